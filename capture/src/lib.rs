@@ -1,0 +1,1 @@
+//! Records an app's OpenCL calls into a trace.

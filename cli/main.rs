@@ -1,0 +1,3 @@
+//! The `clreplay` command.
+
+fn main() {}

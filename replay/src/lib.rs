@@ -1,0 +1,1 @@
+//! Runs a trace on one device, inside a worker process.

@@ -1,0 +1,1 @@
+//! Reads OpenCL C without a compiler.
