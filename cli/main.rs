@@ -1,3 +1,94 @@
-//! The `clreplay` command.
+//! The `clreplay` command: picks a subcommand, and turns its result into an exit status.
 
-fn main() {}
+mod bisect;
+mod capture;
+mod check;
+mod debug;
+mod devices;
+mod diff;
+mod dump;
+mod exit;
+mod explain;
+mod export;
+mod extract;
+mod info;
+mod manual;
+mod output;
+mod progress;
+mod reduce;
+mod replay;
+mod report;
+mod trim;
+
+use clap::{CommandFactory, Parser};
+use exit::Exit;
+use std::process::ExitCode;
+
+/// Record and replay for OpenCL: find the first call that goes wrong on another device.
+///
+/// Exit status: 0 if nothing was found, 1 for a finding, 2 if the job could not be done.
+#[derive(Parser)]
+#[command(name = "clreplay", version)]
+enum Command {
+    /// Run an app and record its OpenCL calls
+    Capture(capture::Args),
+    /// List the OpenCL devices
+    Devices(devices::Args),
+    /// Show where a trace comes from and what it holds
+    Info(info::Args),
+    /// Print a trace's calls
+    Dump(dump::Args),
+    /// Run a trace freely, and check statuses and what the app read back
+    Replay(replay::Args),
+    /// Find the first call that fails or gives different output
+    Bisect(bisect::Args),
+    /// Show where two captures part ways
+    Diff(diff::Args),
+    /// Print or save memory at a launch, or the programs' sources
+    Extract(extract::Args),
+    /// Cut a trace down to one launch or a range of calls
+    Trim(trim::Args),
+    /// Find API misuse, without a device
+    Check(check::Args),
+    /// Find out why a call goes wrong
+    Explain(explain::Args),
+    /// Step through a kernel
+    Debug(debug::Args),
+    /// Find the smallest trace and source that fail the same way
+    Reduce(reduce::Args),
+    /// Write a standalone C program that does what a trace does
+    Export(export::Args),
+    /// Write a bug report
+    Report(report::Args),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manual(manual::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Capture(args) => capture::run(args),
+        Command::Devices(args) => devices::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Dump(args) => dump::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Bisect(args) => bisect::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Extract(args) => extract::run(args),
+        Command::Trim(args) => trim::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Debug(args) => debug::run(args),
+        Command::Reduce(args) => reduce::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Manual(args) => manual::run(args, Command::command()),
+    };
+    let exit = result.unwrap_or_else(|error| {
+        if !output::reader_left(&error) {
+            eprintln!("clreplay: {error:#}");
+        }
+        Exit::TROUBLE
+    });
+    ExitCode::from(exit.0)
+}

@@ -1,0 +1,14 @@
+//! Exit statuses, which follow `diff`'s.
+
+/// A command's exit status. Of several, the highest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    /// Nothing was found, or the file asked for was written.
+    pub const CLEAN: Self = Self(0);
+    /// There is a finding.
+    pub const FINDING: Self = Self(1);
+    /// The job could not be done.
+    pub const TROUBLE: Self = Self(2);
+}

@@ -1,0 +1,10 @@
+//! `clreplay extract`.
+
+use crate::exit::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("`extract` is not built yet")
+}

@@ -1,0 +1,10 @@
+//! `clreplay trim`.
+
+use crate::exit::Exit;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> anyhow::Result<Exit> {
+    anyhow::bail!("`trim` is not built yet")
+}

@@ -1,0 +1,239 @@
+//! A call, with all the records that name it put together.
+
+use crate::table::functions;
+use crate::{Action, Blob, CallIndex, Enter, Fact, Function, ImageShape, Kind, ObjectId, Position, ProcessId, Return};
+use crate::{Returns, Role, Snapshot, Status, Text, ThreadId, Time, Value};
+
+/// How a call returned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outcome {
+    /// Its status.
+    pub status: Status,
+    /// When, if the function is timed.
+    pub time: Option<Time>,
+    /// The object or address returned.
+    pub result: Value,
+    /// The first call that was entered after this return.
+    pub before: CallIndex,
+}
+
+/// Everything that a trace says of one call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// Its number.
+    pub index: CallIndex,
+    /// The function.
+    pub function: &'static Function,
+    /// The calling process.
+    pub process: ProcessId,
+    /// The calling thread.
+    pub thread: ThreadId,
+    /// When it was entered, if the function is timed.
+    pub time: Option<Time>,
+    /// One value for each parameter, outputs filled in.
+    pub args: Vec<Value>,
+    /// On a launch, the kernel's name.
+    pub kernel: Option<Text>,
+    /// How it returned, if it did.
+    pub outcome: Option<Outcome>,
+    /// Its facts in record order, each with the first call that was entered after it.
+    pub facts: Vec<(CallIndex, Fact)>,
+}
+
+static ABSENT: Value = Value::Null;
+
+impl Call {
+    /// A call that has only been entered. `None` if the function is unknown or the arguments do not fit it.
+    pub fn entered(index: CallIndex, enter: Enter) -> Option<Self> {
+        let Enter { function, process, thread, time, args, kernel } = enter;
+        let function = Function::by_id(function).filter(|function| function.params.len() == args.len())?;
+        Some(Self { index, function, process, thread, time, args, kernel, outcome: None, facts: Vec::new() })
+    }
+
+    /// A successful call that no app made, with the named arguments. The others are zero or null.
+    pub fn invent<'a>(function: &'static Function, args: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+        let blank = |role: Role| match role {
+            Role::Size | Role::Flags(_) => Value::Number(0),
+            _ if role.is_narrow() => Value::Number(0),
+            _ => Value::Null,
+        };
+        let mut call = Self {
+            index: CallIndex::default(),
+            function,
+            process: ProcessId::default(),
+            thread: ThreadId::default(),
+            time: None,
+            args: function.params.iter().map(|param| blank(param.role)).collect(),
+            kernel: None,
+            outcome: Some(Outcome::default()),
+            facts: Vec::new(),
+        };
+        for (name, value) in args {
+            call.set(name, value);
+        }
+        call
+    }
+
+    /// The same call to another function, which takes the arguments whose names it shares.
+    pub fn recast(&self, function: &'static Function) -> Self {
+        let named = self.function.params.iter().map(|param| param.name).zip(self.args.iter().cloned());
+        Self { function, args: Self::invent(function, named).args, ..self.clone() }
+    }
+
+    /// Adds the return, which was recorded just before the entry of call `before`.
+    pub fn add_return(&mut self, Return { status, time, result, outputs }: Return, before: CallIndex) {
+        for (at, value) in outputs {
+            if self.function.params.get(usize::from(at)).is_some_and(|param| param.role.is_output()) {
+                self.args[usize::from(at)] = value;
+            }
+        }
+        self.outcome = Some(Outcome { status, time, result, before });
+    }
+
+    /// The argument at this position.
+    pub fn at(&self, at: Position) -> &Value {
+        self.args.get(at.index()).unwrap_or(&ABSENT)
+    }
+
+    /// The argument of this name; `Null` if the function has none.
+    pub fn arg(&self, name: &str) -> &Value {
+        self.function.position(name).map_or(&ABSENT, |at| self.at(at))
+    }
+
+    /// The first argument whose role passes `test`; `Null` if the function has none.
+    pub fn by_role(&self, test: impl Fn(Role) -> bool) -> &Value {
+        self.function.find(test).map_or(&ABSENT, |at| self.at(at))
+    }
+
+    /// Replaces the argument of this name, if the function has one.
+    pub fn set(&mut self, name: &str, value: Value) {
+        if let Some(at) = self.function.position(name) {
+            self.args[at.index()] = value;
+        }
+    }
+
+    /// Its status, if it returned.
+    pub fn status(&self) -> Option<Status> {
+        self.outcome.as_ref().map(|outcome| outcome.status)
+    }
+
+    /// Whether it returned `CL_SUCCESS`.
+    pub fn succeeded(&self) -> bool {
+        self.status() == Some(Status::SUCCESS)
+    }
+
+    /// Whether it returned an error.
+    pub fn was_refused(&self) -> bool {
+        self.status().is_some_and(|status| !status.is_success())
+    }
+
+    /// The error that it returned or, after it had returned, that its build or command ended with.
+    pub fn failure(&self) -> Option<Status> {
+        let later = self.facts().filter_map(|fact| match fact {
+            Fact::Completed(status, _) => Some(*status),
+            Fact::Built(built) if !built.succeeded => Some(Status(match self.function.action {
+                Action::Compile => opencl_sys::CL_COMPILE_PROGRAM_FAILURE,
+                Action::Link => opencl_sys::CL_LINK_PROGRAM_FAILURE,
+                _ => opencl_sys::CL_BUILD_PROGRAM_FAILURE,
+            })),
+            _ => None,
+        });
+        self.status().into_iter().chain(later).find(|status| !status.is_success())
+    }
+
+    /// The object that it returned.
+    pub fn result(&self) -> Option<ObjectId> {
+        self.outcome.as_ref()?.result.object()
+    }
+
+    /// Its first argument that is one handle of this kind.
+    pub fn handle(&self, kind: Kind) -> Option<ObjectId> {
+        self.by_role(|role| role == Role::Handle(kind)).object()
+    }
+
+    /// Its first argument that is a list of handles of this kind.
+    pub fn handles(&self, kind: Kind) -> &[ObjectId] {
+        self.by_role(|role| matches!(role, Role::Handles(of, _) if of == kind)).objects()
+    }
+
+    /// The event that it gave for its command.
+    pub fn event(&self) -> Option<ObjectId> {
+        self.by_role(|role| role == Role::OutHandle(Kind::Event)).object()
+    }
+
+    /// Whether it is a command that returns only once it is complete.
+    pub fn is_blocking(&self) -> bool {
+        self.by_role(|role| role == Role::Blocking).number() != 0
+    }
+
+    /// Whether it enqueues a kernel.
+    pub fn is_launch(&self) -> bool {
+        self.function.enqueues && self.function.action == Action::Launch
+    }
+
+    /// Every object among its inputs, with the kind that it should have. A kernel argument has no fixed kind.
+    pub fn uses(&self) -> impl Iterator<Item = (Option<Kind>, ObjectId)> {
+        let inputs = self.function.params.iter().zip(&self.args).filter(|(param, _)| !param.role.is_output());
+        let named = inputs.flat_map(|(param, value)| {
+            let (kind, inner) = match (param.role, value) {
+                (Role::Handle(kind) | Role::Handles(kind, _), _) => (Some(kind), None),
+                (Role::ImageDesc, _) => (Some(Kind::Mem), value.numbers().get(9).copied().map(ObjectId)),
+                (Role::ArgValue(_), Value::Either(_, id)) => (None, Some(*id)),
+                (Role::ArgValue(_), _) => (None, None),
+                _ => (Some(Kind::Allocation), None),
+            };
+            let pointed = value.pointers().iter().map(|pointer| pointer.allocation);
+            value.objects().iter().copied().chain(inner).chain(pointed).map(move |id| (kind, id))
+        });
+        named.filter(|(_, id)| *id != ObjectId::NULL)
+    }
+
+    /// Every object that it made. Those that a query merely finds are not among them.
+    pub fn makes(&self) -> impl Iterator<Item = (Kind, ObjectId)> {
+        let result =
+            if let Returns::New(kind) = self.function.returns { self.result().map(|id| (kind, id)) } else { None };
+        let outputs = self.function.params.iter().zip(&self.args).filter_map(|(param, value)| match param.role {
+            Role::OutHandle(kind) | Role::OutHandles(kind, _) if self.function.action != Action::Query => {
+                Some(value.objects().iter().map(move |id| (kind, *id)))
+            }
+            _ => None,
+        });
+        result.into_iter().chain(outputs.flatten()).filter(|(_, id)| *id != ObjectId::NULL)
+    }
+
+    /// Its facts.
+    pub fn facts(&self) -> impl Iterator<Item = &Fact> {
+        self.facts.iter().map(|(_, fact)| fact)
+    }
+
+    /// The app's bytes that it took.
+    pub fn upload(&self) -> Option<&Blob> {
+        self.facts().find_map(|fact| if let Fact::Upload(blob) = fact { Some(blob) } else { None })
+    }
+
+    /// The bytes that it gave the app.
+    pub fn download(&self) -> Option<&Blob> {
+        self.facts().find_map(|fact| if let Fact::Download(blob) = fact { Some(blob) } else { None })
+    }
+
+    /// Its snapshots.
+    pub fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
+        self.facts().filter_map(|fact| if let Fact::Snapshot(snapshot) = fact { Some(snapshot) } else { None })
+    }
+
+    /// For a call that makes an image, the shape that it asks for.
+    pub fn image_shape(&self) -> Option<ImageShape> {
+        let format = self.arg("image_format").numbers().try_into().ok()?;
+        let size = |name| self.arg(name).number();
+        let plain = |image_type: u32| {
+            let (width, height, depth) = (size("image_width"), size("image_height"), size("image_depth"));
+            [image_type.into(), width, height, depth, 0, size("image_row_pitch"), size("image_slice_pitch")]
+        };
+        let desc = match self.function {
+            function if *function == functions::clCreateImage2D => plain(opencl_sys::CL_MEM_OBJECT_IMAGE2D),
+            function if *function == functions::clCreateImage3D => plain(opencl_sys::CL_MEM_OBJECT_IMAGE3D),
+            _ => *self.arg("image_desc").numbers().first_chunk()?,
+        };
+        Some(ImageShape::new(format, desc))
+    }
+}

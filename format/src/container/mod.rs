@@ -1,0 +1,1 @@
+//! The file: frames of records and blocks, with an index.

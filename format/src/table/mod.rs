@@ -1,0 +1,152 @@
+//! The one table of calls, from which the hook, the record, `dump`, replay and C export follow.
+//!
+//! Every OpenCL parameter is an integer or a pointer, so a call is a row of machine words. A [`Role`] says what one
+//! word means, and an [`Action`] says what the call does.
+
+#[macro_use]
+mod calls;
+mod role;
+
+pub use role::{Action, CallbackKind, Kind, Place, Position, Provider, Returns, Role, Transfer};
+
+use serde::{Deserialize, Serialize};
+
+/// The number of slots in the newest dispatch table. A function's number is its slot, if it is below this.
+pub const DISPATCH_SLOTS: usize = 150;
+
+/// The most parameters that any function has.
+pub const MOST_PARAMS: usize = 16;
+
+/// A function's permanent number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FunctionId(pub u16);
+
+/// One parameter of a function.
+#[derive(Clone, Copy, Debug)]
+pub struct Param {
+    /// Its name in the OpenCL specification.
+    pub name: &'static str,
+    /// What its word means.
+    pub role: Role,
+}
+
+/// One entry of the table.
+#[derive(Debug)]
+pub struct Function {
+    /// Its permanent number.
+    pub id: FunctionId,
+    /// Its C name.
+    pub name: &'static str,
+    /// The version or extension that brought it.
+    pub provider: Provider,
+    /// Its parameters, in order.
+    pub params: &'static [Param],
+    /// What it returns.
+    pub returns: Returns,
+    /// What it does.
+    pub action: Action,
+    /// The core function that does the same, given the arguments of the same names.
+    pub stands_for: Option<&'static Function>,
+    /// Whether it puts a command on a queue, which is then its first parameter (or a list of one, for a command buffer).
+    pub enqueues: bool,
+    /// Whether it adds a command to a command buffer, which is then its first parameter.
+    pub batches: bool,
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Function {}
+
+const fn starts_with(name: &str, prefix: &str) -> bool {
+    let (name, prefix) = (name.as_bytes(), prefix.as_bytes());
+    let mut at = 0;
+    while at < prefix.len() && at < name.len() && name[at] == prefix[at] {
+        at += 1;
+    }
+    at == prefix.len()
+}
+
+macro_rules! define_functions {
+    ($($number:literal $name:ident [$provider:expr $(, $core:ident)?] ($($param:ident: $role:expr),*)
+        -> $returns:expr => $action:expr;)*) => {
+        /// Each function's entry, under its C name.
+        #[allow(non_upper_case_globals, non_camel_case_types, dead_code, reason = "names are the specification's")]
+        pub mod functions {
+            use super::{Action::*, CallbackKind as On, Kind::*, Place::*, Provider::*, Returns::*, Role::*};
+            use super::role::{COMMAND_BUFFER, GL, USM, fill, transfer};
+            use super::{Function, FunctionId, Param, Position, starts_with};
+            use crate::names::Family::*;
+            $(
+                #[doc = concat!("`", stringify!($name), "`.")]
+                pub const $name: Function = {
+                    // Lets an entry refer to a parameter by its name.
+                    enum Order { $($param),* }
+                    $(const $param: Position = Position(Order::$param as u8);)*
+                    Function {
+                        id: FunctionId($number),
+                        name: stringify!($name),
+                        provider: $provider,
+                        params: &[$(Param { name: stringify!($param), role: $role }),*],
+                        returns: $returns,
+                        action: $action,
+                        stands_for: define_functions!(@core $($core)?),
+                        enqueues: starts_with(stringify!($name), "clEnqueue"),
+                        batches: starts_with(stringify!($name), "clCommand"),
+                    }
+                };
+            )*
+        }
+
+        impl Function {
+            /// Every function, by rising number.
+            pub const ALL: &'static [&'static Function] = &[$(&functions::$name),*];
+
+            /// The function with this number, if this version knows it.
+            pub const fn by_id(id: FunctionId) -> Option<&'static Function> {
+                match id.0 {
+                    $($number => Some(&functions::$name),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+    (@core) => { None };
+    (@core $core:ident) => { Some(&$core) };
+}
+
+with_table_of_calls!(define_functions);
+
+impl Function {
+    /// The function with this C name.
+    pub fn by_name(name: &str) -> Option<&'static Function> {
+        Self::ALL.iter().copied().find(|function| function.name == name)
+    }
+
+    /// Where the parameter of this name stands.
+    pub fn position(&self, name: &str) -> Option<Position> {
+        self.params.iter().position(|param| param.name == name).map(|at| Position(at as u8))
+    }
+
+    /// Where the first parameter whose role passes `test` stands.
+    pub fn find(&self, test: impl Fn(Role) -> bool) -> Option<Position> {
+        self.params.iter().position(|param| test(param.role)).map(|at| Position(at as u8))
+    }
+
+    /// Whether it is a query, retain or release, which apps get wrong harmlessly all the time.
+    pub const fn fails_harmlessly(&self) -> bool {
+        matches!(self.action, Action::Query | Action::Lookup | Action::Retain | Action::Release)
+    }
+
+    /// Whether it can enqueue, build or wait, so that its entry and return carry times.
+    pub const fn is_timed(&self) -> bool {
+        use Action::{Build, Compile, Finish, Flush, Link, Wait};
+        self.enqueues || matches!(self.action, Build | Compile | Link | Wait | Finish | Flush)
+    }
+}
+
+#[cfg(test)]
+mod tests;

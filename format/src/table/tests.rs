@@ -1,0 +1,71 @@
+//! Checks the table against opencl-sys, and against itself.
+
+use super::*;
+use opencl_sys::cl_icd::cl_icd_dispatch;
+
+/// The dispatch table's slots, in order, as its derived `Debug` names them.
+fn dispatch_slots() -> Vec<String> {
+    // SAFETY: every field is an optional function pointer or an integer, for which zero is valid.
+    let table: cl_icd_dispatch = unsafe { std::mem::zeroed() };
+    let fields = format!("{table:#?}");
+    fields.lines().filter_map(|line| Some(line.trim().split_once(':')?.0.to_owned())).collect()
+}
+
+fn reason_for_no_entry(name: &str) -> Option<&'static str> {
+    (name.contains("D3D") || name.contains("DX9")).then_some("Direct3D exists only on Windows")
+}
+
+#[test]
+fn every_dispatch_slot_has_an_entry_or_a_reason() {
+    let slots = dispatch_slots();
+    assert_eq!(slots.len(), DISPATCH_SLOTS);
+    for (slot, name) in slots.iter().enumerate() {
+        match Function::by_id(FunctionId(slot as u16)) {
+            Some(function) => assert_eq!(function.name, name),
+            None => assert!(reason_for_no_entry(name).is_some(), "{name} has neither an entry nor a reason"),
+        }
+    }
+}
+
+#[test]
+fn numbers_rise_and_lengths_are_integers() {
+    assert!(Function::ALL.is_sorted_by(|a, b| a.id < b.id));
+    for function in Function::ALL {
+        assert!(function.params.len() <= MOST_PARAMS, "{}", function.name);
+        for param in function.params {
+            use Role::*;
+            let (Handles(_, at)
+            | Sizes(at)
+            | Uints(at)
+            | Names(at)
+            | Sources(at, _)
+            | Binaries(at, _)
+            | Data(at)
+            | Bulk(at)
+            | Pointers(at)
+            | ArgValue(at)
+            | ExecInfo(at)
+            | OutHandles(_, at)
+            | OutInfo(at)
+            | OutFormats(at)
+            | OutInts(at)
+            | OutSizes(at)) = param.role
+            else {
+                continue;
+            };
+            assert!(matches!(function.params[at.index()].role, Uint | Size), "{} {}", function.name, param.name);
+        }
+    }
+}
+
+#[test]
+fn an_alias_does_what_its_core_function_does() {
+    for function in Function::ALL {
+        let Some(core) = function.stands_for else { continue };
+        assert_eq!(std::mem::discriminant(&core.action), std::mem::discriminant(&function.action));
+        let inputs = core.params.iter().filter(|param| !param.name.contains("event") && param.role != Role::Blocking);
+        for param in inputs {
+            assert!(function.position(param.name).is_some(), "{} lacks {}", function.name, param.name);
+        }
+    }
+}
