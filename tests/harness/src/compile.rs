@@ -1,0 +1,83 @@
+//! Finds what the tests run, compiling the C parts on first use.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the harness is two folders down")
+}
+
+/// The executable under test: the one that `CLREPLAY` names, else the one built with this test.
+pub fn executable() -> PathBuf {
+    let path = env::var_os("CLREPLAY").map_or_else(|| profile_folder().join("clreplay"), PathBuf::from);
+    path.canonicalize().unwrap_or_else(|error| panic!("no executable at {}: {error}", path.display()))
+}
+
+/// The executable made from `tests/programs/NAME.c`.
+pub fn program(name: &str) -> PathBuf {
+    application("tests/programs", name)
+}
+
+/// The executable made from `samples/NAME.c`.
+pub fn sample(name: &str) -> PathBuf {
+    application("samples", name)
+}
+
+/// The loader layer made from the C files in `tests/layers/NAME`.
+pub fn layer(name: &str) -> PathBuf {
+    let mut sources = files(&format!("tests/layers/{name}"), "c");
+    sources.extend(files("tests/layers", "c"));
+    compile(&format!("lib{name}.so"), &sources, &["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-Bsymbolic"])
+}
+
+/// A folder under `target` that all tests share, and that outlives them.
+pub(crate) fn cache(name: &str) -> PathBuf {
+    let folder = profile_folder().join("harness").join(name);
+    fs::create_dir_all(&folder).expect("the target folder is writable");
+    folder
+}
+
+/// Tests and benchmarks run from `target/PROFILE/deps`.
+fn profile_folder() -> PathBuf {
+    let test = env::current_exe().expect("a test knows its own path");
+    test.ancestors().nth(2).expect("tests run from the target folder").to_owned()
+}
+
+fn application(folder: &str, name: &str) -> PathBuf {
+    let source = repository().join(folder).join(format!("{name}.c"));
+    // A program that opens the loader itself must not also be linked to it.
+    compile(name, &[source], &["-Wl,--as-needed", "-lOpenCL", "-lm", "-ldl"])
+}
+
+fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(repository().join(folder)).unwrap_or_else(|error| panic!("{folder}: {error}"));
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.sort();
+    paths
+}
+
+/// Outputs are named by their inputs and renamed into place, so concurrent tests need no lock.
+fn compile(name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
+    let headers = ["samples", "tests/programs", "tests/layers", "tests/layers/fault", "tests/layers/gl"];
+    let mut hasher = DefaultHasher::new();
+    flags.hash(&mut hasher);
+    for input in sources.iter().cloned().chain(headers.iter().flat_map(|folder| files(folder, "h"))) {
+        fs::read(&input).unwrap_or_else(|error| panic!("{}: {error}", input.display())).hash(&mut hasher);
+    }
+    let folder = cache(&format!("c/{:016x}", hasher.finish()));
+    let output = folder.join(name);
+    if !output.exists() {
+        let scratch = tempfile::tempdir_in(&folder).expect("the target folder is writable");
+        let fresh = scratch.path().join(name);
+        let mut compiler = Command::new("cc");
+        compiler.args(["-std=gnu11", "-O1", "-Wall", "-Wextra", "-pthread", "-o"]).arg(&fresh);
+        let result = compiler.args(sources).args(flags).output().expect("no C compiler: run scripts/test.sh");
+        assert!(result.status.success(), "{compiler:?}\n{}", String::from_utf8_lossy(&result.stderr));
+        fs::rename(fresh, &output).expect("the target folder is writable");
+    }
+    output
+}

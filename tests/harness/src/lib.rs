@@ -1,0 +1,25 @@
+//! Runs the real `clreplay` executable, and OpenCL programs under it, on real drivers.
+//!
+//! ```no_run
+//! use clreplay_harness::{Driver, Lab, json, program};
+//!
+//! let lab = Lab::new();
+//! lab.capture(program("chain")).args("3").succeeds();
+//! lab.bisect().on(Driver::Rusticl).reports(json!({"verdict": "same"}));
+//! lab.bisect().fault("corrupt kernel=wave nth=2 arg=1 index=7").reports(json!({"verdict": "differs", "kernel": "wave"}));
+//! ```
+//!
+//! Everything here panics on failure, with the command and its output. `tests/layers/README.md` lists the faults.
+
+mod compile;
+mod driver;
+mod lab;
+mod outcome;
+mod run;
+
+pub use compile::{executable, layer, program, repository, sample};
+pub use driver::Driver;
+pub use lab::{Lab, TRACE};
+pub use outcome::Outcome;
+pub use run::{Run, Running};
+pub use serde_json::{Value, json};

@@ -1,0 +1,222 @@
+//! One command, from its set-up until it ends.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::compile::cache;
+use crate::driver::vendors;
+use crate::{Driver, Outcome, layer};
+
+/// A command that has not started. It sees PoCL alone unless told otherwise.
+#[must_use = "nothing runs until `run`, `succeeds`, `exits`, `reports` or `spawn`"]
+pub struct Run {
+    command: Command,
+    layers: Vec<PathBuf>,
+    faults: Vec<String>,
+    timeout: Duration,
+}
+
+impl Run {
+    pub(crate) fn new(program: &OsStr, folder: &Path) -> Self {
+        let mut command = Command::new(program);
+        command.current_dir(folder).stdin(Stdio::null()).process_group(0);
+        // Kernel builds take most of a test's time, so all tests share the drivers' caches.
+        command.env("POCL_CACHE_DIR", cache("pocl")).env("MESA_SHADER_CACHE_DIR", cache("mesa"));
+        command.env("RUSTICL_ENABLE", "llvmpipe");
+        for inherited in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES", "CLFAULT"] {
+            if env::var_os(inherited).is_some() {
+                command.env_remove(inherited);
+            }
+        }
+        Self { command, layers: Vec::new(), faults: Vec::new(), timeout: Duration::from_secs(180) }.on(Driver::Pocl)
+    }
+
+    /// Adds one argument as it is.
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    /// Adds arguments, split at spaces.
+    pub fn args(mut self, words: &str) -> Self {
+        self.command.args(words.split_whitespace());
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Makes this the only driver in sight.
+    pub fn on(self, driver: Driver) -> Self {
+        self.seeing(&[driver])
+    }
+
+    /// Makes these the drivers in sight. With none, the machine seems to have no OpenCL driver.
+    pub fn seeing(self, drivers: &[Driver]) -> Self {
+        self.env("OCL_ICD_VENDORS", vendors(drivers))
+    }
+
+    /// Loads the layer in `tests/layers/NAME`, nearer the app than those added before.
+    pub fn layer(mut self, name: &str) -> Self {
+        self.layers.push(layer(name));
+        self
+    }
+
+    /// Makes the driver bad, as `tests/layers/README.md` describes. Faults add up.
+    pub fn fault(mut self, fault: &str) -> Self {
+        self.faults.push(fault.to_owned());
+        if self.faults.len() == 1 { self.layer("fault") } else { self }
+    }
+
+    /// Changes how long the command may take before it is killed and the test fails.
+    pub fn timeout(self, seconds: u64) -> Self {
+        Self { timeout: Duration::from_secs(seconds), ..self }
+    }
+
+    /// Gives the command this text as its standard input.
+    pub fn stdin(mut self, text: impl AsRef<[u8]>) -> Self {
+        let file = NamedTempFile::new().expect("the temporary folder is writable");
+        fs::write(&file, text).expect("the temporary folder is writable");
+        self.command.stdin(File::open(&file).expect("it was just written"));
+        self
+    }
+
+    /// The command as it would be started, in a process group of its own, for tests that need more control.
+    pub fn into_command(mut self) -> Command {
+        if !self.layers.is_empty() {
+            self.command.env("OPENCL_LAYERS", env::join_paths(&self.layers).expect("no colon in the target folder"));
+        }
+        if !self.faults.is_empty() {
+            self.command.env("CLFAULT", self.faults.join("; "));
+        }
+        self.command
+    }
+
+    /// Starts the command.
+    #[track_caller]
+    pub fn spawn(self) -> Running {
+        let deadline = Instant::now() + self.timeout;
+        let mut command = self.into_command();
+        // Files, not pipes: a process that outlives the command must not keep the test waiting.
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("the temporary folder is writable"));
+        let append = |file| File::options().append(true).open(file).expect("it was just made");
+        command.stdout(append(&stdout)).stderr(append(&stderr));
+        let shown = format!("{command:?}");
+        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {shown}: {error}"));
+        Running { child, shown, stdout, stderr, deadline }
+    }
+
+    /// Runs the command to its end, whatever its exit status.
+    #[track_caller]
+    pub fn run(self) -> Outcome {
+        self.spawn().wait()
+    }
+
+    /// Runs the command, which must exit with 0.
+    #[track_caller]
+    pub fn succeeds(self) -> Outcome {
+        self.exits(0)
+    }
+
+    /// Runs the command, which must exit with this status.
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Outcome {
+        let outcome = self.run();
+        assert!(outcome.code == code, "expected exit status {code}\n{outcome}");
+        outcome
+    }
+
+    /// Runs a clreplay command with `--json`, and returns its output. That must hold `expected`, as in
+    /// [`Outcome::holds`], and the exit status must be the one that goes with the verdict.
+    #[track_caller]
+    pub fn reports(self, expected: Value) -> Value {
+        let outcome = self.arg("--json").run();
+        let report = outcome.holds(expected).json();
+        let code = match report["verdict"].as_str() {
+            Some("same") => 0,
+            Some("unsupported" | "incomplete") => 2,
+            Some(_) => 1,
+            None => outcome.code,
+        };
+        assert!(outcome.code == code, "this verdict goes with exit status {code}\n{outcome}");
+        report
+    }
+}
+
+/// A command that has started. Dropping it kills its process group, unless it has ended.
+pub struct Running {
+    child: Child,
+    shown: String,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+    deadline: Instant,
+}
+
+impl Running {
+    /// The id of the process, which is also that of its group.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Sends a signal to the whole process group, as a terminal does on Ctrl-C.
+    pub fn signal_group(&self, signal: i32) {
+        // SAFETY: `killpg` takes no pointers. The leader has not been waited for, so the id is still this group's.
+        unsafe { libc::killpg(self.child.id().cast_signed(), signal) };
+    }
+
+    /// Waits until the command has printed this text on stdout or stderr, and returns its stdout so far.
+    #[track_caller]
+    pub fn wait_for(&mut self, text: &str) -> String {
+        loop {
+            let ended = self.poll();
+            let so_far = self.outcome(ended.unwrap_or(-1));
+            if so_far.stdout.contains(text) || so_far.stderr.contains(text) {
+                return so_far.stdout;
+            }
+            assert!(ended.is_none(), "ended without printing {text:?}\n{so_far}");
+        }
+    }
+
+    /// Waits for the command to end.
+    #[track_caller]
+    pub fn wait(mut self) -> Outcome {
+        loop {
+            if let Some(code) = self.poll() {
+                return self.outcome(code);
+            }
+        }
+    }
+
+    #[track_caller]
+    fn poll(&mut self) -> Option<i32> {
+        thread::sleep(Duration::from_millis(5));
+        let status = self.child.try_wait().expect("the child is ours");
+        assert!(status.is_some() || Instant::now() < self.deadline, "timed out\n{}", self.outcome(-1));
+        status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+    }
+
+    fn outcome(&self, code: i32) -> Outcome {
+        let text = |file| String::from_utf8_lossy(&fs::read(file).expect("the file is ours")).into_owned();
+        Outcome { code, stdout: text(&self.stdout), stderr: text(&self.stderr), command: self.shown.clone() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            self.signal_group(libc::SIGKILL);
+            let _ = self.child.wait();
+        }
+    }
+}

@@ -1,0 +1,132 @@
+/* Reads CLFAULT, which says what goes wrong and when. */
+#include "fault.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static const char KINDS[] = " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
+                            " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
+                            " dirty limit log ";
+static const char KEYS[] = " from to with unless source and kernel nth since chance arg index count size scale add"
+                           " nan plus xor vary bytes status ms byte work-group align order type allocation ";
+
+static struct fault faults[MOST_FAULTS];
+static size_t fault_count;
+
+/* A misspelt fault would plant nothing, and its test might pass. */
+static void require(bool condition, const char *word) {
+    if (condition) return;
+    fprintf(stderr, "CLFAULT: cannot use `%s`\n", word);
+    _exit(99);
+}
+
+static bool listed(const char *list, const char *word) {
+    char spaced[64];
+    snprintf(spaced, sizeof spaced, " %s ", word);
+    return strstr(list, spaced);
+}
+
+/* Ends the word at `*cursor` in place, without its quotes, and returns the character that followed it. */
+static char cut_word(char **cursor) {
+    char *from = *cursor, *to = from;
+    for (bool quoted = false; *from && (quoted || !strchr(" ;", *from)); from++) {
+        if (*from == '\'') quoted = !quoted;
+        else *to++ = *from;
+    }
+    const char following = *from;
+    *to = 0;
+    *cursor = following ? from + 1 : from;
+    return following;
+}
+
+static void parse(char *cursor) {
+    struct fault *fault = NULL;
+    size_t settings = 0;
+    while (*cursor) {
+        char *word = cursor;
+        const char following = cut_word(&cursor);
+        if (*word && !fault) {
+            require(listed(KINDS, word) && fault_count < MOST_FAULTS, word);
+            fault = &faults[fault_count++];
+            fault->kind = word;
+            settings = 0;
+        } else if (*word) {
+            char *equals = strchr(word, '=');
+            if (equals) *equals = 0;
+            require(listed(KEYS, word) && settings < MOST_SETTINGS, word);
+            fault->keys[settings] = word;
+            fault->values[settings++] = equals ? equals + 1 : "";
+        }
+        if (following == ';') fault = NULL;
+    }
+}
+
+void install_hooks(cl_icd_dispatch *table) {
+    static char *script;
+    if (!script && getenv("CLFAULT") && (script = strdup(getenv("CLFAULT")))) parse(script);
+    hook_builds(table);
+    hook_late_errors(table);
+    hook_launches(table);
+    hook_limits(table);
+    hook_memory(table);
+    hook_transfers(table);
+    hook_user_events(table);
+}
+
+struct fault *next_fault(const char *kind, struct fault *previous) {
+    for (struct fault *fault = previous ? previous + 1 : faults; fault < faults + fault_count; fault++)
+        if (!strncmp(fault->kind, kind, strlen(kind))) return fault;
+    return NULL;
+}
+
+const char *text(const struct fault *fault, const char *key) {
+    for (size_t i = 0; i < MOST_SETTINGS && fault->keys[i]; i++)
+        if (!strcmp(fault->keys[i], key)) return fault->values[i];
+    return NULL;
+}
+
+long long number(const struct fault *fault, const char *key, long long absent) {
+    const char *value = text(fault, key);
+    return value ? (long long)strtoull(value, NULL, 0) : absent;
+}
+
+uint64_t random_bits(void) {
+    uint64_t bits = 0;
+    require(getrandom(&bits, sizeof bits, 0) == sizeof bits, "getrandom");
+    return bits;
+}
+
+bool strikes(struct fault *fault) {
+    const long occasion = ++fault->occasions;
+    if (occasion != number(fault, "nth", occasion) || occasion < number(fault, "since", 1)) return false;
+    return !text(fault, "chance") || (long long)(random_bits() % 100) < number(fault, "chance", 0);
+}
+
+cl_int misbehave(const struct fault *fault, cl_int usual_status) {
+    if (strstr(fault->kind, "-crash")) {
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        /* LLVM's handler, which drivers install, returns from the first signal. */
+        signal(SIGSEGV, SIG_DFL);
+        raise(SIGSEGV);
+    }
+    if (strstr(fault->kind, "-exit")) exit((int)number(fault, "status", 2));
+    if (strstr(fault->kind, "-hang")) {
+        fprintf(stderr, "clfault: hanging\n");
+        for (long long ms = number(fault, "ms", 3600 * 1000); ms > 0; ms -= 10) usleep(10 * 1000);
+        return CL_SUCCESS;
+    }
+    return (cl_int)number(fault, "status", usual_status);
+}
+
+void note(const char *format, ...) {
+    if (!next_fault("log", NULL)) return;
+    char line[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    fprintf(stderr, "clfault: %s\n", line);
+}
