@@ -80,7 +80,8 @@ static inline cl_kernel make_kernel(cl_program program, const char *name) {
 /* A buffer that holds a copy of `contents`, or nothing in particular if that is NULL. */
 static inline cl_mem make_buffer(size_t size, void *contents) {
     cl_int status;
-    cl_mem buffer = clCreateBuffer(context, contents ? CL_MEM_COPY_HOST_PTR : CL_MEM_READ_WRITE, size, contents, &status);
+    cl_mem buffer =
+        clCreateBuffer(context, contents ? CL_MEM_COPY_HOST_PTR : CL_MEM_READ_WRITE, size, contents, &status);
     CHECK(status);
     return buffer;
 }

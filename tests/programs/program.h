@@ -16,12 +16,12 @@
 #include <unistd.h>
 
 /* Calls a function whose last parameter receives the status, and checks that. */
-#define MAKE(function, ...)                                        \
-    ({                                                             \
-        cl_int made_status;                                        \
-        __auto_type made = function(__VA_ARGS__, &made_status);    \
-        CHECK(made_status);                                        \
-        made;                                                      \
+#define MAKE(function, ...)                                                                                            \
+    ({                                                                                                                 \
+        cl_int made_status;                                                                                            \
+        __auto_type made = function(__VA_ARGS__, &made_status);                                                        \
+        CHECK(made_status);                                                                                            \
+        made;                                                                                                          \
     })
 
 /* The last three arguments of a command that neither waits for an event nor gives one. */

@@ -47,7 +47,8 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     char *source = NULL;
     size_t length = 0;
     FILE *out = open_memstream(&source, &length);
-    for (cl_uint i = 0; i < count; i++) fwrite(strings[i], 1, lengths && lengths[i] ? lengths[i] : strlen(strings[i]), out);
+    for (cl_uint i = 0; i < count; i++)
+        fwrite(strings[i], 1, lengths && lengths[i] ? lengths[i] : strlen(strings[i]), out);
     fclose(out);
 
     char *bad = miscompiled(source);
@@ -103,7 +104,8 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *devic
                     build_callback callback, void *data) {
     char *changed = NULL;
     cl_int status = before_build(program, options, CL_BUILD_PROGRAM_FAILURE, &changed);
-    if (status == CL_SUCCESS) status = next.clBuildProgram(program, count, devices, changed ? changed : options, callback, data);
+    if (status == CL_SUCCESS)
+        status = next.clBuildProgram(program, count, devices, changed ? changed : options, callback, data);
     else if (callback) callback(program, data);
     free(changed);
     return status;

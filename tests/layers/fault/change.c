@@ -10,7 +10,9 @@ struct change {
     char bytes[];
 };
 
-static size_t value_size(const struct fault *fault, size_t usual) { return (size_t)number(fault, "size", (long long)usual); }
+static size_t value_size(const struct fault *fault, size_t usual) {
+    return (size_t)number(fault, "size", (long long)usual);
+}
 
 size_t changed_offset(const struct fault *fault, size_t usual_size) {
     return (size_t)number(fault, "index", 0) * value_size(fault, usual_size);
@@ -63,22 +65,28 @@ static size_t channel_size(cl_mem image) {
     cl_image_format format;
     next.clGetImageInfo(image, CL_IMAGE_FORMAT, sizeof format, &format, NULL);
     switch (format.image_channel_data_type) {
-    case CL_SNORM_INT8: case CL_UNORM_INT8: case CL_SIGNED_INT8: case CL_UNSIGNED_INT8: return 1;
-    case CL_FLOAT: case CL_SIGNED_INT32: case CL_UNSIGNED_INT32: case CL_UNORM_INT_101010: return 4;
+    case CL_SNORM_INT8:
+    case CL_UNORM_INT8:
+    case CL_SIGNED_INT8:
+    case CL_UNSIGNED_INT8: return 1;
+    case CL_FLOAT:
+    case CL_SIGNED_INT32:
+    case CL_UNSIGNED_INT32:
+    case CL_UNORM_INT_101010: return 4;
     default: return 2;
     }
 }
 
 /* Enqueues a command after `*event`, whose place its own event takes. */
-#define THEN(function, ...)                                                            \
-    do {                                                                               \
-        cl_event following;                                                            \
-        if (next.function(queue, __VA_ARGS__, 1, event, &following) != CL_SUCCESS) {   \
-            fprintf(stderr, "CLFAULT: " #function " failed, so nothing is planted\n"); \
-            abort();                                                                   \
-        }                                                                              \
-        next.clReleaseEvent(*event);                                                   \
-        *event = following;                                                            \
+#define THEN(function, ...)                                                                                            \
+    do {                                                                                                               \
+        cl_event following;                                                                                            \
+        if (next.function(queue, __VA_ARGS__, 1, event, &following) != CL_SUCCESS) {                                   \
+            fprintf(stderr, "CLFAULT: " #function " failed, so nothing is planted\n");                                 \
+            abort();                                                                                                   \
+        }                                                                                                              \
+        next.clReleaseEvent(*event);                                                                                   \
+        *event = following;                                                                                            \
     } while (0)
 
 void change_memory(const struct fault *fault, cl_command_queue queue, cl_mem memory, char *svm, size_t base,

@@ -13,8 +13,8 @@ void kill_device(void) { dead = true; }
 cl_int late_status(const char *command) {
     if (!dead) return CL_SUCCESS;
     char message[128];
-    snprintf(message, sizeof message, "CL_OUT_OF_RESOURCES error %s%s on the device.\n", command ? "executing " : "waiting for idle",
-             command ? command : "");
+    snprintf(message, sizeof message, "CL_OUT_OF_RESOURCES error %s%s on the device.\n",
+             command ? "executing " : "waiting for idle", command ? command : "");
     const void *context;
     for (size_t i = 0; (context = nth_handle(NOTIFY, i)); i++)
         ((context_callback)recall(NOTIFY, context, 0))(message, NULL, 0, recall(NOTIFY_DATA, context, 0));
@@ -61,7 +61,8 @@ static cl_int wait_for_events(cl_uint count, const cl_event *events) {
 static cl_int event_info(cl_event event, cl_event_info name, size_t size, void *value, size_t *size_ret) {
     const cl_int status = next.clGetEventInfo(event, name, size, value, size_ret);
     const bool asks_status = status == CL_SUCCESS && value && name == CL_EVENT_COMMAND_EXECUTION_STATUS;
-    if (asks_status && *(cl_int *)value == CL_COMPLETE && recall(DOOMED, event, 0)) *(cl_int *)value = CL_OUT_OF_RESOURCES;
+    if (asks_status && *(cl_int *)value == CL_COMPLETE && recall(DOOMED, event, 0))
+        *(cl_int *)value = CL_OUT_OF_RESOURCES;
     return status;
 }
 
@@ -78,7 +79,8 @@ static void CL_CALLBACK report_failure(cl_event event, cl_int status, void *data
 }
 
 static cl_int set_event_callback(cl_event event, cl_int when, event_callback callback, void *data) {
-    if (!callback || when != CL_COMPLETE || !recall(DOOMED, event, 0)) return next.clSetEventCallback(event, when, callback, data);
+    if (!callback || when != CL_COMPLETE || !recall(DOOMED, event, 0))
+        return next.clSetEventCallback(event, when, callback, data);
     struct listener *listener = malloc(sizeof *listener);
     if (!listener) return CL_OUT_OF_HOST_MEMORY;
     *listener = (struct listener){callback, data};

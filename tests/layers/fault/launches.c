@@ -56,7 +56,8 @@ static void after_launch(cl_command_queue queue, cl_kernel kernel, const char *n
         if (!strikes_kernel(fault, name)) continue;
         cl_mem memory;
         for (size_t i = 0; (memory = nth_handle(MEMORY, i)); i++)
-            if (is_bystander(memory, kernel, (size_t)number(fault, "bytes", 0))) change_memory(fault, queue, memory, NULL, 0, event);
+            if (is_bystander(memory, kernel, (size_t)number(fault, "bytes", 0)))
+                change_memory(fault, queue, memory, NULL, 0, event);
     }
 }
 
@@ -85,7 +86,8 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
     return doom(status, event_ret);
 }
 
-static cl_int task(cl_command_queue queue, cl_kernel kernel, cl_uint wait_count, const cl_event *waits, cl_event *event) {
+static cl_int task(cl_command_queue queue, cl_kernel kernel, cl_uint wait_count, const cl_event *waits,
+                   cl_event *event) {
     const size_t one = 1;
     return launch(queue, kernel, 1, NULL, &one, &one, wait_count, waits, event);
 }

@@ -7,11 +7,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static const char KINDS[] = " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
-                            " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
-                            " dirty limit log ";
-static const char KEYS[] = " from to with unless source and kernel nth since chance arg index count size scale add"
-                           " nan plus xor vary bytes status ms byte work-group align order type allocation ";
+static const char KINDS[] =
+    " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
+    " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
+    " dirty limit log ";
+static const char KEYS[] =
+    " from to with unless source and kernel nth since chance arg index count size scale add"
+    " nan plus xor vary bytes status ms byte work-group align order type allocation ";
 
 static struct fault faults[MOST_FAULTS];
 static size_t fault_count;

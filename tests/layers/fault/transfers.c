@@ -22,21 +22,24 @@ static cl_int finish_writing(cl_int status, const char *kind, cl_command_queue q
 static cl_int copy(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset, size_t to_offset, size_t length,
                    WAITS) {
     cl_event event = NULL;
-    const cl_int status = next.clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, length, wait_count, waits, &event);
+    const cl_int status =
+        next.clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, length, wait_count, waits, &event);
     return finish_writing(status, "bad-copy", queue, to, to_offset, length, &event, event_ret);
 }
 
 static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size, size_t offset,
                    size_t length, WAITS) {
     cl_event event = NULL;
-    const cl_int status = next.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, length, wait_count, waits, &event);
+    const cl_int status =
+        next.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, length, wait_count, waits, &event);
     return finish_writing(status, "bad-fill", queue, buffer, offset, length, &event, event_ret);
 }
 
 static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t length,
                            const void *host, WAITS) {
     cl_event event = NULL;
-    const cl_int status = next.clEnqueueWriteBuffer(queue, buffer, blocking, offset, length, host, wait_count, waits, &event);
+    const cl_int status =
+        next.clEnqueueWriteBuffer(queue, buffer, blocking, offset, length, host, wait_count, waits, &event);
     return finish_writing(status, "bad-write", queue, buffer, offset, length, &event, event_ret);
 }
 
@@ -48,7 +51,8 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blockin
         if (strikes_transfer(fault, length)) striking = fault;
     cl_int status = blocking ? late_status("CL_COMMAND_READ_BUFFER") : CL_SUCCESS;
     if (status == CL_SUCCESS)
-        status = next.clEnqueueReadBuffer(queue, buffer, blocking || striking, offset, length, host, wait_count, waits, event_ret);
+        status = next.clEnqueueReadBuffer(queue, buffer, blocking || striking, offset, length, host, wait_count, waits,
+                                          event_ret);
     if (status == CL_SUCCESS && striking && changed_offset(striking, 4) < length)
         change_values(striking, (char *)host + changed_offset(striking, 4), 4);
     return doom(status, event_ret);
@@ -58,15 +62,17 @@ static cl_int read_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
                          const size_t *region, size_t row, size_t slice, void *host, WAITS) {
     note("read image");
     if (blocking && late_status("CL_COMMAND_READ_IMAGE")) return CL_OUT_OF_RESOURCES;
-    return doom(next.clEnqueueReadImage(queue, image, blocking, origin, region, row, slice, host, wait_count, waits, event_ret),
-                event_ret);
+    return doom(
+        next.clEnqueueReadImage(queue, image, blocking, origin, region, row, slice, host, wait_count, waits, event_ret),
+        event_ret);
 }
 
 static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags, size_t offset,
                         size_t length, WAITS, cl_int *status) {
     note("map %zu", length);
     if (blocking && late_status("CL_COMMAND_MAP_BUFFER")) return refuse(CL_OUT_OF_RESOURCES, status);
-    void *mapped = next.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, length, wait_count, waits, event_ret, status);
+    void *mapped =
+        next.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, length, wait_count, waits, event_ret, status);
     if (mapped) doom(CL_SUCCESS, event_ret);
     return mapped;
 }

@@ -41,8 +41,9 @@ static cl_mem share(cl_context context, cl_mem_flags flags, cl_GLuint name, cl_g
     const cl_image_desc shape = {
         .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = objects[name].width, .image_height = objects[name].height};
     shared[name].type = type;
-    shared[name].memory = type == CL_GL_OBJECT_BUFFER ? next.clCreateBuffer(context, flags, shape.image_width, NULL, status)
-                                                      : next.clCreateImage(context, flags, &format, &shape, NULL, status);
+    shared[name].memory = type == CL_GL_OBJECT_BUFFER
+                              ? next.clCreateBuffer(context, flags, shape.image_width, NULL, status)
+                              : next.clCreateImage(context, flags, &format, &shape, NULL, status);
     return shared[name].memory;
 }
 
@@ -73,14 +74,18 @@ static cl_int object_info(cl_mem memory, cl_gl_object_type *type, cl_GLuint *nam
     return CL_SUCCESS;
 }
 
-static cl_int transfer(cl_command_queue queue, cl_mem memory, bool to_device, cl_uint wait_count, const cl_event *waits) {
+static cl_int transfer(cl_command_queue queue, cl_mem memory, bool to_device, cl_uint wait_count,
+                       const cl_event *waits) {
     if (!name_of(memory)) return CL_INVALID_GL_OBJECT;
     const struct fake_gl_object *object = &objects[name_of(memory)];
     const size_t origin[3] = {0, 0, 0}, region[3] = {object->width, object->height, 1};
     void *host = object->contents;
-    if (object->height && to_device) return next.clEnqueueWriteImage(queue, memory, CL_TRUE, origin, region, 0, 0, host, wait_count, waits, NULL);
-    if (object->height) return next.clEnqueueReadImage(queue, memory, CL_TRUE, origin, region, 0, 0, host, wait_count, waits, NULL);
-    if (to_device) return next.clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, object->width, host, wait_count, waits, NULL);
+    if (object->height && to_device)
+        return next.clEnqueueWriteImage(queue, memory, CL_TRUE, origin, region, 0, 0, host, wait_count, waits, NULL);
+    if (object->height)
+        return next.clEnqueueReadImage(queue, memory, CL_TRUE, origin, region, 0, 0, host, wait_count, waits, NULL);
+    if (to_device)
+        return next.clEnqueueWriteBuffer(queue, memory, CL_TRUE, 0, object->width, host, wait_count, waits, NULL);
     return next.clEnqueueReadBuffer(queue, memory, CL_TRUE, 0, object->width, host, wait_count, waits, NULL);
 }
 

@@ -1,0 +1,9 @@
+#!/bin/sh
+# Installs what the tests need and is missing, then runs them. Arguments go to `cargo test`.
+set -eu
+cd "$(dirname "$0")/.."
+
+scripts/install-packages.sh gcc libc6-dev make cmake clang gdb \
+    ocl-icd-opencl-dev pocl-opencl-icd mesa-opencl-icd oclgrind \
+    ffmpeg python3-numpy python3-pyopencl chromium
+cargo test --workspace --locked --no-fail-fast "$@"
