@@ -32,7 +32,7 @@ EXPORT cl_int clGetLayerInfo(cl_layer_info name, size_t size, void *value, size_
 EXPORT cl_int clInitLayer(cl_uint count, const cl_icd_dispatch *target, cl_uint *count_ret,
                           const cl_icd_dispatch **table_ret) {
     if (count > MOST_ENTRIES) count = MOST_ENTRIES;
-    memcpy(table.entries, target, count * sizeof(void *));
+    memcpy(table.entries, target, count * sizeof table.entries[0]);
     next = table.named;
     install_hooks(&table.named);
     *count_ret = count;
