@@ -1,1 +1,27 @@
 //! Reads OpenCL C without a compiler.
+//!
+//! A [`Build`] is what an app hands to `clBuildProgram`. [`Build::includes`] finds the files that any device's
+//! compiler may read for it. [`Build::program`] reads it as one device would, which gives each kernel's
+//! [`Signature`] and [`Behaviour`]. Text and paths are bytes throughout, and no input causes a panic: what is
+//! too large is an [`Error`], and what is not understood is `None`.
+
+mod behaviour;
+mod constant;
+mod layout;
+mod lexer;
+mod limits;
+mod options;
+mod preprocess;
+mod program;
+mod syntax;
+mod tokens;
+
+pub use behaviour::{Behaviour, Usage};
+pub use layout::{Field, Layout, Place, Scalar, Shape};
+pub use lexer::{Lexeme, Lexer, TokenKind, lex};
+pub use limits::Error;
+pub use options::{BuildOption, OptionKind, Options};
+pub use preprocess::{Build, Device, File, Includes, MAIN_FILE, ReadFile};
+pub use program::{Parameter, ParameterKind, Program, Signature};
+pub use syntax::AddressSpace;
+pub use tokens::Location;

@@ -1,0 +1,119 @@
+//! What OpenCL's built-in functions do with their arguments.
+
+use super::flow::{Analysis, Flow, Operand, mark};
+use crate::layout::Scalar;
+use crate::syntax::{Parsed, Type, TypeId, Unreadable};
+
+/// Functions whose result is as accurate, relatively, as their arguments.
+const NEVER_CANCEL: &str = "sqrt rsqrt cbrt exp exp2 exp10 pow pown powr rootn divide recip hypot ldexp fabs abs \
+    fmin fmax min max clamp select copysign shuffle shuffle2 length fast_length normalize fast_normalize";
+
+impl Analysis<'_> {
+    /// Follows a call of a function that the program does not declare. One that is not known here is taken to read
+    /// and write through each pointer that it is given.
+    pub fn built_in(&mut self, name: &[u8], arguments: &[Operand]) -> Parsed<Operand> {
+        let name = std::str::from_utf8(name).map_err(|_| Unreadable)?;
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        let inexact = name.strip_prefix("native_").or(name.strip_prefix("half_"));
+        self.found.approximate |= inexact.is_some();
+        self.found.printf |= name == "printf";
+        self.found.depends_on_group_size |=
+            ["group", "_local_", "barrier"].iter().any(|part| name.contains(part)) || starts(&["__builtin_amdgcn"]);
+        let mut all = Flow::default();
+        for argument in arguments {
+            all.join(&argument.flow);
+        }
+        let numbers = Flow { targets: Vec::new(), marks: all.marks };
+        match arguments {
+            _ if starts(&["get_", "printf", "prefetch", "wait_group_events"]) => Ok(Operand::default()),
+            [pointer] if starts(&["to_global", "to_local", "to_private"]) => Ok(pointer.clone()),
+            [_] if starts(&["convert_"]) => Ok(self.named_type(all, &name["convert_".len()..])),
+            // The bits of a float are no rounded value: a step in them may be any size.
+            [_] if starts(&["as_"]) => {
+                let float = ["as_float", "as_double", "as_half"].iter().any(|prefix| name.starts_with(prefix));
+                all.marks &= if float { !0 } else { mark::TICKET };
+                Ok(self.named_type(all, &name["as_".len()..]))
+            }
+            [_, pointer] if starts(&["vload"]) => {
+                let value = self.load(self.dereference(pointer.clone()))?;
+                Ok(if name.contains("half") { self.named_type(value.flow, "float") } else { value })
+            }
+            [value, offset, pointer] if starts(&["vstore"]) => {
+                let mut place = self.dereference(pointer.clone());
+                place.flow.marks |= offset.flow.marks;
+                self.store(&place, &value.flow).map(|()| Operand::default())
+            }
+            [image, ..] if starts(&["read_image"]) => {
+                self.load(self.dereference(image.clone()))?;
+                // Filtering weighs neighbours, which may have opposite signs.
+                let float = name == "read_imagef" || name == "read_imageh";
+                let flow = Flow { targets: Vec::new(), marks: if float { mark::CANCELS } else { 0 } };
+                Ok(self.named_type(flow, if float { "float4" } else { "int4" }))
+            }
+            [image, place, .., colour] if starts(&["write_image"]) => {
+                let mut pixel = self.dereference(image.clone());
+                pixel.flow.marks |= place.flow.marks;
+                self.store(&pixel, &colour.flow).map(|()| Operand::default())
+            }
+            [to, from, ..] if starts(&["async_work_group"]) => {
+                let value = self.load(self.dereference(from.clone()))?;
+                self.store(&self.dereference(to.clone()), &value.flow).map(|()| Operand::default())
+            }
+            [pointer, operands @ ..] if starts(&["atomic_", "atom_"]) && !name.ends_with("fence") => {
+                self.atomic(name, pointer, operands)
+            }
+            _ => {
+                let of = arguments.first().map_or(TypeId::UNKNOWN, |first| first.of);
+                let mut result = Operand::value(numbers, if all.targets.is_empty() { of } else { TypeId::UNKNOWN });
+                self.note_arithmetic(&mut result, !NEVER_CANCEL.split(' ').any(|safe| safe == inexact.unwrap_or(name)));
+                self.access_through(arguments, &mut result.flow, !name.contains("block_read"))?;
+                result.flow.targets = all.targets;
+                Ok(result)
+            }
+        }
+    }
+
+    /// A value of the type that starts `name`, as in `uchar4_sat`.
+    fn named_type(&mut self, flow: Flow, name: &str) -> Operand {
+        let vector = name.split('_').next().and_then(|name| Scalar::parse_vector(name.as_bytes()));
+        let of = self.parser.types.id(vector.map_or(Type::Unknown, |(scalar, lanes)| Type::Number(scalar, lanes)));
+        self.typed(flow, of)
+    }
+
+    /// Reads into `flow` through each argument that points anywhere, and writes `flow` back if `writes`.
+    fn access_through(&mut self, arguments: &[Operand], flow: &mut Flow, writes: bool) -> Parsed<()> {
+        for argument in arguments {
+            if !argument.flow.targets.is_empty() && !matches!(self.parser.types.get(argument.of), Type::Number(..)) {
+                let place = self.dereference(argument.clone());
+                flow.marks |= self.load(place.clone())?.flow.marks;
+                if writes {
+                    self.store(&place, flow)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn atomic(&mut self, name: &str, pointer: &Operand, operands: &[Operand]) -> Parsed<Operand> {
+        let place = self.dereference(pointer.clone());
+        self.note_atomic(&place);
+        let mut old = self.load(place.clone())?;
+        let counts = ["_inc", "_dec", "_add", "_sub"].iter().any(|operation| name.contains(operation));
+        if !name.contains("load") {
+            let mut new = old.clone();
+            for operand in operands {
+                new.flow.marks |= operand.flow.marks;
+            }
+            // Floats are summed atomically by exchanging their bits.
+            if counts || name.contains("xch") {
+                self.note_arithmetic(&mut new, true);
+            }
+            self.access_through(operands, &mut new.flow, true)?;
+            self.store(&place, &new.flow)?;
+        }
+        if counts && old.flow.marks & mark::FLOAT == 0 {
+            old.flow.marks |= mark::TICKET;
+        }
+        Ok(old)
+    }
+}

@@ -1,0 +1,227 @@
+//! What each variable and each parameter's memory may hold.
+
+use super::{Behaviour, Usage};
+use crate::layout::{Layout, Scalar};
+use crate::syntax::{AddressSpace, Declarator, Function, Parsed, Parser, Qualified, Type, TypeId, Unit};
+use crate::tokens::Symbol;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::Arc;
+
+/// Bits that say where a value may have come from.
+pub(super) mod mark {
+    /// Any floating-point value.
+    pub const FLOAT: u8 = 1;
+    /// A `float`.
+    pub const SINGLE: u8 = 2;
+    /// Arithmetic in `half`.
+    pub const HALF: u8 = 4;
+    /// A floating-point operation whose result can be far smaller than its rounding error's source.
+    pub const CANCELS: u8 = 8;
+    /// An atomic counter.
+    pub const TICKET: u8 = 16;
+}
+
+/// A variable, a function's result, or the memory behind a kernel's parameter. The last come first, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Object(usize);
+
+/// What is known of a value.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Flow {
+    /// What it may point into, sorted.
+    pub targets: Vec<Object>,
+    pub marks: u8,
+}
+
+impl Flow {
+    /// Adds what `other` may be, and says whether that was news.
+    pub fn join(&mut self, other: &Self) -> bool {
+        let before = (self.targets.len(), self.marks);
+        self.marks |= other.marks;
+        if !other.targets.is_empty() {
+            self.targets.extend(&other.targets);
+            self.targets.sort();
+            self.targets.dedup();
+        }
+        before != (self.targets.len(), self.marks)
+    }
+}
+
+/// The result of an expression.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Operand {
+    /// The value, or its address if it is a place.
+    pub flow: Flow,
+    pub of: TypeId,
+    /// It names memory that has not been read yet.
+    pub place: bool,
+    /// The type that the pointer had from which this field or element was reached.
+    pub whole: Option<TypeId>,
+}
+
+impl Operand {
+    pub fn value(flow: Flow, of: TypeId) -> Self {
+        Self { flow, of, place: false, whole: None }
+    }
+
+    pub fn variable(object: Object, of: TypeId) -> Self {
+        Self { flow: Flow { targets: vec![object], marks: 0 }, of, place: true, whole: None }
+    }
+}
+
+/// A function being read.
+#[derive(Default)]
+pub(super) struct Frame {
+    /// The position of its call, if each call of it has variables of its own; otherwise 0.
+    pub context: usize,
+    /// The variables in scope under each name, innermost last.
+    pub variables: FxHashMap<Symbol, Vec<(Object, TypeId)>>,
+    /// Their names, in the order of declaration.
+    pub declared: Vec<Symbol>,
+    pub result: Operand,
+}
+
+pub(super) struct Analysis<'a> {
+    pub parser: Parser<'a>,
+    pub unit: &'a Unit,
+    pub frame: Frame,
+    /// What this pass has seen. Only the last pass has seen every pointer's targets.
+    pub found: Behaviour,
+    /// The context and position of each function that this pass has read.
+    pub visited: FxHashSet<(usize, usize)>,
+    objects: FxHashMap<(usize, usize), Object>,
+    contents: Vec<Flow>,
+    /// Whether this pass has read each object's contents.
+    consulted: Vec<bool>,
+    /// Whether an object gained something after this pass had read it.
+    stale: bool,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(parser: Parser<'a>, unit: &'a Unit, parameters: usize) -> Self {
+        Self {
+            parser,
+            unit,
+            frame: Frame::default(),
+            found: Behaviour::default(),
+            visited: FxHashSet::default(),
+            objects: FxHashMap::default(),
+            contents: vec![Flow::default(); parameters],
+            consulted: vec![false; parameters],
+            stale: false,
+        }
+    }
+
+    /// Reads the kernel once, and says whether it must be read again.
+    pub fn pass(&mut self, kernel: &Function) -> Parsed<bool> {
+        let parameters = kernel.parameters();
+        self.parser.spend(self.contents.len())?;
+        self.found = Behaviour { parameters: vec![Usage::default(); parameters.len()], ..Behaviour::default() };
+        self.visited.clear();
+        self.consulted.fill(false);
+        let argument = |(index, parameter): (usize, &Declarator)| {
+            let memory = !matches!(self.parser.types.get(parameter.of.id), Type::Number(..) | Type::Record(_));
+            let targets = memory.then_some(Object(index)).into_iter().collect();
+            Operand::value(Flow { targets, marks: 0 }, parameter.of.id)
+        };
+        let arguments: Vec<_> = parameters.iter().enumerate().map(argument).collect();
+        self.call(kernel, &arguments, 0)?;
+        Ok(std::mem::take(&mut self.stale))
+    }
+
+    /// The object that is declared at the token `position`.
+    pub fn object(&mut self, context: usize, position: usize) -> Object {
+        *self.objects.entry((context, position)).or_insert_with(|| {
+            self.contents.push(Flow::default());
+            self.consulted.push(false);
+            Object(self.contents.len() - 1)
+        })
+    }
+
+    /// Notes a declaration's use of local memory.
+    pub fn note_space(&mut self, of: Qualified) {
+        let space = if let Type::Pointer(to) = self.parser.types.get(of.id) { to.space } else { of.space };
+        self.found.depends_on_group_size |= [space, of.space].contains(&AddressSpace::Local);
+    }
+
+    /// A value of the type `of`, marked as that type implies.
+    pub fn typed(&mut self, mut flow: Flow, of: TypeId) -> Operand {
+        flow.marks |= match self.parser.types.get(of) {
+            Type::Number(Scalar::Float, _) => mark::FLOAT | mark::SINGLE,
+            Type::Number(Scalar::Half | Scalar::Double, _) => mark::FLOAT,
+            _ => 0,
+        };
+        self.found.floats |= flow.marks & mark::FLOAT != 0;
+        Operand::value(flow, of)
+    }
+
+    /// What `pointer` points to.
+    pub fn dereference(&self, pointer: Operand) -> Operand {
+        let of = if let Type::Pointer(to) = self.parser.types.get(pointer.of) { to.id } else { TypeId::UNKNOWN };
+        Operand { of, place: true, whole: pointer.whole.or(Some(of)), ..pointer }
+    }
+
+    /// The value of `operand`, read from memory if it is a place.
+    pub fn load(&mut self, operand: Operand) -> Parsed<Operand> {
+        if !operand.place {
+            return Ok(operand);
+        }
+        if let Type::Array(element, _) = self.parser.types.get(operand.of) {
+            return Ok(Operand { of: self.parser.types.pointer_to(element), place: false, ..operand });
+        }
+        let mut flow = Flow::default();
+        for &Object(index) in &operand.flow.targets {
+            self.parser.spend(1 + flow.targets.len() + self.contents[index].targets.len())?;
+            self.consulted[index] = true;
+            flow.join(&self.contents[index]);
+            if let Some(usage) = self.found.parameters.get_mut(index) {
+                usage.read = true;
+                note_view(&mut usage.loaded_as, self.parser.types.layout(operand.whole.unwrap_or(operand.of)));
+            }
+        }
+        // An unknown type may be an array, whose value is its address.
+        if operand.of == TypeId::UNKNOWN {
+            flow.join(&Flow { targets: operand.flow.targets, marks: 0 });
+        }
+        Ok(self.typed(flow, operand.of))
+    }
+
+    pub fn store(&mut self, place: &Operand, value: &Flow) -> Parsed<()> {
+        let value = self.typed(value.clone(), place.of).flow;
+        self.found.writes_elsewhere |= place.flow.targets.is_empty();
+        for &Object(index) in &place.flow.targets {
+            self.parser.spend(1 + value.targets.len() + self.contents[index].targets.len())?;
+            self.stale |= self.contents[index].join(&value) && self.consulted[index];
+            let Some(usage) = self.found.parameters.get_mut(index) else { continue };
+            let has = |mark| self.contents[index].marks & mark != 0;
+            let precisions = [(mark::HALF, Scalar::Half), (mark::SINGLE, Scalar::Float), (mark::FLOAT, Scalar::Double)];
+            usage.written = true;
+            usage.precision = precisions.into_iter().find(|&(mark, _)| has(mark)).map(|(_, scalar)| scalar);
+            usage.cancels = has(mark::CANCELS);
+            usage.holds_tickets = has(mark::TICKET);
+            usage.appended |= place.flow.marks & mark::TICKET != 0;
+            note_view(&mut usage.stored_as, self.parser.types.layout(place.whole.unwrap_or(place.of)));
+        }
+        Ok(())
+    }
+
+    pub fn note_atomic(&mut self, place: &Operand) {
+        self.found.atomics = true;
+        for &Object(index) in &place.flow.targets {
+            if let Some(usage) = self.found.parameters.get_mut(index) {
+                usage.atomic = true;
+            }
+        }
+    }
+}
+
+/// Adds a type to those that a parameter is accessed as. Past a few, further ones count as not understood.
+fn note_view(views: &mut Vec<Option<Arc<Layout>>>, layout: Option<&Arc<Layout>>) {
+    let known = |views: &[Option<Arc<Layout>>], layout: Option<&Arc<Layout>>| {
+        views.iter().any(|view| view.as_ref().map(Arc::as_ptr) == layout.map(Arc::as_ptr))
+    };
+    let layout = layout.filter(|_| views.len() < 16 || known(views, layout));
+    if !known(views, layout) {
+        views.push(layout.cloned());
+    }
+}

@@ -1,0 +1,65 @@
+//! Finds out what a kernel may do, by following where its pointers and values flow.
+//!
+//! Order and conditions are ignored: a variable holds all that is ever assigned to it. The kernel is read again and
+//! again until no variable gains anything, so each answer covers every path.
+
+mod builtin;
+mod expression;
+mod flow;
+mod statement;
+
+use crate::layout::{Layout, Scalar};
+use crate::syntax::{Function, Parser, Unit};
+use flow::Analysis;
+use std::sync::Arc;
+
+/// What a kernel and the functions that it calls may do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Behaviour {
+    /// It handles floating-point values.
+    pub floats: bool,
+    /// It calls atomic functions.
+    pub atomics: bool,
+    /// It calls `native_` or `half_` functions, whose accuracy is low or unspecified.
+    pub approximate: bool,
+    /// It calls `printf`.
+    pub printf: bool,
+    /// It uses local or group ids or sizes, barriers, local memory, sub-groups or `reqd_work_group_size`.
+    pub depends_on_group_size: bool,
+    /// It writes through a pointer that it loaded from memory or made from a number.
+    pub writes_elsewhere: bool,
+    /// What it does with the memory behind each parameter.
+    pub parameters: Vec<Usage>,
+}
+
+/// What a kernel may do with the buffer, image or pipe that one parameter gives it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// It reads it.
+    pub read: bool,
+    /// It writes it.
+    pub written: bool,
+    /// The types that it is read as, after any casts. `None` is a type that was not understood.
+    pub loaded_as: Vec<Option<Arc<Layout>>>,
+    /// The types that it is written as, likewise.
+    pub stored_as: Vec<Option<Arc<Layout>>>,
+    /// The least precise floating-point type that stored values were computed in. `None`: integers alone.
+    pub precision: Option<Scalar>,
+    /// Stored values pass through a floating-point sum, difference or function that can cancel to near zero.
+    pub cancels: bool,
+    /// It is written at a place that an atomic counter handed out.
+    pub appended: bool,
+    /// Numbers that an atomic counter handed out are stored in it.
+    pub holds_tickets: bool,
+    /// Atomic functions update it.
+    pub atomic: bool,
+}
+
+pub(crate) fn analyse(parser: Parser, unit: &Unit, kernel: &Function) -> Option<Behaviour> {
+    let mut analysis = Analysis::new(parser, unit, kernel.parameters().len());
+    // The parser's limit on steps ends this if nothing else does.
+    while analysis.pass(kernel).ok()? {}
+    let mut behaviour = analysis.found;
+    behaviour.depends_on_group_size |= unit.group_sizes.contains_key(&kernel.declarator.name?);
+    Some(behaviour)
+}

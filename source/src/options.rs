@@ -1,0 +1,180 @@
+//! Splits a program's build options into their parts, which join again without loss.
+
+/// What a build option is for. Paths and definitions are without their quotes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum OptionKind {
+    /// `-I folder`.
+    IncludeFolder(Vec<u8>),
+    /// `-include file`.
+    Include(Vec<u8>),
+    /// `-D NAME` or `-D NAME=value`.
+    Define(Vec<u8>),
+    /// `-U NAME`.
+    Undefine(Vec<u8>),
+    /// A standard option that lets the compiler trade accuracy for speed.
+    FastMath,
+    /// Any other option of the OpenCL specification.
+    Standard,
+    /// An option that only the named vendor's compiler knows.
+    Vendor(&'static str),
+    /// Anything else.
+    Other,
+}
+
+/// One option, with its argument if it has one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BuildOption {
+    /// As the app wrote it.
+    pub text: Vec<u8>,
+    /// What it is for.
+    pub kind: OptionKind,
+}
+
+/// The options of `clBuildProgram`, `clCompileProgram` or `clLinkProgram`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Options(Vec<BuildOption>);
+
+/// `-cl-mad-enable` is not among these: it allows no more error than the contraction that is on by default.
+const FAST_MATH: [&str; 4] =
+    ["-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations", "-cl-finite-math-only", "-cl-no-signed-zeros"];
+
+const STANDARD: [&str; 15] = [
+    "-cl-single-precision-constant",
+    "-cl-denorms-are-zero",
+    "-cl-fp32-correctly-rounded-divide-sqrt",
+    "-cl-opt-disable",
+    "-cl-strict-aliasing",
+    "-cl-uniform-work-group-size",
+    "-cl-no-subgroup-ifp",
+    "-cl-mad-enable",
+    "-cl-kernel-arg-info",
+    "-w",
+    "-Werror",
+    "-g",
+    "-create-library",
+    "-enable-link-options",
+    "-cl-no-signed-zeroes",
+];
+
+const VENDOR_PREFIXES: [(&str, &str); 14] = [
+    ("-cl-nv-", "NVIDIA"),
+    ("-nv-", "NVIDIA"),
+    ("-cl-intel-", "Intel"),
+    ("-ze-", "Intel"),
+    ("-igc_opts", "Intel"),
+    ("-cl-amd-", "AMD"),
+    ("-amd-", "AMD"),
+    ("-fno-bin-", "AMD"),
+    ("-fbin-", "AMD"),
+    ("-save-temps", "AMD"),
+    ("-cl-arm-", "Arm"),
+    ("-qcom-", "Qualcomm"),
+    ("-cl-qcom-", "Qualcomm"),
+    ("-cl-img-", "Imagination"),
+];
+
+/// Makes an option's kind from its argument.
+type WithArgument = fn(Vec<u8>) -> OptionKind;
+
+const WITH_ARGUMENT: [(&str, WithArgument); 7] = [
+    ("-include", OptionKind::Include),
+    ("-isystem", OptionKind::IncludeFolder),
+    ("-iquote", OptionKind::IncludeFolder),
+    ("-I", OptionKind::IncludeFolder),
+    ("-D", OptionKind::Define),
+    ("-U", OptionKind::Undefine),
+    ("-x", |_| OptionKind::Other),
+];
+
+impl Options {
+    /// Splits `text` at white space outside quotes.
+    pub fn parse(text: &[u8]) -> Self {
+        let mut options = Vec::new();
+        let mut rest = text.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii();
+        while !rest.is_empty() {
+            let (word, mut after) = split_word(rest);
+            let kind = match WITH_ARGUMENT.iter().find(|(flag, _)| word.starts_with(flag.as_bytes())) {
+                Some((flag, kind)) if word.len() == flag.len() => {
+                    let argument;
+                    (argument, after) = split_word(after.trim_ascii_start());
+                    kind(argument)
+                }
+                Some((flag, kind)) => kind(word[flag.len()..].to_vec()),
+                None => classify(&word),
+            };
+            options.push(BuildOption { text: rest[..rest.len() - after.len()].to_vec(), kind });
+            rest = after.trim_ascii_start();
+        }
+        Self(options)
+    }
+
+    /// The options in order.
+    pub fn iter(&self) -> impl Iterator<Item = &BuildOption> {
+        self.0.iter()
+    }
+
+    /// Drops the options for which `keep` is false.
+    pub fn retain(&mut self, keep: impl FnMut(&BuildOption) -> bool) {
+        self.0.retain(keep);
+    }
+
+    /// The options for the [flattened](crate::Includes::flattened) source, which needs no file.
+    pub fn without_includes(&self) -> Self {
+        let mut options = self.clone();
+        options.retain(|option| !matches!(option.kind, OptionKind::IncludeFolder(_) | OptionKind::Include(_)));
+        options
+    }
+
+    /// Whether any option is [`OptionKind::FastMath`].
+    pub fn is_fast_math(&self) -> bool {
+        self.iter().any(|option| option.kind == OptionKind::FastMath)
+    }
+
+    /// The options as one string for a driver.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.iter().map(|option| &option.text[..]).collect::<Vec<_>>().join(&b' ')
+    }
+
+    /// What follows `prefix` in the last option that starts with it.
+    pub(crate) fn value(&self, prefix: &str) -> Option<&[u8]> {
+        self.0.iter().rev().find_map(|option| option.text.strip_prefix(prefix.as_bytes()))
+    }
+}
+
+fn classify(word: &[u8]) -> OptionKind {
+    let among = |names: &[&str]| names.iter().any(|name| name.as_bytes() == word);
+    if among(&FAST_MATH) {
+        OptionKind::FastMath
+    } else if among(&STANDARD) || word.starts_with(b"-cl-std=") {
+        OptionKind::Standard
+    } else {
+        let vendor = VENDOR_PREFIXES.iter().find(|(prefix, _)| word.starts_with(prefix.as_bytes()));
+        vendor.map_or(OptionKind::Other, |(_, vendor)| OptionKind::Vendor(vendor))
+    }
+}
+
+/// The first word without its quotes, and the text after it. An apostrophe quotes only where a path or a whole
+/// definition starts, so that `-DC='x'` keeps its character literal.
+fn split_word(text: &[u8]) -> (Vec<u8>, &[u8]) {
+    let (mut word, mut quote, mut rest) = (Vec::new(), None, text);
+    while let [byte, after @ ..] = rest {
+        rest = match (*byte, after) {
+            (b'\\', [escaped @ (b'"' | b' '), after @ ..]) => {
+                word.push(*escaped);
+                after
+            }
+            (byte, _) if quote.is_none() && byte.is_ascii_whitespace() => break,
+            (byte, _) => {
+                if quote == Some(byte) {
+                    quote = None;
+                } else if quote.is_none() && (byte == b'"' || (byte == b'\'' && matches!(&word[..], b"" | b"-I"))) {
+                    quote = Some(byte);
+                } else {
+                    word.push(byte);
+                }
+                after
+            }
+        };
+    }
+    (word, rest)
+}

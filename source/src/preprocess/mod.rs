@@ -1,0 +1,72 @@
+//! The C preprocessor, run for one device or for all at once.
+//!
+//! For all devices at once, a condition on a macro that devices predefine is neither true nor false. Each of its
+//! branches is then read from the same starting point, and afterwards a macro has every meaning that any left.
+
+mod condition;
+mod device;
+mod expand;
+mod flatten;
+mod include;
+mod macros;
+mod search;
+mod walk;
+
+use crate::limits::Error;
+use crate::options::Options;
+use crate::program::Program;
+pub use device::Device;
+use walk::Preprocessor;
+
+/// The file name of the program's own source, in locations and in the flattened text.
+pub const MAIN_FILE: &str = "program.cl";
+
+/// Gives the contents of the file at a path, if there is one. It is asked for each path at most once.
+pub type ReadFile<'a> = dyn FnMut(&[u8]) -> Option<Vec<u8>> + 'a;
+
+/// What an app hands to the compiler.
+#[derive(Clone, Copy, Debug)]
+pub struct Build<'a> {
+    /// The program's strings, joined.
+    pub source: &'a [u8],
+    /// The build or compile options.
+    pub options: &'a Options,
+    /// The app's working directory, from which relative paths start.
+    pub working_directory: &'a [u8],
+    /// The names and texts of the headers given to `clCompileProgram`.
+    pub headers: &'a [(&'a [u8], &'a [u8])],
+}
+
+/// A file that a build reads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct File {
+    /// The path that [`ReadFile`] was given.
+    pub path: Vec<u8>,
+    /// Its contents.
+    pub text: Vec<u8>,
+}
+
+/// What a build takes from files.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Includes {
+    /// Every file that some device's compiler may read, in order. Named headers are not files.
+    pub files: Vec<File>,
+    /// The source with each include replaced by its text, between `#line` directives that keep build logs right.
+    /// Macros and conditionals are left to the driver. A source that includes nothing is unchanged.
+    pub flattened: Vec<u8>,
+    /// The includes that were not found, which stay in the flattened text as they were.
+    pub missing: Vec<Vec<u8>>,
+}
+
+impl Build<'_> {
+    /// Follows the includes for any device. Only directives are expanded, so this is quick.
+    pub fn includes(&self, read: &mut ReadFile) -> Result<Includes, Error> {
+        Ok(Preprocessor::run(self, None, read)?.into_includes(self.source))
+    }
+
+    /// Reads the program as `device` would.
+    pub fn program(&self, device: &Device, read: &mut ReadFile) -> Result<Program, Error> {
+        let done = Preprocessor::run(self, Some(device), read)?;
+        Ok(Program::new(done.names, done.output, device.address_bits, done.packs))
+    }
+}

@@ -1,0 +1,130 @@
+//! A program as one device's compiler would see it.
+
+use crate::behaviour::{self, Behaviour};
+use crate::layout::Layout;
+use crate::limits::Error;
+use crate::options::Options;
+use crate::preprocess::{Build, Device};
+use crate::syntax::{AddressSpace, Declarator, Function, Parser, Type, Types, Unit};
+use crate::tokens::{Location, Names, Token};
+use std::sync::Arc;
+
+/// A preprocessed program whose declarations have been read.
+#[derive(Debug)]
+pub struct Program {
+    names: Names,
+    tokens: Vec<Token>,
+    types: Types,
+    unit: Unit,
+}
+
+/// How a kernel is declared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Signature {
+    /// Its parameters, in order.
+    pub parameters: Vec<Parameter>,
+    /// Its `reqd_work_group_size`.
+    pub required_group_size: Option<[u64; 3]>,
+}
+
+/// A parameter of a kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parameter {
+    /// Empty if it has none.
+    pub name: Vec<u8>,
+    /// What the app must pass.
+    pub kind: ParameterKind,
+    /// Whether it is declared so that the kernel cannot write through it. A cast can still take `const` away.
+    pub read_only: bool,
+    /// The type of the value, or of what it points to. `None` for `void` and for a type that was not understood.
+    pub layout: Option<Arc<Layout>>,
+}
+
+/// What an app must pass for a parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ParameterKind {
+    /// Plain bytes.
+    Value,
+    /// A buffer or shared memory, or a size if the space is local.
+    Pointer(AddressSpace),
+    /// An image.
+    Image,
+    /// A sampler.
+    Sampler,
+    /// A pipe.
+    Pipe,
+    /// A device queue.
+    Queue,
+    /// The source does not define its type.
+    Unknown,
+}
+
+impl Program {
+    pub(crate) fn new(names: Names, tokens: Vec<Token>, address_bits: u32, packs: bool) -> Self {
+        let mut parser = Parser::new(&tokens, &names, Types::new(address_bits, packs));
+        let unit = Unit::parse(&mut parser);
+        let types = parser.types;
+        Self { names, tokens, types, unit }
+    }
+
+    /// Reads a source that needs no file, such as a [flattened](crate::Includes::flattened) one, as a typical
+    /// device would.
+    pub fn parse(source: &[u8], options: &Options) -> Result<Self, Error> {
+        Build { source, options, working_directory: b"/", headers: &[] }.program(&Device::default(), &mut |_| None)
+    }
+
+    /// The tokens after macro expansion, each with its place.
+    pub fn tokens(&self) -> impl Iterator<Item = (&[u8], Location<'_>)> {
+        self.tokens.iter().map(|token| (self.names.text(token.symbol), self.names.location(token.origin)))
+    }
+
+    /// The names of the kernels, in the order of their definitions.
+    pub fn kernels(&self) -> Vec<&[u8]> {
+        let all = self.unit.functions.values().flatten().map(|function| &function.declarator);
+        let mut kernels: Vec<_> = all.filter(|declarator| declarator.attributes.kernel).collect();
+        kernels.sort_by_key(|declarator| declarator.position);
+        kernels.iter().filter_map(|declarator| Some(self.names.text(declarator.name?))).collect()
+    }
+
+    /// Where `kernel` is defined.
+    pub fn location(&self, kernel: &[u8]) -> Option<Location<'_>> {
+        Some(self.names.location(self.tokens.get(self.function(kernel)?.declarator.position)?.origin))
+    }
+
+    /// How `kernel` is declared, if the program defines it.
+    pub fn signature(&self, kernel: &[u8]) -> Option<Signature> {
+        let function = self.function(kernel)?;
+        let parameters = function.parameters().iter().map(|declarator| self.parameter(declarator)).collect();
+        let required_group_size = self.unit.group_sizes.get(&function.declarator.name?).copied().flatten();
+        Some(Signature { parameters, required_group_size })
+    }
+
+    /// What `kernel` may do. It is `None` if the kernel or a function that it calls cannot be followed: one from
+    /// another program, assembly, blocks or C++.
+    pub fn behaviour(&self, kernel: &[u8]) -> Option<Behaviour> {
+        let function = self.function(kernel)?;
+        behaviour::analyse(Parser::new(&self.tokens, &self.names, self.types.clone()), &self.unit, function)
+    }
+
+    fn function(&self, name: &[u8]) -> Option<&Function> {
+        let definitions = self.unit.functions.get(&self.names.find(name)?)?;
+        definitions.iter().find(|function| function.declarator.attributes.kernel).or(definitions.first())
+    }
+
+    fn parameter(&self, declarator: &Declarator) -> Parameter {
+        let of = declarator.of;
+        let (kind, read_only, element) = match self.types.get(of.id) {
+            Type::Pointer(to) => {
+                (ParameterKind::Pointer(to.space), to.constant || to.space == AddressSpace::Constant, to)
+            }
+            Type::Image => (ParameterKind::Image, !of.writable, of),
+            Type::Pipe => (ParameterKind::Pipe, !of.writable, of),
+            Type::Sampler => (ParameterKind::Sampler, true, of),
+            Type::Queue => (ParameterKind::Queue, true, of),
+            Type::Unknown => (ParameterKind::Unknown, false, of),
+            Type::Void | Type::Number(..) | Type::Array(..) | Type::Record(_) => (ParameterKind::Value, true, of),
+        };
+        let name = declarator.name.map(|name| self.names.text(name).to_vec()).unwrap_or_default();
+        Parameter { name, kind, read_only, layout: self.types.layout(element.id).cloned() }
+    }
+}

@@ -1,0 +1,82 @@
+//! Parses one declared name with the stars, brackets and parameters around it.
+
+use super::parser::{Parsed, Parser};
+use super::specifiers::Attributes;
+use super::types::{Qualified, Type, TypeId};
+use crate::tokens::Symbol;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Declarator {
+    pub name: Option<Symbol>,
+    /// The index of the token where its name is or would be.
+    pub position: usize,
+    /// Its type, or what it returns if it is a function.
+    pub of: Qualified,
+    pub attributes: Attributes,
+    /// Present if it is a function.
+    pub parameters: Option<Vec<Declarator>>,
+}
+
+impl Parser<'_> {
+    /// A declarator after its specifiers. If it is a typedef, the name is a type from then on.
+    pub fn declarator(&mut self, mut of: Qualified, mut attributes: Attributes) -> Parsed<Declarator> {
+        self.descend()?;
+        while self.eat(b"*") {
+            of = Qualified { id: self.types.id(Type::Pointer(of)), ..Qualified::default() };
+            self.qualifiers(&mut of, &mut attributes)?;
+        }
+        let position = self.at;
+        let nested = self.peek() == b"(" && !self.starts_type(1) && self.peek_at(1) != b")";
+        let name = if nested { self.skip().map(|()| None)? } else { self.eat_name() };
+        let parameters = if self.eat(b"(") { Some(self.parameters()?) } else { None };
+        let mut counts = Vec::new();
+        while self.eat(b"[") {
+            self.qualifiers(&mut Qualified::default(), &mut Attributes::default())?;
+            counts.push(self.constant()?.and_then(|count| u64::try_from(count).ok()));
+            self.expect(b"]")?;
+        }
+        for count in counts.into_iter().rev() {
+            of.id = self.types.id(Type::Array(of.id, count));
+        }
+        self.attributes(&mut attributes)?;
+        if attributes.retypes || (attributes.typedef && attributes.aligned == Some(None)) {
+            of.id = TypeId::UNKNOWN;
+        }
+        let mut declarator = Declarator { name, position, of, attributes, parameters };
+        if nested {
+            // What is in the brackets applies last: `(*rows)[4]` is a pointer to an array.
+            let end = std::mem::replace(&mut self.at, position + 1);
+            let inner = self.declarator(of, attributes)?;
+            declarator = Declarator { parameters: inner.parameters.or(declarator.parameters), ..inner };
+            self.expect(b")")?;
+            self.at = end;
+        } else if let Some(name) = name.filter(|_| attributes.typedef) {
+            self.types.typedefs.insert(name, Qualified { align: attributes.aligned.flatten().or(of.align), ..of });
+        }
+        self.ascend();
+        Ok(declarator)
+    }
+
+    /// The parameters after an opening bracket.
+    fn parameters(&mut self) -> Parsed<Vec<Declarator>> {
+        let mut parameters = Vec::new();
+        while !self.eat(b")") {
+            if self.eat(b"...") {
+                continue;
+            }
+            let (base, attributes) = self.specifiers()?;
+            let mut parameter = self.declarator(base, attributes)?;
+            if let Type::Array(id, _) = self.types.get(parameter.of.id) {
+                let pointer = self.types.id(Type::Pointer(Qualified { id, ..parameter.of }));
+                parameter.of = Qualified { id: pointer, ..Qualified::default() };
+            }
+            if self.types.get(parameter.of.id) != Type::Void {
+                parameters.push(parameter);
+            }
+            if self.peek() != b")" {
+                self.expect(b",")?;
+            }
+        }
+        Ok(parameters)
+    }
+}

@@ -1,0 +1,130 @@
+//! Moves through a program's tokens within the limits on depth and time.
+
+use super::types::Types;
+use crate::constant::{Term, evaluate};
+use crate::lexer::TokenKind;
+use crate::limits::{NESTING, STEPS};
+use crate::tokens::{Names, Symbol, Token};
+
+/// The tokens are not the C that this crate knows, or are past a limit.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Unreadable;
+
+pub(crate) type Parsed<T> = Result<T, Unreadable>;
+
+pub(crate) struct Parser<'a> {
+    pub tokens: &'a [Token],
+    pub names: &'a Names,
+    pub types: Types,
+    /// The index of the next token.
+    pub at: usize,
+    depth: usize,
+    steps: usize,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(tokens: &'a [Token], names: &'a Names, types: Types) -> Self {
+        Self { tokens, names, types, at: 0, depth: 0, steps: 0 }
+    }
+
+    /// The text of the token `ahead` places on; empty at the end.
+    pub fn peek_at(&self, ahead: usize) -> &'a [u8] {
+        self.tokens.get(self.at + ahead).map_or(b"", |token| self.names.text(token.symbol))
+    }
+
+    pub fn peek(&self) -> &'a [u8] {
+        self.peek_at(0)
+    }
+
+    /// The token `ahead` places on, if it is a name or a keyword.
+    pub fn name_at(&self, ahead: usize) -> Option<Symbol> {
+        self.tokens.get(self.at + ahead).filter(|token| token.kind == TokenKind::Identifier).map(|token| token.symbol)
+    }
+
+    pub fn spend(&mut self, steps: usize) -> Parsed<()> {
+        self.steps += steps;
+        if self.steps <= STEPS { Ok(()) } else { Err(Unreadable) }
+    }
+
+    pub fn advance(&mut self) -> Parsed<Token> {
+        self.spend(1)?;
+        let token = *self.tokens.get(self.at).ok_or(Unreadable)?;
+        self.at += 1;
+        Ok(token)
+    }
+
+    pub fn eat(&mut self, text: &[u8]) -> bool {
+        self.peek() == text && self.advance().is_ok()
+    }
+
+    pub fn expect(&mut self, text: &[u8]) -> Parsed<()> {
+        if self.eat(text) { Ok(()) } else { Err(Unreadable) }
+    }
+
+    pub fn eat_name(&mut self) -> Option<Symbol> {
+        self.name_at(0).filter(|_| self.advance().is_ok())
+    }
+
+    /// Goes one level deeper. A failure abandons every open level, and [`Self::restart`] forgets them.
+    pub fn descend(&mut self) -> Parsed<()> {
+        self.depth += 1;
+        if self.depth <= NESTING { Ok(()) } else { Err(Unreadable) }
+    }
+
+    pub fn ascend(&mut self) {
+        self.depth -= 1;
+    }
+
+    pub fn restart(&mut self, at: usize) {
+        (self.at, self.depth) = (at, 0);
+    }
+
+    /// Skips one token, or all of the group that it opens.
+    pub fn skip(&mut self) -> Parsed<()> {
+        let mut open = 0;
+        loop {
+            let token = self.advance()?;
+            match self.names.text(token.symbol) {
+                b"(" | b"[" | b"{" => open += 1,
+                b")" | b"]" | b"}" => open -= 1,
+                _ => {}
+            }
+            if open <= 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Passes an expression, and gives its value if it is an integer constant.
+    pub fn constant(&mut self) -> Parsed<Option<i64>> {
+        self.descend()?;
+        let (mut terms, mut open) = (Vec::new(), 0);
+        loop {
+            let value = match self.peek() {
+                b"," | b";" | b")" | b"]" | b"}" if open == 0 => break,
+                b"(" if self.starts_type(1) => {
+                    self.bracketed_type()?;
+                    continue;
+                }
+                b"sizeof" if self.peek_at(1) == b"(" && self.starts_type(2) => {
+                    self.advance()?;
+                    let id = self.bracketed_type()?;
+                    self.types.layout(id).map(|layout| layout.size() as i64)
+                }
+                b"{" | b"[" => self.skip().map(|()| None)?,
+                text => {
+                    open += i32::from(text == b"(") - i32::from(text == b")");
+                    let token = self.advance()?;
+                    let Some(&value) = self.types.constants.get(&token.symbol) else {
+                        terms.push(Term::new(token.kind, text));
+                        continue;
+                    };
+                    value
+                }
+            };
+            terms.push(Term::Value(value.map(Into::into)));
+        }
+        self.ascend();
+        Ok(evaluate(&terms).map(|integer| integer.value))
+    }
+}

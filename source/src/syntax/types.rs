@@ -1,0 +1,134 @@
+//! The types that a program declares.
+
+use crate::layout::{Layout, Scalar};
+use crate::tokens::Symbol;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// Where a pointer points.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum AddressSpace {
+    /// `private`, `generic`, or not stated.
+    #[default]
+    Private,
+    /// `global`.
+    Global,
+    /// `constant`.
+    Constant,
+    /// `local`.
+    Local,
+}
+
+/// An entry of [`Types`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct TypeId(usize);
+
+impl TypeId {
+    pub const UNKNOWN: Self = Self(0);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Qualified {
+    pub id: TypeId,
+    pub space: AddressSpace,
+    /// `const`, or `read_only`.
+    pub constant: bool,
+    /// `write_only` or `read_write`.
+    pub writable: bool,
+    /// The alignment that an attribute gave to a typedef.
+    pub align: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Type {
+    Unknown,
+    Void,
+    Number(Scalar, u8),
+    Pointer(Qualified),
+    Array(TypeId, Option<u64>),
+    /// The struct or union that was first named at this token.
+    Record(usize),
+    Image,
+    Sampler,
+    Pipe,
+    Queue,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Types {
+    entries: Vec<(Type, Option<Arc<Layout>>)>,
+    ids: FxHashMap<Type, TypeId>,
+    pub fields: FxHashMap<(TypeId, Symbol), TypeId>,
+    pub typedefs: FxHashMap<Symbol, Qualified>,
+    pub tags: FxHashMap<Symbol, TypeId>,
+    /// Enumerators and constant integer variables, which array sizes may use.
+    pub constants: FxHashMap<Symbol, Option<i64>>,
+    /// The integer that is as wide as a pointer.
+    pub address: Scalar,
+    /// Whether `#pragma pack` makes the layout of structs unknown.
+    pub packs: bool,
+}
+
+impl Types {
+    pub fn new(address_bits: u32, packs: bool) -> Self {
+        Self {
+            entries: vec![(Type::Unknown, None)],
+            ids: FxHashMap::from_iter([(Type::Unknown, TypeId::UNKNOWN)]),
+            fields: FxHashMap::default(),
+            typedefs: FxHashMap::default(),
+            tags: FxHashMap::default(),
+            constants: FxHashMap::default(),
+            address: if address_bits == 32 { Scalar::UInt } else { Scalar::ULong },
+            packs,
+        }
+    }
+
+    pub fn id(&mut self, of: Type) -> TypeId {
+        if let Some(&id) = self.ids.get(&of) {
+            return id;
+        }
+        let layout = match of {
+            Type::Number(scalar, lanes) => Some(Layout::vector(scalar, lanes)),
+            Type::Pointer(_) => Some(Layout::vector(self.address, 1)),
+            Type::Array(element, Some(count)) => self.layout(element).and_then(|of| Layout::array(of.clone(), count)),
+            _ => None,
+        };
+        let id = TypeId(self.entries.len());
+        self.entries.push((of, layout.map(Arc::new)));
+        self.ids.insert(of, id);
+        id
+    }
+
+    pub fn pointer_to(&mut self, id: TypeId) -> TypeId {
+        self.id(Type::Pointer(Qualified { id, ..Qualified::default() }))
+    }
+
+    pub fn get(&self, id: TypeId) -> Type {
+        self.entries[id.0].0
+    }
+
+    pub fn layout(&self, id: TypeId) -> Option<&Arc<Layout>> {
+        self.entries[id.0].1.as_ref()
+    }
+
+    pub fn layout_mut(&mut self, id: TypeId) -> &mut Option<Arc<Layout>> {
+        &mut self.entries[id.0].1
+    }
+
+    /// The type that one word of the language stands for.
+    pub fn built_in(&self, name: &[u8]) -> Option<Type> {
+        let name = name.strip_prefix(b"atomic_").unwrap_or(name);
+        Some(match name {
+            b"void" => Type::Void,
+            b"bool" | b"_Bool" => Type::Number(Scalar::UChar, 1),
+            b"size_t" | b"uintptr_t" => Type::Number(self.address, 1),
+            b"ptrdiff_t" | b"intptr_t" if self.address == Scalar::UInt => Type::Number(Scalar::Int, 1),
+            b"ptrdiff_t" | b"intptr_t" => Type::Number(Scalar::Long, 1),
+            b"sampler_t" => Type::Sampler,
+            b"queue_t" => Type::Queue,
+            b"event_t" | b"clk_event_t" | b"ndrange_t" | b"reserve_id_t" => Type::Unknown,
+            [b'i', b'm', b'a', b'g', b'e', b'1'..=b'3', b'd', .., b'_', b't'] => Type::Image,
+            _ => Scalar::parse_vector(name).map(|(scalar, lanes)| Type::Number(scalar, lanes))?,
+        })
+    }
+}

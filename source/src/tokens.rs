@@ -1,0 +1,85 @@
+//! Tokens with interned text, as the preprocessor passes them to the parser.
+
+use crate::lexer::{Lexeme, TokenKind};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// A spelling, interned in [`Names`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Symbol(u32);
+
+/// Every spelling met in one build.
+#[derive(Debug, Default)]
+pub(crate) struct Names {
+    symbols: FxHashMap<Arc<[u8]>, Symbol>,
+    texts: Vec<Arc<[u8]>>,
+}
+
+impl Names {
+    pub fn intern(&mut self, text: &[u8]) -> Symbol {
+        self.find(text).unwrap_or_else(|| {
+            // The limits on text and expansion keep the count far below 2^32.
+            let symbol = Symbol(self.texts.len() as u32);
+            let text: Arc<[u8]> = text.into();
+            self.texts.push(text.clone());
+            self.symbols.insert(text, symbol);
+            symbol
+        })
+    }
+
+    pub fn find(&self, text: &[u8]) -> Option<Symbol> {
+        self.symbols.get(text).copied()
+    }
+
+    pub fn text(&self, symbol: Symbol) -> &[u8] {
+        &self.texts[symbol.0 as usize]
+    }
+
+    /// The token for a lexeme of `text`.
+    pub fn token(&mut self, lexeme: &Lexeme, text: &[u8], origin: Origin) -> Token {
+        let symbol = self.intern(&lexeme.spelling(text));
+        Token { kind: lexeme.kind, symbol, origin, spaced: lexeme.spaced, frozen: false }
+    }
+
+    /// The tokens written out, with one space wherever the source had any.
+    pub fn spell(&self, tokens: &[Token]) -> Vec<u8> {
+        let mut text = Vec::new();
+        for token in tokens {
+            if token.spaced && !text.is_empty() {
+                text.push(b' ');
+            }
+            text.extend_from_slice(self.text(token.symbol));
+        }
+        text
+    }
+
+    pub fn location(&self, origin: Origin) -> Location<'_> {
+        Location { file: self.text(origin.file), line: origin.line }
+    }
+}
+
+/// A file and line as a compiler would report them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location<'a> {
+    /// The file's path, a name given by `#line`, or [`MAIN_FILE`](crate::MAIN_FILE).
+    pub file: &'a [u8],
+    /// The line, from 1. What a macro produces is on the line of its call.
+    pub line: u32,
+}
+
+/// A [`Location`] with its file interned.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub file: Symbol,
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Token {
+    pub kind: TokenKind,
+    pub symbol: Symbol,
+    pub origin: Origin,
+    pub spaced: bool,
+    /// It named a macro inside that macro's own expansion, and so is never expanded.
+    pub frozen: bool,
+}
