@@ -166,6 +166,21 @@ impl Call {
         self.by_role(|role| role == Role::Blocking).number() != 0
     }
 
+    /// The events that the app learnt through it to be complete: by a wait, a query or a callback.
+    pub fn awaits(&self) -> &[ObjectId] {
+        let is_over = |status: &[u8]| status.try_into().is_ok_and(|status| i32::from_le_bytes(status) <= 0);
+        let learnt = match self.function.action {
+            Action::Wait => return self.handles(Kind::Event),
+            Action::Subscribe => self.facts().any(|fact| matches!(fact, Fact::CalledBack(status) if status.0 <= 0)),
+            Action::Query if *self.function == functions::clGetEventInfo => {
+                self.arg("param_name").number() == u64::from(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
+                    && is_over(self.arg("param_value").bytes())
+            }
+            _ => *self.function == functions::clGetEventProfilingInfo && self.succeeded(),
+        };
+        if learnt { self.by_role(|role| role == Role::Handle(Kind::Event)).objects() } else { &[] }
+    }
+
     /// Whether it enqueues a kernel.
     pub fn is_launch(&self) -> bool {
         self.function.enqueues && self.function.action == Action::Launch

@@ -66,6 +66,11 @@ impl Layout {
         starts.map(move |start| start..start + width)
     }
 
+    /// Its rows, each with where it begins once the rows are packed.
+    pub fn packed_rows(&self) -> impl Iterator<Item = (u64, Range<u64>)> + use<> {
+        self.rows().zip(0..).map(|(row, earlier)| (earlier * (row.end - row.start), row))
+    }
+
     /// Where the byte lies that is `packed` bytes into its packed rows.
     pub fn locate(&self, packed: u64) -> u64 {
         let [width, height, _] = self.extent;

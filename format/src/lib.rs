@@ -7,7 +7,12 @@ mod call;
 mod container;
 mod geometry;
 mod names;
+#[cfg(feature = "file")]
+mod order;
+mod ranges;
 mod record;
+#[cfg(feature = "file")]
+mod state;
 mod table;
 mod text;
 mod value;
@@ -17,7 +22,12 @@ pub use call::{Call, Outcome};
 pub use container::*;
 pub use geometry::{Arguments, ImageShape, Layout};
 pub use names::{Family, Status};
+#[cfg(feature = "file")]
+pub use order::{Fate, RunOrder, Step};
+pub use ranges::Ranges;
 pub use record::*;
+#[cfg(feature = "file")]
+pub use state::*;
 pub use table::*;
 pub use text::Text;
 pub use value::{Blob, BlockId, CallIndex, ObjectId, Pointer, Run, Value};

@@ -199,8 +199,8 @@ pub enum Fact {
     Overlapped,
     /// In a trimmed trace: which bytes of a `Given` object nothing had written.
     Unwritten(Unwritten),
-    /// The command ended with this status, as capture saw at this time. A `full` trace has it for every command with
-    /// snapshots, and counts a failure to take them as the command's. Any trace has it for failures that the app saw.
+    /// The command ended with this status, as capture saw at this time. A `full` trace has it for every launch, copy
+    /// and fill, and counts a failed snapshot as the command's. Any trace has it for failures that the app saw.
     Completed(Status, Time),
     /// The devices of a context that was made from a type.
     Devices(Vec<ObjectId>),
@@ -210,7 +210,8 @@ pub enum Fact {
     Includes(Includes),
     /// How a build, compile or link went on one device.
     Built(Built),
-    /// The address of a new allocation, by which pointers stored in memory are recognised.
+    /// The address of a new allocation, by which pointers stored in memory are recognised; or of the memory that an
+    /// object made with `CL_MEM_USE_HOST_PTR` uses, whose alignment replay keeps.
     Address(u64),
     /// The shape of an object that is shared with another API.
     Shared(Shape),

@@ -1,0 +1,86 @@
+//! Finds the calls that stand in for one that does not travel.
+
+use super::{Fate, RunOrder, changes};
+use crate::table::functions as f;
+use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Kind, Shape, Stage, State, Value};
+use opencl_sys as cl;
+
+impl<I> RunOrder<I> {
+    pub(super) fn fate(&mut self, call: &Call, state: &State) -> Fate {
+        let replacement = match call.function.action {
+            _ if !call.succeeded() => None,
+            Action::MakeProgram if !self.recorded_binaries => self.source_for_binary(call, state),
+            Action::Build => call.handle(Kind::Program).filter(|id| self.prebuilt.contains(id)).map(|_| Vec::new()),
+            Action::MakeShared => plain_object(call).map(|call| vec![call]),
+            Action::MakeSharedEvent => {
+                let event = Value::Object(call.result().unwrap_or_default());
+                let set = Call::invent(&f::clSetUserEventStatus, [("event", event)]);
+                Some(vec![call.recast(&f::clCreateUserEvent), set])
+            }
+            Action::Acquire | Action::Relinquish | Action::RunNative => {
+                Some(vec![call.recast(&f::clEnqueueMarkerWithWaitList)])
+            }
+            Action::RunCommands => commands_one_by_one(call, state),
+            _ => None,
+        };
+        let placed = |part| Call { index: call.index, process: call.process, thread: call.thread, ..part };
+        replacement.map_or(Fate::Run, |calls| Fate::Replaced(calls.into_iter().map(placed).collect()))
+    }
+
+    fn source_for_binary(&mut self, call: &Call, state: &State) -> Option<Vec<Call>> {
+        let Code::Binaries(_, Some(behind)) = state.new_program(call).code else { return None };
+        let id = call.result()?;
+        if behind.build.as_ref().is_some_and(|build| build.stage != Stage::Compile) {
+            self.prebuilt.insert(id);
+        }
+        Some(behind.recipe(id, call.handle(Kind::Context)?, state, &mut self.next_id))
+    }
+}
+
+fn plain_object(call: &Call) -> Option<Call> {
+    let shape = call.facts().find_map(|fact| if let Fact::Shared(shape) = fact { Some(*shape) } else { None })?;
+    let mut plain = match shape {
+        Shape::Buffer(size) => {
+            let mut buffer = call.recast(&f::clCreateBuffer);
+            buffer.set("size", Value::Number(size));
+            buffer
+        }
+        Shape::Image(shape) => {
+            let mut image = call.recast(&f::clCreateImage);
+            image.set("image_format", Value::Numbers(vec![shape.channel_order.into(), shape.channel_type.into()]));
+            image.set("image_desc", Value::Numbers(shape.packed().desc().into_iter().chain([0; 3]).collect()));
+            image
+        }
+    };
+    let access = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
+    plain.set("flags", Value::Number(call.arg("flags").number() & access));
+    Some(plain)
+}
+
+/// Drivers' versions of command buffers differ and many have none, while the order in which commands were added is
+/// always one in which they may run.
+fn commands_one_by_one(call: &Call, state: &State) -> Option<Vec<Call>> {
+    let Detail::Commands(_, commands) = &state.object(call.handle(Kind::CommandBuffer)?)?.detail else { return None };
+    let queue = Value::Object(state.queue_of(call)?);
+    let on_queue = |mut call: Call| {
+        call.set("command_queue", queue.clone());
+        Call { facts: Vec::new(), ..call }
+    };
+    let mut first = on_queue(call.recast(&f::clEnqueueBarrierWithWaitList));
+    first.set("event", Value::Null);
+    let barrier = on_queue(Call::invent(&f::clEnqueueBarrierWithWaitList, []));
+    let mut calls = vec![first];
+    for Batched { call: command, kernel } in commands {
+        let mut enqueue = on_queue(command.recast(command.function.stands_for?));
+        let id = command.handle(Kind::Kernel).unwrap_or_default();
+        let switch = |to: Option<&Kernel>| to.map(|to| changes(None, to, id, state)).unwrap_or_default();
+        enqueue.kernel = kernel.as_ref().map(|kernel| kernel.info.name.clone());
+        calls.extend(switch(kernel.as_ref()));
+        calls.extend([enqueue, barrier.clone()]);
+        calls.extend(switch(state.kernel(id)));
+    }
+    let mut last = barrier;
+    last.set("event", call.arg("event").clone());
+    calls.push(last);
+    Some(calls)
+}

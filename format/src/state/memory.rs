@@ -1,0 +1,257 @@
+//! Memory objects: whose bytes they are, and which of those hold a defined value.
+
+use super::{Access, Detail, State};
+use crate::{Action, Call, Fact, ImageShape, Kind, Moment, ObjectId, Place, Ranges, Shape, Transfer, Value};
+use opencl_sys as cl;
+use std::ops::Range;
+
+/// Beyond this many rows, a transfer counts as writing the gaps between them too.
+const MOST_ROWS: usize = 1 << 18;
+
+/// What sort of memory an object is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// A buffer or sub-buffer.
+    Buffer,
+    /// An image. Its pitches are 0 unless it is a view of a buffer.
+    Image(ImageShape),
+    /// A pipe, whose contents no call can see.
+    Pipe,
+    /// SVM or USM, at this address in the app.
+    Allocation(u64),
+}
+
+/// A buffer, image, pipe or allocation.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    /// What sort it is.
+    pub storage: Storage,
+    /// The flags that it was made with.
+    pub flags: u64,
+    /// The object that owns its bytes: itself, unless it is a view.
+    pub owner: ObjectId,
+    /// Where its bytes lie in the owner. It is empty where they cannot be known.
+    pub range: Range<u64>,
+    /// Whether it is shared with another API.
+    pub shared: bool,
+    /// Of an owner: the bytes that no command could have written.
+    pub untouched: Ranges,
+    /// Of an owner: the bytes that nothing is known to have written. A launch alone takes none away.
+    pub unconfirmed: Ranges,
+}
+
+impl Memory {
+    /// The number of bytes.
+    pub fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// Its shape, if it is an image.
+    pub fn image(&self) -> Option<ImageShape> {
+        if let Storage::Image(shape) = self.storage { Some(shape) } else { None }
+    }
+
+    fn masks(&mut self) -> [&mut Ranges; 2] {
+        [&mut self.untouched, &mut self.unconfirmed]
+    }
+}
+
+/// A map that has not been unmapped.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    /// The bytes that are mapped.
+    pub access: Access,
+    /// The `cl_map_flags`.
+    pub flags: u64,
+}
+
+impl Mapping {
+    /// Whether the app may write through it.
+    pub fn is_writable(&self) -> bool {
+        self.flags != cl::CL_MAP_READ
+    }
+}
+
+impl State {
+    /// The buffer, image, pipe or allocation.
+    pub fn memory(&self, id: ObjectId) -> Option<&Memory> {
+        if let Detail::Memory(memory) = self.detail(id) { Some(memory) } else { None }
+    }
+
+    fn memory_mut(&mut self, id: ObjectId) -> Option<&mut Memory> {
+        if let Detail::Memory(memory) = self.detail_mut(Some(id))? { Some(memory) } else { None }
+    }
+
+    /// The map that an unmap ends.
+    pub fn mapping_of(&self, unmap: &Call) -> Option<&Mapping> {
+        match (unmap.arg("svm_ptr"), self.detail(unmap.handle(Kind::Mapping).unwrap_or_default())) {
+            (Value::Pointer(pointer), _) => self.svm_maps.get(pointer)?.last(),
+            (_, Detail::Mapping(mapping)) => Some(mapping),
+            _ => None,
+        }
+    }
+
+    /// Every map that has not been unmapped.
+    pub fn mappings(&self) -> impl Iterator<Item = &Mapping> {
+        let of_objects = self.objects.values().filter_map(|object| match &object.detail {
+            Detail::Mapping(mapping) => Some(mapping),
+            _ => None,
+        });
+        of_objects.chain(self.svm_maps.values().flatten())
+    }
+
+    /// Notes that these bytes of an owner are known to hold a defined value.
+    pub fn confirm(&mut self, owner: ObjectId, range: Range<u64>) {
+        self.memory_mut(owner).into_iter().flat_map(Memory::masks).for_each(|mask| mask.remove(range.clone()));
+    }
+
+    /// Notes that these bytes of an owner no longer hold a defined value.
+    pub fn discard(&mut self, owner: ObjectId, range: Range<u64>) {
+        self.memory_mut(owner).into_iter().flat_map(Memory::masks).for_each(|mask| mask.insert(range.clone()));
+    }
+
+    /// The object that a call would make, under this id.
+    pub fn new_memory(&self, call: &Call, id: ObjectId) -> Option<Memory> {
+        let flags = call.arg("flags").number();
+        let owning = |storage, size| {
+            let initialised = flags & (cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR) != 0;
+            let fresh = Ranges::from(0..if initialised { 0 } else { size });
+            let shared = call.function.action == Action::MakeShared;
+            Memory { storage, flags, owner: id, range: 0..size, shared, untouched: fresh.clone(), unconfirmed: fresh }
+        };
+        let view = |storage, parent: &Memory, offset: u64, size: u64| {
+            let start = parent.range.start.checked_add(offset)?;
+            let range = start..start.checked_add(size).filter(|end| *end <= parent.range.end)?;
+            Some(Memory { owner: parent.owner, range, shared: parent.shared, ..owning(storage, 0) })
+        };
+        let span = |shape: ImageShape| shape.pitched().map_or(0, |layout| layout.span().end);
+        let image = |shape: ImageShape| owning(Storage::Image(shape.packed()), span(shape.packed()));
+        let size = call.arg("size").number();
+        match call.function.action {
+            Action::MakeBuffer => match call.arg("host_ptr") {
+                // A buffer that uses an allocation's memory is a view of it.
+                Value::Pointer(at) if flags & cl::CL_MEM_USE_HOST_PTR != 0 => {
+                    view(Storage::Buffer, self.memory(at.allocation)?, at.offset, size)
+                }
+                _ => Some(owning(Storage::Buffer, size)),
+            },
+            Action::MakeSubBuffer => {
+                let &[offset, size] = call.arg("buffer_create_info").numbers() else { return None };
+                view(Storage::Buffer, self.memory(call.handle(Kind::Mem)?)?, offset, size)
+            }
+            Action::MakeImage => {
+                let shape = call.image_shape()?;
+                let Some((_, parent)) = call.uses().find(|(kind, _)| *kind == Some(Kind::Mem)) else {
+                    return Some(image(shape));
+                };
+                let parent = self.memory(parent)?;
+                let shape = parent.image().map_or(shape, |of| ImageShape { channel_order: shape.channel_order, ..of });
+                view(Storage::Image(shape), parent, 0, span(shape))
+            }
+            Action::MakeShared => call.facts().find_map(|fact| match fact {
+                Fact::Shared(Shape::Buffer(size)) => Some(owning(Storage::Buffer, *size)),
+                Fact::Shared(Shape::Image(shape)) => Some(image(*shape)),
+                _ => None,
+            }),
+            Action::MakePipe => Some(owning(Storage::Pipe, 0)),
+            Action::Allocate => {
+                let address = call.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None });
+                Some(owning(Storage::Allocation(address.unwrap_or(0)), size))
+            }
+            _ => None,
+        }
+    }
+
+    /// The map that a call would make.
+    pub fn new_mapping(&self, call: &Call) -> Option<Mapping> {
+        let Action::Transfer(transfer @ Transfer { to: Place::Mapped, .. }) = call.function.action else { return None };
+        Some(Mapping { access: self.locate(call, &transfer, transfer.from)?, flags: call.arg("map_flags").number() })
+    }
+
+    /// Takes a command's effect on maps and masks.
+    pub(super) fn note_command(&mut self, call: &Call) {
+        self.note_snapshots(call, Moment::Given);
+        for fact in call.facts() {
+            if let Fact::Unwritten(masks) = fact
+                && let Some(memory) = self.memory_mut(masks.object)
+            {
+                memory.untouched = masks.untouched.iter().cloned().collect();
+                memory.unconfirmed = masks.unconfirmed.iter().cloned().collect();
+            }
+        }
+        let accesses = self.accesses(call);
+        let written = accesses.iter().filter(|access| access.writes);
+        match (call.function.action, accesses.as_slice()) {
+            (Action::Transfer(Transfer { to: Place::Mapped, .. }), _) => {
+                if let (Value::Pointer(pointer), Some(mapping)) = (call.arg("svm_ptr"), self.new_mapping(call)) {
+                    self.svm_maps.entry(*pointer).or_default().push(mapping);
+                }
+            }
+            (Action::Transfer(_), [from, to]) => self.note_copy(from, to),
+            (Action::Transfer(_) | Action::Unmap, _) => written.for_each(|access| self.note_write(access)),
+            (Action::Migrate, _) => written.for_each(|access| self.discard(access.owner, access.layout.span())),
+            _ => written.for_each(|access| {
+                self.memory_mut(access.owner)
+                    .into_iter()
+                    .for_each(|owner| owner.untouched.remove(access.layout.span()));
+            }),
+        }
+        if let (Action::Unmap, Value::Pointer(pointer)) = (call.function.action, call.arg("svm_ptr"))
+            && self.svm_maps.get_mut(pointer).is_some_and(|maps| maps.pop().is_none() || maps.is_empty())
+        {
+            self.svm_maps.remove(pointer);
+        }
+        self.note_snapshots(call, Moment::Effect);
+    }
+
+    fn note_snapshots(&mut self, call: &Call, moment: Moment) {
+        for snapshot in call.snapshots().filter(|snapshot| snapshot.moment == moment) {
+            self.confirm(snapshot.object, snapshot.range());
+        }
+    }
+
+    fn note_write(&mut self, access: &Access) {
+        let (owner, layout) = (access.owner, access.layout);
+        if !self.memory(owner).is_some_and(|memory| memory.unconfirmed.meets(layout.span())) {
+            return;
+        }
+        match layout.rows().nth(MOST_ROWS) {
+            Some(_) => self.confirm(owner, layout.span()),
+            None => layout.rows().for_each(|row| self.confirm(owner, row)),
+        }
+    }
+
+    /// A copy of bytes that hold no defined value defines nothing.
+    fn note_copy(&mut self, from: &Access, to: &Access) {
+        let Some(source) = self.memory(from.owner) else { return };
+        let undefined = [&source.untouched, &source.unconfirmed].map(|mask| from.pack(mask));
+        self.note_write(to);
+        for (mask, packed) in self.memory_mut(to.owner).into_iter().flat_map(Memory::masks).zip(undefined) {
+            mask.extend(to.unpack(&packed).iter());
+        }
+    }
+}
+
+impl Access {
+    /// The bytes of a mask of the owner that lie in this access, counted along its packed rows.
+    pub fn pack(&self, mask: &Ranges) -> Ranges {
+        if !mask.meets(self.layout.span()) {
+            return Ranges::default();
+        }
+        let rows = self.layout.packed_rows().take(MOST_ROWS);
+        let parts = rows.flat_map(|(at, row)| {
+            mask.within(row.clone()).map(move |part| at + (part.start - row.start)..at + (part.end - row.start))
+        });
+        parts.collect()
+    }
+
+    /// The reverse of [`Self::pack`].
+    fn unpack(&self, packed: &Ranges) -> Ranges {
+        let rows = self.layout.packed_rows().take(if packed.is_empty() { 0 } else { MOST_ROWS });
+        let parts = rows.flat_map(|(at, row)| {
+            let inside = packed.within(at..at + (row.end - row.start));
+            inside.map(move |part| row.start + (part.start - at)..row.start + (part.end - at))
+        });
+        parts.collect()
+    }
+}

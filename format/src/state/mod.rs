@@ -1,0 +1,236 @@
+//! The objects that calls build up. Memory use follows the live objects, not the length of the trace.
+
+mod access;
+mod kernel;
+mod memory;
+mod program;
+
+pub use access::Access;
+pub use kernel::{Argument, Batched, Kernel, ParamKind};
+pub use memory::{Mapping, Memory, Storage};
+pub use program::{Build, Code, Program, Stage};
+
+use crate::{Action, Blob, Call, CallIndex, Fact, Kind, ObjectId, Pointer, ProcessId, Value};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+
+/// A live object.
+#[derive(Clone, Debug)]
+pub struct Object {
+    /// Its kind.
+    pub kind: Kind,
+    /// The call that made it.
+    pub made_by: CallIndex,
+    /// The process that made it.
+    pub process: ProcessId,
+    /// The context that it belongs to.
+    pub context: ObjectId,
+    /// The references that the app holds. At 0 it lives on only while another object holds it.
+    pub references: u64,
+    /// What is particular to its kind.
+    pub detail: Detail,
+    holds: Vec<ObjectId>,
+    holders: u64,
+}
+
+/// What is particular to a kind of object.
+#[derive(Clone, Debug)]
+pub enum Detail {
+    /// Nothing.
+    None,
+    /// A context's devices.
+    Context(Vec<ObjectId>),
+    /// A queue.
+    Queue(Queue),
+    /// A buffer, image, pipe or allocation.
+    Memory(Memory),
+    /// A map that has not been unmapped.
+    Mapping(Mapping),
+    /// A program, as it stands now.
+    Program(Arc<Program>),
+    /// A kernel.
+    Kernel(Kernel),
+    /// A command buffer's queue, with its commands.
+    Commands(ObjectId, Vec<Batched>),
+}
+
+/// A command queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    /// Its device.
+    pub device: ObjectId,
+    /// Its `cl_command_queue_properties`.
+    pub properties: u64,
+}
+
+impl Queue {
+    /// Whether its commands run in the order in which they were enqueued.
+    pub fn is_in_order(&self) -> bool {
+        self.properties & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+}
+
+/// The objects that are alive after the calls applied so far. Platforms and root devices are not among them.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    objects: FxHashMap<ObjectId, Object>,
+    /// The programs behind the binaries that the app asked for. They outlive those programs.
+    binaries: FxHashMap<Blob, Arc<Program>>,
+    /// SVM maps return no pointer of their own, so an unmap finds the latest one by address.
+    svm_maps: FxHashMap<Pointer, Vec<Mapping>>,
+}
+
+impl State {
+    /// The object, if it is alive.
+    pub fn object(&self, id: ObjectId) -> Option<&Object> {
+        self.objects.get(&id)
+    }
+
+    /// All live objects, in no fixed order.
+    pub fn objects(&self) -> impl Iterator<Item = (ObjectId, &Object)> {
+        self.objects.iter().map(|(id, object)| (*id, object))
+    }
+
+    fn detail(&self, id: ObjectId) -> &Detail {
+        self.object(id).map_or(&Detail::None, |object| &object.detail)
+    }
+
+    fn detail_mut(&mut self, id: Option<ObjectId>) -> Option<&mut Detail> {
+        Some(&mut self.objects.get_mut(&id?)?.detail)
+    }
+
+    /// A context's devices.
+    pub fn devices(&self, context: ObjectId) -> &[ObjectId] {
+        if let Detail::Context(devices) = self.detail(context) { devices } else { &[] }
+    }
+
+    /// The queue.
+    pub fn queue(&self, id: ObjectId) -> Option<&Queue> {
+        if let Detail::Queue(queue) = self.detail(id) { Some(queue) } else { None }
+    }
+
+    /// The queue that a command goes on, or that a call waits for.
+    pub fn queue_of(&self, call: &Call) -> Option<ObjectId> {
+        let of_commands = || match self.detail(call.handle(Kind::CommandBuffer)?) {
+            Detail::Commands(queue, _) => Some(*queue),
+            _ => None,
+        };
+        call.handle(Kind::Queue).or_else(|| call.handles(Kind::Queue).first().copied()).or_else(of_commands)
+    }
+
+    /// Takes the call's effect on objects. Gives the objects that it brought to an end, children first.
+    pub fn apply(&mut self, call: &Call) -> Vec<ObjectId> {
+        let mut ended = Vec::new();
+        for (kind, id) in call.makes() {
+            self.make(call, kind, id);
+        }
+        if matches!(call.function.action, Action::Build | Action::Compile) {
+            self.note_build(call);
+        }
+        if !call.succeeded() {
+            return ended;
+        }
+        if call.function.batches {
+            self.note_batched(call);
+            return ended;
+        }
+        if call.function.enqueues {
+            self.note_command(call);
+        }
+        let subject = call.args.first().and_then(Value::object).unwrap_or_default();
+        match call.function.action {
+            Action::Retain => self.objects.get_mut(&subject).into_iter().for_each(|object| object.references += 1),
+            Action::Release => self.release(subject, &mut ended),
+            Action::Unmap => self.release(call.handle(Kind::Mapping).unwrap_or_default(), &mut ended),
+            Action::Free => {
+                let freed = call.args.iter().flat_map(Value::pointers);
+                freed.for_each(|pointer| self.release(pointer.allocation, &mut ended));
+            }
+            Action::SetArg | Action::SetExecInfo => self.note_argument(call),
+            Action::Specialize => self.note_constant(call),
+            Action::Query => self.note_binaries(call),
+            Action::SetQueueProperty => {
+                if let Some(Detail::Queue(queue)) = self.detail_mut(Some(subject)) {
+                    let bits = call.arg("properties").number();
+                    queue.properties =
+                        queue.properties & !bits | if call.arg("enable").number() == 0 { 0 } else { bits };
+                }
+            }
+            _ => {}
+        }
+        ended
+    }
+
+    /// Ends all that a process made. Gives those objects, the latest first.
+    pub fn end_process(&mut self, process: ProcessId) -> Vec<ObjectId> {
+        let mut ended: Vec<_> = self.objects.extract_if(|_, object| object.process == process).collect();
+        ended.sort_by_key(|(_, object)| std::cmp::Reverse(object.made_by));
+        ended.into_iter().map(|(id, _)| id).collect()
+    }
+
+    fn make(&mut self, call: &Call, kind: Kind, id: ObjectId) {
+        let detail = match kind {
+            Kind::Context => {
+                let found =
+                    call.facts().find_map(|fact| if let Fact::Devices(ids) = fact { Some(&ids[..]) } else { None });
+                Some(Detail::Context(found.unwrap_or(call.handles(Kind::Device)).to_vec()))
+            }
+            Kind::Queue => {
+                let given = call.arg("properties");
+                let properties = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
+                Some(Detail::Queue(Queue { device: call.handle(Kind::Device).unwrap_or_default(), properties }))
+            }
+            Kind::Mem | Kind::Allocation => self.new_memory(call, id).map(Detail::Memory),
+            Kind::Mapping => self.new_mapping(call).map(Detail::Mapping),
+            Kind::Program => Some(Detail::Program(Arc::new(self.new_program(call)))),
+            Kind::Kernel => self.new_kernel(call, id).map(Detail::Kernel),
+            Kind::CommandBuffer => self.queue_of(call).map(|queue| Detail::Commands(queue, Vec::new())),
+            Kind::Platform | Kind::Device | Kind::Sampler | Kind::Event => None,
+        };
+        let detail = detail.unwrap_or(Detail::None);
+        // An object keeps alive what the app can reach from it by a query.
+        let holds: Vec<_> = match (&detail, kind) {
+            (Detail::Kernel(kernel), _) => vec![kernel.program_id],
+            (Detail::Context(devices), _) => devices.clone(),
+            (_, Kind::Event) => self.queue_of(call).or(call.handle(Kind::Context)).into_iter().collect(),
+            _ => {
+                let parents = call.uses().filter(|(kind, _)| !matches!(kind, Some(Kind::Event | Kind::Program)));
+                parents.map(|(_, id)| id).collect()
+            }
+        };
+        let context = match kind {
+            Kind::Context => id,
+            _ => holds.first().and_then(|parent| self.object(*parent)).map(|parent| parent.context).unwrap_or_default(),
+        };
+        let (made_by, process) = (call.index, call.process);
+        let object = Object { kind, made_by, process, context, references: 1, detail, holds: Vec::new(), holders: 0 };
+        self.objects.insert(id, object);
+        self.hold(id, holds);
+    }
+
+    fn hold(&mut self, holder: ObjectId, mut held: Vec<ObjectId>) {
+        held.retain(|id| self.objects.get_mut(id).map(|object| object.holders += 1).is_some());
+        if let Some(object) = self.objects.get_mut(&holder) {
+            object.holds.append(&mut held);
+        }
+    }
+
+    fn release(&mut self, id: ObjectId, ended: &mut Vec<ObjectId>) {
+        let Some(object) = self.objects.get_mut(&id) else { return };
+        object.references = object.references.saturating_sub(1);
+        let mut loosened = vec![id];
+        while let Some(id) = loosened.pop() {
+            if self.object(id).is_none_or(|object| object.references > 0 || object.holders > 0) {
+                continue;
+            }
+            ended.push(id);
+            for parent in self.objects.remove(&id).map(|object| object.holds).unwrap_or_default() {
+                if let Some(object) = self.objects.get_mut(&parent) {
+                    object.holders = object.holders.saturating_sub(1);
+                    loosened.push(parent);
+                }
+            }
+        }
+    }
+}
