@@ -1,0 +1,243 @@
+//! The file's outer layer: a preamble, then checksummed frames.
+
+use super::error::{Flaw, OpenError};
+use super::limits;
+use memmap2::{Mmap, MmapOptions};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io;
+
+/// The version of the format that this build writes, and the newest that it knows.
+pub const FORMAT_VERSION: u16 = 1;
+
+/// As in PNG, the odd bytes show whether the file was ever treated as text.
+pub const MAGIC: &[u8; 12] = b"\x89CLTRACE\r\n\x1a\n";
+
+/// The bytes before the first frame: the magic, two versions and a checksum.
+pub const PREAMBLE: u64 = 20;
+
+/// The bytes of a frame's header.
+pub const HEADER: u64 = 48;
+
+/// The kinds of frame.
+pub mod kind {
+    pub const RECORDS: u16 = 1;
+    pub const BLOCKS: u16 = 2;
+    pub const INDEX: u16 = 3;
+    /// A reader that does not know a kind with this bit skips the frame.
+    pub const OPTIONAL: u16 = 0x8000;
+}
+
+const PLAIN: u16 = 0;
+const ZSTD: u16 = 1;
+
+/// The bytes with which this version begins a file.
+pub fn preamble() -> Vec<u8> {
+    let mut bytes = [&MAGIC[..], &FORMAT_VERSION.to_le_bytes(), &FORMAT_VERSION.to_le_bytes()].concat();
+    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+    bytes
+}
+
+/// The version that wrote a file, given its first bytes.
+pub fn version(start: &[u8]) -> Result<u16, OpenError> {
+    if !start.iter().zip(MAGIC).all(|(found, wanted)| found == wanted) {
+        let mangled = start.starts_with(b"\x89CLTRACE\n\x1a") || start.starts_with(b"\x89CLTRACE\r\n\x1a\r");
+        let mangled = mangled || start.starts_with(b"\x89CLTRACE\r\r\n");
+        return Err(if mangled { OpenError::Mangled } else { OpenError::NotATrace });
+    }
+    let bytes: &[u8; PREAMBLE as usize] = start.first_chunk().ok_or(OpenError::Empty(start.len() as u64))?;
+    let mut fields = Fields(&bytes[MAGIC.len()..]);
+    let (written, needed) = (u16::from_le_bytes(fields.next()), u16::from_le_bytes(fields.next()));
+    let intact = fields.next() == crc32fast::hash(&bytes[..16]).to_le_bytes();
+    // A later version may lay out what follows its number differently, so the checksum cannot overrule the number.
+    match intact {
+        true if needed <= FORMAT_VERSION => Ok(written),
+        true => Err(OpenError::Newer(needed)),
+        false if written > FORMAT_VERSION => Err(OpenError::NewerOrDamaged(written)),
+        false => Err(OpenError::NotATrace),
+    }
+}
+
+struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn next<const N: usize>(&mut self) -> [u8; N] {
+        let (field, rest) = self.0.split_first_chunk().expect("a header holds all its fields");
+        self.0 = rest;
+        *field
+    }
+}
+
+/// A frame's header. A plain directory follows it, and then the body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub kind: u16,
+    packing: u16,
+    directory_size: u32,
+    stored_size: u32,
+    /// The body's size, unpacked.
+    pub body_size: u32,
+    /// The number of the first call or block that the frame holds, or would hold.
+    pub first: u64,
+    /// The lowest call that its records name, or `first` if that is lower.
+    pub oldest: u64,
+    /// How many calls are entered in it, or how many blocks it holds.
+    pub count: u32,
+    directory_sum: u32,
+    body_sum: u32,
+}
+
+impl Header {
+    /// A header that has yet to be given a body.
+    pub fn new(kind: u16, first: u64, count: usize) -> Self {
+        Self { kind, first, oldest: first, count: count as u32, ..Self::default() }
+    }
+
+    /// The frame's size in the file.
+    pub fn size(&self) -> u64 {
+        HEADER + u64::from(self.directory_size) + u64::from(self.stored_size)
+    }
+
+    /// The number after that of its last call or block.
+    pub fn end(&self) -> u64 {
+        self.first.saturating_add(self.count.into())
+    }
+
+    /// Its bytes. Their checksum starts from the offset, so that a frame is only valid in its place.
+    pub fn to_bytes(self, offset: u64) -> Vec<u8> {
+        let mut bytes = [self.kind, self.packing].map(u16::to_le_bytes).concat();
+        bytes.extend([self.directory_size, self.stored_size, self.body_size].map(u32::to_le_bytes).concat());
+        bytes.extend([self.first, self.oldest].map(u64::to_le_bytes).concat());
+        bytes.extend([self.count, self.directory_sum, self.body_sum].map(u32::to_le_bytes).concat());
+        bytes.extend(crc32fast::hash(&[&offset.to_le_bytes(), &bytes[..]].concat()).to_le_bytes());
+        bytes
+    }
+
+    fn parse(bytes: &[u8], offset: u64) -> Result<Self, Flaw> {
+        let mut fields = Fields(bytes);
+        let header = Self {
+            kind: u16::from_le_bytes(fields.next()),
+            packing: u16::from_le_bytes(fields.next()),
+            directory_size: u32::from_le_bytes(fields.next()),
+            stored_size: u32::from_le_bytes(fields.next()),
+            body_size: u32::from_le_bytes(fields.next()),
+            first: u64::from_le_bytes(fields.next()),
+            oldest: u64::from_le_bytes(fields.next()),
+            count: u32::from_le_bytes(fields.next()),
+            directory_sum: u32::from_le_bytes(fields.next()),
+            body_sum: u32::from_le_bytes(fields.next()),
+        };
+        if header.to_bytes(offset) != bytes[..HEADER as usize] {
+            return Err(Flaw::Checksum);
+        }
+        header.check_limits().map(|()| header)
+    }
+
+    /// Refuses sizes that no writer gives.
+    pub fn check_limits(&self) -> Result<(), Flaw> {
+        if [self.directory_size, self.stored_size, self.body_size].iter().any(|&size| size as usize > limits::FRAME) {
+            Err(Flaw::Limit("the size of a frame"))
+        } else if u64::from(self.body_size) > self.size() * limits::EXPANSION {
+            Err(Flaw::Limit("the expansion of a frame"))
+        } else if self.kind == kind::BLOCKS && self.count as usize > limits::FRAME_BLOCKS {
+            Err(Flaw::Limit("the blocks of a frame"))
+        } else if self.count > self.body_size || self.oldest > self.first {
+            Err(Flaw::Malformed("a frame's header contradicts itself"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A frame on its way into a file.
+pub struct Draft {
+    pub header: Header,
+    pub directory: Vec<u8>,
+    pub body: Vec<u8>,
+}
+
+impl Draft {
+    /// Compresses the body, unless that gains next to nothing, and completes the header.
+    pub fn pack(&mut self, compressor: &mut zstd::bulk::Compressor) -> io::Result<()> {
+        let (header, size) = (&mut self.header, self.body.len());
+        let packed = compressor.compress(&self.body)?;
+        if packed.len() < size - size / 64 {
+            (header.packing, self.body) = (ZSTD, packed);
+        }
+        let least = (size as u64).div_ceil(limits::EXPANSION).saturating_sub(HEADER + self.body.len() as u64);
+        self.directory.resize(self.directory.len().max(least as usize), 0);
+        (header.directory_size, header.directory_sum) = (self.directory.len() as u32, crc32fast::hash(&self.directory));
+        (header.stored_size, header.body_sum) = (self.body.len() as u32, crc32fast::hash(&self.body));
+        header.body_size = size as u32;
+        Ok(())
+    }
+}
+
+/// A frame in a file.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub offset: u64,
+    pub header: Header,
+}
+
+/// A trace file that is mapped a frame at a time, so that neither resident memory nor address space follows its size.
+pub struct Source {
+    pub file: File,
+    pub size: u64,
+}
+
+impl Source {
+    /// Maps some of its bytes.
+    pub fn window(&self, offset: u64, size: u64) -> Result<Mmap, Flaw> {
+        // The size is asked for anew, since a mapped page past the end of a file that has shrunk is a SIGBUS.
+        if offset.saturating_add(size) > self.size.min(self.file.metadata()?.len()) {
+            return Err(Flaw::Cut);
+        }
+        // SAFETY: traces are only appended to or replaced by renaming, so the mapped bytes do not change.
+        Ok(unsafe { MmapOptions::new().offset(offset).len(size as usize).populate().map(&self.file) }?)
+    }
+
+    /// The frame that begins here, if all of it is in the file.
+    pub fn frame(&self, offset: u64) -> Result<Frame, Flaw> {
+        let header = Header::parse(&self.window(offset, HEADER)?, offset)?;
+        if offset + header.size() > self.size { Err(Flaw::Cut) } else { Ok(Frame { offset, header }) }
+    }
+
+    /// Maps a frame's header, its directory and this much more, having checked the first two.
+    fn head(&self, &Frame { offset, header }: &Frame, more: u32) -> Result<(Mmap, usize), Flaw> {
+        let head = HEADER as usize + header.directory_size as usize;
+        let bytes = self.window(offset, head as u64 + u64::from(more))?;
+        if Header::parse(&bytes, offset)? != header {
+            return Err(Flaw::Malformed("a frame is not the one that the index lists"));
+        }
+        let intact = crc32fast::hash(&bytes[HEADER as usize..head]) == header.directory_sum;
+        if intact { Ok((bytes, head)) } else { Err(Flaw::Checksum) }
+    }
+
+    fn whole(&self, frame: &Frame) -> Result<(Mmap, usize), Flaw> {
+        let (bytes, head) = self.head(frame, frame.header.stored_size)?;
+        if crc32fast::hash(&bytes[head..]) == frame.header.body_sum { Ok((bytes, head)) } else { Err(Flaw::Checksum) }
+    }
+
+    /// Checks all of a frame's checksums.
+    pub fn verify(&self, frame: &Frame) -> Result<(), Flaw> {
+        self.whole(frame).map(drop)
+    }
+
+    /// A frame's directory.
+    pub fn directory(&self, frame: &Frame) -> Result<Vec<u8>, Flaw> {
+        self.head(frame, 0).map(|(bytes, head)| bytes[HEADER as usize..head].to_vec())
+    }
+
+    /// A frame's body, unpacked.
+    pub fn body(&self, frame: &Frame) -> Result<Vec<u8>, Flaw> {
+        let (bytes, head) = self.whole(frame)?;
+        let size = frame.header.body_size as usize;
+        let body = match frame.header.packing {
+            PLAIN => Some(bytes[head..].to_vec()),
+            ZSTD => zstd::bulk::decompress(&bytes[head..], size).ok(),
+            _ => return Err(Flaw::Unknown),
+        };
+        body.filter(|body| body.len() == size).ok_or(Flaw::Malformed("a frame does not unpack to its stated size"))
+    }
+}
