@@ -232,6 +232,11 @@ impl Analysis<'_> {
                 }
                 Ok(Operand::default())
             }
+            // GNU's statement in brackets has the value of its last expression.
+            TokenKind::Punctuator if text == b"(" && self.parser.peek() == b"{" => {
+                self.statement()?;
+                self.parser.expect(b")").map(|()| std::mem::take(&mut self.frame.last))
+            }
             TokenKind::Punctuator if text == b"(" => {
                 let operand = self.sequence()?;
                 self.parser.expect(b")").map(|()| operand)

@@ -79,6 +79,8 @@ pub(super) struct Frame {
     /// Their names, in the order of declaration.
     pub declared: Vec<Symbol>,
     pub result: Operand,
+    /// The value of the latest expression statement.
+    pub last: Operand,
 }
 
 pub(super) struct Analysis<'a> {

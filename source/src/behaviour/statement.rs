@@ -121,7 +121,7 @@ impl Analysis<'_> {
         // Of two names in a row, the first is a type that the compiler has built in.
         let two_names = self.parser.name_at(0).and(self.parser.name_at(1)).is_some();
         if !self.starts_type(0) && !two_names {
-            return self.expression_until(b";").map(drop);
+            return self.expression_until(b";").map(|value| self.frame.last = value);
         }
         let (base, attributes) = self.parser.specifiers()?;
         loop {
