@@ -1,1 +1,3 @@
 //! Runs a trace on one device, inside a worker process.
+
+pub mod compare;
