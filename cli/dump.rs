@@ -1,10 +1,198 @@
-//! `clreplay dump`.
+//! `clreplay dump`: prints a trace's calls.
 
 use crate::exit::Exit;
+use crate::{open, output, range, save};
+use anyhow::Context;
+use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, State, Text, Trace};
+use clreplay_inspect::describe::{self, Describer, Description, Shown, Timeline};
+use serde_json::{Map, json};
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufWriter, Write};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// Only these calls, both ends included: 10-20, 10- or 10
+    #[arg(long, value_name = "A-B", value_parser = range::calls)]
+    calls: Option<RangeInclusive<CallIndex>>,
+    /// Only the launches of this kernel, each with its arguments
+    #[arg(long, value_name = "NAME")]
+    kernel: Option<String>,
+    /// Only calls that failed, never returned, or drew a message from the driver
+    #[arg(long)]
+    errors: bool,
+    /// Show every argument in full, and the memory that each call holds
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print one JSON object a line
+    #[arg(long)]
+    json: bool,
+    /// Write the timed calls to FILE as Chrome trace JSON, which Perfetto opens, and print none
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "verbose"])]
+    timeline: Option<PathBuf>,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`dump` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let trace = open::trace(&args.trace)?;
+    match &args.timeline {
+        Some(path) => write_timeline(&trace, &args, path)?,
+        None => print_calls(&trace, &args)?,
+    }
+    Ok(trace.exit())
+}
+
+fn write_timeline(trace: &Trace, args: &Args, path: &Path) -> anyhow::Result<()> {
+    let output = save::Output::beside(path, &[&args.trace])?;
+    let write = || {
+        let mut timeline = Timeline::new(BufWriter::new(output.file()?), trace.summary())?;
+        select(trace, args, |call, _| Ok(timeline.add(call)?))?;
+        anyhow::Ok(timeline.finish()?)
+    };
+    write().with_context(|| save::cannot_write(path))?;
+    output.commit()
+}
+
+fn print_calls(trace: &Trace, args: &Args) -> anyhow::Result<()> {
+    let (mut out, mut describer) = (BufWriter::new(io::stdout().lock()), Describer::new(trace));
+    let mut limitations: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for limitation in &trace.summary().limitations {
+        limitations.entry(limitation.call).or_default().push(limitation);
+    }
+    select(trace, args, |call, arguments| {
+        let limitations = limitations.remove(&Some(call.index)).unwrap_or_default();
+        let entry = Entry { call, description: describer.describe(call), arguments, limitations };
+        if args.json { entry.print_json(&mut out) } else { Ok(entry.print(&mut out, args.verbose)?) }
+    })?;
+    Ok(out.flush()?)
+}
+
+/// Visits the calls that were asked for. Under `--kernel`, which hides the calls that set them, each comes with its
+/// kernel's arguments.
+fn select(
+    trace: &Trace,
+    args: &Args,
+    mut visit: impl FnMut(&Call, Option<Shown>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let range = args.calls.clone().unwrap_or(CallIndex(0)..=CallIndex(u64::MAX));
+    let from = if args.kernel.is_some() { CallIndex(0) } else { *range.start() };
+    let count = range.end().0.saturating_sub(from.0).saturating_add(1).try_into().unwrap_or(usize::MAX);
+    let (mut state, mut kernels) = (State::default(), BTreeSet::new());
+    // The trace remembers the damage at which its calls end, and warns of it.
+    for call in trace.calls(from).take(count).map_while(Result::ok) {
+        let mut arguments = None;
+        if let Some(name) = &args.kernel {
+            state.apply(&call);
+            kernels.extend(call.kernel.clone());
+            if call.kernel.as_deref() != Some(name.as_bytes()) {
+                continue;
+            }
+            arguments = state.kernel_of(&call).map(describe::launch_arguments);
+        }
+        if range.contains(&call.index) && (!args.errors || went_wrong(&call)) {
+            visit(&call, arguments)?;
+        }
+    }
+    let calls = trace.summary().calls;
+    if args.calls.is_some() && range.start().0 >= calls {
+        eprintln!("clreplay: the trace has {}, numbered from 0", output::counted(calls, "call"));
+    } else if let Some(name) = args.kernel.as_deref().map(Text::from).filter(|name| !kernels.contains(name)) {
+        let others = Shown::List(kernels.into_iter().map(Shown::Text).collect());
+        eprintln!("clreplay: no kernel named `{name}` is launched; these are: {others}");
+    }
+    Ok(())
+}
+
+fn went_wrong(call: &Call) -> bool {
+    call.outcome.is_none() || call.failure().is_some() || call.facts().any(|fact| matches!(fact, Fact::Message(_)))
+}
+
+/// All that is printed of one call.
+struct Entry<'a> {
+    call: &'a Call,
+    description: Description<'a>,
+    arguments: Option<Shown>,
+    limitations: Vec<&'a Limitation>,
+}
+
+/// What goes before each line below a call.
+const INDENT: &str = "         ";
+
+impl Entry<'_> {
+    fn print(&self, out: &mut impl Write, verbose: bool) -> io::Result<()> {
+        let Self { call, description, .. } = self;
+        write!(out, "{:>6} ", call.index.0)?;
+        match (call.process.0, call.thread.0) {
+            (0, 0) => {}
+            (0, thread) => write!(out, "[thread {thread}] ")?,
+            (process, thread) => write!(out, "[process {process}, thread {thread}] ")?,
+        }
+        if verbose { writeln!(out, "{description:#}") } else { writeln!(out, "{description}") }?;
+        if let Some(arguments) = &self.arguments {
+            writeln!(out, "{INDENT}arguments: {arguments:#}")?;
+        }
+        call.facts().try_for_each(|fact| print_fact(out, fact, verbose))?;
+        self.limitations.iter().try_for_each(|limitation| writeln!(out, "{INDENT}limitation: {}", limitation.message))
+    }
+
+    fn print_json(self, out: &mut impl Write) -> anyhow::Result<()> {
+        let call = self.call;
+        let object = |fields: Vec<(&str, Shown)>| -> Map<_, _> {
+            fields.into_iter().map(|(name, value)| (name.to_owned(), json!(value))).collect()
+        };
+        let mut line = json!({
+            "call": call.index.0,
+            "process": call.process.0,
+            "thread": call.thread.0,
+            "function": call.function.name,
+            "args": null,
+            "status": call.status().map(|status| status.to_string()),
+        });
+        line["args"] = object(self.description.args).into();
+        let late_failure = call.failure().filter(|_| call.succeeded());
+        let facts: Vec<_> = call.facts().map(|fact| object(describe::fact(fact))).collect();
+        let limitations: Vec<_> = self.limitations.iter().map(|limitation| limitation.message.lossy()).collect();
+        let optional = [
+            ("kernel", call.kernel.as_ref().map(|name| json!(name.lossy()))),
+            ("kernel_args", self.arguments.map(|arguments| json!(arguments))),
+            ("parameter", self.description.parameter.map(|name| json!(name.lossy()))),
+            ("result", describe::result(call).map(|result| json!(result))),
+            ("failed_later", late_failure.map(|status| status.to_string().into())),
+            ("entered", call.time.map(|time| time.0.into())),
+            ("returned", call.outcome.as_ref().and_then(|outcome| outcome.time).map(|time| time.0.into())),
+            ("facts", (!facts.is_empty()).then(|| facts.into())),
+            ("limitations", (!limitations.is_empty()).then(|| json!(limitations))),
+        ];
+        for (name, value) in optional {
+            if let Some(value) = value {
+                line[name] = value;
+            }
+        }
+        output::json(out, &line)
+    }
+}
+
+/// What the driver said is always printed, and the rest on request.
+fn print_fact(out: &mut impl Write, fact: &Fact, verbose: bool) -> io::Result<()> {
+    let mut quote = |heading: String, text: &Text| {
+        writeln!(out, "{INDENT}{heading}")?;
+        Text::from(text.trim_ascii()).lines().try_for_each(|line| writeln!(out, "{INDENT}| {line}"))
+    };
+    match fact {
+        Fact::Built(built) if verbose || !built.succeeded || !built.log.trim_ascii().is_empty() => {
+            let how = if built.succeeded { "built" } else { "the build failed" };
+            quote(format!("{how} on {}", Shown::object(Kind::Device, built.device)), &built.log)
+        }
+        Fact::Message(text) => quote("the driver told the context's callback:".into(), text),
+        Fact::Completed(status, _) if !status.is_success() => writeln!(out, "{INDENT}failed later with {status}"),
+        _ if verbose => {
+            let mut fields = describe::fact(fact).into_iter();
+            fields.next().map_or(Ok(()), |(_, name)| write!(out, "{INDENT}{name}"))?;
+            fields.try_for_each(|(name, value)| write!(out, " {name}={value:#}"))?;
+            writeln!(out)
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,10 +1,208 @@
-//! `clreplay info`.
+//! `clreplay info`: shows where a trace comes from and what it holds.
 
 use crate::exit::Exit;
+use crate::open;
+use crate::output::{self, counted};
+use clreplay_format::{Contents, Device, Ending, Info, ProcessSummary, Text, Trace};
+use clreplay_inspect::describe;
+use indicatif::DecimalBytes;
+use serde_json::{Value, json};
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+/// More processes than this are counted, unless all are asked for.
+const MOST_PROCESSES: usize = 10;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// Check every byte of the file, not only its start and its index
+    #[arg(long)]
+    verify: bool,
+    /// Also show every process, and all that the drivers said of their devices
+    #[arg(short, long)]
+    verbose: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`info` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let trace = if args.verify { open::verified(&args.trace) } else { open::trace(&args.trace) }?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        output::json(&mut out, &to_json(&trace, args.verbose))?;
+    } else {
+        print(&mut out, &trace, args.verbose)?;
+    }
+    out.flush()?;
+    Ok(trace.exit())
+}
+
+fn contents_name(contents: Contents) -> &'static str {
+    match contents {
+        Contents::Full => "full",
+        Contents::Host => "host",
+    }
+}
+
+fn to_json(trace: &Trace, verbose: bool) -> Value {
+    let (summary, origin) = (trace.summary(), &trace.summary().origin);
+    let texts = |texts: &[Text]| Value::from_iter(texts.iter().map(Text::lossy));
+    let ended = |ending| match ending {
+        Ending::Exit(status) => json!({"exit": status}),
+        Ending::Signal(signal) => json!({"signal": signal}),
+    };
+    let limitations = summary.limitations.iter().map(|limitation| {
+        json!({"call": limitation.call, "message": limitation.message.lossy(), "shapes_results": limitation.shapes_results})
+    });
+    let processes = summary.processes.iter().map(|ProcessSummary { process, end, last_call }| {
+        json!({
+            "process": process.id, "pid": process.pid, "forked_from": process.forked_from,
+            "command": texts(&process.command), "loader": process.loader.lossy(), "last_call": last_call,
+            "ended": end.and_then(|end| end.ending).map(ended),
+        })
+    });
+    let devices = devices(trace).map(|(device, is_used)| {
+        let mut shown = json!({
+            "platform": device.platform_name().lossy(), "name": device.name().lossy(),
+            "driver": device.driver().lossy(), "used": is_used,
+        });
+        if verbose {
+            shown["info"] = json!(describe::Shown::Fields(answers(device).collect()));
+        }
+        shown
+    });
+    let sizes = summary.sizes;
+    json!({
+        "format_version": summary.format_version,
+        "calls": summary.calls,
+        "launches": summary.launches,
+        "contents": contents_name(origin.contents),
+        "limitations": Value::from_iter(limitations),
+        "ended": summary.end.and_then(|end| end.ending).map(ended),
+        "complete": trace.is_complete(),
+        "damage": trace.damage().map(|at| json!({"offset": at.offset, "call": at.call, "message": at.to_string()})),
+        "command": texts(&origin.command),
+        "tool": origin.tool.lossy(),
+        "system": origin.system.lossy(),
+        "started": origin.started,
+        "environment": Value::from_iter(origin.environment.iter().map(|(name, value)| (name.lossy(), value.lossy()))),
+        "derivation": texts(&origin.derivation),
+        "processes": Value::from_iter(processes),
+        "devices": Value::from_iter(devices),
+        "bytes": {
+            "file": sizes.file, "records": sizes.records,
+            "contents": sizes.contents, "contents_unpacked": sizes.contents_unpacked,
+        },
+    })
+}
+
+/// Each device, with whether the app used it. Those that it did come first.
+fn devices(trace: &Trace) -> impl Iterator<Item = (&Device, bool)> {
+    let summary = trace.summary();
+    let ranks: std::collections::HashMap<_, usize> = summary.used_devices.iter().zip(0..).collect();
+    let mut devices: Vec<_> = summary.devices.iter().map(|device| (device, ranks.get(&device.id).copied())).collect();
+    devices.sort_by_key(|(_, rank)| rank.unwrap_or(usize::MAX));
+    devices.into_iter().map(|(device, rank)| (device, rank.is_some()))
+}
+
+fn answers(device: &Device) -> impl Iterator<Item = (String, describe::Shown)> {
+    let (Info(platform), Info(own)) = (&device.platform, &device.info);
+    let spell = |name: u32| clreplay_format::Family::Constant.spell(name.into());
+    platform.iter().chain(own).map(move |(name, bytes)| (spell(*name), describe::answer(*name, bytes)))
+}
+
+/// Prints lines, of which the first has the label.
+fn row(out: &mut impl Write, label: &str, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
+    let labels = std::iter::once(label).chain(std::iter::repeat(""));
+    labels.zip(lines).try_for_each(|(label, line)| writeln!(out, "{label:<13}{line}"))
+}
+
+fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
+    let (summary, origin, sizes) = (trace.summary(), &trace.summary().origin, trace.summary().sizes);
+    // A file that is cut within its first frame has no origin.
+    if *origin != Default::default() {
+        row(out, "command", [command_line(&origin.command)])?;
+        let started = i64::try_from(origin.started).ok().and_then(|at| jiff::Timestamp::from_second(at).ok());
+        let started = started.map(|at| at.strftime("%F %T UTC, ").to_string()).unwrap_or_default();
+        row(out, "captured", [format!("{started}on {}", origin.system)])?;
+        row(out, "written by", [format!("{}, in format version {}", origin.tool, summary.format_version)])?;
+        row(out, "derived by", origin.derivation.iter().map(Text::to_string))?;
+        row(out, "environment", origin.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
+        let held = match origin.contents {
+            Contents::Full => "what crossed between host and device, and what each launch left in memory",
+            Contents::Host => "only what crossed between host and device",
+        };
+        row(out, "contents", [format!("{}: {held}", contents_name(origin.contents))])?;
+    }
+    let loaders: std::collections::BTreeSet<_> = summary.processes.iter().map(|each| &each.process.loader).collect();
+    row(out, "loader", loaders.into_iter().filter(|loader| !loader.is_empty()).map(Text::to_string))?;
+    for (device, is_used) in devices(trace) {
+        let answers = answers(device).filter(|_| verbose).map(|(name, value)| format!("  {name} = {value:#}"));
+        row(out, if is_used { "device" } else { "not used" }, std::iter::once(device.to_string()).chain(answers))?;
+    }
+    if summary.processes.len() > 1 || verbose {
+        let shown = if verbose { usize::MAX } else { MOST_PROCESSES };
+        let rest = summary.processes.len().saturating_sub(shown);
+        let rest = (rest > 0).then(|| format!("and {rest} more, which --verbose lists"));
+        row(out, "processes", summary.processes.iter().take(shown).map(process_line).chain(rest))?;
+    }
+    row(out, "calls", [format!("{}, with {}", summary.calls, counted(summary.launches, "launch"))])?;
+    let [file, records, contents, unpacked] =
+        [sizes.file, sizes.records, sizes.contents, sizes.contents_unpacked].map(DecimalBytes);
+    row(out, "size", [format!("{file}: {records} of calls, {contents} of memory and programs ({unpacked} unpacked)")])?;
+    row(out, "ended", ending(trace))?;
+    let limitations = summary.limitations.iter().map(|limitation| match limitation.call {
+        Some(call) => format!("call {call}: {}", limitation.message),
+        None => limitation.message.to_string(),
+    });
+    row(out, "limitations", limitations.chain(summary.limitations.is_empty().then(|| "none".into())))
+}
+
+/// The words as a shell would take them back.
+fn command_line(words: &[Text]) -> String {
+    let quoted = words.iter().map(Text::to_string).map(|word| {
+        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c));
+        if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
+fn ending_words(ending: Option<Ending>) -> String {
+    match ending {
+        Some(Ending::Exit(status)) => format!("exit status {status}"),
+        Some(Ending::Signal(signal)) => {
+            let name = signal_hook::low_level::signal_name(signal).map(|name| format!(" ({name})"));
+            format!("signal {signal}{}", name.unwrap_or_default())
+        }
+        None => "not known".into(),
+    }
+}
+
+fn process_line(ProcessSummary { process, end, .. }: &ProcessSummary) -> String {
+    let forked = process.forked_from.map(|parent| format!(", forked from {}", parent.0)).unwrap_or_default();
+    let ended = end.and_then(|end| end.ending).map(|how| format!(", {}", ending_words(Some(how)))).unwrap_or_default();
+    format!("{}: {} (pid {}{forked}{ended})", process.id.0, command_line(&process.command), process.pid)
+}
+
+/// How the command ended, in which calls its processes did, and what the trace lacks of that.
+fn ending(trace: &Trace) -> Vec<String> {
+    let summary = trace.summary();
+    let mut lines = Vec::from_iter(summary.end.map(|end| match end.time.0 {
+        0 => ending_words(end.ending),
+        time => format!("{}, after {:.2} s", ending_words(end.ending), time as f64 / 1e6),
+    }));
+    let abrupt = summary.processes.iter().filter(|each| each.end.and_then(|end| end.ending) != Some(Ending::Exit(0)));
+    let last_calls = abrupt.take(MOST_PROCESSES).filter_map(|process| trace.call(process.last_call?).ok()?);
+    let unfinished = last_calls.filter(|call| call.outcome.is_none());
+    let how = if summary.end.is_some() { "never returned" } else { "has no return in the trace" };
+    lines.extend(unfinished.map(|call| format!("call {}, {}, {how}", call.index, call.function.name)));
+    match trace.damage() {
+        Some(damage) => lines.push(damage.to_string()),
+        None if !trace.is_complete() => lines.push("the trace is incomplete: not every call was recorded".into()),
+        None => {}
+    }
+    lines
 }

@@ -20,6 +20,7 @@ mod range;
 mod reduce;
 mod replay;
 mod report;
+mod save;
 mod trim;
 
 use clap::{CommandFactory, Parser};

@@ -1,7 +1,8 @@
 //! The one way in which commands open a trace and warn of its damage.
 
+use crate::exit::Exit;
 use anyhow::Context;
-use clreplay_format::{Text, Trace};
+use clreplay_format::{Damage, Flaw, Text, Trace};
 use std::ops::Deref;
 use std::path::Path;
 
@@ -9,7 +10,7 @@ use std::path::Path;
 pub struct Opened {
     trace: Trace,
     name: Text,
-    warned: Option<clreplay_format::Damage>,
+    warned: Option<Damage>,
 }
 
 /// Opens a trace at once, whatever its size. What is read of it is checked as it is read.
@@ -32,6 +33,12 @@ fn open(path: &Path, prepare: impl FnOnce(&mut Trace)) -> anyhow::Result<Opened>
 }
 
 impl Opened {
+    /// The status of a command that only shows the trace: damage leaves something to show, but a refusal does not.
+    pub fn exit(&self) -> Exit {
+        let is_refused = self.damage().is_some_and(|damage| matches!(damage.flaw, Flaw::Limit(_)));
+        if is_refused { Exit::TROUBLE } else { Exit::CLEAN }
+    }
+
     fn warn(&mut self) {
         if let Some(damage) = self.trace.damage().filter(|damage| self.warned != Some(*damage)) {
             let rest = if damage.loses_records() { "; only what comes before is read" } else { "" };

@@ -1,1 +1,3 @@
 //! Questions asked of a trace.
+
+pub mod describe;

@@ -2,9 +2,13 @@
 
 use super::frame::{Frame, kind};
 use crate::{Action, CallIndex, Device, End, Enter, Fact, Function, Kind, Limitation, ObjectId, Origin, Process};
-use crate::{ProcessEnd, ProcessId, Record, Return, Role, Value};
+use crate::{KernelInfo, ProcessEnd, ProcessId, Record, Return, Role, Value};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Range, RangeInclusive};
+
+/// The calls in one stretch, by which the makers of kernels are indexed.
+const STRETCH: u64 = 1024;
 
 /// A process, with how far it got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,12 +70,21 @@ pub struct Summary {
     pub highest_id: ObjectId,
     /// The end of the capture, if it is there.
     pub end: Option<End>,
+    /// For each stretch of calls that made kernels, by its number, the lowest and highest of their ids.
+    pub kernel_stretches: BTreeMap<u64, (ObjectId, ObjectId)>,
     /// What its bytes are spent on.
     #[serde(skip)]
     pub sizes: Sizes,
 }
 
 impl Summary {
+    /// Where to look for a kernel's description: ranges of ids, each with the calls that made those kernels.
+    pub fn kernel_makers(&self) -> impl Iterator<Item = (RangeInclusive<ObjectId>, Range<CallIndex>)> {
+        let start = |stretch: u64| CallIndex(stretch.saturating_mul(STRETCH));
+        let stretches = self.kernel_stretches.range(..self.calls.div_ceil(STRETCH));
+        stretches.map(move |(&at, &(lowest, highest))| (lowest..=highest, start(at)..start(at + 1)))
+    }
+
     /// The device with this id.
     pub fn device(&self, id: ObjectId) -> Option<&Device> {
         self.devices.iter().find(|device| device.id == id)
@@ -121,7 +134,11 @@ impl Tally {
             Record::Return(_, returned) => self.returned(returned),
             Record::Fact(_, Fact::Devices(devices)) => self.used(Purpose::Context, devices),
             Record::Fact(_, Fact::Built(built)) => self.used(Purpose::Build, &[built.device]),
-            Record::Fact(_, Fact::Kernel(kernel)) => self.name([kernel.id]),
+            Record::Fact(call, Fact::Kernel(KernelInfo { id, .. })) => {
+                self.name([*id]);
+                let ids = self.summary.kernel_stretches.entry(call.0 / STRETCH).or_insert((*id, *id));
+                *ids = (ids.0.min(*id), ids.1.max(*id));
+            }
             Record::Fact(_, Fact::Snapshot(snapshot)) => self.name([snapshot.object]),
             Record::Fact(..) => {}
             Record::Limitation(limitation) => self.summary.limitations.push(limitation.clone()),

@@ -1,0 +1,162 @@
+//! A call's arguments, by their roles.
+
+use super::Shown;
+use super::answer::{self, constant, image_format};
+use clreplay_format::{Call, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
+
+/// No more items of one array are shown, since a shown item takes many times the room of a stored one.
+const MOST_ITEMS: usize = 1 << 16;
+
+/// Each argument of a call, with its parameter's name. A kernel argument is bytes, since its type is not known here.
+pub fn arguments(call: &Call) -> Vec<(&'static str, Shown)> {
+    let name = call.arg("param_name").number() as u32;
+    call.function
+        .params
+        .iter()
+        .zip(&call.args)
+        .map(|(param, value)| (param.name, show(param.role, value, name)))
+        .collect()
+}
+
+/// The object or address that a call returned, if its function returns one.
+pub fn result(call: &Call) -> Option<Shown> {
+    let value = &call.outcome.as_ref()?.result;
+    match call.function.returns {
+        Returns::New(kind) => Some(plain(value, Some(kind))),
+        Returns::Address => Some(plain(value, None)),
+        Returns::Status | Returns::Nothing => None,
+    }
+}
+
+fn show(role: Role, value: &Value, param_name: u32) -> Shown {
+    match (role, value) {
+        (_, Value::Numbers(numbers)) if numbers.len() > MOST_ITEMS => plain(value, None),
+        (Role::Int, Value::Number(number)) => Shown::Integer((*number as i32).into()),
+        (Role::Bool | Role::Blocking, Value::Number(number)) => Shown::boolean(*number),
+        (Role::Enum(family) | Role::Flags(family), Value::Number(number)) => Shown::Word(family.spell(*number)),
+        (Role::Handle(kind) | Role::Handles(kind, _) | Role::OutHandle(kind) | Role::OutHandles(kind, _), _) => {
+            plain(value, Some(kind))
+        }
+        (Role::ArgValue(_), _) => plain(value, Some(Kind::Mem)),
+        (Role::Name, Value::Bytes(text)) => Shown::Text(text.clone()),
+        (Role::Properties, Value::Numbers(list)) => answer::properties(list),
+        (Role::Partition, Value::Numbers(list)) => {
+            Shown::list(list.iter().enumerate(), |(at, &item)| if at == 0 { constant(item) } else { item.into() })
+        }
+        (Role::OutInfo(_), Value::Bytes(bytes)) if bytes.len() <= 16 * MOST_ITEMS => answer::answer(param_name, bytes),
+        (Role::OutInfo(_), _) => plain(value, answer::kind(param_name)),
+        (Role::OutInts(_), Value::Numbers(list)) => Shown::list(list, |&status| status_word(Status(status as i32))),
+        (Role::OutFormats(_), Value::Numbers(list)) => {
+            Shown::list(list.as_chunks().0, |&[order, channel_type]| image_format(order, channel_type))
+        }
+        (Role::ImageFormat, Value::Numbers(fields)) if fields.len() == 2 => image_format(fields[0], fields[1]),
+        (Role::Region, Value::Numbers(fields)) => {
+            Shown::fields(["origin", "size"].into_iter().zip(fields.iter().map(|&field| field.into())))
+        }
+        (Role::ImageDesc, Value::Numbers(fields)) => image_desc(fields),
+        _ => plain(value, None),
+    }
+}
+
+pub(super) fn status_word(status: Status) -> Shown {
+    Shown::Word(status.to_string())
+}
+
+/// Fields that are zero are left out, as in a C initialiser.
+fn image_desc(fields: &[u64]) -> Shown {
+    let names = "type width height depth array_size row_pitch slice_pitch num_mip_levels num_samples mem_object";
+    let set = names.split(' ').zip(fields).filter(|(_, field)| **field != 0);
+    Shown::fields(set.map(|(name, &field)| match name {
+        "type" => (name, constant(field)),
+        "mem_object" => (name, Shown::object(Kind::Mem, ObjectId(field))),
+        _ => (name, field.into()),
+    }))
+}
+
+fn some<T>(items: &[T], show: impl Fn(&T) -> Shown) -> Shown {
+    let rest = (items.len() > MOST_ITEMS).then(|| Shown::Word(format!("{} more", items.len() - MOST_ITEMS)));
+    Shown::List(items.iter().take(MOST_ITEMS).map(show).chain(rest).collect())
+}
+
+/// A value as it is, with the kind of any handles in it.
+pub(super) fn plain(value: &Value, kind: Option<Kind>) -> Shown {
+    let object = |id: &ObjectId| match (kind, id.non_null()) {
+        (None, Some(id)) => Shown::Word(format!("object{id}")),
+        _ => Shown::object(kind.unwrap_or(Kind::Mem), *id),
+    };
+    let pointer = |&Pointer { allocation, offset }: &Pointer| match Shown::object(Kind::Allocation, allocation) {
+        Shown::Null => plain(&Value::Present, None),
+        start if offset == 0 => start,
+        start => Shown::Word(format!("{start}+{offset}")),
+    };
+    match value {
+        Value::Null => Shown::Null,
+        Value::Present => "<pointer>".into(),
+        Value::Number(number) => (*number).into(),
+        Value::Object(id) => object(id),
+        Value::Bytes(bytes) if bytes.len() > MOST_ITEMS => Shown::Size(bytes.len() as u64),
+        Value::Bytes(bytes) => Shown::Bytes(bytes.to_vec()),
+        Value::Numbers(numbers) => some(numbers, |&number| number.into()),
+        Value::Objects(ids) => some(ids, object),
+        Value::Texts(texts) => some(texts, |text| text.clone().map_or(Shown::Null, Shown::Text)),
+        Value::Blobs(blobs) => some(blobs, |blob| blob.as_ref().map_or(Shown::Null, |blob| Shown::Size(blob.len()))),
+        Value::Pointer(at) => pointer(at),
+        Value::Pointers(pointers) => some(pointers, pointer),
+        Value::Either(number, id) => Shown::Word(format!("{} or {number:#x}", object(id))),
+    }
+}
+
+/// A kernel argument, given the name of its parameter's type, which may be empty.
+pub fn kernel_argument(value: &Value, type_name: &Text) -> Shown {
+    match (value, &**type_name) {
+        (Value::Bytes(bytes), _) => scalars(bytes, &type_name.lossy()).unwrap_or_else(|| plain(value, None)),
+        (_, b"sampler_t") => plain(value, Some(Kind::Sampler)),
+        (_, b"queue_t") => plain(value, Some(Kind::Queue)),
+        _ => plain(value, Some(Kind::Mem)),
+    }
+}
+
+/// The value of a built-in scalar or vector type, if the bytes are as many as it takes.
+fn scalars(bytes: &[u8], type_name: &str) -> Option<Shown> {
+    let name = type_name.replace("unsigned ", "u");
+    let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let lanes: u8 = if scalar == name { 1 } else { name[scalar.len()..].parse().ok()? };
+    let size = match scalar.strip_prefix('u').unwrap_or(scalar) {
+        "char" => 1,
+        "short" | "half" => 2,
+        "int" | "float" => 4,
+        "long" | "double" => 8,
+        _ => return None,
+    };
+    if bytes.len() != size * usize::from(lanes).next_power_of_two() {
+        return None;
+    }
+    // Going through its shortest digits keeps a float from gaining those of a double.
+    let narrow = |value: f32| Shown::Float(value.to_string().parse().unwrap_or(f64::NAN));
+    let mut values = bytes.chunks(size).take(lanes.into()).map(|bytes| {
+        let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let spare = 64 - 8 * size;
+        match scalar {
+            "half" => narrow(half::f16::from_bits(bits as u16).to_f32()),
+            "float" => narrow(f32::from_bits(bits as u32)),
+            "double" => Shown::Float(f64::from_bits(bits)),
+            _ if scalar.starts_with('u') => bits.into(),
+            _ => Shown::Integer(((bits << spare) as i64 >> spare).into()),
+        }
+    });
+    if lanes == 1 { values.next() } else { Some(Shown::List(values.collect())) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernel_arguments_take_their_types() {
+        let show = |bytes: &[u8], name: &str| kernel_argument(&Value::Bytes(bytes.into()), &name.into()).to_string();
+        assert_eq!(show(&0.1f32.to_le_bytes(), "float"), "0.1");
+        assert_eq!(show(&[0xFF, 1, 2, 0], "char3"), "[-1, 1, 2]");
+        assert_eq!(show(&[0xFF; 4], "unsigned int"), "4294967295");
+        assert_eq!(show(&[1, 2], "int"), "<01 02>");
+    }
+}

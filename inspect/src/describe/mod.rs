@@ -1,0 +1,120 @@
+//! Calls as named values, in the terms of an OpenCL programmer.
+
+mod answer;
+mod argument;
+mod fact;
+mod kernels;
+mod shown;
+mod timeline;
+
+pub use answer::answer;
+pub use argument::{arguments, kernel_argument, result};
+pub use fact::fact;
+pub use shown::Shown;
+pub use timeline::Timeline;
+
+use clreplay_format::{Action, Blob, Call, Kernel, Role, Text, Trace, Value};
+use kernels::Kernels;
+use std::fmt;
+
+/// Sources of more bytes than this in one call are shown by their sizes.
+const MOST_SOURCE: u64 = 16 << 20;
+
+/// A call with its arguments by name.
+///
+/// It displays on one line, as `function(name=value, ...) = result`, without the arguments that say nothing. The
+/// alternate form (`{:#}`) has them all, and shortens none.
+pub struct Description<'a> {
+    call: &'a Call,
+    /// Its arguments, outputs filled in.
+    pub args: Vec<(&'static str, Shown)>,
+    /// The name of the kernel's parameter that it sets, where that is known.
+    pub parameter: Option<Text>,
+}
+
+impl<'a> Description<'a> {
+    /// Describes a call by what it holds itself. A [`Describer`] knows more.
+    pub fn of(call: &'a Call) -> Self {
+        Self { call, args: arguments(call), parameter: None }
+    }
+
+    fn says_nothing(&self, at: usize) -> bool {
+        let (param, value) = (self.call.function.params[at], &self.call.args[at]);
+        let is_optional = param.role.is_output() || matches!(param.role, Role::Callback(_) | Role::Opaque);
+        param.role == Role::OutStatus
+            || is_optional && *value == Value::Null
+            || param.name.ends_with("_wait_list") && matches!(value, Value::Null | Value::Number(0))
+    }
+}
+
+impl fmt::Display for Description<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (call, whole) = (self.call, f.alternate());
+        write!(f, "{}(", call.function.name)?;
+        let kept = self.args.iter().enumerate().filter(|(at, _)| whole || !self.says_nothing(*at));
+        for (place, (_, (name, value))) in kept.enumerate() {
+            write!(f, "{}{name}=", if place == 0 { "" } else { ", " })?;
+            value.fmt(f)?;
+            match (*name, &call.kernel, &self.parameter) {
+                ("kernel", Some(label), _) | ("arg_index", _, Some(label)) => write!(f, " `{label}`")?,
+                _ => {}
+            }
+        }
+        match (call.status(), result(call)) {
+            (None, _) => write!(f, ") never returned"),
+            (Some(status), Some(result)) if status.is_success() => write!(f, ") = {result}"),
+            (Some(status), None | Some(Shown::Null)) => write!(f, ") = {status}"),
+            (Some(status), Some(result)) => write!(f, ") = {result}, {status}"),
+        }
+    }
+}
+
+/// Describes the calls of one trace, in any order, with their sources and with kernel arguments by name and type.
+pub struct Describer<'a> {
+    trace: &'a Trace,
+    kernels: Kernels<'a>,
+}
+
+impl<'a> Describer<'a> {
+    /// A describer that has read nothing yet.
+    pub fn new(trace: &'a Trace) -> Self {
+        Self { trace, kernels: Kernels::new(trace) }
+    }
+
+    /// Describes one of the trace's calls.
+    pub fn describe<'c>(&mut self, call: &'c Call) -> Description<'c> {
+        self.kernels.note(call);
+        let mut description = Description::of(call);
+        let parameter = if call.function.action == Action::SetArg { self.kernels.parameter(call) } else { None };
+        for ((param, value), (_, shown)) in call.function.params.iter().zip(&call.args).zip(&mut description.args) {
+            match (param.role, value, shown, parameter) {
+                (Role::ArgValue(_), _, shown, Some(parameter)) => *shown = kernel_argument(value, &parameter.type_name),
+                (Role::Sources(..), Value::Blobs(blobs), Shown::List(items), _)
+                    if value.blobs().map(Blob::len).sum::<u64>() <= MOST_SOURCE =>
+                {
+                    for (blob, item) in blobs.iter().zip(items) {
+                        // The trace remembers any damage, and the size is shown instead.
+                        if let Some(Ok(source)) = blob.as_ref().map(|blob| self.trace.read(blob)) {
+                            *item = Shown::Text(Text(source));
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        description.parameter = parameter.map(|parameter| parameter.name.clone()).filter(|name| !name.is_empty());
+        description
+    }
+}
+
+/// The arguments that a kernel has, each under its parameter's name, or else its index.
+pub fn launch_arguments(kernel: &Kernel) -> Shown {
+    let arguments = kernel.arguments().map(|(index, argument)| {
+        let info = kernel.info.params.get(index as usize);
+        let type_name = info.map(|info| info.text(opencl_sys::CL_KERNEL_ARG_TYPE_NAME)).unwrap_or_default();
+        let is_local = info.and_then(clreplay_format::ParamKind::of) == Some(clreplay_format::ParamKind::Local);
+        let value = if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
+        (kernel.param_name(index).map_or_else(|| index.to_string(), |name| name.to_string()), value)
+    });
+    Shown::Fields(arguments.collect())
+}
