@@ -2,6 +2,7 @@
 
 use super::error::Flaw;
 use bincode::config;
+use bincode::error::{DecodeError, EncodeError};
 use serde::{Deserialize, Serialize};
 
 const MALFORMED: Flaw = Flaw::Malformed("a record does not have the fields of its kind");
@@ -13,7 +14,7 @@ struct Append<'a>(&'a mut Vec<u8>);
 
 impl bincode::enc::write::Writer for Append<'_> {
     #[inline]
-    fn write(&mut self, bytes: &[u8]) -> Result<(), bincode::error::EncodeError> {
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
         self.0.extend_from_slice(bytes);
         Ok(())
     }
@@ -34,9 +35,11 @@ pub fn put_number(out: &mut Vec<u8>, number: u64) {
 /// Takes a value off the front of `bytes`.
 #[inline]
 pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Flaw> {
-    // The limit stops a false length from being allocated. bincode counts a number as eight bytes, however it is stored.
-    let config = config::standard().with_limit::<{ 8 * super::limits::FRAME }>();
-    let (value, used) = bincode::serde::borrow_decode_from_slice(bytes, config).map_err(|_| MALFORMED)?;
+    let config = config::standard().with_limit::<{ super::limits::RECORD_DECODED }>();
+    let (value, used) = bincode::serde::borrow_decode_from_slice(bytes, config).map_err(|error| match error {
+        DecodeError::LimitExceeded => Flaw::Limit("the size of a record"),
+        _ => MALFORMED,
+    })?;
     *bytes = &bytes[used..];
     Ok(value)
 }

@@ -4,7 +4,7 @@ use super::error::{Damage, Flaw};
 use super::frame::{Draft, Frame, Header, PREAMBLE, Source, kind};
 use super::summary::{Summary, Tally};
 use super::{codec, limits, records};
-use crate::CallIndex;
+use crate::{CallIndex, Record};
 
 /// The last bytes of a closed file, which follow the index frame's offset.
 const CLOSING: &[u8; 8] = b"CLTRINDX";
@@ -115,14 +115,18 @@ impl Index {
 /// Takes in all of a frame's records or, since a frame is kept or lost whole, none.
 fn tally_frame(header: &Header, body: &[u8], tally: &mut Tally, described: &mut usize) -> Result<(), Flaw> {
     records::walk(header, body, |envelope| {
-        if !envelope.is_entry() && !envelope.names_call() {
-            // A small record takes more room in a summary than in a file.
-            *described += envelope.payload.len().max(64);
-        }
-        if *described > limits::DESCRIPTIONS {
-            return Err(Flaw::Limit("descriptions of processes, devices and limitations"));
-        }
-        envelope.open(body).map(drop)
+        let strings = match envelope.open(body)? {
+            Some(Record::Origin(origin)) => {
+                origin.command.len() + 2 * origin.environment.len() + origin.derivation.len()
+            }
+            Some(Record::Process(process)) => process.command.len() + 4,
+            Some(Record::Device(device)) => device.platform.0.len() + device.info.0.len() + 2,
+            Some(Record::Limitation(_)) => 2,
+            _ => return Ok(()),
+        };
+        *described += envelope.payload.len() + 32 * strings;
+        let too_many = Flaw::Limit("descriptions of processes, devices and limitations");
+        if *described > limits::DESCRIPTIONS { Err(too_many) } else { Ok(()) }
     })?;
     records::walk(header, body, |envelope| {
         envelope.open(body)?.inspect(|record| tally.record(record));

@@ -9,8 +9,17 @@ pub const EXPANSION: u64 = 2048;
 /// The blocks of one frame.
 pub const FRAME_BLOCKS: usize = 256;
 
+/// The records of one frame.
+pub const FRAME_RECORDS: usize = 1 << 20;
+
 /// The bytes of one record.
 pub const RECORD: usize = 16 << 20;
+
+/// The bytes of one record with its numbers at their full widths.
+pub const RECORD_DECODED: usize = 36 << 20;
+
+/// The strings, sources or binaries in one argument.
+pub const STRINGS: usize = 1 << 20;
 
 /// The bytes of all the records of one call.
 pub const CALL: usize = 32 << 20;
@@ -18,8 +27,8 @@ pub const CALL: usize = 32 << 20;
 /// The facts of one call.
 pub const CALL_FACTS: usize = 1 << 20;
 
-/// The bytes of all the records that describe the origin, processes, devices and limitations.
-pub const DESCRIPTIONS: usize = 32 << 20;
+/// The bytes of the records that describe the origin, processes, devices and limitations, with 32 for each string.
+pub const DESCRIPTIONS: usize = 256 << 20;
 
 /// The memory for records that lie in a later frame than their call, and have been read ahead of it.
 pub const READ_AHEAD: usize = 512 << 20;

@@ -4,7 +4,7 @@ use super::codec::{put, put_number, take, take_few, take_number};
 use super::error::Flaw;
 use super::frame::{Draft, Header, kind};
 use super::limits;
-use crate::{CallIndex, Enter, Function, MOST_PARAMS, Record, Return, Time};
+use crate::{CallIndex, Enter, Function, MOST_PARAMS, Record, Return, Time, Value};
 use std::io;
 use std::ops::Range;
 
@@ -69,7 +69,7 @@ impl Encoder {
     /// Appends a return.
     pub fn returned(&mut self, call: CallIndex, Return { status, time, result, outputs }: &Return) -> io::Result<()> {
         self.append(RETURN, Some(call), *time, |out| {
-            if !(status.is_success() && matches!(result, crate::Value::Null) && outputs.is_empty()) {
+            if !(status.is_success() && matches!(result, Value::Null) && outputs.is_empty()) {
                 put(out, &(status, result, outputs));
             }
         })
@@ -183,15 +183,24 @@ impl Envelope {
                 if args.len() != params.len() {
                     return Err(Flaw::Malformed("a call does not have its function's arguments"));
                 }
+                args.iter().try_for_each(check_strings)?;
                 Record::Enter(Enter { function, process, thread, time, args, kernel })
             }
             (RETURN, true) if payload.is_empty() => Record::Return(self.call, Return { time, ..Return::default() }),
             (RETURN, true) => {
                 let (status, result) = take(payload)?;
-                Record::Return(self.call, Return { status, time, result, outputs: take_few(payload, MOST_PARAMS)? })
+                let outputs = take_few(payload, MOST_PARAMS)?;
+                outputs.iter().map(|(_, value)| value).chain([&result]).try_for_each(check_strings)?;
+                Record::Return(self.call, Return { status, time, result, outputs })
             }
             // A fact that cannot be decoded is taken for a variant that came later.
-            (FACT, true) => Record::Fact(self.call, take(payload).map_err(|_| Flaw::Unknown)?),
+            (FACT, true) => Record::Fact(
+                self.call,
+                take(payload).map_err(|flaw| match flaw {
+                    Flaw::Malformed(_) => Flaw::Unknown,
+                    other => other,
+                })?,
+            ),
             (LIMITATION, false) => Record::Limitation(take(payload)?),
             (PROCESS_END, false) => Record::ProcessEnd(take(payload)?, take(payload)?),
             (END, false) => Record::End(take(payload)?),
@@ -200,10 +209,25 @@ impl Envelope {
     }
 }
 
+/// An absent string takes one byte in a file, and dozens in memory.
+fn check_strings(value: &Value) -> Result<(), Flaw> {
+    let count = match value {
+        Value::Texts(texts) => texts.len(),
+        Value::Blobs(blobs) => blobs.len(),
+        _ => 0,
+    };
+    if count > limits::STRINGS { Err(Flaw::Limit("the strings of an argument")) } else { Ok(()) }
+}
+
 /// Visits the envelopes in a frame's body, and checks them against its header.
 pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(Envelope) -> Result<(), Flaw>) -> Result<(), Flaw> {
     let (mut rest, mut calls, mut clock) = (body, header.first, 0u64);
+    let mut records = 0;
     while !rest.is_empty() {
+        records += 1;
+        if records > limits::FRAME_RECORDS {
+            return Err(Flaw::Limit("the records of a frame"));
+        }
         let tag = take_number(&mut rest)?;
         let mut call = calls;
         if tag & NAMES_CALL != 0 {
