@@ -1,3 +1,5 @@
 //! Questions asked of a trace.
 
+mod contents;
 pub mod describe;
+pub mod trim;

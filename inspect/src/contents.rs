@@ -1,0 +1,110 @@
+//! What memory holds at one point of a trace, as far as the records before it say.
+
+use clreplay_format::{Access, Action, Blob, Call, Contents, Damage, ObjectId, Snapshot, State, Trace};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// A transfer of more rows than this makes its bytes unknown instead.
+const MOST_ROWS: usize = 1 << 18;
+
+/// Consecutive bytes of an object, which are part of a blob.
+#[derive(Clone)]
+pub(crate) struct Piece {
+    /// Where they lie in the object.
+    pub range: Range<u64>,
+    blob: Rc<Blob>,
+    /// Where they begin in the blob.
+    skipped: u64,
+}
+
+impl Piece {
+    fn within(&self, bounds: &Range<u64>) -> Option<Self> {
+        let range = self.range.start.max(bounds.start)..self.range.end.min(bounds.end);
+        let skipped = self.skipped + (range.start - self.range.start);
+        (!range.is_empty()).then(|| Self { range, blob: self.blob.clone(), skipped })
+    }
+
+    /// Fills `out` with the piece's bytes from the object's byte `at` on.
+    pub fn read_into(&self, trace: &Trace, at: u64, out: &mut [u8]) -> Result<(), Damage> {
+        trace.read_into(&self.blob, self.skipped + (at - self.range.start), out)
+    }
+
+    /// The blob that holds just these bytes, if there is one.
+    pub fn whole(&self) -> Option<&Blob> {
+        (self.range.end - self.range.start == self.blob.len()).then_some(&self.blob)
+    }
+}
+
+/// The known bytes of every owner. It refers to blobs, and reads none.
+#[derive(Default)]
+pub(crate) struct Known(FxHashMap<ObjectId, BTreeMap<u64, Piece>>);
+
+impl Known {
+    /// The known parts of `bounds`, in rising order.
+    pub fn pieces(&self, owner: ObjectId, bounds: Range<u64>) -> Vec<Piece> {
+        let before_end = self.0.get(&owner).into_iter().flat_map(|pieces| pieces.range(..bounds.end).rev());
+        let mut found: Vec<_> = before_end.map_while(|(_, piece)| piece.within(&bounds)).collect();
+        found.reverse();
+        found
+    }
+
+    /// Takes in what a command found. It comes before [`Self::leave`].
+    pub fn enter(&mut self, call: &Call) {
+        call.snapshots().filter(|snapshot| snapshot.moment.is_input()).for_each(|snapshot| self.take(snapshot));
+    }
+
+    /// Takes in what a call left, given the state before it.
+    pub fn leave(&mut self, call: &Call, state: &State, contents: Contents) {
+        if let (Some(blob), Some(id)) = (call.upload(), call.result())
+            && let Some(memory) = state.new_memory(call, id)
+        {
+            self.put(memory.owner, memory.range, Rc::new(blob.clone()), 0);
+        }
+        let is_transfer = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
+        for access in if call.function.enqueues && call.succeeded() { state.accesses(call) } else { Vec::new() } {
+            match if access.writes { call.upload() } else { call.download() } {
+                Some(blob) if is_transfer => self.spread(&access, blob),
+                _ if access.writes && contents == Contents::Host => self.forget(access.owner, access.layout.span()),
+                _ => {}
+            }
+        }
+        call.snapshots().filter(|snapshot| !snapshot.moment.is_input()).for_each(|snapshot| self.take(snapshot));
+    }
+
+    /// Drops an object that has ended.
+    pub fn end(&mut self, id: ObjectId) {
+        self.0.remove(&id);
+    }
+
+    fn take(&mut self, snapshot: &Snapshot) {
+        self.put(snapshot.object, snapshot.range(), Rc::new(snapshot.data.clone()), 0);
+    }
+
+    fn spread(&mut self, access: &Access, packed: &Blob) {
+        if access.layout.rows().nth(MOST_ROWS).is_some() {
+            return self.forget(access.owner, access.layout.span());
+        }
+        let blob = Rc::new(packed.clone());
+        access.layout.packed_rows().for_each(|(at, row)| self.put(access.owner, row, blob.clone(), at));
+    }
+
+    fn put(&mut self, owner: ObjectId, range: Range<u64>, blob: Rc<Blob>, skipped: u64) {
+        self.forget(owner, range.clone());
+        if !range.is_empty() && range.end - range.start <= blob.len().saturating_sub(skipped) {
+            self.0.entry(owner).or_default().insert(range.start, Piece { range, blob, skipped });
+        }
+    }
+
+    fn forget(&mut self, owner: ObjectId, range: Range<u64>) {
+        let Some(pieces) = self.0.get_mut(&owner).filter(|_| !range.is_empty()) else { return };
+        while let Some((_, last)) = pieces.range(..range.end).next_back()
+            && last.range.end > range.start
+        {
+            let (start, rests) = (last.range.start, [0..range.start, range.end..u64::MAX].map(|by| last.within(&by)));
+            pieces.remove(&start);
+            pieces.extend(rests.into_iter().flatten().map(|rest| (rest.range.start, rest)));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Gives a chosen command the memory that calls which are left out had written.
+
+use super::kept::Kept;
+use super::{Error, Source};
+use crate::contents::Piece;
+use clreplay_format::{
+    Action, Blob, Call, CallIndex, Contents, Damage, Fact, Limitation, Moment, ObjectId, Ranges, Snapshot, Storage,
+    Trace, Unwritten,
+};
+use std::collections::BTreeMap;
+
+/// The most bytes that are read at once from a blob of which only a part is given.
+const MOST_AT_ONCE: u64 = 16 << 20;
+
+/// Beyond this many rows, a transfer counts as providing none of its bytes.
+const MOST_ROWS: usize = 1 << 12;
+
+impl Kept<'_> {
+    /// Turns what the command finds, and no kept call left, into `Given` snapshots with their masks.
+    pub fn give_memory(&mut self, call: &mut Call, source: &Source) -> Result<(), Error> {
+        let is_host = self.trace.summary().origin.contents == Contents::Host;
+        if is_host && call.is_launch() && call.succeeded() {
+            return Err(Error::NoContents(call.index));
+        }
+        self.note_pipes(call, source);
+        for (owner, mut missing) in found(call, source) {
+            let Some(memory) = source.state.memory(owner) else { continue };
+            let provided = self.provided.entry(owner).or_default();
+            for range in missing.clone().iter() {
+                provided.within(range.clone()).for_each(|had| missing.remove(had));
+                provided.insert(range);
+            }
+            if missing.is_empty() {
+                continue;
+            }
+            let (mut untouched, mut unconfirmed) = (memory.untouched.clone(), memory.unconfirmed.clone());
+            for (_, fact) in &mut call.facts {
+                let Fact::Snapshot(snapshot) = fact else { continue };
+                let range = snapshot.range();
+                if snapshot.object == owner && snapshot.moment == Moment::Given {
+                    [&mut untouched, &mut unconfirmed, &mut missing]
+                        .into_iter()
+                        .for_each(|set| set.remove(range.clone()));
+                } else if snapshot.object == owner
+                    && snapshot.moment == Moment::Before
+                    && missing.within(range.clone()).eq([range.clone()])
+                {
+                    snapshot.moment = Moment::Given;
+                    missing.remove(range);
+                }
+            }
+            let mut facts = Vec::new();
+            for piece in missing.clone().iter().flat_map(|range| source.known.pieces(owner, range)) {
+                facts.extend(snapshots(self.trace, owner, &piece)?.into_iter().map(Fact::Snapshot));
+                missing.remove(piece.range);
+            }
+            untouched.iter().for_each(|range| missing.remove(range));
+            if is_host && call.succeeded() && !missing.is_empty() {
+                return Err(Error::NoContents(call.index));
+            }
+            if !call.facts().any(|fact| matches!(fact, Fact::Unwritten(masks) if masks.object == owner)) {
+                let (untouched, unconfirmed) = (untouched.iter().collect(), unconfirmed.iter().collect());
+                facts.push(Fact::Unwritten(Unwritten { object: owner, untouched, unconfirmed }));
+            }
+            call.facts.splice(..0, facts.into_iter().map(|fact| (CallIndex(0), fact)));
+        }
+        Ok(())
+    }
+
+    /// Notes the bytes that a kept call leaves as they are in the source.
+    pub fn note_written(&mut self, call: &Call, source: &Source) {
+        if let Some(memory) =
+            call.result().and_then(|id| source.state.new_memory(call, id).filter(|new| new.owner == id))
+            && call.upload().is_some()
+        {
+            self.provided.entry(memory.owner).or_default().insert(memory.range);
+        }
+        let accesses =
+            if call.function.enqueues && call.succeeded() { source.state.accesses(call) } else { Vec::new() };
+        for access in accesses.iter().filter(|access| access.writes) {
+            self.provided.entry(access.owner).or_default().extend(access.layout.rows().take(MOST_ROWS));
+        }
+    }
+
+    /// Notes the bytes that a call which is left out may have changed.
+    pub fn note_stale(&mut self, call: &Call, source: &Source) {
+        if !call.function.enqueues || !call.succeeded() {
+            return;
+        }
+        let accesses = source.state.accesses(call);
+        let written = accesses.iter().filter(|access| access.writes).map(|access| (access.owner, access.layout.span()));
+        let snapshots = call.snapshots().filter(|snapshot| snapshot.moment != Moment::Before);
+        for (owner, range) in written.chain(snapshots.map(|snapshot| (snapshot.object, snapshot.range()))) {
+            self.provided.get_mut(&owner).into_iter().for_each(|provided| provided.remove(range.clone()));
+        }
+        self.used_pipes.extend(pipes(call, source));
+    }
+
+    fn note_pipes(&mut self, call: &Call, source: &Source) {
+        if pipes(call, source).into_iter().any(|pipe| self.used_pipes.remove(&pipe)) {
+            let message =
+                "the packets that earlier launches left in a pipe are lost; trim to a range with those launches";
+            self.trimmed.limitations.push(Limitation {
+                call: Some(call.index),
+                shapes_results: true,
+                message: message.into(),
+            });
+        }
+    }
+}
+
+fn pipes(call: &Call, source: &Source) -> Vec<ObjectId> {
+    let arguments = source.state.kernel_of(call).into_iter().flat_map(|kernel| kernel.arguments());
+    let is_pipe = |id: &ObjectId| source.state.memory(*id).is_some_and(|memory| memory.storage == Storage::Pipe);
+    arguments.filter_map(|(_, argument)| argument.object()).filter(is_pipe).collect()
+}
+
+/// For each owner, the bytes on which the command's results or its snapshots depend.
+fn found(call: &Call, source: &Source) -> BTreeMap<ObjectId, Ranges> {
+    let overwrites = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
+    let accesses = source.state.accesses(call);
+    let read = accesses.iter().filter(|access| !(overwrites && access.writes));
+    let judged = call.snapshots().filter(|snapshot| snapshot.moment != Moment::Effect);
+    let mut found = BTreeMap::<_, Ranges>::new();
+    for (owner, range) in read
+        .map(|access| (access.owner, access.layout.span()))
+        .chain(judged.map(|snapshot| (snapshot.object, snapshot.range())))
+    {
+        found.entry(owner).or_default().insert(range);
+    }
+    found
+}
+
+fn snapshots(trace: &Trace, object: ObjectId, piece: &Piece) -> Result<Vec<Snapshot>, Damage> {
+    let given = |offset, data| Snapshot { object, offset, moment: Moment::Given, data };
+    if let Some(blob) = piece.whole() {
+        return Ok(vec![given(piece.range.start, blob.clone())]);
+    }
+    let parts = piece.range.clone().step_by(MOST_AT_ONCE as usize).map(|offset| {
+        let mut bytes = vec![0; (piece.range.end - offset).min(MOST_AT_ONCE) as usize];
+        piece.read_into(trace, offset, &mut bytes).map(|()| given(offset, Blob::Inline(bytes)))
+    });
+    parts.collect()
+}

@@ -1,0 +1,162 @@
+//! The trimmed trace, as it grows call by call.
+
+use super::{Error, Source, Trimmed, is_unfinished};
+use clreplay_format::{
+    Action, Call, CallIndex, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value, functions as f,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+pub(super) struct Kept<'a> {
+    pub trace: &'a Trace,
+    pub trimmed: Trimmed,
+    /// What the kept calls have built up.
+    pub state: State,
+    pub next_id: ObjectId,
+    /// For each owner, the bytes that the kept calls leave as they are in the source.
+    pub provided: FxHashMap<ObjectId, Ranges>,
+    /// Pipes that launches which are left out have used.
+    pub used_pipes: FxHashSet<ObjectId>,
+    /// The chosen call on whose behalf calls are being added.
+    serving: (CallIndex, ProcessId, ThreadId),
+    /// Queues with commands that nothing is known to have waited for.
+    busy: BTreeMap<ObjectId, (ProcessId, ThreadId)>,
+    /// Whether a command or a wait was left out since then, which may have ordered them before later ones.
+    lost_order: bool,
+}
+
+impl<'a> Kept<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        Self {
+            trace,
+            trimmed: Trimmed::default(),
+            state: State::default(),
+            next_id: ObjectId(trace.summary().highest_id.0.wrapping_add(1)),
+            provided: FxHashMap::default(),
+            used_pipes: FxHashSet::default(),
+            serving: Default::default(),
+            busy: BTreeMap::new(),
+            lost_order: false,
+        }
+    }
+
+    pub fn has(&self, id: ObjectId) -> bool {
+        self.state.object(id).is_some()
+    }
+
+    /// Adds a chosen call after what it needs. Unless it `is_alone`, one that needs nothing done may be left out.
+    pub fn choose(&mut self, call: &Call, source: &Source, is_alone: bool) -> Result<(), Error> {
+        self.serving = (call.index, call.process, call.thread);
+        let mut call = call.clone();
+        if !is_alone && call.failure().is_none() && call.outcome.is_some() && self.is_idle(&call, source) {
+            return Ok(());
+        }
+        if call.function.enqueues || (call.function.action == Action::Wait && !is_alone) {
+            self.drop_outside_events(&mut call, source);
+        }
+        if call.function.enqueues && std::mem::take(&mut self.lost_order) {
+            self.finish_queues();
+        }
+        self.need_objects(&call, source);
+        if call.function.enqueues {
+            self.give_memory(&mut call, source)?;
+        }
+        self.note_written(&call, source);
+        match (self.state.queue_of(&call), call.function.action) {
+            _ if is_unfinished(&call, self.trace) => self.busy.clear(),
+            (Some(queue), Action::Finish | Action::Release) => drop(self.busy.remove(&queue)),
+            (Some(queue), _) if call.function.enqueues && call.failure().is_none() => {
+                self.busy.insert(queue, (call.process, call.thread));
+            }
+            _ => {}
+        }
+        self.trimmed.chosen.push(self.trimmed.calls.len());
+        self.push(call);
+        Ok(())
+    }
+
+    /// Notes a call that is not chosen. It is kept all the same if kept objects would be out of step without it.
+    pub fn pass_over(&mut self, call: &Call, source: &Source) {
+        use Action::{Build, Compile, Finish, SetQueueProperty, SetUserEvent, Specialize};
+        let action = call.function.action;
+        self.lost_order |= call.function.enqueues || action == Finish || !call.awaits().is_empty();
+        self.note_stale(call, source);
+        let changes_subject = matches!(action, Build | Compile | Specialize | SetUserEvent | SetQueueProperty);
+        if changes_subject
+            && call.succeeded()
+            && call.args.first().and_then(Value::object).is_some_and(|id| self.has(id))
+        {
+            self.need_objects(call, source);
+            self.add(call.clone());
+        }
+    }
+
+    pub fn finish(mut self) -> Trimmed {
+        self.finish_queues();
+        self.trimmed
+    }
+
+    /// Adds a call that a chosen one needs. It is over before the next begins.
+    pub fn add(&mut self, mut call: Call) {
+        (_, call.process, call.thread) = self.serving;
+        call.outcome.iter_mut().for_each(|outcome| outcome.before = CallIndex(0));
+        call.facts.iter_mut().for_each(|(before, _)| *before = CallIndex(0));
+        self.push(call);
+    }
+
+    /// Adds a call that the app did not make.
+    pub fn add_invented(&mut self, call: Call) {
+        self.add(Call { index: self.serving.0, ..call });
+    }
+
+    fn push(&mut self, call: Call) {
+        for id in self.state.apply(&call) {
+            self.provided.remove(&id);
+        }
+        self.trimmed.calls.push(call);
+    }
+
+    /// Whether the call does nothing that a kept call can depend on.
+    fn is_idle(&self, call: &Call, source: &Source) -> bool {
+        use Action::{Finish, Flush, Free, Lookup, Query, Release, Retain, SetArg, SetExecInfo, Subscribe, Wait};
+        let is_outside = |id| source.state.object(id).is_some() && !self.has(id);
+        match call.function.action {
+            Wait => call.uses().all(|(_, id)| !self.has(id)),
+            // A launch sets whatever its kernel still lacks.
+            Finish | Flush | Lookup | Query | Release | Retain | SetArg | SetExecInfo | Subscribe => {
+                call.uses().any(|(_, id)| is_outside(id))
+            }
+            Free => !call.function.enqueues && call.uses().any(|(_, id)| is_outside(id)),
+            _ => false,
+        }
+    }
+
+    /// What a command that is left out did is in the memory that is given, so nothing need wait for it. An event that
+    /// does not exist stays in a call that was refused, since it may be the reason.
+    fn drop_outside_events(&self, call: &mut Call, source: &Source) {
+        let is_list = |role| matches!(role, Role::Handles(Kind::Event, _));
+        let Some(at) = call.function.find(is_list) else { return };
+        let Role::Handles(_, count) = call.function.params[at.index()].role else { return };
+        let listed = call.at(at).objects();
+        let stays = |id: &ObjectId| self.has(*id) || (call.was_refused() && source.state.object(*id).is_none());
+        let events: Vec<_> = listed.iter().copied().filter(stays).collect();
+        if events.len() == listed.len() {
+            return;
+        }
+        call.args[count.index()] = Value::Number(events.len() as u64);
+        let is_empty = events.is_empty();
+        call.args[at.index()] = if is_empty { Value::Null } else { Value::Objects(events) };
+        if is_empty && *call.function == f::clEnqueueWaitForEvents {
+            *call = call.recast(&f::clEnqueueBarrier);
+        }
+    }
+
+    fn finish_queues(&mut self) {
+        let serving = self.serving;
+        for (queue, (process, thread)) in std::mem::take(&mut self.busy) {
+            self.serving = (serving.0, process, thread);
+            self.add_invented(Call::invent(&f::clFinish, [("command_queue", Value::Object(queue))]));
+        }
+        self.serving = serving;
+    }
+}

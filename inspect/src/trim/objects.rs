@@ -1,0 +1,182 @@
+//! Makes again the objects that a chosen call finds.
+
+use super::Source;
+use super::kept::Kept;
+use clreplay_format::{
+    Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Kind, Object, ObjectId, Program, Stage, Value,
+    functions as f,
+};
+use opencl_sys as cl;
+
+/// No valid chain of objects that are made from one another is longer.
+const DEEPEST: u32 = 64;
+
+/// Whether an object of this kind is made again by the app's own call, rather than from its state.
+pub(super) fn is_remade(kind: Kind, maker: &Call) -> bool {
+    match kind {
+        Kind::Program | Kind::Kernel => false,
+        Kind::Event => !maker.function.enqueues,
+        _ => true,
+    }
+}
+
+fn making(id: ObjectId, mut call: Call) -> Call {
+    call.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
+    call
+}
+
+impl Kept<'_> {
+    /// Adds the calls that bring the objects that `call` uses to the state that they have in the source.
+    pub fn need_objects(&mut self, call: &Call, source: &Source) {
+        let subject = call.args.first().and_then(Value::object).unwrap_or_default();
+        if matches!(call.function.action, Action::Build | Action::Compile) {
+            self.need_unbuilt(subject, source);
+        }
+        let snapshotted = call.snapshots().map(|snapshot| snapshot.object);
+        call.uses().map(|(_, id)| id).chain(snapshotted).for_each(|id| self.need(id, source, DEEPEST));
+        match call.function.action {
+            Action::Launch | Action::CloneKernel => {
+                if let Some((id, kernel)) = call.handle(Kind::Kernel).zip(source.state.kernel_of(call)) {
+                    self.need_arguments(id, kernel, source, DEEPEST);
+                }
+            }
+            Action::Unmap if self.state.mapping_of(call).is_none() => self.need_svm_map(call, source),
+            Action::Release => self.need_reference(subject, call, source),
+            _ => {}
+        }
+    }
+
+    fn need(&mut self, id: ObjectId, source: &Source, depth: u32) {
+        let (Some(object), Some(depth)) = (source.state.object(id).filter(|_| !self.has(id)), depth.checked_sub(1))
+        else {
+            return;
+        };
+        if object.context != id {
+            self.need(object.context, source, depth);
+        }
+        match (&object.detail, source.makers.get(&id)) {
+            (Detail::Program(program), _) => self.add_program(id, object, program, source),
+            (Detail::Kernel(kernel), _) => {
+                self.need(kernel.program_id, source, depth);
+                self.add_kernel(id, object, kernel);
+                self.need_device_queues(object.context, source, depth);
+            }
+            (detail, Some(maker)) => {
+                let maker = settled(maker, detail);
+                maker.uses().for_each(|(_, parent)| self.need(parent, source, depth));
+                self.add(maker);
+                if let Detail::Commands(_, commands) = detail {
+                    self.add_commands(id, commands, source, depth);
+                }
+            }
+            // The event of a command that is left out is one that is complete.
+            (_, None) => {
+                let event = Call::invent(&f::clCreateUserEvent, [("context", Value::Object(object.context))]);
+                self.add_invented(making(id, event));
+                self.add_invented(Call::invent(&f::clSetUserEventStatus, [("event", Value::Object(id))]));
+            }
+        }
+    }
+
+    /// A build replaces the one before it, which is therefore not needed, and may have failed.
+    fn need_unbuilt(&mut self, id: ObjectId, source: &Source) {
+        if let Some((object, program)) = source.state.object(id).zip(source.state.program(id)).filter(|_| !self.has(id))
+        {
+            let mut program = Program::clone(program);
+            program.build = program.build.filter(|build| build.stage == Stage::Link);
+            self.need(object.context, source, DEEPEST);
+            self.add_program(id, object, &program, source);
+        }
+    }
+
+    fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, source: &Source) {
+        program
+            .recipe(id, object.context, &source.state, &mut self.next_id)
+            .into_iter()
+            .for_each(|call| self.add(call));
+    }
+
+    fn add_kernel(&mut self, id: ObjectId, object: &Object, kernel: &Kernel) {
+        let args =
+            [("program", Value::Object(kernel.program_id)), ("kernel_name", Value::Bytes(kernel.info.name.clone()))];
+        let facts = vec![(object.made_by, Fact::Kernel(KernelInfo { id, ..KernelInfo::clone(&kernel.info) }))];
+        self.add(making(id, Call { index: object.made_by, facts, ..Call::invent(&f::clCreateKernel, args) }));
+    }
+
+    /// A kernel reaches the default device queue without any argument.
+    fn need_device_queues(&mut self, context: ObjectId, source: &Source, depth: u32) {
+        let is_default = |object: &Object| matches!(object.detail, Detail::Queue(queue) if queue.properties & cl::CL_QUEUE_ON_DEVICE_DEFAULT != 0);
+        let found = source.state.objects().filter(|(_, object)| object.context == context && is_default(object));
+        let mut queues: Vec<_> = found.map(|(id, _)| id).collect();
+        queues.sort_unstable();
+        queues.into_iter().for_each(|queue| self.need(queue, source, depth));
+    }
+
+    fn need_arguments(&mut self, id: ObjectId, kernel: &Kernel, source: &Source, depth: u32) {
+        let standing: Vec<_> = self.state.kernel(id).into_iter().flat_map(|kernel| kernel.setup(id)).collect();
+        for setting in kernel.setup(id).filter(|setting| standing.iter().all(|made| made.args != setting.args)) {
+            setting.uses().for_each(|(_, used)| self.need(used, source, depth));
+            self.add(setting);
+        }
+    }
+
+    fn add_commands(&mut self, id: ObjectId, commands: &[Batched], source: &Source, depth: u32) {
+        for Batched { call, kernel } in commands {
+            call.uses().for_each(|(_, used)| self.need(used, source, depth));
+            if let Some((kernel_id, kernel)) = call.handle(Kind::Kernel).zip(kernel.as_ref()) {
+                self.need_arguments(kernel_id, kernel, source, depth);
+            }
+            self.add(call.clone());
+        }
+        if source.finalized.contains(&id) {
+            self.add_invented(Call::invent(&f::clFinalizeCommandBufferKHR, [("command_buffer", Value::Object(id))]));
+        }
+    }
+
+    fn need_svm_map(&mut self, unmap: &Call, source: &Source) {
+        let Some(mapping) = source.state.mapping_of(unmap) else { return };
+        let sized = [("map_flags", mapping.flags), ("size", mapping.access.layout.size()), ("blocking_map", 1)];
+        let shared = ["command_queue", "svm_ptr"].map(|name| (name, unmap.arg(name).clone()));
+        let args = sized.map(|(name, number)| (name, Value::Number(number))).into_iter().chain(shared);
+        self.add_invented(Call::invent(&f::clEnqueueSVMMap, args));
+    }
+
+    /// A release must not end an object that it did not end in the source.
+    fn need_reference(&mut self, id: ObjectId, release: &Call, source: &Source) {
+        let references = |object: Option<&Object>| object.map_or(0, |object| object.references);
+        let retain = clreplay_format::Function::by_name(&release.function.name.replace("Release", "Retain"));
+        if let Some(retain) =
+            retain.filter(|_| references(self.state.object(id)) == 1 && references(source.state.object(id)) > 1)
+        {
+            self.add_invented(Call { args: release.args.clone(), ..Call::invent(retain, []) });
+        }
+    }
+}
+
+/// The call that made an object, less its first contents, its waits, and what has changed since.
+fn settled(maker: &Call, detail: &Detail) -> Call {
+    let mut call = maker.clone();
+    call.facts.retain(|(_, fact)| matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::Upload(_)));
+    let flags = call.arg("flags").number();
+    match detail {
+        Detail::Memory(_) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => {
+            call.facts.clear();
+            call.set("flags", Value::Number(flags & !cl::CL_MEM_COPY_HOST_PTR));
+            call.set("host_ptr", Value::Null);
+            ["image_row_pitch", "image_slice_pitch"].into_iter().for_each(|pitch| call.set(pitch, Value::Number(0)));
+            let mut desc = call.arg("image_desc").numbers().to_vec();
+            desc.iter_mut().skip(5).take(2).for_each(|pitch| *pitch = 0);
+            call.set("image_desc", Value::Numbers(desc));
+        }
+        Detail::Mapping(_) => {
+            call.set("blocking_map", Value::Number(1));
+            call.set("num_events_in_wait_list", Value::Number(0));
+            ["event_wait_list", "event"].into_iter().for_each(|events| call.set(events, Value::Null));
+        }
+        Detail::Queue(queue) if *call.function == f::clCreateCommandQueue => {
+            call.set("properties", Value::Number(queue.properties));
+        }
+        _ => {}
+    }
+    call
+}
