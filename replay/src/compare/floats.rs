@@ -10,6 +10,7 @@ use super::subject::Typing;
 use super::{Bound, Compared, Subject, Tolerance};
 use clreplay_source::Scalar;
 use std::cell::OnceCell;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 /// How many of the next larger values that differ show what noise there is.
@@ -18,6 +19,9 @@ const WITNESSES: usize = 32;
 const GROWTH: f64 = 8.0;
 /// This many suspect values make a pattern, where fewer are outliers.
 const PATTERN: usize = 3;
+/// An outlier with this many other differing values below [`NEAR`] times its size has only those as witnesses.
+const PEERS: usize = 4;
+const NEAR: f64 = 64.0;
 /// So few values cannot show what noise there is.
 const HANDFUL: usize = 16;
 /// The relative error that OpenCL allows the `half_` functions, which stands for all inexact arithmetic.
@@ -52,26 +56,35 @@ impl<'a> Floats<'a> {
             differing.retain(|value| suspects > 0 && !self.is_close(value));
             return differing;
         }
-        let mut by_size: Vec<_> = differing.into_iter().map(|value| (value.reals().0.abs(), value)).collect();
-        by_size.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        // The bits of magnitudes sort as their values do.
+        differing.sort_by_cached_key(|value| Reverse(value.size().to_bits()));
         let pattern = suspects >= PATTERN || self.survey().1 <= HANDFUL;
-        let (mut witnesses, mut faults) = (VecDeque::with_capacity(WITNESSES), Vec::new());
-        for (size, value) in by_size {
-            let error = value.error();
-            let is_noise = || {
-                let shown = GROWTH * witnesses.iter().copied().fold(0.0, f64::max);
-                // Operands one step apart leave a difference that is a power of two.
-                let plausible = pattern || error.to_bits() << 12 == 0;
-                let expected = plausible && witnesses.len() < WITNESSES;
-                self.is_number(&value)
-                    && error <= self.ceiling(value.scalar, size)
-                    && (error <= shown || (expected && error <= self.first_noise(value.scalar, size, pattern)))
+        let cancelled = !pattern && differing.iter().any(|value| self.shows_cancellation(value));
+        let (mut witnesses, mut faults) = (VecDeque::<(f64, f64)>::with_capacity(WITNESSES), Vec::new());
+        for value in &differing {
+            let (size, error) = (value.size(), value.error());
+            let shown_below = |limit: f64| {
+                let errors = witnesses.iter().filter(|(size, _)| *size <= limit).map(|&(_, error)| error);
+                error <= GROWTH * errors.fold(0.0, f64::max)
             };
-            if self.is_close(&value) || is_noise() {
+            let is_noise = || {
+                if pattern {
+                    let early = witnesses.len() < WITNESSES;
+                    return (early && self.subject.approximate)
+                        || shown_below(f64::MAX)
+                        || error <= self.residue(value.scalar) * if early { GROWTH } else { 1.0 };
+                }
+                let peers = differing.iter().filter(|other| other.size() <= NEAR * size).count();
+                // Operands one step apart leave a difference that is a power of two.
+                let plausible = cancelled || error.to_bits() << 12 == 0;
+                shown_below(if peers > PEERS { NEAR * size } else { f64::MAX })
+                    || (plausible && error <= self.residue(value.scalar))
+            };
+            if self.is_close(value) || (self.is_number(value) && error <= self.ceiling(value) && is_noise()) {
                 witnesses.truncate(WITNESSES - 1);
-                witnesses.push_front(error);
+                witnesses.push_front((size, error));
             } else {
-                faults.push(value);
+                faults.push(*value);
             }
         }
         faults
@@ -81,9 +94,9 @@ impl<'a> Floats<'a> {
     pub fn bound(&self, fault: &Mismatch) -> Bound {
         let mut bound = self.plain_bound(fault.scalar);
         if self.weighs_noise() {
-            let size = fault.reals().0.abs();
-            let ceiling = self.ceiling(fault.scalar, if size.is_finite() { size } else { 0.0 });
-            bound.atol = ceiling.min((fault.error() - bound.rtol * size) / 2.0).max(0.0);
+            let below_fault = (fault.error() - bound.rtol * fault.size()) / 2.0;
+            bound.atol =
+                Some(self.ceiling(fault).min(below_fault)).filter(|atol| atol.is_finite()).unwrap_or(0.0).max(0.0);
         }
         bound
     }
@@ -94,9 +107,9 @@ impl<'a> Floats<'a> {
 
     fn precision(&self, stored: Scalar) -> Precision {
         match (self.subject.precision.unwrap_or(stored), stored) {
-            (Scalar::Half, _) => Precision { rtol: 2f64.powi(-8), residue: 2f64.powi(-9) },
-            (Scalar::Double, Scalar::Double) => Precision { rtol: 1e-10, residue: 2f64.powi(-48) },
-            _ => Precision { rtol: 1e-4, residue: 2f64.powi(-19) },
+            (Scalar::Half, _) => Precision { rtol: 2f64.powi(-8), residue: 2f64.powi(-12) },
+            (Scalar::Double, Scalar::Double) => Precision { rtol: 1e-10, residue: 2f64.powi(-51) },
+            _ => Precision { rtol: 1e-4, residue: 2f64.powi(-22) },
         }
     }
 
@@ -132,15 +145,19 @@ impl<'a> Floats<'a> {
             && (value.error() <= bound.atol + bound.rtol * expected.abs() || steps <= bound.ulp.into() || flushed)
     }
 
-    /// The largest error that any evidence excuses in a value of this `size`.
-    fn ceiling(&self, scalar: Scalar, size: f64) -> f64 {
-        let rtol = self.precision(scalar).rtol.max(if self.subject.approximate { APPROXIMATE } else { 0.0 });
-        if self.subject.cancels { rtol * self.survey().0 + GROWTH * self.residue(scalar) } else { rtol * size }
+    /// Whether the value passes, but with far more error than its own size explains.
+    fn shows_cancellation(&self, value: &Mismatch) -> bool {
+        self.is_close(value) && value.error() > self.precision(value.scalar).rtol / 16.0 * value.size()
     }
 
-    /// The error to expect before the array has shown any.
-    fn first_noise(&self, scalar: Scalar, size: f64, pattern: bool) -> f64 {
-        if self.subject.approximate && pattern { self.ceiling(scalar, size) } else { self.residue(scalar) }
+    /// The largest error that any evidence excuses in this value.
+    fn ceiling(&self, value: &Mismatch) -> f64 {
+        let rtol = self.precision(value.scalar).rtol.max(if self.subject.approximate { APPROXIMATE } else { 0.0 });
+        if self.subject.cancels {
+            rtol * self.survey().0 + GROWTH * GROWTH * self.residue(value.scalar)
+        } else {
+            rtol * value.size()
+        }
     }
 
     /// What is left when the launch's inputs cancel. If they are unknown, the largest output stands in for them.

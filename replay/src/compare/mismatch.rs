@@ -23,6 +23,11 @@ impl Mismatch {
         (real(self.scalar, self.expected), real(self.scalar, self.actual))
     }
 
+    /// The magnitude of the expected value.
+    pub fn size(&self) -> f64 {
+        real(self.scalar, self.expected).abs()
+    }
+
     pub fn error(&self) -> f64 {
         let (expected, actual) = self.reals();
         (actual - expected).abs()

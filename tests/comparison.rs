@@ -1,0 +1,129 @@
+//! `bisect` across drivers blames the fault and never the rounding.
+
+use clreplay_harness::{Driver::Rusticl, Lab, Run, Value, json, program};
+
+fn same() -> Value {
+    json!({"verdict": "same"})
+}
+
+fn differs_at(kind: &str, index: u64) -> Value {
+    json!({"verdict": "differs", "differences": [{"type": kind, "count": 1, "first_index": index}]})
+}
+
+/// Captures on PoCL one launch of a kernel with this first parameter and body. `more` goes to compute.c.
+fn capture(out: &str, body: &str, more: &[&str]) -> Lab {
+    let lab = Lab::new();
+    let run = lab.capture(program("compute")).arg(source(out, body));
+    more.iter().fold(run, Run::arg).succeeds();
+    lab
+}
+
+fn source(out: &str, body: &str) -> String {
+    format!(
+        "kernel void k({out} out, global const float *in, global int *count) {{ int i = get_global_id(0); {body}; }}"
+    )
+}
+
+fn corrupted(lab: &Lab, how: &str) -> Run {
+    lab.bisect().fault(&format!("corrupt kernel=k arg=0 {how}"))
+}
+
+#[test]
+fn a_chain_of_sines_agrees_up_to_rounding_until_one_value_is_wrong() {
+    let fault = "corrupt kernel=wave nth=137 arg=1 index=7 scale=1.001";
+    let lab = Lab::new();
+    lab.capture(program("chain")).succeeds();
+    lab.bisect().on(Rusticl).reports(same());
+    lab.bisect().on(Rusticl).args("--exact").reports(json!({"verdict": "differs", "kernel": "wave"}));
+    let finding = json!({"verdict": "differs", "call": lab.calls_of("wave")[136], "kernel": "wave",
+        "differences": [{"arg": 1, "name": "dst", "type": "float", "count": 1, "first_index": 7}]});
+    lab.bisect().on(Rusticl).fault(fault).reports(finding.clone());
+
+    lab.capture(program("chain")).on(Rusticl).fault(fault).succeeds();
+    lab.bisect().reports(finding);
+}
+
+#[test]
+fn cancellation_near_zero_is_rounding() {
+    let lab = capture("global float *", "out[i] = sin(3 * in[i]) - 3 * in[i] * cos(in[i])", &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    lab.bisect().on(Rusticl).args("--rtol 1e-4").reports(json!({"verdict": "differs"}));
+    corrupted(&lab, "index=5 scale=1.001").on(Rusticl).reports(differs_at("float", 5));
+}
+
+#[test]
+fn a_fault_shows_among_the_small_values_of_a_wide_range() {
+    let lab = capture("global float *", "out[i] = exp(i / 20.0f - 25) * (2 + sin(in[i]))", &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    corrupted(&lab, "index=3 scale=1.001").on(Rusticl).reports(differs_at("float", 3));
+    corrupted(&lab, "index=3 scale=1.001").args("--rtol 0.002").reports(same());
+    corrupted(&lab, "index=3 nan").args("--atol 1e30").reports(differs_at("float", 3));
+}
+
+#[test]
+fn inexact_arithmetic_does_not_hide_a_lone_fault() {
+    let lab = capture("global float *", "out[i] = native_sin(in[i]) / half_sqrt(in[i])", &["-cl-fast-relaxed-math"]);
+    lab.bisect().on(Rusticl).reports(same());
+    corrupted(&lab, "index=9 scale=1.001").on(Rusticl).reports(differs_at("float", 9));
+}
+
+#[test]
+fn padding_is_not_compared() {
+    let lab = Lab::new();
+    let kernel = source("global body *", "out[i].tag = i; out[i].at = (float3)(in[i], 1, 2)");
+    lab.capture(program("compute"))
+        .arg(format!("typedef struct {{ short tag; float3 at; }} body; {kernel}"))
+        .succeeds();
+    corrupted(&lab, "index=9 count=3").fault("corrupt kernel=k arg=0 index=15").args("--exact").reports(same());
+    corrupted(&lab, "index=13 scale=1.001").reports(differs_at("float", 13));
+    corrupted(&lab, "size=2 index=16 plus=1").reports(differs_at("short", 16));
+}
+
+#[test]
+fn floats_behind_a_byte_pointer_are_floats() {
+    let lab = capture("global uchar *", "*(global float *)(out + 4 * i) = sin(3 * in[i])", &[]);
+    lab.bisect().on(Rusticl).succeeds().prints("casts it to float");
+    corrupted(&lab, "index=6 scale=1.001").on(Rusticl).reports(differs_at("float", 6));
+}
+
+#[test]
+fn atomics_append_in_any_order() {
+    let lab = capture("global int *", "if (in[i] > 0.5f) out[atomic_inc(count)] = i", &[]);
+    let backwards = "miscompile from='i = get_global_id(0)' to='i = 1023 - get_global_id(0)'";
+    lab.bisect().fault(backwards).succeeds().prints("atomic counter");
+    lab.bisect().fault(backwards).args("--exact").reports(json!({"verdict": "differs"}));
+    corrupted(&lab, "index=40 plus=5000").fault(backwards).reports(differs_at("int", 40));
+}
+
+#[test]
+fn only_a_few_pixels_rounded_from_floats_may_be_one_step_off() {
+    let lab = capture("global uchar *", "out[i] = convert_uchar_sat_rte(200 * sin(in[i]))", &[]);
+    corrupted(&lab, "size=1 index=4 count=3 plus=1").succeeds().prints("one step");
+    corrupted(&lab, "size=1 index=4 plus=2").reports(differs_at("uchar", 4));
+    corrupted(&lab, "size=1 count=300 plus=1").reports(json!({"verdict": "differs", "differences": [{"count": 300}]}));
+
+    let integers = capture("global uchar *", "out[i] = i / 5", &[]);
+    corrupted(&integers, "size=1 index=4 plus=1").reports(differs_at("uchar", 4));
+}
+
+#[test]
+fn images_are_compared_by_their_format() {
+    let body = "write_imagef(out, (int2)(i % 32, i / 32), 0.1f + 0.8f * sin(vload4(i, in)))";
+    let (unorm_int8, half_float) = ("0x10D2", "0x10DD");
+    for (format, kind) in [(unorm_int8, "uchar"), (half_float, "half")] {
+        let lab = capture("write_only image2d_t", body, &["", format]);
+        lab.bisect().on(Rusticl).reports(same());
+        corrupted(&lab, "index=70 plus=1").reports(same());
+        corrupted(&lab, "index=70 plus=3").reports(differs_at(kind, 70));
+    }
+}
+
+#[test]
+fn a_read_back_has_the_type_of_the_launch_that_wrote_it() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("compute"))
+        .arg(source("global float *", "out[i] = sin(3 * in[i])"))
+        .succeeds();
+    lab.bisect().on(Rusticl).reports(same());
+    corrupted(&lab, "index=2 scale=1.001").on(Rusticl).reports(differs_at("float", 2));
+}
