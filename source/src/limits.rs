@@ -8,6 +8,8 @@ pub(crate) const TEXT: usize = 64 << 20;
 pub(crate) const LOOKUPS: usize = 1 << 17;
 /// Tokens that one build may copy while it expands macros, or that the analysis of one kernel may visit.
 pub(crate) const STEPS: usize = 1 << 24;
+/// Distinct types in one program. Further ones are unknown.
+pub(crate) const TYPES: usize = 1 << 16;
 
 /// The limit that a source exceeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

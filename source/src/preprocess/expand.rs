@@ -42,6 +42,8 @@ impl<'a> Expander<'a> {
         self.steps.spend(tokens.len())?;
         let mut input: Input = tokens.iter().rev().copied().map(Item::Token).collect();
         while let Some(token) = self.next(&mut input) {
+            // Later stages take time in proportion to a token's length.
+            self.steps.spend(self.names.text(token.symbol).len() / 32)?;
             let Some(definition) = self.definition(token, output) else {
                 output.push(token);
                 continue;

@@ -47,7 +47,7 @@ impl<'a> Parser<'a> {
     }
 
     pub fn advance(&mut self) -> Parsed<Token> {
-        self.spend(1)?;
+        self.spend(1 + self.peek().len() / 32)?;
         let token = *self.tokens.get(self.at).ok_or(Unreadable)?;
         self.at += 1;
         Ok(token)

@@ -252,7 +252,7 @@ impl Parser<'_> {
         if let Some((layout, name)) = layout.as_mut().zip(tagged.or(typedef)) {
             layout.rename(name);
         }
-        *self.types.layout_mut(id) = layout.map(Arc::new);
+        *self.types.layout_mut(id) = layout.filter(|_| id != TypeId::UNKNOWN).map(Arc::new);
         Ok(id)
     }
 }

@@ -1,6 +1,7 @@
 //! The types that a program declares.
 
 use crate::layout::{Layout, Scalar};
+use crate::limits::TYPES;
 use crate::tokens::Symbol;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -86,6 +87,9 @@ impl Types {
     pub fn id(&mut self, of: Type) -> TypeId {
         if let Some(&id) = self.ids.get(&of) {
             return id;
+        }
+        if self.entries.len() >= TYPES {
+            return TypeId::UNKNOWN;
         }
         let layout = match of {
             Type::Number(scalar, lanes) => Some(Layout::vector(scalar, lanes)),
