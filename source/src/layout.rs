@@ -53,7 +53,7 @@ impl Scalar {
     }
 
     /// The scalar and the number of lanes of a name such as `uint` or `float4`.
-    pub(crate) fn parse_vector(name: &[u8]) -> Option<(Self, u8)> {
+    pub fn parse_vector(name: &[u8]) -> Option<(Self, u8)> {
         Self::ALL.iter().find_map(|&(scalar, prefix, _)| match name.strip_prefix(prefix.as_bytes())? {
             b"" => Some((scalar, 1)),
             b"16" => Some((scalar, 16)),

@@ -5,7 +5,7 @@
 //! as the array itself shows noise of that size, in the values next larger.
 
 use super::mismatch::Mismatch;
-use super::number::{bits, rank, real};
+use super::number::{Number, rank};
 use super::subject::Typing;
 use super::{Bound, Compared, Subject, Tolerance};
 use clreplay_source::Scalar;
@@ -174,7 +174,7 @@ impl<'a> Floats<'a> {
                 let size = place.map_or(1, |place| place.scalar.size());
                 if let Some(place) = place.filter(|place| place.scalar.is_float())
                     && let Some((bytes, _)) = self.memory.at(place.offset, size)
-                    && let magnitude = real(place.scalar, bits(bytes)).abs()
+                    && let magnitude = Number::real(place.scalar, bytes).abs()
                     && magnitude.is_normal()
                 {
                     (largest, count) = (magnitude.max(largest), count + 1);

@@ -19,6 +19,11 @@ impl Number {
         Self::from_bits(scalar, bits(bytes))
     }
 
+    /// The same as an `f64`, which is exact but for large 64-bit integers.
+    pub fn real(scalar: Scalar, bytes: &[u8]) -> f64 {
+        real(scalar, bits(bytes))
+    }
+
     pub(super) fn from_bits(scalar: Scalar, bits: u64) -> Self {
         match scalar {
             Scalar::Double => Self::Float(f64::from_bits(bits)),

@@ -1,7 +1,6 @@
 //! Works out what a memory object holds, from a kernel's source or an image's format.
 
-use super::Tolerance;
-use super::number::{bits, real};
+use super::{Number, Tolerance};
 use clreplay_format::ImageShape;
 use clreplay_source::{Behaviour, Layout, Options, Place, Program, Scalar, Shape, Signature, Usage};
 use opencl_sys as cl;
@@ -156,6 +155,11 @@ impl Subject {
         &self.element
     }
 
+    /// The shift and width of each channel, from the lowest bits, if the elements are packed pixels.
+    pub fn bit_fields(&self) -> Option<&'static [(u32, u32)]> {
+        if let Some(Channels::Packed(fields)) = self.normalised { Some(fields) } else { None }
+    }
+
     /// The size of the larger values in `contents`: nine tenths of a sample of the floats and pixels that are not
     /// zero lie below it. Wider integers are indexes and counts, and give 0.
     pub fn magnitude(&self, contents: &[u8]) -> f64 {
@@ -166,7 +170,7 @@ impl Subject {
         let places = (0..contents.len()).step_by((contents.len() / 4096) | 1).filter_map(|at| self.place(at as u64));
         let numbers = places.filter(|place| place.scalar.is_float() || place.scalar.size() <= 2).filter_map(|place| {
             let bytes = contents.get(place.offset as usize..)?.get(..place.scalar.size())?;
-            Some(real(place.scalar, bits(bytes)).abs())
+            Some(Number::real(place.scalar, bytes).abs())
         });
         let mut sample: Vec<f64> = numbers.filter(|size| size.is_normal() && self.typing != Typing::Unknown).collect();
         sample.sort_by(f64::total_cmp);
