@@ -92,6 +92,8 @@ static cl_int before_build(cl_program program, const char *options, cl_int usual
         remember(FAILED_BUILD, program, 0, program);
         return status;
     }
+    EACH_FAULT(fault, "ignore-option")
+        if (!*changed) *changed = replaced(options, text(fault, "with"), "");
     EACH_FAULT(fault, "miscompile")
         if (depends_on_options(fault) && options_fit(fault, options) && !*changed)
             if (asprintf(changed, "%s -DCLFAULT", options) < 0) abort();

@@ -131,6 +131,7 @@ void change_memory(const struct fault *fault, cl_command_queue queue, cl_mem mem
         change->gate = next.clCreateUserEvent(context, NULL);
         next.clRetainEvent(change->gate);
         next.clSetEventCallback(*event, CL_COMPLETE, change_and_go_on, change);
+        next.clFlush(queue);
         *event = change->gate;
     }
 

@@ -10,7 +10,7 @@
 static const char KINDS[] =
     " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
     " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
-    " dirty limit log ";
+    " ignore-option dirty limit log ";
 static const char KEYS[] =
     " from to with unless source and kernel nth since chance arg index count size scale add"
     " nan plus xor vary bytes status ms byte work-group align order type allocation ";

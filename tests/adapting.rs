@@ -1,0 +1,66 @@
+//! Replay adapts to a smaller device where the meaning is kept, and otherwise names what is lacking.
+
+use clreplay_harness::{Driver, Lab, Run, json, program};
+
+fn captured(file: &str, case: &str) -> Lab {
+    let lab = Lab::new();
+    lab.capture(program(file)).arg(case).succeeds();
+    lab
+}
+
+/// The run is `same` with an adaptation at this function, and still finds a fault.
+#[track_caller]
+fn adapts(lab: &Lab, function: &str, device: impl Fn(Run) -> Run) {
+    let bisect = || device(lab.bisect().arg("--no-sandbox"));
+    let report = bisect().reports(json!({"verdict": "same"}));
+    let calls = lab.calls_of(function);
+    let at_function = |entry: &&clreplay_harness::Value| calls.iter().any(|call| entry["call"] == *call);
+    let adapted = report["adapted"].as_array().unwrap().iter().find(at_function);
+    let reason = adapted.unwrap_or_else(|| panic!("{function} is not listed: {report}"))["reason"].as_str().unwrap();
+    bisect().succeeds().prints(reason);
+    bisect().fault("miscompile from='+ 1' to='+ 2'").reports(json!({"verdict": "differs", "kernel": "bump"}));
+}
+
+#[track_caller]
+fn lacks(run: Run, feature: &str) {
+    let outcome = run.arg("--no-sandbox").exits(2);
+    assert!(outcome.prints("unsupported").stdout.to_lowercase().contains(feature), "expected {feature:?}\n{outcome}");
+}
+
+#[test]
+fn a_work_group_shrinks_only_where_the_kernel_cannot_tell() {
+    let limit = "limit work-group=64";
+    adapts(&captured("portability", "large_group"), "clEnqueueNDRangeKernel", |run| run.fault(limit));
+    lacks(captured("portability", "large_group_that_matters").bisect().fault(limit), "64");
+}
+
+#[test]
+fn a_sub_buffer_may_be_less_aligned_than_the_device_wants() {
+    let lab = captured("portability", "finely_aligned_sub_buffer");
+    adapts(&lab, "clCreateSubBuffer", |run| run.on(Driver::Rusticl));
+}
+
+#[test]
+fn an_out_of_order_queue_becomes_an_ordinary_one() {
+    adapts(&captured("order", "out_of_order_queue"), "clCreateCommandQueue", |run| run.on(Driver::Rusticl));
+}
+
+#[test]
+fn two_devices_become_one() {
+    adapts(&captured("objects", "two_devices"), "clCreateContext", |run| run);
+}
+
+#[test]
+fn another_vendors_build_option_is_dropped() {
+    let lab = Lab::new();
+    lab.capture(program("portability")).arg("vendor_option").fault("ignore-option with=-cl-nv-verbose").succeeds();
+    adapts(&lab, "clBuildProgram", |run| run.on(Driver::Rusticl));
+}
+
+#[test]
+fn what_the_device_lacks_is_named() {
+    lacks(captured("portability", "doubles").bisect().on(Driver::Rusticl), "fp64");
+    lacks(captured("svm", "coarse").bisect().on(Driver::Rusticl), "svm");
+    lacks(captured("images", "sampled").bisect().fault("limit type=0x10DA"), "cl_unsigned_int8");
+    lacks(captured("host_memory", "sub_buffers").bisect().fault("limit allocation=2048"), "2048");
+}

@@ -1,0 +1,149 @@
+//! `bisect` blames the command that went wrong, and no other.
+
+use clreplay_harness::{Driver, Lab, Run, Value, json, program};
+
+/// One value of the twelfth launch, 0.1% wrong.
+const SLIP: &str = "corrupt kernel=wave nth=12 arg=1 index=77 scale=1.001";
+
+fn chain(options: &str, arguments: &str, fault: &str) -> Lab {
+    let lab = Lab::new();
+    lab.capture_with(options, program("chain")).args(arguments).fault(fault).succeeds();
+    lab
+}
+
+/// Outside the sandbox the drivers' caches serve the builds.
+fn bisect(lab: &Lab) -> Run {
+    lab.bisect().arg("--no-sandbox")
+}
+
+fn slip(lab: &Lab) -> Value {
+    let difference = json!({"arg": 1, "name": "dst", "type": "float", "count": 1, "first_index": 77});
+    json!({"verdict": "differs", "call": lab.calls_of("wave")[11], "kernel": "wave", "differences": [difference]})
+}
+
+#[test]
+fn rounding_does_not_pile_up_over_200_launches() {
+    let lab = chain("", "200", "");
+    let report = lab.bisect().on(Driver::Rusticl).reports(json!({"verdict": "same", "skipped": []}));
+    assert!(report["judged"].as_u64().unwrap() >= 201, "{report}");
+    bisect(&lab).arg("--exact").reports(json!({"verdict": "same"}));
+    bisect(&lab).arg("--exact").on(Driver::Rusticl).reports(json!({"verdict": "differs", "kernel": "wave"}));
+    lab.bisect().on(Driver::Rusticl).fault(SLIP).reports(slip(&lab));
+}
+
+#[test]
+fn a_fault_in_the_recording_is_found_on_a_good_device() {
+    let lab = chain("", "200", SLIP);
+    for driver in [Driver::Pocl, Driver::Rusticl] {
+        let report = bisect(&lab).arg("--all").on(driver).reports(slip(&lab));
+        assert_eq!((report["findings"].as_array().unwrap().len(), &report["varies"]), (1, &json!(false)));
+    }
+}
+
+#[test]
+fn a_finding_reads_like_a_diagnostic() {
+    let lab = chain("", "20", "");
+    let (call, text) = (lab.calls_of("wave")[11], bisect(&lab).fault(SLIP).exits(1));
+    text.prints(&format!("call {call}")).prints("`wave`").prints("`dst`").prints("77").prints("clreplay explain");
+    assert!(!text.stdout.contains('\x1b') && !text.stderr.contains(['\x1b', '\r']), "progress in a pipe\n{text}");
+}
+
+#[test]
+fn each_launch_runs_once_on_the_way_to_a_finding() {
+    let lab = chain("", "20", "");
+    let clean = bisect(&lab).fault("log").succeeds();
+    assert_eq!(clean.stderr.matches("clfault: launch wave").count(), 20, "{clean}");
+}
+
+#[test]
+fn copies_fills_writes_and_reads_are_judged() {
+    let lab = Lab::new();
+    let app = program("host_memory");
+    for (fault, function) in [
+        ("bad-fill bytes=208 index=3", "clEnqueueFillBuffer"),
+        ("bad-copy bytes=332 index=3", "clEnqueueCopyBuffer"),
+        ("bad-write bytes=116 index=3", "clEnqueueWriteBuffer"),
+        ("bad-read bytes=1020 index=3", "clEnqueueReadBuffer"),
+    ] {
+        lab.capture(&app).arg("copy_fill_migrate").succeeds();
+        let finding = json!({"verdict": "differs", "call": lab.calls_of(function)[0], "differences": [{"arg": null}]});
+        bisect(&lab).fault(fault).reports(finding);
+        lab.capture(&app).arg("copy_fill_migrate").fault(fault).succeeds();
+        let report = bisect(&lab).reports(json!({"verdict": "differs"}));
+        assert!(report["kernel"].is_null(), "{fault} in the recording is blamed on a correct kernel: {report}");
+    }
+}
+
+#[test]
+fn a_wrong_pixel_is_named() {
+    let lab = Lab::new();
+    lab.capture(program("images")).arg("sampled").succeeds();
+    let finding = json!({"verdict": "differs", "differences": [{"name": "dst", "count": 1, "first_index": 70}]});
+    bisect(&lab).fault("corrupt arg=1 index=70 plus=1").reports(finding);
+}
+
+const DAMAGE: &str = "damage kernel=wave nth=4 bytes=1000 index=9";
+
+#[test]
+fn damage_to_a_bystander_on_replay_goes_to_the_launch_that_did_it() {
+    let lab = chain("", "9", "");
+    bisect(&lab).fault(DAMAGE).reports(json!({"verdict": "differs", "call": lab.calls_of("wave")[3]}));
+}
+
+#[test]
+fn damage_to_a_bystander_in_the_recording_is_not_blamed_on_its_reader() {
+    let lab = chain("", "9", DAMAGE);
+    let report = bisect(&lab).reports(json!({"verdict": "differs"}));
+    assert_ne!(report["kernel"], "total", "{report}");
+}
+
+#[test]
+fn a_device_that_disagrees_with_itself_varies() {
+    let lab = chain("", "5", "");
+    let call = lab.calls_of("wave")[2];
+    for (change, varies) in [("vary", true), ("scale=2", false)] {
+        let fault = format!("corrupt kernel=wave since=3 arg=1 {change}");
+        bisect(&lab).fault(&fault).reports(json!({"verdict": "differs", "call": call, "varies": varies}));
+    }
+}
+
+#[test]
+fn a_host_trace_leads_to_the_first_wrong_read() {
+    let lab = chain("--contents host", "30 watch", "");
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    bisect(&lab).fault(SLIP).reports(json!({"verdict": "differs", "call": lab.calls_of("clEnqueueReadBuffer")[1]}));
+}
+
+/// Both workers load the fault layer, so it tells them apart by a macro that only PoCL defines.
+#[test]
+fn a_reference_device_leads_from_a_host_trace_to_the_launch() {
+    let lab = chain("--contents host", "30", "");
+    let in_step =
+        || bisect(&lab).seeing(&[Driver::Pocl, Driver::Rusticl]).args("--device portable --reference rusticl");
+    in_step().reports(json!({"verdict": "same"}));
+    let fault = "miscompile from='*sum = all;' to='*sum = all;\n#ifdef POCL_DEVICE_ADDRESS_BITS\n*sum += 1;\n#endif\n'";
+    in_step().fault(fault).reports(json!({"verdict": "differs", "call": lab.calls_of("total")[0], "kernel": "total"}));
+}
+
+#[test]
+fn from_and_all_choose_among_the_findings() {
+    let faults = "corrupt kernel=wave nth=2 arg=1; corrupt kernel=wave nth=5 arg=1; corrupt kernel=total arg=1";
+    let lab = chain("", "6", faults);
+    let waves = lab.calls_of("wave");
+    let findings =
+        [waves[1], waves[4], lab.calls_of("total")[0]].map(|call| json!({"verdict": "differs", "call": call}));
+    bisect(&lab).reports(findings[0].clone());
+    bisect(&lab).args(&format!("--from {}", waves[1])).reports(findings[0].clone());
+    bisect(&lab).args(&format!("--from {}", waves[1] + 1)).reports(findings[1].clone());
+    bisect(&lab).arg("--all").reports(json!({"call": waves[1], "findings": findings}));
+    bisect(&lab).arg("--all").exits(1).prints("`wave`").prints("`total`");
+}
+
+#[test]
+fn several_traces_give_a_line_each_and_the_highest_status() {
+    let lab = chain("", "12", SLIP);
+    lab.capture_with("-o good.cltrace", program("chain")).arg("12").succeeds();
+    let lines = bisect(&lab).args("good.cltrace --json").exits(1).json_lines();
+    let verdicts: Vec<_> = lines.iter().map(|line| json!([line["trace"], line["verdict"]])).collect();
+    assert_eq!(verdicts, [json!(["app.cltrace", "differs"]), json!(["good.cltrace", "same"])]);
+}

@@ -1,0 +1,173 @@
+/* Orders of events, threads and processes that are legal in an app, and easy to deadlock on. */
+#include "cases.h"
+
+#include <sys/wait.h>
+
+/* The second launch sits behind the gate only through its queue, the third through another queue. */
+static void user_event(void) {
+    start();
+    cl_command_queue other = make_queue(0);
+    cl_event gate = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, gate);
+    cl_event last = bump_on(other, input, output, bump_on(queue, output, input, NULL));
+    CHECK(clFlush(queue));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clWaitForEvents(1, &last));
+    show_buffer("output", output, BYTES);
+}
+
+/* The launch that is recorded first runs last. */
+static void overtaking(void) {
+    start();
+    cl_command_queue other = make_queue(0);
+    cl_event gate = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, gate);
+    CHECK(clEnqueueWriteBuffer(other, input, CL_TRUE, 0, 64, ramp + 100, NO_EVENTS));
+    bump_on(other, input, input, NULL);
+    CHECK(clFinish(other));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    show_buffer("output", output, BYTES);
+}
+
+static void *open_gate_later(void *gate) {
+    usleep(100 * 1000);
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    return NULL;
+}
+
+static void blocked_until_another_thread_acts(void) {
+    start();
+    for (int way = 0; way < 3; way++) {
+        pthread_t thread;
+        cl_event gate = MAKE(clCreateUserEvent, context), event = bump_on(queue, input, input, gate);
+        pthread_create(&thread, NULL, open_gate_later, gate);
+        if (way == 0) CHECK(clFinish(queue));
+        if (way == 1) CHECK(clWaitForEvents(1, &event));
+        show_buffer("input", input, BYTES);
+        pthread_join(thread, NULL);
+    }
+}
+
+static void out_of_order_queue(void) {
+    start();
+    queue = make_queue(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    cl_mem second = make_buffer(BYTES, NULL);
+    cl_event left = bump_on(queue, input, output, NULL);
+    bump_on(queue, input, second, NULL);
+    bump_on(queue, output, output, left);
+    CHECK(clEnqueueBarrierWithWaitList(queue, NO_EVENTS));
+    CHECK(clEnqueueCopyBuffer(queue, second, output, 0, 0, BYTES / 2, NO_EVENTS));
+    cl_event all;
+    CHECK(clEnqueueMarkerWithWaitList(queue, 0, NULL, &all));
+    bump_on(queue, output, input, all);
+    CHECK(clFinish(queue));
+    show_buffer("input", input, BYTES);
+}
+
+static void old_markers_and_barriers(void) {
+    start();
+    cl_command_queue other = make_queue(0);
+    cl_event marker;
+    bump_on(other, input, output, NULL);
+    CHECK(clEnqueueBarrier(other));
+    CHECK(clEnqueueMarker(other, &marker));
+    CHECK(clFlush(other));
+    bump_on(queue, output, input, marker);
+    show_buffer("input", input, BYTES);
+}
+
+static atomic_int called_back, destroyed;
+
+static void CL_CALLBACK launch_more(cl_event event, cl_int status, void *other) {
+    (void)event;
+    CHECK(status);
+    bump_on(other, output, input, NULL);
+    CHECK(clFlush(other));
+    called_back = 1;
+}
+
+static void CL_CALLBACK note_destruction(cl_mem memory, void *data) {
+    (void)memory, (void)data;
+    destroyed = 1;
+}
+
+static void callbacks(void) {
+    start();
+    cl_command_queue other = make_queue(0);
+    cl_event event = bump_on(queue, input, output, NULL);
+    CHECK(clSetEventCallback(event, CL_COMPLETE, launch_more, other));
+    CHECK(clFlush(queue));
+    await(&called_back);
+    CHECK(clFinish(other));
+    show_buffer("input", input, BYTES);
+
+    /* A recorder that kept the buffer alive would keep the app waiting here. */
+    cl_mem brief = make_buffer(BYTES, NULL);
+    CHECK(clSetMemObjectDestructorCallback(brief, note_destruction, NULL));
+    run_bump(input, brief);
+    CHECK(clFinish(queue));
+    run_bump(input, output);
+    CHECK(clReleaseMemObject(brief));
+    CHECK(clFinish(queue));
+    await(&destroyed);
+}
+
+enum { THREADS = 4 };
+static cl_program shared_program;
+
+static void *work(void *result) {
+    cl_command_queue own = make_queue(0);
+    cl_kernel kernel = make_kernel(shared_program, "bump");
+    for (int round = 0; round < 10; round++) {
+        cl_mem buffer = make_buffer(BYTES, result);
+        SET_ARG(kernel, 0, buffer);
+        SET_ARG(kernel, 1, buffer);
+        CHECK(clEnqueueNDRangeKernel(own, kernel, 1, NULL, (size_t[]){N}, NULL, NO_EVENTS));
+        CHECK(clEnqueueReadBuffer(own, buffer, CL_TRUE, 0, BYTES, result, NO_EVENTS));
+        CHECK(clReleaseMemObject(buffer));
+    }
+    return NULL;
+}
+
+static void threads(void) {
+    static int results[THREADS][N] = {{1}, {2}, {3}, {4}};
+    pthread_t workers[THREADS];
+    open_device();
+    use_program(shared_program = build_program(BUMP, ""));
+    /* PoCL 3.1 can crash when threads race to launch a kernel for the first time. */
+    bump_and_show();
+    for (int i = 0; i < THREADS; i++) pthread_create(&workers[i], NULL, work, results[i]);
+    for (int i = 0; i < THREADS; i++) pthread_join(workers[i], NULL);
+    show("results", results, sizeof results);
+}
+
+static void once(void) {
+    start();
+    bump_and_show();
+}
+
+static void exec_once(void) { execl("/proc/self/exe", "order", "once", NULL); }
+
+/* Four processes launch once each: a fork made before OpenCL starts, this one, its child, and what it turns into. */
+static void processes(void) {
+    if (fork() == 0) once(), exit(0);
+    wait(NULL);
+    once();
+    if (fork() == 0) exec_once();
+    wait(NULL);
+    if (fork() == 0) _exit(0);
+    wait(NULL);
+    exec_once();
+}
+
+static void failed_user_event(void) {
+    once();
+    cl_command_queue other = make_queue(0);
+    cl_event gate = MAKE(clCreateUserEvent, context), event = bump_on(other, output, input, gate);
+    CHECK(clSetUserEventStatus(gate, -1000));
+    printf("wait gives %d\n", clWaitForEvents(1, &event));
+}
+
+MAIN(CASE(user_event), CASE(overtaking), CASE(blocked_until_another_thread_acts), CASE(out_of_order_queue),
+     CASE(old_markers_and_barriers), CASE(callbacks), CASE(threads), CASE(once), CASE(processes),
+     CASE(failed_user_event))

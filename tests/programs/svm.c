@@ -1,0 +1,85 @@
+/* Shared virtual memory. */
+#include "cases.h"
+
+static void *allocate(cl_svm_mem_flags flags, size_t size) {
+    void *memory = clSVMAlloc(context, CL_MEM_READ_WRITE | flags, size, 0);
+    assert(memory);
+    return memory;
+}
+
+static void bump_pointers(const void *src, void *dst) {
+    CHECK(clSetKernelArgSVMPointer(bump, 0, src));
+    CHECK(clSetKernelArgSVMPointer(bump, 1, dst));
+    launch(bump, N, 0);
+}
+
+static void show_mapped(void *memory, size_t size) {
+    CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_READ, memory, size, NO_EVENTS));
+    show("mapped", memory, size);
+    CHECK(clEnqueueSVMUnmap(queue, memory, NO_EVENTS));
+}
+
+static void coarse(void) {
+    start();
+    int *src = allocate(0, BYTES), *dst = allocate(0, 3 * BYTES), host[N];
+    const int nine = 9;
+    CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_WRITE, src, BYTES, NO_EVENTS));
+    memcpy(src, ramp, BYTES);
+    CHECK(clEnqueueSVMUnmap(queue, src, NO_EVENTS));
+    CHECK(clEnqueueSVMMemFill(queue, dst, &nine, sizeof nine, 3 * BYTES, NO_EVENTS));
+    CHECK(clEnqueueSVMMemcpy(queue, CL_FALSE, src + 8, ramp, 64, NO_EVENTS));
+    bump_pointers(src, dst + N + 32);
+    CHECK(clEnqueueSVMMemcpy(queue, CL_FALSE, dst, dst + N + 32, 128, NO_EVENTS));
+    CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, host, dst, BYTES, NO_EVENTS));
+    show("copied", host, BYTES);
+    show_mapped(dst, 3 * BYTES);
+    CHECK(clEnqueueSVMFree(queue, 1, (void *[]){src}, NULL, NULL, NO_EVENTS));
+    CHECK(clFinish(queue));
+    clSVMFree(context, dst);
+}
+
+/* The host changes the memory between launches, with no call. */
+static void fine(void) {
+    start();
+    int *src = allocate(CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES), *dst = allocate(CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES);
+    memcpy(src, ramp, BYTES);
+    bump_pointers(src, dst);
+    CHECK(clFinish(queue));
+    dst[7] = -dst[8];
+    bump_pointers(dst, src);
+    CHECK(clFinish(queue));
+    show("direct", src, BYTES);
+    show_mapped(src, BYTES);
+}
+
+/* The kernel reaches the memory that it writes only through a stored pointer. */
+static void stored_pointers(void) {
+    open_device();
+    use_program(
+        build_program("typedef struct { global int *from, *to; } route;\n"
+                      "kernel void bump(global const route *way) {\n"
+                      "    way->to[get_global_id(0)] = 3 * way->from[get_global_id(0)] + 1;\n"
+                      "}\n",
+                      ""));
+    int *ends[2] = {allocate(0, BYTES), allocate(0, 2 * BYTES)}, **route = allocate(0, sizeof ends);
+    CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, ends[0], ramp, BYTES, NO_EVENTS));
+    CHECK(clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_WRITE, route, sizeof ends, NO_EVENTS));
+    route[0] = ends[0];
+    route[1] = ends[1] + 16;
+    CHECK(clEnqueueSVMUnmap(queue, route, NO_EVENTS));
+    CHECK(clSetKernelExecInfo(bump, CL_KERNEL_EXEC_INFO_SVM_PTRS, sizeof ends, ends));
+    CHECK(clSetKernelArgSVMPointer(bump, 0, route));
+    launch(bump, N, 0);
+    show_mapped(ends[1] + 16, BYTES);
+}
+
+static void buffer_over_svm(void) {
+    start();
+    int *memory = allocate(0, BYTES);
+    cl_mem buffer = MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, BYTES, memory);
+    run_bump(input, buffer);
+    bump_pointers(memory, memory);
+    show_buffer("buffer", buffer, BYTES);
+}
+
+MAIN(CASE(coarse), CASE(fine), CASE(stored_pointers), CASE(buffer_over_svm))
