@@ -1,0 +1,27 @@
+//! Fuzzes the reader of OpenCL C. The input is a source, then optionally a zero byte and build options.
+
+#![no_main]
+
+use clreplay_source::{Build, Device, Options, lex};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let mut parts = input.splitn(2, |&byte| byte == 0);
+    let (source, options) = (parts.next().unwrap_or_default(), Options::parse(parts.next().unwrap_or_default()));
+    lex(source).for_each(|lexeme| drop(lexeme.spelling(source)));
+    let _ = Options::parse(&options.without_includes().to_bytes()).is_fast_math();
+
+    let build = Build { source, options: &options, working_directory: b"/app", headers: &[(b"given.h", b"int given;")] };
+    let read = &mut |path: &[u8]| path.ends_with(b"self.h").then(|| source.to_vec());
+    let _ = build.includes(read);
+    let Ok(program) = build.program(&Device::default(), read) else { return };
+    let _ = program.tokens().count();
+    for kernel in program.kernels().into_iter().take(4) {
+        let _ = (program.location(kernel), program.behaviour(kernel));
+        let parameters = program.signature(kernel).into_iter().flat_map(|signature| signature.parameters);
+        for layout in parameters.filter_map(|parameter| parameter.layout) {
+            for offset in [0, 5, layout.size().wrapping_sub(1), layout.size(), u64::MAX] {
+                let _ = (layout.uniform(), layout.scalar_at(offset), layout.path_at(offset));
+            }
+        }
+    }
+});
