@@ -10,7 +10,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     lex(source).for_each(|lexeme| drop(lexeme.spelling(source)));
     let _ = Options::parse(&options.without_includes().to_bytes()).is_fast_math();
 
-    let build = Build { source, options: &options, working_directory: b"/app", headers: &[(b"given.h", b"int given;")] };
+    let build =
+        Build { source, options: &options, working_directory: b"/app", headers: &[(b"given.h", b"int given;")] };
     let read = &mut |path: &[u8]| path.ends_with(b"self.h").then(|| source.to_vec());
     let _ = build.includes(read);
     let Ok(program) = build.program(&Device::default(), read) else { return };

@@ -61,7 +61,8 @@ fn read_memory(trace: &Trace, calls: &[Call]) {
 
 /// Goes through the calls as replay does.
 fn follow(trace: &Trace) {
-    let (mut state, mut order) = (State::default(), RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id));
+    let (mut state, mut order) =
+        (State::default(), RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id));
     while let Some(Ok(step)) = order.next(&state) {
         for call in step.calls() {
             state.accesses(call);
