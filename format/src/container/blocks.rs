@@ -8,12 +8,16 @@ use crate::{Blob, BlockId, Run};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use zstd::bulk::Compressor;
 
 /// The bytes of a directory's entry: a hash, a size and a filter.
 const ENTRY: usize = 20;
 
 /// The bytes at which a frame of blocks is closed.
 const FULL: usize = 1 << 20;
+
+/// The most blocks for which one filter is chosen.
+const BLOCKS_PER_CHOICE: usize = 16;
 
 /// The hash by which a block is known: XXH3's 128 bits.
 pub fn block_hash(block: &[u8]) -> u128 {
@@ -75,7 +79,7 @@ impl Gatherer {
     pub fn add(&mut self, hash: u128, block: &[u8]) -> BlockId {
         self.directory.extend(hash.to_le_bytes());
         self.directory.extend((block.len() as u16).to_le_bytes());
-        self.directory.extend(Filter::default().0);
+        self.directory.extend(Filter::NONE.0);
         if self.body.is_empty() {
             self.body.reserve(FULL + Blob::BLOCK_SIZE);
         }
@@ -93,10 +97,18 @@ impl Gatherer {
     }
 }
 
-/// Filters each block of a frame, and notes how in the directory.
-pub fn filter(draft: &mut Draft) {
-    for (entry, bytes) in entries(&draft.directory).into_iter().zip(draft.directory.chunks_exact_mut(ENTRY)) {
-        bytes[ENTRY - 2..].copy_from_slice(&Filter::apply(&mut draft.body[entry.place]).0);
+/// Filters the blocks of a frame, and notes how in the directory.
+pub fn filter(draft: &mut Draft, compressor: &mut Compressor) {
+    let mut entries = entries(&draft.directory);
+    for group in entries.chunk_by_mut(Entry::runs_into).flat_map(|span| span.chunks_mut(BLOCKS_PER_CHOICE)) {
+        let filter = Filter::choose(&draft.body[place(group)], compressor);
+        group.iter_mut().for_each(|entry| entry.filter = filter);
+    }
+    for span in entries.chunk_by(Entry::runs_into) {
+        span[0].filter.apply(&mut draft.body[place(span)]);
+    }
+    for (entry, bytes) in entries.iter().zip(draft.directory.chunks_exact_mut(ENTRY)) {
+        bytes[ENTRY - 2..].copy_from_slice(&entry.filter.0);
     }
 }
 
@@ -108,12 +120,24 @@ pub struct Entry {
     filter: Filter,
 }
 
+impl Entry {
+    /// Whether the next block is filtered with it as one span. A short block ends its blob, and so its span.
+    fn runs_into(&self, next: &Self) -> bool {
+        self.filter == next.filter && self.place.len() == Blob::BLOCK_SIZE
+    }
+}
+
+/// Where some consecutive blocks lie in the body.
+fn place(span: &[Entry]) -> Range<usize> {
+    span[0].place.start..span[span.len() - 1].place.end
+}
+
 fn entries(directory: &[u8]) -> Vec<Entry> {
     let mut end = 0;
-    let entry = |&[hash @ .., low, high, method, stride]: &[u8; ENTRY]| {
+    let entry = |&[hash @ .., low, high, width, lag]: &[u8; ENTRY]| {
         let start = end;
         end += usize::from(u16::from_le_bytes([low, high]));
-        Entry { hash: u128::from_le_bytes(hash), place: start..end, filter: Filter([method, stride]) }
+        Entry { hash: u128::from_le_bytes(hash), place: start..end, filter: Filter([width, lag]) }
     };
     directory.as_chunks().0.iter().take(limits::FRAME_BLOCKS).map(entry).collect()
 }
@@ -149,14 +173,11 @@ impl Shelf {
 
     fn unpack(&self, source: &Source) -> Result<Vec<u8>, Flaw> {
         let mut body = source.body(&self.frame)?;
-        for entry in &self.entries {
-            let block = &mut body[entry.place.clone()];
-            entry.filter.undo(block)?;
-            if block_hash(block) != entry.hash {
-                return Err(Flaw::Malformed("a block does not have its stated hash"));
-            }
+        for span in self.entries.chunk_by(Entry::runs_into) {
+            span[0].filter.undo(&mut body[place(span)])?;
         }
-        Ok(body)
+        let intact = self.entries.iter().all(|entry| block_hash(&body[entry.place.clone()]) == entry.hash);
+        if intact { Ok(body) } else { Err(Flaw::Malformed("a block does not have its stated hash")) }
     }
 }
 

@@ -1,41 +1,32 @@
 //! Turns values into bytes and back. Nothing else knows that bincode does it.
+//!
+//! Numbers and the commonest arguments take a short cut to the same bytes, since every call has several.
 
 use super::error::Flaw;
+use super::limits;
+use crate::{ObjectId, Text, Value};
 use bincode::config;
-use bincode::error::{DecodeError, EncodeError};
+use bincode::error::DecodeError;
 use serde::{Deserialize, Serialize};
 
 const MALFORMED: Flaw = Flaw::Malformed("a record does not have the fields of its kind");
 
-/// The first byte of a number is the number itself if it is below this.
-const LONG: u8 = 251;
+/// The first bytes of numbers that go on for two, four and eight more. A lower one is the number itself.
+const TWO: u8 = 251;
+const FOUR: u8 = 252;
+const EIGHT: u8 = 253;
 
-struct Append<'a>(&'a mut Vec<u8>);
+/// Numbers below this take one byte.
+pub const ONE_BYTE: usize = TWO as usize;
 
-impl bincode::enc::write::Writer for Append<'_> {
-    #[inline]
-    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
-        self.0.extend_from_slice(bytes);
-        Ok(())
-    }
-}
-
-/// Appends a value.
-#[inline]
+/// Appends anything.
 pub fn put(out: &mut Vec<u8>, value: &impl Serialize) {
-    bincode::serde::encode_into_writer(value, Append(out), config::standard()).expect("every record can be encoded");
+    bincode::serde::encode_into_std_write(value, out, config::standard()).expect("every record can be encoded");
 }
 
-/// Appends an unsigned number.
-#[inline]
-pub fn put_number(out: &mut Vec<u8>, number: u64) {
-    if number < u64::from(LONG) { out.push(number as u8) } else { put(out, &number) }
-}
-
-/// Takes a value off the front of `bytes`.
-#[inline]
+/// Takes anything off the front of `bytes`.
 pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Flaw> {
-    let config = config::standard().with_limit::<{ super::limits::RECORD_DECODED }>();
+    let config = config::standard().with_limit::<{ limits::RECORD_DECODED }>();
     let (value, used) = bincode::serde::borrow_decode_from_slice(bytes, config).map_err(|error| match error {
         DecodeError::LimitExceeded => Flaw::Limit("the size of a record"),
         _ => MALFORMED,
@@ -44,19 +35,162 @@ pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Flaw> {
     Ok(value)
 }
 
-/// Takes an unsigned number off the front of `bytes`.
+/// Appends an unsigned number.
 #[inline]
-pub fn take_number(bytes: &mut &[u8]) -> Result<u64, Flaw> {
-    match bytes.split_first() {
-        Some((&short, rest)) if short < LONG => {
-            *bytes = rest;
-            Ok(short.into())
-        }
-        _ => take(bytes),
+pub fn put_number(out: &mut Vec<u8>, number: u64) {
+    let [a, b, c, d, e, f, g, h] = number.to_le_bytes();
+    match number {
+        0..251 => out.push(a),
+        251..=0xFFFF => out.extend_from_slice(&[TWO, a, b]),
+        0x1_0000..=0xFFFF_FFFF => out.extend_from_slice(&[FOUR, a, b, c, d]),
+        _ => out.extend_from_slice(&[EIGHT, a, b, c, d, e, f, g, h]),
     }
 }
 
-/// Takes a list that may hold no more than `most` items.
-pub fn take_few<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8], most: usize) -> Result<Vec<T>, Flaw> {
-    if take_number(&mut { *bytes })? > most as u64 { Err(MALFORMED) } else { take(bytes) }
+/// Takes an unsigned number off the front of `bytes`.
+#[inline]
+pub fn take_number<T: TryFrom<u64>>(bytes: &mut &[u8]) -> Result<T, Flaw> {
+    let (number, rest) = match **bytes {
+        [short @ ..TWO, ref rest @ ..] => (short.into(), rest),
+        [TWO, a, b, ref rest @ ..] => (u16::from_le_bytes([a, b]).into(), rest),
+        [FOUR, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]).into(), rest),
+        [EIGHT, a, b, c, d, e, f, g, h, ref rest @ ..] => (u64::from_le_bytes([a, b, c, d, e, f, g, h]), rest),
+        _ => return Err(MALFORMED),
+    };
+    *bytes = rest;
+    number.try_into().map_err(|_| MALFORMED)
+}
+
+/// Appends a signed number, given as its 64 bits.
+#[inline]
+pub fn put_signed(out: &mut Vec<u8>, bits: u64) {
+    put_number(out, bits << 1 ^ (bits >> 63).wrapping_neg());
+}
+
+/// Takes a signed number off the front of `bytes`, as its 64 bits.
+#[inline]
+pub fn take_signed(bytes: &mut &[u8]) -> Result<u64, Flaw> {
+    take_number(bytes).map(|number: u64| number >> 1 ^ (number & 1).wrapping_neg())
+}
+
+#[inline]
+fn put_text(out: &mut Vec<u8>, text: &Text) {
+    put_number(out, text.len() as u64);
+    out.extend_from_slice(text);
+}
+
+#[inline]
+fn take_text(bytes: &mut &[u8]) -> Result<Text, Flaw> {
+    let size: usize = take_number(bytes)?;
+    bytes.split_off(..size).map(Text::from).ok_or(MALFORMED)
+}
+
+/// Appends a name that may be absent.
+#[inline]
+pub fn put_name(out: &mut Vec<u8>, name: Option<&Text>) {
+    out.push(name.is_some().into());
+    name.inspect(|name| put_text(out, name));
+}
+
+/// Takes a name that may be absent off the front of `bytes`.
+#[inline]
+pub fn take_name(bytes: &mut &[u8]) -> Result<Option<Text>, Flaw> {
+    match bytes.split_off_first() {
+        Some(0) => Ok(None),
+        Some(1) => take_text(bytes).map(Some),
+        _ => Err(MALFORMED),
+    }
+}
+
+/// Appends an argument or a result.
+#[inline]
+pub fn put_value(out: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::Null => out.push(0),
+        Value::Present => out.push(1),
+        Value::Number(number) => {
+            out.push(2);
+            put_number(out, *number);
+        }
+        Value::Object(id) => {
+            out.push(3);
+            put_number(out, id.0);
+        }
+        Value::Bytes(text) => {
+            out.push(4);
+            put_text(out, text);
+        }
+        _ => put(out, value),
+    }
+}
+
+/// Takes an argument or a result off the front of `bytes`.
+#[inline]
+pub fn take_value(bytes: &mut &[u8]) -> Result<Value, Flaw> {
+    let whole = *bytes;
+    Ok(match bytes.split_off_first() {
+        Some(0) => Value::Null,
+        Some(1) => Value::Present,
+        Some(2) => Value::Number(take_number(bytes)?),
+        Some(3) => Value::Object(ObjectId(take_number(bytes)?)),
+        Some(4) => Value::Bytes(take_text(bytes)?),
+        _ => {
+            *bytes = whole;
+            take_rare_value(bytes)?
+        }
+    })
+}
+
+/// An absent string takes one byte in a file and dozens in memory, so their number has a limit of its own.
+fn take_rare_value(bytes: &mut &[u8]) -> Result<Value, Flaw> {
+    let too_many = Err(Flaw::Limit("the strings of an argument"));
+    match take(bytes)? {
+        Value::Texts(texts) if texts.len() > limits::STRINGS => too_many,
+        Value::Blobs(blobs) if blobs.len() > limits::STRINGS => too_many,
+        value => Ok(value),
+    }
+}
+
+/// Takes a list that may hold no more than `most` items off the front of `bytes`.
+#[inline]
+pub fn take_few<T>(
+    bytes: &mut &[u8],
+    most: usize,
+    take_item: impl Fn(&mut &[u8]) -> Result<T, Flaw>,
+) -> Result<Vec<T>, Flaw> {
+    let count = Some(take_number(bytes)?).filter(|&count| count <= most).ok_or(MALFORMED)?;
+    let mut items = Vec::with_capacity(count);
+    for _ in 0..count {
+        items.push(take_item(bytes)?);
+    }
+    Ok(items)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_short_cuts_give_the_same_bytes() {
+        for number in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]).chain([250, 251, u64::MAX]) {
+            let text = Text(vec![7; number as usize % 300]);
+            let values = [
+                Value::Null,
+                Value::Present,
+                Value::Number(number),
+                Value::Object(ObjectId(number)),
+                Value::Bytes(text),
+            ];
+            let (name, mut short, mut long) = ((number % 2 == 0).then(|| "blur".into()), Vec::new(), Vec::new());
+            put_signed(&mut short, number);
+            put_name(&mut short, name.as_ref());
+            values.iter().for_each(|value| put_value(&mut short, value));
+            put(&mut long, &(number as i64, &name, &values));
+            assert_eq!(short, long);
+
+            let bytes = &mut long.as_slice();
+            assert_eq!((take_signed(bytes), take_name(bytes)), (Ok(number), Ok(name)));
+            assert!(values.into_iter().all(|value| take_value(bytes) == Ok(value)));
+        }
+    }
 }

@@ -1,10 +1,11 @@
 //! The records in a frame's body: each is an envelope, which any reader can step over, round a payload.
 
-use super::codec::{put, put_number, take, take_few, take_number};
+use super::codec::{ONE_BYTE, put, put_name, put_number, put_signed, put_value};
+use super::codec::{take, take_few, take_name, take_number, take_signed, take_value};
 use super::error::Flaw;
 use super::frame::{Draft, Header, kind};
 use super::limits;
-use crate::{CallIndex, Enter, Function, MOST_PARAMS, Record, Return, Time, Value};
+use crate::{CallIndex, Enter, Function, FunctionId, MOST_PARAMS, ProcessId, Record, Return, ThreadId, Time, Value};
 use std::io;
 use std::ops::Range;
 
@@ -46,7 +47,13 @@ impl Encoder {
         if Function::by_id(*function).is_none_or(|function| function.params.len() != args.len()) {
             return Err(refusal("a call does not have its function's arguments"));
         }
-        self.append(ENTER, None, *time, |out| put(out, &(function, process, thread, args, kernel)))?;
+        self.append(ENTER, None, *time, |out| {
+            for number in [function.0.into(), process.0.into(), thread.0.into(), args.len() as u64] {
+                put_number(out, number);
+            }
+            args.iter().for_each(|value| put_value(out, value));
+            put_name(out, kernel.as_ref());
+        })?;
         self.calls += 1;
         Ok(CallIndex(self.calls - 1))
     }
@@ -70,7 +77,13 @@ impl Encoder {
     pub fn returned(&mut self, call: CallIndex, Return { status, time, result, outputs }: &Return) -> io::Result<()> {
         self.append(RETURN, Some(call), *time, |out| {
             if !(status.is_success() && matches!(result, Value::Null) && outputs.is_empty()) {
-                put(out, &(status, result, outputs));
+                put_signed(out, i64::from(status.0) as u64);
+                put_value(out, result);
+                put_number(out, outputs.len() as u64);
+                for (at, value) in outputs {
+                    out.push(*at);
+                    put_value(out, value);
+                }
             }
         })
     }
@@ -93,23 +106,23 @@ impl Encoder {
             put_number(out, self.calls - 1 - call.0);
         }
         if let Some(time) = time {
-            put(out, &(time.0.wrapping_sub(self.clock) as i64));
+            put_signed(out, time.0.wrapping_sub(self.clock));
         }
         // Nearly every size takes one byte, which is filled in afterwards.
         let size_at = out.len();
         out.push(0);
         payload(out);
-        let (end, size) = (out.len(), out.len() - size_at - 1);
+        let size = out.len() - size_at - 1;
         if size > limits::RECORD {
             out.truncate(start);
             return Err(refusal("a record is past the limit on its size"));
         }
-        put_number(out, size as u64);
-        if out.len() == end + 1 {
-            out.swap_remove(size_at);
+        if size < ONE_BYTE {
+            out[size_at] = size as u8;
         } else {
-            let size = out.split_off(end);
-            out.splice(size_at..=size_at, size);
+            let mut bytes = Vec::new();
+            put_number(&mut bytes, size as u64);
+            out.splice(size_at..=size_at, bytes);
         }
         self.oldest = call.map_or(self.oldest, |call| call.0.min(self.oldest));
         self.clock = time.map_or(self.clock, |time| time.0);
@@ -124,7 +137,12 @@ impl Encoder {
         let mut header = Header::new(kind::RECORDS, self.first, (self.calls - self.first) as usize);
         header.oldest = self.oldest;
         (self.first, self.oldest, self.clock) = (self.calls, self.calls, 0);
-        Some(Draft { header, directory: Vec::new(), body: std::mem::take(&mut self.body) })
+        let capacity = self.body.len().min(1 << 20) + 1024;
+        Some(Draft {
+            header,
+            directory: Vec::new(),
+            body: std::mem::replace(&mut self.body, Vec::with_capacity(capacity)),
+        })
     }
 }
 
@@ -177,20 +195,19 @@ impl Envelope {
             (PROCESS, false) => Record::Process(take(payload)?),
             (DEVICE, false) => Record::Device(take(payload)?),
             (ENTER, false) => {
-                let (function, process, thread) = take(payload)?;
+                let function = FunctionId(take_number(payload)?);
+                let (process, thread) = (ProcessId(take_number(payload)?), ThreadId(take_number(payload)?));
                 let params = Function::by_id(function).ok_or(Flaw::Unknown)?.params;
-                let (args, kernel) = (take_few(payload, MOST_PARAMS)?, take(payload)?);
+                let (args, kernel) = (take_few(payload, MOST_PARAMS, take_value)?, take_name(payload)?);
                 if args.len() != params.len() {
                     return Err(Flaw::Malformed("a call does not have its function's arguments"));
                 }
-                args.iter().try_for_each(check_strings)?;
                 Record::Enter(Enter { function, process, thread, time, args, kernel })
             }
             (RETURN, true) if payload.is_empty() => Record::Return(self.call, Return { time, ..Return::default() }),
             (RETURN, true) => {
-                let (status, result) = take(payload)?;
-                let outputs = take_few(payload, MOST_PARAMS)?;
-                outputs.iter().map(|(_, value)| value).chain([&result]).try_for_each(check_strings)?;
+                let (status, result) = (take(payload)?, take_value(payload)?);
+                let outputs = take_few(payload, MOST_PARAMS, |bytes| Ok((take(bytes)?, take_value(bytes)?)))?;
                 Record::Return(self.call, Return { status, time, result, outputs })
             }
             // A fact that cannot be decoded is taken for a variant that came later.
@@ -209,16 +226,6 @@ impl Envelope {
     }
 }
 
-/// An absent string takes one byte in a file, and dozens in memory.
-fn check_strings(value: &Value) -> Result<(), Flaw> {
-    let count = match value {
-        Value::Texts(texts) => texts.len(),
-        Value::Blobs(blobs) => blobs.len(),
-        _ => 0,
-    };
-    if count > limits::STRINGS { Err(Flaw::Limit("the strings of an argument")) } else { Ok(()) }
-}
-
 /// Visits the envelopes in a frame's body, and checks them against its header.
 pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(Envelope) -> Result<(), Flaw>) -> Result<(), Flaw> {
     let (mut rest, mut calls, mut clock) = (body, header.first, 0u64);
@@ -228,17 +235,17 @@ pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(Envelope) -> Res
         if records > limits::FRAME_RECORDS {
             return Err(Flaw::Limit("the records of a frame"));
         }
-        let tag = take_number(&mut rest)?;
+        let tag: u64 = take_number(&mut rest)?;
         let mut call = calls;
         if tag & NAMES_CALL != 0 {
-            let named = calls.checked_sub(take_number(&mut rest)?.saturating_add(1));
+            let named = calls.checked_sub(take_number::<u64>(&mut rest)?.saturating_add(1));
             let named = named.filter(|&named| named >= header.oldest);
             call = named.ok_or(Flaw::Malformed("a record names a call that its frame rules out"))?;
         }
         if tag & TIMED != 0 {
-            clock = clock.wrapping_add_signed(take(&mut rest)?);
+            clock = clock.wrapping_add(take_signed(&mut rest)?);
         }
-        let size = take_number(&mut rest)?;
+        let size: u64 = take_number(&mut rest)?;
         if size > limits::RECORD as u64 {
             return Err(Flaw::Limit("the size of a record"));
         }

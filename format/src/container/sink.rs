@@ -54,7 +54,7 @@ impl Sink {
             let size = HEADER + (draft.directory.len() + draft.body.len()) as u64;
             let job = thread::Builder::new().name("compress".into()).spawn(move || {
                 if draft.header.kind == kind::BLOCKS {
-                    blocks::filter(&mut draft);
+                    blocks::filter(&mut draft, &mut compressor);
                 }
                 draft.pack(&mut compressor).map(|()| (draft, compressor))
             })?;
