@@ -1,10 +1,91 @@
-//! `clreplay check`.
+//! `clreplay check`: finds misuse of the API, without a device.
 
 use crate::exit::Exit;
+use crate::{open, output};
+use clreplay_format::{Text, Trace};
+use clreplay_inspect::check::{self, Remark, Report};
+use serde_json::json;
+use std::collections::HashMap;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+/// How many remarks of one rule on one function or kernel are printed.
+const MOST_ALIKE: u64 = 3;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The traces
+    #[arg(required = true, value_name = "TRACE")]
+    traces: Vec<PathBuf>,
+    /// Print every finding and note, however many are alike
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON object for each trace
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`check` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let (mut out, mut highest) = (BufWriter::new(io::stdout().lock()), Exit::CLEAN);
+    for path in &args.traces {
+        let exit = match open::verified(path) {
+            Ok(trace) => check_one(&mut out, &trace, path, &args)?,
+            Err(error) if args.traces.len() == 1 => return Err(error),
+            Err(error) => {
+                eprintln!("clreplay: {error:#}");
+                if args.json {
+                    output::json(&mut out, &json!({"trace": path.to_string_lossy(), "error": format!("{error:#}")}))?;
+                }
+                Exit::TROUBLE
+            }
+        };
+        out.flush()?;
+        highest = highest.max(exit);
+    }
+    Ok(highest)
+}
+
+fn check_one(out: &mut impl Write, trace: &Trace, path: &Path, args: &Args) -> anyhow::Result<Exit> {
+    let Report { findings, notes } = check::check(trace);
+    let calls = trace.summary().calls;
+    let is_complete = trace.is_complete() && calls > 0;
+    let exit = match (findings.is_empty(), is_complete) {
+        (false, _) => Exit::FINDING,
+        (true, true) => Exit::CLEAN,
+        (true, false) => Exit::TROUBLE,
+    };
+    if args.json {
+        let trace = path.to_string_lossy();
+        output::json(
+            out,
+            &json!({"trace": trace, "calls": calls, "complete": is_complete, "findings": findings, "notes": notes}),
+        )?;
+        return Ok(exit);
+    }
+    let most = if args.all { u64::MAX } else { MOST_ALIKE };
+    print(out, &findings, "", most)?;
+    print(out, &notes, "note: ", most)?;
+    let [findings, notes, calls] = [(findings.len() as u64, "finding"), (notes.len() as u64, "note"), (calls, "call")]
+        .map(|(count, noun)| output::counted(count, noun));
+    let doubt = if is_complete { "" } else { "; the trace is empty or incomplete, so there may be more" };
+    writeln!(out, "{}: {findings} and {notes} in {calls}{doubt}", Text::from(path.as_os_str().as_encoded_bytes()))?;
+    Ok(exit)
+}
+
+fn print(out: &mut impl Write, remarks: &[Remark], prefix: &str, most: u64) -> io::Result<()> {
+    // For each sort of remark: how many there are, and how many have been reached.
+    let mut counts = HashMap::<_, (u64, u64)>::new();
+    remarks.iter().for_each(|remark| counts.entry((remark.rule, remark.function, &remark.kernel)).or_default().0 += 1);
+    for Remark { rule, call, function, kernel, message, .. } in remarks {
+        let (all, reached) = counts.entry((*rule, function, kernel)).or_default();
+        *reached += 1;
+        if *reached <= most {
+            let kernel = kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+            writeln!(out, "{prefix}{rule}: call {call}, {function}{kernel}\n  {message}")?;
+        }
+        if *reached == most && *all > most {
+            writeln!(out, "  … and {} more like it; --all prints them", *all - most)?;
+        }
+    }
+    Ok(())
 }

@@ -1,10 +1,272 @@
-//! `clreplay extract`.
+//! `clreplay extract`: prints or saves the memory at a launch, or writes the programs' sources.
 
 use crate::exit::Exit;
+use crate::{open, output, range, save};
+use anyhow::{Context, bail, ensure};
+use clreplay_format::{CallIndex, Family, Text, Trace};
+use clreplay_inspect::extract::{self, Scene, Side, Statistics, Values};
+use clreplay_inspect::sources;
+use serde_json::json;
+use std::io::{self, BufWriter, Write};
+use std::ops::{Range, RangeInclusive};
+use std::path::{Path, PathBuf};
+
+/// How many values are shown unless a slice is asked for: in a terminal, and in JSON.
+const SHOWN: u64 = 64;
+const SHOWN_IN_JSON: u64 = 1 << 20;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// The launch, or a read, write, map, copy or fill
+    #[arg(long, value_name = "N", required_unless_present = "sources")]
+    call: Option<u64>,
+    /// The kernel's argument; without it, each is summed up
+    #[arg(long, value_name = "INDEX|NAME")]
+    arg: Option<String>,
+    /// What the call found, instead of what it left
+    #[arg(long)]
+    before: bool,
+    /// Print only the values at these indexes, both ends included: 100-131, 100- or 100
+    #[arg(long, value_name = "A-B", value_parser = range::calls, conflicts_with = "output")]
+    slice: Option<RangeInclusive<CallIndex>>,
+    /// Read the bytes as this type, such as float or uchar4, whatever the kernel declares
+    #[arg(long = "type", value_name = "TYPE")]
+    element: Option<String>,
+    /// The dimensions in elements, the slowest first: 480,640,3
+    #[arg(long, value_name = "N,N…", value_delimiter = ',')]
+    shape: Vec<u64>,
+    /// Save to a .npy or .png file, or as raw bytes under any other name
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write each program and included file into DIR, to edit and pass to `bisect --sources`
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["call", "arg", "before", "slice", "element", "shape", "output"])]
+    sources: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`extract` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let trace = open::trace(&args.trace)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    match &args.sources {
+        Some(folder) => write_sources(&mut out, &trace, folder, args.json)?,
+        None => show_memory(&mut out, &trace, &args)?,
+    }
+    out.flush()?;
+    Ok(trace.exit())
+}
+
+fn write_sources(out: &mut impl Write, trace: &Trace, folder: &Path, json: bool) -> anyhow::Result<()> {
+    let found = sources::gather(trace)?;
+    for call in &found.without_source {
+        eprintln!("clreplay: warning: the trace has no source for the program that call {call} made");
+    }
+    ensure!(!found.texts.is_empty(), "the trace holds no source");
+    let mut listed = Vec::new();
+    for source in &found.texts {
+        let (kept, path) = (source.write(folder)?, folder.join(source.path()));
+        if kept {
+            eprintln!("clreplay: warning: {} has been edited, and is left as it is", path.display());
+        }
+        if json {
+            let texts = |texts: Vec<&Text>| json!(texts.into_iter().map(Text::lossy).collect::<Vec<_>>());
+            listed.push(json!({
+                "file": path.to_string_lossy(),
+                "call": source.call,
+                "kernels": texts(source.kernels.iter().collect()),
+                "options": texts(source.options.iter().collect()),
+                "included_as": texts(source.included_as.iter().collect()),
+            }));
+            continue;
+        }
+        writeln!(out, "{}", path.display())?;
+        let options = source.options.iter().filter(|options| !options.trim_ascii().is_empty());
+        options.into_iter().try_for_each(|options| writeln!(out, "  built with {options}"))?;
+    }
+    if json { output::json(out, &json!({"files": listed})) } else { Ok(()) }
+}
+
+fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Result<()> {
+    let scene = Scene::at(trace, CallIndex(args.call.unwrap_or_default()))?;
+    let side = if args.before { Side::Before } else { Side::After };
+    let index = args.arg.as_deref().map(|wanted| scene.find(wanted)).transpose()?;
+    let values = match index {
+        Some(index) => scene.argument(index, side)?,
+        None if !scene.call.is_launch() => scene.transferred(side)?,
+        None if args.output.is_some() || args.slice.is_some() => {
+            bail!("say which argument, with --arg INDEX or --arg NAME")
+        }
+        None => return list_arguments(out, &scene, side, args.json),
+    };
+    let values = reinterpret(values, args)?;
+    let name = scene.arguments().into_iter().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name);
+    if let Some(path) = &args.output {
+        save(&values, path, &args.trace)?;
+    }
+
+    let count = values.elements() * values.element.size() / values.stride();
+    let shown = match &args.slice {
+        Some(slice) => slice.start().0..slice.end().0.saturating_add(1).min(count),
+        None if args.output.is_some() => 0..0,
+        None => 0..count.min(if args.json { SHOWN_IN_JSON } else { SHOWN }),
+    };
+    ensure!(args.slice.is_none() || !shown.is_empty(), "there are only {count} values, numbered from 0");
+    if args.json {
+        let mut line = describe(&scene, side, index, name.as_ref(), &values);
+        line["first_index"] = shown.start.into();
+        line["values"] = json!(values.entries(shown).map(|entry| entry.value).collect::<Vec<_>>());
+        return output::json(out, &line);
+    }
+    writeln!(out, "{}", heading(&scene, side))?;
+    print_summary(out, &index.map_or("bytes".into(), |index| label(index, name.as_ref())), &values)?;
+    print_values(out, &values, shown.clone())?;
+    match &args.output {
+        Some(path) => writeln!(out, "wrote {}", path.display())?,
+        None if args.slice.is_none() && shown.end < count => {
+            writeln!(out, "  … up to index {}: see more with --slice A-B, or save all with -o FILE.npy", count - 1)?;
+        }
+        None => {}
+    }
+    Ok(())
+}
+
+fn reinterpret(mut values: Values, args: &Args) -> anyhow::Result<Values> {
+    if let Some(name) = &args.element {
+        let unknown = || format!("`{name}` is not a type of OpenCL C; try one such as uchar, int or float4");
+        values = Values::new(values.bytes, extract::type_named(name).with_context(unknown)?, None);
+    }
+    if !args.shape.is_empty() {
+        let (has, needs) = (values.elements(), args.shape.iter().fold(1u64, |all, length| all.saturating_mul(*length)));
+        ensure!(
+            (1..=has).contains(&needs),
+            "that shape has {needs} elements, but there are {has} of {}",
+            type_name(&values)
+        );
+        values = Values { dimensions: args.shape.clone(), image: None, ..values };
+    }
+    Ok(values)
+}
+
+fn save(values: &Values, path: &Path, trace: &Path) -> anyhow::Result<()> {
+    let output = save::Output::beside(path, &[trace])?;
+    let mut file = BufWriter::new(output.file()?);
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let written = if extension == "png" {
+        let picture = extract::picture(values)?;
+        if let Some((black, white)) = picture.stretched {
+            eprintln!("clreplay: in the picture, {black} is black and {white} is white");
+        }
+        file.write_all(&picture.png)
+    } else if extension == "npy" {
+        let rest = values.bytes.len() as u64 - values.elements() * values.element.size();
+        if rest > 0 {
+            eprintln!("clreplay: warning: the array leaves out the last {}", output::counted(rest, "byte"));
+        }
+        extract::write_npy(values, &mut file)
+    } else {
+        file.write_all(&values.bytes)
+    };
+    written.and_then(|()| file.flush()).with_context(|| save::cannot_write(path))?;
+    output.commit()
+}
+
+fn list_arguments(out: &mut impl Write, scene: &Scene, side: Side, json: bool) -> anyhow::Result<()> {
+    if !json {
+        writeln!(out, "{}", heading(scene, side))?;
+    }
+    for (index, name) in scene.arguments() {
+        match scene.argument(index, side) {
+            Ok(values) if json => output::json(out, &describe(scene, side, Some(index), name.as_ref(), &values))?,
+            Ok(values) => print_summary(out, &label(index, name.as_ref()), &values)?,
+            Err(extract::Error::NoContents(..)) if json => {}
+            Err(extract::Error::NoContents(_, what)) => writeln!(out, "  {}: {what}", label(index, name.as_ref()))?,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+fn describe(scene: &Scene, side: Side, arg: Option<u32>, name: Option<&Text>, values: &Values) -> serde_json::Value {
+    json!({
+        "call": scene.call.index,
+        "kernel": scene.call.kernel.as_ref().map(Text::lossy),
+        "arg": arg,
+        "name": name.map(Text::lossy),
+        "before": side == Side::Before,
+        "type": values.element.uniform().map_or(values.element.name(), |scalar| scalar.name()),
+        "element": values.element.name(),
+        "shape": values.shape(),
+        "bytes": values.bytes.len(),
+        "summary": values.statistics(),
+    })
+}
+
+fn heading(scene: &Scene, side: Side) -> String {
+    let kernel = scene.call.kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+    let when = if side == Side::Before { "before" } else { "after" };
+    format!("{when} call {}, {}{kernel}", scene.call.index, scene.call.function.name)
+}
+
+fn label(index: u32, name: Option<&Text>) -> String {
+    name.map_or_else(|| format!("arg {index}"), |name| format!("arg {index} `{name}`"))
+}
+
+fn type_name(values: &Values) -> Text {
+    values.element.name().into()
+}
+
+fn print_summary(out: &mut impl Write, label: &str, values: &Values) -> io::Result<()> {
+    let dimensions: String = values.dimensions.iter().map(|length| format!("[{length}]")).collect();
+    write!(out, "  {label}: {}{dimensions}", type_name(values))?;
+    if let Some(image) = values.image {
+        let [order, channel] =
+            [image.channel_order, image.channel_type].map(|name| Family::Constant.spell(name.into()));
+        write!(out, ", an image of {order}, {channel}")?;
+    }
+    match values.statistics() {
+        Some(Statistics { count: 1, .. }) => {
+            values.entries(0..1).try_for_each(|only| write!(out, " = {}", only.value))?
+        }
+        Some(Statistics { min, max, mean, zeros, nans, first_nan, infinities, .. }) => {
+            if let (Some(min), Some(max), Some(mean)) = (min, max, mean) {
+                write!(out, ", from {min} to {max}, mean {}", mean as f32)?;
+            }
+            write!(out, "; {zeros} zero")?;
+            if values.element.uniform().is_some_and(|scalar| scalar.is_float()) {
+                write!(out, ", {infinities} infinite, {nans} NaN")?;
+            }
+            first_nan.map_or(Ok(()), |index| write!(out, " (the first at index {index})"))?;
+        }
+        None => {}
+    }
+    writeln!(out)
+}
+
+/// Numbers stand eight to a line, and the fields of a struct one to a line.
+fn print_values(out: &mut impl Write, values: &Values, shown: Range<u64>) -> io::Result<()> {
+    let is_record = values.element.uniform().is_none();
+    let mut line = None;
+    for entry in values.entries(shown.clone()) {
+        let index = entry.offset / values.stride();
+        if is_record {
+            writeln!(
+                out,
+                "{:>10}{} = {}",
+                format!("[{index}]"),
+                Text::from(values.element.path_at(entry.offset)),
+                entry.value
+            )?;
+            continue;
+        }
+        let this_line = (index - shown.start) / 8;
+        match line.replace(this_line) {
+            Some(last) if last == this_line => {}
+            last => write!(out, "{}{index:>10}:", if last.is_some() { "\n" } else { "" })?,
+        }
+        write!(out, " {:>12}", entry.value)?;
+    }
+    line.map_or(Ok(()), |_| writeln!(out))
 }

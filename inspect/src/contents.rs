@@ -38,7 +38,7 @@ impl Piece {
 }
 
 /// The known bytes of every owner. It refers to blobs, and reads none.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Known(FxHashMap<ObjectId, BTreeMap<u64, Piece>>);
 
 impl Known {

@@ -1,5 +1,10 @@
 //! Questions asked of a trace.
 
+mod changes;
+pub mod check;
 mod contents;
 pub mod describe;
+pub mod extract;
+mod kernel_types;
+pub mod sources;
 pub mod trim;

@@ -1,27 +1,13 @@
-//! Finds the values that a launch is known to have written, because it changed them.
+//! Notes the values that a launch is known to have written, because it changed them.
 
-use clreplay_format::{Blob, Call, Damage, Moment, ObjectId, Snapshot, State, Trace};
+use crate::changes::changed;
+use crate::kernel_types::Types;
+use clreplay_format::{Access, Action, Call, Damage, ObjectId, State, Trace};
+use clreplay_replay::compare::Subject;
 use rustc_hash::FxHashSet;
-use std::ops::Range;
 
-/// After this many runs of changed values in one snapshot, short gaps count as written, so that masks stay small.
-const MOST_RUNS: usize = 1 << 16;
-const SHORT_GAP: u64 = 4096;
-
-/// Tells how many bytes a kernel stores at once. A value may change in only some of its bytes.
-pub(super) struct Granules;
-
-impl Granules {
-    pub fn new(_: &Trace) -> Self {
-        Self
-    }
-
-    fn of(&mut self, call: &Call, owner: ObjectId, state: &State) -> u64 {
-        let written = state.accesses(call).into_iter().filter(|access| access.owner == owner && access.writes);
-        let sizes = written.filter_map(|access| state.memory(access.object)?.image()?.pixel_size());
-        sizes.max().unwrap_or(4)
-    }
-}
+/// The size of the values of a kernel whose source is not known.
+const USUAL_SIZE: u64 = 4;
 
 /// Confirms what the call changed in the `watched` owners. Copies are left to the state, which knows their sources.
 pub(super) fn changed_values(
@@ -29,51 +15,26 @@ pub(super) fn changed_values(
     call: &Call,
     state: &mut State,
     watched: &FxHashSet<ObjectId>,
-    granules: &mut Granules,
+    types: &mut Types,
 ) -> Result<(), Damage> {
-    if matches!(call.function.action, clreplay_format::Action::Transfer(_)) {
+    if !matches!(call.function.action, Action::Launch | Action::RunCommands) {
         return Ok(());
     }
-    for after in
-        call.snapshots().filter(|snapshot| snapshot.moment == Moment::After && watched.contains(&snapshot.object))
-    {
-        let is_pair = |before: &&Snapshot| {
-            before.moment.is_input() && before.object == after.object && before.range() == after.range()
-        };
-        let Some(before) = call.snapshots().find(is_pair).filter(|before| before.data != after.data) else { continue };
-        let granule = granules.of(call, after.object, state);
-        let mut runs: Vec<Range<u64>> = Vec::new();
-        let Some(memory) = state.memory(after.object) else { continue };
-        for at in changed_blocks(&before.data, &after.data) {
-            let len = (after.data.len() - at).min(Blob::BLOCK_SIZE as u64);
-            let start = after.offset.saturating_add(at);
-            if !memory.unconfirmed.meets(start..start.saturating_add(len)) {
-                continue;
-            }
-            let (mut old, mut new) = (vec![0; len as usize], vec![0; len as usize]);
-            trace.read_into(&before.data, at, &mut old)?;
-            trace.read_into(&after.data, at, &mut new)?;
-            let mut byte = 0;
-            while let Some(same) = old[byte..].iter().zip(&new[byte..]).position(|(old, new)| old != new) {
-                let changed = at + (byte + same) as u64;
-                let value = changed / granule * granule..(changed / granule + 1) * granule;
-                byte = (value.end - at).min(len) as usize;
-                let gap = if runs.len() < MOST_RUNS { 0 } else { SHORT_GAP };
-                match runs.last_mut() {
-                    Some(run) if value.start <= run.end + gap => run.end = value.end,
-                    _ => runs.push(value),
-                }
-            }
-        }
-        for run in runs {
-            state.confirm(after.object, after.offset.saturating_add(run.start)..after.offset.saturating_add(run.end));
-        }
+    for access in state.accesses(call).iter().filter(|access| access.writes && watched.contains(&access.owner)) {
+        let Some(memory) = state.memory(access.owner).filter(|memory| !memory.unconfirmed.is_empty()) else { continue };
+        let values = changed(trace, call, access.owner, value_size(call, access, state, types), &memory.unconfirmed)?;
+        values.iter().for_each(|range| state.confirm(access.owner, range));
     }
     Ok(())
 }
 
-/// Where the blocks begin that may differ between two blobs of one length.
-fn changed_blocks<'a>(a: &'a Blob, b: &'a Blob) -> impl Iterator<Item = u64> + 'a {
-    let (mut of_a, mut of_b) = (a.blocks(), b.blocks());
-    (0..a.len()).step_by(Blob::BLOCK_SIZE).filter(move |_| of_a.next().zip(of_b.next()).is_none_or(|(a, b)| a != b))
+/// How many bytes the kernel stores at once. A value that is written may change in only some of its bytes.
+fn value_size(call: &Call, access: &Access, state: &State, types: &mut Types) -> u64 {
+    let of_pixel = state.memory(access.object).and_then(|memory| memory.image()?.pixel_size());
+    let of_element = || {
+        let subject = Subject::argument(Some(&*types.of(state.kernel_of(call)?)?), access.arg? as usize, None);
+        let is_vector = matches!(subject.element().shape(), clreplay_source::Shape::Vector(..));
+        is_vector.then(|| subject.element().size())
+    };
+    of_pixel.or_else(of_element).unwrap_or(USUAL_SIZE)
 }

@@ -7,6 +7,7 @@ mod objects;
 mod write;
 
 use crate::contents::Known;
+use crate::kernel_types::Types;
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Damage, Fact, Fate, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace,
     functions,
@@ -94,7 +95,7 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
     let summary = trace.summary();
     let mut order = RunOrder::new(trace.calls(CallIndex(0)), ObjectId(summary.highest_id.0.wrapping_add(OWN_IDS)));
     let (mut source, mut kept, mut copies) = (Source::default(), Kept::new(trace), Copies::default());
-    let mut granules = confirm::Granules::new(trace);
+    let mut types = Types::new(trace);
     let mut left = chosen.len();
     while left > 0 {
         let Some(step) = order.next(&source.state).transpose()? else { break };
@@ -112,7 +113,7 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
                 copies.entry(to.owner).or_default().insert(from.owner);
             }
             source.apply(call);
-            confirm::changed_values(trace, call, &mut source.state, watched, &mut granules)?;
+            confirm::changed_values(trace, call, &mut source.state, watched, &mut types)?;
         }
     }
     let mut trimmed = kept.finish();
@@ -161,7 +162,7 @@ fn limitations(trace: &Trace, trimmed: &Trimmed) -> Vec<Limitation> {
 }
 
 /// Whether the recording stops inside the call or inside its command.
-fn is_unfinished(call: &Call, trace: &Trace) -> bool {
+pub(crate) fn is_unfinished(call: &Call, trace: &Trace) -> bool {
     let is_full = trace.summary().origin.contents == Contents::Full;
     let completed = call.facts().any(|fact| matches!(fact, Fact::Completed(..)));
     call.outcome.is_none() || (is_full && call.is_launch() && call.succeeded() && !completed)

@@ -1,0 +1,63 @@
+//! Finds the values that a command changed, from its snapshots.
+
+use clreplay_format::{Blob, Call, Damage, Moment, ObjectId, Ranges, Snapshot, Trace};
+use std::ops::Range;
+
+/// After this many runs of changed values in one snapshot, short gaps count as changed, so that the result stays small.
+const MOST_RUNS: usize = 1 << 16;
+const SHORT_GAP: u64 = 4096;
+
+/// Each snapshot of what the command left in `owner`, after that of what it found in the same bytes.
+pub(crate) fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &Snapshot)> {
+    let of_owner = move || call.snapshots().filter(move |snapshot| snapshot.object == owner);
+    let before = move |after: &Snapshot| {
+        of_owner().filter(|found| found.moment.is_input() && found.range() == after.range()).last()
+    };
+    of_owner()
+        .filter(|snapshot| snapshot.moment == Moment::After)
+        .filter_map(move |after| Some((before(after)?, after)))
+}
+
+/// The bytes of `owner` that lie in changed values of `size` bytes. Blocks that hold no byte `of_interest` are not read.
+pub(crate) fn changed(
+    trace: &Trace,
+    call: &Call,
+    owner: ObjectId,
+    size: u64,
+    of_interest: &Ranges,
+) -> Result<Ranges, Damage> {
+    let mut changed = Ranges::default();
+    for (before, after) in pairs(call, owner).filter(|(before, after)| before.data != after.data) {
+        let in_owner =
+            |range: Range<u64>| after.offset.saturating_add(range.start)..after.offset.saturating_add(range.end);
+        let mut runs: Vec<Range<u64>> = Vec::new();
+        for block in
+            differing_blocks(&before.data, &after.data).filter(|block| of_interest.meets(in_owner(block.clone())))
+        {
+            let len = (block.end - block.start) as usize;
+            let (mut old, mut new, mut at) = (vec![0; len], vec![0; len], 0);
+            trace.read_into(&before.data, block.start, &mut old)?;
+            trace.read_into(&after.data, block.start, &mut new)?;
+            while let Some(same) = old[at..].iter().zip(&new[at..]).position(|(old, new)| old != new) {
+                let start = (block.start + (at + same) as u64) / size * size;
+                let end = start.saturating_add(size).min(after.data.len());
+                at = (end - block.start).min(len as u64) as usize;
+                let gap = if runs.len() < MOST_RUNS { 0 } else { SHORT_GAP };
+                match runs.last_mut() {
+                    Some(run) if start <= run.end + gap => run.end = end,
+                    _ => runs.push(start..end),
+                }
+            }
+        }
+        changed.extend(runs.into_iter().map(in_owner));
+    }
+    Ok(changed)
+}
+
+/// The blocks that may differ between two blobs of one length.
+fn differing_blocks<'a>(a: &'a Blob, b: &'a Blob) -> impl Iterator<Item = Range<u64>> + 'a {
+    let (mut of_a, mut of_b) = (a.blocks(), b.blocks());
+    let starts = (0..a.len()).step_by(Blob::BLOCK_SIZE);
+    let starts = starts.filter(move |_| of_a.next().zip(of_b.next()).is_none_or(|(a, b)| a != b));
+    starts.map(|start| start..a.len().min(start + Blob::BLOCK_SIZE as u64))
+}

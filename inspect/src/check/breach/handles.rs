@@ -1,0 +1,71 @@
+//! The rules that every call's handles and lists obey.
+
+use super::Audit;
+use crate::describe::Shown;
+use clreplay_format::{Kind, ObjectId, Role, Value};
+use opencl_sys as cl;
+
+/// The status for a bad handle of this kind. Platforms and root devices are not objects that a trace follows.
+fn status(kind: Kind) -> Option<i32> {
+    Some(match kind {
+        Kind::Context => cl::CL_INVALID_CONTEXT,
+        Kind::Queue => cl::CL_INVALID_COMMAND_QUEUE,
+        Kind::Mem => cl::CL_INVALID_MEM_OBJECT,
+        Kind::Sampler => cl::CL_INVALID_SAMPLER,
+        Kind::Program => cl::CL_INVALID_PROGRAM,
+        Kind::Kernel => cl::CL_INVALID_KERNEL,
+        Kind::Event => cl::CL_INVALID_EVENT,
+        Kind::Mapping | Kind::Allocation | Kind::CommandBuffer => cl::CL_INVALID_VALUE,
+        Kind::Platform | Kind::Device => return None,
+    })
+}
+
+impl Audit<'_> {
+    pub(super) fn handles(&mut self) {
+        let call = self.call;
+        for (param, value) in call.function.params.iter().zip(&call.args) {
+            match param.role {
+                Role::Handle(Kind::Queue) if call.function.batches => {}
+                Role::Handle(kind) => self.handle(param.name, kind, value.object().unwrap_or_default(), status(kind)),
+                Role::Handles(kind, count) => {
+                    let is_waits = kind == Kind::Event && call.function.enqueues;
+                    let bad = if is_waits { Some(cl::CL_INVALID_EVENT_WAIT_LIST) } else { status(kind) };
+                    let (counter, count) = (call.function.params[count.index()].name, call.at(count).number());
+                    if (*value == Value::Null) != (count == 0) {
+                        let list = if count == 0 { "is not null" } else { "is null" };
+                        let status = if is_waits { cl::CL_INVALID_EVENT_WAIT_LIST } else { cl::CL_INVALID_VALUE };
+                        self.add(status, format!("`{counter}` is {count}, but `{}` {list}", param.name));
+                    }
+                    for (at, id) in value.objects().iter().enumerate() {
+                        self.handle(&format!("{}[{at}]", param.name), kind, *id, bad);
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.one_context();
+    }
+
+    fn handle(&mut self, name: &str, kind: Kind, id: ObjectId, status: Option<i32>) {
+        let Some(status) = status else { return };
+        let problem = match self.state.object(id) {
+            Some(object) if object.kind == kind => return,
+            Some(object) => format!("{}, which is not a {}", Shown::object(object.kind, id), kind.name()),
+            None if id == ObjectId::NULL => "null".into(),
+            None => format!("{}, which has ended or was never made", Shown::object(kind, id)),
+        };
+        self.add(status, format!("`{name}` is {problem}"));
+    }
+
+    fn one_context(&mut self) {
+        let objects = self.call.uses().filter_map(|(_, id)| Some((id, self.state.object(id)?)));
+        let mut placed = objects.filter(|(_, object)| object.context != ObjectId::NULL);
+        let Some(first) = placed.next() else { return };
+        if let Some(stranger) = placed.find(|(_, object)| object.context != first.1.context) {
+            let [first, stranger] = [first, stranger].map(|(id, object)| {
+                format!("{} is of {}", Shown::object(object.kind, id), Shown::object(Kind::Context, object.context))
+            });
+            self.add(cl::CL_INVALID_CONTEXT, format!("{first}, but {stranger}"));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The rules for making buffers, sub-buffers, images and allocations.
+
+use super::{Audit, crossed};
+use clreplay_format::{Family, Kind, Value};
+use opencl_sys as cl;
+
+/// Of each of these, at most one flag may be given.
+const EXCLUSIVE: [u64; 4] = [
+    cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY,
+    cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY | cl::CL_MEM_HOST_NO_ACCESS,
+    cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_ALLOC_HOST_PTR,
+    cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR,
+];
+
+impl Audit<'_> {
+    pub(super) fn buffer(&mut self) {
+        self.flags();
+        if self.number("size") == 0 {
+            self.add(cl::CL_INVALID_BUFFER_SIZE, "`size` is 0".into());
+        }
+        self.at_most(cl::CL_INVALID_BUFFER_SIZE, "`size`", self.number("size"), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    }
+
+    pub(super) fn sub_buffer(&mut self) {
+        self.flags();
+        let parent = self.call.handle(Kind::Mem).and_then(|id| Some((id, self.state.memory(id)?)));
+        let (Some((id, parent)), &[origin, size]) = (parent, self.call.arg("buffer_create_info").numbers()) else {
+            return;
+        };
+        if parent.owner != id && self.state.object(parent.owner).is_some_and(|owner| owner.kind == Kind::Mem) {
+            self.add(cl::CL_INVALID_MEM_OBJECT, "`buffer` is itself a sub-buffer".into());
+        }
+        if size == 0 {
+            self.add(cl::CL_INVALID_BUFFER_SIZE, "the region's size is 0".into());
+        }
+        if origin.saturating_add(size) > parent.size() {
+            self.add(
+                cl::CL_INVALID_VALUE,
+                format!("origin {origin} + size {size} passes the buffer's {} bytes", parent.size()),
+            );
+        }
+        let alignment = self.device.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN).map(|bits| (bits / 8).max(1));
+        if let Some(alignment) = alignment.filter(|alignment| !origin.is_multiple_of(*alignment)) {
+            let message =
+                format!("origin {origin} is not a multiple of {alignment} bytes (CL_DEVICE_MEM_BASE_ADDR_ALIGN)");
+            self.add(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET, message);
+        }
+        let limited = parent.flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+        if let wider @ 1.. = self.number("flags") & EXCLUSIVE[0] & !limited
+            && limited != 0
+        {
+            let [wider, limited] = [wider, limited].map(|flags| Family::MemFlags.spell(flags));
+            self.add(cl::CL_INVALID_VALUE, format!("`flags` has {wider}, but the buffer is {limited}"));
+        }
+    }
+
+    pub(super) fn image(&mut self) {
+        self.flags();
+        if self.device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) == Some(0) {
+            return self.add(cl::CL_INVALID_OPERATION, "the device has no images".into());
+        }
+        let Some(shape) = self.call.image_shape() else {
+            return self
+                .add(cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "the image's format or description is null".into());
+        };
+        if shape.extent.contains(&0) {
+            self.add(cl::CL_INVALID_IMAGE_SIZE, format!("the image's size is {}", crossed(&shape.extent)));
+        }
+        let (width, height) =
+            (("width", cl::CL_DEVICE_IMAGE2D_MAX_WIDTH), ("height", cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT));
+        let layers = ("array size", cl::CL_DEVICE_IMAGE_MAX_ARRAY_SIZE);
+        let limits: &[_] = match shape.image_type {
+            cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => &[("width", cl::CL_DEVICE_IMAGE_MAX_BUFFER_SIZE)],
+            cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => &[width, layers],
+            cl::CL_MEM_OBJECT_IMAGE3D => &[
+                ("width", cl::CL_DEVICE_IMAGE3D_MAX_WIDTH),
+                ("height", cl::CL_DEVICE_IMAGE3D_MAX_HEIGHT),
+                ("depth", cl::CL_DEVICE_IMAGE3D_MAX_DEPTH),
+            ],
+            cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => &[width, height, layers],
+            _ => &[width, height],
+        };
+        for ((name, limit), length) in limits.iter().zip(shape.extent) {
+            self.at_most(cl::CL_INVALID_IMAGE_SIZE, &format!("the image's {name}"), length, *limit);
+        }
+        let Some(pixel) = shape.pixel_size() else { return };
+        let (pitch, row) = (shape.row_pitch, shape.extent[0].saturating_mul(pixel));
+        if pitch != 0 && (pitch < row || !pitch.is_multiple_of(pixel)) {
+            let message = format!("the row pitch is {pitch}, but a row is {row} bytes, in pixels of {pixel}");
+            self.add(cl::CL_INVALID_IMAGE_DESCRIPTOR, message);
+        }
+    }
+
+    fn flags(&mut self) {
+        let flags = self.number("flags");
+        for clashing in EXCLUSIVE.map(|group| flags & group).into_iter().filter(|given| given.count_ones() > 1) {
+            self.add(
+                cl::CL_INVALID_VALUE,
+                format!("`flags` has {}, which exclude each other", Family::MemFlags.spell(clashing)),
+            );
+        }
+        let taking = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR);
+        let message = match (taking, self.call.arg("host_ptr")) {
+            _ if self.call.function.position("host_ptr").is_none() => return,
+            (1.., Value::Null) => format!("`flags` has {}, but `host_ptr` is null", Family::MemFlags.spell(taking)),
+            (0, Value::Present | Value::Pointer(_)) => {
+                "`host_ptr` is given without CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR".into()
+            }
+            _ => return,
+        };
+        self.add(cl::CL_INVALID_HOST_PTR, message);
+    }
+}

@@ -1,0 +1,87 @@
+//! Which rule of the specification, or which limit of a device, a call's arguments break.
+
+mod handles;
+mod kernel;
+mod memory;
+mod transfer;
+
+pub(super) use transfer::host_access;
+
+use clreplay_format::{Action, Call, Device, Family, Info, State, Status};
+use opencl_sys as cl;
+
+/// One rule or limit that a call breaks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Breach {
+    /// The status that a driver should give for it.
+    pub status: Status,
+    /// Which argument breaks what, with both figures. It is safe to print.
+    pub message: String,
+}
+
+struct Audit<'a> {
+    call: &'a Call,
+    state: &'a State,
+    device: &'a Device,
+    found: Vec<Breach>,
+}
+
+/// What the call breaks on `device`, given the objects before it. A limit that is not known is not broken.
+///
+/// `kernel_limits` holds that device's answers to `clGetKernelWorkGroupInfo` for the kernel that the call launches.
+pub fn breaches(call: &Call, state: &State, device: &Device, kernel_limits: Option<&Info>) -> Vec<Breach> {
+    let mut audit = Audit { call, state, device, found: Vec::new() };
+    audit.handles();
+    match call.function.action {
+        Action::Launch => audit.launch(kernel_limits.unwrap_or(&Info::default())),
+        Action::SetArg => audit.argument(),
+        Action::MakeBuffer | Action::Allocate => audit.buffer(),
+        Action::MakeSubBuffer => audit.sub_buffer(),
+        Action::MakeImage => audit.image(),
+        Action::MakeQueue => audit.queue(),
+        Action::Transfer(transfer) => audit.transfer(&transfer),
+        _ => {}
+    }
+    audit.found
+}
+
+impl Audit<'_> {
+    fn add(&mut self, status: i32, message: String) {
+        self.found.push(Breach { status: Status(status), message });
+    }
+
+    fn number(&self, name: &str) -> u64 {
+        self.call.arg(name).number()
+    }
+
+    /// Notes a breach if `amount` is past the device's limit of this name.
+    fn at_most(&mut self, status: i32, what: &str, amount: u64, limit: u32) {
+        if let Some(most) = self.device.info.number(limit).filter(|most| amount > *most) {
+            let name = Family::Constant.spell(limit.into());
+            self.add(status, format!("{what} is {amount}, but the device allows {most} ({name})"));
+        }
+    }
+
+    fn queue(&mut self) {
+        let given = self.call.arg("properties");
+        let wanted = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
+        let on_device = wanted & cl::CL_QUEUE_ON_DEVICE != 0;
+        let offers =
+            if on_device { cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES } else { cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES };
+        let Some(offered) = self.device.info.number(offers) else { return };
+        let implied =
+            if on_device && offered != 0 { cl::CL_QUEUE_ON_DEVICE | cl::CL_QUEUE_ON_DEVICE_DEFAULT } else { 0 };
+        if let lacking @ 1.. = wanted & !offered & !implied {
+            let names = Family::QueueProperties.spell(lacking);
+            self.add(
+                cl::CL_INVALID_QUEUE_PROPERTIES,
+                format!("`properties` has {names}, which the device does not offer"),
+            );
+        }
+    }
+}
+
+/// "32×32".
+fn crossed(sizes: &[u64]) -> String {
+    sizes.iter().map(u64::to_string).collect::<Vec<_>>().join("×")
+}

@@ -1,0 +1,148 @@
+//! Finds misuse of the API in a trace, without a device. docs/check.md states the rules.
+
+mod access_flags;
+mod breach;
+mod failed_call;
+mod leak;
+mod not_acquired;
+mod order;
+mod reach;
+mod still_mapped;
+mod unordered_access;
+mod use_after_release;
+
+pub use breach::{Breach, breaches};
+
+use crate::kernel_types::Types;
+use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Text, Trace};
+use serde::Serialize;
+use std::fmt;
+use std::rc::Rc;
+
+/// A way to misuse the API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rule {
+    /// A call failed, or its process died in it.
+    FailedCall,
+    /// Two commands use the same memory, one of them writes it, and nothing orders them.
+    UnorderedAccess,
+    /// An object is used after its last release.
+    UseAfterRelease,
+    /// A command uses memory that is mapped.
+    StillMapped,
+    /// Memory is used in a way that its flags forbid.
+    AccessFlags,
+    /// An object of another API is used without being acquired.
+    NotAcquired,
+    /// Objects are never released.
+    Leak,
+    /// A query, retain or release failed.
+    HarmlessFailure,
+    /// A command waits for a user event that is never set.
+    NeverRan,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What a rule says of one call.
+#[derive(Clone, Debug, Serialize)]
+pub struct Remark {
+    /// The rule.
+    pub rule: Rule,
+    /// The call.
+    pub call: CallIndex,
+    /// Its function.
+    pub function: &'static str,
+    /// Its kernel, if it is a launch. This and the message are safe to print.
+    pub kernel: Option<String>,
+    /// What is wrong.
+    pub message: String,
+    /// The earlier call that it clashes with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_call: Option<CallIndex>,
+}
+
+/// All that the rules say of a trace, by rising call.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    /// What is wrong.
+    pub findings: Vec<Remark>,
+    /// What is harmless, or cannot be shown to be wrong.
+    pub notes: Vec<Remark>,
+}
+
+impl Report {
+    fn add(&mut self, is_finding: bool, rule: Rule, call: &Call, message: String, other_call: Option<CallIndex>) {
+        let (function, kernel) = (call.function.name, call.kernel.as_ref().map(Text::to_string));
+        let remarks = if is_finding { &mut self.findings } else { &mut self.notes };
+        remarks.push(Remark { rule, call: call.index, function, kernel, message, other_call });
+    }
+}
+
+/// One call as the rules see it.
+struct Seen<'a> {
+    trace: &'a Trace,
+    call: &'a Rc<Call>,
+    /// The objects before it.
+    state: &'a State,
+    /// The memory that it reaches, if it is a command that was accepted.
+    reaches: &'a [reach::Reach],
+}
+
+/// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
+pub fn check(trace: &Trace) -> Report {
+    let mut steps = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id).with_recorded_binaries(true);
+    let (mut state, mut types, mut report) = (State::default(), Types::new(trace), Report::default());
+    let (mut order, mut pending) = (order::Order::default(), unordered_access::Pending::default());
+    let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::Maps::default());
+    let (mut acquired, mut has_stuck) = (not_acquired::Acquired::default(), false);
+    while let Some(Ok(step)) = steps.next(&state) {
+        let call = &Rc::new(step.call);
+        match step.fate {
+            Fate::Run | Fate::Replaced(_) => {
+                let reaches = &reach::of(call, &state, &mut types);
+                let seen = Seen { trace, call, state: &state, reaches };
+                let command = order.advance(call, &state);
+                failed_call::check(&seen, &mut report);
+                released.check(&seen, &mut report);
+                maps.check(&seen, &mut report);
+                access_flags::check(&seen, &mut report);
+                acquired.check(&seen, &mut report);
+                pending.check(&seen, &order, command.as_ref(), &mut report);
+            }
+            Fate::Restore => {}
+            Fate::Cancelled => continue,
+            Fate::Stuck if std::mem::replace(&mut has_stuck, true) => continue,
+            Fate::Stuck => {
+                report.add(
+                    false,
+                    Rule::NeverRan,
+                    call,
+                    "it waits for a user event that the app never set".into(),
+                    None,
+                );
+                continue;
+            }
+        }
+        for id in state.apply(call) {
+            released.note(id, call);
+            pending.forget(id);
+        }
+    }
+    leak::check(trace, &state, &mut report);
+    [&mut report.findings, &mut report.notes].into_iter().for_each(|remarks| remarks.sort_by_key(|remark| remark.call));
+    report
+}
+
+/// "call 12 (clEnqueueReadBuffer)", or with a launch's kernel.
+fn named(call: &Call) -> String {
+    match &call.kernel {
+        Some(kernel) => format!("call {} (kernel `{kernel}`)", call.index),
+        None => format!("call {} ({})", call.index, call.function.name),
+    }
+}

@@ -1,0 +1,185 @@
+//! The memory round one call, with its types.
+
+mod npy;
+mod picture;
+mod values;
+
+pub use npy::write_npy;
+pub use picture::{Picture, PictureError, picture};
+pub use values::{Entry, Statistics, Values, type_named};
+
+use crate::contents::Known;
+use crate::kernel_types::Types;
+use clreplay_format::{
+    Access, Argument, Call, CallIndex, Damage, Fate, ImageShape, Layout, Moment, RunOrder, State, Text, Trace, Value,
+};
+use clreplay_replay::compare::{KernelTypes, Subject};
+use std::rc::Rc;
+
+/// Why there are no values to give.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The trace is shorter.
+    #[error("there is no call {0}: the trace has {1} calls, numbered from 0; list them with `clreplay dump`")]
+    NoSuchCall(CallIndex, u64),
+    /// The call is neither a launch nor a transfer.
+    #[error("call {0} is {1}, which has no memory to show; find the launches with `clreplay dump --kernel NAME`")]
+    NoMemory(CallIndex, &'static str),
+    /// The kernel has no such argument.
+    #[error("there is no argument `{0}`; the kernel has {1}")]
+    NoSuchArgument(Text, String),
+    /// The argument is local memory, a sampler, a pipe or a null pointer.
+    #[error("argument {0} has no contents: it is {1}")]
+    NoContents(u32, &'static str),
+    /// The launch left nothing.
+    #[error("call {0} did not run to its end, so it left nothing; use --before for what it found")]
+    Unfinished(CallIndex),
+    /// The trace lacks some of the bytes.
+    #[error(
+        "the trace does not hold that memory at call {0}; if it is a `host` trace, `clreplay trim --call {0}` makes a full one on a device"
+    )]
+    NotRecorded(CallIndex),
+    /// There is no room for them.
+    #[error("there is not enough memory for its {0} bytes")]
+    TooLarge(u64),
+    /// The trace cannot be read as far as is needed.
+    #[error(transparent)]
+    Damage(#[from] Damage),
+}
+
+/// Which end of a command is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// What it found.
+    Before,
+    /// What it left.
+    After,
+}
+
+/// A launch or a transfer, with the memory round it.
+pub struct Scene<'a> {
+    trace: &'a Trace,
+    /// The call.
+    pub call: Call,
+    /// The objects as it found them.
+    pub state: State,
+    types: Option<Rc<KernelTypes>>,
+    before: Known,
+    after: Known,
+}
+
+impl<'a> Scene<'a> {
+    /// Reads the trace's records up to the call.
+    pub fn at(trace: &'a Trace, index: CallIndex) -> Result<Self, Error> {
+        let summary = trace.summary();
+        let (mut state, mut known) = (State::default(), Known::default());
+        let mut order = RunOrder::new(trace.calls(CallIndex(0)), summary.highest_id);
+        while let Some(step) = order.next(&state).transpose()? {
+            known.enter(&step.call);
+            let before = (step.call.index == index && step.fate != Fate::Restore).then(|| known.clone());
+            known.leave(&step.call, &state, summary.origin.contents);
+            if let Some(before) = before {
+                let types = state.kernel_of(&step.call).and_then(|kernel| Types::new(trace).of(kernel));
+                return Ok(Self { trace, call: step.call, state, types, before, after: known });
+            }
+            step.calls().iter().flat_map(|call| state.apply(call)).for_each(|id| known.end(id));
+        }
+        Err(trace.damage().filter(Damage::loses_records).map_or(Error::NoSuchCall(index, summary.calls), Error::Damage))
+    }
+
+    /// The launch's arguments that are set, each with its name where that is known.
+    pub fn arguments(&self) -> Vec<(u32, Option<Text>)> {
+        let Some(kernel) = self.state.kernel_of(&self.call).filter(|_| self.call.is_launch()) else {
+            return Vec::new();
+        };
+        let declared = |index| Some(Text(self.parameter(index)?.name.clone())).filter(|name| !name.is_empty());
+        kernel.arguments().map(|(index, _)| (index, kernel.param_name(index).or_else(|| declared(index)))).collect()
+    }
+
+    /// The argument that has this index or name.
+    pub fn find(&self, wanted: &str) -> Result<u32, Error> {
+        let arguments = self.arguments();
+        let is_wanted = |(index, name): &&(u32, Option<Text>)| {
+            wanted.parse() == Ok(*index) || name.as_deref() == Some(wanted.as_bytes())
+        };
+        arguments.iter().find(is_wanted).map(|(index, _)| *index).ok_or_else(|| self.no_argument(wanted))
+    }
+
+    /// The values of an argument: all of a buffer or image, an allocation from the pointer on, or a scalar.
+    pub fn argument(&self, index: u32, side: Side) -> Result<Values, Error> {
+        let arguments = self.state.kernel_of(&self.call).into_iter().flat_map(|kernel| kernel.arguments());
+        let argument =
+            arguments.into_iter().find(|(at, _)| *at == index).ok_or_else(|| self.no_argument(&index.to_string()))?.1;
+        let is_value = self.parameter(index).is_some_and(|found| found.kind == clreplay_source::ParameterKind::Value);
+        let Some(object) = argument.object().filter(|_| !is_value) else { return self.scalar(index, argument) };
+        let no_contents = || Error::NoContents(index, "a sampler, a pipe, a queue or a released object");
+        let whole = self.state.whole(object, false).ok_or_else(no_contents)?;
+        let image = self.state.memory(object).and_then(|memory| memory.image());
+        let skipped = argument.value.pointers().first().map_or(0, |pointer| pointer.offset);
+        let layout = match image {
+            Some(shape) => shape.pitched(),
+            None => Layout::linear(skipped, whole.layout.size().saturating_sub(skipped)),
+        };
+        let layout = layout.and_then(|layout| layout.shifted(whole.layout.span().start)).ok_or_else(no_contents)?;
+        let subject = Subject::argument(self.types.as_deref(), index as usize, image.as_ref());
+        Ok(Values::new(self.bytes(&Access { layout, ..whole }, side)?, subject.element().clone(), image))
+    }
+
+    /// The bytes that a read, write, map, copy or fill moves, at its destination if that is an object.
+    pub fn transferred(&self, side: Side) -> Result<Values, Error> {
+        let access = self.state.accesses(&self.call).pop().filter(|_| !self.call.is_launch());
+        let access = access.ok_or(Error::NoMemory(self.call.index, self.call.function.name))?;
+        let region = self.call.arg("region").numbers().try_into().ok();
+        let image = self.state.memory(access.object).and_then(|memory| memory.image());
+        let image = image.zip(region).map(|(shape, extent)| ImageShape { extent, ..shape });
+        let subject = Subject::argument(None, 0, image.as_ref());
+        Ok(Values::new(self.bytes(&access, side)?, subject.element().clone(), image))
+    }
+
+    fn parameter(&self, index: u32) -> Option<&clreplay_source::Parameter> {
+        self.types.as_ref()?.signature.parameters.get(index as usize)
+    }
+
+    fn no_argument(&self, wanted: &str) -> Error {
+        if !self.call.is_launch() {
+            return Error::NoMemory(self.call.index, self.call.function.name);
+        }
+        let label =
+            |(index, name): (u32, Option<Text>)| name.map_or(index.to_string(), |name| format!("{index} `{name}`"));
+        let labels: Vec<_> = self.arguments().into_iter().map(label).collect();
+        Error::NoSuchArgument(wanted.into(), if labels.is_empty() { "none".into() } else { labels.join(", ") })
+    }
+
+    fn scalar(&self, index: u32, argument: &Argument) -> Result<Values, Error> {
+        let bytes = match &argument.value {
+            Value::Bytes(bytes) => bytes.to_vec(),
+            Value::Either(word, _) => word.to_le_bytes().to_vec(),
+            Value::Null => return Err(Error::NoContents(index, "local memory or a null pointer")),
+            _ => return Err(Error::NoContents(index, "a null pointer, or one into the app's own memory")),
+        };
+        Ok(Values::new(bytes, Subject::argument(self.types.as_deref(), index as usize, None).element().clone(), None))
+    }
+
+    fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {
+        let has_left = self.call.snapshots().any(|snapshot| snapshot.moment == Moment::After);
+        let has_failed = self.call.failure().is_some() || crate::trim::is_unfinished(&self.call, self.trace);
+        if side == Side::After && has_failed && !has_left {
+            return Err(Error::Unfinished(self.call.index));
+        }
+        let known = if side == Side::Before { &self.before } else { &self.after };
+        let (mut bytes, size) = (Vec::new(), access.layout.size());
+        for row in access.layout.rows() {
+            let pieces = known.pieces(access.owner, row.clone());
+            if pieces.iter().map(|piece| piece.range.end - piece.range.start).sum::<u64>() != row.end - row.start {
+                return Err(Error::NotRecorded(self.call.index));
+            }
+            bytes.try_reserve_exact(size as usize - bytes.len()).map_err(|_| Error::TooLarge(size))?;
+            for piece in pieces {
+                let start = bytes.len();
+                bytes.resize(start + (piece.range.end - piece.range.start) as usize, 0);
+                piece.read_into(self.trace, piece.range.start, &mut bytes[start..])?;
+            }
+        }
+        Ok(bytes)
+    }
+}
