@@ -1,10 +1,36 @@
 //! `clreplay bisect`.
 
+use crate::batch::Batch;
 use crate::exit::Exit;
+use crate::running::Running;
+use clreplay_format::CallIndex;
+use clreplay_inspect::run::{Scope, bisect};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Compare with what this device computes, rather than with the recording
+    #[arg(long, value_name = "DEVICE")]
+    reference: Option<String>,
+    /// Judge only from this call on
+    #[arg(long, value_name = "N")]
+    from: Option<u64>,
+    /// Go on after the first finding, and group the findings by kernel
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    batch: Batch,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`bisect` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    args.batch.run("bisect", &args.running, &|trace, rig, watcher| {
+        let calls = trace.summary().calls;
+        if let Some(from) = args.from.filter(|from| *from >= calls) {
+            anyhow::bail!("there is no call {from}: the trace has {calls}, numbered from 0");
+        }
+        let reference = args.reference.as_ref().map(|wanted| args.running.other_rig(wanted, rig)).transpose()?;
+        let scope = Scope { from: CallIndex(args.from.unwrap_or(0)), all: args.all, reference: reference.as_ref() };
+        Ok(bisect(trace, rig, scope, watcher)?)
+    })
 }

@@ -1,5 +1,7 @@
 //! Exit statuses, which follow `diff`'s.
 
+use clreplay_replay::Verdict;
+
 /// A command's exit status. Of several, the highest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Exit(pub u8);
@@ -11,4 +13,14 @@ impl Exit {
     pub const FINDING: Self = Self(1);
     /// The job could not be done.
     pub const TROUBLE: Self = Self(2);
+}
+
+impl From<Verdict> for Exit {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Same => Self::CLEAN,
+            Verdict::Unsupported | Verdict::Incomplete => Self::TROUBLE,
+            _ => Self::FINDING,
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! The `clreplay` command: picks a subcommand, and turns its result into an exit status.
 
+mod batch;
 mod bisect;
 mod capture;
 mod check;
@@ -11,6 +12,7 @@ mod exit;
 mod explain;
 mod export;
 mod extract;
+mod finding;
 mod info;
 mod manual;
 mod open;
@@ -20,8 +22,10 @@ mod range;
 mod reduce;
 mod replay;
 mod report;
+mod running;
 mod save;
 mod trim;
+mod verdict;
 
 use clap::{CommandFactory, Parser};
 use exit::Exit;
@@ -66,6 +70,9 @@ enum Command {
     /// Write man pages and shell completions
     #[command(hide = true)]
     Manual(manual::Args),
+    /// Run a driver for another clreplay process
+    #[command(hide = true)]
+    Worker { files: Vec<i32> },
 }
 
 fn main() -> ExitCode {
@@ -86,6 +93,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Report(args) => report::run(args),
         Command::Manual(args) => manual::run(args, Command::command()),
+        Command::Worker { files } => clreplay_replay::serve(&files).map(|never| match never {}).map_err(Into::into),
     };
     let exit = result.unwrap_or_else(|error| {
         if !output::reader_left(&error) {

@@ -32,6 +32,13 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{ending}")
 }
 
+/// A word of a command that the user may paste into a shell.
+pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = clreplay_format::Text::from(word.as_ref().as_encoded_bytes()).to_string();
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+./:=@,".contains(c));
+    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
 /// Whether the error only says that whatever read the output has had enough, as `head` does.
 pub fn reader_left(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)

@@ -1,10 +1,18 @@
 //! `clreplay replay`.
 
+use crate::batch::Batch;
 use crate::exit::Exit;
+use crate::running::Running;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    batch: Batch,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`replay` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    args.batch
+        .run("replay", &args.running, &|trace, rig, watcher| Ok(clreplay_inspect::run::replay(trace, rig, watcher)?))
 }

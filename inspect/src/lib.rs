@@ -6,5 +6,6 @@ mod contents;
 pub mod describe;
 pub mod extract;
 mod kernel_types;
+pub mod run;
 pub mod sources;
 pub mod trim;

@@ -1,3 +1,34 @@
 //! Runs a trace on one device, inside a worker process.
+//!
+//! The parent finds [`Devices`], sets up a [`Rig`] for one, and runs a [`Job`] on it. Each job starts a worker, which
+//! loads the driver, plays the trace and tells its parent of [`Event`]s. A driver that crashes or hangs takes only the
+//! worker with it.
 
 pub mod compare;
+mod devices;
+mod driver;
+mod error;
+mod finding;
+mod job;
+mod judge;
+mod platform;
+mod player;
+mod pulse;
+mod reading;
+mod recorded;
+mod serve;
+mod unit;
+mod wire;
+mod worker;
+
+pub use devices::{Devices, Target, recorded_device};
+pub use error::Error;
+pub use finding::{Finding, Note, SeenIn, SourceLine, Suspect, Verdict};
+pub use job::{Event, Job, Mode, Seen, Settings};
+pub use platform::{sandbox_gaps, signal_name};
+pub use pulse::Tally;
+pub use reading::Readings;
+pub use recorded::{is_unfinished, recorded_failure};
+pub use serve::serve;
+pub use unit::Unit;
+pub use worker::{Ran, Rig};

@@ -1,6 +1,7 @@
 //! Memory objects: whose bytes they are, and which of those hold a defined value.
 
 use super::{Access, Detail, State};
+use crate::functions;
 use crate::{Action, Call, Fact, ImageShape, Kind, Moment, ObjectId, Place, Ranges, Shape, Transfer, Value};
 use opencl_sys as cl;
 use std::ops::Range;
@@ -26,7 +27,7 @@ pub enum Storage {
 pub struct Memory {
     /// What sort it is.
     pub storage: Storage,
-    /// The flags that it was made with.
+    /// The flags that it was made with. USM that the app can touch has `CL_MEM_SVM_FINE_GRAIN_BUFFER`.
     pub flags: u64,
     /// The object that owns its bytes: itself, unless it is a view.
     pub owner: ObjectId,
@@ -38,6 +39,7 @@ pub struct Memory {
     pub untouched: Ranges,
     /// Of an owner: the bytes that nothing is known to have written. A launch alone takes none away.
     pub unconfirmed: Ranges,
+    maps: u64,
 }
 
 impl Memory {
@@ -100,6 +102,11 @@ impl State {
         of_objects.chain(self.svm_maps.values().flatten())
     }
 
+    /// Whether any bytes of an owner are mapped.
+    pub fn is_mapped(&self, owner: ObjectId) -> bool {
+        self.memory(owner).is_some_and(|memory| memory.maps > 0)
+    }
+
     /// Notes that these bytes of an owner are known to hold a defined value.
     pub fn confirm(&mut self, owner: ObjectId, range: Range<u64>) {
         self.memory_mut(owner).into_iter().flat_map(Memory::masks).for_each(|mask| mask.remove(range.clone()));
@@ -117,7 +124,16 @@ impl State {
             let initialised = flags & (cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR) != 0;
             let fresh = Ranges::from(0..if initialised { 0 } else { size });
             let shared = call.function.action == Action::MakeShared;
-            Memory { storage, flags, owner: id, range: 0..size, shared, untouched: fresh.clone(), unconfirmed: fresh }
+            Memory {
+                storage,
+                flags,
+                owner: id,
+                range: 0..size,
+                shared,
+                untouched: fresh.clone(),
+                unconfirmed: fresh,
+                maps: 0,
+            }
         };
         let view = |storage, parent: &Memory, offset: u64, size: u64| {
             let start = parent.range.start.checked_add(offset)?;
@@ -156,7 +172,10 @@ impl State {
             Action::MakePipe => Some(owning(Storage::Pipe, 0)),
             Action::Allocate => {
                 let address = call.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None });
-                Some(owning(Storage::Allocation(address.unwrap_or(0)), size))
+                let is_visible =
+                    [&functions::clHostMemAllocINTEL, &functions::clSharedMemAllocINTEL].contains(&call.function);
+                let flags = flags | if is_visible { cl::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
+                Some(Memory { flags, ..owning(Storage::Allocation(address.unwrap_or(0)), size) })
             }
             _ => None,
         }
@@ -181,6 +200,13 @@ impl State {
         }
         let accesses = self.accesses(call);
         let written = accesses.iter().filter(|access| access.writes);
+        if let Some(owner) = accesses.first().and_then(|access| self.memory_mut(access.owner)) {
+            match call.function.action {
+                Action::Transfer(Transfer { to: Place::Mapped, .. }) => owner.maps += 1,
+                Action::Unmap => owner.maps = owner.maps.saturating_sub(1),
+                _ => {}
+            }
+        }
         match (call.function.action, accesses.as_slice()) {
             (Action::Transfer(Transfer { to: Place::Mapped, .. }), _) => {
                 if let (Value::Pointer(pointer), Some(mapping)) = (call.arg("svm_ptr"), self.new_mapping(call)) {

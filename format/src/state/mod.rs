@@ -143,7 +143,8 @@ impl State {
             Action::Retain => self.objects.get_mut(&subject).into_iter().for_each(|object| object.references += 1),
             Action::Release => self.release(subject, &mut ended),
             Action::Unmap => self.release(call.handle(Kind::Mapping).unwrap_or_default(), &mut ended),
-            Action::Free => {
+            // With a function of the app's, it is that function which frees.
+            Action::Free if *call.arg("pfn_free_func") == Value::Null => {
                 let freed = call.args.iter().flat_map(Value::pointers);
                 freed.for_each(|pointer| self.release(pointer.allocation, &mut ended));
             }

@@ -1,0 +1,86 @@
+//! Prints one finding.
+
+use clreplay_format::Text;
+use clreplay_replay::compare::Difference;
+use clreplay_replay::{Finding, SeenIn, Verdict};
+use std::io::{self, Write};
+
+/// How many lines of a log, and how many suspects, are printed. The JSON has them all.
+const MOST_LINES: usize = 30;
+
+/// Text from a trace or a driver, fit for a terminal.
+pub fn shown(text: &str) -> Text {
+    text.into()
+}
+
+fn named(function: &str, kernel: Option<&String>) -> String {
+    kernel.map_or_else(|| shown(function).to_string(), |kernel| format!("{} `{}`", shown(function), shown(kernel)))
+}
+
+/// What went wrong and where, in a line.
+pub fn headline(finding: &Finding, launches: u64) -> String {
+    let what = match finding.verdict {
+        Verdict::Differs => "first difference".into(),
+        verdict => verdict.to_string(),
+    };
+    let launch = finding.launch.map(|launch| format!(" (launch {launch} of {launches})")).unwrap_or_default();
+    format!("{what}: call {}, {}{launch}", finding.call, named(&finding.function, finding.kernel.as_ref()))
+}
+
+/// The evidence, after an empty line. `expected` and `actual` head the columns of values.
+pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual: &str) -> io::Result<()> {
+    writeln!(out)?;
+    let place = finding.seen_in.map_or("", |seen_in| match seen_in {
+        SeenIn::Recording => "in the recording only",
+        SeenIn::Replay => "on replay only",
+        SeenIn::Both => "in the recording and on replay",
+    });
+    if let Some(status) = &finding.status {
+        writeln!(out, "  {}, {place}", shown(status))?;
+    }
+    match &finding.reason {
+        Some(reason) if finding.status.is_none() && !place.is_empty() => {
+            writeln!(out, "  {}; seen {place}", shown(reason))?
+        }
+        Some(reason) => writeln!(out, "  {}", shown(reason))?,
+        None => {}
+    }
+    finding.differences.iter().try_for_each(|it| difference(out, it, expected, actual))?;
+    if finding.varies == Some(true) {
+        writeln!(out, "  It varies: on a rerun this device disagrees with itself.")?;
+    }
+    if let Some(source) = &finding.source {
+        writeln!(out, "\n  {}:{}\n    | {}", shown(&source.file), source.line, shown(&source.text))?;
+    }
+    if let Some(log) = &finding.log {
+        writeln!(out, "\n  the driver said:")?;
+        // Warnings can fill pages before the error.
+        let start = log.lines().position(|line| line.contains("error")).filter(|_| log.lines().count() > MOST_LINES);
+        log.lines()
+            .skip(start.unwrap_or(0))
+            .take(MOST_LINES)
+            .try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
+    }
+    if !finding.suspects.is_empty() {
+        writeln!(out, "\n  may have been caused by:")?;
+    }
+    let latest = &finding.suspects[finding.suspects.len().saturating_sub(MOST_LINES)..];
+    latest.iter().try_for_each(|it| writeln!(out, "    call {}, {}", it.call, named(&it.function, it.kernel.as_ref())))
+}
+
+fn difference(out: &mut impl Write, difference: &Difference, expected: &str, actual: &str) -> io::Result<()> {
+    let Difference { arg, name, scalar, count, total, first_index, element, .. } = difference;
+    let name = name.as_ref().map(|name| format!(" `{}`", shown(name))).unwrap_or_default();
+    let subject = arg.map_or("memory".into(), |arg| format!("arg {arg}{name}"));
+    let element = element.as_ref().map(|element| format!(", {}", shown(element))).unwrap_or_default();
+    let differ = if *count == 1 { "differs, at" } else { "differ, from" };
+    writeln!(out, "  {subject} ({}): {count} of {total} values {differ} index {first_index}{element}", shown(scalar))?;
+    let rows =
+        difference.samples.iter().map(|it| [it.index.to_string(), it.expected.to_string(), it.actual.to_string()]);
+    let rows: Vec<_> = std::iter::once(["index", expected, actual].map(String::from)).chain(rows).collect();
+    let [first, second, third] = [0, 1, 2].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    rows.iter().try_for_each(|[index, expected, actual]| {
+        writeln!(out, "      {index:>first$}   {expected:>second$}   {actual:>third$}")
+    })?;
+    difference.inferred.iter().try_for_each(|sentence| writeln!(out, "    inferred: {}", shown(sentence)))
+}

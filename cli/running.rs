@@ -1,0 +1,147 @@
+//! The flags of every command that runs a trace, and the set-up that follows from them.
+
+use anyhow::Context;
+use clreplay_format::{Text, Trace};
+use clreplay_replay::compare::Tolerance;
+use clreplay_replay::{Devices, Event, Rig, Settings, recorded_device, sandbox_gaps};
+use indicatif::ProgressBar;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::{Once, OnceLock};
+use std::time::Duration;
+
+/// How far values may differ.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Comparing")]
+pub struct Comparing {
+    /// Allow no difference at all, not even rounding
+    #[arg(long, conflicts_with_all = ["rtol", "atol", "ulp"])]
+    exact: bool,
+    /// Allow floats to differ by this fraction of the recorded value
+    #[arg(long, value_name = "X", value_parser = amount)]
+    rtol: Option<f64>,
+    /// Allow floats, and pixels rounded from them, to differ by this much
+    #[arg(long, value_name = "X", value_parser = amount)]
+    atol: Option<f64>,
+    /// Allow floats to differ by this many representable values
+    #[arg(long, value_name = "N")]
+    ulp: Option<u64>,
+}
+
+impl Comparing {
+    pub fn tolerance(&self) -> Tolerance {
+        Tolerance { exact: self.exact, rtol: self.rtol, atol: self.atol, ulp: self.ulp }
+    }
+}
+
+/// Where and how a trace runs.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Running")]
+pub struct Running {
+    /// An index from `clreplay devices`, or part of a device's or platform's name [default: the recorded device, else
+    /// the first GPU, else the first device]
+    #[arg(long, value_name = "D")]
+    pub device: Option<String>,
+    /// How long one call may take before it counts as a hang
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Build the edited files in this folder, which `extract --sources` wrote
+    #[arg(long, value_name = "DIR")]
+    sources: Option<PathBuf>,
+    /// Add these options to every build
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    build_options: Option<OsString>,
+    /// Load recorded binaries, even where their source is known
+    #[arg(long)]
+    recorded_binaries: bool,
+    /// Run the driver, and so the trace's kernels, with all your rights
+    #[arg(long)]
+    no_sandbox: bool,
+    #[command(flatten)]
+    comparing: Comparing,
+    #[arg(skip)]
+    devices: OnceLock<Devices>,
+}
+
+fn amount(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
+        .ok_or("give a number that is not negative, such as 1e-4")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0, such as 2.5")
+}
+
+/// Finds the devices, and warns of drivers that could not be asked.
+pub fn find_devices(settings: &Settings) -> anyhow::Result<Devices> {
+    let devices = Devices::find(settings)?;
+    devices.problems.iter().for_each(|problem| eprintln!("clreplay: warning: {problem}"));
+    Ok(devices)
+}
+
+impl Running {
+    fn devices(&self) -> anyhow::Result<&Devices> {
+        if self.devices.get().is_none() {
+            _ = self.devices.set(find_devices(&Settings { sandbox: !self.no_sandbox, ..Settings::default() })?);
+        }
+        self.devices.get().context("the devices were just found")
+    }
+
+    /// The settings for running this trace.
+    pub fn settings(&self, trace: &Trace) -> anyhow::Result<Settings> {
+        static WARNED: Once = Once::new();
+        if let Some(gap) = sandbox_gaps().filter(|_| !self.no_sandbox) {
+            WARNED.call_once(|| eprintln!("clreplay: warning: the worker is not fully confined: {gap}"));
+        }
+        Ok(Settings {
+            timeout: self.timeout.unwrap_or(Settings::default().timeout),
+            tolerance: self.comparing.tolerance(),
+            edits: self.sources.as_deref().map(|folder| edits(trace, folder)).transpose()?.unwrap_or_default(),
+            build_options: self.build_options.as_ref().map(|text| text.as_encoded_bytes().into()).unwrap_or_default(),
+            recorded_binaries: self.recorded_binaries,
+            sandbox: !self.no_sandbox,
+        })
+    }
+
+    /// The device that `--device` names, or the default one for this trace.
+    pub fn rig(&self, trace: &Trace) -> anyhow::Result<Rig> {
+        let (settings, devices) = (self.settings(trace)?, self.devices()?);
+        let target = match &self.device {
+            Some(wanted) => devices.named(wanted)?,
+            None => devices.default_for(recorded_device(trace.summary()))?,
+        };
+        Ok(Rig::new(target.clone(), settings)?)
+    }
+
+    /// Another device, with the same settings as `rig`.
+    pub fn other_rig(&self, wanted: &str, rig: &Rig) -> anyhow::Result<Rig> {
+        Ok(Rig::new(self.devices()?.named(wanted)?.clone(), rig.settings.clone())?)
+    }
+}
+
+fn edits(trace: &Trace, folder: &std::path::Path) -> anyhow::Result<Vec<(Text, Text)>> {
+    let edits = clreplay_inspect::sources::edits(trace, folder)?;
+    for file in &edits.unmatched {
+        eprintln!(
+            "clreplay: warning: {} matches no program of the trace, and is not used",
+            crate::output::quoted(file)
+        );
+    }
+    edits.files.iter().for_each(|file| eprintln!("clreplay: building the edited {}", crate::output::quoted(file)));
+    if edits.texts.is_empty() {
+        eprintln!("clreplay: warning: no file in {} differs from the trace's", crate::output::quoted(folder));
+    }
+    Ok(edits.texts)
+}
+
+/// Shows a run's progress on the bar, and passes on what the driver says, escaped.
+pub fn watcher(bar: &ProgressBar) -> impl FnMut(&Event) {
+    move |event| match event {
+        Event::Progress(call) => bar.set_position(call.0),
+        Event::Said(line) => bar.suspend(|| eprintln!("{line}")),
+        _ => {}
+    }
+}

@@ -1,0 +1,180 @@
+//! Runs a trace on a device, and comes to a verdict.
+
+mod outcome;
+mod rerecord;
+mod suspects;
+
+pub use outcome::{Outcome, Printed};
+pub use rerecord::rerecord;
+
+use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
+use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, SeenIn, Verdict};
+use std::ops::ControlFlow;
+
+/// How many crashes and hangs `--all` starts a new worker after.
+const MOST_DEATHS: usize = 64;
+
+/// Why a run came to no verdict.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The device could not be used.
+    #[error(transparent)]
+    Replay(#[from] clreplay_replay::Error),
+    /// The trace could not be read.
+    #[error(transparent)]
+    Damage(#[from] Damage),
+    /// A new trace could not be written.
+    #[error("cannot write a new recording")]
+    Write(#[from] std::io::Error),
+    /// A new trace could not be read.
+    #[error("cannot read a new recording")]
+    Reopen(#[from] clreplay_format::OpenError),
+}
+
+/// Sees progress, and what the driver says, as a run goes on.
+pub type Watcher<'a> = &'a mut dyn FnMut(&Event);
+
+/// Which findings [`bisect`] looks for.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    /// The first call to judge.
+    pub from: CallIndex,
+    /// Whether to go on after the first finding.
+    pub all: bool,
+    /// A device whose results count as right, in place of the recorded ones.
+    pub reference: Option<&'a Rig>,
+}
+
+/// Runs the trace freely, and asks whether the device does what was recorded.
+pub fn replay(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<Outcome, Error> {
+    Ok(search(trace, rig, Job::new(Mode::Free), watcher)?.concluded(trace))
+}
+
+/// Finds the first call that fails, crashes, hangs or leaves other memory.
+pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Result<Outcome, Error> {
+    let job = Job { from: scope.from, all: scope.all, ..Job::new(Mode::Judge) };
+    let Some(reference) = scope.reference else { return Ok(search(trace, rig, job, watcher)?.concluded(trace)) };
+    let file = tempfile::tempfile()?;
+    let stopped = rerecord(trace, reference, file.try_clone()?, watcher)?;
+    // The failures of the reference device are not this device's.
+    let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
+    let mut outcome = search(&Trace::from_file(file)?, rig, Job { until, ..job }, watcher)?;
+    outcome.reference = Some(reference.target.device.clone());
+    if let Some(Finding { verdict, call, reason, status, .. }) = stopped {
+        let why = reason.or(status).unwrap_or_default();
+        outcome.note_lacking(Note {
+            call: Some(call),
+            reason: format!("the reference device gets no further ({verdict}): {why}"),
+        });
+    }
+    Ok(outcome.concluded(trace))
+}
+
+fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Outcome, Error> {
+    let mut outcome = Outcome::new(rig.target.device.clone(), job.all);
+    let isolates = job.mode == Mode::Judge && trace.summary().origin.contents == Contents::Full;
+    loop {
+        let mut wrong_inputs = Vec::new();
+        let ran = rig.run(trace, &job, &mut |event| {
+            watcher(&event);
+            match event {
+                Event::WrongInput(finding, owner, verified) => wrong_inputs.push((*finding, owner, verified)),
+                event => outcome.hear(event),
+            }
+            ControlFlow::Continue(())
+        })?;
+        outcome.judged += ran.tally.judged;
+        for (finding, owner, verified) in wrong_inputs {
+            outcome.findings.push(trace_back(trace, rig, &job, finding, (owner, verified))?);
+        }
+        let Some(death) = ran.death else { break };
+        let (call, is_wanted) = (death.call, death.call >= job.from);
+        let goes_on =
+            (job.all || !is_wanted) && isolates && !job.avoid.contains(&call) && job.avoid.len() < MOST_DEATHS;
+        if is_wanted || !goes_on {
+            outcome.findings.push(death);
+        } else {
+            outcome.note_lacking(Note { call: Some(call), reason: death.reason.unwrap_or_default() });
+        }
+        if !goes_on {
+            if job.all {
+                outcome.note_lacking(Note { call: Some(call), reason: "nothing after it was run".into() });
+            }
+            break;
+        }
+        job.avoid.push(call);
+        job.from = job.from.max(CallIndex(call.0 + 1));
+    }
+    outcome.findings.sort_by_key(|finding| finding.call);
+    outcome.findings.dedup_by_key(|finding| (finding.call, finding.verdict));
+    if let Some(first) = outcome.findings.first_mut() {
+        match (first.seen_in, trace.summary().origin.contents) {
+            (Some(SeenIn::Replay), Contents::Host) if first.kernel.is_some() => {
+                suspects::match_late_failure(trace, rig, first)?
+            }
+            (Some(SeenIn::Recording), Contents::Host) => suspects::name_unfinished(trace, first)?,
+            (Some(_), _) if job.mode == Mode::Free => suspects::name_unfinished(trace, first)?,
+            _ => {}
+        }
+    }
+    Ok(outcome)
+}
+
+/// Finds the command that damaged an object, which was last as recorded at call `verified`.
+fn trace_back(
+    trace: &Trace,
+    rig: &Rig,
+    job: &Job,
+    noticed: Finding,
+    (owner, verified): (ObjectId, CallIndex),
+) -> Result<Finding, Error> {
+    let suspects = suspects::between(trace, verified, noticed.call, owner)?;
+    let mut culprit = None;
+    if suspects.iter().any(|suspect| suspect.kernel.is_some()) {
+        let job = Job {
+            from: CallIndex(verified.0 + 1),
+            until: Some(noticed.call),
+            all: true,
+            watch: Some(owner),
+            ..job.clone()
+        };
+        rig.run(trace, &job, &mut |event| match event {
+            Event::Finding(finding) if finding.verdict == Verdict::Differs && finding.damaged == Some(owner) => {
+                culprit = Some(*finding);
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        })?;
+    }
+    let is_read = trace.call(noticed.call)?.is_some_and(|call| call.download().is_some());
+    let noticer = noticed.call;
+    Ok(match (culprit, &suspects[..]) {
+        (Some(culprit), _) => culprit,
+        (None, []) if is_read => noticed,
+        (None, _) if is_read => {
+            Finding { suspects, ..noticed }.because("it read other bytes, unless an earlier command damaged them")
+        }
+        (None, [only]) => {
+            let differences = noticed.differences.into_iter().map(|it| clreplay_replay::compare::Difference {
+                arg: None,
+                name: None,
+                ..it
+            });
+            let (call, function, kernel) = (only.call, only.function.clone(), only.kernel.clone());
+            Finding {
+                call,
+                function,
+                kernel,
+                differences: differences.collect(),
+                varies: Some(false),
+                damaged: Some(owner),
+                ..noticed
+            }
+            .because(format!(
+                "mem{owner} is wrong by call {noticer}, and this is the only command that can have changed it"
+            ))
+        }
+        (None, _) => Finding { suspects, varies: Some(false), damaged: Some(owner), ..noticed }
+            .because("its inputs are already wrong, and the damage does not happen again on this device"),
+    })
+}

@@ -1,0 +1,146 @@
+//! All that a run found, skipped and adapted.
+
+use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_replay::{Event, Finding, Note, Verdict};
+use serde::Serialize;
+
+/// How many notes of each sort are kept one by one. After that, only new reasons are.
+const MOST_NOTES: usize = 10_000;
+
+/// How much `printf` output is kept.
+const MOST_PRINTED: usize = 16 << 20;
+
+/// What one launch printed.
+#[derive(Clone, Debug, Serialize)]
+pub struct Printed {
+    /// The launch.
+    pub call: CallIndex,
+    /// Its output.
+    pub text: String,
+}
+
+/// The result of `replay` or `bisect`. It serialises to their JSON.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// The device.
+    pub device: Device,
+    /// The device whose results counted as right, if the recorded ones did not.
+    pub reference: Option<Device>,
+    /// How many commands were compared.
+    pub judged: u64,
+    /// How many of them agreed only up to rounding.
+    pub rounded: u64,
+    /// What was not run or not compared.
+    pub skipped: Vec<Note>,
+    /// What was changed to suit the device.
+    pub adapted: Vec<Note>,
+    /// What agreed only by an inference.
+    pub inferred: Vec<Note>,
+    /// What launches printed.
+    pub printed: Vec<Printed>,
+    /// The findings, by call.
+    pub findings: Vec<Finding>,
+    wants_all: bool,
+    is_lacking: bool,
+    last_rounded: Option<CallIndex>,
+    printed_bytes: usize,
+}
+
+fn add(notes: &mut Vec<Note>, note: Note) {
+    let is_new = || notes.len() < 2 * MOST_NOTES && notes[MOST_NOTES..].iter().all(|old| old.reason != note.reason);
+    if notes.last() != Some(&note) && (notes.len() < MOST_NOTES || is_new()) {
+        notes.push(note);
+    }
+}
+
+impl Outcome {
+    pub(super) fn new(device: Device, wants_all: bool) -> Self {
+        Self {
+            verdict: Verdict::Incomplete,
+            device,
+            reference: None,
+            judged: 0,
+            rounded: 0,
+            skipped: Vec::new(),
+            adapted: Vec::new(),
+            inferred: Vec::new(),
+            printed: Vec::new(),
+            findings: Vec::new(),
+            wants_all,
+            is_lacking: false,
+            last_rounded: None,
+            printed_bytes: 0,
+        }
+    }
+
+    /// The finding that gives the verdict: the first, though a fault goes before something that the device lacks.
+    pub fn first(&self) -> Option<&Finding> {
+        self.findings.iter().find(|finding| finding.verdict.is_finding()).or(self.findings.first())
+    }
+
+    pub(super) fn hear(&mut self, event: Event) {
+        match event {
+            Event::Finding(finding) => self.findings.push(*finding),
+            Event::Skipped(note) => add(&mut self.skipped, note),
+            Event::Lacking(note) => self.note_lacking(note),
+            Event::Adapted(note) => add(&mut self.adapted, note),
+            Event::Excused(note) => add(&mut self.inferred, note),
+            Event::Rounded(call) => self.rounded += u64::from(self.last_rounded.replace(call) != Some(call)),
+            Event::Printed(call, text) => {
+                self.printed_bytes += text.len();
+                match self.printed_bytes {
+                    ..=MOST_PRINTED => self.printed.push(Printed { call, text: text.lossy().into() }),
+                    _ => {
+                        add(&mut self.skipped, Note { call: None, reason: "further printf output is not shown".into() })
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn note_lacking(&mut self, note: Note) {
+        self.is_lacking = true;
+        add(&mut self.skipped, note);
+    }
+
+    /// Adds what the trace itself lacks, and comes to the verdict.
+    pub(super) fn concluded(mut self, trace: &Trace) -> Self {
+        let summary = trace.summary();
+        for limitation in summary.limitations.iter().filter(|limitation| limitation.shapes_results) {
+            self.note_lacking(Note { call: limitation.call, reason: limitation.message.lossy().into() });
+        }
+        let gap = match trace.damage().filter(|damage| damage.loses_records()) {
+            Some(damage) => Some(damage.to_string()),
+            None if summary.calls == 0 => Some("the trace holds no call".into()),
+            None if !summary.end.is_some_and(|end| end.complete) => {
+                Some("the trace lacks calls that the app made".into())
+            }
+            None => None,
+        };
+        gap.into_iter().for_each(|reason| self.note_lacking(Note { call: None, reason }));
+        let unfound = if self.is_lacking { Verdict::Incomplete } else { Verdict::Same };
+        self.verdict = self.first().map_or(unfound, |finding| finding.verdict);
+        self
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde_json::json;
+        let named = |device: &Device| json!({"platform": device.platform_name().lossy(), "name": device.name().lossy(), "driver": device.driver().lossy()});
+        let Self { verdict, judged, rounded, skipped, adapted, inferred, printed, .. } = self;
+        let parts = [
+            json!({"verdict": verdict, "device": named(&self.device), "judged": judged, "skipped": skipped, "adapted": adapted}),
+            json!(self.first()),
+            json!({"rounded": rounded, "inferred": inferred, "printed": printed}),
+            json!(self.reference.as_ref().map(|device| json!({"reference": named(device)}))),
+            json!(self.wants_all.then(|| json!({"findings": self.findings}))),
+        ];
+        let fields: serde_json::Map<_, _> =
+            parts.iter().filter_map(|part| part.as_object().cloned()).flatten().collect();
+        fields.serialize(serializer)
+    }
+}

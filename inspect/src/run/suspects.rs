@@ -1,0 +1,94 @@
+//! Names the earlier commands that may have caused what a later call noticed.
+
+use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, State, Trace};
+use clreplay_replay::{Finding, Rig, SeenIn, Suspect, Verdict, recorded_failure};
+use opencl_sys as cl;
+use std::collections::VecDeque;
+
+/// The most suspects that are named. The latest are kept.
+const MOST: usize = 64;
+
+/// The statuses by which drivers report an earlier command's failure. NVIDIA's has no name.
+const LATE: [i32; 6] = [
+    cl::CL_OUT_OF_RESOURCES,
+    cl::CL_INVALID_COMMAND_QUEUE,
+    cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+    cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
+    cl::CL_INVALID_CONTEXT,
+    -9999,
+];
+
+fn can_come_late(finding: &Finding) -> bool {
+    finding.verdict != Verdict::Error || finding.code.is_some_and(|code| LATE.contains(&code))
+}
+
+fn runs_kernels(call: &Call) -> bool {
+    call.succeeded() && (call.is_launch() || call.function.action == Action::RunCommands)
+}
+
+fn shows_completion(call: &Call) -> bool {
+    call.failure().is_none() && call.succeeded() && (call.is_blocking() || call.function.action == Action::Finish)
+}
+
+/// The commands strictly between two calls that can have changed an owner: any launch, and writes to it.
+pub(super) fn between(
+    trace: &Trace,
+    after: CallIndex,
+    before: CallIndex,
+    owner: ObjectId,
+) -> Result<Vec<Suspect>, Damage> {
+    let (mut state, mut suspects) = (State::default(), VecDeque::new());
+    for call in trace.calls(CallIndex(0)).take(before.0 as usize) {
+        let call = call?;
+        let writes =
+            || call.succeeded() && state.accesses(&call).iter().any(|access| access.writes && access.owner == owner);
+        let is_write = call.upload().is_some() && call.function.enqueues;
+        if (call.index > after && runs_kernels(&call)) || (call.index >= after && is_write && writes()) {
+            suspects.push_back(Suspect::from(&call));
+            suspects.drain(..suspects.len().saturating_sub(MOST));
+        }
+        state.apply(&call);
+    }
+    Ok(suspects.into())
+}
+
+/// Adds to a failure the launches that were not known to be complete when it showed.
+pub(super) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<(), Damage> {
+    let Some(failing) = trace.call(finding.call)?.filter(|_| can_come_late(finding)) else { return Ok(()) };
+    if matches!(failing.function.action, Action::Build | Action::Compile | Action::Link) {
+        return Ok(());
+    }
+    let mut open: VecDeque<Call> = VecDeque::new();
+    for call in trace.calls(CallIndex(0)).take(finding.call.0 as usize) {
+        let call = call?;
+        let awaited = open.iter().rfind(|launch| launch.event().is_some_and(|event| call.awaits().contains(&event)));
+        let done = match awaited.filter(|launch| call.succeeded() && launch.failure().is_none()) {
+            Some(launch) => Some((launch.handle(Kind::Queue), launch.index)),
+            None => shows_completion(&call).then(|| (call.handle(Kind::Queue), call.index)),
+        };
+        open.retain(|launch| {
+            done.is_none_or(|(queue, last)| launch.handle(Kind::Queue) != queue || launch.index > last)
+        });
+        if runs_kernels(&call) && call.process == failing.process {
+            open.push_back(call);
+            open.drain(..open.len().saturating_sub(MOST));
+        }
+    }
+    finding.suspects = open.iter().map(Suspect::from).collect();
+    Ok(())
+}
+
+/// A launch that fails here failed in a `host` recording too, if the app's next wait went wrong in the same way.
+pub(super) fn match_late_failure(trace: &Trace, rig: &Rig, finding: &mut Finding) -> Result<(), Damage> {
+    for call in trace.calls(finding.call) {
+        let call = call?;
+        let recorded = recorded_failure(&call, trace.summary(), rig.settings.timeout).filter(can_come_late);
+        if recorded.is_some_and(|recorded| recorded.verdict == finding.verdict) {
+            finding.seen_in = Some(SeenIn::Both);
+        }
+        if finding.seen_in == Some(SeenIn::Both) || shows_completion(&call) {
+            break;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! Finds the machine's devices, asking each driver in a process of its own, since drivers clash in one.
+
+use crate::worker::probe;
+use crate::{Error, Settings, platform};
+use clreplay_format::{Device, Summary, Text};
+use opencl_sys as cl;
+use std::path::{Path, PathBuf};
+
+/// A device that a trace can run on.
+#[derive(Clone, Debug)]
+pub struct Target {
+    /// Its number in `clreplay devices`.
+    pub index: usize,
+    /// What its driver says of it.
+    pub device: Device,
+    /// The driver's library, as an `.icd` file names it; `None` to leave the choice to the loader.
+    pub(crate) driver: Option<PathBuf>,
+    /// Its place among that driver's devices.
+    pub(crate) slot: usize,
+}
+
+impl Target {
+    /// Whether it is Oclgrind's simulator.
+    pub fn is_oclgrind(&self) -> bool {
+        self.device.platform_name().starts_with(b"Oclgrind")
+    }
+
+    fn is_gpu(&self) -> bool {
+        self.device.info.number(cl::CL_DEVICE_TYPE).unwrap_or(0) & cl::CL_DEVICE_TYPE_GPU != 0
+    }
+}
+
+/// The devices that the user's environment shows.
+#[derive(Debug)]
+pub struct Devices {
+    /// The devices, by index.
+    pub targets: Vec<Target>,
+    /// For each driver that could not be asked, why.
+    pub problems: Vec<String>,
+}
+
+impl Devices {
+    /// Asks every installed driver.
+    pub fn find(settings: &Settings) -> Result<Self, Error> {
+        Self::of(&drivers(), settings)
+    }
+
+    /// Oclgrind, if it is installed, whether or not it is registered as a driver.
+    pub fn oclgrind(settings: &Settings) -> Option<Target> {
+        Self::of(&[Some(platform::oclgrind_library()?)], settings).ok()?.targets.pop()
+    }
+
+    fn of(drivers: &[Option<PathBuf>], settings: &Settings) -> Result<Self, Error> {
+        let answers: Vec<_> = std::thread::scope(|scope| {
+            let asking: Vec<_> =
+                drivers.iter().map(|driver| scope.spawn(|| probe(driver.as_deref(), settings))).collect();
+            asking.into_iter().map(|thread| thread.join().expect("a probe does not panic")).collect()
+        });
+        let mut found = Self { targets: Vec::new(), problems: Vec::new() };
+        for (driver, answer) in drivers.iter().zip(answers) {
+            match answer? {
+                Ok(devices) => {
+                    for (slot, device) in devices.into_iter().enumerate() {
+                        found.targets.push(Target { index: found.targets.len(), device, driver: driver.clone(), slot });
+                    }
+                }
+                Err(how) => {
+                    let name = driver.as_deref().unwrap_or(Path::new("the OpenCL loader"));
+                    found.problems.push(format!("{} {how} when asked for its devices", name.display()));
+                }
+            }
+        }
+        if found.targets.is_empty() {
+            return Err(Error::NoDevice(found.problems.iter().map(|problem| format!("; {problem}")).collect()));
+        }
+        Ok(found)
+    }
+
+    /// The device with this index, or with this text in its own or its platform's name.
+    pub fn named(&self, wanted: &str) -> Result<&Target, Error> {
+        if let Some(target) = wanted.parse().ok().and_then(|index: usize| self.targets.get(index)) {
+            return Ok(target);
+        }
+        // A small number is a mistyped index, where a larger one may be part of a name, as in "RTX 4090".
+        let is_index = wanted.parse::<u64>().is_ok_and(|index| index < 100);
+        let text = wanted.to_lowercase();
+        let matching = |test: &dyn Fn(&str) -> bool| -> Vec<&Target> {
+            let fits = |target: &&Target| !is_index && names(&target.device).iter().any(|name| test(name));
+            self.targets.iter().filter(fits).collect()
+        };
+        match (&matching(&|name| name == text)[..], &matching(&|name| name.contains(&text))[..]) {
+            ([only], _) | (_, [only]) => Ok(only),
+            (_, []) => Err(Error::UnknownDevice(wanted.to_owned(), list(&self.targets))),
+            (_, several) => Err(Error::AmbiguousDevice(wanted.to_owned(), list(several.iter().copied()))),
+        }
+    }
+
+    /// The recorded device, else the first GPU, else the first device, but never Oclgrind.
+    pub fn default_for(&self, recorded: Option<&Device>) -> Result<&Target, Error> {
+        let real = || self.targets.iter().filter(|target| !target.is_oclgrind());
+        let alike = || real().filter(|target| recorded.is_some_and(|recorded| is_same_model(recorded, &target.device)));
+        let exact = alike().find(|target| Some(target.device.driver()) == recorded.map(Device::driver));
+        let chosen = exact.or(alike().next()).or(real().find(|target| target.is_gpu())).or(real().next());
+        chosen.ok_or_else(|| Error::NoDevice(" but Oclgrind, which runs only with `--device oclgrind`".to_owned()))
+    }
+}
+
+/// Whether two devices have one name on one platform.
+pub(crate) fn is_same_model(a: &Device, b: &Device) -> bool {
+    a.name() == b.name() && a.platform_name() == b.platform_name()
+}
+
+fn names(device: &Device) -> [String; 3] {
+    let platform = device.platform_name();
+    // Nobody calls it by its full name.
+    let short = if &*platform == b"Portable Computing Language" { "pocl".into() } else { Text::default() };
+    [device.name(), platform, short].map(|name| name.lossy().to_lowercase())
+}
+
+fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
+    targets.into_iter().map(|target| format!("\n  {}  {}", target.index, target.device)).collect()
+}
+
+/// The drivers' libraries, found as the loaders find them.
+fn drivers() -> Vec<Option<PathBuf>> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let system = variable("OPENCL_VENDOR_PATH").map_or(platform::VENDORS.into(), PathBuf::from);
+    let is_icd = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "icd");
+    let library = |icd: PathBuf| std::fs::read(icd).ok().map(|text| platform::path(text.trim_ascii()).to_owned());
+    let chosen = variable("OCL_ICD_VENDORS").map(PathBuf::from);
+    let mut libraries: Vec<PathBuf> = match chosen.clone().unwrap_or(system.clone()) {
+        folder if folder.is_dir() => {
+            let mut files: Vec<_> =
+                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+            files.sort();
+            files.into_iter().filter(is_icd).filter_map(library).collect()
+        }
+        file if is_icd(&file) => library(system.join(&file)).or_else(|| library(file)).into_iter().collect(),
+        file => chosen.iter().map(|_| file.clone()).collect(),
+    };
+    if chosen.is_none() {
+        libraries.extend(variable("OCL_ICD_FILENAMES").iter().flat_map(std::env::split_paths));
+    }
+    // A relative path must still hold in the worker's own folder.
+    let absolute = |library: &PathBuf| library.components().nth(1).and_then(|_| std::path::absolute(library).ok());
+    let mut drivers = Vec::new();
+    for library in libraries.into_iter().map(|library| Some(absolute(&library).unwrap_or(library))) {
+        if !drivers.contains(&library) {
+            drivers.push(library);
+        }
+    }
+    if drivers.is_empty() && chosen.is_none() {
+        // Some embedded systems ship a `libOpenCL` that is itself the driver.
+        drivers.push(None);
+    }
+    drivers
+}
+
+/// The device on which a trace's work ran; the first, if there were several.
+pub fn recorded_device(summary: &Summary) -> Option<&Device> {
+    summary.used_devices.iter().find_map(|id| summary.device(*id))
+}

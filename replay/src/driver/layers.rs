@@ -1,0 +1,31 @@
+//! Puts a loader layer on top of a dispatch table, as a loader would.
+
+use super::Table;
+use clreplay_format::DISPATCH_SLOTS;
+use libloading::Library;
+use std::error::Error;
+use std::path::Path;
+use std::ptr::null;
+
+/// `clInitLayerWithProperties`, and also `clInitLayer`, which never sees the last argument.
+type Init = unsafe extern "C" fn(u32, *const usize, *mut u32, *mut *const usize, *const u64) -> i32;
+
+pub(super) fn put_on(layer: &Path, below: &'static Table) -> Result<&'static Table, String> {
+    let failed = |why: String| format!("the layer {} cannot be loaded ({why}); mend OPENCL_LAYERS", layer.display());
+    let explain = |error: libloading::Error| failed(error.source().map_or(error.to_string(), ToString::to_string));
+    // SAFETY: the user asked for this library to run. It is never unloaded.
+    let library = Box::leak(Box::new(unsafe { Library::new(layer) }.map_err(explain)?));
+    // SAFETY: these are the signatures that the layer interface gives the two names.
+    let init = unsafe { library.get::<Init>("clInitLayerWithProperties").or_else(|_| library.get("clInitLayer")) };
+    let (mut count, mut entries) = (0, null());
+    // SAFETY: the table has as many slots as the layer is told, and lives as long as the process.
+    let status =
+        unsafe { init.map_err(explain)?(DISPATCH_SLOTS as u32, below.as_ptr(), &mut count, &mut entries, null()) };
+    if status != 0 || entries.is_null() {
+        return Err(failed(format!("it refused to start, with status {status}")));
+    }
+    // SAFETY: the layer said that its table has this many slots.
+    let entries = unsafe { std::slice::from_raw_parts(entries, count as usize) };
+    let slot = |at: usize| entries.get(at).copied().filter(|entry| *entry != 0).unwrap_or(below[at]);
+    Ok(Box::leak(Box::new(std::array::from_fn(slot))))
+}

@@ -1,0 +1,188 @@
+//! Calls into one OpenCL driver, by the table's entries and rows of machine words.
+
+mod layers;
+
+use crate::platform;
+use crate::pulse::{Counter, Pulse};
+use clreplay_format::functions as f;
+use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MOST_PARAMS, Provider, Status};
+use libloading::Library;
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::ffi::CString;
+use std::ops::Range;
+use std::path::Path;
+
+/// A handle, pointer or integer, as a driver takes it.
+pub(crate) type Word = u64;
+
+type Table = [usize; DISPATCH_SLOTS];
+
+/// The address of something that the driver reads.
+pub(crate) fn input<T: ?Sized>(value: &T) -> Word {
+    std::ptr::from_ref(value).cast::<u8>() as Word
+}
+
+/// The address of something that the driver writes.
+pub(crate) fn output<T: ?Sized>(value: &mut T) -> Word {
+    std::ptr::from_mut(value).cast::<u8>() as Word
+}
+
+pub(crate) fn checked(status: i32) -> Result<(), Status> {
+    if status == 0 { Ok(()) } else { Err(Status(status)) }
+}
+
+/// The loader with the user's layers on top, and one chosen device.
+pub(crate) struct Driver {
+    table: &'static Table,
+    extensions: RefCell<FxHashMap<&'static str, usize>>,
+    pub pulse: Pulse,
+    pub platform: Word,
+    pub device: Word,
+}
+
+impl Driver {
+    pub(crate) fn load(layers: &[&Path], pulse: Pulse) -> Result<Self, String> {
+        // SAFETY: running the system's loader is this process's purpose. It is never unloaded.
+        let loader = unsafe { Library::new(platform::LOADER) }.map(|loader| &*Box::leak(Box::new(loader)));
+        let loader = loader.map_err(|_| {
+            format!(
+                "OpenCL is not installed ({} cannot be loaded): install a driver, such as `pocl-opencl-icd`",
+                platform::LOADER
+            )
+        })?;
+        let mut table = [0; DISPATCH_SLOTS];
+        for function in Function::ALL.iter().filter(|function| matches!(function.provider, Provider::Core(..))) {
+            // SAFETY: only the address is taken.
+            table[usize::from(function.id.0)] =
+                unsafe { loader.get::<usize>(function.name) }.map_or(0, |symbol| *symbol);
+        }
+        let table =
+            layers.iter().try_fold(&*Box::leak(Box::new(table)), |below, layer| layers::put_on(layer, below))?;
+        Ok(Self { table, extensions: RefCell::default(), pulse, platform: 0, device: 0 })
+    }
+
+    fn address(&self, function: &'static Function) -> usize {
+        if let Provider::Core(..) = function.provider {
+            return self.table[usize::from(function.id.0)];
+        }
+        *self.extensions.borrow_mut().entry(function.name).or_insert_with(|| {
+            let name = CString::new(function.name).expect("names in the table hold no zero");
+            // SAFETY: the platform is valid, and the name is terminated.
+            let found = unsafe {
+                self.call(&f::clGetExtensionFunctionAddressForPlatform, &[self.platform, name.as_ptr() as Word])
+            };
+            found.unwrap_or(0) as usize
+        })
+    }
+
+    /// Whether the loader, or for an extension the platform, has the function.
+    pub(crate) fn has(&self, function: &'static Function) -> bool {
+        self.address(function) != 0
+    }
+
+    /// Makes a call, and gives the word that it returned. Arguments that are left off are zero.
+    ///
+    /// # Safety
+    /// The words must be what the function's parameters take, as far as the driver follows them.
+    pub(crate) unsafe fn call(&self, function: &'static Function, words: &[Word]) -> Result<Word, Status> {
+        type W = Word;
+        type Any = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> W;
+        // SAFETY: every parameter is an integer or a pointer, each of which takes one word on the platforms that we
+        // run on, where the caller clears the stack. So a function takes the words it needs and never sees the others.
+        let entry = unsafe { std::mem::transmute::<usize, Option<Any>>(self.address(function)) };
+        let entry = entry.ok_or(Status(cl::CL_INVALID_OPERATION))?;
+        let mut all = [0; MOST_PARAMS];
+        all[..words.len()].copy_from_slice(words);
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = all;
+        self.pulse.count(Counter::Crossings);
+        // SAFETY: the caller vouches for the words.
+        let result = unsafe { entry(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p) };
+        self.pulse.count(Counter::Crossings);
+        Ok(result)
+    }
+
+    /// Calls a function that returns a status.
+    ///
+    /// # Safety
+    /// As for [`Self::call`].
+    pub(crate) unsafe fn run(&self, function: &'static Function, words: &[Word]) -> Result<(), Status> {
+        // SAFETY: the caller vouches for the words.
+        checked(unsafe { self.call(function, words) }? as i32)
+    }
+
+    /// Calls a function that makes an object, given all its arguments but the last, `errcode_ret`.
+    ///
+    /// # Safety
+    /// As for [`Self::call`].
+    pub(crate) unsafe fn make(&self, function: &'static Function, words: &[Word]) -> Result<Word, Status> {
+        let mut status = 0i32;
+        // SAFETY: the caller vouches for the words, and the status outlives the call.
+        let made = unsafe { self.call(function, &[words, &[output(&mut status)]].concat()) }?;
+        checked(status).map(|()| made)
+    }
+
+    /// The answer of a `clGet*Info` function.
+    ///
+    /// # Safety
+    /// `subject` must be the function's leading arguments.
+    pub(crate) unsafe fn ask(&self, function: &'static Function, subject: &[Word], name: u32) -> Option<Vec<u8>> {
+        let mut size = 0usize;
+        // SAFETY: the caller vouches for the subject, and each output is as large as the call is told.
+        unsafe {
+            self.run(function, &[subject, &[name.into(), 0, 0, output(&mut size)]].concat()).ok()?;
+            let mut answer = vec![0u8; size];
+            if size > 0 {
+                self.run(function, &[subject, &[name.into(), size as Word, output(&mut answer[..])]].concat()).ok()?;
+            }
+            Some(answer)
+        }
+    }
+
+    /// The answers of a `clGet*Info` function to all the named constants in a range.
+    ///
+    /// # Safety
+    /// As for [`Self::ask`].
+    pub(crate) unsafe fn ask_all(&self, function: &'static Function, subject: &[Word], names: Range<u32>) -> Info {
+        let names = Family::Constant.members().iter().map(|member| member.0 as u32).filter(|name| names.contains(name));
+        // SAFETY: the caller vouches for the subject.
+        Info(names.filter_map(|name| Some((name, unsafe { self.ask(function, subject, name) }?[..].into()))).collect())
+    }
+
+    /// The handles that `clGetPlatformIDs` or `clGetDeviceIDs` lists.
+    unsafe fn list(&self, function: &'static Function, subject: &[Word]) -> Vec<Word> {
+        let (mut handles, mut count) = (vec![0; 256], 0u32);
+        let outputs = [handles.len() as Word, output(&mut handles[..]), output(&mut count)];
+        // SAFETY: the caller vouches for the subject, and the list is as long as the call is told.
+        let listed = unsafe { self.run(function, &[subject, &outputs].concat()) };
+        handles.truncate(listed.map_or(0, |()| count as usize));
+        handles
+    }
+
+    /// Every device, with its platform.
+    pub(crate) fn devices(&self) -> Vec<(Word, Word)> {
+        // SAFETY: the platforms come from the driver.
+        let devices = |platform| unsafe { self.list(&f::clGetDeviceIDs, &[platform, cl::CL_DEVICE_TYPE_ALL]) };
+        // SAFETY: the function has no subject.
+        let platforms = unsafe { self.list(&f::clGetPlatformIDs, &[]) }.into_iter();
+        platforms.flat_map(|platform| devices(platform).into_iter().map(move |device| (platform, device))).collect()
+    }
+
+    /// Chooses one of [`Self::devices`], and describes it.
+    pub(crate) fn choose(&mut self, (platform, device): (Word, Word)) -> Device {
+        (self.platform, self.device) = (platform, device);
+        // SAFETY: both handles come from the driver.
+        unsafe {
+            Device {
+                platform: self.ask_all(
+                    &f::clGetPlatformInfo,
+                    &[platform],
+                    cl::CL_PLATFORM_PROFILE..cl::CL_DEVICE_TYPE as u32,
+                ),
+                info: self.ask_all(&f::clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE..cl::CL_CONTEXT_REFERENCE_COUNT),
+                ..Device::default()
+            }
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Why a trace could not be run at all.
+
+use std::io;
+
+/// A failure of the tool, as opposed to a finding.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// No driver offers a device.
+    #[error("no OpenCL device was found{0}\nInstall your GPU's OpenCL driver, or `pocl-opencl-icd` to run on the CPU")]
+    NoDevice(String),
+    /// `--device` matches nothing.
+    #[error("no device matches `{0}`. Give an index, or part of a name, from these:{1}")]
+    UnknownDevice(String, String),
+    /// `--device` matches several devices.
+    #[error("several devices match `{0}`. Give an index, or more of a name:{1}")]
+    AmbiguousDevice(String, String),
+    /// The worker says why it cannot go on.
+    #[error("{0}")]
+    Worker(String),
+    /// The worker could not be started or heard.
+    #[error("cannot run a worker process")]
+    Io(#[from] io::Error),
+}

@@ -1,0 +1,178 @@
+//! What a run finds. These types serialise to the fields of the command line's JSON.
+
+use crate::compare::Difference;
+use clreplay_format::{Call, CallIndex, ObjectId, Status};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// The answer to a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Everything recorded was run, and agreed.
+    Same,
+    /// Memory differs beyond the tolerance.
+    Differs,
+    /// A call failed.
+    Error,
+    /// A call killed its process.
+    Crash,
+    /// A call outlasted the timeout.
+    Hang,
+    /// The device lacks something.
+    Unsupported,
+    /// Nothing was found, but something was not recorded or not run.
+    Incomplete,
+}
+
+impl Verdict {
+    /// Whether it says that something went wrong in a call.
+    pub fn is_finding(self) -> bool {
+        matches!(self, Self::Differs | Self::Error | Self::Crash | Self::Hang)
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Where a failure shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SeenIn {
+    /// Only in the trace.
+    Recording,
+    /// Only on this device.
+    Replay,
+    /// In the trace and on this device.
+    Both,
+}
+
+/// A line of a kernel's source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceLine {
+    /// The file, as the build log names it.
+    pub file: String,
+    /// The line's number, from 1.
+    pub line: u32,
+    /// The line itself.
+    pub text: String,
+}
+
+/// One call that went wrong. Its strings come from a trace or a driver, and are not escaped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// What went wrong.
+    pub verdict: Verdict,
+    /// The call.
+    pub call: CallIndex,
+    /// Its function.
+    pub function: String,
+    /// The kernel that is blamed.
+    pub kernel: Option<String>,
+    /// Which launch it is, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<u64>,
+    /// With `differs`: what differs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub differences: Vec<Difference>,
+    /// With `differs`: whether the device disagrees with itself on a rerun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub varies: Option<bool>,
+    /// With `error`: the status, by name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<String>,
+    /// With `error`: the status, as a number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<i32>,
+    /// With `differs`: an object that was changed by a command which does not name it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damaged: Option<ObjectId>,
+    /// With `crash`: the signal, unless the driver called `exit`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<i32>,
+    /// With `error`, `crash` and `hang`: where it shows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen_in: Option<SeenIn>,
+    /// What happened, or what the device lacks, in a sentence.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Earlier commands that may have caused it, where none can be singled out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suspects: Vec<Suspect>,
+    /// The build log, or what the driver said last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<String>,
+    /// The line of a build's first error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceLine>,
+}
+
+impl Finding {
+    /// A finding about this call, with no evidence yet.
+    pub fn new(verdict: Verdict, call: &Call) -> Self {
+        let Suspect { call, function, kernel } = Suspect::from(call);
+        Self {
+            verdict,
+            call,
+            function,
+            kernel,
+            launch: None,
+            differences: Vec::new(),
+            varies: None,
+            status: None,
+            code: None,
+            damaged: None,
+            signal: None,
+            seen_in: None,
+            reason: None,
+            suspects: Vec::new(),
+            log: None,
+            source: None,
+        }
+    }
+
+    /// The finding that this call failed with this status.
+    pub fn error(call: &Call, status: Status, seen_in: SeenIn) -> Self {
+        Self {
+            status: Some(status.to_string()),
+            code: Some(status.0),
+            seen_in: Some(seen_in),
+            ..Self::new(Verdict::Error, call)
+        }
+    }
+
+    /// The same finding with this reason.
+    pub fn because(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+}
+
+/// A command that may have caused a later failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Suspect {
+    /// The call.
+    pub call: CallIndex,
+    /// Its function.
+    pub function: String,
+    /// Its kernel, if it is a launch.
+    pub kernel: Option<String>,
+}
+
+impl From<&Call> for Suspect {
+    fn from(call: &Call) -> Self {
+        let kernel = call.kernel.as_ref().map(|name| name.lossy().into_owned());
+        Self { call: call.index, function: call.function.name.to_owned(), kernel }
+    }
+}
+
+/// A remark on one call: why it was skipped, how it was adapted, or what was excused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    /// The call; none for a remark on the whole trace.
+    pub call: Option<CallIndex>,
+    /// The remark.
+    pub reason: String,
+}

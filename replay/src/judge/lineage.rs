@@ -1,0 +1,163 @@
+//! Remembers which command last wrote each part of an object, and so what type of values lies there.
+
+use crate::Readings;
+use crate::compare::{Compared, Comparison, Subject, Tolerance, compare};
+use clreplay_format::{Access, Action, Call, CallIndex, Memory, ObjectId, Ranges, State};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+/// How many writes are remembered for one object.
+const MOST_WRITES: usize = 64;
+
+#[derive(Clone)]
+struct Write {
+    by: CallIndex,
+    range: Range<u64>,
+    /// Where in the owner an element starts.
+    origin: u64,
+    subject: Subject,
+}
+
+/// For each owner, its writes, the latest last.
+#[derive(Default)]
+pub(super) struct Lineage(FxHashMap<ObjectId, Vec<Write>>);
+
+/// Two versions of some bytes of an owner.
+#[derive(Clone, Copy)]
+pub(super) struct Versions<'a> {
+    pub owner: ObjectId,
+    /// Where they start in the owner.
+    pub start: u64,
+    pub expected: &'a [u8],
+    pub actual: &'a [u8],
+}
+
+/// What holds for one comparison.
+pub(super) struct Rules<'a> {
+    /// The object whose start the indexes count from.
+    pub object: &'a Memory,
+    /// The tolerance for the bytes that each call wrote.
+    pub tolerance: &'a dyn Fn(CallIndex) -> Tolerance,
+    /// Bytes of the owner that do not count.
+    pub ignored: &'a Ranges,
+    pub input_magnitude: Option<&'a dyn Fn() -> f64>,
+}
+
+fn untyped(memory: Option<&Memory>) -> Subject {
+    memory.and_then(Memory::image).map_or_else(Subject::bytes, |shape| Subject::image(&shape))
+}
+
+/// What a launch's argument holds, with whether the kernel can write it.
+pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &mut Readings) -> (Subject, bool) {
+    let (Some(kernel), Some(index)) = (state.kernel_of(call), access.arg) else {
+        return (Subject::bytes(), access.writes);
+    };
+    let types = readings.of(kernel);
+    let image = state.memory(access.object).and_then(Memory::image);
+    let writes = types.as_ref().map_or(access.writes, |types| types.may_write(index as usize));
+    (Subject::argument(types.as_deref(), index as usize, image.as_ref()), writes)
+}
+
+impl Lineage {
+    pub(super) fn forget(&mut self, owner: ObjectId) {
+        self.0.remove(&owner);
+    }
+
+    fn latest(&self, access: &Access) -> Option<&Write> {
+        let span = access.layout.span();
+        self.0.get(&access.owner)?.iter().rfind(|write| write.range.start < span.end && span.start < write.range.end)
+    }
+
+    fn add(&mut self, owner: ObjectId, write: Write) {
+        let writes = self.0.entry(owner).or_default();
+        writes.retain(|old| old.range.start < write.range.start || old.range.end > write.range.end);
+        writes.drain(..writes.len().saturating_sub(MOST_WRITES - 1));
+        writes.push(write);
+    }
+
+    /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
+    /// were allowed reaches its outputs.
+    pub(super) fn note(
+        &mut self,
+        call: &Call,
+        accesses: &[Access],
+        state: &State,
+        readings: &mut Readings,
+        alone: bool,
+    ) {
+        let write =
+            |access: &Access, origin, subject| Write { by: call.index, range: access.layout.span(), origin, subject };
+        match (call.function.action, accesses) {
+            (Action::Launch, _) => {
+                let inputs =
+                    accesses.iter().filter_map(|access| self.latest(access)).filter(|it| !alone || it.by == call.index);
+                let inputs: Vec<_> = inputs.map(|input| input.subject.clone()).collect();
+                for access in accesses {
+                    let (subject, writes) = argument(call, access, state, readings);
+                    let pointer =
+                        state.kernel_of(call).and_then(|kernel| kernel.arguments().find(|it| Some(it.0) == access.arg));
+                    let inside =
+                        pointer.and_then(|(_, it)| it.value.pointers().first()).map_or(0, |pointer| pointer.offset);
+                    let origin = access.layout.span().start.saturating_add(inside);
+                    match self.latest(access) {
+                        _ if writes && access.arg.is_some() => {
+                            self.add(
+                                access.owner,
+                                write(access, origin, inputs.iter().fold(subject, Subject::downstream_of)),
+                            );
+                        }
+                        // The types of an input serve to show damage to it.
+                        None if !writes => {
+                            self.add(access.owner, Write { by: CallIndex(u64::MAX), ..write(access, origin, subject) })
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            (Action::Transfer(_), [from, to]) => {
+                let source = self.latest(from).cloned();
+                let moved = source.as_ref().map_or_else(|| untyped(state.memory(from.object)), |it| it.subject.clone());
+                let phase = source.map_or(0, |it| phase(it.origin, from.layout.span().start, &moved));
+                let target = state.memory(to.object).filter(|memory| memory.image().is_some());
+                let subject = if target.is_some() { untyped(target).downstream_of(&moved) } else { moved };
+                self.add(to.owner, write(to, to.layout.span().start + phase, subject));
+            }
+            // What an app writes into a map is mostly what was there, and a fill or a write of rows leaves gaps.
+            (Action::Transfer(_), [to]) if to.writes => {
+                let kept = self.latest(to).filter(|_| !to.layout.is_packed()).map(|it| (it.origin, it.subject.clone()));
+                let (origin, subject) =
+                    kept.unwrap_or_else(|| (to.layout.span().start, untyped(state.memory(to.object))));
+                self.add(to.owner, write(to, origin, subject));
+            }
+            _ => {}
+        }
+    }
+
+    /// Compares `parts` of two versions, each as the values that were last written there.
+    pub(super) fn compare(&self, versions: Versions, mut parts: Ranges, rules: &Rules) -> Vec<Comparison> {
+        let base = rules.object.range.start;
+        let ignored =
+            rules.ignored.within(rules.object.range.clone()).map(|part| part.start - base..part.end - base).collect();
+        let plain =
+            Write { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin: base, subject: untyped(Some(rules.object)) };
+        let mut comparisons = Vec::new();
+        for write in self.0.get(&versions.owner).into_iter().flatten().rev().chain([&plain]) {
+            let subject = write.subject.clone().starting_at(phase(write.origin, base, &write.subject));
+            for part in parts.within(write.range.clone()) {
+                let bytes = (part.start - versions.start) as usize..(part.end - versions.start) as usize;
+                let (expected, actual) = (&versions.expected[bytes.clone()], &versions.actual[bytes]);
+                let (offset, input_magnitude) = (part.start.saturating_sub(base), rules.input_magnitude);
+                let compared = Compared { expected, actual, offset, ignored: Some(&ignored), input_magnitude };
+                comparisons.push((part.start, compare(&compared, &subject, &(rules.tolerance)(write.by))));
+            }
+            parts.remove(write.range.clone());
+        }
+        comparisons.sort_by_key(|(start, _)| *start);
+        comparisons.into_iter().map(|(_, comparison)| comparison).filter(|it| *it != Comparison::Equal).collect()
+    }
+}
+
+/// How far past `base` the first element starts, if one starts at `origin`.
+fn phase(origin: u64, base: u64, subject: &Subject) -> u64 {
+    (i128::from(origin) - i128::from(base)).rem_euclid(subject.element().size().max(1).into()) as u64
+}

@@ -1,0 +1,286 @@
+//! One pass over a trace: plays each step, and says how it went.
+
+mod lineage;
+mod read_back;
+mod snapshots;
+mod statuses;
+mod watch;
+
+use crate::player::{Played, Player, Stop};
+use crate::pulse::Counter;
+use crate::recorded::is_unfinished;
+use crate::serve::tell;
+use crate::{Event, Finding, Job, Mode, Note, platform};
+use clreplay_format::{
+    Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Step, Text, ThreadId,
+};
+use lineage::Lineage;
+use rustc_hash::FxHashMap;
+use watch::Watch;
+
+/// The most bytes of one launch's `printf` output that are kept.
+const MOST_PRINTED: usize = 1 << 20;
+
+/// What is known of an owner's past.
+struct Trail {
+    /// The last command at which its bytes were known to be as recorded.
+    verified: CallIndex,
+    /// The one thread that has used it, if there is only one.
+    thread: Option<ThreadId>,
+}
+
+pub(crate) struct Pass<'a> {
+    player: Player<'a>,
+    job: &'a Job,
+    is_full: bool,
+    /// Whether each command is judged alone, from the recorded inputs.
+    isolates: bool,
+    collects_printed: bool,
+    lineage: Lineage,
+    watch: Watch,
+    trails: FxHashMap<ObjectId, Trail>,
+    /// The call in hand.
+    current: CallIndex,
+    /// From this call on, memory may be wrong because work was not recorded or not run.
+    doubtful_from: Option<CallIndex>,
+    is_over: bool,
+}
+
+impl<'a> Pass<'a> {
+    pub(crate) fn new(player: Player<'a>, job: &'a Job, collects_printed: bool) -> Self {
+        let is_full = player.trace.summary().origin.contents == Contents::Full;
+        let limitations = player.trace.summary().limitations.iter();
+        Self {
+            doubtful_from: limitations.filter(|it| it.shapes_results).filter_map(|it| it.call).min(),
+            player,
+            job,
+            is_full,
+            isolates: is_full && job.mode == Mode::Judge,
+            collects_printed,
+            lineage: Lineage::default(),
+            watch: Watch::new(job.watch),
+            trails: FxHashMap::default(),
+            current: CallIndex(0),
+            is_over: false,
+        }
+    }
+
+    pub(crate) fn run(mut self) -> Result<(), Damage> {
+        let (trace, mut last_command) = (self.player.trace, None);
+        let mut ends = process_ends(trace.summary());
+        let mut order = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id)
+            .with_recorded_binaries(self.player.settings.recorded_binaries);
+        let mut past_the_end = false;
+        while let Some(step) = order.next(&self.player.state).transpose()? {
+            self.step(&step)?;
+            let index = step.call.index;
+            past_the_end |= self.job.until == Some(index) && step.fate != Fate::Restore;
+            if self.is_over || past_the_end {
+                return Ok(());
+            }
+            while let Some((_, process)) = ends.pop_if(|(last, _)| *last < index && order.is_caught_up()) {
+                let ended = self.player.end_process(process);
+                self.forget(&ended);
+            }
+            last_command = if step.call.function.enqueues { Some(step.call) } else { last_command };
+        }
+        if let (Err(status), Some(call)) = (self.player.settle(), last_command) {
+            self.player.driver.pulse.reach(call.index);
+            self.weigh(&call, Err(status.into()))?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, step: &Step) -> Result<(), Damage> {
+        let call = &step.call;
+        self.current = call.index;
+        self.player.driver.pulse.reach(call.index);
+        if call.is_launch() {
+            self.player.driver.pulse.count(Counter::Launches);
+        }
+        match step.fate {
+            Fate::Cancelled => self.say(Event::Skipped, "the app cancelled it, by failing a user event"),
+            Fate::Stuck => {
+                self.say(Event::Skipped, "it waits for a user event that the app never set");
+                if call.outcome.is_none() {
+                    self.weigh(call, Ok(Played::Passed))?;
+                }
+            }
+            _ => {
+                let has_snapshots = call.snapshots().next().is_some();
+                let mut pending = step.calls();
+                if self.job.avoid.contains(&call.index)
+                    || (self.isolates && has_snapshots && call.index < self.job.from)
+                {
+                    return self.leave_out(call, pending);
+                }
+                let played = self.carry_out(step, &mut pending);
+                let was_played = played.is_ok();
+                let agreed = self.weigh(call, played)?;
+                if !was_played && !agreed {
+                    self.leave_out(call, pending)?;
+                } else {
+                    pending.iter().for_each(|part| self.apply(part));
+                }
+            }
+        }
+        for reason in std::mem::take(&mut self.player.adapted) {
+            self.say(Event::Adapted, reason);
+        }
+        Ok(())
+    }
+
+    /// Plays a step, and looks at the memory round it. `pending` keeps the calls that were not applied to the state.
+    fn carry_out(&mut self, step: &Step, pending: &mut &[Call]) -> Result<Played, Stop> {
+        let call = &step.call;
+        let is_command = call.function.enqueues && !call.was_refused();
+        let accesses = if is_command { self.player.state.accesses(call) } else { Vec::new() };
+        let prints = match call.function.action {
+            Action::Launch => is_command && call.handle(Kind::Kernel).is_some_and(|kernel| self.player.prints(kernel)),
+            action => action == Action::RunCommands,
+        };
+        let runs_freely = matches!(self.job.mode, Mode::Free | Mode::ReadBack);
+        let wait = is_command
+            && (!runs_freely || prints || !call.succeeded() || call.failure().is_some() || self.is_unfinished(call));
+        let inputs = if is_command { self.before(call, &accesses)? } else { Default::default() };
+        if self.is_over {
+            return Ok(Played::Passed);
+        }
+        if let Fate::Replaced(_) = step.fate {
+            self.explain_replacement(call);
+        }
+        let mut played = Played::Passed;
+        while let [part, rest @ ..] = *pending {
+            played = self.player.play(part, wait)?;
+            if matches!(played, Played::Accepted | Played::Read(_)) && part.function.enqueues && part.succeeded() {
+                let own = (step.fate != Fate::Run).then(|| self.player.state.accesses(part));
+                let (state, readings) = (&self.player.state, &mut self.player.readings);
+                self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, readings, self.isolates);
+            }
+            self.apply(part);
+            *pending = rest;
+            self.fill_fresh(part)?;
+            if let Some(made) = part.result().filter(|made| self.isolates && self.player.has(*made)) {
+                self.start_watching(made)?;
+            }
+        }
+        if prints && self.collects_printed {
+            let printed = platform::take_printed(MOST_PRINTED);
+            if !printed.is_empty() && self.is_reporting() {
+                tell(Event::Printed(call.index, Text(printed)));
+            }
+        }
+        if is_command && call.failure().is_none() {
+            if let Played::Read(read) = &played {
+                self.check_read_back(call, read)?;
+            }
+            self.after(step, &accesses, &inputs)?;
+        } else if is_command {
+            self.give_up_on(&accesses);
+        }
+        Ok(played)
+    }
+
+    fn explain_replacement(&mut self, call: &Call) {
+        match call.function.action {
+            Action::MakeProgram => self.say(Event::Adapted, "the binary's source is built instead"),
+            Action::MakeShared => self.say(Event::Adapted, "a plain object stands in for one shared with OpenGL"),
+            Action::RunNative => self.say(Event::Adapted, "a native kernel cannot travel, so its effect is copied in"),
+            Action::RunCommands => self.say(Event::Adapted, "the command buffer's commands are enqueued one by one"),
+            _ => {}
+        }
+    }
+
+    /// Goes on as if the calls had been made: with the memory that the recording shows, and without what they make.
+    fn leave_out(&mut self, call: &Call, pending: &[Call]) -> Result<(), Damage> {
+        if self.is_over {
+            return Ok(());
+        }
+        let accesses = if call.function.enqueues { self.player.state.accesses(call) } else { Vec::new() };
+        for part in pending {
+            self.apply(part);
+            let spoilt = match part.function.action {
+                Action::Build | Action::Compile => part.handle(Kind::Program),
+                Action::Link => part.result(),
+                Action::SetArg | Action::SetExecInfo => part.handle(Kind::Kernel),
+                _ => None,
+            };
+            spoilt.filter(|_| part.succeeded()).into_iter().for_each(|id| self.player.lose(id));
+        }
+        self.give_up_on(&accesses);
+        if !self.isolates {
+            self.doubtful_from = Some(self.doubtful_from.map_or(call.index, |from| from.min(call.index)));
+        }
+        match self.restore_outputs(call) {
+            Err(Stop::Damaged(damage)) => Err(damage),
+            _ => Ok(()),
+        }
+    }
+
+    fn apply(&mut self, call: &Call) {
+        let ended = self.player.apply(call);
+        self.forget(&ended);
+    }
+
+    fn forget(&mut self, ended: &[ObjectId]) {
+        for id in ended {
+            self.lineage.forget(*id);
+            self.watch.forget(*id);
+            self.trails.remove(id);
+        }
+    }
+
+    fn is_unfinished(&self, call: &Call) -> bool {
+        is_unfinished(call, self.player.trace.summary())
+    }
+
+    fn is_reporting(&self) -> bool {
+        self.current >= self.job.from && self.job.mode != Mode::ReadBack
+    }
+
+    /// Makes a remark on the call in hand.
+    fn say(&self, kind: fn(Note) -> Event, reason: impl Into<String>) {
+        if self.is_reporting() {
+            tell(kind(Note { call: Some(self.current), reason: reason.into() }));
+        }
+    }
+
+    fn report(&mut self, finding: Finding, wrap: impl FnOnce(Box<Finding>) -> Event) {
+        if self.is_reporting() && !self.is_over {
+            let launch = finding.kernel.is_some().then(|| self.player.driver.pulse.tally().launches);
+            tell(wrap(Box::new(Finding { launch, ..finding })));
+            self.is_over = !self.job.all;
+        }
+    }
+
+    /// Reports bytes that differ before or outside a judged command, unless missing work may be the cause.
+    fn report_drift(&mut self, finding: Finding, owner: ObjectId) {
+        match self.trails.get(&owner).map(|trail| trail.verified) {
+            _ if self.doubtful_from.is_some_and(|from| from <= self.current) => {
+                self.say(Event::Lacking, "its memory differs, which work that was not recorded or not run may explain");
+            }
+            Some(verified) => self.report(finding, |finding| Event::WrongInput(finding, owner, verified)),
+            None => self.report(finding, Event::Finding),
+        }
+    }
+
+    fn count_judged(&self) {
+        if self.is_reporting() && !self.is_over {
+            self.player.driver.pulse.count(Counter::Judged);
+        }
+    }
+}
+
+/// The last call at which each process's objects can be used, by itself or a fork of it; the earliest last.
+fn process_ends(summary: &clreplay_format::Summary) -> Vec<(CallIndex, ProcessId)> {
+    let mut ends: FxHashMap<ProcessId, CallIndex> = FxHashMap::default();
+    for it in summary.processes.iter().rev() {
+        let last = ends.get(&it.process.id).copied().max(it.last_call).unwrap_or_default();
+        for id in [it.process.id].into_iter().chain(it.process.forked_from) {
+            ends.entry(id).and_modify(|end| *end = last.max(*end)).or_insert(last);
+        }
+    }
+    let mut ends: Vec<_> = ends.into_iter().map(|(process, last)| (last, process)).collect();
+    ends.sort_by(|a, b| b.cmp(a));
+    ends
+}

@@ -1,0 +1,362 @@
+//! Checks and restores the memory round a command.
+
+use super::lineage::{self, Rules, Versions};
+use super::{Pass, Trail};
+use crate::compare::{Comparison, Difference, Subject, Tolerance};
+use crate::player::Stop;
+use crate::serve::tell;
+use crate::{Event, Finding, Mode, Seen, Verdict};
+use clreplay_format::{
+    Access, Action, Call, CallIndex, Fact, Fate, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
+};
+use opencl_sys as cl;
+use std::ops::Range;
+
+/// How often a launch that differs is run again, to see whether the device agrees with itself.
+const RERUNS: usize = 3;
+
+/// How much of each input is sampled for its magnitude.
+const SAMPLED: u64 = 16 << 20;
+
+/// What was learnt before a command ran.
+#[derive(Default)]
+pub(super) struct Inputs {
+    /// Ranges that other threads used meanwhile, whose recorded order is not to be trusted.
+    disputed: Vec<(ObjectId, Range<u64>)>,
+}
+
+/// Whether a `full` trace holds the memory round this command.
+fn is_judged(call: &Call, accesses: &[Access]) -> bool {
+    match call.function.action {
+        Action::Transfer(Transfer { from, .. }) => from == Place::Pattern || accesses.len() == 2,
+        action => matches!(action, Action::Launch | Action::RunCommands),
+    }
+}
+
+fn is_overlapped(call: &Call) -> bool {
+    call.facts().any(|fact| *fact == Fact::Overlapped)
+}
+
+impl Pass<'_> {
+    /// Gives a command the inputs that it had in the recording.
+    pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<Inputs, Stop> {
+        let mut inputs = Inputs::default();
+        for access in accesses.iter().filter(|_| self.isolates) {
+            let trail =
+                self.trails.entry(access.owner).or_insert(Trail { verified: call.index, thread: Some(call.thread) });
+            trail.thread = trail.thread.filter(|thread| *thread == call.thread);
+        }
+        for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
+            let unknown = match snapshot.moment {
+                Moment::Given => snapshot.range().into(),
+                _ => self.unconfirmed(snapshot.object, snapshot.range()),
+            };
+            self.put(snapshot, &unknown)?;
+            if self.isolates && unknown.size() < snapshot.data.len() && !self.holds(snapshot)? {
+                if self.is_disputed(call, snapshot.object) {
+                    inputs.disputed.push((snapshot.object, snapshot.range()));
+                } else {
+                    self.report_wrong_input(call, snapshot, accesses)?;
+                }
+                self.put(snapshot, &snapshot.range().into())?;
+            }
+        }
+        if self.job.mode == Mode::Observe && is_judged(call, accesses) {
+            self.show(call, accesses, Moment::Before)?;
+        }
+        Ok(inputs)
+    }
+
+    /// Whether calls of other threads may have reached the object out of their recorded order.
+    pub(super) fn is_disputed(&self, call: &Call, owner: ObjectId) -> bool {
+        let next = CallIndex(call.index.0 + 1);
+        let overtaken = call.outcome.as_ref().is_some_and(|outcome| outcome.before > next);
+        overtaken || is_overlapped(call) || self.trails.get(&owner).is_some_and(|trail| trail.thread.is_none())
+    }
+
+    fn report_wrong_input(&mut self, call: &Call, snapshot: &Snapshot, accesses: &[Access]) -> Result<(), Stop> {
+        let owner = snapshot.object;
+        if self.player.state.memory(owner).is_some_and(|memory| memory.flags & cl::CL_MEM_USE_HOST_PTR != 0)
+            || self.is_visible(owner)
+        {
+            self.say(Event::Adapted, "the app changed its own memory behind an object, and the change is copied in");
+            return Ok(());
+        }
+        let (differences, _) = self.differences(call, snapshot, accesses, &|_| Tolerance::EXACT, &[])?;
+        if !differences.is_empty() {
+            let finding = Finding { differences, kernel: None, ..Finding::new(Verdict::Differs, call) };
+            self.report_drift(finding, owner);
+        }
+        Ok(())
+    }
+
+    /// Judges what a complete command left, then makes memory as it was recorded.
+    pub(super) fn after(&mut self, step: &Step, accesses: &[Access], inputs: &Inputs) -> Result<(), Stop> {
+        let call = &step.call;
+        let is_judged = is_judged(call, accesses);
+        match self.job.mode {
+            Mode::Observe if is_judged => self.show(call, accesses, Moment::After)?,
+            Mode::Free | Mode::Judge if is_overlapped(call) => {
+                self.say(Event::Skipped, "another command may have written to its memory while it ran");
+            }
+            Mode::Free | Mode::Judge => self.judge(step, accesses, is_judged)?,
+            _ => {}
+        }
+        if self.is_over {
+            return Ok(());
+        }
+        for snapshot in call.snapshots() {
+            if snapshot.moment == Moment::Effect {
+                self.put(snapshot, &snapshot.range().into())?;
+            }
+            if snapshot.moment != Moment::After && (self.is_full || snapshot.moment == Moment::Effect) {
+                self.player.state.confirm(snapshot.object, snapshot.range());
+            }
+        }
+        if !self.isolates {
+            return Ok(());
+        }
+        if is_overlapped(call) || (is_judged && call.snapshots().all(|snapshot| snapshot.moment.is_input())) {
+            self.give_up_on(accesses);
+        }
+        inputs.disputed.iter().for_each(|(owner, range)| self.player.state.discard(*owner, range.clone()));
+        if !is_judged && !self.is_disputed(call, accesses.first().map(|access| access.owner).unwrap_or_default()) {
+            self.check_upload(call, accesses)?;
+        }
+        self.check_bystanders(call, accesses, is_judged)
+    }
+
+    fn judge(&mut self, step: &Step, accesses: &[Access], is_judged: bool) -> Result<(), Stop> {
+        let call = &step.call;
+        let is_output = |it: &&Snapshot| it.moment == Moment::After && (self.isolates || self.is_visible(it.object));
+        let outputs: Vec<_> = call.snapshots().filter(is_output).collect();
+        if !outputs.is_empty() || (self.isolates && is_judged && !self.is_unfinished(call)) {
+            self.count_judged();
+        }
+        let (user, isolates) = (self.player.settings.tolerance, self.isolates);
+        let moves_bytes =
+            matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
+        let mut wrong = Vec::new();
+        let (mut differences, mut strayed) = (Vec::new(), false);
+        for snapshot in &outputs {
+            if self.holds(snapshot)? {
+                continue;
+            }
+            // Pointers can lead a launch to any allocation.
+            let is_pointed_at = self.is_allocation(snapshot.object);
+            let computed = |by| !isolates || (!moves_bytes && (by == call.index || is_pointed_at));
+            let tolerance = |by| if computed(by) { user } else { Tolerance::EXACT };
+            let samples = self.samples(call, accesses);
+            let (found, actual) = self.differences(call, snapshot, accesses, &tolerance, &samples)?;
+            strayed |= !is_pointed_at && call.is_launch() && found.iter().any(|difference| difference.arg.is_none());
+            wrong.push((*snapshot, Some(actual).filter(|_| !found.is_empty())));
+            differences.extend(found);
+        }
+        if !differences.is_empty() && self.is_reporting() {
+            differences.sort_by_key(|difference| difference.arg.unwrap_or(u32::MAX));
+            let varies = Some(self.isolates && self.varies(step, &wrong)?);
+            let reason = strayed.then(|| {
+                "memory that is not among its arguments differs: it wrote there, here or in the recording".into()
+            });
+            self.report(
+                Finding { differences, varies, reason, ..Finding::new(Verdict::Differs, call) },
+                Event::Finding,
+            );
+        }
+        if self.isolates && !self.is_over {
+            wrong.into_iter().try_for_each(|(snapshot, _)| self.put(snapshot, &snapshot.range().into()))?;
+            outputs.iter().for_each(|snapshot| self.note_verified(call, snapshot));
+        }
+        Ok(())
+    }
+
+    /// The launch's arguments, with what they held.
+    fn samples<'c>(&mut self, call: &'c Call, accesses: &[Access]) -> Vec<(Subject, &'c Snapshot, Range<u64>)> {
+        let mut samples = Vec::new();
+        for access in accesses.iter().filter(|_| self.isolates) {
+            let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
+            let usage = types
+                .as_ref()
+                .zip(access.arg)
+                .and_then(|(types, index)| types.behaviour.as_ref()?.parameters.get(index as usize));
+            let span = access.layout.span();
+            let covers = |it: &&Snapshot| {
+                it.moment.is_input()
+                    && it.object == access.owner
+                    && it.offset <= span.start
+                    && span.end <= it.range().end
+            };
+            if let Some(snapshot) = call.snapshots().find(covers).filter(|_| usage.is_some_and(|usage| usage.read)) {
+                let (subject, _) = lineage::argument(call, access, &self.player.state, &mut self.player.readings);
+                samples.push((subject, snapshot, span));
+            }
+        }
+        samples
+    }
+
+    /// How the device's bytes differ from a snapshot's, argument by argument; and those bytes.
+    fn differences(
+        &mut self,
+        call: &Call,
+        snapshot: &Snapshot,
+        accesses: &[Access],
+        tolerance: &dyn Fn(CallIndex) -> Tolerance,
+        samples: &[(Subject, &Snapshot, Range<u64>)],
+    ) -> Result<(Vec<Difference>, Vec<u8>), Stop> {
+        let (owner, trace, mut actual) = (snapshot.object, self.player.trace, Vec::new());
+        self.player.peek(owner, snapshot.range(), &mut actual)?;
+        let versions =
+            Versions { owner, start: snapshot.offset, expected: &trace.read(&snapshot.data)?, actual: &actual };
+        let mut ignored = self.unconfirmed(owner, snapshot.range());
+        call.snapshots()
+            .filter(|it| it.moment.is_input() && it.object == owner)
+            .for_each(|it| ignored.remove(it.range()));
+        let magnitude = || {
+            let each = samples.iter().map(|(subject, snapshot, span)| {
+                let mut bytes = vec![0; (span.end - span.start).min(SAMPLED) as usize];
+                trace
+                    .read_into(&snapshot.data, span.start - snapshot.offset, &mut bytes)
+                    .map_or(0.0, |()| subject.magnitude(&bytes))
+            });
+            each.fold(0.0, f64::max)
+        };
+        let mut named: Vec<_> = accesses.iter().filter(|access| access.owner == owner).collect();
+        // Bytes that two arguments share are shown under one that is written.
+        named.sort_by_cached_key(|access| {
+            !lineage::argument(call, access, &self.player.state, &mut self.player.readings).1
+        });
+        let (state, mut rest) = (&self.player.state, Ranges::from(snapshot.range()));
+        let mut results = Vec::new();
+        for (object, arg) in named.iter().map(|access| (access.object, access.arg)).chain([(owner, None)]) {
+            let Some(object) = state.memory(object) else { continue };
+            let input_magnitude = (!samples.is_empty()).then_some(&magnitude as &dyn Fn() -> f64);
+            let rules = Rules { object, tolerance, ignored: &ignored, input_magnitude };
+            let found = self.lineage.compare(versions, rest.within(object.range.clone()).collect(), &rules);
+            results.extend(found.into_iter().map(|comparison| (arg, comparison)));
+            rest.remove(object.range.clone());
+        }
+        Ok((self.sift(call, results), actual))
+    }
+
+    /// Remarks on what was excused, and gives what was not.
+    pub(super) fn sift(&mut self, call: &Call, results: Vec<(Option<u32>, Comparison)>) -> Vec<Difference> {
+        let mut differences = Vec::new();
+        for (arg, comparison) in results {
+            let name = self.player.state.kernel_of(call).zip(arg).and_then(|(kernel, arg)| {
+                let declared =
+                    || Some(self.player.readings.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
+                Some(kernel.param_name(arg).or_else(declared)?.lossy().into_owned())
+            });
+            match comparison {
+                Comparison::Differs(difference) => differences.push(Difference { arg, name, ..*difference }),
+                Comparison::Excused(excuse) => {
+                    let place = name
+                        .zip(call.kernel.as_ref())
+                        .map(|(name, kernel)| format!("`{name}` of `{}`: ", kernel.lossy()));
+                    let inferred =
+                        excuse.inferred.iter().map(|it| format!("{}{it}", place.as_deref().unwrap_or_default()));
+                    inferred.for_each(|reason| self.say(Event::Excused, reason));
+                    if excuse.rounding && self.is_reporting() {
+                        tell(Event::Rounded(call.index));
+                    }
+                }
+                Comparison::Equal => {}
+            }
+        }
+        differences
+    }
+
+    /// Whether the command leaves other bytes when it runs again from the same inputs.
+    fn varies(&mut self, step: &Step, wrong: &[(&Snapshot, Option<Vec<u8>>)]) -> Result<bool, Stop> {
+        if step.fate != Fate::Run {
+            return Ok(false);
+        }
+        let is_input =
+            |it: &Snapshot| step.call.snapshots().any(|input| input.moment.is_input() && input.object == it.object);
+        let mut again = step.call.clone();
+        again.set("event", clreplay_format::Value::Null);
+        let (mut varies, mut bytes) = (false, Vec::new());
+        for _ in 0..RERUNS {
+            for snapshot in step.call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
+                self.put(snapshot, &snapshot.range().into())?;
+            }
+            self.player.play(&again, true)?;
+            for (snapshot, first) in wrong.iter().filter(|it| is_input(it.0)) {
+                self.player.peek(snapshot.object, snapshot.range(), &mut bytes)?;
+                varies |= first.as_ref().is_some_and(|first| *first != bytes);
+            }
+            if varies {
+                break;
+            }
+        }
+        crate::platform::take_printed(1);
+        for snapshot in step.call.snapshots().filter(|snapshot| snapshot.moment == Moment::After && self.job.all) {
+            self.put(snapshot, &snapshot.range().into())?;
+        }
+        Ok(varies)
+    }
+
+    /// Takes the recorded outputs of a command that was not run.
+    pub(super) fn restore_outputs(&mut self, call: &Call) -> Result<(), Stop> {
+        for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input() && !is_overlapped(call)) {
+            self.put(snapshot, &snapshot.range().into())?;
+            self.note_verified(call, snapshot);
+        }
+        Ok(())
+    }
+
+    fn note_verified(&mut self, call: &Call, snapshot: &Snapshot) {
+        self.player.state.confirm(snapshot.object, snapshot.range());
+        self.trails.entry(snapshot.object).and_modify(|trail| trail.verified = call.index);
+    }
+
+    /// Notes that what a command wrote cannot be known.
+    pub(super) fn give_up_on(&mut self, accesses: &[Access]) {
+        for access in accesses.iter().filter(|access| access.writes) {
+            self.player.state.discard(access.owner, access.layout.span());
+            self.watch.forget(access.owner);
+        }
+    }
+
+    fn show(&mut self, call: &Call, accesses: &[Access], moment: Moment) -> Result<(), Stop> {
+        let mut shown = Vec::new();
+        for view in
+            accesses.iter().filter_map(|access| self.player.state.whole(access.object, false)).collect::<Vec<_>>()
+        {
+            let (owner, range) = (view.owner, view.layout.span());
+            if self.is_reporting() && !shown.contains(&(owner, range.clone())) {
+                let mut bytes = Vec::new();
+                self.player.peek(owner, range.clone(), &mut bytes)?;
+                tell(Event::Memory(Seen { call: call.index, place: Some((owner, range.start, moment)), bytes }));
+                shown.push((owner, range));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn unconfirmed(&self, owner: ObjectId, range: Range<u64>) -> Ranges {
+        self.player.state.memory(owner).map(|memory| memory.unconfirmed.within(range).collect()).unwrap_or_default()
+    }
+
+    pub(super) fn is_allocation(&self, owner: ObjectId) -> bool {
+        self.player.state.memory(owner).is_some_and(|memory| matches!(memory.storage, Storage::Allocation(_)))
+    }
+
+    /// Whether the app can read and write the object with no call.
+    fn is_visible(&self, owner: ObjectId) -> bool {
+        self.player.state.memory(owner).is_some_and(|memory| memory.flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
+    }
+
+    /// Whether the device holds a snapshot's bytes.
+    fn holds(&mut self, snapshot: &Snapshot) -> Result<bool, Stop> {
+        self.player.holds(snapshot.object, snapshot.offset, &snapshot.data)
+    }
+
+    /// Writes these parts of a snapshot to the device.
+    fn put(&mut self, snapshot: &Snapshot, parts: &Ranges) -> Result<(), Stop> {
+        if !parts.is_empty() {
+            self.watch.forget(snapshot.object);
+        }
+        self.player.put(snapshot.object, snapshot.offset, &snapshot.data, parts)
+    }
+}

@@ -1,0 +1,127 @@
+//! All of this crate that is tied to Linux.
+
+mod host_memory;
+mod sandbox;
+
+pub(crate) use host_memory::HostMemory;
+pub(crate) use sandbox::confine;
+pub use sandbox::sandbox_gaps;
+
+use std::ffi::{CStr, OsStr};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+
+pub(crate) use std::os::unix::net::UnixStream as Channel;
+
+/// The folder of `.icd` files.
+pub(crate) const VENDORS: &str = "/etc/OpenCL/vendors";
+
+/// The loader's file name.
+pub(crate) const LOADER: &str = "libOpenCL.so.1";
+
+/// The variables by which drivers choose where to write.
+pub(crate) const CACHE_VARIABLES: [&str; 8] = [
+    "HOME",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "POCL_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+    "MESA_SHADER_CACHE_DIR",
+    "NEO_CACHE_DIR",
+    "AMD_COMGR_CACHE_DIR",
+];
+
+pub(crate) fn path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Oclgrind's driver, which lies near the `oclgrind` on the search path.
+pub(crate) fn oclgrind_library() -> Option<PathBuf> {
+    let folders = std::env::var_os("PATH")?;
+    let program =
+        std::env::split_paths(&folders).map(|folder| folder.join("oclgrind")).find(|program| program.is_file())?;
+    let prefix = program.canonicalize().ok()?.parent()?.parent()?.to_owned();
+    let libraries = ["lib/oclgrind", "lib", "lib64"].map(|folder| prefix.join(folder).join("liboclgrind-rt-icd.so"));
+    libraries.into_iter().find(|library| library.is_file())
+}
+
+/// Whether a process brings this signal on itself, as opposed to being killed from outside.
+pub(crate) fn is_fault(signal: i32) -> bool {
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS]
+        .contains(&signal)
+}
+
+/// A signal in words, such as "signal 11 (Segmentation fault)".
+pub fn signal_name(signal: i32) -> String {
+    // SAFETY: `strsignal` takes any number, and its string is valid until this thread's next call of it.
+    format!("signal {signal} ({})", unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy())
+}
+
+pub(crate) fn signal_of(status: ExitStatus) -> Option<i32> {
+    status.signal()
+}
+
+/// Starts a worker that inherits these files, whose numbers become its last arguments. Unless it is to use the
+/// terminal, it gets a session of its own. It never outlives the thread that started it.
+pub(crate) fn spawn(command: &mut Command, files: &[&dyn AsRawFd], on_terminal: bool) -> io::Result<Child> {
+    let numbers: Vec<RawFd> = files.iter().map(|file| file.as_raw_fd()).collect();
+    command.args(numbers.iter().map(RawFd::to_string));
+    let prepare = move || {
+        // SAFETY: these calls take no pointer, and are safe between `fork` and `exec`.
+        unsafe {
+            numbers.iter().for_each(|&number| _ = libc::fcntl(number, libc::F_SETFD, 0));
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            if !on_terminal {
+                libc::setsid();
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: `prepare` neither allocates nor takes a lock.
+    unsafe { command.pre_exec(prepare) }.spawn()
+}
+
+/// Ends a worker that has not been waited for, with any compiler that its driver started.
+pub(crate) fn kill(worker: &mut Child) {
+    // SAFETY: the call takes no pointer. The id is still the worker's, so the group is its own or does not exist.
+    unsafe { libc::kill(-(worker.id() as i32), libc::SIGKILL) };
+    _ = worker.kill();
+}
+
+/// Takes over a file that [`spawn`] passed on, and keeps it from the programs that a driver starts.
+pub(crate) fn inherited<T: From<OwnedFd>>(number: i32) -> io::Result<T> {
+    // SAFETY: the call takes no pointer.
+    if unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the file is open, and each number on a worker's command line is taken once.
+    Ok(unsafe { OwnedFd::from_raw_fd(number) }.into())
+}
+
+/// Takes what kernels printed since the last time, up to `most` bytes, if standard output is a file to append to.
+pub(crate) fn take_printed(most: usize) -> Vec<u8> {
+    use std::os::unix::fs::FileExt;
+    // SAFETY: a null stream means all streams.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    // SAFETY: standard output is open, and is not closed here.
+    let output = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDOUT_FILENO) });
+    let mut text = vec![0; output.metadata().map_or(0, |file| file.len() as usize).min(most)];
+    if !text.is_empty() && output.read_exact_at(&mut text, 0).and_then(|()| output.set_len(0)).is_err() {
+        text.clear();
+    }
+    text
+}
+
+/// Ends the process without running the driver's exit handlers, in which some drivers crash or hang.
+pub(crate) fn leave() -> ! {
+    // SAFETY: a null stream means all streams, and `_exit` is always sound.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(0)
+    }
+}

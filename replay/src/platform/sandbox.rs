@@ -1,0 +1,178 @@
+//! Confines a worker with Landlock and seccomp. docs/security.md says what that does and does not protect.
+
+use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+type Failure = Box<dyn std::error::Error>;
+
+const RULES: ABI = ABI::V6;
+
+const SYSTEM: [&str; 12] = [
+    "/usr",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/bin",
+    "/sbin",
+    "/sys",
+    "/nix/store",
+    "/gnu/store",
+    "/opt/rocm",
+    "/run/opengl-driver",
+    "/run/udev/data",
+];
+
+/// What drivers read in `/etc`, by the start of its name. The rest can hold secrets that root may read.
+const SETTINGS: [&str; 13] = [
+    "OpenCL",
+    "ld.so",
+    "alternatives",
+    "localtime",
+    "os-release",
+    "lsb-release",
+    "debian_version",
+    "drirc",
+    "nvidia",
+    "clang",
+    "hwloc",
+    "vulkan",
+    "ati",
+];
+
+/// What drivers open in `/dev`, by the start of its name.
+const DEVICES: [&str; 14] = [
+    "null", "zero", "random", "urandom", "dri", "nvidia", "kfd", "dxg", "mali", "kgsl", "galcore", "accel", "dma_heap",
+    "nvhost",
+];
+
+/// What drivers read in `/proc`, which leaves out other processes.
+const MACHINE: [&str; 11] =
+    ["self", "cpuinfo", "meminfo", "stat", "sys", "driver", "devices", "modules", "filesystems", "version", "mounts"];
+
+fn landlock_version() -> i64 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the call takes no attributes, and changes nothing.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, ASK_VERSION) }
+}
+
+/// What this kernel cannot keep a worker from doing, if anything.
+pub fn sandbox_gaps() -> Option<&'static str> {
+    // SAFETY: the call takes no pointer.
+    let has_seccomp = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0;
+    match (landlock_version(), has_seccomp) {
+        (..=0, false) => Some("this kernel has neither Landlock nor seccomp, so the trace runs with all your rights"),
+        (..=0, true) => Some("this kernel has no Landlock, so the trace can read and write your files"),
+        (_, false) => Some("this kernel has no seccomp, so the trace can use the network"),
+        (1..=2, _) => Some("this kernel's Landlock is old, so the trace can truncate your files"),
+        _ => None,
+    }
+}
+
+/// Confines this process, which must not have started a thread yet, and all that it starts.
+pub(crate) fn confine(
+    readable: &[&Path],
+    scratch: &Path,
+    home: Option<&Path>,
+    on_terminal: bool,
+) -> Result<(), Failure> {
+    let named = |folder: &str, starts: &[&str]| -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        let fits = |name: &[u8]| starts.iter().any(|start| name.starts_with(start.as_bytes()));
+        entries.filter(|entry| fits(entry.file_name().as_encoded_bytes())).map(|entry| entry.path()).collect()
+    };
+    let home = home.and_then(|home| home.canonicalize().ok());
+    let mut read: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(named("/etc", &SETTINGS)).collect();
+    read.extend(MACHINE.map(|name| Path::new("/proc").join(name)));
+    read.extend(readable.iter().flat_map(|path| surroundings(path, home.as_deref())));
+    read.retain(|path| path.canonicalize().is_ok_and(|path| !holds(&path, home.as_deref())));
+    let mut devices = named("/dev", &DEVICES);
+    devices.extend(on_terminal.then(|| "/dev/tty".into()));
+    Ruleset::default()
+        .handle_access(AccessFs::from_all(RULES))?
+        .handle_access(AccessNet::from_all(RULES))?
+        .scope(Scope::from_all(RULES))?
+        .create()?
+        .add_rules(path_beneath_rules(read, AccessFs::from_read(RULES)))?
+        // NVIDIA's driver names its threads by writing to `/proc/self/task`.
+        .add_rules(path_beneath_rules(["/proc/self/task"], AccessFs::WriteFile | AccessFs::Truncate))?
+        .add_rules(path_beneath_rules(devices, AccessFs::from_read(RULES) | AccessFs::WriteFile | AccessFs::IoctlDev))?
+        .add_rules(path_beneath_rules(
+            [scratch],
+            AccessFs::from_all(RULES) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
+        ))?
+        .restrict_self()?;
+    drop_capabilities();
+    // SAFETY: the call takes no pointer.
+    if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0 {
+        seccompiler::apply_filter(&forbidden_calls()?)?;
+    }
+    Ok(())
+}
+
+/// Whether granting the folder would grant the user's home, or a folder that everybody's files share.
+fn holds(folder: &Path, home: Option<&Path>) -> bool {
+    let shared = ["/home", "/root", "/tmp", "/var/tmp", "/dev/shm", "/mnt", "/media", "/etc"].map(Path::new);
+    home.into_iter().chain(shared).any(|private| private.starts_with(folder))
+}
+
+/// What a library or a folder of libraries needs: itself, its folder and, if it lies under a `lib`, the parts of that
+/// installation in which drivers keep their compilers and headers.
+fn surroundings(path: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+    let Ok(path) = path.canonicalize() else { return Vec::new() };
+    let mut granted: Vec<PathBuf> =
+        path.ancestors().take(if path.is_dir() { 1 } else { 2 }).map(Path::to_owned).collect();
+    let lib = path.ancestors().find(|folder| folder.file_name().is_some_and(|name| name == "lib" || name == "lib64"));
+    if let Some((lib, prefix)) = lib.zip(lib.and_then(Path::parent)) {
+        granted.push(lib.to_owned());
+        // The home folder and `~/.local` are prefixes too, and their other parts are the user's own.
+        if !holds(prefix, home) {
+            let target = format!("{}-conda-linux-gnu", std::env::consts::ARCH);
+            granted.extend(
+                ["bin", "libexec", "include", "share/pocl", "share/clc", &target].map(|part| prefix.join(part)),
+            );
+        }
+    }
+    granted
+}
+
+/// Leaves root no power beyond owning its files.
+fn drop_capabilities() {
+    const VERSION_3: u32 = 0x2008_0522;
+    let (header, none) = ([VERSION_3, 0], [0u32; 6]);
+    // SAFETY: these are the header and the two empty triples of sets that this version of the call reads.
+    unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), none.as_ptr()) };
+}
+
+/// Refuses what Landlock does not govern. A driver that tries gets an error, and goes on.
+fn forbidden_calls() -> Result<BpfProgram, Failure> {
+    use libc::*;
+    let when = |argument, test, value: u64| {
+        SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value)?])
+    };
+    let always = [
+        &[SYS_connect, SYS_io_uring_setup, SYS_ptrace, SYS_process_vm_readv, SYS_process_vm_writev, SYS_pidfd_getfd][..],
+        &[SYS_add_key, SYS_keyctl, SYS_request_key, SYS_bpf, SYS_perf_event_open, SYS_unshare, SYS_setns, SYS_setsid],
+        &[SYS_setpgid, SYS_fchownat, SYS_fchown, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr],
+        &[SYS_lremovexattr, SYS_fremovexattr, SYS_shmat, SYS_msgsnd, SYS_msgrcv, SYS_mq_open],
+    ];
+    let mut rules: BTreeMap<_, _> = always.concat().into_iter().map(|call| (call, Vec::new())).collect();
+    // A local stream socket can send nothing without `connect`.
+    let not_local = when(0, SeccompCmpOp::Ne, AF_UNIX as u64)?;
+    let datagram = when(1, SeccompCmpOp::MaskedEq(SOCK_DGRAM as u64), SOCK_DGRAM as u64)?;
+    rules.insert(SYS_socket, vec![not_local, datagram.clone()]);
+    rules.insert(SYS_socketpair, vec![datagram]);
+    rules.insert(SYS_ioctl, vec![when(1, SeccompCmpOp::Eq, TIOCSTI)?, when(1, SeccompCmpOp::Eq, TIOCLINUX)?]);
+    if landlock_version() < 6 {
+        // Landlock cannot keep signals inside yet.
+        let elsewhere = when(0, SeccompCmpOp::Ne, std::process::id().into())?;
+        let senders =
+            [SYS_kill, SYS_tgkill, SYS_tkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_send_signal];
+        rules.extend(senders.map(|call| (call, vec![elsewhere.clone()])));
+    }
+    let refuse = SeccompAction::Errno(EPERM as u32);
+    Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()?)
+}

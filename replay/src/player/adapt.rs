@@ -1,0 +1,216 @@
+//! Changes a call to suit the device, where that provably keeps its meaning.
+
+use super::{Played, Player, Stop};
+use clreplay_format::functions as f;
+use clreplay_format::{Action, Call, Function, Kind, ObjectId, Provider, Value};
+use clreplay_source::ParameterKind;
+use opencl_sys as cl;
+use std::borrow::Cow;
+
+const FINE_GRAIN: u64 = cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS;
+
+impl Player<'_> {
+    /// The call to put to the driver; `None` if there is none.
+    pub(super) fn adapt<'c>(&mut self, call: &'c Call) -> Result<Option<Cow<'c, Call>>, Stop> {
+        if self.needs_no_driver(call) {
+            return Ok(None);
+        }
+        let mut call = Cow::Borrowed(call);
+        if let Some(core) = call.function.stands_for.filter(|_| !self.offers(call.function)) {
+            call = Cow::Owned(call.recast(core));
+        }
+        if !call.was_refused() {
+            match call.function.action {
+                Action::MakeContext => call = Cow::Owned(self.for_one_device(&call)),
+                Action::MakeQueue => call = Cow::Owned(self.plain_queue(&call)?),
+                Action::Free => call = Cow::Owned(call.recast(&f::clEnqueueMarkerWithWaitList)),
+                Action::SetArg if *call.arg("arg_value") == Value::Present && call.succeeded() => {
+                    return Err(Stop::Impossible(
+                        "it points a kernel at the app's own memory, which is not in the trace".into(),
+                    ));
+                }
+                Action::SetArg => self.settle_argument(&mut call),
+                Action::Allocate if !self.has_fine_grain(&call) => {
+                    self.adapted
+                        .push("fine-grained SVM is coarse-grained here, and the app's stores are copied in".into());
+                    let flags = call.arg("flags").number() & !FINE_GRAIN;
+                    call.to_mut().set("flags", Value::Number(flags));
+                }
+                _ => {}
+            }
+        }
+        if !self.offers(call.function) {
+            match self.older_form(&call) {
+                Some(older) => call = Cow::Owned(older),
+                None if call.was_refused() || call.function.fails_harmlessly() => return Ok(None),
+                None => return Err(Stop::Unsupported(lack_of(call.function))),
+            }
+        }
+        match self.lack_for(&call) {
+            Some(_) if call.was_refused() => Ok(None),
+            Some(lack) => Err(Stop::Unsupported(lack)),
+            None => Ok(Some(call)),
+        }
+    }
+
+    fn needs_no_driver(&mut self, call: &Call) -> bool {
+        let function = call.function;
+        if function.provider == f::clCreateCommandBufferKHR.provider {
+            return true;
+        }
+        match function.action {
+            _ if function.name.contains("GL") => true,
+            // A call that never returned may be the one that crashes.
+            Action::Retain | Action::Release => call.outcome.is_some(),
+            // Another device's answers are its own, and some drivers exit on a question that they do not know.
+            Action::Query if call.outcome.is_some() && !self.is_at_home => true,
+            Action::Query => {
+                let name = call.arg("param_name").number() as u32;
+                name == cl::CL_PROGRAM_BINARIES || (name == cl::CL_PROGRAM_BINARY_SIZES && call.outcome.is_some())
+            }
+            Action::Lookup => true,
+            Action::Subscribe => call.succeeded(),
+            // The memory is freed when the state lets go of it.
+            Action::Free => !function.enqueues,
+            Action::SplitDevice if call.succeeded() => {
+                self.adapted
+                    .extend(call.makes().next().map(|_| "the whole device stands in for its sub-devices".into()));
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn for_one_device(&mut self, call: &Call) -> Call {
+        let found = call
+            .facts()
+            .find_map(|fact| if let clreplay_format::Fact::Devices(ids) = fact { Some(&ids[..]) } else { None });
+        let devices = found.unwrap_or(call.handles(Kind::Device)).len();
+        if devices > 1 {
+            self.adapted.push(format!("one device stands in for the context's {devices}"));
+        }
+        let any = self.trace.summary().devices.first().map_or(ObjectId::NULL, |device| device.id);
+        let mut context = call.recast(&f::clCreateContext);
+        context.set("properties", Value::Numbers(vec![cl::CL_CONTEXT_PLATFORM as u64, 1]));
+        context.set("num_devices", Value::Number(1));
+        context.set("devices", Value::Objects(vec![any]));
+        context
+    }
+
+    /// Any order that a queue may choose includes the order of enqueueing, and profiling and hints change no result.
+    fn plain_queue(&mut self, call: &Call) -> Result<Call, Stop> {
+        let given = call.arg("properties");
+        let wanted = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
+        if wanted & cl::CL_QUEUE_ON_DEVICE != 0 {
+            let has = self.limit(cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES) > 0;
+            return has.then(|| call.clone()).ok_or_else(|| Stop::Unsupported("device-side queues".into()));
+        }
+        let kept = wanted & self.limit(cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES);
+        let hints = given.numbers().chunks_exact(2).any(|pair| pair[0] != u64::from(cl::CL_QUEUE_PROPERTIES));
+        if kept == wanted && (self.is_at_home || !hints) && self.offers(call.function) {
+            return Ok(call.clone());
+        }
+        if kept != wanted {
+            let left = clreplay_format::Family::QueueProperties.spell(wanted & !kept);
+            self.adapted.push(format!("the queue goes without {left}, which this device lacks"));
+        }
+        self.adapted.extend(hints.then(|| "the queue goes without the recorded driver's hints".into()));
+        let mut queue = call.recast(&f::clCreateCommandQueue);
+        queue.set("properties", Value::Number(kept));
+        Ok(queue)
+    }
+
+    fn has_fine_grain(&self, call: &Call) -> bool {
+        let (flags, has) = (call.arg("flags").number(), self.limit(cl::CL_DEVICE_SVM_CAPABILITIES));
+        let lacks = |flag, capability| flags & flag != 0 && has & capability == 0;
+        !lacks(cl::CL_MEM_SVM_FINE_GRAIN_BUFFER, cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER)
+            && !lacks(cl::CL_MEM_SVM_ATOMICS, cl::CL_DEVICE_SVM_ATOMICS)
+    }
+
+    /// Where the recorded driver gave no signature, the source tells a scalar from the handle that it equals.
+    fn settle_argument(&mut self, call: &mut Cow<Call>) {
+        let Value::Either(bytes, _) = *call.arg("arg_value") else { return };
+        let reading = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel));
+        let parameter = reading
+            .as_ref()
+            .and_then(|reading| reading.signature.parameters.get(call.arg("arg_index").number() as usize));
+        match parameter.map(|parameter| &parameter.kind) {
+            Some(ParameterKind::Value) => call.to_mut().set("arg_value", Value::Bytes(bytes.to_le_bytes()[..].into())),
+            None | Some(ParameterKind::Unknown) => {
+                self.adapted.push(
+                    "an argument that equals a handle is taken for one, since the kernel's signature is unknown".into(),
+                );
+            }
+            Some(_) => {}
+        }
+    }
+
+    /// The same call in terms that this platform has.
+    fn older_form(&mut self, call: &Call) -> Option<Call> {
+        let no_properties = call.arg("properties").numbers().len() < 2;
+        let renamed = |function: &'static Function, old, new| {
+            let mut older = call.recast(function);
+            older.set(new, call.arg(old).clone());
+            older
+        };
+        let older = match call.function {
+            it if *it == f::clCreateBufferWithProperties && no_properties => call.recast(&f::clCreateBuffer),
+            it if *it == f::clCreateImageWithProperties && no_properties => call.recast(&f::clCreateImage),
+            it if *it == f::clCreateSamplerWithProperties => {
+                let property = |key: u32, default: u32| {
+                    Value::Number(call.arg("sampler_properties").property(key.into()).unwrap_or(default.into()))
+                };
+                let mut sampler = call.recast(&f::clCreateSampler);
+                sampler.set("normalized_coords", property(cl::CL_SAMPLER_NORMALIZED_COORDS, cl::CL_TRUE));
+                sampler.set("addressing_mode", property(cl::CL_SAMPLER_ADDRESSING_MODE, cl::CL_ADDRESS_CLAMP));
+                sampler.set("filter_mode", property(cl::CL_SAMPLER_FILTER_MODE, cl::CL_FILTER_NEAREST));
+                sampler
+            }
+            it if it.provider != f::clMemFreeINTEL.provider || call.was_refused() => return None,
+            it if it.action == Action::Allocate => {
+                self.adapted.push("coarse-grained SVM stands in for unified shared memory".into());
+                call.recast(&f::clSVMAlloc)
+            }
+            it if it.action == Action::SetArg => call.recast(&f::clSetKernelArgSVMPointer),
+            it if *it == f::clEnqueueMemcpyINTEL => renamed(&f::clEnqueueSVMMemcpy, "blocking", "blocking_copy"),
+            it if *it == f::clEnqueueMemFillINTEL => renamed(&f::clEnqueueSVMMemFill, "dst_ptr", "svm_ptr"),
+            it if *it == f::clEnqueueMemsetINTEL => {
+                let mut fill = renamed(&f::clEnqueueSVMMemFill, "dst_ptr", "svm_ptr");
+                fill.set("pattern", Value::Bytes([call.arg("value").number() as u8][..].into()));
+                fill.set("pattern_size", Value::Number(1));
+                fill
+            }
+            it if it.enqueues => call.recast(&f::clEnqueueMarkerWithWaitList),
+            _ => return None,
+        };
+        self.offers(older.function).then_some(older)
+    }
+
+    /// Launches a kernel, leaving the work-group size to the driver if the recorded one is too large here and the
+    /// kernel cannot tell.
+    pub(super) fn launch(&mut self, call: &Call, wait: bool) -> Result<Played, Stop> {
+        let issued = self.issue(call, self.nowhere, wait);
+        let lack = match &issued {
+            Err(Stop::Failed(failure)) if call.failure().is_none() => self.group_lack(call, failure.status),
+            _ => None,
+        };
+        let Some(lack) = lack else { return issued.map(|_| Played::Accepted) };
+        let reading = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel));
+        if reading.is_none_or(|reading| reading.behaviour.as_ref().is_none_or(|it| it.depends_on_group_size)) {
+            return Err(Stop::Unsupported(format!("{lack}, and the kernel's result may depend on the size")));
+        }
+        self.adapted.push(format!(
+            "the driver chooses the work-group size, which the kernel never asks for, since it lacks {lack}"
+        ));
+        let mut free = call.clone();
+        free.set("local_work_size", Value::Null);
+        self.issue(&free, self.nowhere, wait).map(|_| Played::Accepted)
+    }
+}
+
+fn lack_of(function: &Function) -> String {
+    match function.provider {
+        Provider::Core(major, minor) => format!("OpenCL {major}.{minor}, for {}", function.name),
+        Provider::Extension(name) => format!("the extension {name}"),
+    }
+}

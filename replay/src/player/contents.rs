@@ -1,0 +1,178 @@
+//! Reads and writes an object's bytes behind the trace's back, on a queue of the player's own.
+
+use super::objects::Extra;
+use super::{Player, Stop};
+use crate::driver::{Word, input, output};
+use clreplay_format::functions as f;
+use clreplay_format::{Blob, ImageShape, Kind, Memory, ObjectId, Ranges, Storage};
+use opencl_sys as cl;
+use std::ops::Range;
+
+/// How much is moved at a time, so that memory use does not follow the size of objects.
+const PIECE: u64 = 128 * Blob::BLOCK_SIZE as u64;
+
+const BLOCKING: Word = cl::CL_TRUE as Word;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Out,
+    In,
+}
+
+struct Owner {
+    id: ObjectId,
+    storage: Storage,
+    flags: u64,
+}
+
+impl Owner {
+    fn image(&self) -> Option<ImageShape> {
+        if let Storage::Image(shape) = self.storage { Some(shape) } else { None }
+    }
+}
+
+impl Player<'_> {
+    /// The pieces in which a range of an owner is read or written. An image is one piece.
+    pub(crate) fn pieces(&self, owner: ObjectId, range: Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
+        let step =
+            if self.state.memory(owner).is_some_and(|memory| memory.image().is_some()) { u64::MAX } else { PIECE };
+        range.clone().step_by(step as usize).map(move |start| start..start.saturating_add(step).min(range.end))
+    }
+
+    /// Whether an owner holds these bytes at this offset.
+    pub(crate) fn holds(&mut self, owner: ObjectId, offset: u64, data: &Blob) -> Result<bool, Stop> {
+        let (range, mut bytes) = (offset..offset.saturating_add(data.len()), std::mem::take(&mut self.spare));
+        self.reachable(owner, &range)?;
+        let mut holds = true;
+        for piece in self.pieces(owner, range) {
+            self.peek(owner, piece.clone(), &mut bytes)?;
+            holds = self.trace.matches(data, piece.start - offset, &bytes)?;
+            if !holds {
+                break;
+            }
+        }
+        self.spare = bytes;
+        Ok(holds)
+    }
+
+    /// Makes `parts` of an owner as they are in `data`, which starts at `offset`.
+    pub(crate) fn put(&mut self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Result<(), Stop> {
+        let (range, mut bytes) = (offset..offset.saturating_add(data.len()), std::mem::take(&mut self.spare));
+        self.reachable(owner, &range)?;
+        for piece in self.pieces(owner, range).filter(|piece| parts.meets(piece.clone())) {
+            match parts.within(piece.clone()).next() {
+                Some(part) if part == piece => bytes.resize((piece.end - piece.start) as usize, 0),
+                _ => self.peek(owner, piece.clone(), &mut bytes)?,
+            }
+            for part in parts.within(piece.clone()) {
+                let target = &mut bytes[(part.start - piece.start) as usize..(part.end - piece.start) as usize];
+                self.trace.read_into(data, part.start - offset, target)?;
+            }
+            self.poke(owner, piece.start, &mut bytes)?;
+        }
+        self.spare = bytes;
+        Ok(())
+    }
+
+    /// Reads bytes of an owner into `bytes`, with pointers as the app would have seen them.
+    pub(crate) fn peek(&mut self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<(), Stop> {
+        let memory = self.reachable(owner, &range)?;
+        bytes.resize((range.end - range.start) as usize, 0);
+        self.carry(Way::Out, &memory, &range, output(&mut bytes[..]))?;
+        if memory.image().is_none() {
+            self.relocations.to_recorded.apply(bytes, range.start);
+        }
+        Ok(())
+    }
+
+    /// Writes recorded bytes into an owner. The pointers among them are rewritten in place.
+    pub(crate) fn poke(&mut self, owner: ObjectId, offset: u64, bytes: &mut [u8]) -> Result<(), Stop> {
+        let range = offset..offset.saturating_add(bytes.len() as u64);
+        let memory = self.reachable(owner, &range)?;
+        if memory.image().is_none() {
+            self.relocations.to_here.apply(bytes, offset);
+        }
+        self.carry(Way::In, &memory, &range, input(bytes))
+    }
+
+    /// The owner, if it exists here and the range is one that can be moved.
+    fn reachable(&self, owner: ObjectId, range: &Range<u64>) -> Result<Owner, Stop> {
+        self.handle(None, owner)?;
+        let fits = |memory: &&Memory| match memory.storage {
+            Storage::Image(_) => *range == memory.range,
+            _ => range.end <= memory.range.end,
+        };
+        let memory = self.state.memory(owner).filter(|memory| memory.owner == owner).filter(fits);
+        let memory = memory.ok_or_else(|| Stop::Impossible("a snapshot does not fit its object".into()))?;
+        Ok(Owner { id: owner, storage: memory.storage, flags: memory.flags })
+    }
+
+    /// The context of an object, and the player's queue in it.
+    pub(super) fn service(&mut self, object: ObjectId) -> Result<(Word, Word), Stop> {
+        let id = self.state.object(object).map(|object| object.context).unwrap_or_default();
+        let context = self.handle(Some(Kind::Context), id)?;
+        if let Extra::Served(queue) = self.extra(id) {
+            return Ok((context, *queue));
+        }
+        // SAFETY: the context is live, and is for this device.
+        let queue = unsafe { self.driver.make(&f::clCreateCommandQueue, &[context, self.driver.device, 0]) }?;
+        self.set_extra(Some(id), Extra::Served(queue));
+        Ok((context, queue))
+    }
+
+    /// Moves a range that [`Self::reachable`] has passed, from or to as many bytes at `host`.
+    fn carry(&mut self, way: Way, memory: &Owner, range: &Range<u64>, host: Word) -> Result<(), Stop> {
+        let (offset, len) = (range.start, range.end - range.start);
+        if len == 0 {
+            return Ok(());
+        }
+        self.settle()?;
+        let (context, queue) = self.service(memory.id)?;
+        let object = self.handle(None, memory.id)?;
+        let pick = |out, into| if way == Way::Out { out } else { into };
+        let (origin, region) = ([0u64; 3], memory.image().map_or([0; 3], |shape| shape.extent));
+        let (origin, region) = (input(&origin), input(&region));
+        let hidden = cl::CL_MEM_HOST_NO_ACCESS
+            | if way == Way::Out { cl::CL_MEM_HOST_WRITE_ONLY } else { cl::CL_MEM_HOST_READ_ONLY };
+        let is_usm = matches!(self.extra(memory.id), Extra::Allocated(_, true));
+        // SAFETY: the handles are live, the range lies in the object, and `host` has room for it. Each transfer of the
+        // host's bytes is blocking.
+        unsafe {
+            let run = |function, words: &[Word]| self.driver.run(function, &[&[queue], words].concat());
+            let buffer = |buffer, offset| {
+                run(pick(&f::clEnqueueReadBuffer, &f::clEnqueueWriteBuffer), &[buffer, BLOCKING, offset, len, host])
+            };
+            Ok(match memory.storage {
+                Storage::Allocation(_) => {
+                    let (to, from) = if way == Way::Out { (host, object + offset) } else { (object + offset, host) };
+                    run(
+                        if is_usm { &f::clEnqueueMemcpyINTEL } else { &f::clEnqueueSVMMemcpy },
+                        &[BLOCKING, to, from, len],
+                    )
+                }
+                _ if memory.flags & hidden != 0 => {
+                    let stage = self.driver.make(&f::clCreateBuffer, &[context, cl::CL_MEM_READ_WRITE, len, 0])?;
+                    let copy = || match (way, memory.image()) {
+                        (Way::Out, None) => run(&f::clEnqueueCopyBuffer, &[object, stage, offset, 0, len]),
+                        (Way::In, None) => run(&f::clEnqueueCopyBuffer, &[stage, object, 0, offset, len]),
+                        (Way::Out, Some(_)) => run(&f::clEnqueueCopyImageToBuffer, &[object, stage, origin, region, 0]),
+                        (Way::In, Some(_)) => run(&f::clEnqueueCopyBufferToImage, &[stage, object, 0, origin, region]),
+                    };
+                    let moved = match way {
+                        Way::Out => copy().and_then(|()| buffer(stage, 0)),
+                        Way::In => buffer(stage, 0).and_then(|()| copy()),
+                    };
+                    self.release(Kind::Mem, stage);
+                    moved
+                }
+                Storage::Image(_) => run(
+                    pick(&f::clEnqueueReadImage, &f::clEnqueueWriteImage),
+                    &[object, BLOCKING, origin, region, 0, 0, host],
+                ),
+                Storage::Buffer | Storage::Pipe => buffer(object, offset),
+            }
+            // A blocking write only promises that the host's bytes were taken.
+            .and_then(|()| if way == Way::In { run(&f::clFinish, &[]) } else { Ok(()) })?)
+        }
+    }
+}

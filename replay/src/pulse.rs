@@ -1,0 +1,63 @@
+//! A page that a worker shares with its parent, so that a crash or hang has a call number at no cost per call.
+
+use clreplay_format::CallIndex;
+use memmap2::MmapRaw;
+use std::fs::File;
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// How much a worker has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// Commands whose memory was compared.
+    pub judged: u64,
+    /// Launches reached.
+    pub launches: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Counter {
+    /// One more than the number of the call in hand; 0 before the first.
+    Call,
+    /// Rises on entering the driver and on leaving it, so it is odd inside.
+    Crossings,
+    Judged,
+    Launches,
+}
+
+pub(crate) struct Pulse(MmapRaw);
+
+impl Pulse {
+    const SIZE: usize = 4 * size_of::<u64>();
+
+    pub(crate) fn on(file: &File) -> io::Result<Self> {
+        file.set_len(Self::SIZE as u64)?;
+        MmapRaw::map_raw(file).map(Self)
+    }
+
+    fn counter(&self, counter: Counter) -> &AtomicU64 {
+        // SAFETY: the map is page-aligned, holds every counter, and is used only through atomics.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast::<u64>().add(counter as usize)) }
+    }
+
+    pub(crate) fn get(&self, counter: Counter) -> u64 {
+        self.counter(counter).load(Relaxed)
+    }
+
+    /// Only the worker's main thread counts, so this need not be one atomic step.
+    pub(crate) fn count(&self, counter: Counter) {
+        self.counter(counter).store(self.get(counter).wrapping_add(1), Relaxed);
+    }
+
+    pub(crate) fn reach(&self, call: CallIndex) {
+        self.counter(Counter::Call).store(call.0.wrapping_add(1), Relaxed);
+    }
+
+    pub(crate) fn call(&self) -> Option<CallIndex> {
+        self.get(Counter::Call).checked_sub(1).map(CallIndex)
+    }
+
+    pub(crate) fn tally(&self) -> Tally {
+        Tally { judged: self.get(Counter::Judged), launches: self.get(Counter::Launches) }
+    }
+}

@@ -1,0 +1,51 @@
+//! What went wrong in a call while it was being recorded.
+
+use crate::{Finding, SeenIn, Verdict, platform};
+use clreplay_format::{Call, CallIndex, Contents, Ending, Fact, Summary};
+use std::time::Duration;
+
+/// Whether the trace ends while the call, or the launch that it enqueued, is under way.
+pub fn is_unfinished(call: &Call, summary: &Summary) -> bool {
+    let completed = call.facts().any(|fact| matches!(fact, Fact::Completed(..)));
+    call.outcome.is_none()
+        || (summary.origin.contents == Contents::Full && call.is_launch() && call.succeeded() && !completed)
+}
+
+/// The error, crash or hang that the trace shows for this call.
+pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Option<Finding> {
+    if let Some(status) = call.failure() {
+        let said = call.facts().find_map(|fact| match fact {
+            Fact::Built(built) if !built.succeeded => Some(&built.log),
+            Fact::Message(message) => Some(message),
+            _ => None,
+        });
+        return Some(Finding {
+            log: said.map(|log| log.lossy().into()),
+            ..Finding::error(call, status, SeenIn::Recording)
+        });
+    }
+    if !is_unfinished(call, summary) {
+        return None;
+    }
+    let process = summary.process(call.process)?;
+    let end = process.end?;
+    let finding = |verdict| Finding { seen_in: Some(SeenIn::Recording), ..Finding::new(verdict, call) };
+    let lasted = Duration::from_micros(end.time.0.saturating_sub(call.time.unwrap_or(end.time).0));
+    // A thread that was merely in a call when another one ended the process is not to blame.
+    let is_last = process.last_call.is_none_or(|last: CallIndex| last == call.index);
+    let exited_here = call.outcome.is_none() && end.exiting_thread.map_or(is_last, |thread| thread == call.thread);
+    match end.ending {
+        Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
+            let reason = format!("the app died of {} in it", platform::signal_name(signal));
+            Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).because(reason) })
+        }
+        Some(Ending::Exit(code)) if exited_here => {
+            Some(finding(Verdict::Crash).because(format!("the app exited with status {code} inside it")))
+        }
+        Some(Ending::Exit(_)) => None,
+        _ => (lasted > timeout).then(|| {
+            finding(Verdict::Hang)
+                .because(format!("it had run for {:.1} s when the app was killed", lasted.as_secs_f64()))
+        }),
+    }
+}

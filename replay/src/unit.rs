@@ -1,0 +1,121 @@
+//! The one string, and the options, from which replay builds a program.
+
+use crate::{Settings, SourceLine};
+use clreplay_format::{Blob, Build, Code, Damage, Device, Kernel, Program, Trace};
+use clreplay_source::{self as source, Options};
+use opencl_sys as cl;
+
+/// A source with its includes and headers in place and the user's edits made. It needs no file.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    /// The text. `#line` directives keep the names and numbers of the original files.
+    pub text: Vec<u8>,
+    /// The recorded options with the user's added, less the include folders if nothing needs them.
+    pub options: Options,
+    /// Whether the text is just what the app gave.
+    pub is_original: bool,
+}
+
+impl Unit {
+    /// The unit for one build of a program; `None` unless it was made from source.
+    pub fn new(trace: &Trace, program: &Program, build: &Build, settings: &Settings) -> Result<Option<Self>, Damage> {
+        let Code::Source(strings) = &program.code else { return Ok(None) };
+        let joined = |strings: &[Blob]| {
+            strings.iter().map(|string| trace.read(string)).collect::<Result<Vec<_>, _>>().map(|parts| parts.concat())
+        };
+        let edited =
+            |text: Vec<u8>| settings.edits.iter().find(|edit| *edit.0 == text).map_or(text, |edit| edit.1.to_vec());
+        let original = joined(strings)?;
+        let text = edited(original.clone());
+        let headers =
+            build.headers.iter().map(|(_, strings)| joined(strings).map(edited)).collect::<Result<Vec<_>, _>>()?;
+        let headers: Vec<_> =
+            build.headers.iter().zip(&headers).map(|((name, _), text)| (&name[..], &text[..])).collect();
+        let options = Options::parse(&[&build.options[..], b" ", &settings.build_options].concat());
+        let mut damage = None;
+        let mut read = |path: &[u8]| {
+            let (_, file) = build.includes.files.iter().find(|file| *file.0 == *path)?;
+            trace.read(file).map_err(|found| damage = Some(found)).ok().map(edited)
+        };
+        let working_directory = &build.includes.directory;
+        let found = source::Build { source: &text, options: &options, working_directory, headers: &headers }
+            .includes(&mut read);
+        let (text, options) = match found {
+            Ok(found) if found.missing.is_empty() => (found.flattened, options.without_includes()),
+            Ok(found) => (found.flattened, options),
+            // What is past our limits may still be within the compiler's.
+            Err(_) => (text, options),
+        };
+        damage.map_or_else(|| Ok(Some(Self { is_original: text == original, text, options })), Err)
+    }
+
+    /// The unit that defines a kernel, read as this device's compiler would read it.
+    pub fn defining(
+        trace: &Trace,
+        kernel: &Kernel,
+        settings: &Settings,
+        device: &Device,
+    ) -> Option<(Self, source::Program)> {
+        let extensions = device.info.text(cl::CL_DEVICE_EXTENSIONS);
+        let (major, minor) = version(&device.info.text(cl::CL_DEVICE_VERSION));
+        let compiler = source::Device {
+            extensions: &extensions,
+            version: u32::from(major) * 100 + u32::from(minor) * 10,
+            images: device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) != Some(0),
+            address_bits: device.info.number(cl::CL_DEVICE_ADDRESS_BITS).unwrap_or(64) as u32,
+        };
+        kernel.program.sources().into_iter().find_map(|program| {
+            let unit = Self::new(trace, program, program.build.as_ref()?, settings).ok()??;
+            let build =
+                source::Build { source: &unit.text, options: &unit.options, working_directory: b"", headers: &[] };
+            let parsed = build.program(&compiler, &mut |_| None).ok()?;
+            parsed.location(&kernel.info.name).is_some().then_some((unit, parsed))
+        })
+    }
+
+    /// The line that a compiler calls line `line` of `file`. Each driver has its own name for the main source.
+    pub fn line(&self, file: &str, line: u32) -> Option<SourceLine> {
+        let text = String::from_utf8_lossy(&self.text);
+        let (mut name, mut number) = (None, 0);
+        let numbered: Vec<_> = text
+            .lines()
+            .filter_map(|text| {
+                number += 1;
+                let Some((next, named)) = line_directive(text) else {
+                    return (number == i64::from(line)).then_some((name, text));
+                };
+                number = i64::from(next) - 1;
+                name = named.or(name).filter(|name| *name != source::MAIN_FILE);
+                None
+            })
+            .collect();
+        let last_part = |path| std::path::Path::new(path).file_name();
+        let named = numbered.iter().find(|(name, _)| name.is_some_and(|name| last_part(name) == last_part(file)));
+        let (name, text) = named.or(numbered.iter().find(|(name, _)| name.is_none()))?;
+        let file = name.unwrap_or(source::MAIN_FILE).to_owned();
+        Some(SourceLine { file, line, text: (*text).to_owned() })
+    }
+
+    /// The line of the first error in a build log.
+    pub fn first_error(&self, log: &str) -> Option<SourceLine> {
+        let places = log.lines().filter(|line| line.contains("error")).filter_map(|line| {
+            let fields: Vec<_> = line.split(':').collect();
+            let is_number = |field: &str| field.parse::<u32>().is_ok();
+            // The file, line and column, as clang writes them. Intel's compiler gives the file a number for a name.
+            let place = fields.windows(3).rfind(|place| is_number(place[1]) && is_number(place[2]))?;
+            Some((place[0].trim(), place[1].parse().ok()?))
+        });
+        places.into_iter().find_map(|(file, line)| self.line(file, line))
+    }
+}
+
+fn line_directive(line: &str) -> Option<(u32, Option<&str>)> {
+    let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("line")?;
+    Some((rest.split_whitespace().next()?.parse().ok()?, rest.split('"').nth(1)))
+}
+
+/// The first "major.minor" in a version string.
+pub(crate) fn version(text: &[u8]) -> (u8, u8) {
+    let is_version = |three: &&[u8]| three[0].is_ascii_digit() && three[1] == b'.' && three[2].is_ascii_digit();
+    text.windows(3).find(is_version).map_or((1, 0), |three| (three[0] - b'0', three[2] - b'0'))
+}

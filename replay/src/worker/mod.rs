@@ -1,0 +1,170 @@
+//! Runs jobs on one device, each in a worker process. This is the parent's side.
+
+mod process;
+
+use crate::job::Message;
+use crate::{Error, Event, Finding, Job, Mode, SeenIn, Settings, Tally, Target, Verdict, platform, recorded_failure};
+use clreplay_format::{CallIndex, Device, Text, Trace};
+use process::{Death, Heard, Launch, Process};
+use std::ffi::OsString;
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::Arc;
+use tempfile::TempDir;
+
+/// A device, with all that a worker needs to run on it. Its clones share one scratch folder, and so the driver's cache.
+#[derive(Clone, Debug)]
+pub struct Rig {
+    /// The device.
+    pub target: Target,
+    /// The user's choices.
+    pub settings: Settings,
+    /// Variables to set for the driver.
+    pub environment: Vec<(OsString, OsString)>,
+    /// If set, the worker has the user's terminal and no timeout, and runs under this command, which may be empty.
+    pub debugger: Option<Vec<OsString>>,
+    scratch: Arc<TempDir>,
+}
+
+/// How a job ended.
+#[derive(Clone, Debug, Default)]
+pub struct Ran {
+    /// How much was done.
+    pub tally: Tally,
+    /// The crash or hang that ended the worker, if one did.
+    pub death: Option<Finding>,
+}
+
+/// The folder in scratch that shows the loader one driver. A folder is the one form that both loaders take.
+const VENDORS: &str = "vendors";
+
+fn scratch(driver: Option<&Path>) -> Result<TempDir, Error> {
+    let scratch = tempfile::Builder::new().prefix("clreplay-").tempdir()?;
+    if let Some(driver) = driver {
+        let vendors = scratch.path().join(VENDORS);
+        std::fs::create_dir(&vendors)?;
+        std::fs::write(vendors.join("driver.icd"), [&text_of(driver)[..], b"\n"].concat())?;
+    }
+    Ok(scratch)
+}
+
+impl Rig {
+    /// Sets up for this device.
+    pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
+        let scratch = Arc::new(scratch(target.driver.as_deref())?);
+        Ok(Self { target, settings, environment: Vec::new(), debugger: None, scratch })
+    }
+
+    /// The workers' working folder, which is the only one that they may write in.
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    fn start(&self, trace: &Trace, job: &Job) -> Result<Process, Error> {
+        Process::start(&Launch {
+            driver: self.target.driver.as_deref(),
+            settings: &self.settings,
+            scratch: self.scratch(),
+            environment: &self.environment,
+            debugger: self.debugger.as_deref(),
+            work: Some((trace, self.target.slot, job)),
+        })
+    }
+
+    /// Runs a job, handing each event to `hear`, which may end the job early. Progress is heard several times a second.
+    pub fn run(&self, trace: &Trace, job: &Job, hear: &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<Ran, Error> {
+        let mut worker = self.start(trace, job)?;
+        let mut twins = Vec::new();
+        let death = loop {
+            let flow = match worker.listen()? {
+                Heard::Message(Message::Event(event, _)) => hear(event),
+                Heard::Message(Message::SecondOpinion(call, fill)) => {
+                    worker.answer(&self.second_opinion(&mut twins, trace, Job { fill, ..job.clone() }, call)?);
+                    ControlFlow::Continue(())
+                }
+                Heard::Message(_) => break None,
+                Heard::Death(death) => break Some(self.blame(trace, &worker, death)?),
+            };
+            if flow.is_break() {
+                break None;
+            }
+        };
+        Ok(Ran { tally: worker.pulse().tally(), death })
+    }
+
+    /// What `call` reads back in a twin of the worker; nothing if the twin dies first. A twin waits where it was last
+    /// asked, so all the questions of a job cost one more run for each fill.
+    fn second_opinion(
+        &self,
+        twins: &mut Vec<(u8, Option<Process>)>,
+        trace: &Trace,
+        job: Job,
+        call: CallIndex,
+    ) -> Result<Vec<u8>, Error> {
+        let fill = job.fill;
+        if twins.iter().all(|twin| twin.0 != fill) {
+            twins.push((fill, Some(self.start(trace, &Job { mode: Mode::ReadBack, all: true, ..job })?)));
+        }
+        for (_, twin) in twins.iter_mut().filter(|twin| twin.0 == fill) {
+            while let Some(process) = twin {
+                match process.listen()? {
+                    Heard::Message(Message::Event(Event::Memory(seen), _)) if seen.call == call => {
+                        return Ok(seen.bytes);
+                    }
+                    Heard::Message(Message::Event(..)) => {}
+                    _ => *twin = None,
+                }
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn blame(&self, trace: &Trace, worker: &Process, death: Death) -> Result<Finding, Error> {
+        let Some(call) = worker.pulse().call().and_then(|index| trace.calls(index).next()?.ok()) else {
+            return Err(Error::Worker(format!(
+                "the driver {death} before the first call{}",
+                worker.last_words_below()
+            )));
+        };
+        let (verdict, signal) = match death {
+            Death::Ended(status) => (Verdict::Crash, platform::signal_of(status)),
+            Death::Hung(_) => (Verdict::Hang, None),
+        };
+        if let Some(signal) = signal.filter(|signal| !platform::is_fault(*signal)) {
+            let signal = platform::signal_name(signal);
+            return Err(Error::Worker(format!(
+                "the worker was killed by {signal} at call {}; is memory short?",
+                call.index
+            )));
+        }
+        let recorded = recorded_failure(&call, trace.summary(), self.settings.timeout);
+        Ok(Finding {
+            signal,
+            seen_in: Some(if recorded.is_some_and(|it| it.verdict == verdict) { SeenIn::Both } else { SeenIn::Replay }),
+            launch: call.is_launch().then(|| worker.pulse().tally().launches),
+            log: Some(worker.last_words()).filter(|words| !words.is_empty()),
+            ..Finding::new(verdict, &call).because(format!("the driver {death}"))
+        })
+    }
+}
+
+/// Asks one driver for its devices. The inner error says how the driver died.
+pub(crate) fn probe(driver: Option<&Path>, settings: &Settings) -> Result<Result<Vec<Device>, String>, Error> {
+    let scratch = scratch(driver)?;
+    // A short timeout is meant for the trace's calls, not for a driver's start.
+    let timeout = Settings::default().timeout;
+    let settings = &Settings { timeout, sandbox: settings.sandbox, ..Settings::default() };
+    let launch = Launch { driver, settings, scratch: scratch.path(), environment: &[], debugger: None, work: None };
+    let mut worker = Process::start(&launch)?;
+    loop {
+        match worker.listen()? {
+            Heard::Message(Message::Devices(devices)) => return Ok(Ok(devices)),
+            Heard::Message(_) => {}
+            Heard::Death(death) => return Ok(Err(format!("{death}{}", worker.last_words_below()))),
+        }
+    }
+}
+
+fn text_of(path: impl AsRef<Path>) -> Text {
+    path.as_ref().as_os_str().as_encoded_bytes().into()
+}
