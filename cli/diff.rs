@@ -1,10 +1,127 @@
-//! `clreplay diff`.
+//! `clreplay diff`: shows where two captures of one app part ways.
 
 use crate::exit::Exit;
+use crate::running::Comparing;
+use crate::{finding, open, output, verdict};
+use clreplay_format::{Text, Trace};
+use clreplay_inspect::diff::{self, Aspect, Diff, Parting};
+use clreplay_replay::{Verdict, recorded_device};
+use serde_json::{Value, json};
+use std::collections::HashSet;
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The first capture
+    a: PathBuf,
+    /// The second capture
+    b: PathBuf,
+    /// Show every place where they differ, and not only the first of each sort
+    #[arg(long)]
+    all: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    comparing: Comparing,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`diff` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let (a, b) = (open::verified(&args.a)?, open::verified(&args.b)?);
+    let diff = diff::diff([&a, &b], &args.comparing.tolerance())?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        output::json(&mut out, &as_json(&diff, args.all))?;
+    } else {
+        print(&mut out, &diff, [&a, &b], &args)?;
+    }
+    out.flush()?;
+    Ok(diff.verdict.into())
+}
+
+fn as_json(diff: &Diff, all: bool) -> Value {
+    // Every `differs` has these two fields, though nothing is run again here.
+    let finding = |parting: &Parting| {
+        let mut fields = json!(parting);
+        (fields["differences"], fields["varies"]) = (json!(parting.finding.differences), Value::Null);
+        fields
+    };
+    let [only_a, only_b] = diff.own_kernels.each_ref().map(|names| names.iter().map(Text::lossy).collect::<Vec<_>>());
+    let mut line = json!({
+        "verdict": diff.verdict,
+        "judged": diff.judged,
+        "rounded": diff.rounded,
+        "skipped": diff.skipped,
+        "adapted": [],
+        "kernels_only_in_a": only_a,
+        "kernels_only_in_b": only_b,
+    });
+    if let Some(Value::Object(first)) = diff.partings.first().map(finding) {
+        first.into_iter().for_each(|(name, value)| line[name] = value);
+    }
+    if all {
+        line["findings"] = diff.partings.iter().map(finding).collect();
+    }
+    line
+}
+
+fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) -> io::Result<()> {
+    let rounding = if diff.rounded > 0 { format!(", {} of them up to rounding", diff.rounded) } else { String::new() };
+    match diff.verdict {
+        Verdict::Same => writeln!(
+            out,
+            "same: the calls agree, and so does the memory of {}{rounding}",
+            output::counted(diff.judged, "command")
+        )?,
+        Verdict::Differs => writeln!(
+            out,
+            "differs: the captures part ways in {}",
+            output::counted(diff.partings.len() as u64, "place")
+        )?,
+        _ => writeln!(out, "incomplete: nothing was found, but not everything could be compared")?,
+    }
+    for ((side, path), trace) in [("A", &args.a), ("B", &args.b)].into_iter().zip(traces) {
+        let device =
+            recorded_device(trace.summary()).map(|device| format!(", recorded on {device}")).unwrap_or_default();
+        writeln!(out, "  {side}  {}{device}", output::quoted(path))?;
+    }
+    for (side, names) in ["A", "B"].into_iter().zip(&diff.own_kernels).filter(|(_, names)| !names.is_empty()) {
+        let names: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
+        writeln!(out, "  only {side} launches {}", names.join(", "))?;
+    }
+    verdict::write_notes(out, "skipped", &diff.skipped)?;
+
+    let mut sorts = HashSet::new();
+    let shown: Vec<_> = diff.partings.iter().filter(|parting| sorts.insert(parting.aspect) || args.all).collect();
+    for (at, parting) in shown.iter().enumerate() {
+        let Parting { finding: found, call_b, .. } = parting;
+        let kernel = found.kernel.as_ref().map(|name| format!(" `{}`", finding::shown(name))).unwrap_or_default();
+        let which = if at == 0 { "first difference" } else { "then" };
+        write!(out, "\n{which}: call {} of A, call {call_b} of B, {}{kernel}", found.call, found.function)?;
+        finding::evidence(out, found, "A", "B")?;
+        parting.sides.iter().try_for_each(|[a, b]| writeln!(out, "    A: {a}\n    B: {b}"))?;
+    }
+    if diff.partings.len() > shown.len() {
+        writeln!(
+            out,
+            "\n{} of these sorts; --all shows them",
+            output::counted((diff.partings.len() - shown.len()) as u64, "further place")
+        )?;
+    }
+    if diff.consequences > 0 {
+        writeln!(
+            out,
+            "\nthe memory of {} differs too, after their inputs did",
+            output::counted(diff.consequences, "later command")
+        )?;
+    }
+    if diff.partings.iter().any(|parting| parting.aspect == Aspect::Contents) {
+        writeln!(
+            out,
+            "next: clreplay bisect {} on the other's device, to judge each launch alone",
+            output::quoted(&args.a)
+        )?;
+    }
+    Ok(())
 }

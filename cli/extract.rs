@@ -4,7 +4,7 @@ use crate::exit::Exit;
 use crate::{open, output, range, save};
 use anyhow::{Context, bail, ensure};
 use clreplay_format::{CallIndex, Family, Text, Trace};
-use clreplay_inspect::extract::{self, Scene, Side, Statistics, Values};
+use clreplay_inspect::extract::{self, Scene, Side, Statistics, Values, argument_label as label};
 use clreplay_inspect::sources;
 use serde_json::json;
 use std::io::{self, BufWriter, Write};
@@ -69,7 +69,7 @@ fn write_sources(out: &mut impl Write, trace: &Trace, folder: &Path, json: bool)
     for source in &found.texts {
         let (kept, path) = (source.write(folder)?, folder.join(source.path()));
         if kept {
-            eprintln!("clreplay: warning: {} has been edited, and is left as it is", path.display());
+            eprintln!("clreplay: warning: {} has been edited, and is left as it is", output::quoted(&path));
         }
         if json {
             let texts = |texts: Vec<&Text>| json!(texts.into_iter().map(Text::lossy).collect::<Vec<_>>());
@@ -82,7 +82,7 @@ fn write_sources(out: &mut impl Write, trace: &Trace, folder: &Path, json: bool)
             }));
             continue;
         }
-        writeln!(out, "{}", path.display())?;
+        writeln!(out, "{}", output::quoted(&path))?;
         let options = source.options.iter().filter(|options| !options.trim_ascii().is_empty());
         options.into_iter().try_for_each(|options| writeln!(out, "  built with {options}"))?;
     }
@@ -102,7 +102,7 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
         None => return list_arguments(out, &scene, side, args.json),
     };
     let values = reinterpret(values, args)?;
-    let name = scene.arguments().into_iter().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name);
+    let name = scene.arguments.iter().cloned().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name);
     if let Some(path) = &args.output {
         save(&values, path, &args.trace)?;
     }
@@ -124,7 +124,7 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
     print_summary(out, &index.map_or("bytes".into(), |index| label(index, name.as_ref())), &values)?;
     print_values(out, &values, shown.clone())?;
     match &args.output {
-        Some(path) => writeln!(out, "wrote {}", path.display())?,
+        Some(path) => writeln!(out, "wrote {}", output::quoted(&path))?,
         None if args.slice.is_none() && shown.end < count => {
             writeln!(out, "  … up to index {}: see more with --slice A-B, or save all with -o FILE.npy", count - 1)?;
         }
@@ -177,7 +177,7 @@ fn list_arguments(out: &mut impl Write, scene: &Scene, side: Side, json: bool) -
     if !json {
         writeln!(out, "{}", heading(scene, side))?;
     }
-    for (index, name) in scene.arguments() {
+    for (index, name) in scene.arguments.iter().cloned() {
         match scene.argument(index, side) {
             Ok(values) if json => output::json(out, &describe(scene, side, Some(index), name.as_ref(), &values))?,
             Ok(values) => print_summary(out, &label(index, name.as_ref()), &values)?,
@@ -208,10 +208,6 @@ fn heading(scene: &Scene, side: Side) -> String {
     let kernel = scene.call.kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
     let when = if side == Side::Before { "before" } else { "after" };
     format!("{when} call {}, {}{kernel}", scene.call.index, scene.call.function.name)
-}
-
-fn label(index: u32, name: Option<&Text>) -> String {
-    name.map_or_else(|| format!("arg {index}"), |name| format!("arg {index} `{name}`"))
 }
 
 fn type_name(values: &Values) -> Text {

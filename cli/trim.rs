@@ -1,10 +1,11 @@
 //! `clreplay trim`: cuts a trace down to one call or a range of them.
 
 use crate::exit::Exit;
-use crate::{open, output, range, save};
+use crate::running::{self, Running};
+use crate::{finding, open, output, progress, range, save};
 use anyhow::Context;
-use clreplay_format::CallIndex;
-use clreplay_inspect::trim;
+use clreplay_format::{CallIndex, Trace};
+use clreplay_inspect::{run, trim};
 use serde_json::json;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
@@ -27,6 +28,8 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    running: Running,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -40,8 +43,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let chosen = (first..=last).map(CallIndex).collect();
     let which = if first == last { format!("call {first}") } else { format!("calls {first}-{last}") };
 
-    let trimmed = trim::trim(&trace, &chosen)?;
-    let written = trimmed.write(&trace, output.file()?, &format!("trimmed to {which}"));
+    let (trimmed, full) = match trim::trim(&trace, &chosen) {
+        Err(trim::Error::NoContents(_)) => {
+            let full = make_full(&trace, &args.running, CallIndex(last))?;
+            (trim::trim(&full, &chosen)?, Some(full))
+        }
+        trimmed => (trimmed?, None),
+    };
+    let written = trimmed.write(full.as_ref().unwrap_or(&trace), output.file()?, &format!("trimmed to {which}"));
     let summary = written.with_context(|| save::cannot_write(&args.output))?;
     let size = output.file()?.metadata()?.len();
     output.commit()?;
@@ -56,11 +65,29 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::CLEAN);
     }
     let (calls, launches) = (output::counted(summary.calls, "call"), output::counted(summary.launches, "launch"));
-    writeln!(out, "wrote {}: {calls}, {launches}, {}", args.output.display(), indicatif::HumanBytes(size))?;
+    writeln!(out, "wrote {}: {calls}, {launches}, {}", output::quoted(&args.output), indicatif::HumanBytes(size))?;
     if first == last {
         writeln!(out, "{which} is call {new_last} there")?;
     } else {
         writeln!(out, "{which} lie between calls {new_first} and {new_last} there")?;
     }
     Ok(Exit::CLEAN)
+}
+
+/// Records the memory round each command of a `host` trace, on a device, at least as far as the call `needed`.
+fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Result<Trace> {
+    let (rig, file) = (running.rig(trace)?, tempfile::tempfile()?);
+    eprintln!(
+        "clreplay: this is a `host` trace, so it is run on {} first; the trimmed trace holds that device's results",
+        rig.target.device
+    );
+    let bar = progress::bar("trim", trace.summary().calls);
+    let stopped = run::rerecord(trace, &rig, file.try_clone()?, &mut running::watcher(&bar))?;
+    if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
+        anyhow::bail!(
+            "the device does not get as far as call {needed}: {}",
+            finding::headline(&stop, trace.summary().launches)
+        );
+    }
+    Ok(Trace::from_file(file)?)
 }

@@ -1,11 +1,16 @@
 //! Finds the values that a command changed, from its snapshots.
 
-use clreplay_format::{Blob, Call, Damage, Moment, ObjectId, Ranges, Snapshot, Trace};
+use crate::kernel_types::Types;
+use clreplay_format::{Access, Action, Blob, Call, Damage, Moment, ObjectId, Ranges, Snapshot, State, Trace};
+use clreplay_replay::compare::Subject;
 use std::ops::Range;
 
 /// After this many runs of changed values in one snapshot, short gaps count as changed, so that the result stays small.
 const MOST_RUNS: usize = 1 << 16;
 const SHORT_GAP: u64 = 4096;
+
+/// The size of the values of a kernel whose source is not known.
+const USUAL_SIZE: u64 = 4;
 
 /// Each snapshot of what the command left in `owner`, after that of what it found in the same bytes.
 pub(crate) fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &Snapshot)> {
@@ -60,4 +65,34 @@ fn differing_blocks<'a>(a: &'a Blob, b: &'a Blob) -> impl Iterator<Item = Range<
     let starts = (0..a.len()).step_by(Blob::BLOCK_SIZE);
     let starts = starts.filter(move |_| of_a.next().zip(of_b.next()).is_none_or(|(a, b)| a != b));
     starts.map(|start| start..a.len().min(start + Blob::BLOCK_SIZE as u64))
+}
+
+/// Notes that what a launch changed in the watched owners is written. Copies are left to the state, which knows their sources.
+pub(crate) fn confirm(
+    trace: &Trace,
+    call: &Call,
+    state: &mut State,
+    types: &mut Types,
+    is_watched: impl Fn(ObjectId) -> bool,
+) -> Result<(), Damage> {
+    if !matches!(call.function.action, Action::Launch | Action::RunCommands) {
+        return Ok(());
+    }
+    for access in state.accesses(call).iter().filter(|access| access.writes && is_watched(access.owner)) {
+        let Some(memory) = state.memory(access.owner).filter(|memory| !memory.unconfirmed.is_empty()) else { continue };
+        let values = changed(trace, call, access.owner, value_size(call, access, state, types), &memory.unconfirmed)?;
+        values.iter().for_each(|range| state.confirm(access.owner, range));
+    }
+    Ok(())
+}
+
+/// How many bytes the kernel stores at once. A value that is written may change in only some of its bytes.
+fn value_size(call: &Call, access: &Access, state: &State, types: &mut Types) -> u64 {
+    let of_pixel = state.memory(access.object).and_then(|memory| memory.image()?.pixel_size());
+    let of_element = || {
+        let subject = Subject::argument(Some(&*types.of(state.kernel_of(call)?)?), access.arg? as usize, None);
+        let is_vector = matches!(subject.element().shape(), clreplay_source::Shape::Vector(..));
+        is_vector.then(|| subject.element().size())
+    };
+    of_pixel.or_else(of_element).unwrap_or(USUAL_SIZE)
 }

@@ -1,34 +1,31 @@
-//! What the sources of a trace's kernels say about them, read once for each.
+//! What the sources of a trace's kernels say about them, as the recorded device read them.
 
-use clreplay_format::{CallIndex, Code, Kernel, Program, Text, Trace};
+use clreplay_format::{Kernel, Text, Trace};
 use clreplay_replay::compare::KernelTypes;
-use clreplay_source::{self as source, Build, Options};
-use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use clreplay_replay::{Readings, Settings, recorded_device};
+use std::sync::{Arc, LazyLock};
 
-pub(crate) struct Types<'a> {
-    trace: &'a Trace,
-    kernels: FxHashMap<(CallIndex, Text), Option<Rc<KernelTypes>>>,
-}
+static UNEDITED: LazyLock<Settings> = LazyLock::new(Settings::default);
+
+pub(crate) struct Types<'a>(Readings<'a>);
 
 impl<'a> Types<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        Self { trace, kernels: FxHashMap::default() }
+        Self(Readings::new(trace, &UNEDITED, recorded_device(trace.summary()).cloned().unwrap_or_default()))
     }
 
-    pub fn of(&mut self, kernel: &Kernel) -> Option<Rc<KernelTypes>> {
-        let key = (kernel.program.build.as_ref()?.call, kernel.info.name.clone());
-        let read = || kernel.program.sources().into_iter().find_map(|part| read(self.trace, part, &kernel.info.name));
-        self.kernels.entry(key).or_insert_with(|| read().map(Rc::new)).clone()
+    pub fn of(&mut self, kernel: &Kernel) -> Option<Arc<KernelTypes>> {
+        self.0.of(kernel)
+    }
+
+    /// A parameter's name, from the driver or else from the source.
+    pub fn name(&mut self, kernel: &Kernel, index: u32) -> Option<Text> {
+        let declared = || Some(Text(self.of(kernel)?.signature.parameters.get(index as usize)?.name.clone()));
+        kernel.param_name(index).or_else(declared).filter(|name| !name.is_empty())
     }
 }
 
-fn read(trace: &Trace, program: &Program, name: &[u8]) -> Option<KernelTypes> {
-    let (Code::Source(strings), Some(build)) = (&program.code, &program.build) else { return None };
-    let source = crate::sources::joined(trace, strings).ok()?;
-    let options = Options::parse(&build.options);
-    let recorded =
-        Build { source: &source, options: &options, working_directory: &build.includes.directory, headers: &[] };
-    let mut read = |path: &[u8]| trace.read(&build.includes.files.iter().find(|file| *file.0 == *path)?.1).ok();
-    KernelTypes::new(&recorded.program(&source::Device::default(), &mut read).ok()?, name, &options)
+/// "arg 1", with its name if it has one.
+pub fn argument_label(index: u32, name: Option<&Text>) -> String {
+    name.map_or_else(|| format!("arg {index}"), |name| format!("arg {index} `{name}`"))
 }

@@ -4,6 +4,7 @@ mod changes;
 pub mod check;
 mod contents;
 pub mod describe;
+pub mod diff;
 pub mod extract;
 mod kernel_types;
 pub mod run;

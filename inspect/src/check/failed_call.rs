@@ -2,11 +2,17 @@
 
 use super::{Report, Rule, Seen, breaches};
 use clreplay_format::{Call, Device, Fact, Kind, Text};
+use clreplay_replay::{Settings, recorded_failure};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| Settings::default().timeout);
 
 pub(super) fn check(seen: &Seen, report: &mut Report) {
     let call = seen.call;
     let Some(status) = call.failure() else {
-        let Some(reason) = call.outcome.is_none().then_some("it never returned") else { return };
+        let death = recorded_failure(call, seen.trace.summary(), *TIMEOUT);
+        let Some(reason) = death.and_then(|finding| finding.reason) else { return };
         let cause = reasons(seen).map(|reasons| format!(": {reasons}")).unwrap_or_default();
         return report.add(true, Rule::FailedCall, call, format!("{reason}{cause}"), None);
     };

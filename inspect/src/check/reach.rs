@@ -2,7 +2,7 @@
 
 use crate::changes;
 use crate::describe::Shown;
-use crate::kernel_types::Types;
+use crate::kernel_types::{Types, argument_label};
 use clreplay_format::{Access, Action, Call, Kind, ObjectId, Ranges, State, Storage, Text, Trace};
 
 /// What is known of whether a command does something.
@@ -48,9 +48,7 @@ pub(super) fn of(call: &Call, state: &State, types: &mut Types) -> Vec<Reach> {
             None if is_vague => (Does::Perhaps, if access.writes { Does::Perhaps } else { Does::No }),
             None => (surely(!access.writes), surely(access.writes || maps_to_write)),
         };
-        let in_source =
-            |index: u32| Some(Text(declared.as_ref()?.signature.parameters.get(index as usize)?.name.clone()));
-        let name = access.arg.and_then(|index| kernel?.param_name(index).or_else(|| in_source(index)));
+        let name = access.arg.and_then(|index| types.name(kernel?, index));
         let is_atomic = usage.is_some_and(|usage| usage.atomic);
         Reach { access, reads, writes, is_atomic, is_vague, kind: kind(state, access.object), name }
     });
@@ -66,11 +64,9 @@ impl Reach {
     /// "mem5", or "mem5 (arg 1 `dst`)".
     pub fn label(&self) -> String {
         let object = Shown::object(self.kind, self.access.object);
-        match (self.access.arg, &self.name) {
-            (Some(index), Some(name)) => format!("{object} (arg {index} `{name}`)"),
-            (Some(index), None) => format!("{object} (arg {index})"),
-            _ => object.to_string(),
-        }
+        self.access
+            .arg
+            .map_or(object.to_string(), |index| format!("{object} ({})", argument_label(index, self.name.as_ref())))
     }
 
     pub fn verb(&self) -> &'static str {

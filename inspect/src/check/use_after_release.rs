@@ -2,6 +2,7 @@
 
 use super::{Report, Rule, Seen};
 use crate::describe::Shown;
+use crate::kernel_types::argument_label;
 use clreplay_format::{Action, Call, CallIndex, Kind, ObjectId, ProcessId, Role, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -43,9 +44,9 @@ impl Released {
         for (index, argument) in kernel.arguments().filter(|(_, argument)| !matches!(argument.value, Value::Either(..)))
         {
             let Some(end) = argument.object().and_then(end) else { continue };
-            let name = kernel.param_name(index).map(|name| format!(" `{name}`")).unwrap_or_default();
+            let label = argument_label(index, kernel.param_name(index).as_ref());
             let message = format!(
-                "arg {index}{name}, set by call {}, was released by call {end}; a kernel does not keep its arguments alive",
+                "{label}, set by call {}, was released by call {end}; a kernel does not keep its arguments alive",
                 argument.set_by
             );
             report.add(true, Rule::UseAfterRelease, call, message, Some(end));

@@ -4,6 +4,7 @@ mod npy;
 mod picture;
 mod values;
 
+pub use crate::kernel_types::argument_label;
 pub use npy::write_npy;
 pub use picture::{Picture, PictureError, picture};
 pub use values::{Entry, Statistics, Values, type_named};
@@ -11,10 +12,11 @@ pub use values::{Entry, Statistics, Values, type_named};
 use crate::contents::Known;
 use crate::kernel_types::Types;
 use clreplay_format::{
-    Access, Argument, Call, CallIndex, Damage, Fate, ImageShape, Layout, Moment, RunOrder, State, Text, Trace, Value,
+    Access, Argument, Call, CallIndex, Damage, Fate, ImageShape, Kernel, Layout, Moment, RunOrder, State, Text, Trace,
+    Value,
 };
 use clreplay_replay::compare::{KernelTypes, Subject};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Why there are no values to give.
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +65,9 @@ pub struct Scene<'a> {
     pub call: Call,
     /// The objects as it found them.
     pub state: State,
-    types: Option<Rc<KernelTypes>>,
+    /// The launch's arguments that are set, each with its name where that is known.
+    pub arguments: Vec<(u32, Option<Text>)>,
+    types: Option<Arc<KernelTypes>>,
     before: Known,
     after: Known,
 }
@@ -79,30 +83,26 @@ impl<'a> Scene<'a> {
             let before = (step.call.index == index && step.fate != Fate::Restore).then(|| known.clone());
             known.leave(&step.call, &state, summary.origin.contents);
             if let Some(before) = before {
-                let types = state.kernel_of(&step.call).and_then(|kernel| Types::new(trace).of(kernel));
-                return Ok(Self { trace, call: step.call, state, types, before, after: known });
+                let (mut readings, kernel) =
+                    (Types::new(trace), state.kernel_of(&step.call).filter(|_| step.call.is_launch()));
+                let named = |kernel: &Kernel| {
+                    kernel.arguments().map(|(index, _)| (index, readings.name(kernel, index))).collect()
+                };
+                let (arguments, types) =
+                    (kernel.map(named).unwrap_or_default(), kernel.and_then(|kernel| readings.of(kernel)));
+                return Ok(Self { trace, call: step.call, state, arguments, types, before, after: known });
             }
             step.calls().iter().flat_map(|call| state.apply(call)).for_each(|id| known.end(id));
         }
         Err(trace.damage().filter(Damage::loses_records).map_or(Error::NoSuchCall(index, summary.calls), Error::Damage))
     }
 
-    /// The launch's arguments that are set, each with its name where that is known.
-    pub fn arguments(&self) -> Vec<(u32, Option<Text>)> {
-        let Some(kernel) = self.state.kernel_of(&self.call).filter(|_| self.call.is_launch()) else {
-            return Vec::new();
-        };
-        let declared = |index| Some(Text(self.parameter(index)?.name.clone())).filter(|name| !name.is_empty());
-        kernel.arguments().map(|(index, _)| (index, kernel.param_name(index).or_else(|| declared(index)))).collect()
-    }
-
     /// The argument that has this index or name.
     pub fn find(&self, wanted: &str) -> Result<u32, Error> {
-        let arguments = self.arguments();
         let is_wanted = |(index, name): &&(u32, Option<Text>)| {
             wanted.parse() == Ok(*index) || name.as_deref() == Some(wanted.as_bytes())
         };
-        arguments.iter().find(is_wanted).map(|(index, _)| *index).ok_or_else(|| self.no_argument(wanted))
+        self.arguments.iter().find(is_wanted).map(|(index, _)| *index).ok_or_else(|| self.no_argument(wanted))
     }
 
     /// The values of an argument: all of a buffer or image, an allocation from the pointer on, or a scalar.
@@ -144,9 +144,7 @@ impl<'a> Scene<'a> {
         if !self.call.is_launch() {
             return Error::NoMemory(self.call.index, self.call.function.name);
         }
-        let label =
-            |(index, name): (u32, Option<Text>)| name.map_or(index.to_string(), |name| format!("{index} `{name}`"));
-        let labels: Vec<_> = self.arguments().into_iter().map(label).collect();
+        let labels: Vec<_> = self.arguments.iter().map(|(index, name)| argument_label(*index, name.as_ref())).collect();
         Error::NoSuchArgument(wanted.into(), if labels.is_empty() { "none".into() } else { labels.join(", ") })
     }
 
@@ -162,7 +160,8 @@ impl<'a> Scene<'a> {
 
     fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {
         let has_left = self.call.snapshots().any(|snapshot| snapshot.moment == Moment::After);
-        let has_failed = self.call.failure().is_some() || crate::trim::is_unfinished(&self.call, self.trace);
+        let has_failed =
+            self.call.failure().is_some() || clreplay_replay::is_unfinished(&self.call, self.trace.summary());
         if side == Side::After && has_failed && !has_left {
             return Err(Error::Unfinished(self.call.index));
         }

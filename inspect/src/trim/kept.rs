@@ -1,9 +1,10 @@
 //! The trimmed trace, as it grows call by call.
 
-use super::{Error, Source, Trimmed, is_unfinished};
+use super::{Error, Source, Trimmed};
 use clreplay_format::{
     Action, Call, CallIndex, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value, functions as f,
 };
+use clreplay_replay::is_unfinished;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -63,7 +64,7 @@ impl<'a> Kept<'a> {
         }
         self.note_written(&call, source);
         match (self.state.queue_of(&call), call.function.action) {
-            _ if is_unfinished(&call, self.trace) => self.busy.clear(),
+            _ if is_unfinished(&call, self.trace.summary()) => self.busy.clear(),
             (Some(queue), Action::Finish | Action::Release) => drop(self.busy.remove(&queue)),
             (Some(queue), _) if call.function.enqueues && call.failure().is_none() => {
                 self.busy.insert(queue, (call.process, call.thread));

@@ -1,16 +1,15 @@
 //! Cuts a trace down to some of its calls, with what they need to stand alone.
 
-mod confirm;
 mod given;
 mod kept;
 mod objects;
 mod write;
 
+use crate::changes;
 use crate::contents::Known;
 use crate::kernel_types::Types;
 use clreplay_format::{
-    Action, Call, CallIndex, Contents, Damage, Fact, Fate, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace,
-    functions,
+    Action, Call, CallIndex, Damage, Fact, Fate, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace, functions,
 };
 use kept::Kept;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -113,7 +112,7 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
                 copies.entry(to.owner).or_default().insert(from.owner);
             }
             source.apply(call);
-            confirm::changed_values(trace, call, &mut source.state, watched, &mut types)?;
+            changes::confirm(trace, call, &mut source.state, &mut types, |owner| watched.contains(&owner))?;
         }
     }
     let mut trimmed = kept.finish();
@@ -159,11 +158,4 @@ fn limitations(trace: &Trace, trimmed: &Trimmed) -> Vec<Limitation> {
         })
     };
     trace.summary().limitations.iter().filter(applies).cloned().collect()
-}
-
-/// Whether the recording stops inside the call or inside its command.
-pub(crate) fn is_unfinished(call: &Call, trace: &Trace) -> bool {
-    let is_full = trace.summary().origin.contents == Contents::Full;
-    let completed = call.facts().any(|fact| matches!(fact, Fact::Completed(..)));
-    call.outcome.is_none() || (is_full && call.is_launch() && call.succeeded() && !completed)
 }

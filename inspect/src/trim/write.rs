@@ -1,7 +1,10 @@
 //! Writes trimmed calls as a trace.
 
-use super::{Trimmed, is_unfinished};
-use clreplay_format::{CallIndex, End, Limitation, ProcessEnd, Record, Summary, Trace, Writer};
+use super::Trimmed;
+use clreplay_format::{
+    Action, Call, CallIndex, End, Fact, Limitation, Moment, ProcessEnd, Record, Summary, Trace, Writer,
+};
+use clreplay_replay::is_unfinished;
 use std::fs::File;
 use std::io;
 
@@ -20,7 +23,7 @@ impl Trimmed {
 
         // How the app ended belongs to these calls only if it ended inside one of them.
         let summary = source.summary();
-        let unfinished: Vec<_> = self.calls.iter().filter(|call| is_unfinished(call, source)).collect();
+        let unfinished: Vec<_> = self.calls.iter().filter(|call| is_unfinished(call, source.summary())).collect();
         for process in &summary.processes {
             let id = process.process.id;
             let ended_inside = unfinished.iter().any(|call| call.process == id);
@@ -45,12 +48,11 @@ impl Trimmed {
 }
 
 /// Whether a call from a trace that lost records is known to have all of its own.
-fn is_whole(call: &clreplay_format::Call, source: &Trace) -> bool {
-    use clreplay_format::{Action, Fact, Moment};
+fn is_whole(call: &Call, source: &Trace) -> bool {
     let has_result = |fact: &Fact| match fact {
         Fact::Snapshot(snapshot) => snapshot.moment == Moment::After,
         fact => matches!(fact, Fact::Download(_) | Fact::Upload(_)),
     };
     let has_results = matches!(call.function.action, Action::Launch | Action::RunCommands | Action::Transfer(_));
-    !is_unfinished(call, source) && (!has_results || call.was_refused() || call.facts().any(has_result))
+    !is_unfinished(call, source.summary()) && (!has_results || call.was_refused() || call.facts().any(has_result))
 }

@@ -1,12 +1,12 @@
 //! The rules for a kernel's arguments and its launch.
 
 use super::{Audit, crossed};
-use crate::extract::type_named;
+use crate::extract::{argument_label, type_named};
 use clreplay_format::{Info, Kernel, ParamKind, Value};
 use opencl_sys as cl;
 
 fn label(kernel: &Kernel, index: u32) -> String {
-    kernel.param_name(index).map_or_else(|| format!("arg {index}"), |name| format!("arg {index} `{name}`"))
+    argument_label(index, kernel.param_name(index).as_ref())
 }
 
 fn kind(kernel: &Kernel, index: u32) -> Option<ParamKind> {

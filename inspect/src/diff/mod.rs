@@ -1,0 +1,121 @@
+//! Finds where two captures of one app part ways. docs/diff.md says what counts.
+
+mod align;
+mod contents;
+mod outline;
+mod parting;
+mod step;
+
+use align::Aligned;
+use clreplay_format::{CallIndex, Contents, Damage, Text, Trace};
+use clreplay_replay::compare::Tolerance;
+use clreplay_replay::{Finding, Note, Verdict};
+use outline::Outline;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+/// What differs at one place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Aspect {
+    /// One capture makes calls that the other does not.
+    Calls,
+    /// A program's source, included files or binary.
+    Source,
+    /// A build's options.
+    Options,
+    /// A call's arguments, or a kernel's.
+    Arguments,
+    /// How a call ended.
+    Status,
+    /// Memory.
+    Contents,
+}
+
+/// One place where the captures part ways.
+#[derive(Clone, Debug, Serialize)]
+pub struct Parting {
+    /// The call in the first capture. In its differences, `expected` is the first capture's and `actual` the second's.
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// What differs.
+    pub aspect: Aspect,
+    /// The call in the second capture.
+    pub call_b: CallIndex,
+    /// That call's kernel.
+    pub kernel_b: Option<String>,
+    /// What each capture has there, where that is text. It is safe to print.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sides: Option<[String; 2]>,
+}
+
+/// How two captures compare.
+#[derive(Clone, Debug)]
+pub struct Diff {
+    /// `same`, `differs` or `incomplete`.
+    pub verdict: Verdict,
+    /// The commands whose memory was compared.
+    pub judged: u64,
+    /// How many of those differ only by rounding.
+    pub rounded: u64,
+    /// How many differ from inputs that differed already, and are not listed.
+    pub consequences: u64,
+    /// What could not be compared.
+    pub skipped: Vec<Note>,
+    /// The places, in the first capture's order.
+    pub partings: Vec<Parting>,
+    /// For each capture, the kernels that only it launches.
+    pub own_kernels: [Vec<Text>; 2],
+}
+
+/// Compares two captures.
+pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> {
+    let outlines = [Outline::of(traces[0])?, Outline::of(traces[1])?];
+    let kernels = outlines.each_ref().map(|outline| -> BTreeSet<_> {
+        outline.steps.iter().filter(|step| step.is_launch()).filter_map(|step| step.kernel.as_ref()).collect()
+    });
+    let own = |side: usize| kernels[side].difference(&kernels[1 - side]).copied().cloned().collect();
+    let mut diff = Diff {
+        verdict: Verdict::Same,
+        judged: 0,
+        rounded: 0,
+        consequences: 0,
+        skipped: Vec::new(),
+        partings: Vec::new(),
+        own_kernels: [own(0), own(1)],
+    };
+    let is_whole = note_what_lacks(traces, &mut diff.skipped);
+    let pair = parting::Pair { traces, outlines: &outlines, tolerance };
+    for aligned in align::align(&outlines[0].steps, &outlines[1].steps) {
+        match aligned {
+            Aligned::Both(a, b) => pair.compare([a, b], &mut diff)?,
+            Aligned::Gap(gap) => diff.partings.extend(pair.gap(&gap)),
+        }
+    }
+    diff.verdict = match (diff.partings.is_empty(), is_whole) {
+        (false, _) => Verdict::Differs,
+        (true, true) => Verdict::Same,
+        (true, false) => Verdict::Incomplete,
+    };
+    Ok(diff)
+}
+
+/// Gives whether both captures hold all that their apps did.
+fn note_what_lacks(traces: [&Trace; 2], skipped: &mut Vec<Note>) -> bool {
+    for (trace, side) in traces.into_iter().zip(["first", "second"]) {
+        let summary = trace.summary();
+        let damage = trace.damage().filter(Damage::loses_records).map(|damage| damage.to_string());
+        let cut = damage.or_else(|| (!trace.is_complete()).then(|| "it does not hold the whole run".into()));
+        let empty = (summary.calls == 0).then(|| "it has no calls".into());
+        let limitations = summary.limitations.iter().filter(|limitation| limitation.shapes_results);
+        let reasons =
+            cut.into_iter().chain(empty).chain(limitations.map(|limitation| limitation.message.lossy().into()));
+        skipped.extend(reasons.map(|reason| Note { call: None, reason: format!("the {side} trace: {reason}") }));
+    }
+    let is_whole = skipped.is_empty();
+    if traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host) {
+        let reason = "what launches left is not compared, since a `host` trace holds only what the app read back";
+        skipped.push(Note { call: None, reason: reason.into() });
+    }
+    is_whole
+}
