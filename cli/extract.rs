@@ -102,7 +102,7 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
         None => return list_arguments(out, &scene, side, args.json),
     };
     let values = reinterpret(values, args)?;
-    let name = scene.arguments.iter().cloned().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name);
+    let name = scene.arguments.iter().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name.clone());
     if let Some(path) = &args.output {
         save(&values, path, &args.trace)?;
     }
@@ -124,7 +124,7 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
     print_summary(out, &index.map_or("bytes".into(), |index| label(index, name.as_ref())), &values)?;
     print_values(out, &values, shown.clone())?;
     match &args.output {
-        Some(path) => writeln!(out, "wrote {}", output::quoted(&path))?,
+        Some(path) => writeln!(out, "wrote {}", output::quoted(path))?,
         None if args.slice.is_none() && shown.end < count => {
             writeln!(out, "  … up to index {}: see more with --slice A-B, or save all with -o FILE.npy", count - 1)?;
         }

@@ -171,3 +171,66 @@ impl Order {
         command
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clreplay_format::{Function, Value, functions as f};
+
+    /// Random commands and waits on two queues of each sort, beside the order written out in full as sets of bits.
+    #[test]
+    fn agrees_with_the_transitive_closure() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut state, mut order, mut calls) = (State::default(), Order::default(), 0);
+            let mut play = |function: &'static Function, args: Vec<(&str, Value)>, made: u64, order: &mut Order| {
+                let mut call = Call { index: CallIndex(calls), ..Call::invent(function, args) };
+                calls += 1;
+                let outcome = call.outcome.as_mut().unwrap();
+                (outcome.before, outcome.result) = (CallIndex(calls), Value::Object(ObjectId(made)));
+                let command = order.advance(&call, &state);
+                state.apply(&call);
+                command
+            };
+            for queue in 1..=4 {
+                play(&f::clCreateCommandQueue, vec![("properties", Value::Number(queue % 2))], queue, &mut order);
+            }
+            let (mut pasts, mut stamps) = (Vec::<u64>::new(), Vec::new());
+            let (mut done, mut all, mut gate) = (0u64, [0u64; 5], [0u64; 5]);
+            while pasts.len() < 60 {
+                let (queue, own) = (random.usize(1..=4), pasts.len());
+                let waits: Vec<_> = (0..random.usize(..3).min(own)).map(|_| random.usize(..own)).collect();
+                let awaited = waits.iter().fold(0, |bits, at| bits | pasts[*at]);
+                let events = Value::Objects(waits.iter().map(|at| ObjectId(100 + *at as u64)).collect());
+                let args = vec![
+                    ("command_queue", Value::Object(ObjectId(queue as u64))),
+                    ("event_wait_list", events.clone()),
+                    ("event_list", events),
+                    ("event", Value::Object(ObjectId(100 + own as u64))),
+                ];
+                let function = match random.u8(..30) {
+                    0 => &f::clFinish,
+                    1 => &f::clWaitForEvents,
+                    2..5 => &f::clEnqueueBarrierWithWaitList,
+                    5..8 => &f::clEnqueueMarkerWithWaitList,
+                    _ => &f::clEnqueueTask,
+                };
+                let Some(command) = play(function, args, 0, &mut order) else {
+                    done |= if *function == f::clFinish { all[queue] } else { awaited };
+                    continue;
+                };
+                let follows_all = queue % 2 == 0 || (waits.is_empty() && *function != f::clEnqueueTask);
+                let past = 1 << own | done | awaited | if follows_all { all[queue] } else { gate[queue] };
+                for (at, stamp) in stamps.iter().enumerate() {
+                    assert_eq!(order.precedes(*stamp, &command), past >> at & 1 == 1, "seed {seed}: {at} and {own}");
+                }
+                all[queue] |= past;
+                if function.action == Action::Barrier {
+                    gate[queue] = past;
+                }
+                pasts.push(past);
+                stamps.push(command.stamp);
+            }
+        }
+    }
+}

@@ -25,8 +25,10 @@ impl Maps {
         if call.function.action == Action::Unmap {
             let Some(ended) = state.mapping_of(call) else { return };
             let maps = self.0.entry(ended.access.owner).or_default();
-            let at = maps.iter().rposition(|(_, map)| map.access == ended.access && map.flags == ended.flags);
-            return drop(at.map(|at| maps.remove(at)));
+            if let Some(at) = maps.iter().rposition(|(_, map)| map.access == ended.access && map.flags == ended.flags) {
+                maps.remove(at);
+            }
+            return;
         }
         for reach in seen.reaches {
             // Fine-grained memory needs no map, and a transfer may take mapped SVM as the app's own memory.

@@ -26,6 +26,9 @@ pub(super) struct Gap<'a> {
     pub ends: [bool; 2],
 }
 
+/// A hash that two threads share if they are alike in some way.
+type Likeness<'a> = &'a dyn Fn(&Vec<&Step>) -> u64;
+
 type Threads<'a> = Vec<Vec<&'a Step>>;
 
 /// The pairs and gaps, in the first capture's order.
@@ -95,7 +98,7 @@ fn by_thread<'a>(mut a: Threads<'a>, mut b: Threads<'a>, deadline: Instant) -> V
     let all = |steps: &[&Step], of: fn(&Step) -> u64| {
         FxBuildHasher.hash_one(steps.iter().map(|step| of(step)).collect::<Vec<_>>())
     };
-    let likenesses: [&dyn Fn(&Vec<&Step>) -> u64; 5] = [
+    let likenesses: [Likeness; 5] = [
         &|steps| all(steps, Step::fingerprint),
         &|steps| all(steps, Step::key) ^ first_upload(steps),
         &|steps| all(steps, Step::key),
