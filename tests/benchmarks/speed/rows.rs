@@ -1,0 +1,227 @@
+//! What is measured, and against which targets.
+
+use crate::bench::{App, Bench};
+use crate::measure::{Subject, size_after_zstd};
+use crate::table::{MB, Table};
+use anyhow::Result;
+
+const MIB: u64 = 1 << 20;
+const HOST: &str = "--keep-caches --contents host";
+const FULL: &str = "--keep-caches --contents full";
+
+/// Outside the sandbox a worker finds its programs in the driver's cache, as the app does. That puts builds aside.
+const REPLAY: &str = "replay --no-sandbox";
+const BISECT: &str = "bisect --no-sandbox";
+
+#[derive(PartialEq)]
+enum Needs {
+    AnyDevice,
+    Gpu,
+    /// Minutes, whatever the scale.
+    Patience,
+}
+
+pub struct Row {
+    pub name: &'static str,
+    pub measure: fn(&Bench) -> Result<Table>,
+    needs: Needs,
+}
+
+impl Row {
+    pub fn is_default(&self, on_gpu: bool) -> bool {
+        self.needs == if on_gpu { Needs::Gpu } else { Needs::AnyDevice }
+    }
+
+    pub fn warms_up(&self) -> bool {
+        self.needs == Needs::AnyDevice
+    }
+}
+
+macro_rules! rows {
+    ($($needs:ident: $($name:ident)*;)*) => {
+        &[$($(Row { name: stringify!($name), measure: $name, needs: Needs::$needs },)*)*]
+    };
+}
+
+pub const ALL: &[Row] = rows! {
+    AnyDevice: call launches threads pipeline caches uploads sparse transfers chain open check;
+    Gpu: gibibyte huge;
+    Patience: clpeak;
+};
+
+/// Every way of logging an app's calls.
+fn loggers(bench: &Bench, app: &App) -> impl Iterator<Item = Subject> {
+    let ours = [bench.bare("bare", app), bench.logged("log line", app), bench.captured("capture", HOST, app)];
+    let peers = [bench.intercepted("peer", &[], app), bench.intercepted("peer, crash-safe", &["FlushFiles"], app)];
+    ours.into_iter().chain(peers.into_iter().flatten())
+}
+
+fn call(bench: &Bench) -> Result<Table> {
+    let count = bench.scaled(2_000_000);
+    let app = bench.app("calls", count, 1);
+    let mut table = bench.compare(format!("{count} calls of clSetKernelArg, `host`"), loggers(bench, &app))?;
+    let added = |label| Some((table.get(label)?.seconds - table["bare"].seconds) * 1e9 / count as f64);
+    let costs = ["capture", "log line", "peer", "peer, crash-safe"].map(|label| (label, added(label)));
+    for (label, cost) in costs.into_iter().filter_map(|(label, cost)| Some((label, cost?))) {
+        table.figure(&format!("ns added to a call, {label}"), cost);
+    }
+    for ((label, theirs), target) in [(costs[1], 0.15), (costs[2], 0.1)] {
+        if let Some((ours, theirs)) = costs[0].1.zip(theirs) {
+            table.target(&format!("capture / {label}"), ours / theirs, target);
+        }
+    }
+    table.target("bytes a call", table["capture"].size / count as f64, 8.0);
+    Ok(table)
+}
+
+fn launches(bench: &Bench) -> Result<Table> {
+    let count = bench.scaled(200_000);
+    let app = bench.app("launches", count, 1000);
+    let replays = [bench.on_trace("replay", REPLAY, "capture"), bench.on_trace("replay, cold", "replay", "capture")];
+    let mut table = bench.compare(format!("{count} tiny launches, `host`"), loggers(bench, &app).chain(replays))?;
+    table.target("capture / bare", table.ratio("capture", "bare"), 1.25);
+    table.target("replay / bare", table.ratio("replay", "bare"), 1.25);
+    Ok(table)
+}
+
+fn threads(bench: &Bench) -> Result<Table> {
+    let (count, cores) = (bench.scaled(1_000_000), std::thread::available_parallelism()?.get() as u64);
+    let counts: Vec<_> = (0..=cores.ilog2()).map(|power| 1 << power).collect();
+    let subjects = counts.iter().flat_map(|threads| {
+        let app = bench.app("calls", count, *threads);
+        [bench.bare(&format!("bare, {threads}"), &app), bench.captured(&format!("capture, {threads}"), HOST, &app)]
+    });
+    let mut table = bench.compare(format!("{count} calls of clSetKernelArg on each thread, `host`"), subjects)?;
+    for threads in counts {
+        let rate = threads as f64 / table[&format!("capture, {threads}")].step / 1e6;
+        table.figure(&format!("million calls a second on {threads} threads"), rate);
+    }
+    Ok(table)
+}
+
+fn pipeline(bench: &Bench) -> Result<Table> {
+    let frames = bench.scaled(20).max(2);
+    let app = bench.pipeline(frames);
+    let dumps = ["DumpBuffersBeforeEnqueue", "DumpBuffersAfterEnqueue", "DumpProgramSource"];
+    let ours =
+        [bench.bare("bare", &app), bench.captured("capture", FULL, &app), bench.on_trace("bisect", BISECT, "capture")];
+    let subjects = ours.into_iter().chain(bench.intercepted("peer", &dumps, &app));
+    let mut table = bench.compare(format!("an OpenCV pipeline on {frames} frames of 1920×1080, `full`"), subjects)?;
+    table.target("bisect / capture", table.ratio("bisect", "capture"), 3.0);
+    if table.get("peer").is_some() {
+        let theirs = size_after_zstd(&bench.output("peer"))? as f64;
+        table.target("capture / peer", table.ratio("capture", "peer"), 1.0);
+        table.figure("MB of the peer's output after zstd", theirs / MB);
+        table.target("trace / that", table["capture"].size / theirs, 0.5);
+    }
+    Ok(table)
+}
+
+fn caches(bench: &Bench) -> Result<Table> {
+    let app = bench.pipeline(2);
+    let subjects = [bench.captured("caches kept", FULL, &app), bench.captured("round the caches", "", &app)];
+    let mut table = bench.compare("the OpenCV pipeline on 2 frames, with a warm program cache".into(), subjects)?;
+    table.figure("seconds added", table["round the caches"].seconds - table["caches kept"].seconds);
+    Ok(table)
+}
+
+/// Runs an app bare, captures it with `full` contents, and runs the trace with each of the commands.
+fn round_trip(bench: &Bench, title: String, app: &App, commands: &[(&str, &str)]) -> Result<Table> {
+    let runs = commands.iter().map(|(label, words)| bench.on_trace(label, words, "capture"));
+    bench.compare(title, [bench.bare("bare", app), bench.captured("capture", FULL, app)].into_iter().chain(runs))
+}
+
+fn uploads(bench: &Bench) -> Result<Table> {
+    let (count, size) = (bench.scaled(50), 32 * MIB);
+    let title = format!("the same random 32 MiB uploaded {count} times");
+    let mut table = round_trip(bench, title, &bench.app("uploads", count, size), &[])?;
+    table.target("trace / buffer", table["capture"].size / size as f64, 1.05);
+    Ok(table)
+}
+
+fn sparse(bench: &Bench) -> Result<Table> {
+    let (count, size) = (bench.scaled(100), 32 * MIB);
+    let title = format!("{count} launches that each change 256 bytes of a random 32 MiB, `full`");
+    let mut table = round_trip(bench, title, &bench.app("bytes", count, size), &[("bisect", BISECT)])?;
+    table.target("trace / buffer", table["capture"].size / size as f64, 1.25);
+    table.target("bisect / capture", table.ratio("bisect", "capture"), 3.0);
+    Ok(table)
+}
+
+fn transfers(bench: &Bench) -> Result<Table> {
+    let (count, size) = (bench.scaled(32), 32 * MIB);
+    let title = format!("{:.1} GB of transfers: new random bytes go up and come back", (2 * count * size) as f64 / 1e9);
+    let commands = [("replay", REPLAY), ("bisect", BISECT)];
+    let mut table = round_trip(bench, title, &bench.app("transfers", count, size), &commands)?;
+    for label in ["capture", "replay", "bisect"] {
+        table.target(&format!("MB beyond the app, {label}"), table.extra_memory(label, "bare"), 300.0);
+    }
+    Ok(table)
+}
+
+fn chain(bench: &Bench) -> Result<Table> {
+    let count = bench.scaled(200);
+    let title = format!("a chain of {count} launches on 1 MiB of floats, `full`");
+    let mut table = round_trip(bench, title, &bench.app("chain", count, MIB), &[("bisect", BISECT)])?;
+    table.target("bisect / capture", table.ratio("bisect", "capture"), 3.0);
+    Ok(table)
+}
+
+fn open(bench: &Bench) -> Result<Table> {
+    let sizes = [("small", 10_000), ("large", bench.scaled(10_000_000))];
+    let mut subjects = Vec::new();
+    for (name, count) in sizes {
+        bench.captured(name, HOST, &bench.app("calls", count, 1)).run()?;
+        let dump = format!("dump --calls {}-{}", count / 2, count / 2 + 9);
+        subjects.push(bench.on_trace(&format!("info, {name}"), "info", name));
+        subjects.push(bench.on_trace(&format!("dump, {name}"), &dump, name));
+    }
+    let title = format!("`info`, and `dump` of ten calls, on {} and on {} calls", sizes[0].1, sizes[1].1);
+    let mut table = bench.compare(title, subjects)?;
+    table.target("info, large / small", table.ratio("info, large", "info, small"), 2.0);
+    table.target("dump, large / small", table.ratio("dump, large", "dump, small"), 2.0);
+    Ok(table)
+}
+
+fn check(bench: &Bench) -> Result<Table> {
+    let calls = bench.scaled(1_000_000);
+    let mut subjects = Vec::new();
+    for (name, calls) in [("a tenth", calls / 10), ("all", calls)] {
+        bench.captured(name, HOST, &bench.app("launches", calls.div_ceil(2), 1000)).run()?;
+        subjects.push(bench.on_trace(name, "check", name));
+    }
+    let mut table = bench.compare(format!("`check` on {calls} calls, half of them launches"), subjects)?;
+    table.figure("time for ten times the calls", table.ratio("all", "a tenth"));
+    Ok(table)
+}
+
+fn gibibyte(bench: &Bench) -> Result<Table> {
+    let (count, size) = (bench.scaled(500), 1024 * MIB);
+    let app = bench.app("mebibyte", count, size);
+    let subjects = [
+        bench.bare("bare", &app),
+        bench.bare("pinned, a tenth", &bench.app("pinned", count.div_ceil(10), size)),
+        bench.captured("capture", FULL, &app),
+        bench.on_trace("bisect", BISECT, "capture"),
+    ];
+    let title = format!("{count} launches that each change 1 MiB of a random 1 GiB, `full`");
+    let mut table = bench.compare(title, subjects)?;
+    let (ours, pinned) = (table["capture"].step, table["pinned, a tenth"].step);
+    table.figure("ms a launch, reading it all through pinned memory", pinned * 1e3);
+    table.figure("ms a launch, captured", ours * 1e3);
+    table.target("captured / pinned", ours / pinned, 0.1);
+    table.target("bisect / capture", table.ratio("bisect", "capture"), 3.0);
+    Ok(table)
+}
+
+fn huge(bench: &Bench) -> Result<Table> {
+    let app = bench.app("mebibyte", bench.scaled(10), 4608 * MIB);
+    round_trip(bench, "launches on a buffer of 4.5 GiB, `full`".into(), &app, &[("bisect", BISECT)])
+}
+
+fn clpeak(bench: &Bench) -> Result<Table> {
+    let app = "clpeak -p 0 -d 0 --transfer-bandwidth".split(' ').map(Into::into).collect();
+    let mut table = round_trip(bench, "clpeak --transfer-bandwidth on the first device".into(), &app, &[])?;
+    table.target("MB beyond the app", table.extra_memory("capture", "bare"), 1000.0);
+    Ok(table)
+}
