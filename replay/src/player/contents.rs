@@ -8,8 +8,10 @@ use clreplay_format::{Blob, ImageShape, Kind, Memory, ObjectId, Ranges, Storage}
 use opencl_sys as cl;
 use std::ops::Range;
 
+pub(super) const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
+
 /// How much is moved at a time, so that memory use does not follow the size of objects.
-const PIECE: u64 = 128 * Blob::BLOCK_SIZE as u64;
+const PIECE: u64 = 128 * BLOCK;
 
 const BLOCKING: Word = cl::CL_TRUE as Word;
 
@@ -31,6 +33,13 @@ impl Owner {
     }
 }
 
+/// A piece without the whole blocks at either end that hold none of the parts.
+fn blocks_that_meet(parts: &Ranges, piece: Range<u64>) -> Range<u64> {
+    let hull = parts.within(piece.clone()).reduce(|hull, part| hull.start..part.end).unwrap_or(piece.clone());
+    let (first, end) = ((hull.start - piece.start) / BLOCK, (hull.end - piece.start).div_ceil(BLOCK));
+    piece.start + first * BLOCK..piece.end.min(piece.start + end * BLOCK)
+}
+
 impl Player<'_> {
     /// The pieces in which a range of an owner is read or written. An image is one piece.
     pub(crate) fn pieces(&self, owner: ObjectId, range: Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
@@ -41,9 +50,13 @@ impl Player<'_> {
 
     /// Whether an owner holds these bytes at this offset.
     pub(crate) fn holds(&mut self, owner: ObjectId, offset: u64, data: &Blob) -> Result<bool, Stop> {
-        let (range, mut bytes) = (offset..offset.saturating_add(data.len()), std::mem::take(&mut self.spare));
+        let range = offset..offset.saturating_add(data.len());
         self.reachable(owner, &range)?;
-        let mut holds = true;
+        self.settle()?;
+        if let Some(holds) = self.holds_by_fingerprints(owner, offset, data) {
+            return Ok(holds);
+        }
+        let (mut holds, mut bytes) = (true, std::mem::take(&mut self.spare));
         for piece in self.pieces(owner, range) {
             self.peek(owner, piece.clone(), &mut bytes)?;
             holds = self.trace.matches(data, piece.start - offset, &bytes)?;
@@ -57,9 +70,16 @@ impl Player<'_> {
 
     /// Makes `parts` of an owner as they are in `data`, which starts at `offset`.
     pub(crate) fn put(&mut self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Result<(), Stop> {
-        let (range, mut bytes) = (offset..offset.saturating_add(data.len()), std::mem::take(&mut self.spare));
-        self.reachable(owner, &range)?;
+        let range = offset..offset.saturating_add(data.len());
+        let is_image = self.reachable(owner, &range)?.image().is_some();
+        if parts.is_empty() {
+            return Ok(());
+        }
+        self.settle()?;
+        let stale = self.stale(owner, offset, data, parts);
+        let (parts, mut bytes) = (stale.as_ref().unwrap_or(parts), std::mem::take(&mut self.spare));
         for piece in self.pieces(owner, range).filter(|piece| parts.meets(piece.clone())) {
+            let piece = if is_image { piece } else { blocks_that_meet(parts, piece) };
             match parts.within(piece.clone()).next() {
                 Some(part) if part == piece => bytes.resize((piece.end - piece.start) as usize, 0),
                 _ => self.peek(owner, piece.clone(), &mut bytes)?,
@@ -67,6 +87,9 @@ impl Player<'_> {
             for part in parts.within(piece.clone()) {
                 let target = &mut bytes[(part.start - piece.start) as usize..(part.end - piece.start) as usize];
                 self.trace.read_into(data, part.start - offset, target)?;
+            }
+            if stale.is_some() {
+                self.introduce(owner, data, piece.start - offset, &bytes);
             }
             self.poke(owner, piece.start, &mut bytes)?;
         }
@@ -107,9 +130,13 @@ impl Player<'_> {
         Ok(Owner { id: owner, storage: memory.storage, flags: memory.flags })
     }
 
+    pub(super) fn context_of(&self, object: ObjectId) -> ObjectId {
+        self.state.object(object).map(|object| object.context).unwrap_or_default()
+    }
+
     /// The context of an object, and the player's queue in it.
     pub(super) fn service(&mut self, object: ObjectId) -> Result<(Word, Word), Stop> {
-        let id = self.state.object(object).map(|object| object.context).unwrap_or_default();
+        let id = self.context_of(object);
         let context = self.handle(Some(Kind::Context), id)?;
         if let Extra::Served(queue) = self.extra(id) {
             return Ok((context, *queue));

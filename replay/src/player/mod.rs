@@ -10,6 +10,7 @@ mod detached;
 mod limits;
 mod objects;
 mod relocate;
+mod scan;
 mod transfer;
 mod words;
 
@@ -88,6 +89,7 @@ pub(crate) struct Player<'a> {
     busy: Vec<ObjectId>,
     /// Room for a piece of an object, kept between uses.
     spare: Vec<u8>,
+    scanners: scan::Scanners,
     relocations: Relocations,
     /// An address that faults, for pointers that no driver should follow.
     nowhere: Word,
@@ -108,6 +110,7 @@ impl<'a> Player<'a> {
             live: FxHashMap::default(),
             busy: Vec::new(),
             spare: Vec::new(),
+            scanners: scan::Scanners::default(),
             relocations: Relocations::default(),
             nowhere: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
         }

@@ -127,6 +127,7 @@ impl Player<'_> {
             _ => {}
         }
         let Some(Live { handle, kind, extra }) = self.live.remove(&id) else { return };
+        self.close_scanner(id);
         match extra {
             Extra::Served(queue) => self.release(Kind::Queue, queue),
             Extra::Allocated(context, is_usm) => {
