@@ -16,11 +16,11 @@ mkdir -p "$target/package"
 usr=$work/root/usr
 "$executable" manual "$work/manual"
 install -D "$executable" "$usr/bin/clreplay"
-install -D -m 644 -t "$usr/share/man/man1" "$work"/manual/*.1
+install -D -m 644 -t "$usr/share/man/man1" "$work"/manual/man/*.1
 gzip -9 -n "$usr"/share/man/man1/*.1
-install -D -m 644 "$work/manual/clreplay.bash" "$usr/share/bash-completion/completions/clreplay"
-install -D -m 644 -t "$usr/share/zsh/vendor-completions" "$work/manual/_clreplay"
-install -D -m 644 -t "$usr/share/fish/vendor_completions.d" "$work/manual/clreplay.fish"
+install -D -m 644 "$work/manual/completions/clreplay.bash" "$usr/share/bash-completion/completions/clreplay"
+install -D -m 644 -t "$usr/share/zsh/vendor-completions" "$work/manual/completions/_clreplay"
+install -D -m 644 -t "$usr/share/fish/vendor_completions.d" "$work/manual/completions/clreplay.fish"
 install -D -m 644 -t "$usr/share/doc/clreplay" README.md LICENSE-APACHE LICENSE-MIT
 cp -R docs samples "$usr/share/doc/clreplay"
 install -m 644 LICENSE-MIT "$usr/share/doc/clreplay/copyright"

@@ -114,15 +114,13 @@ fn a_host_trace_leads_to_the_first_wrong_read() {
     bisect(&lab).fault(SLIP).reports(json!({"verdict": "differs", "call": lab.calls_of("clEnqueueReadBuffer")[1]}));
 }
 
-/// Both workers load the fault layer, so it tells them apart by a macro that only PoCL defines.
 #[test]
 fn a_reference_device_leads_from_a_host_trace_to_the_launch() {
     let lab = chain("--contents host", "30", "");
     let in_step =
         || bisect(&lab).seeing(&[Driver::Pocl, Driver::Rusticl]).args("--device portable --reference rusticl");
     in_step().reports(json!({"verdict": "same"}));
-    let fault = "miscompile from='*sum = all;' to='*sum = all;\n#ifdef POCL_DEVICE_ADDRESS_BITS\n*sum += 1;\n#endif\n'";
-    in_step().fault(fault).reports(json!({"verdict": "differs", "call": lab.calls_of("total")[0], "kernel": "total"}));
+    in_step().fault(&format!("{SLIP} platform=Portable")).reports(slip(&lab));
 }
 
 #[test]

@@ -14,6 +14,8 @@ struct fault {
 /* The next fault of this kind after `previous`, which is NULL at first. */
 struct fault *next_fault(const char *kind, struct fault *previous);
 #define EACH_FAULT(f, kind) for (struct fault *f = next_fault(kind, NULL); f; f = next_fault(kind, f))
+/* Faults that name a platform apply while it is that of the device last used. */
+void use_device(cl_device_id device);
 const char *text(const struct fault *fault, const char *key);
 long long number(const struct fault *fault, const char *key, long long absent);
 /* Counts an occasion for the fault, and says whether it strikes on this one. */

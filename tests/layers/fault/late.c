@@ -27,6 +27,9 @@ cl_int doom(cl_int status, const cl_event *event) {
 }
 
 static cl_context listen(cl_context context, context_callback callback, void *data) {
+    cl_device_id devices[16];
+    if (context && !next.clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof devices, devices, NULL))
+        use_device(devices[0]);
     remember(NOTIFY_DATA, context, 0, data);
     if (context) remember(NOTIFY, context, 0, (void *)callback);
     return context;

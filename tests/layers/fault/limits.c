@@ -1,4 +1,4 @@
-/* A smaller device than the driver really has. */
+/* Another device than the driver really has. */
 #include "fault.h"
 
 static size_t limit(const char *key, size_t absent) {
@@ -26,6 +26,9 @@ static void lower(size_t *value, const char *key) {
 static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value, size_t *size_ret) {
     const cl_int status = next.clGetDeviceInfo(device, name, size, value, size_ret);
     if (status != CL_SUCCESS || !value) return status;
+    use_device(device);
+    if (name == CL_DEVICE_TYPE && next_fault("gpu", NULL)) *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+    if (name == CL_DEVICE_HOST_UNIFIED_MEMORY && next_fault("gpu", NULL)) *(cl_bool *)value = CL_FALSE;
     if (name == CL_DEVICE_MAX_WORK_GROUP_SIZE) lower(value, "work-group");
     if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE) lower(value, "allocation");
     for (size_t i = 0; name == CL_DEVICE_MAX_WORK_ITEM_SIZES && i < 3; i++) lower((size_t *)value + i, "work-group");
@@ -42,6 +45,8 @@ static cl_int work_group_info(cl_kernel kernel, cl_device_id device, cl_kernel_w
 
 static cl_int image_formats(cl_context context, cl_mem_flags flags, cl_mem_object_type type, cl_uint room,
                             cl_image_format *formats, cl_uint *count_ret) {
+    if (!next_fault("limit", NULL))
+        return next.clGetSupportedImageFormats(context, flags, type, room, formats, count_ret);
     enum { MOST_FORMATS = 512 };
     cl_image_format all[MOST_FORMATS];
     cl_uint count = 0, kept = 0;
@@ -57,7 +62,6 @@ static cl_int image_formats(cl_context context, cl_mem_flags flags, cl_mem_objec
 }
 
 void hook_limits(cl_icd_dispatch *table) {
-    if (!next_fault("limit", NULL)) return;
     table->clGetDeviceInfo = device_info;
     table->clGetKernelWorkGroupInfo = work_group_info;
     table->clGetSupportedImageFormats = image_formats;

@@ -10,9 +10,9 @@
 static const char KINDS[] =
     " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
     " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
-    " ignore-option dirty limit log ";
+    " ignore-option dirty limit gpu log ";
 static const char KEYS[] =
-    " from to with unless source and kernel nth since chance arg index count size scale add"
+    " platform from to with unless source and kernel nth since chance arg index count size scale add"
     " nan plus xor vary bytes status ms byte work-group align order type allocation ";
 
 static struct fault faults[MOST_FAULTS];
@@ -78,9 +78,21 @@ void install_hooks(cl_icd_dispatch *table) {
     hook_user_events(table);
 }
 
+static char platform_name[256];
+
+void use_device(cl_device_id device) {
+    cl_platform_id platform;
+    if (next.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL) == CL_SUCCESS)
+        next.clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name - 1, platform_name, NULL);
+}
+
+static bool on_its_platform(const struct fault *fault) {
+    return !text(fault, "platform") || strstr(platform_name, text(fault, "platform"));
+}
+
 struct fault *next_fault(const char *kind, struct fault *previous) {
     for (struct fault *fault = previous ? previous + 1 : faults; fault < faults + fault_count; fault++)
-        if (!strncmp(fault->kind, kind, strlen(kind))) return fault;
+        if (!strncmp(fault->kind, kind, strlen(kind)) && on_its_platform(fault)) return fault;
     return NULL;
 }
 
