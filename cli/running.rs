@@ -3,8 +3,9 @@
 use anyhow::Context;
 use clreplay_format::{Text, Trace};
 use clreplay_replay::compare::Tolerance;
-use clreplay_replay::{Devices, Event, Rig, Settings, recorded_device, sandbox_gaps};
+use clreplay_replay::{Devices, Event, Rig, Settings, interruption, recorded_device, sandbox_gaps};
 use indicatif::ProgressBar;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Once, OnceLock};
@@ -70,13 +71,16 @@ fn amount(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a number that is not negative, such as 1e-4")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0, such as 2.5")
 }
 
 /// Finds the devices, and warns of drivers that could not be asked.
 pub fn find_devices(settings: &Settings) -> anyhow::Result<Devices> {
+    for signal in [SIGINT, SIGTERM, SIGHUP] {
+        signal_hook::flag::register(signal, interruption().clone())?;
+    }
     let devices = Devices::find(settings)?;
     devices.problems.iter().for_each(|problem| eprintln!("clreplay: warning: {problem}"));
     Ok(devices)

@@ -17,6 +17,9 @@ pub enum Error {
     /// The worker says why it cannot go on.
     #[error("{0}")]
     Worker(String),
+    /// The [`interruption`](crate::interruption) flag was set.
+    #[error("interrupted")]
+    Interrupted,
     /// The worker could not be started or heard.
     #[error("cannot run a worker process")]
     Io(#[from] io::Error),

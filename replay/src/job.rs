@@ -121,6 +121,8 @@ pub enum Event {
     Memory(Seen),
     /// In [`Mode::Observe`]: a call ended otherwise than recorded.
     Returned(CallIndex, Status),
+    /// In [`Mode::Observe`]: the log of a build that fails here, as it did in the recording.
+    Logged(CallIndex, String),
     /// The worker has reached this call.
     Progress(CallIndex),
 }

@@ -2,13 +2,13 @@
 
 mod outcome;
 mod rerecord;
-mod suspects;
+pub(crate) mod suspects;
 
 pub use outcome::{Outcome, Printed};
 pub use rerecord::rerecord;
 
 use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
-use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, SeenIn, Verdict};
+use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, SeenIn, Verdict, recorded_failure};
 use std::ops::ControlFlow;
 
 /// How many crashes and hangs `--all` starts a new worker after.
@@ -59,6 +59,13 @@ pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Resul
     // The failures of the reference device are not this device's.
     let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
     let mut outcome = search(&Trace::from_file(file)?, rig, Job { until, ..job }, watcher)?;
+    for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
+        let call = trace.call(finding.call)?;
+        let recorded = call.and_then(|call| recorded_failure(&call, trace.summary(), rig.settings.timeout));
+        if recorded.is_some_and(|recorded| recorded.verdict == finding.verdict) {
+            finding.seen_in = Some(SeenIn::Both);
+        }
+    }
     outcome.reference = Some(reference.target.device.clone());
     if let Some(Finding { verdict, call, reason, status, .. }) = stopped {
         let why = reason.or(status).unwrap_or_default();

@@ -15,6 +15,7 @@ use std::ops::ControlFlow;
 struct Observed {
     facts: Vec<Fact>,
     status: Option<Status>,
+    log: Option<String>,
 }
 
 /// Runs the trace, and writes its calls again under the same numbers, with the memory and statuses of this run.
@@ -41,6 +42,7 @@ pub fn rerecord(trace: &Trace, rig: &Rig, file: File, watcher: Watcher) -> Resul
                 });
             }
             Event::Returned(call, status) => observed.entry(call).or_default().status = Some(status),
+            Event::Logged(call, log) => observed.entry(call).or_default().log = Some(log),
             Event::Lacking(note) => {
                 written = writer.record(&Record::Limitation(Limitation {
                     call: note.call,
@@ -64,7 +66,7 @@ pub fn rerecord(trace: &Trace, rig: &Rig, file: File, watcher: Watcher) -> Resul
         let finding = stopped.as_ref().filter(|finding| finding.call == call.index);
         refresh(
             &mut call,
-            seen.status,
+            &seen,
             finding,
             recorded_device(trace.summary()).map(|device| device.id).unwrap_or_default(),
         );
@@ -111,7 +113,8 @@ fn begin(trace: &Trace, rig: &Rig, file: File) -> Result<Writer, Error> {
 }
 
 /// Takes from a call what the recorded device did with it, and says how it ended here.
-fn refresh(call: &mut Call, status: Option<Status>, finding: Option<&Finding>, device: clreplay_format::ObjectId) {
+fn refresh(call: &mut Call, seen: &Observed, finding: Option<&Finding>, device: clreplay_format::ObjectId) {
+    let status = seen.status;
     let failure = finding
         .map_or(status.or(call.failure()), |finding| finding.code.map(Status))
         .filter(|status| !status.is_success());
@@ -119,7 +122,7 @@ fn refresh(call: &mut Call, status: Option<Status>, finding: Option<&Finding>, d
     call.facts.retain(|(_, fact)| match fact {
         Fact::Snapshot(snapshot) => matches!(snapshot.moment, Moment::Given | Moment::Effect),
         Fact::Download(_) | Fact::Overlapped | Fact::Message(_) | Fact::Completed(..) => false,
-        Fact::Built(_) => !is_changed,
+        Fact::Built(built) => !is_changed && !built.succeeded && seen.log.is_none(),
         _ => true,
     });
     let is_late = call.function.enqueues && call.succeeded();
@@ -134,8 +137,10 @@ fn refresh(call: &mut Call, status: Option<Status>, finding: Option<&Finding>, d
     if call.function.enqueues && call.succeeded() && finding.is_none_or(|finding| finding.verdict == Verdict::Error) {
         call.facts.push((next, Fact::Completed(failure.unwrap_or_default(), call.time.unwrap_or_default())));
     }
-    if let Some(log) =
-        finding.filter(|finding| finding.verdict == Verdict::Error).and_then(|finding| finding.log.clone())
+    if let Some(log) = finding
+        .filter(|finding| finding.verdict == Verdict::Error)
+        .and_then(|finding| finding.log.clone())
+        .or(seen.log.clone())
     {
         call.facts.push((next, Fact::Built(Built { device, succeeded: false, log: log.into() })));
     }

@@ -53,7 +53,7 @@ pub(super) fn between(
 }
 
 /// Adds to a failure the launches that were not known to be complete when it showed.
-pub(super) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<(), Damage> {
+pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<(), Damage> {
     let Some(failing) = trace.call(finding.call)?.filter(|_| can_come_late(finding)) else { return Ok(()) };
     if matches!(failing.function.action, Action::Build | Action::Compile | Action::Link) {
         return Ok(());

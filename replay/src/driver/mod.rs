@@ -175,11 +175,7 @@ impl Driver {
         // SAFETY: both handles come from the driver.
         unsafe {
             Device {
-                platform: self.ask_all(
-                    &f::clGetPlatformInfo,
-                    &[platform],
-                    cl::CL_PLATFORM_PROFILE..cl::CL_DEVICE_TYPE as u32,
-                ),
+                platform: self.ask_all(&f::clGetPlatformInfo, &[platform], cl::CL_PLATFORM_PROFILE..cl::CL_DEVICE_TYPE),
                 info: self.ask_all(&f::clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE..cl::CL_CONTEXT_REFERENCE_COUNT),
                 ..Device::default()
             }

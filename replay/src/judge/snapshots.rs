@@ -76,9 +76,7 @@ impl Pass<'_> {
 
     fn report_wrong_input(&mut self, call: &Call, snapshot: &Snapshot, accesses: &[Access]) -> Result<(), Stop> {
         let owner = snapshot.object;
-        if self.player.state.memory(owner).is_some_and(|memory| memory.flags & cl::CL_MEM_USE_HOST_PTR != 0)
-            || self.is_visible(owner)
-        {
+        if self.changes_unseen(owner) {
             self.say(Event::Adapted, "the app changed its own memory behind an object, and the change is copied in");
             return Ok(());
         }
@@ -140,6 +138,11 @@ impl Pass<'_> {
         let (mut differences, mut strayed) = (Vec::new(), false);
         for snapshot in &outputs {
             if self.holds(snapshot)? {
+                continue;
+            }
+            let is_bystander = call.snapshots().all(|it| it.object != snapshot.object || !it.moment.is_input());
+            if isolates && is_bystander && self.changes_unseen(snapshot.object) {
+                wrong.push((*snapshot, None));
                 continue;
             }
             // Pointers can lead a launch to any allocation.
@@ -340,6 +343,13 @@ impl Pass<'_> {
 
     pub(super) fn is_allocation(&self, owner: ObjectId) -> bool {
         self.player.state.memory(owner).is_some_and(|memory| matches!(memory.storage, Storage::Allocation(_)))
+    }
+
+    /// Whether the object's bytes can have changed with no command to blame.
+    fn changes_unseen(&self, owner: ObjectId) -> bool {
+        let state = &self.player.state;
+        let is_the_apps = state.memory(owner).is_some_and(|it| it.shared || it.flags & cl::CL_MEM_USE_HOST_PTR != 0);
+        is_the_apps || self.is_visible(owner) || state.is_mapped(owner)
     }
 
     /// Whether the app can read and write the object with no call.

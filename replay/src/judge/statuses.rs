@@ -22,6 +22,9 @@ impl Pass<'_> {
                 if call.failure() != Some(failure.status) {
                     self.note_other_status(call, failure.status);
                 }
+                if let Some(log) = failure.log.clone().filter(|_| mode == Mode::Observe) {
+                    tell(Event::Logged(call.index, log));
+                }
                 (mode == Mode::Judge).then(|| error(call, failure, SeenIn::Both))
             }
             Err(stop) if recorded.is_some() && !failed_then && mode != Mode::Observe => {
@@ -82,6 +85,10 @@ impl Pass<'_> {
         };
         if self.job.mode == Mode::Judge || recorded.verdict != Verdict::Error {
             return Some(recorded);
+        }
+        if recorded.log.as_ref().is_some_and(|log| log.contains("file not found")) && was_tried {
+            self.say(Event::Adapted, "the recorded driver could not find an include, which is in the source here");
+            return None;
         }
         // Every device stands for the chosen one, so a call that named the wrong one cannot go wrong in the same way.
         let picks_device =

@@ -86,11 +86,15 @@ pub(crate) fn spawn(command: &mut Command, files: &[&dyn AsRawFd], on_terminal: 
     unsafe { command.pre_exec(prepare) }.spawn()
 }
 
-/// Ends a worker that has not been waited for, with any compiler that its driver started.
-pub(crate) fn kill(worker: &mut Child) {
+/// Ends a process that leads its group, with all that it started, unless it has ended already.
+pub fn end_group(worker: &mut Child) {
+    if !matches!(worker.try_wait(), Ok(None)) {
+        return;
+    }
     // SAFETY: the call takes no pointer. The id is still the worker's, so the group is its own or does not exist.
     unsafe { libc::kill(-(worker.id() as i32), libc::SIGKILL) };
     _ = worker.kill();
+    _ = worker.wait();
 }
 
 /// Takes over a file that [`spawn`] passed on, and keeps it from the programs that a driver starts.
@@ -124,4 +128,16 @@ pub(crate) fn leave() -> ! {
         libc::fflush(std::ptr::null_mut());
         libc::_exit(0)
     }
+}
+
+/// Starts a program in a process group of its own, which the terminal's Ctrl-C does not reach.
+pub fn start_group(command: &mut Command) -> io::Result<Child> {
+    spawn(command, &[], false)
+}
+
+/// Writes a script that can be run.
+pub fn write_script(path: &Path, text: &str) -> io::Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::write(path, text)?;
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o700))
 }

@@ -159,7 +159,11 @@ fn forbidden_calls() -> Result<BpfProgram, Failure> {
         &[SYS_setpgid, SYS_fchownat, SYS_fchown, SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr],
         &[SYS_lremovexattr, SYS_fremovexattr, SYS_shmat, SYS_msgsnd, SYS_msgrcv, SYS_mq_open],
     ];
-    let mut rules: BTreeMap<_, _> = always.concat().into_iter().map(|call| (call, Vec::new())).collect();
+    const FCHMODAT2: c_long = 452;
+    let modes = [SYS_fchmod, SYS_fchmodat, FCHMODAT2];
+    #[cfg(target_arch = "x86_64")]
+    let modes = [&modes[..], &[SYS_chmod, SYS_chown, SYS_lchown]].concat();
+    let mut rules: BTreeMap<_, _> = always.concat().into_iter().chain(modes).map(|call| (call, Vec::new())).collect();
     // A local stream socket can send nothing without `connect`.
     let not_local = when(0, SeccompCmpOp::Ne, AF_UNIX as u64)?;
     let datagram = when(1, SeccompCmpOp::MaskedEq(SOCK_DGRAM as u64), SOCK_DGRAM as u64)?;

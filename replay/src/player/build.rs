@@ -22,7 +22,9 @@ impl Player<'_> {
     }
 
     pub(super) fn build(&mut self, call: &Call) -> Result<Played, Stop> {
-        if call.status().is_some_and(|status| !status.is_success() && !REJECTED.contains(&status.0)) {
+        let status = call.status().unwrap_or_default().0;
+        let had_bad_options = [cl::CL_INVALID_BUILD_OPTIONS, cl::CL_INVALID_COMPILER_OPTIONS].contains(&status);
+        if status != cl::CL_SUCCESS && !had_bad_options && !REJECTED.contains(&status) {
             return self.issue(call, self.nowhere, false).map(|_| Played::Accepted);
         }
         let (unit, id) = (self.unit_of(call)?, call.handle(Kind::Program));
@@ -30,7 +32,7 @@ impl Player<'_> {
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
         self.drop_foreign(&mut options, &recorded);
         let mut call = call.clone();
-        if options != recorded {
+        if options != recorded && !had_bad_options {
             call.set("options", Value::Bytes(Text(options.to_bytes())));
         }
         if let Some((unit, id)) = unit.as_ref().zip(id) {

@@ -118,6 +118,9 @@ impl<'a> Player<'a> {
 
     /// Makes a call, which [`Self::apply`] must follow. With `wait`, a command is complete on return.
     pub(crate) fn play(&mut self, call: &Call, wait: bool) -> Result<Played, Stop> {
+        if call.is_blocking() || call.function.action == Action::Finish || !call.awaits().is_empty() {
+            self.flush_across_queues(call.handle(Kind::Queue));
+        }
         if call.function.action != Action::Wait {
             self.catch_up(call);
         }
@@ -210,7 +213,17 @@ impl<'a> Player<'a> {
         checked(answer.and_then(|status| status.try_into().ok()).map_or(0, i32::from_le_bytes).min(0))
     }
 
+    /// A command may wait for an event of another queue, which need not start until it is flushed. The app may have
+    /// done that later than we wait.
+    fn flush_across_queues(&self, own: Option<ObjectId>) {
+        for queue in self.busy.iter().filter(|busy| Some(**busy) != own).filter_map(|queue| self.live.get(queue)) {
+            // SAFETY: the queue is live. Its failure shows when it is waited for.
+            _ = unsafe { self.driver.run(&f::clFlush, &[queue.handle]) };
+        }
+    }
+
     fn finish(&mut self, queue: ObjectId) -> Result<(), Status> {
+        self.flush_across_queues(Some(queue));
         self.busy.retain(|busy| *busy != queue);
         // SAFETY: the queue is live.
         self.live.get(&queue).map_or(Ok(()), |queue| unsafe { self.driver.run(&f::clFinish, &[queue.handle]) })
@@ -218,11 +231,6 @@ impl<'a> Player<'a> {
 
     /// Waits for every command.
     pub(crate) fn settle(&mut self) -> Result<(), Status> {
-        // Commands may wait for events of other queues, which need not start until they are flushed.
-        for queue in self.busy.iter().skip(1).filter_map(|queue| self.live.get(queue)) {
-            // SAFETY: the queue is live.
-            unsafe { self.driver.run(&f::clFlush, &[queue.handle]) }?;
-        }
         self.busy.clone().into_iter().try_for_each(|queue| self.finish(queue))
     }
 

@@ -9,7 +9,8 @@ use process::{Death, Heard, Launch, Process};
 use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 use tempfile::TempDir;
 
 /// A device, with all that a worker needs to run on it. Its clones share one scratch folder, and so the driver's cache.
@@ -24,6 +25,13 @@ pub struct Rig {
     /// If set, the worker has the user's terminal and no timeout, and runs under this command, which may be empty.
     pub debugger: Option<Vec<OsString>>,
     scratch: Arc<TempDir>,
+}
+
+/// Setting this flag, as a signal handler may, ends every job with [`Error::Interrupted`], so that scratch folders are
+/// cleared away. A worker that has the terminal goes on.
+pub fn interruption() -> &'static Arc<AtomicBool> {
+    static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+    &FLAG
 }
 
 /// How a job ended.

@@ -11,6 +11,7 @@ use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{env, fmt, thread};
@@ -160,6 +161,9 @@ impl Process {
         loop {
             if self.last_beat.elapsed() >= BEAT {
                 self.last_beat = Instant::now();
+                if self.timeout.is_some() && super::interruption().load(Ordering::Relaxed) {
+                    return Err(Error::Interrupted);
+                }
                 if let Some(timeout) = self.overdue() {
                     return Ok(Heard::Death(Death::Hung(timeout)));
                 }
@@ -218,9 +222,6 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if self.ended.is_none() {
-            platform::kill(&mut self.child);
-            _ = self.child.wait();
-        }
+        platform::end_group(&mut self.child);
     }
 }
