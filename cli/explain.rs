@@ -1,10 +1,122 @@
-//! `clreplay explain`.
+//! `clreplay explain`: says why a call goes wrong.
 
 use crate::exit::Exit;
+use crate::finding::{self, shown};
+use crate::output::{self, counted, quoted};
+use crate::running::{self, Running};
+use crate::{open, progress, verdict};
+use clreplay_format::CallIndex;
+use clreplay_inspect::explain::{self, Cause, Explanation, Reason, Subject};
+use clreplay_inspect::run::{self, Outcome, Scope};
+use clreplay_replay::{Finding, Note, Suspect, Verdict, recorded_device};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// The call [default: the one that `bisect` finds, else the first launch of each kernel]
+    #[arg(long, value_name = "N")]
+    call: Option<u64>,
+    /// How long Oclgrind may take over each launch; 0 leaves it out
+    #[arg(long, value_name = "SECONDS", default_value_t = explain::OCLGRIND_SECONDS)]
+    oclgrind_time: u64,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`explain` is not built yet")
+#[derive(serde::Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    explanation: &'a Explanation,
+    /// What `bisect` found, if it chose the call.
+    finding: Option<&'a Finding>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let trace = open::verified(&args.trace)?;
+    let rig = args.running.rig(&trace)?;
+    let bar = progress::bar("explain", trace.summary().calls);
+    let mut watcher = running::watcher(&bar);
+    let outcome = args.call.is_none().then(|| run::bisect(&trace, &rig, Scope::default(), &mut watcher)).transpose()?;
+    let finding = outcome.as_ref().and_then(Outcome::first);
+    let subject = match (args.call, finding) {
+        (Some(call), _) => Subject::Call(CallIndex(call)),
+        (None, Some(finding)) => Subject::Finding(finding),
+        (None, None) => Subject::Everything,
+    };
+    let budget = Duration::from_secs(args.oclgrind_time);
+    let explanation = explain::explain_within(&trace, &rig, subject, budget, &mut watcher)?;
+    bar.finish_and_clear();
+
+    let out = &mut io::stdout().lock();
+    let is_incomplete = outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Incomplete);
+    if args.json {
+        output::json(out, &Line { explanation: &explanation, finding })?;
+    } else {
+        match (finding, &explanation.calls[..]) {
+            (Some(finding), _) => writeln!(out, "{}", finding::headline(finding, trace.summary().launches))?,
+            (None, [first, ..]) if args.call.is_some() => writeln!(out, "{}", named(first))?,
+            (None, calls) => writeln!(
+                out,
+                "`bisect` finds nothing{}; looked into the first launch of {}",
+                if is_incomplete { ", though it could not check everything" } else { "" },
+                counted(calls.len() as u64, "kernel"),
+            )?,
+        }
+        recorded_device(trace.summary()).map_or(Ok(()), |device| writeln!(out, "  recorded on  {device}"))?;
+        writeln!(out, "  replayed on  {}", rig.target.device)?;
+        write(out, &explanation, &args)?;
+    }
+    Ok(match &explanation.causes[..] {
+        [] if is_incomplete => Exit::TROUBLE,
+        [] => Exit::CLEAN,
+        _ => Exit::FINDING,
+    })
+}
+
+fn named(Suspect { call, function, kernel }: &Suspect) -> String {
+    let kernel = kernel.as_ref().map(|kernel| format!(" `{}`", shown(kernel))).unwrap_or_default();
+    format!("call {call}, {}{kernel}", shown(function))
+}
+
+fn write(out: &mut impl Write, explanation: &Explanation, args: &Args) -> io::Result<()> {
+    for reason in &explanation.causes {
+        let call = explanation.calls.iter().find(|it| it.call == reason.call).map(named).unwrap_or_default();
+        writeln!(out, "\n{}: {call}", reason.cause)?;
+        reason.evidence.lines().try_for_each(|line| writeln!(out, "  {}", shown(line)))?;
+        if let Reason { file: Some(file), line: Some(line), source: Some(source), .. } = reason {
+            writeln!(out, "\n  {}:{line}\n    | {}", shown(file), shown(source))?;
+        }
+    }
+    writeln!(out, "{}", if explanation.causes.is_empty() { "\nno cause found" } else { "" })?;
+    verdict::write_notes(out, "note", &explanation.remarks)?;
+    if !explanation.tried.is_empty() {
+        writeln!(out, "  tried: {}", explanation.tried.join(", "))?;
+    }
+    let not_tried = explanation.not_tried.iter().map(|it| Note {
+        call: (explanation.calls.len() > 1).then_some(it.call),
+        reason: format!("{}: {}", it.experiment, it.reason),
+    });
+    verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())?;
+    explanation.causes.first().map_or(Ok(()), |reason| writeln!(out, "next: {}", next_step(reason, args)))
+}
+
+fn next_step(reason: &Reason, args: &Args) -> String {
+    let (trace, call) = (quoted(&args.trace), reason.call);
+    let device = args.running.device.as_ref().map(|device| format!(" --device {}", quoted(device))).unwrap_or_default();
+    match reason.cause {
+        Cause::OutOfBounds | Cause::Uninitialised | Cause::Race => {
+            let item = reason.work_item.map(|[x, y, z]| format!(" --work-item {x},{y},{z}")).unwrap_or_default();
+            format!("clreplay debug {trace} --call {call}{item}")
+        }
+        Cause::Optimiser | Cause::CompilerCrash => format!("clreplay reduce {trace}{device} -o small.cltrace"),
+        Cause::FastMath | Cause::BuildError => format!("clreplay extract {trace} --sources DIR, to edit and rerun"),
+        Cause::DeviceLimit => "make the app ask the device for this limit, and keep within it".into(),
+    }
 }

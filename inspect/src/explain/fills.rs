@@ -1,0 +1,99 @@
+//! Finds out whether a launch's results depend on memory that holds no defined value, by filling that in several ways.
+
+use super::Error;
+use super::explanation::contrast;
+use crate::specimen::{Area, Bench, Memory, Trial, Variation};
+use clreplay_format::Ranges;
+use clreplay_replay::Verdict;
+use std::rc::Rc;
+
+/// Zero; a large positive number of any type; and -1, which as a float is NaN.
+pub(super) const PATTERNS: [u8; 3] = [0x00, 0x4B, 0xFF];
+
+/// How often the patterns are gone through to confirm a dependence; and how often if equal runs disagree, since a
+/// value can then follow the patterns by chance.
+const ROUNDS: [usize; 2] = [2, 8];
+
+/// One run for each of the patterns.
+pub(super) fn round(area: Area, region: Option<usize>) -> [Variation; 3] {
+    PATTERNS.map(|byte| Variation::Filled(area, region, byte))
+}
+
+/// What changes with the pattern in these rounds of trials, in words that follow "filling it ...".
+///
+/// Never-written global memory may be left alone or copied, so there a byte that only follows the pattern is no change.
+pub(super) fn change(bench: &Bench, area: Area, trials: &[Trial]) -> Option<String> {
+    let (rounds, _) = trials.as_chunks::<3>();
+    for (at, byte) in PATTERNS.iter().enumerate().skip(1) {
+        let fails = |round: &[Trial; 3]| matches!((&round[0], &round[at]), (Trial::Ran(_), Trial::Failed(_)));
+        // Nothing is run after a hang.
+        let hangs = matches!(&rounds.first()?[at], Trial::Failed(finding) if finding.verdict == Verdict::Hang);
+        if rounds.iter().take(if hangs { 1 } else { usize::MAX }).all(fails) {
+            return Some(format!(
+                "with 0x{byte:02X} instead of zeros makes the launch fail: {}",
+                rounds[0][at].trouble()?
+            ));
+        }
+    }
+    let memories: Vec<_> = trials.iter().map(Trial::memory).collect::<Option<_>>()?;
+    let noise = noise(&memories);
+    let (zeros, may_be_copied) = (memories[0], matches!(area, Area::Untouched | Area::Doubtful));
+    (1..PATTERNS.len()).find_map(|at| {
+        let varied = if may_be_copied { without_copies(&memories[..3], at) } else { memories[at].clone() };
+        let difference = bench.specimen.difference([zeros, &varied], &noise, &bench.rig.settings)?;
+        Some(format!("with 0x{:02X} instead of zeros changes {}", PATTERNS[at], contrast(&difference)))
+    })
+}
+
+/// Makes sure of a change that one round showed, for one region or for all.
+pub(super) fn confirm(bench: &Bench, area: Area, region: Option<usize>) -> Result<Option<String>, Error> {
+    let rounds = |count| bench.run(&round(area, region).repeat(count));
+    let mut trials = rounds(ROUNDS[0])?;
+    let memories: Option<Vec<_>> = trials.iter().map(Trial::memory).collect();
+    if memories.is_some_and(|it| it[..3] != it[3..]) && change(bench, area, &trials).is_some() {
+        trials.extend(rounds(ROUNDS[1] - ROUNDS[0])?);
+    }
+    Ok(change(bench, area, &trials))
+}
+
+/// For each region, the bytes in which runs with the same pattern disagree.
+fn noise(memories: &[&Memory]) -> Vec<Ranges> {
+    let mut noise = vec![Ranges::default(); memories[0].len()];
+    for (earlier, later) in memories.iter().zip(memories.iter().skip(PATTERNS.len())) {
+        for ((earlier, later), noise) in earlier.iter().zip(*later).zip(&mut noise).filter(|(it, _)| it.0 != it.1) {
+            // A value that varies can keep some of its bytes by chance.
+            let words = earlier.chunks(4).zip(later.chunks(4)).zip((0u64..).step_by(4));
+            noise.extend(words.filter(|((earlier, later), _)| earlier != later).map(|(_, at)| at..at + 4));
+        }
+    }
+    noise
+}
+
+/// What run `at` of a round left, with zeros for the bytes that equal the pattern in every run.
+fn without_copies(round: &[&Memory], at: usize) -> Memory {
+    let each = (0..round[at].len()).map(|region| {
+        let runs: [&[u8]; 3] = std::array::from_fn(|run| &round[run][region][..]);
+        let mut kept = round[at][region].clone();
+        for range in pattern_bytes(runs).iter() {
+            Rc::make_mut(&mut kept)[range.start as usize..range.end as usize].fill(PATTERNS[0]);
+        }
+        kept
+    });
+    each.collect()
+}
+
+/// The bytes that equal the pattern in each run of a round.
+pub(super) fn pattern_bytes(runs: [&[u8]; 3]) -> Ranges {
+    const STEP: usize = 256;
+    let (mut found, whole) = (Ranges::default(), PATTERNS.map(|byte| [byte; STEP]));
+    for start in (0..runs[0].len()).step_by(STEP) {
+        let parts = runs.map(|run| &run[start..run.len().min(start + STEP)]);
+        if (0..3).all(|run| *parts[run] == whole[run]) {
+            found.insert(start as u64..(start + STEP) as u64);
+        } else if parts[0] != parts[1] {
+            let follows = |at: &usize| parts.map(|part| part[*at]) == PATTERNS;
+            found.extend((0..parts[0].len()).filter(follows).map(|at| (start + at) as u64..(start + at + 1) as u64));
+        }
+    }
+    found
+}

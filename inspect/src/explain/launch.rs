@@ -1,0 +1,279 @@
+//! Makes the experiments on one launch, and weighs them against each other.
+
+use super::explanation::{Notebook, contrast};
+use super::oclgrind::{self, Examined, Oclgrind, Report};
+use super::{Cause, Error, builds, earlier, fills, options};
+use crate::specimen::{self, Area, Bench, Left, Memory, Specimen, Staging, Trial, Variation};
+use clreplay_format::{Ranges, Trace};
+use clreplay_replay::{Finding, Rig, Verdict};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const GUARDS: &str = "guard zones";
+const FILLS: &str = "fills of never-written memory";
+const REPEATS: &str = "repeats";
+
+/// How often the launch is run unchanged.
+const REPEAT_COUNT: usize = 6;
+
+/// A varied launch counts as hung after this long, plus a few times what the launch took alone.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The most reports of Oclgrind's that are quoted for one cause.
+const MOST_QUOTED: usize = 4;
+
+pub(super) struct Case<'a> {
+    pub trace: &'a Trace,
+    pub specimen: &'a Specimen<'a>,
+    pub rig: &'a Rig,
+    pub oclgrind: Option<&'a Oclgrind>,
+    pub budget: Duration,
+    /// What goes wrong when the launch runs alone.
+    pub finding: Option<&'a Finding>,
+    pub alone_took: Duration,
+}
+
+/// What the device showed, beyond the causes that it establishes alone.
+#[derive(Default)]
+struct Signs {
+    /// How unchanged runs disagree.
+    varies: Option<String>,
+    /// How the results follow what local memory held, and whether that was confirmed.
+    local: Option<(String, bool)>,
+}
+
+impl Case<'_> {
+    pub fn examine(&self, notebook: &mut Notebook) -> Result<(), Error> {
+        if let Some(line) = self.finding.and_then(builds::breakdown) {
+            notebook.blame(Cause::CompilerCrash, format!("the driver compiles at the launch, and says: {line}"));
+        }
+        let (bench, baseline, signs) = self.on_device(notebook)?;
+        let examined = self.on_oclgrind(notebook)?;
+        self.weigh(&signs, &examined, notebook);
+        match &baseline {
+            Trial::NotRun(reason) => notebook.not_tried(options::EXPERIMENT, reason),
+            _ if notebook.has_undefined_behaviour() => {
+                notebook.not_tried(options::EXPERIMENT, "the undefined behaviour could explain any change")
+            }
+            _ if signs.varies.is_some() => notebook.not_tried(options::EXPERIMENT, "the results vary without it"),
+            trial => options::Baseline { bench: &bench, trial, simulated: examined.left.as_ref() }.vary(notebook)?,
+        }
+        if notebook.explanation.causes.iter().all(|reason| reason.call != notebook.subject.call) {
+            self.say_who_is_right(&baseline, &examined, notebook);
+        }
+        Ok(())
+    }
+
+    /// Runs the launch unchanged and with each pattern. Guard zones stay on throughout, so that a kernel which
+    /// overruns does not damage the worker.
+    fn on_device(&self, notebook: &mut Notebook) -> Result<(Bench<'_>, Trial, Signs), Error> {
+        let specimen = self.specimen;
+        let dirties = specimen.may(|kernel| kernel.depends_on_group_size).then_some(&self.rig.target.device);
+        let staging = Staging { guards: true, dirties, ..Staging::default() };
+        let mut bench = Bench { specimen, rig: self.rig.clone(), staging };
+        bench.rig.settings.timeout = self.rig.settings.timeout.min(PATIENCE + 4 * self.alone_took);
+        let has = |area| match area {
+            Area::Local => dirties.is_some(),
+            _ => !self.regions_with(area).is_empty(),
+        };
+        let areas = [Area::Guards, Area::Untouched, Area::Doubtful, Area::Local];
+        let areas: Vec<_> = areas.into_iter().filter(|area| has(*area)).collect();
+        let mut variations = vec![Variation::AsRecorded; REPEAT_COUNT];
+        variations.extend(areas.iter().flat_map(|area| fills::round(*area, None)));
+        let mut trials = match self.finding {
+            _ if specimen.uses_pipe() => vec![Trial::NotRun("a pipe's packets cannot be put back".into())],
+            Some(finding) if finding.verdict == Verdict::Unsupported => {
+                vec![Trial::NotRun(finding.reason.clone().unwrap_or_default())]
+            }
+            _ if specimen.launch.was_refused() && self.finding.is_some_and(is_seen_here) => {
+                vec![Trial::NotRun("the device refuses the launch".into())]
+            }
+            // A launch that kills its worker is not worth a new worker for each pattern.
+            Some(finding) if finding.verdict != Verdict::Differs && is_seen_here(finding) => {
+                bench.run(&variations[..1])?
+            }
+            _ => bench.run(&variations)?,
+        };
+        if let [Trial::Ran(_)] = trials[..] {
+            trials = bench.run(&variations)?;
+        }
+        if let Some(trouble) = trials[0].trouble() {
+            [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.not_tried(experiment, &trouble));
+            return Ok((bench, trials.remove(0), Signs::default()));
+        }
+        [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.tried(experiment));
+        self.blame_strays(&trials, notebook);
+        let mut signs = Signs { varies: self.variation(&bench, &trials[..REPEAT_COUNT])?, local: None };
+        for (area, round) in areas.into_iter().zip(trials[REPEAT_COUNT..].chunks(fills::PATTERNS.len())) {
+            match (area, fills::change(&bench, area, round)) {
+                (_, None) => {}
+                (Area::Local, Some(seen)) => {
+                    signs.local = Some(fills::confirm(&bench, area, None)?.map_or((seen, false), |sure| (sure, true)));
+                }
+                _ => self
+                    .regions_with(area)
+                    .into_iter()
+                    .try_for_each(|at| self.blame_fill(&bench, area, at, notebook))?,
+            }
+        }
+        Ok((bench, trials.remove(0), signs))
+    }
+
+    fn regions_with(&self, area: Area) -> Vec<usize> {
+        let regions = self.specimen.regions.iter().enumerate().filter(|(_, region)| match area {
+            Area::Guards => region.can_be_guarded,
+            Area::Untouched => !region.untouched.is_empty(),
+            Area::Doubtful => !region.doubtful.is_empty(),
+            Area::Local => false,
+        });
+        regions.map(|(at, _)| at).collect()
+    }
+
+    fn blame_strays(&self, trials: &[Trial], notebook: &mut Notebook) {
+        let mut reach = BTreeMap::new();
+        for trial in trials {
+            let Trial::Ran(Left { strays, .. }) = trial else { continue };
+            for stray in strays {
+                let (first, last) = (*stray.bytes.start(), *stray.bytes.end());
+                let ends = reach.entry((stray.region, first < 0)).or_insert((first, last));
+                *ends = (first.min(ends.0), last.max(ends.1));
+            }
+        }
+        for ((region, is_before), (first, last)) in reach {
+            let operand = self.specimen.operand_of(region);
+            let (element, side) =
+                (operand.subject.element(), if is_before { "before the start" } else { "past the end" });
+            let size = element.size().max(1) as i64;
+            let [first, last] = [first, last].map(|byte| (byte - operand.range.start as i64).div_euclid(size));
+            let indexes = if first == last { format!("index {first}") } else { format!("indexes {first} to {last}") };
+            let holds = format!("{} values of type {}", operand.range.len() as i64 / size, element.name());
+            let evidence = format!("it writes {side} of {}, which holds {holds}: {indexes}", operand.label);
+            notebook.blame(Cause::OutOfBounds, evidence);
+        }
+        let unguarded = self.specimen.operands.iter().filter(|it| !self.specimen.regions[it.region].can_be_guarded);
+        let labels: Vec<_> = unguarded.map(|operand| &*operand.label).collect();
+        if !labels.is_empty() {
+            let why = "images, and shared memory that pointers lead to, cannot be put between them";
+            notebook.not_tried(GUARDS, format!("{why}: {}", labels.join(", ")));
+        }
+    }
+
+    /// Blames an area of one region, if the results depend on it.
+    fn blame_fill(&self, bench: &Bench, area: Area, at: usize, notebook: &mut Notebook) -> Result<(), Error> {
+        let Some(mut change) = fills::confirm(bench, area, Some(at))? else { return Ok(()) };
+        let label = &self.specimen.operand_of(at).label;
+        let mut unwritten = self.specimen.regions[at].untouched.clone();
+        if area == Area::Guards {
+            notebook
+                .blame(Cause::OutOfBounds, format!("it reads outside {label}: filling the memory round it {change}"));
+            return Ok(());
+        }
+        if area == Area::Doubtful {
+            let Some(never) = earlier::never_written(self.trace, bench, at)? else {
+                let why =
+                    "that earlier commands left unchanged, and they cannot all be run again to see if they wrote them";
+                notebook.not_tried(FILLS, format!("the results depend on bytes of {label} {why}"));
+                return Ok(());
+            };
+            let Some(settled) = self.change_with(bench, at, &never)? else { return Ok(()) };
+            (unwritten, change) = (never, settled);
+        }
+        let (size, first) = (unwritten.size(), unwritten.iter().next().unwrap_or_default().start);
+        let what = format!("nothing had written {size} bytes of {label}, from byte {first}");
+        notebook.blame(Cause::Uninitialised, format!("{what}: filling them {change}"));
+        Ok(())
+    }
+
+    /// What changes when just these doubtful bytes of a region are filled.
+    fn change_with(&self, bench: &Bench, at: usize, bytes: &Ranges) -> Result<Option<String>, Error> {
+        if bytes.is_empty() {
+            return Ok(None);
+        }
+        let isolated = specimen::isolate(self.trace, self.specimen.launch.index)?;
+        let mut narrowed = Specimen::new(self.trace, &isolated, &self.rig.settings)?;
+        narrowed.regions[at].doubtful = bytes.clone();
+        fills::confirm(&Bench { specimen: &narrowed, ..bench.clone() }, Area::Doubtful, Some(at))
+    }
+
+    /// How unchanged runs disagree, beyond rounding and the order that atomics may give.
+    fn variation(&self, bench: &Bench, repeats: &[Trial]) -> Result<Option<String>, Error> {
+        let memories = |trials: &[Trial]| trials.iter().filter_map(Trial::memory).cloned().collect::<Vec<Memory>>();
+        let runs = memories(repeats);
+        let differs = |later| self.specimen.difference([&runs[0], later], &[], &self.rig.settings);
+        let Some(difference) = runs.iter().find_map(differs) else { return Ok(None) };
+        // Variables at program scope carry over from run to run, but alike in every worker.
+        let is_drift = self.specimen.has_program_variables()
+            && memories(&bench.run(&[Variation::AsRecorded; REPEAT_COUNT])?) == runs;
+        let runs = runs.len();
+        Ok((!is_drift).then(|| format!("{runs} runs from the same inputs disagree in {}", contrast(&difference))))
+    }
+
+    fn on_oclgrind(&self, notebook: &mut Notebook) -> Result<Examined, Error> {
+        let Some(oclgrind) = self.oclgrind else {
+            notebook.not_tried(oclgrind::EXPERIMENT, oclgrind::MISSING);
+            return Ok(Examined::default());
+        };
+        let examined = oclgrind.run(self.specimen, notebook.has(Cause::Uninitialised), self.budget)?;
+        if examined.has_run {
+            notebook.tried(oclgrind::EXPERIMENT);
+        }
+        examined.gap.iter().for_each(|gap| notebook.not_tried(oclgrind::EXPERIMENT, gap));
+        Ok(examined)
+    }
+
+    /// Puts the device's signs together with Oclgrind's reports.
+    fn weigh(&self, signs: &Signs, examined: &Examined, notebook: &mut Notebook) {
+        let of = |cause| examined.reports.iter().filter(move |report| report.cause == cause);
+        // A value that a neighbour has not stored yet looks like one that nobody stores.
+        let lacks_barrier = of(Cause::Race).any(|report| report.is_local);
+        if let Some((change, is_confirmed)) = signs.local.as_ref().filter(|_| !lacks_barrier)
+            && (*is_confirmed || !examined.doubts.is_empty())
+        {
+            let evidence = format!("it reads local memory before writing it: first filling local memory {change}");
+            notebook.blame(Cause::Uninitialised, evidence);
+        }
+        for cause in [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race] {
+            let backed = examined.doubts.iter().filter(|doubt| doubt.cause == cause && notebook.has(cause));
+            let reports: Vec<&Report> = of(cause).chain(backed).take(MOST_QUOTED).collect();
+            for report in reports {
+                let reason = notebook.blame(cause, format!("Oclgrind: {report}"));
+                reason.work_item = reason.work_item.or(report.item);
+                reason.place(report.line.clone());
+            }
+        }
+        examined.remarks.iter().for_each(|remark| notebook.remark(format!("Oclgrind: {remark}")));
+        let Some(varies) = &signs.varies else { return };
+        let shares_memory = self.specimen.operands.len() > self.specimen.regions.len();
+        if notebook.has(Cause::Race) {
+            notebook.blame(Cause::Race, varies);
+        } else if notebook.has_undefined_behaviour() {
+            notebook.remark(varies);
+        } else if self.specimen.types.is_some() && self.specimen.may(|kernel| kernel.atomics) {
+            notebook.remark(format!("{varies}; the kernel uses atomics, whose order may do that"));
+        } else if examined.saw_all_races && !shares_memory {
+            notebook.remark(format!("{varies}, but Oclgrind finds no race: suspect the driver or the hardware"));
+        } else {
+            notebook.blame(Cause::Race, varies);
+        }
+    }
+
+    /// With no cause found, Oclgrind's results can still say which of two devices to doubt.
+    fn say_who_is_right(&self, baseline: &Trial, examined: &Examined, notebook: &mut Notebook) {
+        let agree = |first, second| self.specimen.difference([first, second], &[], &self.rig.settings).is_none();
+        let Some((recorded, here)) = self.specimen.recorded.as_ref().zip(baseline.memory()) else { return };
+        match examined.left.as_ref().map(|simulated| (agree(simulated, recorded), agree(simulated, here))) {
+            Some((true, false)) => notebook.remark("Oclgrind agrees with the recording: suspect this device's driver"),
+            Some((false, true)) => notebook.remark(
+                "Oclgrind agrees with this device: suspect the recorded driver, and run `explain` on it to learn more",
+            ),
+            _ => {}
+        }
+        if !agree(recorded, here) && self.specimen.types.is_some() && self.specimen.may(|kernel| kernel.approximate) {
+            notebook.remark("the kernel may call native_ or half_ functions, whose accuracy differs between devices");
+        }
+    }
+}
+
+fn is_seen_here(finding: &Finding) -> bool {
+    finding.seen_in != Some(clreplay_replay::SeenIn::Recording)
+}

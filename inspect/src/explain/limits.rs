@@ -1,0 +1,75 @@
+//! Sets what a call asks for beside the limits of the recorded device and of this one.
+
+use super::Cause;
+use super::explanation::Notebook;
+use crate::check::{Breach, breaches};
+use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
+use clreplay_replay::{Finding, Rig, SeenIn, Verdict, recorded_device};
+use opencl_sys as cl;
+
+/// The limits that bear on a kind of call.
+fn limits_on(action: Action) -> &'static [u32] {
+    match action {
+        Action::Launch | Action::SetArg => {
+            &[cl::CL_DEVICE_MAX_WORK_GROUP_SIZE, cl::CL_DEVICE_LOCAL_MEM_SIZE, cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE]
+        }
+        Action::MakeBuffer | Action::Allocate => &[cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl::CL_DEVICE_GLOBAL_MEM_SIZE],
+        Action::MakeSubBuffer => &[cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN],
+        Action::MakeImage => &[cl::CL_DEVICE_IMAGE2D_MAX_WIDTH, cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT],
+        _ => &[],
+    }
+}
+
+/// Finds the limits that a call breaks. `finding` says how it ends on this device.
+pub(super) fn compare(
+    call: &Call,
+    state: &State,
+    trace: &Trace,
+    rig: &Rig,
+    finding: Option<&Finding>,
+    notebook: &mut Notebook,
+) {
+    notebook.tried("device limits");
+    let (recorded, here) = (recorded_device(trace.summary()).cloned().unwrap_or_default(), &rig.target.device);
+    let kernel = state.kernel_of(call).and_then(|kernel| kernel.info.limits.iter().find(|it| it.0 == recorded.id));
+    let kernel = kernel.map(|(_, limits)| limits);
+    // What a call breaks on a device without limits, it breaks everywhere.
+    let required = kernel.iter().flat_map(|it| &it.0).filter(|it| it.0 == cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
+    let misuses = breaches(call, state, &Device::default(), Some(&Info(required.cloned().collect())));
+    let beyond = |device, kernel| -> Vec<Breach> {
+        breaches(call, state, device, kernel).into_iter().filter(|breach| !misuses.contains(breach)).collect()
+    };
+    let failed_here = finding.is_some_and(|it| it.verdict != Verdict::Differs && it.seen_in != Some(SeenIn::Recording));
+    if call.failure().is_some() {
+        for Breach { message, .. } in beyond(&recorded, kernel) {
+            notebook.blame(Cause::DeviceLimit, format!("on the recorded device: {message}"));
+        }
+    }
+    // Replay works round a work-group size that it may, but the app would be refused.
+    let is_refused = |breach: &Breach| failed_here || breach.status.0 != cl::CL_OUT_OF_RESOURCES;
+    let found_here: Vec<_> = beyond(here, None).into_iter().filter(is_refused).collect();
+    for Breach { message, .. } in &found_here {
+        notebook.blame(Cause::DeviceLimit, format!("on this device: {message}"));
+    }
+    if let Some(lack) = finding.filter(|it| it.verdict == Verdict::Unsupported && found_here.is_empty()) {
+        notebook.blame(Cause::DeviceLimit, lack.reason.clone().unwrap_or_default());
+    }
+    if notebook.has(Cause::DeviceLimit) {
+        for name in limits_on(call.function.action) {
+            if let [Some(then), Some(now)] = [&recorded, here].map(|device| device.info.number(*name))
+                && then != now
+            {
+                let name = Family::Constant.spell((*name).into());
+                notebook.blame(
+                    Cause::DeviceLimit,
+                    format!("{name} is {then} on the recorded device, and {now} on this one"),
+                );
+            }
+        }
+    }
+    if finding.is_some_and(|finding| finding.verdict == Verdict::Error) {
+        misuses
+            .iter()
+            .for_each(|misuse| notebook.remark(format!("the call is wrong on any device: {}", misuse.message)));
+    }
+}

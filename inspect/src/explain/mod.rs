@@ -1,0 +1,184 @@
+//! Finds out why a call goes wrong, by running it alone with one thing varied at a time.
+
+mod builds;
+mod earlier;
+mod explanation;
+mod fills;
+mod launch;
+mod limits;
+mod oclgrind;
+mod options;
+
+pub use crate::specimen::Error;
+pub use explanation::{Cause, Explanation, NotTried, Reason};
+pub use oclgrind::{Examined, Oclgrind, Report};
+
+use crate::run::{self, Scope, Watcher};
+use crate::specimen::{self, Specimen};
+use clreplay_format::{Action, Call, CallIndex, Code, Damage, State, Trace};
+use clreplay_replay::{Event, Finding, Rig, Suspect, Verdict};
+use explanation::Notebook;
+use rustc_hash::FxHashSet;
+use std::time::Duration;
+
+/// How long Oclgrind may take over one launch, unless the user says otherwise.
+pub const OCLGRIND_SECONDS: u64 = 20;
+
+/// The most launches that are looked into for one question.
+const MOST_LAUNCHES: usize = 100;
+
+/// What to explain.
+#[derive(Clone, Copy)]
+pub enum Subject<'a> {
+    /// This call, whether or not it goes wrong.
+    Call(CallIndex),
+    /// The call of a finding, or the launches that it leads back to.
+    Finding(&'a Finding),
+    /// The first launch of each kernel.
+    Everything,
+}
+
+/// Runs the experiments that suit the subject.
+pub fn explain(trace: &Trace, rig: &Rig, subject: Subject, watcher: Watcher) -> Result<Explanation, Error> {
+    explain_within(trace, rig, subject, Duration::from_secs(OCLGRIND_SECONDS), watcher)
+}
+
+/// The same, with Oclgrind's time for each launch.
+pub fn explain_within(
+    trace: &Trace,
+    rig: &Rig,
+    subject: Subject,
+    budget: Duration,
+    watcher: Watcher,
+) -> Result<Explanation, Error> {
+    let mut inquiry = Inquiry { trace, rig, budget, oclgrind: Default::default() };
+    let mut explanation = Explanation::default();
+    let launches = match subject {
+        Subject::Everything => first_launches(trace, CallIndex(u64::MAX))?,
+        Subject::Finding(finding) => inquiry.follow(finding.call, Some(finding), &mut explanation, watcher)?,
+        Subject::Call(call) => inquiry.follow(call, None, &mut explanation, watcher)?,
+    };
+    let Some(last) = launches.last() else { return Ok(explanation) };
+    let full = specimen::with_contents(trace, rig, watcher)?;
+    let stopped = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|stopped| stopped.call < last.call);
+    // A launch at which the new recording stops is looked into with the others.
+    let obstacle = stopped.map(|it| inquiry.follow(it.call, Some(it), &mut explanation, watcher)).transpose()?;
+    let obstacle = obstacle.into_iter().flatten().filter(|it| launches.iter().all(|asked| asked.call != it.call));
+    inquiry.trace = full.as_ref().map_or(trace, |(full, _)| full);
+    for (count, launch) in obstacle.chain(launches.iter().cloned()).enumerate() {
+        watcher(&Event::Progress(launch.call));
+        let notebook = &mut Notebook::open(&mut explanation, launch);
+        match stopped.filter(|stopped| stopped.call < notebook.subject.call) {
+            Some(Finding { call, .. }) => notebook.not_tried(
+                EVERYTHING,
+                format!("the trace does not hold the launch's inputs, and this device stops at call {call}"),
+            ),
+            None if count >= MOST_LAUNCHES => notebook.not_tried(EVERYTHING, "there are too many; ask with --call"),
+            None => inquiry.examine(notebook)?,
+        }
+    }
+    Ok(explanation)
+}
+
+const EVERYTHING: &str = "every experiment";
+
+struct Inquiry<'a> {
+    trace: &'a Trace,
+    rig: &'a Rig,
+    budget: Duration,
+    oclgrind: std::cell::OnceCell<Option<Oclgrind>>,
+}
+
+impl Inquiry<'_> {
+    /// Explains a call that is no launch. Gives the launches that are to be looked into for it.
+    fn follow(
+        &self,
+        index: CallIndex,
+        finding: Option<&Finding>,
+        explanation: &mut Explanation,
+        watcher: Watcher,
+    ) -> Result<Vec<Suspect>, Error> {
+        let missing = crate::trim::Error::NoSuchCall(index, self.trace.summary().calls);
+        let call = self.trace.call(index)?.ok_or(missing)?;
+        if call.is_launch() && finding.is_none_or(|finding| finding.suspects.is_empty()) {
+            return Ok(vec![Suspect::from(&call)]);
+        }
+        let notebook = &mut Notebook::open(explanation, Suspect::from(&call));
+        if is_build(&call) {
+            return self.examine(notebook).map(|()| Vec::new());
+        }
+        let scope = Scope { from: index, ..Scope::default() };
+        let outcome = finding.is_none().then(|| run::bisect(self.trace, self.rig, scope, watcher)).transpose()?;
+        let finding = finding.or(outcome.iter().flat_map(|it| &it.findings).find(|finding| finding.call == index));
+        let Some(finding) = finding else {
+            notebook.not_tried(EVERYTHING, "the call does not go wrong, and is neither a launch nor a build");
+            return Ok(Vec::new());
+        };
+        let mut state = State::default();
+        for earlier in self.trace.calls(CallIndex(0)).take(index.0 as usize) {
+            state.apply(&earlier?);
+        }
+        limits::compare(&call, &state, self.trace, self.rig, Some(finding), notebook);
+        let mut launches: Vec<_> = finding.suspects.iter().filter(|it| it.kernel.is_some()).cloned().collect();
+        launches.extend(call.is_launch().then(|| Suspect::from(&call)));
+        if launches.is_empty() && finding.verdict == Verdict::Differs && call.download().is_some() {
+            launches = first_launches(self.trace, index)?;
+        }
+        if launches.is_empty() && !notebook.has(Cause::DeviceLimit) {
+            notebook.not_tried(EVERYTHING, "the call is neither a launch nor a build, and leads back to none");
+        }
+        Ok(launches)
+    }
+
+    /// Runs a launch or a build alone, then makes the experiments that its outcome calls for.
+    fn examine(&self, notebook: &mut Notebook) -> Result<(), Error> {
+        let isolated = specimen::isolate(self.trace, notebook.subject.call)?;
+        let alone = isolated.to_trace(self.trace, "trimmed for an experiment")?;
+        let started = std::time::Instant::now();
+        let outcome = run::bisect(&alone, self.rig, Scope::default(), &mut |_| {})?;
+        let own = isolated.chosen.last().copied().unwrap_or_default();
+        let finding = outcome.first();
+        let at = finding.map_or(own, |finding| (finding.call.0 as usize).min(own));
+        let call = &isolated.calls[at];
+        limits::compare(call, &specimen::state_after(&isolated.calls[..at]), self.trace, self.rig, finding, notebook);
+        if is_build(call) {
+            builds::read_log(finding, &alone, self.rig, notebook)?;
+        }
+        if !isolated.calls[own].is_launch() {
+            return Ok(());
+        }
+        let specimen = match Specimen::new(self.trace, &isolated, &self.rig.settings) {
+            Err(Error::Unfit(reason)) => {
+                notebook.not_tried(EVERYTHING, reason);
+                return Ok(());
+            }
+            specimen => specimen?,
+        };
+        let oclgrind = self.oclgrind.get_or_init(|| Oclgrind::find(&self.rig.settings)).as_ref();
+        let (trace, rig, budget, alone_took) = (self.trace, self.rig, self.budget, started.elapsed());
+        launch::Case { trace, specimen: &specimen, rig, oclgrind, budget, finding, alone_took }.examine(notebook)
+    }
+}
+
+fn is_build(call: &Call) -> bool {
+    matches!(call.function.action, Action::Build | Action::Compile | Action::Link)
+}
+
+/// The first launch of each kernel before a call. Kernels of one name, source and options count as one.
+fn first_launches(trace: &Trace, before: CallIndex) -> Result<Vec<Suspect>, Damage> {
+    let (mut state, mut seen, mut launches) = (State::default(), FxHashSet::default(), Vec::new());
+    for call in trace.calls(CallIndex(0)).take(before.0 as usize) {
+        let call = call?;
+        if let Some(kernel) = state.kernel_of(&call).filter(|_| call.is_launch() && !call.was_refused()) {
+            let parts = kernel.program.sources().into_iter().map(|part| {
+                let strings = if let Code::Source(strings) = &part.code { strings.clone() } else { Vec::new() };
+                (strings, part.build.as_ref().map(|build| build.options.clone()))
+            });
+            if seen.insert((kernel.info.name.clone(), parts.collect::<Vec<_>>())) {
+                launches.push(Suspect::from(&call));
+            }
+        }
+        state.apply(&call);
+    }
+    Ok(launches)
+}

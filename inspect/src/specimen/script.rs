@@ -1,0 +1,303 @@
+//! Writes a trace that runs a specimen several times on one build, each time from its own memory.
+
+use super::{Error, Region, Specimen};
+use clreplay_format::functions as f;
+use clreplay_format::{
+    Action, Blob, Call, CallIndex, Device, End, Fact, Function, Kind, Moment, ObjectId, Outcome, Pointer, Ranges,
+    Snapshot, Status, Time, Trace, Value, Writer,
+};
+use clreplay_source::{BuildOption, Options};
+use opencl_sys as cl;
+use std::io;
+use std::ops::Range;
+
+/// A guard zone is as long as its region, within these bounds. Both keep any device's alignment of sub-buffers.
+const GUARD: Range<u64> = 64 << 10..4 << 20;
+
+/// The most local memory that is dirtied. CPU drivers offer far more than kernels use.
+const MOST_LOCAL: u64 = 256 << 10;
+
+/// Enough work-groups that every compute unit gets one of those that dirty local memory.
+const GROUPS_PER_UNIT: u64 = 64;
+
+/// Memory whose contents a correct kernel does not depend on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Area {
+    /// The guard zones.
+    Guards,
+    /// [`Region::untouched`].
+    Untouched,
+    /// [`Region::doubtful`].
+    Doubtful,
+    /// Local memory.
+    Local,
+}
+
+/// One run of the launch. Guard zones and local memory hold zeros, unless it says otherwise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variation {
+    /// With the recorded memory.
+    AsRecorded,
+    /// With this byte in an area, of one region or of all.
+    Filled(Area, Option<usize>, u8),
+    /// With nothing stored in the untouched bytes, so that the driver knows them for what they are.
+    Unstored,
+}
+
+impl Variation {
+    /// The byte that it puts in an area of a region.
+    pub fn fill(self, area: Area, region: usize) -> Option<u8> {
+        let Self::Filled(filled, only, byte) = self else { return None };
+        (filled == area && only.is_none_or(|only| only == region)).then_some(byte)
+    }
+}
+
+/// What all the runs of a script have in common.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Staging<'a> {
+    /// Whether regions lie between guard zones.
+    pub guards: bool,
+    /// The device whose local memory is dirtied before each run.
+    pub dirties: Option<&'a Device>,
+    /// The build options to leave out.
+    pub drops: Option<fn(&BuildOption) -> bool>,
+    /// A text to build in place of the kernel's own.
+    pub source: Option<&'a [u8]>,
+}
+
+/// Where a region lies in a script.
+#[derive(Clone, Copy)]
+pub(crate) struct Home {
+    pub owner: ObjectId,
+    /// Where in the owner the first guard zone begins.
+    pub start: u64,
+    /// The length of each of its two guard zones.
+    pub guard: u64,
+}
+
+/// The calls of one run.
+pub(crate) struct Act {
+    pub launch: CallIndex,
+    /// The reads of guard zones, each with its object and offset.
+    pub reads: Vec<(CallIndex, ObjectId, u64)>,
+    pub last: CallIndex,
+}
+
+pub(crate) struct Script {
+    pub trace: Trace,
+    pub homes: Vec<Home>,
+    pub acts: Vec<Act>,
+}
+
+struct Author<'a> {
+    specimen: &'a Specimen<'a>,
+    writer: Writer,
+    next_id: ObjectId,
+    context: Value,
+}
+
+fn number(number: impl Into<u64>) -> Value {
+    Value::Number(number.into())
+}
+
+impl Staging<'_> {
+    /// These options, less those that are left out.
+    pub fn options(&self, options: &[u8]) -> Vec<u8> {
+        let mut options = Options::parse(options);
+        options.retain(|option| !self.drops.is_some_and(|drops| drops(option)));
+        options.to_bytes()
+    }
+}
+
+impl Script {
+    pub fn new(specimen: &Specimen, staging: Staging, variations: &[Variation]) -> Result<Self, Error> {
+        let (file, source) = (tempfile::tempfile()?, specimen.trace);
+        let made = specimen.setup.iter().flat_map(Call::makes).map(|(_, id)| id);
+        let kernel = specimen.launch.handle(Kind::Kernel).and_then(|id| specimen.state.object(id));
+        let mut author = Author {
+            specimen,
+            writer: Writer::derive(file.try_clone()?, source, "varied for an experiment")?,
+            next_id: made.fold(source.summary().highest_id, ObjectId::max),
+            context: Value::Object(kernel.map(|kernel| kernel.context).unwrap_or_default()),
+        };
+        author.set_up(staging)?;
+        let homes = (0..specimen.regions.len()).map(|region| author.house(region, staging.guards));
+        let homes = homes.collect::<io::Result<Vec<_>>>()?;
+        let dirtier = staging.dirties.map(|device| author.dirtier(device)).transpose()?;
+        let mut acts = Vec::new();
+        for variation in variations {
+            if let Some((kernel, groups)) = &dirtier {
+                author.dirty(kernel, *groups, variation.fill(Area::Local, 0).unwrap_or(0))?;
+            }
+            acts.push(author.act(&homes, *variation)?);
+        }
+        author.writer.finish(End { ending: None, complete: true, time: Time::default() })?;
+        Ok(Self { trace: Trace::from_file(file)?, homes, acts })
+    }
+}
+
+impl Author<'_> {
+    fn set_up(&mut self, staging: Staging) -> io::Result<()> {
+        let specimen = self.specimen;
+        let defining = specimen.defining.filter(|_| staging.source.is_some());
+        for call in &specimen.setup {
+            let mut call = call.clone();
+            if matches!(call.function.action, Action::Build | Action::Compile | Action::Link) {
+                call.set("options", Value::Bytes(staging.options(call.arg("options").bytes())[..].into()));
+            }
+            if let Some(text) = staging.source.filter(|_| defining == Some(call.index) && call.result().is_some()) {
+                source_arguments(text).into_iter().for_each(|(name, value)| call.set(name, value));
+            }
+            self.writer.copy_call(specimen.trace, &call)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a call whose blobs are the script's own.
+    fn add(&mut self, call: Call) -> io::Result<CallIndex> {
+        let Call { process, thread, .. } = self.specimen.launch;
+        self.writer.call(&Call { process, thread, ..call })
+    }
+
+    /// Adds a call that makes an object.
+    fn make(&mut self, mut call: Call) -> io::Result<ObjectId> {
+        self.next_id.0 = self.next_id.0.wrapping_add(1);
+        call.set("context", self.context.clone());
+        let outcome = Some(Outcome { result: Value::Object(self.next_id), ..Outcome::default() });
+        self.add(Call { outcome, ..call }).map(|_| self.next_id)
+    }
+
+    fn set_argument(
+        &mut self,
+        function: &'static Function,
+        kernel: &Value,
+        at: u32,
+        size: u64,
+        value: Value,
+    ) -> io::Result<()> {
+        let args =
+            [("kernel", kernel.clone()), ("arg_index", number(at)), ("arg_size", number(size)), ("arg_value", value)];
+        self.add(Call::invent(function, args)).map(drop)
+    }
+
+    /// Moves a region into an object of its own, between guard zones, if it can be moved.
+    fn house(&mut self, at: usize, guards: bool) -> io::Result<Home> {
+        let Specimen { regions, operands, state, kernel, launch, setup, .. } = self.specimen;
+        let Region { owner, ref range, can_be_guarded, .. } = regions[at];
+        if !(guards && can_be_guarded) {
+            return Ok(Home { owner, start: range.start, guard: 0 });
+        }
+        let guard = (range.end - range.start).next_multiple_of(GUARD.start).min(GUARD.end);
+        let allocator =
+            setup.iter().find(|call| call.function.action == Action::Allocate && call.result() == Some(owner));
+        let mut maker =
+            allocator.map_or_else(|| Call::invent(&f::clCreateBuffer, []), |call| call.recast(call.function));
+        maker.set("size", number(range.end - range.start + 2 * guard));
+        let home = self.make(Call { facts: Vec::new(), ..maker })?;
+        for (index, argument) in kernel.arguments() {
+            let Some(operand) = operands.iter().find(|it| it.region == at && it.arg == Some(index)) else { continue };
+            let value = match argument.value {
+                Value::Pointer(Pointer { offset, .. }) => {
+                    Value::Pointer(Pointer { allocation: home, offset: offset.saturating_add(guard) })
+                }
+                _ => {
+                    let flags = state.memory(operand.object).map_or(0, |memory| memory.flags);
+                    let place = vec![guard + operand.range.start as u64, operand.range.len() as u64];
+                    let args = [
+                        ("buffer", Value::Object(home)),
+                        ("flags", number(flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY))),
+                        ("buffer_create_type", number(cl::CL_BUFFER_CREATE_TYPE_REGION)),
+                        ("buffer_create_info", Value::Numbers(place)),
+                    ];
+                    let view = self.make(Call::invent(&f::clCreateSubBuffer, args))?;
+                    if let Value::Either(bytes, _) = argument.value {
+                        Value::Either(bytes, view)
+                    } else {
+                        Value::Object(view)
+                    }
+                }
+            };
+            self.set_argument(argument.function, launch.arg("kernel"), index, argument.size, value)?;
+        }
+        Ok(Home { owner: home, start: 0, guard })
+    }
+
+    /// Makes the kernel that dirties local memory. Gives it with the number of work-groups that it needs.
+    fn dirtier(&mut self, device: &Device) -> io::Result<(Value, u64)> {
+        let limit = |name| device.info.number(name).unwrap_or(0);
+        // Some drivers keep a little local memory for themselves.
+        let words = limit(cl::CL_DEVICE_LOCAL_MEM_SIZE).saturating_sub(256).clamp(4, MOST_LOCAL) as u32 / 4;
+        let source = source_arguments(include_bytes!("dirty.cl"));
+        let program = Value::Object(self.make(Call::invent(&f::clCreateProgramWithSource, source))?);
+        self.add(Call::invent(&f::clBuildProgram, [("program", program.clone())]))?;
+        let args = [("program", program), ("kernel_name", Value::Bytes("clreplay_dirty".into()))];
+        let kernel = Value::Object(self.make(Call::invent(&f::clCreateKernel, args))?);
+        self.set_argument(&f::clSetKernelArg, &kernel, 0, 4 * u64::from(words), Value::Null)?;
+        self.set_argument(&f::clSetKernelArg, &kernel, 1, 4, Value::Bytes(words.to_le_bytes()[..].into()))?;
+        Ok((kernel, limit(cl::CL_DEVICE_MAX_COMPUTE_UNITS).max(1) * GROUPS_PER_UNIT))
+    }
+
+    fn dirty(&mut self, kernel: &Value, groups: u64, byte: u8) -> io::Result<()> {
+        self.set_argument(&f::clSetKernelArg, kernel, 2, 4, Value::Bytes([byte; 4][..].into()))?;
+        let args = [
+            ("kernel", kernel.clone()),
+            ("work_dim", number(1u8)),
+            ("global_work_size", Value::Numbers(vec![groups])),
+            ("local_work_size", Value::Numbers(vec![1])),
+        ];
+        self.enqueue(Call::invent(&f::clEnqueueNDRangeKernel, args), Vec::new()).map(drop)
+    }
+
+    /// Adds a command that waits for nothing, and is known to succeed.
+    fn enqueue(&mut self, mut call: Call, facts: Vec<Fact>) -> io::Result<CallIndex> {
+        call.set("command_queue", self.specimen.launch.arg("command_queue").clone());
+        call.set("num_events_in_wait_list", number(0u8));
+        ["event_wait_list", "event"].into_iter().for_each(|events| call.set(events, Value::Null));
+        let facts = facts.into_iter().chain([Fact::Completed(Status::SUCCESS, Time::default())]);
+        let (index, outcome) = (CallIndex::default(), Some(Outcome::default()));
+        self.add(Call { index, outcome, facts: facts.map(|fact| (index, fact)).collect(), ..call })
+    }
+
+    fn act(&mut self, homes: &[Home], variation: Variation) -> io::Result<Act> {
+        let specimen = self.specimen;
+        let mut given = Vec::new();
+        for (at, (region, home)) in specimen.regions.iter().zip(homes).enumerate() {
+            let zone = vec![variation.fill(Area::Guards, at).unwrap_or(0); home.guard as usize];
+            let mut bytes = [&zone[..], &specimen.before[at], &zone].concat();
+            let placed = |range: Range<u64>| range.start + home.guard..range.end + home.guard;
+            for (area, ranges) in [(Area::Untouched, &region.untouched), (Area::Doubtful, &region.doubtful)] {
+                if let Some(byte) = variation.fill(area, at) {
+                    ranges.iter().map(placed).for_each(|it| bytes[it.start as usize..it.end as usize].fill(byte));
+                }
+            }
+            let mut stored = Ranges::from(0..bytes.len() as u64);
+            if variation == Variation::Unstored && region.can_be_guarded {
+                region.untouched.iter().for_each(|range| stored.remove(placed(range)));
+            }
+            for part in stored.iter() {
+                let data = self.writer.blob(&bytes[part.start as usize..part.end as usize])?;
+                let (object, offset) = (home.owner, home.start + part.start);
+                given.push(Fact::Snapshot(Snapshot { object, offset, moment: Moment::Given, data }));
+            }
+        }
+        let launch = self.enqueue(Call { facts: Vec::new(), ..specimen.launch.clone() }, given)?;
+        let mut reads = Vec::new();
+        // A worker shows all of an allocation after a launch, but of a buffer only the arguments.
+        let is_hidden = |at: &usize| homes[*at].guard > 0 && !specimen.is_allocation(specimen.regions[*at].owner);
+        for at in (0..homes.len()).filter(is_hidden) {
+            let Home { owner, guard, .. } = homes[at];
+            for offset in [0, guard + specimen.before[at].len() as u64] {
+                let sizes = [("blocking_read", 1), ("offset", offset), ("size", guard)].map(|it| (it.0, number(it.1)));
+                let args = sizes.into_iter().chain([("buffer", Value::Object(owner)), ("ptr", Value::Present)]);
+                let wanted = vec![Fact::Download(Blob::Inline(Vec::new()))];
+                reads.push((self.enqueue(Call::invent(&f::clEnqueueReadBuffer, args), wanted)?, owner, offset));
+            }
+        }
+        Ok(Act { launch, last: reads.last().map_or(launch, |read| read.0), reads })
+    }
+}
+
+fn source_arguments(text: &[u8]) -> [(&'static str, Value); 3] {
+    let strings = Value::Blobs(vec![Some(Blob::Inline(text.to_vec()))]);
+    [("count", number(1u8)), ("strings", strings), ("lengths", Value::Numbers(vec![text.len() as u64]))]
+}
