@@ -9,6 +9,7 @@ mod mutate;
 
 use clreplay_format::{Call, CallIndex, RunOrder, State, Trace};
 use clreplay_inspect::describe::{self, Describer, Timeline};
+use clreplay_inspect::trim::trim;
 use std::io::{self, Write};
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
@@ -30,6 +31,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     show(&trace, &calls);
     read_memory(&trace, &calls);
     follow(&trace);
+    trim_to_last_commands(&trace, &calls);
 });
 
 /// Nothing in a trace may reach a terminal as a control character.
@@ -69,5 +71,14 @@ fn follow(trace: &Trace) {
             state.kernel_of(call).map(describe::launch_arguments);
             state.apply(call);
         }
+    }
+}
+
+/// Whatever is written from a trace that could be read can be read too.
+fn trim_to_last_commands(trace: &Trace, calls: &[Call]) {
+    let commands = calls.iter().rev().filter(|call| call.function.enqueues).step_by(2).take(2);
+    let Ok(trimmed) = trim(trace, &commands.map(|call| call.index).collect()) else { return };
+    if let Ok(written) = trimmed.to_trace(trace, "fuzz") {
+        assert_eq!(written.calls(CallIndex(0)).find_map(Result::err), None);
     }
 }
