@@ -9,7 +9,8 @@ mod mutate;
 
 use clreplay_format::{Call, CallIndex, RunOrder, State, Trace};
 use clreplay_inspect::describe::{self, Describer, Timeline};
-use clreplay_inspect::trim::trim;
+use clreplay_inspect::extract::{Scene, Side, picture, write_npy};
+use clreplay_inspect::{check::check, sources, trim::trim};
 use std::io::{self, Write};
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
@@ -32,6 +33,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     read_memory(&trace, &calls);
     follow(&trace);
     trim_to_last_commands(&trace, &calls);
+    check(&trace);
+    let _ = sources::gather(&trace);
+    extract_at_last_launch(&trace, &calls);
 });
 
 /// Nothing in a trace may reach a terminal as a control character.
@@ -80,5 +84,18 @@ fn trim_to_last_commands(trace: &Trace, calls: &[Call]) {
     let Ok(trimmed) = trim(trace, &commands.map(|call| call.index).collect()) else { return };
     if let Ok(written) = trimmed.to_trace(trace, "fuzz") {
         assert_eq!(written.calls(CallIndex(0)).find_map(Result::err), None);
+    }
+}
+
+fn extract_at_last_launch(trace: &Trace, calls: &[Call]) {
+    let Some(Ok(scene)) = calls.iter().rfind(|call| call.is_launch()).map(|call| Scene::at(trace, call.index)) else {
+        return;
+    };
+    for ((index, _), side) in scene.arguments().into_iter().zip([Side::After, Side::Before]) {
+        // Large objects are slow by right, and take no other path.
+        if let Some(values) = scene.argument(index, side).ok().filter(|values| values.bytes.len() < 1 << 14) {
+            let _ = (values.statistics(), values.entries(0..9).count(), picture(&values));
+            let _ = write_npy(&values, &mut io::sink());
+        }
     }
 }
