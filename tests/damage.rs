@@ -46,7 +46,8 @@ fn a_cut_or_a_flip_leaves_the_calls_before_it_and_is_never_the_same() {
             let info = lab.clreplay("info --json").arg(TRACE).succeeds();
             info.warns(&place).holds(json!({"calls": calls, "complete": false, "ended": null}));
             let dumped = lab.clreplay("dump --json").arg(TRACE).succeeds().warns(&place).json_lines();
-            let functions = |calls: &[serde_json::Value]| Vec::from_iter(calls.iter().map(|call| call["function"].clone()));
+            let functions =
+                |calls: &[serde_json::Value]| Vec::from_iter(calls.iter().map(|call| call["function"].clone()));
             assert_eq!(functions(&dumped), functions(&all_calls[..calls as usize]));
             for command in ["replay", "bisect"] {
                 let outcome = lab.clreplay(command).arg(TRACE).arg("--json").exits(2);
@@ -86,7 +87,9 @@ fn a_fault_before_the_damage_is_still_found() {
     let (end, _) = *capture_in_frames(&lab).last().unwrap();
     let launch = lab.calls_of("wave")[1];
     lab.write(TRACE, &lab.read(TRACE)[..end + 7]);
-    lab.bisect().fault("corrupt kernel=wave nth=2 arg=1 index=7").reports(json!({"verdict": "differs", "call": launch}));
+    lab.bisect()
+        .fault("corrupt kernel=wave nth=2 arg=1 index=7")
+        .reports(json!({"verdict": "differs", "call": launch}));
 }
 
 #[test]
