@@ -1,10 +1,65 @@
-//! `clreplay debug`.
+//! `clreplay debug`: steps through one launch.
 
 use crate::exit::Exit;
+use crate::open;
+use crate::running::{self, Running};
+use clreplay_format::{CallIndex, Text};
+use clreplay_inspect::debug::{Console, Debugger, debug};
+use std::io::{self, BufRead, Write};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// The launch, as `dump` or `bisect` numbers it
+    #[arg(long, value_name = "N")]
+    call: u64,
+    /// The global id of the work-item to stop in [default: the first]
+    #[arg(long, value_name = "X,Y,Z", value_parser = work_item)]
+    work_item: Option<[u64; 3]>,
+    /// Run the kernel on PoCL under gdb, rather than in Oclgrind's debugger
+    #[arg(long)]
+    gdb: bool,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`debug` is not built yet")
+fn work_item(text: &str) -> Result<[u64; 3], &'static str> {
+    let given: Option<Vec<u64>> = text.split(',').map(|id| id.trim().parse().ok()).collect();
+    let given = given.filter(|ids| ids.len() <= 3).ok_or("give up to three global ids, such as 17 or 17,3")?;
+    Ok(std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(0)))
+}
+
+struct Terminal;
+
+impl Console for Terminal {
+    fn show(&mut self, line: &Text) -> io::Result<()> {
+        writeln!(io::stdout(), "{line}")
+    }
+
+    fn ask(&mut self) -> io::Result<Option<String>> {
+        write!(io::stdout(), "(oclgrind) ").and_then(|()| io::stdout().flush())?;
+        let command = io::stdin().lock().split(b'\n').next().transpose()?;
+        if command.is_none() || !io::IsTerminal::is_terminal(&io::stdin()) {
+            self.show(&Text(command.clone().unwrap_or_default()))?;
+        }
+        Ok(command.map(|command| String::from_utf8_lossy(&command).into_owned()))
+    }
+}
+
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    let trace = open::verified(&args.trace)?;
+    if args.gdb {
+        args.running.device.get_or_insert("pocl".into());
+    }
+    let rig = args.running.rig(&trace)?;
+    if args.gdb && !rig.target.device.platform_name().starts_with(b"Portable Computing Language") {
+        anyhow::bail!("--gdb needs a CPU device of PoCL's, which {} is not", rig.target.device);
+    }
+    let debugger = if args.gdb { Debugger::Gdb } else { Debugger::Oclgrind(&mut Terminal) };
+    // A bar would draw over the debugger.
+    let bar = indicatif::ProgressBar::hidden();
+    debug(&trace, &rig, CallIndex(args.call), args.work_item, debugger, &mut running::watcher(&bar))?;
+    Ok(Exit::CLEAN)
 }

@@ -3,6 +3,7 @@
 mod changes;
 pub mod check;
 mod contents;
+pub mod debug;
 pub mod describe;
 pub mod diff;
 pub mod explain;

@@ -11,6 +11,7 @@ mod options;
 
 pub use crate::specimen::Error;
 pub use explanation::{Cause, Explanation, NotTried, Reason};
+pub(crate) use oclgrind::MISSING as OCLGRIND_MISSING;
 pub use oclgrind::{Examined, Oclgrind, Report};
 
 use crate::run::{self, Scope, Watcher};

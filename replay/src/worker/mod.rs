@@ -7,6 +7,7 @@ use crate::{Error, Event, Finding, Job, Mode, SeenIn, Settings, Tally, Target, V
 use clreplay_format::{CallIndex, Device, Text, Trace};
 use process::{Death, Heard, Launch, Process};
 use std::ffi::OsString;
+use std::io::{PipeReader, PipeWriter};
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -24,6 +25,8 @@ pub struct Rig {
     pub environment: Vec<(OsString, OsString)>,
     /// If set, the worker has the user's terminal and no timeout, and runs under this command, which may be empty.
     pub debugger: Option<Vec<OsString>>,
+    /// Pipes that stand in for that terminal: the worker's input, and its output.
+    pub console: Option<Arc<(PipeReader, PipeWriter)>>,
     scratch: Arc<TempDir>,
 }
 
@@ -60,7 +63,7 @@ impl Rig {
     /// Sets up for this device.
     pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
         let scratch = Arc::new(scratch(target.driver.as_deref())?);
-        Ok(Self { target, settings, environment: Vec::new(), debugger: None, scratch })
+        Ok(Self { target, settings, environment: Vec::new(), debugger: None, console: None, scratch })
     }
 
     /// The workers' working folder, which is the only one that they may write in.
@@ -75,6 +78,7 @@ impl Rig {
             scratch: self.scratch(),
             environment: &self.environment,
             debugger: self.debugger.as_deref(),
+            console: self.console.as_deref(),
             work: Some((trace, self.target.slot, job)),
         })
     }
@@ -162,7 +166,15 @@ pub(crate) fn probe(driver: Option<&Path>, settings: &Settings) -> Result<Result
     // A short timeout is meant for the trace's calls, not for a driver's start.
     let timeout = Settings::default().timeout;
     let settings = &Settings { timeout, sandbox: settings.sandbox, ..Settings::default() };
-    let launch = Launch { driver, settings, scratch: scratch.path(), environment: &[], debugger: None, work: None };
+    let launch = Launch {
+        driver,
+        settings,
+        scratch: scratch.path(),
+        environment: &[],
+        debugger: None,
+        console: None,
+        work: None,
+    };
     let mut worker = Process::start(&launch)?;
     loop {
         match worker.listen()? {

@@ -8,7 +8,7 @@ use crate::{Error, Event, Job, Settings, wire};
 use clreplay_format::{Text, Trace};
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
@@ -27,6 +27,7 @@ pub(super) struct Launch<'a> {
     pub scratch: &'a Path,
     pub environment: &'a [(OsString, OsString)],
     pub debugger: Option<&'a [OsString]>,
+    pub console: Option<&'a (PipeReader, PipeWriter)>,
     pub work: Option<(&'a Trace, usize, &'a Job)>,
 }
 
@@ -120,6 +121,8 @@ impl Process {
         if !on_terminal {
             let printed = tempfile::Builder::new().append(true).tempfile_in(launch.scratch)?.into_file();
             command.stdin(Stdio::null()).stdout(printed).stderr(Stdio::piped());
+        } else if let Some((input, output)) = launch.console {
+            command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(output.try_clone()?);
         }
         let mut child = match launch.work {
             Some((trace, ..)) => platform::spawn(&mut command, &[&far_end, &page, trace.file()], on_terminal),

@@ -1,0 +1,33 @@
+//! The text that a debugger builds and shows: one file, whose lines are numbered as they stand.
+
+use clreplay_source::{Lexeme, lex};
+
+/// A flattened source without its `#line` directives. A source with no includes keeps its own numbers.
+pub(super) fn of(text: &[u8]) -> Vec<u8> {
+    let is_directive = |line: &&[u8]| {
+        let words: Vec<_> = lex(line).take(2).map(|word| word.spelling(line)).collect();
+        words == [&b"#"[..], b"line"]
+    };
+    text.split_inclusive(|byte| *byte == b'\n').filter(|line| !is_directive(line)).flatten().copied().collect()
+}
+
+/// The opening brace of each definition of a function. There can be several under conditions, and none if a macro
+/// writes it.
+pub(super) fn bodies(text: &[u8], name: &[u8]) -> Vec<Lexeme> {
+    let words: Vec<_> = lex(text).collect();
+    let is = |at: usize, wanted: &[u8]| words.get(at).is_some_and(|word| *word.spelling(text) == *wanted);
+    let after_parameters = |at: usize| {
+        let mut depth = 0;
+        (at + 1..words.len()).find(|&next| {
+            depth += i64::from(is(next, b"(")) - i64::from(is(next, b")"));
+            depth <= 0
+        })
+    };
+    let named = (0..words.len()).filter(|at| is(*at, name) && is(at + 1, b"("));
+    let braces = named.filter_map(after_parameters).filter(|close| is(close + 1, b"{")).map(|close| &words[close + 1]);
+    let is_in_directive = |brace: &&Lexeme| {
+        let start = words.iter().rfind(|word| word.starts_line && word.span.start <= brace.span.start);
+        start.is_some_and(|word| *word.spelling(text) == *b"#")
+    };
+    braces.filter(|brace| !is_in_directive(brace)).cloned().collect()
+}
