@@ -1,10 +1,143 @@
 //! `clreplay capture`.
 
 use crate::exit::Exit;
+use crate::output::{counted, quoted};
+use anyhow::anyhow;
+use clreplay_capture::{Destination, Error, Notice, Options, Report};
+use clreplay_format::{Contents, Ending};
+use indicatif::DecimalBytes;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+/// The most that issue trackers and mail commonly take.
+const ATTACHABLE: u64 = 25_000_000;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Write the trace here [default: APP.cltrace, never an existing file]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Which memory the trace holds
+    #[arg(long, value_enum, default_value = "full")]
+    contents: Held,
+    /// Put each launch on disk before the driver sees it, for bugs that freeze the machine
+    #[arg(long)]
+    sync: bool,
+    /// Let the app use its program cache; the trace may then hold binaries without their source
+    #[arg(long)]
+    keep_caches: bool,
+    /// Stop recording when the trace reaches this size, such as 500M or 2GiB; the app goes on
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_size: Option<u64>,
+    /// Print a summary as the last line of standard error, in JSON
+    #[arg(long)]
+    json: bool,
+    /// The app and its arguments
+    #[arg(value_name = "APP", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`capture` is not built yet")
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Held {
+    /// Also what each launch found and left, so that bisect can judge it
+    Full,
+    /// Only the bytes that cross between host and device; adds no waits
+    Host,
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_uppercase();
+    let unit = unit.strip_suffix('B').unwrap_or(&unit);
+    let (prefix, base) = unit.strip_suffix('I').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
+    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == prefix);
+    let bytes = power.zip(number.trim().parse::<f64>().ok()).map(|(power, number)| number * base.powi(power as i32));
+    bytes
+        .filter(|bytes| *bytes >= 1.0)
+        .map(|bytes| bytes as u64)
+        .ok_or_else(|| "give a size such as 500M or 2GiB".into())
+}
+
+/// The app may have closed or broken standard error, which must not cost the trace.
+fn say(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "clreplay: {message}");
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let Args { sync, keep_caches, max_size, command, .. } = args;
+    let contents = match args.contents {
+        Held::Full => Contents::Full,
+        Held::Host => Contents::Host,
+    };
+    let destination = args.output.map_or(Destination::Fresh, Destination::Named);
+    let options = Options { command, destination, contents, sync, keep_caches, max_size };
+    let report = clreplay_capture::capture(&options, announce).map_err(with_next_step)?;
+    if args.json {
+        let summary = &report.summary;
+        let limitations: Vec<_> = summary.limitations.iter().map(|limitation| limitation.message.lossy()).collect();
+        let fields = serde_json::json!({
+            "trace": report.path.to_string_lossy(), "calls": summary.calls, "launches": summary.launches,
+            "bytes": summary.sizes.file, "limitations": limitations, "caches": report.detours,
+        });
+        let _ = crate::output::json(&mut std::io::stderr(), &fields);
+    } else {
+        conclude(&report, contents);
+    }
+    Ok(Exit(match report.ending {
+        Ending::Exit(status) => status as u8,
+        Ending::Signal(signal) => 128 + signal as u8,
+    }))
+}
+
+fn announce(notice: Notice) {
+    match notice {
+        Notice::WriteFailed(error) => say(format_args!("recording has stopped ({error}); the app goes on")),
+        Notice::Full => say("the trace has reached --max-size; the app goes on unrecorded"),
+        Notice::Outlived => {
+            say("the command has ended, but a process that it started still calls OpenCL; Ctrl-C ends the capture")
+        }
+    }
+}
+
+fn with_next_step(error: Error) -> anyhow::Error {
+    let step = match error {
+        Error::Output(..) => "name a file that can be written, with -o",
+        Error::Setup(_) => "check that /proc is mounted, and the limits that `ulimit -a` and `ipcs -l` show",
+        Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
+        Error::Write(..) => {
+            "it holds the calls up to there; for the rest, free some space or use -o, --contents host or --max-size"
+        }
+    };
+    anyhow!("{error}\nnext: {step}")
+}
+
+fn conclude(report: &Report, contents: Contents) {
+    let (summary, path) = (&report.summary, quoted(&report.path));
+    if !report.detours.is_empty() {
+        let apps = report.detours.join(", ");
+        say(format_args!(
+            "went round the program cache of {apps}, so that the trace has the sources (--keep-caches does not)"
+        ));
+    }
+    summary.limitations.iter().for_each(|limitation| say(format_args!("warning: {}", limitation.message)));
+    if summary.calls == 0 {
+        say(
+            "warning: the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a \
+             device, and that no wrapper clears its environment",
+        );
+    } else if report.found_no_platform {
+        say("warning: the app found no OpenCL platform: install a driver, and check it with `clreplay devices`");
+    }
+    let advice = match contents {
+        _ if summary.sizes.file <= ATTACHABLE => String::new(),
+        Contents::Full => {
+            format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with --contents host")
+        }
+        Contents::Host => {
+            format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with --max-size")
+        }
+    };
+    let (calls, launches) = (counted(summary.calls, "call"), counted(summary.launches, "launch"));
+    say(format_args!("wrote {path}: {calls}, {launches}, {}{advice}", DecimalBytes(summary.sizes.file)));
 }

@@ -25,9 +25,6 @@ pub fn block_hash(block: &[u8]) -> u128 {
 }
 
 impl Blob {
-    /// The most bytes that are kept inline. Equal bytes give equal blobs only if no shorter blob is made of blocks.
-    pub const MOST_INLINE: usize = 256;
-
     /// The blob of `len` bytes that consists of these blocks.
     pub fn from_blocks(len: u64, blocks: impl IntoIterator<Item = BlockId>) -> Self {
         let mut runs: Vec<Run> = Vec::new();

@@ -1,0 +1,184 @@
+//! What the shim tells the recorder.
+//!
+//! An entry is the time, if the function is timed, then each parameter's word. A pointer that is not null is followed
+//! by the bytes that it points to, where its role has any. A return is the status, the result, the time likewise,
+//! then a position and bytes for each output. Handles travel as addresses, also where a type says `ObjectId`.
+
+use clreplay_format::{Device, Fact, FunctionId, Moment, Status, Text};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const ENTER: u32 = 1 << 16;
+pub(crate) const RETURN: u32 = 0;
+pub(crate) const BLOCK: u32 = 1;
+pub(crate) const NOTE: u32 = 2;
+
+/// Stands for a length where there are no bytes.
+const ABSENT: u64 = u64::MAX;
+
+/// A process, from its first call until it ends or calls `exec`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ProcessKey(pub u32);
+
+/// The shim's name for a call or a memory object, which holds even after addresses have been reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Token(pub u64);
+
+/// A block's 128-bit XXH3 hash.
+pub type Digest = u128;
+
+/// Bytes of any length.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Bytes {
+    /// A few bytes.
+    Inline(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// This many bytes, in blocks that have been sent.
+    Blocks(u64, Vec<Digest>),
+}
+
+/// Anything but a call or a block.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Note {
+    /// A process's first message.
+    Process {
+        /// Its key.
+        key: ProcessKey,
+        /// Its number in `/proc`.
+        pid: u32,
+        /// The process whose objects it inherited.
+        forked_from: Option<ProcessKey>,
+        /// The path of its loader.
+        loader: Text,
+    },
+    /// The ring now belongs to a new thread of this process.
+    Thread(ProcessKey),
+    /// The thread called `exit` with this status.
+    Exit(i32),
+    /// A device that no message has named yet.
+    Device(Box<Device>),
+    /// The token now names the thread's innermost call.
+    NameCall(Token),
+    /// The token now names the memory object at this address or, if so marked, the allocation.
+    NameMemory(Token, u64, bool),
+    /// The token will not be used again.
+    Forget(Token),
+    /// A fact without bulk bytes.
+    Fact(Token, Fact),
+    /// The app's bytes that a call took.
+    Upload(Token, Bytes),
+    /// The bytes that a call gave the app.
+    Download(Token, Bytes),
+    /// Memory round a command.
+    Snapshot {
+        /// The command.
+        call: Token,
+        /// The object that owns the bytes.
+        object: Token,
+        /// Where in it they begin.
+        offset: u64,
+        /// When.
+        moment: Moment,
+        /// The bytes.
+        bytes: Bytes,
+    },
+    /// The command ended with this status, at this time.
+    Completed(Token, Status, u64),
+    /// The app learned that the event at this address failed.
+    Failed(u64, Status),
+    /// The link is about to show its callback the program at this address, perhaps before it returns.
+    Linked(Token, u64),
+    /// The innermost call is a build in this working directory. The thread waits while its includes are read.
+    Building(Text),
+    /// What a context callback was told.
+    Said(Text),
+    /// The thread waits until all that it has sent is on disk.
+    Sync,
+    /// Work that shapes the results went unrecorded.
+    Lacks(String),
+    /// The cache files of the app with this place in the table were redirected.
+    Redirected(usize),
+}
+
+/// One message.
+pub enum Message<'a> {
+    /// A call's entry.
+    Enter(FunctionId, Fields<'a>),
+    /// The return of the thread's innermost call.
+    Return(Fields<'a>),
+    /// A block that later notes name by its digest.
+    Block(&'a [u8]),
+    /// Anything else.
+    Note(Box<Note>),
+}
+
+impl<'a> Message<'a> {
+    #[inline]
+    pub(crate) fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
+        let mut fields = Fields(words);
+        Some(match tag {
+            RETURN => Self::Return(fields),
+            BLOCK => Self::Block(fields.bytes()?),
+            NOTE => Self::Note(bincode::serde::decode_from_slice(fields.bytes()?, bincode::config::legacy()).ok()?.0),
+            _ => Self::Enter(FunctionId(tag.checked_sub(ENTER)?.try_into().ok()?), fields),
+        })
+    }
+}
+
+/// Puts a message together.
+#[derive(Default)]
+pub struct Packer(pub(crate) Vec<u64>);
+
+impl Packer {
+    /// Adds a word.
+    #[inline]
+    pub fn word(&mut self, word: u64) {
+        self.0.push(word);
+    }
+
+    /// Adds bytes, or says that there are none to be had.
+    #[inline]
+    pub fn bytes(&mut self, bytes: Option<&[u8]>) {
+        let Some(bytes) = bytes else { return self.word(ABSENT) };
+        self.word(bytes.len() as u64);
+        let (whole, rest) = bytes.as_chunks();
+        self.0.extend(whole.iter().copied().map(u64::from_le_bytes));
+        if !rest.is_empty() {
+            self.word(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        }
+    }
+
+    pub(crate) fn note(&mut self, note: &Note) {
+        self.bytes(bincode::serde::encode_to_vec(note, bincode::config::legacy()).ok().as_deref());
+    }
+}
+
+/// Takes a message apart. Past its end there are zeros and no bytes.
+#[derive(Clone)]
+pub struct Fields<'a>(&'a [u64]);
+
+impl<'a> Fields<'a> {
+    /// Whether all has been taken.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Takes a word.
+    #[inline]
+    pub fn word(&mut self) -> u64 {
+        self.0.split_off_first().copied().unwrap_or(0)
+    }
+
+    /// Takes bytes.
+    #[inline]
+    pub fn bytes(&mut self) -> Option<&'a [u8]> {
+        let len = self.0.split_off_first().filter(|len| **len != ABSENT).map(|len| *len as usize)?;
+        let words = self.0.split_off(..len.div_ceil(8))?;
+        // SAFETY: the words hold at least `len` bytes, and any byte is valid.
+        Some(unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), len) })
+    }
+}
+
+/// Whether the value that `clSetKernelExecInfo` takes under this name is a list of SVM or USM pointers.
+pub fn pointer_list(name: u64) -> bool {
+    matches!(name, 0x11B6 | 0x4203)
+}

@@ -1,0 +1,177 @@
+//! A thread's end of its ring.
+
+use crate::message::{BLOCK, ENTER, NOTE, RETURN};
+use crate::segment::{CONTINUED, Control, PACKET_WORDS, PADDING};
+use crate::{Channel, Note, Packer, ProcessKey, linux};
+use clreplay_format::FunctionId;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::time::Duration;
+
+/// How long to wait for the recorder before asking whether it still lives.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// Sends one thread's messages. It waits while the recorder lags, and drops them once the recorder is gone.
+pub struct Sender {
+    channel: Channel,
+    control: &'static Control,
+    ring: *mut u64,
+    words: usize,
+    written: u64,
+    /// What the recorder had read when last asked. Asking costs a cache miss.
+    read: u64,
+    /// When `written` passes this, the recorder is woken.
+    next_bell: u64,
+    turn: u64,
+    recorder_lives: fn() -> bool,
+    packer: Packer,
+}
+
+impl Sender {
+    /// Claims a free ring, if there is one.
+    pub fn claim(channel: Channel, process: ProcessKey, recorder_lives: fn() -> bool) -> Option<Self> {
+        let take = |control: &Control| control.owner.compare_exchange(0, process.0, SeqCst, Relaxed).is_ok();
+        let index = channel.header.controls.iter().position(take)?;
+        channel.header.rings_used.fetch_max(index as u32 + 1, SeqCst);
+        let (control, (ring, words)) = (&channel.header.controls[index], channel.ring(index));
+        let written = control.written.0.load(Acquire);
+        let (read, next_bell, packer) = (written, written, Packer::default());
+        Some(Self { channel, control, ring, words, written, read, next_bell, turn: u64::MAX, recorder_lives, packer })
+    }
+
+    /// Gives the ring back, once the recorder has emptied it.
+    pub fn abandon(self) {
+        self.control.abandoned.store(true, Release);
+    }
+
+    /// Sends a call's entry.
+    #[inline]
+    pub fn enter(&mut self, function: FunctionId, pack: impl FnOnce(&mut Packer)) {
+        self.send(ENTER | u32::from(function.0), pack);
+    }
+
+    /// Sends the return of the thread's innermost call.
+    #[inline]
+    pub fn leave(&mut self, pack: impl FnOnce(&mut Packer)) {
+        self.send(RETURN, pack);
+    }
+
+    /// Sends a note.
+    pub fn note(&mut self, note: &Note) {
+        self.send(NOTE, |packer| packer.note(note));
+    }
+
+    /// Sends a block, and gives what `inspect` makes of the very bytes that were sent.
+    pub fn block<T>(&mut self, bytes: &[u8], inspect: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let words = 1 + bytes.len().div_ceil(8);
+        assert!(words <= PACKET_WORDS);
+        let body = self.reserve(words)?;
+        // SAFETY: `reserve` gave this thread `words` words.
+        let copy = unsafe {
+            body.write(bytes.len() as u64);
+            body.add(1).cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            std::slice::from_raw_parts(body.add(1).cast::<u8>(), bytes.len())
+        };
+        let seen = inspect(copy);
+        self.publish(BLOCK, words);
+        Some(seen)
+    }
+
+    /// Waits until the recorder has acted on all that this thread has sent.
+    pub fn drain(&mut self) {
+        self.wait_until_read(self.written);
+    }
+
+    #[inline]
+    fn send(&mut self, tag: u32, pack: impl FnOnce(&mut Packer)) {
+        self.packer.0.clear();
+        pack(&mut self.packer);
+        let (mut at, total) = (0, self.packer.0.len());
+        loop {
+            let words = (total - at).min(PACKET_WORDS);
+            let Some(body) = self.reserve(words) else { return };
+            // SAFETY: `reserve` gave this thread `words` words, and the packer has as many from `at`.
+            unsafe { body.copy_from_nonoverlapping(self.packer.0.as_ptr().add(at), words) };
+            at += words;
+            self.publish(if at == total { tag } else { CONTINUED }, words);
+            if at == total {
+                break;
+            }
+        }
+        if total > PACKET_WORDS {
+            self.packer = Packer::default();
+        }
+    }
+
+    #[inline]
+    fn position(&self) -> usize {
+        self.written as usize & (self.words - 1)
+    }
+
+    /// Room for the body of a packet, in one piece.
+    #[inline]
+    fn reserve(&mut self, words: usize) -> Option<*mut u64> {
+        let to_end = self.words - self.position();
+        let padding = if to_end < words + 2 { to_end } else { 0 };
+        let end = self.written + (padding + words + 2) as u64;
+        // Waiting for more room than is needed saves being woken for every packet.
+        if end - self.read > self.words as u64 {
+            self.read = self.control.read.0.load(Acquire);
+            let roomy = (end - self.words as u64 * 3 / 4).min(self.written);
+            if end - self.read > self.words as u64 && !self.wait_until_read(roomy) {
+                return None;
+            }
+        }
+        if padding > 0 {
+            // SAFETY: the word lies in the ring, and the recorder has read past it.
+            unsafe { self.ring.add(self.position()).write(u64::from(PADDING) << 32) };
+            self.written += padding as u64;
+        }
+        Some(self.ring.wrapping_add(self.position() + 2))
+    }
+
+    #[inline]
+    fn publish(&mut self, tag: u32, words: usize) {
+        // A message that happens after another thread's finds that the turn has moved, and takes a later one.
+        let turn = &self.channel.header.turn.0;
+        if turn.load(SeqCst) != self.turn {
+            self.turn = turn.fetch_add(1, SeqCst) + 1;
+        }
+        // SAFETY: `reserve` left these two words before the body.
+        unsafe {
+            self.ring.add(self.position()).cast::<[u64; 2]>().write([u64::from(tag) << 32 | words as u64, self.turn])
+        };
+        self.written += words as u64 + 2;
+        self.control.written.0.store(self.written, Release);
+        if self.written >= self.next_bell {
+            self.ring_bell();
+        }
+    }
+
+    #[cold]
+    fn ring_bell(&mut self) {
+        self.next_bell = self.written + self.words as u64 / 4;
+        self.channel.wake_recorder();
+    }
+
+    #[cold]
+    fn wait_until_read(&mut self, target: u64) -> bool {
+        let mut asked = linux::now();
+        loop {
+            self.control.waiting.store(1, SeqCst);
+            self.read = self.control.read.0.load(SeqCst);
+            if self.read >= target || self.channel.is_closed() {
+                self.control.waiting.store(0, Relaxed);
+                return self.read >= target;
+            }
+            self.ring_bell();
+            linux::wait(&self.control.waiting, 1, PATIENCE);
+            if linux::now() - asked >= PATIENCE.as_micros() as u64 {
+                asked = linux::now();
+                if !(self.recorder_lives)() {
+                    self.channel.report_loss();
+                    self.channel.close();
+                }
+            }
+        }
+    }
+}

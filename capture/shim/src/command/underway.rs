@@ -1,0 +1,401 @@
+//! Takes one command from its entry to the return of its call.
+
+use super::backlog::{Command, HostUse, backlog, is_busy, mark};
+use super::bystanders::{self, Bystanders};
+use super::plan::{Plan, Work};
+use super::settling::{Crossing, LONG, Remainder, finish, flush, settle, settle_queue};
+use super::watch::{self, Watch};
+use crate::call::Call;
+use crate::contents::Contents;
+use crate::driver::{Event, word};
+use crate::link::{self, Mode};
+use crate::memory::{Exposure, Extent};
+use crate::objects::{self, Queue, state};
+use crate::read::Reader;
+use clreplay_format::functions::{clCreateCommandQueue, clReleaseCommandQueue};
+use clreplay_format::{Action, Kind, Role, Status};
+use opencl_sys as cl;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// With this much set aside for copies, the shim would rather wait than set aside more.
+const MOST_HELD: u64 = 128 << 20;
+
+/// Counts the commands that have entered with something to write.
+static WRITERS: AtomicU64 = AtomicU64::new(0);
+
+/// A command whose call is in progress.
+pub struct Underway {
+    command: Arc<Command>,
+    plan: Plan,
+    remainder: Remainder,
+    reader: Reader,
+    /// Whether all that it waits for has finished, so that the shim can wait for it in turn.
+    direct: bool,
+    blocking: bool,
+    /// Whether it ran with no other command about, as of this count of writers.
+    alone_since: Option<u64>,
+    bystanders: Bystanders,
+    /// The shim's copies that it must wait for.
+    guards: Vec<Arc<Event>>,
+    /// Its wait list, with those.
+    waits: Vec<u64>,
+}
+
+/// Prepares for a command that the driver has not seen yet. `None` if there is nothing to do for it.
+#[inline]
+pub fn begin(call: &mut Call) -> Option<Box<Underway>> {
+    let has_bytes = match call.function.action {
+        Action::Launch | Action::RunCommands => objects::watches_launches(),
+        Action::Marker | Action::Barrier | Action::Free | Action::Plain => false,
+        _ => true,
+    };
+    if has_bytes || is_busy() { Underway::begin(call) } else { None }
+}
+
+fn queue_of(call: &Call) -> Option<Queue> {
+    let state = state();
+    let listed = call.handles(Kind::Queue)?.first().copied();
+    let own = || Some(state.command_buffers.get(&call.arg("command_buffer"))?.queue);
+    state.queues.get(&listed.or_else(own).unwrap_or(call.args[0])).copied()
+}
+
+/// How long a command may take before it is suspected of waiting for the app. Copies of large ones are dear.
+fn patience(watched: &[Extent]) -> Duration {
+    Duration::from_secs(1 + watched.iter().map(Extent::len).sum::<u64>() / (16 << 20))
+}
+
+/// The addresses at which the app sees what a command writes on the device.
+fn exposed_writes(plan: &Plan) -> impl Iterator<Item = Range<u64>> {
+    plan.reach.writes.iter().map(|extent| extent.owner.host.clone()).filter(|host| !host.is_empty())
+}
+
+impl Underway {
+    fn begin(call: &mut Call) -> Option<Box<Self>> {
+        let (queue, waits) = (queue_of(call)?, call.handles(Kind::Event)?);
+        let (full, action, may_wait) = (link::settings().full, call.function.action, !Mode::current().in_callback);
+        let blocking = call.by_role(Role::Blocking) != 0;
+        let follows_all = matches!(action, Action::Marker | Action::Barrier) && waits.is_empty();
+        let mut plan = Plan::of(call);
+        if may_wait && is_busy() {
+            make_way(&queue, &waits, full, plan.kind);
+        }
+        let (after, gates, lane_is_empty) = {
+            let backlog = backlog();
+            let (after, gates) = backlog.prerequisites(&queue, &waits, follows_all);
+            (after, gates, backlog.next_in_lane(queue.handle, 0).is_none())
+        };
+        let clear = after.is_empty() && gates.is_empty();
+        if matches!(action, Action::Launch | Action::RunCommands) && !state().allocation_ranges().is_empty() {
+            plan.follow_pointers(learn_stored_pointers);
+        }
+        let watched = plan.watched(full);
+        let crosses =
+            plan.upload.is_some() || plan.download.is_some() || plan.unmaps.is_some() || !plan.reach.reads.is_empty();
+        let matters = !watched.is_empty()
+            || plan.kind == Work::Carries && crosses
+            || full && (plan.kind != Work::Carries || !plan.reach.writes.is_empty());
+        // A command without bytes of its own matters if later ones inherit something through it.
+        if !matters
+            && gates.is_empty()
+            && (after.is_empty() || !objects::watches_launches())
+            && backlog().guarded().next().is_none()
+        {
+            return None;
+        }
+        let command = Arc::new(Command {
+            id: mark(),
+            name: call.name().clone(),
+            queue,
+            after: after.iter().map(|command| command.id).collect(),
+            gates,
+            writes: plan.reach.writes.clone(),
+            deadline: Instant::now() + patience(&watched),
+            watched: watched.into_iter().map(|extent| (extent, false.into())).collect(),
+            parked: Default::default(),
+            remainder: Mutex::new(None),
+        });
+        backlog().enter(&command);
+        let remainder = Remainder {
+            work: plan.kind,
+            watch: Watch::new(&command, plan.kind),
+            crossings: Vec::new(),
+            addresses: Vec::new(),
+        };
+        let mut underway = Box::new(Self {
+            command,
+            plan,
+            remainder,
+            reader: Reader { driver: call.driver, queue },
+            direct: full && may_wait && clear && lane_is_empty,
+            blocking,
+            alone_since: None,
+            bystanders: Bystanders::default(),
+            guards: Vec::new(),
+            waits,
+        });
+        call.mark = mark();
+        underway.prepare(call, &after);
+        Some(underway)
+    }
+
+    fn prepare(&mut self, call: &mut Call, after: &[Arc<Command>]) {
+        self.wait_for_copies(after);
+        self.protect_host_memory();
+        let writers = WRITERS.fetch_add(u64::from(!self.command.writes.is_empty()), SeqCst);
+        let alone = backlog().is_alone(self.command.id);
+        let (command, watch) = (&self.command, &mut self.remainder.watch);
+        if self.direct {
+            with_own_queue(&self.reader, |reader| {
+                watch.look_before(command, reader);
+                if alone && matches!(call.function.action, Action::Launch | Action::RunCommands) {
+                    self.bystanders = Bystanders::before(command, reader);
+                }
+            });
+            self.alone_since = alone.then_some(writers + u64::from(!command.writes.is_empty()));
+        } else {
+            let copies = watch.fetch_before(command, &self.reader, &self.waits);
+            self.add_guards(copies);
+        }
+        self.command.writes.iter().for_each(Extent::forget);
+        if self.plan.kind == Work::Computes {
+            self.remainder.watch.era = watch::new_era();
+        }
+        if let (Some((list, count)), false) = (call.list(Kind::Event), self.guards.is_empty()) {
+            // Events in a marker's empty list would narrow it, and it follows all that is in its queue anyway.
+            if call.at(count) > 0 || !matches!(call.function.action, Action::Marker | Action::Barrier) {
+                (call.args[list.index()], call.args[count.index()]) =
+                    (word(self.waits.as_ptr()), self.waits.len() as u64);
+            }
+        }
+        call.prepare_event();
+    }
+
+    fn add_guards(&mut self, guards: impl IntoIterator<Item = Arc<Event>>) {
+        for guard in guards {
+            self.waits.push(guard.handle);
+            self.guards.push(guard);
+        }
+    }
+
+    /// Makes the command wait for the copies behind those that it follows.
+    fn wait_for_copies(&mut self, after: &[Arc<Command>]) {
+        let mut followed = after.to_vec();
+        if Mode::current().in_callback {
+            // It may be following from the app's knowledge that they are done.
+            let guarded: Vec<_> = backlog()
+                .guarded()
+                .filter(|other| other.queue.context == self.command.queue.context)
+                .cloned()
+                .collect();
+            followed.extend(guarded.into_iter().filter(|other| other.has_ended()));
+        }
+        let guards: Vec<_> = followed.iter().flat_map(|other| backlog().guards(other).to_vec()).collect();
+        self.add_guards(guards);
+    }
+
+    /// Saves the app's bytes that the trace needs and that will not outlast this command.
+    fn protect_host_memory(&mut self) {
+        let unmapped = self.plan.unmaps.iter().map(|mapping| mapping.host.span());
+        let doomed: Vec<_> = self
+            .plan
+            .download
+            .iter()
+            .map(|host| host.span())
+            .chain(unmapped)
+            .chain(exposed_writes(&self.plan))
+            .collect();
+        let threatened: Vec<_> =
+            doomed.iter().flat_map(|span| backlog().host_uses(span).cloned().collect::<Vec<_>>()).collect();
+        for used in threatened {
+            let other = &used.command;
+            let reachable =
+                other.queue.context == self.command.queue.context && backlog().opens_before(other, &self.command.gates);
+            let (Some((_, event)), true) = (other.parked.get(), reachable && !finish(other, Instant::now(), None))
+            else {
+                continue;
+            };
+            let wanted = |crossing: &Crossing| crossing.rescued.is_none() && crossing.host.span() == used.span;
+            if !link::lock(&other.remainder).as_ref().is_some_and(|remainder| remainder.crossings.iter().any(wanted)) {
+                continue;
+            }
+            let Ok(copy) = self.reader.fetch_host(used.span.clone(), &[event.handle]).map(Arc::new) else { continue };
+            let mut remainder = link::lock(&other.remainder);
+            let crossings = remainder.iter_mut().flat_map(|remainder| &mut remainder.crossings);
+            crossings.filter(|crossing| wanted(crossing)).for_each(|crossing| crossing.rescued = Some(copy.clone()));
+            drop(remainder);
+            self.add_guards([copy.event.clone()]);
+            if doomed.iter().any(|span| span.start <= used.span.start && used.span.end <= span.end) {
+                backlog().drop_host_use(&used);
+            }
+        }
+        if let (Some(host), Some(_)) = (self.plan.upload, &self.plan.unmaps) {
+            let mut crossing = Crossing::new(host, true);
+            if self.guards.is_empty() && !self.is_fed_late(&host.span()) {
+                crossing.record(&self.command);
+            } else if let Ok(copy) = self.reader.fetch_host(host.span(), &self.waits).map(Arc::new) {
+                self.add_guards([copy.event.clone()]);
+                crossing.rescued = Some(copy);
+                self.remainder.crossings.push(crossing);
+            }
+        }
+    }
+
+    /// Whether the app's bytes may still change between now and when the command runs.
+    fn is_fed_late(&self, span: &Range<u64>) -> bool {
+        let backlog = backlog();
+        backlog.is_gated(&self.command.gates) || backlog.host_uses(span).any(|used| used.writes)
+    }
+
+    /// Does what must precede the record of the return.
+    pub fn accepted(&mut self, call: &mut Call) {
+        if !call.succeeded() {
+            return;
+        }
+        if self.blocking {
+            let mark = if self.command.queue.in_order { call.mark } else { 0 };
+            settle_queue(self.command.queue.handle, mark, |_| Instant::now() + LONG, None);
+            settle(None);
+        }
+        if let Some(mapping) = self.plan.mapping(call) {
+            call.mapping = mapping.key;
+            self.plan.download =
+                Some(mapping.host).filter(|_| call.arg("map_flags") & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0);
+            mapping.extent.owner.knowledge().write_maps += u32::from(mapping.writable);
+            WRITERS.fetch_add(1, SeqCst);
+            state().mappings.entry(mapping.host.span().start).or_default().push(mapping);
+        }
+        if let Some(mapping) = &self.plan.unmaps {
+            state().end_mapping(mapping);
+        } else if let Some(host) = self.plan.upload {
+            match Crossing::new(host, true) {
+                late if !self.blocking && self.is_fed_late(&host.span()) => self.remainder.crossings.push(late),
+                ready => ready.record(&self.command),
+            }
+        }
+        self.remainder.crossings.extend(self.plan.download.map(|host| Crossing::new(host, false)));
+        if self.blocking {
+            let ready = self.remainder.crossings.extract_if(.., |crossing| crossing.rescued.is_none());
+            ready.for_each(|crossing| crossing.record(&self.command));
+        }
+    }
+
+    /// Finishes the command now if it can, and otherwise parks it.
+    pub fn see_through(mut self: Box<Self>, call: &Call) {
+        let event = match call.event().filter(|_| call.succeeded()) {
+            Some((event, true)) => Some(Event::retain(call.driver, event)),
+            Some((handle, false)) => Some(Event { driver: call.driver, handle }),
+            // The oldest barriers have no event, so a marker stands for them.
+            None if call.succeeded() => self.reader.marker().ok(),
+            None => None,
+        };
+        let Some(event) = event else { return self.remainder.retire(&self.command) };
+        if link::settings().full {
+            bystanders::note_use(self.plan.reach.reads.iter().chain(&self.plan.reach.writes));
+        }
+        let ending = match self.direct {
+            true => {
+                flush(call.driver, self.command.queue.handle);
+                event.ending_by(self.command.deadline.max(Instant::now() + Duration::from_secs(1)))
+            }
+            false => None,
+        };
+        match ending {
+            Some(status) => self.finish_now(status),
+            None => self.park(event, call),
+        }
+    }
+
+    fn finish_now(mut self, status: Status) {
+        let (command, since) = (&self.command, self.alone_since);
+        let undisturbed = || since == Some(WRITERS.load(SeqCst));
+        let era = if self.plan.kind == Work::Computes && undisturbed() { self.remainder.watch.era } else { 0 };
+        if status.is_success() {
+            with_own_queue(&self.reader, |reader| {
+                self.remainder.watch.look_after(command, reader);
+                std::mem::take(&mut self.bystanders).after(command, reader, era, undisturbed);
+            });
+        }
+        self.remainder.watch.era = if undisturbed() { era } else { 0 };
+        self.remainder
+            .crossings
+            .iter()
+            .filter_map(|crossing| crossing.rescued.as_ref())
+            .for_each(|copy| _ = copy.has_ended_by(Instant::now() + LONG));
+        self.remainder.record(command, status);
+        self.remainder.retire(command);
+    }
+
+    fn park(mut self, event: Event, call: &Call) {
+        let command = &self.command;
+        let mut guards = self.remainder.watch.fetch_after(command, &self.reader, event.handle);
+        let idle = guards.is_empty()
+            && self.guards.is_empty()
+            && self.remainder.crossings.is_empty()
+            && command.gates.is_empty();
+        if idle && !objects::watches_launches() {
+            return self.remainder.retire(command);
+        }
+        if call.function.action == Action::Barrier {
+            // Its event is not that of the copies it was made to wait for.
+            guards.append(&mut self.guards);
+        }
+        let crossing = self.remainder.crossings.iter().filter(|crossing| crossing.rescued.is_none());
+        let spans = exposed_writes(&self.plan)
+            .map(|span| (span, true))
+            .chain(crossing.map(|crossing| (crossing.host.span(), !crossing.is_upload)));
+        let uses: Vec<_> = spans.map(|(span, writes)| HostUse { span, writes, command: command.clone() }).collect();
+        self.remainder.addresses = uses.iter().map(|used| used.span.start).collect();
+        self.remainder.watch.era = 0;
+        *link::lock(&command.remainder) = Some(self.remainder);
+        backlog().park(command, event, guards, uses, call.function.action == Action::Barrier);
+        if self.blocking {
+            finish(command, Instant::now() + LONG, None);
+        }
+    }
+}
+
+/// Finishes what it can of the backlog. A `full` capture waits for what the command follows, within its patience.
+fn make_way(queue: &Queue, waits: &[u64], full: bool, work: Work) {
+    let pressed = backlog().held > MOST_HELD;
+    if !full && !pressed {
+        // Cheap launches stay cheap: only commands with copies behind them can be in their way.
+        if work != Work::Computes || backlog().guarded().next().is_some() {
+            settle(None);
+        }
+        return;
+    }
+    let patience = |command: &Command| if pressed { command.deadline + LONG } else { command.deadline };
+    let followed: Vec<_> = waits.iter().filter_map(|event| Some(backlog().by_event(*event)?.queue)).collect();
+    for queue in followed.iter().chain([queue]) {
+        let first = backlog().next_in_lane(queue.handle, 0);
+        if let Some((_, event)) = first.as_ref().and_then(|(_, first)| first.parked.get()) {
+            flush(event.driver, queue.handle);
+            settle_queue(queue.handle, mark(), patience, None);
+        }
+    }
+    settle(None);
+}
+
+/// Finds the pointers that the app has stored in shared memory with no call.
+fn learn_stored_pointers(extent: &Extent) {
+    if extent.owner.exposure == Exposure::Shared {
+        let whole = crate::app_memory::bytes(extent.owner.handle, extent.owner.size);
+        let pointees = whole.map(Contents::pointees_in).unwrap_or_default();
+        extent.owner.knowledge().pointees.extend(pointees);
+    }
+}
+
+/// Runs blocking reads. They get a queue of their own if another thread could put a gated command ahead of them.
+fn with_own_queue(reader: &Reader, work: impl FnOnce(&Reader)) {
+    let Reader { driver, queue } = *reader;
+    let risky = link::has_threads() && backlog().had_gates;
+    let handle = if risky { driver.plain(&clCreateCommandQueue, &[queue.context, queue.device]) } else { 0 };
+    if handle == 0 {
+        return work(reader);
+    }
+    work(&Reader { driver, queue: Queue { handle, in_order: true, ..queue } });
+    driver.plain(&clReleaseCommandQueue, &[handle]);
+}

@@ -1,0 +1,73 @@
+//! The shim as a loader layer.
+
+use crate::driver::{Driver, Entry};
+use crate::linux;
+use crate::route::{Callee, Route};
+use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId};
+use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
+use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
+
+type Slot = Option<Entry>;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: *mut u8, size: *mut usize) -> i32 {
+    let answer: &[u8] = match name {
+        CL_LAYER_API_VERSION => &CL_LAYER_API_VERSION_100.to_ne_bytes(),
+        CL_LAYER_NAME => b"clreplay\0",
+        _ => return CL_INVALID_VALUE,
+    };
+    if !value.is_null() && room < answer.len() {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: the loader gives `room` bytes at `value`, and one size, or null pointers.
+    unsafe {
+        if !value.is_null() {
+            value.copy_from(answer.as_ptr(), answer.len());
+        }
+        if let Some(size) = size.as_mut() {
+            *size = answer.len();
+        }
+    }
+    CL_SUCCESS
+}
+
+/// Each loader in the process gets a table of its own, which leads back to that loader.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayer(
+    count: u32,
+    below: *const Slot,
+    count_ret: *mut u32,
+    table_ret: *mut *const Slot,
+) -> i32 {
+    if below.is_null() || count_ret.is_null() || table_ret.is_null() {
+        return CL_INVALID_VALUE;
+    }
+    linux::mend_layer_list();
+    // SAFETY: the loader's table has `count` slots.
+    let below = unsafe { std::slice::from_raw_parts(below, (count as usize).min(DISPATCH_SLOTS)) };
+    let driver = Driver::new(linux::loader_path(), |function| *below.get(usize::from(function.id.0))?);
+    let hooked = below.iter().enumerate().map(|(slot, &target)| match Function::by_id(FunctionId(slot as u16)) {
+        Some(function) => Some(Route { callee: Callee::Known(function), target: target?, driver }.into_entry()),
+        None => target,
+    });
+    // SAFETY: neither pointer is null, and the table is never freed.
+    unsafe { (*count_ret, *table_ret) = (below.len() as u32, hooked.collect::<Vec<_>>().leak().as_ptr()) };
+    CL_SUCCESS
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayerWithProperties(
+    count: u32,
+    below: *const Slot,
+    count_ret: *mut u32,
+    table_ret: *mut *const Slot,
+    _properties: *const u64,
+) -> i32 {
+    // SAFETY: the two functions have one contract.
+    unsafe { clInitLayer(count, below, count_ret, table_ret) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn clDeinitLayer() -> i32 {
+    CL_SUCCESS
+}

@@ -1,0 +1,69 @@
+//! The environment variables that a capture sets, and those that it notes.
+
+use clreplay_channel::caches::{CACHES, Detour};
+use clreplay_format::Text;
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+/// How the names begin of the variables that steer a loader, a driver or a library's use of OpenCL.
+const STEERING: &[&str] = &[
+    "OCL_ICD_",
+    "OPENCL_",
+    "POCL_",
+    "RUSTICL_",
+    "OCLGRIND_",
+    "CL_CONFIG_",
+    "AMD_OCL_",
+    "GPU_MAX_",
+    "GPU_DEVICE_ORDINAL",
+    "CUDA_VISIBLE_DEVICES",
+    "CUDA_CACHE_",
+    "ROCR_VISIBLE_DEVICES",
+    "HSA_OVERRIDE_GFX_VERSION",
+    "NEOReadDebugKeys",
+    "IGC_",
+    "LP_NATIVE_VECTOR_WIDTH",
+    "OPENCV_OPENCL_",
+    "PYOPENCL_",
+];
+
+/// The user's variables that steer OpenCL. No others go into a trace, since they may hold secrets.
+pub fn steering() -> Vec<(Text, Text)> {
+    let steers = |name: &OsString| STEERING.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+    let found = std::env::vars_os().filter(|(name, _)| steers(name));
+    let mut found: Vec<_> = found.map(|(name, value)| (Text(name.into_vec()), Text(value.into_vec()))).collect();
+    found.sort();
+    found
+}
+
+/// The user's list of this name, with one more entry at its end.
+fn extended(name: &str, entry: impl AsRef<std::ffi::OsStr>) -> OsString {
+    let mut list = std::env::var_os(name).unwrap_or_default();
+    if !list.is_empty() {
+        list.push(":");
+    }
+    list.push(entry);
+    list
+}
+
+/// `OPENCL_LAYERS` with the shim last, which is nearest the app.
+pub fn layers(shim: &Path) -> OsString {
+    extended("OPENCL_LAYERS", shim)
+}
+
+/// What to set for the app.
+pub fn for_app(shim: &Path, keep_caches: bool) -> Vec<(&'static str, OsString)> {
+    let mut variables = vec![
+        ("OPENCL_LAYERS", layers(shim)),
+        ("LD_PRELOAD", extended("LD_PRELOAD", shim)),
+        // AddressSanitizer otherwise stops an app in which any library precedes its own.
+        ("ASAN_OPTIONS", extended("ASAN_OPTIONS", "verify_asan_link_order=0")),
+    ];
+    for cache in CACHES.iter().filter(|_| !keep_caches) {
+        if let Detour::Switch { variables: switches, .. } = cache.detour {
+            variables.extend(switches.iter().map(|(name, value)| (*name, value.into())));
+        }
+    }
+    variables
+}

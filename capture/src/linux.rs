@@ -1,0 +1,196 @@
+//! What the recorder needs of Linux: a home for the shim, and news of processes and signals.
+
+use clreplay_channel::Address;
+use clreplay_format::{Ending, Text};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+use std::ffi::{CStr, OsStr};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The shim as a file in memory. It needs no folder that allows execution, and cannot be left behind.
+pub struct ShimFile {
+    file: File,
+    /// The path by which the app's processes load it, for as long as this process lives.
+    pub path: PathBuf,
+}
+
+impl ShimFile {
+    pub fn create() -> io::Result<Self> {
+        // SAFETY: the name is a C string.
+        let descriptor = unsafe { libc::memfd_create(c"clreplay-shim".as_ptr(), libc::MFD_CLOEXEC) };
+        if descriptor < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: the descriptor is new, and nothing else owns it.
+        let mut file = unsafe { File::from_raw_fd(descriptor) };
+        file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/shim.so")))?;
+        Ok(Self { file, path: Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{descriptor}")) })
+    }
+
+    /// Appends what the shim must know. Variables would not survive every wrapper script.
+    pub fn address(&mut self, layers: &OsStr, empty_folder: &Path, channel: Address) -> io::Result<()> {
+        let fields =
+            [b"", layers.as_bytes(), empty_folder.as_os_str().as_bytes(), channel.0.to_string().as_bytes()].join(&0);
+        self.file.write_all(&fields)
+    }
+}
+
+/// The distribution, kernel and processor architecture.
+pub fn system() -> Text {
+    let release = fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let distribution =
+        release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME=")).unwrap_or("Linux").trim_matches('"');
+    // SAFETY: zeros are valid for the structure, and its fields are C strings afterwards.
+    let kernel = unsafe {
+        let mut names: libc::utsname = std::mem::zeroed();
+        libc::uname(&raw mut names);
+        CStr::from_ptr(names.release.as_ptr()).to_string_lossy().into_owned()
+    };
+    format!("{distribution}, Linux {kernel}, {}", std::env::consts::ARCH).into()
+}
+
+fn ending(wait_status: i32) -> Ending {
+    if libc::WIFSIGNALED(wait_status) {
+        Ending::Signal(libc::WTERMSIG(wait_status))
+    } else {
+        Ending::Exit(libc::WEXITSTATUS(wait_status))
+    }
+}
+
+/// Makes orphans among this process's descendants its own children, so that it knows of them.
+pub fn adopt_orphans() {
+    // SAFETY: neither call takes a pointer. An ignored SIGCHLD would have children reaped unseen.
+    unsafe {
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+    }
+}
+
+/// Collects the children that have ended, and says whether any are left.
+pub fn reap(mut ended: impl FnMut(u32, Ending)) -> bool {
+    loop {
+        let mut status = 0;
+        // SAFETY: the pointer outlives the call.
+        match unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) } {
+            pid @ 1.. => ended(pid as u32, ending(status)),
+            result => return result == 0,
+        }
+    }
+}
+
+/// Catches the signals that end a job, so that the recorder outlives the app.
+pub struct Signals(SignalsInfo<WithRawSiginfo>);
+
+impl Signals {
+    /// A signal that is ignored stays so, for the app to inherit.
+    pub fn catch(on_child: impl Fn() + Send + Sync + 'static) -> io::Result<Self> {
+        // SAFETY: zeros are valid for the structure, and the action is only read.
+        let is_ignored = |signal: &i32| unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(*signal, std::ptr::null(), &raw mut action);
+            action.sa_sigaction == libc::SIG_IGN
+        };
+        // SAFETY: the callers' action is one atomic store and one system call.
+        unsafe { signal_hook::low_level::register(libc::SIGCHLD, on_child)? };
+        let wanted =
+            [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ];
+        SignalsInfo::new(wanted.into_iter().filter(|signal| !is_ignored(signal))).map(Self)
+    }
+
+    /// Passes on to the app those that it has not had from the terminal, and says whether any asked for an end.
+    pub fn relay(&mut self, app: Option<u32>) -> bool {
+        let mut asked = false;
+        for info in self.0.pending().filter(|info| info.si_signo != libc::SIGXFSZ) {
+            asked |= ![libc::SIGUSR1, libc::SIGUSR2].contains(&info.si_signo);
+            if let (Some(app), true) = (app, info.si_code != libc::SI_KERNEL) {
+                // SAFETY: the app is a child that has not been reaped, so the number is still its own.
+                unsafe { libc::kill(app as i32, info.si_signo) };
+            }
+        }
+        asked
+    }
+}
+
+/// A process that called OpenCL, which need not be the recorder's child.
+pub struct Watched {
+    pub pid: u32,
+    started: Option<u64>,
+    handle: Option<OwnedFd>,
+}
+
+/// The fields of a process's `stat` file from its state on.
+fn status_fields(pid: u32) -> Option<Vec<String>> {
+    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&status).rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+}
+
+const THREADS: usize = 17;
+const STARTED: usize = 19;
+const EXIT_CODE: usize = 49;
+
+impl Watched {
+    pub fn new(pid: u32) -> Self {
+        // SAFETY: the call takes no pointer, and a descriptor that it gives is new.
+        let handle = unsafe {
+            let descriptor = libc::syscall(libc::SYS_pidfd_open, pid, 0) as i32;
+            (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor))
+        };
+        Self { pid, started: status_fields(pid).and_then(|fields| fields.get(STARTED)?.parse().ok()), handle }
+    }
+
+    pub fn command(&self) -> Vec<Text> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        line.strip_suffix(&[0]).unwrap_or(&line).split(|&byte| byte == 0).map(Text::from).collect()
+    }
+
+    /// The list of its mapped files.
+    pub fn libraries(&self) -> String {
+        String::from_utf8_lossy(&fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default()).into_owned()
+    }
+
+    /// `None` while it lives; then how it ended, if the kernel tells.
+    pub fn end(&self) -> Option<Option<Ending>> {
+        let same = |fields: &Vec<String>| fields.get(STARTED).and_then(|field| field.parse().ok()) == self.started;
+        match status_fields(self.pid).filter(same) {
+            Some(fields)
+                if matches!(&*fields[0], "Z" | "X")
+                    && fields[THREADS].parse().is_ok_and(|threads: u32| threads <= 1) =>
+            {
+                Some(fields.get(EXIT_CODE).and_then(|code| code.parse().ok()).map(ending))
+            }
+            Some(_) => None,
+            None => Some(self.ending_after_reaping()),
+        }
+    }
+
+    /// Linux keeps this from version 6.15 on.
+    fn ending_after_reaping(&self) -> Option<Ending> {
+        const PIDFD_GET_INFO: u32 = 0xC040_FF0B;
+        const PIDFD_INFO_EXIT: u32 = 1 << 3;
+        let mut info = [0u32; 16];
+        info[0] = PIDFD_INFO_EXIT;
+        // SAFETY: the request names a structure of these 64 bytes, whose last field is the wait status.
+        let answered =
+            unsafe { libc::ioctl(self.handle.as_ref()?.as_raw_fd(), PIDFD_GET_INFO as _, &raw mut info) } == 0;
+        (answered && info[0] & PIDFD_INFO_EXIT != 0).then(|| ending(info[15] as i32))
+    }
+
+    /// A regular file, as the process would see it.
+    pub fn read_file(&self, path: &[u8]) -> Option<Vec<u8>> {
+        const LARGEST: u64 = 256 << 20;
+        let path = Path::new(OsStr::from_bytes(path));
+        let own = Path::new("/proc").join(self.pid.to_string());
+        let path = match (path.strip_prefix("/proc/self"), path.strip_prefix("/dev/fd")) {
+            (Ok(rest), _) => own.join(rest),
+            (_, Ok(rest)) => own.join("fd").join(rest),
+            _ => own.join("cwd").join(path),
+        };
+        let mut text = Vec::new();
+        fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+        File::open(path).ok()?.take(LARGEST).read_to_end(&mut text).ok().map(|_| text)
+    }
+}

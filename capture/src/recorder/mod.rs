@@ -1,0 +1,201 @@
+//! Turns the shim's messages into a trace's records.
+
+mod calls;
+mod decode;
+mod ids;
+mod notes;
+mod programs;
+
+use crate::linux::Watched;
+use crate::{Options, Report};
+use calls::Thread;
+use clreplay_channel::{Message, ProcessKey, RingId, now};
+use clreplay_format::{
+    CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, ThreadId, Time, Writer,
+};
+use ids::Objects;
+use programs::Programs;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::PathBuf;
+
+/// Room kept under `--max-size` for the end of the trace.
+const CLOSING_ROOM: u64 = 16 << 10;
+
+/// A process that has called OpenCL. It is kept after its end, since a child that it forked may yet make a first call.
+struct Process {
+    id: ProcessId,
+    /// `None` once it has ended.
+    watched: Option<Watched>,
+    objects: Objects,
+    last_call: Option<CallIndex>,
+    /// The thread that called `exit`, if it had called OpenCL, and the status.
+    exit: Option<(Option<ThreadId>, i32)>,
+    /// Whether it has been looked at for libraries with program caches.
+    examined: bool,
+}
+
+pub struct Recorder {
+    writer: Writer,
+    /// When the capture began, on the shim's clock.
+    began: u64,
+    keep_caches: bool,
+    max_size: Option<u64>,
+    full: bool,
+    complete: bool,
+    /// By ring.
+    threads: Vec<Option<Thread>>,
+    thread_count: u32,
+    processes: Vec<Process>,
+    places: FxHashMap<ProcessKey, usize>,
+    last_id: u64,
+    programs: Programs,
+    /// The limitations that have been written.
+    said: FxHashSet<String>,
+    detours: BTreeSet<&'static str>,
+    /// Whether any call for platforms has failed, and whether any has succeeded.
+    platform_queries: (bool, bool),
+}
+
+impl Recorder {
+    pub fn new(file: File, origin: Origin, began: u64, options: &Options) -> io::Result<Self> {
+        let mut writer = Writer::new(file)?;
+        writer.record(&Record::Origin(origin))?;
+        writer.flush()?;
+        let (threads, processes, places, programs, said, detours) = Default::default();
+        let Options { keep_caches, max_size, .. } = *options;
+        Ok(Self {
+            writer,
+            began,
+            keep_caches,
+            max_size,
+            full: false,
+            complete: true,
+            threads,
+            thread_count: 0,
+            processes,
+            places,
+            last_id: 0,
+            programs,
+            said,
+            detours,
+            platform_queries: (false, false),
+        })
+    }
+
+    /// Acts on one message.
+    #[inline]
+    pub fn take(&mut self, ring: RingId, message: Message) -> io::Result<()> {
+        if self.max_size.is_some() && !self.has_room(&message)? {
+            return Ok(());
+        }
+        let taken = match message {
+            Message::Enter(function, fields) => self.enter(ring, function, fields),
+            Message::Return(fields) => self.leave(ring, fields),
+            Message::Block(block) => self.writer.block(block).map(drop),
+            Message::Note(note) => self.note(ring, *note),
+        };
+        match taken {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                self.lose(&format!("a record was left out: {error}"))
+            }
+            taken => taken,
+        }
+    }
+
+    fn has_room(&mut self, message: &Message) -> io::Result<bool> {
+        let limit = self.max_size.unwrap_or(u64::MAX).saturating_sub(CLOSING_ROOM);
+        let coming = if let Message::Block(block) = message { block.len() as u64 } else { 0 };
+        if !self.full && self.writer.size() + coming > limit {
+            // Until it is flushed, the size is only a bound. Flushing for ever smaller gains would bloat the file.
+            self.writer.flush()?;
+            if self.writer.size() + coming + (limit / 64).min(1 << 20) > limit {
+                self.full = true;
+                let calls = self.writer.summary().calls;
+                self.lose(&format!("recording stopped after {calls} calls, at the size limit: capture with a larger --max-size to get the rest"))?;
+            }
+        }
+        Ok(!self.full)
+    }
+
+    /// Whether the trace has reached its largest size.
+    pub fn is_full(&self) -> bool {
+        self.full
+    }
+
+    pub fn has_open_calls(&self) -> bool {
+        self.threads.iter().flatten().any(Thread::is_in_call)
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+
+    fn time(&self, clock: u64) -> Time {
+        Time(clock.saturating_sub(self.began))
+    }
+
+    fn fact(&mut self, call: CallIndex, fact: Fact) -> io::Result<()> {
+        self.writer.record(&Record::Fact(call, fact))
+    }
+
+    /// Writes a limitation, once.
+    fn limit(&mut self, call: Option<CallIndex>, shapes_results: bool, message: &str) -> io::Result<()> {
+        if !self.said.insert(message.to_owned()) {
+            return Ok(());
+        }
+        self.writer.record(&Record::Limitation(Limitation { call, shapes_results, message: message.into() }))
+    }
+
+    /// Says that something was dropped.
+    pub fn lose(&mut self, message: &str) -> io::Result<()> {
+        self.complete = false;
+        self.limit(None, true, message)
+    }
+
+    /// The processes that have ended but have no record of it, given the recorder's children that have.
+    pub fn ended_processes(&self, reaped: &[(u32, Ending)]) -> Vec<(ProcessKey, Option<Ending>)> {
+        let ended = |watched: &Watched| {
+            reaped.iter().find(|child| child.0 == watched.pid).map(|child| Some(child.1)).or_else(|| watched.end())
+        };
+        self.places
+            .iter()
+            .filter_map(|(key, place)| Some((*key, ended(self.processes[*place].watched.as_ref()?)?)))
+            .collect()
+    }
+
+    pub fn end_process(&mut self, key: ProcessKey, ending: Option<Ending>) -> io::Result<()> {
+        let (time, place) = (self.time(now()), self.places[&key]);
+        let process = &mut self.processes[place];
+        if process.watched.take().is_none() || self.full {
+            return Ok(());
+        }
+        self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));
+        let ending = ending.or(process.exit.map(|exit| Ending::Exit(exit.1)));
+        let end = ProcessEnd { ending, exiting_thread: process.exit.and_then(|exit| exit.0), time };
+        self.writer.record(&Record::ProcessEnd(process.id, end))
+    }
+
+    /// Says that processes of the command's are still running.
+    pub fn note_survivors(&mut self) -> io::Result<()> {
+        const ADVICE: &str = "to record it all, capture a command that waits for it";
+        match self.processes.iter().find_map(|process| process.watched.as_ref()).map(|watched| watched.pid) {
+            Some(pid) => {
+                self.lose(&format!("process {pid} outlived the command, and its later calls are missing: {ADVICE}"))
+            }
+            None => self.limit(
+                None,
+                false,
+                &format!("a process outlived the command, and any calls that it made later are missing: {ADVICE}"),
+            ),
+        }
+    }
+
+    pub fn finish(self, path: PathBuf, ending: Ending) -> io::Result<Report> {
+        let end = End { ending: Some(ending), complete: self.complete, time: self.time(now()) };
+        let (detours, found_no_platform) = (self.detours.into_iter().collect(), self.platform_queries == (true, false));
+        Ok(Report { path, summary: self.writer.finish(end)?, ending, detours, found_no_platform })
+    }
+}

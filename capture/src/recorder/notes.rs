@@ -1,0 +1,187 @@
+//! Records what the shim says beside calls: processes, devices, facts and bulk bytes.
+
+use super::calls::Thread;
+use super::ids::{Detail, Ids, Named, NamedCall, Objects};
+use super::{Process, Recorder, programs};
+use crate::linux::Watched;
+use clreplay_channel::caches::{CACHES, Detour};
+use clreplay_channel::{Bytes, Note, ProcessKey, RingId, Token, now};
+use clreplay_format::{Blob, CallIndex, Fact, Includes, Kind, ObjectId, ProcessId, Record, Snapshot, Text};
+use std::io::{self, ErrorKind};
+use std::rc::Rc;
+
+fn call_of(objects: &Objects, token: Token) -> Option<CallIndex> {
+    if let Named::Call(call) = objects.named.get(&token)? { Some(call.index) } else { None }
+}
+
+impl Recorder {
+    pub(super) fn note(&mut self, ring: RingId, note: Note) -> io::Result<()> {
+        match note {
+            Note::Process { key, pid, forked_from, loader } => self.add_process(key, pid, forked_from, loader),
+            Note::Thread(key) => {
+                self.threads.resize_with(self.threads.len().max(ring.0 + 1), || None);
+                self.threads[ring.0] = self.places.get(&key).copied().map(Thread::new);
+                Ok(())
+            }
+            Note::Sync => self.writer.sync(),
+            Note::Redirected(cache) => {
+                self.detours.extend(CACHES.get(cache).map(|cache| cache.app));
+                Ok(())
+            }
+            Note::Building(directory) => self.building(ring, directory),
+            note => self.note_of_thread(ring, note).unwrap_or(Ok(())),
+        }
+    }
+
+    fn add_process(&mut self, key: ProcessKey, pid: u32, parent: Option<ProcessKey>, loader: Text) -> io::Result<()> {
+        let has_pid = |place: usize| self.processes[place].watched.as_ref().is_some_and(|watched| watched.pid == pid);
+        if let Some(replaced) = self.places.iter().find(|(_, place)| has_pid(**place)).map(|(key, _)| *key) {
+            self.end_process(replaced, None)?;
+        }
+        let (id, watched) = (ProcessId(self.processes.len() as u32), Watched::new(pid));
+        let parent = parent.and_then(|parent| Some(&self.processes[*self.places.get(&parent)?]));
+        let record = clreplay_format::Process {
+            id,
+            pid,
+            forked_from: parent.map(|parent| parent.id),
+            command: watched.command(),
+            loader,
+        };
+        let objects = parent.map(|parent| parent.objects.clone()).unwrap_or_default();
+        self.places.insert(key, self.processes.len());
+        self.processes.push(Process {
+            id,
+            watched: Some(watched),
+            objects,
+            last_call: None,
+            exit: None,
+            examined: false,
+        });
+        self.writer.record(&Record::Process(record))
+    }
+
+    fn blob(&self, bytes: Bytes) -> io::Result<Blob> {
+        match bytes {
+            Bytes::Inline(bytes) => Ok(Blob::Inline(bytes)),
+            Bytes::Blocks(len, digests) => {
+                let blocks: Option<Vec<_>> =
+                    digests.into_iter().map(|digest| self.writer.known_block(digest)).collect();
+                let missing = || io::Error::new(ErrorKind::InvalidInput, "some of its bytes never arrived");
+                blocks.map(|blocks| Blob::from_blocks(len, blocks)).ok_or_else(missing)
+            }
+        }
+    }
+
+    /// `None` if the note names what the recorder does not know, which follows only from a loss that it has reported.
+    fn note_of_thread(&mut self, ring: RingId, note: Note) -> Option<io::Result<()>> {
+        let thread = self.threads.get_mut(ring.0)?.as_mut()?;
+        let (place, thread_id, innermost) = (thread.process, thread.id, thread.open().last().map(|open| open.index));
+        let process = &mut self.processes[place];
+        let current = innermost.or(process.last_call);
+        let mut ids = Ids { objects: &mut process.objects, last: &mut self.last_id };
+        let (call, fact) = match note {
+            Note::Upload(call, bytes) => (call_of(ids.objects, call)?, self.blob(bytes).map(Fact::Upload)),
+            Note::Download(call, bytes) => (call_of(ids.objects, call)?, self.blob(bytes).map(Fact::Download)),
+            Note::Snapshot { call, object, offset, moment, bytes } => {
+                let (call, &Named::Memory(object)) = (call_of(ids.objects, call)?, ids.objects.named.get(&object)?)
+                else {
+                    return None;
+                };
+                (call, self.blob(bytes).map(|data| Fact::Snapshot(Snapshot { object, offset, moment, data })))
+            }
+            Note::Completed(call, status, time) => {
+                (call_of(ids.objects, call)?, Ok(Fact::Completed(status, self.time(time))))
+            }
+            Note::Failed(event, status) => {
+                let detail = ids.objects.detail_mut(event)?;
+                let &mut Detail::Event(call) = detail else { return None };
+                *detail = Detail::None;
+                (call, Ok(Fact::Completed(status, self.time(now()))))
+            }
+            Note::Said(text) => (current?, Ok(Fact::Message(text))),
+            Note::Fact(call, fact) => (call_of(ids.objects, call)?, Ok(with_ids(&mut ids, call, fact)?)),
+            Note::Lacks(message) => return Some(self.limit(current, true, &message)),
+            Note::Device(mut device) => {
+                device.platform_id = ids.found(Kind::Platform, device.platform_id.0);
+                device.id = ids.made(Kind::Device, device.id.0, Detail::None);
+                return Some(self.writer.record(&Record::Device(*device)));
+            }
+            note => {
+                match note {
+                    Note::Exit(status) => process.exit = Some((thread_id, status)),
+                    Note::NameCall(token) => {
+                        _ = ids
+                            .objects
+                            .named
+                            .insert(token, Named::Call(NamedCall { index: innermost?, built: Vec::new() }))
+                    }
+                    Note::NameMemory(token, address, is_allocation) => {
+                        let id = if is_allocation {
+                            ids.objects.pointer(address)?.allocation
+                        } else {
+                            ids.of(Kind::Mem, address)
+                        };
+                        ids.objects.named.insert(token, Named::Memory(id));
+                    }
+                    Note::Forget(token) => _ = ids.objects.named.remove(&token),
+                    Note::Linked(token, program) => {
+                        let index = call_of(ids.objects, token)?;
+                        let mut open = self.threads.iter_mut().flatten().flat_map(Thread::open);
+                        let link = open.find(|open| open.index == index && open.shown.is_none())?;
+                        link.shown = Some(ids.made(Kind::Program, program, Detail::None));
+                        programs::link(ids.objects, link, program);
+                    }
+                    _ => {}
+                }
+                return None;
+            }
+        };
+        Some(fact.and_then(|fact| self.fact(call, fact)))
+    }
+
+    fn building(&mut self, ring: RingId, directory: Text) -> io::Result<()> {
+        let Some(Some(thread)) = self.threads.get_mut(ring.0) else { return Ok(()) };
+        let process = &mut self.processes[thread.process];
+        let (Some(call), Some(watched)) = (thread.open().last(), &process.watched) else { return Ok(()) };
+        if !self.keep_caches && !std::mem::replace(&mut process.examined, true) {
+            let libraries = watched.libraries();
+            let loaded = CACHES
+                .iter()
+                .filter(|cache| matches!(cache.detour, Detour::Switch { library, .. } if libraries.contains(library)));
+            self.detours.extend(loaded.map(|cache| cache.app));
+        }
+        let index = call.index;
+        match programs::build(&process.objects, call, &directory, &mut |path| watched.read_file(path)) {
+            Ok(files) if files.is_empty() => Ok(()),
+            Ok(files) => {
+                let files = files.into_iter().map(|file| Ok((Text(file.path), self.writer.blob(&file.text)?)));
+                let files = files.collect::<io::Result<_>>()?;
+                self.fact(index, Fact::Includes(Includes { directory, files }))
+            }
+            Err(error) => {
+                self.limit(Some(index), true, &format!("the files that a build includes could not be found: {error}"))
+            }
+        }
+    }
+}
+
+/// The fact with ids for its addresses, unless the trace has it already.
+fn with_ids(ids: &mut Ids, call: Token, mut fact: Fact) -> Option<Fact> {
+    let mut device = |id: &mut ObjectId| *id = ids.found(Kind::Device, id.0);
+    match &mut fact {
+        Fact::Devices(devices) => devices.iter_mut().for_each(device),
+        Fact::Built(built) => {
+            device(&mut built.device);
+            let Named::Call(call) = ids.objects.named.get_mut(&call)? else { return None };
+            (!call.built.contains(&built.device)).then(|| call.built.push(built.device))?;
+        }
+        Fact::Kernel(info) => {
+            info.limits.iter_mut().for_each(|(id, _)| device(id));
+            let described = ids.objects.kernel(info.id.0)?.described(info.name.clone(), &info.params);
+            *ids.objects.detail_mut(info.id.0)? = Detail::Kernel(Rc::new(described));
+            info.id = ids.of(Kind::Kernel, info.id.0);
+        }
+        _ => {}
+    }
+    Some(fact)
+}

@@ -1,0 +1,231 @@
+//! One capture, from starting the app to closing the trace.
+
+use crate::environment;
+use crate::linux::{self, ShimFile, Signals};
+use crate::output::{Destination, Output};
+use crate::recorder::Recorder;
+use clreplay_channel::{Channel, Receiver, Settings, now};
+use clreplay_format::{Contents, Ending, Origin, Summary, Text};
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant, SystemTime};
+
+/// The longest that a record stays out of the file.
+const FLUSH_EVERY: Duration = Duration::from_millis(500);
+/// How often the recorder looks for processes that have ended.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// How long processes that outlive the command may go without a call before the capture ends without them.
+const GRACE: Duration = Duration::from_secs(3);
+
+/// What to capture, and how.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The app and its arguments; not empty.
+    pub command: Vec<OsString>,
+    /// Where the trace goes.
+    pub destination: Destination,
+    /// Which memory it holds.
+    pub contents: Contents,
+    /// Whether each launch is on disk before the driver sees it.
+    pub sync: bool,
+    /// Whether apps may use their program caches.
+    pub keep_caches: bool,
+    /// The size in bytes at which recording stops.
+    pub max_size: Option<u64>,
+}
+
+/// Why there is no whole trace.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The output could not be opened. The app was not run.
+    #[error("cannot write {}: {}", .0.display(), .1)]
+    Output(PathBuf, io::Error),
+    /// Shared memory or the shim could not be set up. The app was not run.
+    #[error("cannot set up the memory that the app and the recorder share: {0}")]
+    Setup(io::Error),
+    /// The app could not be started.
+    #[error("cannot run {}: {}", .0.display(), .1)]
+    Start(PathBuf, io::Error),
+    /// Writing failed while the app ran. The app has run to its end, and the file holds the calls before the failure.
+    #[error("cannot write all of {}: {}", .0.display(), .1)]
+    Write(PathBuf, io::Error),
+}
+
+/// Something that the user should hear of while the app runs.
+#[derive(Debug)]
+pub enum Notice<'a> {
+    /// Writing failed, so the app goes on unrecorded.
+    WriteFailed(&'a io::Error),
+    /// The trace has reached its largest size, so the app goes on unrecorded.
+    Full,
+    /// The command has ended, but a process that it started still calls OpenCL.
+    Outlived,
+}
+
+/// How a capture went.
+#[derive(Debug)]
+pub struct Report {
+    /// The trace.
+    pub path: PathBuf,
+    /// What it holds.
+    pub summary: Summary,
+    /// How the command ended.
+    pub ending: Ending,
+    /// The apps whose program caches were gone round.
+    pub detours: Vec<&'static str>,
+    /// Whether the app asked for OpenCL platforms and never got one.
+    pub found_no_platform: bool,
+}
+
+/// Removes a folder, if it came to exist.
+struct Scratch(PathBuf);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
+}
+
+/// Runs an app to its end and records it. It takes over this process's children and signals.
+pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Error> {
+    let app = PathBuf::from(&options.command[0]);
+    let Options { sync, keep_caches, .. } = *options;
+    let settings = Settings { full: options.contents == Contents::Full, sync, keep_caches };
+    let (channel, address) = Channel::create(settings).map_err(Error::Setup)?;
+    linux::adopt_orphans();
+    let signals = Signals::catch(move || channel.wake_recorder()).map_err(Error::Setup)?;
+    let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
+    let scratch = Scratch(std::path::absolute(scratch).map_err(Error::Setup)?);
+    let mut shim = ShimFile::create().map_err(Error::Setup)?;
+    shim.address(&environment::layers(&shim.path), &scratch.0, address).map_err(Error::Setup)?;
+
+    let output = Output::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
+    let (path, origin, began) = (output.path.clone(), origin(options), now());
+    let started =
+        Command::new(&app).args(&options.command[1..]).envs(environment::for_app(&shim.path, keep_caches)).spawn();
+    let command = match started {
+        Ok(child) => child.id(),
+        Err(error) => {
+            output.abandon();
+            return Err(Error::Start(app, error));
+        }
+    };
+
+    let mut session = Session { channel, receiver: Receiver::new(channel), signals, command, ending: None };
+    let recorded =
+        output.take().and_then(|file| Recorder::new(file, origin, began, options)).and_then(|mut recorder| {
+            session.record(&mut recorder, &notify)?;
+            Ok(recorder)
+        });
+    channel.close();
+    session.receiver.release_senders();
+    recorded.as_ref().inspect_err(|error| notify(Notice::WriteFailed(error))).ok();
+    let ending = session.wait();
+    let finished = recorded.and_then(|recorder| recorder.finish(path.clone(), ending));
+    finished.map_err(|error| Error::Write(path, error))
+}
+
+fn origin(options: &Options) -> Origin {
+    Origin {
+        tool: env!("CARGO_PKG_VERSION").into(),
+        contents: options.contents,
+        command: options.command.iter().map(|word| Text::from(word.as_bytes())).collect(),
+        system: linux::system(),
+        started: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()),
+        environment: environment::steering(),
+        derivation: Vec::new(),
+    }
+}
+
+struct Session {
+    channel: Channel,
+    receiver: Receiver,
+    signals: Signals,
+    /// The process that was started.
+    command: u32,
+    ending: Option<Ending>,
+}
+
+impl Session {
+    /// Looks after children and signals. Gives the children that ended, whether any are left, and whether a signal came.
+    fn look(&mut self) -> (Vec<(u32, Ending)>, bool, bool) {
+        let signalled = self.signals.relay(Some(self.command).filter(|_| self.ending.is_none()));
+        let mut reaped = Vec::new();
+        let any_left = linux::reap(|pid, ending| reaped.push((pid, ending)));
+        self.ending = self.ending.or(reaped.iter().find(|child| child.0 == self.command).map(|child| child.1));
+        (reaped, any_left, signalled)
+    }
+
+    fn drain(&mut self, recorder: &mut Recorder) -> io::Result<bool> {
+        self.receiver.drain(|ring, message| recorder.take(ring, message))
+    }
+
+    /// Records until there is nothing more to record, or no room for it.
+    fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Notice)) -> io::Result<()> {
+        let [mut flushed, mut looked, mut active] = [Instant::now(); 3];
+        let (mut interrupted, mut told) = (false, false);
+        loop {
+            let was_running = self.ending.is_none();
+            let (reaped, any_left, signalled) = self.look();
+            interrupted |= signalled;
+            let mut ended = Vec::new();
+            if !reaped.is_empty() || !any_left || looked.elapsed() >= LOOK_EVERY {
+                (ended, looked) = (recorder.ended_processes(&reaped), Instant::now());
+            }
+            // All that those processes sent comes before their ends.
+            let busy = self.drain(recorder)?;
+            for (process, ending) in ended {
+                recorder.end_process(process, ending)?;
+                self.receiver.forget(process);
+            }
+            if recorder.is_full() {
+                notify(Notice::Full);
+                return Ok(());
+            }
+            if was_running || busy || recorder.has_open_calls() {
+                active = Instant::now();
+            }
+            if self.ending.is_some() {
+                let patience = if interrupted { GRACE / 6 } else { GRACE };
+                if !any_left || active.elapsed() >= patience || signalled && !was_running || interrupted && busy && told
+                {
+                    return self.conclude(recorder, any_left);
+                }
+                if busy && !was_running && !std::mem::replace(&mut told, true) {
+                    notify(Notice::Outlived);
+                }
+            }
+            if flushed.elapsed() >= FLUSH_EVERY {
+                recorder.flush()?;
+                flushed = Instant::now();
+            }
+            self.receiver.rest(LOOK_EVERY);
+        }
+    }
+
+    fn conclude(&mut self, recorder: &mut Recorder, any_left: bool) -> io::Result<()> {
+        let lost = self.channel.has_lost();
+        self.channel.close();
+        self.drain(recorder)?;
+        if lost {
+            recorder.lose(
+                "some calls could not be recorded: the app has too many threads, or hid the recorder from itself",
+            )?;
+        }
+        if any_left { recorder.note_survivors() } else { Ok(()) }
+    }
+
+    /// Waits for the command to end.
+    fn wait(&mut self) -> Ending {
+        loop {
+            self.look();
+            match self.ending {
+                Some(ending) => return ending,
+                None => self.receiver.rest(LOOK_EVERY),
+            }
+        }
+    }
+}
