@@ -1,10 +1,77 @@
 //! `clreplay reduce`.
 
 use crate::exit::Exit;
+use crate::output::{self, counted, quoted};
+use crate::running::{self, Running};
+use crate::{finding, open, progress, save};
+use anyhow::Context;
+use clreplay_inspect::reduce::{Plan, Size, reduce};
+use serde_json::json;
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace, which is never changed
+    trace: PathBuf,
+    /// The trace to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// A device that gets it right. With one, the source of a wrong result can be cut, and cut source must still build
+    #[arg(long, value_name = "DEVICE")]
+    reference: Option<String>,
+    /// Stop after this long, with the best trace so far, as Ctrl-C does
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = running::seconds)]
+    budget: Duration,
+    /// Go on with C-Vise, which parses the trace's source outside the sandbox
+    #[arg(long)]
+    cvise: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`reduce` is not built yet")
+fn spell(size: Size) -> String {
+    let Size { calls, launches, lines, bytes } = size;
+    let counts = [counted(calls, "call"), counted(launches, "launch"), counted(lines, "line")].join(", ");
+    format!("{counts} of source, {}", indicatif::HumanBytes(bytes))
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let trace = open::verified(&args.trace)?;
+    let output = save::Output::beside(&args.output, &[&args.trace])?;
+    let rig = args.running.rig(&trace)?;
+    let reference = args.reference.as_ref().map(|wanted| args.running.other_rig(wanted, &rig)).transpose()?;
+    let plan = Plan { rig: &rig, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };
+
+    let (bar, started) = (progress::bar("reduce", args.budget.as_secs()), Instant::now());
+    bar.set_message("finding the failure");
+    bar.enable_steady_tick(Duration::from_millis(500));
+    let reduced = reduce(&trace, plan, &mut |now| {
+        bar.set_position(started.elapsed().as_secs());
+        bar.set_message(format!("{}, try {}: {}", now.stage, now.tried, spell(now.best)));
+    })?;
+    drop(bar);
+    let mut file = reduced.trace.file();
+    file.rewind()
+        .and_then(|()| io::copy(&mut file, &mut output.file()?))
+        .with_context(|| save::cannot_write(&args.output))?;
+    output.commit()?;
+
+    let (before, after, mut out) = (Size::of(&trace), Size::of(&reduced.trace), io::stdout().lock());
+    if args.json {
+        let (file, finding, tried, finished, notes) =
+            (args.output.to_string_lossy(), reduced.finding, reduced.tried, reduced.finished, reduced.notes);
+        let line = json!({"output": file, "finding": finding, "before": before, "after": after, "tried": tried, "finished": finished, "notes": notes});
+        return output::json(&mut out, &line).map(|()| Exit::CLEAN);
+    }
+    writeln!(out, "wrote {}: {}", quoted(&args.output), spell(after))?;
+    writeln!(out, "  from {}, trying {}", spell(before), counted(reduced.tried, "candidate"))?;
+    writeln!(out, "  {}", finding::headline(&reduced.finding, after.launches))?;
+    reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
+    writeln!(out, "next: clreplay report {} -o report.zip", quoted(&args.output))?;
+    Ok(Exit::CLEAN)
 }

@@ -9,6 +9,7 @@ pub mod diff;
 pub mod explain;
 pub mod extract;
 mod kernel_types;
+pub mod reduce;
 pub mod run;
 pub mod sources;
 mod specimen;
