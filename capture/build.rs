@@ -26,7 +26,9 @@ fn main() {
     });
     cargo.envs(profile.iter().map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
     if !optimised {
-        cargo.args(["--config", "profile.release.package.xxhash-rust.opt-level=3"]);
+        for hot in ["xxhash-rust", "clreplay-fingerprint"] {
+            cargo.args(["--config", &format!("profile.release.package.{hot}.opt-level=3")]);
+        }
     }
     assert!(cargo.status().expect("cargo runs").success(), "the shim did not build");
 

@@ -103,7 +103,7 @@ impl Device {
     /// Makes the objects, and tests the kernel. Whether or not that succeeds, [`Self::close`] must follow.
     pub unsafe fn open(&mut self, driver: &dyn Driver, context: u64, device: u64, key: &Key) -> Result<(), Status> {
         let (source, length) = (SOURCE.as_ptr(), SOURCE.len());
-        let options = format!("-DBLOCK={BLOCK} -DGROUP={GROUP}\0");
+        let options = format!("-w -DBLOCK={BLOCK} -DGROUP={GROUP}\0");
         let sample: Vec<u8> =
             Key::random().words().iter().cycle().take(TRAY / 4).flat_map(|it| it.to_le_bytes()).collect();
         // SAFETY: the caller vouches for the two handles. Each pointer outlives its call, and has the size that is told.

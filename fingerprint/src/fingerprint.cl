@@ -1,8 +1,6 @@
 /* The device's twin of `Key::fingerprint`. One work-group takes one block. BLOCK and GROUP come as options. */
 
-ulong products(uint4 words) {
-    return (ulong)words.x * words.y + (ulong)words.z * words.w;
-}
+ulong products(uint4 words) { return (ulong)words.x * words.y + (ulong)words.z * words.w; }
 
 ulong4 lanes(uint4 words, global const uint4 *key) {
     return (ulong4)(products(words + key[0]), products(words + key[1]), products(words + key[2]),
@@ -19,7 +17,8 @@ kernel void clreplay_fingerprint(global const uchar *bytes, ulong offset, global
         for (uint at = 0; at < BLOCK / 16; at += GROUP)
             sum += lanes(((global const uint4 *)block)[at + item], key + at + item);
     } else {
-        for (uint at = 0; at < BLOCK / 16; at += GROUP) sum += lanes(as_uint4(vload16(at + item, block)), key + at + item);
+        for (uint at = 0; at < BLOCK / 16; at += GROUP)
+            sum += lanes(as_uint4(vload16(at + item, block)), key + at + item);
     }
     sums[item] = sum;
     for (uint step = GROUP / 2; step > 0; step /= 2) {

@@ -96,13 +96,22 @@ impl Stream {
             }
             Bytes::Blocks(self.len, self.digests)
         };
-        let mut pointees: Vec<_> = self.pointees.into_iter().collect();
-        pointees.sort_unstable();
-        Contents { bytes, pointees }
+        Contents { bytes, pointees: sorted(self.pointees) }
+    }
+
+    /// The contents that consist of these blocks, of which all that hold pointers went through [`Self::send`].
+    pub fn finish_as(self, len: u64, digests: Vec<Digest>) -> Contents {
+        Contents { bytes: Bytes::Blocks(len, digests), pointees: sorted(self.pointees) }
     }
 
     fn block(&mut self, block: &[u8]) {
-        self.find_pointers(block);
+        let (digest, _) = self.send(block);
+        self.digests.push(digest);
+    }
+
+    /// Makes sure that the recorder has a block. Gives its digest, and whether it seems to hold pointers.
+    pub fn send(&mut self, block: &[u8]) -> (Digest, bool) {
+        let points = self.find_pointers(block);
         let mut digest = xxh3_128(block);
         if !sent().contains(&digest) {
             // A racing kernel or thread may have changed the block since, so the copy is hashed afresh.
@@ -113,17 +122,27 @@ impl Stream {
             }
             sent.insert(digest);
         }
-        self.digests.push(digest);
+        (digest, points)
     }
 
-    fn find_pointers(&mut self, bytes: &[u8]) {
-        let (Some(first), Some(last)) = (self.allocations.first(), self.allocations.last()) else { return };
+    /// Tells whether there were any.
+    fn find_pointers(&mut self, bytes: &[u8]) -> bool {
+        let (Some(first), Some(last)) = (self.allocations.first(), self.allocations.last()) else { return false };
+        let mut any = false;
         let words = bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes);
         for word in words.filter(|word| (first.start..last.end).contains(word)) {
             let around = &self.allocations[self.allocations.partition_point(|range| range.start <= word) - 1];
             if around.contains(&word) {
                 self.pointees.insert(around.start);
+                any = true;
             }
         }
+        any
     }
+}
+
+fn sorted(pointees: FxHashSet<u64>) -> Vec<u64> {
+    let mut pointees: Vec<_> = pointees.into_iter().collect();
+    pointees.sort_unstable();
+    pointees
 }

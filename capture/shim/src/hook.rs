@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::command::{self, Underway};
 use crate::driver::{self, Words};
 use crate::route::{Callee, Route};
-use crate::{callback, describe, encode, link, objects, track};
+use crate::{callback, describe, encode, link, objects, scan, track};
 use clreplay_channel::Note;
 use clreplay_format::{Action, Function};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -64,6 +64,7 @@ fn before(call: &mut Call) -> Option<Box<Underway>> {
         call.prepare_outputs();
         callback::wrap(call);
         track::before(call);
+        scan::before(call);
     }
     if !call.function.enqueues {
         return None;
@@ -88,6 +89,7 @@ fn after(call: &mut Call, mut underway: Option<Box<Underway>>) {
     describe::before_return(call);
     encode::leave(call);
     track::after(call);
+    scan::after(call);
     describe::after_return(call);
     if let Some(underway) = underway {
         underway.see_through(call);

@@ -20,4 +20,5 @@ mod memory;
 mod objects;
 mod read;
 mod route;
+mod scan;
 mod track;

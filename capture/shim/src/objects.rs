@@ -40,8 +40,7 @@ pub struct Queue {
     pub context: u64,
     pub device: u64,
     pub in_order: bool,
-    /// Whether its device is the host's processor, whose memory is cheapest to read in place.
-    pub on_cpu: bool,
+    pub device_type: u64,
 }
 
 /// A kernel argument that may be memory. Whether it is shows at the launch, since arguments are not retained.
@@ -90,6 +89,8 @@ pub struct CommandBuffer {
 pub struct State {
     /// The devices that the recorder knows.
     pub devices: FxHashSet<u64>,
+    /// The contexts to which the app holds a reference.
+    pub contexts: FxHashMap<u64, crate::scan::Context>,
     pub queues: FxHashMap<u64, Queue>,
     pub mems: FxHashMap<u64, Mem>,
     pub kernels: FxHashMap<u64, Kernel>,

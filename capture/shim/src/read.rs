@@ -5,6 +5,7 @@ use crate::contents::{Contents, Stream};
 use crate::driver::{Driver, Event, checked, word};
 use crate::memory::{Exposure, Extent, Storage};
 use crate::objects::Queue;
+use crate::scan;
 use clreplay_format::functions::*;
 use clreplay_format::{Function, ImageShape, Layout, Status};
 use opencl_sys as cl;
@@ -82,7 +83,8 @@ impl Reader {
     pub fn read_all(&self, extents: &[&Extent]) -> Vec<Result<Contents, Status>> {
         let mut room = PIECE;
         let mut fits = |extent: &Extent| {
-            let small = !self.is_in_place(extent) && extent.len() <= room;
+            let small =
+                !self.is_in_place(extent) && !scan::suits(self.driver, &self.queue, extent) && extent.len() <= room;
             room -= if small { extent.len() } else { 0 };
             small
         };
@@ -100,13 +102,15 @@ impl Reader {
     fn is_in_place(&self, extent: &Extent) -> bool {
         let owner = &extent.owner;
         let plain = matches!(owner.storage, Storage::Buffer) && !owner.hidden && !owner.is_exposed();
-        owner.exposure == Exposure::Shared || plain && self.queue.on_cpu && extent.len() >= WORTH_MAPPING
+        let on_cpu = self.queue.device_type & cl::CL_DEVICE_TYPE_CPU != 0;
+        owner.exposure == Exposure::Shared || plain && on_cpu && extent.len() >= WORTH_MAPPING
     }
 
     fn read(&self, extent: &Extent) -> Result<Contents, Status> {
         let in_place = match extent.owner.exposure {
             Exposure::Shared => at_address(extent.owner.handle + extent.range.start, extent.len()),
             _ if self.is_in_place(extent) => self.mapped(extent),
+            _ if scan::suits(self.driver, &self.queue, extent) => self.scanned(extent),
             _ => None,
         };
         if let Some(contents) = in_place {
@@ -123,6 +127,14 @@ impl Reader {
             start = piece.range.end;
         }
         Ok(stream.finish())
+    }
+
+    /// The scanner has a queue of its own, so it waits for what a read in this one would follow.
+    fn scanned(&self, extent: &Extent) -> Option<Contents> {
+        if self.queue.in_order {
+            Fetch::new(self.marker().ok()?, self.queue.handle, Vec::new()).wait().ok()?;
+        }
+        scan::contents(self.driver, &self.queue, extent)
     }
 
     fn mapped(&self, extent: &Extent) -> Option<Contents> {

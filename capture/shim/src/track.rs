@@ -167,7 +167,6 @@ fn queue(call: &Call, handle: u64) {
     let ask = |name| call.driver.number(&clGetCommandQueueInfo, &[handle], name).unwrap_or(0);
     let (context, device) = (ask(cl::CL_QUEUE_CONTEXT), ask(cl::CL_QUEUE_DEVICE));
     let in_order = ask(cl::CL_QUEUE_PROPERTIES) & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
-    let on_cpu =
-        call.driver.number(&clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE).unwrap_or(0) & cl::CL_DEVICE_TYPE_CPU != 0;
-    state().queues.insert(handle, Queue { handle, context, device, in_order, on_cpu });
+    let device_type = call.driver.number(&clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE).unwrap_or(0);
+    state().queues.insert(handle, Queue { handle, context, device, in_order, device_type });
 }

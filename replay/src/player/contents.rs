@@ -33,11 +33,10 @@ impl Owner {
     }
 }
 
-/// A piece without the whole blocks at either end that hold none of the parts.
-fn blocks_that_meet(parts: &Ranges, piece: Range<u64>) -> Range<u64> {
-    let hull = parts.within(piece.clone()).reduce(|hull, part| hull.start..part.end).unwrap_or(piece.clone());
-    let (first, end) = ((hull.start - piece.start) / BLOCK, (hull.end - piece.start).div_ceil(BLOCK));
-    piece.start + first * BLOCK..piece.end.min(piece.start + end * BLOCK)
+/// The runs of a piece's blocks that hold any of the parts.
+fn blocks_that_meet(parts: &Ranges, piece: Range<u64>) -> Vec<Range<u64>> {
+    let blocks = piece.clone().step_by(Blob::BLOCK_SIZE).map(|start| start..piece.end.min(start + BLOCK));
+    blocks.filter(|block| parts.meets(block.clone())).collect::<Ranges>().iter().collect()
 }
 
 impl Player<'_> {
@@ -78,8 +77,8 @@ impl Player<'_> {
         self.settle()?;
         let stale = self.stale(owner, offset, data, parts);
         let (parts, mut bytes) = (stale.as_ref().unwrap_or(parts), std::mem::take(&mut self.spare));
-        for piece in self.pieces(owner, range).filter(|piece| parts.meets(piece.clone())) {
-            let piece = if is_image { piece } else { blocks_that_meet(parts, piece) };
+        let pieces = self.pieces(owner, range).filter(|piece| parts.meets(piece.clone()));
+        for piece in pieces.flat_map(|piece| if is_image { vec![piece] } else { blocks_that_meet(parts, piece) }) {
             match parts.within(piece.clone()).next() {
                 Some(part) if part == piece => bytes.resize((piece.end - piece.start) as usize, 0),
                 _ => self.peek(owner, piece.clone(), &mut bytes)?,

@@ -102,17 +102,21 @@ fn threads(bench: &Bench) -> Result<Table> {
 fn pipeline(bench: &Bench) -> Result<Table> {
     let frames = bench.scaled(20).max(2);
     let app = bench.pipeline(frames);
-    let dumps = ["DumpBuffersBeforeEnqueue", "DumpBuffersAfterEnqueue", "DumpProgramSource"];
+    // The peer needs buffers before each launch too if a launch is to be run again. Without them it is hardest to beat.
+    let dumps = ["DumpProgramSource", "DumpBuffersAfterEnqueue", "DumpBuffersBeforeEnqueue"];
+    let peers = [("peer", &dumps[..]), ("peer, after only", &dumps[..2])];
     let ours =
         [bench.bare("bare", &app), bench.captured("capture", FULL, &app), bench.on_trace("bisect", BISECT, "capture")];
-    let subjects = ours.into_iter().chain(bench.intercepted("peer", &dumps, &app));
+    let subjects = ours.into_iter().chain(peers.iter().filter_map(|(label, dumps)| bench.intercepted(label, dumps, &app)));
     let mut table = bench.compare(format!("an OpenCV pipeline on {frames} frames of 1920×1080, `full`"), subjects)?;
     table.target("bisect / capture", table.ratio("bisect", "capture"), 3.0);
-    if table.get("peer").is_some() {
-        let theirs = size_after_zstd(&bench.output("peer"))? as f64;
-        table.target("capture / peer", table.ratio("capture", "peer"), 1.0);
-        table.figure("MB of the peer's output after zstd", theirs / MB);
-        table.target("trace / that", table["capture"].size / theirs, 0.5);
+    for (label, _) in peers {
+        if table.get(label).is_some() {
+            let theirs = size_after_zstd(&bench.output(label))? as f64;
+            table.target(&format!("capture / {label}"), table.ratio("capture", label), 1.0);
+            table.figure("MB of its output after zstd", theirs / MB);
+            table.target("trace / that", table["capture"].size / theirs, 0.5);
+        }
     }
     Ok(table)
 }
