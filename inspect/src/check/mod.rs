@@ -11,10 +11,11 @@ mod still_mapped;
 mod unordered_access;
 mod use_after_release;
 
-pub use breach::{Breach, breaches};
+pub use breach::{Breach, breaches, breaches_given_source};
 
 use crate::kernel_types::Types;
 use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Text, Trace};
+use clreplay_source::Signature;
 use serde::Serialize;
 use std::fmt;
 use std::rc::Rc;
@@ -92,6 +93,8 @@ struct Seen<'a> {
     state: &'a State,
     /// The memory that it reaches, if it is a command that was accepted.
     reaches: &'a [reach::Reach],
+    /// How the kernel that it launches, or failed on, is declared.
+    signature: Option<&'a Signature>,
 }
 
 /// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
@@ -106,7 +109,15 @@ pub fn check(trace: &Trace) -> Report {
         match step.fate {
             Fate::Run | Fate::Replaced(_) => {
                 let reaches = &reach::of(call, &state, &mut types);
-                let seen = Seen { trace, call, state: &state, reaches };
+                let kernel = state.kernel_of(call).filter(|_| call.is_launch() || !call.succeeded());
+                let declared = kernel.and_then(|kernel| types.of(kernel));
+                let seen = Seen {
+                    trace,
+                    call,
+                    state: &state,
+                    reaches,
+                    signature: declared.as_ref().map(|types| &types.signature),
+                };
                 let command = order.advance(call, &state);
                 failed_call::check(&seen, &mut report);
                 released.check(&seen, &mut report);

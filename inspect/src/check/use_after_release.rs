@@ -1,8 +1,8 @@
 //! `use-after-release`: a call names an object that has ended, or launches a kernel that has one as an argument.
 
+use super::breach::parameter;
 use super::{Report, Rule, Seen};
 use crate::describe::Shown;
-use crate::kernel_types::argument_label;
 use clreplay_format::{Action, Call, CallIndex, Kind, ObjectId, ProcessId, Role, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -44,7 +44,7 @@ impl Released {
         for (index, argument) in kernel.arguments().filter(|(_, argument)| !matches!(argument.value, Value::Either(..)))
         {
             let Some(end) = argument.object().and_then(end) else { continue };
-            let label = argument_label(index, kernel.param_name(index).as_ref());
+            let label = parameter(kernel, seen.signature, index).label;
             let message = format!(
                 "{label}, set by call {}, was released by call {end}; a kernel does not keep its arguments alive",
                 argument.set_by

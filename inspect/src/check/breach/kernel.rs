@@ -1,17 +1,9 @@
 //! The rules for a kernel's arguments and its launch.
 
+use super::parameters::{Takes, parameter};
 use super::{Audit, crossed};
-use crate::extract::{argument_label, type_named};
-use clreplay_format::{Info, Kernel, ParamKind, Value};
+use clreplay_format::{Info, Kernel, Value};
 use opencl_sys as cl;
-
-fn label(kernel: &Kernel, index: u32) -> String {
-    argument_label(index, kernel.param_name(index).as_ref())
-}
-
-fn kind(kernel: &Kernel, index: u32) -> Option<ParamKind> {
-    ParamKind::of(kernel.info.params.get(index as usize)?)
-}
 
 impl Audit<'_> {
     pub(super) fn launch(&mut self, limits: &Info) {
@@ -19,7 +11,8 @@ impl Audit<'_> {
         let is_set = |index: &u32| kernel.arguments().any(|(set, _)| set == *index);
         let unset: Vec<_> = (0..kernel.info.params.len().min(1024) as u32).filter(|index| !is_set(index)).collect();
         if !unset.is_empty() {
-            let labels: Vec<_> = unset.into_iter().map(|index| label(kernel, index)).collect();
+            let labels: Vec<_> =
+                unset.into_iter().map(|index| parameter(kernel, self.signature, index).label).collect();
             self.add(cl::CL_INVALID_KERNEL_ARGS, format!("no call set {}", labels.join(", ")));
         }
         if self.call.function.position("work_dim").is_some() {
@@ -86,82 +79,73 @@ impl Audit<'_> {
     }
 
     fn kernel_memory(&mut self, kernel: &Kernel, limits: &Info) {
-        let locals = kernel.arguments().filter(|(index, argument)| {
-            kind(kernel, *index).map_or(argument.value == Value::Null, |kind| kind == ParamKind::Local)
-        });
-        let declared = limits.number(cl::CL_KERNEL_LOCAL_MEM_SIZE).unwrap_or(0);
-        let local = locals.fold(declared, |sum, (_, argument)| sum.saturating_add(argument.size));
+        let (mut local, mut constants) = (limits.number(cl::CL_KERNEL_LOCAL_MEM_SIZE).unwrap_or(0), 0);
+        for (index, argument) in kernel.arguments() {
+            let parameter = parameter(kernel, self.signature, index);
+            match (parameter.takes, argument.object().and_then(|id| self.state.memory(id))) {
+                (Takes::LocalMemory | Takes::Unknown, _) if argument.value == Value::Null => {
+                    local = local.saturating_add(argument.size)
+                }
+                (Takes::ConstantBuffer, Some(memory)) => {
+                    constants += 1;
+                    let what = format!("the size of the constant {}", parameter.label);
+                    self.at_most(cl::CL_OUT_OF_RESOURCES, &what, memory.size(), cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
+                }
+                _ => {}
+            }
+        }
         self.at_most(
             cl::CL_OUT_OF_RESOURCES,
             "the launch's local memory in bytes",
             local,
             cl::CL_DEVICE_LOCAL_MEM_SIZE,
         );
-
-        let space = |index: u32| kernel.info.params.get(index as usize)?.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER);
-        let constants =
-            kernel.arguments().filter(|(index, _)| space(*index) == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT.into()));
-        let sizes: Vec<_> = constants
-            .filter_map(|(index, argument)| Some((index, self.state.memory(argument.object()?)?.size())))
-            .collect();
         self.at_most(
             cl::CL_OUT_OF_RESOURCES,
             "the number of constant arguments",
-            sizes.len() as u64,
+            constants,
             cl::CL_DEVICE_MAX_CONSTANT_ARGS,
         );
-        for (index, size) in sizes {
-            let what = format!("the size of the constant {}", label(kernel, index));
-            self.at_most(cl::CL_OUT_OF_RESOURCES, &what, size, cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE);
-        }
     }
 
     pub(super) fn argument(&mut self) {
         let Some(kernel) = self.state.kernel_of(self.call) else { return };
         let (index, size, value) =
             (self.number("arg_index") as u32, self.number("arg_size"), self.call.arg("arg_value"));
-        let Some(param) = kernel.info.params.get(index as usize) else {
-            let (name, count) = (&kernel.info.name, kernel.info.params.len());
+        let (name, count) = (&kernel.info.name, kernel.info.params.len());
+        if index as usize >= count {
             return self.add(
                 cl::CL_INVALID_ARG_INDEX,
                 format!("`arg_index` is {index}, but `{name}` has {count} parameters, numbered from 0"),
             );
-        };
-        let (label, type_name) = (label(kernel, index), param.text(cl::CL_KERNEL_ARG_TYPE_NAME));
-        if self.call.function.position("arg_size").is_none() {
-            return;
         }
-        let needed = match ParamKind::of(param) {
-            Some(ParamKind::Local) if *value != Value::Null => {
-                return self
-                    .add(cl::CL_INVALID_ARG_VALUE, format!("{label} is local memory, so `arg_value` must be null"));
-            }
-            Some(ParamKind::Local) if size == 0 => {
-                return self
-                    .add(cl::CL_INVALID_ARG_SIZE, format!("{label} is local memory, so `arg_size` must not be 0"));
-            }
-            Some(ParamKind::Scalar) if *value == Value::Null => {
-                return self.add(
-                    cl::CL_INVALID_ARG_VALUE,
-                    format!("{label} is of type {type_name}, so `arg_value` must not be null"),
-                );
-            }
-            Some(ParamKind::Scalar) => type_named(&type_name.lossy()).map(|layout| layout.size()),
-            Some(ParamKind::Handle) => Some(8),
-            Some(ParamKind::Local) | None => None,
-        };
-        if let Some(needed) = needed.filter(|needed| *needed != size) {
-            self.add(
-                cl::CL_INVALID_ARG_SIZE,
-                format!("`arg_size` is {size}, but {label} of type {type_name} takes {needed} bytes"),
-            );
-        }
+        let parameter = parameter(kernel, self.signature, index);
         let is_image = value.object().and_then(|id| self.state.memory(id)).map(|memory| memory.image().is_some());
-        if let Some(is_image) =
-            is_image.filter(|is_image| !type_name.is_empty() && *is_image != type_name.starts_with(b"image"))
-        {
-            let given = if is_image { "an image" } else { "a buffer" };
-            self.add(cl::CL_INVALID_MEM_OBJECT, format!("{label} is of type {type_name}, but is given {given}"));
-        }
+        let is_wrong_size = |needed| self.call.function.position("arg_size").is_some() && size != needed;
+        let (status, problem) = match parameter.takes {
+            Takes::LocalMemory if *value != Value::Null => {
+                (cl::CL_INVALID_ARG_VALUE, "is local memory, so `arg_value` must be null".into())
+            }
+            Takes::LocalMemory if size == 0 => {
+                (cl::CL_INVALID_ARG_SIZE, "is local memory, so `arg_size` must not be 0".into())
+            }
+            Takes::Value(_) | Takes::Image | Takes::OtherHandle if *value == Value::Null => {
+                (cl::CL_INVALID_ARG_VALUE, "needs a value, but `arg_value` is null".into())
+            }
+            Takes::Value(Some(needed)) if is_wrong_size(needed) => {
+                (cl::CL_INVALID_ARG_SIZE, format!("takes {needed} bytes, but `arg_size` is {size}"))
+            }
+            Takes::Buffer | Takes::ConstantBuffer | Takes::Image | Takes::OtherHandle if is_wrong_size(8) => {
+                (cl::CL_INVALID_ARG_SIZE, format!("takes a handle of 8 bytes, but `arg_size` is {size}"))
+            }
+            Takes::Buffer | Takes::ConstantBuffer if is_image == Some(true) => {
+                (cl::CL_INVALID_MEM_OBJECT, "takes a buffer, but is given an image".into())
+            }
+            Takes::Image if is_image == Some(false) => {
+                (cl::CL_INVALID_MEM_OBJECT, "takes an image, but is given a buffer".into())
+            }
+            _ => return,
+        };
+        self.add(status, format!("{} of `{name}` {problem}", parameter.label));
     }
 }

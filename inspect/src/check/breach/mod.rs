@@ -3,11 +3,14 @@
 mod handles;
 mod kernel;
 mod memory;
+mod parameters;
 mod transfer;
 
+pub(super) use parameters::parameter;
 pub(super) use transfer::host_access;
 
 use clreplay_format::{Action, Call, Device, Family, Info, State, Status};
+use clreplay_source::Signature;
 use opencl_sys as cl;
 
 /// One rule or limit that a call breaks.
@@ -23,6 +26,7 @@ struct Audit<'a> {
     call: &'a Call,
     state: &'a State,
     device: &'a Device,
+    signature: Option<&'a Signature>,
     found: Vec<Breach>,
 }
 
@@ -30,7 +34,18 @@ struct Audit<'a> {
 ///
 /// `kernel_limits` holds that device's answers to `clGetKernelWorkGroupInfo` for the kernel that the call launches.
 pub fn breaches(call: &Call, state: &State, device: &Device, kernel_limits: Option<&Info>) -> Vec<Breach> {
-    let mut audit = Audit { call, state, device, found: Vec::new() };
+    breaches_given_source(call, state, device, kernel_limits, None)
+}
+
+/// The same, with what the kernel's source says of its parameters. Many drivers say nothing of them.
+pub fn breaches_given_source(
+    call: &Call,
+    state: &State,
+    device: &Device,
+    kernel_limits: Option<&Info>,
+    signature: Option<&Signature>,
+) -> Vec<Breach> {
+    let mut audit = Audit { call, state, device, signature, found: Vec::new() };
     audit.handles();
     match call.function.action {
         Action::Launch => audit.launch(kernel_limits.unwrap_or(&Info::default())),

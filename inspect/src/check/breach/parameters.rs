@@ -1,0 +1,60 @@
+//! What a kernel's parameters take, from its source or else from the recorded driver, which often does not say.
+
+use crate::kernel_types::argument_label;
+use clreplay_format::{Info, Kernel, ParamKind, Text};
+use clreplay_source::{AddressSpace, Layout, ParameterKind, Scalar, Signature};
+use opencl_sys as cl;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Takes {
+    Buffer,
+    ConstantBuffer,
+    Image,
+    /// A sampler, pipe or queue.
+    OtherHandle,
+    LocalMemory,
+    /// Plain bytes, so many if that is known.
+    Value(Option<u64>),
+    Unknown,
+}
+
+pub(in crate::check) struct Parameter {
+    /// "arg 1 `dst`".
+    pub label: String,
+    pub(super) takes: Takes,
+}
+
+/// One of a kernel's parameters. Of one that it does not have, nothing is known.
+pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>, index: u32) -> Parameter {
+    let declared = signature.and_then(|signature| signature.parameters.get(index as usize));
+    let name = kernel.param_name(index).or(declared.map(|declared| Text(declared.name.clone())));
+    let takes = match declared.map(|declared| (declared.kind, &declared.layout)) {
+        Some((ParameterKind::Pointer(AddressSpace::Local), _)) => Takes::LocalMemory,
+        Some((ParameterKind::Pointer(AddressSpace::Constant), _)) => Takes::ConstantBuffer,
+        Some((ParameterKind::Pointer(_), _)) => Takes::Buffer,
+        Some((ParameterKind::Image, _)) => Takes::Image,
+        Some((ParameterKind::Sampler | ParameterKind::Pipe | ParameterKind::Queue, _)) => Takes::OtherHandle,
+        Some((ParameterKind::Value, layout)) => Takes::Value(layout.as_deref().map(Layout::size)),
+        Some((ParameterKind::Unknown, _)) | None => {
+            kernel.info.params.get(index as usize).map_or(Takes::Unknown, answered)
+        }
+    };
+    Parameter { label: argument_label(index, name.filter(|name| !name.is_empty()).as_ref()), takes }
+}
+
+fn answered(param: &Info) -> Takes {
+    let type_name = param.text(cl::CL_KERNEL_ARG_TYPE_NAME);
+    let is_constant =
+        param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER) == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT.into());
+    match ParamKind::of(param) {
+        Some(ParamKind::Local) => Takes::LocalMemory,
+        Some(ParamKind::Scalar) => {
+            Takes::Value(Scalar::parse_vector(&type_name).map(|(scalar, lanes)| Layout::vector(scalar, lanes).size()))
+        }
+        Some(ParamKind::Handle) if is_constant => Takes::ConstantBuffer,
+        Some(ParamKind::Handle) if type_name.ends_with(b"*") => Takes::Buffer,
+        Some(ParamKind::Handle) if type_name.starts_with(b"image") => Takes::Image,
+        Some(ParamKind::Handle) => Takes::OtherHandle,
+        None => Takes::Unknown,
+    }
+}
