@@ -1,10 +1,70 @@
 //! `clreplay export`.
 
 use crate::exit::Exit;
+use crate::output::{self, counted, quoted};
+use crate::running::Running;
+use crate::save::cannot_write;
+use crate::{open, verdict};
+use anyhow::{Context, ensure};
+use clreplay_inspect::export::{Exported, MARK, export};
+use indicatif::HumanBytes;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// The folder to write
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`export` is not built yet")
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let (trace, folder) = (open::verified(&args.trace)?, &args.output);
+    let settings = args.running.settings(&trace)?;
+    let device = args.running.device.as_ref().map(|_| args.running.rig(&trace)).transpose()?;
+    let is_new = !folder.exists();
+    let written = fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| {
+        let staging = tempfile::Builder::new().prefix(".clreplay-").tempdir_in(folder)?;
+        let exported = export(&trace, &settings, device.map(|rig| rig.target.device.name()), staging.path())?;
+        move_in(&exported, staging.path(), folder).map(|()| exported)
+    });
+    if written.is_err() && is_new {
+        _ = fs::remove_dir(folder);
+    }
+    let exported = written.with_context(|| cannot_write(folder))?;
+
+    let mut out = std::io::stdout().lock();
+    if args.json {
+        return output::json(&mut out, &exported).map(|()| Exit::CLEAN);
+    }
+    let (calls, checks) = (counted(exported.calls, "call"), counted(exported.checks, "comparison"));
+    let (files, bytes) = (exported.files.len(), HumanBytes(exported.files.iter().map(|file| file.1).sum()));
+    writeln!(out, "wrote {}: {calls} and {checks}, in {files} files of {bytes}", quoted(folder))?;
+    verdict::write_notes(&mut out, "left out", &exported.left_out)?;
+    writeln!(out, "next: make -C {} run", quoted(folder))?;
+    Ok(Exit::CLEAN)
+}
+
+/// Only an earlier export's files are ever replaced.
+fn move_in(exported: &Exported, staging: &Path, folder: &Path) -> anyhow::Result<()> {
+    let names = || exported.files.iter().map(|file| &file.0);
+    let taken = names().find(|name| folder.join(name).symlink_metadata().is_ok());
+    ensure!(
+        taken.is_none() || folder.join(MARK).is_file(),
+        "it holds a {} that is not from an export; choose another folder",
+        taken.map_or("", |name| name)
+    );
+    names().try_for_each(|name| {
+        let target = folder.join(name);
+        fs::create_dir_all(target.parent().unwrap_or(folder))?;
+        Ok(fs::rename(staging.join(name), target)?)
+    })
 }

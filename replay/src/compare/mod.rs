@@ -3,6 +3,7 @@
 mod floats;
 mod mismatch;
 mod number;
+mod rule;
 mod subject;
 mod tally;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod unordered;
 
 use clreplay_format::Ranges;
 pub use number::Number;
+pub use rule::Rule;
 use serde::{Deserialize, Serialize};
 pub use subject::{KernelTypes, Subject};
 use tally::Tally;

@@ -1,0 +1,217 @@
+//! Spells a call's arguments in C, each by its role.
+
+use super::calls::{Stop, Translator};
+use super::syntax::{self, array, unsigned};
+use super::variables::c_type;
+use clreplay_format::{Action, Call, Family, Kind, ObjectId, Pointer, Position, Provider, Role, Value};
+use clreplay_source::{Parameter, ParameterKind};
+use opencl_sys as cl;
+use std::collections::BTreeMap;
+
+/// Expressions for arguments, by their parameters' names.
+pub(super) type Given = BTreeMap<&'static str, String>;
+
+/// The most items that an output may have room for.
+const MOST_OUTPUTS: u64 = 1 << 20;
+
+/// Memory for a pointer that the recorded driver did not follow.
+const ANYWHERE: &str = "room(0)";
+
+const DESC_FIELDS: [&str; 9] = [
+    "image_type",
+    "image_width",
+    "image_height",
+    "image_depth",
+    "image_array_size",
+    "image_row_pitch",
+    "image_slice_pitch",
+    "num_mip_levels",
+    "num_samples",
+];
+
+/// A constant's name, unless older headers or `cl_gl.h` would be needed for it.
+fn constant(value: u64) -> String {
+    let is_core = (0x1000..0x1300).contains(&value);
+    if is_core { Family::Constant.spell(value) } else { unsigned(value) }
+}
+
+impl Translator<'_> {
+    /// The call as a C expression.
+    pub(super) fn expression(&mut self, call: &Call, mut given: Given) -> Result<String, Stop> {
+        let (function, mut spelt) = (call.function, Vec::new());
+        for (param, value) in function.params.iter().zip(&call.args) {
+            let is_given = given.contains_key(param.name);
+            spelt.push(if is_given { String::new() } else { self.argument(call, param.role, value, &mut given)? });
+        }
+        // A list may have changed its count, which comes before it.
+        let args = function.params.iter().zip(spelt).map(|(param, spelt)| given.remove(param.name).unwrap_or(spelt));
+        let name = match function.provider {
+            Provider::Core(..) => function.name.into(),
+            Provider::Extension(_) => format!("EXTENSION({})", function.name),
+        };
+        Ok(format!("{name}({})", args.collect::<Vec<_>>().join(", ")))
+    }
+
+    /// The variable that holds an object. Every device and platform stands for the one that is chosen.
+    pub(super) fn handle(&self, kind: Option<Kind>, id: ObjectId) -> Result<String, Stop> {
+        match (kind, self.variables.get(id)) {
+            _ if id == ObjectId::NULL => Ok("NULL".into()),
+            (Some(kind @ (Kind::Platform | Kind::Device)), _) => Ok(kind.name().into()),
+            (_, Some((actual, name))) if kind.is_none_or(|kind| kind == *actual) => Ok(name.clone()),
+            _ => Err(Stop::Impossible("it uses an object that was released, or that no call made")),
+        }
+    }
+
+    pub(super) fn pointer(&self, Pointer { allocation, offset }: Pointer) -> Result<String, Stop> {
+        let start = self.handle(Some(Kind::Allocation), allocation)?;
+        let offset = offset.min(self.state.memory(allocation).map_or(0, |memory| memory.size()));
+        Ok(if offset == 0 { start } else { format!("(char *){start} + {offset}") })
+    }
+
+    /// The parameter that a call sets, as its kernel's source declares it.
+    pub(super) fn parameter(&mut self, call: &Call) -> Option<Parameter> {
+        let types = self.readings.of(self.state.kernel_of(call).filter(|_| call.function.action == Action::SetArg)?)?;
+        types.signature.parameters.get(call.arg("arg_index").number() as usize).cloned()
+    }
+
+    fn argument(&mut self, call: &Call, role: Role, value: &Value, given: &mut Given) -> Result<String, Stop> {
+        // A count never says more than lies behind its pointer.
+        let mut limit = |count: Position, most: usize| {
+            if call.at(count).number() > most as u64 {
+                given.insert(call.function.params[count.index()].name, most.to_string());
+            }
+        };
+        let sizes = |of, numbers: &[u64]| array(of, numbers.iter().copied().map(unsigned));
+        Ok(match (role, value) {
+            (Role::Uint, _) => (value.number() as u32).to_string(),
+            (Role::Int, _) => (value.number() as i32).to_string(),
+            (Role::Size, _) => unsigned(value.number()),
+            (Role::Bool | Role::Blocking, _) => if value.number() == 0 { "CL_FALSE" } else { "CL_TRUE" }.into(),
+            (Role::Enum(Family::Constant), _) => constant((value.number() as u32).into()),
+            (Role::Enum(_), _) => (value.number() as i32).to_string(),
+            (Role::Flags(family), _) => family.spell(value.number()),
+            (Role::OutStatus, _) => "&status".into(),
+            (Role::Callback(_) | Role::Opaque, _) | (_, Value::Null) => "NULL".into(),
+            (Role::OutHandle(kind), Value::Object(id)) => format!("&{}", self.variables.make(kind, *id)),
+            (
+                Role::OutHandles(_, count) | Role::OutInfo(count) | Role::OutFormats(count) | Role::OutInts(count) | Role::OutSizes(count),
+                _,
+            ) => {
+                limit(count, MOST_OUTPUTS as usize);
+                format!("room({})", 8 * call.at(count).number().min(MOST_OUTPUTS))
+            }
+            _ if role.is_output() => "room(8)".into(),
+            (Role::Handle(kind), Value::Object(id)) => self.handle(Some(kind), *id)?,
+            (Role::Handles(kind, count), Value::Objects(ids)) => {
+                // An event that does not exist here is that of a command which was left out, and so is over.
+                let is_needed = |id: &&ObjectId| kind != Kind::Event || call.was_refused() || self.variables.get(**id).is_some();
+                let handles = ids.iter().filter(is_needed).map(|id| self.handle(Some(kind), *id));
+                let mut handles = handles.collect::<Result<Vec<_>, _>>()?;
+                if kind == Kind::Device {
+                    handles.dedup();
+                }
+                limit(count, handles.len());
+                match &handles[..] {
+                    [] if !call.was_refused() => "NULL".into(),
+                    [only] if only != "NULL" => format!("&{only}"),
+                    _ => array(c_type(kind), handles),
+                }
+            }
+            (Role::Sizes(count), Value::Numbers(numbers)) => {
+                limit(count, numbers.len());
+                sizes("size_t", numbers)
+            }
+            (Role::Triple, Value::Numbers(numbers)) if numbers.len() == 3 => sizes("size_t", numbers),
+            (Role::Partition, Value::Numbers(numbers)) => sizes("cl_device_partition_property", &[numbers, &[0, 0][..]].concat()),
+            (Role::Properties, Value::Numbers(numbers)) => properties(call, numbers),
+            (Role::Name, Value::Bytes(text)) => syntax::string(text),
+            (Role::Names(count), Value::Texts(names)) => {
+                limit(count, names.len());
+                array("const char *", names.iter().map(|name| name.as_ref().map_or("NULL".into(), |name| syntax::string(name))))
+            }
+            (Role::Sources(count, lengths) | Role::Binaries(count, lengths), Value::Blobs(blobs)) => {
+                limit(count, blobs.len());
+                let real = blobs.iter().map(|blob| blob.as_ref().map_or(0, |blob| blob.len())).collect::<Vec<_>>();
+                if *call.at(lengths) != Value::Null {
+                    given.insert(call.function.params[lengths.index()].name, sizes("size_t", &real));
+                }
+                let stem = format!("{}-program", call.index);
+                let files = blobs.iter().map(|blob| match blob {
+                    Some(blob) => self.files.whole(&stem, blob).map(|file| format!("read_file({file})")),
+                    None => Ok("NULL".into()),
+                });
+                let of = if matches!(role, Role::Sources(..)) { "const char *" } else { "const unsigned char *" };
+                array(of, files.collect::<Result<Vec<_>, _>>()?)
+            }
+            (Role::Bulk(size), Value::Blobs(_)) => {
+                let blob = value.blobs().next().ok_or(Stop::Impossible("its program was not recorded"))?;
+                limit(size, blob.len() as usize);
+                format!("read_file({})", self.files.whole(&format!("{}-program", call.index), blob)?)
+            }
+            (Role::Data(size) | Role::ExecInfo(size), Value::Bytes(bytes)) => {
+                limit(size, bytes.len());
+                syntax::bytes(bytes)
+            }
+            (Role::Color, Value::Bytes(bytes)) => syntax::bytes(&[bytes, &[0; 16][bytes.len().min(16)..]].concat()),
+            (Role::ImageFormat, Value::Numbers(fields)) if fields.len() == 2 => {
+                let [order, channel_type] = [0, 1].map(|at| constant((fields[at] as u32).into()));
+                format!("&(cl_image_format){{{order}, {channel_type}}}")
+            }
+            (Role::ImageDesc, Value::Numbers(fields)) if fields.len() == 10 => {
+                let set = DESC_FIELDS.iter().zip(fields).skip(1).filter(|(_, field)| **field != 0);
+                let set: String = set.map(|(name, field)| format!(", .{name} = {}", unsigned(*field))).collect();
+                let parent = ObjectId(fields[9]).non_null().map(|id| self.handle(Some(Kind::Mem), id)).transpose()?;
+                let parent = parent.map(|parent| format!(", .buffer = {parent}")).unwrap_or_default();
+                format!("&(cl_image_desc){{.image_type = {}{set}{parent}}}", constant((fields[0] as u32).into()))
+            }
+            (Role::Region, Value::Numbers(fields)) if fields.len() == 2 => {
+                format!("&(cl_buffer_region){{{}, {}}}", unsigned(fields[0]), unsigned(fields[1]))
+            }
+            (Role::Pointer, Value::Pointer(pointer)) => self.pointer(*pointer)?,
+            (Role::Pointers(count) | Role::ExecInfo(count), Value::Pointers(pointers)) => {
+                limit(count, pointers.len() * if matches!(role, Role::Pointers(_)) { 1 } else { 8 });
+                let of = if call.function.action == Action::Migrate { "const void *" } else { "void *" };
+                array(of, pointers.iter().map(|pointer| self.pointer(*pointer)).collect::<Result<Vec<_>, _>>()?)
+            }
+            (Role::ArgValue(size), Value::Bytes(_) | Value::Object(_) | Value::Either(..)) => {
+                let (spelt, most) = self.kernel_argument(call, value)?;
+                limit(size, most);
+                spelt
+            }
+            _ if !call.succeeded() => ANYWHERE.into(),
+            _ => return Err(Stop::Impossible("an argument was not recorded")),
+        })
+    }
+
+    /// A pointer to a kernel's argument, with the number of bytes behind it.
+    fn kernel_argument(&mut self, call: &Call, value: &Value) -> Result<(String, usize), Stop> {
+        let parameter = self.parameter(call).filter(|parameter| parameter.kind == ParameterKind::Value);
+        let bytes = match value {
+            Value::Either(word, _) if parameter.is_some() => word.to_le_bytes().to_vec(),
+            Value::Bytes(bytes) => bytes.to_vec(),
+            _ => {
+                let handle = value.object().map(|id| self.handle(None, id)).transpose()?;
+                let most = if call.was_refused() { usize::MAX } else { 8 };
+                return Ok((handle.map_or("&(cl_mem){NULL}".into(), |handle| format!("&{handle}")), most));
+            }
+        };
+        let typed = parameter.and_then(|parameter| syntax::typed(&bytes, &*parameter.layout?));
+        Ok((typed.unwrap_or_else(|| syntax::bytes(&bytes)), bytes.len()))
+    }
+}
+
+fn properties(call: &Call, numbers: &[u64]) -> String {
+    let pairs = numbers.chunks_exact(2).take_while(|pair| pair[0] != 0).map(|pair| {
+        let value = match pair[0] as u32 {
+            key if key == cl::CL_CONTEXT_PLATFORM as u32 && pair[1] != 0 && call.function.action == Action::MakeContext => {
+                "(cl_context_properties)platform".into()
+            }
+            cl::CL_QUEUE_PROPERTIES => Family::QueueProperties.spell(pair[1]),
+            cl::CL_SAMPLER_ADDRESSING_MODE | cl::CL_SAMPLER_FILTER_MODE => constant(pair[1]),
+            _ => unsigned(pair[1]),
+        };
+        format!("{}, {value}", constant(pair[0]))
+    });
+    let of = if call.function.action == Action::MakeContext { "cl_context_properties" } else { "cl_ulong" };
+    array(of, pairs.chain(["0".into()]))
+}

@@ -1,0 +1,15 @@
+# `make run` fails when the bug shows. `make run DEVICE=nvidia` chooses a device, by index or by part of a name.
+CFLAGS ?= -std=c99 -g -Wall -Wextra
+LDLIBS ?= -lOpenCL
+SOURCES = main.c $(wildcard support/*.c)
+
+reproducer: $(SOURCES) support/support.h
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(SOURCES) $(LDLIBS) -lm
+
+run: reproducer
+	./reproducer "$$DEVICE"
+
+clean:
+	rm -f reproducer
+
+.PHONY: run clean

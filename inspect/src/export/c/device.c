@@ -1,0 +1,105 @@
+/* Chooses the one device that stands for every device of the recording. */
+#include "support.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST = 64, NAME_SIZE = 1024 };
+
+cl_platform_id platform;
+cl_device_id device;
+
+static struct candidate {
+    cl_platform_id platform;
+    cl_device_id device;
+    cl_device_type type;
+    char platform_name[NAME_SIZE], name[NAME_SIZE], driver[NAME_SIZE];
+} candidates[MOST], *chosen;
+static int count;
+
+static void find_candidates(void) {
+    cl_platform_id platforms[MOST];
+    cl_uint platform_count = 0;
+    clGetPlatformIDs(MOST, platforms, &platform_count);
+    for (cl_uint p = 0; p < platform_count && p < MOST; p++) {
+        cl_device_id devices[MOST];
+        cl_uint device_count = 0;
+        clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST, devices, &device_count);
+        for (cl_uint d = 0; d < device_count && count < MOST; d++) {
+            struct candidate *it = &candidates[count++];
+            it->platform = platforms[p];
+            it->device = devices[d];
+            clGetPlatformInfo(it->platform, CL_PLATFORM_NAME, NAME_SIZE - 1, it->platform_name, NULL);
+            clGetDeviceInfo(it->device, CL_DEVICE_NAME, NAME_SIZE - 1, it->name, NULL);
+            clGetDeviceInfo(it->device, CL_DRIVER_VERSION, NAME_SIZE - 1, it->driver, NULL);
+            clGetDeviceInfo(it->device, CL_DEVICE_TYPE, sizeof it->type, &it->type, NULL);
+        }
+    }
+}
+
+static bool contains(const char *text, const char *part) {
+    for (; *text; text++) {
+        size_t i = 0;
+        while (part[i] && tolower((unsigned char)text[i]) == tolower((unsigned char)part[i])) i++;
+        if (!part[i]) return true;
+    }
+    return false;
+}
+
+/* How well a device suits; 0 if not at all. */
+static int merit(int index, const char *wanted) {
+    const struct candidate *it = &candidates[index];
+    char *rest;
+    const long number = strtol(wanted, &rest, 10);
+    if (*wanted && !*rest && number >= 0 && number < count) return number == index;
+    if (*wanted) return contains(it->platform_name, wanted) ? 2 : contains(it->name, wanted);
+    for (int i = 0; i < 2; i++)
+        if (settings.devices[i] && !strcmp(settings.devices[i], it->name)) return 5 - i;
+    /* Oclgrind, a simulator, calls itself a GPU. */
+    return contains(it->platform_name, "oclgrind") ? 1 : it->type & CL_DEVICE_TYPE_GPU ? 3 : 2;
+}
+
+void choose_device(const char *wanted) {
+    find_candidates();
+    for (int i = 0, best = 0; i < count; i++) {
+        if (merit(i, wanted) <= best) continue;
+        best = merit(i, wanted);
+        chosen = &candidates[i];
+    }
+    if (!chosen) {
+        if (count) printf("no device matches \"%s\"; give an index or part of a name:\n", wanted);
+        else printf("there is no OpenCL device: install a driver, or set OCL_ICD_VENDORS\n");
+        for (int i = 0; i < count; i++) printf("  %d  %s (%s)\n", i, candidates[i].name, candidates[i].platform_name);
+        exit(CANNOT_TELL);
+    }
+    platform = chosen->platform;
+    device = chosen->device;
+    printf("device: %s (%s, driver %s)\n", chosen->name, chosen->platform_name, chosen->driver);
+}
+
+bool on_recorded_platform(void) { return !strcmp(chosen->platform_name, settings.recorded_platform); }
+
+void *extension(const char *name) {
+    void *function = clGetExtensionFunctionAddressForPlatform(platform, name);
+    if (!function) stop(CANNOT_TELL, "the device lacks %s", name);
+    return function;
+}
+
+cl_command_queue_properties supported(cl_command_queue_properties wanted) {
+    cl_command_queue_properties offered = 0;
+    clGetDeviceInfo(device, CL_DEVICE_QUEUE_PROPERTIES, sizeof offered, &offered, NULL);
+    return wanted & offered;
+}
+
+const size_t *if_it_fits(cl_kernel kernel, cl_uint dimensions, const size_t *local) {
+    size_t most = 0, each[MOST] = {0}, items = 1;
+    clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
+    clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof each, each, NULL);
+    for (cl_uint i = 0; i < dimensions && i < MOST; i++) {
+        if (local[i] > each[i]) return NULL;
+        items *= local[i];
+    }
+    return items <= most ? local : NULL;
+}

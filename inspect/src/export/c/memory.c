@@ -1,0 +1,250 @@
+/* Moves bytes between the data files, the host and the device's objects. */
+#include "support.h"
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { PAGE = 4096 };
+enum way { OUT_OF_OBJECT, INTO_OBJECT };
+
+typedef cl_int(CL_API_CALL *memcpy_function)(cl_command_queue, cl_bool, void *, const void *, size_t, cl_uint,
+                                             const cl_event *, cl_event *);
+typedef cl_int(CL_API_CALL *free_function)(cl_context, void *);
+
+void *host;
+
+static const char *folder = "";
+static int folder_length;
+
+static struct scratch {
+    struct scratch *next;
+} *scratch;
+
+/* Freed allocations stay, the latest first, since pointers to them stay in memory too. */
+static struct allocation {
+    struct allocation *next;
+    cl_context context;
+    cl_ulong here, recorded, size;
+    bool is_usm, is_live;
+} *allocations;
+
+void find_files_beside(const char *program) {
+#ifdef FOLDER
+    program = FOLDER "/";
+#endif
+    const char *slash = strrchr(program, '/');
+    folder = program;
+    folder_length = slash ? (int)(slash + 1 - program) : 0;
+}
+
+static void *allocate(size_t size, size_t spare) {
+    void *memory = size < SIZE_MAX - spare ? calloc(1, size + spare) : NULL;
+    if (!memory) stop(CANNOT_TELL, "there is no memory for %llu bytes", (unsigned long long)size);
+    return memory;
+}
+
+static char *next_page(void *memory) { return (char *)memory + PAGE - (uintptr_t)memory % PAGE; }
+
+void *room(size_t size) {
+    struct scratch *block = allocate(size, 2 * PAGE);
+    block->next = scratch;
+    scratch = block;
+    return next_page(block);
+}
+
+void free_scratch(void) {
+    while (scratch) {
+        struct scratch *next = scratch->next;
+        free(scratch);
+        scratch = next;
+    }
+}
+
+void *lasting_room(size_t size, size_t misalignment) { return next_page(allocate(size, 3 * PAGE)) + misalignment; }
+
+static unsigned char *read_sized(const char *name, size_t *size) {
+    char *path = room((size_t)folder_length + strlen(name));
+    sprintf(path, "%.*s%s", folder_length, folder, name);
+    FILE *file = fopen(path, "rb");
+    const long length = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
+    *size = length < 0 ? 0 : (size_t)length;
+    unsigned char *bytes = room(*size);
+    if (length < 0 || fseek(file, 0, SEEK_SET) || fread(bytes, 1, *size, file) != *size)
+        stop(CANNOT_TELL, "cannot read %s", path);
+    if (file) fclose(file);
+    return bytes;
+}
+
+void *read_file(const char *name) {
+    size_t size;
+    return read_sized(name, &size);
+}
+
+void note_allocation(cl_context context, void *pointer, size_t size, cl_ulong recorded_address, bool is_usm) {
+    struct allocation *it = allocate(sizeof *it, 0);
+    *it = (struct allocation){allocations, context, (uintptr_t)pointer, recorded_address, size, is_usm, true};
+    allocations = it;
+}
+
+static struct allocation *allocation_at(const void *pointer) {
+    struct allocation *it = allocations;
+    while (it && !(it->is_live && it->here == (uintptr_t)pointer)) it = it->next;
+    return it;
+}
+
+void free_allocation(void *pointer) {
+    struct allocation *it = allocation_at(pointer);
+    if (!it) return;
+    if (it->is_usm) ((free_function)extension("clMemBlockingFreeINTEL"))(it->context, pointer);
+    else clSVMFree(it->context, pointer);
+    it->is_live = false;
+}
+
+/* Rewrites each aligned word that points into an allocation. The bytes begin at `offset` in their object. */
+static void translate(enum way way, unsigned char *bytes, size_t size, size_t offset) {
+    for (size_t at = (0 - offset) % 8; allocations && at + 8 <= size; at += 8) {
+        cl_ulong word;
+        memcpy(&word, bytes + at, 8);
+        for (const struct allocation *it = allocations; it && word >= PAGE; it = it->next) {
+            const cl_ulong from = way == INTO_OBJECT ? it->recorded : it->here;
+            if (!it->recorded || word - from > it->size) continue;
+            word += (way == INTO_OBJECT ? it->here : it->recorded) - from;
+            memcpy(bytes + at, &word, 8);
+            break;
+        }
+    }
+}
+
+/* Copies `size` packed bytes, which follow `skip` others, to or from their places in the rows. */
+static void copy_rows(enum way way, unsigned char *memory, struct rows rows, unsigned char *packed, size_t skip,
+                      size_t size) {
+    if (!rows.width) rows = ROWS(.start = rows.start, .width = skip + size, .height = 1, .depth = 1);
+    for (size_t at = skip, length; at < skip + size; at += length) {
+        const size_t row = at / rows.width, column = at % rows.width;
+        unsigned char *place =
+            memory + rows.start + row / rows.height * rows.slice_pitch + row % rows.height * rows.row_pitch + column;
+        length = rows.width - column < skip + size - at ? rows.width - column : skip + size - at;
+        if (way == INTO_OBJECT) memcpy(place, packed + (at - skip), length);
+        else memcpy(packed + (at - skip), place, length);
+    }
+}
+
+void *fill_from(const char *file, void *memory, struct rows rows) {
+    size_t size;
+    unsigned char *bytes = read_sized(file, &size);
+    translate(INTO_OBJECT, bytes, size, 0);
+    copy_rows(INTO_OBJECT, memory, rows, bytes, 0, size);
+    return memory;
+}
+
+/* A queue of this file's own. It keeps its context alive, so the handle cannot come to mean another. */
+static cl_command_queue queue_in(cl_context context) {
+    static cl_context latest;
+    static cl_command_queue queue;
+    if (context == latest) return queue;
+    if (queue) clReleaseCommandQueue(queue);
+    cl_int result;
+    queue = clCreateCommandQueue(latest = context, device, 0, &result);
+    require(result, "making a queue to look at memory");
+    return queue;
+}
+
+/* Gives whether the object is an image, with the region that covers it. */
+static bool image_region(cl_mem object, size_t region[3]) {
+    cl_mem_object_type type = CL_MEM_OBJECT_BUFFER;
+    clGetMemObjectInfo(object, CL_MEM_TYPE, sizeof type, &type, NULL);
+    if (type == CL_MEM_OBJECT_BUFFER) return false;
+    region[1] = region[2] = 1;
+    clGetImageInfo(object, CL_IMAGE_WIDTH, sizeof *region, &region[0], NULL);
+    if (type == CL_MEM_OBJECT_IMAGE1D_ARRAY)
+        clGetImageInfo(object, CL_IMAGE_ARRAY_SIZE, sizeof *region, &region[1], NULL);
+    else if (type != CL_MEM_OBJECT_IMAGE1D) clGetImageInfo(object, CL_IMAGE_HEIGHT, sizeof *region, &region[1], NULL);
+    if (type == CL_MEM_OBJECT_IMAGE2D_ARRAY)
+        clGetImageInfo(object, CL_IMAGE_ARRAY_SIZE, sizeof *region, &region[2], NULL);
+    if (type == CL_MEM_OBJECT_IMAGE3D) clGetImageInfo(object, CL_IMAGE_DEPTH, sizeof *region, &region[2], NULL);
+    return true;
+}
+
+/* Moves bytes of a buffer, or all of an image, that the host may read and write. */
+static cl_int carry_directly(enum way way, cl_command_queue queue, cl_mem object, size_t offset, void *bytes,
+                             size_t size) {
+    size_t origin[3] = {0}, region[3];
+    if (image_region(object, region))
+        return way == INTO_OBJECT
+                   ? clEnqueueWriteImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL)
+                   : clEnqueueReadImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
+    return way == INTO_OBJECT ? clEnqueueWriteBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
+                              : clEnqueueReadBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
+}
+
+static cl_int copy_with_stage(enum way way, cl_command_queue queue, cl_mem object, size_t offset, cl_mem stage,
+                              size_t size) {
+    size_t origin[3] = {0}, region[3];
+    if (image_region(object, region))
+        return way == INTO_OBJECT ? clEnqueueCopyBufferToImage(queue, stage, object, 0, origin, region, 0, NULL, NULL)
+                                  : clEnqueueCopyImageToBuffer(queue, object, stage, origin, region, 0, 0, NULL, NULL);
+    return way == INTO_OBJECT ? clEnqueueCopyBuffer(queue, stage, object, 0, offset, size, 0, NULL, NULL)
+                              : clEnqueueCopyBuffer(queue, object, stage, offset, 0, size, 0, NULL, NULL);
+}
+
+static void carry(enum way way, void *object, size_t offset, unsigned char *bytes, size_t size) {
+    const char *doing = way == INTO_OBJECT ? "writing recorded bytes to an object" : "reading an object back";
+    const struct allocation *allocation = allocation_at(object);
+    cl_context context = allocation ? allocation->context : NULL;
+    cl_mem_flags flags = 0;
+    if (!allocation) {
+        require(clGetMemObjectInfo(object, CL_MEM_CONTEXT, sizeof context, &context, NULL), doing);
+        require(clGetMemObjectInfo(object, CL_MEM_FLAGS, sizeof flags, &flags, NULL), doing);
+    }
+    cl_command_queue queue = queue_in(context);
+    if (way == INTO_OBJECT) translate(way, bytes, size, offset);
+    if (allocation) {
+        memcpy_function copy =
+            allocation->is_usm ? (memcpy_function)extension("clEnqueueMemcpyINTEL") : clEnqueueSVMMemcpy;
+        unsigned char *place = (unsigned char *)object + offset;
+        require(way == INTO_OBJECT ? copy(queue, CL_TRUE, place, bytes, size, 0, NULL, NULL)
+                                   : copy(queue, CL_TRUE, bytes, place, size, 0, NULL, NULL),
+                doing);
+    } else if (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY)) {
+        cl_int result;
+        cl_mem stage = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &result);
+        require(result, doing);
+        if (way == INTO_OBJECT) require(carry_directly(way, queue, stage, 0, bytes, size), doing);
+        require(copy_with_stage(way, queue, object, offset, stage, size), doing);
+        if (way == OUT_OF_OBJECT) require(carry_directly(way, queue, stage, 0, bytes, size), doing);
+        clReleaseMemObject(stage);
+    } else {
+        require(carry_directly(way, queue, object, offset, bytes, size), doing);
+    }
+    /* A blocking write only promises that the host's bytes were taken. */
+    require(clFinish(queue), doing);
+    if (way == OUT_OF_OBJECT) translate(way, bytes, size, offset);
+}
+
+void load(void *object, size_t offset, const char *file) {
+    size_t size;
+    unsigned char *bytes = read_sized(file, &size);
+    carry(INTO_OBJECT, object, offset, bytes, size);
+}
+
+void mark_fresh(void *object, size_t size) { carry(INTO_OBJECT, object, 0, memset(room(size), FRESH_BYTE, size), size); }
+
+void expect(const char *name, void *object, struct expected expected) {
+    size_t size;
+    unsigned char *recorded = read_sized(expected.file, &size), *actual = room(size);
+    carry(OUT_OF_OBJECT, object, expected.offset, actual, size);
+    if (!memcmp(recorded, actual, size)) return;
+    compare(name, &expected, recorded, actual, expected.mask ? read_file(expected.mask) : NULL, size);
+    carry(INTO_OBJECT, object, expected.offset, recorded, size);
+}
+
+void expect_read(const void *memory, struct expected expected) {
+    size_t size;
+    unsigned char *recorded = read_sized(expected.file, &size), *actual = room(size);
+    copy_rows(OUT_OF_OBJECT, (unsigned char *)memory, expected.rows, actual, expected.skip, size);
+    translate(OUT_OF_OBJECT, actual, size, expected.offset);
+    if (!memcmp(recorded, actual, size)) return;
+    compare("what was read", &expected, recorded, actual, expected.mask ? read_file(expected.mask) : NULL, size);
+}

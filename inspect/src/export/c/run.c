@@ -1,0 +1,139 @@
+/* Follows the program from call to call, so that an error, a crash or a hang is reported with its place. */
+#if defined(__unix__) || defined(__APPLE__)
+#define _POSIX_C_SOURCE 200809L
+#include <unistd.h>
+#endif
+
+#include "support.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+cl_int status;
+cl_event done;
+void *unused;
+
+/* The current call, spelt out ahead of time because a signal handler cannot format it. */
+static char place[200] = "before the first call";
+static const char *next_recorded_failure, *recorded_failure;
+static unsigned long calls, failures, gaps;
+static bool was_refused, is_ending;
+
+static void say_and_die(const char *what) {
+#ifdef _POSIX_C_SOURCE
+    const char *parts[] = {"FAILED: ", place, ": ", what, "\n"};
+    for (int i = 0; i < 5 && write(STDOUT_FILENO, parts[i], strlen(parts[i])) > 0; i++) continue;
+#else
+    printf("FAILED: %s: %s\n", place, what);
+#endif
+    _Exit(FAILED);
+}
+
+static void on_signal(int number) {
+    say_and_die(number == SIGSEGV ? "crashed (SIGSEGV)" : number == SIGABRT ? "crashed (SIGABRT)" : "crashed");
+}
+
+/* A driver that calls exit(0) must not make the run pass. */
+static void on_exit_call(void) {
+    if (!is_ending) say_and_die("the driver ended the process");
+}
+
+#ifdef _POSIX_C_SOURCE
+static void on_alarm(int number) {
+    (void)number;
+    say_and_die("hung: it outlasted the timeout in `settings`");
+}
+
+static void restart_timeout(void) {
+    signal(SIGALRM, on_alarm);
+    alarm(settings.timeout);
+}
+#else
+static void restart_timeout(void) {}
+#endif
+
+void begin(int argc, char **argv) {
+    setvbuf(stdout, NULL, _IONBF, 0);
+    find_files_beside(argv[0]);
+    choose_device(argc > 1 ? argv[1] : "");
+    const int faults[] = {SIGSEGV, SIGABRT, SIGILL};
+    for (int i = 0; i < 3; i++) signal(faults[i], on_signal);
+    atexit(on_exit_call);
+}
+
+int end(void) {
+    is_ending = true;
+    if (failures) printf("FAILED: %lu of %lu calls failed, as they did in the recording\n", failures, calls);
+    else if (gaps) printf("incomplete: nothing went wrong, but some of the app's work was left out\n");
+    else printf("passed: %lu calls succeeded, and every value that was compared is as recorded\n", calls);
+    return failures ? FAILED : gaps ? CANNOT_TELL : PASSED;
+}
+
+void enter(cl_ulong number, const char *call) {
+    /* Enough of a launch's text to show its kernel, and of any other call's to show its function. */
+    const char *launch = strstr(call, "NDRangeKernel("), *kernel = launch ? strchr(launch, ',') : NULL;
+    const int name = (int)strcspn(call, strncmp(call, "EXTENSION", 9) ? "(" : ")");
+    snprintf(place, sizeof place, "call %llu, %.*s%.*s", (unsigned long long)number, name, call,
+             kernel ? (int)strcspn(kernel + 1, ",") : 0, kernel ? kernel + 1 : "");
+    recorded_failure = next_recorded_failure;
+    next_recorded_failure = NULL;
+    status = CL_SUCCESS;
+    calls++;
+    free_scratch();
+    restart_timeout();
+}
+
+void stop(int code, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%s: %s: ", code == FAILED ? "FAILED" : "cannot go on", place);
+    vprintf(format, arguments);
+    printf("\n");
+    va_end(arguments);
+    /* A driver in this state may hang or crash in its own exit handlers. */
+    _Exit(code);
+}
+
+void require(cl_int result, const char *doing) {
+    if (result != CL_SUCCESS) stop(FAILED, "%s (%d) while %s", status_name(result), result, doing);
+}
+
+static void print_build_log(cl_program program) {
+    size_t size = 0;
+    if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) != CL_SUCCESS) return;
+    char *log = room(size);
+    if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL) == CL_SUCCESS) puts(log);
+}
+
+void check(cl_int result, cl_program program) {
+    was_refused = result != CL_SUCCESS;
+    if (!was_refused) return;
+    if (program) print_build_log(program);
+    if (!recorded_failure) stop(FAILED, "%s (%d)", status_name(result), result);
+    printf("FAILED: %s: %s (%d); the recording has %s\n", place, status_name(result), result, recorded_failure);
+    failures++;
+}
+
+void check_made(const void *object, cl_program program) {
+    check(status == CL_SUCCESS && !object ? CL_OUT_OF_RESOURCES : status, program);
+}
+
+void failed_when_recorded(const char *recorded) { next_recorded_failure = recorded; }
+
+void left_out(const char *what) {
+    printf("left out: %s\n", what);
+    gaps++;
+}
+
+void finish(cl_command_queue queue, cl_event *event) {
+    if (was_refused) return;
+    require(clFinish(queue), "waiting for it");
+    if (!event) return;
+    cl_int ending = CL_COMPLETE;
+    clGetEventInfo(*event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof ending, &ending, NULL);
+    require(ending < 0 ? ending : CL_SUCCESS, "it ran");
+    if (event == &done) clReleaseEvent(done);
+}

@@ -1,0 +1,141 @@
+/* What main.c needs beside OpenCL: a device, checked calls, data files, and comparison with recorded values. */
+#ifndef SUPPORT_H
+#define SUPPORT_H
+
+#define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_0_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#define CL_USE_DEPRECATED_OPENCL_2_2_APIS
+#include <CL/cl.h>
+#include <CL/cl_ext.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { PASSED = 0, FAILED = 1, CANNOT_TELL = 2 };
+
+/* ---- The run (run.c) ---- */
+
+struct settings {
+    const char *devices[2];        /* The names of the devices to prefer, if the user names none. */
+    const char *recorded_platform; /* Its compiler alone gets the vendor's build options. */
+    unsigned timeout;              /* The seconds after which a call counts as hung. */
+    bool exact;                    /* No value may differ at all. */
+    bool bounded;                  /* The next three replace the default rule for floats. */
+    double rtol, atol;
+    cl_ulong ulp;
+};
+
+extern const struct settings settings;
+extern cl_platform_id platform;
+extern cl_device_id device;
+extern cl_int status;
+extern cl_event done; /* The event of a command whose own event the app did not ask for. */
+extern void *unused;  /* What a call makes that made nothing in the recording. */
+
+/* Each makes the call that has this number in the trace, and ends the program if it fails. */
+#define CALL(number, ...) (enter(number, #__VA_ARGS__), check(__VA_ARGS__, NULL))
+#define MAKE(number, object, ...) (enter(number, #__VA_ARGS__), object = __VA_ARGS__, check_made(object, NULL))
+#define BUILD(number, program, ...) (enter(number, #__VA_ARGS__), check(__VA_ARGS__, program))
+#define LINK(number, program, ...) (enter(number, #__VA_ARGS__), program = __VA_ARGS__, check_made(program, program))
+#define EXTENSION(name) ((name##_fn)extension(#name))
+
+void begin(int argc, char **argv);
+int end(void);
+void enter(cl_ulong number, const char *call);
+void check(cl_int result, cl_program program);
+void check_made(const void *object, cl_program program);
+/* The next call failed in the recording. If it fails here the run has failed, but goes on as the app did. */
+void failed_when_recorded(const char *recorded);
+/* Something that shapes the results is missing, so the run cannot pass. */
+void left_out(const char *what);
+/* Waits for the command just enqueued, and checks how it ended. */
+void finish(cl_command_queue queue, cl_event *event);
+/* Says what went wrong in the current call, and ends the program. */
+void stop(int code, const char *format, ...);
+/* Ends the program if one of this code's own calls failed. */
+void require(cl_int result, const char *doing);
+const char *status_name(cl_int result);
+
+/* ---- The device (device.c) ---- */
+
+void choose_device(const char *wanted);
+bool on_recorded_platform(void);
+void *extension(const char *name);
+/* Those of the properties that the device has. None changes a result. */
+cl_command_queue_properties supported(cl_command_queue_properties wanted);
+/* The work-group size, or NULL if it is too large here. For kernels whose results do not depend on it. */
+const size_t *if_it_fits(cl_kernel kernel, cl_uint dimensions, const size_t *local);
+
+/* ---- Memory (memory.c) ---- */
+
+/* A box of bytes in the host's memory. Files hold its rows packed. With a width of 0, it is consecutive bytes. */
+struct rows {
+    size_t start, width, height, depth, row_pitch, slice_pitch;
+};
+#define ROWS(...) ((struct rows){__VA_ARGS__})
+#define PACKED ROWS(.width = 0)
+
+extern void *host; /* The host's side of the current transfer. */
+
+void find_files_beside(const char *program);
+/* These two give memory that lasts until `free_scratch`. It ends with a zero byte. */
+void *room(size_t size);
+void *read_file(const char *name);
+void free_scratch(void);
+/* Memory that is never freed, `misalignment` bytes into a page. */
+void *lasting_room(size_t size, size_t misalignment);
+/* Copies a file into host memory, and gives that memory. */
+void *fill_from(const char *file, void *memory, struct rows rows);
+/* Makes an allocation known, so that pointers to it in the files, which are the app's, are translated. */
+void note_allocation(cl_context context, void *pointer, size_t size, cl_ulong recorded_address, bool is_usm);
+void free_allocation(void *pointer);
+/* These take a buffer, an image or an allocation. */
+void load(void *object, size_t offset, const char *file);
+void mark_fresh(void *object, size_t size);
+
+/* ---- Comparison (compare.c) ---- */
+
+/* What memory holds, and how it was computed. */
+struct rule {
+    /* The scalars of one element: c, s, i and l are char, short, int and long, in capitals if unsigned; h, f and d
+     * are half, float and double; a dot is a byte of padding. */
+    const char *element;
+    char precision;       /* The least precise float type that the values were computed in, if that is known. */
+    bool cancels;         /* They come from sums, which may cancel to near zero. */
+    bool approximate;     /* Fast-math options or native_ functions were at work. */
+    bool unordered;       /* An atomic counter decided their order. */
+    bool holds_integers;  /* Some of the floats may really be integers. */
+    bool rounded;         /* They are pixels rounded from floats, so a few may be one step off. */
+    bool normalised;      /* They are the channels of a normalised image, so any may be one step off. */
+    unsigned char bits[5]; /* The widths of the channels of a packed pixel, from the lowest. */
+};
+
+/* In a mask: a byte that nothing wrote, and one that counts unless it still holds FRESH_BYTE. */
+enum { UNWRITTEN = 1, MAYBE_UNWRITTEN = 2, FRESH_BYTE = 0xCD };
+
+struct expected {
+    const char *file;      /* The recorded bytes. */
+    size_t offset;         /* Where they lie in the object. */
+    const struct rule *as; /* What they are; without it, plain bytes. */
+    size_t phase;          /* Where in an element the first of them lies. */
+    bool exact;            /* They were only moved, so rounding excuses nothing. */
+    double inputs;         /* The size of the launch's larger inputs, which may cancel. */
+    bool has_inputs;       /* Without it, the largest recorded value stands in for them. */
+    const char *mask;      /* A file with a byte for each of them, which is 0 if that one counts. */
+    struct rows rows;      /* For a read: how the host's memory is laid out, */
+    size_t skip;           /* and how many of its bytes come before these. */
+};
+
+/* Ends the program unless the object holds the recorded values. Then makes it hold the very bytes that were recorded,
+ * so that rounding never piles up. */
+#define EXPECT(object, ...) expect(#object, object, (struct expected){__VA_ARGS__})
+/* Ends the program unless a read or a map gave the recorded values. */
+#define EXPECT_READ(memory, ...) expect_read(memory, (struct expected){__VA_ARGS__})
+
+void expect(const char *name, void *object, struct expected expected);
+void expect_read(const void *memory, struct expected expected);
+void compare(const char *name, const struct expected *what, const unsigned char *recorded, const unsigned char *actual,
+             const unsigned char *mask, size_t size);
+
+#endif

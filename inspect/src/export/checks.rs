@@ -1,0 +1,251 @@
+//! Writes the statements that check and restore the memory round a command.
+
+use super::Error;
+use super::calls::Translator;
+use clreplay_format::{
+    Access, Action, Blob, Call, CallIndex, Fact, Moment, ObjectId, Place, Ranges, Snapshot, Storage, ThreadId, Transfer,
+};
+use clreplay_replay::compare::Subject;
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// How much of each input is sampled for its magnitude.
+const SAMPLED: u64 = 16 << 20;
+
+/// What the program is known to have in memory at this point.
+#[derive(Default)]
+pub(super) struct Held {
+    /// For an owner: the bytes that were last checked or loaded, if nothing has written there since, and by which call.
+    bytes: BTreeMap<ObjectId, (Snapshot, CallIndex)>,
+    /// The one thread that has used an owner, if there is only one.
+    threads: FxHashMap<ObjectId, Option<ThreadId>>,
+    last_launch: Option<CallIndex>,
+    /// The `struct rows` of each map of an image.
+    pub map_rows: FxHashMap<ObjectId, String>,
+    /// Whether memory may hold pointers.
+    pub has_allocations: bool,
+}
+
+impl Held {
+    pub fn forget(&mut self, id: ObjectId) {
+        self.bytes.remove(&id);
+        self.threads.remove(&id);
+        self.map_rows.remove(&id);
+    }
+
+    fn holds(&self, snapshot: &Snapshot) -> bool {
+        self.bytes.get(&snapshot.object).is_some_and(|(held, _)| held.offset == snapshot.offset && held.data == snapshot.data)
+    }
+}
+
+/// One comparison with recorded bytes.
+struct Check<'a> {
+    /// The macro, with its first argument.
+    opening: String,
+    stem: String,
+    data: &'a Blob,
+    /// The bytes that nothing wrote, and those that nothing may have written, from the start of `data`.
+    unwritten: [Ranges; 2],
+    /// Whether what this call wrote may be rounded.
+    may_round: &'a dyn Fn(CallIndex) -> bool,
+    /// For a read or a map, any `struct rows`.
+    rows: Option<Option<String>>,
+}
+
+fn is_overlapped(call: &Call) -> bool {
+    call.facts().any(|fact| *fact == Fact::Overlapped)
+}
+
+impl Translator<'_> {
+    /// Gives a command the inputs that it had in the recording. Those that earlier calls account for are checked.
+    pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<(), Error> {
+        for access in accesses {
+            let thread = self.held.threads.entry(access.owner).or_insert(Some(call.thread));
+            *thread = thread.filter(|thread| *thread == call.thread);
+        }
+        for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
+            let Some(memory) = self.state.memory(snapshot.object).filter(|_| !self.held.holds(snapshot)) else { continue };
+            let is_accounted_for = snapshot.moment == Moment::Before
+                && !memory.unconfirmed.meets(snapshot.range())
+                && memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0
+                && !self.is_disputed(call, snapshot.object);
+            match is_accounted_for {
+                true => self.expect(call, snapshot, &|_| false, &[])?,
+                false => self.load(call.index, snapshot)?,
+            }
+        }
+        accesses.iter().filter(|access| access.writes).for_each(|access| _ = self.held.bytes.remove(&access.owner));
+        Ok(())
+    }
+
+    /// Checks what a command left, if it `has_results` to compare with.
+    pub(super) fn after(&mut self, call: &Call, accesses: &[Access], has_results: bool) -> Result<(), Error> {
+        let is_judged = has_results && !is_overlapped(call);
+        if call.is_launch() {
+            self.held.last_launch = Some(call.index);
+        }
+        if let (Some(download), Some(access), true) = (call.download(), accesses.first(), has_results) {
+            self.expect_read(call, download, access)?;
+        }
+        for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input() && self.is_full) {
+            self.state.confirm(snapshot.object, snapshot.range());
+        }
+        let moves_bytes = matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
+        for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input()) {
+            // Pointers can lead a launch to any allocation.
+            let is_pointed_at = self.state.memory(snapshot.object).is_some_and(|it| matches!(it.storage, Storage::Allocation(_)));
+            let is_full = self.is_full;
+            match snapshot.moment {
+                Moment::After if is_judged => {
+                    let may_round = |by| !is_full || (!moves_bytes && (by == call.index || is_pointed_at));
+                    self.expect(call, snapshot, &may_round, accesses)?;
+                }
+                _ => self.load(call.index, snapshot)?,
+            }
+            self.state.confirm(snapshot.object, snapshot.range());
+        }
+        let is_copy = matches!(call.function.action, Action::Transfer(_)) && accesses.len() == 2;
+        let lacks_outputs = (call.is_launch() || is_copy) && call.snapshots().all(|snapshot| snapshot.moment.is_input());
+        for access in accesses.iter().filter(|access| access.writes && self.is_full) {
+            if !is_judged || lacks_outputs {
+                self.state.discard(access.owner, access.layout.span());
+                self.held.bytes.remove(&access.owner);
+            } else if let Some(upload) = call.upload().filter(|_| access.layout.is_packed())
+                && !self.state.is_mapped(access.owner)
+                && !self.is_disputed(call, access.owner)
+            {
+                let (object, offset) = (access.owner, access.layout.span().start);
+                self.expect(call, &Snapshot { object, offset, moment: Moment::After, data: upload.clone() }, &|_| false, &[])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks that the last launches left alone the objects that they do not name.
+    pub(super) fn check_bystanders(&mut self) -> Result<(), Error> {
+        let is_older = |since: &CallIndex| self.is_full && Some(*since) < self.held.last_launch;
+        let unchecked: Vec<_> = self.held.bytes.values().filter(|(_, since)| is_older(since)).cloned().collect();
+        for (at, (snapshot, index)) in unchecked.into_iter().enumerate() {
+            if at == 0 {
+                self.listing.paragraph();
+                self.listing.add("/* No later command names these, so none may have changed them. */");
+            }
+            let call = Call { index, ..Call::invent(&clreplay_format::functions::clFinish, []) };
+            self.expect(&call, &snapshot, &|_| false, &[])?;
+        }
+        Ok(())
+    }
+
+    /// A `host` trace does not hold what fresh memory held, so it gets a byte by which it can be recognised.
+    pub(super) fn mark_fresh(&mut self, call: &Call) {
+        let made = call.result().filter(|_| !self.is_full).and_then(|id| self.state.memory(id).zip(self.variables.get(id)));
+        if let Some((memory, (_, name))) = made.filter(|(memory, _)| !memory.untouched.is_empty()) {
+            self.listing.add(&format!("mark_fresh({name}, {});", super::syntax::unsigned(memory.size())));
+        }
+    }
+
+    /// Whether calls of other threads may have reached the object out of their recorded order.
+    fn is_disputed(&self, call: &Call, owner: ObjectId) -> bool {
+        let overtaken = call.outcome.as_ref().is_some_and(|outcome| outcome.before.0 > call.index.0.saturating_add(1));
+        overtaken || is_overlapped(call) || self.held.threads.get(&owner) == Some(&None)
+    }
+
+    /// The variable of the object that a snapshot is of, if its bytes can be moved in one piece.
+    fn holder(&self, snapshot: &Snapshot) -> Option<String> {
+        let (memory, range) = (self.state.memory(snapshot.object)?, snapshot.range());
+        let fits = if memory.image().is_some() { range == memory.range } else { range.end <= memory.range.end };
+        let (_, name) = self.variables.get(snapshot.object)?;
+        (fits && memory.owner == snapshot.object && !range.is_empty()).then(|| name.clone())
+    }
+
+    fn load(&mut self, index: CallIndex, snapshot: &Snapshot) -> Result<(), Error> {
+        let Some(name) = self.holder(snapshot) else { return Ok(()) };
+        let file = self.files.whole(&stem(index, &name, snapshot.moment), &snapshot.data)?;
+        self.listing.add(&format!("load({name}, {}, {file});", snapshot.offset));
+        self.held.bytes.insert(snapshot.object, (snapshot.clone(), index));
+        Ok(())
+    }
+
+    fn expect(&mut self, call: &Call, snapshot: &Snapshot, may_round: &dyn Fn(CallIndex) -> bool, inputs: &[Access]) -> Result<(), Error> {
+        let Some((name, access)) = self.holder(snapshot).zip(self.state.whole(snapshot.object, false)) else { return Ok(()) };
+        let Some(layout) = clreplay_format::Layout::linear(snapshot.offset, snapshot.data.len()) else { return Ok(()) };
+        let access = Access { layout, ..access };
+        let (opening, stem) = (format!("EXPECT({name}"), stem(call.index, &name, snapshot.moment));
+        let check = Check { opening, stem, data: &snapshot.data, unwritten: self.unwritten(&access), may_round, rows: None };
+        self.check(call, &access, check, inputs)?;
+        self.held.bytes.insert(snapshot.object, (snapshot.clone(), call.index));
+        Ok(())
+    }
+
+    fn expect_read(&mut self, call: &Call, data: &Blob, access: &Access) -> Result<(), Error> {
+        let Some((memory, rows)) = self.read_back(call).filter(|_| data.len() == access.layout.size()) else { return Ok(()) };
+        let (opening, stem, is_full) = (format!("EXPECT_READ({memory}"), format!("{}-read", call.index), self.is_full);
+        let check = Check { opening, stem, data, unwritten: self.unwritten(access), may_round: &|_| !is_full, rows: Some(rows) };
+        self.check(call, access, check, &[])
+    }
+
+    fn unwritten(&self, access: &Access) -> [Ranges; 2] {
+        let Some(memory) = self.state.memory(access.owner) else { return Default::default() };
+        let [untouched, unconfirmed] = [&memory.untouched, &memory.unconfirmed].map(|mask| access.pack(mask));
+        if self.is_full { [unconfirmed, Ranges::default()] } else { [untouched, unconfirmed] }
+    }
+
+    /// Compares each part of some bytes as the values that were last written there.
+    fn check(&mut self, call: &Call, access: &Access, check: Check, inputs: &[Access]) -> Result<(), Error> {
+        let (Some(memory), span) = (self.state.memory(access.object), access.layout.span()) else { return Ok(()) };
+        let mut parts = self.lineage.parts(access.owner, span.clone(), memory);
+        parts.sort_by_key(|part| part.range.start);
+        if memory.image().is_some() || !access.layout.is_packed() {
+            let latest = parts.into_iter().max_by_key(|part| (check.may_round)(part.by));
+            parts = latest.map(|part| clreplay_replay::Written { range: span.start..span.start + check.data.len(), ..part }).into_iter().collect();
+        }
+        for part in parts {
+            let (range, may_round) = (part.range.start - span.start..part.range.end - span.start, (check.may_round)(part.by));
+            if check.unwritten[0].within(range.clone()).next() == Some(range.clone()) {
+                continue;
+            }
+            let mut fields = vec![check.opening.clone(), format!(".file = {}", self.files.part(&check.stem, check.data, range.clone())?)];
+            let mut add = |name: &str, number: u64| fields.extend((number > 0).then(|| format!(".{name} = {number}")));
+            add("offset", part.range.start);
+            add("skip", if check.rows.is_some() { range.start } else { 0 });
+            let tolerance = if may_round { self.settings.tolerance } else { clreplay_replay::compare::Tolerance::EXACT };
+            if let Some(rule) = self.rules.name(&part.subject, &tolerance) {
+                add("phase", (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(rule.element_size.into()) as u64);
+                fields.push(format!(".as = &{}", rule.name));
+                fields.extend((!may_round).then(|| ".exact = true".into()));
+                let magnitude = if rule.weighs_noise && may_round { self.magnitude(call, inputs)? } else { None };
+                fields.extend(magnitude.map(|size| format!(".inputs = {size:.3e}, .has_inputs = true")));
+            }
+            fields.extend(self.files.mask(&check.stem, &range, &check.unwritten)?.map(|mask| format!(".mask = {mask}")));
+            fields.extend(check.rows.iter().flatten().map(|rows| format!(".rows = {rows}")));
+            self.listing.add(&format!("{});", fields.join(", ")));
+            self.listing.checks += 1;
+        }
+        Ok(())
+    }
+
+    /// The size of the larger values that a launch read.
+    fn magnitude(&mut self, call: &Call, inputs: &[Access]) -> Result<Option<f64>, Error> {
+        let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel)) else { return Ok(None) };
+        let mut largest = None;
+        for (access, index) in inputs.iter().filter_map(|access| Some((access, access.arg? as usize))) {
+            let Range { start, end } = access.layout.span();
+            let covers = |it: &&Snapshot| it.moment.is_input() && it.object == access.owner && it.offset <= start && end <= it.range().end;
+            let is_read = types.behaviour.as_ref().and_then(|it| it.parameters.get(index)).is_some_and(|usage| usage.read);
+            if let Some(snapshot) = call.snapshots().find(covers).filter(|_| is_read && self.is_full) {
+                let mut bytes = vec![0; (end - start).min(SAMPLED) as usize];
+                self.trace.read_into(&snapshot.data, start - snapshot.offset, &mut bytes)?;
+                let image = self.state.memory(access.object).and_then(|memory| memory.image());
+                let size = Subject::argument(Some(&types), index, image.as_ref()).magnitude(&bytes);
+                largest = Some(size.max(largest.unwrap_or(0.0)));
+            }
+        }
+        Ok(largest)
+    }
+}
+
+fn stem(index: CallIndex, object: &str, moment: Moment) -> String {
+    format!("{index}-{object}-{}", if moment.is_input() { "before" } else { "after" })
+}

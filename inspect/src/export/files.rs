@@ -1,0 +1,102 @@
+//! Writes the files beside the program, each distinct one once.
+
+use super::{Error, syntax};
+use clreplay_format::{Blob, Ranges, Trace};
+use rustc_hash::FxHashMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+
+/// A small trace can claim contents of any size, by repeating a block.
+pub(super) const MOST_BYTES: u64 = 64 << 30;
+const PIECE: usize = 32 * Blob::BLOCK_SIZE;
+
+/// The values of a mask, as support.h has them.
+const MARKS: [u8; 2] = [1, 2];
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Contents {
+    Part(Blob, Range<u64>),
+    /// A length, with the ranges of each of [`MARKS`].
+    Mask(u64, [Vec<Range<u64>>; 2]),
+}
+
+pub(super) struct Files<'a> {
+    trace: &'a Trace,
+    folder: &'a Path,
+    names: FxHashMap<Contents, String>,
+    /// How often each name was asked for.
+    stems: FxHashMap<String, u64>,
+    pub written: Vec<(String, u64)>,
+    bytes: u64,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(trace: &'a Trace, folder: &'a Path) -> Result<Self, Error> {
+        ["data", "support"].into_iter().try_for_each(|name| fs::create_dir(folder.join(name)))?;
+        Ok(Self { trace, folder, names: FxHashMap::default(), stems: FxHashMap::default(), written: Vec::new(), bytes: 0 })
+    }
+
+    pub fn write(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        Ok(self.create(name, bytes.len() as u64)?.write_all(bytes)?)
+    }
+
+    /// The name, as a C string, of a file that holds a source.
+    pub fn source(&mut self, stem: &str, text: Vec<u8>) -> Result<String, Error> {
+        let range = 0..text.len() as u64;
+        self.named(stem, "cl", Contents::Part(Blob::Inline(text), range))
+    }
+
+    /// Likewise for some bytes of a blob.
+    pub fn part(&mut self, stem: &str, blob: &Blob, range: Range<u64>) -> Result<String, Error> {
+        self.named(&format!("data/{stem}"), "bin", Contents::Part(blob.clone(), range))
+    }
+
+    pub fn whole(&mut self, stem: &str, blob: &Blob) -> Result<String, Error> {
+        self.part(stem, blob, 0..blob.len())
+    }
+
+    /// Likewise for a mask of the bytes in `range` that nothing wrote, and those that nothing may have written.
+    pub fn mask(&mut self, stem: &str, range: &Range<u64>, unwritten: &[Ranges; 2]) -> Result<Option<String>, Error> {
+        let shifted = |part: Range<u64>| part.start - range.start..part.end - range.start;
+        let marked = unwritten.each_ref().map(|ranges| ranges.within(range.clone()).map(shifted).collect::<Vec<_>>());
+        let mask = (!marked.iter().all(Vec::is_empty)).then(|| Contents::Mask(range.end - range.start, marked));
+        mask.map(|mask| self.named(&format!("data/{stem}"), "mask", mask)).transpose()
+    }
+
+    fn named(&mut self, stem: &str, extension: &str, contents: Contents) -> Result<String, Error> {
+        if let Some(name) = self.names.get(&contents) {
+            return Ok(name.clone());
+        }
+        let name = match self.stems.entry(format!("{stem}.{extension}")).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => format!("{stem}.{extension}"),
+            uses => format!("{stem}.{uses}.{extension}"),
+        };
+        let range = match &contents {
+            Contents::Part(_, range) => range.clone(),
+            Contents::Mask(len, _) => 0..*len,
+        };
+        let mut file = self.create(&name, range.end - range.start)?;
+        for start in range.clone().step_by(PIECE) {
+            let mut piece = vec![0; (range.end - start).min(PIECE as u64) as usize];
+            match &contents {
+                Contents::Part(blob, _) => self.trace.read_into(blob, start, &mut piece)?,
+                Contents::Mask(_, marked) => {
+                    let within = |at: u64| at.saturating_sub(start).min(PIECE as u64) as usize;
+                    for (mark, parts) in MARKS.into_iter().zip(marked).rev() {
+                        parts.iter().for_each(|part| piece[within(part.start)..within(part.end)].fill(mark));
+                    }
+                }
+            }
+            file.write_all(&piece)?;
+        }
+        Ok(self.names.entry(contents).or_insert(syntax::string(name.as_bytes())).clone())
+    }
+
+    fn create(&mut self, name: &str, size: u64) -> Result<File, Error> {
+        self.bytes = self.bytes.checked_add(size).filter(|bytes| *bytes <= MOST_BYTES).ok_or(Error::TooLarge)?;
+        self.written.push((name.into(), size));
+        Ok(File::create_new(self.folder.join(name))?)
+    }
+}

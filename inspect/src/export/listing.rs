@@ -1,0 +1,71 @@
+//! Lays statements out in lines, and lines in functions.
+
+const COLUMNS: usize = 120;
+
+/// Compilers take far longer over one long function than over many short ones.
+const LINES_IN_A_PART: usize = 300;
+
+#[derive(Default)]
+pub(super) struct Listing {
+    parts: Vec<String>,
+    current: String,
+    lines: usize,
+    pub calls: u64,
+    pub checks: u64,
+}
+
+impl Listing {
+    /// Adds a statement, broken after commas where it is too long.
+    pub fn add(&mut self, statement: &str) {
+        let mut line = String::from("    ");
+        for piece in pieces(statement) {
+            if line.len() + piece.trim_end().len() > COLUMNS && !line.trim().is_empty() {
+                self.push(&std::mem::replace(&mut line, " ".repeat(8)));
+            }
+            line.push_str(piece);
+        }
+        self.push(&line);
+    }
+
+    /// Leaves an empty line.
+    pub fn paragraph(&mut self) {
+        if !self.current.is_empty() && !self.current.ends_with("\n\n") {
+            self.current.push('\n');
+        }
+    }
+
+    /// Begins another function, if this one is long.
+    pub fn allow_break(&mut self) {
+        if self.lines >= LINES_IN_A_PART && (self.current.ends_with("\n\n") || self.lines >= 2 * LINES_IN_A_PART) {
+            self.end_part();
+        }
+    }
+
+    /// The body of each function.
+    pub fn parts(mut self) -> Vec<String> {
+        self.end_part();
+        self.parts
+    }
+
+    fn end_part(&mut self) {
+        if std::mem::take(&mut self.lines) > 0 {
+            self.parts.push(format!("{}\n", std::mem::take(&mut self.current).trim_end()));
+        }
+    }
+
+    fn push(&mut self, line: &str) {
+        self.current.extend([line.trim_end(), "\n"]);
+        self.lines += 1;
+    }
+}
+
+/// Cuts a statement after each comma and space that is outside string literals.
+fn pieces(statement: &str) -> impl Iterator<Item = &str> {
+    let (mut quoted, mut escaped, mut previous) = (false, false, ' ');
+    statement.split_inclusive(move |c| {
+        let cuts = !quoted && previous == ',' && c == ' ';
+        quoted ^= c == '"' && !escaped;
+        (escaped, previous) = (c == '\\' && !escaped, c);
+        cuts
+    })
+}

@@ -1,0 +1,122 @@
+//! Writes a trace as a standalone C program.
+//!
+//! The program makes the calls in run order, on one device, and waits for each command. It checks and restores memory
+//! as `bisect` does. Only `main.c` and the list of statuses are generated: the rest is in `c/`.
+
+mod adapt;
+mod arguments;
+mod calls;
+mod checks;
+mod files;
+mod listing;
+mod rules;
+mod syntax;
+mod transfers;
+mod variables;
+
+use crate::templates::engine;
+use calls::Translator;
+use clreplay_format::{Damage, Status, Text, Trace};
+use clreplay_replay::{Note, Settings, recorded_device};
+use files::Files;
+use minijinja::{AutoEscape, context};
+use std::path::Path;
+
+/// The file by which a folder is known to hold an export.
+pub const MARK: &str = "support/support.h";
+
+const FIXED: [(&str, &str); 7] = [
+    ("Makefile", include_str!("c/Makefile")),
+    ("CMakeLists.txt", include_str!("c/CMakeLists.txt")),
+    (MARK, include_str!("c/support.h")),
+    ("support/compare.c", include_str!("c/compare.c")),
+    ("support/device.c", include_str!("c/device.c")),
+    ("support/memory.c", include_str!("c/memory.c")),
+    ("support/run.c", include_str!("c/run.c")),
+];
+
+/// Why a trace was not exported.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// There is nothing to export.
+    #[error("the trace holds no call that a program could make")]
+    Empty,
+    /// The data would fill most disks.
+    #[error("its data would take more than {} GiB; export a part of it, which `clreplay trim` makes", files::MOST_BYTES >> 30)]
+    TooLarge,
+    /// The trace cannot be read.
+    #[error(transparent)]
+    Damage(#[from] Damage),
+    /// A file cannot be written.
+    #[error(transparent)]
+    Write(#[from] std::io::Error),
+    /// A template is at fault.
+    #[error(transparent)]
+    Template(#[from] minijinja::Error),
+}
+
+/// What was written.
+#[derive(Debug, serde::Serialize)]
+pub struct Exported {
+    /// Each file's path in the folder, with its size. No name comes from the trace unfiltered.
+    pub files: Vec<(String, u64)>,
+    /// How many calls the program makes.
+    pub calls: u64,
+    /// How many comparisons it makes.
+    pub checks: u64,
+    /// What it lacks, so that it can fail but never pass.
+    pub left_out: Vec<Note>,
+}
+
+/// Writes the program into an empty folder. Unless told otherwise, it runs on a device of the name `device`.
+pub fn export(trace: &Trace, settings: &Settings, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
+    let mut translator = Translator::new(trace, settings, Files::new(trace, folder)?);
+    translator.translate()?;
+    let Translator { mut files, listing, rules, variables, left_out, .. } = translator;
+    let (calls, checks) = (listing.calls, listing.checks);
+    if calls == 0 {
+        return Err(Error::Empty);
+    }
+    let engine = engine(AutoEscape::None);
+    let main = context! {
+        version => env!("CARGO_PKG_VERSION"),
+        origin => origin(trace),
+        settings => initialisers(trace, settings, device),
+        rules => rules.definitions,
+        variables => variables.declarations(),
+        parts => listing.parts(),
+    };
+    files.write("main.c", engine.render_str(include_str!("main.c.jinja"), main)?.as_bytes())?;
+    let statuses = (-1200..=0).rev().map(|code| (code, Status(code).to_string()));
+    let statuses: Vec<_> = statuses.filter(|(_, name)| name.starts_with("CL_")).collect();
+    let names = engine.render_str(include_str!("statuses.c.jinja"), context! { statuses })?;
+    files.write("support/statuses.c", names.as_bytes())?;
+    FIXED.iter().try_for_each(|(name, text)| files.write(name, text.as_bytes()))?;
+    Ok(Exported { files: files.written, calls, checks, left_out })
+}
+
+fn origin(trace: &Trace) -> Vec<String> {
+    let origin = &trace.summary().origin;
+    let device = recorded_device(trace.summary()).map(|device| format!("Recorded on {device}"));
+    let steps = origin.derivation.iter().map(|step| format!("Then {step}"));
+    let lines = device.into_iter().chain([format!("System: {}", origin.system)]).chain(steps);
+    lines.map(|line| syntax::comment(&line)).collect()
+}
+
+fn initialisers(trace: &Trace, settings: &Settings, device: Option<Text>) -> Vec<String> {
+    let (recorded, tolerance) = (recorded_device(trace.summary()).cloned().unwrap_or_default(), settings.tolerance);
+    let mut devices: Vec<_> = device.into_iter().chain([recorded.name()]).map(|name| syntax::string(&name)).collect();
+    devices.dedup();
+    let is_bounded = tolerance.rtol.is_some() || tolerance.atol.is_some() || tolerance.ulp.is_some();
+    let fields = [
+        Some(format!(".devices = {{{}}}", devices.join(", "))),
+        Some(format!(".recorded_platform = {}", syntax::string(&recorded.platform_name()))),
+        Some(format!(".timeout = {}", settings.timeout.as_secs_f64().ceil() as i32)),
+        tolerance.exact.then(|| ".exact = true".into()),
+        is_bounded.then(|| ".bounded = true".into()),
+        tolerance.rtol.map(|rtol| format!(".rtol = {rtol:?}")),
+        tolerance.atol.map(|atol| format!(".atol = {atol:?}")),
+        tolerance.ulp.map(|ulp| format!(".ulp = {}", syntax::unsigned(ulp))),
+    ];
+    fields.into_iter().flatten().collect()
+}
