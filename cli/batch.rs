@@ -1,25 +1,43 @@
 //! Runs `replay` or `bisect` over several traces.
 
 use crate::exit::Exit;
+use crate::junit::{self, Case};
 use crate::running::{self, Running};
-use crate::{open, output, progress, verdict};
+use crate::{open, output, progress, save, verdict};
+use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::run::{Outcome, Watcher};
 use clreplay_replay::Rig;
+use indicatif::ProgressBar;
+use serde_json::json;
+use std::collections::BTreeMap;
 use std::io::Write;
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
 pub struct Batch {
     /// The traces
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
+    /// Run this many traces at a time; results still come in the order of the arguments
+    #[arg(short, long, value_name = "N", default_value = "1")]
+    jobs: NonZero<usize>,
+    /// Also write the results to this file as JUnit XML, one test case for each trace
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     /// Print JSON, one object for each trace
     #[arg(long)]
     json: bool,
 }
 
 type Question<'a> = &'a (dyn Fn(&Trace, &Rig, Watcher) -> anyhow::Result<Outcome> + Sync);
+
+/// What came of one trace: its outcome with the text that tells it, or why there is none.
+type Answer = anyhow::Result<(Outcome, String)>;
 
 #[derive(serde::Serialize)]
 struct Line<'a> {
@@ -30,39 +48,83 @@ struct Line<'a> {
 
 impl Batch {
     pub fn run(&self, command: &'static str, running: &Running, ask: Question) -> anyhow::Result<Exit> {
-        let mut highest = Exit::CLEAN;
-        for path in &self.traces {
-            let exit = match self.one(command, path, running, ask) {
-                Err(error) if self.traces.len() > 1 && !output::reader_left(&error) => {
-                    eprintln!("clreplay: {error:#}");
-                    Exit::TROUBLE
-                }
-                exit => exit?,
-            };
+        let inputs: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
+        let junit = self.junit.as_deref().map(|path| save::Output::beside(path, &inputs)).transpose()?;
+        let jobs = self.jobs.get().min(self.traces.len());
+        let all = (jobs > 1).then(|| progress::bar(command, self.traces.len() as u64));
+        let (mut highest, mut cases) = (Exit::CLEAN, Vec::new());
+        let answer = |path: &Path| answer(command, path, running, ask, all.as_ref());
+        in_order(&inputs, jobs, answer, |path, answer, time| {
+            let exit = answer.as_ref().map_or(Exit::TROUBLE, |(outcome, _)| outcome.verdict.into());
             highest = highest.max(exit);
+            cases.extend(junit.is_some().then(|| Case::new(path, &answer, time)));
+            all.iter().for_each(|bar| bar.inc(1));
+            all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, answer))
+        })?;
+        if let Some((junit, path)) = junit.zip(self.junit.as_ref()) {
+            junit::write(junit.file()?, command, &cases).with_context(|| save::cannot_write(path))?;
+            junit.commit()?;
         }
         Ok(highest)
     }
 
-    fn one(&self, command: &'static str, path: &Path, running: &Running, ask: Question) -> anyhow::Result<Exit> {
-        let trace = open::verified(path)?;
-        let rig = running.rig(&trace)?;
-        let bar = progress::bar(command, trace.summary().calls);
-        let outcome = ask(&trace, &rig, &mut running::watcher(&bar))?;
-        drop(bar);
-        let mut out = std::io::stdout().lock();
-        if self.json {
-            output::json(&mut out, &Line { trace: path.to_string_lossy(), outcome: &outcome })?;
-        } else {
-            if self.traces.len() > 1 {
-                writeln!(out, "{}:", output::quoted(path))?;
+    fn print(&self, path: &Path, answer: Answer) -> anyhow::Result<()> {
+        let (mut out, trace) = (std::io::stdout().lock(), path.to_string_lossy());
+        match answer {
+            Ok((outcome, _)) if self.json => output::json(&mut out, &Line { trace, outcome: &outcome }),
+            Ok((_, text)) if self.traces.len() > 1 => Ok(write!(out, "{}:\n{text}", output::quoted(path))?),
+            Ok((_, text)) => Ok(write!(out, "{text}")?),
+            Err(error) => {
+                eprintln!("clreplay: {error:#}");
+                let line = json!({"trace": trace, "verdict": null, "error": format!("{error:#}")});
+                if self.json { output::json(&mut out, &line) } else { Ok(()) }
             }
-            verdict::write(
-                &mut out,
-                &outcome,
-                &verdict::Asked { command, path, trace: &trace, device: running.device.as_deref() },
-            )?;
         }
-        Ok(outcome.verdict.into())
     }
+}
+
+/// Where several traces run at once, one bar counts them `all`, and none has its own.
+fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, all: Option<&ProgressBar>) -> Answer {
+    let trace = open::verified(path)?;
+    let rig = running.rig(&trace)?;
+    let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
+    let outcome = ask(&trace, &rig, &mut running::watcher(&bar))?;
+    let (mut text, device) = (Vec::new(), running.device.as_deref());
+    verdict::write(&mut text, &outcome, &verdict::Asked { command, path, trace: &trace, device })?;
+    Ok((outcome, String::from_utf8(text)?))
+}
+
+/// Works on several paths at a time, and hands each result over as soon as all before it have been.
+fn in_order(
+    paths: &[&Path],
+    jobs: usize,
+    work: impl Fn(&Path) -> Answer + Sync,
+    mut take: impl FnMut(&Path, Answer, Duration) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let (next, (sender, receiver)) = (AtomicUsize::new(0), mpsc::sync_channel(0));
+    std::thread::scope(|scope| {
+        for sender in vec![sender; jobs] {
+            let (next, work) = (&next, &work);
+            let run = move || {
+                for at in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)) {
+                    let (Some(path), start) = (paths.get(at), Instant::now()) else { break };
+                    // Once a result cannot be printed, the receiver is gone and no more work begins.
+                    if sender.send((at, (work(path), start.elapsed()))).is_err() {
+                        break;
+                    }
+                }
+            };
+            // As much stack as the main thread has, since sources are parsed by recursion.
+            std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, run)?;
+        }
+        let (mut early, mut due) = (BTreeMap::new(), 0);
+        for (at, result) in receiver {
+            early.insert(at, result);
+            while let Some((answer, time)) = early.remove(&due) {
+                take(paths[due], answer, time)?;
+                due += 1;
+            }
+        }
+        Ok(())
+    })
 }

@@ -14,6 +14,7 @@ mod export;
 mod extract;
 mod finding;
 mod info;
+mod junit;
 mod manual;
 mod open;
 mod output;

@@ -10,7 +10,8 @@ pub(super) fn adapt(call: &Call) -> Option<(Call, Given)> {
     if is_needless(call) {
         return None;
     }
-    let (mut call, mut given) = (call.function.stands_for.map_or_else(|| call.clone(), |core| call.recast(core)), Given::new());
+    let (mut call, mut given) =
+        (call.function.stands_for.map_or_else(|| call.clone(), |core| call.recast(core)), Given::new());
     match call.function.action {
         _ if call.was_refused() => {}
         Action::MakeContext => {
@@ -28,7 +29,9 @@ pub(super) fn adapt(call: &Call) -> Option<(Call, Given)> {
             }
         }
         Action::MakeBuffer if call.arg("properties").numbers().len() < 2 => call = call.recast(&f::clCreateBuffer),
-        Action::MakeImage if *call.function == f::clCreateImageWithProperties && call.arg("properties").numbers().len() < 2 => {
+        Action::MakeImage
+            if *call.function == f::clCreateImageWithProperties && call.arg("properties").numbers().len() < 2 =>
+        {
             call = call.recast(&f::clCreateImage);
         }
         // The app's stores are copied in, so no device needs fine-grained memory.
@@ -53,7 +56,8 @@ pub(super) fn adapt(call: &Call) -> Option<(Call, Given)> {
 /// crashes, though.
 fn is_needless(call: &Call) -> bool {
     let function = call.function;
-    let is_optional = |role| matches!(role, Role::Handle(Kind::Device | Kind::Platform) | Role::Handles(Kind::Device, _));
+    let is_optional =
+        |role| matches!(role, Role::Handle(Kind::Device | Kind::Platform) | Role::Handles(Kind::Device, _));
     let names_the_wrong_device = [cl::CL_INVALID_DEVICE, cl::CL_INVALID_PLATFORM, cl::CL_DEVICE_NOT_FOUND]
         .contains(&call.status().unwrap_or_default().0);
     match function.action {

@@ -70,7 +70,8 @@ impl Translator<'_> {
 
     /// The parameter that a call sets, as its kernel's source declares it.
     pub(super) fn parameter(&mut self, call: &Call) -> Option<Parameter> {
-        let types = self.readings.of(self.state.kernel_of(call).filter(|_| call.function.action == Action::SetArg)?)?;
+        let types =
+            self.readings.of(self.state.kernel_of(call).filter(|_| call.function.action == Action::SetArg)?)?;
         types.signature.parameters.get(call.arg("arg_index").number() as usize).cloned()
     }
 
@@ -94,7 +95,11 @@ impl Translator<'_> {
             (Role::Callback(_) | Role::Opaque, _) | (_, Value::Null) => "NULL".into(),
             (Role::OutHandle(kind), Value::Object(id)) => format!("&{}", self.variables.make(kind, *id)),
             (
-                Role::OutHandles(_, count) | Role::OutInfo(count) | Role::OutFormats(count) | Role::OutInts(count) | Role::OutSizes(count),
+                Role::OutHandles(_, count)
+                | Role::OutInfo(count)
+                | Role::OutFormats(count)
+                | Role::OutInts(count)
+                | Role::OutSizes(count),
                 _,
             ) => {
                 limit(count, MOST_OUTPUTS as usize);
@@ -104,7 +109,8 @@ impl Translator<'_> {
             (Role::Handle(kind), Value::Object(id)) => self.handle(Some(kind), *id)?,
             (Role::Handles(kind, count), Value::Objects(ids)) => {
                 // An event that does not exist here is that of a command which was left out, and so is over.
-                let is_needed = |id: &&ObjectId| kind != Kind::Event || call.was_refused() || self.variables.get(**id).is_some();
+                let is_needed =
+                    |id: &&ObjectId| kind != Kind::Event || call.was_refused() || self.variables.get(**id).is_some();
                 let handles = ids.iter().filter(is_needed).map(|id| self.handle(Some(kind), *id));
                 let mut handles = handles.collect::<Result<Vec<_>, _>>()?;
                 if kind == Kind::Device {
@@ -122,12 +128,17 @@ impl Translator<'_> {
                 sizes("size_t", numbers)
             }
             (Role::Triple, Value::Numbers(numbers)) if numbers.len() == 3 => sizes("size_t", numbers),
-            (Role::Partition, Value::Numbers(numbers)) => sizes("cl_device_partition_property", &[numbers, &[0, 0][..]].concat()),
+            (Role::Partition, Value::Numbers(numbers)) => {
+                sizes("cl_device_partition_property", &[numbers, &[0, 0][..]].concat())
+            }
             (Role::Properties, Value::Numbers(numbers)) => properties(call, numbers),
             (Role::Name, Value::Bytes(text)) => syntax::string(text),
             (Role::Names(count), Value::Texts(names)) => {
                 limit(count, names.len());
-                array("const char *", names.iter().map(|name| name.as_ref().map_or("NULL".into(), |name| syntax::string(name))))
+                array(
+                    "const char *",
+                    names.iter().map(|name| name.as_ref().map_or("NULL".into(), |name| syntax::string(name))),
+                )
             }
             (Role::Sources(count, lengths) | Role::Binaries(count, lengths), Value::Blobs(blobs)) => {
                 limit(count, blobs.len());
@@ -203,7 +214,10 @@ impl Translator<'_> {
 fn properties(call: &Call, numbers: &[u64]) -> String {
     let pairs = numbers.chunks_exact(2).take_while(|pair| pair[0] != 0).map(|pair| {
         let value = match pair[0] as u32 {
-            key if key == cl::CL_CONTEXT_PLATFORM as u32 && pair[1] != 0 && call.function.action == Action::MakeContext => {
+            key if key == cl::CL_CONTEXT_PLATFORM as u32
+                && pair[1] != 0
+                && call.function.action == Action::MakeContext =>
+            {
                 "(cl_context_properties)platform".into()
             }
             cl::CL_QUEUE_PROPERTIES => Family::QueueProperties.spell(pair[1]),

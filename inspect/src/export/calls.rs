@@ -58,7 +58,8 @@ pub(super) struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>) -> Self {
-        let mut readings = Readings::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
+        let mut readings =
+            Readings::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
         Self {
             trace,
             settings,
@@ -171,7 +172,8 @@ impl<'a> Translator<'a> {
 
     fn statement(&mut self, call: &Call, mut given: Given) -> Result<(), Stop> {
         let (function, index) = (call.function, call.index);
-        let queue = self.state.queue_of(call).filter(|_| function.enqueues).map(|id| self.handle(Some(Kind::Queue), id));
+        let queue =
+            self.state.queue_of(call).filter(|_| function.enqueues).map(|id| self.handle(Some(Kind::Queue), id));
         let queue = queue.transpose()?;
         // Only a command's event tells how it ended.
         let event = function.find(|role| role == Role::OutHandle(Kind::Event)).map(|_| match call.event() {
@@ -194,7 +196,8 @@ impl<'a> Translator<'a> {
             }
             _ => format!("CALL({index}, {expression});"),
         };
-        let is_sourceless = function.action == Action::SetArg && call.succeeded() && *call.arg("arg_value") == Value::Present;
+        let is_sourceless =
+            function.action == Action::SetArg && call.succeeded() && *call.arg("arg_value") == Value::Present;
         if is_sourceless {
             return Err(Stop::Impossible("it points a kernel at the app's own memory, which is not in the trace"));
         }
@@ -203,10 +206,13 @@ impl<'a> Translator<'a> {
             None if call.outcome.is_none() => self.listing.add("/* In the recording, this call never returned. */"),
             None => {}
         }
-        let name = self.parameter(call).map(|it| format!(" /* {} */", syntax::suffixed("", &it.name).trim_start_matches('_')));
+        let name =
+            self.parameter(call).map(|it| format!(" /* {} */", syntax::suffixed("", &it.name).trim_start_matches('_')));
         self.listing.add(&(statement + &name.unwrap_or_default()));
         self.listing.calls += 1;
-        queue.iter().for_each(|queue| self.listing.add(&format!("finish({queue}, {});", event.as_deref().unwrap_or("NULL"))));
+        queue
+            .iter()
+            .for_each(|queue| self.listing.add(&format!("finish({queue}, {});", event.as_deref().unwrap_or("NULL"))));
         Ok(())
     }
 
@@ -237,7 +243,9 @@ impl<'a> Translator<'a> {
         }
         // Options that tune one vendor's compiler mean nothing to another's, which rejects them.
         let mut portable = options.clone();
-        portable.retain(|option| !matches!(option.kind, OptionKind::Vendor(_)) || !recorded.iter().any(|own| own == option));
+        portable.retain(|option| {
+            !matches!(option.kind, OptionKind::Vendor(_)) || !recorded.iter().any(|own| own == option)
+        });
         let [all, some] = [&options, &portable].map(|options| syntax::string(&options.to_bytes()));
         if options != recorded || portable != options {
             given.insert("options", if all == some { all } else { format!("on_recorded_platform() ? {all} : {some}") });
@@ -249,8 +257,11 @@ impl<'a> Translator<'a> {
     fn make_program(&mut self, id: ObjectId, text: Option<Vec<u8>>) -> Result<(), Stop> {
         let Some((object, program)) = self.state.object(id).zip(self.state.program(id)) else { return Ok(()) };
         let Code::Source(strings) = &program.code else { return Ok(()) };
-        let text = text.map_or_else(|| crate::sources::joined(self.trace, strings), Ok)?;
-        let make = Call::invent(&f::clCreateProgramWithSource, [("context", Value::Object(object.context)), ("count", Value::Number(1))]);
+        let text = text.map_or_else(|| crate::sources::joined(self.trace, strings).map(|text| text.0), Ok)?;
+        let make = Call::invent(
+            &f::clCreateProgramWithSource,
+            [("context", Value::Object(object.context)), ("count", Value::Number(1))],
+        );
         let mut make = Call { index: object.made_by, ..make };
         make.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
         let file = self.files.source(&self.variables.name(Kind::Program, id), text)?;

@@ -36,7 +36,9 @@ impl Held {
     }
 
     fn holds(&self, snapshot: &Snapshot) -> bool {
-        self.bytes.get(&snapshot.object).is_some_and(|(held, _)| held.offset == snapshot.offset && held.data == snapshot.data)
+        self.bytes
+            .get(&snapshot.object)
+            .is_some_and(|(held, _)| held.offset == snapshot.offset && held.data == snapshot.data)
     }
 }
 
@@ -66,7 +68,9 @@ impl Translator<'_> {
             *thread = thread.filter(|thread| *thread == call.thread);
         }
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
-            let Some(memory) = self.state.memory(snapshot.object).filter(|_| !self.held.holds(snapshot)) else { continue };
+            let Some(memory) = self.state.memory(snapshot.object).filter(|_| !self.held.holds(snapshot)) else {
+                continue;
+            };
             let is_accounted_for = snapshot.moment == Moment::Before
                 && !memory.unconfirmed.meets(snapshot.range())
                 && memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0
@@ -82,7 +86,7 @@ impl Translator<'_> {
 
     /// Checks what a command left, if it `has_results` to compare with.
     pub(super) fn after(&mut self, call: &Call, accesses: &[Access], has_results: bool) -> Result<(), Error> {
-        let is_judged = has_results && !is_overlapped(call);
+        let (is_judged, is_full) = (has_results && !is_overlapped(call), self.is_full);
         if call.is_launch() {
             self.held.last_launch = Some(call.index);
         }
@@ -92,11 +96,12 @@ impl Translator<'_> {
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input() && self.is_full) {
             self.state.confirm(snapshot.object, snapshot.range());
         }
-        let moves_bytes = matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
+        let moves_bytes =
+            matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
         for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input()) {
             // Pointers can lead a launch to any allocation.
-            let is_pointed_at = self.state.memory(snapshot.object).is_some_and(|it| matches!(it.storage, Storage::Allocation(_)));
-            let is_full = self.is_full;
+            let is_pointed_at =
+                self.state.memory(snapshot.object).is_some_and(|it| matches!(it.storage, Storage::Allocation(_)));
             match snapshot.moment {
                 Moment::After if is_judged => {
                     let may_round = |by| !is_full || (!moves_bytes && (by == call.index || is_pointed_at));
@@ -107,8 +112,9 @@ impl Translator<'_> {
             self.state.confirm(snapshot.object, snapshot.range());
         }
         let is_copy = matches!(call.function.action, Action::Transfer(_)) && accesses.len() == 2;
-        let lacks_outputs = (call.is_launch() || is_copy) && call.snapshots().all(|snapshot| snapshot.moment.is_input());
-        for access in accesses.iter().filter(|access| access.writes && self.is_full) {
+        let lacks_outputs =
+            (call.is_launch() || is_copy) && call.snapshots().all(|snapshot| snapshot.moment.is_input());
+        for access in accesses.iter().filter(|access| access.writes && is_full) {
             if !is_judged || lacks_outputs {
                 self.state.discard(access.owner, access.layout.span());
                 self.held.bytes.remove(&access.owner);
@@ -117,7 +123,12 @@ impl Translator<'_> {
                 && !self.is_disputed(call, access.owner)
             {
                 let (object, offset) = (access.owner, access.layout.span().start);
-                self.expect(call, &Snapshot { object, offset, moment: Moment::After, data: upload.clone() }, &|_| false, &[])?;
+                self.expect(
+                    call,
+                    &Snapshot { object, offset, moment: Moment::After, data: upload.clone() },
+                    &|_| false,
+                    &[],
+                )?;
             }
         }
         Ok(())
@@ -140,7 +151,8 @@ impl Translator<'_> {
 
     /// A `host` trace does not hold what fresh memory held, so it gets a byte by which it can be recognised.
     pub(super) fn mark_fresh(&mut self, call: &Call) {
-        let made = call.result().filter(|_| !self.is_full).and_then(|id| self.state.memory(id).zip(self.variables.get(id)));
+        let made =
+            call.result().filter(|_| !self.is_full).and_then(|id| self.state.memory(id).zip(self.variables.get(id)));
         if let Some((memory, (_, name))) = made.filter(|(memory, _)| !memory.untouched.is_empty()) {
             self.listing.add(&format!("mark_fresh({name}, {});", super::syntax::unsigned(memory.size())));
         }
@@ -168,21 +180,39 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn expect(&mut self, call: &Call, snapshot: &Snapshot, may_round: &dyn Fn(CallIndex) -> bool, inputs: &[Access]) -> Result<(), Error> {
-        let Some((name, access)) = self.holder(snapshot).zip(self.state.whole(snapshot.object, false)) else { return Ok(()) };
+    fn expect(
+        &mut self,
+        call: &Call,
+        snapshot: &Snapshot,
+        may_round: &dyn Fn(CallIndex) -> bool,
+        inputs: &[Access],
+    ) -> Result<(), Error> {
+        let Some((name, access)) = self.holder(snapshot).zip(self.state.whole(snapshot.object, false)) else {
+            return Ok(());
+        };
         let Some(layout) = clreplay_format::Layout::linear(snapshot.offset, snapshot.data.len()) else { return Ok(()) };
         let access = Access { layout, ..access };
         let (opening, stem) = (format!("EXPECT({name}"), stem(call.index, &name, snapshot.moment));
-        let check = Check { opening, stem, data: &snapshot.data, unwritten: self.unwritten(&access), may_round, rows: None };
+        let check =
+            Check { opening, stem, data: &snapshot.data, unwritten: self.unwritten(&access), may_round, rows: None };
         self.check(call, &access, check, inputs)?;
         self.held.bytes.insert(snapshot.object, (snapshot.clone(), call.index));
         Ok(())
     }
 
     fn expect_read(&mut self, call: &Call, data: &Blob, access: &Access) -> Result<(), Error> {
-        let Some((memory, rows)) = self.read_back(call).filter(|_| data.len() == access.layout.size()) else { return Ok(()) };
+        let Some((memory, rows)) = self.read_back(call).filter(|_| data.len() == access.layout.size()) else {
+            return Ok(());
+        };
         let (opening, stem, is_full) = (format!("EXPECT_READ({memory}"), format!("{}-read", call.index), self.is_full);
-        let check = Check { opening, stem, data, unwritten: self.unwritten(access), may_round: &|_| !is_full, rows: Some(rows) };
+        let check = Check {
+            opening,
+            stem,
+            data,
+            unwritten: self.unwritten(access),
+            may_round: &|_| !is_full,
+            rows: Some(rows),
+        };
         self.check(call, access, check, &[])
     }
 
@@ -195,30 +225,42 @@ impl Translator<'_> {
     /// Compares each part of some bytes as the values that were last written there.
     fn check(&mut self, call: &Call, access: &Access, check: Check, inputs: &[Access]) -> Result<(), Error> {
         let (Some(memory), span) = (self.state.memory(access.object), access.layout.span()) else { return Ok(()) };
-        let mut parts = self.lineage.parts(access.owner, span.clone(), memory);
-        parts.sort_by_key(|part| part.range.start);
+        let mut parts = self.lineage.parts(access.owner, span.clone().into(), memory);
         if memory.image().is_some() || !access.layout.is_packed() {
             let latest = parts.into_iter().max_by_key(|part| (check.may_round)(part.by));
-            parts = latest.map(|part| clreplay_replay::Written { range: span.start..span.start + check.data.len(), ..part }).into_iter().collect();
+            parts = latest
+                .map(|part| clreplay_replay::Write { range: span.start..span.start + check.data.len(), ..part })
+                .into_iter()
+                .collect();
         }
         for part in parts {
-            let (range, may_round) = (part.range.start - span.start..part.range.end - span.start, (check.may_round)(part.by));
+            let (range, may_round) =
+                (part.range.start - span.start..part.range.end - span.start, (check.may_round)(part.by));
             if check.unwritten[0].within(range.clone()).next() == Some(range.clone()) {
                 continue;
             }
-            let mut fields = vec![check.opening.clone(), format!(".file = {}", self.files.part(&check.stem, check.data, range.clone())?)];
+            let mut fields = vec![
+                check.opening.clone(),
+                format!(".file = {}", self.files.part(&check.stem, check.data, range.clone())?),
+            ];
             let mut add = |name: &str, number: u64| fields.extend((number > 0).then(|| format!(".{name} = {number}")));
             add("offset", part.range.start);
             add("skip", if check.rows.is_some() { range.start } else { 0 });
-            let tolerance = if may_round { self.settings.tolerance } else { clreplay_replay::compare::Tolerance::EXACT };
+            let tolerance =
+                if may_round { self.settings.tolerance } else { clreplay_replay::compare::Tolerance::EXACT };
             if let Some(rule) = self.rules.name(&part.subject, &tolerance) {
-                add("phase", (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(rule.element_size.into()) as u64);
+                add(
+                    "phase",
+                    (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(rule.element_size.into())
+                        as u64,
+                );
                 fields.push(format!(".as = &{}", rule.name));
                 fields.extend((!may_round).then(|| ".exact = true".into()));
                 let magnitude = if rule.weighs_noise && may_round { self.magnitude(call, inputs)? } else { None };
                 fields.extend(magnitude.map(|size| format!(".inputs = {size:.3e}, .has_inputs = true")));
             }
-            fields.extend(self.files.mask(&check.stem, &range, &check.unwritten)?.map(|mask| format!(".mask = {mask}")));
+            fields
+                .extend(self.files.mask(&check.stem, &range, &check.unwritten)?.map(|mask| format!(".mask = {mask}")));
             fields.extend(check.rows.iter().flatten().map(|rows| format!(".rows = {rows}")));
             self.listing.add(&format!("{});", fields.join(", ")));
             self.listing.checks += 1;
@@ -228,12 +270,17 @@ impl Translator<'_> {
 
     /// The size of the larger values that a launch read.
     fn magnitude(&mut self, call: &Call, inputs: &[Access]) -> Result<Option<f64>, Error> {
-        let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel)) else { return Ok(None) };
+        let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel)) else {
+            return Ok(None);
+        };
         let mut largest = None;
         for (access, index) in inputs.iter().filter_map(|access| Some((access, access.arg? as usize))) {
             let Range { start, end } = access.layout.span();
-            let covers = |it: &&Snapshot| it.moment.is_input() && it.object == access.owner && it.offset <= start && end <= it.range().end;
-            let is_read = types.behaviour.as_ref().and_then(|it| it.parameters.get(index)).is_some_and(|usage| usage.read);
+            let covers = |it: &&Snapshot| {
+                it.moment.is_input() && it.object == access.owner && it.offset <= start && end <= it.range().end
+            };
+            let is_read =
+                types.behaviour.as_ref().and_then(|it| it.parameters.get(index)).is_some_and(|usage| usage.read);
             if let Some(snapshot) = call.snapshots().find(covers).filter(|_| is_read && self.is_full) {
                 let mut bytes = vec![0; (end - start).min(SAMPLED) as usize];
                 self.trace.read_into(&snapshot.data, start - snapshot.offset, &mut bytes)?;

@@ -35,7 +35,14 @@ pub(super) struct Files<'a> {
 impl<'a> Files<'a> {
     pub fn new(trace: &'a Trace, folder: &'a Path) -> Result<Self, Error> {
         ["data", "support"].into_iter().try_for_each(|name| fs::create_dir(folder.join(name)))?;
-        Ok(Self { trace, folder, names: FxHashMap::default(), stems: FxHashMap::default(), written: Vec::new(), bytes: 0 })
+        Ok(Self {
+            trace,
+            folder,
+            names: FxHashMap::default(),
+            stems: FxHashMap::default(),
+            written: Vec::new(),
+            bytes: 0,
+        })
     }
 
     pub fn write(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {

@@ -53,7 +53,9 @@ pub(super) fn typed(bytes: &[u8], layout: &Layout) -> Option<String> {
             Scalar::Float if real.is_finite() => Some(format!("{:?}f", real as f32)),
             Scalar::Double if real.is_finite() => Some(format!("{real:?}")),
             Scalar::ULong => Some(unsigned(u64::from_le_bytes(bytes.try_into().ok()?))),
-            Scalar::Long => Some(i64::from_le_bytes(bytes.try_into().ok()?)).filter(|it| *it != i64::MIN).map(|it| it.to_string()),
+            Scalar::Long => {
+                Some(i64::from_le_bytes(bytes.try_into().ok()?)).filter(|it| *it != i64::MIN).map(|it| it.to_string())
+            }
             _ => (!scalar.is_float()).then(|| real.to_string()),
         }
     };

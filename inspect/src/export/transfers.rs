@@ -41,7 +41,9 @@ impl Translator<'_> {
             Action::Transfer(Transfer { to: Place::Mapped, .. }) => self.note_map(call, given),
             Action::Transfer(transfer) => {
                 let is_host = |end: &Place| end.holder().is_some_and(|at| *call.at(at) == Value::Present);
-                let Some((end, at)) = [transfer.from, transfer.to].into_iter().find(is_host).and_then(|end| Some((end, end.holder()?))) else {
+                let Some((end, at)) =
+                    [transfer.from, transfer.to].into_iter().find(is_host).and_then(|end| Some((end, end.holder()?)))
+                else {
                     return Ok(());
                 };
                 let layout = self.state.layout(call, &transfer, end);
@@ -84,10 +86,19 @@ impl Translator<'_> {
         self.filled(call, upload, &layout, shape.map_or([1; 3], |shape| shape.extent), room)
     }
 
-    fn filled(&mut self, call: &Call, bytes: &Blob, layout: &Layout, extent: [u64; 3], room: String) -> Result<String, Stop> {
+    fn filled(
+        &mut self,
+        call: &Call,
+        bytes: &Blob,
+        layout: &Layout,
+        extent: [u64; 3],
+        room: String,
+    ) -> Result<String, Stop> {
         let file = self.upload_file(call, bytes, layout.size())?;
         Ok(match rows(layout, extent) {
-            None if room == format!("room({})", bytes.len()) && !self.held.has_allocations => format!("read_file({file})"),
+            None if room == format!("room({})", bytes.len()) && !self.held.has_allocations => {
+                format!("read_file({file})")
+            }
             rows => format!("fill_from({file}, {room}, {})", rows.as_deref().unwrap_or("PACKED")),
         })
     }
@@ -102,9 +113,12 @@ impl Translator<'_> {
     /// The pitches of an image's map are the driver's choice, so they are variables.
     fn note_map(&mut self, call: &Call, given: &mut Given) {
         let shape = call.handle(Kind::Mem).and_then(|image| self.state.memory(image)?.image());
-        let Some((id, shape)) = call.result().zip(shape).filter(|_| call.function.position("region").is_some()) else { return };
+        let Some((id, shape)) = call.result().zip(shape).filter(|_| call.function.position("region").is_some()) else {
+            return;
+        };
         let map = self.variables.name(Kind::Mapping, id);
-        let [row, slice] = ["row", "slice"].map(|pitch| self.variables.declare("size_t", format!("{map}_{pitch}_pitch")));
+        let [row, slice] =
+            ["row", "slice"].map(|pitch| self.variables.declare("size_t", format!("{map}_{pitch}_pitch")));
         given.extend([("image_row_pitch", format!("&{row}")), ("image_slice_pitch", format!("&{slice}"))]);
         let [width, height, depth] = region(call).map(|size| size.max(1));
         let width = width.saturating_mul(shape.pixel_size().unwrap_or(1));
@@ -123,8 +137,11 @@ impl Translator<'_> {
 
     fn write_through_map(&mut self, call: &Call) -> Result<(), Stop> {
         let mapping = self.state.mapping_of(call).filter(|mapping| mapping.is_writable());
-        let Some((upload, size)) = call.upload().zip(mapping.map(|mapping| mapping.access.layout.size())) else { return Ok(()) };
-        let ((memory, rows), file) = (self.mapped(call, call.handle(Kind::Mapping))?, self.upload_file(call, upload, size)?);
+        let Some((upload, size)) = call.upload().zip(mapping.map(|mapping| mapping.access.layout.size())) else {
+            return Ok(());
+        };
+        let ((memory, rows), file) =
+            (self.mapped(call, call.handle(Kind::Mapping))?, self.upload_file(call, upload, size)?);
         self.listing.add(&format!("fill_from({file}, {memory}, {});", rows.as_deref().unwrap_or("PACKED")));
         Ok(())
     }

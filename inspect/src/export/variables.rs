@@ -47,7 +47,8 @@ impl Variables {
             if let Some(kernel) = state.kernel_of(&call).filter(|_| call.function.action == Action::SetArg) {
                 let index = call.arg("arg_index").number() as u32;
                 for (_, id) in call.uses().filter(|(kind, _)| *kind != Some(Kind::Kernel)) {
-                    let declared = || Some(readings.of(kernel)?.signature.parameters.get(index as usize)?.name[..].into());
+                    let declared =
+                        || Some(readings.of(kernel)?.signature.parameters.get(index as usize)?.name[..].into());
                     labels.entry(id).or_insert_with(|| kernel.param_name(index).or_else(declared).unwrap_or_default());
                 }
             }

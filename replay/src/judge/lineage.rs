@@ -9,18 +9,22 @@ use std::ops::Range;
 /// How many writes are remembered for one object.
 const MOST_WRITES: usize = 64;
 
+/// Bytes of an owner, with what was last written there.
 #[derive(Clone)]
-struct Write {
-    by: CallIndex,
-    range: Range<u64>,
+pub struct Write {
+    /// The command that wrote them.
+    pub by: CallIndex,
+    /// The bytes.
+    pub range: Range<u64>,
     /// Where in the owner an element starts.
-    origin: u64,
-    subject: Subject,
+    pub origin: u64,
+    /// What they hold.
+    pub subject: Subject,
 }
 
 /// For each owner, its writes, the latest last.
 #[derive(Default)]
-pub(super) struct Lineage(FxHashMap<ObjectId, Vec<Write>>);
+pub struct Lineage(FxHashMap<ObjectId, Vec<Write>>);
 
 /// Two versions of some bytes of an owner.
 #[derive(Clone, Copy)]
@@ -59,7 +63,8 @@ pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &m
 }
 
 impl Lineage {
-    pub(super) fn forget(&mut self, owner: ObjectId) {
+    /// Drops an object that has ended.
+    pub fn forget(&mut self, owner: ObjectId) {
         self.0.remove(&owner);
     }
 
@@ -77,14 +82,7 @@ impl Lineage {
 
     /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
     /// were allowed reaches its outputs.
-    pub(super) fn note(
-        &mut self,
-        call: &Call,
-        accesses: &[Access],
-        state: &State,
-        readings: &mut Readings,
-        alone: bool,
-    ) {
+    pub fn note(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings, alone: bool) {
         let write =
             |access: &Access, origin, subject| Write { by: call.index, range: access.layout.span(), origin, subject };
         match (call.function.action, accesses) {
@@ -133,27 +131,33 @@ impl Lineage {
         }
     }
 
+    /// Cuts some bytes of an owner, which are seen through `object`, into parts that were each written as one.
+    pub fn parts(&self, owner: ObjectId, mut left: Ranges, object: &Memory) -> Vec<Write> {
+        let (origin, subject) = (object.range.start, untyped(Some(object)));
+        let plain = Write { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin, subject };
+        let mut parts = Vec::new();
+        for write in self.0.get(&owner).into_iter().flatten().rev().chain([&plain]) {
+            parts.extend(left.within(write.range.clone()).map(|range| Write { range, ..write.clone() }));
+            left.remove(write.range.clone());
+        }
+        parts.sort_by_key(|part| part.range.start);
+        parts
+    }
+
     /// Compares `parts` of two versions, each as the values that were last written there.
-    pub(super) fn compare(&self, versions: Versions, mut parts: Ranges, rules: &Rules) -> Vec<Comparison> {
+    pub(super) fn compare(&self, versions: Versions, parts: Ranges, rules: &Rules) -> Vec<Comparison> {
         let base = rules.object.range.start;
         let ignored =
             rules.ignored.within(rules.object.range.clone()).map(|part| part.start - base..part.end - base).collect();
-        let plain =
-            Write { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin: base, subject: untyped(Some(rules.object)) };
-        let mut comparisons = Vec::new();
-        for write in self.0.get(&versions.owner).into_iter().flatten().rev().chain([&plain]) {
-            let subject = write.subject.clone().starting_at(phase(write.origin, base, &write.subject));
-            for part in parts.within(write.range.clone()) {
-                let bytes = (part.start - versions.start) as usize..(part.end - versions.start) as usize;
-                let (expected, actual) = (&versions.expected[bytes.clone()], &versions.actual[bytes]);
-                let (offset, input_magnitude) = (part.start.saturating_sub(base), rules.input_magnitude);
-                let compared = Compared { expected, actual, offset, ignored: Some(&ignored), input_magnitude };
-                comparisons.push((part.start, compare(&compared, &subject, &(rules.tolerance)(write.by))));
-            }
-            parts.remove(write.range.clone());
-        }
-        comparisons.sort_by_key(|(start, _)| *start);
-        comparisons.into_iter().map(|(_, comparison)| comparison).filter(|it| *it != Comparison::Equal).collect()
+        let comparisons = self.parts(versions.owner, parts, rules.object).into_iter().map(|write| {
+            let (phase, part) = (phase(write.origin, base, &write.subject), write.range);
+            let bytes = (part.start - versions.start) as usize..(part.end - versions.start) as usize;
+            let (expected, actual) = (&versions.expected[bytes.clone()], &versions.actual[bytes]);
+            let (offset, input_magnitude) = (part.start.saturating_sub(base), rules.input_magnitude);
+            let compared = Compared { expected, actual, offset, ignored: Some(&ignored), input_magnitude };
+            compare(&compared, &write.subject.starting_at(phase), &(rules.tolerance)(write.by))
+        });
+        comparisons.filter(|it| *it != Comparison::Equal).collect()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{Event, Finding, Job, Mode, Note, platform};
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Step, Text, ThreadId,
 };
-use lineage::Lineage;
+pub use lineage::{Lineage, Write};
 use rustc_hash::FxHashMap;
 use watch::Watch;
 

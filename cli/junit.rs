@@ -1,0 +1,81 @@
+//! Writes the results of a batch as JUnit XML.
+
+use crate::finding::shown;
+use clreplay_inspect::run::Outcome;
+use clreplay_replay::Verdict;
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::time::Duration;
+
+const FAILURE: &str = "failure";
+const ERROR: &str = "error";
+
+/// One trace's result.
+pub struct Case {
+    name: String,
+    time: Duration,
+    /// The element that says what is wrong, with its type.
+    problem: Option<(&'static str, String)>,
+    message: String,
+    text: String,
+}
+
+impl Case {
+    /// A finding is a failure. Whatever gives exit status 2 is an error, so that no CI counts it as passed.
+    pub fn new(path: &Path, answer: &anyhow::Result<(Outcome, String)>, time: Duration) -> Self {
+        let (problem, text) = match answer {
+            Ok((outcome, text)) if outcome.verdict == Verdict::Same => (None, text.clone()),
+            Ok((Outcome { verdict, .. }, text)) => {
+                (Some((if verdict.is_finding() { FAILURE } else { ERROR }, verdict.to_string())), text.clone())
+            }
+            Err(error) => (Some((ERROR, "not-run".into())), format!("{error:#}")),
+        };
+
+        let mut headlines = text.lines().filter(|line| !line.starts_with(' ') && !line.ends_with("printed:"));
+        let message = headlines.next().unwrap_or_default();
+        let (name, message) = (legal(&path.to_string_lossy()), legal(message));
+        Self { name, time, problem, message, text: text.lines().map(|line| legal(line) + "\n").collect() }
+    }
+}
+
+/// XML has no way to write most control characters, nor the last two of the first plane.
+fn legal(line: &str) -> String {
+    shown(line).to_string().replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
+}
+
+pub fn write(file: impl Write, command: &str, cases: &[Case]) -> io::Result<()> {
+    let seconds = |time: Duration| format!("{:.3}", time.as_secs_f64());
+    let count = |element| cases.iter().filter(|case| case.problem.as_ref().is_some_and(|it| it.0 == element)).count();
+    let suite = format!("clreplay.{command}");
+    let totals = [
+        ("name", suite.clone()),
+        ("tests", cases.len().to_string()),
+        ("failures", count(FAILURE).to_string()),
+        ("errors", count(ERROR).to_string()),
+        ("time", seconds(cases.iter().map(|case| case.time).sum())),
+    ];
+    let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
+    let write_case = |xml: &mut Writer<_>, case: &Case| {
+        let attributes = [("classname", &*suite), ("name", &case.name), ("time", &seconds(case.time))];
+        let element = xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
+            let inner = match &case.problem {
+                Some((name, kind)) => {
+                    xml.create_element(*name).with_attributes([("type", &**kind), ("message", &case.message)])
+                }
+                None => xml.create_element("system-out"),
+            };
+            inner.write_text_content(BytesText::new(&case.text)).map(drop)
+        });
+        element.map(drop)
+    };
+    let mut xml = Writer::new_with_indent(BufWriter::new(file), b' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    xml.create_element("testsuites").with_attributes(totals()).write_inner_content(|xml| {
+        let suite = xml.create_element("testsuite").with_attributes(totals());
+        suite.write_inner_content(|xml| cases.iter().try_for_each(|case| write_case(xml, case))).map(drop)
+    })?;
+    writeln!(xml.get_mut())?;
+    xml.get_mut().flush()
+}
