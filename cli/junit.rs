@@ -70,7 +70,7 @@ pub fn write(file: impl Write, command: &str, cases: &[Case]) -> io::Result<()> 
         });
         element.map(drop)
     };
-    let mut xml = Writer::new_with_indent(BufWriter::new(file), b' ', 2);
+    let mut xml = Writer::new_with_indent(BufWriter::new(file), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     xml.create_element("testsuites").with_attributes(totals()).write_inner_content(|xml| {
         let suite = xml.create_element("testsuite").with_attributes(totals());

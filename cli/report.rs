@@ -1,10 +1,178 @@
 //! `clreplay report`.
 
 use crate::exit::Exit;
+use crate::finding::shown;
+use crate::output::{self, quoted};
+use crate::running::{self, Running};
+use crate::save::{self, cannot_write};
+use crate::{open, progress};
+use anyhow::Context;
+use clreplay_format::Trace;
+use clreplay_inspect::report::{Bundle, Inquiry, Machine, Recipe, Report};
+use clreplay_replay::compare::Tolerance;
+use clreplay_replay::{Rig, Settings, interruption};
+use indicatif::HumanBytes;
+use serde_json::json;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+/// The largest file that GitHub takes as an attachment.
+const ATTACHABLE: u64 = 25_000_000;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The trace
+    trace: PathBuf,
+    /// The file to write: X.md for a tracker, X.html for one offline page, or X.zip for both with the reduced trace and
+    /// a C program
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Compare with what this device computes, rather than with the recording
+    #[arg(long, value_name = "DEVICE")]
+    reference: Option<String>,
+    /// How long to reduce the trace for a .zip
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = running::seconds)]
+    budget: Duration,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    running: Running,
+}
 
-pub fn run(_: Args) -> anyhow::Result<Exit> {
-    anyhow::bail!("`report` is not built yet")
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Markdown,
+    Page,
+    Bundle,
+}
+
+fn form_of(path: &Path) -> anyhow::Result<Form> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().as_encoded_bytes() {
+        b"md" | b"markdown" => Ok(Form::Markdown),
+        b"html" | b"htm" => Ok(Form::Page),
+        b"zip" => Ok(Form::Bundle),
+        _ => anyhow::bail!("{}: its name must end in .md, .html or .zip", cannot_write(path)),
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<Exit> {
+    let form = form_of(&args.output)?;
+    let trace = open::verified(&args.trace)?;
+    let saved = save::Output::beside(&args.output, &[&args.trace])?;
+    // A device that the user named has to be there. Otherwise the trace can speak for itself.
+    let rig = match args.running.rig(&trace) {
+        Err(error) if args.running.device.is_some() || args.reference.is_some() => return Err(error),
+        rig => rig,
+    };
+    let settings = rig.as_ref().map_or_else(|_| args.running.settings(&trace), |rig| Ok(rig.settings.clone()))?;
+    let reference =
+        args.reference.as_ref().zip(rig.as_ref().ok()).map(|(wanted, rig)| args.running.other_rig(wanted, rig));
+    let reference = reference.transpose()?;
+
+    let bar = progress::bar("report", trace.summary().calls);
+    let mut inquiry = match &rig {
+        Ok(rig) => Inquiry::run(&trace, rig, reference.as_ref(), &mut |stage, event| {
+            bar.set_message(stage);
+            running::watcher(&bar)(event);
+        })?,
+        Err(error) => {
+            bar.suspend(|| eprintln!("clreplay: warning: the trace is not replayed: {error:#}"));
+            Inquiry::without_device(&trace, &settings, &format!("{error:#}"))?
+        }
+    };
+    let show =
+        &mut |progress: clreplay_inspect::reduce::Progress| bar.set_message(format!("reduce: {}", progress.stage));
+    let bundle = (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, args.budget, show)).transpose()?;
+    let mut report = Report::new(&inquiry, &this_machine())?;
+    anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
+    report.recipes = recipes(&args, form, &trace, &settings, [rig.as_ref().ok(), reference.as_ref()]);
+    report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
+    bar.finish_and_clear();
+
+    let mut out = std::io::stdout().lock();
+    if !args.json {
+        writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
+        inquiry.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
+        bundle.iter().try_for_each(|_| writeln!(out, "the bundle will disclose:"))?;
+        report.disclosed.iter().try_for_each(|it| writeln!(out, "  {:<14} {}", it.what, shown(&it.detail)))?;
+    }
+    let mut file = saved.file()?;
+    let written = match &bundle {
+        Some(bundle) => bundle.write(&report, saved.file()?),
+        None => if form == Form::Page { report.html() } else { report.markdown() }
+            .and_then(|text| Ok(file.write_all(text.as_bytes())?)),
+    };
+    written.with_context(|| cannot_write(&args.output))?;
+    saved.commit()?;
+    let bytes = file.metadata()?.len();
+    if bytes > ATTACHABLE {
+        eprintln!(
+            "clreplay: warning: GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too"
+        );
+    }
+    if args.json {
+        let Report { verdict, title, disclosed, .. } = &report;
+        let (output, finding) = (args.output.to_string_lossy(), &inquiry.finding);
+        let line = json!({"output": output, "bytes": bytes, "verdict": verdict, "title": title, "finding": finding, "disclosed": disclosed});
+        output::json(&mut out, &line)?;
+    } else {
+        writeln!(out, "wrote {} ({})", quoted(&args.output), HumanBytes(bytes))?;
+    }
+    Ok(Exit::CLEAN)
+}
+
+fn this_machine() -> Machine {
+    Machine::default()
+}
+
+/// The reader has other folders and other device numbers, so files go by their names and devices by theirs.
+fn recipes(
+    args: &Args,
+    form: Form,
+    trace: &Trace,
+    settings: &Settings,
+    [rig, reference]: [Option<&Rig>; 2],
+) -> Vec<Recipe> {
+    let named = |rig: &Rig| quoted(&*rig.target.device.name().lossy());
+    let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
+    let flags = [
+        rig.map(|rig| format!(" --device {}", named(rig))),
+        exact.then(|| " --exact".into()),
+        rtol.map(|rtol| format!(" --rtol {rtol:e}")),
+        atol.map(|atol| format!(" --atol {atol:e}")),
+        ulp.map(|ulp| format!(" --ulp {ulp}")),
+        (settings.timeout != Settings::default().timeout)
+            .then(|| format!(" --timeout {}", settings.timeout.as_secs_f64())),
+        (!settings.build_options.is_empty())
+            .then(|| format!(" --build-options {}", quoted(&*settings.build_options.lossy()))),
+        (!settings.edits.is_empty()).then(|| " --sources EDITED_SOURCES".into()),
+        settings.recorded_binaries.then(|| " --recorded-binaries".into()),
+    ];
+    let flags: String = flags.into_iter().flatten().collect();
+    let file = quoted(if form == Form::Bundle { &args.output } else { &args.trace }.file_name().unwrap_or_default());
+    let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
+    let without_tool =
+        "With only a C compiler and OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
+    let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
+    let app: Vec<_> = command.iter().map(|word| quoted(&*word.lossy())).collect();
+    let reference = reference
+        .filter(|_| form != Form::Bundle)
+        .map(|rig| format!(" --reference {}", named(rig)))
+        .unwrap_or_default();
+    let with_tool = recipe(
+        "With clreplay, and without the app:",
+        format!("clreplay bisect {file}{flags}{reference}\nclreplay explain {file}{flags}"),
+    );
+    let standalone = match form {
+        Form::Bundle => format!("unzip {file}\nmake -C {program} run"),
+        _ if reference.is_empty() => format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run"),
+        _ => format!("clreplay report {file} -o bug.zip{flags}{reference}\nunzip bug.zip\nmake -C {program} run"),
+    };
+    let mut recipes = vec![with_tool, recipe(without_tool, standalone)];
+    recipes.rotate_left(usize::from(form == Form::Bundle));
+    recipes.extend((!app.is_empty()).then(|| recipe("The trace was captured from:", app.join(" "))));
+    recipes
 }

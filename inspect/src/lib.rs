@@ -11,6 +11,7 @@ pub mod export;
 pub mod extract;
 mod kernel_types;
 pub mod reduce;
+pub mod report;
 pub mod run;
 pub mod sources;
 mod specimen;

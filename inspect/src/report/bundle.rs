@@ -1,0 +1,129 @@
+//! Packs a report, the reduced trace and its C program into one zip file.
+
+use super::{Error, Inquiry, Report};
+use crate::export::{Exported, export};
+use crate::reduce::{self, Plan, Progress, Size};
+use clreplay_format::{CallIndex, Fact, Text, Trace};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::time::Duration;
+use tempfile::TempDir;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+const TRACE: &str = "reduced.cltrace";
+
+/// One thing that a bundle gives away.
+#[derive(Clone, Debug, Serialize)]
+pub struct Disclosed {
+    /// Its kind.
+    pub what: &'static str,
+    /// What it is.
+    pub detail: String,
+}
+
+/// A bundle that is ready to be written.
+pub struct Bundle<'a> {
+    original: &'a Trace,
+    smaller: Option<Trace>,
+    program: Option<(TempDir, Exported)>,
+}
+
+impl<'a> Bundle<'a> {
+    /// The folder in the bundle that holds the C program.
+    pub const PROGRAM: &'static str = "reproducer";
+
+    /// Reduces the trace and exports it. What could not be done is added to the inquiry's gaps.
+    pub fn new(inquiry: &mut Inquiry<'a>, budget: Duration, show: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
+        let (original, mut smaller) = (inquiry.trace, None);
+        if let Some(rig) = inquiry.rig.filter(|_| inquiry.verdict().is_finding()) {
+            match reduce::reduce(original, Plan { rig, reference: inquiry.reference, budget, cvise: false }, show) {
+                Ok(reduced) => {
+                    inquiry
+                        .gaps
+                        .push(format!("In the reduced trace and the C program, it is call {}", reduced.finding.call));
+                    inquiry.gaps.extend(reduced.notes.iter().map(|note| format!("Reduced: {note}")));
+                    smaller = Some(reduced.trace);
+                }
+                Err(error) => inquiry.gaps.push(format!("Not reduced: {error}")),
+            }
+        } else if let Some(trimmed) = inquiry.focus().and_then(|call| crate::trim::trim(original, &[call].into()).ok())
+        {
+            inquiry.gaps.push("Trimmed to the one call, but not reduced: no failure shows on a device here".into());
+            smaller = Some(trimmed.to_trace(original, "trimmed for a report")?);
+        }
+        let (folder, device) = (tempfile::tempdir()?, inquiry.failing_device().map(|device| device.name()));
+        let exported = export(smaller.as_ref().unwrap_or(original), inquiry.settings, device, folder.path());
+        let exported = match exported {
+            Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
+                inquiry.gaps.push(format!("There is no C program: {error}"));
+                None
+            }
+            exported => Some(exported?),
+        };
+        Ok(Self { original, smaller, program: exported.map(|exported| (folder, exported)) })
+    }
+
+    fn trace(&self) -> &Trace {
+        self.smaller.as_ref().unwrap_or(self.original)
+    }
+
+    /// All that someone who gets the bundle learns of the app and the machines.
+    pub fn disclosed(&self) -> Vec<Disclosed> {
+        let (trace, mut kernels) = (self.trace(), BTreeSet::new());
+        for call in trace.calls(CallIndex(0)).map_while(Result::ok) {
+            kernels.extend(
+                call.facts()
+                    .filter_map(|fact| if let Fact::Kernel(it) = fact { Some(it.name.to_string()) } else { None }),
+            );
+        }
+        let (summary, Size { calls, launches, lines, .. }) = (trace.summary(), Size::of(trace));
+        let (whole, origin) = (Size::of(self.original), &summary.origin);
+        let files = self.program.iter().flat_map(|(_, exported)| &exported.files);
+        let ending = |end| files.clone().filter(move |(name, _)| name.ends_with(end));
+        let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
+        let joined = |words: &[Text]| words.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
+        let commands = [&origin.command].into_iter().chain(summary.processes.iter().map(|it| &it.process.command));
+        let paths = crate::sources::gather(trace).map(|all| all.texts).unwrap_or_default();
+        let share = if self.smaller.is_some() { "" } else { "all that was recorded: " };
+        let items = [
+            ("the trace", format!("{TRACE}, {share}{calls} of {} calls, {launches} of {} launches", whole.calls, whole.launches)),
+            ("the C program", listed(ending(".cl").chain(ending("main.c")).map(|file| format!("{}/{}", Self::PROGRAM, file.0)).collect())),
+            ("the report", "report.md and report.html, with the call's arguments, lines of the original source, and any pictures of its output".into()),
+            ("source", format!("{lines} of {} lines, in {} files, with their paths and build options", whole.lines, paths.len())),
+            ("kernels", listed(kernels.into_iter().collect())),
+            ("data", format!("{} bytes of the app's buffers, images and binaries", ending(".bin").map(|file| file.1).sum::<u64>())),
+            ("command lines", listed(commands.map(|words| joined(words)).collect::<BTreeSet<_>>().into_iter().collect())),
+            ("variables", listed(origin.environment.iter().map(|(name, value)| format!("{name}={value}")).collect())),
+            ("machines", "the system, loader, device and driver on which it was recorded and replayed".into()),
+        ];
+        items.into_iter().map(|(what, detail)| Disclosed { what, detail }).collect()
+    }
+
+    /// Writes the zip file.
+    pub fn write(&self, report: &Report, file: File) -> Result<(), Error> {
+        let mut zip = ZipWriter::new(io::BufWriter::new(file));
+        let options = |size: u64| {
+            let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
+            options.unix_permissions(0o644).large_file(size >= u32::MAX.into())
+        };
+        for (name, text) in [("report.md", report.markdown()?), ("report.html", report.html()?)] {
+            zip.start_file(name, options(0))?;
+            zip.write_all(text.as_bytes())?;
+        }
+        let mut add = |name: &str, mut file: &File| -> Result<(), Error> {
+            zip.start_file(name, options(file.metadata()?.len()))?;
+            file.rewind()?;
+            Ok(io::copy(&mut file, &mut zip).map(drop)?)
+        };
+        add(TRACE, self.trace().file())?;
+        if let Some((folder, exported)) = &self.program {
+            for (name, _) in &exported.files {
+                add(&format!("{}/{name}", Self::PROGRAM), &File::open(folder.path().join(name))?)?;
+            }
+        }
+        Ok(zip.finish()?.flush()?)
+    }
+}

@@ -1,0 +1,75 @@
+//! Finds out what goes wrong in a trace and why, with or without a device.
+
+use super::Error;
+use crate::explain::{self, Explanation, Subject};
+use crate::run::{self, Outcome, Scope};
+use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_replay::{Event, Finding, Rig, SeenIn, Settings, Verdict, recorded_device, recorded_failure};
+use std::time::Duration;
+
+/// How long Oclgrind may take over each kernel, where no finding singles one out.
+const SURVEY_TIME: Duration = Duration::from_secs(5);
+
+/// Sees each event of a run, with the name of the step that it belongs to.
+pub type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
+
+/// What is known of a trace's failure.
+pub struct Inquiry<'a> {
+    pub(super) trace: &'a Trace,
+    pub(super) settings: &'a Settings,
+    pub(super) rig: Option<&'a Rig>,
+    pub(super) reference: Option<&'a Rig>,
+    pub(super) outcome: Option<Outcome>,
+    /// The first call that goes wrong.
+    pub finding: Option<Finding>,
+    pub(super) explanation: Explanation,
+    /// The steps that could not be taken, each a sentence.
+    pub gaps: Vec<String>,
+}
+
+impl<'a> Inquiry<'a> {
+    /// Bisects the trace, and explains what that finds.
+    pub fn run(trace: &'a Trace, rig: &'a Rig, reference: Option<&'a Rig>, stage: Stage) -> Result<Self, Error> {
+        let outcome =
+            run::bisect(trace, rig, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))?;
+        let (finding, watcher) = (outcome.first().cloned(), &mut |event: &Event| stage("explain", event));
+        let explained = match &finding {
+            Some(finding) => explain::explain(trace, rig, Subject::Finding(finding), watcher),
+            None => explain::explain_within(trace, rig, Subject::Everything, SURVEY_TIME, watcher),
+        };
+        let gaps = Vec::from_iter(explained.as_ref().err().map(|error| format!("No cause was looked for: {error}")));
+        let (settings, explanation) = (&rig.settings, explained.unwrap_or_default());
+        Ok(Self { trace, settings, rig: Some(rig), reference, outcome: Some(outcome), finding, explanation, gaps })
+    }
+
+    /// Takes the first failure that the trace itself shows. `why` says why nothing is run.
+    pub fn without_device(trace: &'a Trace, settings: &'a Settings, why: &str) -> Result<Self, Error> {
+        let mut finding = None;
+        for call in trace.calls(CallIndex(0)) {
+            let call = call?;
+            let matters = |found: &Finding| found.verdict != Verdict::Error || !call.function.fails_harmlessly();
+            finding = recorded_failure(&call, trace.summary(), settings.timeout).filter(matters);
+            if finding.is_some() {
+                break;
+            }
+        }
+        let (explanation, gaps) = (Explanation::default(), vec![format!("Not replayed: {why}")]);
+        Ok(Self { trace, settings, rig: None, reference: None, outcome: None, finding, explanation, gaps })
+    }
+
+    pub(super) fn verdict(&self) -> Verdict {
+        let unfound = self.outcome.as_ref().map_or(Verdict::Incomplete, |outcome| outcome.verdict);
+        self.finding.as_ref().map_or(unfound, |finding| finding.verdict)
+    }
+
+    /// The call that the report is about.
+    pub fn focus(&self) -> Option<CallIndex> {
+        self.finding.as_ref().map(|finding| finding.call).or(self.explanation.causes.first().map(|reason| reason.call))
+    }
+
+    /// The device on which the failure shows.
+    pub(super) fn failing_device(&self) -> Option<&Device> {
+        let is_live = self.finding.as_ref().is_none_or(|finding| finding.seen_in != Some(SeenIn::Recording));
+        self.rig.filter(|_| is_live).map(|rig| &rig.target.device).or(recorded_device(self.trace.summary()))
+    }
+}

@@ -1,0 +1,155 @@
+//! Shows the expected and actual values of an image or a 2D buffer, and where they differ.
+
+use super::values::{Mark, Pair};
+use crate::extract::{Scene, Values, picture};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clreplay_format::ImageShape;
+use clreplay_replay::compare::Number;
+use clreplay_source::{Layout, Scalar, Shape};
+use opencl_sys as cl;
+use serde::Serialize;
+
+/// Larger pictures are scaled down, so that the page stays small enough to attach.
+const LONGEST_SIDE: usize = 640;
+
+/// Apps round the size of a range up to a multiple of a work-group's, which is rarely larger than this.
+const ROUNDED_UP_BY: u64 = 64;
+
+/// As in page.css.
+const WRONG: [u8; 3] = [0xFF, 0x45, 0x55];
+const ROUNDED: [u8; 3] = [0x4C, 0x8D, 0xD8];
+
+/// How values lie in rows.
+pub(super) struct Grid {
+    width: usize,
+    height: usize,
+    channels: usize,
+    order: u32,
+}
+
+#[derive(Serialize)]
+pub(super) struct Pictures {
+    /// PNG files in Base64.
+    expected: String,
+    actual: String,
+    difference: String,
+    width: usize,
+    height: usize,
+    /// Sentences on how to read them.
+    caption: String,
+}
+
+impl Grid {
+    /// An image's own rows. A buffer has none, so they are inferred from the launch's range and integer arguments.
+    pub fn of(pair: &Pair, scene: &Scene) -> Option<Self> {
+        let count = pair.marks.len() as u64;
+        let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
+            (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
+            (None, &Shape::Vector(_, lanes)) => {
+                let lanes = u64::from(lanes).next_power_of_two();
+                let (row, range) = (count / rows(count, lanes, scene)?, scene.call.arg("global_work_size").numbers());
+                let by_range = (3..=4)
+                    .find(|channels| lanes == 1 && range.first() == Some(&(row / channels)) && row % channels == 0);
+                let channels = by_range.unwrap_or(if lanes <= 4 { lanes } else { 1 });
+                (row / channels, channels)
+            }
+            _ => return None,
+        };
+        let plain = [cl::CL_R, cl::CL_RG, cl::CL_RGB, cl::CL_RGBx].get(channels.checked_sub(1)? as usize).copied()?;
+        let own =
+            pair.expected.image.filter(|shape| shape.channels() == Some(channels)).map(|shape| shape.channel_order);
+        let height = count.checked_div(width.checked_mul(channels)?).filter(|height| *height > 0)?;
+        Some(Self {
+            width: width as usize,
+            height: height as usize,
+            channels: channels as usize,
+            order: own.unwrap_or(plain),
+        })
+    }
+}
+
+/// The number of rows in a buffer of `count` scalars.
+fn rows(count: u64, lanes: u64, scene: &Scene) -> Option<u64> {
+    let arguments = scene.state.kernel_of(&scene.call)?.arguments();
+    let integers: Vec<u64> =
+        arguments.filter_map(|(_, it)| Some(u32::from_le_bytes(it.value.bytes().try_into().ok()?).into())).collect();
+    let divides =
+        |rows: &u64| *rows > 1 && count.is_multiple_of(rows.saturating_mul(lanes)) && count / rows / lanes > 1;
+    match *scene.call.arg("global_work_size").numbers() {
+        [_, height, ref depth @ ..] if height > 1 => {
+            let near =
+                integers.iter().copied().filter(|rows| *rows <= height && height - rows < ROUNDED_UP_BY.min(*rows));
+            let all = height.saturating_mul(depth.first().copied().unwrap_or(1));
+            [all]
+                .into_iter()
+                .filter(|all| integers.contains(all))
+                .chain(near)
+                .chain([all])
+                .chain(integers.iter().copied())
+                .find(divides)
+        }
+        _ => integers.iter().rev().copied().filter(divides).find(|rows| integers.contains(&(count / rows / lanes))),
+    }
+}
+
+impl Pictures {
+    pub fn new(pair: &Pair, grid: &Grid) -> Option<Self> {
+        let Grid { width, height, channels, order } = *grid;
+        let (scalar, step) = (pair.scalar, width.max(height).div_ceil(LONGEST_SIDE));
+        let (across, down) = (width.div_ceil(step), height.div_ceil(step));
+        let real = |bytes: &[u8], index: usize| Number::real(scalar, &bytes[index * scalar.size()..][..scalar.size()]);
+        let sampled = || {
+            (0..down * across).flat_map(|at| {
+                (0..channels).map(move |channel| (at / across * width + at % across) * step * channels + channel)
+            })
+        };
+
+        // Both get the scale of the expected values, so that equal values look the same.
+        let finite = sampled().map(|index| real(&pair.expected.bytes, index)).filter(|value| value.is_finite());
+        let (black, white) = match scalar {
+            Scalar::UChar => (0.0, 255.0),
+            _ => finite
+                .fold((0.0, f64::MIN_POSITIVE), |(low, high): (f64, f64), value| (low.min(value), high.max(value))),
+        };
+        let levels = |bytes: &[u8]| -> Vec<u8> {
+            sampled().map(|index| ((real(bytes, index) - black) / (white - black) * 255.0).round() as u8).collect()
+        };
+        let expected = levels(&pair.expected.bytes);
+
+        // One wrong value colours its whole pixel, however far the picture is scaled down.
+        let mut worst = vec![Mark::Equal; down * across];
+        for (pixel, marks) in pair.marks.chunks(channels).take(width * height).enumerate() {
+            let place = &mut worst[pixel / width / step * across + pixel % width / step];
+            *place = marks.iter().copied().fold(*place, Mark::max);
+        }
+        let difference = worst.iter().zip(expected.chunks(channels)).flat_map(|(mark, pixel)| match mark {
+            Mark::Wrong => WRONG,
+            Mark::Rounded => ROUNDED,
+            Mark::Equal => [16 + pixel[usize::from(channels > 2)] / 5; 3],
+        });
+
+        let encode = |bytes: Vec<u8>, channel_order| {
+            let (image_type, channel_type, extent) =
+                (cl::CL_MEM_OBJECT_IMAGE2D, cl::CL_UNORM_INT8, [across as u64, down as u64, 1]);
+            let shape = ImageShape { image_type, channel_order, channel_type, extent, ..ImageShape::default() };
+            Some(
+                BASE64_STANDARD
+                    .encode(picture(&Values::new(bytes, Layout::vector(Scalar::UChar, 1), Some(shape))).ok()?.png),
+            )
+        };
+        let notes = [
+            Some(format!("{width} × {height}.")),
+            pair.expected.image.is_none().then(|| "The buffer's rows are inferred from the launch.".into()),
+            (step > 1).then(|| format!("Scaled down {step} times.")),
+            (scalar != Scalar::UChar).then(|| format!("Black is {}, and white is {}.", black as f32, white as f32)),
+        ];
+        Some(Self {
+            difference: encode(difference.collect(), cl::CL_RGB)?,
+            actual: encode(levels(&pair.actual), order)?,
+            expected: encode(expected, order)?,
+            width: across,
+            height: down,
+            caption: notes.into_iter().flatten().collect::<Vec<_>>().join(" "),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! The machines and devices of a report, side by side.
+
+use super::Inquiry;
+use clreplay_format::{Device, Text};
+use clreplay_replay::compare::Tolerance;
+use clreplay_replay::recorded_device;
+use opencl_sys as cl;
+use serde::Serialize;
+
+/// A machine, as far as it can steer OpenCL.
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    /// The operating system, kernel and processor architecture.
+    pub system: Text,
+    /// The OpenCL loader.
+    pub loader: Text,
+    /// The variables known to steer OpenCL.
+    pub environment: Vec<(Text, Text)>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Table {
+    headings: Vec<&'static str>,
+    /// Each label, with a cell under each heading.
+    rows: Vec<(&'static str, Vec<String>)>,
+}
+
+/// One side of the table.
+struct Column<'a> {
+    heading: &'static str,
+    machine: &'a Machine,
+    device: &'a Device,
+    options: String,
+}
+
+impl Table {
+    /// `options` are those of the build in question, with the user's added.
+    pub fn new(inquiry: &Inquiry, here: &Machine, options: Option<&str>) -> Self {
+        let (summary, unknown) = (inquiry.trace.summary(), Device::default());
+        let origin = &summary.origin;
+        let loader = summary.processes.first().map(|it| it.process.loader.clone()).unwrap_or_default();
+        let there = Machine { system: origin.system.clone(), loader, environment: origin.environment.clone() };
+        let added = inquiry.settings.build_options.lossy();
+        let or_none = |options: &str| if options.is_empty() { "none".into() } else { options.to_owned() };
+        let recorded =
+            options.map(|all| or_none(all.strip_suffix(added.trim()).unwrap_or(all).trim())).unwrap_or_default();
+        let device = recorded_device(summary).unwrap_or(&unknown);
+        let mut columns = vec![Column { heading: "Recorded on", machine: &there, device, options: recorded }];
+        for (heading, rig) in [("Replayed on", inquiry.rig), ("Reference", inquiry.reference)] {
+            let options = options.map_or(added.to_string(), or_none);
+            columns.extend(rig.map(|rig| Column { heading, machine: here, device: &rig.target.device, options }));
+        }
+
+        let text = |text: Text| text.lossy().trim().to_owned();
+        let row = |label, cell: &dyn Fn(&Column) -> String| (label, columns.iter().map(cell).collect::<Vec<_>>());
+        let variable = |(name, value): &(Text, Text)| format!("{name}={value}");
+        let is_recording = |column: &Column| std::ptr::eq(column.machine, &there);
+        let rows = [
+            row("Device", &|it| text(it.device.name())),
+            row("Platform", &|it| text(it.device.platform_name())),
+            row("Driver", &|it| text(it.device.driver())),
+            row("OpenCL", &|it| text(it.device.platform.text(cl::CL_PLATFORM_VERSION))),
+            row("System", &|it| text(it.machine.system.clone())),
+            row("Loader", &|it| text(it.machine.loader.clone())),
+            row("Variables", &|it| it.machine.environment.iter().map(variable).collect::<Vec<_>>().join(" ")),
+            row("Build options", &|it| it.options.clone()),
+            row("Tolerance", &|it| {
+                if is_recording(it) { String::new() } else { tolerance(&inquiry.settings.tolerance) }
+            }),
+        ];
+        let rows = rows.into_iter().filter(|(_, cells)| !cells.iter().all(String::is_empty)).collect();
+        Self { headings: columns.iter().map(|column| column.heading).collect(), rows }
+    }
+}
+
+fn tolerance(&Tolerance { exact, rtol, atol, ulp }: &Tolerance) -> String {
+    let bounds = [
+        rtol.map(|it| format!("rtol {it:e}")),
+        atol.map(|it| format!("atol {it:e}")),
+        ulp.map(|it| format!("{it} ulp")),
+    ];
+    match bounds.into_iter().flatten().collect::<Vec<_>>().join(", ") {
+        _ if exact => "exact".into(),
+        bounds if bounds.is_empty() => "default: rounding is allowed".into(),
+        bounds => bounds,
+    }
+}
