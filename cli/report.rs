@@ -125,7 +125,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn this_machine() -> Machine {
-    Machine::default()
+    Machine {
+        system: clreplay_capture::system(),
+        loader: "libOpenCL.so.1, from the library path".into(),
+        environment: clreplay_capture::steering(),
+    }
 }
 
 /// The reader has other folders and other device numbers, so files go by their names and devices by theirs.

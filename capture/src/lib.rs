@@ -9,5 +9,7 @@ mod output;
 mod recorder;
 mod session;
 
+pub use environment::steering;
+pub use linux::system;
 pub use output::Destination;
 pub use session::{Error, Notice, Options, Report, capture};

@@ -187,6 +187,10 @@ impl Translator<'_> {
             (Role::ArgValue(size), Value::Bytes(_) | Value::Object(_) | Value::Either(..)) => {
                 let (spelt, most) = self.kernel_argument(call, value)?;
                 limit(size, most);
+                let kind = value.object().and_then(|id| self.variables.get(id)).map(|variable| variable.0);
+                if let Some(kind) = kind.filter(|_| matches!(value, Value::Object(_)) && call.at(size).number() == 8) {
+                    given.insert(call.function.params[size.index()].name, format!("sizeof({})", c_type(kind)));
+                }
                 spelt
             }
             _ if !call.succeeded() => ANYWHERE.into(),

@@ -257,7 +257,11 @@ impl Translator<'_> {
                 fields.push(format!(".as = &{}", rule.name));
                 fields.extend((!may_round).then(|| ".exact = true".into()));
                 let magnitude = if rule.weighs_noise && may_round { self.magnitude(call, inputs)? } else { None };
-                fields.extend(magnitude.map(|size| format!(".inputs = {size:.3e}, .has_inputs = true")));
+                fields.extend(
+                    magnitude.map(|size| {
+                        format!(".inputs = {:?}", if size > 0.0 { size as f32 } else { -1.0 }.min(f32::MAX))
+                    }),
+                );
             }
             fields
                 .extend(self.files.mask(&check.stem, &range, &check.unwritten)?.map(|mask| format!(".mask = {mask}")));

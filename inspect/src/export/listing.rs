@@ -59,13 +59,15 @@ impl Listing {
     }
 }
 
-/// Cuts a statement after each comma and space that is outside string literals.
+/// Cuts a statement after each comma and space that is outside string literals, and outside braces unless what is
+/// between them is long.
 fn pieces(statement: &str) -> impl Iterator<Item = &str> {
-    let (mut quoted, mut escaped, mut previous) = (false, false, ' ');
+    let (mut quoted, mut escaped, mut previous, mut braces, mut length) = (false, false, ' ', 0, 0);
     statement.split_inclusive(move |c| {
-        let cuts = !quoted && previous == ',' && c == ' ';
+        let cuts = !quoted && previous == ',' && c == ' ' && (braces == 0 || length > COLUMNS - 30);
         quoted ^= c == '"' && !escaped;
-        (escaped, previous) = (c == '\\' && !escaped, c);
+        braces += if quoted { 0 } else { i32::from(c == '{') - i32::from(c == '}') };
+        (escaped, previous, length) = (c == '\\' && !escaped, c, if cuts { 0 } else { length + 1 });
         cuts
     })
 }

@@ -1,7 +1,8 @@
 /* Tells rounding from faults, by the rules that clreplay itself applies.
  *
  * Integers must be equal, but pixels rounded from floats may be one step off. A float may be off by a fraction of
- * itself. Where sums cancel no such bound fits, so a larger error passes if the next larger values show as much noise. */
+ * itself. Where sums cancel no such bound fits, so a larger error passes if the next larger values show as much
+ * noise. */
 #include "support.h"
 
 #include <float.h>
@@ -38,7 +39,10 @@ static double largest;          /* Of the recorded floats, */
 static size_t floats, nonzeros; /* how many are not zero, and how many scalars are not zero on both sides. */
 static size_t scalars, element_size;
 
-static size_t size_of(char type) { return strchr("lLd", type) ? 8 : strchr("iIf", type) ? 4 : strchr("sSh", type) ? 2 : 1; }
+static size_t size_of(char type) {
+    return strchr("lLd", type) ? 8 : strchr("iIf", type) ? 4 : strchr("sSh", type) ? 2 : 1;
+}
+
 static bool is_float(char type) { return type == 'h' || type == 'f' || type == 'd'; }
 static double smallest_normal(char type) { return type == 'h' ? ldexp(1, -14) : type == 'f' ? FLT_MIN : DBL_MIN; }
 static bool is_subnormal(char type, double value) { return value != 0 && fabs(value) < smallest_normal(type); }
@@ -75,7 +79,10 @@ static cl_ulong rank(char type, cl_ulong bits) {
 }
 
 static cl_ulong apart(cl_ulong a, cl_ulong b) { return a > b ? a - b : b - a; }
-static cl_ulong steps(const struct value *v) { return apart(rank(v->type, v->recorded_bits), rank(v->type, v->actual_bits)); }
+
+static cl_ulong steps(const struct value *v) {
+    return apart(rank(v->type, v->recorded_bits), rank(v->type, v->actual_bits));
+}
 
 /* ---- Floats ---- */
 
@@ -88,7 +95,8 @@ static double rtol(char type) { return precision(type) == 'h' ? ldexp(1, -8) : p
 
 /* What is left when the launch's inputs cancel. */
 static double residue(char type) {
-    return ldexp(what->has_inputs ? what->inputs : largest, precision(type) == 'h' ? -12 : precision(type) == 'd' ? -51 : -22);
+    const double inputs = what->inputs == 0 ? largest : fmax(what->inputs, 0);
+    return ldexp(inputs, precision(type) == 'h' ? -12 : precision(type) == 'd' ? -51 : -22);
 }
 
 /* The largest error that any evidence excuses. */
@@ -98,7 +106,8 @@ static double ceiling(const struct value *v) {
 }
 
 static bool is_number(const struct value *v) {
-    const bool integer = rule.holds_integers && (is_subnormal(v->type, v->recorded) || is_subnormal(v->type, v->actual));
+    const bool integer =
+        rule.holds_integers && (is_subnormal(v->type, v->recorded) || is_subnormal(v->type, v->actual));
     return isfinite(v->recorded) && isfinite(v->actual) && !integer;
 }
 
@@ -201,7 +210,8 @@ static void pair_up(const unsigned char **recorded, const unsigned char **actual
     }
     for (int side = 0; side < 2; side++) qsort(moved[side], length / step, step, by_value);
     while (next[0] < length || next[1] < length) {
-        const int order = next[0] == length ? 1 : next[1] == length ? -1 : by_value(moved[0] + next[0], moved[1] + next[1]);
+        const int order =
+            next[0] == length ? 1 : next[1] == length ? -1 : by_value(moved[0] + next[0], moved[1] + next[1]);
         const int side = order > 0;
         if (order) memcpy(left[side] + unpaired[side], moved[side] + next[side], step), unpaired[side] += step;
         else next[1] += step;

@@ -229,7 +229,9 @@ void load(void *object, size_t offset, const char *file) {
     carry(INTO_OBJECT, object, offset, bytes, size);
 }
 
-void mark_fresh(void *object, size_t size) { carry(INTO_OBJECT, object, 0, memset(room(size), FRESH_BYTE, size), size); }
+void mark_fresh(void *object, size_t size) {
+    carry(INTO_OBJECT, object, 0, memset(room(size), FRESH_BYTE, size), size);
+}
 
 void expect(const char *name, void *object, struct expected expected) {
     size_t size;

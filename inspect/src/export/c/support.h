@@ -120,8 +120,7 @@ struct expected {
     const struct rule *as; /* What they are; without it, plain bytes. */
     size_t phase;          /* Where in an element the first of them lies. */
     bool exact;            /* They were only moved, so rounding excuses nothing. */
-    double inputs;         /* The size of the launch's larger inputs, which may cancel. */
-    bool has_inputs;       /* Without it, the largest recorded value stands in for them. */
+    double inputs;         /* How large the launch's inputs are: 0 if that is unknown, negative if they are zeros. */
     const char *mask;      /* A file with a byte for each of them, which is 0 if that one counts. */
     struct rows rows;      /* For a read: how the host's memory is laid out, */
     size_t skip;           /* and how many of its bytes come before these. */
