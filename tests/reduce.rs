@@ -110,14 +110,24 @@ fn a_spent_budget_leaves_the_best_trace_so_far() {
     small(&lab).fault(CRASH).reports(json!({"verdict": "crash", "seen_in": "both"}));
 }
 
+/// Whether a child's main thread is in the sleep with which the fault layer hangs.
+fn has_sleeping_worker(parent: u32) -> bool {
+    let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
+    assert!(!read(format!("/proc/{parent}/stat")).contains(") Z"), "reduce ended by itself");
+    let is_asleep = |child| read(format!("/proc/{child}/syscall")).starts_with(&format!("{} ", libc::SYS_clock_nanosleep));
+    read(format!("/proc/{parent}/task/{parent}/children")).split_whitespace().any(is_asleep)
+}
+
 #[test]
 fn ctrl_c_leaves_the_best_trace_so_far() {
     let lab = Lab::new();
     lab.capture(sample("compiler_crash")).fault(CRASH).exits(139);
     // The first candidate without the crash hangs instead, so the signal comes in the middle of the work.
-    let mut running =
+    let running =
         reduce(&lab, "").fault(&format!("{CRASH}; build-hang source=popcount; build-hang source=rotate")).spawn();
-    running.wait_for("clfault: hanging");
+    while !has_sleeping_worker(running.id()) {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
     running.signal_group(libc::SIGINT);
     let outcome = running.wait();
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
