@@ -46,8 +46,9 @@ pub struct Ran {
     pub death: Option<Finding>,
 }
 
-/// The folder in scratch that shows the loader one driver. A folder is the one form that both loaders take.
-const VENDORS: &str = "vendors";
+/// The folder in scratch that shows the loader one driver. A folder is the one form that all loaders take, and
+/// CUDA's needs the slash.
+const VENDORS: &str = "vendors/";
 
 fn scratch(driver: Option<&Path>) -> Result<TempDir, Error> {
     let scratch = tempfile::Builder::new().prefix("clreplay-").tempdir()?;
