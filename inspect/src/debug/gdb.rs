@@ -1,24 +1,28 @@
 //! Runs a launch on PoCL under gdb, which then treats the kernel as it treats C.
 
 use super::{Error, Item, listing};
-use crate::specimen::{Script, Specimen, Staging, Variation};
-use clreplay_format::Text;
+use crate::specimen::{ONE_THREAD, Script, Specimen, Staging, Variation};
+use clreplay_format::{Text, Value};
 use clreplay_replay::Rig;
 use std::ffi::OsString;
 
 /// The names under which gdb finds the listing, and the line that only the chosen work-item reaches.
 const SOURCE: &str = "kernel.cl";
 const STOP: &str = "work-item.cl";
+const COMMANDS: &str = "start.gdb";
 
-/// One thread runs the work-items in plain loops, and the library with the kernel's debug info stays on disk.
-const ENVIRONMENT: [(&str, &str); 4] = [
-    ("POCL_MAX_PTHREAD_COUNT", "1"),
-    ("POCL_CPU_MAX_CU_COUNT", "1"),
-    ("POCL_WORK_GROUP_METHOD", "loops"),
-    ("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1"),
-];
+/// The work-items run in plain loops, and the library with the kernel's debug info stays on disk.
+const ENVIRONMENT: [(&str, &str); 2] =
+    [("POCL_WORK_GROUP_METHOD", "loops"), ("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1")];
 
-pub(super) fn session(specimen: &Specimen, listing: &[u8], item: Item, mut rig: Rig) -> Result<(), Error> {
+pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut rig: Rig) -> Result<(), Error> {
+    // Only in a work-group of one does PoCL keep variables as the source declares them.
+    let (group, axes) =
+        (specimen.launch.arg("local_work_size").numbers(), specimen.launch.arg("global_work_size").numbers().len());
+    let is_required = specimen.types.as_ref().is_none_or(|types| types.signature.required_group_size.is_some());
+    if (group.is_empty() && !is_required) || !specimen.may(|kernel| kernel.depends_on_group_size) {
+        specimen.launch.set("local_work_size", Value::Numbers(vec![1; axes]));
+    }
     let [x, y, z] = item.id;
     let stop = format!(
         "if (get_global_id(0) == {x}ul && get_global_id(1) == {y}ul && get_global_id(2) == {z}ul)\n\
@@ -26,7 +30,7 @@ pub(super) fn session(specimen: &Specimen, listing: &[u8], item: Item, mut rig: 
     );
     let bodies = listing::bodies(listing, &specimen.kernel.info.name);
     let (mut text, mut copied) = (format!("#line 1 \"{SOURCE}\"\n").into_bytes(), 0);
-    for brace in &bodies {
+    for listing::Body { brace, .. } in &bodies {
         text.extend(&listing[copied..brace.span.end]);
         text.extend(format!("\n#line 1 \"{STOP}\"\n{stop}#line {} \"{SOURCE}\"\n", brace.line).bytes());
         copied = brace.span.end;
@@ -37,28 +41,16 @@ pub(super) fn session(specimen: &Specimen, listing: &[u8], item: Item, mut rig: 
     std::fs::write(rig.scratch().join(SOURCE), shown)?;
     std::fs::write(rig.scratch().join(STOP), stop)?;
 
-    let name = specimen.kernel.info.name.lossy();
-    let start = match &bodies[..] {
-        [_, ..] => vec![format!("tbreak {STOP}:2"), "run".into(), "next".into()],
-        [] if item.id == item.offset && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
-            vec![format!("tbreak -function {name} -source {SOURCE}"), "run".into()]
-        }
-        [] => {
-            let why = "a macro writes this kernel, so gdb can stop only in its first work-item; leave out --gdb or --work-item";
-            return Err(Error::Unfit(why.into()));
-        }
-    };
+    std::fs::write(rig.scratch().join(COMMANDS), commands(&specimen, &bodies, item)?)?;
+
     // gdb is not confined, so it must run no script that the kernel's library names.
-    let early =
-        ["set auto-load off", "set debuginfod enabled off", "set breakpoint pending on", "set print thread-events off"];
-    let early = early.into_iter().flat_map(|command| ["-iex", command]);
-    let start = start.iter().flat_map(|command| ["-ex", command]);
-    let words = ["gdb", "--quiet"].into_iter().chain(early).chain(start).chain(["--args"]);
-    rig.debugger = Some(words.map(OsString::from).collect());
-    rig.environment.extend(ENVIRONMENT.map(|(name, value)| (name.into(), value.into())));
+    let words = ["gdb", "--quiet", "-iex", "set auto-load off", "-x", COMMANDS, "--args"];
+    rig.debugger = Some(words.map(OsString::from).into());
+    let variables = ENVIRONMENT.into_iter().chain(ONE_THREAD.map(|name| (name, "1")));
+    rig.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
     rig.settings.build_options.0.extend(b" -g -cl-opt-disable");
     let script =
-        Script::new(specimen, Staging { source: Some(&text), ..Staging::default() }, &[Variation::AsRecorded])?;
+        Script::new(&specimen, Staging { source: Some(&text), ..Staging::default() }, &[Variation::AsRecorded])?;
     match super::run(&rig, &script.trace, || false) {
         Err(clreplay_replay::Error::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => {
             Err(Error::Unfit("gdb is not installed; get it with `apt install gdb`".into()))
@@ -66,4 +58,36 @@ pub(super) fn session(specimen: &Specimen, listing: &[u8], item: Item, mut rig: 
         Ok(Some(obstacle)) => Err(Error::Unfit(format!("PoCL cannot run the launch: {obstacle}"))),
         ran => Ok(ran.map(drop)?),
     }
+}
+
+/// The gdb script that runs to the work-item's first statement.
+fn commands(specimen: &Specimen, bodies: &[listing::Body], item: Item) -> Result<String, Error> {
+    let name = specimen.kernel.info.name.lossy();
+    let reach_item = format!("tbreak {STOP}:2\ncommands\nsilent\nend\nrun");
+    let start = match bodies {
+        [only] if only.brace.line < only.head.end => format!("{reach_item}\nadvance {SOURCE}:{}", only.head.end),
+        [_, ..] => format!("{reach_item}\nnext"),
+        [] if item.id == item.offset && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') => {
+            format!("tbreak -source {SOURCE} -function {name}\nrun")
+        }
+        [] => {
+            let why = "a macro writes this kernel, so gdb can stop only in its first work-item";
+            return Err(Error::Unfit(format!("{why}; leave out --gdb or --work-item")));
+        }
+    };
+    let group = specimen.launch.arg("local_work_size").numbers();
+    let local_id = |axis: usize| (item.id[axis] - item.offset[axis]).checked_rem(*group.get(axis)?);
+    let [x, y, z] = [0, 1, 2].map(|axis| local_id(axis).unwrap_or(0));
+    let (element, hint) = match group.iter().any(|size| *size > 1) {
+        true => (
+            format!("[{z}][{y}][{x}]"),
+            "PoCL keeps a variable as an array over the work-group; `own NAME` prints this work-item's.",
+        ),
+        false => Default::default(),
+    };
+    let [x, y, z] = item.id;
+    Ok(format!(
+        "set breakpoint pending on\nset confirm off\nset print thread-events off\nset print inferior-events off\n\
+         define own\nprint $arg0{element}\nend\n{start}\necho Stopped in work-item ({x},{y},{z}). {hint}\\n\n"
+    ))
 }

@@ -1,6 +1,7 @@
 //! The text that a debugger builds and shows: one file, whose lines are numbered as they stand.
 
 use clreplay_source::{Lexeme, lex};
+use std::ops::Range;
 
 /// A flattened source without its `#line` directives. A source with no includes keeps its own numbers.
 pub(super) fn of(text: &[u8]) -> Vec<u8> {
@@ -11,9 +12,16 @@ pub(super) fn of(text: &[u8]) -> Vec<u8> {
     text.split_inclusive(|byte| *byte == b'\n').filter(|line| !is_directive(line)).flatten().copied().collect()
 }
 
-/// The opening brace of each definition of a function. There can be several under conditions, and none if a macro
+/// Where a function's body begins.
+pub(super) struct Body {
+    pub brace: Lexeme,
+    /// The lines from the function's name up to its first statement.
+    pub head: Range<u32>,
+}
+
+/// Each definition of a function. There can be several under conditions, and none if a macro
 /// writes it.
-pub(super) fn bodies(text: &[u8], name: &[u8]) -> Vec<Lexeme> {
+pub(super) fn bodies(text: &[u8], name: &[u8]) -> Vec<Body> {
     let words: Vec<_> = lex(text).collect();
     let is = |at: usize, wanted: &[u8]| words.get(at).is_some_and(|word| *word.spelling(text) == *wanted);
     let after_parameters = |at: usize| {
@@ -23,11 +31,11 @@ pub(super) fn bodies(text: &[u8], name: &[u8]) -> Vec<Lexeme> {
             depth <= 0
         })
     };
-    let named = (0..words.len()).filter(|at| is(*at, name) && is(at + 1, b"("));
-    let braces = named.filter_map(after_parameters).filter(|close| is(close + 1, b"{")).map(|close| &words[close + 1]);
-    let is_in_directive = |brace: &&Lexeme| {
-        let start = words.iter().rfind(|word| word.starts_line && word.span.start <= brace.span.start);
-        start.is_some_and(|word| *word.spelling(text) == *b"#")
+    let body = |at: usize| {
+        let close = after_parameters(at).filter(|close| is(close + 1, b"{"))?;
+        let is_in_directive = is(words[..=close].iter().rposition(|word| word.starts_line)?, b"#");
+        let head = words[at].line..words.get(close + 2)?.line;
+        (!is_in_directive).then(|| Body { brace: words[close + 1].clone(), head })
     };
-    braces.filter(|brace| !is_in_directive(brace)).cloned().collect()
+    (0..words.len()).filter(|at| is(*at, name) && is(at + 1, b"(")).filter_map(body).collect()
 }

@@ -57,7 +57,7 @@ pub fn debug(
     let (item, listing) = (Item::of(&specimen, id)?, listing::of(&unit.text));
     match debugger {
         Debugger::Oclgrind(console) => simulator::session(&specimen, &listing, item, settings, console),
-        Debugger::Gdb => gdb::session(&specimen, &listing, item, rig.clone()),
+        Debugger::Gdb => gdb::session(specimen, &listing, item, rig.clone()),
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! Left to itself it starts in the first work-item, stops at a breakpoint in every one, and cannot step past a barrier.
 
-use super::{Error, Item};
+use super::{Error, Item, listing};
 use crate::explain::{OCLGRIND_MISSING, Oclgrind};
-use crate::specimen::{Script, Specimen, Staging, Variation};
+use crate::specimen::{Housing, Script, Specimen, Staging, Variation};
 use clreplay_format::Text;
 use clreplay_replay::Settings;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
@@ -16,7 +16,7 @@ const NO_COMMAND: &str = "clreplay-ready";
 const READY: &[u8] = b"Unrecognized command 'clreplay-ready'";
 
 /// How many lines to each side of a barrier a work-item is awaited on, when it steps past it.
-const REACH: u64 = 100;
+const REACH: u32 = 100;
 
 /// The user's side of a session.
 pub trait Console {
@@ -36,7 +36,7 @@ pub(super) fn session(
     let mut rig = Oclgrind::find(settings).ok_or(Error::Unfit(format!("{OCLGRIND_MISSING}; or use --gdb")))?.rig;
     // With an optimiser's option among the app's, it would optimise, and lose the variables.
     let drops = Some((|option| option.text.starts_with(b"-O")) as fn(&clreplay_source::BuildOption) -> bool);
-    let staging = Staging { source: Some(listing), drops, ..Staging::default() };
+    let staging = Staging { source: Some(listing), drops, housing: Housing::Apart, ..Staging::default() };
     let script = Script::new(specimen, staging, &[Variation::AsRecorded])?.trace;
     let ((its_input, commands), (answers, its_output)) = (io::pipe()?, io::pipe()?);
     rig.environment.push(("OCLGRIND_INTERACTIVE".into(), "1".into()));
@@ -46,7 +46,7 @@ pub(super) fn session(
         // The rig ends with this thread, which closes the pipes.
         let worker = scope.spawn(move || super::run(&rig, &script, || is_over.load(Ordering::Relaxed)));
         let mut dialogue = Dialogue { commands, answers: BufReader::new(answers), console, item, line: 0 };
-        let talked = dialogue.talk();
+        let talked = dialogue.talk(&listing::bodies(listing, &specimen.kernel.info.name));
         is_over.store(true, Ordering::Relaxed);
         let obstacle = worker.join().expect("running a worker does not panic")?;
         talked.map_err(|error| Error::Unfit(format!("cannot use the terminal: {error}")))?;
@@ -63,7 +63,7 @@ struct Dialogue<'a> {
     /// The work-item that the user is in.
     item: Item,
     /// The number of the source line that was shown last.
-    line: u64,
+    line: u32,
 }
 
 /// What the debugger said up to its next stop.
@@ -86,18 +86,29 @@ fn id_in(line: &Text) -> Option<[u64; 3]> {
     numbers.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
+/// The number of a source line, as it shows one.
+fn number_of(line: &Text) -> Option<u32> {
+    line.lossy().split_once('\t')?.0.parse().ok()
+}
+
 impl Dialogue<'_> {
-    fn talk(&mut self) -> io::Result<()> {
+    fn talk(&mut self, bodies: &[listing::Body]) -> io::Result<()> {
         let mut answer = self.send("")?;
         if answer.is_ready {
             // Its own numbering of work-items leaves out the global offset.
             let [x, y, z]: [u64; 3] = std::array::from_fn(|axis| self.item.id[axis] - self.item.offset[axis]);
             answer = self.send(&format!("workitem {x} {y} {z}"))?;
         }
-        // The parameters have no values until the function's first instructions have run.
         if answer.is_ready {
             let [x, y, z] = self.item.id;
             self.console.show(&format!("Stopped in work-item ({x},{y},{z}). `help` lists the commands.").into())?;
+        }
+        // The parameters have no values until the instructions of the kernel's head have run.
+        let is_in_head = |line: u32| bodies.iter().any(|body| body.head.contains(&line));
+        while answer.is_ready
+            && answer.find("Work-item ").is_none()
+            && answer.lines.last().and_then(number_of).is_none_or(is_in_head)
+        {
             answer = self.send("step")?;
         }
         loop {
@@ -122,7 +133,7 @@ impl Dialogue<'_> {
 
     fn show(&mut self, lines: &[Text]) -> io::Result<()> {
         for line in lines {
-            self.line = line.lossy().split_once('\t').and_then(|(number, _)| number.parse().ok()).unwrap_or(self.line);
+            self.line = number_of(line).unwrap_or(self.line);
             self.console.show(line)?;
         }
         Ok(())

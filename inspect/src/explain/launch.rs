@@ -3,7 +3,7 @@
 use super::explanation::{Notebook, contrast};
 use super::oclgrind::{self, Examined, Oclgrind, Report};
 use super::{Cause, Error, builds, earlier, fills, options};
-use crate::specimen::{self, Area, Bench, Left, Memory, Specimen, Staging, Trial, Variation};
+use crate::specimen::{self, Area, Bench, Housing, Left, Memory, Specimen, Staging, Trial, Variation};
 use clreplay_format::{Ranges, Trace};
 use clreplay_replay::{Finding, Rig, Verdict};
 use std::collections::BTreeMap;
@@ -38,8 +38,8 @@ pub(super) struct Case<'a> {
 struct Signs {
     /// How unchanged runs disagree.
     varies: Option<String>,
-    /// How the results follow what local memory held, and whether that was confirmed.
-    local: Option<(String, bool)>,
+    /// How the results follow what local memory held.
+    local: Option<String>,
 }
 
 impl Case<'_> {
@@ -68,16 +68,13 @@ impl Case<'_> {
     /// overruns does not damage the worker.
     fn on_device(&self, notebook: &mut Notebook) -> Result<(Bench<'_>, Trial, Signs), Error> {
         let specimen = self.specimen;
-        let dirties = specimen.may(|kernel| kernel.depends_on_group_size).then_some(&self.rig.target.device);
-        let staging = Staging { guards: true, dirties, ..Staging::default() };
+
+        let staging = Staging { housing: Housing::Guarded, ..Staging::default() };
         let mut bench = Bench { specimen, rig: self.rig.clone(), staging };
         bench.rig.settings.timeout = self.rig.settings.timeout.min(PATIENCE + 4 * self.alone_took);
-        let has = |area| match area {
-            Area::Local => dirties.is_some(),
-            _ => !self.regions_with(area).is_empty(),
-        };
-        let areas = [Area::Guards, Area::Untouched, Area::Doubtful, Area::Local];
-        let areas: Vec<_> = areas.into_iter().filter(|area| has(*area)).collect();
+
+        let areas = [Area::Guards, Area::Untouched, Area::Doubtful];
+        let areas: Vec<_> = areas.into_iter().filter(|area| !self.regions_with(*area).is_empty()).collect();
         let mut variations = vec![Variation::AsRecorded; REPEAT_COUNT];
         variations.extend(areas.iter().flat_map(|area| fills::round(*area, None)));
         let mut trials = match self.finding {
@@ -103,25 +100,30 @@ impl Case<'_> {
         }
         [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.tried(experiment));
         self.blame_strays(&trials, notebook);
-        let mut signs = Signs { varies: self.variation(&bench, &trials[..REPEAT_COUNT])?, local: None };
+        let signs =
+            Signs { varies: self.variation(&bench, &trials[..REPEAT_COUNT])?, local: self.follows_local(&bench)? };
         for (area, round) in areas.into_iter().zip(trials[REPEAT_COUNT..].chunks(fills::PATTERNS.len())) {
-            match (area, fills::change(&bench, area, round)) {
-                (_, None) => {}
-                (Area::Local, Some(seen)) => {
-                    signs.local = Some(fills::confirm(&bench, area, None)?.map_or((seen, false), |sure| (sure, true)));
-                }
-                _ => self
-                    .regions_with(area)
-                    .into_iter()
-                    .try_for_each(|at| self.blame_fill(&bench, area, at, notebook))?,
+            if fills::change(&bench, area, round).is_some() {
+                self.regions_with(area).into_iter().try_for_each(|at| self.blame_fill(&bench, area, at, notebook))?;
             }
         }
         Ok((bench, trials.remove(0), signs))
     }
 
+    /// What changes with the bytes that an earlier launch leaves in local memory.
+    fn follows_local(&self, bench: &Bench) -> Result<Option<String>, Error> {
+        if !self.specimen.may_use_local_memory() {
+            return Ok(None);
+        }
+        let mut dirty =
+            Bench { staging: Staging { dirties: Some(&self.rig.target.device), ..bench.staging }, ..bench.clone() };
+        dirty.rig.environment.extend(specimen::ONE_THREAD.map(|name| (name.into(), "1".into())));
+        fills::confirm(&dirty, Area::Local, None)
+    }
+
     fn regions_with(&self, area: Area) -> Vec<usize> {
         let regions = self.specimen.regions.iter().enumerate().filter(|(_, region)| match area {
-            Area::Guards => region.can_be_guarded,
+            Area::Guards => region.can_be_moved,
             Area::Untouched => !region.untouched.is_empty(),
             Area::Doubtful => !region.doubtful.is_empty(),
             Area::Local => false,
@@ -150,7 +152,7 @@ impl Case<'_> {
             let evidence = format!("it writes {side} of {}, which holds {holds}: {indexes}", operand.label);
             notebook.blame(Cause::OutOfBounds, evidence);
         }
-        let unguarded = self.specimen.operands.iter().filter(|it| !self.specimen.regions[it.region].can_be_guarded);
+        let unguarded = self.specimen.operands.iter().filter(|it| !self.specimen.regions[it.region].can_be_moved);
         let labels: Vec<_> = unguarded.map(|operand| &*operand.label).collect();
         if !labels.is_empty() {
             let why = "images, and shared memory that pointers lead to, cannot be put between them";
@@ -226,9 +228,7 @@ impl Case<'_> {
         let of = |cause| examined.reports.iter().filter(move |report| report.cause == cause);
         // A value that a neighbour has not stored yet looks like one that nobody stores.
         let lacks_barrier = of(Cause::Race).any(|report| report.is_local);
-        if let Some((change, is_confirmed)) = signs.local.as_ref().filter(|_| !lacks_barrier)
-            && (*is_confirmed || !examined.doubts.is_empty())
-        {
+        if let Some(change) = signs.local.as_ref().filter(|_| !lacks_barrier) {
             let evidence = format!("it reads local memory before writing it: first filling local memory {change}");
             notebook.blame(Cause::Uninitialised, evidence);
         }

@@ -3,7 +3,7 @@
 mod script;
 mod trial;
 
-pub(crate) use script::{Area, Script, Staging, Variation};
+pub(crate) use script::{Area, Housing, Script, Staging, Variation};
 pub(crate) use trial::{Bench, Left, Trial};
 
 use crate::run::{self, Watcher};
@@ -14,12 +14,16 @@ use clreplay_format::{
 };
 use clreplay_replay::compare::{Compared, Comparison, Difference, KernelTypes, Subject, compare};
 use clreplay_replay::{Finding, Rig, Settings, Unit};
+use clreplay_source::lex;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
 /// The most memory that a specimen holds. Experiments keep a few copies of it.
 const MOST_BYTES: u64 = 1 << 30;
+
+/// The variables that, set to 1, keep a CPU driver to one thread. Each thread has local memory of its own.
+pub(crate) const ONE_THREAD: [&str; 3] = ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "LP_NUM_THREADS"];
 
 /// Why a call cannot be looked into.
 #[derive(Debug, thiserror::Error)]
@@ -54,8 +58,8 @@ pub(crate) type Memory = Vec<Rc<Vec<u8>>>;
 pub(crate) struct Region {
     pub owner: ObjectId,
     pub range: Range<u64>,
-    /// Whether it can be moved into a larger object without the kernel's noticing.
-    pub can_be_guarded: bool,
+    /// Whether it can be moved into another object without the kernel's noticing.
+    pub can_be_moved: bool,
     /// The bytes, from the region's start, that no command could have written.
     pub untouched: Ranges,
     /// The other bytes that nothing is known to have written.
@@ -166,6 +170,15 @@ impl<'a> Specimen<'a> {
         self.types.as_ref().and_then(|types| types.behaviour.as_ref()).is_none_or(test)
     }
 
+    /// Whether the kernel may use local memory.
+    pub fn may_use_local_memory(&self) -> bool {
+        let names_it =
+            |unit: &Unit| lex(&unit.text).any(|word| matches!(&*word.spelling(&unit.text), b"local" | b"__local"));
+        let defines_it = |unit: &Unit| unit.options.to_bytes().windows(5).any(|word| word == b"local");
+        self.may(|kernel| kernel.depends_on_group_size)
+            && self.unit.as_ref().is_none_or(|unit| names_it(unit) || defines_it(unit))
+    }
+
     /// Whether the launch uses a pipe, whose packets cannot be put back.
     pub fn uses_pipe(&self) -> bool {
         let objects = self.kernel.arguments().filter_map(|(_, argument)| self.state.memory(argument.object()?));
@@ -225,12 +238,12 @@ impl<'a> Specimen<'a> {
             let image = memory.and_then(|memory| memory.image());
             if self.regions.last().is_none_or(|last| last.owner != access.owner || last.range.end <= span.start) {
                 let (owner, range, (untouched, doubtful)) = (access.owner, span.clone(), Default::default());
-                self.regions.push(Region { owner, range, can_be_guarded: true, untouched, doubtful });
+                self.regions.push(Region { owner, range, can_be_moved: true, untouched, doubtful });
             }
             let at = self.regions.len() - 1;
             let region = &mut self.regions[at];
             region.range.end = region.range.end.max(span.end);
-            region.can_be_guarded &= access.arg.is_some()
+            region.can_be_moved &= access.arg.is_some()
                 && image.is_none()
                 && memory.map(|memory| memory.storage) == state.memory(access.owner).map(|owner| owner.storage);
             let (types, index) = (self.types.as_ref(), access.arg.map(|arg| arg as usize));
@@ -262,11 +275,7 @@ impl<'a> Specimen<'a> {
         if is_judged {
             self.recorded = Some(self.overlaid(self.before.clone(), |moment| moment == Moment::After)?);
         }
-        let holds_pointers = self.holds_pointers();
-        for at in 0..self.regions.len() {
-            let is_pinned = holds_pointers && self.is_allocation(self.regions[at].owner);
-            let region = &mut self.regions[at];
-            region.can_be_guarded &= !is_pinned;
+        for region in &mut self.regions {
             let Range { start, end } = region.range;
             let within = |ranges: &[Range<u64>]| -> Ranges {
                 let inside = ranges.iter().map(|range| range.start.clamp(start, end)..range.end.clamp(start, end));
@@ -279,6 +288,11 @@ impl<'a> Specimen<'a> {
                     (region.untouched, region.doubtful) = (within(&masks.untouched), within(&masks.unconfirmed));
                     region.untouched.iter().for_each(|range| region.doubtful.remove(range));
                 }
+            }
+        }
+        if self.holds_pointers() {
+            for at in 0..self.regions.len() {
+                self.regions[at].can_be_moved &= !self.is_allocation(self.regions[at].owner);
             }
         }
         Ok(())
@@ -312,7 +326,11 @@ impl<'a> Specimen<'a> {
             _ => None,
         });
         let addresses: Ranges = addresses.collect();
-        let mut words = self.before.iter().flat_map(|bytes| bytes.as_chunks().0).map(|word| u64::from_le_bytes(*word));
+        // Fresh memory often holds the allocator's own pointers.
+        let mut words = self.regions.iter().zip(&self.before).flat_map(|(region, bytes)| {
+            let placed = bytes.as_chunks().0.iter().zip((0u64..).step_by(8));
+            placed.filter(|(_, at)| !region.untouched.meets(*at..at + 8)).map(|(word, _)| u64::from_le_bytes(*word))
+        });
         !addresses.is_empty() && words.any(|word| addresses.meets(word..word.saturating_add(1)))
     }
 }

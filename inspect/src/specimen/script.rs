@@ -52,11 +52,22 @@ impl Variation {
     }
 }
 
+/// Where the regions lie that can be moved.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Housing {
+    /// In the app's own objects.
+    #[default]
+    AsRecorded,
+    /// Each in a buffer of just its size. Oclgrind has no SVM, and checks a sub-buffer only against its parent's bounds.
+    Apart,
+    /// Each between guard zones.
+    Guarded,
+}
+
 /// What all the runs of a script have in common.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Staging<'a> {
-    /// Whether regions lie between guard zones.
-    pub guards: bool,
+    pub housing: Housing,
     /// The device whose local memory is dirtied before each run.
     pub dirties: Option<&'a Device>,
     /// The build options to leave out.
@@ -121,7 +132,7 @@ impl Script {
             context: Value::Object(kernel.map(|kernel| kernel.context).unwrap_or_default()),
         };
         author.set_up(staging)?;
-        let homes = (0..specimen.regions.len()).map(|region| author.house(region, staging.guards));
+        let homes = (0..specimen.regions.len()).map(|region| author.house(region, staging.housing));
         let homes = homes.collect::<io::Result<Vec<_>>>()?;
         let dirtier = staging.dirties.map(|device| author.dirtier(device)).transpose()?;
         let mut acts = Vec::new();
@@ -140,7 +151,11 @@ impl Author<'_> {
     fn set_up(&mut self, staging: Staging) -> io::Result<()> {
         let specimen = self.specimen;
         let defining = specimen.defining.filter(|_| staging.source.is_some());
-        for call in &specimen.setup {
+        let movable = specimen.regions.iter().filter(|it| it.can_be_moved && staging.housing == Housing::Apart);
+        let vacated: Vec<_> = movable.map(|region| region.owner).filter(|id| specimen.is_allocation(*id)).collect();
+        let is_vacated =
+            |call: &Call| call.uses().map(|(_, id)| id).chain(call.result()).any(|id| vacated.contains(&id));
+        for call in specimen.setup.iter().filter(|call| !is_vacated(call)) {
             let mut call = call.clone();
             if matches!(call.function.action, Action::Build | Action::Compile | Action::Link) {
                 call.set("options", Value::Bytes(staging.options(call.arg("options").bytes())[..].into()));
@@ -180,29 +195,35 @@ impl Author<'_> {
         self.add(Call::invent(function, args)).map(drop)
     }
 
-    /// Moves a region into an object of its own, between guard zones, if it can be moved.
-    fn house(&mut self, at: usize, guards: bool) -> io::Result<Home> {
+    /// Moves a region into an object of its own, if it can be moved.
+    fn house(&mut self, at: usize, housing: Housing) -> io::Result<Home> {
         let Specimen { regions, operands, state, kernel, launch, setup, .. } = self.specimen;
-        let Region { owner, ref range, can_be_guarded, .. } = regions[at];
-        if !(guards && can_be_guarded) {
+        let Region { owner, ref range, can_be_moved, .. } = regions[at];
+        if housing == Housing::AsRecorded || !can_be_moved {
             return Ok(Home { owner, start: range.start, guard: 0 });
         }
-        let guard = (range.end - range.start).next_multiple_of(GUARD.start).min(GUARD.end);
-        let allocator =
-            setup.iter().find(|call| call.function.action == Action::Allocate && call.result() == Some(owner));
+        let is_guarded = housing == Housing::Guarded;
+        let guard = if is_guarded { (range.end - range.start).next_multiple_of(GUARD.start).min(GUARD.end) } else { 0 };
+        let allocator = setup
+            .iter()
+            .find(|call| is_guarded && call.function.action == Action::Allocate && call.result() == Some(owner));
         let mut maker =
             allocator.map_or_else(|| Call::invent(&f::clCreateBuffer, []), |call| call.recast(call.function));
         maker.set("size", number(range.end - range.start + 2 * guard));
         let home = self.make(Call { facts: Vec::new(), ..maker })?;
         for (index, argument) in kernel.arguments() {
             let Some(operand) = operands.iter().find(|it| it.region == at && it.arg == Some(index)) else { continue };
-            let value = match argument.value {
-                Value::Pointer(Pointer { offset, .. }) => {
+            let (mut function, pointer) = (argument.function, argument.value.pointers().first());
+            let offset = pointer.map_or(0, |pointer| pointer.offset);
+            let value = match pointer {
+                Some(_) if is_guarded => {
                     Value::Pointer(Pointer { allocation: home, offset: offset.saturating_add(guard) })
                 }
                 _ => {
                     let flags = state.memory(operand.object).map_or(0, |memory| memory.flags);
-                    let place = vec![guard + operand.range.start as u64, operand.range.len() as u64];
+                    let size = (operand.range.len() as u64).saturating_sub(offset);
+                    let place = vec![(guard + operand.range.start as u64).saturating_add(offset), size];
+                    function = &f::clSetKernelArg;
                     let args = [
                         ("buffer", Value::Object(home)),
                         ("flags", number(flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY))),
@@ -217,7 +238,7 @@ impl Author<'_> {
                     }
                 }
             };
-            self.set_argument(argument.function, launch.arg("kernel"), index, argument.size, value)?;
+            self.set_argument(function, launch.arg("kernel"), index, size_of::<cl::cl_mem>() as u64, value)?;
         }
         Ok(Home { owner: home, start: 0, guard })
     }
@@ -271,7 +292,7 @@ impl Author<'_> {
                 }
             }
             let mut stored = Ranges::from(0..bytes.len() as u64);
-            if variation == Variation::Unstored && region.can_be_guarded {
+            if variation == Variation::Unstored && region.can_be_moved {
                 region.untouched.iter().for_each(|range| stored.remove(placed(range)));
             }
             for part in stored.iter() {

@@ -5,7 +5,7 @@ mod report;
 pub use report::Report;
 
 use super::{Cause, Error};
-use crate::specimen::{self, Bench, Memory, Specimen, Staging, Trial, Variation};
+use crate::specimen::{self, Bench, Housing, Memory, Specimen, Staging, Trial, Variation};
 use clreplay_format::{CallIndex, Trace};
 use clreplay_replay::{Devices, Event, Rig, Settings};
 use report::Message;
@@ -92,7 +92,11 @@ impl Oclgrind {
         let checked = [include_bytes!("images.cl"), &b"#line 1\n"[..], &unit.text].concat();
         let source = (writes_images && !specimen.has_program_variables()).then_some(&checked[..]);
         // The optimiser would drop or move the very accesses that are undefined.
-        let bench = Bench { specimen, rig: self.rig.clone(), staging: Staging { source, ..Staging::default() } };
+        let bench = Bench {
+            specimen,
+            rig: self.rig.clone(),
+            staging: Staging { source, housing: Housing::Apart, ..Staging::default() },
+        };
         let mut session =
             Session { bench: bench.with_options("-cl-opt-disable"), left: budget, found: Examined::default() };
         let is_large = specimen.items() > SMALL;
