@@ -194,8 +194,7 @@ static void hidden_from_host(void) {
     show_buffer("output", output, BYTES);
     cl_mem_flags flags;
     CHECK(clGetMemObjectInfo(hidden, CL_MEM_FLAGS, sizeof flags, &flags, NULL));
-    printf("flags %#x, read gives %d\n", (unsigned)flags,
-           clEnqueueReadBuffer(queue, hidden, CL_TRUE, 0, 4, host, NO_EVENTS));
+    printf("flags %#x\n", (unsigned)flags);
 }
 
 static void sub_buffers(void) {

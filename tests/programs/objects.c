@@ -195,6 +195,8 @@ static void invalid_calls(void) {
     TRY(clEnqueueReadBuffer(queue, input, CL_TRUE, BYTES, 4, small, NO_EVENTS));
     TRY(clEnqueueReadBuffer(queue, input, CL_TRUE, 0, 4, small, 3, NULL, NULL));
     TRY(clEnqueueWriteBufferRect(queue, input, CL_TRUE, corner, corner, vast, 0, 0, 0, 0, small, NO_EVENTS));
+    TRY(clEnqueueReadBuffer(queue, MAKE(clCreateBuffer, context, CL_MEM_HOST_NO_ACCESS, 4, NULL), CL_TRUE, 0, 4, small,
+                            NO_EVENTS));
     TRY(clEnqueueFillBuffer(queue, input, NULL, 4, 0, 4, NO_EVENTS));
     TRY(clEnqueueUnmapMemObject(queue, input, small, NO_EVENTS));
     TRY(clEnqueueNDRangeKernel(queue, bump, 1, NULL, vast, NULL, NO_EVENTS));
