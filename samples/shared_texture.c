@@ -1,6 +1,6 @@
-/* Bug: the kernel that draws into an OpenGL texture indexes its palette with an iteration count, which can pass its end.
- * A GPU may report that only at a later wait, as CL_OUT_OF_RESOURCES, and its queue is dead from then on.
- * It needs no window: a plain image is the texture, unless FAKE_GL is set and the tests' `gl` layer is loaded. */
+/* Bug: the kernel that draws into an OpenGL texture indexes its palette with an iteration count, which can pass its
+ * end. A GPU may report that only at a later wait, as CL_OUT_OF_RESOURCES, and its queue is dead from then on. It needs
+ * no window: a plain image is the texture, unless FAKE_GL is set and the tests' `gl` layer is loaded. */
 #include "sample.h"
 
 #include <CL/cl_gl.h>

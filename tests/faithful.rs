@@ -95,7 +95,7 @@ fn an_event_that_the_app_fails_is_shown_and_replayed() {
     let (lab, app) = (Lab::new(), program("order"));
     let bare = lab.bare(&app).arg("failed_user_event").succeeds();
     assert_eq!(lab.capture(&app).arg("failed_user_event").succeeds().stdout, bare.stdout);
-    lab.clreplay("dump").arg(TRACE).succeeds().prints("-1000");
+    lab.clreplay("dump").arg(TRACE).succeeds().prints("-4242").prints("failed later");
     lab.replay().reports(json!({"verdict": "same"}));
     lab.replay().fault("corrupt arg=1 nth=1").reports(json!({"verdict": "differs"}));
 }

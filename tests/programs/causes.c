@@ -25,7 +25,8 @@ static void write_past_end(void) {
     cl_kernel kernel = work(WORK("if (FIXED && i >= 250) return;\n"
                                  "out[i] = in[i];\n"),
                             "");
-    output = MAKE(clCreateSubBuffer, output, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 250 * sizeof(int)});
+    output =
+        MAKE(clCreateSubBuffer, output, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 250 * sizeof(int)});
     run(kernel, N, 16);
 }
 
@@ -41,12 +42,13 @@ static void write_past_allocation(void) {
 
 /* The stray pixels lie beside the image, and none below it. */
 static void write_beside_image(void) {
-    cl_kernel kernel = work("kernel void work(write_only image2d_t out) {\n"
-                            "    int2 at = (int2)(get_global_id(0), get_global_id(1));\n"
-                            "    if (FIXED && at.x >= get_image_width(out)) return;\n"
-                            "    write_imagef(out, at, (float4)(1.0f, 0.5f, 0.0f, 1.0f));\n"
-                            "}\n",
-                            "");
+    cl_kernel kernel = work(
+        "kernel void work(write_only image2d_t out) {\n"
+        "    int2 at = (int2)(get_global_id(0), get_global_id(1));\n"
+        "    if (FIXED && at.x >= get_image_width(out)) return;\n"
+        "    write_imagef(out, at, (float4)(1.0f, 0.5f, 0.0f, 1.0f));\n"
+        "}\n",
+        "");
     const cl_image_format format = {CL_RGBA, CL_UNORM_INT8};
     cl_mem image = MAKE(clCreateImage2D, context, CL_MEM_WRITE_ONLY, &format, 14, 16, 0, NULL);
     SET_ARG(kernel, 0, image);
@@ -99,11 +101,12 @@ static void shared_counter(void) {
 
 /* A compensated sum, whose correction relaxed arithmetic may take for zero. */
 static void compensated_sum(void) {
-    cl_kernel kernel = work("kernel void work(global const int *in, global float *out) {\n"
-                            "    float small = in[get_global_id(0)], large = small * 1e9f, sum = large + small;\n"
-                            "    out[get_global_id(0)] = small - (sum - large);\n"
-                            "}\n",
-                            getenv("FIXED") ? "" : "-cl-fast-relaxed-math");
+    cl_kernel kernel = work(
+        "kernel void work(global const int *in, global float *out) {\n"
+        "    float small = in[get_global_id(0)], large = small * 1e9f, sum = large + small;\n"
+        "    out[get_global_id(0)] = small - (sum - large);\n"
+        "}\n",
+        getenv("FIXED") ? "" : "-cl-fast-relaxed-math");
     run(kernel, N, 16);
 }
 
@@ -126,12 +129,13 @@ static void correct_append(void) {
 }
 
 static void correct_float_atomics(void) {
-    cl_kernel kernel = work("kernel void work(global const int *in, volatile global float *out) {\n"
-                            "    int seen, next;\n"
-                            "    do seen = as_int(*out), next = as_int(as_float(seen) + in[get_global_id(0)] / 7.0f);\n"
-                            "    while (atomic_cmpxchg((volatile global int *)out, seen, next) != seen);\n"
-                            "}\n",
-                            "");
+    cl_kernel kernel = work(
+        "kernel void work(global const int *in, volatile global float *out) {\n"
+        "    int seen, next;\n"
+        "    do seen = as_int(*out), next = as_int(as_float(seen) + in[get_global_id(0)] / 7.0f);\n"
+        "    while (atomic_cmpxchg((volatile global int *)out, seen, next) != seen);\n"
+        "}\n",
+        "");
     output = make_buffer(sizeof(float), &(float){0});
     run(kernel, N, 1);
 }

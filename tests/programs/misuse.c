@@ -147,15 +147,16 @@ static void writes_read_only(void) {
 
 static void reads_write_only(void) {
     start();
-    input = MAKE(clCreateBuffer, context, CL_MEM_COPY_HOST_PTR | (FIXED ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY), BYTES, ramp);
+    input = MAKE(clCreateBuffer, context, CL_MEM_COPY_HOST_PTR | (FIXED ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY), BYTES,
+                 ramp);
     bump_and_show();
 }
 
 static void second_frame_not_acquired(void) {
     struct fake_gl_object objects[] = {{0, 0, NULL}, {BYTES, 0, results}};
     find_device();
-    const cl_context_properties properties[] = {
-        CL_GL_CONTEXT_KHR, (cl_context_properties)objects, CL_CONTEXT_PLATFORM, (cl_context_properties)platform, 0};
+    const cl_context_properties properties[] = {CL_GL_CONTEXT_KHR, (cl_context_properties)objects, CL_CONTEXT_PLATFORM,
+                                                (cl_context_properties)platform, 0};
     context = MAKE(clCreateContext, properties, 1, &device, NULL, NULL);
     queue = make_queue(0);
     use_program(build_program(BUMP, ""));
@@ -173,7 +174,8 @@ static void refused(void) {
     run_bump(input, output);
     clEnqueueNDRangeKernel(queue, bump, 2, NULL, (size_t[]){128, 128}, (size_t[]){128, 64}, NO_EVENTS);
     clEnqueueNDRangeKernel(queue, bump, 1, NULL, (size_t[]){100}, (size_t[]){64}, NO_EVENTS);
-    clEnqueueNDRangeKernel(queue, make_kernel(build_program(BUMP, ""), "bump"), 1, NULL, (size_t[]){N}, NULL, NO_EVENTS);
+    clEnqueueNDRangeKernel(queue, make_kernel(build_program(BUMP, ""), "bump"), 1, NULL, (size_t[]){N}, NULL,
+                           NO_EVENTS);
     clSetKernelArg(bump, 2, sizeof input, &input);
     clSetKernelArg(bump, 1, sizeof(int), &input);
     clEnqueueReadBuffer(queue, output, CL_TRUE, 8, BYTES, results, NO_EVENTS);
@@ -189,5 +191,5 @@ static void refused(void) {
 
 MAIN(CASE(no_status_query), CASE(no_callback), CASE(no_waiting_thread), CASE(no_blocking_call), CASE(no_event),
      CASE(no_barrier), CASE(gate_opened_early), CASE(overlapping_views), CASE(same_half), CASE(released_argument),
-     CASE(freed_in_use), CASE(mapped), CASE(writes_read_only), CASE(reads_write_only),
-     CASE(second_frame_not_acquired), CASE(refused))
+     CASE(freed_in_use), CASE(mapped), CASE(writes_read_only), CASE(reads_write_only), CASE(second_frame_not_acquired),
+     CASE(refused))

@@ -164,7 +164,7 @@ static void failed_user_event(void) {
     once();
     cl_command_queue other = make_queue(0);
     cl_event gate = MAKE(clCreateUserEvent, context), event = bump_on(other, output, input, gate);
-    CHECK(clSetUserEventStatus(gate, -1000));
+    CHECK(clSetUserEventStatus(gate, -4242));
     printf("wait gives %d\n", clWaitForEvents(1, &event));
 }
 

@@ -46,5 +46,6 @@ pub(crate) fn vendors(drivers: &[Driver]) -> PathBuf {
             fresh.persist(path).expect("the target folder is writable");
         }
     }
-    folder
+    // The loader of the CUDA toolkit needs the trailing slash.
+    folder.join("")
 }
