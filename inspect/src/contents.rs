@@ -22,8 +22,8 @@ pub(crate) struct Piece {
 impl Piece {
     fn within(&self, bounds: &Range<u64>) -> Option<Self> {
         let range = self.range.start.max(bounds.start)..self.range.end.min(bounds.end);
-        let skipped = self.skipped + (range.start - self.range.start);
-        (!range.is_empty()).then(|| Self { range, blob: self.blob.clone(), skipped })
+        let skipped = || self.skipped + (range.start - self.range.start);
+        (!range.is_empty()).then(|| Self { skipped: skipped(), range: range.clone(), blob: self.blob.clone() })
     }
 
     /// Fills `out` with the piece's bytes from the object's byte `at` on.
@@ -31,9 +31,26 @@ impl Piece {
         trace.read_into(&self.blob, self.skipped + (at - self.range.start), out)
     }
 
-    /// The blob that holds just these bytes, if there is one.
-    pub fn whole(&self) -> Option<&Blob> {
-        (self.range.end - self.range.start == self.blob.len()).then_some(&self.blob)
+    /// Its bytes as blobs, each with where it begins in the object. Only the parts of blocks at its ends are read.
+    pub fn blobs(&self, trace: &Trace) -> Result<Vec<(u64, Blob)>, Damage> {
+        const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
+        let Range { start, end } = self.range;
+        if end - start == self.blob.len() {
+            return Ok(vec![(start, Blob::clone(&self.blob))]);
+        }
+        let (first, last) = (self.skipped.div_ceil(BLOCK), (self.skipped + (end - start)) / BLOCK);
+        let (mut blobs, mut middle) = (Vec::new(), end..end);
+        if first < last && matches!(*self.blob, Blob::Blocks { .. }) {
+            middle = start + (first * BLOCK - self.skipped)..start + (last * BLOCK - self.skipped);
+            let blocks = self.blob.blocks().take(last as usize).skip(first as usize);
+            blobs.push((middle.start, Blob::from_blocks(middle.end - middle.start, blocks)));
+        }
+        for edge in [start..middle.start, middle.end..end].into_iter().filter(|edge| !edge.is_empty()) {
+            let mut bytes = vec![0; (edge.end - edge.start) as usize];
+            self.read_into(trace, edge.start, &mut bytes)?;
+            blobs.push((edge.start, Blob::Inline(bytes)));
+        }
+        Ok(blobs)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{Report, Rule, Seen, breaches_given_source};
 use clreplay_format::{Call, Device, Fact, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
+use opencl_sys as cl;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -64,31 +65,28 @@ fn told(call: &Call) -> Option<String> {
 
 fn usual_cause(seen: &Seen, status: i32) -> Option<String> {
     let cause = match status {
-        opencl_sys::CL_OUT_OF_RESOURCES if seen.call.function.is_timed() => {
+        cl::CL_OUT_OF_RESOURCES if seen.call.function.is_timed() => {
             "no argument breaks a limit, so a kernel may have gone out of bounds; `clreplay bisect` names it"
         }
-        opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => "a command that it waits for failed",
-        opencl_sys::CL_DEVICE_NOT_FOUND => "the platform has no device of that type",
-        opencl_sys::CL_PROFILING_INFO_NOT_AVAILABLE => {
+        cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => "a command that it waits for failed",
+        cl::CL_DEVICE_NOT_FOUND => "the platform has no device of that type",
+        cl::CL_PROFILING_INFO_NOT_AVAILABLE => {
             "the command is not complete, or its queue lacks CL_QUEUE_PROFILING_ENABLE"
         }
-        opencl_sys::CL_KERNEL_ARG_INFO_NOT_AVAILABLE => {
-            "the program was not built from source with -cl-kernel-arg-info"
-        }
-        opencl_sys::CL_IMAGE_FORMAT_NOT_SUPPORTED => {
+        cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE => "the program was not built from source with -cl-kernel-arg-info",
+        cl::CL_IMAGE_FORMAT_NOT_SUPPORTED => {
             "the device lacks this format; clGetSupportedImageFormats lists those it has"
         }
-        opencl_sys::CL_INVALID_BINARY => "the binary is damaged, or is for another device or driver",
-        opencl_sys::CL_INVALID_BUILD_OPTIONS => {
+        cl::CL_INVALID_BINARY => "the binary is damaged, or is for another device or driver",
+        cl::CL_INVALID_PROPERTY => "`properties` has a name or value that the driver does not know, or a name twice",
+        cl::CL_INVALID_BUILD_OPTIONS | cl::CL_INVALID_COMPILER_OPTIONS | cl::CL_INVALID_LINKER_OPTIONS => {
             return Some(format!("the driver refuses `{}`", Text::from(seen.call.arg("options").bytes())));
         }
-        opencl_sys::CL_INVALID_KERNEL_NAME => {
+        cl::CL_INVALID_KERNEL_NAME => {
             return Some(format!("the program has no kernel `{}`", Text::from(seen.call.arg("kernel_name").bytes())));
         }
-        opencl_sys::CL_INVALID_PROGRAM_EXECUTABLE => {
-            "the program has not been built for this device, or its build failed"
-        }
-        opencl_sys::CL_INVALID_VALUE if seen.call.function.position("param_value").is_some() => {
+        cl::CL_INVALID_PROGRAM_EXECUTABLE => "the program has not been built for this device, or its build failed",
+        cl::CL_INVALID_VALUE if seen.call.function.position("param_value").is_some() => {
             let name = clreplay_format::Family::Constant.spell(seen.call.arg("param_name").number());
             let room = seen.call.arg("param_value_size").number();
             return Some(format!("the driver does not know {name} here, or its answer needs more than {room} bytes"));

@@ -29,7 +29,9 @@ impl Pair<'_> {
         if (0..2).any(|side| gap.ends[side] && !self.traces[side].is_complete()) {
             return None;
         }
-        let last = |side: usize| gap.at[side].or(self.outlines[side].steps.last());
+        // A launch says more than the buffers and builds that lead up to it.
+        let launch = |side: usize| gap.own[side].iter().copied().find(|step| step.is_launch());
+        let last = |side: usize| launch(side).or(gap.at[side]).or(self.outlines[side].steps.last());
         let reason = match gap.own.each_ref().map(Vec::is_empty) {
             [true, _] => "the second capture makes calls here that the first does not",
             [_, true] => "the first capture makes calls here that the second does not",

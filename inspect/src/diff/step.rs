@@ -28,7 +28,8 @@ impl Slice {
         if let Blob::Inline(bytes) = blob {
             parts.extend(bytes);
         }
-        for block in blob.blocks() {
+        let size = Blob::BLOCK_SIZE as u64;
+        for block in blob.blocks().take(range.end.div_ceil(size) as usize).skip((range.start / size) as usize) {
             parts.extend(trace.hash_of(block)?.to_le_bytes());
         }
         Ok(Self { blob: blob.clone(), range, hash: block_hash(&parts) })
@@ -43,10 +44,11 @@ impl Slice {
     }
 
     pub fn read(&self, trace: &Trace) -> Result<Vec<u8>, Damage> {
-        let mut bytes = trace.read(&self.blob)?;
-        bytes.truncate(self.range.end as usize);
-        bytes.drain(..bytes.len().min(self.range.start as usize));
-        Ok(bytes)
+        if self.len() == self.blob.len() {
+            return trace.read(&self.blob);
+        }
+        let mut bytes = vec![0; self.len() as usize];
+        trace.read_into(&self.blob, self.range.start, &mut bytes).map(|()| bytes)
     }
 }
 

@@ -60,6 +60,7 @@ impl Values {
     pub fn new(bytes: Vec<u8>, element: Layout, image: Option<ImageShape>) -> Self {
         let len = bytes.len() as u64;
         let scalars = element.uniform().filter(|_| image.is_some() || !len.is_multiple_of(element.size()));
+        let scalars = scalars.or((element.size() > len).then_some(Scalar::UChar));
         let element = scalars.map_or(element, |scalar| Layout::vector(scalar, 1));
         let image = image.map(ImageShape::packed).filter(|shape| shape.pitched().is_some_and(|all| all.size() == len));
         let dimensions = image.map_or_else(

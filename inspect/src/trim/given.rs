@@ -2,15 +2,11 @@
 
 use super::kept::Kept;
 use super::{Error, Source};
-use crate::contents::Piece;
+
 use clreplay_format::{
-    Action, Blob, Call, CallIndex, Contents, Damage, Fact, Limitation, Moment, ObjectId, Ranges, Snapshot, Storage,
-    Trace, Unwritten,
+    Action, Call, CallIndex, Contents, Fact, Limitation, Moment, ObjectId, Ranges, Snapshot, Storage, Unwritten,
 };
 use std::collections::BTreeMap;
-
-/// The most bytes that are read at once from a blob of which only a part is given.
-const MOST_AT_ONCE: u64 = 16 << 20;
 
 /// Beyond this many rows, a transfer counts as providing none of its bytes.
 const MOST_ROWS: usize = 1 << 12;
@@ -51,7 +47,9 @@ impl Kept<'_> {
             }
             let mut facts = Vec::new();
             for piece in missing.clone().iter().flat_map(|range| source.known.pieces(owner, range)) {
-                facts.extend(snapshots(self.trace, owner, &piece)?.into_iter().map(Fact::Snapshot));
+                let given =
+                    |(offset, data)| Fact::Snapshot(Snapshot { object: owner, offset, moment: Moment::Given, data });
+                facts.extend(piece.blobs(self.trace)?.into_iter().map(given));
                 missing.remove(piece.range);
             }
             untouched.iter().for_each(|range| missing.remove(range));
@@ -129,16 +127,4 @@ fn found(call: &Call, source: &Source) -> BTreeMap<ObjectId, Ranges> {
         found.entry(owner).or_default().insert(range);
     }
     found
-}
-
-fn snapshots(trace: &Trace, object: ObjectId, piece: &Piece) -> Result<Vec<Snapshot>, Damage> {
-    let given = |offset, data| Snapshot { object, offset, moment: Moment::Given, data };
-    if let Some(blob) = piece.whole() {
-        return Ok(vec![given(piece.range.start, blob.clone())]);
-    }
-    let parts = piece.range.clone().step_by(MOST_AT_ONCE as usize).map(|offset| {
-        let mut bytes = vec![0; (piece.range.end - offset).min(MOST_AT_ONCE) as usize];
-        piece.read_into(trace, offset, &mut bytes).map(|()| given(offset, Blob::Inline(bytes)))
-    });
-    parts.collect()
 }

@@ -1,8 +1,8 @@
-//! The rules that every call's handles and lists obey.
+//! The rules that every call's handles, lists and pointers obey.
 
 use super::Audit;
 use crate::describe::Shown;
-use clreplay_format::{Kind, ObjectId, Role, Value};
+use clreplay_format::{Action, Kind, ObjectId, Role, Value};
 use opencl_sys as cl;
 
 /// The status for a bad handle of this kind. Platforms and root devices are not objects that a trace follows.
@@ -36,9 +36,38 @@ impl Audit<'_> {
                         let status = if is_waits { cl::CL_INVALID_EVENT_WAIT_LIST } else { cl::CL_INVALID_VALUE };
                         self.add(status, format!("`{counter}` is {count}, but `{}` {list}", param.name));
                     }
+                    let is_optional = is_waits
+                        || ["device_list", "input_headers", "mem_list", "queues"].contains(&param.name)
+                        || matches!(call.function.action, Action::Acquire | Action::Relinquish);
+                    if count == 0 && *value == Value::Null && !is_optional {
+                        self.add(cl::CL_INVALID_VALUE, format!("`{}` is empty", param.name));
+                    }
                     for (at, id) in value.objects().iter().enumerate() {
                         self.handle(&format!("{}[{at}]", param.name), kind, *id, bad);
                     }
+                }
+                Role::Data(_)
+                | Role::Color
+                | Role::Triple
+                | Role::Sources(..)
+                | Role::Binaries(..)
+                | Role::Bulk(_)
+                | Role::Region
+                    if *value == Value::Null && call.function.action != Action::Query =>
+                {
+                    self.add(cl::CL_INVALID_VALUE, format!("`{}` is null", param.name));
+                }
+                Role::Sources(..) | Role::Binaries(..) => {
+                    let Value::Blobs(blobs) = value else { continue };
+                    if let Some(at) = blobs.iter().position(Option::is_none) {
+                        self.add(cl::CL_INVALID_VALUE, format!("`{}[{at}]` is null", param.name));
+                    }
+                }
+                Role::Callback(_) if *value == Value::Null && call.function.action == Action::Subscribe => {
+                    self.add(cl::CL_INVALID_VALUE, format!("`{}` is null", param.name));
+                }
+                Role::Callback(_) if *value == Value::Null && *call.arg("user_data") != Value::Null => {
+                    self.add(cl::CL_INVALID_VALUE, format!("`user_data` is given, but `{}` is null", param.name));
                 }
                 _ => {}
             }

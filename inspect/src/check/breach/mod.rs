@@ -9,7 +9,7 @@ mod transfer;
 pub(super) use parameters::parameter;
 pub(super) use transfer::host_access;
 
-use clreplay_format::{Action, Call, Device, Family, Info, State, Status};
+use clreplay_format::{Action, Call, Device, Family, Info, Kind, State, Status};
 use clreplay_source::Signature;
 use opencl_sys as cl;
 
@@ -53,6 +53,7 @@ pub fn breaches_given_source(
         Action::MakeBuffer | Action::Allocate => audit.buffer(),
         Action::MakeSubBuffer => audit.sub_buffer(),
         Action::MakeImage => audit.image(),
+        Action::Build | Action::Compile => audit.rebuild(),
         Action::MakeQueue => audit.queue(),
         Action::Transfer(transfer) => audit.transfer(&transfer),
         _ => {}
@@ -74,6 +75,16 @@ impl Audit<'_> {
         if let Some(most) = self.device.info.number(limit).filter(|most| amount > *most) {
             let name = Family::Constant.spell(limit.into());
             self.add(status, format!("{what} is {amount}, but the device allows {most} ({name})"));
+        }
+    }
+
+    fn rebuild(&mut self) {
+        let program = self.call.handle(Kind::Program);
+        let kernels = self.state.objects().filter_map(|(id, _)| self.state.kernel(id));
+        if let Some(name) =
+            kernels.filter(|kernel| Some(kernel.program_id) == program).map(|kernel| &kernel.info.name).min()
+        {
+            self.add(cl::CL_INVALID_OPERATION, format!("the program's kernel `{name}` has not been released"));
         }
     }
 

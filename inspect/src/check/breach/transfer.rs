@@ -3,7 +3,7 @@
 use super::{Audit, crossed};
 use crate::check::reach::overlap;
 use crate::describe::Shown;
-use clreplay_format::{Action, Call, Family, Kind, Place, State, Transfer, Value};
+use clreplay_format::{Action, Call, Family, Kind, Place, Role, State, Transfer, Value};
 use opencl_sys as cl;
 
 impl Audit<'_> {
@@ -54,7 +54,13 @@ impl Audit<'_> {
             let found = if memory.image().is_some() { "an image, not a buffer" } else { "a buffer, not an image" };
             return self.add(cl::CL_INVALID_MEM_OBJECT, format!("`{name}` is {found}"));
         }
-        if self.state.locate(call, transfer, place).is_some() {
+        let lacks_triple = call
+            .function
+            .params
+            .iter()
+            .zip(&call.args)
+            .any(|(param, value)| param.role == Role::Triple && *value == Value::Null);
+        if lacks_triple || self.state.locate(call, transfer, place).is_some() {
             return;
         }
         let extent = call.at(transfer.extent);
