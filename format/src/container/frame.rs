@@ -28,6 +28,9 @@ pub mod kind {
     pub const OPTIONAL: u16 = 0x8000;
 }
 
+/// Mapping a small frame takes longer than checking it, so those within this many bytes are mapped together.
+const VERIFIED_AT_ONCE: u64 = 2 << 20;
+
 const PLAIN: u16 = 0;
 const ZSTD: u16 = 1;
 
@@ -105,12 +108,14 @@ impl Header {
 
     /// Its bytes. Their checksum starts from the offset, so that a frame is only valid in its place.
     pub fn to_bytes(self, offset: u64) -> Vec<u8> {
-        let mut bytes = [self.kind, self.packing].map(u16::to_le_bytes).concat();
-        bytes.extend([self.directory_size, self.stored_size, self.body_size].map(u32::to_le_bytes).concat());
-        bytes.extend([self.first, self.oldest].map(u64::to_le_bytes).concat());
-        bytes.extend([self.count, self.directory_sum, self.body_sum].map(u32::to_le_bytes).concat());
-        bytes.extend(crc32fast::hash(&[&offset.to_le_bytes(), &bytes[..]].concat()).to_le_bytes());
-        bytes
+        let mut bytes = Vec::with_capacity(8 + HEADER as usize);
+        bytes.extend(offset.to_le_bytes());
+        bytes.extend([self.kind, self.packing].map(u16::to_le_bytes).as_flattened());
+        bytes.extend([self.directory_size, self.stored_size, self.body_size].map(u32::to_le_bytes).as_flattened());
+        bytes.extend([self.first, self.oldest].map(u64::to_le_bytes).as_flattened());
+        bytes.extend([self.count, self.directory_sum, self.body_sum].map(u32::to_le_bytes).as_flattened());
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        bytes.split_off(8)
     }
 
     fn parse(bytes: &[u8], offset: u64) -> Result<Self, Flaw> {
@@ -180,6 +185,26 @@ pub struct Frame {
     pub header: Header,
 }
 
+impl Frame {
+    /// Its directory, checked, given the file's bytes from its offset on.
+    fn directory<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8], Flaw> {
+        if Header::parse(bytes, self.offset)? != self.header {
+            return Err(Flaw::Malformed("a frame is not the one that the index lists"));
+        }
+        checked(&bytes[HEADER as usize..][..self.header.directory_size as usize], self.header.directory_sum)
+    }
+
+    /// The same for its body as stored.
+    fn stored_body<'a>(&self, bytes: &'a [u8]) -> Result<&'a [u8], Flaw> {
+        let start = HEADER as usize + self.directory(bytes)?.len();
+        checked(&bytes[start..][..self.header.stored_size as usize], self.header.body_sum)
+    }
+}
+
+fn checked(bytes: &[u8], sum: u32) -> Result<&[u8], Flaw> {
+    if crc32fast::hash(bytes) == sum { Ok(bytes) } else { Err(Flaw::Checksum) }
+}
+
 /// A trace file that is mapped a frame at a time, so that neither resident memory nor address space follows its size.
 pub struct Source {
     pub file: File,
@@ -203,39 +228,32 @@ impl Source {
         if offset + header.size() > self.size { Err(Flaw::Cut) } else { Ok(Frame { offset, header }) }
     }
 
-    /// Maps a frame's header, its directory and this much more, having checked the first two.
-    fn head(&self, &Frame { offset, header }: &Frame, more: u32) -> Result<(Mmap, usize), Flaw> {
-        let head = HEADER as usize + header.directory_size as usize;
-        let bytes = self.window(offset, head as u64 + u64::from(more))?;
-        if Header::parse(&bytes, offset)? != header {
-            return Err(Flaw::Malformed("a frame is not the one that the index lists"));
+    /// Checks all the checksums of some frames that follow one another.
+    pub fn verify(&self, mut frames: &[Frame]) -> Result<(), Flaw> {
+        while let Some(&Frame { offset: start, .. }) = frames.first() {
+            let batch;
+            (batch, frames) = frames.split_at(frames.partition_point(|frame| frame.offset - start < VERIFIED_AT_ONCE));
+            let bytes = self.window(start, batch.iter().map(|frame| frame.header.size()).sum())?;
+            batch
+                .iter()
+                .try_for_each(|frame| frame.stored_body(&bytes[(frame.offset - start) as usize..]).map(drop))?;
         }
-        let intact = crc32fast::hash(&bytes[HEADER as usize..head]) == header.directory_sum;
-        if intact { Ok((bytes, head)) } else { Err(Flaw::Checksum) }
-    }
-
-    fn whole(&self, frame: &Frame) -> Result<(Mmap, usize), Flaw> {
-        let (bytes, head) = self.head(frame, frame.header.stored_size)?;
-        if crc32fast::hash(&bytes[head..]) == frame.header.body_sum { Ok((bytes, head)) } else { Err(Flaw::Checksum) }
-    }
-
-    /// Checks all of a frame's checksums.
-    pub fn verify(&self, frame: &Frame) -> Result<(), Flaw> {
-        self.whole(frame).map(drop)
+        Ok(())
     }
 
     /// A frame's directory.
     pub fn directory(&self, frame: &Frame) -> Result<Vec<u8>, Flaw> {
-        self.head(frame, 0).map(|(bytes, head)| bytes[HEADER as usize..head].to_vec())
+        frame.directory(&self.window(frame.offset, HEADER + u64::from(frame.header.directory_size))?).map(Vec::from)
     }
 
     /// A frame's body, unpacked.
     pub fn body(&self, frame: &Frame) -> Result<Vec<u8>, Flaw> {
-        let (bytes, head) = self.whole(frame)?;
+        let bytes = self.window(frame.offset, frame.header.size())?;
+        let stored = frame.stored_body(&bytes)?;
         let size = frame.header.body_size as usize;
         let body = match frame.header.packing {
-            PLAIN => Some(bytes[head..].to_vec()),
-            ZSTD => zstd::bulk::decompress(&bytes[head..], size).ok(),
+            PLAIN => Some(stored.to_vec()),
+            ZSTD => zstd::bulk::decompress(stored, size).ok(),
             _ => return Err(Flaw::Unknown),
         };
         body.filter(|body| body.len() == size).ok_or(Flaw::Malformed("a frame does not unpack to its stated size"))

@@ -42,7 +42,7 @@ fn find(source: &Source) -> Option<Frame> {
     let bytes = source.window(end, TRAILER).ok()?;
     let frame = source.frame(u64::from_le_bytes(*bytes.strip_suffix(CLOSING)?.first_chunk()?)).ok()?;
     let closes = frame.header.kind == kind::INDEX && frame.offset + frame.header.size() == end;
-    (closes && source.verify(&frame).is_ok()).then_some(frame)
+    (closes && source.verify(&[frame]).is_ok()).then_some(frame)
 }
 
 impl Index {
@@ -71,7 +71,7 @@ impl Index {
                 if frame.header.kind == kind::RECORDS {
                     tally_frame(&frame.header, &source.body(&frame)?, &mut tally, &mut described)?;
                 } else if frame.offset < verify_until {
-                    source.verify(&frame)?;
+                    source.verify(&[frame])?;
                 }
                 Ok(frame.header)
             });

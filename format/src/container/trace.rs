@@ -45,7 +45,10 @@ impl Trace {
         };
         // A later version's records are all read now, to learn whether any of them is both unknown and required.
         let loaded = if version > FORMAT_VERSION { None } else { Index::load(&source) };
-        let index = loaded.filter(|index| first_damaged(&source, index, VERIFIED_ON_OPENING).is_none());
+        let index = loaded.filter(|index| {
+            let early = index.frames.partition_point(|frame| frame.offset < VERIFIED_ON_OPENING);
+            source.verify(&index.frames[..early]).is_ok()
+        });
         let mut index = index.unwrap_or_else(|| Index::rebuild(&source, VERIFIED_ON_OPENING));
         if version > FORMAT_VERSION && index.damage.is_some_and(|damage| damage.flaw == Flaw::Unknown) {
             return Err(OpenError::Newer(version));
@@ -69,7 +72,7 @@ impl Trace {
 
     /// Checks every frame, and cuts the trace, with its summary, at the first damage.
     pub fn verify(&mut self) {
-        if first_damaged(&self.source, &self.index, u64::MAX).is_some() {
+        if self.source.verify(&self.index.frames).is_err() {
             let version = self.index.summary.format_version;
             self.index = Index::rebuild(&self.source, u64::MAX);
             self.index.summary.format_version = version;
@@ -244,8 +247,4 @@ impl Trace {
         }
         damage
     }
-}
-
-fn first_damaged(source: &Source, index: &Index, until: u64) -> Option<Frame> {
-    index.frames.iter().take_while(|frame| frame.offset < until).find(|frame| source.verify(frame).is_err()).copied()
 }
