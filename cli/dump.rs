@@ -3,7 +3,7 @@
 use crate::exit::Exit;
 use crate::{open, output, range, save};
 use anyhow::Context;
-use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, State, Text, Trace};
+use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, Text, Trace};
 use clreplay_inspect::describe::{self, Describer, Description, Shown, Timeline};
 use serde_json::{Map, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -56,12 +56,14 @@ fn write_timeline(trace: &Trace, args: &Args, path: &Path) -> anyhow::Result<()>
 }
 
 fn print_calls(trace: &Trace, args: &Args) -> anyhow::Result<()> {
-    let (mut out, mut describer) = (BufWriter::new(io::stdout().lock()), Describer::new(trace));
+    let mut out = BufWriter::new(io::stdout().lock());
     let mut limitations: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for limitation in &trace.summary().limitations {
         limitations.entry(limitation.call).or_default().push(limitation);
     }
-    select(trace, args, |call, arguments| {
+    select(trace, args, |call, describer| {
+        // `--kernel` hides the calls that set the arguments.
+        let arguments = args.kernel.as_ref().and_then(|_| describer.launch_arguments(call));
         let limitations = limitations.remove(&Some(call.index)).unwrap_or_default();
         let entry = Entry { call, description: describer.describe(call), arguments, limitations };
         if args.json { entry.print_json(&mut out) } else { Ok(entry.print(&mut out, args.verbose)?) }
@@ -69,30 +71,27 @@ fn print_calls(trace: &Trace, args: &Args) -> anyhow::Result<()> {
     Ok(out.flush()?)
 }
 
-/// Visits the calls that were asked for. Under `--kernel`, which hides the calls that set them, each comes with its
-/// kernel's arguments.
+/// Visits the calls that were asked for.
 fn select(
     trace: &Trace,
     args: &Args,
-    mut visit: impl FnMut(&Call, Option<Shown>) -> anyhow::Result<()>,
+    mut visit: impl FnMut(&Call, &mut Describer) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let range = args.calls.clone().unwrap_or(CallIndex(0)..=CallIndex(u64::MAX));
     let from = if args.kernel.is_some() { CallIndex(0) } else { *range.start() };
     let count = range.end().0.saturating_sub(from.0).saturating_add(1).try_into().unwrap_or(usize::MAX);
-    let (mut state, mut kernels) = (State::default(), BTreeSet::new());
+    let (mut describer, mut kernels) = (Describer::new(trace), BTreeSet::new());
     // The trace remembers the damage at which its calls end, and warns of it.
     for call in trace.calls(from).take(count).map_while(Result::ok) {
-        let mut arguments = None;
+        describer.follow(&call);
         if let Some(name) = &args.kernel {
-            state.apply(&call);
             kernels.extend(call.kernel.clone());
             if call.kernel.as_deref() != Some(name.as_bytes()) {
                 continue;
             }
-            arguments = state.kernel_of(&call).map(describe::launch_arguments);
         }
         if range.contains(&call.index) && (!args.errors || went_wrong(&call)) {
-            visit(&call, arguments)?;
+            visit(&call, &mut describer)?;
         }
     }
     let calls = trace.summary().calls;

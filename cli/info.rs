@@ -128,7 +128,7 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
         let started = i64::try_from(origin.started).ok().and_then(|at| jiff::Timestamp::from_second(at).ok());
         let started = started.map(|at| at.strftime("%F %T UTC, ").to_string()).unwrap_or_default();
         row(out, "captured", [format!("{started}on {}", origin.system)])?;
-        row(out, "written by", [format!("{}, in format version {}", origin.tool, summary.format_version)])?;
+        row(out, "written by", [format!("clreplay {}, in format version {}", origin.tool, summary.format_version)])?;
         row(out, "derived by", origin.derivation.iter().map(Text::to_string))?;
         row(out, "environment", origin.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
         let held = match origin.contents {

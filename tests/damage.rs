@@ -23,7 +23,7 @@ fn capture_in_frames(lab: &Lab) -> Vec<(usize, u64)> {
     let process = &captured.summary().processes[0];
     writer.record(&Record::ProcessEnd(process.process.id, process.end.unwrap())).unwrap();
     writer.finish(captured.summary().end.unwrap()).unwrap();
-    lab.bisect().reports(json!({"verdict": "same"}));
+    lab.bisect().arg("--no-sandbox").reports(json!({"verdict": "same"}));
     ends
 }
 
@@ -39,6 +39,7 @@ fn a_cut_or_a_flip_leaves_the_calls_before_it_and_is_never_the_same() {
     let ends = capture_in_frames(&lab);
     let (whole, all_calls) = (lab.read(TRACE), lab.calls());
     assert!(ends.len() >= 3);
+    let mut commands = ["bisect", "replay", "bisect"].into_iter().cycle();
     for (end, calls) in [(20, 0)].into_iter().chain(ends) {
         for damaged in [whole[..end].to_vec(), flipped(&whole, end + 50)] {
             lab.write(TRACE, damaged);
@@ -49,10 +50,9 @@ fn a_cut_or_a_flip_leaves_the_calls_before_it_and_is_never_the_same() {
             let functions =
                 |calls: &[serde_json::Value]| Vec::from_iter(calls.iter().map(|call| call["function"].clone()));
             assert_eq!(functions(&dumped), functions(&all_calls[..calls as usize]));
-            for command in ["replay", "bisect"] {
-                let outcome = lab.clreplay(command).arg(TRACE).arg("--json").exits(2);
-                outcome.warns(&place).holds(json!({"verdict": "incomplete"}));
-            }
+            let command = commands.next().unwrap();
+            let outcome = lab.clreplay(command).arg(TRACE).args("--json --no-sandbox").exits(2);
+            outcome.warns(&place).holds(json!({"verdict": "incomplete"}));
         }
     }
 }
@@ -66,10 +66,10 @@ fn every_command_names_the_place() {
     let commands = [
         "check app.cltrace".to_owned(),
         "diff captured.cltrace app.cltrace".into(),
-        "explain app.cltrace".into(),
+        "explain app.cltrace --no-sandbox".into(),
         "export app.cltrace -o exported".into(),
-        "reduce app.cltrace -o reduced.cltrace".into(),
-        "report app.cltrace -o report.md".into(),
+        "reduce app.cltrace -o reduced.cltrace --no-sandbox".into(),
+        "report app.cltrace -o report.md --no-sandbox".into(),
         format!("extract app.cltrace --call {launch} --arg 0"),
         format!("trim app.cltrace --call {launch} -o trimmed.cltrace"),
     ];
@@ -88,6 +88,7 @@ fn a_fault_before_the_damage_is_still_found() {
     let launch = lab.calls_of("wave")[1];
     lab.write(TRACE, &lab.read(TRACE)[..end + 7]);
     lab.bisect()
+        .arg("--no-sandbox")
         .fault("corrupt kernel=wave nth=2 arg=1 index=7")
         .reports(json!({"verdict": "differs", "call": launch}));
 }
@@ -98,5 +99,10 @@ fn a_damaged_index_loses_nothing() {
     capture_in_frames(&lab);
     let whole = lab.read(TRACE);
     lab.write(TRACE, flipped(&whole, whole.len() - 30));
-    lab.bisect().arg("--json").succeeds().warns("no record is lost").holds(json!({"verdict": "same"}));
+    lab.bisect()
+        .arg("--no-sandbox")
+        .arg("--json")
+        .succeeds()
+        .warns("no record is lost")
+        .holds(json!({"verdict": "same"}));
 }

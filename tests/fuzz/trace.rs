@@ -10,7 +10,7 @@ mod mutate;
 use clreplay_format::{Call, CallIndex, RunOrder, State, Trace};
 use clreplay_inspect::describe::{self, Describer, Timeline};
 use clreplay_inspect::extract::{Scene, Side, picture, write_npy};
-use clreplay_inspect::{check::check, sources, trim::trim};
+use clreplay_inspect::{check::check, diff::diff, sources, trim::trim};
 use std::io::{self, Write};
 
 libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
@@ -34,6 +34,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     follow(&trace);
     trim_to_last_commands(&trace, &calls);
     check(&trace);
+    let _ = diff([&trace; 2], &Default::default());
     let _ = sources::gather(&trace);
     extract_at_last_launch(&trace, &calls);
 });
@@ -47,6 +48,7 @@ fn show(trace: &Trace, calls: &[Call]) {
         let mut lines = facts.chain([description.to_string()]);
         assert!(!lines.any(|line| line.contains(|c: char| c.is_control() && c != '\t')));
         serde_json::to_writer(io::sink(), &description.args).unwrap();
+        describer.launch_arguments(call);
         timeline.add(call).unwrap();
     }
     for (name, bytes) in trace.summary().devices.iter().flat_map(|device| &device.info.0) {
@@ -72,7 +74,6 @@ fn follow(trace: &Trace) {
     while let Some(Ok(step)) = order.next(&state) {
         for call in step.calls() {
             state.accesses(call);
-            state.kernel_of(call).map(describe::launch_arguments);
             state.apply(call);
         }
     }

@@ -1,69 +1,117 @@
 //! Finds the names and types of a kernel's parameters, without reading all that came before.
 
-use clreplay_format::{Action, Call, CallIndex, Fact, KernelInfo, Kind, ObjectId, Text, Trace};
+use super::{Shown, kernel_argument};
+use crate::kernel_types::Types;
+use clreplay_format::{Action, Call, CallIndex, Fact, Info, Kernel, Kind, ObjectId, ParamKind, State, Text, Trace};
+use clreplay_source::{AddressSpace, ParameterKind};
 use opencl_sys as cl;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
-use std::rc::Rc;
 
-/// More than any driver allows.
-const MOST_PARAMETERS: usize = 4096;
+/// The most calls that are read from the start of a trace only to learn its kernels' sources.
+const MOST_HISTORY: CallIndex = CallIndex(16 << 10);
 
-/// A kernel's parameter. Each part is empty where the recorded driver did not give it.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+/// A kernel's parameter. Each part is empty where it is not known.
+#[derive(Default)]
 pub struct Parameter {
     pub name: Text,
     pub type_name: Text,
+    is_local: bool,
 }
 
-/// The parameters of the kernels met so far.
+impl Parameter {
+    fn from_driver(info: &Info) -> Self {
+        let (name, type_name) = (info.text(cl::CL_KERNEL_ARG_NAME), info.text(cl::CL_KERNEL_ARG_TYPE_NAME));
+        Self { name, type_name, is_local: ParamKind::of(info) == Some(ParamKind::Local) }
+    }
+
+    fn from_source(declared: &clreplay_source::Parameter) -> Self {
+        let type_name = match (declared.kind, &declared.layout) {
+            (ParameterKind::Value, Some(layout)) => layout.name(),
+            (ParameterKind::Sampler, _) => "sampler_t",
+            (ParameterKind::Queue, _) => "queue_t",
+            _ => "",
+        };
+        let is_local = declared.kind == ParameterKind::Pointer(AddressSpace::Local);
+        Self { name: Text(declared.name.clone()), type_name: type_name.into(), is_local }
+    }
+
+    /// What the driver said of it or, since many say nothing, what the source does.
+    fn of(kernel: &Kernel, index: usize, types: &mut Types) -> Self {
+        let told = kernel.info.params.get(index).map(Self::from_driver).filter(|told| !told.name.is_empty());
+        told.or_else(|| types.of(kernel)?.signature.parameters.get(index).map(Self::from_source)).unwrap_or_default()
+    }
+}
+
+/// What is known of a trace's kernels.
 pub struct Kernels<'a> {
     trace: &'a Trace,
-    /// Apps make the same kernel over and over, so equal lists are shared.
-    lists: BTreeSet<Rc<[Parameter]>>,
-    known: BTreeMap<ObjectId, Rc<[Parameter]>>,
+    types: Types<'a>,
+    /// What the calls before `next` have built up. It never passes over a call, which might have rebuilt a program.
+    state: State,
+    next: CallIndex,
+    /// For kernels that are made beyond its reach, what the driver said, as far as the index has been followed up.
+    told: BTreeMap<ObjectId, Vec<Info>>,
     unread: Vec<(RangeInclusive<ObjectId>, Range<CallIndex>)>,
 }
 
 impl<'a> Kernels<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let unread = trace.summary().kernel_makers().collect();
-        Self { trace, lists: BTreeSet::new(), known: BTreeMap::new(), unread }
+        let (unread, (state, next, told)) = (trace.summary().kernel_makers().collect(), Default::default());
+        Self { trace, types: Types::new(trace), state, next, told, unread }
     }
 
-    /// Learns the kernels that a call made.
-    pub fn note(&mut self, call: &Call) {
-        for fact in call.facts().filter(|_| matches!(call.function.action, Action::MakeKernels | Action::CloneKernel)) {
-            if let Fact::Kernel(kernel) = fact {
-                let list = parameters(kernel);
-                let list = self.lists.get(&list).cloned().unwrap_or(list);
-                self.lists.insert(Rc::clone(&list));
-                self.known.insert(kernel.id, list);
-            }
+    /// Takes in a call, if it is the next.
+    pub fn follow(&mut self, call: &Call) {
+        if call.index == self.next {
+            self.state.apply(call);
+            self.next.0 += 1;
         }
     }
 
     /// The parameter that a call sets.
-    pub fn parameter(&mut self, call: &Call) -> Option<&Parameter> {
-        let id = call.handle(Kind::Kernel)?;
-        while !self.known.contains_key(&id) {
-            let Some(at) = self.unread.iter().position(|(ids, _)| ids.contains(&id)) else {
-                self.known.insert(id, Rc::new([]));
-                break;
-            };
-            let (_, makers) = self.unread.swap_remove(at);
-            for maker in self.trace.calls(makers.start).flatten().take_while(|maker| makers.contains(&maker.index)) {
-                self.note(&maker);
+    pub fn parameter(&mut self, call: &Call) -> Option<Parameter> {
+        let (id, index) = (call.handle(Kind::Kernel)?, usize::try_from(call.arg("arg_index").number()).ok()?);
+        while self.state.kernel(id).is_none() && !self.told.contains_key(&id) {
+            match self.unread.iter().position(|(ids, makers)| ids.contains(&id) && makers.end > self.next) {
+                Some(at) => self.read(at, call.index),
+                None => drop(self.told.insert(id, Vec::new())),
             }
         }
-        self.known.get(&id)?.get(usize::try_from(call.arg("arg_index").number()).ok()?)
+        match self.state.kernel(id) {
+            Some(kernel) => Some(Parameter::of(kernel, index, &mut self.types)),
+            None => self.told.get(&id)?.get(index).map(Parameter::from_driver),
+        }
     }
-}
 
-fn parameters(kernel: &KernelInfo) -> Rc<[Parameter]> {
-    let parameter = |info: &clreplay_format::Info| Parameter {
-        name: info.text(cl::CL_KERNEL_ARG_NAME),
-        type_name: info.text(cl::CL_KERNEL_ARG_TYPE_NAME),
-    };
-    kernel.params.iter().take(MOST_PARAMETERS).map(parameter).collect()
+    /// Reads some calls that made kernels, with all before them if those are few. A call that is reached becomes the
+    /// next to have been followed.
+    fn read(&mut self, unread: usize, current: CallIndex) {
+        let (_, makers) = self.unread.swap_remove(unread);
+        if makers.start < MOST_HISTORY {
+            let end = if current < MOST_HISTORY { current.0 + 1 } else { makers.end.0 };
+            let history = self.trace.calls(self.next).flatten().take(end.saturating_sub(self.next.0) as usize);
+            return history.for_each(|call| self.follow(&call));
+        }
+        for maker in self.trace.calls(makers.start).flatten().take_while(|maker| makers.contains(&maker.index)) {
+            let makes_kernels = matches!(maker.function.action, Action::MakeKernels | Action::CloneKernel);
+            for (_, fact) in maker.facts.into_iter().filter(|_| makes_kernels) {
+                if let Fact::Kernel(kernel) = fact {
+                    self.told.insert(kernel.id, kernel.params);
+                }
+            }
+        }
+    }
+
+    /// The arguments of a launch that was followed last, each under its parameter's name or else its index.
+    pub fn arguments(&mut self, launch: &Call) -> Option<Shown> {
+        let kernel = self.state.kernel_of(launch).filter(|_| self.next.0 == launch.index.0 + 1)?;
+        let arguments = kernel.arguments().map(|(index, argument)| {
+            let Parameter { name, type_name, is_local } = Parameter::of(kernel, index as usize, &mut self.types);
+            let value =
+                if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
+            (if name.is_empty() { index.to_string() } else { name.to_string() }, value)
+        });
+        Some(Shown::Fields(arguments.collect()))
+    }
 }

@@ -13,7 +13,7 @@ pub use fact::fact;
 pub use shown::Shown;
 pub use timeline::Timeline;
 
-use clreplay_format::{Action, Blob, Call, Kernel, Role, Text, Trace, Value};
+use clreplay_format::{Action, Blob, Call, Role, Text, Trace, Value};
 use kernels::Kernels;
 use std::fmt;
 
@@ -81,13 +81,23 @@ impl<'a> Describer<'a> {
         Self { trace, kernels: Kernels::new(trace) }
     }
 
+    /// Takes in a call that is not described. Kernels are known best if no call from the first on is left out.
+    pub fn follow(&mut self, call: &Call) {
+        self.kernels.follow(call);
+    }
+
+    /// The kernel arguments of the launch that was taken in last, if none before it was left out.
+    pub fn launch_arguments(&mut self, launch: &Call) -> Option<Shown> {
+        self.kernels.arguments(launch)
+    }
+
     /// Describes one of the trace's calls.
     pub fn describe<'c>(&mut self, call: &'c Call) -> Description<'c> {
-        self.kernels.note(call);
+        self.follow(call);
         let mut description = Description::of(call);
         let parameter = if call.function.action == Action::SetArg { self.kernels.parameter(call) } else { None };
         for ((param, value), (_, shown)) in call.function.params.iter().zip(&call.args).zip(&mut description.args) {
-            match (param.role, value, shown, parameter) {
+            match (param.role, value, shown, &parameter) {
                 (Role::ArgValue(_), _, shown, Some(parameter)) => *shown = kernel_argument(value, &parameter.type_name),
                 (Role::Sources(..), Value::Blobs(blobs), Shown::List(items), _)
                     if value.blobs().map(Blob::len).sum::<u64>() <= MOST_SOURCE =>
@@ -102,19 +112,7 @@ impl<'a> Describer<'a> {
                 _ => {}
             }
         }
-        description.parameter = parameter.map(|parameter| parameter.name.clone()).filter(|name| !name.is_empty());
+        description.parameter = parameter.map(|parameter| parameter.name).filter(|name| !name.is_empty());
         description
     }
-}
-
-/// The arguments that a kernel has, each under its parameter's name, or else its index.
-pub fn launch_arguments(kernel: &Kernel) -> Shown {
-    let arguments = kernel.arguments().map(|(index, argument)| {
-        let info = kernel.info.params.get(index as usize);
-        let type_name = info.map(|info| info.text(opencl_sys::CL_KERNEL_ARG_TYPE_NAME)).unwrap_or_default();
-        let is_local = info.and_then(clreplay_format::ParamKind::of) == Some(clreplay_format::ParamKind::Local);
-        let value = if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
-        (kernel.param_name(index).map_or_else(|| index.to_string(), |name| name.to_string()), value)
-    });
-    Shown::Fields(arguments.collect())
 }
