@@ -103,15 +103,23 @@ impl<'a> Kernels<'a> {
         }
     }
 
-    /// The arguments of a launch that was followed last, each under its parameter's name or else its index.
+    /// The arguments of the launch that was followed last.
     pub fn arguments(&mut self, launch: &Call) -> Option<Shown> {
         let kernel = self.state.kernel_of(launch).filter(|_| self.next.0 == launch.index.0 + 1)?;
-        let arguments = kernel.arguments().map(|(index, argument)| {
-            let Parameter { name, type_name, is_local } = Parameter::of(kernel, index as usize, &mut self.types);
-            let value =
-                if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
-            (if name.is_empty() { index.to_string() } else { name.to_string() }, value)
-        });
-        Some(Shown::Fields(arguments.collect()))
+        Some(arguments(kernel, &mut self.types))
     }
+}
+
+/// The arguments that one of a trace's kernels has, each under its parameter's name or else its index.
+pub fn launch_arguments(trace: &Trace, kernel: &Kernel) -> Shown {
+    arguments(kernel, &mut Types::new(trace))
+}
+
+fn arguments(kernel: &Kernel, types: &mut Types) -> Shown {
+    let arguments = kernel.arguments().map(|(index, argument)| {
+        let Parameter { name, type_name, is_local } = Parameter::of(kernel, index as usize, types);
+        let value = if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
+        (if name.is_empty() { index.to_string() } else { name.to_string() }, value)
+    });
+    Shown::Fields(arguments.collect())
 }

@@ -10,6 +10,7 @@ mod timeline;
 pub use answer::answer;
 pub use argument::{arguments, kernel_argument, result};
 pub use fact::fact;
+pub use kernels::launch_arguments;
 pub use shown::Shown;
 pub use timeline::Timeline;
 

@@ -93,7 +93,7 @@ impl Report {
         let kernel =
             scene.as_ref().and_then(|scene| scene.state.kernel_of(&scene.call).filter(|_| scene.call.is_launch()));
         let call = scene.iter().map(|scene| crate::describe::Description::of(&scene.call).to_string());
-        let arguments = kernel.map(|kernel| format!("arguments: {}", crate::describe::launch_arguments(kernel)));
+        let arguments = kernel.map(|kernel| format!("arguments: {}", crate::describe::launch_arguments(trace, kernel)));
         let excerpt = excerpt::Excerpt::new(inquiry);
         let options = excerpt.as_ref().map(|excerpt| excerpt.options.as_str());
         let misuses = check::check(trace).findings;
