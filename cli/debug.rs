@@ -2,8 +2,8 @@
 
 use crate::exit::Exit;
 use crate::open;
-use crate::running::{self, Running};
-use clreplay_format::{CallIndex, Text};
+use crate::running::Running;
+use clreplay_format::{CallIndex, Contents, Text};
 use clreplay_inspect::debug::{Console, Debugger, debug};
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
@@ -53,13 +53,17 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     if args.gdb {
         args.running.device.get_or_insert("pocl".into());
     }
-    let rig = args.running.rig(&trace)?;
-    if args.gdb && !rig.target.device.platform_name().starts_with(b"Portable Computing Language") {
-        anyhow::bail!("--gdb needs a CPU device of PoCL's, which {} is not", rig.target.device);
-    }
-    let debugger = if args.gdb { Debugger::Gdb } else { Debugger::Oclgrind(&mut Terminal) };
-    // A bar would draw over the debugger.
-    let bar = indicatif::ProgressBar::hidden();
-    debug(&trace, &rig, CallIndex(args.call), args.work_item, debugger, &mut running::watcher(&bar))?;
+    // Oclgrind alone is enough for a trace that holds the launch's inputs.
+    let needs_device = args.gdb || trace.summary().origin.contents == Contents::Host;
+    let rig = needs_device.then(|| args.running.rig(&trace)).transpose()?;
+    let settings = rig.as_ref().map_or_else(|| args.running.settings(&trace), |rig| Ok(rig.settings.clone()))?;
+    let debugger = match rig.as_ref().filter(|_| args.gdb) {
+        Some(rig) if rig.target.device.platform_name().starts_with(b"Portable Computing Language") => {
+            Debugger::Gdb(rig)
+        }
+        Some(rig) => anyhow::bail!("--gdb needs a CPU device of PoCL's, which {} is not", rig.target.device),
+        None => Debugger::Oclgrind(&mut Terminal),
+    };
+    debug(&trace, &settings, rig.as_ref(), CallIndex(args.call), args.work_item, debugger)?;
     Ok(Exit::CLEAN)
 }

@@ -14,13 +14,13 @@ fn causes(explanation: &Value) -> Vec<&str> {
     explanation["causes"].as_array().unwrap().iter().map(|reason| reason["cause"].as_str().unwrap()).collect()
 }
 
-/// Explains the last launch of a case of tests/programs/causes.c.
-fn explain_case(case: &str, is_fixed: bool, options: &str) -> Value {
+/// Explains the last launch of a case of tests/programs/causes.c. Unconfined, the driver keeps its cache of builds.
+fn explain_case(case: &str, is_fixed: bool) -> Value {
     let lab = Lab::new();
     let capture = lab.capture(program("causes")).arg(case);
     if is_fixed { capture.env("FIXED", "1") } else { capture }.succeeds();
     let call = *lab.calls_of("work").last().unwrap();
-    explained(lab.clreplay(&format!("explain app.cltrace --call {call} {options}")))
+    explained(lab.clreplay(&format!("explain app.cltrace --call {call} --no-sandbox")))
 }
 
 #[track_caller]
@@ -38,10 +38,10 @@ macro_rules! faults {
     ($($case:ident: $cause:literal, $evidence:literal, $line:tt;)*) => {$(
         #[test]
         fn $case() {
-            let faulty = explain_case(stringify!($case), false, "");
+            let faulty = explain_case(stringify!($case), false);
             assert_only(&faulty, $cause, $evidence);
             assert_eq!(faulty["causes"][0]["line"], json!($line), "{faulty:#}");
-            assert_none(&explain_case(stringify!($case), true, ""));
+            assert_none(&explain_case(stringify!($case), true));
         }
     )*};
 }
@@ -64,7 +64,7 @@ macro_rules! correct {
     ($($case:ident),*) => {$(
         #[test]
         fn $case() {
-            let explanation = explain_case(stringify!($case), false, "");
+            let explanation = explain_case(stringify!($case), false);
             assert_none(&explanation);
             assert!(explanation["tried"].as_array().unwrap().contains(&json!("Oclgrind")), "{explanation:#}");
         }
@@ -105,6 +105,14 @@ fn a_miscompile_that_needs_the_optimiser() {
     let always = explain("miscompile from='+ 1' to='- 1' platform=Portable");
     assert_none(&always);
     assert!(always["remarks"].to_string().contains("suspect this device's driver"), "{always:#}");
+}
+
+#[test]
+fn the_optimiser_is_found_on_the_faulty_device_with_no_other_witness() {
+    let (lab, fault) = (Lab::new(), "miscompile from='small - (' to='small + (' unless=-cl-opt-disable");
+    lab.capture(program("causes")).arg("compensated_sum").env("FIXED", "1").fault(fault).succeeds();
+    let explanation = explained(lab.clreplay("explain app.cltrace --oclgrind-time 0").fault(fault));
+    assert_only(&explanation, "optimiser", "building with -cl-opt-disable changes");
 }
 
 #[test]
@@ -184,7 +192,7 @@ fn ffmpeg_pad_writes_outside_its_image() {
     let input = "-v error -init_hw_device opencl=device -filter_hw_device device -f lavfi -i testsrc2=size=320x240";
     let filters = "-vf format=yuv420p,hwupload,pad_opencl=400:300:10:10,hwdownload,format=yuv420p";
     lab.capture("ffmpeg").args(input).args(filters).args("-frames:v 1 -f null -").succeeds();
-    let explanation = explained(lab.clreplay("explain app.cltrace --oclgrind-time 5"));
+    let explanation = explained(lab.clreplay("explain app.cltrace"));
     assert_only(&explanation, "out-of-bounds", "a write outside an image");
     let reason = &explanation["causes"][0];
     assert!(reason["file"].as_str().unwrap().ends_with("pad.cl"), "{reason:#}");

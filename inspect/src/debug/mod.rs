@@ -7,10 +7,9 @@ mod simulator;
 pub use crate::specimen::Error;
 pub use simulator::Console;
 
-use crate::run::Watcher;
 use crate::specimen::{self, Specimen};
 use clreplay_format::{CallIndex, Trace};
-use clreplay_replay::{Event, Job, Mode, Rig};
+use clreplay_replay::{Event, Job, Mode, Rig, Settings};
 use std::ops::ControlFlow;
 
 /// Which debugger to use.
@@ -18,7 +17,7 @@ pub enum Debugger<'a> {
     /// Oclgrind's, through this console.
     Oclgrind(&'a mut dyn Console),
     /// gdb on the user's terminal. The rig must be one of PoCL's devices.
-    Gdb,
+    Gdb(&'a Rig),
 }
 
 /// A work-item of a launch.
@@ -32,16 +31,16 @@ struct Item {
 
 /// Runs a debugging session to its end. `id` is the work-item's global id; by default, the first.
 ///
-/// A `host` trace is first run on the rig, for the launch's inputs.
+/// A `host` trace needs a rig, on which it is first run for the launch's inputs.
 pub fn debug(
     trace: &Trace,
-    rig: &Rig,
+    settings: &Settings,
+    rig: Option<&Rig>,
     call: CallIndex,
     id: Option<[u64; 3]>,
     debugger: Debugger,
-    watcher: Watcher,
 ) -> Result<(), Error> {
-    let (full, settings) = (specimen::with_contents(trace, rig, watcher)?, &rig.settings);
+    let full = rig.map(|rig| specimen::with_contents(trace, rig, &mut |_| {})).transpose()?.flatten();
     if let Some(stopped) = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|it| it.call < call) {
         return Err(Error::Unfit(format!(
             "the trace does not hold the inputs of call {call}, and this device stops at call {}; choose another with --device",
@@ -57,7 +56,7 @@ pub fn debug(
     let (item, listing) = (Item::of(&specimen, id)?, listing::of(&unit.text));
     match debugger {
         Debugger::Oclgrind(console) => simulator::session(&specimen, &listing, item, settings, console),
-        Debugger::Gdb => gdb::session(specimen, &listing, item, rig.clone()),
+        Debugger::Gdb(pocl) => gdb::session(specimen, &listing, item, pocl.clone()),
     }
 }
 

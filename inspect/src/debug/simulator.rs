@@ -40,7 +40,9 @@ pub(super) fn session(
     let script = Script::new(specimen, staging, &[Variation::AsRecorded])?.trace;
     let ((its_input, commands), (answers, its_output)) = (io::pipe()?, io::pipe()?);
     rig.environment.push(("OCLGRIND_INTERACTIVE".into(), "1".into()));
-    (rig.debugger, rig.console) = (Some(Vec::new()), Some(Arc::new((its_input, its_output))));
+    // Ctrl-C is to interrupt a running kernel, for which it has a handler, and not to end the session.
+    let deaf = ["sh", "-c", r#"trap "" INT; exec "$@""#, "sh"].map(Into::into);
+    (rig.debugger, rig.console) = (Some(deaf.into()), Some(Arc::new((its_input, its_output))));
     let is_over = &AtomicBool::new(false);
     std::thread::scope(|scope| {
         // The rig ends with this thread, which closes the pipes.

@@ -17,7 +17,7 @@ const REPEATS: &str = "repeats";
 const REPEAT_COUNT: usize = 6;
 
 /// A varied launch counts as hung after this long, plus a few times what the launch took alone.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// The most reports of Oclgrind's that are quoted for one cause.
 const MOST_QUOTED: usize = 4;
@@ -71,7 +71,10 @@ impl Case<'_> {
 
         let staging = Staging { housing: Housing::Guarded, ..Staging::default() };
         let mut bench = Bench { specimen, rig: self.rig.clone(), staging };
-        bench.rig.settings.timeout = self.rig.settings.timeout.min(PATIENCE + 4 * self.alone_took);
+        let timeout = self.rig.settings.timeout;
+        let hung = self.finding.is_some_and(|finding| finding.verdict == Verdict::Hang && is_seen_here(finding));
+        let took = self.alone_took.saturating_sub(if hung { timeout } else { Duration::ZERO });
+        bench.rig.settings.timeout = timeout.min(PATIENCE + 4 * took);
 
         let areas = [Area::Guards, Area::Untouched, Area::Doubtful];
         let areas: Vec<_> = areas.into_iter().filter(|area| !self.regions_with(*area).is_empty()).collect();
@@ -152,11 +155,9 @@ impl Case<'_> {
             let evidence = format!("it writes {side} of {}, which holds {holds}: {indexes}", operand.label);
             notebook.blame(Cause::OutOfBounds, evidence);
         }
-        let unguarded = self.specimen.operands.iter().filter(|it| !self.specimen.regions[it.region].can_be_moved);
-        let labels: Vec<_> = unguarded.map(|operand| &*operand.label).collect();
-        if !labels.is_empty() {
-            let why = "images, and shared memory that pointers lead to, cannot be put between them";
-            notebook.not_tried(GUARDS, format!("{why}: {}", labels.join(", ")));
+        if self.specimen.regions.iter().any(|region| !region.can_be_moved) {
+            notebook
+                .not_tried(GUARDS, "images, and shared memory that stored pointers lead to, cannot lie between them");
         }
     }
 
@@ -231,6 +232,12 @@ impl Case<'_> {
         if let Some(change) = signs.local.as_ref().filter(|_| !lacks_barrier) {
             let evidence = format!("it reads local memory before writing it: first filling local memory {change}");
             notebook.blame(Cause::Uninitialised, evidence);
+            if !examined.has_run {
+                notebook.blame(
+                    Cause::Uninitialised,
+                    "if another work-item is meant to write it first, a barrier is missing",
+                );
+            }
         }
         for cause in [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race] {
             let backed = examined.doubts.iter().filter(|doubt| doubt.cause == cause && notebook.has(cause));

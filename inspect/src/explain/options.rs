@@ -2,7 +2,7 @@
 
 use super::explanation::{Notebook, contrast};
 use super::{Cause, Error};
-use crate::specimen::{Bench, Memory, Trial, Variation};
+use crate::specimen::{Bench, Memory, Staging, Trial, Variation};
 use clreplay_format::Text;
 use clreplay_source::{BuildOption, OptionKind, Options};
 
@@ -59,6 +59,18 @@ impl Baseline<'_> {
         Some(self.agree(self.bench.specimen.recorded.as_ref()?, trial.memory()?))
     }
 
+    /// Whether the two builds still differ when neither may fuse a product with a sum, so that both round alike.
+    fn differs_unfused(&self, cautious: &Bench) -> Result<bool, Error> {
+        let text = self.bench.specimen.unit.as_ref().map_or(&[][..], |unit| &unit.text);
+        let unfused = [b"#pragma OPENCL FP_CONTRACT OFF\n", text].concat();
+        let run = |bench: &Bench| {
+            let staging = Staging { source: Some(&unfused), drops: Some(relaxes), ..bench.staging };
+            Bench { staging, ..bench.clone() }.once(Variation::AsRecorded)
+        };
+        let (usual, cautious) = (run(self.bench)?, run(cautious)?);
+        Ok(usual.memory().zip(cautious.memory()).is_some_and(|(usual, cautious)| !self.agree(usual, cautious)))
+    }
+
     /// Blames `cause` if the cautious build behaves otherwise, unless it is that build which is wrong.
     fn weigh(&self, cautious: &Bench, cause: Cause, how: &str, notebook: &mut Notebook) -> Result<(), Error> {
         let trials = cautious.run(&[Variation::AsRecorded; 2])?;
@@ -78,10 +90,17 @@ impl Baseline<'_> {
         let change = format!("building {how} changes {}", contrast(&difference));
         let is_recorded = self.as_recorded(&trials[0]) == Some(true);
         let sides_with = |memory| self.simulated.is_some_and(|simulated| self.agree(simulated, memory));
-        // Another order of work-items or another rounding can change the results of a correct kernel.
-        let is_delicate = specimen.may(|kernel| kernel.atomics || (kernel.floats && cause == Cause::Optimiser));
-        let is_witnessed = is_recorded || sides_with(&first.memory);
-        if !self.agree(&first.memory, &second.memory) || (!is_witnessed && (is_delicate || sides_with(usual))) {
+        let is_sure = match () {
+            () if !self.agree(&first.memory, &second.memory) => false,
+            () if is_recorded || sides_with(&first.memory) => true,
+            // Another order of work-items, or another rounding, can change the results of a correct kernel.
+            () if sides_with(usual) || specimen.may(|kernel| kernel.atomics) => false,
+            () if cause == Cause::Optimiser && specimen.may(|kernel| kernel.floats) => {
+                self.differs_unfused(cautious)?
+            }
+            () => true,
+        };
+        if !is_sure {
             notebook.remark(format!("{change}, but nothing shows that those results are the right ones"));
             return Ok(());
         }

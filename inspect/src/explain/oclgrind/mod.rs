@@ -28,6 +28,7 @@ const LIMITS: [(&str, u64); 4] = [
 
 /// A launch of more work-items is first run in its first and last work-group only, where most overruns are.
 const SMALL: u64 = 1 << 12;
+const QUICK: &str = "OCLGRIND_QUICK";
 
 /// Its race detector takes about 50 bytes for each byte of memory.
 const MOST_RACE_BYTES: u64 = 32 << 20;
@@ -100,7 +101,7 @@ impl Oclgrind {
         let mut session =
             Session { bench: bench.with_options("-cl-opt-disable"), left: budget, found: Examined::default() };
         let is_large = specimen.items() > SMALL;
-        let quick: &[&str] = if is_large { &["OCLGRIND_QUICK"] } else { &[] };
+        let quick: &[&str] = if is_large { &[QUICK] } else { &[] };
         let races: &[&str] = if specimen.size() <= MOST_RACE_BYTES { &["OCLGRIND_DATA_RACES"] } else { &[] };
 
         let mut first = session.pass("", &[quick, races].concat(), Variation::AsRecorded)?;
@@ -143,7 +144,8 @@ impl Session<'_> {
     fn pass(&mut self, options: &str, switches: &[&str], variation: Variation) -> Result<Trial, Error> {
         let (mut bench, started, mut lines) = (self.bench.with_options(options), Instant::now(), Vec::new());
         // With one thread, work-groups run in one order, so the same report comes first each time.
-        let switches = switches.iter().chain(&["OCLGRIND_NUM_THREADS"]);
+        let is_short = self.bench.specimen.items() <= SMALL || switches.contains(&QUICK);
+        let switches = switches.iter().chain(is_short.then_some(&"OCLGRIND_NUM_THREADS"));
         bench.rig.environment.extend(switches.map(|name| (name.into(), "1".into())));
         let trials = bench.run_watched(&[variation], &mut |event| {
             if let Event::Said(line) = event
