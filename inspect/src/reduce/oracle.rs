@@ -43,32 +43,19 @@ impl From<std::io::Error> for Halt {
     }
 }
 
-/// What must stay the same.
-#[derive(PartialEq)]
-struct Signature {
-    verdict: Verdict,
-    function: String,
-    kernel: Option<String>,
-    code: Option<i32>,
-    signal: Option<i32>,
-    /// A build's first error, without its place: any broken source fails with the same status.
-    complaint: Option<String>,
+/// A failed build's errors, without their places.
+fn complaints(finding: &Finding) -> Vec<String> {
+    let lines = finding.log.iter().filter(|_| finding.verdict == Verdict::Error).flat_map(|log| log.lines());
+    let is_place = |word: &&str| word.contains(|c: char| c.is_ascii_digit()) && word.contains(':');
+    let placeless = |line: &str| line.split_whitespace().filter(|word| !is_place(word)).collect::<Vec<_>>().join(" ");
+    lines.filter(|line| line.contains("error:")).map(placeless).collect()
 }
 
-impl From<&Finding> for Signature {
-    fn from(finding: &Finding) -> Self {
-        let Finding { verdict, function, kernel, code, signal, log, .. } = finding.clone();
-        let first_error = log
-            .iter()
-            .filter(|_| verdict == Verdict::Error)
-            .flat_map(|log| log.lines())
-            .find(|line| line.contains("error"));
-        let complaint = first_error.map(|line| {
-            let is_place = |word: &&str| word.contains(|c: char| c.is_ascii_digit()) && word.contains(':');
-            line.split_whitespace().filter(|word| !is_place(word)).collect::<Vec<_>>().join(" ")
-        });
-        Self { verdict, function, kernel, code, signal, complaint }
-    }
+/// Any broken source fails with one status, so a build must also keep its first error, and gain none.
+fn is_same_failure(original: &Finding, found: &Finding) -> bool {
+    let kind = |it: &Finding| (it.verdict, it.function.clone(), it.kernel.clone(), it.code, it.signal);
+    let (then, now) = (complaints(original), complaints(found));
+    kind(original) == kind(found) && then.first() == now.first() && now.iter().all(|error| then.contains(error))
 }
 
 pub(super) struct Oracle<'a> {
@@ -131,9 +118,7 @@ impl<'a> Oracle<'a> {
     /// The failure in one run of a trace, if it is the same one, and shows on the device.
     fn shows_in(&self, trace: &Trace) -> Result<Option<Finding>, run::Error> {
         let outcome = run::bisect(trace, &self.rig, Scope::default(), &mut |_| ())?;
-        let is_same = |it: &&Finding| {
-            it.seen_in != Some(SeenIn::Recording) && Signature::from(*it) == Signature::from(&self.failure)
-        };
+        let is_same = |it: &&Finding| it.seen_in != Some(SeenIn::Recording) && is_same_failure(&self.failure, it);
         Ok(outcome.first().filter(is_same).cloned())
     }
 
@@ -256,7 +241,7 @@ impl<'a> Oracle<'a> {
         for _ in 0..if self.failure.verdict == Verdict::Differs { 0 } else { 3 * self.tries } {
             let Ok((fresh, stopped)) = record(&self.best.0, &self.rig) else { break };
             let failed = || fresh.call(self.best.1.call).ok().flatten().and_then(|call| call.failure());
-            let is_same = |finding: Finding| Signature::from(&finding) == Signature::from(&self.failure);
+            let is_same = |finding: Finding| is_same_failure(&self.failure, &finding);
             if stopped.map_or_else(|| failed().is_some(), is_same) {
                 return Ok((fresh, Finding { seen_in: Some(SeenIn::Both), ..self.best.1 }));
             }

@@ -170,12 +170,15 @@ impl<'a> Pass<'a> {
                 tell(Event::Printed(call.index, Text(printed)));
             }
         }
-        if is_command && call.failure().is_none() {
+        if is_command && call.succeeded() && call.failure().is_none() {
             if let Played::Read(read) = &played {
                 self.check_read_back(call, read)?;
             }
             self.after(step, &accesses, &inputs)?;
         } else if is_command {
+            if self.job.mode == Mode::Observe {
+                self.after(step, &accesses, &inputs)?;
+            }
             self.give_up_on(&accesses);
         }
         Ok(played)

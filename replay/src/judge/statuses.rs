@@ -19,7 +19,7 @@ impl Pass<'_> {
             Err(Stop::Damaged(damage)) => return Err(damage),
             Err(_) if is_harmless => recorded,
             Err(Stop::Failed(failure)) if failed_then => {
-                if call.failure() != Some(failure.status) {
+                if call.failure() != Some(failure.status) && mode != Mode::Judge {
                     self.note_other_status(call, failure.status);
                 }
                 if let Some(log) = failure.log.clone().filter(|_| mode == Mode::Observe) {

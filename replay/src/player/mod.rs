@@ -17,13 +17,14 @@ mod words;
 pub(crate) use transfer::ReadBack;
 
 use crate::devices::is_same_model;
-use crate::driver::{Driver, Word, checked, input};
+use crate::driver::{Driver, Word, checked, input, output};
 use crate::platform::HostMemory;
 use crate::reading::Readings;
 use crate::{Settings, SourceLine};
 use clreplay_format::functions as f;
 use clreplay_format::{
-    Action, Call, Damage, Device, Kind, ObjectId, Position, Provider, Returns, Role, State, Status, Trace,
+    Access, Action, Call, Damage, Device, Kind, ObjectId, Position, Provider, Returns, Role, State, Status, Storage,
+    Trace,
 };
 use objects::Live;
 use opencl_sys as cl;
@@ -201,10 +202,22 @@ impl<'a> Player<'a> {
                     .filter(|_| call.event().is_none())
                     .into_iter()
                     .for_each(|event| self.release(Kind::Event, event));
-                ended?;
+                ended.map_err(|status| self.as_a_read_reports(call, queue).unwrap_or(status))?;
             }
         }
         Ok(words)
+    }
+
+    /// After a kernel faults, NVIDIA's wait gives `CL_INVALID_COMMAND_QUEUE` and its event a number without a name.
+    /// Only a read gives the status that apps see.
+    fn as_a_read_reports(&self, launch: &Call, queue: ObjectId) -> Option<Status> {
+        let is_buffer =
+            |access: &&Access| self.state.memory(access.object).is_some_and(|it| it.storage == Storage::Buffer);
+        let buffer = self.state.accesses(launch).iter().find(is_buffer).filter(|_| launch.is_launch())?.object;
+        let (queue, buffer, mut byte) = (self.handle(None, queue).ok()?, self.handle(None, buffer).ok()?, 0u8);
+        // SAFETY: both handles are live, and the read of one byte blocks.
+        let read = unsafe { self.driver.run(&f::clEnqueueReadBuffer, &[queue, buffer, 1, 0, 1, output(&mut byte)]) };
+        read.err().filter(|status| status.0 == cl::CL_OUT_OF_RESOURCES)
     }
 
     fn outcome_of(&self, event: Word) -> Result<(), Status> {
