@@ -10,6 +10,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 /// The shim as a file in memory. It needs no folder that allows execution, and cannot be left behind.
 pub struct ShimFile {
@@ -83,7 +84,11 @@ pub fn reap(mut ended: impl FnMut(u32, Ending)) -> bool {
 }
 
 /// Catches the signals that end a job, so that the recorder outlives the app.
-pub struct Signals(SignalsInfo<WithRawSiginfo>);
+pub struct Signals {
+    caught: SignalsInfo<WithRawSiginfo>,
+    /// Those that the app may not have had, each with when it came.
+    owed: Vec<(i32, Instant)>,
+}
 
 impl Signals {
     /// A signal that is ignored stays so, for the app to inherit.
@@ -98,18 +103,24 @@ impl Signals {
         unsafe { signal_hook::low_level::register(libc::SIGCHLD, on_child)? };
         let wanted =
             [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ];
-        SignalsInfo::new(wanted.into_iter().filter(|signal| !is_ignored(signal))).map(Self)
+        SignalsInfo::new(wanted.into_iter().filter(|signal| !is_ignored(signal)))
+            .map(|caught| Self { caught, owed: Vec::new() })
     }
 
-    /// Passes on to the app those that it has not had from the terminal, and says whether any asked for an end.
+    /// Passes on to the app those that it may not have had, and says whether any new one asked for an end.
+    ///
+    /// A terminal signals the app too. A process may have signalled the whole group or only the recorder, and nothing
+    /// tells which, so the app is first given time to end by itself.
     pub fn relay(&mut self, app: Option<u32>) -> bool {
+        const TIME_TO_END: Duration = Duration::from_millis(500);
         let mut asked = false;
-        for info in self.0.pending().filter(|info| info.si_signo != libc::SIGXFSZ) {
+        for info in self.caught.pending().filter(|info| info.si_signo != libc::SIGXFSZ) {
             asked |= ![libc::SIGUSR1, libc::SIGUSR2].contains(&info.si_signo);
-            if let (Some(app), true) = (app, info.si_code != libc::SI_KERNEL) {
-                // SAFETY: the app is a child that has not been reaped, so the number is still its own.
-                unsafe { libc::kill(app as i32, info.si_signo) };
-            }
+            self.owed.extend((info.si_code != libc::SI_KERNEL).then(|| (info.si_signo, Instant::now())));
+        }
+        for (signal, _) in self.owed.extract_if(.., |(_, came)| came.elapsed() >= TIME_TO_END) {
+            // SAFETY: the app is a child that has not been reaped, so the number is still its own.
+            app.inspect(|app| unsafe { _ = libc::kill(*app as i32, signal) });
         }
         asked
     }

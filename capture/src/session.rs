@@ -185,16 +185,15 @@ impl Session {
                 notify(Notice::Full);
                 return Ok(());
             }
-            if was_running || busy || recorder.has_open_calls() {
+            let calling = busy || recorder.has_open_calls();
+            if was_running || calling && !interrupted {
                 active = Instant::now();
             }
             if self.ending.is_some() {
-                let patience = if interrupted { GRACE / 6 } else { GRACE };
-                if !any_left || active.elapsed() >= patience || signalled && !was_running || interrupted && busy && told
-                {
+                if !any_left || active.elapsed() >= if interrupted { GRACE / 6 } else { GRACE } {
                     return self.conclude(recorder, any_left);
                 }
-                if busy && !was_running && !std::mem::replace(&mut told, true) {
+                if calling && !was_running && !interrupted && !std::mem::replace(&mut told, true) {
                     notify(Notice::Outlived);
                 }
             }

@@ -68,6 +68,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Joins the recorder, if there is one.
+pub fn join() -> Option<Channel> {
+    *CHANNEL.get_or_init(linux::join_recorder)
+}
+
 /// The channel, once the process has called OpenCL under a recorder.
 #[inline]
 pub fn channel() -> Option<&'static Channel> {
@@ -130,7 +135,7 @@ pub fn request(note: &Note) {
 /// Claims a ring. Only a call, which brings its driver, can introduce the process.
 #[cold]
 fn connect(driver: Option<&Driver>) -> Option<&'static mut Sender> {
-    let channel = CHANNEL.get_or_init(linux::join_recorder).filter(|channel| !channel.is_closed())?;
+    let channel = join().filter(|channel| !channel.is_closed())?;
     let mut process = lock(&PROCESS);
     let key = process.key.or_else(|| driver.map(|_| channel.new_process()))?;
     let Some(mut sender) = Sender::claim(channel, key, linux::recorder_lives) else {

@@ -3,7 +3,7 @@
 use crate::app_memory::HostBox;
 use crate::link;
 use crate::memory::{Extent, Owner};
-use clreplay_format::ImageShape;
+use clreplay_format::{ImageShape, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -68,6 +68,8 @@ pub struct Mapping {
     pub mem: u64,
     pub host: HostBox,
     pub extent: Extent,
+    /// Where its bytes lie in their owner.
+    pub on_device: Layout,
     pub writable: bool,
 }
 
@@ -91,6 +93,8 @@ pub struct State {
     pub devices: FxHashSet<u64>,
     /// The contexts to which the app holds a reference.
     pub contexts: FxHashMap<u64, crate::scan::Context>,
+    /// The contexts whose device has faulted for good. Commands of the shim's would only add to the app's complaints.
+    pub dead_contexts: FxHashSet<u64>,
     pub queues: FxHashMap<u64, Queue>,
     pub mems: FxHashMap<u64, Mem>,
     pub kernels: FxHashMap<u64, Kernel>,

@@ -103,6 +103,7 @@ pub fn after(call: &mut Call) {
     let first = call.args[0];
     match call.function.action {
         Action::Retain => retain(call),
+        Action::MakeContext => _ = state().dead_contexts.remove(&call.result),
         Action::MakeQueue => queue(call, call.result),
         Action::SetQueueProperty => queue(call, first),
         Action::MakeBuffer | Action::MakeImage | Action::MakeSubBuffer | Action::MakeShared | Action::MakePipe => {

@@ -6,6 +6,7 @@
 
 mod backlog;
 mod bystanders;
+mod crossing;
 mod plan;
 mod settling;
 mod underway;

@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::memory::{Extent, joined};
 use crate::objects::{Argument, Mapping, Reach, State, state};
 use crate::track;
-use clreplay_format::{Action, Arguments, ImageShape, Kind, Place, Position, Transfer};
+use clreplay_format::{Action, Arguments, ImageShape, Kind, Layout, Place, Position, Transfer};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 
@@ -17,6 +17,8 @@ pub struct Plan {
     pub upload: Option<HostBox>,
     /// The app's bytes that it writes. A map's are known only once it has returned.
     pub download: Option<HostBox>,
+    /// For a transfer between the app and the device: where its bytes lie in their owner.
+    pub on_device: Option<Layout>,
     /// The map that it ends.
     pub unmaps: Option<Mapping>,
     pub kind: Work,
@@ -51,7 +53,7 @@ impl Arguments for View<'_> {
 }
 
 enum End {
-    Device(Extent),
+    Device(Extent, Option<Layout>),
     Host(HostBox),
 }
 
@@ -64,7 +66,7 @@ impl View<'_> {
             _ => self.1.allocation_from(holder).filter(|_| is_pointer),
         };
         match within {
-            Some(extent) => extent.part(layout.span()).map(End::Device),
+            Some(extent) => Some(End::Device(extent.part(layout.span())?, layout.shifted(extent.range.start))),
             None => HostBox::new(holder, layout).map(End::Host),
         }
     }
@@ -72,12 +74,12 @@ impl View<'_> {
     fn transfer(&self, transfer: Transfer) -> Plan {
         let mut plan = Plan::default();
         match self.end(transfer, transfer.from) {
-            Some(End::Device(extent)) => plan.reach.reads.push(extent),
+            Some(End::Device(extent, layout)) => (plan.reach.reads, plan.on_device) = (vec![extent], layout),
             Some(End::Host(host)) => plan.upload = Some(host),
             None => {}
         }
         match self.end(transfer, transfer.to) {
-            Some(End::Device(extent)) => plan.reach.writes.push(extent),
+            Some(End::Device(extent, layout)) => (plan.reach.writes, plan.on_device) = (vec![extent], layout),
             Some(End::Host(host)) => plan.download = Some(host),
             None => {}
         }
@@ -145,7 +147,8 @@ impl Plan {
                 let unmaps = state.mapping_to_end(mem, address).cloned();
                 let written = unmaps.iter().filter(|mapping| mapping.writable);
                 let plan = writing(written.clone().map(|mapping| mapping.extent.clone()).collect(), Work::Carries);
-                Self { upload: written.map(|mapping| mapping.host).next(), unmaps, ..plan }
+                let (upload, on_device) = written.map(|mapping| (mapping.host, mapping.on_device)).next().unzip();
+                Self { upload, on_device, unmaps, ..plan }
             }
             _ => Self::default(),
         }
@@ -204,6 +207,7 @@ impl Plan {
             mem,
             host: HostBox::new(address, layout?)?,
             extent: self.reach.reads.first()?.clone(),
+            on_device: self.on_device?,
             writable: call.arg("map_flags") != cl::CL_MAP_READ,
         })
     }

@@ -1,11 +1,12 @@
 //! Finishes commands of the backlog, before the app can learn that they are done.
 
 use super::backlog::{Command, backlog, is_busy};
+use super::crossing::Crossing;
 use super::plan::Work;
-use super::watch::Watch;
-use crate::app_memory::{self, HostBox};
+use super::watch::{self, Watch};
+use crate::app_memory;
 use crate::call::Call;
-use crate::contents::{Contents, Stream};
+
 use crate::driver::Driver;
 use crate::link::{self, Mode};
 use crate::read::Fetch;
@@ -18,44 +19,6 @@ use std::time::{Duration, Instant};
 
 /// How long to wait for what can only be a matter of time.
 pub const LONG: Duration = Duration::from_secs(30);
-
-/// Some of the app's bytes that the trace needs.
-pub struct Crossing {
-    pub host: HostBox,
-    pub is_upload: bool,
-    /// A copy of their span, made in queue order because they will not last.
-    pub rescued: Option<Arc<Fetch>>,
-}
-
-impl Crossing {
-    pub fn new(host: HostBox, is_upload: bool) -> Self {
-        Self { host, is_upload, rescued: None }
-    }
-
-    pub fn record(&self, command: &Command) {
-        let packed = |bytes: &[u8]| {
-            let (mut stream, start) = (Stream::new(), self.host.span().start);
-            self.host
-                .0
-                .rows()
-                .for_each(|row| stream.push(&bytes[(row.start - start) as usize..(row.end - start) as usize]));
-            stream.finish()
-        };
-        let contents =
-            self.rescued.as_ref().map_or_else(|| Contents::of_host(&self.host), |copy| copy.bytes().ok().map(packed));
-        match contents {
-            Some(contents) if self.is_upload => {
-                command.writes.iter().for_each(|extent| extent.learn_pointers(&contents));
-                link::note(&Note::Upload(command.name.0, contents.bytes));
-            }
-            Some(contents) => link::note(&Note::Download(command.name.0, contents.bytes)),
-            None if self.is_upload => {
-                link::note(&Note::Lacks("the bytes of a write were gone before they could be saved".into()))
-            }
-            None => {}
-        }
-    }
-}
 
 /// What is left to do when a command ends.
 pub struct Remainder {
@@ -86,8 +49,11 @@ impl Remainder {
         drop(guards);
     }
 
-    fn copies(&self) -> Vec<Arc<Fetch>> {
-        self.watch.copies().chain(self.crossings.iter().filter_map(|crossing| crossing.rescued.clone())).collect()
+    pub fn copies(&self) -> Vec<Arc<Fetch>> {
+        self.watch
+            .copies()
+            .chain(self.crossings.iter().filter_map(|crossing| Some(crossing.stand_in.as_ref()?.copy.clone())))
+            .collect()
     }
 }
 
@@ -105,13 +71,15 @@ pub fn finish(command: &Command, deadline: Instant, known: Option<(u64, Status)>
     let told = known.filter(|known| known.0 == event.handle).map(|known| known.1);
     let Some(status) = told.or_else(|| event.ending_by(deadline)) else { return false };
     let copies = link::lock(&command.remainder).as_ref().map(Remainder::copies).unwrap_or_default();
-    if Mode::current().in_callback && !copies.iter().all(|copy| copy.has_ended_by(deadline)) {
+    if Mode::current().in_callback && copies.iter().filter(|copy| !copy.has_ended_by(deadline)).count() > 0 {
         // The copies may need this very thread. But the app is about to have its memory back.
-        let mut remainder = link::lock(&command.remainder);
-        let crossings = remainder
-            .iter_mut()
-            .flat_map(|remainder| remainder.crossings.extract_if(.., |crossing| crossing.rescued.is_none()));
-        crossings.filter(|_| status.is_success()).for_each(|crossing| crossing.record(command));
+        if let Some(remainder) = link::lock(&command.remainder).as_mut().filter(|_| status.is_success()) {
+            remainder
+                .crossings
+                .extract_if(.., |crossing| crossing.stand_in.is_none())
+                .for_each(|crossing| crossing.record(command));
+            remainder.watch.look_at_shared(command);
+        }
         return true;
     }
     let deadline = Instant::now() + if status.is_success() { LONG } else { Duration::ZERO };
@@ -155,7 +123,8 @@ pub fn settle(known: Option<(u64, Status)>) {
 pub fn open_gate(event: u64, status: i32) {
     if status <= cl::CL_COMPLETE {
         settle(None);
-        super::watch::new_era();
+        watch::new_era();
+        watch::disturb();
         backlog().open(event);
     }
 }

@@ -2,9 +2,11 @@
 
 use super::backlog::{Command, HostUse, backlog, is_busy, mark};
 use super::bystanders::{self, Bystanders};
+use super::crossing::{self, Crossing};
 use super::plan::{Plan, Work};
-use super::settling::{Crossing, LONG, Remainder, finish, flush, settle, settle_queue};
+use super::settling::{LONG, Remainder, finish, flush, settle, settle_queue};
 use super::watch::{self, Watch};
+use crate::app_memory::{self, HostBox};
 use crate::call::Call;
 use crate::contents::Contents;
 use crate::driver::{Event, word};
@@ -12,19 +14,19 @@ use crate::link::{self, Mode};
 use crate::memory::{Exposure, Extent};
 use crate::objects::{self, Queue, state};
 use crate::read::Reader;
-use clreplay_format::functions::{clCreateCommandQueue, clReleaseCommandQueue};
+use clreplay_format::functions::{clCreateCommandQueue, clEnqueueMarker, clReleaseCommandQueue};
 use clreplay_format::{Action, Kind, Role, Status};
 use opencl_sys as cl;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// With this much set aside for copies, the shim would rather wait than set aside more.
 const MOST_HELD: u64 = 128 << 20;
 
-/// Counts the commands that have entered with something to write.
-static WRITERS: AtomicU64 = AtomicU64::new(0);
+/// How NVIDIA's driver ends a launch that wrote where there is no memory. Nothing runs in its context again.
+const NVIDIA_FAULT: Status = Status(-9999);
 
 /// A command whose call is in progress.
 pub struct Underway {
@@ -35,7 +37,7 @@ pub struct Underway {
     /// Whether all that it waits for has finished, so that the shim can wait for it in turn.
     direct: bool,
     blocking: bool,
-    /// Whether it ran with no other command about, as of this count of writers.
+    /// Whether it ran with no other command about, as of this count of disturbances.
     alone_since: Option<u64>,
     bystanders: Bystanders,
     /// The shim's copies that it must wait for.
@@ -59,12 +61,18 @@ fn queue_of(call: &Call) -> Option<Queue> {
     let state = state();
     let listed = call.handles(Kind::Queue)?.first().copied();
     let own = || Some(state.command_buffers.get(&call.arg("command_buffer"))?.queue);
-    state.queues.get(&listed.or_else(own).unwrap_or(call.args[0])).copied()
+    state
+        .queues
+        .get(&listed.or_else(own).unwrap_or(call.args[0]))
+        .copied()
+        .filter(|queue| !state.dead_contexts.contains(&queue.context))
 }
 
 /// How long a command may take before it is suspected of waiting for the app. Copies of large ones are dear.
-fn patience(watched: &[Extent]) -> Duration {
-    Duration::from_secs(1 + watched.iter().map(Extent::len).sum::<u64>() / (16 << 20))
+fn patience(watched: &[Extent], work: Work) -> Duration {
+    let can_hear_the_app = work == Work::Foreign || watched.iter().any(|extent| extent.owner.is_exposed()) || is_busy();
+    let bytes: u64 = watched.iter().map(Extent::len).sum();
+    Duration::from_secs(if can_hear_the_app { 1 } else { 5 } + bytes / (16 << 20))
 }
 
 /// The addresses at which the app sees what a command writes on the device.
@@ -112,7 +120,7 @@ impl Underway {
             after: after.iter().map(|command| command.id).collect(),
             gates,
             writes: plan.reach.writes.clone(),
-            deadline: Instant::now() + patience(&watched),
+            deadline: Instant::now() + patience(&watched, plan.kind),
             watched: watched.into_iter().map(|extent| (extent, false.into())).collect(),
             parked: Default::default(),
             remainder: Mutex::new(None),
@@ -144,7 +152,7 @@ impl Underway {
     fn prepare(&mut self, call: &mut Call, after: &[Arc<Command>]) {
         self.wait_for_copies(after);
         self.protect_host_memory();
-        let writers = WRITERS.fetch_add(u64::from(!self.command.writes.is_empty()), SeqCst);
+        let writers = if self.command.writes.is_empty() { watch::disturbances() } else { watch::disturb() };
         let alone = backlog().is_alone(self.command.id);
         let (command, watch) = (&self.command, &mut self.remainder.watch);
         if self.direct {
@@ -154,7 +162,7 @@ impl Underway {
                     self.bystanders = Bystanders::before(command, reader);
                 }
             });
-            self.alone_since = alone.then_some(writers + u64::from(!command.writes.is_empty()));
+            self.alone_since = alone.then_some(writers);
         } else {
             let copies = watch.fetch_before(command, &self.reader, &self.waits);
             self.add_guards(copies);
@@ -170,7 +178,10 @@ impl Underway {
                     (word(self.waits.as_ptr()), self.waits.len() as u64);
             }
         }
-        call.prepare_event();
+        // The oldest marker without an event is an error, which must stay one.
+        if *call.function != clEnqueueMarker {
+            call.prepare_event();
+        }
     }
 
     fn add_guards(&mut self, guards: impl IntoIterator<Item = Arc<Event>>) {
@@ -207,40 +218,16 @@ impl Underway {
             .chain(unmapped)
             .chain(exposed_writes(&self.plan))
             .collect();
-        let threatened: Vec<_> =
-            doomed.iter().flat_map(|span| backlog().host_uses(span).cloned().collect::<Vec<_>>()).collect();
-        for used in threatened {
-            let other = &used.command;
-            let reachable =
-                other.queue.context == self.command.queue.context && backlog().opens_before(other, &self.command.gates);
-            let (Some((_, event)), true) = (other.parked.get(), reachable && !finish(other, Instant::now(), None))
-            else {
-                continue;
-            };
-            let wanted = |crossing: &Crossing| crossing.rescued.is_none() && crossing.host.span() == used.span;
-            if !link::lock(&other.remainder).as_ref().is_some_and(|remainder| remainder.crossings.iter().any(wanted)) {
-                continue;
-            }
-            let Ok(copy) = self.reader.fetch_host(used.span.clone(), &[event.handle]).map(Arc::new) else { continue };
-            let mut remainder = link::lock(&other.remainder);
-            let crossings = remainder.iter_mut().flat_map(|remainder| &mut remainder.crossings);
-            crossings.filter(|crossing| wanted(crossing)).for_each(|crossing| crossing.rescued = Some(copy.clone()));
-            drop(remainder);
-            self.add_guards([copy.event.clone()]);
-            if doomed.iter().any(|span| span.start <= used.span.start && used.span.end <= span.end) {
-                backlog().drop_host_use(&used);
-            }
-        }
+        let guards = crossing::rescue(&self.command, &doomed, &self.reader);
+        self.add_guards(guards);
         if let (Some(host), Some(_)) = (self.plan.upload, &self.plan.unmaps) {
-            let mut crossing = Crossing::new(host, true);
-            if self.guards.is_empty() && !self.is_fed_late(&host.span()) {
-                crossing.record(&self.command);
-            } else if let Ok(copy) = self.reader.fetch_host(host.span(), &self.waits).map(Arc::new) {
-                self.add_guards([copy.event.clone()]);
-                crossing.rescued = Some(copy);
-                self.remainder.crossings.push(crossing);
-            }
+            self.take_upload(host, !self.guards.is_empty() || self.is_fed_late(&host.span()));
         }
+    }
+
+    fn take_upload(&mut self, host: HostBox, is_late: bool) {
+        let crossing = Crossing::new(host, true);
+        if is_late { self.remainder.crossings.push(crossing) } else { crossing.record(&self.command) }
     }
 
     /// Whether the app's bytes may still change between now and when the command runs.
@@ -264,21 +251,17 @@ impl Underway {
             self.plan.download =
                 Some(mapping.host).filter(|_| call.arg("map_flags") & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0);
             mapping.extent.owner.knowledge().write_maps += u32::from(mapping.writable);
-            WRITERS.fetch_add(1, SeqCst);
+            watch::disturb();
             state().mappings.entry(mapping.host.span().start).or_default().push(mapping);
         }
         if let Some(mapping) = &self.plan.unmaps {
             state().end_mapping(mapping);
         } else if let Some(host) = self.plan.upload {
-            match Crossing::new(host, true) {
-                late if !self.blocking && self.is_fed_late(&host.span()) => self.remainder.crossings.push(late),
-                ready => ready.record(&self.command),
-            }
+            self.take_upload(host, !self.blocking && self.is_fed_late(&host.span()));
         }
         self.remainder.crossings.extend(self.plan.download.map(|host| Crossing::new(host, false)));
         if self.blocking {
-            let ready = self.remainder.crossings.extract_if(.., |crossing| crossing.rescued.is_none());
-            ready.for_each(|crossing| crossing.record(&self.command));
+            self.remainder.crossings.drain(..).for_each(|crossing| crossing.record(&self.command));
         }
     }
 
@@ -295,6 +278,10 @@ impl Underway {
         if link::settings().full {
             bystanders::note_use(self.plan.reach.reads.iter().chain(&self.plan.reach.writes));
         }
+        let late = self.remainder.crossings.iter_mut().find(|crossing| crossing.is_upload);
+        let landing = late.zip(self.plan.reach.writes.first()).zip(self.plan.on_device);
+        let guard =
+            landing.and_then(|((late, written), layout)| late.read_back(&self.reader, written, layout, event.handle));
         let ending = match self.direct {
             true => {
                 flush(call.driver, self.command.queue.handle);
@@ -304,13 +291,13 @@ impl Underway {
         };
         match ending {
             Some(status) => self.finish_now(status),
-            None => self.park(event, call),
+            None => self.park(event, guard, call),
         }
     }
 
     fn finish_now(mut self, status: Status) {
         let (command, since) = (&self.command, self.alone_since);
-        let undisturbed = || since == Some(WRITERS.load(SeqCst));
+        let undisturbed = || since == Some(watch::disturbances());
         let era = if self.plan.kind == Work::Computes && undisturbed() { self.remainder.watch.era } else { 0 };
         if status.is_success() {
             with_own_queue(&self.reader, |reader| {
@@ -318,19 +305,19 @@ impl Underway {
                 std::mem::take(&mut self.bystanders).after(command, reader, era, undisturbed);
             });
         }
+        if status == NVIDIA_FAULT {
+            state().dead_contexts.insert(command.queue.context);
+        }
         self.remainder.watch.era = if undisturbed() { era } else { 0 };
-        self.remainder
-            .crossings
-            .iter()
-            .filter_map(|crossing| crossing.rescued.as_ref())
-            .for_each(|copy| _ = copy.has_ended_by(Instant::now() + LONG));
+        self.remainder.copies().iter().for_each(|copy| _ = copy.has_ended_by(Instant::now() + LONG));
         self.remainder.record(command, status);
         self.remainder.retire(command);
     }
 
-    fn park(mut self, event: Event, call: &Call) {
+    fn park(mut self, event: Event, read_back: Option<Arc<Event>>, call: &Call) {
         let command = &self.command;
         let mut guards = self.remainder.watch.fetch_after(command, &self.reader, event.handle);
+        guards.extend(read_back);
         let idle = guards.is_empty()
             && self.guards.is_empty()
             && self.remainder.crossings.is_empty()
@@ -342,7 +329,7 @@ impl Underway {
             // Its event is not that of the copies it was made to wait for.
             guards.append(&mut self.guards);
         }
-        let crossing = self.remainder.crossings.iter().filter(|crossing| crossing.rescued.is_none());
+        let crossing = self.remainder.crossings.iter().filter(|crossing| crossing.stand_in.is_none());
         let spans = exposed_writes(&self.plan)
             .map(|span| (span, true))
             .chain(crossing.map(|crossing| (crossing.host.span(), !crossing.is_upload)));
@@ -382,7 +369,7 @@ fn make_way(queue: &Queue, waits: &[u64], full: bool, work: Work) {
 /// Finds the pointers that the app has stored in shared memory with no call.
 fn learn_stored_pointers(extent: &Extent) {
     if extent.owner.exposure == Exposure::Shared {
-        let whole = crate::app_memory::bytes(extent.owner.handle, extent.owner.size);
+        let whole = app_memory::bytes(extent.owner.handle, extent.owner.size);
         let pointees = whole.map(Contents::pointees_in).unwrap_or_default();
         extent.owner.knowledge().pointees.extend(pointees);
     }

@@ -2,10 +2,11 @@
 
 use super::backlog::{Command, backlog};
 use super::plan::Work;
+use crate::app_memory;
 use crate::contents::Contents;
 use crate::driver::Event;
 use crate::link::{self, Name};
-use crate::memory::Extent;
+use crate::memory::{Exposure, Extent};
 use crate::objects::state;
 use crate::read::{Fetch, NO_ROOM, Reader};
 use clreplay_channel::Note;
@@ -23,6 +24,18 @@ pub fn era() -> u64 {
 /// Begins a new era, and gives its number.
 pub fn new_era() -> u64 {
     ERA.fetch_add(1, SeqCst) + 1
+}
+
+/// Counts the times that memory has been opened to a write of the app's.
+static DISTURBANCES: AtomicU64 = AtomicU64::new(0);
+
+pub fn disturbances() -> u64 {
+    DISTURBANCES.load(SeqCst)
+}
+
+/// Notes that memory is open to a write, and gives the new count.
+pub fn disturb() -> u64 {
+    DISTURBANCES.fetch_add(1, SeqCst) + 1
 }
 
 pub fn snapshot(call: &Name, extent: &Extent, moment: Moment, contents: &Contents) {
@@ -62,6 +75,8 @@ pub struct Watch {
     earlier: Vec<Option<Arc<Contents>>>,
     before: Vec<Shot>,
     after: Vec<Shot>,
+    /// Copies that are no longer needed, whose memory must last until they are done.
+    overtaken: Vec<Arc<Fetch>>,
     /// The first error of the shim's own commands.
     failure: Option<Status>,
     /// The era that the command began, if nothing else ran from then on.
@@ -76,7 +91,16 @@ fn extents(command: &Command) -> Vec<&Extent> {
 impl Watch {
     pub fn new(command: &Command, work: Work) -> Self {
         let earlier = extents(command).iter().map(|extent| extent.recall().map(|seen| seen.0)).collect();
-        Self { work, earlier, before: Vec::new(), after: Vec::new(), failure: None, era: 0, held: 0 }
+        Self {
+            work,
+            earlier,
+            before: Vec::new(),
+            after: Vec::new(),
+            overtaken: Vec::new(),
+            failure: None,
+            era: 0,
+            held: 0,
+        }
     }
 
     pub fn held(&self) -> u64 {
@@ -85,7 +109,7 @@ impl Watch {
 
     /// The copies that are on their way.
     pub fn copies(&self) -> impl Iterator<Item = Arc<Fetch>> {
-        copies(&self.before).chain(copies(&self.after))
+        copies(&self.before).chain(copies(&self.after)).chain(self.overtaken.iter().cloned())
     }
 
     fn shot<T>(&mut self, outcome: Result<T, Status>, wrap: impl FnOnce(T) -> Shot) -> Shot {
@@ -136,6 +160,20 @@ impl Watch {
             self.after = self.fetch(command, reader, &[event]);
         }
         events(&self.after)
+    }
+
+    /// The app is about to be free to store into shared memory, ahead of the copies of it. Until those are done no
+    /// later command runs, so the memory itself shows what this one left.
+    pub fn look_at_shared(&mut self, command: &Command) {
+        for (shot, extent) in self.after.iter_mut().zip(extents(command)) {
+            let Shot::Coming(copy) = shot else { continue };
+            let shared = extent.owner.exposure == Exposure::Shared && copy.bytes().is_err();
+            let bytes = shared.then(|| app_memory::bytes(extent.owner.handle + extent.range.start, extent.len()));
+            if let Some(bytes) = bytes.flatten() {
+                self.overtaken.push(copy.clone());
+                *shot = Shot::Taken(Arc::new(Contents::of(bytes)));
+            }
+        }
     }
 
     fn report_before(&self, command: &Command, index: usize) {

@@ -1,6 +1,6 @@
 //! Follows the life of the app's process: its start under a recorder, its forks, its threads' ends and its exit.
 
-use super::{files, own_path};
+use super::{files, own_path, stand_in};
 use crate::{command, contents, link, objects};
 use clreplay_channel::{Address, Channel, Note};
 use std::cell::Cell;
@@ -23,6 +23,8 @@ fn own_file() -> Option<&'static Path> {
 
 /// Joins the channel that the recorder names at the end of the shim's own file.
 pub fn join_recorder() -> Option<Channel> {
+    // A loader unloads its layers, but the handlers below must last.
+    stand_in::pin(own_path()?);
     let image = std::fs::read(own_file()?).ok()?;
     let mut trailer = image.rsplit(|&byte| byte == 0);
     let (address, folder, layers) = (trailer.next()?, trailer.next()?, trailer.next()?);
@@ -48,7 +50,7 @@ static LAYERS: OnceLock<Vec<u8>> = OnceLock::new();
 
 /// Undoes ocl-icd's cutting of `OPENCL_LAYERS` in place, which would hide the shim from children and second loaders.
 pub fn mend_layer_list() {
-    let Some(whole) = LAYERS.get() else { return };
+    let Some(whole) = link::join().and(LAYERS.get()) else { return };
     // SAFETY: the name is a C string.
     let list = unsafe { libc::getenv(c"OPENCL_LAYERS".as_ptr()) }.cast::<u8>();
     let cut: Vec<u8> = whole.iter().map(|&byte| if byte == b':' { 0 } else { byte }).collect();

@@ -64,11 +64,14 @@ unsafe extern "C" fn find_opencl_function(library: *mut c_void, name: *const c_c
     let mut found = symbol(library, name);
     if !found.is_null() && library_of(found) == own_path() {
         // An app that probes for OpenCL must find only what it would have found without the shim.
-        found = symbol(libc::RTLD_NEXT, name);
+        let in_plug_in = core_function(name).filter(|_| library == libc::RTLD_DEFAULT).and_then(linked);
+        found = in_plug_in.map_or_else(|| symbol(libc::RTLD_NEXT, name), |(entry, _)| entry as *mut c_void);
     }
-    // Loaders look up drivers' functions under the same names, and those must stay as they are.
+    // Loaders look up these two in drivers, which must stay as they are.
+    let is_ambiguous = [c"clGetExtensionFunctionAddress", c"clGetPlatformInfo"].contains(&name);
     let hooked = || {
-        let (target, path) = (entry_at(found as u64)?, library_of(found).filter(|path| is_loader(path))?);
+        let (target, path) =
+            (entry_at(found as u64)?, library_of(found).filter(|path| !is_ambiguous || is_loader(path))?);
         Some(Route { callee: Callee::Known(core_function(name)?), target, driver: driver_of(path)? }.into_entry())
     };
     hooked().map_or(found, |entry| entry as *mut c_void)
@@ -79,7 +82,7 @@ fn is_loader(path: &CStr) -> bool {
 }
 
 /// A handle to a library that is loaded already. It is never closed, since routes will lead into the library.
-fn pin(path: &CStr) -> Option<*mut c_void> {
+pub(super) fn pin(path: &CStr) -> Option<*mut c_void> {
     // SAFETY: the path is a C string, and nothing new is loaded.
     Some(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }).filter(|handle| !handle.is_null())
 }
