@@ -4,7 +4,7 @@
 //! kernels. For each, the test layer makes one value that the launch wrote just wrong enough, and `bisect` must name
 //! that call, argument and index, and nothing else. The driver is PoCL, unless `OCL_ICD_VENDORS` says otherwise.
 
-use clreplay_harness::{Lab, Run, Value, json};
+use clreplay_harness::{Lab, Run, Value};
 use clreplay_replay::compare::Number;
 use clreplay_source::Scalar;
 use std::collections::BTreeMap;
@@ -75,17 +75,19 @@ fn launches(lab: &Lab, trace: &Path) -> Vec<Launch> {
     launches
 }
 
+fn contents(lab: &Lab, trace: &Path, call: u64, arg: u64, side: &str) -> Vec<u8> {
+    clreplay(lab, &format!("extract --call {call} --arg {arg} -o values.bin {side}"), trace).succeeds();
+    lab.read("values.bin")
+}
+
 /// A scalar that the launch changed. A float must be one that scaling changes.
 fn target(lab: &Lab, trace: &Path, launch: &Launch, random: &mut fastrand::Rng) -> Option<Target> {
-    let extract = |more: String| clreplay(lab, &format!("extract --call {} {more}", launch.call), trace).succeeds();
-    let mut arguments = extract("--json".into()).json_lines();
+    let listing = clreplay(lab, &format!("extract --json --call {}", launch.call), trace);
+    let mut arguments = listing.succeeds().json_lines();
     random.shuffle(&mut arguments);
     arguments.iter().find_map(|argument| {
         let (arg, scalar) = (argument["arg"].as_u64()?, Scalar::parse_vector(argument["type"].as_str()?.as_bytes())?.0);
-        let [before, after] = ["--before", ""].map(|side| {
-            extract(format!("--arg {arg} -o values.bin {side}"));
-            lab.read("values.bin")
-        });
+        let [before, after] = ["--before", ""].map(|side| contents(lab, trace, launch.call, arg, side));
         let pairs = before.chunks_exact(scalar.size()).zip(after.chunks_exact(scalar.size())).enumerate();
         let scales = |bytes| !scalar.is_float() || (Number::real(scalar, bytes) as f32).is_normal();
         let changed: Vec<usize> = pairs.filter(|(_, (old, new))| old != new && scales(new)).map(|(at, _)| at).collect();
@@ -103,9 +105,12 @@ fn is_named(lab: &Lab, trace: &Path, launch: &Launch, target: &Target) -> bool {
     };
     let fault = format!("corrupt kernel={kernel} nth={nth} arg={arg} index={index} size={} {how}", scalar.size());
     let found = clreplay(lab, "bisect --json --no-sandbox", trace).fault(&fault).run().json();
-    let differences = found["differences"].as_array().map_or(&[][..], Vec::as_slice);
-    let named: Vec<_> = differences.iter().map(|of| json!([of["arg"], of["first_index"], of["count"]])).collect();
-    let exact = found["call"] == *call && named == [json!([arg, index, 1])];
+    // An object that is bound to two arguments is named under the one that the kernel writes through.
+    let is_the_object =
+        |named: u64| named == *arg || contents(lab, trace, *call, named, "") == contents(lab, trace, *call, *arg, "");
+    let exact = found["call"] == *call
+        && matches!(found["differences"].as_array().map(Vec::as_slice), Some([only])
+            if only["first_index"] == *index && only["count"] == 1 && only["arg"].as_u64().is_some_and(is_the_object));
     if !exact {
         eprintln!("missed in {}, call {call}: {fault}\n  {found}", trace.display());
     }

@@ -35,12 +35,35 @@ struct Precision {
     residue: f64,
 }
 
+/// The expected floats that are finite and not zero.
+struct Survey {
+    largest: f64,
+    count: usize,
+    /// How many have each exponent.
+    binades: Vec<usize>,
+}
+
+const BINADES: usize = 1 << 11;
+
+fn binade(size: f64) -> usize {
+    (size.to_bits() >> 52) as usize % BINADES
+}
+
+impl Survey {
+    /// Whether values of this size are common. Those that cancellation leaves get rarer in proportion to their size,
+    /// while an array with a wide range has about as many at each exponent.
+    fn spreads_down_to(&self, size: f64) -> bool {
+        let count = |first: usize, length| self.binades.iter().skip(first).take(length).sum::<usize>();
+        let alike = count(binade(size).saturating_sub(3), 7);
+        alike > PEERS && 4 * alike > count(binade(size) + 4, 6)
+    }
+}
+
 pub(super) struct Floats<'a> {
     memory: &'a Compared<'a>,
     subject: &'a Subject,
     tolerance: &'a Tolerance,
-    /// The largest finite expected magnitude, and how many expected floats are not zero.
-    survey: OnceCell<(f64, usize)>,
+    survey: OnceCell<Survey>,
     input: OnceCell<f64>,
 }
 
@@ -58,7 +81,7 @@ impl<'a> Floats<'a> {
         }
         // The bits of magnitudes sort as their values do.
         differing.sort_by_cached_key(|value| Reverse(value.size().to_bits()));
-        let pattern = suspects >= PATTERN || self.survey().1 <= HANDFUL;
+        let pattern = suspects >= PATTERN || self.survey().count <= HANDFUL;
         let cancelled = !pattern && differing.iter().any(|value| self.shows_cancellation(value));
         let (mut witnesses, mut faults) = (VecDeque::<(f64, f64)>::with_capacity(WITNESSES), Vec::new());
         for value in &differing {
@@ -77,7 +100,7 @@ impl<'a> Floats<'a> {
                 let peers = differing.iter().filter(|other| other.size() <= NEAR * size).count();
                 // Operands one step apart leave a difference that is a power of two.
                 let plausible = cancelled || error.to_bits() << 12 == 0;
-                shown_below(if peers > PEERS { NEAR * size } else { f64::MAX })
+                shown_below(if peers > PEERS || self.survey().spreads_down_to(size) { NEAR * size } else { f64::MAX })
                     || (plausible && error <= self.residue(value.scalar))
             };
             if self.is_close(value) || (self.is_number(value) && error <= self.ceiling(value) && is_noise()) {
@@ -154,7 +177,7 @@ impl<'a> Floats<'a> {
     fn ceiling(&self, value: &Mismatch) -> f64 {
         let rtol = self.precision(value.scalar).rtol.max(if self.subject.approximate { APPROXIMATE } else { 0.0 });
         if self.subject.cancels {
-            rtol * self.survey().0 + GROWTH * GROWTH * self.residue(value.scalar)
+            rtol * self.survey().largest + GROWTH * GROWTH * self.residue(value.scalar)
         } else {
             rtol * value.size()
         }
@@ -162,13 +185,14 @@ impl<'a> Floats<'a> {
 
     /// What is left when the launch's inputs cancel. If they are unknown, the largest output stands in for them.
     fn residue(&self, scalar: Scalar) -> f64 {
-        let input = self.input.get_or_init(|| self.memory.input_magnitude.map_or(self.survey().0, |input| input()));
+        let input =
+            self.input.get_or_init(|| self.memory.input_magnitude.map_or(self.survey().largest, |input| input()));
         self.precision(scalar).residue * input
     }
 
-    fn survey(&self) -> (f64, usize) {
-        *self.survey.get_or_init(|| {
-            let (mut largest, mut count, mut at) = (0.0, 0, 0);
+    fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| {
+            let (mut survey, mut at) = (Survey { largest: 0.0, count: 0, binades: vec![0; BINADES] }, 0);
             while at < self.memory.expected.len() {
                 let place = self.subject.place(self.memory.offset.saturating_add(at as u64));
                 let size = place.map_or(1, |place| place.scalar.size());
@@ -177,11 +201,13 @@ impl<'a> Floats<'a> {
                     && let magnitude = Number::real(place.scalar, bytes).abs()
                     && magnitude.is_normal()
                 {
-                    (largest, count) = (magnitude.max(largest), count + 1);
+                    survey.largest = survey.largest.max(magnitude);
+                    survey.count += 1;
+                    survey.binades[binade(magnitude)] += 1;
                 }
                 at += size;
             }
-            (largest, count)
+            survey
         })
     }
 }

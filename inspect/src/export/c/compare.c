@@ -37,6 +37,7 @@ static struct rule rule;
 static bool exact;
 static double largest;          /* Of the recorded floats, */
 static size_t floats, nonzeros; /* how many are not zero, and how many scalars are not zero on both sides. */
+static size_t binades[1 << 12]; /* How many of those floats have each exponent. */
 static size_t scalars, element_size;
 
 static size_t size_of(char type) {
@@ -132,6 +133,15 @@ static bool is_shown(const struct value *v, struct value *const *witnesses, size
     return v->error <= GROWTH * noise;
 }
 
+static size_t *binade(double size) { return binades + (1 << 11) + ilogb(size); }
+
+/* Whether values of this size are common, as in an array with a wide range, rather than left by cancellation. */
+static bool spreads_down_to(double size) {
+    size_t alike = 0, larger = 0;
+    for (int i = -3; i < 10 && isnormal(size); i++) *(i < 4 ? &alike : &larger) += binade(size)[i];
+    return alike > PEERS && 4 * alike > larger;
+}
+
 /* Excuses the faults among the floats that are only noise. */
 static void weigh_noise(struct value *values, size_t count) {
     struct value **sorted = room(count * sizeof *sorted), *witnesses[WITNESSES];
@@ -159,7 +169,8 @@ static void weigh_noise(struct value *values, size_t count) {
                 /* Operands one step apart leave a difference that is a power of two. */
                 int exponent;
                 const bool plausible = cancelled || frexp(v->error, &exponent) == 0.5;
-                is_noise = is_shown(v, witnesses, seen, peers > PEERS ? NEAR * v->size : DBL_MAX) ||
+                const bool crowded = peers > PEERS || spreads_down_to(v->size);
+                is_noise = is_shown(v, witnesses, seen, crowded ? NEAR * v->size : DBL_MAX) ||
                            (plausible && v->error <= residue(v->type));
             }
             if (is_noise) v->verdict = EXCUSED;
@@ -245,6 +256,7 @@ static size_t find_differing(const unsigned char *recorded, const unsigned char 
     size_t count = 0, passed = 0;
     largest = 0;
     floats = nonzeros = scalars = 0;
+    memset(binades, 0, sizeof binades);
     while (passed < what->phase % element_size) passed += size_of(*next++);
     /* What is here of a scalar that an end cuts through counts as bytes. */
     for (size_t at = 0, cut = passed - what->phase % element_size; at < size;) {
@@ -260,7 +272,7 @@ static size_t find_differing(const unsigned char *recorded, const unsigned char 
         v.size = fabs(v.recorded);
         scalars++;
         nonzeros += v.recorded_bits || v.actual_bits;
-        if (is_float(type) && isnormal(v.size)) largest = fmax(largest, v.size), floats++;
+        if (is_float(type) && isnormal(v.size)) largest = fmax(largest, v.size), floats++, ++*binade(v.size);
         if (v.recorded_bits == v.actual_bits) continue;
         if (is_unwritten(mask, actual, v.at, size) || is_unwritten(mask, actual, at - 1, size)) continue;
         v.actual = real(type, v.actual_bits);
