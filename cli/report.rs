@@ -10,7 +10,7 @@ use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::report::{Bundle, Inquiry, Machine, Recipe, Report};
 use clreplay_replay::compare::Tolerance;
-use clreplay_replay::{Rig, Settings, interruption};
+use clreplay_replay::{Rig, Settings, interruption, recorded_device};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::io::Write;
@@ -85,7 +85,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let show =
         &mut |progress: clreplay_inspect::reduce::Progress| bar.set_message(format!("reduce: {}", progress.stage));
-    let bundle = (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, args.budget, show)).transpose()?;
+    let recorder = rig.as_ref().ok().and_then(|rig| recorder(&args.running, &trace, rig));
+    let bundle =
+        (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, recorder.as_ref(), args.budget, show)).transpose()?;
     let mut report = Report::new(&inquiry, &this_machine())?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
     report.recipes = recipes(&args, form, &trace, &settings, [rig.as_ref().ok(), reference.as_ref()]);
@@ -124,6 +126,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::CLEAN)
 }
 
+/// The recorded device, if it is installed and is not the one that is under test.
+fn recorder(running: &Running, trace: &Trace, rig: &Rig) -> Option<Rig> {
+    let recorded = recorded_device(trace.summary())?;
+    let found = running.other_rig(&recorded.platform_name().lossy(), rig).ok()?;
+    (found.target.index != rig.target.index).then_some(found)
+}
+
 fn this_machine() -> Machine {
     Machine {
         system: clreplay_capture::system(),
@@ -132,7 +141,8 @@ fn this_machine() -> Machine {
     }
 }
 
-/// The reader has other folders and other device numbers, so files go by their names and devices by theirs.
+/// The reader has other folders and other device numbers, so files go by their names and devices by their
+/// platforms'.
 fn recipes(
     args: &Args,
     form: Form,
@@ -140,7 +150,7 @@ fn recipes(
     settings: &Settings,
     [rig, reference]: [Option<&Rig>; 2],
 ) -> Vec<Recipe> {
-    let named = |rig: &Rig| quoted(&*rig.target.device.name().lossy());
+    let named = |rig: &Rig| quoted(&*rig.target.device.platform_name().lossy());
     let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
     let flags = [
         rig.map(|rig| format!(" --device {}", named(rig))),

@@ -14,7 +14,7 @@ use clreplay_format::{
     Trace, Value,
 };
 use clreplay_replay::{Lineage, Note, Readings, Settings, Unit, recorded_device};
-use clreplay_source::{OptionKind, Options};
+use clreplay_source::{OptionKind, Options, ParameterKind};
 use rustc_hash::FxHashMap;
 
 /// Work-groups of up to this many items fit every device that is in use.
@@ -52,6 +52,7 @@ pub(super) struct Translator<'a> {
     pub rules: Rules,
     pub variables: Variables,
     pub left_out: Vec<Note>,
+    launches: u64,
     /// The file that each program was last made from.
     sources: FxHashMap<ObjectId, String>,
 }
@@ -73,6 +74,7 @@ impl<'a> Translator<'a> {
             listing: Listing::default(),
             rules: Rules::default(),
             left_out: Vec::new(),
+            launches: 0,
             sources: FxHashMap::default(),
         }
     }
@@ -104,8 +106,14 @@ impl<'a> Translator<'a> {
         }
         let is_command = call.function.enqueues && !call.was_refused();
         let accesses = if is_command { self.state.accesses(call) } else { Vec::new() };
+        let repeats = is_command && self.is_worth_repeating(call);
+        if repeats {
+            self.listing.paragraph();
+            self.listing.add("/* A race may not show at once, so this launch runs many times from the same inputs. */");
+            self.listing.open("for (unsigned long round = 0; another_round(round); round++)");
+        }
         if is_command {
-            self.before(call, &accesses)?;
+            self.before(call, &accesses, repeats)?;
         }
         let mut was_made = true;
         for part in step.calls() {
@@ -131,10 +139,31 @@ impl<'a> Translator<'a> {
         if is_command {
             self.after(call, &accesses, was_made && call.failure().is_none())?;
         }
+        if repeats {
+            self.listing.close();
+        }
         if is_command && !accesses.is_empty() {
             self.listing.paragraph();
         }
         Ok(())
+    }
+
+    /// Whether the call is the launch that a trace was cut down to, and each run of it should leave the same.
+    fn is_worth_repeating(&mut self, call: &Call) -> bool {
+        let summary = self.trace.summary();
+        self.launches += u64::from(call.is_launch());
+        let is_point = call.is_launch() && self.launches == summary.launches && !summary.origin.derivation.is_empty();
+        let has_memory =
+            call.snapshots().any(|it| it.moment.is_input()) && call.snapshots().any(|it| !it.moment.is_input());
+        let kernel = self.state.kernel_of(call).filter(|_| is_point && has_memory && self.is_full);
+        kernel.and_then(|kernel| self.readings.of(kernel)).is_some_and(|types| {
+            types.behaviour.as_ref().is_some_and(|behaviour| !behaviour.printf && !behaviour.writes_elsewhere)
+                && types
+                    .signature
+                    .parameters
+                    .iter()
+                    .all(|it| !matches!(it.kind, ParameterKind::Pipe | ParameterKind::Queue))
+        })
     }
 
     fn leave_out(&mut self, call: Option<CallIndex>, reason: &str) {

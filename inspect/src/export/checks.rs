@@ -61,13 +61,17 @@ fn is_overlapped(call: &Call) -> bool {
 }
 
 impl Translator<'_> {
-    /// Gives a command the inputs that it had in the recording. Those that earlier calls account for are checked.
-    pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<(), Error> {
+    /// Gives a command the inputs that it had in the recording. Those that earlier calls account for are checked,
+    /// unless the command `repeats`.
+    pub(super) fn before(&mut self, call: &Call, accesses: &[Access], repeats: bool) -> Result<(), Error> {
         for access in accesses {
             let thread = self.held.threads.entry(access.owner).or_insert(Some(call.thread));
             *thread = thread.filter(|thread| *thread == call.thread);
         }
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
+            if repeats {
+                self.load(call.index, snapshot)?;
+            }
             let Some(memory) = self.state.memory(snapshot.object).filter(|_| !self.held.holds(snapshot)) else {
                 continue;
             };

@@ -10,6 +10,8 @@ pub(super) struct Listing {
     parts: Vec<String>,
     current: String,
     lines: usize,
+    /// How many blocks are open.
+    depth: usize,
     pub calls: u64,
     pub checks: u64,
 }
@@ -17,14 +19,26 @@ pub(super) struct Listing {
 impl Listing {
     /// Adds a statement, broken after commas where it is too long.
     pub fn add(&mut self, statement: &str) {
-        let mut line = String::from("    ");
+        let mut line = " ".repeat(4 + 4 * self.depth);
         for piece in pieces(statement) {
             if line.len() + piece.trim_end().len() > COLUMNS && !line.trim().is_empty() {
-                self.push(&std::mem::replace(&mut line, " ".repeat(8)));
+                self.push(&std::mem::replace(&mut line, " ".repeat(8 + 4 * self.depth)));
             }
             line.push_str(piece);
         }
         self.push(&line);
+    }
+
+    /// Begins a block, such as a loop.
+    pub fn open(&mut self, head: &str) {
+        self.add(&format!("{head} {{"));
+        self.depth += 1;
+    }
+
+    /// Ends the block.
+    pub fn close(&mut self) {
+        self.depth -= 1;
+        self.add("}");
     }
 
     /// Leaves an empty line.

@@ -4,6 +4,7 @@ use super::{Error, Inquiry, Report};
 use crate::export::{Exported, export};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
+use clreplay_replay::{Rig, SeenIn, Verdict};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -36,24 +37,16 @@ impl<'a> Bundle<'a> {
     pub const PROGRAM: &'static str = "reproducer";
 
     /// Reduces the trace and exports it. What could not be done is added to the inquiry's gaps.
-    pub fn new(inquiry: &mut Inquiry<'a>, budget: Duration, show: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
-        let (original, mut smaller) = (inquiry.trace, None);
-        if let Some(rig) = inquiry.rig.filter(|_| inquiry.verdict().is_finding()) {
-            match reduce::reduce(original, Plan { rig, reference: inquiry.reference, budget, cvise: false }, show) {
-                Ok(reduced) => {
-                    inquiry
-                        .gaps
-                        .push(format!("In the reduced trace and the C program, it is call {}", reduced.finding.call));
-                    inquiry.gaps.extend(reduced.notes.iter().map(|note| format!("Reduced: {note}")));
-                    smaller = Some(reduced.trace);
-                }
-                Err(error) => inquiry.gaps.push(format!("Not reduced: {error}")),
-            }
-        } else if let Some(trimmed) = inquiry.focus().and_then(|call| crate::trim::trim(original, &[call].into()).ok())
-        {
-            inquiry.gaps.push("Trimmed to the one call, but not reduced: no failure shows on a device here".into());
-            smaller = Some(trimmed.to_trace(original, "trimmed for a report")?);
-        }
+    ///
+    /// `recorder` is the recorded device, where it is installed.
+    pub fn new(
+        inquiry: &mut Inquiry<'a>,
+        recorder: Option<&Rig>,
+        budget: Duration,
+        show: &mut dyn FnMut(Progress),
+    ) -> Result<Self, Error> {
+        let original = inquiry.trace;
+        let smaller = cut_down(inquiry, recorder, budget, show)?;
         let (folder, device) = (tempfile::tempdir()?, inquiry.failing_device().map(|device| device.name()));
         let exported = export(smaller.as_ref().unwrap_or(original), inquiry.settings, device, folder.path());
         let exported = match exported {
@@ -86,16 +79,15 @@ impl<'a> Bundle<'a> {
         let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
         let joined = |words: &[Text]| words.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
         let commands = [&origin.command].into_iter().chain(summary.processes.iter().map(|it| &it.process.command));
-        let paths = crate::sources::gather(trace).map(|all| all.texts).unwrap_or_default();
         let share = if self.smaller.is_some() { "" } else { "all that was recorded: " };
         let items = [
             ("the trace", format!("{TRACE}, {share}{calls} of {} calls, {launches} of {} launches", whole.calls, whole.launches)),
             ("the C program", listed(ending(".cl").chain(ending("main.c")).map(|file| format!("{}/{}", Self::PROGRAM, file.0)).collect())),
             ("the report", "report.md and report.html, with the call's arguments, lines of the original source, and any pictures of its output".into()),
-            ("source", format!("{lines} of {} lines, in {} files, with their paths and build options", whole.lines, paths.len())),
+            ("source", format!("{lines} of {} lines, with their paths and build options", whole.lines)),
             ("kernels", listed(kernels.into_iter().collect())),
             ("data", format!("{} bytes of the app's buffers, images and binaries", ending(".bin").map(|file| file.1).sum::<u64>())),
-            ("command lines", listed(commands.map(|words| joined(words)).collect::<BTreeSet<_>>().into_iter().collect())),
+            ("command lines", Vec::from_iter(commands.map(|words| joined(words)).collect::<BTreeSet<_>>()).join(" ; ")),
             ("variables", listed(origin.environment.iter().map(|(name, value)| format!("{name}={value}")).collect())),
             ("machines", "the system, loader, device and driver on which it was recorded and replayed".into()),
         ];
@@ -126,4 +118,38 @@ impl<'a> Bundle<'a> {
         }
         Ok(zip.finish()?.flush()?)
     }
+}
+
+/// A smaller trace that shows what the inquiry found.
+fn cut_down(
+    inquiry: &mut Inquiry,
+    recorder: Option<&Rig>,
+    budget: Duration,
+    show: &mut dyn FnMut(Progress),
+) -> Result<Option<Trace>, Error> {
+    let (trace, finding) = (inquiry.trace, inquiry.finding.as_ref());
+    // A call that went through in the recording has to go on doing so there, or a good driver would fail it too.
+    let went_through = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
+    let reference = inquiry.reference.or(recorder.filter(|_| went_through));
+    let is_rejected = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
+    let why_not = match inquiry.rig.filter(|_| inquiry.verdict().is_finding()) {
+        None => "no failure shows on a device here".into(),
+        Some(_) if went_through && is_rejected && reference.is_none() => {
+            "only a device that builds the source can tell what may be cut from it, so give --reference DEVICE".into()
+        }
+        Some(rig) => match reduce::reduce(trace, Plan { rig, reference, budget, cvise: false }, show) {
+            Ok(reduced) => {
+                inquiry
+                    .gaps
+                    .push(format!("In the reduced trace and the C program, it is call {}", reduced.finding.call));
+                inquiry.gaps.extend(reduced.notes.iter().map(|note| format!("Reduced: {note}")));
+                return Ok(Some(reduced.trace));
+            }
+            Err(error) => error.to_string(),
+        },
+    };
+    let trimmed = inquiry.focus().and_then(|call| crate::trim::trim(trace, &[call].into()).ok());
+    let done = if trimmed.is_some() { "Trimmed to the one call, but not reduced" } else { "Not reduced" };
+    inquiry.gaps.push(format!("{done}: {why_not}"));
+    Ok(trimmed.map(|trimmed| trimmed.to_trace(trace, "trimmed for a report")).transpose()?)
 }

@@ -11,6 +11,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+
+/* A launch that is repeated stops at whichever comes first. */
+enum { MOST_ROUNDS = 2000, MOST_SECONDS = 10 };
 
 cl_int status;
 cl_event done;
@@ -19,7 +23,7 @@ void *unused;
 /* The current call, spelt out ahead of time because a signal handler cannot format it. */
 static char place[200] = "before the first call";
 static const char *next_recorded_failure, *recorded_failure;
-static unsigned long calls, failures, gaps;
+static unsigned long calls, failures, gaps, current_round;
 static bool was_refused, is_ending;
 
 static void say_and_die(const char *what) {
@@ -81,7 +85,8 @@ void enter(cl_ulong number, const char *call) {
     recorded_failure = next_recorded_failure;
     next_recorded_failure = NULL;
     status = CL_SUCCESS;
-    calls++;
+    calls += current_round <= 1;
+    if (current_round > 1) snprintf(place + strlen(place), sizeof place - strlen(place), ", round %lu", current_round);
     free_scratch();
     restart_timeout();
 }
@@ -126,6 +131,16 @@ void failed_when_recorded(const char *recorded) { next_recorded_failure = record
 void left_out(const char *what) {
     printf("left out: %s\n", what);
     gaps++;
+}
+
+bool another_round(unsigned long round) {
+    static time_t started;
+    const char *rounds = getenv("ROUNDS");
+    if (round == 0) started = time(NULL);
+    const bool is_wanted =
+        rounds ? round < strtoul(rounds, NULL, 10) : round < MOST_ROUNDS && difftime(time(NULL), started) < MOST_SECONDS;
+    current_round = round == 0 || is_wanted ? round + 1 : 0;
+    return current_round > 0;
 }
 
 void finish(cl_command_queue queue, cl_event *event) {

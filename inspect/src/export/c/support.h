@@ -49,6 +49,8 @@ void check_made(const void *object, cl_program program);
 void failed_when_recorded(const char *recorded);
 /* Something that shapes the results is missing, so the run cannot pass. */
 void left_out(const char *what);
+/* Whether to run a launch once more. The variable ROUNDS overrides how often. */
+bool another_round(unsigned long round);
 /* Waits for the command just enqueued, and checks how it ended. */
 void finish(cl_command_queue queue, cl_event *event);
 /* Says what went wrong in the current call, and ends the program. */

@@ -1,0 +1,40 @@
+//! `replay` and `bisect` over several traces, as CI runs them.
+
+use clreplay_harness::{Lab, json, program, sample};
+
+#[test]
+fn results_come_in_the_order_of_the_arguments_as_json_and_junit() {
+    let lab = Lab::new();
+    lab.capture_with("-o slow.cltrace", program("chain")).succeeds();
+    lab.capture_with("-o good.cltrace", sample("saxpy")).succeeds();
+    let unreadable = "<a & \"b\">\u{1b}.cltrace";
+    lab.write(unreadable, "not a trace");
+
+    let run = lab.clreplay("bisect --json --jobs 3 --junit out.xml --no-sandbox slow.cltrace").arg(unreadable);
+    let outcome = run.arg("good.cltrace").fault("corrupt kernel=total arg=1").exits(2);
+    let lines = outcome.warns("cannot open").json_lines();
+    let told: Vec<_> = lines.iter().map(|line| json!([line["trace"], line["verdict"]])).collect();
+    assert_eq!(told, [json!(["slow.cltrace", "differs"]), json!([unreadable, null]), json!(["good.cltrace", "same"])]);
+
+    let query =
+        |path: &str| lab.bare("xmllint").arg("--xpath").arg(format!("string({path})")).arg("out.xml").succeeds();
+    for (path, text) in [
+        ("concat(//testsuite/@tests, //testsuite/@failures, //testsuite/@errors)", "311"),
+        ("//testcase[1]/failure/@type", "differs"),
+        ("//testcase[1]/failure/@message", "`total`"),
+        ("//testcase[2][error]/@name", "<a & \"b\">\\u{1b}"),
+        ("//testcase[3][not(failure | error)]/system-out", "same"),
+    ] {
+        query(path).prints(text);
+    }
+}
+
+#[test]
+fn junit_never_takes_the_place_of_a_trace() {
+    let lab = Lab::new();
+    lab.capture(sample("saxpy")).succeeds();
+    lab.replay().args("--junit app.cltrace").exits(2).warns("also the input");
+    lab.replay().args("--jobs 0").exits(2);
+    lab.replay().args("--jobs 2 --junit out.xml --no-sandbox app.cltrace").succeeds();
+    assert!(String::from_utf8(lab.read("out.xml")).unwrap().contains(r#"tests="2" failures="0" errors="0""#));
+}
