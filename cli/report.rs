@@ -136,7 +136,7 @@ fn recorder(running: &Running, trace: &Trace, rig: &Rig) -> Option<Rig> {
 fn this_machine() -> Machine {
     Machine {
         system: clreplay_capture::system(),
-        loader: "libOpenCL.so.1, from the library path".into(),
+        loader: clreplay_replay::loader_path().unwrap_or_default(),
         environment: clreplay_capture::steering(),
     }
 }

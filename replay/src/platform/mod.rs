@@ -141,3 +141,13 @@ pub fn write_script(path: &Path, text: &str) -> io::Result<()> {
     std::fs::write(path, text)?;
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o700))
 }
+
+/// The path of the loader that workers use. The dynamic linker is asked, so none of the loader's code runs.
+pub fn loader_path() -> Option<clreplay_format::Text> {
+    let mut linker = std::process::Command::new(std::env::current_exe().ok()?);
+    let listed = linker.env("LD_PRELOAD", LOADER).env("LD_TRACE_LOADED_OBJECTS", "1").output().ok()?.stdout;
+    let listed = String::from_utf8_lossy(&listed);
+    let path =
+        listed.lines().find_map(|line| line.trim().strip_prefix(LOADER)?.strip_prefix(" => ")?.rsplit_once(" ("));
+    path.map(|(path, _)| path.into())
+}

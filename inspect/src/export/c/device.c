@@ -54,6 +54,7 @@ static int merit(int index, const char *wanted) {
     char *rest;
     const long number = strtol(wanted, &rest, 10);
     if (*wanted && !*rest && number >= 0 && number < count) return number == index;
+    if (*wanted && contains(wanted, "pocl") && contains(it->platform_name, "Portable Computing Language")) return 2;
     if (*wanted) return contains(it->platform_name, wanted) ? 2 : contains(it->name, wanted);
     for (int i = 0; i < 2; i++)
         if (settings.devices[i] && !strcmp(settings.devices[i], it->name)) return 5 - i;
