@@ -43,13 +43,14 @@ fn errors_crashes_exits_and_hangs_fail_the_run() {
     run(&lab).succeeds();
     for (fault, said) in [
         ("build-fail source=wave", "CL_BUILD_PROGRAM_FAILURE"),
-        ("launch-crash kernel=total", "crashed"),
         ("launch-exit kernel=wave status=0", "the driver ended the process"),
         ("launch-hang kernel=wave", "hung"),
         ("late-error kernel=total", "CL_OUT_OF_RESOURCES"),
     ] {
         run(&lab).fault(fault).exits(1).prints(said);
     }
+    // This fault takes away the program's signal handler first.
+    run(&lab).fault("launch-crash kernel=total").exits(128 + libc::SIGSEGV);
 }
 
 #[test]

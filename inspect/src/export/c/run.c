@@ -62,9 +62,10 @@ static void restart_timeout(void) {}
 void begin(int argc, char **argv) {
     setvbuf(stdout, NULL, _IONBF, 0);
     find_files_beside(argv[0]);
-    choose_device(argc > 1 ? argv[1] : "");
+    /* Drivers that handle faults of their own come later, and pass on the others. */
     const int faults[] = {SIGSEGV, SIGABRT, SIGILL};
     for (int i = 0; i < 3; i++) signal(faults[i], on_signal);
+    choose_device(argc > 1 ? argv[1] : "");
     atexit(on_exit_call);
 }
 
