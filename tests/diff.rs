@@ -61,7 +61,7 @@ fn sources_options_and_arguments_are_compared() {
 #[test]
 fn threads_polling_and_addresses_are_seen_through() {
     let lab = Lab::new();
-    for (name, case) in [("misuse", "no_status_query"), ("order", "blocked_until_another_thread_acts")] {
+    for (name, case) in [("misuse", "no_status_query"), ("order", "threads"), ("svm", "stored_pointers")] {
         for side in ["a", "b"] {
             capture(&lab, side, name).arg(case).env("FIXED", "1").succeeds();
         }
@@ -87,7 +87,7 @@ fn a_damaged_trace_is_never_the_same() {
     let lab = Lab::new();
     capture(&lab, "a", "chain").arg("50").succeeds();
     let whole = lab.read("a.cltrace");
-    for kept in [whole.len() / 4, whole.len() / 2] {
+    for kept in (1..8).map(|eighths| whole.len() * eighths / 8) {
         lab.write("b.cltrace", &whole[..kept]);
         diff(&lab).reports(json!({"verdict": "incomplete"}));
         lab.clreplay("diff b.cltrace b.cltrace").reports(json!({"verdict": "incomplete"}));

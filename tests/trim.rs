@@ -54,7 +54,8 @@ macro_rules! features {
     ($($program:ident $case:ident),*) => { $(#[test] fn $case() { stands_alone(stringify!($program), stringify!($case)) })* };
 }
 
-features!(order user_event, order out_of_order_queue, extensions gl_sharing, misuse overlapping_views);
+features!(order user_event, order out_of_order_queue, extensions gl_sharing, misuse overlapping_views,
+    extensions command_buffer, svm stored_pointers, builds own_binary);
 
 #[test]
 fn the_bytes_that_nothing_wrote_stay_known() {

@@ -125,3 +125,33 @@ impl Known {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clreplay_format::{End, Origin, Record, Time, Writer};
+
+    #[test]
+    fn overlapping_writes_give_the_latest_bytes() {
+        const SIZE: usize = 5 * Blob::BLOCK_SIZE + 100;
+        let (mut random, file) = (fastrand::Rng::with_seed(1), tempfile::tempfile().unwrap());
+        let mut writer = Writer::new(file.try_clone().unwrap()).unwrap();
+        writer.record(&Record::Origin(Origin::default())).unwrap();
+        let (mut known, mut memory, owner) = (Known::default(), vec![0; SIZE], ObjectId(1));
+        for range in [0..SIZE, 70..3 * Blob::BLOCK_SIZE + 9, 5..80, 150_000..150_001] {
+            random.fill(&mut memory[range.clone()]);
+            let blob = Rc::new(writer.blob(&memory[range.clone()]).unwrap());
+            known.put(owner, range.start as u64..range.end as u64, blob, 0);
+        }
+        writer.finish(End { ending: None, complete: true, time: Time(0) }).unwrap();
+        let trace = Trace::from_file(file).unwrap();
+        for _ in 0..20 {
+            let (start, end) = (random.usize(..SIZE / 2), random.usize(SIZE / 2..=SIZE));
+            let pieces = known.pieces(owner, start as u64..end as u64);
+            let mut blobs: Vec<_> = pieces.iter().flat_map(|piece| piece.blobs(&trace).unwrap()).collect();
+            blobs.sort_by_key(|(offset, _)| *offset);
+            let bytes: Vec<_> = blobs.iter().flat_map(|(_, blob)| trace.read(blob).unwrap()).collect();
+            assert!(bytes == memory[start..end] && blobs[0].0 == start as u64);
+        }
+    }
+}

@@ -70,7 +70,12 @@ pub struct Diff {
 
 /// Compares two captures.
 pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> {
-    let outlines = [Outline::of(traces[0])?, Outline::of(traces[1])?];
+    let mut outlines = [Outline::of(traces[0])?, Outline::of(traces[1])?];
+    // A trace may be cut between a program and the kernel that would have named it.
+    if !traces.iter().all(|trace| trace.is_complete()) {
+        let steps = outlines.iter_mut().flat_map(|outline| &mut outline.steps);
+        steps.filter(|step| !step.is_launch()).for_each(|step| step.kernel = None);
+    }
     let kernels = outlines.each_ref().map(|outline| -> BTreeSet<_> {
         outline.steps.iter().filter(|step| step.is_launch()).filter_map(|step| step.kernel.as_ref()).collect()
     });
