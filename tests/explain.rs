@@ -109,7 +109,7 @@ fn a_miscompile_that_needs_the_optimiser() {
 
 #[test]
 fn the_optimiser_is_found_on_the_faulty_device_with_no_other_witness() {
-    let (lab, fault) = (Lab::new(), "miscompile from='small - (' to='small + (' unless=-cl-opt-disable");
+    let (lab, fault) = (Lab::new(), "miscompile from='= small -' to='= 2 * small -' unless=-cl-opt-disable");
     lab.capture(program("causes")).arg("compensated_sum").env("FIXED", "1").fault(fault).succeeds();
     let explanation = explained(lab.clreplay("explain app.cltrace --oclgrind-time 0").fault(fault));
     assert_only(&explanation, "optimiser", "building with -cl-opt-disable changes");

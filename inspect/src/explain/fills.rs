@@ -5,6 +5,8 @@ use super::explanation::contrast;
 use crate::specimen::{Area, Bench, Memory, Trial, Variation};
 use clreplay_format::Ranges;
 use clreplay_replay::Verdict;
+use clreplay_replay::compare::Number;
+use clreplay_source::Scalar;
 use std::rc::Rc;
 
 /// Zero; a large positive number of any type; and -1, which as a float is NaN.
@@ -40,8 +42,14 @@ pub(super) fn change(bench: &Bench, area: Area, trials: &[Trial]) -> Option<Stri
     let (zeros, may_be_copied) = (memories[0], matches!(area, Area::Untouched | Area::Doubtful));
     (1..PATTERNS.len()).find_map(|at| {
         let varied = if may_be_copied { without_copies(&memories[..3], at) } else { memories[at].clone() };
-        let difference = bench.specimen.difference([zeros, &varied], &noise, &bench.rig.settings)?;
-        Some(format!("with 0x{:02X} instead of zeros changes {}", PATTERNS[at], contrast(&difference)))
+        let (operand, mut difference) = bench.specimen.difference([zeros, &varied], &noise, &bench.rig.settings)?;
+        // A computed value can have bytes that follow the pattern, and is shown with them.
+        let shown = Scalar::parse_vector(difference.scalar.as_bytes()).and_then(|(scalar, _)| {
+            let mut values = memories[at][operand.region][operand.range.clone()].chunks_exact(scalar.size());
+            Some(Number::read(scalar, values.nth(difference.first_index as usize)?))
+        });
+        difference.actual = shown.filter(|_| operand.subject.bit_fields().is_none()).unwrap_or(difference.actual);
+        Some(format!("with 0x{:02X} instead of zeros changes {}", PATTERNS[at], contrast(&(operand, difference))))
     })
 }
 

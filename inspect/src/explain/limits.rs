@@ -2,9 +2,9 @@
 
 use super::Cause;
 use super::explanation::Notebook;
-use crate::check::{Breach, breaches};
+use crate::check::{Breach, breaches_given_source};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
-use clreplay_replay::{Finding, Rig, SeenIn, Verdict, recorded_device};
+use clreplay_replay::{Finding, Readings, Rig, SeenIn, Verdict, recorded_device};
 use opencl_sys as cl;
 
 /// The limits that bear on a kind of call.
@@ -35,9 +35,14 @@ pub(super) fn compare(
     let kernel = kernel.map(|(_, limits)| limits);
     // What a call breaks on a device without limits, it breaks everywhere.
     let required = kernel.iter().flat_map(|it| &it.0).filter(|it| it.0 == cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
-    let misuses = breaches(call, state, &Device::default(), Some(&Info(required.cloned().collect())));
+    let types =
+        state.kernel_of(call).and_then(|kernel| Readings::new(trace, &rig.settings, recorded.clone()).of(kernel));
+    let signature = types.as_ref().map(|types| &types.signature);
+    let breaches =
+        |device: &Device, kernel: Option<&Info>| breaches_given_source(call, state, device, kernel, signature);
+    let misuses = breaches(&Device::default(), Some(&Info(required.cloned().collect())));
     let beyond = |device, kernel| -> Vec<Breach> {
-        breaches(call, state, device, kernel).into_iter().filter(|breach| !misuses.contains(breach)).collect()
+        breaches(device, kernel).into_iter().filter(|breach| !misuses.contains(breach)).collect()
     };
     let failed_here = finding.is_some_and(|it| it.verdict != Verdict::Differs && it.seen_in != Some(SeenIn::Recording));
     if call.failure().is_some() {

@@ -26,6 +26,9 @@ const LIMITS: [(&str, u64); 4] = [
     ("OCLGRIND_GLOBAL_MEM_SIZE", 1 << 31),
 ];
 
+/// It cannot run the hints that its own compiler makes of `restrict`, and its warnings are not the app's errors.
+const OPTIONS: &[u8] = b" -Drestrict= -D__restrict= -D__restrict__= -w";
+
 /// A launch of more work-items is first run in its first and last work-group only, where most overruns are.
 const SMALL: u64 = 1 << 12;
 const QUICK: &str = "OCLGRIND_QUICK";
@@ -62,7 +65,8 @@ pub struct Examined {
 impl Oclgrind {
     /// Looks for it, whether or not it is registered as a driver.
     pub fn find(settings: &Settings) -> Option<Self> {
-        let settings = Settings { recorded_binaries: false, ..settings.clone() };
+        let mut settings = Settings { recorded_binaries: false, ..settings.clone() };
+        settings.build_options.0.extend(OPTIONS);
         let mut rig = Rig::new(Devices::oclgrind(&settings)?, settings).ok()?;
         rig.environment.extend(LIMITS.map(|(name, limit)| (name.into(), limit.to_string().into())));
         Some(Self { rig })

@@ -45,6 +45,7 @@ pub(super) enum Message {
 #[derive(Default)]
 struct Party<'a> {
     item: Option<[u64; 3]>,
+    group: Option<&'a str>,
     instruction: &'a str,
     line: Option<(&'a str, u32)>,
 }
@@ -77,7 +78,11 @@ fn parties(lines: &[String]) -> Vec<Party<'_>> {
         if ["Entity", "First entity", "Second entity", "Work-item", "Work-group"].contains(&label) {
             let ids = line.split_once("Global(").and_then(|(_, rest)| rest.split_once(')')).map_or("", |(ids, _)| ids);
             let item = ids.split(',').map(|id| id.parse().ok()).collect::<Option<Vec<_>>>();
-            parties.push(Party { item: item.and_then(|item| item.try_into().ok()), ..Party::default() });
+            parties.push(Party {
+                item: item.and_then(|item| item.try_into().ok()),
+                group: line.split_once("Group").map(|(_, group)| group),
+                ..Party::default()
+            });
         } else if let Some(party) = parties.last_mut().filter(|party| party.line.is_none()) {
             match line
                 .strip_prefix("At line ")
@@ -125,6 +130,9 @@ fn weigh(headline: &str, parties: &[Party], specimen: &Specimen) -> Option<Messa
             }
             let other = parties.get(1).map(|it| place(it.item, it.line.map(|line| line.1))).unwrap_or_default();
             detail = format!(", against an access{other}");
+            if space == "global" && parties.get(1).is_some_and(|other| other.group == first.group) {
+                detail += "; within a work-group, only a barrier with CLK_GLOBAL_MEM_FENCE orders them";
+            }
             (Cause::Race, format!("a {} race in {space} memory", words.split(' ').next()?))
         }
         (words, _) if words.contains("divergence") => {
