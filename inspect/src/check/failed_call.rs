@@ -1,6 +1,6 @@
 //! `failed-call` and `harmless-failure`: a call failed, and why.
 
-use super::{Report, Rule, Seen, breaches_given_source};
+use super::{Report, Rule, Seen, breaches};
 use clreplay_format::{Call, Device, Fact, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
 use opencl_sys as cl;
@@ -30,8 +30,7 @@ fn reasons(seen: &Seen) -> Option<String> {
     let kernel = seen.state.kernel_of(seen.call).into_iter().flat_map(|kernel| &kernel.info.limits);
     let limits =
         kernel.into_iter().find(|(id, _)| Some(*id) == device.map(|device| device.id)).map(|(_, limits)| limits);
-    let mut found =
-        breaches_given_source(seen.call, seen.state, device.unwrap_or(&Device::default()), limits, seen.signature);
+    let mut found = breaches(seen.call, seen.state, device.unwrap_or(&Device::default()), limits, seen.signature);
     if found.iter().any(|breach| Some(breach.status) == seen.call.status()) {
         found.retain(|breach| Some(breach.status) == seen.call.status());
     }

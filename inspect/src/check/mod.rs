@@ -11,7 +11,7 @@ mod still_mapped;
 mod unordered_access;
 mod use_after_release;
 
-pub use breach::{Breach, breaches, breaches_given_source};
+pub use breach::{Breach, breaches};
 
 use crate::kernel_types::Types;
 use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Text, Trace};

@@ -2,7 +2,7 @@
 
 use super::Cause;
 use super::explanation::Notebook;
-use crate::check::{Breach, breaches_given_source};
+use crate::check::{Breach, breaches};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
 use clreplay_replay::{Finding, Readings, Rig, SeenIn, Verdict, recorded_device};
 use opencl_sys as cl;
@@ -38,11 +38,10 @@ pub(super) fn compare(
     let types =
         state.kernel_of(call).and_then(|kernel| Readings::new(trace, &rig.settings, recorded.clone()).of(kernel));
     let signature = types.as_ref().map(|types| &types.signature);
-    let breaches =
-        |device: &Device, kernel: Option<&Info>| breaches_given_source(call, state, device, kernel, signature);
-    let misuses = breaches(&Device::default(), Some(&Info(required.cloned().collect())));
+    let broken_on = |device: &Device, kernel: Option<&Info>| breaches(call, state, device, kernel, signature);
+    let misuses = broken_on(&Device::default(), Some(&Info(required.cloned().collect())));
     let beyond = |device, kernel| -> Vec<Breach> {
-        breaches(device, kernel).into_iter().filter(|breach| !misuses.contains(breach)).collect()
+        broken_on(device, kernel).into_iter().filter(|breach| !misuses.contains(breach)).collect()
     };
     let failed_here = finding.is_some_and(|it| it.verdict != Verdict::Differs && it.seen_in != Some(SeenIn::Recording));
     if call.failure().is_some() {

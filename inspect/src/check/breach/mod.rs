@@ -33,12 +33,8 @@ struct Audit<'a> {
 /// What the call breaks on `device`, given the objects before it. A limit that is not known is not broken.
 ///
 /// `kernel_limits` holds that device's answers to `clGetKernelWorkGroupInfo` for the kernel that the call launches.
-pub fn breaches(call: &Call, state: &State, device: &Device, kernel_limits: Option<&Info>) -> Vec<Breach> {
-    breaches_given_source(call, state, device, kernel_limits, None)
-}
-
-/// The same, with what the kernel's source says of its parameters. Many drivers say nothing of them.
-pub fn breaches_given_source(
+/// `signature` is what the kernel's source says of its parameters, of which many drivers say nothing.
+pub fn breaches(
     call: &Call,
     state: &State,
     device: &Device,
