@@ -49,6 +49,7 @@ impl Case<'_> {
         }
         let (bench, baseline, signs) = self.on_device(notebook)?;
         let examined = self.on_oclgrind(notebook)?;
+        self.weigh_local(&baseline, &signs, &examined, notebook);
         self.weigh(&signs, &examined, notebook);
         match &baseline {
             Trial::NotRun(reason) => notebook.not_tried(options::EXPERIMENT, reason),
@@ -224,21 +225,41 @@ impl Case<'_> {
         Ok(examined)
     }
 
-    /// Puts the device's signs together with Oclgrind's reports.
-    fn weigh(&self, signs: &Signs, examined: &Examined, notebook: &mut Notebook) {
-        let of = |cause| examined.reports.iter().filter(move |report| report.cause == cause);
+    /// Decides whether the kernel reads local memory that it has not written.
+    fn weigh_local(&self, baseline: &Trial, signs: &Signs, examined: &Examined, notebook: &mut Notebook) {
+        const READS: &str = "it reads local memory before writing it";
         // A value that a neighbour has not stored yet looks like one that nobody stores.
-        let lacks_barrier = of(Cause::Race).any(|report| report.is_local);
-        if let Some(change) = signs.local.as_ref().filter(|_| !lacks_barrier) {
-            let evidence = format!("it reads local memory before writing it: first filling local memory {change}");
-            notebook.blame(Cause::Uninitialised, evidence);
+        if examined.reports.iter().any(|report| report.cause == Cause::Race && report.is_local) {
+            return;
+        }
+        if let Some(change) = &signs.local {
+            notebook.blame(Cause::Uninitialised, format!("{READS}: first filling local memory {change}"));
             if !examined.has_run {
                 notebook.blame(
                     Cause::Uninitialised,
                     "if another work-item is meant to write it first, a barrier is missing",
                 );
             }
+            return;
         }
+        // On some devices no launch can leave a pattern for the next. Oclgrind's word then needs a symptom.
+        let is_open =
+            self.specimen.may_use_local_memory() && !notebook.has_undefined_behaviour() && examined.reports.is_empty();
+        let Some(doubt) = examined.local_doubts.first().filter(|_| is_open) else { return };
+        let others = [&self.specimen.recorded, &examined.left].into_iter().flatten();
+        let differs = |other| self.specimen.difference([other, baseline.memory()?], &[], &self.rig.settings);
+        match others.filter_map(differs).next() {
+            Some(difference) => {
+                let symptom = format!("this device disagrees with another in {}", contrast(&difference));
+                notebook.blame(Cause::Uninitialised, format!("{READS}, and {symptom}"));
+            }
+            None => notebook.remark(format!("Oclgrind: {doubt}, but no experiment shows that it matters")),
+        }
+    }
+
+    /// Puts the device's signs together with Oclgrind's reports.
+    fn weigh(&self, signs: &Signs, examined: &Examined, notebook: &mut Notebook) {
+        let of = |cause| examined.reports.iter().filter(move |report| report.cause == cause);
         for cause in [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race] {
             let backed = examined.doubts.iter().filter(|doubt| doubt.cause == cause && notebook.has(cause));
             let reports: Vec<&Report> = of(cause).chain(backed).take(MOST_QUOTED).collect();

@@ -26,8 +26,8 @@ const LIMITS: [(&str, u64); 4] = [
     ("OCLGRIND_GLOBAL_MEM_SIZE", 1 << 31),
 ];
 
-/// It cannot run the hints that its own compiler makes of `restrict`, and its warnings are not the app's errors.
-const OPTIONS: &[u8] = b" -Drestrict= -D__restrict= -D__restrict__= -w";
+/// It cannot run the hints that its own compiler leaves where it inlines, and its warnings are not the app's errors.
+const OPTIONS: &[u8] = b" -Dalways_inline=unused -D__always_inline__=unused -w";
 
 /// A launch of more work-items is first run in its first and last work-group only, where most overruns are.
 const SMALL: u64 = 1 << 12;
@@ -55,6 +55,8 @@ pub struct Examined {
     pub remarks: Vec<String>,
     /// What it did not get through, and why.
     pub gap: Option<String>,
+    /// The doubts about scalars that remain when every private variable starts with a value. They come from local memory.
+    pub(super) local_doubts: Vec<Report>,
     /// Whether it ran any work-item.
     pub(super) has_run: bool,
     pub(super) saw_all_races: bool,
@@ -196,9 +198,13 @@ impl Session<'_> {
         let variation = if minds_untouched { Variation::Unstored } else { Variation::AsRecorded };
         // Only the first run's reports of other kinds count: these runs start from other values.
         let known = self.found.reports.len();
-        self.pass("", &[quick, &["OCLGRIND_UNINITIALIZED"]].concat(), variation)?;
+        let switches = [quick, &["OCLGRIND_UNINITIALIZED"]].concat();
+        self.pass("", &switches, variation)?;
         if !self.found.doubts.is_empty() {
-            let patterned = self.pass("-ftrivial-auto-var-init=pattern", quick, Variation::AsRecorded)?;
+            let doubts = std::mem::take(&mut self.found.doubts);
+            let patterned = self.pass("-ftrivial-auto-var-init=pattern", &switches, Variation::AsRecorded)?;
+            self.found.local_doubts = std::mem::replace(&mut self.found.doubts, doubts);
+            self.found.local_doubts.retain(|doubt| doubt.is_scalar);
             self.found.reports.truncate(known);
             let (specimen, settings) = (self.bench.specimen, &self.bench.rig.settings);
             if let Some(difference) = patterned.memory().and_then(|it| specimen.difference([zeroed, it], &[], settings))

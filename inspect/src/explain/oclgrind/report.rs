@@ -18,6 +18,8 @@ pub struct Report {
     pub item: Option<[u64; 3]>,
     /// Whether it concerns local memory.
     pub is_local: bool,
+    /// Whether it concerns one number, which has no padding and no unused lanes.
+    pub(super) is_scalar: bool,
     /// More words, to follow the rest.
     pub(super) detail: String,
 }
@@ -148,7 +150,9 @@ fn weigh(headline: &str, parties: &[Party], specimen: &Specimen) -> Option<Messa
         }
         _ => return Some(Message::Remark(format!("{words}{}", place(None, first.line.map(|line| line.1))))),
     };
-    Some(Message::Report(Report { cause, message, line, item: first.item, is_local: space == Some("local"), detail }))
+    let is_scalar = ["<", "memcpy", "memmove"].iter().all(|sign| !first.instruction.contains(sign));
+    let (item, is_local) = (first.item, space == Some("local"));
+    Some(Message::Report(Report { cause, message, line, item, is_local, is_scalar, detail }))
 }
 
 fn is_load(party: &Party) -> bool {
