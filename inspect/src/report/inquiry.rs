@@ -5,10 +5,14 @@ use crate::explain::{self, Explanation, Subject};
 use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
 use clreplay_replay::{Event, Finding, Rig, SeenIn, Settings, Verdict, recorded_device, recorded_failure};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long Oclgrind may take over each kernel, where no finding singles one out.
 const SURVEY_TIME: Duration = Duration::from_secs(5);
+
+/// How often, and for how long, a trace with a hidden fault is run again.
+const MOST_RERUNS: usize = 5;
+const RERUN_TIME: Duration = Duration::from_secs(10);
 
 /// Sees each event of a run, with the name of the step that it belongs to.
 pub type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
@@ -30,13 +34,28 @@ pub struct Inquiry<'a> {
 impl<'a> Inquiry<'a> {
     /// Bisects the trace, and explains what that finds.
     pub fn run(trace: &'a Trace, rig: &'a Rig, reference: Option<&'a Rig>, stage: Stage) -> Result<Self, Error> {
-        let outcome =
-            run::bisect(trace, rig, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))?;
-        let (finding, watcher) = (outcome.first().cloned(), &mut |event: &Event| stage("explain", event));
-        let explained = match &finding {
-            Some(finding) => explain::explain(trace, rig, Subject::Finding(finding), watcher),
-            None => explain::explain_within(trace, rig, Subject::Everything, SURVEY_TIME, watcher),
+        let bisect = |stage: Stage| {
+            run::bisect(trace, rig, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))
         };
+        let explain = |outcome: &Outcome, stage: Stage| {
+            let watcher = &mut |event: &Event| stage("explain", event);
+            match outcome.first() {
+                Some(finding) => explain::explain(trace, rig, Subject::Finding(finding), watcher),
+                None => explain::explain_within(trace, rig, Subject::Everything, SURVEY_TIME, watcher),
+            }
+        };
+        let mut outcome = bisect(stage)?;
+        let mut explained = explain(&outcome, stage);
+        // A fault that is there, but did not show, may show in another run.
+        if outcome.first().is_none() && explained.as_ref().is_ok_and(|explained| !explained.causes.is_empty()) {
+            let started = Instant::now();
+            let reruns =
+                (0..MOST_RERUNS).take_while(|_| started.elapsed() < RERUN_TIME).map_while(|_| bisect(stage).ok());
+            if let Some(failed) = reruns.into_iter().find(|outcome| outcome.first().is_some()) {
+                (explained, outcome) = (explain(&failed, stage), failed);
+            }
+        }
+        let finding = outcome.first().cloned();
         let gaps = Vec::from_iter(explained.as_ref().err().map(|error| format!("No cause was looked for: {error}")));
         let (settings, explanation) = (&rig.settings, explained.unwrap_or_default());
         Ok(Self { trace, settings, rig: Some(rig), reference, outcome: Some(outcome), finding, explanation, gaps })

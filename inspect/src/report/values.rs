@@ -4,14 +4,20 @@ use super::Inquiry;
 use super::pictures::{Grid, Pictures};
 use crate::extract::{Scene, Side, Values};
 use crate::run::rerecord;
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::{CallIndex, Trace, Value};
 use clreplay_replay::Rig;
 use clreplay_replay::compare::{Difference, Number};
 use clreplay_source::Scalar;
 use serde::Serialize;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 const MOST_DIFFERENCES: usize = 4;
 const MOST_BARS: usize = 128;
+
+/// How often the call runs in each attempt. No further attempt is made once the repeats take longer than `PATIENCE`.
+const ROUNDS: [usize; 4] = [1, 8, 48, 256];
+const PATIENCE: Duration = Duration::from_secs(4);
 
 /// How a value compares.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -66,26 +72,40 @@ fn record(trace: &Trace, rig: &Rig) -> Option<Trace> {
     Trace::from_file(file).ok()
 }
 
-type Seen = Option<(Pair, Option<Grid>)>;
+type Seen = Option<(Option<Grid>, Pair)>;
 
-/// The call runs alone, from the recorded inputs. If it then does no wrong, it runs after all that came before it.
+/// The call runs alone from the recorded inputs, more and more often, since a race may be rare. If it still does no
+/// wrong, it runs after all that came before it.
 fn observe(inquiry: &Inquiry, call: CallIndex, differences: &[Difference]) -> Option<Vec<Seen>> {
     let by_reference = inquiry.reference.map(|reference| record(inquiry.trace, reference));
     let right = by_reference.as_ref().map_or(Some(inquiry.trace), Option::as_ref)?;
     let expected = Scene::at(right, call).ok()?;
-    let run = |trace: &Trace, call| {
+    let run = |trace: &Trace, calls: Range<u64>| {
         let recorded = record(trace, inquiry.rig?)?;
-        let actual = Scene::at(&recorded, call).ok()?;
-        let seen =
-            |difference| Pair::new(&expected, &actual, difference).map(|pair| (Grid::of(&pair, &expected), pair));
-        let seen: Vec<_> = differences.iter().map(seen).map(|seen| seen.map(|(grid, pair)| (pair, grid))).collect();
-        seen.iter().any(Option::is_some).then_some(seen)
+        calls.into_iter().find_map(|call| {
+            let actual = Scene::at(&recorded, CallIndex(call)).ok()?;
+            let pairs = differences.iter().map(|difference| Pair::new(&expected, &actual, difference));
+            let seen: Vec<_> = pairs.map(|pair| pair.map(|pair| (Grid::of(&pair, &expected), pair))).collect();
+            seen.iter().any(Option::is_some).then_some(seen)
+        })
     };
     let alone = || {
-        let trimmed = crate::trim::trim(right, &[call].into()).ok()?;
-        run(&trimmed.to_trace(right, "trimmed for a report").ok()?, CallIndex(*trimmed.chosen.last()? as u64))
+        let (trimmed, mut once) = (crate::trim::trim(right, &[call].into()).ok()?, None);
+        let at = *trimmed.chosen.last()?;
+        let mut again = trimmed.calls.get(at)?.clone();
+        again.set("event", Value::Null);
+        for rounds in ROUNDS {
+            let (mut repeated, started) = (trimmed.clone(), Instant::now());
+            repeated.calls.splice(at..=at, vec![again.clone(); rounds]);
+            let seen = run(&repeated.to_trace(right, "trimmed for a report").ok()?, at as u64..(at + rounds) as u64);
+            let took = started.elapsed();
+            if seen.is_some() || took > *once.get_or_insert(took) + PATIENCE || took > 4 * PATIENCE {
+                return seen;
+            }
+        }
+        None
     };
-    alone().or_else(|| run(right, call))
+    alone().or_else(|| run(right, call.0..call.0 + 1))
 }
 
 impl Pair {
@@ -129,8 +149,8 @@ impl Compared {
             summary: format!("{count} of {total} `{scalar}` values {differ} index {first_index}{element}."),
             samples: samples.collect(),
             inferred: difference.inferred.iter().map(|clause| super::sentence(clause)).collect(),
-            plot: seen.as_ref().map(|(pair, _)| Plot::new(&pair.marks)),
-            pictures: seen.and_then(|(pair, grid)| Pictures::new(&pair, &grid?)),
+            plot: seen.as_ref().map(|(_, pair)| Plot::new(&pair.marks)),
+            pictures: seen.and_then(|(grid, pair)| Pictures::new(&pair, &grid?)),
         }
     }
 }
