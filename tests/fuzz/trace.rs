@@ -92,7 +92,7 @@ fn extract_at_last_launch(trace: &Trace, calls: &[Call]) {
     let Some(Ok(scene)) = calls.iter().rfind(|call| call.is_launch()).map(|call| Scene::at(trace, call.index)) else {
         return;
     };
-    for ((index, _), side) in scene.arguments().into_iter().zip([Side::After, Side::Before]) {
+    for (&(index, _), side) in scene.arguments.iter().zip([Side::After, Side::Before]) {
         // Large objects are slow by right, and take no other path.
         if let Some(values) = scene.argument(index, side).ok().filter(|values| values.bytes.len() < 1 << 14) {
             let _ = (values.statistics(), values.entries(0..9).count(), picture(&values));
