@@ -186,6 +186,15 @@ fn host_memory_that_is_reused_before_any_wait_is_saved_each_time() {
 }
 
 #[test]
+fn the_waits_of_a_full_capture_never_block_the_app() {
+    let lab = Lab::new();
+    capture(&lab, "", "subscribes_under_lock").succeeds().prints("output");
+    same_unless_miscompiled(&lab);
+    capture(&lab, "", "kernel_waits_for_app").succeeds().prints("output").warns("still running");
+    lab.clreplay("info").arg(TRACE).reports(json!({"launches": 2, "complete": true}));
+}
+
+#[test]
 fn a_cache_folder_is_gone_round_and_left_alone() {
     let lab = Lab::new();
     lab.write("kernels/bump.kernel", "old");

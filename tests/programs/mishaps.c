@@ -169,6 +169,39 @@ static void staging(void) {
     show_buffer("second", second, BYTES);
 }
 
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int called_back;
+
+static void CL_CALLBACK take_lock(cl_event event, cl_int status, void *unused) {
+    (void)event, (void)status, (void)unused;
+    pthread_mutex_lock(&mutex);
+    called_back = 1;
+    pthread_mutex_unlock(&mutex);
+}
+
+/* It counts on the launch still running, which only a capture's waits prevent. */
+static void subscribes_under_lock(void) {
+    start();
+    pthread_mutex_lock(&mutex);
+    CHECK(clSetEventCallback(bump_on(queue, input, output, NULL), CL_COMPLETE, take_lock, NULL));
+    pthread_mutex_unlock(&mutex);
+    await(&called_back);
+    show_buffer("output", output, BYTES);
+}
+
+static void kernel_waits_for_app(void) {
+    start();
+    const char *source = "kernel void spin(volatile global int *flag) { while (!*flag) {} }";
+    cl_kernel spin = make_kernel(build_program(source, ""), "spin");
+    atomic_int *flag = clSVMAlloc(context, CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS, sizeof *flag, 0);
+    *flag = 0;
+    CHECK(clSetKernelArgSVMPointer(spin, 0, flag));
+    CHECK(clEnqueueTask(queue, spin, NO_EVENTS));
+    run_bump(input, output);
+    *flag = 1;
+    show_buffer("output", output, BYTES);
+}
+
 /* Keeps a program cache as hashcat does, and says whether it was warm. */
 static void keeps_a_cache(void) {
     ask();
@@ -180,4 +213,4 @@ static void keeps_a_cache(void) {
 
 MAIN(CASE(noisy), CASE(pauses), CASE(closes_descriptors), CASE(handles_interrupt), CASE(child_outlives),
      CASE(killed_while_calling), CASE(threads_vanish), CASE(many_threads), CASE(wild_pointers), CASE(staging),
-     CASE(keeps_a_cache))
+     CASE(subscribes_under_lock), CASE(kernel_waits_for_app), CASE(keeps_a_cache))

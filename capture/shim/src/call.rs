@@ -1,6 +1,7 @@
 //! One call of the app's, on its way through the shim.
 
 use crate::app_memory;
+use crate::callback::Registered;
 use crate::driver::{self, Driver, Words};
 use crate::link::Name;
 use crate::memory::Owner;
@@ -28,6 +29,8 @@ pub struct Call<'a> {
     pub freed: Vec<Arc<Owner>>,
     /// For a call that waits for a queue: commands of the backlog numbered below this were enqueued before it.
     pub mark: u64,
+    /// The callback that it registers, if that is for the shim to run.
+    pub overdue: Option<Box<Registered>>,
     /// A bit for each output that the shim asked for, and the app did not.
     borrowed: u16,
     spare_status: i32,
@@ -54,6 +57,7 @@ impl<'a> Call<'a> {
             mapping: 0,
             freed: Vec::new(),
             mark: 0,
+            overdue: None,
             borrowed: 0,
             spare_status: 0,
             spare_count: 0,

@@ -1,16 +1,16 @@
 //! Stands between the driver and the app's callbacks.
 
 use crate::call::Call;
-use crate::driver::{Driver, entry_at, word};
+use crate::driver::{Driver, Event, entry_at, word};
 use crate::hook::shielded;
 use crate::link::{self, Mode, Name};
-use crate::{app_memory, command, describe};
+use crate::{app_memory, command, describe, herald};
 use clreplay_channel::Note;
 use clreplay_format::{Action, CallbackKind, Fact, Role, Status};
 use std::sync::Arc;
 
 /// A callback that the app registered. It is the user data that the driver gets.
-struct Registered {
+pub struct Registered {
     function: u64,
     user_data: u64,
     driver: &'static Driver,
@@ -38,8 +38,28 @@ pub fn wrap(call: &mut Call) {
     };
     let is_link = call.function.action == Action::Link;
     let registered = Registered { function, user_data, driver: call.driver, call: call.name().clone(), is_link };
-    (call.args[at], call.args[at + 1]) = (word(stand_in), word(Box::into_raw(Box::new(registered))));
+    let may_be_early = kind == CallbackKind::EventStatus && link::settings().full && !Mode::current().in_callback;
+    if may_be_early && call.driver.ending(call.args[0]) == Some(Status::SUCCESS) {
+        call.args[at] = word(ignore as *const ());
+        call.overdue = Some(Box::new(registered));
+    } else {
+        (call.args[at], call.args[at + 1]) = (word(stand_in), word(Box::into_raw(Box::new(registered))));
+    }
 }
+
+/// Runs the callback that a call registered for an event that was complete already.
+#[inline]
+pub fn run_overdue(call: &mut Call) {
+    if let Some(registered) = call.overdue.take().filter(|_| call.succeeded()) {
+        let (event, status) = (Event::retain(call.driver, call.args[0]), call.args[1] as i32);
+        herald::deliver(move || {
+            on_event(event.handle, status, registered);
+            drop(event);
+        });
+    }
+}
+
+extern "C" fn ignore() {}
 
 impl Registered {
     /// Does the shim's part, then calls the app with these arguments and its user data.

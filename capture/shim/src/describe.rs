@@ -30,11 +30,10 @@ fn answers(driver: &Driver, function: &Function, about: &[u64], names: impl Into
 /// Describes the devices that a call is about to name for the first time.
 #[inline]
 pub fn before_return(call: &mut Call) {
+    let gives_devices = |role| matches!(role, Role::OutHandles(Kind::Device, _));
     match call.function.action {
-        Action::Query | Action::SplitDevice if call.succeeded() => {
-            if call.function.find(|role| matches!(role, Role::OutHandles(Kind::Device, _))).is_some() {
-                devices(call.driver, &call.made(), call.function.action == Action::SplitDevice);
-            }
+        Action::Query | Action::SplitDevice if call.succeeded() && call.function.find(gives_devices).is_some() => {
+            devices(call.driver, &call.made(), call.function.action == Action::SplitDevice);
         }
         Action::MakeContext if call.succeeded() => {
             let members = call.driver.numbers(&clGetContextInfo, &[call.result], cl::CL_CONTEXT_DEVICES);

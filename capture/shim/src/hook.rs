@@ -18,7 +18,12 @@ pub fn run(route: &Route, words: &Words) -> u64 {
         }
         Callee::Unknown(name) if inside.is_some() => {
             link::note(&Note::Lacks(format!("the app called {name}, an extension function that is not recorded")));
-            objects::state().distrust_contents();
+            objects::state().distrusted = true;
+            // SAFETY: these are the app's own arguments.
+            let result = unsafe { driver::invoke(route.target, words) };
+            // It may have waited for commands.
+            shielded(|| command::settle(None));
+            return result;
         }
         _ => {}
     }
@@ -95,4 +100,5 @@ fn after(call: &mut Call, mut underway: Option<Box<Underway>>) {
         underway.see_through(call);
     }
     command::catch_up(call);
+    callback::run_overdue(call);
 }

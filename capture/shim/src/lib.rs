@@ -11,6 +11,7 @@ mod contents;
 mod describe;
 mod driver;
 mod encode;
+mod herald;
 mod hook;
 mod layer;
 mod link;

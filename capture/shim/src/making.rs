@@ -120,6 +120,7 @@ fn shares_host_memory(driver: &Driver, context: u64) -> bool {
 
 pub fn allocation(call: &Call, name: Name) -> Arc<Owner> {
     let (driver, context, size) = (call.driver, call.args[0], call.arg("size"));
+    let has_atomics = call.arg("flags") & cl::CL_MEM_SVM_ATOMICS != 0;
     let (copy, shared) = if *call.function == clSVMAlloc {
         (driver.entry(&clEnqueueSVMMemcpy), call.arg("flags") & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
     } else {
@@ -131,7 +132,7 @@ pub fn allocation(call: &Call, name: Name) -> Arc<Owner> {
     };
     // A kernel may reach exposed memory through any other allocation.
     objects::start_watching_launches();
-    owned(Owner {
+    let owner = owned(Owner {
         name,
         handle: call.result,
         context,
@@ -142,5 +143,7 @@ pub fn allocation(call: &Call, name: Name) -> Arc<Owner> {
         hidden: false,
         onlookers: 0.into(),
         knowledge: Default::default(),
-    })
+    });
+    owner.knowledge().has_atomics = has_atomics;
+    owner
 }

@@ -64,6 +64,8 @@ pub struct Knowledge {
     pub pointees: FxHashSet<u64>,
     /// How many maps of it are open for writing.
     pub write_maps: u32,
+    /// Whether it was allocated for the app and a running kernel to talk through.
+    pub has_atomics: bool,
 }
 
 /// Contents that no recorded command has written to since they were read.

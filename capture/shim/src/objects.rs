@@ -131,10 +131,6 @@ pub fn is_depth_image(image: u64) -> bool {
 }
 
 impl State {
-    pub fn distrust_contents(&mut self) {
-        self.distrusted = true;
-    }
-
     pub fn extent(&self, mem: u64) -> Option<Extent> {
         self.mems.get(&mem)?.extent()
     }

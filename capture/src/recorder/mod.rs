@@ -50,6 +50,8 @@ pub struct Recorder {
     thread_count: u32,
     processes: Vec<Process>,
     places: FxHashMap<ProcessKey, usize>,
+    /// The processes that `exec` has ended, whose rings are still taken.
+    replaced: Vec<ProcessKey>,
     last_id: u64,
     programs: Programs,
     /// The limitations that have been written.
@@ -77,6 +79,7 @@ impl Recorder {
             thread_count: 0,
             processes,
             places,
+            replaced: Vec::new(),
             last_id: 0,
             programs,
             said,
@@ -156,14 +159,15 @@ impl Recorder {
     }
 
     /// The processes that have ended but have no record of it, given the recorder's children that have.
-    pub fn ended_processes(&self, reaped: &[(u32, Ending)]) -> Vec<(ProcessKey, Option<Ending>)> {
+    pub fn ended_processes(&mut self, reaped: &[(u32, Ending)]) -> Vec<(ProcessKey, Option<Ending>)> {
         let ended = |watched: &Watched| {
             reaped.iter().find(|child| child.0 == watched.pid).map(|child| Some(child.1)).or_else(|| watched.end())
         };
-        self.places
+        let gone = self
+            .places
             .iter()
-            .filter_map(|(key, place)| Some((*key, ended(self.processes[*place].watched.as_ref()?)?)))
-            .collect()
+            .filter_map(|(key, place)| Some((*key, ended(self.processes[*place].watched.as_ref()?)?)));
+        gone.chain(self.replaced.drain(..).map(|key| (key, None))).collect()
     }
 
     pub fn end_process(&mut self, key: ProcessKey, ending: Option<Ending>) -> io::Result<()> {

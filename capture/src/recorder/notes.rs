@@ -37,6 +37,7 @@ impl Recorder {
         let has_pid = |place: usize| self.processes[place].watched.as_ref().is_some_and(|watched| watched.pid == pid);
         if let Some(replaced) = self.places.iter().find(|(_, place)| has_pid(**place)).map(|(key, _)| *key) {
             self.end_process(replaced, None)?;
+            self.replaced.push(replaced);
         }
         let (id, watched) = (ProcessId(self.processes.len() as u32), Watched::new(pid));
         let parent = parent.and_then(|parent| Some(&self.processes[*self.places.get(&parent)?]));

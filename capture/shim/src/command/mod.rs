@@ -10,6 +10,7 @@ mod crossing;
 mod plan;
 mod settling;
 mod underway;
+mod waiting;
 mod watch;
 
 pub use backlog::{Backlog, add_gate, backlog, mark};

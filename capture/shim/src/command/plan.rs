@@ -2,12 +2,14 @@
 
 use crate::app_memory::{self, HostBox};
 use crate::call::Call;
-use crate::memory::{Extent, joined};
+use crate::contents::Contents;
+use crate::memory::{Exposure, Extent, joined};
 use crate::objects::{Argument, Mapping, Reach, State, state};
 use crate::track;
 use clreplay_format::{Action, Arguments, ImageShape, Kind, Layout, Place, Position, Transfer};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
+use std::ops::Range;
 
 /// What a command does with memory. An invalid one has as much of it as makes sense.
 #[derive(Default)]
@@ -154,12 +156,12 @@ impl Plan {
         }
     }
 
-    /// Adds the allocations that a kernel can reach through stored pointers. `look` may find more pointers in an extent.
-    pub fn follow_pointers(&mut self, look: impl Fn(&Extent)) {
+    /// Adds the allocations that a kernel can reach through stored pointers.
+    pub fn follow_pointers(&mut self) {
         let mut frontier: Vec<_> = self.reach.reads.iter().chain(&self.reach.writes).cloned().collect();
         let mut known: FxHashSet<_> = frontier.iter().map(|extent| extent.owner.handle).collect();
         while let Some(extent) = frontier.pop() {
-            look(&extent);
+            learn_stored_pointers(&extent);
             let pointees: Vec<_> = extent.owner.knowledge().pointees.iter().copied().collect();
             let found = pointees.into_iter().filter_map(|address| state().allocation_from(address));
             for owner in found.map(|found| found.owner).filter(|owner| owner.context == extent.owner.context) {
@@ -169,6 +171,11 @@ impl Plan {
                 }
             }
         }
+    }
+
+    /// The addresses at which the app sees what the command writes on the device.
+    pub fn exposed_writes(&self) -> impl Iterator<Item = Range<u64>> {
+        self.reach.writes.iter().map(|extent| extent.owner.host.clone()).filter(|host| !host.is_empty())
     }
 
     /// The memory of which the trace must have snapshots.
@@ -210,5 +217,14 @@ impl Plan {
             on_device: self.on_device?,
             writable: call.arg("map_flags") != cl::CL_MAP_READ,
         })
+    }
+}
+
+/// Finds the pointers that the app has stored in shared memory with no call.
+fn learn_stored_pointers(extent: &Extent) {
+    if extent.owner.exposure == Exposure::Shared {
+        let whole = app_memory::bytes(extent.owner.handle, extent.owner.size);
+        let pointees = whole.map(Contents::pointees_in).unwrap_or_default();
+        extent.owner.knowledge().pointees.extend(pointees);
     }
 }

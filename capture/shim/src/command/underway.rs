@@ -5,25 +5,24 @@ use super::bystanders::{self, Bystanders};
 use super::crossing::{self, Crossing};
 use super::plan::{Plan, Work};
 use super::settling::{LONG, Remainder, finish, flush, settle, settle_queue};
+use super::waiting::{make_way, patience, with_own_queue};
 use super::watch::{self, Watch};
-use crate::app_memory::{self, HostBox};
+use crate::app_memory::HostBox;
 use crate::call::Call;
-use crate::contents::Contents;
+
 use crate::driver::{Event, word};
 use crate::link::{self, Mode};
-use crate::memory::{Exposure, Extent};
+use crate::memory::Extent;
 use crate::objects::{self, Queue, state};
 use crate::read::Reader;
-use clreplay_format::functions::{clCreateCommandQueue, clEnqueueMarker, clReleaseCommandQueue};
+use clreplay_channel::Note;
+use clreplay_format::functions::clEnqueueMarker;
 use clreplay_format::{Action, Kind, Role, Status};
 use opencl_sys as cl;
 use std::ops::Range;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-
-/// With this much set aside for copies, the shim would rather wait than set aside more.
-const MOST_HELD: u64 = 128 << 20;
 
 /// How NVIDIA's driver ends a launch that wrote where there is no memory. Nothing runs in its context again.
 const NVIDIA_FAULT: Status = Status(-9999);
@@ -68,18 +67,6 @@ fn queue_of(call: &Call) -> Option<Queue> {
         .filter(|queue| !state.dead_contexts.contains(&queue.context))
 }
 
-/// How long a command may take before it is suspected of waiting for the app. Copies of large ones are dear.
-fn patience(watched: &[Extent], work: Work) -> Duration {
-    let can_hear_the_app = work == Work::Foreign || watched.iter().any(|extent| extent.owner.is_exposed()) || is_busy();
-    let bytes: u64 = watched.iter().map(Extent::len).sum();
-    Duration::from_secs(if can_hear_the_app { 1 } else { 5 } + bytes / (16 << 20))
-}
-
-/// The addresses at which the app sees what a command writes on the device.
-fn exposed_writes(plan: &Plan) -> impl Iterator<Item = Range<u64>> {
-    plan.reach.writes.iter().map(|extent| extent.owner.host.clone()).filter(|host| !host.is_empty())
-}
-
 impl Underway {
     fn begin(call: &mut Call) -> Option<Box<Self>> {
         let (queue, waits) = (queue_of(call)?, call.handles(Kind::Event)?);
@@ -97,7 +84,7 @@ impl Underway {
         };
         let clear = after.is_empty() && gates.is_empty();
         if matches!(action, Action::Launch | Action::RunCommands) && !state().allocation_ranges().is_empty() {
-            plan.follow_pointers(learn_stored_pointers);
+            plan.follow_pointers();
         }
         let watched = plan.watched(full);
         let crosses =
@@ -216,7 +203,7 @@ impl Underway {
             .iter()
             .map(|host| host.span())
             .chain(unmapped)
-            .chain(exposed_writes(&self.plan))
+            .chain(self.plan.exposed_writes())
             .collect();
         let guards = crossing::rescue(&self.command, &doomed, &self.reader);
         self.add_guards(guards);
@@ -289,6 +276,11 @@ impl Underway {
             }
             false => None,
         };
+        let can_talk = || self.command.writes.iter().any(|extent| extent.owner.knowledge().has_atomics);
+        if self.direct && ending.is_none() && can_talk() {
+            let lack = "a kernel with SVM atomics was still running when the app went on, and stores that the app made meanwhile are not recorded";
+            link::note(&Note::Lacks(lack.into()));
+        }
         match ending {
             Some(status) => self.finish_now(status),
             None => self.park(event, guard, call),
@@ -330,7 +322,9 @@ impl Underway {
             guards.append(&mut self.guards);
         }
         let crossing = self.remainder.crossings.iter().filter(|crossing| crossing.stand_in.is_none());
-        let spans = exposed_writes(&self.plan)
+        let spans = self
+            .plan
+            .exposed_writes()
             .map(|span| (span, true))
             .chain(crossing.map(|crossing| (crossing.host.span(), !crossing.is_upload)));
         let uses: Vec<_> = spans.map(|(span, writes)| HostUse { span, writes, command: command.clone() }).collect();
@@ -342,47 +336,4 @@ impl Underway {
             finish(command, Instant::now() + LONG, None);
         }
     }
-}
-
-/// Finishes what it can of the backlog. A `full` capture waits for what the command follows, within its patience.
-fn make_way(queue: &Queue, waits: &[u64], full: bool, work: Work) {
-    let pressed = backlog().held > MOST_HELD;
-    if !full && !pressed {
-        // Cheap launches stay cheap: only commands with copies behind them can be in their way.
-        if work != Work::Computes || backlog().guarded().next().is_some() {
-            settle(None);
-        }
-        return;
-    }
-    let patience = |command: &Command| if pressed { command.deadline + LONG } else { command.deadline };
-    let followed: Vec<_> = waits.iter().filter_map(|event| Some(backlog().by_event(*event)?.queue)).collect();
-    for queue in followed.iter().chain([queue]) {
-        let first = backlog().next_in_lane(queue.handle, 0);
-        if let Some((_, event)) = first.as_ref().and_then(|(_, first)| first.parked.get()) {
-            flush(event.driver, queue.handle);
-            settle_queue(queue.handle, mark(), patience, None);
-        }
-    }
-    settle(None);
-}
-
-/// Finds the pointers that the app has stored in shared memory with no call.
-fn learn_stored_pointers(extent: &Extent) {
-    if extent.owner.exposure == Exposure::Shared {
-        let whole = app_memory::bytes(extent.owner.handle, extent.owner.size);
-        let pointees = whole.map(Contents::pointees_in).unwrap_or_default();
-        extent.owner.knowledge().pointees.extend(pointees);
-    }
-}
-
-/// Runs blocking reads. They get a queue of their own if another thread could put a gated command ahead of them.
-fn with_own_queue(reader: &Reader, work: impl FnOnce(&Reader)) {
-    let Reader { driver, queue } = *reader;
-    let risky = link::has_threads() && backlog().had_gates;
-    let handle = if risky { driver.plain(&clCreateCommandQueue, &[queue.context, queue.device]) } else { 0 };
-    if handle == 0 {
-        return work(reader);
-    }
-    work(&Reader { driver, queue: Queue { handle, in_order: true, ..queue } });
-    driver.plain(&clReleaseCommandQueue, &[handle]);
 }

@@ -42,6 +42,21 @@ pub fn sleep(time: Duration) {
     keeping_errno(|| unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) });
 }
 
+/// Starts a thread that leaves the app's signals to the app's threads. If it cannot, the work is dropped.
+pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) {
+    // SAFETY: zeros are a valid set, and the pointers outlive the calls.
+    unsafe {
+        let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
+        libc::sigfillset(&raw mut all);
+        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+            libc::sigdelset(&raw mut all, fault);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut before);
+        drop(std::thread::Builder::new().name("clreplay".into()).stack_size(8 << 20).spawn(work));
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+    }
+}
+
 /// The path of the library that holds an address.
 fn library_of(address: *const c_void) -> Option<&'static CStr> {
     // SAFETY: zeros are valid for the structure, and the name lasts as long as the library.
