@@ -39,5 +39,5 @@ pub const MEMORY: u64 = 256 << 30;
 /// The bytes of all the sources, binaries and included files of one call.
 pub const PROGRAM: u64 = 1 << 30;
 
-/// How many times larger a trace may be than the gzip or zip file that holds it.
+/// How many times more may be unpacked from a gzip or zip file than has been read of it.
 pub const ARCHIVE_EXPANSION: u64 = 200;

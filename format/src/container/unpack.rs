@@ -30,11 +30,10 @@ pub fn plain(mut file: File) -> Result<File, OpenError> {
         file = copy;
     }
     file.rewind()?;
-    let most = file.metadata()?.len().saturating_mul(limits::ARCHIVE_EXPANSION);
     if is_gzip {
-        extract("gzip", flate2::read::MultiGzDecoder::new(file), most)
+        extract("gzip", flate2::read::MultiGzDecoder::new(&file), &file)
     } else if is_zip {
-        unzip(file, most)
+        unzip(&file)
     } else {
         Ok(file)
     }
@@ -51,7 +50,7 @@ fn recognise(start: &[u8]) -> Result<(), OpenError> {
     frame::version(start).map(drop).map_err(|error| packer.map_or(error, OpenError::Packed))
 }
 
-fn unzip(file: File, most: u64) -> Result<File, OpenError> {
+fn unzip(file: &File) -> Result<File, OpenError> {
     let refuse = |problem| OpenError::Archive { kind: "zip", problem };
     let unreadable = |error| refuse(format!("it cannot be unpacked ({error}); unpack it yourself, or get it again"));
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(unreadable)?;
@@ -68,7 +67,7 @@ fn unzip(file: File, most: u64) -> Result<File, OpenError> {
         }
     }
     match (traces.as_slice(), failure) {
-        (&[at], _) => extract("zip", archive.by_index(at).map_err(unreadable)?, most),
+        (&[at], _) => extract("zip", archive.by_index(at).map_err(unreadable)?, file),
         ([], Some(error)) => Err(unreadable(error)),
         ([], None) => Err(refuse("it holds no trace; make one with `clreplay capture -- APP`".into())),
         (many, _) => Err(refuse(format!("it holds {} traces; unpack it and name one", many.len()))),
@@ -76,7 +75,7 @@ fn unzip(file: File, most: u64) -> Result<File, OpenError> {
 }
 
 /// What can be unpacked before an error is kept: the trace's own checksums tell how much of it is good.
-fn extract(kind: &'static str, mut packed: impl Read, most: u64) -> Result<File, OpenError> {
+fn extract(kind: &'static str, mut packed: impl Read, mut archive: &File) -> Result<File, OpenError> {
     let refuse = |problem| OpenError::Archive { kind, problem };
     let mut start = Vec::new();
     if let Err(error) = packed.by_ref().take(START).read_to_end(&mut start)
@@ -90,7 +89,8 @@ fn extract(kind: &'static str, mut packed: impl Read, most: u64) -> Result<File,
     let (mut packed, mut buffer, mut size) = (start.chain(packed), vec![0; 1 << 16], 0);
     while let Ok(count @ 1..) = packed.read(&mut buffer) {
         size += count as u64;
-        if size > most {
+        // Measuring against what has been read so far refuses a bomb at its start, not once it has filled a disk.
+        if size > archive.stream_position()?.saturating_mul(limits::ARCHIVE_EXPANSION) {
             return Err(refuse("it is past the limit on expansion; if you trust it, unpack it first".into()));
         }
         plain.write_all(&buffer[..count]).map_err(no_room)?;
