@@ -205,6 +205,13 @@ fn a_cache_folder_is_gone_round_and_left_alone() {
 }
 
 #[test]
+fn a_wrapper_cannot_turn_a_cache_back_on() {
+    let (lab, wrapped) = (Lab::new(), "OPENCV_OPENCL_CACHE_ENABLE=1 printenv OPENCV_OPENCL_CACHE_ENABLE");
+    assert_eq!(lab.capture("env").args(wrapped).succeeds().stdout, "0\n");
+    assert_eq!(lab.capture_with("--keep-caches", "env").args(wrapped).succeeds().stdout, "1\n");
+}
+
+#[test]
 fn either_way_in_is_enough() {
     let lab = Lab::new();
     let installed = lab.bare("cc").arg("-print-file-name=libOpenCL.so.1").succeeds().stdout;

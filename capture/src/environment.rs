@@ -1,6 +1,6 @@
 //! The environment variables that a capture sets, and those that it notes.
 
-use clreplay_channel::caches::{CACHES, Detour};
+use clreplay_channel::caches;
 use clreplay_format::Text;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -60,10 +60,6 @@ pub fn for_app(shim: &Path, keep_caches: bool) -> Vec<(&'static str, OsString)> 
         // AddressSanitizer otherwise stops an app in which any library precedes its own.
         ("ASAN_OPTIONS", extended("ASAN_OPTIONS", "verify_asan_link_order=0")),
     ];
-    for cache in CACHES.iter().filter(|_| !keep_caches) {
-        if let Detour::Switch { variables: switches, .. } = cache.detour {
-            variables.extend(switches.iter().map(|(name, value)| (*name, value.into())));
-        }
-    }
+    variables.extend(caches::switches().filter(|_| !keep_caches).map(|(name, value)| (name, value.into())));
     variables
 }

@@ -1,6 +1,6 @@
 //! What the recorder needs of Linux: a home for the shim, and news of processes and signals.
 
-use clreplay_channel::Address;
+use clreplay_channel::Briefing;
 use clreplay_format::{Ending, Text};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -32,11 +32,8 @@ impl ShimFile {
         Ok(Self { file, path: Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{descriptor}")) })
     }
 
-    /// Appends what the shim must know. Variables would not survive every wrapper script.
-    pub fn address(&mut self, layers: &OsStr, empty_folder: &Path, channel: Address) -> io::Result<()> {
-        let fields =
-            [b"", layers.as_bytes(), empty_folder.as_os_str().as_bytes(), channel.0.to_string().as_bytes()].join(&0);
-        self.file.write_all(&fields)
+    pub fn brief(&self, briefing: &Briefing) -> io::Result<()> {
+        briefing.append(&self.file)
     }
 }
 

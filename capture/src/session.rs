@@ -4,7 +4,7 @@ use crate::environment;
 use crate::linux::{self, ShimFile, Signals};
 use crate::output::{Destination, Output};
 use crate::recorder::Recorder;
-use clreplay_channel::{Channel, Receiver, Settings, now};
+use clreplay_channel::{Briefing, Channel, Receiver, Settings, now};
 use clreplay_format::{Contents, Ending, Origin, Summary, Text};
 use std::ffi::OsString;
 use std::io;
@@ -93,14 +93,16 @@ impl Drop for Scratch {
 pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Error> {
     let app = PathBuf::from(&options.command[0]);
     let Options { sync, keep_caches, .. } = *options;
-    let settings = Settings { full: options.contents == Contents::Full, sync, keep_caches };
+    let settings = Settings { full: options.contents == Contents::Full, sync };
     let (channel, address) = Channel::create(settings).map_err(Error::Setup)?;
     linux::adopt_orphans();
     let signals = Signals::catch(move || channel.wake_recorder()).map_err(Error::Setup)?;
     let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
     let scratch = Scratch(std::path::absolute(scratch).map_err(Error::Setup)?);
-    let mut shim = ShimFile::create().map_err(Error::Setup)?;
-    shim.address(&environment::layers(&shim.path), &scratch.0, address).map_err(Error::Setup)?;
+    let shim = ShimFile::create().map_err(Error::Setup)?;
+    let layers = environment::layers(&shim.path).as_bytes().to_vec();
+    let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_bytes().to_vec());
+    shim.brief(&Briefing { channel: address, layers, empty_folder }).map_err(Error::Setup)?;
 
     let output = Output::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
     let (path, origin, began) = (output.path.clone(), origin(options), now());

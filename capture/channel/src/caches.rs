@@ -16,7 +16,7 @@ pub enum Detour {
     Switch {
         /// The variables to set.
         variables: &'static [(&'static str, &'static str)],
-        /// Part of the path of a library that the app has loaded, by which it is recognised.
+        /// Part of the path of a library that the app has loaded, by which it is recognised. The first match counts.
         library: &'static str,
     },
     /// The cache's files are looked for in an empty folder instead.
@@ -38,12 +38,20 @@ const fn redirect(app: &'static str, folder: &'static str, ending: &'static str)
 
 /// Every known cache.
 pub const CACHES: &[Cache] = &[
-    switch("OpenCV", "opencv", &[("OPENCV_OPENCL_CACHE_ENABLE", "0")]),
     switch("PyOpenCL", "/pyopencl/", &[("PYOPENCL_NO_CACHE", "1")]),
+    switch("OpenCV", "opencv", &[("OPENCV_OPENCL_CACHE_ENABLE", "0")]),
     switch("tinygrad", "/_sqlite3.", &[("CCACHE", "0"), ("DISABLE_COMPILER_CACHE", "1")]),
     redirect("darktable", "cached_*kernels_for_*", ""),
     redirect("hashcat", "kernels", ".kernel"),
 ];
+
+/// The variables that turn caches off, with their values.
+pub fn switches() -> impl Iterator<Item = (&'static str, &'static str)> {
+    CACHES
+        .iter()
+        .flat_map(|cache| if let Detour::Switch { variables, .. } = cache.detour { variables } else { &[] })
+        .copied()
+}
 
 /// If the path lies in a cache that is redirected: that cache's place in the table, and the path from its folder on.
 pub fn redirected(path: &[u8]) -> Option<(usize, &[u8])> {

@@ -3,6 +3,7 @@
 //! Each thread of the app owns a ring. What it has published there is safe whatever then becomes of it, and what it
 //! had not finished is never seen, so a death needs no handling. The recorder merges the rings into one order.
 
+mod briefing;
 pub mod caches;
 mod linux;
 mod message;
@@ -10,6 +11,7 @@ mod receiver;
 mod segment;
 mod sender;
 
+pub use briefing::Briefing;
 pub use linux::{Address, now};
 pub use message::{Bytes, Digest, Fields, Message, Note, Packer, ProcessKey, Token, pointer_list};
 pub use receiver::{Receiver, RingId};

@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 /// Where another process finds a channel.
-#[derive(Clone, Copy, Debug)]
-pub struct Address(pub i32);
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Address(i32);
 
 /// Makes zeroed shared memory that vanishes with its last user.
 ///

@@ -29,8 +29,6 @@ pub struct Settings {
     pub full: bool,
     /// Whether each launch must be on disk before the driver sees it.
     pub sync: bool,
-    /// Whether apps may use their program caches.
-    pub keep_caches: bool,
 }
 
 /// A value on cache lines of its own.

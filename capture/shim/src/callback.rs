@@ -6,7 +6,7 @@ use crate::hook::shielded;
 use crate::link::{self, Mode, Name};
 use crate::{app_memory, command, describe, herald};
 use clreplay_channel::Note;
-use clreplay_format::{Action, CallbackKind, Fact, Role, Status};
+use clreplay_format::{Action, CallbackKind, Fact, Kind, Role, Status};
 use std::sync::Arc;
 
 /// A callback that the app registered. It is the user data that the driver gets.
@@ -16,6 +16,8 @@ pub struct Registered {
     driver: &'static Driver,
     call: Arc<Name>,
     is_link: bool,
+    /// The devices that a build is for; empty for all.
+    devices: Vec<u64>,
 }
 
 /// Swaps the callback among a call's arguments, and the user data that follows it, for the shim's own.
@@ -37,7 +39,9 @@ pub fn wrap(call: &mut Call) {
         CallbackKind::ContextMessage | CallbackKind::NativeKernel => return,
     };
     let is_link = call.function.action == Action::Link;
-    let registered = Registered { function, user_data, driver: call.driver, call: call.name().clone(), is_link };
+    let devices = call.handles(Kind::Device).unwrap_or_default();
+    let registered =
+        Registered { function, user_data, driver: call.driver, call: call.name().clone(), is_link, devices };
     let may_be_early = kind == CallbackKind::EventStatus && link::settings().full && !Mode::current().in_callback;
     if may_be_early && call.driver.ending(call.args[0]) == Some(Status::SUCCESS) {
         call.args[at] = word(ignore as *const ());
@@ -102,7 +106,7 @@ extern "C-unwind" fn on_built(program: u64, registered: &Registered) {
         if registered.is_link && program != 0 {
             link::note(&Note::Linked(registered.call.0, program));
         }
-        describe::build_ended(registered.driver, &registered.call, program);
+        describe::build_ended(registered.driver, &registered.call, program, &registered.devices);
         registered.ran(Status::SUCCESS);
     });
 }

@@ -63,7 +63,7 @@ pub fn after_return(call: &Call) {
             let failures = [cl::CL_BUILD_PROGRAM_FAILURE, cl::CL_COMPILE_PROGRAM_FAILURE, cl::CL_LINK_PROGRAM_FAILURE];
             let program = if call.function.action == Action::Link { call.result } else { call.args[0] };
             if call.succeeded() && call.arg("pfn_notify") == 0 || failures.contains(&call.status.0) {
-                build_ended(call.driver, call.name(), program);
+                build_ended(call.driver, call.name(), program, &call.handles(Kind::Device).unwrap_or_default());
             }
         }
         _ => {}
@@ -104,11 +104,12 @@ fn kernel(driver: &Driver, kernel: u64) -> KernelInfo {
 }
 
 /// Says how a build went on each device on which it has ended. The recorder drops repeats.
-pub fn build_ended(driver: &Driver, call: &Name, program: u64) {
+pub fn build_ended(driver: &Driver, call: &Name, program: u64, chosen: &[u64]) {
     if program == 0 {
         return;
     }
-    for device in driver.numbers(&clGetProgramInfo, &[program], cl::CL_PROGRAM_DEVICES) {
+    let all = driver.numbers(&clGetProgramInfo, &[program], cl::CL_PROGRAM_DEVICES);
+    for device in all.into_iter().filter(|device| chosen.is_empty() || chosen.contains(device)) {
         let questions = [cl::CL_PROGRAM_BUILD_STATUS, cl::CL_PROGRAM_BUILD_LOG];
         let info = answers(driver, &clGetProgramBuildInfo, &[program, device], questions);
         if let Some(status @ (cl::CL_BUILD_SUCCESS | cl::CL_BUILD_ERROR)) =

@@ -81,7 +81,7 @@ pub fn channel() -> Option<&'static Channel> {
 
 #[inline]
 pub fn settings() -> Settings {
-    channel().map_or(Settings { full: false, sync: false, keep_caches: true }, Channel::settings)
+    channel().map_or(Settings { full: false, sync: false }, Channel::settings)
 }
 
 /// Whether more than one thread has spoken to the recorder.

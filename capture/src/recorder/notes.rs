@@ -148,7 +148,7 @@ impl Recorder {
             let libraries = watched.libraries();
             let loaded = CACHES
                 .iter()
-                .filter(|cache| matches!(cache.detour, Detour::Switch { library, .. } if libraries.contains(library)));
+                .find(|cache| matches!(cache.detour, Detour::Switch { library, .. } if libraries.contains(library)));
             self.detours.extend(loaded.map(|cache| cache.app));
         }
         let index = call.index;

@@ -2,13 +2,13 @@
 
 use super::backlog::{Command, backlog};
 use super::plan::Work;
-use crate::app_memory;
 use crate::contents::Contents;
 use crate::driver::Event;
 use crate::link::{self, Name};
 use crate::memory::{Exposure, Extent};
 use crate::objects::state;
 use crate::read::{Fetch, NO_ROOM, Reader};
+use crate::{app_memory, linux};
 use clreplay_channel::Note;
 use clreplay_format::{Fact, Moment, Status};
 use std::sync::Arc;
@@ -138,6 +138,10 @@ impl Watch {
 
     fn fetch(&mut self, command: &Command, reader: &Reader, waits: &[u64]) -> Vec<Shot> {
         let bytes: u64 = extents(command).iter().map(|extent| extent.len()).sum();
+        // Commands behind a user event cannot be waited for, and the app must not run out of memory for their copies.
+        if backlog().held + bytes > linux::physical_memory() / 4 {
+            return extents(command).iter().map(|_| self.shot(Err(NO_ROOM), Shot::Coming)).collect();
+        }
         self.held += bytes;
         backlog().held += bytes;
         extents(command)

@@ -31,7 +31,7 @@ pub(super) fn remove_empty_folder() {
 
 /// Where to look instead of this path, if it lies in a cache.
 fn redirect(path: *const c_char) -> Option<CString> {
-    let empty = EMPTY_FOLDER.get().filter(|_| !path.is_null() && !link::settings().keep_caches)?;
+    let empty = EMPTY_FOLDER.get().filter(|_| !path.is_null())?;
     // SAFETY: each function below takes a C string.
     let path = unsafe { CStr::from_ptr(path) }.to_bytes();
     let (cache, tail) = caches::redirected(path).filter(|_| !path.starts_with(empty.as_os_str().as_bytes()))?;

@@ -35,6 +35,13 @@ pub fn is_readable(address: u64) -> bool {
         })
 }
 
+/// The machine's memory, in bytes.
+pub fn physical_memory() -> u64 {
+    static BYTES: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
+    // SAFETY: neither call takes a pointer.
+    *BYTES.get_or_init(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as u64)
+}
+
 /// Sleeps. Unlike libc's sleep, it is no point of cancellation.
 pub fn sleep(time: Duration) {
     let time = libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };

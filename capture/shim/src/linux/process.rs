@@ -1,10 +1,11 @@
 //! Follows the life of the app's process: its start under a recorder, its forks, its threads' ends and its exit.
 
-use super::{files, own_path, stand_in};
+use super::{files, keeping_errno, own_path, stand_in};
 use crate::{command, contents, link, objects};
-use clreplay_channel::{Address, Channel, Note};
+use clreplay_channel::{Briefing, Channel, Note, caches};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_void};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
@@ -21,16 +22,32 @@ fn own_file() -> Option<&'static Path> {
     own_path().map(|path| Path::new(OsStr::from_bytes(path.to_bytes())))
 }
 
+fn briefing() -> Option<Briefing> {
+    Briefing::read(&File::open(own_file()?).ok()?)
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = turn_caches_off;
+
+/// Sets the apps' own switches as each program starts, so that no wrapper script's setting comes after.
+extern "C" fn turn_caches_off() {
+    if keeping_errno(briefing).is_some_and(|briefing| briefing.empty_folder.is_some()) {
+        for (name, value) in caches::switches().filter(|(name, value)| std::env::var(name).as_deref() != Ok(value)) {
+            // SAFETY: a preloaded library starts before the app's threads. Loaded later, it finds these set already.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+}
+
 /// Joins the channel that the recorder names at the end of the shim's own file.
 pub fn join_recorder() -> Option<Channel> {
     // A loader unloads its layers, but the handlers below must last.
     stand_in::pin(own_path()?);
-    let image = std::fs::read(own_file()?).ok()?;
-    let mut trailer = image.rsplit(|&byte| byte == 0);
-    let (address, folder, layers) = (trailer.next()?, trailer.next()?, trailer.next()?);
-    let channel = Channel::attach(Address(str::from_utf8(address).ok()?.parse().ok()?)).ok()?;
-    files::set_empty_folder(folder);
-    LAYERS.get_or_init(|| layers.to_vec());
+    let briefing = briefing()?;
+    let channel = Channel::attach(briefing.channel).ok()?;
+    briefing.empty_folder.iter().for_each(|folder| files::set_empty_folder(folder));
+    LAYERS.get_or_init(|| briefing.layers);
     // The app's own messages are all that its users should see.
     std::panic::set_hook(Box::new(|panic| link::note(&Note::Lacks(format!("the recording ended early: {panic}")))));
     let mut key = 0;
