@@ -49,7 +49,7 @@ impl Case<'_> {
         }
         let (bench, baseline, signs) = self.on_device(notebook)?;
         let examined = self.on_oclgrind(notebook)?;
-        self.weigh_local(&baseline, &signs, &examined, notebook);
+        self.weigh_local(&bench, &baseline, &signs, &examined, notebook)?;
         self.weigh(&signs, &examined, notebook);
         match &baseline {
             Trial::NotRun(reason) => notebook.not_tried(options::EXPERIMENT, reason),
@@ -226,11 +226,18 @@ impl Case<'_> {
     }
 
     /// Decides whether the kernel reads local memory that it has not written.
-    fn weigh_local(&self, baseline: &Trial, signs: &Signs, examined: &Examined, notebook: &mut Notebook) {
+    fn weigh_local(
+        &self,
+        bench: &Bench,
+        baseline: &Trial,
+        signs: &Signs,
+        examined: &Examined,
+        notebook: &mut Notebook,
+    ) -> Result<(), Error> {
         const READS: &str = "it reads local memory before writing it";
         // A value that a neighbour has not stored yet looks like one that nobody stores.
         if examined.reports.iter().any(|report| report.cause == Cause::Race && report.is_local) {
-            return;
+            return Ok(());
         }
         if let Some(change) = &signs.local {
             notebook.blame(Cause::Uninitialised, format!("{READS}: first filling local memory {change}"));
@@ -240,21 +247,24 @@ impl Case<'_> {
                     "if another work-item is meant to write it first, a barrier is missing",
                 );
             }
-            return;
+            return Ok(());
         }
-        // On some devices no launch can leave a pattern for the next. Oclgrind's word then needs a symptom.
+        // Some devices keep no pattern from one launch to the next, and a work-group may find what the one before it
+        // left instead. Oclgrind's word then needs a symptom.
         let is_open =
             self.specimen.may_use_local_memory() && !notebook.has_undefined_behaviour() && examined.reports.is_empty();
-        let Some(doubt) = examined.local_doubts.first().filter(|_| is_open) else { return };
-        let others = [&self.specimen.recorded, &examined.left].into_iter().flatten();
+        let Some(doubt) = examined.local_doubts.first().filter(|_| is_open) else { return Ok(()) };
+        let rebuilt = bench.with_options("-cl-opt-disable").once(Variation::AsRecorded)?;
+        let others = [self.specimen.recorded.as_ref(), examined.left.as_ref(), rebuilt.memory()].into_iter().flatten();
         let differs = |other| self.specimen.difference([other, baseline.memory()?], &[], &self.rig.settings);
         match others.filter_map(differs).next() {
             Some(difference) => {
-                let symptom = format!("this device disagrees with another in {}", contrast(&difference));
+                let symptom = format!("another device or build disagrees in {}", contrast(&difference));
                 notebook.blame(Cause::Uninitialised, format!("{READS}, and {symptom}"));
             }
             None => notebook.remark(format!("Oclgrind: {doubt}, but no experiment shows that it matters")),
         }
+        Ok(())
     }
 
     /// Puts the device's signs together with Oclgrind's reports.
