@@ -31,8 +31,8 @@ struct Process {
     watched: Option<Watched>,
     objects: Objects,
     last_call: Option<CallIndex>,
-    /// The thread that called `exit`, if it had called OpenCL, and the status.
-    exit: Option<(Option<ThreadId>, i32)>,
+    /// The thread that called `exit`, and the status.
+    exit: Option<(ThreadId, i32)>,
     /// Whether it has been looked at for libraries with program caches.
     examined: bool,
 }
@@ -178,7 +178,7 @@ impl Recorder {
         }
         self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));
         let ending = ending.or(process.exit.map(|exit| Ending::Exit(exit.1)));
-        let end = ProcessEnd { ending, exiting_thread: process.exit.and_then(|exit| exit.0), time };
+        let end = ProcessEnd { ending, exiting_thread: process.exit.map(|exit| exit.0), time };
         self.writer.record(&Record::ProcessEnd(process.id, end))
     }
 

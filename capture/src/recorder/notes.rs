@@ -6,9 +6,12 @@ use super::{Process, Recorder, programs};
 use crate::linux::Watched;
 use clreplay_channel::caches::{CACHES, Detour};
 use clreplay_channel::{Bytes, Note, ProcessKey, RingId, Token, now};
-use clreplay_format::{Blob, CallIndex, Fact, Includes, Kind, ObjectId, ProcessId, Record, Snapshot, Text};
+use clreplay_format::{Blob, CallIndex, Fact, Includes, Kind, ObjectId, ProcessId, Record, Snapshot, Text, ThreadId};
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
+
+/// Stands for a thread that never called OpenCL, so that its `exit` is not blamed on another thread's call.
+const OUTSIDER: ThreadId = ThreadId(u32::MAX);
 
 fn call_of(objects: &Objects, token: Token) -> Option<CallIndex> {
     if let Named::Call(call) = objects.named.get(&token)? { Some(call.index) } else { None }
@@ -109,7 +112,7 @@ impl Recorder {
             }
             note => {
                 match note {
-                    Note::Exit(status) => process.exit = Some((thread_id, status)),
+                    Note::Exit(status) => process.exit = Some((thread_id.unwrap_or(OUTSIDER), status)),
                     Note::NameCall(token) => {
                         _ = ids
                             .objects
