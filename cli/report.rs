@@ -169,7 +169,7 @@ fn recipes(
     let file = quoted(if form == Form::Bundle { &args.output } else { &args.trace }.file_name().unwrap_or_default());
     let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
     let without_tool =
-        "With only a C compiler and OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
+        "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
     let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
     let app: Vec<_> = command.iter().map(|word| quoted(&*word.lossy())).collect();
     let reference = reference

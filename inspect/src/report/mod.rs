@@ -151,7 +151,7 @@ fn title(inquiry: &Inquiry) -> String {
 fn lead(inquiry: &Inquiry) -> Vec<String> {
     let (summary, finding) = (inquiry.trace.summary(), inquiry.finding.as_ref());
     let (calls, launches) = (summary.calls, summary.launches);
-    let place = finding.map_or(format!("Calls in the trace: {calls}. Launches among them: {launches}."), |finding| {
+    let place = finding.map_or(format!("The trace has {calls} calls, {launches} of them launches."), |finding| {
         let launch = finding.launch.map(|launch| format!(", launch {launch} of {launches}")).unwrap_or_default();
         format!("The first call that goes wrong is call {} of {calls}: `{}`{launch}.", finding.call, finding.function)
     });
@@ -167,10 +167,10 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
     let agreed =
         inquiry.outcome.as_ref().map(|outcome| (outcome.judged.saturating_sub(differing.into()), outcome.rounded));
     let agreed = agreed.filter(|(agreed, _)| *agreed > 0).map(|counts| match counts {
-        (1, _) => "One other command was compared, and agrees.".into(),
-        (all, 0) => format!("{all} commands were compared and agree."),
+        (1, _) => "Compared and found to agree: 1 command.".into(),
+        (all, 0) => format!("Compared and found to agree: {all} commands."),
         (all, rounded) => {
-            format!("{all} commands were compared and agree, {} of them up to rounding.", rounded.min(all))
+            format!("Compared and found to agree: {all} commands, {} of them up to rounding.", rounded.min(all))
         }
     });
     let unrun = inquiry.rig.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");

@@ -34,7 +34,7 @@ struct Row {
 fn duration(microseconds: u64) -> String {
     match microseconds {
         ..1000 => format!("{microseconds} µs"),
-        ..1_000_000 => format!("{:.1} ms", microseconds as f64 / 1e3),
+        1000..1_000_000 => format!("{:.1} ms", microseconds as f64 / 1e3),
         _ => format!("{:.2} s", microseconds as f64 / 1e6),
     }
 }
