@@ -138,8 +138,8 @@ bool another_round(unsigned long round) {
     static time_t started;
     const char *rounds = getenv("ROUNDS");
     if (round == 0) started = time(NULL);
-    const bool is_wanted =
-        rounds ? round < strtoul(rounds, NULL, 10) : round < MOST_ROUNDS && difftime(time(NULL), started) < MOST_SECONDS;
+    const bool is_wanted = rounds ? round < strtoul(rounds, NULL, 10)
+                                  : round < MOST_ROUNDS && difftime(time(NULL), started) < MOST_SECONDS;
     current_round = round == 0 || is_wanted ? round + 1 : 0;
     return current_round > 0;
 }
