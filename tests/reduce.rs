@@ -114,7 +114,8 @@ fn a_spent_budget_leaves_the_best_trace_so_far() {
 fn has_sleeping_worker(parent: u32) -> bool {
     let read = |path: String| std::fs::read_to_string(path).unwrap_or_default();
     assert!(!read(format!("/proc/{parent}/stat")).contains(") Z"), "reduce ended by itself");
-    let is_asleep = |child| read(format!("/proc/{child}/syscall")).starts_with(&format!("{} ", libc::SYS_clock_nanosleep));
+    let is_asleep =
+        |child| read(format!("/proc/{child}/syscall")).starts_with(&format!("{} ", libc::SYS_clock_nanosleep));
     read(format!("/proc/{parent}/task/{parent}/children")).split_whitespace().any(is_asleep)
 }
 

@@ -340,7 +340,7 @@ pub enum Ending {
 pub struct ProcessEnd {
     /// How, where that is known.
     pub ending: Option<Ending>,
-    /// The thread that called `exit`, if one did and had called OpenCL.
+    /// The thread that called `exit`, if one did. It is `u32::MAX` for a thread that never called OpenCL.
     pub exiting_thread: Option<ThreadId>,
     /// When.
     pub time: Time,

@@ -26,7 +26,7 @@ pub use error::Error;
 pub use finding::{Finding, Note, SeenIn, SourceLine, Suspect, Verdict};
 pub use job::{Event, Job, Mode, Seen, Settings};
 pub use judge::{Lineage, Write};
-pub use platform::{loader_path, end_group, sandbox_gaps, signal_name, start_group, write_script};
+pub use platform::{end_group, loader_path, sandbox_gaps, signal_name, start_group, write_script};
 pub use pulse::Tally;
 pub use reading::Readings;
 pub use recorded::{is_unfinished, recorded_failure};

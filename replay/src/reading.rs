@@ -4,6 +4,7 @@ use crate::compare::KernelTypes;
 use crate::{Settings, Unit};
 use clreplay_format::{CallIndex, Device, Kernel, Text, Trace};
 use clreplay_source::{Options, Program};
+use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -29,7 +30,7 @@ impl<'a> Readings<'a> {
         Self { trace, settings, device, kernels: FxHashMap::default(), recent: Vec::new() }
     }
 
-    /// The kernel's signature and behaviour; `None` if its source is unknown, or not understood.
+    /// The kernel's signature and behaviour; `None` if neither its source nor the recorded driver tells them.
     pub fn of(&mut self, kernel: &Kernel) -> Option<Arc<KernelTypes>> {
         let (key, name) =
             ((kernel.program.made_by, kernel.program.build.as_ref().map(|build| build.call)), &kernel.info.name);
@@ -48,9 +49,29 @@ impl<'a> Readings<'a> {
             self.recent.insert(0, (key, program, unit.options));
             read(&self.recent)
         });
+        let types = types.or_else(|| declared(kernel));
         if self.kernels.len() >= MOST_PROGRAMS {
             self.kernels.clear();
         }
         self.kernels.entry(key).or_default().entry(name.clone()).or_insert(types.map(Arc::new)).clone()
     }
+}
+
+/// Without a source, as for SPIR-V, the recorded driver may still have named the parameters' types.
+fn declared(kernel: &Kernel) -> Option<KernelTypes> {
+    let params = kernel.info.params.iter().enumerate().map(|(index, param)| {
+        let type_name = param.text(cl::CL_KERNEL_ARG_TYPE_NAME);
+        let space = match param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER)? as u32 {
+            _ if !type_name.ends_with(b"*") => "",
+            cl::CL_KERNEL_ARG_ADDRESS_LOCAL => "local",
+            _ if kernel.may_write(index as u32) => "global",
+            _ => "global const",
+        };
+        Some(format!("{space} {type_name} arg{index}"))
+    });
+    let text = format!("kernel void k({}) {{}}", params.collect::<Option<Vec<_>>>()?.join(", "));
+    let options = Options::parse(&kernel.program.build.as_ref()?.options);
+    let mut types = KernelTypes::new(&Program::parse(text.as_bytes(), &options).ok()?, b"k", &options)?;
+    types.behaviour = None;
+    (!kernel.info.params.is_empty()).then_some(types)
 }

@@ -1,7 +1,7 @@
 //! What went wrong in a call while it was being recorded.
 
 use crate::{Finding, SeenIn, Verdict, platform};
-use clreplay_format::{Call, CallIndex, Contents, Ending, Fact, Summary};
+use clreplay_format::{Action, Call, CallIndex, Contents, Ending, Fact, Summary};
 use std::time::Duration;
 
 /// Whether the trace ends while the call, or the launch that it enqueued, is under way.
@@ -34,7 +34,10 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
     // A thread that was merely in a call when another one ended the process is not to blame.
     let is_last = process.last_call.is_none_or(|last: CallIndex| last == call.index);
     let exited_here = call.outcome.is_none() && end.exiting_thread.map_or(is_last, |thread| thread == call.thread);
+    let is_waiting = call.is_blocking() || matches!(call.function.action, Action::Wait | Action::Finish);
     match end.ending {
+        // Nor is one that was waiting while others went on.
+        Some(Ending::Signal(signal)) if platform::is_fault(signal) && is_waiting && !is_last => None,
         Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
             let reason = format!("the app died of {} in it", platform::signal_name(signal));
             Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).because(reason) })

@@ -1,6 +1,6 @@
 //! Decides which calls user events hold back or cancel.
 
-use crate::{Action, Call, Fact, Kernel, Kind, ObjectId, Queue, State};
+use crate::{Action, Call, Fact, Kernel, Kind, ObjectId, Queue, State, Status};
 use rustc_hash::FxHashSet;
 
 type Ids = FxHashSet<ObjectId>;
@@ -9,7 +9,9 @@ type Ids = FxHashSet<ObjectId>;
 pub(super) struct Gates {
     /// User events that are not set.
     unset: Ids,
-    /// Events that ended in an error by the app's doing.
+    /// Those among them that the app has set, with whether it failed them, until held calls are looked at again.
+    opening: Vec<(ObjectId, bool)>,
+    /// Events and maps of commands that did not run, and events that ended in an error by the app's doing.
     failed: Ids,
     /// In-order queues whose latest command was cancelled.
     broken: Ids,
@@ -33,6 +35,11 @@ fn wait_list(call: &Call) -> &[ObjectId] {
     if call.function.enqueues { call.handles(Kind::Event) } else { call.awaits() }
 }
 
+/// A call that was refused waited for nothing, unless it was refused for what it waited for.
+fn can_wait(call: &Call) -> bool {
+    !call.was_refused() || call.status() == Some(Status(opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST))
+}
+
 impl Gates {
     /// Whether the call has to wait for a user event, or for a call that does.
     pub(super) fn blocks(&self, call: &Call, state: &State) -> bool {
@@ -49,7 +56,7 @@ impl Gates {
             || (matches!(action, Action::Marker | Action::Barrier) && wait_list(call).is_empty());
         let queued =
             |queue| (call.function.enqueues && closed.contains(&queue)) || (waits_for_all && busy.contains(&queue));
-        !call.was_refused()
+        can_wait(call)
             && (wait_list(call).iter().any(|event| self.unset.contains(event))
                 || state.queue_of(call).is_some_and(queued))
     }
@@ -71,8 +78,18 @@ impl Gates {
         }
     }
 
-    /// Forgets the held calls, which are about to be looked at again.
+    /// Whether the app has set a user event since the held calls were last looked at.
+    pub(super) fn is_opening(&self) -> bool {
+        !self.opening.is_empty()
+    }
+
+    /// Opens those events, and forgets the held calls, which are about to be looked at again.
     pub(super) fn let_go(&mut self) {
+        for (event, is_failed) in self.opening.drain(..) {
+            if self.unset.remove(&event) && is_failed {
+                self.failed.insert(event);
+            }
+        }
         self.behind = Behind::default();
     }
 
@@ -82,9 +99,7 @@ impl Gates {
             Action::MakeUserEvent => self.unset.extend(call.result()),
             Action::SetUserEvent if call.succeeded() => {
                 let event = call.handle(Kind::Event).unwrap_or_default();
-                if self.unset.remove(&event) && (call.arg("execution_status").number() as i32) < 0 {
-                    self.failed.insert(event);
-                }
+                self.opening.push((event, (call.arg("execution_status").number() as i32) < 0));
             }
             _ => {}
         }
@@ -98,9 +113,10 @@ impl Gates {
         });
         let queue = state.queue_of(call).filter(|_| call.function.enqueues || call.function.action == Action::Finish);
         let follows = call.failure().is_some() && queue.is_some_and(|queue| self.broken.contains(&queue));
-        let cancelled = !ran && (follows || wait_list(call).iter().any(|event| self.failed.contains(event)));
+        let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
+        let cancelled = unmaps || !ran && (follows || wait_list(call).iter().any(|event| self.failed.contains(event)));
         if cancelled {
-            self.failed.extend(call.event());
+            self.failed.extend(call.makes().map(|(_, id)| id));
             self.broken.extend(queue);
         }
         !cancelled

@@ -1,12 +1,12 @@
 //! Puts a trace's calls in an order in which one thread can run them, waiting after any of them.
 //!
-//! A command behind an unset user event is moved to just after the call that sets the event, with whatever depends on
+//! A command behind an unset user event is moved to after the call that sets the event, with whatever depends on
 //! it. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
 
 mod gates;
 mod substitute;
 
-use crate::{Action, Call, Kernel, Kind, ObjectId, State};
+use crate::{Call, Kernel, Kind, ObjectId, State};
 use gates::Gates;
 use std::collections::{HashSet, VecDeque};
 
@@ -89,6 +89,11 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
         self.held.is_empty() && self.retried.is_empty() && self.ready.is_empty()
     }
 
+    fn retry(&mut self, next: Option<Held>) {
+        self.gates.let_go();
+        self.retried.extend(self.held.drain(..).chain(next));
+    }
+
     /// The next step, given the state to which the calls of all earlier steps were applied.
     pub fn next(&mut self, state: &State) -> Option<Result<Step, E>> {
         loop {
@@ -101,23 +106,29 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
                     Some(Ok(call)) => Held(call, None),
                     Some(Err(error)) => return Some(Err(error)),
                     None if self.held.is_empty() => return None,
+                    None if self.gates.is_opening() => {
+                        self.retry(None);
+                        continue;
+                    }
                     None => {
                         self.ready.extend(self.held.drain(..).map(|Held(call, _)| Step { call, fate: Fate::Stuck }));
                         continue;
                     }
                 },
             };
-            if self.gates.blocks(&call, state) {
+            let is_blocked = self.gates.blocks(&call, state);
+            // Held calls are looked at once for a whole run of events that the app sets, not once for each.
+            if self.gates.is_opening() && (is_blocked || call.function.enqueues || self.held.is_empty()) {
+                self.retry(Some(Held(call, kernel)));
+                continue;
+            }
+            if is_blocked {
                 let kernel = kernel.or_else(|| state.kernel_of(&call).filter(|_| call.is_launch()).cloned());
                 self.gates.hold(&call, kernel.as_ref(), state);
                 self.held.push(Held(call, kernel));
                 continue;
             }
             let fate = if self.gates.pass(&call, state) { self.fate(&call, state) } else { Fate::Cancelled };
-            if call.function.action == Action::SetUserEvent && call.succeeded() {
-                self.gates.let_go();
-                self.retried.extend(self.held.drain(..));
-            }
             let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else {
                 return Some(Ok(Step { call, fate }));
             };

@@ -74,7 +74,17 @@ impl State {
             Action::RunNative | Action::Acquire => listed(true),
             Action::Relinquish => listed(false),
             Action::Migrate => {
-                listed(call.arg("flags").number() & opencl_sys::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0)
+                let discards = call.arg("flags").number() & opencl_sys::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0;
+                let sizes =
+                    call.arg("sizes").numbers().iter().copied().chain(std::iter::repeat(call.arg("size").number()));
+                let parts = call.args.iter().flat_map(Value::pointers).zip(sizes).filter_map(|(pointer, size)| {
+                    // A size of 0 means the whole allocation.
+                    let whole = self.whole(pointer.allocation, discards)?;
+                    let part =
+                        Layout::linear(pointer.offset, size).filter(|it| it.span().end <= whole.layout.span().end);
+                    Some(Access { layout: part.unwrap_or(whole.layout), ..whole })
+                });
+                parts.chain(call.handles(Kind::Mem).iter().filter_map(|id| self.whole(*id, discards))).collect()
             }
             Action::RunCommands => {
                 let commands = self.detail(call.handle(Kind::CommandBuffer).unwrap_or_default());

@@ -6,11 +6,12 @@ mod snapshots;
 mod statuses;
 mod watch;
 
+use crate::compare::Tolerance;
 use crate::player::{Played, Player, Stop};
 use crate::pulse::Counter;
 use crate::recorded::is_unfinished;
 use crate::serve::tell;
-use crate::{Event, Finding, Job, Mode, Note, platform};
+use crate::{Event, Finding, Job, Mode, Note, Suspect, platform};
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Step, Text, ThreadId,
 };
@@ -27,6 +28,8 @@ struct Trail {
     verified: CallIndex,
     /// The one thread that has used it, if there is only one.
     thread: Option<ThreadId>,
+    /// Commands that wrote to it while others did, which are judged together at its next use.
+    group: Vec<Suspect>,
 }
 
 pub(crate) struct Pass<'a> {
@@ -109,9 +112,8 @@ impl<'a> Pass<'a> {
             _ => {
                 let has_snapshots = call.snapshots().next().is_some();
                 let mut pending = step.calls();
-                if self.job.avoid.contains(&call.index)
-                    || (self.isolates && has_snapshots && call.index < self.job.from)
-                {
+                let is_before_start = self.isolates && has_snapshots && call.index < self.job.from;
+                if self.job.avoid.contains(&call.index) || (is_before_start && !self.player.keeps_state(call)) {
                     return self.leave_out(call, pending);
                 }
                 let played = self.carry_out(step, &mut pending);
@@ -250,7 +252,8 @@ impl<'a> Pass<'a> {
 
     fn report(&mut self, finding: Finding, wrap: impl FnOnce(Box<Finding>) -> Event) {
         if self.is_reporting() && !self.is_over {
-            let launch = finding.kernel.is_some().then(|| self.player.driver.pulse.tally().launches);
+            let launch = (finding.kernel.is_some() && finding.call == self.current)
+                .then(|| self.player.driver.pulse.tally().launches);
             tell(wrap(Box::new(Finding { launch, ..finding })));
             self.is_over = !self.job.all;
         }
@@ -258,13 +261,36 @@ impl<'a> Pass<'a> {
 
     /// Reports bytes that differ before or outside a judged command, unless missing work may be the cause.
     fn report_drift(&mut self, finding: Finding, owner: ObjectId) {
+        let group = self.group_of(owner).to_vec();
         match self.trails.get(&owner).map(|trail| trail.verified) {
             _ if self.doubtful_from.is_some_and(|from| from <= self.current) => {
                 self.say(Event::Lacking, "its memory differs, which work that was not recorded or not run may explain");
             }
+            _ if !group.is_empty() => {
+                let Suspect { call, function, kernel } = group[0].clone();
+                let kernel = kernel.filter(|name| group.iter().all(|it| it.kernel.as_ref() == Some(name)));
+                let reason = format!(
+                    "it ran at the same time as others, and what they left together is wrong by call {}",
+                    finding.call
+                );
+                let varies = finding.varies.or(Some(false));
+                self.report(
+                    Finding { call, function, kernel, varies, suspects: group, ..finding }.because(reason),
+                    Event::Finding,
+                );
+            }
             Some(verified) => self.report(finding, |finding| Event::WrongInput(finding, owner, verified)),
             None => self.report(finding, Event::Finding),
         }
+    }
+
+    fn group_of(&self, owner: ObjectId) -> &[Suspect] {
+        self.trails.get(&owner).map_or(&[], |trail| &trail.group)
+    }
+
+    /// The tolerance for memory outside a judged command: none, where it was last restored or written exactly.
+    fn tolerance_between(&self, owner: ObjectId) -> Tolerance {
+        if self.isolates && self.group_of(owner).is_empty() { Tolerance::EXACT } else { self.player.settings.tolerance }
     }
 
     fn count_judged(&self) {

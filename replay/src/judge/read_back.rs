@@ -2,7 +2,7 @@
 
 use super::Pass;
 use super::lineage::{Rules, Versions};
-use crate::compare::{Difference, Tolerance};
+use crate::compare::Difference;
 use crate::player::{ReadBack, Stop};
 use crate::serve::{second_opinion, tell};
 use crate::{Event, Finding, Mode, Seen, Verdict};
@@ -70,7 +70,18 @@ impl Pass<'_> {
             }
         }
         let skipped = access.pack(&fresh).size();
-        if skipped > 0 {
+        let could_be_written =
+            self.player.state.memory(access.owner).is_some_and(|it| !it.untouched.meets(access.layout.span()));
+        if !self.is_full
+            && skipped == access.layout.size()
+            && could_be_written
+            && expected.iter().any(|byte| *byte != expected[0])
+        {
+            self.say(
+                Event::Lacking,
+                "no launch wrote any of it here; only a `full` trace, or --reference, tells whether one should have",
+            );
+        } else if skipped > 0 {
             self.say(Event::Skipped, format!("{skipped} bytes that nothing is known to have written are not compared"));
         }
         if !differences.is_empty() {
@@ -142,7 +153,7 @@ impl Pass<'_> {
         ignored: &Ranges,
     ) -> Vec<Difference> {
         let Some(object) = self.player.state.memory(access.object) else { return Vec::new() };
-        let tolerance = if self.isolates { Tolerance::EXACT } else { self.player.settings.tolerance };
+        let tolerance = self.tolerance_between(access.owner);
         let rules = Rules { object, tolerance: &|_| tolerance, ignored, input_magnitude: None };
         let span = access.layout.span();
         let found = self.lineage.compare(

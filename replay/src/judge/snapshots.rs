@@ -5,7 +5,7 @@ use super::{Pass, Trail};
 use crate::compare::{Comparison, Difference, Subject, Tolerance};
 use crate::player::Stop;
 use crate::serve::tell;
-use crate::{Event, Finding, Mode, Seen, Verdict};
+use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
 use clreplay_format::{
     Access, Action, Call, CallIndex, Fact, Fate, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
 };
@@ -14,6 +14,9 @@ use std::ops::Range;
 
 /// How often a launch that differs is run again, to see whether the device agrees with itself.
 const RERUNS: usize = 3;
+
+/// How many of a group's commands are named.
+const MOST_GROUPED: usize = 64;
 
 /// How much of each input is sampled for its magnitude.
 const SAMPLED: u64 = 16 << 20;
@@ -42,8 +45,11 @@ impl Pass<'_> {
     pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<Inputs, Stop> {
         let mut inputs = Inputs::default();
         for access in accesses.iter().filter(|_| self.isolates) {
-            let trail =
-                self.trails.entry(access.owner).or_insert(Trail { verified: call.index, thread: Some(call.thread) });
+            let trail = self.trails.entry(access.owner).or_insert(Trail {
+                verified: call.index,
+                thread: Some(call.thread),
+                group: Vec::new(),
+            });
             trail.thread = trail.thread.filter(|thread| *thread == call.thread);
         }
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
@@ -52,13 +58,19 @@ impl Pass<'_> {
                 _ => self.unconfirmed(snapshot.object, snapshot.range()),
             };
             self.put(snapshot, &unknown)?;
-            if self.isolates && unknown.size() < snapshot.data.len() && !self.holds(snapshot)? {
-                if self.is_disputed(call, snapshot.object) {
+            if !self.isolates || is_overlapped(call) {
+                continue;
+            }
+            if unknown.size() < snapshot.data.len() && !self.holds(snapshot)? {
+                if self.is_disputed(call, snapshot.object) && self.group_of(snapshot.object).is_empty() {
                     inputs.disputed.push((snapshot.object, snapshot.range()));
                 } else {
                     self.report_wrong_input(call, snapshot, accesses)?;
                 }
                 self.put(snapshot, &snapshot.range().into())?;
+            }
+            if self.player.state.memory(snapshot.object).is_some_and(|owner| owner.range == snapshot.range()) {
+                self.trails.entry(snapshot.object).and_modify(|trail| trail.group.clear());
             }
         }
         if self.job.mode == Mode::Observe && is_judged(call, accesses) {
@@ -80,7 +92,8 @@ impl Pass<'_> {
             self.say(Event::Adapted, "the app changed its own memory behind an object, and the change is copied in");
             return Ok(());
         }
-        let (differences, _) = self.differences(call, snapshot, accesses, &|_| Tolerance::EXACT, &[])?;
+        let tolerance = self.tolerance_between(owner);
+        let (differences, _) = self.differences(call, snapshot, accesses, &|_| tolerance, &[])?;
         if !differences.is_empty() {
             let finding = Finding { differences, kernel: None, ..Finding::new(Verdict::Differs, call) };
             self.report_drift(finding, owner);
@@ -95,7 +108,10 @@ impl Pass<'_> {
         match self.job.mode {
             Mode::Observe if is_judged => self.show(call, accesses, Moment::After)?,
             Mode::Free | Mode::Judge if is_overlapped(call) => {
-                self.say(Event::Skipped, "another command may have written to its memory while it ran");
+                self.say(
+                    Event::Skipped,
+                    "other commands used its memory while it ran, so only what they left together is compared",
+                );
             }
             Mode::Free | Mode::Judge => self.judge(step, accesses, is_judged)?,
             _ => {}
@@ -114,7 +130,15 @@ impl Pass<'_> {
         if !self.isolates {
             return Ok(());
         }
-        if is_overlapped(call) || (is_judged && call.snapshots().all(|snapshot| snapshot.moment.is_input())) {
+        if is_overlapped(call) {
+            for access in accesses.iter().filter(|access| access.writes) {
+                let group = self.trails.get_mut(&access.owner).map(|trail| &mut trail.group);
+                let is_open = |group: &&mut Vec<Suspect>| {
+                    group.len() < MOST_GROUPED && group.iter().all(|it| it.call != call.index)
+                };
+                group.filter(is_open).into_iter().for_each(|group| group.push(call.into()));
+            }
+        } else if is_judged && call.snapshots().all(|snapshot| snapshot.moment.is_input()) {
             self.give_up_on(accesses);
         }
         inputs.disputed.iter().for_each(|(owner, range)| self.player.state.discard(*owner, range.clone()));
@@ -271,7 +295,7 @@ impl Pass<'_> {
 
     /// Whether the command leaves other bytes when it runs again from the same inputs.
     fn varies(&mut self, step: &Step, wrong: &[(&Snapshot, Option<Vec<u8>>)]) -> Result<bool, Stop> {
-        if step.fate != Fate::Run {
+        if step.fate != Fate::Run || self.player.keeps_state(&step.call) {
             return Ok(false);
         }
         let is_input =

@@ -3,8 +3,8 @@
 use super::Pass;
 use crate::player::{Failure, Played, Stop};
 use crate::serve::tell;
-use crate::{Event, Finding, Mode, SeenIn, Verdict, recorded_failure};
-use clreplay_format::{Call, Damage, Kind, Role, Status};
+use crate::{Event, Finding, Mode, SeenIn, Verdict, platform, recorded_failure};
+use clreplay_format::{Call, Damage, Ending, Kind, Role, Status};
 
 impl Pass<'_> {
     /// Reports what there is to report. Gives whether the call did here what it did in the recording.
@@ -77,6 +77,9 @@ impl Pass<'_> {
                 match process.and_then(|process| process.end).and_then(|end| end.ending) {
                     None if call.outcome.is_none() => {
                         self.say(Event::Lacking, "it never returned, and the trace does not say why")
+                    }
+                    Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
+                        self.say(Event::Lacking, "it was still waiting when the app crashed elsewhere");
                     }
                     _ => self.say(Event::Skipped, "the app ended before it did, so there is nothing to compare"),
                 }

@@ -16,13 +16,15 @@ impl Player<'_> {
             return Ok(None);
         }
         let mut call = Cow::Borrowed(call);
+        // The recorded driver may have died of being asked for what it lacks.
+        let may_crash = call.outcome.is_none() && self.is_at_home;
         if let Some(core) = call.function.stands_for.filter(|_| !self.offers(call.function)) {
             call = Cow::Owned(call.recast(core));
         }
         if !call.was_refused() {
             match call.function.action {
                 Action::MakeContext => call = Cow::Owned(self.for_one_device(&call)),
-                Action::MakeQueue => call = Cow::Owned(self.plain_queue(&call)?),
+                Action::MakeQueue if !may_crash => call = Cow::Owned(self.plain_queue(&call)?),
                 Action::Free => call = Cow::Owned(call.recast(&f::clEnqueueMarkerWithWaitList)),
                 Action::SetArg if *call.arg("arg_value") == Value::Present && call.succeeded() => {
                     return Err(Stop::Impossible(
@@ -46,7 +48,7 @@ impl Player<'_> {
                 None => return Err(Stop::Unsupported(lack_of(call.function))),
             }
         }
-        match self.lack_for(&call) {
+        match self.lack_for(&call).filter(|_| !may_crash) {
             Some(_) if call.was_refused() => Ok(None),
             Some(lack) => Err(Stop::Unsupported(lack)),
             None => Ok(Some(call)),

@@ -1,11 +1,11 @@
 //! Plays builds, compiles and links.
 
-use super::objects::Extra;
+use super::objects::{Extra, Live};
 use super::{Failure, Played, Player, Stop};
 use crate::Unit;
 use crate::driver::{Word, input};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Kind, ObjectId, Text, Value};
+use clreplay_format::{Action, Call, Kind, ObjectId, Storage, Text, Value};
 use clreplay_source::{OptionKind, Options};
 use opencl_sys as cl;
 
@@ -55,6 +55,22 @@ impl Player<'_> {
             }
             issued => issued.map(|_| Played::Accepted),
         }
+    }
+
+    /// Whether a launch can leave something that no snapshot holds: in a pipe, or in its program's variables.
+    pub(crate) fn keeps_state(&self, launch: &Call) -> bool {
+        let Some(kernel) = self.state.kernel_of(launch) else { return false };
+        let mut memories = kernel.arguments().filter_map(|(_, argument)| self.state.memory(argument.object()?));
+        let has_variables = |program: &Live| {
+            let (subject, name) =
+                ([program.handle, self.driver.device], cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE);
+            // SAFETY: the program is live.
+            unsafe { self.driver.ask(&f::clGetProgramBuildInfo, &subject, name) }
+                .is_some_and(|size| size.iter().any(|byte| *byte != 0))
+        };
+        memories.any(|memory| memory.storage == Storage::Pipe)
+            || (self.limit(cl::CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE) > 0
+                && self.live.get(&kernel.program_id).is_some_and(has_variables))
     }
 
     /// Options that tune one vendor's compiler mean nothing to another's, which rejects them.

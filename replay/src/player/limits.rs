@@ -16,6 +16,9 @@ impl Player<'_> {
         let lack = match call.function.action {
             Action::MakeImage if lacks(cl::CL_DEVICE_IMAGE_SUPPORT) => "images",
             Action::MakeImage if call.succeeded() => return self.image_lack(call, call.image_shape()?),
+            Action::Build if self.is_second_variant(call) => {
+                "a second device, for a program built differently for each"
+            }
             Action::MakePipe if lacks(cl::CL_DEVICE_MAX_PIPE_ARGS) => "pipes",
             Action::Allocate if *call.function == f::clSVMAlloc && lacks(cl::CL_DEVICE_SVM_CAPABILITIES) => {
                 "shared virtual memory (SVM)"
@@ -48,6 +51,14 @@ impl Player<'_> {
         Some(lack.into())
     }
 
+    fn is_second_variant(&self, build: &Call) -> bool {
+        let id = build.handle(Kind::Program).unwrap_or_default();
+        let all = self.state.object(id).map_or(0, |program| self.state.devices(program.context).len());
+        let earlier = self.state.program(id).and_then(|program| program.build.as_ref());
+        (1..all).contains(&build.handles(Kind::Device).len())
+            && earlier.is_some_and(|earlier| *earlier.options != *build.arg("options").bytes())
+    }
+
     fn image_lack(&self, call: &Call, shape: ImageShape) -> Option<String> {
         let context = self.handle(Some(Kind::Context), call.handle(Kind::Context)?).ok()?;
         let access =
@@ -75,6 +86,7 @@ impl Player<'_> {
             Some(parent) if self.is_detached(parent) => {
                 Some("images of sub-buffers that are aligned as recorded".into())
             }
+            Some(parent) if self.state.memory(parent)?.image().is_some() => None,
             Some(_) if shape.image_type == cl::CL_MEM_OBJECT_IMAGE2D && !self.is_at_home => {
                 let pixels = self.limit(cl::CL_DEVICE_IMAGE_PITCH_ALIGNMENT);
                 let pitch =

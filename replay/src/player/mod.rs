@@ -232,7 +232,14 @@ impl<'a> Player<'a> {
         for queue in self.busy.iter().filter(|busy| Some(**busy) != own).filter_map(|queue| self.live.get(queue)) {
             // SAFETY: the queue is live. Its failure shows when it is waited for.
             _ = unsafe { self.driver.run(&f::clFlush, &[queue.handle]) };
+            self.mark(queue.handle);
         }
+    }
+
+    /// rusticl's `clFinish` waits only for commands that were not flushed yet, so it is given one.
+    fn mark(&self, queue: Word) {
+        // SAFETY: the queue is live, and the marker has neither a wait list nor an event.
+        _ = unsafe { self.driver.run(&f::clEnqueueMarkerWithWaitList, &[queue]) };
     }
 
     fn finish(&mut self, queue: ObjectId) -> Result<(), Status> {
@@ -244,6 +251,7 @@ impl<'a> Player<'a> {
 
     /// Waits for every command.
     pub(crate) fn settle(&mut self) -> Result<(), Status> {
+        self.busy.iter().filter_map(|queue| self.live.get(queue)).for_each(|queue| self.mark(queue.handle));
         self.busy.clone().into_iter().try_for_each(|queue| self.finish(queue))
     }
 

@@ -77,7 +77,10 @@ impl Player<'_> {
             // Nothing on the device takes part, so all that is left is the command's place in its queue.
             return self.issue(&call.recast(&f::clEnqueueMarkerWithWaitList), 0, wait).map(|_| Played::Passed);
         }
-        if call.succeeded() && accesses.len() != objects {
+        // A driver checks a transfer against a buffer's size, but has only our word for what lies behind a pointer.
+        let has_pointer = call.args.iter().any(|value| matches!(value, Value::Pointer(_)));
+        let is_empty = *call.at(transfer.extent) == Value::Number(0);
+        if (call.succeeded() || (has_pointer && !is_empty)) && accesses.len() != objects {
             self.words(call, 0)?;
             return Err(Stop::Impossible("it reaches outside its object, or the object's format is unknown".into()));
         }

@@ -9,6 +9,7 @@ use crate::driver::{Word, output};
 use crate::serve::tell;
 use clreplay_format::{Call, CallbackKind, Kind, MOST_PARAMS, ObjectId, Pointer, Position, Role, Value};
 use opencl_sys as cl;
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 
 /// The most items that an output may have room for.
@@ -117,7 +118,12 @@ impl Player<'_> {
             (Role::Name | Role::Color, Value::Bytes(bytes)) => return Ok(words.keep_bytes(at, bytes)),
             (Role::Data(size) | Role::ArgValue(size) | Role::ExecInfo(size), Value::Bytes(bytes)) => {
                 words.limit(size, bytes.len());
-                return Ok(words.keep_bytes(at, bytes));
+                // A structure or a pattern can hold pointers too.
+                let mut bytes = Cow::Borrowed(&bytes[..]);
+                if !self.relocations.to_here.is_empty() {
+                    self.relocations.to_here.apply(bytes.to_mut(), 0);
+                }
+                return Ok(words.keep_bytes(at, &bytes));
             }
             (Role::Bulk(size), Value::Blobs(_)) => {
                 let bytes = value.blobs().next().map(|blob| self.trace.read(blob)).transpose()?.unwrap_or_default();

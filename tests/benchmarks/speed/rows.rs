@@ -107,7 +107,8 @@ fn pipeline(bench: &Bench) -> Result<Table> {
     let peers = [("peer", &dumps[..]), ("peer, after only", &dumps[..2])];
     let ours =
         [bench.bare("bare", &app), bench.captured("capture", FULL, &app), bench.on_trace("bisect", BISECT, "capture")];
-    let subjects = ours.into_iter().chain(peers.iter().filter_map(|(label, dumps)| bench.intercepted(label, dumps, &app)));
+    let subjects =
+        ours.into_iter().chain(peers.iter().filter_map(|(label, dumps)| bench.intercepted(label, dumps, &app)));
     let mut table = bench.compare(format!("an OpenCV pipeline on {frames} frames of 1920×1080, `full`"), subjects)?;
     table.target("bisect / capture", table.ratio("bisect", "capture"), 3.0);
     for (label, _) in peers {
