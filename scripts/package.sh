@@ -1,13 +1,17 @@
 #!/bin/sh
 # Builds a .deb and a tarball, with man pages and shell completions, into target/package.
+# An argument names an executable that is already built.
 set -eu
+executable=${1:+$(realpath "$1")}
 cd "$(dirname "$0")/.."
 umask 022
 
 scripts/install-packages.sh gcc libc6-dev dpkg-dev
-cargo build --release --locked
-target=$(cd "${CARGO_TARGET_DIR:-target}" && pwd)
-executable=$target/release/clreplay
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+if [ -z "$executable" ]; then
+    cargo build --release --locked
+    executable=$target/release/clreplay
+fi
 version=$("$executable" --version | cut -d ' ' -f 2)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
