@@ -77,11 +77,12 @@ static void old_markers_and_barriers(void) {
 }
 
 static atomic_int called_back, destroyed;
+static cl_event launched_by_callback;
 
 static void CL_CALLBACK launch_more(cl_event event, cl_int status, void *other) {
     (void)event;
     CHECK(status);
-    bump_on(other, output, input, NULL);
+    launched_by_callback = bump_on(other, output, input, NULL);
     CHECK(clFlush(other));
     called_back = 1;
 }
@@ -98,7 +99,8 @@ static void callbacks(void) {
     CHECK(clSetEventCallback(event, CL_COMPLETE, launch_more, other));
     CHECK(clFlush(queue));
     await(&called_back);
-    CHECK(clFinish(other));
+    /* On rusticl 22.3, clFinish does not wait for a queue that is already flushed. */
+    CHECK(clWaitForEvents(1, &launched_by_callback));
     show_buffer("input", input, BYTES);
 
     /* A recorder that kept the buffer alive would keep the app waiting here. */
