@@ -18,7 +18,7 @@
 /* Calls a function whose last parameter receives the status, and checks that. */
 #define MAKE(function, ...)                                                                                            \
     ({                                                                                                                 \
-        cl_int made_status;                                                                                            \
+        cl_int made_status = CL_SUCCESS;                                                                               \
         __auto_type made = function(__VA_ARGS__, &made_status);                                                        \
         CHECK(made_status);                                                                                            \
         made;                                                                                                          \
