@@ -131,7 +131,9 @@ impl Device {
             // The kernel has one path for aligned blocks, and one for the rest.
             for start in [0, 3] {
                 let (range, mut found) = (start..start + 3 * BLOCK as u64, Vec::new());
-                self.fingerprint(driver, &Region { holder: Holder::Buffer(self.stage, 0), range }, &mut found)?;
+                self.fingerprint(driver, &Region { holder: Holder::Buffer(self.stage, 0), range }, |print| {
+                    found.push(print)
+                })?;
                 let blocks = &sample[start as usize..].as_chunks().0[..3];
                 if !blocks.iter().map(|block| key.fingerprint(block)).eq(found) {
                     return Err(Status(cl::CL_INVALID_KERNEL));
@@ -153,12 +155,12 @@ impl Device {
         }
     }
 
-    /// Appends the fingerprint of each whole block of a region.
+    /// Gives the fingerprint of each whole block of a region, in order.
     pub unsafe fn fingerprint(
         &mut self,
         driver: &dyn Driver,
         region: &Region,
-        prints: &mut Vec<Fingerprint>,
+        mut take: impl FnMut(Fingerprint),
     ) -> Result<(), Status> {
         let is_staged = region.has_flag(cl::CL_MEM_WRITE_ONLY);
         for batch in cut(0..((region.range.end - region.range.start) / BLOCK as u64) as usize, BATCH) {
@@ -182,7 +184,7 @@ impl Device {
                 self.read(driver, Holder::Buffer(self.results, 0), (0, size), (0, 0))?;
                 std::slice::from_raw_parts(self.wait(driver, 0)?.as_ptr().cast::<Fingerprint>(), batch.len())
             };
-            prints.extend(salted.iter().map(|print| Fingerprint(print.0.map(|lane| lane.wrapping_sub(self.salt)))));
+            salted.iter().for_each(|print| take(Fingerprint(print.0.map(|lane| lane.wrapping_sub(self.salt)))));
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ pub struct Fingerprint(pub [u64; LANES]);
 impl PartialEq for Fingerprint {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
+        self.0.iter().zip(other.0).fold(0, |bits, (ours, theirs)| bits | (ours ^ theirs)) == 0
     }
 }
 

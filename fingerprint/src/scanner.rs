@@ -28,8 +28,9 @@ pub struct Scanner<T> {
     device: Device,
     key: Key,
     names: Names<T>,
-    /// Of the whole blocks of the last region.
+    /// The blocks of the last region. Most are met in the same place again, which spares looking them up.
     prints: Vec<Fingerprint>,
+    held: Vec<Option<T>>,
 }
 
 impl<T: Copy> Scanner<T> {
@@ -38,8 +39,13 @@ impl<T: Copy> Scanner<T> {
     /// # Safety
     /// The context must be live and have the device. Every later call must pass the same driver.
     pub unsafe fn open(driver: &dyn Driver, context: u64, device: u64) -> Option<Self> {
-        let mut scanner =
-            Self { device: Device::default(), key: Key::random(), names: Names::new(), prints: Vec::new() };
+        let mut scanner = Self {
+            device: Device::default(),
+            key: Key::random(),
+            names: Names::new(),
+            prints: Vec::new(),
+            held: Vec::new(),
+        };
         // SAFETY: the caller's promise.
         if unsafe { scanner.device.open(driver, context, device, &scanner.key) }.is_err() {
             scanner.close(driver);
@@ -55,20 +61,30 @@ impl<T: Copy> Scanner<T> {
 
     /// Remembers the name of some bytes, if they are a whole block.
     pub fn learn(&mut self, block: &[u8], name: T) {
-        learn(&mut self.names, &self.key, block, name);
+        if let Ok(whole) = block.try_into() {
+            self.names.insert(self.key.fingerprint(whole), name);
+        }
     }
 
     /// The name of each block of a region, where it is known. No block is read, so a short last one has none.
     ///
     /// # Safety
     /// The region must be live and in this context, and the commands that write it must have ended.
-    pub unsafe fn recognise(&mut self, driver: &dyn Driver, region: &Region) -> Result<Vec<Option<T>>, Status> {
-        self.prints.clear();
+    pub unsafe fn recognise(&mut self, driver: &dyn Driver, region: &Region) -> Result<&[Option<T>], Status> {
+        let size = (region.range.end - region.range.start) as usize;
+        // Only a whole block's name may outlast its scan.
+        self.held.truncate(self.prints.len().min(size / BLOCK));
+        self.prints.resize(size / BLOCK, Fingerprint(Default::default()));
+        self.held.resize(size.div_ceil(BLOCK), None);
+        let mut places = self.prints.iter_mut().zip(&mut self.held);
+        let take = |print| {
+            if let Some((last, held)) = places.next().filter(|(last, held)| **last != print || held.is_none()) {
+                (*last, *held) = (print, self.names.get(&print));
+            }
+        };
         // SAFETY: the caller's promise.
-        unsafe { self.device.fingerprint(driver, region, &mut self.prints) }?;
-        let mut names: Vec<_> = self.prints.iter().map(|print| self.names.get(print)).collect();
-        names.resize((region.range.end - region.range.start).div_ceil(BLOCK as u64) as usize, None);
-        Ok(names)
+        unsafe { self.device.fingerprint(driver, region, take) }?;
+        Ok(&self.held)
     }
 
     /// The name of each block of a region. Those that are not known are read, and shown to `name` with their index.
@@ -80,24 +96,24 @@ impl<T: Copy> Scanner<T> {
         driver: &dyn Driver,
         region: &Region,
         name: &mut dyn FnMut(usize, &[u8]) -> Option<T>,
-    ) -> Result<Vec<Option<T>>, Status> {
+    ) -> Result<&[Option<T>], Status> {
         // SAFETY: the caller's promise.
-        let mut names = unsafe { self.recognise(driver, region) }?;
+        unsafe { self.recognise(driver, region) }?;
         // Of equal blocks the first is read. The others are then known, unless it got no name or changed meanwhile.
         let mut seen = FxHashSet::default();
-        let (firsts, mut others): (Vec<_>, Vec<_>) = (0..names.len())
-            .filter(|&index| names[index].is_none())
+        let (firsts, mut others): (Vec<_>, Vec<_>) = (0..self.held.len())
+            .filter(|&index| self.held[index].is_none())
             .partition(|&index| self.prints.get(index).is_none_or(|print| seen.insert(*print)));
         // SAFETY: the caller's promise.
         unsafe {
-            self.read(driver, region, &firsts, &mut names, name)?;
+            self.read(driver, region, &firsts, name)?;
             others.retain(|&index| {
-                names[index] = self.names.get(&self.prints[index]);
-                names[index].is_none()
+                self.held[index] = self.names.get(&self.prints[index]);
+                self.held[index].is_none()
             });
-            self.read(driver, region, &others, &mut names, name)?;
+            self.read(driver, region, &others, name)?;
         }
-        Ok(names)
+        Ok(&self.held)
     }
 
     /// Reads and names the blocks with these rising indexes.
@@ -106,7 +122,6 @@ impl<T: Copy> Scanner<T> {
         driver: &dyn Driver,
         region: &Region,
         wanted: &[usize],
-        names: &mut [Option<T>],
         name: &mut dyn FnMut(usize, &[u8]) -> Option<T>,
     ) -> Result<(), Status> {
         let (loads, size) = (loads(wanted), (region.range.end - region.range.start) as usize);
@@ -121,17 +136,15 @@ impl<T: Copy> Scanner<T> {
             for (index, block) in loads[last].iter().cloned().flatten().zip(arrived) {
                 if wanted.next_if_eq(&&index).is_some() {
                     let block = &block[..BLOCK.min(size - index * BLOCK)];
-                    names[index] = name(index, block).inspect(|name| learn(&mut self.names, &self.key, block, *name));
+                    self.held[index] = name(index, block);
+                    if let (Some(name), Ok(whole)) = (self.held[index], block.try_into()) {
+                        self.prints[index] = self.key.fingerprint(whole);
+                        self.names.insert(self.prints[index], name);
+                    }
                 }
             }
         }
         Ok(())
-    }
-}
-
-fn learn<T: Copy>(names: &mut Names<T>, key: &Key, block: &[u8], name: T) {
-    if let Ok(whole) = block.try_into() {
-        names.insert(key.fingerprint(whole), name);
     }
 }
 

@@ -33,7 +33,19 @@ pub enum Bytes {
     Inline(#[serde(with = "serde_bytes")] Vec<u8>),
     /// This many bytes, in blocks that have been sent.
     Blocks(u64, Vec<Digest>),
+    /// Likewise, by changing the list of blocks in one of the thread's slots. It spares large snapshots their digests.
+    Edited {
+        /// The slot, which is below [`SLOTS`].
+        slot: u8,
+        /// The number of bytes, to which the list is cut or grown.
+        len: u64,
+        /// Places in the list, with their new blocks.
+        edits: Vec<(u32, Digest)>,
+    },
 }
+
+/// How many lists of blocks the recorder keeps for each thread.
+pub const SLOTS: usize = 13;
 
 /// Anything but a call or a block.
 #[derive(Debug, Serialize, Deserialize)]
@@ -111,16 +123,21 @@ pub enum Message<'a> {
 }
 
 impl<'a> Message<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
         let mut fields = Fields(words);
         Some(match tag {
             RETURN => Self::Return(fields),
             BLOCK => Self::Block(fields.bytes()?),
-            NOTE => Self::Note(bincode::serde::decode_from_slice(fields.bytes()?, bincode::config::legacy()).ok()?.0),
+            NOTE => Self::Note(decode_note(fields.bytes()?)?),
             _ => Self::Enter(FunctionId(tag.checked_sub(ENTER)?.try_into().ok()?), fields),
         })
     }
+}
+
+#[inline(never)]
+fn decode_note(bytes: &[u8]) -> Option<Box<Note>> {
+    Some(bincode::serde::decode_from_slice(bytes, bincode::config::legacy()).ok()?.0)
 }
 
 /// Puts a message together.

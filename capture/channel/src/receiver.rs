@@ -37,7 +37,7 @@ impl Receiver {
         let header = self.channel.header;
         // Whatever happened before a message of an earlier turn than this is published by now. Later turns must wait
         // for the next round, since their causes may be in a ring that has already been looked at.
-        let horizon = header.turn.0.fetch_add(1, SeqCst) + 1;
+        let horizon = header.take_turn();
         self.cursors.resize_with((header.rings_used.load(SeqCst) as usize).min(RINGS), Cursor::default);
         let mut next = BinaryHeap::new();
         for index in 0..self.cursors.len() {
@@ -64,10 +64,12 @@ impl Receiver {
                     cursor.begun.extend_from_slice(body);
                 }
                 if tag != CONTINUED {
-                    let long = std::mem::take(&mut cursor.begun);
-                    match Message::parse(tag, if long.is_empty() { body } else { &long }) {
+                    match Message::parse(tag, if cursor.begun.is_empty() { body } else { &cursor.begun }) {
                         Some(message) => handle(RingId(index), message)?,
                         None => self.channel.report_loss(),
+                    }
+                    if !cursor.begun.is_empty() {
+                        cursor.begun = Vec::new();
                     }
                 }
                 cursor.read += body.len() as u64 + 2;
@@ -120,7 +122,7 @@ impl Receiver {
     }
 
     /// The turn, tag and body of a ring's next packet, which stay valid until the cursor past it is reported.
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self, index: usize) -> Option<(u64, u32, &'static [u64])> {
         let (ring, words) = self.channel.ring(index);
         let cursor = &mut self.cursors[index];
@@ -157,18 +159,23 @@ mod tests {
         const EACH: u64 = 5000;
         let (channel, _) = Channel::create(Settings { full: false, sync: false }).unwrap();
         let counter = Mutex::new(0);
-        let filler =
-            |count: u64| vec![count as u8; if count.is_multiple_of(97) { 300_000 } else { count as usize % 50 }];
+        let filler = |count: u64| {
+            vec![count as u8; if count.is_multiple_of(97) { 300_000 } else { (count as usize % 50).saturating_sub(25) }]
+        };
         std::thread::scope(|scope| {
             for _ in 0..20 {
                 scope.spawn(|| {
                     let mut sender = Sender::claim(channel, ProcessKey(1), || true).unwrap();
                     for _ in 0..EACH {
                         let mut count = counter.lock().unwrap();
-                        sender.enter(FunctionId(0), |packer| {
-                            packer.word(*count);
-                            packer.bytes(Some(&filler(*count)));
-                        });
+                        match filler(*count).len() {
+                            // Cheap calls on one object keep their order, among themselves and among the rest.
+                            0 => sender.enter_cheap(FunctionId(0), 64, [*count, 0]),
+                            _ => sender.enter(FunctionId(0), |packer| {
+                                packer.word(*count);
+                                packer.bytes(Some(&filler(*count)));
+                            }),
+                        }
                         *count += 1;
                     }
                     sender.abandon();

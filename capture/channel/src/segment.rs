@@ -21,6 +21,9 @@ pub(crate) const PADDING: u32 = u32::MAX;
 /// The tag of a packet whose message goes on in the next.
 pub(crate) const CONTINUED: u32 = u32::MAX - 1;
 
+/// The bit of a turn that messages of any thread may share, if they commute. Other turns are one thread's each.
+pub(crate) const SHARED: u64 = 1;
+
 /// What the user asked of a capture, as far as the shim must know.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -65,6 +68,15 @@ pub(crate) struct Header {
     pub controls: [Control; RINGS],
 }
 
+impl Header {
+    /// Begins a turn that is later than all so far, and not shared.
+    pub fn take_turn(&self) -> u64 {
+        let next = |turn| (turn | SHARED) + 1;
+        let (Ok(last) | Err(last)) = self.turn.0.fetch_update(SeqCst, SeqCst, |turn| Some(next(turn)));
+        next(last)
+    }
+}
+
 /// One process's view of the shared memory. It stays mapped for the life of the process.
 #[derive(Clone, Copy)]
 pub struct Channel {
@@ -98,6 +110,7 @@ impl Channel {
     }
 
     /// A ring's first word and its length, which is a power of two.
+    #[inline]
     pub(crate) fn ring(&self, index: usize) -> (*mut u64, usize) {
         let large = index.min(LARGE_RINGS);
         let start = self.rings.wrapping_add(large * LARGE_WORDS + (index - large) * SMALL_WORDS);

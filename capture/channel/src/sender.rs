@@ -1,14 +1,18 @@
 //! A thread's end of its ring.
 
 use crate::message::{BLOCK, ENTER, NOTE, RETURN};
-use crate::segment::{CONTINUED, Control, PACKET_WORDS, PADDING};
-use crate::{Channel, Note, Packer, ProcessKey, linux};
+use crate::segment::{CONTINUED, Control, PACKET_WORDS, PADDING, SHARED};
+use crate::{Bytes, Channel, Digest, Note, Packer, ProcessKey, SLOTS, linux};
 use clreplay_format::FunctionId;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 /// How long to wait for the recorder before asking whether it still lives.
 const PATIENCE: Duration = Duration::from_millis(100);
+
+/// The ring that last sent a cheap call on each object. Objects that share a place only lose some speed.
+static LAST_USERS: [AtomicPtr<u64>; 1024] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 1024];
 
 /// Sends one thread's messages. It waits while the recorder lags, and drops them once the recorder is gone.
 pub struct Sender {
@@ -24,6 +28,8 @@ pub struct Sender {
     turn: u64,
     recorder_lives: fn() -> bool,
     packer: Packer,
+    /// The digests that the recorder holds in each of this thread's slots.
+    slots: [Vec<Digest>; SLOTS],
 }
 
 impl Sender {
@@ -35,7 +41,8 @@ impl Sender {
         let (control, (ring, words)) = (&channel.header.controls[index], channel.ring(index));
         let written = control.written.0.load(Acquire);
         let (read, next_bell, packer) = (written, written, Packer::default());
-        Some(Self { channel, control, ring, words, written, read, next_bell, turn: u64::MAX, recorder_lives, packer })
+        let (turn, slots) = (u64::MAX - 1, Default::default());
+        Some(Self { channel, control, ring, words, written, read, next_bell, turn, recorder_lives, packer, slots })
     }
 
     /// Gives the ring back, once the recorder has emptied it.
@@ -55,6 +62,42 @@ impl Sender {
         self.send(RETURN, pack);
     }
 
+    /// Sends the entry of a call that changes only the object at this address, already packed. Such calls on different
+    /// objects commute, so threads that make them need not agree on their order.
+    #[inline]
+    pub fn enter_cheap<const N: usize>(&mut self, function: FunctionId, object: u64, words: [u64; N]) {
+        let last_user = &LAST_USERS[(object >> 4) as usize % LAST_USERS.len()];
+        let commutes = last_user.load(Relaxed) == self.ring;
+        if !commutes {
+            last_user.store(self.ring, Relaxed);
+        }
+        self.send_words(ENTER | u32::from(function.0), words, commutes);
+    }
+
+    /// Sends the return of that call.
+    #[inline]
+    pub fn leave_cheap(&mut self, status: i32) {
+        self.send_words(RETURN, [status as u64], true);
+    }
+
+    /// The same bytes, told by how they differ from those last abridged under this key. They must be sent next.
+    pub fn abridge(&mut self, key: u64, bytes: &Bytes) -> Bytes {
+        const FEW: usize = 64;
+        let (len, digests) = match bytes {
+            Bytes::Blocks(len, digests) if digests.len() > FEW => (*len, digests),
+            _ => return bytes.clone(),
+        };
+        let (slot, mut edits) = (key as usize % SLOTS, Vec::new());
+        let held = &mut self.slots[slot];
+        held.resize(digests.len(), 0);
+        for (at, (held, digest)) in held.iter_mut().zip(digests).enumerate().filter(|(_, (held, new))| **held != **new)
+        {
+            *held = *digest;
+            edits.push((at as u32, *digest));
+        }
+        Bytes::Edited { slot: slot as u8, len, edits }
+    }
+
     /// Sends a note.
     pub fn note(&mut self, note: &Note) {
         self.send(NOTE, |packer| packer.note(note));
@@ -72,7 +115,7 @@ impl Sender {
             std::slice::from_raw_parts(body.add(1).cast::<u8>(), bytes.len())
         };
         let seen = inspect(copy);
-        self.publish(BLOCK, words);
+        self.publish(BLOCK, words, false);
         Some(seen)
     }
 
@@ -92,7 +135,7 @@ impl Sender {
             // SAFETY: `reserve` gave this thread `words` words, and the packer has as many from `at`.
             unsafe { body.copy_from_nonoverlapping(self.packer.0.as_ptr().add(at), words) };
             at += words;
-            self.publish(if at == total { tag } else { CONTINUED }, words);
+            self.publish(if at == total { tag } else { CONTINUED }, words, false);
             if at == total {
                 break;
             }
@@ -102,13 +145,21 @@ impl Sender {
         }
     }
 
+    #[inline(always)]
+    fn send_words<const N: usize>(&mut self, tag: u32, words: [u64; N], commutes: bool) {
+        let Some(body) = self.reserve(N) else { return };
+        // SAFETY: `reserve` gave this thread `N` words.
+        unsafe { body.cast::<[u64; N]>().write(words) };
+        self.publish(tag, N, commutes);
+    }
+
     #[inline]
     fn position(&self) -> usize {
         self.written as usize & (self.words - 1)
     }
 
     /// Room for the body of a packet, in one piece.
-    #[inline]
+    #[inline(always)]
     fn reserve(&mut self, words: usize) -> Option<*mut u64> {
         let to_end = self.words - self.position();
         let padding = if to_end < words + 2 { to_end } else { 0 };
@@ -129,17 +180,19 @@ impl Sender {
         Some(self.ring.wrapping_add(self.position() + 2))
     }
 
-    #[inline]
-    fn publish(&mut self, tag: u32, words: usize) {
+    #[inline(always)]
+    fn publish(&mut self, tag: u32, words: usize, commutes: bool) {
         // A message that happens after another thread's finds that the turn has moved, and takes a later one.
-        let turn = &self.channel.header.turn.0;
-        if turn.load(SeqCst) != self.turn {
-            self.turn = turn.fetch_add(1, SeqCst) + 1;
-        }
-        // SAFETY: `reserve` left these two words before the body.
-        unsafe {
-            self.ring.add(self.position()).cast::<[u64; 2]>().write([u64::from(tag) << 32 | words as u64, self.turn])
+        let turn = match self.channel.header.turn.0.load(SeqCst) {
+            turn if turn == self.turn || commutes && turn & SHARED != 0 => turn,
+            _ if commutes => self.channel.header.turn.0.fetch_or(SHARED, SeqCst) | SHARED,
+            _ => {
+                self.turn = self.channel.header.take_turn();
+                self.turn
+            }
         };
+        // SAFETY: `reserve` left these two words before the body.
+        unsafe { self.ring.add(self.position()).cast::<[u64; 2]>().write([u64::from(tag) << 32 | words as u64, turn]) };
         self.written += words as u64 + 2;
         self.control.written.0.store(self.written, Release);
         if self.written >= self.next_bell {

@@ -4,8 +4,9 @@ use crate::call::Call;
 use crate::command::{self, Underway};
 use crate::driver::{self, Words};
 use crate::route::{Callee, Route};
-use crate::{callback, describe, encode, link, objects, scan, track};
+use crate::{app_memory, callback, describe, encode, link, objects, scan, track};
 use clreplay_channel::Note;
+use clreplay_format::functions::clSetKernelArg;
 use clreplay_format::{Action, Function};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -13,6 +14,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub fn run(route: &Route, words: &Words) -> u64 {
     let inside = link::begin(route.driver);
     match &route.callee {
+        Callee::Known(function) if inside.is_some() && function.id == clSetKernelArg.id => {
+            return set_small_argument(route, words).unwrap_or_else(|| record(route, function, words));
+        }
         Callee::Known(function) | Callee::WithoutProperties(function) if inside.is_some() => {
             return record(route, function, words);
         }
@@ -31,6 +35,27 @@ pub fn run(route: &Route, words: &Words) -> u64 {
     unsafe { driver::invoke(route.target, words) }
 }
 
+/// A short cut for the commonest call by far, which sends what [`encode`] would. `None` if it does not apply.
+#[inline(always)]
+fn set_small_argument(route: &Route, words: &Words) -> Option<u64> {
+    let [kernel, index, size, address, ..] = *words;
+    if !(1..=8).contains(&size) || objects::watches_launches() {
+        return None;
+    }
+    let value = match *app_memory::bytes(address, size)? {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    link::with_sender(|it| it.enter_cheap(clSetKernelArg.id, kernel, [kernel, index, size, address, size, value]));
+    let mut own = Words::default();
+    own[..4].copy_from_slice(&[kernel, index, size, address]);
+    // SAFETY: these are the app's own arguments.
+    let result = unsafe { driver::invoke(route.target, &own) };
+    link::with_sender(|sender| sender.leave_cheap(result as i32));
+    Some(result)
+}
+
+#[inline(never)]
 fn record(route: &Route, function: &'static Function, words: &Words) -> u64 {
     let call = &mut Call::new(route, function, words);
     let mut underway = None;

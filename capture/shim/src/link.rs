@@ -94,7 +94,7 @@ pub fn report_loss() {
 }
 
 /// Begins to record a call, unless the thread is inside one or nothing is being recorded.
-#[inline]
+#[inline(always)]
 pub fn begin(driver: &Driver) -> Option<Restore> {
     THREAD.with(|thread| {
         let mode = thread.mode.get();
@@ -110,7 +110,7 @@ pub fn begin(driver: &Driver) -> Option<Restore> {
 }
 
 /// Uses the thread's sender, if it has or can get one.
-#[inline]
+#[inline(always)]
 pub fn with_sender<T>(action: impl FnOnce(&mut Sender) -> T) -> Option<T> {
     THREAD.with(|thread| {
         let sender = thread.sender.take().or_else(|| connect(None))?;

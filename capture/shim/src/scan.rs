@@ -82,20 +82,23 @@ pub fn contents(driver: &Driver, queue: &Queue, extent: &Extent) -> Option<Conte
     let slot = state().contexts.get_mut(&queue.context)?.scanners.insert(queue.device, None);
     // SAFETY: the queue keeps its context alive, and has the device. One context has one driver.
     let mut scanner = slot.unwrap_or_else(|| unsafe { Scanner::open(driver, queue.context, queue.device) })?;
-    let (mut stream, mut read) = (Stream::new(), BTreeMap::new());
-    let mut name = |index, block: &[u8]| {
+    let (mut stream, mut read) = (Stream::new(), Vec::new());
+    let mut name = |index: usize, block: &[u8]| {
         let (digest, points) = stream.send(block);
-        read.insert(index, digest);
+        read.push((index, digest));
         // A block with pointers in it gets no name, so that they are found each time.
         (!points).then_some(digest)
     };
     // SAFETY: the extent is live and in this context, and the caller has waited for what writes it.
     let names = unsafe { scanner.scan(driver, &Region { holder, range: extent.range.clone() }, &mut name) };
+    let digests = names.ok().and_then(|names| {
+        let mut digests: Vec<_> = names.iter().map(|name| name.unwrap_or_default()).collect();
+        read.into_iter().try_for_each(|(index, digest)| digests.get_mut(index).map(|at| *at = digest)).map(|()| digests)
+    });
     let mut scanner = Some(scanner);
-    if let (Ok(_), Some(context)) = (&names, state().contexts.get_mut(&queue.context)) {
+    if let (Some(_), Some(context)) = (&digests, state().contexts.get_mut(&queue.context)) {
         std::mem::swap(context.scanners.entry(queue.device).or_default(), &mut scanner);
     }
     scanner.into_iter().for_each(|unwanted| unwanted.close(driver));
-    let digests = names.ok()?.into_iter().enumerate().map(|(index, name)| name.or_else(|| read.get(&index).copied()));
-    Some(stream.finish_as(extent.len(), digests.collect::<Option<_>>()?))
+    Some(stream.finish_as(extent.len(), digests?))
 }

@@ -1,12 +1,13 @@
 //! Records calls' entries and returns.
 
 use super::Recorder;
+use super::argument::Argument;
 use super::decode::{Decoder, Kept, Words};
 use super::ids::{Detail, Ids};
-use clreplay_channel::{Fields, RingId};
+use clreplay_channel::{Fields, RingId, SLOTS};
 use clreplay_format::functions::clGetPlatformIDs;
 use clreplay_format::{Action, CallIndex, Enter, Fact, Function, FunctionId, Kind, ObjectId, Return, Returns, Role};
-use clreplay_format::{Status, Text, ThreadId, Value};
+use clreplay_format::{BlockId, Status, Text, ThreadId, Value};
 use std::io;
 
 pub struct Thread {
@@ -16,7 +17,10 @@ pub struct Thread {
     pub id: Option<ThreadId>,
     /// The calls that it is in are the first `depth`. Those beyond are kept for their memory.
     calls: Vec<Open>,
-    depth: usize,
+    pub depth: usize,
+    pub argument: Argument,
+    /// The lists of blocks that its large snapshots edit. `None` is a block that never arrived.
+    pub slots: [Vec<Option<BlockId>>; SLOTS],
 }
 
 /// A call that has not returned.
@@ -40,11 +44,11 @@ impl Open {
 
 impl Thread {
     pub fn new(process: usize) -> Self {
-        Self { process, id: None, calls: Vec::new(), depth: 0 }
+        Self { process, id: None, calls: Vec::new(), depth: 0, argument: Argument::new(), slots: Default::default() }
     }
 
     pub fn is_in_call(&self) -> bool {
-        self.depth > 0
+        self.depth > 0 || self.argument.is_open()
     }
 
     pub fn open(&mut self) -> &mut [Open] {
@@ -53,7 +57,7 @@ impl Thread {
 }
 
 impl Recorder {
-    #[inline]
+    #[inline(never)]
     pub(super) fn enter(&mut self, ring: RingId, id: FunctionId, mut fields: Fields) -> io::Result<()> {
         let (Some(function), Some(Some(thread))) = (Function::by_id(id), self.threads.get_mut(ring.0)) else {
             return Ok(());
@@ -109,7 +113,7 @@ impl Recorder {
         Ok(())
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn leave(&mut self, ring: RingId, mut fields: Fields) -> io::Result<()> {
         let Some(thread) = self.threads.get_mut(ring.0).and_then(Option::as_mut).filter(|thread| thread.depth > 0)
         else {

@@ -79,7 +79,9 @@ impl Decoder<'_> {
                 Role::Handle(kind) => Value::Object(self.ids.of(kind, word)),
                 Role::Pointer => self.ids.objects.pointer(word).map_or(Value::Present, Value::Pointer),
                 Role::Host | Role::Callback(_) | Role::Opaque => Value::Present,
-                Role::ArgValue(_) => fields.bytes().map_or(Value::Present, |bytes| self.kernel_argument(raw, bytes)),
+                Role::ArgValue(_) => {
+                    fields.bytes().map_or(Value::Present, |bytes| self.kernel_argument(raw[0], raw[1], bytes))
+                }
                 role if role.is_output() => Value::Present,
                 role => match fields.bytes() {
                     Some(bytes) => self.pointee(role, bytes, raw, fields, kept)?,
@@ -145,10 +147,10 @@ impl Decoder<'_> {
 
     /// The kernel's signature says whether eight bytes are a handle. Their value alone never does.
     #[inline]
-    fn kernel_argument(&mut self, raw: &Words, bytes: &[u8]) -> Value {
+    pub fn kernel_argument(&mut self, kernel: u64, index: u64, bytes: &[u8]) -> Value {
         let Ok(word) = bytes.try_into().map(u64::from_le_bytes) else { return Value::Bytes(bytes.into()) };
         let objects = &*self.ids.objects;
-        match objects.kernel(raw[0]).map_or(Parameter::Unknown, |kernel| kernel.parameter(raw[1] as u32 as usize)) {
+        match objects.kernel(kernel).map_or(Parameter::Unknown, |kernel| kernel.parameter(index as u32 as usize)) {
             Parameter::Handle(kind) => match objects.pointer(word) {
                 // Some drivers take an allocation's pointer for a buffer.
                 Some(pointer) if objects.get(word).is_none() => Value::Pointer(pointer),

@@ -90,7 +90,7 @@ impl Ids<'_> {
     }
 
     /// The id of a handle that the app used, or that a query found.
-    #[inline]
+    #[inline(always)]
     pub fn of(&mut self, kind: Kind, address: u64) -> ObjectId {
         let known = match kind {
             _ if address == 0 => Some(ObjectId::NULL),

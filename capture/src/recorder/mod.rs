@@ -1,5 +1,6 @@
 //! Turns the shim's messages into a trace's records.
 
+mod argument;
 mod calls;
 mod decode;
 mod ids;
@@ -95,8 +96,12 @@ impl Recorder {
             return Ok(());
         }
         let taken = match message {
-            Message::Enter(function, fields) => self.enter(ring, function, fields),
-            Message::Return(fields) => self.leave(ring, fields),
+            Message::Enter(function, fields) => self
+                .enter_argument(ring, function, fields.clone())
+                .unwrap_or_else(|| self.enter(ring, function, fields)),
+            Message::Return(fields) => {
+                self.leave_argument(ring, fields.clone()).unwrap_or_else(|| self.leave(ring, fields))
+            }
             Message::Block(block) => self.writer.block(block).map(drop),
             Message::Note(note) => self.note(ring, *note),
         };

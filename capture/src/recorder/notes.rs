@@ -6,7 +6,8 @@ use super::{Process, Recorder, programs};
 use crate::linux::Watched;
 use clreplay_channel::caches::{CACHES, Detour};
 use clreplay_channel::{Bytes, Note, ProcessKey, RingId, Token, now};
-use clreplay_format::{Blob, CallIndex, Fact, Includes, Kind, ObjectId, ProcessId, Record, Snapshot, Text, ThreadId};
+use clreplay_format::{Blob, BlockId, CallIndex, Fact, Includes, Kind, Moment, ObjectId, ProcessId, Record};
+use clreplay_format::{Snapshot, Text, ThreadId};
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
@@ -18,6 +19,7 @@ fn call_of(objects: &Objects, token: Token) -> Option<CallIndex> {
 }
 
 impl Recorder {
+    #[inline(never)]
     pub(super) fn note(&mut self, ring: RingId, note: Note) -> io::Result<()> {
         match note {
             Note::Process { key, pid, forked_from, loader } => self.add_process(key, pid, forked_from, loader),
@@ -32,6 +34,9 @@ impl Recorder {
                 Ok(())
             }
             Note::Building(directory) => self.building(ring, directory),
+            Note::Snapshot { call, object, offset, moment, bytes } => {
+                self.snapshot(ring, [call, object], offset, moment, bytes).unwrap_or(Ok(()))
+            }
             note => self.note_of_thread(ring, note).unwrap_or(Ok(())),
         }
     }
@@ -64,16 +69,45 @@ impl Recorder {
         self.writer.record(&Record::Process(record))
     }
 
-    fn blob(&self, bytes: Bytes) -> io::Result<Blob> {
-        match bytes {
-            Bytes::Inline(bytes) => Ok(Blob::Inline(bytes)),
+    fn blob(&mut self, ring: RingId, bytes: Bytes) -> io::Result<Blob> {
+        let of_blocks = |len, blocks: &[Option<BlockId>]| {
+            (!blocks.contains(&None)).then(|| Blob::from_blocks(len, blocks.iter().flatten().copied()))
+        };
+        let blob = match bytes {
+            Bytes::Inline(bytes) => Some(Blob::Inline(bytes)),
             Bytes::Blocks(len, digests) => {
-                let blocks: Option<Vec<_>> =
-                    digests.into_iter().map(|digest| self.writer.known_block(digest)).collect();
-                let missing = || io::Error::new(ErrorKind::InvalidInput, "some of its bytes never arrived");
-                blocks.map(|blocks| Blob::from_blocks(len, blocks)).ok_or_else(missing)
+                of_blocks(len, &digests.into_iter().map(|digest| self.writer.known_block(digest)).collect::<Vec<_>>())
             }
-        }
+            Bytes::Edited { slot, len, edits } => {
+                let thread = self.threads.get_mut(ring.0).and_then(Option::as_mut);
+                thread.and_then(|thread| thread.slots.get_mut(usize::from(slot))).and_then(|blocks| {
+                    let count = len.div_ceil(Blob::BLOCK_SIZE as u64) as usize;
+                    blocks.resize(count.min(blocks.len() + edits.len()), None);
+                    for (at, digest) in edits {
+                        *blocks.get_mut(at as usize)? = self.writer.known_block(digest);
+                    }
+                    of_blocks(len, blocks).filter(|_| blocks.len() == count)
+                })
+            }
+        };
+        blob.ok_or_else(|| io::Error::new(ErrorKind::InvalidInput, "some of its bytes never arrived"))
+    }
+
+    /// The thread's slot is edited even if the snapshot names what the recorder does not know.
+    fn snapshot(
+        &mut self,
+        ring: RingId,
+        [call, object]: [Token; 2],
+        offset: u64,
+        moment: Moment,
+        bytes: Bytes,
+    ) -> Option<io::Result<()>> {
+        let data = self.blob(ring, bytes);
+        let objects = &self.processes[self.threads.get(ring.0)?.as_ref()?.process].objects;
+        let (call, &Named::Memory(object)) = (call_of(objects, call)?, objects.named.get(&object)?) else {
+            return None;
+        };
+        Some(data.and_then(|data| self.fact(call, Fact::Snapshot(Snapshot { object, offset, moment, data }))))
     }
 
     /// `None` if the note names what the recorder does not know, which follows only from a loss that it has reported.
@@ -84,15 +118,8 @@ impl Recorder {
         let current = innermost.or(process.last_call);
         let mut ids = Ids { objects: &mut process.objects, last: &mut self.last_id };
         let (call, fact) = match note {
-            Note::Upload(call, bytes) => (call_of(ids.objects, call)?, self.blob(bytes).map(Fact::Upload)),
-            Note::Download(call, bytes) => (call_of(ids.objects, call)?, self.blob(bytes).map(Fact::Download)),
-            Note::Snapshot { call, object, offset, moment, bytes } => {
-                let (call, &Named::Memory(object)) = (call_of(ids.objects, call)?, ids.objects.named.get(&object)?)
-                else {
-                    return None;
-                };
-                (call, self.blob(bytes).map(|data| Fact::Snapshot(Snapshot { object, offset, moment, data })))
-            }
+            Note::Upload(call, bytes) => (call_of(ids.objects, call)?, self.blob(ring, bytes).map(Fact::Upload)),
+            Note::Download(call, bytes) => (call_of(ids.objects, call)?, self.blob(ring, bytes).map(Fact::Download)),
             Note::Completed(call, status, time) => {
                 (call_of(ids.objects, call)?, Ok(Fact::Completed(status, self.time(time))))
             }

@@ -36,7 +36,7 @@ pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Flaw> {
 }
 
 /// Appends an unsigned number.
-#[inline]
+#[inline(always)]
 pub fn put_number(out: &mut Vec<u8>, number: u64) {
     let [a, b, c, d, e, f, g, h] = number.to_le_bytes();
     match number {
@@ -73,10 +73,14 @@ pub fn take_signed(bytes: &mut &[u8]) -> Result<u64, Flaw> {
     take_number(bytes).map(|number: u64| number >> 1 ^ (number & 1).wrapping_neg())
 }
 
-#[inline]
+#[inline(always)]
 fn put_text(out: &mut Vec<u8>, text: &Text) {
     put_number(out, text.len() as u64);
-    out.extend_from_slice(text);
+    match text[..] {
+        // An `int` or a `float` is not worth a call to `memcpy`.
+        [a, b, c, d] => out.extend_from_slice(&[a, b, c, d]),
+        _ => out.extend_from_slice(text),
+    }
 }
 
 #[inline]
@@ -103,7 +107,7 @@ pub fn take_name(bytes: &mut &[u8]) -> Result<Option<Text>, Flaw> {
 }
 
 /// Appends an argument or a result.
-#[inline]
+#[inline(always)]
 pub fn put_value(out: &mut Vec<u8>, value: &Value) {
     match value {
         Value::Null => out.push(0),

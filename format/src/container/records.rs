@@ -42,6 +42,7 @@ impl Encoder {
     }
 
     /// Appends an entry.
+    #[inline(always)]
     pub fn enter(&mut self, enter: &Enter) -> io::Result<CallIndex> {
         let Enter { function, process, thread, time, args, kernel } = enter;
         if Function::by_id(*function).is_none_or(|function| function.params.len() != args.len()) {
@@ -74,6 +75,7 @@ impl Encoder {
     }
 
     /// Appends a return.
+    #[inline(always)]
     pub fn returned(&mut self, call: CallIndex, Return { status, time, result, outputs }: &Return) -> io::Result<()> {
         self.append(RETURN, Some(call), *time, |out| {
             if !(status.is_success() && matches!(result, Value::Null) && outputs.is_empty()) {
@@ -89,7 +91,7 @@ impl Encoder {
     }
 
     /// Appends one record, or nothing if it fails.
-    #[inline]
+    #[inline(always)]
     fn append(
         &mut self,
         kind: u64,

@@ -152,6 +152,7 @@ impl Tally {
     }
 
     /// Takes in an entry.
+    #[inline(always)]
     pub fn enter(&mut self, enter: &Enter) {
         let call = CallIndex(self.summary.calls);
         self.summary.calls += 1;
@@ -174,6 +175,7 @@ impl Tally {
     }
 
     /// Takes in a return.
+    #[inline(always)]
     pub fn returned(&mut self, returned: &Return) {
         self.value(&returned.result);
         returned.outputs.iter().for_each(|(_, value)| self.value(value));
@@ -189,11 +191,12 @@ impl Tally {
         Summary { used_devices: uses.iter().map(|(_, device)| *device).collect(), ..std::mem::take(&mut self.summary) }
     }
 
+    #[inline]
     fn process(&mut self, id: ProcessId) -> Option<&mut ProcessSummary> {
         self.summary.processes.get_mut(*self.processes.get(&id)?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&mut self, value: &Value) {
         match value {
             Value::Object(id) | Value::Either(_, id) => self.name([*id]),
@@ -203,6 +206,7 @@ impl Tally {
         }
     }
 
+    #[inline(always)]
     fn name(&mut self, ids: impl IntoIterator<Item = ObjectId>) {
         self.summary.highest_id = ids.into_iter().fold(self.summary.highest_id, ObjectId::max);
     }

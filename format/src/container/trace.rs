@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-/// Frames that begin before this byte are checked on opening, so that a small trace is checked whole.
+/// A trace of up to this size is checked whole on opening. A larger one with an index is checked as it is read.
 const VERIFIED_ON_OPENING: u64 = 4 << 20;
 
 const BLOCK: u64 = Blob::BLOCK_SIZE as u64;

@@ -55,6 +55,7 @@ impl Writer {
     }
 
     /// Appends a return.
+    #[inline]
     pub fn returned(&mut self, call: CallIndex, returned: &Return) -> io::Result<()> {
         self.records.returned(call, returned)?;
         self.tally.returned(returned);

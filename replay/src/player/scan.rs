@@ -31,7 +31,7 @@ impl Player<'_> {
             };
             // SAFETY: `with_scanner` vouches for the region.
             let held = unsafe { scanner.scan(driver, region, &mut name) }?;
-            Ok(held.into_iter().eq(expected.into_iter().map(Some)))
+            Ok(held.iter().copied().eq(expected.into_iter().map(Some)))
         })
     }
 
@@ -40,7 +40,7 @@ impl Player<'_> {
         self.with_scanner(owner, offset, data, |scanner, driver, region| {
             // SAFETY: `with_scanner` vouches for the region.
             let held = unsafe { scanner.recognise(driver, region) }?;
-            let blocks = held.into_iter().zip(data.blocks()).zip(region.range.clone().step_by(Blob::BLOCK_SIZE));
+            let blocks = held.iter().copied().zip(data.blocks()).zip(region.range.clone().step_by(Blob::BLOCK_SIZE));
             let wrong = blocks.filter(|((held, expected), _)| *held != Some(*expected));
             Ok(wrong.flat_map(|(_, start)| parts.within(start..start + BLOCK)).collect())
         })

@@ -41,7 +41,10 @@ pub fn disturb() -> u64 {
 pub fn snapshot(call: &Name, extent: &Extent, moment: Moment, contents: &Contents) {
     extent.learn_pointers(contents);
     let (call, object, offset) = (call.0, extent.owner.name.0, extent.range.start);
-    link::note(&Note::Snapshot { call, object, offset, moment, bytes: contents.bytes.clone() });
+    link::with_sender(|sender| {
+        let bytes = sender.abridge(object.0 ^ offset, &contents.bytes);
+        sender.note(&Note::Snapshot { call, object, offset, moment, bytes });
+    });
 }
 
 /// The contents of idle extents. One is read only if it could have changed since it was last read.
