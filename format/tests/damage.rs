@@ -90,7 +90,7 @@ fn a_frame_that_is_taken_out_is_missed() {
     }
 }
 
-/// Opening checks only the first 4 MiB.
+/// Opening checks only a trace of up to 4 MiB.
 #[test]
 fn damage_far_into_a_trace_is_found_by_whatever_reads_that_far() {
     let model = Model::write(3, 700, 1 << 20);

@@ -45,10 +45,7 @@ impl Trace {
         };
         // A later version's records are all read now, to learn whether any of them is both unknown and required.
         let loaded = if version > FORMAT_VERSION { None } else { Index::load(&source) };
-        let index = loaded.filter(|index| {
-            let early = index.frames.partition_point(|frame| frame.offset < VERIFIED_ON_OPENING);
-            source.verify(&index.frames[..early]).is_ok()
-        });
+        let index = loaded.filter(|index| source.size > VERIFIED_ON_OPENING || source.verify(&index.frames).is_ok());
         let mut index = index.unwrap_or_else(|| Index::rebuild(&source, VERIFIED_ON_OPENING));
         if version > FORMAT_VERSION && index.damage.is_some_and(|damage| damage.flaw == Flaw::Unknown) {
             return Err(OpenError::Newer(version));
