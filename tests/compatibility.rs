@@ -2,6 +2,7 @@
 //!
 //! The traces in compatibility/ are never written again, and the lists there only grow.
 
+#[allow(dead_code, reason = "these tests only take traces apart")]
 mod forge;
 
 use clreplay_format::{Call, CallIndex, Function, Trace};

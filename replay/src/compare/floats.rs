@@ -93,7 +93,9 @@ impl<'a> Floats<'a> {
             let is_noise = || {
                 if pattern {
                     let early = witnesses.len() < WITNESSES;
-                    return (early && self.subject.approximate)
+                    // Among the large values, lanes with little noise can outnumber those with much.
+                    let is_large = early || GROWTH * size >= self.survey().largest;
+                    return (is_large && self.subject.approximate)
                         || shown_below(f64::MAX)
                         || error <= self.residue(value.scalar) * if early { GROWTH } else { 1.0 };
                 }

@@ -185,3 +185,15 @@ fn numbers_survive_json() {
     assert_eq!(text, r#"["-Infinity",2.0,"1152921504606846976",-1]"#);
     assert_eq!(serde_json::from_str::<[Number; 4]>(&text).unwrap(), numbers);
 }
+
+#[test]
+fn inexact_arithmetic_may_be_noisy_in_a_few_large_values_only() {
+    let native = subject("float", "p[i] = 500 * (native_powr(x, x) - x)", "");
+    let expected: Vec<f32> = (0..1000).map(|n| 100.0 * 0.99f32.powi(n)).collect();
+    let noisy_at = |indexes: [usize; 3]| {
+        let quiet: Vec<f32> = expected.iter().map(|value| value * 1.000_001).collect();
+        float_faults(&native, &expected, &indexes.iter().fold(quiet, |values, at| scaled(&values, *at, 1.001)))
+    };
+    assert_eq!(noisy_at([50, 100, 150]), None);
+    assert_eq!(noisy_at([400, 500, 600]), Some((3, 400)));
+}

@@ -161,7 +161,8 @@ static void weigh_noise(struct value *values, size_t count) {
             bool is_noise;
             if (suspects >= PATTERN || floats <= HANDFUL) {
                 const bool early = seen < WITNESSES;
-                is_noise = (early && rule.approximate) || is_shown(v, witnesses, seen, DBL_MAX) ||
+                const bool is_large = early || GROWTH * v->size >= largest;
+                is_noise = (is_large && rule.approximate) || is_shown(v, witnesses, seen, DBL_MAX) ||
                            v->error <= residue(v->type) * (early ? GROWTH : 1);
             } else {
                 size_t peers = 0;
