@@ -13,7 +13,8 @@ use crate::recorded::is_unfinished;
 use crate::serve::tell;
 use crate::{Event, Finding, Job, Mode, Note, Suspect, platform};
 use clreplay_format::{
-    Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Step, Text, ThreadId,
+    Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Snapshot, Step, Text,
+    ThreadId,
 };
 pub use lineage::{Lineage, Write};
 use rustc_hash::FxHashMap;
@@ -42,6 +43,8 @@ pub(crate) struct Pass<'a> {
     lineage: Lineage,
     watch: Watch,
     trails: FxHashMap<ObjectId, Trail>,
+    /// What the last command was seen to leave, which its successor need not check again.
+    just_left: Vec<Snapshot>,
     /// The call in hand.
     current: CallIndex,
     /// From this call on, memory may be wrong because work was not recorded or not run.
@@ -63,6 +66,7 @@ impl<'a> Pass<'a> {
             lineage: Lineage::default(),
             watch: Watch::new(job.watch),
             trails: FxHashMap::default(),
+            just_left: Vec::new(),
             current: CallIndex(0),
             is_over: false,
         }
@@ -213,6 +217,7 @@ impl<'a> Pass<'a> {
             spoilt.filter(|_| part.succeeded()).into_iter().for_each(|id| self.player.lose(id));
         }
         self.give_up_on(&accesses);
+        self.just_left.clear();
         if !self.isolates {
             self.doubtful_from = Some(self.doubtful_from.map_or(call.index, |from| from.min(call.index)));
         }

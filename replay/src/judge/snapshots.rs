@@ -43,7 +43,7 @@ fn is_overlapped(call: &Call) -> bool {
 impl Pass<'_> {
     /// Gives a command the inputs that it had in the recording.
     pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<Inputs, Stop> {
-        let mut inputs = Inputs::default();
+        let (mut inputs, mut left) = (Inputs::default(), std::mem::take(&mut self.just_left));
         for access in accesses.iter().filter(|_| self.isolates) {
             let trail = self.trails.entry(access.owner).or_insert(Trail {
                 verified: call.index,
@@ -58,16 +58,20 @@ impl Pass<'_> {
                 _ => self.unconfirmed(snapshot.object, snapshot.range()),
             };
             self.put(snapshot, &unknown)?;
+            left.retain(|it| unknown.is_empty() || it.object != snapshot.object);
+            let is_as_left =
+                |it: &Snapshot| (it.object, it.offset, &it.data) == (snapshot.object, snapshot.offset, &snapshot.data);
             if !self.isolates || is_overlapped(call) {
                 continue;
             }
-            if unknown.size() < snapshot.data.len() && !self.holds(snapshot)? {
+            if unknown.size() < snapshot.data.len() && !left.iter().any(is_as_left) && !self.holds(snapshot)? {
                 if self.is_disputed(call, snapshot.object) && self.group_of(snapshot.object).is_empty() {
                     inputs.disputed.push((snapshot.object, snapshot.range()));
                 } else {
                     self.report_wrong_input(call, snapshot, accesses)?;
                 }
                 self.put(snapshot, &snapshot.range().into())?;
+                left.clear();
             }
             if self.player.state.memory(snapshot.object).is_some_and(|owner| owner.range == snapshot.range()) {
                 self.trails.entry(snapshot.object).and_modify(|trail| trail.group.clear());
@@ -193,6 +197,7 @@ impl Pass<'_> {
         if self.isolates && !self.is_over {
             wrong.into_iter().try_for_each(|(snapshot, _)| self.put(snapshot, &snapshot.range().into()))?;
             outputs.iter().for_each(|snapshot| self.note_verified(call, snapshot));
+            self.just_left = outputs.into_iter().cloned().collect();
         }
         Ok(())
     }

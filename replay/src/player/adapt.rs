@@ -61,6 +61,7 @@ impl Player<'_> {
             return true;
         }
         match function.action {
+            Action::SetArg | Action::Launch => false,
             _ if function.name.contains("GL") => true,
             // A call that never returned may be the one that crashes.
             Action::Retain | Action::Release => call.outcome.is_some(),

@@ -83,6 +83,8 @@ pub(crate) struct Player<'a> {
     /// The ways in which calls were changed to suit the device, since this was last emptied.
     pub adapted: Vec<String>,
     device: Device,
+    /// The platform's version of OpenCL.
+    version: (u8, u8),
     /// Whether the trace was recorded on this very model and driver.
     is_at_home: bool,
     live: FxHashMap<ObjectId, Live>,
@@ -107,6 +109,7 @@ impl<'a> Player<'a> {
             readings: Readings::new(trace, settings, device.clone()),
             adapted: Vec::new(),
             is_at_home: is_same_model(recorded, &device) && recorded.driver() == device.driver(),
+            version: crate::unit::version(&device.platform.text(cl::CL_PLATFORM_VERSION)),
             device,
             live: FxHashMap::default(),
             busy: Vec::new(),
@@ -262,9 +265,7 @@ impl<'a> Player<'a> {
     /// Whether the platform has the function. A loader exports functions that an older driver leaves null.
     fn offers(&self, function: &'static clreplay_format::Function) -> bool {
         let has = match function.provider {
-            Provider::Core(major, minor) => {
-                (major, minor) <= crate::unit::version(&self.device.platform.text(cl::CL_PLATFORM_VERSION))
-            }
+            Provider::Core(major, minor) => (major, minor) <= self.version,
             Provider::Extension(name) => self.device.has_extension(name),
         };
         has && self.driver.has(function)

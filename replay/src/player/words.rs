@@ -56,7 +56,7 @@ impl Words {
 extern "C" fn context_message(message: *const c_char) {
     if !message.is_null() {
         // SAFETY: a driver passes a terminated string.
-        tell(Event::Said(unsafe { CStr::from_ptr(message) }.to_bytes().into()));
+        tell(Event::Said(unsafe { CStr::from_ptr(message) }.to_bytes().trim_ascii_end().into()));
     }
 }
 
