@@ -132,7 +132,10 @@ impl Entry<'_> {
         if let Some(arguments) = &self.arguments {
             writeln!(out, "{INDENT}arguments: {arguments:#}")?;
         }
-        call.facts().try_for_each(|fact| print_fact(out, fact, verbose))?;
+        // Capture notes a command's failure each time that it sees it.
+        let mut facts: Vec<_> = call.facts().collect();
+        facts.dedup_by(|a, b| matches!((a, b), (Fact::Completed(a, _), Fact::Completed(b, _)) if a == b));
+        facts.into_iter().try_for_each(|fact| print_fact(out, fact, verbose))?;
         self.limitations.iter().try_for_each(|limitation| writeln!(out, "{INDENT}limitation: {}", limitation.message))
     }
 
