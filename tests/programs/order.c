@@ -29,6 +29,21 @@ static void overtaking(void) {
     show_buffer("output", output, BYTES);
 }
 
+/* Each launch is behind a gate of its own. Half are opened from the last, and half from the first. */
+static void many_gates(void) {
+    enum { GATES = 40 };
+    start();
+    cl_event gates[GATES], done[GATES];
+    for (int i = 0; i < GATES; i++) {
+        gates[i] = MAKE(clCreateUserEvent, context);
+        done[i] = i % 2 ? bump_on(queue, output, input, gates[i]) : bump_on(queue, input, output, gates[i]);
+    }
+    for (int i = GATES / 2 - 1; i >= 0; i--) CHECK(clSetUserEventStatus(gates[i], CL_COMPLETE));
+    for (int i = GATES / 2; i < GATES; i++) CHECK(clSetUserEventStatus(gates[i], CL_COMPLETE));
+    CHECK(clWaitForEvents(GATES, done));
+    show_buffer("input", input, BYTES);
+}
+
 static void *open_gate_later(void *gate) {
     usleep(100 * 1000);
     CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
@@ -170,6 +185,7 @@ static void failed_user_event(void) {
     printf("wait gives %d\n", clWaitForEvents(1, &event));
 }
 
-MAIN(CASE(user_event), CASE(overtaking), CASE(blocked_until_another_thread_acts), CASE(out_of_order_queue),
+MAIN(CASE(user_event), CASE(overtaking), CASE(many_gates),
+     CASE(blocked_until_another_thread_acts), CASE(out_of_order_queue),
      CASE(old_markers_and_barriers), CASE(callbacks), CASE(threads), CASE(once), CASE(processes),
      CASE(failed_user_event))

@@ -1,38 +1,49 @@
-//! Decides which calls user events hold back or cancel.
+//! Holds calls back until the user events that they depend on are set.
+//!
+//! Each held call counts what it waits for, and is listed with each of those. So a call is looked at once, in whatever
+//! order the app sets its events.
 
-use crate::{Action, Call, Fact, Kernel, Kind, ObjectId, Queue, State, Status};
-use rustc_hash::FxHashSet;
+use super::wait_list;
+use crate::{Action, Call, Kernel, ObjectId, Queue, State, Status};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-type Ids = FxHashSet<ObjectId>;
+/// A held call's place in line.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Ticket(u64);
+
+/// What a held call does to an object, for which a later call may have to wait.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    /// It will make this event or map.
+    Makes(ObjectId),
+    /// It needs this object, which must not end first.
+    Needs(ObjectId),
+    /// It is on this queue.
+    Occupies(ObjectId),
+    /// No later command can pass it on this queue.
+    Closes(ObjectId),
+}
+
+struct Held {
+    call: Call,
+    /// A launch's kernel, as it was when the app made the call.
+    kernel: Option<Kernel>,
+    claims: Vec<Claim>,
+    /// How many events and held calls it still waits for.
+    blockers: usize,
+    followers: Vec<Ticket>,
+}
 
 #[derive(Default)]
 pub(super) struct Gates {
-    /// User events that are not set.
-    unset: Ids,
-    /// Those among them that the app has set, with whether it failed them, until held calls are looked at again.
-    opening: Vec<(ObjectId, bool)>,
-    /// Events and maps of commands that did not run, and events that ended in an error by the app's doing.
-    failed: Ids,
-    /// In-order queues whose latest command was cancelled.
-    broken: Ids,
-    behind: Behind,
-}
-
-/// What follows from the calls that are held.
-#[derive(Default)]
-struct Behind {
-    /// The events and maps that they will make.
-    unmade: Ids,
-    /// The objects that they need.
-    needed: Ids,
-    /// Queues that they are on.
-    busy: Ids,
-    /// Queues on which no later command can pass them.
-    closed: Ids,
-}
-
-fn wait_list(call: &Call) -> &[ObjectId] {
-    if call.function.enqueues { call.handles(Kind::Event) } else { call.awaits() }
+    /// User events that are not set, each with the calls that wait for it.
+    unset: FxHashMap<ObjectId, Vec<Ticket>>,
+    held: BTreeMap<Ticket, Held>,
+    claims: BTreeSet<(Claim, Ticket)>,
+    /// Held calls that no longer wait for anything.
+    free: BTreeSet<Ticket>,
+    next: Ticket,
 }
 
 /// A call that was refused waited for nothing, unless it was refused for what it waited for.
@@ -40,85 +51,114 @@ fn can_wait(call: &Call) -> bool {
     !call.was_refused() || call.status() == Some(Status(opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST))
 }
 
+fn waits_for_whole_queue(call: &Call) -> bool {
+    let action = call.function.action;
+    action == Action::Finish || (matches!(action, Action::Marker | Action::Barrier) && wait_list(call).is_empty())
+}
+
+/// The claims that the call must wait out.
+fn conflicts(call: &Call, state: &State) -> Vec<Claim> {
+    let mut conflicts: Vec<_> = call.uses().map(|(_, id)| Claim::Makes(id)).collect();
+    if matches!(call.function.action, Action::Release | Action::Free) {
+        conflicts.extend(call.uses().map(|(_, id)| Claim::Needs(id)));
+    }
+    if let Some(queue) = state.queue_of(call).filter(|_| can_wait(call)) {
+        conflicts.extend(call.function.enqueues.then_some(Claim::Closes(queue)));
+        conflicts.extend(waits_for_whole_queue(call).then_some(Claim::Occupies(queue)));
+    }
+    conflicts
+}
+
+/// The claims that the call makes while it is held.
+fn claims(call: &Call, kernel: Option<&Kernel>, state: &State) -> Vec<Claim> {
+    let arguments = kernel.into_iter().flat_map(Kernel::arguments).filter_map(|(_, argument)| argument.object());
+    let reached = state.accesses(call).into_iter().map(|access| access.object);
+    let needed = call.uses().map(|(_, id)| id).chain(arguments).chain(reached);
+    let mut claims: Vec<_> = call.makes().map(|(_, id)| Claim::Makes(id)).chain(needed.map(Claim::Needs)).collect();
+    if let Some(queue) = state.queue_of(call) {
+        let is_command = call.function.enqueues && !call.was_refused();
+        let closes = call.function.action == Action::Barrier || state.queue(queue).is_some_and(Queue::is_in_order);
+        claims
+            .extend((is_command || (can_wait(call) && waits_for_whole_queue(call))).then_some(Claim::Occupies(queue)));
+        claims.extend((is_command && closes).then_some(Claim::Closes(queue)));
+    }
+    claims.sort();
+    claims
+}
+
 impl Gates {
-    /// Whether the call has to wait for a user event, or for a call that does.
-    pub(super) fn blocks(&self, call: &Call, state: &State) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
+        self.held.is_empty()
+    }
+
+    /// Gives the call back, unless it has to wait for a user event, or for a call that does.
+    pub(super) fn admit(&mut self, call: Call, state: &State) -> Option<Call> {
         if self.unset.is_empty() {
-            return false;
+            return Some(call);
         }
-        let Behind { unmade, needed, busy, closed } = &self.behind;
-        let action = call.function.action;
-        let ends = matches!(action, Action::Release | Action::Free);
-        if call.uses().any(|(_, id)| unmade.contains(&id) || (ends && needed.contains(&id))) {
-            return true;
-        }
-        let waits_for_all = action == Action::Finish
-            || (matches!(action, Action::Marker | Action::Barrier) && wait_list(call).is_empty());
-        let queued =
-            |queue| (call.function.enqueues && closed.contains(&queue)) || (waits_for_all && busy.contains(&queue));
-        can_wait(call)
-            && (wait_list(call).iter().any(|event| self.unset.contains(event))
-                || state.queue_of(call).is_some_and(queued))
-    }
-
-    /// Notes that the call is held.
-    pub(super) fn hold(&mut self, call: &Call, kernel: Option<&Kernel>, state: &State) {
-        let Behind { unmade, needed, busy, closed } = &mut self.behind;
-        unmade.extend(call.makes().map(|(_, id)| id));
-        needed.extend(call.uses().map(|(_, id)| id));
-        needed.extend(state.accesses(call).iter().map(|access| access.object));
-        if let Some(kernel) = kernel {
-            needed.extend(kernel.arguments().filter_map(|(_, argument)| argument.object()).chain(kernel.reachable()));
-        }
-        if let Some(queue) = state.queue_of(call).filter(|_| call.function.enqueues && !call.was_refused()) {
-            busy.insert(queue);
-            if call.function.action == Action::Barrier || state.queue(queue).is_some_and(Queue::is_in_order) {
-                closed.insert(queue);
+        let (ticket, mut blockers) = (self.next, 0);
+        for event in wait_list(&call).iter().filter(|_| can_wait(&call)) {
+            if let Some(waiting) = self.unset.get_mut(event) {
+                waiting.push(ticket);
+                blockers += 1;
             }
         }
-    }
-
-    /// Whether the app has set a user event since the held calls were last looked at.
-    pub(super) fn is_opening(&self) -> bool {
-        !self.opening.is_empty()
-    }
-
-    /// Opens those events, and forgets the held calls, which are about to be looked at again.
-    pub(super) fn let_go(&mut self) {
-        for (event, is_failed) in self.opening.drain(..) {
-            if self.unset.remove(&event) && is_failed {
-                self.failed.insert(event);
+        let conflicts = conflicts(&call, state);
+        if blockers == 0 && conflicts.iter().all(|claim| self.claimants(*claim).next().is_none()) {
+            return Some(call);
+        }
+        let kernel = state.kernel_of(&call).filter(|_| call.is_launch()).cloned();
+        let claims = claims(&call, kernel.as_ref(), state);
+        for claim in conflicts {
+            for earlier in self.claimants(claim).collect::<Vec<_>>() {
+                self.held.entry(earlier).and_modify(|earlier| earlier.followers.push(ticket));
+                blockers += 1;
+                // Whoever waits for this call waits for the earlier one too.
+                if claims.binary_search(&claim).is_ok() {
+                    self.claims.remove(&(claim, earlier));
+                }
             }
         }
-        self.behind = Behind::default();
+        self.claims.extend(claims.iter().map(|claim| (*claim, ticket)));
+        self.held.insert(ticket, Held { call, kernel, claims, blockers, followers: Vec::new() });
+        self.next.0 += 1;
+        None
     }
 
-    /// Notes that the call has its turn. Gives whether it runs, rather than being cancelled.
-    pub(super) fn pass(&mut self, call: &Call, state: &State) -> bool {
-        match call.function.action {
-            Action::MakeUserEvent => self.unset.extend(call.result()),
-            Action::SetUserEvent if call.succeeded() => {
-                let event = call.handle(Kind::Event).unwrap_or_default();
-                self.opening.push((event, (call.arg("execution_status").number() as i32) < 0));
-            }
-            _ => {}
+    fn claimants(&self, claim: Claim) -> impl Iterator<Item = Ticket> {
+        self.claims.range((claim, Ticket(0))..=(claim, Ticket(u64::MAX))).map(|(_, ticket)| *ticket)
+    }
+
+    /// Notes a user event that the app has made.
+    pub(super) fn close(&mut self, event: ObjectId) {
+        self.unset.entry(event).or_default();
+    }
+
+    /// Notes that the app has set a user event.
+    pub(super) fn open(&mut self, event: ObjectId) {
+        let waiting = self.unset.remove(&event).unwrap_or_default();
+        self.unblock(waiting);
+    }
+
+    fn unblock(&mut self, tickets: Vec<Ticket>) {
+        for ticket in tickets {
+            let Some(held) = self.held.get_mut(&ticket) else { continue };
+            held.blockers -= 1;
+            self.free.extend((held.blockers == 0).then_some(ticket));
         }
-        if self.failed.is_empty() {
-            return true;
-        }
-        // Drivers differ in what a failure does to the rest of its queue, so what the recording shows goes first.
-        let ran = call.facts().any(|fact| match fact {
-            Fact::Completed(status, _) => status.is_success(),
-            fact => matches!(fact, Fact::Download(_)) && call.failure().is_none(),
-        });
-        let queue = state.queue_of(call).filter(|_| call.function.enqueues || call.function.action == Action::Finish);
-        let follows = call.failure().is_some() && queue.is_some_and(|queue| self.broken.contains(&queue));
-        let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
-        let cancelled = unmaps || !ran && (follows || wait_list(call).iter().any(|event| self.failed.contains(event)));
-        if cancelled {
-            self.failed.extend(call.makes().map(|(_, id)| id));
-            self.broken.extend(queue);
-        }
-        !cancelled
+    }
+
+    /// The earliest held call that can now have its turn, with its kernel.
+    pub(super) fn take_free(&mut self) -> Option<(Call, Option<Kernel>)> {
+        let ticket = self.free.pop_first()?;
+        let Held { call, kernel, claims, followers, .. } = self.held.remove(&ticket)?;
+        claims.into_iter().for_each(|claim| _ = self.claims.remove(&(claim, ticket)));
+        self.unblock(followers);
+        Some((call, kernel))
+    }
+
+    /// The earliest of the calls that are still held when the trace ends.
+    pub(super) fn take_stuck(&mut self) -> Option<Call> {
+        self.held.pop_first().map(|(_, held)| held.call)
     }
 }

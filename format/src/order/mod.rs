@@ -3,10 +3,12 @@
 //! A command behind an unset user event is moved to after the call that sets the event, with whatever depends on
 //! it. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
 
+mod cancelled;
 mod gates;
 mod substitute;
 
-use crate::{Call, Kernel, Kind, ObjectId, State};
+use crate::{Action, Call, Kernel, Kind, ObjectId, State};
+use cancelled::Cancelled;
 use gates::Gates;
 use std::collections::{HashSet, VecDeque};
 
@@ -47,16 +49,11 @@ impl Step {
     }
 }
 
-/// A call that has to wait, with its kernel as it was when the app made the call.
-struct Held(Call, Option<Kernel>);
-
 /// Yields the steps of a trace.
 pub struct RunOrder<I> {
     calls: I,
     gates: Gates,
-    held: Vec<Held>,
-    /// Held calls to look at again, since a user event was set.
-    retried: VecDeque<Held>,
+    cancelled: Cancelled,
     ready: VecDeque<Step>,
     next_id: ObjectId,
     recorded_binaries: bool,
@@ -70,8 +67,7 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
         Self {
             calls,
             gates: Gates::default(),
-            held: Vec::new(),
-            retried: VecDeque::new(),
+            cancelled: Cancelled::default(),
             ready: VecDeque::new(),
             next_id: ObjectId(highest_id.0.wrapping_add(1)),
             recorded_binaries: false,
@@ -86,12 +82,7 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
 
     /// Whether no call is waiting to be yielded out of its recorded place.
     pub fn is_caught_up(&self) -> bool {
-        self.held.is_empty() && self.retried.is_empty() && self.ready.is_empty()
-    }
-
-    fn retry(&mut self, next: Option<Held>) {
-        self.gates.let_go();
-        self.retried.extend(self.held.drain(..).chain(next));
+        self.gates.is_empty() && self.ready.is_empty()
     }
 
     /// The next step, given the state to which the calls of all earlier steps were applied.
@@ -100,35 +91,19 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
             if let Some(step) = self.ready.pop_front() {
                 return Some(Ok(step));
             }
-            let Held(call, kernel) = match self.retried.pop_front() {
-                Some(held) => held,
+            let (call, kernel) = match self.gates.take_free() {
+                Some(freed) => freed,
                 None => match self.calls.next() {
-                    Some(Ok(call)) => Held(call, None),
+                    Some(Ok(call)) => match self.gates.admit(call, state) {
+                        Some(call) => (call, None),
+                        None => continue,
+                    },
                     Some(Err(error)) => return Some(Err(error)),
-                    None if self.held.is_empty() => return None,
-                    None if self.gates.is_opening() => {
-                        self.retry(None);
-                        continue;
-                    }
-                    None => {
-                        self.ready.extend(self.held.drain(..).map(|Held(call, _)| Step { call, fate: Fate::Stuck }));
-                        continue;
-                    }
+                    None => return self.gates.take_stuck().map(|call| Ok(Step { call, fate: Fate::Stuck })),
                 },
             };
-            let is_blocked = self.gates.blocks(&call, state);
-            // Held calls are looked at once for a whole run of events that the app sets, not once for each.
-            if self.gates.is_opening() && (is_blocked || call.function.enqueues || self.held.is_empty()) {
-                self.retry(Some(Held(call, kernel)));
-                continue;
-            }
-            if is_blocked {
-                let kernel = kernel.or_else(|| state.kernel_of(&call).filter(|_| call.is_launch()).cloned());
-                self.gates.hold(&call, kernel.as_ref(), state);
-                self.held.push(Held(call, kernel));
-                continue;
-            }
-            let fate = if self.gates.pass(&call, state) { self.fate(&call, state) } else { Fate::Cancelled };
+            self.follow_user_events(&call);
+            let fate = if self.cancelled.takes(&call, state) { Fate::Cancelled } else { self.fate(&call, state) };
             let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else {
                 return Some(Ok(Step { call, fate }));
             };
@@ -140,6 +115,24 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
             );
         }
     }
+
+    fn follow_user_events(&mut self, call: &Call) {
+        match call.function.action {
+            Action::MakeUserEvent => call.result().into_iter().for_each(|event| self.gates.close(event)),
+            Action::SetUserEvent if call.succeeded() => {
+                let event = call.handle(Kind::Event).unwrap_or_default();
+                self.gates.open(event);
+                if (call.arg("execution_status").number() as i32) < 0 {
+                    self.cancelled.fail(event);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn wait_list(call: &Call) -> &[ObjectId] {
+    if call.function.enqueues { call.handles(Kind::Event) } else { call.awaits() }
 }
 
 /// The calls that take a kernel from one set of arguments to another, less those that name an ended object.

@@ -1,0 +1,41 @@
+//! Follows the failure of a user event to the commands that it cancels.
+
+use super::wait_list;
+use crate::{Action, Call, Fact, Kind, ObjectId, State};
+use rustc_hash::FxHashSet;
+
+#[derive(Default)]
+pub(super) struct Cancelled {
+    /// Events and maps of commands that did not run, and events that ended in an error by the app's doing.
+    failed: FxHashSet<ObjectId>,
+    /// In-order queues whose latest command was cancelled.
+    broken: FxHashSet<ObjectId>,
+}
+
+impl Cancelled {
+    /// Notes that the app has failed a user event.
+    pub(super) fn fail(&mut self, event: ObjectId) {
+        self.failed.insert(event);
+    }
+
+    /// Notes that the call has its turn. Gives whether it is cancelled.
+    pub(super) fn takes(&mut self, call: &Call, state: &State) -> bool {
+        if self.failed.is_empty() {
+            return false;
+        }
+        // Drivers differ in what a failure does to the rest of its queue, so what the recording shows goes first.
+        let ran = call.facts().any(|fact| match fact {
+            Fact::Completed(status, _) => status.is_success(),
+            fact => matches!(fact, Fact::Download(_)) && call.failure().is_none(),
+        });
+        let queue = state.queue_of(call).filter(|_| call.function.enqueues || call.function.action == Action::Finish);
+        let follows = call.failure().is_some() && queue.is_some_and(|queue| self.broken.contains(&queue));
+        let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
+        let cancelled = unmaps || !ran && (follows || wait_list(call).iter().any(|event| self.failed.contains(event)));
+        if cancelled {
+            self.failed.extend(call.makes().map(|(_, id)| id));
+            self.broken.extend(queue);
+        }
+        cancelled
+    }
+}
