@@ -75,6 +75,18 @@ fn copies_fills_writes_and_reads_are_judged() {
 }
 
 #[test]
+fn wrong_reads_and_writes_are_not_blamed_on_a_launch() {
+    let lab = chain("", "12", "");
+    let bisect = |fault: &str| bisect(&lab).on(Driver::Rusticl).fault(fault);
+    let read = lab.calls_of("clEnqueueReadBuffer")[0];
+    bisect("bad-read bytes=1024").reports(json!({"verdict": "differs", "call": read, "kernel": null}));
+    // The app makes no write, so only those that undo rounding go wrong.
+    let report = bisect("bad-write index=3").reports(json!({"verdict": "same"}));
+    assert!(report["adapted"][0]["reason"].as_str().unwrap().contains("through maps"), "{report}");
+    bisect(&format!("bad-write index=3; {SLIP}")).reports(slip(&lab));
+}
+
+#[test]
 fn a_wrong_pixel_is_named() {
     let lab = Lab::new();
     lab.capture(program("images")).arg("sampled").succeeds();

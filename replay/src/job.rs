@@ -72,6 +72,8 @@ pub struct Job {
     pub fill: u8,
     /// An object to check for damage after every command, however large it is.
     pub watch: Option<ObjectId>,
+    /// Whether to reach memory through maps, since the device's reads or writes are wrong.
+    pub by_maps: bool,
 }
 
 impl Job {
@@ -79,7 +81,7 @@ impl Job {
     pub fn new(mode: Mode) -> Self {
         // As a float this fill is finite and huge, and as an index it is far out of range.
         let fill = 0xCD;
-        Self { mode, from: CallIndex(0), until: None, all: false, avoid: Vec::new(), fill, watch: None }
+        Self { mode, from: CallIndex(0), until: None, all: false, avoid: Vec::new(), fill, watch: None, by_maps: false }
     }
 }
 
@@ -103,6 +105,9 @@ pub enum Event {
     /// A command found memory other than it was recorded, though nothing was seen to go wrong since the given call.
     /// The finding is about the command that noticed.
     WrongInput(Box<Finding>, ObjectId, CallIndex),
+    /// The device does not give back what is written to it, as this call showed. The job ends, and nothing that it
+    /// found can be trusted; one with [`Job::by_maps`] can.
+    WrongTransfers(CallIndex),
     /// Something was not run or not compared, which cannot hide a fault.
     Skipped(Note),
     /// Something that shapes the results was not run or not compared.

@@ -81,15 +81,22 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
     let mut outcome = Outcome::new(rig.target.device.clone(), job.all);
     let isolates = job.mode == Mode::Judge && trace.summary().origin.contents == Contents::Full;
     loop {
-        let mut wrong_inputs = Vec::new();
+        let (mut wrong_inputs, mut wrong_transfers, before) = (Vec::new(), None, outcome.clone());
         let ran = rig.run(trace, &job, &mut |event| {
             watcher(&event);
             match event {
                 Event::WrongInput(finding, owner, verified) => wrong_inputs.push((*finding, owner, verified)),
+                Event::WrongTransfers(call) => wrong_transfers = Some(call),
                 event => outcome.hear(event),
             }
             ControlFlow::Continue(())
         })?;
+        if let Some(call) = wrong_transfers.filter(|_| !job.by_maps) {
+            let reason = "this device's reads or writes change the bytes, so clreplay reaches memory through maps";
+            (outcome, job.by_maps) = (before, true);
+            outcome.hear(Event::Adapted(Note { call: Some(call), reason: reason.into() }));
+            continue;
+        }
         outcome.judged += ran.tally.judged;
         for (finding, owner, verified) in wrong_inputs {
             outcome.findings.push(trace_back(trace, rig, &job, finding, (owner, verified))?);

@@ -11,13 +11,14 @@ use crate::player::{Played, Player, Stop};
 use crate::pulse::Counter;
 use crate::recorded::is_unfinished;
 use crate::serve::tell;
-use crate::{Event, Finding, Job, Mode, Note, Suspect, platform};
+use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict, platform};
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Snapshot, Step, Text,
     ThreadId,
 };
 pub use lineage::{Lineage, Write};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use watch::Watch;
 
 /// The most bytes of one launch's `printf` output that are kept.
@@ -47,13 +48,16 @@ pub(crate) struct Pass<'a> {
     just_left: Vec<Snapshot>,
     /// The call in hand.
     current: CallIndex,
+    /// The owners' bytes that are looked at round it, if it is judged alone.
+    looked_at: Vec<(ObjectId, Range<u64>)>,
     /// From this call on, memory may be wrong because work was not recorded or not run.
     doubtful_from: Option<CallIndex>,
     is_over: bool,
 }
 
 impl<'a> Pass<'a> {
-    pub(crate) fn new(player: Player<'a>, job: &'a Job, collects_printed: bool) -> Self {
+    pub(crate) fn new(mut player: Player<'a>, job: &'a Job, collects_printed: bool) -> Self {
+        player.by_maps = job.by_maps;
         let is_full = player.trace.summary().origin.contents == Contents::Full;
         let limitations = player.trace.summary().limitations.iter();
         Self {
@@ -68,6 +72,7 @@ impl<'a> Pass<'a> {
             trails: FxHashMap::default(),
             just_left: Vec::new(),
             current: CallIndex(0),
+            looked_at: Vec::new(),
             is_over: false,
         }
     }
@@ -148,6 +153,12 @@ impl<'a> Pass<'a> {
         let runs_freely = matches!(self.job.mode, Mode::Free | Mode::ReadBack);
         let wait = is_command
             && (!runs_freely || prints || !call.succeeded() || call.failure().is_some() || self.is_unfinished(call));
+        if self.isolates {
+            self.looked_at.clear();
+            self.looked_at.extend(call.snapshots().map(|snapshot| (snapshot.object, snapshot.range())));
+            let whole = accesses.iter().filter_map(|access| self.player.state.whole(access.owner, false));
+            self.looked_at.extend(whole.chain(accesses.iter().copied()).map(|it| (it.owner, it.layout.span())));
+        }
         let inputs = if is_command { self.before(call, &accesses)? } else { Default::default() };
         if self.is_over {
             return Ok(Played::Passed);
@@ -257,11 +268,25 @@ impl<'a> Pass<'a> {
 
     fn report(&mut self, finding: Finding, wrap: impl FnOnce(Box<Finding>) -> Event) {
         if self.is_reporting() && !self.is_over {
+            if finding.verdict == Verdict::Differs && self.has_wrong_transfers() {
+                tell(Event::WrongTransfers(self.current));
+                self.is_over = true;
+                return;
+            }
             let launch = (finding.kernel.is_some() && finding.call == self.current)
                 .then(|| self.player.driver.pulse.tally().launches);
             tell(wrap(Box::new(Finding { launch, ..finding })));
             self.is_over = !self.job.all;
         }
+    }
+
+    /// Whether a difference may come from clreplay's own reads and writes, and so from no command of the trace.
+    fn has_wrong_transfers(&mut self) -> bool {
+        let mut places = std::mem::take(&mut self.looked_at);
+        places.sort_by_key(|(owner, range)| (*owner, range.start, range.end));
+        places.dedup();
+        !self.job.by_maps
+            && places.into_iter().any(|(owner, range)| self.player.needs_maps(owner, range).is_ok_and(|it| it))
     }
 
     /// Reports bytes that differ before or outside a judged command, unless missing work may be the cause.

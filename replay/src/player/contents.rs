@@ -117,6 +117,30 @@ impl Player<'_> {
         self.carry(Way::In, &memory, &range, input(bytes))
     }
 
+    /// Whether bytes that are written to this range of an owner come back otherwise, though not when they go through
+    /// maps. If so, the owner's bytes are lost.
+    pub(crate) fn needs_maps(&mut self, owner: ObjectId, range: Range<u64>) -> Result<bool, Stop> {
+        for piece in self.pieces(owner, range) {
+            let (memory, len) = (self.reachable(owner, &piece)?, (piece.end - piece.start) as usize);
+            let (mut held, mut back) = (vec![0u8; len], vec![0u8; len]);
+            self.carry(Way::Out, &memory, &piece, output(&mut held[..]))?;
+            let probe: Vec<_> = held.iter().map(|byte| !byte).collect();
+            let mut comes_back = |by_maps| {
+                let usual = std::mem::replace(&mut self.by_maps, by_maps);
+                let moved = self
+                    .carry(Way::In, &memory, &piece, input(&probe[..]))
+                    .and_then(|()| self.carry(Way::Out, &memory, &piece, output(&mut back[..])));
+                self.by_maps = usual;
+                moved.is_ok() && back == probe
+            };
+            if !comes_back(false) && comes_back(true) {
+                return Ok(true);
+            }
+            self.carry(Way::In, &memory, &piece, input(&held[..]))?;
+        }
+        Ok(false)
+    }
+
     /// The owner, if it exists here and the range is one that can be moved.
     fn reachable(&self, owner: ObjectId, range: &Range<u64>) -> Result<Owner, Stop> {
         self.handle(None, owner)?;
@@ -166,7 +190,16 @@ impl Player<'_> {
         unsafe {
             let run = |function, words: &[Word]| self.driver.run(function, &[&[queue], words].concat());
             let buffer = |buffer, offset| {
-                run(pick(&f::clEnqueueReadBuffer, &f::clEnqueueWriteBuffer), &[buffer, BLOCKING, offset, len, host])
+                if !self.by_maps {
+                    let function = pick(&f::clEnqueueReadBuffer, &f::clEnqueueWriteBuffer);
+                    return run(function, &[buffer, BLOCKING, offset, len, host]);
+                }
+                let flags = if way == Way::Out { cl::CL_MAP_READ } else { cl::CL_MAP_WRITE };
+                let words = [queue, buffer, BLOCKING, flags, offset, len, 0, 0, 0];
+                let mapped = self.driver.make(&f::clEnqueueMapBuffer, &words)?;
+                let (to, from) = if way == Way::Out { (host, mapped) } else { (mapped, host) };
+                std::ptr::copy(from as *const u8, to as *mut u8, len as usize);
+                run(&f::clEnqueueUnmapMemObject, &[buffer, mapped])
             };
             Ok(match memory.storage {
                 Storage::Allocation(_) => {
@@ -176,7 +209,7 @@ impl Player<'_> {
                         &[BLOCKING, to, from, len],
                     )
                 }
-                _ if memory.flags & hidden != 0 => {
+                _ if memory.flags & hidden != 0 || self.by_maps => {
                     let stage = self.driver.make(&f::clCreateBuffer, &[context, cl::CL_MEM_READ_WRITE, len, 0])?;
                     let copy = || match (way, memory.image()) {
                         (Way::Out, None) => run(&f::clEnqueueCopyBuffer, &[object, stage, offset, 0, len]),

@@ -82,6 +82,8 @@ pub(crate) struct Player<'a> {
     pub readings: Readings<'a>,
     /// The ways in which calls were changed to suit the device, since this was last emptied.
     pub adapted: Vec<String>,
+    /// Whether its own looks at memory go through maps, in place of reads and writes.
+    pub by_maps: bool,
     device: Device,
     /// The platform's version of OpenCL.
     version: (u8, u8),
@@ -108,6 +110,7 @@ impl<'a> Player<'a> {
             state: State::default(),
             readings: Readings::new(trace, settings, device.clone()),
             adapted: Vec::new(),
+            by_maps: false,
             is_at_home: is_same_model(recorded, &device) && recorded.driver() == device.driver(),
             version: crate::unit::version(&device.platform.text(cl::CL_PLATFORM_VERSION)),
             device,

@@ -75,7 +75,7 @@ impl Player<'_> {
         work: impl FnOnce(&mut Scanner<BlockId>, &Driver, &Region) -> Result<T, Status>,
     ) -> Option<T> {
         // Once there are allocations, memory may hold pointers, whose bytes here are not the trace's.
-        let applies = matches!(data, Blob::Blocks { .. }) && self.relocations.to_here.is_empty();
+        let applies = matches!(data, Blob::Blocks { .. }) && self.relocations.to_here.is_empty() && !self.by_maps;
         if !applies || !pays(self.limit(cl::CL_DEVICE_TYPE), data.len()) {
             return None;
         }
