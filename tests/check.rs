@@ -37,6 +37,8 @@ cases! {
     same_half: "unordered-access", "arg 1 `dst`";
     released_argument: "use-after-release", "arg 1";
     freed_in_use: "use-after-release", "clEnqueueSVMMemFill";
+    freed_out_of_turn: "use-after-release", "clEnqueueSVMMemFill";
+    launch_is_not_empty: "access-flags", "CL_MEM_READ_ONLY";
     mapped: "still-mapped", "mapped for writing";
     writes_read_only: "access-flags", "CL_MEM_READ_ONLY";
     reads_write_only: "access-flags", "CL_MEM_WRITE_ONLY";
@@ -60,6 +62,12 @@ fn a_failed_call_names_the_argument_and_the_limit() {
         "`host_ptr` is null",
         "CL_DEVICE_MAX_MEM_ALLOC_SIZE",
         "origin 4 is not a multiple of 128 bytes",
+        "CL_MEM_ALLOC_HOST_PTR, which a view inherits",
+        "`buffer_slice_pitch` is 20, not 2 or more whole rows of 8 bytes",
+        "the source is CL_RGBA CL_UNORM_INT8, but the destination is CL_RGBA CL_FLOAT",
+        "`alignment` is 24",
+        "`kernel_name` is null",
+        "local memory of size 0, which only OpenCL 3.1 and later allow",
     ];
     let found = findings(&lab, 1);
     assert_eq!(found.len(), reasons.len(), "{found:#?}");

@@ -129,6 +129,33 @@ static void freed_in_use(void) {
     clSVMFree(context, memory);
 }
 
+static void CL_CALLBACK free_all(cl_command_queue on, cl_uint count, void **pointers, void *data) {
+    (void)on, (void)data;
+    for (cl_uint i = 0; i < count; i++) clSVMFree(context, pointers[i]);
+}
+
+/* The app's own function frees the memory, in the order of one queue. */
+static void freed_out_of_turn(void) {
+    start();
+    cl_command_queue other = FIXED ? queue : make_queue(0);
+    void *memory = clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0);
+    CHECK(clEnqueueSVMMemFill(queue, memory, ramp, sizeof(int), BYTES, NO_EVENTS));
+    CHECK(clFlush(queue));
+    usleep(100 * 1000);
+    CHECK(clEnqueueSVMFree(other, 1, &memory, free_all, NULL, NO_EVENTS));
+    CHECK(clFinish(other));
+}
+
+/* A launch of no work-items writes nothing. */
+static void launch_is_not_empty(void) {
+    start();
+    output = MAKE(clCreateBuffer, context, CL_MEM_READ_ONLY, BYTES, NULL);
+    SET_ARG(bump, 0, input);
+    SET_ARG(bump, 1, output);
+    launch(bump, FIXED ? 0 : N, 0);
+    CHECK(clFinish(queue));
+}
+
 /* A kernel may read what is mapped for reading. */
 static void mapped(void) {
     start();
@@ -185,11 +212,22 @@ static void refused(void) {
     clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, BYTES, NULL, NULL);
     clCreateBuffer(context, 0, (size_t)1 << 50, NULL, NULL);
     clCreateSubBuffer(input, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){4, 16}, NULL);
+    clCreateSubBuffer(input, CL_MEM_ALLOC_HOST_PTR, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 16}, NULL);
+    const size_t corner[3] = {0, 0, 0};
+    clEnqueueReadBufferRect(queue, input, CL_TRUE, corner, corner, (size_t[]){8, 2, 2}, 8, 20, 0, 0, results,
+                            NO_EVENTS);
+    const cl_image_desc square = {.image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 4, .image_height = 4};
+    cl_mem bytes = MAKE(clCreateImage, context, 0, &(cl_image_format){CL_RGBA, CL_UNORM_INT8}, &square, NULL);
+    cl_mem floats = MAKE(clCreateImage, context, 0, &(cl_image_format){CL_RGBA, CL_FLOAT}, &square, NULL);
+    clEnqueueCopyImage(queue, bytes, floats, corner, corner, (size_t[]){1, 1, 1}, NO_EVENTS);
+    clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 24);
+    clCreateKernel(build_program(BUMP, ""), NULL, NULL);
+    clSetKernelArg(make_kernel(build_program("kernel void sum(local int *part) {}", ""), "sum"), 0, 0, NULL);
     clReleaseMemObject(NULL);
     CHECK(clFinish(queue));
 }
 
 MAIN(CASE(no_status_query), CASE(no_callback), CASE(no_waiting_thread), CASE(no_blocking_call), CASE(no_event),
      CASE(no_barrier), CASE(gate_opened_early), CASE(overlapping_views), CASE(same_half), CASE(released_argument),
-     CASE(freed_in_use), CASE(mapped), CASE(writes_read_only), CASE(reads_write_only), CASE(second_frame_not_acquired),
-     CASE(refused))
+     CASE(freed_in_use), CASE(freed_out_of_turn), CASE(launch_is_not_empty), CASE(mapped), CASE(writes_read_only),
+     CASE(reads_write_only), CASE(second_frame_not_acquired), CASE(refused))

@@ -121,7 +121,8 @@ impl Order {
         let awaited = call.awaits().iter().filter_map(|event| self.events.get(event)).map(|command| &command.past);
         let finished =
             self.queues.get(&queue).filter(|_| call.function.action == Action::Finish).map(|queue| &queue.all);
-        let blocked = command.as_ref().filter(|_| call.is_blocking()).map(|command| &command.past);
+        let blocked =
+            command.as_ref().filter(|_| call.is_blocking() || called_back.is_some()).map(|command| &command.past);
         for lesson in awaited.chain(finished).chain(blocked) {
             self.lessons.entry(called_back.map_or(returned, |(before, _)| *before)).or_default().push(lesson.clone());
         }

@@ -46,7 +46,9 @@ impl Pending {
     }
 
     pub fn check(&mut self, seen: &Seen, order: &Order, command: Option<&Command>, report: &mut Report) {
-        if seen.call.function.action == Action::Free && *seen.call.function != functions::clMemBlockingFreeINTEL {
+        // A function of the app's frees by a call of its own, if at all.
+        let frees = seen.call.function.action == Action::Free && *seen.call.arg("pfn_free_func") == Value::Null;
+        if frees && *seen.call.function != functions::clMemBlockingFreeINTEL {
             self.check_free(seen, order, command, report);
         }
         let Some(command) = command else { return };

@@ -2,8 +2,11 @@
 
 use super::Audit;
 use crate::describe::Shown;
-use clreplay_format::{Action, Kind, ObjectId, Role, Value};
+use clreplay_format::{Action, CallbackKind, Kind, ObjectId, Role, Value};
 use opencl_sys as cl;
+
+/// `CL_INVALID_COMMAND_BUFFER_KHR`.
+const INVALID_COMMAND_BUFFER: i32 = -1138;
 
 /// The status for a bad handle of this kind. Platforms and root devices are not objects that a trace follows.
 fn status(kind: Kind) -> Option<i32> {
@@ -15,7 +18,8 @@ fn status(kind: Kind) -> Option<i32> {
         Kind::Program => cl::CL_INVALID_PROGRAM,
         Kind::Kernel => cl::CL_INVALID_KERNEL,
         Kind::Event => cl::CL_INVALID_EVENT,
-        Kind::Mapping | Kind::Allocation | Kind::CommandBuffer => cl::CL_INVALID_VALUE,
+        Kind::CommandBuffer => INVALID_COMMAND_BUFFER,
+        Kind::Mapping | Kind::Allocation => cl::CL_INVALID_VALUE,
         Kind::Platform | Kind::Device => return None,
     })
 }
@@ -28,7 +32,7 @@ impl Audit<'_> {
                 Role::Handle(Kind::Queue) if call.function.batches => {}
                 Role::Handle(kind) => self.handle(param.name, kind, value.object().unwrap_or_default(), status(kind)),
                 Role::Handles(kind, count) => {
-                    let is_waits = kind == Kind::Event && call.function.enqueues;
+                    let is_waits = param.name == "event_wait_list";
                     let bad = if is_waits { Some(cl::CL_INVALID_EVENT_WAIT_LIST) } else { status(kind) };
                     let (counter, count) = (call.function.params[count.index()].name, call.at(count).number());
                     if (*value == Value::Null) != (count == 0) {
@@ -36,13 +40,17 @@ impl Audit<'_> {
                         let status = if is_waits { cl::CL_INVALID_EVENT_WAIT_LIST } else { cl::CL_INVALID_VALUE };
                         self.add(status, format!("`{counter}` is {count}, but `{}` {list}", param.name));
                     }
-                    let is_optional = is_waits
-                        || ["device_list", "input_headers", "mem_list", "queues"].contains(&param.name)
-                        || matches!(call.function.action, Action::Acquire | Action::Relinquish);
+                    let is_optional = match call.function.action {
+                        Action::Link => kind == Kind::Device,
+                        Action::Build | Action::Compile | Action::RunNative | Action::RunCommands => true,
+                        Action::Acquire | Action::Relinquish => true,
+                        _ => is_waits,
+                    };
                     if count == 0 && *value == Value::Null && !is_optional {
                         self.add(cl::CL_INVALID_VALUE, format!("`{}` is empty", param.name));
                     }
-                    for (at, id) in value.objects().iter().enumerate() {
+                    let is_given = |id: &ObjectId| *id != ObjectId::NULL || param.name != "mem_list";
+                    for (at, id) in value.objects().iter().enumerate().filter(|(_, id)| is_given(id)) {
                         self.handle(&format!("{}[{at}]", param.name), kind, *id, bad);
                     }
                 }
@@ -63,9 +71,16 @@ impl Audit<'_> {
                         self.add(cl::CL_INVALID_VALUE, format!("`{}[{at}]` is null", param.name));
                     }
                 }
-                Role::Callback(_) if *value == Value::Null && call.function.action == Action::Subscribe => {
+                Role::Name | Role::Callback(_)
+                    if *value == Value::Null
+                        && matches!(
+                            call.function.action,
+                            Action::Subscribe | Action::RunNative | Action::MakeKernels | Action::MakeProgram
+                        ) =>
+                {
                     self.add(cl::CL_INVALID_VALUE, format!("`{}` is null", param.name));
                 }
+                Role::Callback(CallbackKind::SvmFree) => {}
                 Role::Callback(_) if *value == Value::Null && *call.arg("user_data") != Value::Null => {
                     self.add(cl::CL_INVALID_VALUE, format!("`user_data` is given, but `{}` is null", param.name));
                 }

@@ -2,8 +2,20 @@
 
 use super::parameters::{Takes, parameter};
 use super::{Audit, crossed};
-use clreplay_format::{Info, Kernel, Value};
+use clreplay_format::{Code, Family, Info, Kernel, ObjectId, Program, Value};
 use opencl_sys as cl;
+
+/// Whether a program is built so that its work-groups need not divide the global size.
+fn allows_ragged_groups(program: &Program) -> bool {
+    let has = |option| program.build.as_ref().is_some_and(|build| build.options.lossy().contains(option));
+    let by_code = match &program.code {
+        Code::Source(_) => ["-cl-std=CL2", "-cl-std=CL3", "-cl-std=CLC++"].into_iter().any(has),
+        Code::Linked(inputs) => inputs.iter().all(|input| allows_ragged_groups(input)),
+        Code::Binaries(_, behind) => behind.as_deref().is_none_or(allows_ragged_groups),
+        Code::Il(_) | Code::BuiltIn(_) => true,
+    };
+    by_code && !has("-cl-uniform-work-group-size")
+}
 
 impl Audit<'_> {
     pub(super) fn launch(&mut self, limits: &Info) {
@@ -30,17 +42,26 @@ impl Audit<'_> {
         self.at_most(cl::CL_INVALID_WORK_DIMENSION, "`work_dim`", dimensions, cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS);
         if *global == Value::Null || global.numbers().contains(&0) {
             let size = if *global == Value::Null { "null".into() } else { crossed(global.numbers()) };
-            self.add(cl::CL_INVALID_GLOBAL_WORK_SIZE, format!("the global size is {size}"));
+            self.add_before("2.1", cl::CL_INVALID_GLOBAL_WORK_SIZE, format!("the global size is {size}"));
         }
+        self.address_range(global.numbers());
         let required = limits.sizes(cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
         let is_required = required.iter().any(|size| *size != 0);
+        if local.is_empty() {
+            // OpenCL dropped this rule in a revision of version 3.0.
+            if is_required && (self.predates("3.0") || self.refused_with(cl::CL_INVALID_WORK_GROUP_SIZE)) {
+                let message = format!("the local size is not given, but this kernel requires {}", crossed(&required));
+                self.add(cl::CL_INVALID_WORK_GROUP_SIZE, message);
+            }
+            return;
+        }
         if is_required && !local.iter().chain(&[1; 3]).take(3).eq(&required) {
-            let given = if local.is_empty() { "is not given".into() } else { format!("is {}", crossed(local)) };
-            let message = format!("the local size {given}, but this kernel requires {}", crossed(&required));
+            let message =
+                format!("the local size is {}, but this kernel requires {}", crossed(local), crossed(&required));
             self.add(cl::CL_INVALID_WORK_GROUP_SIZE, message);
         }
-        if local.is_empty() {
-            return;
+        if local.contains(&0) {
+            return self.add(cl::CL_INVALID_WORK_GROUP_SIZE, format!("the local size is {}", crossed(local)));
         }
 
         let items = local.iter().fold(1u64, |items, size| items.saturating_mul(*size));
@@ -66,15 +87,27 @@ impl Audit<'_> {
                 self.add(cl::CL_INVALID_WORK_ITEM_SIZE, message);
             }
         }
-        let options = kernel.program.build.as_ref().map(|build| build.options.lossy()).unwrap_or_default();
-        let may_be_ragged = (options.contains("-cl-std=CL2") || options.contains("-cl-std=CL3"))
-            && !options.contains("-cl-uniform-work-group-size")
+        let may_be_ragged = allows_ragged_groups(&kernel.program)
+            && !self.predates("2.0")
             && self.device.info.number(cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) != Some(0);
         let is_ragged = global.numbers().iter().zip(local).any(|(global, local)| !global.is_multiple_of(*local));
-        if is_ragged && (!may_be_ragged || self.call.was_refused()) {
+        if is_ragged && (!may_be_ragged || self.refused_with(cl::CL_INVALID_WORK_GROUP_SIZE)) {
             let message =
                 format!("global size {} is not a multiple of local size {}", crossed(global.numbers()), crossed(local));
             self.add(cl::CL_INVALID_WORK_GROUP_SIZE, message);
+        }
+    }
+
+    /// Each global id must fit the device's `size_t`.
+    fn address_range(&mut self, global: &[u64]) {
+        let bits = self.device.info.number(cl::CL_DEVICE_ADDRESS_BITS).unwrap_or(64).min(64);
+        let offsets = self.call.arg("global_work_offset").numbers().iter().chain(std::iter::repeat(&0));
+        for (&size, &offset) in global.iter().zip(offsets) {
+            if (u128::from(size) + u128::from(offset)) >> bits != 0 {
+                let is_size = u128::from(size) >> bits != 0;
+                let status = if is_size { cl::CL_INVALID_GLOBAL_WORK_SIZE } else { cl::CL_INVALID_GLOBAL_OFFSET };
+                self.add(status, format!("global offset {offset} + size {size} does not fit in {bits} bits"));
+            }
         }
     }
 
@@ -120,16 +153,22 @@ impl Audit<'_> {
             );
         }
         let parameter = parameter(kernel, self.signature, index);
-        let is_image = value.object().and_then(|id| self.state.memory(id)).map(|memory| memory.image().is_some());
+        let memory = value.object().and_then(|id| self.state.memory(id));
+        let is_image = memory.map(|memory| memory.image().is_some());
+        let forbidding = if parameter.read_only { cl::CL_MEM_WRITE_ONLY } else { cl::CL_MEM_READ_ONLY };
         let is_wrong_size = |needed| self.call.function.position("arg_size").is_some() && size != needed;
         let (status, problem) = match parameter.takes {
             Takes::LocalMemory if *value != Value::Null => {
                 (cl::CL_INVALID_ARG_VALUE, "is local memory, so `arg_value` must be null".into())
             }
             Takes::LocalMemory if size == 0 => {
-                (cl::CL_INVALID_ARG_SIZE, "is local memory, so `arg_size` must not be 0".into())
+                let message = format!("{} of `{name}` is local memory of size 0", parameter.label);
+                return self.add_before("3.1", cl::CL_INVALID_ARG_SIZE, message);
             }
-            Takes::Value(_) | Takes::Image | Takes::OtherHandle if *value == Value::Null => {
+            Takes::Image if matches!(value, Value::Null | Value::Object(ObjectId::NULL)) => {
+                (cl::CL_INVALID_MEM_OBJECT, "takes an image, but is given null".into())
+            }
+            Takes::Value(_) | Takes::OtherHandle if *value == Value::Null => {
                 (cl::CL_INVALID_ARG_VALUE, "needs a value, but `arg_value` is null".into())
             }
             Takes::Value(Some(needed)) if is_wrong_size(needed) => {
@@ -143,6 +182,11 @@ impl Audit<'_> {
             }
             Takes::Image if is_image == Some(false) => {
                 (cl::CL_INVALID_MEM_OBJECT, "takes an image, but is given a buffer".into())
+            }
+            Takes::Image if memory.is_some_and(|image| image.flags & forbidding != 0) => {
+                let (verb, flag) =
+                    (if parameter.read_only { "read" } else { "written" }, Family::MemFlags.spell(forbidding));
+                (cl::CL_INVALID_ARG_VALUE, format!("is an image to be {verb}, but is given one made with {flag}"))
             }
             _ => return,
         };

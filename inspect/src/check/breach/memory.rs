@@ -1,7 +1,7 @@
 //! The rules for making buffers, sub-buffers, images and allocations.
 
 use super::{Audit, crossed};
-use clreplay_format::{Family, Kind, Value};
+use clreplay_format::{Family, Kind, Value, functions};
 use opencl_sys as cl;
 
 /// Of each of these, at most one flag may be given.
@@ -21,8 +21,34 @@ impl Audit<'_> {
         self.at_most(cl::CL_INVALID_BUFFER_SIZE, "`size`", self.number("size"), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     }
 
+    pub(super) fn allocation(&mut self) {
+        self.buffer();
+        if let alignment @ 1.. = self.number("alignment")
+            && !alignment.is_power_of_two()
+        {
+            self.add(cl::CL_INVALID_VALUE, format!("`alignment` is {alignment}, not a power of two"));
+        }
+        let fine = self.number("flags") & (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS);
+        if fine == cl::CL_MEM_SVM_ATOMICS {
+            self.add(cl::CL_INVALID_VALUE, "CL_MEM_SVM_ATOMICS needs CL_MEM_SVM_FINE_GRAIN_BUFFER".into());
+        }
+        let offered = self.device.info.number(cl::CL_DEVICE_SVM_CAPABILITIES).unwrap_or(u64::MAX);
+        let needs = [
+            (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER, cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER),
+            (cl::CL_MEM_SVM_ATOMICS, cl::CL_DEVICE_SVM_ATOMICS),
+        ];
+        // Replay does without them, so they count only where the device has refused.
+        for (flag, _) in needs.into_iter().filter(|(flag, needed)| fine & flag != 0 && offered & needed == 0) {
+            if self.refused_with(cl::CL_OUT_OF_RESOURCES) {
+                let name = Family::MemFlags.spell(flag);
+                self.add(cl::CL_INVALID_VALUE, format!("`flags` has {name}, which the device does not offer"));
+            }
+        }
+    }
+
     pub(super) fn sub_buffer(&mut self) {
         self.flags();
+        self.view_flags();
         let parent = self.call.handle(Kind::Mem).and_then(|id| Some((id, self.state.memory(id)?)));
         let (Some((id, parent)), &[origin, size]) = (parent, self.call.arg("buffer_create_info").numbers()) else {
             return;
@@ -45,25 +71,21 @@ impl Audit<'_> {
                 format!("origin {origin} is not a multiple of {alignment} bytes (CL_DEVICE_MEM_BASE_ADDR_ALIGN)");
             self.add(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET, message);
         }
-        let limited = parent.flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
-        if let wider @ 1.. = self.number("flags") & EXCLUSIVE[0] & !limited
-            && limited != 0
-        {
-            let [wider, limited] = [wider, limited].map(|flags| Family::MemFlags.spell(flags));
-            self.add(cl::CL_INVALID_VALUE, format!("`flags` has {wider}, but the buffer is {limited}"));
-        }
     }
 
     pub(super) fn image(&mut self) {
         self.flags();
+        self.view_flags();
         if self.device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) == Some(0) {
             return self.add(cl::CL_INVALID_OPERATION, "the device has no images".into());
         }
         let Some(shape) = self.call.image_shape() else {
-            return self
-                .add(cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "the image's format or description is null".into());
+            return match self.call.arg("image_format") {
+                Value::Numbers(_) => self.add(cl::CL_INVALID_IMAGE_DESCRIPTOR, "`image_desc` is null".into()),
+                _ => self.add(cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "`image_format` is null".into()),
+            };
         };
-        if shape.extent.contains(&0) {
+        if shape.extent.contains(&0) || (*self.call.function == functions::clCreateImage3D && shape.extent[2] == 1) {
             self.add(cl::CL_INVALID_IMAGE_SIZE, format!("the image's size is {}", crossed(&shape.extent)));
         }
         let (width, height) =
@@ -87,7 +109,31 @@ impl Audit<'_> {
         let (pitch, row) = (shape.row_pitch, shape.extent[0].saturating_mul(pixel));
         if pitch != 0 && (pitch < row || !pitch.is_multiple_of(pixel)) {
             let message = format!("the row pitch is {pitch}, but a row is {row} bytes, in pixels of {pixel}");
-            self.add(cl::CL_INVALID_IMAGE_DESCRIPTOR, message);
+            let has_desc = self.call.function.position("image_desc").is_some();
+            self.add(if has_desc { cl::CL_INVALID_IMAGE_DESCRIPTOR } else { cl::CL_INVALID_IMAGE_SIZE }, message);
+        }
+    }
+
+    /// A view has its parent's bytes, and may allow no more than its parent does.
+    fn view_flags(&mut self) {
+        let Some(parent) = self.call.uses().find_map(|(_, id)| self.state.memory(id)) else { return };
+        let flags = self.number("flags");
+        if let given @ 1.. = flags & (EXCLUSIVE[2] | EXCLUSIVE[3]) {
+            self.add(
+                cl::CL_INVALID_VALUE,
+                format!("`flags` has {}, which a view inherits", Family::MemFlags.spell(given)),
+            );
+        }
+        for (group, widest, narrowest) in
+            [(EXCLUSIVE[0], cl::CL_MEM_READ_WRITE, 0), (EXCLUSIVE[1], 0, cl::CL_MEM_HOST_NO_ACCESS)]
+        {
+            let limited = parent.flags & group & !widest;
+            if let wider @ 1.. = flags & group & !limited & !narrowest
+                && limited != 0
+            {
+                let [wider, limited] = [wider, limited].map(|flags| Family::MemFlags.spell(flags));
+                self.add(cl::CL_INVALID_VALUE, format!("`flags` has {wider}, but its parent is {limited}"));
+            }
         }
     }
 

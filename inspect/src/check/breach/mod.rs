@@ -46,7 +46,8 @@ pub fn breaches(
     match call.function.action {
         Action::Launch => audit.launch(kernel_limits.unwrap_or(&Info::default())),
         Action::SetArg => audit.argument(),
-        Action::MakeBuffer | Action::Allocate => audit.buffer(),
+        Action::MakeBuffer => audit.buffer(),
+        Action::Allocate => audit.allocation(),
         Action::MakeSubBuffer => audit.sub_buffer(),
         Action::MakeImage => audit.image(),
         Action::Build | Action::Compile => audit.rebuild(),
@@ -74,6 +75,23 @@ impl Audit<'_> {
         }
     }
 
+    /// Whether the device is one that has refused the call with this status.
+    fn refused_with(&self, status: i32) -> bool {
+        self.device.id.non_null().is_some() && self.call.status() == Some(Status(status))
+    }
+
+    fn predates(&self, version: &str) -> bool {
+        let named = self.device.info.text(cl::CL_DEVICE_VERSION);
+        named.strip_prefix(b"OpenCL ").is_some_and(|own| own < version.as_bytes())
+    }
+
+    /// Notes a breach of a rule that OpenCL dropped in this version, if the device still has it.
+    fn add_before(&mut self, version: &str, status: i32, message: String) {
+        if self.predates(version) || self.refused_with(status) {
+            self.add(status, format!("{message}, which only OpenCL {version} and later allow"));
+        }
+    }
+
     fn rebuild(&mut self) {
         let program = self.call.handle(Kind::Program);
         let kernels = self.state.objects().filter_map(|(id, _)| self.state.kernel(id));
@@ -88,6 +106,9 @@ impl Audit<'_> {
         let given = self.call.arg("properties");
         let wanted = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
         let on_device = wanted & cl::CL_QUEUE_ON_DEVICE != 0;
+        if on_device && wanted & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
+            self.add(cl::CL_INVALID_VALUE, "a queue on the device must be out of order".into());
+        }
         let offers =
             if on_device { cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES } else { cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES };
         let Some(offered) = self.device.info.number(offers) else { return };

@@ -22,6 +22,8 @@ pub(in crate::check) struct Parameter {
     /// "arg 1 `dst`".
     pub label: String,
     pub(super) takes: Takes,
+    /// Whether it is declared so that the kernel cannot write through it.
+    pub(super) read_only: bool,
 }
 
 /// One of a kernel's parameters. Of one that it does not have, nothing is known.
@@ -39,7 +41,8 @@ pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>
             kernel.info.params.get(index as usize).map_or(Takes::Unknown, answered)
         }
     };
-    Parameter { label: argument_label(index, name.filter(|name| !name.is_empty()).as_ref()), takes }
+    let read_only = declared.map_or(!kernel.may_write(index), |declared| declared.read_only);
+    Parameter { label: argument_label(index, name.filter(|name| !name.is_empty()).as_ref()), takes, read_only }
 }
 
 fn answered(param: &Info) -> Takes {

@@ -3,7 +3,7 @@
 use super::{Audit, crossed};
 use crate::check::reach::overlap;
 use crate::describe::Shown;
-use clreplay_format::{Action, Call, Family, Kind, Place, Role, State, Transfer, Value};
+use clreplay_format::{Action, Call, Family, Kind, Mapping, Place, Position, Role, State, Transfer, Value};
 use opencl_sys as cl;
 
 impl Audit<'_> {
@@ -20,6 +20,18 @@ impl Audit<'_> {
         }
         if let Some(message) = host_access(self.call, self.state) {
             self.add(cl::CL_INVALID_OPERATION, message);
+        }
+        if let Some(mapping) = self.state.new_mapping(self.call) {
+            self.map(&mapping);
+        }
+        let formats = [transfer.from, transfer.to].map(|end| {
+            let image = self.state.memory(self.call.at(end.holder()?).object()?)?.image()?;
+            Some([image.channel_order, image.channel_type].map(|name| Family::Constant.spell(name.into())).join(" "))
+        });
+        if let [Some(from), Some(to)] = formats
+            && from != to
+        {
+            self.add(cl::CL_IMAGE_FORMAT_MISMATCH, format!("the source is {from}, but the destination is {to}"));
         }
         if self.call.function.position("pattern_size").is_some() {
             let pattern = self.number("pattern_size");
@@ -38,9 +50,40 @@ impl Audit<'_> {
         }
     }
 
+    fn map(&mut self, new: &Mapping) {
+        if new.flags & cl::CL_MAP_WRITE_INVALIDATE_REGION != 0 && new.flags & (cl::CL_MAP_READ | cl::CL_MAP_WRITE) != 0
+        {
+            let names = Family::MapFlags.spell(new.flags);
+            self.add(cl::CL_INVALID_VALUE, format!("`map_flags` has {names}, which exclude each other"));
+        }
+        if new.is_writable()
+            && self.state.mappings().any(|open| open.is_writable() && overlap(&open.access, &new.access))
+        {
+            self.add(cl::CL_INVALID_OPERATION, "some of these bytes are mapped for writing already".into());
+        }
+    }
+
+    fn pitches(&mut self, row: Position, slice: Position, region: &[u64]) {
+        let (call, &[width, height, _]) = (self.call, region) else { return };
+        let ([row_name, slice_name], slice) =
+            ([row, slice].map(|at| call.function.params[at.index()].name), call.at(slice).number());
+        let row = Some(call.at(row).number()).filter(|row| *row != 0).unwrap_or(width);
+        if row < width {
+            self.add(cl::CL_INVALID_VALUE, format!("`{row_name}` is {row}, but the region is {width} bytes wide"));
+        } else if slice != 0 && (slice < row.saturating_mul(height) || !slice.is_multiple_of(row)) {
+            self.add(
+                cl::CL_INVALID_VALUE,
+                format!("`{slice_name}` is {slice}, not {height} or more whole rows of {row} bytes"),
+            );
+        }
+    }
+
     fn end(&mut self, transfer: &Transfer, place: Place) {
         let call = self.call;
         let Some(holder) = place.holder() else { return };
+        if let Place::Rect(.., row, slice) | Place::HostRect(.., row, slice) = place {
+            self.pitches(row, slice, call.at(transfer.extent).numbers());
+        }
         let (name, value) = (call.function.params[holder.index()].name, call.at(holder));
         let pointer = value.pointers().first();
         let Some(memory) = value.object().or(pointer.map(|at| at.allocation)).and_then(|id| self.state.memory(id))
@@ -76,8 +119,16 @@ impl Audit<'_> {
                 let (size, end) = (span.end - span.start, start.saturating_add(span.end - span.start));
                 format!("offset {start} + size {size} = {end}, but `{name}` has {} bytes", memory.size())
             }
-            (Place::Rect(..), ..) => {
-                format!("region {} is empty, or does not fit the pitches of `{name}`", crossed(extent.numbers()))
+            (Place::Rect(..), ..) if extent.numbers().contains(&0) => {
+                format!("region {} is empty", crossed(extent.numbers()))
+            }
+            (Place::Rect(..), ..) => format!("region {} does not fit `{name}`", crossed(extent.numbers())),
+            // Only a map must have bytes, but older drivers want them of any transfer.
+            _ if *extent == Value::Number(0)
+                && transfer.to != Place::Mapped
+                && !self.refused_with(cl::CL_INVALID_VALUE) =>
+            {
+                return;
             }
             _ if *extent == Value::Number(0) => "`size` is 0".into(),
             _ => format!("the offset and size pass the {} bytes of `{name}`", memory.size()),
