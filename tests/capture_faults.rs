@@ -111,6 +111,16 @@ fn a_child_that_outlives_the_command_is_recorded_while_it_calls() {
     verdict(&lab, "incomplete");
 }
 
+#[test]
+fn a_child_that_loses_its_environment_is_named() {
+    let lab = Lab::new();
+    let script = r#"env -u LD_PRELOAD -u OPENCL_LAYERS "$0" pauses; exit"#;
+    let running = lab.capture("sh").arg("-c").arg(script).arg(program("mishaps")).spawn();
+    eventually(|| lab.clreplay("info").arg(TRACE).run().stdout.contains("environment cleared"));
+    lab.write("go", "");
+    running.wait().prints("finished").warns("mishaps loaded OpenCL with its environment cleared");
+}
+
 /// Each thread has in the trace every call that had returned to it, and at most one more.
 fn no_returned_call_is_lost(lab: &Lab) {
     let trace = clreplay_format::Trace::open(&lab.path(TRACE)).unwrap();

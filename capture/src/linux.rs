@@ -35,6 +35,39 @@ impl ShimFile {
     pub fn brief(&self, briefing: &Briefing) -> io::Result<()> {
         briefing.append(&self.file)
     }
+
+    /// The programs among this process's descendants that have an OpenCL loader, and no way to the shim.
+    pub fn escapees(&self) -> Vec<Text> {
+        let path = self.path.to_string_lossy();
+        let has_escaped = |pid: &u32| {
+            proc_file(*pid, "environ").is_some_and(|variables| !variables.contains(&*path))
+                && proc_file(*pid, "maps")
+                    .is_some_and(|maps| maps.contains("/libOpenCL") && !maps.contains("clreplay-shim"))
+        };
+        descendants()
+            .into_iter()
+            .filter(has_escaped)
+            .filter_map(|pid| Some(proc_file(pid, "comm")?.trim_end().into()))
+            .collect()
+    }
+}
+
+fn proc_file(pid: u32, name: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).ok()?).into_owned())
+}
+
+fn descendants() -> Vec<u32> {
+    let (mut parents, mut found) = (vec![PathBuf::from("/proc/self/task")], Vec::new());
+    while let Some(threads) = parents.pop() {
+        for thread in fs::read_dir(threads).into_iter().flatten().flatten() {
+            let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+            for child in children.split_whitespace().filter_map(|child| child.parse().ok()) {
+                parents.push(format!("/proc/{child}/task").into());
+                found.push(child);
+            }
+        }
+    }
+    found
 }
 
 /// The distribution, kernel and processor architecture.
@@ -132,8 +165,7 @@ pub struct Watched {
 
 /// The fields of a process's `stat` file from its state on.
 fn status_fields(pid: u32) -> Option<Vec<String>> {
-    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    Some(String::from_utf8_lossy(&status).rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+    Some(proc_file(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
 }
 
 const THREADS: usize = 17;
@@ -157,7 +189,7 @@ impl Watched {
 
     /// The list of its mapped files.
     pub fn libraries(&self) -> String {
-        String::from_utf8_lossy(&fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default()).into_owned()
+        proc_file(self.pid, "maps").unwrap_or_default()
     }
 
     /// `None` while it lives; then how it ended, if the kernel tells.

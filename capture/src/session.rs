@@ -17,6 +17,8 @@ use std::time::{Duration, Instant, SystemTime};
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 /// How often the recorder looks for processes that have ended.
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+/// How often it looks for processes that have lost the shim.
+const SEARCH_EVERY: Duration = Duration::from_millis(200);
 /// How long processes that outlive the command may go without a call before the capture ends without them.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -116,7 +118,7 @@ pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Err
         }
     };
 
-    let mut session = Session { channel, receiver: Receiver::new(channel), signals, command, ending: None };
+    let mut session = Session { channel, receiver: Receiver::new(channel), shim, signals, command, ending: None };
     let recorded =
         output.take().and_then(|file| Recorder::new(file, origin, began, options)).and_then(|mut recorder| {
             session.record(&mut recorder, &notify)?;
@@ -145,6 +147,7 @@ fn origin(options: &Options) -> Origin {
 struct Session {
     channel: Channel,
     receiver: Receiver,
+    shim: ShimFile,
     signals: Signals,
     /// The process that was started.
     command: u32,
@@ -162,12 +165,19 @@ impl Session {
     }
 
     fn drain(&mut self, recorder: &mut Recorder) -> io::Result<bool> {
-        self.receiver.drain(|ring, message| recorder.take(ring, message))
+        let latest = recorder.latest_call();
+        let any = self.receiver.drain(|ring, message| recorder.take(ring, message))?;
+        if self.channel.has_lost() {
+            let lack =
+                "some calls could not be recorded: the app has too many threads, or hid the recorder from itself";
+            recorder.lose_since(latest, lack)?;
+        }
+        Ok(any)
     }
 
     /// Records until there is nothing more to record, or no room for it.
     fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Notice)) -> io::Result<()> {
-        let [mut flushed, mut looked, mut active] = [Instant::now(); 3];
+        let [mut flushed, mut looked, mut searched, mut active] = [Instant::now(); 4];
         let (mut interrupted, mut told) = (false, false);
         loop {
             let was_running = self.ending.is_none();
@@ -199,6 +209,10 @@ impl Session {
                     notify(Notice::Outlived);
                 }
             }
+            if searched.elapsed() >= SEARCH_EVERY {
+                self.shim.escapees().iter().try_for_each(|program| recorder.note_escape(program))?;
+                searched = Instant::now();
+            }
             if flushed.elapsed() >= FLUSH_EVERY {
                 recorder.flush()?;
                 flushed = Instant::now();
@@ -208,14 +222,8 @@ impl Session {
     }
 
     fn conclude(&mut self, recorder: &mut Recorder, any_left: bool) -> io::Result<()> {
-        let lost = self.channel.has_lost();
         self.channel.close();
         self.drain(recorder)?;
-        if lost {
-            recorder.lose(
-                "some calls could not be recorded: the app has too many threads, or hid the recorder from itself",
-            )?;
-        }
         if any_left { recorder.note_survivors() } else { Ok(()) }
     }
 

@@ -12,7 +12,7 @@ use crate::{Options, Report};
 use calls::Thread;
 use clreplay_channel::{Message, ProcessKey, RingId, now};
 use clreplay_format::{
-    CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, ThreadId, Time, Writer,
+    CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, Text, ThreadId, Time, Writer,
 };
 use ids::Objects;
 use programs::Programs;
@@ -157,10 +157,26 @@ impl Recorder {
         self.writer.record(&Record::Limitation(Limitation { call, shapes_results, message: message.into() }))
     }
 
-    /// Says that something was dropped.
-    pub fn lose(&mut self, message: &str) -> io::Result<()> {
+    /// The call that was entered last.
+    pub fn latest_call(&self) -> Option<CallIndex> {
+        self.writer.summary().calls.checked_sub(1).map(CallIndex)
+    }
+
+    /// Says that something was dropped just now.
+    fn lose(&mut self, message: &str) -> io::Result<()> {
+        self.lose_since(self.latest_call(), message)
+    }
+
+    /// Says that something was dropped, no earlier than this call.
+    pub fn lose_since(&mut self, call: Option<CallIndex>, message: &str) -> io::Result<()> {
         self.complete = false;
-        self.limit(None, true, message)
+        self.limit(Some(call.unwrap_or_default()), true, message)
+    }
+
+    /// Says that this program of the command's has OpenCL, but not the shim.
+    pub fn note_escape(&mut self, program: &Text) -> io::Result<()> {
+        let lack = "loaded OpenCL with its environment cleared, so any calls that it made are missing";
+        self.limit(None, false, &format!("{program} {lack}: let it keep LD_PRELOAD and OPENCL_LAYERS"))
     }
 
     /// The processes that have ended but have no record of it, given the recorder's children that have.
