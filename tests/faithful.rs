@@ -1,6 +1,6 @@
 //! What a trace holds of an app, beyond being replayable.
 
-use clreplay_harness::{Driver, Lab, TRACE, Value, json, program};
+use clreplay_harness::{Driver, Lab, Run, TRACE, Value, json, program};
 
 fn statuses(lab: &Lab) -> Vec<Value> {
     lab.calls().iter().map(|call| call["status"].clone()).filter(|status| status != "CL_SUCCESS").collect()
@@ -25,6 +25,15 @@ fn the_users_own_layer_stays_beneath_in_every_process() {
     let captured = lab.capture(program("order")).arg("processes").layer("gl").fault("log").succeeds();
     assert_eq!(captured.stderr.matches("clfault: launch bump").count(), 4, "{captured}");
     assert_eq!(lab.calls_of("bump").len(), 4);
+}
+
+#[test]
+fn a_layer_that_calls_its_own_exports_is_not_displaced() {
+    let (lab, source) = (Lab::new(), clreplay_harness::repository().join("tests/programs/self_calling_layer.c"));
+    lab.bare("cc").args("-shared -fPIC -o layer.so").arg(source).succeeds();
+    let captured = lab.capture(program("order")).arg("once").env("OPENCL_LAYERS", lab.path("layer.so"));
+    captured.succeeds().warns("the layer has started");
+    assert_eq!(lab.calls_of("bump").len(), 1);
 }
 
 #[test]
@@ -151,6 +160,38 @@ fn an_unknown_extension_works_and_is_named() {
     let limitations = lab.info()["limitations"].to_string();
     assert!(limitations.contains("clSetContentSizeBufferPoCL"), "{limitations}");
     assert!(!limitations.contains("clNoSuchFunctionEXT"), "{limitations}");
+}
+
+/// A case of `extensions.c` under the `vendor` layer, whose capture must print what it prints bare.
+fn captured_with_vendor(case: &str, variables: &[&str]) -> Lab {
+    let (lab, app) = (Lab::new(), program("extensions"));
+    let output = |run: Run| {
+        variables.iter().fold(run, |run, name| run.env(name, "1")).arg(case).layer("vendor").succeeds().stdout
+    };
+    assert_eq!(output(lab.capture(&app)), output(lab.bare(&app)));
+    lab
+}
+
+#[test]
+fn an_unknown_command_may_wait_for_the_app() {
+    let lab = captured_with_vendor("unknown_command_behind_a_gate", &[]);
+    lab.bisect().reports(json!({"verdict": "incomplete"}));
+}
+
+#[test]
+fn a_mipmap_level_is_not_taken_for_the_first() {
+    let lab = captured_with_vendor("mipmaps", &[]);
+    let origin = |call: &u64| lab.calls()[*call as usize]["args"]["origin"].clone();
+    let origins: Vec<_> = lab.calls_of("clEnqueueWriteImage").iter().map(origin).collect();
+    assert_eq!(origins, [json!([0, 0, 0]), json!([0, 0, 0, 1])]);
+    assert_eq!(lab.info()["limitations"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn an_old_platform_gets_no_newer_call() {
+    let lab = captured_with_vendor("old_platform", &["VENDOR_IS_OLD"]);
+    lab.bisect().reports(json!({"verdict": "same"}));
+    lab.bisect().fault("corrupt arg=1").reports(json!({"verdict": "differs", "kernel": "bump"}));
 }
 
 #[test]

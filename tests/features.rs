@@ -27,7 +27,11 @@ fn check(file: &str, case: &str, drivers: Drivers) {
         Named => run.env("OCL_ICD_VENDORS", std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS")),
         _ => run,
     };
-    let recording = |run: Run| if case == "gl_sharing" { home(run).layer("gl") } else { home(run) };
+    let recording = |run: Run| match case {
+        "gl_sharing" => home(run).layer("gl"),
+        "other_names" | "read_learnt_from_an_empty_read" => home(run).layer("vendor"),
+        _ => home(run),
+    };
     // Outside the sandbox the drivers' caches serve the builds, which would otherwise take most of the time.
     let tool = |words: &str| home(lab.clreplay(words).arg("--no-sandbox"));
     let same = || json!({"verdict": "same"});
@@ -80,6 +84,9 @@ cases! {
         read_learnt_directly: Both,
         read_learnt_by_profiling: Both,
         read_learnt_from_later_commands: Both,
+        read_learnt_from_a_destructor: Both,
+        read_learnt_from_an_empty_read: Both,
+        native_kernel_feeds_write: Both,
         read_feeds_write: Both,
         write_map_changes_little: Both,
         write_map_zeroes_fresh_memory: Both,
@@ -123,6 +130,7 @@ cases! {
         out_of_order_queue: Both,
         old_markers_and_barriers: Both,
         callbacks: Both,
+        context_destructor: Both,
         threads: Both,
         processes: Both,
     }
@@ -142,9 +150,13 @@ cases! {
         fine: PoclAlone,
         stored_pointers: PoclAlone,
         buffer_over_svm: PoclAlone,
+        buffer_copied_from_svm: PoclAlone,
+        pointer_in_a_structure: PoclAlone,
+        pooled: PoclAlone,
     }
     extensions {
         command_buffer: PoclAlone,
+        other_names: Both,
         gl_sharing: Both,
         #[ignore = "needs CLREPLAY_TEST_VENDORS"]
         unified_memory: Named,

@@ -52,6 +52,58 @@ static void unknown_extension(void) {
     bump_and_show();
 }
 
+/* This and the next three need the `vendor` layer. */
+static void other_names(void) {
+    start();
+    const cl_queue_properties profiled[] = {CL_QUEUE_PROPERTIES, CL_QUEUE_PROFILING_ENABLE, 0};
+    size_t group;
+    CHECK(EXTENSION(clRetainDeviceEXT)(device));
+    queue = MAKE(EXTENSION(clCreateCommandQueueWithPropertiesKHR), context, device, profiled);
+    input = MAKE(EXTENSION(clCreateBufferWithPropertiesINTEL), context, NULL, CL_MEM_COPY_HOST_PTR, BYTES, ramp);
+    CHECK(EXTENSION(clGetKernelSuggestedLocalWorkSizeKHR)(queue, bump, 1, NULL, (size_t[]){N}, &group));
+    printf("suggested %zu\n", group);
+    bump_and_show();
+    CHECK(EXTENSION(clReleaseDeviceEXT)(device));
+}
+
+static void unknown_command_behind_a_gate(void) {
+    start();
+    cl_int (*pause)(cl_command_queue, cl_uint, cl_event *, cl_event *) = extension("clEnqueuePauseVENDOR");
+    cl_event gate = MAKE(clCreateUserEvent, context);
+    CHECK(pause(queue, 1, &gate, NULL));
+    run_bump(input, output);
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    show_buffer("output", output, BYTES);
+}
+
+/* The write to the smaller level must not be taken for one to the larger. */
+static void mipmaps(void) {
+    start();
+    const cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    const cl_image_desc shape = {.image_type = CL_MEM_OBJECT_IMAGE3D,
+                                 .image_width = 16,
+                                 .image_height = 4,
+                                 .image_depth = 4,
+                                 .num_mip_levels = 2};
+    const size_t origins[][4] = {{0, 0, 0, 0}, {0, 0, 0, 1}}, regions[][3] = {{16, 4, 4}, {8, 2, 2}};
+    cl_mem image = MAKE(clCreateImage, context, 0, &format, &shape, NULL);
+    for (int level = 0; level < 2; level++)
+        CHECK(
+            clEnqueueWriteImage(queue, image, CL_TRUE, origins[level], regions[level], 0, 0, ramp + level, NO_EVENTS));
+    CHECK(clEnqueueCopyImageToBuffer(queue, image, input, origins[0], regions[0], 0, NO_EVENTS));
+    bump_and_show();
+}
+
+/* The barrier has no event, and is behind a gate. */
+static void old_platform(void) {
+    start();
+    cl_event gate = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, gate);
+    CHECK(clEnqueueBarrier(queue));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    show_buffer("output", output, BYTES);
+}
+
 /* Needs the `gl` layer. "OpenGL" changes the buffer between the two frames. */
 static void gl_sharing(void) {
     static int vertices[N], pixels[N];
@@ -143,5 +195,5 @@ static void device_queue(void) {
     bump_and_show();
 }
 
-MAIN(CASE(command_buffer), CASE(unknown_extension), CASE(gl_sharing), CASE(unified_memory), CASE(pipes),
-     CASE(device_queue))
+MAIN(CASE(command_buffer), CASE(unknown_extension), CASE(other_names), CASE(unknown_command_behind_a_gate),
+     CASE(mipmaps), CASE(old_platform), CASE(gl_sharing), CASE(unified_memory), CASE(pipes), CASE(device_queue))

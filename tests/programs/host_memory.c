@@ -82,6 +82,46 @@ static void read_learnt_from_later_commands(void) {
     consume_in_callback(marker_behind(other, start_read()));
 }
 
+static void CL_CALLBACK consume_at_end(cl_mem memory, void *done) { consume_and_tell((cl_event)memory, 0, done); }
+
+static void read_learnt_from_a_destructor(void) {
+    start();
+    atomic_int done = 0;
+    CHECK(clSetMemObjectDestructorCallback(output, consume_at_end, &done));
+    run_bump(input, output);
+    CHECK(clEnqueueReadBuffer(queue, output, CL_FALSE, 0, BYTES, host, NO_EVENTS));
+    CHECK(clReleaseMemObject(output));
+    CHECK(clFlush(queue));
+    await(&done);
+    CHECK(clFinish(queue));
+}
+
+/* Needs the `vendor` layer. */
+static void read_learnt_from_an_empty_read(void) {
+    start();
+    start_read();
+    read_buffer(output, 0, host);
+    consume();
+    CHECK(clFinish(queue));
+}
+
+static void CL_CALLBACK negate_host_slowly(void *unused) {
+    (void)unused;
+    usleep(100 * 1000);
+    for (int i = 0; i < N; i++) host[i] = -host[i] - 7;
+}
+
+/* The app's own function changes its memory between a read and a write, and then between two writes. */
+static void native_kernel_feeds_write(void) {
+    start();
+    start_read();
+    for (int round = 0; round < 2; round++) {
+        CHECK(clEnqueueNativeKernel(queue, negate_host_slowly, NULL, 0, 0, NULL, NULL, NO_EVENTS));
+        CHECK(clEnqueueWriteBuffer(queue, input, CL_FALSE, 0, BYTES, host, NO_EVENTS));
+        bump_and_show();
+    }
+}
+
 /* The gate makes sure that `host` is still stale when the write is enqueued. */
 static void read_feeds_write(void) {
     start();
@@ -235,6 +275,7 @@ static void copy_fill_migrate(void) {
 }
 
 MAIN(CASE(read_learnt_directly), CASE(read_learnt_by_profiling), CASE(read_learnt_from_later_commands),
+     CASE(read_learnt_from_a_destructor), CASE(read_learnt_from_an_empty_read), CASE(native_kernel_feeds_write),
      CASE(read_feeds_write), CASE(write_map_changes_little), CASE(write_map_zeroes_fresh_memory), CASE(nested_maps),
      CASE(use_host_ptr), CASE(rectangles), CASE(hidden_from_host), CASE(sub_buffers), CASE(never_written),
      CASE(copy_fill_migrate))

@@ -129,6 +129,27 @@ static void callbacks(void) {
     await(&destroyed);
 }
 
+static void CL_CALLBACK note_end(cl_context ended, void *data) { note_destruction((cl_mem)ended, data); }
+
+static void CL_CALLBACK dawdle(void *unused) { (void)unused, usleep(100 * 1000); }
+
+/* The app waits for nothing but the end of its context, which a recorder that kept an event would put off for ever. */
+static void context_destructor(void) {
+    static int results[N];
+    open_device();
+    cl_program program = build_program(BUMP, "");
+    use_program(program);
+    CHECK(clSetContextDestructorCallback(context, note_end, NULL));
+    run_bump(input, output);
+    CHECK(clEnqueueNativeKernel(queue, dawdle, NULL, 0, 0, NULL, NULL, NO_EVENTS));
+    CHECK(clEnqueueReadBuffer(queue, output, CL_FALSE, 0, BYTES, results, NO_EVENTS));
+    CHECK(clReleaseCommandQueue(queue));
+    CHECK(clReleaseMemObject(input) | clReleaseMemObject(output) | clReleaseKernel(bump) | clReleaseProgram(program));
+    CHECK(clReleaseContext(context));
+    await(&destroyed);
+    show("results", results, BYTES);
+}
+
 enum { THREADS = 4 };
 static cl_program shared_program;
 
@@ -185,7 +206,6 @@ static void failed_user_event(void) {
     printf("wait gives %d\n", clWaitForEvents(1, &event));
 }
 
-MAIN(CASE(user_event), CASE(overtaking), CASE(many_gates),
-     CASE(blocked_until_another_thread_acts), CASE(out_of_order_queue),
-     CASE(old_markers_and_barriers), CASE(callbacks), CASE(threads), CASE(once), CASE(processes),
-     CASE(failed_user_event))
+MAIN(CASE(user_event), CASE(overtaking), CASE(blocked_until_another_thread_acts), CASE(out_of_order_queue),
+     CASE(old_markers_and_barriers), CASE(callbacks), CASE(context_destructor), CASE(many_gates), CASE(threads),
+     CASE(once), CASE(processes), CASE(failed_user_event))

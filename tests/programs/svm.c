@@ -82,4 +82,46 @@ static void buffer_over_svm(void) {
     show_buffer("buffer", buffer, BYTES);
 }
 
-MAIN(CASE(coarse), CASE(fine), CASE(stored_pointers), CASE(buffer_over_svm))
+/* The app's stores reach the buffer only by its copying them. */
+static void buffer_copied_from_svm(void) {
+    start();
+    int *memory = memcpy(allocate(CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES), ramp, BYTES);
+    input = make_buffer(BYTES, memory);
+    bump_and_show();
+}
+
+/* Nothing but the structure tells which memory the kernel reads. */
+static void pointer_in_a_structure(void) {
+    open_device();
+    use_program(
+        build_program("typedef struct { long first; ulong from; } part;\n"
+                      "kernel void bump(part of, global int *dst) {\n"
+                      "    dst[get_global_id(0)] = ((global int *)of.from)[of.first] + 1;\n"
+                      "}\n",
+                      ""));
+    struct {
+        cl_long first;
+        int *from;
+    } part = {3, memcpy(allocate(CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES), ramp, BYTES)};
+    SET_ARG(bump, 0, part);
+    SET_ARG(bump, 1, output);
+    launch(bump, N, 0);
+    show_buffer("output", output, BYTES);
+}
+
+static void CL_CALLBACK keep(cl_command_queue on, cl_uint count, void **pointers, void *data) {
+    (void)on, (void)count, (void)pointers, (void)data;
+}
+
+/* The function that should free the memory keeps it for another use. */
+static void pooled(void) {
+    start();
+    int *memory = allocate(0, BYTES);
+    CHECK(clEnqueueSVMFree(queue, 1, (void *[]){memory}, keep, NULL, NO_EVENTS));
+    CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, memory, ramp, BYTES, NO_EVENTS));
+    bump_pointers(memory, memory);
+    show_mapped(memory, BYTES);
+}
+
+MAIN(CASE(buffer_copied_from_svm), CASE(pointer_in_a_structure), CASE(pooled), CASE(coarse), CASE(fine),
+     CASE(stored_pointers), CASE(buffer_over_svm))

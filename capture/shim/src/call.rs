@@ -5,8 +5,9 @@ use crate::callback::Registered;
 use crate::driver::{self, Driver, Words};
 use crate::link::Name;
 use crate::memory::Owner;
+use crate::objects::State;
 use crate::route::{Callee, Route};
-use clreplay_format::{Function, Kind, Position, Returns, Role, Status};
+use clreplay_format::{Action, Function, Kind, Place, Position, Returns, Role, Status};
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -97,6 +98,18 @@ impl<'a> Call<'a> {
         app_memory::words(list, count).filter(|_| (list == 0) == (count == 0))
     }
 
+    /// How many elements the origin or region at this position has. A fourth is a mipmap level, left out if it is 0.
+    pub fn triple_length(&self, at: Position, state: &State) -> u64 {
+        let Action::Transfer(transfer) = self.function.action else { return 3 };
+        let has_fourth = [transfer.from, transfer.to].into_iter().any(|end| match end {
+            Place::Pixels(image, origin) if origin == at => {
+                state.mems.get(&self.at(image)).is_some_and(|image| image.has_long_origins)
+            }
+            _ => false,
+        });
+        3 + u64::from(has_fourth && app_memory::word(self.at(at).wrapping_add(24)).is_some_and(|level| level != 0))
+    }
+
     /// The recorder's name for it. The first use must come before the return is recorded.
     pub fn name(&self) -> &Arc<Name> {
         self.name.get_or_init(|| Arc::new(Name::of_call()))
@@ -147,7 +160,11 @@ impl<'a> Call<'a> {
     /// The command's event, and whether the app has it too.
     pub fn event(&self) -> Option<(u64, bool)> {
         let at = self.function.find(|role| role == Role::OutHandle(Kind::Event))?;
-        Some((app_memory::word(self.at(at)).filter(|event| *event != 0)?, self.app_wants(at.index())))
+        let is_apps = self.app_wants(at.index());
+        // An acquire or release of no objects may leave the app's variable as it was.
+        let is_idle =
+            matches!(self.function.action, Action::Acquire | Action::Relinquish) && self.arg("num_objects") == 0;
+        Some((app_memory::word(self.at(at)).filter(|event| *event != 0 && !(is_apps && is_idle))?, is_apps))
     }
 
     /// How many items the driver wrote to the array at this position.

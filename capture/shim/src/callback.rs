@@ -125,9 +125,15 @@ extern "C-unwind" fn on_event(event: u64, status: i32, registered: Box<Registere
 }
 
 extern "C-unwind" fn on_destroyed(object: u64, registered: Box<Registered>) {
-    registered.run(&[object], || registered.ran(Status::SUCCESS));
+    registered.run(&[object], || {
+        command::object_destroyed(object);
+        registered.ran(Status::SUCCESS);
+    });
 }
 
 extern "C-unwind" fn on_free(queue: u64, count: u64, pointers: u64, registered: Box<Registered>) {
-    registered.run(&[queue, count, pointers], || registered.ran(Status::SUCCESS));
+    registered.run(&[queue, count, pointers], || {
+        command::settle(None);
+        registered.ran(Status::SUCCESS);
+    });
 }

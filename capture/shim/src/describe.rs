@@ -72,7 +72,7 @@ pub fn after_return(call: &Call) {
 
 fn devices(driver: &Driver, devices: &[u64], are_new: bool) {
     const HANDLES: [u32; 2] = [cl::CL_DEVICE_PLATFORM, cl::CL_DEVICE_PARENT_DEVICE];
-    const KHR: [u32; 5] = [0x1073, 0x1074, 0x2030, 0x2031, 0x12A9];
+    const KHR: [u32; 5] = [0x1073, 0x1074, 0x1075, 0x2031, 0x12A9];
     for &device in devices {
         if !are_new && objects::state().devices.contains(&device) {
             continue;
@@ -88,15 +88,23 @@ fn devices(driver: &Driver, devices: &[u64], are_new: bool) {
     }
 }
 
+/// Whether a device's platform has the functions of OpenCL 1.2. A loader calls them in a driver that lacks them too.
+pub fn has_1_2(driver: &Driver, device: u64) -> bool {
+    let platform = driver.number(&clGetDeviceInfo, &[device], cl::CL_DEVICE_PLATFORM);
+    let version = platform.and_then(|platform| driver.info(&clGetPlatformInfo, &[platform], cl::CL_PLATFORM_VERSION));
+    !version.is_some_and(|version| version.starts_with(b"OpenCL 1.0") || version.starts_with(b"OpenCL 1.1"))
+}
+
 fn kernel(driver: &Driver, kernel: u64) -> KernelInfo {
     let name =
         Text::until_zero(&driver.info(&clGetKernelInfo, &[kernel], cl::CL_KERNEL_FUNCTION_NAME).unwrap_or_default());
     let count = driver.number(&clGetKernelInfo, &[kernel], cl::CL_KERNEL_NUM_ARGS).unwrap_or(0);
-    let questions = cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER..=cl::CL_KERNEL_ARG_NAME;
-    let params =
-        (0..count).map(|index| answers(driver, &clGetKernelArgInfo, &[kernel, index], questions.clone())).collect();
     let program = driver.number(&clGetKernelInfo, &[kernel], cl::CL_KERNEL_PROGRAM);
     let devices = program.map(|program| driver.numbers(&clGetProgramInfo, &[program], cl::CL_PROGRAM_DEVICES));
+    let can_tell = devices.iter().flatten().all(|device| has_1_2(driver, *device));
+    let questions = (cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER..=cl::CL_KERNEL_ARG_NAME).filter(|_| can_tell);
+    let params =
+        (0..count).map(|index| answers(driver, &clGetKernelArgInfo, &[kernel, index], questions.clone())).collect();
     let questions = cl::CL_KERNEL_WORK_GROUP_SIZE..=cl::CL_KERNEL_PRIVATE_MEM_SIZE;
     let limits =
         |device| (ObjectId(device), answers(driver, &clGetKernelWorkGroupInfo, &[kernel, device], questions.clone()));

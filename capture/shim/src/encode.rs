@@ -20,10 +20,10 @@ pub fn enter(call: &Call) {
             if call.function.is_timed() {
                 packer.word(now());
             }
-            for (param, &word) in call.function.params.iter().zip(&call.args) {
+            for ((param, &word), at) in call.function.params.iter().zip(&call.args).zip(0..) {
                 packer.word(if matches!(param.role, Role::Handle(Kind::Mapping)) { call.mapping } else { word });
                 if word != 0 {
-                    pointee(call, param.role, word, packer);
+                    pointee(call, param.role, Position(at), packer);
                 }
             }
         });
@@ -31,7 +31,8 @@ pub fn enter(call: &Call) {
 }
 
 #[inline]
-fn pointee(call: &Call, role: Role, address: u64, packer: &mut Packer) {
+fn pointee(call: &Call, role: Role, at: Position, packer: &mut Packer) {
+    let address = call.args[at.index()];
     let array = |count: Position, size: u64| {
         Some(call.at(count)).filter(|n| *n <= MOST_ITEMS).and_then(|n| bytes(address, n * size))
     };
@@ -40,7 +41,7 @@ fn pointee(call: &Call, role: Role, address: u64, packer: &mut Packer) {
         Role::Sizes(count) if call.at(count) > 3 && call.function.params[count.index()].name == "work_dim" => None,
         Role::Handles(_, count) | Role::Sizes(count) | Role::Pointers(count) => array(count, 8),
         Role::Uints(count) => array(count, 4),
-        Role::Triple => bytes(address, 24),
+        Role::Triple => bytes(address, 8 * call.triple_length(at, &objects::state())),
         Role::Properties => properties(address),
         Role::Partition => partition(address),
         Role::Name => app_memory::text(address),

@@ -6,6 +6,7 @@ use crate::route::{Callee, Route};
 use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId};
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
+use std::ffi::c_void;
 
 type Slot = Option<Entry>;
 
@@ -31,14 +32,31 @@ unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: *mut u8, size
     CL_SUCCESS
 }
 
+type Init = unsafe extern "C" fn(u32, *const Slot, *mut u32, *mut *const Slot, *const u64) -> i32;
+
+/// Defines the two ways to start a layer, of which the older never sees the last argument.
+macro_rules! export_starts {
+    ($($name:ident $text:literal)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            count: u32, below: *const Slot, count_ret: *mut u32, table_ret: *mut *const Slot, properties: *const u64,
+        ) -> i32 {
+            // SAFETY: these are the caller's own arguments, and a function of this name has this contract.
+            unsafe {
+                match std::mem::transmute::<*mut c_void, Option<Init>>(linux::displaced($text)) {
+                    Some(other) => other(count, below, count_ret, table_ret, properties),
+                    None => start(count, below, count_ret, table_ret),
+                }
+            }
+        }
+    )*};
+}
+
+// `clDeinitLayer` is optional, and would displace that of other layers.
+export_starts!(clInitLayer c"clInitLayer" clInitLayerWithProperties c"clInitLayerWithProperties");
+
 /// Each loader in the process gets a table of its own, which leads back to that loader.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn clInitLayer(
-    count: u32,
-    below: *const Slot,
-    count_ret: *mut u32,
-    table_ret: *mut *const Slot,
-) -> i32 {
+unsafe fn start(count: u32, below: *const Slot, count_ret: *mut u32, table_ret: *mut *const Slot) -> i32 {
     if below.is_null() || count_ret.is_null() || table_ret.is_null() {
         return CL_INVALID_VALUE;
     }
@@ -52,22 +70,5 @@ unsafe extern "C" fn clInitLayer(
     });
     // SAFETY: neither pointer is null, and the table is never freed.
     unsafe { (*count_ret, *table_ret) = (below.len() as u32, hooked.collect::<Vec<_>>().leak().as_ptr()) };
-    CL_SUCCESS
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn clInitLayerWithProperties(
-    count: u32,
-    below: *const Slot,
-    count_ret: *mut u32,
-    table_ret: *mut *const Slot,
-    _properties: *const u64,
-) -> i32 {
-    // SAFETY: the two functions have one contract.
-    unsafe { clInitLayer(count, below, count_ret, table_ret) }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn clDeinitLayer() -> i32 {
     CL_SUCCESS
 }

@@ -13,6 +13,9 @@ use clreplay_format::{Action, Fact, ImageShape, Layout, Shape};
 use opencl_sys as cl;
 use std::sync::Arc;
 
+/// Qualcomm's and Xilinx's flags for a `host_ptr` that points to a structure of theirs, not to the object's bytes.
+const POINTS_TO_STRUCTURE: u64 = 1 << 29 | 1 << 31;
+
 /// The shape of an image as the call asked for it or, for another API's, as the driver tells it.
 fn image_shape(call: &Call) -> Option<ImageShape> {
     let ask = |name| call.driver.number(&clGetImageInfo, &[call.result], name).unwrap_or(0);
@@ -51,7 +54,8 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
         _ => Layout::linear(0, call.driver.number(&clGetMemObjectInfo, &[call.result], cl::CL_MEM_SIZE)?)?,
     };
     let desc = app_memory::words(call.arg("image_desc"), 9).unwrap_or(vec![0; 9]);
-    if desc[7] as u32 > 1 {
+    let has_mipmaps = desc[7] as u32 > 1;
+    if has_mipmaps {
         link::note(&Note::Lacks("an image has mipmaps, which are not recorded".into()));
     }
     if desc[8] != 0 {
@@ -63,7 +67,8 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
         };
         return Some(Mem::new(extent, image, read_only));
     }
-    let host = HostBox::new(call.arg("host_ptr"), layout);
+    let is_given = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0;
+    let host = HostBox::new(call.arg("host_ptr"), layout).filter(|_| is_given && flags & POINTS_TO_STRUCTURE == 0);
     let used = host.filter(|_| flags & cl::CL_MEM_USE_HOST_PTR != 0);
     let allocation = state().allocation_from(call.arg("host_ptr")).filter(|_| used.is_some() && image.is_none());
     if let Some(extent) = allocation.and_then(|allocation| allocation.part(layout.span())) {
@@ -78,6 +83,8 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
             call.name().fact(Fact::Shared(image.map_or(Shape::Buffer(layout.size()), Shape::Image)));
             Exposure::Foreign
         }
+        // Properties may import memory that must not be touched until it is acquired.
+        None if app_memory::word(call.arg("properties")).is_some_and(|key| key != 0) => Exposure::Foreign,
         None => Exposure::None,
     };
     let image = image.map(ImageShape::packed);
@@ -99,8 +106,14 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
         if used.is_some() {
             extent.remember(Arc::new(contents), 0);
         }
+    } else if is_given {
+        link::note(&Note::Lacks("the bytes that a memory object was made from could not be saved".into()));
     }
-    Some(Mem::new(extent, image, read_only))
+    let mut mem = Mem::new(extent, image, read_only);
+    let has_three_axes =
+        |shape: ImageShape| matches!(shape.image_type, cl::CL_MEM_OBJECT_IMAGE3D | cl::CL_MEM_OBJECT_IMAGE2D_ARRAY);
+    mem.has_long_origins = has_mipmaps && image.is_some_and(has_three_axes);
+    Some(mem)
 }
 
 fn owned(owner: Owner) -> Arc<Owner> {
@@ -115,7 +128,8 @@ fn first_device(driver: &Driver, context: u64) -> u64 {
 }
 
 fn shares_host_memory(driver: &Driver, context: u64) -> bool {
-    driver.number(&clGetDeviceInfo, &[first_device(driver, context)], cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1)
+    let shares = |device| driver.number(&clGetDeviceInfo, &[device], cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
+    driver.numbers(&clGetContextInfo, &[context], cl::CL_CONTEXT_DEVICES).into_iter().any(shares)
 }
 
 pub fn allocation(call: &Call, name: Name) -> Arc<Owner> {

@@ -22,11 +22,14 @@ pub struct Mem {
     pub image: Option<ImageShape>,
     /// Whether kernels may not write to it.
     pub read_only: bool,
+    /// Whether its origins have a fourth element, as those of a 3D image or a 2D array with mipmaps do.
+    pub has_long_origins: bool,
 }
 
 impl Mem {
     pub fn new(Extent { owner, range }: Extent, image: Option<ImageShape>, read_only: bool) -> Self {
-        Self { owner: Arc::downgrade(&owner), held: Some(owner), references: 1, range, image, read_only }
+        let (owner, held) = (Arc::downgrade(&owner), Some(owner));
+        Self { owner, held, references: 1, range, image, read_only, has_long_origins: false }
     }
 
     pub fn extent(&self) -> Option<Extent> {
@@ -41,15 +44,19 @@ pub struct Queue {
     pub device: u64,
     pub in_order: bool,
     pub device_type: u64,
+    /// Whether its platform has the functions of OpenCL 1.2.
+    pub has_1_2: bool,
 }
 
 /// A kernel argument that may be memory. Whether it is shows at the launch, since arguments are not retained.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub enum Argument {
     #[default]
     Other,
     Word(u64),
     Pointer(u64),
+    /// A larger value, with the allocations into which it points.
+    Structure(Vec<u64>),
 }
 
 #[derive(Clone, Default)]
@@ -95,7 +102,11 @@ pub struct State {
     pub contexts: FxHashMap<u64, crate::scan::Context>,
     /// The contexts whose device has faulted for good. Commands of the shim's would only add to the app's complaints.
     pub dead_contexts: FxHashSet<u64>,
+    /// The contexts that have a destructor callback.
+    pub awaited_contexts: FxHashSet<u64>,
     pub queues: FxHashMap<u64, Queue>,
+    /// How many references the app holds to each queue, if any.
+    pub queue_references: FxHashMap<u64, u32>,
     pub mems: FxHashMap<u64, Mem>,
     pub kernels: FxHashMap<u64, Kernel>,
     pub command_buffers: FxHashMap<u64, CommandBuffer>,

@@ -153,6 +153,8 @@ impl Reader {
             Storage::Image(shape) => pixels(&shape, &extent.range),
             _ => Default::default(),
         };
+        // A driver reads a fourth element, the level, if the image has mipmaps.
+        let origin = [origin[0], origin[1], origin[2], 0];
         let (origin, region) = (word(&origin), word(&region));
         if owner.hidden {
             return self.staged(len, |staging| match owner.storage {
@@ -180,7 +182,15 @@ impl Reader {
 
     /// Enqueues a marker that follows all that is in the queue.
     pub fn marker(&self) -> Result<Event, Status> {
-        self.enqueue(&clEnqueueMarkerWithWaitList, &[], &[])
+        if self.queue.has_1_2 {
+            return self.enqueue(&clEnqueueMarkerWithWaitList, &[], &[]);
+        }
+        let (driver, mut handle) = (self.driver, 0);
+        // SAFETY: the event outlives the call.
+        checked(unsafe {
+            Driver::inject(driver.entry(&clEnqueueMarker), &[&[self.queue.handle, word(&raw mut handle)]])
+        })?;
+        Ok(Event { driver, handle })
     }
 
     fn staged(&self, len: u64, fill: impl FnOnce(u64) -> Result<Event, Status>) -> Result<Fetch, Status> {

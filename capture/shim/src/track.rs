@@ -4,10 +4,11 @@
 //! which another thread gets next is never mistaken for it.
 
 use crate::call::Call;
+use crate::contents::Contents;
 use crate::link::{self, Name};
 use crate::memory::Owner;
 use crate::objects::{self, Argument, CommandBuffer, Queue, state};
-use crate::{app_memory, command, linux, making};
+use crate::{app_memory, command, describe, linux, making};
 use clreplay_channel::{Note, pointer_list};
 use clreplay_format::functions::*;
 use clreplay_format::{Action, Kind, Returns, Role};
@@ -16,6 +17,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+
+/// `CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT`.
+const DEVICE_POINTERS: u64 = 0x5002;
 
 /// The memory object and the address that an unmap names.
 pub fn unmapped(call: &Call) -> (u64, u64) {
@@ -39,9 +43,15 @@ pub fn before(call: &mut Call) {
                 buffers.retain(|_, buffer| buffer.references > 0);
             }
         }
+        (Action::Release, Some(Role::Handle(Kind::Event))) => command::count_event(call.args[0], false),
         // The app is entitled to free what its finished reads wrote to.
-        (Action::Release, Some(Role::Handle(Kind::Queue | Kind::Context))) => command::settle(None),
-        (Action::Free, _) => {
+        (Action::Release, Some(Role::Handle(Kind::Context))) => command::settle(None),
+        (Action::Release, Some(Role::Handle(Kind::Queue))) => {
+            command::settle(None);
+            release_queue(call.args[0]);
+        }
+        // With a function of the app's, it is that function which frees, if it chooses to.
+        (Action::Free, _) if call.arg("pfn_free_func") == 0 => {
             let listed = app_memory::words(call.arg("svm_pointers"), call.arg("num_svm_pointers"));
             for address in listed.unwrap_or_default().into_iter().chain([call.by_role(Role::Pointer)]) {
                 let freed = state().remove_allocation(address);
@@ -56,6 +66,13 @@ pub fn before(call: &mut Call) {
         (Action::SetUserEvent, _) => command::open_gate(call.args[0], call.args[1] as i32),
         (Action::Finish, _) => call.mark = command::mark(),
         _ => {}
+    }
+}
+
+fn release_queue(handle: u64) {
+    let held = &mut state().queue_references;
+    if let Some(references @ 2..) = held.remove(&handle) {
+        held.insert(handle, references - 1);
     }
 }
 
@@ -86,6 +103,10 @@ pub fn argument(call: &Call) {
         let argument = match (call.function.params.len(), call.args[2]) {
             (3, pointer) => Argument::Pointer(pointer),
             (_, 8) => app_memory::word(call.args[3]).map_or(Argument::Other, Argument::Word),
+            (_, size @ 16..) if call.args[3] != 0 => {
+                let inside = app_memory::bytes(call.args[3], size).map(Contents::pointees_in);
+                Argument::Structure(inside.into_iter().flatten().collect())
+            }
             _ => Argument::Other,
         };
         let (mut state, index) = (state(), usize::from(call.args[1] as u16));
@@ -103,8 +124,17 @@ pub fn after(call: &mut Call) {
     let first = call.args[0];
     match call.function.action {
         Action::Retain => retain(call),
-        Action::MakeContext => _ = state().dead_contexts.remove(&call.result),
-        Action::MakeQueue => queue(call, call.result),
+        Action::MakeContext => {
+            state().dead_contexts.remove(&call.result);
+            state().awaited_contexts.remove(&call.result);
+        }
+        Action::Subscribe if *call.function == clSetContextDestructorCallback => {
+            _ = state().awaited_contexts.insert(first)
+        }
+        Action::MakeQueue => {
+            queue(call, call.result);
+            state().queue_references.insert(call.result, 1);
+        }
         Action::SetQueueProperty => queue(call, first),
         Action::MakeBuffer | Action::MakeImage | Action::MakeSubBuffer | Action::MakeShared | Action::MakePipe => {
             let made = making::mem(call, Name::of_memory(call.result, false));
@@ -133,6 +163,11 @@ pub fn after(call: &mut Call) {
                 .indirect
                 .insert(call.arg("param_name"), pointers.unwrap_or_default());
         }
+        Action::SetExecInfo if call.arg("param_name") == DEVICE_POINTERS => {
+            link::note(&Note::Lacks(
+                "a kernel reaches buffers by their addresses on the device, which are not recorded".into(),
+            ));
+        }
         Action::MakeUserEvent => command::add_gate(call.result),
         _ if call.function.batches => {
             let reach = command::reach_of(call);
@@ -157,6 +192,8 @@ fn retain(call: &Call) {
                 mem.held = mem.extent().map(|extent| extent.owner);
             }
         }
+        Role::Handle(Kind::Event) => command::count_event(call.args[0], true),
+        Role::Handle(Kind::Queue) => *state().queue_references.entry(call.args[0]).or_default() += 1,
         Role::Handle(Kind::CommandBuffer) => {
             state().command_buffers.entry(call.args[0]).and_modify(|buffer| buffer.references += 1);
         }
@@ -169,5 +206,6 @@ fn queue(call: &Call, handle: u64) {
     let (context, device) = (ask(cl::CL_QUEUE_CONTEXT), ask(cl::CL_QUEUE_DEVICE));
     let in_order = ask(cl::CL_QUEUE_PROPERTIES) & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
     let device_type = call.driver.number(&clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE).unwrap_or(0);
-    state().queues.insert(handle, Queue { handle, context, device, in_order, device_type });
+    let has_1_2 = describe::has_1_2(call.driver, device);
+    state().queues.insert(handle, Queue { handle, context, device, in_order, device_type, has_1_2 });
 }

@@ -89,8 +89,9 @@ impl Recorder {
                     function.find(|role| matches!(role, Role::Handle(Kind::Kernel))).map(|at| open.raw[at.index()]);
                 kernel = launched.and_then(|address| process.objects.kernel(address)).map(|kernel| kernel.name.clone());
             }
-            // Another thread may get the same address before this call's return is recorded.
-            Action::Free => {
+            // Another thread may get the same address before this call's return is recorded. A function of the app's
+            // frees by a call of its own, if at all.
+            Action::Free if *open.arg("pfn_free_func") == Value::Null => {
                 let single = function.find(|role| role == Role::Pointer).map(|at| open.raw[at.index()]);
                 let addresses = open.kept.listed.iter().copied().chain(single);
                 open.freed =
@@ -163,8 +164,8 @@ impl Recorder {
                 }
                 self.limit(Some(index), true, "a kernel was given a pointer to the app's own memory (system SVM), whose contents are not recorded")
             }
-            Action::Free if !status.is_success() => {
-                process.objects.allocations.extend(open.freed.drain(..));
+            Action::Free => {
+                process.objects.allocations.extend(open.freed.drain(..).filter(|_| !status.is_success()));
                 Ok(())
             }
             Action::Allocate if word != 0 => self.fact(index, Fact::Address(word)),

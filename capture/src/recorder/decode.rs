@@ -77,6 +77,8 @@ impl Decoder<'_> {
                 Role::Size | Role::Flags(_) => Value::Number(word),
                 _ if word == 0 => Value::Null,
                 Role::Handle(kind) => Value::Object(self.ids.of(kind, word)),
+                // A buffer that copies its bytes has them in an upload, wherever they lie.
+                Role::Pointer if self.copies_host(raw) => Value::Present,
                 Role::Pointer => self.ids.objects.pointer(word).map_or(Value::Present, Value::Pointer),
                 Role::Host | Role::Callback(_) | Role::Opaque => Value::Present,
                 Role::ArgValue(_) => {
@@ -90,6 +92,11 @@ impl Decoder<'_> {
             });
         }
         Ok(())
+    }
+
+    fn copies_host(&self, raw: &Words) -> bool {
+        let flags = self.function.position("flags").filter(|_| self.function.action == Action::MakeBuffer);
+        flags.is_some_and(|at| raw[at.index()] & cl::CL_MEM_USE_HOST_PTR == 0)
     }
 
     fn pointee(

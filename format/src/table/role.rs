@@ -120,7 +120,7 @@ pub enum Role {
     Sizes(Position),
     /// As many `cl_uint` as the given parameter counts: `Numbers`.
     Uints(Position),
-    /// Three `size_t`, an origin or a region: `Numbers`.
+    /// Three `size_t`, an origin or a region: `Numbers`. An origin has a fourth only if that is a mipmap level above 0.
     Triple,
     /// Key and value pairs up to a zero key: `Numbers`, with the terminator. A `CL_CONTEXT_PLATFORM` value is an id.
     Properties,
@@ -148,7 +148,7 @@ pub enum Role {
     Region,
     /// The app's memory, whose bytes are in an `Upload` or `Download` fact: `Present`.
     Host,
-    /// A pointer: `Pointer` if it lies in an SVM or USM allocation, else as for `Host`.
+    /// A pointer: `Pointer` if it lies in an SVM or USM allocation, else as for `Host`, as is one that a new buffer copies.
     Pointer,
     /// As many such pointers as the given parameter counts: `Pointers`.
     Pointers(Position),

@@ -1,5 +1,6 @@
 //! The commands that the shim has not seen finish, and the order among them.
 
+use super::gates::{Blocker, Gates};
 use super::settling::Remainder;
 use crate::driver::Event;
 use crate::link::{self, Name};
@@ -20,8 +21,10 @@ pub struct Command {
     pub queue: Queue,
     /// The unfinished commands that it waits for.
     pub after: Vec<u64>,
-    /// The user events that it waits for, directly or not, and that were unset at its entry.
-    pub gates: Vec<u64>,
+    /// What it waits for that, at its entry, was an unset user event or behind one.
+    pub blockers: Vec<Blocker>,
+    /// The first memory object that its call names, or 0.
+    pub mem: u64,
     pub writes: Vec<Extent>,
     /// The memory of its snapshots, each with whether another command may have written to it meanwhile.
     pub watched: Vec<(Extent, AtomicBool)>,
@@ -43,6 +46,8 @@ impl Command {
 #[derive(Default)]
 struct Lane {
     commands: BTreeMap<u64, Arc<Command>>,
+    /// The places of those that no user event holds.
+    free: BTreeSet<u64>,
     barrier: Option<u64>,
 }
 
@@ -66,9 +71,7 @@ pub struct Backlog {
     /// By start address and command.
     host_uses: BTreeMap<(u64, u64), HostUse>,
     longest_use: u64,
-    unset: FxHashSet<u64>,
-    /// Whether the app has ever made a user event.
-    pub had_gates: bool,
+    pub gates: Gates,
     /// The bytes set aside for copies on their way.
     pub held: u64,
 }
@@ -96,37 +99,51 @@ pub fn is_busy() -> bool {
 /// Notes a new user event.
 pub fn add_gate(event: u64) {
     let mut backlog = backlog();
-    backlog.unset.insert(event);
-    backlog.had_gates = true;
+    backlog.gates.add(event);
     backlog.update();
+}
+
+/// Notes that the app takes or drops a reference to an event.
+#[inline]
+pub fn count_event(event: u64, is_taken: bool) {
+    if is_busy() {
+        let mut backlog = backlog();
+        if is_taken {
+            backlog.gates.retain(event)
+        } else {
+            backlog.gates.release(event)
+        }
+        backlog.update();
+    }
 }
 
 impl Backlog {
     fn update(&mut self) {
-        BUSY.store(!self.lanes.is_empty() || !self.unset.is_empty(), SeqCst);
+        BUSY.store(!self.lanes.is_empty() || self.gates.any_unset(), SeqCst);
         if self.host_uses.is_empty() {
             self.longest_use = 0;
         }
     }
 
-    pub fn is_gated(&self, gates: &[u64]) -> bool {
-        gates.iter().any(|gate| self.unset.contains(gate))
+    pub fn is_gated(&self, command: &Command) -> bool {
+        self.gates.holds(command.id)
     }
 
     /// Whether any command of a queue is gated, in which case a driver that runs commands at a flush would never return.
     pub fn is_gated_anywhere(&self, queue: u64) -> bool {
-        let mut commands = self.lanes.get(&queue).into_iter().flat_map(|lane| lane.commands.values().rev());
-        !self.unset.is_empty() && commands.any(|command| self.is_gated(&command.gates))
+        self.lanes.get(&queue).is_some_and(|lane| lane.free.len() < lane.commands.len())
     }
 
-    /// Whether a command that has these gates cannot run before the given one's are open.
-    pub fn opens_before(&self, command: &Command, gates: &[u64]) -> bool {
-        command.gates.iter().all(|gate| gates.contains(gate) || !self.unset.contains(gate))
+    /// Whether no user event can hold a parked command once a new one is free to run.
+    pub fn opens_before(&self, parked: &Command, new: &Command) -> bool {
+        !self.is_gated(parked)
+            || (parked.queue.handle == new.queue.handle && new.queue.in_order)
+            || self.gates.events_before(parked.id).is_subset(&self.gates.events_before(new.id))
     }
 
     /// Whether this is the only command that may be running.
     pub fn is_alone(&self, id: u64) -> bool {
-        self.all.len() < 64 && self.all.values().all(|other| other.id == id || self.is_gated(&other.gates))
+        self.all.len() < 64 && self.all.values().all(|other| other.id == id || self.is_gated(other))
     }
 
     pub fn by_event(&self, event: u64) -> Option<&Arc<Command>> {
@@ -138,12 +155,35 @@ impl Backlog {
         self.lanes.get(&queue)?.commands.range(place + 1..).next().map(|(place, command)| (*place, command.clone()))
     }
 
+    /// The same, but past those that cannot have ended. In order, the first of those stops the search anyway.
+    pub fn next_to_settle(&self, queue: u64, place: u64) -> Option<(u64, Arc<Command>)> {
+        let next = self.next_in_lane(queue, place)?;
+        if next.1.queue.in_order || self.gates.in_doubt {
+            return Some(next);
+        }
+        self.next_in_lane(queue, self.lanes[&queue].free.range(next.0..).next()? - 1)
+    }
+
+    /// The commands that name a memory object, and those ahead of them in an in-order queue.
+    pub fn up_to_users_of(&self, mem: u64) -> Vec<Arc<Command>> {
+        let in_lane = |lane: &Lane| {
+            let newest_first = lane.commands.values().rev().skip_while(|command| command.mem != mem);
+            newest_first.filter(|command| command.queue.in_order || command.mem == mem).cloned().collect::<Vec<_>>()
+        };
+        self.lanes.values().flat_map(in_lane).collect()
+    }
+
     pub fn queues(&self) -> Vec<u64> {
         self.lanes.keys().copied().collect()
     }
 
-    /// The commands that a new one waits for, and the user events that it waits for through them or by itself.
-    pub fn prerequisites(&self, queue: &Queue, waits: &[u64], follows_all: bool) -> (Vec<Arc<Command>>, Vec<u64>) {
+    /// The commands that a new one waits for, and what holds it back.
+    pub fn prerequisites(
+        &mut self,
+        queue: &Queue,
+        waits: &[u64],
+        follows_all: bool,
+    ) -> (Vec<Arc<Command>>, Vec<Blocker>) {
         let mut commands: Vec<_> = waits.iter().filter_map(|event| self.by_event.get(event)).cloned().collect();
         if let Some(lane) = self.lanes.get(&queue.handle) {
             match queue.in_order {
@@ -153,14 +193,14 @@ impl Backlog {
             }
         }
         // Another thread's call may be ahead in the queue.
-        let racing = self
-            .in_call
-            .iter()
-            .map(|id| &self.all[id])
-            .filter(|other| other.queue.handle == queue.handle && queue.in_order);
-        let inherited = commands.iter().chain(racing).flat_map(|command| &command.gates);
-        let gates: BTreeSet<_> = inherited.chain(waits).copied().filter(|event| self.unset.contains(event)).collect();
-        (commands, gates.into_iter().collect())
+        let in_line = |other: &&Arc<Command>| other.queue.handle == queue.handle && queue.in_order;
+        let in_call = self.in_call.iter().map(|id| &self.all[id]);
+        let racing: Vec<_> = in_call.filter(in_line).filter(|other| self.is_gated(other)).collect();
+        self.gates.in_doubt |= !racing.is_empty();
+        let ahead = commands.iter().chain(racing).map(|command| Blocker::Command(command.id));
+        let blockers = ahead.chain(waits.iter().copied().map(Blocker::Event));
+        let blockers = blockers.filter(|blocker| self.gates.stands(blocker)).collect();
+        (commands, blockers)
     }
 
     /// The commands that have copies behind them.
@@ -183,21 +223,26 @@ impl Backlog {
     }
 
     pub fn enter(&mut self, command: &Arc<Command>) {
-        if !self.is_gated(&command.gates) {
+        self.gates.enter(command.id, &command.blockers);
+        if !self.is_gated(command) {
             self.start(command);
         }
         self.all.insert(command.id, command.clone());
         self.in_call.insert(command.id);
     }
 
-    /// A user event is about to be set.
-    pub fn open(&mut self, gate: u64) {
-        if self.unset.remove(&gate) {
-            let freed =
-                self.all.values().filter(|command| command.gates.contains(&gate) && !self.is_gated(&command.gates));
-            freed.for_each(|command| self.start(command));
-            self.update();
+    /// A user event is about to be set. One that fails ends its commands, whatever else they wait for.
+    pub fn open(&mut self, gate: u64, fails: bool) {
+        self.gates.in_doubt |= fails;
+        let freed = self.gates.open(gate);
+        let freed = freed.iter().filter_map(|id| self.all.get(id));
+        for command in freed.clone() {
+            if let (Some((place, _)), Some(lane)) = (command.parked.get(), self.lanes.get_mut(&command.queue.handle)) {
+                lane.free.insert(*place);
+            }
         }
+        freed.for_each(|command| self.start(command));
+        self.update();
     }
 
     /// From now on a command may run. Marks the memory that it shares with others that may, in no fixed order.
@@ -206,13 +251,13 @@ impl Backlog {
             return;
         }
         let in_line = |queue: u64| queue == command.queue.handle && command.queue.in_order;
-        let parked =
-            self.lanes.iter().filter(|(queue, _)| !in_line(**queue)).flat_map(|(_, lane)| lane.commands.values());
+        let lanes = self.lanes.iter().filter(|(queue, _)| !in_line(**queue));
+        let parked = lanes.flat_map(|(_, lane)| lane.free.iter().map(|place| &lane.commands[place]));
         let others = parked.chain(self.in_call.iter().map(|id| &self.all[id]));
         let clashes = |a: &Command, b: &Command| {
             a.watched.iter().any(|(seen, _)| b.writes.iter().any(|written| written.overlaps(seen)))
         };
-        for other in others.filter(|other| other.id != command.id && !self.is_gated(&other.gates)) {
+        for other in others.filter(|other| other.id != command.id && !self.is_gated(other)) {
             if (clashes(command, other) || clashes(other, command)) && !self.are_ordered(command, other) {
                 for (watcher, writer) in [(command, &**other), (&**other, command)] {
                     let shared = watcher
@@ -254,6 +299,7 @@ impl Backlog {
         self.in_call.remove(&command.id);
         let lane = self.lanes.entry(command.queue.handle).or_default();
         lane.commands.insert(place, command.clone());
+        lane.free.extend((!self.gates.holds(command.id)).then_some(place));
         lane.barrier = if is_barrier { Some(command.id) } else { lane.barrier };
         if !guards.is_empty() {
             self.guards.insert(command.id, guards);
@@ -273,6 +319,7 @@ impl Backlog {
         if let (Some((place, event)), Some(lane)) = (command.parked.get(), self.lanes.get_mut(&command.queue.handle)) {
             self.by_event.remove(&event.handle);
             lane.commands.remove(place);
+            lane.free.remove(place);
             if lane.commands.is_empty() {
                 self.lanes.remove(&command.queue.handle);
             }

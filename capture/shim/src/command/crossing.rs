@@ -73,8 +73,7 @@ impl Crossing {
 pub fn rescue(new: &Command, doomed: &[Range<u64>], reader: &Reader) -> Vec<Arc<Event>> {
     let threatened: Vec<_> =
         doomed.iter().flat_map(|span| backlog().host_uses(span).cloned().collect::<Vec<_>>()).collect();
-    let can_follow =
-        |other: &Command| other.queue.context == new.queue.context && backlog().opens_before(other, &new.gates);
+    let can_follow = |other: &Command| other.queue.context == new.queue.context && backlog().opens_before(other, new);
     let unfinished =
         threatened.iter().filter(|used| can_follow(&used.command) && !finish(&used.command, Instant::now(), None));
     let save = |used: &HostUse| {

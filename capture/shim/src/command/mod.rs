@@ -7,14 +7,15 @@
 mod backlog;
 mod bystanders;
 mod crossing;
+mod gates;
 mod plan;
 mod settling;
 mod underway;
 mod waiting;
 mod watch;
 
-pub use backlog::{Backlog, add_gate, backlog, mark};
+pub use backlog::{Backlog, add_gate, backlog, count_event, mark};
 pub use bystanders::note_use;
 pub use plan::reach_of;
-pub use settling::{before_free, catch_up, hide_reference, open_gate, settle};
+pub use settling::{before_free, catch_up, hide_reference, object_destroyed, open_gate, settle};
 pub use underway::{Underway, begin};

@@ -24,6 +24,8 @@ pub struct Plan {
     /// The map that it ends.
     pub unmaps: Option<Mapping>,
     pub kind: Work,
+    /// Whether it runs a function of the app's, which may write to any of the app's memory.
+    pub is_native: bool,
 }
 
 /// How a trace accounts for what a command writes.
@@ -46,7 +48,7 @@ impl Arguments for View<'_> {
     }
 
     fn triple(&self, at: Position) -> Option<[u64; 3]> {
-        app_memory::words(self.0.at(at), 3)?.try_into().ok()
+        app_memory::words(self.0.at(at), self.0.triple_length(at, self.1))?.try_into().ok()
     }
 
     fn image(&self, at: Position) -> Option<ImageShape> {
@@ -97,6 +99,7 @@ impl View<'_> {
         let mut pointers: Vec<u64> = kernel.indirect.values().flatten().copied().collect();
         for argument in &kernel.arguments {
             match *argument {
+                Argument::Structure(ref inside) => pointers.extend(inside),
                 Argument::Word(word) if state.mems.contains_key(&word) => {
                     let list = if state.mems[&word].read_only { &mut reach.reads } else { &mut reach.writes };
                     list.extend(state.extent(word));
@@ -136,9 +139,11 @@ impl Plan {
                     .map(|buffer| buffer.reach.clone())
                     .unwrap_or_default(),
             ),
-            Action::RunNative | Action::Acquire => writing(view.listed(), Work::Foreign),
+            Action::RunNative => Self { is_native: true, ..writing(view.listed(), Work::Foreign) },
+            Action::Acquire => writing(view.listed(), Work::Foreign),
             Action::Relinquish => writing(view.listed(), Work::Carries),
-            Action::Migrate if call.arg("flags") & cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0 => {
+            // Even one that should keep the contents moves them, and a driver may get that wrong.
+            Action::Migrate => {
                 let listed = app_memory::words(call.arg("svm_pointers"), call.arg("num_svm_pointers"));
                 let pointers = listed.unwrap_or_default().into_iter().chain([call.arg("ptr")]);
                 let allocations = pointers.filter_map(|pointer| state.allocation_from(pointer));
@@ -173,9 +178,10 @@ impl Plan {
         }
     }
 
-    /// The addresses at which the app sees what the command writes on the device.
+    /// The addresses at which the app sees what the command writes, other than as one end of a transfer.
     pub fn exposed_writes(&self) -> impl Iterator<Item = Range<u64>> {
-        self.reach.writes.iter().map(|extent| extent.owner.host.clone()).filter(|host| !host.is_empty())
+        let of_objects = self.reach.writes.iter().map(|extent| extent.owner.host.clone());
+        self.is_native.then_some(0..u64::MAX).into_iter().chain(of_objects.filter(|host| !host.is_empty()))
     }
 
     /// The memory of which the trace must have snapshots.

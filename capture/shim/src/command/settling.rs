@@ -6,13 +6,13 @@ use super::plan::Work;
 use super::watch::{self, Watch};
 use crate::app_memory;
 use crate::call::Call;
-
 use crate::driver::Driver;
 use crate::link::{self, Mode};
+use crate::objects::state;
 use crate::read::Fetch;
 use clreplay_channel::{Note, now};
-use clreplay_format::functions::{clFlush, clGetEventInfo, clGetEventProfilingInfo};
-use clreplay_format::{Action, Kind, Status};
+use clreplay_format::functions::{clFlush, clGetEventInfo, clGetEventProfilingInfo, clReleaseCommandQueue};
+use clreplay_format::{Action, Kind, Role, Status};
 use opencl_sys as cl;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -40,6 +40,11 @@ impl Remainder {
         }
     }
 
+    /// Records what is in the app's memory, which the app is about to have back. This does not call the driver.
+    fn give_back(&mut self, command: &Command) {
+        self.crossings.extract_if(.., |crossing| crossing.stand_in.is_none()).for_each(|it| it.record(command));
+    }
+
     /// Takes the command out of the backlog.
     pub fn retire(&self, command: &Command) {
         let mut backlog = backlog();
@@ -57,10 +62,10 @@ impl Remainder {
     }
 }
 
-/// Submits a queue's commands, so that polling them can end.
+/// Submits a queue's commands, so that polling them can end. Its last release did that too, and may have ended it.
 pub fn flush(driver: &Driver, queue: u64) {
     let gated = backlog().is_gated_anywhere(queue);
-    if !gated {
+    if !gated && state().queue_references.contains_key(&queue) {
         driver.plain(&clFlush, &[queue]);
     }
 }
@@ -72,12 +77,9 @@ pub fn finish(command: &Command, deadline: Instant, known: Option<(u64, Status)>
     let Some(status) = told.or_else(|| event.ending_by(deadline)) else { return false };
     let copies = link::lock(&command.remainder).as_ref().map(Remainder::copies).unwrap_or_default();
     if Mode::current().in_callback && copies.iter().filter(|copy| !copy.has_ended_by(deadline)).count() > 0 {
-        // The copies may need this very thread. But the app is about to have its memory back.
+        // The copies may need this very thread.
         if let Some(remainder) = link::lock(&command.remainder).as_mut().filter(|_| status.is_success()) {
-            remainder
-                .crossings
-                .extract_if(.., |crossing| crossing.stand_in.is_none())
-                .for_each(|crossing| crossing.record(command));
+            remainder.give_back(command);
             remainder.watch.look_at_shared(command);
         }
         return true;
@@ -99,10 +101,10 @@ pub fn finish(command: &Command, deadline: Instant, known: Option<(u64, Status)>
 pub fn settle_queue(queue: u64, mark: u64, patience: impl Fn(&Command) -> Instant, known: Option<(u64, Status)>) {
     let mut place = 0;
     loop {
-        let next = backlog().next_in_lane(queue, place);
+        let next = backlog().next_to_settle(queue, place);
         let Some((at, command)) = next else { return };
         place = at;
-        let gated = backlog().is_gated(&command.gates);
+        let gated = backlog().is_gated(&command);
         let deadline = if place < mark && !gated { patience(&command) } else { Instant::now() };
         if !finish(&command, deadline, known) && command.queue.in_order {
             return;
@@ -125,7 +127,7 @@ pub fn open_gate(event: u64, status: i32) {
         settle(None);
         watch::new_era();
         watch::disturb();
-        backlog().open(event);
+        backlog().open(event, status < 0);
     }
 }
 
@@ -138,6 +140,26 @@ pub fn before_free(call: &Call) {
     }
 }
 
+/// A memory object is being destroyed, from which the app learns that its commands are done. The driver may hold the
+/// locks of their events, so it is not asked.
+pub fn object_destroyed(mem: u64) {
+    let done = backlog().up_to_users_of(mem);
+    for command in done {
+        link::lock(&command.remainder).iter_mut().for_each(|remainder| remainder.give_back(&command));
+    }
+}
+
+/// The shim's events keep their context alive. So if the app awaits its end, they must go with the app's queues.
+fn settle_released_queues() {
+    let is_left = |queue: &u64| {
+        let state = state();
+        let is_awaited = state.queues.get(queue).is_some_and(|queue| state.awaited_contexts.contains(&queue.context));
+        is_awaited && !state.queue_references.contains_key(queue) && !Mode::current().in_callback
+    };
+    let (queues, mark) = (backlog().queues(), super::mark());
+    queues.into_iter().filter(is_left).for_each(|queue| settle_queue(queue, mark, |_| Instant::now() + LONG, None));
+}
+
 /// Does what must be done before the app sees the result of a call that tells of commands.
 #[inline]
 pub fn catch_up(call: &Call) {
@@ -148,6 +170,9 @@ pub fn catch_up(call: &Call) {
             settle_queue(call.args[0], mark, |_| Instant::now() + LONG, None);
             settle(None);
         }
+        Action::Transfer(_) if is_busy() && call.by_role(Role::Blocking) != 0 => settle(None),
+        Action::Release if *call.function == clReleaseCommandQueue => settle_released_queues(),
+        Action::Subscribe if call.by_role(Role::Handle(Kind::Context)) != 0 => settle_released_queues(),
         Action::Wait => {
             settle(None);
             if call.status.0 == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {

@@ -5,7 +5,7 @@ use super::bystanders::{self, Bystanders};
 use super::crossing::{self, Crossing};
 use super::plan::{Plan, Work};
 use super::settling::{LONG, Remainder, finish, flush, settle, settle_queue};
-use super::waiting::{make_way, patience, with_own_queue};
+use super::waiting::{is_clear, make_way, patience, with_own_queue};
 use super::watch::{self, Watch};
 use crate::app_memory::HostBox;
 use crate::call::Call;
@@ -77,12 +77,11 @@ impl Underway {
         if may_wait && is_busy() {
             make_way(&queue, &waits, full, plan.kind);
         }
-        let (after, gates, lane_is_empty) = {
-            let backlog = backlog();
-            let (after, gates) = backlog.prerequisites(&queue, &waits, follows_all);
-            (after, gates, backlog.next_in_lane(queue.handle, 0).is_none())
+        let (after, blockers, lane_is_empty) = {
+            let mut backlog = backlog();
+            let (after, blockers) = backlog.prerequisites(&queue, &waits, follows_all);
+            (after, blockers, backlog.next_in_lane(queue.handle, 0).is_none())
         };
-        let clear = after.is_empty() && gates.is_empty();
         if matches!(action, Action::Launch | Action::RunCommands) && !state().allocation_ranges().is_empty() {
             plan.follow_pointers();
         }
@@ -90,22 +89,27 @@ impl Underway {
         let crosses =
             plan.upload.is_some() || plan.download.is_some() || plan.unmaps.is_some() || !plan.reach.reads.is_empty();
         let matters = !watched.is_empty()
+            || plan.is_native
             || plan.kind == Work::Carries && crosses
             || full && (plan.kind != Work::Carries || !plan.reach.writes.is_empty());
         // A command without bytes of its own matters if later ones inherit something through it.
         if !matters
-            && gates.is_empty()
+            && blockers.is_empty()
             && (after.is_empty() || !objects::watches_launches())
             && backlog().guarded().next().is_none()
         {
             return None;
         }
+        let reader = Reader { driver: call.driver, queue };
+        let is_first = after.is_empty() && blockers.is_empty() && lane_is_empty;
+        let direct = full && may_wait && is_first && is_clear(&reader, &waits);
         let command = Arc::new(Command {
             id: mark(),
             name: call.name().clone(),
             queue,
             after: after.iter().map(|command| command.id).collect(),
-            gates,
+            blockers,
+            mem: call.by_role(Role::Handle(Kind::Mem)),
             writes: plan.reach.writes.clone(),
             deadline: Instant::now() + patience(&watched, plan.kind),
             watched: watched.into_iter().map(|extent| (extent, false.into())).collect(),
@@ -123,8 +127,8 @@ impl Underway {
             command,
             plan,
             remainder,
-            reader: Reader { driver: call.driver, queue },
-            direct: full && may_wait && clear && lane_is_empty,
+            reader,
+            direct,
             blocking,
             alone_since: None,
             bystanders: Bystanders::default(),
@@ -220,7 +224,7 @@ impl Underway {
     /// Whether the app's bytes may still change between now and when the command runs.
     fn is_fed_late(&self, span: &Range<u64>) -> bool {
         let backlog = backlog();
-        backlog.is_gated(&self.command.gates) || backlog.host_uses(span).any(|used| used.writes)
+        backlog.is_gated(&self.command) || backlog.host_uses(span).any(|used| used.writes)
     }
 
     /// Does what must precede the record of the return.
@@ -257,7 +261,7 @@ impl Underway {
         let event = match call.event().filter(|_| call.succeeded()) {
             Some((event, true)) => Some(Event::retain(call.driver, event)),
             Some((handle, false)) => Some(Event { driver: call.driver, handle }),
-            // The oldest barriers have no event, so a marker stands for them.
+            // A marker stands for a command that has no event, as the oldest barriers have none.
             None if call.succeeded() => self.reader.marker().ok(),
             None => None,
         };
@@ -313,7 +317,8 @@ impl Underway {
         let idle = guards.is_empty()
             && self.guards.is_empty()
             && self.remainder.crossings.is_empty()
-            && command.gates.is_empty();
+            && command.blockers.is_empty()
+            && !self.plan.is_native;
         if idle && !objects::watches_launches() {
             return self.remainder.retire(command);
         }

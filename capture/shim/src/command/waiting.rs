@@ -3,12 +3,13 @@
 use super::backlog::{Command, backlog, is_busy, mark};
 use super::plan::Work;
 use super::settling::{LONG, flush, settle, settle_queue};
+use crate::driver::Event;
 use crate::link;
 use crate::memory::Extent;
-use crate::objects::Queue;
+use crate::objects::{Queue, state};
 use crate::read::Reader;
 use clreplay_format::functions::{clCreateCommandQueue, clReleaseCommandQueue};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// With this much set aside for copies, the shim would rather wait than set aside more.
 const MOST_HELD: u64 = 128 << 20;
@@ -42,10 +43,22 @@ pub fn make_way(queue: &Queue, waits: &[u64], full: bool, work: Work) {
     settle(None);
 }
 
+/// Whether all that a new command follows has ended, given that the backlog has none of it. An unknown extension's
+/// commands are not in the backlog, and may be waiting for the app.
+pub fn is_clear(reader: &Reader, waits: &[u64]) -> bool {
+    if !state().distrusted {
+        return true;
+    }
+    let (marker, deadline) = (reader.marker().ok(), Instant::now() + Duration::from_secs(1));
+    flush(reader.driver, reader.queue.handle);
+    let awaited = waits.iter().map(|event| Event::retain(reader.driver, *event));
+    marker.into_iter().chain(awaited).all(|event| event.ending_by(deadline).is_some())
+}
+
 /// Runs blocking reads. They get a queue of their own if another thread could put a gated command ahead of them.
 pub fn with_own_queue(reader: &Reader, work: impl FnOnce(&Reader)) {
     let Reader { driver, queue } = *reader;
-    let risky = link::has_threads() && backlog().had_gates;
+    let risky = link::has_threads() && backlog().gates.were_used;
     let handle = if risky { driver.plain(&clCreateCommandQueue, &[queue.context, queue.device]) } else { 0 };
     if handle == 0 {
         return work(reader);

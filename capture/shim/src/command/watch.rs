@@ -241,10 +241,14 @@ impl Watch {
 
 /// Whether an error of the shim's own command means that the driver refused it, rather than that the device faulted.
 fn is_the_shims(status: Status) -> bool {
-    use opencl_sys::{CL_INVALID_MEM_OBJECT, CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE};
-    status == NO_ROOM
-        || [CL_INVALID_MEM_OBJECT, CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE]
-            .contains(&status.0)
+    use opencl_sys as cl;
+    match status.0 {
+        // After a fault, NVIDIA's driver no longer knows the queue.
+        cl::CL_INVALID_COMMAND_QUEUE => false,
+        cl::CL_INVALID_DEVICE_QUEUE..=cl::CL_INVALID_VALUE => true,
+        cl::CL_MEM_OBJECT_ALLOCATION_FAILURE | cl::CL_IMAGE_FORMAT_NOT_SUPPORTED => true,
+        _ => status == NO_ROOM,
+    }
 }
 
 fn copies(shots: &[Shot]) -> impl Iterator<Item = Arc<Fetch>> {

@@ -5,7 +5,7 @@ mod process;
 mod stand_in;
 
 pub use process::{join_recorder, mend_layer_list, pid, recorder_lives, watch_thread};
-pub use stand_in::loader_path;
+pub use stand_in::{displaced, loader_path};
 
 use std::ffi::{CStr, c_void};
 use std::time::Duration;

@@ -8,6 +8,7 @@ use crate::driver::{Driver, Entry, Words, entry_at};
 use crate::link::{self, Mode};
 use crate::route::{Callee, Route, entry_point};
 use clreplay_format::{DISPATCH_SLOTS, Function, Returns, Text, functions};
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
@@ -51,11 +52,28 @@ fn core_function(name: &CStr) -> Option<&'static Function> {
     Function::by_name(name).filter(|function| usize::from(function.id.0) < DISPATCH_SLOTS)
 }
 
+thread_local! {
+    /// The layer that a loader is about to start.
+    static STARTING: Cell<*mut c_void> = const { Cell::new(std::ptr::null_mut()) };
+}
+
+/// Another layer's function of this name, if it is that layer which is starting; else null. One that calls its own
+/// exports reaches the shim's instead, since those come first.
+pub fn displaced(name: &CStr) -> *mut c_void {
+    let found = Some(STARTING.take()).filter(|library| !library.is_null()).map(|library| symbol(library, name));
+    found.filter(|found| library_of(*found) != own_path()).unwrap_or(std::ptr::null_mut())
+}
+
 unsafe extern "C" fn choose_dlsym(library: *mut c_void, name: *const c_char) -> Dlsym {
+    if library == libc::RTLD_NEXT || name.is_null() {
+        return libc_dlsym();
+    }
     // SAFETY: `dlsym` takes a C string.
-    let ours =
-        library != libc::RTLD_NEXT && !name.is_null() && core_function(unsafe { CStr::from_ptr(name) }).is_some();
-    if ours && !Mode::current().inside { find_opencl_function } else { libc_dlsym() }
+    let name = unsafe { CStr::from_ptr(name) };
+    if name.to_bytes().starts_with(b"clInitLayer") {
+        STARTING.set(library);
+    }
+    if core_function(name).is_some() && !Mode::current().inside { find_opencl_function } else { libc_dlsym() }
 }
 
 unsafe extern "C" fn find_opencl_function(library: *mut c_void, name: *const c_char) -> *mut c_void {
