@@ -2,8 +2,8 @@
 
 use crate::exit::Exit;
 use crate::junit::{self, Case};
-use crate::running::{self, Running};
-use crate::{open, output, progress, save, verdict};
+use crate::running::Running;
+use crate::{message, open, output, progress, save, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::run::{Outcome, Watcher};
@@ -50,6 +50,10 @@ impl Batch {
     pub fn run(&self, command: &'static str, running: &Running, ask: Question) -> anyhow::Result<Exit> {
         let inputs: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
         let junit = self.junit.as_deref().map(|path| save::Output::beside(path, &inputs)).transpose()?;
+        // `--junit *.cltrace` takes the first trace for the file to write.
+        if let Some(path) = self.junit.as_deref().filter(|path| path.is_file() && Trace::open(path).is_ok()) {
+            anyhow::bail!("{}: it is a trace; give --junit a file of its own", save::cannot_write(path));
+        }
         let jobs = self.jobs.get().min(self.traces.len());
         let all = (jobs > 1).then(|| progress::bar(command, self.traces.len() as u64));
         let (mut highest, mut cases) = (Exit::CLEAN, Vec::new());
@@ -75,7 +79,7 @@ impl Batch {
             Ok((_, text)) if self.traces.len() > 1 => Ok(write!(out, "{}:\n{text}", output::quoted(path))?),
             Ok((_, text)) => Ok(write!(out, "{text}")?),
             Err(error) => {
-                eprintln!("clreplay: {error:#}");
+                message::say(format_args!("{error:#}"));
                 let line = json!({"trace": trace, "verdict": null, "error": format!("{error:#}")});
                 if self.json { output::json(&mut out, &line) } else { Ok(()) }
             }
@@ -88,7 +92,7 @@ fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, 
     let trace = open::verified(path)?;
     let rig = running.rig(&trace)?;
     let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
-    let outcome = ask(&trace, &rig, &mut running::watcher(&bar))?;
+    let outcome = ask(&trace, &rig, &mut progress::watcher(&bar))?;
     let (mut text, device) = (Vec::new(), running.device.as_deref());
     verdict::write(&mut text, &outcome, &verdict::Asked { command, path, trace: &trace, device })?;
     Ok((outcome, String::from_utf8(text)?))

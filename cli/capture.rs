@@ -1,17 +1,15 @@
 //! `clreplay capture`.
 
 use crate::exit::Exit;
+use crate::message::{say, warn};
 use crate::output::{counted, quoted};
+use crate::save::ATTACHABLE;
 use anyhow::anyhow;
 use clreplay_capture::{Destination, Error, Notice, Options, Report};
 use clreplay_format::{Contents, Ending};
 use indicatif::DecimalBytes;
 use std::ffi::OsString;
-use std::io::Write;
 use std::path::PathBuf;
-
-/// The most that issue trackers and mail commonly take.
-const ATTACHABLE: u64 = 25_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,22 +44,8 @@ enum Held {
     Host,
 }
 
-fn size(text: &str) -> Result<u64, String> {
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.to_ascii_uppercase();
-    let unit = unit.strip_suffix('B').unwrap_or(&unit);
-    let (prefix, base) = unit.strip_suffix('I').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    let power = ["", "K", "M", "G", "T"].iter().position(|known| *known == prefix);
-    let bytes = power.zip(number.trim().parse::<f64>().ok()).map(|(power, number)| number * base.powi(power as i32));
-    bytes
-        .filter(|bytes| *bytes >= 1.0)
-        .map(|bytes| bytes as u64)
-        .ok_or_else(|| "give a size such as 500M or 2GiB".into())
-}
-
-/// The app may have closed or broken standard error, which must not cost the trace.
-fn say(message: impl std::fmt::Display) {
-    let _ = writeln!(std::io::stderr(), "clreplay: {message}");
+fn size(text: &str) -> Result<u64, &'static str> {
+    parse_size::parse_size(text).ok().filter(|bytes| *bytes > 0).ok_or("give a size such as 500M or 2GiB")
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -120,14 +104,14 @@ fn conclude(report: &Report, contents: Contents) {
             "went round the program cache of {apps}, so that the trace has the sources (--keep-caches does not)"
         ));
     }
-    summary.limitations.iter().for_each(|limitation| say(format_args!("warning: {}", limitation.message)));
+    summary.limitations.iter().for_each(|limitation| warn(&limitation.message));
     if summary.calls == 0 {
-        say(
-            "warning: the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a \
+        warn(
+            "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a \
              device, and that no wrapper clears its environment",
         );
     } else if report.found_no_platform {
-        say("warning: the app found no OpenCL platform: install a driver, and check it with `clreplay devices`");
+        warn("the app found no OpenCL platform: install a driver, and check it with `clreplay devices`");
     }
     let advice = match contents {
         _ if summary.sizes.file <= ATTACHABLE => String::new(),

@@ -1,7 +1,7 @@
 //! `clreplay check`: finds misuse of the API, without a device.
 
 use crate::exit::Exit;
-use crate::{open, output};
+use crate::{finding, message, open, output};
 use clreplay_format::{Text, Trace};
 use clreplay_inspect::check::{self, Remark, Report};
 use serde_json::json;
@@ -32,7 +32,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             Ok(trace) => check_one(&mut out, &trace, path, &args)?,
             Err(error) if args.traces.len() == 1 => return Err(error),
             Err(error) => {
-                eprintln!("clreplay: {error:#}");
+                message::say(format_args!("{error:#}"));
                 if args.json {
                     output::json(&mut out, &json!({"trace": path.to_string_lossy(), "error": format!("{error:#}")}))?;
                 }
@@ -80,8 +80,7 @@ fn print(out: &mut impl Write, remarks: &[Remark], prefix: &str, most: u64) -> i
         let (all, reached) = counts.entry((*rule, function, kernel)).or_default();
         *reached += 1;
         if *reached <= most {
-            let kernel = kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
-            writeln!(out, "{prefix}{rule}: call {call}, {function}{kernel}\n  {message}")?;
+            writeln!(out, "{prefix}{rule}: {}\n  {message}", finding::named(*call, function, kernel.as_deref()))?;
         }
         if *reached == most && *all > most {
             writeln!(out, "  … and {} more like it; --all prints them", *all - most)?;

@@ -1,7 +1,7 @@
 //! `clreplay dump`: prints a trace's calls.
 
 use crate::exit::Exit;
-use crate::{open, output, range, save};
+use crate::{message, open, output, range, save};
 use anyhow::Context;
 use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, Text, Trace};
 use clreplay_inspect::describe::{self, Describer, Description, Shown, Timeline};
@@ -96,10 +96,10 @@ fn select(
     }
     let calls = trace.summary().calls;
     if args.calls.is_some() && range.start().0 >= calls {
-        eprintln!("clreplay: the trace has {}, numbered from 0", output::counted(calls, "call"));
+        message::say(format_args!("the trace has {}, numbered from 0", output::counted(calls, "call")));
     } else if let Some(name) = args.kernel.as_deref().map(Text::from).filter(|name| !kernels.contains(name)) {
         let others = Shown::List(kernels.into_iter().map(Shown::Text).collect());
-        eprintln!("clreplay: no kernel named `{name}` is launched; these are: {others}");
+        message::say(format_args!("no kernel named `{name}` is launched; these are: {others}"));
     }
     Ok(())
 }

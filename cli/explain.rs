@@ -1,14 +1,14 @@
 //! `clreplay explain`: says why a call goes wrong.
 
 use crate::exit::Exit;
-use crate::finding::{self, shown};
+use crate::finding::{self, shown, suspect};
 use crate::output::{self, counted, quoted};
-use crate::running::{self, Running};
+use crate::running::Running;
 use crate::{open, progress, verdict};
 use clreplay_format::CallIndex;
 use clreplay_inspect::explain::{self, Cause, Explanation, Reason, Subject};
 use clreplay_inspect::run::{self, Outcome, Scope};
-use clreplay_replay::{Finding, Note, Suspect, Verdict, recorded_device};
+use clreplay_replay::{Finding, Note, Verdict, recorded_device};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     let rig = args.running.rig(&trace)?;
     let bar = progress::bar("explain", trace.summary().calls);
-    let mut watcher = running::watcher(&bar);
+    let mut watcher = progress::watcher(&bar);
     let outcome = args.call.is_none().then(|| run::bisect(&trace, &rig, Scope::default(), &mut watcher)).transpose()?;
     let finding = outcome.as_ref().and_then(Outcome::first);
     let subject = match (args.call, finding) {
@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     } else {
         match (finding, &explanation.calls[..]) {
             (Some(finding), _) => writeln!(out, "{}", finding::headline(finding, trace.summary().launches))?,
-            (None, [first, ..]) if args.call.is_some() => writeln!(out, "{}", named(first))?,
+            (None, [first, ..]) if args.call.is_some() => writeln!(out, "{}", suspect(first))?,
             (None, calls) => writeln!(
                 out,
                 "`bisect` finds nothing{}; looked into the first launch of {}",
@@ -83,14 +83,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     })
 }
 
-fn named(Suspect { call, function, kernel }: &Suspect) -> String {
-    let kernel = kernel.as_ref().map(|kernel| format!(" `{}`", shown(kernel))).unwrap_or_default();
-    format!("call {call}, {}{kernel}", shown(function))
-}
-
 fn write(out: &mut impl Write, explanation: &Explanation, args: &Args) -> io::Result<()> {
     for reason in &explanation.causes {
-        let call = explanation.calls.iter().find(|it| it.call == reason.call).map(named).unwrap_or_default();
+        let call = explanation.calls.iter().find(|it| it.call == reason.call).map(suspect).unwrap_or_default();
         writeln!(out, "\n{}: {call}", reason.cause)?;
         reason.evidence.lines().try_for_each(|line| writeln!(out, "  {}", shown(line)))?;
         if let Reason { file: Some(file), line: Some(line), source: Some(source), .. } = reason {

@@ -6,7 +6,7 @@ use crate::running::Running;
 use crate::save::cannot_write;
 use crate::{open, verdict};
 use anyhow::{Context, ensure};
-use clreplay_inspect::export::{Exported, MARK, export};
+use clreplay_inspect::export::{Exported, export, holds_export};
 use indicatif::HumanBytes;
 use std::fs;
 use std::io::Write;
@@ -58,7 +58,7 @@ fn move_in(exported: &Exported, staging: &Path, folder: &Path) -> anyhow::Result
     let names = || exported.files.iter().map(|file| &file.0);
     let taken = names().find(|name| folder.join(name).symlink_metadata().is_ok());
     ensure!(
-        taken.is_none() || folder.join(MARK).is_file(),
+        taken.is_none() || holds_export(folder),
         "it holds a {} that is not from an export; choose another folder",
         taken.map_or("", |name| name)
     );

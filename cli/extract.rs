@@ -1,11 +1,10 @@
-//! `clreplay extract`: prints or saves the memory at a launch, or writes the programs' sources.
+//! `clreplay extract`: prints or saves the memory at a launch.
 
 use crate::exit::Exit;
-use crate::{open, output, range, save};
+use crate::{finding, message, open, output, range, save, sources};
 use anyhow::{Context, bail, ensure};
 use clreplay_format::{CallIndex, Family, Text, Trace};
 use clreplay_inspect::extract::{self, Scene, Side, Statistics, Values, argument_label as label};
-use clreplay_inspect::sources;
 use serde_json::json;
 use std::io::{self, BufWriter, Write};
 use std::ops::{Range, RangeInclusive};
@@ -29,8 +28,8 @@ pub struct Args {
     #[arg(long)]
     before: bool,
     /// Print only the values at these indexes, both ends included: 100-131, 100- or 100
-    #[arg(long, value_name = "A-B", value_parser = range::calls, conflicts_with = "output")]
-    slice: Option<RangeInclusive<CallIndex>>,
+    #[arg(long, value_name = "A-B", value_parser = range::numbers, conflicts_with = "output")]
+    slice: Option<RangeInclusive<u64>>,
     /// Read the bytes as this type, such as float or uchar4, whatever the kernel declares
     #[arg(long = "type", value_name = "TYPE")]
     element: Option<String>,
@@ -52,41 +51,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::trace(&args.trace)?;
     let mut out = BufWriter::new(io::stdout().lock());
     match &args.sources {
-        Some(folder) => write_sources(&mut out, &trace, folder, args.json)?,
+        Some(folder) => sources::write(&mut out, &trace, folder, args.json)?,
         None => show_memory(&mut out, &trace, &args)?,
     }
     out.flush()?;
     Ok(trace.exit())
-}
-
-fn write_sources(out: &mut impl Write, trace: &Trace, folder: &Path, json: bool) -> anyhow::Result<()> {
-    let found = sources::gather(trace)?;
-    for call in &found.without_source {
-        eprintln!("clreplay: warning: the trace has no source for the program that call {call} made");
-    }
-    ensure!(!found.texts.is_empty(), "the trace holds no source");
-    let mut listed = Vec::new();
-    for source in &found.texts {
-        let (kept, path) = (source.write(folder)?, folder.join(source.path()));
-        if kept {
-            eprintln!("clreplay: warning: {} has been edited, and is left as it is", output::quoted(&path));
-        }
-        if json {
-            let texts = |texts: Vec<&Text>| json!(texts.into_iter().map(Text::lossy).collect::<Vec<_>>());
-            listed.push(json!({
-                "file": path.to_string_lossy(),
-                "call": source.call,
-                "kernels": texts(source.kernels.iter().collect()),
-                "options": texts(source.options.iter().collect()),
-                "included_as": texts(source.included_as.iter().collect()),
-            }));
-            continue;
-        }
-        writeln!(out, "{}", output::quoted(&path))?;
-        let options = source.options.iter().filter(|options| !options.trim_ascii().is_empty());
-        options.into_iter().try_for_each(|options| writeln!(out, "  built with {options}"))?;
-    }
-    if json { output::json(out, &json!({"files": listed})) } else { Ok(()) }
 }
 
 fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Result<()> {
@@ -109,7 +78,7 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
 
     let count = values.elements() * values.element.size() / values.stride();
     let shown = match &args.slice {
-        Some(slice) => slice.start().0..slice.end().0.saturating_add(1).min(count),
+        Some(slice) => *slice.start()..slice.end().saturating_add(1).min(count),
         None if args.output.is_some() => 0..0,
         None => 0..count.min(if args.json { SHOWN_IN_JSON } else { SHOWN }),
     };
@@ -157,13 +126,13 @@ fn save(values: &Values, path: &Path, trace: &Path) -> anyhow::Result<()> {
     let written = if extension == "png" {
         let picture = extract::picture(values)?;
         if let Some((black, white)) = picture.stretched {
-            eprintln!("clreplay: in the picture, {black} is black and {white} is white");
+            message::say(format_args!("in the picture, {black} is black and {white} is white"));
         }
         file.write_all(&picture.png)
     } else if extension == "npy" {
         let rest = values.bytes.len() as u64 - values.elements() * values.element.size();
         if rest > 0 {
-            eprintln!("clreplay: warning: the array leaves out the last {}", output::counted(rest, "byte"));
+            message::warn(format_args!("the array leaves out the last {}", output::counted(rest, "byte")));
         }
         extract::write_npy(values, &mut file)
     } else {
@@ -205,9 +174,9 @@ fn describe(scene: &Scene, side: Side, arg: Option<u32>, name: Option<&Text>, va
 }
 
 fn heading(scene: &Scene, side: Side) -> String {
-    let kernel = scene.call.kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+    let (call, kernel) = (&scene.call, scene.call.kernel.as_ref().map(Text::lossy));
     let when = if side == Side::Before { "before" } else { "after" };
-    format!("{when} call {}, {}{kernel}", scene.call.index, scene.call.function.name)
+    format!("{when} {}", finding::named(call.index, call.function.name, kernel.as_deref()))
 }
 
 fn type_name(values: &Values) -> Text {

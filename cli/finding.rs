@@ -1,8 +1,8 @@
 //! Prints one finding.
 
-use clreplay_format::Text;
+use clreplay_format::{CallIndex, Text};
 use clreplay_replay::compare::Difference;
-use clreplay_replay::{Finding, SeenIn, Verdict};
+use clreplay_replay::{Finding, SeenIn, Suspect, Verdict};
 use std::io::{self, Write};
 
 /// How many lines of a log, and how many suspects, are printed. The JSON has them all.
@@ -13,8 +13,14 @@ pub fn shown(text: &str) -> Text {
     text.into()
 }
 
-fn named(function: &str, kernel: Option<&String>) -> String {
-    kernel.map_or_else(|| shown(function).to_string(), |kernel| format!("{} `{}`", shown(function), shown(kernel)))
+/// "call 412, clEnqueueNDRangeKernel `blur`".
+pub fn named(call: CallIndex, function: &str, kernel: Option<&str>) -> String {
+    let kernel = kernel.map(|name| format!(" `{}`", shown(name))).unwrap_or_default();
+    format!("call {call}, {}{kernel}", shown(function))
+}
+
+pub fn suspect(Suspect { call, function, kernel }: &Suspect) -> String {
+    named(*call, function, kernel.as_deref())
 }
 
 /// What went wrong and where, in a line.
@@ -24,7 +30,7 @@ pub fn headline(finding: &Finding, launches: u64) -> String {
         verdict => verdict.to_string(),
     };
     let launch = finding.launch.map(|launch| format!(" (launch {launch} of {launches})")).unwrap_or_default();
-    format!("{what}: call {}, {}{launch}", finding.call, named(&finding.function, finding.kernel.as_ref()))
+    format!("{what}: {}{launch}", named(finding.call, &finding.function, finding.kernel.as_deref()))
 }
 
 /// The evidence, after an empty line. `expected` and `actual` head the columns of values.
@@ -65,7 +71,7 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
         writeln!(out, "\n  may have been caused by:")?;
     }
     let latest = &finding.suspects[finding.suspects.len().saturating_sub(MOST_LINES)..];
-    latest.iter().try_for_each(|it| writeln!(out, "    call {}, {}", it.call, named(&it.function, it.kernel.as_ref())))
+    latest.iter().try_for_each(|it| writeln!(out, "    {}", suspect(it)))
 }
 
 fn difference(out: &mut impl Write, difference: &Difference, expected: &str, actual: &str) -> io::Result<()> {

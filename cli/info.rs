@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::open;
-use crate::output::{self, counted};
+use crate::output::{self, command_line, counted};
 use clreplay_format::{Contents, Device, Ending, Info, ProcessSummary, Text, Trace};
 use clreplay_inspect::describe;
 use indicatif::DecimalBytes;
@@ -159,15 +159,6 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
         None => limitation.message.to_string(),
     });
     row(out, "limitations", limitations.chain(summary.limitations.is_empty().then(|| "none".into())))
-}
-
-/// The words as a shell would take them back.
-fn command_line(words: &[Text]) -> String {
-    let quoted = words.iter().map(Text::to_string).map(|word| {
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c));
-        if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    });
-    quoted.collect::<Vec<_>>().join(" ")
 }
 
 fn ending_words(ending: Option<Ending>) -> String {

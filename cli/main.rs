@@ -16,15 +16,18 @@ mod finding;
 mod info;
 mod junit;
 mod manual;
+mod message;
 mod open;
 mod output;
 mod progress;
 mod range;
+mod recipes;
 mod reduce;
 mod replay;
 mod report;
 mod running;
 mod save;
+mod sources;
 mod trim;
 mod verdict;
 
@@ -98,7 +101,7 @@ fn main() -> ExitCode {
     };
     let exit = result.unwrap_or_else(|error| {
         if !output::reader_left(&error) {
-            eprintln!("clreplay: {error:#}");
+            message::say(format_args!("{error:#}"));
         }
         Exit::TROUBLE
     });

@@ -1,6 +1,7 @@
 //! The one way in which commands open a trace and warn of its damage.
 
 use crate::exit::Exit;
+use crate::message;
 use anyhow::Context;
 use clreplay_format::{Damage, Flaw, Text, Trace};
 use std::ops::Deref;
@@ -42,7 +43,7 @@ impl Opened {
     fn warn(&mut self) {
         if let Some(damage) = self.trace.damage().filter(|damage| self.warned != Some(*damage)) {
             let rest = if damage.loses_records() { "; only what comes before is read" } else { "" };
-            eprintln!("clreplay: warning: {}: {damage}{rest}", self.name);
+            message::warn(format_args!("{}: {damage}{rest}", self.name));
             self.warned = Some(damage);
         }
     }

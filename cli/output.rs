@@ -1,14 +1,28 @@
 //! Writes results to standard output.
 
+use clreplay_format::Text;
 use serde::Serialize;
 use serde_json::Value;
+use std::ffi::OsStr;
 use std::io::{self, Write};
 
 /// Writes one JSON value on one line. Integers that a double cannot hold become strings.
 pub fn json(out: &mut impl Write, value: &impl Serialize) -> anyhow::Result<()> {
     let mut value = serde_json::to_value(value)?;
     quote_large_integers(&mut value);
-    Ok(writeln!(out, "{value}")?)
+    Ok(writeln!(out, "{}", printable(value.to_string()))?)
+}
+
+/// JSON itself escapes only ASCII's control characters, and terminals obey others too.
+fn printable(json: String) -> String {
+    if json.is_ascii() {
+        return json;
+    }
+    let spelt = |c: char| match c.is_ascii() || c.escape_debug().len() == 1 {
+        true => c.to_string(),
+        false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
+    };
+    json.chars().map(spelt).collect()
 }
 
 fn quote_large_integers(value: &mut Value) {
@@ -33,10 +47,24 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// A word of a command that the user may paste into a shell.
-pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
-    let word = clreplay_format::Text::from(word.as_ref().as_encoded_bytes()).to_string();
-    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+./:=@,".contains(c));
-    if is_plain { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+pub fn quoted(word: impl AsRef<OsStr>) -> String {
+    shell_word(word.as_ref().as_encoded_bytes())
+}
+
+/// The words as a shell would take them back.
+pub fn command_line(words: &[Text]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+pub fn shell_word(word: &[u8]) -> String {
+    let shown = Text::from(word).to_string();
+    if shown.as_bytes() != word {
+        format!("$'{}'", word.escape_ascii())
+    } else if !shown.is_empty() && shown.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c)) {
+        shown
+    } else {
+        format!("'{}'", shown.replace('\'', r"'\''"))
+    }
 }
 
 /// Whether the error only says that whatever read the output has had enough, as `head` does.

@@ -3,23 +3,20 @@
 use crate::exit::Exit;
 use crate::finding::shown;
 use crate::output::{self, quoted};
+use crate::recipes::recipes;
 use crate::running::{self, Running};
-use crate::save::{self, cannot_write};
-use crate::{open, progress};
+use crate::save::{self, ATTACHABLE, cannot_write};
+use crate::{message, open, progress};
 use anyhow::Context;
 use clreplay_format::Trace;
-use clreplay_inspect::report::{Bundle, Inquiry, Machine, Recipe, Report};
-use clreplay_replay::compare::Tolerance;
-use clreplay_replay::{Rig, Settings, interruption, recorded_device};
+use clreplay_inspect::report::{Bundle, Inquiry, Machine, Report};
+use clreplay_replay::{Rig, interruption, recorded_device};
 use indicatif::HumanBytes;
 use serde_json::json;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-
-/// The largest file that GitHub takes as an attachment.
-const ATTACHABLE: u64 = 25_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,10 +73,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut inquiry = match &rig {
         Ok(rig) => Inquiry::run(&trace, rig, reference.as_ref(), &mut |stage, event| {
             bar.set_message(stage);
-            running::watcher(&bar)(event);
+            progress::watcher(&bar)(event);
         })?,
         Err(error) => {
-            bar.suspend(|| eprintln!("clreplay: warning: the trace is not replayed: {error:#}"));
+            bar.suspend(|| message::warn(format_args!("the trace is not replayed: {error:#}")));
             Inquiry::without_device(&trace, &settings, &format!("{error:#}"))?
         }
     };
@@ -90,7 +87,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, recorder.as_ref(), args.budget, show)).transpose()?;
     let mut report = Report::new(&inquiry, &this_machine())?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
-    report.recipes = recipes(&args, form, &trace, &settings, [rig.as_ref().ok(), reference.as_ref()]);
+    let sent = if bundle.is_some() { &args.output } else { &args.trace };
+    report.recipes = recipes(sent, bundle.is_some(), &trace, &settings, [rig.as_ref().ok(), reference.as_ref()]);
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
@@ -111,8 +109,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     saved.commit()?;
     let bytes = file.metadata()?.len();
     if bytes > ATTACHABLE {
-        eprintln!(
-            "clreplay: warning: GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too"
+        message::warn(
+            "GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too"
         );
     }
     if args.json {
@@ -139,54 +137,4 @@ fn this_machine() -> Machine {
         loader: clreplay_replay::loader_path().unwrap_or_default(),
         environment: clreplay_capture::steering(),
     }
-}
-
-/// The reader has other folders and other device numbers, so files go by their names and devices by their
-/// platforms'.
-fn recipes(
-    args: &Args,
-    form: Form,
-    trace: &Trace,
-    settings: &Settings,
-    [rig, reference]: [Option<&Rig>; 2],
-) -> Vec<Recipe> {
-    let named = |rig: &Rig| quoted(&*rig.target.device.platform_name().lossy());
-    let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
-    let flags = [
-        rig.map(|rig| format!(" --device {}", named(rig))),
-        exact.then(|| " --exact".into()),
-        rtol.map(|rtol| format!(" --rtol {rtol:e}")),
-        atol.map(|atol| format!(" --atol {atol:e}")),
-        ulp.map(|ulp| format!(" --ulp {ulp}")),
-        (settings.timeout != Settings::default().timeout)
-            .then(|| format!(" --timeout {}", settings.timeout.as_secs_f64())),
-        (!settings.build_options.is_empty())
-            .then(|| format!(" --build-options {}", quoted(&*settings.build_options.lossy()))),
-        (!settings.edits.is_empty()).then(|| " --sources EDITED_SOURCES".into()),
-        settings.recorded_binaries.then(|| " --recorded-binaries".into()),
-    ];
-    let flags: String = flags.into_iter().flatten().collect();
-    let file = quoted(if form == Form::Bundle { &args.output } else { &args.trace }.file_name().unwrap_or_default());
-    let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
-    let without_tool =
-        "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
-    let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
-    let app: Vec<_> = command.iter().map(|word| quoted(&*word.lossy())).collect();
-    let reference = reference
-        .filter(|_| form != Form::Bundle)
-        .map(|rig| format!(" --reference {}", named(rig)))
-        .unwrap_or_default();
-    let with_tool = recipe(
-        "With clreplay, and without the app:",
-        format!("clreplay bisect {file}{flags}{reference}\nclreplay explain {file}{flags}"),
-    );
-    let standalone = match form {
-        Form::Bundle => format!("unzip {file}\nmake -C {program} run"),
-        _ if reference.is_empty() => format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run"),
-        _ => format!("clreplay report {file} -o bug.zip{flags}{reference}\nunzip bug.zip\nmake -C {program} run"),
-    };
-    let mut recipes = vec![with_tool, recipe(without_tool, standalone)];
-    recipes.rotate_left(usize::from(form == Form::Bundle));
-    recipes.extend((!app.is_empty()).then(|| recipe("The trace was captured from:", app.join(" "))));
-    recipes
 }

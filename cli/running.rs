@@ -1,10 +1,11 @@
 //! The flags of every command that runs a trace, and the set-up that follows from them.
 
+use crate::message::{say, warn};
+use crate::output::quoted;
 use anyhow::Context;
 use clreplay_format::{Text, Trace};
 use clreplay_replay::compare::Tolerance;
-use clreplay_replay::{Devices, Event, Rig, Settings, interruption, recorded_device, sandbox_gaps};
-use indicatif::ProgressBar;
+use clreplay_replay::{Devices, Rig, Settings, interruption, recorded_device, sandbox_gaps};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -82,7 +83,7 @@ pub fn find_devices(settings: &Settings) -> anyhow::Result<Devices> {
         signal_hook::flag::register(signal, interruption().clone())?;
     }
     let devices = Devices::find(settings)?;
-    devices.problems.iter().for_each(|problem| eprintln!("clreplay: warning: {problem}"));
+    devices.problems.iter().for_each(warn);
     Ok(devices)
 }
 
@@ -98,7 +99,7 @@ impl Running {
     pub fn settings(&self, trace: &Trace) -> anyhow::Result<Settings> {
         static WARNED: Once = Once::new();
         if let Some(gap) = sandbox_gaps().filter(|_| !self.no_sandbox) {
-            WARNED.call_once(|| eprintln!("clreplay: warning: the worker is not fully confined: {gap}"));
+            WARNED.call_once(|| warn(format_args!("the worker is not fully confined: {gap}")));
         }
         Ok(Settings {
             timeout: self.timeout.unwrap_or(Settings::default().timeout),
@@ -129,23 +130,11 @@ impl Running {
 fn edits(trace: &Trace, folder: &std::path::Path) -> anyhow::Result<Vec<(Text, Text)>> {
     let edits = clreplay_inspect::sources::edits(trace, folder)?;
     for file in &edits.unmatched {
-        eprintln!(
-            "clreplay: warning: {} matches no program of the trace, and is not used",
-            crate::output::quoted(file)
-        );
+        warn(format_args!("{} matches no program of the trace, and is not used", quoted(file)));
     }
-    edits.files.iter().for_each(|file| eprintln!("clreplay: building the edited {}", crate::output::quoted(file)));
+    edits.files.iter().for_each(|file| say(format_args!("building the edited {}", quoted(file))));
     if edits.texts.is_empty() {
-        eprintln!("clreplay: warning: no file in {} differs from the trace's", crate::output::quoted(folder));
+        warn(format_args!("no file in {} differs from the trace's", quoted(folder)));
     }
     Ok(edits.texts)
-}
-
-/// Shows a run's progress on the bar, and passes on what the driver says, escaped.
-pub fn watcher(bar: &ProgressBar) -> impl FnMut(&Event) {
-    move |event| match event {
-        Event::Progress(call) => bar.set_position(call.0),
-        Event::Said(line) => bar.suspend(|| eprintln!("{line}")),
-        _ => {}
-    }
 }

@@ -7,6 +7,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 
+/// The largest file that GitHub takes as an attachment, as do most trackers and mail servers.
+pub const ATTACHABLE: u64 = 25_000_000;
+
 /// A file on its way to its place. Dropping it leaves that place as it was.
 pub struct Output {
     file: File,

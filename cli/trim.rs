@@ -1,8 +1,8 @@
 //! `clreplay trim`: cuts a trace down to one call or a range of them.
 
 use crate::exit::Exit;
-use crate::running::{self, Running};
-use crate::{finding, open, output, progress, range, save};
+use crate::running::Running;
+use crate::{finding, message, open, output, progress, range, save};
 use anyhow::Context;
 use clreplay_format::{CallIndex, Trace};
 use clreplay_inspect::{run, trim};
@@ -77,12 +77,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 /// Records the memory round each command of a `host` trace, on a device, at least as far as the call `needed`.
 fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Result<Trace> {
     let (rig, file) = (running.rig(trace)?, tempfile::tempfile()?);
-    eprintln!(
-        "clreplay: this is a `host` trace, so it is run on {} first; the trimmed trace holds that device's results",
+    message::say(format_args!(
+        "this is a `host` trace, so it is run on {} first; the trimmed trace holds that device's results",
         rig.target.device
-    );
+    ));
     let bar = progress::bar("trim", trace.summary().calls);
-    let stopped = run::rerecord(trace, &rig, file.try_clone()?, &mut running::watcher(&bar))?;
+    let stopped = run::rerecord(trace, &rig, file.try_clone()?, &mut progress::watcher(&bar))?;
     if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
         anyhow::bail!(
             "the device does not get as far as call {needed}: {}",

@@ -2,9 +2,10 @@
 
 use crate::finding::{self, shown};
 use crate::output::{counted, quoted};
-use clreplay_format::{Contents, Ending, Trace};
+use clreplay_format::{Contents, Ending, Text, Trace};
 use clreplay_inspect::run::Outcome;
 use clreplay_replay::{Finding, Note, Verdict, recorded_device, signal_name};
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -21,11 +22,7 @@ pub struct Asked<'a> {
 
 pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Result<()> {
     let summary = asked.trace.summary();
-    for printed in &outcome.printed {
-        let kernel = asked.trace.call(printed.call).ok().flatten().and_then(|call| call.kernel).unwrap_or_default();
-        writeln!(out, "call {}, `{kernel}` printed:", printed.call)?;
-        printed.text.lines().try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
-    }
+    write_printed(out, outcome, asked.trace)?;
     match outcome.first() {
         Some(first) => writeln!(out, "{}", finding::headline(first, summary.launches))?,
         None if outcome.verdict == Verdict::Same => writeln!(out, "same: {}", agreement(outcome.judged, "", outcome))?,
@@ -59,6 +56,21 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
         .first()
         .and_then(|first| next_step(first, outcome, asked))
         .map_or(Ok(()), |next| writeln!(out, "next: {next}"))
+}
+
+fn write_printed(out: &mut impl Write, outcome: &Outcome, trace: &Trace) -> io::Result<()> {
+    // Finding one call unpacks its whole frame, so the kernels are all named in one pass.
+    let mut kernels: BTreeMap<_, Text> = outcome.printed.iter().map(|it| (it.call, Text::default())).collect();
+    if let Some((&first, &last)) = kernels.keys().next().zip(kernels.keys().next_back()) {
+        for call in trace.calls(first).map_while(Result::ok).take_while(|call| call.index <= last) {
+            kernels.entry(call.index).and_modify(|name| *name = call.kernel.unwrap_or_default());
+        }
+    }
+    for printed in &outcome.printed {
+        writeln!(out, "call {}, `{}` printed:", printed.call, kernels[&printed.call])?;
+        printed.text.lines().try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
+    }
+    Ok(())
 }
 
 fn agreement(commands: u64, which: &str, outcome: &Outcome) -> String {

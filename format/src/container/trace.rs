@@ -112,18 +112,38 @@ impl Trace {
 
     /// All of a blob's bytes. Memory objects can be huge: prefer [`Self::read_into`] for them.
     pub fn read(&self, blob: &Blob) -> Result<Vec<u8>, Damage> {
-        let len = match blob {
-            Blob::Inline(bytes) => return Ok(bytes.clone()),
-            Blob::Blocks { len, .. } => len,
-        };
+        self.read_part(blob, 0..blob.len())
+    }
+
+    /// Some of a blob's bytes. It is an error, and not the end of the process, if there is no memory for them.
+    pub fn read_part(&self, blob: &Blob, part: Range<u64>) -> Result<Vec<u8>, Damage> {
+        let mut bytes = self.room(part.end.saturating_sub(part.start))?;
+        self.append(blob, part, &mut bytes).map(|()| bytes)
+    }
+
+    /// The bytes of several blobs, one after another, as a program's strings make its source.
+    pub fn read_joined(&self, blobs: &[Blob]) -> Result<Vec<u8>, Damage> {
+        let mut bytes = self.room(blobs.iter().map(Blob::len).fold(0, u64::saturating_add))?;
+        blobs.iter().try_for_each(|blob| self.append(blob, 0..blob.len(), &mut bytes)).map(|()| bytes)
+    }
+
+    fn room(&self, size: u64) -> Result<Vec<u8>, Damage> {
         let mut bytes = Vec::new();
         let no_room = |_| self.damage_at(self.index.end(), Flaw::Unreadable(std::io::ErrorKind::OutOfMemory));
-        bytes.try_reserve_exact(usize::try_from(*len).unwrap_or(usize::MAX)).map_err(no_room)?;
-        self.pieces(blob, 0, *len as usize, |shelf, entry, _, _| {
-            bytes.extend_from_slice(shelf.bytes(&self.source, entry)?);
-            Ok(true)
-        })?;
+        bytes.try_reserve_exact(usize::try_from(size).unwrap_or(usize::MAX)).map_err(no_room)?;
         Ok(bytes)
+    }
+
+    fn append(&self, blob: &Blob, part: Range<u64>, out: &mut Vec<u8>) -> Result<(), Damage> {
+        let size = part.end.saturating_sub(part.start) as usize;
+        if let Blob::Inline(bytes) = blob {
+            out.extend_from_slice(&bytes[self.span(blob, part.start, size)?]);
+        }
+        let appended = self.pieces(blob, part.start, size, |shelf, entry, within, _| {
+            out.extend_from_slice(&shelf.bytes(&self.source, entry)?[within]);
+            Ok(true)
+        });
+        appended.map(drop)
     }
 
     /// Fills `out` with a blob's bytes from `offset` on. It is an error if the blob has too few.

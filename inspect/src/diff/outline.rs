@@ -3,7 +3,6 @@
 use super::step::{Arguments, Content, Slice, Step, plain_arguments};
 use crate::changes;
 use crate::kernel_types::{Types, argument_label};
-use crate::sources::joined;
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Fact, Kernel, Kind, ObjectId, State, Storage, Text,
     ThreadId, Trace, Value,
@@ -139,7 +138,7 @@ impl Outliner<'_> {
         if call.function.action == Action::MakeProgram {
             made_by = Some(call.index);
             match &self.state.new_program(call).code {
-                Code::Source(strings) => step.texts.push(("the source".into(), joined(self.trace, strings)?)),
+                Code::Source(strings) => step.texts.push(("the source".into(), Text(self.trace.read_joined(strings)?))),
                 Code::Il(blob) => {
                     step.texts.push(("the intermediate language".into(), self.digest(std::slice::from_ref(blob))?))
                 }
@@ -163,7 +162,7 @@ impl Outliner<'_> {
     }
 
     fn digest(&self, blobs: &[Blob]) -> Result<Text, Damage> {
-        let bytes = joined(self.trace, blobs)?;
+        let bytes = self.trace.read_joined(blobs)?;
         Ok(format!("{} bytes with the hash {:032x}", bytes.len(), clreplay_format::block_hash(&bytes)).into())
     }
 

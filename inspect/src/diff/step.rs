@@ -44,11 +44,7 @@ impl Slice {
     }
 
     pub fn read(&self, trace: &Trace) -> Result<Vec<u8>, Damage> {
-        if self.len() == self.blob.len() {
-            return trace.read(&self.blob);
-        }
-        let mut bytes = vec![0; self.len() as usize];
-        trace.read_into(&self.blob, self.range.start, &mut bytes).map(|()| bytes)
+        trace.read_part(&self.blob, self.range.clone())
     }
 }
 

@@ -286,7 +286,7 @@ impl<'a> Translator<'a> {
     fn make_program(&mut self, id: ObjectId, text: Option<Vec<u8>>) -> Result<(), Stop> {
         let Some((object, program)) = self.state.object(id).zip(self.state.program(id)) else { return Ok(()) };
         let Code::Source(strings) = &program.code else { return Ok(()) };
-        let text = text.map_or_else(|| crate::sources::joined(self.trace, strings).map(|text| text.0), Ok)?;
+        let text = text.map_or_else(|| self.trace.read_joined(strings), Ok)?;
         let make = Call::invent(
             &f::clCreateProgramWithSource,
             [("context", Value::Object(object.context)), ("count", Value::Number(1))],

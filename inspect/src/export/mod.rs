@@ -22,13 +22,13 @@ use files::Files;
 use minijinja::{AutoEscape, context};
 use std::path::Path;
 
-/// The file by which a folder is known to hold an export.
-pub const MARK: &str = "support/support.h";
+/// The file by which a folder is known to hold an export, and the words that it has in every version.
+const MARK: (&str, &str) = ("support/support.h", "#define CLREPLAY_SUPPORT_H");
 
 const FIXED: [(&str, &str); 7] = [
     ("Makefile", include_str!("c/Makefile")),
     ("CMakeLists.txt", include_str!("c/CMakeLists.txt")),
-    (MARK, include_str!("c/support.h")),
+    (MARK.0, include_str!("c/support.h")),
     ("support/compare.c", include_str!("c/compare.c")),
     ("support/device.c", include_str!("c/device.c")),
     ("support/memory.c", include_str!("c/memory.c")),
@@ -66,6 +66,11 @@ pub struct Exported {
     pub checks: u64,
     /// What it lacks, so that it can fail but never pass.
     pub left_out: Vec<Note>,
+}
+
+/// Whether an earlier export was written to this folder.
+pub fn holds_export(folder: &Path) -> bool {
+    std::fs::read_to_string(folder.join(MARK.0)).is_ok_and(|text| text.contains(MARK.1))
 }
 
 /// Writes the program into an empty folder. Unless told otherwise, it runs on a device of the name `device`.

@@ -1,6 +1,6 @@
 /* What main.c needs beside OpenCL: a device, checked calls, data files, and comparison with recorded values. */
-#ifndef SUPPORT_H
-#define SUPPORT_H
+#ifndef CLREPLAY_SUPPORT_H
+#define CLREPLAY_SUPPORT_H
 
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_0_APIS

@@ -1,0 +1,51 @@
+//! The commands with which a report's reader reproduces its finding.
+
+use crate::output::{command_line, quoted, shell_word};
+use clreplay_format::Trace;
+use clreplay_inspect::report::{Bundle, Recipe};
+use clreplay_replay::compare::Tolerance;
+use clreplay_replay::{Rig, Settings};
+use std::path::Path;
+
+/// `file` is the bundle, or else the trace. The reader has other folders and other device numbers, so files go by their
+/// names and devices by their platforms'.
+pub fn recipes(file: &Path, is_bundle: bool, trace: &Trace, settings: &Settings, [rig, reference]: [Option<&Rig>; 2]) -> Vec<Recipe> {
+    let named = |rig: &Rig| shell_word(&rig.target.device.platform_name());
+    let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
+    let flags = [
+        rig.map(|rig| format!(" --device {}", named(rig))),
+        exact.then(|| " --exact".into()),
+        rtol.map(|rtol| format!(" --rtol {rtol:e}")),
+        atol.map(|atol| format!(" --atol {atol:e}")),
+        ulp.map(|ulp| format!(" --ulp {ulp}")),
+        (settings.timeout != Settings::default().timeout)
+            .then(|| format!(" --timeout {}", settings.timeout.as_secs_f64())),
+        (!settings.build_options.is_empty())
+            .then(|| format!(" --build-options {}", shell_word(&settings.build_options))),
+        (!settings.edits.is_empty()).then(|| " --sources EDITED_SOURCES".into()),
+        settings.recorded_binaries.then(|| " --recorded-binaries".into()),
+    ];
+    let flags: String = flags.into_iter().flatten().collect();
+    let file = quoted(file.file_name().unwrap_or_default());
+    let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
+    let without_tool =
+        "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
+    let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
+    let reference = reference
+        .filter(|_| !is_bundle)
+        .map(|rig| format!(" --reference {}", named(rig)))
+        .unwrap_or_default();
+    let with_tool = recipe(
+        "With clreplay, and without the app:",
+        format!("clreplay bisect {file}{flags}{reference}\nclreplay explain {file}{flags}"),
+    );
+    let standalone = match is_bundle {
+        true => format!("unzip {file}\nmake -C {program} run"),
+        false if reference.is_empty() => format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run"),
+        false => format!("clreplay report {file} -o bug.zip{flags}{reference}\nunzip bug.zip\nmake -C {program} run"),
+    };
+    let mut recipes = vec![with_tool, recipe(without_tool, standalone)];
+    recipes.rotate_left(usize::from(is_bundle));
+    recipes.extend((!command.is_empty()).then(|| recipe("The trace was captured from:", command_line(command))));
+    recipes
+}

@@ -1,0 +1,100 @@
+//! The distinct texts that a trace's programs are built from.
+
+mod folder;
+
+pub use folder::{Edits, Error, edits};
+
+use clreplay_format::{Action, Blob, CallIndex, Code, Damage, Kind, State, Text, Trace, block_hash};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// One distinct text that a compiler was given.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The text: a program's strings joined, an included file or a header.
+    pub text: Text,
+    /// The first call that gave it.
+    pub call: CallIndex,
+    /// The paths by which it is included; none for a program.
+    pub included_as: BTreeSet<Text>,
+    /// The kernels that were made of it, in order.
+    pub kernels: Vec<Text>,
+    /// The options that it was built with.
+    pub options: BTreeSet<Text>,
+}
+
+/// The texts of a trace.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    /// Each distinct one, in the order of their first calls.
+    pub texts: Vec<Source>,
+    /// The calls that made a program whose source the trace lacks.
+    pub without_source: Vec<CallIndex>,
+}
+
+/// Gathers each text once, and reads each blob once.
+#[derive(Default)]
+struct Gathering {
+    sources: Sources,
+    by_blobs: std::collections::HashMap<Vec<Blob>, usize>,
+    by_hash: BTreeMap<u128, usize>,
+}
+
+impl Gathering {
+    fn source(&mut self, trace: &Trace, strings: &[Blob], call: CallIndex) -> Result<&mut Source, Damage> {
+        let texts = &mut self.sources.texts;
+        if !self.by_blobs.contains_key(strings) {
+            let text = Text(trace.read_joined(strings)?);
+            let at = *self.by_hash.entry(block_hash(&text)).or_insert(texts.len());
+            if at == texts.len() {
+                texts.push(Source {
+                    text,
+                    call,
+                    included_as: BTreeSet::new(),
+                    kernels: Vec::new(),
+                    options: BTreeSet::new(),
+                });
+            }
+            self.by_blobs.insert(strings.to_vec(), at);
+        }
+        Ok(&mut texts[self.by_blobs[strings]])
+    }
+}
+
+/// Every text that the trace's programs are built from.
+pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
+    let (mut state, mut gathering) = (State::default(), Gathering::default());
+    for call in trace.calls(CallIndex(0)) {
+        let call = call?;
+        if call.function.action == Action::MakeProgram && call.succeeded() {
+            let program = state.new_program(&call);
+            match &program.code {
+                Code::Source(strings) => drop(gathering.source(trace, strings, call.index)?),
+                _ if program.sources().is_empty() => gathering.sources.without_source.push(call.index),
+                _ => {}
+            }
+        }
+        let build = state.new_build(&call);
+        for (name, strings) in build.iter().flat_map(|build| &build.headers) {
+            gathering.source(trace, strings, call.index)?.included_as.insert(name.clone());
+        }
+        for (path, blob) in build.iter().flat_map(|build| &build.includes.files) {
+            gathering.source(trace, std::slice::from_ref(blob), call.index)?.included_as.insert(path.clone());
+        }
+        state.apply(&call);
+        let kernels: Vec<_> = call.makes().filter_map(|(_, id)| Some(&state.kernel(id)?.info.name)).collect();
+        let program = call.handle(Kind::Program).and_then(|id| state.program(id));
+        for part in
+            program.filter(|_| build.is_some() || !kernels.is_empty()).iter().flat_map(|program| program.sources())
+        {
+            let Code::Source(strings) = &part.code else { continue };
+            let source = gathering.source(trace, strings, call.index)?;
+            source.options.extend(part.build.as_ref().map(|build| build.options.clone()));
+            for &name in &kernels {
+                if !source.kernels.contains(name) {
+                    source.kernels.push(name.clone());
+                }
+            }
+        }
+    }
+    Ok(gathering.sources)
+}
