@@ -1,6 +1,7 @@
 //! Prints one finding.
 
 use clreplay_format::{CallIndex, Text};
+use clreplay_inspect::logs;
 use clreplay_replay::compare::Difference;
 use clreplay_replay::{Finding, SeenIn, Suspect, Verdict};
 use std::io::{self, Write};
@@ -60,12 +61,7 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
     }
     if let Some(log) = &finding.log {
         writeln!(out, "\n  the driver said:")?;
-        // Warnings can fill pages before the error.
-        let start = log.lines().position(|line| line.contains("error")).filter(|_| log.lines().count() > MOST_LINES);
-        log.lines()
-            .skip(start.unwrap_or(0))
-            .take(MOST_LINES)
-            .try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
+        logs::excerpt(log, MOST_LINES).try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
     }
     if !finding.suspects.is_empty() {
         writeln!(out, "\n  may have been caused by:")?;

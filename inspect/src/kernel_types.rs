@@ -3,6 +3,7 @@
 use clreplay_format::{Kernel, Text, Trace};
 use clreplay_replay::compare::KernelTypes;
 use clreplay_replay::{Readings, Settings, recorded_device};
+use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
 static UNEDITED: LazyLock<Settings> = LazyLock::new(Settings::default);
@@ -18,11 +19,15 @@ impl<'a> Types<'a> {
         self.0.of(kernel)
     }
 
-    /// A parameter's name, from the driver or else from the source.
     pub fn name(&mut self, kernel: &Kernel, index: u32) -> Option<Text> {
-        let declared = || Some(Text(self.of(kernel)?.signature.parameters.get(index as usize)?.name.clone()));
-        kernel.param_name(index).or_else(declared).filter(|name| !name.is_empty())
+        parameter_name(kernel, index, || self.of(kernel))
     }
+}
+
+/// A parameter's name, from the driver or else from the source, which is read only then.
+pub(crate) fn parameter_name<T: Deref<Target = KernelTypes>>(kernel: &Kernel, index: u32, types: impl FnOnce() -> Option<T>) -> Option<Text> {
+    let declared = || Some(Text(types()?.signature.parameters.get(index as usize)?.name.clone()));
+    kernel.param_name(index).or_else(declared).filter(|name| !name.is_empty())
 }
 
 /// "arg 1", with its name if it has one.

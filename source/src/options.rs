@@ -130,6 +130,11 @@ impl Options {
         self.iter().any(|option| option.kind == OptionKind::FastMath)
     }
 
+    /// Whether the language version has variables that outlast a launch, as OpenCL C 2.0 and later do.
+    pub fn allows_program_variables(&self) -> bool {
+        self.value("-cl-std=").is_some_and(|version| !version.starts_with(b"CL1"))
+    }
+
     /// The options as one string for a driver.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.iter().map(|option| &option.text[..]).collect::<Vec<_>>().join(&b' ')

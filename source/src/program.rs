@@ -115,7 +115,7 @@ impl Program {
         let of = declarator.of;
         let (kind, read_only, element) = match self.types.get(of.id) {
             Type::Pointer(to) => {
-                (ParameterKind::Pointer(to.space), to.constant || to.space == AddressSpace::Constant, to)
+                (ParameterKind::Pointer(to.space), to.is_constant(), to)
             }
             Type::Image => (ParameterKind::Image, !of.writable, of),
             Type::Pipe => (ParameterKind::Pipe, !of.writable, of),

@@ -38,14 +38,15 @@ pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut ri
     text.extend(&listing[copied..]);
     // gdb writes source to the terminal as it stands.
     let shown: String = Text::from(listing).lines().map(|line| format!("{line}\n")).collect();
-    std::fs::write(rig.scratch().join(SOURCE), shown)?;
-    std::fs::write(rig.scratch().join(STOP), stop)?;
-
-    std::fs::write(rig.scratch().join(COMMANDS), commands(&specimen, &bodies, item)?)?;
-
-    // gdb is not confined, so it must run no script that the kernel's library names.
-    let words = ["gdb", "--quiet", "-iex", "set auto-load off", "-x", COMMANDS, "--args"];
-    rig.debugger = Some(words.map(OsString::from).into());
+    // gdb is not confined, and reads on in its script after the kernel has run. So its files lie where the kernel
+    // cannot write, and it runs no script that the kernel's library names.
+    let folder = tempfile::Builder::new().prefix("clreplay-").tempdir()?;
+    for (name, text) in [(SOURCE, shown), (STOP, stop), (COMMANDS, commands(&specimen, &bodies, item)?)] {
+        std::fs::write(folder.path().join(name), text)?;
+    }
+    let mut words: Vec<OsString> = ["gdb", "--quiet", "-iex", "set auto-load off"].map(Into::into).into();
+    words.extend(["-d".into(), folder.path().into(), "-x".into(), folder.path().join(COMMANDS).into(), "--args".into()]);
+    rig.debugger = Some(words);
     let variables = ENVIRONMENT.into_iter().chain(ONE_THREAD.map(|name| (name, "1")));
     rig.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
     rig.settings.build_options.0.extend(b" -g -cl-opt-disable");
@@ -87,7 +88,8 @@ fn commands(specimen: &Specimen, bodies: &[listing::Body], item: Item) -> Result
     };
     let [x, y, z] = item.id;
     Ok(format!(
-        "set breakpoint pending on\nset confirm off\nset print thread-events off\nset print inferior-events off\n\
+        "set breakpoint pending on\nset confirm off\nset history save off\n\
+         set print thread-events off\nset print inferior-events off\n\
          define own\nprint $arg0{element}\nend\n{start}\necho Stopped in work-item ({x},{y},{z}). {hint}\\n\n"
     ))
 }

@@ -84,7 +84,7 @@ fn run(rig: &Rig, script: &Trace, is_over: impl Fn() -> bool) -> Result<Option<S
         match event {
             Event::Finding(finding) => {
                 let how = finding.reason.or(finding.status).unwrap_or_default();
-                let log = finding.log.iter().flat_map(|log| log.lines()).filter(|line| line.contains("error"));
+                let log = finding.log.iter().flat_map(|log| crate::logs::errors(log));
                 let lines = [&format!("{}: {how}", finding.function)[..]]
                     .into_iter()
                     .chain(log)

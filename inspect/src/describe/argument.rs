@@ -3,6 +3,8 @@
 use super::Shown;
 use super::answer::{self, constant, image_format};
 use clreplay_format::{Call, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
+use clreplay_replay::compare::Number;
+use clreplay_source::{Layout, Scalar};
 
 /// No more items of one array are shown, since a shown item takes many times the room of a stored one.
 const MOST_ITEMS: usize = 1 << 16;
@@ -118,31 +120,13 @@ pub fn kernel_argument(value: &Value, type_name: &Text) -> Shown {
 
 /// The value of a built-in scalar or vector type, if the bytes are as many as it takes.
 fn scalars(bytes: &[u8], type_name: &str) -> Option<Shown> {
-    let name = type_name.replace("unsigned ", "u");
-    let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    let lanes: u8 = if scalar == name { 1 } else { name[scalar.len()..].parse().ok()? };
-    let size = match scalar.strip_prefix('u').unwrap_or(scalar) {
-        "char" => 1,
-        "short" | "half" => 2,
-        "int" | "float" => 4,
-        "long" | "double" => 8,
-        _ => return None,
-    };
-    if bytes.len() != size * usize::from(lanes).next_power_of_two() {
+    let (scalar, lanes) = Scalar::parse_vector(type_name.replace("unsigned ", "u").as_bytes())?;
+    if bytes.len() as u64 != Layout::vector(scalar, lanes).size() {
         return None;
     }
-    // Going through its shortest digits keeps a float from gaining those of a double.
-    let narrow = |value: f32| Shown::Float(value.to_string().parse().unwrap_or(f64::NAN));
-    let mut values = bytes.chunks(size).take(lanes.into()).map(|bytes| {
-        let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        let spare = 64 - 8 * size;
-        match scalar {
-            "half" => narrow(half::f16::from_bits(bits as u16).to_f32()),
-            "float" => narrow(f32::from_bits(bits as u32)),
-            "double" => Shown::Float(f64::from_bits(bits)),
-            _ if scalar.starts_with('u') => bits.into(),
-            _ => Shown::Integer(((bits << spare) as i64 >> spare).into()),
-        }
+    let mut values = bytes.chunks(scalar.size()).take(lanes.into()).map(|bytes| match Number::read(scalar, bytes) {
+        Number::Integer(value) => Shown::Integer(value),
+        Number::Float(value) => Shown::Float(value),
     });
     if lanes == 1 { values.next() } else { Some(Shown::List(values.collect())) }
 }

@@ -108,14 +108,8 @@ pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> 
 /// Gives whether both captures hold all that their apps did.
 fn note_what_lacks(traces: [&Trace; 2], skipped: &mut Vec<Note>) -> bool {
     for (trace, side) in traces.into_iter().zip(["first", "second"]) {
-        let summary = trace.summary();
-        let damage = trace.damage().filter(Damage::loses_records).map(|damage| damage.to_string());
-        let cut = damage.or_else(|| (!trace.is_complete()).then(|| "it does not hold the whole run".into()));
-        let empty = (summary.calls == 0).then(|| "it has no calls".into());
-        let limitations = summary.limitations.iter().filter(|limitation| limitation.shapes_results);
-        let reasons =
-            cut.into_iter().chain(empty).chain(limitations.map(|limitation| limitation.message.lossy().into()));
-        skipped.extend(reasons.map(|reason| Note { call: None, reason: format!("the {side} trace: {reason}") }));
+        let placed = |gap: Note| Note { call: None, reason: format!("in the {side} trace: {}", gap.reason) };
+        skipped.extend(crate::gaps::of(trace).into_iter().map(placed));
     }
     let is_whole = skipped.is_empty();
     if traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host) {

@@ -53,8 +53,8 @@ pub(super) fn read_log(
     };
     let how = finding.status.as_ref().or(finding.reason.as_ref()).map_or("", String::as_str);
     notebook.blame(cause, format!("{} goes wrong {place}: {how}", finding.function)).place(finding.source.clone());
-    let log = finding.log.iter().flat_map(|log| log.lines());
-    let error = log.clone().find(|line| line.contains("error")).or(log.clone().next_back());
+    let log = finding.log.as_deref().unwrap_or_default();
+    let error = crate::logs::errors(log).next().or(log.lines().next_back());
     if let Some(line) = breakdown(finding).or(error) {
         notebook.blame(cause, format!("the log says: {}", line.trim()));
     }

@@ -8,13 +8,15 @@ use super::listing::Listing;
 use super::rules::Rules;
 use super::variables::Variables;
 use super::{Error, syntax};
+use crate::invented::making;
 use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Call, CallIndex, Code, Contents, Damage, Fact, Fate, Kind, ObjectId, Returns, Role, RunOrder, State, Step,
-    Trace, Value,
+    Text, Trace, Value,
 };
 use clreplay_replay::{Lineage, Note, Readings, Settings, Unit, recorded_device};
 use clreplay_source::{OptionKind, Options, ParameterKind};
+use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
 /// Work-groups of up to this many items fit every device that is in use.
@@ -88,11 +90,8 @@ impl<'a> Translator<'a> {
             self.step(&step)?;
         }
         self.check_bystanders()?;
-        for limitation in summary.limitations.iter().filter(|limitation| limitation.shapes_results) {
-            self.leave_out(limitation.call, &limitation.message.to_string());
-        }
-        if !self.trace.is_complete() {
-            self.leave_out(None, "the trace lacks calls that the app made");
+        for Note { call, reason } in crate::gaps::of(self.trace) {
+            self.leave_out(call, &Text::from(reason).to_string());
         }
         Ok(())
     }
@@ -157,7 +156,7 @@ impl<'a> Translator<'a> {
             call.snapshots().any(|it| it.moment.is_input()) && call.snapshots().any(|it| !it.moment.is_input());
         let kernel = self.state.kernel_of(call).filter(|_| is_point && has_memory && self.is_full);
         kernel.and_then(|kernel| self.readings.of(kernel)).is_some_and(|types| {
-            types.behaviour.as_ref().is_some_and(|behaviour| !behaviour.printf && !behaviour.writes_elsewhere)
+            types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
                 && types
                     .signature
                     .parameters
@@ -182,6 +181,7 @@ impl<'a> Translator<'a> {
                 return Ok(());
             }
             _ if is_build => self.prepare_build(&mut call, &mut given)?,
+            Action::MakeSubBuffer if call.succeeded() => self.check_alignment(&call),
             Action::Launch => self.loosen_group(&call, &mut given),
             Action::MakeKernels if call.succeeded() && call.result().is_none() => return self.make_each_kernel(&call),
             _ => self.host_side(&call, &mut given)?,
@@ -249,9 +249,8 @@ impl<'a> Translator<'a> {
     fn make_each_kernel(&mut self, call: &Call) -> Result<(), Stop> {
         for fact in call.facts() {
             let Fact::Kernel(kernel) = fact else { continue };
-            let mut one = call.recast(&f::clCreateKernel);
+            let mut one = making(kernel.id, call.recast(&f::clCreateKernel));
             one.set("kernel_name", Value::Bytes(kernel.name.clone()));
-            one.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(kernel.id));
             self.statement(&one, Given::new())?;
         }
         Ok(())
@@ -291,14 +290,22 @@ impl<'a> Translator<'a> {
             &f::clCreateProgramWithSource,
             [("context", Value::Object(object.context)), ("count", Value::Number(1))],
         );
-        let mut make = Call { index: object.made_by, ..make };
-        make.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
+        let make = making(id, Call { index: object.made_by, ..make });
         let file = self.files.source(&self.variables.name(Kind::Program, id), text)?;
         if self.sources.insert(id, file.clone()).is_some_and(|old| old == file) {
             return Ok(());
         }
         self.listing.paragraph();
         self.statement(&make, [("strings", syntax::array("const char *", [format!("read_file({file})")]))].into())
+    }
+
+    /// An origin that the recorded device should have refused too may be the bug, and is not checked.
+    fn check_alignment(&mut self, call: &Call) {
+        let bits = recorded_device(self.trace.summary()).and_then(|it| it.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN));
+        let origin = call.arg("buffer_create_info").numbers().first().copied().unwrap_or(0);
+        if origin > 0 && origin.is_multiple_of((bits.unwrap_or(0) / 8).max(1)) {
+            self.listing.add(&format!("check_alignment({});", syntax::unsigned(origin)));
+        }
     }
 
     /// Leaves a large work-group's size to a device that it does not fit, if the kernel cannot tell.

@@ -1,6 +1,7 @@
 //! Names the program's variables: as `dump` names their objects, with a word from the kernels' sources.
 
 use super::syntax::suffixed;
+use crate::kernel_types::parameter_name;
 use clreplay_format::{Action, CallIndex, Fact, Kind, ObjectId, State, Text, Trace};
 use clreplay_replay::Readings;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -47,9 +48,7 @@ impl Variables {
             if let Some(kernel) = state.kernel_of(&call).filter(|_| call.function.action == Action::SetArg) {
                 let index = call.arg("arg_index").number() as u32;
                 for (_, id) in call.uses().filter(|(kind, _)| *kind != Some(Kind::Kernel)) {
-                    let declared =
-                        || Some(readings.of(kernel)?.signature.parameters.get(index as usize)?.name[..].into());
-                    labels.entry(id).or_insert_with(|| kernel.param_name(index).or_else(declared).unwrap_or_default());
+                    labels.entry(id).or_insert_with(|| parameter_name(kernel, index, || readings.of(kernel)).unwrap_or_default());
                 }
             }
             state.apply(&call);

@@ -12,7 +12,7 @@ pub use values::{Entry, Statistics, Values, type_named};
 use crate::contents::Known;
 use crate::kernel_types::Types;
 use clreplay_format::{
-    Access, Argument, Call, CallIndex, Damage, Fate, ImageShape, Kernel, Layout, Moment, RunOrder, State, Text, Trace,
+    Access, Argument, Call, CallIndex, Contents, Damage, Fate, ImageShape, Kernel, Layout, Moment, RunOrder, State, Text, Trace,
     Value,
 };
 use clreplay_replay::compare::{KernelTypes, Subject};
@@ -64,7 +64,7 @@ pub struct Scene<'a> {
     /// The call.
     pub call: Call,
     /// The objects as it found them.
-    pub state: State,
+    pub(crate) state: State,
     /// The launch's arguments that are set, each with its name where that is known.
     pub arguments: Vec<(u32, Option<Text>)>,
     types: Option<Arc<KernelTypes>>,
@@ -164,6 +164,11 @@ impl<'a> Scene<'a> {
             self.call.failure().is_some() || clreplay_replay::is_unfinished(&self.call, self.trace.summary());
         if side == Side::After && has_failed && !has_left {
             return Err(Error::Unfinished(self.call.index));
+        }
+        let is_cut = !self.trace.is_complete() && self.trace.summary().origin.contents == Contents::Full;
+        // A trace that was cut may have lost the launch's results, and the older bytes must not pass for them.
+        if side == Side::After && self.call.is_launch() && !has_left && is_cut {
+            return Err(Error::NotRecorded(self.call.index));
         }
         let known = if side == Side::Before { &self.before } else { &self.after };
         let (mut bytes, size) = (Vec::new(), access.layout.size());

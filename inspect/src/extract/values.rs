@@ -121,7 +121,7 @@ impl Values {
     pub fn statistics(&self) -> Option<Statistics> {
         let scalar: Scalar = self.element.uniform()?;
         let (mut found, mut sum) = (Statistics::default(), 0.0);
-        let (mut least, mut greatest) = ((f64::INFINITY, None), (f64::NEG_INFINITY, None));
+        let (mut least, mut greatest) = (((f64::INFINITY, 0), None), ((f64::NEG_INFINITY, 0), None));
         for (place, bytes) in self.places(0..u64::MAX) {
             let value = Number::real(scalar, bytes);
             found.count += 1;
@@ -132,8 +132,10 @@ impl Values {
                 found.first_nan.get_or_insert(place.offset / self.stride());
             } else if value.is_finite() {
                 sum += value;
-                least = if value < least.0 { (value, Some(bytes)) } else { least };
-                greatest = if value > greatest.0 { (value, Some(bytes)) } else { greatest };
+                // Large integers can round to one real number, and then have one sign, so their bits decide.
+                let rank = (value, bytes.try_into().map_or(0, u64::from_le_bytes));
+                least = if rank < least.0 { (rank, Some(bytes)) } else { least };
+                greatest = if rank > greatest.0 { (rank, Some(bytes)) } else { greatest };
             }
         }
         let finite = found.count - found.nans - found.infinities;

@@ -65,7 +65,7 @@ pub(super) fn shrink_buffers(oracle: &mut Oracle, kept: &mut Trimmed) -> Result<
         }
         let given = kept.calls.iter().flat_map(Call::snapshots).filter(|snapshot| snapshot.object == owner);
         let end = given.map(|snapshot| snapshot.range().end).max().unwrap_or(0);
-        let longer = std::iter::successors(Some(0), |keep| Some((keep * 16).max(SMALL)));
+        let longer = std::iter::successors(Some(0), |keep: &u64| Some(keep.checked_mul(16)?.max(SMALL)));
         for keep in longer.take_while(|keep| end > SMALL && *keep < end / 2) {
             let zero = |bytes: &mut Vec<u8>, offset| {
                 bytes.iter_mut().skip(keep.saturating_sub(offset) as usize).for_each(|byte| *byte = 0)

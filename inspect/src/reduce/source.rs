@@ -3,8 +3,9 @@
 use super::halving::keep_needed;
 use super::oracle::{Halt, Oracle};
 use super::{attempt, cvise, outline};
+use crate::invented::set_source;
 use crate::trim::{self, Trimmed};
-use clreplay_format::{Blob, Call, Fact, Kind, State, Text, Value};
+use clreplay_format::{Call, Fact, Kind, State, Text, Value};
 use clreplay_replay::Unit;
 use clreplay_source::Options;
 use std::collections::HashSet;
@@ -15,12 +16,6 @@ struct Site {
     make: usize,
     build: usize,
     text: Vec<u8>,
-}
-
-fn set_source(call: &mut Call, text: &[u8]) {
-    call.set("count", Value::Number(1));
-    call.set("strings", Value::Blobs(vec![Some(Blob::Inline(text.to_vec()))]));
-    call.set("lengths", Value::Numbers(vec![text.len() as u64]));
 }
 
 /// Puts each program's includes, headers and edits into its one source.

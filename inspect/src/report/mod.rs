@@ -13,7 +13,7 @@ pub use bundle::{Bundle, Disclosed};
 pub use inquiry::{Inquiry, Stage};
 pub use setup::Machine;
 
-use crate::{check, explain};
+use crate::{check, explain, logs};
 use clreplay_format::{CallIndex, Damage, Text};
 use clreplay_replay::{Finding, Note, SeenIn, Verdict};
 use serde::Serialize;
@@ -184,12 +184,10 @@ fn sentence(clause: &str) -> String {
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
 }
 
-/// Warnings can fill pages of a log before the error.
 fn shortened(mut finding: Finding) -> Finding {
     finding.log = finding.log.map(|log| {
         let is_long = log.lines().count() > MOST_LOG_LINES;
-        let start = log.lines().position(|line| line.contains("error")).filter(|_| is_long).unwrap_or(0);
-        let lines = log.lines().skip(start).take(MOST_LOG_LINES).map(excerpt::clipped);
+        let lines = logs::excerpt(&log, MOST_LOG_LINES).map(excerpt::clipped);
         lines.chain(is_long.then(|| "[shortened]".into())).collect::<Vec<_>>().join("\n")
     });
     finding.suspects.drain(..finding.suspects.len().saturating_sub(MOST_LISTED));

@@ -6,11 +6,11 @@ mod trial;
 pub(crate) use script::{Area, Housing, Script, Staging, Variation};
 pub(crate) use trial::{Bench, Left, Trial};
 
+use crate::kernel_types::{argument_label, parameter_name};
 use crate::run::{self, Watcher};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{
-    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
-    Text, Trace,
+    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage, Trace,
 };
 use clreplay_replay::compare::{Compared, Comparison, Difference, KernelTypes, Subject, compare};
 use clreplay_replay::{Finding, Rig, Settings, Unit};
@@ -187,8 +187,7 @@ impl<'a> Specimen<'a> {
 
     /// Whether the kernel's language lets it keep variables from one launch to the next.
     pub fn has_program_variables(&self) -> bool {
-        let allows = |option: &[u8]| option.starts_with(b"-cl-std=") && !option.starts_with(b"-cl-std=CL1");
-        self.unit.as_ref().is_none_or(|unit| unit.options.iter().any(|option| allows(&option.text)))
+        self.unit.as_ref().is_none_or(|unit| unit.options.allows_program_variables())
     }
 
     /// The first of the operands that lead to a region.
@@ -247,11 +246,9 @@ impl<'a> Specimen<'a> {
                 && image.is_none()
                 && memory.map(|memory| memory.storage) == state.memory(access.owner).map(|owner| owner.storage);
             let (types, index) = (self.types.as_ref(), access.arg.map(|arg| arg as usize));
-            let declared = || Some(Text(types?.signature.parameters.get(index?)?.name.clone()));
-            let label = match (access.arg, access.arg.and_then(|arg| self.kernel.param_name(arg)).or_else(declared)) {
-                (Some(arg), Some(name)) => format!("arg {arg} `{}`", name.lossy()),
-                (Some(arg), None) => format!("arg {arg}"),
-                (None, _) => format!("allocation {}", access.object),
+            let label = match access.arg {
+                Some(arg) => argument_label(arg, parameter_name(&self.kernel, arg, || types).as_ref()),
+                None => format!("allocation {}", access.object),
             };
             self.operands.push(Operand {
                 arg: access.arg,

@@ -1,6 +1,7 @@
 //! Writes a trace that runs a specimen several times on one build, each time from its own memory.
 
 use super::{Error, Region, Specimen};
+use crate::invented::{making, set_source};
 use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Blob, Call, CallIndex, Device, End, Fact, Function, Kind, Moment, ObjectId, Outcome, Pointer, Ranges,
@@ -161,7 +162,7 @@ impl Author<'_> {
                 call.set("options", Value::Bytes(staging.options(call.arg("options").bytes())[..].into()));
             }
             if let Some(text) = staging.source.filter(|_| defining == Some(call.index) && call.result().is_some()) {
-                source_arguments(text).into_iter().for_each(|(name, value)| call.set(name, value));
+                set_source(&mut call, text);
             }
             self.writer.copy_call(specimen.trace, &call)?;
         }
@@ -178,8 +179,7 @@ impl Author<'_> {
     fn make(&mut self, mut call: Call) -> io::Result<ObjectId> {
         self.next_id.0 = self.next_id.0.wrapping_add(1);
         call.set("context", self.context.clone());
-        let outcome = Some(Outcome { result: Value::Object(self.next_id), ..Outcome::default() });
-        self.add(Call { outcome, ..call }).map(|_| self.next_id)
+        self.add(making(self.next_id, Call { outcome: Some(Outcome::default()), ..call })).map(|_| self.next_id)
     }
 
     fn set_argument(
@@ -248,8 +248,9 @@ impl Author<'_> {
         let limit = |name| device.info.number(name).unwrap_or(0);
         // Some drivers keep a little local memory for themselves.
         let words = limit(cl::CL_DEVICE_LOCAL_MEM_SIZE).saturating_sub(256).clamp(4, MOST_LOCAL) as u32 / 4;
-        let source = source_arguments(include_bytes!("dirty.cl"));
-        let program = Value::Object(self.make(Call::invent(&f::clCreateProgramWithSource, source))?);
+        let mut source = Call::invent(&f::clCreateProgramWithSource, []);
+        set_source(&mut source, include_bytes!("dirty.cl"));
+        let program = Value::Object(self.make(source)?);
         self.add(Call::invent(&f::clBuildProgram, [("program", program.clone())]))?;
         let args = [("program", program), ("kernel_name", Value::Bytes("clreplay_dirty".into()))];
         let kernel = Value::Object(self.make(Call::invent(&f::clCreateKernel, args))?);
@@ -316,9 +317,4 @@ impl Author<'_> {
         }
         Ok(Act { launch, last: reads.last().map_or(launch, |read| read.0), reads })
     }
-}
-
-fn source_arguments(text: &[u8]) -> [(&'static str, Value); 3] {
-    let strings = Value::Blobs(vec![Some(Blob::Inline(text.to_vec()))]);
-    [("count", number(1u8)), ("strings", strings), ("lengths", Value::Numbers(vec![text.len() as u64]))]
 }

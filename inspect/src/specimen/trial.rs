@@ -49,7 +49,7 @@ impl Trial {
 
 fn trouble(Finding { function, reason, status, log, .. }: &Finding) -> String {
     let how = reason.clone().or(status.as_ref().map(|status| format!("{function} gave {status}"))).unwrap_or_default();
-    let error = log.iter().flat_map(|log| log.lines()).find(|line| line.contains("error"));
+    let error = log.as_ref().and_then(|log| crate::logs::errors(log).next());
     error.map_or(how.clone(), |error| format!("{how} ({})", error.trim()))
 }
 

@@ -2,10 +2,10 @@
 
 use super::kept::Kept;
 use super::{Error, Source};
-
 use clreplay_format::{
-    Action, Call, CallIndex, Contents, Fact, Limitation, Moment, ObjectId, Ranges, Snapshot, Storage, Unwritten,
+    Action, Call, CallIndex, Contents, Fact, Kernel, Limitation, Moment, ObjectId, Ranges, Snapshot, Storage, Unwritten,
 };
+use clreplay_source::Options;
 use std::collections::BTreeMap;
 
 /// Beyond this many rows, a transfer counts as providing none of its bytes.
@@ -18,7 +18,7 @@ impl Kept<'_> {
         if is_host && call.is_launch() && call.succeeded() {
             return Err(Error::NoContents(call.index));
         }
-        self.note_pipes(call, source);
+        self.note_unseen(call, source);
         for (owner, mut missing) in found(call, source) {
             let Some(memory) = source.state.memory(owner) else { continue };
             let provided = self.provided.entry(owner).or_default();
@@ -92,18 +92,32 @@ impl Kept<'_> {
             self.provided.get_mut(&owner).into_iter().for_each(|provided| provided.remove(range.clone()));
         }
         self.used_pipes.extend(pipes(call, source));
+        self.used_programs.extend(source.state.kernel_of(call).map(|kernel| kernel.program.made_by));
     }
 
-    fn note_pipes(&mut self, call: &Call, source: &Source) {
-        if pipes(call, source).into_iter().any(|pipe| self.used_pipes.remove(&pipe)) {
-            let message =
-                "the packets that earlier launches left in a pipe are lost; trim to a range with those launches";
-            self.trimmed.limitations.push(Limitation {
-                call: Some(call.index),
-                shapes_results: true,
-                message: message.into(),
-            });
-        }
+    /// Notes what launches that are left out may have put where no call can see it.
+    fn note_unseen(&mut self, call: &Call, source: &Source) {
+        let has_packets = pipes(call, source).into_iter().any(|pipe| self.used_pipes.remove(&pipe));
+        let has_variables = source.state.kernel_of(call).is_some_and(|kernel| {
+            self.used_programs.contains(&kernel.program.made_by)
+                && self.uses_program_variables(kernel)
+                && self.used_programs.remove(&kernel.program.made_by)
+        });
+        let lost = [
+            has_packets.then_some("the packets that earlier launches left in a pipe"),
+            has_variables.then_some("the values that earlier launches left in program-scope variables"),
+        ];
+        self.trimmed.limitations.extend(lost.into_iter().flatten().map(|what| Limitation {
+            call: Some(call.index),
+            shapes_results: true,
+            message: format!("{what} are lost; trim to a range with those launches").into(),
+        }));
+    }
+
+    fn uses_program_variables(&mut self, kernel: &Kernel) -> bool {
+        let mut builds = kernel.program.sources().into_iter().filter_map(|part| part.build.as_ref());
+        builds.any(|build| Options::parse(&build.options).allows_program_variables())
+            && self.types.of(kernel).is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.program_variables))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The trimmed trace, as it grows call by call.
 
 use super::{Error, Source, Trimmed};
+use crate::kernel_types::Types;
 use clreplay_format::{
     Action, Call, CallIndex, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value, functions as f,
 };
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 pub(super) struct Kept<'a> {
     pub trace: &'a Trace,
+    pub types: Types<'a>,
     pub trimmed: Trimmed,
     /// What the kept calls have built up.
     pub state: State,
@@ -18,6 +20,8 @@ pub(super) struct Kept<'a> {
     pub provided: FxHashMap<ObjectId, Ranges>,
     /// Pipes that launches which are left out have used.
     pub used_pipes: FxHashSet<ObjectId>,
+    /// The programs of launches that are left out, by the calls that made them.
+    pub used_programs: FxHashSet<CallIndex>,
     /// The chosen call on whose behalf calls are being added.
     serving: (CallIndex, ProcessId, ThreadId),
     /// Queues with commands that nothing is known to have waited for.
@@ -30,11 +34,13 @@ impl<'a> Kept<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         Self {
             trace,
+            types: Types::new(trace),
             trimmed: Trimmed::default(),
             state: State::default(),
             next_id: ObjectId(trace.summary().highest_id.0.wrapping_add(1)),
             provided: FxHashMap::default(),
             used_pipes: FxHashSet::default(),
+            used_programs: FxHashSet::default(),
             serving: Default::default(),
             busy: BTreeMap::new(),
             lost_order: false,

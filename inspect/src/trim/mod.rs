@@ -7,7 +7,6 @@ mod write;
 
 use crate::changes;
 use crate::contents::Known;
-use crate::kernel_types::Types;
 use clreplay_format::{
     Action, Call, CallIndex, Damage, Fact, Fate, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace, functions,
 };
@@ -94,7 +93,6 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
     let summary = trace.summary();
     let mut order = RunOrder::new(trace.calls(CallIndex(0)), ObjectId(summary.highest_id.0.wrapping_add(OWN_IDS)));
     let (mut source, mut kept, mut copies) = (Source::default(), Kept::new(trace), Copies::default());
-    let mut types = Types::new(trace);
     let mut left = chosen.len();
     while left > 0 {
         let Some(step) = order.next(&source.state).transpose()? else { break };
@@ -112,7 +110,7 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
                 copies.entry(to.owner).or_default().insert(from.owner);
             }
             source.apply(call);
-            changes::confirm(trace, call, &mut source.state, &mut types, |owner| watched.contains(&owner))?;
+            changes::confirm(trace, call, &mut source.state, &mut kept.types, |owner| watched.contains(&owner))?;
         }
     }
     let mut trimmed = kept.finish();

@@ -2,6 +2,7 @@
 
 use super::Source;
 use super::kept::Kept;
+use crate::invented::making;
 use clreplay_format::{
     Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Kind, Object, ObjectId, Program, Stage, Value,
     functions as f,
@@ -18,11 +19,6 @@ pub(super) fn is_remade(kind: Kind, maker: &Call) -> bool {
         Kind::Event => !maker.function.enqueues,
         _ => true,
     }
-}
-
-fn making(id: ObjectId, mut call: Call) -> Call {
-    call.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
-    call
 }
 
 impl Kept<'_> {

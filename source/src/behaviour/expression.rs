@@ -250,7 +250,10 @@ impl Analysis<'_> {
             return Operand::variable(object, of);
         }
         match self.unit.variables.get(&name) {
-            Some(&(of, position)) => Operand::variable(self.object(0, position), of),
+            Some(&(of, position)) => {
+                self.found.program_variables |= !of.is_constant() && self.parser.types.get(of.id) != Type::Sampler;
+                Operand::variable(self.object(0, position), of.id)
+            }
             None => Operand::default(),
         }
     }

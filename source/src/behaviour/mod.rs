@@ -28,6 +28,8 @@ pub struct Behaviour {
     pub depends_on_group_size: bool,
     /// It writes through a pointer that it loaded from memory or made from a number.
     pub writes_elsewhere: bool,
+    /// It uses a variable that outlasts the launch, and is not constant.
+    pub program_variables: bool,
     /// What it does with the memory behind each parameter.
     pub parameters: Vec<Usage>,
 }

@@ -1,7 +1,7 @@
 //! Follows the statements of a function.
 
 use super::flow::{Analysis, Flow, Frame, Operand};
-use crate::syntax::{Declarator, Function, Parsed, Type, Unreadable};
+use crate::syntax::{AddressSpace, Declarator, Function, Parsed, Type, Unreadable};
 
 /// A function of up to this many tokens gets separate variables for each place that calls it, so that an accessor
 /// used on both input and output does not mix them up.
@@ -130,6 +130,8 @@ impl Analysis<'_> {
                 // It may be defined in another program.
                 declarator.name.and_then(|name| self.unit.functions.get(&name)).ok_or(Unreadable)?;
             } else if !attributes.typedef {
+                // In a function, only a static variable can be global.
+                self.found.program_variables |= declarator.of.space == AddressSpace::Global && !declarator.of.constant;
                 let variable = self.declare(&declarator);
                 if self.parser.eat(b"=") {
                     let value = self.initializer()?;

@@ -40,6 +40,12 @@ pub(crate) struct Qualified {
     pub align: Option<u64>,
 }
 
+impl Qualified {
+    pub fn is_constant(self) -> bool {
+        self.constant || self.space == AddressSpace::Constant
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Type {
     Unknown,

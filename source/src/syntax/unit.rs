@@ -2,7 +2,7 @@
 
 use super::declarator::Declarator;
 use super::parser::{Parsed, Parser};
-use super::types::{AddressSpace, TypeId};
+use super::types::Qualified;
 use crate::tokens::Symbol;
 use rustc_hash::FxHashMap;
 
@@ -26,7 +26,7 @@ pub(crate) struct Unit {
     /// The definitions of each name: several if it is overloaded, none if it is only declared or was unreadable.
     pub functions: FxHashMap<Symbol, Vec<Function>>,
     /// Each variable's type, and the position of its name.
-    pub variables: FxHashMap<Symbol, (TypeId, usize)>,
+    pub variables: FxHashMap<Symbol, (Qualified, usize)>,
     /// The `reqd_work_group_size` of each function that has one in any declaration, if its operands are known.
     pub group_sizes: FxHashMap<Symbol, Option<[u64; 3]>>,
 }
@@ -67,9 +67,9 @@ impl Unit {
                     }
                 }
                 Some(name) => {
-                    self.variables.insert(name, (of.id, position));
+                    self.variables.insert(name, (of, position));
                     let value = if parser.eat(b"=") { parser.constant()? } else { None };
-                    if value.is_some() && (of.constant || of.space == AddressSpace::Constant) {
+                    if value.is_some() && of.is_constant() {
                         parser.types.constants.insert(name, value);
                     }
                 }

@@ -94,6 +94,15 @@ cl_command_queue_properties supported(cl_command_queue_properties wanted) {
     return wanted & offered;
 }
 
+void check_alignment(size_t origin) {
+    cl_uint bits = 0;
+    clGetDeviceInfo(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, sizeof bits, &bits, NULL);
+    if (bits < 8 || origin % (bits / 8) == 0) return;
+    printf("this device aligns sub-buffers to %u bytes, and the next one begins at byte %llu\n", (unsigned)bits / 8,
+           (unsigned long long)origin);
+    doubt_failures();
+}
+
 const size_t *if_it_fits(cl_kernel kernel, cl_uint dimensions, const size_t *local) {
     size_t most = 0, each[MOST] = {0}, items = 1;
     clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);

@@ -26,14 +26,19 @@ static const char *next_recorded_failure, *recorded_failure;
 static unsigned long calls, failures, gaps, current_round;
 static bool was_refused, is_ending;
 
+/* What a failure counts as. */
+static int failure = FAILED;
+
+static const char *heading(int code) { return code == FAILED ? "FAILED" : "cannot tell"; }
+
 static void say_and_die(const char *what) {
 #ifdef _POSIX_C_SOURCE
-    const char *parts[] = {"FAILED: ", place, ": ", what, "\n"};
-    for (int i = 0; i < 5 && write(STDOUT_FILENO, parts[i], strlen(parts[i])) > 0; i++) continue;
+    const char *parts[] = {heading(failure), ": ", place, ": ", what, "\n"};
+    for (int i = 0; i < 6 && write(STDOUT_FILENO, parts[i], strlen(parts[i])) > 0; i++) continue;
 #else
-    printf("FAILED: %s: %s\n", place, what);
+    printf("%s: %s: %s\n", heading(failure), place, what);
 #endif
-    _Exit(FAILED);
+    _Exit(failure);
 }
 
 static void on_signal(int number) {
@@ -95,7 +100,8 @@ void enter(cl_ulong number, const char *call) {
 void stop(int code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    printf("%s: %s: ", code == FAILED ? "FAILED" : "cannot go on", place);
+    if (code == FAILED) code = failure;
+    printf("%s: %s: ", heading(code), place);
     vprintf(format, arguments);
     printf("\n");
     va_end(arguments);
@@ -118,6 +124,8 @@ void check(cl_int result, cl_program program) {
     was_refused = result != CL_SUCCESS;
     if (!was_refused) return;
     if (program) print_build_log(program);
+    if (!recorded_failure && result == CL_IMAGE_FORMAT_NOT_SUPPORTED)
+        stop(CANNOT_TELL, "the device lacks the image's format");
     if (!recorded_failure) stop(FAILED, "%s (%d)", status_name(result), result);
     printf("FAILED: %s: %s (%d); the recording has %s\n", place, status_name(result), result, recorded_failure);
     failures++;
@@ -132,6 +140,12 @@ void failed_when_recorded(const char *recorded) { next_recorded_failure = record
 void left_out(const char *what) {
     printf("left out: %s\n", what);
     gaps++;
+}
+
+void doubt_failures(void) {
+    if (failure == FAILED)
+        printf("what fails from here on may be due to that, and not the bug; `clreplay bisect` works round it\n");
+    failure = CANNOT_TELL;
 }
 
 bool another_round(unsigned long round) {

@@ -49,6 +49,8 @@ void check_made(const void *object, cl_program program);
 void failed_when_recorded(const char *recorded);
 /* Something that shapes the results is missing, so the run cannot pass. */
 void left_out(const char *what);
+/* The device cannot do what comes next as the recorded one did, so a failure from here on may not be the bug. */
+void doubt_failures(void);
 /* Whether to run a launch once more. The variable ROUNDS overrides how often. */
 bool another_round(unsigned long round);
 /* Waits for the command just enqueued, and checks how it ended. */
@@ -66,6 +68,8 @@ bool on_recorded_platform(void);
 void *extension(const char *name);
 /* Those of the properties that the device has. None changes a result. */
 cl_command_queue_properties supported(cl_command_queue_properties wanted);
+/* Says so if a sub-buffer that begins here is misaligned on this device, as it was not on the recorded one. */
+void check_alignment(size_t origin);
 /* The work-group size, or NULL if it is too large here. For kernels whose results do not depend on it. */
 const size_t *if_it_fits(cl_kernel kernel, cl_uint dimensions, const size_t *local);
 

@@ -1,0 +1,16 @@
+//! Picks what is worth showing from a compiler's log.
+
+/// The lines that tell of an error.
+pub(crate) fn errors(log: &str) -> impl Iterator<Item = &str> {
+    log.lines().filter(|line| is_error(line))
+}
+
+/// Up to `most` lines. Those of a longer log begin at its first error, since warnings can fill pages before it.
+pub fn excerpt(log: &str, most: usize) -> impl Iterator<Item = &str> {
+    let start = log.lines().position(is_error).filter(|_| log.lines().nth(most).is_some());
+    log.lines().skip(start.unwrap_or(0)).take(most)
+}
+
+fn is_error(line: &str) -> bool {
+    line.contains("error")
+}
