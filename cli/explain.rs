@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         (None, None) => Subject::Everything,
     };
     let budget = Duration::from_secs(args.oclgrind_time);
-    let explanation = explain::explain_within(&trace, &rig, subject, budget, &mut watcher)?;
+    let explanation = explain::explain(&trace, &rig, subject, budget, &mut watcher)?;
     bar.finish_and_clear();
 
     let out = &mut io::stdout().lock();

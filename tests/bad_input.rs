@@ -1,6 +1,8 @@
 //! Each mistake that a user can make gets one message, with its cause, and loses nothing.
 
 use clreplay_harness::{Driver, Lab, Outcome, Run, TRACE, json, sample};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 #[track_caller]
 fn refused(run: Run, cause: &str) -> Outcome {
@@ -108,4 +110,24 @@ fn a_layer_that_does_not_load_stops_the_run() {
     let lab = with_trace();
     refused(lab.bisect().env("OPENCL_LAYERS", lab.path("libabsent.so")), "libabsent.so");
     refused(lab.bisect().env("OPENCL_LAYERS", lab.write("libbroken.so", "text")), "libbroken.so");
+}
+
+#[test]
+fn a_suggested_command_can_be_pasted_whatever_the_trace_is_called() {
+    let lab = with_trace();
+    for name in [&b"it's a $trace"[..], b"a\xff\n'b"] {
+        let name = OsStr::from_bytes(name);
+        lab.write(name, lab.read(TRACE));
+        let found = lab.clreplay("replay").arg(name).fault("corrupt kernel=saxpy arg=2 scale=2").exits(1);
+        let (_, word) = found.stdout.rsplit_once("next: clreplay bisect ").unwrap();
+        lab.bare("bash").arg("-c").arg(format!("cmp {TRACE} {word}")).succeeds();
+    }
+}
+
+#[test]
+fn a_broken_standard_error_costs_nothing() {
+    let lab = with_trace();
+    let (_, broken) = std::io::pipe().unwrap();
+    let status = lab.clreplay("dump app.cltrace --calls 999").into_command().stderr(broken).status().unwrap();
+    assert_eq!(status.code(), Some(0));
 }

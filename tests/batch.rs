@@ -34,6 +34,9 @@ fn junit_never_takes_the_place_of_a_trace() {
     let lab = Lab::new();
     lab.capture(sample("saxpy")).succeeds();
     lab.replay().args("--junit app.cltrace").exits(2).warns("also the input");
+    lab.write("first.cltrace", lab.read("app.cltrace"));
+    lab.clreplay("replay --junit first.cltrace app.cltrace").exits(2).warns("it is a trace");
+    assert!(lab.read("first.cltrace") == lab.read("app.cltrace"));
     lab.replay().args("--jobs 0").exits(2);
     lab.replay().args("--jobs 2 --junit out.xml --no-sandbox app.cltrace").succeeds();
     assert!(String::from_utf8(lab.read("out.xml")).unwrap().contains(r#"tests="2" failures="0" errors="0""#));

@@ -95,6 +95,16 @@ fn gdb_picks_one_work_item_of_a_group() {
     debug(&lab, "prefix_sum", "--gdb --work-item 13").stdin("next\nnext\nown sum\n").succeeds().prints("$1 = 13");
 }
 
+/// gdb runs with all the user's rights, in the one folder that the kernel can write.
+#[test]
+fn gdb_reads_no_file_that_the_kernel_can_write() {
+    let lab = Lab::new();
+    lab.capture(sample("printing")).succeeds();
+    let outcome = debug(&lab, "percent", "--gdb").stdin("list\nshell ls\n").succeeds();
+    outcome.prints("100 * fraction").prints("vendors");
+    assert!(!outcome.stdout.lines().any(|name| name.ends_with(".gdb") || name.ends_with("kernel.cl")), "{outcome}");
+}
+
 /// A value that is printed once would be printed again by each step, if a step reran the kernel.
 #[test]
 fn a_step_does_not_rerun_the_kernel() {

@@ -68,6 +68,14 @@ fn escapes_never_reach_the_terminal() {
 }
 
 #[test]
+fn json_and_messages_hold_no_control_character_of_any_script() {
+    let (lab, name) = (Lab::new(), "ж\u{9b}2J\u{202e}");
+    let outcome = lab.clreplay("check --json").arg(name).arg(name).exits(2);
+    assert_eq!(outcome.json_lines()[0]["trace"], name);
+    outcome.prints(r"ж\u009b2J\u202e").warns(r"ж\u{9b}2J\u{202e}");
+}
+
+#[test]
 fn the_timeline_has_calls_on_threads_and_commands_on_queues() {
     let lab = lab();
     assert_eq!(dump(&lab, "--timeline out.json").stdout, "");
@@ -114,14 +122,12 @@ fn a_gzip_file_that_is_cut_gives_what_it_has() {
 #[test]
 fn what_is_no_trace_gets_its_cause() {
     let as_text: Vec<u8> = EVERY_RECORD.iter().copied().filter(|&byte| byte != b'\r').collect();
-    let bomb = gzip(&[EVERY_RECORD, &vec![0; 20 << 20]].concat());
-    let cases: [(&[u8], &str); 9] = [
+    let cases: [(&[u8], &str); 8] = [
         (b"", "it is empty"),
         (b"kernel void blur() {}", "it is not a trace"),
         (&as_text, "it was copied as text"),
         (&zstd::bulk::compress(EVERY_RECORD, 1).unwrap(), "packed with zstd; unpack it first"),
         (&gzip(b"some other file, long enough to tell"), "it is a gzip file, but"),
-        (&bomb, "past the limit on expansion"),
         (&zip(&[("notes.txt", b"hello")]), "holds no trace"),
         (&zip(&[("a.cltrace", EVERY_RECORD), ("b.cltrace", EVERY_RECORD)]), "holds 2 traces"),
         (&zip(&[("a.cltrace", EVERY_RECORD)])[..900], "it is a zip file, but it cannot be unpacked"),

@@ -125,6 +125,21 @@ fn irregular_calls_keep_their_meaning_in_both_kinds_of_trace() {
 }
 
 #[test]
+fn what_the_device_lacks_is_not_shown_as_the_bug() {
+    let lab = Lab::new();
+    lab.capture(program("portability")).arg("finely_aligned_sub_buffer").succeeds();
+    export(&lab, "");
+    run(&lab).succeeds();
+    run(&lab).fault("miscompile from='+ 1' to='+ 2'").exits(1).prints("values differ");
+    let misaligned = run(&lab).fault("limit align=256").exits(2);
+    misaligned.prints("aligns sub-buffers to 256 bytes, and the next one begins at byte 128").prints("not the bug");
+
+    lab.capture(program("images")).arg("sampled").succeeds();
+    export(&lab, "");
+    run(&lab).fault("limit type=0x10DA").exits(2).prints("lacks the image's format");
+}
+
+#[test]
 fn text_from_a_trace_stays_text() {
     let lab = Lab::new();
     let options = OsStr::from_bytes(b"-DA=\"*/??/\\\xff$(touch${IFS}pwned)`id`\"");
@@ -154,4 +169,6 @@ fn the_users_own_files_are_never_replaced() {
     lab.write("c/main.c", "mine");
     lab.clreplay("export app.cltrace -o c").exits(2).warns("not from an export");
     assert_eq!((lab.read("c/main.c"), lab.path("c").read_dir().unwrap().count()), (b"mine".to_vec(), 1));
+    lab.write("c/support/support.h", "mine too");
+    lab.clreplay("export app.cltrace -o c").exits(2).warns("not from an export");
 }

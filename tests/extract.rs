@@ -13,6 +13,12 @@ fn extract(lab: &Lab, words: &str) -> Run {
     lab.clreplay(&format!("extract app.cltrace --call {} {words}", lab.calls_of("fill")[0]))
 }
 
+/// What Python prints of `x.npy`, which is `a` there.
+fn loaded(lab: &Lab, shown: &str) -> String {
+    let script = format!("import numpy; a = numpy.load('x.npy'); print({shown}, end='')");
+    lab.bare("/usr/bin/python3").arg("-c").arg(script).succeeds().stdout
+}
+
 #[test]
 fn values_come_with_their_types() {
     let lab = captured();
@@ -36,20 +42,14 @@ fn values_come_with_their_types() {
 #[test]
 fn files_have_the_right_type_and_shape() {
     let lab = captured();
-    let mark = "[('tag', '|u1'), ('', '|V7'), ('at', ('<f4', (2,))), ]";
-    let arrays = [
-        ("reals", "'<f4'", "8, ", 32),
-        ("triples", "'<i2'", "8, 3, ", 48),
-        ("marks", mark, "8, ", 128),
-        ("picture", "'|u1'", "2, 4, 4, ", 32),
-    ];
-    for (name, descr, shape, bytes) in arrays {
+    for (name, shown, expected) in [
+        ("reals", "a.dtype, a.shape, a[7]", "float32 (8,) 14.0"),
+        ("triples", "a.dtype, a.shape, a[7].tolist()", "int16 (8, 3) [7, -7, 7]"),
+        ("marks", "a.shape, a[3]['tag'], a[3]['at'].tolist()", "(8,) 3 [3.0, 0.5]"),
+        ("picture", "a.dtype, a.shape, a[1, 2].tolist()", "uint8 (2, 4, 4) [255, 0, 6, 255]"),
+    ] {
         extract(&lab, &format!("--arg {name} -o x.npy")).succeeds();
-        let file = lab.read("x.npy");
-        let start = 10 + usize::from(u16::from_le_bytes([file[8], file[9]]));
-        let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({shape}), }}");
-        assert_eq!(String::from_utf8_lossy(&file[10..start]).trim_end(), header);
-        assert_eq!((&file[..8], start % 64, file.len() - start), (&b"\x93NUMPY\x01\0"[..], 0, bytes));
+        assert_eq!(loaded(&lab, shown), expected);
     }
     extract(&lab, "--arg reals --before -o x.bin").succeeds();
     assert_eq!(lab.read("x.bin"), (0..8u8).flat_map(|value| f32::from(value).to_le_bytes()).collect::<Vec<_>>());
@@ -59,6 +59,17 @@ fn files_have_the_right_type_and_shape() {
     assert_eq!(lab.read("x.rgba"), (0..8).flat_map(|red| [red, 0, 255, 255]).collect::<Vec<_>>());
     extract(&lab, "--arg reals -o y.png").exits(2).warns("--shape");
     extract(&lab, "--arg reals --shape 2,4 -o y.png").succeeds().warns("14 is white");
+}
+
+#[test]
+fn rows_of_large_integers_keep_their_shape_and_their_range() {
+    let lab = Lab::new();
+    let source = "kernel void k(global ulong (*out)[8], global float *in, global int *count) {
+        for (int i = get_global_id(0), j = 0; j < 8; j++) out[i][j] = ULONG_MAX - (i + j + 5) % 9; }";
+    lab.capture(program("compute")).arg(source).succeeds();
+    let saved = lab.clreplay(&format!("extract app.cltrace --call {} --arg out -o x.npy --json", lab.calls_of("k")[0]));
+    saved.succeeds().holds(json!({"summary": {"min": (u64::MAX - 8).to_string(), "max": u64::MAX.to_string()}}));
+    assert_eq!(loaded(&lab, "a.shape, a[1, 3]"), format!("(1024, 8) {}", u64::MAX));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod forge;
 
 use clreplay_harness::{Lab, Outcome, TRACE, executable, json};
 use forge::{ENTER, Frame, NAMES_CALL, OPTIONAL, RECORDS, Record, number};
+use std::io::{Cursor, Write};
 
 const FACT: u64 = 5 << 3 | NAMES_CALL;
 
@@ -65,6 +66,49 @@ fn records_past_the_limits_are_refused() {
     assert_refused(&one_call(vec![finish_with(&strings)]), "the strings of an argument");
     let message = frame(vec![record(FACT, &[&[13], &number(12 << 20), &vec![b'a'; 12 << 20]])]);
     assert_refused(&[frame(vec![finish()]), message.clone(), message.clone(), message], "the records of one call");
+}
+
+#[test]
+fn a_small_record_of_too_many_numbers_is_refused() {
+    let numbers = [&[5][..], &number(5 << 20), &vec![0; 5 << 20]].concat();
+    assert_refused(&[frame(vec![finish_with(&numbers)])], "the decoded size of a record");
+}
+
+/// Their payloads are a byte each, far below the limit on a call's bytes.
+#[test]
+fn a_call_with_too_many_facts_is_refused() {
+    let overlapped = record(FACT, &[&[3]]);
+    let facts = Frame { bytes: overlapped.to_bytes().repeat(1 << 19), ..frame(vec![overlapped]) };
+    assert_refused(&[frame(vec![finish()]), facts.clone(), facts], "the records of one call");
+}
+
+#[test]
+fn processes_with_too_many_words_are_refused() {
+    let process = frame(vec![record(1 << 3, &[&[0, 0, 0], &number(4 << 20), &vec![0; 4 << 20], &[0]])]);
+    assert_refused(&[process.clone(), process], "descriptions of processes");
+}
+
+/// Each call stays within its own limits, and has an optional record that is not printed.
+#[test]
+fn too_many_records_far_from_their_calls_are_refused() {
+    let late = |distance| {
+        let unknown = Record { tag: 99 << 3 | NAMES_CALL | OPTIONAL, distance, time: 0, payload: vec![0; 16 << 20] };
+        Frame { directory: vec![0; 16 << 10], is_packed: true, ..frame(vec![unknown]) }
+    };
+    let frames: Vec<_> = [frame(vec![finish(); 32])].into_iter().chain((0..32).map(late)).collect();
+    assert_refused(&frames, "records far from their calls");
+}
+
+#[test]
+fn archives_that_expand_too_far_are_refused() {
+    let trace = forge::assemble(&[Frame { kind: 0x8009, bytes: vec![0; 20 << 20], ..Frame::default() }], 1, 1);
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+    zip.start_file(TRACE, zip::write::SimpleFileOptions::default()).unwrap();
+    gzip.write_all(&trace).and(zip.write_all(&trace)).unwrap();
+    for archive in [gzip.finish().unwrap(), zip.finish().unwrap().into_inner()] {
+        assert_eq!(dump_in_4_gb(&archive).warns("past the limit on expansion").code, 2);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// The class of a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TokenKind {
+pub(crate) enum TokenKind {
     /// A name or a keyword.
     Identifier,
     /// An integer or floating-point literal.
@@ -22,7 +22,7 @@ pub enum TokenKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lexeme {
     /// Its class.
-    pub kind: TokenKind,
+    pub(crate) kind: TokenKind,
     /// Its bytes, with any line splices inside it.
     pub span: Range<usize>,
     /// The physical line that it starts on, from 1.

@@ -18,7 +18,7 @@ mod tokens;
 
 pub use behaviour::{Behaviour, Usage};
 pub use layout::{Field, Layout, Place, Scalar, Shape};
-pub use lexer::{Lexeme, Lexer, TokenKind, lex};
+pub use lexer::{Lexeme, Lexer, lex};
 pub use limits::Error;
 pub use options::{BuildOption, OptionKind, Options};
 pub use preprocess::{Build, Device, File, Includes, MAIN_FILE, ReadFile};

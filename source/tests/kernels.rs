@@ -115,3 +115,12 @@ fn what_cannot_be_followed_is_unknown() {
     }
     assert!(behaviour("kernel void k(global ulong *p) { *(global int *)p[0] = 1; }").writes_elsewhere);
 }
+
+#[test]
+fn variables_that_outlast_a_launch_are_told_from_constants() {
+    let uses = |(outside, inside): (&str, &str)| {
+        behaviour(&format!("{outside}; kernel void k(global int *p) {{ {inside}; *p = v[0]; }}")).program_variables
+    };
+    assert_eq!([("global int v[2]", ""), ("int v[2]", ""), ("", "static global int v[2]")].map(uses), [true; 3]);
+    assert_eq!([("constant int v[] = {1}", ""), ("global int w", "int v[2]"), ("", "global int *v = p")].map(uses), [false; 3]);
+}

@@ -28,7 +28,7 @@ pub fn put(out: &mut Vec<u8>, value: &impl Serialize) {
 pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Flaw> {
     let config = config::standard().with_limit::<{ limits::RECORD_DECODED }>();
     let (value, used) = bincode::serde::borrow_decode_from_slice(bytes, config).map_err(|error| match error {
-        DecodeError::LimitExceeded => Flaw::Limit("the size of a record"),
+        DecodeError::LimitExceeded => Flaw::Limit("the decoded size of a record"),
         _ => MALFORMED,
     })?;
     *bytes = &bytes[used..];

@@ -47,7 +47,7 @@ pub enum Flaw {
     Checksum,
     /// The bytes are as they were written, but break the format in this way.
     Malformed(&'static str),
-    /// This is past one of the [`limits`](super::limits).
+    /// This is past one of the limits that docs/format.md states.
     Limit(&'static str),
     /// A record or frame that may not be skipped is of a kind that this version does not know.
     Unknown,

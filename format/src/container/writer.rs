@@ -77,7 +77,7 @@ impl Writer {
     }
 
     /// The same, for a block whose [`block_hash`] is at hand.
-    pub fn hashed_block(&mut self, hash: u128, block: &[u8]) -> io::Result<BlockId> {
+    pub(super) fn hashed_block(&mut self, hash: u128, block: &[u8]) -> io::Result<BlockId> {
         assert!((1..=Blob::BLOCK_SIZE).contains(&block.len()), "a block of {} bytes", block.len());
         if let Some(id) = self.known_block(hash) {
             return Ok(id);

@@ -8,12 +8,14 @@ mod shown;
 mod timeline;
 
 pub use answer::answer;
-pub use argument::{arguments, kernel_argument, result};
+pub(crate) use argument::arguments;
+pub use argument::result;
 pub use fact::fact;
-pub use kernels::launch_arguments;
+pub(crate) use kernels::launch_arguments;
 pub use shown::Shown;
 pub use timeline::Timeline;
 
+use argument::kernel_argument;
 use clreplay_format::{Action, Blob, Call, Role, Text, Trace, Value};
 use kernels::Kernels;
 use std::fmt;
@@ -35,7 +37,7 @@ pub struct Description<'a> {
 
 impl<'a> Description<'a> {
     /// Describes a call by what it holds itself. A [`Describer`] knows more.
-    pub fn of(call: &'a Call) -> Self {
+    pub(crate) fn of(call: &'a Call) -> Self {
         Self { call, args: arguments(call), parameter: None }
     }
 

@@ -43,7 +43,7 @@ pub struct Parting {
     /// The call in the second capture.
     pub call_b: CallIndex,
     /// That call's kernel.
-    pub kernel_b: Option<String>,
+    kernel_b: Option<String>,
     /// What each capture has there, where that is text. It is safe to print.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sides: Option<[String; 2]>,

@@ -11,8 +11,7 @@ mod options;
 
 pub use crate::specimen::Error;
 pub use explanation::{Cause, Explanation, NotTried, Reason};
-pub(crate) use oclgrind::MISSING as OCLGRIND_MISSING;
-pub use oclgrind::{Examined, Oclgrind, Report};
+pub(crate) use oclgrind::{MISSING as OCLGRIND_MISSING, Oclgrind};
 
 use crate::run::{self, Scope, Watcher};
 use crate::specimen::{self, Specimen};
@@ -39,13 +38,8 @@ pub enum Subject<'a> {
     Everything,
 }
 
-/// Runs the experiments that suit the subject.
-pub fn explain(trace: &Trace, rig: &Rig, subject: Subject, watcher: Watcher) -> Result<Explanation, Error> {
-    explain_within(trace, rig, subject, Duration::from_secs(OCLGRIND_SECONDS), watcher)
-}
-
-/// The same, with Oclgrind's time for each launch.
-pub fn explain_within(
+/// Runs the experiments that suit the subject. `budget` is Oclgrind's time for each launch.
+pub fn explain(
     trace: &Trace,
     rig: &Rig,
     subject: Subject,

@@ -167,7 +167,7 @@ impl<'a> Oracle<'a> {
         if self.failure.kernel.is_some() {
             let unchanged = kept.to_trace(self.base, "reduced")?;
             if let Some(oclgrind) = Oclgrind::find(&self.rig.settings) {
-                self.referee = faults(&oclgrind, &unchanged).map(|known| (oclgrind, known));
+                self.referee = oclgrind.faults(&unchanged, SIMULATION).map(|known| (oclgrind, known));
             }
             if self.referee.is_none() {
                 notes.push("cuts may have brought in undefined behaviour: Oclgrind (Debian `oclgrind`) is not installed, or cannot run this kernel".into());
@@ -208,7 +208,7 @@ impl<'a> Oracle<'a> {
             }
         }
         if let Some((oclgrind, known)) = &self.referee
-            && !faults(oclgrind, &trace).is_some_and(|found| found.iter().all(|cause| known.contains(cause)))
+            && !oclgrind.faults(&trace, SIMULATION).is_some_and(|found| found.iter().all(|cause| known.contains(cause)))
         {
             return Ok(false);
         }
@@ -248,12 +248,6 @@ impl<'a> Oracle<'a> {
         }
         Ok(self.best)
     }
-}
-
-/// The kinds of undefined behaviour in a trace; `None` if Oclgrind cannot run all of it.
-fn faults(oclgrind: &Oclgrind, trace: &Trace) -> Option<Vec<Cause>> {
-    let examined = oclgrind.examine(trace, SIMULATION).ok().filter(|examined| examined.gap.is_none())?;
-    Some(examined.reports.into_iter().map(|report| report.cause).collect())
 }
 
 /// Whether nothing goes wrong on a device, whatever went wrong in the recording.

@@ -39,10 +39,11 @@ impl<'a> Inquiry<'a> {
         };
         let explain = |outcome: &Outcome, stage: Stage| {
             let watcher = &mut |event: &Event| stage("explain", event);
-            match outcome.first() {
-                Some(finding) => explain::explain(trace, rig, Subject::Finding(finding), watcher),
-                None => explain::explain_within(trace, rig, Subject::Everything, SURVEY_TIME, watcher),
-            }
+            let (subject, budget) = match outcome.first() {
+                Some(finding) => (Subject::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
+                None => (Subject::Everything, SURVEY_TIME),
+            };
+            explain::explain(trace, rig, subject, budget, watcher)
         };
         let mut outcome = bisect(stage)?;
         let mut explained = explain(&outcome, stage);
@@ -82,7 +83,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The call that the report is about.
-    pub fn focus(&self) -> Option<CallIndex> {
+    pub(super) fn focus(&self) -> Option<CallIndex> {
         self.finding.as_ref().map(|finding| finding.call).or(self.explanation.causes.first().map(|reason| reason.call))
     }
 

@@ -34,16 +34,16 @@ pub enum Error {
     Damage(#[from] Damage),
 }
 
-/// Calls that stand alone. They may be edited before they are [written](Self::write).
+/// Calls that stand alone, ready to be [written](Self::write).
 #[derive(Clone, Debug, Default)]
 pub struct Trimmed {
     /// The calls, in run order. Each bears the number of the call that it comes from. Their blobs are the source
     /// trace's, or [inline](clreplay_format::Blob::Inline) ones of any length.
-    pub calls: Vec<Call>,
+    pub(crate) calls: Vec<Call>,
     /// Where among them the chosen calls stand, which are their numbers in the written trace.
     pub chosen: Vec<usize>,
     /// What they lack, with the source trace's numbers.
-    pub limitations: Vec<Limitation>,
+    limitations: Vec<Limitation>,
 }
 
 /// The source trace, just before one of its calls.

@@ -2,7 +2,7 @@
 
 mod report;
 
-pub use report::Report;
+pub(super) use report::Report;
 
 use super::{Cause, Error};
 use crate::specimen::{self, Bench, Housing, Memory, Specimen, Staging, Trial, Variation};
@@ -40,13 +40,13 @@ const MOST_RACE_BYTES: u64 = 32 << 20;
 const MOST_LINES: usize = 50_000;
 
 /// An installed Oclgrind.
-pub struct Oclgrind {
-    pub(crate) rig: Rig,
+pub(crate) struct Oclgrind {
+    pub rig: Rig,
 }
 
 /// What Oclgrind found.
 #[derive(Default)]
-pub struct Examined {
+pub(super) struct Examined {
     /// Its reports that establish a cause, one for each kind and line.
     pub reports: Vec<Report>,
     /// Its reports of uninitialised values that nothing confirms. It gives many such for correct kernels.
@@ -56,12 +56,12 @@ pub struct Examined {
     /// What it did not get through, and why.
     pub gap: Option<String>,
     /// The doubts about scalars that remain when every private variable starts with a value. They come from local memory.
-    pub(super) local_doubts: Vec<Report>,
+    pub local_doubts: Vec<Report>,
     /// Whether it ran any work-item.
-    pub(super) has_run: bool,
-    pub(super) saw_all_races: bool,
+    pub has_run: bool,
+    pub saw_all_races: bool,
     /// The launch's results, if it ran to the end.
-    pub(super) left: Option<Memory>,
+    pub left: Option<Memory>,
 }
 
 impl Oclgrind {
@@ -74,18 +74,16 @@ impl Oclgrind {
         Some(Self { rig })
     }
 
-    /// Examines the first launch of each of a `full` trace's kernels, each within the budget.
-    pub fn examine(&self, trace: &Trace, budget: Duration) -> Result<Examined, Error> {
-        let mut all = Examined::default();
-        for launch in super::first_launches(trace, CallIndex(u64::MAX))? {
-            let specimen = Specimen::new(trace, &specimen::isolate(trace, launch.call)?, &self.rig.settings)?;
-            let one = self.run(&specimen, false, budget)?;
-            all.reports.extend(one.reports);
-            all.doubts.extend(one.doubts);
-            all.remarks.extend(one.remarks);
-            all.gap = all.gap.or(one.gap);
+    /// The kinds of undefined behaviour in the first launch of each of a `full` trace's kernels; `None` if it cannot run
+    /// all of each within the budget.
+    pub fn faults(&self, trace: &Trace, budget: Duration) -> Option<Vec<Cause>> {
+        let mut causes = Vec::new();
+        for launch in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
+            let specimen = Specimen::new(trace, &specimen::isolate(trace, launch.call).ok()?, &self.rig.settings).ok()?;
+            let examined = self.run(&specimen, false, budget).ok().filter(|examined| examined.gap.is_none())?;
+            causes.extend(examined.reports.iter().map(|report| report.cause));
         }
-        Ok(all)
+        Some(causes)
     }
 
     /// Examines one launch. With `minds_untouched`, never-written global memory counts as uninitialised.

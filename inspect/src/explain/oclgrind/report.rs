@@ -7,7 +7,7 @@ use std::fmt;
 
 /// Something that Oclgrind saw a kernel do.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Report {
+pub(crate) struct Report {
     /// What it points to.
     pub cause: Cause,
     /// What it is, in words that hold no address: "invalid write to global memory".
