@@ -9,7 +9,13 @@ use std::path::Path;
 
 /// `file` is the bundle, or else the trace. The reader has other folders and other device numbers, so files go by their
 /// names and devices by their platforms'.
-pub fn recipes(file: &Path, is_bundle: bool, trace: &Trace, settings: &Settings, [rig, reference]: [Option<&Rig>; 2]) -> Vec<Recipe> {
+pub fn recipes(
+    file: &Path,
+    is_bundle: bool,
+    trace: &Trace,
+    settings: &Settings,
+    [rig, reference]: [Option<&Rig>; 2],
+) -> Vec<Recipe> {
     let named = |rig: &Rig| shell_word(&rig.target.device.platform_name());
     let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
     let flags = [
@@ -31,10 +37,8 @@ pub fn recipes(file: &Path, is_bundle: bool, trace: &Trace, settings: &Settings,
     let without_tool =
         "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
     let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
-    let reference = reference
-        .filter(|_| !is_bundle)
-        .map(|rig| format!(" --reference {}", named(rig)))
-        .unwrap_or_default();
+    let reference =
+        reference.filter(|_| !is_bundle).map(|rig| format!(" --reference {}", named(rig))).unwrap_or_default();
     let with_tool = recipe(
         "With clreplay, and without the app:",
         format!("clreplay bisect {file}{flags}{reference}\nclreplay explain {file}{flags}"),

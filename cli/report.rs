@@ -109,9 +109,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     saved.commit()?;
     let bytes = file.metadata()?.len();
     if bytes > ATTACHABLE {
-        message::warn(
-            "GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too"
-        );
+        message::warn("GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too");
     }
     if args.json {
         let Report { verdict, title, disclosed, .. } = &report;

@@ -76,18 +76,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// Records the memory round each command of a `host` trace, on a device, at least as far as the call `needed`.
 fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Result<Trace> {
-    let (rig, file) = (running.rig(trace)?, tempfile::tempfile()?);
+    let rig = running.rig(trace)?;
     message::say(format_args!(
         "this is a `host` trace, so it is run on {} first; the trimmed trace holds that device's results",
         rig.target.device
     ));
     let bar = progress::bar("trim", trace.summary().calls);
-    let stopped = run::rerecord(trace, &rig, file.try_clone()?, &mut progress::watcher(&bar))?;
+    let (full, stopped) = run::rerecord(trace, &rig, &mut progress::watcher(&bar))?;
     if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
         anyhow::bail!(
             "the device does not get as far as call {needed}: {}",
             finding::headline(&stop, trace.summary().launches)
         );
     }
-    Ok(Trace::from_file(file)?)
+    Ok(full)
 }

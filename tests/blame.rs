@@ -75,6 +75,52 @@ fn copies_fills_writes_and_reads_are_judged() {
 }
 
 #[test]
+fn a_kernel_is_not_blamed_for_what_spoilt_its_input() {
+    for (file, case, fault, function) in [
+        ("host_memory", "migrated_input", "bad-creation nth=1 index=3", "clCreateBuffer"),
+        ("host_memory", "migrated_input", "bad-migration index=3", "clEnqueueMigrateMemObjects"),
+        ("svm", "coarse", "bad-svm-unmap nth=1 index=30", "clEnqueueSVMUnmap"),
+    ] {
+        let lab = Lab::new();
+        lab.capture(program(file)).arg(case).succeeds();
+        let finding = json!({"verdict": "differs", "call": lab.calls_of(function)[0], "kernel": null});
+        bisect(&lab).reports(json!({"verdict": "same"}));
+        bisect(&lab).fault(fault).reports(finding.clone());
+
+        lab.capture(program(file)).arg(case).fault(fault).succeeds();
+        let report = bisect(&lab).reports(json!({"verdict": "differs", "kernel": null}));
+        let named = report["suspects"].as_array().into_iter().flatten().chain([&report]);
+        assert!(named.into_iter().any(|it| it["call"] == finding["call"]), "{fault} in the recording: {report}");
+    }
+}
+
+#[test]
+fn a_buffer_over_the_apps_memory_must_hold_its_bytes() {
+    let lab = Lab::new();
+    lab.capture(program("host_memory")).arg("use_host_ptr").succeeds();
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    let finding = json!({"verdict": "differs", "call": lab.calls_of("clCreateBuffer")[2]});
+    bisect(&lab).fault("bad-creation since=2 index=3").reports(finding);
+}
+
+#[test]
+fn wrong_copies_of_svm_are_not_blamed_on_a_launch() {
+    let lab = Lab::new();
+    lab.capture(program("svm")).arg("coarse").succeeds();
+    let finding = json!({"verdict": "differs", "call": lab.calls_of("clEnqueueSVMMemcpy")[0]});
+    bisect(&lab).fault("bad-svm-copy index=3").reports(finding);
+}
+
+#[test]
+fn fresh_memory_does_not_excuse_a_fill_that_stops_short() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("host_memory")).arg("fresh_memory_filled").succeeds();
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    let finding = json!({"verdict": "differs", "call": lab.calls_of("clEnqueueReadBuffer")[0]});
+    bisect(&lab).fault("short-fill").reports(finding);
+}
+
+#[test]
 fn wrong_reads_and_writes_are_not_blamed_on_a_launch() {
     let lab = chain("", "12", "");
     let bisect = |fault: &str| bisect(&lab).on(Driver::Rusticl).fault(fault);

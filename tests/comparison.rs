@@ -68,6 +68,39 @@ fn inexact_arithmetic_does_not_hide_a_lone_fault() {
 }
 
 #[test]
+fn the_noise_round_a_transforms_peak_is_rounding() {
+    let body = "float sum = 0; for (int n = 0; n < 1024; n++) \
+        sum += in[0] * cospi(n * 40 % 2048 / 1024.0f) * cospi(n * i * 2 % 2048 / 1024.0f); out[i] = sum";
+    let lab = capture("global float *", body, &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    corrupted(&lab, "index=20 scale=1.001").on(Rusticl).reports(differs_at("float", 20));
+    let finding = json!({"verdict": "differs", "differences": [{"count": 50, "first_index": 100}]});
+    corrupted(&lab, "index=100 count=50 add=0.01").on(Rusticl).reports(finding);
+}
+
+#[test]
+fn a_linear_filter_may_have_coarse_weights() {
+    let coarse = "miscompile from='SAMPLER, at' to='SAMPLER, round(at * 256) / 256'";
+    let filtered = |arguments| {
+        let lab = Lab::new();
+        lab.capture(program("filter")).args(arguments).succeeds();
+        lab
+    };
+    for lab in [filtered("outside nearest"), filtered("given linear")] {
+        lab.bisect().fault(coarse).succeeds().prints("linear filter");
+        corrupted(&lab, "index=9 scale=1.001").reports(differs_at("float", 9));
+        lab.bisect().fault("miscompile from=0.73f to=0.735f").reports(json!({"verdict": "differs"}));
+    }
+    corrupted(&filtered("given nearest"), "count=1024 add=0.001").reports(json!({"verdict": "differs"}));
+}
+
+#[test]
+fn a_finding_says_that_atomic_exchanges_may_be_its_cause() {
+    let lab = capture("global int *", "atomic_cmpxchg(out + i % 7, 0, i + 1)", &[]);
+    corrupted(&lab, "index=9").exits(1).prints("order of work-items");
+}
+
+#[test]
 fn padding_is_not_compared() {
     let lab = Lab::new();
     let kernel = source("global body *", "out[i].tag = i; out[i].at = (float3)(in[i], 1, 2)");

@@ -61,9 +61,9 @@ fn a_call_reads_the_same_wherever_the_range_begins() {
 
 #[test]
 fn escapes_never_reach_the_terminal() {
-    for command in ["info -v", "dump -v"] {
+    for (command, shown) in [("info -v", r"\x1b["), ("dump -v", r"\u{1b}[")] {
         let outcome = lab().clreplay(command).arg(TRACE).succeeds();
-        assert!(!outcome.prints(r"\u{1b}[").stdout.contains('\x1b'));
+        assert!(!outcome.prints(shown).stdout.contains('\x1b'));
     }
 }
 

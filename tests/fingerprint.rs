@@ -77,10 +77,12 @@ fn bisect_moves_only_what_changed() {
     assert!(moved(&direct, "read") > 6 * BYTES, "{}", direct.stderr);
     assert!(moved(&scanned, "read") < 2 * BYTES, "{}", scanned.stderr);
 
-    // The wrong block is put right, so no later launch is blamed, and nothing else is written.
+    // The wrong block is put right, so no later launch is blamed.
     let faulty = || bisect(&lab, &format!("gpu; log; {SLIP}")).arg("--all");
     assert_eq!(faulty().reports(slip(&lab))["findings"].as_array().unwrap().len(), 1);
-    let restored = moved(&faulty().exits(1), "write") - moved(&scanned, "write");
+    // The first finding tries the device's writes. A second one writes nothing but its wrong block.
+    let twice = faulty().fault("corrupt kernel=move nth=1 arg=0 index=2000000 xor=1").exits(1);
+    let restored = moved(&twice, "write") - moved(&faulty().exits(1), "write");
     assert!((1..BYTES / 20).contains(&restored), "{restored}");
 }
 

@@ -186,6 +186,11 @@ impl Call {
         self.function.enqueues && self.function.action == Action::Launch
     }
 
+    /// Whether it builds, compiles or links a program.
+    pub fn is_build(&self) -> bool {
+        matches!(self.function.action, Action::Build | Action::Compile | Action::Link)
+    }
+
     /// Every object among its inputs, with the kind that it should have. A kernel argument has no fixed kind.
     pub fn uses(&self) -> impl Iterator<Item = (Option<Kind>, ObjectId)> {
         let inputs = self.function.params.iter().zip(&self.args).filter(|(param, _)| !param.role.is_output());
@@ -229,6 +234,21 @@ impl Call {
     /// The bytes that it gave the app.
     pub fn download(&self) -> Option<&Blob> {
         self.facts().find_map(|fact| if let Fact::Download(blob) = fact { Some(blob) } else { None })
+    }
+
+    /// Where the memory that it allocated, or was given to use, lay in the app; 0 if nowhere.
+    pub fn address(&self) -> u64 {
+        self.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None }).unwrap_or(0)
+    }
+
+    /// When its command was seen to end.
+    pub fn completion(&self) -> Option<Time> {
+        self.facts().find_map(|fact| if let Fact::Completed(_, at) = fact { Some(*at) } else { None })
+    }
+
+    /// Whether other commands used its memory while it ran.
+    pub fn is_overlapped(&self) -> bool {
+        self.facts().any(|fact| *fact == Fact::Overlapped)
     }
 
     /// Its snapshots.

@@ -25,7 +25,11 @@ impl<'a> Types<'a> {
 }
 
 /// A parameter's name, from the driver or else from the source, which is read only then.
-pub(crate) fn parameter_name<T: Deref<Target = KernelTypes>>(kernel: &Kernel, index: u32, types: impl FnOnce() -> Option<T>) -> Option<Text> {
+pub(crate) fn parameter_name<T: Deref<Target = KernelTypes>>(
+    kernel: &Kernel,
+    index: u32,
+    types: impl FnOnce() -> Option<T>,
+) -> Option<Text> {
     let declared = || Some(Text(types()?.signature.parameters.get(index as usize)?.name.clone()));
     kernel.param_name(index).or_else(declared).filter(|name| !name.is_empty())
 }

@@ -32,6 +32,14 @@ impl<'a> Readings<'a> {
 
     /// The kernel's signature and behaviour; `None` if neither its source nor the recorded driver tells them.
     pub fn of(&mut self, kernel: &Kernel) -> Option<Arc<KernelTypes>> {
+        let mut types = self.of_source(kernel)?;
+        if kernel.arguments().any(|(_, argument)| argument.filters) {
+            Arc::make_mut(&mut types).behaviour.iter_mut().for_each(|behaviour| behaviour.linear_filter = true);
+        }
+        Some(types)
+    }
+
+    fn of_source(&mut self, kernel: &Kernel) -> Option<Arc<KernelTypes>> {
         let (key, name) =
             ((kernel.program.made_by, kernel.program.build.as_ref().map(|build| build.call)), &kernel.info.name);
         if let Some(known) = self.kernels.get(&key).and_then(|kernels| kernels.get(name)) {

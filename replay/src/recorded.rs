@@ -6,7 +6,7 @@ use std::time::Duration;
 
 /// Whether the trace ends while the call, or the launch that it enqueued, is under way.
 pub fn is_unfinished(call: &Call, summary: &Summary) -> bool {
-    let completed = call.facts().any(|fact| matches!(fact, Fact::Completed(..)));
+    let completed = call.completion().is_some();
     call.outcome.is_none()
         || (summary.origin.contents == Contents::Full && call.is_launch() && call.succeeded() && !completed)
 }

@@ -114,9 +114,7 @@ impl Program {
     fn parameter(&self, declarator: &Declarator) -> Parameter {
         let of = declarator.of;
         let (kind, read_only, element) = match self.types.get(of.id) {
-            Type::Pointer(to) => {
-                (ParameterKind::Pointer(to.space), to.is_constant(), to)
-            }
+            Type::Pointer(to) => (ParameterKind::Pointer(to.space), to.is_constant(), to),
             Type::Image => (ParameterKind::Image, !of.writable, of),
             Type::Pipe => (ParameterKind::Pipe, !of.writable, of),
             Type::Sampler => (ParameterKind::Sampler, true, of),

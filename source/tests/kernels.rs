@@ -122,5 +122,8 @@ fn variables_that_outlast_a_launch_are_told_from_constants() {
         behaviour(&format!("{outside}; kernel void k(global int *p) {{ {inside}; *p = v[0]; }}")).program_variables
     };
     assert_eq!([("global int v[2]", ""), ("int v[2]", ""), ("", "static global int v[2]")].map(uses), [true; 3]);
-    assert_eq!([("constant int v[] = {1}", ""), ("global int w", "int v[2]"), ("", "global int *v = p")].map(uses), [false; 3]);
+    assert_eq!(
+        [("constant int v[] = {1}", ""), ("global int w", "int v[2]"), ("", "global int *v = p")].map(uses),
+        [false; 3]
+    );
 }

@@ -274,8 +274,22 @@ static void copy_fill_migrate(void) {
     show_buffer("pinned", pinned, BYTES - 4);
 }
 
+static void migrated_input(void) {
+    start();
+    CHECK(clEnqueueMigrateMemObjects(queue, 1, &input, 0, NO_EVENTS));
+    bump_and_show();
+}
+
+static void fresh_memory_filled(void) {
+    const int zero = 0;
+    start();
+    CHECK(clEnqueueFillBuffer(queue, output, &zero, sizeof zero, 0, BYTES, NO_EVENTS));
+    show_buffer("zeros", output, BYTES);
+    bump_and_show();
+}
+
 MAIN(CASE(read_learnt_directly), CASE(read_learnt_by_profiling), CASE(read_learnt_from_later_commands),
      CASE(read_learnt_from_a_destructor), CASE(read_learnt_from_an_empty_read), CASE(native_kernel_feeds_write),
      CASE(read_feeds_write), CASE(write_map_changes_little), CASE(write_map_zeroes_fresh_memory), CASE(nested_maps),
      CASE(use_host_ptr), CASE(rectangles), CASE(hidden_from_host), CASE(sub_buffers), CASE(never_written),
-     CASE(copy_fill_migrate))
+     CASE(copy_fill_migrate), CASE(migrated_input), CASE(fresh_memory_filled))

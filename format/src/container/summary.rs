@@ -71,7 +71,7 @@ pub struct Summary {
     /// The end of the capture, if it is there.
     pub end: Option<End>,
     /// For each stretch of calls that made kernels, by its number, the lowest and highest of their ids.
-    kernel_stretches: BTreeMap<u64, (ObjectId, ObjectId)>,
+    pub kernel_stretches: BTreeMap<u64, (ObjectId, ObjectId)>,
     /// What its bytes are spent on.
     #[serde(skip)]
     pub sizes: Sizes,

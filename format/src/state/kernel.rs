@@ -18,6 +18,8 @@ pub struct Argument {
     pub size: u64,
     /// Its value.
     pub value: Value,
+    /// Whether it is a sampler with a linear filter.
+    pub filters: bool,
 }
 
 impl Argument {
@@ -86,6 +88,11 @@ impl Kernel {
             && answer(cl::CL_KERNEL_ARG_TYPE_QUALIFIER) & u64::from(cl::CL_KERNEL_ARG_TYPE_CONST) == 0
     }
 
+    /// The names that `clSetKernelExecInfo` has set.
+    pub fn settings(&self) -> impl Iterator<Item = u32> {
+        self.settings.keys().map(|name| *name as u32)
+    }
+
     /// The allocations that the app said it reaches through pointers.
     pub fn reachable(&self) -> impl Iterator<Item = ObjectId> {
         self.settings.values().flat_map(|call| call.arg("param_value").pointers()).map(|pointer| pointer.allocation)
@@ -140,12 +147,14 @@ impl State {
     }
 
     pub(super) fn note_argument(&mut self, call: &Call) {
+        let value = call.arg("arg_value");
+        let filters = value.object().is_some_and(|id| matches!(self.detail(id), Detail::LinearSampler));
         let Some(Detail::Kernel(kernel)) = self.detail_mut(call.handle(Kind::Kernel)) else { return };
         if call.function.action == Action::SetExecInfo {
             kernel.settings.insert(call.arg("param_name").number(), Arc::new(call.clone()));
         } else {
-            let (size, value) = (call.arg("arg_size").number(), call.arg("arg_value").clone());
-            let argument = Argument { set_by: call.index, function: call.function, size, value };
+            let (size, value) = (call.arg("arg_size").number(), value.clone());
+            let argument = Argument { set_by: call.index, function: call.function, size, value, filters };
             kernel.arguments.insert(call.arg("arg_index").number() as u32, argument);
         }
     }

@@ -9,6 +9,8 @@ use std::ops::Range;
 /// Beyond this many rows, a transfer counts as writing the gaps between them too.
 const MOST_ROWS: usize = 1 << 18;
 
+const INITIALISING: u64 = cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR;
+
 /// What sort of memory an object is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
@@ -51,6 +53,11 @@ impl Memory {
     /// Its shape, if it is an image.
     pub fn image(&self) -> Option<ImageShape> {
         if let Storage::Image(shape) = self.storage { Some(shape) } else { None }
+    }
+
+    /// Whether it was made with the app's bytes in it.
+    pub fn is_initialised(&self) -> bool {
+        self.flags & INITIALISING != 0
     }
 
     fn masks(&mut self) -> [&mut Ranges; 2] {
@@ -121,8 +128,7 @@ impl State {
     pub fn new_memory(&self, call: &Call, id: ObjectId) -> Option<Memory> {
         let flags = call.arg("flags").number();
         let owning = |storage, size| {
-            let initialised = flags & (cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR) != 0;
-            let fresh = Ranges::from(0..if initialised { 0 } else { size });
+            let fresh = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
             let shared = call.function.action == Action::MakeShared;
             Memory {
                 storage,
@@ -171,11 +177,10 @@ impl State {
             }),
             Action::MakePipe => Some(owning(Storage::Pipe, 0)),
             Action::Allocate => {
-                let address = call.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None });
                 let is_visible =
                     [&functions::clHostMemAllocINTEL, &functions::clSharedMemAllocINTEL].contains(&call.function);
                 let flags = flags | if is_visible { cl::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
-                Some(Memory { flags, ..owning(Storage::Allocation(address.unwrap_or(0)), size) })
+                Some(Memory { flags, ..owning(Storage::Allocation(call.address()), size) })
             }
             _ => None,
         }

@@ -47,6 +47,8 @@ pub enum Detail {
     Memory(Memory),
     /// A map that has not been unmapped.
     Mapping(Mapping),
+    /// A sampler that has a linear filter.
+    LinearSampler,
     /// A program, as it stands now.
     Program(Arc<Program>),
     /// A kernel.
@@ -187,7 +189,12 @@ impl State {
             Kind::Program => Some(Detail::Program(Arc::new(self.new_program(call)))),
             Kind::Kernel => self.new_kernel(call, id).map(Detail::Kernel),
             Kind::CommandBuffer => self.queue_of(call).map(|queue| Detail::Commands(queue, Vec::new())),
-            Kind::Platform | Kind::Device | Kind::Sampler | Kind::Event => None,
+            Kind::Sampler => {
+                let listed = call.arg("sampler_properties").property(cl::CL_SAMPLER_FILTER_MODE.into());
+                let filter = listed.unwrap_or(call.arg("filter_mode").number());
+                (filter == u64::from(cl::CL_FILTER_LINEAR)).then_some(Detail::LinearSampler)
+            }
+            Kind::Platform | Kind::Device | Kind::Event => None,
         };
         let detail = detail.unwrap_or(Detail::None);
         // An object keeps alive what the app can reach from it by a query.

@@ -45,7 +45,13 @@ pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut ri
         std::fs::write(folder.path().join(name), text)?;
     }
     let mut words: Vec<OsString> = ["gdb", "--quiet", "-iex", "set auto-load off"].map(Into::into).into();
-    words.extend(["-d".into(), folder.path().into(), "-x".into(), folder.path().join(COMMANDS).into(), "--args".into()]);
+    words.extend([
+        "-d".into(),
+        folder.path().into(),
+        "-x".into(),
+        folder.path().join(COMMANDS).into(),
+        "--args".into(),
+    ]);
     rig.debugger = Some(words);
     let variables = ENVIRONMENT.into_iter().chain(ONE_THREAD.map(|name| (name, "1")));
     rig.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));

@@ -85,11 +85,8 @@ fn run(rig: &Rig, script: &Trace, is_over: impl Fn() -> bool) -> Result<Option<S
             Event::Finding(finding) => {
                 let how = finding.reason.or(finding.status).unwrap_or_default();
                 let log = finding.log.iter().flat_map(|log| crate::logs::errors(log));
-                let lines = [&format!("{}: {how}", finding.function)[..]]
-                    .into_iter()
-                    .chain(log)
-                    .map(escaped)
-                    .collect::<Vec<_>>();
+                let headline = escaped(&format!("{}: {how}", finding.function));
+                let lines: Vec<_> = [headline].into_iter().chain(log.map(escaped)).collect();
                 obstacle = Some(lines.join("\n  "));
             }
             Event::Lacking(note) => obstacle = Some(escaped(&note.reason)),

@@ -1,7 +1,7 @@
 //! A trace's timed calls as Chrome trace JSON, which Perfetto opens.
 
 use super::{Shown, arguments};
-use clreplay_format::{Call, Fact, Kind, ObjectId, ProcessId, Summary, Time};
+use clreplay_format::{Call, Kind, ObjectId, ProcessId, Summary, Time};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
@@ -51,7 +51,7 @@ impl<'a, W: Write> Timeline<'a, W> {
         self.name_track(call.process, track, || format!("thread {}", call.thread.0))?;
         self.slice(call.process, track, &name, entered, returned, &args)?;
 
-        let completed = call.facts().find_map(|fact| if let Fact::Completed(_, at) = fact { Some(*at) } else { None });
+        let completed = call.completion();
         let queue = call.handle(Kind::Queue).or(call.handles(Kind::Queue).first().copied());
         let (Some(completed), Some(queue)) = (completed, queue) else { return Ok(()) };
         // Its start is not recorded: it is drawn from when it was enqueued, or else from when the one before it ended.

@@ -4,7 +4,7 @@ use super::step::{Arguments, Content, Slice, Step, plain_arguments};
 use crate::changes;
 use crate::kernel_types::{Types, argument_label};
 use clreplay_format::{
-    Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Fact, Kernel, Kind, ObjectId, State, Storage, Text,
+    Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, ObjectId, State, Storage, Text,
     ThreadId, Trace, Value,
 };
 use clreplay_replay::compare::Subject;
@@ -119,7 +119,7 @@ impl Outliner<'_> {
             scalars: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
-            is_overlapped: call.facts().any(|fact| *fact == Fact::Overlapped),
+            is_overlapped: call.is_overlapped(),
         };
         let mut arguments = plain_arguments(call);
         self.add_program(call, &mut step, &mut arguments)?;

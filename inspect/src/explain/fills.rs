@@ -7,14 +7,19 @@ use clreplay_format::Ranges;
 use clreplay_replay::Verdict;
 use clreplay_replay::compare::Number;
 use clreplay_source::Scalar;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 /// Zero; a large positive number of any type; and -1, which as a float is NaN.
 pub(super) const PATTERNS: [u8; 3] = [0x00, 0x4B, 0xFF];
 
-/// How often the patterns are gone through to confirm a dependence; and how often if equal runs disagree, since a
-/// value can then follow the patterns by chance.
-const ROUNDS: [usize; 2] = [2, 8];
+/// The order of the patterns in each round that confirms a dependence. A value that varies can follow the patterns by
+/// chance, and one that earlier runs left behind can follow any fixed order.
+const ORDERS: [[usize; 3]; 8] =
+    [[0, 1, 2], [2, 0, 1], [1, 0, 2], [2, 1, 0], [1, 2, 0], [0, 2, 1], [2, 1, 0], [0, 1, 2]];
+
+/// How many of those rounds are enough to find no dependence, or a failure.
+const FIRST_ROUNDS: usize = 2;
 
 /// One run for each of the patterns.
 pub(super) fn round(area: Area, region: Option<usize>) -> [Variation; 3] {
@@ -55,11 +60,15 @@ pub(super) fn change(bench: &Bench, area: Area, trials: &[Trial]) -> Option<Stri
 
 /// Makes sure of a change that one round showed, for one region or for all.
 pub(super) fn confirm(bench: &Bench, area: Area, region: Option<usize>) -> Result<Option<String>, Error> {
-    let rounds = |count| bench.run(&round(area, region).repeat(count));
-    let mut trials = rounds(ROUNDS[0])?;
-    let memories: Option<Vec<_>> = trials.iter().map(Trial::memory).collect();
-    if memories.is_some_and(|it| it[..3] != it[3..]) && change(bench, area, &trials).is_some() {
-        trials.extend(rounds(ROUNDS[1] - ROUNDS[0])?);
+    let rounds = |orders: &[[usize; 3]]| -> Result<Vec<Trial>, Error> {
+        let runs = orders.iter().enumerate().flat_map(|(round, order)| order.map(|pattern| (round, pattern)));
+        let variations: Vec<_> = runs.clone().map(|(_, at)| Variation::Filled(area, region, PATTERNS[at])).collect();
+        let trials: BTreeMap<_, _> = runs.zip(bench.run(&variations)?).collect();
+        Ok(trials.into_values().collect())
+    };
+    let mut trials = rounds(&ORDERS[..FIRST_ROUNDS])?;
+    if trials.iter().all(|trial| trial.memory().is_some()) && change(bench, area, &trials).is_some() {
+        trials.extend(rounds(&ORDERS[FIRST_ROUNDS..])?);
     }
     Ok(change(bench, area, &trials))
 }

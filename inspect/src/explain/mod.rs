@@ -15,7 +15,7 @@ pub(crate) use oclgrind::{MISSING as OCLGRIND_MISSING, Oclgrind};
 
 use crate::run::{self, Scope, Watcher};
 use crate::specimen::{self, Specimen};
-use clreplay_format::{Action, Call, CallIndex, Code, Damage, State, Trace};
+use clreplay_format::{CallIndex, Code, Damage, State, Trace};
 use clreplay_replay::{Event, Finding, Rig, Suspect, Verdict};
 use explanation::Notebook;
 use rustc_hash::FxHashSet;
@@ -99,7 +99,7 @@ impl Inquiry<'_> {
             return Ok(vec![Suspect::from(&call)]);
         }
         let notebook = &mut Notebook::open(explanation, Suspect::from(&call));
-        if is_build(&call) {
+        if call.is_build() {
             return self.examine(notebook).map(|()| Vec::new());
         }
         let scope = Scope { from: index, ..Scope::default() };
@@ -136,7 +136,7 @@ impl Inquiry<'_> {
         let at = finding.map_or(own, |finding| (finding.call.0 as usize).min(own));
         let call = &isolated.calls[at];
         limits::compare(call, &specimen::state_after(&isolated.calls[..at]), self.trace, self.rig, finding, notebook);
-        if is_build(call) {
+        if call.is_build() {
             builds::read_log(finding, &alone, self.rig, notebook)?;
         }
         if !isolated.calls[own].is_launch() {
@@ -153,10 +153,6 @@ impl Inquiry<'_> {
         let (trace, rig, budget, alone_took) = (self.trace, self.rig, self.budget, started.elapsed());
         launch::Case { trace, specimen: &specimen, rig, oclgrind, budget, finding, alone_took }.examine(notebook)
     }
-}
-
-fn is_build(call: &Call) -> bool {
-    matches!(call.function.action, Action::Build | Action::Compile | Action::Link)
 }
 
 /// The first launch of each kernel before a call. Kernels of one name, source and options count as one.

@@ -173,7 +173,7 @@ impl<'a> Translator<'a> {
 
     fn call(&mut self, recorded: &Call) -> Result<(), Stop> {
         let Some((mut call, mut given)) = adapt(recorded) else { return Ok(()) };
-        let is_build = matches!(call.function.action, Action::Build | Action::Compile | Action::Link);
+        let is_build = call.is_build();
         match call.function.action {
             // Only its build tells which files a source includes.
             _ if *call.function == f::clCreateProgramWithSource && call.succeeded() => return Ok(()),
@@ -301,7 +301,8 @@ impl<'a> Translator<'a> {
 
     /// An origin that the recorded device should have refused too may be the bug, and is not checked.
     fn check_alignment(&mut self, call: &Call) {
-        let bits = recorded_device(self.trace.summary()).and_then(|it| it.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN));
+        let bits =
+            recorded_device(self.trace.summary()).and_then(|it| it.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN));
         let origin = call.arg("buffer_create_info").numbers().first().copied().unwrap_or(0);
         if origin > 0 && origin.is_multiple_of((bits.unwrap_or(0) / 8).max(1)) {
             self.listing.add(&format!("check_alignment({});", syntax::unsigned(origin)));
@@ -327,7 +328,7 @@ impl<'a> Translator<'a> {
         if let Some(id) = call.result().filter(|_| call.function.action == Action::Allocate) {
             let context = self.handle(Some(Kind::Context), call.handle(Kind::Context).unwrap_or_default())?;
             let (pointer, size) = (self.handle(None, id)?, syntax::unsigned(call.arg("size").number()));
-            let (address, is_usm) = (super::transfers::address(call), *call.function != f::clSVMAlloc);
+            let (address, is_usm) = (call.address(), *call.function != f::clSVMAlloc);
             self.listing.add(&format!("note_allocation({context}, {pointer}, {size}, {address:#x}u, {is_usm});"));
             self.held.has_allocations = true;
         }

@@ -3,7 +3,7 @@
 use super::Error;
 use super::calls::Translator;
 use clreplay_format::{
-    Access, Action, Blob, Call, CallIndex, Fact, Moment, ObjectId, Place, Ranges, Snapshot, Storage, ThreadId, Transfer,
+    Access, Action, Blob, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Storage, ThreadId, Transfer,
 };
 use clreplay_replay::compare::Subject;
 use opencl_sys as cl;
@@ -56,10 +56,6 @@ struct Check<'a> {
     rows: Option<Option<String>>,
 }
 
-fn is_overlapped(call: &Call) -> bool {
-    call.facts().any(|fact| *fact == Fact::Overlapped)
-}
-
 impl Translator<'_> {
     /// Gives a command the inputs that it had in the recording. Those that earlier calls account for are checked,
     /// unless the command `repeats`.
@@ -90,7 +86,7 @@ impl Translator<'_> {
 
     /// Checks what a command left, if it `has_results` to compare with.
     pub(super) fn after(&mut self, call: &Call, accesses: &[Access], has_results: bool) -> Result<(), Error> {
-        let (is_judged, is_full) = (has_results && !is_overlapped(call), self.is_full);
+        let (is_judged, is_full) = (has_results && !call.is_overlapped(), self.is_full);
         if call.is_launch() {
             self.held.last_launch = Some(call.index);
         }
@@ -165,7 +161,7 @@ impl Translator<'_> {
     /// Whether calls of other threads may have reached the object out of their recorded order.
     fn is_disputed(&self, call: &Call, owner: ObjectId) -> bool {
         let overtaken = call.outcome.as_ref().is_some_and(|outcome| outcome.before.0 > call.index.0.saturating_add(1));
-        overtaken || is_overlapped(call) || self.held.threads.get(&owner) == Some(&None)
+        overtaken || call.is_overlapped() || self.held.threads.get(&owner) == Some(&None)
     }
 
     /// The variable of the object that a snapshot is of, if its bytes can be moved in one piece.

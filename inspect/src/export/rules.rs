@@ -35,6 +35,7 @@ impl Rules {
         let flags = [
             ("cancels", rule.cancels && has_floats),
             ("approximate", rule.approximate && has_floats),
+            ("filtered", rule.filtered && has_floats),
             ("unordered", rule.unordered),
             ("holds_integers", rule.holds_integers),
             ("rounded", rule.rounded && !rule.normalised),

@@ -3,18 +3,13 @@
 use super::arguments::Given;
 use super::calls::{Stop, Translator};
 use super::syntax::unsigned;
-use clreplay_format::{Action, Blob, Call, Fact, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
+use clreplay_format::{Action, Blob, Call, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
 use opencl_sys as cl;
 
 const PAGE: u64 = 4096;
 
 /// A call that was refused gets no more memory than this.
 const MOST_FOR_REFUSED: u64 = 1 << 30;
-
-/// The address in the app of the memory that a call made or used.
-pub(super) fn address(call: &Call) -> u64 {
-    call.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None }).unwrap_or(0)
-}
 
 /// A `struct rows` for a box of this many rows and slices; `None` if its bytes are simply the first.
 fn rows(layout: &Layout, [_, height, depth]: [u64; 3]) -> Option<String> {
@@ -80,7 +75,7 @@ impl Translator<'_> {
         let size = size_for(call, layout.and_then(|layout| layout.span().end.checked_add(padding)))?;
         let room = match call.arg("flags").number() & cl::CL_MEM_USE_HOST_PTR {
             0 => format!("room({size})"),
-            _ => format!("lasting_room({size}, {})", address(call) % PAGE),
+            _ => format!("lasting_room({size}, {})", call.address() % PAGE),
         };
         let Some((upload, layout)) = call.upload().zip(layout) else { return Ok(room) };
         self.filled(call, upload, &layout, shape.map_or([1; 3], |shape| shape.extent), room)

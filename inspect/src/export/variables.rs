@@ -48,7 +48,9 @@ impl Variables {
             if let Some(kernel) = state.kernel_of(&call).filter(|_| call.function.action == Action::SetArg) {
                 let index = call.arg("arg_index").number() as u32;
                 for (_, id) in call.uses().filter(|(kind, _)| *kind != Some(Kind::Kernel)) {
-                    labels.entry(id).or_insert_with(|| parameter_name(kernel, index, || readings.of(kernel)).unwrap_or_default());
+                    labels
+                        .entry(id)
+                        .or_insert_with(|| parameter_name(kernel, index, || readings.of(kernel)).unwrap_or_default());
                 }
             }
             state.apply(&call);

@@ -12,8 +12,8 @@ pub use values::{Entry, Statistics, Values, type_named};
 use crate::contents::Known;
 use crate::kernel_types::Types;
 use clreplay_format::{
-    Access, Argument, Call, CallIndex, Contents, Damage, Fate, ImageShape, Kernel, Layout, Moment, RunOrder, State, Text, Trace,
-    Value,
+    Access, Argument, Call, CallIndex, Contents, Damage, Fate, ImageShape, Kernel, Layout, Moment, RunOrder, State,
+    Text, Trace, Value,
 };
 use clreplay_replay::compare::{KernelTypes, Subject};
 use std::sync::Arc;

@@ -55,7 +55,7 @@ pub(super) fn cut(oracle: &mut Oracle) -> Result<Option<Trimmed>, Halt> {
     let mut work = Vec::new();
     for call in base.calls(CallIndex(0)).take(failing.0 as usize) {
         let call = call.map_err(trim::Error::from)?;
-        if call.function.enqueues || matches!(call.function.action, Action::Build | Action::Compile | Action::Link) {
+        if call.function.enqueues || call.is_build() {
             work.push(call.index);
         }
     }

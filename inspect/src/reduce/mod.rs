@@ -113,7 +113,7 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
     }
     // Cutting needs the memory round each command: the reference's if results are compared with it.
     let recorder = plan.reference.filter(|_| is_wrong_result).or(is_host.then_some(plan.rig));
-    let recorded = recorder.map(|rig| record(trace, rig)).transpose()?.map(|(trace, _)| trace);
+    let recorded = recorder.map(|rig| rerecord(trace, rig, &mut |_| ())).transpose()?.map(|(trace, _)| trace);
     let base = recorded.as_ref().unwrap_or(trace);
     if is_recorded_only {
         notes.push(format!(
@@ -182,13 +182,6 @@ fn first_failure(trace: &Trace, plan: Plan) -> Result<(Finding, usize), Error> {
             _ => {}
         }
     }
-}
-
-/// A fresh recording on a device, with the failure that ended it.
-fn record(trace: &Trace, rig: &Rig) -> Result<(Trace, Option<Finding>), run::Error> {
-    let file = tempfile::tempfile()?;
-    let stopped = rerecord(trace, rig, file.try_clone()?, &mut |_| ())?;
-    Ok((Trace::from_file(file)?, stopped))
 }
 
 /// Tries a changed copy of the calls, and keeps it if it still fails.

@@ -1,8 +1,8 @@
 //! Decides whether a candidate still fails in the same way, and keeps the best one.
 
-use super::{Error, Plan, Progress, Size, calls, record};
+use super::{Error, Plan, Progress, Size, calls};
 use crate::explain::{Cause, Oclgrind};
-use crate::run::{self, Scope};
+use crate::run::{self, Scope, rerecord};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{Fact, Moment, Trace};
 use clreplay_replay::{Finding, Rig, SeenIn, Verdict, interruption};
@@ -190,7 +190,7 @@ impl<'a> Oracle<'a> {
         let mut trace = candidate.to_trace(self.base, "reduced")?;
         let reference = self.reference.as_ref().filter(|_| self.is_changing);
         if let Some(reference) = reference.filter(|_| self.failure.verdict == Verdict::Differs) {
-            let (recorded, None) = record(&trace, &self.impatient(reference))? else { return Ok(false) };
+            let (recorded, None) = rerecord(&trace, &self.impatient(reference), &mut |_| ())? else { return Ok(false) };
             trace = recorded;
         }
         let mut runs = (0..self.tries).map(|_| self.check_time().and_then(|()| Ok(self.shows_in(&trace)?)));
@@ -239,7 +239,7 @@ impl<'a> Oracle<'a> {
         // A second interruption ends this too.
         interruption().store(false, Ordering::Relaxed);
         for _ in 0..if self.failure.verdict == Verdict::Differs { 0 } else { 3 * self.tries } {
-            let Ok((fresh, stopped)) = record(&self.best.0, &self.rig) else { break };
+            let Ok((fresh, stopped)) = rerecord(&self.best.0, &self.rig, &mut |_| ()) else { break };
             let failed = || fresh.call(self.best.1.call).ok().flatten().and_then(|call| call.failure());
             let is_same = |finding: Finding| is_same_failure(&self.failure, &finding);
             if stopped.map_or_else(|| failed().is_some(), is_same) {

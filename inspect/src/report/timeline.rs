@@ -1,6 +1,6 @@
 //! The commands of all queues round a failure, on one axis of time.
 
-use clreplay_format::{Action, Call, CallIndex, Damage, Fact, Kind, ObjectId, Trace};
+use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, Trace};
 use serde::Serialize;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -41,7 +41,7 @@ fn duration(microseconds: u64) -> String {
 
 /// When a call was entered, and when it or its command was seen to end.
 fn times(call: &Call) -> (u64, Option<u64>) {
-    let completed = call.facts().find_map(|fact| if let Fact::Completed(_, at) = fact { Some(*at) } else { None });
+    let completed = call.completion();
     let returned = call.outcome.as_ref().and_then(|outcome| outcome.time);
     (call.time.unwrap_or_default().0, completed.max(returned).map(|time| time.0))
 }

@@ -67,9 +67,7 @@ pub(super) fn gather(inquiry: &Inquiry) -> Vec<Compared> {
 }
 
 fn record(trace: &Trace, rig: &Rig) -> Option<Trace> {
-    let file = tempfile::tempfile().ok()?;
-    rerecord(trace, rig, file.try_clone().ok()?, &mut |_| ()).ok()?;
-    Trace::from_file(file).ok()
+    rerecord(trace, rig, &mut |_| ()).ok().map(|(recorded, _)| recorded)
 }
 
 type Seen = Option<(Option<Grid>, Pair)>;

@@ -54,11 +54,10 @@ pub fn replay(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<Outcome, Err
 pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Result<Outcome, Error> {
     let job = Job { from: scope.from, all: scope.all, ..Job::new(Mode::Judge) };
     let Some(reference) = scope.reference else { return Ok(search(trace, rig, job, watcher)?.concluded(trace)) };
-    let file = tempfile::tempfile()?;
-    let stopped = rerecord(trace, reference, file.try_clone()?, watcher)?;
+    let (by_reference, stopped) = rerecord(trace, reference, watcher)?;
     // The failures of the reference device are not this device's.
     let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
-    let mut outcome = search(&Trace::from_file(file)?, rig, Job { until, ..job }, watcher)?;
+    let mut outcome = search(&by_reference, rig, Job { until, ..job }, watcher)?;
     for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
         let call = trace.call(finding.call)?;
         let recorded = call.and_then(|call| recorded_failure(&call, trace.summary(), rig.settings.timeout));
@@ -74,6 +73,8 @@ pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Resul
             reason: format!("the reference device gets no further ({verdict}): {why}"),
         });
     }
+    // What the reference device could not run is missing from its recording.
+    crate::gaps::of(&by_reference).into_iter().for_each(|gap| outcome.note_lacking(gap));
     Ok(outcome.concluded(trace))
 }
 
@@ -144,7 +145,7 @@ fn trace_back(
 ) -> Result<Finding, Error> {
     let suspects = suspects::between(trace, verified, noticed.call, owner)?;
     let mut culprit = None;
-    if suspects.iter().any(|suspect| suspect.kernel.is_some()) {
+    if suspects.len() > 1 || suspects.iter().any(|suspect| suspect.kernel.is_some()) {
         let job = Job {
             from: CallIndex(verified.0 + 1),
             until: Some(noticed.call),
@@ -189,6 +190,6 @@ fn trace_back(
             ))
         }
         (None, _) => Finding { suspects, varies: Some(false), damaged: Some(owner), ..noticed }
-            .because("its inputs are already wrong, and the damage does not happen again on this device"),
+            .because("its inputs are already wrong, and no command was seen to damage them here"),
     })
 }

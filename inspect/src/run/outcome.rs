@@ -108,19 +108,11 @@ impl Outcome {
 
     /// Adds what the trace itself lacks, and comes to the verdict.
     pub(super) fn concluded(mut self, trace: &Trace) -> Self {
-        let summary = trace.summary();
-        for limitation in summary.limitations.iter().filter(|limitation| limitation.shapes_results) {
-            self.note_lacking(Note { call: limitation.call, reason: limitation.message.lossy().into() });
-        }
-        let gap = match trace.damage().filter(|damage| damage.loses_records()) {
-            Some(damage) => Some(damage.to_string()),
-            None if summary.calls == 0 => Some("the trace holds no call".into()),
-            None if !summary.end.is_some_and(|end| end.complete) => {
-                Some("the trace lacks calls that the app made".into())
+        for gap in crate::gaps::of(trace) {
+            if !self.skipped.contains(&gap) {
+                self.note_lacking(gap);
             }
-            None => None,
-        };
-        gap.into_iter().for_each(|reason| self.note_lacking(Note { call: None, reason }));
+        }
         let unfound = if self.is_lacking { Verdict::Incomplete } else { Verdict::Same };
         self.verdict = self.first().map_or(unfound, |finding| finding.verdict);
         self

@@ -22,8 +22,9 @@ struct Observed {
 ///
 /// The new trace ends with the first call that goes wrong where the recording did not, or that crashes or hangs. That
 /// finding is given back.
-pub fn rerecord(trace: &Trace, rig: &Rig, file: File, watcher: Watcher) -> Result<Option<Finding>, Error> {
-    let mut writer = begin(trace, rig, file)?;
+pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Option<Finding>), Error> {
+    let file = tempfile::tempfile()?;
+    let mut writer = begin(trace, rig, file.try_clone()?)?;
     let (mut observed, mut stopped, mut written) = (BTreeMap::<CallIndex, Observed>::new(), None, Ok(()));
     // Zeros are what an app most often finds in fresh memory.
     let ran = rig.run(trace, &Job { fill: 0, ..Job::new(Mode::Observe) }, &mut |event| {
@@ -89,7 +90,7 @@ pub fn rerecord(trace: &Trace, rig: &Rig, file: File, watcher: Watcher) -> Resul
         ))?;
     }
     writer.finish(End { ending: Some(ending), complete: trace.is_complete(), time: end })?;
-    Ok(stopped)
+    Ok((Trace::from_file(file)?, stopped))
 }
 
 fn begin(trace: &Trace, rig: &Rig, file: File) -> Result<Writer, Error> {

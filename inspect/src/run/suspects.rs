@@ -30,7 +30,8 @@ fn shows_completion(call: &Call) -> bool {
     call.failure().is_none() && call.succeeded() && (call.is_blocking() || call.function.action == Action::Finish)
 }
 
-/// The commands strictly between two calls that can have changed an owner: any launch, and writes to it.
+/// The calls before `before` that can have spoilt an owner: any launch after `after`, and from `after` on whatever
+/// gave it the app's bytes or migrated it.
 pub(super) fn between(
     trace: &Trace,
     after: CallIndex,
@@ -40,10 +41,9 @@ pub(super) fn between(
     let (mut state, mut suspects) = (State::default(), VecDeque::new());
     for call in trace.calls(CallIndex(0)).take(before.0 as usize) {
         let call = call?;
-        let writes =
-            || call.succeeded() && state.accesses(&call).iter().any(|access| access.writes && access.owner == owner);
-        let is_write = call.upload().is_some() && call.function.enqueues;
-        if (call.index > after && runs_kernels(&call)) || (call.index >= after && is_write && writes()) {
+        let reaches = || call.result() == Some(owner) || state.accesses(&call).iter().any(|it| it.owner == owner);
+        let moves = call.succeeded() && (call.upload().is_some() || call.function.action == Action::Migrate);
+        if (call.index > after && runs_kernels(&call)) || (call.index >= after && moves && reaches()) {
             suspects.push_back(Suspect::from(&call));
             suspects.drain(..suspects.len().saturating_sub(MOST));
         }
@@ -55,7 +55,7 @@ pub(super) fn between(
 /// Adds to a failure the launches that were not known to be complete when it showed.
 pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<(), Damage> {
     let Some(failing) = trace.call(finding.call)?.filter(|_| can_come_late(finding)) else { return Ok(()) };
-    if matches!(failing.function.action, Action::Build | Action::Compile | Action::Link) {
+    if failing.is_build() {
         return Ok(());
     }
     let mut open: VecDeque<Call> = VecDeque::new();

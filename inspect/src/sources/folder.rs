@@ -89,7 +89,6 @@ impl Source {
     }
 }
 
-
 /// What a user made of a folder of sources.
 #[derive(Clone, Debug, Default)]
 pub struct Edits {

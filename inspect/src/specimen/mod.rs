@@ -10,7 +10,8 @@ use crate::kernel_types::{argument_label, parameter_name};
 use crate::run::{self, Watcher};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{
-    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage, Trace,
+    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
+    Trace,
 };
 use clreplay_replay::compare::{Compared, Comparison, Difference, KernelTypes, Subject, compare};
 use clreplay_replay::{Finding, Rig, Settings, Unit};
@@ -108,9 +109,7 @@ pub(crate) fn with_contents(
     if trace.summary().origin.contents == Contents::Full {
         return Ok(None);
     }
-    let file = tempfile::tempfile()?;
-    let stopped = run::rerecord(trace, rig, file.try_clone()?, watcher)?;
-    Ok(Some((Trace::from_file(file)?, stopped)))
+    Ok(Some(run::rerecord(trace, rig, watcher)?))
 }
 
 /// One call with what it needs.
@@ -268,7 +267,7 @@ impl<'a> Specimen<'a> {
         self.before = self.overlaid(self.regions.iter().map(blank).collect(), Moment::is_input)?;
         let is_judged = self.launch.snapshots().any(|snapshot| snapshot.moment == Moment::After)
             && self.launch.failure().is_none()
-            && !self.launch.facts().any(|fact| *fact == Fact::Overlapped);
+            && !self.launch.is_overlapped();
         if is_judged {
             self.recorded = Some(self.overlaid(self.before.clone(), |moment| moment == Moment::After)?);
         }

@@ -158,7 +158,7 @@ impl Author<'_> {
             |call: &Call| call.uses().map(|(_, id)| id).chain(call.result()).any(|id| vacated.contains(&id));
         for call in specimen.setup.iter().filter(|call| !is_vacated(call)) {
             let mut call = call.clone();
-            if matches!(call.function.action, Action::Build | Action::Compile | Action::Link) {
+            if call.is_build() {
                 call.set("options", Value::Bytes(staging.options(call.arg("options").bytes())[..].into()));
             }
             if let Some(text) = staging.source.filter(|_| defining == Some(call.index) && call.result().is_some()) {

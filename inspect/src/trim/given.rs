@@ -117,7 +117,10 @@ impl Kept<'_> {
     fn uses_program_variables(&mut self, kernel: &Kernel) -> bool {
         let mut builds = kernel.program.sources().into_iter().filter_map(|part| part.build.as_ref());
         builds.any(|build| Options::parse(&build.options).allows_program_variables())
-            && self.types.of(kernel).is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.program_variables))
+            && self
+                .types
+                .of(kernel)
+                .is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.program_variables))
     }
 }
 

@@ -9,7 +9,7 @@ use super::number::{Number, rank};
 use super::subject::Typing;
 use super::{Bound, Compared, Subject, Tolerance};
 use clreplay_source::Scalar;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
@@ -26,6 +26,10 @@ const NEAR: f64 = 64.0;
 const HANDFUL: usize = 16;
 /// The relative error that OpenCL allows the `half_` functions, which stands for all inexact arithmetic.
 const APPROXIMATE: f64 = 1.0 / 1024.0;
+/// The error of a linear filter, relative to what it filters. GPUs keep 8 bits of each weight.
+const FILTER: f64 = 1.0 / 256.0;
+/// How far above the inputs the operands of a sum are taken to grow, if the largest output shows that they did.
+const GAIN: f64 = 1024.0;
 
 /// The errors that arithmetic in one type may cause.
 struct Precision {
@@ -65,11 +69,24 @@ pub(super) struct Floats<'a> {
     tolerance: &'a Tolerance,
     survey: OnceCell<Survey>,
     input: OnceCell<f64>,
+    blamed_the_filter: Cell<bool>,
 }
 
 impl<'a> Floats<'a> {
     pub fn new(memory: &'a Compared, subject: &'a Subject, tolerance: &'a Tolerance) -> Self {
-        Self { memory, subject, tolerance, survey: OnceCell::new(), input: OnceCell::new() }
+        Self {
+            memory,
+            subject,
+            tolerance,
+            survey: OnceCell::new(),
+            input: OnceCell::new(),
+            blamed_the_filter: Cell::new(false),
+        }
+    }
+
+    /// Whether some value passed only because it came through a linear filter.
+    pub fn blamed_the_filter(&self) -> bool {
+        self.blamed_the_filter.get()
     }
 
     /// Those of `differing` that rounding does not explain.
@@ -95,9 +112,13 @@ impl<'a> Floats<'a> {
                     let early = witnesses.len() < WITNESSES;
                     // Among the large values, lanes with little noise can outnumber those with much.
                     let is_large = early || GROWTH * size >= self.survey().largest;
-                    return (is_large && self.subject.approximate)
+                    let residue = self.precision(value.scalar).residue * self.operands();
+                    let is_rounding = (is_large && self.subject.approximate)
                         || shown_below(f64::MAX)
-                        || error <= self.residue(value.scalar) * if early { GROWTH } else { 1.0 };
+                        || error <= residue * if early { GROWTH } else { 1.0 };
+                    let is_filtering = !is_rounding && error <= self.filter_noise();
+                    self.blamed_the_filter.set(self.blamed_the_filter() || is_filtering);
+                    return is_rounding || is_filtering;
                 }
                 let peers = differing.iter().filter(|other| other.size() <= NEAR * size).count();
                 // Operands one step apart leave a difference that is a power of two.
@@ -179,17 +200,29 @@ impl<'a> Floats<'a> {
     fn ceiling(&self, value: &Mismatch) -> f64 {
         let rtol = self.precision(value.scalar).rtol.max(if self.subject.approximate { APPROXIMATE } else { 0.0 });
         if self.subject.cancels {
-            rtol * self.survey().largest + GROWTH * GROWTH * self.residue(value.scalar)
+            rtol * self.survey().largest + GROWTH * GROWTH * self.residue(value.scalar) + self.filter_noise()
         } else {
             rtol * value.size()
         }
     }
 
-    /// What is left when the launch's inputs cancel. If they are unknown, the largest output stands in for them.
+    /// The size of the launch's inputs. If they are unknown, the largest output stands in for them.
+    fn input(&self) -> f64 {
+        *self.input.get_or_init(|| self.memory.input_magnitude.map_or(self.survey().largest, |input| input()))
+    }
+
+    /// What is left when the launch's inputs cancel.
     fn residue(&self, scalar: Scalar) -> f64 {
-        let input =
-            self.input.get_or_init(|| self.memory.input_magnitude.map_or(self.survey().largest, |input| input()));
-        self.precision(scalar).residue * input
+        self.precision(scalar).residue * self.input()
+    }
+
+    /// The size of what was summed. A transform of a pure tone has one peak, and noise of that scale all round it.
+    fn operands(&self) -> f64 {
+        self.input().max(self.survey().largest.min(GAIN * self.input()))
+    }
+
+    fn filter_noise(&self) -> f64 {
+        if self.subject.filtered { FILTER * self.operands() } else { 0.0 }
     }
 
     fn survey(&self) -> &Survey {

@@ -16,6 +16,8 @@ pub struct Rule {
     pub cancels: bool,
     /// Fast-math options or inexact functions were at work.
     pub approximate: bool,
+    /// They come through a linear filter.
+    pub filtered: bool,
     /// The elements may come in any order.
     pub unordered: bool,
     /// Some of the floats may be integers.
@@ -36,6 +38,7 @@ impl Subject {
             precision: subject.precision,
             cancels: subject.cancels,
             approximate: subject.approximate,
+            filtered: subject.filtered,
             unordered: subject.unordered,
             holds_integers: matches!(subject.typing, Typing::Mixed | Typing::Assumed),
             rounded: is_pixel && subject.typing != Typing::Unknown && subject.precision.is_some(),

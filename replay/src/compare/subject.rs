@@ -72,7 +72,11 @@ pub struct Subject {
     pub(super) cancels: bool,
     /// Fast-math options or `native_` and `half_` functions were at work.
     pub(super) approximate: bool,
+    /// The values come through a linear filter, whose precision OpenCL leaves open.
+    pub(super) filtered: bool,
     pub(super) unordered: bool,
+    /// The kernel lets work-items race for a place by an atomic exchange.
+    pub(super) contested: bool,
 }
 
 impl Subject {
@@ -86,7 +90,9 @@ impl Subject {
             precision: None,
             cancels: true,
             approximate: false,
+            filtered: false,
             unordered: false,
+            contested: false,
         }
     }
 
@@ -126,7 +132,9 @@ impl Subject {
             (subject.element, subject.typing) = element(declared, usage);
         }
         subject.approximate = kernel.fast_math || kernel.behaviour.as_ref().is_some_and(|found| found.approximate);
-        if let Some(usage) = usage {
+        if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {
+            subject.filtered = usage.sampled && behaviour.linear_filter;
+            subject.contested = behaviour.exchanges;
             subject.precision = usage.precision;
             subject.cancels = usage.cancels || usage.atomic;
             subject.unordered = usage.appended || usage.holds_tickets;
@@ -146,6 +154,7 @@ impl Subject {
             precision: self.precision.into_iter().chain(input.precision).min_by_key(|scalar| scalar.size()),
             cancels: self.cancels || (input.cancels && input.precision.is_some()),
             approximate: self.approximate || input.approximate,
+            filtered: self.filtered || input.filtered,
             ..self
         }
     }

@@ -85,6 +85,9 @@ impl<'a> Tally<'a> {
         } else if self.stepped.count > 0 {
             inferred.push("floats are rounded into it, so a few values may be one step off; --exact forbids it".into());
         }
+        if self.rule.blamed_the_filter() {
+            inferred.push("it comes through a linear filter, which may be 8 bits coarse; --rtol replaces that".into());
+        }
         let Some(&first) = self.faults.first.first() else {
             let excused = self.differs || self.reordered;
             return if excused {
@@ -93,6 +96,9 @@ impl<'a> Tally<'a> {
                 Comparison::Equal
             };
         };
+        if self.subject.contested {
+            inferred.push("the kernel exchanges values atomically, so the order of work-items may matter".into());
+        }
         let size = first.scalar.size() as u64;
         let sample = |value: &Mismatch| Sample {
             index: value.offset / size,

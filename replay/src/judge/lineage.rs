@@ -22,9 +22,14 @@ pub struct Write {
     pub subject: Subject,
 }
 
-/// For each owner, its writes, the latest last.
+/// Where the bytes of each owner come from.
 #[derive(Default)]
-pub struct Lineage(FxHashMap<ObjectId, Vec<Write>>);
+pub struct Lineage {
+    /// Its writes, the latest last.
+    writes: FxHashMap<ObjectId, Vec<Write>>,
+    /// The bytes that a launch may have written, or that were copied from such bytes.
+    computed: FxHashMap<ObjectId, Ranges>,
+}
 
 /// Two versions of some bytes of an owner.
 #[derive(Clone, Copy)]
@@ -65,16 +70,41 @@ pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &m
 impl Lineage {
     /// Drops an object that has ended.
     pub fn forget(&mut self, owner: ObjectId) {
-        self.0.remove(&owner);
+        self.writes.remove(&owner);
+        self.computed.remove(&owner);
+    }
+
+    /// Those bytes of an access that may come from a launch.
+    pub(super) fn computed(&self, access: &Access) -> impl Iterator<Item = Range<u64>> {
+        self.computed.get(&access.owner).into_iter().flat_map(|computed| computed.within(access.layout.span()))
+    }
+
+    fn note_computed(&mut self, call: &Call, accesses: &[Access]) {
+        let computes = match (call.function.action, accesses) {
+            (Action::Launch, _) => true,
+            (Action::Transfer(_), [from, _]) => self.computed(from).next().is_some(),
+            _ => false,
+        };
+        for access in accesses.iter().filter(|access| access.writes) {
+            let (span, first) = (access.layout.span(), self.computed(access).next());
+            if computes && first != Some(span.clone()) {
+                self.computed.entry(access.owner).or_default().insert(span);
+            } else if !computes && first.is_some() {
+                access.layout.rows().for_each(|row| self.computed.entry(access.owner).or_default().remove(row));
+            }
+        }
     }
 
     fn latest(&self, access: &Access) -> Option<&Write> {
         let span = access.layout.span();
-        self.0.get(&access.owner)?.iter().rfind(|write| write.range.start < span.end && span.start < write.range.end)
+        self.writes
+            .get(&access.owner)?
+            .iter()
+            .rfind(|write| write.range.start < span.end && span.start < write.range.end)
     }
 
     fn add(&mut self, owner: ObjectId, write: Write) {
-        let writes = self.0.entry(owner).or_default();
+        let writes = self.writes.entry(owner).or_default();
         writes.retain(|old| old.range.start < write.range.start || old.range.end > write.range.end);
         writes.drain(..writes.len().saturating_sub(MOST_WRITES - 1));
         writes.push(write);
@@ -83,6 +113,7 @@ impl Lineage {
     /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
     /// were allowed reaches its outputs.
     pub fn note(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings, alone: bool) {
+        self.note_computed(call, accesses);
         let write =
             |access: &Access, origin, subject| Write { by: call.index, range: access.layout.span(), origin, subject };
         match (call.function.action, accesses) {
@@ -136,7 +167,7 @@ impl Lineage {
         let (origin, subject) = (object.range.start, untyped(Some(object)));
         let plain = Write { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin, subject };
         let mut parts = Vec::new();
-        for write in self.0.get(&owner).into_iter().flatten().rev().chain([&plain]) {
+        for write in self.writes.get(&owner).into_iter().flatten().rev().chain([&plain]) {
             parts.extend(left.within(write.range.clone()).map(|range| Write { range, ..write.clone() }));
             left.remove(write.range.clone());
         }

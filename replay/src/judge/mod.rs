@@ -17,7 +17,7 @@ use clreplay_format::{
     ThreadId,
 };
 pub use lineage::{Lineage, Write};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use watch::Watch;
 
@@ -50,6 +50,8 @@ pub(crate) struct Pass<'a> {
     current: CallIndex,
     /// The owners' bytes that are looked at round it, if it is judged alone.
     looked_at: Vec<(ObjectId, Range<u64>)>,
+    /// Those that have been tried for wrong reads and writes.
+    probed: FxHashSet<(ObjectId, Range<u64>)>,
     /// From this call on, memory may be wrong because work was not recorded or not run.
     doubtful_from: Option<CallIndex>,
     is_over: bool,
@@ -73,6 +75,7 @@ impl<'a> Pass<'a> {
             just_left: Vec::new(),
             current: CallIndex(0),
             looked_at: Vec::new(),
+            probed: FxHashSet::default(),
             is_over: false,
         }
     }
@@ -178,6 +181,7 @@ impl<'a> Pass<'a> {
             *pending = rest;
             self.fill_fresh(part)?;
             if let Some(made) = part.result().filter(|made| self.isolates && self.player.has(*made)) {
+                self.check_creation(part, made)?;
                 self.start_watching(made)?;
             }
         }
@@ -199,6 +203,14 @@ impl<'a> Pass<'a> {
             self.give_up_on(&accesses);
         }
         Ok(played)
+    }
+
+    fn check_creation(&mut self, call: &Call, made: ObjectId) -> Result<(), Stop> {
+        let Some(whole) = self.player.state.whole(made, true).filter(|whole| whole.owner == made) else {
+            return Ok(());
+        };
+        self.looked_at.push((made, whole.layout.span()));
+        self.check_upload(call, &[whole])
     }
 
     fn explain_replacement(&mut self, call: &Call) {
@@ -282,11 +294,8 @@ impl<'a> Pass<'a> {
 
     /// Whether a difference may come from clreplay's own reads and writes, and so from no command of the trace.
     fn has_wrong_transfers(&mut self) -> bool {
-        let mut places = std::mem::take(&mut self.looked_at);
-        places.sort_by_key(|(owner, range)| (*owner, range.start, range.end));
-        places.dedup();
-        !self.job.by_maps
-            && places.into_iter().any(|(owner, range)| self.player.needs_maps(owner, range).is_ok_and(|it| it))
+        let mut places = self.looked_at.drain(..).filter(|place| self.probed.insert(place.clone()));
+        !self.job.by_maps && places.any(|(owner, range)| self.player.needs_maps(owner, range).is_ok_and(|it| it))
     }
 
     /// Reports bytes that differ before or outside a judged command, unless missing work may be the cause.

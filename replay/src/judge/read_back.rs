@@ -61,12 +61,8 @@ impl Pass<'_> {
             finding.varies = Some(again.len() == actual.len() && again != *actual);
             let zeroed = if again == *actual && !self.is_full { second_opinion(call.index, 0) } else { Vec::new() };
             if zeroed.len() == actual.len() && zeroed != *actual {
-                differences = self.excuse_fresh(
-                    call,
-                    access,
-                    [&expected, &laid_out, &spread(&zeroed, &access.layout)],
-                    &mut fresh,
-                );
+                let zeroed = self.where_fresh(access, &spread(&zeroed, &access.layout), &laid_out);
+                differences = self.excuse_fresh(call, access, [&expected, &laid_out, &zeroed], &mut fresh);
             }
         }
         let skipped = access.pack(&fresh).size();
@@ -109,6 +105,23 @@ impl Pass<'_> {
             }
         }
         fresh
+    }
+
+    /// A read-back's bytes, taken from `zeroed` where they may rightly come from fresh memory. Elsewhere a transfer
+    /// has written them, and it is a fault if fresh memory shows through.
+    fn where_fresh(&self, access: &Access, zeroed: &[u8], actual: &[u8]) -> Vec<u8> {
+        let span = access.layout.span();
+        let mut parts = self.unconfirmed(access.owner, span.clone());
+        parts.extend(self.lineage.computed(access));
+        // Pointers can lead a launch to any allocation.
+        if self.is_allocation(access.owner) && self.player.driver.pulse.tally().launches > 0 {
+            parts.insert(span.clone());
+        }
+        let mut bytes = actual.to_vec();
+        for part in parts.iter().map(|part| (part.start - span.start) as usize..(part.end - span.start) as usize) {
+            bytes[part.clone()].copy_from_slice(&zeroed[part]);
+        }
+        bytes
     }
 
     /// Sorts out the bytes that came out otherwise with zeros in fresh memory, and gives the differences that are left.
@@ -164,7 +177,7 @@ impl Pass<'_> {
         self.sift(call, found.into_iter().map(|comparison| (None, comparison)).collect())
     }
 
-    /// Checks that a write or an unmap put the app's bytes in place.
+    /// Checks that a write, an unmap or the making of an object put the app's bytes in place.
     pub(super) fn check_upload(&mut self, call: &Call, accesses: &[Access]) -> Result<(), Stop> {
         let (Some(upload), [access]) = (call.upload(), accesses) else { return Ok(()) };
         let Some(owner) = self.player.state.memory(access.owner).filter(|_| upload.len() == access.layout.size())

@@ -7,7 +7,7 @@ use crate::player::Stop;
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
 use clreplay_format::{
-    Access, Action, Call, CallIndex, Fact, Fate, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
+    Access, Action, Call, CallIndex, Fate, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
 };
 use opencl_sys as cl;
 use std::ops::Range;
@@ -36,17 +36,15 @@ fn is_judged(call: &Call, accesses: &[Access]) -> bool {
     }
 }
 
-fn is_overlapped(call: &Call) -> bool {
-    call.facts().any(|fact| *fact == Fact::Overlapped)
-}
-
 impl Pass<'_> {
     /// Gives a command the inputs that it had in the recording.
     pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<Inputs, Stop> {
         let (mut inputs, mut left) = (Inputs::default(), std::mem::take(&mut self.just_left));
         for access in accesses.iter().filter(|_| self.isolates) {
+            let state = &self.player.state;
+            let is_initialised = state.memory(access.owner).is_some_and(|memory| memory.is_initialised());
             let trail = self.trails.entry(access.owner).or_insert(Trail {
-                verified: call.index,
+                verified: state.object(access.owner).filter(|_| is_initialised).map_or(call.index, |it| it.made_by),
                 thread: Some(call.thread),
                 group: Vec::new(),
             });
@@ -61,7 +59,7 @@ impl Pass<'_> {
             left.retain(|it| unknown.is_empty() || it.object != snapshot.object);
             let is_as_left =
                 |it: &Snapshot| (it.object, it.offset, &it.data) == (snapshot.object, snapshot.offset, &snapshot.data);
-            if !self.isolates || is_overlapped(call) {
+            if !self.isolates || call.is_overlapped() {
                 continue;
             }
             if unknown.size() < snapshot.data.len() && !left.iter().any(is_as_left) && !self.holds(snapshot)? {
@@ -87,7 +85,7 @@ impl Pass<'_> {
     pub(super) fn is_disputed(&self, call: &Call, owner: ObjectId) -> bool {
         let next = CallIndex(call.index.0 + 1);
         let overtaken = call.outcome.as_ref().is_some_and(|outcome| outcome.before > next);
-        overtaken || is_overlapped(call) || self.trails.get(&owner).is_some_and(|trail| trail.thread.is_none())
+        overtaken || call.is_overlapped() || self.trails.get(&owner).is_some_and(|trail| trail.thread.is_none())
     }
 
     fn report_wrong_input(&mut self, call: &Call, snapshot: &Snapshot, accesses: &[Access]) -> Result<(), Stop> {
@@ -111,7 +109,7 @@ impl Pass<'_> {
         let is_judged = is_judged(call, accesses);
         match self.job.mode {
             Mode::Observe if is_judged => self.show(call, accesses, Moment::After)?,
-            Mode::Free | Mode::Judge if is_overlapped(call) => {
+            Mode::Free | Mode::Judge if call.is_overlapped() => {
                 self.say(
                     Event::Skipped,
                     "other commands used its memory while it ran, so only what they left together is compared",
@@ -134,7 +132,7 @@ impl Pass<'_> {
         if !self.isolates {
             return Ok(());
         }
-        if is_overlapped(call) {
+        if call.is_overlapped() {
             for access in accesses.iter().filter(|access| access.writes) {
                 let group = self.trails.get_mut(&access.owner).map(|trail| &mut trail.group);
                 let is_open = |group: &&mut Vec<Suspect>| {
@@ -330,7 +328,7 @@ impl Pass<'_> {
 
     /// Takes the recorded outputs of a command that was not run.
     pub(super) fn restore_outputs(&mut self, call: &Call) -> Result<(), Stop> {
-        for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input() && !is_overlapped(call)) {
+        for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input() && !call.is_overlapped()) {
             self.put(snapshot, &snapshot.range().into())?;
             self.note_verified(call, snapshot);
         }

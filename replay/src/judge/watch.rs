@@ -8,7 +8,7 @@ use super::lineage::{Rules, Versions};
 use crate::compare::Tolerance;
 use crate::player::Stop;
 use crate::{Event, Finding, Verdict};
-use clreplay_format::{Access, Call, ObjectId, Ranges};
+use clreplay_format::{Access, Action, Call, ObjectId, Ranges};
 use std::collections::VecDeque;
 
 const MOST_OBJECTS: usize = 16;
@@ -32,12 +32,15 @@ impl Watch {
 }
 
 impl Pass<'_> {
-    /// After a command that `can_stray`, checks the watched objects. Then watches those that the command used.
+    /// After a command that `can_stray`, or a migration, checks the watched objects. Then watches those that the
+    /// command used.
     pub(super) fn check_bystanders(&mut self, call: &Call, accesses: &[Access], can_stray: bool) -> Result<(), Stop> {
-        let named = accesses.iter().map(|access| (access.owner, access.layout.span()));
+        let migrates = call.function.action == Action::Migrate;
+        let named = accesses.iter().filter(|access| access.writes || !migrates);
+        let named = named.map(|access| (access.owner, access.layout.span()));
         let named: Vec<_> = named.chain(call.snapshots().map(|snapshot| (snapshot.object, snapshot.range()))).collect();
         let (mut differences, mut actual) = (Vec::new(), Vec::new());
-        for at in 0..if can_stray { self.watch.copies.len() } else { 0 } {
+        for at in 0..if can_stray || migrates { self.watch.copies.len() } else { 0 } {
             let (owner, len) = (self.watch.copies[at].0, self.watch.copies[at].1.len() as u64);
             let mut parts = Ranges::from(0..len);
             named.iter().filter(|it| it.0 == owner).for_each(|it| parts.remove(it.1.clone()));
@@ -76,10 +79,11 @@ impl Pass<'_> {
                 damaged: Some(owner),
                 ..Finding::new(Verdict::Differs, call)
             };
-            self.report(
-                finding.because(format!("it wrote to mem{owner}, outside the memory that it was given")),
-                Event::Finding,
-            );
+            let reason = match migrates {
+                true => format!("it changed the contents of mem{owner}"),
+                false => format!("it wrote to mem{owner}, outside the memory that it was given"),
+            };
+            self.report(finding.because(reason), Event::Finding);
         }
         let mut used: Vec<_> = named.into_iter().map(|(owner, _)| owner).collect();
         used.sort();

@@ -1,13 +1,22 @@
 //! Changes a call to suit the device, where that provably keeps its meaning.
 
 use super::{Played, Player, Stop};
+use crate::driver::input;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Function, Kind, ObjectId, Provider, Value};
 use clreplay_source::ParameterKind;
 use opencl_sys as cl;
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 const FINE_GRAIN: u64 = cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS;
+
+/// The names by which an app lets a kernel follow stored pointers to USM.
+const USM_SETTINGS: RangeInclusive<u32> =
+    cl::CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL..=cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL;
+
+/// That of `long16`, which is the most that `clSVMAlloc` must accept.
+const LARGEST_ALIGNMENT: u64 = 128;
 
 impl Player<'_> {
     /// The call to put to the driver; `None` if there is none.
@@ -23,7 +32,27 @@ impl Player<'_> {
         }
         if !call.was_refused() {
             match call.function.action {
-                Action::MakeContext => call = Cow::Owned(self.for_one_device(&call)),
+                Action::MakeContext => call = Cow::Owned(self.for_one_device(&call)?),
+                Action::Launch if self.version < (2, 1) && call.succeeded() && is_empty(&call) => {
+                    self.adapted
+                        .push("a marker stands in for a launch of no work-items, which needs OpenCL 2.1".into());
+                    call = Cow::Owned(call.recast(&f::clEnqueueMarkerWithWaitList));
+                }
+                // PoCL, for one, exits in this deprecated function.
+                Action::Barrier if *call.function == f::clEnqueueWaitForEvents && !self.is_at_home => {
+                    let (count, events) = (call.arg("num_events").clone(), call.arg("event_list").clone());
+                    call = Cow::Owned(call.recast(&f::clEnqueueBarrierWithWaitList));
+                    call.to_mut().set("num_events_in_wait_list", count);
+                    call.to_mut().set("event_wait_list", events);
+                }
+                Action::SetArg if self.version < (3, 1) && !self.is_at_home && is_empty_local(&call) => {
+                    self.adapted.push("local memory of no bytes, which needs OpenCL 3.1, has one byte".into());
+                    call.to_mut().set("arg_size", Value::Number(1));
+                }
+                Action::SetExecInfo if USM_SETTINGS.contains(&setting(&call)) && !self.offers(&f::clMemFreeINTEL) => {
+                    // `declare_allocations` says the same in SVM's terms.
+                    return Ok(None);
+                }
                 Action::MakeQueue if !may_crash => call = Cow::Owned(self.plain_queue(&call)?),
                 Action::Free => call = Cow::Owned(call.recast(&f::clEnqueueMarkerWithWaitList)),
                 Action::SetArg if *call.arg("arg_value") == Value::Present && call.succeeded() => {
@@ -84,7 +113,7 @@ impl Player<'_> {
         }
     }
 
-    fn for_one_device(&mut self, call: &Call) -> Call {
+    fn for_one_device(&mut self, call: &Call) -> Result<Call, Stop> {
         let found = call
             .facts()
             .find_map(|fact| if let clreplay_format::Fact::Devices(ids) = fact { Some(&ids[..]) } else { None });
@@ -94,10 +123,19 @@ impl Player<'_> {
         }
         let any = self.trace.summary().devices.first().map_or(ObjectId::NULL, |device| device.id);
         let mut context = call.recast(&f::clCreateContext);
-        context.set("properties", Value::Numbers(vec![cl::CL_CONTEXT_PLATFORM as u64, 1]));
+        let mut properties = vec![cl::CL_CONTEXT_PLATFORM as u64, 1];
+        // Of the other properties, only this one changes what kernels compute.
+        let zeroes = cl::CL_CONTEXT_MEMORY_INITIALIZE_KHR as u64;
+        if let Some(spaces) = call.arg("properties").property(zeroes).filter(|spaces| *spaces != 0) {
+            if !self.device.has_extension("cl_khr_initialize_memory") {
+                return Err(Stop::Unsupported("the extension cl_khr_initialize_memory".into()));
+            }
+            properties.extend([zeroes, spaces]);
+        }
+        context.set("properties", Value::Numbers(properties));
         context.set("num_devices", Value::Number(1));
         context.set("devices", Value::Objects(vec![any]));
-        context
+        Ok(context)
     }
 
     /// Any order that a queue may choose includes the order of enqueueing, and profiling and hints change no result.
@@ -169,10 +207,13 @@ impl Player<'_> {
                 sampler.set("filter_mode", property(cl::CL_SAMPLER_FILTER_MODE, cl::CL_FILTER_NEAREST));
                 sampler
             }
+            it if *it == f::clEnqueueSVMMigrateMem => call.recast(&f::clEnqueueMarkerWithWaitList),
             it if it.provider != f::clMemFreeINTEL.provider || call.was_refused() => return None,
             it if it.action == Action::Allocate => {
                 self.adapted.push("coarse-grained SVM stands in for unified shared memory".into());
-                call.recast(&f::clSVMAlloc)
+                let mut allocate = call.recast(&f::clSVMAlloc);
+                allocate.set("alignment", Value::Number(call.arg("alignment").number().min(LARGEST_ALIGNMENT)));
+                allocate
             }
             it if it.action == Action::SetArg => call.recast(&f::clSetKernelArgSVMPointer),
             it if *it == f::clEnqueueMemcpyINTEL => renamed(&f::clEnqueueSVMMemcpy, "blocking", "blocking_copy"),
@@ -189,9 +230,29 @@ impl Player<'_> {
         self.offers(older.function).then_some(older)
     }
 
+    /// Where SVM stands in for USM, tells the driver that a kernel which follows stored pointers may reach any
+    /// allocation of its context.
+    fn declare_allocations(&mut self, launch: &Call) -> Result<(), Stop> {
+        let follows =
+            self.state.kernel_of(launch).is_some_and(|it| it.settings().any(|name| USM_SETTINGS.contains(&name)));
+        let Some(kernel) = launch.handle(Kind::Kernel).filter(|_| follows && !self.offers(&f::clMemFreeINTEL)) else {
+            return Ok(());
+        };
+        let allocations = self
+            .live
+            .iter()
+            .filter(|(id, live)| live.kind == Kind::Allocation && self.context_of(**id) == self.context_of(kernel));
+        let pointers: Vec<_> = allocations.map(|(_, live)| live.handle).collect();
+        let (name, size) = (cl::CL_KERNEL_EXEC_INFO_SVM_PTRS.into(), size_of_val(&pointers[..]) as u64);
+        let words = [self.handle(Some(Kind::Kernel), kernel)?, name, size, input(&pointers[..])];
+        // SAFETY: the kernel and the allocations are live, and the list has the size given.
+        Ok(if pointers.is_empty() { Ok(()) } else { unsafe { self.driver.run(&f::clSetKernelExecInfo, &words) } }?)
+    }
+
     /// Launches a kernel, leaving the work-group size to the driver if the recorded one is too large here and the
     /// kernel cannot tell.
     pub(super) fn launch(&mut self, call: &Call, wait: bool) -> Result<Played, Stop> {
+        self.declare_allocations(call)?;
         let issued = self.issue(call, self.nowhere, wait);
         let lack = match &issued {
             Err(Stop::Failed(failure)) if call.failure().is_none() => self.group_lack(call, failure.status),
@@ -209,6 +270,19 @@ impl Player<'_> {
         free.set("local_work_size", Value::Null);
         self.issue(&free, self.nowhere, wait).map(|_| Played::Accepted)
     }
+}
+
+fn is_empty(launch: &Call) -> bool {
+    let global = launch.arg("global_work_size").numbers();
+    *launch.function == f::clEnqueueNDRangeKernel && (global.is_empty() || global.contains(&0))
+}
+
+fn is_empty_local(call: &Call) -> bool {
+    *call.function == f::clSetKernelArg && *call.arg("arg_value") == Value::Null && call.arg("arg_size").number() == 0
+}
+
+fn setting(call: &Call) -> u32 {
+    call.arg("param_name").number() as u32
 }
 
 fn lack_of(function: &Function) -> String {

@@ -117,23 +117,24 @@ impl Player<'_> {
         self.carry(Way::In, &memory, &range, input(bytes))
     }
 
-    /// Whether bytes that are written to this range of an owner come back otherwise, though not when they go through
-    /// maps. If so, the owner's bytes are lost.
+    /// Whether reads or writes change the bytes of this range of an owner, where maps do not. If so, the owner's bytes are lost.
     pub(crate) fn needs_maps(&mut self, owner: ObjectId, range: Range<u64>) -> Result<bool, Stop> {
         for piece in self.pieces(owner, range) {
             let (memory, len) = (self.reachable(owner, &piece)?, (piece.end - piece.start) as usize);
             let (mut held, mut back) = (vec![0u8; len], vec![0u8; len]);
             self.carry(Way::Out, &memory, &piece, output(&mut held[..]))?;
-            let probe: Vec<_> = held.iter().map(|byte| !byte).collect();
-            let mut comes_back = |by_maps| {
-                let usual = std::mem::replace(&mut self.by_maps, by_maps);
-                let moved = self
-                    .carry(Way::In, &memory, &piece, input(&probe[..]))
-                    .and_then(|()| self.carry(Way::Out, &memory, &piece, output(&mut back[..])));
+            let mut probe = held.clone();
+            // A write and a read that are wrong in the same way can undo each other, so each is tried against a map.
+            let mut comes_back = |writes_by_map, reads_by_map| {
+                probe.iter_mut().for_each(|byte| *byte = !*byte);
+                let usual = std::mem::replace(&mut self.by_maps, writes_by_map);
+                let written = self.carry(Way::In, &memory, &piece, input(&probe[..]));
+                self.by_maps = reads_by_map;
+                let read = self.carry(Way::Out, &memory, &piece, output(&mut back[..]));
                 self.by_maps = usual;
-                moved.is_ok() && back == probe
+                written.and(read).is_ok() && back == probe
             };
-            if !comes_back(false) && comes_back(true) {
+            if comes_back(true, true) && !(comes_back(false, true) && comes_back(true, false)) {
                 return Ok(true);
             }
             self.carry(Way::In, &memory, &piece, input(&held[..]))?;
@@ -189,21 +190,30 @@ impl Player<'_> {
         // host's bytes is blocking.
         unsafe {
             let run = |function, words: &[Word]| self.driver.run(function, &[&[queue], words].concat());
+            let flags = if way == Way::Out { cl::CL_MAP_READ } else { cl::CL_MAP_WRITE };
+            let ends = |device| if way == Way::Out { (host, device) } else { (device, host) };
+            let copy_mapped = |mapped| {
+                let (to, from) = ends(mapped);
+                std::ptr::copy(from as *const u8, to as *mut u8, len as usize);
+            };
             let buffer = |buffer, offset| {
                 if !self.by_maps {
                     let function = pick(&f::clEnqueueReadBuffer, &f::clEnqueueWriteBuffer);
                     return run(function, &[buffer, BLOCKING, offset, len, host]);
                 }
-                let flags = if way == Way::Out { cl::CL_MAP_READ } else { cl::CL_MAP_WRITE };
                 let words = [queue, buffer, BLOCKING, flags, offset, len, 0, 0, 0];
                 let mapped = self.driver.make(&f::clEnqueueMapBuffer, &words)?;
-                let (to, from) = if way == Way::Out { (host, mapped) } else { (mapped, host) };
-                std::ptr::copy(from as *const u8, to as *mut u8, len as usize);
+                copy_mapped(mapped);
                 run(&f::clEnqueueUnmapMemObject, &[buffer, mapped])
             };
             Ok(match memory.storage {
+                Storage::Allocation(_) if self.by_maps && !is_usm => {
+                    run(&f::clEnqueueSVMMap, &[BLOCKING, flags, object + offset, len])?;
+                    copy_mapped(object + offset);
+                    run(&f::clEnqueueSVMUnmap, &[object + offset])
+                }
                 Storage::Allocation(_) => {
-                    let (to, from) = if way == Way::Out { (host, object + offset) } else { (object + offset, host) };
+                    let (to, from) = ends(object + offset);
                     run(
                         if is_usm { &f::clEnqueueMemcpyINTEL } else { &f::clEnqueueSVMMemcpy },
                         &[BLOCKING, to, from, len],

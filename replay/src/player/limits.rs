@@ -15,6 +15,14 @@ impl Player<'_> {
         let lacks = |name| self.limit(name) == 0;
         let lack = match call.function.action {
             Action::MakeImage if lacks(cl::CL_DEVICE_IMAGE_SUPPORT) => "images",
+            Action::MakeImage
+                if call.succeeded()
+                    && call.arg("image_desc").numbers().get(7).is_some_and(|levels| *levels > 1)
+                    && !self.is_at_home
+                    && !self.device.has_extension("cl_khr_mipmap_image") =>
+            {
+                "the extension cl_khr_mipmap_image"
+            }
             Action::MakeImage if call.succeeded() => return self.image_lack(call, call.image_shape()?),
             Action::Build if self.is_second_variant(call) => {
                 "a second device, for a program built differently for each"
@@ -147,7 +155,12 @@ impl Player<'_> {
                     "local memory with a size",
                 )
             }
-            Action::Build | Action::Compile | Action::Link => self.language_lack(call, failure),
+            Action::SetExecInfo => {
+                let wants = call.arg("param_name").number() == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM);
+                let has = self.limit(cl::CL_DEVICE_SVM_CAPABILITIES) & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0;
+                (wants && !has).then(|| "fine-grained system SVM".into())
+            }
+            _ if call.is_build() => self.language_lack(call, failure),
             _ => None,
         }
     }

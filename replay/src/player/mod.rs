@@ -244,8 +244,10 @@ impl<'a> Player<'a> {
 
     /// rusticl's `clFinish` waits only for commands that were not flushed yet, so it is given one.
     fn mark(&self, queue: Word) {
-        // SAFETY: the queue is live, and the marker has neither a wait list nor an event.
-        _ = unsafe { self.driver.run(&f::clEnqueueMarkerWithWaitList, &[queue]) };
+        if self.offers(&f::clEnqueueMarkerWithWaitList) {
+            // SAFETY: the queue is live, and the marker has neither a wait list nor an event.
+            _ = unsafe { self.driver.run(&f::clEnqueueMarkerWithWaitList, &[queue]) };
+        }
     }
 
     fn finish(&mut self, queue: ObjectId) -> Result<(), Status> {

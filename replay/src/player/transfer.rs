@@ -7,7 +7,7 @@ use super::{Played, Player, Stop};
 use crate::driver::Word;
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
-use clreplay_format::{Access, Blob, Call, Fact, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
+use clreplay_format::{Access, Blob, Call, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
 use opencl_sys as cl;
 use std::borrow::Cow;
 
@@ -39,8 +39,7 @@ impl Player<'_> {
         let padded = layout.zip(shape).and_then(|(layout, shape)| {
             Layout::linear(0, layout.span().end.checked_add(shape.row_pitch)?.checked_add(shape.slice_pitch)?)
         });
-        let address = call.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None });
-        let mut memory = host_memory(call, padded.or(layout), address.unwrap_or(0))?;
+        let mut memory = host_memory(call, padded.or(layout), call.address())?;
         if let Some((upload, layout)) = call.upload().zip(layout).filter(|_| call.succeeded()) {
             self.spread(upload, layout, memory.bytes(), shape.is_none().then_some(0))?;
         }

@@ -11,9 +11,14 @@ use clreplay_format::{Call, CallbackKind, Kind, MOST_PARAMS, ObjectId, Pointer, 
 use opencl_sys as cl;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
+use std::ops::RangeInclusive;
 
 /// The most items that an output may have room for.
 const MOST_OUTPUTS: u64 = 1 << 20;
+
+/// Properties whose values are addresses, handles or descriptors of the app's process: of OpenGL and its window
+/// systems, of lists of devices, and of external memory.
+const FOREIGN_PROPERTIES: [RangeInclusive<u64>; 3] = [0x2008..=0x200C, 0x2051..=0x2051, 0x2060..=0x2069];
 
 /// A call's words, with the memory that they point to.
 #[derive(Default)]
@@ -151,6 +156,10 @@ impl Player<'_> {
             }
             (Role::Triple | Role::Region | Role::Partition, Value::Numbers(numbers)) => numbers.clone(),
             (Role::Properties, Value::Numbers(numbers)) => {
+                let is_foreign = |key: &u64| FOREIGN_PROPERTIES.iter().any(|keys| keys.contains(key));
+                if numbers.iter().step_by(2).any(is_foreign) {
+                    return Err(Stop::Impossible("its properties name something outside the trace".into()));
+                }
                 let is_platform =
                     |at: usize| at % 2 == 1 && numbers[at - 1] == cl::CL_CONTEXT_PLATFORM as u64 && numbers[at] != 0;
                 (0..numbers.len()).map(|at| if is_platform(at) { self.driver.platform } else { numbers[at] }).collect()

@@ -74,8 +74,11 @@ impl Launch<'_> {
     fn layers() -> Vec<PathBuf> {
         let list = env::var_os("OPENCL_LAYERS").unwrap_or_default();
         let layers = env::split_paths(&list).filter(|layer| !layer.as_os_str().is_empty());
+        let mut seen = rustc_hash::FxHashSet::default();
         layers
             .map(|layer| layer.canonicalize().ok().filter(|_| layer.components().count() > 1).unwrap_or(layer))
+            // As loaders do: a layer that lay on top of itself would call itself for ever.
+            .filter(|layer| seen.insert(layer.clone()))
             .collect()
     }
 

@@ -47,7 +47,8 @@ impl Analysis<'_> {
                 self.load(self.dereference(image.clone()))?;
                 // Filtering weighs neighbours, which may have opposite signs.
                 let float = name == "read_imagef" || name == "read_imageh";
-                let flow = Flow { targets: Vec::new(), marks: if float { mark::CANCELS } else { 0 } };
+                let marks = if arguments.len() > 2 { mark::CANCELS | mark::SAMPLED } else { mark::CANCELS };
+                let flow = Flow { targets: Vec::new(), marks: if float { marks } else { 0 } };
                 Ok(self.named_type(flow, if float { "float4" } else { "int4" }))
             }
             [image, place, .., colour] if starts(&["write_image"]) => {
@@ -99,6 +100,7 @@ impl Analysis<'_> {
         self.note_atomic(&place);
         let mut old = self.load(place.clone())?;
         let counts = ["_inc", "_dec", "_add", "_sub"].iter().any(|operation| name.contains(operation));
+        self.found.exchanges |= name.contains("xch");
         if !name.contains("load") {
             let mut new = old.clone();
             for operand in operands {

@@ -4,7 +4,7 @@ use super::flow::{Analysis, Flow, Operand, mark};
 use crate::constant::{literal, precedence};
 use crate::layout::Scalar;
 use crate::lexer::TokenKind;
-use crate::syntax::{Parsed, Type, TypeId, Unreadable};
+use crate::syntax::{LINEAR_FILTER, Parsed, Type, TypeId, Unreadable};
 use crate::tokens::Symbol;
 
 impl Analysis<'_> {
@@ -249,6 +249,8 @@ impl Analysis<'_> {
         if let Some(&(object, of)) = self.frame.variables.get(&name).and_then(|all| all.last()) {
             return Operand::variable(object, of);
         }
+        self.found.linear_filter |=
+            self.unit.linear_samplers.contains(&name) || self.parser.names.text(name) == LINEAR_FILTER;
         match self.unit.variables.get(&name) {
             Some(&(of, position)) => {
                 self.found.program_variables |= !of.is_constant() && self.parser.types.get(of.id) != Type::Sampler;

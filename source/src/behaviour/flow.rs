@@ -19,6 +19,8 @@ pub(super) mod mark {
     pub const CANCELS: u8 = 8;
     /// An atomic counter.
     pub const TICKET: u8 = 16;
+    /// Floats that were read through a sampler.
+    pub const SAMPLED: u8 = 32;
 }
 
 /// A variable, a function's result, or the memory behind a kernel's parameter. The last come first, in order.
@@ -200,6 +202,7 @@ impl<'a> Analysis<'a> {
             usage.written = true;
             usage.precision = precisions.into_iter().find(|&(mark, _)| has(mark)).map(|(_, scalar)| scalar);
             usage.cancels = has(mark::CANCELS);
+            usage.sampled = has(mark::SAMPLED);
             usage.holds_tickets = has(mark::TICKET);
             usage.appended |= place.flow.marks & mark::TICKET != 0;
             note_view(&mut usage.stored_as, self.parser.types.layout(place.whole.unwrap_or(place.of)));

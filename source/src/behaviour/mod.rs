@@ -20,8 +20,12 @@ pub struct Behaviour {
     pub floats: bool,
     /// It calls atomic functions.
     pub atomics: bool,
+    /// Some of them exchange values, so it may matter which work-item comes first.
+    pub exchanges: bool,
     /// It calls `native_` or `half_` functions, whose accuracy is low or unspecified.
     pub approximate: bool,
+    /// It uses a sampler that the source gives a linear filter.
+    pub linear_filter: bool,
     /// It calls `printf`.
     pub printf: bool,
     /// It uses local or group ids or sizes, barriers, local memory, sub-groups or `reqd_work_group_size`.
@@ -49,6 +53,8 @@ pub struct Usage {
     pub precision: Option<Scalar>,
     /// Stored values pass through a floating-point sum, difference or function that can cancel to near zero.
     pub cancels: bool,
+    /// Stored values come from floats that were read through a sampler.
+    pub sampled: bool,
     /// It is written at a place that an atomic counter handed out.
     pub appended: bool,
     /// Numbers that an atomic counter handed out are stored in it.

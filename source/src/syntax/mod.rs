@@ -10,4 +10,4 @@ pub(crate) use declarator::Declarator;
 pub(crate) use parser::{Parsed, Parser, Unreadable};
 pub use types::AddressSpace;
 pub(crate) use types::{Qualified, Type, TypeId, Types};
-pub(crate) use unit::{Function, Unit};
+pub(crate) use unit::{Function, LINEAR_FILTER, Unit};

@@ -4,7 +4,9 @@ use super::declarator::Declarator;
 use super::parser::{Parsed, Parser};
 use super::types::Qualified;
 use crate::tokens::Symbol;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) const LINEAR_FILTER: &[u8] = b"CLK_FILTER_LINEAR";
 
 #[derive(Debug)]
 pub(crate) struct Function {
@@ -27,6 +29,8 @@ pub(crate) struct Unit {
     pub functions: FxHashMap<Symbol, Vec<Function>>,
     /// Each variable's type, and the position of its name.
     pub variables: FxHashMap<Symbol, (Qualified, usize)>,
+    /// The variables whose initial value names `CLK_FILTER_LINEAR`.
+    pub linear_samplers: FxHashSet<Symbol>,
     /// The `reqd_work_group_size` of each function that has one in any declaration, if its operands are known.
     pub group_sizes: FxHashMap<Symbol, Option<[u64; 3]>>,
 }
@@ -68,7 +72,11 @@ impl Unit {
                 }
                 Some(name) => {
                     self.variables.insert(name, (of, position));
+                    let start = parser.at;
                     let value = if parser.eat(b"=") { parser.constant()? } else { None };
+                    if parser.tokens[start..parser.at].iter().any(|it| parser.names.text(it.symbol) == LINEAR_FILTER) {
+                        self.linear_samplers.insert(name);
+                    }
                     if value.is_some() && of.is_constant() {
                         parser.types.constants.insert(name, value);
                     }

@@ -13,10 +13,23 @@ static cl_mem track(cl_mem memory) {
     return memory;
 }
 
-static void dirty(cl_context context, cl_mem buffer, size_t size, cl_uchar byte) {
+static cl_command_queue own_queue(cl_context context) {
     cl_device_id devices[16];
     next.clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof devices, devices, NULL);
-    cl_command_queue queue = next.clCreateCommandQueue(context, devices[0], 0, NULL);
+    return next.clCreateCommandQueue(context, devices[0], 0, NULL);
+}
+
+static void spoil(const struct fault *fault, cl_context context, cl_mem buffer) {
+    cl_command_queue queue = own_queue(context);
+    cl_event event;
+    next.clEnqueueMarkerWithWaitList(queue, 0, NULL, &event);
+    change_memory(fault, queue, buffer, NULL, 0, &event);
+    hand_over(event, NULL);
+    next.clReleaseCommandQueue(queue);
+}
+
+static void dirty(cl_context context, cl_mem buffer, size_t size, cl_uchar byte) {
+    cl_command_queue queue = own_queue(context);
     next.clEnqueueFillBuffer(queue, buffer, &byte, 1, 0, size, 0, NULL, NULL);
     next.clFinish(queue);
     next.clReleaseCommandQueue(queue);
@@ -29,6 +42,8 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     cl_mem buffer = next.clCreateBuffer(context, flags, size, host, status);
     EACH_FAULT(fault, "dirty")
         if (buffer && !host) dirty(context, buffer, size, (cl_uchar)number(fault, "byte", 0x5b));
+    EACH_FAULT(fault, "bad-creation")
+        if (buffer && host && strikes(fault)) spoil(fault, context, buffer);
     return track(buffer);
 }
 

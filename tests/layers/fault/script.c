@@ -10,7 +10,7 @@
 static const char KINDS[] =
     " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
     " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
-    " ignore-option dirty limit gpu log ";
+    " bad-creation bad-migration bad-svm-copy bad-svm-unmap short-fill ignore-option dirty limit gpu log ";
 static const char KEYS[] =
     " platform from to with unless source and kernel nth since chance arg index count size scale add"
     " nan plus xor vary bytes status ms byte work-group align order type allocation ";

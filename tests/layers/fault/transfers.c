@@ -30,8 +30,11 @@ static cl_int copy(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_o
 static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size, size_t offset,
                    size_t length, WAITS) {
     cl_event event = NULL;
+    size_t filled = length;
+    EACH_FAULT(fault, "short-fill")
+        if (strikes_transfer(fault, length)) filled -= pattern_size;
     const cl_int status =
-        next.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, length, wait_count, waits, &event);
+        next.clEnqueueFillBuffer(queue, buffer, pattern, pattern_size, offset, filled, wait_count, waits, &event);
     return finish_writing(status, "bad-fill", queue, buffer, offset, length, &event, event_ret);
 }
 
@@ -41,6 +44,35 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
     const cl_int status =
         next.clEnqueueWriteBuffer(queue, buffer, blocking, offset, length, host, wait_count, waits, &event);
     return finish_writing(status, "bad-write", queue, buffer, offset, length, &event, event_ret);
+}
+
+static cl_int migrate(cl_command_queue queue, cl_uint count, const cl_mem *objects, cl_mem_migration_flags flags,
+                      WAITS) {
+    cl_event event = NULL;
+    const cl_int status = next.clEnqueueMigrateMemObjects(queue, count, objects, flags, wait_count, waits, &event);
+    return finish_writing(status, "bad-migration", queue, count && objects ? *objects : NULL, 0, 0, &event, event_ret);
+}
+
+static cl_int finish_writing_svm(cl_int status, const char *kind, cl_command_queue queue, void *to, size_t length,
+                                 const cl_event *written, cl_event *event_ret) {
+    if (status != CL_SUCCESS) return status;
+    cl_event event = *written;
+    EACH_FAULT(fault, kind)
+        if (strikes_transfer(fault, length)) change_memory(fault, queue, NULL, to, 0, &event);
+    hand_over(event, event_ret);
+    return status;
+}
+
+static cl_int copy_svm(cl_command_queue queue, cl_bool blocking, void *to, const void *from, size_t length, WAITS) {
+    cl_event event = NULL;
+    const cl_int status = next.clEnqueueSVMMemcpy(queue, blocking, to, from, length, wait_count, waits, &event);
+    return finish_writing_svm(status, "bad-svm-copy", queue, to, length, &event, event_ret);
+}
+
+static cl_int unmap_svm(cl_command_queue queue, void *mapped, WAITS) {
+    cl_event event = NULL;
+    const cl_int status = next.clEnqueueSVMUnmap(queue, mapped, wait_count, waits, &event);
+    return finish_writing_svm(status, "bad-svm-unmap", queue, mapped, 0, &event, event_ret);
 }
 
 static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t length,
@@ -81,6 +113,9 @@ void hook_transfers(cl_icd_dispatch *table) {
     table->clEnqueueCopyBuffer = copy;
     table->clEnqueueFillBuffer = fill;
     table->clEnqueueWriteBuffer = write_buffer;
+    table->clEnqueueMigrateMemObjects = migrate;
+    table->clEnqueueSVMMemcpy = copy_svm;
+    table->clEnqueueSVMUnmap = unmap_svm;
     table->clEnqueueReadBuffer = read_buffer;
     table->clEnqueueReadImage = read_image;
     table->clEnqueueMapBuffer = map_buffer;

@@ -79,7 +79,8 @@ impl Oclgrind {
     pub fn faults(&self, trace: &Trace, budget: Duration) -> Option<Vec<Cause>> {
         let mut causes = Vec::new();
         for launch in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
-            let specimen = Specimen::new(trace, &specimen::isolate(trace, launch.call).ok()?, &self.rig.settings).ok()?;
+            let specimen =
+                Specimen::new(trace, &specimen::isolate(trace, launch.call).ok()?, &self.rig.settings).ok()?;
             let examined = self.run(&specimen, false, budget).ok().filter(|examined| examined.gap.is_none())?;
             causes.extend(examined.reports.iter().map(|report| report.cause));
         }

@@ -18,6 +18,7 @@ enum {
     PEERS = 4,      /* An outlier with more differing values than this below NEAR times its size */
     NEAR = 64,      /* has only those as witnesses. */
     HANDFUL = 16,   /* So few values cannot show what noise there is. */
+    GAIN = 1024,    /* How far above the inputs the operands of a sum may grow. */
     FEW = 20,       /* Of the pixels rounded from floats, one in this many may be a step off. */
     SAMPLES = 5
 };
@@ -94,16 +95,23 @@ static char precision(char stored) {
 
 static double rtol(char type) { return precision(type) == 'h' ? ldexp(1, -8) : precision(type) == 'd' ? 1e-10 : 1e-4; }
 
-/* What is left when the launch's inputs cancel. */
-static double residue(char type) {
-    const double inputs = what->inputs == 0 ? largest : fmax(what->inputs, 0);
-    return ldexp(inputs, precision(type) == 'h' ? -12 : precision(type) == 'd' ? -51 : -22);
+static double inputs(void) { return what->inputs == 0 ? largest : fmax(what->inputs, 0); }
+
+/* The size of what was summed, which the largest output may show to have grown beyond the inputs. */
+static double operands(void) { return fmax(inputs(), fmin(largest, GAIN * inputs())); }
+
+/* What is left when values of this size cancel. */
+static double residue(char type, double size) {
+    return ldexp(size, precision(type) == 'h' ? -12 : precision(type) == 'd' ? -51 : -22);
 }
+
+static double filter_noise(void) { return rule.filtered ? operands() / 256 : 0; }
 
 /* The largest error that any evidence excuses. */
 static double ceiling(const struct value *v) {
     const double relative = fmax(rtol(v->type), rule.approximate ? 1.0 / 1024 : 0);
-    return rule.cancels ? relative * largest + GROWTH * GROWTH * residue(v->type) : relative * v->size;
+    if (!rule.cancels) return relative * v->size;
+    return relative * largest + GROWTH * GROWTH * residue(v->type, inputs()) + filter_noise();
 }
 
 static bool is_number(const struct value *v) {
@@ -163,7 +171,7 @@ static void weigh_noise(struct value *values, size_t count) {
                 const bool early = seen < WITNESSES;
                 const bool is_large = early || GROWTH * v->size >= largest;
                 is_noise = (is_large && rule.approximate) || is_shown(v, witnesses, seen, DBL_MAX) ||
-                           v->error <= residue(v->type) * (early ? GROWTH : 1);
+                           v->error <= fmax(residue(v->type, operands()) * (early ? GROWTH : 1), filter_noise());
             } else {
                 size_t peers = 0;
                 for (size_t j = 0; j < numbers; j++) peers += sorted[j]->size <= NEAR * v->size;
@@ -172,7 +180,7 @@ static void weigh_noise(struct value *values, size_t count) {
                 const bool plausible = cancelled || frexp(v->error, &exponent) == 0.5;
                 const bool crowded = peers > PEERS || spreads_down_to(v->size);
                 is_noise = is_shown(v, witnesses, seen, crowded ? NEAR * v->size : DBL_MAX) ||
-                           (plausible && v->error <= residue(v->type));
+                           (plausible && v->error <= residue(v->type, inputs()));
             }
             if (is_noise) v->verdict = EXCUSED;
         }
@@ -222,8 +230,9 @@ static void pair_up(const unsigned char **recorded, const unsigned char **actual
     }
     for (int side = 0; side < 2; side++) qsort(moved[side], length / step, step, by_value);
     while (next[0] < length || next[1] < length) {
-        const int order =
-            next[0] == length ? 1 : next[1] == length ? -1 : by_value(moved[0] + next[0], moved[1] + next[1]);
+        const int order = next[0] == length   ? 1
+                          : next[1] == length ? -1
+                                              : by_value(moved[0] + next[0], moved[1] + next[1]);
         const int side = order > 0;
         if (order) memcpy(left[side] + unpaired[side], moved[side] + next[side], step), unpaired[side] += step;
         else next[1] += step;

@@ -107,13 +107,14 @@ struct rule {
     /* The scalars of one element: c, s, i and l are char, short, int and long, in capitals if unsigned; h, f and d
      * are half, float and double; a dot is a byte of padding. */
     const char *element;
-    char precision;       /* The least precise float type that the values were computed in, if that is known. */
-    bool cancels;         /* They come from sums, which may cancel to near zero. */
-    bool approximate;     /* Fast-math options or native_ functions were at work. */
-    bool unordered;       /* An atomic counter decided their order. */
-    bool holds_integers;  /* Some of the floats may really be integers. */
-    bool rounded;         /* They are pixels rounded from floats, so a few may be one step off. */
-    bool normalised;      /* They are the channels of a normalised image, so any may be one step off. */
+    char precision;        /* The least precise float type that the values were computed in, if that is known. */
+    bool cancels;          /* They come from sums, which may cancel to near zero. */
+    bool approximate;      /* Fast-math options or native_ functions were at work. */
+    bool filtered;         /* They come through a linear filter, which may be 8 bits coarse. */
+    bool unordered;        /* An atomic counter decided their order. */
+    bool holds_integers;   /* Some of the floats may really be integers. */
+    bool rounded;          /* They are pixels rounded from floats, so a few may be one step off. */
+    bool normalised;       /* They are the channels of a normalised image, so any may be one step off. */
     unsigned char bits[5]; /* The widths of the channels of a packed pixel, from the lowest. */
 };
 
