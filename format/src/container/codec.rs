@@ -16,6 +16,9 @@ const TWO: u8 = 251;
 const FOUR: u8 = 252;
 const EIGHT: u8 = 253;
 
+/// The tag of [`Value::Numbers`]. Each launch has short lists of them.
+const NUMBERS: u8 = 5;
+
 /// Numbers below this take one byte.
 pub const ONE_BYTE: usize = TWO as usize;
 
@@ -138,6 +141,9 @@ pub fn take_value(bytes: &mut &[u8]) -> Result<Value, Flaw> {
         Some(2) => Value::Number(take_number(bytes)?),
         Some(3) => Value::Object(ObjectId(take_number(bytes)?)),
         Some(4) => Value::Bytes(take_text(bytes)?),
+        Some(&NUMBERS) if bytes.first().is_some_and(|count| *count <= 3) => {
+            Value::Numbers(take_few(bytes, 3, take_number)?)
+        }
         _ => {
             *bytes = whole;
             take_rare_value(bytes)?
@@ -184,6 +190,7 @@ mod tests {
                 Value::Number(number),
                 Value::Object(ObjectId(number)),
                 Value::Bytes(text),
+                Value::Numbers(vec![number; number as usize % 5]),
             ];
             let (name, mut short, mut long) = ((number % 2 == 0).then(|| "blur".into()), Vec::new(), Vec::new());
             put_signed(&mut short, number);

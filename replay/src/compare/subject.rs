@@ -5,7 +5,7 @@ use clreplay_format::ImageShape;
 use clreplay_source::{Behaviour, Layout, Options, Place, Program, Scalar, Shape, Signature, Usage};
 use opencl_sys as cl;
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 /// What a kernel's source says about the values that it leaves.
 #[derive(Clone, Debug)]
@@ -15,13 +15,19 @@ pub struct KernelTypes {
     /// What it may do, if that could be followed.
     pub behaviour: Option<Behaviour>,
     fast_math: bool,
+    /// What each parameter really points to.
+    elements: Vec<(Arc<Layout>, Typing)>,
 }
 
 impl KernelTypes {
     /// `None` if `program`, built with `options`, does not define `kernel`.
     pub fn new(program: &Program, kernel: &[u8], options: &Options) -> Option<Self> {
         let signature = program.signature(kernel)?;
-        Some(Self { signature, behaviour: program.behaviour(kernel), fast_math: options.is_fast_math() })
+        let behaviour = program.behaviour(kernel);
+        let usage = |index| behaviour.as_ref().and_then(|behaviour| behaviour.parameters.get(index));
+        let parameters = signature.parameters.iter().enumerate();
+        let elements = parameters.map(|(index, parameter)| element(parameter.layout.as_ref(), usage(index))).collect();
+        Some(Self { signature, behaviour, fast_math: options.is_fast_math(), elements })
     }
 
     /// Whether the kernel may write through the argument. An object that is bound to several arguments should be
@@ -82,8 +88,9 @@ pub struct Subject {
 impl Subject {
     /// Memory of which nothing is known.
     pub fn bytes() -> Self {
+        static BYTE: LazyLock<Arc<Layout>> = LazyLock::new(|| scalars(Scalar::UChar));
         Self {
-            element: scalars(Scalar::UChar),
+            element: BYTE.clone(),
             origin: 0,
             typing: Typing::Unknown,
             normalised: None,
@@ -94,6 +101,11 @@ impl Subject {
             unordered: false,
             contested: false,
         }
+    }
+
+    /// Bytes that carry no rounding.
+    pub(crate) fn exact() -> Self {
+        Self { cancels: false, ..Self::bytes() }
     }
 
     /// An image, whatever wrote it.
@@ -127,9 +139,8 @@ impl Subject {
         let mut subject = image.map_or_else(Self::bytes, Self::image);
         let Some(kernel) = kernel else { return subject };
         let usage = kernel.usage(argument);
-        if image.is_none() {
-            let declared = kernel.signature.parameters.get(argument).and_then(|parameter| parameter.layout.as_ref());
-            (subject.element, subject.typing) = element(declared, usage);
+        if let Some(element) = kernel.elements.get(argument).filter(|_| image.is_none()) {
+            (subject.element, subject.typing) = element.clone();
         }
         subject.approximate = kernel.fast_math || kernel.behaviour.as_ref().is_some_and(|found| found.approximate);
         if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {

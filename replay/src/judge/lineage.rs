@@ -120,7 +120,7 @@ impl Lineage {
             (Action::Launch, _) => {
                 let inputs =
                     accesses.iter().filter_map(|access| self.latest(access)).filter(|it| !alone || it.by == call.index);
-                let inputs: Vec<_> = inputs.map(|input| input.subject.clone()).collect();
+                let upstream = inputs.fold(Subject::exact(), |all, input| all.downstream_of(&input.subject));
                 for access in accesses {
                     let (subject, writes) = argument(call, access, state, readings);
                     let pointer =
@@ -130,10 +130,7 @@ impl Lineage {
                     let origin = access.layout.span().start.saturating_add(inside);
                     match self.latest(access) {
                         _ if writes && access.arg.is_some() => {
-                            self.add(
-                                access.owner,
-                                write(access, origin, inputs.iter().fold(subject, Subject::downstream_of)),
-                            );
+                            self.add(access.owner, write(access, origin, subject.downstream_of(&upstream)));
                         }
                         // The types of an input serve to show damage to it.
                         None if !writes => {

@@ -20,6 +20,9 @@ const MOST_OUTPUTS: u64 = 1 << 20;
 /// systems, of lists of devices, and of external memory.
 const FOREIGN_PROPERTIES: [RangeInclusive<u64>; 3] = [0x2008..=0x200C, 0x2051..=0x2051, 0x2060..=0x2069];
 
+/// How many zeros follow each array.
+const ENDING: usize = 3;
+
 /// A call's words, with the memory that they point to.
 #[derive(Default)]
 pub(super) struct Words {
@@ -30,7 +33,7 @@ pub(super) struct Words {
 impl Words {
     /// Keeps an array, followed by zeros that end any list or string, and gives its address.
     fn keep(&mut self, at: Position, mut array: Vec<Word>) -> Word {
-        array.extend([0; 3]);
+        array.extend([0; ENDING]);
         let address = output(&mut array[..]);
         self.arrays.push((at, array));
         address
@@ -38,7 +41,7 @@ impl Words {
 
     fn keep_bytes(&mut self, at: Position, bytes: &[u8]) -> Word {
         let word = |part: &[u8]| Word::from_le_bytes(std::array::from_fn(|at| part.get(at).copied().unwrap_or(0)));
-        let mut array = Vec::with_capacity(bytes.len() / 8 + 4);
+        let mut array = Vec::with_capacity(bytes.len().div_ceil(8) + ENDING);
         array.extend(bytes.chunks(8).map(word));
         self.keep(at, array)
     }
@@ -152,9 +155,9 @@ impl Player<'_> {
             }
             (Role::Sizes(count), Value::Numbers(numbers)) => {
                 words.limit(count, numbers.len());
-                numbers.clone()
+                roomy(numbers)
             }
-            (Role::Triple | Role::Region | Role::Partition, Value::Numbers(numbers)) => numbers.clone(),
+            (Role::Triple | Role::Region | Role::Partition, Value::Numbers(numbers)) => roomy(numbers),
             (Role::Properties, Value::Numbers(numbers)) => {
                 let is_foreign = |key: &u64| FOREIGN_PROPERTIES.iter().any(|keys| keys.contains(key));
                 if numbers.iter().step_by(2).any(is_foreign) {
@@ -221,6 +224,13 @@ impl Player<'_> {
         let size = self.state.memory(allocation).map_or(0, |memory| memory.size());
         Ok(self.handle(Some(Kind::Allocation), allocation)? + offset.min(size))
     }
+}
+
+/// A copy that [`Words::keep`] need not move.
+fn roomy(numbers: &[Word]) -> Vec<Word> {
+    let mut copy = Vec::with_capacity(numbers.len() + ENDING);
+    copy.extend(numbers);
+    copy
 }
 
 /// Makes room for an output.
