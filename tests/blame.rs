@@ -121,6 +121,14 @@ fn fresh_memory_does_not_excuse_a_fill_that_stops_short() {
 }
 
 #[test]
+fn values_computed_from_memory_that_a_launch_left_fresh_are_never_same() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("host_memory")).arg("two_steps").succeeds();
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    bisect(&lab).fault("miscompile from='dst[i] =' to='if (0) dst[i] ='").reports(json!({"verdict": "incomplete"}));
+}
+
+#[test]
 fn wrong_reads_and_writes_are_not_blamed_on_a_launch() {
     let lab = chain("", "12", "");
     let bisect = |fault: &str| bisect(&lab).on(Driver::Rusticl).fault(fault);

@@ -42,6 +42,7 @@ cases! {
     mapped: "still-mapped", "mapped for writing";
     writes_read_only: "access-flags", "CL_MEM_READ_ONLY";
     reads_write_only: "access-flags", "CL_MEM_WRITE_ONLY";
+    optional_read: "access-flags", "CL_MEM_WRITE_ONLY";
     second_frame_not_acquired: "not-acquired", "gave back";
 }
 

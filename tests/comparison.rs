@@ -79,6 +79,33 @@ fn the_noise_round_a_transforms_peak_is_rounding() {
 }
 
 #[test]
+fn rounding_that_a_kernel_amplifies_is_still_rounding() {
+    let fused = "miscompile from='3000.1f * in[i] + in[i + 1]' to='fma(3000.1f, in[i], in[i + 1])'";
+    let lab =
+        capture("global float *", "\n#pragma OPENCL FP_CONTRACT OFF\nout[i] = sin(3000.1f * in[i] + in[i + 1])", &[]);
+    lab.bisect().fault(fused).succeeds().prints("amplifies rounding");
+    corrupted(&lab, "index=7 add=0.005").fault(fused).reports(differs_at("float", 7));
+    lab.bisect()
+        .fault("miscompile from='+ in[i + 1]' to='+ 1.006f * in[i + 1]'")
+        .reports(json!({"verdict": "differs"}));
+}
+
+#[test]
+fn only_what_was_rounded_is_excused() {
+    for (out, body, from, to) in [
+        ("global uchar *", "out[i] = in[i] > 0.5f", "0.5f", "0.51f"),
+        ("global float2 *", "out[i] = (float2)(2 * in[i], as_float(i))", "as_float(i)", "0"),
+        ("global float *", "*count = native_exp(in[0]); out[i] = 3.0f * in[i]", "3.0f", "3.002f"),
+        ("global float *", "int t; while ((t = atomic_inc(count)) < 99) out[t] = in[t]", "in[t]", "in[98 - t]"),
+    ] {
+        let lab = capture(out, body, &[]);
+        lab.bisect().on(Rusticl).reports(same());
+        let fault = format!("miscompile from='{from}' to='{to}'");
+        lab.bisect().fault(&fault).reports(json!({"verdict": "differs", "kernel": "k"}));
+    }
+}
+
+#[test]
 fn a_linear_filter_may_have_coarse_weights() {
     let coarse = "miscompile from='SAMPLER, at' to='SAMPLER, round(at * 256) / 256'";
     let filtered = |arguments| {

@@ -64,7 +64,7 @@ fn casts_are_followed_through_variables_and_functions() {
         void put(global float2 *to, float2 value) { *to = value; }
         kernel void k(global uchar *src, global uchar *dst, global uchar *raw, global half *h) {
             global float2 *to = 0;
-            for (int y = 0; y < 4; y++) { if (y) put(to, (float2)(row(src, y)[0], 1.f)); to = (global float2 *)row(dst, y); }
+            for (int y = 0; y < 4; y++) { if (y) put(to, 2.f * (float2)(row(src, y)[0], 1.f)); to = (global float2 *)row(dst, y); }
             vstore4(vload4(0, src), 0, raw);
             vstore_half(native_sin(2.f), 0, h);
         }",
@@ -94,6 +94,28 @@ fn appends_are_told_from_other_atomics() {
     let (no, yes) = (false, true);
     assert_eq!(facts, [(yes, no, no), (no, yes, no), (yes, no, no), (no, no, yes), (no, no, no)]);
     assert!(found.atomics && !found.floats);
+}
+
+#[test]
+fn a_queue_of_work_has_one_right_order() {
+    let is_appended = |body| {
+        let source =
+            format!("kernel void k(global int *p, global int *n, global int *q) {{ int t = atomic_inc(n); {body}; }}");
+        behaviour(&source).parameters[0].appended
+    };
+    assert_eq!(["p[t] = q[t]", "p[t] = t * t"].map(is_appended), [false; 2]);
+    assert_eq!(["p[atomic_inc(n + 1)] = q[t]", "p[t] = q[get_global_id(0)]", "p[t] = 7"].map(is_appended), [true; 3]);
+}
+
+#[test]
+fn a_scalar_argument_can_switch_an_access_off() {
+    let is_sure = |body| {
+        let source =
+            format!("kernel void k(global int *p, global int *q, int f) {{ int i = get_global_id(0); {body}; }}");
+        behaviour(&source).parameters[0].surely_read
+    };
+    assert_eq!(["if (i < f) *q = p[i]", "if (f) *q = 1; *q = *p"].map(is_sure), [true; 2]);
+    assert_eq!(["if (f) *q = p[i]", "*q = f ? p[i] : 0", "*q = *(f ? p : q)"].map(is_sure), [false; 3]);
 }
 
 #[test]

@@ -280,6 +280,18 @@ static void migrated_input(void) {
     bump_and_show();
 }
 
+static void two_steps(void) {
+    start();
+    cl_mem between = make_buffer(BYTES, NULL);
+    run_bump(input, between);
+    cl_kernel add =
+        make_kernel(build_program("kernel void add(global int *a, global int *b) { *b = *a + 1; }", ""), "add");
+    SET_ARG(add, 0, between);
+    SET_ARG(add, 1, output);
+    launch(add, 1, 1);
+    show_buffer("output", output, sizeof(int));
+}
+
 static void fresh_memory_filled(void) {
     const int zero = 0;
     start();
@@ -292,4 +304,4 @@ MAIN(CASE(read_learnt_directly), CASE(read_learnt_by_profiling), CASE(read_learn
      CASE(read_learnt_from_a_destructor), CASE(read_learnt_from_an_empty_read), CASE(native_kernel_feeds_write),
      CASE(read_feeds_write), CASE(write_map_changes_little), CASE(write_map_zeroes_fresh_memory), CASE(nested_maps),
      CASE(use_host_ptr), CASE(rectangles), CASE(hidden_from_host), CASE(sub_buffers), CASE(never_written),
-     CASE(copy_fill_migrate), CASE(migrated_input), CASE(fresh_memory_filled))
+     CASE(copy_fill_migrate), CASE(migrated_input), CASE(two_steps), CASE(fresh_memory_filled))

@@ -179,6 +179,17 @@ static void reads_write_only(void) {
     bump_and_show();
 }
 
+static void optional_read(void) {
+    const int adds = 0;
+    open_device();
+    use_program(build_program(FIXED ? "kernel void bump(global int *a, global int *b, int f) { *b = f ? *b : *a; }"
+                                    : "kernel void bump(global int *a, global int *b, int f) { *b += f + *a; }",
+                              ""));
+    output = MAKE(clCreateBuffer, context, CL_MEM_WRITE_ONLY, BYTES, NULL);
+    SET_ARG(bump, 2, adds);
+    bump_and_show();
+}
+
 static void second_frame_not_acquired(void) {
     struct fake_gl_object objects[] = {{0, 0, NULL}, {BYTES, 0, results}};
     find_device();
@@ -230,4 +241,4 @@ static void refused(void) {
 MAIN(CASE(no_status_query), CASE(no_callback), CASE(no_waiting_thread), CASE(no_blocking_call), CASE(no_event),
      CASE(no_barrier), CASE(gate_opened_early), CASE(overlapping_views), CASE(same_half), CASE(released_argument),
      CASE(freed_in_use), CASE(freed_out_of_turn), CASE(launch_is_not_empty), CASE(mapped), CASE(writes_read_only),
-     CASE(reads_write_only), CASE(second_frame_not_acquired), CASE(refused))
+     CASE(reads_write_only), CASE(second_frame_not_acquired), CASE(optional_read), CASE(refused))

@@ -17,16 +17,19 @@ pub(super) fn check(seen: &Seen, report: &mut Report) {
         let made_with =
             [reach.access.object, reach.access.owner].map(|id| seen.state.memory(id).map_or(0, |memory| memory.flags));
         let flags = made_with.into_iter().map(|flags| flags & KERNEL_FLAGS).find(|flags| *flags != 0);
-        if flags == Some(cl::CL_MEM_READ_ONLY) && reach.writes == Does::Yes {
+        if flags == Some(cl::CL_MEM_READ_ONLY) && reach.writes >= Does::Optionally {
             // A store in the source may lie on a path that this launch does not take.
-            let is_sure = reach.changed(seen.trace, call).is_none_or(|bytes| !bytes.is_empty());
-            let (verb, doubt) =
-                if is_sure { ("writes", "") } else { ("can write", ", though this launch changed nothing in it") };
+            let changed = reach.changed(seen.trace, call).map(|bytes| !bytes.is_empty());
+            let is_sure = changed.unwrap_or(reach.writes == Does::Yes);
+            let verb = if is_sure { "writes" } else { "can write" };
+            let doubt = if changed == Some(false) { ", though this launch changed nothing in it" } else { "" };
             let message = format!("the kernel {verb} {}, which was made with CL_MEM_READ_ONLY{doubt}", reach.label());
             report.add(is_sure, Rule::AccessFlags, call, message, None);
-        } else if flags == Some(cl::CL_MEM_WRITE_ONLY) && reach.reads == Does::Yes {
-            let message = format!("the kernel reads {}, which was made with CL_MEM_WRITE_ONLY", reach.label());
-            report.add(true, Rule::AccessFlags, call, message, None);
+        } else if flags == Some(cl::CL_MEM_WRITE_ONLY) && reach.reads >= Does::Optionally {
+            let is_sure = reach.reads == Does::Yes;
+            let verb = if is_sure { "reads" } else { "can read" };
+            let message = format!("the kernel {verb} {}, which was made with CL_MEM_WRITE_ONLY", reach.label());
+            report.add(is_sure, Rule::AccessFlags, call, message, None);
         }
     }
 }

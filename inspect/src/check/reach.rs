@@ -11,6 +11,8 @@ pub(super) enum Does {
     No,
     /// Nothing forbids it, and there is no source to tell.
     Perhaps,
+    /// The kernel's source has a statement that does it, which its scalar arguments may switch off.
+    Optionally,
     /// The command is of that sort, or the kernel's source has a statement that does it.
     Yes,
 }
@@ -45,7 +47,10 @@ pub(super) fn of(call: &Call, state: &State, types: &mut Types) -> Vec<Reach> {
         let surely = |does| if does { Does::Yes } else { Does::No };
         let was_changed = changes::pairs(call, access.owner).any(|(before, after)| before.data != after.data);
         let (reads, writes) = match usage {
-            Some(usage) => (surely(usage.read), surely(usage.written)),
+            Some(usage) => {
+                let does = |may, must| if may && !must { Does::Optionally } else { surely(may) };
+                (does(usage.read, usage.surely_read), does(usage.written, usage.surely_written || was_changed))
+            }
             None if is_vague && access.writes && was_changed => (Does::Perhaps, Does::Yes),
             None if is_vague => (Does::Perhaps, if access.writes { Does::Perhaps } else { Does::No }),
             None => (surely(!access.writes), surely(access.writes || maps_to_write)),
@@ -74,7 +79,7 @@ impl Reach {
     pub fn verb(&self) -> &'static str {
         match (self.writes, self.reads) {
             (Does::Yes, _) => "writes",
-            (Does::Perhaps, _) => "may write",
+            (Does::Perhaps | Does::Optionally, _) => "may write",
             (_, Does::Yes) => "reads",
             _ => "may read",
         }

@@ -116,7 +116,7 @@ fn clash(trace: &Trace, old: &Use, new: &Use) -> Option<bool> {
             .is_some_and(|bytes| other.reach.access.layout.rows().take(1 << 16).any(|row| bytes.meets(row)))
     };
     let is_sure = match (a.is_vague, b.is_vague) {
-        _ if writes == Does::Perhaps => false,
+        _ if writes < Does::Yes || [a, b].iter().any(|it| it.reads.max(it.writes) == Does::Optionally) => false,
         (false, false) => true,
         (true, false) => new.covers(old) || hits(old, new),
         (false, true) => old.covers(new) || hits(new, old),

@@ -6,7 +6,6 @@
 
 use super::mismatch::Mismatch;
 use super::number::{Number, rank};
-use super::subject::Typing;
 use super::{Bound, Compared, Subject, Tolerance};
 use clreplay_source::Scalar;
 use std::cell::{Cell, OnceCell};
@@ -16,9 +15,9 @@ use std::collections::VecDeque;
 /// How many of the next larger values that differ show what noise there is.
 const WITNESSES: usize = 32;
 /// How far an error may exceed the largest of theirs.
-const GROWTH: f64 = 8.0;
+pub(super) const GROWTH: f64 = 8.0;
 /// This many suspect values make a pattern, where fewer are outliers.
-const PATTERN: usize = 3;
+pub(super) const PATTERN: usize = 3;
 /// An outlier with this many other differing values below [`NEAR`] times its size has only those as witnesses.
 const PEERS: usize = 4;
 const NEAR: f64 = 64.0;
@@ -30,6 +29,9 @@ const APPROXIMATE: f64 = 1.0 / 1024.0;
 const FILTER: f64 = 1.0 / 256.0;
 /// How far above the inputs the operands of a sum are taken to grow, if the largest output shows that they did.
 const GAIN: f64 = 1024.0;
+
+const INEXACT: &str = "it comes from fast-math options or native_ functions, which may keep only 10 bits";
+const FILTERED: &str = "it comes through a linear filter, which may keep only 8 bits";
 
 /// The errors that arithmetic in one type may cause.
 struct Precision {
@@ -69,24 +71,22 @@ pub(super) struct Floats<'a> {
     tolerance: &'a Tolerance,
     survey: OnceCell<Survey>,
     input: OnceCell<f64>,
-    blamed_the_filter: Cell<bool>,
+    leniency: Cell<Option<&'static str>>,
 }
 
 impl<'a> Floats<'a> {
     pub fn new(memory: &'a Compared, subject: &'a Subject, tolerance: &'a Tolerance) -> Self {
-        Self {
-            memory,
-            subject,
-            tolerance,
-            survey: OnceCell::new(),
-            input: OnceCell::new(),
-            blamed_the_filter: Cell::new(false),
-        }
+        Self { memory, subject, tolerance, survey: OnceCell::new(), input: OnceCell::new(), leniency: Cell::new(None) }
     }
 
-    /// Whether some value passed only because it came through a linear filter.
-    pub fn blamed_the_filter(&self) -> bool {
-        self.blamed_the_filter.get()
+    /// The looser rule that some value needed, if any did.
+    pub fn leniency(&self) -> Option<&'static str> {
+        self.leniency.get()
+    }
+
+    /// The largest finite magnitude among the expected floats.
+    pub fn largest(&self) -> f64 {
+        self.survey().largest
     }
 
     /// Those of `differing` that rounding does not explain.
@@ -113,12 +113,13 @@ impl<'a> Floats<'a> {
                     // Among the large values, lanes with little noise can outnumber those with much.
                     let is_large = early || GROWTH * size >= self.survey().largest;
                     let residue = self.precision(value.scalar).residue * self.operands();
-                    let is_rounding = (is_large && self.subject.approximate)
-                        || shown_below(f64::MAX)
-                        || error <= residue * if early { GROWTH } else { 1.0 };
-                    let is_filtering = !is_rounding && error <= self.filter_noise();
-                    self.blamed_the_filter.set(self.blamed_the_filter() || is_filtering);
-                    return is_rounding || is_filtering;
+                    if shown_below(f64::MAX) || error <= residue * if early { GROWTH } else { 1.0 } {
+                        return true;
+                    }
+                    let inexact = (is_large && self.subject.approximate).then_some(INEXACT);
+                    let leniency = inexact.or((error <= self.filter_noise()).then_some(FILTERED));
+                    self.leniency.set(self.leniency.get().or(leniency));
+                    return leniency.is_some();
                 }
                 let peers = differing.iter().filter(|other| other.size() <= NEAR * size).count();
                 // Operands one step apart leave a difference that is a power of two.
@@ -174,8 +175,8 @@ impl<'a> Floats<'a> {
     /// Whether both are finite, and neither can be an integer that shares the memory.
     fn is_number(&self, value: &Mismatch) -> bool {
         let (expected, actual) = value.reals();
-        let shared = matches!(self.subject.typing, Typing::Mixed | Typing::Assumed);
-        let integer = shared && [expected, actual].iter().any(|&number| is_subnormal(value.scalar, number));
+        let integer = self.subject.holds_integers()
+            && [expected, actual].iter().any(|&number| is_subnormal(value.scalar, number));
         expected.is_finite() && actual.is_finite() && !integer
     }
 

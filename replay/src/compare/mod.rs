@@ -4,6 +4,7 @@ mod floats;
 mod mismatch;
 mod number;
 mod rule;
+mod sensitivity;
 mod subject;
 mod tally;
 #[cfg(test)]

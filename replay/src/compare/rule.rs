@@ -40,7 +40,7 @@ impl Subject {
             approximate: subject.approximate,
             filtered: subject.filtered,
             unordered: subject.unordered,
-            holds_integers: matches!(subject.typing, Typing::Mixed | Typing::Assumed),
+            holds_integers: subject.holds_integers(),
             rounded: is_pixel && subject.typing != Typing::Unknown && subject.precision.is_some(),
             normalised: subject.normalised.is_some(),
         }

@@ -75,6 +75,8 @@ pub struct Subject {
     pub(super) normalised: Option<Channels>,
     /// The least precise floating-point type that the values are known to have been computed in.
     pub(super) precision: Option<Scalar>,
+    /// Some of the floats were only moved, or made from an integer's bits.
+    holds_bits: bool,
     pub(super) cancels: bool,
     /// Fast-math options or `native_` and `half_` functions were at work.
     pub(super) approximate: bool,
@@ -95,6 +97,7 @@ impl Subject {
             typing: Typing::Unknown,
             normalised: None,
             precision: None,
+            holds_bits: false,
             cancels: true,
             approximate: false,
             filtered: false,
@@ -142,11 +145,12 @@ impl Subject {
         if let Some(element) = kernel.elements.get(argument).filter(|_| image.is_none()) {
             (subject.element, subject.typing) = element.clone();
         }
-        subject.approximate = kernel.fast_math || kernel.behaviour.as_ref().is_some_and(|found| found.approximate);
+        subject.approximate = kernel.fast_math || usage.is_some_and(|usage| usage.approximate);
         if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {
             subject.filtered = usage.sampled && behaviour.linear_filter;
             subject.contested = behaviour.exchanges;
             subject.precision = usage.precision;
+            subject.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
             subject.cancels = usage.cancels || usage.atomic;
             subject.unordered = usage.appended || usage.holds_tickets;
         }
@@ -164,6 +168,7 @@ impl Subject {
         Self {
             precision: self.precision.into_iter().chain(input.precision).min_by_key(|scalar| scalar.size()),
             cancels: self.cancels || (input.cancels && input.precision.is_some()),
+            holds_bits: self.holds_bits && input.precision.is_none(),
             approximate: self.approximate || input.approximate,
             filtered: self.filtered || input.filtered,
             ..self
@@ -195,6 +200,11 @@ impl Subject {
         let mut sample: Vec<f64> = numbers.filter(|size| size.is_normal() && self.typing != Typing::Unknown).collect();
         sample.sort_by(f64::total_cmp);
         sample.get(sample.len() * 9 / 10).copied().unwrap_or(0.0)
+    }
+
+    /// Whether floats that would be subnormal or NaN may be integers, and so must keep their bits.
+    pub(super) fn holds_integers(&self) -> bool {
+        self.holds_bits || matches!(self.typing, Typing::Mixed | Typing::Assumed)
     }
 
     /// The scalar that holds a byte of the object, or `None` for padding.

@@ -85,9 +85,7 @@ impl<'a> Tally<'a> {
         } else if self.stepped.count > 0 {
             inferred.push("floats are rounded into it, so a few values may be one step off; --exact forbids it".into());
         }
-        if self.rule.blamed_the_filter() {
-            inferred.push("it comes through a linear filter, which may be 8 bits coarse; --rtol replaces that".into());
-        }
+        inferred.extend(self.rule.leniency().map(|why| format!("{why}; --rtol replaces that rule")));
         let Some(&first) = self.faults.first.first() else {
             let excused = self.differs || self.reordered;
             return if excused {
@@ -129,7 +127,7 @@ impl<'a> Tally<'a> {
     fn add_float(&mut self, value: Mismatch) {
         let (expected, actual) = value.reals();
         // Small negative integers have the bits of NaNs.
-        if expected.is_nan() && actual.is_nan() && !matches!(self.subject.typing, Typing::Mixed | Typing::Assumed) {
+        if expected.is_nan() && actual.is_nan() && !self.subject.holds_integers() {
             return;
         }
         self.differs = true;

@@ -2,6 +2,7 @@
 
 mod lineage;
 mod read_back;
+mod reruns;
 mod snapshots;
 mod statuses;
 mod watch;

@@ -140,6 +140,8 @@ impl Pass<'_> {
                 _ => {}
             }
         }
+        // A small sum leaves the upper bytes of its word as they were.
+        computed.iter().for_each(|word| fresh.remove(word));
         if self.moved_differences(call, access, expected, zeroed, fresh).is_empty() {
             if !computed.is_empty() {
                 self.say(

@@ -7,13 +7,10 @@ use crate::player::Stop;
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
 use clreplay_format::{
-    Access, Action, Call, CallIndex, Fate, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
+    Access, Action, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
 };
 use opencl_sys as cl;
 use std::ops::Range;
-
-/// How often a launch that differs is run again, to see whether the device agrees with itself.
-const RERUNS: usize = 3;
 
 /// How many of a group's commands are named.
 const MOST_GROUPED: usize = 64;
@@ -95,7 +92,8 @@ impl Pass<'_> {
             return Ok(());
         }
         let tolerance = self.tolerance_between(owner);
-        let (differences, _) = self.differences(call, snapshot, accesses, &|_| tolerance, &[])?;
+        let actual = self.actual(snapshot)?;
+        let differences = self.differences(call, (snapshot, &actual), accesses, &|_| tolerance, &[])?;
         if !differences.is_empty() {
             let finding = Finding { differences, kernel: None, ..Finding::new(Verdict::Differs, call) };
             self.report_drift(finding, owner);
@@ -176,14 +174,18 @@ impl Pass<'_> {
             let computed = |by| !isolates || (!moves_bytes && (by == call.index || is_pointed_at));
             let tolerance = |by| if computed(by) { user } else { Tolerance::EXACT };
             let samples = self.samples(call, accesses);
-            let (found, actual) = self.differences(call, snapshot, accesses, &tolerance, &samples)?;
+            let actual = self.actual(snapshot)?;
+            let found = self.differences(call, (snapshot, &actual), accesses, &tolerance, &samples)?;
             strayed |= !is_pointed_at && call.is_launch() && found.iter().any(|difference| difference.arg.is_none());
             wrong.push((*snapshot, Some(actual).filter(|_| !found.is_empty())));
             differences.extend(found);
         }
+        let mut varies = Some(false);
+        if !differences.is_empty() && self.is_reporting() && self.isolates {
+            varies = Some(self.second_thoughts(step, accesses, &wrong, &mut differences)?);
+        }
         if !differences.is_empty() && self.is_reporting() {
             differences.sort_by_key(|difference| difference.arg.unwrap_or(u32::MAX));
-            let varies = Some(self.isolates && self.varies(step, &wrong)?);
             let reason = strayed.then(|| {
                 "memory that is not among its arguments differs: it wrote there, here or in the recording".into()
             });
@@ -201,7 +203,11 @@ impl Pass<'_> {
     }
 
     /// The launch's arguments, with what they held.
-    fn samples<'c>(&mut self, call: &'c Call, accesses: &[Access]) -> Vec<(Subject, &'c Snapshot, Range<u64>)> {
+    pub(super) fn samples<'c>(
+        &mut self,
+        call: &'c Call,
+        accesses: &[Access],
+    ) -> Vec<(Subject, &'c Snapshot, Range<u64>)> {
         let mut samples = Vec::new();
         for access in accesses.iter().filter(|_| self.isolates) {
             let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
@@ -224,19 +230,23 @@ impl Pass<'_> {
         samples
     }
 
-    /// How the device's bytes differ from a snapshot's, argument by argument; and those bytes.
-    fn differences(
+    /// What the device holds in a snapshot's place.
+    pub(super) fn actual(&mut self, snapshot: &Snapshot) -> Result<Vec<u8>, Stop> {
+        let mut bytes = Vec::new();
+        self.player.peek(snapshot.object, snapshot.range(), &mut bytes).map(|()| bytes)
+    }
+
+    /// How some bytes differ from a snapshot's, argument by argument.
+    pub(super) fn differences(
         &mut self,
         call: &Call,
-        snapshot: &Snapshot,
+        (snapshot, actual): (&Snapshot, &[u8]),
         accesses: &[Access],
         tolerance: &dyn Fn(CallIndex) -> Tolerance,
         samples: &[(Subject, &Snapshot, Range<u64>)],
-    ) -> Result<(Vec<Difference>, Vec<u8>), Stop> {
-        let (owner, trace, mut actual) = (snapshot.object, self.player.trace, Vec::new());
-        self.player.peek(owner, snapshot.range(), &mut actual)?;
-        let versions =
-            Versions { owner, start: snapshot.offset, expected: &trace.read(&snapshot.data)?, actual: &actual };
+    ) -> Result<Vec<Difference>, Stop> {
+        let (owner, trace) = (snapshot.object, self.player.trace);
+        let versions = Versions { owner, start: snapshot.offset, expected: &trace.read(&snapshot.data)?, actual };
         let mut ignored = self.unconfirmed(owner, snapshot.range());
         call.snapshots()
             .filter(|it| it.moment.is_input() && it.object == owner)
@@ -265,7 +275,7 @@ impl Pass<'_> {
             results.extend(found.into_iter().map(|comparison| (arg, comparison)));
             rest.remove(object.range.clone());
         }
-        Ok((self.sift(call, results), actual))
+        Ok(self.sift(call, results))
     }
 
     /// Remarks on what was excused, and gives what was not.
@@ -294,36 +304,6 @@ impl Pass<'_> {
             }
         }
         differences
-    }
-
-    /// Whether the command leaves other bytes when it runs again from the same inputs.
-    fn varies(&mut self, step: &Step, wrong: &[(&Snapshot, Option<Vec<u8>>)]) -> Result<bool, Stop> {
-        if step.fate != Fate::Run || self.player.keeps_state(&step.call) {
-            return Ok(false);
-        }
-        let is_input =
-            |it: &Snapshot| step.call.snapshots().any(|input| input.moment.is_input() && input.object == it.object);
-        let mut again = step.call.clone();
-        again.set("event", clreplay_format::Value::Null);
-        let (mut varies, mut bytes) = (false, Vec::new());
-        for _ in 0..RERUNS {
-            for snapshot in step.call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
-                self.put(snapshot, &snapshot.range().into())?;
-            }
-            self.player.play(&again, true)?;
-            for (snapshot, first) in wrong.iter().filter(|it| is_input(it.0)) {
-                self.player.peek(snapshot.object, snapshot.range(), &mut bytes)?;
-                varies |= first.as_ref().is_some_and(|first| *first != bytes);
-            }
-            if varies {
-                break;
-            }
-        }
-        crate::platform::take_printed(1);
-        for snapshot in step.call.snapshots().filter(|snapshot| snapshot.moment == Moment::After && self.job.all) {
-            self.put(snapshot, &snapshot.range().into())?;
-        }
-        Ok(varies)
     }
 
     /// Takes the recorded outputs of a command that was not run.
@@ -390,7 +370,7 @@ impl Pass<'_> {
     }
 
     /// Writes these parts of a snapshot to the device.
-    fn put(&mut self, snapshot: &Snapshot, parts: &Ranges) -> Result<(), Stop> {
+    pub(super) fn put(&mut self, snapshot: &Snapshot, parts: &Ranges) -> Result<(), Stop> {
         if !parts.is_empty() {
             self.watch.forget(snapshot.object);
         }

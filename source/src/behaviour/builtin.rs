@@ -23,19 +23,28 @@ impl Analysis<'_> {
         for argument in arguments {
             all.join(&argument.flow);
         }
+        all.marks |= inexact.map_or(0, |_| mark::APPROXIMATE);
         let numbers = Flow { targets: Vec::new(), marks: all.marks };
         match arguments {
+            _ if starts(&["get_"]) && name.ends_with("_id") => {
+                Ok(self.named_type(Flow { targets: Vec::new(), marks: mark::ITEM }, "ulong"))
+            }
             _ if starts(&["get_", "printf", "prefetch", "wait_group_events"]) => Ok(Operand::default()),
             [pointer] if starts(&["to_global", "to_local", "to_private"]) => Ok(pointer.clone()),
             [_] if starts(&["convert_"]) => Ok(self.named_type(all, &name["convert_".len()..])),
             // The bits of a float are no rounded value: a step in them may be any size.
             [_] if starts(&["as_"]) => {
                 let float = ["as_float", "as_double", "as_half"].iter().any(|prefix| name.starts_with(prefix));
-                all.marks &= if float { !0 } else { mark::TICKET };
+                if !float {
+                    all.marks &= mark::TICKET | mark::IDENTITY | mark::ROUNDED | mark::APPROXIMATE;
+                } else if all.marks & (mark::FLOAT | mark::ROUNDED) == 0 {
+                    all.marks |= mark::BITS;
+                }
                 Ok(self.named_type(all, &name["as_".len()..]))
             }
-            [_, pointer] if starts(&["vload"]) => {
-                let value = self.load(self.dereference(pointer.clone()))?;
+            [offset, pointer] if starts(&["vload"]) => {
+                let mut value = self.load(self.dereference(pointer.clone()))?;
+                value.flow.marks |= offset.flow.marks & mark::IDENTITY;
                 Ok(if name.contains("half") { self.named_type(value.flow, "float") } else { value })
             }
             [value, offset, pointer] if starts(&["vstore"]) => {
@@ -47,8 +56,9 @@ impl Analysis<'_> {
                 self.load(self.dereference(image.clone()))?;
                 // Filtering weighs neighbours, which may have opposite signs.
                 let float = name == "read_imagef" || name == "read_imageh";
-                let marks = if arguments.len() > 2 { mark::CANCELS | mark::SAMPLED } else { mark::CANCELS };
-                let flow = Flow { targets: Vec::new(), marks: if float { marks } else { 0 } };
+                let rounding = mark::ROUNDED | mark::CANCELS | if arguments.len() > 2 { mark::SAMPLED } else { 0 };
+                let marks = all.marks & (mark::IDENTITY | mark::APPROXIMATE) | if float { rounding } else { 0 };
+                let flow = Flow { targets: Vec::new(), marks };
                 Ok(self.named_type(flow, if float { "float4" } else { "int4" }))
             }
             [image, place, .., colour] if starts(&["write_image"]) => {
@@ -99,6 +109,8 @@ impl Analysis<'_> {
         let place = self.dereference(pointer.clone());
         self.note_atomic(&place);
         let mut old = self.load(place.clone())?;
+        // What an exchange gives depends on who came before.
+        old.flow.marks |= if name.contains("xch") { mark::ITEM } else { 0 };
         let counts = ["_inc", "_dec", "_add", "_sub"].iter().any(|operation| name.contains(operation));
         self.found.exchanges |= name.contains("xch");
         if !name.contains("load") {
@@ -114,7 +126,7 @@ impl Analysis<'_> {
             self.store(&place, &new.flow)?;
         }
         if counts && old.flow.marks & mark::FLOAT == 0 {
-            old.flow.marks |= mark::TICKET;
+            old.flow.marks |= mark::TICKET | self.counter();
         }
         Ok(old)
     }

@@ -47,11 +47,14 @@ impl Analysis<'_> {
     fn choice(&mut self, condition: Operand) -> Parsed<Operand> {
         self.parser.advance()?;
         let condition = self.load(condition)?;
+        let outside = self.is_optional;
+        self.branch_on(&condition);
         let yes = self.expression_until(b":")?;
         let no = self.assignment()?;
         let no = self.load(no)?;
+        self.is_optional = outside;
         let mut result = self.either(yes, no);
-        result.flow.marks |= condition.flow.marks & !mark::TICKET;
+        result.flow.marks |= condition.flow.marks & !(mark::TICKET | mark::BITS);
         Ok(result)
     }
 
@@ -91,7 +94,7 @@ impl Analysis<'_> {
         let int = self.parser.types.id(Type::Number(Scalar::Int, 1));
         let number = |marks| Operand::value(Flow { targets: Vec::new(), marks }, int);
         if matches!(operator, b"==" | b"!=" | b"<" | b">" | b"<=" | b">=" | b"&&" | b"||") {
-            return Ok(number(marks & !mark::TICKET));
+            return Ok(number(marks & !(mark::TICKET | mark::BITS)));
         }
         let mut result = match (self.is_pointer(&left), self.is_pointer(&right)) {
             (true, true) => number(0),
@@ -100,14 +103,17 @@ impl Analysis<'_> {
             (false, false) => self.either(left, right),
         };
         result.flow.marks |= marks;
-        self.note_arithmetic(&mut result, matches!(operator, b"+" | b"-"));
+        if !matches!(self.parser.types.get(result.of), Type::Number(scalar, _) if !scalar.is_float()) {
+            self.note_arithmetic(&mut result, matches!(operator, b"+" | b"-"));
+        }
         Ok(result)
     }
 
     /// Marks the result of an operation, which `cancels` if it can give a small result from large operands.
     pub fn note_arithmetic(&self, result: &mut Operand, cancels: bool) {
-        if cancels && result.flow.marks & mark::FLOAT != 0 {
-            result.flow.marks |= mark::CANCELS;
+        if result.flow.marks & mark::FLOAT != 0 {
+            result.flow.marks &= !mark::BITS;
+            result.flow.marks |= if cancels { mark::ROUNDED | mark::CANCELS } else { mark::ROUNDED };
         }
         if let Type::Number(Scalar::Half, _) = self.parser.types.get(result.of) {
             result.flow.marks |= mark::HALF;

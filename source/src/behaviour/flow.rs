@@ -10,17 +10,29 @@ use std::sync::Arc;
 /// Bits that say where a value may have come from.
 pub(super) mod mark {
     /// Any floating-point value.
-    pub const FLOAT: u8 = 1;
+    pub const FLOAT: u32 = 1;
     /// A `float`.
-    pub const SINGLE: u8 = 2;
+    pub const SINGLE: u32 = 2;
     /// Arithmetic in `half`.
-    pub const HALF: u8 = 4;
+    pub const HALF: u32 = 4;
     /// A floating-point operation whose result can be far smaller than its rounding error's source.
-    pub const CANCELS: u8 = 8;
+    pub const CANCELS: u32 = 8;
     /// An atomic counter.
-    pub const TICKET: u8 = 16;
+    pub const TICKET: u32 = 16;
     /// Floats that were read through a sampler.
-    pub const SAMPLED: u8 = 32;
+    pub const SAMPLED: u32 = 32;
+    /// Floating-point arithmetic, as opposed to moving, comparing or converting.
+    pub const ROUNDED: u32 = 1 << 6;
+    /// A `native_` or `half_` function.
+    pub const APPROXIMATE: u32 = 1 << 7;
+    /// An integer's bits, taken for a float.
+    pub const BITS: u32 = 1 << 8;
+    /// A work-item's or group's id.
+    pub const ITEM: u32 = 1 << 9;
+    /// One bit for each of the first places at which a counter hands out numbers.
+    pub const COUNTERS: u32 = !0 << 16;
+    /// What tells work-items apart. It also passes from an address to the value there.
+    pub const IDENTITY: u32 = ITEM | COUNTERS;
 }
 
 /// A variable, a function's result, or the memory behind a kernel's parameter. The last come first, in order.
@@ -32,7 +44,7 @@ pub(super) struct Object(usize);
 pub(super) struct Flow {
     /// What it may point into, sorted.
     pub targets: Vec<Object>,
-    pub marks: u8,
+    pub marks: u32,
 }
 
 impl Flow {
@@ -93,6 +105,10 @@ pub(super) struct Analysis<'a> {
     pub found: Behaviour,
     /// The context and position of each function that this pass has read.
     pub visited: FxHashSet<(usize, usize)>,
+    /// Whether the code in hand lies under a condition that is the same for all work-items.
+    pub is_optional: bool,
+    /// The context and position of each call that takes a number from a counter.
+    counters: Vec<(usize, usize)>,
     objects: FxHashMap<(usize, usize), Object>,
     contents: Vec<Flow>,
     /// Whether this pass has read each object's contents.
@@ -109,6 +125,8 @@ impl<'a> Analysis<'a> {
             frame: Frame::default(),
             found: Behaviour::default(),
             visited: FxHashSet::default(),
+            is_optional: false,
+            counters: Vec::new(),
             objects: FxHashMap::default(),
             contents: vec![Flow::default(); parameters],
             consulted: vec![false; parameters],
@@ -142,6 +160,20 @@ impl<'a> Analysis<'a> {
         })
     }
 
+    /// The mark for the numbers that the call in hand takes from a counter.
+    pub fn counter(&mut self) -> u32 {
+        let (site, most) = ((self.frame.context, self.parser.at), mark::COUNTERS.count_ones() as usize);
+        if !self.counters.contains(&site) && self.counters.len() < most {
+            self.counters.push(site);
+        }
+        self.counters.iter().position(|it| *it == site).map_or(mark::ITEM, |at| 1 << (31 - at))
+    }
+
+    /// Notes that a condition governs what follows, until the caller restores `is_optional`.
+    pub fn branch_on(&mut self, condition: &Operand) {
+        self.is_optional |= condition.flow.marks & mark::IDENTITY == 0;
+    }
+
     /// Notes a declaration's use of local memory.
     pub fn note_space(&mut self, of: Qualified) {
         let space = if let Type::Pointer(to) = self.parser.types.get(of.id) { to.space } else { of.space };
@@ -173,13 +205,14 @@ impl<'a> Analysis<'a> {
         if let Type::Array(element, _) = self.parser.types.get(operand.of) {
             return Ok(Operand { of: self.parser.types.pointer_to(element), place: false, ..operand });
         }
-        let mut flow = Flow::default();
+        let mut flow = Flow { targets: Vec::new(), marks: operand.flow.marks & mark::IDENTITY };
         for &Object(index) in &operand.flow.targets {
             self.parser.spend(1 + flow.targets.len() + self.contents[index].targets.len())?;
             self.consulted[index] = true;
             flow.join(&self.contents[index]);
             if let Some(usage) = self.found.parameters.get_mut(index) {
                 usage.read = true;
+                usage.surely_read |= !self.is_optional && operand.flow.targets.len() == 1;
                 note_view(&mut usage.loaded_as, self.parser.types.layout(operand.whole.unwrap_or(operand.of)));
             }
         }
@@ -192,6 +225,9 @@ impl<'a> Analysis<'a> {
 
     pub fn store(&mut self, place: &Operand, value: &Flow) -> Parsed<()> {
         let value = self.typed(value.clone(), place.of).flow;
+        // In a queue of work, a counter's number picks both the place and the value, so there is one right order.
+        let (own, given) = (value.marks & mark::IDENTITY, place.flow.marks & mark::IDENTITY);
+        let is_task = own != 0 && own & !given == 0 && given & mark::ITEM == 0;
         self.found.writes_elsewhere |= place.flow.targets.is_empty();
         for &Object(index) in &place.flow.targets {
             self.parser.spend(1 + value.targets.len() + self.contents[index].targets.len())?;
@@ -200,11 +236,15 @@ impl<'a> Analysis<'a> {
             let has = |mark| self.contents[index].marks & mark != 0;
             let precisions = [(mark::HALF, Scalar::Half), (mark::SINGLE, Scalar::Float), (mark::FLOAT, Scalar::Double)];
             usage.written = true;
-            usage.precision = precisions.into_iter().find(|&(mark, _)| has(mark)).map(|(_, scalar)| scalar);
+            usage.surely_written |= !self.is_optional && place.flow.targets.len() == 1;
+            let precision = precisions.into_iter().find(|&(mark, _)| has(mark)).map(|(_, scalar)| scalar);
+            usage.precision = precision.filter(|_| has(mark::ROUNDED));
+            usage.holds_bits = has(mark::BITS) || !has(mark::ROUNDED);
+            usage.approximate = has(mark::APPROXIMATE);
             usage.cancels = has(mark::CANCELS);
             usage.sampled = has(mark::SAMPLED);
-            usage.holds_tickets = has(mark::TICKET);
-            usage.appended |= place.flow.marks & mark::TICKET != 0;
+            usage.holds_tickets |= value.marks & mark::TICKET != 0 && !is_task;
+            usage.appended |= place.flow.marks & mark::TICKET != 0 && !is_task;
             note_view(&mut usage.stored_as, self.parser.types.layout(place.whole.unwrap_or(place.of)));
         }
         Ok(())

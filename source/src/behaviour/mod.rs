@@ -1,6 +1,6 @@
 //! Finds out what a kernel may do, by following where its pointers and values flow.
 //!
-//! Order and conditions are ignored: a variable holds all that is ever assigned to it. The kernel is read again and
+//! Values take no notice of order or conditions: a variable holds all that is ever assigned to it. The kernel is read again and
 //! again until no variable gains anything, so each answer covers every path.
 
 mod builtin;
@@ -45,12 +45,20 @@ pub struct Usage {
     pub read: bool,
     /// It writes it.
     pub written: bool,
+    /// It reads it whatever its scalar arguments and options choose.
+    pub surely_read: bool,
+    /// It writes it, likewise.
+    pub surely_written: bool,
     /// The types that it is read as, after any casts. `None` is a type that was not understood.
     pub loaded_as: Vec<Option<Arc<Layout>>>,
     /// The types that it is written as, likewise.
     pub stored_as: Vec<Option<Arc<Layout>>>,
-    /// The least precise floating-point type that stored values were computed in. `None`: integers alone.
+    /// The least precise floating-point type that stored values were computed in. `None`: nothing is rounded.
     pub precision: Option<Scalar>,
+    /// Some stored values are bits that no floating-point arithmetic has touched.
+    pub holds_bits: bool,
+    /// Stored values come from `native_` or `half_` functions.
+    pub approximate: bool,
     /// Stored values pass through a floating-point sum, difference or function that can cancel to near zero.
     pub cancels: bool,
     /// Stored values come from floats that were read through a sampler.

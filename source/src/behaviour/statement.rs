@@ -37,7 +37,7 @@ impl Analysis<'_> {
         self.parser.descend()?;
         // What a label, an `else` or a loop's head governs is read in this loop, so that long chains do not nest.
         let scope = self.frame.declared.len();
-        let mut scoped = false;
+        let (mut scoped, outside) = (false, self.is_optional);
         loop {
             self.parser.attributes(&mut Default::default())?;
             let word = self.parser.peek();
@@ -54,13 +54,15 @@ impl Analysis<'_> {
                     break;
                 }
                 b"if" => {
-                    self.condition()?;
+                    let condition = self.condition()?;
+                    self.branch_on(&condition);
                     self.statement()?;
                     if !self.parser.eat(b"else") {
                         break;
                     }
                 }
-                b"while" | b"switch" => self.condition()?,
+                b"switch" => self.condition().map(|condition| self.branch_on(&condition))?,
+                b"while" => drop(self.condition()?),
                 b"do" => self.statement()?,
                 b"for" => {
                     scoped = true;
@@ -85,6 +87,7 @@ impl Analysis<'_> {
         while scoped && self.frame.declared.len() > scope {
             self.frame.declared.pop().and_then(|name| self.frame.variables.get_mut(&name)?.pop());
         }
+        self.is_optional = outside;
         self.parser.ascend();
         Ok(())
     }
@@ -111,9 +114,9 @@ impl Analysis<'_> {
         Ok(all)
     }
 
-    fn condition(&mut self) -> Parsed<()> {
+    fn condition(&mut self) -> Parsed<Operand> {
         self.parser.expect(b"(")?;
-        self.expression_until(b")").map(drop)
+        self.expression_until(b")")
     }
 
     /// A declaration or an expression, with its semicolon.
