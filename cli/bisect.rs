@@ -4,6 +4,7 @@ use crate::batch::Batch;
 use crate::exit::Exit;
 use crate::running::Running;
 use clreplay_format::CallIndex;
+use clreplay_inspect::NoSuchCall;
 use clreplay_inspect::run::{Scope, bisect};
 
 #[derive(clap::Args)]
@@ -27,7 +28,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     args.batch.run("bisect", &args.running, &|trace, rig, watcher| {
         let calls = trace.summary().calls;
         if let Some(from) = args.from.filter(|from| *from >= calls) {
-            anyhow::bail!("there is no call {from}: the trace has {calls}, numbered from 0");
+            anyhow::bail!(NoSuchCall(CallIndex(from), calls));
         }
         let reference = args.reference.as_ref().map(|wanted| args.running.other_rig(wanted, rig)).transpose()?;
         let scope = Scope { from: CallIndex(args.from.unwrap_or(0)), all: args.all, reference: reference.as_ref() };

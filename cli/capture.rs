@@ -2,12 +2,11 @@
 
 use crate::exit::Exit;
 use crate::message::{say, warn};
-use crate::output::{counted, quoted};
+use crate::output::{self, counted, quoted};
 use crate::save::ATTACHABLE;
 use anyhow::anyhow;
 use clreplay_capture::{Destination, Error, Notice, Options, Report};
 use clreplay_format::{Contents, Ending};
-use indicatif::DecimalBytes;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -64,7 +63,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "trace": report.path.to_string_lossy(), "calls": summary.calls, "launches": summary.launches,
             "bytes": summary.sizes.file, "limitations": limitations, "caches": report.detours,
         });
-        let _ = crate::output::json(&mut std::io::stderr(), &fields);
+        let _ = output::json(&mut std::io::stderr(), &fields);
     } else {
         conclude(&report, contents);
     }
@@ -113,15 +112,9 @@ fn conclude(report: &Report, contents: Contents) {
     } else if report.found_no_platform {
         warn("the app found no OpenCL platform: install a driver, and check it with `clreplay devices`");
     }
-    let advice = match contents {
-        _ if summary.sizes.file <= ATTACHABLE => String::new(),
-        Contents::Full => {
-            format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with --contents host")
-        }
-        Contents::Host => {
-            format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with --max-size")
-        }
-    };
+    let flag = if contents == Contents::Full { "--contents host" } else { "--max-size" };
+    let advice = format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with {flag}");
+    let advice = if summary.sizes.file > ATTACHABLE { &advice } else { "" };
     let (calls, launches) = (counted(summary.calls, "call"), counted(summary.launches, "launch"));
-    say(format_args!("wrote {path}: {calls}, {launches}, {}{advice}", DecimalBytes(summary.sizes.file)));
+    say(format_args!("wrote {path}: {calls}, {launches}, {}{advice}", output::size(summary.sizes.file)));
 }

@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::{finding, message, open, output};
-use clreplay_format::{Text, Trace};
+use clreplay_format::Trace;
 use clreplay_inspect::check::{self, Remark, Report};
 use serde_json::json;
 use std::collections::HashMap;
@@ -68,7 +68,7 @@ fn check_one(out: &mut impl Write, trace: &Trace, path: &Path, args: &Args) -> a
     let [findings, notes, calls] = [(findings.len() as u64, "finding"), (notes.len() as u64, "note"), (calls, "call")]
         .map(|(count, noun)| output::counted(count, noun));
     let doubt = if is_complete { "" } else { "; the trace is empty or incomplete, so there may be more" };
-    writeln!(out, "{}: {findings} and {notes} in {calls}{doubt}", Text::from(path.as_os_str().as_encoded_bytes()))?;
+    writeln!(out, "{}: {findings} and {notes} in {calls}{doubt}", output::path(path))?;
     Ok(exit)
 }
 

@@ -2,8 +2,8 @@
 
 use crate::exit::Exit;
 use crate::{output, running};
+use clreplay_inspect::describe;
 use clreplay_replay::Settings;
-use serde_json::json;
 use std::io::Write;
 
 #[derive(clap::Args)]
@@ -21,9 +21,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut out = std::io::stdout().lock();
     if args.json {
         let each = targets.iter().map(|target| {
-            let (platform, name, driver) =
-                (target.device.platform_name(), target.device.name(), target.device.driver());
-            json!({"index": target.index, "platform": platform.lossy(), "name": name.lossy(), "driver": driver.lossy()})
+            let mut fields = describe::device(&target.device);
+            fields["index"] = target.index.into();
+            fields
         });
         output::json(&mut out, &each.collect::<Vec<_>>())?;
     } else {

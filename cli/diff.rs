@@ -96,9 +96,9 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
     let shown: Vec<_> = diff.partings.iter().filter(|parting| sorts.insert(parting.aspect) || args.all).collect();
     for (at, parting) in shown.iter().enumerate() {
         let Parting { finding: found, call_b, .. } = parting;
-        let kernel = found.kernel.as_ref().map(|name| format!(" `{}`", finding::shown(name))).unwrap_or_default();
+        let function = finding::function_with_kernel(&found.function, found.kernel.as_deref());
         let which = if at == 0 { "first difference" } else { "then" };
-        write!(out, "\n{which}: call {} of A, call {call_b} of B, {}{kernel}", found.call, found.function)?;
+        write!(out, "\n{which}: call {} of A, call {call_b} of B, {function}", found.call)?;
         finding::evidence(out, found, "A", "B")?;
         parting.sides.iter().try_for_each(|[a, b]| writeln!(out, "    A: {a}\n    B: {b}"))?;
     }

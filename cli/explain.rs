@@ -13,9 +13,6 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// How much of a source line is shown. Some apps put a whole program on one.
-const LONGEST_LINE: usize = 200;
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The trace
@@ -89,8 +86,7 @@ fn write(out: &mut impl Write, explanation: &Explanation, args: &Args) -> io::Re
         writeln!(out, "\n{}: {call}", reason.cause)?;
         reason.evidence.lines().try_for_each(|line| writeln!(out, "  {}", shown(line)))?;
         if let Reason { file: Some(file), line: Some(line), source: Some(source), .. } = reason {
-            let cut = source.char_indices().nth(LONGEST_LINE).map(|(at, _)| format!("{}...", &source[..at]));
-            writeln!(out, "\n  {}:{line}\n    | {}", shown(file), shown(cut.as_ref().unwrap_or(source)))?;
+            finding::source_line(out, file, *line, source)?;
         }
     }
     writeln!(out, "{}", if explanation.causes.is_empty() { "\nno cause found" } else { "" })?;

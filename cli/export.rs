@@ -7,7 +7,6 @@ use crate::save::cannot_write;
 use crate::{open, verdict};
 use anyhow::{Context, ensure};
 use clreplay_inspect::export::{Exported, export, holds_export};
-use indicatif::HumanBytes;
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -46,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         return output::json(&mut out, &exported).map(|()| Exit::CLEAN);
     }
     let (calls, checks) = (counted(exported.calls, "call"), counted(exported.checks, "comparison"));
-    let (files, bytes) = (exported.files.len(), HumanBytes(exported.files.iter().map(|file| file.1).sum()));
+    let (files, bytes) = (exported.files.len(), output::size(exported.files.iter().map(|file| file.1).sum()));
     writeln!(out, "wrote {}: {calls} and {checks}, in {files} files of {bytes}", quoted(folder))?;
     verdict::write_notes(&mut out, "left out", &exported.left_out)?;
     writeln!(out, "next: make -C {} run", quoted(folder))?;

@@ -1,6 +1,7 @@
 //! Prints one finding.
 
 use clreplay_format::{CallIndex, Text};
+use clreplay_inspect::extract::argument_label;
 use clreplay_inspect::logs;
 use clreplay_replay::compare::Difference;
 use clreplay_replay::{Finding, SeenIn, Suspect, Verdict};
@@ -9,6 +10,9 @@ use std::io::{self, Write};
 /// How many lines of a log, and how many suspects, are printed. The JSON has them all.
 const MOST_LINES: usize = 30;
 
+/// How many characters of a line of source or of a log are printed.
+const LONGEST_LINE: usize = 400;
+
 /// Text from a trace or a driver, fit for a terminal.
 pub fn shown(text: &str) -> Text {
     text.into()
@@ -16,8 +20,13 @@ pub fn shown(text: &str) -> Text {
 
 /// "call 412, clEnqueueNDRangeKernel `blur`".
 pub fn named(call: CallIndex, function: &str, kernel: Option<&str>) -> String {
+    format!("call {call}, {}", function_with_kernel(function, kernel))
+}
+
+/// "clEnqueueNDRangeKernel `blur`".
+pub fn function_with_kernel(function: &str, kernel: Option<&str>) -> String {
     let kernel = kernel.map(|name| format!(" `{}`", shown(name))).unwrap_or_default();
-    format!("call {call}, {}{kernel}", shown(function))
+    format!("{}{kernel}", shown(function))
 }
 
 pub fn suspect(Suspect { call, function, kernel }: &Suspect) -> String {
@@ -57,11 +66,12 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
         writeln!(out, "  It varies: on a rerun this device disagrees with itself.")?;
     }
     if let Some(source) = &finding.source {
-        writeln!(out, "\n  {}:{}\n    | {}", shown(&source.file), source.line, shown(&source.text))?;
+        source_line(out, &source.file, source.line, &source.text)?;
     }
     if let Some(log) = &finding.log {
         writeln!(out, "\n  the driver said:")?;
-        logs::excerpt(log, MOST_LINES).try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
+        logs::excerpt(log, MOST_LINES)
+            .try_for_each(|line| writeln!(out, "    {}", shown(&logs::clipped(line, LONGEST_LINE))))?;
     }
     if !finding.suspects.is_empty() {
         writeln!(out, "\n  may have been caused by:")?;
@@ -70,10 +80,14 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
     latest.iter().try_for_each(|it| writeln!(out, "    {}", suspect(it)))
 }
 
+/// A line of source under its place, after an empty line.
+pub fn source_line(out: &mut impl Write, file: &str, line: u32, text: &str) -> io::Result<()> {
+    writeln!(out, "\n  {}:{line}\n    | {}", shown(file), shown(&logs::clipped(text, LONGEST_LINE)))
+}
+
 fn difference(out: &mut impl Write, difference: &Difference, expected: &str, actual: &str) -> io::Result<()> {
     let Difference { arg, name, scalar, count, total, first_index, element, .. } = difference;
-    let name = name.as_ref().map(|name| format!(" `{}`", shown(name))).unwrap_or_default();
-    let subject = arg.map_or("memory".into(), |arg| format!("arg {arg}{name}"));
+    let subject = arg.map_or("memory".into(), |arg| argument_label(arg, name.as_deref().map(shown).as_ref()));
     let element = element.as_ref().map(|element| format!(", {}", shown(element))).unwrap_or_default();
     let differ = if *count == 1 { "differs, at" } else { "differ, from" };
     writeln!(out, "  {subject} ({}): {count} of {total} values {differ} index {first_index}{element}", shown(scalar))?;

@@ -5,7 +5,6 @@ use crate::open;
 use crate::output::{self, command_line, counted};
 use clreplay_format::{Contents, Device, Ending, Info, ProcessSummary, Text, Trace};
 use clreplay_inspect::describe;
-use indicatif::DecimalBytes;
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -65,10 +64,8 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
         })
     });
     let devices = devices(trace).map(|(device, is_used)| {
-        let mut shown = json!({
-            "platform": device.platform_name().lossy(), "name": device.name().lossy(),
-            "driver": device.driver().lossy(), "used": is_used,
-        });
+        let mut shown = describe::device(device);
+        shown["used"] = is_used.into();
         if verbose {
             shown["info"] = json!(describe::Shown::Fields(answers(device).collect()));
         }
@@ -151,7 +148,7 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
     }
     row(out, "calls", [format!("{}, with {}", summary.calls, counted(summary.launches, "launch"))])?;
     let [file, records, contents, unpacked] =
-        [sizes.file, sizes.records, sizes.contents, sizes.contents_unpacked].map(DecimalBytes);
+        [sizes.file, sizes.records, sizes.contents, sizes.contents_unpacked].map(output::size);
     row(out, "size", [format!("{file}: {records} of calls, {contents} of memory and programs ({unpacked} unpacked)")])?;
     row(out, "ended", ending(trace))?;
     let limitations = summary.limitations.iter().map(|limitation| match limitation.call {

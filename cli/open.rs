@@ -1,7 +1,7 @@
-//! The one way in which commands open a trace and warn of its damage.
+//! Opens a trace, with a warning of any damage.
 
 use crate::exit::Exit;
-use crate::message;
+use crate::{message, output};
 use anyhow::Context;
 use clreplay_format::{Damage, Flaw, Text, Trace};
 use std::ops::Deref;
@@ -25,7 +25,7 @@ pub fn verified(path: &Path) -> anyhow::Result<Opened> {
 }
 
 fn open(path: &Path, prepare: impl FnOnce(&mut Trace)) -> anyhow::Result<Opened> {
-    let name = Text::from(path.as_os_str().as_encoded_bytes());
+    let name = output::path(path);
     let mut trace = Trace::open(path).with_context(|| format!("cannot open {name}"))?;
     prepare(&mut trace);
     let mut opened = Opened { trace, name, warned: None };

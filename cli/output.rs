@@ -1,10 +1,11 @@
-//! Writes results to standard output.
+//! Spells results for a terminal or for a script.
 
 use clreplay_format::Text;
 use serde::Serialize;
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::io::{self, Write};
+use std::path::Path;
 
 /// Writes one JSON value on one line. Integers that a double cannot hold become strings.
 pub fn json(out: &mut impl Write, value: &impl Serialize) -> anyhow::Result<()> {
@@ -44,6 +45,16 @@ pub fn counted(count: u64, noun: &str) -> String {
         _ => "s",
     };
     format!("{count} {noun}{ending}")
+}
+
+/// A size, in the decimal units that `--max-size` takes.
+pub fn size(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}
+
+/// A path that is only named, fit for a terminal.
+pub fn path(path: &Path) -> Text {
+    path.as_os_str().as_encoded_bytes().into()
 }
 
 /// A word of a command that the user may paste into a shell.

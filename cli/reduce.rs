@@ -37,7 +37,7 @@ pub struct Args {
 fn spell(size: Size) -> String {
     let Size { calls, launches, lines, bytes } = size;
     let counts = [counted(calls, "call"), counted(launches, "launch"), counted(lines, "line")].join(", ");
-    format!("{counts} of source, {}", indicatif::HumanBytes(bytes))
+    format!("{counts} of source, {}", output::size(bytes))
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {

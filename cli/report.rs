@@ -11,7 +11,6 @@ use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::report::{Bundle, Inquiry, Machine, Report};
 use clreplay_replay::{Rig, interruption, recorded_device};
-use indicatif::HumanBytes;
 use serde_json::json;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -117,7 +116,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let line = json!({"output": output, "bytes": bytes, "verdict": verdict, "title": title, "finding": finding, "disclosed": disclosed});
         output::json(&mut out, &line)?;
     } else {
-        writeln!(out, "wrote {} ({})", quoted(&args.output), HumanBytes(bytes))?;
+        writeln!(out, "wrote {} ({})", quoted(&args.output), output::size(bytes))?;
     }
     Ok(Exit::CLEAN)
 }

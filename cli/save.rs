@@ -1,7 +1,7 @@
 //! Writes an output file so that it appears whole or not at all, and never in the place of an input.
 
+use crate::output;
 use anyhow::{Context, ensure};
-use clreplay_format::Text;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -51,5 +51,5 @@ impl Output {
 
 /// The start of the message for any failure to write this file.
 pub fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", Text::from(path.as_os_str().as_encoded_bytes()))
+    format!("cannot write {}", output::path(path))
 }

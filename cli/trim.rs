@@ -65,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         return Ok(Exit::CLEAN);
     }
     let (calls, launches) = (output::counted(summary.calls, "call"), output::counted(summary.launches, "launch"));
-    writeln!(out, "wrote {}: {calls}, {launches}, {}", output::quoted(&args.output), indicatif::HumanBytes(size))?;
+    writeln!(out, "wrote {}: {calls}, {launches}, {}", output::quoted(&args.output), output::size(size))?;
     if first == last {
         writeln!(out, "{which} is call {new_last} there")?;
     } else {

@@ -23,6 +23,13 @@ pub(crate) fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snap
         .filter_map(move |after| Some((before(after)?, after)))
 }
 
+/// The snapshot that holds all of an access: of what the command found if `is_input`, else of what it left.
+pub(crate) fn covering<'a>(call: &'a Call, access: &Access, is_input: bool) -> Option<&'a Snapshot> {
+    let Range { start, end } = access.layout.span();
+    let covers = |it: &&Snapshot| it.object == access.owner && it.offset <= start && end <= it.range().end;
+    call.snapshots().filter(|snapshot| snapshot.moment.is_input() == is_input).find(covers)
+}
+
 /// The bytes of `owner` that lie in changed values of `size` bytes. Blocks that hold no byte `of_interest` are not read.
 pub(crate) fn changed(
     trace: &Trace,

@@ -1,8 +1,15 @@
-//! What a trace lacks that keeps any verdict on it from being `same`.
+//! What a trace lacks.
 
-use clreplay_format::{Damage, Trace};
+use clreplay_format::{CallIndex, Damage, Trace};
 use clreplay_replay::Note;
 
+/// A call was asked for that lies past the end of a trace of so many calls.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no call {0}: the trace has {1}, numbered from 0; list them with `clreplay dump`")]
+pub struct NoSuchCall(pub CallIndex, pub u64);
+
+/// What keeps any verdict on the trace from being `same`.
+///
 /// Damage is known only once it has been read, so ask after reading the calls. The reasons are not escaped.
 pub(crate) fn of(trace: &Trace) -> Vec<Note> {
     let summary = trace.summary();

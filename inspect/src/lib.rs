@@ -20,3 +20,5 @@ pub mod sources;
 mod specimen;
 mod templates;
 pub mod trim;
+
+pub use gaps::NoSuchCall;

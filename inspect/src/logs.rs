@@ -11,6 +11,11 @@ pub fn excerpt(log: &str, most: usize) -> impl Iterator<Item = &str> {
     log.lines().skip(start.unwrap_or(0)).take(most)
 }
 
+/// A line of a log or of its source, cut to `most` characters. Some apps put a whole program on one.
+pub fn clipped(line: &str, most: usize) -> String {
+    line.char_indices().nth(most).map_or(line.into(), |(end, _)| format!("{}…", &line[..end]))
+}
+
 fn is_error(line: &str) -> bool {
-    line.contains("error")
+    line.contains("error") || line.contains("Error:")
 }

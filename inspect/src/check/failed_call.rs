@@ -1,6 +1,7 @@
 //! `failed-call` and `harmless-failure`: a call failed, and why.
 
 use super::{Report, Rule, Seen, breaches};
+use crate::logs;
 use clreplay_format::{Call, Device, Fact, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
 use opencl_sys as cl;
@@ -51,9 +52,9 @@ fn logged(call: &Call) -> Option<String> {
     let log = call
         .facts()
         .find_map(|fact| if let Fact::Built(built) = fact { (!built.succeeded).then_some(&built.log) } else { None })?;
-    let lines: Vec<Text> = log.lines().filter(|line| !line.is_empty()).collect();
-    let error = lines.iter().find(|line| line.lossy().to_lowercase().contains("error"));
-    error.or(lines.first()).map(Text::to_string)
+    let log = log.lossy();
+    let line = logs::errors(&log).next().or_else(|| log.lines().find(|line| !line.trim().is_empty()))?;
+    Some(Text::from(line.trim_end()).to_string())
 }
 
 fn told(call: &Call) -> Option<String> {

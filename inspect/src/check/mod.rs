@@ -11,7 +11,7 @@ mod still_mapped;
 mod unordered_access;
 mod use_after_release;
 
-pub use breach::{Breach, breaches};
+pub(crate) use breach::{Breach, breaches};
 
 use crate::kernel_types::Types;
 use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Text, Trace};
@@ -65,11 +65,11 @@ pub struct Remark {
     pub message: String,
     /// The earlier call that it clashes with.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub other_call: Option<CallIndex>,
+    other_call: Option<CallIndex>,
 }
 
 /// All that the rules say of a trace, by rising call.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Report {
     /// What is wrong.
     pub findings: Vec<Remark>,

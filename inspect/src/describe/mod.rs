@@ -16,12 +16,18 @@ pub use shown::Shown;
 pub use timeline::Timeline;
 
 use argument::kernel_argument;
-use clreplay_format::{Action, Blob, Call, Role, Text, Trace, Value};
+use clreplay_format::{Action, Blob, Call, Device, Role, Text, Trace, Value};
 use kernels::Kernels;
 use std::fmt;
 
 /// Sources of more bytes than this in one call are shown by their sizes.
 const MOST_SOURCE: u64 = 16 << 20;
+
+/// A device, as every command's JSON names it.
+pub fn device(device: &Device) -> serde_json::Value {
+    let (platform, name, driver) = (device.platform_name(), device.name(), device.driver());
+    serde_json::json!({"platform": platform.lossy(), "name": name.lossy(), "driver": driver.lossy()})
+}
 
 /// A call with its arguments by name.
 ///

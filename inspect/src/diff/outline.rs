@@ -295,10 +295,7 @@ impl Outliner<'_> {
 
     fn snapshot(&self, call: &Call, access: &Access, is_input: bool) -> Result<Option<Slice>, Damage> {
         let span = access.layout.span();
-        let of_owner = call.snapshots().filter(|snapshot| snapshot.object == access.owner);
-        let mut found = of_owner.filter(|snapshot| snapshot.moment.is_input() == is_input);
-        let covering = found.find(|snapshot| snapshot.offset <= span.start && span.end <= snapshot.range().end);
-        covering
+        changes::covering(call, access, is_input)
             .map(|snapshot| {
                 Slice::new(self.trace, &snapshot.data, span.start - snapshot.offset..span.end - snapshot.offset)
             })

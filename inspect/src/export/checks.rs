@@ -2,6 +2,7 @@
 
 use super::Error;
 use super::calls::Translator;
+use crate::changes;
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Storage, ThreadId, Transfer,
 };
@@ -280,12 +281,9 @@ impl Translator<'_> {
         let mut largest = None;
         for (access, index) in inputs.iter().filter_map(|access| Some((access, access.arg? as usize))) {
             let Range { start, end } = access.layout.span();
-            let covers = |it: &&Snapshot| {
-                it.moment.is_input() && it.object == access.owner && it.offset <= start && end <= it.range().end
-            };
             let is_read =
                 types.behaviour.as_ref().and_then(|it| it.parameters.get(index)).is_some_and(|usage| usage.read);
-            if let Some(snapshot) = call.snapshots().find(covers).filter(|_| is_read && self.is_full) {
+            if let Some(snapshot) = changes::covering(call, access, true).filter(|_| is_read && self.is_full) {
                 let mut bytes = vec![0; (end - start).min(SAMPLED) as usize];
                 self.trace.read_into(&snapshot.data, start - snapshot.offset, &mut bytes)?;
                 let image = self.state.memory(access.object).and_then(|memory| memory.image());

@@ -22,7 +22,7 @@ use std::sync::Arc;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The trace is shorter.
-    #[error("there is no call {0}: the trace has {1} calls, numbered from 0; list them with `clreplay dump`")]
+    #[error("{}", crate::NoSuchCall(*.0, *.1))]
     NoSuchCall(CallIndex, u64),
     /// The call is neither a launch nor a transfer.
     #[error("call {0} is {1}, which has no memory to show; find the launches with `clreplay dump --kernel NAME`")]

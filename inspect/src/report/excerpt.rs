@@ -22,7 +22,7 @@ pub(super) struct Excerpt {
 }
 
 pub(super) fn clipped(line: &str) -> String {
-    line.char_indices().nth(LONGEST_LINE).map_or(line.into(), |(end, _)| format!("{}…", &line[..end]))
+    crate::logs::clipped(line, LONGEST_LINE)
 }
 
 impl Excerpt {

@@ -15,7 +15,7 @@ const MOST_RERUNS: usize = 5;
 const RERUN_TIME: Duration = Duration::from_secs(10);
 
 /// Sees each event of a run, with the name of the step that it belongs to.
-pub type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
+type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
 
 /// What is known of a trace's failure.
 pub struct Inquiry<'a> {

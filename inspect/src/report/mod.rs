@@ -10,7 +10,7 @@ mod timeline;
 mod values;
 
 pub use bundle::{Bundle, Disclosed};
-pub use inquiry::{Inquiry, Stage};
+pub use inquiry::Inquiry;
 pub use setup::Machine;
 
 use crate::{check, explain, logs};

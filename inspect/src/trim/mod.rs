@@ -21,7 +21,7 @@ const OWN_IDS: u64 = 1 << 24;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The trace is shorter.
-    #[error("there is no call {0}: the trace has {1} calls, numbered from 0; list them with `clreplay dump`")]
+    #[error("{}", crate::NoSuchCall(*.0, *.1))]
     NoSuchCall(CallIndex, u64),
     /// None of the calls ran.
     #[error("call {0} never ran: it waits for a user event that the app failed or never set")]

@@ -15,7 +15,7 @@ use opencl_sys as cl;
 
 /// One rule or limit that a call breaks.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Breach {
+pub(crate) struct Breach {
     /// The status that a driver should give for it.
     pub status: Status,
     /// Which argument breaks what, with both figures. It is safe to print.
@@ -34,7 +34,7 @@ struct Audit<'a> {
 ///
 /// `kernel_limits` holds that device's answers to `clGetKernelWorkGroupInfo` for the kernel that the call launches.
 /// `signature` is what the kernel's source says of its parameters, of which many drivers say nothing.
-pub fn breaches(
+pub(crate) fn breaches(
     call: &Call,
     state: &State,
     device: &Device,

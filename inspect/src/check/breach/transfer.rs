@@ -138,7 +138,7 @@ impl Audit<'_> {
 }
 
 /// How a read, write or map breaks its object's `CL_MEM_HOST_*` flag, if it does.
-pub fn host_access(call: &Call, state: &State) -> Option<String> {
+pub(in crate::check) fn host_access(call: &Call, state: &State) -> Option<String> {
     let Action::Transfer(Transfer { from, to, .. }) = call.function.action else { return None };
     let is_host = |place| matches!(place, Place::At(_) | Place::HostRect(..) | Place::HostPixels(..));
     let maps = call.arg("map_flags").number();
