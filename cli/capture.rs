@@ -1,6 +1,7 @@
 //! `clreplay capture`.
 
 use crate::exit::Exit;
+use crate::info;
 use crate::message::{say, warn};
 use crate::output::{self, counted, quoted};
 use crate::save::ATTACHABLE;
@@ -58,10 +59,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let report = clreplay_capture::capture(&options, announce).map_err(with_next_step)?;
     if args.json {
         let summary = &report.summary;
-        let limitations: Vec<_> = summary.limitations.iter().map(|limitation| limitation.message.lossy()).collect();
         let fields = serde_json::json!({
             "trace": report.path.to_string_lossy(), "calls": summary.calls, "launches": summary.launches,
-            "bytes": summary.sizes.file, "limitations": limitations, "caches": report.detours,
+            "bytes": summary.sizes.file, "limitations": info::limitations(summary), "caches": report.detours,
         });
         let _ = output::json(&mut std::io::stderr(), &fields);
     } else {

@@ -42,10 +42,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
     let mut out = std::io::stdout().lock();
     if args.json {
-        return output::json(&mut out, &exported).map(|()| Exit::CLEAN);
+        let mut line = serde_json::json!(exported);
+        line["output"] = folder.to_string_lossy().into();
+        return output::json(&mut out, &line).map(|()| Exit::CLEAN);
     }
     let (calls, checks) = (counted(exported.calls, "call"), counted(exported.checks, "comparison"));
-    let (files, bytes) = (exported.files.len(), output::size(exported.files.iter().map(|file| file.1).sum()));
+    let (files, bytes) = (exported.files.len(), output::size(exported.files.iter().map(|it| it.bytes).sum()));
     writeln!(out, "wrote {}: {calls} and {checks}, in {files} files of {bytes}", quoted(folder))?;
     verdict::write_notes(&mut out, "left out", &exported.left_out)?;
     writeln!(out, "next: make -C {} run", quoted(folder))?;
@@ -54,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// Only an earlier export's files are ever replaced.
 fn move_in(exported: &Exported, staging: &Path, folder: &Path) -> anyhow::Result<()> {
-    let names = || exported.files.iter().map(|file| &file.0);
+    let names = || exported.files.iter().map(|it| &it.file);
     let taken = names().find(|name| folder.join(name).symlink_metadata().is_ok());
     ensure!(
         taken.is_none() || holds_export(folder),

@@ -3,7 +3,7 @@
 use crate::exit::Exit;
 use crate::open;
 use crate::output::{self, command_line, counted};
-use clreplay_format::{Contents, Device, Ending, Info, ProcessSummary, Text, Trace};
+use clreplay_format::{Contents, Device, Ending, Info, Limitation, ProcessSummary, Summary, Text, Trace};
 use clreplay_inspect::describe;
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
@@ -46,6 +46,13 @@ fn contents_name(contents: Contents) -> &'static str {
     }
 }
 
+/// What a trace lacks, for this command's JSON and for `capture`'s.
+pub fn limitations(summary: &Summary) -> Value {
+    let fields =
+        |it: &Limitation| json!({"call": it.call, "message": it.message.lossy(), "shapes_results": it.shapes_results});
+    summary.limitations.iter().map(fields).collect()
+}
+
 fn to_json(trace: &Trace, verbose: bool) -> Value {
     let (summary, origin) = (trace.summary(), &trace.summary().origin);
     let texts = |texts: &[Text]| Value::from_iter(texts.iter().map(Text::lossy));
@@ -53,9 +60,6 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
         Ending::Exit(status) => json!({"exit": status}),
         Ending::Signal(signal) => json!({"signal": signal}),
     };
-    let limitations = summary.limitations.iter().map(|limitation| {
-        json!({"call": limitation.call, "message": limitation.message.lossy(), "shapes_results": limitation.shapes_results})
-    });
     let processes = summary.processes.iter().map(|ProcessSummary { process, end, last_call }| {
         json!({
             "process": process.id, "pid": process.pid, "forked_from": process.forked_from,
@@ -77,7 +81,7 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
         "calls": summary.calls,
         "launches": summary.launches,
         "contents": contents_name(origin.contents),
-        "limitations": Value::from_iter(limitations),
+        "limitations": limitations(summary),
         "ended": summary.end.and_then(|end| end.ending).map(ended),
         "complete": trace.is_complete(),
         "damage": trace.damage().map(|at| json!({"offset": at.offset, "call": at.call, "message": at.to_string()})),

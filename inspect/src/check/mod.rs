@@ -14,7 +14,7 @@ mod use_after_release;
 pub(crate) use breach::{Breach, breaches};
 
 use crate::kernel_types::Types;
-use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Text, Trace};
+use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Trace};
 use clreplay_source::Signature;
 use serde::Serialize;
 use std::fmt;
@@ -59,9 +59,9 @@ pub struct Remark {
     pub call: CallIndex,
     /// Its function.
     pub function: &'static str,
-    /// Its kernel, if it is a launch. This and the message are safe to print.
+    /// Its kernel, if it is a launch. The name is not escaped.
     pub kernel: Option<String>,
-    /// What is wrong.
+    /// What is wrong. It is safe to print.
     pub message: String,
     /// The earlier call that it clashes with.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +79,7 @@ pub struct Report {
 
 impl Report {
     fn add(&mut self, is_finding: bool, rule: Rule, call: &Call, message: String, other_call: Option<CallIndex>) {
-        let (function, kernel) = (call.function.name, call.kernel.as_ref().map(Text::to_string));
+        let (function, kernel) = (call.function.name, call.kernel.as_ref().map(|name| name.lossy().into()));
         let remarks = if is_finding { &mut self.findings } else { &mut self.notes };
         remarks.push(Remark { rule, call: call.index, function, kernel, message, other_call });
     }

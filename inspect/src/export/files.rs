@@ -22,13 +22,22 @@ enum Contents {
     Mask(u64, [Vec<Range<u64>>; 2]),
 }
 
+/// A file of an export.
+#[derive(Debug, serde::Serialize)]
+pub struct Written {
+    /// Its path in the folder. No name comes from the trace unfiltered.
+    pub file: String,
+    /// Its size.
+    pub bytes: u64,
+}
+
 pub(super) struct Files<'a> {
     trace: &'a Trace,
     folder: &'a Path,
     names: FxHashMap<Contents, String>,
     /// How often each name was asked for.
     stems: FxHashMap<String, u64>,
-    pub written: Vec<(String, u64)>,
+    pub written: Vec<Written>,
     bytes: u64,
 }
 
@@ -103,7 +112,7 @@ impl<'a> Files<'a> {
 
     fn create(&mut self, name: &str, size: u64) -> Result<File, Error> {
         self.bytes = self.bytes.checked_add(size).filter(|bytes| *bytes <= MOST_BYTES).ok_or(Error::TooLarge)?;
-        self.written.push((name.into(), size));
+        self.written.push(Written { file: name.into(), bytes: size });
         Ok(File::create_new(self.folder.join(name))?)
     }
 }

@@ -14,6 +14,8 @@ mod syntax;
 mod transfers;
 mod variables;
 
+pub use files::Written;
+
 use crate::templates::engine;
 use calls::Translator;
 use clreplay_format::{Damage, Status, Text, Trace};
@@ -58,8 +60,8 @@ pub enum Error {
 /// What was written.
 #[derive(Debug, serde::Serialize)]
 pub struct Exported {
-    /// Each file's path in the folder, with its size. No name comes from the trace unfiltered.
-    pub files: Vec<(String, u64)>,
+    /// The files.
+    pub files: Vec<Written>,
     /// How many calls the program makes.
     pub calls: u64,
     /// How many comparisons it makes.

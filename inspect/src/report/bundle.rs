@@ -1,7 +1,7 @@
 //! Packs a report, the reduced trace and its C program into one zip file.
 
 use super::{Error, Inquiry, Report};
-use crate::export::{Exported, export};
+use crate::export::{Exported, Written, export};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
 use clreplay_replay::{Rig, SeenIn, Verdict};
@@ -75,18 +75,18 @@ impl<'a> Bundle<'a> {
         let (summary, Size { calls, launches, lines, .. }) = (trace.summary(), Size::of(trace));
         let (whole, origin) = (Size::of(self.original), &summary.origin);
         let files = self.program.iter().flat_map(|(_, exported)| &exported.files);
-        let ending = |end| files.clone().filter(move |(name, _)| name.ends_with(end));
+        let ending = |end| files.clone().filter(move |it| it.file.ends_with(end));
         let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
         let joined = |words: &[Text]| words.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
         let commands = [&origin.command].into_iter().chain(summary.processes.iter().map(|it| &it.process.command));
         let share = if self.smaller.is_some() { "" } else { "all that was recorded: " };
         let items = [
             ("the trace", format!("{TRACE}, {share}{calls} of {} calls, {launches} of {} launches", whole.calls, whole.launches)),
-            ("the C program", listed(ending(".cl").chain(ending("main.c")).map(|file| format!("{}/{}", Self::PROGRAM, file.0)).collect())),
+            ("the C program", listed(ending(".cl").chain(ending("main.c")).map(|it| format!("{}/{}", Self::PROGRAM, it.file)).collect())),
             ("the report", "report.md and report.html, with the call's arguments, lines of the original source, and any pictures of its output".into()),
             ("source", format!("{lines} of {} lines, with their paths and build options", whole.lines)),
             ("kernels", listed(kernels.into_iter().collect())),
-            ("data", format!("{} bytes of the app's buffers, images and binaries", ending(".bin").map(|file| file.1).sum::<u64>())),
+            ("data", format!("{} bytes of the app's buffers, images and binaries", ending(".bin").map(|it| it.bytes).sum::<u64>())),
             ("command lines", Vec::from_iter(commands.map(|words| joined(words)).collect::<BTreeSet<_>>()).join(" ; ")),
             ("variables", listed(origin.environment.iter().map(|(name, value)| format!("{name}={value}")).collect())),
             ("machines", "the system, loader, device and driver on which it was recorded and replayed".into()),
@@ -112,7 +112,7 @@ impl<'a> Bundle<'a> {
         };
         add(TRACE, self.trace().file())?;
         if let Some((folder, exported)) = &self.program {
-            for (name, _) in &exported.files {
+            for Written { file: name, .. } in &exported.files {
                 add(&format!("{}/{name}", Self::PROGRAM), &File::open(folder.path().join(name))?)?;
             }
         }
