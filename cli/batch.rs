@@ -93,8 +93,8 @@ fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, 
     let rig = running.rig(&trace)?;
     let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
     let outcome = ask(&trace, &rig, &mut progress::watcher(&bar))?;
-    let (mut text, device) = (Vec::new(), running.device.as_deref());
-    verdict::write(&mut text, &outcome, &verdict::Asked { command, path, trace: &trace, device })?;
+    let mut text = Vec::new();
+    verdict::write(&mut text, &outcome, &verdict::Asked { command, path, trace: &trace, flags: running.flags(&rig) })?;
     Ok((outcome, String::from_utf8(text)?))
 }
 

@@ -10,7 +10,7 @@ use clreplay_inspect::explain::{self, Cause, Explanation, Reason, Subject};
 use clreplay_inspect::run::{self, Outcome, Scope};
 use clreplay_replay::{Finding, Note, Verdict, recorded_device};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -71,7 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
         recorded_device(trace.summary()).map_or(Ok(()), |device| writeln!(out, "  recorded on  {device}"))?;
         writeln!(out, "  replayed on  {}", rig.target.device)?;
-        write(out, &explanation, &args)?;
+        write(out, &explanation)?;
+        if let Some(surest) = explanation.causes.first() {
+            writeln!(out, "next: {}", next_step(surest, &args.trace, &args.running.flags(&rig)))?;
+        }
     }
     Ok(match &explanation.causes[..] {
         [] if is_incomplete => Exit::TROUBLE,
@@ -80,7 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     })
 }
 
-fn write(out: &mut impl Write, explanation: &Explanation, args: &Args) -> io::Result<()> {
+fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
     for reason in &explanation.causes {
         let call = explanation.calls.iter().find(|it| it.call == reason.call).map(suspect).unwrap_or_default();
         writeln!(out, "\n{}: {call}", reason.cause)?;
@@ -98,19 +101,17 @@ fn write(out: &mut impl Write, explanation: &Explanation, args: &Args) -> io::Re
         call: (explanation.calls.len() > 1).then_some(it.call),
         reason: format!("{}: {}", it.experiment, it.reason),
     });
-    verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())?;
-    explanation.causes.first().map_or(Ok(()), |reason| writeln!(out, "next: {}", next_step(reason, args)))
+    verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())
 }
 
-fn next_step(reason: &Reason, args: &Args) -> String {
-    let (trace, call) = (quoted(&args.trace), reason.call);
-    let device = args.running.device.as_ref().map(|device| format!(" --device {}", quoted(device))).unwrap_or_default();
+fn next_step(reason: &Reason, trace: &Path, flags: &str) -> String {
+    let (trace, call) = (quoted(trace), reason.call);
     match reason.cause {
         Cause::OutOfBounds | Cause::Uninitialised | Cause::Race => {
             let item = reason.work_item.map(|[x, y, z]| format!(" --work-item {x},{y},{z}")).unwrap_or_default();
-            format!("clreplay debug {trace} --call {call}{item}")
+            format!("clreplay debug {trace} --call {call}{item}{flags}")
         }
-        Cause::Optimiser | Cause::CompilerCrash => format!("clreplay reduce {trace}{device} -o small.cltrace"),
+        Cause::Optimiser | Cause::CompilerCrash => format!("clreplay reduce {trace}{flags} -o small.cltrace"),
         Cause::FastMath | Cause::BuildError => format!("clreplay extract {trace} --sources DIR, to edit and rerun"),
         Cause::DeviceLimit => "make the app ask the device for this limit, and keep within it".into(),
     }

@@ -13,6 +13,7 @@ mod explain;
 mod export;
 mod extract;
 mod finding;
+mod flags;
 mod info;
 mod junit;
 mod manual;

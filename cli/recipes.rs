@@ -1,9 +1,9 @@
 //! The commands with which a report's reader reproduces its finding.
 
+use crate::flags;
 use crate::output::{command_line, quoted, shell_word};
 use clreplay_format::Trace;
 use clreplay_inspect::report::{Bundle, Recipe};
-use clreplay_replay::compare::Tolerance;
 use clreplay_replay::{Rig, Settings};
 use std::path::Path;
 
@@ -17,21 +17,8 @@ pub fn recipes(
     [rig, reference]: [Option<&Rig>; 2],
 ) -> Vec<Recipe> {
     let named = |rig: &Rig| shell_word(&rig.target.device.platform_name());
-    let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
-    let flags = [
-        rig.map(|rig| format!(" --device {}", named(rig))),
-        exact.then(|| " --exact".into()),
-        rtol.map(|rtol| format!(" --rtol {rtol:e}")),
-        atol.map(|atol| format!(" --atol {atol:e}")),
-        ulp.map(|ulp| format!(" --ulp {ulp}")),
-        (settings.timeout != Settings::default().timeout)
-            .then(|| format!(" --timeout {}", settings.timeout.as_secs_f64())),
-        (!settings.build_options.is_empty())
-            .then(|| format!(" --build-options {}", shell_word(&settings.build_options))),
-        (!settings.edits.is_empty()).then(|| " --sources EDITED_SOURCES".into()),
-        settings.recorded_binaries.then(|| " --recorded-binaries".into()),
-    ];
-    let flags: String = flags.into_iter().flatten().collect();
+    let device = rig.map(|rig| rig.target.device.platform_name());
+    let flags = flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
     let file = quoted(file.file_name().unwrap_or_default());
     let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
     let without_tool =

@@ -72,6 +72,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     writeln!(out, "  from {}, trying {}", spell(before), counted(reduced.tried, "candidate"))?;
     writeln!(out, "  {}", finding::headline(&reduced.finding, after.launches))?;
     reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
-    writeln!(out, "next: clreplay report {} -o report.zip", quoted(&args.output))?;
+    writeln!(out, "next: clreplay report {}{} -o report.zip", quoted(&args.output), args.running.flags(&rig))?;
     Ok(Exit::CLEAN)
 }

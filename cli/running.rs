@@ -1,5 +1,6 @@
 //! The flags of every command that runs a trace, and the set-up that follows from them.
 
+use crate::flags;
 use crate::message::{say, warn};
 use crate::output::quoted;
 use anyhow::Context;
@@ -8,7 +9,7 @@ use clreplay_replay::compare::Tolerance;
 use clreplay_replay::{Devices, Rig, Settings, interruption, recorded_device, sandbox_gaps};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
@@ -121,13 +122,19 @@ impl Running {
         Ok(Rig::new(target.clone(), settings)?)
     }
 
+    /// The flags with which a next command runs as `rig` does.
+    pub fn flags(&self, rig: &Rig) -> String {
+        let sources = self.sources.as_deref().map(crate::output::path);
+        flags::of(&rig.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
+    }
+
     /// Another device, with the same settings as `rig`.
     pub fn other_rig(&self, wanted: &str, rig: &Rig) -> anyhow::Result<Rig> {
         Ok(Rig::new(self.devices()?.named(wanted)?.clone(), rig.settings.clone())?)
     }
 }
 
-fn edits(trace: &Trace, folder: &std::path::Path) -> anyhow::Result<Vec<(Text, Text)>> {
+fn edits(trace: &Trace, folder: &Path) -> anyhow::Result<Vec<(Text, Text)>> {
     let edits = clreplay_inspect::sources::edits(trace, folder)?;
     for file in &edits.unmatched {
         warn(format_args!("{} matches no program of the trace, and is not used", quoted(file)));

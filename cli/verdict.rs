@@ -17,7 +17,8 @@ pub struct Asked<'a> {
     pub command: &'static str,
     pub path: &'a Path,
     pub trace: &'a Trace,
-    pub device: Option<&'a str>,
+    /// The flags that a next command should repeat.
+    pub flags: String,
 }
 
 pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Result<()> {
@@ -125,16 +126,15 @@ pub fn write_notes(out: &mut impl Write, label: &str, notes: &[Note]) -> io::Res
 }
 
 fn next_step(first: &Finding, outcome: &Outcome, asked: &Asked) -> Option<String> {
-    let device = asked.device.map(|device| format!(" --device {}", quoted(device))).unwrap_or_default();
-    let (trace, call) = (quoted(asked.path), first.call);
+    let (trace, call, flags) = (quoted(asked.path), first.call, &asked.flags);
     let is_build = ["clBuildProgram", "clCompileProgram", "clLinkProgram"].contains(&&*first.function);
     let is_host = asked.trace.summary().origin.contents == Contents::Host && outcome.reference.is_none();
     Some(match first.verdict {
-        _ if asked.command == "replay" => format!("clreplay bisect {trace}{device}"),
-        _ if first.kernel.is_some() || is_build => format!("clreplay explain {trace} --call {call}{device}"),
+        _ if asked.command == "replay" => format!("clreplay bisect {trace}{flags}"),
+        _ if first.kernel.is_some() || is_build => format!("clreplay explain {trace} --call {call}{flags}"),
         Verdict::Unsupported => "clreplay devices".into(),
         Verdict::Differs if is_host => {
-            format!("clreplay bisect {trace}{device} --reference DEVICE, to find the launch")
+            format!("clreplay bisect {trace}{flags} --reference DEVICE, to find the launch")
         }
         _ if is_host && !first.suspects.is_empty() => "capture again with --contents full, to find the launch".into(),
         Verdict::Error => format!("clreplay check {trace}"),

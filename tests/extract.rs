@@ -90,6 +90,7 @@ fn edited_sources_are_run_again() {
 
     lab.write(&main, as_saved(&source.replace("-i, 7", "-i, 8")));
     bisect().reports(json!({"verdict": "differs", "differences": [{"name": "triples"}]}));
+    bisect().args("--exact --device 0").exits(1).prints(" --device 0 --exact --sources 'my sources'\n");
     lab.clreplay("extract app.cltrace --sources").arg("my sources").succeeds().warns("has been edited");
     assert!(String::from_utf8(lab.read(&main)).unwrap().contains("-i, 8"));
 

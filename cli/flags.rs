@@ -1,0 +1,23 @@
+//! Spells settings as the flags that give them, for commands that clreplay suggests.
+
+use crate::output::shell_word;
+use clreplay_replay::Settings;
+use clreplay_replay::compare::Tolerance;
+
+/// Each flag has a space before it. `--no-sandbox` is never suggested.
+pub fn of(settings: &Settings, device: Option<&[u8]>, sources: Option<&[u8]>) -> String {
+    let Tolerance { exact, rtol, atol, ulp } = settings.tolerance;
+    let (timeout, options) = (settings.timeout, &settings.build_options);
+    let flags = [
+        device.map(|device| format!(" --device {}", shell_word(device))),
+        exact.then(|| " --exact".into()),
+        rtol.map(|rtol| format!(" --rtol {rtol:e}")),
+        atol.map(|atol| format!(" --atol {atol:e}")),
+        ulp.map(|ulp| format!(" --ulp {ulp}")),
+        (timeout != Settings::default().timeout).then(|| format!(" --timeout {}", timeout.as_secs_f64())),
+        (!options.is_empty()).then(|| format!(" --build-options {}", shell_word(options))),
+        sources.filter(|_| !settings.edits.is_empty()).map(|folder| format!(" --sources {}", shell_word(folder))),
+        settings.recorded_binaries.then(|| " --recorded-binaries".into()),
+    ];
+    flags.into_iter().flatten().collect()
+}
