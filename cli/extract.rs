@@ -65,7 +65,7 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
     let values = match index {
         Some(index) => scene.argument(index, side)?,
         None if !scene.call.is_launch() => scene.transferred(side)?,
-        None if args.output.is_some() || args.slice.is_some() => {
+        None if args.output.is_some() || args.slice.is_some() || args.element.is_some() || !args.shape.is_empty() => {
             bail!("say which argument, with --arg INDEX or --arg NAME")
         }
         None => return list_arguments(out, &scene, side, args.json),

@@ -35,6 +35,7 @@ fn values_come_with_their_types() {
     extract(&lab, "--arg reals --type uint --slice 1 --json").succeeds().holds(json!({"values": [0x4000_0000]}));
     extract(&lab, "--arg marks").succeeds().prints("[3].at.y = 0.5");
     extract(&lab, "").succeeds().prints("arg 5 `scale`: float[1] = 2.0").prints("1 NaN (the first at index 5)");
+    extract(&lab, "--type uint").exits(2).warns("say which argument");
     extract(&lab, "--arg real").exits(2).warns("arg 0 `reals`");
     lab.clreplay("extract app.cltrace --call 0 --arg 0").exits(2).warns("no memory to show");
 }
@@ -93,6 +94,9 @@ fn edited_sources_are_run_again() {
     bisect().args("--exact --device 0").exits(1).prints(" --device 0 --exact --sources 'my sources'\n");
     lab.clreplay("extract app.cltrace --sources").arg("my sources").succeeds().warns("has been edited");
     assert!(String::from_utf8(lab.read(&main)).unwrap().contains("-i, 8"));
+
+    lab.write(&main, Vec::from_iter(as_saved(&source).encode_utf16().flat_map(u16::to_le_bytes)));
+    bisect().exits(2).warns(&main).warns("save it as UTF-8");
 
     lab.write(&main, source);
     lab.write(&include, "#define GAIN 3\n");

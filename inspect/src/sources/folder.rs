@@ -23,6 +23,9 @@ pub enum Error {
     /// Two files are different edits of one text.
     #[error("{} and {} are different edits of the same source; move one of them out", .0.display(), .1.display())]
     TwoEdits(PathBuf, PathBuf),
+    /// An edit has brought in zero bytes. A compiler would stop reading at the first, and the driver get the blame.
+    #[error("{} holds zero bytes, as UTF-16 does; save it as UTF-8", .0.display())]
+    ZeroBytes(PathBuf),
     /// The trace cannot be read.
     #[error(transparent)]
     Damage(#[from] Damage),
@@ -111,6 +114,10 @@ pub fn edits(trace: &Trace, folder: &Path) -> Result<Edits, Error> {
             continue;
         };
         let edited = Text(plain(&fs::read(&path).map_err(|error| Error::Io(path.clone(), error))?));
+        let zeros = |text: &[u8]| text.iter().filter(|byte| **byte == 0).count();
+        if zeros(&edited) > zeros(&original.text) {
+            return Err(Error::ZeroBytes(path));
+        }
         match edits.texts.iter().position(|(text, _)| *text == original.text) {
             _ if *edited == plain(&original.text) => {}
             Some(at) if edits.texts[at].1 != edited => return Err(Error::TwoEdits(edits.files.swap_remove(at), path)),
