@@ -1,4 +1,4 @@
-//! `clreplay bisect`.
+//! `clreplay bisect`: finds the first call that goes wrong.
 
 use crate::batch::Batch;
 use crate::exit::Exit;

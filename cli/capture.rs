@@ -1,4 +1,4 @@
-//! `clreplay capture`.
+//! `clreplay capture`: records an app.
 
 use crate::exit::Exit;
 use crate::info;

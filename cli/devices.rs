@@ -1,4 +1,4 @@
-//! `clreplay devices`.
+//! `clreplay devices`: lists the devices that a trace can run on.
 
 use crate::exit::Exit;
 use crate::{output, running};

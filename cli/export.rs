@@ -1,4 +1,4 @@
-//! `clreplay export`.
+//! `clreplay export`: writes a trace as a C program.
 
 use crate::exit::Exit;
 use crate::output::{self, counted, quoted};

@@ -32,7 +32,6 @@ impl Case {
             }
             Err(error) => (Some((ERROR, "not-run".into())), format!("{error:#}")),
         };
-
         let mut headlines = text.lines().filter(|line| !line.starts_with(' ') && !line.ends_with("printed:"));
         let message = headlines.next().unwrap_or_default();
         let (name, message) = (legal(&path.to_string_lossy()), legal(message));

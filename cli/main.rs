@@ -1,4 +1,4 @@
-//! The `clreplay` command: picks a subcommand, and turns its result into an exit status.
+//! The `clreplay` command, which hands over to a subcommand.
 
 mod batch;
 mod bisect;

@@ -1,4 +1,4 @@
-//! `clreplay reduce`.
+//! `clreplay reduce`: finds the smallest trace that fails the same way.
 
 use crate::exit::Exit;
 use crate::output::{self, counted, quoted};
@@ -63,9 +63,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
     let (before, after, mut out) = (Size::of(&trace), Size::of(&reduced.trace), io::stdout().lock());
     if args.json {
-        let (file, finding, tried, finished, notes) =
-            (args.output.to_string_lossy(), reduced.finding, reduced.tried, reduced.finished, reduced.notes);
-        let line = json!({"output": file, "finding": finding, "before": before, "after": after, "tried": tried, "finished": finished, "notes": notes});
+        let line = json!({
+            "output": args.output.to_string_lossy(), "finding": reduced.finding, "before": before, "after": after,
+            "tried": reduced.tried, "finished": reduced.finished, "notes": reduced.notes,
+        });
         return output::json(&mut out, &line).map(|()| Exit::CLEAN);
     }
     writeln!(out, "wrote {}: {}", quoted(&args.output), spell(after))?;

@@ -1,4 +1,4 @@
-//! `clreplay replay`.
+//! `clreplay replay`: runs a trace freely.
 
 use crate::batch::Batch;
 use crate::exit::Exit;

@@ -1,4 +1,4 @@
-//! `clreplay report`.
+//! `clreplay report`: writes a bug report.
 
 use crate::exit::Exit;
 use crate::finding::shown;
@@ -9,10 +9,11 @@ use crate::save::{self, ATTACHABLE, cannot_write};
 use crate::{message, open, progress};
 use anyhow::Context;
 use clreplay_format::Trace;
+use clreplay_inspect::reduce::Progress;
 use clreplay_inspect::report::{Bundle, Inquiry, Machine, Report};
 use clreplay_replay::{Rig, interruption, recorded_device};
 use serde_json::json;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -79,8 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             Inquiry::without_device(&trace, &settings, &format!("{error:#}"))?
         }
     };
-    let show =
-        &mut |progress: clreplay_inspect::reduce::Progress| bar.set_message(format!("reduce: {}", progress.stage));
+    let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
     let recorder = rig.as_ref().ok().and_then(|rig| recorder(&args.running, &trace, rig));
     let bundle =
         (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, recorder.as_ref(), args.budget, show)).transpose()?;
@@ -91,34 +91,45 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
-    let mut out = std::io::stdout().lock();
+    let mut out = io::stdout().lock();
     if !args.json {
-        writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
-        inquiry.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
-        bundle.iter().try_for_each(|_| writeln!(out, "the bundle will disclose:"))?;
-        report.disclosed.iter().try_for_each(|it| writeln!(out, "  {:<14} {}", it.what, shown(&it.detail)))?;
+        announce(&mut out, &report, &inquiry.gaps)?;
     }
-    let mut file = saved.file()?;
-    let written = match &bundle {
-        Some(bundle) => bundle.write(&report, saved.file()?),
-        None => if form == Form::Page { report.html() } else { report.markdown() }
-            .and_then(|text| Ok(file.write_all(text.as_bytes())?)),
-    };
-    written.with_context(|| cannot_write(&args.output))?;
+    let bytes = write(&saved, &report, bundle.as_ref(), form).with_context(|| cannot_write(&args.output))?;
     saved.commit()?;
-    let bytes = file.metadata()?.len();
     if bytes > ATTACHABLE {
         message::warn("GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too");
     }
     if args.json {
-        let Report { verdict, title, disclosed, .. } = &report;
-        let (output, finding) = (args.output.to_string_lossy(), &inquiry.finding);
-        let line = json!({"output": output, "bytes": bytes, "verdict": verdict, "title": title, "finding": finding, "disclosed": disclosed});
+        let line = json!({
+            "output": args.output.to_string_lossy(), "bytes": bytes, "verdict": report.verdict, "title": report.title,
+            "finding": inquiry.finding, "disclosed": report.disclosed,
+        });
         output::json(&mut out, &line)?;
     } else {
         writeln!(out, "wrote {} ({})", quoted(&args.output), output::size(bytes))?;
     }
     Ok(Exit::CLEAN)
+}
+
+/// Says what was found and what will be given away, before anything is written.
+fn announce(out: &mut impl Write, report: &Report, gaps: &[String]) -> io::Result<()> {
+    writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
+    gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
+    if !report.disclosed.is_empty() {
+        writeln!(out, "the bundle will disclose:")?;
+    }
+    report.disclosed.iter().try_for_each(|it| writeln!(out, "  {:<14} {}", it.what, shown(&it.detail)))
+}
+
+/// Gives the size of the file.
+fn write(saved: &save::Output, report: &Report, bundle: Option<&Bundle>, form: Form) -> anyhow::Result<u64> {
+    match (bundle, form) {
+        (Some(bundle), _) => bundle.write(report, saved.file()?)?,
+        (None, Form::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,
+        (None, _) => saved.file()?.write_all(report.markdown()?.as_bytes())?,
+    }
+    Ok(saved.file()?.metadata()?.len())
 }
 
 /// The recorded device, if it is installed and is not the one that is under test.

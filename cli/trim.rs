@@ -59,8 +59,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let ends = trimmed.chosen.first().zip(trimmed.chosen.last());
     let (new_first, new_last) = ends.map_or((0, 0), |(first, last)| (*first, *last));
     if args.json {
-        let (calls, launches, file) = (summary.calls, summary.launches, args.output.to_string_lossy());
-        let line = json!({"output": file, "calls": calls, "launches": launches, "bytes": size, "call": new_first, "last_call": new_last});
+        let line = json!({
+            "output": args.output.to_string_lossy(), "calls": summary.calls, "launches": summary.launches,
+            "bytes": size, "call": new_first, "last_call": new_last,
+        });
         output::json(&mut out, &line)?;
         return Ok(Exit::CLEAN);
     }
