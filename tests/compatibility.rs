@@ -7,6 +7,8 @@ mod forge;
 
 use clreplay_format::{Call, CallIndex, Function, Trace};
 use clreplay_harness::{Lab, Run, TRACE, Value, json, program, repository, sample};
+use clreplay_inspect::{check::Rule, diff::Aspect, explain::Cause};
+use clreplay_replay::{SeenIn, Verdict};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -20,12 +22,13 @@ fn text(name: &str) -> String {
     std::fs::read_to_string(path(name)).unwrap()
 }
 
-/// Requires that each line of a list is among those found.
+/// Requires that a list has just the lines that were found, so that whatever is added gets pinned too.
 #[track_caller]
-fn assert_kept(list: &str, found: impl IntoIterator<Item = String>) {
-    let (list, found) = (text(list), BTreeSet::from_iter(found));
-    let lost: Vec<_> = list.lines().filter(|line| !found.contains(*line)).collect();
-    assert!(lost.is_empty() && !list.is_empty(), "gone: {lost:#?}\nthere are:\n{}", Vec::from_iter(found).join("\n"));
+fn assert_listed(name: &str, found: impl IntoIterator<Item = String>) {
+    let (listed, found) = (BTreeSet::from_iter(text(name).lines().map(String::from)), BTreeSet::from_iter(found));
+    let lines = |of: &BTreeSet<String>, but| Vec::from_iter(of.difference(but).cloned()).join("\n");
+    let (gone, new) = (lines(&listed, &found), lines(&found, &listed));
+    assert!(listed == found, "released, so they must come back:\n{gone}\nnew, so add them to {name}:\n{new}\n");
 }
 
 #[test]
@@ -37,6 +40,14 @@ fn old_traces_read_as_they_did() {
         assert_eq!((dumped.stdout, dumped.stderr), (text(&format!("{name}.dump")), String::new()));
         run("info --verify --json").holds(serde_json::from_str(&text(&format!("{name}.json"))).unwrap());
     }
+}
+
+/// This pins how each sort of argument and fact is spelt. Fields may be added.
+#[test]
+fn an_old_trace_gives_the_same_json() {
+    let mut dumped = Lab::new().clreplay("dump --json").arg(path("every-record.cltrace")).succeeds();
+    dumped.stdout = json!(dumped.json_lines()).to_string();
+    dumped.holds(text("every-record.jsonl").lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect());
 }
 
 /// Reading a block checks it against its hash, so this fails if any filter has changed.
@@ -64,64 +75,149 @@ fn an_old_capture_still_bisects() {
         .reports(json!({"verdict": "differs", "kernel": "wave"}));
 }
 
+/// The parameters' names are the fields of `args` in `dump --json`.
 #[test]
-fn functions_keep_their_numbers() {
-    let line = |function: &&Function| format!("{} {} {}", function.id.0, function.name, function.params.len());
-    assert_kept("functions.txt", Function::ALL.iter().map(line));
+fn functions_keep_their_numbers_and_parameters() {
+    let line = |function: &&Function| {
+        let names = Vec::from_iter(function.params.iter().map(|param| param.name));
+        format!("{} {}({})", function.id.0, function.name, names.join(", "))
+    };
+    assert_listed("functions.txt", Function::ALL.iter().map(line));
+}
+
+/// The flags in a command's help, with `=` after those that take a value.
+fn flags(help: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for line in help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --")) {
+        let usage = line.trim_start().split("  ").next().unwrap();
+        let value = if usage.ends_with('>') { "=" } else { "" };
+        let names = usage.split([' ', ',']).filter(|word| word.starts_with('-') && !["-h", "--help"].contains(word));
+        found.extend(names.map(|name| format!("{name}{value}")));
+    }
+    found
 }
 
 #[test]
 fn commands_keep_their_flags() {
-    let (lab, list) = (Lab::new(), text("flags.txt"));
-    let commands = BTreeSet::from_iter(list.lines().filter_map(|line| line.split(' ').next()));
-    let flags = commands.into_iter().flat_map(|command| {
-        let help = lab.clreplay(command).arg("--help").succeeds().stdout;
-        let lines = help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
-        let words = lines.flat_map(|line| {
-            line.split([' ', ',']).filter(|word| !word.is_empty()).take_while(|word| word.starts_with('-'))
-        });
-        Vec::from_iter(words.map(|flag| format!("{command} {flag}")))
-    });
-    assert_kept("flags.txt", flags);
+    let lab = Lab::new();
+    let help = |command| lab.clreplay(command).arg("--help").succeeds().stdout;
+    let overview = help("");
+    let listing = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let commands = listing.map_while(|line| line.split_whitespace().next()).filter(|command| *command != "help");
+    let lines = |command| flags(&help(command)).into_iter().map(move |flag| format!("{command} {flag}"));
+    assert_listed("flags.txt", commands.flat_map(lines));
 }
+
+#[test]
+fn json_keeps_its_words() {
+    use {Aspect::*, Cause::*, Rule::*, SeenIn::*, Verdict::*};
+    let lists = [
+        (
+            json!([Same, Differs, Error, Crash, Hang, Unsupported, Incomplete]),
+            "same differs error crash hang unsupported incomplete",
+        ),
+        (json!([Recording, Replay, Both]), "recording replay both"),
+        (
+            json!([Calls, Source, Options, Arguments, Status, Contents]),
+            "calls source options arguments status contents",
+        ),
+        (
+            json!([OutOfBounds, Uninitialised, Race, Optimiser, FastMath, DeviceLimit, BuildError, CompilerCrash]),
+            "out-of-bounds uninitialised race optimiser fast-math device-limit build-error compiler-crash",
+        ),
+        (
+            json!([FailedCall, UnorderedAccess, UseAfterRelease, StillMapped, AccessFlags, NotAcquired]),
+            "failed-call unordered-access use-after-release still-mapped access-flags not-acquired",
+        ),
+        (json!([Leak, HarmlessFailure, NeverRan]), "leak harmless-failure never-ran"),
+    ];
+    for (found, words) in lists {
+        assert_eq!(found, Value::from_iter(words.split(' ')));
+    }
+}
+
+/// Objects whose fields are named by the trace.
+const OPEN_ENDED: [&str; 4] = ["dump.args", "dump.kernel_args", "info.environment", "info.devices[].info"];
 
 /// Adds the path of each field, such as `bisect.differences[].arg`.
 fn note_fields(path: &str, value: &Value, found: &mut Vec<String>) {
     found.push(path.to_owned());
     match value {
         Value::Array(items) => items.iter().for_each(|item| note_fields(&format!("{path}[]"), item, found)),
-        Value::Object(fields) => {
+        Value::Object(fields) if !OPEN_ENDED.contains(&path) => {
             fields.iter().for_each(|(name, field)| note_fields(&format!("{path}.{name}"), field, found))
         }
         _ => {}
     }
 }
 
+const CORRUPT: &str = "corrupt kernel=wave nth=2 arg=1 index=7";
+const CRASH: &str = "launch-crash kernel=wave";
+const LATE: &str = "late-error kernel=wave nth=2";
+
+/// Commands, each with its fault, that between them print every field. Those of a finding are the same wherever it
+/// stands, and `bisect` prints them all.
+const RUNS: &[(&str, &str)] = &[
+    ("devices", ""),
+    ("info every-record --verbose", ""),
+    ("info chain", ""),
+    ("info cut", ""),
+    ("dump every-record", ""),
+    ("dump every-record --kernel scale", ""),
+    ("replay chain absent --no-sandbox", CORRUPT),
+    ("replay cut printing appending --no-sandbox", BACKWARDS),
+    ("replay large-group --no-sandbox", "limit work-group=64"),
+    ("bisect chain absent --all --no-sandbox", CORRUPT),
+    ("bisect cut printing appending broken late --no-sandbox", BACKWARDS),
+    ("bisect large-group --reference 0 --no-sandbox", "limit work-group=64"),
+    ("bisect chain --no-sandbox", CRASH),
+    ("bisect chain --no-sandbox", "damage kernel=wave nth=2 bytes=1000 index=9"),
+    ("diff chain wrong --all", ""),
+    ("diff cut printing", ""),
+    ("extract chain --call 14", ""),
+    ("extract chain --call 14 --arg dst", ""),
+    ("extract every-record --sources sources", ""),
+    ("trim chain --call 14 -o trimmed", ""),
+    ("check broken every-record unordered absent", ""),
+    ("explain broken --no-sandbox", ""),
+    ("explain overrun --no-sandbox", ""),
+    ("explain chain --no-sandbox", "miscompile from='2.0f +' to='3.0f +' platform=Portable"),
+    ("reduce broken -o reduced --budget 0.001 --no-sandbox", ""),
+    ("export cut -o exported", ""),
+    ("report broken -o report.zip --budget 0.001 --no-sandbox", ""),
+];
+
+const APPENDING: &str = "kernel void k(global int *out, global const float *in, global int *count) {
+    int at = get_global_id(0); if (in[at] > 0.5f) out[atomic_inc(count)] = at; }";
+const BACKWARDS: &str = "miscompile from='at = get_global_id(0)' to='at = 1023 - get_global_id(0)'";
+
 #[test]
 fn json_keeps_its_fields() {
-    let (lab, corrupt) = (Lab::new(), "corrupt kernel=wave nth=2 arg=1 index=7");
-    for name in TRACES {
-        lab.write(name, std::fs::read(path(&format!("{name}.cltrace"))).unwrap());
+    let (lab, mut found) = (Lab::new(), Vec::new());
+    let chain = std::fs::read(path("chain.cltrace")).unwrap();
+    // Without its index and the record of its end.
+    let mut frames = forge::take_apart(&chain);
+    frames.pop();
+    frames.iter_mut().rfind(|frame| frame.kind == forge::RECORDS).unwrap().records.pop();
+    lab.write("cut", forge::assemble(&frames, 1, 1));
+    lab.write("chain", chain);
+    lab.write("every-record", std::fs::read(path("every-record.cltrace")).unwrap());
+    lab.capture_with("-o wrong", program("chain")).args("3").fault(CORRUPT).succeeds();
+    lab.capture_with("-o late --contents host", program("chain")).args("3").fault(LATE).exits(1);
+    lab.capture_with("-o appending", program("compute")).arg(APPENDING).succeeds();
+    lab.capture_with("-o large-group", program("portability")).arg("large_group").succeeds();
+    for (trace, app) in
+        [("broken", "build_error"), ("printing", "printing"), ("overrun", "overrun"), ("unordered", "missing_wait")]
+    {
+        lab.capture_with(&format!("-o {trace}"), sample(app)).run();
     }
-    lab.capture_with("-o wrong", program("chain")).args("3").fault(corrupt).succeeds();
-    lab.capture_with("-o broken", sample("build_error")).run();
-    let runs = [
-        ("devices", None),
-        ("info every-record", None),
-        ("dump every-record", None),
-        ("dump every-record --kernel scale", None),
-        ("replay chain --no-sandbox", Some(corrupt)),
-        ("bisect chain --all --no-sandbox", Some(corrupt)),
-        ("bisect broken --no-sandbox", None),
-        ("diff chain wrong", None),
-        ("check broken every-record", None),
-        ("explain broken --no-sandbox", None),
-    ];
-    let mut found = Vec::new();
-    for (words, fault) in runs {
-        let run = fault.into_iter().fold(lab.clreplay(words).arg("--json"), Run::fault);
+    let captured = lab.capture_with("--json", program("extensions")).arg("unknown_extension").succeeds().stderr;
+    note_fields("capture", &serde_json::from_str(captured.lines().last().unwrap()).unwrap(), &mut found);
+
+    for &(words, fault) in RUNS {
+        let run = [fault].into_iter().filter(|fault| !fault.is_empty()).fold(lab.clreplay(words), Run::fault);
         let command = words.split(' ').next().unwrap();
-        run.run().json_lines().iter().for_each(|line| note_fields(command, line, &mut found));
+        run.arg("--json").run().json_lines().iter().for_each(|line| note_fields(command, line, &mut found));
     }
-    assert_kept("fields.txt", found);
+    assert_listed("fields.txt", found.into_iter().filter(|path| path.contains(['.', '['])));
 }
