@@ -10,8 +10,11 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    # The tests are written against the drivers of Debian 12.
-    container: rust:1-bookworm
+    container:
+      # The tests are written against the drivers of Debian 12. Each new Rust brings new lints, so it is pinned.
+      image: rust:1.95-bookworm
+      # The tests kill processes and look for leftovers, so orphans must be reaped.
+      options: --init
     timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
