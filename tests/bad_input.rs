@@ -1,6 +1,6 @@
 //! Each mistake that a user can make gets one message, with its cause, and loses nothing.
 
-use clreplay_harness::{Driver, Lab, Outcome, Run, TRACE, json, sample};
+use clreplay_harness::{Driver, Lab, Outcome, Run, TRACE, json, program, sample};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -130,4 +130,13 @@ fn a_broken_standard_error_costs_nothing() {
     let (_, broken) = std::io::pipe().unwrap();
     let status = lab.clreplay("dump app.cltrace --calls 999").into_command().stderr(broken).status().unwrap();
     assert_eq!(status.code(), Some(0));
+}
+
+#[test]
+fn a_program_on_one_line_does_not_fill_the_terminal() {
+    let lab = Lab::new();
+    let source = format!("kernel void k() {{ {} undeclared = 1; }}", "(void)0; ".repeat(1000));
+    lab.capture(program("compute")).arg(source).run();
+    let found = lab.bisect().exits(1);
+    assert!(found.prints("program.cl:1").prints("undeclared").stdout.len() < 3000, "{found}");
 }
