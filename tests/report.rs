@@ -121,3 +121,11 @@ fn a_report_is_written_without_a_finding_and_without_opencl() {
     assert_holds(&text(&lab, "error.md"), &["CL_BUILD_PROGRAM_FAILURE", ">    6 |     halve(&values", "-cl-std=CL1.2"]);
     lab.clreplay("bisect error.zip --no-sandbox").reports(json!({"verdict": "error", "function": "clBuildProgram"}));
 }
+
+#[test]
+fn a_bundle_without_a_c_program_still_discloses_the_data() {
+    let lab = Lab::new();
+    lab.capture("true").succeeds();
+    let said = lab.clreplay("report app.cltrace -o bug.zip").succeeds();
+    said.prints("There is no C program").prints("all that the trace holds of the app's buffers");
+}

@@ -80,13 +80,17 @@ impl<'a> Bundle<'a> {
         let joined = |words: &[Text]| words.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
         let commands = [&origin.command].into_iter().chain(summary.processes.iter().map(|it| &it.process.command));
         let share = if self.smaller.is_some() { "" } else { "all that was recorded: " };
+        let data = match self.program {
+            Some(_) => format!("{} bytes", ending(".bin").map(|it| it.bytes).sum::<u64>()),
+            None => "all that the trace holds".into(),
+        };
         let items = [
             ("the trace", format!("{TRACE}, {share}{calls} of {} calls, {launches} of {} launches", whole.calls, whole.launches)),
             ("the C program", listed(ending(".cl").chain(ending("main.c")).map(|it| format!("{}/{}", Self::PROGRAM, it.file)).collect())),
             ("the report", "report.md and report.html, with the call's arguments, lines of the original source, and any pictures of its output".into()),
             ("source", format!("{lines} of {} lines, with their paths and build options", whole.lines)),
             ("kernels", listed(kernels.into_iter().collect())),
-            ("data", format!("{} bytes of the app's buffers, images and binaries", ending(".bin").map(|it| it.bytes).sum::<u64>())),
+            ("data", format!("{data} of the app's buffers, images and binaries")),
             ("command lines", Vec::from_iter(commands.map(|words| joined(words)).collect::<BTreeSet<_>>()).join(" ; ")),
             ("variables", listed(origin.environment.iter().map(|(name, value)| format!("{name}={value}")).collect())),
             ("machines", "the system, loader, device and driver on which it was recorded and replayed".into()),
