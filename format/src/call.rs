@@ -156,6 +156,17 @@ impl Call {
         self.by_role(|role| matches!(role, Role::Handles(of, _) if of == kind)).objects()
     }
 
+    /// The queue that it names, or the first of those that it lists.
+    pub fn queue(&self) -> Option<ObjectId> {
+        self.handle(Kind::Queue).or_else(|| self.handles(Kind::Queue).first().copied())
+    }
+
+    /// For a call that makes a queue, the `cl_command_queue_properties` that it asks for.
+    pub fn queue_properties(&self) -> u64 {
+        let given = self.arg("properties");
+        given.property(opencl_sys::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number())
+    }
+
     /// The event that it gave for its command.
     pub fn event(&self) -> Option<ObjectId> {
         self.by_role(|role| role == Role::OutHandle(Kind::Event)).object()

@@ -118,7 +118,7 @@ impl State {
             Detail::Commands(queue, _) => Some(*queue),
             _ => None,
         };
-        call.handle(Kind::Queue).or_else(|| call.handles(Kind::Queue).first().copied()).or_else(of_commands)
+        call.queue().or_else(of_commands)
     }
 
     /// Takes the call's effect on objects. Gives the objects that it brought to an end, children first.
@@ -180,8 +180,7 @@ impl State {
                 Some(Detail::Context(found.unwrap_or(call.handles(Kind::Device)).to_vec()))
             }
             Kind::Queue => {
-                let given = call.arg("properties");
-                let properties = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
+                let properties = call.queue_properties();
                 Some(Detail::Queue(Queue { device: call.handle(Kind::Device).unwrap_or_default(), properties }))
             }
             Kind::Mem | Kind::Allocation => self.new_memory(call, id).map(Detail::Memory),

@@ -48,7 +48,7 @@ pub(super) fn of(call: &Call, state: &State, types: &mut Types) -> Vec<Reach> {
         let was_changed = changes::pairs(call, access.owner).any(|(before, after)| before.data != after.data);
         let (reads, writes) = match usage {
             Some(usage) => {
-                let does = |may, must| if may && !must { Does::Optionally } else { surely(may) };
+                let does = |may: bool, must: bool| if may && !must { Does::Optionally } else { surely(may) };
                 (does(usage.read, usage.surely_read), does(usage.written, usage.surely_written || was_changed))
             }
             None if is_vague && access.writes && was_changed => (Does::Perhaps, Does::Yes),

@@ -52,7 +52,7 @@ impl<'a, W: Write> Timeline<'a, W> {
         self.slice(call.process, track, &name, entered, returned, &args)?;
 
         let completed = call.completion();
-        let queue = call.handle(Kind::Queue).or(call.handles(Kind::Queue).first().copied());
+        let queue = call.queue();
         let (Some(completed), Some(queue)) = (completed, queue) else { return Ok(()) };
         // Its start is not recorded: it is drawn from when it was enqueued, or else from when the one before it ended.
         let fresh = (FIRST_QUEUE_TRACK + self.queues.len() as u64, entered);

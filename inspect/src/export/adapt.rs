@@ -20,8 +20,7 @@ pub(super) fn adapt(call: &Call) -> Option<(Call, Given)> {
             given.extend([("num_devices", "1".into()), ("devices", "&device".into())]);
         }
         Action::MakeQueue => {
-            let properties = call.arg("properties");
-            let wanted = properties.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(properties.number());
+            let wanted = call.queue_properties();
             if wanted & cl::CL_QUEUE_ON_DEVICE == 0 {
                 call = call.recast(&f::clCreateCommandQueue);
                 let spelt = Family::QueueProperties.spell(wanted);

@@ -1,6 +1,6 @@
 //! The commands of all queues round a failure, on one axis of time.
 
-use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, Trace};
+use clreplay_format::{Action, Call, CallIndex, Damage, ObjectId, Trace};
 use serde::Serialize;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -70,7 +70,7 @@ impl Timeline {
         let share = |time: u64| (time as f64 / span as f64 * 1e4).round() / 100.0;
         let (mut queues, mut latest) = (BTreeMap::<ObjectId, usize>::new(), first);
         let rows = calls.iter().map(|call| {
-            let queue = call.handle(Kind::Queue).or(call.handles(Kind::Queue).first().copied());
+            let queue = call.queue();
             let (start, end) = if call.time.is_some() { times(call) } else { (latest, Some(latest)) };
             let (fresh, took) = (queues.len() + 1, end.map(|end| end.saturating_sub(start)));
             latest = end.unwrap_or(start);

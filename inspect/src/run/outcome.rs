@@ -122,7 +122,7 @@ impl Outcome {
 impl Serialize for Outcome {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde_json::json;
-        let named = |device: &Device| json!({"platform": device.platform_name().lossy(), "name": device.name().lossy(), "driver": device.driver().lossy()});
+        let named = crate::describe::device;
         let Self { verdict, judged, rounded, skipped, adapted, inferred, printed, .. } = self;
         let parts = [
             json!({"verdict": verdict, "device": named(&self.device), "judged": judged, "skipped": skipped, "adapted": adapted}),

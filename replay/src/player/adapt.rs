@@ -141,7 +141,7 @@ impl Player<'_> {
     /// Any order that a queue may choose includes the order of enqueueing, and profiling and hints change no result.
     fn plain_queue(&mut self, call: &Call) -> Result<Call, Stop> {
         let given = call.arg("properties");
-        let wanted = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
+        let wanted = call.queue_properties();
         if wanted & cl::CL_QUEUE_ON_DEVICE != 0 {
             let has = self.limit(cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES) > 0;
             return has.then(|| call.clone()).ok_or_else(|| Stop::Unsupported("device-side queues".into()));

@@ -103,8 +103,7 @@ impl Audit<'_> {
     }
 
     fn queue(&mut self) {
-        let given = self.call.arg("properties");
-        let wanted = given.property(cl::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number());
+        let wanted = self.call.queue_properties();
         let on_device = wanted & cl::CL_QUEUE_ON_DEVICE != 0;
         if on_device && wanted & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
             self.add(cl::CL_INVALID_VALUE, "a queue on the device must be out of order".into());
