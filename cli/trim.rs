@@ -54,6 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let summary = written.with_context(|| save::cannot_write(&args.output))?;
     let size = output.file()?.metadata()?.len();
     output.commit()?;
+    summary.limitations.iter().for_each(|limitation| message::warn(&limitation.message));
 
     let mut out = io::stdout().lock();
     let ends = trimmed.chosen.first().zip(trimmed.chosen.last());

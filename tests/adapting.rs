@@ -35,6 +35,12 @@ fn a_work_group_shrinks_only_where_the_kernel_cannot_tell() {
 }
 
 #[test]
+fn a_finding_says_that_the_app_left_the_work_group_size_open() {
+    let lab = captured("portability", "any_group_that_matters");
+    lab.bisect().fault("miscompile from='+ 1' to='+ 2'").exits(1).prints("lets each driver choose");
+}
+
+#[test]
 fn a_sub_buffer_may_be_less_aligned_than_the_device_wants() {
     let lab = captured("portability", "finely_aligned_sub_buffer");
     adapts(&lab, "clCreateSubBuffer", |run| run.on(Driver::Rusticl));

@@ -141,6 +141,12 @@ fn wrong_reads_and_writes_are_not_blamed_on_a_launch() {
 }
 
 #[test]
+fn a_layer_that_is_listed_twice_is_loaded_once() {
+    let lab = chain("", "12", "");
+    bisect(&lab).fault(SLIP).layer("fault").reports(slip(&lab));
+}
+
+#[test]
 fn a_wrong_pixel_is_named() {
     let lab = Lab::new();
     lab.capture(program("images")).arg("sampled").succeeds();

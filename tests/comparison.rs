@@ -81,8 +81,11 @@ fn the_noise_round_a_transforms_peak_is_rounding() {
 #[test]
 fn rounding_that_a_kernel_amplifies_is_still_rounding() {
     let fused = "miscompile from='3000.1f * in[i] + in[i + 1]' to='fma(3000.1f, in[i], in[i + 1])'";
-    let lab =
-        capture("global float *", "\n#pragma OPENCL FP_CONTRACT OFF\nout[i] = sin(3000.1f * in[i] + in[i + 1])", &[]);
+    let lab = capture(
+        "global float *",
+        "{\n#pragma OPENCL FP_CONTRACT OFF\nout[i] = sin(3000.1f * in[i] + in[i + 1]); }",
+        &[],
+    );
     lab.bisect().fault(fused).succeeds().prints("amplifies rounding");
     corrupted(&lab, "index=7 add=0.005").fault(fused).reports(differs_at("float", 7));
     lab.bisect()
@@ -176,6 +179,20 @@ fn images_are_compared_by_their_format() {
         corrupted(&lab, "index=70 plus=1").reports(same());
         corrupted(&lab, "index=70 plus=3").reports(differs_at(kind, 70));
     }
+}
+
+#[test]
+fn a_read_back_may_have_the_rounding_of_the_uploaded_inputs() {
+    let body = "{\n#pragma OPENCL FP_CONTRACT OFF\nfloat square = in[i] * in[i]; out[i] = in[i] * in[i] - square; }";
+    let fused = "miscompile from='in[i] * in[i] - square' to='fma(in[i], in[i], -square)'";
+    let lab = Lab::new();
+    let capture = |options| lab.capture_with(options, program("compute")).arg(source("global float *", body));
+    capture("--contents host").succeeds();
+    lab.bisect().fault(fused).reports(json!({"verdict": "same", "rounded": 1}));
+    corrupted(&lab, "index=5 add=1e-4").fault(fused).reports(differs_at("float", 5));
+
+    capture("--contents host -o fused.cltrace").fault(fused).succeeds();
+    lab.clreplay("diff app.cltrace fused.cltrace").reports(json!({"verdict": "same", "rounded": 1}));
 }
 
 #[test]

@@ -59,6 +59,14 @@ fn sources_options_and_arguments_are_compared() {
 }
 
 #[test]
+fn a_launch_that_is_given_another_buffer_is_named() {
+    let lab = Lab::new();
+    capture(&lab, "a", "chain").arg("3").succeeds();
+    capture(&lab, "b", "chain").args("3 stuck").succeeds();
+    diff(&lab).reports(json!({"verdict": "differs", "aspect": "arguments", "reason": "arg 0 is another object"}));
+}
+
+#[test]
 fn threads_polling_and_addresses_are_seen_through() {
     let lab = Lab::new();
     for (name, case) in [("misuse", "no_status_query"), ("order", "threads"), ("svm", "stored_pointers")] {

@@ -30,6 +30,10 @@ impl<'a> Readings<'a> {
         Self { trace, settings, device, kernels: FxHashMap::default(), recent: Vec::new() }
     }
 
+    pub(crate) fn trace(&self) -> &'a Trace {
+        self.trace
+    }
+
     /// The kernel's signature and behaviour; `None` if neither its source nor the recorded driver tells them.
     pub fn of(&mut self, kernel: &Kernel) -> Option<Arc<KernelTypes>> {
         let mut types = self.of_source(kernel)?;

@@ -64,7 +64,7 @@ fn casts_are_followed_through_variables_and_functions() {
         void put(global float2 *to, float2 value) { *to = value; }
         kernel void k(global uchar *src, global uchar *dst, global uchar *raw, global half *h) {
             global float2 *to = 0;
-            for (int y = 0; y < 4; y++) { if (y) put(to, 2.f * (float2)(row(src, y)[0], 1.f)); to = (global float2 *)row(dst, y); }
+            for (int y = 0; y < 4; y++) { if (y) put(to, (float2)(row(src, y)[0], 1.f)); to = (global float2 *)row(dst, y); }
             vstore4(vload4(0, src), 0, raw);
             vstore_half(native_sin(2.f), 0, h);
         }",

@@ -1,8 +1,8 @@
 /* chain [LAUNCHES [ENDING]]: launches `wave` back and forth between two buffers of 256 floats, then reads one.
  *
  * Each launch multiplies any error in its input, so rounding that piled up would show. A third buffer, of 1000 bytes,
- * is no argument of `wave`; `total` adds it up at the end. ENDING is `kill` (SIGKILL after the last launch) or `watch`
- * (read back after every tenth launch). */
+ * is no argument of `wave`; `total` adds it up at the end. ENDING is `kill` (SIGKILL after the last launch), `watch`
+ * (read back after every tenth launch) or `stuck` (always read the first buffer). */
 #include "program.h"
 
 #include <signal.h>
@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
     cl_mem buffers[2] = {make_buffer(sizeof values, values), make_buffer(sizeof values, NULL)};
     cl_mem bystander = make_buffer(sizeof bystanders, bystanders), sum_buffer = make_buffer(sizeof sum, &sum);
     for (int i = 0; i < launches; i++) {
-        SET_ARG(wave, 0, buffers[i % 2]);
+        SET_ARG(wave, 0, buffers[strcmp(ending, "stuck") ? i % 2 : 0]);
         SET_ARG(wave, 1, buffers[1 - i % 2]);
         launch(wave, N, 64);
         if (!strcmp(ending, "watch") && i % 10 == 9) show_buffer("so far", buffers[1 - i % 2], sizeof values);

@@ -20,6 +20,13 @@ static void large_group_that_matters(void) {
         "");
 }
 
+static void any_group_that_matters(void) {
+    open_device();
+    use_program(
+        build_program("kernel void bump(global int *src, global int *dst) { *dst = get_num_groups(0) + 1; }", ""));
+    bump_and_show();
+}
+
 static void vendor_option(void) { launch_in_one_group(BUMP, "-cl-nv-verbose"); }
 
 static void finely_aligned_sub_buffer(void) {
@@ -40,4 +47,4 @@ static void doubles(void) {
 }
 
 MAIN(CASE(large_group), CASE(large_group_that_matters), CASE(finely_aligned_sub_buffer), CASE(vendor_option),
-     CASE(doubles))
+     CASE(doubles), CASE(any_group_that_matters))

@@ -7,7 +7,7 @@ mod parting;
 mod step;
 
 use align::Aligned;
-use clreplay_format::{CallIndex, Contents, Damage, Text, Trace};
+use clreplay_format::{CallIndex, Contents, Damage, Ending, Text, Trace};
 use clreplay_replay::compare::Tolerance;
 use clreplay_replay::{Finding, Note, Verdict};
 use outline::Outline;
@@ -90,8 +90,11 @@ pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> 
         own_kernels: [own(0), own(1)],
     };
     let is_whole = note_what_lacks(traces, &mut diff.skipped);
-    let pair = parting::Pair { traces, outlines: &outlines, tolerance };
-    for aligned in align::align(&outlines[0].steps, &outlines[1].steps) {
+    let aligned = align::align(&outlines[0].steps, &outlines[1].steps);
+    let twins =
+        aligned.iter().filter_map(|it| if let Aligned::Both(a, b) = it { Some((a.index, b.index)) } else { None });
+    let pair = parting::Pair { traces, outlines: &outlines, tolerance, twins: twins.collect() };
+    for aligned in aligned {
         match aligned {
             Aligned::Both(a, b) => pair.compare([a, b], &mut diff)?,
             Aligned::Gap(gap) => diff.partings.extend(pair.gap(&gap)),
@@ -112,6 +115,15 @@ fn note_what_lacks(traces: [&Trace; 2], skipped: &mut Vec<Note>) -> bool {
         skipped.extend(crate::gaps::of(trace).into_iter().map(placed));
     }
     let is_whole = skipped.is_empty();
+    if let [Some(a), Some(b)] = traces.map(|trace| trace.summary().end.and_then(|end| end.ending))
+        && a != b
+    {
+        let [a, b] = [a, b].map(|ending| match ending {
+            Ending::Exit(status) => format!("exit status {status}"),
+            Ending::Signal(signal) => format!("signal {signal}"),
+        });
+        skipped.push(Note { call: None, reason: format!("how the app ended: first with {a}, then with {b}") });
+    }
     if traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host) {
         let reason = "what launches left is not compared, since a `host` trace holds only what the app read back";
         skipped.push(Note { call: None, reason: reason.into() });

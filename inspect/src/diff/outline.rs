@@ -38,6 +38,10 @@ struct Outliner<'a> {
     untyped: FxHashMap<ObjectId, Vec<usize>>,
     /// What the latest launch left in each owner.
     subjects: FxHashMap<ObjectId, Subject>,
+    /// The known inputs of that launch.
+    sources: FxHashMap<ObjectId, Rc<[Content]>>,
+    /// The app's last bytes in each owner that nothing has written since.
+    uploads: FxHashMap<ObjectId, Slice>,
     /// What each map showed the app.
     mapped: FxHashMap<ObjectId, Slice>,
 }
@@ -54,6 +58,8 @@ impl Outline {
             unnamed: FxHashMap::default(),
             untyped: FxHashMap::default(),
             subjects: FxHashMap::default(),
+            sources: FxHashMap::default(),
+            uploads: FxHashMap::default(),
             mapped: FxHashMap::default(),
         };
         // The trace remembers the damage at which its calls end.
@@ -72,6 +78,8 @@ impl Outliner<'_> {
         for id in self.state.apply(call) {
             self.untyped.remove(&id);
             self.subjects.remove(&id);
+            self.sources.remove(&id);
+            self.uploads.remove(&id);
             self.mapped.remove(&id);
         }
         changes::confirm(self.trace, call, &mut self.state, &mut self.types, |_| true)?;
@@ -119,6 +127,8 @@ impl Outliner<'_> {
             scalars: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
+            sources: None,
+            objects: Vec::new(),
             is_overlapped: call.is_overlapped(),
         };
         let mut arguments = plain_arguments(call);
@@ -209,6 +219,8 @@ impl Outliner<'_> {
 
     fn add_memory(&mut self, call: &Call, step: &mut Step) -> Result<(), Damage> {
         let accesses = if call.function.enqueues { self.state.accesses(call) } else { Vec::new() };
+        let made_by = |access: &Access| Some((access.arg, self.state.object(access.owner)?.made_by));
+        step.objects.extend(accesses.iter().filter_map(made_by));
         if let Some(blob) = call.upload() {
             let made = call.result().and_then(|id| self.state.new_memory(call, id));
             let target = accesses.last().and_then(|access| self.state.memory(access.object)).or(made.as_ref());
@@ -217,10 +229,12 @@ impl Outliner<'_> {
             let offset = accesses.last().map_or(0, |access| self.offset(access));
             step.outputs.push(Content { before, offset, ..Content::new(subject, Slice::whole(self.trace, blob)?) });
             if let Some(owner) = target.map(|memory| memory.owner) {
+                self.uploads.insert(owner, Slice::whole(self.trace, blob)?);
                 self.untyped.entry(owner).or_default().push(self.outline.steps.len());
             }
         } else if let Some((blob, access)) = call.download().zip(accesses.first()) {
             let content = self.read_back(blob, access)?;
+            step.sources = self.sources.get(&access.owner).cloned();
             self.mapped.extend(call.result().map(|id| (id, content.data.clone())));
             step.outputs.push(content);
         } else {
@@ -254,7 +268,7 @@ impl Outliner<'_> {
     fn add_snapshots(&mut self, call: &Call, accesses: &[Access], step: &mut Step) -> Result<(), Damage> {
         let kernel = self.state.kernel_of(call).cloned();
         let types = kernel.as_ref().and_then(|kernel| self.types.of(kernel));
-        let (mut upstream, mut written) = (Vec::new(), Vec::new());
+        let (mut upstream, mut written, mut sources) = (Vec::new(), Vec::new(), Vec::new());
         for access in accesses {
             let usage = access.arg.and_then(|index| types.as_ref()?.behaviour.as_ref()?.parameters.get(index as usize));
             let reads = usage.map_or(kernel.is_some() || !access.writes, |usage| usage.read);
@@ -271,6 +285,8 @@ impl Outliner<'_> {
             let [before, after] = [true, false].map(|is_input| self.snapshot(call, access, is_input));
             let (before, after, offset) = (before?, after?, self.offset(access));
             let content = |data| Content { arg: arg.clone(), offset, ..Content::new(subject.clone(), data) };
+            let known = before.as_ref().or(self.uploads.get(&access.owner));
+            sources.extend(known.filter(|_| reads).cloned().map(content));
             step.inputs.extend(before.clone().filter(|_| reads).map(content));
             step.outputs.extend(after.map(|after| Content { before, ..content(after) }));
             if usage.map_or(access.writes, |usage| usage.written) {
@@ -280,6 +296,11 @@ impl Outliner<'_> {
         // Neither capture ran from the other's inputs, so the rounding that those were allowed reaches the outputs.
         let downstream = |subject: Subject| upstream.iter().fold(subject, Subject::downstream_of);
         step.outputs.iter_mut().for_each(|output| output.subject = downstream(output.subject.clone()));
+        let sources: Rc<[Content]> = sources.into();
+        for (owner, _) in &written {
+            self.uploads.remove(owner);
+            self.sources.insert(*owner, sources.clone());
+        }
         self.subjects.extend(written.into_iter().map(|(owner, subject)| (owner, downstream(subject))));
         Ok(())
     }

@@ -4,9 +4,10 @@ use super::align::Gap;
 use super::outline::{OPTIONS, Outline};
 use super::step::{Content, Step};
 use super::{Aspect, Diff, Parting};
-use clreplay_format::{Call, Damage, Text, Trace};
+use clreplay_format::{Call, CallIndex, Damage, Text, Trace};
 use clreplay_replay::compare::{Comparison, Difference, Tolerance};
 use clreplay_replay::{Finding, Note, Verdict};
+use rustc_hash::FxHashMap;
 
 /// How many of a gap's steps are named.
 const MOST_NAMED: usize = 4;
@@ -15,6 +16,8 @@ pub(super) struct Pair<'a> {
     pub traces: [&'a Trace; 2],
     pub outlines: &'a [Outline; 2],
     pub tolerance: &'a Tolerance,
+    /// The call of the second capture that stands for each of the first.
+    pub twins: FxHashMap<CallIndex, CallIndex>,
 }
 
 fn parting([a, b]: [&Step; 2], aspect: Aspect, reason: String, sides: Option<[String; 2]>) -> Parting {
@@ -52,7 +55,7 @@ impl Pair<'_> {
                 return Ok(());
             }
         }
-        let (differences, _) = self.all(&a.scalars, &b.scalars, &[])?;
+        let (differences, _) = self.all(&a.scalars, &b.scalars, None)?;
         if !differences.is_empty() {
             let mut found = parting(steps, Aspect::Arguments, "the kernel is given different values".into(), None);
             found.finding.differences = differences;
@@ -70,7 +73,7 @@ impl Pair<'_> {
             return Ok(());
         }
         diff.judged += 1;
-        let (differences, is_rounded) = self.all(&a.outputs, &b.outputs, &a.inputs)?;
+        let (differences, is_rounded) = self.all(&a.outputs, &b.outputs, Some(a))?;
         diff.rounded += u64::from(is_rounded && differences.is_empty());
         if differences.is_empty() {
             return Ok(());
@@ -84,6 +87,9 @@ impl Pair<'_> {
             diff.consequences += 1;
             return Ok(());
         }
+        if let Some(found) = self.object_parting(steps).filter(|_| !is_own_doing) {
+            diff.partings.push(found);
+        }
         let reason = match a.is_launch() {
             true if has_same_inputs => "the launch leaves different values from the same inputs",
             true => "the launch leaves different values, from inputs that are not identical; `bisect` judges it alone",
@@ -95,13 +101,23 @@ impl Pair<'_> {
         Ok(())
     }
 
+    /// Whether the steps reach objects that do not stand for each other. A pool may hand out any of its objects, so
+    /// that counts only where the contents differ too.
+    fn object_parting(&self, steps @ [a, b]: [&Step; 2]) -> Option<Parting> {
+        let mut pairs = a.objects.iter().zip(&b.objects);
+        let (of_a, of_b) = pairs.find(|(of_a, of_b)| self.twins.get(&of_a.1).is_some_and(|twin| *twin != of_b.1))?;
+        let what = of_a.0.map_or("what it moves".into(), |index| format!("arg {index}"));
+        let sides = [of_a, of_b].map(|(_, made_by)| format!("the one from call {made_by}"));
+        Some(parting(steps, Aspect::Arguments, format!("{what} is another object"), Some(sides)))
+    }
+
     /// The differences between the contents of the same arguments, and whether any were put down to rounding.
-    fn all(&self, of_a: &[Content], of_b: &[Content], inputs: &[Content]) -> Result<(Vec<Difference>, bool), Damage> {
+    fn all(&self, of_a: &[Content], of_b: &[Content], step: Option<&Step>) -> Result<(Vec<Difference>, bool), Damage> {
         let (mut differences, mut is_rounded, mut others) = (Vec::new(), false, of_b.iter().collect::<Vec<_>>());
         let index = |content: &Content| content.arg.as_ref().map(|(index, _)| *index);
         for a in of_a {
             let Some(at) = others.iter().position(|b| index(a) == index(b)) else { continue };
-            match self.contents([a, others.remove(at)], inputs)? {
+            match self.contents([a, others.remove(at)], step)? {
                 Comparison::Differs(difference) => differences.push(*difference),
                 Comparison::Excused(_) => is_rounded = true,
                 Comparison::Equal => {}

@@ -84,6 +84,10 @@ pub(super) struct Step {
     /// The memory that a command reads.
     pub inputs: Vec<Content>,
     pub outputs: Vec<Content>,
+    /// For a read, the known inputs of the launch whose results it reads.
+    pub sources: Option<Rc<[Content]>>,
+    /// The call that made each object which it reaches, with the kernel's argument.
+    pub objects: Vec<(Option<u32>, CallIndex)>,
     /// Whether another command may have written to its outputs meanwhile.
     pub is_overlapped: bool,
 }

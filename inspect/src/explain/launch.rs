@@ -313,6 +313,9 @@ impl Case<'_> {
             }
             return;
         }
+        if let Some(reason) = self.finding.and_then(|finding| finding.reason.as_ref()) {
+            return notebook.remark(reason);
+        }
         match examined.left.as_ref().map(|simulated| (agree(simulated, recorded), agree(simulated, here))) {
             Some((true, false)) => notebook.remark("Oclgrind agrees with the recording: suspect this device's driver"),
             Some((false, true)) => notebook.remark(

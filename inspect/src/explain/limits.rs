@@ -51,7 +51,10 @@ pub(super) fn compare(
     }
     // Replay works round a work-group size that it may, but the app would be refused.
     let is_refused = |breach: &Breach| failed_here || breach.status.0 != cl::CL_OUT_OF_RESOURCES;
-    let found_here: Vec<_> = beyond(here, None).into_iter().filter(is_refused).collect();
+    let (found_here, unenforced): (Vec<_>, Vec<_>) = beyond(here, None).into_iter().partition(is_refused);
+    for Breach { message, .. } in unenforced {
+        notebook.remark(format!("this device runs it, though {message}"));
+    }
     for Breach { message, .. } in &found_here {
         notebook.blame(Cause::DeviceLimit, format!("on this device: {message}"));
     }

@@ -130,7 +130,7 @@ impl<'a> Translator<'a> {
                     let own = self.state.accesses(part);
                     self.lineage.note(part, &own, &self.state, &mut self.readings, self.is_full);
                 }
-                Ok(()) => {}
+                Ok(()) => self.lineage.note_upload(part, None),
             }
             self.state.apply(part).into_iter().for_each(|id| self.release(id));
             self.mark_fresh(part);

@@ -258,6 +258,10 @@ impl Translator<'_> {
                 fields.push(format!(".as = &{}", rule.name));
                 fields.extend((!may_round).then(|| ".exact = true".into()));
                 let magnitude = if rule.weighs_noise && may_round { self.magnitude(call, inputs)? } else { None };
+                let uploads = (part.subject.rule(&tolerance).known_input as f32).min(f32::MAX);
+                if rule.weighs_noise && may_round && magnitude.is_none() && uploads > 0.0 {
+                    fields.push(format!(".uploads = {uploads:?}"));
+                }
                 fields.extend(
                     magnitude.map(|size| {
                         format!(".inputs = {:?}", if size > 0.0 { size as f32 } else { -1.0 }.min(f32::MAX))

@@ -101,6 +101,8 @@ impl<'a> Floats<'a> {
         let pattern = suspects >= PATTERN || self.survey().count <= HANDFUL;
         let cancelled = !pattern && differing.iter().any(|value| self.shows_cancellation(value));
         let (mut witnesses, mut faults) = (VecDeque::<(f64, f64)>::with_capacity(WITNESSES), Vec::new());
+        // Where only some lanes cancel, the witnesses may all come from the others.
+        let mut cancelling = VecDeque::<(f64, f64)>::with_capacity(WITNESSES);
         for value in &differing {
             let (size, error) = (value.size(), value.error());
             let shown_below = |limit: f64| {
@@ -113,7 +115,8 @@ impl<'a> Floats<'a> {
                     // Among the large values, lanes with little noise can outnumber those with much.
                     let is_large = early || GROWTH * size >= self.survey().largest;
                     let residue = self.precision(value.scalar).residue * self.operands();
-                    if shown_below(f64::MAX) || error <= residue * if early { GROWTH } else { 1.0 } {
+                    let is_echo = || cancelling.iter().any(|other| other.0 <= NEAR * size && error <= GROWTH * other.1);
+                    if shown_below(f64::MAX) || error <= residue * if early { GROWTH } else { 1.0 } || is_echo() {
                         return true;
                     }
                     let inexact = (is_large && self.subject.approximate).then_some(INEXACT);
@@ -130,6 +133,10 @@ impl<'a> Floats<'a> {
             if self.is_close(value) || (self.is_number(value) && error <= self.ceiling(value) && is_noise()) {
                 witnesses.truncate(WITNESSES - 1);
                 witnesses.push_front((size, error));
+                if self.shows_cancellation(value) {
+                    cancelling.truncate(WITNESSES - 1);
+                    cancelling.push_front((size, error));
+                }
             } else {
                 faults.push(*value);
             }
@@ -207,9 +214,10 @@ impl<'a> Floats<'a> {
         }
     }
 
-    /// The size of the launch's inputs. If they are unknown, the largest output stands in for them.
+    /// The size of the launch's inputs. The largest output stands in for those that are unknown.
     fn input(&self) -> f64 {
-        *self.input.get_or_init(|| self.memory.input_magnitude.map_or(self.survey().largest, |input| input()))
+        let guess = || self.survey().largest.max(self.subject.known_input);
+        *self.input.get_or_init(|| self.memory.input_magnitude.map_or_else(guess, |input| input()))
     }
 
     /// What is left when the launch's inputs cancel.

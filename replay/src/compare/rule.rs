@@ -12,6 +12,8 @@ pub struct Rule {
     pub element: Arc<Layout>,
     /// The least precise floating-point type that the values are known to have been computed in.
     pub precision: Option<Scalar>,
+    /// The size of those inputs of their launch that are known.
+    pub known_input: f64,
     /// They pass through sums that can cancel.
     pub cancels: bool,
     /// Fast-math options or inexact functions were at work.
@@ -36,6 +38,7 @@ impl Subject {
         Rule {
             element: subject.element.clone(),
             precision: subject.precision,
+            known_input: subject.known_input,
             cancels: subject.cancels,
             approximate: subject.approximate,
             filtered: subject.filtered,

@@ -4,6 +4,7 @@
 //! error that one step in the inputs would also cause is what any other rounding of them could have given.
 
 use super::floats::{Floats, GROWTH, PATTERN};
+use super::number::bits;
 use super::{Compared, Difference, Number, Subject, Tolerance, mismatch};
 use clreplay_source::Scalar;
 
@@ -18,17 +19,29 @@ impl Difference {
 }
 
 impl Subject {
-    /// Moves each float one step up or down. Round numbers stay, since they may be counts or sentinels.
+    /// Moves each float one step up or down, unless most are round numbers, which may be counts or labels.
     pub(crate) fn nudge(&self, bytes: &mut [u8], random: &mut fastrand::Rng) {
+        let is_round = |value: &[u8]| bits(value).trailing_zeros() as usize >= 2 * value.len();
+        let (mut round, mut all) = (0u64, 0u64);
+        self.each_float(bytes, |value| (round, all) = (round + u64::from(is_round(value)), all + 1));
+        if 2 * round < all {
+            self.each_float(bytes, |value| {
+                // A whole number that went down would be cut to the next lower one.
+                let step = if random.bool() { 1 } else { -i64::from(!is_round(value)) };
+                value.copy_from_slice(&bits(value).wrapping_add_signed(step).to_le_bytes()[..value.len()]);
+            });
+        }
+    }
+
+    /// Visits the floats that are neither tiny nor huge, as bits and sentinels are.
+    fn each_float(&self, bytes: &mut [u8], mut visit: impl FnMut(&mut [u8])) {
         let mut at = 0;
         while at < bytes.len() {
             let scalar = self.place(at as u64).map_or(Scalar::UChar, |place| place.scalar);
-            // The lowest byte comes first, and one that is neither 0 nor 255 neither carries nor borrows.
             if let Some(value) = bytes.get_mut(at..at + scalar.size()).filter(|_| scalar.is_float())
-                && (1..u8::MAX).contains(&value[0])
-                && Number::real(scalar, value).abs() >= f32::MIN_POSITIVE.into()
+                && (1e-30..1e30).contains(&Number::real(scalar, value).abs())
             {
-                value[0] = if random.bool() { value[0] + 1 } else { value[0] - 1 };
+                visit(value);
             }
             at += scalar.size();
         }

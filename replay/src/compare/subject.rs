@@ -77,6 +77,8 @@ pub struct Subject {
     pub(super) precision: Option<Scalar>,
     /// Some of the floats were only moved, or made from an integer's bits.
     holds_bits: bool,
+    /// The [magnitude](Self::magnitude) of those inputs of its launch that are known.
+    pub(super) known_input: f64,
     pub(super) cancels: bool,
     /// Fast-math options or `native_` and `half_` functions were at work.
     pub(super) approximate: bool,
@@ -98,6 +100,7 @@ impl Subject {
             normalised: None,
             precision: None,
             holds_bits: false,
+            known_input: 0.0,
             cancels: true,
             approximate: false,
             filtered: false,
@@ -149,7 +152,8 @@ impl Subject {
         if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {
             subject.filtered = usage.sampled && behaviour.linear_filter;
             subject.contested = behaviour.exchanges;
-            subject.precision = usage.precision;
+            let is_integer = subject.element.uniform().is_some_and(|scalar| !scalar.is_float());
+            subject.precision = usage.precision.filter(|_| usage.rounded || !is_integer);
             subject.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
             subject.cancels = usage.cancels || usage.atomic;
             subject.unordered = usage.appended || usage.holds_tickets;
@@ -160,6 +164,12 @@ impl Subject {
     /// The same, for an argument that points `offset` bytes into the object that is compared.
     pub fn starting_at(self, offset: u64) -> Self {
         Self { origin: offset, ..self }
+    }
+
+    /// The same, for a launch of which some inputs have this [magnitude](Self::magnitude). It serves where they are
+    /// not [given](super::Compared::input_magnitude), as when its results are read back.
+    pub fn computed_from(self, known_input: f64) -> Self {
+        Self { known_input, ..self }
     }
 
     /// The same, for a launch that read `input` as this device had left it rather than as it was recorded. Whatever

@@ -2,12 +2,15 @@
 
 use crate::Readings;
 use crate::compare::{Compared, Comparison, Subject, Tolerance, compare};
-use clreplay_format::{Access, Action, Call, CallIndex, Memory, ObjectId, Ranges, State};
+use clreplay_format::{Access, Action, Blob, Call, CallIndex, Memory, ObjectId, Ranges, State};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// How many writes are remembered for one object.
 const MOST_WRITES: usize = 64;
+
+/// How much of an upload is sampled for its magnitude.
+const SAMPLED: u64 = 64 << 10;
 
 /// Bytes of an owner, with what was last written there.
 #[derive(Clone)]
@@ -29,6 +32,9 @@ pub struct Lineage {
     writes: FxHashMap<ObjectId, Vec<Write>>,
     /// The bytes that a launch may have written, or that were copied from such bytes.
     computed: FxHashMap<ObjectId, Ranges>,
+    /// The app's last bytes in an owner that nothing has written since, with their magnitude once a launch gave them
+    /// a type.
+    uploads: FxHashMap<ObjectId, (Blob, Option<f64>)>,
 }
 
 /// Two versions of some bytes of an owner.
@@ -72,6 +78,7 @@ impl Lineage {
     pub fn forget(&mut self, owner: ObjectId) {
         self.writes.remove(&owner);
         self.computed.remove(&owner);
+        self.uploads.remove(&owner);
     }
 
     /// Those bytes of an access that may come from a launch.
@@ -110,10 +117,30 @@ impl Lineage {
         writes.push(write);
     }
 
+    /// The magnitude of a launch's inputs that hold what the app uploaded.
+    fn uploaded_input(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings) -> f64 {
+        let each = accesses.iter().filter_map(|access| {
+            let (blob, magnitude) = self.uploads.get_mut(&access.owner)?;
+            let types = readings.of(state.kernel_of(call)?)?;
+            types.behaviour.as_ref()?.parameters.get(access.arg? as usize).filter(|usage| usage.read)?;
+            Some(*magnitude.get_or_insert_with(|| {
+                let sample = readings.trace().read_part(blob, 0..blob.len().min(SAMPLED)).unwrap_or_default();
+                argument(call, access, state, readings).0.magnitude(&sample)
+            }))
+        });
+        each.fold(0.0, f64::max)
+    }
+
+    /// Notes the bytes that a call gave to the object that it made, or to this owner.
+    pub fn note_upload(&mut self, call: &Call, owner: Option<ObjectId>) {
+        self.uploads.extend(owner.or(call.result()).zip(call.upload().map(|blob| (blob.clone(), None))));
+    }
+
     /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
     /// were allowed reaches its outputs.
     pub fn note(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings, alone: bool) {
         self.note_computed(call, accesses);
+        self.note_upload(call, accesses.last().map(|access| access.owner));
         let write =
             |access: &Access, origin, subject| Write { by: call.index, range: access.layout.span(), origin, subject };
         match (call.function.action, accesses) {
@@ -121,8 +148,12 @@ impl Lineage {
                 let inputs =
                     accesses.iter().filter_map(|access| self.latest(access)).filter(|it| !alone || it.by == call.index);
                 let upstream = inputs.fold(Subject::exact(), |all, input| all.downstream_of(&input.subject));
+                let uploaded = if alone { 0.0 } else { self.uploaded_input(call, accesses, state, readings) };
                 for access in accesses {
                     let (subject, writes) = argument(call, access, state, readings);
+                    if writes {
+                        self.uploads.remove(&access.owner);
+                    }
                     let pointer =
                         state.kernel_of(call).and_then(|kernel| kernel.arguments().find(|it| Some(it.0) == access.arg));
                     let inside =
@@ -130,7 +161,10 @@ impl Lineage {
                     let origin = access.layout.span().start.saturating_add(inside);
                     match self.latest(access) {
                         _ if writes && access.arg.is_some() => {
-                            self.add(access.owner, write(access, origin, subject.downstream_of(&upstream)));
+                            self.add(
+                                access.owner,
+                                write(access, origin, subject.downstream_of(&upstream).computed_from(uploaded)),
+                            );
                         }
                         // The types of an input serve to show damage to it.
                         None if !writes => {
@@ -141,6 +175,7 @@ impl Lineage {
                 }
             }
             (Action::Transfer(_), [from, to]) => {
+                self.uploads.remove(&to.owner);
                 let source = self.latest(from).cloned();
                 let moved = source.as_ref().map_or_else(|| untyped(state.memory(from.object)), |it| it.subject.clone());
                 let phase = source.map_or(0, |it| phase(it.origin, from.layout.span().start, &moved));

@@ -177,6 +177,8 @@ impl<'a> Pass<'a> {
                 let own = (step.fate != Fate::Run).then(|| self.player.state.accesses(part));
                 let (state, readings) = (&self.player.state, &mut self.player.readings);
                 self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, readings, self.isolates);
+            } else if !part.function.enqueues {
+                self.lineage.note_upload(part, None);
             }
             self.apply(part);
             *pending = rest;
@@ -268,6 +270,10 @@ impl<'a> Pass<'a> {
         is_unfinished(call, self.player.trace.summary())
     }
 
+    fn is_in_doubt(&self) -> bool {
+        self.doubtful_from.is_some_and(|from| from <= self.current)
+    }
+
     fn is_reporting(&self) -> bool {
         self.current >= self.job.from && self.job.mode != Mode::ReadBack
     }
@@ -303,7 +309,7 @@ impl<'a> Pass<'a> {
     fn report_drift(&mut self, finding: Finding, owner: ObjectId) {
         let group = self.group_of(owner).to_vec();
         match self.trails.get(&owner).map(|trail| trail.verified) {
-            _ if self.doubtful_from.is_some_and(|from| from <= self.current) => {
+            _ if self.is_in_doubt() => {
                 self.say(Event::Lacking, "its memory differs, which work that was not recorded or not run may explain");
             }
             _ if !group.is_empty() => {

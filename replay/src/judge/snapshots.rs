@@ -7,7 +7,7 @@ use crate::player::Stop;
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
 use clreplay_format::{
-    Access, Action, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer,
+    Access, Action, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer, Value,
 };
 use opencl_sys as cl;
 use std::ops::Range;
@@ -17,6 +17,9 @@ const MOST_GROUPED: usize = 64;
 
 /// How much of each input is sampled for its magnitude.
 const SAMPLED: u64 = 16 << 20;
+
+const STRAYED: &str = "memory that is not among its arguments differs: it wrote there, here or in the recording";
+const OPEN_GROUPS: &str = "the app lets each driver choose the work-group size, on which the results may depend";
 
 /// What was learnt before a command ran.
 #[derive(Default)]
@@ -180,15 +183,18 @@ impl Pass<'_> {
             wrong.push((*snapshot, Some(actual).filter(|_| !found.is_empty())));
             differences.extend(found);
         }
+        if !differences.is_empty() && self.is_in_doubt() && self.player.keeps_state(call) {
+            self.say(Event::Lacking, "its results differ, which what the trace lacks of earlier launches may explain");
+            differences.clear();
+        }
         let mut varies = Some(false);
         if !differences.is_empty() && self.is_reporting() && self.isolates {
             varies = Some(self.second_thoughts(step, accesses, &wrong, &mut differences)?);
         }
         if !differences.is_empty() && self.is_reporting() {
             differences.sort_by_key(|difference| difference.arg.unwrap_or(u32::MAX));
-            let reason = strayed.then(|| {
-                "memory that is not among its arguments differs: it wrote there, here or in the recording".into()
-            });
+            let reason =
+                strayed.then_some(STRAYED).or(self.leaves_groups_open(call).then_some(OPEN_GROUPS)).map(Into::into);
             self.report(
                 Finding { differences, varies, reason, ..Finding::new(Verdict::Differs, call) },
                 Event::Finding,
@@ -200,6 +206,12 @@ impl Pass<'_> {
             self.just_left = outputs.into_iter().cloned().collect();
         }
         Ok(())
+    }
+
+    fn leaves_groups_open(&mut self, call: &Call) -> bool {
+        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
+        let depends = types.is_some_and(|it| it.behaviour.as_ref().is_some_and(|it| it.depends_on_group_size));
+        depends && call.function.position("local_work_size").is_some_and(|at| *call.at(at) == Value::Null)
     }
 
     /// The launch's arguments, with what they held.

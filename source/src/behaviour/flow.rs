@@ -237,8 +237,8 @@ impl<'a> Analysis<'a> {
             let precisions = [(mark::HALF, Scalar::Half), (mark::SINGLE, Scalar::Float), (mark::FLOAT, Scalar::Double)];
             usage.written = true;
             usage.surely_written |= !self.is_optional && place.flow.targets.len() == 1;
-            let precision = precisions.into_iter().find(|&(mark, _)| has(mark)).map(|(_, scalar)| scalar);
-            usage.precision = precision.filter(|_| has(mark::ROUNDED));
+            usage.precision = precisions.into_iter().find(|&(mark, _)| has(mark)).map(|(_, scalar)| scalar);
+            usage.rounded = has(mark::ROUNDED);
             usage.holds_bits = has(mark::BITS) || !has(mark::ROUNDED);
             usage.approximate = has(mark::APPROXIMATE);
             usage.cancels = has(mark::CANCELS);

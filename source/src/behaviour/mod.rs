@@ -53,8 +53,10 @@ pub struct Usage {
     pub loaded_as: Vec<Option<Arc<Layout>>>,
     /// The types that it is written as, likewise.
     pub stored_as: Vec<Option<Arc<Layout>>>,
-    /// The least precise floating-point type that stored values were computed in. `None`: nothing is rounded.
+    /// The least precise floating-point type that stored values were computed in. `None`: integers alone.
     pub precision: Option<Scalar>,
+    /// Stored values pass through floating-point arithmetic, and are not just moved, compared or converted.
+    pub rounded: bool,
     /// Some stored values are bits that no floating-point arithmetic has touched.
     pub holds_bits: bool,
     /// Stored values come from `native_` or `half_` functions.

@@ -95,7 +95,7 @@ static char precision(char stored) {
 
 static double rtol(char type) { return precision(type) == 'h' ? ldexp(1, -8) : precision(type) == 'd' ? 1e-10 : 1e-4; }
 
-static double inputs(void) { return what->inputs == 0 ? largest : fmax(what->inputs, 0); }
+static double inputs(void) { return what->inputs == 0 ? fmax(largest, what->uploads) : fmax(what->inputs, 0); }
 
 /* The size of what was summed, which the largest output may show to have grown beyond the inputs. */
 static double operands(void) { return fmax(inputs(), fmin(largest, GAIN * inputs())); }
@@ -128,6 +128,8 @@ static bool is_close(const struct value *v) {
     return v->error <= rtol(v->type) * v->size || steps(v) <= 1 || flushed;
 }
 
+static bool shows_cancellation(const struct value *v) { return is_close(v) && v->error > rtol(v->type) / 16 * v->size; }
+
 static int by_falling_size(const void *left, const void *right) {
     const struct value *a = *(struct value *const *)left, *b = *(struct value *const *)right;
     return a->size > b->size ? -1 : a->size < b->size ? 1 : a->at < b->at ? -1 : 1;
@@ -152,13 +154,13 @@ static bool spreads_down_to(double size) {
 
 /* Excuses the faults among the floats that are only noise. */
 static void weigh_noise(struct value *values, size_t count) {
-    struct value **sorted = room(count * sizeof *sorted), *witnesses[WITNESSES];
-    size_t numbers = 0, suspects = 0, seen = 0;
+    struct value **sorted = room(count * sizeof *sorted), *witnesses[WITNESSES], *cancelling[WITNESSES];
+    size_t numbers = 0, suspects = 0, seen = 0, seen_to_cancel = 0;
     bool cancelled = false;
     for (struct value *v = values; v < values + count; v++) {
         if (!is_float(v->type)) continue;
         suspects += v->verdict == FAULT;
-        cancelled |= v->verdict == EXCUSED && v->error > rtol(v->type) / 16 * v->size;
+        cancelled |= shows_cancellation(v);
         if (is_number(v)) sorted[numbers++] = v;
     }
     if (!suspects) return;
@@ -171,6 +173,7 @@ static void weigh_noise(struct value *values, size_t count) {
                 const bool early = seen < WITNESSES;
                 const bool is_large = early || GROWTH * v->size >= largest;
                 is_noise = (is_large && rule.approximate) || is_shown(v, witnesses, seen, DBL_MAX) ||
+                           is_shown(v, cancelling, seen_to_cancel, NEAR * v->size) ||
                            v->error <= fmax(residue(v->type, operands()) * (early ? GROWTH : 1), filter_noise());
             } else {
                 size_t peers = 0;
@@ -185,6 +188,7 @@ static void weigh_noise(struct value *values, size_t count) {
             if (is_noise) v->verdict = EXCUSED;
         }
         if (v->verdict == EXCUSED) witnesses[seen++ % WITNESSES] = v;
+        if (shows_cancellation(v)) cancelling[seen_to_cancel++ % WITNESSES] = v;
     }
 }
 

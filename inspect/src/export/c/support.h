@@ -128,6 +128,7 @@ struct expected {
     size_t phase;          /* Where in an element the first of them lies. */
     bool exact;            /* They were only moved, so rounding excuses nothing. */
     double inputs;         /* How large the launch's inputs are: 0 if that is unknown, negative if they are zeros. */
+    double uploads;        /* If it is unknown: how large those are that the app uploaded. */
     const char *mask;      /* A file with a byte for each of them, which is 0 if that one counts. */
     struct rows rows;      /* For a read: how the host's memory is laid out, */
     size_t skip;           /* and how many of its bytes come before these. */
