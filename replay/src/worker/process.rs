@@ -9,15 +9,19 @@ use clreplay_format::{Text, Trace};
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
+use std::net::Shutdown;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{env, fmt, thread};
+use std::{env, fmt};
 
 /// How often the worker's pulse is taken.
 const BEAT: Duration = Duration::from_millis(50);
+/// How long a dead worker's standard error is awaited. A compiler that the driver started can keep it open.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 const LAST_LINES: usize = 12;
 const LONGEST_SAID: u64 = 4096;
 
@@ -55,8 +59,11 @@ pub(super) enum Heard {
 
 pub(super) struct Process {
     child: Child,
-    ended: Option<ExitStatus>,
+    /// When it was seen to have ended.
+    ended: Option<Instant>,
     channel: Channel,
+    /// The thread that reads the channel to its end.
+    reader: JoinHandle<()>,
     messages: Receiver<Message>,
     pulse: Pulse,
     timeout: Option<Duration>,
@@ -145,12 +152,24 @@ impl Process {
         }
         let mut incoming = BufReader::new(channel.try_clone()?);
         let next_message = move || wire::receive_message(&mut incoming).ok();
-        thread::spawn(move || std::iter::from_fn(next_message).try_for_each(|message| sender.send(message)));
+        let reader = thread::spawn(move || _ = std::iter::from_fn(next_message).try_for_each(|it| sender.send(it)));
         // A worker that cannot take its order has died, which listening will tell.
         _ = wire::send(&channel, &launch.order(), &[]);
         let (timeout, now) = ((!on_terminal).then_some(launch.settings.timeout), Instant::now());
         let (crossings, said) = ((0, now), VecDeque::new());
-        Ok(Self { child, ended: None, channel, messages, pulse, timeout, crossings, last_beat: now, said, done: false })
+        Ok(Self {
+            child,
+            ended: None,
+            channel,
+            reader,
+            messages,
+            pulse,
+            timeout,
+            crossings,
+            last_beat: now,
+            said,
+            done: false,
+        })
     }
 
     pub(super) fn pulse(&self) -> &Pulse {
@@ -187,21 +206,28 @@ impl Process {
                     }
                     return Ok(Heard::Message(message));
                 }
-                Err(why) => {
-                    // A compiler that the driver started can keep standard error open after the worker's end.
-                    self.ended = match why {
-                        RecvTimeoutError::Disconnected => Some(self.child.wait()?),
-                        RecvTimeoutError::Timeout if self.ended.is_none() => {
-                            self.ended = self.child.try_wait()?;
-                            continue;
-                        }
-                        RecvTimeoutError::Timeout => self.ended,
-                    };
-                    let death = self.ended.filter(|_| !self.done).map(Death::Ended);
-                    return Ok(death.map_or(Heard::Message(Message::Done), Heard::Death));
+                Err(RecvTimeoutError::Timeout) if !self.has_said_all()? => {}
+                Err(_) => {
+                    let status = self.child.wait()?;
+                    return Ok(if self.done {
+                        Heard::Message(Message::Done)
+                    } else {
+                        Heard::Death(Death::Ended(status))
+                    });
                 }
             }
         }
+    }
+
+    /// Whether the worker has ended and each of its messages was heard. Silence alone does not show that: on a busy
+    /// machine, a worker that ended well would pass for one that died.
+    fn has_said_all(&mut self) -> Result<bool, Error> {
+        if self.ended.is_none() && self.child.try_wait()?.is_some() {
+            self.ended = Some(Instant::now());
+            // What was sent can still be read, and then the channel ends, whoever else holds it open.
+            self.channel.shutdown(Shutdown::Read)?;
+        }
+        Ok(self.reader.is_finished() && self.ended.is_some_and(|ended| ended.elapsed() > LAST_WORDS))
     }
 
     /// The timeout, if one call into the driver has outlasted it.
