@@ -104,7 +104,7 @@ fn conclude(report: &Report, contents: Contents) {
         ));
     }
     summary.limitations.iter().for_each(|limitation| warn(&limitation.message));
-    if summary.calls == 0 {
+    if summary.calls == 0 && summary.end.is_some_and(|end| end.complete) {
         warn(
             "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a \
              device, and that no wrapper clears its environment",

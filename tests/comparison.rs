@@ -109,6 +109,21 @@ fn only_what_was_rounded_is_excused() {
 }
 
 #[test]
+fn a_fault_in_every_value_does_not_vouch_for_itself() {
+    for (body, from, to) in [
+        ("out[i] = exp(20 * in[i] - 7) + in[i + 1]", "+ in[i + 1]", "+ in[i + 1] + 0.1f"),
+        ("((global float *)in)[i] += 2e-5f * in[i + 1024]", "+= 2e-5f", "-= 2e-5f"),
+    ] {
+        let (lab, fault) = (capture("global float *", body, &[]), format!("miscompile from='{from}' to='{to}'"));
+        lab.bisect().on(Rusticl).reports(same());
+        lab.bisect().fault(&fault).reports(json!({"verdict": "differs", "kernel": "k"}));
+        lab.clreplay("export app.cltrace -o c").succeeds();
+        lab.bare("make").args("-C c run").on(Rusticl).succeeds();
+        lab.bare("make").args("-C c run").fault(&fault).exits(2).prints("values differ");
+    }
+}
+
+#[test]
 fn a_linear_filter_may_have_coarse_weights() {
     let coarse = "miscompile from='SAMPLER, at' to='SAMPLER, round(at * 256) / 256'";
     let filtered = |arguments| {

@@ -22,6 +22,19 @@ fn launches_that_overlap_are_judged_together() {
     let found =
         bisect(&lab).fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "add", "call": launches[0]}));
     assert_eq!(found["suspects"][1]["call"], launches[1]);
+
+    lab.clreplay("reduce app.cltrace -o small.cltrace --no-sandbox").fault(MISCOMPILE).succeeds();
+    lab.clreplay("bisect small.cltrace").fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "add"}));
+    lab.clreplay("bisect small.cltrace").reports(json!({"verdict": "same"}));
+    lab.clreplay("export small.cltrace -o c").succeeds();
+    lab.bare("make").args("-C c run").succeeds();
+    lab.bare("make").args("-C c run").fault(MISCOMPILE).exits(2).prints("values differ");
+
+    let read = &found["noticed_at"];
+    for cut in [format!("--call {}", launches[0]), format!("--calls {}-{read}", launches[1])] {
+        lab.clreplay(&format!("trim app.cltrace {cut} -o part.cltrace")).succeeds().warns("same time");
+        lab.clreplay("bisect part.cltrace").reports(json!({"verdict": "incomplete"}));
+    }
 }
 
 #[test]

@@ -114,7 +114,8 @@ impl Known {
         }
     }
 
-    fn forget(&mut self, owner: ObjectId, range: Range<u64>) {
+    /// Drops some bytes.
+    pub fn forget(&mut self, owner: ObjectId, range: Range<u64>) {
         let Some(pieces) = self.0.get_mut(&owner).filter(|_| !range.is_empty()) else { return };
         while let Some((_, last)) = pieces.range(..range.end).next_back()
             && last.range.end > range.start

@@ -90,6 +90,9 @@ pub struct Finding {
     /// With `differs`: an object that was changed by a command which does not name it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub damaged: Option<ObjectId>,
+    /// With `differs`: the later call at which it showed, if not at this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub noticed_at: Option<CallIndex>,
     /// With `crash`: the signal, unless the driver called `exit`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
@@ -111,6 +114,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// The last call that it takes to show.
+    pub fn last_call(&self) -> CallIndex {
+        self.noticed_at.unwrap_or(self.call)
+    }
+
     /// A finding about this call, with no evidence yet.
     pub fn new(verdict: Verdict, call: &Call) -> Self {
         let Suspect { call, function, kernel } = Suspect::from(call);
@@ -125,6 +133,7 @@ impl Finding {
             status: None,
             code: None,
             damaged: None,
+            noticed_at: None,
             signal: None,
             seen_in: None,
             reason: None,

@@ -153,3 +153,10 @@ fn scrambled_sources_cause_no_panic() {
     }
     assert!(followed > 0);
 }
+
+#[test]
+fn include_next_goes_on_in_the_later_folders() {
+    let files = [("/app/a/x.h", "#include_next <x.h>\nouter"), ("/app/b/x.h", "inner")];
+    let found = includes("#include <x.h>", "-Ia -Ib", &files).unwrap();
+    assert_eq!(located(&found.flattened, ""), ["inner /app/b/x.h:1", "outer /app/a/x.h:2"]);
+}

@@ -89,6 +89,11 @@ impl State {
         self.objects.get(&id)
     }
 
+    /// How many other objects keep this one alive.
+    pub fn holders(&self, id: ObjectId) -> u64 {
+        self.object(id).map_or(0, |object| object.holders)
+    }
+
     /// All live objects, in no fixed order.
     pub fn objects(&self) -> impl Iterator<Item = (ObjectId, &Object)> {
         self.objects.iter().map(|(id, object)| (*id, object))

@@ -88,7 +88,7 @@ impl Reach {
     /// The bytes of its reach that the call changed, if it has snapshots that tell.
     pub fn changed(&self, trace: &Trace, call: &Call) -> Option<Ranges> {
         let (owner, span) = (self.access.owner, self.access.layout.span());
-        changes::pairs(call, owner).next()?;
+        changes::pairs(call, owner).next().filter(|_| !call.is_overlapped())?;
         let changed = changes::changed(trace, call, owner, 1, &span.clone().into()).ok()?;
         Some(changed.within(span).collect())
     }

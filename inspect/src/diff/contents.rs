@@ -39,6 +39,7 @@ impl Pair<'_> {
         let compared = Compared {
             expected: &expected,
             actual: &actual,
+            before: None,
             offset: a.offset,
             ignored: Some(&ignored),
             input_magnitude,

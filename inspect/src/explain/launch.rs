@@ -293,6 +293,10 @@ impl Case<'_> {
             notebook.remark(format!("{varies}, but Oclgrind finds no race: suspect the driver or the hardware"));
         } else {
             notebook.blame(Cause::Race, varies);
+            if !examined.has_run {
+                notebook
+                    .blame(Cause::Race, "a variable that is read before it is set looks the same, but not to Oclgrind");
+            }
         }
     }
 

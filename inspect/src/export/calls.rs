@@ -154,7 +154,9 @@ impl<'a> Translator<'a> {
         let is_point = call.is_launch() && self.launches == summary.launches && !summary.origin.derivation.is_empty();
         let has_memory =
             call.snapshots().any(|it| it.moment.is_input()) && call.snapshots().any(|it| !it.moment.is_input());
-        let kernel = self.state.kernel_of(call).filter(|_| is_point && has_memory && self.is_full);
+        // Loading its inputs would hide what overlapping commands left.
+        let is_alone = !call.is_overlapped() && self.held.grouped.is_empty();
+        let kernel = self.state.kernel_of(call).filter(|_| is_point && is_alone && has_memory && self.is_full);
         kernel.and_then(|kernel| self.readings.of(kernel)).is_some_and(|types| {
             types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
                 && types

@@ -8,7 +8,7 @@ use clreplay_format::{
 };
 use clreplay_replay::compare::Subject;
 use opencl_sys as cl;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -22,6 +22,8 @@ pub(super) struct Held {
     bytes: BTreeMap<ObjectId, (Snapshot, CallIndex)>,
     /// The one thread that has used an owner, if there is only one.
     threads: FxHashMap<ObjectId, Option<ThreadId>>,
+    /// The owners that overlapping commands wrote, which are checked at their next use.
+    pub grouped: FxHashSet<ObjectId>,
     last_launch: Option<CallIndex>,
     /// The `struct rows` of each map of an image.
     pub map_rows: FxHashMap<ObjectId, String>,
@@ -33,6 +35,7 @@ impl Held {
     pub fn forget(&mut self, id: ObjectId) {
         self.bytes.remove(&id);
         self.threads.remove(&id);
+        self.grouped.remove(&id);
         self.map_rows.remove(&id);
     }
 
@@ -74,10 +77,16 @@ impl Translator<'_> {
             };
             let is_accounted_for = snapshot.moment == Moment::Before
                 && !memory.unconfirmed.meets(snapshot.range())
-                && memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0
-                && !self.is_disputed(call, snapshot.object);
-            match is_accounted_for {
-                true => self.expect(call, snapshot, &|_| false, &[])?,
+                && memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0;
+            let is_grouped = self.held.grouped.contains(&snapshot.object);
+            if call.is_overlapped() && (is_accounted_for || is_grouped) {
+                continue;
+            }
+            if memory.range == snapshot.range() {
+                self.held.grouped.remove(&snapshot.object);
+            }
+            match is_accounted_for && (is_grouped || !self.is_disputed(call, snapshot.object)) {
+                true => self.expect(call, snapshot, &|_| is_grouped, &[])?,
                 false => self.load(call.index, snapshot)?,
             }
         }
@@ -96,6 +105,10 @@ impl Translator<'_> {
         }
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input() && self.is_full) {
             self.state.confirm(snapshot.object, snapshot.range());
+        }
+        if has_results && is_full && call.is_overlapped() {
+            self.held.grouped.extend(accesses.iter().filter(|access| access.writes).map(|access| access.owner));
+            return Ok(());
         }
         let moves_bytes =
             matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
@@ -206,12 +219,13 @@ impl Translator<'_> {
             return Ok(());
         };
         let (opening, stem, is_full) = (format!("EXPECT_READ({memory}"), format!("{}-read", call.index), self.is_full);
+        let is_grouped = self.held.grouped.contains(&access.owner);
         let check = Check {
             opening,
             stem,
             data,
             unwritten: self.unwritten(access),
-            may_round: &|_| !is_full,
+            may_round: &|_| !is_full || is_grouped,
             rows: Some(rows),
         };
         self.check(call, access, check, &[])
@@ -258,6 +272,10 @@ impl Translator<'_> {
                 fields.push(format!(".as = &{}", rule.name));
                 fields.extend((!may_round).then(|| ".exact = true".into()));
                 let magnitude = if rule.weighs_noise && may_round { self.magnitude(call, inputs)? } else { None };
+                if let Some(before) = self.updated_in_place(call, access, inputs).filter(|_| magnitude.is_some()) {
+                    let stem = check.stem.replace("after", "before");
+                    fields.push(format!(".before = {}", self.files.part(&stem, &before.data, range.clone())?));
+                }
                 let uploads = (part.subject.rule(&tolerance).known_input as f32).min(f32::MAX);
                 if rule.weighs_noise && may_round && magnitude.is_none() && uploads > 0.0 {
                     fields.push(format!(".uploads = {uploads:?}"));
@@ -275,6 +293,15 @@ impl Translator<'_> {
             self.listing.checks += 1;
         }
         Ok(())
+    }
+
+    /// What a launch found in the bytes of an access, if it reads them.
+    fn updated_in_place<'c>(&mut self, call: &'c Call, access: &Access, inputs: &[Access]) -> Option<&'c Snapshot> {
+        let types = self.readings.of(self.state.kernel_of(call)?)?;
+        let usages = &types.behaviour.as_ref()?.parameters;
+        let reads = |input: &Access| input.arg.and_then(|index| usages.get(index as usize)).is_some_and(|it| it.read);
+        inputs.iter().find(|input| input.owner == access.owner && reads(input))?;
+        changes::covering(call, access, true).filter(|before| before.range() == access.layout.span())
     }
 
     /// The size of the larger values that a launch read.

@@ -36,7 +36,7 @@ pub(super) fn up_to(trace: &Trace, last: CallIndex) -> Result<Trace, run::Error>
 
 /// The failing call alone, or with the fewest earlier commands and builds with which it still fails.
 pub(super) fn cut(oracle: &mut Oracle) -> Result<Option<Trimmed>, Halt> {
-    let (base, failing) = (oracle.base, oracle.failure.call);
+    let (base, failing) = (oracle.base, oracle.failure.last_call());
     let mut kept = None;
     let mut fails_after = |oracle: &mut Oracle, earlier: &[CallIndex]| {
         let candidate = trim::trim(base, &earlier.iter().copied().chain([failing]).collect())?;

@@ -108,7 +108,7 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
     let is_recorded_only = finding.seen_in == Some(SeenIn::Recording);
     if is_host && (is_recorded_only || (is_wrong_result && plan.reference.is_none())) {
         notes.push("only the calls after the failure are gone: a `host` trace does not hold what each launch should leave, so give --reference DEVICE, or capture with --contents full".into());
-        let trace = calls::up_to(trace, finding.call)?;
+        let trace = calls::up_to(trace, finding.last_call())?;
         return Ok(Reduced { trace, finding, tried: 0, finished: true, notes });
     }
     // Cutting needs the memory round each command: the reference's if results are compared with it.

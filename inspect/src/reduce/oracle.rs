@@ -89,7 +89,7 @@ impl<'a> Oracle<'a> {
         deadline: Instant,
         show: &'a mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
-        let best = calls::up_to(base, failure.call)?;
+        let best = calls::up_to(base, failure.last_call())?;
         Ok(Self {
             base,
             rig: plan.rig.clone(),

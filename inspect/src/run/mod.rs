@@ -183,6 +183,7 @@ fn trace_back(
                 differences: differences.collect(),
                 varies: Some(false),
                 damaged: Some(owner),
+                noticed_at: Some(noticer),
                 ..noticed
             }
             .because(format!(

@@ -212,7 +212,9 @@ impl<'a> Specimen<'a> {
             });
             let [expected, actual] = [expected, actual].map(|memory| &memory[operand.region][operand.range.clone()]);
             let input_magnitude = Some(&magnitude as &dyn Fn() -> f64);
-            let compared = Compared { expected, actual, offset: 0, ignored: ignored.as_ref(), input_magnitude };
+            let usage = || self.types.as_ref()?.behaviour.as_ref()?.parameters.get(operand.arg? as usize);
+            let before = usage().filter(|it| it.read).map(|_| &self.before[operand.region][operand.range.clone()]);
+            let compared = Compared { expected, actual, before, offset: 0, ignored: ignored.as_ref(), input_magnitude };
             match compare(&compared, &operand.subject, &settings.tolerance) {
                 Comparison::Differs(difference) => Some((operand, *difference)),
                 _ => None,

@@ -56,6 +56,8 @@ impl Kept<'_> {
             if is_host && call.succeeded() && !missing.is_empty() {
                 return Err(Error::NoContents(call.index));
             }
+            // What cannot be given cannot be expected.
+            unconfirmed.extend(missing.iter());
             if !call.facts().any(|fact| matches!(fact, Fact::Unwritten(masks) if masks.object == owner)) {
                 let (untouched, unconfirmed) = (untouched.iter().collect(), unconfirmed.iter().collect());
                 facts.push(Fact::Unwritten(Unwritten { object: owner, untouched, unconfirmed }));
@@ -75,8 +77,13 @@ impl Kept<'_> {
         }
         let accesses =
             if call.function.enqueues && call.succeeded() { source.state.accesses(call) } else { Vec::new() };
+        accesses.iter().for_each(|access| self.overlaps.note(call, access, true));
         for access in accesses.iter().filter(|access| access.writes) {
-            self.provided.entry(access.owner).or_default().extend(access.layout.rows().take(MOST_ROWS));
+            let provided = self.provided.entry(access.owner).or_default();
+            match self.overlaps.is_split(access.owner) {
+                true => provided.remove(access.layout.span()),
+                false => provided.extend(access.layout.rows().take(MOST_ROWS)),
+            }
         }
     }
 
@@ -86,6 +93,7 @@ impl Kept<'_> {
             return;
         }
         let accesses = source.state.accesses(call);
+        accesses.iter().for_each(|access| self.overlaps.note(call, access, false));
         let written = accesses.iter().filter(|access| access.writes).map(|access| (access.owner, access.layout.span()));
         let snapshots = call.snapshots().filter(|snapshot| snapshot.moment != Moment::Before);
         for (owner, range) in written.chain(snapshots.map(|snapshot| (snapshot.object, snapshot.range()))) {

@@ -1,5 +1,6 @@
 //! The trimmed trace, as it grows call by call.
 
+use super::overlaps::Overlaps;
 use super::{Error, Source, Trimmed};
 use crate::kernel_types::Types;
 use clreplay_format::{
@@ -22,6 +23,7 @@ pub(super) struct Kept<'a> {
     pub used_pipes: FxHashSet<ObjectId>,
     /// The programs of launches that are left out, by the calls that made them.
     pub used_programs: FxHashSet<CallIndex>,
+    pub overlaps: Overlaps,
     /// The chosen call on whose behalf calls are being added.
     serving: (CallIndex, ProcessId, ThreadId),
     /// Queues with commands that nothing is known to have waited for.
@@ -41,6 +43,7 @@ impl<'a> Kept<'a> {
             provided: FxHashMap::default(),
             used_pipes: FxHashSet::default(),
             used_programs: FxHashSet::default(),
+            overlaps: Overlaps::default(),
             serving: Default::default(),
             busy: BTreeMap::new(),
             lost_order: false,
@@ -100,6 +103,7 @@ impl<'a> Kept<'a> {
 
     pub fn finish(mut self) -> Trimmed {
         self.finish_queues();
+        self.trimmed.limitations.extend(self.overlaps.limitations());
         self.trimmed
     }
 
@@ -129,6 +133,8 @@ impl<'a> Kept<'a> {
         let is_outside = |id| source.state.object(id).is_some() && !self.has(id);
         match call.function.action {
             Wait => call.uses().all(|(_, id)| !self.has(id)),
+            // An object that was left out may hold it, and be needed later.
+            Release if call.uses().any(|(_, id)| source.state.holders(id) > self.state.holders(id)) => true,
             // A launch sets whatever its kernel still lacks.
             Finish | Flush | Lookup | Query | Release | Retain | SetArg | SetExecInfo | Subscribe => {
                 call.uses().any(|(_, id)| is_outside(id))

@@ -3,6 +3,7 @@
 mod given;
 mod kept;
 mod objects;
+mod overlaps;
 mod write;
 
 use crate::changes;
@@ -106,6 +107,12 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
                 kept.pass_over(call, &source);
             }
             source.known.leave(call, &source.state, summary.origin.contents);
+            // Others were still writing when its snapshots were taken.
+            for access in if call.is_overlapped() { source.state.accesses(call) } else { Vec::new() } {
+                if access.writes {
+                    source.known.forget(access.owner, access.layout.span());
+                }
+            }
             if let (Action::Transfer(_), [from, to]) = (call.function.action, &source.state.accesses(call)[..]) {
                 copies.entry(to.owner).or_default().insert(from.owner);
             }

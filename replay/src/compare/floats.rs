@@ -5,7 +5,7 @@
 //! as the array itself shows noise of that size, in the values next larger.
 
 use super::mismatch::Mismatch;
-use super::number::{Number, rank};
+use super::number::Number;
 use super::{Bound, Compared, Subject, Tolerance};
 use clreplay_source::Scalar;
 use std::cell::{Cell, OnceCell};
@@ -23,6 +23,10 @@ const PEERS: usize = 4;
 const NEAR: f64 = 64.0;
 /// So few values cannot show what noise there is.
 const HANDFUL: usize = 16;
+/// One in this many of the differing values are many.
+const MANY: usize = 4;
+/// An update that is off by more representable values than this has not merely converged.
+const FEW_STEPS: u64 = 16;
 /// The relative error that OpenCL allows the `half_` functions, which stands for all inexact arithmetic.
 const APPROXIMATE: f64 = 1.0 / 1024.0;
 /// The error of a linear filter, relative to what it filters. GPUs keep 8 bits of each weight.
@@ -91,6 +95,10 @@ impl<'a> Floats<'a> {
 
     /// Those of `differing` that rounding does not explain.
     pub fn faults(&self, mut differing: Vec<Mismatch>) -> Vec<Mismatch> {
+        let undone = self.undone(&differing);
+        if !undone.is_empty() {
+            return undone;
+        }
         let suspects = differing.iter().filter(|value| !self.is_close(value)).count();
         if suspects == 0 || !self.weighs_noise() {
             differing.retain(|value| suspects > 0 && !self.is_close(value));
@@ -99,6 +107,7 @@ impl<'a> Floats<'a> {
         // The bits of magnitudes sort as their values do.
         differing.sort_by_cached_key(|value| Reverse(value.size().to_bits()));
         let pattern = suspects >= PATTERN || self.survey().count <= HANDFUL;
+        let is_offset = self.is_offset(&differing, suspects);
         let cancelled = !pattern && differing.iter().any(|value| self.shows_cancellation(value));
         let (mut witnesses, mut faults) = (VecDeque::<(f64, f64)>::with_capacity(WITNESSES), Vec::new());
         // Where only some lanes cancel, the witnesses may all come from the others.
@@ -110,6 +119,9 @@ impl<'a> Floats<'a> {
                 error <= GROWTH * errors.fold(0.0, f64::max)
             };
             let is_noise = || {
+                if is_offset {
+                    return error <= self.residue(value.scalar);
+                }
                 if pattern {
                     let early = witnesses.len() < WITNESSES;
                     // Among the large values, lanes with little noise can outnumber those with much.
@@ -142,6 +154,33 @@ impl<'a> Floats<'a> {
             }
         }
         faults
+    }
+
+    /// The values of an update in place that are off by half of what it changed, if there are many. A small step, as
+    /// in an integrator, can be missing or reversed and still lie within any tolerance for the sum.
+    fn undone(&self, differing: &[Mismatch]) -> Vec<Mismatch> {
+        let Some(before) = self.memory.before.filter(|_| self.weighs_noise() && !self.subject.approximate) else {
+            return Vec::new();
+        };
+        let is_undone = |value: &&Mismatch| {
+            let at = (value.offset - self.memory.offset) as usize;
+            let old = before.get(at..at + value.scalar.size()).map(|bytes| Number::real(value.scalar, bytes));
+            let change = old.map_or(0.0, |old| (value.reals().0 - old).abs());
+            let is_slight = change <= GROWTH * self.precision(value.scalar).rtol * value.size();
+            change > 0.0 && is_slight && 2.0 * value.error() >= change && value.steps() > FEW_STEPS
+        };
+        let undone: Vec<_> = differing.iter().filter(is_undone).copied().collect();
+        if undone.len() >= PATTERN && MANY * undone.len() >= differing.len() { undone } else { Vec::new() }
+    }
+
+    /// Whether many values are off in one direction, which noise is not. The large ones then vouch for nothing.
+    fn is_offset(&self, differing: &[Mismatch], suspects: usize) -> bool {
+        let above = differing.iter().filter(|value| !self.is_close(value) && value.reals().1 > value.reals().0).count();
+        let is_inexact = self.subject.approximate || self.subject.filtered;
+        !is_inexact
+            && suspects >= WITNESSES
+            && MANY * suspects >= differing.len()
+            && WITNESSES * above.min(suspects - above) <= suspects
     }
 
     /// A fixed bound that allows what it can of the rule, and that `fault` breaks.
@@ -189,14 +228,13 @@ impl<'a> Floats<'a> {
 
     fn is_close(&self, value: &Mismatch) -> bool {
         let (bound, (expected, actual)) = (self.plain_bound(value.scalar), value.reals());
-        let steps = rank(value.scalar, value.expected).abs_diff(rank(value.scalar, value.actual));
         // Devices may flush subnormal values to zero.
         let flushed = !self.tolerance.bounds_floats()
             && (expected == 0.0 || actual == 0.0)
             && is_subnormal(value.scalar, expected.abs() + actual.abs());
         !self.tolerance.exact
             && self.is_number(value)
-            && (value.error() <= bound.atol + bound.rtol * expected.abs() || steps <= bound.ulp.into() || flushed)
+            && (value.error() <= bound.atol + bound.rtol * expected.abs() || value.steps() <= bound.ulp || flushed)
     }
 
     /// Whether the value passes, but with far more error than its own size explains.

@@ -1,6 +1,6 @@
 //! Finds the scalars whose bits differ.
 
-use super::number::{bits, real};
+use super::number::{bits, rank, real};
 use super::{Compared, Subject};
 use clreplay_source::{Place, Scalar};
 
@@ -26,6 +26,11 @@ impl Mismatch {
     /// The magnitude of the expected value.
     pub fn size(&self) -> f64 {
         real(self.scalar, self.expected).abs()
+    }
+
+    /// How many representable values lie between the two.
+    pub fn steps(&self) -> u64 {
+        rank(self.scalar, self.expected).abs_diff(rank(self.scalar, self.actual)) as u64
     }
 
     pub fn error(&self) -> f64 {

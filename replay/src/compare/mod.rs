@@ -48,6 +48,8 @@ pub struct Compared<'a> {
     pub expected: &'a [u8],
     /// What this run left, of the same length.
     pub actual: &'a [u8],
+    /// What the launch found there, if it updates the memory in place.
+    pub before: Option<&'a [u8]>,
     /// Where they start in the object.
     pub offset: u64,
     /// Bytes of the object that do not count.
@@ -60,7 +62,7 @@ pub struct Compared<'a> {
 impl<'a> Compared<'a> {
     /// All of an object.
     pub fn whole(expected: &'a [u8], actual: &'a [u8]) -> Self {
-        Self { expected, actual, offset: 0, ignored: None, input_magnitude: None }
+        Self { expected, actual, before: None, offset: 0, ignored: None, input_magnitude: None }
     }
 }
 

@@ -55,6 +55,8 @@ pub(super) struct Rules<'a> {
     pub tolerance: &'a dyn Fn(CallIndex) -> Tolerance,
     /// Bytes of the owner that do not count.
     pub ignored: &'a Ranges,
+    /// What the launch found in the versions' place, if it updates that in place.
+    pub before: Option<&'a [u8]>,
     pub input_magnitude: Option<&'a dyn Fn() -> f64>,
 }
 
@@ -215,9 +217,10 @@ impl Lineage {
         let comparisons = self.parts(versions.owner, parts, rules.object).into_iter().map(|write| {
             let (phase, part) = (phase(write.origin, base, &write.subject), write.range);
             let bytes = (part.start - versions.start) as usize..(part.end - versions.start) as usize;
+            let before = rules.before.map(|before| &before[bytes.clone()]);
             let (expected, actual) = (&versions.expected[bytes.clone()], &versions.actual[bytes]);
             let (offset, input_magnitude) = (part.start.saturating_sub(base), rules.input_magnitude);
-            let compared = Compared { expected, actual, offset, ignored: Some(&ignored), input_magnitude };
+            let compared = Compared { expected, actual, before, offset, ignored: Some(&ignored), input_magnitude };
             compare(&compared, &write.subject.starting_at(phase), &(rules.tolerance)(write.by))
         });
         comparisons.filter(|it| *it != Comparison::Equal).collect()

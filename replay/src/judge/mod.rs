@@ -25,6 +25,9 @@ use watch::Watch;
 /// The most bytes of one launch's `printf` output that are kept.
 const MOST_PRINTED: usize = 1 << 20;
 
+/// How many of a group's commands are named.
+const MOST_GROUPED: usize = 64;
+
 /// What is known of an owner's past.
 struct Trail {
     /// The last command at which its bytes were known to be as recorded.
@@ -315,13 +318,14 @@ impl<'a> Pass<'a> {
             _ if !group.is_empty() => {
                 let Suspect { call, function, kernel } = group[0].clone();
                 let kernel = kernel.filter(|name| group.iter().all(|it| it.kernel.as_ref() == Some(name)));
+                let more = if group.len() == MOST_GROUPED { "; only the first of them are named" } else { "" };
                 let reason = format!(
-                    "it ran at the same time as others, and what they left together is wrong by call {}",
+                    "it ran at the same time as others, and what they left together is wrong by call {}{more}",
                     finding.call
                 );
-                let varies = finding.varies.or(Some(false));
+                let (varies, noticed_at) = (finding.varies.or(Some(false)), Some(finding.call));
                 self.report(
-                    Finding { call, function, kernel, varies, suspects: group, ..finding }.because(reason),
+                    Finding { call, function, kernel, varies, noticed_at, suspects: group, ..finding }.because(reason),
                     Event::Finding,
                 );
             }

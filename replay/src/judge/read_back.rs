@@ -169,7 +169,7 @@ impl Pass<'_> {
     ) -> Vec<Difference> {
         let Some(object) = self.player.state.memory(access.object) else { return Vec::new() };
         let tolerance = self.tolerance_between(access.owner);
-        let rules = Rules { object, tolerance: &|_| tolerance, ignored, input_magnitude: None };
+        let rules = Rules { object, tolerance: &|_| tolerance, ignored, before: None, input_magnitude: None };
         let span = access.layout.span();
         let found = self.lineage.compare(
             Versions { owner: access.owner, start: span.start, expected, actual },

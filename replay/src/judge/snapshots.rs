@@ -1,7 +1,7 @@
 //! Checks and restores the memory round a command.
 
 use super::lineage::{self, Rules, Versions};
-use super::{Pass, Trail};
+use super::{MOST_GROUPED, Pass, Trail};
 use crate::compare::{Comparison, Difference, Subject, Tolerance};
 use crate::player::Stop;
 use crate::serve::tell;
@@ -11,9 +11,6 @@ use clreplay_format::{
 };
 use opencl_sys as cl;
 use std::ops::Range;
-
-/// How many of a group's commands are named.
-const MOST_GROUPED: usize = 64;
 
 /// How much of each input is sampled for its magnitude.
 const SAMPLED: u64 = 16 << 20;
@@ -272,6 +269,9 @@ impl Pass<'_> {
             });
             each.fold(0.0, f64::max)
         };
+        let mut inputs = samples.iter().map(|sample| sample.1);
+        let before = inputs.find(|input| input.object == owner && input.range() == snapshot.range());
+        let before = before.map(|input| trace.read(&input.data)).transpose()?;
         let mut named: Vec<_> = accesses.iter().filter(|access| access.owner == owner).collect();
         // Bytes that two arguments share are shown under one that is written.
         named.sort_by_cached_key(|access| {
@@ -282,7 +282,7 @@ impl Pass<'_> {
         for (object, arg) in named.iter().map(|access| (access.object, access.arg)).chain([(owner, None)]) {
             let Some(object) = state.memory(object) else { continue };
             let input_magnitude = (!samples.is_empty()).then_some(&magnitude as &dyn Fn() -> f64);
-            let rules = Rules { object, tolerance, ignored: &ignored, input_magnitude };
+            let rules = Rules { object, tolerance, ignored: &ignored, before: before.as_deref(), input_magnitude };
             let found = self.lineage.compare(versions, rest.within(object.range.clone()).collect(), &rules);
             results.extend(found.into_iter().map(|comparison| (arg, comparison)));
             rest.remove(object.range.clone());

@@ -54,8 +54,13 @@ impl Pass<'_> {
             if *expected == actual {
                 continue;
             }
-            let rules =
-                Rules { object, tolerance: &|_| Tolerance::EXACT, ignored: &Ranges::default(), input_magnitude: None };
+            let rules = Rules {
+                object,
+                tolerance: &|_| Tolerance::EXACT,
+                ignored: &Ranges::default(),
+                before: None,
+                input_magnitude: None,
+            };
             let found =
                 self.lineage.compare(Versions { owner, start: 0, expected, actual: &actual }, parts.clone(), &rules);
             if !found.is_empty() {

@@ -8,8 +8,8 @@ use crate::tokens::{Location, Symbol, Token};
 use std::rc::Rc;
 
 impl Preprocessor<'_, '_> {
-    /// Handles the directive that starts at `start` and has been read up to its operand.
-    pub fn include(&mut self, at: &mut Cursor, start: usize) -> Result<(), Error> {
+    /// Handles the directive that starts at `start` and has been read up to its operand. It may be `#include_next`.
+    pub fn include(&mut self, at: &mut Cursor, start: usize, is_next: bool) -> Result<(), Error> {
         let angled = at.lexer.angled_name().map(|name| HeaderName { name: name.to_vec(), angled: true });
         let operands = at.rest_of_line();
         let operands = self.tokens(at, &operands)?;
@@ -17,7 +17,11 @@ impl Preprocessor<'_, '_> {
         if let Some(ambiguous) = ambiguous {
             return self.include_each(at, start, &operands, ambiguous);
         }
-        if let Some(header) = name.map(|name| self.find(&name, at.header)).transpose()?.flatten() {
+        let found = name.map(|name| match at.header.filter(|_| is_next) {
+            Some(includer) => self.search.find_next(&name, includer),
+            None => self.find(&name, at.header),
+        });
+        if let Some(header) = found.transpose()?.flatten() {
             self.cut_directive(at, start)?;
             self.enter(&header, at.depth)?;
             self.resume(at)?;

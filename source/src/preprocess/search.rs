@@ -95,7 +95,20 @@ impl<'a, 'r> Search<'a, 'r> {
         if let Some(header) = beside.map(|path| self.open(&path)).transpose()?.flatten() {
             return Ok(Some(header));
         }
-        for index in 0..self.folders.len() {
+        self.find_from(0, wanted)
+    }
+
+    /// For `#include_next`: looks in the folders after the one in which the including file lies.
+    pub fn find_next(&mut self, wanted: &HeaderName, includer: &Header) -> Result<Option<Rc<Header>>, Error> {
+        let holds = |folder: &Vec<u8>| {
+            let rest = includer.path.strip_prefix(&join(self.build.working_directory, folder)[..]);
+            rest.is_some_and(|rest| rest.starts_with(b"/"))
+        };
+        self.find_from(self.folders.iter().position(holds).map_or(0, |at| at + 1), wanted)
+    }
+
+    fn find_from(&mut self, first: usize, wanted: &HeaderName) -> Result<Option<Rc<Header>>, Error> {
+        for index in first..self.folders.len() {
             if let Some(header) = self.open(&join(&self.folders[index], &wanted.name))? {
                 return Ok(Some(header));
             }

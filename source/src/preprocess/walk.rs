@@ -170,8 +170,8 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
     fn directive(&mut self, at: &mut Cursor, start: usize) -> Result<(), Error> {
         let Some(word) = at.lexer.next_on_line() else { return Ok(()) };
         let name = word.spelling(at.text);
-        if *name == *b"include" && at.is_live() {
-            return self.include(at, start);
+        if matches!(&*name, b"include" | b"include_next") && at.is_live() {
+            return self.include(at, start, name.ends_with(b"next"));
         }
         let mut operands = at.rest_of_line();
         let first = operands.first().map(|first| first.spelling(at.text)).unwrap_or_default();

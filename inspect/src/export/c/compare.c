@@ -19,6 +19,8 @@ enum {
     NEAR = 64,      /* has only those as witnesses. */
     HANDFUL = 16,   /* So few values cannot show what noise there is. */
     GAIN = 1024,    /* How far above the inputs the operands of a sum may grow. */
+    MANY = 4,       /* One in this many of the differing values are many. */
+    FEW_STEPS = 16, /* An update that is off by more representable values has not merely converged. */
     FEW = 20,       /* Of the pixels rounded from floats, one in this many may be a step off. */
     SAMPLES = 5
 };
@@ -152,24 +154,46 @@ static bool spreads_down_to(double size) {
     return alike > PEERS && 4 * alike > larger;
 }
 
+/* Whether many values of an update in place are off by half of what it changed. If so, just those are faults. */
+static bool blame_undone(struct value *values, size_t count, const unsigned char *before) {
+    bool *undone = room(count * sizeof *undone);
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct value *v = values + i;
+        const double change = fabs(v->recorded - real(v->type, bits_at(before + v->at, v->type)));
+        const bool is_slight = is_float(v->type) && change > 0 && change <= GROWTH * rtol(v->type) * v->size;
+        found += undone[i] = is_slight && 2 * v->error >= change && steps(v) > FEW_STEPS;
+    }
+    if (found < PATTERN || MANY * found < count) return false;
+    for (size_t i = 0; i < count; i++) values[i].verdict = undone[i] ? FAULT : EXCUSED;
+    return true;
+}
+
 /* Excuses the faults among the floats that are only noise. */
 static void weigh_noise(struct value *values, size_t count) {
     struct value **sorted = room(count * sizeof *sorted), *witnesses[WITNESSES], *cancelling[WITNESSES];
-    size_t numbers = 0, suspects = 0, seen = 0, seen_to_cancel = 0;
+    size_t numbers = 0, suspects = 0, above = 0, seen = 0, seen_to_cancel = 0;
     bool cancelled = false;
     for (struct value *v = values; v < values + count; v++) {
         if (!is_float(v->type)) continue;
         suspects += v->verdict == FAULT;
+        above += v->verdict == FAULT && v->actual > v->recorded;
         cancelled |= shows_cancellation(v);
         if (is_number(v)) sorted[numbers++] = v;
     }
     if (!suspects) return;
+    /* Noise is not all in one direction. */
+    const size_t minority = above < suspects - above ? above : suspects - above;
+    const bool is_offset = !rule.approximate && !rule.filtered && suspects >= WITNESSES && MANY * suspects >= numbers &&
+                           WITNESSES * minority <= suspects;
     qsort(sorted, numbers, sizeof *sorted, by_falling_size);
     for (size_t i = 0; i < numbers; i++) {
         struct value *v = sorted[i];
         if (v->verdict == FAULT && v->error <= ceiling(v)) {
             bool is_noise;
-            if (suspects >= PATTERN || floats <= HANDFUL) {
+            if (is_offset) {
+                is_noise = v->error <= residue(v->type, inputs());
+            } else if (suspects >= PATTERN || floats <= HANDFUL) {
                 const bool early = seen < WITNESSES;
                 const bool is_large = early || GROWTH * v->size >= largest;
                 is_noise = (is_large && rule.approximate) || is_shown(v, witnesses, seen, DBL_MAX) ||
@@ -319,7 +343,9 @@ void compare(const char *name, const struct expected *expected, const unsigned c
     const size_t count = find_differing(recorded, actual, mask, size, NULL);
     struct value *values = room(count * sizeof *values);
     find_differing(recorded, actual, mask, size, values);
-    if (!exact && !settings.bounded && (rule.cancels || rule.approximate)) weigh_noise(values, count);
+    if (!exact && !settings.bounded && (rule.cancels || rule.approximate) &&
+        !(what->before && !rule.approximate && blame_undone(values, count, read_file(what->before))))
+        weigh_noise(values, count);
 
     size_t stepped = 0, faults = 0;
     for (size_t i = 0; i < count; i++) stepped += values[i].verdict == STEPPED;

@@ -123,6 +123,7 @@ enum { UNWRITTEN = 1, MAYBE_UNWRITTEN = 2, FRESH_BYTE = 0xCD };
 
 struct expected {
     const char *file;      /* The recorded bytes. */
+    const char *before;    /* What the launch found there, if it updates them in place. */
     size_t offset;         /* Where they lie in the object. */
     const struct rule *as; /* What they are; without it, plain bytes. */
     size_t phase;          /* Where in an element the first of them lies. */

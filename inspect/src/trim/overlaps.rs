@@ -1,0 +1,48 @@
+//! Follows commands that ran at the same time. Only what they left together can be judged, at its next use, so a cut
+//! must keep all of them and that use.
+
+use clreplay_format::{Access, Call, CallIndex, Limitation, ObjectId};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The commands that wrote one owner at the same time.
+#[derive(Default)]
+struct Group {
+    first_kept: Option<CallIndex>,
+    has_lost_one: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Overlaps {
+    /// The groups that await their next use.
+    open: BTreeMap<ObjectId, Group>,
+    unjudged: BTreeSet<CallIndex>,
+}
+
+impl Overlaps {
+    pub fn note(&mut self, call: &Call, access: &Access, is_kept: bool) {
+        if !call.is_overlapped() {
+            let awaits_kept_use = |group: &Group| group.first_kept.is_some() && !is_kept && !access.writes;
+            if !self.open.get(&access.owner).is_some_and(awaits_kept_use) {
+                let group = self.open.remove(&access.owner).filter(|group| group.has_lost_one || !is_kept);
+                self.unjudged.extend(group.and_then(|group| group.first_kept));
+            }
+        } else if access.writes {
+            let group = self.open.entry(access.owner).or_default();
+            group.first_kept = group.first_kept.or(is_kept.then_some(call.index));
+            group.has_lost_one |= !is_kept;
+        }
+    }
+
+    /// Whether the owner lacks what a command that is left out wrote meanwhile.
+    pub fn is_split(&self, owner: ObjectId) -> bool {
+        self.open.get(&owner).is_some_and(|group| group.has_lost_one)
+    }
+
+    pub fn limitations(mut self) -> impl Iterator<Item = Limitation> {
+        self.unjudged.extend(self.open.values().filter_map(|group| group.first_kept));
+        let message = "it ran at the same time as others, so its own results are unknown; trim to a range with all of \
+                       them and the call that uses their results";
+        let limitation = |call| Limitation { call: Some(call), shapes_results: true, message: message.into() };
+        self.unjudged.into_iter().map(limitation)
+    }
+}
