@@ -68,6 +68,13 @@ fn inexact_arithmetic_does_not_hide_a_lone_fault() {
 }
 
 #[test]
+fn an_inexact_function_may_be_off_in_a_lone_value() {
+    let lab = capture("global float *", "out[i] = native_exp(-in[i])", &[]);
+    corrupted(&lab, "index=9 scale=1.00023").succeeds().prints("native_ functions");
+    corrupted(&lab, "index=9 scale=1.001").reports(differs_at("float", 9));
+}
+
+#[test]
 fn the_noise_round_a_transforms_peak_is_rounding() {
     let body = "float sum = 0; for (int n = 0; n < 1024; n++) \
         sum += in[0] * cospi(n * 40 % 2048 / 1024.0f) * cospi(n * i * 2 % 2048 / 1024.0f); out[i] = sum";

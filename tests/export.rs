@@ -104,6 +104,17 @@ fn the_program_and_bisect_agree_on_what_is_rounding() {
 }
 
 #[test]
+fn the_program_allows_an_inexact_function_its_error() {
+    let lab = Lab::new();
+    let source = "kernel void k(global float *out, global const float *in, global int *count) \
+        { int i = get_global_id(0); out[i] = native_exp(-in[i]); }";
+    lab.capture(program("compute")).arg(source).succeeds();
+    export(&lab, "");
+    run(&lab).fault("corrupt kernel=k arg=0 index=9 scale=1.00023").succeeds();
+    run(&lab).fault("corrupt kernel=k arg=0 index=9 scale=1.001").exits(1);
+}
+
+#[test]
 fn irregular_calls_keep_their_meaning_in_both_kinds_of_trace() {
     for (file, case, contents) in [
         ("host_memory", "rectangles", "host"),

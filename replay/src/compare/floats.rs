@@ -29,6 +29,8 @@ const MANY: usize = 4;
 const FEW_STEPS: u64 = 16;
 /// The relative error that OpenCL allows the `half_` functions, which stands for all inexact arithmetic.
 const APPROXIMATE: f64 = 1.0 / 1024.0;
+/// The relative error that inexact arithmetic may leave in any one `float`. Intel's `native_exp` reaches half of it.
+const NATIVE: f64 = 1.0 / 2048.0;
 /// The error of a linear filter, relative to what it filters. GPUs keep 8 bits of each weight.
 const FILTER: f64 = 1.0 / 256.0;
 /// How far above the inputs the operands of a sum are taken to grow, if the largest output shows that they did.
@@ -142,7 +144,8 @@ impl<'a> Floats<'a> {
                 shown_below(if peers > PEERS || self.survey().spreads_down_to(size) { NEAR * size } else { f64::MAX })
                     || (plausible && error <= self.residue(value.scalar))
             };
-            if self.is_close(value) || (self.is_number(value) && error <= self.ceiling(value) && is_noise()) {
+            let is_excused = || error <= self.ceiling(value) && (is_noise() || self.is_native_error(value));
+            if self.is_close(value) || (self.is_number(value) && is_excused()) {
                 witnesses.truncate(WITNESSES - 1);
                 witnesses.push_front((size, error));
                 if self.shows_cancellation(value) {
@@ -154,6 +157,15 @@ impl<'a> Floats<'a> {
             }
         }
         faults
+    }
+
+    /// Whether an inexact function alone explains the error. No witness need show it: such a function may be exact for
+    /// most arguments, and its result is often added to a larger sum.
+    fn is_native_error(&self, value: &Mismatch) -> bool {
+        let is_double = value.scalar == Scalar::Double && self.subject.precision.is_none_or(|it| it == Scalar::Double);
+        let explains = self.subject.approximate && !is_double && value.error() <= NATIVE * value.size();
+        self.leniency.set(self.leniency.get().or(explains.then_some(INEXACT)));
+        explains
     }
 
     /// The values of an update in place that are off by half of what it changed, if there are many. A small step, as

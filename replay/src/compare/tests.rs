@@ -91,6 +91,25 @@ fn inexact_functions_may_be_off_throughout() {
 }
 
 #[test]
+fn inexact_functions_may_be_off_in_a_few_small_floats() {
+    let expected: Vec<f32> = (0..1000).map(|n| 100.0 * 0.99f32.powi(n)).collect();
+    let quiet: Vec<f32> = expected.iter().map(|value| value * 1.000_001).collect();
+    for indexes in [&[400][..], &[400, 500, 600]] {
+        let off = |body, by| {
+            let actual = indexes.iter().fold(quiet.clone(), |values, at| scaled(&values, *at, by));
+            float_faults(&subject("float", body, ""), &expected, &actual)
+        };
+        let found = Some((indexes.len() as u64, 400));
+        assert_eq!(off("p[i] += native_exp(x)", 1.00023), None);
+        assert_eq!([off("p[i] += native_exp(x)", 1.001), off("p[i] += exp(x)", 1.00023)], [found; 2]);
+    }
+    let doubles = subject("double", "p[i] *= 3.0", "-cl-fast-relaxed-math");
+    let [expected, actual] = [1.0, 1.00023].map(|last| [vec![1.0; 99], vec![last]].concat());
+    let [expected, actual] = [expected, actual].map(|it| it.into_iter().flat_map(f64::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(faults(&doubles, &expected, &actual, DEFAULT), Some((1, 99)));
+}
+
+#[test]
 fn new_nans_and_infinities_are_faults_under_any_tolerance() {
     let expected = bytes(&[f32::NAN, 1.0, f32::MAX, f32::INFINITY, f32::NAN, 0.0]);
     let actual = bytes(&[-f32::NAN, f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1.0, -0.0]);
@@ -184,6 +203,7 @@ fn numbers_survive_json() {
     let text = serde_json::to_string(&numbers).unwrap();
     assert_eq!(text, r#"["-Infinity",2.0,"1152921504606846976",-1]"#);
     assert_eq!(serde_json::from_str::<[Number; 4]>(&text).unwrap(), numbers);
+    assert_eq!(serde_json::from_str::<Number>("3.7688e-41").unwrap(), Number::Float(3.7688e-41));
 }
 
 #[test]

@@ -130,6 +130,11 @@ static bool is_close(const struct value *v) {
     return v->error <= rtol(v->type) * v->size || steps(v) <= 1 || flushed;
 }
 
+/* Whether an inexact function alone explains the error. */
+static bool is_native_error(const struct value *v) {
+    return rule.approximate && precision(v->type) != 'd' && v->error <= v->size / 2048;
+}
+
 static bool shows_cancellation(const struct value *v) { return is_close(v) && v->error > rtol(v->type) / 16 * v->size; }
 
 static int by_falling_size(const void *left, const void *right) {
@@ -209,7 +214,7 @@ static void weigh_noise(struct value *values, size_t count) {
                 is_noise = is_shown(v, witnesses, seen, crowded ? NEAR * v->size : DBL_MAX) ||
                            (plausible && v->error <= residue(v->type, inputs()));
             }
-            if (is_noise) v->verdict = EXCUSED;
+            if (is_noise || is_native_error(v)) v->verdict = EXCUSED;
         }
         if (v->verdict == EXCUSED) witnesses[seen++ % WITNESSES] = v;
         if (shows_cancellation(v)) cancelling[seen_to_cancel++ % WITNESSES] = v;
