@@ -153,6 +153,7 @@ cases! {
         buffer_copied_from_svm: PoclAlone,
         pointer_in_a_structure: PoclAlone,
         pooled: PoclAlone,
+        stale_pointer: PoclAlone,
     }
     extensions {
         command_buffer: PoclAlone,

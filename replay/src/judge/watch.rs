@@ -47,7 +47,7 @@ impl Pass<'_> {
             if parts.is_empty() {
                 continue;
             }
-            self.player.peek(owner, 0..len, &mut actual)?;
+            self.player.peek_untranslated(owner, 0..len, &mut actual)?;
             let (expected, Some(object)) = (&self.watch.copies[at].1, self.player.state.memory(owner)) else {
                 continue;
             };
@@ -68,7 +68,7 @@ impl Pass<'_> {
                     .iter()
                     .map(|part| part.start as usize..part.end as usize)
                     .for_each(|part| actual[part.clone()].copy_from_slice(&expected[part]));
-                self.player.poke(owner, 0, &mut actual)?;
+                self.player.poke_untranslated(owner, 0, &actual)?;
                 differences.extend(
                     self.sift(call, found.into_iter().map(|comparison| (None, comparison)).collect())
                         .into_iter()
@@ -109,7 +109,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let mut bytes = Vec::new();
-        self.player.peek(owner, 0..size, &mut bytes)?;
+        self.player.peek_untranslated(owner, 0..size, &mut bytes)?;
         let copies = &mut self.watch.copies;
         copies.truncate(MOST_OBJECTS - 1);
         while !copies.is_empty() && copies.iter().map(|copy| copy.1.len() as u64).sum::<u64>() + size > MOST_BYTES {

@@ -98,23 +98,43 @@ impl Player<'_> {
 
     /// Reads bytes of an owner into `bytes`, with pointers as the app would have seen them.
     pub(crate) fn peek(&mut self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<(), Stop> {
-        let memory = self.reachable(owner, &range)?;
-        bytes.resize((range.end - range.start) as usize, 0);
-        self.carry(Way::Out, &memory, &range, output(&mut bytes[..]))?;
-        if memory.image().is_none() {
+        self.peek_untranslated(owner, range.clone(), bytes)?;
+        if self.may_hold_pointers(owner) {
             self.relocations.to_recorded.apply(bytes, range.start);
         }
         Ok(())
     }
 
+    /// Reads bytes as the device has them. Only such a copy can be compared with a later one, since each allocation
+    /// changes which words are taken for pointers.
+    pub(crate) fn peek_untranslated(
+        &mut self,
+        owner: ObjectId,
+        range: Range<u64>,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), Stop> {
+        let memory = self.reachable(owner, &range)?;
+        bytes.resize((range.end - range.start) as usize, 0);
+        self.carry(Way::Out, &memory, &range, output(&mut bytes[..]))
+    }
+
     /// Writes recorded bytes into an owner. The pointers among them are rewritten in place.
     pub(crate) fn poke(&mut self, owner: ObjectId, offset: u64, bytes: &mut [u8]) -> Result<(), Stop> {
-        let range = offset..offset.saturating_add(bytes.len() as u64);
-        let memory = self.reachable(owner, &range)?;
-        if memory.image().is_none() {
+        if self.may_hold_pointers(owner) {
             self.relocations.to_here.apply(bytes, offset);
         }
+        self.poke_untranslated(owner, offset, bytes)
+    }
+
+    /// Writes back what [`Self::peek_untranslated`] read.
+    pub(crate) fn poke_untranslated(&mut self, owner: ObjectId, offset: u64, bytes: &[u8]) -> Result<(), Stop> {
+        let range = offset..offset.saturating_add(bytes.len() as u64);
+        let memory = self.reachable(owner, &range)?;
         self.carry(Way::In, &memory, &range, input(bytes))
+    }
+
+    fn may_hold_pointers(&self, owner: ObjectId) -> bool {
+        self.state.memory(owner).is_some_and(|memory| memory.image().is_none())
     }
 
     /// Whether reads or writes change the bytes of this range of an owner, where maps do not. If so, the owner's bytes are lost.
