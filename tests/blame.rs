@@ -112,6 +112,15 @@ fn wrong_copies_of_svm_are_not_blamed_on_a_launch() {
 }
 
 #[test]
+fn a_stale_pointer_must_still_point_to_the_same_place() {
+    let lab = Lab::new();
+    lab.capture(program("svm")).arg("stale_pointer").succeeds();
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    let finding = json!({"verdict": "differs", "call": lab.calls_of("clEnqueueCopyBuffer")[0]});
+    bisect(&lab).fault("bad-copy bytes=328 index=0").reports(finding);
+}
+
+#[test]
 fn fresh_memory_does_not_excuse_a_fill_that_stops_short() {
     let lab = Lab::new();
     lab.capture_with("--contents host", program("host_memory")).arg("fresh_memory_filled").succeeds();

@@ -123,17 +123,20 @@ static void pooled(void) {
     show_mapped(memory, BYTES);
 }
 
-/* An idle buffer holds a pointer to freed memory. The next allocation gets that address in a replay, but not here. */
+/* A buffer holds a pointer to freed memory. The next allocation gets that address in a replay, but not here. */
 static void stale_pointer(void) {
     const size_t own_mapping = 33 << 20;
     start();
     void *table[N] = {allocate(0, own_mapping)};
-    make_buffer(sizeof table, table);
+    cl_mem holder = make_buffer(sizeof table, table), copy = make_buffer(sizeof table, NULL);
     clSVMFree(context, table[0]);
     void *volatile in_the_way = malloc(own_mapping);
     allocate(0, own_mapping);
     free(in_the_way);
     bump_and_show();
+    CHECK(clEnqueueReadBuffer(queue, holder, CL_TRUE, 0, sizeof table, table, NO_EVENTS));
+    CHECK(clEnqueueCopyBuffer(queue, holder, copy, 0, 0, 328, NO_EVENTS));
+    CHECK(clFinish(queue));
 }
 
 MAIN(CASE(buffer_copied_from_svm), CASE(pointer_in_a_structure), CASE(pooled), CASE(coarse), CASE(fine),

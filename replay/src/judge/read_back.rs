@@ -167,6 +167,7 @@ impl Pass<'_> {
         actual: &[u8],
         ignored: &Ranges,
     ) -> Vec<Difference> {
+        let actual = &self.player.mend_stale_pointers(access.owner, access.layout.span().start, expected, actual);
         let Some(object) = self.player.state.memory(access.object) else { return Vec::new() };
         let tolerance = self.tolerance_between(access.owner);
         let rules = Rules { object, tolerance: &|_| tolerance, ignored, before: None, input_magnitude: None };

@@ -255,7 +255,9 @@ impl Pass<'_> {
         samples: &[(Subject, &Snapshot, Range<u64>)],
     ) -> Result<Vec<Difference>, Stop> {
         let (owner, trace) = (snapshot.object, self.player.trace);
-        let versions = Versions { owner, start: snapshot.offset, expected: &trace.read(&snapshot.data)?, actual };
+        let expected = &trace.read(&snapshot.data)?;
+        let actual = &self.player.mend_stale_pointers(owner, snapshot.offset, expected, actual);
+        let versions = Versions { owner, start: snapshot.offset, expected, actual };
         let mut ignored = self.unconfirmed(owner, snapshot.range());
         call.snapshots()
             .filter(|it| it.moment.is_input() && it.object == owner)

@@ -6,6 +6,7 @@ use crate::driver::{Word, input, output};
 use clreplay_format::functions as f;
 use clreplay_format::{Blob, ImageShape, Kind, Memory, ObjectId, Ranges, Storage};
 use opencl_sys as cl;
+use std::borrow::Cow;
 use std::ops::Range;
 
 pub(super) const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
@@ -131,6 +132,21 @@ impl Player<'_> {
         let range = offset..offset.saturating_add(bytes.len() as u64);
         let memory = self.reachable(owner, &range)?;
         self.carry(Way::In, &memory, &range, input(bytes))
+    }
+
+    /// Bytes read from an owner at `offset`, made as `expected` where both point to the same freed memory.
+    pub(crate) fn mend_stale_pointers<'b>(
+        &self,
+        owner: ObjectId,
+        offset: u64,
+        expected: &[u8],
+        actual: &'b [u8],
+    ) -> Cow<'b, [u8]> {
+        let mut actual = Cow::Borrowed(actual);
+        if self.may_hold_pointers(owner) {
+            self.relocations.mend_stale(expected, &mut actual, offset);
+        }
+        actual
     }
 
     fn may_hold_pointers(&self, owner: ObjectId) -> bool {
