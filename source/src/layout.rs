@@ -5,7 +5,7 @@ use std::sync::Arc;
 /// A type that needs more steps than this to find one scalar in has no layout.
 const HEAVIEST: u32 = 512;
 
-/// A scalar type of OpenCL C. Pointers, `size_t`, `bool` and enums are the integers of their size.
+/// A scalar type of OpenCL C, listed by rising rank. Pointers, `size_t`, `bool` and enums are the integers of their size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each is the OpenCL C type of that name")]
 pub enum Scalar {

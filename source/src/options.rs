@@ -140,6 +140,11 @@ impl Options {
         self.iter().map(|option| &option.text[..]).collect::<Vec<_>>().join(&b' ')
     }
 
+    /// Whether it holds this option, which takes no argument.
+    pub fn has(&self, option: &str) -> bool {
+        self.iter().any(|it| it.text == option.as_bytes())
+    }
+
     /// What follows `prefix` in the last option that starts with it.
     pub(crate) fn value(&self, prefix: &str) -> Option<&[u8]> {
         self.0.iter().rev().find_map(|option| option.text.strip_prefix(prefix.as_bytes()))

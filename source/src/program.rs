@@ -6,16 +6,21 @@ use crate::limits::Error;
 use crate::options::Options;
 use crate::preprocess::{Build, Device};
 use crate::syntax::{AddressSpace, Declarator, Function, Parser, Type, Types, Unit};
-use crate::tokens::{Location, Names, Token};
+use crate::tokens::{Location, Names, Pragma, Token};
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-/// A preprocessed program whose declarations have been read.
+/// A preprocessed program with its syntax tree.
 #[derive(Debug)]
 pub struct Program {
-    names: Names,
-    tokens: Vec<Token>,
-    types: Types,
-    unit: Unit,
+    pub(crate) names: Names,
+    pub(crate) tokens: Vec<Token>,
+    pub(crate) types: Types,
+    pub(crate) unit: Unit,
+    pub(crate) pragmas: Vec<Pragma>,
+    /// The macros that were taken to be undefined, though the device's compiler may define them.
+    pub(crate) assumed_undefined: BTreeSet<Vec<u8>>,
 }
 
 /// How a kernel is declared.
@@ -60,11 +65,11 @@ pub enum ParameterKind {
 }
 
 impl Program {
-    pub(crate) fn new(names: Names, tokens: Vec<Token>, address_bits: u32, packs: bool) -> Self {
-        let mut parser = Parser::new(&tokens, &names, Types::new(address_bits, packs));
+    pub(crate) fn new(names: Names, tokens: Vec<Token>, types: Types, pragmas: Vec<Pragma>, assumed_undefined: BTreeSet<Vec<u8>>) -> Self {
+        let mut parser = Parser::new(&tokens, &names, types);
         let unit = Unit::parse(&mut parser);
         let types = parser.types;
-        Self { names, tokens, types, unit }
+        Self { names, tokens, types, unit, pragmas, assumed_undefined }
     }
 
     /// Reads a source that needs no file, such as a [flattened](crate::Includes::flattened) one, as a typical
@@ -102,11 +107,20 @@ impl Program {
     /// What `kernel` may do. It is `None` if the kernel or a function that it calls cannot be followed: one from
     /// another program, assembly, blocks or C++.
     pub fn behaviour(&self, kernel: &[u8]) -> Option<Behaviour> {
-        let function = self.function(kernel)?;
-        behaviour::analyse(Parser::new(&self.tokens, &self.names, self.types.clone()), &self.unit, function)
+        behaviour::analyse(self, self.function(kernel)?)
     }
 
-    fn function(&self, name: &[u8]) -> Option<&Function> {
+    /// The text of the token at this index.
+    pub(crate) fn text(&self, at: usize) -> &[u8] {
+        self.tokens.get(at).map_or(b"", |token| self.names.text(token.symbol))
+    }
+
+    /// Whether any of these tokens is `word`.
+    pub(crate) fn mentions(&self, mut tokens: Range<usize>, word: &str) -> bool {
+        tokens.any(|at| self.text(at) == word.as_bytes())
+    }
+
+    pub(crate) fn function(&self, name: &[u8]) -> Option<&Function> {
         let definitions = self.unit.functions.get(&self.names.find(name)?)?;
         definitions.iter().find(|function| function.declarator.attributes.kernel).or(definitions.first())
     }
@@ -115,7 +129,7 @@ impl Program {
         let of = declarator.of;
         let (kind, read_only, element) = match self.types.get(of.id) {
             Type::Pointer(to) => (ParameterKind::Pointer(to.space), to.is_constant(), to),
-            Type::Image => (ParameterKind::Image, !of.writable, of),
+            Type::Image(_) => (ParameterKind::Image, !of.writable, of),
             Type::Pipe => (ParameterKind::Pipe, !of.writable, of),
             Type::Sampler => (ParameterKind::Sampler, true, of),
             Type::Queue => (ParameterKind::Queue, true, of),

@@ -38,6 +38,7 @@ impl Names {
     /// The token for a lexeme of `text`.
     pub fn token(&mut self, lexeme: &Lexeme, text: &[u8], origin: Origin) -> Token {
         let symbol = self.intern(&lexeme.spelling(text));
+        let origin = Origin { bytes: [lexeme.span.start as u32, lexeme.span.end as u32], ..origin };
         Token { kind: lexeme.kind, symbol, origin, spaced: lexeme.spaced, frozen: false }
     }
 
@@ -72,6 +73,8 @@ pub struct Location<'a> {
 pub(crate) struct Origin {
     pub file: Symbol,
     pub line: u32,
+    /// Where its bytes start and end in its file. What a macro produces has those of the macro's whole call.
+    pub bytes: [u32; 2],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -82,4 +85,13 @@ pub(crate) struct Token {
     pub spaced: bool,
     /// It named a macro inside that macro's own expansion, and so is never expanded.
     pub frozen: bool,
+}
+
+/// A `#pragma` that can change what a program means.
+#[derive(Clone, Debug)]
+pub(crate) struct Pragma {
+    /// The index of the token that follows it.
+    pub before: usize,
+    /// What follows the word `pragma`.
+    pub text: Vec<u8>,
 }

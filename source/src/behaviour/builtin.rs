@@ -2,7 +2,7 @@
 
 use super::flow::{Analysis, Flow, Operand, mark};
 use crate::layout::Scalar;
-use crate::syntax::{Parsed, Type, TypeId, Unreadable};
+use crate::syntax::{Expr, Parsed, Type, TypeId, Unreadable};
 
 /// Functions whose result is as accurate, relatively, as their arguments.
 const NEVER_CANCEL: &str = "sqrt rsqrt cbrt exp exp2 exp10 pow pown powr rootn divide recip hypot ldexp fabs abs \
@@ -11,8 +11,8 @@ const NEVER_CANCEL: &str = "sqrt rsqrt cbrt exp exp2 exp10 pow pown powr rootn d
 impl Analysis<'_> {
     /// Follows a call of a function that the program does not declare. One that is not known here is taken to read
     /// and write through each pointer that it is given.
-    pub fn built_in(&mut self, name: &[u8], arguments: &[Operand]) -> Parsed<Operand> {
-        let name = std::str::from_utf8(name).map_err(|_| Unreadable)?;
+    pub fn built_in(&mut self, call: &Expr, arguments: &[Operand]) -> Parsed<Operand> {
+        let name = std::str::from_utf8(self.program.text(call.tokens.start)).map_err(|_| Unreadable)?;
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         let inexact = name.strip_prefix("native_").or(name.strip_prefix("half_"));
         self.found.approximate |= inexact.is_some();
@@ -36,7 +36,7 @@ impl Analysis<'_> {
             [_] if starts(&["as_"]) => {
                 let float = ["as_float", "as_double", "as_half"].iter().any(|prefix| name.starts_with(prefix));
                 if !float {
-                    all.marks &= mark::TICKET | mark::IDENTITY | mark::ROUNDED | mark::APPROXIMATE;
+                    all.marks &= mark::TICKET | mark::IDENTITY | mark::ORDER | mark::SCALED | mark::ROUNDED | mark::APPROXIMATE;
                 } else if all.marks & (mark::FLOAT | mark::ROUNDED) == 0 {
                     all.marks |= mark::BITS;
                 }
@@ -44,12 +44,12 @@ impl Analysis<'_> {
             }
             [offset, pointer] if starts(&["vload"]) => {
                 let mut value = self.load(self.dereference(pointer.clone()))?;
-                value.flow.marks |= offset.flow.marks & mark::IDENTITY;
+                value.flow.marks |= offset.flow.marks & (mark::IDENTITY | mark::ORDER);
                 Ok(if name.contains("half") { self.named_type(value.flow, "float") } else { value })
             }
             [value, offset, pointer] if starts(&["vstore"]) => {
                 let mut place = self.dereference(pointer.clone());
-                place.flow.marks |= offset.flow.marks;
+                place.flow.marks |= offset.flow.marks | mark::SCALED;
                 self.store(&place, &value.flow).map(|()| Operand::default())
             }
             [image, ..] if starts(&["read_image"]) => {
@@ -57,7 +57,7 @@ impl Analysis<'_> {
                 // Filtering weighs neighbours, which may have opposite signs.
                 let float = name == "read_imagef" || name == "read_imageh";
                 let rounding = mark::ROUNDED | mark::CANCELS | if arguments.len() > 2 { mark::SAMPLED } else { 0 };
-                let marks = all.marks & (mark::IDENTITY | mark::APPROXIMATE) | if float { rounding } else { 0 };
+                let marks = all.marks & (mark::IDENTITY | mark::ORDER | mark::APPROXIMATE) | if float { rounding } else { 0 };
                 let flow = Flow { targets: Vec::new(), marks };
                 Ok(self.named_type(flow, if float { "float4" } else { "int4" }))
             }
@@ -71,7 +71,7 @@ impl Analysis<'_> {
                 self.store(&self.dereference(to.clone()), &value.flow).map(|()| Operand::default())
             }
             [pointer, operands @ ..] if starts(&["atomic_", "atom_"]) && !name.ends_with("fence") => {
-                self.atomic(name, pointer, operands)
+                self.atomic(name, call.tokens.start, pointer, operands)
             }
             _ => {
                 let of = arguments.first().map_or(TypeId::UNKNOWN, |first| first.of);
@@ -87,14 +87,14 @@ impl Analysis<'_> {
     /// A value of the type that starts `name`, as in `uchar4_sat`.
     fn named_type(&mut self, flow: Flow, name: &str) -> Operand {
         let vector = name.split('_').next().and_then(|name| Scalar::parse_vector(name.as_bytes()));
-        let of = self.parser.types.id(vector.map_or(Type::Unknown, |(scalar, lanes)| Type::Number(scalar, lanes)));
+        let of = self.types.id(vector.map_or(Type::Unknown, |(scalar, lanes)| Type::Number(scalar, lanes)));
         self.typed(flow, of)
     }
 
     /// Reads into `flow` through each argument that points anywhere, and writes `flow` back if `writes`.
     fn access_through(&mut self, arguments: &[Operand], flow: &mut Flow, writes: bool) -> Parsed<()> {
         for argument in arguments {
-            if !argument.flow.targets.is_empty() && !matches!(self.parser.types.get(argument.of), Type::Number(..)) {
+            if !argument.flow.targets.is_empty() && !matches!(self.types.get(argument.of), Type::Number(..)) {
                 let place = self.dereference(argument.clone());
                 flow.marks |= self.load(place.clone())?.flow.marks;
                 if writes {
@@ -105,10 +105,11 @@ impl Analysis<'_> {
         Ok(())
     }
 
-    fn atomic(&mut self, name: &str, pointer: &Operand, operands: &[Operand]) -> Parsed<Operand> {
+    fn atomic(&mut self, name: &str, at: usize, pointer: &Operand, operands: &[Operand]) -> Parsed<Operand> {
         let place = self.dereference(pointer.clone());
         self.note_atomic(&place);
         let mut old = self.load(place.clone())?;
+        old.flow.marks |= mark::ORDER;
         // What an exchange gives depends on who came before.
         old.flow.marks |= if name.contains("xch") { mark::ITEM } else { 0 };
         let counts = ["_inc", "_dec", "_add", "_sub"].iter().any(|operation| name.contains(operation));
@@ -126,7 +127,7 @@ impl Analysis<'_> {
             self.store(&place, &new.flow)?;
         }
         if counts && old.flow.marks & mark::FLOAT == 0 {
-            old.flow.marks |= mark::TICKET | self.counter();
+            old.flow.marks |= mark::TICKET | self.counter(at) | if operands.is_empty() { 0 } else { mark::SCALED };
         }
         Ok(old)
     }

@@ -1,9 +1,10 @@
 //! What each variable and each parameter's memory may hold.
 
-use super::{Behaviour, Usage};
+use super::{AtomicOrder, Behaviour, Usage};
 use crate::layout::{Layout, Scalar};
-use crate::syntax::{AddressSpace, Declarator, Function, Parsed, Parser, Qualified, Type, TypeId, Unit};
-use crate::tokens::Symbol;
+use crate::limits::{NESTING, STEPS};
+use crate::program::Program;
+use crate::syntax::{AddressSpace, Declarator, Function, Parsed, Type, TypeId, Types, Unreadable, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
@@ -29,6 +30,11 @@ pub(super) mod mark {
     pub const BITS: u32 = 1 << 8;
     /// A work-item's or group's id.
     pub const ITEM: u32 = 1 << 9;
+    /// The order in which work-items reach an atomic function. It passes from an address to the value there, and from
+    /// a condition to what is stored under it.
+    pub const ORDER: u32 = 1 << 10;
+    /// A counter's number that was multiplied, or that reserves more than one place.
+    pub const SCALED: u32 = 1 << 11;
     /// One bit for each of the first places at which a counter hands out numbers.
     pub const COUNTERS: u32 = !0 << 16;
     /// What tells work-items apart. It also passes from an address to the value there.
@@ -88,18 +94,14 @@ impl Operand {
 pub(super) struct Frame {
     /// The position of its call, if each call of it has variables of its own; otherwise 0.
     pub context: usize,
-    /// The variables in scope under each name, innermost last.
-    pub variables: FxHashMap<Symbol, Vec<(Object, TypeId)>>,
-    /// Their names, in the order of declaration.
-    pub declared: Vec<Symbol>,
     pub result: Operand,
     /// The value of the latest expression statement.
     pub last: Operand,
 }
 
 pub(super) struct Analysis<'a> {
-    pub parser: Parser<'a>,
-    pub unit: &'a Unit,
+    pub program: &'a Program,
+    pub types: Types,
     pub frame: Frame,
     /// What this pass has seen. Only the last pass has seen every pointer's targets.
     pub found: Behaviour,
@@ -107,6 +109,12 @@ pub(super) struct Analysis<'a> {
     pub visited: FxHashSet<(usize, usize)>,
     /// Whether the code in hand lies under a condition that is the same for all work-items.
     pub is_optional: bool,
+    /// Whether it lies under a condition that depends on the order of atomics.
+    pub is_ordered: bool,
+    /// Whether such a condition governs a jump or a call, and so may decide anything.
+    is_all_ordered: bool,
+    depth: usize,
+    steps: usize,
     /// The context and position of each call that takes a number from a counter.
     counters: Vec<(usize, usize)>,
     objects: FxHashMap<(usize, usize), Object>,
@@ -118,14 +126,18 @@ pub(super) struct Analysis<'a> {
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(parser: Parser<'a>, unit: &'a Unit, parameters: usize) -> Self {
+    pub fn new(program: &'a Program, parameters: usize) -> Self {
         Self {
-            parser,
-            unit,
+            program,
+            types: program.types.clone(),
             frame: Frame::default(),
             found: Behaviour::default(),
             visited: FxHashSet::default(),
             is_optional: false,
+            is_ordered: false,
+            is_all_ordered: false,
+            depth: 0,
+            steps: 0,
             counters: Vec::new(),
             objects: FxHashMap::default(),
             contents: vec![Flow::default(); parameters],
@@ -137,18 +149,31 @@ impl<'a> Analysis<'a> {
     /// Reads the kernel once, and says whether it must be read again.
     pub fn pass(&mut self, kernel: &Function) -> Parsed<bool> {
         let parameters = kernel.parameters();
-        self.parser.spend(self.contents.len())?;
+        self.spend(self.contents.len())?;
         self.found = Behaviour { parameters: vec![Usage::default(); parameters.len()], ..Behaviour::default() };
         self.visited.clear();
         self.consulted.fill(false);
         let argument = |(index, parameter): (usize, &Declarator)| {
-            let memory = !matches!(self.parser.types.get(parameter.of.id), Type::Number(..) | Type::Record(_));
+            let memory = !matches!(self.types.get(parameter.of.id), Type::Number(..) | Type::Record(_));
             let targets = memory.then_some(Object(index)).into_iter().collect();
             Operand::value(Flow { targets, marks: 0 }, parameter.of.id)
         };
         let arguments: Vec<_> = parameters.iter().enumerate().map(argument).collect();
         self.call(kernel, &arguments, 0)?;
         Ok(std::mem::take(&mut self.stale))
+    }
+
+    pub fn spend(&mut self, steps: usize) -> Parsed<()> {
+        self.steps += steps;
+        if self.steps <= STEPS { Ok(()) } else { Err(Unreadable) }
+    }
+
+    /// Visits a node of the tree. Calls can nest deeper than any one function does.
+    pub fn nested<T>(&mut self, visit: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
+        self.depth += 1;
+        let visited = if self.depth <= 2 * NESTING { self.spend(1).and_then(|()| visit(self)) } else { Err(Unreadable) };
+        self.depth -= 1;
+        visited
     }
 
     /// The object that is declared at the token `position`.
@@ -160,29 +185,36 @@ impl<'a> Analysis<'a> {
         })
     }
 
-    /// The mark for the numbers that the call in hand takes from a counter.
-    pub fn counter(&mut self) -> u32 {
-        let (site, most) = ((self.frame.context, self.parser.at), mark::COUNTERS.count_ones() as usize);
+    /// The mark for the numbers that the call at this token takes from a counter.
+    pub fn counter(&mut self, at: usize) -> u32 {
+        let (site, most) = ((self.frame.context, at), mark::COUNTERS.count_ones() as usize);
         if !self.counters.contains(&site) && self.counters.len() < most {
             self.counters.push(site);
         }
         self.counters.iter().position(|it| *it == site).map_or(mark::ITEM, |at| 1 << (31 - at))
     }
 
-    /// Notes that a condition governs what follows, until the caller restores `is_optional`.
+    /// Notes that a condition governs what follows, until the caller restores `is_optional` and `is_ordered`.
     pub fn branch_on(&mut self, condition: &Operand) {
         self.is_optional |= condition.flow.marks & mark::IDENTITY == 0;
+        self.is_ordered |= condition.flow.marks & mark::ORDER != 0;
+    }
+
+    /// Notes that control leaves the statement in hand.
+    pub fn jump(&mut self) {
+        self.stale |= self.is_ordered && !self.is_all_ordered;
+        self.is_all_ordered |= self.is_ordered;
     }
 
     /// Notes a declaration's use of local memory.
-    pub fn note_space(&mut self, of: Qualified) {
-        let space = if let Type::Pointer(to) = self.parser.types.get(of.id) { to.space } else { of.space };
+    pub fn note_space(&mut self, &Variable { of, .. }: &Variable) {
+        let space = if let Type::Pointer(to) = self.types.get(of.id) { to.space } else { of.space };
         self.found.depends_on_group_size |= [space, of.space].contains(&AddressSpace::Local);
     }
 
     /// A value of the type `of`, marked as that type implies.
     pub fn typed(&mut self, mut flow: Flow, of: TypeId) -> Operand {
-        flow.marks |= match self.parser.types.get(of) {
+        flow.marks |= match self.types.get(of) {
             Type::Number(Scalar::Float, _) => mark::FLOAT | mark::SINGLE,
             Type::Number(Scalar::Half | Scalar::Double, _) => mark::FLOAT,
             _ => 0,
@@ -193,7 +225,7 @@ impl<'a> Analysis<'a> {
 
     /// What `pointer` points to.
     pub fn dereference(&self, pointer: Operand) -> Operand {
-        let of = if let Type::Pointer(to) = self.parser.types.get(pointer.of) { to.id } else { TypeId::UNKNOWN };
+        let of = if let Type::Pointer(to) = self.types.get(pointer.of) { to.id } else { TypeId::UNKNOWN };
         Operand { of, place: true, whole: pointer.whole.or(Some(of)), ..pointer }
     }
 
@@ -202,18 +234,18 @@ impl<'a> Analysis<'a> {
         if !operand.place {
             return Ok(operand);
         }
-        if let Type::Array(element, _) = self.parser.types.get(operand.of) {
-            return Ok(Operand { of: self.parser.types.pointer_to(element), place: false, ..operand });
+        if let Type::Array(element, _) = self.types.get(operand.of) {
+            return Ok(Operand { of: self.types.pointer_to(element), place: false, ..operand });
         }
-        let mut flow = Flow { targets: Vec::new(), marks: operand.flow.marks & mark::IDENTITY };
+        let mut flow = Flow { targets: Vec::new(), marks: operand.flow.marks & (mark::IDENTITY | mark::ORDER) };
         for &Object(index) in &operand.flow.targets {
-            self.parser.spend(1 + flow.targets.len() + self.contents[index].targets.len())?;
+            self.spend(1 + flow.targets.len() + self.contents[index].targets.len())?;
             self.consulted[index] = true;
             flow.join(&self.contents[index]);
             if let Some(usage) = self.found.parameters.get_mut(index) {
                 usage.read = true;
                 usage.surely_read |= !self.is_optional && operand.flow.targets.len() == 1;
-                note_view(&mut usage.loaded_as, self.parser.types.layout(operand.whole.unwrap_or(operand.of)));
+                note_view(&mut usage.loaded_as, self.types.layout(operand.whole.unwrap_or(operand.of)));
             }
         }
         // An unknown type may be an array, whose value is its address.
@@ -224,13 +256,15 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn store(&mut self, place: &Operand, value: &Flow) -> Parsed<()> {
-        let value = self.typed(value.clone(), place.of).flow;
+        let mut value = self.typed(value.clone(), place.of).flow;
+        value.marks |= if self.is_ordered || self.is_all_ordered { mark::ORDER } else { place.flow.marks & mark::ORDER };
+        let parameters = self.found.parameters.len();
         // In a queue of work, a counter's number picks both the place and the value, so there is one right order.
         let (own, given) = (value.marks & mark::IDENTITY, place.flow.marks & mark::IDENTITY);
         let is_task = own != 0 && own & !given == 0 && given & mark::ITEM == 0;
         self.found.writes_elsewhere |= place.flow.targets.is_empty();
         for &Object(index) in &place.flow.targets {
-            self.parser.spend(1 + value.targets.len() + self.contents[index].targets.len())?;
+            self.spend(1 + value.targets.len() + self.contents[index].targets.len())?;
             self.stale |= self.contents[index].join(&value) && self.consulted[index];
             let Some(usage) = self.found.parameters.get_mut(index) else { continue };
             let has = |mark| self.contents[index].marks & mark != 0;
@@ -245,7 +279,14 @@ impl<'a> Analysis<'a> {
             usage.sampled = has(mark::SAMPLED);
             usage.holds_tickets |= value.marks & mark::TICKET != 0 && !is_task;
             usage.appended |= place.flow.marks & mark::TICKET != 0 && !is_task;
-            note_view(&mut usage.stored_as, self.parser.types.layout(place.whole.unwrap_or(place.of)));
+            if has(mark::ORDER) {
+                let order = usage.order.get_or_insert(AtomicOrder::default());
+                order.counters |= place.flow.marks & mark::COUNTERS;
+                order.scaled |= place.flow.marks & mark::SCALED != 0;
+            }
+            let addresses = self.contents[index].targets.iter().filter(|_| place.of != TypeId::UNKNOWN);
+            usage.addresses = addresses.map(|&Object(at)| (at < parameters).then_some(at)).collect();
+            note_view(&mut usage.stored_as, self.types.layout(place.whole.unwrap_or(place.of)));
         }
         Ok(())
     }

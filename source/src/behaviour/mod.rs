@@ -1,7 +1,7 @@
 //! Finds out what a kernel may do, by following where its pointers and values flow.
 //!
-//! Values take no notice of order or conditions: a variable holds all that is ever assigned to it. The kernel is read again and
-//! again until no variable gains anything, so each answer covers every path.
+//! Values take no notice of order or conditions: a variable holds all that is ever assigned to it. The syntax tree is
+//! walked again and again until no variable gains anything, so each answer covers every path.
 
 mod builtin;
 mod expression;
@@ -9,7 +9,8 @@ mod flow;
 mod statement;
 
 use crate::layout::{Layout, Scalar};
-use crate::syntax::{Function, Parser, Unit};
+use crate::program::Program;
+use crate::syntax::Function;
 use flow::Analysis;
 use std::sync::Arc;
 
@@ -71,13 +72,26 @@ pub struct Usage {
     pub holds_tickets: bool,
     /// Atomic functions update it.
     pub atomic: bool,
+    /// Present if what it holds may depend on the order in which work-items reach an atomic function.
+    pub order: Option<AtomicOrder>,
+    /// The objects whose addresses are stored in it: each a parameter, or `None` for a variable.
+    pub addresses: Vec<Option<usize>>,
 }
 
-pub(crate) fn analyse(parser: Parser, unit: &Unit, kernel: &Function) -> Option<Behaviour> {
-    let mut analysis = Analysis::new(parser, unit, kernel.parameters().len());
-    // The parser's limit on steps ends this if nothing else does.
+/// How the order of atomic functions can move values about in some memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct AtomicOrder {
+    /// One bit for each call of an atomic function whose result picks a place in it.
+    pub counters: u32,
+    /// Each such result may pick several places in a row, as `list[2 * slot + 1]` does.
+    pub scaled: bool,
+}
+
+pub(crate) fn analyse(program: &Program, kernel: &Function) -> Option<Behaviour> {
+    let mut analysis = Analysis::new(program, kernel.parameters().len());
+    // The limit on steps ends this if nothing else does.
     while analysis.pass(kernel).ok()? {}
     let mut behaviour = analysis.found;
-    behaviour.depends_on_group_size |= unit.group_sizes.contains_key(&kernel.declarator.name?);
+    behaviour.depends_on_group_size |= program.unit.group_sizes.contains_key(&kernel.declarator.name?);
     Some(behaviour)
 }

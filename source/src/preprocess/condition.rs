@@ -76,7 +76,10 @@ impl Preprocessor<'_, '_> {
         let mut answers = self.macros.meanings(name).iter().map(|meaning| match meaning {
             Meaning::Defined(_) => Some(true),
             Meaning::Untouched if self.names.text(name) == b"__has_include" => Some(true),
-            Meaning::Untouched if self.any_device && may_predefine(self.names.text(name)) => None,
+            Meaning::Untouched if may_predefine(self.names.text(name)) => (!self.any_device).then(|| {
+                self.assumed_undefined.borrow_mut().insert(self.names.text(name).to_vec());
+                false
+            }),
             Meaning::Untouched | Meaning::Undefined => Some(false),
         });
         answers.next()?.filter(|&first| answers.all(|answer| answer == Some(first)))

@@ -3,7 +3,7 @@
 use super::macros::{Macro, Macros, Meaning};
 use crate::lexer::{TokenKind, lex};
 use crate::limits::{Budget, Error, NESTING};
-use crate::tokens::{Names, Symbol, Token};
+use crate::tokens::{Names, Origin, Symbol, Token};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
 
@@ -48,9 +48,10 @@ impl<'a> Expander<'a> {
                 output.push(token);
                 continue;
             };
+            let mut origin = token.origin;
             let arguments = match &definition.parameters {
                 None => Some(Vec::new()),
-                Some(parameters) => self.arguments(&mut input, definition.variadic.then_some(parameters.len()))?,
+                Some(parameters) => self.arguments(&mut input, definition.variadic.then_some(parameters.len()), &mut origin)?,
             };
             let Some(arguments) = arguments else {
                 output.push(token);
@@ -62,7 +63,7 @@ impl<'a> Expander<'a> {
             }
             self.active.insert(token.symbol);
             input.push(Item::End(token.symbol));
-            input.extend(replacement.into_iter().rev().map(|new| Item::Token(Token { origin: token.origin, ..new })));
+            input.extend(replacement.into_iter().rev().map(|new| Item::Token(Token { origin, ..new })));
         }
         Ok(())
     }
@@ -103,8 +104,9 @@ impl<'a> Expander<'a> {
         if let Meaning::Defined(definition) = meaning { Some(definition.clone()) } else { None }
     }
 
-    /// The arguments in brackets that come next, if any do. Commas split off no more than `most`.
-    fn arguments(&mut self, input: &mut Input, most: Option<usize>) -> Result<Option<Vec<Vec<Token>>>, Error> {
+    /// The arguments in brackets that come next, if any do. Commas split off no more than `most`. The
+    /// bytes of `call` grow to take them in.
+    fn arguments(&mut self, input: &mut Input, most: Option<usize>, call: &mut Origin) -> Result<Option<Vec<Vec<Token>>>, Error> {
         let open = self.next(input);
         if !self.is(open.as_ref(), b"(") {
             input.extend(open.map(Item::Token));
@@ -113,6 +115,7 @@ impl<'a> Expander<'a> {
         let (mut arguments, mut argument, mut open) = (Vec::new(), Vec::new(), 0usize);
         while let Some(token) = self.next(input) {
             self.steps.spend(1)?;
+            call.bytes[1] = call.bytes[1].max(token.origin.bytes[1]);
             match self.names.text(token.symbol) {
                 b")" if open == 0 => break,
                 b"," if open == 0 && most != Some(arguments.len() + 1) => {
@@ -202,7 +205,7 @@ impl<'a> Expander<'a> {
 }
 
 /// `text` as a string literal.
-pub(super) fn quote(text: &[u8]) -> Vec<u8> {
+pub(crate) fn quote(text: &[u8]) -> Vec<u8> {
     let mut literal = vec![b'"'];
     for &byte in text {
         match byte {

@@ -12,10 +12,13 @@ mod macros;
 mod search;
 mod walk;
 
+use crate::layout::Scalar;
 use crate::limits::Error;
 use crate::options::Options;
 use crate::program::Program;
+use crate::syntax::Types;
 pub use device::Device;
+pub(crate) use expand::quote;
 use walk::Preprocessor;
 
 /// The file name of the program's own source, in locations and in the flattened text.
@@ -67,6 +70,9 @@ impl Build<'_> {
     /// Reads the program as `device` would.
     pub fn program(&self, device: &Device, read: &mut ReadFile) -> Result<Program, Error> {
         let done = Preprocessor::run(self, Some(device), read)?;
-        Ok(Program::new(done.names, done.output, device.address_bits, done.packs))
+        let has_doubles = device.extensions.split(|&byte| byte <= b' ').any(|name| name == b"cl_khr_fp64");
+        let is_single = !has_doubles || self.options.has("-cl-single-precision-constant");
+        let types = Types::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
+        Ok(Program::new(done.names, done.output, types, done.pragmas, done.assumed_undefined.into_inner()))
     }
 }

@@ -11,7 +11,8 @@ use crate::constant::literal;
 use crate::lexer::{Lexeme, Lexer, TokenKind, lex};
 use crate::limits::{Budget, Error, STEPS, TEXT};
 use crate::options::OptionKind;
-use crate::tokens::{Location, Names, Origin, Symbol, Token};
+use crate::tokens::{Location, Names, Origin, Pragma, Symbol, Token};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -28,6 +29,9 @@ pub(super) struct Preprocessor<'a, 'r> {
     /// Tokens not yet expanded. They wait until the macros change, since a call's arguments may span conditionals.
     pending: Vec<Token>,
     pub output: Vec<Token>,
+    pub pragmas: Vec<Pragma>,
+    /// The names that a condition took to be undefined, though the device's compiler may define them.
+    pub assumed_undefined: RefCell<BTreeSet<Vec<u8>>>,
     /// Whether the source has `#pragma pack`.
     pub packs: bool,
     pub steps: Budget,
@@ -52,7 +56,7 @@ pub(super) struct Cursor<'t> {
 
 impl Cursor<'_> {
     fn origin(&self, physical_line: u32) -> Origin {
-        Origin { file: self.file, line: physical_line.wrapping_add(self.line_shift) }
+        Origin { file: self.file, line: physical_line.wrapping_add(self.line_shift), bytes: [0; 2] }
     }
 
     /// The line after the directive that has just been read.
@@ -80,6 +84,8 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
             missing: BTreeSet::new(),
             pending: Vec::new(),
             output: Vec::new(),
+            pragmas: Vec::new(),
+            assumed_undefined: RefCell::default(),
             packs: false,
             steps: Budget::new(STEPS, Error::Expansion),
             bytes: Budget::new(TEXT, Error::Text),
@@ -192,6 +198,11 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
             }
             b"pragma" => {
                 self.packs |= *first == *b"pack";
+                if !self.any_device && matches!(&*first, b"pack" | b"OPENCL" | b"STDC") {
+                    self.expand_pending()?;
+                    let words = self.tokens(at, &operands)?;
+                    self.pragmas.push(Pragma { before: self.output.len(), text: self.names.spell(&words) });
+                }
                 if let Some(once) = at.header.and_then(|header| header.once.as_ref()).filter(|_| *first == *b"once") {
                     self.define_option(once.as_bytes());
                     self.cut_directive(at, start)?;
@@ -230,7 +241,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
     fn define_option(&mut self, definition: &[u8]) {
         let mut parts = definition.splitn(2, |&byte| byte == b'=');
         let text = [parts.next().unwrap_or_default(), parts.next().unwrap_or(b"1")].join(&b' ');
-        let origin = Origin { file: self.names.intern(START.file), line: START.line };
+        let origin = Origin { file: self.names.intern(START.file), line: START.line, bytes: [0; 2] };
         let tokens: Vec<_> = lex(&text).map(|lexeme| self.names.token(&lexeme, &text, origin)).collect();
         self.define(&tokens, None);
     }

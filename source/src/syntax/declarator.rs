@@ -4,6 +4,7 @@ use super::parser::{Parsed, Parser};
 use super::specifiers::Attributes;
 use super::types::{Qualified, Type, TypeId};
 use crate::tokens::Symbol;
+use std::ops::Range;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Declarator {
@@ -15,6 +16,8 @@ pub(crate) struct Declarator {
     pub attributes: Attributes,
     /// Present if it is a function.
     pub parameters: Option<Vec<Declarator>>,
+    /// The tokens of those, with their brackets.
+    pub brackets: Range<usize>,
 }
 
 impl Parser<'_> {
@@ -28,7 +31,9 @@ impl Parser<'_> {
         let position = self.at;
         let nested = self.peek() == b"(" && !self.starts_type(1) && self.peek_at(1) != b")";
         let name = if nested { self.skip().map(|()| None)? } else { self.eat_name() };
+        let opening = self.at;
         let parameters = if self.eat(b"(") { Some(self.parameters()?) } else { None };
+        let brackets = opening..self.at;
         let mut counts = Vec::new();
         while self.eat(b"[") {
             self.qualifiers(&mut Qualified::default(), &mut Attributes::default())?;
@@ -42,16 +47,18 @@ impl Parser<'_> {
         if attributes.retypes || (attributes.typedef && attributes.aligned == Some(None)) {
             of.id = TypeId::UNKNOWN;
         }
-        let mut declarator = Declarator { name, position, of, attributes, parameters };
+        let mut declarator = Declarator { name, position, of, attributes, parameters, brackets };
         if nested {
             // What is in the brackets applies last: `(*rows)[4]` is a pointer to an array.
             let end = std::mem::replace(&mut self.at, position + 1);
             let inner = self.declarator(of, attributes)?;
-            declarator = Declarator { parameters: inner.parameters.or(declarator.parameters), ..inner };
+            let Declarator { parameters, brackets, .. } = declarator;
+            declarator = if inner.parameters.is_some() { inner } else { Declarator { parameters, brackets, ..inner } };
             self.expect(b")")?;
             self.at = end;
         } else if let Some(name) = name.filter(|_| attributes.typedef) {
-            self.types.typedefs.insert(name, Qualified { align: attributes.aligned.flatten().or(of.align), ..of });
+            let named = Qualified { align: attributes.aligned.flatten().or(of.align), ..of };
+            self.hidden_typedefs.push((name, self.types.typedefs.insert(name, named)));
         }
         self.ascend();
         Ok(declarator)

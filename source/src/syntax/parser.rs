@@ -1,10 +1,13 @@
 //! Moves through a program's tokens within the limits on depth and time.
 
-use super::types::Types;
+use super::tree::{Variable, VariableId};
+use super::types::{Qualified, TypeId, Types};
 use crate::constant::{Term, evaluate};
 use crate::lexer::TokenKind;
 use crate::limits::{NESTING, STEPS};
 use crate::tokens::{Names, Symbol, Token};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// The tokens are not the C that this crate knows, or are past a limit.
 #[derive(Clone, Copy, Debug)]
@@ -18,13 +21,26 @@ pub(crate) struct Parser<'a> {
     pub types: Types,
     /// The index of the next token.
     pub at: usize,
-    depth: usize,
+    pub depth: usize,
     steps: usize,
+    pub variables: Vec<Variable>,
+    /// The variable that each name stands for here.
+    pub visible: FxHashMap<Symbol, VariableId>,
+    /// What each name stood for before it was declared, the latest last.
+    pub hidden_variables: Vec<(Symbol, Option<VariableId>)>,
+    pub hidden_typedefs: Vec<(Symbol, Option<Qualified>)>,
+    /// The result and the parameters of each declaration of a function.
+    pub prototypes: FxHashMap<Symbol, Vec<(TypeId, Vec<TypeId>)>>,
+    /// What the top-level declaration in hand has defined so far.
+    pub tags_and_enumerators: Vec<Symbol>,
+    pub fields: Vec<Range<usize>>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(tokens: &'a [Token], names: &'a Names, types: Types) -> Self {
-        Self { tokens, names, types, at: 0, depth: 0, steps: 0 }
+        let (variables, visible, hidden_variables, hidden_typedefs, prototypes, tags_and_enumerators, fields) =
+            Default::default();
+        Self { tokens, names, types, at: 0, depth: 0, steps: 0, variables, visible, hidden_variables, hidden_typedefs, prototypes, tags_and_enumerators, fields }
     }
 
     /// The text of the token `ahead` places on; empty at the end.
@@ -65,7 +81,7 @@ impl<'a> Parser<'a> {
         self.name_at(0).filter(|_| self.advance().is_ok())
     }
 
-    /// Goes one level deeper. A failure abandons every open level, and [`Self::restart`] forgets them.
+    /// Goes one level deeper. A failure abandons every open level, and whoever recovers restores the depth.
     pub fn descend(&mut self) -> Parsed<()> {
         self.depth += 1;
         if self.depth <= NESTING { Ok(()) } else { Err(Unreadable) }
@@ -73,10 +89,6 @@ impl<'a> Parser<'a> {
 
     pub fn ascend(&mut self) {
         self.depth -= 1;
-    }
-
-    pub fn restart(&mut self, at: usize) {
-        (self.at, self.depth) = (at, 0);
     }
 
     /// Skips one token, or all of the group that it opens.

@@ -54,7 +54,7 @@ impl Parser<'_> {
     /// Whether the token `ahead` places on can only begin a type.
     pub fn starts_type(&self, ahead: usize) -> bool {
         let text = self.peek_at(ahead);
-        self.name_at(ahead).is_some_and(|name| {
+        self.name_at(ahead).filter(|name| !self.visible.contains_key(name)).is_some_and(|name| {
             matches!(text, b"struct" | b"union" | b"enum" | b"signed" | b"unsigned" | b"typeof" | b"__typeof__")
                 || qualifier(text).is_some()
                 || self.types.built_in(text).is_some()
@@ -192,6 +192,7 @@ impl Parser<'_> {
             while let Some(name) = self.eat_name() {
                 let value = if self.eat(b"=") { self.constant()? } else { next };
                 self.types.constants.insert(name, value);
+                self.tags_and_enumerators.push(name);
                 fits &= value.is_none_or(|value| (i32::MIN.into()..=u32::MAX.into()).contains(&value));
                 next = value.and_then(|value| value.checked_add(1));
                 self.eat(b",");
@@ -200,8 +201,18 @@ impl Parser<'_> {
             self.attributes(&mut attributes)?;
             id = self.types.id(if fits && !attributes.packed { Type::Number(Scalar::Int, 1) } else { Type::Unknown });
             self.types.tags.extend(tag.map(|tag| (tag, id)));
+            self.tags_and_enumerators.extend(tag);
         }
         Ok(id)
+    }
+
+    /// The fields of an anonymous struct or union are reached as those of the record round it.
+    fn adopt_fields(&mut self, outer: TypeId, inner: TypeId) -> Parsed<()> {
+        self.spend(self.types.fields.len())?;
+        let adopted = self.types.fields.iter().filter(|((of, _), _)| *of == inner);
+        let adopted: Vec<_> = adopted.map(|(&(_, name), &of)| ((outer, name), of)).collect();
+        self.types.fields.extend(adopted);
+        Ok(())
     }
 
     fn record(&mut self) -> Parsed<TypeId> {
@@ -218,12 +229,13 @@ impl Parser<'_> {
         if !defines {
             return Ok(id);
         }
+        self.tags_and_enumerators.extend(tag);
         let (mut members, mut known) = (Vec::new(), !self.types.packs);
         while !self.eat(b"}") {
             if self.eat(b";") {
                 continue;
             }
-            let (base, shared) = self.specifiers()?;
+            let (start, (base, shared)) = (self.at, self.specifiers()?);
             loop {
                 let member = self.declarator(base, shared)?;
                 if self.eat(b":") {
@@ -231,11 +243,16 @@ impl Parser<'_> {
                     known = false;
                 }
                 self.types.fields.extend(member.name.map(|name| ((id, name), member.of.id)));
+                if member.name.is_none() {
+                    self.adopt_fields(id, member.of.id)?;
+                }
                 members.push(member);
                 if !self.eat(b",") {
                     break;
                 }
             }
+            self.eat(b";");
+            self.fields.push(start..self.at);
         }
         self.attributes(&mut attributes)?;
         let members = members.iter().map(|member| {

@@ -55,7 +55,8 @@ pub(crate) enum Type {
     Array(TypeId, Option<u64>),
     /// The struct or union that was first named at this token.
     Record(usize),
-    Image,
+    /// With whether it is a depth image, whose pixels are scalars.
+    Image(bool),
     Sampler,
     Pipe,
     Queue,
@@ -72,12 +73,14 @@ pub(crate) struct Types {
     pub constants: FxHashMap<Symbol, Option<i64>>,
     /// The integer that is as wide as a pointer.
     pub address: Scalar,
+    /// The type of `1.0`.
+    pub unsuffixed: Scalar,
     /// Whether `#pragma pack` makes the layout of structs unknown.
     pub packs: bool,
 }
 
 impl Types {
-    pub fn new(address_bits: u32, packs: bool) -> Self {
+    pub fn new(address_bits: u32, unsuffixed: Scalar, packs: bool) -> Self {
         Self {
             entries: vec![(Type::Unknown, None)],
             ids: FxHashMap::from_iter([(Type::Unknown, TypeId::UNKNOWN)]),
@@ -86,6 +89,7 @@ impl Types {
             tags: FxHashMap::default(),
             constants: FxHashMap::default(),
             address: if address_bits == 32 { Scalar::UInt } else { Scalar::ULong },
+            unsuffixed,
             packs,
         }
     }
@@ -137,7 +141,7 @@ impl Types {
             b"sampler_t" => Type::Sampler,
             b"queue_t" => Type::Queue,
             b"event_t" | b"clk_event_t" | b"ndrange_t" | b"reserve_id_t" => Type::Unknown,
-            [b'i', b'm', b'a', b'g', b'e', b'1'..=b'3', b'd', .., b'_', b't'] => Type::Image,
+            [b'i', b'm', b'a', b'g', b'e', b'1'..=b'3', b'd', .., b'_', b't'] => Type::Image(name.ends_with(b"depth_t")),
             _ => Scalar::parse_vector(name).map(|(scalar, lanes)| Type::Number(scalar, lanes))?,
         })
     }

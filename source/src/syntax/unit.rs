@@ -1,20 +1,18 @@
-//! Collects the functions and variables at a program's top level.
+//! Collects the declarations at a program's top level.
 
 use super::declarator::Declarator;
 use super::parser::{Parsed, Parser};
-use super::types::Qualified;
+use super::tree::{Scope, Stmt, Variable, VariableId};
 use crate::tokens::Symbol;
-use rustc_hash::{FxHashMap, FxHashSet};
-
-pub(crate) const LINEAR_FILTER: &[u8] = b"CLK_FILTER_LINEAR";
+use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 #[derive(Debug)]
 pub(crate) struct Function {
     pub declarator: Declarator,
-    /// The index of the token that opens its body.
-    pub body: usize,
-    /// The index of the token after its body.
-    pub end: usize,
+    /// A variable for each parameter.
+    pub variables: Vec<VariableId>,
+    pub body: Stmt,
 }
 
 impl Function {
@@ -23,14 +21,27 @@ impl Function {
     }
 }
 
+/// One declaration or definition at the top level.
+#[derive(Debug, Default)]
+pub(crate) struct Item {
+    pub tokens: Range<usize>,
+    /// The functions, variables, types and enumerators that it declares.
+    pub names: Vec<Symbol>,
+    /// The functions that it declares without a body.
+    pub prototypes: Vec<Declarator>,
+    /// The function that it defines, by its name and its place among the definitions of that name.
+    pub function: Option<(Symbol, usize)>,
+    /// The tokens of each declaration of fields in it.
+    pub fields: Vec<Range<usize>>,
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Unit {
+    pub items: Vec<Item>,
     /// The definitions of each name: several if it is overloaded, none if it is only declared or was unreadable.
     pub functions: FxHashMap<Symbol, Vec<Function>>,
-    /// Each variable's type, and the position of its name.
-    pub variables: FxHashMap<Symbol, (Qualified, usize)>,
-    /// The variables whose initial value names `CLK_FILTER_LINEAR`.
-    pub linear_samplers: FxHashSet<Symbol>,
+    /// The variables of every scope.
+    pub variables: Vec<Variable>,
     /// The `reqd_work_group_size` of each function that has one in any declaration, if its operands are known.
     pub group_sizes: FxHashMap<Symbol, Option<[u64; 3]>>,
 }
@@ -40,48 +51,57 @@ impl Unit {
     pub fn parse(parser: &mut Parser) -> Self {
         let mut unit = Self::default();
         while parser.at < parser.tokens.len() {
-            let start = parser.at;
-            if unit.declaration(parser).is_err() {
-                parser.restart(start);
-                if unit.pass_over(parser).is_err() {
-                    break;
+            let (start, mut item) = (parser.at, Item::default());
+            if unit.declaration(parser, &mut item).is_err() {
+                (parser.at, parser.depth, item) = (start, 0, Item::default());
+                if unit.pass_over(parser, &mut item).is_err() {
+                    parser.at = parser.tokens.len();
                 }
             }
+            item.names.append(&mut parser.tags_and_enumerators);
+            unit.items.push(Item { tokens: start..parser.at, fields: std::mem::take(&mut parser.fields), ..item });
         }
+        unit.variables = std::mem::take(&mut parser.variables);
         unit
     }
 
-    fn declaration(&mut self, parser: &mut Parser) -> Parsed<()> {
+    pub fn function_of(&self, item: &Item) -> Option<&Function> {
+        item.function.and_then(|(name, at)| self.functions.get(&name)?.get(at))
+    }
+
+    fn declaration(&mut self, parser: &mut Parser, item: &mut Item) -> Parsed<()> {
         if parser.eat(b";") {
             return Ok(());
         }
         let (base, attributes) = parser.specifiers()?;
         loop {
             let declarator = parser.declarator(base, attributes)?;
-            let (of, position) = (declarator.of, declarator.position);
-            match declarator.name.filter(|_| !attributes.typedef) {
-                Some(name) if declarator.parameters.is_some() => {
+            item.names.extend(declarator.name);
+            match (declarator.name.filter(|_| !attributes.typedef), &declarator.parameters) {
+                (Some(name), Some(parameters)) => {
                     self.group_sizes.extend(declarator.attributes.group_size.map(|size| (name, size)));
+                    let types = parameters.iter().map(|parameter| parameter.of.id).collect();
+                    parser.prototypes.entry(name).or_default().push((declarator.of.id, types));
                     let definitions = self.functions.entry(name).or_default();
                     if parser.peek() == b"{" {
-                        let body = parser.at;
-                        parser.skip()?;
-                        definitions.push(Function { declarator, body, end: parser.at });
+                        let (variables, body) = parser.body(parameters)?;
+                        // What a body declares is not visible outside it.
+                        parser.tags_and_enumerators.clear();
+                        item.function = Some((name, definitions.len()));
+                        definitions.push(Function { declarator, variables, body });
                         return Ok(());
                     }
+                    item.prototypes.push(declarator);
                 }
-                Some(name) => {
-                    self.variables.insert(name, (of, position));
-                    let start = parser.at;
+                (Some(name), None) => {
+                    let (id, start) = (parser.declare(&declarator, Scope::Program), parser.at);
                     let value = if parser.eat(b"=") { parser.constant()? } else { None };
-                    if parser.tokens[start..parser.at].iter().any(|it| parser.names.text(it.symbol) == LINEAR_FILTER) {
-                        self.linear_samplers.insert(name);
-                    }
-                    if value.is_some() && of.is_constant() {
+                    parser.variables[id.0].initial = start..parser.at;
+                    if value.is_some() && declarator.of.is_constant() {
                         parser.types.constants.insert(name, value);
                     }
                 }
-                None => {}
+                (None, _) => {}
             }
             if !parser.eat(b",") {
                 return parser.expect(b";");
@@ -90,11 +110,12 @@ impl Unit {
     }
 
     /// Skips a declaration. Whatever it may define as a function is noted, so that it is not taken for a built-in.
-    fn pass_over(&mut self, parser: &mut Parser) -> Parsed<()> {
+    fn pass_over(&mut self, parser: &mut Parser, item: &mut Item) -> Parsed<()> {
         loop {
             let last = matches!(parser.peek(), b";" | b"{");
             if let Some(name) = parser.name_at(0).filter(|_| parser.peek_at(1) == b"(") {
                 self.functions.entry(name).or_default();
+                item.names.push(name);
             }
             parser.skip()?;
             if last {

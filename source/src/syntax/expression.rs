@@ -1,0 +1,259 @@
+//! Parses expressions.
+
+use super::parser::{Parsed, Parser, Unreadable};
+use super::tree::{Expr, ExprKind, Link, Operator, StmtKind};
+use super::types::{AddressSpace, Qualified, Type, TypeId};
+use crate::constant::precedence;
+use crate::layout::Scalar;
+use crate::lexer::TokenKind;
+
+fn operator(text: &[u8]) -> Operator {
+    match text {
+        b"+" => Operator::Add,
+        b"-" => Operator::Subtract,
+        b"*" => Operator::Multiply,
+        b"/" => Operator::Divide,
+        b"<<" | b">>" => Operator::Shift,
+        b"%" | b"&" | b"|" | b"^" => Operator::Integer,
+        b"&&" | b"||" => Operator::Logical,
+        b"," => Operator::Comma,
+        _ => Operator::Compare,
+    }
+}
+
+impl Parser<'_> {
+    /// The expression that began at the token `start`, and has just ended.
+    fn node(&self, start: usize, kind: ExprKind, of: TypeId) -> Expr {
+        Expr { kind, tokens: start..self.at, of, space: AddressSpace::Private }
+    }
+
+    /// The same for one that names memory.
+    fn place(&self, start: usize, kind: ExprKind, of: Qualified) -> Expr {
+        Expr { space: of.space, ..self.node(start, kind, of.id) }
+    }
+
+    /// An expression, which may be empty, and the token `end` after it.
+    pub fn expression_until(&mut self, end: &[u8]) -> Parsed<Option<Expr>> {
+        if self.eat(end) {
+            return Ok(None);
+        }
+        let (first, mut links) = (self.assignment()?, Vec::new());
+        while self.peek() == b"," {
+            links.push(self.link(first.of, b",", Self::assignment)?);
+        }
+        let all = self.chain(first, links);
+        self.expect(end).map(|()| Some(all))
+    }
+
+    /// An expression, or values in braces.
+    pub fn initializer(&mut self) -> Parsed<Expr> {
+        let (start, mut items) = (self.at, Vec::new());
+        if !self.eat(b"{") {
+            return self.assignment();
+        }
+        self.descend()?;
+        while !self.eat(b"}") {
+            if matches!(self.peek(), b"." | b"[") {
+                while !self.eat(b"=") {
+                    self.skip()?;
+                }
+            }
+            items.push(self.initializer()?);
+            self.eat(b",");
+        }
+        self.ascend();
+        Ok(self.node(start, ExprKind::List(items), TypeId::UNKNOWN))
+    }
+
+    pub fn assignment(&mut self) -> Parsed<Expr> {
+        self.descend()?;
+        let (start, left) = (self.at, self.binary(1)?);
+        let (of, next) = (left.of, self.peek());
+        let result = match next {
+            b"?" => self.choice(left)?,
+            b"=" => {
+                let right = self.advance().and_then(|_| self.assignment())?;
+                self.node(start, ExprKind::Assign(left.into(), right.into()), of)
+            }
+            [text @ .., b'='] if precedence(text).is_some() => {
+                let link = self.link(of, text, Self::assignment)?;
+                self.node(start, ExprKind::Update(left.into(), link.into()), of)
+            }
+            _ => left,
+        };
+        self.ascend();
+        Ok(result)
+    }
+
+    fn choice(&mut self, condition: Expr) -> Parsed<Expr> {
+        self.advance()?;
+        let (yes, no) = (self.expression_until(b":")?.ok_or(Unreadable)?, self.assignment()?);
+        let of = self.choice_type(&condition, &yes, &no);
+        Ok(self.node(condition.tokens.start, ExprKind::Choice([condition, yes, no].into()), of))
+    }
+
+    /// The operator that comes next, with its right operand.
+    fn link(&mut self, left: TypeId, text: &[u8], right: impl FnOnce(&mut Self) -> Parsed<Expr>) -> Parsed<Link> {
+        let (at, operator) = (self.at, operator(text));
+        self.advance()?;
+        self.descend()?;
+        let right = right(self)?;
+        self.ascend();
+        Ok(Link { operator, at, of: self.types.result(left, operator, right.of), right })
+    }
+
+    fn chain(&self, first: Expr, links: Vec<Link>) -> Expr {
+        match links.last().map(|link| link.of) {
+            Some(of) => self.node(first.tokens.start, ExprKind::Chain(first.into(), links), of),
+            None => first,
+        }
+    }
+
+    fn binary(&mut self, weakest: u8) -> Parsed<Expr> {
+        let (first, mut links) = (self.unary()?, Vec::<Link>::new());
+        while let Some(strength) = precedence(self.peek()).filter(|&strength| strength >= weakest) {
+            let left = links.last().map_or(first.of, |link| link.of);
+            links.push(self.link(left, self.peek(), |parser| parser.binary(strength + 1))?);
+        }
+        Ok(self.chain(first, links))
+    }
+
+    fn unary(&mut self) -> Parsed<Expr> {
+        let depth = self.depth;
+        let result = match self.peek() {
+            b"(" if self.starts_type(1) => self.descend().and_then(|()| self.cast()),
+            b"sizeof" | b"vec_step" | b"__alignof__" | b"_Alignof" => self.descend().and_then(|()| self.size()),
+            b"*" | b"&" | b"+" | b"-" | b"!" | b"~" | b"++" | b"--" => self.descend().and_then(|()| self.prefixed()),
+            _ => self.primary().and_then(|operand| self.postfix(operand)),
+        };
+        self.depth = depth;
+        result
+    }
+
+    fn size(&mut self) -> Parsed<Expr> {
+        let start = self.at;
+        self.advance()?;
+        if self.peek() == b"(" && self.starts_type(1) { self.skip() } else { self.unary().map(drop) }?;
+        let of = self.types.number(self.types.address, 1);
+        Ok(self.node(start, ExprKind::Constant, of))
+    }
+
+    fn prefixed(&mut self) -> Parsed<Expr> {
+        let (start, text) = (self.at, self.peek());
+        let operand = self.advance().and_then(|_| self.unary())?;
+        let (id, space) = (operand.of, operand.space);
+        let (kind, of) = match text {
+            b"*" => return Ok(self.dereferenced(start, operand)),
+            b"&" => {
+                let pointer = Type::Pointer(Qualified { id, space, ..Qualified::default() });
+                (ExprKind::Address(operand.into()), self.types.id(pointer))
+            }
+            b"++" | b"--" => (ExprKind::Step(operand.into()), id),
+            b"!" => (ExprKind::Unary(operand.into()), self.types.truth(id)),
+            _ => (ExprKind::Unary(operand.into()), self.types.result(id, Operator::Shift, id)),
+        };
+        Ok(self.node(start, kind, of))
+    }
+
+    fn dereferenced(&self, start: usize, pointer: Expr) -> Expr {
+        let of = self.types.element(&pointer);
+        self.place(start, ExprKind::Dereference(pointer.into()), of)
+    }
+
+    fn cast(&mut self) -> Parsed<Expr> {
+        let (start, of) = (self.at, self.bracketed_type()?);
+        let kind = match (self.peek(), self.types.get(of)) {
+            (b"{", _) => self.initializer()?.kind,
+            (b"(", Type::Number(_, 2..)) if !self.starts_type(1) => ExprKind::List(self.arguments()?),
+            _ => return self.unary().map(|operand| self.node(start, ExprKind::Cast(operand.into()), of)),
+        };
+        self.postfix(self.node(start, kind, of))
+    }
+
+    /// Each operator goes one level deeper, until the caller restores the depth.
+    fn postfix(&mut self, mut operand: Expr) -> Parsed<Expr> {
+        let start = operand.tokens.start;
+        while let text @ (b"[" | b"." | b"->" | b"++" | b"--") = self.peek() {
+            self.descend()?;
+            if text == b"->" {
+                operand = self.dereferenced(start, operand);
+            }
+            self.advance()?;
+            let whole = operand.of;
+            operand = match text {
+                b"[" => {
+                    let index = self.expression_until(b"]")?.ok_or(Unreadable)?;
+                    let of = match self.types.get(whole) {
+                        Type::Number(scalar, 2..) => {
+                            Qualified { id: self.types.number(scalar, 1), ..Qualified::default() }
+                        }
+                        Type::Number(..) => self.types.element(&index),
+                        _ => self.types.element(&operand),
+                    };
+                    self.place(start, ExprKind::Index(operand.into(), index.into()), of)
+                }
+                b"." | b"->" => {
+                    let name = self.eat_name().ok_or(Unreadable)?;
+                    let (of, space) = (self.types.member(whole, name, self.names.text(name)), operand.space);
+                    Expr { space, ..self.node(start, ExprKind::Member(operand.into(), name), of) }
+                }
+                _ => self.node(start, ExprKind::Step(operand.into()), whole),
+            };
+        }
+        Ok(operand)
+    }
+
+    fn primary(&mut self) -> Parsed<Expr> {
+        let (start, text, token) = (self.at, self.peek(), self.advance()?);
+        let of = match token.kind {
+            TokenKind::Identifier if self.peek() == b"(" => {
+                let arguments = self.arguments()?;
+                let of = self.call_type(token.symbol, &arguments)?;
+                return Ok(self.node(start, ExprKind::Call(token.symbol, arguments), of));
+            }
+            TokenKind::Identifier => match self.visible.get(&token.symbol) {
+                Some(&id) => return Ok(self.place(start, ExprKind::Variable(id), self.variables[id.0].of)),
+                None if self.types.constants.contains_key(&token.symbol) => self.types.number(Scalar::Int, 1),
+                None => self.types.predefined(text),
+            },
+            TokenKind::Number => self.types.literal(text),
+            TokenKind::Quoted if text.starts_with(b"'") => self.types.number(Scalar::Int, 1),
+            TokenKind::Quoted => {
+                while self.peek().starts_with(b"\"") {
+                    self.advance()?;
+                }
+                let character = self.types.number(Scalar::Char, 1);
+                self.types.pointer_to(character)
+            }
+            TokenKind::Punctuator if text == b"(" => return self.bracketed(start),
+            TokenKind::Punctuator => return Err(Unreadable),
+        };
+        Ok(self.node(start, ExprKind::Constant, of))
+    }
+
+    fn bracketed(&mut self, start: usize) -> Parsed<Expr> {
+        if self.peek() != b"{" {
+            let inner = self.expression_until(b")")?.ok_or(Unreadable)?;
+            let (of, space) = (inner.of, inner.space);
+            return Ok(Expr { space, ..self.node(start, ExprKind::Unary(inner.into()), of) });
+        }
+        let block = self.statement()?;
+        let of = match block.children().last().map(|last| &last.kind) {
+            Some(StmtKind::Expression(value)) => value.of,
+            _ => TypeId::UNKNOWN,
+        };
+        self.expect(b")").map(|()| self.node(start, ExprKind::Block(block.into()), of))
+    }
+
+    fn arguments(&mut self) -> Parsed<Vec<Expr>> {
+        self.expect(b"(")?;
+        let mut arguments = Vec::new();
+        while !self.eat(b")") {
+            arguments.push(self.assignment()?);
+            if self.peek() != b")" {
+                self.expect(b",")?;
+            }
+        }
+        Ok(arguments)
+    }
+}
