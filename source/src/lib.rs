@@ -2,7 +2,8 @@
 //!
 //! A [`Build`] is what an app hands to `clBuildProgram`. [`Build::includes`] finds the files that any device's
 //! compiler may read for it. [`Build::program`] reads it as one device would, which gives each kernel's
-//! [`Signature`] and [`Behaviour`]. Text and paths are bytes throughout, and no input causes a panic: what is
+//! [`Signature`] and [`Behaviour`], and a copy of it [with noise](Program::with_noise).
+//! Text and paths are bytes throughout, and no input causes a panic: what is
 //! too large is an [`Error`], and what is not understood is `None`.
 
 mod behaviour;
@@ -10,10 +11,12 @@ mod constant;
 mod layout;
 mod lexer;
 mod limits;
+mod noise;
 mod options;
 mod outline;
 mod preprocess;
 mod program;
+mod rewrite;
 mod syntax;
 mod tokens;
 
@@ -21,9 +24,11 @@ pub use behaviour::{AtomicOrder, Behaviour, Usage};
 pub use layout::{Field, Layout, Place, Scalar, Shape};
 pub use lexer::{Lexeme, Lexer, lex};
 pub use limits::Error;
+pub use noise::{Noise, NoisyKernel, Sampler, Seeds};
 pub use options::{BuildOption, OptionKind, Options};
 pub use outline::Piece;
 pub use preprocess::{Build, Device, File, Includes, MAIN_FILE, ReadFile};
 pub use program::{Parameter, ParameterKind, Program, Signature};
+pub use rewrite::{RewriteError, Rewritten, macros_in_log};
 pub use syntax::AddressSpace;
 pub use tokens::Location;

@@ -37,7 +37,7 @@ impl Types {
             _ if name.starts_with("get_") => Some((self.address, 1)),
             _ if name.starts_with("vload") && has(&["_half"]) => Some((Scalar::Float, lanes_in_name)),
             _ if name.starts_with("vload") => number(pointed_to(1)).map(|(scalar, _)| (scalar, lanes_in_name)),
-            "read_imagef" if self.get(of(0)) == Type::Image(true) => Some((Scalar::Float, 1)),
+            "read_imagef" if matches!(self.get(of(0)), Type::Image(image) if image.depth) => Some((Scalar::Float, 1)),
             "read_imagef" => Some((Scalar::Float, 4)),
             "read_imageh" => Some((Scalar::Half, 4)),
             "read_imagei" => Some((Scalar::Int, 4)),

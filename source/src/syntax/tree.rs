@@ -146,6 +146,17 @@ impl Expr {
 }
 
 impl Stmt {
+    /// The expressions directly inside it.
+    pub fn expressions(&self) -> Vec<&Expr> {
+        match &self.kind {
+            StmtKind::Declaration(all) => all.iter().filter_map(|(_, value)| value.as_ref()).collect(),
+            StmtKind::Expression(value) | StmtKind::Switch(value, _) | StmtKind::Return(Some(value)) => vec![value],
+            StmtKind::If(branches, _) => branches.iter().map(|(condition, _)| condition).collect(),
+            StmtKind::Loop { condition, step, .. } => condition.iter().chain(step).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The statements directly inside it, without the head of a `for`.
     pub fn children(&self) -> Vec<&Stmt> {
         match &self.kind {

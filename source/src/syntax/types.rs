@@ -55,11 +55,18 @@ pub(crate) enum Type {
     Array(TypeId, Option<u64>),
     /// The struct or union that was first named at this token.
     Record(usize),
-    /// With whether it is a depth image, whose pixels are scalars.
-    Image(bool),
+    Image(ImageType),
     Sampler,
     Pipe,
     Queue,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ImageType {
+    /// 1, 2 or 3, not counting the layers of an array.
+    pub sides: u8,
+    /// Whether it is a depth image, whose pixels are scalars.
+    pub depth: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -141,7 +148,7 @@ impl Types {
             b"sampler_t" => Type::Sampler,
             b"queue_t" => Type::Queue,
             b"event_t" | b"clk_event_t" | b"ndrange_t" | b"reserve_id_t" => Type::Unknown,
-            [b'i', b'm', b'a', b'g', b'e', b'1'..=b'3', b'd', .., b'_', b't'] => Type::Image(name.ends_with(b"depth_t")),
+            [b'i', b'm', b'a', b'g', b'e', sides @ b'1'..=b'3', b'd', .., b'_', b't'] => Type::Image(ImageType { sides: sides - b'0', depth: name.ends_with(b"depth_t") }),
             _ => Scalar::parse_vector(name).map(|(scalar, lanes)| Type::Number(scalar, lanes))?,
         })
     }

@@ -1,0 +1,112 @@
+//! How far OpenCL lets each built-in function be off: the tables of the OpenCL C specification's chapter 7.
+//!
+//! A bound is OpenCL C, in terms of the operands `a`, `b` and `c`, the result `r`, and its type's `EPSILON`.
+
+use super::Relaxed;
+use super::functions::Perturbation;
+use crate::layout::Scalar;
+
+/// A linear filter may keep 8 bits of each weight, as GPUs do. This is in pixels.
+pub(super) const FILTER_WEIGHT: &str = "0x1p-8f";
+
+/// OpenCL sets no bound for `native_` functions. This is that of Intel's CPU runtime, the coarsest that is tested.
+const NATIVE: &str = "0x1p-12f";
+
+/// Functions with a bound in ULP, for `float` and `double`.
+const ULPS: [(f32, &str); 7] = [
+    (2.0, "cbrt log1p rsqrt degrees radians"),
+    (3.0, "exp exp2 exp10 expm1 log log2 log10 sqrt"),
+    (4.0, "acos asin acosh asinh cos cosh cospi hypot sin sinh sinpi sincos"),
+    (5.0, "acospi asinpi atan atanpi atanh tan tanh"),
+    (6.0, "atan2 atan2pi tanpi"),
+    (16.0, "erf erfc pow pown powr rootn tgamma"),
+    (8192.0, "fast_length fast_distance fast_normalize"),
+];
+
+/// The bounds in ULP that take their place for `float` under `-cl-unsafe-math-optimizations`.
+const RELAXED_ULPS: [(f32, &str); 2] = [
+    (4096.0, "acos asin acospi asinpi atan atanpi atan2 atan2pi acosh asinh"),
+    (8192.0, "pow pown powr rootn cbrt cosh"),
+];
+
+fn listed(table: &[(f32, &str)], name: &str) -> Option<Perturbation> {
+    table.iter().find(|(_, names)| names.split(' ').any(|it| it == name)).map(|(count, _)| ulps(*count))
+}
+
+pub(super) fn ulps(count: f32) -> Perturbation {
+    Perturbation::Error(format!("fabs(r) * (SCALAR)({count:?}f * EPSILON)"))
+}
+
+fn error(bound: impl Into<String>) -> Option<Perturbation> {
+    Some(Perturbation::Error(bound.into()))
+}
+
+pub(super) fn is_approximate(name: &str) -> bool {
+    ["native_", "half_", "fast_"].iter().any(|start| name.starts_with(start))
+}
+
+/// Whether a function hands on the bits that it is given.
+pub(super) fn only_moves(name: &str) -> bool {
+    let starts = ["vload", "vstore", "as_", "shuffle", "select", "bitselect", "printf", "atom", "read_", "write_"];
+    starts.iter().any(|start| name.starts_with(start)) || name.contains("group")
+}
+
+pub(super) fn division(scalar: Scalar, relaxed: Relaxed) -> Perturbation {
+    match scalar {
+        Scalar::Double if !relaxed.unsafe_math => Perturbation::None,
+        Scalar::Float if relaxed.exact_division => Perturbation::None,
+        // Any way of dividing by a power of two is exact.
+        _ => Perturbation::Error("(AS_BITS(b) & FRACTION) == ZERO ? (TYPE)0 : fabs(r) * (SCALAR)(2.5f * EPSILON)".into()),
+    }
+}
+
+/// How a function's result may be off; `None` if it is correctly rounded.
+pub(super) fn of(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturbation> {
+    if let Some(plain) = name.strip_prefix("native_") {
+        return approximate(plain, NATIVE);
+    }
+    if let Some(plain) = name.strip_prefix("half_") {
+        return approximate(plain, "0x1p-10f");
+    }
+    let is_relaxed = relaxed.unsafe_math && scalar == Scalar::Float;
+    is_relaxed.then(|| relaxed_math(name)).flatten().or_else(|| match name {
+        "sqrt" if scalar == Scalar::Double || relaxed.exact_division => None,
+        "mad" => Some(Perturbation::Mad),
+        // These are sums of products, whose errors follow the terms rather than the result.
+        "dot" => error("dot(fabs(a), fabs(b)) * (SCALAR)(2 * EPSILON)"),
+        "cross" => error("NOISE_cross_terms(fabs(a), fabs(b)) * EPSILON"),
+        "mix" => error("(fabs((TYPE)a) + fabs((TYPE)b)) * fabs((TYPE)c) * EPSILON + fabs(r) * EPSILON"),
+        "smoothstep" => error("(r == (TYPE)0 | r == (TYPE)1) ? (TYPE)0 : r * (SCALAR)(16 * EPSILON)"),
+        "length" | "distance" | "normalize" => Some(ulps(4.0)),
+        // OpenCL sets no bound, and its value crosses zero.
+        "lgamma" | "lgamma_r" => error("(fabs(r) + (SCALAR)1) * (SCALAR)(16 * EPSILON)"),
+        // The order in which a work-group or sub-group adds or multiplies is open.
+        _ if name.contains("group_") && name.ends_with("_add") => error(format!("{name}(fabs(a)) * (SCALAR)(4 * EPSILON)")),
+        _ if name.contains("group_") && name.ends_with("_mul") => Some(ulps(16.0)),
+        _ => listed(&ULPS, name),
+    })
+}
+
+/// A function that is computed to this relative precision. Near a zero of it, the error is an absolute one.
+fn approximate(name: &str, precision: &str) -> Option<Perturbation> {
+    match name {
+        "sin" | "cos" | "sincos" => error(format!("{precision} + fabs(a) * EPSILON")),
+        "tan" => error(format!("({precision} + fabs(a) * EPSILON) * (1.0f + r * r)")),
+        "log" | "log2" | "log10" => error(format!("fabs(r) * {precision} + 0x1p-21f")),
+        _ => error(format!("fabs(r) * {precision}")),
+    }
+}
+
+/// The specification's table for relaxed math, where it differs from the usual one.
+fn relaxed_math(name: &str) -> Option<Perturbation> {
+    match name {
+        "sin" | "cos" | "sincos" | "tan" => approximate(name, "0x1p-11f"),
+        "sinpi" | "cospi" | "tanpi" => approximate(name.strip_suffix("pi")?, "0x1p-11f"),
+        "exp" | "exp2" => error("fabs(r) * (3.0f + 2.0f * fabs(a)) * EPSILON"),
+        "exp10" => error("fabs(r) * (3.0f + 7.0f * fabs(a)) * EPSILON"),
+        "expm1" => error("(r + 1.0f) * (3.0f + 2.0f * fabs(a)) * EPSILON + EPSILON"),
+        "log" | "log2" | "log10" | "log1p" | "atanh" => error("fabs(r) * (3.0f * EPSILON) + 0x1p-21f"),
+        "sinh" | "tanh" => error("fabs(r) * (8192.0f * EPSILON) + 4.0f * EPSILON"),
+        _ => listed(&RELAXED_ULPS, name),
+    }
+}

@@ -1,0 +1,146 @@
+//! Puts noise into the calls of built-in functions.
+
+use super::Instrumenter;
+use super::accuracy;
+use super::functions::{Float, Operation, Perturbation};
+use crate::layout::{Layout, Scalar};
+use crate::rewrite::{RewriteError, SETTINGS};
+use crate::syntax::{AddressSpace, Expr, Type, TypeId};
+
+/// The functions that order.cl has a version of.
+const IDS: [&str; 5] = ["get_global_id", "get_local_id", "get_group_id", "get_global_linear_id", "get_local_linear_id"];
+
+impl Instrumenter<'_> {
+    pub(super) fn built_in(&mut self, call: &Expr, arguments: &[Expr]) -> Result<(), RewriteError> {
+        let name = str::from_utf8(self.program.text(call.tokens.start)).unwrap_or_default();
+        match (name, arguments) {
+            _ if IDS.contains(&name) => {
+                self.permute(call, arguments);
+                Ok(())
+            }
+            ("read_imagef" | "read_imageh", [image, rest @ ..]) => self.read_image(call, image, rest),
+            ("write_imagef", [image, .., colour]) => self.convert_pixel(image, colour, "written"),
+            (_, [vector]) if name.starts_with("as_") => self.fourth_lane(vector, call),
+            _ => match self.float(call.of).and_then(|float| self.function(name, float, arguments)) {
+                Some(operation) => {
+                    let function = self.functions.operation(&operation);
+                    let opening = self.opening(&function)?;
+                    self.rewriter.edits.replace(call.tokens.start, opening);
+                    self.rewriter.edits.replace(call.tokens.start + 1, "");
+                    Ok(())
+                }
+                None if accuracy::only_moves(name) => Ok(()),
+                None => arguments.iter().chain([call]).try_for_each(|it| self.flush(it)),
+            },
+        }
+    }
+
+    /// What a function does, unless it is correctly rounded.
+    fn function(&self, name: &str, float: Float, arguments: &[Expr]) -> Option<Operation> {
+        let perturbation = accuracy::of(name, float.scalar, self.relaxed)?;
+        // Given operands of their own types, the compiler picks the same overload.
+        let operands = arguments.iter().map(|argument| self.type_name(argument.of)).collect::<Option<Vec<_>>>()?;
+        let formula = format!("{name}({})", ["a", "b", "c"].get(..operands.len())?.join(", "));
+        let exact = self.exact(float, operands, formula);
+        let flushes = exact.flushes || (self.noise.near_zero && accuracy::is_approximate(name));
+        Some(Operation { perturbation, flushes, ..exact }).filter(|_| !arguments.is_empty())
+    }
+
+    fn type_name(&self, id: TypeId) -> Option<String> {
+        match self.program.types.get(id) {
+            Type::Number(scalar, lanes) => Some(Layout::vector(scalar, lanes).name().into()),
+            Type::Pointer(to) => {
+                let space = match to.space {
+                    AddressSpace::Global => "global ",
+                    AddressSpace::Local => "local ",
+                    AddressSpace::Constant | AddressSpace::Private => "",
+                };
+                Some(format!("{space}{} *", self.type_name(to.id).filter(|name| !name.ends_with('*'))?))
+            }
+            _ => None,
+        }
+    }
+
+    /// Gives a work-item the id of another. Where sub-groups are used, each keeps its place in its work-group.
+    fn permute(&mut self, call: &Expr, arguments: &[Expr]) {
+        let Some(in_groups) = self.permutes else { return };
+        self.functions.order(in_groups, || self.rewriter.calls_any("sub_group"));
+        let added = if arguments.is_empty() { "" } else { ", " };
+        self.rewriter.edits.rename(call.tokens.start, "clreplay_");
+        self.rewriter.edits.replace(call.tokens.end - 1, format!("{added}{SETTINGS})"));
+    }
+
+    /// The last lane of `result` is undefined, if it is the fourth of a vector that has three.
+    pub(super) fn fourth_lane(&mut self, vector: &Expr, result: &Expr) -> Result<(), RewriteError> {
+        let types = &self.program.types;
+        let (Type::Number(from, 3), Type::Number(to, lanes @ (2 | 4))) = (types.get(vector.of), types.get(result.of))
+        else {
+            return Ok(());
+        };
+        if from.size() == to.size() {
+            let function = self.functions.undefined_lane(to, lanes);
+            let opening = self.opening(&function)?;
+            self.rewriter.edits.wrap(result.tokens.clone(), opening, ")");
+        }
+        Ok(())
+    }
+
+    fn read_image(&mut self, call: &Expr, image: &Expr, rest: &[Expr]) -> Result<(), RewriteError> {
+        let mut is_linear = false;
+        if let [sampler, place, ..] = rest
+            && let Some(float) = self.float(place.of)
+        {
+            let sampler = self.uses.sampler(self.program, sampler);
+            is_linear = sampler.linear;
+            if sampler.linear || sampler.normalised {
+                self.move_coordinates(image, place, float, sampler)?;
+            }
+        }
+        self.convert_pixel(image, call, if is_linear { "filtered" } else { "read" })
+    }
+
+    fn move_coordinates(&mut self, image: &Expr, place: &Expr, float: Float, sampler: super::Sampler) -> Result<(), RewriteError> {
+        let (of, image) = (image.of, self.spelling(image));
+        let Type::Image(shape) = self.program.types.get(of) else { return Ok(()) };
+        // The coordinate after the last side picks a layer of an array, or is not used.
+        let scales = ["width", "height", "depth", ""].into_iter().take(float.lanes.into()).zip(0..).map(|(side, at)| {
+            match (at < shape.sides, sampler.normalised) {
+                (false, _) => "INFINITY".into(),
+                (true, false) => "1.0f".into(),
+                (true, true) => format!("(float)get_image_{side}({image})"),
+            }
+        });
+        let scale = format!("({})({})", float.name(), scales.collect::<Vec<_>>().join(", "));
+        let weight = if sampler.linear { accuracy::FILTER_WEIGHT } else { "0.0f" };
+        let error = Perturbation::Error(format!("{weight} / b + fabs(a) * EPSILON"));
+        let operation = Operation { perturbation: error, ..Operation::new(float, vec![float.name(); 2], "a".into()) };
+        let function = self.functions.operation(&operation);
+        let opening = self.opening(&function)?;
+        self.rewriter.edits.wrap(place.tokens.clone(), opening, &format!(", {scale})"));
+        Ok(())
+    }
+
+    /// An image can only be named, so its expression may be repeated.
+    fn spelling(&self, image: &Expr) -> String {
+        String::from_utf8_lossy(&self.rewriter.edits.text(image.tokens.clone())).into()
+    }
+
+    /// Passes a pixel through one of the functions of image.cl, which need the type of the image's channels.
+    fn convert_pixel(&mut self, image: &Expr, pixel: &Expr, conversion: &str) -> Result<(), RewriteError> {
+        let float = match self.program.types.get(image.of) {
+            Type::Image(shape) if conversion == "written" => Float { scalar: Scalar::Float, lanes: if shape.depth { 1 } else { 4 } },
+            _ => match self.float(pixel.of) {
+                Some(float) => float,
+                None => return Ok(()),
+            },
+        };
+        let image = self.spelling(image);
+        let format = format!(", get_image_channel_data_type({image}), get_image_channel_order({image}))");
+        let function = self.functions.pixel(conversion, float);
+        let opening = self.opening(&function)?;
+        self.rewriter.edits.wrap(pixel.tokens.clone(), opening, &format);
+        // An image need not keep subnormal numbers, whatever the device does.
+        let flush = Operation { flushes: true, ..Operation::new(float, vec![float.name()], "a".into()) };
+        if self.noise.near_zero { self.wrap(pixel.tokens.clone(), &flush) } else { Ok(()) }
+    }
+}

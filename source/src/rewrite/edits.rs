@@ -1,0 +1,64 @@
+//! Changes to a program's tokens, which are kept apart from them until it is printed.
+
+use crate::program::Program;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+#[derive(Default)]
+struct Edit {
+    /// What is written before the token, the outermost last.
+    before: Vec<Vec<u8>>,
+    text: Option<Vec<u8>>,
+    after: Vec<u8>,
+}
+
+pub(crate) struct Edits<'a> {
+    program: &'a Program,
+    by_token: FxHashMap<usize, Edit>,
+    /// How many bytes were added.
+    pub size: usize,
+}
+
+impl<'a> Edits<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        Self { program, by_token: FxHashMap::default(), size: 0 }
+    }
+
+    fn of(&mut self, token: usize, added: &[u8]) -> &mut Edit {
+        self.size += added.len();
+        self.by_token.entry(token).or_default()
+    }
+
+    pub fn replace(&mut self, token: usize, text: impl Into<Vec<u8>>) {
+        let text = text.into();
+        let edit = self.of(token, &text);
+        edit.text = Some(text);
+    }
+
+    pub fn rename(&mut self, token: usize, prefix: &str) {
+        self.replace(token, [prefix.as_bytes(), self.program.text(token)].concat());
+    }
+
+    /// Puts text round some tokens, and round whatever was put round any of them before.
+    pub fn wrap(&mut self, tokens: Range<usize>, before: impl Into<Vec<u8>>, after: &str) {
+        let before = before.into();
+        self.of(tokens.start, &before).before.push(before.clone());
+        self.of(tokens.end - 1, after.as_bytes()).after.extend(after.bytes());
+    }
+
+    /// Appends one token as it now reads.
+    pub fn write(&self, token: usize, to: &mut Vec<u8>) {
+        let (edit, original) = (self.by_token.get(&token), self.program.text(token));
+        to.extend(edit.iter().flat_map(|edit| edit.before.iter().rev().flatten()));
+        to.extend(edit.and_then(|edit| edit.text.as_deref()).unwrap_or(original));
+        to.extend(edit.iter().flat_map(|edit| &edit.after));
+        to.push(b' ');
+    }
+
+    /// Some tokens as they now read, on one line.
+    pub fn text(&self, tokens: Range<usize>) -> Vec<u8> {
+        let mut text = Vec::new();
+        tokens.for_each(|token| self.write(token, &mut text));
+        text
+    }
+}

@@ -1,0 +1,142 @@
+//! Makes a copy of one kernel in which chosen expressions are changed.
+//!
+//! The copy is preprocessed, holds only what the kernel needs, and keeps every token on its line. The kernel and each
+//! function that it calls take one more parameter, which carries run-time settings to the changed expressions. So one
+//! build serves any number of experiments.
+
+mod edits;
+mod print;
+
+pub(crate) use edits::Edits;
+pub use print::macros_in_log;
+
+use crate::options::{OptionKind, Options};
+use crate::program::Program;
+use crate::syntax::{Declarator, Expr, ExprKind, Function, Stmt, StmtKind};
+use crate::tokens::Symbol;
+
+/// What starts each name that the rewriter adds.
+const PREFIX: &str = "clreplay_";
+
+/// The name of the added parameter.
+pub(crate) const SETTINGS: &str = "clreplay_run";
+
+/// Why a kernel cannot be rewritten.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RewriteError {
+    /// The program does not define it.
+    #[error("its source does not define it")]
+    NoKernel,
+    /// It has assembly, blocks or C++, or calls a function of another program.
+    #[error("clreplay cannot read the code at line {0}")]
+    Unreadable(u32),
+    /// A value of a vendor's function or type takes part in floating-point arithmetic.
+    #[error("clreplay does not know the type of an operand at line {0}")]
+    UnknownType(u32),
+    /// The copy would exceed the limit on source text.
+    #[error("its source is too large")]
+    TooLarge,
+}
+
+/// A program that holds a rewritten kernel.
+#[derive(Clone, Debug)]
+pub struct Rewritten {
+    /// The source, which needs no file and no macro.
+    pub text: Vec<u8>,
+    /// The options to build it with.
+    pub options: Options,
+    /// The kernel's new name.
+    pub kernel: Vec<u8>,
+}
+
+pub(crate) struct Rewriter<'a> {
+    pub program: &'a Program,
+    pub edits: Edits<'a>,
+    /// The kernel, and each function that it may call.
+    pub functions: Vec<&'a Function>,
+    kernel: Symbol,
+    /// For each top-level item, whether it is copied.
+    needed: Vec<bool>,
+    /// The type of the added parameter.
+    settings: &'static str,
+}
+
+impl<'a> Rewriter<'a> {
+    pub fn new(program: &'a Program, kernel: &[u8], settings: &'static str) -> Result<Self, RewriteError> {
+        let kernel = program.function(kernel).and_then(|it| it.declarator.name).ok_or(RewriteError::NoKernel)?;
+        let (needed, unit) = (program.needed([kernel].into_iter()), &program.unit);
+        let items = unit.items.iter().zip(&needed).filter(|(_, needed)| **needed).map(|(item, _)| item);
+        let functions: Vec<_> = items.clone().filter_map(|item| unit.function_of(item)).collect();
+        let mut this = Self { program, edits: Edits::new(program), functions, kernel, needed: needed.clone(), settings };
+        items.flat_map(|item| &item.prototypes).for_each(|prototype| this.extend_declaration(prototype));
+        for function in this.functions.clone() {
+            this.extend_declaration(&function.declarator);
+            this.extend_calls_in(&function.body)?;
+        }
+        Ok(this)
+    }
+
+    pub fn line(&self, token: usize) -> u32 {
+        self.program.tokens.get(token).map_or(0, |token| token.origin.line)
+    }
+
+    /// Whether the kernel may call a function whose name holds `part`.
+    pub fn calls_any(&self, part: &str) -> bool {
+        let mut tokens = self.functions.iter().flat_map(|function| function.body.tokens.clone());
+        tokens.any(|at| self.program.text(at).windows(part.len()).any(|it| it == part.as_bytes()))
+    }
+
+    /// The program, with `prelude` before it. Options that relax arithmetic are left out, and macros are expanded.
+    pub fn finish(self, prelude: &str, options: &Options) -> Result<Rewritten, RewriteError> {
+        let mut options = options.clone();
+        options.retain(|option| {
+            let relaxes = [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero", b"-cl-no-signed-zeroes"];
+            option.kind == OptionKind::Standard && option.text != b"-Werror" && !relaxes.contains(&&*option.text)
+        });
+        let text = print::program(self.program, &self.edits, &self.needed, prelude)?;
+        Ok(Rewritten { text, options, kernel: [PREFIX.as_bytes(), self.program.names.text(self.kernel)].concat() })
+    }
+
+    /// Gives a function the added parameter, or argument, and the kernel its new name.
+    fn extend(&mut self, name: usize, closing: usize, is_empty: bool, added: &str) {
+        if self.program.tokens[name].symbol == self.kernel {
+            self.edits.rename(name, PREFIX);
+        }
+        if is_empty && self.program.text(closing - 1) == b"void" {
+            self.edits.replace(closing - 1, "");
+        }
+        self.edits.replace(closing, format!("{}{added})", if is_empty { "" } else { ", " }));
+    }
+
+    fn extend_declaration(&mut self, function: &Declarator) {
+        let is_empty = function.parameters.as_ref().is_none_or(Vec::is_empty);
+        self.extend(function.position, function.brackets.end - 1, is_empty, &format!("{} {SETTINGS}", self.settings));
+    }
+
+    fn extend_calls_in(&mut self, statement: &Stmt) -> Result<(), RewriteError> {
+        match &statement.kind {
+            StmtKind::Unreadable => return Err(RewriteError::Unreadable(self.line(statement.tokens.start))),
+            StmtKind::Prototype(function) => self.extend_declaration(function),
+            StmtKind::Loop { start: Some(start), .. } => self.extend_calls_in(start)?,
+            _ => {}
+        }
+        statement.expressions().into_iter().try_for_each(|expression| self.extend_calls(expression))?;
+        statement.children().into_iter().try_for_each(|child| self.extend_calls_in(child))
+    }
+
+    fn extend_calls(&mut self, expression: &Expr) -> Result<(), RewriteError> {
+        let tokens = &expression.tokens;
+        match &expression.kind {
+            ExprKind::Block(block) => self.extend_calls_in(block)?,
+            ExprKind::Call(name, arguments) => match self.program.unit.functions.get(name) {
+                Some(definitions) if definitions.is_empty() => {
+                    return Err(RewriteError::Unreadable(self.line(tokens.start)));
+                }
+                Some(_) => self.extend(tokens.start, tokens.end - 1, arguments.is_empty(), SETTINGS),
+                None => {}
+            },
+            _ => {}
+        }
+        expression.operands().into_iter().try_for_each(|operand| self.extend_calls(operand))
+    }
+}
