@@ -17,6 +17,7 @@ impl Analysis<'_> {
         let inexact = name.strip_prefix("native_").or(name.strip_prefix("half_"));
         self.found.approximate |= inexact.is_some();
         self.found.printf |= name == "printf";
+        self.found.prints_addresses |= name == "printf" && arguments.iter().any(|it| !it.flow.targets.is_empty());
         self.found.depends_on_group_size |=
             ["group", "_local_", "barrier"].iter().any(|part| name.contains(part)) || starts(&["__builtin_amdgcn"]);
         let mut all = Flow::default();
@@ -24,7 +25,7 @@ impl Analysis<'_> {
             all.join(&argument.flow);
         }
         all.marks |= inexact.map_or(0, |_| mark::APPROXIMATE);
-        let numbers = Flow { targets: Vec::new(), marks: all.marks };
+        let numbers = Flow { targets: Vec::new(), marks: all.marks & !mark::ADDRESS };
         match arguments {
             _ if starts(&["get_"]) && name.ends_with("_id") => {
                 Ok(self.named_type(Flow { targets: Vec::new(), marks: mark::ITEM }, "ulong"))

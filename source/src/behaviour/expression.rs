@@ -11,7 +11,9 @@ impl Analysis<'_> {
     /// The value of an expression.
     pub fn value(&mut self, expression: &Expr) -> Parsed<Operand> {
         let operand = self.operand(expression)?;
-        self.load(operand)
+        let mut value = self.load(operand)?;
+        value.flow.marks |= if self.is_pointer(&value) { mark::ADDRESS } else { 0 };
+        Ok(value)
     }
 
     /// The same, or the place that it names.

@@ -35,6 +35,8 @@ pub(super) mod mark {
     pub const ORDER: u32 = 1 << 10;
     /// A counter's number that was multiplied, or that reserves more than one place.
     pub const SCALED: u32 = 1 << 11;
+    /// A pointer, or an integer made from one.
+    pub const ADDRESS: u32 = 1 << 12;
     /// One bit for each of the first places at which a counter hands out numbers.
     pub const COUNTERS: u32 = !0 << 16;
     /// What tells work-items apart. It also passes from an address to the value there.
@@ -284,7 +286,7 @@ impl<'a> Analysis<'a> {
                 order.counters |= place.flow.marks & mark::COUNTERS;
                 order.scaled |= place.flow.marks & mark::SCALED != 0;
             }
-            let addresses = self.contents[index].targets.iter().filter(|_| place.of != TypeId::UNKNOWN);
+            let addresses = self.contents[index].targets.iter().filter(|_| has(mark::ADDRESS));
             usage.addresses = addresses.map(|&Object(at)| (at < parameters).then_some(at)).collect();
             note_view(&mut usage.stored_as, self.types.layout(place.whole.unwrap_or(place.of)));
         }

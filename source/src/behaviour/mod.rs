@@ -29,6 +29,8 @@ pub struct Behaviour {
     pub linear_filter: bool,
     /// It calls `printf`.
     pub printf: bool,
+    /// It gives `printf` an address to print.
+    pub prints_addresses: bool,
     /// It uses local or group ids or sizes, barriers, local memory, sub-groups or `reqd_work_group_size`.
     pub depends_on_group_size: bool,
     /// It writes through a pointer that it loaded from memory or made from a number.

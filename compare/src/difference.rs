@@ -1,0 +1,92 @@
+//! What a comparison finds. These types serialise to the fields of the command line's JSON.
+
+use crate::Number;
+use serde::{Deserialize, Serialize};
+
+/// The result of comparing two arrays.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Comparison {
+    /// Every value that counts is the same.
+    Equal,
+    /// Values differ, but only as they may between correct drivers.
+    Excused(Excuse),
+    /// Values differ by more than is allowed.
+    Differs(Box<Difference>),
+}
+
+/// Why differing values are no finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excuse {
+    /// Some values differ by rounding, rather than only in order.
+    pub rounding: bool,
+    /// What was inferred beyond the declared types and how to override it, each a sentence about the argument.
+    pub inferred: Vec<String>,
+    /// How many of the values that differ cannot be judged, since their spread is as large as they are.
+    #[serde(default)]
+    pub unstable: u64,
+}
+
+/// The values that differ by more than is allowed. Counts and indexes are in scalars, from the start of the object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    /// The index of the kernel's argument. The caller fills it in; it stays `None` where the call is no launch.
+    pub arg: Option<u32>,
+    /// That argument's name, likewise.
+    pub name: Option<String>,
+    /// The scalar type of the first.
+    #[serde(rename = "type")]
+    pub scalar: String,
+    /// How many there are.
+    pub count: u64,
+    /// How many scalars of that type were compared.
+    pub total: u64,
+    /// The index of the first.
+    pub first_index: u64,
+    /// Its recorded value.
+    pub expected: Number,
+    /// Its value in this run.
+    pub actual: Number,
+    /// Where it is in the source's terms, if the elements are vectors or structs: `body[3].position.y`.
+    pub element: Option<String>,
+    /// The first few of that type.
+    pub samples: Vec<Sample>,
+    /// As in [`Excuse::inferred`].
+    pub inferred: Vec<String>,
+    /// A fixed bound that these values break, for a program that checks them without clreplay.
+    pub bound: Bound,
+    /// The largest distance between a recorded value of that type and this run's. It is infinite where only one of
+    /// them is NaN or infinite.
+    #[serde(default)]
+    pub max_error: Number,
+    /// The index at which it is.
+    #[serde(default)]
+    pub max_index: u64,
+    /// The error that was allowed there.
+    #[serde(default)]
+    pub allowed: Number,
+}
+
+/// One value that differs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// Its index.
+    pub index: u64,
+    /// The recorded value.
+    pub expected: Number,
+    /// The value in this run.
+    pub actual: Number,
+}
+
+/// A value passes if both are NaN, or `|actual - expected| <= atol + rtol * |expected|`, or it is within `ulp`
+/// representable values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Bound {
+    /// The relative part.
+    pub rtol: f64,
+    /// The absolute part.
+    pub atol: f64,
+    /// The alternative, for floats.
+    pub ulp: u64,
+    /// The elements may come in any order.
+    pub unordered: bool,
+}

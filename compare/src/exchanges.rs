@@ -1,0 +1,160 @@
+//! Finds which places exchange their values when work-items run in another order.
+
+use crate::array::Array;
+use crate::sets::{Cell, Set};
+use rustc_hash::{FxHashMap, FxHasher};
+use std::collections::BTreeMap;
+use std::hash::Hasher;
+
+/// How many runs are kept, to learn from them which elements move together.
+const KEPT_RUNS: usize = 8;
+
+/// The most elements of one array that are tried as one record.
+const WIDEST_RECORD: usize = 16;
+
+/// Two places belong together once the same value has been seen to come to, or leave, both.
+pub(crate) struct Exchanges<'a> {
+    arrays: &'a [Array],
+    /// The first has the usual order.
+    runs: Vec<Vec<Vec<u8>>>,
+    /// The places that have changed, each with its entry of `parents`.
+    places: FxHashMap<Cell, usize>,
+    /// A forest, with one tree for each set.
+    parents: Vec<usize>,
+    /// An entry of a place that has held each value, by its array and its hash.
+    holders: FxHashMap<(usize, u64), usize>,
+}
+
+impl<'a> Exchanges<'a> {
+    pub fn new(arrays: &'a [Array], usual: Vec<Vec<u8>>) -> Self {
+        let (places, parents, holders) = Default::default();
+        Self { arrays, runs: vec![usual], places, parents, holders }
+    }
+
+    fn value(&self, (array, start): Cell, run: &[Vec<u8>]) -> (usize, u64) {
+        let (mut hasher, of) = (FxHasher::default(), &self.arrays[array]);
+        of.slots(start..start + of.element_size()).for_each(|slot| hasher.write_u64(slot.get(&run[array])));
+        (array, hasher.finish())
+    }
+
+    fn root(&mut self, mut entry: usize) -> usize {
+        while self.parents[entry] != entry {
+            self.parents[entry] = self.parents[self.parents[entry]];
+            entry = self.parents[entry];
+        }
+        entry
+    }
+
+    /// Takes in a run in another order, and says whether it showed anything new.
+    pub fn add(&mut self, run: Vec<Vec<u8>>) -> bool {
+        let mut is_new = false;
+        for (at, array) in self.arrays.iter().enumerate().filter(|(_, array)| array.subject.order.is_some()) {
+            let changed = array.differing(&self.runs[0][at], &run[at]).filter_map(|slot| array.element_at(slot.at));
+            let mut changed: Vec<_> = changed.collect();
+            changed.dedup();
+            for cell in changed.into_iter().map(|start| (at, start)) {
+                let fresh = self.parents.len();
+                let entry = *self.places.entry(cell).or_insert(fresh);
+                self.parents.extend((entry == fresh).then_some(fresh));
+                is_new |= entry == fresh;
+                for value in [self.value(cell, &self.runs[0]), self.value(cell, &run)] {
+                    let holder = *self.holders.entry(value).or_insert(entry);
+                    let (own, other) = (self.root(entry), self.root(holder));
+                    self.parents[own] = other;
+                    is_new |= own != other;
+                }
+            }
+        }
+        self.runs.extend((self.runs.len() < KEPT_RUNS).then_some(run));
+        is_new
+    }
+
+    /// The sets. Unless they may `span` arrays, each lies in one.
+    pub fn sets(mut self, span: bool) -> Vec<Set> {
+        let (mut sets, mut changing) = (Vec::new(), Vec::new());
+        for cells in self.groups() {
+            let set = Set { cells, width: 1 };
+            match set.is_conserved(self.arrays, &self.runs) {
+                true => sets.push(self.widened(set)),
+                false => changing.push(set),
+            }
+        }
+        if span {
+            sets = self.joined(sets);
+            // The records that one array lacks may be in another, as the heads of linked lists are.
+            let all = Set { cells: changing.iter().flat_map(|set| set.cells.clone()).collect(), width: 1 };
+            let element = |cell: &Cell| self.arrays[cell.0].subject.element();
+            let is_uniform = all.cells.windows(2).all(|two| two[0].0 == two[1].0 || element(&two[0]) == element(&two[1]));
+            if changing.len() > 1 && is_uniform && all.is_conserved(self.arrays, &self.runs) {
+                changing = vec![all];
+            }
+        }
+        sets.into_iter().chain(changing).filter(|set| set.len() > 1).collect()
+    }
+
+    /// The places of each tree, in order. A place between them that holds one of their values belongs with them too:
+    /// where many records are equal, some places are never seen to change.
+    fn groups(&mut self) -> Vec<Vec<Cell>> {
+        let mut groups: BTreeMap<usize, Vec<Cell>> = BTreeMap::new();
+        let mut places: Vec<_> = self.places.iter().map(|(cell, entry)| (*cell, *entry)).collect();
+        places.sort_unstable();
+        for (at, &(cell, entry)) in places.iter().enumerate() {
+            let root = self.root(entry);
+            let mut cells = vec![cell];
+            let is_joined = |this: &mut Self, next: &(Cell, usize)| next.0.0 == cell.0 && this.root(next.1) == root;
+            if let Some(((_, next), _)) = places.get(at + 1).filter(|next| is_joined(self, next)) {
+                for between in (cell.1..*next).step_by(self.arrays[cell.0].element_size()).skip(1).map(|it| (cell.0, it)) {
+                    let holder = self.holders.get(&self.value(between, &self.runs[0])).copied();
+                    cells.extend(holder.filter(|holder| self.root(*holder) == root).map(|_| between));
+                }
+            }
+            groups.entry(root).or_default().extend(cells);
+        }
+        let mut groups: Vec<_> = groups.into_values().collect();
+        groups.sort_by_key(|cells| cells[0]);
+        groups
+    }
+
+    /// The one call of an atomic function that picks the places of a set. With several, a CPU's order could keep
+    /// together what a GPU's does not.
+    fn counter(&self, set: &Set) -> Option<u32> {
+        self.arrays[set.cells[0].0].subject.order.map(|order| order.counters).filter(|it| it.is_power_of_two())
+    }
+
+    /// The set with the shortest records of several neighbouring elements that the runs keep whole, if there are any.
+    fn widened(&self, set: Set) -> Set {
+        let array = &self.arrays[set.cells[0].0];
+        let is_scaled = self.counter(&set).is_some() && array.subject.order.is_some_and(|order| order.scaled);
+        let are_neighbours = |cells: &[Cell]| cells[cells.len() - 1].1 - cells[0].1 == (cells.len() - 1) * array.element_size();
+        let widths = (2..=WIDEST_RECORD).filter(|width| is_scaled && set.len().is_multiple_of(*width));
+        let widths = widths.filter(|width| set.cells.chunks(*width).all(are_neighbours));
+        let wide = widths.map(|width| Set { cells: set.cells.clone(), width }).find(|it| it.is_conserved(self.arrays, &self.runs));
+        wide.unwrap_or(set)
+    }
+
+    /// Joins the sets whose records the runs keep side by side, such as a list of keys and a list of their values.
+    fn joined(&self, sets: Vec<Set>) -> Vec<Set> {
+        let mut joined: Vec<Set> = Vec::new();
+        // The sets of each counter and length, by the index of their first place in their list.
+        let mut candidates: FxHashMap<(u32, usize, usize), Vec<usize>> = FxHashMap::default();
+        for set in sets {
+            let stride = if set.len() > 1 { set.place(1)[0].1 - set.place(0)[0].1 } else { 1 };
+            let key = self.counter(&set).map(|counter| (counter, set.len(), set.cells[0].1 / stride));
+            let earlier = key.map(|key| candidates.entry(key).or_default());
+            let with = |at: &usize| {
+                let other = &joined[*at];
+                let cells = (0..set.len()).flat_map(|index| other.place(index).iter().chain(set.place(index)));
+                let both = Set { cells: cells.copied().collect(), width: other.width + set.width };
+                both.is_conserved(self.arrays, &self.runs).then_some((*at, both))
+            };
+            match earlier.as_ref().and_then(|earlier| earlier.iter().take(WIDEST_RECORD).find_map(with)) {
+                Some((at, both)) => joined[at] = both,
+                None => {
+                    earlier.into_iter().for_each(|earlier| earlier.push(joined.len()));
+                    joined.push(set);
+                }
+            }
+        }
+        joined
+    }
+}

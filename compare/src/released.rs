@@ -1,0 +1,65 @@
+//! What earlier releases exported, and clreplay itself does not use.
+
+use crate::{Array, Subject, Tolerance};
+use clreplay_source::{Layout, Scalar};
+use std::sync::Arc;
+
+/// What the source says of a [`Subject`], as plain data.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    /// The type of the elements.
+    pub element: Arc<Layout>,
+    /// The least precise floating-point type that the values are known to have been computed in.
+    pub precision: Option<Scalar>,
+    /// Always 0: no rule looks at a launch's inputs.
+    pub known_input: f64,
+    /// They pass through sums that can cancel.
+    pub cancels: bool,
+    /// Fast-math options or inexact functions were at work.
+    pub approximate: bool,
+    /// They come through a linear filter.
+    pub filtered: bool,
+    /// The elements may come in any order.
+    pub unordered: bool,
+    /// Some of the floats may be integers.
+    pub holds_integers: bool,
+    /// They are integers rounded from floats.
+    pub rounded: bool,
+    /// They are the channels of a normalised image.
+    pub normalised: bool,
+}
+
+impl Subject {
+    /// What the source says of it, under the user's overrides.
+    pub fn rule(&self, tolerance: &Tolerance) -> Rule {
+        let subject = self.under(tolerance);
+        Rule {
+            element: subject.element.clone(),
+            precision: subject.precision,
+            known_input: 0.0,
+            cancels: subject.cancels,
+            approximate: subject.approximate,
+            filtered: subject.filtered,
+            unordered: subject.unordered,
+            holds_integers: subject.holds_integers(),
+            rounded: subject.has_rounded_integers() && subject.precision.is_some(),
+            normalised: subject.normalised.is_some(),
+        }
+    }
+
+    /// The same: no rule looks at a launch's inputs.
+    pub fn computed_from(self, _known_input: f64) -> Self {
+        self
+    }
+
+    /// The size of the larger values in `contents`: nine tenths of a sample of the floats and pixels that are not zero
+    /// lie below it. Wider integers give 0.
+    pub fn magnitude(&self, contents: &[u8]) -> f64 {
+        let is_wide_integer = self.element.uniform().is_some_and(|scalar| !scalar.is_float() && scalar.size() > 2);
+        match self.normalised {
+            Some(_) => 1.0,
+            None if is_wide_integer || self.typing == crate::element::Typing::Unknown => 0.0,
+            None => Array { subject: self.clone(), offset: 0, len: contents.len() }.quantile(contents, 0.9),
+        }
+    }
+}

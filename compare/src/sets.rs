@@ -1,0 +1,150 @@
+//! Compares records whose order is open, by sorting them.
+//!
+//! Sorting moves no value further than noise has moved any, so a spread can be measured on sorted records and applied
+//! to sorted records.
+
+use crate::allowance::Allowance;
+use crate::array::{Array, Slot};
+use crate::number::rank;
+use crate::verdict::{Mismatch, Pair};
+use std::cmp::Ordering;
+
+/// An element of one of several arrays: the array's index, and where in it the element starts.
+pub(crate) type Cell = (usize, usize);
+
+/// Places that hold the same records in any order. A record is one element, or a few that always move together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Set {
+    /// The elements of each place, in order of the places.
+    pub(crate) cells: Vec<Cell>,
+    /// How many each has.
+    pub(crate) width: usize,
+}
+
+/// A scalar of a record: which of its elements has it, and its place from the start of that.
+type Field = (usize, Slot);
+
+impl Set {
+    /// Every whole element of an array.
+    pub(crate) fn of_all(array: &Array) -> Option<Self> {
+        let first = (0..array.len).find_map(|at| array.element_at(at))?;
+        let starts = (first..=array.len - array.element_size()).step_by(array.element_size());
+        Some(Self { cells: starts.map(|start| (0, start)).collect(), width: 1 })
+    }
+
+    /// For a set within one array: how many elements make a record, and where each element of each record starts.
+    pub fn elements(&self) -> (usize, impl Iterator<Item = usize>) {
+        (self.width, self.cells.iter().map(|cell| cell.1))
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.cells.len() / self.width
+    }
+
+    pub(crate) fn place(&self, index: usize) -> &[Cell] {
+        &self.cells[index * self.width..][..self.width]
+    }
+
+    /// The scalars of a record, in the order by which records sort. Integers come first, since rounding cannot disturb
+    /// their order.
+    fn fields(&self, arrays: &[&Array]) -> Vec<Field> {
+        let of_element = |(which, &(array, start)): (usize, &Cell)| {
+            let slots = arrays[array].slots(start..start + arrays[array].element_size());
+            slots.map(move |slot| (which, Slot { at: slot.at - start, ..slot }))
+        };
+        let mut fields: Vec<_> = self.place(0).iter().enumerate().flat_map(of_element).collect();
+        fields.sort_by_key(|field| field.1.scalar.is_float());
+        fields
+    }
+
+    fn slot(&self, index: usize, (which, slot): Field) -> (usize, Slot) {
+        let (array, start) = self.place(index)[which];
+        (array, Slot { at: start + slot.at, ..slot })
+    }
+
+    fn value(&self, index: usize, field: Field, data: &[impl AsRef<[u8]>]) -> u64 {
+        let (array, slot) = self.slot(index, field);
+        slot.get(data[array].as_ref())
+    }
+
+    fn order(&self, fields: &[Field], a: (usize, &[impl AsRef<[u8]>]), b: (usize, &[impl AsRef<[u8]>])) -> Ordering {
+        let each = fields.iter().map(|&field| {
+            rank(field.1.scalar, self.value(a.0, field, a.1)).cmp(&rank(field.1.scalar, self.value(b.0, field, b.1)))
+        });
+        each.into_iter().find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+    }
+
+    /// Its places, in the order of the records that they hold.
+    fn sorted(&self, fields: &[Field], data: &[impl AsRef<[u8]>]) -> Vec<usize> {
+        let mut places: Vec<_> = (0..self.len()).collect();
+        places.sort_by(|&a, &b| self.order(fields, (a, data), (b, data)));
+        places
+    }
+
+    /// Moves the record at the first place of each pair to the second.
+    fn rearrange(&self, arrays: &[&Array], data: &mut [Vec<u8>], moves: impl Iterator<Item = (usize, usize)> + Clone) {
+        let bytes = |&(array, start): &Cell| (array, start..start + arrays[array].element_size());
+        let sources = moves.clone().flat_map(|(from, _)| self.place(from)).map(bytes);
+        let moved: Vec<u8> = sources.flat_map(|(array, range)| &data[array][range]).copied().collect();
+        let mut rest = &moved[..];
+        for (array, range) in moves.flat_map(|(_, to)| self.place(to)).map(bytes) {
+            let element;
+            (element, rest) = rest.split_at(range.len());
+            data[array][range].copy_from_slice(element);
+        }
+    }
+
+    /// Whether all runs have the same records in it.
+    pub(crate) fn is_conserved(&self, arrays: &[Array], runs: &[Vec<Vec<u8>>]) -> bool {
+        let Some((first, others)) = runs.split_first() else { return true };
+        let fields = self.fields(&arrays.iter().collect::<Vec<_>>());
+        let order = self.sorted(&fields, first);
+        others.iter().all(|run| {
+            let mut pairs = order.iter().zip(self.sorted(&fields, run));
+            pairs.all(|(&a, b)| self.order(&fields, (a, first), (b, run)).is_eq())
+        })
+    }
+}
+
+/// Sorts the records of each set.
+pub(crate) fn sort(sets: &[Set], arrays: &[Array], data: &mut [Vec<u8>]) {
+    let arrays: Vec<_> = arrays.iter().collect();
+    for set in sets {
+        let order = set.sorted(&set.fields(&arrays), data);
+        set.rearrange(&arrays, data, order.iter().copied().zip(0..));
+    }
+}
+
+/// Moves each recorded record, and the errors that its sorted place is allowed, to where the other run has its partner.
+/// Records without one are paired in order, so one wrong record is one difference.
+pub(crate) fn pair_up(sets: &[Set], pairs: &[Pair], expected: &mut [Vec<u8>], errors: &mut [Vec<u8>]) {
+    let (arrays, actual): (Vec<_>, Vec<_>) = pairs.iter().map(|pair| (pair.array, pair.actual)).unzip();
+    errors.iter_mut().zip(&arrays).for_each(|(errors, array)| errors.resize(array.len, 0));
+    for set in sets {
+        let fields = set.fields(&arrays);
+        let (recorded, replayed) = (set.sorted(&fields, expected), set.sorted(&fields, &actual));
+        let agree = |rank: usize, place: usize| {
+            fields.iter().all(|&field| {
+                let (array, slot) = set.slot(rank, field);
+                let value = Mismatch { slot, expected: set.value(recorded[rank], field, expected), actual: set.value(place, field, &actual) };
+                let allowed = Allowance::of(&errors[array], arrays[array], slot);
+                value.expected == value.actual || value.judge(arrays[array], pairs[array].tolerance, allowed).is_none_or(|it| it.passes)
+            })
+        };
+        // Each is a rank among the recorded records, with the place of its partner.
+        let (mut partners, mut lost, mut gained) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut ranks, mut places) = ((0..set.len()).peekable(), replayed.iter().copied().peekable());
+        while let Some((&rank, &place)) = ranks.peek().zip(places.peek()) {
+            if agree(rank, place) {
+                partners.extend(ranks.next().zip(places.next()));
+            } else if set.order(&fields, (recorded[rank], expected), (place, &actual)).is_lt() {
+                lost.extend(ranks.next());
+            } else {
+                gained.extend(places.next());
+            }
+        }
+        partners.extend(lost.into_iter().chain(ranks).zip(gained.into_iter().chain(places)));
+        set.rearrange(&arrays, expected, partners.iter().map(|&(rank, place)| (recorded[rank], place)));
+        set.rearrange(&arrays, errors, partners.iter().copied());
+    }
+}

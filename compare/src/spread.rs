@@ -1,0 +1,89 @@
+//! The range that each value of an array takes over many runs.
+
+use crate::allowance::Allowed;
+use crate::array::{Array, Slot};
+use crate::number::{integer, rank, real};
+
+/// How many times its spread a value may be off. Noise moves a value both ways, so this is three times what it moves
+/// it in one. An integer that takes two neighbouring values may be off by just 1.
+pub(crate) const MARGIN: f64 = 1.5;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Seen {
+    /// Every run gave the same bits.
+    #[default]
+    Still,
+    Moved,
+    /// It was NaN or infinite in some runs, and otherwise in others.
+    Special,
+    /// Two runs with the same noise disagreed. That is a race, which excuses nothing.
+    Varies,
+}
+
+pub(crate) struct Spread<'a> {
+    array: &'a Array,
+    /// The run without noise.
+    first: Vec<u8>,
+    /// The least and the greatest finite value in each place.
+    ends: [Vec<u8>; 2],
+    /// At the first byte of each value.
+    seen: Vec<Seen>,
+    /// How many values have moved.
+    pub moved: u64,
+}
+
+impl<'a> Spread<'a> {
+    pub fn new(array: &'a Array, first: Vec<u8>) -> Self {
+        Self { array, ends: [first.clone(), first.clone()], first, seen: vec![Seen::Still; array.len], moved: 0 }
+    }
+
+    /// Takes in two runs with the same noise. Only the order of atomics may make them disagree.
+    pub fn add(&mut self, [run, again]: [&[u8]; 2]) {
+        if self.array.subject.order.is_some() {
+            self.widen(again);
+        } else {
+            self.array.differing(run, again).for_each(|slot| self.seen[slot.at] = Seen::Varies);
+        }
+        self.widen(run);
+    }
+
+    fn widen(&mut self, run: &[u8]) {
+        let [low, high] = &mut self.ends;
+        for slot in self.array.differing(&self.first, run) {
+            let (value, scalar, seen) = (slot.get(run), slot.scalar, &mut self.seen[slot.at]);
+            let [is_finite, had_finite] = [value, slot.get(low)].map(|bits| real(scalar, bits).is_finite());
+            self.moved += u64::from(*seen == Seen::Still);
+            *seen = match *seen {
+                Seen::Still | Seen::Moved if is_finite && had_finite => Seen::Moved,
+                Seen::Varies => Seen::Varies,
+                _ => Seen::Special,
+            };
+            for (end, is_low) in [(&mut *low, true), (&mut *high, false)].into_iter().filter(|_| is_finite) {
+                let outer = |old: u64, new: u64| if !had_finite || (rank(scalar, new) < rank(scalar, old)) == is_low { new } else { old };
+                let old = slot.get(end);
+                let masks = self.array.subject.channels(scalar).map(|all| all.iter().map(|(shift, width)| ((1 << width) - 1) << shift));
+                slot.set(end, masks.map_or_else(|| outer(old, value), |masks| masks.map(|mask| outer(old & mask, value & mask)).sum()));
+            }
+        }
+    }
+
+    pub fn allowed(&self, slot: Slot) -> Allowed {
+        let (seen, scalar, [low, high]) = (self.seen[slot.at], slot.scalar, self.ends.each_ref().map(|end| slot.get(end)));
+        let spread = match self.array.subject.channels(scalar) {
+            _ if matches!(seen, Seen::Still | Seen::Varies) || low == high => 0.0,
+            Some(channels) => channels.iter().map(|(shift, width)| (high - low) >> shift & ((1 << width) - 1)).max().unwrap_or(0) as f64,
+            None if scalar.is_float() => real(scalar, high) - real(scalar, low),
+            None => integer(scalar, high).abs_diff(integer(scalar, low)) as f64,
+        };
+        let error = if scalar.is_float() { MARGIN * spread } else { (MARGIN * spread).floor() };
+        Allowed { error, may_be_special: seen == Seen::Special }
+    }
+
+    /// As [`Allowance::errors`](crate::Allowance::errors) has them.
+    pub fn errors(&self) -> Vec<u8> {
+        let mut errors = vec![0; if self.moved > 0 { self.array.len } else { 0 }];
+        let moved = (0..errors.len()).filter(|at| self.seen[*at] != Seen::Still).filter_map(|at| self.array.slot(at));
+        moved.for_each(|slot| self.allowed(slot).write(self.array, slot, &mut errors));
+        errors
+    }
+}

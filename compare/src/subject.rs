@@ -1,0 +1,246 @@
+//! Works out what a memory object holds, from a kernel's source or an image's format.
+
+use crate::Tolerance;
+use crate::element::{KernelTypes, Typing, scalars};
+use clreplay_format::ImageShape;
+use clreplay_source::{AtomicOrder, Layout, Place, Scalar};
+use opencl_sys as cl;
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+
+/// The channels of a normalised image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Channels {
+    /// Each is a scalar.
+    Plain,
+    /// Each is a run of bits: its shift and its width. Other bits are padding.
+    Packed(&'static [(u32, u32)]),
+}
+
+/// What memory holds, and how it was computed.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub(crate) element: Arc<Layout>,
+    /// The offset in the object at which an element starts.
+    origin: u64,
+    pub(crate) typing: Typing,
+    pub(crate) normalised: Option<Channels>,
+    /// Some of the floats were only moved, or made from an integer's bits.
+    holds_bits: bool,
+    /// A kernel that handles floats, or whose source is unknown, had a part in the values.
+    involves_floats: bool,
+    /// Present if the order of atomic functions had a part in them.
+    pub(crate) order: Option<AtomicOrder>,
+    /// How many objects' addresses the kernel stores there.
+    pub(crate) addresses: usize,
+
+    // The rest serves the static rule alone.
+    /// They passed through floating-point arithmetic, or may have.
+    pub(crate) rounded: bool,
+    /// The least precise floating-point type that they are known to have been computed in.
+    pub(crate) precision: Option<Scalar>,
+    pub(crate) cancels: bool,
+    /// Fast-math options or `native_` and `half_` functions were at work.
+    pub(crate) approximate: bool,
+    /// They come through a linear filter.
+    pub(crate) filtered: bool,
+    /// An atomic counter picked their places, or they are its numbers.
+    pub(crate) unordered: bool,
+    /// The kernel lets work-items race for a place by an atomic exchange.
+    pub(crate) contested: bool,
+}
+
+impl Subject {
+    /// Memory of which nothing is known.
+    pub fn bytes() -> Self {
+        static BYTE: LazyLock<Arc<Layout>> = LazyLock::new(|| scalars(Scalar::UChar));
+        Self {
+            element: BYTE.clone(),
+            origin: 0,
+            typing: Typing::Unknown,
+            normalised: None,
+            precision: None,
+            holds_bits: false,
+            involves_floats: false,
+            order: None,
+            addresses: 0,
+            rounded: true,
+            cancels: true,
+            approximate: false,
+            filtered: false,
+            unordered: false,
+            contested: false,
+        }
+    }
+
+    /// An image, whatever wrote it.
+    pub fn image(shape: &ImageShape) -> Self {
+        let packed = |fields| Some(Channels::Packed(fields));
+        let (scalar, normalised) = match shape.channel_type {
+            cl::CL_SNORM_INT8 => (Scalar::Char, Some(Channels::Plain)),
+            cl::CL_SNORM_INT16 => (Scalar::Short, Some(Channels::Plain)),
+            cl::CL_UNORM_INT8 => (Scalar::UChar, Some(Channels::Plain)),
+            cl::CL_UNORM_INT16 => (Scalar::UShort, Some(Channels::Plain)),
+            cl::CL_UNORM_SHORT_565 => (Scalar::UShort, packed(&[(0, 5), (5, 6), (11, 5)])),
+            cl::CL_UNORM_SHORT_555 => (Scalar::UShort, packed(&[(0, 5), (5, 5), (10, 5)])),
+            cl::CL_UNORM_INT_101010 => (Scalar::UInt, packed(&[(0, 10), (10, 10), (20, 10)])),
+            cl::CL_UNORM_INT_101010_2 => (Scalar::UInt, packed(&[(0, 2), (2, 10), (12, 10), (22, 10)])),
+            cl::CL_SIGNED_INT8 => (Scalar::Char, None),
+            cl::CL_SIGNED_INT16 => (Scalar::Short, None),
+            cl::CL_SIGNED_INT32 => (Scalar::Int, None),
+            cl::CL_UNSIGNED_INT8 => (Scalar::UChar, None),
+            cl::CL_UNSIGNED_INT16 => (Scalar::UShort, None),
+            cl::CL_UNSIGNED_INT32 => (Scalar::UInt, None),
+            cl::CL_HALF_FLOAT => (Scalar::Half, None),
+            cl::CL_FLOAT => (Scalar::Float, None),
+            _ => return Self::bytes(),
+        };
+        let lanes = if shape.channel_order == cl::CL_sRGBx { 3 } else { 1 };
+        Self { element: Layout::vector(scalar, lanes).into(), typing: Typing::Declared, normalised, ..Self::bytes() }
+    }
+
+    /// The buffer, shared memory or `image` that is a kernel's argument. `kernel` is `None` without its source.
+    pub fn argument(kernel: Option<&KernelTypes>, argument: usize, image: Option<&ImageShape>) -> Self {
+        let mut subject = image.map_or_else(Self::bytes, Self::image);
+        subject.involves_floats = kernel.and_then(|kernel| kernel.behaviour.as_ref()).is_none_or(|it| it.floats);
+        let Some(kernel) = kernel else { return subject };
+        let usage = kernel.usage(argument);
+        if let Some(element) = kernel.elements.get(argument).filter(|_| image.is_none()) {
+            (subject.element, subject.typing) = element.clone();
+        }
+        subject.approximate = kernel.fast_math || usage.is_some_and(|usage| usage.approximate);
+        if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {
+            subject.filtered = usage.sampled && behaviour.linear_filter;
+            subject.contested = behaviour.exchanges;
+            let is_integer = subject.element.uniform().is_some_and(|scalar| !scalar.is_float());
+            subject.precision = usage.precision.filter(|_| usage.rounded || !is_integer);
+            subject.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
+            subject.rounded = usage.rounded || (image.is_some() && usage.precision.is_some());
+            subject.order = usage.order;
+            subject.addresses = if usage.addresses.contains(&None) { usize::MAX } else { usage.addresses.len() };
+            subject.cancels = usage.cancels || usage.atomic;
+            subject.unordered = usage.appended || usage.holds_tickets;
+        }
+        subject
+    }
+
+    /// The same, for an argument that points `offset` bytes into the object that is compared.
+    pub fn starting_at(self, offset: u64) -> Self {
+        Self { origin: offset, ..self }
+    }
+
+    /// The same, where the addresses of this many of those objects are the same in every run.
+    pub fn with_fixed_addresses(self, objects: usize) -> Self {
+        Self { addresses: self.addresses.saturating_sub(objects), ..self }
+    }
+
+    /// The numbers that a kernel prints.
+    pub(crate) fn printed(kernel: Option<&KernelTypes>) -> Self {
+        let behaviour = kernel.and_then(|kernel| kernel.behaviour.as_ref());
+        Self {
+            element: scalars(Scalar::Double),
+            typing: Typing::Declared,
+            involves_floats: behaviour.is_none_or(|it| it.floats),
+            order: behaviour.filter(|it| it.atomics).map(|_| AtomicOrder::default()),
+            precision: Some(Scalar::Float),
+            approximate: kernel.is_some_and(|it| it.fast_math) || behaviour.is_some_and(|it| it.approximate),
+            ..Self::bytes()
+        }
+    }
+
+    /// Whether rounding or order may have had a part in the values, so that reruns can show an allowance.
+    pub fn is_computed(&self) -> bool {
+        self.involves_floats || self.order.is_some()
+    }
+
+    /// The same, for a launch that read `input` as this device had left it rather than as it was recorded. Whatever
+    /// rounding and reordering the input was allowed reaches the output.
+    pub fn downstream_of(self, input: &Self) -> Self {
+        Self {
+            precision: self.precision.into_iter().chain(input.precision).min_by_key(|scalar| scalar.size()),
+            cancels: self.cancels || (input.cancels && input.precision.is_some()),
+            holds_bits: self.holds_bits && input.precision.is_none(),
+            involves_floats: self.involves_floats || input.involves_floats,
+            // The counters of one kernel mean nothing in another.
+            order: self.order.or(input.order.map(|_| AtomicOrder::default())),
+            rounded: self.rounded || (input.rounded && input.precision.is_some()),
+            approximate: self.approximate || input.approximate,
+            filtered: self.filtered || input.filtered,
+            ..self
+        }
+    }
+
+    /// The type of the elements.
+    pub fn element(&self) -> &Layout {
+        &self.element
+    }
+
+    /// The shift and width of each channel, from the lowest bits, if the elements are packed pixels.
+    pub fn bit_fields(&self) -> Option<&'static [(u32, u32)]> {
+        if let Some(Channels::Packed(fields)) = self.normalised { Some(fields) } else { None }
+    }
+
+    /// The channels of a value of this type, if it is a packed pixel.
+    pub(crate) fn channels(&self, scalar: Scalar) -> Option<&'static [(u32, u32)]> {
+        self.bit_fields().filter(|_| self.element.uniform() == Some(scalar))
+    }
+
+    /// Whether its integers are pixels, or other numbers that were rounded from floats.
+    pub(crate) fn has_rounded_integers(&self) -> bool {
+        // Bytes that stand in for a union or for an unknown type are no numbers.
+        let are_numbers = self.element.uniform().is_some_and(|it| !it.is_float()) && self.typing != Typing::Unknown;
+        self.normalised.is_some() || (are_numbers && self.precision.is_some())
+    }
+
+    /// Whether floats that would be subnormal or NaN may be integers, and so must keep their bits.
+    pub(crate) fn holds_integers(&self) -> bool {
+        self.holds_bits || matches!(self.typing, Typing::Mixed | Typing::Assumed)
+    }
+
+    /// The scalar that holds a byte of the object, or `None` for padding.
+    pub(crate) fn place(&self, offset: u64) -> Option<Place> {
+        let Some(within) = offset.checked_sub(self.origin) else {
+            return Some(Place { scalar: Scalar::UChar, offset });
+        };
+        self.element.scalar_at(within).map(|place| Place { offset: place.offset + self.origin, ..place })
+    }
+
+    /// The offset of the element that holds a byte of the object.
+    pub(crate) fn element_start(&self, offset: u64) -> Option<u64> {
+        Some(offset - offset.checked_sub(self.origin)? % self.element.size())
+    }
+
+    /// The scalar at `offset` in the source's terms, unless each element is one scalar.
+    pub(crate) fn describe(&self, offset: u64) -> Option<String> {
+        let within = offset.checked_sub(self.origin)?;
+        let path = Some(self.element.path_at(within)).filter(|path| !path.is_empty())?;
+        Some(format!("{}[{}]{path}", self.element.name(), within / self.element.size()))
+    }
+
+    /// The same, as the user's overrides would have it.
+    pub fn under(&self, tolerance: &Tolerance) -> Cow<'_, Self> {
+        match self.typing {
+            _ if tolerance.exact => Cow::Owned(Self { unordered: false, order: None, ..self.clone() }),
+            Typing::Unknown if tolerance.bounds_floats() => {
+                Cow::Owned(Self { element: scalars(Scalar::Float), typing: Typing::Assumed, ..self.clone() })
+            }
+            _ => Cow::Borrowed(self),
+        }
+    }
+
+    /// Says so if the type is not the declared one.
+    pub(crate) fn typing_note(&self, tolerance: &Tolerance) -> Option<String> {
+        let name = self.element.name();
+        let exact = if tolerance.exact { "" } else { "; --exact compares its bits" };
+        Some(match self.typing {
+            Typing::Declared => return None,
+            Typing::Cast => format!("the kernel casts it to {name}, so it is compared as that{exact}"),
+            Typing::Mixed => {
+                format!("the kernel casts it to {name} and to integers, so it is compared as {name}{exact}")
+            }
+            Typing::Unknown if tolerance.exact => return None,
+            Typing::Unknown => "its type is unknown, so its bytes are compared; --rtol compares it as float".into(),
+            Typing::Assumed => "its type is unknown, so the tolerance given is applied to it as float".into(),
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! The bounds that a user gives in place of measured ones.
+
+use crate::Subject;
+use crate::number::{least_normal, real};
+use clreplay_source::Scalar;
+use serde::{Deserialize, Serialize};
+
+/// The user's overrides of the default rule.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tolerance {
+    /// Every value must have the same bits, in the same place. Padding still does not count, and NaN equals NaN.
+    pub exact: bool,
+    /// A float may be off by this fraction of the recorded value, plus `atol`.
+    pub rtol: Option<f64>,
+    /// A float, or an integer rounded from one, may be off by this much.
+    pub atol: Option<f64>,
+    /// A float may be off by this many representable values.
+    pub ulp: Option<u64>,
+}
+
+impl Tolerance {
+    /// For commands that only move bytes.
+    pub const EXACT: Self = Self { exact: true, rtol: None, atol: None, ulp: None };
+
+    /// Whether the user's bounds replace the default rule for floats.
+    pub(crate) fn bounds_floats(&self) -> bool {
+        self.rtol.is_some() || self.atol.is_some() || self.ulp.is_some()
+    }
+
+    /// Whether it leaves nothing to be measured or estimated for these values.
+    pub fn decides(&self, subject: &Subject) -> bool {
+        let subject = subject.under(self);
+        let is_all_floats = subject.element.uniform().is_some_and(Scalar::is_float);
+        self.exact || (self.bounds_floats() && is_all_floats && subject.order.is_none())
+    }
+
+    /// How far a value may be off, where that is `default` without the user's bounds. `is_smaller` says in which
+    /// direction, since the distance between floats grows with their size.
+    pub(crate) fn allowed(&self, subject: &Subject, scalar: Scalar, expected: u64, is_smaller: bool, default: f64) -> f64 {
+        let (size, atol) = (real(scalar, expected).abs(), self.atol.unwrap_or(0.0));
+        match () {
+            () if self.exact => 0.0,
+            () if !scalar.is_float() => default.max(if subject.has_rounded_integers() { atol.floor() } else { 0.0 }),
+            () if !self.bounds_floats() => default,
+            () if !size.is_finite() => 0.0,
+            // A subnormal number has too few bits for a relative bound, and may have been flushed.
+            () if size < least_normal(scalar) && !subject.holds_integers() => atol.max(least_normal(scalar)),
+            () => {
+                let (magnitude, ulp) = (expected & (u64::MAX >> (65 - 8 * scalar.size())), self.ulp.unwrap_or(0));
+                let largest = crate::number::infinity(scalar) - 1;
+                let by_ulp = match (is_smaller, magnitude.checked_sub(ulp)) {
+                    (true, Some(smaller)) => size - real(scalar, smaller),
+                    (true, None) => size + real(scalar, (ulp - magnitude).min(largest)),
+                    (false, _) => real(scalar, magnitude.saturating_add(ulp).min(largest)) - size,
+                };
+                by_ulp.max(atol + self.rtol.unwrap_or(0.0) * size)
+            }
+        }
+    }
+}
