@@ -65,6 +65,7 @@ impl Batch {
             all.iter().for_each(|bar| bar.inc(1));
             all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, answer))
         })?;
+        running.comparing.suppressions_file.iter().for_each(|file| file.warn_of_unmatched(inputs.len()));
         if let Some((junit, path)) = junit.zip(self.junit.as_ref()) {
             junit::write(junit.file()?, command, &cases).with_context(|| save::cannot_write(path))?;
             junit.commit()?;
@@ -90,6 +91,7 @@ impl Batch {
 /// Where several traces run at once, one bar counts them `all`, and none has its own.
 fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, all: Option<&ProgressBar>) -> Answer {
     let trace = open::verified(path)?;
+    running.comparing.suppressions_file.iter().for_each(|file| file.match_in(&trace));
     let rig = running.rig(&trace)?;
     let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
     let outcome = ask(&trace, &rig, &mut progress::watcher(&bar))?;

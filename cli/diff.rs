@@ -29,7 +29,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (a, b) = (open::verified(&args.a)?, open::verified(&args.b)?);
-    let diff = diff::diff([&a, &b], &args.comparing.tolerance())?;
+    if let Some(file) = &args.comparing.suppressions_file {
+        file.match_in(&a);
+        file.match_names_in(&b);
+        file.warn_of_unmatched(2);
+    }
+    let diff = diff::diff_suppressing([&a, &b], &args.comparing.tolerance(), &args.comparing.suppressions())?;
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         output::json(&mut out, &as_json(&diff, args.all))?;
@@ -54,13 +59,15 @@ fn as_json(diff: &Diff, all: bool) -> Value {
         "rounded": diff.rounded,
         "skipped": diff.skipped,
         "adapted": [],
+        "suppressed": diff.suppressed,
+        "compared_memory": diff.compared_memory,
         "kernels_only_in_a": only_a,
         "kernels_only_in_b": only_b,
     });
     if let Some(Value::Object(first)) = diff.partings.first().map(finding) {
         first.into_iter().for_each(|(name, value)| line[name] = value);
     }
-    if all {
+    if all || diff.partings.iter().any(|parting| parting.finding.handled) {
         line["findings"] = diff.partings.iter().map(finding).collect();
     }
     line
@@ -68,10 +75,14 @@ fn as_json(diff: &Diff, all: bool) -> Value {
 
 fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) -> io::Result<()> {
     let rounding = if diff.rounded > 0 { format!(", {} of them up to rounding", diff.rounded) } else { String::new() };
+    let apart = if diff.suppressed.is_empty() { "" } else { verdict::APART_FROM_SUPPRESSED };
     match diff.verdict {
+        Verdict::Same if !diff.compared_memory => {
+            writeln!(out, "same: the calls agree{apart}, but no memory was compared")?
+        }
         Verdict::Same => writeln!(
             out,
-            "same: the calls agree, and so does the memory of {}{rounding}",
+            "same: the calls agree, and so does the memory of {}{rounding}{apart}",
             output::counted(diff.judged, "command")
         )?,
         Verdict::Differs => writeln!(
@@ -91,14 +102,17 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         writeln!(out, "  only {side} launches {}", names.join(", "))?;
     }
     verdict::write_notes(out, "skipped", &diff.skipped)?;
+    verdict::write_suppressed(out, &diff.suppressed, diff.suppressed.len() as u64)?;
 
     let mut sorts = HashSet::new();
-    let shown: Vec<_> = diff.partings.iter().filter(|parting| sorts.insert(parting.aspect) || args.all).collect();
+    let is_shown = |parting: &&Parting| sorts.insert((parting.aspect, parting.finding.handled)) || args.all;
+    let shown: Vec<_> = diff.partings.iter().filter(is_shown).collect();
     for (at, parting) in shown.iter().enumerate() {
         let Parting { finding: found, call_b, .. } = parting;
         let function = finding::function_with_kernel(&found.function, found.kernel.as_deref());
         let which = if at == 0 { "first difference" } else { "then" };
-        write!(out, "\n{which}: call {} of A, call {call_b} of B, {function}", found.call)?;
+        let handled = if found.handled { ", handled by the app" } else { "" };
+        write!(out, "\n{which}: call {} of A, call {call_b} of B, {function}{handled}", found.call)?;
         finding::evidence(out, found, "A", "B")?;
         parting.sides.iter().try_for_each(|[a, b]| writeln!(out, "    A: {a}\n    B: {b}"))?;
     }
@@ -119,8 +133,9 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
     if diff.partings.iter().any(|parting| parting.aspect == Aspect::Contents) {
         writeln!(
             out,
-            "next: clreplay bisect {} on the other's device, to judge each launch alone",
-            output::quoted(&args.a)
+            "next: clreplay bisect {}{} on the other's device, to judge each launch alone",
+            output::quoted(&args.a),
+            args.comparing.suppressions_flag()
         )?;
     }
     Ok(())

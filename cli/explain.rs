@@ -4,11 +4,11 @@ use crate::exit::Exit;
 use crate::finding::{self, shown, suspect};
 use crate::output::{self, counted, quoted};
 use crate::running::Running;
-use crate::{open, progress, verdict};
+use crate::{message, open, progress, verdict};
 use clreplay_format::CallIndex;
 use clreplay_inspect::explain::{self, Cause, Explanation, Reason, Subject};
 use clreplay_inspect::run::{self, Outcome, Scope};
-use clreplay_replay::{Finding, Note, Verdict, recorded_device};
+use clreplay_replay::{Finding, Note, recorded_device};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -36,15 +36,18 @@ struct Line<'a> {
     explanation: &'a Explanation,
     /// What `bisect` found, if it chose the call.
     finding: Option<&'a Finding>,
+    /// What the suppressions kept `bisect` from finding.
+    suppressed: &'a [Note],
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
+    args.running.comparing.warn_of_unmatched(&trace);
     let rig = args.running.rig(&trace)?;
     let bar = progress::bar("explain", trace.summary().calls);
     let mut watcher = progress::watcher(&bar);
     let outcome = args.call.is_none().then(|| run::bisect(&trace, &rig, Scope::default(), &mut watcher)).transpose()?;
-    let finding = outcome.as_ref().and_then(Outcome::first);
+    let finding = outcome.as_ref().and_then(Outcome::preferred);
     let subject = match (args.call, finding) {
         (Some(call), _) => Subject::Call(CallIndex(call)),
         (None, Some(finding)) => Subject::Finding(finding),
@@ -55,9 +58,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     bar.finish_and_clear();
 
     let out = &mut io::stdout().lock();
-    let is_incomplete = outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Incomplete);
+    let is_incomplete = outcome.as_ref().is_some_and(|outcome| outcome.unhandled().is_none() && outcome.is_lacking());
+    let suppressed = outcome.as_ref().map_or(&[][..], |outcome| &outcome.suppressed);
+    let inconclusive = explanation.inconclusive.as_ref().filter(|_| explanation.causes.is_empty());
     if args.json {
-        output::json(out, &Line { explanation: &explanation, finding })?;
+        output::json(out, &Line { explanation: &explanation, finding, suppressed })?;
     } else {
         match (finding, &explanation.calls[..]) {
             (Some(finding), _) => writeln!(out, "{}", finding::headline(finding, trace.summary().launches))?,
@@ -72,12 +77,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         recorded_device(trace.summary()).map_or(Ok(()), |device| writeln!(out, "  recorded on  {device}"))?;
         writeln!(out, "  replayed on  {}", rig.target.device)?;
         write(out, &explanation)?;
+        let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
+        verdict::write_notes(out, "handled", &handled.map(finding::as_note).collect::<Vec<_>>())?;
+        verdict::write_notes(out, "suppressed", suppressed)?;
         if let Some(surest) = explanation.causes.first() {
             writeln!(out, "next: {}", next_step(surest, &args.trace, &args.running.flags(&rig)))?;
         }
     }
+    if let Some(why) = inconclusive {
+        message::say(format_args!("the experiments could not be made, since {}", shown(why)));
+    }
     Ok(match &explanation.causes[..] {
-        [] if is_incomplete => Exit::TROUBLE,
+        [] if is_incomplete || inconclusive.is_some() => Exit::TROUBLE,
         [] => Exit::CLEAN,
         _ => Exit::FINDING,
     })
@@ -92,7 +103,11 @@ fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
             finding::source_line(out, file, *line, source)?;
         }
     }
-    writeln!(out, "{}", if explanation.causes.is_empty() { "\nno cause found" } else { "" })?;
+    match (&explanation.causes[..], &explanation.inconclusive) {
+        ([], None) => writeln!(out, "\nno cause found")?,
+        ([], Some(_)) => writeln!(out, "\nno cause found, but the experiments could not be made")?,
+        _ => writeln!(out)?,
+    }
     verdict::write_notes(out, "note", &explanation.remarks)?;
     if !explanation.tried.is_empty() {
         writeln!(out, "  tried: {}", explanation.tried.join(", "))?;

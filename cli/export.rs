@@ -29,6 +29,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (trace, folder) = (open::verified(&args.trace)?, &args.output);
     let settings = args.running.settings(&trace)?;
     let device = args.running.device.as_ref().map(|_| args.running.rig(&trace)).transpose()?;
+    if args.running.comparing.suppressions_file.is_some() {
+        crate::message::warn("the C program does not apply --suppressions");
+    }
     let is_new = !folder.exists();
     let written = fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| {
         let staging = tempfile::Builder::new().prefix(".clreplay-").tempdir_in(folder)?;

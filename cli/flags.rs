@@ -1,8 +1,9 @@
 //! Spells settings as the flags that give them, for commands that clreplay suggests.
 
-use crate::output::shell_word;
+use crate::output::{quoted, shell_word};
 use clreplay_replay::Settings;
 use clreplay_replay::compare::Tolerance;
+use std::ffi::OsStr;
 
 /// Each flag has a space before it. `--no-sandbox` is never suggested.
 pub fn of(settings: &Settings, device: Option<&[u8]>, sources: Option<&[u8]>) -> String {
@@ -20,4 +21,9 @@ pub fn of(settings: &Settings, device: Option<&[u8]>, sources: Option<&[u8]>) ->
         settings.recorded_binaries.then(|| " --recorded-binaries".into()),
     ];
     flags.into_iter().flatten().collect()
+}
+
+/// The flag that names this suppressions file, with a space before it.
+pub fn suppressions(file: Option<&OsStr>) -> String {
+    file.map(|file| format!(" --suppressions {}", quoted(file))).unwrap_or_default()
 }

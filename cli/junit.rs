@@ -2,7 +2,7 @@
 
 use crate::finding::shown;
 use clreplay_inspect::run::Outcome;
-use clreplay_replay::Verdict;
+use clreplay_replay::{Finding, Verdict};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use std::io::{self, BufWriter, Write};
@@ -27,16 +27,23 @@ impl Case {
     pub fn new(path: &Path, answer: &anyhow::Result<(Outcome, String)>, time: Duration) -> Self {
         let (problem, text) = match answer {
             Ok((outcome, text)) if outcome.verdict == Verdict::Same => (None, text.clone()),
-            Ok((Outcome { verdict, .. }, text)) => {
+            Ok((outcome, text)) => {
+                let verdict = after_handled(outcome).map_or(outcome.verdict, |finding| finding.verdict);
                 (Some((if verdict.is_finding() { FAILURE } else { ERROR }, verdict.to_string())), text.clone())
             }
             Err(error) => (Some((ERROR, "not-run".into())), format!("{error:#}")),
         };
-        let mut headlines = text.lines().filter(|line| !line.starts_with(' ') && !line.ends_with("printed:"));
-        let message = headlines.next().unwrap_or_default();
+        let is_headline = |line: &&str| !line.is_empty() && !line.starts_with(' ') && !line.ends_with("printed:");
+        let is_second = answer.as_ref().is_ok_and(|(outcome, _)| after_handled(outcome).is_some());
+        let message = text.lines().filter(is_headline).nth(is_second.into()).unwrap_or_default();
         let (name, message) = (legal(&path.to_string_lossy()), legal(message));
         Self { name, time, problem, message, text: text.lines().map(|line| legal(line) + "\n").collect() }
     }
+}
+
+/// The fault that follows a failure which the app handled. It says more about a test case than that failure does.
+fn after_handled(outcome: &Outcome) -> Option<&Finding> {
+    outcome.unhandled().filter(|next| next.verdict.is_finding() && outcome.first() != Some(next))
 }
 
 /// XML has no way to write most control characters, nor the last two of the first plane.

@@ -29,6 +29,7 @@ mod report;
 mod running;
 mod save;
 mod sources;
+mod suppressions;
 mod trim;
 mod verdict;
 

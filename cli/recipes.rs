@@ -14,11 +14,13 @@ pub fn recipes(
     is_bundle: bool,
     trace: &Trace,
     settings: &Settings,
+    suppressions: Option<&Path>,
     [rig, reference]: [Option<&Rig>; 2],
 ) -> Vec<Recipe> {
     let named = |rig: &Rig| shell_word(&rig.target.device.platform_name());
     let device = rig.map(|rig| rig.target.device.platform_name());
     let flags = flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
+    let suppressions = flags::suppressions(suppressions.and_then(Path::file_name));
     let file = quoted(file.file_name().unwrap_or_default());
     let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
     let without_tool =
@@ -28,12 +30,15 @@ pub fn recipes(
         reference.filter(|_| !is_bundle).map(|rig| format!(" --reference {}", named(rig))).unwrap_or_default();
     let with_tool = recipe(
         "With clreplay, and without the app:",
-        format!("clreplay bisect {file}{flags}{reference}\nclreplay explain {file}{flags}"),
+        format!("clreplay bisect {file}{flags}{suppressions}{reference}\nclreplay explain {file}{flags}{suppressions}"),
     );
     let standalone = match is_bundle {
         true => format!("unzip {file}\nmake -C {program} run"),
         false if reference.is_empty() => format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run"),
-        false => format!("clreplay report {file} -o bug.zip{flags}{reference}\nunzip bug.zip\nmake -C {program} run"),
+        false => {
+            let report = format!("clreplay report {file} -o bug.zip{flags}{suppressions}{reference}");
+            format!("{report}\nunzip bug.zip\nmake -C {program} run")
+        }
     };
     let mut recipes = vec![with_tool, recipe(without_tool, standalone)];
     recipes.rotate_left(usize::from(is_bundle));

@@ -43,6 +43,7 @@ fn spell(size: Size) -> String {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     let output = save::Output::beside(&args.output, &[&args.trace])?;
+    args.running.comparing.warn_of_unmatched(&trace);
     let rig = args.running.rig(&trace)?;
     let reference = args.reference.as_ref().map(|wanted| args.running.other_rig(wanted, &rig)).transpose()?;
     let plan = Plan { rig: &rig, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };

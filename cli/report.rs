@@ -6,7 +6,7 @@ use crate::output::{self, quoted};
 use crate::recipes::recipes;
 use crate::running::{self, Running};
 use crate::save::{self, ATTACHABLE, cannot_write};
-use crate::{message, open, progress};
+use crate::{message, open, progress, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::reduce::Progress;
@@ -59,6 +59,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let form = form_of(&args.output)?;
     let trace = open::verified(&args.trace)?;
     let saved = save::Output::beside(&args.output, &[&args.trace])?;
+    let comparing = &args.running.comparing;
+    comparing.warn_of_unmatched(&trace);
     // A device that the user named has to be there. Otherwise the trace can speak for itself.
     let rig = match args.running.rig(&trace) {
         Err(error) if args.running.device.is_some() || args.reference.is_some() => return Err(error),
@@ -77,7 +79,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         })?,
         Err(error) => {
             bar.suspend(|| message::warn(format_args!("the trace is not replayed: {error:#}")));
-            Inquiry::without_device(&trace, &settings, &format!("{error:#}"))?
+            Inquiry::without_device_suppressing(&trace, &settings, &comparing.suppressions(), &format!("{error:#}"))?
         }
     };
     let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
@@ -87,13 +89,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut report = Report::new(&inquiry, &this_machine())?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
     let sent = if bundle.is_some() { &args.output } else { &args.trace };
-    report.recipes = recipes(sent, bundle.is_some(), &trace, &settings, [rig.as_ref().ok(), reference.as_ref()]);
+    let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
+    report.recipes =
+        recipes(sent, bundle.is_some(), &trace, &settings, suppressions, [rig.as_ref().ok(), reference.as_ref()]);
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
     let mut out = io::stdout().lock();
     if !args.json {
-        announce(&mut out, &report, &inquiry.gaps)?;
+        announce(&mut out, &report, &inquiry)?;
     }
     let bytes = write(&saved, &report, bundle.as_ref(), form).with_context(|| cannot_write(&args.output))?;
     saved.commit()?;
@@ -103,7 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         let line = json!({
             "output": args.output.to_string_lossy(), "bytes": bytes, "verdict": report.verdict, "title": report.title,
-            "finding": inquiry.finding, "disclosed": report.disclosed,
+            "finding": inquiry.finding, "disclosed": report.disclosed, "suppressed": inquiry.suppressed(),
+            "compared_memory": inquiry.compared_memory(),
         });
         output::json(&mut out, &line)?;
     } else {
@@ -113,9 +118,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Says what was found and what will be given away, before anything is written.
-fn announce(out: &mut impl Write, report: &Report, gaps: &[String]) -> io::Result<()> {
+fn announce(out: &mut impl Write, report: &Report, inquiry: &Inquiry) -> io::Result<()> {
     writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
-    gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
+    inquiry.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
+    verdict::write_notes(out, "suppressed", inquiry.suppressed())?;
     if !report.disclosed.is_empty() {
         writeln!(out, "the bundle will disclose:")?;
     }

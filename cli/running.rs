@@ -3,9 +3,12 @@
 use crate::flags;
 use crate::message::{say, warn};
 use crate::output::quoted;
+use crate::suppressions::SuppressionsFile;
 use anyhow::Context;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clreplay_format::{Text, Trace};
 use clreplay_replay::compare::Tolerance;
+use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Devices, Rig, Settings, interruption, recorded_device, sandbox_gaps};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
@@ -29,11 +32,31 @@ pub struct Comparing {
     /// Allow floats to differ by this many representable values
     #[arg(long, value_name = "N")]
     ulp: Option<u64>,
+    /// Ignore the known differences that this TOML file lists, or give them a tolerance of their own
+    #[arg(long = "suppressions", value_name = "FILE", value_parser = PathBufValueParser::new().try_map(SuppressionsFile::read))]
+    pub suppressions_file: Option<SuppressionsFile>,
 }
 
 impl Comparing {
     pub fn tolerance(&self) -> Tolerance {
         Tolerance { exact: self.exact, rtol: self.rtol, atol: self.atol, ulp: self.ulp }
+    }
+
+    pub fn suppressions(&self) -> Suppressions {
+        self.suppressions_file.as_ref().map(|file| file.entries.clone()).unwrap_or_default()
+    }
+
+    /// Warns of the suppressions that match nothing in a command's only trace.
+    pub fn warn_of_unmatched(&self, trace: &Trace) {
+        if let Some(file) = &self.suppressions_file {
+            file.match_in(trace);
+            file.warn_of_unmatched(1);
+        }
+    }
+
+    /// The flag with which a next command has the same suppressions.
+    pub fn suppressions_flag(&self) -> String {
+        flags::suppressions(self.suppressions_file.as_ref().map(|file| file.path.as_os_str()))
     }
 }
 
@@ -61,7 +84,7 @@ pub struct Running {
     #[arg(long)]
     no_sandbox: bool,
     #[command(flatten)]
-    comparing: Comparing,
+    pub comparing: Comparing,
     #[arg(skip)]
     devices: OnceLock<Devices>,
 }
@@ -119,18 +142,20 @@ impl Running {
             Some(wanted) => devices.named(wanted)?,
             None => devices.default_for(recorded_device(trace.summary()))?,
         };
-        Ok(Rig::new(target.clone(), settings)?)
+        Ok(Rig::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions()))
     }
 
     /// The flags with which a next command runs as `rig` does.
     pub fn flags(&self, rig: &Rig) -> String {
         let sources = self.sources.as_deref().map(crate::output::path);
         flags::of(&rig.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
+            + &self.comparing.suppressions_flag()
     }
 
     /// Another device, with the same settings as `rig`.
     pub fn other_rig(&self, wanted: &str, rig: &Rig) -> anyhow::Result<Rig> {
-        Ok(Rig::new(self.devices()?.named(wanted)?.clone(), rig.settings.clone())?)
+        let other = Rig::new(self.devices()?.named(wanted)?.clone(), rig.settings.clone())?;
+        Ok(other.with_suppressions(rig.suppressions().clone()))
     }
 }
 

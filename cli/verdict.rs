@@ -12,6 +12,9 @@ use std::path::Path;
 /// How many call numbers stand beside one remark.
 const MOST_NUMBERS: usize = 4;
 
+/// Follows a statement that things agree.
+pub const APART_FROM_SUPPRESSED: &str = ", apart from what is suppressed";
+
 /// What the user asked for.
 pub struct Asked<'a> {
     pub command: &'static str,
@@ -36,15 +39,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
     }
     writeln!(out, "  replayed on  {}", outcome.device)?;
     if let Some(first) = outcome.first() {
-        finding::evidence(out, first, if outcome.reference.is_some() { "reference" } else { "recorded" }, "replayed")?;
-        writeln!(out)?;
-        if outcome.findings.len() > 1 {
-            by_kernel(out, &outcome.findings)?;
-        } else if let Some(others) =
-            outcome.judged.checked_sub((first.verdict == Verdict::Differs).into()).filter(|n| *n > 0)
-        {
-            writeln!(out, "  {}.", agreement(others, "other ", outcome))?;
-        }
+        write_findings(out, first, outcome, summary.launches)?;
     } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending) {
         writeln!(out, "  The app ended by {}, for which no call is to blame.", signal_name(signal))?;
     }
@@ -53,10 +48,49 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
     {
         write_notes(out, label, notes)?;
     }
-    outcome
-        .first()
-        .and_then(|first| next_step(first, outcome, asked))
-        .map_or(Ok(()), |next| writeln!(out, "next: {next}"))
+    write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)?;
+    let next = outcome.preferred().and_then(|finding| next_step(finding, outcome, asked));
+    next.map_or(Ok(()), |next| writeln!(out, "next: {next}"))
+}
+
+/// The evidence for the first finding and, if the app handled that, for the next one that it did not.
+fn write_findings(out: &mut impl Write, first: &Finding, outcome: &Outcome, launches: u64) -> io::Result<()> {
+    let expected = if outcome.reference.is_some() { "reference" } else { "recorded" };
+    finding::evidence(out, first, expected, "replayed")?;
+    writeln!(out)?;
+    let unhandled = outcome.unhandled();
+    if first.handled {
+        writeln!(out, "  The app went on to launch kernels, so the run went on too.")?;
+        let others = outcome.findings.iter().filter(|it| it.handled && *it != first);
+        write_notes(out, "also handled", &others.map(finding::as_note).collect::<Vec<_>>())?;
+        match unhandled {
+            Some(next) => {
+                write!(out, "\n{}", finding::headline(next, launches))?;
+                finding::evidence(out, next, expected, "replayed")?;
+                writeln!(out)?;
+            }
+            None if outcome.is_lacking() => {
+                writeln!(out, "  Nothing else was found, but not everything could be checked.")?;
+            }
+            None => return writeln!(out, "  Nothing else was found: {}.", agreement(outcome.judged, "", outcome)),
+        }
+    }
+    if outcome.findings.iter().filter(|it| !it.handled || !first.handled).count() > 1 {
+        return by_kernel(out, &outcome.findings);
+    }
+    let differing = unhandled.is_some_and(|finding| finding.verdict == Verdict::Differs);
+    match outcome.judged.saturating_sub(differing.into()) {
+        others if others > 0 && outcome.compared_memory => writeln!(out, "  {}.", agreement(others, "other ", outcome)),
+        _ => Ok(()),
+    }
+}
+
+/// Counts what was suppressed, and lists it.
+pub fn write_suppressed(out: &mut impl Write, notes: &[Note], count: u64) -> io::Result<()> {
+    if count > 0 {
+        writeln!(out, "  {} suppressed:", counted(count, "finding"))?;
+    }
+    by_reason(notes).try_for_each(|(calls, reason)| writeln!(out, "    {}: {reason}", calls.unwrap_or_default()))
 }
 
 fn write_printed(out: &mut impl Write, outcome: &Outcome, trace: &Trace) -> io::Result<()> {
@@ -77,11 +111,12 @@ fn write_printed(out: &mut impl Write, outcome: &Outcome, trace: &Trace) -> io::
 fn agreement(commands: u64, which: &str, outcome: &Outcome) -> String {
     let agree =
         format!("{} {}", counted(commands, &format!("{which}command")), if commands == 1 { "agrees" } else { "agree" });
-    match (commands, outcome.rounded.min(commands)) {
-        (0, _) => "every status agrees, and there is no memory to compare".into(),
-        (_, 0) => agree,
-        (_, rounded) => format!("{agree}, {rounded} of them up to rounding"),
-    }
+    let agreement = match outcome.rounded.min(commands) {
+        _ if !outcome.compared_memory => "every status agrees, but no memory was compared".into(),
+        0 => agree,
+        rounded => format!("{agree}, {rounded} of them up to rounding"),
+    };
+    agreement + if outcome.suppressed_count > 0 { APART_FROM_SUPPRESSED } else { "" }
 }
 
 /// Groups items by a key, in the order in which keys first come.
@@ -105,10 +140,12 @@ fn numbers(calls: Vec<String>) -> String {
 
 fn by_kernel(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
     writeln!(out, "  {} in all:", counted(findings.len() as u64, "finding"))?;
-    for ((name, verdict), group) in grouped(findings, |it| (it.kernel.as_ref().unwrap_or(&it.function), it.verdict)) {
+    let groups = grouped(findings, |it| (it.kernel.as_ref().unwrap_or(&it.function), it.verdict, it.handled));
+    for ((name, verdict, handled), group) in groups {
+        let handled = if handled { " (handled)" } else { "" };
         writeln!(
             out,
-            "    `{}`: {verdict}, {}",
+            "    `{}`: {verdict}{handled}, {}",
             shown(name),
             numbers(group.iter().map(|it| it.call.to_string()).collect())
         )?;
@@ -117,12 +154,18 @@ fn by_kernel(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
 }
 
 pub fn write_notes(out: &mut impl Write, label: &str, notes: &[Note]) -> io::Result<()> {
-    for (reason, group) in grouped(notes, |note| &note.reason) {
-        let calls: Vec<_> = group.iter().filter_map(|note| Some(note.call?.to_string())).collect();
-        let place = if calls.is_empty() { String::new() } else { format!(" ({})", numbers(calls)) };
-        writeln!(out, "  {label}{place}: {}", shown(reason))?;
+    for (calls, reason) in by_reason(notes) {
+        writeln!(out, "  {label}{}: {reason}", calls.map(|calls| format!(" ({calls})")).unwrap_or_default())?;
     }
     Ok(())
+}
+
+/// Each reason once, after the calls that it is about.
+fn by_reason(notes: &[Note]) -> impl Iterator<Item = (Option<String>, Text)> {
+    grouped(notes, |note| &note.reason).into_iter().map(|(reason, group)| {
+        let calls: Vec<_> = group.iter().filter_map(|note| Some(note.call?.to_string())).collect();
+        ((!calls.is_empty()).then(|| numbers(calls)), shown(reason))
+    })
 }
 
 fn next_step(first: &Finding, outcome: &Outcome, asked: &Asked) -> Option<String> {
@@ -130,6 +173,9 @@ fn next_step(first: &Finding, outcome: &Outcome, asked: &Asked) -> Option<String
     let is_build = ["clBuildProgram", "clCompileProgram", "clLinkProgram"].contains(&&*first.function);
     let is_host = asked.trace.summary().origin.contents == Contents::Host && outcome.reference.is_none();
     Some(match first.verdict {
+        _ if first.handled && asked.command != "replay" => {
+            format!("clreplay explain {trace}{flags}; or, if the failure is expected, ignore it with --suppressions")
+        }
         _ if asked.command == "replay" => format!("clreplay bisect {trace}{flags}"),
         _ if first.kernel.is_some() || is_build => format!("clreplay explain {trace} --call {call}{flags}"),
         Verdict::Unsupported => "clreplay devices".into(),

@@ -174,6 +174,9 @@ const RUNS: &[(&str, &str)] = &[
     ("bisect chain --no-sandbox", "damage kernel=wave nth=2 bytes=1000 index=9"),
     ("diff chain wrong --all", ""),
     ("diff cut printing", ""),
+    ("diff chain wrong --suppressions known.toml", ""),
+    ("replay chain --suppressions known.toml --no-sandbox", CORRUPT),
+    ("bisect chain --suppressions known.toml --no-sandbox", CORRUPT),
     ("extract chain --call 14", ""),
     ("extract chain --call 14 --arg dst", ""),
     ("extract every-record --sources sources", ""),
@@ -201,6 +204,7 @@ fn json_keeps_its_fields() {
     frames.iter_mut().rfind(|frame| frame.kind == forge::RECORDS).unwrap().records.pop();
     lab.write("cut", forge::assemble(&frames, 1, 1));
     lab.write("chain", chain);
+    lab.write("known.toml", "[[suppress]]\nkernel = 'wave'\nignore = true");
     lab.write("every-record", std::fs::read(path("every-record.cltrace")).unwrap());
     lab.capture_with("-o wrong", program("chain")).args("3").fault(CORRUPT).succeeds();
     lab.capture_with("-o late --contents host", program("chain")).args("3").fault(LATE).exits(1);

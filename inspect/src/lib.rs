@@ -13,6 +13,7 @@ mod gaps;
 mod invented;
 mod kernel_types;
 pub mod logs;
+mod matched;
 pub mod reduce;
 pub mod report;
 pub mod run;
@@ -22,3 +23,4 @@ mod templates;
 pub mod trim;
 
 pub use gaps::NoSuchCall;
+pub use matched::matched_entries;

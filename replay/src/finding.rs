@@ -72,6 +72,9 @@ pub struct Finding {
     pub function: String,
     /// The kernel that is blamed.
     pub kernel: Option<String>,
+    /// The call failed in the recording, and the app went on to launch kernels.
+    #[serde(default)]
+    pub handled: bool,
     /// Which launch it is, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<u64>,
@@ -127,6 +130,7 @@ impl Finding {
             call,
             function,
             kernel,
+            handled: false,
             launch: None,
             differences: Vec::new(),
             varies: None,

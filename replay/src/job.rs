@@ -1,6 +1,7 @@
 //! What a worker is asked to do, and what it says back.
 
 use crate::compare::Tolerance;
+use crate::suppress::Suppressions;
 use crate::{Finding, Note};
 use clreplay_format::{CallIndex, Device, Moment, ObjectId, Status, Text};
 use serde::{Deserialize, Serialize};
@@ -64,7 +65,7 @@ pub struct Job {
     pub from: CallIndex,
     /// The last call.
     pub until: Option<CallIndex>,
-    /// Whether to go on after a finding.
+    /// Whether to go on after a finding. A pass always goes on after a failure that the app handled.
     pub all: bool,
     /// Calls to leave out, since they killed an earlier worker.
     pub avoid: Vec<CallIndex>,
@@ -130,6 +131,10 @@ pub enum Event {
     Logged(CallIndex, String),
     /// The worker has reached this call.
     Progress(CallIndex),
+    /// An entry of the suppressions kept something from being a finding.
+    Suppressed(Note),
+    /// A command's results have been compared in at least one byte. A worker says it once.
+    ComparedMemory,
 }
 
 /// A line from the worker to its parent.
@@ -153,6 +158,7 @@ pub(crate) struct Order {
     /// The device, by its place among the driver's, with the job; `None` to list the devices.
     pub job: Option<(usize, Job)>,
     pub settings: Settings,
+    pub suppressions: Suppressions,
     /// The loader layers to put on top of the driver, the lowest first.
     pub layers: Vec<Text>,
     /// Files and folders that a confined worker may read, beyond the system's.

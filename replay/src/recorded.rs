@@ -1,7 +1,8 @@
 //! What went wrong in a call while it was being recorded.
 
+use crate::handled::LastLaunches;
 use crate::{Finding, SeenIn, Verdict, platform};
-use clreplay_format::{Action, Call, CallIndex, Contents, Ending, Fact, Summary};
+use clreplay_format::{Action, Call, CallIndex, Contents, Damage, Ending, Fact, Summary, Trace};
 use std::time::Duration;
 
 /// Whether the trace ends while the call, or the launch that it enqueued, is under way.
@@ -9,6 +10,19 @@ pub fn is_unfinished(call: &Call, summary: &Summary) -> bool {
     let completed = call.completion().is_some();
     call.outcome.is_none()
         || (summary.origin.contents == Contents::Full && call.is_launch() && call.succeeded() && !completed)
+}
+
+/// Every error, crash and hang that the trace shows, with whether the app handled it. A failed query, retain or release
+/// is not among them.
+pub fn recorded_failures(trace: &Trace, timeout: Duration) -> impl Iterator<Item = Result<Finding, Damage>> {
+    let launches = LastLaunches::new(trace);
+    let of_call = move |call: Call| {
+        let finding = recorded_failure(&call, trace.summary(), timeout)?;
+        let is_error = finding.verdict == Verdict::Error;
+        let matters = !is_error || !call.function.fails_harmlessly();
+        matters.then(|| Finding { handled: is_error && launches.follow(&call), ..finding })
+    };
+    trace.calls(CallIndex(0)).filter_map(move |call| call.map(&of_call).transpose())
 }
 
 /// The error, crash or hang that the trace shows for this call.

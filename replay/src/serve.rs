@@ -76,5 +76,6 @@ fn work(pulse: Pulse, trace: Option<File>) -> Result<(), Box<dyn Error>> {
     let device = driver.choose(*devices.get(slot).ok_or("the device is gone")?);
     let mut trace = Trace::from_file(trace)?;
     trace.verify();
-    Ok(Pass::new(Player::new(driver, device, &trace, &order.settings), &job, !order.on_terminal).run()?)
+    let player = Player::new(driver, device, &trace, &order.settings);
+    Ok(Pass::new(player, &job, order.suppressions, !order.on_terminal).run()?)
 }

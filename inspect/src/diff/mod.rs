@@ -5,14 +5,17 @@ mod contents;
 mod outline;
 mod parting;
 mod step;
+mod suppressing;
 
 use align::Aligned;
 use clreplay_format::{CallIndex, Contents, Damage, Ending, Text, Trace};
 use clreplay_replay::compare::Tolerance;
-use clreplay_replay::{Finding, Note, Verdict};
+use clreplay_replay::suppress::Suppressions;
+use clreplay_replay::{Finding, Note, Verdict, recorded_failures};
 use outline::Outline;
 use serde::Serialize;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 /// What differs at one place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -62,6 +65,10 @@ pub struct Diff {
     pub consequences: u64,
     /// What could not be compared.
     pub skipped: Vec<Note>,
+    /// What the suppressions kept from being a place.
+    pub suppressed: Vec<Note>,
+    /// Whether any byte of memory was compared.
+    pub compared_memory: bool,
     /// The places, in the first capture's order.
     pub partings: Vec<Parting>,
     /// For each capture, the kernels that only it launches.
@@ -70,6 +77,15 @@ pub struct Diff {
 
 /// Compares two captures.
 pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> {
+    diff_suppressing(traces, tolerance, &Suppressions::default())
+}
+
+/// The same under the user's suppressions, whose call numbers are the first capture's.
+pub fn diff_suppressing(
+    traces: [&Trace; 2],
+    tolerance: &Tolerance,
+    suppressions: &Suppressions,
+) -> Result<Diff, Damage> {
     let mut outlines = [Outline::of(traces[0])?, Outline::of(traces[1])?];
     // A trace may be cut between a program and the kernel that would have named it.
     if !traces.iter().all(|trace| trace.is_complete()) {
@@ -86,6 +102,8 @@ pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> 
         rounded: 0,
         consequences: 0,
         skipped: Vec::new(),
+        suppressed: Vec::new(),
+        compared_memory: false,
         partings: Vec::new(),
         own_kernels: [own(0), own(1)],
     };
@@ -93,19 +111,34 @@ pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> 
     let aligned = align::align(&outlines[0].steps, &outlines[1].steps);
     let twins =
         aligned.iter().filter_map(|it| if let Aligned::Both(a, b) = it { Some((a.index, b.index)) } else { None });
-    let pair = parting::Pair { traces, outlines: &outlines, tolerance, twins: twins.collect() };
+    let pair = parting::Pair { traces, outlines: &outlines, tolerance, suppressions, twins: &twins.collect() };
     for aligned in aligned {
         match aligned {
             Aligned::Both(a, b) => pair.compare([a, b], &mut diff)?,
-            Aligned::Gap(gap) => diff.partings.extend(pair.gap(&gap)),
+            Aligned::Gap(gap) => pair.add_gap(&gap, &mut diff),
         }
     }
+    mark_handled(traces, &mut diff.partings);
     diff.verdict = match (diff.partings.is_empty(), is_whole) {
         (false, _) => Verdict::Differs,
         (true, true) => Verdict::Same,
         (true, false) => Verdict::Incomplete,
     };
     Ok(diff)
+}
+
+/// Marks the calls that end differently, where the app went on to launch kernels in each capture in which they fail.
+fn mark_handled(traces: [&Trace; 2], partings: &mut [Parting]) {
+    if partings.iter().all(|parting| parting.aspect != Aspect::Status) {
+        return;
+    }
+    let [of_a, of_b] = traces.map(|trace| -> BTreeMap<_, _> {
+        recorded_failures(trace, Duration::ZERO).map_while(Result::ok).map(|it| (it.call, it.handled)).collect()
+    });
+    for parting in partings.iter_mut().filter(|parting| parting.aspect == Aspect::Status) {
+        let sides = [of_a.get(&parting.finding.call), of_b.get(&parting.call_b)];
+        parting.finding.handled = sides.contains(&Some(&true)) && !sides.contains(&Some(&false));
+    }
 }
 
 /// Gives whether both captures hold all that their apps did.

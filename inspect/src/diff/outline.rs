@@ -1,6 +1,6 @@
 //! Reduces a trace to the steps that another run of the app should repeat.
 
-use super::step::{Arguments, Content, Slice, Step, plain_arguments};
+use super::step::{Arguments, Content, Slice, Step, Writer, plain_arguments};
 use crate::changes;
 use crate::kernel_types::{Types, argument_label};
 use clreplay_format::{
@@ -11,6 +11,7 @@ use clreplay_replay::compare::Subject;
 use clreplay_source::Options;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// The name under which a step holds its build's options.
@@ -40,6 +41,8 @@ struct Outliner<'a> {
     subjects: FxHashMap<ObjectId, Subject>,
     /// The known inputs of that launch.
     sources: FxHashMap<ObjectId, Rc<[Content]>>,
+    /// The bytes of each owner that were written last, if they come from a launch, with that launch.
+    writers: FxHashMap<ObjectId, (Range<u64>, Rc<Writer>)>,
     /// The app's last bytes in each owner that nothing has written since.
     uploads: FxHashMap<ObjectId, Slice>,
     /// What each map showed the app.
@@ -59,6 +62,7 @@ impl Outline {
             untyped: FxHashMap::default(),
             subjects: FxHashMap::default(),
             sources: FxHashMap::default(),
+            writers: FxHashMap::default(),
             uploads: FxHashMap::default(),
             mapped: FxHashMap::default(),
         };
@@ -79,6 +83,7 @@ impl Outliner<'_> {
             self.untyped.remove(&id);
             self.subjects.remove(&id);
             self.sources.remove(&id);
+            self.writers.remove(&id);
             self.uploads.remove(&id);
             self.mapped.remove(&id);
         }
@@ -229,6 +234,7 @@ impl Outliner<'_> {
             let offset = accesses.last().map_or(0, |access| self.offset(access));
             step.outputs.push(Content { before, offset, ..Content::new(subject, Slice::whole(self.trace, blob)?) });
             if let Some(owner) = target.map(|memory| memory.owner) {
+                self.writers.remove(&owner);
                 self.uploads.insert(owner, Slice::whole(self.trace, blob)?);
                 self.untyped.entry(owner).or_default().push(self.outline.steps.len());
             }
@@ -254,6 +260,11 @@ impl Outliner<'_> {
         self.subjects.get(&access.owner).cloned().unwrap_or_else(by_format)
     }
 
+    fn writer(&self, access: &Access) -> Option<Rc<Writer>> {
+        let ((written, writer), span) = (self.writers.get(&access.owner)?, access.layout.span());
+        (written.start <= span.start && span.end <= written.end).then(|| writer.clone())
+    }
+
     fn read_back(&self, blob: &Blob, access: &Access) -> Result<Content, Damage> {
         let (offset, is_full) = (self.offset(access), self.trace.summary().origin.contents == Contents::Full);
         let masks = self
@@ -262,13 +273,16 @@ impl Outliner<'_> {
             .map(|owner| access.pack(if is_full { &owner.unconfirmed } else { &owner.untouched }));
         let unwritten =
             masks.iter().flat_map(|mask| mask.iter()).map(|part| part.start + offset..part.end + offset).collect();
-        Ok(Content { offset, unwritten, ..Content::new(self.subject(access), Slice::whole(self.trace, blob)?) })
+        let writer = self.writer(access);
+        Ok(Content { offset, unwritten, writer, ..Content::new(self.subject(access), Slice::whole(self.trace, blob)?) })
     }
 
     fn add_snapshots(&mut self, call: &Call, accesses: &[Access], step: &mut Step) -> Result<(), Damage> {
         let kernel = self.state.kernel_of(call).cloned();
         let types = kernel.as_ref().and_then(|kernel| self.types.of(kernel));
         let (mut upstream, mut written, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+        let copied =
+            accesses.first().filter(|from| kernel.is_none() && !from.writes).and_then(|from| self.writer(from));
         for access in accesses {
             let usage = access.arg.and_then(|index| types.as_ref()?.behaviour.as_ref()?.parameters.get(index as usize));
             let reads = usage.map_or(kernel.is_some() || !access.writes, |usage| usage.read);
@@ -288,8 +302,13 @@ impl Outliner<'_> {
             let known = before.as_ref().or(self.uploads.get(&access.owner));
             sources.extend(known.filter(|_| reads).cloned().map(content));
             step.inputs.extend(before.clone().filter(|_| reads).map(content));
-            step.outputs.extend(after.map(|after| Content { before, ..content(after) }));
+            step.outputs.extend(after.map(|after| Content { before, writer: copied.clone(), ..content(after) }));
             if usage.map_or(access.writes, |usage| usage.written) {
+                let own = Writer { call: call.index, function: call.function, kernel: call.kernel.clone(), arg };
+                match kernel.as_ref().map(|_| Rc::new(own)).or(copied.clone()) {
+                    Some(writer) => self.writers.insert(access.owner, (access.layout.span(), writer)),
+                    None => self.writers.remove(&access.owner),
+                };
                 written.push((access.owner, subject));
             }
         }

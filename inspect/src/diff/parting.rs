@@ -4,8 +4,9 @@ use super::align::Gap;
 use super::outline::{OPTIONS, Outline};
 use super::step::{Content, Step};
 use super::{Aspect, Diff, Parting};
-use clreplay_format::{Call, CallIndex, Damage, Text, Trace};
+use clreplay_format::{Call, CallIndex, Damage, Ranges, Text, Trace};
 use clreplay_replay::compare::{Comparison, Difference, Tolerance};
+use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Finding, Note, Verdict};
 use rustc_hash::FxHashMap;
 
@@ -16,8 +17,9 @@ pub(super) struct Pair<'a> {
     pub traces: [&'a Trace; 2],
     pub outlines: &'a [Outline; 2],
     pub tolerance: &'a Tolerance,
+    pub suppressions: &'a Suppressions,
     /// The call of the second capture that stands for each of the first.
-    pub twins: FxHashMap<CallIndex, CallIndex>,
+    pub twins: &'a FxHashMap<CallIndex, CallIndex>,
 }
 
 fn parting([a, b]: [&Step; 2], aspect: Aspect, reason: String, sides: Option<[String; 2]>) -> Parting {
@@ -50,16 +52,16 @@ impl Pair<'_> {
             let is_comparable = a.is_launch()
                 && a.status == b.status
                 && a.arguments.iter().zip(&*b.arguments).all(|(a, b)| a == b || a.0 == "`local_work_size`");
-            diff.partings.push(found);
+            self.add(found, diff);
             if !is_comparable {
                 return Ok(());
             }
         }
-        let (differences, _) = self.all(&a.scalars, &b.scalars, None)?;
+        let (differences, _) = self.all(&a.scalars, &b.scalars, a, None, diff)?;
         if !differences.is_empty() {
             let mut found = parting(steps, Aspect::Arguments, "the kernel is given different values".into(), None);
             found.finding.differences = differences;
-            diff.partings.push(found);
+            self.add(found, diff);
             return Ok(());
         }
         if a.outputs.is_empty() || b.outputs.is_empty() {
@@ -73,7 +75,8 @@ impl Pair<'_> {
             return Ok(());
         }
         diff.judged += 1;
-        let (differences, is_rounded) = self.all(&a.outputs, &b.outputs, Some(a))?;
+        diff.compared_memory |= a.outputs.iter().zip(&b.outputs).any(|(a, b)| has_written_bytes([a, b]));
+        let (differences, is_rounded) = self.all(&a.outputs, &b.outputs, a, Some(a), diff)?;
         diff.rounded += u64::from(is_rounded && differences.is_empty());
         if differences.is_empty() {
             return Ok(());
@@ -88,7 +91,7 @@ impl Pair<'_> {
             return Ok(());
         }
         if let Some(found) = self.object_parting(steps).filter(|_| !is_own_doing) {
-            diff.partings.push(found);
+            self.add(found, diff);
         }
         let reason = match a.is_launch() {
             true if has_same_inputs => "the launch leaves different values from the same inputs",
@@ -97,7 +100,7 @@ impl Pair<'_> {
         };
         let mut found = parting(steps, Aspect::Contents, reason.into(), None);
         found.finding.differences = differences;
-        diff.partings.push(found);
+        self.add(found, diff);
         Ok(())
     }
 
@@ -112,12 +115,19 @@ impl Pair<'_> {
     }
 
     /// The differences between the contents of the same arguments, and whether any were put down to rounding.
-    fn all(&self, of_a: &[Content], of_b: &[Content], step: Option<&Step>) -> Result<(Vec<Difference>, bool), Damage> {
+    fn all(
+        &self,
+        of_a: &[Content],
+        of_b: &[Content],
+        step: &Step,
+        inputs: Option<&Step>,
+        diff: &mut Diff,
+    ) -> Result<(Vec<Difference>, bool), Damage> {
         let (mut differences, mut is_rounded, mut others) = (Vec::new(), false, of_b.iter().collect::<Vec<_>>());
         let index = |content: &Content| content.arg.as_ref().map(|(index, _)| *index);
         for a in of_a {
             let Some(at) = others.iter().position(|b| index(a) == index(b)) else { continue };
-            match self.contents([a, others.remove(at)], step)? {
+            match self.contents_under_entry([a, others.remove(at)], step, inputs, diff)? {
                 Comparison::Differs(difference) => differences.push(*difference),
                 Comparison::Excused(_) => is_rounded = true,
                 Comparison::Equal => {}
@@ -125,6 +135,12 @@ impl Pair<'_> {
         }
         Ok((differences, is_rounded))
     }
+}
+
+/// Whether two contents have a byte that is compared.
+fn has_written_bytes([a, b]: [&Content; 2]) -> bool {
+    let unwritten: Ranges = a.unwritten.iter().flat_map(|range| b.unwritten.within(range)).collect();
+    a.data.len() == b.data.len() && unwritten.size() < a.data.len()
 }
 
 /// The launches of a gap, or else its calls.

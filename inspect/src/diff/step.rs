@@ -5,6 +5,7 @@ use clreplay_format::{
     Action, Blob, Call, CallIndex, Damage, Function, Ranges, Role, Text, ThreadId, Trace, block_hash,
 };
 use clreplay_replay::compare::Subject;
+use clreplay_replay::suppress::Place;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -61,11 +62,28 @@ pub(super) struct Content {
     pub before: Option<Slice>,
     /// The bytes of the object that nothing had written.
     pub unwritten: Ranges,
+    /// For bytes that are read or copied, the launch that wrote all of them.
+    pub writer: Option<Rc<Writer>>,
+}
+
+/// The argument of a launch through which some bytes were written.
+pub(super) struct Writer {
+    pub call: CallIndex,
+    pub function: &'static Function,
+    pub kernel: Option<Text>,
+    pub arg: Option<(u32, Option<Text>)>,
+}
+
+impl Writer {
+    pub fn place(&self) -> Place<'_> {
+        let arg = self.arg.as_ref().map(|(index, name)| (*index, name.as_deref()));
+        Place { call: self.call, function: self.function.name, kernel: self.kernel.as_deref(), arg }
+    }
 }
 
 impl Content {
     pub fn new(subject: Subject, data: Slice) -> Self {
-        Self { arg: None, subject, offset: 0, data, before: None, unwritten: Ranges::default() }
+        Self { arg: None, subject, offset: 0, data, before: None, unwritten: Ranges::default(), writer: None }
     }
 }
 
@@ -95,6 +113,10 @@ pub(super) struct Step {
 impl Step {
     pub fn is_launch(&self) -> bool {
         self.function.action == Action::Launch
+    }
+
+    pub fn place(&self) -> Place<'_> {
+        Place { call: self.index, function: self.function.name, kernel: self.kernel.as_deref(), arg: None }
     }
 
     /// What two steps must share to stand for each other.

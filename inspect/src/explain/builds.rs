@@ -62,8 +62,10 @@ pub(super) fn read_log(
         let mut plain = rig.clone();
         plain.settings.build_options.0.extend(b" -cl-opt-disable");
         let outcome = run::bisect(alone, &plain, Scope::default(), &mut |_| {})?;
-        let persists =
-            outcome.findings.iter().any(|it| it.call <= finding.call && it.seen_in != Some(SeenIn::Recording));
+        let persists = outcome
+            .findings
+            .iter()
+            .any(|it| it.call <= finding.call && !it.handled && it.seen_in != Some(SeenIn::Recording));
         let then = if persists { "it goes wrong too" } else { "it builds, so the optimiser is at fault" };
         notebook.blame(cause, format!("with -cl-opt-disable {then}"));
     }

@@ -90,6 +90,8 @@ pub struct Explanation {
     pub remarks: Vec<clreplay_replay::Note>,
     /// The calls that were looked into.
     pub calls: Vec<Suspect>,
+    /// Why no experiment could run on a call that they were meant for. Finding no cause then says nothing.
+    pub inconclusive: Option<String>,
 }
 
 /// Takes down what is found about one call.
@@ -139,6 +141,12 @@ impl<'a> Notebook<'a> {
     pub fn not_tried(&mut self, experiment: &str, reason: impl Into<String>) {
         let not_tried = NotTried { experiment: experiment.into(), reason: reason.into(), call: self.subject.call };
         self.explanation.not_tried.push(not_tried);
+    }
+
+    /// Notes that the device died or failed in every run of the call, in this way.
+    pub fn never_ran(&mut self, how: &str) {
+        let call = self.subject.call;
+        self.explanation.inconclusive.get_or_insert_with(|| format!("no run of call {call} finished: {how}"));
     }
 
     pub fn remark(&mut self, remark: impl Into<String>) {

@@ -82,12 +82,14 @@ impl Case<'_> {
         let areas: Vec<_> = areas.into_iter().filter(|area| !self.regions_with(*area).is_empty()).collect();
         let mut variations = vec![Variation::AsRecorded; REPEAT_COUNT];
         variations.extend(areas.iter().flat_map(|area| fills::round(*area, None)));
+        let is_refused = specimen.launch.was_refused() && self.finding.is_some_and(is_seen_here);
+        let is_unsupported = self.finding.is_some_and(|finding| finding.verdict == Verdict::Unsupported);
         let mut trials = match self.finding {
             _ if specimen.uses_pipe() => vec![Trial::NotRun("a pipe's packets cannot be put back".into())],
-            Some(finding) if finding.verdict == Verdict::Unsupported => {
+            Some(finding) if is_unsupported => {
                 vec![Trial::NotRun(finding.reason.clone().unwrap_or_default())]
             }
-            _ if specimen.launch.was_refused() && self.finding.is_some_and(is_seen_here) => {
+            _ if is_refused => {
                 vec![Trial::NotRun("the device refuses the launch".into())]
             }
             // A launch that kills its worker is not worth a new worker for each pattern.
@@ -101,6 +103,9 @@ impl Case<'_> {
         }
         if let Some(trouble) = trials[0].trouble() {
             [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.not_tried(experiment, &trouble));
+            if !specimen.uses_pipe() && !is_refused && !is_unsupported {
+                notebook.never_ran(&trouble);
+            }
             return Ok((bench, trials.remove(0), Signs::default()));
         }
         [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.tried(experiment));
@@ -195,7 +200,8 @@ impl Case<'_> {
             return Ok(None);
         }
         let isolated = specimen::isolate(self.trace, self.specimen.launch.index)?;
-        let mut narrowed = Specimen::new(self.trace, &isolated, &self.rig.settings)?;
+        let mut narrowed =
+            Specimen::new(self.trace, &isolated, &self.rig.settings)?.suppressing(self.rig.suppressions());
         narrowed.regions[at].doubtful = bytes.clone();
         fills::confirm(&Bench { specimen: &narrowed, ..bench.clone() }, Area::Doubtful, Some(at))
     }

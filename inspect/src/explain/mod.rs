@@ -16,7 +16,8 @@ pub(crate) use oclgrind::{MISSING as OCLGRIND_MISSING, Oclgrind};
 use crate::run::{self, Scope, Watcher};
 use crate::specimen::{self, Specimen};
 use clreplay_format::{CallIndex, Code, Damage, State, Trace};
-use clreplay_replay::{Event, Finding, Rig, Suspect, Verdict};
+use clreplay_replay::suppress::Place;
+use clreplay_replay::{Event, Finding, Rig, SeenIn, Suspect, Verdict};
 use explanation::Notebook;
 use rustc_hash::FxHashSet;
 use std::time::Duration;
@@ -32,7 +33,8 @@ const MOST_LAUNCHES: usize = 100;
 pub enum Subject<'a> {
     /// This call, whether or not it goes wrong.
     Call(CallIndex),
-    /// The call of a finding, or the launches that it leads back to.
+    /// The call of a finding, or the launches that it leads back to. After a failure that the app handled, also the
+    /// first launch of each kernel, as if nothing had been found.
     Finding(&'a Finding),
     /// The first launch of each kernel.
     Everything,
@@ -48,12 +50,17 @@ pub fn explain(
 ) -> Result<Explanation, Error> {
     let mut inquiry = Inquiry { trace, rig, budget, oclgrind: Default::default() };
     let mut explanation = Explanation::default();
-    let launches = match subject {
+    let mut launches = match subject {
         Subject::Everything => first_launches(trace, CallIndex(u64::MAX))?,
         Subject::Finding(finding) => inquiry.follow(finding.call, Some(finding), &mut explanation, watcher)?,
         Subject::Call(call) => inquiry.follow(call, None, &mut explanation, watcher)?,
     };
-    let Some(last) = launches.last() else { return Ok(explanation) };
+    if matches!(subject, Subject::Finding(finding) if finding.handled) {
+        let mut others = first_launches(trace, CallIndex(u64::MAX))?;
+        others.retain(|launch| !launches.contains(launch));
+        launches.extend(others);
+    }
+    let Some(last) = launches.iter().max_by_key(|launch| launch.call) else { return Ok(explanation) };
     let full = specimen::with_contents(trace, rig, watcher)?;
     let stopped = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|stopped| stopped.call < last.call);
     // A launch at which the new recording stops is looked into with the others.
@@ -63,11 +70,18 @@ pub fn explain(
     for (count, launch) in obstacle.chain(launches.iter().cloned()).enumerate() {
         watcher(&Event::Progress(launch.call));
         let notebook = &mut Notebook::open(&mut explanation, launch);
+        let Suspect { call, function, kernel } = &notebook.subject;
+        let place = Place { call: *call, function, kernel: kernel.as_deref().map(str::as_bytes), arg: None };
+        if let Some(entry) = rig.suppressions().ignoring(place) {
+            notebook.not_tried(EVERYTHING, format!("line {} of the suppressions ignores the launch", entry.line));
+            continue;
+        }
         match stopped.filter(|stopped| stopped.call < notebook.subject.call) {
-            Some(Finding { call, .. }) => notebook.not_tried(
-                EVERYTHING,
-                format!("the trace does not hold the launch's inputs, and this device stops at call {call}"),
-            ),
+            Some(Finding { call, .. }) => {
+                let why = format!("the trace does not hold the launch's inputs, and this device stops at call {call}");
+                notebook.never_ran(&why);
+                notebook.not_tried(EVERYTHING, why);
+            }
             None if count >= MOST_LAUNCHES => notebook.not_tried(EVERYTHING, "there are too many; ask with --call"),
             None => inquiry.examine(notebook)?,
         }
@@ -121,6 +135,9 @@ impl Inquiry<'_> {
         }
         if launches.is_empty() && !notebook.has(Cause::DeviceLimit) {
             notebook.not_tried(EVERYTHING, "the call is neither a launch nor a build, and leads back to none");
+            if matches!(finding.verdict, Verdict::Crash | Verdict::Hang) && finding.seen_in != Some(SeenIn::Recording) {
+                notebook.never_ran(finding.reason.as_deref().unwrap_or_default());
+            }
         }
         Ok(launches)
     }
@@ -130,14 +147,15 @@ impl Inquiry<'_> {
         let isolated = specimen::isolate(self.trace, notebook.subject.call)?;
         let alone = isolated.to_trace(self.trace, "trimmed for an experiment")?;
         let started = std::time::Instant::now();
-        let outcome = run::bisect(&alone, self.rig, Scope::default(), &mut |_| {})?;
+        let renumbered = run::renumbered(self.rig, &isolated);
+        let outcome = run::bisect(&alone, &renumbered, Scope::default(), &mut |_| {})?;
         let own = isolated.chosen.last().copied().unwrap_or_default();
-        let finding = outcome.first();
+        let finding = outcome.preferred();
         let at = finding.map_or(own, |finding| (finding.call.0 as usize).min(own));
         let call = &isolated.calls[at];
         limits::compare(call, &specimen::state_after(&isolated.calls[..at]), self.trace, self.rig, finding, notebook);
         if call.is_build() {
-            builds::read_log(finding, &alone, self.rig, notebook)?;
+            builds::read_log(finding, &alone, &renumbered, notebook)?;
         }
         if !isolated.calls[own].is_launch() {
             return Ok(());
@@ -147,7 +165,7 @@ impl Inquiry<'_> {
                 notebook.not_tried(EVERYTHING, reason);
                 return Ok(());
             }
-            specimen => specimen?,
+            specimen => specimen?.suppressing(self.rig.suppressions()),
         };
         let oclgrind = self.oclgrind.get_or_init(|| Oclgrind::find(&self.rig.settings)).as_ref();
         let (trace, rig, budget, alone_took) = (self.trace, self.rig, self.budget, started.elapsed());

@@ -103,6 +103,9 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
     let started = Instant::now();
     let (finding, runs) = first_failure(trace, plan)?;
     let mut notes = Vec::new();
+    if plan.rig.suppressions().has_call_numbers() {
+        notes.push("the suppressions pick by `call`, and those numbers may be other calls in the reduced trace".into());
+    }
     let is_host = trace.summary().origin.contents == Contents::Host;
     let is_wrong_result = finding.verdict == Verdict::Differs;
     let is_recorded_only = finding.seen_in == Some(SeenIn::Recording);
@@ -174,7 +177,8 @@ fn first_failure(trace: &Trace, plan: Plan) -> Result<(Finding, usize), Error> {
         runs += 1;
         let may_show_yet =
             runs < most && started.elapsed() < time.min(plan.budget) && outcome.verdict != Verdict::Unsupported;
-        match outcome.first().filter(|finding| finding.verdict.is_finding()) {
+        let fault = outcome.unhandled().filter(|finding| finding.verdict.is_finding());
+        match fault.or(outcome.first()).filter(|finding| finding.verdict.is_finding()) {
             Some(finding) if finding.seen_in != Some(SeenIn::Recording) || !may_show_yet || runs >= most / 4 => {
                 return Ok((finding.clone(), runs));
             }

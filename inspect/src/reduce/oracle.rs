@@ -5,6 +5,7 @@ use crate::explain::{Cause, Oclgrind};
 use crate::run::{self, Scope, rerecord};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{Fact, Moment, Trace};
+use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Finding, Rig, SeenIn, Verdict, interruption};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -74,6 +75,8 @@ pub(super) struct Oracle<'a> {
     tries: usize,
     tried: u64,
     best: (Trace, Finding),
+    /// The suppressions, with the call numbers of `base`. The rigs have those of the best trace.
+    suppressions: Suppressions,
     size: Size,
     deadline: Instant,
     show: &'a mut dyn FnMut(Progress),
@@ -101,6 +104,7 @@ impl<'a> Oracle<'a> {
             tried: 0,
             size: Size::of(&best),
             best: (best, failure.clone()),
+            suppressions: plan.rig.suppressions().clone(),
             failure,
             deadline,
             show,
@@ -119,7 +123,18 @@ impl<'a> Oracle<'a> {
     fn shows_in(&self, trace: &Trace) -> Result<Option<Finding>, run::Error> {
         let outcome = run::bisect(trace, &self.rig, Scope::default(), &mut |_| ())?;
         let is_same = |it: &&Finding| it.seen_in != Some(SeenIn::Recording) && is_same_failure(&self.failure, it);
-        Ok(outcome.first().filter(is_same).cloned())
+        let mut candidates = outcome.findings.iter().filter(|it| self.failure.handled || !it.handled);
+        Ok(candidates.find(is_same).cloned())
+    }
+
+    /// Gives the rigs these suppressions, which suit the trace that is run next.
+    fn suppress(&mut self, suppressions: Suppressions) {
+        self.reference = self.reference.take().map(|rig| rig.with_suppressions(suppressions.clone()));
+        self.rig = self.rig.clone().with_suppressions(suppressions);
+    }
+
+    fn renumber_for(&mut self, candidate: &Trimmed) {
+        self.suppress(self.suppressions.renumbered(candidate.calls.iter().map(|call| call.index)));
     }
 
     /// Runs the best trace a few more times, to learn whether the failure shows only sometimes.
@@ -184,6 +199,16 @@ impl<'a> Oracle<'a> {
     }
 
     pub(super) fn accepts(&mut self, candidate: &Trimmed) -> Result<bool, Halt> {
+        let of_best = self.rig.suppressions().clone();
+        self.renumber_for(candidate);
+        let accepted = self.try_candidate(candidate);
+        if !matches!(accepted, Ok(true)) {
+            self.suppress(of_best);
+        }
+        accepted
+    }
+
+    fn try_candidate(&mut self, candidate: &Trimmed) -> Result<bool, Halt> {
         self.check_time()?;
         self.tried += 1;
         (self.show)(Progress { stage: self.stage, tried: self.tried, best: self.size });
@@ -199,7 +224,8 @@ impl<'a> Oracle<'a> {
             // A result that the reference does not repeat is no result.
             let is_sound = match self.failure.verdict {
                 Verdict::Differs => {
-                    run::bisect(&trace, reference, Scope::default(), &mut |_| ())?.verdict == Verdict::Same
+                    let outcome = run::bisect(&trace, reference, Scope::default(), &mut |_| ())?;
+                    outcome.unhandled().is_none() && !outcome.is_lacking()
                 }
                 _ => runs_on(&self.impatient(reference), &trace)?,
             };
@@ -253,5 +279,5 @@ impl<'a> Oracle<'a> {
 /// Whether nothing goes wrong on a device, whatever went wrong in the recording.
 fn runs_on(rig: &Rig, trace: &Trace) -> Result<bool, run::Error> {
     let outcome = run::bisect(trace, rig, Scope::default(), &mut |_| ())?;
-    Ok(outcome.first().is_none_or(|finding| finding.seen_in == Some(SeenIn::Recording)))
+    Ok(outcome.unhandled().is_none_or(|finding| finding.seen_in == Some(SeenIn::Recording)))
 }

@@ -56,6 +56,9 @@ impl<'a> Bundle<'a> {
             }
             exported => Some(exported?),
         };
+        if exported.is_some() && !inquiry.suppressed().is_empty() {
+            inquiry.gaps.push("The C program does not apply the suppressions".into());
+        }
         Ok(Self { original, smaller, program: exported.map(|exported| (folder, exported)) })
     }
 

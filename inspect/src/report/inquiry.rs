@@ -4,7 +4,8 @@ use super::Error;
 use crate::explain::{self, Explanation, Subject};
 use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
-use clreplay_replay::{Event, Finding, Rig, SeenIn, Settings, Verdict, recorded_device, recorded_failure};
+use clreplay_replay::suppress::Suppressions;
+use clreplay_replay::{Event, Finding, Note, Rig, SeenIn, Settings, Verdict, recorded_device, recorded_failures};
 use std::time::{Duration, Instant};
 
 /// How long Oclgrind may take over each kernel, where no finding singles one out.
@@ -24,8 +25,11 @@ pub struct Inquiry<'a> {
     pub(super) rig: Option<&'a Rig>,
     pub(super) reference: Option<&'a Rig>,
     pub(super) outcome: Option<Outcome>,
-    /// The first call that goes wrong.
+    /// The first call that goes wrong. A failure that the app handled counts only if there is nothing else.
     pub finding: Option<Finding>,
+    /// The other failures that the app handled.
+    pub(super) handled: Vec<Finding>,
+    suppressed: Vec<Note>,
     pub(super) explanation: Explanation,
     /// The steps that could not be taken, each a sentence.
     pub gaps: Vec<String>,
@@ -39,7 +43,8 @@ impl<'a> Inquiry<'a> {
         };
         let explain = |outcome: &Outcome, stage: Stage| {
             let watcher = &mut |event: &Event| stage("explain", event);
-            let (subject, budget) = match outcome.first() {
+            let (subject, budget) = match outcome.preferred() {
+                Some(finding) if finding.handled => (Subject::Finding(finding), SURVEY_TIME),
                 Some(finding) => (Subject::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
                 None => (Subject::Everything, SURVEY_TIME),
             };
@@ -47,34 +52,74 @@ impl<'a> Inquiry<'a> {
         };
         let mut outcome = bisect(stage)?;
         let mut explained = explain(&outcome, stage);
+        let has_hidden_fault = |explained: &Explanation| {
+            explained.causes.iter().any(|reason| outcome.findings.iter().all(|handled| handled.call != reason.call))
+        };
         // A fault that is there, but did not show, may show in another run.
-        if outcome.first().is_none() && explained.as_ref().is_ok_and(|explained| !explained.causes.is_empty()) {
+        if outcome.unhandled().is_none() && explained.as_ref().is_ok_and(has_hidden_fault) {
             let started = Instant::now();
             let reruns =
                 (0..MOST_RERUNS).take_while(|_| started.elapsed() < RERUN_TIME).map_while(|_| bisect(stage).ok());
-            if let Some(failed) = reruns.into_iter().find(|outcome| outcome.first().is_some()) {
+            if let Some(failed) = reruns.into_iter().find(|outcome| outcome.unhandled().is_some()) {
                 (explained, outcome) = (explain(&failed, stage), failed);
             }
         }
-        let finding = outcome.first().cloned();
+        let finding = outcome.preferred().cloned();
+        let (handled, suppressed) = (others(&outcome.findings, finding.as_ref()), outcome.suppressed.clone());
         let gaps = Vec::from_iter(explained.as_ref().err().map(|error| format!("No cause was looked for: {error}")));
         let (settings, explanation) = (&rig.settings, explained.unwrap_or_default());
-        Ok(Self { trace, settings, rig: Some(rig), reference, outcome: Some(outcome), finding, explanation, gaps })
+        let (rig, outcome) = (Some(rig), Some(outcome));
+        Ok(Self { trace, settings, rig, reference, outcome, finding, handled, suppressed, explanation, gaps })
     }
 
     /// Takes the first failure that the trace itself shows. `why` says why nothing is run.
     pub fn without_device(trace: &'a Trace, settings: &'a Settings, why: &str) -> Result<Self, Error> {
-        let mut finding = None;
-        for call in trace.calls(CallIndex(0)) {
-            let call = call?;
-            let matters = |found: &Finding| found.verdict != Verdict::Error || !call.function.fails_harmlessly();
-            finding = recorded_failure(&call, trace.summary(), settings.timeout).filter(matters);
-            if finding.is_some() {
+        Self::without_device_suppressing(trace, settings, &Suppressions::default(), why)
+    }
+
+    /// The same, less the failures that the suppressions ignore.
+    pub fn without_device_suppressing(
+        trace: &'a Trace,
+        settings: &'a Settings,
+        suppressions: &Suppressions,
+        why: &str,
+    ) -> Result<Self, Error> {
+        let (mut failures, mut suppressed) = (Vec::<Finding>::new(), Vec::new());
+        for failure in recorded_failures(trace, settings.timeout) {
+            let failure = failure?;
+            match suppressions.ignoring((&failure).into()) {
+                Some(entry) => suppressed.push(Note { call: Some(failure.call), reason: entry.of_finding(&failure) }),
+                None => failures.push(failure),
+            }
+            if failures.last().is_some_and(|last| !last.handled) {
                 break;
             }
         }
+        let finding = failures.last().filter(|last| !last.handled).or(failures.first()).cloned();
+        let handled = others(&failures, finding.as_ref());
         let (explanation, gaps) = (Explanation::default(), vec![format!("Not replayed: {why}")]);
-        Ok(Self { trace, settings, rig: None, reference: None, outcome: None, finding, explanation, gaps })
+        Ok(Self {
+            trace,
+            settings,
+            rig: None,
+            reference: None,
+            outcome: None,
+            finding,
+            handled,
+            suppressed,
+            explanation,
+            gaps,
+        })
+    }
+
+    /// Whether any byte of a command's results was compared.
+    pub fn compared_memory(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.compared_memory)
+    }
+
+    /// What the suppressions kept from being a finding.
+    pub fn suppressed(&self) -> &[Note] {
+        &self.suppressed
     }
 
     pub(super) fn verdict(&self) -> Verdict {
@@ -92,4 +137,9 @@ impl<'a> Inquiry<'a> {
         let is_live = self.finding.as_ref().is_none_or(|finding| finding.seen_in != Some(SeenIn::Recording));
         self.rig.filter(|_| is_live).map(|rig| &rig.target.device).or(recorded_device(self.trace.summary()))
     }
+}
+
+/// The handled failures other than the chosen finding.
+fn others(findings: &[Finding], chosen: Option<&Finding>) -> Vec<Finding> {
+    findings.iter().filter(|finding| finding.handled && Some(*finding) != chosen).cloned().collect()
 }

@@ -130,6 +130,9 @@ fn title(inquiry: &Inquiry) -> String {
                 reason.kernel.as_deref().unwrap_or_default(),
                 reason.cause
             ),
+            (None, Verdict::Same) if !inquiry.compared_memory() => {
+                "No call fails on this device, but no memory was compared".into()
+            }
             (None, Verdict::Same) => "No failure shows on this device".into(),
             (None, _) => "Nothing was found, but not everything was checked".into(),
         };
@@ -153,8 +156,14 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
     let (calls, launches) = (summary.calls, summary.launches);
     let place = finding.map_or(format!("The trace has {calls} calls, {launches} of them launches."), |finding| {
         let launch = finding.launch.map(|launch| format!(", launch {launch} of {launches}")).unwrap_or_default();
-        format!("The first call that goes wrong is call {} of {calls}: `{}`{launch}.", finding.call, finding.function)
+        let which = match finding.handled || inquiry.handled.is_empty() {
+            true => "The first call that goes wrong",
+            false => "Apart from failures that the app handled, the first call that goes wrong",
+        };
+        format!("{which} is call {} of {calls}: `{}`{launch}.", finding.call, finding.function)
     });
+    let handled =
+        finding.filter(|it| it.handled).map(|_| "The app handled the failure, and went on to launch kernels.");
     let seen = finding.and_then(|finding| finding.seen_in).map(|seen_in| match seen_in {
         _ if inquiry.rig.is_none() => "It shows in the recording.",
         SeenIn::Recording => "It shows in the recording, but not on replay.",
@@ -166,7 +175,7 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
     let differing = finding.is_some_and(|finding| finding.verdict == Verdict::Differs);
     let agreed =
         inquiry.outcome.as_ref().map(|outcome| (outcome.judged.saturating_sub(differing.into()), outcome.rounded));
-    let agreed = agreed.filter(|(agreed, _)| *agreed > 0).map(|counts| match counts {
+    let agreed = agreed.filter(|(agreed, _)| *agreed > 0 && inquiry.compared_memory()).map(|counts| match counts {
         (1, _) => "Compared and found to agree: 1 command.".into(),
         (all, 0) => format!("Compared and found to agree: {all} commands."),
         (all, rounded) => {
@@ -175,7 +184,7 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
     });
     let unrun = inquiry.rig.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");
     let reason = finding.and_then(|finding| finding.reason.as_deref()).map(sentence);
-    let plain = [seen, varies, unrun].into_iter().flatten().map(String::from);
+    let plain = [seen, handled, varies, unrun].into_iter().flatten().map(String::from);
     [place].into_iter().chain(reason).chain(plain).chain(agreed).collect()
 }
 
@@ -194,7 +203,7 @@ fn shortened(mut finding: Finding) -> Finding {
     finding
 }
 
-/// Whatever was skipped, adapted, inferred or not tried.
+/// Whatever was skipped, adapted, inferred, suppressed, handled or not tried.
 fn remarks(inquiry: &Inquiry) -> Vec<String> {
     let mut grouped = BTreeMap::<String, Vec<CallIndex>>::new();
     let mut add = |label: &str, notes: &[Note]| {
@@ -209,6 +218,11 @@ fn remarks(inquiry: &Inquiry) -> Vec<String> {
         add("Skipped", &skipped);
         add("Adapted", &outcome.adapted);
         add("Inferred", &outcome.inferred);
+    }
+    add("Suppressed", inquiry.suppressed());
+    for Finding { call, function, status, .. } in &inquiry.handled {
+        let reason = format!("`{function}` fails with {}", status.as_deref().unwrap_or_default());
+        add("Handled by the app", &[Note { call: Some(*call), reason }]);
     }
     let explanation = &inquiry.explanation;
     add("Seen", &explanation.remarks);

@@ -8,6 +8,7 @@ pub use outcome::{Outcome, Printed};
 pub use rerecord::rerecord;
 
 use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
+use clreplay_replay::suppress::{Suppression, Suppressions};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, SeenIn, Verdict, recorded_failure};
 use std::ops::ControlFlow;
 
@@ -81,6 +82,7 @@ pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Resul
 fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Outcome, Error> {
     let mut outcome = Outcome::new(rig.target.device.clone(), job.all);
     let isolates = job.mode == Mode::Judge && trace.summary().origin.contents == Contents::Full;
+    let mut deaths = 0;
     loop {
         let (mut wrong_inputs, mut wrong_transfers, before) = (Vec::new(), None, outcome.clone());
         let ran = rig.run(trace, &job, &mut |event| {
@@ -100,29 +102,50 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
         }
         outcome.judged += ran.tally.judged;
         for (finding, owner, verified) in wrong_inputs {
-            outcome.findings.push(trace_back(trace, rig, &job, finding, (owner, verified))?);
+            let finding = trace_back(trace, rig, &job, finding, (owner, verified))?;
+            if let Some(entry) = rig.suppressions().ignoring((&finding).into()) {
+                outcome.hear(suppressed(entry, &finding));
+                continue;
+            }
+            outcome.findings.push(finding);
+            if !job.all {
+                break;
+            }
         }
         let Some(death) = ran.death else { break };
         let (call, is_wanted) = (death.call, death.call >= job.from);
-        let goes_on =
-            (job.all || !is_wanted) && isolates && !job.avoid.contains(&call) && job.avoid.len() < MOST_DEATHS;
-        if is_wanted || !goes_on {
+        let ignoring = rig.suppressions().ignoring((&death).into());
+        let is_found = !job.all && outcome.unhandled().is_some();
+        let wants_more = ignoring.is_some() || ((job.all || !is_wanted) && isolates);
+        let goes_on = wants_more && !is_found && !job.avoid.contains(&call) && deaths < MOST_DEATHS;
+        if let Some(entry) = ignoring {
+            outcome.hear(suppressed(entry, &death));
+            if goes_on {
+                leave_out_later_launches(trace, rig.suppressions(), &death, &mut job, &mut outcome);
+            }
+        } else if is_wanted || !goes_on {
             outcome.findings.push(death);
         } else {
             outcome.note_lacking(Note { call: Some(call), reason: death.reason.unwrap_or_default() });
         }
         if !goes_on {
-            if job.all {
+            if job.all || ignoring.is_some() {
                 outcome.note_lacking(Note { call: Some(call), reason: "nothing after it was run".into() });
             }
             break;
         }
+        deaths += 1;
         job.avoid.push(call);
         job.from = job.from.max(CallIndex(call.0 + 1));
     }
     outcome.findings.sort_by_key(|finding| finding.call);
     outcome.findings.dedup_by_key(|finding| (finding.call, finding.verdict));
-    if let Some(first) = outcome.findings.first_mut() {
+    let unhandled = outcome.unhandled().and_then(|found| outcome.findings.iter().position(|it| it == found));
+    if let Some(last) = unhandled.filter(|_| !job.all) {
+        outcome.findings.truncate(last + 1);
+    }
+    let shown = outcome.findings.iter_mut().enumerate().filter(|(at, _)| *at == 0 || Some(*at) == unhandled);
+    for (_, first) in shown {
         match (first.seen_in, trace.summary().origin.contents) {
             (Some(SeenIn::Replay), Contents::Host) if first.kernel.is_some() => {
                 suspects::match_late_failure(trace, rig, first)?
@@ -133,6 +156,34 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
         }
     }
     Ok(outcome)
+}
+
+/// A rig for the trace that these calls make, in which they have other numbers.
+pub(crate) fn renumbered(rig: &Rig, trimmed: &crate::trim::Trimmed) -> Rig {
+    rig.clone().with_suppressions(rig.suppressions().renumbered(trimmed.calls.iter().map(|call| call.index)))
+}
+
+fn suppressed(entry: Suppression, finding: &Finding) -> Event {
+    Event::Suppressed(Note { call: Some(finding.call), reason: entry.of_finding(finding) })
+}
+
+/// Keeps an ignored kernel that has killed one worker from killing another at each of its launches.
+fn leave_out_later_launches(
+    trace: &Trace,
+    suppressions: &Suppressions,
+    death: &Finding,
+    job: &mut Job,
+    outcome: &mut Outcome,
+) {
+    let Some(kernel) = &death.kernel else { return };
+    for call in trace.calls(CallIndex(death.call.0 + 1)).map_while(Result::ok) {
+        let is_alike = call.is_launch() && call.kernel.as_ref().is_some_and(|name| name.lossy() == *kernel);
+        if let Some(entry) = suppressions.ignoring((&call).into()).filter(|_| is_alike) {
+            let reason = entry.of(format_args!("kernel `{kernel}` is not launched again after its {}", death.verdict));
+            outcome.hear(Event::Suppressed(Note { call: Some(call.index), reason }));
+            job.avoid.push(call.index);
+        }
+    }
 }
 
 /// Finds the command that damaged an object, which was last as recorded at call `verified`.
@@ -153,6 +204,8 @@ fn trace_back(
             watch: Some(owner),
             ..job.clone()
         };
+        // The culprit has to be named even if it is ignored, or another command would be blamed.
+        let rig = rig.clone().with_suppressions(Suppressions::default());
         rig.run(trace, &job, &mut |event| match event {
             Event::Finding(finding) if finding.verdict == Verdict::Differs && finding.damaged == Some(owner) => {
                 culprit = Some(*finding);

@@ -40,7 +40,13 @@ pub struct Outcome {
     pub inferred: Vec<Note>,
     /// What launches printed.
     pub printed: Vec<Printed>,
-    /// The findings, by call.
+    /// What the suppressions kept from being a finding.
+    pub suppressed: Vec<Note>,
+    /// How many such things there were, of which only the first are listed.
+    pub suppressed_count: u64,
+    /// Whether any byte of a command's results was compared.
+    pub compared_memory: bool,
+    /// The findings, by call. Without `all`, they are the failures that the app handled, and the first other finding.
     pub findings: Vec<Finding>,
     wants_all: bool,
     is_lacking: bool,
@@ -67,6 +73,9 @@ impl Outcome {
             adapted: Vec::new(),
             inferred: Vec::new(),
             printed: Vec::new(),
+            suppressed: Vec::new(),
+            suppressed_count: 0,
+            compared_memory: false,
             findings: Vec::new(),
             wants_all,
             is_lacking: false,
@@ -80,8 +89,32 @@ impl Outcome {
         self.findings.iter().find(|finding| finding.verdict.is_finding()).or(self.findings.first())
     }
 
+    /// The first finding that is not a failure which the app handled, with the same order as [`Self::first`].
+    pub fn unhandled(&self) -> Option<&Finding> {
+        let mut unhandled = self.findings.iter().filter(|finding| !finding.handled);
+        unhandled.clone().find(|finding| finding.verdict.is_finding()).or(unhandled.next())
+    }
+
+    /// The finding to look into: the first that the app did not handle, or else the first.
+    pub fn preferred(&self) -> Option<&Finding> {
+        self.unhandled().or(self.first())
+    }
+
+    /// Whether something that could hide a fault was not recorded or not run.
+    pub fn is_lacking(&self) -> bool {
+        self.is_lacking
+    }
+
     pub(super) fn hear(&mut self, event: Event) {
         match event {
+            Event::Finding(finding) if finding.handled && !self.wants_all && self.findings.len() >= MOST_NOTES => {
+                add(&mut self.skipped, Note { call: None, reason: "further handled failures are not listed".into() })
+            }
+            Event::Suppressed(note) => {
+                self.suppressed_count += 1;
+                add(&mut self.suppressed, note);
+            }
+            Event::ComparedMemory => self.compared_memory = true,
             Event::Finding(finding) => self.findings.push(*finding),
             Event::Skipped(note) => add(&mut self.skipped, note),
             Event::Lacking(note) => self.note_lacking(note),
@@ -123,13 +156,16 @@ impl Serialize for Outcome {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde_json::json;
         let named = crate::describe::device;
-        let Self { verdict, judged, rounded, skipped, adapted, inferred, printed, .. } = self;
+        let Self { verdict, judged, rounded, skipped, adapted, inferred, printed, suppressed, compared_memory, .. } =
+            self;
+        let lists_findings = self.wants_all || self.findings.iter().any(|finding| finding.handled);
         let parts = [
             json!({"verdict": verdict, "device": named(&self.device), "judged": judged, "skipped": skipped, "adapted": adapted}),
             json!(self.first()),
             json!({"rounded": rounded, "inferred": inferred, "printed": printed}),
+            json!({"suppressed": suppressed, "compared_memory": compared_memory}),
             json!(self.reference.as_ref().map(|device| json!({"reference": named(device)}))),
-            json!(self.wants_all.then(|| json!({"findings": self.findings}))),
+            json!(lists_findings.then(|| json!({"findings": self.findings}))),
         ];
         let fields: serde_json::Map<_, _> =
             parts.iter().filter_map(|part| part.as_object().cloned()).flatten().collect();

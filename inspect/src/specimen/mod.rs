@@ -14,6 +14,7 @@ use clreplay_format::{
     Trace,
 };
 use clreplay_replay::compare::{Compared, Comparison, Difference, KernelTypes, Subject, compare};
+use clreplay_replay::suppress::{Place, Suppression, Suppressions};
 use clreplay_replay::{Finding, Rig, Settings, Unit};
 use clreplay_source::lex;
 use std::collections::BTreeSet;
@@ -78,6 +79,8 @@ pub(crate) struct Operand {
     pub range: Range<usize>,
     pub subject: Subject,
     pub is_written: bool,
+    /// The entry of the suppressions that applies to it.
+    pub entry: Option<Suppression>,
 }
 
 pub(crate) struct Specimen<'a> {
@@ -154,6 +157,17 @@ impl<'a> Specimen<'a> {
         Ok(specimen)
     }
 
+    /// The same, with each operand compared as the suppressions say.
+    pub fn suppressing(mut self, suppressions: &Suppressions) -> Self {
+        for operand in &mut self.operands {
+            let name = operand.arg.and_then(|arg| parameter_name(&self.kernel, arg, || self.types.as_ref()));
+            let arg = operand.arg.map(|arg| (arg, name.as_deref()));
+            operand.entry = suppressions.find(Place { arg, ..(&self.launch).into() });
+            operand.subject = operand.entry.unwrap_or_default().subject(&operand.subject).into_owned();
+        }
+        self
+    }
+
     /// The number of bytes that the launch can reach.
     pub fn size(&self) -> u64 {
         self.regions.iter().fold(0, |sum, region| sum.saturating_add(region.range.end - region.range.start))
@@ -206,6 +220,7 @@ impl<'a> Specimen<'a> {
             self.operands.iter().filter(|operand| !operand.is_written).map(of).fold(0.0, f64::max)
         };
         self.operands.iter().filter(|operand| operand.is_written).find_map(|operand| {
+            let entry = Some(operand.entry.unwrap_or_default()).filter(|entry| !entry.ignore)?;
             let (start, end) = (operand.range.start as u64, operand.range.end as u64);
             let ignored = ignored.get(operand.region).map(|ignored| {
                 ignored.within(start..end).map(|range| range.start - start..range.end - start).collect::<Ranges>()
@@ -215,7 +230,7 @@ impl<'a> Specimen<'a> {
             let usage = || self.types.as_ref()?.behaviour.as_ref()?.parameters.get(operand.arg? as usize);
             let before = usage().filter(|it| it.read).map(|_| &self.before[operand.region][operand.range.clone()]);
             let compared = Compared { expected, actual, before, offset: 0, ignored: ignored.as_ref(), input_magnitude };
-            match compare(&compared, &operand.subject, &settings.tolerance) {
+            match compare(&compared, &operand.subject, &entry.tolerance.unwrap_or(settings.tolerance)) {
                 Comparison::Differs(difference) => Some((operand, *difference)),
                 _ => None,
             }
@@ -259,6 +274,7 @@ impl<'a> Specimen<'a> {
                 range: (span.start - region.range.start) as usize..(span.end - region.range.start) as usize,
                 subject: index.map_or_else(Subject::bytes, |index| Subject::argument(types, index, image.as_ref())),
                 is_written: types.zip(index).map_or(access.writes, |(types, index)| types.may_write(index)),
+                entry: None,
             });
         }
         self.operands.sort_by_key(|operand| operand.arg.unwrap_or(u32::MAX));

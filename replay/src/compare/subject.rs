@@ -185,6 +185,11 @@ impl Subject {
         }
     }
 
+    /// The same, where the user has said that every value is of this type.
+    pub(crate) fn retyped(&self, scalar: Scalar) -> Self {
+        Self { element: scalars(scalar), typing: Typing::Declared, normalised: None, holds_bits: false, ..self.clone() }
+    }
+
     /// The type of the elements.
     pub fn element(&self) -> &Layout {
         &self.element

@@ -1,5 +1,6 @@
 //! Remembers which command last wrote each part of an object, and so what type of values lies there.
 
+use super::entries::Entries;
 use crate::Readings;
 use crate::compare::{Compared, Comparison, Subject, Tolerance, compare};
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Memory, ObjectId, Ranges, State};
@@ -35,6 +36,8 @@ pub struct Lineage {
     /// The app's last bytes in an owner that nothing has written since, with their magnitude once a launch gave them
     /// a type.
     uploads: FxHashMap<ObjectId, (Blob, Option<f64>)>,
+    /// The entries of the suppressions that apply to its parts.
+    pub(super) entries: Entries,
 }
 
 /// Two versions of some bytes of an owner.
@@ -81,6 +84,7 @@ impl Lineage {
         self.writes.remove(&owner);
         self.computed.remove(&owner);
         self.uploads.remove(&owner);
+        self.entries.forget(owner);
     }
 
     /// Those bytes of an access that may come from a launch.
@@ -221,7 +225,10 @@ impl Lineage {
             let (expected, actual) = (&versions.expected[bytes.clone()], &versions.actual[bytes]);
             let (offset, input_magnitude) = (part.start.saturating_sub(base), rules.input_magnitude);
             let compared = Compared { expected, actual, before, offset, ignored: Some(&ignored), input_magnitude };
-            compare(&compared, &write.subject.starting_at(phase), &(rules.tolerance)(write.by))
+            let (subject, tolerance) = (write.subject.starting_at(phase), (rules.tolerance)(write.by));
+            let place = (versions.owner, write.by, part.start);
+            self.entries
+                .compare(place, &subject, &tolerance, |subject, tolerance| compare(&compared, subject, tolerance))
         });
         comparisons.filter(|it| *it != Comparison::Equal).collect()
     }

@@ -1,17 +1,23 @@
 //! One pass over a trace: plays each step, and says how it went.
 
+mod coverage;
+mod entries;
 mod lineage;
 mod read_back;
+mod refused;
 mod reruns;
 mod snapshots;
 mod statuses;
+mod suppressing;
 mod watch;
 
 use crate::compare::Tolerance;
+use crate::handled::LastLaunches;
 use crate::player::{Played, Player, Stop};
 use crate::pulse::Counter;
 use crate::recorded::is_unfinished;
 use crate::serve::tell;
+use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict, platform};
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Snapshot, Step, Text,
@@ -41,6 +47,13 @@ struct Trail {
 pub(crate) struct Pass<'a> {
     player: Player<'a>,
     job: &'a Job,
+    /// The job's calls to leave out.
+    avoided: FxHashSet<CallIndex>,
+    suppressions: Suppressions,
+    /// The last call whose finding they ignored.
+    last_ignored: Option<CallIndex>,
+    launches: LastLaunches<'a>,
+    has_compared_memory: bool,
     is_full: bool,
     /// Whether each command is judged alone, from the recorded inputs.
     isolates: bool,
@@ -62,14 +75,25 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(crate) fn new(mut player: Player<'a>, job: &'a Job, collects_printed: bool) -> Self {
+    pub(crate) fn new(
+        mut player: Player<'a>,
+        job: &'a Job,
+        suppressions: Suppressions,
+        collects_printed: bool,
+    ) -> Self {
         player.by_maps = job.by_maps;
         let is_full = player.trace.summary().origin.contents == Contents::Full;
         let limitations = player.trace.summary().limitations.iter();
         Self {
             doubtful_from: limitations.filter(|it| it.shapes_results).filter_map(|it| it.call).min(),
+            launches: LastLaunches::new(player.trace),
             player,
             job,
+            avoided: job.avoid.iter().copied().collect(),
+            // Whoever observes a run needs to hear of every call that goes wrong in it.
+            suppressions: if job.mode == Mode::Observe { Suppressions::default() } else { suppressions },
+            last_ignored: None,
+            has_compared_memory: false,
             is_full,
             isolates: is_full && job.mode == Mode::Judge,
             collects_printed,
@@ -129,11 +153,16 @@ impl<'a> Pass<'a> {
                 let has_snapshots = call.snapshots().next().is_some();
                 let mut pending = step.calls();
                 let is_before_start = self.isolates && has_snapshots && call.index < self.job.from;
-                if self.job.avoid.contains(&call.index) || (is_before_start && !self.player.keeps_state(call)) {
+                if self.avoided.contains(&call.index) || (is_before_start && !self.player.keeps_state(call)) {
                     return self.leave_out(call, pending);
                 }
+                let saved = self.save_if_refused(call);
                 let played = self.carry_out(step, &mut pending);
                 let was_played = played.is_ok();
+                if was_played {
+                    self.undo(saved);
+                }
+                self.say_suppressed();
                 let agreed = self.weigh(call, played)?;
                 if !was_played && !agreed {
                     self.leave_out(call, pending)?;
@@ -158,8 +187,15 @@ impl<'a> Pass<'a> {
             action => action == Action::RunCommands,
         };
         let runs_freely = matches!(self.job.mode, Mode::Free | Mode::ReadBack);
+        // An entry can ignore a launch's crash only if the crash shows at that launch.
+        let has_entry = self.suppressions.may_match(call.into());
         let wait = is_command
-            && (!runs_freely || prints || !call.succeeded() || call.failure().is_some() || self.is_unfinished(call));
+            && (!runs_freely
+                || prints
+                || has_entry
+                || !call.succeeded()
+                || call.failure().is_some()
+                || self.is_unfinished(call));
         if self.isolates {
             self.looked_at.clear();
             self.looked_at.extend(call.snapshots().map(|snapshot| (snapshot.object, snapshot.range())));
@@ -178,6 +214,7 @@ impl<'a> Pass<'a> {
             played = self.player.play(part, wait)?;
             if matches!(played, Played::Accepted | Played::Read(_)) && part.function.enqueues && part.succeeded() {
                 let own = (step.fate != Fate::Run).then(|| self.player.state.accesses(part));
+                self.find_entries(part, own.as_ref().unwrap_or(&accesses));
                 let (state, readings) = (&self.player.state, &mut self.player.readings);
                 self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, readings, self.isolates);
             } else if !part.function.enqueues {
@@ -198,10 +235,12 @@ impl<'a> Pass<'a> {
             }
         }
         if is_command && call.succeeded() && call.failure().is_none() {
+            self.note_coverage(call, &played);
             if let Played::Read(read) = &played {
                 self.check_read_back(call, read)?;
             }
             self.after(step, &accesses, &inputs)?;
+            self.restore_ignored(call, &accesses)?;
         } else if is_command {
             if self.job.mode == Mode::Observe {
                 self.after(step, &accesses, &inputs)?;
@@ -297,8 +336,15 @@ impl<'a> Pass<'a> {
             }
             let launch = (finding.kernel.is_some() && finding.call == self.current)
                 .then(|| self.player.driver.pulse.tally().launches);
-            tell(wrap(Box::new(Finding { launch, ..finding })));
-            self.is_over = !self.job.all;
+            let event = wrap(Box::new(Finding { launch, ..finding }));
+            let goes_on = match &event {
+                Event::Finding(finding) if self.suppresses(finding) => return,
+                Event::Finding(finding) => finding.handled,
+                // Only the parent can find the call that made an input wrong, and that call may be an ignored one.
+                _ => self.suppressions.ignores_anything(),
+            };
+            tell(event);
+            self.is_over = !self.job.all && !goes_on;
         }
     }
 

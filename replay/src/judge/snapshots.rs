@@ -374,7 +374,7 @@ impl Pass<'_> {
     }
 
     /// Whether the app can read and write the object with no call.
-    fn is_visible(&self, owner: ObjectId) -> bool {
+    pub(super) fn is_visible(&self, owner: ObjectId) -> bool {
         self.player.state.memory(owner).is_some_and(|memory| memory.flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
     }
 

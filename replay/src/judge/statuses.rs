@@ -41,7 +41,7 @@ impl Pass<'_> {
             }
             Err(Stop::Impossible(why)) if !failed_then => {
                 agreed = false;
-                self.say(Event::Lacking, why);
+                self.say_not_run(call, why);
                 None
             }
             Err(Stop::Impossible(why) | Stop::Unsupported(why)) => {
@@ -57,7 +57,8 @@ impl Pass<'_> {
             }));
         }
         if let Some(finding) = finding {
-            let finding = self.with_source_line(call, finding);
+            let handled = failed_then && finding.verdict == Verdict::Error && self.launches.follow(call);
+            let finding = self.with_source_line(call, Finding { handled, ..finding });
             self.report(finding, Event::Finding);
         }
         Ok(agreed)

@@ -3,6 +3,7 @@
 mod process;
 
 use crate::job::Message;
+use crate::suppress::Suppressions;
 use crate::{Error, Event, Finding, Job, Mode, SeenIn, Settings, Tally, Target, Verdict, platform, recorded_failure};
 use clreplay_format::{CallIndex, Device, Text, Trace};
 use process::{Death, Heard, Launch, Process};
@@ -27,6 +28,7 @@ pub struct Rig {
     pub debugger: Option<Vec<OsString>>,
     /// Pipes that stand in for that terminal: the worker's input, and its output.
     pub console: Option<Arc<(PipeReader, PipeWriter)>>,
+    suppressions: Suppressions,
     scratch: Arc<TempDir>,
 }
 
@@ -64,7 +66,18 @@ impl Rig {
     /// Sets up for this device.
     pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
         let scratch = Arc::new(scratch(target.driver.as_deref())?);
-        Ok(Self { target, settings, environment: Vec::new(), debugger: None, console: None, scratch })
+        let suppressions = Suppressions::default();
+        Ok(Self { target, settings, environment: Vec::new(), debugger: None, console: None, suppressions, scratch })
+    }
+
+    /// The same, with these suppressions for every job that compares.
+    pub fn with_suppressions(self, suppressions: Suppressions) -> Self {
+        Self { suppressions, ..self }
+    }
+
+    /// Its suppressions.
+    pub fn suppressions(&self) -> &Suppressions {
+        &self.suppressions
     }
 
     /// The workers' working folder, which is the only one that they may write in.
@@ -76,6 +89,7 @@ impl Rig {
         Process::start(&Launch {
             driver: self.target.driver.as_deref(),
             settings: &self.settings,
+            suppressions: &self.suppressions,
             scratch: self.scratch(),
             environment: &self.environment,
             debugger: self.debugger.as_deref(),
@@ -170,6 +184,7 @@ pub(crate) fn probe(driver: Option<&Path>, settings: &Settings) -> Result<Result
     let launch = Launch {
         driver,
         settings,
+        suppressions: &Suppressions::default(),
         scratch: scratch.path(),
         environment: &[],
         debugger: None,

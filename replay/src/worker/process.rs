@@ -4,6 +4,7 @@ use super::text_of;
 use crate::job::{Message, Order};
 use crate::platform::{self, Channel};
 use crate::pulse::{Counter, Pulse};
+use crate::suppress::Suppressions;
 use crate::{Error, Event, Job, Settings, wire};
 use clreplay_format::{Text, Trace};
 use std::collections::VecDeque;
@@ -28,6 +29,7 @@ const LONGEST_SAID: u64 = 4096;
 pub(super) struct Launch<'a> {
     pub driver: Option<&'a Path>,
     pub settings: &'a Settings,
+    pub suppressions: &'a Suppressions,
     pub scratch: &'a Path,
     pub environment: &'a [(OsString, OsString)],
     pub debugger: Option<&'a [OsString]>,
@@ -112,6 +114,7 @@ impl Launch<'_> {
         Order {
             job: self.work.map(|(_, slot, job)| (slot, job.clone())),
             settings: self.settings.clone(),
+            suppressions: self.suppressions.clone(),
             layers: layers.iter().map(text_of).collect(),
             readable: readable.filter(|path| path.is_absolute()).map(text_of).collect(),
             scratch: text_of(self.scratch),
