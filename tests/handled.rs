@@ -134,6 +134,6 @@ fn explain_does_not_succeed_when_every_run_dies() {
     for asked in [String::new(), format!("--call {call}")] {
         let explain = || run(&lab, "explain --oclgrind-time 0").args(&asked);
         explain().arg("--json").succeeds().holds(json!({"causes": [], "inconclusive": null}));
-        explain().fault("launch-crash").exits(2).warns(&format!("no run of call {call} finished")).warns("SIGSEGV");
+        explain().fault("launch-crash").exits(2).warns(&format!("no run of call {call} finished")).warns("signal 11");
     }
 }
