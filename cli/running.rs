@@ -33,7 +33,8 @@ pub struct Comparing {
     #[arg(long, value_name = "N")]
     ulp: Option<u64>,
     /// Ignore the known differences that this TOML file lists, or give them a tolerance of their own
-    #[arg(long = "suppressions", value_name = "FILE", value_parser = PathBufValueParser::new().try_map(SuppressionsFile::read))]
+    #[arg(long = "suppressions", value_name = "FILE")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(SuppressionsFile::read))]
     pub suppressions_file: Option<SuppressionsFile>,
 }
 
