@@ -7,7 +7,7 @@ use crate::output::{self, counted, quoted};
 use crate::save::ATTACHABLE;
 use anyhow::anyhow;
 use clreplay_capture::{Destination, Error, Notice, Options, Report};
-use clreplay_format::{Contents, Ending};
+use clreplay_format::{Contents, Ending, Family};
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -58,6 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let options = Options { command, destination, contents, sync, keep_caches, max_size };
     let report = clreplay_capture::capture(&options, announce).map_err(with_next_step)?;
     if args.json {
+        warn_without_device(&report);
         let summary = &report.summary;
         let fields = serde_json::json!({
             "trace": report.path.to_string_lossy(), "calls": summary.calls, "launches": summary.launches,
@@ -104,17 +105,42 @@ fn conclude(report: &Report, contents: Contents) {
         ));
     }
     summary.limitations.iter().for_each(|limitation| warn(&limitation.message));
-    if summary.calls == 0 && summary.end.is_some_and(|end| end.complete) {
-        warn(
-            "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a \
-             device, and that no wrapper clears its environment",
-        );
-    } else if report.found_no_platform {
-        warn("the app found no OpenCL platform: install a driver, and check it with `clreplay devices`");
-    }
+    warn_without_device(report);
     let flag = if contents == Contents::Full { "--contents host" } else { "--max-size" };
     let advice = format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with {flag}");
     let advice = if summary.sizes.file > ATTACHABLE { &advice } else { "" };
     let (calls, launches) = (counted(summary.calls, "call"), counted(summary.launches, "launch"));
     say(format_args!("wrote {path}: {calls}, {launches}, {}{advice}", output::size(summary.sizes.file)));
+}
+
+/// Warns, with the likely cause, if the app never got a device.
+fn warn_without_device(report: &Report) {
+    let summary = &report.summary;
+    if !summary.devices.is_empty() || !summary.end.is_some_and(|end| end.complete) {
+        return;
+    }
+    let types: Vec<_> = report.missing_device_types.iter().map(|kind| Family::DeviceType.spell(*kind)).collect();
+    let cause = if summary.calls == 0 {
+        "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a device, and \
+         that no wrapper clears its environment"
+            .into()
+    } else if report.found_no_platform {
+        "the app found no OpenCL platform: install a driver, and check it with `clreplay devices`".into()
+    } else if types.iter().any(|kind| kind == "CL_DEVICE_TYPE_ALL") {
+        "the app found an OpenCL platform that has no device: check with `clreplay devices` that the driver is enabled \
+         (rusticl needs RUSTICL_ENABLE), and that you may open the GPU's files in /dev"
+            .into()
+    } else if !types.is_empty() {
+        format!(
+            "the app found no OpenCL device of type {}: set it to use a type that `clreplay devices` lists, or install \
+             a driver for that type",
+            types.join(" or ")
+        )
+    } else {
+        "the app called OpenCL but never got a device: check that it is set to use a platform that `clreplay devices` \
+         lists"
+            .into()
+    };
+    warn(cause);
+    warn("nothing ran on a device, so `replay` and `bisect` give this trace the verdict `incomplete`");
 }

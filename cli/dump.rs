@@ -176,6 +176,23 @@ impl Entry<'_> {
     }
 }
 
+/// How many lines of a launch's `printf` output are shown without `--verbose`.
+const PRINTED_LINES: usize = 10;
+
+fn print_output(out: &mut impl Write, text: &Text, verbose: bool) -> io::Result<()> {
+    if text.is_empty() {
+        return if verbose { writeln!(out, "{INDENT}printed nothing") } else { Ok(()) };
+    }
+    writeln!(out, "{INDENT}printed:")?;
+    let mut lines = text.lines();
+    let most = if verbose { usize::MAX } else { PRINTED_LINES };
+    lines.by_ref().take(most).try_for_each(|line| writeln!(out, "{INDENT}| {line}"))?;
+    match lines.count() as u64 {
+        0 => Ok(()),
+        more => writeln!(out, "{INDENT}… and {}; --verbose prints them", output::counted(more, "more line")),
+    }
+}
+
 /// What the driver said is always printed, and the rest on request.
 fn print_fact(out: &mut impl Write, fact: &Fact, verbose: bool) -> io::Result<()> {
     let mut quote = |heading: String, text: &Text| {
@@ -188,6 +205,7 @@ fn print_fact(out: &mut impl Write, fact: &Fact, verbose: bool) -> io::Result<()
             quote(format!("{how} on {}", Shown::object(Kind::Device, built.device)), &built.log)
         }
         Fact::Message(text) => quote("the driver told the context's callback:".into(), text),
+        Fact::Printed(text) => print_output(out, text, verbose),
         Fact::Completed(status, _) if !status.is_success() => writeln!(out, "{INDENT}failed later with {status}"),
         _ if verbose => {
             let mut fields = describe::fact(fact).into_iter();

@@ -43,10 +43,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let chosen = (first..=last).map(CallIndex).collect();
     let which = if first == last { format!("call {first}") } else { format!("calls {first}-{last}") };
 
-    let (trimmed, full) = match trim::trim(&trace, &chosen) {
+    let (trimmed, full) = match trim::trim_for_stray_writes(&trace, &chosen) {
         Err(trim::Error::NoContents(_)) => {
             let full = make_full(&trace, &args.running, CallIndex(last))?;
-            (trim::trim(&full, &chosen)?, Some(full))
+            (trim::trim_for_stray_writes(&full, &chosen)?, Some(full))
         }
         trimmed => (trimmed?, None),
     };

@@ -20,7 +20,7 @@ fn a_wrong_launch_stays_wrong_and_its_neighbours_right() {
     let call = trim(&lab, &format!("--call {}", launches[6]));
     on_cut(&lab, "bisect").reports(json!({"verdict": "differs", "call": call, "differences": [{"first_index": 7}]}));
     let dump = lab.clreplay("dump cut.cltrace").succeeds().stdout;
-    assert_eq!((dump.matches("clCreateBuffer").count(), dump.matches("clCreateKernel").count()), (2, 1), "{dump}");
+    assert_eq!((dump.matches("clCreateBuffer").count(), dump.matches("clCreateKernel").count()), (4, 1), "{dump}");
     for neighbour in [launches[5], launches[7]] {
         trim(&lab, &format!("--call {neighbour}"));
         on_cut(&lab, "bisect").reports(json!({"verdict": "same", "judged": 1}));

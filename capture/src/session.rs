@@ -80,6 +80,8 @@ pub struct Report {
     pub detours: Vec<&'static str>,
     /// Whether the app asked for OpenCL platforms and never got one.
     pub found_no_platform: bool,
+    /// Each `cl_device_type` that the app asked a platform for, and was told that it has no such device.
+    pub missing_device_types: Vec<u64>,
 }
 
 /// Removes a folder, if it came to exist.
@@ -120,7 +122,7 @@ pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Err
 
     let mut session = Session { channel, receiver: Receiver::new(channel), shim, signals, command, ending: None };
     let recorded =
-        output.take().and_then(|file| Recorder::new(file, origin, began, options)).and_then(|mut recorder| {
+        output.take().and_then(|file| Recorder::new(file, channel, origin, began, options)).and_then(|mut recorder| {
             session.record(&mut recorder, &notify)?;
             Ok(recorder)
         });

@@ -247,6 +247,11 @@ impl Call {
         self.facts().find_map(|fact| if let Fact::Download(blob) = fact { Some(blob) } else { None })
     }
 
+    /// All that its kernels printed: empty if they printed nothing, and `None` if that was not recorded.
+    pub fn printed(&self) -> Option<&Text> {
+        self.facts().find_map(|fact| if let Fact::Printed(text) = fact { Some(text) } else { None })
+    }
+
     /// Where the memory that it allocated, or was given to use, lay in the app; 0 if nowhere.
     pub fn address(&self) -> u64 {
         self.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None }).unwrap_or(0)

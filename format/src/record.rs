@@ -219,6 +219,13 @@ pub enum Fact {
     CalledBack(Status),
     /// What a context callback was told during this call, or after it and before its process's next.
     Message(Text),
+    /// All that a launch or a command buffer printed with `printf`, which may be nothing. It is an optional record.
+    Printed(Text),
+}
+
+impl Fact {
+    /// Output of this many bytes or more gets no [`Fact::Printed`], since a part of it could not be compared.
+    pub const PRINTED_LIMIT: usize = 1 << 20;
 }
 
 /// When a snapshot was taken, and whether replay should reproduce it or take it as it is.

@@ -18,7 +18,15 @@ pub(crate) fn of(trace: &Trace) -> Vec<Note> {
     let lost = match trace.damage().filter(Damage::loses_records) {
         Some(damage) => Some(damage.to_string()),
         None if summary.calls == 0 => Some("the trace holds no call".into()),
-        None => (!trace.is_complete()).then(|| "the trace lacks calls that the app made".into()),
+        None if !trace.is_complete() => Some("the trace lacks calls that the app made".into()),
+        None => summary.devices.is_empty().then(|| "the app never got an OpenCL device, so nothing ran".into()),
     };
     notes.chain(lost.map(|reason| Note { call: None, reason })).collect()
+}
+
+/// What a verdict on a trimmed trace does not cover, although it may be `same`. The reasons are not escaped.
+pub(crate) fn unchecked(trace: &Trace) -> impl Iterator<Item = Note> {
+    let limitations = trace.summary().limitations.iter();
+    let unchecked = limitations.filter(|it| it.message.starts_with(crate::trim::UNCHECKED.as_bytes()));
+    unchecked.map(|it| Note { call: it.call, reason: it.message.lossy().into() })
 }

@@ -13,7 +13,7 @@ mod sender;
 
 pub use briefing::Briefing;
 pub use linux::{Address, now};
-pub use message::{Bytes, Digest, Fields, Message, Note, Packer, ProcessKey, SLOTS, Token, pointer_list};
+pub use message::{Bytes, Digest, Fields, Message, Note, Packer, Printf, ProcessKey, SLOTS, Token, pointer_list};
 pub use receiver::{Receiver, RingId};
 pub use segment::{Channel, Settings};
 pub use sender::Sender;

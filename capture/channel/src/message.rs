@@ -108,6 +108,20 @@ pub enum Note {
     Lacks(String),
     /// The cache files of the app with this place in the table were redirected.
     Redirected(usize),
+    /// The thread waits to be told whether the program at this address can print.
+    AskPrintf(u64),
+}
+
+/// Whether a program can call `printf`. Of several programs, the greatest answer holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Printf {
+    /// Its source does not mention it.
+    #[default]
+    Absent,
+    /// Its source mentions it.
+    Present,
+    /// Its source is unknown, or does not tell.
+    Unknown,
 }
 
 /// One message.

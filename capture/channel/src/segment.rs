@@ -50,6 +50,8 @@ pub(crate) struct Control {
     pub abandoned: AtomicBool,
     /// 1 while its thread sleeps until the recorder has read on.
     pub waiting: AtomicU32,
+    /// The recorder's answer to its thread's last question.
+    pub answer: AtomicU32,
 }
 
 #[repr(C)]
@@ -139,6 +141,11 @@ impl Channel {
         if self.header.bell.0.swap(1, SeqCst) == 0 {
             linux::wake(&self.header.bell.0);
         }
+    }
+
+    /// Answers the [`Note::AskPrintf`](crate::Note::AskPrintf) that is being handled.
+    pub fn answer_printf(&self, ring: crate::RingId, answer: crate::Printf) {
+        self.header.controls[ring.0].answer.store(answer as u32, SeqCst);
     }
 
     /// Says that a call went unrecorded.

@@ -2,7 +2,7 @@
 
 use crate::message::{BLOCK, ENTER, NOTE, RETURN};
 use crate::segment::{CONTINUED, Control, PACKET_WORDS, PADDING, SHARED};
-use crate::{Bytes, Channel, Digest, Note, Packer, ProcessKey, SLOTS, linux};
+use crate::{Bytes, Channel, Digest, Note, Packer, Printf, ProcessKey, SLOTS, linux};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -117,6 +117,15 @@ impl Sender {
         let seen = inspect(copy);
         self.publish(BLOCK, words, false);
         Some(seen)
+    }
+
+    /// Asks the recorder whether the program at this address can print.
+    pub fn ask_printf(&mut self, program: u64) -> Printf {
+        self.control.answer.store(Printf::Unknown as u32, SeqCst);
+        self.note(&Note::AskPrintf(program));
+        self.drain();
+        let answer = self.control.answer.load(SeqCst);
+        [Printf::Absent, Printf::Present].into_iter().find(|it| *it as u32 == answer).unwrap_or(Printf::Unknown)
     }
 
     /// Waits until the recorder has acted on all that this thread has sent.

@@ -19,6 +19,7 @@ mod linux;
 mod making;
 mod memory;
 mod objects;
+mod printing;
 mod read;
 mod route;
 mod scan;

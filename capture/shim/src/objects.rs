@@ -3,6 +3,7 @@
 use crate::app_memory::HostBox;
 use crate::link;
 use crate::memory::{Extent, Owner};
+use clreplay_channel::Printf;
 use clreplay_format::{ImageShape, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
@@ -64,6 +65,8 @@ pub struct Kernel {
     pub arguments: Vec<Argument>,
     /// The pointers given to `clSetKernelExecInfo`, under each name.
     pub indirect: BTreeMap<u64, Vec<u64>>,
+    /// Whether its program can print. Only a `full` capture finds that out.
+    pub printf: Printf,
 }
 
 /// A map that has not been unmapped.
@@ -92,6 +95,7 @@ pub struct CommandBuffer {
     pub queue: u64,
     pub references: u32,
     pub reach: Reach,
+    pub printf: Printf,
 }
 
 #[derive(Default)]
@@ -108,6 +112,8 @@ pub struct State {
     /// How many references the app holds to each queue, if any.
     pub queue_references: FxHashMap<u64, u32>,
     pub mems: FxHashMap<u64, Mem>,
+    /// Whether programs can print, until they are built again or released.
+    pub programs: FxHashMap<u64, Printf>,
     pub kernels: FxHashMap<u64, Kernel>,
     pub command_buffers: FxHashMap<u64, CommandBuffer>,
     pub mappings: FxHashMap<u64, Vec<Mapping>>,

@@ -8,8 +8,8 @@ use crate::contents::Contents;
 use crate::link::{self, Name};
 use crate::memory::Owner;
 use crate::objects::{self, Argument, CommandBuffer, Queue, state};
-use crate::{app_memory, command, describe, linux, making};
-use clreplay_channel::{Note, pointer_list};
+use crate::{app_memory, command, describe, linux, making, printing};
+use clreplay_channel::{Note, Printf, pointer_list};
 use clreplay_format::functions::*;
 use clreplay_format::{Action, Kind, Returns, Role};
 use opencl_sys as cl;
@@ -43,6 +43,7 @@ pub fn before(call: &mut Call) {
                 buffers.retain(|_, buffer| buffer.references > 0);
             }
         }
+        (Action::Release, Some(Role::Handle(Kind::Program))) => _ = state().programs.remove(&call.args[0]),
         (Action::Release, Some(Role::Handle(Kind::Event))) => command::count_event(call.args[0], false),
         // The app is entitled to free what its finished reads wrote to.
         (Action::Release, Some(Role::Handle(Kind::Context))) => command::settle(None),
@@ -60,6 +61,7 @@ pub fn before(call: &mut Call) {
             command::before_free(call);
         }
         (Action::Build | Action::Compile, _) => {
+            state().programs.remove(&call.args[0]);
             let directory = std::env::current_dir().unwrap_or_default();
             link::request(&Note::Building(directory.as_os_str().as_bytes().into()));
         }
@@ -147,7 +149,13 @@ pub fn after(call: &mut Call) {
             state().add_allocation(owner);
         }
         Action::MakeKernels => {
-            call.made().iter().chain([&call.result]).for_each(|made| drop(state().kernels.remove(made)))
+            let printf = if link::settings().full { printing::of_program(first) } else { Printf::Absent };
+            for made in call.made().into_iter().chain([call.result]).filter(|made| *made != 0) {
+                match printf {
+                    Printf::Absent => state().kernels.remove(&made),
+                    _ => state().kernels.insert(made, objects::Kernel { printf, ..Default::default() }),
+                };
+            }
         }
         Action::CloneKernel => {
             let mut state = state();
@@ -170,8 +178,9 @@ pub fn after(call: &mut Call) {
         }
         Action::MakeUserEvent => command::add_gate(call.result),
         _ if call.function.batches => {
-            let reach = command::reach_of(call);
+            let (reach, printf) = (command::reach_of(call), printing::of_launch(call));
             if let Some(buffer) = state().command_buffers.get_mut(&first) {
+                buffer.printf = buffer.printf.max(printf);
                 buffer.reach.reads.extend(reach.reads);
                 buffer.reach.writes.extend(reach.writes);
             }

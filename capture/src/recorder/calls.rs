@@ -5,9 +5,9 @@ use super::argument::Argument;
 use super::decode::{Decoder, Kept, Words};
 use super::ids::{Detail, Ids};
 use clreplay_channel::{Fields, RingId, SLOTS};
-use clreplay_format::functions::clGetPlatformIDs;
+use clreplay_format::functions::{clCreateContextFromType, clGetPlatformIDs};
 use clreplay_format::{Action, CallIndex, Enter, Fact, Function, FunctionId, Kind, ObjectId, Return, Returns, Role};
-use clreplay_format::{BlockId, Status, Text, ThreadId, Value};
+use clreplay_format::{BlockId, Status, Summary, Text, ThreadId, Value};
 use std::io;
 
 pub struct Thread {
@@ -168,6 +168,10 @@ impl Recorder {
                 process.objects.allocations.extend(open.freed.drain(..).filter(|_| !status.is_success()));
                 Ok(())
             }
+            Action::Query | Action::MakeContext if found_no_device(function, status, self.writer.summary()) => {
+                self.missing_device_types.insert(open.arg("device_type").number());
+                Ok(())
+            }
             Action::Allocate if word != 0 => self.fact(index, Fact::Address(word)),
             Action::Query if *function == clGetPlatformIDs => {
                 *(if status.is_success() { &mut self.platform_queries.1 } else { &mut self.platform_queries.0 }) = true;
@@ -193,4 +197,10 @@ impl Recorder {
             "a program was loaded from a binary whose source is unknown, so it replays only on the recorded driver";
         self.limit(Some(call), false, &format!("{lack}: capture again {advice}"))
     }
+}
+
+/// Whether a call asked for a type of device and got none. PoCL then makes a context without devices.
+fn found_no_device(function: &Function, status: Status, summary: &Summary) -> bool {
+    let made_empty_context = *function == clCreateContextFromType && status.is_success() && summary.devices.is_empty();
+    made_empty_context || status.0 == opencl_sys::CL_DEVICE_NOT_FOUND && function.position("device_type").is_some()
 }

@@ -10,7 +10,7 @@ mod programs;
 use crate::linux::Watched;
 use crate::{Options, Report};
 use calls::Thread;
-use clreplay_channel::{Message, ProcessKey, RingId, now};
+use clreplay_channel::{Channel, Message, Note, ProcessKey, RingId, now};
 use clreplay_format::{
     CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, Text, ThreadId, Time, Writer,
 };
@@ -40,6 +40,7 @@ struct Process {
 
 pub struct Recorder {
     writer: Writer,
+    channel: Channel,
     /// When the capture began, on the shim's clock.
     began: u64,
     keep_caches: bool,
@@ -60,10 +61,12 @@ pub struct Recorder {
     detours: BTreeSet<&'static str>,
     /// Whether any call for platforms has failed, and whether any has succeeded.
     platform_queries: (bool, bool),
+    /// The types of device that the app asked for and did not find.
+    missing_device_types: BTreeSet<u64>,
 }
 
 impl Recorder {
-    pub fn new(file: File, origin: Origin, began: u64, options: &Options) -> io::Result<Self> {
+    pub fn new(file: File, channel: Channel, origin: Origin, began: u64, options: &Options) -> io::Result<Self> {
         let mut writer = Writer::new(file)?;
         writer.record(&Record::Origin(origin))?;
         writer.flush()?;
@@ -71,6 +74,7 @@ impl Recorder {
         let Options { keep_caches, max_size, .. } = *options;
         Ok(Self {
             writer,
+            channel,
             began,
             keep_caches,
             max_size,
@@ -86,6 +90,7 @@ impl Recorder {
             said,
             detours,
             platform_queries: (false, false),
+            missing_device_types: BTreeSet::new(),
         })
     }
 
@@ -115,7 +120,14 @@ impl Recorder {
 
     fn has_room(&mut self, message: &Message) -> io::Result<bool> {
         let limit = self.max_size.unwrap_or(u64::MAX).saturating_sub(CLOSING_ROOM);
-        let coming = if let Message::Block(block) = message { block.len() as u64 } else { 0 };
+        let coming = match message {
+            Message::Block(block) => block.len() as u64,
+            Message::Note(note) => match &**note {
+                Note::Fact(_, Fact::Printed(text)) => text.len() as u64,
+                _ => 0,
+            },
+            _ => 0,
+        };
         if !self.full && self.writer.size() + coming > limit {
             // Until it is flushed, the size is only a bound. Flushing for ever smaller gains would bloat the file.
             self.writer.flush()?;
@@ -221,6 +233,7 @@ impl Recorder {
     pub fn finish(self, path: PathBuf, ending: Ending) -> io::Result<Report> {
         let end = End { ending: Some(ending), complete: self.complete, time: self.time(now()) };
         let (detours, found_no_platform) = (self.detours.into_iter().collect(), self.platform_queries == (true, false));
-        Ok(Report { path, summary: self.writer.finish(end)?, ending, detours, found_no_platform })
+        let missing_device_types = self.missing_device_types.into_iter().collect();
+        Ok(Report { path, summary: self.writer.finish(end)?, ending, detours, found_no_platform, missing_device_types })
     }
 }

@@ -33,6 +33,13 @@ impl Recorder {
                 self.detours.extend(CACHES.get(cache).map(|cache| cache.app));
                 Ok(())
             }
+            Note::AskPrintf(program) => {
+                let thread = self.threads.get(ring.0).and_then(Option::as_ref);
+                if let Some(program) = thread.and_then(|it| self.processes[it.process].objects.program(program)) {
+                    self.channel.answer_printf(ring, program.printf());
+                }
+                Ok(())
+            }
             Note::Building(directory) => self.building(ring, directory),
             Note::Snapshot { call, object, offset, moment, bytes } => {
                 self.snapshot(ring, [call, object], offset, moment, bytes).unwrap_or(Ok(()))

@@ -2,6 +2,7 @@
 
 use super::calls::Open;
 use super::ids::{Detail, Objects};
+use clreplay_channel::Printf;
 use clreplay_format::functions::{clCreateProgramWithBinary, clGetProgramInfo};
 use clreplay_format::{Action, Blob, Info, Kind, Return, Text, Value};
 use clreplay_source::{self as source, AddressSpace, Build, Options, ParameterKind, ReadFile};
@@ -39,6 +40,20 @@ pub struct Kernel {
     /// As the driver describes them.
     told: Vec<Parameter>,
     read: OnceCell<Vec<Parameter>>,
+}
+
+impl Program {
+    /// Whether it can print, as it was last built.
+    pub fn printf(&self) -> Printf {
+        let (units, mentions) = (self.units.borrow(), |text: &[u8]| text.windows(6).any(|word| word == b"printf"));
+        if units.iter().any(|unit| mentions(&unit.text)) {
+            Printf::Present
+        } else if units.is_empty() || units.iter().any(|unit| mentions(&unit.options.to_bytes())) {
+            Printf::Unknown
+        } else {
+            Printf::Absent
+        }
+    }
 }
 
 impl Unit {

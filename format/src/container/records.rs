@@ -5,7 +5,8 @@ use super::codec::{take, take_few, take_name, take_number, take_signed, take_val
 use super::error::Flaw;
 use super::frame::{Draft, Header, kind};
 use super::limits;
-use crate::{CallIndex, Enter, Function, FunctionId, MOST_PARAMS, ProcessId, Record, Return, ThreadId, Time, Value};
+use crate::{CallIndex, Enter, Fact, Function, FunctionId, MOST_PARAMS, ProcessId, Record, Return};
+use crate::{ThreadId, Time, Value};
 use std::io;
 use std::ops::Range;
 
@@ -67,7 +68,15 @@ impl Encoder {
             Record::Device(device) => self.append(DEVICE, None, None, |out| put(out, device)),
             Record::Enter(enter) => self.enter(enter).map(drop),
             Record::Return(call, returned) => self.returned(*call, returned),
-            Record::Fact(call, fact) => self.append(FACT, Some(*call), None, |out| put(out, fact)),
+            Record::Fact(call, fact) => {
+                let start = self.body.len();
+                self.append(FACT, Some(*call), None, |out| put(out, fact))?;
+                // A reader that does not know this fact can do without it. The tag is the record's first byte.
+                if matches!(fact, Fact::Printed(_)) {
+                    self.body[start] |= OPTIONAL as u8;
+                }
+                Ok(())
+            }
             Record::Limitation(limitation) => self.append(LIMITATION, None, None, |out| put(out, limitation)),
             Record::ProcessEnd(process, end) => self.append(PROCESS_END, None, None, |out| put(out, &(process, end))),
             Record::End(end) => self.append(END, None, None, |out| put(out, end)),

@@ -11,6 +11,8 @@ impl<I> RunOrder<I> {
             _ if !call.succeeded() => None,
             Action::MakeProgram if !self.recorded_binaries => self.source_for_binary(call, state),
             Action::Build => call.handle(Kind::Program).filter(|id| self.prebuilt.contains(id)).map(|_| Vec::new()),
+            // PoCL gives a context without devices when it has none of the wanted type. Nothing can run in it.
+            Action::MakeContext => call.facts().any(|fact| *fact == Fact::Devices(Vec::new())).then(Vec::new),
             Action::MakeShared => plain_object(call).map(|call| vec![call]),
             Action::MakeSharedEvent => {
                 let event = Value::Object(call.result().unwrap_or_default());

@@ -55,6 +55,7 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Shown)> {
         Fact::CalledBack(status) => {
             ("callback", vec![("status", Shown::Word(Family::ExecutionStatus.spell((status.0 as u32).into())))])
         }
+        Fact::Printed(text) => ("printed", vec![("text", Shown::Text(text.clone()))]),
         Fact::Message(text) => ("message", vec![("text", Shown::Text(text.clone()))]),
     };
     [("fact", name.into())].into_iter().chain(fields).collect()

@@ -1,6 +1,7 @@
 //! Runs a trace on a device, and comes to a verdict.
 
 mod outcome;
+mod printers;
 mod rerecord;
 pub(crate) mod suspects;
 

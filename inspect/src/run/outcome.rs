@@ -146,6 +146,7 @@ impl Outcome {
                 self.note_lacking(gap);
             }
         }
+        crate::gaps::unchecked(trace).for_each(|note| add(&mut self.skipped, note));
         let unfound = if self.is_lacking { Verdict::Incomplete } else { Verdict::Same };
         self.verdict = self.first().map_or(unfound, |finding| finding.verdict);
         self

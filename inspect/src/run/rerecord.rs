@@ -1,11 +1,12 @@
 //! Makes a `full` trace of what one device does with another trace's calls.
 
+use super::printers::Printers;
 use super::{Error, Watcher};
-use clreplay_format::{Built, Status, Time, Trace, Writer};
+use clreplay_format::{Built, Status, Text, Time, Trace, Writer};
 use clreplay_format::{
     Call, CallIndex, Contents, End, Ending, Fact, Limitation, Moment, Outcome, ProcessEnd, Record, Snapshot,
 };
-use clreplay_replay::{Event, Finding, Job, Mode, Rig, Seen, Verdict, recorded_device};
+use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, Seen, Verdict, recorded_device};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::ControlFlow;
@@ -16,9 +17,12 @@ struct Observed {
     facts: Vec<Fact>,
     status: Option<Status>,
     log: Option<String>,
+    printed: Option<Text>,
+    was_skipped: bool,
 }
 
-/// Runs the trace, and writes its calls again under the same numbers, with the memory and statuses of this run.
+/// Runs the trace, and writes its calls again under the same numbers, with the memory, statuses and `printf`
+/// output of this run.
 ///
 /// The new trace ends with the first call that goes wrong where the recording did not, or that crashes or hangs. That
 /// finding is given back.
@@ -44,7 +48,10 @@ pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Op
             }
             Event::Returned(call, status) => observed.entry(call).or_default().status = Some(status),
             Event::Logged(call, log) => observed.entry(call).or_default().log = Some(log),
+            Event::Printed(call, text) => observed.entry(call).or_default().printed = Some(text),
+            Event::Skipped(Note { call: Some(call), .. }) => observed.entry(call).or_default().was_skipped = true,
             Event::Lacking(note) => {
+                note.call.into_iter().for_each(|call| observed.entry(call).or_default().was_skipped = true);
                 written = writer.record(&Record::Limitation(Limitation {
                     call: note.call,
                     shapes_results: true,
@@ -59,18 +66,24 @@ pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Op
     written?;
     let stopped = ran.death.or(stopped);
     let (mut end, mut last) = (Time(0), None);
+    let mut printers = Printers::new(trace, &rig.settings);
     for call in
         trace.calls(CallIndex(0)).take(stopped.as_ref().map_or(usize::MAX, |finding| finding.call.0 as usize + 1))
     {
         let mut call = call?;
         let seen = observed.remove(&call.index).unwrap_or_default();
         let finding = stopped.as_ref().filter(|finding| finding.call == call.index);
+        let can_print = printers.follow(&call)?;
         refresh(
             &mut call,
             &seen,
             finding,
             recorded_device(trace.summary()).map(|device| device.id).unwrap_or_default(),
         );
+        let ran_well = finding.is_none() && !seen.was_skipped && call.succeeded() && call.failure().is_none();
+        let printed = seen.printed.or(can_print.then(Text::default));
+        let printed = printed.filter(|text| ran_well && text.len() < Fact::PRINTED_LIMIT);
+        call.facts.extend(printed.map(|text| (CallIndex(call.index.0 + 1), Fact::Printed(text))));
         let index = writer.copy_call(trace, &call)?;
         seen.facts.into_iter().try_for_each(|fact| writer.record(&Record::Fact(index, fact)))?;
         (end, last) = (end.max(call.time.unwrap_or_default()), Some((call.process, call.thread)));
@@ -122,7 +135,7 @@ fn refresh(call: &mut Call, seen: &Observed, finding: Option<&Finding>, device: 
     let (next, is_changed) = (CallIndex(call.index.0 + 1), status.is_some() || finding.is_some());
     call.facts.retain(|(_, fact)| match fact {
         Fact::Snapshot(snapshot) => matches!(snapshot.moment, Moment::Given | Moment::Effect),
-        Fact::Download(_) | Fact::Overlapped | Fact::Message(_) | Fact::Completed(..) => false,
+        Fact::Download(_) | Fact::Overlapped | Fact::Message(_) | Fact::Completed(..) | Fact::Printed(_) => false,
         Fact::Built(built) => !is_changed && !built.succeeded && seen.log.is_none(),
         _ => true,
     });

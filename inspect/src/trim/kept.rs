@@ -24,6 +24,8 @@ pub(super) struct Kept<'a> {
     /// The programs of launches that are left out, by the calls that made them.
     pub used_programs: FxHashSet<CallIndex>,
     pub overlaps: Overlaps,
+    /// Whether the next chosen launch gets the objects that a stray write of its could damage.
+    wants_others: bool,
     /// The chosen call on whose behalf calls are being added.
     serving: (CallIndex, ProcessId, ThreadId),
     /// Queues with commands that nothing is known to have waited for.
@@ -33,7 +35,7 @@ pub(super) struct Kept<'a> {
 }
 
 impl<'a> Kept<'a> {
-    pub fn new(trace: &'a Trace) -> Self {
+    pub fn new(trace: &'a Trace, wants_others: bool) -> Self {
         Self {
             trace,
             types: Types::new(trace),
@@ -44,6 +46,7 @@ impl<'a> Kept<'a> {
             used_pipes: FxHashSet::default(),
             used_programs: FxHashSet::default(),
             overlaps: Overlaps::default(),
+            wants_others,
             serving: Default::default(),
             busy: BTreeMap::new(),
             lost_order: false,
@@ -68,6 +71,10 @@ impl<'a> Kept<'a> {
             self.finish_queues();
         }
         self.need_objects(&call, source);
+        let runs_kernels = call.is_launch() || call.function.action == Action::RunCommands;
+        if runs_kernels && !call.was_refused() && std::mem::take(&mut self.wants_others) {
+            self.add_others(&call, source);
+        }
         if call.function.enqueues {
             self.give_memory(&mut call, source)?;
         }

@@ -3,6 +3,7 @@
 mod given;
 mod kept;
 mod objects;
+mod others;
 mod overlaps;
 mod write;
 
@@ -12,6 +13,8 @@ use clreplay_format::{
     Action, Call, CallIndex, Damage, Fact, Fate, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace, functions,
 };
 use kept::Kept;
+use others::LastUses;
+pub(crate) use others::UNCHECKED;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
@@ -52,6 +55,7 @@ pub struct Trimmed {
 struct Source {
     state: State,
     known: Known,
+    last_uses: LastUses,
     /// The calls that made the live objects.
     makers: FxHashMap<ObjectId, Call>,
     /// The command buffers that are ready to run.
@@ -63,6 +67,16 @@ struct Source {
 /// Of several calls, those that only ask about, retain, release or wait for objects that nothing else needs are left
 /// out. What the calls between the chosen ones wrote is given to the next chosen one that reaches it.
 pub fn trim(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Result<Trimmed, Error> {
+    extract(trace, chosen, false)
+}
+
+/// As [`trim`], and with the other memory objects that were used last before the first chosen launch, so that a stray
+/// write into one of them shows on replay. They have no contents.
+pub fn trim_for_stray_writes(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Result<Trimmed, Error> {
+    extract(trace, chosen, true)
+}
+
+fn extract(trace: &Trace, chosen: &BTreeSet<CallIndex>, with_others: bool) -> Result<Trimmed, Error> {
     let count = trace.summary().calls;
     if let Some(missing) = chosen.range(CallIndex(count)..).next() {
         return Err(trace
@@ -71,7 +85,7 @@ pub fn trim(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Result<Trimmed, Erro
             .map_or(Error::NoSuchCall(*missing, count), Error::Damage));
     }
     // Reading what launches changed is costly, so a first pass finds the objects for which it matters.
-    let (trimmed, copied_from) = cut(trace, chosen, &FxHashSet::default())?;
+    let (trimmed, copied_from) = cut(trace, chosen, &FxHashSet::default(), with_others)?;
     let mut pending: Vec<_> = (trimmed.calls.iter().flat_map(Call::facts))
         .filter_map(|fact| match fact {
             Fact::Unwritten(masks) if masks.untouched != masks.unconfirmed => Some(masks.object),
@@ -84,16 +98,21 @@ pub fn trim(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Result<Trimmed, Erro
             pending.extend(copied_from.get(&owner).into_iter().flatten());
         }
     }
-    Ok(if watched.is_empty() { trimmed } else { cut(trace, chosen, &watched)?.0 })
+    Ok(if watched.is_empty() { trimmed } else { cut(trace, chosen, &watched, with_others)?.0 })
 }
 
 /// For each owner, those that were copied into it.
 type Copies = FxHashMap<ObjectId, FxHashSet<ObjectId>>;
 
-fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId>) -> Result<(Trimmed, Copies), Error> {
+fn cut(
+    trace: &Trace,
+    chosen: &BTreeSet<CallIndex>,
+    watched: &FxHashSet<ObjectId>,
+    with_others: bool,
+) -> Result<(Trimmed, Copies), Error> {
     let summary = trace.summary();
     let mut order = RunOrder::new(trace.calls(CallIndex(0)), ObjectId(summary.highest_id.0.wrapping_add(OWN_IDS)));
-    let (mut source, mut kept, mut copies) = (Source::default(), Kept::new(trace), Copies::default());
+    let (mut source, mut kept, mut copies) = (Source::default(), Kept::new(trace, with_others), Copies::default());
     let mut left = chosen.len();
     while left > 0 {
         let Some(step) = order.next(&source.state).transpose()? else { break };
@@ -116,13 +135,16 @@ fn cut(trace: &Trace, chosen: &BTreeSet<CallIndex>, watched: &FxHashSet<ObjectId
             if let (Action::Transfer(_), [from, to]) = (call.function.action, &source.state.accesses(call)[..]) {
                 copies.entry(to.owner).or_default().insert(from.owner);
             }
+            if with_others {
+                source.last_uses.note(call, &source.state);
+            }
             source.apply(call);
             changes::confirm(trace, call, &mut source.state, &mut kept.types, |owner| watched.contains(&owner))?;
         }
     }
     let mut trimmed = kept.finish();
     if let Some(first) = chosen.first().filter(|_| trimmed.calls.is_empty()) {
-        let alone = || cut(trace, &BTreeSet::from([*first]), watched);
+        let alone = || cut(trace, &BTreeSet::from([*first]), watched, with_others);
         return if chosen.len() == 1 { Err(Error::NeverRan(*first)) } else { alone() };
     }
     trimmed.limitations.extend(limitations(trace, &trimmed));
@@ -149,6 +171,7 @@ impl Source {
         for id in self.state.apply(call) {
             self.makers.remove(&id);
             self.known.end(id);
+            self.last_uses.end(id);
         }
     }
 }

@@ -149,21 +149,25 @@ impl Kept<'_> {
     }
 }
 
+/// Makes a call that creates a buffer or an image take none of the app's memory.
+pub(super) fn drop_contents(call: &mut Call) {
+    let flags = call.arg("flags").number() & !(cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR);
+    call.facts.clear();
+    call.set("flags", Value::Number(flags));
+    call.set("host_ptr", Value::Null);
+    ["image_row_pitch", "image_slice_pitch"].into_iter().for_each(|pitch| call.set(pitch, Value::Number(0)));
+    let mut desc = call.arg("image_desc").numbers().to_vec();
+    desc.iter_mut().skip(5).take(2).for_each(|pitch| *pitch = 0);
+    call.set("image_desc", Value::Numbers(desc));
+}
+
 /// The call that made an object, less its first contents, its waits, and what has changed since.
 fn settled(maker: &Call, detail: &Detail) -> Call {
     let mut call = maker.clone();
     call.facts.retain(|(_, fact)| matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::Upload(_)));
     let flags = call.arg("flags").number();
     match detail {
-        Detail::Memory(_) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => {
-            call.facts.clear();
-            call.set("flags", Value::Number(flags & !cl::CL_MEM_COPY_HOST_PTR));
-            call.set("host_ptr", Value::Null);
-            ["image_row_pitch", "image_slice_pitch"].into_iter().for_each(|pitch| call.set(pitch, Value::Number(0)));
-            let mut desc = call.arg("image_desc").numbers().to_vec();
-            desc.iter_mut().skip(5).take(2).for_each(|pitch| *pitch = 0);
-            call.set("image_desc", Value::Numbers(desc));
-        }
+        Detail::Memory(_) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => drop_contents(&mut call),
         Detail::Mapping(_) => {
             call.set("blocking_map", Value::Number(1));
             call.set("num_events_in_wait_list", Value::Number(0));

@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::driver::Driver;
 use crate::link::{self, Mode};
 use crate::objects::state;
+use crate::printing::Printing;
 use crate::read::Fetch;
 use clreplay_channel::{Note, now};
 use clreplay_format::functions::{clFlush, clGetEventInfo, clGetEventProfilingInfo, clReleaseCommandQueue};
@@ -27,6 +28,7 @@ pub struct Remainder {
     pub crossings: Vec<Crossing>,
     /// Where the command uses the app's memory.
     pub addresses: Vec<u64>,
+    pub printing: Option<Printing>,
 }
 
 impl Remainder {
@@ -89,6 +91,9 @@ pub fn finish(command: &Command, deadline: Instant, known: Option<(u64, Status)>
         flush(event.driver, copy.queue);
     }
     copies.iter().for_each(|copy| _ = copy.has_ended_by(deadline));
+    // The driver may run a callback that needs the lock, so it is not held while the driver prints.
+    let printing = link::lock(&command.remainder).as_mut().and_then(|remainder| remainder.printing.take());
+    printing.into_iter().for_each(|printing| printing.finish(&command.name, event, status));
     let mut slot = link::lock(&command.remainder);
     let mut remainder = slot.take();
     remainder.iter_mut().for_each(|remainder| remainder.record(command, status));

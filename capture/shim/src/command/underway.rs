@@ -14,6 +14,7 @@ use crate::driver::{Event, word};
 use crate::link::{self, Mode};
 use crate::memory::Extent;
 use crate::objects::{self, Queue, state};
+use crate::printing::Printing;
 use crate::read::Reader;
 use clreplay_channel::Note;
 use clreplay_format::functions::clEnqueueMarker;
@@ -122,6 +123,7 @@ impl Underway {
             watch: Watch::new(&command, plan.kind),
             crossings: Vec::new(),
             addresses: Vec::new(),
+            printing: if full { Printing::begin(call, &queue) } else { None },
         };
         let mut underway = Box::new(Self {
             command,
@@ -286,12 +288,12 @@ impl Underway {
             link::note(&Note::Lacks(lack.into()));
         }
         match ending {
-            Some(status) => self.finish_now(status),
+            Some(status) => self.finish_now(&event, status),
             None => self.park(event, guard, call),
         }
     }
 
-    fn finish_now(mut self, status: Status) {
+    fn finish_now(mut self, event: &Event, status: Status) {
         let (command, since) = (&self.command, self.alone_since);
         let undisturbed = || since == Some(watch::disturbances());
         let era = if self.plan.kind == Work::Computes && undisturbed() { self.remainder.watch.era } else { 0 };
@@ -301,6 +303,7 @@ impl Underway {
                 std::mem::take(&mut self.bystanders).after(command, reader, era, undisturbed);
             });
         }
+        self.remainder.printing.take().into_iter().for_each(|printing| printing.finish(&command.name, event, status));
         if status == NVIDIA_FAULT {
             state().dead_contexts.insert(command.queue.context);
         }

@@ -1,9 +1,12 @@
 //! What the shim needs of Linux.
 
+mod driver_output;
 mod files;
+mod imports;
 mod process;
 mod stand_in;
 
+pub use driver_output::copy_driver_output;
 pub use process::{join_recorder, mend_layer_list, pid, recorder_lives, watch_thread};
 pub use stand_in::{displaced, loader_path};
 

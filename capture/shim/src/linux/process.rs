@@ -1,7 +1,7 @@
 //! Follows the life of the app's process: its start under a recorder, its forks, its threads' ends and its exit.
 
 use super::{files, keeping_errno, own_path, stand_in};
-use crate::{command, contents, link, objects};
+use crate::{command, contents, link, objects, printing};
 use clreplay_channel::{Briefing, Channel, Note, caches};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_void};
@@ -116,6 +116,7 @@ type Frozen = (
     MutexGuard<'static, command::Backlog>,
     MutexGuard<'static, contents::Sent>,
     MutexGuard<'static, link::Process>,
+    MutexGuard<'static, printing::Output>,
 );
 
 thread_local! {
@@ -123,7 +124,8 @@ thread_local! {
 }
 
 extern "C" fn before_fork() {
-    FROZEN.set(Some(ManuallyDrop::new((objects::state(), command::backlog(), contents::sent(), link::freeze()))));
+    let frozen = (objects::state(), command::backlog(), contents::sent(), link::freeze(), printing::output());
+    FROZEN.set(Some(ManuallyDrop::new(frozen)));
 }
 
 extern "C" fn in_parent() {
@@ -131,7 +133,7 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    if let Some((_state, mut backlog, _sent, mut process)) = FROZEN.take().map(ManuallyDrop::into_inner) {
+    if let Some((_state, mut backlog, _sent, mut process, _output)) = FROZEN.take().map(ManuallyDrop::into_inner) {
         // Unfinished commands are the parent's to finish.
         std::mem::forget(std::mem::take(&mut *backlog));
         process.become_child();

@@ -124,7 +124,7 @@ fn driver_of(path: &CStr) -> Option<&'static Driver> {
     })
 }
 
-fn loaded_libraries() -> Vec<CString> {
+pub(super) fn loaded_libraries() -> Vec<CString> {
     unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> i32 {
         // SAFETY: libc passes a valid description, and the vector given below.
         unsafe { (*paths.cast::<Vec<CString>>()).push(CStr::from_ptr((*info).dlpi_name).into()) };

@@ -1,0 +1,90 @@
+//! Keeps memory objects that a launch does not use, so that a stray write into one of them still shows.
+//!
+//! `bisect` compares such an object with what it held just before the launch, whatever that was. So it needs only to
+//! exist: none of its contents are kept.
+
+use super::Source;
+use super::kept::Kept;
+use crate::invented::making;
+use clreplay_format::{Call, CallIndex, Limitation, Memory, ObjectId, State, Storage};
+use opencl_sys as cl;
+use rustc_hash::FxHashMap;
+
+/// The budget of the stray-write check, in capture and in `bisect`.
+const MOST_OBJECTS: usize = 16;
+const MOST_BYTES: u64 = 4 << 20;
+
+/// How the limitation begins that names the objects beyond that budget.
+pub(crate) const UNCHECKED: &str = "a stray write is not found in memory that trim left out";
+
+/// How many objects it names.
+const MOST_NAMED: usize = 4;
+
+/// For each live owner of memory, the last call that made or used it.
+#[derive(Default)]
+pub(super) struct LastUses(FxHashMap<ObjectId, CallIndex>);
+
+impl LastUses {
+    /// Takes in a call, given the state before it.
+    pub fn note(&mut self, call: &Call, state: &State) {
+        let made = call.result().and_then(|id| state.new_memory(call, id)).map(|memory| memory.owner);
+        let used = if call.function.enqueues { state.accesses(call) } else { Vec::new() };
+        self.0.extend(used.iter().map(|access| access.owner).chain(made).map(|owner| (owner, call.index)));
+    }
+
+    pub fn end(&mut self, id: ObjectId) {
+        self.0.remove(&id);
+    }
+
+    /// The owners in a context, the one used last first.
+    fn newest_first<'a>(&self, context: ObjectId, state: &'a State) -> Vec<(ObjectId, &'a Memory)> {
+        let is_inside = |id: &ObjectId| state.object(*id).is_some_and(|object| object.context == context);
+        let mut owners: Vec<_> = self.0.keys().copied().filter(is_inside).collect();
+        owners.sort_unstable_by_key(|id| std::cmp::Reverse((self.0[id], *id)));
+        owners.into_iter().filter_map(|id| Some((id, state.memory(id)?))).collect()
+    }
+}
+
+impl Kept<'_> {
+    /// Makes the objects used last before a launch, and notes those for which there is no room.
+    pub fn add_others(&mut self, launch: &Call, source: &Source) {
+        let Some(queue) = source.state.queue_of(launch).and_then(|queue| source.state.object(queue)) else { return };
+        let (mut room, mut chosen, mut left_out) = (MOST_BYTES, Vec::new(), Vec::new());
+        for (id, memory) in source.last_uses.newest_first(queue.context, &source.state) {
+            let fits = chosen.len() < MOST_OBJECTS && memory.size() <= room;
+            match memory.storage {
+                _ if self.has(id) || memory.size() == 0 => {}
+                Storage::Pipe => {}
+                // `bisect` does not check allocations, since a pointer may lead a launch to any of them.
+                Storage::Allocation(_) => left_out.push(format!("svm{id}")),
+                _ if !fits => left_out.push(format!("mem{id}")),
+                _ => {
+                    room -= memory.size();
+                    chosen.push(id);
+                }
+            }
+        }
+        // Drivers tend to place objects in the order in which they are made.
+        chosen.sort_unstable();
+        chosen.into_iter().for_each(|id| self.add_empty(id, source));
+        if !left_out.is_empty() {
+            let more = left_out.split_off(left_out.len().min(MOST_NAMED)).len();
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            let message = format!("{UNCHECKED} ({}{more}); to find one, bisect the whole trace", left_out.join(", "));
+            let limitation = Limitation { call: Some(launch.index), shapes_results: false, message: message.into() };
+            self.trimmed.limitations.push(limitation);
+        }
+    }
+
+    fn add_empty(&mut self, mut id: ObjectId, source: &Source) {
+        let Some(mut maker) = source.makers.get(&id).cloned() else { return };
+        // Without the app's memory it is another kind of object, which a later call must not take for the original.
+        if maker.arg("flags").number() & cl::CL_MEM_USE_HOST_PTR != 0 {
+            id = self.next_id;
+            self.next_id.0 = id.0.wrapping_add(1);
+        }
+        super::objects::drop_contents(&mut maker);
+        self.need_objects(&maker, source);
+        self.add(making(id, maker));
+    }
+}
