@@ -144,6 +144,8 @@ pub(crate) enum Message {
     Event(Event, u64),
     /// Asks what this call reads back in another run, whose fresh memory holds this byte.
     SecondOpinion(CallIndex, u8),
+    /// Asks what this call reads back in another run, whose programs are built with `-cl-opt-disable`.
+    Unoptimised(CallIndex),
     /// The driver's devices.
     Devices(Vec<Device>),
     /// The job cannot be done.

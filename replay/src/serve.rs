@@ -31,8 +31,17 @@ pub(crate) fn tell(event: Event) {
 
 /// What `call` reads back in another run of this job, whose fresh memory holds `fill`.
 pub(crate) fn second_opinion(call: CallIndex, fill: u8) -> Vec<u8> {
+    ask(&Message::SecondOpinion(call, fill))
+}
+
+/// What `call` reads back in another run of this job, whose programs are built with `-cl-opt-disable`.
+pub(crate) fn unoptimised_opinion(call: CallIndex) -> Vec<u8> {
+    ask(&Message::Unoptimised(call))
+}
+
+fn ask(question: &Message) -> Vec<u8> {
     let mut parent = parent();
-    or_leave(wire::send(parent.get_ref(), &Message::SecondOpinion(call, fill), &[]));
+    or_leave(wire::send(parent.get_ref(), question, &[]));
     let len = or_leave(wire::receive(&mut *parent));
     or_leave(wire::receive_bytes(&mut *parent, len))
 }

@@ -101,12 +101,18 @@ impl Rig {
     /// Runs a job, handing each event to `hear`, which may end the job early. Progress is heard several times a second.
     pub fn run(&self, trace: &Trace, job: &Job, hear: &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<Ran, Error> {
         let mut worker = self.start(trace, job)?;
-        let mut twins = Vec::new();
+        let (mut twins, mut unoptimised) = (Vec::new(), Vec::new());
         let death = loop {
             let flow = match worker.listen()? {
                 Heard::Message(Message::Event(event, _)) => hear(event),
                 Heard::Message(Message::SecondOpinion(call, fill)) => {
                     worker.answer(&self.second_opinion(&mut twins, trace, Job { fill, ..job.clone() }, call)?);
+                    ControlFlow::Continue(())
+                }
+                Heard::Message(Message::Unoptimised(call)) => {
+                    let mut rig = self.clone();
+                    rig.settings.build_options.0.extend(b" -cl-opt-disable");
+                    worker.answer(&rig.second_opinion(&mut unoptimised, trace, job.clone(), call)?);
                     ControlFlow::Continue(())
                 }
                 Heard::Message(_) => break None,
