@@ -40,6 +40,7 @@ pub(crate) struct Driver {
     pub pulse: Pulse,
     pub platform: Word,
     pub device: Word,
+    pub has_layers: bool,
 }
 
 impl Driver {
@@ -60,7 +61,14 @@ impl Driver {
         }
         let table =
             layers.iter().try_fold(&*Box::leak(Box::new(table)), |below, layer| layers::put_on(layer, below))?;
-        Ok(Self { table, extensions: RefCell::default(), pulse, platform: 0, device: 0 })
+        Ok(Self {
+            table,
+            extensions: RefCell::default(),
+            pulse,
+            platform: 0,
+            device: 0,
+            has_layers: !layers.is_empty(),
+        })
     }
 
     fn address(&self, function: &'static Function) -> usize {

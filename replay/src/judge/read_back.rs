@@ -1,12 +1,15 @@
 //! Checks the bytes that cross between the app and the device.
 
+mod fresh;
+
 use super::Pass;
 use super::lineage::{Rules, Versions};
 use crate::compare::Difference;
 use crate::player::{ReadBack, Stop};
-use crate::serve::{second_opinion, tell};
+use crate::serve::{second_opinion, tell, unoptimised_opinion};
 use crate::{Event, Finding, Mode, Seen, Verdict};
 use clreplay_format::{Access, Action, Call, Layout, Ranges};
+use fresh::Read;
 use std::borrow::Cow;
 
 /// Packed rows, laid out as they lie in their object, with zeros between them.
@@ -66,18 +69,12 @@ impl Pass<'_> {
             }
         }
         let skipped = access.pack(&fresh).size();
-        let could_be_written =
-            self.player.state.memory(access.owner).is_some_and(|it| !it.untouched.meets(access.layout.span()));
-        if !self.is_full
-            && skipped == access.layout.size()
-            && could_be_written
-            && expected.iter().any(|byte| *byte != expected[0])
-        {
-            self.say(
-                Event::Lacking,
-                "no launch wrote any of it here; only a `full` trace, or --reference, tells whether one should have",
-            );
-        } else if skipped > 0 {
+        let unoptimised = || {
+            let bytes = unoptimised_opinion(call.index);
+            (bytes.len() == actual.len()).then(|| spread(&bytes, &access.layout).into_owned())
+        };
+        let read = Read { call, access, expected: &expected, actual: &laid_out, fresh: &fresh };
+        if skipped > 0 && (self.is_full || !differences.is_empty() || self.judge_fresh(&read, unoptimised)?) {
             self.say(Event::Skipped, format!("{skipped} bytes that nothing is known to have written are not compared"));
         }
         if !differences.is_empty() {

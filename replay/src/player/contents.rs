@@ -1,5 +1,6 @@
 //! Reads and writes an object's bytes behind the trace's back, on a queue of the player's own.
 
+use super::copies::CopyFunction;
 use super::objects::Extra;
 use super::{Player, Stop};
 use crate::driver::{Word, input, output};
@@ -196,7 +197,11 @@ impl Player<'_> {
 
     /// The context of an object, and the player's queue in it.
     pub(super) fn service(&mut self, object: ObjectId) -> Result<(Word, Word), Stop> {
-        let id = self.context_of(object);
+        self.service_in(self.context_of(object))
+    }
+
+    /// A context, and the player's queue in it.
+    pub(super) fn service_in(&mut self, id: ObjectId) -> Result<(Word, Word), Stop> {
         let context = self.handle(Some(Kind::Context), id)?;
         if let Extra::Served(queue) = self.extra(id) {
             return Ok((context, *queue));
@@ -222,6 +227,11 @@ impl Player<'_> {
         let hidden = cl::CL_MEM_HOST_NO_ACCESS
             | if way == Way::Out { cl::CL_MEM_HOST_WRITE_ONLY } else { cl::CL_MEM_HOST_READ_ONLY };
         let is_usm = matches!(self.extra(memory.id), Extra::Allocated(_, true));
+        let is_staged = memory.flags & hidden != 0 || self.by_maps;
+        let copy_function = match memory.storage {
+            Storage::Buffer if is_staged => self.copy_function(memory.id, len)?,
+            _ => CopyFunction::Plain,
+        };
         // SAFETY: the handles are live, the range lies in the object, and `host` has room for it. Each transfer of the
         // host's bytes is blocking.
         unsafe {
@@ -255,11 +265,11 @@ impl Player<'_> {
                         &[BLOCKING, to, from, len],
                     )
                 }
-                _ if memory.flags & hidden != 0 || self.by_maps => {
+                _ if is_staged => {
                     let stage = self.driver.make(&f::clCreateBuffer, &[context, cl::CL_MEM_READ_WRITE, len, 0])?;
                     let copy = || match (way, memory.image()) {
-                        (Way::Out, None) => run(&f::clEnqueueCopyBuffer, &[object, stage, offset, 0, len]),
-                        (Way::In, None) => run(&f::clEnqueueCopyBuffer, &[stage, object, 0, offset, len]),
+                        (Way::Out, None) => self.copy(copy_function, queue, [(object, offset), (stage, 0)], len),
+                        (Way::In, None) => self.copy(copy_function, queue, [(stage, 0), (object, offset)], len),
                         (Way::Out, Some(_)) => run(&f::clEnqueueCopyImageToBuffer, &[object, stage, origin, region, 0]),
                         (Way::In, Some(_)) => run(&f::clEnqueueCopyBufferToImage, &[stage, object, 0, origin, region]),
                     };

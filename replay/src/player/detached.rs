@@ -95,11 +95,11 @@ impl Player<'_> {
         let mut ends =
             [(self.handle(None, access.owner)?, span.start), (self.handle(None, access.object)?, span.start - origin)];
         ends.rotate_left(back.into());
-        let [(from, from_offset), (to, to_offset)] = ends;
+        let len = span.end - span.start;
+        let function = self.copy_function(access.owner, len)?;
         // SAFETY: the queue and both buffers are live.
         unsafe {
-            self.driver
-                .run(&f::clEnqueueCopyBuffer, &[queue, from, to, from_offset, to_offset, span.end - span.start])?;
+            self.copy(function, queue, ends, len)?;
             Ok(self.driver.run(&f::clFinish, &[queue])?)
         }
     }

@@ -6,6 +6,7 @@
 mod adapt;
 mod build;
 mod contents;
+mod copies;
 mod detached;
 mod limits;
 mod objects;
@@ -95,6 +96,7 @@ pub(crate) struct Player<'a> {
     /// Room for a piece of an object, kept between uses.
     spare: Vec<u8>,
     scanners: scan::Scanners,
+    copies: copies::Copies,
     relocations: Relocations,
     /// An address that faults, for pointers that no driver should follow.
     nowhere: Word,
@@ -118,6 +120,7 @@ impl<'a> Player<'a> {
             busy: Vec::new(),
             spare: Vec::new(),
             scanners: scan::Scanners::default(),
+            copies: copies::Copies::default(),
             relocations: Relocations::default(),
             nowhere: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
         }
@@ -261,6 +264,12 @@ impl<'a> Player<'a> {
     pub(crate) fn settle(&mut self) -> Result<(), Status> {
         self.busy.iter().filter_map(|queue| self.live.get(queue)).for_each(|queue| self.mark(queue.handle));
         self.busy.clone().into_iter().try_for_each(|queue| self.finish(queue))
+    }
+
+    /// Whether the recorded driver runs the recorded programs, with no layer in between.
+    pub(crate) fn runs_as_recorded(&self) -> bool {
+        let is_edited = !self.settings.edits.is_empty() || !self.settings.build_options.is_empty();
+        self.is_at_home && !is_edited && !self.driver.has_layers
     }
 
     fn limit(&self, name: u32) -> u64 {

@@ -1,0 +1,263 @@
+//! Finds where a trace contradicts itself: bytes that read otherwise than before, though no command wrote them.
+//!
+//! Snapshots and read-backs both come from the recorded driver's reads. If those are wrong, a correct kernel seems to
+//! have left wrong values, so no kernel may be blamed on their evidence.
+
+use super::suspects;
+use clreplay_format::{
+    Access, Action, Blob, Call, CallIndex, Contents, Damage, Moment, ObjectId, Ranges, State, ThreadId, Trace,
+};
+use clreplay_replay::{Finding, Suspect, Verdict};
+use opencl_sys as cl;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
+
+/// How many sightings of one owner are remembered. The latest are kept.
+const MOST_SIGHTINGS: usize = 64;
+
+const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
+
+/// Bytes that the trace shows in an owner: an upload, a read-back or a snapshot.
+struct Sighting {
+    call: CallIndex,
+    /// How many launches had run by then.
+    launches: u64,
+    offset: u64,
+    data: Blob,
+    /// The bytes that no command has written, and nothing has shown, since.
+    current: Ranges,
+}
+
+/// What the trace has shown of an owner.
+#[derive(Default)]
+struct History {
+    sightings: Vec<Sighting>,
+    /// The thread and queue of its first command.
+    user: Option<(ThreadId, Option<ObjectId>)>,
+    /// Whether its commands may have run in another order than they were recorded in.
+    is_unordered: bool,
+}
+
+/// Two calls that show different bytes in one place, with no command between them that names it for writing.
+struct Contradiction {
+    owner: ObjectId,
+    /// The first byte that differs.
+    offset: u64,
+    earlier: CallIndex,
+    later: CallIndex,
+    /// Whether a launch ran between them, which may have written outside its arguments.
+    spans_launch: bool,
+}
+
+struct Search<'a> {
+    trace: &'a Trace,
+    state: State,
+    histories: FxHashMap<ObjectId, History>,
+    launches: u64,
+    found: Vec<Contradiction>,
+}
+
+/// Takes the blame off kernels where the recorded reads that a difference rests on cannot be trusted. Such a
+/// finding goes to the command at which the difference showed.
+pub(super) fn blame_reads(trace: &Trace, findings: &mut [Finding]) -> Result<(), Damage> {
+    let mut doubted = Vec::new();
+    for finding in findings.iter_mut().filter(|finding| finding.verdict == Verdict::Differs) {
+        if trace.call(finding.call)?.is_some_and(|call| rests_on_recorded_reads(finding, &call)) {
+            doubted.push(finding);
+        }
+    }
+    if doubted.is_empty() {
+        return Ok(());
+    }
+    let found = search(trace, &doubted.iter().map(|finding| finding.last_call()).collect());
+    let general = found.iter().find(|it| !it.spans_launch).map(|it| it.evidence(trace)).transpose()?;
+    for finding in doubted {
+        // A launch that wrote outside its arguments is no reason to doubt the findings at other calls.
+        let own = found.iter().find(|it| [it.earlier, it.later].contains(&finding.last_call()));
+        let evidence = own.map(|it| it.evidence(trace)).transpose()?.or_else(|| general.clone());
+        let Some(((reason, mut suspects), noticer)) = evidence.zip(trace.call(finding.last_call())?) else { continue };
+        suspects.retain(|suspect| suspect.call != noticer.index);
+        *finding = Finding {
+            kernel: None,
+            differences: std::mem::take(&mut finding.differences),
+            varies: finding.varies.or(Some(false)),
+            damaged: finding.damaged,
+            suspects,
+            ..Finding::new(Verdict::Differs, &noticer).because(reason)
+        };
+    }
+    Ok(())
+}
+
+/// An upload is checked against the app's own bytes, and a stray write against what this device held before it.
+fn rests_on_recorded_reads(finding: &Finding, call: &Call) -> bool {
+    let is_stray_write =
+        finding.damaged.is_some() && (finding.kernel.is_some() || call.function.action == Action::Migrate);
+    finding.noticed_at.is_some() || !(call.upload().is_some() || is_stray_write)
+}
+
+/// The contradictions that involve one of `calls`, and the first that no launch can explain.
+fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
+    let limitations = trace.summary().limitations.iter().filter(|it| it.shapes_results);
+    let end = limitations.filter_map(|it| it.call).min().unwrap_or(CallIndex(u64::MAX));
+    let mut search =
+        Search { trace, state: State::default(), histories: FxHashMap::default(), launches: 0, found: Vec::new() };
+    let (mut kept, mut is_certain, last) = (Vec::new(), false, calls.iter().max().copied());
+    // Only snapshots show what a launch wrote through a cast or a stored pointer.
+    let is_full = trace.summary().origin.contents == Contents::Full;
+    // Damage further on must not take away a finding that was made before it.
+    for call in trace.calls(CallIndex(0)).map_while(Result::ok).take_while(|call| call.index < end) {
+        if search.step(&call).is_err() {
+            break;
+        }
+        for it in search.found.drain(..).filter(|it| is_full || !it.spans_launch) {
+            let is_first_certain = !it.spans_launch && !std::mem::replace(&mut is_certain, true);
+            if is_first_certain || calls.contains(&it.earlier) || calls.contains(&it.later) {
+                kept.push(it);
+            }
+        }
+        if is_certain && last <= Some(call.index) {
+            break;
+        }
+    }
+    kept
+}
+
+impl Search<'_> {
+    fn step(&mut self, call: &Call) -> Result<(), Damage> {
+        let is_command = call.function.enqueues && !call.was_refused();
+        let accesses = if is_command { self.state.accesses(call) } else { Vec::new() };
+        accesses.iter().for_each(|access| self.note_order(call, access.owner));
+        let is_reliable = call.succeeded() && call.failure().is_none() && !call.is_overlapped();
+        for snapshot in call.snapshots().filter(|it| it.moment.is_input()) {
+            if snapshot.moment == Moment::Given || !is_reliable {
+                self.overwrite(snapshot.object, snapshot.range());
+            } else {
+                self.see(call, snapshot.object, snapshot.offset, &snapshot.data)?;
+            }
+        }
+        if let Some((data, access)) = call.download().zip(accesses.first()).filter(|_| is_reliable) {
+            self.see_transfer(call, access, data)?;
+        }
+        self.launches += u64::from(is_command && matches!(call.function.action, Action::Launch | Action::RunCommands));
+        accesses.iter().filter(|it| it.writes).for_each(|it| self.overwrite(it.owner, it.layout.span()));
+        for ended in self.state.apply(call) {
+            self.histories.remove(&ended);
+        }
+        for snapshot in call.snapshots().filter(|it| !it.moment.is_input()) {
+            self.overwrite(snapshot.object, snapshot.range());
+            if is_reliable {
+                self.see(call, snapshot.object, snapshot.offset, &snapshot.data)?;
+            }
+        }
+        let made = || self.state.whole(call.result()?, true);
+        // A driver need not keep every bit of an uploaded pixel.
+        let target = accesses.last().copied().or_else(made).filter(|it| {
+            it.writes && is_reliable && self.state.memory(it.object).is_some_and(|object| object.image().is_none())
+        });
+        call.upload().zip(target).map_or(Ok(()), |(data, access)| self.see_transfer(call, &access, data))
+    }
+
+    fn note_order(&mut self, call: &Call, owner: ObjectId) {
+        let queue = self.state.queue_of(call);
+        let is_in_order = queue.and_then(|id| self.state.queue(id)).is_some_and(|queue| queue.is_in_order());
+        let (history, user) = (self.histories.entry(owner).or_default(), (call.thread, queue));
+        history.is_unordered |= !is_in_order || *history.user.get_or_insert(user) != user;
+    }
+
+    fn overwrite(&mut self, owner: ObjectId, range: Range<u64>) {
+        let Some(history) = self.histories.get_mut(&owner) else { return };
+        history.sightings.retain_mut(|sighting| {
+            sighting.current.remove(range.clone());
+            !sighting.current.is_empty()
+        });
+    }
+
+    fn see_transfer(&mut self, call: &Call, access: &Access, data: &Blob) -> Result<(), Damage> {
+        match access.layout.is_packed() && access.layout.size() == data.len() {
+            true => self.see(call, access.owner, access.layout.span().start, data),
+            false => Ok(()),
+        }
+    }
+
+    /// Compares bytes with what was last shown in their place, which they then replace.
+    fn see(&mut self, call: &Call, owner: ObjectId, offset: u64, data: &Blob) -> Result<(), Damage> {
+        let Some(memory) = self.state.memory(owner) else { return Ok(()) };
+        let history = self.histories.entry(owner).or_default();
+        let is_the_apps = memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0;
+        if is_the_apps || memory.shared || history.is_unordered || self.state.is_mapped(owner) {
+            return Ok(());
+        }
+        let range = offset..offset.saturating_add(data.len());
+        let mut current = Ranges::from(range.clone());
+        // A driver need not give memory to an object before something writes to it.
+        memory.untouched.within(range.clone()).for_each(|part| current.remove(part));
+        let new = Sighting { call: call.index, launches: self.launches, offset, data: data.clone(), current };
+        for old in &history.sightings {
+            if let Some(offset) = old.first_difference(&new, self.trace)? {
+                let spans_launch = old.launches != new.launches;
+                self.found.push(Contradiction { owner, offset, earlier: old.call, later: new.call, spans_launch });
+            }
+        }
+        self.overwrite(owner, range);
+        let sightings = &mut self.histories.entry(owner).or_default().sightings;
+        sightings.drain(..sightings.len().saturating_sub(MOST_SIGHTINGS - 1));
+        sightings.push(new);
+        Ok(())
+    }
+}
+
+impl Sighting {
+    fn first_difference(&self, later: &Self, trace: &Trace) -> Result<Option<u64>, Damage> {
+        let is_aligned = self.offset == later.offset;
+        if is_aligned && self.data == later.data {
+            return Ok(None);
+        }
+        let (mut ours, mut theirs) = (self.data.blocks(), later.data.blocks());
+        for start in (later.offset..later.offset.saturating_add(later.data.len())).step_by(Blob::BLOCK_SIZE) {
+            // Equal blocks have one id, so they need not be read.
+            if is_aligned && ours.next().zip(theirs.next()).is_some_and(|(ours, theirs)| ours == theirs) {
+                continue;
+            }
+            let block = later.current.within(start..start.saturating_add(BLOCK));
+            for part in block.flat_map(|part| self.current.within(part)) {
+                let read = |it: &Self| trace.read_part(&it.data, part.start - it.offset..part.end - it.offset);
+                if let Some(at) = read(self)?.iter().zip(&read(later)?).position(|(a, b)| a != b) {
+                    return Ok(Some(part.start + at as u64));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Contradiction {
+    /// What it shows, in a sentence, with the commands that may be at fault.
+    fn evidence(&self, trace: &Trace) -> Result<(String, Vec<Suspect>), Damage> {
+        let Self { owner, offset, earlier, later, spans_launch } = *self;
+        let calls: Vec<_> = trace.call(earlier)?.into_iter().chain(trace.call(later)?).collect();
+        let mut suspects = suspects::between(trace, earlier, later, owner)?;
+        let other_cause = match (spans_launch, suspects.is_empty()) {
+            (true, _) => ", or a command listed below damaged it",
+            (false, false) => ", or its upload or migration is",
+            (false, true) => "",
+        };
+        suspects.extend(calls.iter().filter(|call| call.download().is_some()).map(Suspect::from));
+        suspects.sort_by_key(|suspect| suspect.call);
+        let sources = calls.iter().map(source).collect::<Vec<_>>().join(" and ");
+        let reason = format!(
+            "in the recording, mem{owner} differs at byte {offset} between {sources}, though no command had it as an \
+             output in between; so the recorded driver's reads of it are wrong{other_cause}"
+        );
+        Ok((reason, suspects))
+    }
+}
+
+/// Where a call's bytes come from.
+fn source(call: &Call) -> String {
+    match (call.upload(), call.download()) {
+        (Some(_), _) => format!("the upload of call {}", call.index),
+        (_, Some(_)) => format!("the read of call {}", call.index),
+        _ => format!("the snapshot at call {}", call.index),
+    }
+}
