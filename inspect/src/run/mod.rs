@@ -1,5 +1,6 @@
 //! Runs a trace on a device, and comes to a verdict.
 
+mod contradictions;
 mod outcome;
 mod printers;
 mod rerecord;
@@ -96,7 +97,7 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
             ControlFlow::Continue(())
         })?;
         if let Some(call) = wrong_transfers.filter(|_| !job.by_maps) {
-            let reason = "this device's reads or writes change the bytes, so clreplay reaches memory through maps";
+            let reason = "this device's reads, writes or copies change the bytes, so clreplay works through maps";
             (outcome, job.by_maps) = (before, true);
             outcome.hear(Event::Adapted(Note { call: Some(call), reason: reason.into() }));
             continue;
@@ -139,6 +140,7 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
         job.avoid.push(call);
         job.from = job.from.max(CallIndex(call.0 + 1));
     }
+    contradictions::blame_reads(trace, &mut outcome.findings)?;
     outcome.findings.sort_by_key(|finding| finding.call);
     outcome.findings.dedup_by_key(|finding| (finding.call, finding.verdict));
     let unhandled = outcome.unhandled().and_then(|found| outcome.findings.iter().position(|it| it == found));

@@ -350,8 +350,10 @@ impl<'a> Pass<'a> {
 
     /// Whether a difference may come from clreplay's own reads and writes, and so from no command of the trace.
     fn has_wrong_transfers(&mut self) -> bool {
+        let has_wrong_copies = self.player.has_wrong_copies();
         let mut places = self.looked_at.drain(..).filter(|place| self.probed.insert(place.clone()));
-        !self.job.by_maps && places.any(|(owner, range)| self.player.needs_maps(owner, range).is_ok_and(|it| it))
+        has_wrong_copies
+            || !self.job.by_maps && places.any(|(owner, range)| self.player.needs_maps(owner, range).is_ok_and(|it| it))
     }
 
     /// Reports bytes that differ before or outside a judged command, unless missing work may be the cause.
