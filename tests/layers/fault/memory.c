@@ -28,9 +28,14 @@ static void spoil(const struct fault *fault, cl_context context, cl_mem buffer) 
     next.clReleaseCommandQueue(queue);
 }
 
-static void dirty(cl_context context, cl_mem buffer, size_t size, cl_uchar byte) {
+static void dirty(const struct fault *fault, cl_context context, cl_mem buffer, size_t size) {
     cl_command_queue queue = own_queue(context);
+    const cl_uchar byte = (cl_uchar)number(fault, "byte", 0x5b);
+    const uintptr_t addresses[2] = {(uintptr_t)context, (uintptr_t)queue};
     next.clEnqueueFillBuffer(queue, buffer, &byte, 1, 0, size, 0, NULL, NULL);
+    if (text(fault, "heap") && size >= sizeof addresses)
+        next.clEnqueueFillBuffer(queue, buffer, addresses, sizeof addresses, 0, size - size % sizeof addresses, 0, NULL,
+                                 NULL);
     next.clFinish(queue);
     next.clReleaseCommandQueue(queue);
 }
@@ -41,7 +46,7 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
         if (size > (size_t)number(fault, "allocation", -1)) return refuse(CL_INVALID_BUFFER_SIZE, status);
     cl_mem buffer = next.clCreateBuffer(context, flags, size, host, status);
     EACH_FAULT(fault, "dirty")
-        if (buffer && !host) dirty(context, buffer, size, (cl_uchar)number(fault, "byte", 0x5b));
+        if (buffer && !host) dirty(fault, context, buffer, size);
     EACH_FAULT(fault, "bad-creation")
         if (buffer && host && strikes(fault)) spoil(fault, context, buffer);
     return track(buffer);

@@ -9,11 +9,11 @@
 
 static const char KINDS[] =
     " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
-    " launch-exit launch-hang launch-fail late-error bad-copy bad-fill bad-write bad-read"
+    " launch-exit launch-hang launch-fail late-error bad-copy bad-rectangle bad-fill bad-write bad-read"
     " bad-creation bad-migration bad-svm-copy bad-svm-unmap short-fill ignore-option dirty limit gpu log ";
 static const char KEYS[] =
     " platform from to with unless source and kernel nth since chance arg index count size scale add"
-    " nan plus xor vary bytes status ms byte work-group align order type allocation ";
+    " nan plus xor vary bytes status ms byte heap work-group align order type allocation ";
 
 static struct fault faults[MOST_FAULTS];
 static size_t fault_count;

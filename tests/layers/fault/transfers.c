@@ -27,6 +27,19 @@ static cl_int copy(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_o
     return finish_writing(status, "bad-copy", queue, to, to_offset, length, &event, event_ret);
 }
 
+static cl_int copy_rectangle(cl_command_queue queue, cl_mem from, cl_mem to, const size_t *from_origin,
+                             const size_t *to_origin, const size_t *region, size_t from_row, size_t from_slice,
+                             size_t to_row, size_t to_slice, WAITS) {
+    cl_event event = NULL;
+    const cl_int status = next.clEnqueueCopyBufferRect(queue, from, to, from_origin, to_origin, region, from_row,
+                                                       from_slice, to_row, to_slice, wait_count, waits, &event);
+    if (status != CL_SUCCESS) return status;
+    const size_t row = to_row ? to_row : region[0], slice = to_slice ? to_slice : row * region[1];
+    const size_t offset = to_origin[0] + to_origin[1] * row + to_origin[2] * slice;
+    return finish_writing(status, "bad-rectangle", queue, to, offset, region[0] * region[1] * region[2], &event,
+                          event_ret);
+}
+
 static cl_int fill(cl_command_queue queue, cl_mem buffer, const void *pattern, size_t pattern_size, size_t offset,
                    size_t length, WAITS) {
     cl_event event = NULL;
@@ -111,6 +124,7 @@ static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking,
 
 void hook_transfers(cl_icd_dispatch *table) {
     table->clEnqueueCopyBuffer = copy;
+    table->clEnqueueCopyBufferRect = copy_rectangle;
     table->clEnqueueFillBuffer = fill;
     table->clEnqueueWriteBuffer = write_buffer;
     table->clEnqueueMigrateMemObjects = migrate;
