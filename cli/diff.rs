@@ -11,6 +11,9 @@ use std::collections::HashSet;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+/// How many inferences are printed. Each launch that is rounded has one.
+const MOST_INFERRED: usize = 8;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The first capture
@@ -59,6 +62,8 @@ fn as_json(diff: &Diff, all: bool) -> Value {
         "rounded": diff.rounded,
         "skipped": diff.skipped,
         "adapted": [],
+        "inferred": diff.inferred,
+        "unstable": [],
         "suppressed": diff.suppressed,
         "compared_memory": diff.compared_memory,
         "kernels_only_in_a": only_a,
@@ -102,6 +107,10 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         writeln!(out, "  only {side} launches {}", names.join(", "))?;
     }
     verdict::write_notes(out, "skipped", &diff.skipped)?;
+    verdict::write_notes(out, "inferred", &diff.inferred[..diff.inferred.len().min(MOST_INFERRED)])?;
+    if diff.inferred.len() > MOST_INFERRED {
+        writeln!(out, "  and {} more such inferences; --json lists them", diff.inferred.len() - MOST_INFERRED)?;
+    }
     verdict::write_suppressed(out, &diff.suppressed, diff.suppressed.len() as u64)?;
 
     let mut sorts = HashSet::new();

@@ -6,7 +6,7 @@ use crate::running::Running;
 use crate::save::cannot_write;
 use crate::{open, verdict};
 use anyhow::{Context, ensure};
-use clreplay_inspect::export::{Exported, export, holds_export};
+use clreplay_inspect::export::{Exported, export, export_measured, holds_export};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -27,15 +27,23 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (trace, folder) = (open::verified(&args.trace)?, &args.output);
-    let settings = args.running.settings(&trace)?;
-    let device = args.running.device.as_ref().map(|_| args.running.rig(&trace)).transpose()?;
+    // A device that the user named has to be there. Without any, the allowances are estimated.
+    let rig = match args.running.rig(&trace) {
+        Err(error) if args.running.device.is_some() => return Err(error),
+        rig => rig.ok(),
+    };
+    let device = rig.as_ref().filter(|_| args.running.device.is_some()).map(|rig| rig.target.device.name());
+    let settings = rig.as_ref().map_or_else(|| args.running.settings(&trace), |rig| Ok(rig.settings.clone()))?;
     if args.running.comparing.suppressions_file.is_some() {
         crate::message::warn("the C program does not apply --suppressions");
     }
     let is_new = !folder.exists();
     let written = fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| {
         let staging = tempfile::Builder::new().prefix(".clreplay-").tempdir_in(folder)?;
-        let exported = export(&trace, &settings, device.map(|rig| rig.target.device.name()), staging.path())?;
+        let exported = match &rig {
+            Some(rig) => export_measured(&trace, rig, device, staging.path()),
+            None => export(&trace, &settings, device, staging.path()),
+        }?;
         move_in(&exported, staging.path(), folder).map(|()| exported)
     });
     if written.is_err() && is_new {
@@ -53,6 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (files, bytes) = (exported.files.len(), output::size(exported.files.iter().map(|it| it.bytes).sum()));
     writeln!(out, "wrote {}: {calls} and {checks}, in {files} files of {bytes}", quoted(folder))?;
     verdict::write_notes(&mut out, "left out", &exported.left_out)?;
+    verdict::write_notes(&mut out, "inferred", &exported.inferred)?;
     writeln!(out, "next: make -C {} run", quoted(folder))?;
     Ok(Exit::CLEAN)
 }

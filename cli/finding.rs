@@ -94,6 +94,12 @@ pub fn source_line(out: &mut impl Write, file: &str, line: u32, text: &str) -> i
 fn difference(out: &mut impl Write, difference: &Difference, expected: &str, actual: &str) -> io::Result<()> {
     let Difference { arg, name, scalar, count, total, first_index, element, .. } = difference;
     let subject = arg.map_or("memory".into(), |arg| argument_label(arg, name.as_deref().map(shown).as_ref()));
+    if difference.is_printed() {
+        let differ = if *count == 1 { "differs" } else { "differ" };
+        writeln!(out, "  {count} of {total} printed {}s {differ}", shown(scalar))?;
+        let lines = difference.inferred.iter().cloned().chain(difference.worst());
+        return lines.into_iter().try_for_each(|line| writeln!(out, "    {}", shown(&line)));
+    }
     let element = element.as_ref().map(|element| format!(", {}", shown(element))).unwrap_or_default();
     let differ = if *count == 1 { "differs, at" } else { "differ, from" };
     writeln!(out, "  {subject} ({}): {count} of {total} values {differ} index {first_index}{element}", shown(scalar))?;
@@ -104,5 +110,6 @@ fn difference(out: &mut impl Write, difference: &Difference, expected: &str, act
     rows.iter().try_for_each(|[index, expected, actual]| {
         writeln!(out, "      {index:>first$}   {expected:>second$}   {actual:>third$}")
     })?;
+    difference.worst().iter().try_for_each(|worst| writeln!(out, "    {worst}"))?;
     difference.inferred.iter().try_for_each(|sentence| writeln!(out, "    inferred: {}", shown(sentence)))
 }

@@ -43,9 +43,12 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
     } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending) {
         writeln!(out, "  The app ended by {}, for which no call is to blame.", signal_name(signal))?;
     }
-    for (label, notes) in
-        [("skipped", &outcome.skipped), ("adapted", &outcome.adapted), ("inferred", &outcome.inferred)]
-    {
+    for (label, notes) in [
+        ("skipped", &outcome.skipped),
+        ("adapted", &outcome.adapted),
+        ("inferred", &outcome.inferred),
+        ("unstable", &outcome.unstable),
+    ] {
         write_notes(out, label, notes)?;
     }
     write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)?;

@@ -56,7 +56,9 @@ impl Allowed {
                 at_least(slot.scalar, self.error).min(infinity(slot.scalar))
                     | if self.may_be_special { sign(slot.scalar) } else { 0 }
             }
-            Some(channels) => channels.iter().map(|(shift, width)| (self.error as u64).min((1 << width) - 1) << shift).sum(),
+            Some(channels) => {
+                channels.iter().map(|(shift, width)| (self.error as u64).min((1 << width) - 1) << shift).sum()
+            }
             None => (self.error as u64).min(u64::MAX >> (64 - 8 * slot.scalar.size())),
         };
         slot.set(errors, bits);
@@ -70,6 +72,11 @@ impl Allowance {
         let Some(channels) = array.subject.channels(slot.scalar) else { return allowed };
         let each = channels.iter().map(|(shift, width)| allowed.error as u64 >> shift & ((1 << width) - 1));
         Allowed { error: each.max().unwrap_or(0) as f64, ..allowed }
+    }
+
+    /// The largest error that it allows of any value.
+    pub fn largest(&self, array: &Array) -> f64 {
+        array.slots(0..self.errors.len()).map(|slot| Self::of(&self.errors, array, slot).error).fold(0.0, f64::max)
     }
 
     /// The same with the user's bounds and the kernel's stored addresses worked in, so that it alone says what passes.

@@ -26,6 +26,18 @@ pub struct Excuse {
     pub unstable: u64,
 }
 
+impl Excuse {
+    /// Says so if some values cannot be judged.
+    pub fn unstable_note(&self) -> Option<String> {
+        let (values, their) = if self.unstable == 1 { ("value", "its") } else { ("values", "their") };
+        let why = format!(
+            "rounding or the order of atomics can change {} by as much as {their} size",
+            if self.unstable == 1 { "it" } else { "them" }
+        );
+        (self.unstable > 0).then(|| format!("{} {values} cannot be judged, since {why}", self.unstable))
+    }
+}
+
 /// The values that differ by more than is allowed. Counts and indexes are in scalars, from the start of the object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
@@ -64,6 +76,30 @@ pub struct Difference {
     /// The error that was allowed there.
     #[serde(default)]
     pub allowed: Number,
+}
+
+impl Difference {
+    /// Whether it is in what a launch printed, rather than in memory.
+    pub fn is_printed(&self) -> bool {
+        matches!(&*self.scalar, "line" | "number")
+    }
+
+    /// A clause on the largest error, unless whole lines differ.
+    pub fn worst(&self) -> Option<String> {
+        let Self { max_error, max_index, allowed, .. } = self;
+        let short = |number: &Number| match *number {
+            Number::Float(value) if value.is_normal() => Number::Float(format!("{value:.2e}").parse().unwrap_or(value)),
+            number => number,
+        };
+        let allowed = if matches!(allowed, Number::Integer(0) | Number::Float(0.0)) {
+            "none".into()
+        } else {
+            short(allowed).to_string()
+        };
+        (self.scalar != "line").then(|| {
+            format!("the largest error is {}, at index {max_index}, where {allowed} is allowed", short(max_error))
+        })
+    }
 }
 
 /// One value that differs.

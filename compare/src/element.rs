@@ -74,7 +74,11 @@ fn element(declared: Option<&Arc<Layout>>, usage: Option<&Usage>) -> (Arc<Layout
             || (is_float(declared) && !views.iter().any(|view| is_float(view)))
             || (views.iter().all(|view| view.uniform() == declared.uniform())
                 && widest.size() <= declared.size()
-                && if has_padding(declared) { views.contains(&declared) } else { !views.iter().all(|it| has_padding(it)) })
+                && if has_padding(declared) {
+                    views.contains(&declared)
+                } else {
+                    !views.iter().all(|it| has_padding(it))
+                })
     }) {
         return as_declared;
     }

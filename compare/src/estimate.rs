@@ -27,8 +27,14 @@ impl Allowance {
         let subject = &array.subject;
         let sets = Vec::from_iter(subject.unordered.then(|| Set::of_all(array)).flatten());
         let mut allowance = Self { sets, basis: Basis::Estimate(why.into()), ..Self::default() };
-        if !subject.rounded {
-            return allowance;
+        let has_floats = subject.element.uniform().is_none_or(Scalar::is_float);
+        if !subject.rounded || !(has_floats || subject.has_rounded_integers()) {
+            // These must be exact under any rule, unless they are reordered.
+            return if subject.is_computed() && (subject.is_ordered() || subject.rounded) {
+                allowance
+            } else {
+                Self::default()
+            };
         }
         let mut sorted = [expected.to_vec()];
         crate::sets::sort(&allowance.sets, std::slice::from_ref(array), &mut sorted);
@@ -55,7 +61,9 @@ impl Array {
         // The stride is odd, so that it visits every lane of a vector.
         let slots = (0..self.len).step_by((self.len / 4096) | 1).filter_map(|at| self.slot(at));
         let is_float_array = self.subject.element.uniform().is_none_or(Scalar::is_float);
-        let sizes = slots.filter(|slot| slot.scalar.is_float() == is_float_array).map(|it| real(it.scalar, it.get(bytes)).abs());
+        let sizes = slots
+            .filter(|slot| slot.scalar.is_float() == is_float_array)
+            .map(|it| real(it.scalar, it.get(bytes)).abs());
         let mut sample: Vec<f64> = sizes.filter(|size| size.is_normal()).collect();
         sample.sort_by(f64::total_cmp);
         sample.get((sample.len() as f64 * share) as usize).copied().unwrap_or(0.0)

@@ -84,7 +84,8 @@ impl<'a> Exchanges<'a> {
             // The records that one array lacks may be in another, as the heads of linked lists are.
             let all = Set { cells: changing.iter().flat_map(|set| set.cells.clone()).collect(), width: 1 };
             let element = |cell: &Cell| self.arrays[cell.0].subject.element();
-            let is_uniform = all.cells.windows(2).all(|two| two[0].0 == two[1].0 || element(&two[0]) == element(&two[1]));
+            let is_uniform =
+                all.cells.windows(2).all(|two| two[0].0 == two[1].0 || element(&two[0]) == element(&two[1]));
             if changing.len() > 1 && is_uniform && all.is_conserved(self.arrays, &self.runs) {
                 changing = vec![all];
             }
@@ -103,7 +104,9 @@ impl<'a> Exchanges<'a> {
             let mut cells = vec![cell];
             let is_joined = |this: &mut Self, next: &(Cell, usize)| next.0.0 == cell.0 && this.root(next.1) == root;
             if let Some(((_, next), _)) = places.get(at + 1).filter(|next| is_joined(self, next)) {
-                for between in (cell.1..*next).step_by(self.arrays[cell.0].element_size()).skip(1).map(|it| (cell.0, it)) {
+                for between in
+                    (cell.1..*next).step_by(self.arrays[cell.0].element_size()).skip(1).map(|it| (cell.0, it))
+                {
                     let holder = self.holders.get(&self.value(between, &self.runs[0])).copied();
                     cells.extend(holder.filter(|holder| self.root(*holder) == root).map(|_| between));
                 }
@@ -125,10 +128,13 @@ impl<'a> Exchanges<'a> {
     fn widened(&self, set: Set) -> Set {
         let array = &self.arrays[set.cells[0].0];
         let is_scaled = self.counter(&set).is_some() && array.subject.order.is_some_and(|order| order.scaled);
-        let are_neighbours = |cells: &[Cell]| cells[cells.len() - 1].1 - cells[0].1 == (cells.len() - 1) * array.element_size();
+        let are_neighbours =
+            |cells: &[Cell]| cells[cells.len() - 1].1 - cells[0].1 == (cells.len() - 1) * array.element_size();
         let widths = (2..=WIDEST_RECORD).filter(|width| is_scaled && set.len().is_multiple_of(*width));
         let widths = widths.filter(|width| set.cells.chunks(*width).all(are_neighbours));
-        let wide = widths.map(|width| Set { cells: set.cells.clone(), width }).find(|it| it.is_conserved(self.arrays, &self.runs));
+        let wide = widths
+            .map(|width| Set { cells: set.cells.clone(), width })
+            .find(|it| it.is_conserved(self.arrays, &self.runs));
         wide.unwrap_or(set)
     }
 

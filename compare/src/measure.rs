@@ -17,9 +17,11 @@ const MOST_SEEDS: u32 = 256;
 /// moves in about one run of four.
 const QUIET_SEEDS: u32 = 48;
 
-/// The same for orders and for subnormal numbers, which show sooner, and for runs that are slow.
+/// The same for orders and for subnormal numbers, which show sooner.
 const FEW_QUIET_SEEDS: u32 = 16;
-const SLOW: Duration = Duration::from_secs(20);
+
+/// Slow runs get fewer: measuring also ends once the number of such seeds, times the time that they took, is this.
+const SLOW: Duration = Duration::from_secs(400);
 
 /// After this many runs that fail or hang, noise is taken to break the kernel.
 const MOST_FAILURES: u32 = 3;
@@ -144,7 +146,9 @@ impl Measurement<'_> {
         let expected = self.sorted(self.pairs.iter().map(|pair| pair.expected.to_vec()).collect());
         let actual = self.sorted(self.pairs.iter().map(|pair| pair.actual.to_vec()).collect());
         let sorted = self.pairs.iter().zip(expected.iter().zip(&actual));
-        self.open = sorted.map(|(pair, (expected, actual))| Pair { expected, actual, ..*pair }.mismatches(&mut 0).collect()).collect();
+        self.open = sorted
+            .map(|(pair, (expected, actual))| Pair { expected, actual, ..*pair }.mismatches(&mut 0).collect())
+            .collect();
         first.basis
     }
 
@@ -154,7 +158,9 @@ impl Measurement<'_> {
             return u64::MAX - self.spreads.iter().map(|spread| spread.moved).sum::<u64>();
         }
         for ((open, pair), spread) in self.open.iter_mut().zip(self.pairs).zip(&self.spreads) {
-            open.retain(|value| value.judge(pair.array, pair.tolerance, spread.allowed(value.slot)).is_some_and(|it| !it.passes));
+            open.retain(|value| {
+                value.judge(pair.array, pair.tolerance, spread.allowed(value.slot)).is_some_and(|it| !it.passes)
+            });
         }
         self.open.iter().map(|open| open.len() as u64).sum()
     }
@@ -164,8 +170,11 @@ impl Measurement<'_> {
         let (mut mark, mut quiet) = ((self.count_open(), Instant::now()), 0);
         let mut open = mark.0;
         for seed in 1..=MOST_SEEDS {
-            let is_brief = near_zero || mark.1.elapsed() > SLOW || (self.pairs.is_empty() && seed > 2 * FEW_QUIET_SEEDS);
-            if open == 0 || quiet >= if is_brief { FEW_QUIET_SEEDS } else { QUIET_SEEDS } {
+            let is_brief = near_zero || (self.pairs.is_empty() && seed > 2 * FEW_QUIET_SEEDS);
+            if open == 0
+                || (quiet > 2 && mark.1.elapsed() * quiet > SLOW)
+                || quiet >= if is_brief { FEW_QUIET_SEEDS } else { QUIET_SEEDS }
+            {
                 break;
             }
             // The repeat has the usual order, so memory that no atomic function reaches gains nothing from the other.

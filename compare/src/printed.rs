@@ -50,7 +50,11 @@ fn number(text: &str, has_addresses: bool) -> Option<(Printed, usize, bool)> {
     });
     let len = text.len() - body.len() + mantissa + exponent.map_or(0, |it| it.1);
     let scale = if hex.is_some() { 2f64 } else { 10f64 }.powi(exponent.map_or(0, |it| it.0));
-    let unit = if fraction > 0 || exponent.is_some() { scale * f64::from(radix).powi(-(fraction.min(400) as i32)) } else { 0.0 };
+    let unit = if fraction > 0 || exponent.is_some() {
+        scale * f64::from(radix).powi(-(fraction.min(400) as i32))
+    } else {
+        0.0
+    };
     let value = match hex {
         None => text[..len].parse().ok()?,
         Some(_) if unit == 0.0 && has_addresses => return Some((Printed { value: 0.0, unit }, len, false)),
@@ -67,7 +71,8 @@ fn number(text: &str, has_addresses: bool) -> Option<(Printed, usize, bool)> {
 /// The lines of a text, sorted.
 fn lines(text: &str, has_addresses: bool) -> Vec<Line<'_>> {
     let line = |text| {
-        let (mut line, mut rest): (_, &str) = (Line { words: String::new(), numbers: Vec::new(), spelling: String::new(), text }, text);
+        let (mut line, mut rest): (_, &str) =
+            (Line { words: String::new(), numbers: Vec::new(), spelling: String::new(), text }, text);
         while let Some(first) = rest.chars().next() {
             let in_word = line.words.ends_with(|c: char| c.is_ascii_alphanumeric()) && first.is_ascii_alphanumeric();
             let len = match number(rest, has_addresses).filter(|_| !in_word) {
@@ -93,7 +98,18 @@ fn lines(text: &str, has_addresses: bool) -> Vec<Line<'_>> {
     };
     let mut lines: Vec<_> = text.lines().map(line).collect();
     // Integers, such as a work-item's id, say which line is which better than rounded numbers do.
-    let key = |line: &Line, is_integer| line.numbers.iter().filter(move |it| (it.unit == 0.0) == is_integer).map(|it| crate::number::rank(clreplay_source::Scalar::Double, if it.value.is_nan() { f64::NAN } else { it.value }.to_bits())).collect::<Vec<_>>();
+    let key = |line: &Line, is_integer| {
+        line.numbers
+            .iter()
+            .filter(move |it| (it.unit == 0.0) == is_integer)
+            .map(|it| {
+                crate::number::rank(
+                    clreplay_source::Scalar::Double,
+                    if it.value.is_nan() { f64::NAN } else { it.value }.to_bits(),
+                )
+            })
+            .collect::<Vec<_>>()
+    };
     lines.sort_by_cached_key(|line| (line.words.clone(), key(line, true), key(line, false), line.spelling.clone()));
     lines
 }
@@ -120,12 +136,17 @@ fn unpaired(expected: &[Line], actual: &[Line]) -> Comparison {
     let only = |own: &[Line], other: &[Line]| {
         let mut counts = rustc_hash::FxHashMap::<&str, usize>::default();
         other.iter().for_each(|line| *counts.entry(line.text).or_default() += 1);
-        let is_unmatched = |at: &usize| counts.get_mut(own[*at].text).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
+        let is_unmatched =
+            |at: &usize| counts.get_mut(own[*at].text).filter(|left| **left > 0).map(|left| *left -= 1).is_none();
         (0..own.len()).filter(is_unmatched).collect::<Vec<_>>()
     };
     let (lost, gained) = (only(expected, actual), only(actual, expected));
-    let (count, first_index) = (lost.len().max(gained.len()) as u64, lost.first().or(gained.first()).map_or(0, |at| *at as u64));
-    let inferred = vec![quoted("the recording", lost.first().map(|at| &expected[*at])), quoted("this run", gained.first().map(|at| &actual[*at]))];
+    let (count, first_index) =
+        (lost.len().max(gained.len()) as u64, lost.first().or(gained.first()).map_or(0, |at| *at as u64));
+    let inferred = vec![
+        quoted("the recording", lost.first().map(|at| &expected[*at])),
+        quoted("this run", gained.first().map(|at| &actual[*at])),
+    ];
     Comparison::Differs(Box::new(Difference {
         arg: None,
         name: None,
@@ -155,13 +176,15 @@ pub fn compare_printed(
     tolerance: &Tolerance,
     reruns: Result<Reruns, String>,
 ) -> Comparison {
-    let has_addresses = !tolerance.exact && kernel.and_then(|it| it.behaviour.as_ref()).is_some_and(|it| it.prints_addresses);
+    let has_addresses =
+        !tolerance.exact && kernel.and_then(|it| it.behaviour.as_ref()).is_some_and(|it| it.prints_addresses);
     let texts = texts.map(String::from_utf8_lossy);
     let [expected, actual] = texts.each_ref().map(|text| lines(text, has_addresses));
     let is_paired = have_same_words(&expected, &actual);
     let recorded = doubles(values(&expected).map(|it| it.value));
     let is_equal = |(a, b): (&Printed, &Printed)| a.value == b.value || (a.value.is_nan() && b.value.is_nan());
-    let is_misspelt = |(a, b): (&Line, &Line)| a.spelling != b.spelling && a.numbers.iter().zip(&b.numbers).all(is_equal);
+    let is_misspelt =
+        |(a, b): (&Line, &Line)| a.spelling != b.spelling && a.numbers.iter().zip(&b.numbers).all(is_equal);
     if is_paired && expected.iter().zip(&actual).any(is_misspelt) {
         return unpaired(&expected, &actual);
     }
@@ -173,7 +196,11 @@ pub fn compare_printed(
     let replayed = doubles(values(&expected).zip(values(&actual)).map(snapped));
     if is_paired && replayed == recorded {
         let excuse = Excuse { rounding: true, inferred: Vec::new(), unstable: 0 };
-        return if values(&expected).zip(values(&actual)).all(is_equal) { Comparison::Equal } else { Comparison::Excused(excuse) };
+        return if values(&expected).zip(values(&actual)).all(is_equal) {
+            Comparison::Equal
+        } else {
+            Comparison::Excused(excuse)
+        };
     }
 
     // Where lines do not pair up, the one question is whether noise makes lines come and go. So how many there are of
@@ -182,7 +209,9 @@ pub fn compare_printed(
     kinds.sort();
     kinds.dedup();
     let counts = |lines: &[Line]| {
-        let start = |words: &String, past: bool| lines.partition_point(|line| line.words < *words || (past && line.words == *words));
+        let start = |words: &String, past: bool| {
+            lines.partition_point(|line| line.words < *words || (past && line.words == *words))
+        };
         doubles(kinds.iter().map(|words| (start(words, true) - start(words, false)) as f64))
     };
     let (recorded, replayed) = if is_paired { (recorded, replayed) } else { (counts(&expected), counts(&actual)) };
@@ -204,7 +233,8 @@ pub fn compare_printed(
                 };
                 // A run in which other lines are printed says nothing of the numbers.
                 usual = usual.take().or(own.clone());
-                let own = own.or(usual.clone()).ok_or_else(|| Unmeasured::Failed("a rerun printed other lines".into()))?;
+                let own =
+                    own.or(usual.clone()).ok_or_else(|| Unmeasured::Failed("a rerun printed other lines".into()))?;
                 Ok(Rerun { arrays: vec![own], basis })
             };
             measure(Measured::Pairs(&[pair]), &mut numbers).map(|mut all| all.remove(0))
@@ -221,7 +251,9 @@ pub fn compare_printed(
         Comparison::Differs(mut difference) => {
             let mut line_of = expected.iter().enumerate().flat_map(|(at, line)| line.numbers.iter().map(move |_| at));
             let at = line_of.nth(difference.first_index as usize).unwrap_or(0);
-            difference.inferred.splice(0..0, [quoted("the recording", expected.get(at)), quoted("this run", actual.get(at))]);
+            difference
+                .inferred
+                .splice(0..0, [quoted("the recording", expected.get(at)), quoted("this run", actual.get(at))]);
             Comparison::Differs(Difference { scalar: "number".into(), ..*difference }.into())
         }
         agreed => agreed,

@@ -126,9 +126,14 @@ pub(crate) fn pair_up(sets: &[Set], pairs: &[Pair], expected: &mut [Vec<u8>], er
         let agree = |rank: usize, place: usize| {
             fields.iter().all(|&field| {
                 let (array, slot) = set.slot(rank, field);
-                let value = Mismatch { slot, expected: set.value(recorded[rank], field, expected), actual: set.value(place, field, &actual) };
+                let value = Mismatch {
+                    slot,
+                    expected: set.value(recorded[rank], field, expected),
+                    actual: set.value(place, field, &actual),
+                };
                 let allowed = Allowance::of(&errors[array], arrays[array], slot);
-                value.expected == value.actual || value.judge(arrays[array], pairs[array].tolerance, allowed).is_none_or(|it| it.passes)
+                value.expected == value.actual
+                    || value.judge(arrays[array], pairs[array].tolerance, allowed).is_none_or(|it| it.passes)
             })
         };
         // Each is a rank among the recorded records, with the place of its partner.

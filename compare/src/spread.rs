@@ -59,19 +59,35 @@ impl<'a> Spread<'a> {
                 _ => Seen::Special,
             };
             for (end, is_low) in [(&mut *low, true), (&mut *high, false)].into_iter().filter(|_| is_finite) {
-                let outer = |old: u64, new: u64| if !had_finite || (rank(scalar, new) < rank(scalar, old)) == is_low { new } else { old };
+                let outer = |old: u64, new: u64| {
+                    if !had_finite || (rank(scalar, new) < rank(scalar, old)) == is_low { new } else { old }
+                };
                 let old = slot.get(end);
-                let masks = self.array.subject.channels(scalar).map(|all| all.iter().map(|(shift, width)| ((1 << width) - 1) << shift));
-                slot.set(end, masks.map_or_else(|| outer(old, value), |masks| masks.map(|mask| outer(old & mask, value & mask)).sum()));
+                let masks = self
+                    .array
+                    .subject
+                    .channels(scalar)
+                    .map(|all| all.iter().map(|(shift, width)| ((1 << width) - 1) << shift));
+                slot.set(
+                    end,
+                    masks.map_or_else(
+                        || outer(old, value),
+                        |masks| masks.map(|mask| outer(old & mask, value & mask)).sum(),
+                    ),
+                );
             }
         }
     }
 
     pub fn allowed(&self, slot: Slot) -> Allowed {
-        let (seen, scalar, [low, high]) = (self.seen[slot.at], slot.scalar, self.ends.each_ref().map(|end| slot.get(end)));
+        let (seen, scalar, [low, high]) =
+            (self.seen[slot.at], slot.scalar, self.ends.each_ref().map(|end| slot.get(end)));
         let spread = match self.array.subject.channels(scalar) {
             _ if matches!(seen, Seen::Still | Seen::Varies) || low == high => 0.0,
-            Some(channels) => channels.iter().map(|(shift, width)| (high - low) >> shift & ((1 << width) - 1)).max().unwrap_or(0) as f64,
+            Some(channels) => {
+                channels.iter().map(|(shift, width)| (high - low) >> shift & ((1 << width) - 1)).max().unwrap_or(0)
+                    as f64
+            }
             None if scalar.is_float() => real(scalar, high) - real(scalar, low),
             None => integer(scalar, high).abs_diff(integer(scalar, low)) as f64,
         };

@@ -33,6 +33,7 @@ pub struct Subject {
     pub(crate) order: Option<AtomicOrder>,
     /// How many objects' addresses the kernel stores there.
     pub(crate) addresses: usize,
+    pub(crate) is_picked: bool,
 
     // The rest serves the static rule alone.
     /// They passed through floating-point arithmetic, or may have.
@@ -64,6 +65,7 @@ impl Subject {
             involves_floats: false,
             order: None,
             addresses: 0,
+            is_picked: false,
             rounded: true,
             cancels: true,
             approximate: false,
@@ -134,6 +136,30 @@ impl Subject {
         Self { addresses: self.addresses.saturating_sub(objects), ..self }
     }
 
+    /// The same, for values that did or did not pass through floating-point arithmetic, whatever the source says.
+    pub fn with_rounding(self, rounded: bool) -> Self {
+        Self { rounded, ..self }
+    }
+
+    /// The same types, for values that no kernel has written.
+    pub fn as_input(self) -> Self {
+        let Self { element, origin, typing, normalised, holds_bits, .. } = self;
+        Self { element, origin, typing, normalised, holds_bits, rounded: false, ..Self::bytes() }
+    }
+
+    /// The same, for values that the user has picked out: their tolerance holds for integers too, and so does their
+    /// type, if they gave one.
+    pub fn picked_by_user(&self, scalar: Option<Scalar>) -> Self {
+        let picked = Self { is_picked: true, ..self.clone() };
+        let Some(scalar) = scalar else { return picked };
+        Self { element: scalars(scalar), typing: Typing::Declared, normalised: None, holds_bits: false, ..picked }
+    }
+
+    /// Whether the order of atomic functions may have had a part in the values.
+    pub fn is_ordered(&self) -> bool {
+        self.order.is_some()
+    }
+
     /// The numbers that a kernel prints.
     pub(crate) fn printed(kernel: Option<&KernelTypes>) -> Self {
         let behaviour = kernel.and_then(|kernel| kernel.behaviour.as_ref());
@@ -193,8 +219,13 @@ impl Subject {
     }
 
     /// Whether floats that would be subnormal or NaN may be integers, and so must keep their bits.
-    pub(crate) fn holds_integers(&self) -> bool {
+    pub fn holds_integers(&self) -> bool {
         self.holds_bits || matches!(self.typing, Typing::Mixed | Typing::Assumed)
+    }
+
+    /// Whether -0 differs from 0. Arithmetic may give either, but a copy must keep the sign.
+    pub fn zeros_differ(&self, tolerance: &Tolerance) -> bool {
+        tolerance.exact || (!self.rounded && !self.approximate && !tolerance.bounds_floats())
     }
 
     /// The scalar that holds a byte of the object, or `None` for padding.

@@ -30,16 +30,26 @@ impl Tolerance {
     /// Whether it leaves nothing to be measured or estimated for these values.
     pub fn decides(&self, subject: &Subject) -> bool {
         let subject = subject.under(self);
-        let is_all_floats = subject.element.uniform().is_some_and(Scalar::is_float);
-        self.exact || (self.bounds_floats() && is_all_floats && subject.order.is_none())
+        let covers_all = subject.is_picked || subject.element.uniform().is_some_and(Scalar::is_float);
+        self.exact || (self.bounds_floats() && covers_all && subject.order.is_none())
     }
 
     /// How far a value may be off, where that is `default` without the user's bounds. `is_smaller` says in which
     /// direction, since the distance between floats grows with their size.
-    pub(crate) fn allowed(&self, subject: &Subject, scalar: Scalar, expected: u64, is_smaller: bool, default: f64) -> f64 {
+    pub(crate) fn allowed(
+        &self,
+        subject: &Subject,
+        scalar: Scalar,
+        expected: u64,
+        is_smaller: bool,
+        default: f64,
+    ) -> f64 {
         let (size, atol) = (real(scalar, expected).abs(), self.atol.unwrap_or(0.0));
         match () {
             () if self.exact => 0.0,
+            () if !scalar.is_float() && subject.is_picked && self.bounds_floats() => {
+                (atol + self.rtol.unwrap_or(0.0) * size).max(self.ulp.unwrap_or(0) as f64).floor()
+            }
             () if !scalar.is_float() => default.max(if subject.has_rounded_integers() { atol.floor() } else { 0.0 }),
             () if !self.bounds_floats() => default,
             () if !size.is_finite() => 0.0,

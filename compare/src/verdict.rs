@@ -65,9 +65,12 @@ impl Mismatch {
             }
             None => (actual - expected).abs(),
         };
-        // Only the two zeros differ by nothing. Arithmetic may give either, but a copy must keep the sign.
-        let keeps_sign = tolerance.exact || (!subject.rounded && !subject.approximate && !tolerance.bounds_floats());
-        Some(Judged { error, allowed: limit, passes: error <= limit && (error > 0.0 || !keeps_sign) })
+        // Only the two zeros differ by nothing.
+        Some(Judged {
+            error,
+            allowed: limit,
+            passes: error <= limit && (error > 0.0 || !subject.zeros_differ(tolerance)),
+        })
     }
 }
 
@@ -79,7 +82,8 @@ impl Pair<'_> {
         let shifts = if tolerance.exact { Vec::new() } else { addresses::shifts(array, expected, actual) };
         array.differing(expected, actual).filter_map(move |slot| {
             let (expected, actual, start) = (slot.get(expected), slot.get(actual), array.offset + slot.at as u64);
-            let is_address = addresses::shift(slot, expected, actual).is_some_and(|it| shifts.binary_search(&it).is_ok());
+            let is_address =
+                addresses::shift(slot, expected, actual).is_some_and(|it| shifts.binary_search(&it).is_ok());
             *moved += u64::from(is_address);
             let counts = !is_address && !ignored.meets(start..start.saturating_add(slot.scalar.size() as u64));
             counts.then_some(Mismatch { slot, expected, actual })
@@ -177,8 +181,12 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
 
     let is_reordered = expected != pair.expected;
     let mut inferred = Vec::from_iter(array.subject.typing_note(tolerance));
-    inferred.extend(is_reordered.then(|| "its order comes from atomic functions, so it is ignored; --exact compares it".into()));
-    inferred.extend((moved_addresses > 0).then(|| "it holds addresses, which differ from run to run; --exact compares them".into()));
+    inferred.extend(
+        is_reordered.then(|| "its order comes from atomic functions, so it is ignored; --exact compares it".into()),
+    );
+    inferred.extend(
+        (moved_addresses > 0).then(|| "it holds addresses, which differ from run to run; --exact compares them".into()),
+    );
     inferred.extend(basis_note(&allowance.basis, &tally).filter(|_| !tolerance.decides(&array.subject)));
     if tally.failed > 0 && array.subject.contested && !is_measured {
         inferred.push("the kernel exchanges values atomically, so the order of work-items may matter".into());

@@ -1,8 +1,10 @@
 //! What a worker is asked to do, and what it says back.
 
 use crate::compare::Tolerance;
+use crate::rerun::{Reply, Results};
 use crate::suppress::Suppressions;
 use crate::{Finding, Note};
+use clreplay_compare::Variation;
 use clreplay_format::{CallIndex, Device, Moment, ObjectId, Status, Text};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -135,6 +137,8 @@ pub enum Event {
     Suppressed(Note),
     /// A command's results have been compared in at least one byte. A worker says it once.
     ComparedMemory,
+    /// Some values that differ cannot be judged, since rounding or order moves them by as much as their size.
+    Unstable(Note),
 }
 
 /// A line from the worker to its parent.
@@ -146,6 +150,10 @@ pub(crate) enum Message {
     SecondOpinion(CallIndex, u8),
     /// Asks what this call reads back in another run, whose programs are built with `-cl-opt-disable`.
     Unoptimised(CallIndex),
+    /// Asks for a rerun with noise.
+    Rerun(Results, Variation),
+    /// From the worker that makes those: one is over.
+    Reran(Reply),
     /// The driver's devices.
     Devices(Vec<Device>),
     /// The job cannot be done.
@@ -161,6 +169,8 @@ pub(crate) struct Order {
     pub job: Option<(usize, Job)>,
     pub settings: Settings,
     pub suppressions: Suppressions,
+    /// If set, the worker takes requests for reruns with noise in place of its job, to judge this device's results.
+    pub reruns_for: Option<Device>,
     /// The loader layers to put on top of the driver, the lowest first.
     pub layers: Vec<Text>,
     /// Files and folders that a confined worker may read, beyond the system's.

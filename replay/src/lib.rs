@@ -17,6 +17,7 @@ mod player;
 mod pulse;
 mod reading;
 mod recorded;
+mod rerun;
 mod serve;
 pub mod suppress;
 mod unit;
@@ -32,6 +33,7 @@ pub use platform::{end_group, loader_path, sandbox_gaps, signal_name, start_grou
 pub use pulse::Tally;
 pub use reading::Readings;
 pub use recorded::{is_unfinished, recorded_failure, recorded_failures};
+pub use rerun::Results;
 pub use serve::serve;
 pub use unit::Unit;
-pub use worker::{Ran, Rig, interruption};
+pub use worker::{Ran, Rerunner, Rig, interruption};

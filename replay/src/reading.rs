@@ -30,8 +30,12 @@ impl<'a> Readings<'a> {
         Self { trace, settings, device, kernels: FxHashMap::default(), recent: Vec::new() }
     }
 
-    pub(crate) fn trace(&self) -> &'a Trace {
-        self.trace
+    /// The text that defines a kernel.
+    pub(crate) fn unit(&self, kernel: &Kernel) -> Option<Unit> {
+        match kernel.program.sources()[..] {
+            [only] => Unit::new(self.trace, only, only.build.as_ref()?, self.settings).ok()?,
+            _ => Unit::defining(self.trace, kernel, self.settings, &self.device).map(|(unit, _)| unit),
+        }
     }
 
     /// The kernel's signature and behaviour; `None` if neither its source nor the recorded driver tells them.

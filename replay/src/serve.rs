@@ -6,7 +6,9 @@ use crate::judge::Pass;
 use crate::platform::{self, Channel};
 use crate::player::Player;
 use crate::pulse::Pulse;
+use crate::rerun::{Reply, Request, Results};
 use crate::{Event, wire};
+use clreplay_compare::{Rerun, Unmeasured, Variation};
 use clreplay_format::{CallIndex, Trace};
 use std::error::Error;
 use std::fs::File;
@@ -37,6 +39,19 @@ pub(crate) fn second_opinion(call: CallIndex, fill: u8) -> Vec<u8> {
 /// What `call` reads back in another run of this job, whose programs are built with `-cl-opt-disable`.
 pub(crate) fn unoptimised_opinion(call: CallIndex) -> Vec<u8> {
     ask(&Message::Unoptimised(call))
+}
+
+/// What a command gives in a rerun with noise, which another worker makes.
+pub(crate) fn rerun(results: Results, variation: Variation) -> Result<Rerun, Unmeasured> {
+    let mut parent = parent();
+    or_leave(wire::send(parent.get_ref(), &Message::Rerun(results, variation), &[]));
+    or_leave(wire::receive_rerun(&mut *parent))
+}
+
+fn next_request(reply: Option<Reply>) -> Request {
+    let mut parent = parent();
+    reply.into_iter().for_each(|reply| or_leave(wire::send(parent.get_ref(), &Message::Reran(reply), &[])));
+    or_leave(wire::receive(&mut *parent))
 }
 
 fn ask(question: &Message) -> Vec<u8> {
@@ -86,5 +101,8 @@ fn work(pulse: Pulse, trace: Option<File>) -> Result<(), Box<dyn Error>> {
     let mut trace = Trace::from_file(trace)?;
     trace.verify();
     let player = Player::new(driver, device, &trace, &order.settings);
+    if let Some(judged) = &order.reruns_for {
+        crate::rerun::serve(player, judged, next_request);
+    }
     Ok(Pass::new(player, &job, order.suppressions, !order.on_terminal).run()?)
 }

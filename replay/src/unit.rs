@@ -56,7 +56,17 @@ impl Unit {
         settings: &Settings,
         device: &Device,
     ) -> Option<(Self, source::Program)> {
-        let extensions = device.info.text(cl::CL_DEVICE_EXTENSIONS);
+        kernel.program.sources().into_iter().find_map(|program| {
+            let unit = Self::new(trace, program, program.build.as_ref()?, settings).ok()??;
+            let parsed = unit.read(device, "").ok()?;
+            parsed.location(&kernel.info.name).is_some().then_some((unit, parsed))
+        })
+    }
+
+    /// The program as this device's compiler would read it. `macros` are those that it defines beyond its extensions,
+    /// each after a space.
+    pub(crate) fn read(&self, device: &Device, macros: &str) -> Result<source::Program, source::Error> {
+        let extensions = [&device.info.text(cl::CL_DEVICE_EXTENSIONS)[..], macros.as_bytes()].concat();
         let (major, minor) = version(&device.info.text(cl::CL_DEVICE_VERSION));
         let compiler = source::Device {
             extensions: &extensions,
@@ -64,13 +74,8 @@ impl Unit {
             images: device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) != Some(0),
             address_bits: device.info.number(cl::CL_DEVICE_ADDRESS_BITS).unwrap_or(64) as u32,
         };
-        kernel.program.sources().into_iter().find_map(|program| {
-            let unit = Self::new(trace, program, program.build.as_ref()?, settings).ok()??;
-            let build =
-                source::Build { source: &unit.text, options: &unit.options, working_directory: b"", headers: &[] };
-            let parsed = build.program(&compiler, &mut |_| None).ok()?;
-            parsed.location(&kernel.info.name).is_some().then_some((unit, parsed))
-        })
+        let build = source::Build { source: &self.text, options: &self.options, working_directory: b"", headers: &[] };
+        build.program(&compiler, &mut |_| None)
     }
 
     /// The line that a compiler calls line `line` of `file`. Each driver has its own name for the main source.

@@ -1,6 +1,7 @@
 //! The framing between a worker and its parent: a line of JSON, then any raw bytes that it announces.
 
 use crate::job::{Event, Message};
+use clreplay_compare::{Basis, Rerun, Unmeasured};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::{self, BufRead, Read, Write};
@@ -38,4 +39,18 @@ pub(crate) fn receive_message(from: &mut impl BufRead) -> io::Result<Message> {
         seen.bytes = receive_bytes(from, *len)?;
     }
     Ok(message)
+}
+
+pub(crate) fn send_rerun(mut to: impl Write, rerun: &Result<Rerun, Unmeasured>) -> io::Result<()> {
+    send(&mut to, &rerun.as_ref().map(|it| (&it.basis, it.arrays.iter().map(Vec::len).collect::<Vec<_>>())), &[])?;
+    rerun.iter().flat_map(|rerun| &rerun.arrays).try_for_each(|bytes| to.write_all(bytes))
+}
+
+pub(crate) fn receive_rerun(from: &mut impl BufRead) -> io::Result<Result<Rerun, Unmeasured>> {
+    let (basis, lens): (Basis, Vec<u64>) = match receive(from)? {
+        Ok(announced) => announced,
+        Err(unmeasured) => return Ok(Err(unmeasured)),
+    };
+    let arrays = lens.into_iter().map(|len| receive_bytes(from, len)).collect::<io::Result<_>>()?;
+    Ok(Ok(Rerun { arrays, basis }))
 }

@@ -65,7 +65,13 @@ pub enum ParameterKind {
 }
 
 impl Program {
-    pub(crate) fn new(names: Names, tokens: Vec<Token>, types: Types, pragmas: Vec<Pragma>, assumed_undefined: BTreeSet<Vec<u8>>) -> Self {
+    pub(crate) fn new(
+        names: Names,
+        tokens: Vec<Token>,
+        types: Types,
+        pragmas: Vec<Pragma>,
+        assumed_undefined: BTreeSet<Vec<u8>>,
+    ) -> Self {
         let mut parser = Parser::new(&tokens, &names, types);
         let unit = Unit::parse(&mut parser);
         let types = parser.types;

@@ -1,13 +1,13 @@
 //! Compares what two captures have in the same memory.
 
 use super::parting::Pair;
-use super::step::{Content, Step};
+use super::step::Content;
 use clreplay_format::{Damage, Ranges};
 use clreplay_replay::compare::{Compared, Comparison, compare};
 
 impl Pair<'_> {
-    /// Compares two contents. The size of rounding errors is judged by what went into `step`, of the first capture.
-    pub(super) fn contents(&self, [a, b]: [&Content; 2], step: Option<&Step>) -> Result<Comparison, Damage> {
+    /// Compares two contents by the static rule.
+    pub(super) fn contents(&self, [a, b]: [&Content; 2]) -> Result<Comparison, Damage> {
         if a.data.hash == b.data.hash || a.data.len() != b.data.len() {
             return Ok(Comparison::Equal);
         }
@@ -26,25 +26,8 @@ impl Pair<'_> {
         self.equate_pointers(&expected, &mut actual);
 
         let ignored: Ranges = a.unwritten.iter().flat_map(|range| b.unwritten.within(range)).collect();
-        let magnitude = |inputs: &[Content]| {
-            let each =
-                inputs.iter().filter_map(|input| Some(input.subject.magnitude(&input.data.read(self.traces[0]).ok()?)));
-            each.fold(0.0, f64::max)
-        };
-        let inputs = step.map_or(&[][..], |step| &step.inputs);
-        let of_inputs = || magnitude(inputs);
-        let input_magnitude = (!inputs.is_empty()).then_some(&of_inputs as &dyn Fn() -> f64);
-        let subject =
-            a.subject.clone().computed_from(step.and_then(|step| step.sources.as_deref()).map_or(0.0, magnitude));
-        let compared = Compared {
-            expected: &expected,
-            actual: &actual,
-            before: None,
-            offset: a.offset,
-            ignored: Some(&ignored),
-            input_magnitude,
-        };
-        let mut comparison = compare(&compared, &subject, self.tolerance);
+        let compared = Compared { offset: a.offset, ignored: Some(&ignored), ..Compared::whole(&expected, &actual) };
+        let mut comparison = compare(&compared, &a.subject, self.tolerance);
         if let (Comparison::Differs(difference), Some((index, name))) = (&mut comparison, &a.arg) {
             (difference.arg, difference.name) = (Some(*index), name.as_ref().map(|name| name.lossy().into()));
         }

@@ -9,7 +9,7 @@ mod suppressing;
 
 use align::Aligned;
 use clreplay_format::{CallIndex, Contents, Damage, Ending, Text, Trace};
-use clreplay_replay::compare::Tolerance;
+use clreplay_replay::compare::{Excuse, Tolerance};
 use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Finding, Note, Verdict, recorded_failures};
 use outline::Outline;
@@ -65,6 +65,8 @@ pub struct Diff {
     pub consequences: u64,
     /// What could not be compared.
     pub skipped: Vec<Note>,
+    /// What agreed only by the static rule, or by another inference.
+    pub inferred: Vec<Note>,
     /// What the suppressions kept from being a place.
     pub suppressed: Vec<Note>,
     /// Whether any byte of memory was compared.
@@ -73,6 +75,16 @@ pub struct Diff {
     pub partings: Vec<Parting>,
     /// For each capture, the kernels that only it launches.
     pub own_kernels: [Vec<Text>; 2],
+}
+
+impl Diff {
+    fn note_inferred(&mut self, step: &step::Step, argument: Option<&Text>, excuse: Excuse) {
+        let kernel = step.kernel.as_ref().map(|kernel| format!("`{}`: ", kernel.lossy())).unwrap_or_default();
+        let place = argument.map_or(kernel.clone(), |name| format!("`{}` of {kernel}", name.lossy()));
+        let notes =
+            excuse.inferred.iter().map(|reason| Note { call: Some(step.index), reason: format!("{place}{reason}") });
+        self.inferred.extend(notes);
+    }
 }
 
 /// Compares two captures.
@@ -102,6 +114,7 @@ pub fn diff_suppressing(
         rounded: 0,
         consequences: 0,
         skipped: Vec::new(),
+        inferred: Vec::new(),
         suppressed: Vec::new(),
         compared_memory: false,
         partings: Vec::new(),

@@ -39,12 +39,8 @@ struct Outliner<'a> {
     untyped: FxHashMap<ObjectId, Vec<usize>>,
     /// What the latest launch left in each owner.
     subjects: FxHashMap<ObjectId, Subject>,
-    /// The known inputs of that launch.
-    sources: FxHashMap<ObjectId, Rc<[Content]>>,
     /// The bytes of each owner that were written last, if they come from a launch, with that launch.
     writers: FxHashMap<ObjectId, (Range<u64>, Rc<Writer>)>,
-    /// The app's last bytes in each owner that nothing has written since.
-    uploads: FxHashMap<ObjectId, Slice>,
     /// What each map showed the app.
     mapped: FxHashMap<ObjectId, Slice>,
 }
@@ -61,9 +57,7 @@ impl Outline {
             unnamed: FxHashMap::default(),
             untyped: FxHashMap::default(),
             subjects: FxHashMap::default(),
-            sources: FxHashMap::default(),
             writers: FxHashMap::default(),
-            uploads: FxHashMap::default(),
             mapped: FxHashMap::default(),
         };
         // The trace remembers the damage at which its calls end.
@@ -82,9 +76,7 @@ impl Outliner<'_> {
         for id in self.state.apply(call) {
             self.untyped.remove(&id);
             self.subjects.remove(&id);
-            self.sources.remove(&id);
             self.writers.remove(&id);
-            self.uploads.remove(&id);
             self.mapped.remove(&id);
         }
         changes::confirm(self.trace, call, &mut self.state, &mut self.types, |_| true)?;
@@ -132,7 +124,7 @@ impl Outliner<'_> {
             scalars: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
-            sources: None,
+            printed: None,
             objects: Vec::new(),
             is_overlapped: call.is_overlapped(),
         };
@@ -140,6 +132,7 @@ impl Outliner<'_> {
         self.add_program(call, &mut step, &mut arguments)?;
         if let Some(kernel) = self.state.kernel_of(call).filter(|_| step.is_launch()).cloned() {
             self.add_kernel_arguments(&kernel, &mut step, &mut arguments)?;
+            step.printed = call.printed().map(|text| (text.clone(), self.types.of(&kernel)));
         }
         self.add_memory(call, &mut step)?;
         step.arguments = self.arguments.get(&arguments).cloned().unwrap_or_else(|| Rc::new(arguments));
@@ -205,7 +198,7 @@ impl Outliner<'_> {
             let memory = argument.object().and_then(|id| self.state.memory(id));
             let text = match (&argument.value, memory) {
                 (Value::Bytes(bytes), _) => {
-                    let subject = Subject::argument(types.as_deref(), index as usize, None);
+                    let subject = Subject::argument(types.as_deref(), index as usize, None).with_rounding(true);
                     let data = Slice::whole(self.trace, &Blob::Inline(bytes.to_vec()))?;
                     step.scalars.push(Content { arg: Some((index, name)), ..Content::new(subject, data) });
                     format!("a value of {} bytes", bytes.len())
@@ -235,12 +228,10 @@ impl Outliner<'_> {
             step.outputs.push(Content { before, offset, ..Content::new(subject, Slice::whole(self.trace, blob)?) });
             if let Some(owner) = target.map(|memory| memory.owner) {
                 self.writers.remove(&owner);
-                self.uploads.insert(owner, Slice::whole(self.trace, blob)?);
                 self.untyped.entry(owner).or_default().push(self.outline.steps.len());
             }
         } else if let Some((blob, access)) = call.download().zip(accesses.first()) {
             let content = self.read_back(blob, access)?;
-            step.sources = self.sources.get(&access.owner).cloned();
             self.mapped.extend(call.result().map(|id| (id, content.data.clone())));
             step.outputs.push(content);
         } else {
@@ -280,7 +271,7 @@ impl Outliner<'_> {
     fn add_snapshots(&mut self, call: &Call, accesses: &[Access], step: &mut Step) -> Result<(), Damage> {
         let kernel = self.state.kernel_of(call).cloned();
         let types = kernel.as_ref().and_then(|kernel| self.types.of(kernel));
-        let (mut upstream, mut written, mut sources) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut upstream, mut written) = (Vec::new(), Vec::new());
         let copied =
             accesses.first().filter(|from| kernel.is_none() && !from.writes).and_then(|from| self.writer(from));
         for access in accesses {
@@ -299,8 +290,6 @@ impl Outliner<'_> {
             let [before, after] = [true, false].map(|is_input| self.snapshot(call, access, is_input));
             let (before, after, offset) = (before?, after?, self.offset(access));
             let content = |data| Content { arg: arg.clone(), offset, ..Content::new(subject.clone(), data) };
-            let known = before.as_ref().or(self.uploads.get(&access.owner));
-            sources.extend(known.filter(|_| reads).cloned().map(content));
             step.inputs.extend(before.clone().filter(|_| reads).map(content));
             step.outputs.extend(after.map(|after| Content { before, writer: copied.clone(), ..content(after) }));
             if usage.map_or(access.writes, |usage| usage.written) {
@@ -315,21 +304,17 @@ impl Outliner<'_> {
         // Neither capture ran from the other's inputs, so the rounding that those were allowed reaches the outputs.
         let downstream = |subject: Subject| upstream.iter().fold(subject, Subject::downstream_of);
         step.outputs.iter_mut().for_each(|output| output.subject = downstream(output.subject.clone()));
-        let sources: Rc<[Content]> = sources.into();
-        for (owner, _) in &written {
-            self.uploads.remove(owner);
-            self.sources.insert(*owner, sources.clone());
-        }
         self.subjects.extend(written.into_iter().map(|(owner, subject)| (owner, downstream(subject))));
         Ok(())
     }
 
     /// An upload has the type of the first argument that it becomes. One that the kernel only overwrites does not count.
+    /// The app may have computed it from results that were rounded.
     fn type_uploads(&mut self, owner: ObjectId, subject: &Subject, is_read: bool) {
         for at in self.untyped.remove(&owner).unwrap_or_default() {
             let outputs = &mut self.outline.steps[at].outputs;
             outputs.retain(|_| is_read);
-            outputs.iter_mut().for_each(|upload| upload.subject = subject.clone());
+            outputs.iter_mut().for_each(|upload| upload.subject = subject.clone().with_rounding(true));
         }
     }
 

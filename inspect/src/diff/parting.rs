@@ -4,6 +4,7 @@ use super::align::Gap;
 use super::outline::{OPTIONS, Outline};
 use super::step::{Content, Step};
 use super::{Aspect, Diff, Parting};
+use clreplay_compare::compare_printed;
 use clreplay_format::{Call, CallIndex, Damage, Ranges, Text, Trace};
 use clreplay_replay::compare::{Comparison, Difference, Tolerance};
 use clreplay_replay::suppress::Suppressions;
@@ -57,13 +58,14 @@ impl Pair<'_> {
                 return Ok(());
             }
         }
-        let (differences, _) = self.all(&a.scalars, &b.scalars, a, None, diff)?;
+        let (differences, _) = self.all(&a.scalars, &b.scalars, a, false, diff)?;
         if !differences.is_empty() {
             let mut found = parting(steps, Aspect::Arguments, "the kernel is given different values".into(), None);
             found.finding.differences = differences;
             self.add(found, diff);
             return Ok(());
         }
+        self.compare_printed(steps, diff);
         if a.outputs.is_empty() || b.outputs.is_empty() {
             return Ok(());
         }
@@ -76,13 +78,13 @@ impl Pair<'_> {
         }
         diff.judged += 1;
         diff.compared_memory |= a.outputs.iter().zip(&b.outputs).any(|(a, b)| has_written_bytes([a, b]));
-        let (differences, is_rounded) = self.all(&a.outputs, &b.outputs, a, Some(a), diff)?;
+        let has_same_inputs =
+            a.inputs.iter().map(|input| input.data.hash).eq(b.inputs.iter().map(|input| input.data.hash));
+        let (differences, is_rounded) = self.all(&a.outputs, &b.outputs, a, !has_same_inputs, diff)?;
         diff.rounded += u64::from(is_rounded && differences.is_empty());
         if differences.is_empty() {
             return Ok(());
         }
-        let has_same_inputs =
-            a.inputs.iter().map(|input| input.data.hash).eq(b.inputs.iter().map(|input| input.data.hash));
         let is_own_doing = a.is_launch() && has_same_inputs;
         if !is_own_doing
             && (diff.consequences > 0 || diff.partings.iter().any(|earlier| earlier.aspect == Aspect::Contents))
@@ -104,6 +106,20 @@ impl Pair<'_> {
         Ok(())
     }
 
+    fn compare_printed(&self, steps @ [a, b]: [&Step; 2], diff: &mut Diff) {
+        let Some(((of_a, kernel), (of_b, _))) = a.printed.as_ref().zip(b.printed.as_ref()) else { return };
+        let tolerance = self.suppressions.find(a.place()).and_then(|entry| entry.tolerance).unwrap_or(*self.tolerance);
+        match compare_printed([of_a, of_b], kernel.as_deref(), &tolerance, Err("nothing is run on a device".into())) {
+            Comparison::Differs(difference) => {
+                let mut found = parting(steps, Aspect::Contents, "the launch prints different lines".into(), None);
+                found.finding.differences = vec![Difference { name: Some("printf".into()), ..*difference }];
+                self.add(found, diff);
+            }
+            Comparison::Excused(excuse) => diff.note_inferred(a, None, excuse),
+            Comparison::Equal => {}
+        }
+    }
+
     /// Whether the steps reach objects that do not stand for each other. A pool may hand out any of its objects, so
     /// that counts only where the contents differ too.
     fn object_parting(&self, steps @ [a, b]: [&Step; 2]) -> Option<Parting> {
@@ -120,16 +136,22 @@ impl Pair<'_> {
         of_a: &[Content],
         of_b: &[Content],
         step: &Step,
-        inputs: Option<&Step>,
+        inputs_differ: bool,
         diff: &mut Diff,
     ) -> Result<(Vec<Difference>, bool), Damage> {
         let (mut differences, mut is_rounded, mut others) = (Vec::new(), false, of_b.iter().collect::<Vec<_>>());
         let index = |content: &Content| content.arg.as_ref().map(|(index, _)| *index);
         for a in of_a {
             let Some(at) = others.iter().position(|b| index(a) == index(b)) else { continue };
-            match self.contents_under_entry([a, others.remove(at)], step, inputs, diff)? {
+            // Even a copy is rounded if its inputs were.
+            let rounded =
+                inputs_differ.then(|| Content { subject: a.subject.clone().with_rounding(true), ..a.clone() });
+            match self.contents_under_entry([rounded.as_ref().unwrap_or(a), others.remove(at)], step, diff)? {
                 Comparison::Differs(difference) => differences.push(*difference),
-                Comparison::Excused(_) => is_rounded = true,
+                Comparison::Excused(excuse) => {
+                    is_rounded = true;
+                    diff.note_inferred(step, a.arg.as_ref().and_then(|arg| arg.1.as_ref()), excuse);
+                }
                 Comparison::Equal => {}
             }
         }

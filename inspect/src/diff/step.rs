@@ -4,12 +4,13 @@ use crate::describe;
 use clreplay_format::{
     Action, Blob, Call, CallIndex, Damage, Function, Ranges, Role, Text, ThreadId, Trace, block_hash,
 };
-use clreplay_replay::compare::Subject;
+use clreplay_replay::compare::{KernelTypes, Subject};
 use clreplay_replay::suppress::Place;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::rc::Rc;
+use std::sync::Arc;
 
 /// Arguments by name, as they are shown.
 pub(super) type Arguments = Vec<(String, String)>;
@@ -102,8 +103,8 @@ pub(super) struct Step {
     /// The memory that a command reads.
     pub inputs: Vec<Content>,
     pub outputs: Vec<Content>,
-    /// For a read, the known inputs of the launch whose results it reads.
-    pub sources: Option<Rc<[Content]>>,
+    /// What a launch printed, if that was recorded, with its kernel.
+    pub printed: Option<(Text, Option<Arc<KernelTypes>>)>,
     /// The call that made each object which it reaches, with the kernel's argument.
     pub objects: Vec<(Option<u32>, CallIndex)>,
     /// Whether another command may have written to its outputs meanwhile.

@@ -15,17 +15,16 @@ impl Pair<'_> {
         &self,
         [a, b]: [&Content; 2],
         step: &Step,
-        inputs: Option<&Step>,
         diff: &mut Diff,
     ) -> Result<Comparison, Damage> {
         let arg = a.arg.as_ref().map(|(index, name)| (*index, name.as_deref()));
         let places = [Place { arg, ..step.place() }].into_iter().chain(a.writer.as_ref().map(|writer| writer.place()));
         let found = places.filter_map(|place| Some((self.suppressions.find(place)?, place)));
         let Some((entry, place)) = found.min_by_key(|(entry, _)| !entry.ignore) else {
-            return self.contents([a, b], inputs);
+            return self.contents([a, b]);
         };
         let compare = |subject: &Subject, tolerance: &Tolerance| {
-            Pair { tolerance, ..*self }.contents([&Content { subject: subject.clone(), ..a.clone() }, b], inputs)
+            Pair { tolerance, ..*self }.contents([&Content { subject: subject.clone(), ..a.clone() }, b])
         };
         Ok(entry.compare(&a.subject, self.tolerance, compare)?.unwrap_or_else(|| {
             diff.suppressed.push(Note { call: Some(step.index), reason: entry.of_values(place) });

@@ -5,7 +5,6 @@ use super::oclgrind::{self, Examined, Oclgrind, Report};
 use super::{Cause, Error, builds, earlier, fills, options};
 use crate::specimen::{self, Area, Bench, Housing, Left, Memory, Specimen, Staging, Trial, Variation};
 use clreplay_format::{Ranges, Trace};
-use clreplay_replay::compare::{Difference, Number, Sample};
 use clreplay_replay::{Finding, Rig, Verdict};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -200,8 +199,9 @@ impl Case<'_> {
             return Ok(None);
         }
         let isolated = specimen::isolate(self.trace, self.specimen.launch.index)?;
-        let mut narrowed =
-            Specimen::new(self.trace, &isolated, &self.rig.settings)?.suppressing(self.rig.suppressions());
+        let mut narrowed = Specimen::new(self.trace, &isolated, &self.rig.settings)?
+            .suppressing(self.rig.suppressions())
+            .measured_on(self.rig);
         narrowed.regions[at].doubtful = bytes.clone();
         fills::confirm(&Bench { specimen: &narrowed, ..bench.clone() }, Area::Doubtful, Some(at))
     }
@@ -310,17 +310,7 @@ impl Case<'_> {
     fn say_who_is_right(&self, baseline: &Trial, examined: &Examined, notebook: &mut Notebook) {
         let agree = |first, second| self.specimen.difference([first, second], &[], &self.rig.settings).is_none();
         let Some((recorded, here)) = self.specimen.recorded.as_ref().zip(baseline.memory()) else { return };
-        let differences = self.finding.map_or(&[][..], |finding| &finding.differences);
-        // Integers that were rounded from floats may be one step off, and only their number made these a finding.
-        let is_step = |it: &Sample| matches!((it.expected, it.actual), (Number::Integer(a), Number::Integer(b)) if a.abs_diff(b) == 1);
-        let is_rounded = |it: &Difference| {
-            let mut operands = self.specimen.operands.iter().filter(|operand| operand.arg == it.arg);
-            operands.any(|operand| operand.subject.rule(&self.rig.settings.tolerance).rounded)
-        };
-        if differences.iter().all(|it| is_rounded(it) && it.samples.iter().all(is_step)) {
-            if !differences.is_empty() {
-                notebook.remark("its pixels are one step apart, as when only one device fuses multiplies with adds");
-            }
+        if self.finding.is_none_or(|finding| finding.differences.is_empty()) {
             return;
         }
         if let Some(reason) = self.finding.and_then(|finding| finding.reason.as_ref()) {

@@ -165,7 +165,7 @@ impl Inquiry<'_> {
                 notebook.not_tried(EVERYTHING, reason);
                 return Ok(());
             }
-            specimen => specimen?.suppressing(self.rig.suppressions()),
+            specimen => specimen?.suppressing(self.rig.suppressions()).measured_on(self.rig),
         };
         let oclgrind = self.oclgrind.get_or_init(|| Oclgrind::find(&self.rig.settings)).as_ref();
         let (trace, rig, budget, alone_took) = (self.trace, self.rig, self.budget, started.elapsed());

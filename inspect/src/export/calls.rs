@@ -14,7 +14,7 @@ use clreplay_format::{
     Action, Call, CallIndex, Code, Contents, Damage, Fact, Fate, Kind, ObjectId, Returns, Role, RunOrder, State, Step,
     Text, Trace, Value,
 };
-use clreplay_replay::{Lineage, Note, Readings, Settings, Unit, recorded_device};
+use clreplay_replay::{Lineage, Note, Readings, Rerunner, Settings, Unit, recorded_device};
 use clreplay_source::{OptionKind, Options, ParameterKind};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -54,13 +54,17 @@ pub(super) struct Translator<'a> {
     pub rules: Rules,
     pub variables: Variables,
     pub left_out: Vec<Note>,
+    /// Present if rounding can be measured.
+    pub rerunner: Option<Rerunner>,
+    /// The checks whose allowances are weaker than measured ones, each with the largest error that it allows.
+    pub inferred: Vec<(Note, f64)>,
     launches: u64,
     /// The file that each program was last made from.
     sources: FxHashMap<ObjectId, String>,
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>) -> Self {
+    pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>, rerunner: Option<Rerunner>) -> Self {
         let mut readings =
             Readings::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
         Self {
@@ -76,6 +80,8 @@ impl<'a> Translator<'a> {
             listing: Listing::default(),
             rules: Rules::default(),
             left_out: Vec::new(),
+            rerunner,
+            inferred: Vec::new(),
             launches: 0,
             sources: FxHashMap::default(),
         }
@@ -130,7 +136,7 @@ impl<'a> Translator<'a> {
                     let own = self.state.accesses(part);
                     self.lineage.note(part, &own, &self.state, &mut self.readings, self.is_full);
                 }
-                Ok(()) => self.lineage.note_upload(part, None),
+                Ok(()) => {}
             }
             self.state.apply(part).into_iter().for_each(|id| self.release(id));
             self.mark_fresh(part);

@@ -1,19 +1,16 @@
 //! Writes the statements that check and restore the memory round a command.
 
 use super::Error;
+use super::allowances::Values;
 use super::calls::Translator;
-use crate::changes;
+use clreplay_compare::{Array, Tolerance};
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Storage, ThreadId, Transfer,
 };
-use clreplay_replay::compare::Subject;
+use clreplay_replay::Results;
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
-use std::ops::Range;
-
-/// How much of each input is sampled for its magnitude.
-const SAMPLED: u64 = 16 << 20;
 
 /// What the program is known to have in memory at this point.
 #[derive(Default)]
@@ -56,6 +53,8 @@ struct Check<'a> {
     unwritten: [Ranges; 2],
     /// Whether what this call wrote may be rounded.
     may_round: &'a dyn Fn(CallIndex) -> bool,
+    /// Whether the call that the check follows wrote the bytes, and can be run alone.
+    is_output: bool,
     /// For a read or a map, any `struct rows`.
     rows: Option<Option<String>>,
 }
@@ -86,7 +85,7 @@ impl Translator<'_> {
                 self.held.grouped.remove(&snapshot.object);
             }
             match is_accounted_for && (is_grouped || !self.is_disputed(call, snapshot.object)) {
-                true => self.expect(call, snapshot, &|_| is_grouped, &[])?,
+                true => self.expect(call, snapshot, &|_| is_grouped, false)?,
                 false => self.load(call.index, snapshot)?,
             }
         }
@@ -119,7 +118,7 @@ impl Translator<'_> {
             match snapshot.moment {
                 Moment::After if is_judged => {
                     let may_round = |by| !is_full || (!moves_bytes && (by == call.index || is_pointed_at));
-                    self.expect(call, snapshot, &may_round, accesses)?;
+                    self.expect(call, snapshot, &may_round, true)?;
                 }
                 _ => self.load(call.index, snapshot)?,
             }
@@ -141,7 +140,7 @@ impl Translator<'_> {
                     call,
                     &Snapshot { object, offset, moment: Moment::After, data: upload.clone() },
                     &|_| false,
-                    &[],
+                    false,
                 )?;
             }
         }
@@ -158,7 +157,7 @@ impl Translator<'_> {
                 self.listing.add("/* No later command names these, so none may have changed them. */");
             }
             let call = Call { index, ..Call::invent(&clreplay_format::functions::clFinish, []) };
-            self.expect(&call, &snapshot, &|_| false, &[])?;
+            self.expect(&call, &snapshot, &|_| false, false)?;
         }
         Ok(())
     }
@@ -199,7 +198,7 @@ impl Translator<'_> {
         call: &Call,
         snapshot: &Snapshot,
         may_round: &dyn Fn(CallIndex) -> bool,
-        inputs: &[Access],
+        is_output: bool,
     ) -> Result<(), Error> {
         let Some((name, access)) = self.holder(snapshot).zip(self.state.whole(snapshot.object, false)) else {
             return Ok(());
@@ -207,9 +206,16 @@ impl Translator<'_> {
         let Some(layout) = clreplay_format::Layout::linear(snapshot.offset, snapshot.data.len()) else { return Ok(()) };
         let access = Access { layout, ..access };
         let (opening, stem) = (format!("EXPECT({name}"), stem(call.index, &name, snapshot.moment));
-        let check =
-            Check { opening, stem, data: &snapshot.data, unwritten: self.unwritten(&access), may_round, rows: None };
-        self.check(call, &access, check, inputs)?;
+        let check = Check {
+            opening,
+            stem,
+            data: &snapshot.data,
+            unwritten: self.unwritten(&access),
+            may_round,
+            is_output,
+            rows: None,
+        };
+        self.check(call, &access, check)?;
         self.held.bytes.insert(snapshot.object, (snapshot.clone(), call.index));
         Ok(())
     }
@@ -226,9 +232,10 @@ impl Translator<'_> {
             data,
             unwritten: self.unwritten(access),
             may_round: &|_| !is_full || is_grouped,
+            is_output: false,
             rows: Some(rows),
         };
-        self.check(call, access, check, &[])
+        self.check(call, access, check)
     }
 
     fn unwritten(&self, access: &Access) -> [Ranges; 2] {
@@ -238,7 +245,7 @@ impl Translator<'_> {
     }
 
     /// Compares each part of some bytes as the values that were last written there.
-    fn check(&mut self, call: &Call, access: &Access, check: Check, inputs: &[Access]) -> Result<(), Error> {
+    fn check(&mut self, call: &Call, access: &Access, check: Check) -> Result<(), Error> {
         let (Some(memory), span) = (self.state.memory(access.object), access.layout.span()) else { return Ok(()) };
         let mut parts = self.lineage.parts(access.owner, span.clone().into(), memory);
         if memory.image().is_some() || !access.layout.is_packed() {
@@ -261,31 +268,28 @@ impl Translator<'_> {
             let mut add = |name: &str, number: u64| fields.extend((number > 0).then(|| format!(".{name} = {number}")));
             add("offset", part.range.start);
             add("skip", if check.rows.is_some() { range.start } else { 0 });
-            let tolerance =
-                if may_round { self.settings.tolerance } else { clreplay_replay::compare::Tolerance::EXACT };
-            if let Some(rule) = self.rules.name(&part.subject, &tolerance) {
-                add(
-                    "phase",
-                    (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(rule.element_size.into())
-                        as u64,
-                );
-                fields.push(format!(".as = &{}", rule.name));
-                fields.extend((!may_round).then(|| ".exact = true".into()));
-                let magnitude = if rule.weighs_noise && may_round { self.magnitude(call, inputs)? } else { None };
-                if let Some(before) = self.updated_in_place(call, access, inputs).filter(|_| magnitude.is_some()) {
-                    let stem = check.stem.replace("after", "before");
-                    fields.push(format!(".before = {}", self.files.part(&stem, &before.data, range.clone())?));
+            let tolerance = if may_round { self.settings.tolerance } else { Tolerance::EXACT };
+            let subject = part.subject.under(&tolerance).into_owned().starting_at(0);
+            let phase =
+                |size: u64| (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(size.into()) as u64;
+            let rule = self.rules.name(&subject, &tolerance);
+            add("phase", rule.as_ref().map_or(0, |rule| phase(rule.element_size)));
+            fields.extend(rule.as_ref().map(|rule| format!(".as = &{}", rule.name)));
+            let is_whole = rule.map_or(1, |rule| rule.element_size) == subject.element().size();
+            let results = match (self.is_full, check.rows.is_some()) {
+                (true, _) if check.is_output => {
+                    Ok(Results::Memory(call.index, vec![(access.owner, part.range.clone())]))
                 }
-                let uploads = (part.subject.rule(&tolerance).known_input as f32).min(f32::MAX);
-                if rule.weighs_noise && may_round && magnitude.is_none() && uploads > 0.0 {
-                    fields.push(format!(".uploads = {uploads:?}"));
-                }
-                fields.extend(
-                    magnitude.map(|size| {
-                        format!(".inputs = {:?}", if size > 0.0 { size as f32 } else { -1.0 }.min(f32::MAX))
-                    }),
-                );
-            }
+                (true, _) => Err("the commands that wrote the values ran at the same time"),
+                (false, true) => Ok(Results::ReadBack(call.index)),
+                (false, false) => Err("the app reads the values without a call"),
+            };
+            let array =
+                Array { offset: phase(subject.element().size()), len: (range.end - range.start) as usize, subject };
+            let values = Values { array, data: check.data, range: range.clone(), results, tolerance };
+            let mut allowance = self.allowance(call.index, &values)?;
+            allowance.sets.retain(|_| is_whole);
+            fields.extend(self.allowance_fields(&check.stem, allowance)?);
             fields
                 .extend(self.files.mask(&check.stem, &range, &check.unwritten)?.map(|mask| format!(".mask = {mask}")));
             fields.extend(check.rows.iter().flatten().map(|rows| format!(".rows = {rows}")));
@@ -293,36 +297,6 @@ impl Translator<'_> {
             self.listing.checks += 1;
         }
         Ok(())
-    }
-
-    /// What a launch found in the bytes of an access, if it reads them.
-    fn updated_in_place<'c>(&mut self, call: &'c Call, access: &Access, inputs: &[Access]) -> Option<&'c Snapshot> {
-        let types = self.readings.of(self.state.kernel_of(call)?)?;
-        let usages = &types.behaviour.as_ref()?.parameters;
-        let reads = |input: &Access| input.arg.and_then(|index| usages.get(index as usize)).is_some_and(|it| it.read);
-        inputs.iter().find(|input| input.owner == access.owner && reads(input))?;
-        changes::covering(call, access, true).filter(|before| before.range() == access.layout.span())
-    }
-
-    /// The size of the larger values that a launch read.
-    fn magnitude(&mut self, call: &Call, inputs: &[Access]) -> Result<Option<f64>, Error> {
-        let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel)) else {
-            return Ok(None);
-        };
-        let mut largest = None;
-        for (access, index) in inputs.iter().filter_map(|access| Some((access, access.arg? as usize))) {
-            let Range { start, end } = access.layout.span();
-            let is_read =
-                types.behaviour.as_ref().and_then(|it| it.parameters.get(index)).is_some_and(|usage| usage.read);
-            if let Some(snapshot) = changes::covering(call, access, true).filter(|_| is_read && self.is_full) {
-                let mut bytes = vec![0; (end - start).min(SAMPLED) as usize];
-                self.trace.read_into(&snapshot.data, start - snapshot.offset, &mut bytes)?;
-                let image = self.state.memory(access.object).and_then(|memory| memory.image());
-                let size = Subject::argument(Some(&types), index, image.as_ref()).magnitude(&bytes);
-                largest = Some(size.max(largest.unwrap_or(0.0)));
-            }
-        }
-        Ok(largest)
     }
 }
 

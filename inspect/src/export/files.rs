@@ -1,7 +1,7 @@
 //! Writes the files beside the program, each distinct one once.
 
 use super::{Error, syntax};
-use clreplay_format::{Blob, Ranges, Trace};
+use clreplay_format::{Blob, Ranges, Trace, block_hash};
 use rustc_hash::FxHashMap;
 use std::fs::{self, File};
 use std::io::Write;
@@ -35,6 +35,8 @@ pub(super) struct Files<'a> {
     trace: &'a Trace,
     folder: &'a Path,
     names: FxHashMap<Contents, String>,
+    /// The names of the files that are not from the trace, by the hash of their bytes.
+    derived: FxHashMap<u128, String>,
     /// How often each name was asked for.
     stems: FxHashMap<String, u64>,
     pub written: Vec<Written>,
@@ -48,6 +50,7 @@ impl<'a> Files<'a> {
             trace,
             folder,
             names: FxHashMap::default(),
+            derived: FxHashMap::default(),
             stems: FxHashMap::default(),
             written: Vec::new(),
             bytes: 0,
@@ -81,14 +84,29 @@ impl<'a> Files<'a> {
         mask.map(|mask| self.named(&format!("data/{stem}"), "mask", mask)).transpose()
     }
 
+    /// Likewise for bytes that were worked out for the program.
+    pub fn derived(&mut self, stem: &str, extension: &str, bytes: &[u8]) -> Result<String, Error> {
+        let hash = block_hash(bytes);
+        if !self.derived.contains_key(&hash) {
+            let name = self.unused_name(&format!("data/{stem}"), extension);
+            self.write(&name, bytes)?;
+            self.derived.insert(hash, syntax::string(name.as_bytes()));
+        }
+        Ok(self.derived[&hash].clone())
+    }
+
+    fn unused_name(&mut self, stem: &str, extension: &str) -> String {
+        match self.stems.entry(format!("{stem}.{extension}")).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => format!("{stem}.{extension}"),
+            uses => format!("{stem}.{uses}.{extension}"),
+        }
+    }
+
     fn named(&mut self, stem: &str, extension: &str, contents: Contents) -> Result<String, Error> {
         if let Some(name) = self.names.get(&contents) {
             return Ok(name.clone());
         }
-        let name = match self.stems.entry(format!("{stem}.{extension}")).and_modify(|uses| *uses += 1).or_insert(1) {
-            1 => format!("{stem}.{extension}"),
-            uses => format!("{stem}.{uses}.{extension}"),
-        };
+        let name = self.unused_name(stem, extension);
         let range = match &contents {
             Contents::Part(_, range) => range.clone(),
             Contents::Mask(len, _) => 0..*len,

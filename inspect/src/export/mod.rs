@@ -4,6 +4,7 @@
 //! as `bisect` does. Only `main.c` and the list of statuses are generated: the rest is in `c/`.
 
 mod adapt;
+mod allowances;
 mod arguments;
 mod calls;
 mod checks;
@@ -19,7 +20,7 @@ pub use files::Written;
 use crate::templates::engine;
 use calls::Translator;
 use clreplay_format::{Damage, Status, Text, Trace};
-use clreplay_replay::{Note, Settings, recorded_device};
+use clreplay_replay::{Note, Rerunner, Rig, Settings, recorded_device};
 use files::Files;
 use minijinja::{AutoEscape, context};
 use std::path::Path;
@@ -68,6 +69,8 @@ pub struct Exported {
     pub checks: u64,
     /// What it lacks, so that it can fail but never pass.
     pub left_out: Vec<Note>,
+    /// The comparisons whose allowances could not be measured on the kernel itself.
+    pub inferred: Vec<Note>,
 }
 
 /// Whether an earlier export was written to this folder.
@@ -76,10 +79,27 @@ pub fn holds_export(folder: &Path) -> bool {
 }
 
 /// Writes the program into an empty folder. Unless told otherwise, it runs on a device of the name `device`.
+///
+/// This needs no device, so the allowances are estimated.
 pub fn export(trace: &Trace, settings: &Settings, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
-    let mut translator = Translator::new(trace, settings, Files::new(trace, folder)?);
+    write(trace, settings, None, device, folder)
+}
+
+/// The same with the allowances measured on a device, and that rig's settings.
+pub fn export_measured(trace: &Trace, rig: &Rig, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
+    write(trace, &rig.settings, Some(rig.rerunner()), device, folder)
+}
+
+fn write(
+    trace: &Trace,
+    settings: &Settings,
+    rerunner: Option<Rerunner>,
+    device: Option<Text>,
+    folder: &Path,
+) -> Result<Exported, Error> {
+    let mut translator = Translator::new(trace, settings, Files::new(trace, folder)?, rerunner);
     translator.translate()?;
-    let Translator { mut files, listing, rules, variables, left_out, .. } = translator;
+    let Translator { mut files, listing, rules, variables, left_out, inferred, .. } = translator;
     let (calls, checks) = (listing.calls, listing.checks);
     if calls == 0 {
         return Err(Error::Empty);
@@ -99,7 +119,7 @@ pub fn export(trace: &Trace, settings: &Settings, device: Option<Text>, folder: 
     let names = engine.render_str(include_str!("statuses.c.jinja"), context! { statuses })?;
     files.write("support/statuses.c", names.as_bytes())?;
     FIXED.iter().try_for_each(|(name, text)| files.write(name, text.as_bytes()))?;
-    Ok(Exported { files: files.written, calls, checks, left_out })
+    Ok(Exported { files: files.written, calls, checks, left_out, inferred: allowances::with_largest_errors(inferred) })
 }
 
 fn origin(trace: &Trace) -> Vec<String> {
@@ -111,19 +131,12 @@ fn origin(trace: &Trace) -> Vec<String> {
 }
 
 fn initialisers(trace: &Trace, settings: &Settings, device: Option<Text>) -> Vec<String> {
-    let (recorded, tolerance) = (recorded_device(trace.summary()).cloned().unwrap_or_default(), settings.tolerance);
+    let recorded = recorded_device(trace.summary()).cloned().unwrap_or_default();
     let mut devices: Vec<_> = device.into_iter().chain([recorded.name()]).map(|name| syntax::string(&name)).collect();
     devices.dedup();
-    let is_bounded = tolerance.rtol.is_some() || tolerance.atol.is_some() || tolerance.ulp.is_some();
-    let fields = [
-        Some(format!(".devices = {{{}}}", devices.join(", "))),
-        Some(format!(".recorded_platform = {}", syntax::string(&recorded.platform_name()))),
-        Some(format!(".timeout = {}", settings.timeout.as_secs_f64().ceil() as i32)),
-        tolerance.exact.then(|| ".exact = true".into()),
-        is_bounded.then(|| ".bounded = true".into()),
-        tolerance.rtol.map(|rtol| format!(".rtol = {rtol:?}")),
-        tolerance.atol.map(|atol| format!(".atol = {atol:?}")),
-        tolerance.ulp.map(|ulp| format!(".ulp = {}", syntax::unsigned(ulp))),
-    ];
-    fields.into_iter().flatten().collect()
+    vec![
+        format!(".devices = {{{}}}", devices.join(", ")),
+        format!(".recorded_platform = {}", syntax::string(&recorded.platform_name())),
+        format!(".timeout = {}", settings.timeout.as_secs_f64().ceil() as i32),
+    ]
 }

@@ -1,4 +1,4 @@
-//! Defines, once each, the rules by which the program compares memory.
+//! Defines, once each, the types as which the program compares memory.
 
 use clreplay_replay::compare::{Subject, Tolerance};
 use clreplay_source::{Layout, Scalar, Shape};
@@ -17,33 +17,26 @@ pub(super) struct Rules {
 pub(super) struct Named {
     pub name: String,
     pub element_size: u64,
-    /// Whether it matters how large the launch's inputs are.
-    pub weighs_noise: bool,
 }
 
 impl Rules {
     /// `None` for plain bytes, which need no rule.
     pub fn name(&mut self, subject: &Subject, tolerance: &Tolerance) -> Option<Named> {
-        let rule = subject.rule(tolerance);
-        let element = match (rule.element.shape(), rule.element.uniform()) {
-            (&Shape::Vector(scalar, lanes), _) if lanes != 3 && !rule.unordered => Layout::vector(scalar, 1),
-            (_, uniform) if rule.element.size() > LARGEST_ELEMENT => Layout::vector(uniform?, 1),
-            _ => Layout::clone(&rule.element),
+        let own = subject.element();
+        let element = match (own.shape(), own.uniform()) {
+            (&Shape::Vector(scalar, lanes), _) if lanes != 3 && !subject.is_ordered() => Layout::vector(scalar, 1),
+            (_, uniform) if own.size() > LARGEST_ELEMENT => Layout::vector(uniform?, 1),
+            _ => own.clone(),
         };
         let letters = letters(&element);
-        let has_floats = letters.contains(['h', 'f', 'd']);
-        let flags = [
-            ("cancels", rule.cancels && has_floats),
-            ("approximate", rule.approximate && has_floats),
-            ("filtered", rule.filtered && has_floats),
-            ("unordered", rule.unordered),
-            ("holds_integers", rule.holds_integers),
-            ("rounded", rule.rounded && !rule.normalised),
-            ("normalised", rule.normalised),
-        ];
+        let flags = [("nans_differ", subject.holds_integers()), ("zeros_differ", subject.zeros_differ(tolerance))];
         let mut fields = vec![format!(".element = \"{letters}\"")];
-        fields.extend(rule.precision.filter(|_| has_floats).map(|it| format!(".precision = '{}'", letter(it))));
-        fields.extend(flags.iter().filter(|flag| flag.1).map(|(name, _)| format!(".{name} = true")));
+        fields.extend(
+            flags
+                .iter()
+                .filter(|flag| flag.1 && letters.contains(['h', 'f', 'd']))
+                .map(|(name, _)| format!(".{name} = true")),
+        );
         let widths = subject.bit_fields().map(|fields| fields.iter().map(|field| field.1.to_string()));
         fields.extend(widths.map(|widths| format!(".bits = {{{}}}", widths.collect::<Vec<_>>().join(", "))));
         if letters == "C" && fields.len() == 1 {
@@ -54,8 +47,7 @@ impl Rules {
             self.definitions.push(format!("const struct rule {name} = {{{fields}}};"));
             name
         });
-        let weighs_noise = has_floats && (rule.cancels || rule.approximate);
-        Some(Named { name: name.clone(), element_size: element.size(), weighs_noise })
+        Some(Named { name: name.clone(), element_size: element.size() })
     }
 }
 

@@ -121,7 +121,8 @@ impl<'a> Oracle<'a> {
 
     /// The failure in one run of a trace, if it is the same one, and shows on the device.
     fn shows_in(&self, trace: &Trace) -> Result<Option<Finding>, run::Error> {
-        let outcome = run::bisect(trace, &self.rig, Scope::default(), &mut |_| ())?;
+        let rig = self.rig.clone().measuring_on(self.reference.as_ref().unwrap_or(&self.rig));
+        let outcome = run::bisect(trace, &rig, Scope::default(), &mut |_| ())?;
         let is_same = |it: &&Finding| it.seen_in != Some(SeenIn::Recording) && is_same_failure(&self.failure, it);
         let mut candidates = outcome.findings.iter().filter(|it| self.failure.handled || !it.handled);
         Ok(candidates.find(is_same).cloned())
@@ -163,7 +164,7 @@ impl<'a> Oracle<'a> {
         for call in &mut kept.calls {
             call.facts.retain(|(_, fact)| match fact {
                 Fact::Snapshot(snapshot) => matches!(snapshot.moment, Moment::Given | Moment::Effect),
-                fact => !matches!(fact, Fact::Download(_)),
+                fact => !matches!(fact, Fact::Download(_) | Fact::Printed(_)),
             });
         }
         let unchanged = kept.to_trace(self.base, "reduced")?;

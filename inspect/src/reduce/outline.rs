@@ -1,28 +1,10 @@
 //! Finds the pieces of a source that can go without unbalancing it.
 
-use clreplay_source::{Lexeme, lex};
+use clreplay_source::{Lexeme, Options, Piece, Program, lex};
 use std::ops::Range;
 
-/// Blocks nest no deeper than this in the outline. What is deeper goes with the block that holds it.
+/// What lies deeper than this goes with the block that holds it.
 const DEEPEST: usize = 32;
-
-/// A declaration, statement, directive or conditional group.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Piece {
-    pub span: Range<usize>,
-    /// How many blocks lie round it.
-    pub depth: usize,
-    /// What lies between its braces, or between `#if` and `#endif`.
-    pub body: Option<Range<usize>>,
-}
-
-/// A piece whose end has not come yet.
-#[derive(Default)]
-struct Open {
-    start: Option<usize>,
-    body: Option<Range<usize>>,
-    parentheses: usize,
-}
 
 /// The source without its comments and empty lines.
 pub(super) fn without_comments(text: &[u8]) -> Vec<u8> {
@@ -61,71 +43,39 @@ pub(super) fn lines(text: &[u8]) -> Vec<Range<usize>> {
     lengths.scan(0, |start, len| Some(std::mem::replace(start, *start + len)..*start)).collect()
 }
 
-/// Every piece, at every depth.
-pub(super) fn pieces(text: &[u8]) -> Vec<Piece> {
-    let tokens: Vec<Lexeme> = lex(text).collect();
-    let word = |at: usize| tokens.get(at).map_or(&b""[..], |token| &text[token.span.clone()]);
-    let (mut pieces, mut open, mut conditions, mut at) = (Vec::new(), vec![Open::default()], Vec::new(), 0);
-    while at < tokens.len() {
-        let (span, depth) = (tokens[at].span.clone(), open.len() - 1);
-        if tokens[at].starts_line && word(at) == b"#" {
-            let name = word(at + 1);
-            at += 1 + tokens[at + 1..].iter().take_while(|token| !token.starts_line).count();
-            let line = span.start..tokens[at - 1].span.end;
-            match name {
-                b"if" | b"ifdef" | b"ifndef" => conditions.push(line),
-                b"endif" => pieces.extend(conditions.pop().map(|first| Piece {
-                    span: first.start..line.end,
-                    depth,
-                    body: Some(first.end..line.start),
-                })),
-                b"else" | b"elif" => {}
-                _ => pieces.push(Piece { span: line, depth, body: None }),
-            }
-            continue;
-        }
-        let closes = word(at) == b"}" && depth > 0;
-        open.truncate(open.len() - usize::from(closes));
-        let depth = open.len() - 1;
-        let current = &mut open[depth];
-        let start = *current.start.get_or_insert(span.start);
-        let ends = match word(at) {
-            b"(" => {
-                current.parentheses += 1;
-                false
-            }
-            b")" => {
-                current.parentheses = current.parentheses.saturating_sub(1);
-                false
-            }
-            b"{" => {
-                current.body.get_or_insert(span.end..span.end);
-                false
-            }
-            b"}" => {
-                current.body.iter_mut().filter(|body| body.start == body.end).for_each(|body| body.end = span.start);
-                // A type, an initialiser or a `do` goes on to its semicolon.
-                let goes_on = [&b"struct"[..], b"typedef", b"union", b"enum", b"do "]
-                    .iter()
-                    .any(|lead| text[start..].starts_with(lead));
-                !goes_on && !matches!(word(at + 1), b";" | b",")
-            }
-            word => word == b";",
-        };
-        if ends && current.parentheses == 0 && word(at + 1) != b"else" {
-            pieces.extend((depth < DEEPEST).then(|| Piece {
-                span: start..span.end,
-                depth,
-                body: current.body.clone(),
-            }));
-            *current = Open::default();
-        }
-        if word(at) == b"{" {
-            open.push(Open::default());
-        }
-        at += 1;
+/// Every declaration, statement, directive and conditional group, at every depth.
+pub(super) fn pieces(text: &[u8], options: &Options) -> Vec<Piece> {
+    let mut pieces = Program::parse(text, options).map(|program| program.outline()).unwrap_or_default();
+    pieces.retain(|piece| !piece.span.is_empty() && piece.span.end <= text.len());
+    let mut directives = directives(text);
+    for directive in &mut directives {
+        let earlier = pieces[..pieces.partition_point(|it| it.span.start < directive.span.start)].iter().rev();
+        let mut within_item =
+            earlier.scan(false, |is_past, it| (!std::mem::replace(is_past, it.depth == 0)).then_some(it));
+        directive.depth = within_item.find(|it| directive.span.end <= it.span.end).map_or(0, |round| round.depth + 1);
     }
+    pieces.append(&mut directives);
+    pieces.retain(|piece| piece.depth < DEEPEST);
     pieces.sort_by_key(|piece| piece.span.start);
+    pieces
+}
+
+/// The directives, which the syntax tree does not have. A conditional group's body lies between `#if` and `#endif`.
+fn directives(text: &[u8]) -> Vec<Piece> {
+    let (tokens, mut pieces, mut conditions) = (lex(text).collect::<Vec<Lexeme>>(), Vec::new(), Vec::new());
+    for line in tokens.chunk_by(|_, next| !next.starts_line).filter(|line| text[line[0].span.clone()] == *b"#") {
+        let span = line[0].span.start..line[line.len() - 1].span.end;
+        match line.get(1).map_or(&b""[..], |name| &text[name.span.clone()]) {
+            b"if" | b"ifdef" | b"ifndef" => conditions.push(span),
+            b"endif" => pieces.extend(conditions.pop().map(|first| Piece {
+                span: first.start..span.end,
+                depth: 0,
+                body: Some(first.end..span.start),
+            })),
+            b"else" | b"elif" => {}
+            _ => pieces.push(Piece { span, depth: 0, body: None }),
+        }
+    }
     pieces
 }
 
@@ -137,13 +87,21 @@ mod tests {
     fn outlines_declarations_and_statements() {
         let text = b"#define N 2\ntypedef struct { int a; } S;\nvoid f() { for (;;) { g(); } if (a) b(); else c(); }\n";
         let at = |depth| {
-            pieces(text)
+            pieces(text, &Options::default())
                 .into_iter()
                 .filter(move |it| it.depth == depth)
                 .map(|it| str::from_utf8(&text[it.span]).unwrap())
         };
         assert_eq!(at(0).map(|it| &it[..7]).collect::<Vec<_>>(), ["#define", "typedef", "void f("]);
         assert_eq!(at(1).collect::<Vec<_>>(), ["int a;", "for (;;) { g(); }", "if (a) b(); else c();"]);
+    }
+
+    #[test]
+    fn outlines_macros_and_statements_that_do_not_compile() {
+        let text = b"#define TWICE(x) x; x\nvoid f() {\n#define A 1\nTWICE(g(A)); what ? ; h();\n}\n";
+        let inside = pieces(text, &Options::default()).into_iter().filter(|it| it.depth == 1);
+        let inside: Vec<_> = inside.map(|it| str::from_utf8(&text[it.span]).unwrap()).collect();
+        assert_eq!(inside, ["#define A 1", "TWICE(g(A))", "TWICE(g(A));", "what ? ;", "h();"]);
     }
 
     #[test]

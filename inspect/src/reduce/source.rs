@@ -60,7 +60,8 @@ pub(super) fn cut(
     oracle.forget_edits();
     *kept = flat;
     for Site { make, build, text } in sites.into_iter().rev() {
-        let mut cutter = Cutter { oracle, kept, make, text, rejected: HashSet::new() };
+        let options = Options::parse(kept.calls[build].arg("options").bytes());
+        let mut cutter = Cutter { oracle, kept, make, text, options: options.clone(), rejected: HashSet::new() };
         cutter.cut()?;
         if with_cvise {
             cutter.oracle.stage = "C-Vise";
@@ -69,7 +70,6 @@ pub(super) fn cut(
                 text.map_or(cutter.oracle.check_time().map(|()| false), |text| cutter.offer(text))
             })?);
         }
-        let options = Options::parse(kept.calls[build].arg("options").bytes());
         keep_needed(options.iter().map(|option| &option.text[..]).collect(), |options| {
             attempt(oracle, kept, |it| it.calls[build].set("options", Value::Bytes(Text(options.join(&b' ')))))
         })?;
@@ -82,6 +82,7 @@ struct Cutter<'c, 'a> {
     kept: &'c mut Trimmed,
     make: usize,
     text: Vec<u8>,
+    options: Options,
     rejected: HashSet<Vec<u8>>,
 }
 
@@ -116,7 +117,8 @@ impl Cutter<'_, '_> {
         let mut length = usize::MAX;
         while self.text.len() < std::mem::replace(&mut length, self.text.len()) {
             for depth in 0.. {
-                let pieces = outline::pieces(&self.text).into_iter().filter(|piece| piece.depth == depth);
+                let pieces =
+                    outline::pieces(&self.text, &self.options).into_iter().filter(|piece| piece.depth == depth);
                 let cuts: Vec<_> = pieces.map(|piece| vec![piece.span]).collect();
                 if cuts.is_empty() {
                     break;
@@ -127,7 +129,7 @@ impl Cutter<'_, '_> {
             if self.text.len() < length {
                 continue;
             }
-            let blocks = outline::pieces(&self.text)
+            let blocks = outline::pieces(&self.text, &self.options)
                 .into_iter()
                 .filter(|piece| piece.depth > 0 || self.text[piece.span.start] == b'#');
             let shells =

@@ -1,7 +1,7 @@
 //! Packs a report, the reduced trace and its C program into one zip file.
 
 use super::{Error, Inquiry, Report};
-use crate::export::{Exported, Written, export};
+use crate::export::{Exported, Written, export, export_measured};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
 use clreplay_replay::{Rig, SeenIn, Verdict};
@@ -48,7 +48,11 @@ impl<'a> Bundle<'a> {
         let original = inquiry.trace;
         let smaller = cut_down(inquiry, recorder, budget, show)?;
         let (folder, device) = (tempfile::tempdir()?, inquiry.failing_device().map(|device| device.name()));
-        let exported = export(smaller.as_ref().unwrap_or(original), inquiry.settings, device, folder.path());
+        let trace = smaller.as_ref().unwrap_or(original);
+        let exported = match inquiry.rig.map(|rig| rig.clone().measuring_on(inquiry.reference.unwrap_or(rig))) {
+            Some(rig) => export_measured(trace, &rig, device, folder.path()),
+            None => export(trace, inquiry.settings, device, folder.path()),
+        };
         let exported = match exported {
             Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
                 inquiry.gaps.push(format!("There is no C program: {error}"));
@@ -69,7 +73,9 @@ impl<'a> Bundle<'a> {
     /// All that someone who gets the bundle learns of the app and the machines.
     pub fn disclosed(&self) -> Vec<Disclosed> {
         let (trace, mut kernels) = (self.trace(), BTreeSet::new());
+        let mut printed = 0;
         for call in trace.calls(CallIndex(0)).map_while(Result::ok) {
+            printed += call.printed().map_or(0, |text| text.len());
             kernels.extend(
                 call.facts()
                     .filter_map(|fact| if let Fact::Kernel(it) = fact { Some(it.name.to_string()) } else { None }),
@@ -94,11 +100,13 @@ impl<'a> Bundle<'a> {
             ("source", format!("{lines} of {} lines, with their paths and build options", whole.lines)),
             ("kernels", listed(kernels.into_iter().collect())),
             ("data", format!("{data} of the app's buffers, images and binaries")),
+            ("printf output", format!("{printed} bytes")),
             ("command lines", Vec::from_iter(commands.map(|words| joined(words)).collect::<BTreeSet<_>>()).join(" ; ")),
             ("variables", listed(origin.environment.iter().map(|(name, value)| format!("{name}={value}")).collect())),
             ("machines", "the system, loader, device and driver on which it was recorded and replayed".into()),
         ];
-        items.into_iter().map(|(what, detail)| Disclosed { what, detail }).collect()
+        let items = items.into_iter().filter(|(what, _)| printed > 0 || *what != "printf output");
+        items.map(|(what, detail)| Disclosed { what, detail }).collect()
     }
 
     /// Writes the zip file.

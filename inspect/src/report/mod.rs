@@ -218,6 +218,7 @@ fn remarks(inquiry: &Inquiry) -> Vec<String> {
         add("Skipped", &skipped);
         add("Adapted", &outcome.adapted);
         add("Inferred", &outcome.inferred);
+        add("Unstable", &outcome.unstable);
     }
     add("Suppressed", inquiry.suppressed());
     for Finding { call, function, status, .. } in &inquiry.handled {

@@ -140,11 +140,16 @@ impl Compared {
         let name = name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
         let element = element.as_ref().map(|element| format!(", which is {element}")).unwrap_or_default();
         let differ = if *count == 1 { "differs, at" } else { "differ, from" };
+        let worst = difference.worst().map(|worst| format!(" {}", super::sentence(&worst))).unwrap_or_default();
         let samples =
             difference.samples.iter().map(|it| [it.index.to_string(), it.expected.to_string(), it.actual.to_string()]);
         Self {
-            heading: arg.map_or("Memory".into(), |arg| format!("Argument {arg}{name}")),
-            summary: format!("{count} of {total} `{scalar}` values {differ} index {first_index}{element}."),
+            heading: match arg {
+                Some(arg) => format!("Argument {arg}{name}"),
+                None if difference.is_printed() => "Output of `printf`".into(),
+                None => "Memory".into(),
+            },
+            summary: format!("{count} of {total} `{scalar}` values {differ} index {first_index}{element}.{worst}"),
             samples: samples.collect(),
             inferred: difference.inferred.iter().map(|clause| super::sentence(clause)).collect(),
             plot: seen.as_ref().map(|(_, pair)| Plot::new(&pair.marks)),

@@ -60,7 +60,7 @@ pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Resul
     let (by_reference, stopped) = rerecord(trace, reference, watcher)?;
     // The failures of the reference device are not this device's.
     let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
-    let mut outcome = search(&by_reference, rig, Job { until, ..job }, watcher)?;
+    let mut outcome = search(&by_reference, &rig.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
     for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
         let call = trace.call(finding.call)?;
         let recorded = call.and_then(|call| recorded_failure(&call, trace.summary(), rig.settings.timeout));

@@ -38,6 +38,8 @@ pub struct Outcome {
     pub adapted: Vec<Note>,
     /// What agreed only by an inference.
     pub inferred: Vec<Note>,
+    /// The values that differ and cannot be judged.
+    pub unstable: Vec<Note>,
     /// What launches printed.
     pub printed: Vec<Printed>,
     /// What the suppressions kept from being a finding.
@@ -72,6 +74,7 @@ impl Outcome {
             skipped: Vec::new(),
             adapted: Vec::new(),
             inferred: Vec::new(),
+            unstable: Vec::new(),
             printed: Vec::new(),
             suppressed: Vec::new(),
             suppressed_count: 0,
@@ -119,6 +122,7 @@ impl Outcome {
             Event::Skipped(note) => add(&mut self.skipped, note),
             Event::Lacking(note) => self.note_lacking(note),
             Event::Adapted(note) => add(&mut self.adapted, note),
+            Event::Unstable(note) => add(&mut self.unstable, note),
             Event::Excused(note) => add(&mut self.inferred, note),
             Event::Rounded(call) => self.rounded += u64::from(self.last_rounded.replace(call) != Some(call)),
             Event::Printed(call, text) => {
@@ -164,7 +168,7 @@ impl Serialize for Outcome {
             json!({"verdict": verdict, "device": named(&self.device), "judged": judged, "skipped": skipped, "adapted": adapted}),
             json!(self.first()),
             json!({"rounded": rounded, "inferred": inferred, "printed": printed}),
-            json!({"suppressed": suppressed, "compared_memory": compared_memory}),
+            json!({"unstable": self.unstable, "suppressed": suppressed, "compared_memory": compared_memory}),
             json!(self.reference.as_ref().map(|device| json!({"reference": named(device)}))),
             json!(lists_findings.then(|| json!({"findings": self.findings}))),
         ];

@@ -1,5 +1,6 @@
 //! One launch, cut out of its trace with the memory that it found, ready to be run again with something varied.
 
+mod difference;
 mod script;
 mod trial;
 
@@ -13,10 +14,11 @@ use clreplay_format::{
     Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
     Trace,
 };
-use clreplay_replay::compare::{Compared, Comparison, Difference, KernelTypes, Subject, compare};
+use clreplay_replay::compare::{KernelTypes, Subject};
 use clreplay_replay::suppress::{Place, Suppression, Suppressions};
-use clreplay_replay::{Finding, Rig, Settings, Unit};
+use clreplay_replay::{Finding, Rerunner, Rig, Settings, Unit};
 use clreplay_source::lex;
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
@@ -101,6 +103,8 @@ pub(crate) struct Specimen<'a> {
     pub before: Memory,
     /// What the launch left in the recording, if that is known.
     pub recorded: Option<Memory>,
+    /// Present if rounding can be measured.
+    rerunner: Option<RefCell<Rerunner>>,
 }
 
 /// A `full` trace of what this device does with a `host` trace, and the finding at which that ends.
@@ -146,9 +150,22 @@ impl<'a> Specimen<'a> {
             built.zip(unit.as_ref()).is_some_and(|(built, unit)| built.text == unit.text)
         };
         let defining = kernel.program.sources().into_iter().find(is_its_text).map(|part| part.made_by);
-        let (regions, operands, before, recorded) = Default::default();
-        let mut specimen =
-            Self { trace, setup, launch, state, kernel, unit, defining, types, regions, operands, before, recorded };
+        let (regions, operands, before, recorded, rerunner) = Default::default();
+        let mut specimen = Self {
+            trace,
+            setup,
+            launch,
+            state,
+            kernel,
+            unit,
+            defining,
+            types,
+            regions,
+            operands,
+            before,
+            recorded,
+            rerunner,
+        };
         specimen.find_regions();
         if specimen.size() > MOST_BYTES {
             return Err(Error::Unfit(format!("the launch reaches more than {} MiB of memory", MOST_BYTES >> 20)));
@@ -206,35 +223,6 @@ impl<'a> Specimen<'a> {
     /// The first of the operands that lead to a region.
     pub fn operand_of(&self, region: usize) -> &Operand {
         self.operands.iter().find(|operand| operand.region == region).expect("operands make the regions")
-    }
-
-    /// The first values that differ beyond the tolerance, in the memory that the kernel may write.
-    pub fn difference(
-        &self,
-        [expected, actual]: [&Memory; 2],
-        ignored: &[Ranges],
-        settings: &Settings,
-    ) -> Option<(&Operand, Difference)> {
-        let magnitude = || {
-            let of = |input: &Operand| input.subject.magnitude(&self.before[input.region][input.range.clone()]);
-            self.operands.iter().filter(|operand| !operand.is_written).map(of).fold(0.0, f64::max)
-        };
-        self.operands.iter().filter(|operand| operand.is_written).find_map(|operand| {
-            let entry = Some(operand.entry.unwrap_or_default()).filter(|entry| !entry.ignore)?;
-            let (start, end) = (operand.range.start as u64, operand.range.end as u64);
-            let ignored = ignored.get(operand.region).map(|ignored| {
-                ignored.within(start..end).map(|range| range.start - start..range.end - start).collect::<Ranges>()
-            });
-            let [expected, actual] = [expected, actual].map(|memory| &memory[operand.region][operand.range.clone()]);
-            let input_magnitude = Some(&magnitude as &dyn Fn() -> f64);
-            let usage = || self.types.as_ref()?.behaviour.as_ref()?.parameters.get(operand.arg? as usize);
-            let before = usage().filter(|it| it.read).map(|_| &self.before[operand.region][operand.range.clone()]);
-            let compared = Compared { expected, actual, before, offset: 0, ignored: ignored.as_ref(), input_magnitude };
-            match compare(&compared, &operand.subject, &entry.tolerance.unwrap_or(settings.tolerance)) {
-                Comparison::Differs(difference) => Some((operand, *difference)),
-                _ => None,
-            }
-        })
     }
 
     fn find_regions(&mut self) {

@@ -1,11 +1,9 @@
 //! Remembers which entry of the suppressions applies to each part of an object.
 
-use crate::compare::{Comparison, Subject, Tolerance};
 use crate::suppress::Suppression;
 use clreplay_format::{CallIndex, ObjectId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -70,23 +68,11 @@ impl Entries {
         self.written.get(&owner)?.iter().rfind(|it| it.by == by && it.range.contains(&offset))?.applied.as_ref()
     }
 
-    /// Compares the bytes from `offset` on, which call `by` wrote, under the entry that applies to them.
-    pub fn compare(
-        &self,
-        (owner, by, offset): (ObjectId, CallIndex, u64),
-        subject: &Subject,
-        tolerance: &Tolerance,
-        compare: impl Fn(&Subject, &Tolerance) -> Comparison,
-    ) -> Comparison {
+    /// The entry that applies to the bytes from `offset` on, which call `by` wrote.
+    pub fn of(&self, (owner, by, offset): (ObjectId, CallIndex, u64)) -> Option<&Applied> {
         let own = self.current.iter().find(|it| it.owner == owner && it.range.contains(&offset));
         let candidates = own.and_then(|it| it.applied.as_ref()).into_iter().chain(self.of_write(owner, by, offset));
-        let Some(applied) = candidates.min_by_key(|it| !it.entry.ignore) else { return compare(subject, tolerance) };
-        let Ok(comparison) =
-            applied.entry.compare(subject, tolerance, |subject, it| Ok::<_, Infallible>(compare(subject, it)));
-        comparison.unwrap_or_else(|| {
-            self.count(applied);
-            Comparison::Equal
-        })
+        candidates.min_by_key(|it| !it.entry.ignore)
     }
 
     /// Notes that an entry has suppressed a difference.

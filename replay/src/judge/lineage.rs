@@ -2,16 +2,13 @@
 
 use super::entries::Entries;
 use crate::Readings;
-use crate::compare::{Compared, Comparison, Subject, Tolerance, compare};
-use clreplay_format::{Access, Action, Blob, Call, CallIndex, Memory, ObjectId, Ranges, State};
+use crate::compare::Subject;
+use clreplay_format::{Access, Action, Call, CallIndex, Memory, ObjectId, Place, Ranges, State, Storage};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// How many writes are remembered for one object.
 const MOST_WRITES: usize = 64;
-
-/// How much of an upload is sampled for its magnitude.
-const SAMPLED: u64 = 64 << 10;
 
 /// Bytes of an owner, with what was last written there.
 #[derive(Clone)]
@@ -33,38 +30,12 @@ pub struct Lineage {
     writes: FxHashMap<ObjectId, Vec<Write>>,
     /// The bytes that a launch may have written, or that were copied from such bytes.
     computed: FxHashMap<ObjectId, Ranges>,
-    /// The app's last bytes in an owner that nothing has written since, with their magnitude once a launch gave them
-    /// a type.
-    uploads: FxHashMap<ObjectId, (Blob, Option<f64>)>,
     /// The entries of the suppressions that apply to its parts.
     pub(super) entries: Entries,
 }
 
-/// Two versions of some bytes of an owner.
-#[derive(Clone, Copy)]
-pub(super) struct Versions<'a> {
-    pub owner: ObjectId,
-    /// Where they start in the owner.
-    pub start: u64,
-    pub expected: &'a [u8],
-    pub actual: &'a [u8],
-}
-
-/// What holds for one comparison.
-pub(super) struct Rules<'a> {
-    /// The object whose start the indexes count from.
-    pub object: &'a Memory,
-    /// The tolerance for the bytes that each call wrote.
-    pub tolerance: &'a dyn Fn(CallIndex) -> Tolerance,
-    /// Bytes of the owner that do not count.
-    pub ignored: &'a Ranges,
-    /// What the launch found in the versions' place, if it updates that in place.
-    pub before: Option<&'a [u8]>,
-    pub input_magnitude: Option<&'a dyn Fn() -> f64>,
-}
-
 fn untyped(memory: Option<&Memory>) -> Subject {
-    memory.and_then(Memory::image).map_or_else(Subject::bytes, |shape| Subject::image(&shape))
+    memory.and_then(Memory::image).map_or_else(Subject::bytes, |shape| Subject::image(&shape)).with_rounding(false)
 }
 
 /// What a launch's argument holds, with whether the kernel can write it.
@@ -75,7 +46,14 @@ pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &m
     let types = readings.of(kernel);
     let image = state.memory(access.object).and_then(Memory::image);
     let writes = types.as_ref().map_or(access.writes, |types| types.may_write(index as usize));
-    (Subject::argument(types.as_deref(), index as usize, image.as_ref()), writes)
+    // Pointers to shared memory are translated, and so must be as recorded.
+    let usage = types.as_ref().and_then(|types| types.behaviour.as_ref()?.parameters.get(index as usize));
+    let is_shared = |at: &&usize| {
+        let object = kernel.arguments().find(|it| it.0 as usize == **at).and_then(|it| state.memory(it.1.object()?));
+        object.is_none_or(|memory| matches!(memory.storage, Storage::Allocation(_)))
+    };
+    let shared = usage.map_or(0, |usage| usage.addresses.iter().flatten().filter(is_shared).count());
+    (Subject::argument(types.as_deref(), index as usize, image.as_ref()).with_fixed_addresses(shared), writes)
 }
 
 impl Lineage {
@@ -83,7 +61,6 @@ impl Lineage {
     pub fn forget(&mut self, owner: ObjectId) {
         self.writes.remove(&owner);
         self.computed.remove(&owner);
-        self.uploads.remove(&owner);
         self.entries.forget(owner);
     }
 
@@ -123,43 +100,23 @@ impl Lineage {
         writes.push(write);
     }
 
-    /// The magnitude of a launch's inputs that hold what the app uploaded.
-    fn uploaded_input(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings) -> f64 {
-        let each = accesses.iter().filter_map(|access| {
-            let (blob, magnitude) = self.uploads.get_mut(&access.owner)?;
-            let types = readings.of(state.kernel_of(call)?)?;
-            types.behaviour.as_ref()?.parameters.get(access.arg? as usize).filter(|usage| usage.read)?;
-            Some(*magnitude.get_or_insert_with(|| {
-                let sample = readings.trace().read_part(blob, 0..blob.len().min(SAMPLED)).unwrap_or_default();
-                argument(call, access, state, readings).0.magnitude(&sample)
-            }))
-        });
-        each.fold(0.0, f64::max)
-    }
-
-    /// Notes the bytes that a call gave to the object that it made, or to this owner.
-    pub fn note_upload(&mut self, call: &Call, owner: Option<ObjectId>) {
-        self.uploads.extend(owner.or(call.result()).zip(call.upload().map(|blob| (blob.clone(), None))));
-    }
+    /// Does nothing: no rule looks at a launch's inputs.
+    pub fn note_upload(&mut self, _call: &Call, _owner: Option<ObjectId>) {}
 
     /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
     /// were allowed reaches its outputs.
     pub fn note(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings, alone: bool) {
         self.note_computed(call, accesses);
-        self.note_upload(call, accesses.last().map(|access| access.owner));
         let write =
             |access: &Access, origin, subject| Write { by: call.index, range: access.layout.span(), origin, subject };
         match (call.function.action, accesses) {
             (Action::Launch, _) => {
                 let inputs =
                     accesses.iter().filter_map(|access| self.latest(access)).filter(|it| !alone || it.by == call.index);
-                let upstream = inputs.fold(Subject::exact(), |all, input| all.downstream_of(&input.subject));
-                let uploaded = if alone { 0.0 } else { self.uploaded_input(call, accesses, state, readings) };
+                let inputs = inputs.filter(|input| input.by != CallIndex(u64::MAX));
+                let upstream = inputs.fold(untyped(None), |all, input| all.downstream_of(&input.subject));
                 for access in accesses {
                     let (subject, writes) = argument(call, access, state, readings);
-                    if writes {
-                        self.uploads.remove(&access.owner);
-                    }
                     let pointer =
                         state.kernel_of(call).and_then(|kernel| kernel.arguments().find(|it| Some(it.0) == access.arg));
                     let inside =
@@ -167,21 +124,18 @@ impl Lineage {
                     let origin = access.layout.span().start.saturating_add(inside);
                     match self.latest(access) {
                         _ if writes && access.arg.is_some() => {
-                            self.add(
-                                access.owner,
-                                write(access, origin, subject.downstream_of(&upstream).computed_from(uploaded)),
-                            );
+                            self.add(access.owner, write(access, origin, subject.downstream_of(&upstream)));
                         }
                         // The types of an input serve to show damage to it.
                         None if !writes => {
-                            self.add(access.owner, Write { by: CallIndex(u64::MAX), ..write(access, origin, subject) })
+                            let input = write(access, origin, subject.as_input());
+                            self.add(access.owner, Write { by: CallIndex(u64::MAX), ..input })
                         }
                         _ => {}
                     }
                 }
             }
             (Action::Transfer(_), [from, to]) => {
-                self.uploads.remove(&to.owner);
                 let source = self.latest(from).cloned();
                 let moved = source.as_ref().map_or_else(|| untyped(state.memory(from.object)), |it| it.subject.clone());
                 let phase = source.map_or(0, |it| phase(it.origin, from.layout.span().start, &moved));
@@ -190,10 +144,14 @@ impl Lineage {
                 self.add(to.owner, write(to, to.layout.span().start + phase, subject));
             }
             // What an app writes into a map is mostly what was there, and a fill or a write of rows leaves gaps.
-            (Action::Transfer(_), [to]) if to.writes => {
+            (Action::Transfer(transfer), [to]) if to.writes => {
                 let kept = self.latest(to).filter(|_| !to.layout.is_packed()).map(|it| (it.origin, it.subject.clone()));
                 let (origin, subject) =
                     kept.unwrap_or_else(|| (to.layout.span().start, untyped(state.memory(to.object))));
+                // A fill converts its colour to the image's format.
+                let is_colour =
+                    transfer.from == Place::Pattern && state.memory(to.object).and_then(Memory::image).is_some();
+                let subject = if is_colour { subject.with_rounding(true) } else { subject };
                 self.add(to.owner, write(to, origin, subject));
             }
             _ => {}
@@ -212,29 +170,9 @@ impl Lineage {
         parts.sort_by_key(|part| part.range.start);
         parts
     }
-
-    /// Compares `parts` of two versions, each as the values that were last written there.
-    pub(super) fn compare(&self, versions: Versions, parts: Ranges, rules: &Rules) -> Vec<Comparison> {
-        let base = rules.object.range.start;
-        let ignored =
-            rules.ignored.within(rules.object.range.clone()).map(|part| part.start - base..part.end - base).collect();
-        let comparisons = self.parts(versions.owner, parts, rules.object).into_iter().map(|write| {
-            let (phase, part) = (phase(write.origin, base, &write.subject), write.range);
-            let bytes = (part.start - versions.start) as usize..(part.end - versions.start) as usize;
-            let before = rules.before.map(|before| &before[bytes.clone()]);
-            let (expected, actual) = (&versions.expected[bytes.clone()], &versions.actual[bytes]);
-            let (offset, input_magnitude) = (part.start.saturating_sub(base), rules.input_magnitude);
-            let compared = Compared { expected, actual, before, offset, ignored: Some(&ignored), input_magnitude };
-            let (subject, tolerance) = (write.subject.starting_at(phase), (rules.tolerance)(write.by));
-            let place = (versions.owner, write.by, part.start);
-            self.entries
-                .compare(place, &subject, &tolerance, |subject, tolerance| compare(&compared, subject, tolerance))
-        });
-        comparisons.filter(|it| *it != Comparison::Equal).collect()
-    }
 }
 
 /// How far past `base` the first element starts, if one starts at `origin`.
-fn phase(origin: u64, base: u64, subject: &Subject) -> u64 {
+pub(super) fn phase(origin: u64, base: u64, subject: &Subject) -> u64 {
     (i128::from(origin) - i128::from(base)).rem_euclid(subject.element().size().max(1).into()) as u64
 }

@@ -3,12 +3,15 @@
 mod coverage;
 mod entries;
 mod lineage;
+mod outputs;
+mod printed;
 mod read_back;
 mod refused;
 mod reruns;
 mod snapshots;
 mod statuses;
 mod suppressing;
+mod values;
 mod watch;
 
 use crate::compare::Tolerance;
@@ -18,18 +21,15 @@ use crate::pulse::Counter;
 use crate::recorded::is_unfinished;
 use crate::serve::tell;
 use crate::suppress::Suppressions;
-use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict, platform};
+use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict};
 use clreplay_format::{
-    Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Snapshot, Step, Text,
+    Access, Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Snapshot, Step,
     ThreadId,
 };
 pub use lineage::{Lineage, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use watch::Watch;
-
-/// The most bytes of one launch's `printf` output that are kept.
-const MOST_PRINTED: usize = 1 << 20;
 
 /// How many of a group's commands are named.
 const MOST_GROUPED: usize = 64;
@@ -46,7 +46,7 @@ struct Trail {
 
 pub(crate) struct Pass<'a> {
     player: Player<'a>,
-    job: &'a Job,
+    job: Job,
     /// The job's calls to leave out.
     avoided: FxHashSet<CallIndex>,
     suppressions: Suppressions,
@@ -75,12 +75,7 @@ pub(crate) struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub(crate) fn new(
-        mut player: Player<'a>,
-        job: &'a Job,
-        suppressions: Suppressions,
-        collects_printed: bool,
-    ) -> Self {
+    pub(crate) fn new(mut player: Player<'a>, job: &Job, suppressions: Suppressions, collects_printed: bool) -> Self {
         player.by_maps = job.by_maps;
         let is_full = player.trace.summary().origin.contents == Contents::Full;
         let limitations = player.trace.summary().limitations.iter();
@@ -88,7 +83,7 @@ impl<'a> Pass<'a> {
             doubtful_from: limitations.filter(|it| it.shapes_results).filter_map(|it| it.call).min(),
             launches: LastLaunches::new(player.trace),
             player,
-            job,
+            job: job.clone(),
             avoided: job.avoid.iter().copied().collect(),
             // Whoever observes a run needs to hear of every call that goes wrong in it.
             suppressions: if job.mode == Mode::Observe { Suppressions::default() } else { suppressions },
@@ -108,7 +103,11 @@ impl<'a> Pass<'a> {
         }
     }
 
-    pub(crate) fn run(mut self) -> Result<(), Damage> {
+    pub(crate) fn into_player(self) -> Player<'a> {
+        self.player
+    }
+
+    pub(crate) fn run(&mut self) -> Result<(), Damage> {
         let (trace, mut last_command) = (self.player.trace, None);
         let mut ends = process_ends(trace.summary());
         let mut order = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id)
@@ -217,8 +216,6 @@ impl<'a> Pass<'a> {
                 self.find_entries(part, own.as_ref().unwrap_or(&accesses));
                 let (state, readings) = (&self.player.state, &mut self.player.readings);
                 self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, readings, self.isolates);
-            } else if !part.function.enqueues {
-                self.lineage.note_upload(part, None);
             }
             self.apply(part);
             *pending = rest;
@@ -228,18 +225,14 @@ impl<'a> Pass<'a> {
                 self.start_watching(made)?;
             }
         }
-        if prints && self.collects_printed {
-            let printed = platform::take_printed(MOST_PRINTED);
-            if !printed.is_empty() && self.is_reporting() {
-                tell(Event::Printed(call.index, Text(printed)));
-            }
-        }
+        let printed = (prints && self.collects_printed).then(|| self.take_printed(call));
         if is_command && call.succeeded() && call.failure().is_none() {
             self.note_coverage(call, &played);
             if let Played::Read(read) = &played {
                 self.check_read_back(call, read)?;
             }
             self.after(step, &accesses, &inputs)?;
+            printed.into_iter().for_each(|printed| self.check_printed(call, &printed));
             self.restore_ignored(call, &accesses)?;
         } else if is_command {
             if self.job.mode == Mode::Observe {
@@ -396,6 +389,11 @@ impl<'a> Pass<'a> {
             self.player.driver.pulse.count(Counter::Judged);
         }
     }
+}
+
+/// Whether a command may write the bytes of an access, going by its kernel's source.
+pub(crate) fn is_written(call: &Call, access: &Access, player: &mut Player) -> bool {
+    lineage::argument(call, access, &player.state, &mut player.readings).1
 }
 
 /// The last call at which each process's objects can be used, by itself or a fork of it; the earliest last.

@@ -3,7 +3,7 @@
 mod fresh;
 
 use super::Pass;
-use super::lineage::{Rules, Versions};
+use super::values::{Repeat, Rules, Versions};
 use crate::compare::Difference;
 use crate::player::{ReadBack, Stop};
 use crate::serve::{second_opinion, tell, unoptimised_opinion};
@@ -13,7 +13,7 @@ use fresh::Read;
 use std::borrow::Cow;
 
 /// Packed rows, laid out as they lie in their object, with zeros between them.
-fn spread<'a>(packed: &'a [u8], layout: &Layout) -> Cow<'a, [u8]> {
+pub(super) fn spread<'a>(packed: &'a [u8], layout: &Layout) -> Cow<'a, [u8]> {
     if layout.is_packed() {
         return packed.into();
     }
@@ -44,7 +44,9 @@ impl Pass<'_> {
         let Some(recorded) = call.download() else { return Ok(()) };
         let (actual, access) = (self.player.bytes_of(read), &read.access);
         if matches!(self.job.mode, Mode::Observe | Mode::ReadBack) {
-            tell(Event::Memory(Seen { call: call.index, place: None, bytes: actual.into_owned() }));
+            if self.job.mode == Mode::Observe || call.index >= self.job.from {
+                tell(Event::Memory(Seen { call: call.index, place: None, bytes: actual.into_owned() }));
+            }
             return Ok(());
         }
         if recorded.len() != actual.len() as u64 {
@@ -167,14 +169,12 @@ impl Pass<'_> {
         let actual = &self.player.mend_stale_pointers(access.owner, access.layout.span().start, expected, actual);
         let Some(object) = self.player.state.memory(access.object) else { return Vec::new() };
         let tolerance = self.tolerance_between(access.owner);
-        let rules = Rules { object, tolerance: &|_| tolerance, ignored, before: None, input_magnitude: None };
-        let span = access.layout.span();
-        let found = self.lineage.compare(
-            Versions { owner: access.owner, start: span.start, expected, actual },
-            span.into(),
-            &rules,
-        );
-        self.sift(call, found.into_iter().map(|comparison| (None, comparison)).collect())
+        let (rules, span) = (Rules { object, arg: None, tolerance: &|_| tolerance, ignored }, access.layout.span());
+        let parts =
+            self.parts(Versions { owner: access.owner, start: span.start, expected, actual }, span.into(), &rules);
+        let repeat =
+            if self.isolates { Repeat::Never(super::snapshots::OVERLAPPED) } else { Repeat::ReadBack(&access.layout) };
+        self.compare_parts(call, parts, repeat).into_iter().map(|(_, difference)| difference).collect()
     }
 
     /// Checks that a write, an unmap or the making of an object put the app's bytes in place.

@@ -1,8 +1,7 @@
 //! Checks and restores the memory round a command.
 
-use super::lineage::{self, Rules, Versions};
+use super::values::Repeat;
 use super::{MOST_GROUPED, Pass, Trail};
-use crate::compare::{Comparison, Difference, Subject, Tolerance};
 use crate::player::Stop;
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
@@ -12,9 +11,7 @@ use clreplay_format::{
 use opencl_sys as cl;
 use std::ops::Range;
 
-/// How much of each input is sampled for its magnitude.
-const SAMPLED: u64 = 16 << 20;
-
+pub(super) const OVERLAPPED: &str = "the commands that wrote the values ran at the same time";
 const STRAYED: &str = "memory that is not among its arguments differs: it wrote there, here or in the recording";
 const OPEN_GROUPS: &str = "the app lets each driver choose the work-group size, on which the results may depend";
 
@@ -92,8 +89,10 @@ impl Pass<'_> {
             return Ok(());
         }
         let tolerance = self.tolerance_between(owner);
-        let actual = self.actual(snapshot)?;
-        let differences = self.differences(call, (snapshot, &actual), accesses, &|_| tolerance, &[])?;
+        let output = self.output(snapshot)?;
+        let parts = self.parts_by_argument(call, &output, accesses, &|_| tolerance);
+        let found = self.compare_parts(call, parts, Repeat::Never(OVERLAPPED));
+        let differences: Vec<_> = found.into_iter().map(|(_, difference)| difference).collect();
         if !differences.is_empty() {
             let finding = Finding { differences, kernel: None, ..Finding::new(Verdict::Differs, call) };
             self.report_drift(finding, owner);
@@ -155,38 +154,28 @@ impl Pass<'_> {
         if !outputs.is_empty() || (self.isolates && is_judged && !self.is_unfinished(call)) {
             self.count_judged();
         }
-        let (user, isolates) = (self.player.settings.tolerance, self.isolates);
-        let moves_bytes =
-            matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
         let mut wrong = Vec::new();
-        let (mut differences, mut strayed) = (Vec::new(), false);
         for snapshot in &outputs {
-            if self.holds(snapshot)? {
-                continue;
+            if !self.holds(snapshot)? {
+                wrong.push(*snapshot);
             }
-            let is_bystander = call.snapshots().all(|it| it.object != snapshot.object || !it.moment.is_input());
-            if isolates && is_bystander && self.changes_unseen(snapshot.object) {
-                wrong.push((*snapshot, None));
-                continue;
-            }
-            // Pointers can lead a launch to any allocation.
-            let is_pointed_at = self.is_allocation(snapshot.object);
-            let computed = |by| !isolates || (!moves_bytes && (by == call.index || is_pointed_at));
-            let tolerance = |by| if computed(by) { user } else { Tolerance::EXACT };
-            let samples = self.samples(call, accesses);
-            let actual = self.actual(snapshot)?;
-            let found = self.differences(call, (snapshot, &actual), accesses, &tolerance, &samples)?;
-            strayed |= !is_pointed_at && call.is_launch() && found.iter().any(|difference| difference.arg.is_none());
-            wrong.push((*snapshot, Some(actual).filter(|_| !found.is_empty())));
-            differences.extend(found);
         }
+        let compared = self.outputs_to_compare(call, &outputs, &wrong)?;
+        let found = self.compare_outputs(call, &compared, accesses);
+        // Pointers can lead a launch to any allocation.
+        let strayed =
+            call.is_launch() && found.iter().any(|(owner, it)| it.arg.is_none() && !self.is_allocation(*owner));
+        let differing =
+            compared.iter().filter(|output| found.iter().any(|(owner, _)| *owner == output.snapshot.object));
+        let differing: Vec<_> = differing.map(|output| (output.snapshot, &output.as_read[..])).collect();
+        let mut differences: Vec<_> = found.into_iter().map(|(_, difference)| difference).collect();
         if !differences.is_empty() && self.is_in_doubt() && self.player.keeps_state(call) {
             self.say(Event::Lacking, "its results differ, which what the trace lacks of earlier launches may explain");
             differences.clear();
         }
         let mut varies = Some(false);
         if !differences.is_empty() && self.is_reporting() && self.isolates {
-            varies = Some(self.second_thoughts(step, accesses, &wrong, &mut differences)?);
+            varies = Some(self.varies(step, &differing)?);
         }
         if !differences.is_empty() && self.is_reporting() {
             differences.sort_by_key(|difference| difference.arg.unwrap_or(u32::MAX));
@@ -198,7 +187,7 @@ impl Pass<'_> {
             );
         }
         if self.isolates && !self.is_over {
-            wrong.into_iter().try_for_each(|(snapshot, _)| self.put(snapshot, &snapshot.range().into()))?;
+            wrong.into_iter().try_for_each(|snapshot| self.put(snapshot, &snapshot.range().into()))?;
             outputs.iter().for_each(|snapshot| self.note_verified(call, snapshot));
             self.just_left = outputs.into_iter().cloned().collect();
         }
@@ -211,113 +200,10 @@ impl Pass<'_> {
         depends && call.function.position("local_work_size").is_some_and(|at| *call.at(at) == Value::Null)
     }
 
-    /// The launch's arguments, with what they held.
-    pub(super) fn samples<'c>(
-        &mut self,
-        call: &'c Call,
-        accesses: &[Access],
-    ) -> Vec<(Subject, &'c Snapshot, Range<u64>)> {
-        let mut samples = Vec::new();
-        for access in accesses.iter().filter(|_| self.isolates) {
-            let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
-            let usage = types
-                .as_ref()
-                .zip(access.arg)
-                .and_then(|(types, index)| types.behaviour.as_ref()?.parameters.get(index as usize));
-            let span = access.layout.span();
-            let covers = |it: &&Snapshot| {
-                it.moment.is_input()
-                    && it.object == access.owner
-                    && it.offset <= span.start
-                    && span.end <= it.range().end
-            };
-            if let Some(snapshot) = call.snapshots().find(covers).filter(|_| usage.is_some_and(|usage| usage.read)) {
-                let (subject, _) = lineage::argument(call, access, &self.player.state, &mut self.player.readings);
-                samples.push((subject, snapshot, span));
-            }
-        }
-        samples
-    }
-
     /// What the device holds in a snapshot's place.
     pub(super) fn actual(&mut self, snapshot: &Snapshot) -> Result<Vec<u8>, Stop> {
         let mut bytes = Vec::new();
         self.player.peek(snapshot.object, snapshot.range(), &mut bytes).map(|()| bytes)
-    }
-
-    /// How some bytes differ from a snapshot's, argument by argument.
-    pub(super) fn differences(
-        &mut self,
-        call: &Call,
-        (snapshot, actual): (&Snapshot, &[u8]),
-        accesses: &[Access],
-        tolerance: &dyn Fn(CallIndex) -> Tolerance,
-        samples: &[(Subject, &Snapshot, Range<u64>)],
-    ) -> Result<Vec<Difference>, Stop> {
-        let (owner, trace) = (snapshot.object, self.player.trace);
-        let expected = &trace.read(&snapshot.data)?;
-        let actual = &self.player.mend_stale_pointers(owner, snapshot.offset, expected, actual);
-        let versions = Versions { owner, start: snapshot.offset, expected, actual };
-        let mut ignored = self.unconfirmed(owner, snapshot.range());
-        call.snapshots()
-            .filter(|it| it.moment.is_input() && it.object == owner)
-            .for_each(|it| ignored.remove(it.range()));
-        let magnitude = || {
-            let each = samples.iter().map(|(subject, snapshot, span)| {
-                let mut bytes = vec![0; (span.end - span.start).min(SAMPLED) as usize];
-                trace
-                    .read_into(&snapshot.data, span.start - snapshot.offset, &mut bytes)
-                    .map_or(0.0, |()| subject.magnitude(&bytes))
-            });
-            each.fold(0.0, f64::max)
-        };
-        let mut inputs = samples.iter().map(|sample| sample.1);
-        let before = inputs.find(|input| input.object == owner && input.range() == snapshot.range());
-        let before = before.map(|input| trace.read(&input.data)).transpose()?;
-        let mut named: Vec<_> = accesses.iter().filter(|access| access.owner == owner).collect();
-        // Bytes that two arguments share are shown under one that is written.
-        named.sort_by_cached_key(|access| {
-            !lineage::argument(call, access, &self.player.state, &mut self.player.readings).1
-        });
-        let (state, mut rest) = (&self.player.state, Ranges::from(snapshot.range()));
-        let mut results = Vec::new();
-        for (object, arg) in named.iter().map(|access| (access.object, access.arg)).chain([(owner, None)]) {
-            let Some(object) = state.memory(object) else { continue };
-            let input_magnitude = (!samples.is_empty()).then_some(&magnitude as &dyn Fn() -> f64);
-            let rules = Rules { object, tolerance, ignored: &ignored, before: before.as_deref(), input_magnitude };
-            let found = self.lineage.compare(versions, rest.within(object.range.clone()).collect(), &rules);
-            results.extend(found.into_iter().map(|comparison| (arg, comparison)));
-            rest.remove(object.range.clone());
-        }
-        Ok(self.sift(call, results))
-    }
-
-    /// Remarks on what was excused, and gives what was not.
-    pub(super) fn sift(&mut self, call: &Call, results: Vec<(Option<u32>, Comparison)>) -> Vec<Difference> {
-        let mut differences = Vec::new();
-        for (arg, comparison) in results {
-            let name = self.player.state.kernel_of(call).zip(arg).and_then(|(kernel, arg)| {
-                let declared =
-                    || Some(self.player.readings.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
-                Some(kernel.param_name(arg).or_else(declared)?.lossy().into_owned())
-            });
-            match comparison {
-                Comparison::Differs(difference) => differences.push(Difference { arg, name, ..*difference }),
-                Comparison::Excused(excuse) => {
-                    let place = name
-                        .zip(call.kernel.as_ref())
-                        .map(|(name, kernel)| format!("`{name}` of `{}`: ", kernel.lossy()));
-                    let inferred =
-                        excuse.inferred.iter().map(|it| format!("{}{it}", place.as_deref().unwrap_or_default()));
-                    inferred.for_each(|reason| self.say(Event::Excused, reason));
-                    if excuse.rounding && self.is_reporting() {
-                        tell(Event::Rounded(call.index));
-                    }
-                }
-                Comparison::Equal => {}
-            }
-        }
-        differences
     }
 
     /// Takes the recorded outputs of a command that was not run.
@@ -367,7 +253,7 @@ impl Pass<'_> {
     }
 
     /// Whether the object's bytes can have changed with no command to blame.
-    fn changes_unseen(&self, owner: ObjectId) -> bool {
+    pub(super) fn changes_unseen(&self, owner: ObjectId) -> bool {
         let state = &self.player.state;
         let is_the_apps = state.memory(owner).is_some_and(|it| it.shared || it.flags & cl::CL_MEM_USE_HOST_PTR != 0);
         is_the_apps || self.is_visible(owner) || state.is_mapped(owner)

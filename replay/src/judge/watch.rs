@@ -4,7 +4,7 @@
 //! within a budget. Damage to another shows when it is next used, and a second pass then watches that one.
 
 use super::Pass;
-use super::lineage::{Rules, Versions};
+use super::values::{Repeat, Rules, Versions};
 use crate::compare::Tolerance;
 use crate::player::Stop;
 use crate::{Event, Finding, Verdict};
@@ -54,26 +54,17 @@ impl Pass<'_> {
             if *expected == actual {
                 continue;
             }
-            let rules = Rules {
-                object,
-                tolerance: &|_| Tolerance::EXACT,
-                ignored: &Ranges::default(),
-                before: None,
-                input_magnitude: None,
-            };
-            let found =
-                self.lineage.compare(Versions { owner, start: 0, expected, actual: &actual }, parts.clone(), &rules);
+            let expected = &expected.clone();
+            let rules = Rules { object, arg: None, tolerance: &|_| Tolerance::EXACT, ignored: &Ranges::default() };
+            let found = self.parts(Versions { owner, start: 0, expected, actual: &actual }, parts.clone(), &rules);
+            let found = self.compare_parts(call, found, Repeat::Never(""));
             if !found.is_empty() {
                 parts
                     .iter()
                     .map(|part| part.start as usize..part.end as usize)
                     .for_each(|part| actual[part.clone()].copy_from_slice(&expected[part]));
                 self.player.poke_untranslated(owner, 0, &actual)?;
-                differences.extend(
-                    self.sift(call, found.into_iter().map(|comparison| (None, comparison)).collect())
-                        .into_iter()
-                        .map(|it| (owner, it)),
-                );
+                differences.extend(found);
             }
         }
         if let Some(&(owner, _)) = differences.first() {

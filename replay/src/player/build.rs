@@ -13,6 +13,10 @@ use opencl_sys as cl;
 pub(super) const REJECTED: [i32; 3] =
     [cl::CL_BUILD_PROGRAM_FAILURE, cl::CL_COMPILE_PROGRAM_FAILURE, cl::CL_LINK_PROGRAM_FAILURE];
 
+fn had_bad_options(call: &Call) -> bool {
+    [cl::CL_INVALID_BUILD_OPTIONS, cl::CL_INVALID_COMPILER_OPTIONS].contains(&call.status().unwrap_or_default().0)
+}
+
 impl Player<'_> {
     /// The text that a build or compile gives the compiler.
     pub(crate) fn unit_of(&self, call: &Call) -> Result<Option<Unit>, Stop> {
@@ -23,11 +27,15 @@ impl Player<'_> {
 
     pub(super) fn build(&mut self, call: &Call) -> Result<Played, Stop> {
         let status = call.status().unwrap_or_default().0;
-        let had_bad_options = [cl::CL_INVALID_BUILD_OPTIONS, cl::CL_INVALID_COMPILER_OPTIONS].contains(&status);
-        if status != cl::CL_SUCCESS && !had_bad_options && !REJECTED.contains(&status) {
+        if status != cl::CL_SUCCESS && !had_bad_options(call) && !REJECTED.contains(&status) {
             return self.issue(call, self.nowhere, false).map(|_| Played::Accepted);
         }
-        let (unit, id) = (self.unit_of(call)?, call.handle(Kind::Program));
+        self.build_unit(call, self.unit_of(call)?)
+    }
+
+    /// Makes a build, compile or link, with this text for a program that has a source.
+    pub(super) fn build_unit(&mut self, call: &Call, unit: Option<Unit>) -> Result<Played, Stop> {
+        let (id, had_bad_options) = (call.handle(Kind::Program), had_bad_options(call));
         let recorded = Options::parse(call.arg("options").bytes());
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
         self.drop_foreign(&mut options, &recorded);
@@ -103,7 +111,7 @@ impl Player<'_> {
         Ok(())
     }
 
-    fn log(&self, program: Word) -> Option<String> {
+    pub(super) fn log(&self, program: Word) -> Option<String> {
         // SAFETY: the program is live.
         let log = unsafe {
             self.driver.ask(&f::clGetProgramBuildInfo, &[program, self.driver.device], cl::CL_PROGRAM_BUILD_LOG)

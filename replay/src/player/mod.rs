@@ -9,10 +9,13 @@ mod contents;
 mod copies;
 mod detached;
 mod limits;
+mod noisy;
+mod noisy_builds;
 mod objects;
 mod relocate;
 mod scan;
 mod transfer;
+mod unused;
 mod words;
 
 pub(crate) use transfer::ReadBack;
@@ -30,7 +33,7 @@ use clreplay_format::{
 use objects::Live;
 use opencl_sys as cl;
 use relocate::Relocations;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use words::Words;
 
 /// Why a call, or a look at memory, did not go through.
@@ -98,6 +101,11 @@ pub(crate) struct Player<'a> {
     scanners: scan::Scanners,
     copies: copies::Copies,
     relocations: Relocations,
+    unused: unused::Unused,
+    /// Present in a worker that reruns commands with noise.
+    noisy: Option<Box<noisy::Noisy>>,
+    /// The contexts that its kernels were built for, which it never releases.
+    kept_contexts: FxHashSet<ObjectId>,
     /// An address that faults, for pointers that no driver should follow.
     nowhere: Word,
 }
@@ -122,12 +130,21 @@ impl<'a> Player<'a> {
             scanners: scan::Scanners::default(),
             copies: copies::Copies::default(),
             relocations: Relocations::default(),
+            unused: unused::Unused::default(),
+            noisy: None,
+            kept_contexts: FxHashSet::default(),
             nowhere: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
         }
     }
 
     /// Makes a call, which [`Self::apply`] must follow. With `wait`, a command is complete on return.
     pub(crate) fn play(&mut self, call: &Call, wait: bool) -> Result<Played, Stop> {
+        if let Some(played) = self.play_noisy(call, wait) {
+            return played;
+        }
+        if self.is_about_unused(call) {
+            return Ok(Played::Passed);
+        }
         if call.is_blocking() || call.function.action == Action::Finish || !call.awaits().is_empty() {
             self.flush_across_queues(call.handle(Kind::Queue));
         }
@@ -150,12 +167,14 @@ impl<'a> Player<'a> {
             _ if call.function.enqueues => self.enqueue(call, wait),
             _ => self.issue(call, self.nowhere, false).map(|_| Played::Accepted),
         };
-        played.map_err(|stop| match stop {
-            Stop::Failed(failure) if call.failure().is_none() => {
-                self.lack_behind(call, &failure).map_or(Stop::Failed(failure), Stop::Unsupported)
-            }
-            stop => stop,
-        })
+        match played {
+            Err(Stop::Failed(failure)) if call.failure().is_none() => match self.lack_behind(call, &failure) {
+                Some(lack) if call.is_build() => self.build_without_unused(call, lack).map(|()| Played::Accepted),
+                Some(lack) => Err(Stop::Unsupported(lack)),
+                None => Err(Stop::Failed(failure)),
+            },
+            played => played,
+        }
     }
 
     /// Waits for what the app learnt, by a query or a callback, to be complete.

@@ -120,6 +120,9 @@ impl Player<'_> {
 
     /// Gives up an object. Calls that need it can no longer be made.
     pub(crate) fn lose(&mut self, id: ObjectId) {
+        if self.kept_contexts.contains(&id) {
+            return;
+        }
         // A driver keeps its own objects alive for the commands in flight, but not our memory.
         match (self.extra(id), self.busy.contains(&id)) {
             (Extra::Backed(_) | Extra::Allocated(..), _) => _ = self.settle(),

@@ -157,7 +157,10 @@ impl Suppression {
 
     /// What memory holds under this entry.
     pub fn subject<'a>(&self, declared: &'a Subject) -> Cow<'a, Subject> {
-        self.scalar.map_or(Cow::Borrowed(declared), |scalar| Cow::Owned(declared.retyped(scalar)))
+        match (self.scalar, self.tolerance) {
+            (None, None) => Cow::Borrowed(declared),
+            (scalar, _) => Cow::Owned(declared.picked_by_user(scalar)),
+        }
     }
 
     /// The reason for having suppressed a difference in a place's values. It is not escaped.

@@ -1,6 +1,9 @@
 //! Runs jobs on one device, each in a worker process. This is the parent's side.
 
 mod process;
+mod reruns;
+
+pub use reruns::Rerunner;
 
 use crate::job::Message;
 use crate::suppress::Suppressions;
@@ -11,7 +14,7 @@ use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
 use std::ops::ControlFlow;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use tempfile::TempDir;
 
@@ -29,6 +32,8 @@ pub struct Rig {
     /// Pipes that stand in for that terminal: the worker's input, and its output.
     pub console: Option<Arc<(PipeReader, PipeWriter)>>,
     suppressions: Suppressions,
+    /// The device on which rounding is measured, if not this one.
+    reference: Option<Arc<Rig>>,
     scratch: Arc<TempDir>,
 }
 
@@ -67,12 +72,26 @@ impl Rig {
     pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
         let scratch = Arc::new(scratch(target.driver.as_deref())?);
         let suppressions = Suppressions::default();
-        Ok(Self { target, settings, environment: Vec::new(), debugger: None, console: None, suppressions, scratch })
+        Ok(Self {
+            target,
+            settings,
+            environment: Vec::new(),
+            debugger: None,
+            console: None,
+            suppressions,
+            reference: None,
+            scratch,
+        })
     }
 
     /// The same, with these suppressions for every job that compares.
     pub fn with_suppressions(self, suppressions: Suppressions) -> Self {
         Self { suppressions, ..self }
+    }
+
+    /// The same, with rounding measured on another device, so that a faulty one cannot widen its own allowance.
+    pub fn measuring_on(self, reference: &Rig) -> Self {
+        Self { reference: Some(Arc::new(Self { reference: None, ..reference.clone() })), ..self }
     }
 
     /// Its suppressions.
@@ -86,13 +105,19 @@ impl Rig {
     }
 
     fn start(&self, trace: &Trace, job: &Job) -> Result<Process, Error> {
+        self.start_with(trace, job, None)
+    }
+
+    /// A worker that makes `reruns_for` a device is never on the terminal.
+    fn start_with(&self, trace: &Trace, job: &Job, reruns_for: Option<&Device>) -> Result<Process, Error> {
         Process::start(&Launch {
+            reruns_for,
             driver: self.target.driver.as_deref(),
             settings: &self.settings,
             suppressions: &self.suppressions,
             scratch: self.scratch(),
             environment: &self.environment,
-            debugger: self.debugger.as_deref(),
+            debugger: self.debugger.as_deref().filter(|_| reruns_for.is_none()),
             console: self.console.as_deref(),
             work: Some((trace, self.target.slot, job)),
         })
@@ -101,7 +126,7 @@ impl Rig {
     /// Runs a job, handing each event to `hear`, which may end the job early. Progress is heard several times a second.
     pub fn run(&self, trace: &Trace, job: &Job, hear: &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<Ran, Error> {
         let mut worker = self.start(trace, job)?;
-        let (mut twins, mut unoptimised) = (Vec::new(), Vec::new());
+        let (mut twins, mut unoptimised, mut rerunner) = (Vec::new(), Vec::new(), self.rerunner());
         let death = loop {
             let flow = match worker.listen()? {
                 Heard::Message(Message::Event(event, _)) => hear(event),
@@ -113,6 +138,14 @@ impl Rig {
                     let mut rig = self.clone();
                     rig.settings.build_options.0.extend(b" -cl-opt-disable");
                     worker.answer(&rig.second_opinion(&mut unoptimised, trace, job.clone(), call)?);
+                    ControlFlow::Continue(())
+                }
+                Heard::Message(Message::Rerun(results, variation)) => {
+                    let rerun = rerunner.run(trace, &results, variation);
+                    if interruption().load(Ordering::Relaxed) && self.debugger.is_none() {
+                        return Err(Error::Interrupted);
+                    }
+                    worker.answer_rerun(&rerun);
                     ControlFlow::Continue(())
                 }
                 Heard::Message(_) => break None,
@@ -191,6 +224,7 @@ pub(crate) fn probe(driver: Option<&Path>, settings: &Settings) -> Result<Result
         driver,
         settings,
         suppressions: &Suppressions::default(),
+        reruns_for: None,
         scratch: scratch.path(),
         environment: &[],
         debugger: None,

@@ -4,9 +4,11 @@ use super::text_of;
 use crate::job::{Message, Order};
 use crate::platform::{self, Channel};
 use crate::pulse::{Counter, Pulse};
+use crate::rerun::Request;
 use crate::suppress::Suppressions;
 use crate::{Error, Event, Job, Settings, wire};
-use clreplay_format::{Text, Trace};
+use clreplay_compare::{Rerun, Unmeasured};
+use clreplay_format::{Device, Text, Trace};
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
@@ -30,6 +32,7 @@ pub(super) struct Launch<'a> {
     pub driver: Option<&'a Path>,
     pub settings: &'a Settings,
     pub suppressions: &'a Suppressions,
+    pub reruns_for: Option<&'a Device>,
     pub scratch: &'a Path,
     pub environment: &'a [(OsString, OsString)],
     pub debugger: Option<&'a [OsString]>,
@@ -115,6 +118,7 @@ impl Launch<'_> {
             job: self.work.map(|(_, slot, job)| (slot, job.clone())),
             settings: self.settings.clone(),
             suppressions: self.suppressions.clone(),
+            reruns_for: self.reruns_for.cloned(),
             layers: layers.iter().map(text_of).collect(),
             readable: readable.filter(|path| path.is_absolute()).map(text_of).collect(),
             scratch: text_of(self.scratch),
@@ -182,6 +186,20 @@ impl Process {
     /// Answers a request for a second opinion.
     pub(super) fn answer(&mut self, bytes: &[u8]) {
         _ = wire::send(&self.channel, &bytes.len(), bytes);
+    }
+
+    /// Answers a request for a rerun.
+    pub(super) fn answer_rerun(&mut self, rerun: &Result<Rerun, Unmeasured>) {
+        _ = wire::send_rerun(&self.channel, rerun);
+    }
+
+    /// Asks a worker that makes reruns for one.
+    pub(super) fn request(&mut self, request: &Request) {
+        _ = wire::send(&self.channel, request, &[]);
+    }
+
+    pub(super) fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = Some(timeout);
     }
 
     /// Waits for the next thing that the worker says or suffers.

@@ -37,7 +37,8 @@ impl Analysis<'_> {
             [_] if starts(&["as_"]) => {
                 let float = ["as_float", "as_double", "as_half"].iter().any(|prefix| name.starts_with(prefix));
                 if !float {
-                    all.marks &= mark::TICKET | mark::IDENTITY | mark::ORDER | mark::SCALED | mark::ROUNDED | mark::APPROXIMATE;
+                    all.marks &=
+                        mark::TICKET | mark::IDENTITY | mark::ORDER | mark::SCALED | mark::ROUNDED | mark::APPROXIMATE;
                 } else if all.marks & (mark::FLOAT | mark::ROUNDED) == 0 {
                     all.marks |= mark::BITS;
                 }
@@ -58,7 +59,8 @@ impl Analysis<'_> {
                 // Filtering weighs neighbours, which may have opposite signs.
                 let float = name == "read_imagef" || name == "read_imageh";
                 let rounding = mark::ROUNDED | mark::CANCELS | if arguments.len() > 2 { mark::SAMPLED } else { 0 };
-                let marks = all.marks & (mark::IDENTITY | mark::ORDER | mark::APPROXIMATE) | if float { rounding } else { 0 };
+                let marks =
+                    all.marks & (mark::IDENTITY | mark::ORDER | mark::APPROXIMATE) | if float { rounding } else { 0 };
                 let flow = Flow { targets: Vec::new(), marks };
                 Ok(self.named_type(flow, if float { "float4" } else { "int4" }))
             }

@@ -173,7 +173,8 @@ impl<'a> Analysis<'a> {
     /// Visits a node of the tree. Calls can nest deeper than any one function does.
     pub fn nested<T>(&mut self, visit: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
         self.depth += 1;
-        let visited = if self.depth <= 2 * NESTING { self.spend(1).and_then(|()| visit(self)) } else { Err(Unreadable) };
+        let visited =
+            if self.depth <= 2 * NESTING { self.spend(1).and_then(|()| visit(self)) } else { Err(Unreadable) };
         self.depth -= 1;
         visited
     }
@@ -259,7 +260,8 @@ impl<'a> Analysis<'a> {
 
     pub fn store(&mut self, place: &Operand, value: &Flow) -> Parsed<()> {
         let mut value = self.typed(value.clone(), place.of).flow;
-        value.marks |= if self.is_ordered || self.is_all_ordered { mark::ORDER } else { place.flow.marks & mark::ORDER };
+        value.marks |=
+            if self.is_ordered || self.is_all_ordered { mark::ORDER } else { place.flow.marks & mark::ORDER };
         let parameters = self.found.parameters.len();
         // In a queue of work, a counter's number picks both the place and the value, so there is one right order.
         let (own, given) = (value.marks & mark::IDENTITY, place.flow.marks & mark::IDENTITY);

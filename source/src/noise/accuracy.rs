@@ -56,7 +56,9 @@ pub(super) fn division(scalar: Scalar, relaxed: Relaxed) -> Perturbation {
         Scalar::Double if !relaxed.unsafe_math => Perturbation::None,
         Scalar::Float if relaxed.exact_division => Perturbation::None,
         // Any way of dividing by a power of two is exact.
-        _ => Perturbation::Error("(AS_BITS(b) & FRACTION) == ZERO ? (TYPE)0 : fabs(r) * (SCALAR)(2.5f * EPSILON)".into()),
+        _ => {
+            Perturbation::Error("(AS_BITS(b) & FRACTION) == ZERO ? (TYPE)0 : fabs(r) * (SCALAR)(2.5f * EPSILON)".into())
+        }
     }
 }
 
@@ -81,7 +83,9 @@ pub(super) fn of(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturb
         // OpenCL sets no bound, and its value crosses zero.
         "lgamma" | "lgamma_r" => error("(fabs(r) + (SCALAR)1) * (SCALAR)(16 * EPSILON)"),
         // The order in which a work-group or sub-group adds or multiplies is open.
-        _ if name.contains("group_") && name.ends_with("_add") => error(format!("{name}(fabs(a)) * (SCALAR)(4 * EPSILON)")),
+        _ if name.contains("group_") && name.ends_with("_add") => {
+            error(format!("{name}(fabs(a)) * (SCALAR)(4 * EPSILON)"))
+        }
         _ if name.contains("group_") && name.ends_with("_mul") => Some(ulps(16.0)),
         _ => listed(&ULPS, name),
     })

@@ -99,17 +99,24 @@ impl Instrumenter<'_> {
         self.convert_pixel(image, call, if is_linear { "filtered" } else { "read" })
     }
 
-    fn move_coordinates(&mut self, image: &Expr, place: &Expr, float: Float, sampler: super::Sampler) -> Result<(), RewriteError> {
+    fn move_coordinates(
+        &mut self,
+        image: &Expr,
+        place: &Expr,
+        float: Float,
+        sampler: super::Sampler,
+    ) -> Result<(), RewriteError> {
         let (of, image) = (image.of, self.spelling(image));
         let Type::Image(shape) = self.program.types.get(of) else { return Ok(()) };
         // The coordinate after the last side picks a layer of an array, or is not used.
-        let scales = ["width", "height", "depth", ""].into_iter().take(float.lanes.into()).zip(0..).map(|(side, at)| {
-            match (at < shape.sides, sampler.normalised) {
-                (false, _) => "INFINITY".into(),
-                (true, false) => "1.0f".into(),
-                (true, true) => format!("(float)get_image_{side}({image})"),
-            }
-        });
+        let scales =
+            ["width", "height", "depth", ""].into_iter().take(float.lanes.into()).zip(0..).map(|(side, at)| {
+                match (at < shape.sides, sampler.normalised) {
+                    (false, _) => "INFINITY".into(),
+                    (true, false) => "1.0f".into(),
+                    (true, true) => format!("(float)get_image_{side}({image})"),
+                }
+            });
         let scale = format!("({})({})", float.name(), scales.collect::<Vec<_>>().join(", "));
         let weight = if sampler.linear { accuracy::FILTER_WEIGHT } else { "0.0f" };
         let error = Perturbation::Error(format!("{weight} / b + fabs(a) * EPSILON"));
@@ -128,7 +135,9 @@ impl Instrumenter<'_> {
     /// Passes a pixel through one of the functions of image.cl, which need the type of the image's channels.
     fn convert_pixel(&mut self, image: &Expr, pixel: &Expr, conversion: &str) -> Result<(), RewriteError> {
         let float = match self.program.types.get(image.of) {
-            Type::Image(shape) if conversion == "written" => Float { scalar: Scalar::Float, lanes: if shape.depth { 1 } else { 4 } },
+            Type::Image(shape) if conversion == "written" => {
+                Float { scalar: Scalar::Float, lanes: if shape.depth { 1 } else { 4 } }
+            }
             _ => match self.float(pixel.of) {
                 Some(float) => float,
                 None => return Ok(()),

@@ -82,7 +82,9 @@ pub(super) enum Perturbation {
     /// By up to this bound, in the terms of accuracy.rs.
     Error(String),
     /// It is a product, which may be fused with what follows.
-    Unrounded { may_truncate: bool },
+    Unrounded {
+        may_truncate: bool,
+    },
     /// It is `a * b + c`, whose product may be rounded in any way.
     Mad,
     /// It is a sum or difference, which may be regrouped with others.
@@ -138,7 +140,9 @@ impl Operation {
                 let mask = if *may_truncate { "run.y" } else { "~0u" };
                 write!(body, "r = NOISE_product(run.x * site, {mask}, a, b, r); ")
             }
-            Perturbation::Mad => write!(body, "r = run.x ? NOISE_product(run.x * site, run.y, a, b, (TYPE)a * b) + c : r; "),
+            Perturbation::Mad => {
+                write!(body, "r = run.x ? NOISE_product(run.x * site, run.y, a, b, (TYPE)a * b) + c : r; ")
+            }
             Perturbation::Reordered => write!(body, "r = NOISE_sum(run.x * site, a, {second}, r); "),
         };
         if self.flushes && formula != "a" {
@@ -149,7 +153,10 @@ impl Operation {
                 (_, count) if count == self.operands.len() => "a != (TYPE)0".into(),
                 _ => "r != r".into(),
             };
-            _ = write!(body, "r = NOISE_flushed(run, site, ({is_inexact}) & r == (TYPE)0 ? NOISE_subnormal(run, r) : r); ");
+            _ = write!(
+                body,
+                "r = NOISE_flushed(run, site, ({is_inexact}) & r == (TYPE)0 ? NOISE_subnormal(run, r) : r); "
+            );
         }
         if self.loses_sign {
             body.push_str("r = NOISE_signless(run, site, r); ");
@@ -175,7 +182,8 @@ impl Functions {
             return name.clone();
         }
         let name = format!("clreplay_{}", self.operations.len());
-        let operands: String = operation.operands.iter().zip("abc".chars()).map(|(of, it)| format!(", {of} {it}")).collect();
+        let operands: String =
+            operation.operands.iter().zip("abc".chars()).map(|(of, it)| format!(", {of} {it}")).collect();
         let text = format!("TYPE {name}(uint4 run, uint site{operands}) {{ {}return r; }}\n", operation.body());
         self.define(&text, operation.result);
         self.operations.entry(operation.clone()).or_insert(name).clone()
@@ -194,7 +202,8 @@ impl Functions {
         let name = format!("clreplay_undefined_{of}");
         if self.is_new(&name) {
             self.scalars.push(scalar);
-            let bits = format!("((union {{ ulong bits; {element} value; }}){{run.x * 0x9E3779B97F4A7C15ul * site}}).value");
+            let bits =
+                format!("((union {{ ulong bits; {element} value; }}){{run.x * 0x9E3779B97F4A7C15ul * site}}).value");
             let body = format!("if (run.x) v.s{lane} = {bits}; return v;");
             _ = writeln!(self.text, "{of} {name}(uint4 run, uint site, {of} v) {{ {body} }}");
         }
@@ -229,7 +238,8 @@ impl Functions {
     }
 
     fn define(&mut self, text: &str, float: Float) {
-        let code: String = text.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|it| [it, "\n"]).collect();
+        let code: String =
+            text.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|it| [it, "\n"]).collect();
         for name in code.split(|c: char| !is_in_name(c)).filter_map(|word| word.strip_prefix("NOISE_")) {
             self.template(name, float);
         }

@@ -28,6 +28,8 @@ pub struct Noise {
     pub mixed_constants: bool,
     /// The sampler that is passed for each parameter that takes one.
     pub samplers: Vec<(usize, Sampler)>,
+    /// The work-group size to build it for, if it must be told.
+    pub group_size: Option<[u64; 3]>,
 }
 
 /// What matters of a sampler.
@@ -46,6 +48,8 @@ pub struct NoisyKernel {
     pub program: Rewritten,
     /// How many operations have noise. With none, its floating-point results are the same on every correct device.
     pub operations: usize,
+    /// Whether [`Seeds::order`] has an effect.
+    pub permutes: bool,
 }
 
 /// What one run of a [`NoisyKernel`] varies. A seed of 0 varies nothing.
@@ -149,8 +153,16 @@ impl Program {
             instrumenter.pass_pragmas(item.tokens.end - 1);
             instrumenter.contracts = outside;
         }
-        let Instrumenter { rewriter, functions, operations, .. } = instrumenter;
-        Ok(NoisyKernel { program: rewriter.finish(&functions.text(), options)?, operations })
+        let Instrumenter { mut rewriter, functions, operations, permutes, .. } = instrumenter;
+        if let Some([x, y, z]) = noise.group_size {
+            let name = function.declarator.position;
+            rewriter.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
+        }
+        Ok(NoisyKernel {
+            program: rewriter.finish(&functions.text(), options)?,
+            operations,
+            permutes: permutes.is_some(),
+        })
     }
 }
 

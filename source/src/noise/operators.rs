@@ -81,9 +81,11 @@ impl Instrumenter<'_> {
         let is_inexact = |token| {
             let text = str::from_utf8(self.program.text(token)).unwrap_or_default();
             let is_double = text.starts_with("M_") && !text.ends_with("_F");
-            is_double || text.parse().is_ok_and(|value: f64| text.contains(['.', 'e']) && f64::from(value as f32) != value)
+            is_double
+                || text.parse().is_ok_and(|value: f64| text.contains(['.', 'e']) && f64::from(value as f32) != value)
         };
-        match self.float(constant.of).filter(|_| self.noise.mixed_constants && constant.tokens.clone().any(is_inexact)) {
+        match self.float(constant.of).filter(|_| self.noise.mixed_constants && constant.tokens.clone().any(is_inexact))
+        {
             Some(float) => self.wrap(constant.tokens.clone(), &Operation::identity(float, accuracy::ulps(1.0))),
             None => Ok(()),
         }
@@ -126,7 +128,11 @@ impl Instrumenter<'_> {
         let Some(float) = self.float(link.of) else {
             let is_unknown = self.program.types.get(link.of) == Type::Unknown;
             let meets_float = self.float(left).or(self.float(link.right.of)).is_some();
-            return if is_unknown && meets_float { Err(RewriteError::UnknownType(self.rewriter.line(link.at))) } else { Ok(None) };
+            return if is_unknown && meets_float {
+                Err(RewriteError::UnknownType(self.rewriter.line(link.at)))
+            } else {
+                Ok(None)
+            };
         };
         let relaxed = self.relaxed;
         let may_fuse = next == Next::Arithmetic && (self.contracts || relaxed.mad);
@@ -167,7 +173,8 @@ impl Instrumenter<'_> {
             return if is_rounded { self.wrap(link.right.tokens.clone(), &stand_in) } else { Ok(()) };
         }
         let function = self.functions.operation(&operation);
-        let opening = [self.opening(&function)?.into_bytes(), self.rewriter.edits.text(place.tokens.clone()), b", ".into()];
+        let opening =
+            [self.opening(&function)?.into_bytes(), self.rewriter.edits.text(place.tokens.clone()), b", ".into()];
         self.rewriter.edits.replace(link.at, "=");
         self.rewriter.edits.wrap(link.right.tokens.clone(), opening.concat(), ")");
         Ok(())

@@ -101,7 +101,9 @@ impl Uses {
                     _ => all(Next::Arithmetic),
                 }
             }
-            ExprKind::Call(..) | ExprKind::Update(..) | ExprKind::Step(_) | ExprKind::Address(_) => all(Next::Arithmetic),
+            ExprKind::Call(..) | ExprKind::Update(..) | ExprKind::Step(_) | ExprKind::Address(_) => {
+                all(Next::Arithmetic)
+            }
             _ => all(next),
         }
     }
@@ -153,7 +155,11 @@ impl Uses {
             }
             ExprKind::Call(name, arguments) => {
                 for function in program.unit.functions.get(name).into_iter().flatten() {
-                    function.variables.iter().zip(arguments).for_each(|(to, value)| self.note_copy(program, *to, value));
+                    function
+                        .variables
+                        .iter()
+                        .zip(arguments)
+                        .for_each(|(to, value)| self.note_copy(program, *to, value));
                 }
             }
             _ => {}

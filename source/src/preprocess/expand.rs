@@ -51,7 +51,9 @@ impl<'a> Expander<'a> {
             let mut origin = token.origin;
             let arguments = match &definition.parameters {
                 None => Some(Vec::new()),
-                Some(parameters) => self.arguments(&mut input, definition.variadic.then_some(parameters.len()), &mut origin)?,
+                Some(parameters) => {
+                    self.arguments(&mut input, definition.variadic.then_some(parameters.len()), &mut origin)?
+                }
             };
             let Some(arguments) = arguments else {
                 output.push(token);
@@ -106,7 +108,12 @@ impl<'a> Expander<'a> {
 
     /// The arguments in brackets that come next, if any do. Commas split off no more than `most`. The
     /// bytes of `call` grow to take them in.
-    fn arguments(&mut self, input: &mut Input, most: Option<usize>, call: &mut Origin) -> Result<Option<Vec<Vec<Token>>>, Error> {
+    fn arguments(
+        &mut self,
+        input: &mut Input,
+        most: Option<usize>,
+        call: &mut Origin,
+    ) -> Result<Option<Vec<Vec<Token>>>, Error> {
         let open = self.next(input);
         if !self.is(open.as_ref(), b"(") {
             input.extend(open.map(Item::Token));

@@ -67,7 +67,8 @@ impl<'a> Rewriter<'a> {
         let (needed, unit) = (program.needed([kernel].into_iter()), &program.unit);
         let items = unit.items.iter().zip(&needed).filter(|(_, needed)| **needed).map(|(item, _)| item);
         let functions: Vec<_> = items.clone().filter_map(|item| unit.function_of(item)).collect();
-        let mut this = Self { program, edits: Edits::new(program), functions, kernel, needed: needed.clone(), settings };
+        let mut this =
+            Self { program, edits: Edits::new(program), functions, kernel, needed: needed.clone(), settings };
         items.flat_map(|item| &item.prototypes).for_each(|prototype| this.extend_declaration(prototype));
         for function in this.functions.clone() {
             this.extend_declaration(&function.declarator);

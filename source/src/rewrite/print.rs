@@ -39,7 +39,9 @@ impl Printer<'_> {
         let ahead = self.place.filter(|place| place.0 == file).and_then(|place| line.checked_sub(place.1));
         match ahead.filter(|ahead| *ahead <= MOST_EMPTY_LINES) {
             Some(ahead) => self.text.extend((0..ahead).map(|_| b'\n')),
-            None => self.directive(&[format!("line {line} ").as_bytes(), &quote(self.program.names.text(file))].concat()),
+            None => {
+                self.directive(&[format!("line {line} ").as_bytes(), &quote(self.program.names.text(file))].concat())
+            }
         }
         self.place = Some((file, line));
     }

@@ -40,7 +40,21 @@ impl<'a> Parser<'a> {
     pub fn new(tokens: &'a [Token], names: &'a Names, types: Types) -> Self {
         let (variables, visible, hidden_variables, hidden_typedefs, prototypes, tags_and_enumerators, fields) =
             Default::default();
-        Self { tokens, names, types, at: 0, depth: 0, steps: 0, variables, visible, hidden_variables, hidden_typedefs, prototypes, tags_and_enumerators, fields }
+        Self {
+            tokens,
+            names,
+            types,
+            at: 0,
+            depth: 0,
+            steps: 0,
+            variables,
+            visible,
+            hidden_variables,
+            hidden_typedefs,
+            prototypes,
+            tags_and_enumerators,
+            fields,
+        }
     }
 
     /// The text of the token `ahead` places on; empty at the end.

@@ -148,7 +148,9 @@ impl Types {
             b"sampler_t" => Type::Sampler,
             b"queue_t" => Type::Queue,
             b"event_t" | b"clk_event_t" | b"ndrange_t" | b"reserve_id_t" => Type::Unknown,
-            [b'i', b'm', b'a', b'g', b'e', sides @ b'1'..=b'3', b'd', .., b'_', b't'] => Type::Image(ImageType { sides: sides - b'0', depth: name.ends_with(b"depth_t") }),
+            [b'i', b'm', b'a', b'g', b'e', sides @ b'1'..=b'3', b'd', .., b'_', b't'] => {
+                Type::Image(ImageType { sides: sides - b'0', depth: name.ends_with(b"depth_t") })
+            }
             _ => Scalar::parse_vector(name).map(|(scalar, lanes)| Type::Number(scalar, lanes))?,
         })
     }

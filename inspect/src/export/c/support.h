@@ -20,10 +20,6 @@ struct settings {
     const char *devices[2];        /* The names of the devices to prefer, if the user names none. */
     const char *recorded_platform; /* Its compiler alone gets the vendor's build options. */
     unsigned timeout;              /* The seconds after which a call counts as hung. */
-    bool exact;                    /* No value may differ at all. */
-    bool bounded;                  /* The next three replace the default rule for floats. */
-    double rtol, atol;
-    cl_ulong ulp;
 };
 
 extern const struct settings settings;
@@ -102,19 +98,13 @@ void mark_fresh(void *object, size_t size);
 
 /* ---- Comparison (compare.c) ---- */
 
-/* What memory holds, and how it was computed. */
+/* What memory holds. */
 struct rule {
     /* The scalars of one element: c, s, i and l are char, short, int and long, in capitals if unsigned; h, f and d
      * are half, float and double; a dot is a byte of padding. */
     const char *element;
-    char precision;        /* The least precise float type that the values were computed in, if that is known. */
-    bool cancels;          /* They come from sums, which may cancel to near zero. */
-    bool approximate;      /* Fast-math options or native_ functions were at work. */
-    bool filtered;         /* They come through a linear filter, which may be 8 bits coarse. */
-    bool unordered;        /* An atomic counter decided their order. */
-    bool holds_integers;   /* Some of the floats may really be integers. */
-    bool rounded;          /* They are pixels rounded from floats, so a few may be one step off. */
-    bool normalised;       /* They are the channels of a normalised image, so any may be one step off. */
+    bool nans_differ;      /* Some of the floats may really be integers, so the bits of a NaN count. */
+    bool zeros_differ;     /* The floats were only copied, so the sign of a zero counts. */
     unsigned char bits[5]; /* The widths of the channels of a packed pixel, from the lowest. */
 };
 
@@ -123,13 +113,15 @@ enum { UNWRITTEN = 1, MAYBE_UNWRITTEN = 2, FRESH_BYTE = 0xCD };
 
 struct expected {
     const char *file;      /* The recorded bytes. */
-    const char *before;    /* What the launch found there, if it updates them in place. */
     size_t offset;         /* Where they lie in the object. */
     const struct rule *as; /* What they are; without it, plain bytes. */
     size_t phase;          /* Where in an element the first of them lies. */
-    bool exact;            /* They were only moved, so rounding excuses nothing. */
-    double inputs;         /* How large the launch's inputs are: 0 if that is unknown, negative if they are zeros. */
-    double uploads;        /* If it is unknown: how large those are that the app uploaded. */
+    /* A file with the largest error of each value, as a value of its type. An integer's is unsigned. A float's is
+     * negative if the value may also be NaN or infinite. Without it, every value must be exact. */
+    const char *allowed;
+    /* A file of the sets of places whose records may come in any order, as 64-bit numbers: for each set the elements
+     * in a record, the elements in the set, and where each starts; then 0. The errors are for the sorted records. */
+    const char *sets;
     const char *mask;      /* A file with a byte for each of them, which is 0 if that one counts. */
     struct rows rows;      /* For a read: how the host's memory is laid out, */
     size_t skip;           /* and how many of its bytes come before these. */

@@ -1,0 +1,91 @@
+//! Finds how far each recorded value may be off, and writes that as data for the program to apply.
+
+use super::Error;
+use super::calls::Translator;
+use clreplay_compare::{Allowance, Array, Basis, Measured, Rerun, Tolerance, measure};
+use clreplay_format::Blob;
+use clreplay_replay::{Note, Results, interruption};
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+/// Some recorded bytes that are to be checked.
+pub(super) struct Values<'a> {
+    pub array: Array,
+    pub data: &'a Blob,
+    /// Where they are in `data`.
+    pub range: Range<u64>,
+    /// How a rerun gives them, or why none can. For a read, it gives all of `data`.
+    pub results: Result<Results, &'static str>,
+    pub tolerance: Tolerance,
+}
+
+impl Translator<'_> {
+    /// The allowance, measured if there is a device.
+    pub(super) fn allowance(&mut self, call: clreplay_format::CallIndex, values: &Values) -> Result<Allowance, Error> {
+        let Values { array, data, range, results, tolerance } = values;
+        if tolerance.exact {
+            return Ok(Allowance::default());
+        }
+        let expected = self.trace.read_part(data, range.clone())?;
+        let measured = match (&mut self.rerunner, results) {
+            _ if tolerance.decides(&array.subject) => Ok(Allowance::default()),
+            _ if !array.subject.is_computed() => Err("no kernel wrote the values".into()),
+            (None, _) => Err("no device was at hand".into()),
+            (_, Err(why)) => Err((*why).into()),
+            (Some(rerunner), Ok(results)) => {
+                let own = |all: Vec<u8>| match results {
+                    Results::ReadBack(_) => {
+                        all.get(range.start as usize..range.end as usize).unwrap_or_default().into()
+                    }
+                    _ => all,
+                };
+                let mut reruns = |variation| {
+                    let Rerun { arrays, basis } = rerunner.run(self.trace, results, variation)?;
+                    Ok(Rerun { arrays: arrays.into_iter().map(own).collect(), basis })
+                };
+                measure(Measured::Arrays(std::slice::from_ref(array)), &mut reruns).map(|mut all| all.remove(0))
+            }
+        };
+        if interruption().load(Ordering::Relaxed) {
+            return Err(Error::Write(std::io::ErrorKind::Interrupted.into()));
+        }
+        let allowance = measured.unwrap_or_else(|why: String| Allowance::estimated(array, &expected, why));
+        let reason = match &allowance.basis {
+            Basis::Operations => None,
+            Basis::Inputs(why) => Some(format!("rounding was measured by changing the inputs, since {why}")),
+            Basis::Estimate(why) => Some(format!("rounding was estimated, since {why}")),
+        };
+        let reason = reason.filter(|_| allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty());
+        let largest = allowance.largest(array);
+        self.inferred.extend(reason.map(|reason| (Note { call: Some(call), reason }, largest)));
+        Ok(allowance.with_overrides(array, &expected, tolerance))
+    }
+
+    /// The fields of a `struct expected` that name an allowance's files.
+    pub(super) fn allowance_fields(&mut self, stem: &str, allowance: Allowance) -> Result<Vec<String>, Error> {
+        let mut sets = Vec::new();
+        for (width, starts) in allowance.sets.iter().map(|set| set.elements()) {
+            let starts: Vec<_> = starts.collect();
+            sets.extend([width, starts.len()].into_iter().chain(starts).flat_map(|it| (it as u64).to_le_bytes()));
+        }
+        let sets = (!sets.is_empty()).then(|| [sets, vec![0; 8]].concat());
+        let errors = Some(allowance.errors).filter(|errors| errors.iter().any(|byte| *byte != 0));
+        let files = [("allowed", errors), ("sets", sets)].into_iter().filter_map(|(name, bytes)| Some((name, bytes?)));
+        files.map(|(name, bytes)| Ok(format!(".{name} = {}", self.files.derived(stem, name, &bytes)?))).collect()
+    }
+}
+
+/// The notes, in which each reason ends with the largest error that was allowed for it.
+pub(super) fn with_largest_errors(inferred: Vec<(Note, f64)>) -> Vec<Note> {
+    let mut largest = rustc_hash::FxHashMap::<String, f64>::default();
+    for (note, error) in &inferred {
+        largest.entry(note.reason.clone()).and_modify(|most| *most = most.max(*error)).or_insert(*error);
+    }
+    let noted = |(note, _): (Note, f64)| Note {
+        reason: format!("{}; the largest error allowed is {:.2e}", note.reason, largest[&note.reason]),
+        ..note
+    };
+    let mut notes: Vec<_> = inferred.into_iter().map(noted).collect();
+    notes.dedup();
+    notes
+}

@@ -1,0 +1,81 @@
+//! Compares what two runs of a specimen left, under the allowance that `bisect` would give.
+
+use super::{Memory, Operand, Specimen};
+use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, compare, measure};
+use clreplay_format::Ranges;
+use clreplay_replay::{Results, Rig, Settings};
+use std::cell::RefCell;
+
+impl Specimen<'_> {
+    /// The same, with rounding measured on this device.
+    pub fn measured_on(self, rig: &Rig) -> Self {
+        Self { rerunner: Some(RefCell::new(rig.rerunner())), ..self }
+    }
+
+    /// The first values that differ by more than is allowed, in the memory that the kernel may write.
+    pub fn difference(
+        &self,
+        sides: [&Memory; 2],
+        ignored: &[Ranges],
+        settings: &Settings,
+    ) -> Option<(&Operand, Difference)> {
+        self.comparisons(sides, ignored, settings).into_iter().find_map(|(operand, comparison)| match comparison {
+            Comparison::Differs(difference) => Some((operand, *difference)),
+            _ => None,
+        })
+    }
+
+    /// How each operand that the kernel may write compares.
+    pub fn comparisons(
+        &self,
+        sides: [&Memory; 2],
+        ignored: &[Ranges],
+        settings: &Settings,
+    ) -> Vec<(&Operand, Comparison)> {
+        let counts = |operand: &&Operand| operand.is_written && !operand.entry.is_some_and(|entry| entry.ignore);
+        let own = |operand: &Operand| {
+            let tolerance = operand.entry.and_then(|entry| entry.tolerance).unwrap_or(settings.tolerance);
+            let array =
+                Array { subject: operand.subject.under(&tolerance).into_owned(), offset: 0, len: operand.range.len() };
+            let (start, end) = (operand.range.start as u64, operand.range.end as u64);
+            let ignored = ignored.get(operand.region).into_iter().flat_map(|ignored| ignored.within(start..end));
+            (array, ignored.map(|range| range.start - start..range.end - start).collect::<Ranges>(), tolerance)
+        };
+        let operands: Vec<_> = self.operands.iter().filter(counts).map(|operand| (operand, own(operand))).collect();
+        let pairs = operands.iter().map(|(operand, (array, ignored, tolerance))| {
+            let [expected, actual] = sides.map(|memory| &memory[operand.region][operand.range.clone()]);
+            (*operand, Pair { array, expected, actual, ignored, tolerance })
+        });
+        let (operands, pairs): (Vec<_>, Vec<_>) = pairs.unzip();
+        let allowances = self.allowances(&operands, &pairs);
+        operands
+            .into_iter()
+            .zip(pairs.iter().zip(&allowances).map(|(pair, allowance)| compare(*pair, allowance)))
+            .collect()
+    }
+
+    fn allowances(&self, operands: &[&Operand], pairs: &[Pair]) -> Vec<Allowance> {
+        let is_open = |pair: &Pair| {
+            let subject = &pair.array.subject;
+            subject.is_computed()
+                && !pair.tolerance.decides(subject)
+                && compare(*pair, &Allowance::default()) != Comparison::Equal
+        };
+        if !pairs.iter().any(is_open) {
+            return vec![Allowance::default(); pairs.len()];
+        }
+        let places = operands.iter().map(|operand| {
+            let region = &self.regions[operand.region];
+            (
+                region.owner,
+                region.range.start + operand.range.start as u64..region.range.start + operand.range.end as u64,
+            )
+        });
+        let results = Results::Memory(self.launch.index, places.collect());
+        let measured = self.rerunner.as_ref().ok_or("nothing is run on a device".into()).and_then(|rerunner| {
+            measure(Measured::Pairs(pairs), &mut |variation| rerunner.borrow_mut().run(self.trace, &results, variation))
+        });
+        measured
+            .unwrap_or_else(|why| pairs.iter().map(|it| Allowance::estimated(it.array, it.expected, &why)).collect())
+    }
+}

@@ -1,0 +1,129 @@
+//! Runs one command of a `full` trace from its recorded inputs, without running the commands before it.
+
+use super::Results;
+use crate::judge::is_written;
+use crate::player::{Player, Stop};
+use crate::serve::tell;
+use crate::{Event, Seen, platform};
+use clreplay_format::{Call, CallIndex, Calls, Fact, Fate, Kind, ObjectId, RunOrder, Step, Value};
+use rustc_hash::FxHashMap;
+
+/// A place in the trace's run order. It only moves on, so all the commands of a trace cost one walk.
+pub(super) struct Isolated<'a> {
+    order: RunOrder<Calls<'a>>,
+    /// The command, which has not been applied to the state.
+    step: Option<Step>,
+    /// The call that makes each buffer and image. Only those that a command reaches are made, so this worker needs
+    /// little of the device's memory beside the one that is judging.
+    makers: FxHashMap<ObjectId, Call>,
+    made: Vec<ObjectId>,
+    has_run: bool,
+}
+
+impl<'a> Isolated<'a> {
+    /// Moves to a command, from the start if it has been passed.
+    pub fn reach<'s>(
+        place: &'s mut Option<Self>,
+        player: &mut Player<'a>,
+        call: CallIndex,
+    ) -> Result<&'s mut Self, Stop> {
+        if place.as_mut().map(|it| it.advance(player, call)).transpose()? != Some(true) {
+            player.start_again();
+            let order = RunOrder::new(player.trace.calls(CallIndex(0)), player.trace.summary().highest_id)
+                .with_recorded_binaries(player.settings.recorded_binaries);
+            let fresh = Self { order, step: None, makers: FxHashMap::default(), made: Vec::new(), has_run: false };
+            place.insert(fresh).advance(player, call)?;
+        }
+        place.as_mut().ok_or_else(missing)
+    }
+
+    fn advance(&mut self, player: &mut Player, call: CallIndex) -> Result<bool, Stop> {
+        while self.step.as_ref().is_none_or(|step| step.call.index != call || step.fate == Fate::Restore) {
+            self.made.drain(..).rev().for_each(|id| player.lose(id));
+            self.has_run = false;
+            if let Some(step) = self.step.take() {
+                step.calls().iter().for_each(|part| self.pass(player, part));
+            }
+            self.step = self.order.next(&player.state).transpose()?;
+            if self.step.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn pass(&mut self, player: &mut Player, call: &Call) {
+        match call.makes().next() {
+            Some((Kind::Mem, id)) => _ = self.makers.insert(id, call.clone()),
+            // What cannot be made shows when a command needs it.
+            Some((Kind::Context | Kind::Queue | Kind::Sampler | Kind::Allocation, _)) => _ = player.play(call, false),
+            _ => {}
+        }
+        player.apply(call).iter().for_each(|ended| _ = self.makers.remove(ended));
+    }
+
+    fn make(&mut self, player: &mut Player, id: ObjectId) -> Result<(), Stop> {
+        let Some(maker) = self.makers.remove(&id) else { return Ok(()) };
+        let mut parents = maker.uses().filter(|(kind, _)| *kind == Some(Kind::Mem));
+        let made = match player.has(id) {
+            true => Ok(()),
+            false => parents.try_for_each(|(_, parent)| self.make(player, parent)).and_then(|()| {
+                self.made.push(id);
+                player.play(&maker, false).map(drop)
+            }),
+        };
+        drop(parents);
+        self.makers.insert(id, maker);
+        made
+    }
+
+    /// Runs the command, and tells the parent its results. A launch on which the noise has no effect is not run.
+    pub fn run(&mut self, player: &mut Player, results: &Results) -> Result<(), Stop> {
+        let step = self.step.clone().ok_or_else(missing)?;
+        let (call, accesses) = (&step.call, player.state.accesses(&step.call));
+        player.driver.pulse.reach(call.index);
+        if call.is_launch() && !player.prepare_noisy(call)? {
+            return Ok(());
+        }
+        let inputs = || call.snapshots().filter(|snapshot| snapshot.moment.is_input());
+        let objects = accesses.iter().map(|access| access.object).chain(inputs().map(|snapshot| snapshot.object));
+        objects.into_iter().try_for_each(|id| self.make(player, id))?;
+        for input in inputs() {
+            let mut own = accesses.iter().filter(|access| access.owner == input.object).peekable();
+            let may_have_changed = own.peek().is_none() || own.any(|access| is_written(call, access, player));
+            if !self.has_run || may_have_changed {
+                player.put(input.object, input.offset, &input.data, &input.range().into())?;
+            }
+        }
+        self.has_run = true;
+        for part in step.calls() {
+            let mut part = part.clone();
+            part.set("event", Value::Null);
+            player.play(&part, true)?;
+            // A command buffer's launches have their arguments set between them.
+            if step.fate != Fate::Run {
+                player.apply(&part);
+            }
+        }
+        let show = |bytes| tell(Event::Memory(Seen { call: call.index, place: None, bytes }));
+        let printed = platform::take_printed(Fact::PRINTED_LIMIT);
+        let Results::Memory(_, places) = results else {
+            show(printed);
+            return Ok(());
+        };
+        for (owner, range) in places {
+            // An image is read whole.
+            let whole = player.state.memory(*owner).filter(|it| it.image().is_some()).map(|it| it.range.clone());
+            let (read, mut bytes) = (whole.unwrap_or(range.clone()), Vec::new());
+            player.peek(*owner, read.clone(), &mut bytes)?;
+            bytes.truncate(range.end.saturating_sub(read.start) as usize);
+            bytes.drain(..bytes.len().min(range.start.saturating_sub(read.start) as usize));
+            show(bytes);
+        }
+        Ok(())
+    }
+}
+
+fn missing() -> Stop {
+    Stop::Impossible("the trace does not reach the command".into())
+}

@@ -1,0 +1,70 @@
+//! The worker that reruns commands with noise, so that their rounding can be measured.
+//!
+//! It is a process of its own: noise can make a kernel crash, hang or write out of bounds, and none of that may be taken
+//! for a fault of the device's. It can also be on another device than the one that is judged.
+
+mod isolated;
+
+use crate::judge::Pass;
+use crate::player::{Player, Stop};
+use crate::suppress::Suppressions;
+use crate::{Job, Mode};
+use clreplay_compare::{Basis, Unmeasured, Variation};
+use clreplay_format::{CallIndex, Device, ObjectId};
+use isolated::Isolated;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+/// The results of a command that a rerun is to give.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Results {
+    /// What it leaves in these bytes of these owners, when it runs alone from its recorded inputs.
+    Memory(CallIndex, Vec<(ObjectId, Range<u64>)>),
+    /// What it prints, likewise.
+    Printed(CallIndex),
+    /// What it reads back, with its rows packed, when every launch before it has noise.
+    ReadBack(CallIndex),
+}
+
+/// A line from the parent to such a worker. The bytes come back as [`Event::Memory`](crate::Event::Memory).
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub results: Results,
+    /// With [`Results::ReadBack`], the later reads up to this call are wanted too.
+    pub until: CallIndex,
+    pub variation: Variation,
+}
+
+pub(crate) type Reply = Result<Basis, Unmeasured>;
+
+/// Answers requests until there are no more. `judged` is the device whose results the reruns are for.
+pub(crate) fn serve(mut player: Player, judged: &Device, mut next: impl FnMut(Option<Reply>) -> Request) -> ! {
+    player.add_noise(judged);
+    let (mut isolated, mut reply) = (None, None);
+    loop {
+        let Request { results, until, variation } = next(reply);
+        player.vary(variation);
+        let ran = match results {
+            Results::ReadBack(from) => {
+                isolated = None;
+                player.start_again();
+                let job = Job { from, until: Some(until), all: true, ..Job::new(Mode::ReadBack) };
+                let mut pass = Pass::new(player, &job, Suppressions::default(), true);
+                let ran = pass.run().map_err(Stop::Damaged);
+                player = pass.into_player();
+                ran
+            }
+            Results::Memory(call, _) | Results::Printed(call) => {
+                Isolated::reach(&mut isolated, &mut player, call).and_then(|it| it.run(&mut player, &results))
+            }
+        };
+        player.adapted.clear();
+        reply = Some(match ran {
+            Ok(()) => player.noise_basis().ok_or(Unmeasured::NoNoise),
+            Err(Stop::Impossible(why)) => Err(Unmeasured::Failed(why)),
+            Err(Stop::Unsupported(lack)) => Err(Unmeasured::Failed(format!("the device lacks {lack}"))),
+            Err(Stop::Failed(failure)) => Err(Unmeasured::Failed(format!("a rerun failed with {}", failure.status))),
+            Err(Stop::Damaged(damage)) => Err(Unmeasured::Failed(damage.to_string())),
+        });
+    }
+}
