@@ -68,9 +68,11 @@ fn element(declared: Option<&Arc<Layout>>, usage: Option<&Usage>) -> (Arc<Layout
     let Some(widest) = views.iter().copied().max_by_key(|view| view.size()) else { return as_declared };
     let is_float = |layout: &Layout| layout.uniform().is_some_and(Scalar::is_float);
     let has_padding = |layout: &Layout| !matches!(layout.shape(), Shape::Vector(_, lanes) if *lanes != 3);
-    // Casts of a struct reach its fields, and integer casts of floats reach their bits.
+    // Casts of a struct reach its fields, and integer casts of floats and of `long`s reach their bits.
     if declared.is_some_and(|declared| {
         !matches!(declared.shape(), Shape::Vector(..))
+            || (declared.uniform().is_some_and(|it| it.size() == 8)
+                && !views.iter().any(|view| view.uniform().is_none_or(Scalar::is_float)))
             || (is_float(declared) && !views.iter().any(|view| is_float(view)))
             || (views.iter().all(|view| view.uniform() == declared.uniform())
                 && widest.size() <= declared.size()

@@ -3,7 +3,7 @@
 
 use crate::allowance::{Allowance, Allowed, Basis};
 use crate::array::Array;
-use crate::number::{least_normal, real};
+use crate::number::{least_normal, size};
 use crate::{Set, Subject};
 use clreplay_source::Scalar;
 
@@ -41,7 +41,7 @@ impl Allowance {
         let typical = if subject.cancels { array.quantile(expected, 0.5) } else { 0.0 };
         allowance.errors = vec![0; array.len];
         for slot in array.slots(0..array.len) {
-            let size = real(slot.scalar, slot.get(&sorted[0])).abs();
+            let size = size(slot.scalar, slot.get(&sorted[0]));
             let error = relative(subject, slot.scalar) * size.max(typical);
             let error = match slot.scalar.is_float() {
                 true if !size.is_finite() || (size < least_normal(slot.scalar) && subject.holds_integers()) => 0.0,
@@ -61,9 +61,8 @@ impl Array {
         // The stride is odd, so that it visits every lane of a vector.
         let slots = (0..self.len).step_by((self.len / 4096) | 1).filter_map(|at| self.slot(at));
         let is_float_array = self.subject.element.uniform().is_none_or(Scalar::is_float);
-        let sizes = slots
-            .filter(|slot| slot.scalar.is_float() == is_float_array)
-            .map(|it| real(it.scalar, it.get(bytes)).abs());
+        let sizes =
+            slots.filter(|slot| slot.scalar.is_float() == is_float_array).map(|it| size(it.scalar, it.get(bytes)));
         let mut sample: Vec<f64> = sizes.filter(|size| size.is_normal()).collect();
         sample.sort_by(f64::total_cmp);
         sample.get((sample.len() as f64 * share) as usize).copied().unwrap_or(0.0)

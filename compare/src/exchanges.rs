@@ -69,8 +69,13 @@ impl<'a> Exchanges<'a> {
         is_new
     }
 
-    /// The sets. Unless they may `span` arrays, each lies in one.
-    pub fn sets(mut self, span: bool) -> Vec<Set> {
+    /// Whether any place of this array has changed.
+    pub fn has_changed(&self, array: usize) -> bool {
+        self.places.keys().any(|cell| cell.0 == array)
+    }
+
+    /// The sets whose records every run had, and the others. Unless they may `span` arrays, each lies in one.
+    pub fn sets(mut self, span: bool) -> [Vec<Set>; 2] {
         let (mut sets, mut changing) = (Vec::new(), Vec::new());
         for cells in self.groups() {
             let set = Set { cells, width: 1 };
@@ -87,10 +92,11 @@ impl<'a> Exchanges<'a> {
             let is_uniform =
                 all.cells.windows(2).all(|two| two[0].0 == two[1].0 || element(&two[0]) == element(&two[1]));
             if changing.len() > 1 && is_uniform && all.is_conserved(self.arrays, &self.runs) {
-                changing = vec![all];
+                sets.push(all);
+                changing.clear();
             }
         }
-        sets.into_iter().chain(changing).filter(|set| set.len() > 1).collect()
+        [sets, changing].map(|sets| sets.into_iter().filter(|set| set.len() > 1).collect())
     }
 
     /// The places of each tree, in order. A place between them that holds one of their values belongs with them too:

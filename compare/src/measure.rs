@@ -127,6 +127,7 @@ impl Measurement<'_> {
 
     /// Finds the sets, and the values that need an allowance.
     fn begin(&mut self, first: Rerun, near_zero: bool) -> Basis {
+        let (mut changing, mut free) = (Vec::new(), Vec::new());
         if self.is_ordered() {
             let (mut exchanges, mut quiet) = (Exchanges::new(self.arrays, first.arrays.clone()), 0);
             for order in 1..=MOST_SEEDS / 2 {
@@ -136,10 +137,18 @@ impl Measurement<'_> {
                     break;
                 }
             }
-            self.sets = exchanges.sets(!self.pairs.is_empty());
+            // Permuting work-items shows that these depend on the order, but not how others may share out the work.
+            let is_shared_out = |at: &usize| self.arrays[*at].subject.order.is_some_and(|order| order.shared_out);
+            free.extend((0..self.arrays.len()).filter(is_shared_out).filter(|at| exchanges.has_changed(*at)));
+            let [conserved, others] = exchanges.sets(!self.pairs.is_empty());
+            changing.extend(others.iter().map(|set| set.cells[0].0));
+            self.sets = [conserved, others].concat();
         }
-        let arrays = self.arrays.iter().zip(self.sorted(first.arrays));
-        self.spreads = arrays.map(|(array, first)| Spread::new(array, first)).collect();
+        let arrays = self.arrays.iter().zip(self.sorted(first.arrays)).enumerate();
+        self.spreads = arrays.map(|(at, (array, first))| Spread::new(array, first, changing.contains(&at))).collect();
+        for at in free {
+            self.arrays[at].slots(0..self.arrays[at].len).for_each(|slot| self.spreads[at].free(slot));
+        }
         if self.pairs.is_empty() {
             return first.basis;
         }

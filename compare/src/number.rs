@@ -66,6 +66,12 @@ pub(crate) fn infinity(scalar: Scalar) -> u64 {
     }
 }
 
+/// The distance from a finite float to the next one towards zero, or from zero to the least.
+pub(crate) fn ulp(scalar: Scalar, bits: u64) -> f64 {
+    let size = (bits & !sign(scalar)).max(1);
+    real(scalar, size) - real(scalar, size - 1)
+}
+
 pub(crate) fn least_normal(scalar: Scalar) -> f64 {
     real(scalar, 1 << infinity(scalar).trailing_zeros())
 }
@@ -107,10 +113,20 @@ pub(crate) fn real(scalar: Scalar, bits: u64) -> f64 {
     }
 }
 
-/// A value's place among those of its type, in order. Both zeros of a float have place 0.
+/// A value's place among those of its type, in order. Both zeros of a float have place 0. A `ulong` counts as signed,
+/// since sums in fixed point are kept in one.
 pub(crate) fn rank(scalar: Scalar, bits: u64) -> i128 {
     let sign = sign(scalar);
-    if scalar.is_float() && bits & sign != 0 { -i128::from(bits ^ sign) } else { integer(scalar, bits) }
+    match scalar {
+        Scalar::ULong => integer(Scalar::Long, bits),
+        _ if scalar.is_float() && bits & sign != 0 => -i128::from(bits ^ sign),
+        _ => integer(scalar, bits),
+    }
+}
+
+/// A value's distance from zero.
+pub(crate) fn size(scalar: Scalar, bits: u64) -> f64 {
+    if scalar.is_float() { real(scalar, bits).abs() } else { rank(scalar, bits).unsigned_abs() as f64 }
 }
 
 impl fmt::Display for Number {

@@ -2,10 +2,10 @@
 
 use crate::allowance::Allowed;
 use crate::array::{Array, Slot};
-use crate::number::{integer, rank, real};
+use crate::number::{rank, real, ulp};
 
 /// How many times its spread a value may be off. Noise moves a value both ways, so this is three times what it moves
-/// it in one. An integer that takes two neighbouring values may be off by just 1.
+/// it in one. An integer that takes two neighbouring values may be off by just 1, and a float by 2 ULP.
 pub(crate) const MARGIN: f64 = 1.5;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -16,6 +16,8 @@ enum Seen {
     Moved,
     /// It was NaN or infinite in some runs, and otherwise in others.
     Special,
+    /// It follows the order of work-items, and is no quantity. Another device's order may give any other value.
+    Free,
     /// Two runs with the same noise disagreed. That is a race, which excuses nothing.
     Varies,
 }
@@ -28,23 +30,41 @@ pub(crate) struct Spread<'a> {
     ends: [Vec<u8>; 2],
     /// At the first byte of each value.
     seen: Vec<Seen>,
+    /// Whether it has a set whose records change with the order, as the links of a list do.
+    has_changing_records: bool,
     /// How many values have moved.
     pub moved: u64,
 }
 
 impl<'a> Spread<'a> {
-    pub fn new(array: &'a Array, first: Vec<u8>) -> Self {
-        Self { array, ends: [first.clone(), first.clone()], first, seen: vec![Seen::Still; array.len], moved: 0 }
+    pub fn new(array: &'a Array, first: Vec<u8>, has_changing_records: bool) -> Self {
+        Self {
+            array,
+            has_changing_records,
+            ends: [first.clone(), first.clone()],
+            first,
+            seen: vec![Seen::Still; array.len],
+            moved: 0,
+        }
     }
 
     /// Takes in two runs with the same noise. Only the order of atomics may make them disagree.
     pub fn add(&mut self, [run, again]: [&[u8]; 2]) {
-        if self.array.subject.order.is_some() {
-            self.widen(again);
-        } else {
-            self.array.differing(run, again).for_each(|slot| self.seen[slot.at] = Seen::Varies);
+        let (array, order) = (self.array, self.array.subject.order);
+        for slot in array.differing(run, again) {
+            match order {
+                None => self.seen[slot.at] = Seen::Varies,
+                Some(_) if self.has_changing_records && !slot.scalar.is_float() => self.free(slot),
+                Some(_) => {}
+            }
         }
         self.widen(run);
+        order.into_iter().for_each(|_| self.widen(again));
+    }
+
+    pub fn free(&mut self, slot: Slot) {
+        self.moved += u64::from(self.seen[slot.at] == Seen::Still);
+        self.seen[slot.at] = Seen::Free;
     }
 
     fn widen(&mut self, run: &[u8]) {
@@ -55,7 +75,7 @@ impl<'a> Spread<'a> {
             self.moved += u64::from(*seen == Seen::Still);
             *seen = match *seen {
                 Seen::Still | Seen::Moved if is_finite && had_finite => Seen::Moved,
-                Seen::Varies => Seen::Varies,
+                settled @ (Seen::Varies | Seen::Free) => settled,
                 _ => Seen::Special,
             };
             for (end, is_low) in [(&mut *low, true), (&mut *high, false)].into_iter().filter(|_| is_finite) {
@@ -83,16 +103,20 @@ impl<'a> Spread<'a> {
         let (seen, scalar, [low, high]) =
             (self.seen[slot.at], slot.scalar, self.ends.each_ref().map(|end| slot.get(end)));
         let spread = match self.array.subject.channels(scalar) {
+            _ if seen == Seen::Free => f64::INFINITY,
             _ if matches!(seen, Seen::Still | Seen::Varies) || low == high => 0.0,
             Some(channels) => {
                 channels.iter().map(|(shift, width)| (high - low) >> shift & ((1 << width) - 1)).max().unwrap_or(0)
                     as f64
             }
             None if scalar.is_float() => real(scalar, high) - real(scalar, low),
-            None => integer(scalar, high).abs_diff(integer(scalar, low)) as f64,
+            None => rank(scalar, high).abs_diff(rank(scalar, low)) as f64,
         };
-        let error = if scalar.is_float() { MARGIN * spread } else { (MARGIN * spread).floor() };
-        Allowed { error, may_be_special: seen == Seen::Special }
+        let error = match scalar.is_float() && spread > 0.0 {
+            true => (MARGIN * spread).max(spread + ulp(scalar, low).max(ulp(scalar, high))),
+            false => (MARGIN * spread).floor(),
+        };
+        Allowed { error, may_be_special: matches!(seen, Seen::Special | Seen::Free) }
     }
 
     /// As [`Allowance::errors`](crate::Allowance::errors) has them.

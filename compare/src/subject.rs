@@ -206,6 +206,16 @@ impl Subject {
         if let Some(Channels::Packed(fields)) = self.normalised { Some(fields) } else { None }
     }
 
+    /// The largest integer that the coarsest channel holds, if the elements are normalised pixels.
+    pub fn levels(&self) -> Option<u32> {
+        let bits = match (self.normalised?, self.element.uniform()?) {
+            (Channels::Packed(fields), _) => fields.iter().map(|field| field.1).min()?,
+            (_, scalar @ (Scalar::Char | Scalar::Short)) => 8 * scalar.size() as u32 - 1,
+            (_, scalar) => 8 * scalar.size() as u32,
+        };
+        Some((1 << bits) - 1)
+    }
+
     /// The channels of a value of this type, if it is a packed pixel.
     pub(crate) fn channels(&self, scalar: Scalar) -> Option<&'static [(u32, u32)]> {
         self.bit_fields().filter(|_| self.element.uniform() == Some(scalar))

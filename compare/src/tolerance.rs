@@ -44,7 +44,7 @@ impl Tolerance {
         is_smaller: bool,
         default: f64,
     ) -> f64 {
-        let (size, atol) = (real(scalar, expected).abs(), self.atol.unwrap_or(0.0));
+        let (size, atol) = (crate::number::size(scalar, expected), self.atol.unwrap_or(0.0));
         match () {
             () if self.exact => 0.0,
             () if !scalar.is_float() && subject.is_picked && self.bounds_floats() => {

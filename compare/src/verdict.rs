@@ -2,7 +2,7 @@
 
 use crate::allowance::{Allowance, Allowed, Basis};
 use crate::array::{Array, Slot};
-use crate::number::{Number, integer, real};
+use crate::number::{Number, rank, real, size};
 use crate::spread::MARGIN;
 use crate::{Bound, Comparison, Difference, Excuse, Sample, Tolerance, addresses, sets};
 use clreplay_format::Ranges;
@@ -56,7 +56,7 @@ impl Mismatch {
                 };
                 channels.iter().map(apart).max().filter(|steps| *steps > 0)? as f64
             }
-            None if !scalar.is_float() => integer(scalar, self.expected).abs_diff(integer(scalar, self.actual)) as f64,
+            None if !scalar.is_float() => rank(scalar, self.expected).abs_diff(rank(scalar, self.actual)) as f64,
             // Small negative integers have the bits of NaNs.
             None if expected.is_nan() && actual.is_nan() && !subject.holds_integers() => return None,
             None if !expected.is_finite() || !actual.is_finite() => {
@@ -108,7 +108,7 @@ impl Tally {
     fn add(&mut self, value: Mismatch, judged: Judged, is_measured: bool) {
         let scalar = value.slot.scalar;
         if judged.passes {
-            let size = real(scalar, value.expected).abs().max(real(scalar, value.actual).abs());
+            let size = size(scalar, value.expected).max(size(scalar, value.actual));
             let spread = (judged.allowed / MARGIN).max(if scalar.is_float() { 0.0 } else { 1.0 });
             let is_unstable = judged.error.is_infinite() || (judged.error > 0.0 && spread >= size);
             self.unstable += u64::from(is_measured && is_unstable);

@@ -24,7 +24,7 @@ pub use behaviour::{AtomicOrder, Behaviour, Usage};
 pub use layout::{Field, Layout, Place, Scalar, Shape};
 pub use lexer::{Lexeme, Lexer, lex};
 pub use limits::Error;
-pub use noise::{Noise, NoisyKernel, Sampler, Seeds};
+pub use noise::{Noise, NoisyKernel, Sampling, Seeds};
 pub use options::{BuildOption, OptionKind, Options};
 pub use outline::Piece;
 pub use preprocess::{Build, Device, File, Includes, MAIN_FILE, ReadFile};

@@ -5,7 +5,7 @@ use clreplay_format::{CallIndex, ObjectId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 /// How many writes are remembered for one object.
 const MOST_WRITES: usize = 64;
@@ -34,7 +34,9 @@ pub(super) struct Entries {
     /// What earlier commands wrote under an entry, which holds for the bytes until they are written again.
     written: FxHashMap<ObjectId, Vec<Reached>>,
     /// The reasons for what has been suppressed in the step in hand.
-    reasons: Mutex<BTreeSet<Arc<str>>>,
+    reasons: BTreeSet<Arc<str>>,
+    /// Those for all that has been so far.
+    needed: BTreeSet<Arc<str>>,
 }
 
 impl Entries {
@@ -76,13 +78,19 @@ impl Entries {
     }
 
     /// Notes that an entry has suppressed a difference.
-    pub fn count(&self, applied: &Applied) {
-        self.reasons.lock().unwrap_or_else(PoisonError::into_inner).insert(applied.reason.clone());
+    pub fn count(&mut self, applied: &Applied) {
+        self.reasons.insert(applied.reason.clone());
+        self.needed.insert(applied.reason.clone());
+    }
+
+    /// Whether it has done so for this argument of this kernel before.
+    pub fn was_needed(&self, applied: &Applied) -> bool {
+        self.needed.contains(&applied.reason)
     }
 
     /// Ends a step, and gives the reasons for what was suppressed in it.
     pub fn end_step(&mut self) -> BTreeSet<Arc<str>> {
         self.current.clear();
-        std::mem::take(self.reasons.get_mut().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut self.reasons)
     }
 }

@@ -1,6 +1,7 @@
 //! Compares values, under an allowance that is measured when their bits differ.
 
 use super::Pass;
+use super::entries::Applied;
 use super::lineage::phase;
 use crate::serve::{rerun, tell};
 use crate::{Event, Results};
@@ -31,6 +32,7 @@ pub(super) struct Rules<'a> {
 }
 
 /// Two versions of bytes that one command wrote.
+#[derive(Clone)]
 pub(super) struct Part<'a> {
     pub owner: ObjectId,
     arg: Option<u32>,
@@ -110,29 +112,39 @@ impl Pass<'_> {
         parts: Vec<Part>,
         repeat: Repeat,
     ) -> Vec<(ObjectId, Difference)> {
-        let (mut parts, mut entries) = (parts, Vec::new());
-        parts.retain_mut(|part| {
-            let applied = self.lineage.entries.of((part.owner, part.by, part.range.start));
-            let applied = applied.filter(|_| part.differs()).cloned();
-            if let Some(applied) = &applied {
-                part.array.subject = applied.entry.subject(&part.array.subject).into_owned();
-                part.tolerance = applied.entry.tolerance.unwrap_or(part.tolerance);
-            }
-            let is_ignored = applied.as_ref().is_some_and(|applied| applied.entry.ignore);
-            match applied {
-                Some(applied) if is_ignored => self.lineage.entries.count(&applied),
-                applied => entries.push(applied),
-            }
-            !is_ignored
-        });
-        let mut results = Vec::new();
-        for ((part, allowance), applied) in parts.iter().zip(self.allowances(call, &parts, repeat)).zip(entries) {
-            match (compare(part.pair(), &allowance), applied) {
-                (Comparison::Excused(_), Some(applied)) => self.lineage.entries.count(&applied),
-                (comparison, _) => results.extend(self.sift(call, part.arg, comparison).map(|it| (part.owner, it))),
+        let (mut plain, mut results) = (Vec::new(), Vec::new());
+        for part in parts {
+            match self.lineage.entries.of((part.owner, part.by, part.range.start)).filter(|_| part.differs()).cloned() {
+                Some(applied) => results.push((part.owner, part.arg, self.under_entry(call, &part, &applied, repeat))),
+                None => plain.push(part),
             }
         }
-        results
+        let compared = plain.iter().zip(self.comparisons(call, &plain, repeat));
+        results.extend(compared.map(|(part, comparison)| (part.owner, part.arg, comparison)));
+        results.into_iter().filter_map(|(owner, arg, found)| Some((owner, self.sift(call, arg, found)?))).collect()
+    }
+
+    /// Compares a part as an entry of the suppressions says, and counts the entry if the part needs it. An entry that
+    /// has been needed once is taken to be needed again, since showing that takes many reruns.
+    fn under_entry(&mut self, call: &Call, part: &Part, applied: &Applied, repeat: Repeat) -> Comparison {
+        let (entry, alone) = (applied.entry, |part: Part| self.comparisons(call, &[part], repeat).remove(0));
+        if !entry.ignore {
+            let array = Array { subject: entry.subject(&part.array.subject).into_owned(), ..part.array };
+            let own = alone(Part { array, tolerance: entry.tolerance.unwrap_or(part.tolerance), ..part.clone() });
+            if matches!(own, Comparison::Differs(_)) {
+                return own;
+            }
+        }
+        let usual = (!self.lineage.entries.was_needed(applied)).then(|| alone(part.clone()));
+        usual.filter(|usual| !matches!(usual, Comparison::Differs(_))).unwrap_or_else(|| {
+            self.lineage.entries.count(applied);
+            Comparison::Equal
+        })
+    }
+
+    fn comparisons(&self, call: &Call, parts: &[Part], repeat: Repeat) -> Vec<Comparison> {
+        let allowances = self.allowances(call, parts, repeat);
+        parts.iter().zip(&allowances).map(|(part, allowance)| compare(part.pair(), allowance)).collect()
     }
 
     fn allowances(&self, call: &Call, parts: &[Part], repeat: Repeat) -> Vec<Allowance> {

@@ -9,7 +9,7 @@ use crate::driver::{Word, input};
 use clreplay_compare::{Array, Basis, Subject, Variation};
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, CallIndex, Device, Kernel, Kind, ObjectId, Storage, Text, Value};
-use clreplay_source::{Noise, Sampler};
+use clreplay_source::{Noise, Sampling};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
@@ -132,9 +132,9 @@ impl Player<'_> {
     /// What to launch for a kernel, and whether the noise in hand has any effect on that.
     fn stand_in(&mut self, noisy: &mut Noisy, launch: &Call, kernel: &Kernel) -> (StandIn, bool) {
         let original = original(kernel, self.context_of(launch.handle(Kind::Kernel).unwrap_or_default()));
-        let samplers = kernel.arguments().filter_map(|(at, it)| Some((at as usize, self.sampler(it.object()?)?)));
+        let images = kernel.arguments().filter_map(|(at, it)| Some((at as usize, self.sampling(it.object()?)?)));
         let group_size = noisy.group_sizes.get(&original).copied();
-        let noise = Noise { samplers: samplers.collect(), group_size, ..noisy.noise.clone() };
+        let noise = Noise { images: images.collect(), group_size, ..noisy.noise.clone() };
         if noisy.stand_ins.len() >= MOST_KERNELS {
             noisy.stand_ins.clear();
             noisy.builds.release(self);
@@ -156,12 +156,19 @@ impl Player<'_> {
         }
     }
 
-    fn sampler(&self, id: ObjectId) -> Option<Sampler> {
+    /// What matters of an object, if it is an image or a sampler.
+    fn sampling(&self, id: ObjectId) -> Option<Sampling> {
+        if let Some(shape) = self.state.memory(id).and_then(|memory| memory.image()) {
+            let (half, srgb) =
+                (shape.channel_type == cl::CL_HALF_FLOAT, (cl::CL_sRGB..=cl::CL_sBGRA).contains(&shape.channel_order));
+            return Some(Sampling { levels: Subject::image(&shape).levels(), srgb, half, ..Sampling::default() });
+        }
         let sampler = self.handle(Some(Kind::Sampler), id).ok()?;
         // SAFETY: the sampler is live.
         let ask = |name| unsafe { self.driver.ask(&f::clGetSamplerInfo, &[sampler], name) };
         let linear = ask(cl::CL_SAMPLER_FILTER_MODE)? == cl::CL_FILTER_LINEAR.to_le_bytes();
-        Some(Sampler { linear, normalised: ask(cl::CL_SAMPLER_NORMALIZED_COORDS)?.iter().any(|byte| *byte != 0) })
+        let normalised = ask(cl::CL_SAMPLER_NORMALIZED_COORDS)?.iter().any(|byte| *byte != 0);
+        Some(Sampling { linear, normalised, ..Sampling::default() })
     }
 
     fn launch_noisy(&mut self, noisy: &mut Noisy, call: &Call, wait: bool) -> Result<Played, Stop> {

@@ -115,6 +115,10 @@ pub(super) struct Analysis<'a> {
     pub is_ordered: bool,
     /// Whether such a condition governs a jump or a call, and so may decide anything.
     is_all_ordered: bool,
+    /// How many calls that take a number from a counter, and how many such jumps, have been passed.
+    pub passed: (usize, usize),
+    /// Whether a loop takes numbers from a counter, and ends by them.
+    pub takes_work: bool,
     depth: usize,
     steps: usize,
     /// The context and position of each call that takes a number from a counter.
@@ -138,6 +142,8 @@ impl<'a> Analysis<'a> {
             is_optional: false,
             is_ordered: false,
             is_all_ordered: false,
+            passed: (0, 0),
+            takes_work: false,
             depth: 0,
             steps: 0,
             counters: Vec::new(),
@@ -190,6 +196,7 @@ impl<'a> Analysis<'a> {
 
     /// The mark for the numbers that the call at this token takes from a counter.
     pub fn counter(&mut self, at: usize) -> u32 {
+        self.passed.0 += 1;
         let (site, most) = ((self.frame.context, at), mark::COUNTERS.count_ones() as usize);
         if !self.counters.contains(&site) && self.counters.len() < most {
             self.counters.push(site);
@@ -207,6 +214,7 @@ impl<'a> Analysis<'a> {
     pub fn jump(&mut self) {
         self.stale |= self.is_ordered && !self.is_all_ordered;
         self.is_all_ordered |= self.is_ordered;
+        self.passed.1 += usize::from(self.is_ordered);
     }
 
     /// Notes a declaration's use of local memory.

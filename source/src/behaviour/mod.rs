@@ -87,6 +87,9 @@ pub struct AtomicOrder {
     pub counters: u32,
     /// Each such result may pick several places in a row, as `list[2 * slot + 1]` does.
     pub scaled: bool,
+    /// Work-items take work from a counter in a loop, and each writes here at places of its own. So what it holds
+    /// follows how the device shares out the work.
+    pub shared_out: bool,
 }
 
 pub(crate) fn analyse(program: &Program, kernel: &Function) -> Option<Behaviour> {
@@ -94,6 +97,9 @@ pub(crate) fn analyse(program: &Program, kernel: &Function) -> Option<Behaviour>
     // The limit on steps ends this if nothing else does.
     while analysis.pass(kernel).ok()? {}
     let mut behaviour = analysis.found;
+    for usage in behaviour.parameters.iter_mut().filter(|usage| analysis.takes_work && !usage.atomic) {
+        usage.order.iter_mut().for_each(|order| order.shared_out = order.counters == 0);
+    }
     behaviour.depends_on_group_size |= program.unit.group_sizes.contains_key(&kernel.declarator.name?);
     Some(behaviour)
 }

@@ -1,6 +1,6 @@
 //! Follows the statements of a function.
 
-use super::flow::{Analysis, Frame, Operand};
+use super::flow::{Analysis, Frame, Operand, mark};
 use crate::syntax::{AddressSpace, Declarator, Expr, Function, Parsed, Stmt, StmtKind, Unreadable, VariableId};
 
 /// A function of up to this many tokens gets separate variables for each place that calls it, so that an accessor
@@ -51,14 +51,7 @@ impl Analysis<'_> {
             StmtKind::Switch(condition, body) => self.branch(condition, body),
             StmtKind::Loop { start, condition, step, body } => {
                 start.iter().try_for_each(|start| self.statement(start))?;
-                if let Some(condition) = condition {
-                    // A loop is taken to run, whatever its bounds.
-                    let (condition, is_optional) = (self.value(condition)?, self.is_optional);
-                    self.branch_on(&condition);
-                    self.is_optional = is_optional;
-                }
-                self.statement(body)?;
-                step.iter().try_for_each(|step| self.value(step).map(drop))
+                self.repeat(condition.as_ref(), step.as_ref(), body)
             }
             StmtKind::Return(value) => {
                 self.jump();
@@ -71,6 +64,19 @@ impl Analysis<'_> {
             }
             StmtKind::Unreadable => Err(Unreadable),
         }
+    }
+
+    fn repeat(&mut self, condition: Option<&Expr>, step: Option<&Expr>, body: &Stmt) -> Parsed<()> {
+        let (before, is_optional) = (self.passed, self.is_optional);
+        let condition = condition.map(|condition| self.value(condition)).transpose()?.unwrap_or_default();
+        self.branch_on(&condition);
+        // A loop is taken to run, whatever its bounds.
+        self.is_optional = is_optional;
+        self.statement(body)?;
+        step.into_iter().try_for_each(|step| self.value(step).map(drop))?;
+        let ends_by_order = condition.flow.marks & mark::ORDER != 0 || self.passed.1 > before.1;
+        self.takes_work |= ends_by_order && self.passed.0 > before.0;
+        Ok(())
     }
 
     fn branch(&mut self, condition: &Expr, body: &Stmt) -> Parsed<()> {

@@ -2,8 +2,8 @@
 //!
 //! A bound is OpenCL C, in terms of the operands `a`, `b` and `c`, the result `r`, and its type's `EPSILON`.
 
-use super::Relaxed;
 use super::functions::Perturbation;
+use super::{Relaxed, Sampling};
 use crate::layout::Scalar;
 
 /// A linear filter may keep 8 bits of each weight, as GPUs do. This is in pixels.
@@ -59,6 +59,34 @@ pub(super) fn division(scalar: Scalar, relaxed: Relaxed) -> Perturbation {
         _ => {
             Perturbation::Error("(AS_BITS(b) & FRACTION) == ZERO ? (TYPE)0 : fabs(r) * (SCALAR)(2.5f * EPSILON)".into())
         }
+    }
+}
+
+/// What one step of a normalised channel is worth.
+fn step(image: Sampling) -> Option<String> {
+    image.levels.map(|levels| if image.srgb { "NOISE_srgb_step(r)".into() } else { format!("(TYPE)(1.0f / {levels})") })
+}
+
+/// A normalised channel is read within 1.5 ULP, and an sRGB one within half a step. 0 and 1 are exact. A linear filter
+/// may work in the channel's own precision.
+pub(super) fn read_pixel(image: Sampling, is_linear: bool) -> Perturbation {
+    match step(image) {
+        Some(step) if is_linear => Perturbation::Error(step),
+        None if is_linear => ulps(if image.half { 8192.0 } else { 4.0 }),
+        Some(step) => {
+            let bound = if image.srgb { step + " / 2" } else { "fabs(r) * (SCALAR)(1.5f * EPSILON)".into() };
+            Perturbation::Error(format!("fabs(r) == (TYPE)1 | r == (TYPE)0 ? (TYPE)0 : {bound}"))
+        }
+        None => Perturbation::None,
+    }
+}
+
+/// A normalised channel is written within 0.6 of a step, which is 0.1 more than rounding takes.
+pub(super) fn written_pixel(image: Sampling) -> Perturbation {
+    match step(image) {
+        _ if image.half => Perturbation::ToHalf,
+        Some(step) => Perturbation::Error(step + " / 10"),
+        None => Perturbation::None,
     }
 }
 

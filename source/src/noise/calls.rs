@@ -19,7 +19,7 @@ impl Instrumenter<'_> {
                 Ok(())
             }
             ("read_imagef" | "read_imageh", [image, rest @ ..]) => self.read_image(call, image, rest),
-            ("write_imagef", [image, .., colour]) => self.convert_pixel(image, colour, "written"),
+            ("write_imagef", [image, .., colour]) => self.write_image(image, colour),
             (_, [vector]) if name.starts_with("as_") => self.fourth_lane(vector, call),
             _ => match self.float(call.of).and_then(|float| self.function(name, float, arguments)) {
                 Some(operation) => {
@@ -96,7 +96,14 @@ impl Instrumenter<'_> {
                 self.move_coordinates(image, place, float, sampler)?;
             }
         }
-        self.convert_pixel(image, call, if is_linear { "filtered" } else { "read" })
+        let perturbation = accuracy::read_pixel(self.uses.sampler(self.program, image), is_linear);
+        self.float(call.of).map_or(Ok(()), |float| self.convert_pixel(call, float, perturbation))
+    }
+
+    fn write_image(&mut self, image: &Expr, colour: &Expr) -> Result<(), RewriteError> {
+        let is_depth = matches!(self.program.types.get(image.of), Type::Image(shape) if shape.depth);
+        let float = Float { scalar: Scalar::Float, lanes: if is_depth { 1 } else { 4 } };
+        self.convert_pixel(colour, float, accuracy::written_pixel(self.uses.sampler(self.program, image)))
     }
 
     fn move_coordinates(
@@ -104,7 +111,7 @@ impl Instrumenter<'_> {
         image: &Expr,
         place: &Expr,
         float: Float,
-        sampler: super::Sampler,
+        sampler: super::Sampling,
     ) -> Result<(), RewriteError> {
         let (of, image) = (image.of, self.spelling(image));
         let Type::Image(shape) = self.program.types.get(of) else { return Ok(()) };
@@ -132,24 +139,9 @@ impl Instrumenter<'_> {
         String::from_utf8_lossy(&self.rewriter.edits.text(image.tokens.clone())).into()
     }
 
-    /// Passes a pixel through one of the functions of image.cl, which need the type of the image's channels.
-    fn convert_pixel(&mut self, image: &Expr, pixel: &Expr, conversion: &str) -> Result<(), RewriteError> {
-        let float = match self.program.types.get(image.of) {
-            Type::Image(shape) if conversion == "written" => {
-                Float { scalar: Scalar::Float, lanes: if shape.depth { 1 } else { 4 } }
-            }
-            _ => match self.float(pixel.of) {
-                Some(float) => float,
-                None => return Ok(()),
-            },
-        };
-        let image = self.spelling(image);
-        let format = format!(", get_image_channel_data_type({image}), get_image_channel_order({image}))");
-        let function = self.functions.pixel(conversion, float);
-        let opening = self.opening(&function)?;
-        self.rewriter.edits.wrap(pixel.tokens.clone(), opening, &format);
-        // An image need not keep subnormal numbers, whatever the device does.
-        let flush = Operation { flushes: true, ..Operation::new(float, vec![float.name()], "a".into()) };
-        if self.noise.near_zero { self.wrap(pixel.tokens.clone(), &flush) } else { Ok(()) }
+    /// An image need not keep subnormal numbers, whatever the device does.
+    fn convert_pixel(&mut self, pixel: &Expr, float: Float, perturbation: Perturbation) -> Result<(), RewriteError> {
+        let operation = Operation { flushes: self.noise.near_zero, ..Operation::identity(float, perturbation) };
+        if operation.is_exact() { Ok(()) } else { self.wrap(pixel.tokens.clone(), &operation) }
     }
 }

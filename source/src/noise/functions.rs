@@ -8,6 +8,12 @@ use std::fmt::Write;
 /// Functions for any floating-point type, each after a line of `//:` and its name.
 const TEMPLATES: &str = concat!(include_str!("noise.cl"), include_str!("image.cl"));
 
+/// What stands before each operation's function, until it is known whether to inline them.
+const CALLED: &str = "CLREPLAY_CALLED";
+
+/// With more operations than this, inlining them all would take longer than the runs that it speeds up.
+const MOST_INLINED: usize = 16;
+
 const ORDER: &str = include_str!("order.cl");
 
 /// A floating-point scalar or vector type.
@@ -71,6 +77,10 @@ impl Float {
     }
 }
 
+fn without_comments(text: &str) -> String {
+    text.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| [line, "\n"]).collect()
+}
+
 fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
@@ -89,6 +99,8 @@ pub(super) enum Perturbation {
     Mad,
     /// It is a sum or difference, which may be regrouped with others.
     Reordered,
+    /// It is written to an image of `half`s.
+    ToHalf,
 }
 
 /// An operator or a built-in function, for operands of certain types.
@@ -143,6 +155,7 @@ impl Operation {
             Perturbation::Mad => {
                 write!(body, "r = run.x ? NOISE_product(run.x * site, run.y, a, b, (TYPE)a * b) + c : r; ")
             }
+            Perturbation::ToHalf => write!(body, "r = NOISE_to_half(run, site, r); "),
             Perturbation::Reordered => write!(body, "r = NOISE_sum(run.x * site, a, {second}, r); "),
         };
         if self.flushes && formula != "a" {
@@ -184,15 +197,10 @@ impl Functions {
         let name = format!("clreplay_{}", self.operations.len());
         let operands: String =
             operation.operands.iter().zip("abc".chars()).map(|(of, it)| format!(", {of} {it}")).collect();
-        let text = format!("TYPE {name}(uint4 run, uint site{operands}) {{ {}return r; }}\n", operation.body());
+        let text =
+            format!("{CALLED} TYPE {name}(uint4 run, uint site{operands}) {{ {}return r; }}\n", operation.body());
         self.define(&text, operation.result);
         self.operations.entry(operation.clone()).or_insert(name).clone()
-    }
-
-    /// Likewise for one of image.cl.
-    pub fn pixel(&mut self, conversion: &str, float: Float) -> String {
-        self.template(conversion, float);
-        float.function(conversion)
     }
 
     /// Likewise for one that fills the last lane of a vector with bits that mean nothing.
@@ -214,14 +222,18 @@ impl Functions {
     pub fn order(&mut self, in_groups: bool, has_sub_groups: impl FnOnce() -> bool) {
         if self.is_new("order") {
             let (groups, items) = (u8::from(in_groups), u8::from(!has_sub_groups()));
-            self.text += &ORDER.replace("IN_GROUPS", &groups.to_string()).replace("MOVES_ITEMS", &items.to_string());
+            self.text += &without_comments(ORDER)
+                .replace("IN_GROUPS", &groups.to_string())
+                .replace("MOVES_ITEMS", &items.to_string());
         }
     }
 
-    pub fn text(&self) -> String {
+    /// The source of them all, for a kernel that calls them in this many places.
+    pub fn text(&self, calls: usize) -> String {
+        let text = self.text.replace(CALLED, if calls > MOST_INLINED { "__attribute__((noinline))" } else { "" });
         let extensions = [(Scalar::Half, "cl_khr_fp16"), (Scalar::Double, "cl_khr_fp64")];
         let used = extensions.iter().filter(|(scalar, _)| self.scalars.contains(scalar));
-        used.map(|(_, name)| format!("#pragma OPENCL EXTENSION {name} : enable\n")).collect::<String>() + &self.text
+        used.map(|(_, name)| format!("#pragma OPENCL EXTENSION {name} : enable\n")).collect::<String>() + &text
     }
 
     fn is_new(&mut self, name: &str) -> bool {
@@ -238,8 +250,7 @@ impl Functions {
     }
 
     fn define(&mut self, text: &str, float: Float) {
-        let code: String =
-            text.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|it| [it, "\n"]).collect();
+        let code = without_comments(text);
         for name in code.split(|c: char| !is_in_name(c)).filter_map(|word| word.strip_prefix("NOISE_")) {
             self.template(name, float);
         }

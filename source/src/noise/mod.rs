@@ -26,19 +26,25 @@ pub struct Noise {
     /// Only one of the devices has `double`, so they disagree on the type of `0.1`. The source must have been read with
     /// `-cl-single-precision-constant`.
     pub mixed_constants: bool,
-    /// The sampler that is passed for each parameter that takes one.
-    pub samplers: Vec<(usize, Sampler)>,
+    /// What is passed for each parameter that takes an image or a sampler.
+    pub images: Vec<(usize, Sampling)>,
     /// The work-group size to build it for, if it must be told.
     pub group_size: Option<[u64; 3]>,
 }
 
-/// What matters of a sampler.
+/// What matters of a sampler, or of an image's format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Sampler {
-    /// It has `CLK_FILTER_LINEAR`.
+pub struct Sampling {
+    /// The sampler has `CLK_FILTER_LINEAR`.
     pub linear: bool,
-    /// It has `CLK_NORMALIZED_COORDS_TRUE`.
+    /// The sampler has `CLK_NORMALIZED_COORDS_TRUE`.
     pub normalised: bool,
+    /// The largest integer that the image's coarsest channel holds, if its channels are normalised.
+    pub levels: Option<u32>,
+    /// Its channels are sRGB.
+    pub srgb: bool,
+    /// Its channels are `half`.
+    pub half: bool,
 }
 
 /// A kernel with noise. Its last parameter takes [`Seeds::argument`].
@@ -132,7 +138,7 @@ impl Program {
         let rewriter = Rewriter::new(self, kernel, "uint4")?;
         let function = self.function(kernel).ok_or(RewriteError::NoKernel)?;
         let mut instrumenter = Instrumenter {
-            uses: Uses::find(self, function, &rewriter.functions, &noise.samplers),
+            uses: Uses::find(self, function, &rewriter.functions, &noise.images),
             rewriter,
             program: self,
             noise,
@@ -159,7 +165,7 @@ impl Program {
             rewriter.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
         }
         Ok(NoisyKernel {
-            program: rewriter.finish(&functions.text(), options)?,
+            program: rewriter.finish(&functions.text(operations), options)?,
             operations,
             permutes: permutes.is_some(),
         })

@@ -36,7 +36,7 @@ TYPE NOISE_off(uint4 run, uint site, TYPE r, TYPE bound) {
 TYPE NOISE_product(uint key, uint mask, TYPE a, TYPE b, TYPE p) {
     BITS bits = AS_BITS(p), ma = AS_BITS(a) & FRACTION | ONE, mb = AS_BITS(b) & FRACTION | ONE;
     BITS lost = ma * mb & ((BITS)(bits & FRACTION | ONE) < ma ? (BITS)(ONE | FRACTION) : (BITS)FRACTION);
-    BITS step = TO_BITS((AS_INTS(NOISE_hash(key, mask, p)) >> 30) + 1 >> 1);
+    BITS step = TO_BITS(AS_INTS(NOISE_hash(key, mask, p)) >> 31 | (int)(key & 1));
     BITS exponent = (bits & EXPONENT) - ONE;
     return lost != ZERO & exponent < (BITS)(EXPONENT - ONE - ONE) ? AS_TYPE((BITS)(bits + step)) : p;
 }
@@ -44,12 +44,13 @@ TYPE NOISE_product(uint key, uint mask, TYPE a, TYPE b, TYPE p) {
 //: sum
 // `s`, which is a + b, as another grouping of a longer sum might leave it. The error goes in before the rounding, which
 // then has no bias. So the runs also show the bias of the source's own order, as in a long sum of equal terms. Short
-// numbers such as counts add up exactly in any order.
+// numbers add up exactly in any order, and so do counts.
 TYPE NOISE_sum(uint key, TYPE a, TYPE b, TYPE s) {
     TYPE large = fabs(a) < fabs(b) ? b : a, small = fabs(a) < fabs(b) ? a : b;
     TYPE ulp = AS_TYPE((BITS)(AS_BITS(large) & EXPONENT)) * EPSILON;
     TYPE error = TO_TYPE(AS_INTS(NOISE_hash(key, ~0u, s)) >> 21) * (SCALAR)0x1p-10f * ulp;
-    BITS low = (AS_BITS(a) | AS_BITS(b)) & LOW_HALF;
+    BITS long_bits = large == trunc(large) & small == trunc(small) & ulp < (TYPE)1 ? (BITS)ZERO : (BITS)LOW_HALF;
+    BITS low = AS_BITS(small) & LOW_HALF | AS_BITS(large) & long_bits;
     return error != (TYPE)0 & small != (TYPE)0 & low != ZERO & (AS_BITS(s) & EXPONENT) != EXPONENT
                ? large + (small + error)
                : s;

@@ -1,6 +1,6 @@
-//! Finds what becomes of the values in a kernel's variables, and which samplers they hold.
+//! Finds what becomes of the values in a kernel's variables, and which samplers and images they hold.
 
-use super::Sampler;
+use super::Sampling;
 use crate::program::Program;
 use crate::syntax::{Expr, ExprKind, Function, Operator, Scope, Stmt, StmtKind, Type, VariableId};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -27,7 +27,7 @@ pub(super) struct Uses {
     operands: FxHashSet<VariableId>,
     /// The kernel's parameters. Any other pointer may lead to memory that is read under another name.
     parameters: Vec<VariableId>,
-    samplers: FxHashMap<VariableId, Sampler>,
+    samplers: FxHashMap<VariableId, Sampling>,
     /// Each variable that is given the value of another.
     copies: Vec<(VariableId, VariableId)>,
 }
@@ -42,11 +42,11 @@ fn root(place: &Expr) -> Option<VariableId> {
 }
 
 impl Uses {
-    pub fn find(program: &Program, kernel: &Function, functions: &[&Function], given: &[(usize, Sampler)]) -> Self {
+    pub fn find(program: &Program, kernel: &Function, functions: &[&Function], given: &[(usize, Sampling)]) -> Self {
         let mut uses = Self { parameters: kernel.variables.clone(), ..Self::default() };
         uses.samplers.extend(given.iter().filter_map(|(at, sampler)| Some((*kernel.variables.get(*at)?, *sampler))));
         functions.iter().for_each(|function| uses.statement(program, &function.body));
-        // A sampler is handed down through a few calls at most, and each round follows one.
+        // A sampler or an image is handed down through a few calls at most, and each round follows one.
         for _ in 0..functions.len().min(crate::limits::NESTING) {
             for (to, from) in uses.copies.clone() {
                 uses.add_sampler(to, uses.sampler_in(program, from));
@@ -55,9 +55,9 @@ impl Uses {
         uses
     }
 
-    /// What the sampler that an expression gives may be.
-    pub fn sampler(&self, program: &Program, sampler: &Expr) -> Sampler {
-        let named = Sampler::named_by(program, sampler.tokens.clone());
+    /// What the sampler or image that an expression gives may be.
+    pub fn sampler(&self, program: &Program, sampler: &Expr) -> Sampling {
+        let named = Sampling::named_by(program, sampler.tokens.clone());
         root(sampler).map_or(named, |id| named.or(self.sampler_in(program, id)))
     }
 
@@ -108,21 +108,21 @@ impl Uses {
         }
     }
 
-    fn sampler_in(&self, program: &Program, id: VariableId) -> Sampler {
+    fn sampler_in(&self, program: &Program, id: VariableId) -> Sampling {
         let variable = &program.unit.variables[id.0];
         let is_scalar = matches!(program.types.get(variable.of.id), Type::Sampler | Type::Number(_, 1));
-        let named = Sampler::named_by(program, if is_scalar { variable.initial.clone() } else { 0..0 });
+        let named = Sampling::named_by(program, if is_scalar { variable.initial.clone() } else { 0..0 });
         named.or(self.samplers.get(&id).copied().unwrap_or_default())
     }
 
-    fn add_sampler(&mut self, id: VariableId, sampler: Sampler) {
+    fn add_sampler(&mut self, id: VariableId, sampler: Sampling) {
         let known = self.samplers.entry(id).or_default();
         *known = known.or(sampler);
     }
 
     fn note_copy(&mut self, program: &Program, to: VariableId, value: &Expr) {
-        if program.types.get(program.unit.variables[to.0].of.id) == Type::Sampler {
-            self.add_sampler(to, Sampler::named_by(program, value.tokens.clone()));
+        if matches!(program.types.get(program.unit.variables[to.0].of.id), Type::Sampler | Type::Image(_)) {
+            self.add_sampler(to, Sampling::named_by(program, value.tokens.clone()));
             self.copies.extend(root(value).map(|from| (to, from)));
         }
     }
@@ -181,15 +181,22 @@ impl Next {
     }
 }
 
-impl Sampler {
+impl Sampling {
     fn named_by(program: &Program, tokens: std::ops::Range<usize>) -> Self {
         Self {
             linear: program.mentions(tokens.clone(), "CLK_FILTER_LINEAR"),
             normalised: program.mentions(tokens, "CLK_NORMALIZED_COORDS_TRUE"),
+            ..Self::default()
         }
     }
 
     fn or(self, other: Self) -> Self {
-        Self { linear: self.linear || other.linear, normalised: self.normalised || other.normalised }
+        Self {
+            linear: self.linear || other.linear,
+            normalised: self.normalised || other.normalised,
+            levels: self.levels.into_iter().chain(other.levels).min(),
+            srgb: self.srgb || other.srgb,
+            half: self.half || other.half,
+        }
     }
 }

@@ -15,8 +15,8 @@ use crate::program::Program;
 use crate::syntax::{Declarator, Expr, ExprKind, Function, Stmt, StmtKind};
 use crate::tokens::Symbol;
 
-/// What starts each name that the rewriter adds.
-const PREFIX: &str = "clreplay_";
+/// What starts the new name of each function. One with the name of a built-in could be taken for that by a driver.
+const PREFIX: &str = "clreplay_copy_";
 
 /// The name of the added parameter.
 pub(crate) const SETTINGS: &str = "clreplay_run";
@@ -98,11 +98,9 @@ impl<'a> Rewriter<'a> {
         Ok(Rewritten { text, options, kernel: [PREFIX.as_bytes(), self.program.names.text(self.kernel)].concat() })
     }
 
-    /// Gives a function the added parameter, or argument, and the kernel its new name.
+    /// Gives a function the added parameter, or argument, and its new name.
     fn extend(&mut self, name: usize, closing: usize, is_empty: bool, added: &str) {
-        if self.program.tokens[name].symbol == self.kernel {
-            self.edits.rename(name, PREFIX);
-        }
+        self.edits.rename(name, PREFIX);
         if is_empty && self.program.text(closing - 1) == b"void" {
             self.edits.replace(closing - 1, "");
         }

@@ -40,11 +40,11 @@ static double real(char type, cl_ulong bits) {
     return exponent == 31 && fraction ? NAN : (bits & sign_of(type) ? -1 : 1) * (exponent == 31 ? INFINITY : size);
 }
 
-/* Rises with the value, by one for each representable value. */
+/* Rises with the value, by one for each representable value. A ulong counts as signed, as in clreplay. */
 static cl_ulong rank(char type, cl_ulong bits) {
     const cl_ulong sign = sign_of(type);
     if (is_float(type)) return bits & sign ? sign - (bits ^ sign) : sign + bits;
-    return strchr("csil", type) ? bits ^ sign : bits;
+    return strchr("csilL", type) ? bits ^ sign : bits;
 }
 
 static cl_ulong apart(cl_ulong a, cl_ulong b) { return a > b ? a - b : b - a; }
