@@ -1,0 +1,186 @@
+//! A value's allowance is its own spread under noise, so nothing else in a launch can hide a fault or cause blame.
+
+use clreplay_harness::{Driver::Rusticl, Lab, Run, Value, json, program};
+
+fn same() -> Value {
+    json!({"verdict": "same"})
+}
+
+fn differs() -> Value {
+    json!({"verdict": "differs", "kernel": "k"})
+}
+
+/// Captures on PoCL one launch of a kernel with this first parameter and body. `more` goes to compute.c.
+fn capture(out: &str, body: &str, more: &[&str]) -> Lab {
+    let (lab, parameters) = (Lab::new(), "global const float *in, global int *count");
+    let source = format!("kernel void k({out} out, {parameters}) {{ int i = get_global_id(0); {body}; }}");
+    more.iter().fold(lab.capture(program("compute")).arg(source), Run::arg).succeeds();
+    lab
+}
+
+/// A `bisect` on a driver that builds other text. The rewritten kernel has other spacing, so it stays right.
+fn miscompiled(lab: &Lab, from: &str, to: &str) -> Run {
+    lab.bisect().fault(&format!("miscompile from='{from}' to='{to}'"))
+}
+
+fn corrupted(lab: &Lab, how: &str) -> Run {
+    lab.bisect().fault(&format!("corrupt kernel=k arg=0 {how}"))
+}
+
+#[test]
+fn a_huge_input_hides_no_lost_store() {
+    let body = "float masked = in[i] + (i % 4 ? 0 : -1e9f); out[i]=exp(masked) / 7";
+    let lab = capture("global float *", body, &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    miscompiled(&lab, "out[i]=", "(void)").on(Rusticl).reports(differs());
+}
+
+#[test]
+fn values_that_no_noise_moves_must_be_exact() {
+    let lab = capture("global float *", "out[i] = in[i^1]; *count = 1e6f * native_sin(in[0])", &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    let finding = json!({"differences": [{"count": 1, "max_index": 3, "allowed": 0.0}]});
+    corrupted(&lab, "index=3 xor=1").reports(finding);
+    miscompiled(&lab, "i^1", "i").reports(differs());
+}
+
+#[test]
+fn a_finding_has_the_largest_error_and_its_allowance() {
+    let lab = capture("global float *", "out[i] = 1 + sin(in[i])", &[]);
+    let faults = || corrupted(&lab, "index=3 add=0.01").fault("corrupt kernel=k arg=0 index=900 add=0.5").on(Rusticl);
+    let finding = faults().reports(json!({"differences": [{"count": 2, "first_index": 3, "max_index": 900}]}));
+    let [error, allowed] = ["max_error", "allowed"].map(|field| finding["differences"][0][field].as_f64().unwrap());
+    assert!((error - 0.5).abs() < 1e-5 && (1e-7..3e-6).contains(&allowed), "{finding}");
+    faults().exits(1).prints("at index 900");
+}
+
+#[test]
+fn a_branch_may_follow_a_fused_product_only_at_its_boundary() {
+    let body = "float square = in[i] * in[i]; out[i] = (in[i]*in[i] - (i < 512 ? square : 0.25f)) > 0 ? 1000 : 2000";
+    let lab = capture("global int *", body, &[]);
+    let fused = ["(in[i]*in[i] - (i < 512 ? square : 0.25f))", "(float)((double)in[i] * in[i] - (i < 512 ? square : 0.25f))"];
+    miscompiled(&lab, fused[0], fused[1]).reports(json!({"verdict": "same"}));
+    corrupted(&lab, "index=700 plus=1000").reports(json!({"differences": [{"count": 1, "first_index": 700}]}));
+}
+
+#[test]
+fn a_value_as_uncertain_as_it_is_large_is_unstable() {
+    let body = "float x = in[i]; for (int n = 0; n < (i < 512 ? 200 : 1); n++) x = sinpi(x) * 0.99f; out[i] = x";
+    let lab = capture("global float *", body, &[]);
+    lab.bisect().on(Rusticl).reports(json!({"verdict": "same", "unstable": [{"call": lab.calls_of("k")[0]}]}));
+    lab.bisect().on(Rusticl).succeeds().prints("unstable");
+    corrupted(&lab, "index=600 scale=1.001").on(Rusticl).reports(json!({"differences": [{"first_index": 600}]}));
+}
+
+#[test]
+fn each_option_permits_only_its_own() {
+    let reordered = ["(in[i]+1e4f)-1e4f", "in[i]"];
+    let zero = ["out[i]=0.0f*-in[i]", "out[i]=0.0f"];
+    let flushed = ["out[i]=in[i]*1e-39f", "out[i]=0"];
+    for (option, body, [from, to]) in [
+        ("-cl-unsafe-math-optimizations", "volatile float big = 1e4f; out[i] = (in[i]+1e4f)-1e4f + 0 * big", reordered),
+        ("-cl-no-signed-zeros", zero[0], zero),
+        ("-cl-denorms-are-zero", flushed[0], flushed),
+    ] {
+        // The recorded driver takes no liberty.
+        let lab = Lab::new();
+        let source = format!(
+            "kernel void k(global float *out, global const float *in, global int *count) \
+            {{ int i = get_global_id(0); {body}; }}"
+        );
+        for (given, verdict) in [(option, same()), ("-cl-finite-math-only", differs())] {
+            lab.capture(program("compute")).arg(&source).arg(given).fault(&format!("ignore-option with={given}")).succeeds();
+            miscompiled(&lab, from, to).reports(verdict);
+        }
+    }
+}
+
+#[test]
+fn stored_addresses_may_move_together() {
+    let lab = capture("global ulong *", "out[i] = (ulong)(in + i)", &[]);
+    lab.bisect().on(Rusticl).succeeds().prints("addresses");
+    let finding = json!({"differences": [{"count": 1, "first_index": 5}]});
+    corrupted(&lab, "size=8 index=5 plus=4").on(Rusticl).reports(finding);
+}
+
+#[test]
+fn what_atomics_return_may_go_to_any_work_item() {
+    let lab = capture("global int *", "out[i] = atomic_inc(count)", &[]);
+    let backwards = || miscompiled(&lab, "i = get_global_id(0)", "i = 1023 - get_global_id(0)");
+    backwards().succeeds().prints("order");
+    backwards().fault("corrupt kernel=k arg=0 index=40 xor=1").reports(differs());
+}
+
+#[test]
+fn an_atomic_counter_excuses_no_other_order() {
+    let lab = capture("global float *", "atomic_inc(count); out[i] = in[0+i]", &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    miscompiled(&lab, "in[0+i]", "in[1023-i]").reports(differs());
+}
+
+#[test]
+fn appended_records_stay_whole() {
+    let body = "int at = atomic_inc(count); out[2 * at] = i; out[2 * at + 1] = 3*i";
+    let lab = capture("global int *", body, &[]);
+    let backwards = || miscompiled(&lab, "i = get_global_id(0)", "i = 1023 - get_global_id(0)");
+    backwards().reports(same());
+    backwards().fault("miscompile from='3*i' to='3*(i^1)'").reports(differs());
+}
+
+#[test]
+fn a_sum_by_atomic_exchange_may_round_in_any_order() {
+    let body = "int old; do old = out[0]; \
+        while (atomic_cmpxchg((global int *)out, as_int(*out) * 0 + (old = as_int(*out)), as_int(as_float(old) + in[i])) != old)";
+    let lab = capture("volatile global float *", body, &[]);
+    let backwards = || miscompiled(&lab, "i = get_global_id(0)", "i = 1023 - get_global_id(0)");
+    backwards().reports(same());
+    backwards().fault("corrupt kernel=k arg=0 add=0.1").reports(differs());
+}
+
+#[test]
+fn a_kernel_without_source_is_measured_by_its_inputs() {
+    let lab = capture("global float *", "__asm__(\"\"); out[i] = 1 + sin(in[i])", &[]);
+    corrupted(&lab, "index=3 plus=1").succeeds().prints("changing the inputs");
+    corrupted(&lab, "index=3 scale=1.001").reports(json!({"differences": [{"count": 1, "first_index": 3}]}));
+}
+
+#[test]
+fn a_rerun_that_crashes_is_no_finding() {
+    let lab = capture("global float *", "out[i] = 1 + sin(in[i])", &[]);
+    let crash = "launch-crash kernel=clreplay_copy_k";
+    lab.bisect().on(Rusticl).fault(crash).succeeds().prints("rounding was estimated");
+    corrupted(&lab, "index=3 scale=1.001").on(Rusticl).fault(crash).reports(differs());
+}
+
+#[test]
+fn a_reference_device_measures_for_one_that_cannot() {
+    let lab = capture("global float *", "out[i] = 1 + sin(in[i])", &[]);
+    let both = [clreplay_harness::Driver::Pocl, Rusticl];
+    let bisect = || {
+        let run = lab.bisect().seeing(&both).args("--device rusticl --reference pthread");
+        run.fault("launch-crash kernel=clreplay_copy_k platform=rusticl")
+    };
+    bisect().reports(json!({"verdict": "same", "rounded": 1, "inferred": []}));
+    bisect().fault("corrupt kernel=k arg=0 index=3 scale=1.00001 platform=rusticl").reports(differs());
+}
+
+#[test]
+fn replay_measures_what_piles_up() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("chain")).args("20").succeeds();
+    lab.replay().on(Rusticl).reports(json!({"verdict": "same", "inferred": []}));
+    let fault = "corrupt kernel=wave nth=20 arg=1 index=7 scale=1.01";
+    lab.replay().on(Rusticl).fault(fault).reports(json!({"differences": [{"count": 1, "first_index": 7}]}));
+}
+
+#[test]
+fn printf_output_is_a_set_of_lines_whose_numbers_may_round() {
+    let body = r#"if (i < 16) printf("item %d has %.8f\n", i, 1+sin(in[i]))"#;
+    let lab = capture("global float *", body, &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    miscompiled(&lab, "i = get_global_id(0)", "i = 15 ^ get_global_id(0)").reports(same());
+    let finding = json!({"verdict": "differs", "kernel": "k", "differences": [{"name": "printf"}]});
+    for (from, to) in [("1+sin", "1.0001f+sin"), ("i < 16", "i < 15"), ("i < 16", "i < 17"), ("has", "had")] {
+        miscompiled(&lab, from, to).on(Rusticl).reports(finding.clone());
+    }
+}
