@@ -8,6 +8,7 @@
 
 mod behaviour;
 mod constant;
+mod doubles;
 mod layout;
 mod lexer;
 mod limits;

@@ -21,6 +21,8 @@ pub struct Program {
     pub(crate) pragmas: Vec<Pragma>,
     /// The macros that were taken to be undefined, though the device's compiler may define them.
     pub(crate) assumed_undefined: BTreeSet<Vec<u8>>,
+    /// The line of an `#error` that no conditional skips.
+    pub(crate) error_directive: Option<u32>,
 }
 
 /// How a kernel is declared.
@@ -75,7 +77,7 @@ impl Program {
         let mut parser = Parser::new(&tokens, &names, types);
         let unit = Unit::parse(&mut parser);
         let types = parser.types;
-        Self { names, tokens, types, unit, pragmas, assumed_undefined }
+        Self { names, tokens, types, unit, pragmas, assumed_undefined, error_directive: None }
     }
 
     /// Reads a source that needs no file, such as a [flattened](crate::Includes::flattened) one, as a typical
@@ -119,6 +121,11 @@ impl Program {
     /// The text of the token at this index.
     pub(crate) fn text(&self, at: usize) -> &[u8] {
         self.tokens.get(at).map_or(b"", |token| self.names.text(token.symbol))
+    }
+
+    /// The line of the token at this index.
+    pub(crate) fn line(&self, at: usize) -> u32 {
+        self.tokens.get(at).map_or(0, |token| token.origin.line)
     }
 
     /// Whether any of these tokens is `word`.

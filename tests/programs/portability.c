@@ -41,7 +41,7 @@ static void doubles(void) {
     launch_in_one_group(
         "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
         "kernel void bump(global const int *src, global int *dst) {\n"
-        "    dst[get_global_id(0)] = (int)((double)src[get_global_id(0)] * 1000000.25) + 1;\n"
+        "    dst[get_global_id(0)] = (int)floor((double)src[get_global_id(0)] * 1000000.25) + 1;\n"
         "}\n",
         "");
 }

@@ -8,6 +8,7 @@ mod build;
 mod contents;
 mod copies;
 mod detached;
+mod doubles;
 mod limits;
 mod noisy;
 mod noisy_builds;

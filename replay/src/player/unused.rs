@@ -1,6 +1,7 @@
 //! Builds a program without the kernels that the app never launches, where the device lacks something that they need.
 
 use super::{Player, Stop};
+use crate::Unit;
 use clreplay_format::{Action, Call, CallIndex, Kind, ObjectId, State, Text, Trace};
 use clreplay_source::lex;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,6 +13,14 @@ pub(super) struct Unused {
     launched: Option<FxHashMap<CallIndex, FxHashSet<Text>>>,
     /// The programs that were built with only those, by the same call.
     cut: FxHashSet<CallIndex>,
+}
+
+impl Unused {
+    /// The names of the launched kernels of the program that this call made.
+    pub fn launched(&mut self, trace: &Trace, made_by: CallIndex) -> Vec<&[u8]> {
+        let launched = self.launched.get_or_insert_with(|| launched(trace));
+        launched.get(&made_by).into_iter().flatten().map(|name| &name[..]).collect()
+    }
 }
 
 fn launched(trace: &Trace) -> FxHashMap<CallIndex, FxHashSet<Text>> {
@@ -41,23 +50,26 @@ fn without(text: &[u8], spans: &[Range<usize>]) -> Vec<u8> {
 }
 
 impl Player<'_> {
-    /// Makes a build again that failed for want of `lack`, with only what the launched kernels need.
+    /// Makes a build again that failed for want of `lack`, with only what the launched kernels need. If they need
+    /// `double`, it is emulated.
     pub(super) fn build_without_unused(&mut self, call: &Call, lack: String) -> Result<(), Stop> {
         let id = call.handle(Kind::Program).filter(|_| call.function.action == Action::Build);
         let made_by = id.and_then(|id| self.state.program(id)).map(|program| program.made_by);
-        let (Some(mut unit), Some(made_by)) = (self.unit_of(call)?, made_by) else {
+        let (Some(unit), Some(made_by)) = (self.unit_of(call)?, made_by) else {
             return Err(Stop::Unsupported(lack));
         };
-        let launched = self.unused.launched.get_or_insert_with(|| launched(self.trace));
-        let names: Vec<_> = launched.get(&made_by).into_iter().flatten().map(|name| &name[..]).collect();
+        let names = self.unused.launched(self.trace, made_by);
         let unused = unit.read(&self.device, "").map(|program| program.unused_by(&names)).unwrap_or_default();
-        (unit.text, unit.is_original) = (without(&unit.text, &unused), false);
-        if unused.is_empty() || self.build_unit(call, Some(unit)).is_err() {
+        let cut = Unit { text: without(&unit.text, &unused), options: unit.options.clone(), is_original: false };
+        let change = if !unused.is_empty() && self.build_unit(call, Some(cut)).is_ok() {
+            "the kernels that the app never launches are left out"
+        } else if self.build_with_emulated_doubles(call, &unit, made_by) {
+            "the launched kernels compute `double` values with integers, correctly rounded"
+        } else {
             return Err(Stop::Unsupported(lack));
-        }
+        };
         self.unused.cut.insert(made_by);
-        self.adapted
-            .push(format!("the kernels that the app never launches are left out, since the device lacks {lack}"));
+        self.adapted.push(format!("{change}, since the device lacks {lack}"));
         Ok(())
     }
 

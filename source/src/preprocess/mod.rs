@@ -73,6 +73,7 @@ impl Build<'_> {
         let has_doubles = device.extensions.split(|&byte| byte <= b' ').any(|name| name == b"cl_khr_fp64");
         let is_single = !has_doubles || self.options.has("-cl-single-precision-constant");
         let types = Types::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
-        Ok(Program::new(done.names, done.output, types, done.pragmas, done.assumed_undefined.into_inner()))
+        let program = Program::new(done.names, done.output, types, done.pragmas, done.assumed_undefined.into_inner());
+        Ok(Program { error_directive: done.error_directive, ..program })
     }
 }

@@ -32,6 +32,8 @@ pub(super) struct Preprocessor<'a, 'r> {
     pub pragmas: Vec<Pragma>,
     /// The names that a condition took to be undefined, though the device's compiler may define them.
     pub assumed_undefined: RefCell<BTreeSet<Vec<u8>>>,
+    /// The line of an `#error` that no conditional skips.
+    pub error_directive: Option<u32>,
     /// Whether the source has `#pragma pack`.
     pub packs: bool,
     pub steps: Budget,
@@ -86,6 +88,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
             output: Vec::new(),
             pragmas: Vec::new(),
             assumed_undefined: RefCell::default(),
+            error_directive: None,
             packs: false,
             steps: Budget::new(STEPS, Error::Expansion),
             bytes: Budget::new(TEXT, Error::Text),
@@ -209,6 +212,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
                     self.flattened.write(format!("#define {once}"))?;
                 }
             }
+            b"error" => self.error_directive = Some(at.origin(word.line).line),
             b"line" => self.renumber(at, &operands)?,
             _ if word.kind == TokenKind::Number => {
                 operands.insert(0, word.clone());

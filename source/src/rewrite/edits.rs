@@ -35,6 +35,10 @@ impl<'a> Edits<'a> {
         edit.text = Some(text);
     }
 
+    pub fn is_replaced(&self, token: usize) -> bool {
+        self.by_token.get(&token).is_some_and(|edit| edit.text.is_some())
+    }
+
     pub fn rename(&mut self, token: usize, prefix: &str) {
         self.replace(token, [prefix.as_bytes(), self.program.text(token)].concat());
     }

@@ -5,7 +5,7 @@
 //! build serves any number of experiments.
 
 mod edits;
-mod print;
+pub(crate) mod print;
 
 pub(crate) use edits::Edits;
 pub use print::macros_in_log;
@@ -33,6 +33,9 @@ pub enum RewriteError {
     /// A value of a vendor's function or type takes part in floating-point arithmetic.
     #[error("clreplay does not know the type of an operand at line {0}")]
     UnknownType(u32),
+    /// It uses `double` in a way that cannot be emulated, or has code that may hide such a use.
+    #[error("clreplay cannot emulate `double` at line {0}")]
+    Double(u32),
     /// The copy would exceed the limit on source text.
     #[error("its source is too large")]
     TooLarge,
@@ -78,7 +81,7 @@ impl<'a> Rewriter<'a> {
     }
 
     pub fn line(&self, token: usize) -> u32 {
-        self.program.tokens.get(token).map_or(0, |token| token.origin.line)
+        self.program.line(token)
     }
 
     /// Whether the kernel may call a function whose name holds `part`.

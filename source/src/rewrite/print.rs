@@ -47,7 +47,7 @@ impl Printer<'_> {
     }
 }
 
-pub(super) fn program(
+pub(crate) fn program(
     program: &Program,
     edits: &Edits,
     needed: &[bool],

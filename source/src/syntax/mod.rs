@@ -16,4 +16,4 @@ pub(crate) use parser::{Parsed, Parser, Unreadable};
 pub(crate) use tree::{Expr, ExprKind, Link, Operator, Scope, Stmt, StmtKind, Variable, VariableId};
 pub use types::AddressSpace;
 pub(crate) use types::{Type, TypeId, Types};
-pub(crate) use unit::{Function, Unit};
+pub(crate) use unit::{Function, Item, Unit};

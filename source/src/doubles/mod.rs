@@ -1,0 +1,89 @@
+//! Rewrites a program so that it computes its `double` scalars with integers, for a device that lacks `cl_khr_fp64`.
+//!
+//! OpenCL specifies `+`, `-`, `*`, `/`, comparisons and conversions of `double` exactly, so the meaning is kept. Each
+//! `double` becomes a `ulong` that holds its bits. A compiler would accept that `ulong` nearly anywhere, so each use of
+//! `double` that is not known to be rewritten rightly is refused.
+
+mod declarations;
+mod operators;
+
+use crate::layout::Scalar;
+use crate::options::Options;
+use crate::program::Program;
+use crate::rewrite::{Edits, RewriteError, print};
+use crate::syntax::{Type, TypeId, Types};
+use rustc_hash::FxHashSet;
+
+const DOUBLE: Type = Type::Number(Scalar::Double, 1);
+
+struct Emulator<'a> {
+    program: &'a Program,
+    edits: Edits<'a>,
+    /// What the function in hand returns.
+    result: Type,
+    /// Whether the source uses `bool`, which the syntax tree does not tell from `uchar`.
+    has_bool: bool,
+    /// The tokens before which `double` may stand: declared names, and the closing brackets of rewritten casts.
+    after_type: FxHashSet<usize>,
+}
+
+impl Program {
+    /// A source that has these kernels and no `double`; `None` if they never name that type. It needs no macro, and
+    /// keeps each token on its line.
+    ///
+    /// The program must have been read for the device that will build it, so that its conditionals go as they do there.
+    pub fn with_emulated_doubles(self, kernels: &[&[u8]], options: &Options) -> Result<Option<Vec<u8>>, RewriteError> {
+        if let Some(line) = self.error_directive {
+            return Err(RewriteError::Unreadable(line));
+        }
+        let program = &self.with_double_types(options);
+        let needed = program.needed(kernels.iter().filter_map(|name| program.names.find(name)));
+        let items: Vec<_> = program.unit.items.iter().zip(&needed).filter(|it| *it.1).map(|it| it.0).collect();
+        let mentions = |word| items.iter().any(|item| program.mentions(item.tokens.clone(), word));
+        if !mentions("double") {
+            return Ok(None);
+        }
+        let has_bool = mentions("bool") || mentions("_Bool");
+        let (edits, after_type) = (Edits::new(program), FxHashSet::default());
+        let mut emulator = Emulator { program, edits, result: Type::Void, has_bool, after_type };
+        for function in items.iter().filter_map(|item| program.unit.function_of(item)) {
+            emulator.result = emulator.get(function.declarator.of.id);
+            emulator.statement(&function.body)?;
+        }
+        emulator.declarations(&items, kernels)?;
+        emulator.words(&items)?;
+        print::program(program, &emulator.edits, &needed, include_str!("arithmetic.cl")).map(Some)
+    }
+
+    /// The same tokens, with the types that they have on a device that has `double`.
+    fn with_double_types(self, options: &Options) -> Self {
+        let unsuffixed = if options.has("-cl-single-precision-constant") { Scalar::Float } else { Scalar::Double };
+        let types = Types::new(8 * self.types.address.size() as u32, unsuffixed, self.types.packs);
+        Self::new(self.names, self.tokens, types, self.pragmas, self.assumed_undefined)
+    }
+}
+
+impl Emulator<'_> {
+    fn get(&self, id: TypeId) -> Type {
+        self.program.types.get(id)
+    }
+
+    /// What is left of a type without its pointers and arrays.
+    fn innermost(&self, mut id: TypeId) -> Type {
+        loop {
+            id = match self.get(id) {
+                Type::Pointer(to) => to.id,
+                Type::Array(element, _) => element,
+                other => return other,
+            }
+        }
+    }
+
+    fn refusal(&self, token: usize) -> RewriteError {
+        RewriteError::Double(self.program.line(token))
+    }
+
+    fn require(&self, holds: bool, token: usize) -> Result<(), RewriteError> {
+        if holds { Ok(()) } else { Err(self.refusal(token)) }
+    }
+}
