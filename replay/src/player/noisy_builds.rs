@@ -70,6 +70,7 @@ impl Builds {
         }
         let mut log = String::new();
         for _ in 0..MOST_READINGS {
+            unit = player.emulated_unit(kernel, &self.macros).unwrap_or(unit);
             let read = unit.read(&player.device, &self.macros).map_err(|error| error.to_string());
             let noisy = read.and_then(|program| {
                 let noisy = program.with_noise(&kernel.info.name, &unit.options, noise).map_err(|it| it.to_string())?;
