@@ -54,3 +54,11 @@ fn other_uses_are_refused() {
     }
     assert_eq!(with("#error no doubles\n", ""), Err(RewriteError::Unreadable(1)));
 }
+
+#[test]
+fn a_product_that_may_be_fused_is_refused() {
+    let (off, body) = ("#pragma OPENCL FP_CONTRACT OFF\n", "d *= p[1]; p[0] = d - 1;");
+    assert_eq!(with("", body), Err(RewriteError::Double(1)));
+    assert!(with(off, body).unwrap().is_some());
+    assert!(with(off, &format!("\n#pragma OPENCL FP_CONTRACT ON\n{body}")).is_err());
+}

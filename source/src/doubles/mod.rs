@@ -11,7 +11,7 @@ use crate::layout::Scalar;
 use crate::options::Options;
 use crate::program::Program;
 use crate::rewrite::{Edits, RewriteError, print};
-use crate::syntax::{Type, TypeId, Types};
+use crate::syntax::{Operator, Type, TypeId, Types};
 use rustc_hash::FxHashSet;
 
 const DOUBLE: Type = Type::Number(Scalar::Double, 1);
@@ -25,6 +25,8 @@ struct Emulator<'a> {
     has_bool: bool,
     /// The tokens before which `double` may stand: declared names, and the closing brackets of rewritten casts.
     after_type: FxHashSet<usize>,
+    /// The operations on `double` values, each with its token.
+    operations: Vec<(Operator, usize)>,
 }
 
 impl Program {
@@ -45,11 +47,13 @@ impl Program {
         }
         let has_bool = mentions("bool") || mentions("_Bool");
         let (edits, after_type) = (Edits::new(program), FxHashSet::default());
-        let mut emulator = Emulator { program, edits, result: Type::Void, has_bool, after_type };
+        let mut emulator =
+            Emulator { program, edits, result: Type::Void, has_bool, after_type, operations: Vec::new() };
         for function in items.iter().filter_map(|item| program.unit.function_of(item)) {
             emulator.result = emulator.get(function.declarator.of.id);
             emulator.statement(&function.body)?;
         }
+        emulator.require_one_result(options)?;
         emulator.declarations(&items, kernels)?;
         emulator.words(&items)?;
         print::program(program, &emulator.edits, &needed, include_str!("arithmetic.cl")).map(Some)
@@ -77,6 +81,25 @@ impl Emulator<'_> {
                 other => return other,
             }
         }
+    }
+
+    /// Refuses arithmetic that the recorded device was free to fuse or reorder. Integers get no noise, so its other
+    /// result would be taken for a fault. Some compilers fuse a product with a sum in another statement.
+    fn require_one_result(&self, options: &Options) -> Result<(), RewriteError> {
+        let program = self.program;
+        let find = |wanted: &[Operator]| self.operations.iter().find(|it| wanted.contains(&it.0)).map(|it| it.1);
+        let Some(&(_, first)) = self.operations.first() else { return Ok(()) };
+        self.require(!options.has("-cl-fast-relaxed-math") && !options.has("-cl-unsafe-math-optimizations"), first)?;
+        let Some(product) =
+            find(&[Operator::Multiply]).filter(|_| find(&[Operator::Add, Operator::Subtract]).is_some())
+        else {
+            return Ok(());
+        };
+        let mut pragmas = program.pragmas.iter().filter(|it| it.text.windows(11).any(|word| word == b"FP_CONTRACT"));
+        let is_top_level = |at| program.unit.items.iter().any(|item| item.tokens.start == at);
+        let is_off = pragmas.clone().all(|it| it.text.ends_with(b" OFF"))
+            && pragmas.next().is_some_and(|it| it.before <= first && is_top_level(it.before));
+        self.require(is_off && !options.has("-cl-mad-enable"), product)
     }
 
     fn refusal(&self, token: usize) -> RewriteError {

@@ -128,7 +128,8 @@ impl Emulator<'_> {
     }
 
     /// The start of the call that stands for an operator, up to its left operand.
-    fn opening(&self, link: &Link) -> Result<&'static str, RewriteError> {
+    fn opening(&mut self, link: &Link) -> Result<&'static str, RewriteError> {
+        self.operations.push((link.operator, link.at));
         Ok(match (link.operator, self.program.text(link.at)) {
             (Operator::Add, _) => "clreplay_f64_add(",
             (Operator::Subtract, _) => "clreplay_f64_subtract(",
@@ -153,7 +154,8 @@ impl Emulator<'_> {
             } else if link.operator != Operator::Comma && (left == DOUBLE || self.is_double(&link.right)) {
                 self.convert_tokens(start..link.at, left, DOUBLE)?;
                 self.convert(&link.right, DOUBLE)?;
-                self.edits.wrap(start..link.right.tokens.end, self.opening(link)?, ")");
+                let opening = self.opening(link)?;
+                self.edits.wrap(start..link.right.tokens.end, opening, ")");
                 self.edits.replace(link.at, ",");
             }
             left = self.get(link.of);
