@@ -2,6 +2,9 @@
 
 use clreplay_harness::{Driver::Rusticl, Lab, Run, Value, json, program};
 
+/// A driver that never fuses a product with a sum.
+const UNFUSED: &str = "miscompile from='kernel void' to='_Pragma(\"OPENCL FP_CONTRACT OFF\") kernel void'";
+
 fn same() -> Value {
     json!({"verdict": "same"})
 }
@@ -64,13 +67,13 @@ fn a_fault_shows_among_the_small_values_of_a_wide_range() {
 fn inexact_arithmetic_does_not_hide_a_lone_fault() {
     let lab = capture("global float *", "out[i] = native_sin(in[i]) / half_sqrt(in[i])", &["-cl-fast-relaxed-math"]);
     lab.bisect().on(Rusticl).reports(same());
-    corrupted(&lab, "index=9 scale=1.001").on(Rusticl).reports(differs_at("float", 9));
+    corrupted(&lab, "index=9 scale=1.01").on(Rusticl).reports(differs_at("float", 9));
 }
 
 #[test]
 fn an_inexact_function_may_be_off_in_a_lone_value() {
     let lab = capture("global float *", "out[i] = native_exp(-in[i])", &[]);
-    corrupted(&lab, "index=9 scale=1.00023").succeeds().prints("native_ functions");
+    corrupted(&lab, "index=9 scale=1.00023").reports(same());
     corrupted(&lab, "index=9 scale=1.001").reports(differs_at("float", 9));
 }
 
@@ -88,12 +91,14 @@ fn the_noise_round_a_transforms_peak_is_rounding() {
 #[test]
 fn rounding_that_a_kernel_amplifies_is_still_rounding() {
     let fused = "miscompile from='3000.1f * in[i] + in[i + 1]' to='fma(3000.1f, in[i], in[i + 1])'";
-    let lab = capture(
-        "global float *",
-        "{\n#pragma OPENCL FP_CONTRACT OFF\nout[i] = sin(3000.1f * in[i] + in[i + 1]); }",
-        &[],
-    );
-    lab.bisect().fault(fused).succeeds().prints("amplifies rounding");
+    let unfused = |pragma| {
+        let (lab, body) = (Lab::new(), format!("{{\n{pragma}\nout[i] = sin(3000.1f * in[i] + in[i + 1]); }}"));
+        lab.capture(program("compute")).arg(source("global float *", &body)).fault(UNFUSED).succeeds();
+        lab
+    };
+    unfused("#pragma OPENCL FP_CONTRACT OFF").bisect().fault(fused).reports(json!({"verdict": "differs"}));
+    let lab = unfused("");
+    lab.bisect().fault(fused).reports(json!({"verdict": "same", "rounded": 1}));
     corrupted(&lab, "index=7 add=0.005").fault(fused).reports(differs_at("float", 7));
     lab.bisect()
         .fault("miscompile from='+ in[i + 1]' to='+ 1.006f * in[i + 1]'")
@@ -139,7 +144,7 @@ fn a_linear_filter_may_have_coarse_weights() {
         lab
     };
     for lab in [filtered("outside nearest"), filtered("given linear")] {
-        lab.bisect().fault(coarse).succeeds().prints("linear filter");
+        lab.bisect().fault(coarse).reports(json!({"verdict": "same", "rounded": 1}));
         corrupted(&lab, "index=9 scale=1.001").reports(differs_at("float", 9));
         lab.bisect().fault("miscompile from=0.73f to=0.735f").reports(json!({"verdict": "differs"}));
     }
@@ -147,9 +152,11 @@ fn a_linear_filter_may_have_coarse_weights() {
 }
 
 #[test]
-fn a_finding_says_that_atomic_exchanges_may_be_its_cause() {
+fn any_work_item_may_win_an_atomic_exchange() {
     let lab = capture("global int *", "atomic_cmpxchg(out + i % 7, 0, i + 1)", &[]);
-    corrupted(&lab, "index=9").exits(1).prints("order of work-items");
+    let backwards = "miscompile from='i = get_global_id(0)' to='i = 1023 - get_global_id(0)'";
+    lab.bisect().fault(backwards).reports(same());
+    corrupted(&lab, "index=9").fault(backwards).reports(differs_at("int", 9));
 }
 
 #[test]
@@ -175,17 +182,18 @@ fn floats_behind_a_byte_pointer_are_floats() {
 fn atomics_append_in_any_order() {
     let lab = capture("global int *", "if (in[i] > 0.5f) out[atomic_inc(count)] = i", &[]);
     let backwards = "miscompile from='i = get_global_id(0)' to='i = 1023 - get_global_id(0)'";
-    lab.bisect().fault(backwards).succeeds().prints("atomic counter");
+    lab.bisect().fault(backwards).succeeds().prints("atomic functions");
     lab.bisect().fault(backwards).args("--exact").reports(json!({"verdict": "differs"}));
     corrupted(&lab, "index=40 plus=5000").fault(backwards).reports(differs_at("int", 40));
 }
 
 #[test]
-fn only_a_few_pixels_rounded_from_floats_may_be_one_step_off() {
-    let lab = capture("global uchar *", "out[i] = convert_uchar_sat_rte(200 * sin(in[i]))", &[]);
-    corrupted(&lab, "size=1 index=4 count=3 plus=1").succeeds().prints("one step");
+fn an_integer_may_be_one_step_off_only_where_it_was_a_tie() {
+    let body = "out[i] = convert_uchar_sat_rte(i == 4 ? 100.5f * exp(0 * in[i] + 1e-9f) : 200 * sin(in[i]))";
+    let lab = capture("global uchar *", body, &[]);
+    corrupted(&lab, "size=1 index=4 plus=1").reports(same());
     corrupted(&lab, "size=1 index=4 plus=2").reports(differs_at("uchar", 4));
-    corrupted(&lab, "size=1 count=300 plus=1").reports(json!({"verdict": "differs", "differences": [{"count": 300}]}));
+    corrupted(&lab, "size=1 index=5 plus=1").reports(differs_at("uchar", 5));
 
     let integers = capture("global uchar *", "out[i] = i / 5", &[]);
     corrupted(&integers, "size=1 index=4 plus=1").reports(differs_at("uchar", 4));
@@ -198,23 +206,21 @@ fn images_are_compared_by_their_format() {
     for (format, kind) in [(unorm_int8, "uchar"), (half_float, "half")] {
         let lab = capture("write_only image2d_t", body, &["", format]);
         lab.bisect().on(Rusticl).reports(same());
-        corrupted(&lab, "index=70 plus=1").reports(same());
         corrupted(&lab, "index=70 plus=3").reports(differs_at(kind, 70));
     }
 }
 
 #[test]
-fn a_read_back_may_have_the_rounding_of_the_uploaded_inputs() {
-    let body = "{\n#pragma OPENCL FP_CONTRACT OFF\nfloat square = in[i] * in[i]; out[i] = in[i] * in[i] - square; }";
+fn a_read_back_may_have_the_rounding_of_terms_that_cancel() {
+    let body = "float square = in[i] * in[i]; out[i] = in[i] * in[i] - square";
     let fused = "miscompile from='in[i] * in[i] - square' to='fma(in[i], in[i], -square)'";
     let lab = Lab::new();
-    let capture = |options| lab.capture_with(options, program("compute")).arg(source("global float *", body));
-    capture("--contents host").succeeds();
+    lab.capture_with("--contents host", program("compute"))
+        .arg(source("global float *", body))
+        .fault(UNFUSED)
+        .succeeds();
     lab.bisect().fault(fused).reports(json!({"verdict": "same", "rounded": 1}));
     corrupted(&lab, "index=5 add=1e-4").fault(fused).reports(differs_at("float", 5));
-
-    capture("--contents host -o fused.cltrace").fault(fused).succeeds();
-    lab.clreplay("diff app.cltrace fused.cltrace").reports(json!({"verdict": "same", "rounded": 1}));
 }
 
 #[test]

@@ -73,7 +73,6 @@ fn a_reduced_launch_is_repeated_until_a_rare_fault_shows() {
     run(&lab).fault("corrupt kernel=wave nth=30 arg=1 nan").exits(1).prints("round 30");
 }
 
-/// The rules are written twice, in Rust and in C.
 #[test]
 fn the_program_and_bisect_agree_on_what_is_rounding() {
     let floats = "global float *";
@@ -112,6 +111,23 @@ fn the_program_allows_an_inexact_function_its_error() {
     export(&lab, "");
     run(&lab).fault("corrupt kernel=k arg=0 index=9 scale=1.00023").succeeds();
     run(&lab).fault("corrupt kernel=k arg=0 index=9 scale=1.001").exits(1);
+}
+
+#[test]
+fn without_a_device_the_allowance_is_estimated() {
+    let lab = Lab::new();
+    let source = "kernel void k(global float *out, global const float *in, global int *count) \
+        { int i = get_global_id(0); out[i] = 1 + sin(in[i]); }";
+    lab.capture(program("compute")).arg(source).succeeds();
+    let [slight, plain] = ["1.00001", "1.001"].map(|scale| format!("corrupt kernel=k arg=0 index=9 scale={scale}"));
+    export(&lab, "");
+    run(&lab).on(Rusticl).succeeds();
+    run(&lab).on(Rusticl).fault(&slight).exits(1);
+
+    lab.clreplay("export app.cltrace -o c").seeing(&[]).succeeds().prints("rounding was estimated");
+    lab.bare("make").args("-C c").arg(STRICT).succeeds();
+    run(&lab).on(Rusticl).fault(&slight).succeeds();
+    run(&lab).on(Rusticl).fault(&plain).exits(1);
 }
 
 #[test]

@@ -58,7 +58,8 @@ fn a_finding_has_the_largest_error_and_its_allowance() {
 fn a_branch_may_follow_a_fused_product_only_at_its_boundary() {
     let body = "float square = in[i] * in[i]; out[i] = (in[i]*in[i] - (i < 512 ? square : 0.25f)) > 0 ? 1000 : 2000";
     let lab = capture("global int *", body, &[]);
-    let fused = ["(in[i]*in[i] - (i < 512 ? square : 0.25f))", "(float)((double)in[i] * in[i] - (i < 512 ? square : 0.25f))"];
+    let fused =
+        ["(in[i]*in[i] - (i < 512 ? square : 0.25f))", "(float)((double)in[i] * in[i] - (i < 512 ? square : 0.25f))"];
     miscompiled(&lab, fused[0], fused[1]).reports(json!({"verdict": "same"}));
     corrupted(&lab, "index=700 plus=1000").reports(json!({"differences": [{"count": 1, "first_index": 700}]}));
 }
@@ -89,7 +90,11 @@ fn each_option_permits_only_its_own() {
             {{ int i = get_global_id(0); {body}; }}"
         );
         for (given, verdict) in [(option, same()), ("-cl-finite-math-only", differs())] {
-            lab.capture(program("compute")).arg(&source).arg(given).fault(&format!("ignore-option with={given}")).succeeds();
+            lab.capture(program("compute"))
+                .arg(&source)
+                .arg(given)
+                .fault(&format!("ignore-option with={given}"))
+                .succeeds();
             miscompiled(&lab, from, to).reports(verdict);
         }
     }
@@ -116,6 +121,16 @@ fn an_atomic_counter_excuses_no_other_order() {
     let lab = capture("global float *", "atomic_inc(count); out[i] = in[0+i]", &[]);
     lab.bisect().on(Rusticl).reports(same());
     miscompiled(&lab, "in[0+i]", "in[1023-i]").reports(differs());
+}
+
+#[test]
+fn a_count_that_varies_on_this_device_is_not_put_down_to_order() {
+    let body = "local int sum; if (!get_local_id(0)) sum = 0; barrier(CLK_LOCAL_MEM_FENCE); atomic_add(&sum, i); \
+        barrier(CLK_LOCAL_MEM_FENCE); if (!get_local_id(0)) atomic_add(out, sum)";
+    let lab = capture("global int *", body, &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    let flaky = corrupted(&lab, "vary").fault("corrupt kernel=clreplay_copy_k arg=0 vary");
+    flaky.reports(json!({"verdict": "differs", "varies": true}));
 }
 
 #[test]

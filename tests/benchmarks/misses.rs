@@ -1,14 +1,18 @@
 //! Counts how many planted faults `bisect` names exactly.
 //!
 //! `cargo bench --bench misses -- LAUNCHES TRACE…` takes up to LAUNCHES launches of each `full` trace, spread over its
-//! kernels. For each, the test layer makes one value that the launch wrote just wrong enough, and `bisect` must name
-//! that call, argument and index, and nothing else. The driver is PoCL, unless `OCL_ICD_VENDORS` says otherwise.
+//! kernels, and trims the trace to each. That must be `same`. Then the test layer makes one value that the launch wrote
+//! just wrong enough, and `bisect` must name that argument and index, and nothing else. The driver is PoCL, unless
+//! `OCL_ICD_VENDORS` says otherwise; only another one than the recorded has rounding for a fault to hide in.
 
 use clreplay_harness::{Lab, Run, Value};
 use clreplay_replay::compare::Number;
 use clreplay_source::Scalar;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+/// The trace of the launch in hand.
+const LAUNCH: &str = "launch.cltrace";
 
 struct Launch {
     call: u64,
@@ -22,6 +26,15 @@ struct Target {
     arg: u64,
     scalar: Scalar,
     index: usize,
+    value: f64,
+}
+
+#[derive(Default)]
+struct Score {
+    planted: u32,
+    named: u32,
+    /// Launches that are not `same` without a fault, by their verdict.
+    left_out: BTreeMap<String, u32>,
 }
 
 fn main() {
@@ -29,27 +42,40 @@ fn main() {
     let Some((Ok(most), traces)) = arguments.split_first().map(|(most, traces)| (most.parse(), traces)) else {
         return eprintln!("usage: cargo bench --bench misses -- LAUNCHES TRACE…");
     };
-    let (lab, mut random) = (Lab::new(), fastrand::Rng::with_seed(1));
-    // Planted and named, for each trace and type.
-    let mut scores: BTreeMap<(String, &str), (u32, u32)> = BTreeMap::new();
+    let (lab, mut all) = (Lab::new(), Score::default());
+    println!("| Trace | Planted | Named exactly | Not `same` without a fault |\n|---|---|---|---|");
     for trace in traces {
-        let trace: PathBuf = std::fs::canonicalize(trace).expect("a trace");
-        let name = trace.file_stem().unwrap_or_default().display().to_string();
-        let targets = launches(&lab, &trace).into_iter().filter_map(|launch| {
-            let target = target(&lab, &trace, &launch, &mut random)?;
-            Some((launch, target))
-        });
-        for (launch, target) in targets.take(most) {
-            let score = scores.entry((name.clone(), target.scalar.name())).or_default();
-            *score = (score.0 + 1, score.1 + u32::from(is_named(&lab, &trace, &launch, &target)));
+        let score = score(&lab, &std::fs::canonicalize(trace).expect("a trace"), most);
+        let left_out = Vec::from_iter(score.left_out.iter().map(|(verdict, count)| format!("{count} `{verdict}`")));
+        let name = Path::new(trace).file_stem().unwrap_or_default().display();
+        println!("| {name} | {} | {} | {} |", score.planted, score.named, left_out.join(", "));
+        (all.planted, all.named) = (all.planted + score.planted, all.named + score.named);
+    }
+    println!("| All | {} | {} | |", all.planted, all.named);
+}
+
+fn score(lab: &Lab, trace: &Path, most: usize) -> Score {
+    let (mut score, mut random) = (Score::default(), fastrand::Rng::with_seed(1));
+    let targets = launches(lab, trace).into_iter().filter_map(|launch| {
+        let target = target(lab, trace, &launch, &mut random)?;
+        Some((launch, target))
+    });
+    for (launch, target) in targets.take(most) {
+        clreplay(lab, &format!("trim --call {} -o {LAUNCH}", launch.call), trace).succeeds();
+        let unharmed = bisect(lab).run().json();
+        if unharmed["verdict"] == "same" {
+            score.planted += 1;
+            score.named += u32::from(is_named(lab, trace, &launch, &target));
+        } else {
+            eprintln!("not `same` in {}, call {}:\n  {unharmed}", trace.display(), launch.call);
+            *score.left_out.entry(unharmed["verdict"].as_str().unwrap_or_default().into()).or_default() += 1;
         }
     }
-    println!("| Trace | Type | Planted | Named exactly |\n|---|---|---|---|");
-    for ((trace, scalar), (planted, named)) in &scores {
-        println!("| {trace} | `{scalar}` | {planted} | {named} |");
-    }
-    let (planted, named) = scores.values().fold((0, 0), |all, score| (all.0 + score.0, all.1 + score.1));
-    println!("| All | | {planted} | {named} |");
+    score
+}
+
+fn bisect(lab: &Lab) -> Run {
+    clreplay(lab, "bisect --json --no-sandbox", Path::new(LAUNCH))
 }
 
 fn clreplay(lab: &Lab, words: &str, trace: &Path) -> Run {
@@ -91,24 +117,30 @@ fn target(lab: &Lab, trace: &Path, launch: &Launch, random: &mut fastrand::Rng) 
         let pairs = before.chunks_exact(scalar.size()).zip(after.chunks_exact(scalar.size())).enumerate();
         let scales = |bytes| !scalar.is_float() || (Number::real(scalar, bytes) as f32).is_normal();
         let changed: Vec<usize> = pairs.filter(|(_, (old, new))| old != new && scales(new)).map(|(at, _)| at).collect();
-        Some(Target { arg, scalar, index: random.choice(changed)? })
+        let index = random.choice(changed)?;
+        Some(Target {
+            arg,
+            scalar,
+            index,
+            value: Number::real(scalar, &after[index * scalar.size()..][..scalar.size()]),
+        })
     })
 }
 
 fn is_named(lab: &Lab, trace: &Path, launch: &Launch, target: &Target) -> bool {
-    let (Launch { call, kernel, nth }, Target { arg, scalar, index }) = (launch, target);
-    // Narrow values may be one step off, on top of which a fault must still be two.
+    let (Launch { call, kernel, .. }, Target { arg, scalar, index, value }) = (launch, target);
     let how = match scalar {
-        Scalar::Float | Scalar::Double => "scale=1.001",
-        _ if scalar.size() <= 2 => "xor=4",
-        _ => "xor=1",
+        Scalar::Float | Scalar::Double => "scale=1.001".into(),
+        // Narrow values may be one step off, on top of which a fault must still be two.
+        _ if scalar.size() <= 2 => "xor=4".into(),
+        _ => format!("plus={}", (value.abs() / 1000.0).ceil().max(1.0)),
     };
-    let fault = format!("corrupt kernel={kernel} nth={nth} arg={arg} index={index} size={} {how}", scalar.size());
-    let found = clreplay(lab, "bisect --json --no-sandbox", trace).fault(&fault).run().json();
+    let fault = format!("corrupt kernel={kernel} arg={arg} index={index} size={} {how}", scalar.size());
+    let found = bisect(lab).fault(&fault).run().json();
     // An object that is bound to two arguments is named under the one that the kernel writes through.
     let is_the_object =
         |named: u64| named == *arg || contents(lab, trace, *call, named, "") == contents(lab, trace, *call, *arg, "");
-    let exact = found["call"] == *call
+    let exact = found["kernel"] == **kernel
         && matches!(found["differences"].as_array().map(Vec::as_slice), Some([only])
             if only["first_index"] == *index && only["count"] == 1 && only["arg"].as_u64().is_some_and(is_the_object));
     if !exact {

@@ -199,9 +199,8 @@ impl Case<'_> {
             return Ok(None);
         }
         let isolated = specimen::isolate(self.trace, self.specimen.launch.index)?;
-        let mut narrowed = Specimen::new(self.trace, &isolated, &self.rig.settings)?
-            .suppressing(self.rig.suppressions())
-            .measured_on(self.rig);
+        let mut narrowed =
+            Specimen::new(self.trace, &isolated, &self.rig.settings)?.suppressing(self.rig.suppressions());
         narrowed.regions[at].doubtful = bytes.clone();
         fills::confirm(&Bench { specimen: &narrowed, ..bench.clone() }, Area::Doubtful, Some(at))
     }
@@ -210,7 +209,7 @@ impl Case<'_> {
     fn variation(&self, bench: &Bench, repeats: &[Trial]) -> Result<Option<String>, Error> {
         let memories = |trials: &[Trial]| trials.iter().filter_map(Trial::memory).cloned().collect::<Vec<Memory>>();
         let runs = memories(repeats);
-        let differs = |later| self.specimen.difference([&runs[0], later], &[], &self.rig.settings);
+        let differs = |later| self.specimen.difference([&runs[0], later], &self.rig.settings);
         let Some(difference) = runs.iter().find_map(differs) else { return Ok(None) };
         // Variables at program scope carry over from run to run, but alike in every worker.
         let is_drift = self.specimen.has_program_variables()
@@ -263,7 +262,7 @@ impl Case<'_> {
         let Some(doubt) = examined.local_doubts.first().filter(|_| is_open) else { return Ok(()) };
         let rebuilt = bench.with_options("-cl-opt-disable").once(Variation::AsRecorded)?;
         let others = [self.specimen.recorded.as_ref(), examined.left.as_ref(), rebuilt.memory()].into_iter().flatten();
-        let differs = |other| self.specimen.difference([other, baseline.memory()?], &[], &self.rig.settings);
+        let differs = |other| self.specimen.difference([other, baseline.memory()?], &self.rig.settings);
         match others.filter_map(differs).next() {
             Some(difference) => {
                 let symptom = format!("another device or build disagrees in {}", contrast(&difference));
@@ -308,7 +307,7 @@ impl Case<'_> {
 
     /// With no cause found, Oclgrind's results can still say which of two devices to doubt.
     fn say_who_is_right(&self, baseline: &Trial, examined: &Examined, notebook: &mut Notebook) {
-        let agree = |first, second| self.specimen.difference([first, second], &[], &self.rig.settings).is_none();
+        let agree = |first, second| self.specimen.difference([first, second], &self.rig.settings).is_none();
         let Some((recorded, here)) = self.specimen.recorded.as_ref().zip(baseline.memory()) else { return };
         if self.finding.is_none_or(|finding| finding.differences.is_empty()) {
             return;

@@ -52,7 +52,7 @@ impl Baseline<'_> {
     }
 
     fn agree(&self, first: &Memory, second: &Memory) -> bool {
-        self.bench.specimen.difference([first, second], &[], &self.bench.rig.settings).is_none()
+        self.bench.specimen.difference([first, second], &self.bench.rig.settings).is_none()
     }
 
     fn as_recorded(&self, trial: &Trial) -> Option<bool> {
@@ -86,7 +86,11 @@ impl Baseline<'_> {
             notebook.blame(cause, format!("{how} the launch succeeds, where otherwise {trouble}"));
             return Ok(());
         };
-        let Some(difference) = specimen.difference([usual, &first.memory], &[], settings) else { return Ok(()) };
+        let difference = match cause {
+            Cause::FastMath => specimen.change([usual, &first.memory], &[], settings),
+            _ => specimen.difference([usual, &first.memory], settings),
+        };
+        let Some(difference) = difference else { return Ok(()) };
         let change = format!("building {how} changes {}", contrast(&difference));
         let is_recorded = self.as_recorded(&trials[0]) == Some(true);
         let sides_with = |memory| self.simulated.is_some_and(|simulated| self.agree(simulated, memory));

@@ -34,7 +34,7 @@ impl Translator<'_> {
             (_, Err(why)) => Err((*why).into()),
             (Some(rerunner), Ok(results)) => {
                 let own = |all: Vec<u8>| match results {
-                    Results::ReadBack(_) => {
+                    Results::ReadBack { .. } => {
                         all.get(range.start as usize..range.end as usize).unwrap_or_default().into()
                     }
                     _ => all,

@@ -281,7 +281,7 @@ impl Translator<'_> {
                     Ok(Results::Memory(call.index, vec![(access.owner, part.range.clone())]))
                 }
                 (true, _) => Err("the commands that wrote the values ran at the same time"),
-                (false, true) => Ok(Results::ReadBack(call.index)),
+                (false, true) => Ok(Results::ReadBack { call: call.index, exact_reads: 0 }),
                 (false, false) => Err("the app reads the values without a call"),
             };
             let array =

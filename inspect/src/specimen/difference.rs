@@ -3,7 +3,7 @@
 use super::{Memory, Operand, Specimen};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, compare, measure};
 use clreplay_format::Ranges;
-use clreplay_replay::{Results, Rig, Settings};
+use clreplay_replay::{Rerunner, Results, Rig, Settings};
 use std::cell::RefCell;
 
 impl Specimen<'_> {
@@ -12,26 +12,28 @@ impl Specimen<'_> {
         Self { rerunner: Some(RefCell::new(rig.rerunner())), ..self }
     }
 
-    /// The first values that differ by more than is allowed, in the memory that the kernel may write.
-    pub fn difference(
+    /// The first values that differ by more than `bisect` would allow, in the memory that the kernel may write.
+    pub fn difference(&self, sides: [&Memory; 2], settings: &Settings) -> Option<(&Operand, Difference)> {
+        self.first_difference(sides, &[], settings, self.rerunner.as_ref())
+    }
+
+    /// The same with rounding estimated, for an experiment that varies what a measurement would also vary, and excuse.
+    pub fn change(
         &self,
         sides: [&Memory; 2],
         ignored: &[Ranges],
         settings: &Settings,
     ) -> Option<(&Operand, Difference)> {
-        self.comparisons(sides, ignored, settings).into_iter().find_map(|(operand, comparison)| match comparison {
-            Comparison::Differs(difference) => Some((operand, *difference)),
-            _ => None,
-        })
+        self.first_difference(sides, ignored, settings, None)
     }
 
-    /// How each operand that the kernel may write compares.
-    pub fn comparisons(
+    fn first_difference(
         &self,
         sides: [&Memory; 2],
         ignored: &[Ranges],
         settings: &Settings,
-    ) -> Vec<(&Operand, Comparison)> {
+        rerunner: Option<&RefCell<Rerunner>>,
+    ) -> Option<(&Operand, Difference)> {
         let counts = |operand: &&Operand| operand.is_written && !operand.entry.is_some_and(|entry| entry.ignore);
         let own = |operand: &Operand| {
             let tolerance = operand.entry.and_then(|entry| entry.tolerance).unwrap_or(settings.tolerance);
@@ -47,14 +49,20 @@ impl Specimen<'_> {
             (*operand, Pair { array, expected, actual, ignored, tolerance })
         });
         let (operands, pairs): (Vec<_>, Vec<_>) = pairs.unzip();
-        let allowances = self.allowances(&operands, &pairs);
-        operands
-            .into_iter()
-            .zip(pairs.iter().zip(&allowances).map(|(pair, allowance)| compare(*pair, allowance)))
-            .collect()
+        let allowances = self.allowances(&operands, &pairs, rerunner);
+        let mut compared = operands.into_iter().zip(pairs.iter().zip(&allowances));
+        compared.find_map(|(operand, (pair, allowance))| match compare(*pair, allowance) {
+            Comparison::Differs(difference) => Some((operand, *difference)),
+            _ => None,
+        })
     }
 
-    fn allowances(&self, operands: &[&Operand], pairs: &[Pair]) -> Vec<Allowance> {
+    fn allowances(
+        &self,
+        operands: &[&Operand],
+        pairs: &[Pair],
+        rerunner: Option<&RefCell<Rerunner>>,
+    ) -> Vec<Allowance> {
         let is_open = |pair: &Pair| {
             let subject = &pair.array.subject;
             subject.is_computed()
@@ -72,7 +80,7 @@ impl Specimen<'_> {
             )
         });
         let results = Results::Memory(self.launch.index, places.collect());
-        let measured = self.rerunner.as_ref().ok_or("nothing is run on a device".into()).and_then(|rerunner| {
+        let measured = rerunner.ok_or("nothing is run again".into()).and_then(|rerunner| {
             measure(Measured::Pairs(pairs), &mut |variation| rerunner.borrow_mut().run(self.trace, &results, variation))
         });
         measured

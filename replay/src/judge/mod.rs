@@ -54,6 +54,10 @@ pub(crate) struct Pass<'a> {
     last_ignored: Option<CallIndex>,
     launches: LastLaunches<'a>,
     has_compared_memory: bool,
+    /// How many reads there have been.
+    reads: u64,
+    /// How many of them, from the first on, have the recorded bits. A run with noise is told beforehand.
+    pub(crate) exact_reads: u64,
     is_full: bool,
     /// Whether each command is judged alone, from the recorded inputs.
     isolates: bool,
@@ -89,6 +93,8 @@ impl<'a> Pass<'a> {
             suppressions: if job.mode == Mode::Observe { Suppressions::default() } else { suppressions },
             last_ignored: None,
             has_compared_memory: false,
+            reads: 0,
+            exact_reads: 0,
             is_full,
             isolates: is_full && job.mode == Mode::Judge,
             collects_printed,

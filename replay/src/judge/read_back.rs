@@ -43,7 +43,14 @@ impl Pass<'_> {
     pub(super) fn check_read_back(&mut self, call: &Call, read: &ReadBack) -> Result<(), Stop> {
         let Some(recorded) = call.download() else { return Ok(()) };
         let (actual, access) = (self.player.bytes_of(read), &read.access);
+        self.reads += 1;
         if matches!(self.job.mode, Mode::Observe | Mode::ReadBack) {
+            let is_buffer = self.player.state.memory(access.owner).is_some_and(|memory| memory.image().is_none());
+            let is_plain = is_buffer && access.layout.is_packed() && !self.player.state.is_mapped(access.owner);
+            if self.reads <= self.exact_reads && is_plain {
+                let span = access.layout.span();
+                return self.player.put(access.owner, span.start, recorded, &span.into());
+            }
             if self.job.mode == Mode::Observe || call.index >= self.job.from {
                 tell(Event::Memory(Seen { call: call.index, place: None, bytes: actual.into_owned() }));
             }
@@ -53,7 +60,9 @@ impl Pass<'_> {
             return Err(Stop::Impossible("its recorded bytes do not fit its size".into()));
         }
         self.count_judged();
-        if !self.is_reporting() || self.player.trace.matches(recorded, 0, &actual)? {
+        let is_exact = self.player.trace.matches(recorded, 0, &actual)?;
+        self.exact_reads += u64::from(is_exact && self.exact_reads + 1 == self.reads);
+        if is_exact || !self.is_reporting() {
             return Ok(());
         }
         let expected = self.player.trace.read(recorded)?;
@@ -172,8 +181,11 @@ impl Pass<'_> {
         let (rules, span) = (Rules { object, arg: None, tolerance: &|_| tolerance, ignored }, access.layout.span());
         let parts =
             self.parts(Versions { owner: access.owner, start: span.start, expected, actual }, span.into(), &rules);
-        let repeat =
-            if self.isolates { Repeat::Never(super::snapshots::OVERLAPPED) } else { Repeat::ReadBack(&access.layout) };
+        let repeat = if self.isolates {
+            Repeat::Never(super::snapshots::OVERLAPPED)
+        } else {
+            Repeat::ReadBack(&access.layout, self.exact_reads)
+        };
         self.compare_parts(call, parts, repeat).into_iter().map(|(_, difference)| difference).collect()
     }
 

@@ -51,8 +51,8 @@ pub(super) struct Part<'a> {
 pub(super) enum Repeat<'a> {
     /// Alone, from its recorded inputs.
     Alone,
-    /// After all that came before it. It reads back these bytes.
-    ReadBack(&'a Layout),
+    /// After all that came before it. It reads back these bytes, and so many reads at the start were exact.
+    ReadBack(&'a Layout, u64),
     /// It cannot, for this reason.
     Never(&'static str),
 }
@@ -205,11 +205,11 @@ impl Pass<'_> {
 
 /// What a rerun leaves in the place of each part.
 fn rerun_parts(call: &Call, parts: &[&Part], repeat: Repeat, variation: Variation) -> Result<Rerun, Unmeasured> {
-    let Repeat::ReadBack(layout) = repeat else {
+    let Repeat::ReadBack(layout, exact_reads) = repeat else {
         let places = parts.iter().map(|part| (part.owner, part.range.clone()));
         return rerun(Results::Memory(call.index, places.collect()), variation);
     };
-    let Rerun { arrays, basis } = rerun(Results::ReadBack(call.index), variation)?;
+    let Rerun { arrays, basis } = rerun(Results::ReadBack { call: call.index, exact_reads }, variation)?;
     let packed = arrays.first().filter(|packed| packed.len() as u64 == layout.size());
     let (bytes, start) = (packed.map(|packed| super::read_back::spread(packed, layout)), layout.span().start);
     let own =

@@ -1,12 +1,10 @@
 //! Builds a program with its `double` arithmetic done in integers, for a device that lacks `cl_khr_fp64`.
 
+use super::macros::{MOST_READINGS, learn};
 use super::{Player, Stop};
 use crate::Unit;
 use clreplay_format::{Call, CallIndex, Kernel};
-use clreplay_source::{OptionKind, macros_in_log};
-
-/// How often a source is read again, with the macros that its last build showed the device to define.
-const MOST_READINGS: usize = 4;
+use clreplay_source::OptionKind;
 
 impl Player<'_> {
     /// The launched kernels of the program that the call `made_by` made, without `double`. It is `None` if the device
@@ -41,13 +39,9 @@ impl Player<'_> {
                 Err(Stop::Failed(failure)) => failure.log.unwrap_or_default(),
                 built => return built.is_ok(),
             };
-            let defined = macros_in_log(&log);
-            if defined.is_empty() {
+            if !learn(&mut macros, &log) {
                 break;
             }
-            // A feature's macro is 1. A constant keeps its name, and so the compiler's value.
-            let is_feature = |name: &str| name.starts_with("__") || name.starts_with("cl_");
-            macros.extend(defined.iter().map(|it| format!(" {it}={}", if is_feature(it) { "1" } else { it })));
         }
         false
     }

@@ -10,6 +10,7 @@ mod copies;
 mod detached;
 mod doubles;
 mod limits;
+mod macros;
 mod noisy;
 mod noisy_builds;
 mod objects;

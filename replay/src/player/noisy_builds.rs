@@ -1,15 +1,13 @@
 //! Builds the kernels that stand in for the app's, in a worker that reruns commands with noise.
 
+use super::macros::{MOST_READINGS, learn};
 use super::noisy::StandIn;
 use super::{Player, Stop};
 use crate::driver::{Word, input};
 use clreplay_format::functions as f;
 use clreplay_format::{CallIndex, Kernel, Kind, ObjectId, Text};
-use clreplay_source::{Noise, Options, Rewritten, macros_in_log};
+use clreplay_source::{Noise, Options, Rewritten};
 use rustc_hash::FxHashMap;
-
-/// How often a source is read again, with the macros that its last build showed the device to define.
-const MOST_READINGS: usize = 4;
 
 /// One of the app's programs, built as it is.
 struct Program {
@@ -85,13 +83,9 @@ impl Builds {
                 Ok(handle) => return StandIn::Rewritten(handle, index),
                 Err(log) => log,
             };
-            let defined = macros_in_log(&log);
-            if defined.is_empty() {
+            if !learn(&mut self.macros, &log) {
                 break;
             }
-            // A feature's macro is 1. A constant keeps its name, and so the compiler's value.
-            let is_feature = |name: &str| name.starts_with("__") || name.starts_with("cl_");
-            self.macros.extend(defined.iter().map(|it| format!(" {it}={}", if is_feature(it) { "1" } else { it })));
         }
         let error = log.lines().find(|line| line.contains("error")).unwrap_or_default();
         unchanged(&format_args!("it does not build with noise ({})", error.trim()))

@@ -23,7 +23,13 @@ pub enum Results {
     /// What it prints, likewise.
     Printed(CallIndex),
     /// What it reads back, with its rows packed, when every launch before it has noise.
-    ReadBack(CallIndex),
+    ReadBack {
+        /// The read.
+        call: CallIndex,
+        /// How many reads at the start of the run had the recorded bits. No rounding was in those bytes, so the noise
+        /// is taken out of them.
+        exact_reads: u64,
+    },
 }
 
 /// A line from the parent to such a worker. The bytes come back as [`Event::Memory`](crate::Event::Memory).
@@ -45,11 +51,12 @@ pub(crate) fn serve(mut player: Player, judged: &Device, mut next: impl FnMut(Op
         let Request { results, until, variation } = next(reply);
         player.vary(variation);
         let ran = match results {
-            Results::ReadBack(from) => {
+            Results::ReadBack { call: from, exact_reads } => {
                 isolated = None;
                 player.start_again();
                 let job = Job { from, until: Some(until), all: true, ..Job::new(Mode::ReadBack) };
                 let mut pass = Pass::new(player, &job, Suppressions::default(), true);
+                pass.exact_reads = exact_reads;
                 let ran = pass.run().map_err(Stop::Damaged);
                 player = pass.into_player();
                 ran

@@ -19,12 +19,15 @@ const LEAST_TIMEOUT: Duration = Duration::from_secs(10);
 /// How many bytes of later reads one pass over a trace keeps.
 const MOST_READ_AHEAD: u64 = 32 << 20;
 
+/// Where in a file the bytes of each read are, and how many.
+type Places = FxHashMap<CallIndex, (u64, usize)>;
+
 /// What passes over a trace have read back. One pass with each variation serves all the reads in its range of calls.
 struct Passes {
     calls: RangeInclusive<CallIndex>,
     file: File,
-    /// How each pass ended, and where in the file the bytes of each read are.
-    done: FxHashMap<Variation, (Reply, FxHashMap<CallIndex, (u64, usize)>)>,
+    /// How each pass ended, and what it read.
+    done: FxHashMap<Variation, (Reply, Places)>,
 }
 
 /// Reruns the commands of one trace with noise. Its worker starts with the first rerun, and is replaced if it dies.
@@ -50,10 +53,12 @@ fn failed(why: impl ToString) -> Unmeasured {
 }
 
 impl Rerunner {
-    /// One rerun. The trace must be the same each time.
+    /// One rerun. The trace, and the number of its exact reads, must be the same each time.
     pub fn run(&mut self, trace: &Trace, results: &Results, variation: Variation) -> Result<Rerun, Unmeasured> {
         match *results {
-            Results::ReadBack(call) => self.read_back(trace, call, variation).map_err(failed)?,
+            Results::ReadBack { call, exact_reads } => {
+                self.read_back(trace, call, exact_reads, variation).map_err(failed)?
+            }
             Results::Memory(until, _) | Results::Printed(until) => {
                 let mut arrays = Vec::new();
                 let request = Request { results: results.clone(), until, variation };
@@ -67,6 +72,7 @@ impl Rerunner {
         &mut self,
         trace: &Trace,
         call: CallIndex,
+        exact_reads: u64,
         variation: Variation,
     ) -> io::Result<Result<Rerun, Unmeasured>> {
         let mut passes = match self.passes.take().filter(|passes| passes.calls.contains(&call)) {
@@ -79,7 +85,7 @@ impl Rerunner {
         };
         if !passes.done.contains_key(&variation) {
             let (mut places, mut written) = (FxHashMap::default(), Ok(()));
-            let results = Results::ReadBack(*passes.calls.start());
+            let results = Results::ReadBack { call: *passes.calls.start(), exact_reads };
             let reply = self.ask(trace, &Request { results, until: *passes.calls.end(), variation }, &mut |seen| {
                 let stored = passes.file.seek(SeekFrom::End(0)).and_then(|at| {
                     places.insert(seen.call, (at, seen.bytes.len()));

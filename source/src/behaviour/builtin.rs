@@ -2,11 +2,24 @@
 
 use super::flow::{Analysis, Flow, Operand, mark};
 use crate::layout::Scalar;
-use crate::syntax::{Expr, Parsed, Type, TypeId, Unreadable};
+use crate::syntax::{AddressSpace, Expr, Parsed, Type, TypeId, Unreadable};
 
 /// Functions whose result is as accurate, relatively, as their arguments.
 const NEVER_CANCEL: &str = "sqrt rsqrt cbrt exp exp2 exp10 pow pown powr rootn divide recip hypot ldexp fabs abs \
     fmin fmax min max clamp select copysign shuffle shuffle2 length fast_length normalize fast_normalize";
+
+/// Parts of the names of atomic functions, with the operation of each. Applied to integers, its order does not matter.
+const COMMUTATIVE: [(&str, &str); 9] = [
+    ("_inc", "+"),
+    ("_dec", "+"),
+    ("_add", "+"),
+    ("_sub", "+"),
+    ("_min", "min"),
+    ("_max", "max"),
+    ("_and", "&"),
+    ("_or", "|"),
+    ("_xor", "^"),
+];
 
 impl Analysis<'_> {
     /// Follows a call of a function that the program does not declare. One that is not known here is taken to read
@@ -111,14 +124,20 @@ impl Analysis<'_> {
     fn atomic(&mut self, name: &str, at: usize, pointer: &Operand, operands: &[Operand]) -> Parsed<Operand> {
         let place = self.dereference(pointer.clone());
         self.note_atomic(&place);
-        let mut old = self.load(place.clone())?;
+        let is_local = matches!(self.types.get(pointer.of), Type::Pointer(to) if to.space == AddressSpace::Local);
+        let operation = COMMUTATIVE.iter().find(|(suffix, _)| name.contains(suffix)).map(|(_, operation)| *operation);
+        let commutes = operation.is_some_and(|operation| self.accumulate(&place, operation, is_local));
+        let is_integer = matches!(self.types.get(place.of), Type::Number(scalar, _) if !scalar.is_float());
+        let mut old = self.load_final(place.clone())?;
+        let mut new = old.clone();
+        new.flow.marks |= if commutes && is_integer { 0 } else { mark::ORDER };
         old.flow.marks |= mark::ORDER;
         // What an exchange gives depends on who came before.
-        old.flow.marks |= if name.contains("xch") { mark::ITEM } else { 0 };
-        let counts = ["_inc", "_dec", "_add", "_sub"].iter().any(|operation| name.contains(operation));
+        let exchanged = if name.contains("xch") { mark::ITEM } else { 0 };
+        (old.flow.marks, new.flow.marks) = (old.flow.marks | exchanged, new.flow.marks | exchanged);
+        let counts = operation == Some("+");
         self.found.exchanges |= name.contains("xch");
         if !name.contains("load") {
-            let mut new = old.clone();
             for operand in operands {
                 new.flow.marks |= operand.flow.marks;
             }

@@ -124,6 +124,8 @@ pub(super) struct Analysis<'a> {
     /// The context and position of each call that takes a number from a counter.
     counters: Vec<(usize, usize)>,
     objects: FxHashMap<(usize, usize), Object>,
+    /// The operation with which atomic functions accumulate integers in an object, and whether it is local memory.
+    accumulated: FxHashMap<usize, (&'static str, bool)>,
     contents: Vec<Flow>,
     /// Whether this pass has read each object's contents.
     consulted: Vec<bool>,
@@ -148,6 +150,7 @@ impl<'a> Analysis<'a> {
             steps: 0,
             counters: Vec::new(),
             objects: FxHashMap::default(),
+            accumulated: FxHashMap::default(),
             contents: vec![Flow::default(); parameters],
             consulted: vec![false; parameters],
             stale: false,
@@ -242,6 +245,27 @@ impl<'a> Analysis<'a> {
 
     /// The value of `operand`, read from memory if it is a place.
     pub fn load(&mut self, operand: Operand) -> Parsed<Operand> {
+        // A barrier can end the accumulating in local memory. In global memory, other work-groups may be at any point.
+        let is_unfinished = |Object(index): &Object| self.accumulated.get(index).is_some_and(|(_, is_local)| !is_local);
+        let follows_order = operand.place && operand.flow.targets.iter().any(is_unfinished);
+        let mut value = self.load_final(operand)?;
+        value.flow.marks |= if follows_order { mark::ORDER } else { 0 };
+        Ok(value)
+    }
+
+    /// Notes that an atomic function applies a commutative operation, and says whether the final value is still the same
+    /// in any order.
+    pub fn accumulate(&mut self, place: &Operand, operation: &'static str, is_local: bool) -> bool {
+        let mut commutes = true;
+        for &Object(index) in &place.flow.targets {
+            self.stale |= self.consulted[index] && !self.accumulated.contains_key(&index);
+            commutes &= self.accumulated.entry(index).or_insert((operation, is_local)).0 == operation;
+        }
+        commutes
+    }
+
+    /// The same as [`load`](Self::load), once all atomic functions are done with the place.
+    pub fn load_final(&mut self, operand: Operand) -> Parsed<Operand> {
         if !operand.place {
             return Ok(operand);
         }

@@ -206,8 +206,7 @@ impl Session<'_> {
             self.found.local_doubts.retain(|doubt| doubt.is_scalar);
             self.found.reports.truncate(known);
             let (specimen, settings) = (self.bench.specimen, &self.bench.rig.settings);
-            if let Some(difference) = patterned.memory().and_then(|it| specimen.difference([zeroed, it], &[], settings))
-            {
+            if let Some(difference) = patterned.memory().and_then(|it| specimen.change([zeroed, it], &[], settings)) {
                 let mut confirmed = self.found.doubts.remove(0);
                 let change = super::explanation::contrast(&difference);
                 confirmed.detail = format!("; giving private variables another first value changes {change}");
