@@ -315,7 +315,13 @@ impl Case<'_> {
         if let Some(reason) = self.finding.and_then(|finding| finding.reason.as_ref()) {
             return notebook.remark(reason);
         }
-        match examined.left.as_ref().map(|simulated| (agree(simulated, recorded), agree(simulated, here))) {
+        let is_near = |first, second| self.specimen.change([first, second], &[], &self.rig.settings).is_none();
+        let sides = |simulated| match (agree(simulated, recorded), agree(simulated, here)) {
+            // A device that miscompiles the kernel may have measured the rounding of other values than the right ones.
+            (false, false) => (is_near(simulated, recorded), is_near(simulated, here)),
+            sides => sides,
+        };
+        match examined.left.as_ref().map(sides) {
             Some((true, false)) => notebook.remark("Oclgrind agrees with the recording: suspect this device's driver"),
             Some((false, true)) => notebook.remark(
                 "Oclgrind agrees with this device: suspect the recorded driver, and run `explain` on it to learn more",
