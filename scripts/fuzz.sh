@@ -1,7 +1,8 @@
 #!/bin/sh
-# Fuzzes the readers of traces and of kernel source. Needs a C++ compiler and `cargo install cargo-fuzz`.
+# Fuzzes the readers of traces and of kernel source, and the rewriter. Needs a C++ compiler and
+# `cargo install --locked cargo-fuzz`.
 #
-#   scripts/fuzz.sh [SECONDS [TARGET...]]    900 seconds each by default; the targets are `trace` and `source`
+#   scripts/fuzz.sh [SECONDS [TARGET...]]    900 seconds each by default; the targets are `trace`, `source` and `rewrite`
 #
 # Traces and kernels that you copy into .fuzz/corpus/TARGET/ are starting points too. What fails is saved under
 # .fuzz/artifacts/TARGET/, as an ordinary trace or source file.
@@ -9,12 +10,13 @@ set -eu
 cd "$(dirname "$0")/.."
 
 seconds=${1:-900}
-[ $# -gt 1 ] || set -- "$seconds" trace source
+[ $# -gt 1 ] || set -- "$seconds" trace source rewrite
 shift
 
-mkdir -p .fuzz/corpus/trace .fuzz/corpus/source
+mkdir -p .fuzz/corpus/trace .fuzz/corpus/source .fuzz/corpus/rewrite
 cp tests/compatibility/*.cltrace .fuzz/corpus/trace/
-cp tests/fuzz/seed.cl .fuzz/corpus/source/
+cp tests/fuzz/*.cl .fuzz/corpus/source/
+cp tests/fuzz/*.cl .fuzz/corpus/rewrite/
 # The product's dependencies are fuzzed at the versions that it ships with.
 cp Cargo.lock .fuzz/
 

@@ -133,9 +133,14 @@ impl Parser<'_> {
     fn size(&mut self) -> Parsed<Expr> {
         let start = self.at;
         self.advance()?;
-        if self.peek() == b"(" && self.starts_type(1) { self.skip() } else { self.unary().map(drop) }?;
+        let is_of_type = self.peek() == b"(" && self.starts_type(1);
+        let operand = if is_of_type { self.skip().map(|()| None) } else { self.unary().map(Some) }?;
+        self.spend(self.at - start)?;
+        // It is not evaluated, but a call in it must change with the function's parameters.
+        let has_call = self.tokens[start..self.at].iter().any(|token| self.prototypes.contains_key(&token.symbol));
+        let kind = operand.filter(|_| has_call).map_or(ExprKind::Constant, |it| ExprKind::Unary(it.into()));
         let of = self.types.number(self.types.address, 1);
-        Ok(self.node(start, ExprKind::Constant, of))
+        Ok(self.node(start, kind, of))
     }
 
     fn prefixed(&mut self) -> Parsed<Expr> {

@@ -226,10 +226,11 @@ impl Parser<'_> {
         let declared = declared.filter(|&id| !defines || self.types.layout(id).is_none());
         let id = declared.unwrap_or_else(|| self.types.id(fresh));
         self.types.tags.extend(tag.map(|tag| (tag, id)));
+        // The first mention of a tag declares it. Without that, a later list of parameters would declare its own.
+        self.tags_and_enumerators.extend(tag.filter(|_| defines || declared.is_none()));
         if !defines {
             return Ok(id);
         }
-        self.tags_and_enumerators.extend(tag);
         let (mut members, mut known) = (Vec::new(), !self.types.packs);
         while !self.eat(b"}") {
             if self.eat(b";") {

@@ -69,7 +69,7 @@ pub(crate) enum ExprKind {
     /// A literal, an enumerator, a `sizeof`, or a name that the compiler defines.
     Constant,
     Variable(VariableId),
-    /// Round brackets, `+x`, `-x`, `~x` or `!x`.
+    /// Round brackets, `+x`, `-x`, `~x` or `!x`; also `sizeof x`, if `x` calls a function of the source.
     Unary(Box<Expr>),
     Address(Box<Expr>),
     Dereference(Box<Expr>),

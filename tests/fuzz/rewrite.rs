@@ -1,0 +1,29 @@
+//! Fuzzes the rewriter. The input is a source, then optionally a zero byte and build options.
+
+#![no_main]
+
+use clreplay_source::{Error, Noise, Options, Program, Sampler};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let mut parts = input.splitn(2, |&byte| byte == 0);
+    let (source, options) = (parts.next().unwrap_or_default(), Options::parse(parts.next().unwrap_or_default()));
+    let Ok(program) = Program::parse(source, &options) else { return };
+    let most = Noise {
+        near_zero: true,
+        flushes: true,
+        mixed_constants: true,
+        samplers: vec![(1, Sampler { linear: true, normalised: true })],
+        group_size: Some([8, 1, 1]),
+    };
+    for kernel in program.kernels().into_iter().take(2) {
+        for noise in [&Noise::default(), &most] {
+            let Ok(noisy) = program.with_noise(kernel, &options, noise) else { continue };
+            let copy = noisy.program;
+            let shown = || String::from_utf8_lossy(&copy.text);
+            match Program::parse(&copy.text, &copy.options) {
+                Ok(again) => assert!(again.kernels().contains(&&copy.kernel[..]), "no kernel in:\n{}", shown()),
+                Err(error) => assert!(error != Error::Nesting, "{error}:\n{}", shown()),
+            }
+        }
+    }
+});
