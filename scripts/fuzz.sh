@@ -2,7 +2,7 @@
 # Fuzzes the readers of traces and of kernel source, and the rewriter. Needs a C++ compiler and
 # `cargo install --locked cargo-fuzz`.
 #
-#   scripts/fuzz.sh [SECONDS [TARGET...]]    900 seconds each by default; the targets are `trace`, `source` and `rewrite`
+#   scripts/fuzz.sh [SECONDS [TARGET...]]    900 seconds each by default, of `trace`, `source` and `rewrite`
 #
 # Traces and kernels that you copy into .fuzz/corpus/TARGET/ are starting points too. What fails is saved under
 # .fuzz/artifacts/TARGET/, as an ordinary trace or source file.

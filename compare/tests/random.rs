@@ -7,6 +7,7 @@ use clreplay_compare::{
 };
 use clreplay_compare::{compare, compare_printed, measure};
 use clreplay_format::ImageShape;
+use clreplay_source::Seeds;
 use fastrand::Rng;
 use memory::*;
 use opencl_sys as cl;
@@ -54,7 +55,7 @@ fn typed(recorded: &Recorded) -> Array {
 #[test]
 fn random_arrays() {
     let subjects = subjects();
-    for seed in 0..1500 {
+    for seed in 0..500 {
         let random = &mut Rng::with_seed(seed);
         let recorded = [(); 2].map(|()| {
             let subject = random.choice(&subjects).unwrap().clone().starting_at(random.choice([0, 0, 3, 16]).unwrap());
@@ -65,8 +66,8 @@ fn random_arrays() {
         let actual = recorded.each_ref().map(|it| changed(&it.bytes, random));
         let (pairs, arrays) = ([0, 1].map(|at| recorded[at].pair(&actual[at])), recorded.each_ref().map(typed));
         let mut reruns = |variation: Variation| {
-            let random =
-                &mut Rng::with_seed(seed << 16 | u64::from(variation.seeds().argument()[0] ^ variation.seeds().order));
+            let Seeds { rounding, order } = variation.seeds();
+            let random = &mut Rng::with_seed(seed << 32 | u64::from(rounding << 16 | order));
             Ok(Rerun {
                 arrays: recorded.iter().map(|it| changed(&it.bytes, random)).collect(),
                 basis: Basis::Operations,

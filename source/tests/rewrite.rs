@@ -118,8 +118,8 @@ fn a_function_is_needed_if_its_name_is_in_brackets() {
 fn every_token_keeps_its_file_and_line() {
     let header = "\n\nfloat halve(float in_header) {\n return in_header / 3; }\n";
     let source = format!(
-        "#include \"h.h\"\n#define SUM(a, b) \\\n (a + b)\nkernel void k(global float *out, float first,\n float second) {{\n\
-        /* two\nlines */ out[0] = SUM(first * 3,\n halve(second));{}\n#pragma unroll\n for (int far = 0;;) far++;\n\
+        "#include \"h.h\"\n#define SUM(a, b) \\\n (a + b)\nkernel void k(global float *out, \
+        float first,\n float second) {{\n/* two\nlines */ out[0] = SUM(first * 3,\n halve(second));{}\n#pragma unroll\n for (int far = 0;;) far++;\n\
         #line 500 \"other.cl\"\n int renumbered; }}",
         "\n".repeat(40)
     );
@@ -207,6 +207,12 @@ fn a_built_in_that_the_source_overloads_keeps_its_arguments() {
         kernel void k(global complex *out) { *out = exp(*out); }";
     let copy = copy(source);
     assert!(copy.contains("exp(*out,clreplay_run)") && !copy.contains("z.re,clreplay_run"), "{copy}");
+}
+
+#[test]
+fn half_of_a_3_vector_can_still_be_assigned_to() {
+    let copy = copy(&kernel("v.hi = (float2)(x, y);"));
+    assert!(copy.contains("{v.hi="), "{copy}");
 }
 
 #[test]

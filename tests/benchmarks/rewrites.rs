@@ -1,7 +1,7 @@
 //! Counts how many of the kernels in some traces can be rewritten with noise.
 //!
-//! `cargo bench --bench rewrites -- TRACE…` takes every kernel of every program that was built from source, launched or
-//! not, and rewrites it with `near_zero` off and on. `clang` then checks both copies, unless it rejects the original
+//! `cargo bench --bench rewrites -- TRACE…` takes every kernel of every program that was built from source, launched
+//! or not, and rewrites it with `near_zero` off and on. `clang` then checks both copies, unless it rejects the original
 //! too. The text of each copy that fails is kept, in a folder that is named at the end.
 
 use clreplay_format::{CallIndex, Kind, State, Trace};

@@ -16,8 +16,8 @@ pub const SEEDS_FOR_ALL_FUNCTIONS: u64 = 4;
 /// as many integers. A compiler may fuse `mad` or not, so its product is an exact one.
 const FUNCTIONS: &str = "cbrt($) log1p($) rsqrt($) degrees($) radians($) exp($) exp2($) exp10($) expm1($) log($) \
     log2($) log10($) sqrt($) acos($) asin($) acosh(1+$) asinh($) cos($) cosh($) cospi($) hypot($,$) sin($) sinh($) \
-    sinpi($) sincos($,&c) acospi($) asinpi($) atan($) atanpi($) atanh($) tan($) tanh($) atan2($,$) atan2pi($,$) tanpi($) \
-    erf($) erfc($) pow($,$) pown($,@) powr($,$) rootn($,@) tgamma($) lgamma($) lgamma_r($,&whole) \
+    sinpi($) sincos($,&c) acospi($) asinpi($) atan($) atanpi($) atanh($) tan($) tanh($) atan2($,$) atan2pi($,$) \
+    tanpi($) erf($) erfc($) pow($,$) pown($,@) powr($,$) rootn($,@) tgamma($) lgamma($) lgamma_r($,&whole) \
     mad($,2*sign($),$) mix($,$,$) mix($,$,#) smoothstep($,2+$,$) smoothstep(#,#+2,$) fma($,$,$) \
     fabs($) floor($) fract($,&c) ldexp($,@) fmod($,$)";
 
