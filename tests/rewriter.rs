@@ -74,14 +74,14 @@ impl Runner {
 /// A line for each result whose bits differ. C does not say which NaN an operation gives.
 fn differences(kernel: &Kernel, a: &[u8], b: &[u8]) -> Vec<String> {
     let results = kernel.results.iter().zip(a.chunks(ITEMS * RESULT_SIZE).zip(b.chunks(ITEMS * RESULT_SIZE)));
-    let line = |((scalar, code), (a, b)): (&(Scalar, String), (&[u8], &[u8]))| {
+    let lines = results.filter_map(|((scalar, code), (a, b))| {
         let values = a.chunks(scalar.size()).zip(b.chunks(scalar.size())).enumerate();
         let values = values.map(|(at, (a, b))| (at, Number::real(*scalar, a), Number::real(*scalar, b)));
         let (at, a, b) =
             values.into_iter().find(|(_, a, b)| a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan()))?;
         Some(format!("  {a:?} became {b:?} in work-item {} of {code}", at * scalar.size() / RESULT_SIZE))
-    };
-    results.filter_map(line).collect()
+    });
+    lines.collect()
 }
 
 fn check_random_kernels(driver: Driver, usual: Range<u64>, widths: impl Fn(u64) -> Vec<usize>) {

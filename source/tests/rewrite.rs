@@ -119,7 +119,8 @@ fn every_token_keeps_its_file_and_line() {
     let header = "\n\nfloat halve(float in_header) {\n return in_header / 3; }\n";
     let source = format!(
         "#include \"h.h\"\n#define SUM(a, b) \\\n (a + b)\nkernel void k(global float *out, \
-        float first,\n float second) {{\n/* two\nlines */ out[0] = SUM(first * 3,\n halve(second));{}\n#pragma unroll\n for (int far = 0;;) far++;\n\
+        float first,\n float second) {{\n/* two\nlines */ out[0] = SUM(first * 3,\n halve(second));{}\n\
+        #pragma unroll\n for (int far = 0;;) far++;\n\
         #line 500 \"other.cl\"\n int renumbered; }}",
         "\n".repeat(40)
     );
@@ -149,6 +150,20 @@ fn the_copy_has_a_new_name_and_one_more_parameter() {
         let signature = again.signature(&noisy.program.kernel).unwrap();
         assert_eq!((signature.parameters.len(), signature.required_group_size), (count, Some([8, 2, 1])));
         assert_eq!(signature.parameters[count - 1].layout.as_ref().unwrap().name(), "uint4");
+    }
+}
+
+#[test]
+fn a_kernel_may_have_its_name_in_brackets() {
+    let noise = Noise { group_size: Some([8, 1, 1]), ..Noise::default() };
+    let noisy = rewrite_with("kernel void (k)(int n) {}", "", &noise).unwrap();
+    assert_eq!(program(text(&noisy)).signature(&noisy.program.kernel).unwrap().parameters.len(), 2);
+}
+
+#[test]
+fn a_kernel_whose_parameters_no_compiler_takes_is_not_rewritten() {
+    for parameters in ["int n,", "void n", "int n, void", "int n, ..."] {
+        assert_eq!(rewrite(&format!("kernel void k({parameters}) {{}}")).err(), Some(RewriteError::NoKernel));
     }
 }
 

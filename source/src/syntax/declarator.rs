@@ -1,6 +1,6 @@
 //! Parses one declared name with the stars, brackets and parameters around it.
 
-use super::parser::{Parsed, Parser};
+use super::parser::{Parsed, Parser, Unreadable};
 use super::specifiers::Attributes;
 use super::types::{Qualified, Type, TypeId};
 use crate::tokens::Symbol;
@@ -24,12 +24,14 @@ impl Parser<'_> {
     /// A declarator after its specifiers. If it is a typedef, the name is a type from then on.
     pub fn declarator(&mut self, mut of: Qualified, mut attributes: Attributes) -> Parsed<Declarator> {
         self.descend()?;
+        self.attributes(&mut attributes)?;
         while self.eat(b"*") {
             of = Qualified { id: self.types.id(Type::Pointer(of)), ..Qualified::default() };
             self.qualifiers(&mut of, &mut attributes)?;
         }
         let position = self.at;
-        let nested = self.peek() == b"(" && !self.starts_type(1) && self.peek_at(1) != b")";
+        let starts_parameters = self.peek_at(1) == b")" || (self.starts_type(1) && self.peek_at(1) != b"__attribute__");
+        let nested = self.peek() == b"(" && !starts_parameters;
         let name = if nested { self.skip().map(|()| None)? } else { self.eat_name() };
         let opening = self.at;
         let parameters = if self.eat(b"(") { Some(self.parameters()?) } else { None };
@@ -66,24 +68,26 @@ impl Parser<'_> {
 
     /// The parameters after an opening bracket.
     fn parameters(&mut self) -> Parsed<Vec<Declarator>> {
-        let mut parameters = Vec::new();
-        while !self.eat(b")") {
-            if self.eat(b"...") {
-                continue;
-            }
+        let (mut parameters, start) = (Vec::new(), self.at);
+        if self.eat(b")") {
+            return Ok(parameters);
+        }
+        while !self.eat(b"...") {
             let (base, attributes) = self.specifiers()?;
             let mut parameter = self.declarator(base, attributes)?;
             if let Type::Array(id, _) = self.types.get(parameter.of.id) {
                 let pointer = self.types.id(Type::Pointer(Qualified { id, ..parameter.of }));
                 parameter.of = Qualified { id: pointer, ..Qualified::default() };
             }
-            if self.types.get(parameter.of.id) != Type::Void {
-                parameters.push(parameter);
+            if self.types.get(parameter.of.id) == Type::Void {
+                let is_alone = self.at == start + 1 && self.eat(b")");
+                return if is_alone { Ok(parameters) } else { Err(Unreadable) };
             }
-            if self.peek() != b")" {
-                self.expect(b",")?;
+            parameters.push(parameter);
+            if !self.eat(b",") {
+                break;
             }
         }
-        Ok(parameters)
+        self.expect(b")").map(|()| parameters)
     }
 }

@@ -1,7 +1,7 @@
 //! Collects the declarations at a program's top level.
 
 use super::declarator::Declarator;
-use super::parser::{Parsed, Parser};
+use super::parser::{Parsed, Parser, Unreadable};
 use super::tree::{Scope, Stmt, Variable, VariableId};
 use crate::tokens::Symbol;
 use rustc_hash::FxHashMap;
@@ -84,6 +84,10 @@ impl Unit {
                     parser.prototypes.entry(name).or_default().push((declarator.of.id, types));
                     let definitions = self.functions.entry(name).or_default();
                     if parser.peek() == b"{" {
+                        // OpenCL C lets no source define a variadic function.
+                        if parser.names.text(parser.tokens[declarator.brackets.end - 2].symbol) == b"..." {
+                            return Err(Unreadable);
+                        }
                         let (variables, body) = parser.body(parameters)?;
                         // What a body declares is not visible outside it.
                         parser.tags_and_enumerators.clear();
