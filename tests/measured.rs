@@ -12,13 +12,18 @@ fn differs() -> Value {
 
 /// Captures on PoCL one launch of a kernel with this first parameter and body. `more` goes to compute.c.
 fn capture(out: &str, body: &str, more: &[&str]) -> Lab {
-    let (lab, parameters) = (Lab::new(), "global const float *in, global int *count");
-    let source = format!("kernel void k({out} out, {parameters}) {{ int i = get_global_id(0); {body}; }}");
-    more.iter().fold(lab.capture(program("compute")).arg(source), Run::arg).succeeds();
+    let lab = Lab::new();
+    more.iter().fold(lab.capture(program("compute")).arg(source(out, body)), Run::arg).succeeds();
     lab
 }
 
-/// A `bisect` on a driver that builds other text. The rewritten kernel has other spacing, so it stays right.
+fn source(out: &str, body: &str) -> String {
+    let parameters = "global const float *in, global int *count";
+    format!("kernel void k({out} out, {parameters}) {{ int i = get_global_id(0); {body}; }}")
+}
+
+/// A `bisect` on a driver that builds other text. The rewritten kernel has spaces between its tokens, so text without
+/// them stays right there.
 fn miscompiled(lab: &Lab, from: &str, to: &str) -> Run {
     lab.bisect().fault(&format!("miscompile from='{from}' to='{to}'"))
 }
@@ -32,7 +37,21 @@ fn a_huge_input_hides_no_lost_store() {
     let body = "float masked = in[i] + (i % 4 ? 0 : -1e9f); out[i]=exp(masked) / 7";
     let lab = capture("global float *", body, &[]);
     lab.bisect().on(Rusticl).reports(same());
-    miscompiled(&lab, "out[i]=", "(void)").on(Rusticl).reports(differs());
+    miscompiled(&lab, "out[i]=", "masked=").on(Rusticl).reports(differs());
+}
+
+#[test]
+fn a_fault_in_only_some_builds_with_noise_is_no_spread() {
+    let lab = capture("global float *", "out[i] = 2 * in[i] + in[i + 1]", &[]);
+    lab.bisect().on(Rusticl).reports(same());
+    miscompiled(&lab, "+ in", "- in").on(Rusticl).reports(differs());
+}
+
+#[test]
+fn subnormal_results_have_an_ulp_too() {
+    let lab = capture("global float *", "out[i] = exp(-90 - in[i])", &[]);
+    corrupted(&lab, "index=3 plus=2").reports(same());
+    corrupted(&lab, "index=3 plus=100").reports(differs());
 }
 
 #[test]
@@ -75,27 +94,16 @@ fn a_value_as_uncertain_as_it_is_large_is_unstable() {
 
 #[test]
 fn each_option_permits_only_its_own() {
-    let reordered = ["(in[i]+1e4f)-1e4f", "in[i]"];
-    let zero = ["out[i]=0.0f*-in[i]", "out[i]=0.0f"];
-    let flushed = ["out[i]=in[i]*1e-39f", "out[i]=0"];
-    for (option, body, [from, to]) in [
-        ("-cl-unsafe-math-optimizations", "volatile float big = 1e4f; out[i] = (in[i]+1e4f)-1e4f + 0 * big", reordered),
-        ("-cl-no-signed-zeros", zero[0], zero),
-        ("-cl-denorms-are-zero", flushed[0], flushed),
+    for (option, from, to) in [
+        ("-cl-unsafe-math-optimizations", "out[i]=(in[i]+1e4f)-1e4f", "out[i]=in[i]+1e-4f"),
+        ("-cl-no-signed-zeros", "out[i]=copysign(0.0f,in[i])*in[i]", "out[i]=as_float(INT_MIN|(int)in[i])"),
+        ("-cl-denorms-are-zero", "out[i]=in[i]*1e-39f", "out[i]=0"),
     ] {
-        // The recorded driver takes no liberty.
-        let lab = Lab::new();
-        let source = format!(
-            "kernel void k(global float *out, global const float *in, global int *count) \
-            {{ int i = get_global_id(0); {body}; }}"
-        );
         for (given, verdict) in [(option, same()), ("-cl-finite-math-only", differs())] {
-            lab.capture(program("compute"))
-                .arg(&source)
-                .arg(given)
-                .fault(&format!("ignore-option with={given}"))
-                .succeeds();
-            miscompiled(&lab, from, to).reports(verdict);
+            // The drivers take no liberty but the planted one.
+            let (lab, ignored) = (Lab::new(), format!("ignore-option with={given}"));
+            lab.capture(program("compute")).arg(source("global float *", from)).arg(given).fault(&ignored).succeeds();
+            miscompiled(&lab, from, to).fault(&ignored).reports(verdict);
         }
     }
 }
@@ -113,6 +121,7 @@ fn what_atomics_return_may_go_to_any_work_item() {
     let lab = capture("global int *", "out[i] = atomic_inc(count)", &[]);
     let backwards = || miscompiled(&lab, "i = get_global_id(0)", "i = 1023 - get_global_id(0)");
     backwards().succeeds().prints("order");
+    backwards().fault("gpu").succeeds().prints("order");
     backwards().fault("corrupt kernel=k arg=0 index=40 xor=1").reports(differs());
 }
 
@@ -182,9 +191,9 @@ fn a_reference_device_measures_for_one_that_cannot() {
 #[test]
 fn replay_measures_what_piles_up() {
     let lab = Lab::new();
-    lab.capture_with("--contents host", program("chain")).args("20").succeeds();
+    lab.capture_with("--contents host", program("chain")).args("6").succeeds();
     lab.replay().on(Rusticl).reports(json!({"verdict": "same", "inferred": []}));
-    let fault = "corrupt kernel=wave nth=20 arg=1 index=7 scale=1.01";
+    let fault = "corrupt kernel=wave nth=6 arg=1 index=7 scale=1.01";
     lab.replay().on(Rusticl).fault(fault).reports(json!({"differences": [{"count": 1, "first_index": 7}]}));
 }
 

@@ -97,12 +97,17 @@ pub fn measure(measured: Measured, reruns: Reruns) -> Result<Vec<Allowance>, Str
     let mut this = Measurement { arrays: &arrays, pairs: &pairs, reruns, failures: 0, sets, spreads, open };
     let mut basis = None;
     for near_zero in [false, true] {
-        if basis.is_none() {
-            match this.run(Variation { near_zero, ..Variation::default() }) {
-                Ok(first) => basis = Some(this.begin(first, near_zero)),
-                Err(Unmeasured::NoNoise) => continue,
-                Err(Unmeasured::Failed(why)) => return Err(why),
+        if basis.is_some() && this.count_open() == 0 {
+            break;
+        }
+        match (this.run(Variation { near_zero, ..Variation::default() }), &basis) {
+            (Ok(first), None) => basis = Some(this.begin(first, near_zero)),
+            (Ok(first), Some(_)) => {
+                let arrays = this.sorted(first.arrays);
+                this.spreads.iter_mut().zip(arrays).for_each(|(spread, first)| spread.rebuild(first));
             }
+            (Err(Unmeasured::Failed(why)), None) => return Err(why),
+            (Err(_), _) => continue,
         }
         this.add_noise(near_zero)?;
     }

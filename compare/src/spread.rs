@@ -1,6 +1,6 @@
 //! The range that each value of an array takes over many runs.
 
-use crate::allowance::Allowed;
+use crate::allowance::{Allowance, Allowed};
 use crate::array::{Array, Slot};
 use crate::number::{rank, real, ulp};
 
@@ -30,6 +30,8 @@ pub(crate) struct Spread<'a> {
     ends: [Vec<u8>; 2],
     /// At the first byte of each value.
     seen: Vec<Seen>,
+    /// What the runs of an earlier build allow, as [`errors`](Self::errors) gave it.
+    earlier: Vec<u8>,
     /// Whether it has a set whose records change with the order, as the links of a list do.
     has_changing_records: bool,
     /// How many values have moved.
@@ -44,8 +46,15 @@ impl<'a> Spread<'a> {
             ends: [first.clone(), first.clone()],
             first,
             seen: vec![Seen::Still; array.len],
+            earlier: Vec::new(),
             moved: 0,
         }
+    }
+
+    /// Goes on with another build, whose run without noise this is. Builds that disagree show a fault, and no spread.
+    pub fn rebuild(&mut self, first: Vec<u8>) {
+        self.earlier = self.errors();
+        (self.ends, self.first) = ([first.clone(), first.clone()], first);
     }
 
     /// Takes in two runs with the same noise. Only the order of atomics may make them disagree.
@@ -116,7 +125,8 @@ impl<'a> Spread<'a> {
             true => (MARGIN * spread).max(spread + ulp(scalar, low).max(ulp(scalar, high))),
             false => (MARGIN * spread).floor(),
         };
-        Allowed { error, may_be_special: matches!(seen, Seen::Special | Seen::Free) }
+        let earlier = if seen == Seen::Varies { 0.0 } else { Allowance::of(&self.earlier, self.array, slot).error };
+        Allowed { error: error.max(earlier), may_be_special: matches!(seen, Seen::Special | Seen::Free) }
     }
 
     /// As [`Allowance::errors`](crate::Allowance::errors) has them.

@@ -54,7 +54,8 @@ impl Player<'_> {
         let keeps = |it: &&Device| it.info.number(cl::CL_DEVICE_SINGLE_FP_CONFIG).unwrap_or(0) & cl::CL_FP_DENORM != 0;
         let doubles = devices.map(|device| device.has_extension("cl_khr_fp64"));
         let mixed_constants = doubles.contains(&true) && doubles.contains(&false);
-        let noise = Noise { flushes: !devices.iter().all(keeps), mixed_constants, ..Noise::default() };
+        let concurrent = self.device.info.number(cl::CL_DEVICE_TYPE).is_some_and(|it| it & cl::CL_DEVICE_TYPE_CPU == 0);
+        let noise = Noise { flushes: !devices.iter().all(keeps), mixed_constants, concurrent, ..Noise::default() };
         self.noisy = Some(Box::new(Noisy { noise, ..Noisy::default() }));
     }
 

@@ -6,8 +6,8 @@ use super::functions::Perturbation;
 use super::{Relaxed, Sampling};
 use crate::layout::Scalar;
 
-/// A linear filter may keep 8 bits of each weight, as GPUs do. This is in pixels.
-pub(super) const FILTER_WEIGHT: &str = "0x1p-8f";
+/// A sampler that filters or scales may keep 8 bits of a position's fraction, as GPUs do. This is in pixels.
+pub(super) const POSITION: &str = "0x1p-8f";
 
 /// OpenCL sets no bound for `native_` functions. This is that of Intel's CPU runtime, the coarsest that is tested.
 const NATIVE: &str = "0x1p-12f";
@@ -34,7 +34,7 @@ fn listed(table: &[(f32, &str)], name: &str) -> Option<Perturbation> {
 }
 
 pub(super) fn ulps(count: f32) -> Perturbation {
-    Perturbation::Error(format!("fabs(r) * (SCALAR)({count:?}f * EPSILON)"))
+    Perturbation::Error(format!("NOISE_scale(r) * (SCALAR)({count:?}f * EPSILON)"))
 }
 
 fn error(bound: impl Into<String>) -> Option<Perturbation> {
@@ -56,9 +56,9 @@ pub(super) fn division(scalar: Scalar, relaxed: Relaxed) -> Perturbation {
         Scalar::Double if !relaxed.unsafe_math => Perturbation::None,
         Scalar::Float if relaxed.exact_division => Perturbation::None,
         // Any way of dividing by a power of two is exact.
-        _ => {
-            Perturbation::Error("(AS_BITS(b) & FRACTION) == ZERO ? (TYPE)0 : fabs(r) * (SCALAR)(2.5f * EPSILON)".into())
-        }
+        _ => Perturbation::Error(
+            "(AS_BITS(b) & FRACTION) == ZERO ? (TYPE)0 : NOISE_scale(r) * (SCALAR)(2.5f * EPSILON)".into(),
+        ),
     }
 }
 
@@ -125,7 +125,7 @@ fn approximate(name: &str, precision: &str) -> Option<Perturbation> {
         "sin" | "cos" | "sincos" => error(format!("{precision} + fabs(a) * EPSILON")),
         "tan" => error(format!("({precision} + fabs(a) * EPSILON) * (1.0f + r * r)")),
         "log" | "log2" | "log10" => error(format!("fabs(r) * {precision} + 0x1p-21f")),
-        _ => error(format!("fabs(r) * {precision}")),
+        _ => error(format!("NOISE_scale(r) * {precision}")),
     }
 }
 

@@ -125,8 +125,7 @@ impl Instrumenter<'_> {
                 }
             });
         let scale = format!("({})({})", float.name(), scales.collect::<Vec<_>>().join(", "));
-        let weight = if sampler.linear { accuracy::FILTER_WEIGHT } else { "0.0f" };
-        let error = Perturbation::Error(format!("{weight} / b + fabs(a) * EPSILON"));
+        let error = Perturbation::Error(format!("{} / b + fabs(a) * EPSILON", accuracy::POSITION));
         let operation = Operation { perturbation: error, ..Operation::new(float, vec![float.name(); 2], "a".into()) };
         let function = self.functions.operation(&operation);
         let opening = self.opening(&function)?;

@@ -228,6 +228,11 @@ impl Functions {
         }
     }
 
+    /// Adds delay.cl.
+    pub fn delay(&mut self) {
+        self.text += &without_comments(include_str!("delay.cl"));
+    }
+
     /// The source of them all, for a kernel that calls them in this many places.
     pub fn text(&self, calls: usize) -> String {
         let text = self.text.replace(CALLED, if calls > MOST_INLINED { "__attribute__((noinline))" } else { "" });

@@ -12,7 +12,7 @@ mod uses;
 use crate::limits::TEXT;
 use crate::options::Options;
 use crate::program::Program;
-use crate::rewrite::{RewriteError, Rewriter, Rewritten};
+use crate::rewrite::{RewriteError, Rewriter, Rewritten, SETTINGS};
 use functions::Functions;
 use uses::Uses;
 
@@ -26,6 +26,8 @@ pub struct Noise {
     /// Only one of the devices has `double`, so they disagree on the type of `0.1`. The source must have been read with
     /// `-cl-single-precision-constant`.
     pub mixed_constants: bool,
+    /// The device runs its work-groups at the same time, so their order follows their speed rather than their ids.
+    pub concurrent: bool,
     /// What is passed for each parameter that takes an image or a sampler.
     pub images: Vec<(usize, Sampling)>,
     /// The work-group size to build it for, if it must be told.
@@ -159,7 +161,11 @@ impl Program {
             instrumenter.pass_pragmas(item.tokens.end - 1);
             instrumenter.contracts = outside;
         }
-        let Instrumenter { mut rewriter, functions, operations, permutes, .. } = instrumenter;
+        let Instrumenter { mut rewriter, mut functions, operations, permutes, .. } = instrumenter;
+        if noise.concurrent && permutes.is_some() {
+            functions.delay();
+            rewriter.edits.replace(function.body.tokens.start, format!("{{ clreplay_delay({SETTINGS});"));
+        }
         if let Some([x, y, z]) = noise.group_size {
             let name = function.declarator.position;
             rewriter.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
@@ -189,6 +195,6 @@ impl Instrumenter<'_> {
         if self.rewriter.edits.size > TEXT {
             return Err(RewriteError::TooLarge);
         }
-        Ok(format!("{function}({}, {:#x}u, ", crate::rewrite::SETTINGS, mix(self.operations as u32) | 1))
+        Ok(format!("{function}({SETTINGS}, {:#x}u, ", mix(self.operations as u32) | 1))
     }
 }

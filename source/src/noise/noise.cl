@@ -24,6 +24,13 @@ TYPE NOISE_pick(uint key, uint mask, TYPE value) {
     return wide > (TYPE)1 ? (TYPE)1 : wide < (TYPE)-1 ? (TYPE)-1 : wide;
 }
 
+//: scale
+// The size of a value, in proportion to its ULP. All subnormal numbers have that of the least normal one.
+TYPE NOISE_scale(TYPE value) {
+    BITS size = AS_BITS(value) & MAGNITUDE;
+    return AS_TYPE(size != ZERO & size < ONE ? (BITS)ONE : size);
+}
+
 //: off
 // `r`, off by up to `bound`.
 TYPE NOISE_off(uint4 run, uint site, TYPE r, TYPE bound) {
