@@ -164,7 +164,7 @@ impl Program {
         let Instrumenter { mut rewriter, mut functions, operations, permutes, .. } = instrumenter;
         if noise.concurrent && permutes.is_some() {
             functions.delay();
-            rewriter.edits.replace(function.body.tokens.start, format!("{{ clreplay_delay({SETTINGS});"));
+            rewriter.edits.replace(function.body.tokens.start, format!("{{ if (clreplay_delay({SETTINGS})) return;"));
         }
         if let Some([x, y, z]) = noise.group_size {
             let name = function.declarator.position;
