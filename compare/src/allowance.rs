@@ -1,9 +1,11 @@
 //! How far each value of an array may be off.
 
 use crate::array::{Array, Slot};
+use crate::element::Typing;
 use crate::number::{at_least, infinity, real, sign};
 use crate::{Set, Tolerance, addresses};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 /// Where an allowance comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +76,15 @@ impl Allowance {
         Allowed { error: each.max().unwrap_or(0) as f64, ..allowed }
     }
 
+    /// Its sets, for an array that is under the user's tolerance. An estimate may have been made for the bytes that
+    /// the tolerance takes for floats.
+    pub(crate) fn sets_in(&self, array: &Array) -> Cow<'_, [Set]> {
+        match (&self.basis, array.subject.typing) {
+            (Basis::Estimate(_), Typing::Assumed) if !self.sets.is_empty() => Set::of_all(array).into_iter().collect(),
+            _ => Cow::Borrowed(&self.sets),
+        }
+    }
+
     /// The largest error that it allows of any value.
     pub fn largest(&self, array: &Array) -> f64 {
         array.slots(0..self.errors.len()).map(|slot| Self::of(&self.errors, array, slot).error).fold(0.0, f64::max)
@@ -88,6 +99,7 @@ impl Allowance {
         if !tolerance.bounds_floats() && array.subject.addresses == 0 {
             return self;
         }
+        self.sets = self.sets_in(&array).into_owned();
         let mut sorted = [expected.to_vec()];
         crate::sets::sort(&self.sets, std::slice::from_ref(&array), &mut sorted);
         self.errors.resize(array.len, 0);

@@ -65,7 +65,7 @@ fn number(text: &str, has_addresses: bool) -> Option<(Printed, usize, bool)> {
         }
     };
     // A longer integer does not fit a `double`, and stays text.
-    (unit > 0.0 || whole <= 15).then_some((Printed { value, unit }, len, hex.is_none() && value != 0.0))
+    (unit > 0.0 || whole <= 15).then_some((Printed { value, unit }, len, hex.is_none()))
 }
 
 /// The lines of a text, sorted.
@@ -80,10 +80,13 @@ fn lines(text: &str, has_addresses: bool) -> Vec<Line<'_>> {
                     line.words.truncate(line.words.trim_end_matches(' ').len());
                     line.words.push(NUMBER);
                     line.numbers.push(printed);
-                    if !is_fixed {
+                    // A zero may have either sign, which takes one place of its padding.
+                    let is_zero = printed.value == 0.0;
+                    let own = if is_zero { rest[..len].trim_start_matches(['-', '+', '0']) } else { &rest[..len] };
+                    if !is_fixed || is_zero {
                         line.spelling.truncate(line.spelling.trim_end_matches(' ').len());
                     }
-                    line.spelling += if is_fixed { &rest[..len] } else { "" };
+                    line.spelling += if is_fixed { own } else { "" };
                     len
                 }
                 None => {

@@ -169,6 +169,8 @@ impl Subject {
             involves_floats: behaviour.is_none_or(|it| it.floats),
             order: behaviour.filter(|it| it.atomics).map(|_| AtomicOrder::default()),
             precision: Some(Scalar::Float),
+            // Printed numbers are of many kinds, so their median says nothing of any one.
+            cancels: false,
             approximate: kernel.is_some_and(|it| it.fast_math) || behaviour.is_some_and(|it| it.approximate),
             ..Self::bytes()
         }

@@ -53,8 +53,6 @@ impl Tolerance {
             () if !scalar.is_float() => default.max(if subject.has_rounded_integers() { atol.floor() } else { 0.0 }),
             () if !self.bounds_floats() => default,
             () if !size.is_finite() => 0.0,
-            // A subnormal number has too few bits for a relative bound, and may have been flushed.
-            () if size < least_normal(scalar) && !subject.holds_integers() => atol.max(least_normal(scalar)),
             () => {
                 let (magnitude, ulp) = (expected & (u64::MAX >> (65 - 8 * scalar.size())), self.ulp.unwrap_or(0));
                 let largest = crate::number::infinity(scalar) - 1;
@@ -63,7 +61,10 @@ impl Tolerance {
                     (true, None) => size + real(scalar, (ulp - magnitude).min(largest)),
                     (false, _) => real(scalar, magnitude.saturating_add(ulp).min(largest)) - size,
                 };
-                by_ulp.max(atol + self.rtol.unwrap_or(0.0) * size)
+                let bound = by_ulp.max(atol + self.rtol.unwrap_or(0.0) * size);
+                // A subnormal number has few bits, and may have been flushed.
+                let is_subnormal = size < least_normal(scalar) && !subject.holds_integers();
+                if is_subnormal { bound.max(least_normal(scalar)) } else { bound }
             }
         }
     }

@@ -164,7 +164,7 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
     let array = &Array { subject: pair.array.subject.under(tolerance).into_owned(), ..*pair.array };
     let repaired = (!allowance.sets.is_empty() && !tolerance.exact).then(|| {
         let (mut expected, mut errors) = ([pair.expected.to_vec()], [allowance.errors.clone()]);
-        sets::pair_up(&allowance.sets, &[Pair { array, ..pair }], &mut expected, &mut errors);
+        sets::pair_up(&allowance.sets_in(array), &[Pair { array, ..pair }], &mut expected, &mut errors);
         (std::mem::take(&mut expected[0]), std::mem::take(&mut errors[0]))
     });
     let (expected, errors) = match (&repaired, &allowance.paired) {

@@ -57,6 +57,9 @@ fn the_same_number_in_the_wrong_format_differs() {
 #[test]
 fn a_zero_in_the_wrong_format_differs() {
     assert_eq!(difference(steady("0.000000", "0")).scalar, "line");
+    for (expected, actual) in [("x=  0.00", "x= -0.00"), ("+0.0e+00", "-0.0e+00"), ("000.0", "-00.0")] {
+        assert_eq!(steady(expected, actual), Comparison::Equal, "{expected} and {actual}");
+    }
 }
 
 #[test]
