@@ -1,7 +1,7 @@
 //! The outline of a program, and its copy with noise.
 
 use clreplay_source::{
-    Build, Device, Noise, NoisyKernel, Options, Program, RewriteError, Sampler, Seeds, macros_in_log,
+    Build, Device, Noise, NoisyKernel, Options, Program, RewriteError, Sampling, Seeds, macros_in_log,
 };
 
 fn program(source: &str) -> Program {
@@ -226,8 +226,31 @@ fn a_built_in_that_the_source_overloads_keeps_its_arguments() {
 
 #[test]
 fn half_of_a_3_vector_can_still_be_assigned_to() {
-    let copy = copy(&kernel("v.hi = (float2)(x, y);"));
-    assert!(copy.contains("{v.hi="), "{copy}");
+    for body in ["v.hi=(float2)(x,y);", "(v.odd).x=x;", "v.hi[0]=x;", "v.hi+=x;", "++v.hi.x;"] {
+        let copy = copy(&kernel(body));
+        assert!(copy.contains(&format!("{{{body}")), "{copy}");
+    }
+    assert_eq!(operations("out[(int)v.hi.y] = x;"), 1);
+}
+
+#[test]
+fn a_place_is_not_read_before_a_built_in_that_may_write_it() {
+    assert!(copy(&kernel("x /= fract(y, &x);")).contains("{x/="));
+}
+
+#[test]
+fn a_call_is_of_the_built_in_only_if_no_earlier_prototype_fits() {
+    let source = "float early(float x) { return exp(x); }
+        __attribute__((overloadable)) float exp(float a, float b) { return a; }
+        __attribute__((overloadable)) float dot(float8 a, float8 b) { return dot(a.lo, b.lo); }
+        kernel void k(global float *out, float8 w) {
+            float get_late(float); *out = early(dot(w, w)) + exp(1, 2) + get_late(3); }
+        float get_late(float x) { return x; }";
+    let copy = copy(source);
+    for part in ["dot(w,w,clreplay_run)", "exp(1,2,clreplay_run)", "get_late(3,clreplay_run)"] {
+        assert!(copy.contains(part), "no {part} in {copy}");
+    }
+    assert_eq!(rewrite(source).unwrap().operations, 2);
 }
 
 #[test]
@@ -309,12 +332,12 @@ fn each_option_gives_its_own_liberty() {
 }
 
 #[test]
-fn a_linear_filter_moves_the_coordinates() {
+fn a_linear_filter_moves_the_coordinates_and_the_pixel() {
     let read = |sampler: &str| format!("*out = read_imagef(image, {sampler}, (float2)(x, y)).x;");
-    let linear = Noise { samplers: vec![(8, Sampler { linear: true, normalised: false })], ..Noise::default() };
+    let linear = Noise { images: vec![(8, Sampling { linear: true, ..Sampling::default() })], ..Noise::default() };
     let nearest = operations(&read("sampler"));
-    assert_eq!(operations_with(&read("sampler"), "", &linear), nearest + 1);
-    assert_eq!(operations(&format!("const sampler_t own = CLK_FILTER_LINEAR; {}", read("own"))), nearest + 1);
+    assert_eq!(operations_with(&read("sampler"), "", &linear), nearest + 2);
+    assert_eq!(operations(&format!("const sampler_t own = CLK_FILTER_LINEAR; {}", read("own"))), nearest + 2);
 }
 
 #[test]

@@ -51,24 +51,33 @@ impl Instrumenter<'_> {
         Ok(())
     }
 
-    /// Operands come first, since each edit goes round the earlier ones.
     fn expression(&mut self, expression: &Expr, next: Next) -> Result<(), RewriteError> {
+        self.value_or_place(expression, next, false)
+    }
+
+    /// Operands come first, since each edit goes round the earlier ones. No call may go round a place.
+    fn value_or_place(&mut self, expression: &Expr, next: Next, is_place: bool) -> Result<(), RewriteError> {
         if is_constant(expression) {
             return self.constant(expression);
         }
-        for (operand, next) in self.uses.of_operands(self.program, expression, next) {
-            self.expression(operand, next)?;
+        let starts_with_place = match expression.kind {
+            ExprKind::Assign(..) | ExprKind::Update(..) | ExprKind::Step(_) | ExprKind::Address(_) => true,
+            ExprKind::Unary(_) | ExprKind::Member(..) | ExprKind::Index(..) => is_place,
+            _ => false,
+        };
+        for (at, (operand, next)) in self.uses.of_operands(self.program, expression, next).into_iter().enumerate() {
+            self.value_or_place(operand, next, starts_with_place && at == 0)?;
         }
         match &expression.kind {
             ExprKind::Chain(first, links) => self.chain(first, links, next),
             ExprKind::Update(place, link) => self.update(place, link),
-            ExprKind::Call(name, arguments) if !self.program.unit.functions.contains_key(name) => {
+            ExprKind::Call(_, arguments) if self.program.unit.callees(expression).is_none() => {
                 self.built_in(expression, arguments)
             }
             ExprKind::Cast(inner) if inner.of != expression.of && self.float(inner.of).is_some() => {
                 self.flush(inner).and_then(|()| self.flush(expression))
             }
-            ExprKind::Member(whole, name) if matches!(self.program.names.text(*name), b"hi" | b"odd") => {
+            ExprKind::Member(whole, name) if !is_place && matches!(self.program.names.text(*name), b"hi" | b"odd") => {
                 self.fourth_lane(whole, expression)
             }
             ExprKind::Block(block) => self.statement(block),
@@ -164,10 +173,10 @@ impl Instrumenter<'_> {
         Ok(())
     }
 
-    /// `x *= y` becomes `x = multiply(x, y)`. Where finding `x` has an effect, the noise goes into `y`.
+    /// `x *= y` becomes `x = multiply(x, y)`. Where either side has an effect, the noise goes into `y`.
     fn update(&mut self, place: &Expr, link: &Link) -> Result<(), RewriteError> {
         let Some(operation) = self.operation(place.of, link, Next::Arithmetic)? else { return Ok(()) };
-        if self.has_effect(place) {
+        if self.has_effect(place) || self.has_effect(&link.right) {
             let is_rounded = !matches!(operation.perturbation, Perturbation::None);
             let stand_in = Operation::identity(operation.result, accuracy::ulps(2.5));
             return if is_rounded { self.wrap(link.right.tokens.clone(), &stand_in) } else { Ok(()) };
@@ -183,8 +192,11 @@ impl Instrumenter<'_> {
     fn has_effect(&self, expression: &Expr) -> bool {
         let own = match &expression.kind {
             ExprKind::Step(_) | ExprKind::Assign(..) | ExprKind::Update(..) | ExprKind::Block(_) => true,
-            ExprKind::Call(name, _) => {
-                self.program.unit.functions.contains_key(name) || self.program.names.text(*name).starts_with(b"atom")
+            ExprKind::Call(name, arguments) => {
+                let (name, types) = (self.program.names.text(*name), &self.program.types);
+                // Built-ins such as `sincos` write through a pointer.
+                let writes = !name.starts_with(b"vload") && arguments.iter().any(|it| types.is_address(it.of));
+                writes || name.starts_with(b"atom") || self.program.unit.callees(expression).is_some()
             }
             _ => false,
         };

@@ -86,7 +86,7 @@ impl Uses {
             ExprKind::Cast(inner) if program.types.float(inner.of).is_some() && inner.of != expression.of => {
                 all(Next::Rounded)
             }
-            ExprKind::Call(name, _) if !program.unit.functions.contains_key(name) => {
+            ExprKind::Call(name, _) if program.unit.callees(expression).is_none() => {
                 let name = str::from_utf8(program.names.text(*name)).unwrap_or_default();
                 match name {
                     _ if name.starts_with("vload") || SELECTING.split(' ').any(|it| it == name) => all(next),
@@ -153,8 +153,8 @@ impl Uses {
             ExprKind::Assign(place, value) if matches!(place.kind, ExprKind::Variable(_)) => {
                 return self.expression(program, value, Next::Arithmetic);
             }
-            ExprKind::Call(name, arguments) => {
-                for function in program.unit.functions.get(name).into_iter().flatten() {
+            ExprKind::Call(_, arguments) => {
+                for function in program.unit.callees(expression).into_iter().flatten() {
                     function
                         .variables
                         .iter()

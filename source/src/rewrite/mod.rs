@@ -130,10 +130,8 @@ impl<'a> Rewriter<'a> {
         let tokens = &expression.tokens;
         match &expression.kind {
             ExprKind::Block(block) => self.extend_calls_in(block)?,
-            ExprKind::Call(name, arguments) => match self.program.unit.functions.get(name) {
-                Some(definitions) if definitions.is_empty() => {
-                    return Err(RewriteError::Unreadable(self.line(tokens.start)));
-                }
+            ExprKind::Call(_, arguments) => match self.program.unit.callees(expression) {
+                Some([]) => return Err(RewriteError::Unreadable(self.line(tokens.start))),
                 Some(_) => self.extend(tokens.start, tokens.end - 1, arguments.is_empty(), SETTINGS),
                 None => {}
             },

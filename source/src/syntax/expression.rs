@@ -213,7 +213,7 @@ impl Parser<'_> {
         let of = match token.kind {
             TokenKind::Identifier if self.peek() == b"(" => {
                 let arguments = self.arguments()?;
-                let of = self.call_type(token.symbol, &arguments)?;
+                let of = self.call_type(start, token.symbol, &arguments)?;
                 return Ok(self.node(start, ExprKind::Call(token.symbol, arguments), of));
             }
             TokenKind::Identifier => match self.visible.get(&token.symbol) {

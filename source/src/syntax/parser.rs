@@ -6,7 +6,7 @@ use crate::constant::{Term, evaluate};
 use crate::lexer::TokenKind;
 use crate::limits::{NESTING, STEPS};
 use crate::tokens::{Names, Symbol, Token};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 /// The tokens are not the C that this crate knows, or are past a limit.
@@ -31,6 +31,8 @@ pub(crate) struct Parser<'a> {
     pub hidden_typedefs: Vec<(Symbol, Option<Qualified>)>,
     /// The result and the parameters of each declaration of a function.
     pub prototypes: FxHashMap<Symbol, Vec<(TypeId, Vec<TypeId>)>>,
+    /// The first token of each call of a built-in.
+    pub built_in_calls: FxHashSet<usize>,
     /// What the top-level declaration in hand has defined so far.
     pub tags_and_enumerators: Vec<Symbol>,
     pub fields: Vec<Range<usize>>,
@@ -52,6 +54,7 @@ impl<'a> Parser<'a> {
             hidden_variables,
             hidden_typedefs,
             prototypes,
+            built_in_calls: FxHashSet::default(),
             tags_and_enumerators,
             fields,
         }

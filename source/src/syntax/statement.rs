@@ -151,6 +151,7 @@ impl Parser<'_> {
         loop {
             let declarator = self.declarator(base, attributes)?;
             if declarator.parameters.is_some() {
+                self.note_prototype(&declarator);
                 return self.expect(b";").map(|()| StmtKind::Prototype(declarator));
             }
             if !attributes.typedef {

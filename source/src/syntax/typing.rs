@@ -1,5 +1,6 @@
 //! The types that OpenCL C gives to literals, operators and calls.
 
+use super::declarator::Declarator;
 use super::parser::{Parsed, Parser};
 use super::tree::{Expr, Operator};
 use super::types::{Qualified, Type, TypeId, Types};
@@ -105,8 +106,19 @@ impl Types {
         }
     }
 
-    fn is_address(&self, id: TypeId) -> bool {
+    pub fn is_address(&self, id: TypeId) -> bool {
         matches!(self.get(id), Type::Pointer(_) | Type::Array(..))
+    }
+
+    /// Whether an argument of one type may be given for a parameter of another.
+    fn may_convert(&self, from: TypeId, to: TypeId) -> bool {
+        match (self.get(from), self.get(to)) {
+            (Type::Unknown, _) | (_, Type::Unknown) => true,
+            (Type::Record(_), _) | (_, Type::Record(_)) => from == to,
+            (Type::Number(_, from @ 2..), Type::Number(_, to)) => from == to,
+            (Type::Number(scalar, lanes), Type::Pointer(_) | Type::Array(..)) => lanes == 1 && !scalar.is_float(),
+            _ => true,
+        }
     }
 
     pub fn result(&mut self, left: TypeId, operator: Operator, right: TypeId) -> TypeId {
@@ -135,12 +147,29 @@ impl Parser<'_> {
         }
     }
 
-    /// What a call returns. Of overloaded functions, those with the most parameters of just the right type must agree.
-    pub fn call_type(&mut self, name: Symbol, arguments: &[Expr]) -> Parsed<TypeId> {
+    pub fn note_prototype(&mut self, function: &Declarator) {
+        if let Some(name) = function.name {
+            let types = function.parameters.iter().flatten().map(|parameter| parameter.of.id).collect();
+            self.prototypes.entry(name).or_default().push((function.of.id, types));
+        }
+    }
+
+    /// What the call at the token `start` returns. Of overloaded functions, those with the most parameters of just the
+    /// right type must agree.
+    pub fn call_type(&mut self, start: usize, name: Symbol, arguments: &[Expr]) -> Parsed<TypeId> {
         self.spend(self.prototypes.get(&name).map_or(0, Vec::len) * (1 + arguments.len()))?;
-        let Some(prototypes) = self.prototypes.get(&name) else {
-            return Ok(self.types.built_in_result(self.names.text(name), arguments));
+        let (prototypes, text) = (self.prototypes.get(&name).map_or(&[][..], Vec::as_slice), self.names.text(name));
+        let accepts = |parameters: &[TypeId]| {
+            parameters.len() == arguments.len()
+                && arguments.iter().zip(parameters).all(|(argument, to)| self.types.may_convert(argument.of, *to))
         };
+        if !prototypes.iter().any(|(_, parameters)| accepts(parameters)) {
+            let result = self.types.built_in_result(text, arguments);
+            if result != TypeId::UNKNOWN || text.starts_with(b"vstore") || text.starts_with(b"write_image") {
+                self.built_in_calls.insert(start);
+                return Ok(result);
+            }
+        }
         let fit = |parameters: &[TypeId]| {
             let exact = parameters.iter().zip(arguments).filter(|(of, argument)| **of == argument.of);
             (parameters.len() == arguments.len(), exact.count())

@@ -2,9 +2,9 @@
 
 use super::declarator::Declarator;
 use super::parser::{Parsed, Parser, Unreadable};
-use super::tree::{Scope, Stmt, Variable, VariableId};
+use super::tree::{Expr, ExprKind, Scope, Stmt, Variable, VariableId};
 use crate::tokens::Symbol;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
 #[derive(Debug)]
@@ -40,6 +40,8 @@ pub(crate) struct Unit {
     pub items: Vec<Item>,
     /// The definitions of each name: several if it is overloaded, none if it is only declared or was unreadable.
     pub functions: FxHashMap<Symbol, Vec<Function>>,
+    /// The first token of each call that has a built-in's name, and fits no function of the source.
+    built_in_calls: FxHashSet<usize>,
     /// The variables of every scope.
     pub variables: Vec<Variable>,
     /// The `reqd_work_group_size` of each function that has one in any declaration, if its operands are known.
@@ -62,7 +64,15 @@ impl Unit {
             unit.items.push(Item { tokens: start..parser.at, fields: std::mem::take(&mut parser.fields), ..item });
         }
         unit.variables = std::mem::take(&mut parser.variables);
+        unit.built_in_calls = std::mem::take(&mut parser.built_in_calls);
         unit
+    }
+
+    /// The definitions that a call may lead to, or `None` if it calls a built-in.
+    pub fn callees(&self, call: &Expr) -> Option<&[Function]> {
+        let ExprKind::Call(name, _) = &call.kind else { return None };
+        let definitions = self.functions.get(name)?;
+        (definitions.is_empty() || !self.built_in_calls.contains(&call.tokens.start)).then_some(definitions)
     }
 
     pub fn function_of(&self, item: &Item) -> Option<&Function> {
@@ -80,8 +90,7 @@ impl Unit {
             match (declarator.name.filter(|_| !attributes.typedef), &declarator.parameters) {
                 (Some(name), Some(parameters)) => {
                     self.group_sizes.extend(declarator.attributes.group_size.map(|size| (name, size)));
-                    let types = parameters.iter().map(|parameter| parameter.of.id).collect();
-                    parser.prototypes.entry(name).or_default().push((declarator.of.id, types));
+                    parser.note_prototype(&declarator);
                     let definitions = self.functions.entry(name).or_default();
                     if parser.peek() == b"{" {
                         // OpenCL C lets no source define a variadic function.
