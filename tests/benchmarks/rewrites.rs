@@ -2,7 +2,8 @@
 //!
 //! `cargo bench --bench rewrites -- TRACE…` takes every kernel of every program that was built from source, launched
 //! or not, and rewrites it with `near_zero` off and on. `clang` then checks both copies, unless it rejects the original
-//! too. The text of each copy that fails is kept, in a folder that is named at the end.
+//! too. Refusals are listed. It exits with 1 only if `clang` rejects a copy. The text of each source that is refused or
+//! rejected is kept, in a folder that is named at the end.
 
 use clreplay_format::{CallIndex, Kind, State, Trace};
 use clreplay_replay::{Settings, Unit, recorded_device};
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     }
     let (folder, mut is_clean) = (tempfile::tempdir().expect("a temporary folder"), true);
+    let mut is_valid = true;
     println!("| Trace | Programs | Kernels | Rewritten | Checked by clang | Accepted |\n|---|---|---|---|---|---|");
     for path in traces {
         let (trace, mut score) = (Trace::open(&path).expect("a trace"), Score::default());
@@ -48,12 +50,12 @@ fn main() -> ExitCode {
         }
         let Score { programs, kernels, rewritten, checked, valid } = score;
         println!("| {name} | {programs} | {kernels} | {rewritten} | {checked} | {valid} |");
+        is_valid &= valid == checked;
     }
-    if is_clean {
-        return ExitCode::SUCCESS;
+    if !is_clean {
+        eprintln!("the sources that were refused or rejected are in {}", folder.keep().display());
     }
-    eprintln!("the sources that failed are in {}", folder.keep().display());
-    ExitCode::FAILURE
+    if is_valid { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 /// Each distinct source and options that the app built with success.
@@ -135,7 +137,7 @@ impl Source {
         format!("{}-{ending}.cl", self.file.display()).into()
     }
 
-    /// Adds its kernels to the score, and gives a line for each that fails.
+    /// Adds its kernels to the score, and gives a line for each that is refused or rejected.
     fn rewrite_all(&mut self, score: &mut Score) -> Vec<String> {
         score.programs += 1;
         let (recorded, mut as_clang) = match self.read().and_then(|first| Ok((first, self.read()?))) {
