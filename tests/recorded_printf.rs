@@ -127,6 +127,26 @@ fn an_untested_driver_is_believed_only_once_it_has_printed_in_time() {
 }
 
 #[test]
+fn silence_is_believed_at_once_only_from_a_tested_version() {
+    assert_eq!(printed(&capture("silent", |run| run), TRACE), [said(0, 0), said(1, 0), said(2, 0)]);
+    let lab = capture("silent", |run| run.layer("printer").env("PRINT_VERSION", "99.0"));
+    assert_eq!(printed(&lab, TRACE), [None, None, None]);
+}
+
+/// The layer also aborts if the kernel's library stays loaded once it is closed.
+#[test]
+fn a_kernels_own_library_is_recorded_whenever_pocl_loads_it() {
+    let folder = Lab::new();
+    let driver = folder.write("libpocl.so.5", std::fs::read(layer("printer")).unwrap());
+    let source = repository().join("tests/layers/printer/kernel/say.c");
+    folder.bare("cc").args("-shared -fPIC -o say.so").arg(source).succeeds();
+    let set_up = |run: Run| run.env("OPENCL_LAYERS", &driver).env("PRINT_KERNEL", folder.path("say.so"));
+    for lab in [capture("silent", set_up), capture("silent", |run| set_up(run).env("LOAD_EARLY", "1"))] {
+        assert_eq!(printed(&lab, TRACE), vec![Some("kernel\n".to_owned()); 3]);
+    }
+}
+
+#[test]
 fn dump_shows_the_output_escaped() {
     let lab = capture("buffered", |run| run);
     let dump = |options| lab.clreplay("dump").arg(TRACE).args(options).succeeds();

@@ -14,9 +14,16 @@ use clreplay_format::{Action, Fact, Kind, Role, Status, Text};
 use opencl_sys as cl;
 use std::sync::{Mutex, MutexGuard};
 
-/// The platforms whose CPU devices are known to print through the functions that are copied, and before the launch's
+/// The drivers whose CPU devices are known to print through the functions that are copied, and before the launch's
 /// event completes. Only for these does silence prove from the start that a launch printed nothing.
-const TESTED_PLATFORMS: [&str; 3] = ["Portable Computing Language", "Intel(R) OpenCL", "rusticl"];
+///
+/// Each has its platform's name, how its library's name begins, and how its tested versions begin. Another version may
+/// print by another route.
+const TESTED_DRIVERS: [(&str, &str, &[&str]); 3] = [
+    ("Portable Computing Language", "libpocl", &["3.1", "5.0", "6.0", "7.1"]),
+    ("Intel(R) OpenCL", "libintelocl", &["2026."]),
+    ("rusticl", "libRusticlOpenCL", &["22.3."]),
+];
 
 /// What drivers have printed in this process.
 pub struct Output {
@@ -125,5 +132,11 @@ fn is_tested(driver: &Driver, queue: &Queue) -> bool {
     let platform = driver.number(&clGetDeviceInfo, &[queue.device], cl::CL_DEVICE_PLATFORM);
     let name = platform.and_then(|platform| driver.info(&clGetPlatformInfo, &[platform], cl::CL_PLATFORM_NAME));
     let name = Text::until_zero(&name.unwrap_or_default());
-    queue.device_type & cl::CL_DEVICE_TYPE_CPU != 0 && TESTED_PLATFORMS.iter().any(|it| *it.as_bytes() == *name)
+    let version = driver.info(&clGetDeviceInfo, &[queue.device], cl::CL_DRIVER_VERSION).unwrap_or_default();
+    let is_this = |(platform, library, versions): &(&str, &str, &[&str])| {
+        *platform.as_bytes() == *name
+            && versions.iter().any(|start| version.starts_with(start.as_bytes()))
+            && linux::copies_output_of(library)
+    };
+    queue.device_type & cl::CL_DEVICE_TYPE_CPU != 0 && TESTED_DRIVERS.iter().any(is_this)
 }

@@ -1,13 +1,32 @@
 /* A driver of an unknown name that prints for the second launch, through many of libc's functions. It does so once the
- * host waits for an event or a queue or, with PRINT_LATE set, only for a queue. */
+ * host waits for an event or a queue or, with PRINT_LATE set, only for a queue.
+ *
+ * With PRINT_VERSION set, it keeps the real platform's name and has that driver version. With PRINT_KERNEL set, that
+ * library prints instead. It is loaded for each launch or, with LOAD_EARLY set, once at the start. */
 #include "../layer.h"
 
+#include <dlfcn.h>
 #include <stdarg.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 static int launches;
 static bool is_due;
+static int (*early_kernel)(void);
+
+static void *load_kernel(int (**entry)(void)) {
+    void *library = dlopen(getenv("PRINT_KERNEL"), RTLD_NOW);
+    if (!library) abort();
+    *(void **)entry = dlsym(library, "_pocl_kernel_say_workgroup");
+    return library;
+}
+
+static void run_kernel(void) {
+    int (*entry)(void) = early_kernel;
+    void *library = entry ? NULL : load_kernel(&entry);
+    if (!entry()) abort();
+    if (library && (dlclose(library) || dlopen(getenv("PRINT_KERNEL"), RTLD_NOW | RTLD_NOLOAD))) abort();
+}
 
 static void print_list(FILE *stream, const char *format, ...) {
     va_list list;
@@ -33,7 +52,8 @@ static void print(void) {
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t *offset,
                      const size_t *global, const size_t *local, cl_uint count, const cl_event *waits, cl_event *event) {
-    is_due |= ++launches == 2;
+    if (getenv("PRINT_KERNEL")) run_kernel();
+    else is_due |= ++launches == 2;
     return next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, count, waits, event);
 }
 
@@ -49,11 +69,20 @@ static cl_int finish(cl_command_queue queue) {
 
 static cl_int platform_info(cl_platform_id platform, cl_platform_info name, size_t size, void *value,
                             size_t *size_ret) {
-    if (name == CL_PLATFORM_NAME) return answer("Printer", sizeof "Printer", size, value, size_ret);
+    if (name == CL_PLATFORM_NAME && !getenv("PRINT_VERSION"))
+        return answer("Printer", sizeof "Printer", size, value, size_ret);
     return next.clGetPlatformInfo(platform, name, size, value, size_ret);
 }
 
+static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value, size_t *size_ret) {
+    const char *version = getenv("PRINT_VERSION");
+    if (name == CL_DRIVER_VERSION && version) return answer(version, strlen(version) + 1, size, value, size_ret);
+    return next.clGetDeviceInfo(device, name, size, value, size_ret);
+}
+
 void install_hooks(cl_icd_dispatch *table) {
+    if (getenv("LOAD_EARLY")) load_kernel(&early_kernel);
+    table->clGetDeviceInfo = device_info;
     table->clEnqueueNDRangeKernel = launch;
     table->clWaitForEvents = wait_for_events;
     table->clFinish = finish;

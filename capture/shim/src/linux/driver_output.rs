@@ -4,12 +4,12 @@
 //! call goes to libc first and unchanged, so descriptors, stdio's buffers and the order of the output stay as they are.
 
 use super::imports::Library;
-use super::keeping_errno;
-use super::stand_in::{loaded_libraries, symbol};
+use super::stand_in::{Dlsym, dlsym_through, loaded_libraries, pin, symbol};
+use super::{keeping_errno, library_of};
 use crate::{link, printing};
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 /// How the file names of drivers' libraries begin. What any other library prints is taken for the app's.
 ///
@@ -17,7 +17,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 const DRIVER_LIBRARIES: [&str; 6] =
     ["libpocl.", "libpocl-", "libintelocl.", "libRusticlOpenCL.", "libnvidia-opencl.", "libcuda."];
 
-/// Each library that has been redirected, with whether that worked.
+/// How the names of the functions in a PoCL kernel's library begin. In PoCL 5 and 6 that library calls `write` itself.
+const POCL_KERNEL: &[u8] = b"_pocl_kernel_";
+
+/// Whether a kernel's library could not be redirected.
+static MISSED_A_KERNEL: AtomicBool = AtomicBool::new(false);
+
+/// Each driver's library that has been redirected, with whether that worked.
 static REDIRECTED: Mutex<Vec<(CString, bool)>> = Mutex::new(Vec::new());
 
 unsafe extern "C" {
@@ -29,31 +35,68 @@ unsafe extern "C" {
 
 /// Makes sure that [`printing::note_output`] gets what the loaded drivers print. False if it may not.
 pub fn copy_driver_output() -> bool {
-    let is_driver = |path: &CString| {
-        let name = path.to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-        DRIVER_LIBRARIES.iter().any(|start| name.starts_with(start.as_bytes()))
-    };
+    let is_driver = |path: &CString| DRIVER_LIBRARIES.iter().any(|start| is_named(path, start));
     keeping_errno(|| {
         // SAFETY: it takes no pointer. While standard output is closed, any file that a driver opens gets its number.
         let is_open = unsafe { libc::fcntl(libc::STDOUT_FILENO, libc::F_GETFD) } >= 0;
-        is_open && loaded_libraries().into_iter().filter(is_driver).all(redirect)
+        is_open && loaded_libraries().into_iter().filter(is_driver).all(redirect) && !MISSED_A_KERNEL.load(SeqCst)
     })
 }
 
+/// Whether a driver's library whose file name begins like this has been redirected.
+pub fn copies_output_of(start: &str) -> bool {
+    link::lock(&REDIRECTED).iter().any(|(path, worked)| *worked && is_named(path, start))
+}
+
+fn is_named(path: &CStr, start: &str) -> bool {
+    path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(start.as_bytes()))
+}
+
 fn redirect(path: CString) -> bool {
-    let earlier = |all: &[(CString, bool)]| all.iter().find(|it| it.0 == path).map(|it| it.1);
-    if let Some(worked) = earlier(&link::lock(&REDIRECTED)) {
-        return worked;
+    if let Some((_, worked)) = link::lock(&REDIRECTED).iter().find(|it| it.0 == path) {
+        return *worked;
     }
-    // These take the dynamic linker's lock, whose holder may be calling OpenCL, so they come before ours is taken.
-    let (library, replacements) = (Library::pinned(&path), replacements());
-    let replacement = |name: &CStr| replacements.iter().find(|it| it.0 == name).map(|it| it.1);
-    let mut redirected = link::lock(&REDIRECTED);
-    earlier(&redirected).unwrap_or_else(|| {
-        // SAFETY: each replacement passes on all of its arguments, and the lock keeps other threads out.
-        let worked = library.and_then(|library| unsafe { library.redirect(replacement) }).is_some();
-        redirected.push((path.clone(), worked));
-        worked
+    let (mut replacements, is_pocl) = (replacements(), is_named(&path, "libpocl"));
+    if is_pocl {
+        replacements.push((c"dlsym", pocl_dlsym as *const () as usize));
+    }
+    // It is pinned so that its path never comes to mean a fresh copy.
+    let worked = pin(&path).and_then(|_| Library::held(&path)).is_some_and(|library| replace(&library, &replacements));
+    if is_pocl {
+        // PoCL keeps the kernels that it has loaded, and does not look them up again.
+        loaded_libraries().iter().for_each(|path| redirect_if_kernel(path));
+    }
+    link::lock(&REDIRECTED).push((path, worked));
+    worked
+}
+
+/// Nothing in here takes the dynamic linker's lock, whose holder may be calling OpenCL.
+fn replace(library: &Library, replacements: &[(&CStr, usize)]) -> bool {
+    let _alone = link::lock(&REDIRECTED);
+    // SAFETY: each replacement passes on all of its arguments, and the lock keeps other threads out.
+    unsafe { library.redirect(|name| replacements.iter().find(|it| it.0 == name).map(|it| it.1)) }.is_some()
+}
+
+/// The library is neither pinned nor remembered, since PoCL unloads kernels and loads them again.
+fn redirect_if_kernel(path: &CStr) {
+    if Library::held(path).is_some_and(|library| library.mentions(POCL_KERNEL) && !replace(&library, &replacements())) {
+        MISSED_A_KERNEL.store(true, SeqCst);
+        printing::note_output(None);
+    }
+}
+
+dlsym_through!(pocl_dlsym, before_pocl_dlsym);
+
+/// Redirects a kernel's library when PoCL looks up its entry, which is after it is loaded and before it runs.
+unsafe extern "C" fn before_pocl_dlsym(library: *mut c_void, name: *const c_char) -> Dlsym {
+    keeping_errno(|| {
+        // SAFETY: `dlsym` takes a C string.
+        let name = unsafe { CStr::from_ptr(name) };
+        if name.to_bytes().starts_with(POCL_KERNEL) {
+            library_of(symbol(library, name)).into_iter().for_each(redirect_if_kernel);
+        }
+        // SAFETY: this is the function that the import was bound to.
+        unsafe { std::mem::transmute::<*mut c_void, Dlsym>(symbol(libc::RTLD_DEFAULT, c"dlsym")) }
     })
 }
 

@@ -11,6 +11,7 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_RELA: usize = 7;
 const DT_RELASZ: usize = 8;
+const DT_STRSZ: usize = 10;
 const DT_JMPREL: usize = 23;
 const DT_RELACOUNT: usize = 0x6FFF_FFF9;
 
@@ -25,32 +26,48 @@ struct Relocation {
     _addend: isize,
 }
 
-/// A library that stays loaded for good.
+/// A library that stays loaded while this lasts.
 pub(super) struct Library {
+    handle: *mut c_void,
     base: usize,
     segments: &'static [Elf64_Phdr],
 }
 
+impl Drop for Library {
+    fn drop(&mut self) {
+        // SAFETY: this gives back the reference that `held` took.
+        unsafe { libc::dlclose(self.handle) };
+    }
+}
+
 impl Library {
     /// The loaded library of this path. If another thread is still loading it, this waits until it is relocated.
-    pub fn pinned(path: &CStr) -> Option<Self> {
-        type Search<'a> = (&'a CStr, Option<Library>);
+    pub fn held(path: &CStr) -> Option<Self> {
+        type Search<'a> = (&'a CStr, &'a mut Library);
         unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, search: *mut c_void) -> i32 {
-            // SAFETY: libc passes a valid description and the search below. A pinned library keeps its headers.
+            // SAFETY: libc passes a valid description and the search below. A held library keeps its headers.
             unsafe {
-                let (info, (path, found)) = (&*info, &mut *search.cast::<Search>());
-                if CStr::from_ptr(info.dlpi_name) == *path {
-                    let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-                    *found = Some(Library { base: info.dlpi_addr as usize, segments });
+                let (info, (path, library)) = (&*info, &mut *search.cast::<Search>());
+                let is_found = CStr::from_ptr(info.dlpi_name) == *path;
+                if is_found {
+                    library.base = info.dlpi_addr as usize;
+                    library.segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
                 }
-                found.is_some().into()
+                is_found.into()
             }
         }
-        pin(path)?;
-        let mut search: Search = (path, None);
+        let mut library = Self { handle: pin(path)?, base: 0, segments: &[] };
+        let mut search: Search = (path, &mut library);
         // SAFETY: the search outlives the call.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-        search.1
+        (unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) } != 0).then_some(library)
+    }
+
+    /// Whether this text is in the name of anything that the library exports or imports.
+    pub fn mentions(&self, text: &[u8]) -> bool {
+        self.table(DT_STRTAB).zip(self.entry(DT_STRSZ)).is_some_and(|(names, size)| {
+            // SAFETY: the dynamic section says so, and the table is mapped with the library.
+            !unsafe { libc::memmem(names as _, size, text.as_ptr().cast(), text.len()) }.is_null()
+        })
     }
 
     /// Redirects each import for whose name `replacement` has an address. `None` if any of them was left as it was.

@@ -6,7 +6,7 @@ mod imports;
 mod process;
 mod stand_in;
 
-pub use driver_output::copy_driver_output;
+pub use driver_output::{copies_output_of, copy_driver_output};
 pub use process::{join_recorder, mend_layer_list, pid, recorder_lives, watch_thread};
 pub use stand_in::{displaced, loader_path};
 

@@ -13,7 +13,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
-type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+pub(super) type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
 /// Libc's `dlsym`. Sanitisers and allocators need it before anything is initialised, so this takes no lock or memory.
 fn libc_dlsym() -> Dlsym {
@@ -34,18 +34,32 @@ pub(super) fn symbol(library: *mut c_void, name: &CStr) -> *mut c_void {
     std::hint::black_box(unsafe { libc_dlsym()(library, name.as_ptr()) })
 }
 
+/// Defines a function that passes its call on to the `dlsym` that `$choose` returns for the same arguments.
 /// Libc's `dlsym` looks at its return address, so it must be jumped to rather than called.
-#[unsafe(no_mangle)]
-#[unsafe(naked)]
-unsafe extern "C" fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void {
-    #[cfg(target_arch = "x86_64")]
-    std::arch::naked_asm!("push rdi", "push rsi", "push rsi", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax", sym choose_dlsym);
-    #[cfg(target_arch = "aarch64")]
-    std::arch::naked_asm!(
-        "stp x0, x1, [sp, #-32]!", "str x30, [sp, #16]", "bl {}", "mov x16, x0",
-        "ldr x30, [sp, #16]", "ldp x0, x1, [sp], #32", "br x16", sym choose_dlsym
-    );
+macro_rules! dlsym_through {
+    ($(#[$attribute:meta])* $name:ident, $choose:ident) => {
+        $(#[$attribute])*
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name(library: *mut c_void, name: *const c_char) -> *mut c_void {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!(
+                "push rdi", "push rsi", "push rsi", "call {}", "pop rsi", "pop rsi", "pop rdi", "jmp rax", sym $choose
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!(
+                "stp x0, x1, [sp, #-32]!", "str x30, [sp, #16]", "bl {}", "mov x16, x0",
+                "ldr x30, [sp, #16]", "ldp x0, x1, [sp], #32", "br x16", sym $choose
+            );
+        }
+    };
 }
+pub(super) use dlsym_through;
+
+dlsym_through!(
+    #[unsafe(no_mangle)]
+    dlsym,
+    choose_dlsym
+);
 
 fn core_function(name: &CStr) -> Option<&'static Function> {
     let name = str::from_utf8(name.to_bytes()).ok().filter(|name| name.starts_with("cl"))?;
