@@ -145,7 +145,7 @@ fn a_linear_filter_may_have_coarse_weights() {
     };
     for lab in [filtered("outside nearest"), filtered("given linear")] {
         lab.bisect().fault(coarse).reports(json!({"verdict": "same", "rounded": 1}));
-        corrupted(&lab, "index=9 scale=1.001").reports(differs_at("float", 9));
+        corrupted(&lab, "index=9 add=0.05").reports(differs_at("float", 9));
         lab.bisect().fault("miscompile from=0.73f to=0.735f").reports(json!({"verdict": "differs"}));
     }
     corrupted(&filtered("given nearest"), "count=1024 add=0.001").reports(json!({"verdict": "differs"}));

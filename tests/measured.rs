@@ -96,7 +96,7 @@ fn a_value_as_uncertain_as_it_is_large_is_unstable() {
 fn each_option_permits_only_its_own() {
     for (option, from, to) in [
         ("-cl-unsafe-math-optimizations", "out[i]=(in[i]+1e4f)-1e4f", "out[i]=in[i]+1e-4f"),
-        ("-cl-no-signed-zeros", "out[i]=copysign(0.0f,in[i])*in[i]", "out[i]=as_float(INT_MIN|(int)in[i])"),
+        ("-cl-no-signed-zeros", "out[i]=atan2(0*in[i],in[i]-2)", "out[i]=-M_PI_F"),
         ("-cl-denorms-are-zero", "out[i]=in[i]*1e-39f", "out[i]=0"),
     ] {
         for (given, verdict) in [(option, same()), ("-cl-finite-math-only", differs())] {

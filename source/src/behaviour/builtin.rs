@@ -87,7 +87,7 @@ impl Analysis<'_> {
                 self.store(&self.dereference(to.clone()), &value.flow).map(|()| Operand::default())
             }
             [pointer, operands @ ..] if starts(&["atomic_", "atom_"]) && !name.ends_with("fence") => {
-                self.atomic(name, call.tokens.start, pointer, operands)
+                self.atomic(name, call, pointer, operands)
             }
             _ => {
                 let of = arguments.first().map_or(TypeId::UNKNOWN, |first| first.of);
@@ -121,10 +121,11 @@ impl Analysis<'_> {
         Ok(())
     }
 
-    fn atomic(&mut self, name: &str, at: usize, pointer: &Operand, operands: &[Operand]) -> Parsed<Operand> {
+    fn atomic(&mut self, name: &str, call: &Expr, pointer: &Operand, operands: &[Operand]) -> Parsed<Operand> {
         let place = self.dereference(pointer.clone());
         self.note_atomic(&place);
-        let is_local = matches!(self.types.get(pointer.of), Type::Pointer(to) if to.space == AddressSpace::Local);
+        let declared = call.operands().first().map(|pointer| self.types.get(pointer.of));
+        let is_local = matches!(declared, Some(Type::Pointer(to)) if to.space == AddressSpace::Local);
         let operation = COMMUTATIVE.iter().find(|(suffix, _)| name.contains(suffix)).map(|(_, operation)| *operation);
         let commutes = operation.is_some_and(|operation| self.accumulate(&place, operation, is_local));
         let is_integer = matches!(self.types.get(place.of), Type::Number(scalar, _) if !scalar.is_float());
@@ -149,7 +150,8 @@ impl Analysis<'_> {
             self.store(&place, &new.flow)?;
         }
         if counts && old.flow.marks & mark::FLOAT == 0 {
-            old.flow.marks |= mark::TICKET | self.counter(at) | if operands.is_empty() { 0 } else { mark::SCALED };
+            old.flow.marks |=
+                mark::TICKET | self.counter(call.tokens.start) | if operands.is_empty() { 0 } else { mark::SCALED };
         }
         Ok(old)
     }

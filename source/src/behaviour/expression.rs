@@ -3,7 +3,6 @@
 use super::flow::{Analysis, Flow, Operand, mark};
 use crate::layout::Scalar;
 use crate::syntax::{Expr, ExprKind, Link, Operator, Parsed, Scope, Type, TypeId, Unreadable, VariableId};
-use crate::tokens::Symbol;
 
 const LINEAR_FILTER: &str = "CLK_FILTER_LINEAR";
 
@@ -33,7 +32,7 @@ impl Analysis<'_> {
             ExprKind::Cast(_) | ExprKind::List(_) => analysis.converted(expression),
             ExprKind::Index(base, index) => analysis.element(base, index),
             ExprKind::Member(whole, _) => analysis.member(whole, expression.of),
-            ExprKind::Call(name, arguments) => analysis.invoke(expression, *name, arguments),
+            ExprKind::Call(_, arguments) => analysis.invoke(expression, arguments),
             ExprKind::Block(block) => analysis.statement(block).map(|()| std::mem::take(&mut analysis.frame.last)),
         })
     }
@@ -181,11 +180,11 @@ impl Analysis<'_> {
         Ok(if whole.place { Operand { of, ..whole } } else { self.typed(whole.flow, of) })
     }
 
-    fn invoke(&mut self, call: &Expr, name: Symbol, arguments: &[Expr]) -> Parsed<Operand> {
+    fn invoke(&mut self, call: &Expr, arguments: &[Expr]) -> Parsed<Operand> {
         let arguments = arguments.iter().map(|argument| self.value(argument)).collect::<Parsed<Vec<_>>>()?;
         // Paid here for the callees, which join the arguments one by one.
         self.spend(arguments.len() * arguments.iter().map(|it| it.flow.targets.len()).sum::<usize>())?;
-        let Some(definitions) = self.program.unit.functions.get(&name) else {
+        let Some(definitions) = self.program.unit.callees(call) else {
             return self.built_in(call, &arguments);
         };
         self.spend(definitions.len())?;

@@ -53,8 +53,8 @@ impl Emulator<'_> {
         match &expression.kind {
             ExprKind::Block(block) => self.statement(block)?,
             ExprKind::Chain(first, links) => self.chain(first, links)?,
-            ExprKind::Call(name, arguments) if program.unit.functions.contains_key(name) => {
-                let [function] = &program.unit.functions[name][..] else { return Err(self.refusal(at)) };
+            ExprKind::Call(_, arguments) if program.unit.callees(expression).is_some() => {
+                let Some([function]) = program.unit.callees(expression) else { return Err(self.refusal(at)) };
                 let parameters = function.parameters();
                 self.require(parameters.len() == arguments.len(), at)?;
                 arguments.iter().zip(parameters).try_for_each(|(it, to)| self.convert(it, self.get(to.of.id)))?;

@@ -133,9 +133,9 @@ impl Instrumenter<'_> {
         Ok(())
     }
 
-    /// An image can only be named, so its expression may be repeated.
-    fn spelling(&self, image: &Expr) -> String {
-        String::from_utf8_lossy(&self.rewriter.edits.text(image.tokens.clone())).into()
+    /// The text of an expression that has no effect, and so may be repeated.
+    pub(super) fn spelling(&self, expression: &Expr) -> String {
+        String::from_utf8_lossy(&self.rewriter.edits.text(expression.tokens.clone())).into()
     }
 
     /// An image need not keep subnormal numbers, whatever the device does.

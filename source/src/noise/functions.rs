@@ -109,6 +109,8 @@ pub(super) struct Operation {
     pub result: Float,
     /// The types of the operands `a`, `b` and `c`.
     pub operands: Vec<String>,
+    /// Whether a call gives `b` before `a`.
+    pub takes_b_first: bool,
     /// What the original computes from them.
     pub formula: String,
     pub perturbation: Perturbation,
@@ -120,7 +122,8 @@ pub(super) struct Operation {
 
 impl Operation {
     pub fn new(result: Float, operands: Vec<String>, formula: String) -> Self {
-        Self { result, operands, formula, perturbation: Perturbation::None, flushes: false, loses_sign: false }
+        let perturbation = Perturbation::None;
+        Self { result, operands, takes_b_first: false, formula, perturbation, flushes: false, loses_sign: false }
     }
 
     pub fn identity(float: Float, perturbation: Perturbation) -> Self {
@@ -195,8 +198,9 @@ impl Functions {
             return name.clone();
         }
         let name = format!("clreplay_{}", self.operations.len());
+        let names = if operation.takes_b_first { "ba" } else { "abc" };
         let operands: String =
-            operation.operands.iter().zip("abc".chars()).map(|(of, it)| format!(", {of} {it}")).collect();
+            operation.operands.iter().zip(names.chars()).map(|(of, it)| format!(", {of} {it}")).collect();
         let text =
             format!("{CALLED} TYPE {name}(uint4 run, uint site{operands}) {{ {}return r; }}\n", operation.body());
         self.define(&text, operation.result);

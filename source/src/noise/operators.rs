@@ -173,19 +173,18 @@ impl Instrumenter<'_> {
         Ok(())
     }
 
-    /// `x *= y` becomes `x = multiply(x, y)`. Where either side has an effect, the noise goes into `y`.
+    /// `x *= y` becomes `x = multiply(y, x)`, since `y` may change `x`. Where finding `x` has an effect, the noise goes into `y`.
     fn update(&mut self, place: &Expr, link: &Link) -> Result<(), RewriteError> {
         let Some(operation) = self.operation(place.of, link, Next::Arithmetic)? else { return Ok(()) };
-        if self.has_effect(place) || self.has_effect(&link.right) {
+        if self.has_effect(place) {
             let is_rounded = !matches!(operation.perturbation, Perturbation::None);
             let stand_in = Operation::identity(operation.result, accuracy::ulps(2.5));
             return if is_rounded { self.wrap(link.right.tokens.clone(), &stand_in) } else { Ok(()) };
         }
-        let function = self.functions.operation(&operation);
-        let opening =
-            [self.opening(&function)?.into_bytes(), self.rewriter.edits.text(place.tokens.clone()), b", ".into()];
+        let function = self.functions.operation(&Operation { takes_b_first: true, ..operation });
+        let (opening, closing) = (self.opening(&function)?, format!(", {})", self.spelling(place)));
         self.rewriter.edits.replace(link.at, "=");
-        self.rewriter.edits.wrap(link.right.tokens.clone(), opening.concat(), ")");
+        self.rewriter.edits.wrap(link.right.tokens.clone(), opening, &closing);
         Ok(())
     }
 
