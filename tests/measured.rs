@@ -96,6 +96,7 @@ fn a_value_as_uncertain_as_it_is_large_is_unstable() {
 fn each_option_permits_only_its_own() {
     for (option, from, to) in [
         ("-cl-unsafe-math-optimizations", "out[i]=(in[i]+1e4f)-1e4f", "out[i]=in[i]+1e-4f"),
+        ("-cl-fast-relaxed-math", "out[i]=exp(in[i])", "out[i]=1.0002f*exp(in[i])"),
         ("-cl-no-signed-zeros", "out[i]=atan2(0*in[i],in[i]-2)", "out[i]=-M_PI_F"),
         ("-cl-denorms-are-zero", "out[i]=in[i]*1e-39f", "out[i]=0"),
     ] {
@@ -106,6 +107,14 @@ fn each_option_permits_only_its_own() {
             miscompiled(&lab, from, to).fault(&ignored).reports(verdict);
         }
     }
+}
+
+#[test]
+fn a_constant_without_a_suffix_promotes_only_on_a_device_with_doubles() {
+    let lab = capture("global float *", "out[i] = (1.0 - in[i]) * (1.0 + in[i])", &[]);
+    lab.bisect().on(Rusticl).reports(json!({"verdict": "same", "rounded": 1}));
+    corrupted(&lab, "index=3 scale=1.00001").on(Rusticl).reports(json!({"differences": [{"count": 1}]}));
+    corrupted(&lab, "index=3 plus=1").reports(differs());
 }
 
 #[test]

@@ -87,8 +87,8 @@ impl Builds {
                 break;
             }
         }
-        let error = log.lines().find(|line| line.contains("error")).unwrap_or_default();
-        unchanged(&format_args!("it does not build with noise ({})", error.trim()))
+        let error = log.lines().find(|line| line.to_lowercase().contains("error")).or(log.trim().lines().last());
+        unchanged(&format_args!("it does not build with noise ({})", error.unwrap_or("no log").trim()))
     }
 
     /// The kernel, or the build's log.
@@ -102,8 +102,9 @@ impl Builds {
         let (driver, name) = (&player.driver, terminated(&program.kernel));
         // SAFETY: the context is live and is for this device, and each string is terminated.
         let kernel = unsafe {
-            let words = [context, 1, input(&input(&key.1[..])), 0];
-            let program = driver.make(&f::clCreateProgramWithSource, &words).map_err(|_| String::new())?;
+            let strings = [input(&key.1[..])];
+            let program = driver.make(&f::clCreateProgramWithSource, &[context, 1, input(&strings), 0]);
+            let program = program.map_err(|status| format!("error {status}"))?;
             let built = driver.run(&f::clBuildProgram, &[program, 0, 0, input(&key.2[..])]);
             let kernel = built.and_then(|()| driver.make(&f::clCreateKernel, &[program, input(&name[..])]));
             let kernel = kernel.map_err(|status| player.log(program).unwrap_or_else(|| format!("error {status}")));

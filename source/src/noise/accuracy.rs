@@ -98,6 +98,18 @@ pub(super) fn of(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturb
     if let Some(plain) = name.strip_prefix("half_") {
         return approximate(plain, "0x1p-10f");
     }
+    let is_computed = listed(&ULPS, name).is_some() || name.starts_with("lgamma");
+    match standard(name, scalar, relaxed)? {
+        // OpenCL C 1.2 sets no bound under this option, and Intel's runtime then calls its `native_` functions.
+        Perturbation::Error(bound) if relaxed.fast && scalar == Scalar::Float && is_computed => {
+            error(format!("fmax((TYPE)({bound}), NOISE_scale(r) * {NATIVE})"))
+        }
+        other => Some(other),
+    }
+}
+
+/// The same for a function that is neither `native_` nor `half_`.
+fn standard(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturbation> {
     let is_relaxed = relaxed.unsafe_math && scalar == Scalar::Float;
     is_relaxed.then(|| relaxed_math(name)).flatten().or_else(|| match name {
         "sqrt" if scalar == Scalar::Double || relaxed.exact_division => None,

@@ -96,6 +96,8 @@ fn mix(number: u32) -> u32 {
 struct Relaxed {
     /// Sums may be reordered, and functions follow the specification's table for relaxed math.
     unsafe_math: bool,
+    /// `-cl-fast-relaxed-math`.
+    fast: bool,
     /// A product may be truncated before it is added.
     mad: bool,
     signed_zeros: bool,
@@ -106,9 +108,11 @@ struct Relaxed {
 
 impl Relaxed {
     fn new(options: &Options) -> Self {
-        let unsafe_math = options.has("-cl-fast-relaxed-math") || options.has("-cl-unsafe-math-optimizations");
+        let fast = options.has("-cl-fast-relaxed-math");
+        let unsafe_math = fast || options.has("-cl-unsafe-math-optimizations");
         Self {
             unsafe_math,
+            fast,
             mad: unsafe_math || options.has("-cl-mad-enable"),
             signed_zeros: unsafe_math || options.has("-cl-no-signed-zeros") || options.has("-cl-no-signed-zeroes"),
             denorms: unsafe_math || options.has("-cl-denorms-are-zero"),

@@ -85,16 +85,31 @@ impl Instrumenter<'_> {
         }
     }
 
+    /// Whether only one of the devices computes it in `double`, since a constant such as `0.5` takes part in it.
+    fn is_promoted(&self, expression: &Expr) -> bool {
+        if !self.noise.mixed_constants || self.float(expression.of).is_none() {
+            return false;
+        }
+        match &expression.kind {
+            ExprKind::Constant => {
+                let text = self.program.text(expression.tokens.start);
+                !matches!(text.last(), Some(b'f' | b'F' | b'h' | b'H'))
+                    && (text.starts_with(b"M_") || !text[0].is_ascii_alphabetic())
+            }
+            ExprKind::Call(..) if self.program.unit.callees(expression).is_some() => false,
+            ExprKind::Unary(_) | ExprKind::Chain(..) | ExprKind::Choice(_) | ExprKind::Call(..) => {
+                expression.operands().into_iter().any(|operand| self.is_promoted(operand))
+            }
+            _ => false,
+        }
+    }
+
     /// A constant such as `0.1` is closer to its true value on a device that has `double`.
     fn constant(&mut self, constant: &Expr) -> Result<(), RewriteError> {
-        let is_inexact = |token| {
-            let text = str::from_utf8(self.program.text(token)).unwrap_or_default();
-            let is_double = text.starts_with("M_") && !text.ends_with("_F");
-            is_double
-                || text.parse().is_ok_and(|value: f64| text.contains(['.', 'e']) && f64::from(value as f32) != value)
-        };
-        match self.float(constant.of).filter(|_| self.noise.mixed_constants && constant.tokens.clone().any(is_inexact))
-        {
+        let text = |token| str::from_utf8(self.program.text(token)).unwrap_or_default();
+        let is_exact = |token| text(token).parse().is_ok_and(|value: f64| f64::from(value as f32) == value);
+        let is_exact = constant.operands().len() < 2 && is_exact(constant.tokens.end - 1);
+        match self.float(constant.of).filter(|_| !is_exact && self.is_promoted(constant)) {
             Some(float) => self.wrap(constant.tokens.clone(), &Operation::identity(float, accuracy::ulps(1.0))),
             None => Ok(()),
         }
@@ -126,7 +141,13 @@ impl Instrumenter<'_> {
     }
 
     /// What an operator does, unless every device computes it alike.
-    fn operation(&self, left: TypeId, link: &Link, next: Next) -> Result<Option<Operation>, RewriteError> {
+    fn operation(
+        &self,
+        left: TypeId,
+        link: &Link,
+        next: Next,
+        is_promoted: bool,
+    ) -> Result<Option<Operation>, RewriteError> {
         let sign = match link.operator {
             Operator::Add => '+',
             Operator::Subtract => '-',
@@ -151,16 +172,22 @@ impl Instrumenter<'_> {
             '/' => accuracy::division(float.scalar, relaxed),
             _ => Perturbation::None,
         };
+        let perturbation =
+            if is_promoted && sign != '/' && !relaxed.unsafe_math { accuracy::ulps(1.0) } else { perturbation };
         let operation = Operation { perturbation, ..self.exact(float, vec![float.name(); 2], format!("a {sign} b")) };
         Ok(Some(operation).filter(|it| !it.is_exact()))
     }
 
     fn chain(&mut self, first: &Expr, links: &[Link], next: Next) -> Result<(), RewriteError> {
         let (mut left, mut is_known, mut calls) = (first.of, is_constant(first), Vec::new());
+        let mut is_promoted = self.is_promoted(first);
         for (at, link) in links.iter().enumerate() {
+            is_promoted |= self.is_promoted(&link.right);
             is_known &= is_constant(&link.right);
             let next = links.get(at + 1).map_or(next, |following| Next::by(self.program, following, next));
-            calls.extend(self.operation(left, link, next)?.filter(|_| !is_known).map(|operation| (link, operation)));
+            calls.extend(
+                self.operation(left, link, next, is_promoted)?.filter(|_| !is_known).map(|operation| (link, operation)),
+            );
             if link.operator == Operator::Compare {
                 [first].into_iter().filter(|_| at == 0).chain([&link.right]).try_for_each(|it| self.flush(it))?;
             }
@@ -175,7 +202,9 @@ impl Instrumenter<'_> {
 
     /// `x *= y` becomes `x = multiply(y, x)`, since `y` may change `x`. Where finding `x` has an effect, the noise goes into `y`.
     fn update(&mut self, place: &Expr, link: &Link) -> Result<(), RewriteError> {
-        let Some(operation) = self.operation(place.of, link, Next::Arithmetic)? else { return Ok(()) };
+        let Some(operation) = self.operation(place.of, link, Next::Arithmetic, self.is_promoted(&link.right))? else {
+            return Ok(());
+        };
         if self.has_effect(place) {
             let is_rounded = !matches!(operation.perturbation, Perturbation::None);
             let stand_in = Operation::identity(operation.result, accuracy::ulps(2.5));
