@@ -118,6 +118,13 @@ fn a_constant_without_a_suffix_promotes_only_on_a_device_with_doubles() {
 }
 
 #[test]
+fn rounding_in_one_field_of_an_integer_excuses_no_other() {
+    let lab = capture("global ulong *", "out[i] = (ulong)as_uint(sin(in[i])) << 32|i", &[]);
+    lab.bisect().on(Rusticl).reports(json!({"verdict": "same", "rounded": 1}));
+    miscompiled(&lab, "32|i", "32|(i == 7 ? 0 : i)").on(Rusticl).reports(json!({"differences": [{"count": 1}]}));
+}
+
+#[test]
 fn stored_addresses_may_move_together() {
     let lab = capture("global ulong *", "out[i] = (ulong)(in + i)", &[]);
     lab.bisect().on(Rusticl).succeeds().prints("addresses");

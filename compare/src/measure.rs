@@ -173,7 +173,8 @@ impl Measurement<'_> {
         }
         for ((open, pair), spread) in self.open.iter_mut().zip(self.pairs).zip(&self.spreads) {
             open.retain(|value| {
-                value.judge(pair.array, pair.tolerance, spread.allowed(value.slot)).is_some_and(|it| !it.passes)
+                let judged = value.judge(pair.array, pair.tolerance, spread.allowed(value.slot));
+                judged.is_some_and(|it| !it.passes || spread.is_in_a_still_field(*value))
             });
         }
         self.open.iter().map(|open| open.len() as u64).sum()
@@ -217,6 +218,11 @@ impl Measurement<'_> {
 
     fn allowances(self, basis: Basis) -> Vec<Allowance> {
         let mut errors: Vec<_> = self.spreads.iter().map(Spread::errors).collect();
+        for ((open, spread), errors) in
+            self.open.iter().zip(&self.spreads).zip(&mut errors).filter(|it| !it.1.is_empty())
+        {
+            open.iter().filter(|value| spread.is_in_a_still_field(**value)).for_each(|value| value.slot.set(errors, 0));
+        }
         errors.resize(self.arrays.len(), Vec::new());
         let mut paired = vec![None; self.arrays.len()];
         if !self.pairs.is_empty() && !self.sets.is_empty() {

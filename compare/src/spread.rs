@@ -3,6 +3,7 @@
 use crate::allowance::{Allowance, Allowed};
 use crate::array::{Array, Slot};
 use crate::number::{rank, real, ulp};
+use crate::verdict::Mismatch;
 
 /// How many times its spread a value may be off. Noise moves a value both ways, so this is three times what it moves
 /// it in one. An integer that takes two neighbouring values may be off by just 1, and a float by 2 ULP.
@@ -28,6 +29,8 @@ pub(crate) struct Spread<'a> {
     first: Vec<u8>,
     /// The least and the greatest finite value in each place.
     ends: [Vec<u8>; 2],
+    /// The bits that have changed, if integers are packed.
+    changed: Vec<u8>,
     /// At the first byte of each value.
     seen: Vec<Seen>,
     /// What the runs of an earlier build allow, as [`errors`](Self::errors) gave it.
@@ -47,6 +50,7 @@ impl<'a> Spread<'a> {
             first,
             seen: vec![Seen::Still; array.len],
             earlier: Vec::new(),
+            changed: vec![0; if array.subject.packed { array.len } else { 0 }],
             moved: 0,
         }
     }
@@ -77,6 +81,7 @@ impl<'a> Spread<'a> {
     }
 
     fn widen(&mut self, run: &[u8]) {
+        self.changed.iter_mut().zip(self.first.iter().zip(run)).for_each(|(changed, (a, b))| *changed |= a ^ b);
         let [low, high] = &mut self.ends;
         for slot in self.array.differing(&self.first, run) {
             let (value, scalar, seen) = (slot.get(run), slot.scalar, &mut self.seen[slot.at]);
@@ -106,6 +111,12 @@ impl<'a> Spread<'a> {
                 );
             }
         }
+    }
+
+    /// Whether a packed integer differs in a bit that no run has changed.
+    pub fn is_in_a_still_field(&self, Mismatch { slot, expected, actual }: Mismatch) -> bool {
+        let is_packed = self.array.subject.packed && !slot.scalar.is_float() && self.seen[slot.at] != Seen::Free;
+        is_packed && (expected ^ actual) & !slot.get(&self.changed) != 0
     }
 
     pub fn allowed(&self, slot: Slot) -> Allowed {

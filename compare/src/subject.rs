@@ -29,6 +29,8 @@ pub struct Subject {
     holds_bits: bool,
     /// A kernel that handles floats, or whose source is unknown, had a part in the values.
     involves_floats: bool,
+    /// An integer may be several fields, so that a large change in one says nothing of the others.
+    pub(crate) packed: bool,
     /// Present if the order of atomic functions had a part in them.
     pub(crate) order: Option<AtomicOrder>,
     /// How many objects' addresses the kernel stores there.
@@ -63,6 +65,7 @@ impl Subject {
             precision: None,
             holds_bits: false,
             involves_floats: false,
+            packed: false,
             order: None,
             addresses: 0,
             is_picked: false,
@@ -119,6 +122,7 @@ impl Subject {
             subject.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
             subject.rounded = usage.rounded || (image.is_some() && usage.precision.is_some());
             subject.order = usage.order;
+            subject.packed = usage.packed;
             subject.addresses = if usage.addresses.contains(&None) { usize::MAX } else { usage.addresses.len() };
             subject.cancels = usage.cancels || usage.atomic;
             subject.unordered = usage.appended || usage.holds_tickets;

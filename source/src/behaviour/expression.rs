@@ -111,7 +111,9 @@ impl Analysis<'_> {
 
     fn link(&mut self, left: Operand, link: &Link) -> Parsed<Operand> {
         let (left, right) = (self.load(left)?, self.value(&link.right)?);
-        self.combine(left, link.operator, right)
+        let mut result = self.combine(left, link.operator, right)?;
+        result.flow.marks |= if self.program.text(link.at).starts_with(b"<<") { mark::SHIFTED } else { 0 };
+        Ok(result)
     }
 
     fn is_pointer(&self, operand: &Operand) -> bool {

@@ -37,6 +37,8 @@ pub(super) mod mark {
     pub const SCALED: u32 = 1 << 11;
     /// A pointer, or an integer made from one.
     pub const ADDRESS: u32 = 1 << 12;
+    /// An integer that was shifted left, as a field of a wider one is.
+    pub const SHIFTED: u32 = 1 << 13;
     /// One bit for each of the first places at which a counter hands out numbers.
     pub const COUNTERS: u32 = !0 << 16;
     /// What tells work-items apart. It also passes from an address to the value there.
@@ -233,6 +235,7 @@ impl<'a> Analysis<'a> {
             Type::Number(Scalar::Half | Scalar::Double, _) => mark::FLOAT,
             _ => 0,
         };
+        flow.marks &= if self.types.float(of).is_some() { !mark::SHIFTED } else { !0 };
         self.found.floats |= flow.marks & mark::FLOAT != 0;
         Operand::value(flow, of)
     }
@@ -311,6 +314,7 @@ impl<'a> Analysis<'a> {
             usage.rounded = has(mark::ROUNDED);
             usage.holds_bits = has(mark::BITS) || !has(mark::ROUNDED);
             usage.approximate = has(mark::APPROXIMATE);
+            usage.packed = has(mark::SHIFTED);
             usage.cancels = has(mark::CANCELS);
             usage.sampled = has(mark::SAMPLED);
             usage.holds_tickets |= value.marks & mark::TICKET != 0 && !is_task;

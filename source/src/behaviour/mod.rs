@@ -74,6 +74,8 @@ pub struct Usage {
     pub holds_tickets: bool,
     /// Atomic functions update it.
     pub atomic: bool,
+    /// What it holds may be several fields in one integer.
+    pub packed: bool,
     /// Present if what it holds may depend on the order in which work-items reach an atomic function.
     pub order: Option<AtomicOrder>,
     /// The objects whose addresses are stored in it: each a parameter, or `None` for a variable.
