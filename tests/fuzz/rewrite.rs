@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use clreplay_source::{Error, Noise, Options, Program, Sampler};
+use clreplay_source::{Error, Noise, Options, Program, Sampling};
 
 /// Whether the tokens read the same when they are written out. A stray quote or `#` does not, nor does the name of a
 /// predefined macro that the source has undefined.
@@ -23,7 +23,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         near_zero: true,
         flushes: true,
         mixed_constants: true,
-        samplers: vec![(1, Sampler { linear: true, normalised: true })],
+        concurrent: true,
+        images: vec![(1, Sampling { linear: true, normalised: true, ..Sampling::default() })],
         group_size: Some([8, 1, 1]),
     };
     for kernel in program.kernels().into_iter().take(2) {
