@@ -125,6 +125,14 @@ fn rounding_in_one_field_of_an_integer_excuses_no_other() {
 }
 
 #[test]
+fn ties_that_noise_breaks_together_may_break_apart() {
+    let body = "for (int j = 1; j < 32; j++) out[i] |= (exp(in[i])<exp(in[i + j / 32])) << j";
+    let lab = capture("global int *", body, &[]);
+    corrupted(&lab, "index=3 xor=1048576").reports(same());
+    corrupted(&lab, "index=3 xor=1").reports(differs());
+}
+
+#[test]
 fn stored_addresses_may_move_together() {
     let lab = capture("global ulong *", "out[i] = (ulong)(in + i)", &[]);
     lab.bisect().on(Rusticl).succeeds().prints("addresses");

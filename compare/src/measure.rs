@@ -149,8 +149,11 @@ impl Measurement<'_> {
             changing.extend(others.iter().map(|set| set.cells[0].0));
             self.sets = [conserved, others].concat();
         }
+        // An allowance that is kept for later holds only sizes of errors.
+        let by_bits = !self.pairs.is_empty();
         let arrays = self.arrays.iter().zip(self.sorted(first.arrays)).enumerate();
-        self.spreads = arrays.map(|(at, (array, first))| Spread::new(array, first, changing.contains(&at))).collect();
+        self.spreads =
+            arrays.map(|(at, (array, first))| Spread::new(array, first, changing.contains(&at), by_bits)).collect();
         for at in free {
             self.arrays[at].slots(0..self.arrays[at].len).for_each(|slot| self.spreads[at].free(slot));
         }

@@ -29,7 +29,7 @@ pub(crate) struct Spread<'a> {
     first: Vec<u8>,
     /// The least and the greatest finite value in each place.
     ends: [Vec<u8>; 2],
-    /// The bits that have changed, if integers are packed.
+    /// The bits that have changed, if packed integers are judged by those. Otherwise it is empty.
     changed: Vec<u8>,
     /// At the first byte of each value.
     seen: Vec<Seen>,
@@ -42,7 +42,7 @@ pub(crate) struct Spread<'a> {
 }
 
 impl<'a> Spread<'a> {
-    pub fn new(array: &'a Array, first: Vec<u8>, has_changing_records: bool) -> Self {
+    pub fn new(array: &'a Array, first: Vec<u8>, has_changing_records: bool, by_bits: bool) -> Self {
         Self {
             array,
             has_changing_records,
@@ -50,7 +50,7 @@ impl<'a> Spread<'a> {
             first,
             seen: vec![Seen::Still; array.len],
             earlier: Vec::new(),
-            changed: vec![0; if array.subject.packed { array.len } else { 0 }],
+            changed: vec![0; if by_bits && array.subject.packed { array.len } else { 0 }],
             moved: 0,
         }
     }
@@ -113,10 +113,15 @@ impl<'a> Spread<'a> {
         }
     }
 
+    /// The bits of a packed integer that runs have changed. Its fields may change in any combination.
+    fn changed_bits(&self, slot: Slot) -> Option<u64> {
+        let is_packed = !self.changed.is_empty() && !slot.scalar.is_float() && self.seen[slot.at] == Seen::Moved;
+        is_packed.then(|| slot.get(&self.changed))
+    }
+
     /// Whether a packed integer differs in a bit that no run has changed.
     pub fn is_in_a_still_field(&self, Mismatch { slot, expected, actual }: Mismatch) -> bool {
-        let is_packed = self.array.subject.packed && !slot.scalar.is_float() && self.seen[slot.at] != Seen::Free;
-        is_packed && (expected ^ actual) & !slot.get(&self.changed) != 0
+        self.changed_bits(slot).is_some_and(|changed| (expected ^ actual) & !changed != 0)
     }
 
     pub fn allowed(&self, slot: Slot) -> Allowed {
@@ -134,7 +139,7 @@ impl<'a> Spread<'a> {
         };
         let error = match scalar.is_float() && spread > 0.0 {
             true => (MARGIN * spread).max(spread + ulp(scalar, low).max(ulp(scalar, high))),
-            false => (MARGIN * spread).floor(),
+            false => (MARGIN * spread).floor().max(self.changed_bits(slot).unwrap_or(0) as f64),
         };
         let earlier = if seen == Seen::Varies { 0.0 } else { Allowance::of(&self.earlier, self.array, slot).error };
         Allowed { error: error.max(earlier), may_be_special: matches!(seen, Seen::Special | Seen::Free) }
