@@ -133,6 +133,14 @@ fn ties_that_noise_breaks_together_may_break_apart() {
 }
 
 #[test]
+fn every_way_of_fusing_a_sum_of_products_passes() {
+    let terms = Vec::from_iter((0..24).map(|n| format!("(in[i + {n}] - 0.5f) * in[(i + {n}) * 7 % 4096]")));
+    let lab = capture("global float *", &format!("out[i] = 3 * in[i] + {} - 3 * in[i]", terms.join(" + ")), &[]);
+    lab.bisect().on(Rusticl).reports(json!({"verdict": "same", "rounded": 1}));
+    corrupted(&lab, "index=3 add=2e-5").on(Rusticl).reports(json!({"differences": [{"count": 1}]}));
+}
+
+#[test]
 fn stored_addresses_may_move_together() {
     let lab = capture("global ulong *", "out[i] = (ulong)(in + i)", &[]);
     lab.bisect().on(Rusticl).succeeds().prints("addresses");

@@ -186,13 +186,16 @@ impl Measurement<'_> {
     fn add_noise(&mut self, near_zero: bool) -> Result<(), String> {
         // What was open at the last seed that showed something new, and when that was.
         let (mut mark, mut quiet) = ((self.count_open(), Instant::now()), 0);
-        let mut open = mark.0;
+        let (at_first, mut open) = (mark.0, mark.0);
         for seed in 1..=MOST_SEEDS {
             let is_brief = near_zero || (self.pairs.is_empty() && seed > 2 * FEW_QUIET_SEEDS);
-            if open == 0
-                || (quiet > 2 && mark.1.elapsed() * quiet > SLOW)
-                || quiet >= if is_brief { FEW_QUIET_SEEDS } else { QUIET_SEEDS }
-            {
+            let patience = match () {
+                () if is_brief => FEW_QUIET_SEEDS,
+                // Among many values that noise explains, a few need a rare combination of errors.
+                () if open < at_first / 16 => MOST_SEEDS,
+                () => QUIET_SEEDS,
+            };
+            if open == 0 || quiet >= patience || (quiet > 2 && mark.1.elapsed() * quiet > SLOW) {
                 break;
             }
             // The repeat has the usual order, so memory that no atomic function reaches gains nothing from the other.

@@ -54,9 +54,10 @@ fn main() {
     println!("| All | {} | {} | |", all.planted, all.named);
 }
 
+/// Launches that change nothing are passed over, up to ten for each that is wanted.
 fn score(lab: &Lab, trace: &Path, most: usize) -> Score {
     let (mut score, mut random) = (Score::default(), fastrand::Rng::with_seed(1));
-    let targets = launches(lab, trace).into_iter().filter_map(|launch| {
+    let targets = launches(lab, trace).into_iter().take(10 * most).filter_map(|launch| {
         let target = target(lab, trace, &launch, &mut random)?;
         Some((launch, target))
     });

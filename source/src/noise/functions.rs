@@ -153,10 +153,10 @@ impl Operation {
             Perturbation::Error(bound) => write!(body, "r = NOISE_off(run, site, r, {bound}); "),
             Perturbation::Unrounded { may_truncate } => {
                 let mask = if *may_truncate { "run.y" } else { "~0u" };
-                write!(body, "r = NOISE_product(run.x * site, {mask}, a, b, r); ")
+                write!(body, "r = NOISE_product(run, site, {mask}, a, b, r); ")
             }
             Perturbation::Mad => {
-                write!(body, "r = run.x ? NOISE_product(run.x * site, run.y, a, b, (TYPE)a * b) + c : r; ")
+                write!(body, "r = run.x ? NOISE_product(run, site, run.y, a, b, (TYPE)a * b) + c : r; ")
             }
             Perturbation::ToHalf => write!(body, "r = NOISE_to_half(run, site, r); "),
             Perturbation::Reordered => write!(body, "r = NOISE_sum(run.x * site, a, {second}, r); "),

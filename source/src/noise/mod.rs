@@ -64,6 +64,7 @@ pub struct NoisyKernel {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Seeds {
     /// Chooses the errors. An odd one gives each call of a function one error throughout, as a biased library would.
+    /// 2 rounds every product up, and 4 down.
     pub rounding: u32,
     /// Chooses the order of work-groups and work-items, if the kernel calls atomic functions. 1 reverses it.
     pub order: u32,
@@ -78,7 +79,11 @@ impl Seeds {
         let prime = || (mix(order) >> 2 | 1 << 31 | 1..).step_by(2).find(is_prime).unwrap_or(1);
         [
             if rounding == 0 { 0 } else { mix(!rounding) | 1 },
-            if rounding % 2 == 1 { 0 } else { u32::MAX },
+            match rounding {
+                2 | 4 => !(rounding / 2),
+                _ if rounding % 2 == 1 => 0,
+                _ => u32::MAX,
+            },
             if order > 1 { prime() } else { order },
             mix(order.wrapping_add(1 << 31)),
         ]

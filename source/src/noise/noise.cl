@@ -39,12 +39,15 @@ TYPE NOISE_off(uint4 run, uint site, TYPE r, TYPE bound) {
 }
 
 //: product
-// `p`, which is a * b, or a neighbour of it if rounding lost some bits.
-TYPE NOISE_product(uint key, uint mask, TYPE a, TYPE b, TYPE p) {
+// `p`, which is a * b, or a neighbour of it if rounding lost some bits. If `run.y` lacks just one of its two lowest bits,
+// all products go up, or all down. Any way of fusing a sum of products lies between those two.
+TYPE NOISE_product(uint4 run, uint site, uint mask, TYPE a, TYPE b, TYPE p) {
+    uint key = run.x * site;
     BITS bits = AS_BITS(p), ma = AS_BITS(a) & FRACTION | ONE, mb = AS_BITS(b) & FRACTION | ONE;
     BITS lost = ma * mb & ((BITS)(bits & FRACTION | ONE) < ma ? (BITS)(ONE | FRACTION) : (BITS)FRACTION);
     BITS step = TO_BITS(AS_INTS(NOISE_hash(key, mask, p)) >> 31 | (int)(key & 1));
-    BITS exponent = (bits & EXPONENT) - ONE;
+    BITS up = bits > MAGNITUDE ? (BITS)~ZERO : (BITS)1, exponent = (bits & EXPONENT) - ONE;
+    step = run.y == ~1u ? up : run.y == ~2u ? (BITS)-up : step;
     return lost != ZERO & exponent < (BITS)(EXPONENT - ONE - ONE) ? AS_TYPE((BITS)(bits + step)) : p;
 }
 

@@ -23,6 +23,30 @@ fn is_constant(expression: &Expr) -> bool {
     }
 }
 
+fn is_product(expression: &Expr) -> bool {
+    match &expression.kind {
+        ExprKind::Unary(inner) => is_product(inner),
+        ExprKind::Chain(_, links) => links.last().is_some_and(|link| link.operator == Operator::Multiply),
+        _ => false,
+    }
+}
+
+/// The last addition of a chain that has several, and a product. Intel's compiler regroups such a sum as it fuses it.
+fn last_of_a_fused_sum(first: &Expr, links: &[Link]) -> Option<usize> {
+    let is_product =
+        is_product(first) || links.iter().any(|it| it.operator == Operator::Multiply || is_product(&it.right));
+    let sums = links.iter().enumerate().filter(|(_, link)| matches!(link.operator, Operator::Add | Operator::Subtract));
+    sums.skip(1).last().map(|(at, _)| at).filter(|_| is_product)
+}
+
+/// What gives an operator more freedom than its kind has.
+#[derive(Clone, Copy)]
+struct Freedom {
+    /// Only one of the devices computes it in `double`.
+    is_promoted: bool,
+    is_regrouped: bool,
+}
+
 impl Instrumenter<'_> {
     pub(super) fn float(&self, of: TypeId) -> Option<Float> {
         self.program.types.float(of).map(|(scalar, lanes)| Float { scalar, lanes })
@@ -146,7 +170,7 @@ impl Instrumenter<'_> {
         left: TypeId,
         link: &Link,
         next: Next,
-        is_promoted: bool,
+        freedom: Freedom,
     ) -> Result<Option<Operation>, RewriteError> {
         let sign = match link.operator {
             Operator::Add => '+',
@@ -167,13 +191,13 @@ impl Instrumenter<'_> {
         let relaxed = self.relaxed;
         let may_fuse = next == Next::Arithmetic && (self.contracts || relaxed.mad);
         let perturbation = match sign {
-            '+' | '-' if relaxed.unsafe_math => Perturbation::Reordered,
+            '+' | '-' if relaxed.unsafe_math || freedom.is_regrouped => Perturbation::Reordered,
             '*' if relaxed.unsafe_math || may_fuse => Perturbation::Unrounded { may_truncate: relaxed.mad },
             '/' => accuracy::division(float.scalar, relaxed),
             _ => Perturbation::None,
         };
         let perturbation =
-            if is_promoted && sign != '/' && !relaxed.unsafe_math { accuracy::ulps(1.0) } else { perturbation };
+            if freedom.is_promoted && sign != '/' && !relaxed.unsafe_math { accuracy::ulps(1.0) } else { perturbation };
         let operation = Operation { perturbation, ..self.exact(float, vec![float.name(); 2], format!("a {sign} b")) };
         Ok(Some(operation).filter(|it| !it.is_exact()))
     }
@@ -181,12 +205,14 @@ impl Instrumenter<'_> {
     fn chain(&mut self, first: &Expr, links: &[Link], next: Next) -> Result<(), RewriteError> {
         let (mut left, mut is_known, mut calls) = (first.of, is_constant(first), Vec::new());
         let mut is_promoted = self.is_promoted(first);
+        let regrouped = last_of_a_fused_sum(first, links).filter(|_| self.contracts);
         for (at, link) in links.iter().enumerate() {
             is_promoted |= self.is_promoted(&link.right);
+            let freedom = Freedom { is_promoted, is_regrouped: regrouped == Some(at) };
             is_known &= is_constant(&link.right);
             let next = links.get(at + 1).map_or(next, |following| Next::by(self.program, following, next));
             calls.extend(
-                self.operation(left, link, next, is_promoted)?.filter(|_| !is_known).map(|operation| (link, operation)),
+                self.operation(left, link, next, freedom)?.filter(|_| !is_known).map(|operation| (link, operation)),
             );
             if link.operator == Operator::Compare {
                 [first].into_iter().filter(|_| at == 0).chain([&link.right]).try_for_each(|it| self.flush(it))?;
@@ -202,7 +228,8 @@ impl Instrumenter<'_> {
 
     /// `x *= y` becomes `x = multiply(y, x)`, since `y` may change `x`. Where finding `x` has an effect, the noise goes into `y`.
     fn update(&mut self, place: &Expr, link: &Link) -> Result<(), RewriteError> {
-        let Some(operation) = self.operation(place.of, link, Next::Arithmetic, self.is_promoted(&link.right))? else {
+        let freedom = Freedom { is_promoted: self.is_promoted(&link.right), is_regrouped: false };
+        let Some(operation) = self.operation(place.of, link, Next::Arithmetic, freedom)? else {
             return Ok(());
         };
         if self.has_effect(place) {
