@@ -6,7 +6,7 @@ float unit(void);
 __attribute__((overloadable)) float twice(float x) { return x * 2 + unit(); }
 __attribute__((overloadable)) float4 twice(float4 x) { return mad(x, x, native_exp(x)); }
 float unit(void) { return M_PI_F / 3.1f; }
-kernel void inner(global float *out) { out[atomic_inc((global int *)out)] /= get_local_id(0); }
+kernel void inner(global float *out) { local int count; out[atomic_inc(&count)] /= get_local_id(0); }
 kernel void outer(read_only image2d_t in, sampler_t how, write_only image2d_t to, global body *all, global float *out) {
     int i = get_global_id(0);
     float4 pixel = read_imagef(in, how, (float2)(i * 0.5f, 1)), cosine;

@@ -19,6 +19,21 @@ static cl_int set_svm_argument(cl_kernel kernel, cl_uint index, const void *poin
     return next.clSetKernelArgSVMPointer(kernel, index, pointer);
 }
 
+static cl_int (*next_set_usm_argument)(cl_kernel, cl_uint, const void *);
+
+static cl_int set_usm_argument(cl_kernel kernel, cl_uint index, const void *pointer) {
+    remember(ARGUMENT, kernel, index, NULL);
+    remember(SVM_ARGUMENT, kernel, index, (void *)pointer);
+    return next_set_usm_argument(kernel, index, pointer);
+}
+
+static void *find_function(cl_platform_id platform, const char *name) {
+    void *function = next.clGetExtensionFunctionAddressForPlatform(platform, name);
+    if (!function || strcmp(name, "clSetKernelArgMemPointerINTEL")) return function;
+    next_set_usm_argument = function;
+    return set_usm_argument;
+}
+
 static cl_kernel clone_kernel(cl_kernel kernel, cl_int *status) {
     cl_kernel clone = next.clCloneKernel(kernel, status);
     for (size_t i = 0; clone && i < MOST_ARGUMENTS; i++) {
@@ -95,6 +110,7 @@ static cl_int task(cl_command_queue queue, cl_kernel kernel, cl_uint wait_count,
 void hook_launches(cl_icd_dispatch *table) {
     table->clSetKernelArg = set_argument;
     table->clSetKernelArgSVMPointer = set_svm_argument;
+    table->clGetExtensionFunctionAddressForPlatform = find_function;
     table->clCloneKernel = clone_kernel;
     table->clEnqueueNDRangeKernel = launch;
     table->clEnqueueTask = task;
