@@ -235,7 +235,7 @@ fn half_of_a_3_vector_can_still_be_assigned_to() {
 
 #[test]
 fn a_place_is_not_read_before_a_built_in_that_may_write_it() {
-    assert!(copy(&kernel("x /= fract(y, &x);")).contains("{x/="));
+    assert!(copy(&kernel("x /= fract(y, &x);")).contains("fract(y,&x),x);"));
 }
 
 #[test]
