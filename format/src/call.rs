@@ -1,7 +1,9 @@
 //! A call, with all the records that name it put together.
 
-use crate::table::functions;
-use crate::{Action, Blob, CallIndex, Enter, Fact, Function, ImageShape, Kind, ObjectId, Position, ProcessId, Return};
+use crate::{
+    Action, Attribute, Blob, CallIndex, Enter, Fact, Function, ImageShape, Key, Kind, ObjectId, Position, ProcessId,
+    Return,
+};
 use crate::{Returns, Role, Snapshot, Status, Text, ThreadId, Time, Value};
 
 /// How a call returned.
@@ -51,7 +53,7 @@ impl Call {
     }
 
     /// A successful call that no app made, with the named arguments. The others are zero or null.
-    pub fn invent<'a>(function: &'static Function, args: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
+    pub fn synthetic(function: &'static Function, args: impl IntoIterator<Item = (Key, Value)>) -> Self {
         let blank = |role: Role| match role {
             Role::Size | Role::Flags(_) => Value::Number(0),
             _ if role.is_narrow() => Value::Number(0),
@@ -69,15 +71,15 @@ impl Call {
             facts: Vec::new(),
         };
         for (name, value) in args {
-            call.set(name, value);
+            call.put(name, value);
         }
         call
     }
 
     /// The same call to another function, which takes the arguments whose names it shares.
-    pub fn recast(&self, function: &'static Function) -> Self {
-        let named = self.function.params.iter().map(|param| param.name).zip(self.args.iter().cloned());
-        Self { function, args: Self::invent(function, named).args, ..self.clone() }
+    pub fn with_function(&self, function: &'static Function) -> Self {
+        let named = self.function.params.iter().map(|param| param.key).zip(self.args.iter().cloned());
+        Self { function, args: Self::synthetic(function, named).args, ..self.clone() }
     }
 
     /// Adds the return, which was recorded just before the entry of call `before`.
@@ -96,8 +98,8 @@ impl Call {
     }
 
     /// The argument of this name; `Null` if the function has none.
-    pub fn arg(&self, name: &str) -> &Value {
-        self.function.position(name).map_or(&ABSENT, |at| self.at(at))
+    pub fn get(&self, name: Key) -> &Value {
+        self.function.position_of(name).map_or(&ABSENT, |at| self.at(at))
     }
 
     /// The first argument whose role passes `test`; `Null` if the function has none.
@@ -106,8 +108,8 @@ impl Call {
     }
 
     /// Replaces the argument of this name, if the function has one.
-    pub fn set(&mut self, name: &str, value: Value) {
-        if let Some(at) = self.function.position(name) {
+    pub fn put(&mut self, name: Key, value: Value) {
+        if let Some(at) = self.function.position_of(name) {
             self.args[at.index()] = value;
         }
     }
@@ -163,7 +165,7 @@ impl Call {
 
     /// For a call that makes a queue, the `cl_command_queue_properties` that it asks for.
     pub fn queue_properties(&self) -> u64 {
-        let given = self.arg("properties");
+        let given = self.get(Key::properties);
         given.property(opencl_sys::CL_QUEUE_PROPERTIES.into()).unwrap_or(given.number())
     }
 
@@ -183,11 +185,11 @@ impl Call {
         let learnt = match self.function.action {
             Action::Wait => return self.handles(Kind::Event),
             Action::Subscribe => self.facts().any(|fact| matches!(fact, Fact::CalledBack(status) if status.0 <= 0)),
-            Action::Query if *self.function == functions::clGetEventInfo => {
-                self.arg("param_name").number() == u64::from(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
-                    && is_over(self.arg("param_value").bytes())
+            Action::Query if self.function.has(Attribute::AnswersStatus) => {
+                self.get(Key::param_name).number() == u64::from(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
+                    && is_over(self.get(Key::param_value).bytes())
             }
-            _ => *self.function == functions::clGetEventProfilingInfo && self.succeeded(),
+            _ => self.function.has(Attribute::NeedsCompletion) && self.succeeded(),
         };
         if learnt { self.by_role(|role| role == Role::Handle(Kind::Event)).objects() } else { &[] }
     }
@@ -274,16 +276,14 @@ impl Call {
 
     /// For a call that makes an image, the shape that it asks for.
     pub fn image_shape(&self) -> Option<ImageShape> {
-        let format = self.arg("image_format").numbers().try_into().ok()?;
-        let size = |name| self.arg(name).number();
-        let plain = |image_type: u32| {
-            let (width, height, depth) = (size("image_width"), size("image_height"), size("image_depth"));
-            [image_type.into(), width, height, depth, 0, size("image_row_pitch"), size("image_slice_pitch")]
-        };
-        let desc = match self.function {
-            function if *function == functions::clCreateImage2D => plain(opencl_sys::CL_MEM_OBJECT_IMAGE2D),
-            function if *function == functions::clCreateImage3D => plain(opencl_sys::CL_MEM_OBJECT_IMAGE3D),
-            _ => *self.arg("image_desc").numbers().first_chunk()?,
+        let format = self.get(Key::image_format).numbers().try_into().ok()?;
+        let size = |name| self.get(name).number();
+        let desc = match self.function.image_type() {
+            Some(image_type) => {
+                let [width, height, depth] = [Key::image_width, Key::image_height, Key::image_depth].map(size);
+                [image_type.into(), width, height, depth, 0, size(Key::image_row_pitch), size(Key::image_slice_pitch)]
+            }
+            None => *self.get(Key::image_desc).numbers().first_chunk()?,
         };
         Some(ImageShape::new(format, desc))
     }

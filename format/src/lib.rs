@@ -3,6 +3,7 @@
 //! This crate does no OpenCL and no printing.
 
 mod call;
+mod compat;
 #[cfg(feature = "file")]
 mod container;
 mod geometry;
@@ -19,11 +20,13 @@ mod value;
 
 pub use call::{Call, Outcome};
 #[cfg(feature = "file")]
+pub use compat::*;
+#[cfg(feature = "file")]
 pub use container::*;
 pub use geometry::{Arguments, ImageShape, Layout};
 pub use names::{Family, Status};
 #[cfg(feature = "file")]
-pub use order::{Fate, RunOrder, Step};
+pub use order::{Disposition, RunOrder, Step};
 pub use ranges::Ranges;
 pub use record::*;
 #[cfg(feature = "file")]

@@ -120,7 +120,7 @@ fn damage_far_into_a_trace_is_found_by_whatever_reads_that_far() {
 fn a_writer_that_dies_leaves_what_it_flushed() {
     let file = tempfile::tempfile().unwrap();
     let mut writer = Writer::new(file.try_clone().unwrap()).unwrap();
-    let call = Call::invent(&functions::clFinish, []);
+    let call = Call::synthetic(&functions::clFinish, []);
     writer.call(&call).and_then(|_| writer.flush()).and_then(|()| writer.call(&call)).unwrap();
     std::mem::forget(writer);
     let trace = Trace::from_file(file).unwrap();

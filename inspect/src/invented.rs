@@ -1,6 +1,6 @@
 //! Fills in the calls that clreplay makes up.
 
-use clreplay_format::{Blob, Call, ObjectId, Value};
+use clreplay_format::{Blob, Call, Key, ObjectId, Value};
 
 /// The call, with this object as its result.
 pub(crate) fn making(id: ObjectId, mut call: Call) -> Call {
@@ -10,7 +10,7 @@ pub(crate) fn making(id: ObjectId, mut call: Call) -> Call {
 
 /// Makes this text the one string of a `clCreateProgramWithSource`.
 pub(crate) fn set_source(call: &mut Call, text: &[u8]) {
-    call.set("count", Value::Number(1));
-    call.set("strings", Value::Blobs(vec![Some(Blob::Inline(text.to_vec()))]));
-    call.set("lengths", Value::Numbers(vec![text.len() as u64]));
+    call.put(Key::count, Value::Number(1));
+    call.put(Key::strings, Value::Blobs(vec![Some(Blob::Inline(text.to_vec()))]));
+    call.put(Key::lengths, Value::Numbers(vec![text.len() as u64]));
 }

@@ -7,7 +7,7 @@ use crate::link::Name;
 use crate::memory::Owner;
 use crate::objects::State;
 use crate::route::{Callee, Route};
-use clreplay_format::{Action, Function, Kind, Place, Position, Returns, Role, Status};
+use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -74,8 +74,8 @@ impl<'a> Call<'a> {
     }
 
     /// The argument of this name, or 0.
-    pub fn arg(&self, name: &str) -> u64 {
-        self.function.position(name).map_or(0, |at| self.at(at))
+    pub fn arg(&self, name: Key) -> u64 {
+        self.function.position_of(name).map_or(0, |at| self.at(at))
     }
 
     /// The first argument of this role, or 0.
@@ -163,7 +163,7 @@ impl<'a> Call<'a> {
         let is_apps = self.app_wants(at.index());
         // An acquire or release of no objects may leave the app's variable as it was.
         let is_idle =
-            matches!(self.function.action, Action::Acquire | Action::Relinquish) && self.arg("num_objects") == 0;
+            matches!(self.function.action, Action::Acquire | Action::Relinquish) && self.arg(Key::num_objects) == 0;
         Some((app_memory::word(self.at(at)).filter(|event| *event != 0 && !(is_apps && is_idle))?, is_apps))
     }
 

@@ -7,7 +7,7 @@ use crate::route::{Callee, Route};
 use crate::{app_memory, objects};
 use clreplay_channel::Note;
 use clreplay_format::functions::*;
-use clreplay_format::{Action, Built, Device, Fact, Function, Info, KernelInfo, Kind, ObjectId, Role, Text};
+use clreplay_format::{Action, Built, Device, Fact, Function, Info, KernelInfo, Key, Kind, ObjectId, Role, Text};
 use opencl_sys as cl;
 use std::cell::Cell;
 
@@ -46,7 +46,7 @@ pub fn before_return(call: &mut Call) {
         // These have facts that follow the return.
         Action::MakeKernels | Action::CloneKernel | Action::Build | Action::Compile | Action::Link => _ = call.name(),
         Action::MakeShared => _ = call.name(),
-        Action::MakeBuffer | Action::MakeImage if call.arg("host_ptr") != 0 => _ = call.name(),
+        Action::MakeBuffer | Action::MakeImage if call.arg(Key::host_ptr) != 0 => _ = call.name(),
         _ => {}
     }
 }
@@ -62,7 +62,7 @@ pub fn after_return(call: &Call) {
         Action::Build | Action::Compile | Action::Link => {
             let failures = [cl::CL_BUILD_PROGRAM_FAILURE, cl::CL_COMPILE_PROGRAM_FAILURE, cl::CL_LINK_PROGRAM_FAILURE];
             let program = if call.function.action == Action::Link { call.result } else { call.args[0] };
-            if call.succeeded() && call.arg("pfn_notify") == 0 || failures.contains(&call.status.0) {
+            if call.succeeded() && call.arg(Key::pfn_notify) == 0 || failures.contains(&call.status.0) {
                 build_ended(call.driver, call.name(), program, &call.handles(Kind::Device).unwrap_or_default());
             }
         }
@@ -132,7 +132,7 @@ pub fn build_ended(driver: &Driver, call: &Name, program: u64, chosen: &[u64]) {
 /// The address to give the app for the extension function that it looked up.
 fn extension_function(call: &Call) -> Option<u64> {
     let target = entry_at(call.result)?;
-    let name = String::from_utf8_lossy(app_memory::text(call.arg("func_name"))?);
+    let name = String::from_utf8_lossy(app_memory::text(call.arg(Key::func_name))?);
     let callee = match Function::by_name(&name) {
         Some(function) if function.batches && function.action != Action::Launch && has_old_command_buffers(call) => {
             Callee::WithoutProperties(function)
@@ -147,7 +147,7 @@ fn extension_function(call: &Call) -> Option<u64> {
 /// Whether the platform's `cl_khr_command_buffer` is older than 0.9.5.
 fn has_old_command_buffers(call: &Call) -> bool {
     let mut device = 0u64;
-    let args = [call.arg("platform"), cl::CL_DEVICE_TYPE_ALL, 1, crate::driver::word(&raw mut device), 0];
+    let args = [call.arg(Key::platform), cl::CL_DEVICE_TYPE_ALL, 1, crate::driver::word(&raw mut device), 0];
     // SAFETY: there is room for the one device asked for.
     unsafe { Driver::inject(call.driver.entry(&clGetDeviceIDs), &[&args]) };
     let listed = answers(

@@ -5,7 +5,7 @@ use crate::call::Call;
 use crate::{link, objects};
 use clreplay_channel::{Packer, now};
 use clreplay_format::functions::clGetProgramInfo;
-use clreplay_format::{Kind, Position, Returns, Role};
+use clreplay_format::{Key, Kind, Position, Returns, Role};
 use opencl_sys as cl;
 
 /// No driver accepts a longer list, nor a larger argument or pattern, so one that claims to be is not followed.
@@ -38,7 +38,7 @@ fn pointee(call: &Call, role: Role, at: Position, packer: &mut Packer) {
     };
     let found = match role {
         Role::Data(size) | Role::ArgValue(size) | Role::ExecInfo(size) => array(size, 1),
-        Role::Sizes(count) if call.at(count) > 3 && call.function.params[count.index()].name == "work_dim" => None,
+        Role::Sizes(count) if call.at(count) > 3 && call.function.params[count.index()].key == Key::work_dim => None,
         Role::Handles(_, count) | Role::Sizes(count) | Role::Pointers(count) => array(count, 8),
         Role::Uints(count) => array(count, 4),
         Role::Triple => bytes(address, 8 * call.triple_length(at, &objects::state())),
@@ -46,7 +46,7 @@ fn pointee(call: &Call, role: Role, at: Position, packer: &mut Packer) {
         Role::Partition => partition(address),
         Role::Name => app_memory::text(address),
         Role::Bulk(size) => program(address, call.at(size)),
-        Role::Color => bytes(address, if objects::is_depth_image(call.arg("image")) { 4 } else { 16 }),
+        Role::Color => bytes(address, if objects::is_depth_image(call.arg(Key::image)) { 4 } else { 16 }),
         Role::ImageFormat => bytes(address, size_of::<cl::cl_image_format>() as u64),
         Role::ImageDesc => bytes(address, size_of::<cl::cl_image_desc>() as u64),
         Role::Region => bytes(address, size_of::<cl::cl_buffer_region>() as u64),

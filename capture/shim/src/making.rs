@@ -9,7 +9,7 @@ use crate::memory::{Exposure, Extent, Owner, Storage};
 use crate::objects::{self, Mem, state};
 use clreplay_channel::Note;
 use clreplay_format::functions::*;
-use clreplay_format::{Action, Fact, ImageShape, Layout, Shape};
+use clreplay_format::{Action, Fact, ImageShape, Key, Layout, Shape};
 use opencl_sys as cl;
 use std::sync::Arc;
 
@@ -20,11 +20,12 @@ const POINTS_TO_STRUCTURE: u64 = 1 << 29 | 1 << 31;
 fn image_shape(call: &Call) -> Option<ImageShape> {
     let ask = |name| call.driver.number(&clGetImageInfo, &[call.result], name).unwrap_or(0);
     let image_type = call.driver.number(&clGetMemObjectInfo, &[call.result], cl::CL_MEM_TYPE)?;
-    let asked = || Some(app_memory::words(Some(call.arg("image_desc")).filter(|desc| *desc != 0)?, 7)?[1..].to_vec());
+    let asked =
+        || Some(app_memory::words(Some(call.arg(Key::image_desc)).filter(|desc| *desc != 0)?, 7)?[1..].to_vec());
     let sizes = match call.function.action {
         Action::MakeImage => asked().unwrap_or_else(|| {
-            let names = ["image_width", "image_height", "image_depth", "", "image_row_pitch", "image_slice_pitch"];
-            names.map(|name| call.arg(name)).to_vec()
+            let [width, height, depth] = [Key::image_width, Key::image_height, Key::image_depth].map(|it| call.arg(it));
+            vec![width, height, depth, 0, call.arg(Key::image_row_pitch), call.arg(Key::image_slice_pitch)]
         }),
         Action::MakeShared if image_type != cl::CL_MEM_OBJECT_BUFFER.into() => {
             let names = [cl::CL_IMAGE_WIDTH, cl::CL_IMAGE_HEIGHT, cl::CL_IMAGE_DEPTH, cl::CL_IMAGE_ARRAY_SIZE];
@@ -32,18 +33,18 @@ fn image_shape(call: &Call) -> Option<ImageShape> {
         }
         _ => return None,
     };
-    let format = app_memory::word(call.arg("image_format")).unwrap_or_else(|| ask(cl::CL_IMAGE_FORMAT));
+    let format = app_memory::word(call.arg(Key::image_format)).unwrap_or_else(|| ask(cl::CL_IMAGE_FORMAT));
     Some(ImageShape::new([format & 0xffff_ffff, format >> 32], [&[image_type], &sizes[..]].concat().try_into().ok()?))
 }
 
 /// A new buffer or image. A pipe has no bytes that can be read.
 pub fn mem(call: &Call, name: Name) -> Option<Mem> {
-    let (flags, image) = (call.arg("flags"), image_shape(call));
+    let (flags, image) = (call.arg(Key::flags), image_shape(call));
     let read_only = flags & cl::CL_MEM_READ_ONLY != 0;
     let layout = match (call.function.action, image) {
         (Action::MakePipe, _) => return None,
         (Action::MakeSubBuffer, _) => {
-            let [origin, size] = app_memory::words(call.arg("buffer_create_info"), 2)?.try_into().ok()?;
+            let [origin, size] = app_memory::words(call.arg(Key::buffer_create_info), 2)?.try_into().ok()?;
             let parent = state().mems.get(&call.args[0])?.clone();
             return Some(Mem::new(parent.extent()?.part(origin..origin + size)?, None, read_only || parent.read_only));
         }
@@ -53,7 +54,7 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
         })?,
         _ => Layout::linear(0, call.driver.number(&clGetMemObjectInfo, &[call.result], cl::CL_MEM_SIZE)?)?,
     };
-    let desc = app_memory::words(call.arg("image_desc"), 9).unwrap_or(vec![0; 9]);
+    let desc = app_memory::words(call.arg(Key::image_desc), 9).unwrap_or(vec![0; 9]);
     let has_mipmaps = desc[7] as u32 > 1;
     if has_mipmaps {
         link::note(&Note::Lacks("an image has mipmaps, which are not recorded".into()));
@@ -68,9 +69,9 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
         return Some(Mem::new(extent, image, read_only));
     }
     let is_given = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0;
-    let host = HostBox::new(call.arg("host_ptr"), layout).filter(|_| is_given && flags & POINTS_TO_STRUCTURE == 0);
+    let host = HostBox::new(call.arg(Key::host_ptr), layout).filter(|_| is_given && flags & POINTS_TO_STRUCTURE == 0);
     let used = host.filter(|_| flags & cl::CL_MEM_USE_HOST_PTR != 0);
-    let allocation = state().allocation_from(call.arg("host_ptr")).filter(|_| used.is_some() && image.is_none());
+    let allocation = state().allocation_from(call.arg(Key::host_ptr)).filter(|_| used.is_some() && image.is_none());
     if let Some(extent) = allocation.and_then(|allocation| allocation.part(layout.span())) {
         return Some(Mem::new(extent, None, read_only));
     }
@@ -84,7 +85,7 @@ pub fn mem(call: &Call, name: Name) -> Option<Mem> {
             Exposure::Foreign
         }
         // Properties may import memory that must not be touched until it is acquired.
-        None if app_memory::word(call.arg("properties")).is_some_and(|key| key != 0) => Exposure::Foreign,
+        None if app_memory::word(call.arg(Key::properties)).is_some_and(|key| key != 0) => Exposure::Foreign,
         None => Exposure::None,
     };
     let image = image.map(ImageShape::packed);
@@ -133,10 +134,10 @@ fn shares_host_memory(driver: &Driver, context: u64) -> bool {
 }
 
 pub fn allocation(call: &Call, name: Name) -> Arc<Owner> {
-    let (driver, context, size) = (call.driver, call.args[0], call.arg("size"));
-    let has_atomics = call.arg("flags") & cl::CL_MEM_SVM_ATOMICS != 0;
+    let (driver, context, size) = (call.driver, call.args[0], call.arg(Key::size));
+    let has_atomics = call.arg(Key::flags) & cl::CL_MEM_SVM_ATOMICS != 0;
     let (copy, shared) = if *call.function == clSVMAlloc {
-        (driver.entry(&clEnqueueSVMMemcpy), call.arg("flags") & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
+        (driver.entry(&clEnqueueSVMMemcpy), call.arg(Key::flags) & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
     } else {
         let platform = driver.number(&clGetDeviceInfo, &[first_device(driver, context)], cl::CL_DEVICE_PLATFORM);
         let args = [platform.unwrap_or(0), word(c"clEnqueueMemcpyINTEL".as_ptr())];

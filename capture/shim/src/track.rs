@@ -11,7 +11,7 @@ use crate::objects::{self, Argument, CommandBuffer, Queue, state};
 use crate::{app_memory, command, describe, linux, making, printing};
 use clreplay_channel::{Note, Printf, pointer_list};
 use clreplay_format::functions::*;
-use clreplay_format::{Action, Kind, Returns, Role};
+use clreplay_format::{Action, Key, Kind, Returns, Role};
 use opencl_sys as cl;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -52,8 +52,8 @@ pub fn before(call: &mut Call) {
             release_queue(call.args[0]);
         }
         // With a function of the app's, it is that function which frees, if it chooses to.
-        (Action::Free, _) if call.arg("pfn_free_func") == 0 => {
-            let listed = app_memory::words(call.arg("svm_pointers"), call.arg("num_svm_pointers"));
+        (Action::Free, _) if call.arg(Key::pfn_free_func) == 0 => {
+            let listed = app_memory::words(call.arg(Key::svm_pointers), call.arg(Key::num_svm_pointers));
             for address in listed.unwrap_or_default().into_iter().chain([call.by_role(Role::Pointer)]) {
                 let freed = state().remove_allocation(address);
                 call.freed.extend(freed.inspect(|owner| wait_for_onlookers(owner)));
@@ -162,16 +162,16 @@ pub fn after(call: &mut Call) {
             let copy = state.kernels.get(&first).cloned().unwrap_or_default();
             state.kernels.insert(call.result, copy);
         }
-        Action::SetExecInfo if pointer_list(call.arg("param_name")) => {
-            let pointers = app_memory::words(call.arg("param_value"), call.arg("param_value_size") / 8);
+        Action::SetExecInfo if pointer_list(call.arg(Key::param_name)) => {
+            let pointers = app_memory::words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
             state()
                 .kernels
                 .entry(first)
                 .or_default()
                 .indirect
-                .insert(call.arg("param_name"), pointers.unwrap_or_default());
+                .insert(call.arg(Key::param_name), pointers.unwrap_or_default());
         }
-        Action::SetExecInfo if call.arg("param_name") == DEVICE_POINTERS => {
+        Action::SetExecInfo if call.arg(Key::param_name) == DEVICE_POINTERS => {
             link::note(&Note::Lacks(
                 "a kernel reaches buffers by their addresses on the device, which are not recorded".into(),
             ));

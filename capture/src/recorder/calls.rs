@@ -6,7 +6,9 @@ use super::decode::{Decoder, Kept, Words};
 use super::ids::{Detail, Ids};
 use clreplay_channel::{Fields, RingId, SLOTS};
 use clreplay_format::functions::{clCreateContextFromType, clGetPlatformIDs};
-use clreplay_format::{Action, CallIndex, Enter, Fact, Function, FunctionId, Kind, ObjectId, Return, Returns, Role};
+use clreplay_format::{
+    Action, CallIndex, Enter, Fact, Function, FunctionId, Key, Kind, ObjectId, Return, Returns, Role,
+};
 use clreplay_format::{BlockId, Status, Summary, Text, ThreadId, Value};
 use std::io;
 
@@ -37,8 +39,8 @@ pub struct Open {
 }
 
 impl Open {
-    pub fn arg(&self, name: &str) -> &Value {
-        self.function.position(name).map_or(&Value::Null, |at| &self.args[at.index()])
+    pub fn arg(&self, name: Key) -> &Value {
+        self.function.position_of(name).map_or(&Value::Null, |at| &self.args[at.index()])
     }
 }
 
@@ -91,7 +93,7 @@ impl Recorder {
             }
             // Another thread may get the same address before this call's return is recorded. A function of the app's
             // frees by a call of its own, if at all.
-            Action::Free if *open.arg("pfn_free_func") == Value::Null => {
+            Action::Free if *open.arg(Key::pfn_free_func) == Value::Null => {
                 let single = function.find(|role| role == Role::Pointer).map(|at| open.raw[at.index()]);
                 let addresses = open.kept.listed.iter().copied().chain(single);
                 open.freed =
@@ -135,7 +137,7 @@ impl Recorder {
             Returns::Address => Value::Present,
             Returns::New(Kind::Allocation) => {
                 let id = ids.fresh();
-                ids.objects.allocations.insert(word, (id, open.arg("size").number()));
+                ids.objects.allocations.insert(word, (id, open.arg(Key::size).number()));
                 Value::Object(id)
             }
             Returns::New(kind) => Value::Object(open.shown.unwrap_or_else(|| ids.made(kind, word, Detail::None))),
@@ -169,7 +171,7 @@ impl Recorder {
                 Ok(())
             }
             Action::Query | Action::MakeContext if found_no_device(function, status, self.writer.summary()) => {
-                self.missing_device_types.insert(open.arg("device_type").number());
+                self.missing_device_types.insert(open.arg(Key::device_type).number());
                 Ok(())
             }
             Action::Allocate if word != 0 => self.fact(index, Fact::Address(word)),
@@ -202,5 +204,6 @@ impl Recorder {
 /// Whether a call asked for a type of device and got none. PoCL then makes a context without devices.
 fn found_no_device(function: &Function, status: Status, summary: &Summary) -> bool {
     let made_empty_context = *function == clCreateContextFromType && status.is_success() && summary.devices.is_empty();
-    made_empty_context || status.0 == opencl_sys::CL_DEVICE_NOT_FOUND && function.position("device_type").is_some()
+    made_empty_context
+        || status.0 == opencl_sys::CL_DEVICE_NOT_FOUND && function.position_of(Key::device_type).is_some()
 }

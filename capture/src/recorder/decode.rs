@@ -4,7 +4,9 @@ use super::ids::{Detail, Ids};
 use super::programs::Parameter;
 use clreplay_channel::{Fields, pointer_list};
 use clreplay_format::functions::clGetProgramInfo;
-use clreplay_format::{Action, CallIndex, Function, Kind, MOST_PARAMS, ObjectId, Pointer, Role, Text, Value, Writer};
+use clreplay_format::{
+    Action, CallIndex, Function, Key, Kind, MOST_PARAMS, ObjectId, Pointer, Role, Text, Value, Writer,
+};
 use opencl_sys as cl;
 use std::io;
 
@@ -95,7 +97,7 @@ impl Decoder<'_> {
     }
 
     fn copies_host(&self, raw: &Words) -> bool {
-        let flags = self.function.position("flags").filter(|_| self.function.action == Action::MakeBuffer);
+        let flags = self.function.position_of(Key::flags).filter(|_| self.function.action == Action::MakeBuffer);
         flags.is_some_and(|at| raw[at.index()] & cl::CL_MEM_USE_HOST_PTR == 0)
     }
 
@@ -190,7 +192,7 @@ impl Decoder<'_> {
                 Value::Objects(words(bytes).map(id).collect())
             }
             Role::OutInfo(_) => {
-                let name = self.function.position("param_name").map_or(0, |at| raw[at.index()] as u32);
+                let name = self.function.position_of(Key::param_name).map_or(0, |at| raw[at.index()] as u32);
                 match answer_kind(name) {
                     Some(kind) => Value::Objects(words(bytes).map(|handle| self.ids.found(kind, handle)).collect()),
                     None if name == cl::CL_PROGRAM_BINARIES && *self.function == clGetProgramInfo => {

@@ -4,7 +4,7 @@ use super::calls::Open;
 use super::ids::{Detail, Objects};
 use clreplay_channel::Printf;
 use clreplay_format::functions::{clCreateProgramWithBinary, clGetProgramInfo};
-use clreplay_format::{Action, Blob, Info, Kind, Return, Text, Value};
+use clreplay_format::{Action, Blob, Info, Key, Kind, Return, Text, Value};
 use clreplay_source::{self as source, AddressSpace, Build, Options, ParameterKind, ReadFile};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -137,7 +137,7 @@ impl Programs {
         let source = std::mem::take(&mut call.kept.source);
         match call.function.action {
             Action::MakeProgram if result != 0 => {
-                let origins: Vec<_> = call.arg("binaries").blobs().map(|binary| self.0.get(binary)).collect();
+                let origins: Vec<_> = call.arg(Key::binaries).blobs().map(|binary| self.0.get(binary)).collect();
                 let units = origins.iter().copied().flatten().next().cloned().unwrap_or_default();
                 set(objects, result, Detail::Program(Rc::new(Program { source, units: units.into() })));
                 if *call.function == clCreateProgramWithBinary && origins.iter().any(Option::is_none) {
@@ -186,14 +186,14 @@ pub fn build(
     let Some(program) = objects.program(call.raw[0]).filter(|program| !program.source.is_empty()) else {
         return Ok(Vec::new());
     };
-    let names = if let Value::Texts(names) = call.arg("header_include_names") { names.as_slice() } else { &[] };
+    let names = if let Value::Texts(names) = call.arg(Key::header_include_names) { names.as_slice() } else { &[] };
     let headers: Vec<_> = names
         .iter()
         .zip(&call.kept.listed)
         .filter_map(|(name, header)| Some((name.as_ref()?, objects.program(*header)?)))
         .collect();
     let headers: Vec<_> = headers.iter().map(|(name, header)| (&name[..], &header.source[..])).collect();
-    let options = Options::parse(call.arg("options").bytes());
+    let options = Options::parse(call.arg(Key::options).bytes());
     let includes =
         Build { source: &program.source, options: &options, working_directory, headers: &headers }.includes(read)?;
     let unit = Unit { text: includes.flattened, options: options.without_includes(), kernels: OnceCell::new() };

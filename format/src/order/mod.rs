@@ -7,14 +7,14 @@ mod cancelled;
 mod gates;
 mod substitute;
 
-use crate::{Action, Call, Kernel, Kind, ObjectId, State};
+use crate::{Action, Call, Kernel, Key, Kind, ObjectId, State};
 use cancelled::Cancelled;
 use gates::Gates;
 use std::collections::{HashSet, VecDeque};
 
 /// What a step's call is to do.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum Disposition {
     /// It is made as recorded.
     Run,
     /// The app did not make it at this point: it gives a kernel the arguments that a moved launch needs, or takes
@@ -35,16 +35,16 @@ pub struct Step {
     /// The call.
     pub call: Call,
     /// What it is to do.
-    pub fate: Fate,
+    pub fate: Disposition,
 }
 
 impl Step {
     /// The calls that stand for it, in order. Each must be applied to the state before the next is looked at.
     pub fn calls(&self) -> &[Call] {
         match &self.fate {
-            Fate::Run | Fate::Restore => std::slice::from_ref(&self.call),
-            Fate::Replaced(calls) => calls,
-            Fate::Cancelled | Fate::Stuck => &[],
+            Disposition::Run | Disposition::Restore => std::slice::from_ref(&self.call),
+            Disposition::Replaced(calls) => calls,
+            Disposition::Cancelled | Disposition::Stuck => &[],
         }
     }
 }
@@ -99,15 +99,16 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
                         None => continue,
                     },
                     Some(Err(error)) => return Some(Err(error)),
-                    None => return self.gates.take_stuck().map(|call| Ok(Step { call, fate: Fate::Stuck })),
+                    None => return self.gates.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
                 },
             };
             self.follow_user_events(&call);
-            let fate = if self.cancelled.takes(&call, state) { Fate::Cancelled } else { self.fate(&call, state) };
+            let fate =
+                if self.cancelled.takes(&call, state) { Disposition::Cancelled } else { self.fate(&call, state) };
             let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else {
                 return Some(Ok(Step { call, fate }));
             };
-            let restore = |call| Step { call, fate: Fate::Restore };
+            let restore = |call| Step { call, fate: Disposition::Restore };
             self.ready.extend(changes(state.kernel(id), &kernel, id, state).into_iter().map(restore));
             self.ready.push_back(Step { call, fate });
             self.ready.extend(
@@ -122,7 +123,7 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
             Action::SetUserEvent if call.succeeded() => {
                 let event = call.handle(Kind::Event).unwrap_or_default();
                 self.gates.open(event);
-                if (call.arg("execution_status").number() as i32) < 0 {
+                if (call.get(Key::execution_status).number() as i32) < 0 {
                     self.cancelled.fail(event);
                 }
             }

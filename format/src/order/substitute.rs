@@ -1,12 +1,12 @@
 //! Finds the calls that stand in for one that does not travel.
 
-use super::{Fate, RunOrder, changes};
+use super::{Disposition, RunOrder, changes};
 use crate::table::functions as f;
-use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Kind, Shape, Stage, State, Value};
+use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Key, Kind, Shape, Stage, State, Value};
 use opencl_sys as cl;
 
 impl<I> RunOrder<I> {
-    pub(super) fn fate(&mut self, call: &Call, state: &State) -> Fate {
+    pub(super) fn fate(&mut self, call: &Call, state: &State) -> Disposition {
         let replacement = match call.function.action {
             _ if !call.succeeded() => None,
             Action::MakeProgram if !self.recorded_binaries => self.source_for_binary(call, state),
@@ -16,17 +16,17 @@ impl<I> RunOrder<I> {
             Action::MakeShared => plain_object(call).map(|call| vec![call]),
             Action::MakeSharedEvent => {
                 let event = Value::Object(call.result().unwrap_or_default());
-                let set = Call::invent(&f::clSetUserEventStatus, [("event", event)]);
-                Some(vec![call.recast(&f::clCreateUserEvent), set])
+                let set = Call::synthetic(&f::clSetUserEventStatus, [(Key::event, event)]);
+                Some(vec![call.with_function(&f::clCreateUserEvent), set])
             }
             Action::Acquire | Action::Relinquish | Action::RunNative => {
-                Some(vec![call.recast(&f::clEnqueueMarkerWithWaitList)])
+                Some(vec![call.with_function(&f::clEnqueueMarkerWithWaitList)])
             }
             Action::RunCommands => commands_one_by_one(call, state),
             _ => None,
         };
         let placed = |part| Call { index: call.index, process: call.process, thread: call.thread, ..part };
-        replacement.map_or(Fate::Run, |calls| Fate::Replaced(calls.into_iter().map(placed).collect()))
+        replacement.map_or(Disposition::Run, |calls| Disposition::Replaced(calls.into_iter().map(placed).collect()))
     }
 
     fn source_for_binary(&mut self, call: &Call, state: &State) -> Option<Vec<Call>> {
@@ -43,19 +43,19 @@ fn plain_object(call: &Call) -> Option<Call> {
     let shape = call.facts().find_map(|fact| if let Fact::Shared(shape) = fact { Some(*shape) } else { None })?;
     let mut plain = match shape {
         Shape::Buffer(size) => {
-            let mut buffer = call.recast(&f::clCreateBuffer);
-            buffer.set("size", Value::Number(size));
+            let mut buffer = call.with_function(&f::clCreateBuffer);
+            buffer.put(Key::size, Value::Number(size));
             buffer
         }
         Shape::Image(shape) => {
-            let mut image = call.recast(&f::clCreateImage);
-            image.set("image_format", Value::Numbers(vec![shape.channel_order.into(), shape.channel_type.into()]));
-            image.set("image_desc", Value::Numbers(shape.packed().desc().into_iter().chain([0; 3]).collect()));
+            let mut image = call.with_function(&f::clCreateImage);
+            image.put(Key::image_format, Value::Numbers(vec![shape.channel_order.into(), shape.channel_type.into()]));
+            image.put(Key::image_desc, Value::Numbers(shape.packed().desc().into_iter().chain([0; 3]).collect()));
             image
         }
     };
     let access = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
-    plain.set("flags", Value::Number(call.arg("flags").number() & access));
+    plain.put(Key::flags, Value::Number(call.get(Key::flags).number() & access));
     Some(plain)
 }
 
@@ -65,15 +65,15 @@ fn commands_one_by_one(call: &Call, state: &State) -> Option<Vec<Call>> {
     let Detail::Commands(_, commands) = &state.object(call.handle(Kind::CommandBuffer)?)?.detail else { return None };
     let queue = Value::Object(state.queue_of(call)?);
     let on_queue = |mut call: Call| {
-        call.set("command_queue", queue.clone());
+        call.put(Key::command_queue, queue.clone());
         Call { facts: Vec::new(), ..call }
     };
-    let mut first = on_queue(call.recast(&f::clEnqueueBarrierWithWaitList));
-    first.set("event", Value::Null);
-    let barrier = on_queue(Call::invent(&f::clEnqueueBarrierWithWaitList, []));
+    let mut first = on_queue(call.with_function(&f::clEnqueueBarrierWithWaitList));
+    first.put(Key::event, Value::Null);
+    let barrier = on_queue(Call::synthetic(&f::clEnqueueBarrierWithWaitList, []));
     let mut calls = vec![first];
     for Batched { call: command, kernel } in commands {
-        let mut enqueue = on_queue(command.recast(command.function.stands_for?));
+        let mut enqueue = on_queue(command.with_function(command.function.stands_for?));
         let id = command.handle(Kind::Kernel).unwrap_or_default();
         let switch = |to: Option<&Kernel>| to.map(|to| changes(None, to, id, state)).unwrap_or_default();
         enqueue.kernel = kernel.as_ref().map(|kernel| kernel.info.name.clone());
@@ -82,7 +82,7 @@ fn commands_one_by_one(call: &Call, state: &State) -> Option<Vec<Call>> {
         calls.extend(switch(state.kernel(id)));
     }
     let mut last = barrier;
-    last.set("event", call.arg("event").clone());
+    last.put(Key::event, call.get(Key::event).clone());
     calls.push(last);
     Some(calls)
 }

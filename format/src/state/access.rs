@@ -1,7 +1,7 @@
 //! Which memory a command reaches.
 
 use super::{Detail, Kernel, State};
-use crate::{Action, Arguments, Call, ImageShape, Kind, Layout, ObjectId, Place, Position, Transfer, Value};
+use crate::{Action, Arguments, Call, ImageShape, Key, Kind, Layout, ObjectId, Place, Position, Transfer, Value};
 
 /// Bytes that a command may read or write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,9 +74,13 @@ impl State {
             Action::RunNative | Action::Acquire => listed(true),
             Action::Relinquish => listed(false),
             Action::Migrate => {
-                let discards = call.arg("flags").number() & opencl_sys::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0;
-                let sizes =
-                    call.arg("sizes").numbers().iter().copied().chain(std::iter::repeat(call.arg("size").number()));
+                let discards = call.get(Key::flags).number() & opencl_sys::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0;
+                let sizes = call
+                    .get(Key::sizes)
+                    .numbers()
+                    .iter()
+                    .copied()
+                    .chain(std::iter::repeat(call.get(Key::size).number()));
                 let parts = call.args.iter().flat_map(Value::pointers).zip(sizes).filter_map(|(pointer, size)| {
                     // A size of 0 means the whole allocation.
                     let whole = self.whole(pointer.allocation, discards)?;

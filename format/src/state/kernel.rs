@@ -1,8 +1,7 @@
 //! Kernels, with the arguments that persist between launches.
 
 use super::{Detail, Program, State};
-use crate::table::functions;
-use crate::{Action, Call, CallIndex, Fact, Function, Info, KernelInfo, Kind, ObjectId, Text, Value};
+use crate::{Action, Call, CallIndex, Fact, Function, Info, KernelInfo, Key, Kind, ObjectId, Text, Value};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -95,18 +94,18 @@ impl Kernel {
 
     /// The allocations that the app said it reaches through pointers.
     pub fn reachable(&self) -> impl Iterator<Item = ObjectId> {
-        self.settings.values().flat_map(|call| call.arg("param_value").pointers()).map(|pointer| pointer.allocation)
+        self.settings.values().flat_map(|call| call.get(Key::param_value).pointers()).map(|pointer| pointer.allocation)
     }
 
     /// The calls that give the kernel `id` these arguments and settings. Each bears the number of the app's own.
     pub fn setup(&self, id: ObjectId) -> impl Iterator<Item = Call> {
         let arguments = self.arguments().map(|(index, argument)| {
             let (index, size) = (Value::Number(index.into()), Value::Number(argument.size));
-            let args = [("arg_index", index), ("arg_size", size), ("arg_value", argument.value.clone())];
-            Call { index: argument.set_by, ..Call::invent(argument.function, args) }
+            let args = [(Key::arg_index, index), (Key::arg_size, size), (Key::arg_value, argument.value.clone())];
+            Call { index: argument.set_by, ..Call::synthetic(argument.function, args) }
         });
         arguments.chain(self.settings.values().map(|call| Call::clone(call))).map(move |mut call| {
-            call.set("kernel", Value::Object(id));
+            call.put(Key::kernel, Value::Object(id));
             call
         })
     }
@@ -133,29 +132,29 @@ impl State {
     }
 
     pub(super) fn new_kernel(&self, call: &Call, id: ObjectId) -> Option<Kernel> {
-        if *call.function == functions::clCloneKernel {
+        if call.function.action == Action::CloneKernel {
             return self.kernel_of(call).cloned();
         }
         let described = call.facts().find_map(|fact| match fact {
             Fact::Kernel(info) if info.id == id => Some(info.clone()),
             _ => None,
         });
-        let bare = || KernelInfo { id, name: call.arg("kernel_name").bytes().into(), ..KernelInfo::default() };
+        let bare = || KernelInfo { id, name: call.get(Key::kernel_name).bytes().into(), ..KernelInfo::default() };
         let program_id = call.handle(Kind::Program)?;
         let (program, info) = (self.program(program_id)?.clone(), Arc::new(described.unwrap_or_else(bare)));
         Some(Kernel { program_id, program, info, arguments: BTreeMap::new(), settings: BTreeMap::new() })
     }
 
     pub(super) fn note_argument(&mut self, call: &Call) {
-        let value = call.arg("arg_value");
+        let value = call.get(Key::arg_value);
         let filters = value.object().is_some_and(|id| matches!(self.detail(id), Detail::LinearSampler));
         let Some(Detail::Kernel(kernel)) = self.detail_mut(call.handle(Kind::Kernel)) else { return };
         if call.function.action == Action::SetExecInfo {
-            kernel.settings.insert(call.arg("param_name").number(), Arc::new(call.clone()));
+            kernel.settings.insert(call.get(Key::param_name).number(), Arc::new(call.clone()));
         } else {
-            let (size, value) = (call.arg("arg_size").number(), value.clone());
+            let (size, value) = (call.get(Key::arg_size).number(), value.clone());
             let argument = Argument { set_by: call.index, function: call.function, size, value, filters };
-            kernel.arguments.insert(call.arg("arg_index").number() as u32, argument);
+            kernel.arguments.insert(call.get(Key::arg_index).number() as u32, argument);
         }
     }
 

@@ -1,8 +1,9 @@
 //! Memory objects: whose bytes they are, and which of those hold a defined value.
 
 use super::{Access, Detail, State};
-use crate::functions;
-use crate::{Action, Call, Fact, ImageShape, Kind, Moment, ObjectId, Place, Ranges, Shape, Transfer, Value};
+use crate::{
+    Action, Attribute, Call, Fact, ImageShape, Key, Kind, Moment, ObjectId, Place, Ranges, Shape, Transfer, Value,
+};
 use opencl_sys as cl;
 use std::ops::Range;
 
@@ -93,7 +94,7 @@ impl State {
 
     /// The map that an unmap ends.
     pub fn mapping_of(&self, unmap: &Call) -> Option<&Mapping> {
-        match (unmap.arg("svm_ptr"), self.detail(unmap.handle(Kind::Mapping).unwrap_or_default())) {
+        match (unmap.get(Key::svm_ptr), self.detail(unmap.handle(Kind::Mapping).unwrap_or_default())) {
             (Value::Pointer(pointer), _) => self.svm_maps.get(pointer)?.last(),
             (_, Detail::Mapping(mapping)) => Some(mapping),
             _ => None,
@@ -126,7 +127,7 @@ impl State {
 
     /// The object that a call would make, under this id.
     pub fn new_memory(&self, call: &Call, id: ObjectId) -> Option<Memory> {
-        let flags = call.arg("flags").number();
+        let flags = call.get(Key::flags).number();
         let owning = |storage, size| {
             let fresh = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
             let shared = call.function.action == Action::MakeShared;
@@ -148,9 +149,9 @@ impl State {
         };
         let span = |shape: ImageShape| shape.pitched().map_or(0, |layout| layout.span().end);
         let image = |shape: ImageShape| owning(Storage::Image(shape.packed()), span(shape.packed()));
-        let size = call.arg("size").number();
+        let size = call.get(Key::size).number();
         match call.function.action {
-            Action::MakeBuffer => match call.arg("host_ptr") {
+            Action::MakeBuffer => match call.get(Key::host_ptr) {
                 // A buffer that uses an allocation's memory is a view of it.
                 Value::Pointer(at) if flags & cl::CL_MEM_USE_HOST_PTR != 0 => {
                     view(Storage::Buffer, self.memory(at.allocation)?, at.offset, size)
@@ -158,7 +159,7 @@ impl State {
                 _ => Some(owning(Storage::Buffer, size)),
             },
             Action::MakeSubBuffer => {
-                let &[offset, size] = call.arg("buffer_create_info").numbers() else { return None };
+                let &[offset, size] = call.get(Key::buffer_create_info).numbers() else { return None };
                 view(Storage::Buffer, self.memory(call.handle(Kind::Mem)?)?, offset, size)
             }
             Action::MakeImage => {
@@ -177,8 +178,7 @@ impl State {
             }),
             Action::MakePipe => Some(owning(Storage::Pipe, 0)),
             Action::Allocate => {
-                let is_visible =
-                    [&functions::clHostMemAllocINTEL, &functions::clSharedMemAllocINTEL].contains(&call.function);
+                let is_visible = call.function.has(Attribute::HostVisible);
                 let flags = flags | if is_visible { cl::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
                 Some(Memory { flags, ..owning(Storage::Allocation(call.address()), size) })
             }
@@ -189,7 +189,7 @@ impl State {
     /// The map that a call would make.
     pub fn new_mapping(&self, call: &Call) -> Option<Mapping> {
         let Action::Transfer(transfer @ Transfer { to: Place::Mapped, .. }) = call.function.action else { return None };
-        Some(Mapping { access: self.locate(call, &transfer, transfer.from)?, flags: call.arg("map_flags").number() })
+        Some(Mapping { access: self.locate(call, &transfer, transfer.from)?, flags: call.get(Key::map_flags).number() })
     }
 
     /// Takes a command's effect on maps and masks.
@@ -214,7 +214,7 @@ impl State {
         }
         match (call.function.action, accesses.as_slice()) {
             (Action::Transfer(Transfer { to: Place::Mapped, .. }), _) => {
-                if let (Value::Pointer(pointer), Some(mapping)) = (call.arg("svm_ptr"), self.new_mapping(call)) {
+                if let (Value::Pointer(pointer), Some(mapping)) = (call.get(Key::svm_ptr), self.new_mapping(call)) {
                     self.svm_maps.entry(*pointer).or_default().push(mapping);
                 }
             }
@@ -227,7 +227,7 @@ impl State {
                     .for_each(|owner| owner.untouched.remove(access.layout.span()));
             }),
         }
-        if let (Action::Unmap, Value::Pointer(pointer)) = (call.function.action, call.arg("svm_ptr"))
+        if let (Action::Unmap, Value::Pointer(pointer)) = (call.function.action, call.get(Key::svm_ptr))
             && self.svm_maps.get_mut(pointer).is_some_and(|maps| maps.pop().is_none() || maps.is_empty())
         {
             self.svm_maps.remove(pointer);

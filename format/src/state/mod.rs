@@ -10,7 +10,7 @@ pub use kernel::{Argument, Batched, Kernel, ParamKind};
 pub use memory::{Mapping, Memory, Storage};
 pub use program::{Build, Code, Program, Stage};
 
-use crate::{Action, Blob, Call, CallIndex, Fact, Kind, ObjectId, Pointer, ProcessId, Value};
+use crate::{Action, Blob, Call, CallIndex, Fact, Key, Kind, ObjectId, Pointer, ProcessId, Value};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -151,7 +151,7 @@ impl State {
             Action::Release => self.release(subject, &mut ended),
             Action::Unmap => self.release(call.handle(Kind::Mapping).unwrap_or_default(), &mut ended),
             // With a function of the app's, it is that function which frees.
-            Action::Free if *call.arg("pfn_free_func") == Value::Null => {
+            Action::Free if *call.get(Key::pfn_free_func) == Value::Null => {
                 let freed = call.args.iter().flat_map(Value::pointers);
                 freed.for_each(|pointer| self.release(pointer.allocation, &mut ended));
             }
@@ -160,9 +160,9 @@ impl State {
             Action::Query => self.note_binaries(call),
             Action::SetQueueProperty => {
                 if let Some(Detail::Queue(queue)) = self.detail_mut(Some(subject)) {
-                    let bits = call.arg("properties").number();
+                    let bits = call.get(Key::properties).number();
                     queue.properties =
-                        queue.properties & !bits | if call.arg("enable").number() == 0 { 0 } else { bits };
+                        queue.properties & !bits | if call.get(Key::enable).number() == 0 { 0 } else { bits };
                 }
             }
             _ => {}
@@ -194,8 +194,8 @@ impl State {
             Kind::Kernel => self.new_kernel(call, id).map(Detail::Kernel),
             Kind::CommandBuffer => self.queue_of(call).map(|queue| Detail::Commands(queue, Vec::new())),
             Kind::Sampler => {
-                let listed = call.arg("sampler_properties").property(cl::CL_SAMPLER_FILTER_MODE.into());
-                let filter = listed.unwrap_or(call.arg("filter_mode").number());
+                let listed = call.get(Key::sampler_properties).property(cl::CL_SAMPLER_FILTER_MODE.into());
+                let filter = listed.unwrap_or(call.get(Key::filter_mode).number());
                 (filter == u64::from(cl::CL_FILTER_LINEAR)).then_some(Detail::LinearSampler)
             }
             Kind::Platform | Kind::Device | Kind::Event => None,

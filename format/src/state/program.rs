@@ -2,7 +2,7 @@
 
 use super::{Detail, State};
 use crate::table::functions as f;
-use crate::{Action, Blob, Call, CallIndex, Fact, Includes, Kind, ObjectId, Text, Value};
+use crate::{Action, Blob, Call, CallIndex, Fact, Includes, Key, Kind, ObjectId, Text, Value};
 use std::sync::Arc;
 
 /// The most programs that may go into one, through links and binaries. Past that, its inputs count as unknown.
@@ -115,34 +115,40 @@ impl Recipe<'_> {
         let mut make = match &program.code {
             Code::Binaries(_, Some(behind)) => return self.add(behind, id),
             Code::Source(strings) => {
-                let args =
-                    [("count", count(strings.len())), ("strings", blobs(strings)), ("lengths", lengths(strings))];
-                Call::invent(&f::clCreateProgramWithSource, args)
+                let args = [
+                    (Key::count, count(strings.len())),
+                    (Key::strings, blobs(strings)),
+                    (Key::lengths, lengths(strings)),
+                ];
+                Call::synthetic(&f::clCreateProgramWithSource, args)
             }
             Code::Il(il) => {
-                let args = [("il", blobs(std::slice::from_ref(il))), ("length", Value::Number(il.len()))];
-                Call::invent(&f::clCreateProgramWithIL, args)
+                let args = [(Key::il, blobs(std::slice::from_ref(il))), (Key::length, Value::Number(il.len()))];
+                Call::synthetic(&f::clCreateProgramWithIL, args)
             }
-            Code::Binaries(binaries, None) => Call::invent(
+            Code::Binaries(binaries, None) => Call::synthetic(
                 &f::clCreateProgramWithBinary,
-                [("binaries", blobs(binaries)), ("lengths", lengths(binaries))],
+                [(Key::binaries, blobs(binaries)), (Key::lengths, lengths(binaries))],
             ),
-            Code::BuiltIn(names) => {
-                Call::invent(&f::clCreateProgramWithBuiltInKernels, [("kernel_names", Value::Bytes(names.clone()))])
-            }
+            Code::BuiltIn(names) => Call::synthetic(
+                &f::clCreateProgramWithBuiltInKernels,
+                [(Key::kernel_names, Value::Bytes(names.clone()))],
+            ),
             Code::Linked(programs) => {
                 inputs = programs.iter().map(|input| self.add_input(input)).collect();
-                let list =
-                    [("num_input_programs", count(inputs.len())), ("input_programs", Value::Objects(inputs.clone()))];
-                Call::invent(&f::clLinkProgram, list.into_iter().chain([("options", options.clone())]))
+                let list = [
+                    (Key::num_input_programs, count(inputs.len())),
+                    (Key::input_programs, Value::Objects(inputs.clone())),
+                ];
+                Call::synthetic(&f::clLinkProgram, list.into_iter().chain([(Key::options, options.clone())]))
             }
         };
-        let devices = &self.devices[..make.arg("lengths").numbers().len().max(1).min(self.devices.len())];
+        let devices = &self.devices[..make.get(Key::lengths).numbers().len().max(1).min(self.devices.len())];
         if !matches!(program.code, Code::Linked(_)) {
-            make.set("num_devices", count(devices.len()));
-            make.set("device_list", Value::Objects(devices.to_vec()));
+            make.put(Key::num_devices, count(devices.len()));
+            make.put(Key::device_list, Value::Objects(devices.to_vec()));
         }
-        make.set("context", Value::Object(self.context));
+        make.put(Key::context, Value::Object(self.context));
         make.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
         self.calls.push(Call { index: program.made_by, ..make });
         let mut steps = program.constants.clone();
@@ -151,21 +157,21 @@ impl Recipe<'_> {
                 inputs.push(self.add_input(&Program::new(program.made_by, Code::Source(strings.clone()))));
             }
             let function = if build.stage == Stage::Compile { &f::clCompileProgram } else { &f::clBuildProgram };
-            let mut step = Call { index: build.call, ..Call::invent(function, [("options", options)]) };
+            let mut step = Call { index: build.call, ..Call::synthetic(function, [(Key::options, options)]) };
             if !build.headers.is_empty() {
-                step.set("num_input_headers", count(inputs.len()));
-                step.set("input_headers", Value::Objects(inputs.clone()));
+                step.put(Key::num_input_headers, count(inputs.len()));
+                step.put(Key::input_headers, Value::Objects(inputs.clone()));
                 let names = build.headers.iter().map(|(name, _)| Some(name.clone()));
-                step.set("header_include_names", Value::Texts(names.collect()));
+                step.put(Key::header_include_names, Value::Texts(names.collect()));
             }
             if !build.includes.files.is_empty() {
                 step.facts.push((build.call, Fact::Includes(build.includes.clone())));
             }
             steps.push(step);
         }
-        steps.iter_mut().for_each(|step| step.set("program", Value::Object(id)));
+        steps.iter_mut().for_each(|step| step.put(Key::program, Value::Object(id)));
         self.calls.extend(steps);
-        let release = |input| Call::invent(&f::clReleaseProgram, [("program", Value::Object(input))]);
+        let release = |input| Call::synthetic(&f::clReleaseProgram, [(Key::program, Value::Object(input))]);
         self.calls.extend(inputs.into_iter().map(|input| Call { index: program.made_by, ..release(input) }));
     }
 }
@@ -196,17 +202,19 @@ impl State {
 
     /// The program that a call would make.
     pub fn new_program(&self, call: &Call) -> Program {
-        let given = |name| call.arg(name).blobs().cloned().collect::<Vec<_>>();
+        let given = |name| call.get(name).blobs().cloned().collect::<Vec<_>>();
         let code = match call.function {
-            function if *function == f::clCreateProgramWithSource => Code::Source(given("strings")),
-            function if *function == f::clCreateProgramWithBinary => {
-                let behind = call.arg("binaries").blobs().find_map(|binary| self.binaries.get(binary));
-                Code::Binaries(given("binaries"), behind.cloned())
+            function if function.takes(Key::strings) => Code::Source(given(Key::strings)),
+            function if function.takes(Key::binaries) => {
+                let behind = call.get(Key::binaries).blobs().find_map(|binary| self.binaries.get(binary));
+                Code::Binaries(given(Key::binaries), behind.cloned())
             }
-            function if *function == f::clLinkProgram => {
+            function if function.action == Action::Link => {
                 Code::Linked(call.handles(Kind::Program).iter().filter_map(|id| self.program(*id).cloned()).collect())
             }
-            _ => given("il").pop().map_or_else(|| Code::BuiltIn(call.arg("kernel_names").bytes().into()), Code::Il),
+            _ => {
+                given(Key::il).pop().map_or_else(|| Code::BuiltIn(call.get(Key::kernel_names).bytes().into()), Code::Il)
+            }
         };
         Program { build: self.new_build(call), ..Program::new(call.index, code) }
     }
@@ -220,12 +228,12 @@ impl State {
             _ => return None,
         };
         let includes = call.facts().find_map(|fact| if let Fact::Includes(files) = fact { Some(files) } else { None });
-        let names = if let Value::Texts(names) = call.arg("header_include_names") { &names[..] } else { &[] };
-        let headers = names.iter().zip(call.arg("input_headers").objects()).filter_map(|(name, id)| {
+        let names = if let Value::Texts(names) = call.get(Key::header_include_names) { &names[..] } else { &[] };
+        let headers = names.iter().zip(call.get(Key::input_headers).objects()).filter_map(|(name, id)| {
             let Code::Source(strings) = &self.program(*id)?.code else { return None };
             Some((name.clone()?, strings.clone()))
         });
-        let (options, includes) = (call.arg("options").bytes().into(), includes.cloned().unwrap_or_default());
+        let (options, includes) = (call.get(Key::options).bytes().into(), includes.cloned().unwrap_or_default());
         Some(Build { call: call.index, stage, options, includes, headers: headers.collect() })
     }
 
@@ -239,7 +247,7 @@ impl State {
 
     pub(super) fn note_constant(&mut self, call: &Call) {
         if let Some(program) = self.program_mut(call) {
-            program.constants.retain(|earlier| earlier.arg("spec_id") != call.arg("spec_id"));
+            program.constants.retain(|earlier| earlier.get(Key::spec_id) != call.get(Key::spec_id));
             program.constants.push(call.clone());
         }
     }
@@ -247,7 +255,7 @@ impl State {
     pub(super) fn note_binaries(&mut self, call: &Call) {
         let Some(program) = call.handle(Kind::Program).and_then(|id| self.program(id)).cloned() else { return };
         if !matches!(program.code, Code::Binaries(_, None)) {
-            for binary in call.arg("param_value").blobs().filter(|binary| !binary.is_empty()) {
+            for binary in call.get(Key::param_value).blobs().filter(|binary| !binary.is_empty()) {
                 self.binaries.insert(binary.clone(), program.clone());
             }
         }

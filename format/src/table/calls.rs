@@ -2,6 +2,7 @@
 
 /// Passes every entry to the given macro, as
 /// `NUMBER NAME [PROVIDER, CORE FUNCTION IT STANDS FOR] (PARAMETER: ROLE, ...) -> RESULT => ACTION;`.
+/// An action may be followed by `.with(&[ATTRIBUTE, ...])`.
 ///
 /// Numbers are permanent. Below 1000 they are slots of the dispatch table. Command-buffer functions have their newest
 /// signatures: before version 0.9.5 of the extension, only `clCommandNDRangeKernelKHR` took `properties`.
@@ -36,10 +37,10 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     errcode_ret: OutStatus) -> New(Mem) => MakeBuffer;
 15 clCreateImage2D [Core(1, 0)] (context: Handle(Context), flags: Flags(MemFlags), image_format: ImageFormat,
     image_width: Size, image_height: Size, image_row_pitch: Size, host_ptr: Host, errcode_ret: OutStatus)
-    -> New(Mem) => MakeImage;
+    -> New(Mem) => MakeImage.with(&[ImageType(CL_MEM_OBJECT_IMAGE2D)]);
 16 clCreateImage3D [Core(1, 0)] (context: Handle(Context), flags: Flags(MemFlags), image_format: ImageFormat,
     image_width: Size, image_height: Size, image_depth: Size, image_row_pitch: Size, image_slice_pitch: Size,
-    host_ptr: Host, errcode_ret: OutStatus) -> New(Mem) => MakeImage;
+    host_ptr: Host, errcode_ret: OutStatus) -> New(Mem) => MakeImage.with(&[ImageType(CL_MEM_OBJECT_IMAGE3D)]);
 17 clRetainMemObject [Core(1, 0)] (memobj: Handle(Mem)) -> Status => Retain;
 18 clReleaseMemObject [Core(1, 0)] (memobj: Handle(Mem)) -> Status => Release;
 19 clGetSupportedImageFormats [Core(1, 0)] (context: Handle(Context), flags: Flags(MemFlags),
@@ -66,7 +67,7 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     options: Name, pfn_notify: Callback(On::Built), user_data: Opaque) -> Status => Build;
 31 clUnloadCompiler [Core(1, 0)] () -> Status => Plain;
 32 clGetProgramInfo [Core(1, 0)] (program: Handle(Program), param_name: Enum(Constant), param_value_size: Size,
-    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
+    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query.with(&[AnswersBinaries]);
 33 clGetProgramBuildInfo [Core(1, 0)] (program: Handle(Program), device: Handle(Device), param_name: Enum(Constant),
     param_value_size: Size, param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
 34 clCreateKernel [Core(1, 0)] (program: Handle(Program), kernel_name: Name, errcode_ret: OutStatus)
@@ -83,11 +84,11 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     param_value_size: Size, param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
 41 clWaitForEvents [Core(1, 0)] (num_events: Uint, event_list: Handles(Event, num_events)) -> Status => Wait;
 42 clGetEventInfo [Core(1, 0)] (event: Handle(Event), param_name: Enum(Constant), param_value_size: Size,
-    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
+    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query.with(&[AnswersStatus]);
 43 clRetainEvent [Core(1, 0)] (event: Handle(Event)) -> Status => Retain;
 44 clReleaseEvent [Core(1, 0)] (event: Handle(Event)) -> Status => Release;
 45 clGetEventProfilingInfo [Core(1, 0)] (event: Handle(Event), param_name: Enum(Constant), param_value_size: Size,
-    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
+    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query.with(&[NeedsCompletion]);
 46 clFlush [Core(1, 0)] (command_queue: Handle(Queue)) -> Status => Flush;
 47 clFinish [Core(1, 0)] (command_queue: Handle(Queue)) -> Status => Finish;
 48 clEnqueueReadBuffer [Core(1, 0)] (command_queue: Handle(Queue), buffer: Handle(Mem), blocking_read: Blocking,
@@ -143,9 +144,10 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     args: Opaque, cb_args: Size, num_mem_objects: Uint, mem_list: Handles(Mem, num_mem_objects), args_mem_loc: Opaque,
     num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
     -> Status => RunNative;
-62 clEnqueueMarker [Core(1, 0)] (command_queue: Handle(Queue), event: OutHandle(Event)) -> Status => Marker;
+62 clEnqueueMarker [Core(1, 0)] (command_queue: Handle(Queue), event: OutHandle(Event))
+    -> Status => Marker.with(&[NeedsEvent]);
 63 clEnqueueWaitForEvents [Core(1, 0)] (command_queue: Handle(Queue), num_events: Uint,
-    event_list: Handles(Event, num_events)) -> Status => Barrier;
+    event_list: Handles(Event, num_events)) -> Status => Barrier.with(&[NeedsWaitList]);
 64 clEnqueueBarrier [Core(1, 0)] (command_queue: Handle(Queue)) -> Status => Barrier;
 65 clGetExtensionFunctionAddress [Core(1, 0)] (func_name: Name) -> Address => Lookup;
 66 clCreateFromGLBuffer [Core(1, 0)] (context: Handle(Context), flags: Flags(MemFlags), bufobj: Uint,
@@ -330,13 +332,13 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 
 // Intel's unified shared memory
 1100 clHostMemAllocINTEL [USM] (context: Handle(Context), properties: Properties, size: Size, alignment: Uint,
-    errcode_ret: OutStatus) -> New(Allocation) => Allocate;
+    errcode_ret: OutStatus) -> New(Allocation) => Allocate.with(&[HostVisible]);
 1101 clDeviceMemAllocINTEL [USM] (context: Handle(Context), device: Handle(Device), properties: Properties, size: Size,
     alignment: Uint, errcode_ret: OutStatus) -> New(Allocation) => Allocate;
 1102 clSharedMemAllocINTEL [USM] (context: Handle(Context), device: Handle(Device), properties: Properties, size: Size,
-    alignment: Uint, errcode_ret: OutStatus) -> New(Allocation) => Allocate;
+    alignment: Uint, errcode_ret: OutStatus) -> New(Allocation) => Allocate.with(&[HostVisible]);
 1103 clMemFreeINTEL [USM] (context: Handle(Context), ptr: Pointer) -> Status => Free;
-1104 clMemBlockingFreeINTEL [USM] (context: Handle(Context), ptr: Pointer) -> Status => Free;
+1104 clMemBlockingFreeINTEL [USM] (context: Handle(Context), ptr: Pointer) -> Status => Free.with(&[Blocks]);
 1105 clGetMemAllocInfoINTEL [USM] (context: Handle(Context), ptr: Pointer, param_name: Enum(Constant),
     param_value_size: Size, param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
 1106 clSetKernelArgMemPointerINTEL [USM] (kernel: Handle(Kernel), arg_index: Uint, arg_value: Pointer)
@@ -361,7 +363,8 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 // Command buffers
 1200 clCreateCommandBufferKHR [COMMAND_BUFFER] (num_queues: Uint, queues: Handles(Queue, num_queues),
     properties: Properties, errcode_ret: OutStatus) -> New(CommandBuffer) => Plain;
-1201 clFinalizeCommandBufferKHR [COMMAND_BUFFER] (command_buffer: Handle(CommandBuffer)) -> Status => Plain;
+1201 clFinalizeCommandBufferKHR [COMMAND_BUFFER] (command_buffer: Handle(CommandBuffer))
+    -> Status => Plain.with(&[Finalizes]);
 1202 clRetainCommandBufferKHR [COMMAND_BUFFER] (command_buffer: Handle(CommandBuffer)) -> Status => Retain;
 1203 clReleaseCommandBufferKHR [COMMAND_BUFFER] (command_buffer: Handle(CommandBuffer)) -> Status => Release;
 1204 clGetCommandBufferInfoKHR [COMMAND_BUFFER] (command_buffer: Handle(CommandBuffer), param_name: Enum(Constant),

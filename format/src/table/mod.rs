@@ -5,9 +5,11 @@
 
 #[macro_use]
 mod calls;
+mod key;
 mod role;
 
-pub use role::{Action, CallbackKind, Kind, Place, Position, Provider, Returns, Role, Transfer};
+pub use key::Key;
+pub use role::{Action, Attribute, CallbackKind, Kind, Place, Position, Provider, Returns, Role, Transfer};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,8 @@ pub struct FunctionId(pub u16);
 pub struct Param {
     /// Its name in the OpenCL specification.
     pub name: &'static str,
+    /// The same, to look it up by.
+    pub key: Key,
     /// What its word means.
     pub role: Role,
 }
@@ -45,6 +49,8 @@ pub struct Function {
     pub returns: Returns,
     /// What it does.
     pub action: Action,
+    /// What sets it apart from other functions with that action.
+    pub attributes: &'static [Attribute],
     /// The core function that does the same, given the arguments of the same names.
     pub stands_for: Option<&'static Function>,
     /// Whether it puts a command on a queue, which is then its first parameter (or a list of one, for a command buffer).
@@ -76,10 +82,11 @@ macro_rules! define_functions {
         /// Each function's entry, under its C name.
         #[allow(non_upper_case_globals, non_camel_case_types, dead_code, reason = "names are the specification's")]
         pub mod functions {
-            use super::{Action::*, CallbackKind as On, Kind::*, Place::*, Provider::*, Returns::*, Role::*};
+            use super::{Action::*, Attribute::*, CallbackKind as On, Kind::*, Place::*, Provider::*, Returns::*, Role::*};
             use super::role::{COMMAND_BUFFER, GL, USM, fill, transfer};
-            use super::{Function, FunctionId, Param, Position, starts_with};
+            use super::{Function, FunctionId, Key, Param, Position, starts_with};
             use crate::names::Family::*;
+            use opencl_sys::{CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE3D};
             $(
                 #[doc = concat!("`", stringify!($name), "`.")]
                 pub const $name: Function = {
@@ -90,9 +97,10 @@ macro_rules! define_functions {
                         id: FunctionId($number),
                         name: stringify!($name),
                         provider: $provider,
-                        params: &[$(Param { name: stringify!($param), role: $role }),*],
+                        params: &[$(Param { name: stringify!($param), key: Key::$param, role: $role }),*],
                         returns: $returns,
-                        action: $action,
+                        action: $action.with(&[]).0,
+                        attributes: $action.with(&[]).1,
                         stands_for: define_functions!(@core $($core)?),
                         enqueues: starts_with(stringify!($name), "clEnqueue"),
                         batches: starts_with(stringify!($name), "clCommand"),
@@ -127,8 +135,33 @@ impl Function {
     }
 
     /// Where the parameter of this name stands.
-    pub fn position(&self, name: &str) -> Option<Position> {
-        self.params.iter().position(|param| param.name == name).map(|at| Position(at as u8))
+    pub fn position_of(&self, name: Key) -> Option<Position> {
+        self.params.iter().position(|param| param.key == name).map(|at| Position(at as u8))
+    }
+
+    /// Whether it has a parameter of this name.
+    pub fn takes(&self, name: Key) -> bool {
+        self.position_of(name).is_some()
+    }
+
+    /// Whether its entry lists this attribute.
+    pub fn has(&self, attribute: Attribute) -> bool {
+        self.attributes.contains(&attribute)
+    }
+
+    /// Its [`Attribute::ImageType`].
+    pub fn image_type(&self) -> Option<u32> {
+        self.attributes.iter().find_map(|it| if let Attribute::ImageType(of) = it { Some(*of) } else { None })
+    }
+
+    /// Whether it belongs to Intel's unified shared memory.
+    pub fn is_usm(&self) -> bool {
+        self.provider == role::USM
+    }
+
+    /// Whether it belongs to `cl_khr_command_buffer`.
+    pub fn is_of_command_buffers(&self) -> bool {
+        self.provider == role::COMMAND_BUFFER
     }
 
     /// Where the first parameter whose role passes `test` stands.

@@ -259,6 +259,46 @@ pub(super) const fn fill(to: Place, extent: Position) -> Action {
     transfer(Place::Pattern, to, extent)
 }
 
+/// What sets a function apart from others with its [`Action`]. Code asks for these, never for a function by name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attribute {
+    /// A query that can give a program's binaries.
+    AnswersBinaries,
+    /// A query that can give an event's execution status.
+    AnswersStatus,
+    /// It waits for the commands that use the memory which it frees.
+    Blocks,
+    /// It makes a command buffer ready to run.
+    Finalizes,
+    /// The app can read and write what it allocates without a map.
+    HostVisible,
+    /// It makes images of this type only.
+    ImageType(u32),
+    /// It succeeds only once its event is complete.
+    NeedsCompletion,
+    /// It refuses a null pointer for its event.
+    NeedsEvent,
+    /// It refuses an empty wait list.
+    NeedsWaitList,
+}
+
+/// An action with the attributes that its entry adds.
+pub(super) struct Attributed(pub Action, pub &'static [Attribute]);
+
+impl Action {
+    pub(super) const fn with(self, attributes: &'static [Attribute]) -> Attributed {
+        Attributed(self, attributes)
+    }
+}
+
+impl Attributed {
+    /// The table ends every entry with this, so that those with attributes and those without have one type.
+    pub(super) const fn with(self, _: &[Attribute; 0]) -> Self {
+        self
+    }
+}
+
 /// What a call does, as far as capture, replay or analysis must know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {

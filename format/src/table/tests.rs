@@ -65,7 +65,7 @@ fn an_alias_does_what_its_core_function_does() {
         assert_eq!(std::mem::discriminant(&core.action), std::mem::discriminant(&function.action));
         let inputs = core.params.iter().filter(|param| !param.name.contains("event") && param.role != Role::Blocking);
         for param in inputs {
-            assert!(function.position(param.name).is_some(), "{} lacks {}", function.name, param.name);
+            assert!(function.takes(param.key), "{} lacks {}", function.name, param.name);
         }
     }
 }

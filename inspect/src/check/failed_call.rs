@@ -2,7 +2,7 @@
 
 use super::{Report, Rule, Seen, breaches};
 use crate::logs;
-use clreplay_format::{Call, Device, Fact, Kind, Text};
+use clreplay_format::{Call, Device, Fact, Key, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
 use opencl_sys as cl;
 use std::sync::LazyLock;
@@ -80,15 +80,18 @@ fn usual_cause(seen: &Seen, status: i32) -> Option<String> {
         cl::CL_INVALID_BINARY => "the binary is damaged, or is for another device or driver",
         cl::CL_INVALID_PROPERTY => "`properties` has a name or value that the driver does not know, or a name twice",
         cl::CL_INVALID_BUILD_OPTIONS | cl::CL_INVALID_COMPILER_OPTIONS | cl::CL_INVALID_LINKER_OPTIONS => {
-            return Some(format!("the driver refuses `{}`", Text::from(seen.call.arg("options").bytes())));
+            return Some(format!("the driver refuses `{}`", Text::from(seen.call.get(Key::options).bytes())));
         }
         cl::CL_INVALID_KERNEL_NAME => {
-            return Some(format!("the program has no kernel `{}`", Text::from(seen.call.arg("kernel_name").bytes())));
+            return Some(format!(
+                "the program has no kernel `{}`",
+                Text::from(seen.call.get(Key::kernel_name).bytes())
+            ));
         }
         cl::CL_INVALID_PROGRAM_EXECUTABLE => "the program has not been built for this device, or its build failed",
-        cl::CL_INVALID_VALUE if seen.call.function.position("param_value").is_some() => {
-            let name = clreplay_format::Family::Constant.spell(seen.call.arg("param_name").number());
-            let room = seen.call.arg("param_value_size").number();
+        cl::CL_INVALID_VALUE if seen.call.function.position_of(Key::param_value).is_some() => {
+            let name = clreplay_format::Family::Constant.spell(seen.call.get(Key::param_name).number());
+            let room = seen.call.get(Key::param_value_size).number();
             return Some(format!("the driver does not know {name} here, or its answer needs more than {room} bytes"));
         }
         _ => return None,

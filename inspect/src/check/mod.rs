@@ -14,7 +14,7 @@ mod use_after_release;
 pub(crate) use breach::{Breach, breaches};
 
 use crate::kernel_types::Types;
-use clreplay_format::{Call, CallIndex, Fate, RunOrder, State, Trace};
+use clreplay_format::{Call, CallIndex, Disposition, RunOrder, State, Trace};
 use clreplay_source::Signature;
 use serde::Serialize;
 use std::fmt;
@@ -107,7 +107,7 @@ pub fn check(trace: &Trace) -> Report {
     while let Some(Ok(step)) = steps.next(&state) {
         let call = &Rc::new(step.call);
         match step.fate {
-            Fate::Run | Fate::Replaced(_) => {
+            Disposition::Run | Disposition::Replaced(_) => {
                 let reaches = &reach::of(call, &state, &mut types);
                 let kernel = state.kernel_of(call).filter(|_| call.is_launch() || !call.succeeded());
                 let declared = kernel.and_then(|kernel| types.of(kernel));
@@ -126,10 +126,10 @@ pub fn check(trace: &Trace) -> Report {
                 acquired.check(&seen, &mut report);
                 pending.check(&seen, &order, command.as_ref(), &mut report);
             }
-            Fate::Restore => {}
-            Fate::Cancelled => continue,
-            Fate::Stuck if std::mem::replace(&mut has_stuck, true) => continue,
-            Fate::Stuck => {
+            Disposition::Restore => {}
+            Disposition::Cancelled => continue,
+            Disposition::Stuck if std::mem::replace(&mut has_stuck, true) => continue,
+            Disposition::Stuck => {
                 report.add(
                     false,
                     Rule::NeverRan,

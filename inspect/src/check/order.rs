@@ -176,7 +176,7 @@ impl Order {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clreplay_format::{Function, Value, functions as f};
+    use clreplay_format::{Function, Key, Value, functions as f};
 
     /// Random commands and waits on two queues of each sort, beside the order written out in full as sets of bits.
     #[test]
@@ -184,8 +184,8 @@ mod tests {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut state, mut order, mut calls) = (State::default(), Order::default(), 0);
-            let mut play = |function: &'static Function, args: Vec<(&str, Value)>, made: u64, order: &mut Order| {
-                let mut call = Call { index: CallIndex(calls), ..Call::invent(function, args) };
+            let mut play = |function: &'static Function, args: Vec<(Key, Value)>, made: u64, order: &mut Order| {
+                let mut call = Call { index: CallIndex(calls), ..Call::synthetic(function, args) };
                 calls += 1;
                 let outcome = call.outcome.as_mut().unwrap();
                 (outcome.before, outcome.result) = (CallIndex(calls), Value::Object(ObjectId(made)));
@@ -194,7 +194,7 @@ mod tests {
                 command
             };
             for queue in 1..=4 {
-                play(&f::clCreateCommandQueue, vec![("properties", Value::Number(queue % 2))], queue, &mut order);
+                play(&f::clCreateCommandQueue, vec![(Key::properties, Value::Number(queue % 2))], queue, &mut order);
             }
             let (mut pasts, mut stamps) = (Vec::<u64>::new(), Vec::new());
             let (mut done, mut all, mut gate) = (0u64, [0u64; 5], [0u64; 5]);
@@ -204,10 +204,10 @@ mod tests {
                 let awaited = waits.iter().fold(0, |bits, at| bits | pasts[*at]);
                 let events = Value::Objects(waits.iter().map(|at| ObjectId(100 + *at as u64)).collect());
                 let args = vec![
-                    ("command_queue", Value::Object(ObjectId(queue as u64))),
-                    ("event_wait_list", events.clone()),
-                    ("event_list", events),
-                    ("event", Value::Object(ObjectId(100 + own as u64))),
+                    (Key::command_queue, Value::Object(ObjectId(queue as u64))),
+                    (Key::event_wait_list, events.clone()),
+                    (Key::event_list, events),
+                    (Key::event, Value::Object(ObjectId(100 + own as u64))),
                 ];
                 let function = match random.u8(..30) {
                     0 => &f::clFinish,

@@ -3,7 +3,7 @@
 use crate::changes;
 use crate::describe::Shown;
 use crate::kernel_types::{Types, argument_label};
-use clreplay_format::{Access, Action, Call, Kind, ObjectId, Ranges, State, Storage, Text, Trace, Value};
+use clreplay_format::{Access, Action, Call, Key, Kind, ObjectId, Ranges, State, Storage, Text, Trace, Value};
 
 /// What is known of whether a command does something.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,7 +33,7 @@ pub(super) struct Reach {
 /// What an accepted command reaches, without the arguments that its kernel ignores.
 pub(super) fn of(call: &Call, state: &State, types: &mut Types) -> Vec<Reach> {
     let action = call.function.action;
-    let global = call.function.position("global_work_size").map(|at| call.at(at));
+    let global = call.function.position_of(Key::global_work_size).map(|at| call.at(at));
     let is_empty = global.is_some_and(|global| *global == Value::Null || global.numbers().contains(&0));
     if !call.function.enqueues || !call.succeeded() || action == Action::Migrate || is_empty {
         return Vec::new();

@@ -4,7 +4,7 @@ use super::order::{Command, Order, Stamp};
 use super::reach::{Does, Reach, overlap};
 use super::{Report, Rule, Seen, named};
 use crate::describe::Shown;
-use clreplay_format::{Action, Call, Kind, ObjectId, Ranges, Trace, Value, functions};
+use clreplay_format::{Action, Call, Key, Kind, ObjectId, Ranges, Trace, Value, functions};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::OnceCell;
 use std::collections::VecDeque;
@@ -47,7 +47,7 @@ impl Pending {
 
     pub fn check(&mut self, seen: &Seen, order: &Order, command: Option<&Command>, report: &mut Report) {
         // A function of the app's frees by a call of its own, if at all.
-        let frees = seen.call.function.action == Action::Free && *seen.call.arg("pfn_free_func") == Value::Null;
+        let frees = seen.call.function.action == Action::Free && *seen.call.get(Key::pfn_free_func) == Value::Null;
         if frees && *seen.call.function != functions::clMemBlockingFreeINTEL {
             self.check_free(seen, order, command, report);
         }
@@ -97,7 +97,7 @@ impl Pending {
 fn part(seen: &Seen) -> u64 {
     let arguments = seen.state.kernel_of(seen.call).into_iter().flat_map(|kernel| kernel.arguments());
     let scalars = arguments.map(|(_, argument)| &argument.value).filter(|value| value.object().is_none());
-    scalars.fold(FxBuildHasher.hash_one(seen.call.arg("global_work_offset")), |hash, value| {
+    scalars.fold(FxBuildHasher.hash_one(seen.call.get(Key::global_work_offset)), |hash, value| {
         FxBuildHasher.hash_one((hash, value))
     })
 }

@@ -3,7 +3,7 @@
 use super::breach::parameter;
 use super::{Report, Rule, Seen};
 use crate::describe::Shown;
-use clreplay_format::{Action, Call, CallIndex, Kind, ObjectId, ProcessId, Role, Value};
+use clreplay_format::{Action, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Role, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Released {
         }
         let end = |id| self.ended.get(&id).filter(|(_, process)| *process == call.process).map(|(end, _)| *end);
         let is_lent = |id| call.function.action == Action::Query && self.called_back.contains(&id);
-        let may_be_number = matches!(call.arg("arg_value"), Value::Either(..));
+        let may_be_number = matches!(call.get(Key::arg_value), Value::Either(..));
         let mut uses = call.uses().filter(|(kind, id)| !is_lent(*id) && (kind.is_some() || !may_be_number));
         if let Some((kind, id, end)) = uses.find_map(|(kind, id)| Some((kind.unwrap_or(Kind::Mem), id, end(id)?))) {
             let (object, how) = (Shown::object(kind, id), ending(kind));

@@ -2,7 +2,7 @@
 
 use super::{Error, Item, listing};
 use crate::specimen::{ONE_THREAD, Script, Specimen, Staging, Variation};
-use clreplay_format::{Text, Value};
+use clreplay_format::{Key, Text, Value};
 use clreplay_replay::Rig;
 use std::ffi::OsString;
 
@@ -17,11 +17,13 @@ const ENVIRONMENT: [(&str, &str); 2] =
 
 pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut rig: Rig) -> Result<(), Error> {
     // Only in a work-group of one does PoCL keep variables as the source declares them.
-    let (group, axes) =
-        (specimen.launch.arg("local_work_size").numbers(), specimen.launch.arg("global_work_size").numbers().len());
+    let (group, axes) = (
+        specimen.launch.get(Key::local_work_size).numbers(),
+        specimen.launch.get(Key::global_work_size).numbers().len(),
+    );
     let is_required = specimen.types.as_ref().is_none_or(|types| types.signature.required_group_size.is_some());
     if (group.is_empty() && !is_required) || !specimen.may(|kernel| kernel.depends_on_group_size) {
-        specimen.launch.set("local_work_size", Value::Numbers(vec![1; axes]));
+        specimen.launch.put(Key::local_work_size, Value::Numbers(vec![1; axes]));
     }
     let [x, y, z] = item.id;
     let stop = format!(
@@ -82,7 +84,7 @@ fn commands(specimen: &Specimen, bodies: &[listing::Body], item: Item) -> Result
             return Err(Error::Unfit(format!("{why}; leave out --gdb or --work-item")));
         }
     };
-    let group = specimen.launch.arg("local_work_size").numbers();
+    let group = specimen.launch.get(Key::local_work_size).numbers();
     let local_id = |axis: usize| (item.id[axis] - item.offset[axis]).checked_rem(*group.get(axis)?);
     let [x, y, z] = [0, 1, 2].map(|axis| local_id(axis).unwrap_or(0));
     let (element, hint) = match group.iter().any(|size| *size > 1) {

@@ -8,7 +8,7 @@ pub use crate::specimen::Error;
 pub use simulator::Console;
 
 use crate::specimen::{self, Specimen};
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::{CallIndex, Key, Trace};
 use clreplay_replay::{Event, Job, Mode, Rig, Settings};
 use std::ops::ControlFlow;
 
@@ -63,10 +63,11 @@ pub fn debug(
 impl Item {
     fn of(specimen: &Specimen, id: Option<[u64; 3]>) -> Result<Self, Error> {
         let triple = |name, rest| {
-            let given = specimen.launch.arg(name).numbers();
+            let given = specimen.launch.get(name).numbers();
             std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(rest))
         };
-        let (offset, size): ([u64; 3], [u64; 3]) = (triple("global_work_offset", 0), triple("global_work_size", 1));
+        let (offset, size): ([u64; 3], [u64; 3]) =
+            (triple(Key::global_work_offset, 0), triple(Key::global_work_size, 1));
         let id = id.unwrap_or(offset);
         if (0..3).all(|axis| id[axis].checked_sub(offset[axis]).is_some_and(|step| step < size[axis])) {
             return Ok(Self { id, offset });

@@ -2,7 +2,7 @@
 
 use super::Shown;
 use super::answer::{self, constant, image_format};
-use clreplay_format::{Call, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
+use clreplay_format::{Call, Key, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
 use clreplay_replay::compare::Number;
 use clreplay_source::{Layout, Scalar};
 
@@ -11,7 +11,7 @@ const MOST_ITEMS: usize = 1 << 16;
 
 /// Each argument of a call, with its parameter's name. A kernel argument is bytes, since its type is not known here.
 pub fn arguments(call: &Call) -> Vec<(&'static str, Shown)> {
-    let name = call.arg("param_name").number() as u32;
+    let name = call.get(Key::param_name).number() as u32;
     call.function
         .params
         .iter()

@@ -2,7 +2,9 @@
 
 use super::{Shown, kernel_argument};
 use crate::kernel_types::Types;
-use clreplay_format::{Action, Call, CallIndex, Fact, Info, Kernel, Kind, ObjectId, ParamKind, State, Text, Trace};
+use clreplay_format::{
+    Action, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, State, Text, Trace,
+};
 use clreplay_source::{AddressSpace, ParameterKind};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
@@ -71,7 +73,7 @@ impl<'a> Kernels<'a> {
 
     /// The parameter that a call sets.
     pub fn parameter(&mut self, call: &Call) -> Option<Parameter> {
-        let (id, index) = (call.handle(Kind::Kernel)?, usize::try_from(call.arg("arg_index").number()).ok()?);
+        let (id, index) = (call.handle(Kind::Kernel)?, usize::try_from(call.get(Key::arg_index).number()).ok()?);
         while self.state.kernel(id).is_none() && !self.told.contains_key(&id) {
             match self.unread.iter().position(|(ids, makers)| ids.contains(&id) && makers.end > self.next) {
                 Some(at) => self.read(at, call.index),

@@ -24,7 +24,7 @@ pub(super) struct Pair<'a> {
 }
 
 fn parting([a, b]: [&Step; 2], aspect: Aspect, reason: String, sides: Option<[String; 2]>) -> Parting {
-    let call = Call { index: a.index, kernel: a.kernel.clone(), ..Call::invent(a.function, []) };
+    let call = Call { index: a.index, kernel: a.kernel.clone(), ..Call::synthetic(a.function, []) };
     let finding = Finding::new(Verdict::Differs, &call).because(reason);
     Parting { finding, aspect, call_b: b.index, kernel_b: b.kernel.as_ref().map(|name| name.lossy().into()), sides }
 }

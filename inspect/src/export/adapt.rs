@@ -2,7 +2,7 @@
 
 use super::arguments::Given;
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Family, Kind, Role, Value};
+use clreplay_format::{Action, Call, Family, Key, Kind, Role, Value};
 use opencl_sys as cl;
 
 /// The call to make, if any, with the arguments that are not spelt from their values.
@@ -11,39 +11,41 @@ pub(super) fn adapt(call: &Call) -> Option<(Call, Given)> {
         return None;
     }
     let (mut call, mut given) =
-        (call.function.stands_for.map_or_else(|| call.clone(), |core| call.recast(core)), Given::new());
+        (call.function.stands_for.map_or_else(|| call.clone(), |core| call.with_function(core)), Given::new());
     match call.function.action {
         _ if call.was_refused() => {}
         Action::MakeContext => {
-            call = call.recast(&f::clCreateContext);
-            call.set("properties", Value::Numbers(vec![cl::CL_CONTEXT_PLATFORM as u64, 1, 0]));
-            given.extend([("num_devices", "1".into()), ("devices", "&device".into())]);
+            call = call.with_function(&f::clCreateContext);
+            call.put(Key::properties, Value::Numbers(vec![cl::CL_CONTEXT_PLATFORM as u64, 1, 0]));
+            given.extend([(Key::num_devices, "1".into()), (Key::devices, "&device".into())]);
         }
         Action::MakeQueue => {
             let wanted = call.queue_properties();
             if wanted & cl::CL_QUEUE_ON_DEVICE == 0 {
-                call = call.recast(&f::clCreateCommandQueue);
+                call = call.with_function(&f::clCreateCommandQueue);
                 let spelt = Family::QueueProperties.spell(wanted);
-                given.insert("properties", if wanted == 0 { spelt } else { format!("supported({spelt})") });
+                given.insert(Key::properties, if wanted == 0 { spelt } else { format!("supported({spelt})") });
             }
         }
-        Action::MakeBuffer if call.arg("properties").numbers().len() < 2 => call = call.recast(&f::clCreateBuffer),
+        Action::MakeBuffer if call.get(Key::properties).numbers().len() < 2 => {
+            call = call.with_function(&f::clCreateBuffer)
+        }
         Action::MakeImage
-            if *call.function == f::clCreateImageWithProperties && call.arg("properties").numbers().len() < 2 =>
+            if *call.function == f::clCreateImageWithProperties && call.get(Key::properties).numbers().len() < 2 =>
         {
-            call = call.recast(&f::clCreateImage);
+            call = call.with_function(&f::clCreateImage);
         }
         // The app's stores are copied in, so no device needs fine-grained memory.
         Action::Allocate => {
             let fine = cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS;
-            call.set("flags", Value::Number(call.arg("flags").number() & !fine));
+            call.put(Key::flags, Value::Number(call.get(Key::flags).number() & !fine));
         }
-        Action::Free => call = call.recast(&f::clEnqueueMarkerWithWaitList),
+        Action::Free => call = call.with_function(&f::clEnqueueMarkerWithWaitList),
         Action::Transfer(transfer) if call.succeeded() => {
             let is_object = |at| !matches!(call.at(at), Value::Present | Value::Null);
             let has_object = [transfer.from, transfer.to].iter().filter_map(|end| end.holder()).any(is_object);
             if !has_object || *call.at(transfer.extent) == Value::Number(0) {
-                call = call.recast(&f::clEnqueueMarkerWithWaitList);
+                call = call.with_function(&f::clEnqueueMarkerWithWaitList);
             }
         }
         _ => {}

@@ -3,13 +3,13 @@
 use super::calls::{Stop, Translator};
 use super::syntax::{self, array, unsigned};
 use super::variables::c_type;
-use clreplay_format::{Action, Call, Family, Kind, ObjectId, Pointer, Position, Provider, Role, Value};
+use clreplay_format::{Action, Call, Family, Key, Kind, ObjectId, Pointer, Position, Provider, Role, Value};
 use clreplay_source::{Parameter, ParameterKind};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
 
 /// Expressions for arguments, by their parameters' names.
-pub(super) type Given = BTreeMap<&'static str, String>;
+pub(super) type Given = BTreeMap<Key, String>;
 
 /// The most items that an output may have room for.
 const MOST_OUTPUTS: u64 = 1 << 20;
@@ -40,11 +40,11 @@ impl Translator<'_> {
     pub(super) fn expression(&mut self, call: &Call, mut given: Given) -> Result<String, Stop> {
         let (function, mut spelt) = (call.function, Vec::new());
         for (param, value) in function.params.iter().zip(&call.args) {
-            let is_given = given.contains_key(param.name);
+            let is_given = given.contains_key(&param.key);
             spelt.push(if is_given { String::new() } else { self.argument(call, param.role, value, &mut given)? });
         }
         // A list may have changed its count, which comes before it.
-        let args = function.params.iter().zip(spelt).map(|(param, spelt)| given.remove(param.name).unwrap_or(spelt));
+        let args = function.params.iter().zip(spelt).map(|(param, spelt)| given.remove(&param.key).unwrap_or(spelt));
         let name = match function.provider {
             Provider::Core(..) => function.name.into(),
             Provider::Extension(_) => format!("EXTENSION({})", function.name),
@@ -72,14 +72,14 @@ impl Translator<'_> {
     pub(super) fn parameter(&mut self, call: &Call) -> Option<Parameter> {
         let types =
             self.readings.of(self.state.kernel_of(call).filter(|_| call.function.action == Action::SetArg)?)?;
-        types.signature.parameters.get(call.arg("arg_index").number() as usize).cloned()
+        types.signature.parameters.get(call.get(Key::arg_index).number() as usize).cloned()
     }
 
     fn argument(&mut self, call: &Call, role: Role, value: &Value, given: &mut Given) -> Result<String, Stop> {
         // A count never says more than lies behind its pointer.
         let mut limit = |count: Position, most: usize| {
             if call.at(count).number() > most as u64 {
-                given.insert(call.function.params[count.index()].name, most.to_string());
+                given.insert(call.function.params[count.index()].key, most.to_string());
             }
         };
         let sizes = |of, numbers: &[u64]| array(of, numbers.iter().copied().map(unsigned));
@@ -144,7 +144,7 @@ impl Translator<'_> {
                 limit(count, blobs.len());
                 let real = blobs.iter().map(|blob| blob.as_ref().map_or(0, |blob| blob.len())).collect::<Vec<_>>();
                 if *call.at(lengths) != Value::Null {
-                    given.insert(call.function.params[lengths.index()].name, sizes("size_t", &real));
+                    given.insert(call.function.params[lengths.index()].key, sizes("size_t", &real));
                 }
                 let stem = format!("{}-program", call.index);
                 let files = blobs.iter().map(|blob| match blob {
@@ -189,7 +189,7 @@ impl Translator<'_> {
                 limit(size, most);
                 let kind = value.object().and_then(|id| self.variables.get(id)).map(|variable| variable.0);
                 if let Some(kind) = kind.filter(|_| matches!(value, Value::Object(_)) && call.at(size).number() == 8) {
-                    given.insert(call.function.params[size.index()].name, format!("sizeof({})", c_type(kind)));
+                    given.insert(call.function.params[size.index()].key, format!("sizeof({})", c_type(kind)));
                 }
                 spelt
             }

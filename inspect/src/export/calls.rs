@@ -11,8 +11,8 @@ use super::{Error, syntax};
 use crate::invented::making;
 use clreplay_format::functions as f;
 use clreplay_format::{
-    Action, Call, CallIndex, Code, Contents, Damage, Fact, Fate, Kind, ObjectId, Returns, Role, RunOrder, State, Step,
-    Text, Trace, Value,
+    Action, Call, CallIndex, Code, Contents, Damage, Disposition, Fact, Key, Kind, ObjectId, Returns, Role, RunOrder,
+    State, Step, Text, Trace, Value,
 };
 use clreplay_replay::{Lineage, Note, Readings, Rerunner, Settings, Unit, recorded_device};
 use clreplay_source::{OptionKind, Options, ParameterKind};
@@ -104,7 +104,7 @@ impl<'a> Translator<'a> {
 
     fn step(&mut self, step: &Step) -> Result<(), Error> {
         let call = &step.call;
-        if matches!(step.fate, Fate::Cancelled | Fate::Stuck) {
+        if matches!(step.fate, Disposition::Cancelled | Disposition::Stuck) {
             let why = "it waited for a user event that the app failed or never set";
             self.listing.add(&format!("/* Call {}, {}, never ran: {why}. */", call.index, call.function.name));
             return Ok(());
@@ -217,7 +217,7 @@ impl<'a> Translator<'a> {
             Some(id) => format!("&{}", self.variables.make(Kind::Event, id)),
             None => "&done".into(),
         });
-        given.extend(event.clone().map(|event| ("event", event)));
+        given.extend(event.clone().map(|event| (Key::event, event)));
         let expression = self.expression(call, given)?;
         let statement = match (function.returns, function.action) {
             (Returns::New(kind), action) => {
@@ -234,7 +234,7 @@ impl<'a> Translator<'a> {
             _ => format!("CALL({index}, {expression});"),
         };
         let is_sourceless =
-            function.action == Action::SetArg && call.succeeded() && *call.arg("arg_value") == Value::Present;
+            function.action == Action::SetArg && call.succeeded() && *call.get(Key::arg_value) == Value::Present;
         if is_sourceless {
             return Err(Stop::Impossible("it points a kernel at the app's own memory, which is not in the trace"));
         }
@@ -257,8 +257,8 @@ impl<'a> Translator<'a> {
     fn make_each_kernel(&mut self, call: &Call) -> Result<(), Stop> {
         for fact in call.facts() {
             let Fact::Kernel(kernel) = fact else { continue };
-            let mut one = making(kernel.id, call.recast(&f::clCreateKernel));
-            one.set("kernel_name", Value::Bytes(kernel.name.clone()));
+            let mut one = making(kernel.id, call.with_function(&f::clCreateKernel));
+            one.put(Key::kernel_name, Value::Bytes(kernel.name.clone()));
             self.statement(&one, Given::new())?;
         }
         Ok(())
@@ -266,15 +266,15 @@ impl<'a> Translator<'a> {
 
     fn prepare_build(&mut self, call: &mut Call, given: &mut Given) -> Result<(), Stop> {
         let program = call.handle(Kind::Program).and_then(|id| Some((id, self.state.program(id)?.clone())));
-        let mut options = Options::parse(call.arg("options").bytes());
+        let mut options = Options::parse(call.get(Key::options).bytes());
         let recorded = options.clone();
         if let Some(((id, program), build)) = program.zip(self.state.new_build(call))
             && let Some(unit) = Unit::new(self.trace, &program, &build, self.settings)?
         {
             options = unit.options;
             self.make_program(id, Some(unit.text))?;
-            for name in ["num_input_headers", "input_headers", "header_include_names"] {
-                call.set(name, Value::Null);
+            for name in [Key::num_input_headers, Key::input_headers, Key::header_include_names] {
+                call.put(name, Value::Null);
             }
         }
         // Options that tune one vendor's compiler mean nothing to another's, which rejects them.
@@ -284,7 +284,10 @@ impl<'a> Translator<'a> {
         });
         let [all, some] = [&options, &portable].map(|options| syntax::string(&options.to_bytes()));
         if options != recorded || portable != options {
-            given.insert("options", if all == some { all } else { format!("on_recorded_platform() ? {all} : {some}") });
+            given.insert(
+                Key::options,
+                if all == some { all } else { format!("on_recorded_platform() ? {all} : {some}") },
+            );
         }
         Ok(())
     }
@@ -294,9 +297,9 @@ impl<'a> Translator<'a> {
         let Some((object, program)) = self.state.object(id).zip(self.state.program(id)) else { return Ok(()) };
         let Code::Source(strings) = &program.code else { return Ok(()) };
         let text = text.map_or_else(|| self.trace.read_joined(strings), Ok)?;
-        let make = Call::invent(
+        let make = Call::synthetic(
             &f::clCreateProgramWithSource,
-            [("context", Value::Object(object.context)), ("count", Value::Number(1))],
+            [(Key::context, Value::Object(object.context)), (Key::count, Value::Number(1))],
         );
         let make = making(id, Call { index: object.made_by, ..make });
         let file = self.files.source(&self.variables.name(Kind::Program, id), text)?;
@@ -304,14 +307,14 @@ impl<'a> Translator<'a> {
             return Ok(());
         }
         self.listing.paragraph();
-        self.statement(&make, [("strings", syntax::array("const char *", [format!("read_file({file})")]))].into())
+        self.statement(&make, [(Key::strings, syntax::array("const char *", [format!("read_file({file})")]))].into())
     }
 
     /// An origin that the recorded device should have refused too may be the bug, and is not checked.
     fn check_alignment(&mut self, call: &Call) {
         let bits =
             recorded_device(self.trace.summary()).and_then(|it| it.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN));
-        let origin = call.arg("buffer_create_info").numbers().first().copied().unwrap_or(0);
+        let origin = call.get(Key::buffer_create_info).numbers().first().copied().unwrap_or(0);
         if origin > 0 && origin.is_multiple_of((bits.unwrap_or(0) / 8).max(1)) {
             self.listing.add(&format!("check_alignment({});", syntax::unsigned(origin)));
         }
@@ -319,23 +322,23 @@ impl<'a> Translator<'a> {
 
     /// Leaves a large work-group's size to a device that it does not fit, if the kernel cannot tell.
     fn loosen_group(&mut self, call: &Call, given: &mut Given) {
-        let local = call.arg("local_work_size").numbers();
+        let local = call.get(Key::local_work_size).numbers();
         if local.iter().fold(1, |items: u64, size| items.saturating_mul(*size)) > SAFE_GROUP
             && call.failure().is_none()
-            && call.arg("work_dim").number() == local.len() as u64
+            && call.get(Key::work_dim).number() == local.len() as u64
             && let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel))
             && types.behaviour.as_ref().is_some_and(|behaviour| !behaviour.depends_on_group_size)
             && let Some((_, kernel)) = call.handle(Kind::Kernel).and_then(|id| self.variables.get(id))
         {
             let sizes = syntax::array("size_t", local.iter().copied().map(syntax::unsigned));
-            given.insert("local_work_size", format!("if_it_fits({kernel}, {}, {sizes})", local.len()));
+            given.insert(Key::local_work_size, format!("if_it_fits({kernel}, {}, {sizes})", local.len()));
         }
     }
 
     fn note_made(&mut self, call: &Call) -> Result<(), Stop> {
         if let Some(id) = call.result().filter(|_| call.function.action == Action::Allocate) {
             let context = self.handle(Some(Kind::Context), call.handle(Kind::Context).unwrap_or_default())?;
-            let (pointer, size) = (self.handle(None, id)?, syntax::unsigned(call.arg("size").number()));
+            let (pointer, size) = (self.handle(None, id)?, syntax::unsigned(call.get(Key::size).number()));
             let (address, is_usm) = (call.address(), *call.function != f::clSVMAlloc);
             self.listing.add(&format!("note_allocation({context}, {pointer}, {size}, {address:#x}u, {is_usm});"));
             self.held.has_allocations = true;

@@ -156,7 +156,7 @@ impl Translator<'_> {
                 self.listing.paragraph();
                 self.listing.add("/* No later command names these, so none may have changed them. */");
             }
-            let call = Call { index, ..Call::invent(&clreplay_format::functions::clFinish, []) };
+            let call = Call { index, ..Call::synthetic(&clreplay_format::functions::clFinish, []) };
             self.expect(&call, &snapshot, &|_| false, false)?;
         }
         Ok(())

@@ -3,7 +3,7 @@
 use super::arguments::Given;
 use super::calls::{Stop, Translator};
 use super::syntax::unsigned;
-use clreplay_format::{Action, Blob, Call, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
+use clreplay_format::{Action, Blob, Call, Key, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
 use opencl_sys as cl;
 
 const PAGE: u64 = 4096;
@@ -23,15 +23,15 @@ fn rows(layout: &Layout, [_, height, depth]: [u64; 3]) -> Option<String> {
 }
 
 fn region(call: &Call) -> [u64; 3] {
-    call.arg("region").numbers().try_into().unwrap_or([1; 3])
+    call.get(Key::region).numbers().try_into().unwrap_or([1; 3])
 }
 
 impl Translator<'_> {
     /// Gives a call the memory that stands for the app's, with the recorded bytes in it.
     pub(super) fn host_side(&mut self, call: &Call, given: &mut Given) -> Result<(), Stop> {
         match call.function.action {
-            Action::MakeBuffer | Action::MakeImage if *call.arg("host_ptr") == Value::Present => {
-                given.insert("host_ptr", self.initial_contents(call)?);
+            Action::MakeBuffer | Action::MakeImage if *call.get(Key::host_ptr) == Value::Present => {
+                given.insert(Key::host_ptr, self.initial_contents(call)?);
             }
             Action::Transfer(Transfer { to: Place::Mapped, .. }) => self.note_map(call, given),
             Action::Transfer(transfer) => {
@@ -48,7 +48,7 @@ impl Translator<'_> {
                     Some((upload, layout)) => self.filled(call, upload, &layout, region(call), room)?,
                     None => room,
                 };
-                given.insert(call.function.params[at.index()].name, memory);
+                given.insert(call.function.params[at.index()].key, memory);
             }
             Action::Unmap => self.write_through_map(call)?,
             _ => {}
@@ -69,11 +69,11 @@ impl Translator<'_> {
 
     fn initial_contents(&mut self, call: &Call) -> Result<String, Stop> {
         let shape = call.image_shape();
-        let layout = shape.map_or_else(|| Layout::linear(0, call.arg("size").number()), |shape| shape.pitched());
+        let layout = shape.map_or_else(|| Layout::linear(0, call.get(Key::size).number()), |shape| shape.pitched());
         // Drivers take the last row and slice at their full pitch.
         let padding = shape.map_or(0, |shape| shape.row_pitch.saturating_add(shape.slice_pitch));
         let size = size_for(call, layout.and_then(|layout| layout.span().end.checked_add(padding)))?;
-        let room = match call.arg("flags").number() & cl::CL_MEM_USE_HOST_PTR {
+        let room = match call.get(Key::flags).number() & cl::CL_MEM_USE_HOST_PTR {
             0 => format!("room({size})"),
             _ => format!("lasting_room({size}, {})", call.address() % PAGE),
         };
@@ -108,13 +108,14 @@ impl Translator<'_> {
     /// The pitches of an image's map are the driver's choice, so they are variables.
     fn note_map(&mut self, call: &Call, given: &mut Given) {
         let shape = call.handle(Kind::Mem).and_then(|image| self.state.memory(image)?.image());
-        let Some((id, shape)) = call.result().zip(shape).filter(|_| call.function.position("region").is_some()) else {
+        let Some((id, shape)) = call.result().zip(shape).filter(|_| call.function.position_of(Key::region).is_some())
+        else {
             return;
         };
         let map = self.variables.name(Kind::Mapping, id);
         let [row, slice] =
             ["row", "slice"].map(|pitch| self.variables.declare("size_t", format!("{map}_{pitch}_pitch")));
-        given.extend([("image_row_pitch", format!("&{row}")), ("image_slice_pitch", format!("&{slice}"))]);
+        given.extend([(Key::image_row_pitch, format!("&{row}")), (Key::image_slice_pitch, format!("&{slice}"))]);
         let [width, height, depth] = region(call).map(|size| size.max(1));
         let width = width.saturating_mul(shape.pixel_size().unwrap_or(1));
         // The layers of a 1D array lie a slice pitch apart.

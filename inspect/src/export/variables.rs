@@ -2,7 +2,7 @@
 
 use super::syntax::suffixed;
 use crate::kernel_types::parameter_name;
-use clreplay_format::{Action, CallIndex, Fact, Kind, ObjectId, State, Text, Trace};
+use clreplay_format::{Action, CallIndex, Fact, Key, Kind, ObjectId, State, Text, Trace};
 use clreplay_replay::Readings;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -46,7 +46,7 @@ impl Variables {
                 }
             }
             if let Some(kernel) = state.kernel_of(&call).filter(|_| call.function.action == Action::SetArg) {
-                let index = call.arg("arg_index").number() as u32;
+                let index = call.get(Key::arg_index).number() as u32;
                 for (_, id) in call.uses().filter(|(kind, _)| *kind != Some(Kind::Kernel)) {
                     labels
                         .entry(id)

@@ -12,8 +12,8 @@ pub use values::{Entry, Statistics, Values, type_named};
 use crate::contents::Known;
 use crate::kernel_types::Types;
 use clreplay_format::{
-    Access, Argument, Call, CallIndex, Contents, Damage, Fate, ImageShape, Kernel, Layout, Moment, RunOrder, State,
-    Text, Trace, Value,
+    Access, Argument, Call, CallIndex, Contents, Damage, Disposition, ImageShape, Kernel, Key, Layout, Moment,
+    RunOrder, State, Text, Trace, Value,
 };
 use clreplay_replay::compare::{KernelTypes, Subject};
 use std::sync::Arc;
@@ -80,7 +80,7 @@ impl<'a> Scene<'a> {
         let mut order = RunOrder::new(trace.calls(CallIndex(0)), summary.highest_id);
         while let Some(step) = order.next(&state).transpose()? {
             known.enter(&step.call);
-            let before = (step.call.index == index && step.fate != Fate::Restore).then(|| known.clone());
+            let before = (step.call.index == index && step.fate != Disposition::Restore).then(|| known.clone());
             known.leave(&step.call, &state, summary.origin.contents);
             if let Some(before) = before {
                 let (mut readings, kernel) =
@@ -129,7 +129,7 @@ impl<'a> Scene<'a> {
     pub fn transferred(&self, side: Side) -> Result<Values, Error> {
         let access = self.state.accesses(&self.call).pop().filter(|_| !self.call.is_launch());
         let access = access.ok_or(Error::NoMemory(self.call.index, self.call.function.name))?;
-        let region = self.call.arg("region").numbers().try_into().ok();
+        let region = self.call.get(Key::region).numbers().try_into().ok();
         let image = self.state.memory(access.object).and_then(|memory| memory.image());
         let image = image.zip(region).map(|(shape, extent)| ImageShape { extent, ..shape });
         let subject = Subject::argument(None, 0, image.as_ref());

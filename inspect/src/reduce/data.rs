@@ -3,7 +3,7 @@
 use super::attempt;
 use super::oracle::{Halt, Oracle};
 use crate::trim::{self, Trimmed};
-use clreplay_format::{Action, Blob, Call, Fact, Kind, ObjectId, Value};
+use clreplay_format::{Action, Blob, Call, Fact, Key, Kind, ObjectId, Value};
 
 /// Data of this size costs a report nothing.
 const SMALL: u64 = 256;
@@ -13,7 +13,7 @@ pub(super) fn shrink_ranges(oracle: &mut Oracle, kept: &mut Trimmed) -> Result<(
     oracle.stage = "ranges";
     for at in (0..kept.calls.len()).rev() {
         let dimensions =
-            if kept.calls[at].is_launch() { kept.calls[at].arg("global_work_size").numbers().len() } else { 0 };
+            if kept.calls[at].is_launch() { kept.calls[at].get(Key::global_work_size).numbers().len() } else { 0 };
         for axis in (0..dimensions).rev() {
             let divide = |by: u64| move |it: &mut Trimmed| divide_range(&mut it.calls[at], axis, by);
             if !attempt(oracle, kept, divide(u64::MAX))? {
@@ -25,10 +25,10 @@ pub(super) fn shrink_ranges(oracle: &mut Oracle, kept: &mut Trimmed) -> Result<(
 }
 
 fn divide_range(launch: &mut Call, axis: usize, by: u64) {
-    let mut global = launch.arg("global_work_size").numbers().to_vec();
-    let group = launch.arg("local_work_size").numbers().get(axis).copied().unwrap_or(1).max(1);
+    let mut global = launch.get(Key::global_work_size).numbers().to_vec();
+    let group = launch.get(Key::local_work_size).numbers().get(axis).copied().unwrap_or(1).max(1);
     global[axis] = global[axis].min((global[axis] / group / by).max(1) * group);
-    launch.set("global_work_size", Value::Numbers(global));
+    launch.put(Key::global_work_size, Value::Numbers(global));
 }
 
 /// Makes buffers shorter where Oclgrind can vouch that nothing reaches past them, and zeroes what does not matter.
@@ -46,7 +46,7 @@ pub(super) fn shrink_buffers(oracle: &mut Oracle, kept: &mut Trimmed) -> Result<
                 .iter()
                 .find(|call| call.result() == Some(owner))
                 .filter(|call| call.function.action == Action::MakeBuffer)
-                .map(|call| call.arg("size").number())
+                .map(|call| call.get(Key::size).number())
         };
         while let Some(shorter) = size(kept)
             .map(|size| (size / 4).next_multiple_of(SMALL))
@@ -58,7 +58,7 @@ pub(super) fn shrink_buffers(oracle: &mut Oracle, kept: &mut Trimmed) -> Result<
             candidate
                 .iter_mut()
                 .filter(|call| call.result() == Some(owner))
-                .for_each(|call| call.set("size", Value::Number(shorter)));
+                .for_each(|call| call.put(Key::size, Value::Number(shorter)));
             if !attempt(oracle, kept, |it| it.calls = candidate)? {
                 break;
             }

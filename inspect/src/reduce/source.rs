@@ -5,7 +5,7 @@ use super::oracle::{Halt, Oracle};
 use super::{attempt, cvise, outline};
 use crate::invented::set_source;
 use crate::trim::{self, Trimmed};
-use clreplay_format::{Call, Fact, Kind, State, Text, Value};
+use clreplay_format::{Call, Fact, Key, Kind, State, Text, Value};
 use clreplay_replay::Unit;
 use clreplay_source::Options;
 use std::collections::HashSet;
@@ -30,11 +30,11 @@ fn flatten(oracle: &Oracle, kept: &mut Trimmed) -> Result<Vec<Site>, trim::Error
             && let Some(Unit { text, options, .. }) = Unit::new(oracle.base, program, &build, &oracle.rig.settings)?
         {
             set_source(&mut kept.calls[make], &text);
-            headers.extend(call.arg("input_headers").objects().iter().copied());
+            headers.extend(call.get(Key::input_headers).objects().iter().copied());
             let build = &mut kept.calls[at];
-            build.set("options", Value::Bytes(Text(options.to_bytes())));
-            build.set("num_input_headers", Value::Number(0));
-            ["input_headers", "header_include_names"].into_iter().for_each(|name| build.set(name, Value::Null));
+            build.put(Key::options, Value::Bytes(Text(options.to_bytes())));
+            build.put(Key::num_input_headers, Value::Number(0));
+            [Key::input_headers, Key::header_include_names].into_iter().for_each(|name| build.put(name, Value::Null));
             build.facts.retain(|(_, fact)| !matches!(fact, Fact::Includes(_)));
             sites.push(Site { make, build: at, text });
         }
@@ -60,7 +60,7 @@ pub(super) fn cut(
     oracle.forget_edits();
     *kept = flat;
     for Site { make, build, text } in sites.into_iter().rev() {
-        let options = Options::parse(kept.calls[build].arg("options").bytes());
+        let options = Options::parse(kept.calls[build].get(Key::options).bytes());
         let mut cutter = Cutter { oracle, kept, make, text, options: options.clone(), rejected: HashSet::new() };
         cutter.cut()?;
         if with_cvise {
@@ -71,7 +71,7 @@ pub(super) fn cut(
             })?);
         }
         keep_needed(options.iter().map(|option| &option.text[..]).collect(), |options| {
-            attempt(oracle, kept, |it| it.calls[build].set("options", Value::Bytes(Text(options.join(&b' ')))))
+            attempt(oracle, kept, |it| it.calls[build].put(Key::options, Value::Bytes(Text(options.join(&b' ')))))
         })?;
     }
     Ok(())

@@ -3,7 +3,7 @@
 use super::values::{Mark, Pair};
 use crate::extract::{Scene, Values, picture};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use clreplay_format::ImageShape;
+use clreplay_format::{ImageShape, Key};
 use clreplay_replay::compare::Number;
 use clreplay_source::{Layout, Scalar, Shape};
 use opencl_sys as cl;
@@ -47,7 +47,8 @@ impl Grid {
             (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
             (None, &Shape::Vector(_, lanes)) => {
                 let lanes = u64::from(lanes).next_power_of_two();
-                let (row, range) = (count / rows(count, lanes, scene)?, scene.call.arg("global_work_size").numbers());
+                let (row, range) =
+                    (count / rows(count, lanes, scene)?, scene.call.get(Key::global_work_size).numbers());
                 let by_range = (3..=4)
                     .find(|channels| lanes == 1 && range.first() == Some(&(row / channels)) && row % channels == 0);
                 let channels = by_range.unwrap_or(if lanes <= 4 { lanes } else { 1 });
@@ -75,7 +76,7 @@ fn rows(count: u64, lanes: u64, scene: &Scene) -> Option<u64> {
         arguments.filter_map(|(_, it)| Some(u32::from_le_bytes(it.value.bytes().try_into().ok()?).into())).collect();
     let divides =
         |rows: &u64| *rows > 1 && count.is_multiple_of(rows.saturating_mul(lanes)) && count / rows / lanes > 1;
-    match *scene.call.arg("global_work_size").numbers() {
+    match *scene.call.get(Key::global_work_size).numbers() {
         [_, height, ref depth @ ..] if height > 1 => {
             let near =
                 integers.iter().copied().filter(|rows| *rows <= height && height - rows < ROUNDED_UP_BY.min(*rows));

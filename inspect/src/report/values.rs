@@ -4,7 +4,7 @@ use super::Inquiry;
 use super::pictures::{Grid, Pictures};
 use crate::extract::{Scene, Side, Values};
 use crate::run::rerecord;
-use clreplay_format::{CallIndex, Trace, Value};
+use clreplay_format::{CallIndex, Key, Trace, Value};
 use clreplay_replay::Rig;
 use clreplay_replay::compare::{Difference, Number};
 use clreplay_source::Scalar;
@@ -91,7 +91,7 @@ fn observe(inquiry: &Inquiry, call: CallIndex, differences: &[Difference]) -> Op
         let (trimmed, mut once) = (crate::trim::trim(right, &[call].into()).ok()?, None);
         let at = *trimmed.chosen.last()?;
         let mut again = trimmed.calls.get(at)?.clone();
-        again.set("event", Value::Null);
+        again.put(Key::event, Value::Null);
         for rounds in ROUNDS {
             let (mut repeated, started) = (trimmed.clone(), Instant::now());
             repeated.calls.splice(at..=at, vec![again.clone(); rounds]);

@@ -11,7 +11,7 @@ use crate::kernel_types::{argument_label, parameter_name};
 use crate::run::{self, Watcher};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{
-    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
+    Call, CallIndex, Contents, Damage, Fact, Kernel, Key, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
     Trace,
 };
 use clreplay_replay::compare::{KernelTypes, Subject};
@@ -192,7 +192,7 @@ impl<'a> Specimen<'a> {
 
     /// The number of work-items.
     pub fn items(&self) -> u64 {
-        self.launch.arg("global_work_size").numbers().iter().fold(1, |items, size| items.saturating_mul(*size))
+        self.launch.get(Key::global_work_size).numbers().iter().fold(1, |items, size| items.saturating_mul(*size))
     }
 
     /// Whether the kernel does what `test` asks of its behaviour, or cannot be known not to.

@@ -4,7 +4,7 @@ use super::{Error, Region, Specimen};
 use crate::invented::{making, set_source};
 use clreplay_format::functions as f;
 use clreplay_format::{
-    Action, Blob, Call, CallIndex, Device, End, Fact, Function, Kind, Moment, ObjectId, Outcome, Pointer, Ranges,
+    Action, Blob, Call, CallIndex, Device, End, Fact, Function, Key, Kind, Moment, ObjectId, Outcome, Pointer, Ranges,
     Snapshot, Status, Time, Trace, Value, Writer,
 };
 use clreplay_source::{BuildOption, Options};
@@ -159,7 +159,7 @@ impl Author<'_> {
         for call in specimen.setup.iter().filter(|call| !is_vacated(call)) {
             let mut call = call.clone();
             if call.is_build() {
-                call.set("options", Value::Bytes(staging.options(call.arg("options").bytes())[..].into()));
+                call.put(Key::options, Value::Bytes(staging.options(call.get(Key::options).bytes())[..].into()));
             }
             if let Some(text) = staging.source.filter(|_| defining == Some(call.index) && call.result().is_some()) {
                 set_source(&mut call, text);
@@ -178,7 +178,7 @@ impl Author<'_> {
     /// Adds a call that makes an object.
     fn make(&mut self, mut call: Call) -> io::Result<ObjectId> {
         self.next_id.0 = self.next_id.0.wrapping_add(1);
-        call.set("context", self.context.clone());
+        call.put(Key::context, self.context.clone());
         self.add(making(self.next_id, Call { outcome: Some(Outcome::default()), ..call })).map(|_| self.next_id)
     }
 
@@ -190,9 +190,13 @@ impl Author<'_> {
         size: u64,
         value: Value,
     ) -> io::Result<()> {
-        let args =
-            [("kernel", kernel.clone()), ("arg_index", number(at)), ("arg_size", number(size)), ("arg_value", value)];
-        self.add(Call::invent(function, args)).map(drop)
+        let args = [
+            (Key::kernel, kernel.clone()),
+            (Key::arg_index, number(at)),
+            (Key::arg_size, number(size)),
+            (Key::arg_value, value),
+        ];
+        self.add(Call::synthetic(function, args)).map(drop)
     }
 
     /// Moves a region into an object of its own, if it can be moved.
@@ -208,8 +212,8 @@ impl Author<'_> {
             .iter()
             .find(|call| is_guarded && call.function.action == Action::Allocate && call.result() == Some(owner));
         let mut maker =
-            allocator.map_or_else(|| Call::invent(&f::clCreateBuffer, []), |call| call.recast(call.function));
-        maker.set("size", number(range.end - range.start + 2 * guard));
+            allocator.map_or_else(|| Call::synthetic(&f::clCreateBuffer, []), |call| call.with_function(call.function));
+        maker.put(Key::size, number(range.end - range.start + 2 * guard));
         let home = self.make(Call { facts: Vec::new(), ..maker })?;
         for (index, argument) in kernel.arguments() {
             let Some(operand) = operands.iter().find(|it| it.region == at && it.arg == Some(index)) else { continue };
@@ -225,12 +229,12 @@ impl Author<'_> {
                     let place = vec![(guard + operand.range.start as u64).saturating_add(offset), size];
                     function = &f::clSetKernelArg;
                     let args = [
-                        ("buffer", Value::Object(home)),
-                        ("flags", number(flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY))),
-                        ("buffer_create_type", number(cl::CL_BUFFER_CREATE_TYPE_REGION)),
-                        ("buffer_create_info", Value::Numbers(place)),
+                        (Key::buffer, Value::Object(home)),
+                        (Key::flags, number(flags & (cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY))),
+                        (Key::buffer_create_type, number(cl::CL_BUFFER_CREATE_TYPE_REGION)),
+                        (Key::buffer_create_info, Value::Numbers(place)),
                     ];
-                    let view = self.make(Call::invent(&f::clCreateSubBuffer, args))?;
+                    let view = self.make(Call::synthetic(&f::clCreateSubBuffer, args))?;
                     if let Value::Either(bytes, _) = argument.value {
                         Value::Either(bytes, view)
                     } else {
@@ -238,7 +242,7 @@ impl Author<'_> {
                     }
                 }
             };
-            self.set_argument(function, launch.arg("kernel"), index, size_of::<cl::cl_mem>() as u64, value)?;
+            self.set_argument(function, launch.get(Key::kernel), index, size_of::<cl::cl_mem>() as u64, value)?;
         }
         Ok(Home { owner: home, start: 0, guard })
     }
@@ -248,12 +252,12 @@ impl Author<'_> {
         let limit = |name| device.info.number(name).unwrap_or(0);
         // Some drivers keep a little local memory for themselves.
         let words = limit(cl::CL_DEVICE_LOCAL_MEM_SIZE).saturating_sub(256).clamp(4, MOST_LOCAL) as u32 / 4;
-        let mut source = Call::invent(&f::clCreateProgramWithSource, []);
+        let mut source = Call::synthetic(&f::clCreateProgramWithSource, []);
         set_source(&mut source, include_bytes!("dirty.cl"));
         let program = Value::Object(self.make(source)?);
-        self.add(Call::invent(&f::clBuildProgram, [("program", program.clone())]))?;
-        let args = [("program", program), ("kernel_name", Value::Bytes("clreplay_dirty".into()))];
-        let kernel = Value::Object(self.make(Call::invent(&f::clCreateKernel, args))?);
+        self.add(Call::synthetic(&f::clBuildProgram, [(Key::program, program.clone())]))?;
+        let args = [(Key::program, program), (Key::kernel_name, Value::Bytes("clreplay_dirty".into()))];
+        let kernel = Value::Object(self.make(Call::synthetic(&f::clCreateKernel, args))?);
         self.set_argument(&f::clSetKernelArg, &kernel, 0, 4 * u64::from(words), Value::Null)?;
         self.set_argument(&f::clSetKernelArg, &kernel, 1, 4, Value::Bytes(words.to_le_bytes()[..].into()))?;
         Ok((kernel, limit(cl::CL_DEVICE_MAX_COMPUTE_UNITS).max(1) * GROUPS_PER_UNIT))
@@ -262,19 +266,19 @@ impl Author<'_> {
     fn dirty(&mut self, kernel: &Value, groups: u64, byte: u8) -> io::Result<()> {
         self.set_argument(&f::clSetKernelArg, kernel, 2, 4, Value::Bytes([byte; 4][..].into()))?;
         let args = [
-            ("kernel", kernel.clone()),
-            ("work_dim", number(1u8)),
-            ("global_work_size", Value::Numbers(vec![groups])),
-            ("local_work_size", Value::Numbers(vec![1])),
+            (Key::kernel, kernel.clone()),
+            (Key::work_dim, number(1u8)),
+            (Key::global_work_size, Value::Numbers(vec![groups])),
+            (Key::local_work_size, Value::Numbers(vec![1])),
         ];
-        self.enqueue(Call::invent(&f::clEnqueueNDRangeKernel, args), Vec::new()).map(drop)
+        self.enqueue(Call::synthetic(&f::clEnqueueNDRangeKernel, args), Vec::new()).map(drop)
     }
 
     /// Adds a command that waits for nothing, and is known to succeed.
     fn enqueue(&mut self, mut call: Call, facts: Vec<Fact>) -> io::Result<CallIndex> {
-        call.set("command_queue", self.specimen.launch.arg("command_queue").clone());
-        call.set("num_events_in_wait_list", number(0u8));
-        ["event_wait_list", "event"].into_iter().for_each(|events| call.set(events, Value::Null));
+        call.put(Key::command_queue, self.specimen.launch.get(Key::command_queue).clone());
+        call.put(Key::num_events_in_wait_list, number(0u8));
+        [Key::event_wait_list, Key::event].into_iter().for_each(|events| call.put(events, Value::Null));
         let facts = facts.into_iter().chain([Fact::Completed(Status::SUCCESS, Time::default())]);
         let (index, outcome) = (CallIndex::default(), Some(Outcome::default()));
         self.add(Call { index, outcome, facts: facts.map(|fact| (index, fact)).collect(), ..call })
@@ -309,10 +313,11 @@ impl Author<'_> {
         for at in (0..homes.len()).filter(is_hidden) {
             let Home { owner, guard, .. } = homes[at];
             for offset in [0, guard + specimen.before[at].len() as u64] {
-                let sizes = [("blocking_read", 1), ("offset", offset), ("size", guard)].map(|it| (it.0, number(it.1)));
-                let args = sizes.into_iter().chain([("buffer", Value::Object(owner)), ("ptr", Value::Present)]);
+                let sizes =
+                    [(Key::blocking_read, 1), (Key::offset, offset), (Key::size, guard)].map(|it| (it.0, number(it.1)));
+                let args = sizes.into_iter().chain([(Key::buffer, Value::Object(owner)), (Key::ptr, Value::Present)]);
                 let wanted = vec![Fact::Download(Blob::Inline(Vec::new()))];
-                reads.push((self.enqueue(Call::invent(&f::clEnqueueReadBuffer, args), wanted)?, owner, offset));
+                reads.push((self.enqueue(Call::synthetic(&f::clEnqueueReadBuffer, args), wanted)?, owner, offset));
             }
         }
         Ok(Act { launch, last: reads.last().map_or(launch, |read| read.0), reads })

@@ -4,7 +4,8 @@ use super::overlaps::Overlaps;
 use super::{Error, Source, Trimmed};
 use crate::kernel_types::Types;
 use clreplay_format::{
-    Action, Call, CallIndex, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value, functions as f,
+    Action, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value,
+    functions as f,
 };
 use clreplay_replay::is_unfinished;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -167,7 +168,7 @@ impl<'a> Kept<'a> {
         let is_empty = events.is_empty();
         call.args[at.index()] = if is_empty { Value::Null } else { Value::Objects(events) };
         if is_empty && *call.function == f::clEnqueueWaitForEvents {
-            *call = call.recast(&f::clEnqueueBarrier);
+            *call = call.with_function(&f::clEnqueueBarrier);
         }
     }
 
@@ -175,7 +176,7 @@ impl<'a> Kept<'a> {
         let serving = self.serving;
         for (queue, (process, thread)) in std::mem::take(&mut self.busy) {
             self.serving = (serving.0, process, thread);
-            self.add_invented(Call::invent(&f::clFinish, [("command_queue", Value::Object(queue))]));
+            self.add_invented(Call::synthetic(&f::clFinish, [(Key::command_queue, Value::Object(queue))]));
         }
         self.serving = serving;
     }

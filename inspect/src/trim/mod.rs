@@ -10,7 +10,8 @@ mod write;
 use crate::changes;
 use crate::contents::Known;
 use clreplay_format::{
-    Action, Call, CallIndex, Damage, Fact, Fate, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace, functions,
+    Action, Call, CallIndex, Damage, Disposition, Fact, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace,
+    functions,
 };
 use kept::Kept;
 use others::LastUses;
@@ -116,7 +117,7 @@ fn cut(
     let mut left = chosen.len();
     while left > 0 {
         let Some(step) = order.next(&source.state).transpose()? else { break };
-        let is_chosen = step.fate != Fate::Restore && chosen.contains(&step.call.index);
+        let is_chosen = step.fate != Disposition::Restore && chosen.contains(&step.call.index);
         left -= usize::from(is_chosen);
         for call in parts(&step, chosen.len() == 1 && is_chosen) {
             source.known.enter(call);
@@ -154,7 +155,9 @@ fn cut(
 /// The calls that stand for a step. A command buffer stays one call, since its snapshots judge it as a whole.
 fn parts(step: &Step, is_alone: bool) -> &[Call] {
     match &step.fate {
-        Fate::Replaced(calls) if step.call.function.action == Action::RunCommands || (is_alone && calls.is_empty()) => {
+        Disposition::Replaced(calls)
+            if step.call.function.action == Action::RunCommands || (is_alone && calls.is_empty()) =>
+        {
             std::slice::from_ref(&step.call)
         }
         _ => step.calls(),

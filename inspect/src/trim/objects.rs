@@ -4,7 +4,7 @@ use super::Source;
 use super::kept::Kept;
 use crate::invented::making;
 use clreplay_format::{
-    Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Kind, Object, ObjectId, Program, Stage, Value,
+    Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Key, Kind, Object, ObjectId, Program, Stage, Value,
     functions as f,
 };
 use opencl_sys as cl;
@@ -67,9 +67,9 @@ impl Kept<'_> {
             }
             // The event of a command that is left out is one that is complete.
             (_, None) => {
-                let event = Call::invent(&f::clCreateUserEvent, [("context", Value::Object(object.context))]);
+                let event = Call::synthetic(&f::clCreateUserEvent, [(Key::context, Value::Object(object.context))]);
                 self.add_invented(making(id, event));
-                self.add_invented(Call::invent(&f::clSetUserEventStatus, [("event", Value::Object(id))]));
+                self.add_invented(Call::synthetic(&f::clSetUserEventStatus, [(Key::event, Value::Object(id))]));
             }
         }
     }
@@ -93,10 +93,12 @@ impl Kept<'_> {
     }
 
     fn add_kernel(&mut self, id: ObjectId, object: &Object, kernel: &Kernel) {
-        let args =
-            [("program", Value::Object(kernel.program_id)), ("kernel_name", Value::Bytes(kernel.info.name.clone()))];
+        let args = [
+            (Key::program, Value::Object(kernel.program_id)),
+            (Key::kernel_name, Value::Bytes(kernel.info.name.clone())),
+        ];
         let facts = vec![(object.made_by, Fact::Kernel(KernelInfo { id, ..KernelInfo::clone(&kernel.info) }))];
-        self.add(making(id, Call { index: object.made_by, facts, ..Call::invent(&f::clCreateKernel, args) }));
+        self.add(making(id, Call { index: object.made_by, facts, ..Call::synthetic(&f::clCreateKernel, args) }));
     }
 
     /// A kernel reaches the default device queue without any argument.
@@ -125,16 +127,20 @@ impl Kept<'_> {
             self.add(call.clone());
         }
         if source.finalized.contains(&id) {
-            self.add_invented(Call::invent(&f::clFinalizeCommandBufferKHR, [("command_buffer", Value::Object(id))]));
+            self.add_invented(Call::synthetic(
+                &f::clFinalizeCommandBufferKHR,
+                [(Key::command_buffer, Value::Object(id))],
+            ));
         }
     }
 
     fn need_svm_map(&mut self, unmap: &Call, source: &Source) {
         let Some(mapping) = source.state.mapping_of(unmap) else { return };
-        let sized = [("map_flags", mapping.flags), ("size", mapping.access.layout.size()), ("blocking_map", 1)];
-        let shared = ["command_queue", "svm_ptr"].map(|name| (name, unmap.arg(name).clone()));
+        let sized =
+            [(Key::map_flags, mapping.flags), (Key::size, mapping.access.layout.size()), (Key::blocking_map, 1)];
+        let shared = [Key::command_queue, Key::svm_ptr].map(|name| (name, unmap.get(name).clone()));
         let args = sized.map(|(name, number)| (name, Value::Number(number))).into_iter().chain(shared);
-        self.add_invented(Call::invent(&f::clEnqueueSVMMap, args));
+        self.add_invented(Call::synthetic(&f::clEnqueueSVMMap, args));
     }
 
     /// A release must not end an object that it did not end in the source.
@@ -144,37 +150,37 @@ impl Kept<'_> {
         if let Some(retain) =
             retain.filter(|_| references(self.state.object(id)) == 1 && references(source.state.object(id)) > 1)
         {
-            self.add_invented(Call { args: release.args.clone(), ..Call::invent(retain, []) });
+            self.add_invented(Call { args: release.args.clone(), ..Call::synthetic(retain, []) });
         }
     }
 }
 
 /// Makes a call that creates a buffer or an image take none of the app's memory.
 pub(super) fn drop_contents(call: &mut Call) {
-    let flags = call.arg("flags").number() & !(cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR);
+    let flags = call.get(Key::flags).number() & !(cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR);
     call.facts.clear();
-    call.set("flags", Value::Number(flags));
-    call.set("host_ptr", Value::Null);
-    ["image_row_pitch", "image_slice_pitch"].into_iter().for_each(|pitch| call.set(pitch, Value::Number(0)));
-    let mut desc = call.arg("image_desc").numbers().to_vec();
+    call.put(Key::flags, Value::Number(flags));
+    call.put(Key::host_ptr, Value::Null);
+    [Key::image_row_pitch, Key::image_slice_pitch].into_iter().for_each(|pitch| call.put(pitch, Value::Number(0)));
+    let mut desc = call.get(Key::image_desc).numbers().to_vec();
     desc.iter_mut().skip(5).take(2).for_each(|pitch| *pitch = 0);
-    call.set("image_desc", Value::Numbers(desc));
+    call.put(Key::image_desc, Value::Numbers(desc));
 }
 
 /// The call that made an object, less its first contents, its waits, and what has changed since.
 fn settled(maker: &Call, detail: &Detail) -> Call {
     let mut call = maker.clone();
     call.facts.retain(|(_, fact)| matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::Upload(_)));
-    let flags = call.arg("flags").number();
+    let flags = call.get(Key::flags).number();
     match detail {
         Detail::Memory(_) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => drop_contents(&mut call),
         Detail::Mapping(_) => {
-            call.set("blocking_map", Value::Number(1));
-            call.set("num_events_in_wait_list", Value::Number(0));
-            ["event_wait_list", "event"].into_iter().for_each(|events| call.set(events, Value::Null));
+            call.put(Key::blocking_map, Value::Number(1));
+            call.put(Key::num_events_in_wait_list, Value::Number(0));
+            [Key::event_wait_list, Key::event].into_iter().for_each(|events| call.put(events, Value::Null));
         }
         Detail::Queue(queue) if *call.function == f::clCreateCommandQueue => {
-            call.set("properties", Value::Number(queue.properties));
+            call.put(Key::properties, Value::Number(queue.properties));
         }
         _ => {}
     }

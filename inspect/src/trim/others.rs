@@ -6,7 +6,7 @@
 use super::Source;
 use super::kept::Kept;
 use crate::invented::making;
-use clreplay_format::{Call, CallIndex, Limitation, Memory, ObjectId, State, Storage};
+use clreplay_format::{Call, CallIndex, Key, Limitation, Memory, ObjectId, State, Storage};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 
@@ -79,7 +79,7 @@ impl Kept<'_> {
     fn add_empty(&mut self, mut id: ObjectId, source: &Source) {
         let Some(mut maker) = source.makers.get(&id).cloned() else { return };
         // Without the app's memory it is another kind of object, which a later call must not take for the original.
-        if maker.arg("flags").number() & cl::CL_MEM_USE_HOST_PTR != 0 {
+        if maker.get(Key::flags).number() & cl::CL_MEM_USE_HOST_PTR != 0 {
             id = self.next_id;
             self.next_id.0 = id.0.wrapping_add(1);
         }

@@ -23,8 +23,8 @@ use crate::serve::tell;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict};
 use clreplay_format::{
-    Access, Action, Call, CallIndex, Contents, Damage, Fate, Kind, ObjectId, ProcessId, RunOrder, Snapshot, Step,
-    ThreadId,
+    Access, Action, Call, CallIndex, Contents, Damage, Disposition, Kind, ObjectId, ProcessId, RunOrder, Snapshot,
+    Step, ThreadId,
 };
 pub use lineage::{Lineage, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -122,7 +122,7 @@ impl<'a> Pass<'a> {
         while let Some(step) = order.next(&self.player.state).transpose()? {
             self.step(&step)?;
             let index = step.call.index;
-            past_the_end |= self.job.until == Some(index) && step.fate != Fate::Restore;
+            past_the_end |= self.job.until == Some(index) && step.fate != Disposition::Restore;
             if self.is_over || past_the_end {
                 return Ok(());
             }
@@ -147,8 +147,8 @@ impl<'a> Pass<'a> {
             self.player.driver.pulse.count(Counter::Launches);
         }
         match step.fate {
-            Fate::Cancelled => self.say(Event::Skipped, "the app cancelled it, by failing a user event"),
-            Fate::Stuck => {
+            Disposition::Cancelled => self.say(Event::Skipped, "the app cancelled it, by failing a user event"),
+            Disposition::Stuck => {
                 self.say(Event::Skipped, "it waits for a user event that the app never set");
                 if call.outcome.is_none() {
                     self.weigh(call, Ok(Played::Passed))?;
@@ -211,14 +211,14 @@ impl<'a> Pass<'a> {
         if self.is_over {
             return Ok(Played::Passed);
         }
-        if let Fate::Replaced(_) = step.fate {
+        if let Disposition::Replaced(_) = step.fate {
             self.explain_replacement(call);
         }
         let mut played = Played::Passed;
         while let [part, rest @ ..] = *pending {
             played = self.player.play(part, wait)?;
             if matches!(played, Played::Accepted | Played::Read(_)) && part.function.enqueues && part.succeeded() {
-                let own = (step.fate != Fate::Run).then(|| self.player.state.accesses(part));
+                let own = (step.fate != Disposition::Run).then(|| self.player.state.accesses(part));
                 self.find_entries(part, own.as_ref().unwrap_or(&accesses));
                 let (state, readings) = (&self.player.state, &mut self.player.readings);
                 self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, readings, self.isolates);

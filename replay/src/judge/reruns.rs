@@ -3,7 +3,7 @@
 use super::Pass;
 use crate::platform;
 use crate::player::Stop;
-use clreplay_format::{Call, Fate, Moment, Snapshot, Step, Value};
+use clreplay_format::{Call, Disposition, Key, Moment, Snapshot, Step, Value};
 
 /// How often it is run again.
 const REPEATS: usize = 3;
@@ -11,11 +11,11 @@ const REPEATS: usize = 3;
 impl Pass<'_> {
     /// Whether the command leaves other bytes than `first` in any of these outputs, when it runs from the same inputs.
     pub(super) fn varies(&mut self, step: &Step, outputs: &[(&Snapshot, &[u8])]) -> Result<bool, Stop> {
-        if step.fate != Fate::Run || self.player.keeps_state(&step.call) {
+        if step.fate != Disposition::Run || self.player.keeps_state(&step.call) {
             return Ok(false);
         }
         let mut call = step.call.clone();
-        call.set("event", Value::Null);
+        call.put(Key::event, Value::Null);
         let is_input =
             |it: &Snapshot| call.snapshots().any(|input| input.moment.is_input() && input.object == it.object);
         let mut varies = false;

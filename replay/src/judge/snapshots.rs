@@ -6,7 +6,7 @@ use crate::player::Stop;
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
 use clreplay_format::{
-    Access, Action, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer, Value,
+    Access, Action, Call, CallIndex, Key, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer, Value,
 };
 use opencl_sys as cl;
 use std::ops::Range;
@@ -197,7 +197,7 @@ impl Pass<'_> {
     fn leaves_groups_open(&mut self, call: &Call) -> bool {
         let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
         let depends = types.is_some_and(|it| it.behaviour.as_ref().is_some_and(|it| it.depends_on_group_size));
-        depends && call.function.position("local_work_size").is_some_and(|at| *call.at(at) == Value::Null)
+        depends && call.function.position_of(Key::local_work_size).is_some_and(|at| *call.at(at) == Value::Null)
     }
 
     /// What the device holds in a snapshot's place.

@@ -3,7 +3,7 @@
 use super::{Played, Player, Stop};
 use crate::driver::input;
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Function, Kind, ObjectId, Provider, Value};
+use clreplay_format::{Action, Call, Function, Key, Kind, ObjectId, Provider, Value};
 use clreplay_source::ParameterKind;
 use opencl_sys as cl;
 use std::borrow::Cow;
@@ -28,7 +28,7 @@ impl Player<'_> {
         // The recorded driver may have died of being asked for what it lacks.
         let may_crash = call.outcome.is_none() && self.is_at_home;
         if let Some(core) = call.function.stands_for.filter(|_| !self.offers(call.function)) {
-            call = Cow::Owned(call.recast(core));
+            call = Cow::Owned(call.with_function(core));
         }
         if !call.was_refused() {
             match call.function.action {
@@ -36,26 +36,26 @@ impl Player<'_> {
                 Action::Launch if self.version < (2, 1) && call.succeeded() && is_empty(&call) => {
                     self.adapted
                         .push("a marker stands in for a launch of no work-items, which needs OpenCL 2.1".into());
-                    call = Cow::Owned(call.recast(&f::clEnqueueMarkerWithWaitList));
+                    call = Cow::Owned(call.with_function(&f::clEnqueueMarkerWithWaitList));
                 }
                 // PoCL, for one, exits in this deprecated function.
                 Action::Barrier if *call.function == f::clEnqueueWaitForEvents && !self.is_at_home => {
-                    let (count, events) = (call.arg("num_events").clone(), call.arg("event_list").clone());
-                    call = Cow::Owned(call.recast(&f::clEnqueueBarrierWithWaitList));
-                    call.to_mut().set("num_events_in_wait_list", count);
-                    call.to_mut().set("event_wait_list", events);
+                    let (count, events) = (call.get(Key::num_events).clone(), call.get(Key::event_list).clone());
+                    call = Cow::Owned(call.with_function(&f::clEnqueueBarrierWithWaitList));
+                    call.to_mut().put(Key::num_events_in_wait_list, count);
+                    call.to_mut().put(Key::event_wait_list, events);
                 }
                 Action::SetArg if self.version < (3, 1) && !self.is_at_home && is_empty_local(&call) => {
                     self.adapted.push("local memory of no bytes, which needs OpenCL 3.1, has one byte".into());
-                    call.to_mut().set("arg_size", Value::Number(1));
+                    call.to_mut().put(Key::arg_size, Value::Number(1));
                 }
                 Action::SetExecInfo if USM_SETTINGS.contains(&setting(&call)) && !self.offers(&f::clMemFreeINTEL) => {
                     // `declare_allocations` says the same in SVM's terms.
                     return Ok(None);
                 }
                 Action::MakeQueue if !may_crash => call = Cow::Owned(self.plain_queue(&call)?),
-                Action::Free => call = Cow::Owned(call.recast(&f::clEnqueueMarkerWithWaitList)),
-                Action::SetArg if *call.arg("arg_value") == Value::Present && call.succeeded() => {
+                Action::Free => call = Cow::Owned(call.with_function(&f::clEnqueueMarkerWithWaitList)),
+                Action::SetArg if *call.get(Key::arg_value) == Value::Present && call.succeeded() => {
                     return Err(Stop::Impossible(
                         "it points a kernel at the app's own memory, which is not in the trace".into(),
                     ));
@@ -64,8 +64,8 @@ impl Player<'_> {
                 Action::Allocate if !self.has_fine_grain(&call) => {
                     self.adapted
                         .push("fine-grained SVM is coarse-grained here, and the app's stores are copied in".into());
-                    let flags = call.arg("flags").number() & !FINE_GRAIN;
-                    call.to_mut().set("flags", Value::Number(flags));
+                    let flags = call.get(Key::flags).number() & !FINE_GRAIN;
+                    call.to_mut().put(Key::flags, Value::Number(flags));
                 }
                 _ => {}
             }
@@ -97,7 +97,7 @@ impl Player<'_> {
             // Another device's answers are its own, and some drivers exit on a question that they do not know.
             Action::Query if call.outcome.is_some() && !self.is_at_home => true,
             Action::Query => {
-                let name = call.arg("param_name").number() as u32;
+                let name = call.get(Key::param_name).number() as u32;
                 name == cl::CL_PROGRAM_BINARIES || (name == cl::CL_PROGRAM_BINARY_SIZES && call.outcome.is_some())
             }
             Action::Lookup => true,
@@ -122,25 +122,25 @@ impl Player<'_> {
             self.adapted.push(format!("one device stands in for the context's {devices}"));
         }
         let any = self.trace.summary().devices.first().map_or(ObjectId::NULL, |device| device.id);
-        let mut context = call.recast(&f::clCreateContext);
+        let mut context = call.with_function(&f::clCreateContext);
         let mut properties = vec![cl::CL_CONTEXT_PLATFORM as u64, 1];
         // Of the other properties, only this one changes what kernels compute.
         let zeroes = cl::CL_CONTEXT_MEMORY_INITIALIZE_KHR as u64;
-        if let Some(spaces) = call.arg("properties").property(zeroes).filter(|spaces| *spaces != 0) {
+        if let Some(spaces) = call.get(Key::properties).property(zeroes).filter(|spaces| *spaces != 0) {
             if !self.device.has_extension("cl_khr_initialize_memory") {
                 return Err(Stop::Unsupported("the extension cl_khr_initialize_memory".into()));
             }
             properties.extend([zeroes, spaces]);
         }
-        context.set("properties", Value::Numbers(properties));
-        context.set("num_devices", Value::Number(1));
-        context.set("devices", Value::Objects(vec![any]));
+        context.put(Key::properties, Value::Numbers(properties));
+        context.put(Key::num_devices, Value::Number(1));
+        context.put(Key::devices, Value::Objects(vec![any]));
         Ok(context)
     }
 
     /// Any order that a queue may choose includes the order of enqueueing, and profiling and hints change no result.
     fn plain_queue(&mut self, call: &Call) -> Result<Call, Stop> {
-        let given = call.arg("properties");
+        let given = call.get(Key::properties);
         let wanted = call.queue_properties();
         if wanted & cl::CL_QUEUE_ON_DEVICE != 0 {
             let has = self.limit(cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES) > 0;
@@ -156,13 +156,13 @@ impl Player<'_> {
             self.adapted.push(format!("the queue goes without {left}, which this device lacks"));
         }
         self.adapted.extend(hints.then(|| "the queue goes without the recorded driver's hints".into()));
-        let mut queue = call.recast(&f::clCreateCommandQueue);
-        queue.set("properties", Value::Number(kept));
+        let mut queue = call.with_function(&f::clCreateCommandQueue);
+        queue.put(Key::properties, Value::Number(kept));
         Ok(queue)
     }
 
     fn has_fine_grain(&self, call: &Call) -> bool {
-        let (flags, has) = (call.arg("flags").number(), self.limit(cl::CL_DEVICE_SVM_CAPABILITIES));
+        let (flags, has) = (call.get(Key::flags).number(), self.limit(cl::CL_DEVICE_SVM_CAPABILITIES));
         let lacks = |flag, capability| flags & flag != 0 && has & capability == 0;
         !lacks(cl::CL_MEM_SVM_FINE_GRAIN_BUFFER, cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER)
             && !lacks(cl::CL_MEM_SVM_ATOMICS, cl::CL_DEVICE_SVM_ATOMICS)
@@ -170,13 +170,15 @@ impl Player<'_> {
 
     /// Where the recorded driver gave no signature, the source tells a scalar from the handle that it equals.
     fn settle_argument(&mut self, call: &mut Cow<Call>) {
-        let Value::Either(bytes, _) = *call.arg("arg_value") else { return };
+        let Value::Either(bytes, _) = *call.get(Key::arg_value) else { return };
         let reading = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel));
         let parameter = reading
             .as_ref()
-            .and_then(|reading| reading.signature.parameters.get(call.arg("arg_index").number() as usize));
+            .and_then(|reading| reading.signature.parameters.get(call.get(Key::arg_index).number() as usize));
         match parameter.map(|parameter| &parameter.kind) {
-            Some(ParameterKind::Value) => call.to_mut().set("arg_value", Value::Bytes(bytes.to_le_bytes()[..].into())),
+            Some(ParameterKind::Value) => {
+                call.to_mut().put(Key::arg_value, Value::Bytes(bytes.to_le_bytes()[..].into()))
+            }
             None | Some(ParameterKind::Unknown) => {
                 self.adapted.push(
                     "an argument that equals a handle is taken for one, since the kernel's signature is unknown".into(),
@@ -188,43 +190,43 @@ impl Player<'_> {
 
     /// The same call in terms that this platform has.
     fn older_form(&mut self, call: &Call) -> Option<Call> {
-        let no_properties = call.arg("properties").numbers().len() < 2;
+        let no_properties = call.get(Key::properties).numbers().len() < 2;
         let renamed = |function: &'static Function, old, new| {
-            let mut older = call.recast(function);
-            older.set(new, call.arg(old).clone());
+            let mut older = call.with_function(function);
+            older.put(new, call.get(old).clone());
             older
         };
         let older = match call.function {
-            it if *it == f::clCreateBufferWithProperties && no_properties => call.recast(&f::clCreateBuffer),
-            it if *it == f::clCreateImageWithProperties && no_properties => call.recast(&f::clCreateImage),
+            it if *it == f::clCreateBufferWithProperties && no_properties => call.with_function(&f::clCreateBuffer),
+            it if *it == f::clCreateImageWithProperties && no_properties => call.with_function(&f::clCreateImage),
             it if *it == f::clCreateSamplerWithProperties => {
                 let property = |key: u32, default: u32| {
-                    Value::Number(call.arg("sampler_properties").property(key.into()).unwrap_or(default.into()))
+                    Value::Number(call.get(Key::sampler_properties).property(key.into()).unwrap_or(default.into()))
                 };
-                let mut sampler = call.recast(&f::clCreateSampler);
-                sampler.set("normalized_coords", property(cl::CL_SAMPLER_NORMALIZED_COORDS, cl::CL_TRUE));
-                sampler.set("addressing_mode", property(cl::CL_SAMPLER_ADDRESSING_MODE, cl::CL_ADDRESS_CLAMP));
-                sampler.set("filter_mode", property(cl::CL_SAMPLER_FILTER_MODE, cl::CL_FILTER_NEAREST));
+                let mut sampler = call.with_function(&f::clCreateSampler);
+                sampler.put(Key::normalized_coords, property(cl::CL_SAMPLER_NORMALIZED_COORDS, cl::CL_TRUE));
+                sampler.put(Key::addressing_mode, property(cl::CL_SAMPLER_ADDRESSING_MODE, cl::CL_ADDRESS_CLAMP));
+                sampler.put(Key::filter_mode, property(cl::CL_SAMPLER_FILTER_MODE, cl::CL_FILTER_NEAREST));
                 sampler
             }
-            it if *it == f::clEnqueueSVMMigrateMem => call.recast(&f::clEnqueueMarkerWithWaitList),
+            it if *it == f::clEnqueueSVMMigrateMem => call.with_function(&f::clEnqueueMarkerWithWaitList),
             it if it.provider != f::clMemFreeINTEL.provider || call.was_refused() => return None,
             it if it.action == Action::Allocate => {
                 self.adapted.push("coarse-grained SVM stands in for unified shared memory".into());
-                let mut allocate = call.recast(&f::clSVMAlloc);
-                allocate.set("alignment", Value::Number(call.arg("alignment").number().min(LARGEST_ALIGNMENT)));
+                let mut allocate = call.with_function(&f::clSVMAlloc);
+                allocate.put(Key::alignment, Value::Number(call.get(Key::alignment).number().min(LARGEST_ALIGNMENT)));
                 allocate
             }
-            it if it.action == Action::SetArg => call.recast(&f::clSetKernelArgSVMPointer),
-            it if *it == f::clEnqueueMemcpyINTEL => renamed(&f::clEnqueueSVMMemcpy, "blocking", "blocking_copy"),
-            it if *it == f::clEnqueueMemFillINTEL => renamed(&f::clEnqueueSVMMemFill, "dst_ptr", "svm_ptr"),
+            it if it.action == Action::SetArg => call.with_function(&f::clSetKernelArgSVMPointer),
+            it if *it == f::clEnqueueMemcpyINTEL => renamed(&f::clEnqueueSVMMemcpy, Key::blocking, Key::blocking_copy),
+            it if *it == f::clEnqueueMemFillINTEL => renamed(&f::clEnqueueSVMMemFill, Key::dst_ptr, Key::svm_ptr),
             it if *it == f::clEnqueueMemsetINTEL => {
-                let mut fill = renamed(&f::clEnqueueSVMMemFill, "dst_ptr", "svm_ptr");
-                fill.set("pattern", Value::Bytes([call.arg("value").number() as u8][..].into()));
-                fill.set("pattern_size", Value::Number(1));
+                let mut fill = renamed(&f::clEnqueueSVMMemFill, Key::dst_ptr, Key::svm_ptr);
+                fill.put(Key::pattern, Value::Bytes([call.get(Key::value).number() as u8][..].into()));
+                fill.put(Key::pattern_size, Value::Number(1));
                 fill
             }
-            it if it.enqueues => call.recast(&f::clEnqueueMarkerWithWaitList),
+            it if it.enqueues => call.with_function(&f::clEnqueueMarkerWithWaitList),
             _ => return None,
         };
         self.offers(older.function).then_some(older)
@@ -267,22 +269,24 @@ impl Player<'_> {
             "the driver chooses the work-group size, which the kernel never asks for, since it lacks {lack}"
         ));
         let mut free = call.clone();
-        free.set("local_work_size", Value::Null);
+        free.put(Key::local_work_size, Value::Null);
         self.issue(&free, self.nowhere, wait).map(|_| Played::Accepted)
     }
 }
 
 fn is_empty(launch: &Call) -> bool {
-    let global = launch.arg("global_work_size").numbers();
+    let global = launch.get(Key::global_work_size).numbers();
     *launch.function == f::clEnqueueNDRangeKernel && (global.is_empty() || global.contains(&0))
 }
 
 fn is_empty_local(call: &Call) -> bool {
-    *call.function == f::clSetKernelArg && *call.arg("arg_value") == Value::Null && call.arg("arg_size").number() == 0
+    *call.function == f::clSetKernelArg
+        && *call.get(Key::arg_value) == Value::Null
+        && call.get(Key::arg_size).number() == 0
 }
 
 fn setting(call: &Call) -> u32 {
-    call.arg("param_name").number() as u32
+    call.get(Key::param_name).number() as u32
 }
 
 fn lack_of(function: &Function) -> String {

@@ -5,7 +5,7 @@ use super::{Failure, Played, Player, Stop};
 use crate::Unit;
 use crate::driver::{Word, input};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Kind, ObjectId, Storage, Text, Value};
+use clreplay_format::{Action, Call, Key, Kind, ObjectId, Storage, Text, Value};
 use clreplay_source::{OptionKind, Options};
 use opencl_sys as cl;
 
@@ -36,19 +36,19 @@ impl Player<'_> {
     /// Makes a build, compile or link, with this text for a program that has a source.
     pub(super) fn build_unit(&mut self, call: &Call, unit: Option<Unit>) -> Result<Played, Stop> {
         let (id, had_bad_options) = (call.handle(Kind::Program), had_bad_options(call));
-        let recorded = Options::parse(call.arg("options").bytes());
+        let recorded = Options::parse(call.get(Key::options).bytes());
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
         self.drop_foreign(&mut options, &recorded);
         let mut call = call.clone();
         if options != recorded && !had_bad_options {
-            call.set("options", Value::Bytes(Text(options.to_bytes())));
+            call.put(Key::options, Value::Bytes(Text(options.to_bytes())));
         }
         if let Some((unit, id)) = unit.as_ref().zip(id) {
             if !unit.is_original {
                 self.replace_source(id, &unit.text)?;
-                ["num_input_headers", "input_headers", "header_include_names"]
+                [Key::num_input_headers, Key::input_headers, Key::header_include_names]
                     .into_iter()
-                    .for_each(|name| call.set(name, Value::Null));
+                    .for_each(|name| call.put(name, Value::Null));
             }
             if unit.text.windows(6).any(|word| word == b"printf") {
                 self.set_extra(Some(id), Extra::Prints);

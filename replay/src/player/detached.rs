@@ -6,7 +6,7 @@
 use super::objects::{Extra, Live};
 use super::{Played, Player, Stop};
 use clreplay_format::functions as f;
-use clreplay_format::{Access, Action, Call, Kind, ObjectId, Storage};
+use clreplay_format::{Access, Action, Call, Key, Kind, ObjectId, Storage};
 use opencl_sys as cl;
 
 impl Player<'_> {
@@ -15,7 +15,7 @@ impl Player<'_> {
     }
 
     pub(super) fn is_misaligned(&self, call: &Call) -> bool {
-        let origin = call.arg("buffer_create_info").numbers().first();
+        let origin = call.get(Key::buffer_create_info).numbers().first();
         call.succeeded() && !self.is_at_home_aligned() && origin.is_some_and(|origin| origin % self.alignment() != 0)
     }
 

@@ -6,7 +6,7 @@ use super::{Failure, Player};
 use crate::driver::output;
 use crate::unit::version;
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Family, ImageShape, Info, Kind, Status};
+use clreplay_format::{Action, Call, Family, ImageShape, Info, Key, Kind, Status};
 use opencl_sys as cl;
 
 impl Player<'_> {
@@ -17,7 +17,7 @@ impl Player<'_> {
             Action::MakeImage if lacks(cl::CL_DEVICE_IMAGE_SUPPORT) => "images",
             Action::MakeImage
                 if call.succeeded()
-                    && call.arg("image_desc").numbers().get(7).is_some_and(|levels| *levels > 1)
+                    && call.get(Key::image_desc).numbers().get(7).is_some_and(|levels| *levels > 1)
                     && !self.is_at_home
                     && !self.device.has_extension("cl_khr_mipmap_image") =>
             {
@@ -33,7 +33,7 @@ impl Player<'_> {
             }
             Action::MakeProgram if call.was_refused() => return None,
             Action::MakeProgram
-                if call.function.position("il").is_some()
+                if call.function.position_of(Key::il).is_some()
                     && self.device.info.text(cl::CL_DEVICE_IL_VERSION).is_empty() =>
             {
                 "SPIR-V"
@@ -51,7 +51,7 @@ impl Player<'_> {
                         .filter(|name| !name.is_empty())
                 };
                 let missing =
-                    names(call.arg("kernel_names").bytes()).find(|name| names(&offered).all(|had| had != *name))?;
+                    names(call.get(Key::kernel_names).bytes()).find(|name| names(&offered).all(|had| had != *name))?;
                 return Some(format!("the built-in kernel {missing}"));
             }
             _ => return None,
@@ -64,13 +64,13 @@ impl Player<'_> {
         let all = self.state.object(id).map_or(0, |program| self.state.devices(program.context).len());
         let earlier = self.state.program(id).and_then(|program| program.build.as_ref());
         (1..all).contains(&build.handles(Kind::Device).len())
-            && earlier.is_some_and(|earlier| *earlier.options != *build.arg("options").bytes())
+            && earlier.is_some_and(|earlier| *earlier.options != *build.get(Key::options).bytes())
     }
 
     fn image_lack(&self, call: &Call, shape: ImageShape) -> Option<String> {
         let context = self.handle(Some(Kind::Context), call.handle(Kind::Context)?).ok()?;
         let access =
-            call.arg("flags").number() & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+            call.get(Key::flags).number() & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
         let (mut formats, mut count) = ([[0u32; 2]; 512], 0u32);
         let words = [
             context,
@@ -125,7 +125,7 @@ impl Player<'_> {
         };
         match call.function.action {
             Action::MakeBuffer | Action::Allocate => {
-                beyond(call.arg("size").number(), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE, "room for an object with a size")
+                beyond(call.get(Key::size).number(), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE, "room for an object with a size")
             }
             Action::MakeImage => {
                 let shape = call.image_shape()?;
@@ -150,13 +150,14 @@ impl Player<'_> {
             Action::Launch | Action::SetArg => {
                 let local = self.kernel_limits(call)?.number(cl::CL_KERNEL_LOCAL_MEM_SIZE).unwrap_or(0);
                 beyond(
-                    local.max(call.arg("arg_size").number()),
+                    local.max(call.get(Key::arg_size).number()),
                     cl::CL_DEVICE_LOCAL_MEM_SIZE,
                     "local memory with a size",
                 )
             }
             Action::SetExecInfo => {
-                let wants = call.arg("param_name").number() == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM);
+                let wants =
+                    call.get(Key::param_name).number() == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM);
                 let has = self.limit(cl::CL_DEVICE_SVM_CAPABILITIES) & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0;
                 (wants && !has).then(|| "fine-grained system SVM".into())
             }
@@ -166,7 +167,7 @@ impl Player<'_> {
     }
 
     fn language_lack(&self, call: &Call, failure: &Failure) -> Option<String> {
-        let options = String::from_utf8_lossy(call.arg("options").bytes());
+        let options = String::from_utf8_lossy(call.get(Key::options).bytes());
         if let Some((_, standard)) = options.rsplit_once("-cl-std=") {
             let (major, minor) = version(standard.as_bytes());
             let all = self.device.info.get(cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS).unwrap_or_default();
@@ -206,7 +207,7 @@ impl Player<'_> {
 
     /// The limit on work-groups for which a launch was refused.
     pub(super) fn group_lack(&self, call: &Call, status: Status) -> Option<String> {
-        let (local, global) = (call.arg("local_work_size").numbers(), call.arg("global_work_size").numbers());
+        let (local, global) = (call.get(Key::local_work_size).numbers(), call.get(Key::global_work_size).numbers());
         if local.is_empty()
             || ![cl::CL_INVALID_WORK_GROUP_SIZE, cl::CL_INVALID_WORK_ITEM_SIZE, cl::CL_OUT_OF_RESOURCES]
                 .contains(&status.0)

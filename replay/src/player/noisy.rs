@@ -8,7 +8,7 @@ use super::{Played, Player, Stop};
 use crate::driver::{Word, input};
 use clreplay_compare::{Array, Basis, Subject, Variation};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, CallIndex, Device, Kernel, Kind, ObjectId, Storage, Text, Value};
+use clreplay_format::{Action, Call, CallIndex, Device, Kernel, Key, Kind, ObjectId, Storage, Text, Value};
 use clreplay_source::{Noise, Sampling};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -185,7 +185,7 @@ impl Player<'_> {
         match (&played, &stand_in) {
             // With noise a kernel needs more registers, so fewer work-items may fit a work-group.
             (Err(Stop::Unsupported(_)), StandIn::Rewritten(..)) => {
-                let local = call.arg("local_work_size").numbers();
+                let local = call.get(Key::local_work_size).numbers();
                 let size = std::array::from_fn(|at| local.get(at).copied().unwrap_or(1));
                 if noisy.group_sizes.insert(original(&kernel, context), size) != Some(size) {
                     return self.launch_noisy(noisy, call, wait);
@@ -210,13 +210,13 @@ impl Player<'_> {
             (call.handle(Kind::Kernel).unwrap_or_default(), variation.seeds(), self.readings.of(kernel));
         let perturbs = matches!(stand_in, StandIn::Unchanged(_)) && seeds.rounding != 0;
         for mut setting in kernel.setup(id) {
-            if let Value::Bytes(bytes) = setting.arg("arg_value").clone()
+            if let Value::Bytes(bytes) = setting.get(Key::arg_value).clone()
                 && perturbs
             {
-                let subject = Subject::argument(types.as_deref(), setting.arg("arg_index").number() as usize, None);
+                let subject = Subject::argument(types.as_deref(), setting.get(Key::arg_index).number() as usize, None);
                 let mut bytes = bytes.0;
                 Array { subject, offset: 0, len: bytes.len() }.perturb(&mut bytes, seeds.rounding, None);
-                setting.set("arg_value", Value::Bytes(Text(bytes)));
+                setting.put(Key::arg_value, Value::Bytes(Text(bytes)));
             }
             // An argument that cannot be set fails the launch, if the kernel needs it.
             _ = self.play(&setting, false);

@@ -7,7 +7,7 @@ use super::{Played, Player, Stop};
 use crate::driver::Word;
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
-use clreplay_format::{Access, Blob, Call, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
+use clreplay_format::{Access, Blob, Call, Key, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
 use opencl_sys as cl;
 use std::borrow::Cow;
 
@@ -30,11 +30,11 @@ fn host_memory(call: &Call, layout: Option<Layout>, address: u64) -> Result<Host
 impl Player<'_> {
     /// Makes a buffer or an image.
     pub(super) fn make_memory(&mut self, call: &Call) -> Result<Played, Stop> {
-        if *call.arg("host_ptr") != Value::Present {
+        if *call.get(Key::host_ptr) != Value::Present {
             return self.issue(call, self.nowhere, false).map(|_| Played::Accepted);
         }
         let shape = call.image_shape();
-        let layout = shape.map_or_else(|| Layout::linear(0, call.arg("size").number()), |shape| shape.pitched());
+        let layout = shape.map_or_else(|| Layout::linear(0, call.get(Key::size).number()), |shape| shape.pitched());
         // Drivers take the last row and slice at their full pitch.
         let padded = layout.zip(shape).and_then(|(layout, shape)| {
             Layout::linear(0, layout.span().end.checked_add(shape.row_pitch)?.checked_add(shape.slice_pitch)?)
@@ -44,7 +44,7 @@ impl Player<'_> {
             self.spread(upload, layout, memory.bytes(), shape.is_none().then_some(0))?;
         }
         self.issue(call, memory.address(), false)?;
-        if call.arg("flags").number() & cl::CL_MEM_USE_HOST_PTR != 0 {
+        if call.get(Key::flags).number() & cl::CL_MEM_USE_HOST_PTR != 0 {
             self.set_extra(call.result(), Extra::Backed(memory));
         }
         Ok(Played::Accepted)
@@ -74,7 +74,7 @@ impl Player<'_> {
         let accesses = self.state.accesses(call);
         if call.succeeded() && (objects == 0 || *call.at(transfer.extent) == Value::Number(0)) {
             // Nothing on the device takes part, so all that is left is the command's place in its queue.
-            return self.issue(&call.recast(&f::clEnqueueMarkerWithWaitList), 0, wait).map(|_| Played::Passed);
+            return self.issue(&call.with_function(&f::clEnqueueMarkerWithWaitList), 0, wait).map(|_| Played::Passed);
         }
         // A driver checks a transfer against a buffer's size, but has only our word for what lies behind a pointer.
         let has_pointer = call.args.iter().any(|value| matches!(value, Value::Pointer(_)));
@@ -104,18 +104,18 @@ impl Player<'_> {
     fn map(&mut self, call: &Call, access: Option<Access>) -> Result<Played, Stop> {
         let mut call = Cow::Borrowed(call);
         if !call.was_refused() {
-            call.to_mut().set("image_slice_pitch", Value::Present);
+            call.to_mut().put(Key::image_slice_pitch, Value::Present);
         }
         let words = self.issue(&call, self.nowhere, true)?;
         let Some(access) = access.filter(|_| call.succeeded()) else { return Ok(Played::Accepted) };
-        let pitch = |name| call.function.position(name).and_then(|at| words.array(at).first().copied()).unwrap_or(0);
+        let pitch = |name| call.function.position_of(name).and_then(|at| words.array(at).first().copied()).unwrap_or(0);
         let shape = self.state.memory(access.object).and_then(|memory| memory.image());
-        let layout = match shape.zip(call.arg("region").numbers().try_into().ok()) {
-            Some((shape, region)) => shape.in_host(region, pitch("image_row_pitch"), pitch("image_slice_pitch")),
+        let layout = match shape.zip(call.get(Key::region).numbers().try_into().ok()) {
+            Some((shape, region)) => shape.in_host(region, pitch(Key::image_row_pitch), pitch(Key::image_slice_pitch)),
             None => Layout::linear(0, access.layout.size()),
         };
         let layout = layout.ok_or_else(|| Stop::Impossible("the driver gave the map pitches that overlap".into()))?;
-        let address = match call.arg("svm_ptr") {
+        let address = match call.get(Key::svm_ptr) {
             Value::Pointer(pointer) => self.pointer(*pointer)?,
             _ => self.handle_made(call.result())?,
         };

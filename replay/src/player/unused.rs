@@ -2,7 +2,7 @@
 
 use super::{Player, Stop};
 use crate::Unit;
-use clreplay_format::{Action, Call, CallIndex, Kind, ObjectId, State, Text, Trace};
+use clreplay_format::{Action, Call, CallIndex, Key, Kind, ObjectId, State, Text, Trace};
 use clreplay_source::lex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -85,8 +85,8 @@ impl Player<'_> {
         };
         match (self.state.kernel_of(call), call.handle(Kind::Program)) {
             (Some(kernel), _) => is_left_out(kernel.program_id, &kernel.info.name),
-            (_, Some(program)) if call.function.position("kernel_name").is_some() => {
-                is_left_out(program, call.arg("kernel_name").bytes())
+            (_, Some(program)) if call.function.position_of(Key::kernel_name).is_some() => {
+                is_left_out(program, call.get(Key::kernel_name).bytes())
             }
             _ => false,
         }

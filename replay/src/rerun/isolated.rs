@@ -5,7 +5,7 @@ use crate::judge::is_written;
 use crate::player::{Player, Stop};
 use crate::serve::tell;
 use crate::{Event, Seen, platform};
-use clreplay_format::{Call, CallIndex, Calls, Fact, Fate, Kind, ObjectId, RunOrder, Step, Value};
+use clreplay_format::{Call, CallIndex, Calls, Disposition, Fact, Key, Kind, ObjectId, RunOrder, Step, Value};
 use rustc_hash::FxHashMap;
 
 /// A place in the trace's run order. It only moves on, so all the commands of a trace cost one walk.
@@ -38,7 +38,7 @@ impl<'a> Isolated<'a> {
     }
 
     fn advance(&mut self, player: &mut Player, call: CallIndex) -> Result<bool, Stop> {
-        while self.step.as_ref().is_none_or(|step| step.call.index != call || step.fate == Fate::Restore) {
+        while self.step.as_ref().is_none_or(|step| step.call.index != call || step.fate == Disposition::Restore) {
             self.made.drain(..).rev().for_each(|id| player.lose(id));
             self.has_run = false;
             if let Some(step) = self.step.take() {
@@ -98,10 +98,10 @@ impl<'a> Isolated<'a> {
         self.has_run = true;
         for part in step.calls() {
             let mut part = part.clone();
-            part.set("event", Value::Null);
+            part.put(Key::event, Value::Null);
             player.play(&part, true)?;
             // A command buffer's launches have their arguments set between them.
-            if step.fate != Fate::Run {
+            if step.fate != Disposition::Run {
                 player.apply(&part);
             }
         }

@@ -6,7 +6,7 @@ use crate::contents::Contents;
 use crate::memory::{Exposure, Extent, joined};
 use crate::objects::{Argument, Mapping, Reach, State, state};
 use crate::track;
-use clreplay_format::{Action, Arguments, ImageShape, Kind, Layout, Place, Position, Transfer};
+use clreplay_format::{Action, Arguments, ImageShape, Key, Kind, Layout, Place, Position, Transfer};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
@@ -131,11 +131,11 @@ impl Plan {
         let computing = |reach| Self { reach, kind: Work::Computes, ..Self::default() };
         match call.function.action {
             Action::Transfer(transfer) => view.transfer(transfer),
-            Action::Launch => computing(view.launch(call.arg("kernel"))),
+            Action::Launch => computing(view.launch(call.arg(Key::kernel))),
             Action::RunCommands => computing(
                 state
                     .command_buffers
-                    .get(&call.arg("command_buffer"))
+                    .get(&call.arg(Key::command_buffer))
                     .map(|buffer| buffer.reach.clone())
                     .unwrap_or_default(),
             ),
@@ -144,8 +144,8 @@ impl Plan {
             Action::Relinquish => writing(view.listed(), Work::Carries),
             // Even one that should keep the contents moves them, and a driver may get that wrong.
             Action::Migrate => {
-                let listed = app_memory::words(call.arg("svm_pointers"), call.arg("num_svm_pointers"));
-                let pointers = listed.unwrap_or_default().into_iter().chain([call.arg("ptr")]);
+                let listed = app_memory::words(call.arg(Key::svm_pointers), call.arg(Key::num_svm_pointers));
+                let pointers = listed.unwrap_or_default().into_iter().chain([call.arg(Key::ptr)]);
                 let allocations = pointers.filter_map(|pointer| state.allocation_from(pointer));
                 writing(allocations.chain(view.listed()).collect(), Work::Carries)
             }
@@ -205,8 +205,8 @@ impl Plan {
                 let pitch = |name| app_memory::word(call.arg(name)).unwrap_or(0);
                 view.image(holder)?.in_host(
                     view.triple(transfer.extent)?,
-                    pitch("image_row_pitch"),
-                    pitch("image_slice_pitch"),
+                    pitch(Key::image_row_pitch),
+                    pitch(Key::image_slice_pitch),
                 )
             }
             _ => transfer.layout(Place::Mapped, &view),
@@ -221,7 +221,7 @@ impl Plan {
             host: HostBox::new(address, layout?)?,
             extent: self.reach.reads.first()?.clone(),
             on_device: self.on_device?,
-            writable: call.arg("map_flags") != cl::CL_MAP_READ,
+            writable: call.arg(Key::map_flags) != cl::CL_MAP_READ,
         })
     }
 }

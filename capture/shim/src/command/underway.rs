@@ -18,7 +18,7 @@ use crate::printing::Printing;
 use crate::read::Reader;
 use clreplay_channel::Note;
 use clreplay_format::functions::clEnqueueMarker;
-use clreplay_format::{Action, Kind, Role, Status};
+use clreplay_format::{Action, Key, Kind, Role, Status};
 use opencl_sys as cl;
 use std::ops::Range;
 
@@ -60,7 +60,7 @@ pub fn begin(call: &mut Call) -> Option<Box<Underway>> {
 fn queue_of(call: &Call) -> Option<Queue> {
     let state = state();
     let listed = call.handles(Kind::Queue)?.first().copied();
-    let own = || Some(state.command_buffers.get(&call.arg("command_buffer"))?.queue);
+    let own = || Some(state.command_buffers.get(&call.arg(Key::command_buffer))?.queue);
     state
         .queues
         .get(&listed.or_else(own).unwrap_or(call.args[0]))
@@ -242,7 +242,7 @@ impl Underway {
         if let Some(mapping) = self.plan.mapping(call) {
             call.mapping = mapping.key;
             self.plan.download =
-                Some(mapping.host).filter(|_| call.arg("map_flags") & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0);
+                Some(mapping.host).filter(|_| call.arg(Key::map_flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0);
             mapping.extent.owner.knowledge().write_maps += u32::from(mapping.writable);
             watch::disturb();
             state().mappings.entry(mapping.host.span().start).or_default().push(mapping);

@@ -2,7 +2,7 @@
 
 use super::Audit;
 use crate::describe::Shown;
-use clreplay_format::{Action, CallbackKind, Kind, ObjectId, Role, Value};
+use clreplay_format::{Action, CallbackKind, Key, Kind, ObjectId, Role, Value};
 use opencl_sys as cl;
 
 /// `CL_INVALID_COMMAND_BUFFER_KHR`.
@@ -32,7 +32,7 @@ impl Audit<'_> {
                 Role::Handle(Kind::Queue) if call.function.batches => {}
                 Role::Handle(kind) => self.handle(param.name, kind, value.object().unwrap_or_default(), status(kind)),
                 Role::Handles(kind, count) => {
-                    let is_waits = param.name == "event_wait_list";
+                    let is_waits = param.key == Key::event_wait_list;
                     let bad = if is_waits { Some(cl::CL_INVALID_EVENT_WAIT_LIST) } else { status(kind) };
                     let (counter, count) = (call.function.params[count.index()].name, call.at(count).number());
                     if (*value == Value::Null) != (count == 0) {
@@ -49,7 +49,7 @@ impl Audit<'_> {
                     if count == 0 && *value == Value::Null && !is_optional {
                         self.add(cl::CL_INVALID_VALUE, format!("`{}` is empty", param.name));
                     }
-                    let is_given = |id: &ObjectId| *id != ObjectId::NULL || param.name != "mem_list";
+                    let is_given = |id: &ObjectId| *id != ObjectId::NULL || param.key != Key::mem_list;
                     for (at, id) in value.objects().iter().enumerate().filter(|(_, id)| is_given(id)) {
                         self.handle(&format!("{}[{at}]", param.name), kind, *id, bad);
                     }
@@ -81,7 +81,7 @@ impl Audit<'_> {
                     self.add(cl::CL_INVALID_VALUE, format!("`{}` is null", param.name));
                 }
                 Role::Callback(CallbackKind::SvmFree) => {}
-                Role::Callback(_) if *value == Value::Null && *call.arg("user_data") != Value::Null => {
+                Role::Callback(_) if *value == Value::Null && *call.get(Key::user_data) != Value::Null => {
                     self.add(cl::CL_INVALID_VALUE, format!("`user_data` is given, but `{}` is null", param.name));
                 }
                 _ => {}

@@ -2,7 +2,7 @@
 
 use super::parameters::{Takes, parameter};
 use super::{Audit, crossed};
-use clreplay_format::{Code, Family, Info, Kernel, ObjectId, Program, Value};
+use clreplay_format::{Code, Family, Info, Kernel, Key, ObjectId, Program, Value};
 use opencl_sys as cl;
 
 /// Whether a program is built so that its work-groups need not divide the global size.
@@ -27,15 +27,15 @@ impl Audit<'_> {
                 unset.into_iter().map(|index| parameter(kernel, self.signature, index).label).collect();
             self.add(cl::CL_INVALID_KERNEL_ARGS, format!("no call set {}", labels.join(", ")));
         }
-        if self.call.function.position("work_dim").is_some() {
+        if self.call.function.position_of(Key::work_dim).is_some() {
             self.work_sizes(kernel, limits);
         }
         self.kernel_memory(kernel, limits);
     }
 
     fn work_sizes(&mut self, kernel: &Kernel, limits: &Info) {
-        let (global, local) = (self.call.arg("global_work_size"), self.call.arg("local_work_size").numbers());
-        let dimensions = self.number("work_dim");
+        let (global, local) = (self.call.get(Key::global_work_size), self.call.get(Key::local_work_size).numbers());
+        let dimensions = self.number(Key::work_dim);
         if dimensions == 0 {
             self.add(cl::CL_INVALID_WORK_DIMENSION, "`work_dim` is 0".into());
         }
@@ -101,7 +101,7 @@ impl Audit<'_> {
     /// Each global id must fit the device's `size_t`.
     fn address_range(&mut self, global: &[u64]) {
         let bits = self.device.info.number(cl::CL_DEVICE_ADDRESS_BITS).unwrap_or(64).min(64);
-        let offsets = self.call.arg("global_work_offset").numbers().iter().chain(std::iter::repeat(&0));
+        let offsets = self.call.get(Key::global_work_offset).numbers().iter().chain(std::iter::repeat(&0));
         for (&size, &offset) in global.iter().zip(offsets) {
             if (u128::from(size) + u128::from(offset)) >> bits != 0 {
                 let is_size = u128::from(size) >> bits != 0;
@@ -144,7 +144,7 @@ impl Audit<'_> {
     pub(super) fn argument(&mut self) {
         let Some(kernel) = self.state.kernel_of(self.call) else { return };
         let (index, size, value) =
-            (self.number("arg_index") as u32, self.number("arg_size"), self.call.arg("arg_value"));
+            (self.number(Key::arg_index) as u32, self.number(Key::arg_size), self.call.get(Key::arg_value));
         let (name, count) = (&kernel.info.name, kernel.info.params.len());
         if index as usize >= count {
             return self.add(
@@ -156,7 +156,7 @@ impl Audit<'_> {
         let memory = value.object().and_then(|id| self.state.memory(id));
         let is_image = memory.map(|memory| memory.image().is_some());
         let forbidding = if parameter.read_only { cl::CL_MEM_WRITE_ONLY } else { cl::CL_MEM_READ_ONLY };
-        let is_wrong_size = |needed| self.call.function.position("arg_size").is_some() && size != needed;
+        let is_wrong_size = |needed| self.call.function.position_of(Key::arg_size).is_some() && size != needed;
         let (status, problem) = match parameter.takes {
             Takes::LocalMemory if *value != Value::Null => {
                 (cl::CL_INVALID_ARG_VALUE, "is local memory, so `arg_value` must be null".into())

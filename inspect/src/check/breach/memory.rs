@@ -1,7 +1,7 @@
 //! The rules for making buffers, sub-buffers, images and allocations.
 
 use super::{Audit, crossed};
-use clreplay_format::{Family, Kind, Value, functions};
+use clreplay_format::{Family, Key, Kind, Value, functions};
 use opencl_sys as cl;
 
 /// Of each of these, at most one flag may be given.
@@ -15,20 +15,20 @@ const EXCLUSIVE: [u64; 4] = [
 impl Audit<'_> {
     pub(super) fn buffer(&mut self) {
         self.flags();
-        if self.number("size") == 0 {
+        if self.number(Key::size) == 0 {
             self.add(cl::CL_INVALID_BUFFER_SIZE, "`size` is 0".into());
         }
-        self.at_most(cl::CL_INVALID_BUFFER_SIZE, "`size`", self.number("size"), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+        self.at_most(cl::CL_INVALID_BUFFER_SIZE, "`size`", self.number(Key::size), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     }
 
     pub(super) fn allocation(&mut self) {
         self.buffer();
-        if let alignment @ 1.. = self.number("alignment")
+        if let alignment @ 1.. = self.number(Key::alignment)
             && !alignment.is_power_of_two()
         {
             self.add(cl::CL_INVALID_VALUE, format!("`alignment` is {alignment}, not a power of two"));
         }
-        let fine = self.number("flags") & (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS);
+        let fine = self.number(Key::flags) & (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS);
         if fine == cl::CL_MEM_SVM_ATOMICS {
             self.add(cl::CL_INVALID_VALUE, "CL_MEM_SVM_ATOMICS needs CL_MEM_SVM_FINE_GRAIN_BUFFER".into());
         }
@@ -50,7 +50,7 @@ impl Audit<'_> {
         self.flags();
         self.view_flags();
         let parent = self.call.handle(Kind::Mem).and_then(|id| Some((id, self.state.memory(id)?)));
-        let (Some((id, parent)), &[origin, size]) = (parent, self.call.arg("buffer_create_info").numbers()) else {
+        let (Some((id, parent)), &[origin, size]) = (parent, self.call.get(Key::buffer_create_info).numbers()) else {
             return;
         };
         if parent.owner != id && self.state.object(parent.owner).is_some_and(|owner| owner.kind == Kind::Mem) {
@@ -80,7 +80,7 @@ impl Audit<'_> {
             return self.add(cl::CL_INVALID_OPERATION, "the device has no images".into());
         }
         let Some(shape) = self.call.image_shape() else {
-            return match self.call.arg("image_format") {
+            return match self.call.get(Key::image_format) {
                 Value::Numbers(_) => self.add(cl::CL_INVALID_IMAGE_DESCRIPTOR, "`image_desc` is null".into()),
                 _ => self.add(cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "`image_format` is null".into()),
             };
@@ -109,7 +109,7 @@ impl Audit<'_> {
         let (pitch, row) = (shape.row_pitch, shape.extent[0].saturating_mul(pixel));
         if pitch != 0 && (pitch < row || !pitch.is_multiple_of(pixel)) {
             let message = format!("the row pitch is {pitch}, but a row is {row} bytes, in pixels of {pixel}");
-            let has_desc = self.call.function.position("image_desc").is_some();
+            let has_desc = self.call.function.position_of(Key::image_desc).is_some();
             self.add(if has_desc { cl::CL_INVALID_IMAGE_DESCRIPTOR } else { cl::CL_INVALID_IMAGE_SIZE }, message);
         }
     }
@@ -117,7 +117,7 @@ impl Audit<'_> {
     /// A view has its parent's bytes, and may allow no more than its parent does.
     fn view_flags(&mut self) {
         let Some(parent) = self.call.uses().find_map(|(_, id)| self.state.memory(id)) else { return };
-        let flags = self.number("flags");
+        let flags = self.number(Key::flags);
         if let given @ 1.. = flags & (EXCLUSIVE[2] | EXCLUSIVE[3]) {
             self.add(
                 cl::CL_INVALID_VALUE,
@@ -138,7 +138,7 @@ impl Audit<'_> {
     }
 
     fn flags(&mut self) {
-        let flags = self.number("flags");
+        let flags = self.number(Key::flags);
         for clashing in EXCLUSIVE.map(|group| flags & group).into_iter().filter(|given| given.count_ones() > 1) {
             self.add(
                 cl::CL_INVALID_VALUE,
@@ -146,8 +146,8 @@ impl Audit<'_> {
             );
         }
         let taking = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR);
-        let message = match (taking, self.call.arg("host_ptr")) {
-            _ if self.call.function.position("host_ptr").is_none() => return,
+        let message = match (taking, self.call.get(Key::host_ptr)) {
+            _ if self.call.function.position_of(Key::host_ptr).is_none() => return,
             (1.., Value::Null) => format!("`flags` has {}, but `host_ptr` is null", Family::MemFlags.spell(taking)),
             (0, Value::Present | Value::Pointer(_)) => {
                 "`host_ptr` is given without CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR".into()

@@ -9,7 +9,7 @@ mod transfer;
 pub(super) use parameters::parameter;
 pub(super) use transfer::host_access;
 
-use clreplay_format::{Action, Call, Device, Family, Info, Kind, State, Status};
+use clreplay_format::{Action, Call, Device, Family, Info, Key, Kind, State, Status};
 use clreplay_source::Signature;
 use opencl_sys as cl;
 
@@ -63,8 +63,8 @@ impl Audit<'_> {
         self.found.push(Breach { status: Status(status), message });
     }
 
-    fn number(&self, name: &str) -> u64 {
-        self.call.arg(name).number()
+    fn number(&self, name: Key) -> u64 {
+        self.call.get(name).number()
     }
 
     /// Notes a breach if `amount` is past the device's limit of this name.

@@ -3,7 +3,7 @@
 use super::{Audit, crossed};
 use crate::check::reach::overlap;
 use crate::describe::Shown;
-use clreplay_format::{Action, Call, Family, Kind, Mapping, Place, Position, Role, State, Transfer, Value};
+use clreplay_format::{Action, Call, Family, Key, Kind, Mapping, Place, Position, Role, State, Transfer, Value};
 use opencl_sys as cl;
 
 impl Audit<'_> {
@@ -33,17 +33,17 @@ impl Audit<'_> {
         {
             self.add(cl::CL_IMAGE_FORMAT_MISMATCH, format!("the source is {from}, but the destination is {to}"));
         }
-        if self.call.function.position("pattern_size").is_some() {
-            let pattern = self.number("pattern_size");
+        if self.call.function.position_of(Key::pattern_size).is_some() {
+            let pattern = self.number(Key::pattern_size);
             if !pattern.is_power_of_two() || pattern > 128 {
                 return self
                     .add(cl::CL_INVALID_VALUE, format!("`pattern_size` is {pattern}, not a power of two up to 128"));
             }
-            for (name, bytes) in ["offset", "size"].map(|name| (name, self.number(name))) {
+            for (name, bytes) in [Key::offset, Key::size].map(|name| (name, self.number(name))) {
                 if !bytes.is_multiple_of(pattern) {
                     self.add(
                         cl::CL_INVALID_VALUE,
-                        format!("`{name}` is {bytes}, not a multiple of `pattern_size`, {pattern}"),
+                        format!("`{name:?}` is {bytes}, not a multiple of `pattern_size`, {pattern}"),
                     );
                 }
             }
@@ -141,7 +141,7 @@ impl Audit<'_> {
 pub(in crate::check) fn host_access(call: &Call, state: &State) -> Option<String> {
     let Action::Transfer(Transfer { from, to, .. }) = call.function.action else { return None };
     let is_host = |place| matches!(place, Place::At(_) | Place::HostRect(..) | Place::HostPixels(..));
-    let maps = call.arg("map_flags").number();
+    let maps = call.get(Key::map_flags).number();
     let (reads, writes) = (is_host(to) || maps & cl::CL_MAP_READ != 0, is_host(from) || maps & !cl::CL_MAP_READ != 0);
     let id = call.handle(Kind::Mem)?;
     let memory = state.memory(id)?;
