@@ -97,7 +97,7 @@ fn difference(out: &mut impl Write, difference: &Difference, expected: &str, act
     if difference.is_printed() {
         let differ = if *count == 1 { "differs" } else { "differ" };
         writeln!(out, "  {count} of {total} printed {}s {differ}", shown(scalar))?;
-        let lines = difference.inferred.iter().cloned().chain(difference.worst());
+        let lines = difference.inferred.iter().cloned().chain(difference.largest_error_note());
         return lines.into_iter().try_for_each(|line| writeln!(out, "    {}", shown(&line)));
     }
     let element = element.as_ref().map(|element| format!(", {}", shown(element))).unwrap_or_default();
@@ -110,6 +110,6 @@ fn difference(out: &mut impl Write, difference: &Difference, expected: &str, act
     rows.iter().try_for_each(|[index, expected, actual]| {
         writeln!(out, "      {index:>first$}   {expected:>second$}   {actual:>third$}")
     })?;
-    difference.worst().iter().try_for_each(|worst| writeln!(out, "    {worst}"))?;
+    difference.largest_error_note().iter().try_for_each(|worst| writeln!(out, "    {worst}"))?;
     difference.inferred.iter().try_for_each(|sentence| writeln!(out, "    inferred: {}", shown(sentence)))
 }

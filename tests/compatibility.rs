@@ -227,6 +227,7 @@ fn json_keeps_its_fields() {
 }
 
 #[test]
+#[allow(deprecated)]
 fn the_replay_crate_still_compares_two_arrays() {
     use clreplay_replay::compare::{Compared, Comparison, Subject, Tolerance, compare};
     let (subject, tolerance) = (Subject::argument(None, 0, None).computed_from(1.0), Tolerance::default());

@@ -18,14 +18,14 @@ pub(crate) fn shift(slot: Slot, expected: u64, actual: u64) -> Option<u64> {
 /// kernel stores. They are sorted.
 pub(crate) fn shifts(array: &Array, expected: &[u8], actual: &[u8]) -> Vec<u64> {
     let mut counts: FxHashMap<u64, u64> = FxHashMap::default();
-    for slot in array.differing(expected, actual).take_while(|_| array.subject.addresses > 0) {
+    for slot in array.differing(expected, actual).take_while(|_| array.buffer_type.addresses > 0) {
         shift(slot, slot.get(expected), slot.get(actual))
             .into_iter()
             .for_each(|it| *counts.entry(it).or_default() += 1);
     }
     let mut shifts: Vec<_> = counts.keys().copied().collect();
     shifts.sort_by_key(|shift| std::cmp::Reverse((counts[shift], *shift)));
-    shifts.truncate(array.subject.addresses);
+    shifts.truncate(array.buffer_type.addresses);
     shifts.sort_unstable();
     shifts
 }

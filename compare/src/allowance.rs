@@ -3,7 +3,7 @@
 use crate::array::{Array, Slot};
 use crate::element::Typing;
 use crate::number::{at_least, infinity, real, sign};
-use crate::{Set, Tolerance, addresses};
+use crate::{Tolerance, UnorderedSet, addresses};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -19,6 +19,17 @@ pub enum Basis {
     Estimate(String),
 }
 
+impl Basis {
+    /// Tells the user why, if the allowance was not measured operation by operation.
+    pub fn note(&self) -> Option<String> {
+        match self {
+            Self::Operations => None,
+            Self::Inputs(why) => Some(format!("rounding was measured by changing the inputs, since {why}")),
+            Self::Estimate(why) => Some(format!("rounding was estimated, since {why}")),
+        }
+    }
+}
+
 /// How far each value of an array may be off. The default allows nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allowance {
@@ -27,7 +38,7 @@ pub struct Allowance {
     /// NaN or infinite. In a set, the errors are those of the sorted records.
     pub errors: Vec<u8>,
     /// The places whose records may come in any order.
-    pub sets: Vec<Set>,
+    pub sets: Vec<UnorderedSet>,
     /// Where it comes from.
     pub basis: Basis,
     /// The recorded values, with the records of each set moved to where the other run has their partners. The errors
@@ -53,7 +64,7 @@ impl Allowed {
 
     /// For a packed pixel, the error is that of each channel.
     pub fn write(self, array: &Array, slot: Slot, errors: &mut [u8]) {
-        let bits = match array.subject.channels(slot.scalar) {
+        let bits = match array.buffer_type.channels(slot.scalar) {
             _ if slot.scalar.is_float() => {
                 at_least(slot.scalar, self.error).min(infinity(slot.scalar))
                     | if self.may_be_special { sign(slot.scalar) } else { 0 }
@@ -71,16 +82,18 @@ impl Allowance {
     /// What is allowed of one value, and the same for a packed pixel's most generous channel.
     pub(crate) fn of(errors: &[u8], array: &Array, slot: Slot) -> Allowed {
         let allowed = Allowed::read(slot, errors);
-        let Some(channels) = array.subject.channels(slot.scalar) else { return allowed };
+        let Some(channels) = array.buffer_type.channels(slot.scalar) else { return allowed };
         let each = channels.iter().map(|(shift, width)| allowed.error as u64 >> shift & ((1 << width) - 1));
         Allowed { error: each.max().unwrap_or(0) as f64, ..allowed }
     }
 
     /// Its sets, for an array that is under the user's tolerance. An estimate may have been made for the bytes that
     /// the tolerance takes for floats.
-    pub(crate) fn sets_in(&self, array: &Array) -> Cow<'_, [Set]> {
-        match (&self.basis, array.subject.typing) {
-            (Basis::Estimate(_), Typing::Assumed) if !self.sets.is_empty() => Set::of_all(array).into_iter().collect(),
+    pub(crate) fn sets_in(&self, array: &Array) -> Cow<'_, [UnorderedSet]> {
+        match (&self.basis, array.buffer_type.typing) {
+            (Basis::Estimate(_), Typing::Assumed) if !self.sets.is_empty() => {
+                UnorderedSet::of_all(array).into_iter().collect()
+            }
             _ => Cow::Borrowed(&self.sets),
         }
     }
@@ -92,11 +105,11 @@ impl Allowance {
 
     /// The same with the user's bounds and the kernel's stored addresses worked in, so that it alone says what passes.
     pub fn with_overrides(mut self, array: &Array, expected: &[u8], tolerance: &Tolerance) -> Self {
-        let array = Array { subject: array.subject.under(tolerance).into_owned(), ..*array };
+        let array = array.under(tolerance);
         if tolerance.exact {
             return Self::default();
         }
-        if !tolerance.bounds_floats() && array.subject.addresses == 0 {
+        if !tolerance.bounds_floats() && array.buffer_type.addresses == 0 {
             return self;
         }
         self.sets = self.sets_in(&array).into_owned();
@@ -105,9 +118,9 @@ impl Allowance {
         self.errors.resize(array.len, 0);
         for slot in array.slots(0..array.len) {
             let (value, own) = (slot.get(&sorted[0]), Self::of(&self.errors, &array, slot));
-            let error = match array.subject.addresses > 0 && addresses::may_be_one(slot, value) {
+            let error = match array.buffer_type.addresses > 0 && addresses::may_be_one(slot, value) {
                 true => f64::INFINITY,
-                false => tolerance.allowed(&array.subject, slot.scalar, value, false, own.error),
+                false => tolerance.allowed(&array.buffer_type, slot.scalar, value, false, own.error),
             };
             let may_be_special = own.may_be_special && !tolerance.bounds_floats();
             Allowed { error, may_be_special }.write(&array, slot, &mut self.errors);

@@ -1,7 +1,7 @@
 //! Finds the scalars in some bytes of a memory object.
 
-use crate::Subject;
 use crate::number::bits;
+use crate::{BufferType, Tolerance};
 use clreplay_source::Scalar;
 
 /// Equal stretches are skipped this many bytes at a time.
@@ -11,7 +11,7 @@ const STRIDE: usize = 256;
 #[derive(Clone, Debug)]
 pub struct Array {
     /// The types of the object's values.
-    pub subject: Subject,
+    pub buffer_type: BufferType,
     /// Where in the object the bytes start.
     pub offset: u64,
     /// How many there are.
@@ -41,9 +41,14 @@ impl Slot {
 }
 
 impl Array {
+    /// The same, with the [type](Tolerance::effective_type) that the user's tolerance gives it.
+    pub fn under(&self, tolerance: &Tolerance) -> Self {
+        Self { buffer_type: tolerance.effective_type(&self.buffer_type).into_owned(), ..*self }
+    }
+
     /// The scalar that holds a byte, or `None` for padding. What is here of one that an end cuts counts as bytes.
     pub(crate) fn slot(&self, at: usize) -> Option<Slot> {
-        let place = self.subject.place(self.offset.checked_add(at as u64)?)?;
+        let place = self.buffer_type.place(self.offset.checked_add(at as u64)?)?;
         let whole = place.offset.checked_sub(self.offset).map(|at| Slot { at: at as usize, scalar: place.scalar });
         Some(whole.filter(|slot| slot.end() <= self.len).unwrap_or(Slot { at, scalar: Scalar::UChar }))
     }
@@ -75,13 +80,13 @@ impl Array {
 
     /// The start of the element that holds a byte, if all of it is here.
     pub(crate) fn element_at(&self, at: usize) -> Option<usize> {
-        let start = self.subject.element_start(self.offset.checked_add(at as u64)?)?.checked_sub(self.offset)?;
-        (start.checked_add(self.subject.element.size())? <= self.len as u64).then_some(start as usize)
+        let start = self.buffer_type.element_start(self.offset.checked_add(at as u64)?)?.checked_sub(self.offset)?;
+        (start.checked_add(self.buffer_type.element.size())? <= self.len as u64).then_some(start as usize)
     }
 
     /// The size of an element, where [`Self::element_at`] has found one.
     pub(crate) fn element_size(&self) -> usize {
-        self.subject.element.size() as usize
+        self.buffer_type.element.size() as usize
     }
 
     /// Moves floats by up to 4 ULP, as the commonest built-in functions may. Those that equal their versions in `keep`

@@ -85,7 +85,7 @@ impl Difference {
     }
 
     /// A clause on the largest error, unless whole lines differ.
-    pub fn worst(&self) -> Option<String> {
+    pub fn largest_error_note(&self) -> Option<String> {
         let Self { max_error, max_index, allowed, .. } = self;
         let short = |number: &Number| match *number {
             Number::Float(value) if value.is_normal() => Number::Float(format!("{value:.2e}").parse().unwrap_or(value)),

@@ -38,7 +38,7 @@ impl KernelTypes {
     }
 }
 
-/// How sure it is that memory holds its [`Subject::element`](crate::Subject::element).
+/// How sure it is that memory holds its [`BufferType::element`](crate::BufferType::element).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Typing {
     Declared,

@@ -1,7 +1,7 @@
 //! Finds which places exchange their values when work-items run in another order.
 
 use crate::array::Array;
-use crate::sets::{Cell, Set};
+use crate::sets::{Cell, UnorderedSet};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::BTreeMap;
 use std::hash::Hasher;
@@ -48,7 +48,7 @@ impl<'a> Exchanges<'a> {
     /// Takes in a run in another order, and says whether it showed anything new.
     pub fn add(&mut self, run: Vec<Vec<u8>>) -> bool {
         let mut is_new = false;
-        for (at, array) in self.arrays.iter().enumerate().filter(|(_, array)| array.subject.order.is_some()) {
+        for (at, array) in self.arrays.iter().enumerate().filter(|(_, array)| array.buffer_type.order.is_some()) {
             let changed = array.differing(&self.runs[0][at], &run[at]).filter_map(|slot| array.element_at(slot.at));
             let mut changed: Vec<_> = changed.collect();
             changed.dedup();
@@ -75,10 +75,10 @@ impl<'a> Exchanges<'a> {
     }
 
     /// The sets whose records every run had, and the others. Unless they may `span` arrays, each lies in one.
-    pub fn sets(mut self, span: bool) -> [Vec<Set>; 2] {
+    pub fn sets(mut self, span: bool) -> [Vec<UnorderedSet>; 2] {
         let (mut sets, mut changing) = (Vec::new(), Vec::new());
         for cells in self.groups() {
-            let set = Set { cells, width: 1 };
+            let set = UnorderedSet { cells, width: 1 };
             match set.is_conserved(self.arrays, &self.runs) {
                 true => sets.push(self.widened(set)),
                 false => changing.push(set),
@@ -87,8 +87,8 @@ impl<'a> Exchanges<'a> {
         if span {
             sets = self.joined(sets);
             // The records that one array lacks may be in another, as the heads of linked lists are.
-            let all = Set { cells: changing.iter().flat_map(|set| set.cells.clone()).collect(), width: 1 };
-            let element = |cell: &Cell| self.arrays[cell.0].subject.element();
+            let all = UnorderedSet { cells: changing.iter().flat_map(|set| set.cells.clone()).collect(), width: 1 };
+            let element = |cell: &Cell| self.arrays[cell.0].buffer_type.element();
             let is_uniform =
                 all.cells.windows(2).all(|two| two[0].0 == two[1].0 || element(&two[0]) == element(&two[1]));
             if changing.len() > 1 && is_uniform && all.is_conserved(self.arrays, &self.runs) {
@@ -126,27 +126,27 @@ impl<'a> Exchanges<'a> {
 
     /// The one call of an atomic function that picks the places of a set. With several, a CPU's order could keep
     /// together what a GPU's does not.
-    fn counter(&self, set: &Set) -> Option<u32> {
-        self.arrays[set.cells[0].0].subject.order.map(|order| order.counters).filter(|it| it.is_power_of_two())
+    fn counter(&self, set: &UnorderedSet) -> Option<u32> {
+        self.arrays[set.cells[0].0].buffer_type.order.map(|order| order.counters).filter(|it| it.is_power_of_two())
     }
 
     /// The set with the shortest records of several neighbouring elements that the runs keep whole, if there are any.
-    fn widened(&self, set: Set) -> Set {
+    fn widened(&self, set: UnorderedSet) -> UnorderedSet {
         let array = &self.arrays[set.cells[0].0];
-        let is_scaled = self.counter(&set).is_some() && array.subject.order.is_some_and(|order| order.scaled);
+        let is_scaled = self.counter(&set).is_some() && array.buffer_type.order.is_some_and(|order| order.scaled);
         let are_neighbours =
             |cells: &[Cell]| cells[cells.len() - 1].1 - cells[0].1 == (cells.len() - 1) * array.element_size();
         let widths = (2..=WIDEST_RECORD).filter(|width| is_scaled && set.len().is_multiple_of(*width));
         let widths = widths.filter(|width| set.cells.chunks(*width).all(are_neighbours));
         let wide = widths
-            .map(|width| Set { cells: set.cells.clone(), width })
+            .map(|width| UnorderedSet { cells: set.cells.clone(), width })
             .find(|it| it.is_conserved(self.arrays, &self.runs));
         wide.unwrap_or(set)
     }
 
     /// Joins the sets whose records the runs keep side by side, such as a list of keys and a list of their values.
-    fn joined(&self, sets: Vec<Set>) -> Vec<Set> {
-        let mut joined: Vec<Set> = Vec::new();
+    fn joined(&self, sets: Vec<UnorderedSet>) -> Vec<UnorderedSet> {
+        let mut joined: Vec<UnorderedSet> = Vec::new();
         // The sets of each counter and length, by the index of their first place in their list.
         let mut candidates: FxHashMap<(u32, usize, usize), Vec<usize>> = FxHashMap::default();
         for set in sets {
@@ -156,7 +156,7 @@ impl<'a> Exchanges<'a> {
             let with = |at: &usize| {
                 let other = &joined[*at];
                 let cells = (0..set.len()).flat_map(|index| other.place(index).iter().chain(set.place(index)));
-                let both = Set { cells: cells.copied().collect(), width: other.width + set.width };
+                let both = UnorderedSet { cells: cells.copied().collect(), width: other.width + set.width };
                 both.is_conserved(self.arrays, &self.runs).then_some((*at, both))
             };
             match earlier.as_ref().and_then(|earlier| earlier.iter().take(WIDEST_RECORD).find_map(with)) {

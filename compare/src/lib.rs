@@ -1,12 +1,14 @@
 //! Decides whether two runs left the same values in memory. docs/comparison.md states the rule.
 //!
-//! [`compare`] takes two arrays, the [`Subject`] that gives their types, and an [`Allowance`] for each value. An
+//! [`compare`] takes two arrays, the [`BufferType`] that gives their types, and an [`Allowance`] for each value. An
 //! allowance is [`measure`]d from reruns with noise, which the caller makes, or else [estimated](Allowance::estimated).
 //! Nothing here touches a device.
 
 mod addresses;
 mod allowance;
 mod array;
+mod buffer_type;
+mod compat;
 mod difference;
 mod element;
 mod estimate;
@@ -14,22 +16,20 @@ mod exchanges;
 mod measure;
 mod number;
 mod printed;
-mod released;
 mod sets;
 mod spread;
-mod subject;
 mod tolerance;
 mod verdict;
 
 pub use allowance::{Allowance, Basis};
 pub use array::Array;
+pub use buffer_type::BufferType;
+pub use compat::*;
 pub use difference::{Bound, Comparison, Difference, Excuse, Sample};
 pub use element::KernelTypes;
 pub use measure::{Measured, Rerun, Reruns, Unmeasured, Variation, measure};
 pub use number::Number;
 pub use printed::compare_printed;
-pub use released::Rule;
-pub use sets::Set;
-pub use subject::Subject;
+pub use sets::UnorderedSet;
 pub use tolerance::Tolerance;
 pub use verdict::{Pair, compare};

@@ -3,7 +3,7 @@
 use crate::allowance::{Allowance, Basis};
 use crate::array::Array;
 use crate::exchanges::Exchanges;
-use crate::sets::{self, Set};
+use crate::sets::{self, UnorderedSet};
 use crate::spread::Spread;
 use crate::verdict::{Mismatch, Pair};
 use clreplay_source::Seeds;
@@ -79,7 +79,7 @@ struct Measurement<'a> {
     pairs: &'a [Pair<'a>],
     reruns: Reruns<'a>,
     failures: u32,
-    sets: Vec<Set>,
+    sets: Vec<UnorderedSet>,
     spreads: Vec<Spread<'a>>,
     /// For each pair, the values that do not pass yet, once its sets are sorted.
     open: Vec<Vec<Mismatch>>,
@@ -87,9 +87,8 @@ struct Measurement<'a> {
 
 /// An allowance for each array. The error says why there can be no reruns.
 pub fn measure(measured: Measured, reruns: Reruns) -> Result<Vec<Allowance>, String> {
-    let under = |pair: &Pair| Array { subject: pair.array.subject.under(pair.tolerance).into_owned(), ..*pair.array };
     let (arrays, pairs) = match measured {
-        Measured::Pairs(pairs) => (pairs.iter().map(under).collect(), pairs),
+        Measured::Pairs(pairs) => (pairs.iter().map(|pair| pair.array.under(pair.tolerance)).collect(), pairs),
         Measured::Arrays(arrays) => (arrays.to_vec(), &[][..]),
     };
     let pairs: Vec<_> = pairs.iter().zip(&arrays).map(|(pair, array)| Pair { array, ..*pair }).collect();
@@ -121,8 +120,8 @@ impl Measurement<'_> {
         if fits { Ok(rerun) } else { Err(Unmeasured::Failed("a rerun left memory of another size".into())) }
     }
 
-    fn is_ordered(&self) -> bool {
-        self.arrays.iter().any(|array| array.subject.order.is_some())
+    fn depends_on_order(&self) -> bool {
+        self.arrays.iter().any(|array| array.buffer_type.order.is_some())
     }
 
     fn sorted(&self, mut data: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
@@ -133,7 +132,7 @@ impl Measurement<'_> {
     /// Finds the sets, and the values that need an allowance.
     fn begin(&mut self, first: Rerun, near_zero: bool) -> Basis {
         let (mut changing, mut free) = (Vec::new(), Vec::new());
-        if self.is_ordered() {
+        if self.depends_on_order() {
             let (mut exchanges, mut quiet) = (Exchanges::new(self.arrays, first.arrays.clone()), 0);
             for order in 1..=MOST_SEEDS / 2 {
                 let Ok(run) = self.run(Variation { order, near_zero, ..Variation::default() }) else { break };
@@ -143,7 +142,7 @@ impl Measurement<'_> {
                 }
             }
             // Permuting work-items shows that these depend on the order, but not how others may share out the work.
-            let is_shared_out = |at: &usize| self.arrays[*at].subject.order.is_some_and(|order| order.shared_out);
+            let is_shared_out = |at: &usize| self.arrays[*at].buffer_type.order.is_some_and(|order| order.shared_out);
             free.extend((0..self.arrays.len()).filter(is_shared_out).filter(|at| exchanges.has_changed(*at)));
             let [conserved, others] = exchanges.sets(!self.pairs.is_empty());
             changing.extend(others.iter().map(|set| set.cells[0].0));
@@ -200,7 +199,8 @@ impl Measurement<'_> {
             }
             // The repeat has the usual order, so memory that no atomic function reaches gains nothing from the other.
             let repeat = Variation { rounding: seed, order: 0, near_zero, is_repeat: true };
-            let variation = Variation { order: if self.is_ordered() { seed } else { 0 }, is_repeat: false, ..repeat };
+            let variation =
+                Variation { order: if self.depends_on_order() { seed } else { 0 }, is_repeat: false, ..repeat };
             match self.run(variation).and_then(|run| Ok([run, self.run(repeat)?])) {
                 Ok(runs) => {
                     let [run, again] = runs.map(|run| self.sorted(run.arrays));
@@ -238,7 +238,8 @@ impl Measurement<'_> {
         }
         let allowance = |(at, (errors, paired))| {
             let own = self.sets.iter().filter(|set| self.pairs.is_empty() && set.cells[0].0 == at);
-            let sets = own.map(|set| Set { cells: set.cells.iter().map(|cell| (0, cell.1)).collect(), ..*set });
+            let sets =
+                own.map(|set| UnorderedSet { cells: set.cells.iter().map(|cell| (0, cell.1)).collect(), ..*set });
             Allowance { errors, sets: sets.collect(), basis: basis.clone(), paired }
         };
         errors.into_iter().zip(paired).enumerate().map(allowance).collect()

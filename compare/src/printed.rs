@@ -1,7 +1,7 @@
 //! Compares what two runs of a launch printed, as lines in any order whose numbers may be rounded.
 
 use crate::{Allowance, Array, Bound, Comparison, Difference, Excuse, KernelTypes, Measured, Number, Pair, Rerun};
-use crate::{Reruns, Subject, Tolerance, Unmeasured, compare, measure};
+use crate::{BufferType, Reruns, Tolerance, Unmeasured, compare, measure};
 use clreplay_format::Ranges;
 
 /// What stands for a number in a line's words.
@@ -218,11 +218,11 @@ pub fn compare_printed(
         doubles(kinds.iter().map(|words| (start(words, true) - start(words, false)) as f64))
     };
     let (recorded, replayed) = if is_paired { (recorded, replayed) } else { (counts(&expected), counts(&actual)) };
-    let array = &Array { subject: Subject::printed(kernel), offset: 0, len: recorded.len() };
+    let array = &Array { buffer_type: BufferType::printed(kernel), offset: 0, len: recorded.len() };
     let tolerance = if is_paired || tolerance.exact { tolerance } else { &Tolerance::default() };
     let pair = Pair { array, expected: &recorded, actual: &replayed, ignored: &Ranges::default(), tolerance };
     let measured = match reruns {
-        _ if tolerance.decides(&array.subject) || !array.subject.is_computed() => Ok(Allowance::default()),
+        _ if tolerance.decides(&array.buffer_type) || !array.buffer_type.is_computed() => Ok(Allowance::default()),
         Err(why) => Err(why),
         Ok(reruns) => {
             let mut usual = None;

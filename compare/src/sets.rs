@@ -14,7 +14,7 @@ pub(crate) type Cell = (usize, usize);
 
 /// Places that hold the same records in any order. A record is one element, or a few that always move together.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Set {
+pub struct UnorderedSet {
     /// The elements of each place, in order of the places.
     pub(crate) cells: Vec<Cell>,
     /// How many each has.
@@ -24,7 +24,7 @@ pub struct Set {
 /// A scalar of a record: which of its elements has it, and its place from the start of that.
 type Field = (usize, Slot);
 
-impl Set {
+impl UnorderedSet {
     /// Every whole element of an array.
     pub(crate) fn of_all(array: &Array) -> Option<Self> {
         let first = (0..array.len).find_map(|at| array.element_at(at))?;
@@ -107,7 +107,7 @@ impl Set {
 }
 
 /// Sorts the records of each set.
-pub(crate) fn sort(sets: &[Set], arrays: &[Array], data: &mut [Vec<u8>]) {
+pub(crate) fn sort(sets: &[UnorderedSet], arrays: &[Array], data: &mut [Vec<u8>]) {
     let arrays: Vec<_> = arrays.iter().collect();
     for set in sets {
         let order = set.sorted(&set.fields(&arrays), data);
@@ -117,7 +117,7 @@ pub(crate) fn sort(sets: &[Set], arrays: &[Array], data: &mut [Vec<u8>]) {
 
 /// Moves each recorded record, and the errors that its sorted place is allowed, to where the other run has its partner.
 /// Records without one are paired in order, so one wrong record is one difference.
-pub(crate) fn pair_up(sets: &[Set], pairs: &[Pair], expected: &mut [Vec<u8>], errors: &mut [Vec<u8>]) {
+pub(crate) fn pair_up(sets: &[UnorderedSet], pairs: &[Pair], expected: &mut [Vec<u8>], errors: &mut [Vec<u8>]) {
     let (arrays, actual): (Vec<_>, Vec<_>) = pairs.iter().map(|pair| (pair.array, pair.actual)).unzip();
     errors.iter_mut().zip(&arrays).for_each(|(errors, array)| errors.resize(array.len, 0));
     for set in sets {

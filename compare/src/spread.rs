@@ -50,7 +50,7 @@ impl<'a> Spread<'a> {
             first,
             seen: vec![Seen::Still; array.len],
             earlier: Vec::new(),
-            changed: vec![0; if by_bits && array.subject.packed { array.len } else { 0 }],
+            changed: vec![0; if by_bits && array.buffer_type.packed { array.len } else { 0 }],
             moved: 0,
         }
     }
@@ -63,7 +63,7 @@ impl<'a> Spread<'a> {
 
     /// Takes in two runs with the same noise. Only the order of atomics may make them disagree.
     pub fn add(&mut self, [run, again]: [&[u8]; 2]) {
-        let (array, order) = (self.array, self.array.subject.order);
+        let (array, order) = (self.array, self.array.buffer_type.order);
         for slot in array.differing(run, again) {
             match order {
                 None => self.seen[slot.at] = Seen::Varies,
@@ -99,7 +99,7 @@ impl<'a> Spread<'a> {
                 let old = slot.get(end);
                 let masks = self
                     .array
-                    .subject
+                    .buffer_type
                     .channels(scalar)
                     .map(|all| all.iter().map(|(shift, width)| ((1 << width) - 1) << shift));
                 slot.set(
@@ -127,7 +127,7 @@ impl<'a> Spread<'a> {
     pub fn allowed(&self, slot: Slot) -> Allowed {
         let (seen, scalar, [low, high]) =
             (self.seen[slot.at], slot.scalar, self.ends.each_ref().map(|end| slot.get(end)));
-        let spread = match self.array.subject.channels(scalar) {
+        let spread = match self.array.buffer_type.channels(scalar) {
             _ if seen == Seen::Free => f64::INFINITY,
             _ if matches!(seen, Seen::Still | Seen::Varies) || low == high => 0.0,
             Some(channels) => {

@@ -2,9 +2,10 @@
 
 use crate::allowance::{Allowance, Allowed, Basis};
 use crate::array::{Array, Slot};
+use crate::element::Typing;
 use crate::number::{Number, rank, real, size};
 use crate::spread::MARGIN;
-use crate::{Bound, Comparison, Difference, Excuse, Sample, Tolerance, addresses, sets};
+use crate::{Bound, BufferType, Comparison, Difference, Excuse, Sample, Tolerance, addresses, sets};
 use clreplay_format::Ranges;
 
 /// How many wrong values a finding shows.
@@ -44,11 +45,11 @@ pub(crate) struct Judged {
 impl Mismatch {
     /// `None` if the two count as equal.
     pub fn judge(self, array: &Array, tolerance: &Tolerance, allowed: Allowed) -> Option<Judged> {
-        let (subject, scalar) = (&array.subject, self.slot.scalar);
+        let (buffer_type, scalar) = (&array.buffer_type, self.slot.scalar);
         let (expected, actual) = (real(scalar, self.expected), real(scalar, self.actual));
         let is_smaller = actual.abs() < expected.abs() || (actual < 0.0) != (expected < 0.0);
-        let limit = tolerance.allowed(subject, scalar, self.expected, is_smaller, allowed.error);
-        let error = match subject.channels(scalar) {
+        let limit = tolerance.allowed(buffer_type, scalar, self.expected, is_smaller, allowed.error);
+        let error = match buffer_type.channels(scalar) {
             Some(channels) => {
                 let apart = |(shift, width): &(u32, u32)| {
                     let [a, b] = [self.expected, self.actual].map(|word| word >> shift & ((1 << width) - 1));
@@ -58,7 +59,7 @@ impl Mismatch {
             }
             None if !scalar.is_float() => rank(scalar, self.expected).abs_diff(rank(scalar, self.actual)) as f64,
             // Small negative integers have the bits of NaNs.
-            None if expected.is_nan() && actual.is_nan() && !subject.holds_integers() => return None,
+            None if expected.is_nan() && actual.is_nan() && !buffer_type.holds_integers() => return None,
             None if !expected.is_finite() || !actual.is_finite() => {
                 let passes = allowed.may_be_special && !tolerance.exact && !tolerance.bounds_floats();
                 return Some(Judged { error: f64::INFINITY, allowed: limit, passes });
@@ -69,7 +70,7 @@ impl Mismatch {
         Some(Judged {
             error,
             allowed: limit,
-            passes: error <= limit && (error > 0.0 || !subject.zeros_differ(tolerance)),
+            passes: error <= limit && (error > 0.0 || !tolerance.zeros_differ(buffer_type)),
         })
     }
 }
@@ -144,7 +145,7 @@ impl Tally {
             first_index,
             expected,
             actual,
-            element: array.subject.describe(offset(first)),
+            element: array.buffer_type.describe(offset(first)),
             samples: self.first.iter().map(sample).collect(),
             inferred,
             bound: Bound { atol: self.largest_passed.min(below_failures), unordered, ..Bound::default() },
@@ -161,7 +162,7 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
         return Comparison::Equal;
     }
     let tolerance = pair.tolerance;
-    let array = &Array { subject: pair.array.subject.under(tolerance).into_owned(), ..*pair.array };
+    let array = &pair.array.under(tolerance);
     let repaired = (!allowance.sets.is_empty() && !tolerance.exact).then(|| {
         let (mut expected, mut errors) = ([pair.expected.to_vec()], [allowance.errors.clone()]);
         sets::pair_up(&allowance.sets_in(array), &[Pair { array, ..pair }], &mut expected, &mut errors);
@@ -180,15 +181,15 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
     }
 
     let is_reordered = expected != pair.expected;
-    let mut inferred = Vec::from_iter(array.subject.typing_note(tolerance));
+    let mut inferred = Vec::from_iter(typing_note(&array.buffer_type, tolerance));
     inferred.extend(
         is_reordered.then(|| "its order comes from atomic functions, so it is ignored; --exact compares it".into()),
     );
     inferred.extend(
         (moved_addresses > 0).then(|| "it holds addresses, which differ from run to run; --exact compares them".into()),
     );
-    inferred.extend(basis_note(&allowance.basis, &tally).filter(|_| !tolerance.decides(&array.subject)));
-    if tally.failed > 0 && array.subject.contested && !is_measured {
+    inferred.extend(basis_note(&allowance.basis, &tally).filter(|_| !tolerance.decides(&array.buffer_type)));
+    if tally.failed > 0 && array.buffer_type.contested && !is_measured {
         inferred.push("the kernel exchanges values atomically, so the order of work-items may matter".into());
     }
     match tally.difference(array, inferred.clone(), is_reordered) {
@@ -200,14 +201,26 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
 
 /// Says so if the allowance is weaker than a measured one, with the largest error that it let through.
 fn basis_note(basis: &Basis, tally: &Tally) -> Option<String> {
-    let how = match basis {
-        Basis::Operations => return None,
-        Basis::Inputs(why) => format!("rounding was measured by changing the inputs, since {why}"),
-        Basis::Estimate(why) => format!("rounding was estimated, since {why}"),
-    };
+    let how = basis.note()?;
     match (tally.passed, tally.failed) {
         (0, 0) => None,
         (0, _) => Some(how),
         _ => Some(format!("{how}; the largest error let through is {:.2e}", tally.largest_passed)),
     }
+}
+
+/// Says so if the type is not the declared one.
+fn typing_note(buffer_type: &BufferType, tolerance: &Tolerance) -> Option<String> {
+    let name = buffer_type.element.name();
+    let exact = if tolerance.exact { "" } else { "; --exact compares its bits" };
+    Some(match buffer_type.typing {
+        Typing::Declared => return None,
+        Typing::Cast => format!("the kernel casts it to {name}, so it is compared as that{exact}"),
+        Typing::Mixed => {
+            format!("the kernel casts it to {name} and to integers, so it is compared as {name}{exact}")
+        }
+        Typing::Unknown if tolerance.exact => return None,
+        Typing::Unknown => "its type is unknown, so its bytes are compared; --rtol compares it as float".into(),
+        Typing::Assumed => "its type is unknown, so the tolerance given is applied to it as float".into(),
+    })
 }

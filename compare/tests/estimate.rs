@@ -2,7 +2,7 @@
 
 mod memory;
 
-use clreplay_compare::Subject;
+use clreplay_compare::BufferType;
 use clreplay_format::ImageShape;
 use memory::*;
 use opencl_sys as cl;
@@ -29,10 +29,11 @@ fn a_small_fault_shows_at_every_magnitude() {
 }
 
 #[test]
+#[allow(deprecated)]
 fn a_mask_in_other_memory_or_in_the_array_hides_nothing() {
     let mask = Recorded::new(copied("float"), &[-1e9f32; 4]);
-    let subject = computed("float").computed_from(mask.array.subject.magnitude(&mask.bytes));
-    let recorded = Recorded::new(subject, &[0.25f32, 0.5, 0.25, -1e9]);
+    let buffer_type = computed("float").computed_from(mask.array.buffer_type.magnitude(&mask.bytes));
+    let recorded = Recorded::new(buffer_type, &[0.25f32, 0.5, 0.25, -1e9]);
     assert_eq!(wrong(recorded.estimated(&[0.0f32, 0.0, 0.0, -1e9])), [0, 1, 2]);
 }
 
@@ -52,7 +53,7 @@ fn the_allowance_follows_the_precision() {
 #[test]
 fn a_normalised_channel_may_be_off_by_one() {
     let shape = ImageShape { channel_order: cl::CL_R, channel_type: cl::CL_UNORM_INT8, ..Default::default() };
-    assert_eq!(wrong(Recorded::new(Subject::image(&shape), &[7u8, 7, 255]).estimated(&[8u8, 9, 0])), [1, 2]);
+    assert_eq!(wrong(Recorded::new(BufferType::image(&shape), &[7u8, 7, 255]).estimated(&[8u8, 9, 0])), [1, 2]);
 }
 
 #[test]

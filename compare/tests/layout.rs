@@ -48,8 +48,8 @@ fn an_argument_may_point_into_its_object() {
 
 #[test]
 fn floats_behind_a_pointer_to_bytes_are_floats() {
-    let subject = output("uchar", "((global float *)out)[i] = in[i] * 0.3f;");
-    let found = difference(Recorded::new(subject, &[1.0f32, 2.0]).against(&[1.0f32, 2.5]));
+    let buffer_type = output("uchar", "((global float *)out)[i] = in[i] * 0.3f;");
+    let found = difference(Recorded::new(buffer_type, &[1.0f32, 2.0]).against(&[1.0f32, 2.5]));
     assert_eq!((&*found.scalar, found.first_index, found.actual), ("float", 1, Number::Float(2.5)));
     assert!(found.inferred[0].contains("casts it to float"));
 }
@@ -63,13 +63,13 @@ fn large_integers_are_told_apart() {
 #[test]
 fn stored_addresses_may_move_together() {
     let (old, new) = (0x7F00_0000_1000u64, 0x7E55_0000_8000u64);
-    let subject = output("ulong", "out[i] = (ulong)(in + i);");
-    let recorded = Recorded::new(subject.clone(), &[old, old + 8, old + 16, 5]);
+    let buffer_type = output("ulong", "out[i] = (ulong)(in + i);");
+    let recorded = Recorded::new(buffer_type.clone(), &[old, old + 8, old + 16, 5]);
     assert!(assert_excused(recorded.against(&[new, new + 8, new + 16, 5])).inferred[0].contains("addresses"));
     assert_eq!(wrong(recorded.against(&[new, new + 8, new + 24, 6])), [2, 3]);
     assert_eq!(wrong(recorded.against(&[new, new + 8, 0, 5])), [2]);
     assert_eq!(wrong(recorded.under(Tolerance::EXACT).against(&[new, new + 8, new + 16, 5])), [0, 1, 2]);
-    for subject in [copied("ulong"), subject.with_fixed_addresses(1)] {
-        assert_eq!(wrong(Recorded::new(subject, &[old, old + 8]).against(&[new, new + 8])), [0, 1]);
+    for buffer_type in [copied("ulong"), buffer_type.with_fixed_addresses(1)] {
+        assert_eq!(wrong(Recorded::new(buffer_type, &[old, old + 8]).against(&[new, new + 8])), [0, 1]);
     }
 }

@@ -2,10 +2,12 @@
 
 mod memory;
 
-use clreplay_compare::{Basis, Comparison, Measured, Number, Rerun, Subject, Tolerance, Variation, compare, measure};
+use clreplay_compare::{
+    Basis, BufferType, Comparison, Measured, Number, Rerun, Tolerance, Variation, compare, measure,
+};
 use memory::*;
 
-fn appended(element: &str) -> Subject {
+fn appended(element: &str) -> BufferType {
     output(element, "out[atomic_inc(count)] = in[i];")
 }
 
@@ -67,9 +69,9 @@ fn records_move_whole() {
 
 #[test]
 fn neighbours_that_one_counter_places_move_whole() {
-    let subject = output("int", "int at = atomic_inc(count); out[2 * at] = i; out[2 * at + 1] = in[i];");
+    let buffer_type = output("int", "int at = atomic_inc(count); out[2 * at] = i; out[2 * at + 1] = in[i];");
     let records = [(1, 10), (2, 20), (3, 30), (4, 40)];
-    let (recorded, rerun) = (Recorded::new(subject, &records), |variation| permuted(&records, variation));
+    let (recorded, rerun) = (Recorded::new(buffer_type, &records), |variation| permuted(&records, variation));
     assert_excused(recorded.measured(&[(4, 40), (1, 10), (3, 30), (2, 20)], rerun));
     assert_eq!(difference(recorded.measured(&[(1, 20), (2, 10), (3, 30), (4, 40)], rerun)).count, 2);
 }
@@ -77,8 +79,8 @@ fn neighbours_that_one_counter_places_move_whole() {
 #[test]
 fn a_spread_moves_with_its_record() {
     let records = |variation| [(1, 1.0 + 0.01 * noise(variation)), (2, 1.0f32), (3, 1.0)];
-    let subject = output("record", "record r = {i, in[i].value * 0.3f + 1}; out[atomic_inc(count)] = r;");
-    let recorded = Recorded::new(subject, &records(Variation::default()));
+    let buffer_type = output("record", "record r = {i, in[i].value * 0.3f + 1}; out[atomic_inc(count)] = r;");
+    let recorded = Recorded::new(buffer_type, &records(Variation::default()));
     let rerun = |variation| permuted(&records(variation), variation);
     assert!(assert_excused(recorded.measured(&[(3, 1.0), (2, 1.0), (1, 1.01)], rerun)).rounding);
     assert_eq!(wrong(recorded.measured(&[(3, 1.01), (2, 1.0), (1, 1.0)], rerun)), [1]);
@@ -92,7 +94,7 @@ fn a_list_of_keys_stays_paired_with_its_list_of_values() {
         }",
     );
     let lists = [[1, 2, 3, 4], [10, 20, 30, 40]];
-    let recorded = [0, 1].map(|at| Recorded::new(Subject::argument(Some(&types), at, None), &lists[at]));
+    let recorded = [0, 1].map(|at| Recorded::new(BufferType::argument(Some(&types), at, None), &lists[at]));
     let count_wrong = |actual: [[i32; 4]; 2]| -> u64 {
         let actual = actual.map(|list| bytes(&list));
         let pairs = [0, 1].map(|at| recorded[at].pair(&actual[at]));

@@ -3,7 +3,7 @@
 mod memory;
 
 use clreplay_compare::{
-    Allowance, Array, Basis, Comparison, Measured, Rerun, Subject, Tolerance, Unmeasured, Variation,
+    Allowance, Array, Basis, BufferType, Comparison, Measured, Rerun, Tolerance, Unmeasured, Variation,
 };
 use clreplay_compare::{compare, compare_printed, measure};
 use clreplay_format::ImageShape;
@@ -12,7 +12,7 @@ use fastrand::Rng;
 use memory::*;
 use opencl_sys as cl;
 
-fn subjects() -> Vec<Subject> {
+fn buffer_types() -> Vec<BufferType> {
     let elements = "char ushort int long ulong half float double float3 half4 uchar16 item record void".split(' ');
     let bodies = [
         "out[i] = in[i] * 0.3f + 1;",
@@ -21,7 +21,7 @@ fn subjects() -> Vec<Subject> {
         "out[i] = (ulong)in;",
     ];
     let images = (cl::CL_SNORM_INT8..=cl::CL_UNORM_INT_101010_2)
-        .map(|channel_type| Subject::image(&ImageShape { channel_type, ..Default::default() }));
+        .map(|channel_type| BufferType::image(&ImageShape { channel_type, ..Default::default() }));
     elements.flat_map(|element| bodies.map(|body| output(element, body))).chain(images).collect()
 }
 
@@ -49,17 +49,19 @@ fn changed(bytes: &[u8], random: &mut Rng) -> Vec<u8> {
 
 /// The array with the type that the user's tolerance gives it.
 fn typed(recorded: &Recorded) -> Array {
-    Array { subject: recorded.array.subject.under(&recorded.tolerance).into_owned(), ..recorded.array }
+    recorded.array.under(&recorded.tolerance)
 }
 
 #[test]
 fn random_arrays() {
-    let subjects = subjects();
+    let buffer_types = buffer_types();
     for seed in 0..500 {
         let random = &mut Rng::with_seed(seed);
         let recorded = [(); 2].map(|()| {
-            let subject = random.choice(&subjects).unwrap().clone().starting_at(random.choice([0, 0, 3, 16]).unwrap());
-            let mut recorded = Recorded::new(subject, &Vec::from_iter((0..random.usize(..80)).map(|_| byte(random))));
+            let buffer_type =
+                random.choice(&buffer_types).unwrap().clone().starting_at(random.choice([0, 0, 3, 16]).unwrap());
+            let mut recorded =
+                Recorded::new(buffer_type, &Vec::from_iter((0..random.usize(..80)).map(|_| byte(random))));
             recorded.array.offset = random.choice([0, 0, 0, 1, 6, 64, 1 << 40, u64::MAX - 40]).unwrap();
             recorded.under(tolerance(random))
         });

@@ -3,7 +3,7 @@
 mod memory;
 
 use clreplay_compare::{
-    Allowance, Basis, Comparison, Measured, Number, Rerun, Subject, Tolerance, Unmeasured, measure,
+    Allowance, Basis, BufferType, Comparison, Measured, Number, Rerun, Tolerance, Unmeasured, measure,
 };
 use clreplay_format::ImageShape;
 use memory::*;
@@ -98,7 +98,7 @@ fn a_flushed_subnormal_passes_only_if_reruns_near_zero_flush_it() {
 fn a_packed_pixel_is_judged_channel_by_channel() {
     let shape = ImageShape { channel_order: cl::CL_RGB, channel_type: cl::CL_UNORM_SHORT_555, ..Default::default() };
     let pixel = |red: u16, green: u16, blue: u16| red << 10 | green << 5 | blue;
-    let recorded = Recorded::new(Subject::image(&shape), &[pixel(10, 10, 31)]);
+    let recorded = Recorded::new(BufferType::image(&shape), &[pixel(10, 10, 31)]);
     let rerun = |variation| vec![pixel(10 + u16::from(noise(variation) > 0.0), 10, 31)];
     assert_excused(recorded.measured(&[pixel(11, 10, 31)], rerun));
     assert_eq!(wrong(recorded.measured(&[pixel(10, 10, 21)], rerun)), [0]);
@@ -116,7 +116,7 @@ fn a_finding_has_the_largest_error_with_its_place_and_allowance() {
     assert_eq!((found.expected, found.actual), (Number::Float(8.0), Number::Float(9.0)));
     assert_eq!((found.max_error, found.max_index), (Number::Float(4.0), 2));
     assert!(matches!(found.allowed, Number::Float(0.25..4.0)), "{found:?}");
-    assert!(found.worst().unwrap().starts_with("the largest error is 4.0, at index 2, where "));
+    assert!(found.largest_error_note().unwrap().starts_with("the largest error is 4.0, at index 2, where "));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 mod memory;
 
-use clreplay_compare::{Allowance, Subject, Tolerance};
+use clreplay_compare::{Allowance, BufferType, Tolerance};
 use clreplay_source::Scalar;
 use memory::*;
 
@@ -58,19 +58,19 @@ fn rtol_is_not_lost_just_below_the_least_normal_number() {
 fn integers_get_a_tolerance_only_if_they_were_rounded_or_picked() {
     let counted = output("int", "out[i] = in[i] + 1;");
     let rounded = output("int", "out[i] = in[i] * 0.3f;");
-    let wrong_as = |subject| wrong(Recorded::new(subject, &[100, 100]).under(ABSOLUTE).against(&[102, 103]));
-    assert_eq!(wrong_as(counted.picked_by_user(None)), [1]);
+    let wrong_as = |buffer_type| wrong(Recorded::new(buffer_type, &[100, 100]).under(ABSOLUTE).against(&[102, 103]));
+    assert_eq!(wrong_as(counted.selected_by_user(None)), [1]);
     assert_eq!(wrong_as(counted), [0, 1]);
     assert_eq!(wrong_as(rounded), [1]);
 }
 
 #[test]
 fn memory_of_unknown_type_is_taken_for_float_under_a_tolerance() {
-    let recorded = Recorded::new(Subject::bytes(), &[1.0f32]);
+    let recorded = Recorded::new(BufferType::bytes(), &[1.0f32]);
     assert_eq!(difference(recorded.against(&[1.001f32])).scalar, "uchar");
     assert!(assert_excused(recorded.under(RELATIVE).against(&[1.001f32])).inferred[0].contains("as float"));
     // These would be subnormal floats.
-    assert_eq!(wrong(Recorded::new(Subject::bytes(), &[1, 2]).under(RELATIVE).against(&[1, 3])), [1]);
+    assert_eq!(wrong(Recorded::new(BufferType::bytes(), &[1, 2]).under(RELATIVE).against(&[1, 3])), [1]);
 }
 
 #[test]
@@ -81,8 +81,8 @@ fn appended_values_of_unknown_type_can_be_estimated_under_a_tolerance() {
 
 #[test]
 fn the_user_can_give_the_type() {
-    let subject = copied("uchar").picked_by_user(Some(Scalar::Double));
-    let found = difference(Recorded::new(subject, &[1.0f64, 1.0]).under(RELATIVE).against(&[1.001f64, 1.1]));
+    let buffer_type = copied("uchar").selected_by_user(Some(Scalar::Double));
+    let found = difference(Recorded::new(buffer_type, &[1.0f64, 1.0]).under(RELATIVE).against(&[1.001f64, 1.1]));
     assert_eq!((&*found.scalar, found.first_index, found.count), ("double", 1, 1));
 }
 

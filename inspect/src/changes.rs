@@ -2,7 +2,7 @@
 
 use crate::kernel_types::Types;
 use clreplay_format::{Access, Action, Blob, Call, Damage, Moment, ObjectId, Ranges, Snapshot, State, Trace};
-use clreplay_replay::compare::Subject;
+use clreplay_replay::compare::BufferType;
 use std::ops::Range;
 
 /// After this many runs of changed values in one snapshot, short gaps count as changed, so that the result stays small.
@@ -97,7 +97,7 @@ pub(crate) fn confirm(
 fn value_size(call: &Call, access: &Access, state: &State, types: &mut Types) -> u64 {
     let of_pixel = state.memory(access.object).and_then(|memory| memory.image()?.pixel_size());
     let of_element = || {
-        let subject = Subject::argument(Some(&*types.of(state.kernel_of(call)?)?), access.arg? as usize, None);
+        let subject = BufferType::argument(Some(&*types.of(state.kernel_of(call)?)?), access.arg? as usize, None);
         let is_vector = matches!(subject.element().shape(), clreplay_source::Shape::Vector(..));
         is_vector.then(|| subject.element().size())
     };

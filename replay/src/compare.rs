@@ -1,9 +1,8 @@
 //! The types of the `clreplay-compare` crate that findings are made of, and its static rule.
 
+pub use crate::compat::compare::*;
 use clreplay_compare::{Allowance, Array, Pair};
-pub use clreplay_compare::{
-    Bound, Comparison, Difference, Excuse, KernelTypes, Number, Rule, Sample, Subject, Tolerance,
-};
+pub use clreplay_compare::{Bound, BufferType, Comparison, Difference, Excuse, KernelTypes, Number, Sample, Tolerance};
 use clreplay_format::Ranges;
 
 /// Two versions of a part of a memory object. An image's rows are packed.
@@ -30,14 +29,14 @@ impl<'a> Compared<'a> {
     }
 }
 
-/// Compares memory that holds `subject` by the static rule, which needs no device. Equal memory costs one `memcmp`.
-pub fn compare(memory: &Compared, subject: &Subject, tolerance: &Tolerance) -> Comparison {
+/// Compares memory that holds `buffer_type` by the static rule, which needs no device. Equal memory costs one `memcmp`.
+pub fn compare(memory: &Compared, buffer_type: &BufferType, tolerance: &Tolerance) -> Comparison {
     let len = memory.expected.len().min(memory.actual.len());
     let (expected, actual) = (&memory.expected[..len], &memory.actual[..len]);
     if expected == actual {
         return Comparison::Equal;
     }
-    let array = &Array { subject: subject.under(tolerance).into_owned(), offset: memory.offset, len };
+    let array = &Array { buffer_type: buffer_type.clone(), offset: memory.offset, len }.under(tolerance);
     let nothing = Ranges::default();
     let pair = Pair { array, expected, actual, ignored: memory.ignored.unwrap_or(&nothing), tolerance };
     clreplay_compare::compare(pair, &Allowance::estimated(array, expected, "nothing is run on a device"))

@@ -5,6 +5,7 @@
 //! worker with it.
 
 pub mod compare;
+mod compat;
 mod devices;
 mod driver;
 mod error;

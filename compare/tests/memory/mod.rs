@@ -2,7 +2,9 @@
 
 #![allow(dead_code, reason = "each test file uses a part")]
 
-use clreplay_compare::{Allowance, Array, Basis, Comparison, Difference, KernelTypes, Measured, Pair, Rerun, Subject};
+use clreplay_compare::{
+    Allowance, Array, Basis, BufferType, Comparison, Difference, KernelTypes, Measured, Pair, Rerun,
+};
 use clreplay_compare::{Tolerance, Variation, compare, measure};
 use clreplay_format::Ranges;
 use clreplay_source::{Options, Program};
@@ -16,21 +18,21 @@ pub fn kernel(source: &str) -> KernelTypes {
 }
 
 /// What `out` holds, after a kernel with this body.
-pub fn output(element: &str, body: &str) -> Subject {
+pub fn output(element: &str, body: &str) -> BufferType {
     let source = format!(
         "typedef struct {{ char tag; float weight; }} item; typedef struct {{ int key; float value; }} record;
         kernel void k(global {element} *out, global {element} *in, global int *count) {{
             int i = get_global_id(0); {body}
         }}"
     );
-    Subject::argument(Some(&kernel(&source)), 0, None)
+    BufferType::argument(Some(&kernel(&source)), 0, None)
 }
 
-pub fn computed(element: &str) -> Subject {
+pub fn computed(element: &str) -> BufferType {
     output(element, "out[i] = in[i] * 0.3f + in[i + 1];")
 }
 
-pub fn copied(element: &str) -> Subject {
+pub fn copied(element: &str) -> BufferType {
     output(element, "out[i] = in[i];")
 }
 
@@ -77,10 +79,10 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    pub fn new<T: Value>(subject: Subject, values: &[T]) -> Self {
+    pub fn new<T: Value>(buffer_type: BufferType, values: &[T]) -> Self {
         let bytes = bytes(values);
         Self {
-            array: Array { subject, offset: 0, len: bytes.len() },
+            array: Array { buffer_type, offset: 0, len: bytes.len() },
             bytes,
             tolerance: DEFAULT,
             ignored: Ranges::default(),

@@ -7,7 +7,7 @@ use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, ObjectId, State, Storage, Text,
     ThreadId, Trace, Value,
 };
-use clreplay_replay::compare::Subject;
+use clreplay_replay::compare::BufferType;
 use clreplay_source::Options;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -38,7 +38,7 @@ struct Outliner<'a> {
     /// For each owner, the uploads that no launch has yet given a type.
     untyped: FxHashMap<ObjectId, Vec<usize>>,
     /// What the latest launch left in each owner.
-    subjects: FxHashMap<ObjectId, Subject>,
+    subjects: FxHashMap<ObjectId, BufferType>,
     /// The bytes of each owner that were written last, if they come from a launch, with that launch.
     writers: FxHashMap<ObjectId, (Range<u64>, Rc<Writer>)>,
     /// What each map showed the app.
@@ -198,7 +198,7 @@ impl Outliner<'_> {
             let memory = argument.object().and_then(|id| self.state.memory(id));
             let text = match (&argument.value, memory) {
                 (Value::Bytes(bytes), _) => {
-                    let subject = Subject::argument(types.as_deref(), index as usize, None).with_rounding(true);
+                    let subject = BufferType::argument(types.as_deref(), index as usize, None).with_rounding(true);
                     let data = Slice::whole(self.trace, &Blob::Inline(bytes.to_vec()))?;
                     step.scalars.push(Content { arg: Some((index, name)), ..Content::new(subject, data) });
                     format!("a value of {} bytes", bytes.len())
@@ -222,7 +222,7 @@ impl Outliner<'_> {
         if let Some(blob) = call.upload() {
             let made = call.result().and_then(|id| self.state.new_memory(call, id));
             let target = accesses.last().and_then(|access| self.state.memory(access.object)).or(made.as_ref());
-            let subject = Subject::argument(None, 0, target.and_then(|memory| memory.image()).as_ref());
+            let subject = BufferType::argument(None, 0, target.and_then(|memory| memory.image()).as_ref());
             let before = call.handle(Kind::Mapping).and_then(|id| self.mapped.get(&id)).cloned();
             let offset = accesses.last().map_or(0, |access| self.offset(access));
             step.outputs.push(Content { before, offset, ..Content::new(subject, Slice::whole(self.trace, blob)?) });
@@ -245,9 +245,10 @@ impl Outliner<'_> {
         access.layout.span().start - self.state.memory(access.object).map_or(0, |memory| memory.range.start)
     }
 
-    fn subject(&self, access: &Access) -> Subject {
-        let by_format =
-            || Subject::argument(None, 0, self.state.memory(access.object).and_then(|memory| memory.image()).as_ref());
+    fn subject(&self, access: &Access) -> BufferType {
+        let by_format = || {
+            BufferType::argument(None, 0, self.state.memory(access.object).and_then(|memory| memory.image()).as_ref())
+        };
         self.subjects.get(&access.owner).cloned().unwrap_or_else(by_format)
     }
 
@@ -281,7 +282,7 @@ impl Outliner<'_> {
             upstream.extend(reads.then(|| subject.clone()));
             if let Some(index) = access.arg {
                 let image = self.state.memory(access.object).and_then(|memory| memory.image());
-                subject = Subject::argument(types.as_deref(), index as usize, image.as_ref());
+                subject = BufferType::argument(types.as_deref(), index as usize, image.as_ref());
                 self.type_uploads(access.owner, &subject, reads);
             } else if let ([source], None) = (&upstream[..], &kernel) {
                 subject = source.clone();
@@ -302,7 +303,7 @@ impl Outliner<'_> {
             }
         }
         // Neither capture ran from the other's inputs, so the rounding that those were allowed reaches the outputs.
-        let downstream = |subject: Subject| upstream.iter().fold(subject, Subject::downstream_of);
+        let downstream = |subject: BufferType| upstream.iter().fold(subject, BufferType::downstream_of);
         step.outputs.iter_mut().for_each(|output| output.subject = downstream(output.subject.clone()));
         self.subjects.extend(written.into_iter().map(|(owner, subject)| (owner, downstream(subject))));
         Ok(())
@@ -310,7 +311,7 @@ impl Outliner<'_> {
 
     /// An upload has the type of the first argument that it becomes. One that the kernel only overwrites does not count.
     /// The app may have computed it from results that were rounded.
-    fn type_uploads(&mut self, owner: ObjectId, subject: &Subject, is_read: bool) {
+    fn type_uploads(&mut self, owner: ObjectId, subject: &BufferType, is_read: bool) {
         for at in self.untyped.remove(&owner).unwrap_or_default() {
             let outputs = &mut self.outline.steps[at].outputs;
             outputs.retain(|_| is_read);

@@ -4,7 +4,7 @@ use crate::describe;
 use clreplay_format::{
     Action, Blob, Call, CallIndex, Damage, Function, Ranges, Role, Text, ThreadId, Trace, block_hash,
 };
-use clreplay_replay::compare::{KernelTypes, Subject};
+use clreplay_replay::compare::{BufferType, KernelTypes};
 use clreplay_replay::suppress::Place;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
@@ -55,7 +55,7 @@ impl Slice {
 pub(super) struct Content {
     /// The kernel's argument, with its name.
     pub arg: Option<(u32, Option<Text>)>,
-    pub subject: Subject,
+    pub subject: BufferType,
     /// Where the bytes begin in their object.
     pub offset: u64,
     pub data: Slice,
@@ -83,7 +83,7 @@ impl Writer {
 }
 
 impl Content {
-    pub fn new(subject: Subject, data: Slice) -> Self {
+    pub fn new(subject: BufferType, data: Slice) -> Self {
         Self { arg: None, subject, offset: 0, data, before: None, unwritten: Ranges::default(), writer: None }
     }
 }

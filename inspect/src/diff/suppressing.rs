@@ -6,7 +6,7 @@ use super::step::{Content, Step};
 use super::{Diff, Parting};
 use clreplay_format::{CallIndex, Damage};
 use clreplay_replay::Note;
-use clreplay_replay::compare::{Comparison, Subject, Tolerance};
+use clreplay_replay::compare::{BufferType, Comparison, Tolerance};
 use clreplay_replay::suppress::{Place, Suppression};
 
 impl Pair<'_> {
@@ -23,7 +23,7 @@ impl Pair<'_> {
         let Some((entry, place)) = found.min_by_key(|(entry, _)| !entry.ignore) else {
             return self.contents([a, b]);
         };
-        let compare = |subject: &Subject, tolerance: &Tolerance| {
+        let compare = |subject: &BufferType, tolerance: &Tolerance| {
             Pair { tolerance, ..*self }.contents([&Content { subject: subject.clone(), ..a.clone() }, b])
         };
         Ok(entry.compare(&a.subject, self.tolerance, compare)?.unwrap_or_else(|| {

@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::calls::Translator;
-use clreplay_compare::{Allowance, Array, Basis, Measured, Rerun, Tolerance, measure};
+use clreplay_compare::{Allowance, Array, Measured, Rerun, Tolerance, measure};
 use clreplay_format::Blob;
 use clreplay_replay::{Note, Results, interruption};
 use std::ops::Range;
@@ -28,8 +28,8 @@ impl Translator<'_> {
         }
         let expected = self.trace.read_part(data, range.clone())?;
         let measured = match (&mut self.rerunner, results) {
-            _ if tolerance.decides(&array.subject) => Ok(Allowance::default()),
-            _ if !array.subject.is_computed() => Err("no kernel wrote the values".into()),
+            _ if tolerance.decides(&array.buffer_type) => Ok(Allowance::default()),
+            _ if !array.buffer_type.is_computed() => Err("no kernel wrote the values".into()),
             (None, _) => Err("no device was at hand".into()),
             (_, Err(why)) => Err((*why).into()),
             (Some(rerunner), Ok(results)) => {
@@ -50,12 +50,10 @@ impl Translator<'_> {
             return Err(Error::Write(std::io::ErrorKind::Interrupted.into()));
         }
         let allowance = measured.unwrap_or_else(|why: String| Allowance::estimated(array, &expected, why));
-        let reason = match &allowance.basis {
-            Basis::Operations => None,
-            Basis::Inputs(why) => Some(format!("rounding was measured by changing the inputs, since {why}")),
-            Basis::Estimate(why) => Some(format!("rounding was estimated, since {why}")),
-        };
-        let reason = reason.filter(|_| allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty());
+        let reason = allowance
+            .basis
+            .note()
+            .filter(|_| allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty());
         let largest = allowance.largest(array);
         self.inferred.extend(reason.map(|reason| (Note { call: Some(call), reason }, largest)));
         Ok(allowance.with_overrides(array, &expected, tolerance))

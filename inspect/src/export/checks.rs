@@ -269,7 +269,7 @@ impl Translator<'_> {
             add("offset", part.range.start);
             add("skip", if check.rows.is_some() { range.start } else { 0 });
             let tolerance = if may_round { self.settings.tolerance } else { Tolerance::EXACT };
-            let subject = part.subject.under(&tolerance).into_owned().starting_at(0);
+            let subject = tolerance.effective_type(&part.subject).into_owned().starting_at(0);
             let phase =
                 |size: u64| (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(size.into()) as u64;
             let rule = self.rules.name(&subject, &tolerance);
@@ -284,8 +284,11 @@ impl Translator<'_> {
                 (false, true) => Ok(Results::ReadBack { call: call.index, exact_reads: 0 }),
                 (false, false) => Err("the app reads the values without a call"),
             };
-            let array =
-                Array { offset: phase(subject.element().size()), len: (range.end - range.start) as usize, subject };
+            let array = Array {
+                offset: phase(subject.element().size()),
+                len: (range.end - range.start) as usize,
+                buffer_type: subject,
+            };
             let values = Values { array, data: check.data, range: range.clone(), results, tolerance };
             let mut allowance = self.allowance(call.index, &values)?;
             allowance.sets.retain(|_| is_whole);

@@ -1,6 +1,6 @@
 //! Defines, once each, the types as which the program compares memory.
 
-use clreplay_replay::compare::{Subject, Tolerance};
+use clreplay_replay::compare::{BufferType, Tolerance};
 use clreplay_source::{Layout, Scalar, Shape};
 use rustc_hash::FxHashMap;
 
@@ -21,15 +21,17 @@ pub(super) struct Named {
 
 impl Rules {
     /// `None` for plain bytes, which need no rule.
-    pub fn name(&mut self, subject: &Subject, tolerance: &Tolerance) -> Option<Named> {
+    pub fn name(&mut self, subject: &BufferType, tolerance: &Tolerance) -> Option<Named> {
         let own = subject.element();
         let element = match (own.shape(), own.uniform()) {
-            (&Shape::Vector(scalar, lanes), _) if lanes != 3 && !subject.is_ordered() => Layout::vector(scalar, 1),
+            (&Shape::Vector(scalar, lanes), _) if lanes != 3 && !subject.depends_on_order() => {
+                Layout::vector(scalar, 1)
+            }
             (_, uniform) if own.size() > LARGEST_ELEMENT => Layout::vector(uniform?, 1),
             _ => own.clone(),
         };
         let letters = letters(&element);
-        let flags = [("nans_differ", subject.holds_integers()), ("zeros_differ", subject.zeros_differ(tolerance))];
+        let flags = [("nans_differ", subject.holds_integers()), ("zeros_differ", tolerance.zeros_differ(subject))];
         let mut fields = vec![format!(".element = \"{letters}\"")];
         fields.extend(
             flags

@@ -15,7 +15,7 @@ use clreplay_format::{
     Access, Argument, Call, CallIndex, Contents, Damage, Disposition, ImageShape, Kernel, Key, Layout, Moment,
     RunOrder, State, Text, Trace, Value,
 };
-use clreplay_replay::compare::{KernelTypes, Subject};
+use clreplay_replay::compare::{BufferType, KernelTypes};
 use std::sync::Arc;
 
 /// Why there are no values to give.
@@ -121,7 +121,7 @@ impl<'a> Scene<'a> {
             None => Layout::linear(skipped, whole.layout.size().saturating_sub(skipped)),
         };
         let layout = layout.and_then(|layout| layout.shifted(whole.layout.span().start)).ok_or_else(no_contents)?;
-        let subject = Subject::argument(self.types.as_deref(), index as usize, image.as_ref());
+        let subject = BufferType::argument(self.types.as_deref(), index as usize, image.as_ref());
         Ok(Values::new(self.bytes(&Access { layout, ..whole }, side)?, subject.element().clone(), image))
     }
 
@@ -132,7 +132,7 @@ impl<'a> Scene<'a> {
         let region = self.call.get(Key::region).numbers().try_into().ok();
         let image = self.state.memory(access.object).and_then(|memory| memory.image());
         let image = image.zip(region).map(|(shape, extent)| ImageShape { extent, ..shape });
-        let subject = Subject::argument(None, 0, image.as_ref());
+        let subject = BufferType::argument(None, 0, image.as_ref());
         Ok(Values::new(self.bytes(&access, side)?, subject.element().clone(), image))
     }
 
@@ -155,7 +155,11 @@ impl<'a> Scene<'a> {
             Value::Null => return Err(Error::NoContents(index, "local memory or a null pointer")),
             _ => return Err(Error::NoContents(index, "a null pointer, or one into the app's own memory")),
         };
-        Ok(Values::new(bytes, Subject::argument(self.types.as_deref(), index as usize, None).element().clone(), None))
+        Ok(Values::new(
+            bytes,
+            BufferType::argument(self.types.as_deref(), index as usize, None).element().clone(),
+            None,
+        ))
     }
 
     fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {

@@ -1,7 +1,7 @@
 //! Shows values as a PNG picture.
 
 use super::Values;
-use clreplay_replay::compare::Subject;
+use clreplay_replay::compare::BufferType;
 use clreplay_source::Scalar;
 use opencl_sys as cl;
 use png::{BitDepth, ColorType};
@@ -31,7 +31,7 @@ pub struct Picture {
 /// any other values. NaN is black.
 pub fn picture(values: &Values) -> Result<Picture, PictureError> {
     let scalar = values.element.uniform().ok_or(PictureError::NoImage)?;
-    let fields = values.image.and_then(|shape| Subject::image(&shape).bit_fields());
+    let fields = values.image.and_then(|shape| BufferType::image(&shape).bit_fields());
     let (width, channels) = match (values.image, &values.shape()[..]) {
         (Some(shape), _) => (shape.extent[0], shape.pixel_size().unwrap_or(1) / scalar.size() as u64),
         (None, &[_, width]) => (width, 1),

@@ -140,7 +140,8 @@ impl Compared {
         let name = name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
         let element = element.as_ref().map(|element| format!(", which is {element}")).unwrap_or_default();
         let differ = if *count == 1 { "differs, at" } else { "differ, from" };
-        let worst = difference.worst().map(|worst| format!(" {}", super::sentence(&worst))).unwrap_or_default();
+        let worst =
+            difference.largest_error_note().map(|worst| format!(" {}", super::sentence(&worst))).unwrap_or_default();
         let samples =
             difference.samples.iter().map(|it| [it.index.to_string(), it.expected.to_string(), it.actual.to_string()]);
         Self {

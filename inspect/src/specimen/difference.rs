@@ -38,7 +38,7 @@ impl Specimen<'_> {
         let own = |operand: &Operand| {
             let tolerance = operand.entry.and_then(|entry| entry.tolerance).unwrap_or(settings.tolerance);
             let array =
-                Array { subject: operand.subject.under(&tolerance).into_owned(), offset: 0, len: operand.range.len() };
+                Array { buffer_type: operand.subject.clone(), offset: 0, len: operand.range.len() }.under(&tolerance);
             let (start, end) = (operand.range.start as u64, operand.range.end as u64);
             let ignored = ignored.get(operand.region).into_iter().flat_map(|ignored| ignored.within(start..end));
             (array, ignored.map(|range| range.start - start..range.end - start).collect::<Ranges>(), tolerance)
@@ -64,7 +64,7 @@ impl Specimen<'_> {
         rerunner: Option<&RefCell<Rerunner>>,
     ) -> Vec<Allowance> {
         let is_open = |pair: &Pair| {
-            let subject = &pair.array.subject;
+            let subject = &pair.array.buffer_type;
             subject.is_computed()
                 && !pair.tolerance.decides(subject)
                 && compare(*pair, &Allowance::default()) != Comparison::Equal

@@ -14,7 +14,7 @@ use clreplay_format::{
     Call, CallIndex, Contents, Damage, Fact, Kernel, Key, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
     Trace,
 };
-use clreplay_replay::compare::{KernelTypes, Subject};
+use clreplay_replay::compare::{BufferType, KernelTypes};
 use clreplay_replay::suppress::{Place, Suppression, Suppressions};
 use clreplay_replay::{Finding, Rerunner, Rig, Settings, Unit};
 use clreplay_source::lex;
@@ -79,7 +79,7 @@ pub(crate) struct Operand {
     pub region: usize,
     /// Its bytes, from the region's start.
     pub range: Range<usize>,
-    pub subject: Subject,
+    pub subject: BufferType,
     pub is_written: bool,
     /// The entry of the suppressions that applies to it.
     pub entry: Option<Suppression>,
@@ -260,7 +260,8 @@ impl<'a> Specimen<'a> {
                 label,
                 region: at,
                 range: (span.start - region.range.start) as usize..(span.end - region.range.start) as usize,
-                subject: index.map_or_else(Subject::bytes, |index| Subject::argument(types, index, image.as_ref())),
+                subject: index
+                    .map_or_else(BufferType::bytes, |index| BufferType::argument(types, index, image.as_ref())),
                 is_written: types.zip(index).map_or(access.writes, |(types, index)| types.may_write(index)),
                 entry: None,
             });

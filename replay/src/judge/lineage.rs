@@ -2,7 +2,7 @@
 
 use super::entries::Entries;
 use crate::Readings;
-use crate::compare::Subject;
+use crate::compare::BufferType;
 use clreplay_format::{Access, Action, Call, CallIndex, Memory, ObjectId, Place, Ranges, State, Storage};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -20,7 +20,7 @@ pub struct Write {
     /// Where in the owner an element starts.
     pub origin: u64,
     /// What they hold.
-    pub subject: Subject,
+    pub subject: BufferType,
 }
 
 /// Where the bytes of each owner come from.
@@ -34,14 +34,17 @@ pub struct Lineage {
     pub(super) entries: Entries,
 }
 
-fn untyped(memory: Option<&Memory>) -> Subject {
-    memory.and_then(Memory::image).map_or_else(Subject::bytes, |shape| Subject::image(&shape)).with_rounding(false)
+fn untyped(memory: Option<&Memory>) -> BufferType {
+    memory
+        .and_then(Memory::image)
+        .map_or_else(BufferType::bytes, |shape| BufferType::image(&shape))
+        .with_rounding(false)
 }
 
 /// What a launch's argument holds, with whether the kernel can write it.
-pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &mut Readings) -> (Subject, bool) {
+pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &mut Readings) -> (BufferType, bool) {
     let (Some(kernel), Some(index)) = (state.kernel_of(call), access.arg) else {
-        return (Subject::bytes(), access.writes);
+        return (BufferType::bytes(), access.writes);
     };
     let types = readings.of(kernel);
     let image = state.memory(access.object).and_then(Memory::image);
@@ -53,7 +56,7 @@ pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &m
         object.is_none_or(|memory| matches!(memory.storage, Storage::Allocation(_)))
     };
     let shared = usage.map_or(0, |usage| usage.addresses.iter().flatten().filter(is_shared).count());
-    (Subject::argument(types.as_deref(), index as usize, image.as_ref()).with_fixed_addresses(shared), writes)
+    (BufferType::argument(types.as_deref(), index as usize, image.as_ref()).with_fixed_addresses(shared), writes)
 }
 
 impl Lineage {
@@ -173,6 +176,6 @@ impl Lineage {
 }
 
 /// How far past `base` the first element starts, if one starts at `origin`.
-pub(super) fn phase(origin: u64, base: u64, subject: &Subject) -> u64 {
+pub(super) fn phase(origin: u64, base: u64, subject: &BufferType) -> u64 {
     (i128::from(origin) - i128::from(base)).rem_euclid(subject.element().size().max(1).into()) as u64
 }

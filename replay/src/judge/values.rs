@@ -64,7 +64,7 @@ impl Part<'_> {
     }
 
     fn is_open(&self) -> bool {
-        self.array.subject.is_computed() && !self.tolerance.decides(&self.array.subject)
+        self.array.buffer_type.is_computed() && !self.tolerance.decides(&self.array.buffer_type)
     }
 
     /// Whether a value that counts has other bits.
@@ -73,7 +73,7 @@ impl Part<'_> {
     }
 
     fn estimated(&self, why: &str) -> Allowance {
-        let array = Array { subject: self.array.subject.under(&self.tolerance).into_owned(), ..self.array };
+        let array = self.array.under(&self.tolerance);
         if self.tolerance.exact { Allowance::default() } else { Allowance::estimated(&array, self.expected, why) }
     }
 }
@@ -91,7 +91,7 @@ impl Pass<'_> {
                 arg: rules.arg,
                 by: write.by,
                 array: Array {
-                    subject: write.subject.starting_at(phase),
+                    buffer_type: write.subject.starting_at(phase),
                     offset: from_base(range.clone()).start,
                     len: within.len(),
                 },
@@ -129,7 +129,7 @@ impl Pass<'_> {
     fn under_entry(&mut self, call: &Call, part: &Part, applied: &Applied, repeat: Repeat) -> Comparison {
         let (entry, alone) = (applied.entry, |part: Part| self.comparisons(call, &[part], repeat).remove(0));
         if !entry.ignore {
-            let array = Array { subject: entry.subject(&part.array.subject).into_owned(), ..part.array };
+            let array = Array { buffer_type: entry.subject(&part.array.buffer_type).into_owned(), ..part.array };
             let own = alone(Part { array, tolerance: entry.tolerance.unwrap_or(part.tolerance), ..part.clone() });
             if matches!(own, Comparison::Differs(_)) {
                 return own;
@@ -151,9 +151,11 @@ impl Pass<'_> {
         let differs: Vec<_> =
             parts.iter().map(|part| part.expected != part.actual && !part.tolerance.exact && part.differs()).collect();
         // A list that came out the same may still have to be paired with one that did not.
-        let has_order = parts.iter().zip(&differs).any(|(part, differs)| *differs && part.array.subject.is_ordered());
-        let is_measured =
-            |at: &usize| parts[*at].is_open() && (differs[*at] || (has_order && parts[*at].array.subject.is_ordered()));
+        let has_order =
+            parts.iter().zip(&differs).any(|(part, differs)| *differs && part.array.buffer_type.depends_on_order());
+        let is_measured = |at: &usize| {
+            parts[*at].is_open() && (differs[*at] || (has_order && parts[*at].array.buffer_type.depends_on_order()))
+        };
         let chosen: Vec<_> = (0..parts.len()).filter(is_measured).collect();
         let measured = match repeat {
             _ if chosen.is_empty() => Ok(Vec::new()),

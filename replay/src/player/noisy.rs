@@ -6,7 +6,7 @@
 use super::objects::{Extra, Live};
 use super::{Played, Player, Stop};
 use crate::driver::{Word, input};
-use clreplay_compare::{Array, Basis, Subject, Variation};
+use clreplay_compare::{Array, Basis, BufferType, Variation};
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, CallIndex, Device, Kernel, Key, Kind, ObjectId, Storage, Text, Value};
 use clreplay_source::{Noise, Sampling};
@@ -162,7 +162,7 @@ impl Player<'_> {
         if let Some(shape) = self.state.memory(id).and_then(|memory| memory.image()) {
             let (half, srgb) =
                 (shape.channel_type == cl::CL_HALF_FLOAT, (cl::CL_sRGB..=cl::CL_sBGRA).contains(&shape.channel_order));
-            return Some(Sampling { levels: Subject::image(&shape).levels(), srgb, half, ..Sampling::default() });
+            return Some(Sampling { levels: BufferType::image(&shape).levels(), srgb, half, ..Sampling::default() });
         }
         let sampler = self.handle(Some(Kind::Sampler), id).ok()?;
         // SAFETY: the sampler is live.
@@ -213,9 +213,10 @@ impl Player<'_> {
             if let Value::Bytes(bytes) = setting.get(Key::arg_value).clone()
                 && perturbs
             {
-                let subject = Subject::argument(types.as_deref(), setting.get(Key::arg_index).number() as usize, None);
+                let subject =
+                    BufferType::argument(types.as_deref(), setting.get(Key::arg_index).number() as usize, None);
                 let mut bytes = bytes.0;
-                Array { subject, offset: 0, len: bytes.len() }.perturb(&mut bytes, seeds.rounding, None);
+                Array { buffer_type: subject, offset: 0, len: bytes.len() }.perturb(&mut bytes, seeds.rounding, None);
                 setting.put(Key::arg_value, Value::Bytes(Text(bytes)));
             }
             // An argument that cannot be set fails the launch, if the kernel needs it.
@@ -234,10 +235,12 @@ impl Player<'_> {
         let (types, mut inputs) = (self.readings.of(kernel), Vec::new());
         for access in self.state.accesses(call) {
             let image = self.state.memory(access.object).and_then(|memory| memory.image());
-            let subject = Subject::argument(types.as_deref(), access.arg.unwrap_or(u32::MAX) as usize, image.as_ref());
+            let subject =
+                BufferType::argument(types.as_deref(), access.arg.unwrap_or(u32::MAX) as usize, image.as_ref());
             let (span, mut original) = (access.layout.span(), Vec::new());
             self.peek(access.owner, span.clone(), &mut original)?;
-            let (array, mut perturbed) = (Array { subject, offset: 0, len: original.len() }, original.clone());
+            let (array, mut perturbed) =
+                (Array { buffer_type: subject, offset: 0, len: original.len() }, original.clone());
             array.perturb(&mut perturbed, seed, None);
             self.poke(access.owner, span.start, &mut perturbed.clone())?;
             inputs.push((access.owner, span, array, original, perturbed));

@@ -5,7 +5,7 @@ mod file;
 mod tests;
 
 use crate::Finding;
-use crate::compare::{Comparison, Subject, Tolerance};
+use crate::compare::{BufferType, Comparison, Tolerance};
 use clreplay_format::{Call, CallIndex};
 use clreplay_source::Scalar;
 pub use file::BadFile;
@@ -142,9 +142,9 @@ impl Suppression {
     /// Gives `None` if the entry suppresses what would be a difference. A tolerance may also be the stricter one.
     pub fn compare<E>(
         &self,
-        subject: &Subject,
+        subject: &BufferType,
         tolerance: &Tolerance,
-        compare: impl Fn(&Subject, &Tolerance) -> Result<Comparison, E>,
+        compare: impl Fn(&BufferType, &Tolerance) -> Result<Comparison, E>,
     ) -> Result<Option<Comparison>, E> {
         if !self.ignore {
             let own = compare(&self.subject(subject), self.tolerance.as_ref().unwrap_or(tolerance))?;
@@ -156,10 +156,10 @@ impl Suppression {
     }
 
     /// What memory holds under this entry.
-    pub fn subject<'a>(&self, declared: &'a Subject) -> Cow<'a, Subject> {
+    pub fn subject<'a>(&self, declared: &'a BufferType) -> Cow<'a, BufferType> {
         match (self.scalar, self.tolerance) {
             (None, None) => Cow::Borrowed(declared),
-            (scalar, _) => Cow::Owned(declared.picked_by_user(scalar)),
+            (scalar, _) => Cow::Owned(declared.selected_by_user(scalar)),
         }
     }
 

@@ -61,10 +61,10 @@ fn only_what_would_be_a_difference_counts_as_suppressed() {
     let outcome = |action: &str, actual: f32, usual: Tolerance| {
         let entry = parsed(&format!("[[suppress]]\ncall = 0\n{action}")).find(launch(0, "k")).unwrap();
         let (expected, actual) = (1f32.to_le_bytes(), actual.to_le_bytes());
-        let compare = |subject: &Subject, tolerance: &Tolerance| {
+        let compare = |subject: &BufferType, tolerance: &Tolerance| {
             Ok::<_, Infallible>(compare(&Compared::whole(&expected, &actual), subject, tolerance))
         };
-        match entry.compare(&Subject::bytes(), &usual, compare) {
+        match entry.compare(&BufferType::bytes(), &usual, compare) {
             Ok(None) => "suppressed",
             Ok(Some(Comparison::Differs(_))) => "differs",
             Ok(Some(_)) => "agrees",

@@ -1,11 +1,9 @@
 //! Works out what a memory object holds, from a kernel's source or an image's format.
 
-use crate::Tolerance;
 use crate::element::{KernelTypes, Typing, scalars};
 use clreplay_format::ImageShape;
 use clreplay_source::{AtomicOrder, Layout, Place, Scalar};
 use opencl_sys as cl;
-use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 /// The channels of a normalised image.
@@ -19,23 +17,23 @@ pub(crate) enum Channels {
 
 /// What memory holds, and how it was computed.
 #[derive(Clone, Debug)]
-pub struct Subject {
+pub struct BufferType {
     pub(crate) element: Arc<Layout>,
     /// The offset in the object at which an element starts.
-    origin: u64,
+    pub(crate) origin: u64,
     pub(crate) typing: Typing,
     pub(crate) normalised: Option<Channels>,
     /// Some of the floats were only moved, or made from an integer's bits.
-    holds_bits: bool,
+    pub(crate) holds_bits: bool,
     /// A kernel that handles floats, or whose source is unknown, had a part in the values.
-    involves_floats: bool,
+    pub(crate) involves_floats: bool,
     /// An integer may be several fields, so that a large change in one says nothing of the others.
     pub(crate) packed: bool,
     /// Present if the order of atomic functions had a part in them.
     pub(crate) order: Option<AtomicOrder>,
     /// How many objects' addresses the kernel stores there.
     pub(crate) addresses: usize,
-    pub(crate) is_picked: bool,
+    pub(crate) is_selected: bool,
 
     // The rest serves the static rule alone.
     /// They passed through floating-point arithmetic, or may have.
@@ -53,7 +51,7 @@ pub struct Subject {
     pub(crate) contested: bool,
 }
 
-impl Subject {
+impl BufferType {
     /// Memory of which nothing is known.
     pub fn bytes() -> Self {
         static BYTE: LazyLock<Arc<Layout>> = LazyLock::new(|| scalars(Scalar::UChar));
@@ -68,7 +66,7 @@ impl Subject {
             packed: false,
             order: None,
             addresses: 0,
-            is_picked: false,
+            is_selected: false,
             rounded: true,
             cancels: true,
             approximate: false,
@@ -106,28 +104,28 @@ impl Subject {
 
     /// The buffer, shared memory or `image` that is a kernel's argument. `kernel` is `None` without its source.
     pub fn argument(kernel: Option<&KernelTypes>, argument: usize, image: Option<&ImageShape>) -> Self {
-        let mut subject = image.map_or_else(Self::bytes, Self::image);
-        subject.involves_floats = kernel.and_then(|kernel| kernel.behaviour.as_ref()).is_none_or(|it| it.floats);
-        let Some(kernel) = kernel else { return subject };
+        let mut buffer_type = image.map_or_else(Self::bytes, Self::image);
+        buffer_type.involves_floats = kernel.and_then(|kernel| kernel.behaviour.as_ref()).is_none_or(|it| it.floats);
+        let Some(kernel) = kernel else { return buffer_type };
         let usage = kernel.usage(argument);
         if let Some(element) = kernel.elements.get(argument).filter(|_| image.is_none()) {
-            (subject.element, subject.typing) = element.clone();
+            (buffer_type.element, buffer_type.typing) = element.clone();
         }
-        subject.approximate = kernel.fast_math || usage.is_some_and(|usage| usage.approximate);
+        buffer_type.approximate = kernel.fast_math || usage.is_some_and(|usage| usage.approximate);
         if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {
-            subject.filtered = usage.sampled && behaviour.linear_filter;
-            subject.contested = behaviour.exchanges;
-            let is_integer = subject.element.uniform().is_some_and(|scalar| !scalar.is_float());
-            subject.precision = usage.precision.filter(|_| usage.rounded || !is_integer);
-            subject.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
-            subject.rounded = usage.rounded || (image.is_some() && usage.precision.is_some());
-            subject.order = usage.order;
-            subject.packed = usage.packed;
-            subject.addresses = if usage.addresses.contains(&None) { usize::MAX } else { usage.addresses.len() };
-            subject.cancels = usage.cancels || usage.atomic;
-            subject.unordered = usage.appended || usage.holds_tickets;
+            buffer_type.filtered = usage.sampled && behaviour.linear_filter;
+            buffer_type.contested = behaviour.exchanges;
+            let is_integer = buffer_type.element.uniform().is_some_and(|scalar| !scalar.is_float());
+            buffer_type.precision = usage.precision.filter(|_| usage.rounded || !is_integer);
+            buffer_type.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
+            buffer_type.rounded = usage.rounded || (image.is_some() && usage.precision.is_some());
+            buffer_type.order = usage.order;
+            buffer_type.packed = usage.packed;
+            buffer_type.addresses = if usage.addresses.contains(&None) { usize::MAX } else { usage.addresses.len() };
+            buffer_type.cancels = usage.cancels || usage.atomic;
+            buffer_type.unordered = usage.appended || usage.holds_tickets;
         }
-        subject
+        buffer_type
     }
 
     /// The same, for an argument that points `offset` bytes into the object that is compared.
@@ -153,14 +151,14 @@ impl Subject {
 
     /// The same, for values that the user has picked out: their tolerance holds for integers too, and so does their
     /// type, if they gave one.
-    pub fn picked_by_user(&self, scalar: Option<Scalar>) -> Self {
-        let picked = Self { is_picked: true, ..self.clone() };
+    pub fn selected_by_user(&self, scalar: Option<Scalar>) -> Self {
+        let picked = Self { is_selected: true, ..self.clone() };
         let Some(scalar) = scalar else { return picked };
         Self { element: scalars(scalar), typing: Typing::Declared, normalised: None, holds_bits: false, ..picked }
     }
 
     /// Whether the order of atomic functions may have had a part in the values.
-    pub fn is_ordered(&self) -> bool {
+    pub fn depends_on_order(&self) -> bool {
         self.order.is_some()
     }
 
@@ -239,11 +237,6 @@ impl Subject {
         self.holds_bits || matches!(self.typing, Typing::Mixed | Typing::Assumed)
     }
 
-    /// Whether -0 differs from 0. Arithmetic may give either, but a copy must keep the sign.
-    pub fn zeros_differ(&self, tolerance: &Tolerance) -> bool {
-        tolerance.exact || (!self.rounded && !self.approximate && !tolerance.bounds_floats())
-    }
-
     /// The scalar that holds a byte of the object, or `None` for padding.
     pub(crate) fn place(&self, offset: u64) -> Option<Place> {
         let Some(within) = offset.checked_sub(self.origin) else {
@@ -262,32 +255,5 @@ impl Subject {
         let within = offset.checked_sub(self.origin)?;
         let path = Some(self.element.path_at(within)).filter(|path| !path.is_empty())?;
         Some(format!("{}[{}]{path}", self.element.name(), within / self.element.size()))
-    }
-
-    /// The same, as the user's overrides would have it.
-    pub fn under(&self, tolerance: &Tolerance) -> Cow<'_, Self> {
-        match self.typing {
-            _ if tolerance.exact => Cow::Owned(Self { unordered: false, order: None, ..self.clone() }),
-            Typing::Unknown if tolerance.bounds_floats() => {
-                Cow::Owned(Self { element: scalars(Scalar::Float), typing: Typing::Assumed, ..self.clone() })
-            }
-            _ => Cow::Borrowed(self),
-        }
-    }
-
-    /// Says so if the type is not the declared one.
-    pub(crate) fn typing_note(&self, tolerance: &Tolerance) -> Option<String> {
-        let name = self.element.name();
-        let exact = if tolerance.exact { "" } else { "; --exact compares its bits" };
-        Some(match self.typing {
-            Typing::Declared => return None,
-            Typing::Cast => format!("the kernel casts it to {name}, so it is compared as that{exact}"),
-            Typing::Mixed => {
-                format!("the kernel casts it to {name} and to integers, so it is compared as {name}{exact}")
-            }
-            Typing::Unknown if tolerance.exact => return None,
-            Typing::Unknown => "its type is unknown, so its bytes are compared; --rtol compares it as float".into(),
-            Typing::Assumed => "its type is unknown, so the tolerance given is applied to it as float".into(),
-        })
     }
 }

@@ -1,11 +1,14 @@
 //! What earlier releases exported, and clreplay itself does not use.
 
-use crate::{Array, Subject, Tolerance};
+#![allow(deprecated)]
+
+use crate::{Array, BufferType, Tolerance};
 use clreplay_source::{Layout, Scalar};
 use std::sync::Arc;
 
-/// What the source says of a [`Subject`], as plain data.
+/// What the source says of a [`BufferType`], as plain data.
 #[derive(Clone, Debug)]
+#[deprecated = "the rule is internal to `compare`"]
 pub struct Rule {
     /// The type of the elements.
     pub element: Arc<Layout>,
@@ -29,37 +32,40 @@ pub struct Rule {
     pub normalised: bool,
 }
 
-impl Subject {
+impl BufferType {
     /// What the source says of it, under the user's overrides.
+    #[deprecated = "the rule is internal to `compare`"]
     pub fn rule(&self, tolerance: &Tolerance) -> Rule {
-        let subject = self.under(tolerance);
+        let buffer_type = tolerance.effective_type(self);
         Rule {
-            element: subject.element.clone(),
-            precision: subject.precision,
+            element: buffer_type.element.clone(),
+            precision: buffer_type.precision,
             known_input: 0.0,
-            cancels: subject.cancels,
-            approximate: subject.approximate,
-            filtered: subject.filtered,
-            unordered: subject.unordered,
-            holds_integers: subject.holds_integers(),
-            rounded: subject.has_rounded_integers() && subject.precision.is_some(),
-            normalised: subject.normalised.is_some(),
+            cancels: buffer_type.cancels,
+            approximate: buffer_type.approximate,
+            filtered: buffer_type.filtered,
+            unordered: buffer_type.unordered,
+            holds_integers: buffer_type.holds_integers(),
+            rounded: buffer_type.has_rounded_integers() && buffer_type.precision.is_some(),
+            normalised: buffer_type.normalised.is_some(),
         }
     }
 
     /// The same: no rule looks at a launch's inputs.
+    #[deprecated = "no rule looks at a launch's inputs"]
     pub fn computed_from(self, _known_input: f64) -> Self {
         self
     }
 
     /// The size of the larger values in `contents`: nine tenths of a sample of the floats and pixels that are not zero
     /// lie below it. Wider integers give 0.
+    #[deprecated = "no rule looks at a launch's inputs"]
     pub fn magnitude(&self, contents: &[u8]) -> f64 {
         let is_wide_integer = self.element.uniform().is_some_and(|scalar| !scalar.is_float() && scalar.size() > 2);
         match self.normalised {
             Some(_) => 1.0,
             None if is_wide_integer || self.typing == crate::element::Typing::Unknown => 0.0,
-            None => Array { subject: self.clone(), offset: 0, len: contents.len() }.quantile(contents, 0.9),
+            None => Array { buffer_type: self.clone(), offset: 0, len: contents.len() }.quantile(contents, 0.9),
         }
     }
 }
