@@ -8,7 +8,8 @@ use crate::{message, open, progress, verdict};
 use clreplay_format::CallIndex;
 use clreplay_inspect::explain::{self, Cause, Explanation, Reason, Subject};
 use clreplay_inspect::run::{self, Outcome, Scope};
-use clreplay_replay::{Finding, Note, recorded_device};
+use clreplay_model::recorded_device;
+use clreplay_replay::{Finding, Note};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -115,6 +116,7 @@ fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
     let not_tried = explanation.not_tried.iter().map(|it| Note {
         call: (explanation.calls.len() > 1).then_some(it.call),
         reason: format!("{}: {}", it.experiment, it.reason),
+        code: "todo".into(),
     });
     verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())
 }

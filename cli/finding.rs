@@ -3,6 +3,7 @@
 use clreplay_format::{CallIndex, Text};
 use clreplay_inspect::extract::argument_label;
 use clreplay_inspect::logs;
+use clreplay_model::Reason;
 use clreplay_replay::compare::Difference;
 use clreplay_replay::{Finding, Note, SeenIn, Suspect, Verdict};
 use std::io::{self, Write};
@@ -46,7 +47,7 @@ pub fn headline(finding: &Finding, launches: u64) -> String {
 
 /// A failed call as a remark, which is not escaped.
 pub fn as_note(Finding { call, function, status, .. }: &Finding) -> Note {
-    Note { call: Some(*call), reason: format!("{function} gave {}", status.as_deref().unwrap_or_default()) }
+    Note::new(*call, Reason::todo(format!("{function} gave {}", status.as_deref().unwrap_or_default())))
 }
 
 /// The evidence, after an empty line. `expected` and `actual` head the columns of values.

@@ -61,7 +61,7 @@ fn old_contents_unpack() {
     let trace = Trace::open(&path("every-filter.cltrace")).unwrap();
     let calls: Vec<Call> = trace.calls(CallIndex(0)).map(Result::unwrap).collect();
     let sizes = calls.iter().map(|call| trace.read(call.upload().unwrap()).unwrap().len() as u64);
-    assert!(sizes.eq(calls.iter().map(|call| call.arg("size").number())) && calls.len() == 11);
+    assert!(sizes.eq(calls.iter().map(|call| call.get(clreplay_format::Key::size).number())) && calls.len() == 11);
 }
 
 #[test]

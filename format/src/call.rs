@@ -5,9 +5,10 @@ use crate::{
     Return,
 };
 use crate::{Returns, Role, Snapshot, Status, Text, ThreadId, Time, Value};
+use serde::{Deserialize, Serialize};
 
 /// How a call returned.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     /// Its status.
     pub status: Status,
@@ -20,7 +21,7 @@ pub struct Outcome {
 }
 
 /// Everything that a trace says of one call.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     /// Its number.
     pub index: CallIndex,

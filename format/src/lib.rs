@@ -26,7 +26,7 @@ pub use container::*;
 pub use geometry::{Arguments, ImageShape, Layout};
 pub use names::{Family, Status};
 #[cfg(feature = "file")]
-pub use order::{Disposition, RunOrder, Step};
+pub use order::{Disposition, RunOrder, RunPosition, Step};
 pub use ranges::Ranges;
 pub use record::*;
 #[cfg(feature = "file")]

@@ -1,10 +1,11 @@
 //! A set of bytes, kept as ranges.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A set of offsets. Its ranges are never empty and never touch.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ranges(BTreeMap<u64, u64>);
 
 impl Ranges {

@@ -1,7 +1,7 @@
 //! Finds the entries of a suppressions file that match something in a trace.
 
-use crate::kernel_types::Types;
-use clreplay_format::{Call, CallIndex, RunOrder, State, Trace};
+use clreplay_format::{Call, Disposition, State, Trace};
+use clreplay_model::{Cursor, KernelCache};
 use clreplay_replay::suppress::{Place, Suppressions};
 use std::collections::BTreeSet;
 
@@ -9,22 +9,20 @@ use std::collections::BTreeSet;
 ///
 /// It reads the trace and runs nothing, so the answer does not depend on the device, or on where a run stops.
 pub fn matched_entries(trace: &Trace, suppressions: &Suppressions) -> BTreeSet<usize> {
-    let (mut state, mut types, mut matched) = (State::default(), Types::new(trace), BTreeSet::new());
-    let mut order = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id);
+    let (mut cursor, mut types, mut matched) = (Cursor::replayed(trace), KernelCache::recorded(trace), BTreeSet::new());
     let all = suppressions.lines().collect::<BTreeSet<_>>();
     while matched != all
-        && let Some(Ok(step)) = order.next(&state)
+        && let Some(Ok(_)) = cursor.next()
     {
-        matched.extend(of_call(&step.call, &state, &mut types, suppressions));
-        for call in step.calls() {
-            matched.extend(of_call(call, &state, &mut types, suppressions));
-            state.apply(call);
+        let replacements = if let Disposition::Replaced(calls) = cursor.disposition() { &calls[..] } else { &[] };
+        for call in cursor.recorded_call().map(|call| &**call).into_iter().chain(replacements) {
+            matched.extend(of_call(call, cursor.state(), &mut types, suppressions));
         }
     }
     matched
 }
 
-fn of_call(call: &Call, state: &State, types: &mut Types, suppressions: &Suppressions) -> Vec<usize> {
+fn of_call(call: &Call, state: &State, types: &mut KernelCache, suppressions: &Suppressions) -> Vec<usize> {
     let place = Place::from(call);
     let mut lines: Vec<_> = suppressions.matching(place).map(|entry| entry.line).collect();
     if let Some(kernel) = state.kernel_of(call).filter(|_| call.is_launch() && suppressions.may_match(place)) {

@@ -2,7 +2,7 @@
 
 use crate::worker::probe;
 use crate::{Error, Settings, platform};
-use clreplay_format::{Device, Summary, Text};
+use clreplay_format::{Device, Text};
 use opencl_sys as cl;
 use std::path::{Path, PathBuf};
 
@@ -160,9 +160,4 @@ fn drivers() -> Vec<Option<PathBuf>> {
         drivers.push(None);
     }
     drivers
-}
-
-/// The device on which a trace's work ran; the first, if there were several.
-pub fn recorded_device(summary: &Summary) -> Option<&Device> {
-    summary.used_devices.iter().find_map(|id| summary.device(*id))
 }

@@ -2,6 +2,7 @@
 
 use crate::compare::Difference;
 use clreplay_format::{Call, CallIndex, ObjectId, Status};
+use clreplay_model::{Reason, SourceLine};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -50,17 +51,6 @@ pub enum SeenIn {
     Both,
 }
 
-/// A line of a kernel's source.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SourceLine {
-    /// The file, as the build log names it.
-    pub file: String,
-    /// The line's number, from 1.
-    pub line: u32,
-    /// The line itself.
-    pub text: String,
-}
-
 /// One call that went wrong. Its strings come from a trace or a driver, and are not escaped.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
@@ -105,6 +95,9 @@ pub struct Finding {
     /// What happened, or what the device lacks, in a sentence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// The reason's stable name. Elsewhere that is called `code`, but here `code` is the status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<String>,
     /// Earlier commands that may have caused it, where none can be singled out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub suspects: Vec<Suspect>,
@@ -141,6 +134,7 @@ impl Finding {
             signal: None,
             seen_in: None,
             reason: None,
+            reason_code: None,
             suspects: Vec::new(),
             log: None,
             source: None,
@@ -158,8 +152,9 @@ impl Finding {
     }
 
     /// The same finding with this reason.
-    pub fn because(self, reason: impl Into<String>) -> Self {
-        Self { reason: Some(reason.into()), ..self }
+    pub fn with_reason(self, reason: impl Into<Reason>) -> Self {
+        let reason = reason.into();
+        Self { reason: Some(reason.sentence), reason_code: Some(reason.code), ..self }
     }
 }
 
@@ -179,13 +174,4 @@ impl From<&Call> for Suspect {
         let kernel = call.kernel.as_ref().map(|name| name.lossy().into_owned());
         Self { call: call.index, function: call.function.name.to_owned(), kernel }
     }
-}
-
-/// A remark on one call: why it was skipped, how it was adapted, or what was excused.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
-    /// The call; none for a remark on the whole trace.
-    pub call: Option<CallIndex>,
-    /// The remark.
-    pub reason: String,
 }

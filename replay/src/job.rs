@@ -6,6 +6,7 @@ use crate::suppress::Suppressions;
 use crate::{Finding, Note};
 use clreplay_compare::Variation;
 use clreplay_format::{CallIndex, Device, Moment, ObjectId, Status, Text};
+use clreplay_model::SourceEdits;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -29,6 +30,12 @@ pub struct Settings {
 impl Settings {
     /// The default for [`Self::timeout`], which leaves room for the slowest builds of real apps.
     pub const TIMEOUT_SECONDS: u64 = 300;
+}
+
+impl SourceEdits for Settings {
+    fn source_edits(&self) -> (&[(Text, Text)], &[u8]) {
+        (&self.edits, &self.build_options)
+    }
 }
 
 impl Default for Settings {

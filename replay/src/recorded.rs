@@ -2,15 +2,9 @@
 
 use crate::handled::LastLaunches;
 use crate::{Finding, SeenIn, Verdict, platform};
-use clreplay_format::{Action, Call, CallIndex, Contents, Damage, Ending, Fact, Summary, Trace};
+use clreplay_format::{Action, Call, CallIndex, Damage, Ending, Fact, Summary, Trace};
+use clreplay_model::{Reason, gaps::is_unfinished};
 use std::time::Duration;
-
-/// Whether the trace ends while the call, or the launch that it enqueued, is under way.
-pub fn is_unfinished(call: &Call, summary: &Summary) -> bool {
-    let completed = call.completion().is_some();
-    call.outcome.is_none()
-        || (summary.origin.contents == Contents::Full && call.is_launch() && call.succeeded() && !completed)
-}
 
 /// Every error, crash and hang that the trace shows, with whether the app handled it. A failed query, retain or release
 /// is not among them.
@@ -54,15 +48,17 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
         Some(Ending::Signal(signal)) if platform::is_fault(signal) && is_waiting && !is_last => None,
         Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
             let reason = format!("the app died of {} in it", platform::signal_name(signal));
-            Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).because(reason) })
+            Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).with_reason(Reason::todo(reason)) })
         }
-        Some(Ending::Exit(code)) if exited_here => {
-            Some(finding(Verdict::Crash).because(format!("the app exited with status {code} inside it")))
-        }
+        Some(Ending::Exit(code)) if exited_here => Some(
+            finding(Verdict::Crash).with_reason(Reason::todo(format!("the app exited with status {code} inside it"))),
+        ),
         Some(Ending::Exit(_)) => None,
         _ => (lasted > timeout).then(|| {
-            finding(Verdict::Hang)
-                .because(format!("it had run for {:.1} s when the app was killed", lasted.as_secs_f64()))
+            finding(Verdict::Hang).with_reason(Reason::todo(format!(
+                "it had run for {:.1} s when the app was killed",
+                lasted.as_secs_f64()
+            )))
         }),
     }
 }

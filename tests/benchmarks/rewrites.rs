@@ -6,7 +6,8 @@
 //! rejected is kept, in a folder that is named at the end.
 
 use clreplay_format::{CallIndex, Kind, State, Trace};
-use clreplay_replay::{Settings, Unit, recorded_device};
+use clreplay_model::{TranslationUnit, recorded_device};
+use clreplay_replay::Settings;
 use clreplay_source::{Build, Device, Noise, OptionKind, Options, Program, Rewritten, macros_in_log};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -59,7 +60,7 @@ fn main() -> ExitCode {
 }
 
 /// Each distinct source and options that the app built with success.
-fn units(trace: &Trace) -> Vec<(CallIndex, Unit)> {
+fn units(trace: &Trace) -> Vec<(CallIndex, TranslationUnit)> {
     let (mut state, mut seen, mut units) = (State::default(), BTreeSet::new(), Vec::new());
     for call in trace.calls(CallIndex(0)).map_while(Result::ok) {
         let build = state.new_build(&call).filter(|_| call.succeeded());
@@ -69,7 +70,7 @@ fn units(trace: &Trace) -> Vec<(CallIndex, Unit)> {
         };
         for part in program.sources() {
             let own = part.build.as_ref().unwrap_or(&build);
-            let unit = Unit::new(trace, part, own, &Settings::default()).expect("an undamaged trace");
+            let unit = TranslationUnit::new(trace, part, own, &Settings::default()).expect("an undamaged trace");
             let unit = unit.filter(|unit| seen.insert((unit.text.clone(), unit.options.to_bytes())));
             units.extend(unit.map(|unit| (call.index, unit)));
         }
@@ -118,7 +119,7 @@ fn first_error(log: &str) -> &str {
 }
 
 struct Source {
-    unit: Unit,
+    unit: TranslationUnit,
     /// The recorded device's, then the macros that clang has been found to define.
     extensions: Vec<u8>,
     /// What the names of its files start with.
@@ -127,7 +128,7 @@ struct Source {
 
 impl Source {
     fn read(&self) -> Result<Program, String> {
-        let Unit { text, options, .. } = &self.unit;
+        let TranslationUnit { text, options, .. } = &self.unit;
         let device = Device { extensions: &self.extensions, ..Device::default() };
         let build = Build { source: text, options, working_directory: b"", headers: &[] };
         build.program(&device, &mut |_| None).map_err(|error| error.to_string())

@@ -87,6 +87,13 @@ impl Trace {
         &self.index.summary
     }
 
+    /// A hash of the summary and of every frame's size and checksum. It tells traces apart without reading them.
+    pub fn content_hash(&self) -> u128 {
+        let (mut bytes, headers) = (Vec::new(), Vec::from_iter(self.index.frames.iter().map(|frame| frame.header)));
+        super::codec::put(&mut bytes, &(headers, self.summary()));
+        block_hash(&bytes)
+    }
+
     /// The earliest damage found so far, on opening or since. A cut and a missing end count.
     pub fn damage(&self) -> Option<Damage> {
         *self.damage.lock().unwrap_or_else(PoisonError::into_inner)

@@ -3,8 +3,9 @@
 use super::wait_list;
 use crate::{Action, Call, Fact, Kind, ObjectId, State};
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Cancelled {
     /// Events and maps of commands that did not run, and events that ended in an error by the app's doing.
     failed: FxHashSet<ObjectId>,

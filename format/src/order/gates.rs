@@ -6,14 +6,15 @@
 use super::wait_list;
 use crate::{Action, Call, Kernel, ObjectId, Queue, State, Status};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// A held call's place in line.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Ticket(u64);
 
 /// What a held call does to an object, for which a later call may have to wait.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 enum Claim {
     /// It will make this event or map.
     Makes(ObjectId),
@@ -25,6 +26,7 @@ enum Claim {
     Closes(ObjectId),
 }
 
+#[derive(Serialize, Deserialize)]
 struct Held {
     call: Call,
     /// A launch's kernel, as it was when the app made the call.
@@ -35,7 +37,7 @@ struct Held {
     followers: Vec<Ticket>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Gates {
     /// User events that are not set, each with the calls that wait for it.
     unset: FxHashMap<ObjectId, Vec<Ticket>>,

@@ -7,13 +7,14 @@ mod cancelled;
 mod gates;
 mod substitute;
 
-use crate::{Action, Call, Kernel, Key, Kind, ObjectId, State};
+use crate::{Action, Call, CallIndex, Kernel, Key, Kind, ObjectId, State};
 use cancelled::Cancelled;
 use gates::Gates;
+use serde::{Deserialize, Serialize};
 use std::collections::{HashSet, VecDeque};
 
 /// What a step's call is to do.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Disposition {
     /// It is made as recorded.
     Run,
@@ -30,7 +31,7 @@ pub enum Disposition {
 }
 
 /// One call in run order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// The call.
     pub call: Call,
@@ -49,9 +50,10 @@ impl Step {
     }
 }
 
-/// Yields the steps of a trace.
-pub struct RunOrder<I> {
-    calls: I,
+/// How far a [`RunOrder`] has got, with the calls that it holds back.
+#[derive(Default, Serialize, Deserialize)]
+pub struct RunPosition {
+    next_call: CallIndex,
     gates: Gates,
     cancelled: Cancelled,
     ready: VecDeque<Step>,
@@ -61,57 +63,73 @@ pub struct RunOrder<I> {
     prebuilt: HashSet<ObjectId>,
 }
 
+impl RunPosition {
+    /// The first call that has not been read.
+    pub fn next_call(&self) -> CallIndex {
+        self.next_call
+    }
+}
+
+/// Yields the steps of a trace.
+pub struct RunOrder<I> {
+    calls: I,
+    at: RunPosition,
+}
+
 impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
     /// Orders all of a trace's calls. Objects that replacements need get ids above `highest_id`.
     pub fn new(calls: I, highest_id: ObjectId) -> Self {
-        Self {
-            calls,
-            gates: Gates::default(),
-            cancelled: Cancelled::default(),
-            ready: VecDeque::new(),
-            next_id: ObjectId(highest_id.0.wrapping_add(1)),
-            recorded_binaries: false,
-            prebuilt: HashSet::new(),
-        }
+        Self::resume(calls, RunPosition { next_id: ObjectId(highest_id.0.wrapping_add(1)), ..RunPosition::default() })
+    }
+
+    /// Goes on from a position, given the calls from its [`RunPosition::next_call`] on.
+    pub fn resume(calls: I, at: RunPosition) -> Self {
+        Self { calls, at }
+    }
+
+    /// How far it has got.
+    pub fn position(&self) -> &RunPosition {
+        &self.at
     }
 
     /// Whether to keep binaries whose source is known.
-    pub fn with_recorded_binaries(self, recorded_binaries: bool) -> Self {
-        Self { recorded_binaries, ..self }
+    pub fn with_recorded_binaries(mut self, recorded_binaries: bool) -> Self {
+        self.at.recorded_binaries = recorded_binaries;
+        self
     }
 
     /// Whether no call is waiting to be yielded out of its recorded place.
     pub fn is_caught_up(&self) -> bool {
-        self.gates.is_empty() && self.ready.is_empty()
+        self.at.gates.is_empty() && self.at.ready.is_empty()
     }
 
     /// The next step, given the state to which the calls of all earlier steps were applied.
     pub fn next(&mut self, state: &State) -> Option<Result<Step, E>> {
         loop {
-            if let Some(step) = self.ready.pop_front() {
+            if let Some(step) = self.at.ready.pop_front() {
                 return Some(Ok(step));
             }
-            let (call, kernel) = match self.gates.take_free() {
+            let (call, kernel) = match self.at.gates.take_free() {
                 Some(freed) => freed,
-                None => match self.calls.next() {
-                    Some(Ok(call)) => match self.gates.admit(call, state) {
+                None => match self.calls.next().inspect(|_| self.at.next_call.0 += 1) {
+                    Some(Ok(call)) => match self.at.gates.admit(call, state) {
                         Some(call) => (call, None),
                         None => continue,
                     },
                     Some(Err(error)) => return Some(Err(error)),
-                    None => return self.gates.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
+                    None => return self.at.gates.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
                 },
             };
             self.follow_user_events(&call);
             let fate =
-                if self.cancelled.takes(&call, state) { Disposition::Cancelled } else { self.fate(&call, state) };
+                if self.at.cancelled.takes(&call, state) { Disposition::Cancelled } else { self.at.fate(&call, state) };
             let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else {
                 return Some(Ok(Step { call, fate }));
             };
             let restore = |call| Step { call, fate: Disposition::Restore };
-            self.ready.extend(changes(state.kernel(id), &kernel, id, state).into_iter().map(restore));
-            self.ready.push_back(Step { call, fate });
-            self.ready.extend(
+            self.at.ready.extend(changes(state.kernel(id), &kernel, id, state).into_iter().map(restore));
+            self.at.ready.push_back(Step { call, fate });
+            self.at.ready.extend(
                 state.kernel(id).into_iter().flat_map(|now| changes(Some(&kernel), now, id, state)).map(restore),
             );
         }
@@ -119,12 +137,12 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
 
     fn follow_user_events(&mut self, call: &Call) {
         match call.function.action {
-            Action::MakeUserEvent => call.result().into_iter().for_each(|event| self.gates.close(event)),
+            Action::MakeUserEvent => call.result().into_iter().for_each(|event| self.at.gates.close(event)),
             Action::SetUserEvent if call.succeeded() => {
                 let event = call.handle(Kind::Event).unwrap_or_default();
-                self.gates.open(event);
+                self.at.gates.open(event);
                 if (call.get(Key::execution_status).number() as i32) < 0 {
-                    self.cancelled.fail(event);
+                    self.at.cancelled.fail(event);
                 }
             }
             _ => {}

@@ -1,11 +1,11 @@
 //! Finds the calls that stand in for one that does not travel.
 
-use super::{Disposition, RunOrder, changes};
+use super::{Disposition, RunPosition, changes};
 use crate::table::functions as f;
 use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Key, Kind, Shape, Stage, State, Value};
 use opencl_sys as cl;
 
-impl<I> RunOrder<I> {
+impl RunPosition {
     pub(super) fn fate(&mut self, call: &Call, state: &State) -> Disposition {
         let replacement = match call.function.action {
             _ if !call.succeeded() => None,

@@ -2,9 +2,10 @@
 
 use super::{Detail, Kernel, State};
 use crate::{Action, Arguments, Call, ImageShape, Key, Kind, Layout, ObjectId, Place, Position, Transfer, Value};
+use serde::{Deserialize, Serialize};
 
 /// Bytes that a command may read or write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
     /// The object that the command names, which may be a view.
     pub object: ObjectId,

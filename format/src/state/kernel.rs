@@ -3,11 +3,12 @@
 use super::{Detail, Program, State};
 use crate::{Action, Call, CallIndex, Fact, Function, Info, KernelInfo, Key, Kind, ObjectId, Text, Value};
 use opencl_sys as cl;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// A kernel argument, as the app last set it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Argument {
     /// The call that set it.
     pub set_by: CallIndex,
@@ -55,7 +56,7 @@ impl ParamKind {
 }
 
 /// A kernel.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Kernel {
     /// Its program's id.
     pub program_id: ObjectId,
@@ -112,7 +113,7 @@ impl Kernel {
 }
 
 /// A command in a command buffer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Batched {
     /// The call that added it.
     pub call: Call,

@@ -5,6 +5,7 @@ use crate::{
     Action, Attribute, Call, Fact, ImageShape, Key, Kind, Moment, ObjectId, Place, Ranges, Shape, Transfer, Value,
 };
 use opencl_sys as cl;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Beyond this many rows, a transfer counts as writing the gaps between them too.
@@ -13,7 +14,7 @@ const MOST_ROWS: usize = 1 << 18;
 const INITIALISING: u64 = cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR;
 
 /// What sort of memory an object is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Storage {
     /// A buffer or sub-buffer.
     Buffer,
@@ -26,7 +27,7 @@ pub enum Storage {
 }
 
 /// A buffer, image, pipe or allocation.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Memory {
     /// What sort it is.
     pub storage: Storage,
@@ -67,7 +68,7 @@ impl Memory {
 }
 
 /// A map that has not been unmapped.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mapping {
     /// The bytes that are mapped.
     pub access: Access,

@@ -13,10 +13,11 @@ pub use program::{Build, Code, Program, Stage};
 use crate::{Action, Blob, Call, CallIndex, Fact, Key, Kind, ObjectId, Pointer, ProcessId, Value};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// A live object.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Object {
     /// Its kind.
     pub kind: Kind,
@@ -35,7 +36,7 @@ pub struct Object {
 }
 
 /// What is particular to a kind of object.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Detail {
     /// Nothing.
     None,
@@ -58,7 +59,7 @@ pub enum Detail {
 }
 
 /// A command queue.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Queue {
     /// Its device.
     pub device: ObjectId,
@@ -74,7 +75,7 @@ impl Queue {
 }
 
 /// The objects that are alive after the calls applied so far. Platforms and root devices are not among them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     objects: FxHashMap<ObjectId, Object>,
     /// The programs behind the binaries that the app asked for. They outlive those programs.

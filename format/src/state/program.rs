@@ -3,13 +3,14 @@
 use super::{Detail, State};
 use crate::table::functions as f;
 use crate::{Action, Blob, Call, CallIndex, Fact, Includes, Key, Kind, ObjectId, Text, Value};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The most programs that may go into one, through links and binaries. Past that, its inputs count as unknown.
 const MOST_PARTS: usize = 1024;
 
 /// What a program is made of.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Code {
     /// Source strings, to be joined.
     Source(Vec<Blob>),
@@ -24,7 +25,7 @@ pub enum Code {
 }
 
 /// How far a build goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     /// `clCompileProgram`.
     Compile,
@@ -35,7 +36,7 @@ pub enum Stage {
 }
 
 /// One build, compile or link.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
     /// The call that did it.
     pub call: CallIndex,
@@ -50,7 +51,7 @@ pub struct Build {
 }
 
 /// A program at one moment.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     /// The call that made it.
     pub made_by: CallIndex,

@@ -67,6 +67,19 @@ impl PartialEq for Function {
 
 impl Eq for Function {}
 
+impl Serialize for Function {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.id.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Function {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Function::by_id(FunctionId::deserialize(deserializer)?)
+            .ok_or_else(|| serde::de::Error::custom("unknown function"))
+    }
+}
+
 const fn starts_with(name: &str, prefix: &str) -> bool {
     let (name, prefix) = (name.as_bytes(), prefix.as_bytes());
     let mut at = 0;

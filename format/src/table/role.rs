@@ -1,6 +1,7 @@
 //! The vocabulary in which the table of calls is written.
 
 use crate::names::Family;
+use serde::{Deserialize, Serialize};
 
 /// Where a parameter stands in its function's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +28,7 @@ pub(super) const USM: Provider = Provider::Extension("cl_intel_unified_shared_me
 pub(super) const COMMAND_BUFFER: Provider = Provider::Extension("cl_khr_command_buffer");
 
 /// A kind of object that has an id in a trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     /// `cl_platform_id`.
     Platform,

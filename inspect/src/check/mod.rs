@@ -13,8 +13,8 @@ mod use_after_release;
 
 pub(crate) use breach::{Breach, breaches};
 
-use crate::kernel_types::Types;
 use clreplay_format::{Call, CallIndex, Disposition, RunOrder, State, Trace};
+use clreplay_model::KernelCache;
 use clreplay_source::Signature;
 use serde::Serialize;
 use std::fmt;
@@ -100,7 +100,7 @@ struct Seen<'a> {
 /// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
 pub fn check(trace: &Trace) -> Report {
     let mut steps = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id).with_recorded_binaries(true);
-    let (mut state, mut types, mut report) = (State::default(), Types::new(trace), Report::default());
+    let (mut state, mut types, mut report) = (State::default(), KernelCache::recorded(trace), Report::default());
     let (mut order, mut pending) = (order::Order::default(), unordered_access::Pending::default());
     let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::Maps::default());
     let (mut acquired, mut has_stuck) = (not_acquired::Acquired::default(), false);

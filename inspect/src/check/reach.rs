@@ -1,9 +1,8 @@
 //! What a command really does with the memory that it can reach.
 
-use crate::changes;
 use crate::describe::Shown;
-use crate::kernel_types::{Types, argument_label};
 use clreplay_format::{Access, Action, Call, Key, Kind, ObjectId, Ranges, State, Storage, Text, Trace, Value};
+use clreplay_model::{KernelCache, argument_label, changes};
 
 /// What is known of whether a command does something.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +30,7 @@ pub(super) struct Reach {
 }
 
 /// What an accepted command reaches, without the arguments that its kernel ignores.
-pub(super) fn of(call: &Call, state: &State, types: &mut Types) -> Vec<Reach> {
+pub(super) fn of(call: &Call, state: &State, types: &mut KernelCache) -> Vec<Reach> {
     let action = call.function.action;
     let global = call.function.position_of(Key::global_work_size).map(|at| call.at(at));
     let is_empty = global.is_some_and(|global| *global == Value::Null || global.numbers().contains(&0));

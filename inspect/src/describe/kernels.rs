@@ -1,10 +1,10 @@
 //! Finds the names and types of a kernel's parameters, without reading all that came before.
 
 use super::{Shown, kernel_argument};
-use crate::kernel_types::Types;
 use clreplay_format::{
     Action, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, State, Text, Trace,
 };
+use clreplay_model::KernelCache;
 use clreplay_source::{AddressSpace, ParameterKind};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
@@ -39,7 +39,7 @@ impl Parameter {
     }
 
     /// What the driver said of it or, since many say nothing, what the source does.
-    fn of(kernel: &Kernel, index: usize, types: &mut Types) -> Self {
+    fn of(kernel: &Kernel, index: usize, types: &mut KernelCache) -> Self {
         let told = kernel.info.params.get(index).map(Self::from_driver).filter(|told| !told.name.is_empty());
         told.or_else(|| types.of(kernel)?.signature.parameters.get(index).map(Self::from_source)).unwrap_or_default()
     }
@@ -48,7 +48,7 @@ impl Parameter {
 /// What is known of a trace's kernels.
 pub struct Kernels<'a> {
     trace: &'a Trace,
-    types: Types<'a>,
+    types: KernelCache<'a>,
     /// What the calls before `next` have built up. It never passes over a call, which might have rebuilt a program.
     state: State,
     next: CallIndex,
@@ -60,7 +60,7 @@ pub struct Kernels<'a> {
 impl<'a> Kernels<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         let (unread, (state, next, told)) = (trace.summary().kernel_makers().collect(), Default::default());
-        Self { trace, types: Types::new(trace), state, next, told, unread }
+        Self { trace, types: KernelCache::recorded(trace), state, next, told, unread }
     }
 
     /// Takes in a call, if it is the next.
@@ -114,10 +114,10 @@ impl<'a> Kernels<'a> {
 
 /// The arguments that one of a trace's kernels has, each under its parameter's name or else its index.
 pub fn launch_arguments(trace: &Trace, kernel: &Kernel) -> Shown {
-    arguments(kernel, &mut Types::new(trace))
+    arguments(kernel, &mut KernelCache::recorded(trace))
 }
 
-fn arguments(kernel: &Kernel, types: &mut Types) -> Shown {
+fn arguments(kernel: &Kernel, types: &mut KernelCache) -> Shown {
     let arguments = kernel.arguments().map(|(index, argument)| {
         let Parameter { name, type_name, is_local } = Parameter::of(kernel, index as usize, types);
         let value = if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };

@@ -9,6 +9,7 @@ mod suppressing;
 
 use align::Aligned;
 use clreplay_format::{CallIndex, Contents, Damage, Ending, Text, Trace};
+use clreplay_model::Reason;
 use clreplay_replay::compare::{Excuse, Tolerance};
 use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Finding, Note, Verdict, recorded_failures};
@@ -82,7 +83,7 @@ impl Diff {
         let kernel = step.kernel.as_ref().map(|kernel| format!("`{}`: ", kernel.lossy())).unwrap_or_default();
         let place = argument.map_or(kernel.clone(), |name| format!("`{}` of {kernel}", name.lossy()));
         let notes =
-            excuse.inferred.iter().map(|reason| Note { call: Some(step.index), reason: format!("{place}{reason}") });
+            excuse.inferred.iter().map(|reason| Note::new(step.index, Reason::todo(format!("{place}{reason}"))));
         self.inferred.extend(notes);
     }
 }
@@ -157,8 +158,8 @@ fn mark_handled(traces: [&Trace; 2], partings: &mut [Parting]) {
 /// Gives whether both captures hold all that their apps did.
 fn note_what_lacks(traces: [&Trace; 2], skipped: &mut Vec<Note>) -> bool {
     for (trace, side) in traces.into_iter().zip(["first", "second"]) {
-        let placed = |gap: Note| Note { call: None, reason: format!("in the {side} trace: {}", gap.reason) };
-        skipped.extend(crate::gaps::of(trace).into_iter().map(placed));
+        let placed = |gap: Note| Note::new(None, Reason::todo(format!("in the {side} trace: {}", gap.reason)));
+        skipped.extend(clreplay_model::gaps::of(trace).into_iter().map(placed));
     }
     let is_whole = skipped.is_empty();
     if let [Some(a), Some(b)] = traces.map(|trace| trace.summary().end.and_then(|end| end.ending))
@@ -168,11 +169,11 @@ fn note_what_lacks(traces: [&Trace; 2], skipped: &mut Vec<Note>) -> bool {
             Ending::Exit(status) => format!("exit status {status}"),
             Ending::Signal(signal) => format!("signal {signal}"),
         });
-        skipped.push(Note { call: None, reason: format!("how the app ended: first with {a}, then with {b}") });
+        skipped.push(Note::new(None, Reason::todo(format!("how the app ended: first with {a}, then with {b}"))));
     }
     if traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host) {
         let reason = "what launches left is not compared, since a `host` trace holds only what the app read back";
-        skipped.push(Note { call: None, reason: reason.into() });
+        skipped.push(Note::new(None, Reason::todo(reason)));
     }
     is_whole
 }

@@ -1,12 +1,11 @@
 //! Reduces a trace to the steps that another run of the app should repeat.
 
 use super::step::{Arguments, Content, Slice, Step, Writer, plain_arguments};
-use crate::changes;
-use crate::kernel_types::{Types, argument_label};
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, ObjectId, State, Storage, Text,
     ThreadId, Trace, Value,
 };
+use clreplay_model::{KernelCache, argument_label, changes};
 use clreplay_replay::compare::BufferType;
 use clreplay_source::Options;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,7 +27,7 @@ struct Outliner<'a> {
     trace: &'a Trace,
     outline: Outline,
     state: State,
-    types: Types<'a>,
+    types: KernelCache<'a>,
     /// The distinct lists of arguments, which most steps share.
     arguments: FxHashSet<Rc<Arguments>>,
     /// Each thread's latest step.
@@ -51,7 +50,7 @@ impl Outline {
             trace,
             outline: Self::default(),
             state: State::default(),
-            types: Types::new(trace),
+            types: KernelCache::recorded(trace),
             arguments: FxHashSet::default(),
             latest: FxHashMap::default(),
             unnamed: FxHashMap::default(),
@@ -108,7 +107,7 @@ impl Outliner<'_> {
     fn step(&mut self, call: &Call) -> Result<Step, Damage> {
         let status = match call.failure() {
             Some(status) => Some(status.to_string()),
-            None if clreplay_replay::is_unfinished(call, self.trace.summary()) => {
+            None if clreplay_model::gaps::is_unfinished(call, self.trace.summary()) => {
                 self.trace.is_complete().then(|| "it never ended".into())
             }
             None => Some("CL_SUCCESS".into()),

@@ -6,6 +6,7 @@ use super::step::{Content, Step};
 use super::{Aspect, Diff, Parting};
 use clreplay_compare::compare_printed;
 use clreplay_format::{Call, CallIndex, Damage, Ranges, Text, Trace};
+use clreplay_model::Reason;
 use clreplay_replay::compare::{Comparison, Difference, Tolerance};
 use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Finding, Note, Verdict};
@@ -25,7 +26,7 @@ pub(super) struct Pair<'a> {
 
 fn parting([a, b]: [&Step; 2], aspect: Aspect, reason: String, sides: Option<[String; 2]>) -> Parting {
     let call = Call { index: a.index, kernel: a.kernel.clone(), ..Call::synthetic(a.function, []) };
-    let finding = Finding::new(Verdict::Differs, &call).because(reason);
+    let finding = Finding::new(Verdict::Differs, &call).with_reason(Reason::todo(reason));
     Parting { finding, aspect, call_b: b.index, kernel_b: b.kernel.as_ref().map(|name| name.lossy().into()), sides }
 }
 
@@ -70,10 +71,8 @@ impl Pair<'_> {
             return Ok(());
         }
         if a.is_overlapped || b.is_overlapped {
-            diff.skipped.push(Note {
-                call: Some(a.index),
-                reason: "another command may have written to its memory while it ran".into(),
-            });
+            diff.skipped
+                .push(Note::new(a.index, Reason::todo("another command may have written to its memory while it ran")));
             return Ok(());
         }
         diff.judged += 1;

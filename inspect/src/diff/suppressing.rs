@@ -5,6 +5,7 @@ use super::parting::Pair;
 use super::step::{Content, Step};
 use super::{Diff, Parting};
 use clreplay_format::{CallIndex, Damage};
+use clreplay_model::Reason;
 use clreplay_replay::Note;
 use clreplay_replay::compare::{BufferType, Comparison, Tolerance};
 use clreplay_replay::suppress::{Place, Suppression};
@@ -27,7 +28,7 @@ impl Pair<'_> {
             Pair { tolerance, ..*self }.contents([&Content { subject: subject.clone(), ..a.clone() }, b])
         };
         Ok(entry.compare(&a.subject, self.tolerance, compare)?.unwrap_or_else(|| {
-            diff.suppressed.push(Note { call: Some(step.index), reason: entry.of_values(place) });
+            diff.suppressed.push(Note::new(step.index, Reason::todo(entry.of_values(place))));
             Comparison::Equal
         }))
     }
@@ -52,5 +53,5 @@ impl Pair<'_> {
 fn add_unless(ignoring: Option<Suppression>, parting: Parting, diff: &mut Diff) {
     let Some(entry) = ignoring else { return diff.partings.push(parting) };
     let reason = entry.of(parting.finding.reason.unwrap_or_default());
-    diff.suppressed.push(Note { call: Some(parting.finding.call), reason });
+    diff.suppressed.push(Note::new(parting.finding.call, Reason::todo(reason)));
 }

@@ -3,7 +3,8 @@
 
 use super::{Error, fills};
 use crate::specimen::{self, Area, Bench, Specimen, Trial};
-use clreplay_format::{Action, CallIndex, Ranges, State, Trace};
+use clreplay_format::{Ranges, Trace};
+use clreplay_model::{SeekIndex, WriterKind};
 
 /// The most earlier launches that are run again for one object.
 const MOST_LAUNCHES: usize = 8;
@@ -11,18 +12,13 @@ const MOST_LAUNCHES: usize = 8;
 /// The doubtful bytes of a region that no earlier command wrote; `None` if that cannot be settled.
 pub(super) fn never_written(trace: &Trace, bench: &Bench, region: usize) -> Result<Option<Ranges>, Error> {
     let (region, last) = (&bench.specimen.regions[region], bench.specimen.launch.index);
-    let (mut state, mut writers) = (State::default(), Vec::new());
-    for call in trace.calls(CallIndex(0)).take(last.0 as usize) {
-        let call = call?;
-        let accesses = if call.function.enqueues && call.succeeded() { state.accesses(&call) } else { Vec::new() };
-        if accesses.iter().any(|access| access.writes && access.owner == region.owner) {
-            match call.function.action {
-                Action::Launch if writers.len() < MOST_LAUNCHES => writers.push(call.index),
-                Action::Transfer(_) | Action::Unmap if accesses.len() == 1 => {}
-                _ => return Ok(None),
-            }
+    let mut writers = Vec::new();
+    for writer in SeekIndex::open(trace).writers(last, |owner| owner == region.owner)?.into_values().flatten() {
+        match writer.kind {
+            WriterKind::Launch if writers.len() < MOST_LAUNCHES => writers.push(writer.call),
+            WriterKind::Host => {}
+            _ => return Ok(None),
         }
-        state.apply(&call);
     }
     let shifted = |ranges: &Ranges, from: u64, to: u64| -> Ranges {
         let placed = ranges.iter().map(|range| range.start + from..range.end + from);

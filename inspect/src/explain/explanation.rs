@@ -150,7 +150,9 @@ impl<'a> Notebook<'a> {
     }
 
     pub fn remark(&mut self, remark: impl Into<String>) {
-        self.explanation.remarks.push(clreplay_replay::Note { call: Some(self.subject.call), reason: remark.into() });
+        self.explanation
+            .remarks
+            .push(clreplay_replay::Note::new(self.subject.call, clreplay_model::Reason::todo(remark)));
     }
 }
 

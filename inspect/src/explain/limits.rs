@@ -4,7 +4,8 @@ use super::Cause;
 use super::explanation::Notebook;
 use crate::check::{Breach, breaches};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
-use clreplay_replay::{Finding, Readings, Rig, SeenIn, Verdict, recorded_device};
+use clreplay_model::{KernelCache, recorded_device};
+use clreplay_replay::{Finding, Rig, SeenIn, Verdict};
 use opencl_sys as cl;
 
 /// The limits that bear on a kind of call.
@@ -36,7 +37,7 @@ pub(super) fn compare(
     // What a call breaks on a device without limits, it breaks everywhere.
     let required = kernel.iter().flat_map(|it| &it.0).filter(|it| it.0 == cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
     let types =
-        state.kernel_of(call).and_then(|kernel| Readings::new(trace, &rig.settings, recorded.clone()).of(kernel));
+        state.kernel_of(call).and_then(|kernel| KernelCache::new(trace, &rig.settings, recorded.clone()).of(kernel));
     let signature = types.as_ref().map(|types| &types.signature);
     let broken_on = |device: &Device, kernel: Option<&Info>| breaches(call, state, device, kernel, signature);
     let misuses = broken_on(&Device::default(), Some(&Info(required.cloned().collect())));

@@ -15,7 +15,8 @@ pub(crate) use oclgrind::{MISSING as OCLGRIND_MISSING, Oclgrind};
 
 use crate::run::{self, Scope, Watcher};
 use crate::specimen::{self, Specimen};
-use clreplay_format::{CallIndex, Code, Damage, State, Trace};
+use clreplay_format::{CallIndex, Code, Damage, Trace};
+use clreplay_model::{Cursor, SeekIndex};
 use clreplay_replay::suppress::Place;
 use clreplay_replay::{Event, Finding, Rig, SeenIn, Suspect, Verdict};
 use explanation::Notebook;
@@ -123,11 +124,9 @@ impl Inquiry<'_> {
             notebook.not_tried(EVERYTHING, "the call does not go wrong, and is neither a launch nor a build");
             return Ok(Vec::new());
         };
-        let mut state = State::default();
-        for earlier in self.trace.calls(CallIndex(0)).take(index.0 as usize) {
-            state.apply(&earlier?);
-        }
-        limits::compare(&call, &state, self.trace, self.rig, Some(finding), notebook);
+        let mut cursor = SeekIndex::open(self.trace).seek(index)?;
+        cursor.advance_to(index)?;
+        limits::compare(&call, cursor.state(), self.trace, self.rig, Some(finding), notebook);
         let mut launches: Vec<_> = finding.suspects.iter().filter(|it| it.kernel.is_some()).cloned().collect();
         launches.extend(call.is_launch().then(|| Suspect::from(&call)));
         if launches.is_empty() && finding.verdict == Verdict::Differs && call.download().is_some() {
@@ -175,19 +174,17 @@ impl Inquiry<'_> {
 
 /// The first launch of each kernel before a call. Kernels of one name, source and options count as one.
 fn first_launches(trace: &Trace, before: CallIndex) -> Result<Vec<Suspect>, Damage> {
-    let (mut state, mut seen, mut launches) = (State::default(), FxHashSet::default(), Vec::new());
-    for call in trace.calls(CallIndex(0)).take(before.0 as usize) {
-        let call = call?;
-        if let Some(kernel) = state.kernel_of(&call).filter(|_| call.is_launch() && !call.was_refused()) {
+    let (mut cursor, mut seen, mut launches) = (Cursor::recorded(trace), FxHashSet::default(), Vec::new());
+    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index < before) {
+        if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.is_launch() && !call.was_refused()) {
             let parts = kernel.program.sources().into_iter().map(|part| {
                 let strings = if let Code::Source(strings) = &part.code { strings.clone() } else { Vec::new() };
                 (strings, part.build.as_ref().map(|build| build.options.clone()))
             });
             if seen.insert((kernel.info.name.clone(), parts.collect::<Vec<_>>())) {
-                launches.push(Suspect::from(&call));
+                launches.push(Suspect::from(&*call));
             }
         }
-        state.apply(&call);
     }
     Ok(launches)
 }

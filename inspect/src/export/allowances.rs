@@ -4,6 +4,7 @@ use super::Error;
 use super::calls::Translator;
 use clreplay_compare::{Allowance, Array, Measured, Rerun, Tolerance, measure};
 use clreplay_format::Blob;
+use clreplay_model::Reason;
 use clreplay_replay::{Note, Results, interruption};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -55,7 +56,7 @@ impl Translator<'_> {
             .note()
             .filter(|_| allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty());
         let largest = allowance.largest(array);
-        self.inferred.extend(reason.map(|reason| (Note { call: Some(call), reason }, largest)));
+        self.inferred.extend(reason.map(|reason| (Note::new(call, Reason::todo(reason)), largest)));
         Ok(allowance.with_overrides(array, &expected, tolerance))
     }
 

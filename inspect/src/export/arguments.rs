@@ -71,7 +71,7 @@ impl Translator<'_> {
     /// The parameter that a call sets, as its kernel's source declares it.
     pub(super) fn parameter(&mut self, call: &Call) -> Option<Parameter> {
         let types =
-            self.readings.of(self.state.kernel_of(call).filter(|_| call.function.action == Action::SetArg)?)?;
+            self.kernel_cache.of(self.state.kernel_of(call).filter(|_| call.function.action == Action::SetArg)?)?;
         types.signature.parameters.get(call.get(Key::arg_index).number() as usize).cloned()
     }
 

@@ -14,7 +14,8 @@ use clreplay_format::{
     Action, Call, CallIndex, Code, Contents, Damage, Disposition, Fact, Key, Kind, ObjectId, Returns, Role, RunOrder,
     State, Step, Text, Trace, Value,
 };
-use clreplay_replay::{Lineage, Note, Readings, Rerunner, Settings, Unit, recorded_device};
+use clreplay_model::{KernelCache, Lineage, Reason, TranslationUnit, recorded_device};
+use clreplay_replay::{Note, Rerunner, Settings};
 use clreplay_source::{OptionKind, Options, ParameterKind};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -46,7 +47,7 @@ pub(super) struct Translator<'a> {
     pub settings: &'a Settings,
     pub is_full: bool,
     pub state: State,
-    pub readings: Readings<'a>,
+    pub kernel_cache: KernelCache<'a>,
     pub lineage: Lineage,
     pub held: Held,
     pub files: Files<'a>,
@@ -65,15 +66,15 @@ pub(super) struct Translator<'a> {
 
 impl<'a> Translator<'a> {
     pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>, rerunner: Option<Rerunner>) -> Self {
-        let mut readings =
-            Readings::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
+        let mut kernel_cache =
+            KernelCache::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
         Self {
             trace,
             settings,
             is_full: trace.summary().origin.contents == Contents::Full,
             state: State::default(),
-            variables: Variables::new(trace, &mut readings),
-            readings,
+            variables: Variables::new(trace, &mut kernel_cache),
+            kernel_cache,
             lineage: Lineage::default(),
             held: Held::default(),
             files,
@@ -96,7 +97,7 @@ impl<'a> Translator<'a> {
             self.step(&step)?;
         }
         self.check_bystanders()?;
-        for Note { call, reason } in crate::gaps::of(self.trace) {
+        for Note { call, reason, .. } in clreplay_model::gaps::of(self.trace) {
             self.leave_out(call, &Text::from(reason).to_string());
         }
         Ok(())
@@ -134,7 +135,7 @@ impl<'a> Translator<'a> {
                 }
                 Ok(()) if part.function.enqueues && part.succeeded() => {
                     let own = self.state.accesses(part);
-                    self.lineage.note(part, &own, &self.state, &mut self.readings, self.is_full);
+                    self.lineage.note(part, &own, &self.state, &mut self.kernel_cache, self.is_full);
                 }
                 Ok(()) => {}
             }
@@ -163,7 +164,7 @@ impl<'a> Translator<'a> {
         // Loading its inputs would hide what overlapping commands left.
         let is_alone = !call.is_overlapped() && self.held.grouped.is_empty();
         let kernel = self.state.kernel_of(call).filter(|_| is_point && is_alone && has_memory && self.is_full);
-        kernel.and_then(|kernel| self.readings.of(kernel)).is_some_and(|types| {
+        kernel.and_then(|kernel| self.kernel_cache.of(kernel)).is_some_and(|types| {
             types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
                 && types
                     .signature
@@ -176,7 +177,7 @@ impl<'a> Translator<'a> {
     fn leave_out(&mut self, call: Option<CallIndex>, reason: &str) {
         let text = call.map_or(reason.into(), |call| format!("call {call}: {reason}"));
         self.listing.add(&format!("left_out({});", syntax::string(text.as_bytes())));
-        self.left_out.push(Note { call, reason: reason.into() });
+        self.left_out.push(Note::new(call, Reason::todo(reason)));
     }
 
     fn call(&mut self, recorded: &Call) -> Result<(), Stop> {
@@ -269,7 +270,7 @@ impl<'a> Translator<'a> {
         let mut options = Options::parse(call.get(Key::options).bytes());
         let recorded = options.clone();
         if let Some(((id, program), build)) = program.zip(self.state.new_build(call))
-            && let Some(unit) = Unit::new(self.trace, &program, &build, self.settings)?
+            && let Some(unit) = TranslationUnit::new(self.trace, &program, &build, self.settings)?
         {
             options = unit.options;
             self.make_program(id, Some(unit.text))?;
@@ -326,7 +327,7 @@ impl<'a> Translator<'a> {
         if local.iter().fold(1, |items: u64, size| items.saturating_mul(*size)) > SAFE_GROUP
             && call.failure().is_none()
             && call.get(Key::work_dim).number() == local.len() as u64
-            && let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel))
+            && let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.kernel_cache.of(kernel))
             && types.behaviour.as_ref().is_some_and(|behaviour| !behaviour.depends_on_group_size)
             && let Some((_, kernel)) = call.handle(Kind::Kernel).and_then(|id| self.variables.get(id))
         {

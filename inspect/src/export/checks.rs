@@ -251,7 +251,7 @@ impl Translator<'_> {
         if memory.image().is_some() || !access.layout.is_packed() {
             let latest = parts.into_iter().max_by_key(|part| (check.may_round)(part.by));
             parts = latest
-                .map(|part| clreplay_replay::Write { range: span.start..span.start + check.data.len(), ..part })
+                .map(|part| clreplay_model::WrittenRange { range: span.start..span.start + check.data.len(), ..part })
                 .into_iter()
                 .collect();
         }

@@ -1,9 +1,8 @@
 //! Names the program's variables: as `dump` names their objects, with a word from the kernels' sources.
 
 use super::syntax::suffixed;
-use crate::kernel_types::parameter_name;
-use clreplay_format::{Action, CallIndex, Fact, Key, Kind, ObjectId, State, Text, Trace};
-use clreplay_replay::Readings;
+use clreplay_format::{Action, Fact, Key, Kind, ObjectId, Text, Trace};
+use clreplay_model::{Cursor, KernelCache};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -36,24 +35,21 @@ pub(super) fn c_type(kind: Kind) -> &'static str {
 
 impl Variables {
     /// Reads ahead for the words that name objects.
-    pub fn new(trace: &Trace, readings: &mut Readings) -> Self {
-        let (mut labels, mut state) = (FxHashMap::default(), State::default());
-        for call in trace.calls(CallIndex(0)).map_while(Result::ok) {
+    pub fn new(trace: &Trace, kernel_cache: &mut KernelCache) -> Self {
+        let (mut labels, mut cursor) = (FxHashMap::default(), Cursor::recorded(trace));
+        while let Some(Ok(call)) = cursor.next() {
             for fact in call.facts() {
                 let Fact::Kernel(kernel) = fact else { continue };
                 for id in [kernel.id].into_iter().chain(call.handle(Kind::Program)) {
                     labels.entry(id).or_insert_with(|| kernel.name.clone());
                 }
             }
-            if let Some(kernel) = state.kernel_of(&call).filter(|_| call.function.action == Action::SetArg) {
+            if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.function.action == Action::SetArg) {
                 let index = call.get(Key::arg_index).number() as u32;
                 for (_, id) in call.uses().filter(|(kind, _)| *kind != Some(Kind::Kernel)) {
-                    labels
-                        .entry(id)
-                        .or_insert_with(|| parameter_name(kernel, index, || readings.of(kernel)).unwrap_or_default());
+                    labels.entry(id).or_insert_with(|| kernel_cache.name(kernel, index).unwrap_or_default());
                 }
             }
-            state.apply(&call);
         }
         Self { labels, ..Self::default() }
     }

@@ -4,17 +4,16 @@ mod npy;
 mod picture;
 mod values;
 
-pub use crate::kernel_types::argument_label;
+pub use clreplay_model::argument_label;
 pub use npy::write_npy;
 pub use picture::{Picture, PictureError, picture};
 pub use values::{Entry, Statistics, Values, type_named};
 
-use crate::contents::Known;
-use crate::kernel_types::Types;
 use clreplay_format::{
-    Access, Argument, Call, CallIndex, Contents, Damage, Disposition, ImageShape, Kernel, Key, Layout, Moment,
-    RunOrder, State, Text, Trace, Value,
+    Access, Argument, Call, CallIndex, Contents, Damage, ImageShape, Kernel, Key, Layout, Moment, State, Text, Trace,
+    Value,
 };
+use clreplay_model::{KernelCache, KnownBytes, SeekIndex};
 use clreplay_replay::compare::{BufferType, KernelTypes};
 use std::sync::Arc;
 
@@ -68,33 +67,26 @@ pub struct Scene<'a> {
     /// The launch's arguments that are set, each with its name where that is known.
     pub arguments: Vec<(u32, Option<Text>)>,
     types: Option<Arc<KernelTypes>>,
-    before: Known,
-    after: Known,
+    before: KnownBytes,
+    after: KnownBytes,
 }
 
 impl<'a> Scene<'a> {
-    /// Reads the trace's records up to the call.
+    /// Seeks to the call.
     pub fn at(trace: &'a Trace, index: CallIndex) -> Result<Self, Error> {
-        let summary = trace.summary();
-        let (mut state, mut known) = (State::default(), Known::default());
-        let mut order = RunOrder::new(trace.calls(CallIndex(0)), summary.highest_id);
-        while let Some(step) = order.next(&state).transpose()? {
-            known.enter(&step.call);
-            let before = (step.call.index == index && step.fate != Disposition::Restore).then(|| known.clone());
-            known.leave(&step.call, &state, summary.origin.contents);
-            if let Some(before) = before {
-                let (mut readings, kernel) =
-                    (Types::new(trace), state.kernel_of(&step.call).filter(|_| step.call.is_launch()));
-                let named = |kernel: &Kernel| {
-                    kernel.arguments().map(|(index, _)| (index, readings.name(kernel, index))).collect()
-                };
-                let (arguments, types) =
-                    (kernel.map(named).unwrap_or_default(), kernel.and_then(|kernel| readings.of(kernel)));
-                return Ok(Self { trace, call: step.call, state, arguments, types, before, after: known });
-            }
-            step.calls().iter().flat_map(|call| state.apply(call)).for_each(|id| known.end(id));
-        }
-        Err(trace.damage().filter(Damage::loses_records).map_or(Error::NoSuchCall(index, summary.calls), Error::Damage))
+        let mut cursor = SeekIndex::open(trace).seek(index)?;
+        let Some(call) = cursor.advance_to(index)?.map(|call| Call::clone(&call)) else {
+            let damage = trace.damage().filter(Damage::loses_records);
+            return Err(damage.map_or(Error::NoSuchCall(index, trace.summary().calls), Error::Damage));
+        };
+        let (state, before) = (cursor.state().clone(), cursor.checkpoint().bytes.clone());
+        let mut after = before.clone();
+        after.apply_outputs(&call, &state, trace.summary().origin.contents);
+        let (mut kernels, kernel) = (KernelCache::recorded(trace), state.kernel_of(&call).filter(|_| call.is_launch()));
+        let named = |kernel: &Kernel| kernel.arguments().map(|(at, _)| (at, kernels.name(kernel, at))).collect();
+        let arguments = kernel.map(named).unwrap_or_default();
+        let types = kernel.and_then(|kernel| kernels.of(kernel));
+        Ok(Self { trace, call, state, arguments, types, before, after })
     }
 
     /// The argument that has this index or name.
@@ -165,7 +157,7 @@ impl<'a> Scene<'a> {
     fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {
         let has_left = self.call.snapshots().any(|snapshot| snapshot.moment == Moment::After);
         let has_failed =
-            self.call.failure().is_some() || clreplay_replay::is_unfinished(&self.call, self.trace.summary());
+            self.call.failure().is_some() || clreplay_model::gaps::is_unfinished(&self.call, self.trace.summary());
         if side == Side::After && has_failed && !has_left {
             return Err(Error::Unfinished(self.call.index));
         }
@@ -177,7 +169,7 @@ impl<'a> Scene<'a> {
         let known = if side == Side::Before { &self.before } else { &self.after };
         let (mut bytes, size) = (Vec::new(), access.layout.size());
         for row in access.layout.rows() {
-            let pieces = known.pieces(access.owner, row.clone());
+            let pieces: Vec<_> = known.slices(access.owner, row.clone()).collect();
             if pieces.iter().map(|piece| piece.range.end - piece.range.start).sum::<u64>() != row.end - row.start {
                 return Err(Error::NotRecorded(self.call.index));
             }

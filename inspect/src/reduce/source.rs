@@ -6,7 +6,7 @@ use super::{attempt, cvise, outline};
 use crate::invented::set_source;
 use crate::trim::{self, Trimmed};
 use clreplay_format::{Call, Fact, Key, Kind, State, Text, Value};
-use clreplay_replay::Unit;
+use clreplay_model::TranslationUnit;
 use clreplay_source::Options;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -27,7 +27,8 @@ fn flatten(oracle: &Oracle, kept: &mut Trimmed) -> Result<Vec<Site>, trim::Error
         let make = kept.calls.iter().position(|made| id.is_some() && made.result() == id);
         if let Some(((program, build), make)) =
             id.and_then(|id| state.program(id)).zip(state.new_build(&call)).zip(make)
-            && let Some(Unit { text, options, .. }) = Unit::new(oracle.base, program, &build, &oracle.rig.settings)?
+            && let Some(TranslationUnit { text, options, .. }) =
+                TranslationUnit::new(oracle.base, program, &build, &oracle.rig.settings)?
         {
             set_source(&mut kept.calls[make], &text);
             headers.extend(call.get(Key::input_headers).objects().iter().copied());

@@ -3,7 +3,7 @@
 use super::Inquiry;
 use crate::extract::Scene;
 use clreplay_format::{Kind, Text};
-use clreplay_replay::{Unit, recorded_device};
+use clreplay_model::{TranslationUnit, recorded_device};
 use serde::Serialize;
 
 /// A kernel is shown whole up to this many lines.
@@ -32,14 +32,15 @@ impl Excerpt {
         let scene = Scene::at(trace, placed.map(|reason| reason.call).or(inquiry.focus())?).ok()?;
         let (unit, start) = match scene.state.kernel_of(&scene.call) {
             Some(kernel) => {
-                let (unit, program) = Unit::defining(trace, kernel, settings, recorded_device(trace.summary())?)?;
+                let (unit, program) =
+                    TranslationUnit::defining(trace, kernel, settings, recorded_device(trace.summary())?)?;
                 let place = program.location(&kernel.info.name)?;
                 let start = unit.line(&Text::from(place.file).lossy(), place.line);
                 (unit, start)
             }
             None => {
                 let program = scene.state.program(scene.call.handle(Kind::Program)?)?;
-                (Unit::new(trace, program, &scene.state.new_build(&scene.call)?, settings).ok()??, None)
+                (TranslationUnit::new(trace, program, &scene.state.new_build(&scene.call)?, settings).ok()??, None)
             }
         };
         let finding = inquiry.finding.as_ref();

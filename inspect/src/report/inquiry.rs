@@ -4,8 +4,9 @@ use super::Error;
 use crate::explain::{self, Explanation, Subject};
 use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_model::{Reason, recorded_device};
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Event, Finding, Note, Rig, SeenIn, Settings, Verdict, recorded_device, recorded_failures};
+use clreplay_replay::{Event, Finding, Note, Rig, SeenIn, Settings, Verdict, recorded_failures};
 use std::time::{Duration, Instant};
 
 /// How long Oclgrind may take over each kernel, where no finding singles one out.
@@ -88,7 +89,7 @@ impl<'a> Inquiry<'a> {
         for failure in recorded_failures(trace, settings.timeout) {
             let failure = failure?;
             match suppressions.ignoring((&failure).into()) {
-                Some(entry) => suppressed.push(Note { call: Some(failure.call), reason: entry.of_finding(&failure) }),
+                Some(entry) => suppressed.push(Note::new(failure.call, Reason::todo(entry.of_finding(&failure)))),
                 None => failures.push(failure),
             }
             if failures.last().is_some_and(|last| !last.handled) {

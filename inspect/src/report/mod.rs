@@ -211,7 +211,7 @@ fn remarks(inquiry: &Inquiry) -> Vec<String> {
     };
     let limitations = inquiry.trace.summary().limitations.iter();
     let limitations: Vec<_> =
-        limitations.map(|it| Note { call: it.call, reason: Text::to_string(&it.message) }).collect();
+        limitations.map(|it| Note::new(it.call, clreplay_model::Reason::todo(Text::to_string(&it.message)))).collect();
     add("Not recorded", &limitations);
     if let Some(outcome) = &inquiry.outcome {
         let skipped: Vec<_> = outcome.skipped.iter().filter(|note| !limitations.contains(note)).cloned().collect();
@@ -223,12 +223,15 @@ fn remarks(inquiry: &Inquiry) -> Vec<String> {
     add("Suppressed", inquiry.suppressed());
     for Finding { call, function, status, .. } in &inquiry.handled {
         let reason = format!("`{function}` fails with {}", status.as_deref().unwrap_or_default());
-        add("Handled by the app", &[Note { call: Some(*call), reason }]);
+        add("Handled by the app", &[Note::new(*call, clreplay_model::Reason::todo(reason))]);
     }
     let explanation = &inquiry.explanation;
     add("Seen", &explanation.remarks);
     for it in &explanation.not_tried {
-        add("Not tried", &[Note { call: Some(it.call), reason: format!("{}: {}", it.experiment, it.reason) }]);
+        add(
+            "Not tried",
+            &[Note::new(it.call, clreplay_model::Reason::todo(format!("{}: {}", it.experiment, it.reason)))],
+        );
     }
     let tried = (!explanation.tried.is_empty()).then(|| format!("Tried: {}", explanation.tried.join(", ")));
     let listed = grouped.into_iter().take(2 * MOST_LISTED).map(|(remark, calls)| match &calls[..] {

@@ -2,8 +2,8 @@
 
 use super::Inquiry;
 use clreplay_format::{Device, Text};
+use clreplay_model::recorded_device;
 use clreplay_replay::compare::Tolerance;
-use clreplay_replay::recorded_device;
 use opencl_sys as cl;
 use serde::Serialize;
 

@@ -83,7 +83,7 @@ impl Timeline {
                 start: share(start.saturating_sub(first)),
                 length: share(took.unwrap_or(span.saturating_sub(start.saturating_sub(first)))),
                 took: match took {
-                    _ if clreplay_replay::is_unfinished(call, trace.summary()) => "never ended".into(),
+                    _ if clreplay_model::gaps::is_unfinished(call, trace.summary()) => "never ended".into(),
                     took => took.filter(|_| call.time.is_some()).map(duration).unwrap_or_default(),
                 },
                 is_focus: Some(call.index) == focus,

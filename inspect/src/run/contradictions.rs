@@ -7,6 +7,7 @@ use super::suspects;
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Contents, Damage, Moment, ObjectId, Ranges, State, ThreadId, Trace,
 };
+use clreplay_model::Reason;
 use clreplay_replay::{Finding, Suspect, Verdict};
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -83,7 +84,7 @@ pub(super) fn blame_reads(trace: &Trace, findings: &mut [Finding]) -> Result<(),
             varies: finding.varies.or(Some(false)),
             damaged: finding.damaged,
             suspects,
-            ..Finding::new(Verdict::Differs, &noticer).because(reason)
+            ..Finding::new(Verdict::Differs, &noticer).with_reason(Reason::todo(reason))
         };
     }
     Ok(())

@@ -10,6 +10,7 @@ pub use outcome::{Outcome, Printed};
 pub use rerecord::rerecord;
 
 use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
+use clreplay_model::Reason;
 use clreplay_replay::suppress::{Suppression, Suppressions};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, SeenIn, Verdict, recorded_failure};
 use std::ops::ControlFlow;
@@ -71,13 +72,13 @@ pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Resul
     outcome.reference = Some(reference.target.device.clone());
     if let Some(Finding { verdict, call, reason, status, .. }) = stopped {
         let why = reason.or(status).unwrap_or_default();
-        outcome.note_lacking(Note {
-            call: Some(call),
-            reason: format!("the reference device gets no further ({verdict}): {why}"),
-        });
+        outcome.note_lacking(Note::new(
+            call,
+            Reason::todo(format!("the reference device gets no further ({verdict}): {why}")),
+        ));
     }
     // What the reference device could not run is missing from its recording.
-    crate::gaps::of(&by_reference).into_iter().for_each(|gap| outcome.note_lacking(gap));
+    clreplay_model::gaps::of(&by_reference).into_iter().for_each(|gap| outcome.note_lacking(gap));
     Ok(outcome.concluded(trace))
 }
 
@@ -99,7 +100,7 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
         if let Some(call) = wrong_transfers.filter(|_| !job.by_maps) {
             let reason = "this device's reads, writes or copies change the bytes, so clreplay works through maps";
             (outcome, job.by_maps) = (before, true);
-            outcome.hear(Event::Adapted(Note { call: Some(call), reason: reason.into() }));
+            outcome.hear(Event::Adapted(Note::new(call, Reason::todo(reason))));
             continue;
         }
         outcome.judged += ran.tally.judged;
@@ -128,11 +129,11 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
         } else if is_wanted || !goes_on {
             outcome.findings.push(death);
         } else {
-            outcome.note_lacking(Note { call: Some(call), reason: death.reason.unwrap_or_default() });
+            outcome.note_lacking(Note::new(call, Reason::todo(death.reason.unwrap_or_default())));
         }
         if !goes_on {
             if job.all || ignoring.is_some() {
-                outcome.note_lacking(Note { call: Some(call), reason: "nothing after it was run".into() });
+                outcome.note_lacking(Note::new(call, Reason::todo("nothing after it was run")));
             }
             break;
         }
@@ -167,7 +168,7 @@ pub(crate) fn renumbered(rig: &Rig, trimmed: &crate::trim::Trimmed) -> Rig {
 }
 
 fn suppressed(entry: Suppression, finding: &Finding) -> Event {
-    Event::Suppressed(Note { call: Some(finding.call), reason: entry.of_finding(finding) })
+    Event::Suppressed(Note::new(finding.call, Reason::todo(entry.of_finding(finding))))
 }
 
 /// Keeps an ignored kernel that has killed one worker from killing another at each of its launches.
@@ -183,7 +184,7 @@ fn leave_out_later_launches(
         let is_alike = call.is_launch() && call.kernel.as_ref().is_some_and(|name| name.lossy() == *kernel);
         if let Some(entry) = suppressions.ignoring((&call).into()).filter(|_| is_alike) {
             let reason = entry.of(format_args!("kernel `{kernel}` is not launched again after its {}", death.verdict));
-            outcome.hear(Event::Suppressed(Note { call: Some(call.index), reason }));
+            outcome.hear(Event::Suppressed(Note::new(call.index, Reason::todo(reason))));
             job.avoid.push(call.index);
         }
     }
@@ -222,9 +223,8 @@ fn trace_back(
     Ok(match (culprit, &suspects[..]) {
         (Some(culprit), _) => culprit,
         (None, []) if is_read => noticed,
-        (None, _) if is_read => {
-            Finding { suspects, ..noticed }.because("it read other bytes, unless an earlier command damaged them")
-        }
+        (None, _) if is_read => Finding { suspects, ..noticed }
+            .with_reason(Reason::todo("it read other bytes, unless an earlier command damaged them")),
         (None, [only]) => {
             let differences = noticed.differences.into_iter().map(|it| clreplay_replay::compare::Difference {
                 arg: None,
@@ -242,11 +242,11 @@ fn trace_back(
                 noticed_at: Some(noticer),
                 ..noticed
             }
-            .because(format!(
+            .with_reason(Reason::todo(format!(
                 "mem{owner} is wrong by call {noticer}, and this is the only command that can have changed it"
-            ))
+            )))
         }
         (None, _) => Finding { suspects, varies: Some(false), damaged: Some(owner), ..noticed }
-            .because("its inputs are already wrong, and no command was seen to damage them here"),
+            .with_reason(Reason::todo("its inputs are already wrong, and no command was seen to damage them here")),
     })
 }

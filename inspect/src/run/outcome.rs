@@ -1,6 +1,7 @@
 //! All that a run found, skipped and adapted.
 
 use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_model::Reason;
 use clreplay_replay::{Event, Finding, Note, Verdict};
 use serde::Serialize;
 
@@ -111,7 +112,7 @@ impl Outcome {
     pub(super) fn hear(&mut self, event: Event) {
         match event {
             Event::Finding(finding) if finding.handled && !self.wants_all && self.findings.len() >= MOST_NOTES => {
-                add(&mut self.skipped, Note { call: None, reason: "further handled failures are not listed".into() })
+                add(&mut self.skipped, Note::new(None, Reason::todo("further handled failures are not listed")))
             }
             Event::Suppressed(note) => {
                 self.suppressed_count += 1;
@@ -129,9 +130,7 @@ impl Outcome {
                 self.printed_bytes += text.len();
                 match self.printed_bytes {
                     ..=MOST_PRINTED => self.printed.push(Printed { call, text: text.lossy().into() }),
-                    _ => {
-                        add(&mut self.skipped, Note { call: None, reason: "further printf output is not shown".into() })
-                    }
+                    _ => add(&mut self.skipped, Note::new(None, Reason::todo("further printf output is not shown"))),
                 }
             }
             _ => {}
@@ -145,12 +144,12 @@ impl Outcome {
 
     /// Adds what the trace itself lacks, and comes to the verdict.
     pub(super) fn concluded(mut self, trace: &Trace) -> Self {
-        for gap in crate::gaps::of(trace) {
+        for gap in clreplay_model::gaps::of(trace) {
             if !self.skipped.contains(&gap) {
                 self.note_lacking(gap);
             }
         }
-        crate::gaps::unchecked(trace).for_each(|note| add(&mut self.skipped, note));
+        clreplay_model::gaps::unchecked(trace).for_each(|note| add(&mut self.skipped, note));
         let unfound = if self.is_lacking { Verdict::Incomplete } else { Verdict::Same };
         self.verdict = self.first().map_or(unfound, |finding| finding.verdict);
         self

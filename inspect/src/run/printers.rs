@@ -1,7 +1,8 @@
 //! Finds the launches whose `printf` output a replay collects.
 
 use clreplay_format::{Action, Call, CallIndex, Code, Damage, Detail, Kernel, Kind, State, Trace};
-use clreplay_replay::{Settings, Unit};
+use clreplay_model::TranslationUnit;
+use clreplay_replay::Settings;
 use rustc_hash::FxHashMap;
 
 pub(super) struct Printers<'a> {
@@ -33,7 +34,7 @@ impl<'a> Printers<'a> {
         for program in kernels.into_iter().filter(is_built).flat_map(|kernel| kernel.program.sources()) {
             let Some(build) = &program.build else { continue };
             if !self.builds.contains_key(&build.call) {
-                let unit = Unit::new(self.trace, program, build, self.settings)?;
+                let unit = TranslationUnit::new(self.trace, program, build, self.settings)?;
                 let mentions = unit.is_some_and(|unit| unit.text.windows(6).any(|word| word == b"printf"));
                 self.builds.insert(build.call, mentions);
             }

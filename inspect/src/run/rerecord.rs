@@ -6,7 +6,8 @@ use clreplay_format::{Built, Status, Text, Time, Trace, Writer};
 use clreplay_format::{
     Call, CallIndex, Contents, End, Ending, Fact, Limitation, Moment, Outcome, ProcessEnd, Record, Snapshot,
 };
-use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, Seen, Verdict, recorded_device};
+use clreplay_model::recorded_device;
+use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, Seen, Verdict};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::ControlFlow;

@@ -1,6 +1,7 @@
 //! Names the earlier commands that may have caused what a later call noticed.
 
-use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, State, Trace};
+use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, Trace};
+use clreplay_model::SeekIndex;
 use clreplay_replay::{Finding, Rig, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
 use std::collections::VecDeque;
@@ -38,16 +39,15 @@ pub(super) fn between(
     before: CallIndex,
     owner: ObjectId,
 ) -> Result<Vec<Suspect>, Damage> {
-    let (mut state, mut suspects) = (State::default(), VecDeque::new());
-    for call in trace.calls(CallIndex(0)).take(before.0 as usize) {
-        let call = call?;
+    let (mut cursor, mut suspects) = (SeekIndex::open(trace).seek(after)?, VecDeque::new());
+    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index != before) {
+        let state = cursor.state();
         let reaches = || call.result() == Some(owner) || state.accesses(&call).iter().any(|it| it.owner == owner);
         let moves = call.succeeded() && (call.upload().is_some() || call.function.action == Action::Migrate);
-        if (call.index > after && runs_kernels(&call)) || (call.index >= after && moves && reaches()) {
-            suspects.push_back(Suspect::from(&call));
+        if cursor.runs() && after < before && ((call.index != after && runs_kernels(&call)) || (moves && reaches())) {
+            suspects.push_back(Suspect::from(&*call));
             suspects.drain(..suspects.len().saturating_sub(MOST));
         }
-        state.apply(&call);
     }
     Ok(suspects.into())
 }

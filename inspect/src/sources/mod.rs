@@ -4,7 +4,8 @@ mod folder;
 
 pub use folder::{Edits, Error, edits};
 
-use clreplay_format::{Action, Blob, CallIndex, Code, Damage, Kind, State, Text, Trace, block_hash};
+use clreplay_format::{Action, Blob, CallIndex, Code, Damage, Kind, Text, Trace, block_hash};
+use clreplay_model::Cursor;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One distinct text that a compiler was given.
@@ -62,9 +63,9 @@ impl Gathering {
 
 /// Every text that the trace's programs are built from.
 pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
-    let (mut state, mut gathering) = (State::default(), Gathering::default());
-    for call in trace.calls(CallIndex(0)) {
-        let call = call?;
+    let (mut cursor, mut gathering) = (Cursor::recorded(trace), Gathering::default());
+    while let Some(call) = cursor.next().transpose()? {
+        let state = cursor.state();
         if call.function.action == Action::MakeProgram && call.succeeded() {
             let program = state.new_program(&call);
             match &program.code {
@@ -80,7 +81,8 @@ pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
         for (path, blob) in build.iter().flat_map(|build| &build.includes.files) {
             gathering.source(trace, std::slice::from_ref(blob), call.index)?.included_as.insert(path.clone());
         }
-        state.apply(&call);
+        cursor.apply();
+        let state = cursor.state();
         let kernels: Vec<_> = call.makes().filter_map(|(_, id)| Some(&state.kernel(id)?.info.name)).collect();
         let program = call.handle(Kind::Program).and_then(|id| state.program(id));
         for part in

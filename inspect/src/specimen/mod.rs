@@ -7,16 +7,16 @@ mod trial;
 pub(crate) use script::{Area, Housing, Script, Staging, Variation};
 pub(crate) use trial::{Bench, Left, Trial};
 
-use crate::kernel_types::{argument_label, parameter_name};
 use crate::run::{self, Watcher};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{
     Call, CallIndex, Contents, Damage, Fact, Kernel, Key, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
     Trace,
 };
+use clreplay_model::{TranslationUnit, argument_label, parameter_name};
 use clreplay_replay::compare::{BufferType, KernelTypes};
 use clreplay_replay::suppress::{Place, Suppression, Suppressions};
-use clreplay_replay::{Finding, Rerunner, Rig, Settings, Unit};
+use clreplay_replay::{Finding, Rerunner, Rig, Settings};
 use clreplay_source::lex;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -94,7 +94,7 @@ pub(crate) struct Specimen<'a> {
     pub state: State,
     pub kernel: Kernel,
     /// The text that defines the kernel, if that is known.
-    pub unit: Option<Unit>,
+    pub unit: Option<TranslationUnit>,
     /// The call that made the program of that text.
     defining: Option<CallIndex>,
     pub types: Option<KernelTypes>,
@@ -141,12 +141,13 @@ impl<'a> Specimen<'a> {
             let (index, function) = (launch.index, launch.function.name);
             return Err(Error::Unfit(format!("call {index} is {function}, which launches no kernel of the trace")));
         };
-        let device = clreplay_replay::recorded_device(trace.summary()).cloned().unwrap_or_default();
-        let (unit, program) = Unit::defining(trace, &kernel, settings, &device).unzip();
+        let device = clreplay_model::recorded_device(trace.summary()).cloned().unwrap_or_default();
+        let (unit, program) = TranslationUnit::defining(trace, &kernel, settings, &device).unzip();
         let types =
             unit.as_ref().zip(program).and_then(|(unit, it)| KernelTypes::new(&it, &kernel.info.name, &unit.options));
         let is_its_text = |part: &&Program| {
-            let built = part.build.as_ref().and_then(|build| Unit::new(trace, part, build, settings).ok()?);
+            let built =
+                part.build.as_ref().and_then(|build| TranslationUnit::new(trace, part, build, settings).ok()?);
             built.zip(unit.as_ref()).is_some_and(|(built, unit)| built.text == unit.text)
         };
         let defining = kernel.program.sources().into_iter().find(is_its_text).map(|part| part.made_by);
@@ -202,9 +203,10 @@ impl<'a> Specimen<'a> {
 
     /// Whether the kernel may use local memory.
     pub fn may_use_local_memory(&self) -> bool {
-        let names_it =
-            |unit: &Unit| lex(&unit.text).any(|word| matches!(&*word.spelling(&unit.text), b"local" | b"__local"));
-        let defines_it = |unit: &Unit| unit.options.to_bytes().windows(5).any(|word| word == b"local");
+        let names_it = |unit: &TranslationUnit| {
+            lex(&unit.text).any(|word| matches!(&*word.spelling(&unit.text), b"local" | b"__local"))
+        };
+        let defines_it = |unit: &TranslationUnit| unit.options.to_bytes().windows(5).any(|word| word == b"local");
         self.may(|kernel| kernel.depends_on_group_size)
             && self.unit.as_ref().is_none_or(|unit| names_it(unit) || defines_it(unit))
     }

@@ -1,10 +1,11 @@
 //! Gives a chosen command the memory that calls which are left out had written.
 
+use super::Error;
 use super::kept::Kept;
-use super::{Error, Source};
 use clreplay_format::{
-    Action, Call, CallIndex, Contents, Fact, Kernel, Limitation, Moment, ObjectId, Ranges, Snapshot, Storage, Unwritten,
+    Action, Call, CallIndex, Contents, Fact, Kernel, Limitation, Moment, ObjectId, Ranges, Snapshot, Unwritten,
 };
+use clreplay_model::Checkpoint;
 use clreplay_source::Options;
 use std::collections::BTreeMap;
 
@@ -13,7 +14,7 @@ const MOST_ROWS: usize = 1 << 12;
 
 impl Kept<'_> {
     /// Turns what the command finds, and no kept call left, into `Given` snapshots with their masks.
-    pub fn give_memory(&mut self, call: &mut Call, source: &Source) -> Result<(), Error> {
+    pub fn give_memory(&mut self, call: &mut Call, source: &Checkpoint) -> Result<(), Error> {
         let is_host = self.trace.summary().origin.contents == Contents::Host;
         if is_host && call.is_launch() && call.succeeded() {
             return Err(Error::NoContents(call.index));
@@ -46,7 +47,7 @@ impl Kept<'_> {
                 }
             }
             let mut facts = Vec::new();
-            for piece in missing.clone().iter().flat_map(|range| source.known.pieces(owner, range)) {
+            for piece in missing.clone().iter().flat_map(|range| source.bytes.slices(owner, range)) {
                 let given =
                     |(offset, data)| Fact::Snapshot(Snapshot { object: owner, offset, moment: Moment::Given, data });
                 facts.extend(piece.blobs(self.trace)?.into_iter().map(given));
@@ -68,7 +69,7 @@ impl Kept<'_> {
     }
 
     /// Notes the bytes that a kept call leaves as they are in the source.
-    pub fn note_written(&mut self, call: &Call, source: &Source) {
+    pub fn note_written(&mut self, call: &Call, source: &Checkpoint) {
         if let Some(memory) =
             call.result().and_then(|id| source.state.new_memory(call, id).filter(|new| new.owner == id))
             && call.upload().is_some()
@@ -88,7 +89,7 @@ impl Kept<'_> {
     }
 
     /// Notes the bytes that a call which is left out may have changed.
-    pub fn note_stale(&mut self, call: &Call, source: &Source) {
+    pub fn note_stale(&mut self, call: &Call, source: &Checkpoint) {
         if !call.function.enqueues || !call.succeeded() {
             return;
         }
@@ -99,13 +100,13 @@ impl Kept<'_> {
         for (owner, range) in written.chain(snapshots.map(|snapshot| (snapshot.object, snapshot.range()))) {
             self.provided.get_mut(&owner).into_iter().for_each(|provided| provided.remove(range.clone()));
         }
-        self.used_pipes.extend(pipes(call, source));
+        self.used_pipes.extend(source.pipes(call));
         self.used_programs.extend(source.state.kernel_of(call).map(|kernel| kernel.program.made_by));
     }
 
     /// Notes what launches that are left out may have put where no call can see it.
-    fn note_unseen(&mut self, call: &Call, source: &Source) {
-        let has_packets = pipes(call, source).into_iter().any(|pipe| self.used_pipes.remove(&pipe));
+    fn note_unseen(&mut self, call: &Call, source: &Checkpoint) {
+        let has_packets = source.pipes(call).into_iter().any(|pipe| self.used_pipes.remove(&pipe));
         let has_variables = source.state.kernel_of(call).is_some_and(|kernel| {
             self.used_programs.contains(&kernel.program.made_by)
                 && self.uses_program_variables(kernel)
@@ -132,14 +133,8 @@ impl Kept<'_> {
     }
 }
 
-fn pipes(call: &Call, source: &Source) -> Vec<ObjectId> {
-    let arguments = source.state.kernel_of(call).into_iter().flat_map(|kernel| kernel.arguments());
-    let is_pipe = |id: &ObjectId| source.state.memory(*id).is_some_and(|memory| memory.storage == Storage::Pipe);
-    arguments.filter_map(|(_, argument)| argument.object()).filter(is_pipe).collect()
-}
-
 /// For each owner, the bytes on which the command's results or its snapshots depend.
-fn found(call: &Call, source: &Source) -> BTreeMap<ObjectId, Ranges> {
+fn found(call: &Call, source: &Checkpoint) -> BTreeMap<ObjectId, Ranges> {
     let overwrites = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
     let accesses = source.state.accesses(call);
     let read = accesses.iter().filter(|access| !(overwrites && access.writes));

@@ -1,19 +1,18 @@
 //! The trimmed trace, as it grows call by call.
 
 use super::overlaps::Overlaps;
-use super::{Error, Source, Trimmed};
-use crate::kernel_types::Types;
+use super::{Error, Trimmed};
 use clreplay_format::{
-    Action, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value,
+    Action, Attribute, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value,
     functions as f,
 };
-use clreplay_replay::is_unfinished;
+use clreplay_model::{Checkpoint, KernelCache, gaps::is_unfinished};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
 pub(super) struct Kept<'a> {
     pub trace: &'a Trace,
-    pub types: Types<'a>,
+    pub types: KernelCache<'a>,
     pub trimmed: Trimmed,
     /// What the kept calls have built up.
     pub state: State,
@@ -36,17 +35,18 @@ pub(super) struct Kept<'a> {
 }
 
 impl<'a> Kept<'a> {
-    pub fn new(trace: &'a Trace, wants_others: bool) -> Self {
+    /// Starts where the source trace is as `start` has it. All calls before that are left out.
+    pub fn new(trace: &'a Trace, start: &Checkpoint, wants_others: bool) -> Self {
         Self {
             trace,
-            types: Types::new(trace),
+            types: KernelCache::recorded(trace),
             trimmed: Trimmed::default(),
             state: State::default(),
             next_id: ObjectId(trace.summary().highest_id.0.wrapping_add(1)),
             provided: FxHashMap::default(),
-            used_pipes: FxHashSet::default(),
-            used_programs: FxHashSet::default(),
-            overlaps: Overlaps::default(),
+            used_pipes: start.used_pipes.clone(),
+            used_programs: start.used_programs.clone(),
+            overlaps: Overlaps::new(start.overlapped.iter().copied()),
             wants_others,
             serving: Default::default(),
             busy: BTreeMap::new(),
@@ -59,7 +59,7 @@ impl<'a> Kept<'a> {
     }
 
     /// Adds a chosen call after what it needs. Unless it `is_alone`, one that needs nothing done may be left out.
-    pub fn choose(&mut self, call: &Call, source: &Source, is_alone: bool) -> Result<(), Error> {
+    pub fn choose(&mut self, call: &Call, source: &Checkpoint, is_alone: bool) -> Result<(), Error> {
         self.serving = (call.index, call.process, call.thread);
         let mut call = call.clone();
         if !is_alone && call.failure().is_none() && call.outcome.is_some() && self.is_idle(&call, source) {
@@ -94,7 +94,7 @@ impl<'a> Kept<'a> {
     }
 
     /// Notes a call that is not chosen. It is kept all the same if kept objects would be out of step without it.
-    pub fn pass_over(&mut self, call: &Call, source: &Source) {
+    pub fn pass_over(&mut self, call: &Call, source: &Checkpoint) {
         use Action::{Build, Compile, Finish, SetQueueProperty, SetUserEvent, Specialize};
         let action = call.function.action;
         self.lost_order |= call.function.enqueues || action == Finish || !call.awaits().is_empty();
@@ -136,7 +136,7 @@ impl<'a> Kept<'a> {
     }
 
     /// Whether the call does nothing that a kept call can depend on.
-    fn is_idle(&self, call: &Call, source: &Source) -> bool {
+    fn is_idle(&self, call: &Call, source: &Checkpoint) -> bool {
         use Action::{Finish, Flush, Free, Lookup, Query, Release, Retain, SetArg, SetExecInfo, Subscribe, Wait};
         let is_outside = |id| source.state.object(id).is_some() && !self.has(id);
         match call.function.action {
@@ -154,7 +154,7 @@ impl<'a> Kept<'a> {
 
     /// What a command that is left out did is in the memory that is given, so nothing need wait for it. An event that
     /// does not exist stays in a call that was refused, since it may be the reason.
-    fn drop_outside_events(&self, call: &mut Call, source: &Source) {
+    fn drop_outside_events(&self, call: &mut Call, source: &Checkpoint) {
         let is_list = |role| matches!(role, Role::Handles(Kind::Event, _));
         let Some(at) = call.function.find(is_list) else { return };
         let Role::Handles(_, count) = call.function.params[at.index()].role else { return };
@@ -167,7 +167,7 @@ impl<'a> Kept<'a> {
         call.args[count.index()] = Value::Number(events.len() as u64);
         let is_empty = events.is_empty();
         call.args[at.index()] = if is_empty { Value::Null } else { Value::Objects(events) };
-        if is_empty && *call.function == f::clEnqueueWaitForEvents {
+        if is_empty && call.function.has(Attribute::NeedsWaitList) {
             *call = call.with_function(&f::clEnqueueBarrier);
         }
     }

@@ -7,20 +7,11 @@ mod others;
 mod overlaps;
 mod write;
 
-use crate::changes;
-use crate::contents::Known;
-use clreplay_format::{
-    Action, Call, CallIndex, Damage, Disposition, Fact, Kind, Limitation, ObjectId, RunOrder, State, Step, Trace,
-    functions,
-};
+use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, Fact, Limitation, ObjectId, Trace};
+use clreplay_model::{SeekIndex, WriterKind, changes};
 use kept::Kept;
-use others::LastUses;
-pub(crate) use others::UNCHECKED;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
-
-/// Leaves the ids below it to the programs that trimming itself makes.
-const OWN_IDS: u64 = 1 << 24;
 
 /// Why calls cannot be cut out of a trace.
 #[derive(Debug, thiserror::Error)]
@@ -51,18 +42,6 @@ pub struct Trimmed {
     limitations: Vec<Limitation>,
 }
 
-/// The source trace, just before one of its calls.
-#[derive(Default)]
-struct Source {
-    state: State,
-    known: Known,
-    last_uses: LastUses,
-    /// The calls that made the live objects.
-    makers: FxHashMap<ObjectId, Call>,
-    /// The command buffers that are ready to run.
-    finalized: FxHashSet<ObjectId>,
-}
-
 /// The `chosen` calls, closed over the objects, programs and memory that they need.
 ///
 /// Of several calls, those that only ask about, retain, release or wait for objects that nothing else needs are left
@@ -85,97 +64,86 @@ fn extract(trace: &Trace, chosen: &BTreeSet<CallIndex>, with_others: bool) -> Re
             .filter(Damage::loses_records)
             .map_or(Error::NoSuchCall(*missing, count), Error::Damage));
     }
-    // Reading what launches changed is costly, so a first pass finds the objects for which it matters.
-    let (trimmed, copied_from) = cut(trace, chosen, &FxHashSet::default(), with_others)?;
+    let (Some(&first), mut index) = (chosen.first(), SeekIndex::open(trace)) else { return Ok(Trimmed::default()) };
+    let mut cut = Cut { trace, chosen, with_others, watched: FxHashSet::default(), copies: FxHashMap::default() };
+    let trimmed = cut.run(&mut index, first)?;
+    if trimmed.calls.is_empty() {
+        return if chosen.len() == 1 {
+            Err(Error::NeverRan(first))
+        } else {
+            extract(trace, &[first].into(), with_others)
+        };
+    }
+    // Only a launch's snapshots show which bytes it wrote, and reading them is costly. So that is left to a second
+    // pass, for the objects that a launch may have left partly unwritten and for those that were copied into them.
     let mut pending: Vec<_> = (trimmed.calls.iter().flat_map(Call::facts))
         .filter_map(|fact| match fact {
             Fact::Unwritten(masks) if masks.untouched != masks.unconfirmed => Some(masks.object),
             _ => None,
         })
         .collect();
-    let mut watched = FxHashSet::default();
+    if pending.is_empty() {
+        return Ok(trimmed);
+    }
+    let (writers, mut start) = (index.writers(first, |_| true)?, first);
     while let Some(owner) = pending.pop() {
-        if watched.insert(owner) {
-            pending.extend(copied_from.get(&owner).into_iter().flatten());
+        if !cut.watched.insert(owner) {
+            continue;
+        }
+        pending.extend(cut.copies.get(&owner).into_iter().flatten());
+        for writer in writers.get(&owner).into_iter().flatten() {
+            match writer.kind {
+                WriterKind::Copy(source) => pending.push(source),
+                WriterKind::Launch | WriterKind::CommandBuffer => start = start.min(writer.call),
+                _ => {}
+            }
         }
     }
-    Ok(if watched.is_empty() { trimmed } else { cut(trace, chosen, &watched, with_others)?.0 })
+    cut.run(&mut index, start)
 }
 
-/// For each owner, those that were copied into it.
-type Copies = FxHashMap<ObjectId, FxHashSet<ObjectId>>;
-
-fn cut(
-    trace: &Trace,
-    chosen: &BTreeSet<CallIndex>,
-    watched: &FxHashSet<ObjectId>,
+/// One trim's settings, with what its first pass learns for its second.
+struct Cut<'a> {
+    trace: &'a Trace,
+    chosen: &'a BTreeSet<CallIndex>,
     with_others: bool,
-) -> Result<(Trimmed, Copies), Error> {
-    let summary = trace.summary();
-    let mut order = RunOrder::new(trace.calls(CallIndex(0)), ObjectId(summary.highest_id.0.wrapping_add(OWN_IDS)));
-    let (mut source, mut kept, mut copies) = (Source::default(), Kept::new(trace, with_others), Copies::default());
-    let mut left = chosen.len();
-    while left > 0 {
-        let Some(step) = order.next(&source.state).transpose()? else { break };
-        let is_chosen = step.fate != Disposition::Restore && chosen.contains(&step.call.index);
-        left -= usize::from(is_chosen);
-        for call in parts(&step, chosen.len() == 1 && is_chosen) {
-            source.known.enter(call);
-            if is_chosen {
-                kept.choose(call, &source, chosen.len() == 1)?;
-            } else {
-                kept.pass_over(call, &source);
-            }
-            source.known.leave(call, &source.state, summary.origin.contents);
-            // Others were still writing when its snapshots were taken.
-            for access in if call.is_overlapped() { source.state.accesses(call) } else { Vec::new() } {
-                if access.writes {
-                    source.known.forget(access.owner, access.layout.span());
-                }
-            }
-            if let (Action::Transfer(_), [from, to]) = (call.function.action, &source.state.accesses(call)[..]) {
-                copies.entry(to.owner).or_default().insert(from.owner);
-            }
-            if with_others {
-                source.last_uses.note(call, &source.state);
-            }
-            source.apply(call);
-            changes::confirm(trace, call, &mut source.state, &mut kept.types, |owner| watched.contains(&owner))?;
-        }
-    }
-    let mut trimmed = kept.finish();
-    if let Some(first) = chosen.first().filter(|_| trimmed.calls.is_empty()) {
-        let alone = || cut(trace, &BTreeSet::from([*first]), watched, with_others);
-        return if chosen.len() == 1 { Err(Error::NeverRan(*first)) } else { alone() };
-    }
-    trimmed.limitations.extend(limitations(trace, &trimmed));
-    Ok((trimmed, copies))
+    /// The owners in which to find the bytes that launches wrote.
+    watched: FxHashSet<ObjectId>,
+    /// For each owner, those that were copied into it during a pass.
+    copies: FxHashMap<ObjectId, FxHashSet<ObjectId>>,
 }
 
-/// The calls that stand for a step. A command buffer stays one call, since its snapshots judge it as a whole.
-fn parts(step: &Step, is_alone: bool) -> &[Call] {
-    match &step.fate {
-        Disposition::Replaced(calls)
-            if step.call.function.action == Action::RunCommands || (is_alone && calls.is_empty()) =>
+impl Cut<'_> {
+    /// Goes from `start` to the last chosen call.
+    fn run(&mut self, index: &mut SeekIndex, start: CallIndex) -> Result<Trimmed, Error> {
+        let mut cursor = index.seek(start)?;
+        let mut kept = Kept::new(self.trace, cursor.checkpoint(), self.with_others);
+        let (mut left, is_alone) = (self.chosen.clone(), self.chosen.len() == 1);
+        while (!left.is_empty() || cursor.is_within_step())
+            && let Some(call) = cursor.next().transpose()?
         {
-            std::slice::from_ref(&step.call)
+            let is_chosen = *cursor.disposition() != Disposition::Restore && self.chosen.contains(&call.index);
+            if is_chosen {
+                left.remove(&call.index);
+            }
+            match (is_chosen, cursor.runs()) {
+                (true, true) => kept.choose(&call, cursor.checkpoint(), is_alone)?,
+                (false, true) => kept.pass_over(&call, cursor.checkpoint()),
+                // A replay can do without it, but it is all that was asked for.
+                (true, false) if is_alone && matches!(cursor.disposition(), Disposition::Replaced(_)) => {
+                    kept.choose(&call, cursor.checkpoint(), is_alone)?;
+                }
+                _ => continue,
+            }
+            if let (Action::Transfer(_), [from, to]) = (call.function.action, &cursor.state().accesses(&call)[..]) {
+                self.copies.entry(to.owner).or_default().insert(from.owner);
+            }
+            cursor.apply();
+            changes::confirm(self.trace, &call, cursor.state_mut(), &mut kept.types, |id| self.watched.contains(&id))?;
         }
-        _ => step.calls(),
-    }
-}
-
-impl Source {
-    fn apply(&mut self, call: &Call) {
-        self.makers
-            .extend(call.makes().filter(|(kind, _)| objects::is_remade(*kind, call)).map(|(_, id)| (id, call.clone())));
-        if *call.function == functions::clFinalizeCommandBufferKHR && call.succeeded() {
-            self.finalized.extend(call.handle(Kind::CommandBuffer));
-        }
-        for id in self.state.apply(call) {
-            self.makers.remove(&id);
-            self.known.end(id);
-            self.last_uses.end(id);
-        }
+        let mut trimmed = kept.finish();
+        trimmed.limitations.extend(limitations(self.trace, &trimmed));
+        Ok(trimmed)
     }
 }
 

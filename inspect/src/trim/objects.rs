@@ -1,29 +1,20 @@
 //! Makes again the objects that a chosen call finds.
 
-use super::Source;
 use super::kept::Kept;
 use crate::invented::making;
 use clreplay_format::{
     Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Key, Kind, Object, ObjectId, Program, Stage, Value,
     functions as f,
 };
+use clreplay_model::Checkpoint;
 use opencl_sys as cl;
 
 /// No valid chain of objects that are made from one another is longer.
 const DEEPEST: u32 = 64;
 
-/// Whether an object of this kind is made again by the app's own call, rather than from its state.
-pub(super) fn is_remade(kind: Kind, maker: &Call) -> bool {
-    match kind {
-        Kind::Program | Kind::Kernel => false,
-        Kind::Event => !maker.function.enqueues,
-        _ => true,
-    }
-}
-
 impl Kept<'_> {
     /// Adds the calls that bring the objects that `call` uses to the state that they have in the source.
-    pub fn need_objects(&mut self, call: &Call, source: &Source) {
+    pub fn need_objects(&mut self, call: &Call, source: &Checkpoint) {
         let subject = call.args.first().and_then(Value::object).unwrap_or_default();
         if matches!(call.function.action, Action::Build | Action::Compile) {
             self.need_unbuilt(subject, source);
@@ -42,7 +33,7 @@ impl Kept<'_> {
         }
     }
 
-    fn need(&mut self, id: ObjectId, source: &Source, depth: u32) {
+    fn need(&mut self, id: ObjectId, source: &Checkpoint, depth: u32) {
         let (Some(object), Some(depth)) = (source.state.object(id).filter(|_| !self.has(id)), depth.checked_sub(1))
         else {
             return;
@@ -50,7 +41,7 @@ impl Kept<'_> {
         if object.context != id {
             self.need(object.context, source, depth);
         }
-        match (&object.detail, source.makers.get(&id)) {
+        match (&object.detail, source.creators.get(&id)) {
             (Detail::Program(program), _) => self.add_program(id, object, program, source),
             (Detail::Kernel(kernel), _) => {
                 self.need(kernel.program_id, source, depth);
@@ -75,7 +66,7 @@ impl Kept<'_> {
     }
 
     /// A build replaces the one before it, which is therefore not needed, and may have failed.
-    fn need_unbuilt(&mut self, id: ObjectId, source: &Source) {
+    fn need_unbuilt(&mut self, id: ObjectId, source: &Checkpoint) {
         if let Some((object, program)) = source.state.object(id).zip(source.state.program(id)).filter(|_| !self.has(id))
         {
             let mut program = Program::clone(program);
@@ -85,7 +76,7 @@ impl Kept<'_> {
         }
     }
 
-    fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, source: &Source) {
+    fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, source: &Checkpoint) {
         program
             .recipe(id, object.context, &source.state, &mut self.next_id)
             .into_iter()
@@ -102,7 +93,7 @@ impl Kept<'_> {
     }
 
     /// A kernel reaches the default device queue without any argument.
-    fn need_device_queues(&mut self, context: ObjectId, source: &Source, depth: u32) {
+    fn need_device_queues(&mut self, context: ObjectId, source: &Checkpoint, depth: u32) {
         let is_default = |object: &Object| matches!(object.detail, Detail::Queue(queue) if queue.properties & cl::CL_QUEUE_ON_DEVICE_DEFAULT != 0);
         let found = source.state.objects().filter(|(_, object)| object.context == context && is_default(object));
         let mut queues: Vec<_> = found.map(|(id, _)| id).collect();
@@ -110,7 +101,7 @@ impl Kept<'_> {
         queues.into_iter().for_each(|queue| self.need(queue, source, depth));
     }
 
-    fn need_arguments(&mut self, id: ObjectId, kernel: &Kernel, source: &Source, depth: u32) {
+    fn need_arguments(&mut self, id: ObjectId, kernel: &Kernel, source: &Checkpoint, depth: u32) {
         let standing: Vec<_> = self.state.kernel(id).into_iter().flat_map(|kernel| kernel.setup(id)).collect();
         for setting in kernel.setup(id).filter(|setting| standing.iter().all(|made| made.args != setting.args)) {
             setting.uses().for_each(|(_, used)| self.need(used, source, depth));
@@ -118,7 +109,7 @@ impl Kept<'_> {
         }
     }
 
-    fn add_commands(&mut self, id: ObjectId, commands: &[Batched], source: &Source, depth: u32) {
+    fn add_commands(&mut self, id: ObjectId, commands: &[Batched], source: &Checkpoint, depth: u32) {
         for Batched { call, kernel } in commands {
             call.uses().for_each(|(_, used)| self.need(used, source, depth));
             if let Some((kernel_id, kernel)) = call.handle(Kind::Kernel).zip(kernel.as_ref()) {
@@ -134,7 +125,7 @@ impl Kept<'_> {
         }
     }
 
-    fn need_svm_map(&mut self, unmap: &Call, source: &Source) {
+    fn need_svm_map(&mut self, unmap: &Call, source: &Checkpoint) {
         let Some(mapping) = source.state.mapping_of(unmap) else { return };
         let sized =
             [(Key::map_flags, mapping.flags), (Key::size, mapping.access.layout.size()), (Key::blocking_map, 1)];
@@ -144,7 +135,7 @@ impl Kept<'_> {
     }
 
     /// A release must not end an object that it did not end in the source.
-    fn need_reference(&mut self, id: ObjectId, release: &Call, source: &Source) {
+    fn need_reference(&mut self, id: ObjectId, release: &Call, source: &Checkpoint) {
         let references = |object: Option<&Object>| object.map_or(0, |object| object.references);
         let retain = clreplay_format::Function::by_name(&release.function.name.replace("Release", "Retain"));
         if let Some(retain) =

@@ -3,54 +3,33 @@
 //! `bisect` compares such an object with what it held just before the launch, whatever that was. So it needs only to
 //! exist: none of its contents are kept.
 
-use super::Source;
 use super::kept::Kept;
 use crate::invented::making;
-use clreplay_format::{Call, CallIndex, Key, Limitation, Memory, ObjectId, State, Storage};
+use clreplay_format::{Call, Key, Limitation, Memory, ObjectId, Storage};
+use clreplay_model::{Checkpoint, gaps::UNCHECKED};
 use opencl_sys as cl;
-use rustc_hash::FxHashMap;
 
 /// The budget of the stray-write check, in capture and in `bisect`.
 const MOST_OBJECTS: usize = 16;
 const MOST_BYTES: u64 = 4 << 20;
 
-/// How the limitation begins that names the objects beyond that budget.
-pub(crate) const UNCHECKED: &str = "a stray write is not found in memory that trim left out";
-
-/// How many objects it names.
+/// How many of the objects beyond that budget a limitation names.
 const MOST_NAMED: usize = 4;
 
-/// For each live owner of memory, the last call that made or used it.
-#[derive(Default)]
-pub(super) struct LastUses(FxHashMap<ObjectId, CallIndex>);
-
-impl LastUses {
-    /// Takes in a call, given the state before it.
-    pub fn note(&mut self, call: &Call, state: &State) {
-        let made = call.result().and_then(|id| state.new_memory(call, id)).map(|memory| memory.owner);
-        let used = if call.function.enqueues { state.accesses(call) } else { Vec::new() };
-        self.0.extend(used.iter().map(|access| access.owner).chain(made).map(|owner| (owner, call.index)));
-    }
-
-    pub fn end(&mut self, id: ObjectId) {
-        self.0.remove(&id);
-    }
-
-    /// The owners in a context, the one used last first.
-    fn newest_first<'a>(&self, context: ObjectId, state: &'a State) -> Vec<(ObjectId, &'a Memory)> {
-        let is_inside = |id: &ObjectId| state.object(*id).is_some_and(|object| object.context == context);
-        let mut owners: Vec<_> = self.0.keys().copied().filter(is_inside).collect();
-        owners.sort_unstable_by_key(|id| std::cmp::Reverse((self.0[id], *id)));
-        owners.into_iter().filter_map(|id| Some((id, state.memory(id)?))).collect()
-    }
+/// The owners in a context, the one used last first.
+fn newest_first(context: ObjectId, source: &Checkpoint) -> Vec<(ObjectId, &Memory)> {
+    let is_inside = |id: &ObjectId| source.state.object(*id).is_some_and(|object| object.context == context);
+    let mut owners: Vec<_> = source.last_uses.keys().copied().filter(is_inside).collect();
+    owners.sort_unstable_by_key(|id| std::cmp::Reverse((source.last_uses[id], *id)));
+    owners.into_iter().filter_map(|id| Some((id, source.state.memory(id)?))).collect()
 }
 
 impl Kept<'_> {
     /// Makes the objects used last before a launch, and notes those for which there is no room.
-    pub fn add_others(&mut self, launch: &Call, source: &Source) {
+    pub fn add_others(&mut self, launch: &Call, source: &Checkpoint) {
         let Some(queue) = source.state.queue_of(launch).and_then(|queue| source.state.object(queue)) else { return };
         let (mut room, mut chosen, mut left_out) = (MOST_BYTES, Vec::new(), Vec::new());
-        for (id, memory) in source.last_uses.newest_first(queue.context, &source.state) {
+        for (id, memory) in newest_first(queue.context, source) {
             let fits = chosen.len() < MOST_OBJECTS && memory.size() <= room;
             match memory.storage {
                 _ if self.has(id) || memory.size() == 0 => {}
@@ -76,8 +55,8 @@ impl Kept<'_> {
         }
     }
 
-    fn add_empty(&mut self, mut id: ObjectId, source: &Source) {
-        let Some(mut maker) = source.makers.get(&id).cloned() else { return };
+    fn add_empty(&mut self, mut id: ObjectId, source: &Checkpoint) {
+        let Some(mut maker) = source.creators.get(&id).cloned() else { return };
         // Without the app's memory it is another kind of object, which a later call must not take for the original.
         if maker.get(Key::flags).number() & cl::CL_MEM_USE_HOST_PTR != 0 {
             id = self.next_id;

@@ -11,7 +11,6 @@ struct Group {
     has_lost_one: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Overlaps {
     /// The groups that await their next use.
     open: BTreeMap<ObjectId, Group>,
@@ -19,6 +18,12 @@ pub(super) struct Overlaps {
 }
 
 impl Overlaps {
+    /// Starts with the owners whose groups have lost a command already.
+    pub fn new(owners: impl Iterator<Item = ObjectId>) -> Self {
+        let open = owners.map(|owner| (owner, Group { first_kept: None, has_lost_one: true })).collect();
+        Self { open, unjudged: BTreeSet::new() }
+    }
+
     pub fn note(&mut self, call: &Call, access: &Access, is_kept: bool) {
         if !call.is_overlapped() {
             let awaits_kept_use = |group: &Group| group.first_kept.is_some() && !is_kept && !access.writes;

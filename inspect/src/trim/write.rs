@@ -4,7 +4,7 @@ use super::Trimmed;
 use clreplay_format::{
     Action, Call, CallIndex, End, Fact, Limitation, Moment, ProcessEnd, Record, Summary, Trace, Writer,
 };
-use clreplay_replay::is_unfinished;
+use clreplay_model::gaps::is_unfinished;
 use std::fs::File;
 use std::io;
 

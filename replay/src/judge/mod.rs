@@ -2,7 +2,6 @@
 
 mod coverage;
 mod entries;
-mod lineage;
 mod outputs;
 mod printed;
 mod read_back;
@@ -18,7 +17,6 @@ use crate::compare::Tolerance;
 use crate::handled::LastLaunches;
 use crate::player::{Played, Player, Stop};
 use crate::pulse::Counter;
-use crate::recorded::is_unfinished;
 use crate::serve::tell;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict};
@@ -26,7 +24,7 @@ use clreplay_format::{
     Access, Action, Call, CallIndex, Contents, Damage, Disposition, Kind, ObjectId, ProcessId, RunOrder, Snapshot,
     Step, ThreadId,
 };
-pub use lineage::{Lineage, Write};
+use clreplay_model::{Lineage, Reason, gaps::is_unfinished};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use watch::Watch;
@@ -63,6 +61,7 @@ pub(crate) struct Pass<'a> {
     isolates: bool,
     collects_printed: bool,
     lineage: Lineage,
+    entries: entries::Entries,
     watch: Watch,
     trails: FxHashMap<ObjectId, Trail>,
     /// What the last command was seen to leave, which its successor need not check again.
@@ -99,6 +98,7 @@ impl<'a> Pass<'a> {
             isolates: is_full && job.mode == Mode::Judge,
             collects_printed,
             lineage: Lineage::default(),
+            entries: Default::default(),
             watch: Watch::new(job.watch),
             trails: FxHashMap::default(),
             just_left: Vec::new(),
@@ -220,8 +220,8 @@ impl<'a> Pass<'a> {
             if matches!(played, Played::Accepted | Played::Read(_)) && part.function.enqueues && part.succeeded() {
                 let own = (step.fate != Disposition::Run).then(|| self.player.state.accesses(part));
                 self.find_entries(part, own.as_ref().unwrap_or(&accesses));
-                let (state, readings) = (&self.player.state, &mut self.player.readings);
-                self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, readings, self.isolates);
+                let (state, kernel_cache) = (&self.player.state, &mut self.player.kernel_cache);
+                self.lineage.note(part, own.as_ref().unwrap_or(&accesses), state, kernel_cache, self.isolates);
             }
             self.apply(part);
             *pending = rest;
@@ -302,6 +302,7 @@ impl<'a> Pass<'a> {
     fn forget(&mut self, ended: &[ObjectId]) {
         for id in ended {
             self.lineage.forget(*id);
+            self.entries.forget(*id);
             self.watch.forget(*id);
             self.trails.remove(id);
         }
@@ -322,7 +323,7 @@ impl<'a> Pass<'a> {
     /// Makes a remark on the call in hand.
     fn say(&self, kind: fn(Note) -> Event, reason: impl Into<String>) {
         if self.is_reporting() {
-            tell(kind(Note { call: Some(self.current), reason: reason.into() }));
+            tell(kind(Note::new(self.current, Reason::todo(reason))));
         }
     }
 
@@ -372,7 +373,8 @@ impl<'a> Pass<'a> {
                 );
                 let (varies, noticed_at) = (finding.varies.or(Some(false)), Some(finding.call));
                 self.report(
-                    Finding { call, function, kernel, varies, noticed_at, suspects: group, ..finding }.because(reason),
+                    Finding { call, function, kernel, varies, noticed_at, suspects: group, ..finding }
+                        .with_reason(Reason::todo(reason)),
                     Event::Finding,
                 );
             }
@@ -399,7 +401,7 @@ impl<'a> Pass<'a> {
 
 /// Whether a command may write the bytes of an access, going by its kernel's source.
 pub(crate) fn is_written(call: &Call, access: &Access, player: &mut Player) -> bool {
-    lineage::argument(call, access, &player.state, &mut player.readings).1
+    player.kernel_cache.argument(call, access, &player.state).1
 }
 
 /// The last call at which each process's objects can be used, by itself or a fork of it; the earliest last.

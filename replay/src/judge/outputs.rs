@@ -37,7 +37,7 @@ impl Pass<'_> {
         if wrong.is_empty() {
             return Ok(Vec::new());
         }
-        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
+        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.kernel_cache.of(kernel));
         let has_atomics = types.is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.atomics));
         let mut outputs = Vec::new();
         for snapshot in if has_atomics { all } else { wrong } {

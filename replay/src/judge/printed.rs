@@ -5,6 +5,7 @@ use crate::serve::{rerun, tell};
 use crate::{Event, Finding, Mode, Results, Verdict, platform};
 use clreplay_compare::{Comparison, Difference, Reruns, compare_printed};
 use clreplay_format::{Call, Fact, Text};
+use clreplay_model::Reason;
 
 impl Pass<'_> {
     /// Takes what the command in hand has printed, and shows it to the user.
@@ -32,7 +33,7 @@ impl Pass<'_> {
         }
         let entry = self.suppressions.find(call.into());
         let tolerance = entry.and_then(|entry| entry.tolerance).unwrap_or(self.player.settings.tolerance);
-        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
+        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.kernel_cache.of(kernel));
         let alone: Reruns = &mut |variation| rerun(Results::Printed(call.index), variation);
         let reruns = if self.isolates { Ok(alone) } else { Err("`replay` does not run a launch alone".into()) };
         let comparison = compare_printed([recorded, printed], types.as_deref(), &tolerance, reruns);
@@ -45,7 +46,7 @@ impl Pass<'_> {
         if let Some(difference) = self.sift(call, None, comparison) {
             let differences = vec![Difference { name: Some("printf".into()), ..difference }];
             let finding = Finding { differences, varies: Some(false), ..Finding::new(Verdict::Differs, call) };
-            self.report(finding.because("its printf output differs"), Event::Finding);
+            self.report(finding.with_reason(Reason::todo("its printf output differs")), Event::Finding);
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::player::{ReadBack, Stop};
 use crate::serve::{second_opinion, tell, unoptimised_opinion};
 use crate::{Event, Finding, Mode, Seen, Verdict};
 use clreplay_format::{Access, Action, Call, Layout, Ranges};
+use clreplay_model::Reason;
 use fresh::Read;
 use std::borrow::Cow;
 
@@ -221,7 +222,10 @@ impl Pass<'_> {
             self.moved_differences(call, access, &right[inside.clone()], &bytes[inside], &Ranges::default());
         if !differences.is_empty() {
             let finding = Finding { differences, varies: Some(false), ..Finding::new(Verdict::Differs, call) };
-            self.report(finding.because("the object does not hold what was written to it"), Event::Finding);
+            self.report(
+                finding.with_reason(Reason::todo("the object does not hold what was written to it")),
+                Event::Finding,
+            );
             self.player.poke(access.owner, range.start, &mut right)?;
         }
         Ok(())

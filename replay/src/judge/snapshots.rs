@@ -195,7 +195,7 @@ impl Pass<'_> {
     }
 
     fn leaves_groups_open(&mut self, call: &Call) -> bool {
-        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.readings.of(kernel));
+        let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.kernel_cache.of(kernel));
         let depends = types.is_some_and(|it| it.behaviour.as_ref().is_some_and(|it| it.depends_on_group_size));
         depends && call.function.position_of(Key::local_work_size).is_some_and(|at| *call.at(at) == Value::Null)
     }

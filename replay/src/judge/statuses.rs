@@ -5,6 +5,7 @@ use crate::player::{Failure, Played, Stop};
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, SeenIn, Verdict, platform, recorded_failure};
 use clreplay_format::{Call, Damage, Ending, Kind, Role, Status};
+use clreplay_model::Reason;
 
 impl Pass<'_> {
     /// Reports what there is to report. Gives whether the call did here what it did in the recording.
@@ -37,7 +38,10 @@ impl Pass<'_> {
             }
             Err(Stop::Unsupported(lack)) if !failed_then => {
                 agreed = false;
-                Some(Finding::new(Verdict::Unsupported, call).because(format!("the device lacks {lack}")))
+                Some(
+                    Finding::new(Verdict::Unsupported, call)
+                        .with_reason(Reason::todo(format!("the device lacks {lack}"))),
+                )
             }
             Err(Stop::Impossible(why)) if !failed_then => {
                 agreed = false;
@@ -51,10 +55,10 @@ impl Pass<'_> {
             Ok(played) => self.weigh_success(call, &played, recorded),
         };
         if !agreed && !self.is_reporting() && call.snapshots().next().is_none() && mode != Mode::ReadBack {
-            tell(Event::Lacking(crate::Note {
-                call: Some(call.index),
-                reason: "it fails here, and later calls may need it".into(),
-            }));
+            tell(Event::Lacking(crate::Note::new(
+                call.index,
+                Reason::todo("it fails here, and later calls may need it"),
+            )));
         }
         if let Some(finding) = finding {
             let handled = failed_then && finding.verdict == Verdict::Error && self.launches.follow(call);
@@ -105,7 +109,8 @@ impl Pass<'_> {
                 "it failed in the recording for the devices that it named, which are all one here",
             );
         }
-        (was_tried && !is_about_devices).then(|| recorded.because("this device accepts what the recorded one did not"))
+        (was_tried && !is_about_devices)
+            .then(|| recorded.with_reason(Reason::todo("this device accepts what the recorded one did not")))
     }
 
     /// Where several errors apply, a driver may give any of them.

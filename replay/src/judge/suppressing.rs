@@ -1,27 +1,28 @@
 //! Applies the user's suppressions to the step in hand.
 
+use super::Pass;
 use super::entries::{Applied, Reached};
-use super::{Pass, lineage};
 use crate::player::Stop;
 use crate::serve::tell;
 use crate::suppress::Place;
 use crate::{Event, Finding, Note};
 use clreplay_format::{Access, Call, Moment, Ranges};
+use clreplay_model::Reason;
 
 impl Pass<'_> {
     /// Finds the entry for each part of memory that a command reaches. It must come before the lineage notes the
     /// command, since a copy inherits the entry of the bytes that it reads.
     pub(super) fn find_entries(&mut self, call: &Call, accesses: &[Access]) {
         let inherited = self.entry_of_source(call, accesses);
-        if inherited.is_none() && !self.suppressions.may_match(call.into()) && self.lineage.entries.current().is_empty()
-        {
+        if inherited.is_none() && !self.suppressions.may_match(call.into()) && self.entries.current().is_empty() {
             return;
         }
         for access in accesses {
-            let (state, readings) = (&self.player.state, &mut self.player.readings);
-            let writes = lineage::argument(call, access, state, readings).1;
+            let (state, kernel_cache) = (&self.player.state, &mut self.player.kernel_cache);
+            let writes = kernel_cache.argument(call, access, state).1;
             let name = state.kernel_of(call).zip(access.arg).and_then(|(kernel, arg)| {
-                let declared = || Some(readings.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
+                let declared =
+                    || Some(kernel_cache.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
                 kernel.param_name(arg).or_else(declared)
             });
             let place = Place { arg: access.arg.map(|arg| (arg, name.as_deref())), ..call.into() };
@@ -32,15 +33,15 @@ impl Pass<'_> {
             let reached = Reached { by: call.index, owner: access.owner, range: access.layout.span(), writes, applied };
             // A command that is judged alone has its recorded outputs put back, so nothing of it reaches a later one.
             if writes && reached.applied.is_some() && (!self.isolates || call.is_overlapped()) {
-                self.lineage.entries.remember(reached.clone());
+                self.entries.remember(reached.clone());
             }
-            self.lineage.entries.reach(reached);
+            self.entries.reach(reached);
         }
     }
 
     /// The entry under which all that a copy reads was written.
     fn entry_of_source(&self, call: &Call, accesses: &[Access]) -> Option<Applied> {
-        let entries = &self.lineage.entries;
+        let entries = &self.entries;
         let [from, _] = accesses else { return None };
         let object = self.player.state.memory(from.object).filter(|_| entries.has_writes() && !call.is_launch())?;
         let parts = self.lineage.parts(from.owner, from.layout.span().into(), object);
@@ -55,7 +56,7 @@ impl Pass<'_> {
             return Ok(());
         }
         if self.isolates {
-            accesses.iter().for_each(|access| self.lineage.entries.forget(access.owner));
+            accesses.iter().for_each(|access| self.entries.forget(access.owner));
             // Reruns of a command that differs may have changed its inputs.
             let reran = self.last_ignored == Some(call.index);
             let inputs = call.snapshots().filter(|it| it.moment.is_input());
@@ -63,13 +64,13 @@ impl Pass<'_> {
             return all.try_for_each(|snapshot| self.put(snapshot, &snapshot.range().into()));
         }
         let mut bytes = Vec::new();
-        for Reached { owner, range, writes, applied, .. } in self.lineage.entries.current().to_vec() {
+        for Reached { owner, range, writes, applied, .. } in self.entries.current().to_vec() {
             let Some(applied) = applied.filter(|it| writes && it.entry.ignore) else { continue };
             for snapshot in call.snapshots().filter(|it| it.moment == Moment::After && it.object == owner) {
                 let Some(part) = Ranges::from(range.clone()).within(snapshot.range()).next() else { continue };
                 self.player.peek(owner, part.clone(), &mut bytes)?;
                 if !self.player.trace.matches(&snapshot.data, part.start - snapshot.offset, &bytes)? {
-                    self.lineage.entries.count(&applied);
+                    self.entries.count(&applied);
                     self.put(snapshot, &part.into())?;
                 }
             }
@@ -81,7 +82,7 @@ impl Pass<'_> {
     pub(super) fn suppresses(&mut self, finding: &Finding) -> bool {
         let Some(entry) = self.suppressions.ignoring(finding.into()) else { return false };
         self.last_ignored = Some(finding.call);
-        tell(Event::Suppressed(Note { call: Some(finding.call), reason: entry.of_finding(finding) }));
+        tell(Event::Suppressed(Note::new(finding.call, Reason::todo(entry.of_finding(finding)))));
         true
     }
 
@@ -95,7 +96,7 @@ impl Pass<'_> {
 
     /// Says which differences were suppressed in the step in hand.
     pub(super) fn say_suppressed(&mut self) {
-        for reason in self.lineage.entries.end_step() {
+        for reason in self.entries.end_step() {
             self.say(Event::Suppressed, &*reason);
         }
     }

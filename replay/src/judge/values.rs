@@ -2,12 +2,12 @@
 
 use super::Pass;
 use super::entries::Applied;
-use super::lineage::phase;
 use crate::serve::{rerun, tell};
 use crate::{Event, Results};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, Rerun, Tolerance, Unmeasured};
 use clreplay_compare::{Variation, compare, measure};
 use clreplay_format::{Call, CallIndex, Layout, Memory, ObjectId, Ranges};
+use clreplay_model::phase;
 use std::ops::Range;
 
 /// Two versions of some bytes of an owner.
@@ -114,7 +114,7 @@ impl Pass<'_> {
     ) -> Vec<(ObjectId, Difference)> {
         let (mut plain, mut results) = (Vec::new(), Vec::new());
         for part in parts {
-            match self.lineage.entries.of((part.owner, part.by, part.range.start)).filter(|_| part.differs()).cloned() {
+            match self.entries.of((part.owner, part.by, part.range.start)).filter(|_| part.differs()).cloned() {
                 Some(applied) => results.push((part.owner, part.arg, self.under_entry(call, &part, &applied, repeat))),
                 None => plain.push(part),
             }
@@ -135,9 +135,9 @@ impl Pass<'_> {
                 return own;
             }
         }
-        let usual = (!self.lineage.entries.was_needed(applied)).then(|| alone(part.clone()));
+        let usual = (!self.entries.was_needed(applied)).then(|| alone(part.clone()));
         usual.filter(|usual| !matches!(usual, Comparison::Differs(_))).unwrap_or_else(|| {
-            self.lineage.entries.count(applied);
+            self.entries.count(applied);
             Comparison::Equal
         })
     }
@@ -184,7 +184,7 @@ impl Pass<'_> {
         }
         let name = self.player.state.kernel_of(call).zip(arg).and_then(|(kernel, arg)| {
             let declared =
-                || Some(self.player.readings.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
+                || Some(self.player.kernel_cache.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
             Some(kernel.param_name(arg).or_else(declared)?.lossy().into_owned())
         });
         let excuse = match comparison {

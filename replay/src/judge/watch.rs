@@ -9,6 +9,7 @@ use crate::compare::Tolerance;
 use crate::player::Stop;
 use crate::{Event, Finding, Verdict};
 use clreplay_format::{Access, Action, Call, ObjectId, Ranges};
+use clreplay_model::Reason;
 use std::collections::VecDeque;
 
 const MOST_OBJECTS: usize = 16;
@@ -79,7 +80,7 @@ impl Pass<'_> {
                 true => format!("it changed the contents of mem{owner}"),
                 false => format!("it wrote to mem{owner}, outside the memory that it was given"),
             };
-            self.report(finding.because(reason), Event::Finding);
+            self.report(finding.with_reason(Reason::todo(reason)), Event::Finding);
         }
         let mut used: Vec<_> = named.into_iter().map(|(owner, _)| owner).collect();
         used.sort();

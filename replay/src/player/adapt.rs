@@ -171,7 +171,7 @@ impl Player<'_> {
     /// Where the recorded driver gave no signature, the source tells a scalar from the handle that it equals.
     fn settle_argument(&mut self, call: &mut Cow<Call>) {
         let Value::Either(bytes, _) = *call.get(Key::arg_value) else { return };
-        let reading = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel));
+        let reading = self.state.kernel_of(call).and_then(|kernel| self.kernel_cache.of(kernel));
         let parameter = reading
             .as_ref()
             .and_then(|reading| reading.signature.parameters.get(call.get(Key::arg_index).number() as usize));
@@ -261,7 +261,7 @@ impl Player<'_> {
             _ => None,
         };
         let Some(lack) = lack else { return issued.map(|_| Played::Accepted) };
-        let reading = self.state.kernel_of(call).and_then(|kernel| self.readings.of(kernel));
+        let reading = self.state.kernel_of(call).and_then(|kernel| self.kernel_cache.of(kernel));
         if reading.is_none_or(|reading| reading.behaviour.as_ref().is_none_or(|it| it.depends_on_group_size)) {
             return Err(Stop::Unsupported(format!("{lack}, and the kernel's result may depend on the size")));
         }

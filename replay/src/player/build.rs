@@ -2,10 +2,10 @@
 
 use super::objects::{Extra, Live};
 use super::{Failure, Played, Player, Stop};
-use crate::Unit;
 use crate::driver::{Word, input};
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Key, Kind, ObjectId, Storage, Text, Value};
+use clreplay_model::TranslationUnit;
 use clreplay_source::{OptionKind, Options};
 use opencl_sys as cl;
 
@@ -19,10 +19,10 @@ fn had_bad_options(call: &Call) -> bool {
 
 impl Player<'_> {
     /// The text that a build or compile gives the compiler.
-    pub(crate) fn unit_of(&self, call: &Call) -> Result<Option<Unit>, Stop> {
+    pub(crate) fn unit_of(&self, call: &Call) -> Result<Option<TranslationUnit>, Stop> {
         let program = call.handle(Kind::Program).and_then(|id| self.state.program(id));
         let Some((program, build)) = program.zip(self.state.new_build(call)) else { return Ok(None) };
-        Ok(Unit::new(self.trace, program, &build, self.settings)?)
+        Ok(TranslationUnit::new(self.trace, program, &build, self.settings)?)
     }
 
     pub(super) fn build(&mut self, call: &Call) -> Result<Played, Stop> {
@@ -34,7 +34,7 @@ impl Player<'_> {
     }
 
     /// Makes a build, compile or link, with this text for a program that has a source.
-    pub(super) fn build_unit(&mut self, call: &Call, unit: Option<Unit>) -> Result<Played, Stop> {
+    pub(super) fn build_unit(&mut self, call: &Call, unit: Option<TranslationUnit>) -> Result<Played, Stop> {
         let (id, had_bad_options) = (call.handle(Kind::Program), had_bad_options(call));
         let recorded = Options::parse(call.get(Key::options).bytes());
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
@@ -83,7 +83,7 @@ impl Player<'_> {
 
     /// Options that tune one vendor's compiler mean nothing to another's, which rejects them.
     fn drop_foreign(&mut self, options: &mut Options, recorded: &Options) {
-        let platform = crate::recorded_device(self.trace.summary()).map(|device| device.platform_name());
+        let platform = clreplay_model::recorded_device(self.trace.summary()).map(|device| device.platform_name());
         if platform == Some(self.device.platform_name()) {
             return;
         }

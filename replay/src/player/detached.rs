@@ -21,7 +21,7 @@ impl Player<'_> {
 
     /// A driver that took a misaligned origin once will take it again, and what comes of that may be the bug.
     fn is_at_home_aligned(&self) -> bool {
-        let recorded = crate::recorded_device(self.trace.summary())
+        let recorded = clreplay_model::recorded_device(self.trace.summary())
             .and_then(|device| device.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN));
         self.is_at_home && recorded == Some(self.alignment() * 8)
     }

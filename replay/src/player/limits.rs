@@ -4,9 +4,9 @@
 use super::build::REJECTED;
 use super::{Failure, Player};
 use crate::driver::output;
-use crate::unit::version;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Family, ImageShape, Info, Key, Kind, Status};
+use clreplay_model::version;
 use opencl_sys as cl;
 
 impl Player<'_> {
@@ -181,7 +181,7 @@ impl Player<'_> {
             }
         }
         let log = failure.log.as_ref().filter(|_| REJECTED.contains(&failure.status.0))?;
-        let recorded = crate::recorded_device(self.trace.summary())?.info.text(cl::CL_DEVICE_EXTENSIONS);
+        let recorded = clreplay_model::recorded_device(self.trace.summary())?.info.text(cl::CL_DEVICE_EXTENSIONS);
         let recorded = recorded.lossy();
         let mut lacking = recorded.split_whitespace().filter(|name| !self.device.has_extension(name));
         let is_blamed = |name: &&str| {

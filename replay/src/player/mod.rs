@@ -25,13 +25,13 @@ pub(crate) use transfer::ReadBack;
 use crate::devices::is_same_model;
 use crate::driver::{Driver, Word, checked, input, output};
 use crate::platform::HostMemory;
-use crate::reading::Readings;
 use crate::{Settings, SourceLine};
 use clreplay_format::functions as f;
 use clreplay_format::{
     Access, Action, Call, Damage, Device, Kind, ObjectId, Position, Provider, Returns, Role, State, Status, Storage,
     Trace,
 };
+use clreplay_model::KernelCache;
 use objects::Live;
 use opencl_sys as cl;
 use relocate::Relocations;
@@ -85,7 +85,7 @@ pub(crate) struct Player<'a> {
     pub trace: &'a Trace,
     pub settings: &'a Settings,
     pub state: State,
-    pub readings: Readings<'a>,
+    pub kernel_cache: KernelCache<'a>,
     /// The ways in which calls were changed to suit the device, since this was last emptied.
     pub adapted: Vec<String>,
     /// Whether its own looks at memory go through maps, in place of reads and writes.
@@ -114,17 +114,17 @@ pub(crate) struct Player<'a> {
 
 impl<'a> Player<'a> {
     pub(crate) fn new(driver: Driver, device: Device, trace: &'a Trace, settings: &'a Settings) -> Self {
-        let recorded = crate::recorded_device(trace.summary()).unwrap_or(&device);
+        let recorded = clreplay_model::recorded_device(trace.summary()).unwrap_or(&device);
         Self {
             driver,
             trace,
             settings,
             state: State::default(),
-            readings: Readings::new(trace, settings, device.clone()),
+            kernel_cache: KernelCache::new(trace, settings, device.clone()),
             adapted: Vec::new(),
             by_maps: false,
             is_at_home: is_same_model(recorded, &device) && recorded.driver() == device.driver(),
-            version: crate::unit::version(&device.platform.text(cl::CL_PLATFORM_VERSION)),
+            version: clreplay_model::version(&device.platform.text(cl::CL_PLATFORM_VERSION)),
             device,
             live: FxHashMap::default(),
             busy: Vec::new(),

@@ -50,7 +50,7 @@ fn original(kernel: &Kernel, context: ObjectId) -> Original {
 impl Player<'_> {
     /// From now on, launches have noise. What is left open depends on this device, the recorded one and `judged`.
     pub(crate) fn add_noise(&mut self, judged: &Device) {
-        let devices = [&self.device, judged, crate::recorded_device(self.trace.summary()).unwrap_or(judged)];
+        let devices = [&self.device, judged, clreplay_model::recorded_device(self.trace.summary()).unwrap_or(judged)];
         let keeps = |it: &&Device| it.info.number(cl::CL_DEVICE_SINGLE_FP_CONFIG).unwrap_or(0) & cl::CL_FP_DENORM != 0;
         let doubles = devices.map(|device| device.has_extension("cl_khr_fp64"));
         let mixed_constants = doubles.contains(&true) && doubles.contains(&false);
@@ -127,7 +127,9 @@ impl Player<'_> {
     }
 
     pub(super) fn has_variables(&mut self, kernel: &Kernel) -> bool {
-        self.readings.of(kernel).is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.program_variables))
+        self.kernel_cache
+            .of(kernel)
+            .is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.program_variables))
     }
 
     /// What to launch for a kernel, and whether the noise in hand has any effect on that.
@@ -207,7 +209,7 @@ impl Player<'_> {
         wait: bool,
     ) -> Result<Played, Stop> {
         let (id, seeds, types) =
-            (call.handle(Kind::Kernel).unwrap_or_default(), variation.seeds(), self.readings.of(kernel));
+            (call.handle(Kind::Kernel).unwrap_or_default(), variation.seeds(), self.kernel_cache.of(kernel));
         let perturbs = matches!(stand_in, StandIn::Unchanged(_)) && seeds.rounding != 0;
         for mut setting in kernel.setup(id) {
             if let Value::Bytes(bytes) = setting.get(Key::arg_value).clone()
@@ -232,7 +234,7 @@ impl Player<'_> {
 
     /// Launches a kernel with noise in the floats that it reads, and adds as much to those that it changes.
     fn launch_perturbed(&mut self, call: &Call, kernel: &Kernel, seed: u32) -> Result<Played, Stop> {
-        let (types, mut inputs) = (self.readings.of(kernel), Vec::new());
+        let (types, mut inputs) = (self.kernel_cache.of(kernel), Vec::new());
         for access in self.state.accesses(call) {
             let image = self.state.memory(access.object).and_then(|memory| memory.image());
             let subject =

@@ -52,7 +52,7 @@ impl Builds {
         let name = kernel.info.name.lossy();
         let unchanged =
             |why: &dyn std::fmt::Display| StandIn::Unchanged(format!("`{name}` cannot be rewritten: {why}"));
-        let types = player.readings.of(kernel);
+        let types = player.kernel_cache.of(kernel);
         let behaviour = types.as_ref().and_then(|types| types.behaviour.as_ref());
         if behaviour.is_some_and(|it| !it.floats && !it.atomics) {
             return StandIn::Exact;
@@ -60,7 +60,7 @@ impl Builds {
         if player.has_variables(kernel) {
             return unchanged(&"it shares variables with its program");
         }
-        let Some(mut unit) = player.readings.unit(kernel) else {
+        let Some(mut unit) = player.kernel_cache.unit(kernel) else {
             return StandIn::Unchanged(format!("the trace has no source for `{name}`"));
         };
         if noise.mixed_constants {

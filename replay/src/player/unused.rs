@@ -1,8 +1,8 @@
 //! Builds a program without the kernels that the app never launches, where the device lacks something that they need.
 
 use super::{Player, Stop};
-use crate::Unit;
-use clreplay_format::{Action, Call, CallIndex, Key, Kind, ObjectId, State, Text, Trace};
+use clreplay_format::{Action, Call, CallIndex, Key, Kind, ObjectId, Text, Trace};
+use clreplay_model::{Cursor, TranslationUnit};
 use clreplay_source::lex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -24,14 +24,13 @@ impl Unused {
 }
 
 fn launched(trace: &Trace) -> FxHashMap<CallIndex, FxHashSet<Text>> {
-    let (mut state, mut launched) = (State::default(), FxHashMap::<_, FxHashSet<_>>::default());
-    for call in trace.calls(CallIndex(0)).map_while(Result::ok) {
-        if let Some(kernel) = state.kernel_of(&call).filter(|_| call.function.action == Action::Launch) {
+    let (mut cursor, mut launched) = (Cursor::recorded(trace), FxHashMap::<_, FxHashSet<_>>::default());
+    while let Some(Ok(call)) = cursor.next() {
+        if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.function.action == Action::Launch) {
             for program in kernel.program.sources() {
                 launched.entry(program.made_by).or_default().insert(kernel.info.name.clone());
             }
         }
-        state.apply(&call);
     }
     launched
 }
@@ -60,7 +59,8 @@ impl Player<'_> {
         };
         let names = self.unused.launched(self.trace, made_by);
         let unused = unit.read(&self.device, "").map(|program| program.unused_by(&names)).unwrap_or_default();
-        let cut = Unit { text: without(&unit.text, &unused), options: unit.options.clone(), is_original: false };
+        let cut =
+            TranslationUnit { text: without(&unit.text, &unused), options: unit.options.clone(), is_original: false };
         let change = if !unused.is_empty() && self.build_unit(call, Some(cut)).is_ok() {
             "the kernels that the app never launches are left out"
         } else if self.build_with_emulated_doubles(call, &unit, made_by) {

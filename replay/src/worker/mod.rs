@@ -9,6 +9,7 @@ use crate::job::Message;
 use crate::suppress::Suppressions;
 use crate::{Error, Event, Finding, Job, Mode, SeenIn, Settings, Tally, Target, Verdict, platform, recorded_failure};
 use clreplay_format::{CallIndex, Device, Text, Trace};
+use clreplay_model::Reason;
 use process::{Death, Heard, Launch, Process};
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
@@ -209,7 +210,7 @@ impl Rig {
             seen_in: Some(if recorded.is_some_and(|it| it.verdict == verdict) { SeenIn::Both } else { SeenIn::Replay }),
             launch: call.is_launch().then(|| worker.pulse().tally().launches),
             log: Some(worker.last_words()).filter(|words| !words.is_empty()),
-            ..Finding::new(verdict, &call).because(format!("the driver {death}"))
+            ..Finding::new(verdict, &call).with_reason(Reason::todo(format!("the driver {death}")))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! What a kernel's parameters take, from its source or else from the recorded driver, which often does not say.
 
-use crate::kernel_types::argument_label;
 use clreplay_format::{Info, Kernel, ParamKind, Text};
+use clreplay_model::argument_label;
 use clreplay_source::{AddressSpace, Layout, ParameterKind, Scalar, Signature};
 use opencl_sys as cl;
 

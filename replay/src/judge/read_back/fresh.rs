@@ -9,6 +9,7 @@ use crate::judge::Pass;
 use crate::player::Stop;
 use crate::{Event, Finding, Suspect, Verdict};
 use clreplay_format::{Access, Call, Ranges};
+use clreplay_model::Reason;
 use std::ops::Range;
 
 /// Where a 64-bit process has its heap and its libraries: the upper half of 47 bits.
@@ -150,7 +151,7 @@ impl Pass<'_> {
         let finding =
             Finding { differences, suspects, varies: Some(false), ..Finding::new(Verdict::Differs, read.call) };
         let reason = format!("stores were dropped: {dropped}, which gives the recorded values");
-        self.report(finding.because(reason), Event::Finding);
+        self.report(finding.with_reason(Reason::todo(reason)), Event::Finding);
         Ok(true)
     }
 

@@ -1,9 +1,8 @@
 //! Remembers which command last wrote each part of an object, and so what type of values lies there.
 
-use super::entries::Entries;
-use crate::Readings;
-use crate::compare::BufferType;
-use clreplay_format::{Access, Action, Call, CallIndex, Memory, ObjectId, Place, Ranges, State, Storage};
+use crate::kernel_cache::KernelCache;
+use clreplay_compare::BufferType;
+use clreplay_format::{Access, Action, Call, CallIndex, Memory, ObjectId, Place, Ranges, State};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -12,7 +11,7 @@ const MOST_WRITES: usize = 64;
 
 /// Bytes of an owner, with what was last written there.
 #[derive(Clone)]
-pub struct Write {
+pub struct WrittenRange {
     /// The command that wrote them.
     pub by: CallIndex,
     /// The bytes.
@@ -27,11 +26,9 @@ pub struct Write {
 #[derive(Default)]
 pub struct Lineage {
     /// Its writes, the latest last.
-    writes: FxHashMap<ObjectId, Vec<Write>>,
+    writes: FxHashMap<ObjectId, Vec<WrittenRange>>,
     /// The bytes that a launch may have written, or that were copied from such bytes.
     computed: FxHashMap<ObjectId, Ranges>,
-    /// The entries of the suppressions that apply to its parts.
-    pub(super) entries: Entries,
 }
 
 fn untyped(memory: Option<&Memory>) -> BufferType {
@@ -41,34 +38,15 @@ fn untyped(memory: Option<&Memory>) -> BufferType {
         .with_rounding(false)
 }
 
-/// What a launch's argument holds, with whether the kernel can write it.
-pub(super) fn argument(call: &Call, access: &Access, state: &State, readings: &mut Readings) -> (BufferType, bool) {
-    let (Some(kernel), Some(index)) = (state.kernel_of(call), access.arg) else {
-        return (BufferType::bytes(), access.writes);
-    };
-    let types = readings.of(kernel);
-    let image = state.memory(access.object).and_then(Memory::image);
-    let writes = types.as_ref().map_or(access.writes, |types| types.may_write(index as usize));
-    // Pointers to shared memory are translated, and so must be as recorded.
-    let usage = types.as_ref().and_then(|types| types.behaviour.as_ref()?.parameters.get(index as usize));
-    let is_shared = |at: &&usize| {
-        let object = kernel.arguments().find(|it| it.0 as usize == **at).and_then(|it| state.memory(it.1.object()?));
-        object.is_none_or(|memory| matches!(memory.storage, Storage::Allocation(_)))
-    };
-    let shared = usage.map_or(0, |usage| usage.addresses.iter().flatten().filter(is_shared).count());
-    (BufferType::argument(types.as_deref(), index as usize, image.as_ref()).with_fixed_addresses(shared), writes)
-}
-
 impl Lineage {
     /// Drops an object that has ended.
     pub fn forget(&mut self, owner: ObjectId) {
         self.writes.remove(&owner);
         self.computed.remove(&owner);
-        self.entries.forget(owner);
     }
 
     /// Those bytes of an access that may come from a launch.
-    pub(super) fn computed(&self, access: &Access) -> impl Iterator<Item = Range<u64>> {
+    pub fn computed(&self, access: &Access) -> impl Iterator<Item = Range<u64>> {
         self.computed.get(&access.owner).into_iter().flat_map(|computed| computed.within(access.layout.span()))
     }
 
@@ -88,7 +66,7 @@ impl Lineage {
         }
     }
 
-    fn latest(&self, access: &Access) -> Option<&Write> {
+    fn latest(&self, access: &Access) -> Option<&WrittenRange> {
         let span = access.layout.span();
         self.writes
             .get(&access.owner)?
@@ -96,7 +74,7 @@ impl Lineage {
             .rfind(|write| write.range.start < span.end && span.start < write.range.end)
     }
 
-    fn add(&mut self, owner: ObjectId, write: Write) {
+    fn add(&mut self, owner: ObjectId, write: WrittenRange) {
         let writes = self.writes.entry(owner).or_default();
         writes.retain(|old| old.range.start < write.range.start || old.range.end > write.range.end);
         writes.drain(..writes.len().saturating_sub(MOST_WRITES - 1));
@@ -108,10 +86,21 @@ impl Lineage {
 
     /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
     /// were allowed reaches its outputs.
-    pub fn note(&mut self, call: &Call, accesses: &[Access], state: &State, readings: &mut Readings, alone: bool) {
+    pub fn note(
+        &mut self,
+        call: &Call,
+        accesses: &[Access],
+        state: &State,
+        kernel_cache: &mut KernelCache,
+        alone: bool,
+    ) {
         self.note_computed(call, accesses);
-        let write =
-            |access: &Access, origin, subject| Write { by: call.index, range: access.layout.span(), origin, subject };
+        let write = |access: &Access, origin, subject| WrittenRange {
+            by: call.index,
+            range: access.layout.span(),
+            origin,
+            subject,
+        };
         match (call.function.action, accesses) {
             (Action::Launch, _) => {
                 let inputs =
@@ -119,7 +108,7 @@ impl Lineage {
                 let inputs = inputs.filter(|input| input.by != CallIndex(u64::MAX));
                 let upstream = inputs.fold(untyped(None), |all, input| all.downstream_of(&input.subject));
                 for access in accesses {
-                    let (subject, writes) = argument(call, access, state, readings);
+                    let (subject, writes) = kernel_cache.argument(call, access, state);
                     let pointer =
                         state.kernel_of(call).and_then(|kernel| kernel.arguments().find(|it| Some(it.0) == access.arg));
                     let inside =
@@ -132,7 +121,7 @@ impl Lineage {
                         // The types of an input serve to show damage to it.
                         None if !writes => {
                             let input = write(access, origin, subject.as_input());
-                            self.add(access.owner, Write { by: CallIndex(u64::MAX), ..input })
+                            self.add(access.owner, WrittenRange { by: CallIndex(u64::MAX), ..input })
                         }
                         _ => {}
                     }
@@ -162,12 +151,12 @@ impl Lineage {
     }
 
     /// Cuts some bytes of an owner, which are seen through `object`, into parts that were each written as one.
-    pub fn parts(&self, owner: ObjectId, mut left: Ranges, object: &Memory) -> Vec<Write> {
+    pub fn parts(&self, owner: ObjectId, mut left: Ranges, object: &Memory) -> Vec<WrittenRange> {
         let (origin, subject) = (object.range.start, untyped(Some(object)));
-        let plain = Write { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin, subject };
+        let plain = WrittenRange { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin, subject };
         let mut parts = Vec::new();
         for write in self.writes.get(&owner).into_iter().flatten().rev().chain([&plain]) {
-            parts.extend(left.within(write.range.clone()).map(|range| Write { range, ..write.clone() }));
+            parts.extend(left.within(write.range.clone()).map(|range| WrittenRange { range, ..write.clone() }));
             left.remove(write.range.clone());
         }
         parts.sort_by_key(|part| part.range.start);
@@ -176,6 +165,6 @@ impl Lineage {
 }
 
 /// How far past `base` the first element starts, if one starts at `origin`.
-pub(super) fn phase(origin: u64, base: u64, subject: &BufferType) -> u64 {
+pub fn phase(origin: u64, base: u64, subject: &BufferType) -> u64 {
     (i128::from(origin) - i128::from(base)).rem_euclid(subject.element().size().max(1).into()) as u64
 }

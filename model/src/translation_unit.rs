@@ -1,13 +1,36 @@
 //! The one string, and the options, from which replay builds a program.
 
-use crate::{Settings, SourceLine};
-use clreplay_format::{Blob, Build, Code, Damage, Device, Kernel, Program, Trace};
+use clreplay_format::{Blob, Build, Code, Damage, Device, Kernel, Program, Text, Trace};
 use clreplay_source::{self as source, Options};
 use opencl_sys as cl;
+use serde::{Deserialize, Serialize};
+
+/// A line of a kernel's source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceLine {
+    /// The file, as the build log names it.
+    pub file: String,
+    /// The line's number, from 1.
+    pub line: u32,
+    /// The line itself.
+    pub text: String,
+}
+
+/// The user's changes to every build. `()` makes none.
+pub trait SourceEdits {
+    /// Each recorded text with the one to build instead, and the build options to add.
+    fn source_edits(&self) -> (&[(Text, Text)], &[u8]);
+}
+
+impl SourceEdits for () {
+    fn source_edits(&self) -> (&[(Text, Text)], &[u8]) {
+        (&[], &[])
+    }
+}
 
 /// A source with its includes and headers in place and the user's edits made. It needs no file.
 #[derive(Clone, Debug)]
-pub struct Unit {
+pub struct TranslationUnit {
     /// The text. `#line` directives keep the names and numbers of the original files.
     pub text: Vec<u8>,
     /// The recorded options with the user's added, less the include folders if nothing needs them.
@@ -16,22 +39,24 @@ pub struct Unit {
     pub is_original: bool,
 }
 
-impl Unit {
+impl TranslationUnit {
     /// The unit for one build of a program; `None` unless it was made from source.
-    pub fn new(trace: &Trace, program: &Program, build: &Build, settings: &Settings) -> Result<Option<Self>, Damage> {
+    pub fn new(
+        trace: &Trace,
+        program: &Program,
+        build: &Build,
+        edits: &dyn SourceEdits,
+    ) -> Result<Option<Self>, Damage> {
         let Code::Source(strings) = &program.code else { return Ok(None) };
-        let joined = |strings: &[Blob]| {
-            strings.iter().map(|string| trace.read(string)).collect::<Result<Vec<_>, _>>().map(|parts| parts.concat())
-        };
-        let edited =
-            |text: Vec<u8>| settings.edits.iter().find(|edit| *edit.0 == text).map_or(text, |edit| edit.1.to_vec());
+        let (joined, (edits, added_options)) = (|strings: &[Blob]| trace.read_joined(strings), edits.source_edits());
+        let edited = |text: Vec<u8>| edits.iter().find(|edit| *edit.0 == text).map_or(text, |edit| edit.1.to_vec());
         let original = joined(strings)?;
         let text = edited(original.clone());
         let headers =
             build.headers.iter().map(|(_, strings)| joined(strings).map(edited)).collect::<Result<Vec<_>, _>>()?;
         let headers: Vec<_> =
             build.headers.iter().zip(&headers).map(|((name, _), text)| (&name[..], &text[..])).collect();
-        let options = Options::parse(&[&build.options[..], b" ", &settings.build_options].concat());
+        let options = Options::parse(&[&build.options[..], b" ", added_options].concat());
         let mut damage = None;
         let mut read = |path: &[u8]| {
             let (_, file) = build.includes.files.iter().find(|file| *file.0 == *path)?;
@@ -53,11 +78,11 @@ impl Unit {
     pub fn defining(
         trace: &Trace,
         kernel: &Kernel,
-        settings: &Settings,
+        edits: &dyn SourceEdits,
         device: &Device,
     ) -> Option<(Self, source::Program)> {
         kernel.program.sources().into_iter().find_map(|program| {
-            let unit = Self::new(trace, program, program.build.as_ref()?, settings).ok()??;
+            let unit = Self::new(trace, program, program.build.as_ref()?, edits).ok()??;
             let parsed = unit.read(device, "").ok()?;
             parsed.location(&kernel.info.name).is_some().then_some((unit, parsed))
         })
@@ -65,7 +90,7 @@ impl Unit {
 
     /// The program as this device's compiler would read it. `macros` are those that it defines beyond its extensions,
     /// each after a space.
-    pub(crate) fn read(&self, device: &Device, macros: &str) -> Result<source::Program, source::Error> {
+    pub fn read(&self, device: &Device, macros: &str) -> Result<source::Program, source::Error> {
         let extensions = [&device.info.text(cl::CL_DEVICE_EXTENSIONS)[..], macros.as_bytes()].concat();
         let (major, minor) = version(&device.info.text(cl::CL_DEVICE_VERSION));
         let compiler = source::Device {
@@ -120,7 +145,7 @@ fn line_directive(line: &str) -> Option<(u32, Option<&str>)> {
 }
 
 /// The first "major.minor" in a version string.
-pub(crate) fn version(text: &[u8]) -> (u8, u8) {
+pub fn version(text: &[u8]) -> (u8, u8) {
     let is_version = |three: &&[u8]| three[0].is_ascii_digit() && three[1] == b'.' && three[2].is_ascii_digit();
     text.windows(3).find(is_version).map_or((1, 0), |three| (three[0] - b'0', three[2] - b'0'))
 }

@@ -1,34 +1,41 @@
 //! What memory holds at one point of a trace, as far as the records before it say.
 
 use clreplay_format::{Access, Action, Blob, Call, Contents, Damage, ObjectId, Snapshot, State, Trace};
+use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::rc::Rc;
 
 /// A transfer of more rows than this makes its bytes unknown instead.
 const MOST_ROWS: usize = 1 << 18;
 
+/// A blob, with where in an object its first byte would lie. That may be before the object's start, so it wraps.
+#[derive(Clone, Serialize, Deserialize)]
+struct PlacedBlob(Rc<Blob>, u64);
+
+/// The map joins neighbours that are equal, which is not worth comparing blobs for.
+impl PartialEq for PlacedBlob {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0) && self.1 == other.1
+    }
+}
+
+impl Eq for PlacedBlob {}
+
 /// Consecutive bytes of an object, which are part of a blob.
-#[derive(Clone)]
-pub(crate) struct Piece {
+pub struct BlobSlice<'a> {
     /// Where they lie in the object.
     pub range: Range<u64>,
-    blob: Rc<Blob>,
+    blob: &'a Blob,
     /// Where they begin in the blob.
     skipped: u64,
 }
 
-impl Piece {
-    fn within(&self, bounds: &Range<u64>) -> Option<Self> {
-        let range = self.range.start.max(bounds.start)..self.range.end.min(bounds.end);
-        let skipped = || self.skipped + (range.start - self.range.start);
-        (!range.is_empty()).then(|| Self { skipped: skipped(), range: range.clone(), blob: self.blob.clone() })
-    }
-
-    /// Fills `out` with the piece's bytes from the object's byte `at` on.
+impl BlobSlice<'_> {
+    /// Fills `out` with its bytes from the object's byte `at` on.
     pub fn read_into(&self, trace: &Trace, at: u64, out: &mut [u8]) -> Result<(), Damage> {
-        trace.read_into(&self.blob, self.skipped + (at - self.range.start), out)
+        trace.read_into(self.blob, self.skipped + (at - self.range.start), out)
     }
 
     /// Its bytes as blobs, each with where it begins in the object. Only the parts of blocks at its ends are read.
@@ -36,11 +43,11 @@ impl Piece {
         const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
         let Range { start, end } = self.range;
         if end - start == self.blob.len() {
-            return Ok(vec![(start, Blob::clone(&self.blob))]);
+            return Ok(vec![(start, self.blob.clone())]);
         }
         let (first, last) = (self.skipped.div_ceil(BLOCK), (self.skipped + (end - start)) / BLOCK);
         let (mut blobs, mut middle) = (Vec::new(), end..end);
-        if first < last && matches!(*self.blob, Blob::Blocks { .. }) {
+        if first < last && matches!(self.blob, Blob::Blocks { .. }) {
             middle = start + (first * BLOCK - self.skipped)..start + (last * BLOCK - self.skipped);
             let blocks = self.blob.blocks().take(last as usize).skip(first as usize);
             blobs.push((middle.start, Blob::from_blocks(middle.end - middle.start, blocks)));
@@ -55,25 +62,26 @@ impl Piece {
 }
 
 /// The known bytes of every owner. It refers to blobs, and reads none.
-#[derive(Clone, Default)]
-pub(crate) struct Known(FxHashMap<ObjectId, BTreeMap<u64, Piece>>);
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct KnownBytes(FxHashMap<ObjectId, RangeMap<u64, PlacedBlob>>);
 
-impl Known {
+impl KnownBytes {
     /// The known parts of `bounds`, in rising order.
-    pub fn pieces(&self, owner: ObjectId, bounds: Range<u64>) -> Vec<Piece> {
-        let before_end = self.0.get(&owner).into_iter().flat_map(|pieces| pieces.range(..bounds.end).rev());
-        let mut found: Vec<_> = before_end.map_while(|(_, piece)| piece.within(&bounds)).collect();
-        found.reverse();
-        found
+    pub fn slices(&self, owner: ObjectId, bounds: Range<u64>) -> impl Iterator<Item = BlobSlice<'_>> {
+        let known = self.0.get(&owner).filter(|_| !bounds.is_empty()).map(|known| known.overlapping(bounds.clone()));
+        known.into_iter().flatten().map(move |(range, PlacedBlob(blob, origin))| {
+            let range = range.start.max(bounds.start)..range.end.min(bounds.end);
+            BlobSlice { skipped: range.start.wrapping_sub(*origin), range, blob }
+        })
     }
 
-    /// Takes in what a command found. It comes before [`Self::leave`].
-    pub fn enter(&mut self, call: &Call) {
-        call.snapshots().filter(|snapshot| snapshot.moment.is_input()).for_each(|snapshot| self.take(snapshot));
+    /// Takes in what a command found.
+    pub(crate) fn apply_inputs(&mut self, call: &Call) {
+        call.snapshots().filter(|snapshot| snapshot.moment.is_input()).for_each(|snapshot| self.put_snapshot(snapshot));
     }
 
     /// Takes in what a call left, given the state before it.
-    pub fn leave(&mut self, call: &Call, state: &State, contents: Contents) {
+    pub fn apply_outputs(&mut self, call: &Call, state: &State, contents: Contents) {
         if let (Some(blob), Some(id)) = (call.upload(), call.result())
             && let Some(memory) = state.new_memory(call, id)
         {
@@ -82,24 +90,26 @@ impl Known {
         let is_transfer = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
         for access in if call.function.enqueues && call.succeeded() { state.accesses(call) } else { Vec::new() } {
             match if access.writes { call.upload() } else { call.download() } {
-                Some(blob) if is_transfer => self.spread(&access, blob),
+                Some(blob) if is_transfer => self.put_rows(&access, blob),
                 _ if access.writes && contents == Contents::Host => self.forget(access.owner, access.layout.span()),
                 _ => {}
             }
         }
-        call.snapshots().filter(|snapshot| !snapshot.moment.is_input()).for_each(|snapshot| self.take(snapshot));
+        call.snapshots()
+            .filter(|snapshot| !snapshot.moment.is_input())
+            .for_each(|snapshot| self.put_snapshot(snapshot));
     }
 
     /// Drops an object that has ended.
-    pub fn end(&mut self, id: ObjectId) {
+    pub(crate) fn remove(&mut self, id: ObjectId) {
         self.0.remove(&id);
     }
 
-    fn take(&mut self, snapshot: &Snapshot) {
+    fn put_snapshot(&mut self, snapshot: &Snapshot) {
         self.put(snapshot.object, snapshot.range(), Rc::new(snapshot.data.clone()), 0);
     }
 
-    fn spread(&mut self, access: &Access, packed: &Blob) {
+    fn put_rows(&mut self, access: &Access, packed: &Blob) {
         if access.layout.rows().nth(MOST_ROWS).is_some() {
             return self.forget(access.owner, access.layout.span());
         }
@@ -108,21 +118,17 @@ impl Known {
     }
 
     fn put(&mut self, owner: ObjectId, range: Range<u64>, blob: Rc<Blob>, skipped: u64) {
-        self.forget(owner, range.clone());
-        if !range.is_empty() && range.end - range.start <= blob.len().saturating_sub(skipped) {
-            self.0.entry(owner).or_default().insert(range.start, Piece { range, blob, skipped });
+        if range.is_empty() || range.end - range.start > blob.len().saturating_sub(skipped) {
+            self.forget(owner, range);
+        } else {
+            self.0.entry(owner).or_default().insert(range.clone(), PlacedBlob(blob, range.start.wrapping_sub(skipped)));
         }
     }
 
     /// Drops some bytes.
-    pub fn forget(&mut self, owner: ObjectId, range: Range<u64>) {
-        let Some(pieces) = self.0.get_mut(&owner).filter(|_| !range.is_empty()) else { return };
-        while let Some((_, last)) = pieces.range(..range.end).next_back()
-            && last.range.end > range.start
-        {
-            let (start, rests) = (last.range.start, [0..range.start, range.end..u64::MAX].map(|by| last.within(&by)));
-            pieces.remove(&start);
-            pieces.extend(rests.into_iter().flatten().map(|rest| (rest.range.start, rest)));
+    pub(crate) fn forget(&mut self, owner: ObjectId, range: Range<u64>) {
+        if let Some(known) = self.0.get_mut(&owner).filter(|_| !range.is_empty()) {
+            known.remove(range);
         }
     }
 }
@@ -138,7 +144,7 @@ mod tests {
         let (mut random, file) = (fastrand::Rng::with_seed(1), tempfile::tempfile().unwrap());
         let mut writer = Writer::new(file.try_clone().unwrap()).unwrap();
         writer.record(&Record::Origin(Origin::default())).unwrap();
-        let (mut known, mut memory, owner) = (Known::default(), vec![0; SIZE], ObjectId(1));
+        let (mut known, mut memory, owner) = (KnownBytes::default(), vec![0; SIZE], ObjectId(1));
         for range in [0..SIZE, 70..3 * Blob::BLOCK_SIZE + 9, 5..80, 150_000..150_001] {
             random.fill(&mut memory[range.clone()]);
             let blob = Rc::new(writer.blob(&memory[range.clone()]).unwrap());
@@ -148,8 +154,8 @@ mod tests {
         let trace = Trace::from_file(file).unwrap();
         for _ in 0..20 {
             let (start, end) = (random.usize(..SIZE / 2), random.usize(SIZE / 2..=SIZE));
-            let pieces = known.pieces(owner, start as u64..end as u64);
-            let mut blobs: Vec<_> = pieces.iter().flat_map(|piece| piece.blobs(&trace).unwrap()).collect();
+            let pieces = known.slices(owner, start as u64..end as u64);
+            let mut blobs: Vec<_> = pieces.flat_map(|piece| piece.blobs(&trace).unwrap()).collect();
             blobs.sort_by_key(|(offset, _)| *offset);
             let bytes: Vec<_> = blobs.iter().flat_map(|(_, blob)| trace.read(blob).unwrap()).collect();
             assert!(bytes == memory[start..end] && blobs[0].0 == start as u64);

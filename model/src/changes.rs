@@ -1,8 +1,8 @@
 //! Finds the values that a command changed, from its snapshots.
 
-use crate::kernel_types::Types;
+use crate::kernel_cache::KernelCache;
+use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, Blob, Call, Damage, Moment, ObjectId, Ranges, Snapshot, State, Trace};
-use clreplay_replay::compare::BufferType;
 use std::ops::Range;
 
 /// After this many runs of changed values in one snapshot, short gaps count as changed, so that the result stays small.
@@ -13,7 +13,7 @@ const SHORT_GAP: u64 = 4096;
 const USUAL_SIZE: u64 = 4;
 
 /// Each snapshot of what the command left in `owner`, after that of what it found in the same bytes.
-pub(crate) fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &Snapshot)> {
+pub fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &Snapshot)> {
     let of_owner = move || call.snapshots().filter(move |snapshot| snapshot.object == owner);
     let before = move |after: &Snapshot| {
         of_owner().filter(|found| found.moment.is_input() && found.range() == after.range()).last()
@@ -24,20 +24,14 @@ pub(crate) fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snap
 }
 
 /// The snapshot that holds all of an access: of what the command found if `is_input`, else of what it left.
-pub(crate) fn covering<'a>(call: &'a Call, access: &Access, is_input: bool) -> Option<&'a Snapshot> {
+pub fn covering<'a>(call: &'a Call, access: &Access, is_input: bool) -> Option<&'a Snapshot> {
     let Range { start, end } = access.layout.span();
     let covers = |it: &&Snapshot| it.object == access.owner && it.offset <= start && end <= it.range().end;
     call.snapshots().filter(|snapshot| snapshot.moment.is_input() == is_input).find(covers)
 }
 
 /// The bytes of `owner` that lie in changed values of `size` bytes. Blocks that hold no byte `of_interest` are not read.
-pub(crate) fn changed(
-    trace: &Trace,
-    call: &Call,
-    owner: ObjectId,
-    size: u64,
-    of_interest: &Ranges,
-) -> Result<Ranges, Damage> {
+pub fn changed(trace: &Trace, call: &Call, owner: ObjectId, size: u64, of_interest: &Ranges) -> Result<Ranges, Damage> {
     let mut changed = Ranges::default();
     for (before, after) in pairs(call, owner).filter(|(before, after)| before.data != after.data) {
         let in_owner =
@@ -75,11 +69,11 @@ fn differing_blocks<'a>(a: &'a Blob, b: &'a Blob) -> impl Iterator<Item = Range<
 }
 
 /// Notes that what a launch changed in the watched owners is written. Copies are left to the state, which knows their sources.
-pub(crate) fn confirm(
+pub fn confirm(
     trace: &Trace,
     call: &Call,
     state: &mut State,
-    types: &mut Types,
+    types: &mut KernelCache,
     is_watched: impl Fn(ObjectId) -> bool,
 ) -> Result<(), Damage> {
     if !matches!(call.function.action, Action::Launch | Action::RunCommands) {
@@ -94,7 +88,7 @@ pub(crate) fn confirm(
 }
 
 /// How many bytes the kernel stores at once. A value that is written may change in only some of its bytes.
-fn value_size(call: &Call, access: &Access, state: &State, types: &mut Types) -> u64 {
+fn value_size(call: &Call, access: &Access, state: &State, types: &mut KernelCache) -> u64 {
     let of_pixel = state.memory(access.object).and_then(|memory| memory.image()?.pixel_size());
     let of_element = || {
         let subject = BufferType::argument(Some(&*types.of(state.kernel_of(call)?)?), access.arg? as usize, None);

@@ -1,0 +1,83 @@
+//! All that the calls before one point of a trace have left, so that a reader can start there.
+
+use crate::known_bytes::KnownBytes;
+use clreplay_format::{Access, Attribute, Call, CallIndex, Contents, Kind, ObjectId, State, Storage};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+
+/// A trace just before one call, in run order.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The live objects.
+    pub state: State,
+    /// Their contents.
+    pub bytes: KnownBytes,
+    /// The calls that created them. Programs, kernels and the events of commands have none: their state says more.
+    pub creators: FxHashMap<ObjectId, Call>,
+    /// For each owner of memory, the last call that created or used it.
+    pub last_uses: FxHashMap<ObjectId, CallIndex>,
+    /// The owners that were last written by commands which ran at the same time.
+    pub overlapped: FxHashSet<ObjectId>,
+    /// The command buffers that are ready to run.
+    pub finalized: FxHashSet<ObjectId>,
+    /// The pipes that launches have used, which may hold packets that no call can read.
+    pub used_pipes: FxHashSet<ObjectId>,
+    /// The programs that were launched, by the calls that created them. Likewise for their program-scope variables.
+    pub used_programs: FxHashSet<CallIndex>,
+}
+
+impl Checkpoint {
+    /// The pipes among a launch's arguments.
+    pub fn pipes(&self, launch: &Call) -> Vec<ObjectId> {
+        let arguments = self.state.kernel_of(launch).into_iter().flat_map(|kernel| kernel.arguments());
+        let is_pipe = |id: &ObjectId| self.state.memory(*id).is_some_and(|memory| memory.storage == Storage::Pipe);
+        arguments.filter_map(|(_, argument)| argument.object()).filter(is_pipe).collect()
+    }
+
+    /// Moves past a call, which runs for the app's call `recorded`. Gives the objects that it brought to an end.
+    pub(crate) fn apply(&mut self, call: &Call, recorded: &Call, contents: Contents) -> Vec<ObjectId> {
+        self.bytes.apply_outputs(recorded, &self.state, contents);
+        if call.function.enqueues {
+            self.apply_command(call, &self.state.accesses(call));
+        }
+        if call.function.has(Attribute::Finalizes) && call.succeeded() {
+            self.finalized.extend(call.handle(Kind::CommandBuffer));
+        }
+        for (kind, id) in call.makes() {
+            if !matches!(kind, Kind::Program | Kind::Kernel) && !(kind == Kind::Event && call.function.enqueues) {
+                self.creators.insert(id, call.clone());
+                self.last_uses.extend(self.state.new_memory(call, id).map(|memory| (memory.owner, call.index)));
+            }
+        }
+        let ended = self.state.apply(call);
+        for id in &ended {
+            self.bytes.remove(*id);
+            self.creators.remove(id);
+            self.last_uses.remove(id);
+            for set in [&mut self.overlapped, &mut self.finalized, &mut self.used_pipes] {
+                set.remove(id);
+            }
+        }
+        ended
+    }
+
+    fn apply_command(&mut self, call: &Call, accesses: &[Access]) {
+        self.last_uses.extend(accesses.iter().map(|access| (access.owner, call.index)));
+        // Other commands were still writing when its snapshots were taken.
+        for access in accesses.iter().filter(|access| access.writes && call.is_overlapped()) {
+            self.bytes.forget(access.owner, access.layout.span());
+        }
+        if !call.succeeded() {
+            return;
+        }
+        for access in accesses {
+            match call.is_overlapped() {
+                true => self.overlapped.extend(access.writes.then_some(access.owner)),
+                false => _ = self.overlapped.remove(&access.owner),
+            }
+        }
+        self.used_pipes.extend(self.pipes(call));
+        self.used_programs.extend(self.state.kernel_of(call).map(|kernel| kernel.program.made_by));
+    }
+}

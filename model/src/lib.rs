@@ -1,0 +1,25 @@
+//! A trace without a device: the objects, their contents and their types at any call.
+//!
+//! A [`Cursor`] goes through the calls and keeps the state before each. A [`SeekIndex`] puts one at any call without
+//! reading those before it.
+
+mod cache;
+pub mod changes;
+mod checkpoint;
+mod cursor;
+pub mod gaps;
+mod index;
+mod kernel_cache;
+mod known_bytes;
+mod lineage;
+pub mod reasons;
+mod translation_unit;
+
+pub use checkpoint::Checkpoint;
+pub use cursor::Cursor;
+pub use index::{SeekIndex, Writer, WriterKind};
+pub use kernel_cache::{KernelCache, argument_label, parameter_name, recorded_device};
+pub use known_bytes::{BlobSlice, KnownBytes};
+pub use lineage::{Lineage, WrittenRange, phase};
+pub use reasons::{Note, Reason};
+pub use translation_unit::{SourceEdits, SourceLine, TranslationUnit, version};
