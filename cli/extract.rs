@@ -4,7 +4,7 @@ use crate::exit::Exit;
 use crate::{finding, message, open, output, range, save, sources};
 use anyhow::{Context, bail, ensure};
 use clreplay_format::{CallIndex, Family, Text, Trace};
-use clreplay_inspect::extract::{self, Scene, Side, Statistics, Values, argument_label as label};
+use clreplay_inspect::extract::{self, CallState, Side, Statistics, Values, argument_label as label};
 use serde_json::json;
 use std::io::{self, BufWriter, Write};
 use std::ops::{Range, RangeInclusive};
@@ -18,13 +18,13 @@ const SHOWN_IN_JSON: u64 = 1 << 20;
 pub struct Args {
     /// The trace
     trace: PathBuf,
-    /// The launch, or a read, write, map, copy or fill
+    /// The number of a launch, or of a read, write, map, copy or fill
     #[arg(long, value_name = "N", required_unless_present = "sources")]
     call: Option<u64>,
-    /// The kernel's argument; without it, each is summed up
+    /// The kernel's argument; without it, a summary of each is printed
     #[arg(long, value_name = "INDEX|NAME")]
     arg: Option<String>,
-    /// What the call found, instead of what it left
+    /// Show the memory before the call, instead of after it
     #[arg(long)]
     before: bool,
     /// Print only the values at these indexes, both ends included: 100-131, 100- or 100
@@ -59,19 +59,19 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Result<()> {
-    let scene = Scene::at(trace, CallIndex(args.call.unwrap_or_default()))?;
+    let at_call = CallState::at(trace, CallIndex(args.call.unwrap_or_default()))?;
     let side = if args.before { Side::Before } else { Side::After };
-    let index = args.arg.as_deref().map(|wanted| scene.find(wanted)).transpose()?;
+    let index = args.arg.as_deref().map(|wanted| at_call.find(wanted)).transpose()?;
     let values = match index {
-        Some(index) => scene.argument(index, side)?,
-        None if !scene.call.is_launch() => scene.transferred(side)?,
+        Some(index) => at_call.argument(index, side)?,
+        None if !at_call.call.is_launch() => at_call.transferred(side)?,
         None if args.output.is_some() || args.slice.is_some() || args.element.is_some() || !args.shape.is_empty() => {
-            bail!("say which argument, with --arg INDEX or --arg NAME")
+            bail!("say which argument to extract, with --arg INDEX or --arg NAME")
         }
-        None => return list_arguments(out, &scene, side, args.json),
+        None => return list_arguments(out, &at_call, side, args.json),
     };
     let values = reinterpret(values, args)?;
-    let name = scene.arguments.iter().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name.clone());
+    let name = at_call.arguments.iter().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name.clone());
     if let Some(path) = &args.output {
         save(&values, path, &args.trace)?;
     }
@@ -84,12 +84,12 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
     };
     ensure!(args.slice.is_none() || !shown.is_empty(), "there are only {count} values, numbered from 0");
     if args.json {
-        let mut line = describe(&scene, side, index, name.as_ref(), &values);
+        let mut line = describe(&at_call, side, index, name.as_ref(), &values);
         line["first_index"] = shown.start.into();
         line["values"] = json!(values.entries(shown).map(|entry| entry.value).collect::<Vec<_>>());
         return output::json(out, &line);
     }
-    writeln!(out, "{}", heading(&scene, side))?;
+    writeln!(out, "{}", heading(&at_call, side))?;
     print_summary(out, &index.map_or("bytes".into(), |index| label(index, name.as_ref())), &values)?;
     print_values(out, &values, shown.clone())?;
     match &args.output {
@@ -111,7 +111,7 @@ fn reinterpret(mut values: Values, args: &Args) -> anyhow::Result<Values> {
         let (has, needs) = (values.elements(), args.shape.iter().fold(1u64, |all, length| all.saturating_mul(*length)));
         ensure!(
             (1..=has).contains(&needs),
-            "that shape has {needs} elements, but there are {has} of {}",
+            "--shape gives {needs} elements, but the memory holds {has} of type {}",
             type_name(&values)
         );
         values = Values { dimensions: args.shape.clone(), image: None, ..values };
@@ -142,13 +142,13 @@ fn save(values: &Values, path: &Path, trace: &Path) -> anyhow::Result<()> {
     output.commit()
 }
 
-fn list_arguments(out: &mut impl Write, scene: &Scene, side: Side, json: bool) -> anyhow::Result<()> {
+fn list_arguments(out: &mut impl Write, at_call: &CallState, side: Side, json: bool) -> anyhow::Result<()> {
     if !json {
-        writeln!(out, "{}", heading(scene, side))?;
+        writeln!(out, "{}", heading(at_call, side))?;
     }
-    for (index, name) in scene.arguments.iter().cloned() {
-        match scene.argument(index, side) {
-            Ok(values) if json => output::json(out, &describe(scene, side, Some(index), name.as_ref(), &values))?,
+    for (index, name) in at_call.arguments.iter().cloned() {
+        match at_call.argument(index, side) {
+            Ok(values) if json => output::json(out, &describe(at_call, side, Some(index), name.as_ref(), &values))?,
             Ok(values) => print_summary(out, &label(index, name.as_ref()), &values)?,
             Err(extract::Error::NoContents(..)) if json => {}
             Err(extract::Error::NoContents(_, what)) => writeln!(out, "  {}: {what}", label(index, name.as_ref()))?,
@@ -158,10 +158,16 @@ fn list_arguments(out: &mut impl Write, scene: &Scene, side: Side, json: bool) -
     Ok(())
 }
 
-fn describe(scene: &Scene, side: Side, arg: Option<u32>, name: Option<&Text>, values: &Values) -> serde_json::Value {
+fn describe(
+    at_call: &CallState,
+    side: Side,
+    arg: Option<u32>,
+    name: Option<&Text>,
+    values: &Values,
+) -> serde_json::Value {
     json!({
-        "call": scene.call.index,
-        "kernel": scene.call.kernel.as_ref().map(Text::lossy),
+        "call": at_call.call.index,
+        "kernel": at_call.call.kernel.as_ref().map(Text::lossy),
         "arg": arg,
         "name": name.map(Text::lossy),
         "before": side == Side::Before,
@@ -173,8 +179,8 @@ fn describe(scene: &Scene, side: Side, arg: Option<u32>, name: Option<&Text>, va
     })
 }
 
-fn heading(scene: &Scene, side: Side) -> String {
-    let (call, kernel) = (&scene.call, scene.call.kernel.as_ref().map(Text::lossy));
+fn heading(at_call: &CallState, side: Side) -> String {
+    let (call, kernel) = (&at_call.call, at_call.call.kernel.as_ref().map(Text::lossy));
     let when = if side == Side::Before { "before" } else { "after" };
     format!("{when} {}", finding::named(call.index, call.function.name, kernel.as_deref()))
 }

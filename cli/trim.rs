@@ -70,14 +70,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (calls, launches) = (output::counted(summary.calls, "call"), output::counted(summary.launches, "launch"));
     writeln!(out, "wrote {}: {calls}, {launches}, {}", output::quoted(&args.output), output::size(size))?;
     if first == last {
-        writeln!(out, "{which} is call {new_last} there")?;
+        writeln!(out, "{which} is call {new_last} in the new trace")?;
     } else {
-        writeln!(out, "{which} lie between calls {new_first} and {new_last} there")?;
+        writeln!(out, "{which} lie between calls {new_first} and {new_last} in the new trace")?;
     }
     Ok(Exit::CLEAN)
 }
 
-/// Records the memory round each command of a `host` trace, on a device, at least as far as the call `needed`.
+/// Records the memory before and after each command of a `host` trace, on a device, at least as far as the call `needed`.
 fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Result<Trace> {
     let rig = running.rig(trace)?;
     message::say(format_args!(
@@ -88,7 +88,7 @@ fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Res
     let (full, stopped) = run::rerecord(trace, &rig, &mut progress::watcher(&bar))?;
     if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
         anyhow::bail!(
-            "the device does not get as far as call {needed}: {}",
+            "the replay stops before call {needed} on this device: {}",
             finding::headline(&stop, trace.summary().launches)
         );
     }

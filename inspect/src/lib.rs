@@ -1,6 +1,7 @@
 //! Questions asked of a trace.
 
 pub mod check;
+mod compat;
 pub mod debug;
 pub mod describe;
 pub mod diff;

@@ -6,13 +6,13 @@ use clreplay_format::{Access, Action, Blob, Call, Damage, Moment, ObjectId, Rang
 use std::ops::Range;
 
 /// After this many runs of changed values in one snapshot, short gaps count as changed, so that the result stays small.
-const MOST_RUNS: usize = 1 << 16;
+const MAX_RUNS: usize = 1 << 16;
 const SHORT_GAP: u64 = 4096;
 
 /// The size of the values of a kernel whose source is not known.
 const USUAL_SIZE: u64 = 4;
 
-/// Each snapshot of what the command left in `owner`, after that of what it found in the same bytes.
+/// Each snapshot of `owner` before the command, with that of the same bytes after it.
 pub fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &Snapshot)> {
     let of_owner = move || call.snapshots().filter(move |snapshot| snapshot.object == owner);
     let before = move |after: &Snapshot| {
@@ -23,7 +23,7 @@ pub fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &
         .filter_map(move |after| Some((before(after)?, after)))
 }
 
-/// The snapshot that holds all of an access: of what the command found if `is_input`, else of what it left.
+/// The snapshot that holds all of an access: before the command if `is_input`, else after it.
 pub fn covering<'a>(call: &'a Call, access: &Access, is_input: bool) -> Option<&'a Snapshot> {
     let Range { start, end } = access.layout.span();
     let covers = |it: &&Snapshot| it.object == access.owner && it.offset <= start && end <= it.range().end;
@@ -48,7 +48,7 @@ pub fn changed(trace: &Trace, call: &Call, owner: ObjectId, size: u64, of_intere
                 let start = (block.start + (at + same) as u64) / size * size;
                 let end = start.saturating_add(size).min(after.data.len());
                 at = (end - block.start).min(len as u64) as usize;
-                let gap = if runs.len() < MOST_RUNS { 0 } else { SHORT_GAP };
+                let gap = if runs.len() < MAX_RUNS { 0 } else { SHORT_GAP };
                 match runs.last_mut() {
                     Some(run) if start <= run.end + gap => run.end = end,
                     _ => runs.push(start..end),

@@ -9,7 +9,7 @@ use std::rc::Rc;
 /// How many ids above the trace's own are left free, for objects that the cursor's user adds.
 const FREE_IDS: u64 = 1 << 24;
 
-enum Order<'a> {
+enum CallOrder<'a> {
     Recorded(Calls<'a>),
     Scheduled(RunOrder<Calls<'a>>),
     Replayed(RunOrder<Calls<'a>>),
@@ -18,7 +18,7 @@ enum Order<'a> {
 /// A place in a trace. As an iterator it yields the calls, and meanwhile [`Self::state`] is what the last one found.
 pub struct Cursor<'a> {
     trace: &'a Trace,
-    order: Order<'a>,
+    order: CallOrder<'a>,
     checkpoint: Checkpoint,
     /// The app's call, and what run order does with it.
     step: Option<(Rc<Call>, Disposition)>,
@@ -29,37 +29,41 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
-    fn with(trace: &'a Trace, order: Order<'a>, checkpoint: Checkpoint) -> Self {
+    fn with(trace: &'a Trace, order: CallOrder<'a>, checkpoint: Checkpoint) -> Self {
         Self { trace, order, checkpoint, step: None, pending: Vec::new(), current: None }
     }
 
     /// Yields the app's calls in the order in which it made them. It follows objects, but not their contents.
     pub fn recorded(trace: &'a Trace) -> Self {
-        Self::with(trace, Order::Recorded(trace.calls(CallIndex(0))), Checkpoint::default())
+        Self::with(trace, CallOrder::Recorded(trace.calls(CallIndex(0))), Checkpoint::default())
     }
 
     /// Yields the app's calls in run order. It follows objects, but not their contents.
     pub fn scheduled(trace: &'a Trace) -> Self {
         let order = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id).with_recorded_binaries(true);
-        Self::with(trace, Order::Scheduled(order), Checkpoint::default())
+        Self::with(trace, CallOrder::Scheduled(order), Checkpoint::default())
     }
 
     /// Yields the calls that a replay makes, in run order, and follows all that a [`Checkpoint`] holds. A command
     /// buffer stays one call, since its snapshots are taken before and after the whole of it.
     pub fn replayed(trace: &'a Trace) -> Self {
         let highest_id = ObjectId(trace.summary().highest_id.0.wrapping_add(FREE_IDS));
-        Self::with(trace, Order::Replayed(RunOrder::new(trace.calls(CallIndex(0)), highest_id)), Checkpoint::default())
+        Self::with(
+            trace,
+            CallOrder::Replayed(RunOrder::new(trace.calls(CallIndex(0)), highest_id)),
+            Checkpoint::default(),
+        )
     }
 
     /// Goes on from where [`Self::position`] was taken.
     pub(crate) fn resume(trace: &'a Trace, position: RunPosition, checkpoint: Checkpoint) -> Self {
         let order = RunOrder::resume(trace.calls(position.next_call()), position);
-        Self::with(trace, Order::Replayed(order), checkpoint)
+        Self::with(trace, CallOrder::Replayed(order), checkpoint)
     }
 
     /// Where it stands in run order; `None` in the middle of a step.
     pub(crate) fn position(&self) -> Option<&RunPosition> {
-        let Order::Replayed(order) = &self.order else { return None };
+        let CallOrder::Replayed(order) = &self.order else { return None };
         (self.pending.is_empty() && self.current.is_none()).then(|| order.position())
     }
 
@@ -102,7 +106,7 @@ impl<'a> Cursor<'a> {
     pub fn runs(&self) -> bool {
         match (self.disposition(), &self.order) {
             (Disposition::Cancelled | Disposition::Stuck, _) => false,
-            (Disposition::Replaced(calls), Order::Replayed(_)) => !calls.is_empty(),
+            (Disposition::Replaced(calls), CallOrder::Replayed(_)) => !calls.is_empty(),
             _ => true,
         }
     }
@@ -110,7 +114,7 @@ impl<'a> Cursor<'a> {
     /// Takes the current call's effect now, and not on the way to the next. Gives the objects that it brought to an end.
     pub fn apply(&mut self) -> Vec<ObjectId> {
         match (self.current.take().filter(|_| self.runs()), &self.order, &self.step) {
-            (Some(call), Order::Replayed(_), Some((recorded, _))) => {
+            (Some(call), CallOrder::Replayed(_), Some((recorded, _))) => {
                 self.checkpoint.apply(&call, recorded, self.trace.summary().origin.contents)
             }
             (call, ..) => call.map(|call| self.checkpoint.state.apply(&call)).unwrap_or_default(),
@@ -129,13 +133,13 @@ impl<'a> Cursor<'a> {
 
     fn next_step(&mut self) -> Option<Result<(), Damage>> {
         let step = match &mut self.order {
-            Order::Recorded(calls) => calls.next()?.map(|call| (call, Disposition::Run)),
-            Order::Scheduled(order) | Order::Replayed(order) => {
+            CallOrder::Recorded(calls) => calls.next()?.map(|call| (call, Disposition::Run)),
+            CallOrder::Scheduled(order) | CallOrder::Replayed(order) => {
                 order.next(&self.checkpoint.state)?.map(|step| (step.call, step.fate))
             }
         };
         Some(step.map(|(call, disposition)| {
-            let (call, is_replayed) = (Rc::new(call), matches!(self.order, Order::Replayed(_)));
+            let (call, is_replayed) = (Rc::new(call), matches!(self.order, CallOrder::Replayed(_)));
             match &disposition {
                 Disposition::Replaced(calls)
                     if is_replayed && !calls.is_empty() && call.function.action != Action::RunCommands =>

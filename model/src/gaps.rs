@@ -1,4 +1,4 @@
-//! What a trace lacks.
+//! Lists what a trace is missing, which keeps a verdict on it from being `same`.
 
 use crate::reasons::{Gap, Note};
 use clreplay_format::{Call, CallIndex, Contents, Damage, Limitation, Summary, Trace};

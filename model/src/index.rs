@@ -2,9 +2,9 @@
 //!
 //! The index is derived from the calls, so every trace gets one. It grows only as far as someone has sought.
 
-use crate::cache::Segments;
 use crate::checkpoint::Checkpoint;
 use crate::cursor::Cursor;
+use crate::index_file::IndexFile;
 use clreplay_format::{Action, Call, CallIndex, Damage, ObjectId, RunPosition, State, Trace};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -18,17 +18,17 @@ const BYTES_PER_CALL: u64 = 64;
 /// A command that may have written to an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Writer {
+pub struct MemoryWrite {
     /// The command.
     pub call: CallIndex,
     /// Where its bytes came from.
-    pub kind: WriterKind,
+    pub kind: WriteKind,
 }
 
 /// Where the bytes that a command wrote came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum WriterKind {
+pub enum WriteKind {
     /// A kernel.
     Launch,
     /// The commands of a command buffer.
@@ -42,18 +42,18 @@ pub enum WriterKind {
 }
 
 /// For each owner of memory, its writers in run order.
-type Writers = FxHashMap<ObjectId, Vec<Writer>>;
+type Writers = FxHashMap<ObjectId, Vec<MemoryWrite>>;
 
 /// The way to any call of a trace.
 pub struct SeekIndex<'a> {
     trace: &'a Trace,
-    segments: Segments,
+    file: IndexFile,
 }
 
 impl<'a> SeekIndex<'a> {
     /// Finds what earlier uses of this trace have left in the user's cache folder.
     pub fn open(trace: &'a Trace) -> Self {
-        Self { trace, segments: Segments::open(trace) }
+        Self { trace, file: IndexFile::open(trace) }
     }
 
     /// A [replayed](Cursor::replayed) cursor whose next call is the first, in run order, with this number or a higher.
@@ -65,9 +65,9 @@ impl<'a> SeekIndex<'a> {
     pub fn writers(&mut self, target: CallIndex, wanted: impl Fn(ObjectId) -> bool) -> Result<Writers, Damage> {
         let mut all = Writers::default();
         let (_, passed, latest) = self.walk(target)?;
-        for writers in (0..passed).map(|segment| self.segments.writers(segment)).chain([Some(latest)]) {
+        for writers in (0..passed).map(|segment| self.file.writers(segment)).chain([Some(latest)]) {
             let Some(writers) = writers else {
-                self.segments.clear();
+                self.file.clear();
                 return self.writers(target, wanted);
             };
             for (owner, mut more) in writers.into_iter().filter(|(owner, _)| wanted(*owner)) {
@@ -80,17 +80,17 @@ impl<'a> SeekIndex<'a> {
     /// Starts at the last checkpoint before the target, and saves new ones on the way. Gives the cursor, the number of
     /// segments behind it, and the writers since those.
     fn walk(&mut self, target: CallIndex) -> Result<(Cursor<'a>, usize, Writers), Damage> {
-        let mut passed = self.segments.ending_by(target);
+        let mut passed = self.file.ending_by(target);
         let (mut cursor, mut due) = (Cursor::replayed(self.trace), MIN_SPACING);
         if let Some(last) = passed.checked_sub(1) {
             let Some((position, checkpoint, size)) = self.restore(last) else {
-                self.segments.clear();
+                self.file.clear();
                 return self.walk(target);
             };
             due = next_due(&position, size);
             cursor = Cursor::resume(self.trace, position, checkpoint);
         }
-        let (mut writers, extends) = (Writers::default(), passed == self.segments.len());
+        let (mut writers, extends) = (Writers::default(), passed == self.file.len());
         while let Some(call) = cursor.next().transpose()? {
             if call.index >= target {
                 cursor.repeat();
@@ -103,19 +103,19 @@ impl<'a> SeekIndex<'a> {
             // A checkpoint from which the target could not be reached is of no use, and would hide writers from it.
             let is_due = |position: &&RunPosition| extends && (due..=target.0).contains(&position.next_call().0);
             if let Some(position) = cursor.position().filter(is_due) {
-                let size = self.segments.push(position.next_call(), &(position, cursor.checkpoint()), &writers);
+                let size = self.file.push(position.next_call(), &(position, cursor.checkpoint()), &writers);
                 due = next_due(position, size);
-                if self.segments.len() > passed {
+                if self.file.len() > passed {
                     (passed, writers) = (passed + 1, Writers::default());
                 }
             }
         }
-        self.segments.save(self.trace);
+        self.file.save(self.trace);
         Ok((cursor, passed, writers))
     }
 
     fn restore(&self, segment: usize) -> Option<(RunPosition, Checkpoint, u64)> {
-        let ((position, checkpoint), size) = self.segments.checkpoint(segment)?;
+        let ((position, checkpoint), size) = self.file.checkpoint(segment)?;
         Some((position, checkpoint, size))
     }
 }
@@ -128,13 +128,13 @@ fn next_due(position: &RunPosition, size: u64) -> u64 {
 fn add_writer(writers: &mut Writers, call: &Call, state: &State) {
     let accesses = if call.succeeded() { state.accesses(call) } else { Vec::new() };
     let kind = match (call.function.action, &accesses[..]) {
-        (Action::Launch, _) => WriterKind::Launch,
-        (Action::RunCommands, _) => WriterKind::CommandBuffer,
-        (Action::Transfer(_), [from, _]) => WriterKind::Copy(from.owner),
-        (Action::Transfer(_) | Action::Unmap, _) => WriterKind::Host,
-        _ => WriterKind::Other,
+        (Action::Launch, _) => WriteKind::Launch,
+        (Action::RunCommands, _) => WriteKind::CommandBuffer,
+        (Action::Transfer(_), [from, _]) => WriteKind::Copy(from.owner),
+        (Action::Transfer(_) | Action::Unmap, _) => WriteKind::Host,
+        _ => WriteKind::Other,
     };
-    let writer = Writer { call: call.index, kind };
+    let writer = MemoryWrite { call: call.index, kind };
     for access in accesses.iter().filter(|access| access.writes) {
         let earlier = writers.entry(access.owner).or_default();
         earlier.extend((earlier.last() != Some(&writer)).then_some(writer));

@@ -1,4 +1,4 @@
-//! What memory holds at one point of a trace, as far as the records before it say.
+//! Follows what each memory object holds, as far as the records up to some call say.
 
 use clreplay_format::{Access, Action, Blob, Call, Contents, Damage, ObjectId, Snapshot, State, Trace};
 use rangemap::RangeMap;
@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 /// A transfer of more rows than this makes its bytes unknown instead.
-const MOST_ROWS: usize = 1 << 18;
+const MAX_ROWS: usize = 1 << 18;
 
 /// A blob, with where in an object its first byte would lie. That may be before the object's start, so it wraps.
 #[derive(Clone, Serialize, Deserialize)]
@@ -110,7 +110,7 @@ impl KnownBytes {
     }
 
     fn put_rows(&mut self, access: &Access, packed: &Blob) {
-        if access.layout.rows().nth(MOST_ROWS).is_some() {
+        if access.layout.rows().nth(MAX_ROWS).is_some() {
             return self.forget(access.owner, access.layout.span());
         }
         let blob = Rc::new(packed.clone());

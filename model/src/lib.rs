@@ -3,12 +3,13 @@
 //! A [`Cursor`] goes through the calls and keeps the state before each. A [`SeekIndex`] puts one at any call without
 //! reading those before it.
 
-mod cache;
 pub mod changes;
 mod checkpoint;
+mod compat;
 mod cursor;
 pub mod gaps;
 mod index;
+mod index_file;
 mod kernel_cache;
 mod known_bytes;
 mod lineage;
@@ -17,7 +18,7 @@ mod translation_unit;
 
 pub use checkpoint::Checkpoint;
 pub use cursor::Cursor;
-pub use index::{SeekIndex, Writer, WriterKind};
+pub use index::{MemoryWrite, SeekIndex, WriteKind};
 pub use kernel_cache::{KernelCache, argument_label, parameter_name, recorded_device};
 pub use known_bytes::{BlobSlice, KnownBytes};
 pub use lineage::{Lineage, WrittenRange, phase};

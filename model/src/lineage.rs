@@ -1,4 +1,4 @@
-//! Remembers which command last wrote each part of an object, and so what type of values lies there.
+//! Remembers which command last wrote each part of an object, and so the type of the values there.
 
 use crate::kernel_cache::KernelCache;
 use clreplay_compare::BufferType;
@@ -7,7 +7,10 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// How many writes are remembered for one object.
-const MOST_WRITES: usize = 64;
+const MAX_WRITES: usize = 64;
+
+/// Stands for the writer of bytes that no command is known to have written.
+const NO_COMMAND: CallIndex = CallIndex(u64::MAX);
 
 /// Bytes of an owner, with what was last written there.
 #[derive(Clone)]
@@ -74,15 +77,13 @@ impl Lineage {
             .rfind(|write| write.range.start < span.end && span.start < write.range.end)
     }
 
-    fn add(&mut self, owner: ObjectId, write: WrittenRange) {
-        let writes = self.writes.entry(owner).or_default();
+    fn add(&mut self, by: CallIndex, access: &Access, origin: u64, subject: BufferType) {
+        let write = WrittenRange { by, range: access.layout.span(), origin, subject };
+        let writes = self.writes.entry(access.owner).or_default();
         writes.retain(|old| old.range.start < write.range.start || old.range.end > write.range.end);
-        writes.drain(..writes.len().saturating_sub(MOST_WRITES - 1));
+        writes.drain(..writes.len().saturating_sub(MAX_WRITES - 1));
         writes.push(write);
     }
-
-    /// Does nothing: no rule looks at a launch's inputs.
-    pub fn note_upload(&mut self, _call: &Call, _owner: Option<ObjectId>) {}
 
     /// Notes a command that has been played. Unless it ran `alone`, from recorded inputs, the rounding that its inputs
     /// were allowed reaches its outputs.
@@ -95,65 +96,51 @@ impl Lineage {
         alone: bool,
     ) {
         self.note_computed(call, accesses);
-        let write = |access: &Access, origin, subject| WrittenRange {
-            by: call.index,
-            range: access.layout.span(),
-            origin,
-            subject,
-        };
         match (call.function.action, accesses) {
-            (Action::Launch, _) => {
-                let inputs =
-                    accesses.iter().filter_map(|access| self.latest(access)).filter(|it| !alone || it.by == call.index);
-                let inputs = inputs.filter(|input| input.by != CallIndex(u64::MAX));
-                let upstream = inputs.fold(untyped(None), |all, input| all.downstream_of(&input.subject));
-                for access in accesses {
-                    let (subject, writes) = kernel_cache.argument(call, access, state);
-                    let pointer =
-                        state.kernel_of(call).and_then(|kernel| kernel.arguments().find(|it| Some(it.0) == access.arg));
-                    let inside =
-                        pointer.and_then(|(_, it)| it.value.pointers().first()).map_or(0, |pointer| pointer.offset);
-                    let origin = access.layout.span().start.saturating_add(inside);
-                    match self.latest(access) {
-                        _ if writes && access.arg.is_some() => {
-                            self.add(access.owner, write(access, origin, subject.downstream_of(&upstream)));
-                        }
-                        // The types of an input serve to show damage to it.
-                        None if !writes => {
-                            let input = write(access, origin, subject.as_input());
-                            self.add(access.owner, WrittenRange { by: CallIndex(u64::MAX), ..input })
-                        }
-                        _ => {}
-                    }
-                }
-            }
+            (Action::Launch, _) => self.note_launch(call, accesses, state, kernel_cache, alone),
             (Action::Transfer(_), [from, to]) => {
                 let source = self.latest(from).cloned();
                 let moved = source.as_ref().map_or_else(|| untyped(state.memory(from.object)), |it| it.subject.clone());
                 let phase = source.map_or(0, |it| phase(it.origin, from.layout.span().start, &moved));
-                let target = state.memory(to.object).filter(|memory| memory.image().is_some());
-                let subject = if target.is_some() { untyped(target).downstream_of(&moved) } else { moved };
-                self.add(to.owner, write(to, to.layout.span().start + phase, subject));
+                let image = state.memory(to.object).filter(|memory| memory.image().is_some());
+                let held = if image.is_some() { untyped(image).downstream_of(&moved) } else { moved };
+                self.add(call.index, to, to.layout.span().start + phase, held);
             }
             // What an app writes into a map is mostly what was there, and a fill or a write of rows leaves gaps.
             (Action::Transfer(transfer), [to]) if to.writes => {
+                let memory = state.memory(to.object);
                 let kept = self.latest(to).filter(|_| !to.layout.is_packed()).map(|it| (it.origin, it.subject.clone()));
-                let (origin, subject) =
-                    kept.unwrap_or_else(|| (to.layout.span().start, untyped(state.memory(to.object))));
+                let (origin, held) = kept.unwrap_or_else(|| (to.layout.span().start, untyped(memory)));
                 // A fill converts its colour to the image's format.
-                let is_colour =
-                    transfer.from == Place::Pattern && state.memory(to.object).and_then(Memory::image).is_some();
-                let subject = if is_colour { subject.with_rounding(true) } else { subject };
-                self.add(to.owner, write(to, origin, subject));
+                let is_colour = transfer.from == Place::Pattern && memory.and_then(Memory::image).is_some();
+                self.add(call.index, to, origin, if is_colour { held.with_rounding(true) } else { held });
             }
             _ => {}
+        }
+    }
+
+    fn note_launch(&mut self, call: &Call, accesses: &[Access], state: &State, kernels: &mut KernelCache, alone: bool) {
+        let inputs = accesses.iter().filter_map(|access| self.latest(access));
+        let inputs = inputs.filter(|input| input.by != NO_COMMAND && (!alone || input.by == call.index));
+        let upstream = inputs.fold(untyped(None), |all, input| all.downstream_of(&input.subject));
+        for access in accesses {
+            let (held, writes) = kernels.argument(call, access, state);
+            let argument = state.kernel_of(call).and_then(|it| it.arguments().find(|it| Some(it.0) == access.arg));
+            let inside = argument.and_then(|(_, it)| it.value.pointers().first()).map_or(0, |pointer| pointer.offset);
+            let origin = access.layout.span().start.saturating_add(inside);
+            if writes && access.arg.is_some() {
+                self.add(call.index, access, origin, held.downstream_of(&upstream));
+            } else if !writes && self.latest(access).is_none() {
+                // The types of an input serve to show damage to it.
+                self.add(NO_COMMAND, access, origin, held.as_input());
+            }
         }
     }
 
     /// Cuts some bytes of an owner, which are seen through `object`, into parts that were each written as one.
     pub fn parts(&self, owner: ObjectId, mut left: Ranges, object: &Memory) -> Vec<WrittenRange> {
         let (origin, subject) = (object.range.start, untyped(Some(object)));
-        let plain = WrittenRange { by: CallIndex(u64::MAX), range: 0..u64::MAX, origin, subject };
+        let plain = WrittenRange { by: NO_COMMAND, range: 0..u64::MAX, origin, subject };
         let mut parts = Vec::new();
         for write in self.writes.get(&owner).into_iter().flatten().rev().chain([&plain]) {
             parts.extend(left.within(write.range.clone()).map(|range| WrittenRange { range, ..write.clone() }));

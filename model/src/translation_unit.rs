@@ -1,4 +1,4 @@
-//! The one string, and the options, from which replay builds a program.
+//! Joins a program's sources, includes and the user's edits into the one text that replay builds.
 
 use clreplay_format::{Blob, Build, Code, Damage, Device, Kernel, Program, Text, Trace};
 use clreplay_source::{self as source, Options};

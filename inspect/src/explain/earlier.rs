@@ -4,7 +4,7 @@
 use super::{Error, fills};
 use crate::specimen::{self, Area, Bench, Specimen, Trial};
 use clreplay_format::{Ranges, Trace};
-use clreplay_model::{SeekIndex, WriterKind};
+use clreplay_model::{SeekIndex, WriteKind};
 
 /// The most earlier launches that are run again for one object.
 const MOST_LAUNCHES: usize = 8;
@@ -15,8 +15,8 @@ pub(super) fn never_written(trace: &Trace, bench: &Bench, region: usize) -> Resu
     let mut writers = Vec::new();
     for writer in SeekIndex::open(trace).writers(last, |owner| owner == region.owner)?.into_values().flatten() {
         match writer.kind {
-            WriterKind::Launch if writers.len() < MOST_LAUNCHES => writers.push(writer.call),
-            WriterKind::Host => {}
+            WriteKind::Launch if writers.len() < MOST_LAUNCHES => writers.push(writer.call),
+            WriteKind::Host => {}
             _ => return Ok(None),
         }
     }

@@ -1,13 +1,14 @@
-//! The memory round one call, with its types.
+//! Gives the memory before and after one call, as typed values.
 
 mod npy;
 mod picture;
 mod values;
 
+pub use crate::compat::extract::*;
 pub use clreplay_model::argument_label;
 pub use npy::write_npy;
 pub use picture::{Picture, PictureError, picture};
-pub use values::{Entry, Statistics, Values, type_named};
+pub use values::{ScalarValue, Statistics, Values, type_named};
 
 use clreplay_format::{
     Access, Argument, Call, CallIndex, Contents, Damage, ImageShape, Kernel, Key, Layout, Moment, State, Text, Trace,
@@ -32,8 +33,8 @@ pub enum Error {
     /// The argument is local memory, a sampler, a pipe or a null pointer.
     #[error("argument {0} has no contents: it is {1}")]
     NoContents(u32, &'static str),
-    /// The launch left nothing.
-    #[error("call {0} did not run to its end, so it left nothing; use --before for what it found")]
+    /// The launch did not complete.
+    #[error("call {0} did not complete, so there is no memory after it; use --before for the memory before it")]
     Unfinished(CallIndex),
     /// The trace lacks some of the bytes.
     #[error(
@@ -41,28 +42,28 @@ pub enum Error {
     )]
     NotRecorded(CallIndex),
     /// There is no room for them.
-    #[error("there is not enough memory for its {0} bytes")]
+    #[error("this machine has too little memory for the {0} bytes to extract")]
     TooLarge(u64),
     /// The trace cannot be read as far as is needed.
     #[error(transparent)]
     Damage(#[from] Damage),
 }
 
-/// Which end of a command is meant.
+/// Whether the memory before or after a command is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
-    /// What it found.
+    /// Before it.
     Before,
-    /// What it left.
+    /// After it.
     After,
 }
 
-/// A launch or a transfer, with the memory round it.
-pub struct Scene<'a> {
+/// A launch or a transfer, with the memory before and after it.
+pub struct CallState<'a> {
     trace: &'a Trace,
     /// The call.
     pub call: Call,
-    /// The objects as it found them.
+    /// The objects before it.
     pub(crate) state: State,
     /// The launch's arguments that are set, each with its name where that is known.
     pub arguments: Vec<(u32, Option<Text>)>,
@@ -71,7 +72,7 @@ pub struct Scene<'a> {
     after: KnownBytes,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> CallState<'a> {
     /// Seeks to the call.
     pub fn at(trace: &'a Trace, index: CallIndex) -> Result<Self, Error> {
         let mut cursor = SeekIndex::open(trace).seek(index)?;
@@ -155,15 +156,15 @@ impl<'a> Scene<'a> {
     }
 
     fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {
-        let has_left = self.call.snapshots().any(|snapshot| snapshot.moment == Moment::After);
+        let has_results = self.call.snapshots().any(|snapshot| snapshot.moment == Moment::After);
         let has_failed =
             self.call.failure().is_some() || clreplay_model::gaps::is_unfinished(&self.call, self.trace.summary());
-        if side == Side::After && has_failed && !has_left {
+        if side == Side::After && has_failed && !has_results {
             return Err(Error::Unfinished(self.call.index));
         }
         let is_cut = !self.trace.is_complete() && self.trace.summary().origin.contents == Contents::Full;
         // A trace that was cut may have lost the launch's results, and the older bytes must not pass for them.
-        if side == Side::After && self.call.is_launch() && !has_left && is_cut {
+        if side == Side::After && self.call.is_launch() && !has_results && is_cut {
             return Err(Error::NotRecorded(self.call.index));
         }
         let known = if side == Side::Before { &self.before } else { &self.after };

@@ -10,7 +10,7 @@ use png::{BitDepth, ColorType};
 #[derive(Debug, thiserror::Error)]
 pub enum PictureError {
     /// They have no rows, or no colours.
-    #[error("only an image makes a picture; give a buffer its rows with --shape HEIGHT,WIDTH or HEIGHT,WIDTH,CHANNELS")]
+    #[error("a PNG needs an image, or a buffer with --shape HEIGHT,WIDTH or HEIGHT,WIDTH,CHANNELS")]
     NoImage,
     /// PNG cannot hold them.
     #[error(transparent)]

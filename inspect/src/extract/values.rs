@@ -1,4 +1,4 @@
-//! Bytes as an array of typed values.
+//! Reads bytes as an array of typed values.
 
 use clreplay_format::ImageShape;
 use clreplay_replay::compare::Number;
@@ -22,14 +22,14 @@ pub struct Values {
 
 /// One scalar.
 #[derive(Clone, Copy, Debug)]
-pub struct Entry {
+pub struct ScalarValue {
     /// Where its first byte is.
     pub offset: u64,
     /// Its value.
     pub value: Number,
 }
 
-/// What values of one type come to.
+/// A summary of values of one type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Statistics {
     /// How many there are, without padding.
@@ -96,9 +96,9 @@ impl Values {
     }
 
     /// The scalars at these indexes, without padding.
-    pub fn entries(&self, indexes: Range<u64>) -> impl Iterator<Item = Entry> {
+    pub fn entries(&self, indexes: Range<u64>) -> impl Iterator<Item = ScalarValue> {
         let read =
-            |(place, bytes): (Place, _)| Entry { offset: place.offset, value: Number::read(place.scalar, bytes) };
+            |(place, bytes): (Place, _)| ScalarValue { offset: place.offset, value: Number::read(place.scalar, bytes) };
         self.places(indexes).map(read)
     }
 

@@ -1,7 +1,7 @@
 //! The lines of source that a report shows: the kernel in question, and never the whole program.
 
 use super::Inquiry;
-use crate::extract::Scene;
+use crate::extract::CallState;
 use clreplay_format::{Kind, Text};
 use clreplay_model::{TranslationUnit, recorded_device};
 use serde::Serialize;
@@ -29,8 +29,8 @@ impl Excerpt {
     pub fn new(inquiry: &Inquiry) -> Option<Self> {
         let (trace, settings) = (inquiry.trace, inquiry.settings);
         let placed = inquiry.explanation.causes.iter().find(|reason| reason.line.is_some());
-        let scene = Scene::at(trace, placed.map(|reason| reason.call).or(inquiry.focus())?).ok()?;
-        let (unit, start) = match scene.state.kernel_of(&scene.call) {
+        let at_call = CallState::at(trace, placed.map(|reason| reason.call).or(inquiry.focus())?).ok()?;
+        let (unit, start) = match at_call.state.kernel_of(&at_call.call) {
             Some(kernel) => {
                 let (unit, program) =
                     TranslationUnit::defining(trace, kernel, settings, recorded_device(trace.summary())?)?;
@@ -39,8 +39,8 @@ impl Excerpt {
                 (unit, start)
             }
             None => {
-                let program = scene.state.program(scene.call.handle(Kind::Program)?)?;
-                (TranslationUnit::new(trace, program, &scene.state.new_build(&scene.call)?, settings).ok()??, None)
+                let program = at_call.state.program(at_call.call.handle(Kind::Program)?)?;
+                (TranslationUnit::new(trace, program, &at_call.state.new_build(&at_call.call)?, settings).ok()??, None)
             }
         };
         let finding = inquiry.finding.as_ref();
@@ -53,7 +53,7 @@ impl Excerpt {
         let start = start.or_else(|| unit.line("", 1).filter(|_| marked.is_none()));
         let from_start = start.map(|start| {
             let mut lines = read(&start.file, start.line..=start.line.saturating_add(MOST_LINES - 1));
-            let end = lines.iter().position(|(_, text)| text.starts_with('}')).filter(|_| scene.call.is_launch());
+            let end = lines.iter().position(|(_, text)| text.starts_with('}')).filter(|_| at_call.call.is_launch());
             lines.truncate(end.map_or(usize::MAX, |end| end + 1));
             (start.file, lines)
         });

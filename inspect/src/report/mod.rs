@@ -89,10 +89,11 @@ impl Report {
     pub fn new(inquiry: &Inquiry, here: &Machine) -> Result<Self, Error> {
         let (trace, finding) = (inquiry.trace, inquiry.finding.as_ref());
         let focus = inquiry.focus();
-        let scene = focus.and_then(|call| crate::extract::Scene::at(trace, call).ok());
-        let kernel =
-            scene.as_ref().and_then(|scene| scene.state.kernel_of(&scene.call).filter(|_| scene.call.is_launch()));
-        let call = scene.iter().map(|scene| crate::describe::Description::of(&scene.call).to_string());
+        let at_call = focus.and_then(|call| crate::extract::CallState::at(trace, call).ok());
+        let kernel = at_call
+            .as_ref()
+            .and_then(|at_call| at_call.state.kernel_of(&at_call.call).filter(|_| at_call.call.is_launch()));
+        let call = at_call.iter().map(|at_call| crate::describe::Description::of(&at_call.call).to_string());
         let arguments = kernel.map(|kernel| format!("arguments: {}", crate::describe::launch_arguments(trace, kernel)));
         let excerpt = excerpt::Excerpt::new(inquiry);
         let options = excerpt.as_ref().map(|excerpt| excerpt.options.as_str());

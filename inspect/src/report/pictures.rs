@@ -1,7 +1,7 @@
 //! Shows the expected and actual values of an image or a 2D buffer, and where they differ.
 
 use super::values::{Mark, Pair};
-use crate::extract::{Scene, Values, picture};
+use crate::extract::{CallState, Values, picture};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clreplay_format::{ImageShape, Key};
 use clreplay_replay::compare::Number;
@@ -41,14 +41,14 @@ pub(super) struct Pictures {
 
 impl Grid {
     /// An image's own rows. A buffer has none, so they are inferred from the launch's range and integer arguments.
-    pub fn of(pair: &Pair, scene: &Scene) -> Option<Self> {
+    pub fn of(pair: &Pair, at_call: &CallState) -> Option<Self> {
         let count = pair.marks.len() as u64;
         let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
             (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
             (None, &Shape::Vector(_, lanes)) => {
                 let lanes = u64::from(lanes).next_power_of_two();
                 let (row, range) =
-                    (count / rows(count, lanes, scene)?, scene.call.get(Key::global_work_size).numbers());
+                    (count / rows(count, lanes, at_call)?, at_call.call.get(Key::global_work_size).numbers());
                 let by_range = (3..=4)
                     .find(|channels| lanes == 1 && range.first() == Some(&(row / channels)) && row % channels == 0);
                 let channels = by_range.unwrap_or(if lanes <= 4 { lanes } else { 1 });
@@ -70,13 +70,13 @@ impl Grid {
 }
 
 /// The number of rows in a buffer of `count` scalars.
-fn rows(count: u64, lanes: u64, scene: &Scene) -> Option<u64> {
-    let arguments = scene.state.kernel_of(&scene.call)?.arguments();
+fn rows(count: u64, lanes: u64, at_call: &CallState) -> Option<u64> {
+    let arguments = at_call.state.kernel_of(&at_call.call)?.arguments();
     let integers: Vec<u64> =
         arguments.filter_map(|(_, it)| Some(u32::from_le_bytes(it.value.bytes().try_into().ok()?).into())).collect();
     let divides =
         |rows: &u64| *rows > 1 && count.is_multiple_of(rows.saturating_mul(lanes)) && count / rows / lanes > 1;
-    match *scene.call.get(Key::global_work_size).numbers() {
+    match *at_call.call.get(Key::global_work_size).numbers() {
         [_, height, ref depth @ ..] if height > 1 => {
             let near =
                 integers.iter().copied().filter(|rows| *rows <= height && height - rows < ROUNDED_UP_BY.min(*rows));

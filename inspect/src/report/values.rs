@@ -2,7 +2,7 @@
 
 use super::Inquiry;
 use super::pictures::{Grid, Pictures};
-use crate::extract::{Scene, Side, Values};
+use crate::extract::{CallState, Side, Values};
 use crate::run::rerecord;
 use clreplay_format::{CallIndex, Key, Trace, Value};
 use clreplay_replay::Rig;
@@ -77,11 +77,11 @@ type Seen = Option<(Option<Grid>, Pair)>;
 fn observe(inquiry: &Inquiry, call: CallIndex, differences: &[Difference]) -> Option<Vec<Seen>> {
     let by_reference = inquiry.reference.map(|reference| record(inquiry.trace, reference));
     let right = by_reference.as_ref().map_or(Some(inquiry.trace), Option::as_ref)?;
-    let expected = Scene::at(right, call).ok()?;
+    let expected = CallState::at(right, call).ok()?;
     let run = |trace: &Trace, calls: Range<u64>| {
         let recorded = record(trace, inquiry.rig?)?;
         calls.into_iter().find_map(|call| {
-            let actual = Scene::at(&recorded, CallIndex(call)).ok()?;
+            let actual = CallState::at(&recorded, CallIndex(call)).ok()?;
             let pairs = differences.iter().map(|difference| Pair::new(&expected, &actual, difference));
             let seen: Vec<_> = pairs.map(|pair| pair.map(|pair| (Grid::of(&pair, &expected), pair))).collect();
             seen.iter().any(Option::is_some).then_some(seen)
@@ -108,9 +108,9 @@ fn observe(inquiry: &Inquiry, call: CallIndex, differences: &[Difference]) -> Op
 
 impl Pair {
     /// `None` unless some value is wrong.
-    fn new(expected: &Scene, actual: &Scene, difference: &Difference) -> Option<Self> {
-        let values = |scene: &Scene| {
-            difference.arg.map_or_else(|| scene.transferred(Side::After), |arg| scene.argument(arg, Side::After))
+    fn new(expected: &CallState, actual: &CallState, difference: &Difference) -> Option<Self> {
+        let values = |at_call: &CallState| {
+            difference.arg.map_or_else(|| at_call.transferred(Side::After), |arg| at_call.argument(arg, Side::After))
         };
         let (expected, actual) = (values(expected).ok()?, values(actual).ok()?.bytes);
         let ((scalar, _), bound) = (Scalar::parse_vector(difference.scalar.as_bytes())?, difference.bound);

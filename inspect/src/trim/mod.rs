@@ -1,15 +1,15 @@
-//! Cuts a trace down to some of its calls, with what they need to stand alone.
+//! Cuts a trace down to some of its calls, with all that they need to be replayed.
 
-mod given;
-mod kept;
+mod builder;
+mod initial_contents;
 mod objects;
-mod others;
 mod overlaps;
+mod stray_writes;
 mod write;
 
+use builder::TrimBuilder;
 use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, Fact, Limitation, ObjectId, Trace};
-use clreplay_model::{SeekIndex, WriterKind, changes};
-use kept::Kept;
+use clreplay_model::{SeekIndex, WriteKind, changes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 
@@ -23,17 +23,17 @@ pub enum Error {
     #[error("call {0} never ran: it waits for a user event that the app failed or never set")]
     NeverRan(CallIndex),
     /// It is a `host` trace, and the call needs memory that only a `full` one holds.
-    #[error("the trace does not hold the memory round call {0}; capture again without `--contents host`")]
+    #[error("the trace does not hold the memory before and after call {0}; capture again without `--contents host`")]
     NoContents(CallIndex),
     /// The trace cannot be read as far as is needed.
     #[error(transparent)]
     Damage(#[from] Damage),
 }
 
-/// Calls that stand alone, ready to be [written](Self::write).
+/// Calls that can be replayed by themselves, ready to be [written](Self::write).
 #[derive(Clone, Debug, Default)]
 pub struct Trimmed {
-    /// The calls, in run order. Each bears the number of the call that it comes from. Their blobs are the source
+    /// The calls, in run order. Each has the number of the call that it comes from. Their blobs are the source
     /// trace's, or [inline](clreplay_format::Blob::Inline) ones of any length.
     pub(crate) calls: Vec<Call>,
     /// Where among them the chosen calls stand, which are their numbers in the written trace.
@@ -42,21 +42,21 @@ pub struct Trimmed {
     limitations: Vec<Limitation>,
 }
 
-/// The `chosen` calls, closed over the objects, programs and memory that they need.
+/// The `chosen` calls, with the objects, programs and memory that they need.
 ///
 /// Of several calls, those that only ask about, retain, release or wait for objects that nothing else needs are left
 /// out. What the calls between the chosen ones wrote is given to the next chosen one that reaches it.
 pub fn trim(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Result<Trimmed, Error> {
-    extract(trace, chosen, false)
+    trim_calls(trace, chosen, false)
 }
 
 /// As [`trim`], and with the other memory objects that were used last before the first chosen launch, so that a stray
 /// write into one of them shows on replay. They have no contents.
 pub fn trim_for_stray_writes(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Result<Trimmed, Error> {
-    extract(trace, chosen, true)
+    trim_calls(trace, chosen, true)
 }
 
-fn extract(trace: &Trace, chosen: &BTreeSet<CallIndex>, with_others: bool) -> Result<Trimmed, Error> {
+fn trim_calls(trace: &Trace, chosen: &BTreeSet<CallIndex>, for_stray_writes: bool) -> Result<Trimmed, Error> {
     let count = trace.summary().calls;
     if let Some(missing) = chosen.range(CallIndex(count)..).next() {
         return Err(trace
@@ -65,13 +65,14 @@ fn extract(trace: &Trace, chosen: &BTreeSet<CallIndex>, with_others: bool) -> Re
             .map_or(Error::NoSuchCall(*missing, count), Error::Damage));
     }
     let (Some(&first), mut index) = (chosen.first(), SeekIndex::open(trace)) else { return Ok(Trimmed::default()) };
-    let mut cut = Cut { trace, chosen, with_others, watched: FxHashSet::default(), copies: FxHashMap::default() };
-    let trimmed = cut.run(&mut index, first)?;
+    let mut passes =
+        TrimPasses { trace, chosen, for_stray_writes, watched: FxHashSet::default(), copies: FxHashMap::default() };
+    let trimmed = passes.run(&mut index, first)?;
     if trimmed.calls.is_empty() {
         return if chosen.len() == 1 {
             Err(Error::NeverRan(first))
         } else {
-            extract(trace, &[first].into(), with_others)
+            trim_calls(trace, &[first].into(), for_stray_writes)
         };
     }
     // Only a launch's snapshots show which bytes it wrote, and reading them is costly. So that is left to a second
@@ -87,51 +88,49 @@ fn extract(trace: &Trace, chosen: &BTreeSet<CallIndex>, with_others: bool) -> Re
     }
     let (writers, mut start) = (index.writers(first, |_| true)?, first);
     while let Some(owner) = pending.pop() {
-        if !cut.watched.insert(owner) {
+        if !passes.watched.insert(owner) {
             continue;
         }
-        pending.extend(cut.copies.get(&owner).into_iter().flatten());
+        pending.extend(passes.copies.get(&owner).into_iter().flatten());
         for writer in writers.get(&owner).into_iter().flatten() {
             match writer.kind {
-                WriterKind::Copy(source) => pending.push(source),
-                WriterKind::Launch | WriterKind::CommandBuffer => start = start.min(writer.call),
+                WriteKind::Copy(source) => pending.push(source),
+                WriteKind::Launch | WriteKind::CommandBuffer => start = start.min(writer.call),
                 _ => {}
             }
         }
     }
-    cut.run(&mut index, start)
+    passes.run(&mut index, start)
 }
 
 /// One trim's settings, with what its first pass learns for its second.
-struct Cut<'a> {
+struct TrimPasses<'a> {
     trace: &'a Trace,
     chosen: &'a BTreeSet<CallIndex>,
-    with_others: bool,
+    for_stray_writes: bool,
     /// The owners in which to find the bytes that launches wrote.
     watched: FxHashSet<ObjectId>,
     /// For each owner, those that were copied into it during a pass.
     copies: FxHashMap<ObjectId, FxHashSet<ObjectId>>,
 }
 
-impl Cut<'_> {
+impl TrimPasses<'_> {
     /// Goes from `start` to the last chosen call.
     fn run(&mut self, index: &mut SeekIndex, start: CallIndex) -> Result<Trimmed, Error> {
         let mut cursor = index.seek(start)?;
-        let mut kept = Kept::new(self.trace, cursor.checkpoint(), self.with_others);
-        let (mut left, is_alone) = (self.chosen.clone(), self.chosen.len() == 1);
-        while (!left.is_empty() || cursor.is_within_step())
+        let mut builder = TrimBuilder::new(self.trace, cursor.checkpoint(), self.for_stray_writes);
+        let (mut left, is_alone) = (self.chosen.len(), self.chosen.len() == 1);
+        while left > 0
             && let Some(call) = cursor.next().transpose()?
         {
             let is_chosen = *cursor.disposition() != Disposition::Restore && self.chosen.contains(&call.index);
-            if is_chosen {
-                left.remove(&call.index);
-            }
+            left -= usize::from(is_chosen && !cursor.is_within_step());
             match (is_chosen, cursor.runs()) {
-                (true, true) => kept.choose(&call, cursor.checkpoint(), is_alone)?,
-                (false, true) => kept.pass_over(&call, cursor.checkpoint()),
+                (true, true) => builder.choose(&call, cursor.checkpoint(), is_alone)?,
+                (false, true) => builder.leave_out(&call, cursor.checkpoint()),
                 // A replay can do without it, but it is all that was asked for.
                 (true, false) if is_alone && matches!(cursor.disposition(), Disposition::Replaced(_)) => {
-                    kept.choose(&call, cursor.checkpoint(), is_alone)?;
+                    builder.choose(&call, cursor.checkpoint(), is_alone)?;
                 }
                 _ => continue,
             }
@@ -139,9 +138,11 @@ impl Cut<'_> {
                 self.copies.entry(to.owner).or_default().insert(from.owner);
             }
             cursor.apply();
-            changes::confirm(self.trace, &call, cursor.state_mut(), &mut kept.types, |id| self.watched.contains(&id))?;
+            changes::confirm(self.trace, &call, cursor.state_mut(), &mut builder.types, |id| {
+                self.watched.contains(&id)
+            })?;
         }
-        let mut trimmed = kept.finish();
+        let mut trimmed = builder.finish();
         trimmed.limitations.extend(limitations(self.trace, &trimmed));
         Ok(trimmed)
     }

@@ -1,6 +1,6 @@
-//! Makes again the objects that a chosen call finds.
+//! Adds to a trimmed trace the calls that create the objects which a chosen call uses.
 
-use super::kept::Kept;
+use super::builder::TrimBuilder;
 use crate::invented::making;
 use clreplay_format::{
     Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Key, Kind, Object, ObjectId, Program, Stage, Value,
@@ -10,75 +10,76 @@ use clreplay_model::Checkpoint;
 use opencl_sys as cl;
 
 /// No valid chain of objects that are made from one another is longer.
-const DEEPEST: u32 = 64;
+const MAX_DEPTH: u32 = 64;
 
-impl Kept<'_> {
+impl TrimBuilder<'_> {
     /// Adds the calls that bring the objects that `call` uses to the state that they have in the source.
-    pub fn need_objects(&mut self, call: &Call, source: &Checkpoint) {
-        let subject = call.args.first().and_then(Value::object).unwrap_or_default();
+    pub fn need_objects(&mut self, call: &Call, checkpoint: &Checkpoint) {
+        let object = call.args.first().and_then(Value::object).unwrap_or_default();
         if matches!(call.function.action, Action::Build | Action::Compile) {
-            self.need_unbuilt(subject, source);
+            self.need_unbuilt(object, checkpoint);
         }
         let snapshotted = call.snapshots().map(|snapshot| snapshot.object);
-        call.uses().map(|(_, id)| id).chain(snapshotted).for_each(|id| self.need(id, source, DEEPEST));
+        call.uses().map(|(_, id)| id).chain(snapshotted).for_each(|id| self.need(id, checkpoint, MAX_DEPTH));
         match call.function.action {
             Action::Launch | Action::CloneKernel => {
-                if let Some((id, kernel)) = call.handle(Kind::Kernel).zip(source.state.kernel_of(call)) {
-                    self.need_arguments(id, kernel, source, DEEPEST);
+                if let Some((id, kernel)) = call.handle(Kind::Kernel).zip(checkpoint.state.kernel_of(call)) {
+                    self.need_arguments(id, kernel, checkpoint, MAX_DEPTH);
                 }
             }
-            Action::Unmap if self.state.mapping_of(call).is_none() => self.need_svm_map(call, source),
-            Action::Release => self.need_reference(subject, call, source),
+            Action::Unmap if self.state.mapping_of(call).is_none() => self.need_svm_map(call, checkpoint),
+            Action::Release => self.need_reference(object, call, checkpoint),
             _ => {}
         }
     }
 
-    fn need(&mut self, id: ObjectId, source: &Checkpoint, depth: u32) {
-        let (Some(object), Some(depth)) = (source.state.object(id).filter(|_| !self.has(id)), depth.checked_sub(1))
+    fn need(&mut self, id: ObjectId, checkpoint: &Checkpoint, depth: u32) {
+        let (Some(object), Some(depth)) = (checkpoint.state.object(id).filter(|_| !self.has(id)), depth.checked_sub(1))
         else {
             return;
         };
         if object.context != id {
-            self.need(object.context, source, depth);
+            self.need(object.context, checkpoint, depth);
         }
-        match (&object.detail, source.creators.get(&id)) {
-            (Detail::Program(program), _) => self.add_program(id, object, program, source),
+        match (&object.detail, checkpoint.creators.get(&id)) {
+            (Detail::Program(program), _) => self.add_program(id, object, program, checkpoint),
             (Detail::Kernel(kernel), _) => {
-                self.need(kernel.program_id, source, depth);
+                self.need(kernel.program_id, checkpoint, depth);
                 self.add_kernel(id, object, kernel);
-                self.need_device_queues(object.context, source, depth);
+                self.need_device_queues(object.context, checkpoint, depth);
             }
-            (detail, Some(maker)) => {
-                let maker = settled(maker, detail);
-                maker.uses().for_each(|(_, parent)| self.need(parent, source, depth));
-                self.add(maker);
+            (detail, Some(creator)) => {
+                let creator = creation_call(creator, detail);
+                creator.uses().for_each(|(_, parent)| self.need(parent, checkpoint, depth));
+                self.add(creator);
                 if let Detail::Commands(_, commands) = detail {
-                    self.add_commands(id, commands, source, depth);
+                    self.add_commands(id, commands, checkpoint, depth);
                 }
             }
             // The event of a command that is left out is one that is complete.
             (_, None) => {
                 let event = Call::synthetic(&f::clCreateUserEvent, [(Key::context, Value::Object(object.context))]);
-                self.add_invented(making(id, event));
-                self.add_invented(Call::synthetic(&f::clSetUserEventStatus, [(Key::event, Value::Object(id))]));
+                self.add_synthetic(making(id, event));
+                self.add_synthetic(Call::synthetic(&f::clSetUserEventStatus, [(Key::event, Value::Object(id))]));
             }
         }
     }
 
     /// A build replaces the one before it, which is therefore not needed, and may have failed.
-    fn need_unbuilt(&mut self, id: ObjectId, source: &Checkpoint) {
-        if let Some((object, program)) = source.state.object(id).zip(source.state.program(id)).filter(|_| !self.has(id))
+    fn need_unbuilt(&mut self, id: ObjectId, checkpoint: &Checkpoint) {
+        if let Some((object, program)) =
+            checkpoint.state.object(id).zip(checkpoint.state.program(id)).filter(|_| !self.has(id))
         {
             let mut program = Program::clone(program);
             program.build = program.build.filter(|build| build.stage == Stage::Link);
-            self.need(object.context, source, DEEPEST);
-            self.add_program(id, object, &program, source);
+            self.need(object.context, checkpoint, MAX_DEPTH);
+            self.add_program(id, object, &program, checkpoint);
         }
     }
 
-    fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, source: &Checkpoint) {
+    fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, checkpoint: &Checkpoint) {
         program
-            .recipe(id, object.context, &source.state, &mut self.next_id)
+            .recipe(id, object.context, &checkpoint.state, &mut self.next_id)
             .into_iter()
             .for_each(|call| self.add(call));
     }
@@ -93,55 +94,55 @@ impl Kept<'_> {
     }
 
     /// A kernel reaches the default device queue without any argument.
-    fn need_device_queues(&mut self, context: ObjectId, source: &Checkpoint, depth: u32) {
+    fn need_device_queues(&mut self, context: ObjectId, checkpoint: &Checkpoint, depth: u32) {
         let is_default = |object: &Object| matches!(object.detail, Detail::Queue(queue) if queue.properties & cl::CL_QUEUE_ON_DEVICE_DEFAULT != 0);
-        let found = source.state.objects().filter(|(_, object)| object.context == context && is_default(object));
+        let found = checkpoint.state.objects().filter(|(_, object)| object.context == context && is_default(object));
         let mut queues: Vec<_> = found.map(|(id, _)| id).collect();
         queues.sort_unstable();
-        queues.into_iter().for_each(|queue| self.need(queue, source, depth));
+        queues.into_iter().for_each(|queue| self.need(queue, checkpoint, depth));
     }
 
-    fn need_arguments(&mut self, id: ObjectId, kernel: &Kernel, source: &Checkpoint, depth: u32) {
-        let standing: Vec<_> = self.state.kernel(id).into_iter().flat_map(|kernel| kernel.setup(id)).collect();
-        for setting in kernel.setup(id).filter(|setting| standing.iter().all(|made| made.args != setting.args)) {
-            setting.uses().for_each(|(_, used)| self.need(used, source, depth));
+    fn need_arguments(&mut self, id: ObjectId, kernel: &Kernel, checkpoint: &Checkpoint, depth: u32) {
+        let already_set: Vec<_> = self.state.kernel(id).into_iter().flat_map(|kernel| kernel.setup(id)).collect();
+        for setting in kernel.setup(id).filter(|setting| already_set.iter().all(|made| made.args != setting.args)) {
+            setting.uses().for_each(|(_, used)| self.need(used, checkpoint, depth));
             self.add(setting);
         }
     }
 
-    fn add_commands(&mut self, id: ObjectId, commands: &[Batched], source: &Checkpoint, depth: u32) {
+    fn add_commands(&mut self, id: ObjectId, commands: &[Batched], checkpoint: &Checkpoint, depth: u32) {
         for Batched { call, kernel } in commands {
-            call.uses().for_each(|(_, used)| self.need(used, source, depth));
+            call.uses().for_each(|(_, used)| self.need(used, checkpoint, depth));
             if let Some((kernel_id, kernel)) = call.handle(Kind::Kernel).zip(kernel.as_ref()) {
-                self.need_arguments(kernel_id, kernel, source, depth);
+                self.need_arguments(kernel_id, kernel, checkpoint, depth);
             }
             self.add(call.clone());
         }
-        if source.finalized.contains(&id) {
-            self.add_invented(Call::synthetic(
+        if checkpoint.finalized.contains(&id) {
+            self.add_synthetic(Call::synthetic(
                 &f::clFinalizeCommandBufferKHR,
                 [(Key::command_buffer, Value::Object(id))],
             ));
         }
     }
 
-    fn need_svm_map(&mut self, unmap: &Call, source: &Checkpoint) {
-        let Some(mapping) = source.state.mapping_of(unmap) else { return };
+    fn need_svm_map(&mut self, unmap: &Call, checkpoint: &Checkpoint) {
+        let Some(mapping) = checkpoint.state.mapping_of(unmap) else { return };
         let sized =
             [(Key::map_flags, mapping.flags), (Key::size, mapping.access.layout.size()), (Key::blocking_map, 1)];
         let shared = [Key::command_queue, Key::svm_ptr].map(|name| (name, unmap.get(name).clone()));
         let args = sized.map(|(name, number)| (name, Value::Number(number))).into_iter().chain(shared);
-        self.add_invented(Call::synthetic(&f::clEnqueueSVMMap, args));
+        self.add_synthetic(Call::synthetic(&f::clEnqueueSVMMap, args));
     }
 
     /// A release must not end an object that it did not end in the source.
-    fn need_reference(&mut self, id: ObjectId, release: &Call, source: &Checkpoint) {
+    fn need_reference(&mut self, id: ObjectId, release: &Call, checkpoint: &Checkpoint) {
         let references = |object: Option<&Object>| object.map_or(0, |object| object.references);
         let retain = clreplay_format::Function::by_name(&release.function.name.replace("Release", "Retain"));
         if let Some(retain) =
-            retain.filter(|_| references(self.state.object(id)) == 1 && references(source.state.object(id)) > 1)
+            retain.filter(|_| references(self.state.object(id)) == 1 && references(checkpoint.state.object(id)) > 1)
         {
-            self.add_invented(Call { args: release.args.clone(), ..Call::synthetic(retain, []) });
+            self.add_synthetic(Call { args: release.args.clone(), ..Call::synthetic(retain, []) });
         }
     }
 }
@@ -159,8 +160,8 @@ pub(super) fn drop_contents(call: &mut Call) {
 }
 
 /// The call that made an object, less its first contents, its waits, and what has changed since.
-fn settled(maker: &Call, detail: &Detail) -> Call {
-    let mut call = maker.clone();
+fn creation_call(creator: &Call, detail: &Detail) -> Call {
+    let mut call = creator.clone();
     call.facts.retain(|(_, fact)| matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::Upload(_)));
     let flags = call.get(Key::flags).number();
     match detail {
@@ -170,7 +171,7 @@ fn settled(maker: &Call, detail: &Detail) -> Call {
             call.put(Key::num_events_in_wait_list, Value::Number(0));
             [Key::event_wait_list, Key::event].into_iter().for_each(|events| call.put(events, Value::Null));
         }
-        Detail::Queue(queue) if *call.function == f::clCreateCommandQueue => {
+        Detail::Queue(queue) if matches!(call.get(Key::properties), Value::Number(_)) => {
             call.put(Key::properties, Value::Number(queue.properties));
         }
         _ => {}

@@ -34,7 +34,7 @@ impl Trimmed {
         }
         writer.finish(End {
             ending: summary.end.filter(|_| !unfinished.is_empty()).and_then(|end| end.ending),
-            complete: source.is_complete() || self.calls.iter().all(|call| is_whole(call, source)),
+            complete: source.is_complete() || self.calls.iter().all(|call| has_all_records(call, source)),
             time: summary.end.map(|end| end.time).unwrap_or_default(),
         })
     }
@@ -48,7 +48,7 @@ impl Trimmed {
 }
 
 /// Whether a call from a trace that lost records is known to have all of its own.
-fn is_whole(call: &Call, source: &Trace) -> bool {
+fn has_all_records(call: &Call, source: &Trace) -> bool {
     let has_result = |fact: &Fact| match fact {
         Fact::Snapshot(snapshot) => snapshot.moment == Moment::After,
         fact => matches!(fact, Fact::Download(_) | Fact::Upload(_)),

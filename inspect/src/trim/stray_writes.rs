@@ -3,34 +3,36 @@
 //! `bisect` compares such an object with what it held just before the launch, whatever that was. So it needs only to
 //! exist: none of its contents are kept.
 
-use super::kept::Kept;
+use super::builder::TrimBuilder;
 use crate::invented::making;
 use clreplay_format::{Call, Key, Limitation, Memory, ObjectId, Storage};
 use clreplay_model::{Checkpoint, gaps::UNCHECKED};
 use opencl_sys as cl;
 
 /// The budget of the stray-write check, in capture and in `bisect`.
-const MOST_OBJECTS: usize = 16;
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_OBJECTS: usize = 16;
+const MAX_BYTES: u64 = 4 << 20;
 
 /// How many of the objects beyond that budget a limitation names.
-const MOST_NAMED: usize = 4;
+const MAX_NAMED: usize = 4;
 
 /// The owners in a context, the one used last first.
-fn newest_first(context: ObjectId, source: &Checkpoint) -> Vec<(ObjectId, &Memory)> {
-    let is_inside = |id: &ObjectId| source.state.object(*id).is_some_and(|object| object.context == context);
-    let mut owners: Vec<_> = source.last_uses.keys().copied().filter(is_inside).collect();
-    owners.sort_unstable_by_key(|id| std::cmp::Reverse((source.last_uses[id], *id)));
-    owners.into_iter().filter_map(|id| Some((id, source.state.memory(id)?))).collect()
+fn newest_first(context: ObjectId, checkpoint: &Checkpoint) -> Vec<(ObjectId, &Memory)> {
+    let is_inside = |id: &ObjectId| checkpoint.state.object(*id).is_some_and(|object| object.context == context);
+    let mut owners: Vec<_> = checkpoint.last_uses.keys().copied().filter(is_inside).collect();
+    owners.sort_unstable_by_key(|id| std::cmp::Reverse((checkpoint.last_uses[id], *id)));
+    owners.into_iter().filter_map(|id| Some((id, checkpoint.state.memory(id)?))).collect()
 }
 
-impl Kept<'_> {
+impl TrimBuilder<'_> {
     /// Makes the objects used last before a launch, and notes those for which there is no room.
-    pub fn add_others(&mut self, launch: &Call, source: &Checkpoint) {
-        let Some(queue) = source.state.queue_of(launch).and_then(|queue| source.state.object(queue)) else { return };
-        let (mut room, mut chosen, mut left_out) = (MOST_BYTES, Vec::new(), Vec::new());
-        for (id, memory) in newest_first(queue.context, source) {
-            let fits = chosen.len() < MOST_OBJECTS && memory.size() <= room;
+    pub fn add_stray_write_targets(&mut self, launch: &Call, checkpoint: &Checkpoint) {
+        let Some(queue) = checkpoint.state.queue_of(launch).and_then(|queue| checkpoint.state.object(queue)) else {
+            return;
+        };
+        let (mut room, mut chosen, mut left_out) = (MAX_BYTES, Vec::new(), Vec::new());
+        for (id, memory) in newest_first(queue.context, checkpoint) {
+            let fits = chosen.len() < MAX_OBJECTS && memory.size() <= room;
             match memory.storage {
                 _ if self.has(id) || memory.size() == 0 => {}
                 Storage::Pipe => {}
@@ -45,9 +47,9 @@ impl Kept<'_> {
         }
         // Drivers tend to place objects in the order in which they are made.
         chosen.sort_unstable();
-        chosen.into_iter().for_each(|id| self.add_empty(id, source));
+        chosen.into_iter().for_each(|id| self.add_empty(id, checkpoint));
         if !left_out.is_empty() {
-            let more = left_out.split_off(left_out.len().min(MOST_NAMED)).len();
+            let more = left_out.split_off(left_out.len().min(MAX_NAMED)).len();
             let more = if more > 0 { format!(" and {more} more") } else { String::new() };
             let message = format!("{UNCHECKED} ({}{more}); to find one, bisect the whole trace", left_out.join(", "));
             let limitation = Limitation { call: Some(launch.index), shapes_results: false, message: message.into() };
@@ -55,15 +57,15 @@ impl Kept<'_> {
         }
     }
 
-    fn add_empty(&mut self, mut id: ObjectId, source: &Checkpoint) {
-        let Some(mut maker) = source.creators.get(&id).cloned() else { return };
+    fn add_empty(&mut self, mut id: ObjectId, checkpoint: &Checkpoint) {
+        let Some(mut creator) = checkpoint.creators.get(&id).cloned() else { return };
         // Without the app's memory it is another kind of object, which a later call must not take for the original.
-        if maker.get(Key::flags).number() & cl::CL_MEM_USE_HOST_PTR != 0 {
+        if creator.get(Key::flags).number() & cl::CL_MEM_USE_HOST_PTR != 0 {
             id = self.next_id;
             self.next_id.0 = id.0.wrapping_add(1);
         }
-        super::objects::drop_contents(&mut maker);
-        self.need_objects(&maker, source);
-        self.add(making(id, maker));
+        super::objects::drop_contents(&mut creator);
+        self.need_objects(&creator, checkpoint);
+        self.add(making(id, creator));
     }
 }

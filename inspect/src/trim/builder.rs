@@ -1,4 +1,4 @@
-//! The trimmed trace, as it grows call by call.
+//! Builds a trimmed trace call by call, deciding which calls to keep.
 
 use super::overlaps::Overlaps;
 use super::{Error, Trimmed};
@@ -10,7 +10,7 @@ use clreplay_model::{Checkpoint, KernelCache, gaps::is_unfinished};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
-pub(super) struct Kept<'a> {
+pub(super) struct TrimBuilder<'a> {
     pub trace: &'a Trace,
     pub types: KernelCache<'a>,
     pub trimmed: Trimmed,
@@ -25,18 +25,18 @@ pub(super) struct Kept<'a> {
     pub used_programs: FxHashSet<CallIndex>,
     pub overlaps: Overlaps,
     /// Whether the next chosen launch gets the objects that a stray write of its could damage.
-    wants_others: bool,
-    /// The chosen call on whose behalf calls are being added.
-    serving: (CallIndex, ProcessId, ThreadId),
+    for_stray_writes: bool,
+    /// The chosen call for which calls are being added.
+    current: (CallIndex, ProcessId, ThreadId),
     /// Queues with commands that nothing is known to have waited for.
     busy: BTreeMap<ObjectId, (ProcessId, ThreadId)>,
     /// Whether a command or a wait was left out since then, which may have ordered them before later ones.
     lost_order: bool,
 }
 
-impl<'a> Kept<'a> {
+impl<'a> TrimBuilder<'a> {
     /// Starts where the source trace is as `start` has it. All calls before that are left out.
-    pub fn new(trace: &'a Trace, start: &Checkpoint, wants_others: bool) -> Self {
+    pub fn new(trace: &'a Trace, start: &Checkpoint, for_stray_writes: bool) -> Self {
         Self {
             trace,
             types: KernelCache::recorded(trace),
@@ -47,8 +47,8 @@ impl<'a> Kept<'a> {
             used_pipes: start.used_pipes.clone(),
             used_programs: start.used_programs.clone(),
             overlaps: Overlaps::new(start.overlapped.iter().copied()),
-            wants_others,
-            serving: Default::default(),
+            for_stray_writes,
+            current: Default::default(),
             busy: BTreeMap::new(),
             lost_order: false,
         }
@@ -59,27 +59,27 @@ impl<'a> Kept<'a> {
     }
 
     /// Adds a chosen call after what it needs. Unless it `is_alone`, one that needs nothing done may be left out.
-    pub fn choose(&mut self, call: &Call, source: &Checkpoint, is_alone: bool) -> Result<(), Error> {
-        self.serving = (call.index, call.process, call.thread);
+    pub fn choose(&mut self, call: &Call, checkpoint: &Checkpoint, is_alone: bool) -> Result<(), Error> {
+        self.current = (call.index, call.process, call.thread);
         let mut call = call.clone();
-        if !is_alone && call.failure().is_none() && call.outcome.is_some() && self.is_idle(&call, source) {
+        if !is_alone && call.failure().is_none() && call.outcome.is_some() && self.is_needless(&call, checkpoint) {
             return Ok(());
         }
         if call.function.enqueues || (call.function.action == Action::Wait && !is_alone) {
-            self.drop_outside_events(&mut call, source);
+            self.drop_outside_events(&mut call, checkpoint);
         }
         if call.function.enqueues && std::mem::take(&mut self.lost_order) {
             self.finish_queues();
         }
-        self.need_objects(&call, source);
+        self.need_objects(&call, checkpoint);
         let runs_kernels = call.is_launch() || call.function.action == Action::RunCommands;
-        if runs_kernels && !call.was_refused() && std::mem::take(&mut self.wants_others) {
-            self.add_others(&call, source);
+        if runs_kernels && !call.was_refused() && std::mem::take(&mut self.for_stray_writes) {
+            self.add_stray_write_targets(&call, checkpoint);
         }
         if call.function.enqueues {
-            self.give_memory(&mut call, source)?;
+            self.add_initial_contents(&mut call, checkpoint)?;
         }
-        self.note_written(&call, source);
+        self.note_written(&call, checkpoint);
         match (self.state.queue_of(&call), call.function.action) {
             _ if is_unfinished(&call, self.trace.summary()) => self.busy.clear(),
             (Some(queue), Action::Finish | Action::Release) => drop(self.busy.remove(&queue)),
@@ -93,18 +93,18 @@ impl<'a> Kept<'a> {
         Ok(())
     }
 
-    /// Notes a call that is not chosen. It is kept all the same if kept objects would be out of step without it.
-    pub fn pass_over(&mut self, call: &Call, source: &Checkpoint) {
+    /// Notes a call that is not chosen. It is kept all the same if kept objects would differ from the source trace's without it.
+    pub fn leave_out(&mut self, call: &Call, checkpoint: &Checkpoint) {
         use Action::{Build, Compile, Finish, SetQueueProperty, SetUserEvent, Specialize};
         let action = call.function.action;
         self.lost_order |= call.function.enqueues || action == Finish || !call.awaits().is_empty();
-        self.note_stale(call, source);
-        let changes_subject = matches!(action, Build | Compile | Specialize | SetUserEvent | SetQueueProperty);
-        if changes_subject
+        self.note_left_out(call, checkpoint);
+        let changes_object = matches!(action, Build | Compile | Specialize | SetUserEvent | SetQueueProperty);
+        if changes_object
             && call.succeeded()
             && call.args.first().and_then(Value::object).is_some_and(|id| self.has(id))
         {
-            self.need_objects(call, source);
+            self.need_objects(call, checkpoint);
             self.add(call.clone());
         }
     }
@@ -117,15 +117,15 @@ impl<'a> Kept<'a> {
 
     /// Adds a call that a chosen one needs. It is over before the next begins.
     pub fn add(&mut self, mut call: Call) {
-        (_, call.process, call.thread) = self.serving;
+        (_, call.process, call.thread) = self.current;
         call.outcome.iter_mut().for_each(|outcome| outcome.before = CallIndex(0));
         call.facts.iter_mut().for_each(|(before, _)| *before = CallIndex(0));
         self.push(call);
     }
 
     /// Adds a call that the app did not make.
-    pub fn add_invented(&mut self, call: Call) {
-        self.add(Call { index: self.serving.0, ..call });
+    pub fn add_synthetic(&mut self, call: Call) {
+        self.add(Call { index: self.current.0, ..call });
     }
 
     fn push(&mut self, call: Call) {
@@ -136,13 +136,13 @@ impl<'a> Kept<'a> {
     }
 
     /// Whether the call does nothing that a kept call can depend on.
-    fn is_idle(&self, call: &Call, source: &Checkpoint) -> bool {
+    fn is_needless(&self, call: &Call, checkpoint: &Checkpoint) -> bool {
         use Action::{Finish, Flush, Free, Lookup, Query, Release, Retain, SetArg, SetExecInfo, Subscribe, Wait};
-        let is_outside = |id| source.state.object(id).is_some() && !self.has(id);
+        let is_outside = |id| checkpoint.state.object(id).is_some() && !self.has(id);
         match call.function.action {
             Wait => call.uses().all(|(_, id)| !self.has(id)),
             // An object that was left out may hold it, and be needed later.
-            Release if call.uses().any(|(_, id)| source.state.holders(id) > self.state.holders(id)) => true,
+            Release if call.uses().any(|(_, id)| checkpoint.state.holders(id) > self.state.holders(id)) => true,
             // A launch sets whatever its kernel still lacks.
             Finish | Flush | Lookup | Query | Release | Retain | SetArg | SetExecInfo | Subscribe => {
                 call.uses().any(|(_, id)| is_outside(id))
@@ -154,12 +154,12 @@ impl<'a> Kept<'a> {
 
     /// What a command that is left out did is in the memory that is given, so nothing need wait for it. An event that
     /// does not exist stays in a call that was refused, since it may be the reason.
-    fn drop_outside_events(&self, call: &mut Call, source: &Checkpoint) {
+    fn drop_outside_events(&self, call: &mut Call, checkpoint: &Checkpoint) {
         let is_list = |role| matches!(role, Role::Handles(Kind::Event, _));
         let Some(at) = call.function.find(is_list) else { return };
         let Role::Handles(_, count) = call.function.params[at.index()].role else { return };
         let listed = call.at(at).objects();
-        let stays = |id: &ObjectId| self.has(*id) || (call.was_refused() && source.state.object(*id).is_none());
+        let stays = |id: &ObjectId| self.has(*id) || (call.was_refused() && checkpoint.state.object(*id).is_none());
         let events: Vec<_> = listed.iter().copied().filter(stays).collect();
         if events.len() == listed.len() {
             return;
@@ -173,11 +173,11 @@ impl<'a> Kept<'a> {
     }
 
     fn finish_queues(&mut self) {
-        let serving = self.serving;
+        let current = self.current;
         for (queue, (process, thread)) in std::mem::take(&mut self.busy) {
-            self.serving = (serving.0, process, thread);
-            self.add_invented(Call::synthetic(&f::clFinish, [(Key::command_queue, Value::Object(queue))]));
+            self.current = (current.0, process, thread);
+            self.add_synthetic(Call::synthetic(&f::clFinish, [(Key::command_queue, Value::Object(queue))]));
         }
-        self.serving = serving;
+        self.current = current;
     }
 }

@@ -1,7 +1,7 @@
-//! Gives a chosen command the memory that calls which are left out had written.
+//! Gives each command of a trimmed trace its initial contents: the bytes that the calls which are left out had written.
 
 use super::Error;
-use super::kept::Kept;
+use super::builder::TrimBuilder;
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Fact, Kernel, Limitation, Moment, ObjectId, Ranges, Snapshot, Unwritten,
 };
@@ -10,18 +10,18 @@ use clreplay_source::Options;
 use std::collections::BTreeMap;
 
 /// Beyond this many rows, a transfer counts as providing none of its bytes.
-const MOST_ROWS: usize = 1 << 12;
+const MAX_ROWS: usize = 1 << 12;
 
-impl Kept<'_> {
+impl TrimBuilder<'_> {
     /// Turns what the command finds, and no kept call left, into `Given` snapshots with their masks.
-    pub fn give_memory(&mut self, call: &mut Call, source: &Checkpoint) -> Result<(), Error> {
+    pub fn add_initial_contents(&mut self, call: &mut Call, checkpoint: &Checkpoint) -> Result<(), Error> {
         let is_host = self.trace.summary().origin.contents == Contents::Host;
         if is_host && call.is_launch() && call.succeeded() {
             return Err(Error::NoContents(call.index));
         }
-        self.note_unseen(call, source);
-        for (owner, mut missing) in found(call, source) {
-            let Some(memory) = source.state.memory(owner) else { continue };
+        self.note_lost_device_state(call, checkpoint);
+        for (owner, mut missing) in inputs(call, checkpoint) {
+            let Some(memory) = checkpoint.state.memory(owner) else { continue };
             let provided = self.provided.entry(owner).or_default();
             for range in missing.clone().iter() {
                 provided.within(range.clone()).for_each(|had| missing.remove(had));
@@ -47,7 +47,7 @@ impl Kept<'_> {
                 }
             }
             let mut facts = Vec::new();
-            for piece in missing.clone().iter().flat_map(|range| source.bytes.slices(owner, range)) {
+            for piece in missing.clone().iter().flat_map(|range| checkpoint.bytes.slices(owner, range)) {
                 let given =
                     |(offset, data)| Fact::Snapshot(Snapshot { object: owner, offset, moment: Moment::Given, data });
                 facts.extend(piece.blobs(self.trace)?.into_iter().map(given));
@@ -69,57 +69,57 @@ impl Kept<'_> {
     }
 
     /// Notes the bytes that a kept call leaves as they are in the source.
-    pub fn note_written(&mut self, call: &Call, source: &Checkpoint) {
+    pub fn note_written(&mut self, call: &Call, checkpoint: &Checkpoint) {
         if let Some(memory) =
-            call.result().and_then(|id| source.state.new_memory(call, id).filter(|new| new.owner == id))
+            call.result().and_then(|id| checkpoint.state.new_memory(call, id).filter(|new| new.owner == id))
             && call.upload().is_some()
         {
             self.provided.entry(memory.owner).or_default().insert(memory.range);
         }
         let accesses =
-            if call.function.enqueues && call.succeeded() { source.state.accesses(call) } else { Vec::new() };
+            if call.function.enqueues && call.succeeded() { checkpoint.state.accesses(call) } else { Vec::new() };
         accesses.iter().for_each(|access| self.overlaps.note(call, access, true));
         for access in accesses.iter().filter(|access| access.writes) {
             let provided = self.provided.entry(access.owner).or_default();
             match self.overlaps.is_split(access.owner) {
                 true => provided.remove(access.layout.span()),
-                false => provided.extend(access.layout.rows().take(MOST_ROWS)),
+                false => provided.extend(access.layout.rows().take(MAX_ROWS)),
             }
         }
     }
 
     /// Notes the bytes that a call which is left out may have changed.
-    pub fn note_stale(&mut self, call: &Call, source: &Checkpoint) {
+    pub fn note_left_out(&mut self, call: &Call, checkpoint: &Checkpoint) {
         if !call.function.enqueues || !call.succeeded() {
             return;
         }
-        let accesses = source.state.accesses(call);
+        let accesses = checkpoint.state.accesses(call);
         accesses.iter().for_each(|access| self.overlaps.note(call, access, false));
         let written = accesses.iter().filter(|access| access.writes).map(|access| (access.owner, access.layout.span()));
         let snapshots = call.snapshots().filter(|snapshot| snapshot.moment != Moment::Before);
         for (owner, range) in written.chain(snapshots.map(|snapshot| (snapshot.object, snapshot.range()))) {
             self.provided.get_mut(&owner).into_iter().for_each(|provided| provided.remove(range.clone()));
         }
-        self.used_pipes.extend(source.pipes(call));
-        self.used_programs.extend(source.state.kernel_of(call).map(|kernel| kernel.program.made_by));
+        self.used_pipes.extend(checkpoint.pipes(call));
+        self.used_programs.extend(checkpoint.state.kernel_of(call).map(|kernel| kernel.program.made_by));
     }
 
     /// Notes what launches that are left out may have put where no call can see it.
-    fn note_unseen(&mut self, call: &Call, source: &Checkpoint) {
-        let has_packets = source.pipes(call).into_iter().any(|pipe| self.used_pipes.remove(&pipe));
-        let has_variables = source.state.kernel_of(call).is_some_and(|kernel| {
+    fn note_lost_device_state(&mut self, call: &Call, checkpoint: &Checkpoint) {
+        let has_packets = checkpoint.pipes(call).into_iter().any(|pipe| self.used_pipes.remove(&pipe));
+        let has_variables = checkpoint.state.kernel_of(call).is_some_and(|kernel| {
             self.used_programs.contains(&kernel.program.made_by)
                 && self.uses_program_variables(kernel)
                 && self.used_programs.remove(&kernel.program.made_by)
         });
         let lost = [
-            has_packets.then_some("the packets that earlier launches left in a pipe"),
-            has_variables.then_some("the values that earlier launches left in program-scope variables"),
+            has_packets.then_some("the packets that earlier launches wrote to a pipe"),
+            has_variables.then_some("the values that earlier launches wrote to program-scope variables"),
         ];
         self.trimmed.limitations.extend(lost.into_iter().flatten().map(|what| Limitation {
             call: Some(call.index),
             shapes_results: true,
-            message: format!("{what} are lost; trim to a range with those launches").into(),
+            message: format!("the trimmed trace lacks {what}; trim to a range that includes those launches").into(),
         }));
     }
 
@@ -134,9 +134,9 @@ impl Kept<'_> {
 }
 
 /// For each owner, the bytes on which the command's results or its snapshots depend.
-fn found(call: &Call, source: &Checkpoint) -> BTreeMap<ObjectId, Ranges> {
+fn inputs(call: &Call, checkpoint: &Checkpoint) -> BTreeMap<ObjectId, Ranges> {
     let overwrites = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
-    let accesses = source.state.accesses(call);
+    let accesses = checkpoint.state.accesses(call);
     let read = accesses.iter().filter(|access| !(overwrites && access.writes));
     let judged = call.snapshots().filter(|snapshot| snapshot.moment != Moment::Effect);
     let mut found = BTreeMap::<_, Ranges>::new();

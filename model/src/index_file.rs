@@ -23,7 +23,7 @@ const MAX_CHECKPOINT_BYTES: u64 = 256 << 20;
 
 /// The calls between two checkpoints. Ranges are of the file, continued by the bytes that are not saved yet.
 #[derive(Serialize, Deserialize)]
-struct Segment {
+struct IndexSegment {
     /// The first call that had not been read at its checkpoint.
     end: CallIndex,
     checkpoint: Range<u64>,
@@ -32,17 +32,17 @@ struct Segment {
 
 /// One trace's segments, in order.
 #[derive(Default)]
-pub(crate) struct Segments {
+pub(crate) struct IndexFile {
     path: Option<PathBuf>,
     /// The damage that was known when the trace's name was computed.
     damage: Option<Damage>,
-    table: Vec<Segment>,
+    table: Vec<IndexSegment>,
     /// The file, and how many of its bytes are segments.
     saved: Option<(File, u64)>,
     unsaved: Vec<u8>,
 }
 
-impl Segments {
+impl IndexFile {
     pub fn open(trace: &Trace) -> Self {
         let mut segments = Self { path: path(trace), damage: trace.damage(), ..Self::default() };
         if segments.load().is_none() {
@@ -107,7 +107,7 @@ impl Segments {
             self.unsaved.extend(&bytes);
             start..start + bytes.len() as u64
         });
-        self.table.push(Segment { end, checkpoint, writers });
+        self.table.push(IndexSegment { end, checkpoint, writers });
         size
     }
 
