@@ -1,7 +1,7 @@
 //! `access-flags`: a kernel or the host uses memory in a way that its flags forbid.
 
-use super::breach::host_access;
 use super::reach::Does;
+use super::violations::host_access;
 use super::{Report, Rule, Seen};
 use opencl_sys as cl;
 

@@ -1,6 +1,6 @@
 //! `failed-call` and `harmless-failure`: a call failed, and why.
 
-use super::{Report, Rule, Seen, breaches};
+use super::{Report, Rule, Seen, violations};
 use crate::logs;
 use clreplay_format::{Call, Device, Fact, Key, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
@@ -31,11 +31,11 @@ fn reasons(seen: &Seen) -> Option<String> {
     let kernel = seen.state.kernel_of(seen.call).into_iter().flat_map(|kernel| &kernel.info.limits);
     let limits =
         kernel.into_iter().find(|(id, _)| Some(*id) == device.map(|device| device.id)).map(|(_, limits)| limits);
-    let mut found = breaches(seen.call, seen.state, device.unwrap_or(&Device::default()), limits, seen.signature);
-    if found.iter().any(|breach| Some(breach.status) == seen.call.status()) {
-        found.retain(|breach| Some(breach.status) == seen.call.status());
+    let mut found = violations(seen.call, seen.state, device.unwrap_or(&Device::default()), limits, seen.signature);
+    if found.iter().any(|violation| Some(violation.status) == seen.call.status()) {
+        found.retain(|violation| Some(violation.status) == seen.call.status());
     }
-    let messages: Vec<_> = found.into_iter().map(|breach| breach.message).collect();
+    let messages: Vec<_> = found.into_iter().map(|violation| violation.message).collect();
     (!messages.is_empty()).then(|| messages.join("; "))
 }
 

@@ -1,7 +1,6 @@
 //! Finds misuse of the API in a trace, without a device. docs/check.md states the rules.
 
 mod access_flags;
-mod breach;
 mod failed_call;
 mod leak;
 mod not_acquired;
@@ -10,8 +9,9 @@ mod reach;
 mod still_mapped;
 mod unordered_access;
 mod use_after_release;
+mod violations;
 
-pub(crate) use breach::{Breach, breaches};
+pub(crate) use violations::{Violation, violations};
 
 use clreplay_format::{Call, CallIndex, Disposition, RunOrder, State, Trace};
 use clreplay_model::KernelCache;

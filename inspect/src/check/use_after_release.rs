@@ -1,6 +1,6 @@
 //! `use-after-release`: a call names an object that has ended, or launches a kernel that has one as an argument.
 
-use super::breach::parameter;
+use super::violations::parameter;
 use super::{Report, Rule, Seen};
 use crate::describe::Shown;
 use clreplay_format::{Action, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Role, Value};

@@ -2,7 +2,7 @@
 
 use super::Cause;
 use super::explanation::Notebook;
-use crate::check::{Breach, breaches};
+use crate::check::{Violation, violations};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
 use clreplay_model::{KernelCache, recorded_device};
 use clreplay_replay::{Finding, Rig, SeenIn, Verdict};
@@ -39,24 +39,24 @@ pub(super) fn compare(
     let types =
         state.kernel_of(call).and_then(|kernel| KernelCache::new(trace, &rig.settings, recorded.clone()).of(kernel));
     let signature = types.as_ref().map(|types| &types.signature);
-    let broken_on = |device: &Device, kernel: Option<&Info>| breaches(call, state, device, kernel, signature);
+    let broken_on = |device: &Device, kernel: Option<&Info>| violations(call, state, device, kernel, signature);
     let misuses = broken_on(&Device::default(), Some(&Info(required.cloned().collect())));
-    let beyond = |device, kernel| -> Vec<Breach> {
-        broken_on(device, kernel).into_iter().filter(|breach| !misuses.contains(breach)).collect()
+    let beyond = |device, kernel| -> Vec<Violation> {
+        broken_on(device, kernel).into_iter().filter(|violation| !misuses.contains(violation)).collect()
     };
     let failed_here = finding.is_some_and(|it| it.verdict != Verdict::Differs && it.seen_in != Some(SeenIn::Recording));
     if call.failure().is_some() {
-        for Breach { message, .. } in beyond(&recorded, kernel) {
+        for Violation { message, .. } in beyond(&recorded, kernel) {
             notebook.blame(Cause::DeviceLimit, format!("on the recorded device: {message}"));
         }
     }
     // Replay works round a work-group size that it may, but the app would be refused.
-    let is_refused = |breach: &Breach| failed_here || breach.status.0 != cl::CL_OUT_OF_RESOURCES;
+    let is_refused = |violation: &Violation| failed_here || violation.status.0 != cl::CL_OUT_OF_RESOURCES;
     let (found_here, unenforced): (Vec<_>, Vec<_>) = beyond(here, None).into_iter().partition(is_refused);
-    for Breach { message, .. } in unenforced {
+    for Violation { message, .. } in unenforced {
         notebook.remark(format!("this device runs it, though {message}"));
     }
-    for Breach { message, .. } in &found_here {
+    for Violation { message, .. } in &found_here {
         notebook.blame(Cause::DeviceLimit, format!("on this device: {message}"));
     }
     if let Some(lack) = finding.filter(|it| it.verdict == Verdict::Unsupported && found_here.is_empty()) {

@@ -15,59 +15,59 @@ use opencl_sys as cl;
 
 /// One rule or limit that a call breaks.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Breach {
+pub(crate) struct Violation {
     /// The status that a driver should give for it.
     pub status: Status,
     /// Which argument breaks what, with both figures. It is safe to print.
     pub message: String,
 }
 
-struct Audit<'a> {
+struct Validator<'a> {
     call: &'a Call,
     state: &'a State,
     device: &'a Device,
     signature: Option<&'a Signature>,
-    found: Vec<Breach>,
+    found: Vec<Violation>,
 }
 
 /// What the call breaks on `device`, given the objects before it. A limit that is not known is not broken.
 ///
 /// `kernel_limits` holds that device's answers to `clGetKernelWorkGroupInfo` for the kernel that the call launches.
 /// `signature` is what the kernel's source says of its parameters, of which many drivers say nothing.
-pub(crate) fn breaches(
+pub(crate) fn violations(
     call: &Call,
     state: &State,
     device: &Device,
     kernel_limits: Option<&Info>,
     signature: Option<&Signature>,
-) -> Vec<Breach> {
-    let mut audit = Audit { call, state, device, signature, found: Vec::new() };
-    audit.handles();
+) -> Vec<Violation> {
+    let mut validator = Validator { call, state, device, signature, found: Vec::new() };
+    validator.handles();
     match call.function.action {
-        Action::Launch => audit.launch(kernel_limits.unwrap_or(&Info::default())),
-        Action::SetArg => audit.argument(),
-        Action::MakeBuffer => audit.buffer(),
-        Action::Allocate => audit.allocation(),
-        Action::MakeSubBuffer => audit.sub_buffer(),
-        Action::MakeImage => audit.image(),
-        Action::Build | Action::Compile => audit.rebuild(),
-        Action::MakeQueue => audit.queue(),
-        Action::Transfer(transfer) => audit.transfer(&transfer),
+        Action::Launch => validator.launch(kernel_limits.unwrap_or(&Info::default())),
+        Action::SetArg => validator.argument(),
+        Action::MakeBuffer => validator.buffer(),
+        Action::Allocate => validator.allocation(),
+        Action::MakeSubBuffer => validator.sub_buffer(),
+        Action::MakeImage => validator.image(),
+        Action::Build | Action::Compile => validator.rebuild(),
+        Action::MakeQueue => validator.queue(),
+        Action::Transfer(transfer) => validator.transfer(&transfer),
         _ => {}
     }
-    audit.found
+    validator.found
 }
 
-impl Audit<'_> {
+impl Validator<'_> {
     fn add(&mut self, status: i32, message: String) {
-        self.found.push(Breach { status: Status(status), message });
+        self.found.push(Violation { status: Status(status), message });
     }
 
     fn number(&self, name: Key) -> u64 {
         self.call.get(name).number()
     }
 
-    /// Notes a breach if `amount` is past the device's limit of this name.
+    /// Notes a violation if `amount` is past the device's limit of this name.
     fn at_most(&mut self, status: i32, what: &str, amount: u64, limit: u32) {
         if let Some(most) = self.device.info.number(limit).filter(|most| amount > *most) {
             let name = Family::Constant.spell(limit.into());
@@ -85,7 +85,7 @@ impl Audit<'_> {
         named.strip_prefix(b"OpenCL ").is_some_and(|own| own < version.as_bytes())
     }
 
-    /// Notes a breach of a rule that OpenCL dropped in this version, if the device still has it.
+    /// Notes a violation of a rule that OpenCL dropped in this version, if the device still has it.
     fn add_before(&mut self, version: &str, status: i32, message: String) {
         if self.predates(version) || self.refused_with(status) {
             self.add(status, format!("{message}, which only OpenCL {version} and later allow"));

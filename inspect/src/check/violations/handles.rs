@@ -1,6 +1,6 @@
 //! The rules that every call's handles, lists and pointers obey.
 
-use super::Audit;
+use super::Validator;
 use crate::describe::Shown;
 use clreplay_format::{Action, CallbackKind, Key, Kind, ObjectId, Role, Value};
 use opencl_sys as cl;
@@ -24,7 +24,7 @@ fn status(kind: Kind) -> Option<i32> {
     })
 }
 
-impl Audit<'_> {
+impl Validator<'_> {
     pub(super) fn handles(&mut self) {
         let call = self.call;
         for (param, value) in call.function.params.iter().zip(&call.args) {

@@ -1,6 +1,6 @@
 //! The rules for making buffers, sub-buffers, images and allocations.
 
-use super::{Audit, crossed};
+use super::{Validator, crossed};
 use clreplay_format::{Family, Key, Kind, Value, functions};
 use opencl_sys as cl;
 
@@ -12,7 +12,7 @@ const EXCLUSIVE: [u64; 4] = [
     cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR,
 ];
 
-impl Audit<'_> {
+impl Validator<'_> {
     pub(super) fn buffer(&mut self) {
         self.flags();
         if self.number(Key::size) == 0 {

@@ -1,7 +1,7 @@
 //! The rules for a kernel's arguments and its launch.
 
 use super::parameters::{Takes, parameter};
-use super::{Audit, crossed};
+use super::{Validator, crossed};
 use clreplay_format::{Code, Family, Info, Kernel, Key, ObjectId, Program, Value};
 use opencl_sys as cl;
 
@@ -17,7 +17,7 @@ fn allows_ragged_groups(program: &Program) -> bool {
     by_code && !has("-cl-uniform-work-group-size")
 }
 
-impl Audit<'_> {
+impl Validator<'_> {
     pub(super) fn launch(&mut self, limits: &Info) {
         let Some(kernel) = self.state.kernel_of(self.call) else { return };
         let is_set = |index: &u32| kernel.arguments().any(|(set, _)| set == *index);

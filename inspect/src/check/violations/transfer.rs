@@ -1,12 +1,12 @@
 //! The rules for reads, writes, copies, fills and maps.
 
-use super::{Audit, crossed};
+use super::{Validator, crossed};
 use crate::check::reach::overlap;
 use crate::describe::Shown;
 use clreplay_format::{Action, Call, Family, Key, Kind, Mapping, Place, Position, Role, State, Transfer, Value};
 use opencl_sys as cl;
 
-impl Audit<'_> {
+impl Validator<'_> {
     pub(super) fn transfer(&mut self, transfer: &Transfer) {
         [transfer.from, transfer.to].into_iter().for_each(|place| self.end(transfer, place));
         if let [from, to] = &self.state.accesses(self.call)[..]
