@@ -7,7 +7,7 @@ use crate::{message, open, output, progress, save, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::run::{Outcome, Watcher};
-use clreplay_replay::Rig;
+use clreplay_replay::Runner;
 use indicatif::ProgressBar;
 use serde_json::json;
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ pub struct Batch {
     json: bool,
 }
 
-type Question<'a> = &'a (dyn Fn(&Trace, &Rig, Watcher) -> anyhow::Result<Outcome> + Sync);
+type Question<'a> = &'a (dyn Fn(&Trace, &Runner, Watcher) -> anyhow::Result<Outcome> + Sync);
 
 /// What came of one trace: its outcome with the text that tells it, or why there is none.
 type Answer = anyhow::Result<(Outcome, String)>;
@@ -92,11 +92,15 @@ impl Batch {
 fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, all: Option<&ProgressBar>) -> Answer {
     let trace = open::verified(path)?;
     running.comparing.suppressions_file.iter().for_each(|file| file.match_in(&trace));
-    let rig = running.rig(&trace)?;
+    let runner = running.runner(&trace)?;
     let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
-    let outcome = ask(&trace, &rig, &mut progress::watcher(&bar))?;
+    let outcome = ask(&trace, &runner, &mut progress::watcher(&bar))?;
     let mut text = Vec::new();
-    verdict::write(&mut text, &outcome, &verdict::Asked { command, path, trace: &trace, flags: running.flags(&rig) })?;
+    verdict::write(
+        &mut text,
+        &outcome,
+        &verdict::Asked { command, path, trace: &trace, flags: running.flags(&runner) },
+    )?;
     Ok((outcome, String::from_utf8(text)?))
 }
 

@@ -25,13 +25,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    args.batch.run("bisect", &args.running, &|trace, rig, watcher| {
+    args.batch.run("bisect", &args.running, &|trace, runner, watcher| {
         let calls = trace.summary().calls;
         if let Some(from) = args.from.filter(|from| *from >= calls) {
             anyhow::bail!(NoSuchCall(CallIndex(from), calls));
         }
-        let reference = args.reference.as_ref().map(|wanted| args.running.other_rig(wanted, rig)).transpose()?;
+        let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, runner)).transpose()?;
         let scope = Scope { from: CallIndex(args.from.unwrap_or(0)), all: args.all, reference: reference.as_ref() };
-        Ok(bisect(trace, rig, scope, watcher)?)
+        Ok(bisect(trace, runner, scope, watcher)?)
     })
 }

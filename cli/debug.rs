@@ -55,15 +55,16 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     }
     // Oclgrind alone is enough for a trace that holds the launch's inputs.
     let needs_device = args.gdb || trace.summary().origin.contents == Contents::Host;
-    let rig = needs_device.then(|| args.running.rig(&trace)).transpose()?;
-    let settings = rig.as_ref().map_or_else(|| args.running.settings(&trace), |rig| Ok(rig.settings.clone()))?;
-    let debugger = match rig.as_ref().filter(|_| args.gdb) {
-        Some(rig) if rig.target.device.platform_name().starts_with(b"Portable Computing Language") => {
-            Debugger::Gdb(rig)
+    let runner = needs_device.then(|| args.running.runner(&trace)).transpose()?;
+    let settings =
+        runner.as_ref().map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
+    let debugger = match runner.as_ref().filter(|_| args.gdb) {
+        Some(runner) if runner.target.device.platform_name().starts_with(b"Portable Computing Language") => {
+            Debugger::Gdb(runner)
         }
-        Some(rig) => anyhow::bail!("--gdb needs a CPU device of PoCL's, which {} is not", rig.target.device),
+        Some(runner) => anyhow::bail!("--gdb needs a CPU device of PoCL's, which {} is not", runner.target.device),
         None => Debugger::Oclgrind(&mut Terminal),
     };
-    debug(&trace, &settings, rig.as_ref(), CallIndex(args.call), args.work_item, debugger)?;
+    debug(&trace, &settings, runner.as_ref(), CallIndex(args.call), args.work_item, debugger)?;
     Ok(Exit::CLEAN)
 }

@@ -44,10 +44,11 @@ struct Line<'a> {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     args.running.comparing.warn_of_unmatched(&trace);
-    let rig = args.running.rig(&trace)?;
+    let runner = args.running.runner(&trace)?;
     let bar = progress::bar("explain", trace.summary().calls);
     let mut watcher = progress::watcher(&bar);
-    let outcome = args.call.is_none().then(|| run::bisect(&trace, &rig, Scope::default(), &mut watcher)).transpose()?;
+    let outcome =
+        args.call.is_none().then(|| run::bisect(&trace, &runner, Scope::default(), &mut watcher)).transpose()?;
     let finding = outcome.as_ref().and_then(Outcome::preferred);
     let subject = match (args.call, finding) {
         (Some(call), _) => Subject::Call(CallIndex(call)),
@@ -55,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         (None, None) => Subject::Everything,
     };
     let budget = Duration::from_secs(args.oclgrind_time);
-    let explanation = explain::explain(&trace, &rig, subject, budget, &mut watcher)?;
+    let explanation = explain::explain(&trace, &runner, subject, budget, &mut watcher)?;
     bar.finish_and_clear();
 
     let out = &mut io::stdout().lock();
@@ -76,13 +77,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             )?,
         }
         recorded_device(trace.summary()).map_or(Ok(()), |device| writeln!(out, "  recorded on  {device}"))?;
-        writeln!(out, "  replayed on  {}", rig.target.device)?;
+        writeln!(out, "  replayed on  {}", runner.target.device)?;
         write(out, &explanation)?;
         let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
         verdict::write_notes(out, "handled", &handled.map(finding::as_note).collect::<Vec<_>>())?;
         verdict::write_notes(out, "suppressed", suppressed)?;
         if let Some(surest) = explanation.causes.first() {
-            writeln!(out, "next: {}", next_step(surest, &args.trace, &args.running.flags(&rig)))?;
+            writeln!(out, "next: {}", next_step(surest, &args.trace, &args.running.flags(&runner)))?;
         }
     }
     if let Some(why) = inconclusive {

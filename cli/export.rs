@@ -28,20 +28,21 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (trace, folder) = (open::verified(&args.trace)?, &args.output);
     // A device that the user named has to be there. Without any, the allowances are estimated.
-    let rig = match args.running.rig(&trace) {
+    let runner = match args.running.runner(&trace) {
         Err(error) if args.running.device.is_some() => return Err(error),
-        rig => rig.ok(),
+        runner => runner.ok(),
     };
-    let device = rig.as_ref().filter(|_| args.running.device.is_some()).map(|rig| rig.target.device.name());
-    let settings = rig.as_ref().map_or_else(|| args.running.settings(&trace), |rig| Ok(rig.settings.clone()))?;
+    let device = runner.as_ref().filter(|_| args.running.device.is_some()).map(|runner| runner.target.device.name());
+    let settings =
+        runner.as_ref().map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
     if args.running.comparing.suppressions_file.is_some() {
         crate::message::warn("the C program does not apply --suppressions");
     }
     let is_new = !folder.exists();
     let written = fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| {
         let staging = tempfile::Builder::new().prefix(".clreplay-").tempdir_in(folder)?;
-        let exported = match &rig {
-            Some(rig) => export_measured(&trace, rig, device, staging.path()),
+        let exported = match &runner {
+            Some(runner) => export_measured(&trace, runner, device, staging.path()),
             None => export(&trace, &settings, device, staging.path()),
         }?;
         move_in(&exported, staging.path(), folder).map(|()| exported)

@@ -4,7 +4,7 @@ use crate::flags;
 use crate::output::{command_line, quoted, shell_word};
 use clreplay_format::Trace;
 use clreplay_inspect::report::{Bundle, Recipe};
-use clreplay_replay::{Rig, Settings};
+use clreplay_replay::{Runner, Settings};
 use std::path::Path;
 
 /// `file` is the bundle, or else the trace. The reader has other folders and other device numbers, so files go by their
@@ -15,10 +15,10 @@ pub fn recipes(
     trace: &Trace,
     settings: &Settings,
     suppressions: Option<&Path>,
-    [rig, reference]: [Option<&Rig>; 2],
+    [runner, reference]: [Option<&Runner>; 2],
 ) -> Vec<Recipe> {
-    let named = |rig: &Rig| shell_word(&rig.target.device.platform_name());
-    let device = rig.map(|rig| rig.target.device.platform_name());
+    let named = |runner: &Runner| shell_word(&runner.target.device.platform_name());
+    let device = runner.map(|runner| runner.target.device.platform_name());
     let flags = flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
     let suppressions = flags::suppressions(suppressions.and_then(Path::file_name));
     let file = quoted(file.file_name().unwrap_or_default());
@@ -27,7 +27,7 @@ pub fn recipes(
         "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
     let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
     let reference =
-        reference.filter(|_| !is_bundle).map(|rig| format!(" --reference {}", named(rig))).unwrap_or_default();
+        reference.filter(|_| !is_bundle).map(|runner| format!(" --reference {}", named(runner))).unwrap_or_default();
     let with_tool = recipe(
         "With clreplay, and without the app:",
         format!("clreplay bisect {file}{flags}{suppressions}{reference}\nclreplay explain {file}{flags}{suppressions}"),

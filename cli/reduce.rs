@@ -44,9 +44,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     let output = save::Output::beside(&args.output, &[&args.trace])?;
     args.running.comparing.warn_of_unmatched(&trace);
-    let rig = args.running.rig(&trace)?;
-    let reference = args.reference.as_ref().map(|wanted| args.running.other_rig(wanted, &rig)).transpose()?;
-    let plan = Plan { rig: &rig, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };
+    let runner = args.running.runner(&trace)?;
+    let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;
+    let plan = Plan { runner: &runner, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };
 
     let (bar, started) = (progress::bar("reduce", args.budget.as_secs()), Instant::now());
     bar.set_message("finding the failure");
@@ -74,6 +74,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     writeln!(out, "  from {}, trying {}", spell(before), counted(reduced.tried, "candidate"))?;
     writeln!(out, "  {}", finding::headline(&reduced.finding, after.launches))?;
     reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
-    writeln!(out, "next: clreplay report {}{} -o report.zip", quoted(&args.output), args.running.flags(&rig))?;
+    writeln!(out, "next: clreplay report {}{} -o report.zip", quoted(&args.output), args.running.flags(&runner))?;
     Ok(Exit::CLEAN)
 }

@@ -12,7 +12,7 @@ use clreplay_format::Trace;
 use clreplay_inspect::reduce::Progress;
 use clreplay_inspect::report::{Bundle, Inquiry, Machine, Report};
 use clreplay_model::recorded_device;
-use clreplay_replay::{Rig, interruption};
+use clreplay_replay::{Runner, interruption};
 use serde_json::json;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -63,18 +63,22 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let comparing = &args.running.comparing;
     comparing.warn_of_unmatched(&trace);
     // A device that the user named has to be there. Otherwise the trace can speak for itself.
-    let rig = match args.running.rig(&trace) {
+    let runner = match args.running.runner(&trace) {
         Err(error) if args.running.device.is_some() || args.reference.is_some() => return Err(error),
-        rig => rig,
+        runner => runner,
     };
-    let settings = rig.as_ref().map_or_else(|_| args.running.settings(&trace), |rig| Ok(rig.settings.clone()))?;
-    let reference =
-        args.reference.as_ref().zip(rig.as_ref().ok()).map(|(wanted, rig)| args.running.other_rig(wanted, rig));
+    let settings =
+        runner.as_ref().map_or_else(|_| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
+    let reference = args
+        .reference
+        .as_ref()
+        .zip(runner.as_ref().ok())
+        .map(|(wanted, runner)| args.running.other_runner(wanted, runner));
     let reference = reference.transpose()?;
 
     let bar = progress::bar("report", trace.summary().calls);
-    let mut inquiry = match &rig {
-        Ok(rig) => Inquiry::run(&trace, rig, reference.as_ref(), &mut |stage, event| {
+    let mut inquiry = match &runner {
+        Ok(runner) => Inquiry::run(&trace, runner, reference.as_ref(), &mut |stage, event| {
             bar.set_message(stage);
             progress::watcher(&bar)(event);
         })?,
@@ -84,7 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
     };
     let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
-    let recorder = rig.as_ref().ok().and_then(|rig| recorder(&args.running, &trace, rig));
+    let recorder = runner.as_ref().ok().and_then(|runner| recorder(&args.running, &trace, runner));
     let bundle =
         (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, recorder.as_ref(), args.budget, show)).transpose()?;
     let mut report = Report::new(&inquiry, &this_machine())?;
@@ -92,7 +96,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let sent = if bundle.is_some() { &args.output } else { &args.trace };
     let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
     report.recipes =
-        recipes(sent, bundle.is_some(), &trace, &settings, suppressions, [rig.as_ref().ok(), reference.as_ref()]);
+        recipes(sent, bundle.is_some(), &trace, &settings, suppressions, [runner.as_ref().ok(), reference.as_ref()]);
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
@@ -140,10 +144,10 @@ fn write(saved: &save::Output, report: &Report, bundle: Option<&Bundle>, form: F
 }
 
 /// The recorded device, if it is installed and is not the one that is under test.
-fn recorder(running: &Running, trace: &Trace, rig: &Rig) -> Option<Rig> {
+fn recorder(running: &Running, trace: &Trace, runner: &Runner) -> Option<Runner> {
     let recorded = recorded_device(trace.summary())?;
-    let found = running.other_rig(&recorded.platform_name().lossy(), rig).ok()?;
-    (found.target.index != rig.target.index).then_some(found)
+    let found = running.other_runner(&recorded.platform_name().lossy(), runner).ok()?;
+    (found.target.index != runner.target.index).then_some(found)
 }
 
 fn this_machine() -> Machine {

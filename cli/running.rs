@@ -10,7 +10,7 @@ use clreplay_format::{Text, Trace};
 use clreplay_model::recorded_device;
 use clreplay_replay::compare::Tolerance;
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Devices, Rig, Settings, interruption, sandbox_gaps};
+use clreplay_replay::{Devices, Runner, Settings, interruption, sandbox_gaps};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -138,26 +138,26 @@ impl Running {
     }
 
     /// The device that `--device` names, or the default one for this trace.
-    pub fn rig(&self, trace: &Trace) -> anyhow::Result<Rig> {
+    pub fn runner(&self, trace: &Trace) -> anyhow::Result<Runner> {
         let (settings, devices) = (self.settings(trace)?, self.devices()?);
         let target = match &self.device {
             Some(wanted) => devices.named(wanted)?,
             None => devices.default_for(recorded_device(trace.summary()))?,
         };
-        Ok(Rig::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions()))
+        Ok(Runner::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions()))
     }
 
-    /// The flags with which a next command runs as `rig` does.
-    pub fn flags(&self, rig: &Rig) -> String {
+    /// The flags with which a next command runs as `runner` does.
+    pub fn flags(&self, runner: &Runner) -> String {
         let sources = self.sources.as_deref().map(crate::output::path);
-        flags::of(&rig.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
+        flags::of(&runner.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
             + &self.comparing.suppressions_flag()
     }
 
-    /// Another device, with the same settings as `rig`.
-    pub fn other_rig(&self, wanted: &str, rig: &Rig) -> anyhow::Result<Rig> {
-        let other = Rig::new(self.devices()?.named(wanted)?.clone(), rig.settings.clone())?;
-        Ok(other.with_suppressions(rig.suppressions().clone()))
+    /// Another device, with the same settings as `runner`.
+    pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
+        let other = Runner::new(self.devices()?.named(wanted)?.clone(), runner.settings.clone())?;
+        Ok(other.with_suppressions(runner.suppressions().clone()))
     }
 }
 

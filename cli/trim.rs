@@ -79,13 +79,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// Records the memory before and after each command of a `host` trace, on a device, at least as far as the call `needed`.
 fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Result<Trace> {
-    let rig = running.rig(trace)?;
+    let runner = running.runner(trace)?;
     message::say(format_args!(
         "this is a `host` trace, so it is run on {} first; the trimmed trace holds that device's results",
-        rig.target.device
+        runner.target.device
     ));
     let bar = progress::bar("trim", trace.summary().calls);
-    let (full, stopped) = run::rerecord(trace, &rig, &mut progress::watcher(&bar))?;
+    let (full, stopped) = run::rerecord(trace, &runner, &mut progress::watcher(&bar))?;
     if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
         anyhow::bail!(
             "the replay stops before call {needed} on this device: {}",

@@ -2,7 +2,7 @@
 
 use clreplay_format::{Call, Disposition, State, Trace};
 use clreplay_model::{Cursor, KernelCache};
-use clreplay_replay::suppress::{Place, Suppressions};
+use clreplay_replay::suppress::{CallOrArgument, Suppressions};
 use std::collections::BTreeSet;
 
 /// The lines of the entries that pick some call or argument of the trace, whether or not that goes wrong.
@@ -23,7 +23,7 @@ pub fn matched_entries(trace: &Trace, suppressions: &Suppressions) -> BTreeSet<u
 }
 
 fn of_call(call: &Call, state: &State, types: &mut KernelCache, suppressions: &Suppressions) -> Vec<usize> {
-    let place = Place::from(call);
+    let place = CallOrArgument::from(call);
     let mut lines: Vec<_> = suppressions.matching(place).map(|entry| entry.line).collect();
     if let Some(kernel) = state.kernel_of(call).filter(|_| call.is_launch() && suppressions.may_match(place)) {
         for (index, _) in kernel.arguments() {

@@ -27,6 +27,22 @@ pub type Unit = model::TranslationUnit;
 #[deprecated = "moved to `clreplay_model::WrittenRange`"]
 pub type Write = model::WrittenRange;
 
+/// A device, with all that a worker needs to run on it.
+#[deprecated = "renamed to `Runner`"]
+pub type Rig = crate::Runner;
+
+/// Bytes that a command found, left or gave the app.
+#[deprecated = "renamed to `ObservedBytes`"]
+pub type Seen = crate::ObservedBytes;
+
+/// How much a worker has done.
+#[deprecated = "renamed to `JobCounts`"]
+pub type Tally = crate::JobCounts;
+
+/// How a job ended.
+#[deprecated = "renamed to `JobEnd`"]
+pub type Ran = crate::JobEnd;
+
 /// The device on which a trace was recorded.
 #[deprecated = "moved to `clreplay_model`"]
 pub fn recorded_device(summary: &Summary) -> Option<&Device> {

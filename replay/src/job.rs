@@ -1,55 +1,11 @@
 //! What a worker is asked to do, and what it says back.
 
-use crate::compare::Tolerance;
-use crate::rerun::{Reply, Results};
+use crate::rerun::{Reply, RerunTarget};
 use crate::suppress::Suppressions;
-use crate::{Finding, Note};
+use crate::{Finding, Note, Settings};
 use clreplay_compare::Variation;
 use clreplay_format::{CallIndex, Device, Moment, ObjectId, Status, Text};
-use clreplay_model::SourceEdits;
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
-
-/// The user's choices, which hold for every run.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    /// How long one call into the driver may take.
-    pub timeout: Duration,
-    /// How far values may differ.
-    pub tolerance: Tolerance,
-    /// Sources, includes and headers to replace: each recorded text with the one to build instead.
-    pub edits: Vec<(Text, Text)>,
-    /// Options to add to every build.
-    pub build_options: Text,
-    /// Whether to load a binary even where its source is known.
-    pub recorded_binaries: bool,
-    /// Whether to confine the worker.
-    pub sandbox: bool,
-}
-
-impl Settings {
-    /// The default for [`Self::timeout`], which leaves room for the slowest builds of real apps.
-    pub const TIMEOUT_SECONDS: u64 = 300;
-}
-
-impl SourceEdits for Settings {
-    fn source_edits(&self) -> (&[(Text, Text)], &[u8]) {
-        (&self.edits, &self.build_options)
-    }
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            timeout: Duration::from_secs(Self::TIMEOUT_SECONDS),
-            tolerance: Tolerance::default(),
-            edits: Vec::new(),
-            build_options: Text::default(),
-            recorded_binaries: false,
-            sandbox: true,
-        }
-    }
-}
 
 /// How a worker goes through a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,7 +53,7 @@ impl Job {
 
 /// Bytes that a command found, left or gave the app.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Seen {
+pub struct ObservedBytes {
     /// The command.
     pub call: CallIndex,
     /// The owner and offset of the bytes, and when they were taken; `None` for bytes that the app read back.
@@ -133,7 +89,7 @@ pub enum Event {
     /// A line of the worker's standard error, or a message to a context callback.
     Said(Text),
     /// In [`Mode::Observe`]: memory.
-    Memory(Seen),
+    Memory(ObservedBytes),
     /// In [`Mode::Observe`]: a call ended otherwise than recorded.
     Returned(CallIndex, Status),
     /// In [`Mode::Observe`]: the log of a build that fails here, as it did in the recording.
@@ -158,7 +114,7 @@ pub(crate) enum Message {
     /// Asks what this call reads back in another run, whose programs are built with `-cl-opt-disable`.
     Unoptimised(CallIndex),
     /// Asks for a rerun with noise.
-    Rerun(Results, Variation),
+    Rerun(RerunTarget, Variation),
     /// From the worker that makes those: one is over.
     Reran(Reply),
     /// The driver's devices.

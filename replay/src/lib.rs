@@ -1,6 +1,6 @@
 //! Runs a trace on one device, inside a worker process.
 //!
-//! The parent finds [`Devices`], sets up a [`Rig`] for one, and runs a [`Job`] on it. Each job starts a worker, which
+//! The parent finds [`Devices`], sets up a [`Runner`] for one, and runs a [`Job`] on it. Each job starts a worker, which
 //! loads the driver, plays the trace and tells its parent of [`Event`]s. A driver that crashes or hangs takes only the
 //! worker with it.
 
@@ -11,15 +11,16 @@ mod driver;
 mod error;
 mod finding;
 mod handled;
+mod heartbeat;
 mod job;
-mod judge;
 mod platform;
 mod player;
-mod pulse;
 mod recorded;
 mod rerun;
 mod serve;
+mod settings;
 pub mod suppress;
+mod verifier;
 mod wire;
 mod worker;
 
@@ -28,10 +29,11 @@ pub use compat::*;
 pub use devices::{Devices, Target};
 pub use error::Error;
 pub use finding::{Finding, SeenIn, Suspect, Verdict};
-pub use job::{Event, Job, Mode, Seen, Settings};
+pub use heartbeat::JobCounts;
+pub use job::{Event, Job, Mode, ObservedBytes};
 pub use platform::{end_group, loader_path, sandbox_gaps, signal_name, start_group, write_script};
-pub use pulse::Tally;
 pub use recorded::{recorded_failure, recorded_failures};
-pub use rerun::Results;
+pub use rerun::RerunTarget;
 pub use serve::serve;
-pub use worker::{Ran, Rerunner, Rig, interruption};
+pub use settings::Settings;
+pub use worker::{JobEnd, NoiseRunner, Runner, interruption};

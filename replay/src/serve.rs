@@ -1,12 +1,12 @@
 //! The worker's side: takes an order from its parent, and carries it out.
 
 use crate::driver::Driver;
+use crate::heartbeat::Heartbeat;
 use crate::job::{Message, Order};
-use crate::judge::Pass;
 use crate::platform::{self, Channel};
 use crate::player::Player;
-use crate::pulse::Pulse;
-use crate::rerun::{Reply, Request, Results};
+use crate::rerun::{Reply, Request, RerunTarget};
+use crate::verifier::Pass;
 use crate::{Event, wire};
 use clreplay_compare::{Rerun, Unmeasured, Variation};
 use clreplay_format::{CallIndex, Trace};
@@ -42,7 +42,7 @@ pub(crate) fn unoptimised_opinion(call: CallIndex) -> Vec<u8> {
 }
 
 /// What a command gives in a rerun with noise, which another worker makes.
-pub(crate) fn rerun(results: Results, variation: Variation) -> Result<Rerun, Unmeasured> {
+pub(crate) fn rerun(results: RerunTarget, variation: Variation) -> Result<Rerun, Unmeasured> {
     let mut parent = parent();
     or_leave(wire::send(parent.get_ref(), &Message::Rerun(results, variation), &[]));
     or_leave(wire::receive_rerun(&mut *parent))
@@ -68,21 +68,21 @@ fn close(message: &Message) -> ! {
 
 /// Turns this process into a worker, given the numbers on its command line. It returns only if they are wrong.
 ///
-/// [`Rig`](crate::Rig) starts the running executable with the argument `worker`, which must lead here before any
+/// [`Runner`](crate::Runner) starts the running executable with the argument `worker`, which must lead here before any
 /// thread is started.
 pub fn serve(files: &[i32]) -> Result<std::convert::Infallible, crate::Error> {
     let [channel, page, trace @ ..] = files else {
         return Err(crate::Error::Worker("only clreplay starts workers".into()));
     };
     _ = PARENT.set(Mutex::new(BufReader::new(platform::inherited(*channel)?)));
-    let pulse = Pulse::on(&platform::inherited(*page)?)?;
+    let heartbeat = Heartbeat::on(&platform::inherited(*page)?)?;
     let trace = trace.first().map(|trace| platform::inherited(*trace)).transpose()?;
     // A fault of ours must never pass for a crash of the driver's.
     std::panic::set_hook(Box::new(|panic| close(&Message::Failed(format!("this is a bug in clreplay: {panic}")))));
-    close(&work(pulse, trace).map_or_else(|error| Message::Failed(error.to_string()), |()| Message::Done))
+    close(&work(heartbeat, trace).map_or_else(|error| Message::Failed(error.to_string()), |()| Message::Done))
 }
 
-fn work(pulse: Pulse, trace: Option<File>) -> Result<(), Box<dyn Error>> {
+fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>> {
     let order: Order = wire::receive(&mut *parent())?;
     if order.settings.sandbox {
         let readable: Vec<_> = order.readable.iter().map(|path| platform::path(path)).collect();
@@ -91,7 +91,7 @@ fn work(pulse: Pulse, trace: Option<File>) -> Result<(), Box<dyn Error>> {
             .map_err(|error| format!("cannot confine the worker ({error}); --no-sandbox runs it unconfined"))?;
     }
     let layers: Vec<_> = order.layers.iter().map(|layer| platform::path(layer)).collect();
-    let mut driver = Driver::load(&layers, pulse)?;
+    let mut driver = Driver::load(&layers, heartbeat)?;
     let devices = driver.devices();
     let Some(((slot, job), trace)) = order.job.zip(trace) else {
         let devices = devices.into_iter().map(|device| driver.choose(device)).collect();

@@ -3,7 +3,7 @@
 use super::{Error, Item, listing};
 use crate::specimen::{ONE_THREAD, Script, Specimen, Staging, Variation};
 use clreplay_format::{Key, Text, Value};
-use clreplay_replay::Rig;
+use clreplay_replay::Runner;
 use std::ffi::OsString;
 
 /// The names under which gdb finds the listing, and the line that only the chosen work-item reaches.
@@ -15,7 +15,7 @@ const COMMANDS: &str = "start.gdb";
 const ENVIRONMENT: [(&str, &str); 2] =
     [("POCL_WORK_GROUP_METHOD", "loops"), ("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1")];
 
-pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut rig: Rig) -> Result<(), Error> {
+pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut runner: Runner) -> Result<(), Error> {
     // Only in a work-group of one does PoCL keep variables as the source declares them.
     let (group, axes) = (
         specimen.launch.get(Key::local_work_size).numbers(),
@@ -54,13 +54,13 @@ pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut ri
         folder.path().join(COMMANDS).into(),
         "--args".into(),
     ]);
-    rig.debugger = Some(words);
+    runner.debugger = Some(words);
     let variables = ENVIRONMENT.into_iter().chain(ONE_THREAD.map(|name| (name, "1")));
-    rig.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
-    rig.settings.build_options.0.extend(b" -g -cl-opt-disable");
+    runner.environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    runner.settings.build_options.0.extend(b" -g -cl-opt-disable");
     let script =
         Script::new(&specimen, Staging { source: Some(&text), ..Staging::default() }, &[Variation::AsRecorded])?;
-    match super::run(&rig, &script.trace, || false) {
+    match super::run(&runner, &script.trace, || false) {
         Err(clreplay_replay::Error::Io(error)) if error.kind() == std::io::ErrorKind::NotFound => {
             Err(Error::Unfit("gdb is not installed; get it with `apt install gdb`".into()))
         }

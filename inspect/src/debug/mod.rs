@@ -9,15 +9,15 @@ pub use simulator::Console;
 
 use crate::specimen::{self, Specimen};
 use clreplay_format::{CallIndex, Key, Trace};
-use clreplay_replay::{Event, Job, Mode, Rig, Settings};
+use clreplay_replay::{Event, Job, Mode, Runner, Settings};
 use std::ops::ControlFlow;
 
 /// Which debugger to use.
 pub enum Debugger<'a> {
     /// Oclgrind's, through this console.
     Oclgrind(&'a mut dyn Console),
-    /// gdb on the user's terminal. The rig must be one of PoCL's devices.
-    Gdb(&'a Rig),
+    /// gdb on the user's terminal. The runner must be one of PoCL's devices.
+    Gdb(&'a Runner),
 }
 
 /// A work-item of a launch.
@@ -31,16 +31,16 @@ struct Item {
 
 /// Runs a debugging session to its end. `id` is the work-item's global id; by default, the first.
 ///
-/// A `host` trace needs a rig, on which it is first run for the launch's inputs.
+/// A `host` trace needs a runner, on which it is first run for the launch's inputs.
 pub fn debug(
     trace: &Trace,
     settings: &Settings,
-    rig: Option<&Rig>,
+    runner: Option<&Runner>,
     call: CallIndex,
     id: Option<[u64; 3]>,
     debugger: Debugger,
 ) -> Result<(), Error> {
-    let full = rig.map(|rig| specimen::with_contents(trace, rig, &mut |_| {})).transpose()?.flatten();
+    let full = runner.map(|runner| specimen::with_contents(trace, runner, &mut |_| {})).transpose()?.flatten();
     if let Some(stopped) = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|it| it.call < call) {
         return Err(Error::Unfit(format!(
             "the trace does not hold the inputs of call {call}, and this device stops at call {}; choose another with --device",
@@ -79,9 +79,9 @@ impl Item {
 }
 
 /// Runs a script in a worker under a debugger, until it ends or `is_over`. Gives what kept the launch from running.
-fn run(rig: &Rig, script: &Trace, is_over: impl Fn() -> bool) -> Result<Option<String>, clreplay_replay::Error> {
+fn run(runner: &Runner, script: &Trace, is_over: impl Fn() -> bool) -> Result<Option<String>, clreplay_replay::Error> {
     let mut obstacle = None;
-    rig.run(script, &Job::new(Mode::Observe), &mut |event| {
+    runner.run(script, &Job::new(Mode::Observe), &mut |event| {
         match event {
             Event::Finding(finding) => {
                 let how = finding.reason.or(finding.status).unwrap_or_default();

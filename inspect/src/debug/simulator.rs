@@ -33,20 +33,20 @@ pub(super) fn session(
     settings: &Settings,
     console: &mut dyn Console,
 ) -> Result<(), Error> {
-    let mut rig = Oclgrind::find(settings).ok_or(Error::Unfit(format!("{OCLGRIND_MISSING}; or use --gdb")))?.rig;
+    let mut runner = Oclgrind::find(settings).ok_or(Error::Unfit(format!("{OCLGRIND_MISSING}; or use --gdb")))?.runner;
     // With an optimiser's option among the app's, it would optimise, and lose the variables.
     let drops = Some((|option| option.text.starts_with(b"-O")) as fn(&clreplay_source::BuildOption) -> bool);
     let staging = Staging { source: Some(listing), drops, housing: Housing::Apart, ..Staging::default() };
     let script = Script::new(specimen, staging, &[Variation::AsRecorded])?.trace;
     let ((its_input, commands), (answers, its_output)) = (io::pipe()?, io::pipe()?);
-    rig.environment.push(("OCLGRIND_INTERACTIVE".into(), "1".into()));
+    runner.environment.push(("OCLGRIND_INTERACTIVE".into(), "1".into()));
     // Ctrl-C is to interrupt a running kernel, for which it has a handler, and not to end the session.
     let deaf = ["sh", "-c", r#"trap "" INT; exec "$@""#, "sh"].map(Into::into);
-    (rig.debugger, rig.console) = (Some(deaf.into()), Some(Arc::new((its_input, its_output))));
+    (runner.debugger, runner.console) = (Some(deaf.into()), Some(Arc::new((its_input, its_output))));
     let is_over = &AtomicBool::new(false);
     std::thread::scope(|scope| {
-        // The rig ends with this thread, which closes the pipes.
-        let worker = scope.spawn(move || super::run(&rig, &script, || is_over.load(Ordering::Relaxed)));
+        // The runner ends with this thread, which closes the pipes.
+        let worker = scope.spawn(move || super::run(&runner, &script, || is_over.load(Ordering::Relaxed)));
         let mut dialogue = Dialogue { commands, answers: BufReader::new(answers), console, item, line: 0 };
         let talked = dialogue.talk(&listing::bodies(listing, &specimen.kernel.info.name));
         is_over.store(true, Ordering::Relaxed);

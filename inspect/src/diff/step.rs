@@ -5,7 +5,7 @@ use clreplay_format::{
     Action, Blob, Call, CallIndex, Damage, Function, Ranges, Role, Text, ThreadId, Trace, block_hash,
 };
 use clreplay_replay::compare::{BufferType, KernelTypes};
-use clreplay_replay::suppress::Place;
+use clreplay_replay::suppress::CallOrArgument;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -76,9 +76,9 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub fn place(&self) -> Place<'_> {
+    pub fn place(&self) -> CallOrArgument<'_> {
         let arg = self.arg.as_ref().map(|(index, name)| (*index, name.as_deref()));
-        Place { call: self.call, function: self.function.name, kernel: self.kernel.as_deref(), arg }
+        CallOrArgument { call: self.call, function: self.function.name, kernel: self.kernel.as_deref(), arg }
     }
 }
 
@@ -116,8 +116,8 @@ impl Step {
         self.function.action == Action::Launch
     }
 
-    pub fn place(&self) -> Place<'_> {
-        Place { call: self.index, function: self.function.name, kernel: self.kernel.as_deref(), arg: None }
+    pub fn place(&self) -> CallOrArgument<'_> {
+        CallOrArgument { call: self.index, function: self.function.name, kernel: self.kernel.as_deref(), arg: None }
     }
 
     /// What two steps must share to stand for each other.

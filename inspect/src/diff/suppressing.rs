@@ -8,7 +8,7 @@ use clreplay_format::{CallIndex, Damage};
 use clreplay_model::Reason;
 use clreplay_replay::Note;
 use clreplay_replay::compare::{BufferType, Comparison, Tolerance};
-use clreplay_replay::suppress::{Place, Suppression};
+use clreplay_replay::suppress::{CallOrArgument, Suppression};
 
 impl Pair<'_> {
     /// Compares two contents of `step`, under the entry that applies to them or to the launch that wrote them.
@@ -19,7 +19,8 @@ impl Pair<'_> {
         diff: &mut Diff,
     ) -> Result<Comparison, Damage> {
         let arg = a.arg.as_ref().map(|(index, name)| (*index, name.as_deref()));
-        let places = [Place { arg, ..step.place() }].into_iter().chain(a.writer.as_ref().map(|writer| writer.place()));
+        let places =
+            [CallOrArgument { arg, ..step.place() }].into_iter().chain(a.writer.as_ref().map(|writer| writer.place()));
         let found = places.filter_map(|place| Some((self.suppressions.find(place)?, place)));
         let Some((entry, place)) = found.min_by_key(|(entry, _)| !entry.ignore) else {
             return self.contents([a, b]);
@@ -42,7 +43,8 @@ impl Pair<'_> {
     pub(super) fn add_gap(&self, gap: &Gap, diff: &mut Diff) {
         let Some(parting) = self.gap(gap) else { return };
         let has_launch = gap.own.iter().flatten().any(|step| step.is_launch());
-        let of_second = gap.own[1].iter().map(|step| (step, Place { call: CallIndex(u64::MAX), ..step.place() }));
+        let of_second =
+            gap.own[1].iter().map(|step| (step, CallOrArgument { call: CallIndex(u64::MAX), ..step.place() }));
         let places = gap.own[0].iter().map(|step| (step, step.place())).chain(of_second);
         let entries = places.filter(|(step, _)| step.is_launch() || !has_launch);
         let entries: Option<Vec<_>> = entries.map(|(_, place)| self.suppressions.ignoring(place)).collect();

@@ -4,7 +4,7 @@ use super::explanation::Notebook;
 use super::{Cause, Error};
 use crate::run::{self, Scope};
 use clreplay_format::Trace;
-use clreplay_replay::{Finding, Rig, SeenIn, Verdict};
+use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
 use opencl_sys as cl;
 
 /// What compilers write when the fault is their own.
@@ -35,7 +35,7 @@ pub(super) fn breakdown(finding: &Finding) -> Option<&str> {
 pub(super) fn read_log(
     finding: Option<&Finding>,
     alone: &Trace,
-    rig: &Rig,
+    runner: &Runner,
     notebook: &mut Notebook,
 ) -> Result<(), Error> {
     notebook.tried("the build log");
@@ -59,7 +59,7 @@ pub(super) fn read_log(
         notebook.blame(cause, format!("the log says: {}", line.trim()));
     }
     if cause == Cause::CompilerCrash && finding.seen_in != Some(SeenIn::Recording) {
-        let mut plain = rig.clone();
+        let mut plain = runner.clone();
         plain.settings.build_options.0.extend(b" -cl-opt-disable");
         let outcome = run::bisect(alone, &plain, Scope::default(), &mut |_| {})?;
         let persists = outcome

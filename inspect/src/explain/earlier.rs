@@ -26,7 +26,7 @@ pub(super) fn never_written(trace: &Trace, bench: &Bench, region: usize) -> Resu
     };
     let mut open = region.doubtful.clone();
     for writer in writers {
-        let mut earlier = match Specimen::new(trace, &specimen::isolate(trace, writer)?, &bench.rig.settings) {
+        let mut earlier = match Specimen::new(trace, &specimen::isolate(trace, writer)?, &bench.runner.settings) {
             Err(Error::Unfit(_)) => return Ok(None),
             earlier => earlier?,
         };

@@ -47,7 +47,7 @@ pub(super) fn change(bench: &Bench, area: Area, trials: &[Trial]) -> Option<Stri
     let (zeros, may_be_copied) = (memories[0], matches!(area, Area::Untouched | Area::Doubtful));
     (1..PATTERNS.len()).find_map(|at| {
         let varied = if may_be_copied { without_copies(&memories[..3], at) } else { memories[at].clone() };
-        let (operand, mut difference) = bench.specimen.change([zeros, &varied], &noise, &bench.rig.settings)?;
+        let (operand, mut difference) = bench.specimen.change([zeros, &varied], &noise, &bench.runner.settings)?;
         // A computed value can have bytes that follow the pattern, and is shown with them.
         let shown = Scalar::parse_vector(difference.scalar.as_bytes()).and_then(|(scalar, _)| {
             let mut values = memories[at][operand.region][operand.range.clone()].chunks_exact(scalar.size());

@@ -5,7 +5,7 @@ use super::oclgrind::{self, Examined, Oclgrind, Report};
 use super::{Cause, Error, builds, earlier, fills, options};
 use crate::specimen::{self, Area, Bench, Housing, Left, Memory, Specimen, Staging, Trial, Variation};
 use clreplay_format::{Ranges, Trace};
-use clreplay_replay::{Finding, Rig, Verdict};
+use clreplay_replay::{Finding, Runner, Verdict};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ const MOST_QUOTED: usize = 4;
 pub(super) struct Case<'a> {
     pub trace: &'a Trace,
     pub specimen: &'a Specimen<'a>,
-    pub rig: &'a Rig,
+    pub runner: &'a Runner,
     pub oclgrind: Option<&'a Oclgrind>,
     pub budget: Duration,
     /// What goes wrong when the launch runs alone.
@@ -71,11 +71,11 @@ impl Case<'_> {
         let specimen = self.specimen;
 
         let staging = Staging { housing: Housing::Guarded, ..Staging::default() };
-        let mut bench = Bench { specimen, rig: self.rig.clone(), staging };
-        let timeout = self.rig.settings.timeout;
+        let mut bench = Bench { specimen, runner: self.runner.clone(), staging };
+        let timeout = self.runner.settings.timeout;
         let hung = self.finding.is_some_and(|finding| finding.verdict == Verdict::Hang && is_seen_here(finding));
         let took = self.alone_took.saturating_sub(if hung { timeout } else { Duration::ZERO });
-        bench.rig.settings.timeout = timeout.min(PATIENCE + 4 * took);
+        bench.runner.settings.timeout = timeout.min(PATIENCE + 4 * took);
 
         let areas = [Area::Guards, Area::Untouched, Area::Doubtful];
         let areas: Vec<_> = areas.into_iter().filter(|area| !self.regions_with(*area).is_empty()).collect();
@@ -125,8 +125,8 @@ impl Case<'_> {
             return Ok(None);
         }
         let mut dirty =
-            Bench { staging: Staging { dirties: Some(&self.rig.target.device), ..bench.staging }, ..bench.clone() };
-        dirty.rig.environment.extend(specimen::ONE_THREAD.map(|name| (name.into(), "1".into())));
+            Bench { staging: Staging { dirties: Some(&self.runner.target.device), ..bench.staging }, ..bench.clone() };
+        dirty.runner.environment.extend(specimen::ONE_THREAD.map(|name| (name.into(), "1".into())));
         fills::confirm(&dirty, Area::Local, None)
     }
 
@@ -200,7 +200,7 @@ impl Case<'_> {
         }
         let isolated = specimen::isolate(self.trace, self.specimen.launch.index)?;
         let mut narrowed =
-            Specimen::new(self.trace, &isolated, &self.rig.settings)?.suppressing(self.rig.suppressions());
+            Specimen::new(self.trace, &isolated, &self.runner.settings)?.suppressing(self.runner.suppressions());
         narrowed.regions[at].doubtful = bytes.clone();
         fills::confirm(&Bench { specimen: &narrowed, ..bench.clone() }, Area::Doubtful, Some(at))
     }
@@ -209,7 +209,7 @@ impl Case<'_> {
     fn variation(&self, bench: &Bench, repeats: &[Trial]) -> Result<Option<String>, Error> {
         let memories = |trials: &[Trial]| trials.iter().filter_map(Trial::memory).cloned().collect::<Vec<Memory>>();
         let runs = memories(repeats);
-        let differs = |later| self.specimen.difference([&runs[0], later], &self.rig.settings);
+        let differs = |later| self.specimen.difference([&runs[0], later], &self.runner.settings);
         let Some(difference) = runs.iter().find_map(differs) else { return Ok(None) };
         // Variables at program scope carry over from run to run, but alike in every worker.
         let is_drift = self.specimen.has_program_variables()
@@ -262,7 +262,7 @@ impl Case<'_> {
         let Some(doubt) = examined.local_doubts.first().filter(|_| is_open) else { return Ok(()) };
         let rebuilt = bench.with_options("-cl-opt-disable").once(Variation::AsRecorded)?;
         let others = [self.specimen.recorded.as_ref(), examined.left.as_ref(), rebuilt.memory()].into_iter().flatten();
-        let differs = |other| self.specimen.difference([other, baseline.memory()?], &self.rig.settings);
+        let differs = |other| self.specimen.difference([other, baseline.memory()?], &self.runner.settings);
         match others.filter_map(differs).next() {
             Some(difference) => {
                 let symptom = format!("another device or build disagrees in {}", contrast(&difference));
@@ -307,7 +307,7 @@ impl Case<'_> {
 
     /// With no cause found, Oclgrind's results can still say which of two devices to doubt.
     fn say_who_is_right(&self, baseline: &Trial, examined: &Examined, notebook: &mut Notebook) {
-        let agree = |first, second| self.specimen.difference([first, second], &self.rig.settings).is_none();
+        let agree = |first, second| self.specimen.difference([first, second], &self.runner.settings).is_none();
         let Some((recorded, here)) = self.specimen.recorded.as_ref().zip(baseline.memory()) else { return };
         if self.finding.is_none_or(|finding| finding.differences.is_empty()) {
             return;
@@ -315,7 +315,7 @@ impl Case<'_> {
         if let Some(reason) = self.finding.and_then(|finding| finding.reason.as_ref()) {
             return notebook.remark(reason);
         }
-        let is_near = |first, second| self.specimen.change([first, second], &[], &self.rig.settings).is_none();
+        let is_near = |first, second| self.specimen.change([first, second], &[], &self.runner.settings).is_none();
         let sides = |simulated| match (agree(simulated, recorded), agree(simulated, here)) {
             // A device that miscompiles the kernel may have measured the rounding of other values than the right ones.
             (false, false) => (is_near(simulated, recorded), is_near(simulated, here)),

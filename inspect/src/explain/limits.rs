@@ -5,7 +5,7 @@ use super::explanation::Notebook;
 use crate::check::{Violation, violations};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
 use clreplay_model::{KernelCache, recorded_device};
-use clreplay_replay::{Finding, Rig, SeenIn, Verdict};
+use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
 use opencl_sys as cl;
 
 /// The limits that bear on a kind of call.
@@ -26,18 +26,18 @@ pub(super) fn compare(
     call: &Call,
     state: &State,
     trace: &Trace,
-    rig: &Rig,
+    runner: &Runner,
     finding: Option<&Finding>,
     notebook: &mut Notebook,
 ) {
     notebook.tried("device limits");
-    let (recorded, here) = (recorded_device(trace.summary()).cloned().unwrap_or_default(), &rig.target.device);
+    let (recorded, here) = (recorded_device(trace.summary()).cloned().unwrap_or_default(), &runner.target.device);
     let kernel = state.kernel_of(call).and_then(|kernel| kernel.info.limits.iter().find(|it| it.0 == recorded.id));
     let kernel = kernel.map(|(_, limits)| limits);
     // What a call breaks on a device without limits, it breaks everywhere.
     let required = kernel.iter().flat_map(|it| &it.0).filter(|it| it.0 == cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
     let types =
-        state.kernel_of(call).and_then(|kernel| KernelCache::new(trace, &rig.settings, recorded.clone()).of(kernel));
+        state.kernel_of(call).and_then(|kernel| KernelCache::new(trace, &runner.settings, recorded.clone()).of(kernel));
     let signature = types.as_ref().map(|types| &types.signature);
     let broken_on = |device: &Device, kernel: Option<&Info>| violations(call, state, device, kernel, signature);
     let misuses = broken_on(&Device::default(), Some(&Info(required.cloned().collect())));

@@ -17,8 +17,8 @@ use crate::run::{self, Scope, Watcher};
 use crate::specimen::{self, Specimen};
 use clreplay_format::{CallIndex, Code, Damage, Trace};
 use clreplay_model::{Cursor, SeekIndex};
-use clreplay_replay::suppress::Place;
-use clreplay_replay::{Event, Finding, Rig, SeenIn, Suspect, Verdict};
+use clreplay_replay::suppress::CallOrArgument;
+use clreplay_replay::{Event, Finding, Runner, SeenIn, Suspect, Verdict};
 use explanation::Notebook;
 use rustc_hash::FxHashSet;
 use std::time::Duration;
@@ -44,12 +44,12 @@ pub enum Subject<'a> {
 /// Runs the experiments that suit the subject. `budget` is Oclgrind's time for each launch.
 pub fn explain(
     trace: &Trace,
-    rig: &Rig,
+    runner: &Runner,
     subject: Subject,
     budget: Duration,
     watcher: Watcher,
 ) -> Result<Explanation, Error> {
-    let mut inquiry = Inquiry { trace, rig, budget, oclgrind: Default::default() };
+    let mut inquiry = Inquiry { trace, runner, budget, oclgrind: Default::default() };
     let mut explanation = Explanation::default();
     let mut launches = match subject {
         Subject::Everything => first_launches(trace, CallIndex(u64::MAX))?,
@@ -62,7 +62,7 @@ pub fn explain(
         launches.extend(others);
     }
     let Some(last) = launches.iter().max_by_key(|launch| launch.call) else { return Ok(explanation) };
-    let full = specimen::with_contents(trace, rig, watcher)?;
+    let full = specimen::with_contents(trace, runner, watcher)?;
     let stopped = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|stopped| stopped.call < last.call);
     // A launch at which the new recording stops is looked into with the others.
     let obstacle = stopped.map(|it| inquiry.follow(it.call, Some(it), &mut explanation, watcher)).transpose()?;
@@ -72,8 +72,8 @@ pub fn explain(
         watcher(&Event::Progress(launch.call));
         let notebook = &mut Notebook::open(&mut explanation, launch);
         let Suspect { call, function, kernel } = &notebook.subject;
-        let place = Place { call: *call, function, kernel: kernel.as_deref().map(str::as_bytes), arg: None };
-        if let Some(entry) = rig.suppressions().ignoring(place) {
+        let place = CallOrArgument { call: *call, function, kernel: kernel.as_deref().map(str::as_bytes), arg: None };
+        if let Some(entry) = runner.suppressions().ignoring(place) {
             notebook.not_tried(EVERYTHING, format!("line {} of the suppressions ignores the launch", entry.line));
             continue;
         }
@@ -94,7 +94,7 @@ const EVERYTHING: &str = "every experiment";
 
 struct Inquiry<'a> {
     trace: &'a Trace,
-    rig: &'a Rig,
+    runner: &'a Runner,
     budget: Duration,
     oclgrind: std::cell::OnceCell<Option<Oclgrind>>,
 }
@@ -118,7 +118,7 @@ impl Inquiry<'_> {
             return self.examine(notebook).map(|()| Vec::new());
         }
         let scope = Scope { from: index, ..Scope::default() };
-        let outcome = finding.is_none().then(|| run::bisect(self.trace, self.rig, scope, watcher)).transpose()?;
+        let outcome = finding.is_none().then(|| run::bisect(self.trace, self.runner, scope, watcher)).transpose()?;
         let finding = finding.or(outcome.iter().flat_map(|it| &it.findings).find(|finding| finding.call == index));
         let Some(finding) = finding else {
             notebook.not_tried(EVERYTHING, "the call does not go wrong, and is neither a launch nor a build");
@@ -126,7 +126,7 @@ impl Inquiry<'_> {
         };
         let mut cursor = SeekIndex::open(self.trace).seek(index)?;
         cursor.advance_to(index)?;
-        limits::compare(&call, cursor.state(), self.trace, self.rig, Some(finding), notebook);
+        limits::compare(&call, cursor.state(), self.trace, self.runner, Some(finding), notebook);
         let mut launches: Vec<_> = finding.suspects.iter().filter(|it| it.kernel.is_some()).cloned().collect();
         launches.extend(call.is_launch().then(|| Suspect::from(&call)));
         if launches.is_empty() && finding.verdict == Verdict::Differs && call.download().is_some() {
@@ -146,29 +146,36 @@ impl Inquiry<'_> {
         let isolated = specimen::isolate(self.trace, notebook.subject.call)?;
         let alone = isolated.to_trace(self.trace, "trimmed for an experiment")?;
         let started = std::time::Instant::now();
-        let renumbered = run::renumbered(self.rig, &isolated);
+        let renumbered = run::renumbered(self.runner, &isolated);
         let outcome = run::bisect(&alone, &renumbered, Scope::default(), &mut |_| {})?;
         let own = isolated.chosen.last().copied().unwrap_or_default();
         let finding = outcome.preferred();
         let at = finding.map_or(own, |finding| (finding.call.0 as usize).min(own));
         let call = &isolated.calls[at];
-        limits::compare(call, &specimen::state_after(&isolated.calls[..at]), self.trace, self.rig, finding, notebook);
+        limits::compare(
+            call,
+            &specimen::state_after(&isolated.calls[..at]),
+            self.trace,
+            self.runner,
+            finding,
+            notebook,
+        );
         if call.is_build() {
             builds::read_log(finding, &alone, &renumbered, notebook)?;
         }
         if !isolated.calls[own].is_launch() {
             return Ok(());
         }
-        let specimen = match Specimen::new(self.trace, &isolated, &self.rig.settings) {
+        let specimen = match Specimen::new(self.trace, &isolated, &self.runner.settings) {
             Err(Error::Unfit(reason)) => {
                 notebook.not_tried(EVERYTHING, reason);
                 return Ok(());
             }
-            specimen => specimen?.suppressing(self.rig.suppressions()).measured_on(self.rig),
+            specimen => specimen?.suppressing(self.runner.suppressions()).measured_on(self.runner),
         };
-        let oclgrind = self.oclgrind.get_or_init(|| Oclgrind::find(&self.rig.settings)).as_ref();
-        let (trace, rig, budget, alone_took) = (self.trace, self.rig, self.budget, started.elapsed());
-        launch::Case { trace, specimen: &specimen, rig, oclgrind, budget, finding, alone_took }.examine(notebook)
+        let oclgrind = self.oclgrind.get_or_init(|| Oclgrind::find(&self.runner.settings)).as_ref();
+        let (trace, runner, budget, alone_took) = (self.trace, self.runner, self.budget, started.elapsed());
+        launch::Case { trace, specimen: &specimen, runner, oclgrind, budget, finding, alone_took }.examine(notebook)
     }
 }
 

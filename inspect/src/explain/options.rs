@@ -52,7 +52,7 @@ impl Baseline<'_> {
     }
 
     fn agree(&self, first: &Memory, second: &Memory) -> bool {
-        self.bench.specimen.difference([first, second], &self.bench.rig.settings).is_none()
+        self.bench.specimen.difference([first, second], &self.bench.runner.settings).is_none()
     }
 
     fn as_recorded(&self, trial: &Trial) -> Option<bool> {
@@ -80,7 +80,7 @@ impl Baseline<'_> {
             }
             return Ok(());
         };
-        let (specimen, settings) = (self.bench.specimen, &self.bench.rig.settings);
+        let (specimen, settings) = (self.bench.specimen, &self.bench.runner.settings);
         let Some(usual) = self.trial.memory() else {
             let trouble = self.trial.trouble().unwrap_or_default();
             notebook.blame(cause, format!("{how} the launch succeeds, where otherwise {trouble}"));

@@ -5,7 +5,7 @@ use super::calls::Translator;
 use clreplay_compare::{Allowance, Array, Measured, Rerun, Tolerance, measure};
 use clreplay_format::Blob;
 use clreplay_model::Reason;
-use clreplay_replay::{Note, Results, interruption};
+use clreplay_replay::{Note, RerunTarget, interruption};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
@@ -16,7 +16,7 @@ pub(super) struct Values<'a> {
     /// Where they are in `data`.
     pub range: Range<u64>,
     /// How a rerun gives them, or why none can. For a read, it gives all of `data`.
-    pub results: Result<Results, &'static str>,
+    pub results: Result<RerunTarget, &'static str>,
     pub tolerance: Tolerance,
 }
 
@@ -28,20 +28,20 @@ impl Translator<'_> {
             return Ok(Allowance::default());
         }
         let expected = self.trace.read_part(data, range.clone())?;
-        let measured = match (&mut self.rerunner, results) {
+        let measured = match (&mut self.noise_runner, results) {
             _ if tolerance.decides(&array.buffer_type) => Ok(Allowance::default()),
             _ if !array.buffer_type.is_computed() => Err("no kernel wrote the values".into()),
             (None, _) => Err("no device was at hand".into()),
             (_, Err(why)) => Err((*why).into()),
-            (Some(rerunner), Ok(results)) => {
+            (Some(noise_runner), Ok(results)) => {
                 let own = |all: Vec<u8>| match results {
-                    Results::ReadBack { .. } => {
+                    RerunTarget::ReadBack { .. } => {
                         all.get(range.start as usize..range.end as usize).unwrap_or_default().into()
                     }
                     _ => all,
                 };
                 let mut reruns = |variation| {
-                    let Rerun { arrays, basis } = rerunner.run(self.trace, results, variation)?;
+                    let Rerun { arrays, basis } = noise_runner.run(self.trace, results, variation)?;
                     Ok(Rerun { arrays: arrays.into_iter().map(own).collect(), basis })
                 };
                 measure(Measured::Arrays(std::slice::from_ref(array)), &mut reruns).map(|mut all| all.remove(0))

@@ -15,7 +15,7 @@ use clreplay_format::{
     State, Step, Text, Trace, Value,
 };
 use clreplay_model::{KernelCache, Lineage, Reason, TranslationUnit, recorded_device};
-use clreplay_replay::{Note, Rerunner, Settings};
+use clreplay_replay::{NoiseRunner, Note, Settings};
 use clreplay_source::{OptionKind, Options, ParameterKind};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -56,7 +56,7 @@ pub(super) struct Translator<'a> {
     pub variables: Variables,
     pub left_out: Vec<Note>,
     /// Present if rounding can be measured.
-    pub rerunner: Option<Rerunner>,
+    pub noise_runner: Option<NoiseRunner>,
     /// The checks whose allowances are weaker than measured ones, each with the largest error that it allows.
     pub inferred: Vec<(Note, f64)>,
     launches: u64,
@@ -65,7 +65,7 @@ pub(super) struct Translator<'a> {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>, rerunner: Option<Rerunner>) -> Self {
+    pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>, noise_runner: Option<NoiseRunner>) -> Self {
         let mut kernel_cache =
             KernelCache::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
         Self {
@@ -81,7 +81,7 @@ impl<'a> Translator<'a> {
             listing: Listing::default(),
             rules: Rules::default(),
             left_out: Vec::new(),
-            rerunner,
+            noise_runner,
             inferred: Vec::new(),
             launches: 0,
             sources: FxHashMap::default(),

@@ -7,7 +7,7 @@ use clreplay_compare::{Array, Tolerance};
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Moment, ObjectId, Place, Ranges, Snapshot, Storage, ThreadId, Transfer,
 };
-use clreplay_replay::Results;
+use clreplay_replay::RerunTarget;
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -278,10 +278,10 @@ impl Translator<'_> {
             let is_whole = rule.map_or(1, |rule| rule.element_size) == subject.element().size();
             let results = match (self.is_full, check.rows.is_some()) {
                 (true, _) if check.is_output => {
-                    Ok(Results::Memory(call.index, vec![(access.owner, part.range.clone())]))
+                    Ok(RerunTarget::Memory(call.index, vec![(access.owner, part.range.clone())]))
                 }
                 (true, _) => Err("the commands that wrote the values ran at the same time"),
-                (false, true) => Ok(Results::ReadBack { call: call.index, exact_reads: 0 }),
+                (false, true) => Ok(RerunTarget::ReadBack { call: call.index, exact_reads: 0 }),
                 (false, false) => Err("the app reads the values without a call"),
             };
             let array = Array {

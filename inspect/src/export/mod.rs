@@ -21,7 +21,7 @@ use crate::templates::engine;
 use calls::Translator;
 use clreplay_format::{Damage, Status, Text, Trace};
 use clreplay_model::recorded_device;
-use clreplay_replay::{Note, Rerunner, Rig, Settings};
+use clreplay_replay::{NoiseRunner, Note, Runner, Settings};
 use files::Files;
 use minijinja::{AutoEscape, context};
 use std::path::Path;
@@ -86,19 +86,19 @@ pub fn export(trace: &Trace, settings: &Settings, device: Option<Text>, folder: 
     write(trace, settings, None, device, folder)
 }
 
-/// The same with the allowances measured on a device, and that rig's settings.
-pub fn export_measured(trace: &Trace, rig: &Rig, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
-    write(trace, &rig.settings, Some(rig.rerunner()), device, folder)
+/// The same with the allowances measured on a device, and that runner's settings.
+pub fn export_measured(trace: &Trace, runner: &Runner, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
+    write(trace, &runner.settings, Some(runner.noise_runner()), device, folder)
 }
 
 fn write(
     trace: &Trace,
     settings: &Settings,
-    rerunner: Option<Rerunner>,
+    noise_runner: Option<NoiseRunner>,
     device: Option<Text>,
     folder: &Path,
 ) -> Result<Exported, Error> {
-    let mut translator = Translator::new(trace, settings, Files::new(trace, folder)?, rerunner);
+    let mut translator = Translator::new(trace, settings, Files::new(trace, folder)?, noise_runner);
     translator.translate()?;
     let Translator { mut files, listing, rules, variables, left_out, inferred, .. } = translator;
     let (calls, checks) = (listing.calls, listing.checks);

@@ -6,7 +6,7 @@ use crate::run::{self, Scope, rerecord};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{Fact, Moment, Trace};
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Finding, Rig, SeenIn, Verdict, interruption};
+use clreplay_replay::{Finding, Runner, SeenIn, Verdict, interruption};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -62,11 +62,11 @@ fn is_same_failure(original: &Finding, found: &Finding) -> bool {
 pub(super) struct Oracle<'a> {
     /// The trace whose blobs the candidates use.
     pub base: &'a Trace,
-    pub rig: Rig,
+    pub runner: Runner,
     /// The failure, under its number in `base`.
     pub failure: Finding,
     pub stage: &'static str,
-    reference: Option<Rig>,
+    reference: Option<Runner>,
     /// Whether candidates differ from the recording in more than which calls they have.
     is_changing: bool,
     /// Oclgrind, with the kinds of undefined behaviour that it found before anything was changed.
@@ -75,7 +75,7 @@ pub(super) struct Oracle<'a> {
     tries: usize,
     tried: u64,
     best: (Trace, Finding),
-    /// The suppressions, with the call numbers of `base`. The rigs have those of the best trace.
+    /// The suppressions, with the call numbers of `base`. The runners have those of the best trace.
     suppressions: Suppressions,
     size: Size,
     deadline: Instant,
@@ -95,7 +95,7 @@ impl<'a> Oracle<'a> {
         let best = calls::up_to(base, failure.last_call())?;
         Ok(Self {
             base,
-            rig: plan.rig.clone(),
+            runner: plan.runner.clone(),
             stage: "calls",
             reference: plan.reference.cloned(),
             is_changing: false,
@@ -104,7 +104,7 @@ impl<'a> Oracle<'a> {
             tried: 0,
             size: Size::of(&best),
             best: (best, failure.clone()),
-            suppressions: plan.rig.suppressions().clone(),
+            suppressions: plan.runner.suppressions().clone(),
             failure,
             deadline,
             show,
@@ -121,17 +121,17 @@ impl<'a> Oracle<'a> {
 
     /// The failure in one run of a trace, if it is the same one, and shows on the device.
     fn shows_in(&self, trace: &Trace) -> Result<Option<Finding>, run::Error> {
-        let rig = self.rig.clone().measuring_on(self.reference.as_ref().unwrap_or(&self.rig));
-        let outcome = run::bisect(trace, &rig, Scope::default(), &mut |_| ())?;
+        let runner = self.runner.clone().measuring_on(self.reference.as_ref().unwrap_or(&self.runner));
+        let outcome = run::bisect(trace, &runner, Scope::default(), &mut |_| ())?;
         let is_same = |it: &&Finding| it.seen_in != Some(SeenIn::Recording) && is_same_failure(&self.failure, it);
         let mut candidates = outcome.findings.iter().filter(|it| self.failure.handled || !it.handled);
         Ok(candidates.find(is_same).cloned())
     }
 
-    /// Gives the rigs these suppressions, which suit the trace that is run next.
+    /// Gives the runners these suppressions, which suit the trace that is run next.
     fn suppress(&mut self, suppressions: Suppressions) {
-        self.reference = self.reference.take().map(|rig| rig.with_suppressions(suppressions.clone()));
-        self.rig = self.rig.clone().with_suppressions(suppressions);
+        self.reference = self.reference.take().map(|runner| runner.with_suppressions(suppressions.clone()));
+        self.runner = self.runner.clone().with_suppressions(suppressions);
     }
 
     fn renumber_for(&mut self, candidate: &Trimmed) {
@@ -182,7 +182,7 @@ impl<'a> Oracle<'a> {
     pub(super) fn call_referee(&mut self, kept: &Trimmed, notes: &mut Vec<String>) -> Result<(), Halt> {
         if self.failure.kernel.is_some() {
             let unchanged = kept.to_trace(self.base, "reduced")?;
-            if let Some(oclgrind) = Oclgrind::find(&self.rig.settings) {
+            if let Some(oclgrind) = Oclgrind::find(&self.runner.settings) {
                 self.referee = oclgrind.faults(&unchanged, SIMULATION).map(|known| (oclgrind, known));
             }
             if self.referee.is_none() {
@@ -194,13 +194,13 @@ impl<'a> Oracle<'a> {
 
     /// The user's edits and options are in the candidates from now on.
     pub(super) fn forget_edits(&mut self) {
-        for rig in [Some(&mut self.rig), self.reference.as_mut()].into_iter().flatten() {
-            (rig.settings.edits, rig.settings.build_options) = Default::default();
+        for runner in [Some(&mut self.runner), self.reference.as_mut()].into_iter().flatten() {
+            (runner.settings.edits, runner.settings.build_options) = Default::default();
         }
     }
 
     pub(super) fn accepts(&mut self, candidate: &Trimmed) -> Result<bool, Halt> {
-        let of_best = self.rig.suppressions().clone();
+        let of_best = self.runner.suppressions().clone();
         self.renumber_for(candidate);
         let accepted = self.try_candidate(candidate);
         if !matches!(accepted, Ok(true)) {
@@ -245,16 +245,16 @@ impl<'a> Oracle<'a> {
     }
 
     /// A cut can make a loop endless, and that candidate should not use up the budget.
-    fn impatient(&self, rig: &Rig) -> Rig {
-        let mut rig = rig.clone();
-        rig.settings.timeout = rig.settings.timeout.min(self.rig.settings.timeout);
-        rig
+    fn impatient(&self, runner: &Runner) -> Runner {
+        let mut runner = runner.clone();
+        runner.settings.timeout = runner.settings.timeout.min(self.runner.settings.timeout);
+        runner
     }
 
     /// Allows a candidate's calls ten times as long as a whole run of the original took.
     pub(super) fn limit_calls_to(&mut self, run: Duration) {
         if self.failure.verdict != Verdict::Hang {
-            self.rig.settings.timeout = self.rig.settings.timeout.min((run * 10).max(Duration::from_secs(5)));
+            self.runner.settings.timeout = self.runner.settings.timeout.min((run * 10).max(Duration::from_secs(5)));
         }
     }
 
@@ -266,7 +266,7 @@ impl<'a> Oracle<'a> {
         // A second interruption ends this too.
         interruption().store(false, Ordering::Relaxed);
         for _ in 0..if self.failure.verdict == Verdict::Differs { 0 } else { 3 * self.tries } {
-            let Ok((fresh, stopped)) = rerecord(&self.best.0, &self.rig, &mut |_| ()) else { break };
+            let Ok((fresh, stopped)) = rerecord(&self.best.0, &self.runner, &mut |_| ()) else { break };
             let failed = || fresh.call(self.best.1.call).ok().flatten().and_then(|call| call.failure());
             let is_same = |finding: Finding| is_same_failure(&self.failure, &finding);
             if stopped.map_or_else(|| failed().is_some(), is_same) {
@@ -278,7 +278,7 @@ impl<'a> Oracle<'a> {
 }
 
 /// Whether nothing goes wrong on a device, whatever went wrong in the recording.
-fn runs_on(rig: &Rig, trace: &Trace) -> Result<bool, run::Error> {
-    let outcome = run::bisect(trace, rig, Scope::default(), &mut |_| ())?;
+fn runs_on(runner: &Runner, trace: &Trace) -> Result<bool, run::Error> {
+    let outcome = run::bisect(trace, runner, Scope::default(), &mut |_| ())?;
     Ok(outcome.unhandled().is_none_or(|finding| finding.seen_in == Some(SeenIn::Recording)))
 }

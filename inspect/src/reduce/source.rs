@@ -28,7 +28,7 @@ fn flatten(oracle: &Oracle, kept: &mut Trimmed) -> Result<Vec<Site>, trim::Error
         if let Some(((program, build), make)) =
             id.and_then(|id| state.program(id)).zip(state.new_build(&call)).zip(make)
             && let Some(TranslationUnit { text, options, .. }) =
-                TranslationUnit::new(oracle.base, program, &build, &oracle.rig.settings)?
+                TranslationUnit::new(oracle.base, program, &build, &oracle.runner.settings)?
         {
             set_source(&mut kept.calls[make], &text);
             headers.extend(call.get(Key::input_headers).objects().iter().copied());

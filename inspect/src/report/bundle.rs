@@ -4,7 +4,7 @@ use super::{Error, Inquiry, Report};
 use crate::export::{Exported, Written, export, export_measured};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
-use clreplay_replay::{Rig, SeenIn, Verdict};
+use clreplay_replay::{Runner, SeenIn, Verdict};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -41,7 +41,7 @@ impl<'a> Bundle<'a> {
     /// `recorder` is the recorded device, where it is installed.
     pub fn new(
         inquiry: &mut Inquiry<'a>,
-        recorder: Option<&Rig>,
+        recorder: Option<&Runner>,
         budget: Duration,
         show: &mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
@@ -49,10 +49,11 @@ impl<'a> Bundle<'a> {
         let smaller = cut_down(inquiry, recorder, budget, show)?;
         let (folder, device) = (tempfile::tempdir()?, inquiry.failing_device().map(|device| device.name()));
         let trace = smaller.as_ref().unwrap_or(original);
-        let exported = match inquiry.rig.map(|rig| rig.clone().measuring_on(inquiry.reference.unwrap_or(rig))) {
-            Some(rig) => export_measured(trace, &rig, device, folder.path()),
-            None => export(trace, inquiry.settings, device, folder.path()),
-        };
+        let exported =
+            match inquiry.runner.map(|runner| runner.clone().measuring_on(inquiry.reference.unwrap_or(runner))) {
+                Some(runner) => export_measured(trace, &runner, device, folder.path()),
+                None => export(trace, inquiry.settings, device, folder.path()),
+            };
         let exported = match exported {
             Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
                 inquiry.gaps.push(format!("There is no C program: {error}"));
@@ -138,7 +139,7 @@ impl<'a> Bundle<'a> {
 /// A smaller trace that shows what the inquiry found.
 fn cut_down(
     inquiry: &mut Inquiry,
-    recorder: Option<&Rig>,
+    recorder: Option<&Runner>,
     budget: Duration,
     show: &mut dyn FnMut(Progress),
 ) -> Result<Option<Trace>, Error> {
@@ -147,12 +148,12 @@ fn cut_down(
     let went_through = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
     let reference = inquiry.reference.or(recorder.filter(|_| went_through));
     let is_rejected = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
-    let why_not = match inquiry.rig.filter(|_| inquiry.verdict().is_finding()) {
+    let why_not = match inquiry.runner.filter(|_| inquiry.verdict().is_finding()) {
         None => "no failure shows on a device here".into(),
         Some(_) if went_through && is_rejected && reference.is_none() => {
             "only a device that builds the source can tell what may be cut from it, so give --reference DEVICE".into()
         }
-        Some(rig) => match reduce::reduce(trace, Plan { rig, reference, budget, cvise: false }, show) {
+        Some(runner) => match reduce::reduce(trace, Plan { runner, reference, budget, cvise: false }, show) {
             Ok(reduced) => {
                 inquiry
                     .gaps

@@ -6,7 +6,7 @@ use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
 use clreplay_model::{Reason, recorded_device};
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Event, Finding, Note, Rig, SeenIn, Settings, Verdict, recorded_failures};
+use clreplay_replay::{Event, Finding, Note, Runner, SeenIn, Settings, Verdict, recorded_failures};
 use std::time::{Duration, Instant};
 
 /// How long Oclgrind may take over each kernel, where no finding singles one out.
@@ -23,8 +23,8 @@ type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
 pub struct Inquiry<'a> {
     pub(super) trace: &'a Trace,
     pub(super) settings: &'a Settings,
-    pub(super) rig: Option<&'a Rig>,
-    pub(super) reference: Option<&'a Rig>,
+    pub(super) runner: Option<&'a Runner>,
+    pub(super) reference: Option<&'a Runner>,
     pub(super) outcome: Option<Outcome>,
     /// The first call that goes wrong. A failure that the app handled counts only if there is nothing else.
     pub finding: Option<Finding>,
@@ -38,9 +38,14 @@ pub struct Inquiry<'a> {
 
 impl<'a> Inquiry<'a> {
     /// Bisects the trace, and explains what that finds.
-    pub fn run(trace: &'a Trace, rig: &'a Rig, reference: Option<&'a Rig>, stage: Stage) -> Result<Self, Error> {
+    pub fn run(
+        trace: &'a Trace,
+        runner: &'a Runner,
+        reference: Option<&'a Runner>,
+        stage: Stage,
+    ) -> Result<Self, Error> {
         let bisect = |stage: Stage| {
-            run::bisect(trace, rig, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))
+            run::bisect(trace, runner, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))
         };
         let explain = |outcome: &Outcome, stage: Stage| {
             let watcher = &mut |event: &Event| stage("explain", event);
@@ -49,7 +54,7 @@ impl<'a> Inquiry<'a> {
                 Some(finding) => (Subject::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
                 None => (Subject::Everything, SURVEY_TIME),
             };
-            explain::explain(trace, rig, subject, budget, watcher)
+            explain::explain(trace, runner, subject, budget, watcher)
         };
         let mut outcome = bisect(stage)?;
         let mut explained = explain(&outcome, stage);
@@ -68,9 +73,9 @@ impl<'a> Inquiry<'a> {
         let finding = outcome.preferred().cloned();
         let (handled, suppressed) = (others(&outcome.findings, finding.as_ref()), outcome.suppressed.clone());
         let gaps = Vec::from_iter(explained.as_ref().err().map(|error| format!("No cause was looked for: {error}")));
-        let (settings, explanation) = (&rig.settings, explained.unwrap_or_default());
-        let (rig, outcome) = (Some(rig), Some(outcome));
-        Ok(Self { trace, settings, rig, reference, outcome, finding, handled, suppressed, explanation, gaps })
+        let (settings, explanation) = (&runner.settings, explained.unwrap_or_default());
+        let (runner, outcome) = (Some(runner), Some(outcome));
+        Ok(Self { trace, settings, runner, reference, outcome, finding, handled, suppressed, explanation, gaps })
     }
 
     /// Takes the first failure that the trace itself shows. `why` says why nothing is run.
@@ -102,7 +107,7 @@ impl<'a> Inquiry<'a> {
         Ok(Self {
             trace,
             settings,
-            rig: None,
+            runner: None,
             reference: None,
             outcome: None,
             finding,
@@ -136,7 +141,7 @@ impl<'a> Inquiry<'a> {
     /// The device on which the failure shows.
     pub(super) fn failing_device(&self) -> Option<&Device> {
         let is_live = self.finding.as_ref().is_none_or(|finding| finding.seen_in != Some(SeenIn::Recording));
-        self.rig.filter(|_| is_live).map(|rig| &rig.target.device).or(recorded_device(self.trace.summary()))
+        self.runner.filter(|_| is_live).map(|runner| &runner.target.device).or(recorded_device(self.trace.summary()))
     }
 }
 

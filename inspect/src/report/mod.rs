@@ -166,7 +166,7 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
     let handled =
         finding.filter(|it| it.handled).map(|_| "The app handled the failure, and went on to launch kernels.");
     let seen = finding.and_then(|finding| finding.seen_in).map(|seen_in| match seen_in {
-        _ if inquiry.rig.is_none() => "It shows in the recording.",
+        _ if inquiry.runner.is_none() => "It shows in the recording.",
         SeenIn::Recording => "It shows in the recording, but not on replay.",
         SeenIn::Replay => "It shows on replay, but not in the recording.",
         SeenIn::Both => "It shows in the recording and on replay.",
@@ -183,7 +183,8 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
             format!("Compared and found to agree: {all} commands, {} of them up to rounding.", rounded.min(all))
         }
     });
-    let unrun = inquiry.rig.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");
+    let unrun =
+        inquiry.runner.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");
     let reason = finding.and_then(|finding| finding.reason.as_deref()).map(sentence);
     let plain = [seen, handled, varies, unrun].into_iter().flatten().map(String::from);
     [place].into_iter().chain(reason).chain(plain).chain(agreed).collect()

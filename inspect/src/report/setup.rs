@@ -46,9 +46,14 @@ impl Table {
             options.map(|all| or_none(all.strip_suffix(added.trim()).unwrap_or(all).trim())).unwrap_or_default();
         let device = recorded_device(summary).unwrap_or(&unknown);
         let mut columns = vec![Column { heading: "Recorded on", machine: &there, device, options: recorded }];
-        for (heading, rig) in [("Replayed on", inquiry.rig), ("Reference", inquiry.reference)] {
+        for (heading, runner) in [("Replayed on", inquiry.runner), ("Reference", inquiry.reference)] {
             let options = options.map_or(added.to_string(), or_none);
-            columns.extend(rig.map(|rig| Column { heading, machine: here, device: &rig.target.device, options }));
+            columns.extend(runner.map(|runner| Column {
+                heading,
+                machine: here,
+                device: &runner.target.device,
+                options,
+            }));
         }
 
         let text = |text: Text| text.lossy().trim().to_owned();

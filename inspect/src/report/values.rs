@@ -5,7 +5,7 @@ use super::pictures::{Grid, Pictures};
 use crate::extract::{CallState, Side, Values};
 use crate::run::rerecord;
 use clreplay_format::{CallIndex, Key, Trace, Value};
-use clreplay_replay::Rig;
+use clreplay_replay::Runner;
 use clreplay_replay::compare::{Difference, Number};
 use clreplay_source::Scalar;
 use serde::Serialize;
@@ -66,8 +66,8 @@ pub(super) fn gather(inquiry: &Inquiry) -> Vec<Compared> {
     differences.iter().map(|difference| Compared::new(difference, pairs.next().flatten())).collect()
 }
 
-fn record(trace: &Trace, rig: &Rig) -> Option<Trace> {
-    rerecord(trace, rig, &mut |_| ()).ok().map(|(recorded, _)| recorded)
+fn record(trace: &Trace, runner: &Runner) -> Option<Trace> {
+    rerecord(trace, runner, &mut |_| ()).ok().map(|(recorded, _)| recorded)
 }
 
 type Seen = Option<(Option<Grid>, Pair)>;
@@ -79,7 +79,7 @@ fn observe(inquiry: &Inquiry, call: CallIndex, differences: &[Difference]) -> Op
     let right = by_reference.as_ref().map_or(Some(inquiry.trace), Option::as_ref)?;
     let expected = CallState::at(right, call).ok()?;
     let run = |trace: &Trace, calls: Range<u64>| {
-        let recorded = record(trace, inquiry.rig?)?;
+        let recorded = record(trace, inquiry.runner?)?;
         calls.into_iter().find_map(|call| {
             let actual = CallState::at(&recorded, CallIndex(call)).ok()?;
             let pairs = differences.iter().map(|difference| Pair::new(&expected, &actual, difference));

@@ -12,7 +12,7 @@ pub use rerecord::rerecord;
 use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
 use clreplay_model::Reason;
 use clreplay_replay::suppress::{Suppression, Suppressions};
-use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, SeenIn, Verdict, recorded_failure};
+use clreplay_replay::{Event, Finding, Job, Mode, Note, Runner, SeenIn, Verdict, recorded_failure};
 use std::ops::ControlFlow;
 
 /// How many crashes and hangs `--all` starts a new worker after.
@@ -46,25 +46,25 @@ pub struct Scope<'a> {
     /// Whether to go on after the first finding.
     pub all: bool,
     /// A device whose results count as right, in place of the recorded ones.
-    pub reference: Option<&'a Rig>,
+    pub reference: Option<&'a Runner>,
 }
 
 /// Runs the trace freely, and asks whether the device does what was recorded.
-pub fn replay(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<Outcome, Error> {
-    Ok(search(trace, rig, Job::new(Mode::Free), watcher)?.concluded(trace))
+pub fn replay(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<Outcome, Error> {
+    Ok(search(trace, runner, Job::new(Mode::Free), watcher)?.concluded(trace))
 }
 
 /// Finds the first call that fails, crashes, hangs or leaves other memory.
-pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Result<Outcome, Error> {
+pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) -> Result<Outcome, Error> {
     let job = Job { from: scope.from, all: scope.all, ..Job::new(Mode::Judge) };
-    let Some(reference) = scope.reference else { return Ok(search(trace, rig, job, watcher)?.concluded(trace)) };
+    let Some(reference) = scope.reference else { return Ok(search(trace, runner, job, watcher)?.concluded(trace)) };
     let (by_reference, stopped) = rerecord(trace, reference, watcher)?;
     // The failures of the reference device are not this device's.
     let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
-    let mut outcome = search(&by_reference, &rig.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
+    let mut outcome = search(&by_reference, &runner.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
     for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
         let call = trace.call(finding.call)?;
-        let recorded = call.and_then(|call| recorded_failure(&call, trace.summary(), rig.settings.timeout));
+        let recorded = call.and_then(|call| recorded_failure(&call, trace.summary(), runner.settings.timeout));
         if recorded.is_some_and(|recorded| recorded.verdict == finding.verdict) {
             finding.seen_in = Some(SeenIn::Both);
         }
@@ -82,32 +82,32 @@ pub fn bisect(trace: &Trace, rig: &Rig, scope: Scope, watcher: Watcher) -> Resul
     Ok(outcome.concluded(trace))
 }
 
-fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Outcome, Error> {
-    let mut outcome = Outcome::new(rig.target.device.clone(), job.all);
+fn search(trace: &Trace, runner: &Runner, mut job: Job, watcher: Watcher) -> Result<Outcome, Error> {
+    let mut outcome = Outcome::new(runner.target.device.clone(), job.all);
     let isolates = job.mode == Mode::Judge && trace.summary().origin.contents == Contents::Full;
     let mut deaths = 0;
     loop {
         let (mut wrong_inputs, mut wrong_transfers, before) = (Vec::new(), None, outcome.clone());
-        let ran = rig.run(trace, &job, &mut |event| {
+        let ran = runner.run(trace, &job, &mut |event| {
             watcher(&event);
             match event {
                 Event::WrongInput(finding, owner, verified) => wrong_inputs.push((*finding, owner, verified)),
                 Event::WrongTransfers(call) => wrong_transfers = Some(call),
-                event => outcome.hear(event),
+                event => outcome.add_event(event),
             }
             ControlFlow::Continue(())
         })?;
         if let Some(call) = wrong_transfers.filter(|_| !job.by_maps) {
             let reason = "this device's reads, writes or copies change the bytes, so clreplay works through maps";
             (outcome, job.by_maps) = (before, true);
-            outcome.hear(Event::Adapted(Note::new(call, Reason::todo(reason))));
+            outcome.add_event(Event::Adapted(Note::new(call, Reason::todo(reason))));
             continue;
         }
         outcome.judged += ran.tally.judged;
         for (finding, owner, verified) in wrong_inputs {
-            let finding = trace_back(trace, rig, &job, finding, (owner, verified))?;
-            if let Some(entry) = rig.suppressions().ignoring((&finding).into()) {
-                outcome.hear(suppressed(entry, &finding));
+            let finding = trace_back(trace, runner, &job, finding, (owner, verified))?;
+            if let Some(entry) = runner.suppressions().ignoring((&finding).into()) {
+                outcome.add_event(suppressed(entry, &finding));
                 continue;
             }
             outcome.findings.push(finding);
@@ -117,14 +117,14 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
         }
         let Some(death) = ran.death else { break };
         let (call, is_wanted) = (death.call, death.call >= job.from);
-        let ignoring = rig.suppressions().ignoring((&death).into());
+        let ignoring = runner.suppressions().ignoring((&death).into());
         let is_found = !job.all && outcome.unhandled().is_some();
         let wants_more = ignoring.is_some() || ((job.all || !is_wanted) && isolates);
         let goes_on = wants_more && !is_found && !job.avoid.contains(&call) && deaths < MOST_DEATHS;
         if let Some(entry) = ignoring {
-            outcome.hear(suppressed(entry, &death));
+            outcome.add_event(suppressed(entry, &death));
             if goes_on {
-                leave_out_later_launches(trace, rig.suppressions(), &death, &mut job, &mut outcome);
+                leave_out_later_launches(trace, runner.suppressions(), &death, &mut job, &mut outcome);
             }
         } else if is_wanted || !goes_on {
             outcome.findings.push(death);
@@ -152,7 +152,7 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
     for (_, first) in shown {
         match (first.seen_in, trace.summary().origin.contents) {
             (Some(SeenIn::Replay), Contents::Host) if first.kernel.is_some() => {
-                suspects::match_late_failure(trace, rig, first)?
+                suspects::match_late_failure(trace, runner, first)?
             }
             (Some(SeenIn::Recording), Contents::Host) => suspects::name_unfinished(trace, first)?,
             (Some(_), _) if job.mode == Mode::Free => suspects::name_unfinished(trace, first)?,
@@ -162,9 +162,9 @@ fn search(trace: &Trace, rig: &Rig, mut job: Job, watcher: Watcher) -> Result<Ou
     Ok(outcome)
 }
 
-/// A rig for the trace that these calls make, in which they have other numbers.
-pub(crate) fn renumbered(rig: &Rig, trimmed: &crate::trim::Trimmed) -> Rig {
-    rig.clone().with_suppressions(rig.suppressions().renumbered(trimmed.calls.iter().map(|call| call.index)))
+/// A runner for the trace that these calls make, in which they have other numbers.
+pub(crate) fn renumbered(runner: &Runner, trimmed: &crate::trim::Trimmed) -> Runner {
+    runner.clone().with_suppressions(runner.suppressions().renumbered(trimmed.calls.iter().map(|call| call.index)))
 }
 
 fn suppressed(entry: Suppression, finding: &Finding) -> Event {
@@ -184,7 +184,7 @@ fn leave_out_later_launches(
         let is_alike = call.is_launch() && call.kernel.as_ref().is_some_and(|name| name.lossy() == *kernel);
         if let Some(entry) = suppressions.ignoring((&call).into()).filter(|_| is_alike) {
             let reason = entry.of(format_args!("kernel `{kernel}` is not launched again after its {}", death.verdict));
-            outcome.hear(Event::Suppressed(Note::new(call.index, Reason::todo(reason))));
+            outcome.add_event(Event::Suppressed(Note::new(call.index, Reason::todo(reason))));
             job.avoid.push(call.index);
         }
     }
@@ -193,7 +193,7 @@ fn leave_out_later_launches(
 /// Finds the command that damaged an object, which was last as recorded at call `verified`.
 fn trace_back(
     trace: &Trace,
-    rig: &Rig,
+    runner: &Runner,
     job: &Job,
     noticed: Finding,
     (owner, verified): (ObjectId, CallIndex),
@@ -209,8 +209,8 @@ fn trace_back(
             ..job.clone()
         };
         // The culprit has to be named even if it is ignored, or another command would be blamed.
-        let rig = rig.clone().with_suppressions(Suppressions::default());
-        rig.run(trace, &job, &mut |event| match event {
+        let runner = runner.clone().with_suppressions(Suppressions::default());
+        runner.run(trace, &job, &mut |event| match event {
             Event::Finding(finding) if finding.verdict == Verdict::Differs && finding.damaged == Some(owner) => {
                 culprit = Some(*finding);
                 ControlFlow::Break(())

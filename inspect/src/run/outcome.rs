@@ -109,7 +109,7 @@ impl Outcome {
         self.is_lacking
     }
 
-    pub(super) fn hear(&mut self, event: Event) {
+    pub(super) fn add_event(&mut self, event: Event) {
         match event {
             Event::Finding(finding) if finding.handled && !self.wants_all && self.findings.len() >= MOST_NOTES => {
                 add(&mut self.skipped, Note::new(None, Reason::todo("further handled failures are not listed")))

@@ -7,7 +7,7 @@ use clreplay_format::{
     Call, CallIndex, Contents, End, Ending, Fact, Limitation, Moment, Outcome, ProcessEnd, Record, Snapshot,
 };
 use clreplay_model::recorded_device;
-use clreplay_replay::{Event, Finding, Job, Mode, Note, Rig, Seen, Verdict};
+use clreplay_replay::{Event, Finding, Job, Mode, Note, ObservedBytes, Runner, Verdict};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::ControlFlow;
@@ -27,15 +27,15 @@ struct Observed {
 ///
 /// The new trace ends with the first call that goes wrong where the recording did not, or that crashes or hangs. That
 /// finding is given back.
-pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Option<Finding>), Error> {
+pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Trace, Option<Finding>), Error> {
     let file = tempfile::tempfile()?;
-    let mut writer = begin(trace, rig, file.try_clone()?)?;
+    let mut writer = begin(trace, runner, file.try_clone()?)?;
     let (mut observed, mut stopped, mut written) = (BTreeMap::<CallIndex, Observed>::new(), None, Ok(()));
     // Zeros are what an app most often finds in fresh memory.
-    let ran = rig.run(trace, &Job { fill: 0, ..Job::new(Mode::Observe) }, &mut |event| {
+    let ran = runner.run(trace, &Job { fill: 0, ..Job::new(Mode::Observe) }, &mut |event| {
         watcher(&event);
         match event {
-            Event::Memory(Seen { call, place, bytes }) => {
+            Event::Memory(ObservedBytes { call, place, bytes }) => {
                 written = writer.blob(&bytes).map(|data| {
                     let snapshot = |(object, offset, moment)| {
                         Fact::Snapshot(Snapshot { object, offset, moment, data: data.clone() })
@@ -67,7 +67,7 @@ pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Op
     written?;
     let stopped = ran.death.or(stopped);
     let (mut end, mut last) = (Time(0), None);
-    let mut printers = Printers::new(trace, &rig.settings);
+    let mut printers = Printers::new(trace, &runner.settings);
     for call in
         trace.calls(CallIndex(0)).take(stopped.as_ref().map_or(usize::MAX, |finding| finding.call.0 as usize + 1))
     {
@@ -92,7 +92,7 @@ pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Op
     let ending = match &stopped {
         Some(Finding { verdict: Verdict::Crash, signal, .. }) => signal.map_or(Ending::Exit(1), Ending::Signal),
         Some(Finding { verdict: Verdict::Hang, .. }) => {
-            end.0 = end.0.saturating_add(rig.settings.timeout.as_micros() as u64 + 1);
+            end.0 = end.0.saturating_add(runner.settings.timeout.as_micros() as u64 + 1);
             Ending::Signal(9)
         }
         _ => Ending::Exit(0),
@@ -107,8 +107,8 @@ pub fn rerecord(trace: &Trace, rig: &Rig, watcher: Watcher) -> Result<(Trace, Op
     Ok((Trace::from_file(file)?, stopped))
 }
 
-fn begin(trace: &Trace, rig: &Rig, file: File) -> Result<Writer, Error> {
-    let (summary, device, mut writer) = (trace.summary(), &rig.target.device, Writer::new(file)?);
+fn begin(trace: &Trace, runner: &Runner, file: File) -> Result<Writer, Error> {
+    let (summary, device, mut writer) = (trace.summary(), &runner.target.device, Writer::new(file)?);
     let mut origin = summary.origin.clone();
     origin.contents = Contents::Full;
     origin.derivation.push(format!("recorded again on {device}").into());

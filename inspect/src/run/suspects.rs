@@ -2,7 +2,7 @@
 
 use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, Trace};
 use clreplay_model::SeekIndex;
-use clreplay_replay::{Finding, Rig, SeenIn, Suspect, Verdict, recorded_failure};
+use clreplay_replay::{Finding, Runner, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
 use std::collections::VecDeque;
 
@@ -79,10 +79,10 @@ pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<()
 }
 
 /// A launch that fails here failed in a `host` recording too, if the app's next wait went wrong in the same way.
-pub(super) fn match_late_failure(trace: &Trace, rig: &Rig, finding: &mut Finding) -> Result<(), Damage> {
+pub(super) fn match_late_failure(trace: &Trace, runner: &Runner, finding: &mut Finding) -> Result<(), Damage> {
     for call in trace.calls(finding.call) {
         let call = call?;
-        let recorded = recorded_failure(&call, trace.summary(), rig.settings.timeout).filter(can_come_late);
+        let recorded = recorded_failure(&call, trace.summary(), runner.settings.timeout).filter(can_come_late);
         if recorded.is_some_and(|recorded| recorded.verdict == finding.verdict) {
             finding.seen_in = Some(SeenIn::Both);
         }

@@ -3,18 +3,18 @@
 use super::{Memory, Operand, Specimen};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, compare, measure};
 use clreplay_format::Ranges;
-use clreplay_replay::{Rerunner, Results, Rig, Settings};
+use clreplay_replay::{NoiseRunner, RerunTarget, Runner, Settings};
 use std::cell::RefCell;
 
 impl Specimen<'_> {
     /// The same, with rounding measured on this device.
-    pub fn measured_on(self, rig: &Rig) -> Self {
-        Self { rerunner: Some(RefCell::new(rig.rerunner())), ..self }
+    pub fn measured_on(self, runner: &Runner) -> Self {
+        Self { noise_runner: Some(RefCell::new(runner.noise_runner())), ..self }
     }
 
     /// The first values that differ by more than `bisect` would allow, in the memory that the kernel may write.
     pub fn difference(&self, sides: [&Memory; 2], settings: &Settings) -> Option<(&Operand, Difference)> {
-        self.first_difference(sides, &[], settings, self.rerunner.as_ref())
+        self.first_difference(sides, &[], settings, self.noise_runner.as_ref())
     }
 
     /// The same with rounding estimated, for an experiment that varies what a measurement would also vary, and excuse.
@@ -32,7 +32,7 @@ impl Specimen<'_> {
         sides: [&Memory; 2],
         ignored: &[Ranges],
         settings: &Settings,
-        rerunner: Option<&RefCell<Rerunner>>,
+        noise_runner: Option<&RefCell<NoiseRunner>>,
     ) -> Option<(&Operand, Difference)> {
         let counts = |operand: &&Operand| operand.is_written && !operand.entry.is_some_and(|entry| entry.ignore);
         let own = |operand: &Operand| {
@@ -49,7 +49,7 @@ impl Specimen<'_> {
             (*operand, Pair { array, expected, actual, ignored, tolerance })
         });
         let (operands, pairs): (Vec<_>, Vec<_>) = pairs.unzip();
-        let allowances = self.allowances(&operands, &pairs, rerunner);
+        let allowances = self.allowances(&operands, &pairs, noise_runner);
         let mut compared = operands.into_iter().zip(pairs.iter().zip(&allowances));
         compared.find_map(|(operand, (pair, allowance))| match compare(*pair, allowance) {
             Comparison::Differs(difference) => Some((operand, *difference)),
@@ -61,7 +61,7 @@ impl Specimen<'_> {
         &self,
         operands: &[&Operand],
         pairs: &[Pair],
-        rerunner: Option<&RefCell<Rerunner>>,
+        noise_runner: Option<&RefCell<NoiseRunner>>,
     ) -> Vec<Allowance> {
         let is_open = |pair: &Pair| {
             let subject = &pair.array.buffer_type;
@@ -79,9 +79,11 @@ impl Specimen<'_> {
                 region.range.start + operand.range.start as u64..region.range.start + operand.range.end as u64,
             )
         });
-        let results = Results::Memory(self.launch.index, places.collect());
-        let measured = rerunner.ok_or("nothing is run again".into()).and_then(|rerunner| {
-            measure(Measured::Pairs(pairs), &mut |variation| rerunner.borrow_mut().run(self.trace, &results, variation))
+        let results = RerunTarget::Memory(self.launch.index, places.collect());
+        let measured = noise_runner.ok_or("nothing is run again".into()).and_then(|noise_runner| {
+            measure(Measured::Pairs(pairs), &mut |variation| {
+                noise_runner.borrow_mut().run(self.trace, &results, variation)
+            })
         });
         measured
             .unwrap_or_else(|why| pairs.iter().map(|it| Allowance::estimated(it.array, it.expected, &why)).collect())

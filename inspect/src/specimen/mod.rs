@@ -15,8 +15,8 @@ use clreplay_format::{
 };
 use clreplay_model::{TranslationUnit, argument_label, parameter_name};
 use clreplay_replay::compare::{BufferType, KernelTypes};
-use clreplay_replay::suppress::{Place, Suppression, Suppressions};
-use clreplay_replay::{Finding, Rerunner, Rig, Settings};
+use clreplay_replay::suppress::{CallOrArgument, Suppression, Suppressions};
+use clreplay_replay::{Finding, NoiseRunner, Runner, Settings};
 use clreplay_source::lex;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -104,19 +104,19 @@ pub(crate) struct Specimen<'a> {
     /// What the launch left in the recording, if that is known.
     pub recorded: Option<Memory>,
     /// Present if rounding can be measured.
-    rerunner: Option<RefCell<Rerunner>>,
+    noise_runner: Option<RefCell<NoiseRunner>>,
 }
 
 /// A `full` trace of what this device does with a `host` trace, and the finding at which that ends.
 pub(crate) fn with_contents(
     trace: &Trace,
-    rig: &Rig,
+    runner: &Runner,
     watcher: Watcher,
 ) -> Result<Option<(Trace, Option<Finding>)>, Error> {
     if trace.summary().origin.contents == Contents::Full {
         return Ok(None);
     }
-    Ok(Some(run::rerecord(trace, rig, watcher)?))
+    Ok(Some(run::rerecord(trace, runner, watcher)?))
 }
 
 /// One call with what it needs.
@@ -151,7 +151,7 @@ impl<'a> Specimen<'a> {
             built.zip(unit.as_ref()).is_some_and(|(built, unit)| built.text == unit.text)
         };
         let defining = kernel.program.sources().into_iter().find(is_its_text).map(|part| part.made_by);
-        let (regions, operands, before, recorded, rerunner) = Default::default();
+        let (regions, operands, before, recorded, noise_runner) = Default::default();
         let mut specimen = Self {
             trace,
             setup,
@@ -165,7 +165,7 @@ impl<'a> Specimen<'a> {
             operands,
             before,
             recorded,
-            rerunner,
+            noise_runner,
         };
         specimen.find_regions();
         if specimen.size() > MOST_BYTES {
@@ -180,8 +180,8 @@ impl<'a> Specimen<'a> {
         for operand in &mut self.operands {
             let name = operand.arg.and_then(|arg| parameter_name(&self.kernel, arg, || self.types.as_ref()));
             let arg = operand.arg.map(|arg| (arg, name.as_deref()));
-            operand.entry = suppressions.find(Place { arg, ..(&self.launch).into() });
-            operand.subject = operand.entry.unwrap_or_default().subject(&operand.subject).into_owned();
+            operand.entry = suppressions.find(CallOrArgument { arg, ..(&self.launch).into() });
+            operand.subject = operand.entry.unwrap_or_default().buffer_type(&operand.subject).into_owned();
         }
         self
     }

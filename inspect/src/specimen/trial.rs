@@ -3,7 +3,7 @@
 use super::script::Home;
 use super::{Area, Error, Memory, Script, Specimen, Staging, Variation};
 use clreplay_format::{Moment, Text};
-use clreplay_replay::{Event, Finding, Job, Mode, Rig, Seen, Verdict};
+use clreplay_replay::{Event, Finding, Job, Mode, ObservedBytes, Runner, Verdict};
 use std::ops::{ControlFlow, RangeInclusive};
 use std::rc::Rc;
 
@@ -57,7 +57,7 @@ fn trouble(Finding { function, reason, status, log, .. }: &Finding) -> String {
 #[derive(Clone)]
 pub(crate) struct Bench<'a> {
     pub specimen: &'a Specimen<'a>,
-    pub rig: Rig,
+    pub runner: Runner,
     pub staging: Staging<'a>,
 }
 
@@ -65,7 +65,7 @@ impl Bench<'_> {
     /// The same, built with these options too.
     pub fn with_options(&self, options: &str) -> Self {
         let mut bench = self.clone();
-        bench.rig.settings.build_options.0.extend([b" ", options.as_bytes()].concat());
+        bench.runner.settings.build_options.0.extend([b" ", options.as_bytes()].concat());
         bench
     }
 
@@ -107,8 +107,8 @@ impl Bench<'_> {
         watcher: &mut dyn FnMut(&Event) -> ControlFlow<&'static str>,
     ) -> Result<Option<Trial>, Error> {
         let script = Script::new(self.specimen, self.staging, variations)?;
-        let mut rig = self.rig.clone();
-        rig.settings.build_options = Text(self.staging.options(&rig.settings.build_options));
+        let mut runner = self.runner.clone();
+        runner.settings.build_options = Text(self.staging.options(&runner.settings.build_options));
         let (mut done, mut pieces, mut finding, mut lack) = (0, Vec::new(), None, None);
         // What a run shows is whole once a later run shows something, or the worker is done.
         let mut close = |done: &mut usize, pieces: &mut Vec<_>| {
@@ -117,12 +117,12 @@ impl Bench<'_> {
             trials.push(Trial::Ran(left));
             *done += 1;
         };
-        let ran = rig.run(&script.trace, &Job::new(Mode::Observe), &mut |event| {
+        let ran = runner.run(&script.trace, &Job::new(Mode::Observe), &mut |event| {
             if let ControlFlow::Break(reason) = watcher(&event) {
                 lack = Some(reason.to_owned());
             }
             match event {
-                Event::Memory(Seen { call, place, bytes }) => {
+                Event::Memory(ObservedBytes { call, place, bytes }) => {
                     while done + 1 < script.acts.len() && call > script.acts[done].last {
                         close(&mut done, &mut pieces);
                     }

@@ -2,8 +2,8 @@
 
 mod layers;
 
+use crate::heartbeat::{Counter, Heartbeat};
 use crate::platform;
-use crate::pulse::{Counter, Pulse};
 use clreplay_format::functions as f;
 use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MOST_PARAMS, Provider, Status};
 use libloading::Library;
@@ -37,14 +37,14 @@ pub(crate) fn checked(status: i32) -> Result<(), Status> {
 pub(crate) struct Driver {
     table: &'static Table,
     extensions: RefCell<FxHashMap<&'static str, usize>>,
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
     pub platform: Word,
     pub device: Word,
     pub has_layers: bool,
 }
 
 impl Driver {
-    pub(crate) fn load(layers: &[&Path], pulse: Pulse) -> Result<Self, String> {
+    pub(crate) fn load(layers: &[&Path], heartbeat: Heartbeat) -> Result<Self, String> {
         // SAFETY: running the system's loader is this process's purpose. It is never unloaded.
         let loader = unsafe { Library::new(platform::LOADER) }.map(|loader| &*Box::leak(Box::new(loader)));
         let loader = loader.map_err(|_| {
@@ -64,7 +64,7 @@ impl Driver {
         Ok(Self {
             table,
             extensions: RefCell::default(),
-            pulse,
+            heartbeat,
             platform: 0,
             device: 0,
             has_layers: !layers.is_empty(),
@@ -104,10 +104,10 @@ impl Driver {
         let mut all = [0; MOST_PARAMS];
         all[..words.len()].copy_from_slice(words);
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = all;
-        self.pulse.count(Counter::Crossings);
+        self.heartbeat.count(Counter::DriverTransitions);
         // SAFETY: the caller vouches for the words.
         let result = unsafe { entry(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p) };
-        self.pulse.count(Counter::Crossings);
+        self.heartbeat.count(Counter::DriverTransitions);
         Ok(result)
     }
 

@@ -1,10 +1,10 @@
 //! Runs one command of a `full` trace from its recorded inputs, without running the commands before it.
 
-use super::Results;
-use crate::judge::is_written;
+use super::RerunTarget;
 use crate::player::{Player, Stop};
 use crate::serve::tell;
-use crate::{Event, Seen, platform};
+use crate::verifier::is_written;
+use crate::{Event, ObservedBytes, platform};
 use clreplay_format::{Call, CallIndex, Calls, Disposition, Fact, Key, Kind, ObjectId, RunOrder, Step, Value};
 use rustc_hash::FxHashMap;
 
@@ -78,10 +78,10 @@ impl<'a> Isolated<'a> {
     }
 
     /// Runs the command, and tells the parent its results. A launch on which the noise has no effect is not run.
-    pub fn run(&mut self, player: &mut Player, results: &Results) -> Result<(), Stop> {
+    pub fn run(&mut self, player: &mut Player, results: &RerunTarget) -> Result<(), Stop> {
         let step = self.step.clone().ok_or_else(missing)?;
         let (call, accesses) = (&step.call, player.state.accesses(&step.call));
-        player.driver.pulse.reach(call.index);
+        player.driver.heartbeat.reach(call.index);
         if call.is_launch() && !player.prepare_noisy(call)? {
             return Ok(());
         }
@@ -105,9 +105,9 @@ impl<'a> Isolated<'a> {
                 player.apply(&part);
             }
         }
-        let show = |bytes| tell(Event::Memory(Seen { call: call.index, place: None, bytes }));
+        let show = |bytes| tell(Event::Memory(ObservedBytes { call: call.index, place: None, bytes }));
         let printed = platform::take_printed(Fact::PRINTED_LIMIT);
-        let Results::Memory(_, places) = results else {
+        let RerunTarget::Memory(_, places) = results else {
             show(printed);
             return Ok(());
         };

@@ -5,9 +5,9 @@
 
 mod isolated;
 
-use crate::judge::Pass;
 use crate::player::{Player, Stop};
 use crate::suppress::Suppressions;
+use crate::verifier::Pass;
 use crate::{Job, Mode};
 use clreplay_compare::{Basis, Unmeasured, Variation};
 use clreplay_format::{CallIndex, Device, ObjectId};
@@ -17,7 +17,7 @@ use std::ops::Range;
 
 /// The results of a command that a rerun is to give.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Results {
+pub enum RerunTarget {
     /// What it leaves in these bytes of these owners, when it runs alone from its recorded inputs.
     Memory(CallIndex, Vec<(ObjectId, Range<u64>)>),
     /// What it prints, likewise.
@@ -35,8 +35,8 @@ pub enum Results {
 /// A line from the parent to such a worker. The bytes come back as [`Event::Memory`](crate::Event::Memory).
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Request {
-    pub results: Results,
-    /// With [`Results::ReadBack`], the later reads up to this call are wanted too.
+    pub results: RerunTarget,
+    /// With [`RerunTarget::ReadBack`], the later reads up to this call are wanted too.
     pub until: CallIndex,
     pub variation: Variation,
 }
@@ -51,7 +51,7 @@ pub(crate) fn serve(mut player: Player, judged: &Device, mut next: impl FnMut(Op
         let Request { results, until, variation } = next(reply);
         player.vary(variation);
         let ran = match results {
-            Results::ReadBack { call: from, exact_reads } => {
+            RerunTarget::ReadBack { call: from, exact_reads } => {
                 isolated = None;
                 player.start_again();
                 let job = Job { from, until: Some(until), all: true, ..Job::new(Mode::ReadBack) };
@@ -61,7 +61,7 @@ pub(crate) fn serve(mut player: Player, judged: &Device, mut next: impl FnMut(Op
                 player = pass.into_player();
                 ran
             }
-            Results::Memory(call, _) | Results::Printed(call) => {
+            RerunTarget::Memory(call, _) | RerunTarget::Printed(call) => {
                 Isolated::reach(&mut isolated, &mut player, call).and_then(|it| it.run(&mut player, &results))
             }
         };

@@ -1,6 +1,6 @@
 //! Reads a suppressions file.
 
-use super::{Argument, Entry, Glob, Suppressions};
+use super::{ArgumentSelector, Glob, SuppressionEntry, Suppressions};
 use clreplay_format::{CallIndex, Function};
 use clreplay_source::Scalar;
 use toml::Spanned;
@@ -69,13 +69,13 @@ fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<(usize, &'a str, &'a DeValue<'a>)
     pairs
 }
 
-fn entry(table: &Spanned<DeValue>, lines: &Lines) -> Result<Entry, BadFile> {
-    let (start, mut entry) = (table.span().start, Entry::default());
+fn entry(table: &Spanned<DeValue>, lines: &Lines) -> Result<SuppressionEntry, BadFile> {
+    let (start, mut entry) = (table.span().start, SuppressionEntry::default());
     for (offset, key, value) in in_order(table.get_ref().as_table().ok_or_else(|| lines.bad(start, TABLES))?) {
         set(&mut entry, key, value).map_err(|cause| lines.bad(offset, cause))?;
     }
     entry.action.line = lines.at(start);
-    let Entry { kernel, arg, function, calls, action } = &entry;
+    let SuppressionEntry { kernel, arg, function, calls, action } = &entry;
     let compares = action.tolerance.is_some() || action.scalar.is_some();
     let cause = if kernel.is_none() && arg.is_none() && function.is_none() && calls.is_none() {
         "this entry picks nothing; give `kernel`, `arg`, `function` or `call`"
@@ -89,7 +89,7 @@ fn entry(table: &Spanned<DeValue>, lines: &Lines) -> Result<Entry, BadFile> {
     Err(lines.bad(start, cause))
 }
 
-fn set(entry: &mut Entry, key: &str, value: &DeValue) -> Result<(), String> {
+fn set(entry: &mut SuppressionEntry, key: &str, value: &DeValue) -> Result<(), String> {
     let must_be = |what: &str| format!("`{key}` must be {what}");
     let text = |example: &str| {
         let text = value.as_str().filter(|text| !text.is_empty());
@@ -134,10 +134,10 @@ fn amount(value: &DeValue) -> Option<f64> {
 }
 
 /// No parameter's name is a number, so one in quotes is an index too.
-fn argument(value: &DeValue) -> Option<Argument> {
+fn argument(value: &DeValue) -> Option<ArgumentSelector> {
     match value.as_str() {
         Some("") => None,
-        Some(text) => Some(text.parse().map_or_else(|_| Argument::Name(text.into()), Argument::Index)),
-        None => whole(value)?.try_into().ok().map(Argument::Index),
+        Some(text) => Some(text.parse().map_or_else(|_| ArgumentSelector::Name(text.into()), ArgumentSelector::Index)),
+        None => whole(value)?.try_into().ok().map(ArgumentSelector::Index),
     }
 }

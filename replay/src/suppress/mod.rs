@@ -15,12 +15,12 @@ use std::borrow::Cow;
 /// The entries of a suppressions file. The default has none.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Suppressions {
-    entries: Vec<Entry>,
+    entries: Vec<SuppressionEntry>,
 }
 
 /// A call, or one argument of a launch.
 #[derive(Clone, Copy, Debug)]
-pub struct Place<'a> {
+pub struct CallOrArgument<'a> {
     /// The call.
     pub call: CallIndex,
     /// Its function.
@@ -47,9 +47,9 @@ pub struct Suppression {
 
 /// One `[[suppress]]`. It matches where all of its selectors do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-struct Entry {
+struct SuppressionEntry {
     kernel: Option<Glob>,
-    arg: Option<Argument>,
+    arg: Option<ArgumentSelector>,
     function: Option<String>,
     /// A file gives one call, for which several may stand in a trimmed trace.
     calls: Option<Vec<CallIndex>>,
@@ -57,7 +57,7 @@ struct Entry {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-enum Argument {
+enum ArgumentSelector {
     Index(u32),
     Name(String),
 }
@@ -78,23 +78,23 @@ impl Suppressions {
     }
 
     /// Every entry that matches a place, in the file's order. One without `arg` matches each argument of its calls.
-    pub fn matching(&self, place: Place) -> impl Iterator<Item = Suppression> {
-        let matches = move |entry: &&Entry| entry.matches_call(place) && entry.matches_argument(place);
+    pub fn matching(&self, place: CallOrArgument) -> impl Iterator<Item = Suppression> {
+        let matches = move |entry: &&SuppressionEntry| entry.matches_call(place) && entry.matches_argument(place);
         self.entries.iter().filter(matches).map(|entry| entry.action)
     }
 
     /// The entry that applies to a place: the first that ignores it, or else the first that matches.
-    pub fn find(&self, place: Place) -> Option<Suppression> {
+    pub fn find(&self, place: CallOrArgument) -> Option<Suppression> {
         self.matching(place).min_by_key(|it| !it.ignore)
     }
 
     /// The entry that ignores all of a place.
-    pub fn ignoring(&self, place: Place) -> Option<Suppression> {
+    pub fn ignoring(&self, place: CallOrArgument) -> Option<Suppression> {
         self.matching(place).find(|it| it.ignore)
     }
 
     /// Whether an entry may match the call or one of its arguments. It saves finding the arguments' names.
-    pub fn may_match(&self, place: Place) -> bool {
+    pub fn may_match(&self, place: CallOrArgument) -> bool {
         self.entries.iter().any(|entry| entry.matches_call(place))
     }
 
@@ -118,20 +118,20 @@ impl Suppressions {
     }
 }
 
-impl Entry {
-    fn matches_call(&self, place: Place) -> bool {
+impl SuppressionEntry {
+    fn matches_call(&self, place: CallOrArgument) -> bool {
         let is_kernel = |glob: &Glob| place.kernel.is_some_and(|name| glob.0.matches(&String::from_utf8_lossy(name)));
         self.calls.as_ref().is_none_or(|calls| calls.contains(&place.call))
             && self.function.as_ref().is_none_or(|function| function == place.function)
             && self.kernel.as_ref().is_none_or(is_kernel)
     }
 
-    fn matches_argument(&self, place: Place) -> bool {
+    fn matches_argument(&self, place: CallOrArgument) -> bool {
         match (&self.arg, place.arg) {
             (None, _) => true,
             (Some(_), None) => false,
-            (Some(Argument::Index(wanted)), Some((index, _))) => *wanted == index,
-            (Some(Argument::Name(wanted)), Some((_, name))) => name == Some(wanted.as_bytes()),
+            (Some(ArgumentSelector::Index(wanted)), Some((index, _))) => *wanted == index,
+            (Some(ArgumentSelector::Name(wanted)), Some((_, name))) => name == Some(wanted.as_bytes()),
         }
     }
 }
@@ -147,7 +147,7 @@ impl Suppression {
         compare: impl Fn(&BufferType, &Tolerance) -> Result<Comparison, E>,
     ) -> Result<Option<Comparison>, E> {
         if !self.ignore {
-            let own = compare(&self.subject(subject), self.tolerance.as_ref().unwrap_or(tolerance))?;
+            let own = compare(&self.buffer_type(subject), self.tolerance.as_ref().unwrap_or(tolerance))?;
             if matches!(own, Comparison::Differs(_)) {
                 return Ok(Some(own));
             }
@@ -156,7 +156,7 @@ impl Suppression {
     }
 
     /// What memory holds under this entry.
-    pub fn subject<'a>(&self, declared: &'a BufferType) -> Cow<'a, BufferType> {
+    pub fn buffer_type<'a>(&self, declared: &'a BufferType) -> Cow<'a, BufferType> {
         match (self.scalar, self.tolerance) {
             (None, None) => Cow::Borrowed(declared),
             (scalar, _) => Cow::Owned(declared.selected_by_user(scalar)),
@@ -164,7 +164,7 @@ impl Suppression {
     }
 
     /// The reason for having suppressed a difference in a place's values. It is not escaped.
-    pub fn of_values(&self, place: Place) -> String {
+    pub fn of_values(&self, place: CallOrArgument) -> String {
         let owner = place.subject();
         let values = match place.arg {
             Some((index, Some(name))) => format!("arg {index} `{}` of {owner}", String::from_utf8_lossy(name)),
@@ -180,7 +180,7 @@ impl Suppression {
     /// The reason for having ignored a finding. It is not escaped.
     pub fn of_finding(&self, finding: &Finding) -> String {
         let status = finding.status.as_ref().map(|status| format!(" {status}")).unwrap_or_default();
-        self.of(format_args!("{}: {}{status}", Place::from(finding).subject(), finding.verdict))
+        self.of(format_args!("{}: {}{status}", CallOrArgument::from(finding).subject(), finding.verdict))
     }
 
     /// The reason for having ignored what this clause says.
@@ -189,7 +189,7 @@ impl Suppression {
     }
 }
 
-impl<'a> Place<'a> {
+impl<'a> CallOrArgument<'a> {
     /// One argument of this call.
     pub fn argument(self, index: u32, name: Option<&'a [u8]>) -> Self {
         Self { arg: Some((index, name)), ..self }
@@ -200,13 +200,13 @@ impl<'a> Place<'a> {
     }
 }
 
-impl<'a> From<&'a Call> for Place<'a> {
+impl<'a> From<&'a Call> for CallOrArgument<'a> {
     fn from(call: &'a Call) -> Self {
         Self { call: call.index, function: call.function.name, kernel: call.kernel.as_deref(), arg: None }
     }
 }
 
-impl<'a> From<&'a Finding> for Place<'a> {
+impl<'a> From<&'a Finding> for CallOrArgument<'a> {
     fn from(finding: &'a Finding) -> Self {
         let kernel = finding.kernel.as_deref().map(str::as_bytes);
         Self { call: finding.call, function: &finding.function, kernel, arg: None }

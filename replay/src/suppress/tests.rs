@@ -6,11 +6,16 @@ fn parsed(text: &str) -> Suppressions {
     Suppressions::parse(text.as_bytes()).unwrap()
 }
 
-fn launch(call: u64, kernel: &str) -> Place<'_> {
-    Place { call: CallIndex(call), function: "clEnqueueNDRangeKernel", kernel: Some(kernel.as_bytes()), arg: None }
+fn launch(call: u64, kernel: &str) -> CallOrArgument<'_> {
+    CallOrArgument {
+        call: CallIndex(call),
+        function: "clEnqueueNDRangeKernel",
+        kernel: Some(kernel.as_bytes()),
+        arg: None,
+    }
 }
 
-fn line(suppressions: &Suppressions, place: Place) -> Option<usize> {
+fn line(suppressions: &Suppressions, place: CallOrArgument) -> Option<usize> {
     suppressions.find(place).map(|it| it.line)
 }
 
@@ -26,7 +31,7 @@ fn all_of_an_entrys_selectors_must_match() {
     let file = parsed("[[suppress]]\nkernel = '*'\ncall = 0x10\nignore = true");
     assert_eq!(line(&file, launch(16, "k").argument(3, None)), Some(1));
     assert_eq!(line(&file, launch(17, "k")), None);
-    assert_eq!(line(&file, Place { kernel: None, ..launch(16, "k") }), None);
+    assert_eq!(line(&file, CallOrArgument { kernel: None, ..launch(16, "k") }), None);
 }
 
 #[test]

@@ -3,11 +3,13 @@
 mod process;
 mod reruns;
 
-pub use reruns::Rerunner;
+pub use reruns::NoiseRunner;
 
 use crate::job::Message;
 use crate::suppress::Suppressions;
-use crate::{Error, Event, Finding, Job, Mode, SeenIn, Settings, Tally, Target, Verdict, platform, recorded_failure};
+use crate::{
+    Error, Event, Finding, Job, JobCounts, Mode, SeenIn, Settings, Target, Verdict, platform, recorded_failure,
+};
 use clreplay_format::{CallIndex, Device, Text, Trace};
 use clreplay_model::Reason;
 use process::{Death, Heard, Launch, Process};
@@ -21,7 +23,7 @@ use tempfile::TempDir;
 
 /// A device, with all that a worker needs to run on it. Its clones share one scratch folder, and so the driver's cache.
 #[derive(Clone, Debug)]
-pub struct Rig {
+pub struct Runner {
     /// The device.
     pub target: Target,
     /// The user's choices.
@@ -34,7 +36,7 @@ pub struct Rig {
     pub console: Option<Arc<(PipeReader, PipeWriter)>>,
     suppressions: Suppressions,
     /// The device on which rounding is measured, if not this one.
-    reference: Option<Arc<Rig>>,
+    reference: Option<Arc<Runner>>,
     scratch: Arc<TempDir>,
 }
 
@@ -47,9 +49,9 @@ pub fn interruption() -> &'static Arc<AtomicBool> {
 
 /// How a job ended.
 #[derive(Clone, Debug, Default)]
-pub struct Ran {
+pub struct JobEnd {
     /// How much was done.
-    pub tally: Tally,
+    pub tally: JobCounts,
     /// The crash or hang that ended the worker, if one did.
     pub death: Option<Finding>,
 }
@@ -68,7 +70,7 @@ fn scratch(driver: Option<&Path>) -> Result<TempDir, Error> {
     Ok(scratch)
 }
 
-impl Rig {
+impl Runner {
     /// Sets up for this device.
     pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
         let scratch = Arc::new(scratch(target.driver.as_deref())?);
@@ -91,7 +93,7 @@ impl Rig {
     }
 
     /// The same, with rounding measured on another device, so that a faulty one cannot widen its own allowance.
-    pub fn measuring_on(self, reference: &Rig) -> Self {
+    pub fn measuring_on(self, reference: &Runner) -> Self {
         Self { reference: Some(Arc::new(Self { reference: None, ..reference.clone() })), ..self }
     }
 
@@ -124,25 +126,30 @@ impl Rig {
         })
     }
 
-    /// Runs a job, handing each event to `hear`, which may end the job early. Progress is heard several times a second.
-    pub fn run(&self, trace: &Trace, job: &Job, hear: &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<Ran, Error> {
+    /// Runs a job, handing each event to `on_event`, which may end the job early. Progress is heard several times a second.
+    pub fn run(
+        &self,
+        trace: &Trace,
+        job: &Job,
+        on_event: &mut dyn FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<JobEnd, Error> {
         let mut worker = self.start(trace, job)?;
-        let (mut twins, mut unoptimised, mut rerunner) = (Vec::new(), Vec::new(), self.rerunner());
+        let (mut twins, mut unoptimised, mut noise_runner) = (Vec::new(), Vec::new(), self.noise_runner());
         let death = loop {
             let flow = match worker.listen()? {
-                Heard::Message(Message::Event(event, _)) => hear(event),
+                Heard::Message(Message::Event(event, _)) => on_event(event),
                 Heard::Message(Message::SecondOpinion(call, fill)) => {
                     worker.answer(&self.second_opinion(&mut twins, trace, Job { fill, ..job.clone() }, call)?);
                     ControlFlow::Continue(())
                 }
                 Heard::Message(Message::Unoptimised(call)) => {
-                    let mut rig = self.clone();
-                    rig.settings.build_options.0.extend(b" -cl-opt-disable");
-                    worker.answer(&rig.second_opinion(&mut unoptimised, trace, job.clone(), call)?);
+                    let mut runner = self.clone();
+                    runner.settings.build_options.0.extend(b" -cl-opt-disable");
+                    worker.answer(&runner.second_opinion(&mut unoptimised, trace, job.clone(), call)?);
                     ControlFlow::Continue(())
                 }
                 Heard::Message(Message::Rerun(results, variation)) => {
-                    let rerun = rerunner.run(trace, &results, variation);
+                    let rerun = noise_runner.run(trace, &results, variation);
                     if interruption().load(Ordering::Relaxed) && self.debugger.is_none() {
                         return Err(Error::Interrupted);
                     }
@@ -156,7 +163,7 @@ impl Rig {
                 break None;
             }
         };
-        Ok(Ran { tally: worker.pulse().tally(), death })
+        Ok(JobEnd { tally: worker.heartbeat().counts(), death })
     }
 
     /// What `call` reads back in a twin of the worker; nothing if the twin dies first. A twin waits where it was last
@@ -187,7 +194,7 @@ impl Rig {
     }
 
     fn blame(&self, trace: &Trace, worker: &Process, death: Death) -> Result<Finding, Error> {
-        let Some(call) = worker.pulse().call().and_then(|index| trace.calls(index).next()?.ok()) else {
+        let Some(call) = worker.heartbeat().call().and_then(|index| trace.calls(index).next()?.ok()) else {
             return Err(Error::Worker(format!(
                 "the driver {death} before the first call{}",
                 worker.last_words_below()
@@ -208,7 +215,7 @@ impl Rig {
         Ok(Finding {
             signal,
             seen_in: Some(if recorded.is_some_and(|it| it.verdict == verdict) { SeenIn::Both } else { SeenIn::Replay }),
-            launch: call.is_launch().then(|| worker.pulse().tally().launches),
+            launch: call.is_launch().then(|| worker.heartbeat().counts().launches),
             log: Some(worker.last_words()).filter(|words| !words.is_empty()),
             ..Finding::new(verdict, &call).with_reason(Reason::todo(format!("the driver {death}")))
         })

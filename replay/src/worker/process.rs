@@ -1,9 +1,9 @@
 //! One worker process, from its start to its death.
 
 use super::text_of;
+use crate::heartbeat::{Counter, Heartbeat};
 use crate::job::{Message, Order};
 use crate::platform::{self, Channel};
-use crate::pulse::{Counter, Pulse};
 use crate::rerun::Request;
 use crate::suppress::Suppressions;
 use crate::{Error, Event, Job, Settings, wire};
@@ -21,7 +21,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{env, fmt};
 
-/// How often the worker's pulse is taken.
+/// How often the worker's heartbeat is taken.
 const BEAT: Duration = Duration::from_millis(50);
 /// How long a dead worker's standard error is awaited. A compiler that the driver started can keep it open.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -70,7 +70,7 @@ pub(super) struct Process {
     /// The thread that reads the channel to its end.
     reader: JoinHandle<()>,
     messages: Receiver<Message>,
-    pulse: Pulse,
+    heartbeat: Heartbeat,
     timeout: Option<Duration>,
     /// The count of crossings last seen, and since when it has stood.
     crossings: (u64, Instant),
@@ -133,7 +133,7 @@ impl Process {
         let on_terminal = launch.debugger.is_some();
         let (channel, far_end) = Channel::pair()?;
         let page = tempfile::tempfile_in(launch.scratch)?;
-        let pulse = Pulse::on(&page)?;
+        let heartbeat = Heartbeat::on(&page)?;
         let mut command = launch.command()?;
         if !on_terminal {
             let printed = tempfile::Builder::new().append(true).tempfile_in(launch.scratch)?.into_file();
@@ -170,7 +170,7 @@ impl Process {
             channel,
             reader,
             messages,
-            pulse,
+            heartbeat,
             timeout,
             crossings,
             last_beat: now,
@@ -179,8 +179,8 @@ impl Process {
         })
     }
 
-    pub(super) fn pulse(&self) -> &Pulse {
-        &self.pulse
+    pub(super) fn heartbeat(&self) -> &Heartbeat {
+        &self.heartbeat
     }
 
     /// Answers a request for a second opinion.
@@ -213,7 +213,7 @@ impl Process {
                 if let Some(timeout) = self.overdue() {
                     return Ok(Heard::Death(Death::Hung(timeout)));
                 }
-                if let Some(call) = self.pulse.call() {
+                if let Some(call) = self.heartbeat.call() {
                     return Ok(Heard::Message(Message::Event(Event::Progress(call), 0)));
                 }
             }
@@ -253,12 +253,15 @@ impl Process {
 
     /// The timeout, if one call into the driver has outlasted it.
     fn overdue(&mut self) -> Option<Duration> {
-        let crossings = self.pulse.get(Counter::Crossings);
+        let crossings = self.heartbeat.get(Counter::DriverTransitions);
         if crossings != self.crossings.0 {
             self.crossings = (crossings, Instant::now());
         }
-        let timeout =
-            if self.pulse.call().is_some() { self.timeout? } else { self.timeout?.max(Settings::default().timeout) };
+        let timeout = if self.heartbeat.call().is_some() {
+            self.timeout?
+        } else {
+            self.timeout?.max(Settings::default().timeout)
+        };
         (crossings % 2 == 1 && self.ended.is_none() && self.crossings.1.elapsed() > timeout).then_some(timeout)
     }
 

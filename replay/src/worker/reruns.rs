@@ -1,10 +1,10 @@
 //! The parent's side of the worker that reruns commands with noise.
 
-use super::Rig;
+use super::Runner;
 use super::process::{Heard, Process};
 use crate::job::Message;
-use crate::rerun::{Reply, Request, Results};
-use crate::{Error, Event, Job, Mode, Seen};
+use crate::rerun::{Reply, Request, RerunTarget};
+use crate::{Error, Event, Job, Mode, ObservedBytes};
 use clreplay_compare::{Rerun, Unmeasured, Variation};
 use clreplay_format::{CallIndex, Device, Trace};
 use rustc_hash::FxHashMap;
@@ -31,8 +31,8 @@ struct Passes {
 }
 
 /// Reruns the commands of one trace with noise. Its worker starts with the first rerun, and is replaced if it dies.
-pub struct Rerunner {
-    rig: Rig,
+pub struct NoiseRunner {
+    runner: Runner,
     judged: Device,
     worker: Option<Process>,
     /// The last command that this worker ran with noise, whether subnormal numbers varied, and how long that took.
@@ -40,11 +40,11 @@ pub struct Rerunner {
     passes: Option<Passes>,
 }
 
-impl Rig {
+impl Runner {
     /// For measuring how far a trace's results on this device may differ. It runs on the reference, if there is one.
-    pub fn rerunner(&self) -> Rerunner {
-        let rig = self.reference.as_deref().unwrap_or(self).clone();
-        Rerunner { rig, judged: self.target.device.clone(), worker: None, last: None, passes: None }
+    pub fn noise_runner(&self) -> NoiseRunner {
+        let runner = self.reference.as_deref().unwrap_or(self).clone();
+        NoiseRunner { runner, judged: self.target.device.clone(), worker: None, last: None, passes: None }
     }
 }
 
@@ -52,14 +52,14 @@ fn failed(why: impl ToString) -> Unmeasured {
     Unmeasured::Failed(why.to_string())
 }
 
-impl Rerunner {
+impl NoiseRunner {
     /// One rerun. The trace, and the number of its exact reads, must be the same each time.
-    pub fn run(&mut self, trace: &Trace, results: &Results, variation: Variation) -> Result<Rerun, Unmeasured> {
+    pub fn run(&mut self, trace: &Trace, results: &RerunTarget, variation: Variation) -> Result<Rerun, Unmeasured> {
         match *results {
-            Results::ReadBack { call, exact_reads } => {
+            RerunTarget::ReadBack { call, exact_reads } => {
                 self.read_back(trace, call, exact_reads, variation).map_err(failed)?
             }
-            Results::Memory(until, _) | Results::Printed(until) => {
+            RerunTarget::Memory(until, _) | RerunTarget::Printed(until) => {
                 let mut arrays = Vec::new();
                 let request = Request { results: results.clone(), until, variation };
                 let basis = self.ask(trace, &request, &mut |seen| arrays.push(seen.bytes))?;
@@ -85,7 +85,7 @@ impl Rerunner {
         };
         if !passes.done.contains_key(&variation) {
             let (mut places, mut written) = (FxHashMap::default(), Ok(()));
-            let results = Results::ReadBack { call: *passes.calls.start(), exact_reads };
+            let results = RerunTarget::ReadBack { call: *passes.calls.start(), exact_reads };
             let reply = self.ask(trace, &Request { results, until: *passes.calls.end(), variation }, &mut |seen| {
                 let stored = passes.file.seek(SeekFrom::End(0)).and_then(|at| {
                     places.insert(seen.call, (at, seen.bytes.len()));
@@ -118,13 +118,13 @@ impl Rerunner {
         kept.last().unwrap_or(call)
     }
 
-    fn ask(&mut self, trace: &Trace, request: &Request, see: &mut dyn FnMut(Seen)) -> Reply {
+    fn ask(&mut self, trace: &Trace, request: &Request, see: &mut dyn FnMut(ObservedBytes)) -> Reply {
         let mut worker = match self.worker.take() {
             Some(worker) => worker,
-            None => self.rig.start_with(trace, &Job::new(Mode::ReadBack), Some(&self.judged)).map_err(failed)?,
+            None => self.runner.start_with(trace, &Job::new(Mode::ReadBack), Some(&self.judged)).map_err(failed)?,
         };
         // The first run of a command includes its build.
-        let (started, near_zero, usual) = (Instant::now(), request.variation.near_zero, self.rig.settings.timeout);
+        let (started, near_zero, usual) = (Instant::now(), request.variation.near_zero, self.runner.settings.timeout);
         let took = self.last.take().filter(|last| (last.0, last.1) == (request.until, near_zero)).map(|last| last.2);
         worker.set_timeout(took.map_or(usual.max(LEAST_TIMEOUT), |took| LEAST_TIMEOUT + 8 * took));
         worker.request(request);

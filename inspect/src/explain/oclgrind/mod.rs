@@ -7,7 +7,7 @@ pub(super) use report::Report;
 use super::{Cause, Error};
 use crate::specimen::{self, Bench, Housing, Memory, Specimen, Staging, Trial, Variation};
 use clreplay_format::{CallIndex, Trace};
-use clreplay_replay::{Devices, Event, Rig, Settings};
+use clreplay_replay::{Devices, Event, Runner, Settings};
 use report::Message;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
@@ -41,7 +41,7 @@ const MOST_LINES: usize = 50_000;
 
 /// An installed Oclgrind.
 pub(crate) struct Oclgrind {
-    pub rig: Rig,
+    pub runner: Runner,
 }
 
 /// What Oclgrind found.
@@ -69,9 +69,9 @@ impl Oclgrind {
     pub fn find(settings: &Settings) -> Option<Self> {
         let mut settings = Settings { recorded_binaries: false, ..settings.clone() };
         settings.build_options.0.extend(OPTIONS);
-        let mut rig = Rig::new(Devices::oclgrind(&settings)?, settings).ok()?;
-        rig.environment.extend(LIMITS.map(|(name, limit)| (name.into(), limit.to_string().into())));
-        Some(Self { rig })
+        let mut runner = Runner::new(Devices::oclgrind(&settings)?, settings).ok()?;
+        runner.environment.extend(LIMITS.map(|(name, limit)| (name.into(), limit.to_string().into())));
+        Some(Self { runner })
     }
 
     /// The kinds of undefined behaviour in the first launch of each of a `full` trace's kernels; `None` if it cannot run
@@ -80,7 +80,7 @@ impl Oclgrind {
         let mut causes = Vec::new();
         for launch in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
             let specimen =
-                Specimen::new(trace, &specimen::isolate(trace, launch.call).ok()?, &self.rig.settings).ok()?;
+                Specimen::new(trace, &specimen::isolate(trace, launch.call).ok()?, &self.runner.settings).ok()?;
             let examined = self.run(&specimen, false, budget).ok().filter(|examined| examined.gap.is_none())?;
             causes.extend(examined.reports.iter().map(|report| report.cause));
         }
@@ -100,7 +100,7 @@ impl Oclgrind {
         // The optimiser would drop or move the very accesses that are undefined.
         let bench = Bench {
             specimen,
-            rig: self.rig.clone(),
+            runner: self.runner.clone(),
             staging: Staging { source, housing: Housing::Apart, ..Staging::default() },
         };
         let mut session =
@@ -151,7 +151,7 @@ impl Session<'_> {
         // With one thread, work-groups run in one order, so the same report comes first each time.
         let is_short = self.bench.specimen.items() <= SMALL || switches.contains(&QUICK);
         let switches = switches.iter().chain(is_short.then_some(&"OCLGRIND_NUM_THREADS"));
-        bench.rig.environment.extend(switches.map(|name| (name.into(), "1".into())));
+        bench.runner.environment.extend(switches.map(|name| (name.into(), "1".into())));
         let trials = bench.run_watched(&[variation], &mut |event| {
             if let Event::Said(line) = event
                 && lines.len() < MOST_LINES
@@ -205,7 +205,7 @@ impl Session<'_> {
             self.found.local_doubts = std::mem::replace(&mut self.found.doubts, doubts);
             self.found.local_doubts.retain(|doubt| doubt.is_scalar);
             self.found.reports.truncate(known);
-            let (specimen, settings) = (self.bench.specimen, &self.bench.rig.settings);
+            let (specimen, settings) = (self.bench.specimen, &self.bench.runner.settings);
             if let Some(difference) = patterned.memory().and_then(|it| specimen.change([zeroed, it], &[], settings)) {
                 let mut confirmed = self.found.doubts.remove(0);
                 let change = super::explanation::contrast(&difference);

@@ -4,7 +4,7 @@ use super::Pass;
 use super::entries::{Applied, Reached};
 use crate::player::Stop;
 use crate::serve::tell;
-use crate::suppress::Place;
+use crate::suppress::CallOrArgument;
 use crate::{Event, Finding, Note};
 use clreplay_format::{Access, Call, Moment, Ranges};
 use clreplay_model::Reason;
@@ -25,7 +25,7 @@ impl Pass<'_> {
                     || Some(kernel_cache.of(kernel)?.signature.parameters.get(arg as usize)?.name[..].into());
                 kernel.param_name(arg).or_else(declared)
             });
-            let place = Place { arg: access.arg.map(|arg| (arg, name.as_deref())), ..call.into() };
+            let place = CallOrArgument { arg: access.arg.map(|arg| (arg, name.as_deref())), ..call.into() };
             // A tolerance is for a launch's results. Its inputs must stay as they are.
             let entry = self.suppressions.find(place).filter(|it| it.ignore || writes || !call.is_launch());
             let applied = entry.map(|entry| Applied { entry, reason: entry.of_values(place).into() });

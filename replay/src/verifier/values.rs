@@ -3,7 +3,7 @@
 use super::Pass;
 use super::entries::Applied;
 use crate::serve::{rerun, tell};
-use crate::{Event, Results};
+use crate::{Event, RerunTarget};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, Rerun, Tolerance, Unmeasured};
 use clreplay_compare::{Variation, compare, measure};
 use clreplay_format::{Call, CallIndex, Layout, Memory, ObjectId, Ranges};
@@ -129,7 +129,7 @@ impl Pass<'_> {
     fn under_entry(&mut self, call: &Call, part: &Part, applied: &Applied, repeat: Repeat) -> Comparison {
         let (entry, alone) = (applied.entry, |part: Part| self.comparisons(call, &[part], repeat).remove(0));
         if !entry.ignore {
-            let array = Array { buffer_type: entry.subject(&part.array.buffer_type).into_owned(), ..part.array };
+            let array = Array { buffer_type: entry.buffer_type(&part.array.buffer_type).into_owned(), ..part.array };
             let own = alone(Part { array, tolerance: entry.tolerance.unwrap_or(part.tolerance), ..part.clone() });
             if matches!(own, Comparison::Differs(_)) {
                 return own;
@@ -209,9 +209,9 @@ impl Pass<'_> {
 fn rerun_parts(call: &Call, parts: &[&Part], repeat: Repeat, variation: Variation) -> Result<Rerun, Unmeasured> {
     let Repeat::ReadBack(layout, exact_reads) = repeat else {
         let places = parts.iter().map(|part| (part.owner, part.range.clone()));
-        return rerun(Results::Memory(call.index, places.collect()), variation);
+        return rerun(RerunTarget::Memory(call.index, places.collect()), variation);
     };
-    let Rerun { arrays, basis } = rerun(Results::ReadBack { call: call.index, exact_reads }, variation)?;
+    let Rerun { arrays, basis } = rerun(RerunTarget::ReadBack { call: call.index, exact_reads }, variation)?;
     let packed = arrays.first().filter(|packed| packed.len() as u64 == layout.size());
     let (bytes, start) = (packed.map(|packed| super::read_back::spread(packed, layout)), layout.span().start);
     let own =

@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::serve::{rerun, tell};
-use crate::{Event, Finding, Mode, Results, Verdict, platform};
+use crate::{Event, Finding, Mode, RerunTarget, Verdict, platform};
 use clreplay_compare::{Comparison, Difference, Reruns, compare_printed};
 use clreplay_format::{Call, Fact, Text};
 use clreplay_model::Reason;
@@ -34,7 +34,7 @@ impl Pass<'_> {
         let entry = self.suppressions.find(call.into());
         let tolerance = entry.and_then(|entry| entry.tolerance).unwrap_or(self.player.settings.tolerance);
         let types = self.player.state.kernel_of(call).and_then(|kernel| self.player.kernel_cache.of(kernel));
-        let alone: Reruns = &mut |variation| rerun(Results::Printed(call.index), variation);
+        let alone: Reruns = &mut |variation| rerun(RerunTarget::Printed(call.index), variation);
         let reruns = if self.isolates { Ok(alone) } else { Err("`replay` does not run a launch alone".into()) };
         let comparison = compare_printed([recorded, printed], types.as_deref(), &tolerance, reruns);
         if matches!(comparison, Comparison::Differs(_)) && self.is_in_doubt() && !self.isolates {

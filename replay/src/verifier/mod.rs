@@ -15,8 +15,8 @@ mod watch;
 
 use crate::compare::Tolerance;
 use crate::handled::LastLaunches;
+use crate::heartbeat::Counter;
 use crate::player::{Played, Player, Stop};
-use crate::pulse::Counter;
 use crate::serve::tell;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict};
@@ -133,7 +133,7 @@ impl<'a> Pass<'a> {
             last_command = if step.call.function.enqueues { Some(step.call) } else { last_command };
         }
         if let (Err(status), Some(call)) = (self.player.settle(), last_command) {
-            self.player.driver.pulse.reach(call.index);
+            self.player.driver.heartbeat.reach(call.index);
             self.weigh(&call, Err(status.into()))?;
         }
         Ok(())
@@ -142,9 +142,9 @@ impl<'a> Pass<'a> {
     fn step(&mut self, step: &Step) -> Result<(), Damage> {
         let call = &step.call;
         self.current = call.index;
-        self.player.driver.pulse.reach(call.index);
+        self.player.driver.heartbeat.reach(call.index);
         if call.is_launch() {
-            self.player.driver.pulse.count(Counter::Launches);
+            self.player.driver.heartbeat.count(Counter::Launches);
         }
         match step.fate {
             Disposition::Cancelled => self.say(Event::Skipped, "the app cancelled it, by failing a user event"),
@@ -335,7 +335,7 @@ impl<'a> Pass<'a> {
                 return;
             }
             let launch = (finding.kernel.is_some() && finding.call == self.current)
-                .then(|| self.player.driver.pulse.tally().launches);
+                .then(|| self.player.driver.heartbeat.counts().launches);
             let event = wrap(Box::new(Finding { launch, ..finding }));
             let goes_on = match &event {
                 Event::Finding(finding) if self.suppresses(finding) => return,
@@ -394,7 +394,7 @@ impl<'a> Pass<'a> {
 
     fn count_judged(&self) {
         if self.is_reporting() && !self.is_over {
-            self.player.driver.pulse.count(Counter::Judged);
+            self.player.driver.heartbeat.count(Counter::Judged);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::values::Repeat;
 use super::{MOST_GROUPED, Pass, Trail};
 use crate::player::Stop;
 use crate::serve::tell;
-use crate::{Event, Finding, Mode, Seen, Suspect, Verdict};
+use crate::{Event, Finding, Mode, ObservedBytes, Suspect, Verdict};
 use clreplay_format::{
     Access, Action, Call, CallIndex, Key, Moment, ObjectId, Place, Ranges, Snapshot, Step, Storage, Transfer, Value,
 };
@@ -237,7 +237,11 @@ impl Pass<'_> {
             if self.is_reporting() && !shown.contains(&(owner, range.clone())) {
                 let mut bytes = Vec::new();
                 self.player.peek(owner, range.clone(), &mut bytes)?;
-                tell(Event::Memory(Seen { call: call.index, place: Some((owner, range.start, moment)), bytes }));
+                tell(Event::Memory(ObservedBytes {
+                    call: call.index,
+                    place: Some((owner, range.start, moment)),
+                    bytes,
+                }));
                 shown.push((owner, range));
             }
         }

@@ -5,8 +5,8 @@
 //! recording either.
 
 use crate::compare::Difference;
-use crate::judge::Pass;
 use crate::player::Stop;
+use crate::verifier::Pass;
 use crate::{Event, Finding, Suspect, Verdict};
 use clreplay_format::{Access, Call, Ranges};
 use clreplay_model::Reason;

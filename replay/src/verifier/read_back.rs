@@ -7,7 +7,7 @@ use super::values::{Repeat, Rules, Versions};
 use crate::compare::Difference;
 use crate::player::{ReadBack, Stop};
 use crate::serve::{second_opinion, tell, unoptimised_opinion};
-use crate::{Event, Finding, Mode, Seen, Verdict};
+use crate::{Event, Finding, Mode, ObservedBytes, Verdict};
 use clreplay_format::{Access, Action, Call, Layout, Ranges};
 use clreplay_model::Reason;
 use fresh::Read;
@@ -53,7 +53,7 @@ impl Pass<'_> {
                 return self.player.put(access.owner, span.start, recorded, &span.into());
             }
             if self.job.mode == Mode::Observe || call.index >= self.job.from {
-                tell(Event::Memory(Seen { call: call.index, place: None, bytes: actual.into_owned() }));
+                tell(Event::Memory(ObservedBytes { call: call.index, place: None, bytes: actual.into_owned() }));
             }
             return Ok(());
         }
@@ -123,7 +123,7 @@ impl Pass<'_> {
         let mut parts = self.unconfirmed(access.owner, span.clone());
         parts.extend(self.lineage.computed(access));
         // Pointers can lead a launch to any allocation.
-        if self.is_allocation(access.owner) && self.player.driver.pulse.tally().launches > 0 {
+        if self.is_allocation(access.owner) && self.player.driver.heartbeat.counts().launches > 0 {
             parts.insert(span.clone());
         }
         let mut bytes = actual.to_vec();

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// How much a worker has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct JobCounts {
     /// Commands whose memory was compared.
     pub judged: u64,
     /// Launches reached.
@@ -20,14 +20,14 @@ pub(crate) enum Counter {
     /// One more than the number of the call in hand; 0 before the first.
     Call,
     /// Rises on entering the driver and on leaving it, so it is odd inside.
-    Crossings,
+    DriverTransitions,
     Judged,
     Launches,
 }
 
-pub(crate) struct Pulse(MmapRaw);
+pub(crate) struct Heartbeat(MmapRaw);
 
-impl Pulse {
+impl Heartbeat {
     const SIZE: usize = 4 * size_of::<u64>();
 
     pub(crate) fn on(file: &File) -> io::Result<Self> {
@@ -57,7 +57,7 @@ impl Pulse {
         self.get(Counter::Call).checked_sub(1).map(CallIndex)
     }
 
-    pub(crate) fn tally(&self) -> Tally {
-        Tally { judged: self.get(Counter::Judged), launches: self.get(Counter::Launches) }
+    pub(crate) fn counts(&self) -> JobCounts {
+        JobCounts { judged: self.get(Counter::Judged), launches: self.get(Counter::Launches) }
     }
 }
