@@ -1,6 +1,6 @@
 //! `replay` and `bisect` over several traces, as CI runs them.
 
-use clreplay_harness::{Lab, json, program, sample};
+use clreplay_harness::{Lab, assert_holds, json, program, sample};
 
 #[test]
 fn results_come_in_the_order_of_the_arguments_as_json_and_junit() {
@@ -13,8 +13,8 @@ fn results_come_in_the_order_of_the_arguments_as_json_and_junit() {
     let run = lab.clreplay("bisect --json --jobs 3 --junit out.xml --no-sandbox slow.cltrace").arg(unreadable);
     let outcome = run.arg("good.cltrace").fault("corrupt kernel=total arg=1").exits(2);
     let lines = outcome.warns("cannot open").json_lines();
-    let told: Vec<_> = lines.iter().map(|line| json!([line["trace"], line["verdict"]])).collect();
-    assert_eq!(told, [json!(["slow.cltrace", "differs"]), json!([unreadable, null]), json!(["good.cltrace", "same"])]);
+    let verdicts = [("slow.cltrace", json!("differs")), (unreadable, json!(null)), ("good.cltrace", json!("same"))];
+    assert_holds(&json!(lines), json!(verdicts.map(|(trace, verdict)| json!({"trace": trace, "verdict": verdict}))));
 
     let query =
         |path: &str| lab.bare("xmllint").arg("--xpath").arg(format!("string({path})")).arg("out.xml").succeeds();

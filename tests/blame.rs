@@ -69,8 +69,7 @@ fn copies_fills_writes_and_reads_are_judged() {
         let finding = json!({"verdict": "differs", "call": lab.calls_of(function)[0], "differences": [{"arg": null}]});
         bisect(&lab).fault(fault).reports(finding);
         lab.capture(&app).arg("copy_fill_migrate").fault(fault).succeeds();
-        let report = bisect(&lab).reports(json!({"verdict": "differs"}));
-        assert!(report["kernel"].is_null(), "{fault} in the recording is blamed on a correct kernel: {report}");
+        bisect(&lab).reports(json!({"verdict": "differs", "kernel": null}));
     }
 }
 
@@ -89,8 +88,8 @@ fn a_kernel_is_not_blamed_for_what_spoilt_its_input() {
 
         lab.capture(program(file)).arg(case).fault(fault).succeeds();
         let report = bisect(&lab).reports(json!({"verdict": "differs", "kernel": null}));
-        let named = report["suspects"].as_array().into_iter().flatten().chain([&report]);
-        assert!(named.into_iter().any(|it| it["call"] == finding["call"]), "{fault} in the recording: {report}");
+        let suspects = report["suspects"].as_array().unwrap();
+        assert!(suspects.iter().any(|it| it["call"] == finding["call"]), "{fault} in the recording: {report}");
     }
 }
 
@@ -174,8 +173,7 @@ fn damage_to_a_bystander_on_replay_goes_to_the_launch_that_did_it() {
 #[test]
 fn damage_to_a_bystander_in_the_recording_is_not_blamed_on_its_reader() {
     let lab = chain("", "9", DAMAGE);
-    let report = bisect(&lab).reports(json!({"verdict": "differs"}));
-    assert_ne!(report["kernel"], "total", "{report}");
+    bisect(&lab).reports(json!({"verdict": "differs", "call": lab.calls_of("wave")[3], "kernel": "wave"}));
 }
 
 #[test]

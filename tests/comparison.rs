@@ -1,6 +1,6 @@
 //! `bisect` across drivers blames the fault and never the rounding.
 
-use clreplay_harness::{Driver::Rusticl, Lab, Run, Value, json, program};
+use clreplay_harness::{Driver::Rusticl, Lab, Run, Value, capture_kernel, json, kernel_source, program};
 
 /// A driver that never fuses a product with a sum.
 const UNFUSED: &str = "miscompile from='kernel void' to='_Pragma(\"OPENCL FP_CONTRACT OFF\") kernel void'";
@@ -11,20 +11,6 @@ fn same() -> Value {
 
 fn differs_at(kind: &str, index: u64) -> Value {
     json!({"verdict": "differs", "differences": [{"type": kind, "count": 1, "first_index": index}]})
-}
-
-/// Captures on PoCL one launch of a kernel with this first parameter and body. `more` goes to compute.c.
-fn capture(out: &str, body: &str, more: &[&str]) -> Lab {
-    let lab = Lab::new();
-    let run = lab.capture(program("compute")).arg(source(out, body));
-    more.iter().fold(run, Run::arg).succeeds();
-    lab
-}
-
-fn source(out: &str, body: &str) -> String {
-    format!(
-        "kernel void k({out} out, global const float *in, global int *count) {{ int i = get_global_id(0); {body}; }}"
-    )
 }
 
 fn corrupted(lab: &Lab, how: &str) -> Run {
@@ -48,7 +34,7 @@ fn a_chain_of_sines_agrees_up_to_rounding_until_one_value_is_wrong() {
 
 #[test]
 fn cancellation_near_zero_is_rounding() {
-    let lab = capture("global float *", "out[i] = sin(3 * in[i]) - 3 * in[i] * cos(in[i])", &[]);
+    let lab = capture_kernel("global float *", "out[i] = sin(3 * in[i]) - 3 * in[i] * cos(in[i])", &[]);
     lab.bisect().on(Rusticl).reports(same());
     lab.bisect().on(Rusticl).args("--rtol 1e-4").reports(json!({"verdict": "differs"}));
     corrupted(&lab, "index=5 scale=1.001").on(Rusticl).reports(differs_at("float", 5));
@@ -56,7 +42,7 @@ fn cancellation_near_zero_is_rounding() {
 
 #[test]
 fn a_fault_shows_among_the_small_values_of_a_wide_range() {
-    let lab = capture("global float *", "out[i] = exp(i / 20.0f - 25) * (2 + sin(in[i]))", &[]);
+    let lab = capture_kernel("global float *", "out[i] = exp(i / 20.0f - 25) * (2 + sin(in[i]))", &[]);
     lab.bisect().on(Rusticl).reports(same());
     corrupted(&lab, "index=3 scale=1.001").on(Rusticl).reports(differs_at("float", 3));
     corrupted(&lab, "index=3 scale=1.001").args("--rtol 0.002").reports(same());
@@ -65,14 +51,15 @@ fn a_fault_shows_among_the_small_values_of_a_wide_range() {
 
 #[test]
 fn inexact_arithmetic_does_not_hide_a_lone_fault() {
-    let lab = capture("global float *", "out[i] = native_sin(in[i]) / half_sqrt(in[i])", &["-cl-fast-relaxed-math"]);
+    let lab =
+        capture_kernel("global float *", "out[i] = native_sin(in[i]) / half_sqrt(in[i])", &["-cl-fast-relaxed-math"]);
     lab.bisect().on(Rusticl).reports(same());
     corrupted(&lab, "index=9 scale=1.01").on(Rusticl).reports(differs_at("float", 9));
 }
 
 #[test]
 fn an_inexact_function_may_be_off_in_a_lone_value() {
-    let lab = capture("global float *", "out[i] = native_exp(-in[i])", &[]);
+    let lab = capture_kernel("global float *", "out[i] = native_exp(-in[i])", &[]);
     corrupted(&lab, "index=9 scale=1.00023").reports(same());
     corrupted(&lab, "index=9 scale=1.001").reports(differs_at("float", 9));
 }
@@ -81,7 +68,7 @@ fn an_inexact_function_may_be_off_in_a_lone_value() {
 fn the_noise_round_a_transforms_peak_is_rounding() {
     let body = "float sum = 0; for (int n = 0; n < 1024; n++) \
         sum += in[0] * cospi(n * 40 % 2048 / 1024.0f) * cospi(n * i * 2 % 2048 / 1024.0f); out[i] = sum";
-    let lab = capture("global float *", body, &[]);
+    let lab = capture_kernel("global float *", body, &[]);
     lab.bisect().on(Rusticl).reports(same());
     corrupted(&lab, "index=20 scale=1.001").on(Rusticl).reports(differs_at("float", 20));
     let finding = json!({"verdict": "differs", "differences": [{"count": 50, "first_index": 100}]});
@@ -93,7 +80,7 @@ fn rounding_that_a_kernel_amplifies_is_still_rounding() {
     let fused = "miscompile from='3000.1f * in[i] + in[i + 1]' to='fma(3000.1f, in[i], in[i + 1])'";
     let unfused = |pragma| {
         let (lab, body) = (Lab::new(), format!("{{\n{pragma}\nout[i] = sin(3000.1f * in[i] + in[i + 1]); }}"));
-        lab.capture(program("compute")).arg(source("global float *", &body)).fault(UNFUSED).succeeds();
+        lab.capture(program("compute")).arg(kernel_source("global float *", &body)).fault(UNFUSED).succeeds();
         lab
     };
     unfused("#pragma OPENCL FP_CONTRACT OFF").bisect().fault(fused).reports(json!({"verdict": "differs"}));
@@ -113,7 +100,7 @@ fn only_what_was_rounded_is_excused() {
         ("global float *", "*count = native_exp(in[0]); out[i] = 3.0f * in[i]", "3.0f", "3.002f"),
         ("global float *", "int t; while ((t = atomic_inc(count)) < 99) out[t] = in[t]", "in[t]", "in[98 - t]"),
     ] {
-        let lab = capture(out, body, &[]);
+        let lab = capture_kernel(out, body, &[]);
         lab.bisect().on(Rusticl).reports(same());
         let fault = format!("miscompile from='{from}' to='{to}'");
         lab.bisect().fault(&fault).reports(json!({"verdict": "differs", "kernel": "k"}));
@@ -126,7 +113,7 @@ fn a_fault_in_every_value_does_not_vouch_for_itself() {
         ("out[i] = exp(20 * in[i] - 7) + in[i + 1]", "+ in[i + 1]", "+ in[i + 1] + 0.1f"),
         ("((global float *)in)[i] += 2e-5f * in[i + 1024]", "+= 2e-5f", "-= 2e-5f"),
     ] {
-        let (lab, fault) = (capture("global float *", body, &[]), format!("miscompile from='{from}' to='{to}'"));
+        let (lab, fault) = (capture_kernel("global float *", body, &[]), format!("miscompile from='{from}' to='{to}'"));
         lab.bisect().on(Rusticl).reports(same());
         lab.bisect().fault(&fault).reports(json!({"verdict": "differs", "kernel": "k"}));
         lab.clreplay("export app.cltrace -o c").succeeds();
@@ -153,7 +140,7 @@ fn a_linear_filter_may_have_coarse_weights() {
 
 #[test]
 fn any_work_item_may_win_an_atomic_exchange() {
-    let lab = capture("global int *", "atomic_cmpxchg(out + i % 7, 0, i + 1)", &[]);
+    let lab = capture_kernel("global int *", "atomic_cmpxchg(out + i % 7, 0, i + 1)", &[]);
     let backwards = "miscompile from='i = get_global_id(0)' to='i = 1023 - get_global_id(0)'";
     lab.bisect().fault(backwards).reports(same());
     corrupted(&lab, "index=9").fault(backwards).reports(differs_at("int", 9));
@@ -162,7 +149,7 @@ fn any_work_item_may_win_an_atomic_exchange() {
 #[test]
 fn padding_is_not_compared() {
     let lab = Lab::new();
-    let kernel = source("global body *", "out[i].tag = i; out[i].at = (float3)(in[i], 1, 2)");
+    let kernel = kernel_source("global body *", "out[i].tag = i; out[i].at = (float3)(in[i], 1, 2)");
     lab.capture(program("compute"))
         .arg(format!("typedef struct {{ short tag; float3 at; }} body; {kernel}"))
         .succeeds();
@@ -173,14 +160,14 @@ fn padding_is_not_compared() {
 
 #[test]
 fn floats_behind_a_byte_pointer_are_floats() {
-    let lab = capture("global uchar *", "*(global float *)(out + 4 * i) = sin(3 * in[i])", &[]);
+    let lab = capture_kernel("global uchar *", "*(global float *)(out + 4 * i) = sin(3 * in[i])", &[]);
     lab.bisect().on(Rusticl).succeeds().prints("casts it to float");
     corrupted(&lab, "index=6 scale=1.001").on(Rusticl).reports(differs_at("float", 6));
 }
 
 #[test]
 fn atomics_append_in_any_order() {
-    let lab = capture("global int *", "if (in[i] > 0.5f) out[atomic_inc(count)] = i", &[]);
+    let lab = capture_kernel("global int *", "if (in[i] > 0.5f) out[atomic_inc(count)] = i", &[]);
     let backwards = "miscompile from='i = get_global_id(0)' to='i = 1023 - get_global_id(0)'";
     lab.bisect().fault(backwards).succeeds().prints("atomic functions");
     lab.bisect().fault(backwards).args("--exact").reports(json!({"verdict": "differs"}));
@@ -190,12 +177,12 @@ fn atomics_append_in_any_order() {
 #[test]
 fn an_integer_may_be_one_step_off_only_where_it_was_a_tie() {
     let body = "out[i] = convert_uchar_sat_rte(i == 4 ? 100.5f * exp(0 * in[i] + 1e-9f) : 200 * sin(in[i]))";
-    let lab = capture("global uchar *", body, &[]);
+    let lab = capture_kernel("global uchar *", body, &[]);
     corrupted(&lab, "size=1 index=4 plus=1").reports(same());
     corrupted(&lab, "size=1 index=4 plus=2").reports(differs_at("uchar", 4));
     corrupted(&lab, "size=1 index=5 plus=1").reports(differs_at("uchar", 5));
 
-    let integers = capture("global uchar *", "out[i] = i / 5", &[]);
+    let integers = capture_kernel("global uchar *", "out[i] = i / 5", &[]);
     corrupted(&integers, "size=1 index=4 plus=1").reports(differs_at("uchar", 4));
 }
 
@@ -204,7 +191,7 @@ fn images_are_compared_by_their_format() {
     let body = "write_imagef(out, (int2)(i % 32, i / 32), 0.1f + 0.8f * sin(vload4(i, in)))";
     let (unorm_int8, half_float) = ("0x10D2", "0x10DD");
     for (format, kind) in [(unorm_int8, "uchar"), (half_float, "half")] {
-        let lab = capture("write_only image2d_t", body, &["", format]);
+        let lab = capture_kernel("write_only image2d_t", body, &["", format]);
         lab.bisect().on(Rusticl).reports(same());
         corrupted(&lab, "index=70 plus=3").reports(differs_at(kind, 70));
     }
@@ -216,7 +203,7 @@ fn a_read_back_may_have_the_rounding_of_terms_that_cancel() {
     let fused = "miscompile from='in[i] * in[i] - square' to='fma(in[i], in[i], -square)'";
     let lab = Lab::new();
     lab.capture_with("--contents host", program("compute"))
-        .arg(source("global float *", body))
+        .arg(kernel_source("global float *", body))
         .fault(UNFUSED)
         .succeeds();
     lab.bisect().fault(fused).reports(json!({"verdict": "same", "rounded": 1}));
@@ -227,7 +214,7 @@ fn a_read_back_may_have_the_rounding_of_terms_that_cancel() {
 fn a_read_back_has_the_type_of_the_launch_that_wrote_it() {
     let lab = Lab::new();
     lab.capture_with("--contents host", program("compute"))
-        .arg(source("global float *", "out[i] = sin(3 * in[i])"))
+        .arg(kernel_source("global float *", "out[i] = sin(3 * in[i])"))
         .succeeds();
     lab.bisect().on(Rusticl).reports(same());
     corrupted(&lab, "index=2 scale=1.001").on(Rusticl).reports(differs_at("float", 2));

@@ -5,7 +5,7 @@
 #[allow(dead_code, reason = "these tests only take traces apart")]
 mod forge;
 
-use clreplay_format::{Call, CallIndex, Function, Trace};
+use clreplay_format::{Call, CallIndex, Function, Key, Trace};
 use clreplay_harness::{Lab, Run, TRACE, Value, json, program, repository, sample};
 use clreplay_inspect::{check::Rule, diff::Aspect, explain::Cause};
 use clreplay_replay::{SeenIn, Verdict};
@@ -61,7 +61,7 @@ fn old_contents_unpack() {
     let trace = Trace::open(&path("every-filter.cltrace")).unwrap();
     let calls: Vec<Call> = trace.calls(CallIndex(0)).map(Result::unwrap).collect();
     let sizes = calls.iter().map(|call| trace.read(call.upload().unwrap()).unwrap().len() as u64);
-    assert!(sizes.eq(calls.iter().map(|call| call.get(clreplay_format::Key::size).number())) && calls.len() == 11);
+    assert!(sizes.eq(calls.iter().map(|call| call.get(Key::size).number())) && calls.len() == 11);
 }
 
 #[test]

@@ -63,20 +63,18 @@ fn every_command_names_the_place() {
     let (end, calls) = *capture_in_frames(&lab).last().unwrap();
     let launch = lab.calls_of("wave")[0];
     lab.write(TRACE, flipped(&lab.read(TRACE), end + 50));
-    let commands = [
-        "check app.cltrace".to_owned(),
-        "diff captured.cltrace app.cltrace".into(),
-        "explain app.cltrace --no-sandbox".into(),
-        "export app.cltrace -o exported".into(),
-        "reduce app.cltrace -o reduced.cltrace --no-sandbox".into(),
-        "report app.cltrace -o report.md --no-sandbox".into(),
-        format!("extract app.cltrace --call {launch} --arg 0"),
-        format!("trim app.cltrace --call {launch} -o trimmed.cltrace"),
-    ];
-    for command in commands {
-        let outcome = lab.clreplay(&command).run();
-        outcome.warns(&format!("at byte {end}, before call {calls}"));
-        assert!(matches!(outcome.code, 0 | 2), "{outcome}");
+    // Those that look for a fault cannot say that there is none. The others write what the file still holds.
+    for (command, status) in [
+        ("check app.cltrace", 2),
+        ("diff captured.cltrace app.cltrace", 2),
+        ("explain app.cltrace --no-sandbox", 2),
+        ("reduce app.cltrace -o reduced.cltrace --no-sandbox", 2),
+        ("export app.cltrace -o exported", 0),
+        ("report app.cltrace -o report.md --no-sandbox", 0),
+        (&format!("extract app.cltrace --call {launch} --arg 0"), 0),
+        (&format!("trim app.cltrace --call {launch} -o trimmed.cltrace"), 0),
+    ] {
+        lab.clreplay(command).exits(status).warns(&format!("at byte {end}, before call {calls}"));
     }
     lab.clreplay("diff captured.cltrace app.cltrace").reports(json!({"verdict": "incomplete"}));
 }

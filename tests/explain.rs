@@ -1,6 +1,6 @@
 //! `explain` finds each cause, and none in that kernel's corrected twin.
 
-use clreplay_harness::{Driver, Lab, Run, Value, json, program, sample};
+use clreplay_harness::{Driver, Lab, Run, Value, absent, assert_holds, json, program, sample};
 
 /// What `explain` says, whose exit status must follow from its causes.
 fn explained(run: Run) -> Value {
@@ -35,12 +35,12 @@ fn assert_none(explanation: &Value) {
 }
 
 macro_rules! faults {
-    ($($case:ident: $cause:literal, $evidence:literal, $line:tt;)*) => {$(
+    ($($case:ident: $cause:literal, $evidence:literal, $line:expr;)*) => {$(
         #[test]
         fn $case() {
             let faulty = explain_case(stringify!($case), false);
             assert_only(&faulty, $cause, $evidence);
-            assert_eq!(faulty["causes"][0]["line"], json!($line), "{faulty:#}");
+            assert_holds(&faulty, json!({"causes": [{"line": $line}]}));
             assert_none(&explain_case(stringify!($case), true));
         }
     )*};
@@ -52,12 +52,12 @@ faults! {
     write_past_allocation: "out-of-bounds", "index 250", 3;
     write_beside_image: "out-of-bounds", "a write outside an image by work-item (14,0,0)", 4;
     fresh_buffer: "uninitialised", "nothing had written 1024 bytes of arg 1 `out`", 3;
-    half_cleared: "uninitialised", "nothing had written 512 bytes of arg 1 `out`, from byte 512", null;
+    half_cleared: "uninitialised", "nothing had written 512 bytes of arg 1 `out`, from byte 512", absent();
     fresh_local: "uninitialised", "reads local memory before writing it", 6;
     fresh_variable: "uninitialised", "private variables", 6;
     missing_barrier: "race", "race in local memory", 6;
     shared_counter: "race", "race in global memory", 3;
-    compensated_sum: "fast-math", "without -cl-fast-relaxed-math", null;
+    compensated_sum: "fast-math", "without -cl-fast-relaxed-math", absent();
 }
 
 macro_rules! correct {

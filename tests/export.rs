@@ -1,6 +1,6 @@
 //! An exported program builds cleanly, passes on a good driver, and fails when the bug shows.
 
-use clreplay_harness::{Driver::Rusticl, Lab, Run, json, program, sample};
+use clreplay_harness::{Driver::Rusticl, Lab, Run, capture_kernel, json, program, sample};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
@@ -88,11 +88,7 @@ fn the_program_and_bisect_agree_on_what_is_rounding() {
             "xor=8",
         ),
     ] {
-        let lab = Lab::new();
-        let source = format!(
-            "kernel void k({out} out, global const float *in, global int *count) {{ int i = get_global_id(0); {body}; }}"
-        );
-        image.iter().fold(lab.capture(program("compute")).arg(source).arg(""), Run::arg).succeeds();
+        let lab = capture_kernel(out, body, &Vec::from_iter([""].into_iter().chain(image)));
         export(&lab, "");
         let fault = format!("corrupt kernel=k arg=0 {fault}");
         lab.bisect().arg("--no-sandbox").on(Rusticl).reports(json!({"verdict": "same"}));

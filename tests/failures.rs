@@ -1,6 +1,6 @@
 //! Errors, crashes and hangs are findings with a call number, on whichever side they happened.
 
-use clreplay_harness::{Driver, Lab, TRACE, json, program, sample};
+use clreplay_harness::{Driver, Lab, TRACE, assert_holds, json, program, sample};
 
 fn chain(options: &str, fault: &str, status: i32) -> Lab {
     let lab = Lab::new();
@@ -22,7 +22,7 @@ fn a_build_that_crashes_is_the_last_call_with_its_source() {
     let fault = "build-crash source=sin";
     let lab = chain("", fault, 139);
     let last = lab.calls().pop().unwrap();
-    assert_eq!((&last["function"], &last["status"]), (&json!("clBuildProgram"), &json!(null)));
+    assert_holds(&last, json!({"function": "clBuildProgram", "status": null}));
     lab.clreplay("extract --sources sources").arg(TRACE).succeeds();
     lab.bare("grep").args("-r sin sources").succeeds().prints("sin(3.0f * src[i])");
     lab.bisect().fault(fault).reports(json!({"verdict": "crash", "call": last["call"], "seen_in": "both"}));
@@ -80,8 +80,8 @@ fn an_app_killed_inside_a_call_hung_only_if_it_outlasted_the_timeout() {
 
     let finding = json!({"verdict": "hang", "call": lab.calls_of("wave")[1], "seen_in": "recording"});
     lab.bisect().args("--timeout 4 --no-sandbox").reports(finding);
-    let patient = lab.bisect().args("--timeout 600 --no-sandbox --json").run();
-    assert!(["same", "incomplete"].contains(&patient.json()["verdict"].as_str().unwrap()), "{patient}");
+    let unfinished = json!({"verdict": "same", "judged": 1, "skipped": [{"call": lab.calls_of("wave")[1]}]});
+    lab.bisect().args("--timeout 600 --no-sandbox").reports(unfinished);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! What a trace holds of an app, beyond being replayable.
 
-use clreplay_harness::{Driver, Lab, Run, TRACE, Value, json, program};
+use clreplay_harness::{Driver, Lab, Run, TRACE, Value, field, json, program};
 
 fn statuses(lab: &Lab) -> Vec<Value> {
-    lab.calls().iter().map(|call| call["status"].clone()).filter(|status| status != "CL_SUCCESS").collect()
+    lab.calls().iter().map(|call| field(call, "/status").clone()).filter(|status| status != "CL_SUCCESS").collect()
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn a_wrapper_scripts_processes_go_into_one_file() {
     let launches: Vec<_> =
         lab.calls().into_iter().filter(|call| call["function"] == "clEnqueueNDRangeKernel").collect();
     assert_eq!(launches.len(), 2);
-    assert_ne!(launches[0]["process"], launches[1]["process"]);
+    assert_ne!(field(&launches[0], "/process"), field(&launches[1], "/process"));
     assert_eq!(lab.info()["ended"], json!({"exit": 7}));
     lab.bisect().reports(json!({"verdict": "same"}));
     lab.bisect().fault("corrupt arg=1").reports(json!({"verdict": "differs", "call": launches[0]["call"]}));
@@ -53,7 +53,8 @@ fn a_wrapper_scripts_processes_go_into_one_file() {
 fn threads_are_told_apart() {
     let lab = Lab::new();
     lab.capture(program("order")).arg("threads").succeeds();
-    let threads: std::collections::HashSet<_> = lab.calls().iter().map(|call| call["thread"].to_string()).collect();
+    let threads: std::collections::HashSet<_> =
+        lab.calls().iter().map(|call| field(call, "/thread").to_string()).collect();
     assert_eq!(threads.len(), 5);
     assert_eq!(lab.info()["launches"], 41);
 }

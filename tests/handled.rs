@@ -1,13 +1,13 @@
 //! A failure that the app handled hides nothing, and a run that checked nothing does not pass for one that did.
 
-use clreplay_harness::{Lab, Run, TRACE, Value, json, program};
+use clreplay_harness::{Lab, Run, TRACE, Value, absent, json, program};
 
 const MISCOMPILE: &str = "miscompile from='+ 1' to='+ 2'";
 const CONTENTS: [&str; 2] = ["--contents full", "--contents host"];
 
 fn captured(options: &str, case: &str) -> Lab {
-    let lab = Lab::new();
-    lab.capture_with(options, program("fallbacks")).arg(case).succeeds();
+    let (lab, file) = (Lab::new(), if case == "copied" { "transfers" } else { "fallbacks" });
+    lab.capture_with(options, program(file)).arg(case).succeeds();
     lab
 }
 
@@ -57,8 +57,9 @@ fn a_failure_is_handled_only_if_its_own_process_then_launches_a_kernel() {
     run(&captured("", "gives_up"), "bisect").reports(json!({"findings": [handled(), unhandled]}));
 
     let lab = Lab::new();
-    lab.capture("sh").arg("-c").arg(r#""$0" only_fails; "$0" copies_result"#).arg(program("fallbacks")).succeeds();
-    run(&lab, "bisect").reports(json!({"verdict": "error", "handled": false, "findings": null}));
+    let script = lab.capture("sh").arg("-c").arg(r#""$0" only_fails; "$1" copied"#);
+    script.arg(program("fallbacks")).arg(program("transfers")).succeeds();
+    run(&lab, "bisect").reports(json!({"verdict": "error", "handled": false, "findings": absent()}));
 
     lab.capture(program("chain")).arg("6").fault("late-error kernel=wave nth=3").exits(1);
     run(&lab, "bisect").reports(json!({"verdict": "error", "kernel": "wave", "handled": false}));
@@ -66,7 +67,7 @@ fn a_failure_is_handled_only_if_its_own_process_then_launches_a_kernel() {
 
 #[test]
 fn a_failure_on_replay_only_is_not_handled() {
-    let lab = captured("", "copies_result");
+    let lab = captured("", "copied");
     run(&lab, "bisect").fault("build-fail").reports(json!({"seen_in": "replay", "handled": false}));
 }
 
@@ -86,8 +87,7 @@ fn a_refused_launch_that_runs_here_is_undone() {
 fn explain_reduce_and_report_prefer_the_finding_that_was_not_handled() {
     let lab = captured("", "probe");
     for command in ["explain --oclgrind-time 0", "reduce -o small.cltrace", "report -o bug.md"] {
-        let finding = |run: Run| run.arg("--json").run().json()["finding"].clone();
-        assert_eq!(finding(run(&lab, command).fault(MISCOMPILE))["kernel"], "bump", "{command}");
+        run(&lab, command).arg("--json").fault(MISCOMPILE).succeeds().holds(json!({"finding": {"kernel": "bump"}}));
     }
     assert!(text(&lab, "bug.md").contains("Handled by the app: `clBuildProgram` fails"));
 
@@ -115,7 +115,7 @@ fn diff_marks_a_handled_failure() {
 #[test]
 fn same_says_when_it_compared_no_memory() {
     for contents in CONTENTS {
-        for (case, compares) in [("reads_unwritten", false), ("no_buffer", false), ("copies_result", true)] {
+        for (case, compares) in [("reads_unwritten", false), ("no_buffer", false), ("copied", true)] {
             let lab = captured(contents, case);
             for command in ["bisect", "replay", "diff app.cltrace", "report -o bug.md --no-sandbox"] {
                 let run = || lab.clreplay(command).arg(TRACE);
@@ -129,7 +129,7 @@ fn same_says_when_it_compared_no_memory() {
 
 #[test]
 fn explain_does_not_succeed_when_every_run_dies() {
-    let lab = captured("", "copies_result");
+    let lab = captured("", "copied");
     let call = lab.calls_of("bump")[0];
     for asked in [String::new(), format!("--call {call}")] {
         let explain = || run(&lab, "explain --oclgrind-time 0").args(&asked);

@@ -79,6 +79,8 @@ fn launches_that_are_unfinished_together_never_get_each_others_output() {
     let dumped = lab.clreplay("dump --json --kernel say").arg(TRACE).succeeds().json_lines();
     let rounds = dumped.iter().map(|call| call["kernel_args"]["round"].as_u64().unwrap() as usize);
     let all = printed(&lab, TRACE);
+    assert_eq!((all.len(), rounds.len()), (61, 61));
+    // The threads race, so which of their launches overlap differs from run to run.
     assert!(all.iter().zip(rounds).all(|(text, round)| text.is_none() || *text == said(round, 1)), "{all:?}");
     assert_eq!(all[60], said(200, 1));
 }
@@ -195,5 +197,5 @@ fn the_fact_keeps_its_bytes() {
         assert_eq!((&facts[0].payload[1..], &facts[1].payload[1..]), (&b"\x10say 1 0\nsay 1 1\n"[..], &[0][..]));
     }
     let before_the_fact = launches(&repository().join("tests/compatibility/chain.cltrace"));
-    assert!(before_the_fact.iter().all(|call| call.printed().is_none()));
+    assert!(!before_the_fact.is_empty() && before_the_fact.iter().all(|call| call.printed().is_none()));
 }

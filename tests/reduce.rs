@@ -1,7 +1,7 @@
 //! `reduce` keeps the failure, and drops the rest.
 
 use clreplay_harness::Driver::{Pocl, Rusticl};
-use clreplay_harness::{Lab, Run, TRACE, Value, json, program, sample};
+use clreplay_harness::{Lab, Run, TRACE, Value, field, json, program, sample};
 
 const CRASH: &str = "build-crash source=popcount and=rotate";
 const MISCOMPILE: &str = "miscompile from='3.0f * src' to='3.5f * src'";
@@ -30,7 +30,7 @@ fn two_hundred_launches_reduce_to_the_miscompiled_one() {
     let (before, fault) = (lab.read(TRACE), "miscompile from='all += ' to='all -= '");
     let result = reduce(&lab, "").fault(fault).succeeds().json();
     assert_eq!((&result["before"]["launches"], &result["after"]["launches"]), (&json!(201), &json!(1)));
-    assert_eq!(result["after"]["lines"], result["before"]["lines"]);
+    assert_eq!(field(&result, "/after/lines"), field(&result, "/before/lines"));
     assert!(notes(&result).contains("--reference"), "{result}");
     small(&lab).fault(fault).reports(json!({"verdict": "differs", "kernel": "total"}));
     small(&lab).reports(json!({"verdict": "same", "judged": 1}));
@@ -74,7 +74,7 @@ fn a_build_error_stays_the_same_error() {
     let complaint = |finding: Value| finding["source"]["text"].as_str().map(|line| line.trim().to_owned());
     let before = complaint(lab.bisect().reports(json!({"verdict": "error"})));
     let result = reduce(&lab, "").succeeds().json();
-    assert!(result["after"]["lines"].as_u64() < result["before"]["lines"].as_u64(), "{result}");
+    assert!(result["after"]["lines"].as_u64().unwrap() < result["before"]["lines"].as_u64().unwrap(), "{result}");
     let after = complaint(small(&lab).reports(json!({"verdict": "error", "seen_in": "both"})));
     assert!(before.is_some() && before == after, "{before:?} became {after:?}");
 }

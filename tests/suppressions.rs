@@ -1,6 +1,6 @@
 //! `--suppressions` hides what its file lists, and nothing else.
 
-use clreplay_harness::{Lab, Run, Value, json, program};
+use clreplay_harness::{Lab, Run, Value, absent, json, program};
 
 const WAVE: &str = "corrupt kernel=wave arg=1 index=7";
 const TOTAL: &str = "corrupt kernel=total arg=1";
@@ -90,9 +90,9 @@ fn a_type_says_what_an_argument_really_holds() {
 fn an_entry_follows_a_launchs_output_through_a_copy_to_the_read() {
     for contents in CONTENTS {
         let lab = Lab::new();
-        lab.capture_with(contents, program("fallbacks")).arg("copies_result").succeeds();
-        lab.capture_with(&format!("{contents} -o b"), program("fallbacks"))
-            .arg("copies_result")
+        lab.capture_with(contents, program("transfers")).arg("copied").succeeds();
+        lab.capture_with(&format!("{contents} -o b"), program("transfers"))
+            .arg("copied")
             .fault("corrupt arg=1")
             .succeeds();
         let runs = || {
@@ -147,7 +147,7 @@ fn an_ignored_build_does_not_make_its_kernels_pass() {
     lab.capture(program("fallbacks")).arg("probe").succeeds();
     write(&lab, &["function = 'clBuildProgram', ignore = true"]);
     assert_suppressed(run(&lab, "bisect"));
-    run(&lab, "bisect").fault("corrupt arg=1").reports(json!({"verdict": "differs", "findings": null}));
+    run(&lab, "bisect").fault("corrupt arg=1").reports(json!({"verdict": "differs", "findings": absent()}));
     run(&lab, "bisect").fault("build-fail source=bump").reports(json!({"verdict": "incomplete"}));
     let report = run(&lab, "report -o bug.md --json").seeing(&[]).succeeds();
     report.holds(json!({"finding": null, "suppressed": [{"call": lab.calls_of("clBuildProgram")[1]}]}));
@@ -178,7 +178,7 @@ fn explain_reduce_and_report_look_past_what_is_suppressed() {
     let early: Vec<_> = (0..lab.calls_of("wave")[0]).map(|call| format!("call = {call}, ignore = true")).collect();
     write(&lab, &early.iter().map(String::as_str).chain(["kernel = 'wave', ignore = true"]).collect::<Vec<_>>());
     for command in ["explain --oclgrind-time 0", "reduce -o small.cltrace", "report -o bug.md"] {
-        let found = run(&lab, command).arg("--json").fault(WAVE).fault(TOTAL).run();
+        let found = run(&lab, command).arg("--json").fault(WAVE).fault(TOTAL).succeeds();
         found.holds(json!({"finding": {"kernel": "total"}}));
     }
     lab.clreplay("info --json small.cltrace").succeeds().holds(json!({"launches": 1}));
@@ -197,7 +197,7 @@ fn explain_reduce_and_report_look_past_what_is_suppressed() {
 #[test]
 fn an_entry_that_matches_nothing_in_any_trace_gets_a_warning() {
     let lab = chain("", "1");
-    lab.capture_with("-o other", program("fallbacks")).arg("copies_result").succeeds();
+    lab.capture_with("-o other", program("transfers")).arg("copied").succeeds();
     let entries = ["kernel = 'total', ulp = 1", "kernel = 'bump', ulp = 1", "arg = 'sum', ulp = 1", "arg = 2, ulp = 1"];
     write(&lab, &entries);
     let warned = |run: Run| {

@@ -1,6 +1,6 @@
 //! Fresh memory hides no dropped store, and wrong reads and copies get no innocent call blamed.
 
-use clreplay_harness::{Driver, Lab, Run, Value, json, program};
+use clreplay_harness::{Driver, Lab, Run, Value, assert_holds, json, program};
 
 /// What fresh memory may hold in a recording.
 const FRESH: [&str; 3] = ["dirty byte=0", "dirty byte=91", "dirty heap"];
@@ -48,9 +48,10 @@ fn stores_that_the_optimiser_drops_are_a_finding() {
         let lab = captured("host", "transfers", case, "dirty byte=0");
         bisect(&lab).reports(same());
         let (read, fault) = (lab.calls_of("clEnqueueReadBuffer")[0], stores_only(kept) + " unless=-cl-opt-disable");
-        let finding = json!({"verdict": "differs", "call": read, "differences": [{"count": count}]});
-        let report = bisect(&lab).fault(&fault).reports(finding);
-        assert!(case == "copied" || report["suspects"][0]["kernel"] == "bump", "{report}");
+        let writer = lab.calls_of(if case == "copied" { "clEnqueueCopyBuffer" } else { "bump" })[0];
+        bisect(&lab).fault(&fault).reports(
+            json!({"verdict": "differs", "call": read, "differences": [{"count": count}], "suspects": [{"call": writer}]}),
+        );
     }
 }
 
@@ -85,7 +86,8 @@ fn wrong_reads_in_the_recording_are_not_blamed_on_a_kernel() {
     for (file, case) in [("chain", "3"), ("transfers", "generated"), ("transfers", "hidden")] {
         let lab = captured("full", file, case, "bad-read index=3");
         let report = names_the_recorded_reads(bisect(&lab).arg("--all"));
-        assert!(report["findings"].as_array().unwrap().iter().all(|it| it["kernel"].is_null()), "{report}");
+        let count = report["findings"].as_array().unwrap().len().max(1);
+        assert_holds(&report["findings"], json!(vec![json!({"kernel": null}); count]));
     }
 }
 
@@ -94,16 +96,15 @@ fn one_wrong_snapshot_is_contradicted_by_the_apps_read() {
     let lab = Lab::new();
     let capture = |fault: &str| lab.capture(program("transfers")).arg("input_read_too").fault(fault).succeeds();
     let reads = capture("log").stderr.matches("clfault: read 1024").count();
-    let mut found = 0;
+    assert_eq!(reads, 6);
     for nth in 1..=reads {
         capture(&format!("bad-read nth={nth} index=3"));
-        // A wrong read of fresh memory changes no result.
-        if bisect(&lab).run().code != 0 {
-            names_the_recorded_reads(bisect(&lab));
-            found += 1;
-        }
+        match nth {
+            // It reads the output's fresh memory, so it changes no result.
+            2 => bisect(&lab).reports(same()),
+            _ => names_the_recorded_reads(bisect(&lab)),
+        };
     }
-    assert_eq!(found, reads - 1);
 }
 
 #[test]

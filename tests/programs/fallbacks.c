@@ -46,14 +46,6 @@ static void smaller_group(void) {
     show_buffer("input", input, BYTES);
 }
 
-static void copies_result(void) {
-    start();
-    cl_mem copy = make_buffer(BYTES, NULL);
-    run_bump(input, output);
-    CHECK(clEnqueueCopyBuffer(queue, output, copy, 0, 0, BYTES, NO_EVENTS));
-    show_buffer("copy", copy, BYTES);
-}
-
 static void reads_unwritten(void) {
     open_device();
     show_buffer("unwritten", make_buffer(BYTES, NULL), BYTES);
@@ -65,5 +57,5 @@ static void no_buffer(void) {
     CHECK(clFinish(queue));
 }
 
-MAIN(CASE(probe), CASE(many_probes), CASE(gives_up), CASE(only_fails), CASE(smaller_group), CASE(copies_result),
-     CASE(reads_unwritten), CASE(no_buffer))
+MAIN(CASE(probe), CASE(many_probes), CASE(gives_up), CASE(only_fails), CASE(smaller_group), CASE(reads_unwritten),
+     CASE(no_buffer))

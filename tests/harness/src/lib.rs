@@ -12,13 +12,17 @@
 //! Everything here panics on failure, with the command and its output. `tests/layers/README.md` lists the faults.
 
 mod compile;
+mod compute;
 mod driver;
+mod expect;
 mod lab;
 mod outcome;
 mod run;
 
 pub use compile::{executable, layer, program, repository, sample};
+pub use compute::{capture_kernel, kernel_source};
 pub use driver::Driver;
+pub use expect::{absent, assert_holds, field};
 pub use lab::{Lab, TRACE};
 pub use outcome::Outcome;
 pub use run::{Run, Running};

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::expect::holds;
+
 /// A finished command. Its `Display` is a line that reruns it in a shell, then its output.
 pub struct Outcome {
     /// The exit status, or 128 plus the signal that killed it.
@@ -28,7 +30,7 @@ impl Outcome {
         self.stdout.lines().map(|line| self.parse(line)).collect()
     }
 
-    /// Requires JSON output that holds `expected`. Objects may have further fields; arrays must be as long.
+    /// Requires JSON output that holds `expected`, as in [`assert_holds`](crate::assert_holds).
     #[track_caller]
     pub fn holds(&self, expected: Value) -> &Self {
         assert!(holds(&self.json(), &expected), "expected {expected}\n{self}");
@@ -55,19 +57,6 @@ impl Outcome {
             Ok(value) => value,
             Err(error) => panic!("stdout is not JSON: {error}\n{self}"),
         }
-    }
-}
-
-fn holds(actual: &Value, expected: &Value) -> bool {
-    match (actual, expected) {
-        (Value::Object(actual), Value::Object(expected)) => {
-            expected.iter().all(|(key, expected)| holds(actual.get(key).unwrap_or(&Value::Null), expected))
-        }
-        (Value::Array(actual), Value::Array(expected)) => {
-            actual.len() == expected.len() && actual.iter().zip(expected).all(|(a, e)| holds(a, e))
-        }
-        (Value::Number(a), Value::Number(e)) if a.is_f64() || e.is_f64() => a.as_f64() == e.as_f64(),
-        _ => actual == expected,
     }
 }
 

@@ -138,16 +138,15 @@ impl Run {
     }
 
     /// Runs a clreplay command with `--json`, and returns its output. That must hold `expected`, as in
-    /// [`Outcome::holds`], and the exit status must be the one that goes with the verdict.
+    /// [`Outcome::holds`], and the exit status must be the one that goes with the verdict: 0 if there is none.
     #[track_caller]
     pub fn reports(self, expected: Value) -> Value {
         let outcome = self.arg("--json").run();
         let report = outcome.holds(expected).json();
         let code = match report["verdict"].as_str() {
-            Some("same") => 0,
+            Some("same") | None => 0,
             Some("unsupported" | "incomplete") => 2,
             Some(_) => 1,
-            None => outcome.code,
         };
         assert!(outcome.code == code, "this verdict goes with exit status {code}\n{outcome}");
         report
