@@ -86,7 +86,7 @@ impl Pair<'_> {
             let is_address =
                 addresses::shift(slot, expected, actual).is_some_and(|it| shifts.binary_search(&it).is_ok());
             *moved += u64::from(is_address);
-            let counts = !is_address && !ignored.meets(start..start.saturating_add(slot.scalar.size() as u64));
+            let counts = !is_address && !ignored.overlaps(start..start.saturating_add(slot.scalar.size() as u64));
             counts.then_some(Mismatch { slot, expected, actual })
         })
     }

@@ -126,7 +126,7 @@ impl Call {
     }
 
     /// Whether it returned an error.
-    pub fn was_refused(&self) -> bool {
+    pub fn returned_error(&self) -> bool {
         self.status().is_some_and(|status| !status.is_success())
     }
 
@@ -181,7 +181,7 @@ impl Call {
     }
 
     /// The events that the app learnt through it to be complete: by a wait, a query or a callback.
-    pub fn awaits(&self) -> &[ObjectId] {
+    pub fn completed_events(&self) -> &[ObjectId] {
         let is_over = |status: &[u8]| status.try_into().is_ok_and(|status| i32::from_le_bytes(status) <= 0);
         let learnt = match self.function.action {
             Action::Wait => return self.handles(Kind::Event),
@@ -223,7 +223,7 @@ impl Call {
     }
 
     /// Every object that it made. Those that a query merely finds are not among them.
-    pub fn makes(&self) -> impl Iterator<Item = (Kind, ObjectId)> {
+    pub fn created(&self) -> impl Iterator<Item = (Kind, ObjectId)> {
         let result =
             if let Returns::New(kind) = self.function.returns { self.result().map(|id| (kind, id)) } else { None };
         let outputs = self.function.params.iter().zip(&self.args).filter_map(|(param, value)| match param.role {

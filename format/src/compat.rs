@@ -1,10 +1,46 @@
 //! The released names that the rest of the crate no longer uses.
 
-use crate::{Call, Function, Key, Position, Value};
+use crate::{Blob, Call, Function, Key, Kind, ObjectId, Position, Ranges, Value};
 
 #[cfg(feature = "file")]
 #[deprecated = "renamed to `Disposition`"]
 pub use crate::order::Disposition as Fate;
+
+/// The most parameters that any function has.
+#[deprecated = "renamed to `MAX_PARAMS`"]
+pub const MOST_PARAMS: usize = crate::MAX_PARAMS;
+
+impl Blob {
+    /// The most bytes that are kept inline.
+    #[deprecated = "renamed to `MAX_INLINE`"]
+    pub const MOST_INLINE: usize = Self::MAX_INLINE;
+}
+
+impl Ranges {
+    /// Whether it shares a byte with `bounds`.
+    #[deprecated = "renamed to `overlaps`"]
+    pub fn meets(&self, bounds: std::ops::Range<u64>) -> bool {
+        self.overlaps(bounds)
+    }
+}
+
+#[cfg(feature = "file")]
+impl crate::Access {
+    /// The bytes of a mask of the owner that lie in this access, counted along its packed rows.
+    #[deprecated = "use `Layout::pack`"]
+    pub fn pack(&self, mask: &Ranges) -> Ranges {
+        self.layout.pack(mask)
+    }
+}
+
+#[cfg(feature = "file")]
+impl crate::Program {
+    /// The calls that make and build it under `id`.
+    #[deprecated = "renamed to `calls_to_build`"]
+    pub fn recipe(&self, id: ObjectId, context: ObjectId, state: &crate::State, next_id: &mut ObjectId) -> Vec<Call> {
+        self.calls_to_build(id, context, state, next_id)
+    }
+}
 
 fn key(function: &Function, name: &str) -> Option<Key> {
     function.params.iter().find(|param| param.name == name).map(|param| param.key)
@@ -19,6 +55,24 @@ impl Function {
 }
 
 impl Call {
+    /// Whether it returned an error.
+    #[deprecated = "renamed to `returned_error`"]
+    pub fn was_refused(&self) -> bool {
+        self.returned_error()
+    }
+
+    /// The events that the app learnt through it to be complete.
+    #[deprecated = "renamed to `completed_events`"]
+    pub fn awaits(&self) -> &[ObjectId] {
+        self.completed_events()
+    }
+
+    /// Every object that it made.
+    #[deprecated = "renamed to `created`"]
+    pub fn makes(&self) -> impl Iterator<Item = (Kind, ObjectId)> {
+        self.created()
+    }
+
     /// A successful call that no app made, with the named arguments.
     #[deprecated = "use `synthetic`"]
     pub fn invent<'a>(function: &'static Function, args: impl IntoIterator<Item = (&'a str, Value)>) -> Self {

@@ -2,10 +2,14 @@
 //!
 //! Sizes come from invalid calls and from strangers' traces, so a [`Layout`] exists only if none of its sums overflow.
 
-use crate::{Place, Position, Transfer};
+use crate::{Place, Position, Ranges, Transfer};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::ops::Range;
+
+/// A forged call can have any number of rows, so no more than this many are tracked one by one.
+const MAX_ROWS: usize = 1 << 18;
 
 /// A box of bytes within a larger run of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,12 +75,46 @@ impl Layout {
         self.rows().zip(0..).map(|(row, earlier)| (earlier * (row.end - row.start), row))
     }
 
+    /// Its [`Self::packed_rows`], unless there are too many to track one by one.
+    pub fn tracked_rows(&self) -> Option<impl Iterator<Item = (u64, Range<u64>)> + use<>> {
+        (self.is_packed() || self.extent[1] * self.extent[2] <= MAX_ROWS as u64).then(|| self.packed_rows())
+    }
+
+    /// Its [`Self::packed_rows`], as indices into a slice whose first byte is at offset `start`.
+    pub fn rows_in_slice(&self, start: u64) -> impl Iterator<Item = (u64, Range<usize>)> + use<> {
+        self.packed_rows().map(move |(at, row)| (at, (row.start - start) as usize..(row.end - start) as usize))
+    }
+
+    /// Packs its rows out of `memory`, whose first byte is at offset `start`. `None` if they are not all inside.
+    pub fn gather<'a>(&self, memory: &'a [u8], start: u64) -> Option<Cow<'a, [u8]>> {
+        let span = memory.get(self.offset.checked_sub(start)? as usize..(self.span().end - start) as usize)?;
+        let rows = || self.rows_in_slice(self.offset).map(|(_, row)| &span[row]).collect::<Vec<_>>().concat();
+        Some(if self.is_packed() { span.into() } else { rows().into() })
+    }
+
+    /// The bytes of `mask` that lie in its rows, counted along the packed rows.
+    pub fn pack(&self, mask: &Ranges) -> Ranges {
+        let rows = self.packed_rows().take(if mask.overlaps(self.span()) { MAX_ROWS } else { 0 });
+        rows.flat_map(|(at, row)| moved(mask, row, at)).collect()
+    }
+
+    /// The reverse of [`Self::pack`].
+    pub fn unpack(&self, packed: &Ranges) -> Ranges {
+        let rows = self.packed_rows().take(if packed.is_empty() { 0 } else { MAX_ROWS });
+        rows.flat_map(|(at, row)| moved(packed, at..at + (row.end - row.start), row.start)).collect()
+    }
+
     /// Where the byte lies that is `packed` bytes into its packed rows.
     pub fn locate(&self, packed: u64) -> u64 {
         let [width, height, _] = self.extent;
         let row = packed / width;
         self.offset + row / height * self.slice_pitch + row % height * self.row_pitch + packed % width
     }
+}
+
+/// The parts of `mask` inside `from`, moved so that `from` begins at `to`.
+fn moved(mask: &Ranges, from: Range<u64>, to: u64) -> impl Iterator<Item = Range<u64>> {
+    mask.within(from.clone()).map(move |part| to + (part.start - from.start)..to + (part.end - from.start))
 }
 
 /// An image's type, format and size.
@@ -229,6 +267,23 @@ mod tests {
         assert_eq!(layout.span(), 11..123);
         assert_eq!(layout.rows().collect::<Vec<_>>(), [11..13, 21..23, 111..113, 121..123]);
         assert_eq!(layout.locate(5), 112);
+    }
+
+    #[test]
+    fn rows_are_packed_and_unpacked() {
+        let layout = Layout::boxed([11, 0, 0], [2, 2, 1], 4, 0).unwrap();
+        assert_eq!(layout.gather(b"abcdefg", 10).unwrap(), &b"bcfg"[..]);
+        assert_eq!(layout.gather(b"abcdef", 10), None);
+        assert_eq!(layout.gather(b"abcdefg", 12), None);
+        assert_eq!(layout.pack(&(12..16).into()), (1..3).into());
+        assert_eq!(layout.unpack(&(1..3).into()), [12..13, 15..16].into_iter().collect());
+    }
+
+    #[test]
+    fn only_rows_with_gaps_can_be_too_many() {
+        let rows = |count, pitch| Layout::boxed([0; 3], [1, count, 1], pitch, 0).unwrap().tracked_rows();
+        assert!(rows(1 << 18, 2).is_some() && rows(1 << 40, 1).is_some());
+        assert!(rows((1 << 18) + 1, 2).is_none());
     }
 
     #[test]

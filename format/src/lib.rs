@@ -14,12 +14,12 @@ mod ranges;
 mod record;
 #[cfg(feature = "file")]
 mod state;
+mod stray_writes;
 mod table;
 mod text;
 mod value;
 
 pub use call::{Call, Outcome};
-#[cfg(feature = "file")]
 pub use compat::*;
 #[cfg(feature = "file")]
 pub use container::*;
@@ -31,6 +31,7 @@ pub use ranges::Ranges;
 pub use record::*;
 #[cfg(feature = "file")]
 pub use state::*;
+pub use stray_writes::StrayWriteBudget;
 pub use table::*;
 pub use text::Text;
 pub use value::{Blob, BlockId, CallIndex, ObjectId, Pointer, Run, Value};

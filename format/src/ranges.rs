@@ -32,7 +32,7 @@ impl Ranges {
     }
 
     /// Whether it shares a byte with `bounds`.
-    pub fn meets(&self, bounds: Range<u64>) -> bool {
+    pub fn overlaps(&self, bounds: Range<u64>) -> bool {
         self.within(bounds).next().is_some()
     }
 

@@ -78,7 +78,7 @@ impl Blob {
     pub const BLOCK_SIZE: usize = 32 << 10;
 
     /// The most bytes that are kept inline. Equal bytes give equal blobs only if no shorter blob is made of blocks.
-    pub const MOST_INLINE: usize = 256;
+    pub const MAX_INLINE: usize = 256;
 
     /// The number of bytes.
     pub fn len(&self) -> u64 {

@@ -38,7 +38,7 @@ pub fn changed(trace: &Trace, call: &Call, owner: ObjectId, size: u64, of_intere
             |range: Range<u64>| after.offset.saturating_add(range.start)..after.offset.saturating_add(range.end);
         let mut runs: Vec<Range<u64>> = Vec::new();
         for block in
-            differing_blocks(&before.data, &after.data).filter(|block| of_interest.meets(in_owner(block.clone())))
+            differing_blocks(&before.data, &after.data).filter(|block| of_interest.overlaps(in_owner(block.clone())))
         {
             let len = (block.end - block.start) as usize;
             let (mut old, mut new, mut at) = (vec![0; len], vec![0; len], 0);

@@ -44,7 +44,7 @@ impl Checkpoint {
         if call.function.has(Attribute::Finalizes) && call.succeeded() {
             self.finalized.extend(call.handle(Kind::CommandBuffer));
         }
-        for (kind, id) in call.makes() {
+        for (kind, id) in call.created() {
             if !matches!(kind, Kind::Program | Kind::Kernel) && !(kind == Kind::Event && call.function.enqueues) {
                 self.creators.insert(id, call.clone());
                 self.last_uses.extend(self.state.new_memory(call, id).map(|memory| (memory.owner, call.index)));

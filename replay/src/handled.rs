@@ -21,7 +21,7 @@ impl<'a> LastLaunches<'a> {
         let last = self.last.get_or_init(|| {
             let launches = self.trace.calls(CallIndex(0)).map_while(Result::ok).filter(|call| {
                 let runs_kernels = call.is_launch() || call.function.action == Action::RunCommands;
-                runs_kernels && !call.was_refused() && call.failure().is_none()
+                runs_kernels && !call.returned_error() && call.failure().is_none()
             });
             launches.map(|launch| (launch.process, launch.index)).collect()
         });

@@ -87,7 +87,7 @@ impl Stream {
 
     pub fn finish(mut self) -> Contents {
         let last = std::mem::take(&mut self.partial);
-        let bytes = if self.len <= Blob::MOST_INLINE as u64 {
+        let bytes = if self.len <= Blob::MAX_INLINE as u64 {
             self.find_pointers(&last);
             Bytes::Inline(last)
         } else {

@@ -5,12 +5,12 @@
 
 use crate::{link, linux};
 use clreplay_format::functions::*;
-use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId, MOST_PARAMS, Status, Text};
+use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId, MAX_PARAMS, Status, Text};
 use opencl_sys as cl;
 use std::time::{Duration, Instant};
 
 /// A call's arguments.
-pub type Words = [u64; MOST_PARAMS];
+pub type Words = [u64; MAX_PARAMS];
 
 /// Any OpenCL function.
 pub type Entry =

@@ -5,13 +5,13 @@ use super::programs::Parameter;
 use clreplay_channel::{Fields, pointer_list};
 use clreplay_format::functions::clGetProgramInfo;
 use clreplay_format::{
-    Action, CallIndex, Function, Key, Kind, MOST_PARAMS, ObjectId, Pointer, Role, Text, Value, Writer,
+    Action, CallIndex, Function, Key, Kind, MAX_PARAMS, ObjectId, Pointer, Role, Text, Value, Writer,
 };
 use opencl_sys as cl;
 use std::io;
 
 /// A call's arguments as the app passed them.
-pub type Words = [u64; MOST_PARAMS];
+pub type Words = [u64; MAX_PARAMS];
 
 pub struct Decoder<'a> {
     pub ids: Ids<'a>,

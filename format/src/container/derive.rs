@@ -29,7 +29,7 @@ impl Writer {
 
     /// Stores the bytes of another trace's blob. Blocks that are here already are not unpacked.
     pub fn copy_blob(&mut self, trace: &Trace, blob: &Blob) -> io::Result<Blob> {
-        if matches!(blob, Blob::Inline(_)) || blob.len() <= Blob::MOST_INLINE as u64 {
+        if matches!(blob, Blob::Inline(_)) || blob.len() <= Blob::MAX_INLINE as u64 {
             return self.blob(&trace.read(blob)?);
         }
         let (mut blocks, mut failure) = (Vec::new(), None);

@@ -5,7 +5,7 @@ use super::codec::{take, take_few, take_name, take_number, take_signed, take_val
 use super::error::Flaw;
 use super::frame::{Draft, Header, kind};
 use super::limits;
-use crate::{CallIndex, Enter, Fact, Function, FunctionId, MOST_PARAMS, ProcessId, Record, Return};
+use crate::{CallIndex, Enter, Fact, Function, FunctionId, MAX_PARAMS, ProcessId, Record, Return};
 use crate::{ThreadId, Time, Value};
 use std::io;
 use std::ops::Range;
@@ -209,7 +209,7 @@ impl Envelope {
                 let function = FunctionId(take_number(payload)?);
                 let (process, thread) = (ProcessId(take_number(payload)?), ThreadId(take_number(payload)?));
                 let params = Function::by_id(function).ok_or(Flaw::Unknown)?.params;
-                let (args, kernel) = (take_few(payload, MOST_PARAMS, take_value)?, take_name(payload)?);
+                let (args, kernel) = (take_few(payload, MAX_PARAMS, take_value)?, take_name(payload)?);
                 if args.len() != params.len() {
                     return Err(Flaw::Malformed("a call does not have its function's arguments"));
                 }
@@ -218,7 +218,7 @@ impl Envelope {
             (RETURN, true) if payload.is_empty() => Record::Return(self.call, Return { time, ..Return::default() }),
             (RETURN, true) => {
                 let (status, result) = (take(payload)?, take_value(payload)?);
-                let outputs = take_few(payload, MOST_PARAMS, |bytes| Ok((take(bytes)?, take_value(bytes)?)))?;
+                let outputs = take_few(payload, MAX_PARAMS, |bytes| Ok((take(bytes)?, take_value(bytes)?)))?;
                 Record::Return(self.call, Return { status, time, result, outputs })
             }
             // A fact that cannot be decoded is taken for a variant that came later.

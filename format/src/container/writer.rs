@@ -64,14 +64,14 @@ impl Writer {
 
     /// Stores bytes, as far as they are new.
     pub fn blob(&mut self, bytes: &[u8]) -> io::Result<Blob> {
-        if bytes.len() <= Blob::MOST_INLINE {
+        if bytes.len() <= Blob::MAX_INLINE {
             return Ok(Blob::Inline(bytes.to_vec()));
         }
         let blocks: io::Result<Vec<_>> = bytes.chunks(Blob::BLOCK_SIZE).map(|block| self.block(block)).collect();
         Ok(Blob::from_blocks(bytes.len() as u64, blocks?))
     }
 
-    /// Stores one block of a blob that is longer than [`Blob::MOST_INLINE`], if it is new.
+    /// Stores one block of a blob that is longer than [`Blob::MAX_INLINE`], if it is new.
     pub fn block(&mut self, block: &[u8]) -> io::Result<BlockId> {
         self.hashed_block(block_hash(block), block)
     }

@@ -34,7 +34,7 @@ impl Cancelled {
         let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
         let cancelled = unmaps || !ran && (follows || wait_list(call).iter().any(|event| self.failed.contains(event)));
         if cancelled {
-            self.failed.extend(call.makes().map(|(_, id)| id));
+            self.failed.extend(call.created().map(|(_, id)| id));
             self.broken.extend(queue);
         }
         cancelled

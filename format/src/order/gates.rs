@@ -50,7 +50,7 @@ pub(super) struct Gates {
 
 /// A call that was refused waited for nothing, unless it was refused for what it waited for.
 fn can_wait(call: &Call) -> bool {
-    !call.was_refused() || call.status() == Some(Status(opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST))
+    !call.returned_error() || call.status() == Some(Status(opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST))
 }
 
 fn waits_for_whole_queue(call: &Call) -> bool {
@@ -76,9 +76,9 @@ fn claims(call: &Call, kernel: Option<&Kernel>, state: &State) -> Vec<Claim> {
     let arguments = kernel.into_iter().flat_map(Kernel::arguments).filter_map(|(_, argument)| argument.object());
     let reached = state.accesses(call).into_iter().map(|access| access.object);
     let needed = call.uses().map(|(_, id)| id).chain(arguments).chain(reached);
-    let mut claims: Vec<_> = call.makes().map(|(_, id)| Claim::Makes(id)).chain(needed.map(Claim::Needs)).collect();
+    let mut claims: Vec<_> = call.created().map(|(_, id)| Claim::Makes(id)).chain(needed.map(Claim::Needs)).collect();
     if let Some(queue) = state.queue_of(call) {
-        let is_command = call.function.enqueues && !call.was_refused();
+        let is_command = call.function.enqueues && !call.returned_error();
         let closes = call.function.action == Action::Barrier || state.queue(queue).is_some_and(Queue::is_in_order);
         claims
             .extend((is_command || (can_wait(call) && waits_for_whole_queue(call))).then_some(Claim::Occupies(queue)));

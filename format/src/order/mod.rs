@@ -151,7 +151,7 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
 }
 
 fn wait_list(call: &Call) -> &[ObjectId] {
-    if call.function.enqueues { call.handles(Kind::Event) } else { call.awaits() }
+    if call.function.enqueues { call.handles(Kind::Event) } else { call.completed_events() }
 }
 
 /// The calls that take a kernel from one set of arguments to another, less those that name an ended object.

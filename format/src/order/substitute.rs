@@ -35,7 +35,7 @@ impl RunPosition {
         if behind.build.as_ref().is_some_and(|build| build.stage != Stage::Compile) {
             self.prebuilt.insert(id);
         }
-        Some(behind.recipe(id, call.handle(Kind::Context)?, state, &mut self.next_id))
+        Some(behind.calls_to_build(id, call.handle(Kind::Context)?, state, &mut self.next_id))
     }
 }
 

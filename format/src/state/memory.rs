@@ -8,9 +8,6 @@ use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
-/// Beyond this many rows, a transfer counts as writing the gaps between them too.
-const MOST_ROWS: usize = 1 << 18;
-
 const INITIALISING: u64 = cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR;
 
 /// What sort of memory an object is.
@@ -244,46 +241,22 @@ impl State {
 
     fn note_write(&mut self, access: &Access) {
         let (owner, layout) = (access.owner, access.layout);
-        if !self.memory(owner).is_some_and(|memory| memory.unconfirmed.meets(layout.span())) {
+        if !self.memory(owner).is_some_and(|memory| memory.unconfirmed.overlaps(layout.span())) {
             return;
         }
-        match layout.rows().nth(MOST_ROWS) {
-            Some(_) => self.confirm(owner, layout.span()),
-            None => layout.rows().for_each(|row| self.confirm(owner, row)),
+        match layout.tracked_rows() {
+            Some(rows) => rows.for_each(|(_, row)| self.confirm(owner, row)),
+            None => self.confirm(owner, layout.span()),
         }
     }
 
     /// A copy of bytes that hold no defined value defines nothing.
     fn note_copy(&mut self, from: &Access, to: &Access) {
         let Some(source) = self.memory(from.owner) else { return };
-        let undefined = [&source.untouched, &source.unconfirmed].map(|mask| from.pack(mask));
+        let undefined = [&source.untouched, &source.unconfirmed].map(|mask| from.layout.pack(mask));
         self.note_write(to);
         for (mask, packed) in self.memory_mut(to.owner).into_iter().flat_map(Memory::masks).zip(undefined) {
-            mask.extend(to.unpack(&packed).iter());
+            mask.extend(to.layout.unpack(&packed).iter());
         }
-    }
-}
-
-impl Access {
-    /// The bytes of a mask of the owner that lie in this access, counted along its packed rows.
-    pub fn pack(&self, mask: &Ranges) -> Ranges {
-        if !mask.meets(self.layout.span()) {
-            return Ranges::default();
-        }
-        let rows = self.layout.packed_rows().take(MOST_ROWS);
-        let parts = rows.flat_map(|(at, row)| {
-            mask.within(row.clone()).map(move |part| at + (part.start - row.start)..at + (part.end - row.start))
-        });
-        parts.collect()
-    }
-
-    /// The reverse of [`Self::pack`].
-    fn unpack(&self, packed: &Ranges) -> Ranges {
-        let rows = self.layout.packed_rows().take(if packed.is_empty() { 0 } else { MOST_ROWS });
-        let parts = rows.flat_map(|(at, row)| {
-            let inside = packed.within(at..at + (row.end - row.start));
-            inside.map(move |part| row.start + (part.start - at)..row.start + (part.end - at))
-        });
-        parts.collect()
     }
 }

@@ -130,7 +130,7 @@ impl State {
     /// Takes the call's effect on objects. Gives the objects that it brought to an end, children first.
     pub fn apply(&mut self, call: &Call) -> Vec<ObjectId> {
         let mut ended = Vec::new();
-        for (kind, id) in call.makes() {
+        for (kind, id) in call.created() {
             self.make(call, kind, id);
         }
         if matches!(call.function.action, Action::Build | Action::Compile) {

@@ -76,7 +76,7 @@ impl Program {
 
     /// The calls that make and build it under `id`, for all devices of the context, from source where that is known.
     /// Its inputs get ids from `next_id` on, and are released again.
-    pub fn recipe(&self, id: ObjectId, context: ObjectId, state: &State, next_id: &mut ObjectId) -> Vec<Call> {
+    pub fn calls_to_build(&self, id: ObjectId, context: ObjectId, state: &State, next_id: &mut ObjectId) -> Vec<Call> {
         let mut recipe = Recipe { context, devices: state.devices(context), next_id, calls: Vec::new() };
         recipe.add(self, id);
         recipe.calls

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub const DISPATCH_SLOTS: usize = 150;
 
 /// The most parameters that any function has.
-pub const MOST_PARAMS: usize = 16;
+pub const MAX_PARAMS: usize = 16;
 
 /// A function's permanent number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

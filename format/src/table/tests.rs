@@ -31,7 +31,7 @@ fn every_dispatch_slot_has_an_entry_or_a_reason() {
 fn numbers_rise_and_lengths_are_integers() {
     assert!(Function::ALL.is_sorted_by(|a, b| a.id < b.id));
     for function in Function::ALL {
-        assert!(function.params.len() <= MOST_PARAMS, "{}", function.name);
+        assert!(function.params.len() <= MAX_PARAMS, "{}", function.name);
         for param in function.params {
             use Role::*;
             let (Handles(_, at)

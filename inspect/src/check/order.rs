@@ -118,7 +118,8 @@ impl Order {
         let queue = state.queue_of(call).unwrap_or_default();
         let command = (call.function.enqueues && call.succeeded()).then(|| self.enqueue(call, queue, state));
         let called_back = call.facts.iter().find(|(_, fact)| matches!(fact, Fact::CalledBack(_)));
-        let awaited = call.awaits().iter().filter_map(|event| self.events.get(event)).map(|command| &command.past);
+        let awaited =
+            call.completed_events().iter().filter_map(|event| self.events.get(event)).map(|command| &command.past);
         let finished =
             self.queues.get(&queue).filter(|_| call.function.action == Action::Finish).map(|queue| &queue.all);
         let blocked =

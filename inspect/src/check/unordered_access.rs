@@ -113,7 +113,7 @@ fn clash(trace: &Trace, old: &Use, new: &Use) -> Option<bool> {
     }
     let hits = |by: &Use, other: &Use| {
         by.changed(trace)
-            .is_some_and(|bytes| other.reach.access.layout.rows().take(1 << 16).any(|row| bytes.meets(row)))
+            .is_some_and(|bytes| other.reach.access.layout.rows().take(1 << 16).any(|row| bytes.overlaps(row)))
     };
     let is_sure = match (a.is_vague, b.is_vague) {
         _ if writes < Does::Yes || [a, b].iter().any(|it| it.reads.max(it.writes) == Does::Optionally) => false,
@@ -122,7 +122,7 @@ fn clash(trace: &Trace, old: &Use, new: &Use) -> Option<bool> {
         (false, true) => old.covers(new) || hits(new, old),
         (true, true) if a.writes.min(b.writes) == Does::No => true,
         (true, true) => match old.changed(trace).zip(new.changed(trace)) {
-            Some((by_old, by_new)) => by_old.iter().any(|range| by_new.meets(range)),
+            Some((by_old, by_new)) => by_old.iter().any(|range| by_new.overlaps(range)),
             None => old.call.kernel != new.call.kernel || old.part == new.part,
         },
     };

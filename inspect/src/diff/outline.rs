@@ -79,7 +79,7 @@ impl Outliner<'_> {
             self.mapped.remove(&id);
         }
         changes::confirm(self.trace, call, &mut self.state, &mut self.types, |_| true)?;
-        for (_, id) in call.makes() {
+        for (_, id) in call.created() {
             if let Some((Storage::Allocation(at), size)) =
                 self.state.memory(id).map(|memory| (memory.storage, memory.size()))
             {
@@ -174,7 +174,7 @@ impl Outliner<'_> {
     }
 
     fn name_programs(&mut self, call: &Call) {
-        let kernels = call.makes().filter_map(|(_, id)| self.state.kernel(id));
+        let kernels = call.created().filter_map(|(_, id)| self.state.kernel(id));
         // Drivers list a program's kernels in any order.
         let Some(kernel) = kernels.min_by_key(|kernel| &kernel.info.name) else { return };
         for program in kernel.program.sources().into_iter().chain([&*kernel.program]) {
@@ -261,7 +261,7 @@ impl Outliner<'_> {
         let masks = self
             .state
             .memory(access.owner)
-            .map(|owner| access.pack(if is_full { &owner.unconfirmed } else { &owner.untouched }));
+            .map(|owner| access.layout.pack(if is_full { &owner.unconfirmed } else { &owner.untouched }));
         let unwritten =
             masks.iter().flat_map(|mask| mask.iter()).map(|part| part.start + offset..part.end + offset).collect();
         let writer = self.writer(access);

@@ -81,7 +81,7 @@ impl Case<'_> {
         let areas: Vec<_> = areas.into_iter().filter(|area| !self.regions_with(*area).is_empty()).collect();
         let mut variations = vec![Variation::AsRecorded; REPEAT_COUNT];
         variations.extend(areas.iter().flat_map(|area| fills::round(*area, None)));
-        let is_refused = specimen.launch.was_refused() && self.finding.is_some_and(is_seen_here);
+        let is_refused = specimen.launch.returned_error() && self.finding.is_some_and(is_seen_here);
         let is_unsupported = self.finding.is_some_and(|finding| finding.verdict == Verdict::Unsupported);
         let mut trials = match self.finding {
             _ if specimen.uses_pipe() => vec![Trial::NotRun("a pipe's packets cannot be put back".into())],

@@ -183,7 +183,7 @@ impl Inquiry<'_> {
 fn first_launches(trace: &Trace, before: CallIndex) -> Result<Vec<Suspect>, Damage> {
     let (mut cursor, mut seen, mut launches) = (Cursor::recorded(trace), FxHashSet::default(), Vec::new());
     while let Some(call) = cursor.next().transpose()?.filter(|call| call.index < before) {
-        if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.is_launch() && !call.was_refused()) {
+        if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.is_launch() && !call.returned_error()) {
             let parts = kernel.program.sources().into_iter().map(|part| {
                 let strings = if let Code::Source(strings) = &part.code { strings.clone() } else { Vec::new() };
                 (strings, part.build.as_ref().map(|build| build.options.clone()))

@@ -13,7 +13,7 @@ pub(super) fn adapt(call: &Call) -> Option<(Call, Given)> {
     let (mut call, mut given) =
         (call.function.stands_for.map_or_else(|| call.clone(), |core| call.with_function(core)), Given::new());
     match call.function.action {
-        _ if call.was_refused() => {}
+        _ if call.returned_error() => {}
         Action::MakeContext => {
             call = call.with_function(&f::clCreateContext);
             call.put(Key::properties, Value::Numbers(vec![cl::CL_CONTEXT_PLATFORM as u64, 1, 0]));

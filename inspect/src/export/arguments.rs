@@ -110,7 +110,7 @@ impl Translator<'_> {
             (Role::Handles(kind, count), Value::Objects(ids)) => {
                 // An event that does not exist here is that of a command which was left out, and so is over.
                 let is_needed =
-                    |id: &&ObjectId| kind != Kind::Event || call.was_refused() || self.variables.get(**id).is_some();
+                    |id: &&ObjectId| kind != Kind::Event || call.returned_error() || self.variables.get(**id).is_some();
                 let handles = ids.iter().filter(is_needed).map(|id| self.handle(Some(kind), *id));
                 let mut handles = handles.collect::<Result<Vec<_>, _>>()?;
                 if kind == Kind::Device {
@@ -118,7 +118,7 @@ impl Translator<'_> {
                 }
                 limit(count, handles.len());
                 match &handles[..] {
-                    [] if !call.was_refused() => "NULL".into(),
+                    [] if !call.returned_error() => "NULL".into(),
                     [only] if only != "NULL" => format!("&{only}"),
                     _ => array(c_type(kind), handles),
                 }
@@ -206,7 +206,7 @@ impl Translator<'_> {
             Value::Bytes(bytes) => bytes.to_vec(),
             _ => {
                 let handle = value.object().map(|id| self.handle(None, id)).transpose()?;
-                let most = if call.was_refused() { usize::MAX } else { 8 };
+                let most = if call.returned_error() { usize::MAX } else { 8 };
                 return Ok((handle.map_or("&(cl_mem){NULL}".into(), |handle| format!("&{handle}")), most));
             }
         };

@@ -110,7 +110,7 @@ impl<'a> Translator<'a> {
             self.listing.add(&format!("/* Call {}, {}, never ran: {why}. */", call.index, call.function.name));
             return Ok(());
         }
-        let is_command = call.function.enqueues && !call.was_refused();
+        let is_command = call.function.enqueues && !call.returned_error();
         let accesses = if is_command { self.state.accesses(call) } else { Vec::new() };
         let repeats = is_command && self.is_worth_repeating(call);
         if repeats {
@@ -127,8 +127,8 @@ impl<'a> Translator<'a> {
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(Stop::Impossible(why)) => {
                     was_made = false;
-                    part.makes().for_each(|(_, id)| _ = self.variables.end(id));
-                    match part.function.fails_harmlessly() || part.was_refused() {
+                    part.created().for_each(|(_, id)| _ = self.variables.end(id));
+                    match part.function.fails_harmlessly() || part.returned_error() {
                         true => self.listing.add(&format!("/* Call {} is left out: {why}. */", part.index)),
                         false => self.leave_out(Some(part.index), why),
                     }
@@ -186,7 +186,9 @@ impl<'a> Translator<'a> {
         match call.function.action {
             // Only its build tells which files a source includes.
             _ if *call.function == f::clCreateProgramWithSource && call.succeeded() => return Ok(()),
-            Action::Wait if call.succeeded() && call.awaits().iter().all(|id| self.variables.get(*id).is_none()) => {
+            Action::Wait
+                if call.succeeded() && call.completed_events().iter().all(|id| self.variables.get(*id).is_none()) =>
+            {
                 return Ok(());
             }
             _ if is_build => self.prepare_build(&mut call, &mut given)?,

@@ -75,7 +75,7 @@ impl Translator<'_> {
                 continue;
             };
             let is_accounted_for = snapshot.moment == Moment::Before
-                && !memory.unconfirmed.meets(snapshot.range())
+                && !memory.unconfirmed.overlaps(snapshot.range())
                 && memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0;
             let is_grouped = self.held.grouped.contains(&snapshot.object);
             if call.is_overlapped() && (is_accounted_for || is_grouped) {
@@ -240,7 +240,7 @@ impl Translator<'_> {
 
     fn unwritten(&self, access: &Access) -> [Ranges; 2] {
         let Some(memory) = self.state.memory(access.owner) else { return Default::default() };
-        let [untouched, unconfirmed] = [&memory.untouched, &memory.unconfirmed].map(|mask| access.pack(mask));
+        let [untouched, unconfirmed] = [&memory.untouched, &memory.unconfirmed].map(|mask| access.layout.pack(mask));
         if self.is_full { [unconfirmed, Ranges::default()] } else { [untouched, unconfirmed] }
     }
 

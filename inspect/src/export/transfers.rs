@@ -145,7 +145,7 @@ impl Translator<'_> {
 
 fn size_for(call: &Call, size: Option<u64>) -> Result<String, Stop> {
     match size {
-        _ if call.was_refused() => Ok(size.unwrap_or(0).min(MOST_FOR_REFUSED).to_string()),
+        _ if call.returned_error() => Ok(size.unwrap_or(0).min(MOST_FOR_REFUSED).to_string()),
         Some(size) => Ok(unsigned(size)),
         None => Err(Stop::Impossible("its size is absurd, or its image format is unknown")),
     }

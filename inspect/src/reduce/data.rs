@@ -37,7 +37,7 @@ pub(super) fn shrink_buffers(oracle: &mut Oracle, kept: &mut Trimmed) -> Result<
     let owners: Vec<_> = kept
         .calls
         .iter()
-        .flat_map(Call::makes)
+        .flat_map(Call::created)
         .filter(|(kind, _)| matches!(kind, Kind::Mem | Kind::Allocation))
         .collect();
     for (_, owner) in owners {

@@ -126,7 +126,7 @@ fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
 
 impl Search<'_> {
     fn step(&mut self, call: &Call) -> Result<(), Damage> {
-        let is_command = call.function.enqueues && !call.was_refused();
+        let is_command = call.function.enqueues && !call.returned_error();
         let accesses = if is_command { self.state.accesses(call) } else { Vec::new() };
         accesses.iter().for_each(|access| self.note_order(call, access.owner));
         let is_reliable = call.succeeded() && call.failure().is_none() && !call.is_overlapped();

@@ -61,7 +61,8 @@ pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<()
     let mut open: VecDeque<Call> = VecDeque::new();
     for call in trace.calls(CallIndex(0)).take(finding.call.0 as usize) {
         let call = call?;
-        let awaited = open.iter().rfind(|launch| launch.event().is_some_and(|event| call.awaits().contains(&event)));
+        let awaited =
+            open.iter().rfind(|launch| launch.event().is_some_and(|event| call.completed_events().contains(&event)));
         let done = match awaited.filter(|launch| call.succeeded() && launch.failure().is_none()) {
             Some(launch) => Some((launch.handle(Kind::Queue), launch.index)),
             None => shows_completion(&call).then(|| (call.handle(Kind::Queue), call.index)),

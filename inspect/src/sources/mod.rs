@@ -83,7 +83,7 @@ pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
         }
         cursor.apply();
         let state = cursor.state();
-        let kernels: Vec<_> = call.makes().filter_map(|(_, id)| Some(&state.kernel(id)?.info.name)).collect();
+        let kernels: Vec<_> = call.created().filter_map(|(_, id)| Some(&state.kernel(id)?.info.name)).collect();
         let program = call.handle(Kind::Program).and_then(|id| state.program(id));
         for part in
             program.filter(|_| build.is_some() || !kernels.is_empty()).iter().flat_map(|program| program.sources())

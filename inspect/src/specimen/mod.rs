@@ -334,8 +334,8 @@ impl<'a> Specimen<'a> {
         // Fresh memory often holds the allocator's own pointers.
         let mut words = self.regions.iter().zip(&self.before).flat_map(|(region, bytes)| {
             let placed = bytes.as_chunks().0.iter().zip((0u64..).step_by(8));
-            placed.filter(|(_, at)| !region.untouched.meets(*at..at + 8)).map(|(word, _)| u64::from_le_bytes(*word))
+            placed.filter(|(_, at)| !region.untouched.overlaps(*at..at + 8)).map(|(word, _)| u64::from_le_bytes(*word))
         });
-        !addresses.is_empty() && words.any(|word| addresses.meets(word..word.saturating_add(1)))
+        !addresses.is_empty() && words.any(|word| addresses.overlaps(word..word.saturating_add(1)))
     }
 }

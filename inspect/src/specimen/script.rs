@@ -124,7 +124,7 @@ impl Staging<'_> {
 impl Script {
     pub fn new(specimen: &Specimen, staging: Staging, variations: &[Variation]) -> Result<Self, Error> {
         let (file, source) = (tempfile::tempfile()?, specimen.trace);
-        let made = specimen.setup.iter().flat_map(Call::makes).map(|(_, id)| id);
+        let made = specimen.setup.iter().flat_map(Call::created).map(|(_, id)| id);
         let kernel = specimen.launch.handle(Kind::Kernel).and_then(|id| specimen.state.object(id));
         let mut author = Author {
             specimen,

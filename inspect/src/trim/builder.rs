@@ -73,7 +73,7 @@ impl<'a> TrimBuilder<'a> {
         }
         self.need_objects(&call, checkpoint);
         let runs_kernels = call.is_launch() || call.function.action == Action::RunCommands;
-        if runs_kernels && !call.was_refused() && std::mem::take(&mut self.for_stray_writes) {
+        if runs_kernels && !call.returned_error() && std::mem::take(&mut self.for_stray_writes) {
             self.add_stray_write_targets(&call, checkpoint);
         }
         if call.function.enqueues {
@@ -97,7 +97,7 @@ impl<'a> TrimBuilder<'a> {
     pub fn leave_out(&mut self, call: &Call, checkpoint: &Checkpoint) {
         use Action::{Build, Compile, Finish, SetQueueProperty, SetUserEvent, Specialize};
         let action = call.function.action;
-        self.lost_order |= call.function.enqueues || action == Finish || !call.awaits().is_empty();
+        self.lost_order |= call.function.enqueues || action == Finish || !call.completed_events().is_empty();
         self.note_left_out(call, checkpoint);
         let changes_object = matches!(action, Build | Compile | Specialize | SetUserEvent | SetQueueProperty);
         if changes_object
@@ -159,7 +159,7 @@ impl<'a> TrimBuilder<'a> {
         let Some(at) = call.function.find(is_list) else { return };
         let Role::Handles(_, count) = call.function.params[at.index()].role else { return };
         let listed = call.at(at).objects();
-        let stays = |id: &ObjectId| self.has(*id) || (call.was_refused() && checkpoint.state.object(*id).is_none());
+        let stays = |id: &ObjectId| self.has(*id) || (call.returned_error() && checkpoint.state.object(*id).is_none());
         let events: Vec<_> = listed.iter().copied().filter(stays).collect();
         if events.len() == listed.len() {
             return;

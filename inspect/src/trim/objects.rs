@@ -79,7 +79,7 @@ impl TrimBuilder<'_> {
 
     fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, checkpoint: &Checkpoint) {
         program
-            .recipe(id, object.context, &checkpoint.state, &mut self.next_id)
+            .calls_to_build(id, object.context, &checkpoint.state, &mut self.next_id)
             .into_iter()
             .for_each(|call| self.add(call));
     }

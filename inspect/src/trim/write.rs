@@ -54,5 +54,5 @@ fn has_all_records(call: &Call, source: &Trace) -> bool {
         fact => matches!(fact, Fact::Download(_) | Fact::Upload(_)),
     };
     let has_results = matches!(call.function.action, Action::Launch | Action::RunCommands | Action::Transfer(_));
-    !is_unfinished(call, source.summary()) && (!has_results || call.was_refused() || call.facts().any(has_result))
+    !is_unfinished(call, source.summary()) && (!has_results || call.returned_error() || call.facts().any(has_result))
 }

@@ -5,7 +5,7 @@ mod layers;
 use crate::heartbeat::{Counter, Heartbeat};
 use crate::platform;
 use clreplay_format::functions as f;
-use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MOST_PARAMS, Provider, Status};
+use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MAX_PARAMS, Provider, Status};
 use libloading::Library;
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -101,7 +101,7 @@ impl Driver {
         // run on, where the caller clears the stack. So a function takes the words it needs and never sees the others.
         let entry = unsafe { std::mem::transmute::<usize, Option<Any>>(self.address(function)) };
         let entry = entry.ok_or(Status(cl::CL_INVALID_OPERATION))?;
-        let mut all = [0; MOST_PARAMS];
+        let mut all = [0; MAX_PARAMS];
         all[..words.len()].copy_from_slice(words);
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = all;
         self.heartbeat.count(Counter::DriverTransitions);

@@ -30,7 +30,7 @@ impl Player<'_> {
         if let Some(core) = call.function.stands_for.filter(|_| !self.offers(call.function)) {
             call = Cow::Owned(call.with_function(core));
         }
-        if !call.was_refused() {
+        if !call.returned_error() {
             match call.function.action {
                 Action::MakeContext => call = Cow::Owned(self.for_one_device(&call)?),
                 Action::Launch if self.version < (2, 1) && call.succeeded() && is_empty(&call) => {
@@ -73,12 +73,12 @@ impl Player<'_> {
         if !self.offers(call.function) {
             match self.older_form(&call) {
                 Some(older) => call = Cow::Owned(older),
-                None if call.was_refused() || call.function.fails_harmlessly() => return Ok(None),
+                None if call.returned_error() || call.function.fails_harmlessly() => return Ok(None),
                 None => return Err(Stop::Unsupported(lack_of(call.function))),
             }
         }
         match self.lack_for(&call).filter(|_| !may_crash) {
-            Some(_) if call.was_refused() => Ok(None),
+            Some(_) if call.returned_error() => Ok(None),
             Some(lack) => Err(Stop::Unsupported(lack)),
             None => Ok(Some(call)),
         }
@@ -106,7 +106,7 @@ impl Player<'_> {
             Action::Free => !function.enqueues,
             Action::SplitDevice if call.succeeded() => {
                 self.adapted
-                    .extend(call.makes().next().map(|_| "the whole device stands in for its sub-devices".into()));
+                    .extend(call.created().next().map(|_| "the whole device stands in for its sub-devices".into()));
                 true
             }
             _ => false,
@@ -210,7 +210,7 @@ impl Player<'_> {
                 sampler
             }
             it if *it == f::clEnqueueSVMMigrateMem => call.with_function(&f::clEnqueueMarkerWithWaitList),
-            it if it.provider != f::clMemFreeINTEL.provider || call.was_refused() => return None,
+            it if it.provider != f::clMemFreeINTEL.provider || call.returned_error() => return None,
             it if it.action == Action::Allocate => {
                 self.adapted.push("coarse-grained SVM stands in for unified shared memory".into());
                 let mut allocate = call.with_function(&f::clSVMAlloc);

@@ -38,7 +38,7 @@ impl Owner {
 /// The runs of a piece's blocks that hold any of the parts.
 fn blocks_that_meet(parts: &Ranges, piece: Range<u64>) -> Vec<Range<u64>> {
     let blocks = piece.clone().step_by(Blob::BLOCK_SIZE).map(|start| start..piece.end.min(start + BLOCK));
-    blocks.filter(|block| parts.meets(block.clone())).collect::<Ranges>().iter().collect()
+    blocks.filter(|block| parts.overlaps(block.clone())).collect::<Ranges>().iter().collect()
 }
 
 impl Player<'_> {
@@ -79,7 +79,7 @@ impl Player<'_> {
         self.settle()?;
         let stale = self.stale(owner, offset, data, parts);
         let (parts, mut bytes) = (stale.as_ref().unwrap_or(parts), std::mem::take(&mut self.spare));
-        let pieces = self.pieces(owner, range).filter(|piece| parts.meets(piece.clone()));
+        let pieces = self.pieces(owner, range).filter(|piece| parts.overlaps(piece.clone()));
         for piece in pieces.flat_map(|piece| if is_image { vec![piece] } else { blocks_that_meet(parts, piece) }) {
             match parts.within(piece.clone()).next() {
                 Some(part) if part == piece => bytes.resize((piece.end - piece.start) as usize, 0),

@@ -31,7 +31,7 @@ impl Player<'_> {
             Action::Allocate if *call.function == f::clSVMAlloc && lacks(cl::CL_DEVICE_SVM_CAPABILITIES) => {
                 "shared virtual memory (SVM)"
             }
-            Action::MakeProgram if call.was_refused() => return None,
+            Action::MakeProgram if call.returned_error() => return None,
             Action::MakeProgram
                 if call.function.position_of(Key::il).is_some()
                     && self.device.info.text(cl::CL_DEVICE_IL_VERSION).is_empty() =>

@@ -147,7 +147,7 @@ impl<'a> Player<'a> {
         if self.is_about_unused(call) {
             return Ok(Played::Passed);
         }
-        if call.is_blocking() || call.function.action == Action::Finish || !call.awaits().is_empty() {
+        if call.is_blocking() || call.function.action == Action::Finish || !call.completed_events().is_empty() {
             self.flush_across_queues(call.handle(Kind::Queue));
         }
         if call.function.action != Action::Wait {
@@ -160,7 +160,9 @@ impl<'a> Player<'a> {
                 _ = self.issue(call, self.nowhere, false);
                 Ok(Played::Passed)
             }
-            Action::Wait if call.succeeded() && call.awaits().iter().all(|event| !self.live.contains_key(event)) => {
+            Action::Wait
+                if call.succeeded() && call.completed_events().iter().all(|event| !self.live.contains_key(event)) =>
+            {
                 Ok(Played::Passed)
             }
             Action::Build | Action::Compile | Action::Link => self.build(call),
@@ -181,7 +183,7 @@ impl<'a> Player<'a> {
 
     /// Waits for what the app learnt, by a query or a callback, to be complete.
     fn catch_up(&self, call: &Call) {
-        for event in call.awaits().iter().filter_map(|event| self.handle(Some(Kind::Event), *event).ok()) {
+        for event in call.completed_events().iter().filter_map(|event| self.handle(Some(Kind::Event), *event).ok()) {
             // SAFETY: the list holds one live event. Its failure shows wherever the app's own wait would show it.
             _ = unsafe { self.driver.run(&f::clWaitForEvents, &[1, input(&event)]) };
         }
@@ -205,7 +207,7 @@ impl<'a> Player<'a> {
         let mut words = self.words(call, host)?;
         // Only a command's event tells how it ended.
         let event_at =
-            function.find(|role| role == Role::OutHandle(Kind::Event)).filter(|_| wait && !call.was_refused());
+            function.find(|role| role == Role::OutHandle(Kind::Event)).filter(|_| wait && !call.returned_error());
         if let Some(at) = event_at {
             words.set_array(at, vec![0]);
         }

@@ -97,7 +97,7 @@ impl Player<'_> {
         self.noisy.as_ref()?;
         match call.function.action {
             Action::MakeContext if call.result().is_some_and(|id| self.has(id)) => Some(Ok(Played::Passed)),
-            Action::Launch if call.is_launch() && !call.was_refused() => {
+            Action::Launch if call.is_launch() && !call.returned_error() => {
                 self.with_noisy(|player, noisy| player.launch_noisy(noisy, call, wait))
             }
             MakeProgram

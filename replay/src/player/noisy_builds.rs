@@ -121,7 +121,7 @@ impl Builds {
             player.keep_context(context)?;
             let id = ObjectId((1 << 63) + self.ids);
             let mut next = ObjectId(id.0 + 1);
-            for call in kernel.program.recipe(id, context, &player.state, &mut next) {
+            for call in kernel.program.calls_to_build(id, context, &player.state, &mut next) {
                 let played = player.play(&call, false);
                 player.apply(&call);
                 played?;

@@ -103,7 +103,7 @@ impl Player<'_> {
 
     fn map(&mut self, call: &Call, access: Option<Access>) -> Result<Played, Stop> {
         let mut call = Cow::Borrowed(call);
-        if !call.was_refused() {
+        if !call.returned_error() {
             call.to_mut().put(Key::image_slice_pitch, Value::Present);
         }
         let words = self.issue(&call, self.nowhere, true)?;

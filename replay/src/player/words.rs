@@ -7,7 +7,7 @@ use super::{Player, Stop};
 use crate::Event;
 use crate::driver::{Word, output};
 use crate::serve::tell;
-use clreplay_format::{Call, CallbackKind, Kind, MOST_PARAMS, ObjectId, Pointer, Position, Role, Value};
+use clreplay_format::{Call, CallbackKind, Kind, MAX_PARAMS, ObjectId, Pointer, Position, Role, Value};
 use opencl_sys as cl;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
@@ -26,7 +26,7 @@ const ENDING: usize = 3;
 /// A call's words, with the memory that they point to.
 #[derive(Default)]
 pub(super) struct Words {
-    pub words: [Word; MOST_PARAMS],
+    pub words: [Word; MAX_PARAMS],
     arrays: Vec<(Position, Vec<Word>)>,
 }
 
@@ -83,10 +83,10 @@ impl Player<'_> {
             let word = match (param.role, value) {
                 (Role::Size | Role::Flags(_), _) => continue,
                 (role, _) if role.is_narrow() => continue,
-                (Role::Callback(CallbackKind::ContextMessage), _) if !call.was_refused() => {
+                (Role::Callback(CallbackKind::ContextMessage), _) if !call.returned_error() => {
                     context_message as *const () as Word
                 }
-                (Role::Callback(_) | Role::Opaque, _) if !call.was_refused() => 0,
+                (Role::Callback(_) | Role::Opaque, _) if !call.returned_error() => 0,
                 (Role::OutStatus, _) => words.keep(at, Vec::new()),
                 (_, Value::Null) => 0,
                 (Role::Callback(_), _) => ignore as *const () as Word,
@@ -142,13 +142,13 @@ impl Player<'_> {
                 let handles = ids.iter().map(|id| self.handle(Some(kind), *id));
                 // An event that does not exist here is that of a command which was left out, and so is over.
                 let is_needed =
-                    |handle: &Result<Word, Stop>| kind != Kind::Event || call.was_refused() || handle.is_ok();
+                    |handle: &Result<Word, Stop>| kind != Kind::Event || call.returned_error() || handle.is_ok();
                 let mut handles = handles.filter(is_needed).collect::<Result<Vec<_>, _>>()?;
                 if kind == Kind::Device {
                     handles.dedup();
                 }
                 words.limit(count, handles.len());
-                if handles.is_empty() && !call.was_refused() {
+                if handles.is_empty() && !call.returned_error() {
                     return Ok(0);
                 }
                 handles

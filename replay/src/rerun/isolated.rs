@@ -53,7 +53,7 @@ impl<'a> Isolated<'a> {
     }
 
     fn pass(&mut self, player: &mut Player, call: &Call) {
-        match call.makes().next() {
+        match call.created().next() {
             Some((Kind::Mem, id)) => _ = self.makers.insert(id, call.clone()),
             // What cannot be made shows when a command needs it.
             Some((Kind::Context | Kind::Queue | Kind::Sampler | Kind::Allocation, _)) => _ = player.play(call, false),

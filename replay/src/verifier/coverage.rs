@@ -25,7 +25,7 @@ impl Pass<'_> {
     /// Whether something is known to have written a byte of a read-back. The other bytes are not compared.
     fn has_written_bytes(&self, read: &ReadBack) -> bool {
         let access = &read.access;
-        let unconfirmed = access.pack(&self.unconfirmed(access.owner, access.layout.span()));
+        let unconfirmed = access.layout.pack(&self.unconfirmed(access.owner, access.layout.span()));
         // In a `host` trace, a launch's writes show only as bytes other than the fill.
         unconfirmed.size() < access.layout.size()
             || (!self.is_full && self.player.bytes_of(read).iter().any(|byte| *byte != self.job.fill))

@@ -185,7 +185,7 @@ impl<'a> Pass<'a> {
     /// Plays a step, and looks at the memory round it. `pending` keeps the calls that were not applied to the state.
     fn carry_out(&mut self, step: &Step, pending: &mut &[Call]) -> Result<Played, Stop> {
         let call = &step.call;
-        let is_command = call.function.enqueues && !call.was_refused();
+        let is_command = call.function.enqueues && !call.returned_error();
         let accesses = if is_command { self.player.state.accesses(call) } else { Vec::new() };
         let prints = match call.function.action {
             Action::Launch => is_command && call.handle(Kind::Kernel).is_some_and(|kernel| self.player.prints(kernel)),

@@ -80,7 +80,7 @@ impl Pass<'_> {
                 differences = self.excuse_fresh(call, access, [&expected, &laid_out, &zeroed], &mut fresh);
             }
         }
-        let skipped = access.pack(&fresh).size();
+        let skipped = access.layout.pack(&fresh).size();
         let unoptimised = || {
             let bytes = unoptimised_opinion(call.index);
             (bytes.len() == actual.len()).then(|| spread(&bytes, &access.layout).into_owned())

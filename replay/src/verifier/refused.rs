@@ -13,7 +13,7 @@ pub(super) type Saved = Vec<(ObjectId, u64, Vec<u8>)>;
 impl Pass<'_> {
     /// What a command may overwrite, if it was refused in the recording and the app went on.
     pub(super) fn save_if_refused(&mut self, call: &Call) -> Saved {
-        let is_refused = call.function.enqueues && call.was_refused() && self.job.mode != Mode::Observe;
+        let is_refused = call.function.enqueues && call.returned_error() && self.job.mode != Mode::Observe;
         let mut accesses =
             if is_refused && self.launches.follow(call) { self.player.state.accesses(call) } else { Vec::new() };
         accesses.retain(|access| access.writes && !self.player.state.is_mapped(access.owner));

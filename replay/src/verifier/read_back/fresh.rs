@@ -66,7 +66,7 @@ impl Read<'_> {
         let continues_at = |edge: u64| {
             let pair = edge.saturating_sub(4).max(span.start)..edge.saturating_add(4).min(span.end);
             let mut words = self.words(&pair);
-            written.meets(pair.clone())
+            written.overlaps(pair.clone())
                 && words.next().zip(words.next()).is_none_or(|(a, b)| a.abs_diff(b) <= largest_step)
         };
         let addresses_are_results = written.iter().any(|part| self.holds_host_address(&part));
