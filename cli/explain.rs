@@ -6,7 +6,7 @@ use crate::output::{self, counted, quoted};
 use crate::running::Running;
 use crate::{message, open, progress, verdict};
 use clreplay_format::CallIndex;
-use clreplay_inspect::explain::{self, Cause, Explanation, Reason, Subject};
+use clreplay_inspect::explain::{self, Cause, Explanation, FoundCause, Selection};
 use clreplay_inspect::run::{self, Outcome, Scope};
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note};
@@ -51,9 +51,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         args.call.is_none().then(|| run::bisect(&trace, &runner, Scope::default(), &mut watcher)).transpose()?;
     let finding = outcome.as_ref().and_then(Outcome::preferred);
     let subject = match (args.call, finding) {
-        (Some(call), _) => Subject::Call(CallIndex(call)),
-        (None, Some(finding)) => Subject::Finding(finding),
-        (None, None) => Subject::Everything,
+        (Some(call), _) => Selection::Call(CallIndex(call)),
+        (None, Some(finding)) => Selection::Finding(finding),
+        (None, None) => Selection::Everything,
     };
     let budget = Duration::from_secs(args.oclgrind_time);
     let explanation = explain::explain(&trace, &runner, subject, budget, &mut watcher)?;
@@ -101,7 +101,7 @@ fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
         let call = explanation.calls.iter().find(|it| it.call == reason.call).map(suspect).unwrap_or_default();
         writeln!(out, "\n{}: {call}", reason.cause)?;
         reason.evidence.lines().try_for_each(|line| writeln!(out, "  {}", shown(line)))?;
-        if let Reason { file: Some(file), line: Some(line), source: Some(source), .. } = reason {
+        if let FoundCause { file: Some(file), line: Some(line), source: Some(source), .. } = reason {
             finding::source_line(out, file, *line, source)?;
         }
     }
@@ -122,7 +122,7 @@ fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
     verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())
 }
 
-fn next_step(reason: &Reason, trace: &Path, flags: &str) -> String {
+fn next_step(reason: &FoundCause, trace: &Path, flags: &str) -> String {
     let (trace, call) = (quoted(trace), reason.call);
     match reason.cause {
         Cause::OutOfBounds | Cause::Uninitialised | Cause::Race => {

@@ -3,14 +3,14 @@
 use crate::exit::Exit;
 use crate::finding::shown;
 use crate::output::{self, quoted};
-use crate::recipes::recipes;
+use crate::repro_commands::repro_commands;
 use crate::running::{self, Running};
 use crate::save::{self, ATTACHABLE, cannot_write};
 use crate::{message, open, progress, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::reduce::Progress;
-use clreplay_inspect::report::{Bundle, Inquiry, Machine, Report};
+use clreplay_inspect::report::{Bundle, FailureAnalysis, Machine, Report};
 use clreplay_model::recorded_device;
 use clreplay_replay::{Runner, interruption};
 use serde_json::json;
@@ -77,32 +77,43 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let reference = reference.transpose()?;
 
     let bar = progress::bar("report", trace.summary().calls);
-    let mut inquiry = match &runner {
-        Ok(runner) => Inquiry::run(&trace, runner, reference.as_ref(), &mut |stage, event| {
+    let mut analysis = match &runner {
+        Ok(runner) => FailureAnalysis::run(&trace, runner, reference.as_ref(), &mut |stage, event| {
             bar.set_message(stage);
             progress::watcher(&bar)(event);
         })?,
         Err(error) => {
             bar.suspend(|| message::warn(format_args!("the trace is not replayed: {error:#}")));
-            Inquiry::without_device_suppressing(&trace, &settings, &comparing.suppressions(), &format!("{error:#}"))?
+            FailureAnalysis::without_device_suppressing(
+                &trace,
+                &settings,
+                &comparing.suppressions(),
+                &format!("{error:#}"),
+            )?
         }
     };
     let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
     let recorder = runner.as_ref().ok().and_then(|runner| recorder(&args.running, &trace, runner));
     let bundle =
-        (form == Form::Bundle).then(|| Bundle::new(&mut inquiry, recorder.as_ref(), args.budget, show)).transpose()?;
-    let mut report = Report::new(&inquiry, &this_machine())?;
+        (form == Form::Bundle).then(|| Bundle::new(&mut analysis, recorder.as_ref(), args.budget, show)).transpose()?;
+    let mut report = Report::new(&analysis, &this_machine())?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
     let sent = if bundle.is_some() { &args.output } else { &args.trace };
     let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
-    report.recipes =
-        recipes(sent, bundle.is_some(), &trace, &settings, suppressions, [runner.as_ref().ok(), reference.as_ref()]);
+    report.recipes = repro_commands(
+        sent,
+        bundle.is_some(),
+        &trace,
+        &settings,
+        suppressions,
+        [runner.as_ref().ok(), reference.as_ref()],
+    );
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
     let mut out = io::stdout().lock();
     if !args.json {
-        announce(&mut out, &report, &inquiry)?;
+        announce(&mut out, &report, &analysis)?;
     }
     let bytes = write(&saved, &report, bundle.as_ref(), form).with_context(|| cannot_write(&args.output))?;
     saved.commit()?;
@@ -112,8 +123,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         let line = json!({
             "output": args.output.to_string_lossy(), "bytes": bytes, "verdict": report.verdict, "title": report.title,
-            "finding": inquiry.finding, "disclosed": report.disclosed, "suppressed": inquiry.suppressed(),
-            "compared_memory": inquiry.compared_memory(),
+            "finding": analysis.finding, "disclosed": report.disclosed, "suppressed": analysis.suppressed(),
+            "compared_memory": analysis.compared_memory(),
         });
         output::json(&mut out, &line)?;
     } else {
@@ -123,10 +134,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Says what was found and what will be given away, before anything is written.
-fn announce(out: &mut impl Write, report: &Report, inquiry: &Inquiry) -> io::Result<()> {
+fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -> io::Result<()> {
     writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
-    inquiry.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
-    verdict::write_notes(out, "suppressed", inquiry.suppressed())?;
+    analysis.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
+    verdict::write_notes(out, "suppressed", analysis.suppressed())?;
     if !report.disclosed.is_empty() {
         writeln!(out, "the bundle will disclose:")?;
     }

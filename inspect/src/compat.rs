@@ -9,3 +9,22 @@ pub(crate) mod extract {
     #[deprecated = "renamed to `ScalarValue`"]
     pub type Entry = crate::extract::ScalarValue;
 }
+
+pub(crate) mod explain {
+    #[deprecated = "renamed to `Selection`"]
+    pub use crate::explain::Selection as Subject;
+
+    /// A cause, with its evidence.
+    #[deprecated = "renamed to `FoundCause`"]
+    pub type Reason = crate::explain::FoundCause;
+}
+
+pub(crate) mod report {
+    /// What is known of a trace's failure.
+    #[deprecated = "renamed to `FailureAnalysis`"]
+    pub type Inquiry<'a> = crate::report::FailureAnalysis<'a>;
+
+    /// Commands that reproduce a finding.
+    #[deprecated = "renamed to `ReproCommands`"]
+    pub type Recipe = crate::report::ReproCommands;
+}

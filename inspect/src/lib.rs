@@ -8,14 +8,14 @@ pub mod diff;
 pub mod explain;
 pub mod export;
 pub mod extract;
-mod invented;
+mod isolated;
 pub mod logs;
 mod matched;
 pub mod reduce;
 pub mod report;
 pub mod run;
 pub mod sources;
-mod specimen;
+mod synthetic;
 mod templates;
 pub mod trim;
 

@@ -1,7 +1,7 @@
 //! Runs a launch on PoCL under gdb, which then treats the kernel as it treats C.
 
 use super::{Error, Item, listing};
-use crate::specimen::{ONE_THREAD, Script, Specimen, Staging, Variation};
+use crate::isolated::{IsolatedLaunch, ONE_THREAD, Script, Staging, Variation};
 use clreplay_format::{Key, Text, Value};
 use clreplay_replay::Runner;
 use std::ffi::OsString;
@@ -15,7 +15,12 @@ const COMMANDS: &str = "start.gdb";
 const ENVIRONMENT: [(&str, &str); 2] =
     [("POCL_WORK_GROUP_METHOD", "loops"), ("POCL_LEAVE_KERNEL_COMPILER_TEMP_FILES", "1")];
 
-pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut runner: Runner) -> Result<(), Error> {
+pub(super) fn session(
+    mut specimen: IsolatedLaunch,
+    listing: &[u8],
+    item: Item,
+    mut runner: Runner,
+) -> Result<(), Error> {
     // Only in a work-group of one does PoCL keep variables as the source declares them.
     let (group, axes) = (
         specimen.launch.get(Key::local_work_size).numbers(),
@@ -70,7 +75,7 @@ pub(super) fn session(mut specimen: Specimen, listing: &[u8], item: Item, mut ru
 }
 
 /// The gdb script that runs to the work-item's first statement.
-fn commands(specimen: &Specimen, bodies: &[listing::Body], item: Item) -> Result<String, Error> {
+fn commands(specimen: &IsolatedLaunch, bodies: &[listing::Body], item: Item) -> Result<String, Error> {
     let name = specimen.kernel.info.name.lossy();
     let reach_item = format!("tbreak {STOP}:2\ncommands\nsilent\nend\nrun");
     let start = match bodies {

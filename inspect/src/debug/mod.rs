@@ -4,10 +4,10 @@ mod gdb;
 mod listing;
 mod simulator;
 
-pub use crate::specimen::Error;
+pub use crate::isolated::Error;
 pub use simulator::Console;
 
-use crate::specimen::{self, Specimen};
+use crate::isolated::{self, IsolatedLaunch};
 use clreplay_format::{CallIndex, Key, Trace};
 use clreplay_replay::{Event, Job, Mode, Runner, Settings};
 use std::ops::ControlFlow;
@@ -40,7 +40,7 @@ pub fn debug(
     id: Option<[u64; 3]>,
     debugger: Debugger,
 ) -> Result<(), Error> {
-    let full = runner.map(|runner| specimen::with_contents(trace, runner, &mut |_| {})).transpose()?.flatten();
+    let full = runner.map(|runner| isolated::with_contents(trace, runner, &mut |_| {})).transpose()?.flatten();
     if let Some(stopped) = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|it| it.call < call) {
         return Err(Error::Unfit(format!(
             "the trace does not hold the inputs of call {call}, and this device stops at call {}; choose another with --device",
@@ -48,7 +48,7 @@ pub fn debug(
         )));
     }
     let trace = full.as_ref().map_or(trace, |(full, _)| full);
-    let specimen = Specimen::new(trace, &specimen::isolate(trace, call)?, settings)?;
+    let specimen = IsolatedLaunch::new(trace, &isolated::isolate(trace, call)?, settings)?;
     let Some(unit) = &specimen.unit else {
         let why = "the kernel's source is not in the trace; capture again without --keep-caches, if the app has it";
         return Err(Error::Unfit(why.into()));
@@ -61,7 +61,7 @@ pub fn debug(
 }
 
 impl Item {
-    fn of(specimen: &Specimen, id: Option<[u64; 3]>) -> Result<Self, Error> {
+    fn of(specimen: &IsolatedLaunch, id: Option<[u64; 3]>) -> Result<Self, Error> {
         let triple = |name, rest| {
             let given = specimen.launch.get(name).numbers();
             std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(rest))

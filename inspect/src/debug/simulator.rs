@@ -4,7 +4,7 @@
 
 use super::{Error, Item, listing};
 use crate::explain::{OCLGRIND_MISSING, Oclgrind};
-use crate::specimen::{Housing, Script, Specimen, Staging, Variation};
+use crate::isolated::{Housing, IsolatedLaunch, Script, Staging, Variation};
 use clreplay_format::Text;
 use clreplay_replay::Settings;
 use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Write};
@@ -27,7 +27,7 @@ pub trait Console {
 }
 
 pub(super) fn session(
-    specimen: &Specimen,
+    specimen: &IsolatedLaunch,
     listing: &[u8],
     item: Item,
     settings: &Settings,

@@ -1,6 +1,6 @@
 //! Reads from a build's outcome and log whether the compiler rejected the program or broke down on it.
 
-use super::explanation::Notebook;
+use super::explanation::Diagnosis;
 use super::{Cause, Error};
 use crate::run::{self, Scope};
 use clreplay_format::Trace;
@@ -36,9 +36,9 @@ pub(super) fn read_log(
     finding: Option<&Finding>,
     alone: &Trace,
     runner: &Runner,
-    notebook: &mut Notebook,
+    diagnosis: &mut Diagnosis,
 ) -> Result<(), Error> {
-    notebook.tried("the build log");
+    diagnosis.tried("the build log");
     let Some(finding) = finding else { return Ok(()) };
     let cause = match finding.verdict {
         Verdict::Crash | Verdict::Hang => Cause::CompilerCrash,
@@ -52,11 +52,11 @@ pub(super) fn read_log(
         _ => "on this device, but not in the recording",
     };
     let how = finding.status.as_ref().or(finding.reason.as_ref()).map_or("", String::as_str);
-    notebook.blame(cause, format!("{} goes wrong {place}: {how}", finding.function)).place(finding.source.clone());
+    diagnosis.blame(cause, format!("{} goes wrong {place}: {how}", finding.function)).place(finding.source.clone());
     let log = finding.log.as_deref().unwrap_or_default();
     let error = crate::logs::errors(log).next().or(log.lines().next_back());
     if let Some(line) = breakdown(finding).or(error) {
-        notebook.blame(cause, format!("the log says: {}", line.trim()));
+        diagnosis.blame(cause, format!("the log says: {}", line.trim()));
     }
     if cause == Cause::CompilerCrash && finding.seen_in != Some(SeenIn::Recording) {
         let mut plain = runner.clone();
@@ -67,7 +67,7 @@ pub(super) fn read_log(
             .iter()
             .any(|it| it.call <= finding.call && !it.handled && it.seen_in != Some(SeenIn::Recording));
         let then = if persists { "it goes wrong too" } else { "it builds, so the optimiser is at fault" };
-        notebook.blame(cause, format!("with -cl-opt-disable {then}"));
+        diagnosis.blame(cause, format!("with -cl-opt-disable {then}"));
     }
     Ok(())
 }

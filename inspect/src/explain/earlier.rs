@@ -2,7 +2,7 @@
 //! from no store, so those launches are run again over patterns.
 
 use super::{Error, fills};
-use crate::specimen::{self, Area, Bench, Specimen, Trial};
+use crate::isolated::{self, Area, Bench, IsolatedLaunch, Trial};
 use clreplay_format::{Ranges, Trace};
 use clreplay_model::{SeekIndex, WriteKind};
 
@@ -26,7 +26,7 @@ pub(super) fn never_written(trace: &Trace, bench: &Bench, region: usize) -> Resu
     };
     let mut open = region.doubtful.clone();
     for writer in writers {
-        let mut earlier = match Specimen::new(trace, &specimen::isolate(trace, writer)?, &bench.runner.settings) {
+        let mut earlier = match IsolatedLaunch::new(trace, &isolated::isolate(trace, writer)?, &bench.runner.settings) {
             Err(Error::Unfit(_)) => return Ok(None),
             earlier => earlier?,
         };

@@ -35,7 +35,7 @@ impl fmt::Display for Cause {
 
 /// A cause, with what shows it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Reason {
+pub struct FoundCause {
     /// Its kind.
     pub cause: Cause,
     /// What shows it: sentences, one a line.
@@ -58,7 +58,7 @@ pub struct Reason {
     pub kernel: Option<String>,
 }
 
-impl Reason {
+impl FoundCause {
     pub(super) fn place(&mut self, line: Option<SourceLine>) {
         if let Some(SourceLine { file, line, text }) = line.filter(|_| self.line.is_none()) {
             (self.file, self.line, self.source) = (Some(file), Some(line), Some(text));
@@ -81,7 +81,7 @@ pub struct NotTried {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Explanation {
     /// The causes, surest first.
-    pub causes: Vec<Reason>,
+    pub causes: Vec<FoundCause>,
     /// What could not be tried.
     pub not_tried: Vec<NotTried>,
     /// The experiments that were made.
@@ -95,12 +95,12 @@ pub struct Explanation {
 }
 
 /// Takes down what is found about one call.
-pub(super) struct Notebook<'a> {
+pub(super) struct Diagnosis<'a> {
     pub explanation: &'a mut Explanation,
     pub subject: Suspect,
 }
 
-impl<'a> Notebook<'a> {
+impl<'a> Diagnosis<'a> {
     pub fn open(explanation: &'a mut Explanation, subject: Suspect) -> Self {
         explanation.calls.push(subject.clone());
         Self { explanation, subject }
@@ -120,12 +120,12 @@ impl<'a> Notebook<'a> {
     }
 
     /// Adds evidence for a cause, which is new or known.
-    pub fn blame(&mut self, cause: Cause, evidence: impl AsRef<str>) -> &mut Reason {
+    pub fn blame(&mut self, cause: Cause, evidence: impl AsRef<str>) -> &mut FoundCause {
         let (known, causes) = (self.position(cause), &mut self.explanation.causes);
         if known.is_none() {
             let Suspect { call, kernel, .. } = self.subject.clone();
             let (evidence, line, file, source, work_item) = Default::default();
-            causes.push(Reason { cause, evidence, line, file, source, work_item, call, kernel });
+            causes.push(FoundCause { cause, evidence, line, file, source, work_item, call, kernel });
         }
         let at = known.unwrap_or(causes.len() - 1);
         causes[at].evidence.extend([if known.is_some() { "\n" } else { "" }, evidence.as_ref()]);
@@ -157,7 +157,7 @@ impl<'a> Notebook<'a> {
 }
 
 /// How an operand's values differ, in words: "3 values of arg 1 `dst` (index 7: 0.5, then NaN)".
-pub(super) fn contrast((operand, it): &(&crate::specimen::Operand, clreplay_replay::compare::Difference)) -> String {
+pub(super) fn contrast((operand, it): &(&crate::isolated::Operand, clreplay_replay::compare::Difference)) -> String {
     let values = if it.count == 1 { "value" } else { "values" };
     format!(
         "{} {values} of {} (index {}: {}, then {})",

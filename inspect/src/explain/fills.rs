@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::explanation::contrast;
-use crate::specimen::{Area, Bench, Memory, Trial, Variation};
+use crate::isolated::{Area, Bench, Memory, Trial, Variation};
 use clreplay_format::Ranges;
 use clreplay_replay::Verdict;
 use clreplay_replay::compare::Number;

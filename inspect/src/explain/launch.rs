@@ -1,9 +1,9 @@
 //! Makes the experiments on one launch, and weighs them against each other.
 
-use super::explanation::{Notebook, contrast};
+use super::explanation::{Diagnosis, contrast};
 use super::oclgrind::{self, Examined, Oclgrind, Report};
 use super::{Cause, Error, builds, earlier, fills, options};
-use crate::specimen::{self, Area, Bench, Housing, Left, Memory, Specimen, Staging, Trial, Variation};
+use crate::isolated::{self, Area, Bench, Housing, IsolatedLaunch, Left, Memory, Staging, Trial, Variation};
 use clreplay_format::{Ranges, Trace};
 use clreplay_replay::{Finding, Runner, Verdict};
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ const MOST_QUOTED: usize = 4;
 
 pub(super) struct Case<'a> {
     pub trace: &'a Trace,
-    pub specimen: &'a Specimen<'a>,
+    pub specimen: &'a IsolatedLaunch<'a>,
     pub runner: &'a Runner,
     pub oclgrind: Option<&'a Oclgrind>,
     pub budget: Duration,
@@ -43,31 +43,31 @@ struct Signs {
 }
 
 impl Case<'_> {
-    pub fn examine(&self, notebook: &mut Notebook) -> Result<(), Error> {
+    pub fn examine(&self, diagnosis: &mut Diagnosis) -> Result<(), Error> {
         if let Some(line) = self.finding.and_then(builds::breakdown) {
-            notebook.blame(Cause::CompilerCrash, format!("the driver compiles at the launch, and says: {line}"));
+            diagnosis.blame(Cause::CompilerCrash, format!("the driver compiles at the launch, and says: {line}"));
         }
-        let (bench, baseline, signs) = self.on_device(notebook)?;
-        let examined = self.on_oclgrind(notebook)?;
-        self.weigh_local(&bench, &baseline, &signs, &examined, notebook)?;
-        self.weigh(&signs, &examined, notebook);
+        let (bench, baseline, signs) = self.on_device(diagnosis)?;
+        let examined = self.on_oclgrind(diagnosis)?;
+        self.weigh_local(&bench, &baseline, &signs, &examined, diagnosis)?;
+        self.weigh(&signs, &examined, diagnosis);
         match &baseline {
-            Trial::NotRun(reason) => notebook.not_tried(options::EXPERIMENT, reason),
-            _ if notebook.has_undefined_behaviour() => {
-                notebook.not_tried(options::EXPERIMENT, "the undefined behaviour could explain any change")
+            Trial::NotRun(reason) => diagnosis.not_tried(options::EXPERIMENT, reason),
+            _ if diagnosis.has_undefined_behaviour() => {
+                diagnosis.not_tried(options::EXPERIMENT, "the undefined behaviour could explain any change")
             }
-            _ if signs.varies.is_some() => notebook.not_tried(options::EXPERIMENT, "the results vary without it"),
-            trial => options::Baseline { bench: &bench, trial, simulated: examined.left.as_ref() }.vary(notebook)?,
+            _ if signs.varies.is_some() => diagnosis.not_tried(options::EXPERIMENT, "the results vary without it"),
+            trial => options::Baseline { bench: &bench, trial, simulated: examined.left.as_ref() }.vary(diagnosis)?,
         }
-        if notebook.explanation.causes.iter().all(|reason| reason.call != notebook.subject.call) {
-            self.say_who_is_right(&baseline, &examined, notebook);
+        if diagnosis.explanation.causes.iter().all(|reason| reason.call != diagnosis.subject.call) {
+            self.say_who_is_right(&baseline, &examined, diagnosis);
         }
         Ok(())
     }
 
     /// Runs the launch unchanged and with each pattern. Guard zones stay on throughout, so that a kernel which
     /// overruns does not damage the worker.
-    fn on_device(&self, notebook: &mut Notebook) -> Result<(Bench<'_>, Trial, Signs), Error> {
+    fn on_device(&self, diagnosis: &mut Diagnosis) -> Result<(Bench<'_>, Trial, Signs), Error> {
         let specimen = self.specimen;
 
         let staging = Staging { housing: Housing::Guarded, ..Staging::default() };
@@ -101,19 +101,19 @@ impl Case<'_> {
             trials = bench.run(&variations)?;
         }
         if let Some(trouble) = trials[0].trouble() {
-            [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.not_tried(experiment, &trouble));
+            [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| diagnosis.not_tried(experiment, &trouble));
             if !specimen.uses_pipe() && !is_refused && !is_unsupported {
-                notebook.never_ran(&trouble);
+                diagnosis.never_ran(&trouble);
             }
             return Ok((bench, trials.remove(0), Signs::default()));
         }
-        [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| notebook.tried(experiment));
-        self.blame_strays(&trials, notebook);
+        [GUARDS, FILLS, REPEATS].into_iter().for_each(|experiment| diagnosis.tried(experiment));
+        self.blame_strays(&trials, diagnosis);
         let signs =
             Signs { varies: self.variation(&bench, &trials[..REPEAT_COUNT])?, local: self.follows_local(&bench)? };
         for (area, round) in areas.into_iter().zip(trials[REPEAT_COUNT..].chunks(fills::PATTERNS.len())) {
             if fills::change(&bench, area, round).is_some() {
-                self.regions_with(area).into_iter().try_for_each(|at| self.blame_fill(&bench, area, at, notebook))?;
+                self.regions_with(area).into_iter().try_for_each(|at| self.blame_fill(&bench, area, at, diagnosis))?;
             }
         }
         Ok((bench, trials.remove(0), signs))
@@ -126,7 +126,7 @@ impl Case<'_> {
         }
         let mut dirty =
             Bench { staging: Staging { dirties: Some(&self.runner.target.device), ..bench.staging }, ..bench.clone() };
-        dirty.runner.environment.extend(specimen::ONE_THREAD.map(|name| (name.into(), "1".into())));
+        dirty.runner.environment.extend(isolated::ONE_THREAD.map(|name| (name.into(), "1".into())));
         fills::confirm(&dirty, Area::Local, None)
     }
 
@@ -140,7 +140,7 @@ impl Case<'_> {
         regions.map(|(at, _)| at).collect()
     }
 
-    fn blame_strays(&self, trials: &[Trial], notebook: &mut Notebook) {
+    fn blame_strays(&self, trials: &[Trial], diagnosis: &mut Diagnosis) {
         let mut reach = BTreeMap::new();
         for trial in trials {
             let Trial::Ran(Left { strays, .. }) = trial else { continue };
@@ -159,21 +159,21 @@ impl Case<'_> {
             let indexes = if first == last { format!("index {first}") } else { format!("indexes {first} to {last}") };
             let holds = format!("{} values of type {}", operand.range.len() as i64 / size, element.name());
             let evidence = format!("it writes {side} of {}, which holds {holds}: {indexes}", operand.label);
-            notebook.blame(Cause::OutOfBounds, evidence);
+            diagnosis.blame(Cause::OutOfBounds, evidence);
         }
         if self.specimen.regions.iter().any(|region| !region.can_be_moved) {
-            notebook
+            diagnosis
                 .not_tried(GUARDS, "images, and shared memory that stored pointers lead to, cannot lie between them");
         }
     }
 
     /// Blames an area of one region, if the results depend on it.
-    fn blame_fill(&self, bench: &Bench, area: Area, at: usize, notebook: &mut Notebook) -> Result<(), Error> {
+    fn blame_fill(&self, bench: &Bench, area: Area, at: usize, diagnosis: &mut Diagnosis) -> Result<(), Error> {
         let Some(mut change) = fills::confirm(bench, area, Some(at))? else { return Ok(()) };
         let label = &self.specimen.operand_of(at).label;
         let mut unwritten = self.specimen.regions[at].untouched.clone();
         if area == Area::Guards {
-            notebook
+            diagnosis
                 .blame(Cause::OutOfBounds, format!("it reads outside {label}: filling the memory round it {change}"));
             return Ok(());
         }
@@ -181,7 +181,7 @@ impl Case<'_> {
             let Some(never) = earlier::never_written(self.trace, bench, at)? else {
                 let why =
                     "that earlier commands left unchanged, and they cannot all be run again to see if they wrote them";
-                notebook.not_tried(FILLS, format!("the results depend on bytes of {label} {why}"));
+                diagnosis.not_tried(FILLS, format!("the results depend on bytes of {label} {why}"));
                 return Ok(());
             };
             let Some(settled) = self.change_with(bench, at, &never)? else { return Ok(()) };
@@ -189,7 +189,7 @@ impl Case<'_> {
         }
         let (size, first) = (unwritten.size(), unwritten.iter().next().unwrap_or_default().start);
         let what = format!("nothing had written {size} bytes of {label}, from byte {first}");
-        notebook.blame(Cause::Uninitialised, format!("{what}: filling them {change}"));
+        diagnosis.blame(Cause::Uninitialised, format!("{what}: filling them {change}"));
         Ok(())
     }
 
@@ -198,9 +198,9 @@ impl Case<'_> {
         if bytes.is_empty() {
             return Ok(None);
         }
-        let isolated = specimen::isolate(self.trace, self.specimen.launch.index)?;
+        let isolated = isolated::isolate(self.trace, self.specimen.launch.index)?;
         let mut narrowed =
-            Specimen::new(self.trace, &isolated, &self.runner.settings)?.suppressing(self.runner.suppressions());
+            IsolatedLaunch::new(self.trace, &isolated, &self.runner.settings)?.suppressing(self.runner.suppressions());
         narrowed.regions[at].doubtful = bytes.clone();
         fills::confirm(&Bench { specimen: &narrowed, ..bench.clone() }, Area::Doubtful, Some(at))
     }
@@ -218,16 +218,16 @@ impl Case<'_> {
         Ok((!is_drift).then(|| format!("{runs} runs from the same inputs disagree in {}", contrast(&difference))))
     }
 
-    fn on_oclgrind(&self, notebook: &mut Notebook) -> Result<Examined, Error> {
+    fn on_oclgrind(&self, diagnosis: &mut Diagnosis) -> Result<Examined, Error> {
         let Some(oclgrind) = self.oclgrind else {
-            notebook.not_tried(oclgrind::EXPERIMENT, oclgrind::MISSING);
+            diagnosis.not_tried(oclgrind::EXPERIMENT, oclgrind::MISSING);
             return Ok(Examined::default());
         };
-        let examined = oclgrind.run(self.specimen, notebook.has(Cause::Uninitialised), self.budget)?;
+        let examined = oclgrind.run(self.specimen, diagnosis.has(Cause::Uninitialised), self.budget)?;
         if examined.has_run {
-            notebook.tried(oclgrind::EXPERIMENT);
+            diagnosis.tried(oclgrind::EXPERIMENT);
         }
-        examined.gap.iter().for_each(|gap| notebook.not_tried(oclgrind::EXPERIMENT, gap));
+        examined.gap.iter().for_each(|gap| diagnosis.not_tried(oclgrind::EXPERIMENT, gap));
         Ok(examined)
     }
 
@@ -238,7 +238,7 @@ impl Case<'_> {
         baseline: &Trial,
         signs: &Signs,
         examined: &Examined,
-        notebook: &mut Notebook,
+        diagnosis: &mut Diagnosis,
     ) -> Result<(), Error> {
         const READS: &str = "it reads local memory before writing it";
         // A value that a neighbour has not stored yet looks like one that nobody stores.
@@ -246,9 +246,9 @@ impl Case<'_> {
             return Ok(());
         }
         if let Some(change) = &signs.local {
-            notebook.blame(Cause::Uninitialised, format!("{READS}: first filling local memory {change}"));
+            diagnosis.blame(Cause::Uninitialised, format!("{READS}: first filling local memory {change}"));
             if !examined.has_run {
-                notebook.blame(
+                diagnosis.blame(
                     Cause::Uninitialised,
                     "if another work-item is meant to write it first, a barrier is missing",
                 );
@@ -258,7 +258,7 @@ impl Case<'_> {
         // Some devices keep no pattern from one launch to the next, and a work-group may find what the one before it
         // left instead. Oclgrind's word then needs a symptom.
         let is_open =
-            self.specimen.may_use_local_memory() && !notebook.has_undefined_behaviour() && examined.reports.is_empty();
+            self.specimen.may_use_local_memory() && !diagnosis.has_undefined_behaviour() && examined.reports.is_empty();
         let Some(doubt) = examined.local_doubts.first().filter(|_| is_open) else { return Ok(()) };
         let rebuilt = bench.with_options("-cl-opt-disable").once(Variation::AsRecorded)?;
         let others = [self.specimen.recorded.as_ref(), examined.left.as_ref(), rebuilt.memory()].into_iter().flatten();
@@ -266,54 +266,54 @@ impl Case<'_> {
         match others.filter_map(differs).next() {
             Some(difference) => {
                 let symptom = format!("another device or build disagrees in {}", contrast(&difference));
-                notebook.blame(Cause::Uninitialised, format!("{READS}, and {symptom}"));
+                diagnosis.blame(Cause::Uninitialised, format!("{READS}, and {symptom}"));
             }
-            None => notebook.remark(format!("Oclgrind: {doubt}, but no experiment shows that it matters")),
+            None => diagnosis.remark(format!("Oclgrind: {doubt}, but no experiment shows that it matters")),
         }
         Ok(())
     }
 
     /// Puts the device's signs together with Oclgrind's reports.
-    fn weigh(&self, signs: &Signs, examined: &Examined, notebook: &mut Notebook) {
+    fn weigh(&self, signs: &Signs, examined: &Examined, diagnosis: &mut Diagnosis) {
         let of = |cause| examined.reports.iter().filter(move |report| report.cause == cause);
         for cause in [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race] {
-            let backed = examined.doubts.iter().filter(|doubt| doubt.cause == cause && notebook.has(cause));
+            let backed = examined.doubts.iter().filter(|doubt| doubt.cause == cause && diagnosis.has(cause));
             let reports: Vec<&Report> = of(cause).chain(backed).take(MOST_QUOTED).collect();
             for report in reports {
-                let reason = notebook.blame(cause, format!("Oclgrind: {report}"));
+                let reason = diagnosis.blame(cause, format!("Oclgrind: {report}"));
                 reason.work_item = reason.work_item.or(report.item);
                 reason.place(report.line.clone());
             }
         }
-        examined.remarks.iter().for_each(|remark| notebook.remark(format!("Oclgrind: {remark}")));
+        examined.remarks.iter().for_each(|remark| diagnosis.remark(format!("Oclgrind: {remark}")));
         let Some(varies) = &signs.varies else { return };
         let shares_memory = self.specimen.operands.len() > self.specimen.regions.len();
-        if notebook.has(Cause::Race) {
-            notebook.blame(Cause::Race, varies);
-        } else if notebook.has_undefined_behaviour() {
-            notebook.remark(varies);
+        if diagnosis.has(Cause::Race) {
+            diagnosis.blame(Cause::Race, varies);
+        } else if diagnosis.has_undefined_behaviour() {
+            diagnosis.remark(varies);
         } else if self.specimen.types.is_some() && self.specimen.may(|kernel| kernel.atomics) {
-            notebook.remark(format!("{varies}; the kernel uses atomics, whose order may do that"));
+            diagnosis.remark(format!("{varies}; the kernel uses atomics, whose order may do that"));
         } else if examined.saw_all_races && !shares_memory {
-            notebook.remark(format!("{varies}, but Oclgrind finds no race: suspect the driver or the hardware"));
+            diagnosis.remark(format!("{varies}, but Oclgrind finds no race: suspect the driver or the hardware"));
         } else {
-            notebook.blame(Cause::Race, varies);
+            diagnosis.blame(Cause::Race, varies);
             if !examined.has_run {
-                notebook
+                diagnosis
                     .blame(Cause::Race, "a variable that is read before it is set looks the same, but not to Oclgrind");
             }
         }
     }
 
     /// With no cause found, Oclgrind's results can still say which of two devices to doubt.
-    fn say_who_is_right(&self, baseline: &Trial, examined: &Examined, notebook: &mut Notebook) {
+    fn say_who_is_right(&self, baseline: &Trial, examined: &Examined, diagnosis: &mut Diagnosis) {
         let agree = |first, second| self.specimen.difference([first, second], &self.runner.settings).is_none();
         let Some((recorded, here)) = self.specimen.recorded.as_ref().zip(baseline.memory()) else { return };
         if self.finding.is_none_or(|finding| finding.differences.is_empty()) {
             return;
         }
         if let Some(reason) = self.finding.and_then(|finding| finding.reason.as_ref()) {
-            return notebook.remark(reason);
+            return diagnosis.remark(reason);
         }
         let is_near = |first, second| self.specimen.change([first, second], &[], &self.runner.settings).is_none();
         let sides = |simulated| match (agree(simulated, recorded), agree(simulated, here)) {
@@ -322,14 +322,14 @@ impl Case<'_> {
             sides => sides,
         };
         match examined.left.as_ref().map(sides) {
-            Some((true, false)) => notebook.remark("Oclgrind agrees with the recording: suspect this device's driver"),
-            Some((false, true)) => notebook.remark(
+            Some((true, false)) => diagnosis.remark("Oclgrind agrees with the recording: suspect this device's driver"),
+            Some((false, true)) => diagnosis.remark(
                 "Oclgrind agrees with this device: suspect the recorded driver, and run `explain` on it to learn more",
             ),
             _ => {}
         }
         if !agree(recorded, here) && self.specimen.types.is_some() && self.specimen.may(|kernel| kernel.approximate) {
-            notebook.remark("the kernel may call native_ or half_ functions, whose accuracy differs between devices");
+            diagnosis.remark("the kernel may call native_ or half_ functions, whose accuracy differs between devices");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Sets what a call asks for beside the limits of the recorded device and of this one.
 
 use super::Cause;
-use super::explanation::Notebook;
+use super::explanation::Diagnosis;
 use crate::check::{Violation, violations};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
 use clreplay_model::{KernelCache, recorded_device};
@@ -28,9 +28,9 @@ pub(super) fn compare(
     trace: &Trace,
     runner: &Runner,
     finding: Option<&Finding>,
-    notebook: &mut Notebook,
+    diagnosis: &mut Diagnosis,
 ) {
-    notebook.tried("device limits");
+    diagnosis.tried("device limits");
     let (recorded, here) = (recorded_device(trace.summary()).cloned().unwrap_or_default(), &runner.target.device);
     let kernel = state.kernel_of(call).and_then(|kernel| kernel.info.limits.iter().find(|it| it.0 == recorded.id));
     let kernel = kernel.map(|(_, limits)| limits);
@@ -47,28 +47,28 @@ pub(super) fn compare(
     let failed_here = finding.is_some_and(|it| it.verdict != Verdict::Differs && it.seen_in != Some(SeenIn::Recording));
     if call.failure().is_some() {
         for Violation { message, .. } in beyond(&recorded, kernel) {
-            notebook.blame(Cause::DeviceLimit, format!("on the recorded device: {message}"));
+            diagnosis.blame(Cause::DeviceLimit, format!("on the recorded device: {message}"));
         }
     }
     // Replay works round a work-group size that it may, but the app would be refused.
     let is_refused = |violation: &Violation| failed_here || violation.status.0 != cl::CL_OUT_OF_RESOURCES;
     let (found_here, unenforced): (Vec<_>, Vec<_>) = beyond(here, None).into_iter().partition(is_refused);
     for Violation { message, .. } in unenforced {
-        notebook.remark(format!("this device runs it, though {message}"));
+        diagnosis.remark(format!("this device runs it, though {message}"));
     }
     for Violation { message, .. } in &found_here {
-        notebook.blame(Cause::DeviceLimit, format!("on this device: {message}"));
+        diagnosis.blame(Cause::DeviceLimit, format!("on this device: {message}"));
     }
     if let Some(lack) = finding.filter(|it| it.verdict == Verdict::Unsupported && found_here.is_empty()) {
-        notebook.blame(Cause::DeviceLimit, lack.reason.clone().unwrap_or_default());
+        diagnosis.blame(Cause::DeviceLimit, lack.reason.clone().unwrap_or_default());
     }
-    if notebook.has(Cause::DeviceLimit) {
+    if diagnosis.has(Cause::DeviceLimit) {
         for name in limits_on(call.function.action) {
             if let [Some(then), Some(now)] = [&recorded, here].map(|device| device.info.number(*name))
                 && then != now
             {
                 let name = Family::Constant.spell((*name).into());
-                notebook.blame(
+                diagnosis.blame(
                     Cause::DeviceLimit,
                     format!("{name} is {then} on the recorded device, and {now} on this one"),
                 );
@@ -78,6 +78,6 @@ pub(super) fn compare(
     if finding.is_some_and(|finding| finding.verdict == Verdict::Error) {
         misuses
             .iter()
-            .for_each(|misuse| notebook.remark(format!("the call is wrong on any device: {}", misuse.message)));
+            .for_each(|misuse| diagnosis.remark(format!("the call is wrong on any device: {}", misuse.message)));
     }
 }

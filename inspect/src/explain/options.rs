@@ -1,8 +1,8 @@
 //! Builds a kernel that shows no undefined behaviour with other options, to see whether the compiler is the cause.
 
-use super::explanation::{Notebook, contrast};
+use super::explanation::{Diagnosis, contrast};
 use super::{Cause, Error};
-use crate::specimen::{Bench, Memory, Staging, Trial, Variation};
+use crate::isolated::{Bench, Memory, Staging, Trial, Variation};
 use clreplay_format::Text;
 use clreplay_source::{BuildOption, OptionKind, Options};
 
@@ -21,31 +21,31 @@ pub(super) struct Baseline<'a> {
 }
 
 impl Baseline<'_> {
-    pub fn vary(&self, notebook: &mut Notebook) -> Result<(), Error> {
+    pub fn vary(&self, diagnosis: &mut Diagnosis) -> Result<(), Error> {
         let specimen = self.bench.specimen;
         let Some(unit) = &specimen.unit else {
-            notebook.not_tried(EXPERIMENT, "the kernel's source is not in the trace");
+            diagnosis.not_tried(EXPERIMENT, "the kernel's source is not in the trace");
             return Ok(());
         };
-        notebook.tried(EXPERIMENT);
+        diagnosis.tried(EXPERIMENT);
         let mut relaxed: Options = unit.options.clone();
         relaxed.retain(relaxes);
         let relaxed = Text(relaxed.to_bytes());
         if !relaxed.is_empty() {
             let mut strict = self.bench.clone();
             strict.staging.drops = Some(relaxes);
-            self.weigh(&strict, Cause::FastMath, &format!("without {}", relaxed.lossy()), notebook)?;
+            self.weigh(&strict, Cause::FastMath, &format!("without {}", relaxed.lossy()), diagnosis)?;
         }
-        if !notebook.has(Cause::FastMath) && unit.options.iter().all(|option| option.text != b"-cl-opt-disable") {
+        if !diagnosis.has(Cause::FastMath) && unit.options.iter().all(|option| option.text != b"-cl-opt-disable") {
             let plain = self.bench.with_options("-cl-opt-disable");
-            self.weigh(&plain, Cause::Optimiser, "with -cl-opt-disable", notebook)?;
+            self.weigh(&plain, Cause::Optimiser, "with -cl-opt-disable", diagnosis)?;
         }
-        let is_open = !notebook.has(Cause::FastMath) && !notebook.has(Cause::Optimiser);
+        let is_open = !diagnosis.has(Cause::FastMath) && !diagnosis.has(Cause::Optimiser);
         if is_open && self.as_recorded(self.trial) == Some(false) && specimen.may(|kernel| kernel.floats) {
             const RELAXED: &str = "-cl-fast-relaxed-math -cl-denorms-are-zero";
             if self.as_recorded(&self.bench.with_options(RELAXED).once(Variation::AsRecorded)?) == Some(true) {
                 let evidence = "the results agree with the recording, so the recorded device relaxed its arithmetic";
-                notebook.blame(Cause::FastMath, format!("with {RELAXED} {evidence}"));
+                diagnosis.blame(Cause::FastMath, format!("with {RELAXED} {evidence}"));
             }
         }
         Ok(())
@@ -72,18 +72,18 @@ impl Baseline<'_> {
     }
 
     /// Blames `cause` if the cautious build behaves otherwise, unless it is that build which is wrong.
-    fn weigh(&self, cautious: &Bench, cause: Cause, how: &str, notebook: &mut Notebook) -> Result<(), Error> {
+    fn weigh(&self, cautious: &Bench, cause: Cause, how: &str, diagnosis: &mut Diagnosis) -> Result<(), Error> {
         let trials = cautious.run(&[Variation::AsRecorded; 2])?;
         let [Trial::Ran(first), Trial::Ran(second)] = &trials[..] else {
             if let (Some(trouble), Trial::Ran(_)) = (trials.iter().find_map(Trial::trouble), self.trial) {
-                notebook.not_tried(EXPERIMENT, format!("{how}, {trouble}"));
+                diagnosis.not_tried(EXPERIMENT, format!("{how}, {trouble}"));
             }
             return Ok(());
         };
         let (specimen, settings) = (self.bench.specimen, &self.bench.runner.settings);
         let Some(usual) = self.trial.memory() else {
             let trouble = self.trial.trouble().unwrap_or_default();
-            notebook.blame(cause, format!("{how} the launch succeeds, where otherwise {trouble}"));
+            diagnosis.blame(cause, format!("{how} the launch succeeds, where otherwise {trouble}"));
             return Ok(());
         };
         let difference = match cause {
@@ -105,15 +105,15 @@ impl Baseline<'_> {
             () => true,
         };
         if !is_sure {
-            notebook.remark(format!("{change}, but nothing shows that those results are the right ones"));
+            diagnosis.remark(format!("{change}, but nothing shows that those results are the right ones"));
             return Ok(());
         }
-        notebook.blame(cause, change);
+        diagnosis.blame(cause, change);
         if is_recorded {
-            notebook.blame(cause, "the results then agree with the recording");
+            diagnosis.blame(cause, "the results then agree with the recording");
         }
         if sides_with(&first.memory) {
-            notebook.blame(cause, "the results then agree with Oclgrind's");
+            diagnosis.blame(cause, "the results then agree with Oclgrind's");
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::listing::Listing;
 use super::rules::Rules;
 use super::variables::Variables;
 use super::{Error, syntax};
-use crate::invented::making;
+use crate::synthetic::with_result;
 use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Call, CallIndex, Code, Contents, Damage, Disposition, Fact, Key, Kind, ObjectId, Returns, Role, RunOrder,
@@ -260,7 +260,7 @@ impl<'a> Translator<'a> {
     fn make_each_kernel(&mut self, call: &Call) -> Result<(), Stop> {
         for fact in call.facts() {
             let Fact::Kernel(kernel) = fact else { continue };
-            let mut one = making(kernel.id, call.with_function(&f::clCreateKernel));
+            let mut one = with_result(kernel.id, call.with_function(&f::clCreateKernel));
             one.put(Key::kernel_name, Value::Bytes(kernel.name.clone()));
             self.statement(&one, Given::new())?;
         }
@@ -304,7 +304,7 @@ impl<'a> Translator<'a> {
             &f::clCreateProgramWithSource,
             [(Key::context, Value::Object(object.context)), (Key::count, Value::Number(1))],
         );
-        let make = making(id, Call { index: object.made_by, ..make });
+        let make = with_result(id, Call { index: object.made_by, ..make });
         let file = self.files.source(&self.variables.name(Kind::Program, id), text)?;
         if self.sources.insert(id, file.clone()).is_some_and(|old| old == file) {
             return Ok(());

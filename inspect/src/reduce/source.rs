@@ -3,7 +3,7 @@
 use super::halving::keep_needed;
 use super::oracle::{Halt, Oracle};
 use super::{attempt, cvise, outline};
-use crate::invented::set_source;
+use crate::synthetic::set_source;
 use crate::trim::{self, Trimmed};
 use clreplay_format::{Call, Fact, Key, Kind, State, Text, Value};
 use clreplay_model::TranslationUnit;

@@ -1,6 +1,6 @@
 //! Packs a report, the reduced trace and its C program into one zip file.
 
-use super::{Error, Inquiry, Report};
+use super::{Error, FailureAnalysis, Report};
 use crate::export::{Exported, Written, export, export_measured};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
@@ -36,33 +36,33 @@ impl<'a> Bundle<'a> {
     /// The folder in the bundle that holds the C program.
     pub const PROGRAM: &'static str = "reproducer";
 
-    /// Reduces the trace and exports it. What could not be done is added to the inquiry's gaps.
+    /// Reduces the trace and exports it. What could not be done is added to the analysis's gaps.
     ///
     /// `recorder` is the recorded device, where it is installed.
     pub fn new(
-        inquiry: &mut Inquiry<'a>,
+        analysis: &mut FailureAnalysis<'a>,
         recorder: Option<&Runner>,
         budget: Duration,
         show: &mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
-        let original = inquiry.trace;
-        let smaller = cut_down(inquiry, recorder, budget, show)?;
-        let (folder, device) = (tempfile::tempdir()?, inquiry.failing_device().map(|device| device.name()));
+        let original = analysis.trace;
+        let smaller = cut_down(analysis, recorder, budget, show)?;
+        let (folder, device) = (tempfile::tempdir()?, analysis.failing_device().map(|device| device.name()));
         let trace = smaller.as_ref().unwrap_or(original);
         let exported =
-            match inquiry.runner.map(|runner| runner.clone().measuring_on(inquiry.reference.unwrap_or(runner))) {
+            match analysis.runner.map(|runner| runner.clone().measuring_on(analysis.reference.unwrap_or(runner))) {
                 Some(runner) => export_measured(trace, &runner, device, folder.path()),
-                None => export(trace, inquiry.settings, device, folder.path()),
+                None => export(trace, analysis.settings, device, folder.path()),
             };
         let exported = match exported {
             Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
-                inquiry.gaps.push(format!("There is no C program: {error}"));
+                analysis.gaps.push(format!("There is no C program: {error}"));
                 None
             }
             exported => Some(exported?),
         };
-        if exported.is_some() && !inquiry.suppressed().is_empty() {
-            inquiry.gaps.push("The C program does not apply the suppressions".into());
+        if exported.is_some() && !analysis.suppressed().is_empty() {
+            analysis.gaps.push("The C program does not apply the suppressions".into());
         }
         Ok(Self { original, smaller, program: exported.map(|exported| (folder, exported)) })
     }
@@ -136,36 +136,36 @@ impl<'a> Bundle<'a> {
     }
 }
 
-/// A smaller trace that shows what the inquiry found.
+/// A smaller trace that shows what the analysis found.
 fn cut_down(
-    inquiry: &mut Inquiry,
+    analysis: &mut FailureAnalysis,
     recorder: Option<&Runner>,
     budget: Duration,
     show: &mut dyn FnMut(Progress),
 ) -> Result<Option<Trace>, Error> {
-    let (trace, finding) = (inquiry.trace, inquiry.finding.as_ref());
+    let (trace, finding) = (analysis.trace, analysis.finding.as_ref());
     // A call that went through in the recording has to go on doing so there, or a good driver would fail it too.
     let went_through = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
-    let reference = inquiry.reference.or(recorder.filter(|_| went_through));
+    let reference = analysis.reference.or(recorder.filter(|_| went_through));
     let is_rejected = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
-    let why_not = match inquiry.runner.filter(|_| inquiry.verdict().is_finding()) {
+    let why_not = match analysis.runner.filter(|_| analysis.verdict().is_finding()) {
         None => "no failure shows on a device here".into(),
         Some(_) if went_through && is_rejected && reference.is_none() => {
             "only a device that builds the source can tell what may be cut from it, so give --reference DEVICE".into()
         }
         Some(runner) => match reduce::reduce(trace, Plan { runner, reference, budget, cvise: false }, show) {
             Ok(reduced) => {
-                inquiry
+                analysis
                     .gaps
                     .push(format!("In the reduced trace and the C program, it is call {}", reduced.finding.call));
-                inquiry.gaps.extend(reduced.notes.iter().map(|note| format!("Reduced: {note}")));
+                analysis.gaps.extend(reduced.notes.iter().map(|note| format!("Reduced: {note}")));
                 return Ok(Some(reduced.trace));
             }
             Err(error) => error.to_string(),
         },
     };
-    let trimmed = inquiry.focus().and_then(|call| crate::trim::trim(trace, &[call].into()).ok());
+    let trimmed = analysis.focus().and_then(|call| crate::trim::trim(trace, &[call].into()).ok());
     let done = if trimmed.is_some() { "Trimmed to the one call, but not reduced" } else { "Not reduced" };
-    inquiry.gaps.push(format!("{done}: {why_not}"));
+    analysis.gaps.push(format!("{done}: {why_not}"));
     Ok(trimmed.map(|trimmed| trimmed.to_trace(trace, "trimmed for a report")).transpose()?)
 }

@@ -1,6 +1,6 @@
 //! The lines of source that a report shows: the kernel in question, and never the whole program.
 
-use super::Inquiry;
+use super::FailureAnalysis;
 use crate::extract::CallState;
 use clreplay_format::{Kind, Text};
 use clreplay_model::{TranslationUnit, recorded_device};
@@ -26,10 +26,10 @@ pub(super) fn clipped(line: &str) -> String {
 }
 
 impl Excerpt {
-    pub fn new(inquiry: &Inquiry) -> Option<Self> {
-        let (trace, settings) = (inquiry.trace, inquiry.settings);
-        let placed = inquiry.explanation.causes.iter().find(|reason| reason.line.is_some());
-        let at_call = CallState::at(trace, placed.map(|reason| reason.call).or(inquiry.focus())?).ok()?;
+    pub fn new(analysis: &FailureAnalysis) -> Option<Self> {
+        let (trace, settings) = (analysis.trace, analysis.settings);
+        let placed = analysis.explanation.causes.iter().find(|reason| reason.line.is_some());
+        let at_call = CallState::at(trace, placed.map(|reason| reason.call).or(analysis.focus())?).ok()?;
         let (unit, start) = match at_call.state.kernel_of(&at_call.call) {
             Some(kernel) => {
                 let (unit, program) =
@@ -43,7 +43,7 @@ impl Excerpt {
                 (TranslationUnit::new(trace, program, &at_call.state.new_build(&at_call.call)?, settings).ok()??, None)
             }
         };
-        let finding = inquiry.finding.as_ref();
+        let finding = analysis.finding.as_ref();
         let marked = placed.and_then(|reason| unit.line(reason.file.as_deref().unwrap_or_default(), reason.line?));
         let marked = marked.or_else(|| finding?.source.clone()).or_else(|| unit.first_error(finding?.log.as_ref()?));
         let read = |file: &str, numbers: std::ops::RangeInclusive<u32>| {

@@ -1,16 +1,17 @@
 //! Turns a trace into a bug report: Markdown, one HTML page, or a bundle with a reproducer.
 
+mod analysis;
 mod bundle;
 mod excerpt;
-mod inquiry;
 mod pictures;
 mod render;
 mod setup;
 mod timeline;
 mod values;
 
+pub use crate::compat::report::*;
+pub use analysis::FailureAnalysis;
 pub use bundle::{Bundle, Disclosed};
-pub use inquiry::Inquiry;
 pub use setup::Machine;
 
 use crate::{check, explain, logs};
@@ -49,7 +50,7 @@ pub enum Error {
 
 /// Commands that reproduce the finding, with what they do.
 #[derive(Clone, Debug, Serialize)]
-pub struct Recipe {
+pub struct ReproCommands {
     /// A sentence.
     pub purpose: String,
     /// The commands, one a line.
@@ -64,7 +65,7 @@ pub struct Report {
     /// The verdict.
     pub verdict: Verdict,
     /// How to reproduce it.
-    pub recipes: Vec<Recipe>,
+    pub recipes: Vec<ReproCommands>,
     /// What travels with it, in a bundle.
     pub disclosed: Vec<Disclosed>,
     version: &'static str,
@@ -76,7 +77,7 @@ pub struct Report {
     /// What the right values are called.
     expected: &'static str,
     values: Vec<values::Compared>,
-    causes: Vec<explain::Reason>,
+    causes: Vec<explain::FoundCause>,
     excerpt: Option<excerpt::Excerpt>,
     misuses: Vec<String>,
     timeline: timeline::Timeline,
@@ -85,53 +86,53 @@ pub struct Report {
 }
 
 impl Report {
-    /// Gathers the evidence for what an inquiry found. `here` is the machine that ran it.
-    pub fn new(inquiry: &Inquiry, here: &Machine) -> Result<Self, Error> {
-        let (trace, finding) = (inquiry.trace, inquiry.finding.as_ref());
-        let focus = inquiry.focus();
+    /// Gathers the evidence for what an analysis found. `here` is the machine that ran it.
+    pub fn new(analysis: &FailureAnalysis, here: &Machine) -> Result<Self, Error> {
+        let (trace, finding) = (analysis.trace, analysis.finding.as_ref());
+        let focus = analysis.focus();
         let at_call = focus.and_then(|call| crate::extract::CallState::at(trace, call).ok());
         let kernel = at_call
             .as_ref()
             .and_then(|at_call| at_call.state.kernel_of(&at_call.call).filter(|_| at_call.call.is_launch()));
         let call = at_call.iter().map(|at_call| crate::describe::Description::of(&at_call.call).to_string());
         let arguments = kernel.map(|kernel| format!("arguments: {}", crate::describe::launch_arguments(trace, kernel)));
-        let excerpt = excerpt::Excerpt::new(inquiry);
+        let excerpt = excerpt::Excerpt::new(analysis);
         let options = excerpt.as_ref().map(|excerpt| excerpt.options.as_str());
         let misuses = check::check(trace).findings;
         let misuses = misuses.iter().filter(|misuse| finding.is_none_or(|finding| finding.call != misuse.call));
         Ok(Self {
-            title: title(inquiry),
-            verdict: inquiry.verdict(),
+            title: title(analysis),
+            verdict: analysis.verdict(),
             recipes: Vec::new(),
             disclosed: Vec::new(),
             version: env!("CARGO_PKG_VERSION"),
-            lead: lead(inquiry),
+            lead: lead(analysis),
             finding: finding.cloned().map(shortened),
             call: call.chain(arguments).collect(),
-            expected: if inquiry.reference.is_some() { "reference" } else { "recorded" },
-            values: values::gather(inquiry),
-            causes: inquiry.explanation.causes.iter().take(MOST_LISTED).cloned().collect(),
+            expected: if analysis.reference.is_some() { "reference" } else { "recorded" },
+            values: values::gather(analysis),
+            causes: analysis.explanation.causes.iter().take(MOST_LISTED).cloned().collect(),
             misuses: misuses
                 .take(MOST_LISTED)
                 .map(|it| format!("Call {}, `{}`: {}", it.call, it.rule, it.message))
                 .collect(),
             timeline: timeline::Timeline::round(trace, focus)?,
-            setups: setup::Table::new(inquiry, here, options),
-            remarks: remarks(inquiry),
+            setups: setup::Table::new(analysis, here, options),
+            remarks: remarks(analysis),
             excerpt,
         })
     }
 }
 
-fn title(inquiry: &Inquiry) -> String {
-    let Some(finding) = &inquiry.finding else {
-        return match (inquiry.explanation.causes.first(), inquiry.verdict()) {
+fn title(analysis: &FailureAnalysis) -> String {
+    let Some(finding) = &analysis.finding else {
+        return match (analysis.explanation.causes.first(), analysis.verdict()) {
             (Some(reason), _) => format!(
                 "Kernel `{}` has a hidden fault: {}",
                 reason.kernel.as_deref().unwrap_or_default(),
                 reason.cause
             ),
-            (None, Verdict::Same) if !inquiry.compared_memory() => {
+            (None, Verdict::Same) if !analysis.compared_memory() => {
                 "No call fails on this device, but no memory was compared".into()
             }
             (None, Verdict::Same) => "No failure shows on this device".into(),
@@ -148,16 +149,16 @@ fn title(inquiry: &Inquiry) -> String {
         Verdict::Hang => "hangs".into(),
         _ => "cannot run".into(),
     };
-    let device = inquiry.failing_device().map(|device| format!(" on {}", device.platform_name().lossy()));
+    let device = analysis.failing_device().map(|device| format!(" on {}", device.platform_name().lossy()));
     format!("{subject} {what}{}", device.unwrap_or_default())
 }
 
-fn lead(inquiry: &Inquiry) -> Vec<String> {
-    let (summary, finding) = (inquiry.trace.summary(), inquiry.finding.as_ref());
+fn lead(analysis: &FailureAnalysis) -> Vec<String> {
+    let (summary, finding) = (analysis.trace.summary(), analysis.finding.as_ref());
     let (calls, launches) = (summary.calls, summary.launches);
     let place = finding.map_or(format!("The trace has {calls} calls, {launches} of them launches."), |finding| {
         let launch = finding.launch.map(|launch| format!(", launch {launch} of {launches}")).unwrap_or_default();
-        let which = match finding.handled || inquiry.handled.is_empty() {
+        let which = match finding.handled || analysis.handled.is_empty() {
             true => "The first call that goes wrong",
             false => "Apart from failures that the app handled, the first call that goes wrong",
         };
@@ -166,7 +167,7 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
     let handled =
         finding.filter(|it| it.handled).map(|_| "The app handled the failure, and went on to launch kernels.");
     let seen = finding.and_then(|finding| finding.seen_in).map(|seen_in| match seen_in {
-        _ if inquiry.runner.is_none() => "It shows in the recording.",
+        _ if analysis.runner.is_none() => "It shows in the recording.",
         SeenIn::Recording => "It shows in the recording, but not on replay.",
         SeenIn::Replay => "It shows on replay, but not in the recording.",
         SeenIn::Both => "It shows in the recording and on replay.",
@@ -175,8 +176,8 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
         finding.filter(|it| it.varies == Some(true)).map(|_| "It varies: on a rerun the device disagrees with itself.");
     let differing = finding.is_some_and(|finding| finding.verdict == Verdict::Differs);
     let agreed =
-        inquiry.outcome.as_ref().map(|outcome| (outcome.judged.saturating_sub(differing.into()), outcome.rounded));
-    let agreed = agreed.filter(|(agreed, _)| *agreed > 0 && inquiry.compared_memory()).map(|counts| match counts {
+        analysis.outcome.as_ref().map(|outcome| (outcome.judged.saturating_sub(differing.into()), outcome.rounded));
+    let agreed = agreed.filter(|(agreed, _)| *agreed > 0 && analysis.compared_memory()).map(|counts| match counts {
         (1, _) => "Compared and found to agree: 1 command.".into(),
         (all, 0) => format!("Compared and found to agree: {all} commands."),
         (all, rounded) => {
@@ -184,7 +185,7 @@ fn lead(inquiry: &Inquiry) -> Vec<String> {
         }
     });
     let unrun =
-        inquiry.runner.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");
+        analysis.runner.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");
     let reason = finding.and_then(|finding| finding.reason.as_deref()).map(sentence);
     let plain = [seen, handled, varies, unrun].into_iter().flatten().map(String::from);
     [place].into_iter().chain(reason).chain(plain).chain(agreed).collect()
@@ -206,28 +207,28 @@ fn shortened(mut finding: Finding) -> Finding {
 }
 
 /// Whatever was skipped, adapted, inferred, suppressed, handled or not tried.
-fn remarks(inquiry: &Inquiry) -> Vec<String> {
+fn remarks(analysis: &FailureAnalysis) -> Vec<String> {
     let mut grouped = BTreeMap::<String, Vec<CallIndex>>::new();
     let mut add = |label: &str, notes: &[Note]| {
         notes.iter().for_each(|note| grouped.entry(format!("{label}: {}", note.reason)).or_default().extend(note.call));
     };
-    let limitations = inquiry.trace.summary().limitations.iter();
+    let limitations = analysis.trace.summary().limitations.iter();
     let limitations: Vec<_> =
         limitations.map(|it| Note::new(it.call, clreplay_model::Reason::todo(Text::to_string(&it.message)))).collect();
     add("Not recorded", &limitations);
-    if let Some(outcome) = &inquiry.outcome {
+    if let Some(outcome) = &analysis.outcome {
         let skipped: Vec<_> = outcome.skipped.iter().filter(|note| !limitations.contains(note)).cloned().collect();
         add("Skipped", &skipped);
         add("Adapted", &outcome.adapted);
         add("Inferred", &outcome.inferred);
         add("Unstable", &outcome.unstable);
     }
-    add("Suppressed", inquiry.suppressed());
-    for Finding { call, function, status, .. } in &inquiry.handled {
+    add("Suppressed", analysis.suppressed());
+    for Finding { call, function, status, .. } in &analysis.handled {
         let reason = format!("`{function}` fails with {}", status.as_deref().unwrap_or_default());
         add("Handled by the app", &[Note::new(*call, clreplay_model::Reason::todo(reason))]);
     }
-    let explanation = &inquiry.explanation;
+    let explanation = &analysis.explanation;
     add("Seen", &explanation.remarks);
     for it in &explanation.not_tried {
         add(
@@ -241,5 +242,5 @@ fn remarks(inquiry: &Inquiry) -> Vec<String> {
         [call] => format!("{remark} (call {call})"),
         [first, rest @ ..] => format!("{remark} (call {first} and {} more)", rest.len()),
     });
-    inquiry.gaps.iter().cloned().chain(tried).chain(listed).collect()
+    analysis.gaps.iter().cloned().chain(tried).chain(listed).collect()
 }

@@ -1,6 +1,6 @@
 //! The machines and devices of a report, side by side.
 
-use super::Inquiry;
+use super::FailureAnalysis;
 use clreplay_format::{Device, Text};
 use clreplay_model::recorded_device;
 use clreplay_replay::compare::Tolerance;
@@ -35,18 +35,18 @@ struct Column<'a> {
 
 impl Table {
     /// `options` are those of the build in question, with the user's added.
-    pub fn new(inquiry: &Inquiry, here: &Machine, options: Option<&str>) -> Self {
-        let (summary, unknown) = (inquiry.trace.summary(), Device::default());
+    pub fn new(analysis: &FailureAnalysis, here: &Machine, options: Option<&str>) -> Self {
+        let (summary, unknown) = (analysis.trace.summary(), Device::default());
         let origin = &summary.origin;
         let loader = summary.processes.first().map(|it| it.process.loader.clone()).unwrap_or_default();
         let there = Machine { system: origin.system.clone(), loader, environment: origin.environment.clone() };
-        let added = inquiry.settings.build_options.lossy();
+        let added = analysis.settings.build_options.lossy();
         let or_none = |options: &str| if options.is_empty() { "none".into() } else { options.to_owned() };
         let recorded =
             options.map(|all| or_none(all.strip_suffix(added.trim()).unwrap_or(all).trim())).unwrap_or_default();
         let device = recorded_device(summary).unwrap_or(&unknown);
         let mut columns = vec![Column { heading: "Recorded on", machine: &there, device, options: recorded }];
-        for (heading, runner) in [("Replayed on", inquiry.runner), ("Reference", inquiry.reference)] {
+        for (heading, runner) in [("Replayed on", analysis.runner), ("Reference", analysis.reference)] {
             let options = options.map_or(added.to_string(), or_none);
             columns.extend(runner.map(|runner| Column {
                 heading,
@@ -70,7 +70,7 @@ impl Table {
             row("Variables", &|it| it.machine.environment.iter().map(variable).collect::<Vec<_>>().join(" ")),
             row("Build options", &|it| it.options.clone()),
             row("Tolerance", &|it| {
-                if is_recording(it) { String::new() } else { tolerance(&inquiry.settings.tolerance) }
+                if is_recording(it) { String::new() } else { tolerance(&analysis.settings.tolerance) }
             }),
         ];
         let rows = rows.into_iter().filter(|(_, cells)| !cells.iter().all(String::is_empty)).collect();

@@ -1,6 +1,6 @@
 //! Runs the call that differs again, to get all the values that it leaves on the device.
 
-use super::Inquiry;
+use super::FailureAnalysis;
 use super::pictures::{Grid, Pictures};
 use crate::extract::{CallState, Side, Values};
 use crate::run::rerecord;
@@ -57,12 +57,12 @@ pub(super) struct Pair {
     pub marks: Vec<Mark>,
 }
 
-pub(super) fn gather(inquiry: &Inquiry) -> Vec<Compared> {
-    let Some(finding) = inquiry.finding.as_ref().filter(|finding| !finding.differences.is_empty()) else {
+pub(super) fn gather(analysis: &FailureAnalysis) -> Vec<Compared> {
+    let Some(finding) = analysis.finding.as_ref().filter(|finding| !finding.differences.is_empty()) else {
         return Vec::new();
     };
     let differences = &finding.differences[..finding.differences.len().min(MOST_DIFFERENCES)];
-    let mut pairs = observe(inquiry, finding.call, differences).unwrap_or_default().into_iter();
+    let mut pairs = observe(analysis, finding.call, differences).unwrap_or_default().into_iter();
     differences.iter().map(|difference| Compared::new(difference, pairs.next().flatten())).collect()
 }
 
@@ -74,12 +74,12 @@ type Seen = Option<(Option<Grid>, Pair)>;
 
 /// The call runs alone from the recorded inputs, more and more often, since a race may be rare. If it still does no
 /// wrong, it runs after all that came before it.
-fn observe(inquiry: &Inquiry, call: CallIndex, differences: &[Difference]) -> Option<Vec<Seen>> {
-    let by_reference = inquiry.reference.map(|reference| record(inquiry.trace, reference));
-    let right = by_reference.as_ref().map_or(Some(inquiry.trace), Option::as_ref)?;
+fn observe(analysis: &FailureAnalysis, call: CallIndex, differences: &[Difference]) -> Option<Vec<Seen>> {
+    let by_reference = analysis.reference.map(|reference| record(analysis.trace, reference));
+    let right = by_reference.as_ref().map_or(Some(analysis.trace), Option::as_ref)?;
     let expected = CallState::at(right, call).ok()?;
     let run = |trace: &Trace, calls: Range<u64>| {
-        let recorded = record(trace, inquiry.runner?)?;
+        let recorded = record(trace, analysis.runner?)?;
         calls.into_iter().find_map(|call| {
             let actual = CallState::at(&recorded, CallIndex(call)).ok()?;
             let pairs = differences.iter().map(|difference| Pair::new(&expected, &actual, difference));

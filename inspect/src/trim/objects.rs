@@ -1,7 +1,7 @@
 //! Adds to a trimmed trace the calls that create the objects which a chosen call uses.
 
 use super::builder::TrimBuilder;
-use crate::invented::making;
+use crate::synthetic::with_result;
 use clreplay_format::{
     Action, Batched, Call, Detail, Fact, Kernel, KernelInfo, Key, Kind, Object, ObjectId, Program, Stage, Value,
     functions as f,
@@ -59,7 +59,7 @@ impl TrimBuilder<'_> {
             // The event of a command that is left out is one that is complete.
             (_, None) => {
                 let event = Call::synthetic(&f::clCreateUserEvent, [(Key::context, Value::Object(object.context))]);
-                self.add_synthetic(making(id, event));
+                self.add_synthetic(with_result(id, event));
                 self.add_synthetic(Call::synthetic(&f::clSetUserEventStatus, [(Key::event, Value::Object(id))]));
             }
         }
@@ -90,7 +90,7 @@ impl TrimBuilder<'_> {
             (Key::kernel_name, Value::Bytes(kernel.info.name.clone())),
         ];
         let facts = vec![(object.made_by, Fact::Kernel(KernelInfo { id, ..KernelInfo::clone(&kernel.info) }))];
-        self.add(making(id, Call { index: object.made_by, facts, ..Call::synthetic(&f::clCreateKernel, args) }));
+        self.add(with_result(id, Call { index: object.made_by, facts, ..Call::synthetic(&f::clCreateKernel, args) }));
     }
 
     /// A kernel reaches the default device queue without any argument.

@@ -4,7 +4,7 @@
 //! exist: none of its contents are kept.
 
 use super::builder::TrimBuilder;
-use crate::invented::making;
+use crate::synthetic::with_result;
 use clreplay_format::{Call, Key, Limitation, Memory, ObjectId, Storage};
 use clreplay_model::{Checkpoint, gaps::UNCHECKED};
 use opencl_sys as cl;
@@ -66,6 +66,6 @@ impl TrimBuilder<'_> {
         }
         super::objects::drop_contents(&mut creator);
         self.need_objects(&creator, checkpoint);
-        self.add(making(id, creator));
+        self.add(with_result(id, creator));
     }
 }

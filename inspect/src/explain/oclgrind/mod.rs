@@ -5,7 +5,7 @@ mod report;
 pub(super) use report::Report;
 
 use super::{Cause, Error};
-use crate::specimen::{self, Bench, Housing, Memory, Specimen, Staging, Trial, Variation};
+use crate::isolated::{self, Bench, Housing, IsolatedLaunch, Memory, Staging, Trial, Variation};
 use clreplay_format::{CallIndex, Trace};
 use clreplay_replay::{Devices, Event, Runner, Settings};
 use report::Message;
@@ -80,7 +80,7 @@ impl Oclgrind {
         let mut causes = Vec::new();
         for launch in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
             let specimen =
-                Specimen::new(trace, &specimen::isolate(trace, launch.call).ok()?, &self.runner.settings).ok()?;
+                IsolatedLaunch::new(trace, &isolated::isolate(trace, launch.call).ok()?, &self.runner.settings).ok()?;
             let examined = self.run(&specimen, false, budget).ok().filter(|examined| examined.gap.is_none())?;
             causes.extend(examined.reports.iter().map(|report| report.cause));
         }
@@ -88,7 +88,12 @@ impl Oclgrind {
     }
 
     /// Examines one launch. With `minds_untouched`, never-written global memory counts as uninitialised.
-    pub(super) fn run(&self, specimen: &Specimen, minds_untouched: bool, budget: Duration) -> Result<Examined, Error> {
+    pub(super) fn run(
+        &self,
+        specimen: &IsolatedLaunch,
+        minds_untouched: bool,
+        budget: Duration,
+    ) -> Result<Examined, Error> {
         let gap = |reason: &str| Ok(Examined { gap: Some(reason.into()), ..Examined::default() });
         let Some(unit) = &specimen.unit else { return gap("the kernel's source is not in the trace") };
         if budget.is_zero() {

@@ -1,7 +1,7 @@
 //! Reads Oclgrind's messages, leaving out those that it gives for correct kernels.
 
 use crate::explain::Cause;
-use crate::specimen::Specimen;
+use crate::isolated::IsolatedLaunch;
 use clreplay_replay::SourceLine;
 use std::fmt;
 
@@ -53,7 +53,7 @@ struct Party<'a> {
 }
 
 /// The messages in Oclgrind's standard error. Each is a headline with indented lines below it.
-pub(super) fn messages(lines: &[String], specimen: &Specimen) -> Vec<Message> {
+pub(super) fn messages(lines: &[String], specimen: &IsolatedLaunch) -> Vec<Message> {
     let is_below = |line: &String| line.is_empty() || line.starts_with('\t');
     let blocks =
         lines.chunk_by(|_, next| is_below(next) || next.starts_with("Unsupported") || next.starts_with("Undefined"));
@@ -99,7 +99,7 @@ fn parties(lines: &[String]) -> Vec<Party<'_>> {
     parties
 }
 
-fn weigh(headline: &str, parties: &[Party], specimen: &Specimen) -> Option<Message> {
+fn weigh(headline: &str, parties: &[Party], specimen: &IsolatedLaunch) -> Option<Message> {
     let first = parties.first()?;
     let line = first.line.and_then(|(file, line)| specimen.unit.as_ref()?.line(file, line));
     let space = ["global", "local", "private", "constant"].into_iter().find(|space| headline.contains(space));

@@ -85,7 +85,7 @@ pub(crate) struct Operand {
     pub entry: Option<Suppression>,
 }
 
-pub(crate) struct Specimen<'a> {
+pub(crate) struct IsolatedLaunch<'a> {
     trace: &'a Trace,
     /// The calls that make what the launch needs.
     setup: Vec<Call>,
@@ -131,7 +131,7 @@ pub(crate) fn state_after(calls: &[Call]) -> State {
     state
 }
 
-impl<'a> Specimen<'a> {
+impl<'a> IsolatedLaunch<'a> {
     /// The launch that was [isolated](isolate) from `trace`.
     pub fn new(trace: &'a Trace, isolated: &Trimmed, settings: &Settings) -> Result<Self, Error> {
         let at = isolated.chosen.last().copied().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Writes a trace that runs a specimen several times on one build, each time from its own memory.
 
-use super::{Error, Region, Specimen};
-use crate::invented::{making, set_source};
+use super::{Error, IsolatedLaunch, Region};
+use crate::synthetic::{set_source, with_result};
 use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Blob, Call, CallIndex, Device, End, Fact, Function, Key, Kind, Moment, ObjectId, Outcome, Pointer, Ranges,
@@ -102,7 +102,7 @@ pub(crate) struct Script {
 }
 
 struct Author<'a> {
-    specimen: &'a Specimen<'a>,
+    specimen: &'a IsolatedLaunch<'a>,
     writer: Writer,
     next_id: ObjectId,
     context: Value,
@@ -122,7 +122,7 @@ impl Staging<'_> {
 }
 
 impl Script {
-    pub fn new(specimen: &Specimen, staging: Staging, variations: &[Variation]) -> Result<Self, Error> {
+    pub fn new(specimen: &IsolatedLaunch, staging: Staging, variations: &[Variation]) -> Result<Self, Error> {
         let (file, source) = (tempfile::tempfile()?, specimen.trace);
         let made = specimen.setup.iter().flat_map(Call::created).map(|(_, id)| id);
         let kernel = specimen.launch.handle(Kind::Kernel).and_then(|id| specimen.state.object(id));
@@ -179,7 +179,7 @@ impl Author<'_> {
     fn make(&mut self, mut call: Call) -> io::Result<ObjectId> {
         self.next_id.0 = self.next_id.0.wrapping_add(1);
         call.put(Key::context, self.context.clone());
-        self.add(making(self.next_id, Call { outcome: Some(Outcome::default()), ..call })).map(|_| self.next_id)
+        self.add(with_result(self.next_id, Call { outcome: Some(Outcome::default()), ..call })).map(|_| self.next_id)
     }
 
     fn set_argument(
@@ -201,7 +201,7 @@ impl Author<'_> {
 
     /// Moves a region into an object of its own, if it can be moved.
     fn house(&mut self, at: usize, housing: Housing) -> io::Result<Home> {
-        let Specimen { regions, operands, state, kernel, launch, setup, .. } = self.specimen;
+        let IsolatedLaunch { regions, operands, state, kernel, launch, setup, .. } = self.specimen;
         let Region { owner, ref range, can_be_moved, .. } = regions[at];
         if housing == Housing::AsRecorded || !can_be_moved {
             return Ok(Home { owner, start: range.start, guard: 0 });

@@ -1,12 +1,12 @@
 //! Compares what two runs of a specimen left, under the allowance that `bisect` would give.
 
-use super::{Memory, Operand, Specimen};
+use super::{IsolatedLaunch, Memory, Operand};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, compare, measure};
 use clreplay_format::Ranges;
 use clreplay_replay::{NoiseRunner, RerunTarget, Runner, Settings};
 use std::cell::RefCell;
 
-impl Specimen<'_> {
+impl IsolatedLaunch<'_> {
     /// The same, with rounding measured on this device.
     pub fn measured_on(self, runner: &Runner) -> Self {
         Self { noise_runner: Some(RefCell::new(runner.noise_runner())), ..self }

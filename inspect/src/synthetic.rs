@@ -1,9 +1,9 @@
-//! Fills in the calls that clreplay makes up.
+//! Fills in synthetic calls: those that clreplay adds to a trace, and the app never made.
 
 use clreplay_format::{Blob, Call, Key, ObjectId, Value};
 
 /// The call, with this object as its result.
-pub(crate) fn making(id: ObjectId, mut call: Call) -> Call {
+pub(crate) fn with_result(id: ObjectId, mut call: Call) -> Call {
     call.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
     call
 }

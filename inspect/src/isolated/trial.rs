@@ -1,7 +1,7 @@
 //! Runs variations of a specimen on a device, and gathers what each left.
 
 use super::script::Home;
-use super::{Area, Error, Memory, Script, Specimen, Staging, Variation};
+use super::{Area, Error, IsolatedLaunch, Memory, Script, Staging, Variation};
 use clreplay_format::{Moment, Text};
 use clreplay_replay::{Event, Finding, Job, Mode, ObservedBytes, Runner, Verdict};
 use std::ops::{ControlFlow, RangeInclusive};
@@ -56,7 +56,7 @@ fn trouble(Finding { function, reason, status, log, .. }: &Finding) -> String {
 /// A specimen on a device.
 #[derive(Clone)]
 pub(crate) struct Bench<'a> {
-    pub specimen: &'a Specimen<'a>,
+    pub specimen: &'a IsolatedLaunch<'a>,
     pub runner: Runner,
     pub staging: Staging<'a>,
 }

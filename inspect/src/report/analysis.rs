@@ -1,7 +1,7 @@
 //! Finds out what goes wrong in a trace and why, with or without a device.
 
 use super::Error;
-use crate::explain::{self, Explanation, Subject};
+use crate::explain::{self, Explanation, Selection};
 use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
 use clreplay_model::{Reason, recorded_device};
@@ -20,7 +20,7 @@ const RERUN_TIME: Duration = Duration::from_secs(10);
 type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
 
 /// What is known of a trace's failure.
-pub struct Inquiry<'a> {
+pub struct FailureAnalysis<'a> {
     pub(super) trace: &'a Trace,
     pub(super) settings: &'a Settings,
     pub(super) runner: Option<&'a Runner>,
@@ -36,7 +36,7 @@ pub struct Inquiry<'a> {
     pub gaps: Vec<String>,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> FailureAnalysis<'a> {
     /// Bisects the trace, and explains what that finds.
     pub fn run(
         trace: &'a Trace,
@@ -50,9 +50,9 @@ impl<'a> Inquiry<'a> {
         let explain = |outcome: &Outcome, stage: Stage| {
             let watcher = &mut |event: &Event| stage("explain", event);
             let (subject, budget) = match outcome.preferred() {
-                Some(finding) if finding.handled => (Subject::Finding(finding), SURVEY_TIME),
-                Some(finding) => (Subject::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
-                None => (Subject::Everything, SURVEY_TIME),
+                Some(finding) if finding.handled => (Selection::Finding(finding), SURVEY_TIME),
+                Some(finding) => (Selection::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
+                None => (Selection::Everything, SURVEY_TIME),
             };
             explain::explain(trace, runner, subject, budget, watcher)
         };

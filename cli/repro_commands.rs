@@ -3,26 +3,26 @@
 use crate::flags;
 use crate::output::{command_line, quoted, shell_word};
 use clreplay_format::Trace;
-use clreplay_inspect::report::{Bundle, Recipe};
+use clreplay_inspect::report::{Bundle, ReproCommands};
 use clreplay_replay::{Runner, Settings};
 use std::path::Path;
 
 /// `file` is the bundle, or else the trace. The reader has other folders and other device numbers, so files go by their
 /// names and devices by their platforms'.
-pub fn recipes(
+pub fn repro_commands(
     file: &Path,
     is_bundle: bool,
     trace: &Trace,
     settings: &Settings,
     suppressions: Option<&Path>,
     [runner, reference]: [Option<&Runner>; 2],
-) -> Vec<Recipe> {
+) -> Vec<ReproCommands> {
     let named = |runner: &Runner| shell_word(&runner.target.device.platform_name());
     let device = runner.map(|runner| runner.target.device.platform_name());
     let flags = flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
     let suppressions = flags::suppressions(suppressions.and_then(Path::file_name));
     let file = quoted(file.file_name().unwrap_or_default());
-    let recipe = |purpose: &str, commands: String| Recipe { purpose: purpose.into(), commands };
+    let recipe = |purpose: &str, commands: String| ReproCommands { purpose: purpose.into(), commands };
     let without_tool =
         "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
     let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
