@@ -142,7 +142,8 @@ impl Measurement<'_> {
                 }
             }
             // Permuting work-items shows that these depend on the order, but not how others may share out the work.
-            let is_shared_out = |at: &usize| self.arrays[*at].buffer_type.order.is_some_and(|order| order.shared_out);
+            let is_shared_out =
+                |at: &usize| self.arrays[*at].buffer_type.order.is_some_and(|order| order.follows_schedule);
             free.extend((0..self.arrays.len()).filter(is_shared_out).filter(|at| exchanges.has_changed(*at)));
             let [conserved, others] = exchanges.sets(!self.pairs.is_empty());
             changing.extend(others.iter().map(|set| set.cells[0].0));

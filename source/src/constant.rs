@@ -78,7 +78,7 @@ pub(crate) fn evaluate(terms: &[Term]) -> Option<Integer> {
 }
 
 struct Malformed;
-type Outcome = Result<Option<Integer>, Malformed>;
+type Evaluated = Result<Option<Integer>, Malformed>;
 
 /// What is left of an expression.
 struct Terms<'a>(&'a [Term<'a>]);
@@ -93,7 +93,7 @@ impl<'a> Terms<'a> {
         Ok(())
     }
 
-    fn conditional(&mut self, depth: usize) -> Outcome {
+    fn conditional(&mut self, depth: usize) -> Evaluated {
         let condition = self.binary(1, depth)?;
         if self.expect(b"?").is_err() {
             return Ok(condition);
@@ -104,7 +104,7 @@ impl<'a> Terms<'a> {
         Ok(condition.and_then(|condition| if condition.value != 0 { yes } else { no }))
     }
 
-    fn binary(&mut self, weakest: u8, depth: usize) -> Outcome {
+    fn binary(&mut self, weakest: u8, depth: usize) -> Evaluated {
         let mut left = self.unary(depth)?;
         while let Some(strength) = precedence(self.operator()).filter(|&strength| strength >= weakest) {
             let operator = self.operator();
@@ -114,7 +114,7 @@ impl<'a> Terms<'a> {
         Ok(left)
     }
 
-    fn unary(&mut self, depth: usize) -> Outcome {
+    fn unary(&mut self, depth: usize) -> Evaluated {
         let (first, rest) = self.0.split_first().filter(|_| depth < NESTING).ok_or(Malformed)?;
         self.0 = rest;
         Ok(match *first {

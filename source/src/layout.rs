@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 /// A type that needs more steps than this to find one scalar in has no layout.
-const HEAVIEST: u32 = 512;
+const MAX_LOOKUP_COST: u32 = 512;
 
 /// A scalar type of OpenCL C, listed by rising rank. Pointers, `size_t`, `bool` and enums are the integers of their size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,12 +66,13 @@ impl Scalar {
 /// The layout of one type. Its size is never 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
-    name: String,
+    pub(crate) name: String,
     size: u64,
-    align: u64,
+    pub(crate) align: u64,
     shape: Shape,
     uniform: Option<Scalar>,
-    weight: u32,
+    /// The most steps that [`Self::scalar_at`] takes.
+    cost: u32,
 }
 
 /// What a [`Layout`] is made of.
@@ -112,35 +113,31 @@ impl Layout {
     pub fn vector(scalar: Scalar, lanes: u8) -> Self {
         let name = if lanes > 1 { format!("{}{lanes}", scalar.name()) } else { scalar.name().into() };
         let size = scalar.size() as u64 * u64::from(lanes).next_power_of_two();
-        Self { name, size, align: size, shape: Shape::Vector(scalar, lanes), uniform: Some(scalar), weight: 1 }
+        Self { name, size, align: size, shape: Shape::Vector(scalar, lanes), uniform: Some(scalar), cost: 1 }
     }
 
     pub(crate) fn array(element: Arc<Self>, count: u64) -> Option<Self> {
-        let Self { align, uniform, weight, .. } = *element;
-        let size = element.size.checked_mul(count).filter(|&size| size > 0 && weight < HEAVIEST)?;
+        let Self { align, uniform, cost, .. } = *element;
+        let size = element.size.checked_mul(count).filter(|&size| size > 0 && cost < MAX_LOOKUP_COST)?;
         let name = format!("{}[{count}]", element.name);
-        Some(Self { name, size, align, shape: Shape::Array(element, count), uniform, weight: weight + 1 })
+        Some(Self { name, size, align, shape: Shape::Array(element, count), uniform, cost: cost + 1 })
     }
 
     /// A struct or union of members that each come with a name and an alignment, aligned to at least `align`.
     pub(crate) fn record(members: Vec<(String, Arc<Self>, u64)>, union: bool, mut align: u64) -> Option<Self> {
         let mut uniform = members.first()?.1.uniform;
-        let (mut end, mut weight, mut fields) = (0u64, 0u32, Vec::new());
+        let (mut end, mut cost, mut fields) = (0u64, 0u32, Vec::new());
         for (name, layout, member_align) in members {
             let offset = if union { 0 } else { end.checked_next_multiple_of(member_align)? };
             end = end.max(offset.checked_add(layout.size)?);
             align = align.max(member_align);
-            weight = if union { weight.saturating_add(layout.weight) } else { weight.max(layout.weight) };
+            cost = if union { cost.saturating_add(layout.cost) } else { cost.max(layout.cost) };
             uniform = uniform.filter(|&scalar| layout.uniform == Some(scalar) && offset % scalar.size() as u64 == 0);
             fields.push(Field { name, offset, layout });
         }
-        let size = end.checked_next_multiple_of(align).filter(|_| weight < HEAVIEST)?;
+        let size = end.checked_next_multiple_of(align).filter(|_| cost < MAX_LOOKUP_COST)?;
         let (name, shape) = if union { ("union", Shape::Union(fields)) } else { ("struct", Shape::Struct(fields)) };
-        Some(Self { name: name.into(), size, align, shape, uniform, weight: weight + 1 })
-    }
-
-    pub(crate) fn rename(&mut self, name: String) {
-        self.name = name;
+        Some(Self { name: name.into(), size, align, shape, uniform, cost: cost + 1 })
     }
 
     /// As the source would write it: `float4`, `struct body`, or the typedef of an unnamed struct.
@@ -151,10 +148,6 @@ impl Layout {
     /// `sizeof` it.
     pub fn size(&self) -> u64 {
         self.size
-    }
-
-    pub(crate) fn align(&self) -> u64 {
-        self.align
     }
 
     /// What it is made of.

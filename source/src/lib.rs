@@ -27,7 +27,7 @@ pub use lexer::{Lexeme, Lexer, lex};
 pub use limits::Error;
 pub use noise::{Noise, NoisyKernel, Sampling, Seeds};
 pub use options::{BuildOption, OptionKind, Options};
-pub use outline::Piece;
+pub use outline::OutlineNode;
 pub use preprocess::{Build, Device, File, Includes, MAIN_FILE, ReadFile};
 pub use program::{Parameter, ParameterKind, Program, Signature};
 pub use rewrite::{RewriteError, Rewritten, macros_in_log};

@@ -28,20 +28,23 @@ pub enum Error {
     Expansion,
 }
 
-/// What is left of one limit.
+pub(crate) type Limited<T = ()> = Result<T, Error>;
+
+/// How much of one limit is used, and the error for going past it. Once past, it stays so.
 #[derive(Clone, Debug)]
-pub(crate) struct Budget {
-    left: usize,
-    exceeded: Error,
+pub(crate) struct Budget<E = Error> {
+    spent: usize,
+    limit: usize,
+    exceeded: E,
 }
 
-impl Budget {
-    pub fn new(limit: usize, exceeded: Error) -> Self {
-        Self { left: limit, exceeded }
+impl<E: Copy> Budget<E> {
+    pub fn new(limit: usize, exceeded: E) -> Self {
+        Self { spent: 0, limit, exceeded }
     }
 
-    pub fn spend(&mut self, amount: usize) -> Result<(), Error> {
-        self.left = self.left.checked_sub(amount).ok_or(self.exceeded)?;
-        Ok(())
+    pub fn spend(&mut self, amount: usize) -> Result<(), E> {
+        self.spent = self.spent.saturating_add(amount);
+        if self.spent <= self.limit { Ok(()) } else { Err(self.exceeded) }
     }
 }

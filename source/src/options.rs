@@ -1,5 +1,7 @@
 //! Splits a program's build options into their parts, which join again without loss.
 
+use crate::tokens::is_among;
+
 /// What a build option is for. Paths and definitions are without their quotes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum OptionKind {
@@ -35,42 +37,20 @@ pub struct BuildOption {
 pub struct Options(Vec<BuildOption>);
 
 /// `-cl-mad-enable` is not among these: it allows no more error than the contraction that is on by default.
-const FAST_MATH: [&str; 4] =
-    ["-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations", "-cl-finite-math-only", "-cl-no-signed-zeros"];
+const FAST_MATH: &str = "-cl-fast-relaxed-math -cl-unsafe-math-optimizations -cl-finite-math-only -cl-no-signed-zeros";
 
-const STANDARD: [&str; 15] = [
-    "-cl-single-precision-constant",
-    "-cl-denorms-are-zero",
-    "-cl-fp32-correctly-rounded-divide-sqrt",
-    "-cl-opt-disable",
-    "-cl-strict-aliasing",
-    "-cl-uniform-work-group-size",
-    "-cl-no-subgroup-ifp",
-    "-cl-mad-enable",
-    "-cl-kernel-arg-info",
-    "-w",
-    "-Werror",
-    "-g",
-    "-create-library",
-    "-enable-link-options",
-    "-cl-no-signed-zeroes",
-];
+const STANDARD: &str = "-cl-single-precision-constant -cl-denorms-are-zero -cl-fp32-correctly-rounded-divide-sqrt \
+    -cl-opt-disable -cl-strict-aliasing -cl-uniform-work-group-size -cl-no-subgroup-ifp -cl-mad-enable \
+    -cl-kernel-arg-info -w -Werror -g -create-library -enable-link-options -cl-no-signed-zeroes";
 
-const VENDOR_PREFIXES: [(&str, &str); 14] = [
-    ("-cl-nv-", "NVIDIA"),
-    ("-nv-", "NVIDIA"),
-    ("-cl-intel-", "Intel"),
-    ("-ze-", "Intel"),
-    ("-igc_opts", "Intel"),
-    ("-cl-amd-", "AMD"),
-    ("-amd-", "AMD"),
-    ("-fno-bin-", "AMD"),
-    ("-fbin-", "AMD"),
-    ("-save-temps", "AMD"),
-    ("-cl-arm-", "Arm"),
-    ("-qcom-", "Qualcomm"),
-    ("-cl-qcom-", "Qualcomm"),
-    ("-cl-img-", "Imagination"),
+/// Each vendor, with the prefixes of its options.
+const VENDORS: [(&str, &[&str]); 6] = [
+    ("NVIDIA", &["-cl-nv-", "-nv-"]),
+    ("Intel", &["-cl-intel-", "-ze-", "-igc_opts"]),
+    ("AMD", &["-cl-amd-", "-amd-", "-fno-bin-", "-fbin-", "-save-temps"]),
+    ("Arm", &["-cl-arm-"]),
+    ("Qualcomm", &["-qcom-", "-cl-qcom-"]),
+    ("Imagination", &["-cl-img-"]),
 ];
 
 /// Makes an option's kind from its argument.
@@ -152,14 +132,13 @@ impl Options {
 }
 
 fn classify(word: &[u8]) -> OptionKind {
-    let among = |names: &[&str]| names.iter().any(|name| name.as_bytes() == word);
-    if among(&FAST_MATH) {
+    if is_among(FAST_MATH, word) {
         OptionKind::FastMath
-    } else if among(&STANDARD) || word.starts_with(b"-cl-std=") {
+    } else if is_among(STANDARD, word) || word.starts_with(b"-cl-std=") {
         OptionKind::Standard
     } else {
-        let vendor = VENDOR_PREFIXES.iter().find(|(prefix, _)| word.starts_with(prefix.as_bytes()));
-        vendor.map_or(OptionKind::Other, |(_, vendor)| OptionKind::Vendor(vendor))
+        let vendor = VENDORS.iter().find(|(_, prefixes)| prefixes.iter().any(|it| word.starts_with(it.as_bytes())));
+        vendor.map_or(OptionKind::Other, |(vendor, _)| OptionKind::Vendor(vendor))
     }
 }
 

@@ -9,10 +9,10 @@ use std::ops::Range;
 
 /// A declaration or a statement, by its bytes in a source that includes no file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Piece {
+pub struct OutlineNode {
     /// Its bytes. Of a macro that produces any part of it, it has the whole call.
     pub span: Range<usize>,
-    /// How many pairs of braces lie round it.
+    /// How many pairs of braces lie around it.
     pub depth: usize,
     /// What lies between its first braces.
     pub body: Option<Range<usize>>,
@@ -20,23 +20,23 @@ pub struct Piece {
 
 impl Program {
     /// Every declaration, field and statement, in order.
-    pub fn outline(&self) -> Vec<Piece> {
-        let mut pieces = Vec::new();
-        for item in &self.unit.items {
-            let body = self.unit.function_of(item).map(|function| &function.body);
-            pieces.push(self.piece(&item.tokens, 0, body));
-            pieces.extend(item.fields.iter().map(|field| self.piece(field, 1, None)));
-            body.into_iter().for_each(|body| self.outline_inside(body, 0, &mut pieces));
+    pub fn outline(&self) -> Vec<OutlineNode> {
+        let mut nodes = Vec::new();
+        for item in &self.tree.items {
+            let body = self.tree.function_of(item).map(|function| &function.body);
+            nodes.push(self.node(&item.tokens, 0, body));
+            nodes.extend(item.fields.iter().map(|field| self.node(field, 1, None)));
+            body.into_iter().for_each(|body| self.outline_inside(body, 0, &mut nodes));
         }
-        pieces.sort_by_key(|piece| piece.span.start);
-        pieces.dedup_by_key(|piece| piece.span.clone());
-        pieces
+        nodes.sort_by_key(|node| node.span.start);
+        nodes.dedup_by_key(|node| node.span.clone());
+        nodes
     }
 
     /// The bytes of the top-level declarations that none of these kernels needs.
     pub fn unused_by(&self, kernels: &[&[u8]]) -> Vec<Range<usize>> {
         let needed = self.needed(kernels.iter().filter_map(|name| self.names.find(name)));
-        let spans: Vec<_> = self.unit.items.iter().map(|item| self.bytes(&item.tokens)).collect();
+        let spans: Vec<_> = self.tree.items.iter().map(|item| self.bytes(&item.tokens)).collect();
         // One call of a macro can produce several, which go or stay together.
         let mut runs: Vec<(Range<usize>, bool)> = Vec::new();
         for (span, is_needed) in spans.into_iter().zip(needed) {
@@ -50,15 +50,15 @@ impl Program {
 
     /// For each top-level item, whether these names lead to it. One that declares no name is always needed.
     pub(crate) fn needed(&self, roots: impl Iterator<Item = Symbol>) -> Vec<bool> {
-        let items = &self.unit.items;
+        let items = &self.tree.items;
         let mut declaring: FxHashMap<Symbol, Vec<usize>> = FxHashMap::default();
         for (at, item) in items.iter().enumerate() {
             item.names.iter().for_each(|name| declaring.entry(*name).or_default().push(at));
         }
         // A variable or parameter may have the name of a function that is not called.
-        let variables: FxHashSet<_> = self.unit.variables.iter().map(|variable| variable.position).collect();
+        let variables: FxHashSet<_> = self.tree.variables.iter().map(|variable| variable.position).collect();
         let is_use = |at: &usize| {
-            let is_function = self.unit.functions.contains_key(&self.tokens[*at].symbol);
+            let is_function = self.tree.functions.contains_key(&self.tokens[*at].symbol);
             self.tokens[*at].kind == TokenKind::Identifier
                 && !variables.contains(at)
                 && (!is_function || matches!(self.text(at + 1), b"(" | b")"))
@@ -75,26 +75,26 @@ impl Program {
         needed
     }
 
-    fn outline_inside(&self, statement: &Stmt, depth: usize, pieces: &mut Vec<Piece>) {
+    fn outline_inside(&self, statement: &Stmt, depth: usize, nodes: &mut Vec<OutlineNode>) {
         let is_block = |statement: &Stmt| matches!(statement.kind, StmtKind::Block(_));
         let depth = depth + usize::from(is_block(statement));
         for child in statement.children() {
             if is_block(statement) {
                 let body = [child].into_iter().chain(child.children()).find(|it| is_block(it));
-                pieces.push(self.piece(&child.tokens, depth, body));
+                nodes.push(self.node(&child.tokens, depth, body));
             }
-            self.outline_inside(child, depth, pieces);
+            self.outline_inside(child, depth, nodes);
         }
     }
 
-    fn piece(&self, tokens: &Range<usize>, depth: usize, block: Option<&Stmt>) -> Piece {
+    fn node(&self, tokens: &Range<usize>, depth: usize, block: Option<&Stmt>) -> OutlineNode {
         let inside = block.and_then(|block| {
             let opening = block.tokens.clone().find(|at| self.text(*at) == b"{")?;
             Some(self.bytes(&(opening..opening + 1)).end..self.bytes(&(block.tokens.end - 1..block.tokens.end)).start)
         });
         let span = self.bytes(tokens);
         let body = inside.filter(|it| span.start <= it.start && it.start <= it.end && it.end <= span.end);
-        Piece { span, depth, body }
+        OutlineNode { span, depth, body }
     }
 
     fn bytes(&self, tokens: &Range<usize>) -> Range<usize> {

@@ -1,12 +1,8 @@
 //! A program as one device's compiler would see it.
 
-use crate::behaviour::{self, Behaviour};
 use crate::layout::Layout;
-use crate::limits::Error;
-use crate::options::Options;
-use crate::preprocess::{Build, Device};
-use crate::syntax::{AddressSpace, Declarator, Function, Parser, Type, Types, Unit};
-use crate::tokens::{Location, Names, Pragma, Token};
+use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId, parse};
+use crate::tokens::{Location, Pragma, SymbolTable, Token};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,10 +10,10 @@ use std::sync::Arc;
 /// A preprocessed program with its syntax tree.
 #[derive(Debug)]
 pub struct Program {
-    pub(crate) names: Names,
+    pub(crate) names: SymbolTable,
     pub(crate) tokens: Vec<Token>,
-    pub(crate) types: Types,
-    pub(crate) unit: Unit,
+    pub(crate) types: TypeTable,
+    pub(crate) tree: SyntaxTree,
     pub(crate) pragmas: Vec<Pragma>,
     /// The macros that were taken to be undefined, though the device's compiler may define them.
     pub(crate) assumed_undefined: BTreeSet<Vec<u8>>,
@@ -68,22 +64,14 @@ pub enum ParameterKind {
 
 impl Program {
     pub(crate) fn new(
-        names: Names,
+        names: SymbolTable,
         tokens: Vec<Token>,
-        types: Types,
+        types: TypeTable,
         pragmas: Vec<Pragma>,
         assumed_undefined: BTreeSet<Vec<u8>>,
     ) -> Self {
-        let mut parser = Parser::new(&tokens, &names, types);
-        let unit = Unit::parse(&mut parser);
-        let types = parser.types;
-        Self { names, tokens, types, unit, pragmas, assumed_undefined, error_directive: None }
-    }
-
-    /// Reads a source that needs no file, such as a [flattened](crate::Includes::flattened) one, as a typical
-    /// device would.
-    pub fn parse(source: &[u8], options: &Options) -> Result<Self, Error> {
-        Build { source, options, working_directory: b"/", headers: &[] }.program(&Device::default(), &mut |_| None)
+        let (tree, types) = parse(&tokens, &names, types);
+        Self { names, tokens, types, tree, pragmas, assumed_undefined, error_directive: None }
     }
 
     /// The tokens after macro expansion, each with its place.
@@ -93,7 +81,7 @@ impl Program {
 
     /// The names of the kernels, in the order of their definitions.
     pub fn kernels(&self) -> Vec<&[u8]> {
-        let all = self.unit.functions.values().flatten().map(|function| &function.declarator);
+        let all = self.tree.functions.values().flatten().map(|function| &function.declarator);
         let mut kernels: Vec<_> = all.filter(|declarator| declarator.attributes.kernel).collect();
         kernels.sort_by_key(|declarator| declarator.position);
         kernels.iter().filter_map(|declarator| Some(self.names.text(declarator.name?))).collect()
@@ -108,14 +96,8 @@ impl Program {
     pub fn signature(&self, kernel: &[u8]) -> Option<Signature> {
         let function = self.function(kernel)?;
         let parameters = function.parameters().iter().map(|declarator| self.parameter(declarator)).collect();
-        let required_group_size = self.unit.group_sizes.get(&function.declarator.name?).copied().flatten();
+        let required_group_size = self.tree.group_sizes.get(&function.declarator.name?).copied().flatten();
         Some(Signature { parameters, required_group_size })
-    }
-
-    /// What `kernel` may do. It is `None` if the kernel or a function that it calls cannot be followed: one from
-    /// another program, assembly, blocks or C++.
-    pub fn behaviour(&self, kernel: &[u8]) -> Option<Behaviour> {
-        behaviour::analyse(self, self.function(kernel)?)
     }
 
     /// The text of the token at this index.
@@ -128,13 +110,17 @@ impl Program {
         self.tokens.get(at).map_or(0, |token| token.origin.line)
     }
 
+    pub(crate) fn variable(&self, id: VariableId) -> &Variable {
+        &self.tree.variables[id.0]
+    }
+
     /// Whether any of these tokens is `word`.
     pub(crate) fn mentions(&self, mut tokens: Range<usize>, word: &str) -> bool {
         tokens.any(|at| self.text(at) == word.as_bytes())
     }
 
-    pub(crate) fn function(&self, name: &[u8]) -> Option<&Function> {
-        let definitions = self.unit.functions.get(&self.names.find(name)?)?;
+    pub(crate) fn function(&self, name: &[u8]) -> Option<&FunctionDef> {
+        let definitions = self.tree.functions.get(&self.names.find(name)?)?;
         definitions.iter().find(|function| function.declarator.attributes.kernel).or(definitions.first())
     }
 

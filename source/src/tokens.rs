@@ -4,18 +4,18 @@ use crate::lexer::{Lexeme, TokenKind};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
-/// A spelling, interned in [`Names`].
+/// A token's text, interned in [`SymbolTable`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Symbol(u32);
 
-/// Every spelling met in one build.
+/// The text of every token met in one build.
 #[derive(Debug, Default)]
-pub(crate) struct Names {
+pub(crate) struct SymbolTable {
     symbols: FxHashMap<Arc<[u8]>, Symbol>,
     texts: Vec<Arc<[u8]>>,
 }
 
-impl Names {
+impl SymbolTable {
     pub fn intern(&mut self, text: &[u8]) -> Symbol {
         self.find(text).unwrap_or_else(|| {
             // The limits on text and expansion keep the count far below 2^32.
@@ -36,14 +36,14 @@ impl Names {
     }
 
     /// The token for a lexeme of `text`.
-    pub fn token(&mut self, lexeme: &Lexeme, text: &[u8], origin: Origin) -> Token {
+    pub fn token(&mut self, lexeme: &Lexeme, text: &[u8], origin: TokenOrigin) -> Token {
         let symbol = self.intern(&lexeme.spelling(text));
-        let origin = Origin { bytes: [lexeme.span.start as u32, lexeme.span.end as u32], ..origin };
-        Token { kind: lexeme.kind, symbol, origin, spaced: lexeme.spaced, frozen: false }
+        let origin = TokenOrigin { bytes: [lexeme.span.start as u32, lexeme.span.end as u32], ..origin };
+        Token { kind: lexeme.kind, symbol, origin, spaced: lexeme.spaced, no_expand: false }
     }
 
     /// The tokens written out, with one space wherever the source had any.
-    pub fn spell(&self, tokens: &[Token]) -> Vec<u8> {
+    pub fn join(&self, tokens: &[Token]) -> Vec<u8> {
         let mut text = Vec::new();
         for token in tokens {
             if token.spaced && !text.is_empty() {
@@ -54,7 +54,7 @@ impl Names {
         text
     }
 
-    pub fn location(&self, origin: Origin) -> Location<'_> {
+    pub fn location(&self, origin: TokenOrigin) -> Location<'_> {
         Location { file: self.text(origin.file), line: origin.line }
     }
 }
@@ -70,7 +70,7 @@ pub struct Location<'a> {
 
 /// A [`Location`] with its file interned.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin {
+pub(crate) struct TokenOrigin {
     pub file: Symbol,
     pub line: u32,
     /// Where its bytes start and end in its file. What a macro produces has those of the macro's whole call.
@@ -81,10 +81,10 @@ pub(crate) struct Origin {
 pub(crate) struct Token {
     pub kind: TokenKind,
     pub symbol: Symbol,
-    pub origin: Origin,
+    pub origin: TokenOrigin,
     pub spaced: bool,
     /// It named a macro inside that macro's own expansion, and so is never expanded.
-    pub frozen: bool,
+    pub no_expand: bool,
 }
 
 /// A `#pragma` that can change what a program means.
@@ -94,4 +94,9 @@ pub(crate) struct Pragma {
     pub before: usize,
     /// What follows the word `pragma`.
     pub text: Vec<u8>,
+}
+
+/// Whether `name` is in a list of words that are separated by spaces.
+pub(crate) fn is_among(words: &str, name: impl AsRef<[u8]>) -> bool {
+    words.split(' ').any(|word| word.as_bytes() == name.as_ref())
 }

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use clreplay_source::{Build, Device, Options, Piece, lex};
+use clreplay_source::{Build, Device, Options, OutlineNode, lex};
 use std::ops::Range;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(program) = build.program(&Device::default(), read) else { return };
     let _ = program.tokens().count();
     let is_inside = |span: &Range<usize>| !is_whole || source.get(span.clone()).is_some();
-    for Piece { span, body, .. } in program.outline() {
+    for OutlineNode { span, body, .. } in program.outline() {
         assert!(is_inside(&span) && body.is_none_or(|body| span.start <= body.start && body.end <= span.end));
     }
     let unused = program.unused_by(&Vec::from_iter(program.kernels().pop()));

@@ -1,6 +1,6 @@
 //! Finds the pieces of a source that can go without unbalancing it.
 
-use clreplay_source::{Lexeme, Options, Piece, Program, lex};
+use clreplay_source::{Lexeme, Options, OutlineNode, Program, lex};
 use std::ops::Range;
 
 /// What lies deeper than this goes with the block that holds it.
@@ -44,7 +44,7 @@ pub(super) fn lines(text: &[u8]) -> Vec<Range<usize>> {
 }
 
 /// Every declaration, statement, directive and conditional group, at every depth.
-pub(super) fn pieces(text: &[u8], options: &Options) -> Vec<Piece> {
+pub(super) fn pieces(text: &[u8], options: &Options) -> Vec<OutlineNode> {
     let mut pieces = Program::parse(text, options).map(|program| program.outline()).unwrap_or_default();
     pieces.retain(|piece| !piece.span.is_empty() && piece.span.end <= text.len());
     let mut directives = directives(text);
@@ -61,19 +61,19 @@ pub(super) fn pieces(text: &[u8], options: &Options) -> Vec<Piece> {
 }
 
 /// The directives, which the syntax tree does not have. A conditional group's body lies between `#if` and `#endif`.
-fn directives(text: &[u8]) -> Vec<Piece> {
+fn directives(text: &[u8]) -> Vec<OutlineNode> {
     let (tokens, mut pieces, mut conditions) = (lex(text).collect::<Vec<Lexeme>>(), Vec::new(), Vec::new());
     for line in tokens.chunk_by(|_, next| !next.starts_line).filter(|line| text[line[0].span.clone()] == *b"#") {
         let span = line[0].span.start..line[line.len() - 1].span.end;
         match line.get(1).map_or(&b""[..], |name| &text[name.span.clone()]) {
             b"if" | b"ifdef" | b"ifndef" => conditions.push(span),
-            b"endif" => pieces.extend(conditions.pop().map(|first| Piece {
+            b"endif" => pieces.extend(conditions.pop().map(|first| OutlineNode {
                 span: first.start..span.end,
                 depth: 0,
                 body: Some(first.end..span.start),
             })),
             b"else" | b"elif" => {}
-            _ => pieces.push(Piece { span, depth: 0, body: None }),
+            _ => pieces.push(OutlineNode { span, depth: 0, body: None }),
         }
     }
     pieces

@@ -4,13 +4,11 @@
 //! walked again and again until no variable gains anything, so each answer covers every path.
 
 mod builtin;
-mod expression;
 mod flow;
-mod statement;
+mod walk;
 
 use crate::layout::{Layout, Scalar};
 use crate::program::Program;
-use crate::syntax::Function;
 use flow::Analysis;
 use std::sync::Arc;
 
@@ -68,9 +66,9 @@ pub struct Usage {
     pub cancels: bool,
     /// Stored values come from floats that were read through a sampler.
     pub sampled: bool,
-    /// It is written at a place that an atomic counter handed out.
+    /// It is written at an index that an atomic counter returned.
     pub appended: bool,
-    /// Numbers that an atomic counter handed out are stored in it.
+    /// Values that an atomic counter returned are stored in it.
     pub holds_tickets: bool,
     /// Atomic functions update it.
     pub atomic: bool,
@@ -90,18 +88,23 @@ pub struct AtomicOrder {
     /// Each such result may pick several places in a row, as `list[2 * slot + 1]` does.
     pub scaled: bool,
     /// Work-items take work from a counter in a loop, and each writes here at places of its own. So what it holds
-    /// follows how the device shares out the work.
-    pub shared_out: bool,
+    /// follows how the device schedules the work.
+    pub follows_schedule: bool,
 }
 
-pub(crate) fn analyse(program: &Program, kernel: &Function) -> Option<Behaviour> {
-    let mut analysis = Analysis::new(program, kernel.parameters().len());
-    // The limit on steps ends this if nothing else does.
-    while analysis.pass(kernel).ok()? {}
-    let mut behaviour = analysis.found;
-    for usage in behaviour.parameters.iter_mut().filter(|usage| analysis.takes_work && !usage.atomic) {
-        usage.order.iter_mut().for_each(|order| order.shared_out = order.counters == 0);
+impl Program {
+    /// What `kernel` may do. It is `None` if the kernel or a function that it calls cannot be followed: one from
+    /// another program, assembly, blocks or C++.
+    pub fn behaviour(&self, kernel: &[u8]) -> Option<Behaviour> {
+        let kernel = self.function(kernel)?;
+        let mut analysis = Analysis::new(self, kernel.parameters().len());
+        // The limit on steps ends this if nothing else does.
+        while analysis.pass(kernel).ok()? {}
+        let mut behaviour = analysis.found;
+        for usage in behaviour.parameters.iter_mut().filter(|usage| analysis.has_work_queue && !usage.atomic) {
+            usage.order.iter_mut().for_each(|order| order.follows_schedule = order.counters == 0);
+        }
+        behaviour.depends_on_group_size |= self.tree.group_sizes.contains_key(&kernel.declarator.name?);
+        Some(behaviour)
     }
-    behaviour.depends_on_group_size |= program.unit.group_sizes.contains_key(&kernel.declarator.name?);
-    Some(behaviour)
 }

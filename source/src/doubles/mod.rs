@@ -2,7 +2,7 @@
 //!
 //! OpenCL specifies `+`, `-`, `*`, `/`, comparisons and conversions of `double` exactly, so the meaning is kept. Each
 //! `double` becomes a `ulong` that holds its bits. A compiler would accept that `ulong` nearly anywhere, so each use of
-//! `double` that is not known to be rewritten rightly is refused.
+//! `double` that is not known to be rewritten correctly is refused.
 
 mod declarations;
 mod operators;
@@ -10,16 +10,16 @@ mod operators;
 use crate::layout::Scalar;
 use crate::options::Options;
 use crate::program::Program;
-use crate::rewrite::{Edits, RewriteError, print};
-use crate::syntax::{Operator, Type, TypeId, Types};
+use crate::rewrite::{Rewrite, RewriteError, TokenEdits, print};
+use crate::syntax::{Operator, Type, TypeId, TypeTable};
 use rustc_hash::FxHashSet;
 
 const DOUBLE: Type = Type::Number(Scalar::Double, 1);
 
 struct Emulator<'a> {
     program: &'a Program,
-    edits: Edits<'a>,
-    /// What the function in hand returns.
+    edits: TokenEdits<'a>,
+    /// What the current function returns.
     result: Type,
     /// Whether the source uses `bool`, which the syntax tree does not tell from `uchar`.
     has_bool: bool,
@@ -40,29 +40,29 @@ impl Program {
         }
         let program = &self.with_double_types(options);
         let needed = program.needed(kernels.iter().filter_map(|name| program.names.find(name)));
-        let items: Vec<_> = program.unit.items.iter().zip(&needed).filter(|it| *it.1).map(|it| it.0).collect();
+        let items: Vec<_> = program.tree.items.iter().zip(&needed).filter(|it| *it.1).map(|it| it.0).collect();
         let mentions = |word| items.iter().any(|item| program.mentions(item.tokens.clone(), word));
         if !mentions("double") {
             return Ok(None);
         }
         let has_bool = mentions("bool") || mentions("_Bool");
-        let (edits, after_type) = (Edits::new(program), FxHashSet::default());
+        let (edits, after_type) = (TokenEdits::new(program), FxHashSet::default());
         let mut emulator =
             Emulator { program, edits, result: Type::Void, has_bool, after_type, operations: Vec::new() };
-        for function in items.iter().filter_map(|item| program.unit.function_of(item)) {
+        for function in items.iter().filter_map(|item| program.tree.function_of(item)) {
             emulator.result = emulator.get(function.declarator.of.id);
             emulator.statement(&function.body)?;
         }
         emulator.require_one_result(options)?;
-        emulator.declarations(&items, kernels)?;
-        emulator.words(&items)?;
+        emulator.check_declarations(&items, kernels)?;
+        emulator.replace_type_names(&items)?;
         print::program(program, &emulator.edits, &needed, include_str!("arithmetic.cl")).map(Some)
     }
 
     /// The same tokens, with the types that they have on a device that has `double`.
     fn with_double_types(self, options: &Options) -> Self {
         let unsuffixed = if options.has("-cl-single-precision-constant") { Scalar::Float } else { Scalar::Double };
-        let types = Types::new(8 * self.types.address.size() as u32, unsuffixed, self.types.packs);
+        let types = TypeTable::new(8 * self.types.address.size() as u32, unsuffixed, self.types.packs);
         Self::new(self.names, self.tokens, types, self.pragmas, self.assumed_undefined)
     }
 }
@@ -85,7 +85,7 @@ impl Emulator<'_> {
 
     /// Refuses arithmetic that the recorded device was free to fuse or reorder. Integers get no noise, so its other
     /// result would be taken for a fault. Some compilers fuse a product with a sum in another statement.
-    fn require_one_result(&self, options: &Options) -> Result<(), RewriteError> {
+    fn require_one_result(&self, options: &Options) -> Rewrite {
         let program = self.program;
         let find = |wanted: &[Operator]| self.operations.iter().find(|it| wanted.contains(&it.0)).map(|it| it.1);
         let Some(&(_, first)) = self.operations.first() else { return Ok(()) };
@@ -96,7 +96,7 @@ impl Emulator<'_> {
             return Ok(());
         };
         let mut pragmas = program.pragmas.iter().filter(|it| it.text.windows(11).any(|word| word == b"FP_CONTRACT"));
-        let is_top_level = |at| program.unit.items.iter().any(|item| item.tokens.start == at);
+        let is_top_level = |at| program.tree.items.iter().any(|item| item.tokens.start == at);
         let is_off = pragmas.clone().all(|it| it.text.ends_with(b" OFF"))
             && pragmas.next().is_some_and(|it| it.before <= first && is_top_level(it.before));
         self.require(is_off && !options.has("-cl-mad-enable"), product)
@@ -106,7 +106,7 @@ impl Emulator<'_> {
         RewriteError::Double(self.program.line(token))
     }
 
-    fn require(&self, holds: bool, token: usize) -> Result<(), RewriteError> {
+    fn require(&self, holds: bool, token: usize) -> Rewrite {
         if holds { Ok(()) } else { Err(self.refusal(token)) }
     }
 }

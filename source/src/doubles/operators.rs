@@ -2,8 +2,9 @@
 
 use super::{DOUBLE, Emulator};
 use crate::layout::Scalar;
-use crate::rewrite::RewriteError;
-use crate::syntax::{Expr, ExprKind, Link, Operator, Stmt, StmtKind, Type};
+use crate::program::Program;
+use crate::rewrite::{Rewrite, RewriteError};
+use crate::syntax::{BinaryOp, Expr, ExprKind, Operator, Stmt, StmtKind, Type};
 use std::ops::Range;
 
 /// The value of a floating-point literal that has no suffix. A hexadecimal one must need no rounding.
@@ -18,19 +19,19 @@ fn literal(text: &[u8]) -> Option<f64> {
 }
 
 impl Emulator<'_> {
-    pub(super) fn statement(&mut self, statement: &Stmt) -> Result<(), RewriteError> {
+    pub(super) fn statement(&mut self, statement: &Stmt) -> Rewrite {
         statement.expressions().into_iter().try_for_each(|it| self.expression(it))?;
         match &statement.kind {
             StmtKind::Unreadable => return Err(RewriteError::Unreadable(self.program.line(statement.tokens.start))),
             StmtKind::Declaration(all) => {
                 for (id, value) in all.iter().filter_map(|(id, value)| Some((id, value.as_ref()?))) {
-                    self.convert(value, self.get(self.program.unit.variables[id.0].of.id))?;
+                    self.convert(value, self.get(self.program.variable(*id).of.id))?;
                 }
             }
             StmtKind::Return(Some(value)) => self.convert(value, self.result)?,
-            StmtKind::If(branches, _) => branches.iter().for_each(|(condition, _)| self.test(condition)),
+            StmtKind::If(branches, _) => branches.iter().for_each(|(condition, _)| self.as_condition(condition)),
             StmtKind::Loop { start, condition, .. } => {
-                condition.iter().for_each(|condition| self.test(condition));
+                condition.iter().for_each(|condition| self.as_condition(condition));
                 start.iter().try_for_each(|start| self.statement(start))?;
             }
             _ => {}
@@ -42,9 +43,9 @@ impl Emulator<'_> {
         self.get(expression.of) == DOUBLE
     }
 
-    /// Afterwards an expression of type `double` gives its bits. Operands come first, since each edit goes round the
+    /// Afterwards an expression of type `double` gives its bits. Operands come first, since each edit goes around the
     /// earlier ones.
-    fn expression(&mut self, expression: &Expr) -> Result<(), RewriteError> {
+    fn expression(&mut self, expression: &Expr) -> Rewrite {
         let (program, at, of) = (self.program, expression.tokens.start, self.get(expression.of));
         let operands = expression.operands();
         operands.iter().try_for_each(|operand| self.expression(operand))?;
@@ -53,8 +54,8 @@ impl Emulator<'_> {
         match &expression.kind {
             ExprKind::Block(block) => self.statement(block)?,
             ExprKind::Chain(first, links) => self.chain(first, links)?,
-            ExprKind::Call(_, arguments) if program.unit.callees(expression).is_some() => {
-                let Some([function]) = program.unit.callees(expression) else { return Err(self.refusal(at)) };
+            ExprKind::Call(_, arguments) if program.tree.callees(expression).is_some() => {
+                let Some([function]) = program.tree.callees(expression) else { return Err(self.refusal(at)) };
                 let parameters = function.parameters();
                 self.require(parameters.len() == arguments.len(), at)?;
                 arguments.iter().zip(parameters).try_for_each(|(it, to)| self.convert(it, self.get(to.of.id)))?;
@@ -66,7 +67,7 @@ impl Emulator<'_> {
                 self.edits.replace(at, format!("{:#x}ul", value.to_bits()));
             }
             ExprKind::Unary(inner) => match program.text(at) {
-                b"!" => self.test(inner),
+                b"!" => self.as_condition(inner),
                 b"-" => {
                     self.edits.replace(at, "");
                     self.edits.wrap(expression.tokens.clone(), "(", " ^ 0x8000000000000000ul)");
@@ -78,9 +79,9 @@ impl Emulator<'_> {
                 self.convert(value, of)?;
             }
             ExprKind::Assign(_, value) => self.convert(value, of)?,
-            ExprKind::Update(place, link) => self.update(place, link)?,
-            ExprKind::Choice(parts) => {
-                self.test(&parts[0]);
+            ExprKind::CompoundAssign(place, link) => self.update(place, link)?,
+            ExprKind::Ternary(parts) => {
+                self.as_condition(&parts[0]);
                 parts[1..].iter().try_for_each(|part| self.convert(part, of))?;
             }
             ExprKind::List(lanes) if matches!(of, Type::Number(_, 2..)) => {
@@ -94,7 +95,7 @@ impl Emulator<'_> {
     }
 
     /// What goes before and after a value to convert it. A vector takes a scalar of the type of its lanes.
-    fn conversion(&self, from: Type, to: Type, at: usize) -> Result<(String, &'static str), RewriteError> {
+    fn conversion(&self, from: Type, to: Type, at: usize) -> Rewrite<(String, &'static str)> {
         let function = match (from, to) {
             _ if (from == DOUBLE) == (to == DOUBLE) || to == Type::Void => return Ok((String::new(), "")),
             (Type::Number(Scalar::Half, _), _) | (_, Type::Number(Scalar::Half, _)) => return Err(self.refusal(at)),
@@ -108,27 +109,27 @@ impl Emulator<'_> {
         Ok((function + "((", "))"))
     }
 
-    fn convert_tokens(&mut self, tokens: Range<usize>, from: Type, to: Type) -> Result<(), RewriteError> {
+    fn convert_tokens(&mut self, tokens: Range<usize>, from: Type, to: Type) -> Rewrite {
         self.conversion(from, to, tokens.start).map(|(before, after)| self.edits.wrap(tokens, before, after))
     }
 
-    fn convert(&mut self, value: &Expr, to: Type) -> Result<(), RewriteError> {
+    fn convert(&mut self, value: &Expr, to: Type) -> Rewrite {
         self.convert_tokens(value.tokens.clone(), self.get(value.of), to)
     }
 
     /// Makes a `double` fit to be a condition. Both zeros are false.
-    fn test_tokens(&mut self, tokens: Range<usize>, of: Type) {
+    fn tokens_as_condition(&mut self, tokens: Range<usize>, of: Type) {
         if of == DOUBLE {
             self.edits.wrap(tokens, "((", ") << 1 != 0)");
         }
     }
 
-    fn test(&mut self, condition: &Expr) {
-        self.test_tokens(condition.tokens.clone(), self.get(condition.of));
+    fn as_condition(&mut self, condition: &Expr) {
+        self.tokens_as_condition(condition.tokens.clone(), self.get(condition.of));
     }
 
     /// The start of the call that stands for an operator, up to its left operand.
-    fn opening(&mut self, link: &Link) -> Result<&'static str, RewriteError> {
+    fn call_prefix(&mut self, link: &BinaryOp) -> Rewrite<&'static str> {
         self.operations.push((link.operator, link.at));
         Ok(match (link.operator, self.program.text(link.at)) {
             (Operator::Add, _) => "clreplay_f64_add(",
@@ -145,17 +146,17 @@ impl Emulator<'_> {
         })
     }
 
-    fn chain(&mut self, first: &Expr, links: &[Link]) -> Result<(), RewriteError> {
+    fn chain(&mut self, first: &Expr, links: &[BinaryOp]) -> Rewrite {
         let (start, mut left) = (first.tokens.start, self.get(first.of));
         for link in links {
             if link.operator == Operator::Logical {
-                self.test_tokens(start..link.at, left);
-                self.test(&link.right);
+                self.tokens_as_condition(start..link.at, left);
+                self.as_condition(&link.right);
             } else if link.operator != Operator::Comma && (left == DOUBLE || self.is_double(&link.right)) {
                 self.convert_tokens(start..link.at, left, DOUBLE)?;
                 self.convert(&link.right, DOUBLE)?;
-                let opening = self.opening(link)?;
-                self.edits.wrap(start..link.right.tokens.end, opening, ")");
+                let call_prefix = self.call_prefix(link)?;
+                self.edits.wrap(start..link.right.tokens.end, call_prefix, ")");
                 self.edits.replace(link.at, ",");
             }
             left = self.get(link.of);
@@ -163,27 +164,19 @@ impl Emulator<'_> {
         Ok(())
     }
 
-    /// `x *= y` becomes `x = multiply(x, y)`, which finds `x` twice.
-    fn update(&mut self, place: &Expr, link: &Link) -> Result<(), RewriteError> {
-        self.require(!self.has_effect(place), link.at)?;
+    /// `x *= y` becomes `x = multiply(x, y)`, which evaluates `x` twice.
+    fn update(&mut self, place: &Expr, link: &BinaryOp) -> Rewrite {
+        let Program { tree, names, .. } = self.program;
+        let is_impure = |_: &Expr, name| tree.functions.contains_key(&name) || !names.text(name).starts_with(b"get_");
+        self.require(!place.has_effect(&is_impure), link.at)?;
         let (of, right) = (self.get(place.of), &link.right);
         let (before, after) = self.conversion(of, DOUBLE, link.at)?;
         let place = self.edits.text(place.tokens.clone());
-        let opening = [self.opening(link)?.as_bytes(), before.as_bytes(), &place, after.as_bytes(), b", "].concat();
+        let call_prefix =
+            [self.call_prefix(link)?.as_bytes(), before.as_bytes(), &place, after.as_bytes(), b", "].concat();
         self.convert(right, DOUBLE)?;
-        self.edits.wrap(right.tokens.clone(), opening, ")");
+        self.edits.wrap(right.tokens.clone(), call_prefix, ")");
         self.edits.replace(link.at, "=");
         self.convert_tokens(right.tokens.clone(), DOUBLE, of)
-    }
-
-    fn has_effect(&self, expression: &Expr) -> bool {
-        let own = match &expression.kind {
-            ExprKind::Step(_) | ExprKind::Assign(..) | ExprKind::Update(..) | ExprKind::Block(_) => true,
-            ExprKind::Call(name, _) => {
-                self.program.unit.functions.contains_key(name) || !self.program.names.text(*name).starts_with(b"get_")
-            }
-            _ => false,
-        };
-        own || expression.operands().into_iter().any(|operand| self.has_effect(operand))
     }
 }

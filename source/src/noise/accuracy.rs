@@ -3,8 +3,9 @@
 //! A bound is OpenCL C, in terms of the operands `a`, `b` and `c`, the result `r`, and its type's `EPSILON`.
 
 use super::functions::Perturbation;
-use super::{Relaxed, Sampling};
+use super::{MathOptions, Sampling};
 use crate::layout::Scalar;
+use crate::tokens::is_among;
 
 /// A sampler that filters or scales may keep 8 bits of a position's fraction, as GPUs do. This is in pixels.
 pub(super) const POSITION: &str = "0x1p-8f";
@@ -30,7 +31,7 @@ const RELAXED_ULPS: [(f32, &str); 2] = [
 ];
 
 fn listed(table: &[(f32, &str)], name: &str) -> Option<Perturbation> {
-    table.iter().find(|(_, names)| names.split(' ').any(|it| it == name)).map(|(count, _)| ulps(*count))
+    table.iter().find(|(_, names)| is_among(names, name)).map(|(count, _)| ulps(*count))
 }
 
 pub(super) fn ulps(count: f32) -> Perturbation {
@@ -45,13 +46,13 @@ pub(super) fn is_approximate(name: &str) -> bool {
     ["native_", "half_", "fast_"].iter().any(|start| name.starts_with(start))
 }
 
-/// Whether a function hands on the bits that it is given.
+/// Whether a function passes on the bits that it is given.
 pub(super) fn only_moves(name: &str) -> bool {
     let starts = ["vload", "vstore", "as_", "shuffle", "select", "bitselect", "printf", "atom", "read_", "write_"];
     starts.iter().any(|start| name.starts_with(start)) || name.contains("group")
 }
 
-pub(super) fn division(scalar: Scalar, relaxed: Relaxed) -> Perturbation {
+pub(super) fn division(scalar: Scalar, relaxed: MathOptions) -> Perturbation {
     match scalar {
         Scalar::Double if !relaxed.unsafe_math => Perturbation::None,
         Scalar::Float if relaxed.exact_division => Perturbation::None,
@@ -62,36 +63,38 @@ pub(super) fn division(scalar: Scalar, relaxed: Relaxed) -> Perturbation {
     }
 }
 
-/// What one step of a normalised channel is worth.
-fn step(image: Sampling) -> Option<String> {
-    image.levels.map(|levels| if image.srgb { "NOISE_srgb_step(r)".into() } else { format!("(TYPE)(1.0f / {levels})") })
+/// What one level of a normalised channel is worth.
+fn level(image: Sampling) -> Option<String> {
+    image
+        .levels
+        .map(|levels| if image.srgb { "NOISE_srgb_level(r)".into() } else { format!("(TYPE)(1.0f / {levels})") })
 }
 
-/// A normalised channel is read within 1.5 ULP, and an sRGB one within half a step. 0 and 1 are exact. A linear filter
+/// A normalised channel is read within 1.5 ULP, and an sRGB one within half a level. 0 and 1 are exact. A linear filter
 /// may work in the channel's own precision.
 pub(super) fn read_pixel(image: Sampling, is_linear: bool) -> Perturbation {
-    match step(image) {
-        Some(step) if is_linear => Perturbation::Error(step),
+    match level(image) {
+        Some(level) if is_linear => Perturbation::Error(level),
         None if is_linear => ulps(if image.half { 8192.0 } else { 4.0 }),
-        Some(step) => {
-            let bound = if image.srgb { step + " / 2" } else { "fabs(r) * (SCALAR)(1.5f * EPSILON)".into() };
+        Some(level) => {
+            let bound = if image.srgb { level + " / 2" } else { "fabs(r) * (SCALAR)(1.5f * EPSILON)".into() };
             Perturbation::Error(format!("fabs(r) == (TYPE)1 | r == (TYPE)0 ? (TYPE)0 : {bound}"))
         }
         None => Perturbation::None,
     }
 }
 
-/// A normalised channel is written within 0.6 of a step, which is 0.1 more than rounding takes.
+/// A normalised channel is written within 0.6 of a level, which is 0.1 more than rounding takes.
 pub(super) fn written_pixel(image: Sampling) -> Perturbation {
-    match step(image) {
+    match level(image) {
         _ if image.half => Perturbation::ToHalf,
-        Some(step) => Perturbation::Error(step + " / 10"),
+        Some(level) => Perturbation::Error(level + " / 10"),
         None => Perturbation::None,
     }
 }
 
 /// How a function's result may be off; `None` if it is correctly rounded.
-pub(super) fn of(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturbation> {
+pub(super) fn of(name: &str, scalar: Scalar, relaxed: MathOptions) -> Option<Perturbation> {
     if let Some(plain) = name.strip_prefix("native_") {
         return approximate(plain, NATIVE);
     }
@@ -109,7 +112,7 @@ pub(super) fn of(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturb
 }
 
 /// The same for a function that is neither `native_` nor `half_`.
-fn standard(name: &str, scalar: Scalar, relaxed: Relaxed) -> Option<Perturbation> {
+fn standard(name: &str, scalar: Scalar, relaxed: MathOptions) -> Option<Perturbation> {
     let is_relaxed = relaxed.unsafe_math && scalar == Scalar::Float;
     is_relaxed.then(|| relaxed_math(name)).flatten().or_else(|| match name {
         "sqrt" if scalar == Scalar::Double || relaxed.exact_division => None,

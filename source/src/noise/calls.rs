@@ -1,17 +1,16 @@
 //! Puts noise into the calls of built-in functions.
 
-use super::Instrumenter;
-use super::accuracy;
 use super::functions::{Float, Operation, Perturbation};
+use super::{Instrumenter, Sampling, accuracy};
 use crate::layout::{Layout, Scalar};
-use crate::rewrite::{RewriteError, SETTINGS};
+use crate::rewrite::{Rewrite, SETTINGS};
 use crate::syntax::{AddressSpace, Expr, Type, TypeId};
 
 /// The functions that order.cl has a version of.
 const IDS: [&str; 5] = ["get_global_id", "get_local_id", "get_group_id", "get_global_linear_id", "get_local_linear_id"];
 
 impl Instrumenter<'_> {
-    pub(super) fn built_in(&mut self, call: &Expr, arguments: &[Expr]) -> Result<(), RewriteError> {
+    pub(super) fn built_in(&mut self, call: &Expr, arguments: &[Expr]) -> Rewrite {
         let name = str::from_utf8(self.program.text(call.tokens.start)).unwrap_or_default();
         match (name, arguments) {
             _ if IDS.contains(&name) => {
@@ -23,9 +22,8 @@ impl Instrumenter<'_> {
             (_, [vector]) if name.starts_with("as_") => self.fourth_lane(vector, call),
             _ => match self.float(call.of).and_then(|float| self.function(name, float, arguments)) {
                 Some(operation) => {
-                    let function = self.functions.operation(&operation);
-                    let opening = self.opening(&function)?;
-                    self.rewriter.edits.replace(call.tokens.start, opening);
+                    let prefix = self.operation_prefix(&operation)?;
+                    self.rewriter.edits.replace(call.tokens.start, prefix);
                     self.rewriter.edits.replace(call.tokens.start + 1, "");
                     Ok(())
                 }
@@ -71,7 +69,7 @@ impl Instrumenter<'_> {
     }
 
     /// The last lane of `result` is undefined, if it is the fourth of a vector that has three.
-    pub(super) fn fourth_lane(&mut self, vector: &Expr, result: &Expr) -> Result<(), RewriteError> {
+    pub(super) fn fourth_lane(&mut self, vector: &Expr, result: &Expr) -> Rewrite {
         let types = &self.program.types;
         let (Type::Number(from, 3), Type::Number(to, lanes @ (2 | 4))) = (types.get(vector.of), types.get(result.of))
         else {
@@ -79,41 +77,35 @@ impl Instrumenter<'_> {
         };
         if from.size() == to.size() {
             let function = self.functions.undefined_lane(to, lanes);
-            let opening = self.opening(&function)?;
-            self.rewriter.edits.wrap(result.tokens.clone(), opening, ")");
+            let prefix = self.call_prefix(&function)?;
+            self.rewriter.edits.wrap(result.tokens.clone(), prefix, ")");
         }
         Ok(())
     }
 
-    fn read_image(&mut self, call: &Expr, image: &Expr, rest: &[Expr]) -> Result<(), RewriteError> {
+    fn read_image(&mut self, call: &Expr, image: &Expr, rest: &[Expr]) -> Rewrite {
         let mut is_linear = false;
         if let [sampler, place, ..] = rest
             && let Some(float) = self.float(place.of)
         {
-            let sampler = self.uses.sampler(self.program, sampler);
+            let sampler = self.uses.sampler(sampler);
             is_linear = sampler.linear;
             if sampler.linear || sampler.normalised {
                 self.move_coordinates(image, place, float, sampler)?;
             }
         }
-        let perturbation = accuracy::read_pixel(self.uses.sampler(self.program, image), is_linear);
+        let perturbation = accuracy::read_pixel(self.uses.sampler(image), is_linear);
         self.float(call.of).map_or(Ok(()), |float| self.convert_pixel(call, float, perturbation))
     }
 
-    fn write_image(&mut self, image: &Expr, colour: &Expr) -> Result<(), RewriteError> {
+    fn write_image(&mut self, image: &Expr, colour: &Expr) -> Rewrite {
         let is_depth = matches!(self.program.types.get(image.of), Type::Image(shape) if shape.depth);
         let float = Float { scalar: Scalar::Float, lanes: if is_depth { 1 } else { 4 } };
-        self.convert_pixel(colour, float, accuracy::written_pixel(self.uses.sampler(self.program, image)))
+        self.convert_pixel(colour, float, accuracy::written_pixel(self.uses.sampler(image)))
     }
 
-    fn move_coordinates(
-        &mut self,
-        image: &Expr,
-        place: &Expr,
-        float: Float,
-        sampler: super::Sampling,
-    ) -> Result<(), RewriteError> {
-        let (of, image) = (image.of, self.spelling(image));
+    fn move_coordinates(&mut self, image: &Expr, place: &Expr, float: Float, sampler: Sampling) -> Rewrite {
+        let (of, image) = (image.of, self.source_text(image));
         let Type::Image(shape) = self.program.types.get(of) else { return Ok(()) };
         // The coordinate after the last side picks a layer of an array, or is not used.
         let scales =
@@ -127,19 +119,13 @@ impl Instrumenter<'_> {
         let scale = format!("({})({})", float.name(), scales.collect::<Vec<_>>().join(", "));
         let error = Perturbation::Error(format!("{} / b + fabs(a) * EPSILON", accuracy::POSITION));
         let operation = Operation { perturbation: error, ..Operation::new(float, vec![float.name(); 2], "a".into()) };
-        let function = self.functions.operation(&operation);
-        let opening = self.opening(&function)?;
-        self.rewriter.edits.wrap(place.tokens.clone(), opening, &format!(", {scale})"));
+        let prefix = self.operation_prefix(&operation)?;
+        self.rewriter.edits.wrap(place.tokens.clone(), prefix, &format!(", {scale})"));
         Ok(())
     }
 
-    /// The text of an expression that has no effect, and so may be repeated.
-    pub(super) fn spelling(&self, expression: &Expr) -> String {
-        String::from_utf8_lossy(&self.rewriter.edits.text(expression.tokens.clone())).into()
-    }
-
     /// An image need not keep subnormal numbers, whatever the device does.
-    fn convert_pixel(&mut self, pixel: &Expr, float: Float, perturbation: Perturbation) -> Result<(), RewriteError> {
+    fn convert_pixel(&mut self, pixel: &Expr, float: Float, perturbation: Perturbation) -> Rewrite {
         let operation = Operation { flushes: self.noise.near_zero, ..Operation::identity(float, perturbation) };
         if operation.is_exact() { Ok(()) } else { self.wrap(pixel.tokens.clone(), &operation) }
     }

@@ -2,17 +2,17 @@
 //! adds to the time of the build.
 
 use crate::layout::{Layout, Scalar};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::Write;
 
 /// Functions for any floating-point type, each after a line of `//:` and its name.
 const TEMPLATES: &str = concat!(include_str!("noise.cl"), include_str!("image.cl"));
 
-/// What stands before each operation's function, until it is known whether to inline them.
-const CALLED: &str = "CLREPLAY_CALLED";
+/// A placeholder before each operation's function, until it is known whether to inline them.
+const INLINING: &str = "CLREPLAY_CALLED";
 
 /// With more operations than this, inlining them all would take longer than the runs that it speeds up.
-const MOST_INLINED: usize = 16;
+const MAX_INLINED: usize = 16;
 
 const ORDER: &str = include_str!("order.cl");
 
@@ -183,15 +183,15 @@ impl Operation {
 
 /// The functions that have been asked for.
 #[derive(Default)]
-pub(super) struct Functions {
+pub(super) struct NoiseFunctions {
     /// Each stands after those that it calls.
     text: String,
     operations: FxHashMap<Operation, String>,
-    written: Vec<String>,
-    scalars: Vec<Scalar>,
+    written: FxHashSet<String>,
+    scalars: FxHashSet<Scalar>,
 }
 
-impl Functions {
+impl NoiseFunctions {
     /// The name of a function that takes the settings, a number for the place of its call, and the operands.
     pub fn operation(&mut self, operation: &Operation) -> String {
         if let Some(name) = self.operations.get(operation) {
@@ -202,7 +202,7 @@ impl Functions {
         let operands: String =
             operation.operands.iter().zip(names.chars()).map(|(of, it)| format!(", {of} {it}")).collect();
         let text =
-            format!("{CALLED} TYPE {name}(uint4 run, uint site{operands}) {{ {}return r; }}\n", operation.body());
+            format!("{INLINING} TYPE {name}(uint4 run, uint site{operands}) {{ {}return r; }}\n", operation.body());
         self.define(&text, operation.result);
         self.operations.entry(operation.clone()).or_insert(name).clone()
     }
@@ -212,8 +212,8 @@ impl Functions {
         let (of, element) = (Layout::vector(scalar, lanes), scalar.name());
         let (of, lane) = (of.name(), lanes - 1);
         let name = format!("clreplay_undefined_{of}");
-        if self.is_new(&name) {
-            self.scalars.push(scalar);
+        if self.written.insert(name.clone()) {
+            self.scalars.insert(scalar);
             let bits =
                 format!("((union {{ ulong bits; {element} value; }}){{run.x * 0x9E3779B97F4A7C15ul * site}}).value");
             let body = format!("if (run.x) v.s{lane} = {bits}; return v;");
@@ -224,7 +224,7 @@ impl Functions {
 
     /// Adds order.cl.
     pub fn order(&mut self, in_groups: bool, has_sub_groups: impl FnOnce() -> bool) {
-        if self.is_new("order") {
+        if self.written.insert("order".into()) {
             let (groups, items) = (u8::from(in_groups), u8::from(!has_sub_groups()));
             self.text += &without_comments(ORDER)
                 .replace("IN_GROUPS", &groups.to_string())
@@ -239,21 +239,15 @@ impl Functions {
 
     /// The source of them all, for a kernel that calls them in this many places.
     pub fn text(&self, calls: usize) -> String {
-        let text = self.text.replace(CALLED, if calls > MOST_INLINED { "__attribute__((noinline))" } else { "" });
+        let text = self.text.replace(INLINING, if calls > MAX_INLINED { "__attribute__((noinline))" } else { "" });
         let extensions = [(Scalar::Half, "cl_khr_fp16"), (Scalar::Double, "cl_khr_fp64")];
         let used = extensions.iter().filter(|(scalar, _)| self.scalars.contains(scalar));
         used.map(|(_, name)| format!("#pragma OPENCL EXTENSION {name} : enable\n")).collect::<String>() + &text
     }
 
-    fn is_new(&mut self, name: &str) -> bool {
-        let is_new = self.written.iter().all(|written| written != name);
-        self.written.extend(is_new.then(|| name.into()));
-        is_new
-    }
-
     fn template(&mut self, name: &str, float: Float) {
         let text = TEMPLATES.split("//: ").find_map(|part| part.strip_prefix(name)?.strip_prefix('\n'));
-        if let Some(text) = text.filter(|_| self.is_new(&float.function(name))) {
+        if let Some(text) = text.filter(|_| self.written.insert(float.function(name))) {
             self.define(text, float);
         }
     }
@@ -263,7 +257,7 @@ impl Functions {
         for name in code.split(|c: char| !is_in_name(c)).filter_map(|word| word.strip_prefix("NOISE_")) {
             self.template(name, float);
         }
-        self.scalars.extend(Some(float.scalar).filter(|scalar| !self.scalars.contains(scalar)));
+        self.scalars.insert(float.scalar);
         self.text += &float.fill_in(&code);
     }
 }

@@ -1,8 +1,8 @@
 // The functions that add noise to the conversions of pixels, in the terms of noise.cl.
 
-//: srgb_step
-// At most how much one step of an sRGB channel is worth near this value.
-TYPE NOISE_srgb_step(TYPE value) {
+//: srgb_level
+// At most how much one level of an sRGB channel is worth near this value.
+TYPE NOISE_srgb_level(TYPE value) {
     return ((SCALAR)0.08f + (SCALAR)2.3f * sqrt(fabs(value))) * (SCALAR)(1.0f / 255);
 }
 

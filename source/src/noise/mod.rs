@@ -1,7 +1,7 @@
-//! Rewrites a kernel so that it takes, by a seed, each of the liberties that OpenCL gives a device.
+//! Rewrites a kernel so that a seed varies everything that OpenCL lets differ between devices.
 //!
 //! With the seed 0 it computes what the original does. With another, each inexact floating-point operation is off by
-//! up to what the specification allows it, and work-items take each other's ids. docs/comparison.md lists the liberties.
+//! up to what the specification allows it, and work-items take each other's ids. docs/comparison.md has the list.
 
 mod accuracy;
 mod calls;
@@ -9,14 +9,17 @@ mod functions;
 mod operators;
 mod uses;
 
+use crate::layout::Scalar;
 use crate::limits::TEXT;
 use crate::options::Options;
 use crate::program::Program;
-use crate::rewrite::{RewriteError, Rewriter, Rewritten, SETTINGS};
-use functions::Functions;
-use uses::Uses;
+use crate::rewrite::{Rewrite, RewriteError, Rewriter, Rewritten, SETTINGS};
+use crate::syntax::{Expr, ExprKind, TypeId};
+use functions::{Float, NoiseFunctions, Operation};
+use std::ops::Range;
+use uses::VariableUses;
 
-/// What the source alone does not tell of the liberties that apply to a launch.
+/// What may vary in a launch, as far as the source alone does not tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Noise {
     /// Whether to vary subnormal numbers and the signs of zeros too, which takes far more code.
@@ -98,7 +101,7 @@ fn mix(number: u32) -> u32 {
 
 /// What a program's options allow.
 #[derive(Clone, Copy)]
-struct Relaxed {
+struct MathOptions {
     /// Sums may be reordered, and functions follow the specification's table for relaxed math.
     unsafe_math: bool,
     /// `-cl-fast-relaxed-math`.
@@ -107,11 +110,11 @@ struct Relaxed {
     mad: bool,
     signed_zeros: bool,
     denorms: bool,
-    /// The opposite of a liberty: `/` and `sqrt` are correctly rounded.
+    /// This one restricts: `/` and `sqrt` are correctly rounded.
     exact_division: bool,
 }
 
-impl Relaxed {
+impl MathOptions {
     fn new(options: &Options) -> Self {
         let fast = options.has("-cl-fast-relaxed-math");
         let unsafe_math = fast || options.has("-cl-unsafe-math-optimizations");
@@ -131,14 +134,14 @@ struct Instrumenter<'a> {
     rewriter: Rewriter<'a>,
     program: &'a Program,
     noise: &'a Noise,
-    relaxed: Relaxed,
-    uses: Uses,
-    functions: Functions,
+    relaxed: MathOptions,
+    uses: VariableUses<'a>,
+    functions: NoiseFunctions,
     /// Whether work-items take each other's ids, and whether they do so only within their work-group.
     permutes: Option<bool>,
-    /// Whether `FP_CONTRACT` is on, in the block in hand.
+    /// Whether `FP_CONTRACT` is on, in the current block.
     contracts: bool,
-    /// How many of the program's pragmas have been passed.
+    /// How many of the program's pragmas have been applied.
     pragmas: usize,
     operations: usize,
 }
@@ -146,28 +149,28 @@ struct Instrumenter<'a> {
 impl Program {
     /// `kernel` with noise, for a program that was built with `options`.
     pub fn with_noise(&self, kernel: &[u8], options: &Options, noise: &Noise) -> Result<NoisyKernel, RewriteError> {
-        let rewriter = Rewriter::new(self, kernel, "uint4")?;
+        let rewriter = Rewriter::new(self, kernel)?;
         let function = self.function(kernel).ok_or(RewriteError::NoKernel)?;
         let mut instrumenter = Instrumenter {
-            uses: Uses::find(self, function, &rewriter.functions, &noise.images),
+            uses: VariableUses::find(self, function, &rewriter.functions, &noise.images),
             rewriter,
             program: self,
             noise,
-            relaxed: Relaxed::new(options),
-            functions: Functions::default(),
+            relaxed: MathOptions::new(options),
+            functions: NoiseFunctions::default(),
             permutes: self.behaviour(kernel).filter(|it| it.atomics).map(|it| it.depends_on_group_size),
             contracts: true,
             pragmas: 0,
             operations: 0,
         };
-        for item in &self.unit.items {
-            instrumenter.pass_pragmas(item.tokens.start);
+        for item in &self.tree.items {
+            instrumenter.apply_pragmas(item.tokens.start);
             let is_needed = |it: &&_| instrumenter.rewriter.functions.iter().any(|other| std::ptr::eq(*other, *it));
-            if let Some(function) = self.unit.function_of(item).filter(is_needed) {
+            if let Some(function) = self.tree.function_of(item).filter(is_needed) {
                 instrumenter.statement(&function.body)?;
             }
             let outside = instrumenter.contracts;
-            instrumenter.pass_pragmas(item.tokens.end - 1);
+            instrumenter.apply_pragmas(item.tokens.end - 1);
             instrumenter.contracts = outside;
         }
         let Instrumenter { mut rewriter, mut functions, operations, permutes, .. } = instrumenter;
@@ -179,17 +182,14 @@ impl Program {
             let name = function.declarator.position;
             rewriter.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
         }
-        Ok(NoisyKernel {
-            program: rewriter.finish(&functions.text(operations), options)?,
-            operations,
-            permutes: permutes.is_some(),
-        })
+        let program = rewriter.finish(&functions.text(operations), options)?;
+        Ok(NoisyKernel { program, operations, permutes: permutes.is_some() })
     }
 }
 
 impl Instrumenter<'_> {
-    /// Takes note of the pragmas that come before this token.
-    fn pass_pragmas(&mut self, token: usize) {
+    /// Applies the pragmas that come before this token.
+    fn apply_pragmas(&mut self, token: usize) {
         while let Some(pragma) = self.program.pragmas.get(self.pragmas).filter(|pragma| pragma.before <= token) {
             self.pragmas += 1;
             if let [_, b"FP_CONTRACT", state] = pragma.text.split(|byte| *byte == b' ').collect::<Vec<_>>()[..] {
@@ -199,11 +199,56 @@ impl Instrumenter<'_> {
     }
 
     /// The start of a call of an added function, up to its first operand. Each call gets errors of its own.
-    fn opening(&mut self, function: &str) -> Result<String, RewriteError> {
+    fn call_prefix(&mut self, function: &str) -> Rewrite<String> {
         self.operations += 1;
         if self.rewriter.edits.size > TEXT {
             return Err(RewriteError::TooLarge);
         }
         Ok(format!("{function}({SETTINGS}, {:#x}u, ", mix(self.operations as u32) | 1))
+    }
+
+    fn operation_prefix(&mut self, operation: &Operation) -> Rewrite<String> {
+        let function = self.functions.operation(operation);
+        self.call_prefix(&function)
+    }
+
+    fn float(&self, of: TypeId) -> Option<Float> {
+        self.program.types.float(of).map(|(scalar, lanes)| Float { scalar, lanes })
+    }
+
+    /// The text of an expression that has no effect, and so may be repeated.
+    fn source_text(&self, expression: &Expr) -> String {
+        String::from_utf8_lossy(&self.rewriter.edits.text(expression.tokens.clone())).into()
+    }
+
+    /// Passes the value of some tokens through an operation that has one operand.
+    fn wrap(&mut self, tokens: Range<usize>, operation: &Operation) -> Rewrite {
+        self.operation_prefix(operation).map(|prefix| self.rewriter.edits.wrap(tokens, prefix, ")"))
+    }
+
+    /// An operation without noise, but for what it may do near zero.
+    fn exact(&self, float: Float, operands: Vec<String>, formula: String) -> Operation {
+        let loses_sign = self.noise.near_zero && self.relaxed.signed_zeros;
+        let device_flushes = float.scalar == Scalar::Half || (float.scalar == Scalar::Float && self.noise.flushes);
+        let flushes = self.noise.near_zero && (device_flushes || self.relaxed.denorms);
+        Operation { flushes, loses_sign, ..Operation::new(float, operands, formula) }
+    }
+
+    /// Lets the operand of an exact operation be flushed.
+    fn flush(&mut self, operand: &Expr) -> Rewrite {
+        let Some(float) = self.float(operand.of).filter(|_| !is_constant(operand)) else { return Ok(()) };
+        let operation = self.exact(float, vec![float.name()], "a".into());
+        if operation.is_exact() { Ok(()) } else { self.wrap(operand.tokens.clone(), &operation) }
+    }
+}
+
+/// Whether a compiler evaluates it, and so rounds it correctly.
+fn is_constant(expression: &Expr) -> bool {
+    match expression.kind {
+        ExprKind::Constant => true,
+        ExprKind::Unary(_) | ExprKind::Chain(..) | ExprKind::Cast(_) | ExprKind::List(_) => {
+            expression.operands().into_iter().all(is_constant)
+        }
+        _ => false,
     }
 }

@@ -2,33 +2,15 @@
 
 use super::device::may_predefine;
 use super::macros::{Changes, Meaning};
-use super::walk::{Cursor, Preprocessor};
+use super::state::{Conditional, FileCursor, Preprocessor};
 use crate::constant::{Term, evaluate};
 use crate::lexer::{Lexeme, TokenKind};
-use crate::limits::{Error, NESTING};
+use crate::limits::{Error, Limited, NESTING};
 use crate::tokens::{Symbol, Token};
-
-/// An `#if` whose `#endif` has not come yet.
-pub(super) struct Conditional {
-    /// Whether devices take the current branch; `None` if only some do.
-    taken: Option<bool>,
-    /// No device gets to a later branch.
-    settled: bool,
-    /// What each finished branch that only some devices take did to the macros.
-    branches: Vec<Changes>,
-    /// The flattened text's count of edits at the `#if`.
-    edits: usize,
-}
-
-impl Conditional {
-    pub fn is_live(&self) -> bool {
-        self.taken != Some(false)
-    }
-}
 
 impl Preprocessor<'_, '_> {
     /// Handles a directive of the `#if` family that has just been read.
-    pub fn conditional(&mut self, at: &mut Cursor, directive: &[u8], operands: &[Lexeme]) -> Result<(), Error> {
+    pub fn conditional(&mut self, at: &mut FileCursor, directive: &[u8], operands: &[Lexeme]) -> Limited {
         if directive.starts_with(b"if") {
             if at.conditionals.len() >= NESTING {
                 return Err(Error::Nesting);
@@ -56,7 +38,7 @@ impl Preprocessor<'_, '_> {
         if lines_moved { self.resume(at) } else { Ok(()) }
     }
 
-    pub fn end_conditional(&mut self, at: &mut Cursor) -> Result<(), Error> {
+    pub fn end_conditional(&mut self, at: &mut FileCursor) -> Limited {
         let Some(mut open) = at.conditionals.pop() else { return Ok(()) };
         self.end_branch(&mut open);
         if !open.settled {
@@ -65,7 +47,7 @@ impl Preprocessor<'_, '_> {
         self.merge(open.branches)
     }
 
-    pub fn merge(&mut self, branches: Vec<Changes>) -> Result<(), Error> {
+    pub fn merge(&mut self, branches: Vec<Changes>) -> Limited {
         self.steps.spend(branches.iter().map(|changes| 8 * changes.len()).sum())?;
         self.macros.merge(branches);
         Ok(())
@@ -92,7 +74,7 @@ impl Preprocessor<'_, '_> {
     }
 
     /// Whether the condition of an `if`, `ifdef`, `ifndef` or (el)`se` holds; `None` if that depends on the device.
-    fn holds(&mut self, at: &mut Cursor, test: &[u8], operands: &[Lexeme]) -> Result<Option<bool>, Error> {
+    fn holds(&mut self, at: &mut FileCursor, test: &[u8], operands: &[Lexeme]) -> Limited<Option<bool>> {
         let tokens = self.tokens(at, operands)?;
         let holds = match (test, tokens.first()) {
             (b"se", _) => Some(true),
@@ -111,7 +93,7 @@ impl Preprocessor<'_, '_> {
 
     /// Whether `#define name` comes next, and is the first word on `name`. Include guards often have names that are
     /// reserved for the compiler, such as `__COMMON_H__`.
-    fn opens_guard(&self, at: &Cursor, name: &[u8]) -> bool {
+    fn opens_guard(&self, at: &FileCursor, name: &[u8]) -> bool {
         let next = at.lexer.clone().take(3).map(|lexeme| lexeme.spelling(at.text));
         self.names.find(name).is_some_and(|name| matches!(self.macros.meanings(name), [Meaning::Untouched]))
             && next.eq([&b"#"[..], b"define", name])
@@ -119,12 +101,7 @@ impl Preprocessor<'_, '_> {
 
     /// Replaces each `__has_include(…)` that finds its file by 1, in the flattened text too, which is compiled
     /// without the file.
-    fn answer_has_include(
-        &mut self,
-        at: &mut Cursor,
-        lexemes: &[Lexeme],
-        all: Vec<Token>,
-    ) -> Result<Vec<Token>, Error> {
+    fn answer_has_include(&mut self, at: &mut FileCursor, lexemes: &[Lexeme], all: Vec<Token>) -> Limited<Vec<Token>> {
         let (mut answered, mut index) = (Vec::new(), 0);
         while let Some(&token) = all.get(index) {
             let length = self.call_length(&all[index..]);
@@ -142,7 +119,7 @@ impl Preprocessor<'_, '_> {
     }
 
     /// Whether `call`, if it is a `__has_include(…)`, finds its file. One in `<>` may be among the compiler's own.
-    fn has_include(&mut self, at: &Cursor, call: &[Token]) -> Result<Option<bool>, Error> {
+    fn has_include(&mut self, at: &FileCursor, call: &[Token]) -> Limited<Option<bool>> {
         let [function, _, operands @ .., _] = call else { return Ok(None) };
         if self.names.text(function.symbol) != b"__has_include" {
             return Ok(None);
@@ -167,7 +144,7 @@ impl Preprocessor<'_, '_> {
         1 + if tokens[0].kind == TokenKind::Identifier { arguments.count() } else { 0 }
     }
 
-    fn expression(&mut self, at: &Cursor, tokens: &[Token]) -> Result<Option<bool>, Error> {
+    fn expression(&mut self, at: &FileCursor, tokens: &[Token]) -> Limited<Option<bool>> {
         let (mut expander, mut expanded) = (self.expander(), Vec::new());
         expander.in_condition = true;
         expander.expand(tokens, &mut expanded, 0)?;
@@ -185,7 +162,7 @@ impl Preprocessor<'_, '_> {
                 }
                 _ if length > 1 => Err(self.has_include(at, &rest[..length])?),
                 b"true" => Err(Some(true)),
-                _ => Err(self.is_defined(first.symbol).filter(|&defined| !defined || first.frozen).map(|_| false)),
+                _ => Err(self.is_defined(first.symbol).filter(|&defined| !defined || first.no_expand).map(|_| false)),
             });
             rest = &rest[length..];
         }

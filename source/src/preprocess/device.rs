@@ -1,6 +1,7 @@
 //! The macros that a device's compiler defines before it reads a source.
 
 use crate::options::Options;
+use crate::tokens::is_among;
 
 /// What a source can find out about a device from predefined macros.
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +57,6 @@ pub(super) fn may_predefine(name: &[u8]) -> bool {
     // Headers that are shared with the host or with other GPU languages test these.
     const NEVER: &str = "__cplusplus __CUDACC__ __CUDACC_RTC__ __CUDA_ARCH__ __HIPCC__ __HIPCC_RTC__ \
         __HIP_DEVICE_COMPILE__ __METAL__ __METAL_VERSION__ __METAL_MACOS__ __METAL_IOS__ __FAST_RELAXED_MATH__";
-    let words = |list: &'static str| list.split(' ').map(str::as_bytes);
-    (words(PREFIXES).any(|prefix| name.starts_with(prefix)) || words(NAMES).any(|known| known == name))
-        && !words(NEVER).any(|never| never == name)
+    let has_prefix = PREFIXES.split(' ').any(|prefix| name.starts_with(prefix.as_bytes()));
+    (has_prefix || is_among(NAMES, name)) && !is_among(NEVER, name)
 }

@@ -2,23 +2,21 @@
 
 use super::macros::{Macro, Macros, Meaning};
 use crate::lexer::{TokenKind, lex};
-use crate::limits::{Budget, Error, NESTING};
-use crate::tokens::{Names, Origin, Symbol, Token};
+use crate::limits::{Budget, Error, Limited, NESTING};
+use crate::tokens::{Symbol, SymbolTable, Token, TokenOrigin};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
 
-enum Item {
+/// What is still to be scanned. A list of these has the last first.
+enum Pending {
     Token(Token),
     /// The end of this macro's replacement, after which it may be expanded again.
     End(Symbol),
 }
 
-/// What is still to be scanned, last first.
-type Input = Vec<Item>;
-
 pub(super) struct Expander<'a> {
     macros: &'a Macros,
-    names: &'a mut Names,
+    names: &'a mut SymbolTable,
     steps: &'a mut Budget,
     active: FxHashSet<Symbol>,
     /// Leaves the operands of `defined` alone.
@@ -30,17 +28,17 @@ pub(super) struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    pub fn new(macros: &'a Macros, names: &'a mut Names, steps: &'a mut Budget) -> Self {
+    pub fn new(macros: &'a Macros, names: &'a mut SymbolTable, steps: &'a mut Budget) -> Self {
         Self { macros, names, steps, active: FxHashSet::default(), in_condition: false, choice: None, ambiguous: None }
     }
 
     /// Appends the expansion of `tokens`, which lie inside `depth` macro calls, to `output`.
-    pub fn expand(&mut self, tokens: &[Token], output: &mut Vec<Token>, depth: usize) -> Result<(), Error> {
+    pub fn expand(&mut self, tokens: &[Token], output: &mut Vec<Token>, depth: usize) -> Limited {
         if depth > NESTING {
             return Err(Error::Nesting);
         }
         self.steps.spend(tokens.len())?;
-        let mut input: Input = tokens.iter().rev().copied().map(Item::Token).collect();
+        let mut input: Vec<_> = tokens.iter().rev().copied().map(Pending::Token).collect();
         while let Some(token) = self.next(&mut input) {
             // Later stages take time in proportion to a token's length.
             self.steps.spend(self.names.text(token.symbol).len() / 32)?;
@@ -64,8 +62,8 @@ impl<'a> Expander<'a> {
                 first.spaced = token.spaced;
             }
             self.active.insert(token.symbol);
-            input.push(Item::End(token.symbol));
-            input.extend(replacement.into_iter().rev().map(|new| Item::Token(Token { origin, ..new })));
+            input.push(Pending::End(token.symbol));
+            input.extend(replacement.into_iter().rev().map(|new| Pending::Token(Token { origin, ..new })));
         }
         Ok(())
     }
@@ -74,12 +72,12 @@ impl<'a> Expander<'a> {
         token.is_some_and(|token| self.names.text(token.symbol) == text)
     }
 
-    fn next(&mut self, input: &mut Input) -> Option<Token> {
+    fn next(&mut self, input: &mut Vec<Pending>) -> Option<Token> {
         loop {
             match input.pop()? {
-                Item::End(name) => self.active.remove(&name),
-                Item::Token(mut token) => {
-                    token.frozen |= token.kind == TokenKind::Identifier && self.active.contains(&token.symbol);
+                Pending::End(name) => self.active.remove(&name),
+                Pending::Token(mut token) => {
+                    token.no_expand |= token.kind == TokenKind::Identifier && self.active.contains(&token.symbol);
                     return Some(token);
                 }
             };
@@ -88,7 +86,7 @@ impl<'a> Expander<'a> {
 
     /// The macro that `token` calls when it follows `before`.
     fn definition(&mut self, token: Token, before: &[Token]) -> Option<Rc<Macro>> {
-        if token.kind != TokenKind::Identifier || token.frozen {
+        if token.kind != TokenKind::Identifier || token.no_expand {
             return None;
         }
         if self.in_condition {
@@ -106,17 +104,17 @@ impl<'a> Expander<'a> {
         if let Meaning::Defined(definition) = meaning { Some(definition.clone()) } else { None }
     }
 
-    /// The arguments in brackets that come next, if any do. Commas split off no more than `most`. The
+    /// The arguments in brackets that come next, if any do. Commas split off no more than `max_count`. The
     /// bytes of `call` grow to take them in.
     fn arguments(
         &mut self,
-        input: &mut Input,
-        most: Option<usize>,
-        call: &mut Origin,
-    ) -> Result<Option<Vec<Vec<Token>>>, Error> {
+        input: &mut Vec<Pending>,
+        max_count: Option<usize>,
+        call: &mut TokenOrigin,
+    ) -> Limited<Option<Vec<Vec<Token>>>> {
         let open = self.next(input);
         if !self.is(open.as_ref(), b"(") {
-            input.extend(open.map(Item::Token));
+            input.extend(open.map(Pending::Token));
             return Ok(None);
         }
         let (mut arguments, mut argument, mut open) = (Vec::new(), Vec::new(), 0usize);
@@ -125,7 +123,7 @@ impl<'a> Expander<'a> {
             call.bytes[1] = call.bytes[1].max(token.origin.bytes[1]);
             match self.names.text(token.symbol) {
                 b")" if open == 0 => break,
-                b"," if open == 0 && most != Some(arguments.len() + 1) => {
+                b"," if open == 0 && max_count != Some(arguments.len() + 1) => {
                     arguments.push(std::mem::take(&mut argument));
                     continue;
                 }
@@ -139,7 +137,7 @@ impl<'a> Expander<'a> {
         Ok(Some(arguments))
     }
 
-    fn substitute(&mut self, definition: &Macro, arguments: &[Vec<Token>], depth: usize) -> Result<Vec<Token>, Error> {
+    fn substitute(&mut self, definition: &Macro, arguments: &[Vec<Token>], depth: usize) -> Limited<Vec<Token>> {
         let position = |token: &Token| definition.parameters.as_ref()?.get(&token.symbol).copied();
         let argument = |position: usize| arguments.get(position).map_or(&[][..], Vec::as_slice);
         let variable = definition.parameters.as_ref().filter(|_| definition.variadic).map(|all| all.len() - 1);
@@ -193,20 +191,20 @@ impl<'a> Expander<'a> {
     }
 
     /// Joins the token at `right` to the one before it, if together they make one token.
-    fn paste(&mut self, tokens: &mut Vec<Token>, right: usize) -> Result<(), Error> {
+    fn paste(&mut self, tokens: &mut Vec<Token>, right: usize) -> Limited {
         let text = [self.names.text(tokens[right - 1].symbol), self.names.text(tokens[right].symbol)].concat();
         self.steps.spend(text.len() / 4)?;
         if let Some(lexeme) = lex(&text).next().filter(|lexeme| lexeme.span == (0..text.len())) {
             let symbol = self.names.intern(&text);
-            tokens[right - 1] = Token { kind: lexeme.kind, symbol, frozen: false, ..tokens[right - 1] };
+            tokens[right - 1] = Token { kind: lexeme.kind, symbol, no_expand: false, ..tokens[right - 1] };
             tokens.remove(right);
         }
         Ok(())
     }
 
-    fn stringify(&mut self, tokens: &[Token], hash: Token) -> Result<Token, Error> {
+    fn stringify(&mut self, tokens: &[Token], hash: Token) -> Limited<Token> {
         self.steps.spend(tokens.iter().map(|token| self.names.text(token.symbol).len()).sum())?;
-        let symbol = self.names.intern(&quote(&self.names.spell(tokens)));
+        let symbol = self.names.intern(&quote(&self.names.join(tokens)));
         Ok(Token { kind: TokenKind::Quoted, symbol, ..hash })
     }
 }

@@ -1,7 +1,7 @@
 //! Assembles the text in which includes have been replaced by their files.
 
 use super::expand::quote;
-use crate::limits::{Budget, Error, TEXT};
+use crate::limits::{Budget, Error, Limited, TEXT};
 use crate::tokens::Location;
 use std::collections::BTreeMap;
 
@@ -24,25 +24,25 @@ impl Flattened {
     }
 
     /// Appends source text.
-    pub fn copy(&mut self, text: &[u8]) -> Result<(), Error> {
+    pub fn copy(&mut self, text: &[u8]) -> Limited {
         self.size.spend(text.len())?;
         self.text.extend_from_slice(text);
         Ok(())
     }
 
     /// Appends text that the source does not have.
-    pub fn write(&mut self, text: impl AsRef<[u8]>) -> Result<(), Error> {
+    pub fn write(&mut self, text: impl AsRef<[u8]>) -> Limited {
         self.edits += 1;
         self.copy(text.as_ref())
     }
 
     /// Appends a line that puts the next one at `next`. Its line break is the caller's to supply.
-    pub fn resume_at(&mut self, next: Location) -> Result<(), Error> {
+    pub fn resume_at(&mut self, next: Location) -> Limited {
         self.write(line_directive(next))
     }
 
     /// Puts directives after the line that ends at `offset`, whose next line is at `next`.
-    pub fn insert(&mut self, offset: usize, directives: &str, next: Location) -> Result<(), Error> {
+    pub fn insert(&mut self, offset: usize, directives: &str, next: Location) -> Limited {
         let text = [b"\n", directives.as_bytes(), &line_directive(next)].concat();
         self.size.spend(text.len())?;
         self.insertions.entry(offset).or_default().extend(text);

@@ -1,12 +1,12 @@
 //! The macros in force, including those that depend on a branch that only some devices take.
 
 use crate::lexer::TokenKind;
-use crate::tokens::{Names, Origin, Symbol, Token};
+use crate::tokens::{Symbol, SymbolTable, Token, TokenOrigin};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// More possible definitions of one macro than this are forgotten.
-const MEANINGS: usize = 16;
+const MAX_MEANINGS: usize = 16;
 
 #[derive(Debug)]
 pub(super) struct Macro {
@@ -15,12 +15,16 @@ pub(super) struct Macro {
     pub variadic: bool,
     pub body: Vec<Token>,
     /// The line break after its `#define`: the offset in the flattened text, and the next line. `None` for `-D`.
-    pub site: Option<(usize, Origin)>,
+    pub site: Option<(usize, TokenOrigin)>,
 }
 
 impl Macro {
     /// The name and the macro, from the tokens after `#define`.
-    pub fn parse(tokens: &[Token], names: &mut Names, site: Option<(usize, Origin)>) -> Option<(Symbol, Self)> {
+    pub fn parse(
+        tokens: &[Token],
+        names: &mut SymbolTable,
+        site: Option<(usize, TokenOrigin)>,
+    ) -> Option<(Symbol, Self)> {
         let (name, rest) = tokens.split_first().filter(|(name, _)| name.kind == TokenKind::Identifier)?;
         if rest.first().is_none_or(|open| open.spaced || names.text(open.symbol) != b"(") {
             return Some((name.symbol, Self { parameters: None, variadic: false, body: rest.to_vec(), site }));
@@ -103,7 +107,7 @@ fn add(all: &mut Vec<Meaning>, more: &[Meaning]) {
             (Meaning::Defined(a), Meaning::Defined(b)) => Rc::ptr_eq(a, b),
             _ => std::mem::discriminant(other) == std::mem::discriminant(meaning),
         });
-        if !known && (all.len() < MEANINGS || !matches!(meaning, Meaning::Defined(_))) {
+        if !known && (all.len() < MAX_MEANINGS || !matches!(meaning, Meaning::Defined(_))) {
             all.push(meaning.clone());
         }
     }

@@ -7,19 +7,19 @@ mod condition;
 mod device;
 mod expand;
 mod flatten;
-mod include;
 mod macros;
 mod search;
+mod state;
 mod walk;
 
 use crate::layout::Scalar;
 use crate::limits::Error;
 use crate::options::Options;
 use crate::program::Program;
-use crate::syntax::Types;
+use crate::syntax::TypeTable;
 pub use device::Device;
 pub(crate) use expand::quote;
-use walk::Preprocessor;
+use state::Preprocessor;
 
 /// The file name of the program's own source, in locations and in the flattened text.
 pub const MAIN_FILE: &str = "program.cl";
@@ -72,8 +72,17 @@ impl Build<'_> {
         let done = Preprocessor::run(self, Some(device), read)?;
         let has_doubles = device.extensions.split(|&byte| byte <= b' ').any(|name| name == b"cl_khr_fp64");
         let is_single = !has_doubles || self.options.has("-cl-single-precision-constant");
-        let types = Types::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
+        let types =
+            TypeTable::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
         let program = Program::new(done.names, done.output, types, done.pragmas, done.assumed_undefined.into_inner());
         Ok(Program { error_directive: done.error_directive, ..program })
+    }
+}
+
+impl Program {
+    /// Reads a source that needs no file, such as a [flattened](Includes::flattened) one, as a typical
+    /// device would.
+    pub fn parse(source: &[u8], options: &Options) -> Result<Self, Error> {
+        Build { source, options, working_directory: b"/", headers: &[] }.program(&Device::default(), &mut |_| None)
     }
 }

@@ -2,14 +2,14 @@
 
 use super::{Build, File, ReadFile};
 use crate::lexer::{TokenKind, lex};
-use crate::limits::{Budget, Error, LOOKUPS, TEXT};
+use crate::limits::{Budget, Error, LOOKUPS, Limited, TEXT};
 use crate::options::OptionKind;
-use crate::tokens::{Names, Token};
+use crate::tokens::{SymbolTable, Token};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
 /// No system opens a longer path.
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH_LENGTH: usize = 4096;
 
 /// The operand of an `#include`.
 #[derive(Clone, Debug)]
@@ -19,12 +19,12 @@ pub(super) struct HeaderName {
 }
 
 impl HeaderName {
-    /// The name that expanded tokens spell. A bare name counts as quoted: drivers differ on whether
+    /// The name that expanded tokens give. A bare name counts as quoted: drivers differ on whether
     /// `-D NAME="x.h"` keeps its quotes.
-    pub fn from_tokens(tokens: &[Token], names: &Names) -> Option<Self> {
+    pub fn from_tokens(tokens: &[Token], names: &SymbolTable) -> Option<Self> {
         let tokens = if tokens.first()?.kind == TokenKind::Quoted { &tokens[..1] } else { tokens };
         let length: usize = tokens.iter().map(|token| names.text(token.symbol).len()).sum();
-        match &(length <= LONGEST_PATH).then(|| names.spell(tokens))?[..] {
+        match &(length <= MAX_PATH_LENGTH).then(|| names.join(tokens))?[..] {
             [b'<', name @ .., b'>'] => Some(Self { name: name.to_vec(), angled: true }),
             [b'"', name @ .., b'"'] | name => Some(Self { name: name.to_vec(), angled: false }),
         }
@@ -33,7 +33,7 @@ impl HeaderName {
 
 /// A file or a named header that was found.
 #[derive(Debug)]
-pub(super) struct Header {
+pub(super) struct HeaderFile {
     pub path: Vec<u8>,
     pub text: Vec<u8>,
     /// The macro that stands in for its `#pragma once`, if it has one.
@@ -42,22 +42,22 @@ pub(super) struct Header {
     pub guard: Option<Vec<u8>>,
 }
 
-pub(super) struct Search<'a, 'r> {
+pub(super) struct IncludeSearch<'a, 'r> {
     build: &'a Build<'a>,
     read: &'a mut ReadFile<'r>,
     folders: Vec<Vec<u8>>,
     /// What lies at each path tried. Named headers are here from the start, under their relative names.
-    tried: FxHashMap<Vec<u8>, Option<Rc<Header>>>,
+    tried: FxHashMap<Vec<u8>, Option<Rc<HeaderFile>>>,
     /// The files read, in order.
-    files: Vec<Rc<Header>>,
+    files: Vec<Rc<HeaderFile>>,
     /// A number for each distinct text that has `#pragma once`, since one file can have several paths.
     once_texts: FxHashMap<Vec<u8>, usize>,
     lookups: Budget,
     bytes: Budget,
 }
 
-impl<'a, 'r> Search<'a, 'r> {
-    pub fn new(build: &'a Build<'a>, read: &'a mut ReadFile<'r>) -> Result<Self, Error> {
+impl<'a, 'r> IncludeSearch<'a, 'r> {
+    pub fn new(build: &'a Build<'a>, read: &'a mut ReadFile<'r>) -> Limited<Self> {
         let folders = build.options.iter().filter_map(|option| match &option.kind {
             OptionKind::IncludeFolder(folder) => Some(folder.clone()),
             _ => None,
@@ -82,7 +82,7 @@ impl<'a, 'r> Search<'a, 'r> {
 
     /// Looks among the named headers, beside the including file (for the source itself, in the working directory),
     /// in the `-I` folders, then in the working directory.
-    pub fn find(&mut self, wanted: &HeaderName, includer: Option<&Header>) -> Result<Option<Rc<Header>>, Error> {
+    pub fn find(&mut self, wanted: &HeaderName, includer: Option<&HeaderFile>) -> Limited<Option<Rc<HeaderFile>>> {
         let includer = includer.map_or(&[][..], |header| &header.path);
         let beside = &includer[..includer.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)];
         let beside = (!wanted.angled).then(|| join(beside, &wanted.name));
@@ -99,7 +99,7 @@ impl<'a, 'r> Search<'a, 'r> {
     }
 
     /// For `#include_next`: looks in the folders after the one in which the including file lies.
-    pub fn find_next(&mut self, wanted: &HeaderName, includer: &Header) -> Result<Option<Rc<Header>>, Error> {
+    pub fn find_next(&mut self, wanted: &HeaderName, includer: &HeaderFile) -> Limited<Option<Rc<HeaderFile>>> {
         let holds = |folder: &Vec<u8>| {
             let rest = includer.path.strip_prefix(&join(self.build.working_directory, folder)[..]);
             rest.is_some_and(|rest| rest.starts_with(b"/"))
@@ -107,7 +107,7 @@ impl<'a, 'r> Search<'a, 'r> {
         self.find_from(self.folders.iter().position(holds).map_or(0, |at| at + 1), wanted)
     }
 
-    fn find_from(&mut self, first: usize, wanted: &HeaderName) -> Result<Option<Rc<Header>>, Error> {
+    fn find_from(&mut self, first: usize, wanted: &HeaderName) -> Limited<Option<Rc<HeaderFile>>> {
         for index in first..self.folders.len() {
             if let Some(header) = self.open(&join(&self.folders[index], &wanted.name))? {
                 return Ok(Some(header));
@@ -120,7 +120,7 @@ impl<'a, 'r> Search<'a, 'r> {
         self.files.iter().map(|header| File { path: header.path.clone(), text: header.text.clone() }).collect()
     }
 
-    fn open(&mut self, path: &[u8]) -> Result<Option<Rc<Header>>, Error> {
+    fn open(&mut self, path: &[u8]) -> Limited<Option<Rc<HeaderFile>>> {
         let path = join(self.build.working_directory, path);
         self.lookups.spend(1 + path.len() / 256)?;
         if let Some(known) = self.tried.get(&path) {
@@ -132,17 +132,17 @@ impl<'a, 'r> Search<'a, 'r> {
         Ok(header)
     }
 
-    fn header(&mut self, path: Vec<u8>, text: Vec<u8>) -> Result<Rc<Header>, Error> {
+    fn header(&mut self, path: Vec<u8>, text: Vec<u8>) -> Limited<Rc<HeaderFile>> {
         self.bytes.spend(text.len())?;
-        let (once, guard) = protection(&text);
+        let (once, guard) = include_guards(&text);
         let next = self.once_texts.len();
         let once = once.then(|| format!("CLREPLAY_ONCE_{}", self.once_texts.entry(text.clone()).or_insert(next)));
-        Ok(Rc::new(Header { path, text, once, guard }))
+        Ok(Rc::new(HeaderFile { path, text, once, guard }))
     }
 }
 
 /// Whether `text` has `#pragma once`, and its include guard.
-fn protection(text: &[u8]) -> (bool, Option<Vec<u8>>) {
+fn include_guards(text: &[u8]) -> (bool, Option<Vec<u8>>) {
     let (mut once, mut guard, mut depth, mut first) = (false, None, 0usize, true);
     let mut lexer = lex(text);
     while let Some(lexeme) = lexer.next() {

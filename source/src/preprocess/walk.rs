@@ -1,87 +1,30 @@
-//! Walks a source line by line, acting on its directives.
+//! Walks a source line by line, acting on its directives and entering the files that it includes.
 
-use super::condition::Conditional;
 use super::device::{Device, predefined};
 use super::expand::Expander;
 use super::flatten::Flattened;
 use super::macros::{Macro, Macros, Meaning};
-use super::search::{Header, HeaderName, Search};
+use super::search::{HeaderFile, HeaderName, IncludeSearch};
+use super::state::{FileCursor, Preprocessor};
 use super::{Build, Includes, MAIN_FILE, ReadFile};
 use crate::constant::literal;
-use crate::lexer::{Lexeme, Lexer, TokenKind, lex};
-use crate::limits::{Budget, Error, STEPS, TEXT};
+use crate::lexer::{Lexeme, TokenKind, lex};
+use crate::limits::{Budget, Error, Limited, NESTING, STEPS, TEXT};
 use crate::options::OptionKind;
-use crate::tokens::{Location, Names, Origin, Pragma, Symbol, Token};
+use crate::tokens::{Location, Pragma, Symbol, SymbolTable, Token, TokenOrigin};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 const START: Location = Location { file: MAIN_FILE.as_bytes(), line: 1 };
 
-pub(super) struct Preprocessor<'a, 'r> {
-    /// Whether it runs for all devices at once, in which case it yields no tokens.
-    pub any_device: bool,
-    pub names: Names,
-    pub macros: Macros,
-    pub search: Search<'a, 'r>,
-    pub flattened: Flattened,
-    pub missing: BTreeSet<Vec<u8>>,
-    /// Tokens not yet expanded. They wait until the macros change, since a call's arguments may span conditionals.
-    pending: Vec<Token>,
-    pub output: Vec<Token>,
-    pub pragmas: Vec<Pragma>,
-    /// The names that a condition took to be undefined, though the device's compiler may define them.
-    pub assumed_undefined: RefCell<BTreeSet<Vec<u8>>>,
-    /// The line of an `#error` that no conditional skips.
-    pub error_directive: Option<u32>,
-    /// Whether the source has `#pragma pack`.
-    pub packs: bool,
-    pub steps: Budget,
-    bytes: Budget,
-}
-
-/// A place in one file.
-pub(super) struct Cursor<'t> {
-    pub text: &'t [u8],
-    /// `None` in the program's own source.
-    pub header: Option<&'t Header>,
-    /// How many includes enclose the file.
-    pub depth: usize,
-    pub lexer: Lexer<'t>,
-    /// How much of the text has been dealt with in the flattened text.
-    pub copied: usize,
-    pub conditionals: Vec<Conditional>,
-    /// The file's name, and what to add to a physical line, as `#line` last set them.
-    file: Symbol,
-    line_shift: u32,
-}
-
-impl Cursor<'_> {
-    fn origin(&self, physical_line: u32) -> Origin {
-        Origin { file: self.file, line: physical_line.wrapping_add(self.line_shift), bytes: [0; 2] }
-    }
-
-    /// The line after the directive that has just been read.
-    pub fn next_line(&self) -> Origin {
-        self.origin(self.lexer.reached().1.wrapping_add(1))
-    }
-
-    pub fn is_live(&self) -> bool {
-        self.conditionals.last().is_none_or(Conditional::is_live)
-    }
-
-    pub fn rest_of_line(&mut self) -> Vec<Lexeme> {
-        std::iter::from_fn(|| self.lexer.next_on_line()).take(STEPS / 16).collect()
-    }
-}
-
 impl<'a, 'r> Preprocessor<'a, 'r> {
-    pub fn run(build: &'a Build<'a>, device: Option<&Device>, read: &'a mut ReadFile<'r>) -> Result<Self, Error> {
+    pub fn run(build: &'a Build<'a>, device: Option<&Device>, read: &'a mut ReadFile<'r>) -> Limited<Self> {
         let mut this = Self {
             any_device: device.is_none(),
-            names: Names::default(),
+            names: SymbolTable::default(),
             macros: Macros::default(),
-            search: Search::new(build, read)?,
+            search: IncludeSearch::new(build, read)?,
             flattened: Flattened::new(),
             missing: BTreeSet::new(),
             pending: Vec::new(),
@@ -123,12 +66,12 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
         Includes { files: self.search.into_files(), flattened, missing: self.missing.into_iter().collect() }
     }
 
-    pub fn walk(&mut self, text: &[u8], header: Option<&Header>, depth: usize) -> Result<(), Error> {
+    fn walk(&mut self, text: &[u8], header: Option<&HeaderFile>, depth: usize) -> Limited {
         self.bytes.spend(text.len())?;
         let file = self.names.intern(header.map_or(START.file, |header| &header.path));
         let lexer = lex(text);
         let copied = lexer.reached().0;
-        let mut at = Cursor { text, header, depth, lexer, copied, conditionals: Vec::new(), file, line_shift: 0 };
+        let mut at = FileCursor { text, header, depth, lexer, copied, conditionals: Vec::new(), file, line_shift: 0 };
         while let Some(lexeme) = at.lexer.next() {
             if lexeme.starts_line && text[lexeme.span.clone()] == *b"#" {
                 self.directive(&mut at, lexeme.span.start)?;
@@ -143,40 +86,12 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
         self.copy_until(&mut at, text.len())
     }
 
-    /// Brings the flattened text up to `offset` in this file.
-    pub fn copy_until(&mut self, at: &mut Cursor, offset: usize) -> Result<(), Error> {
-        let start = std::mem::replace(&mut at.copied, offset);
-        self.flattened.copy(&at.text[start..offset])
-    }
-
-    /// Drops from the flattened text the directive that starts at `start` and has just been read.
-    pub fn cut_directive(&mut self, at: &mut Cursor, start: usize) -> Result<(), Error> {
-        self.copy_until(at, start)?;
-        at.copied = at.lexer.reached().0;
-        Ok(())
-    }
-
-    /// Restores the numbering of the flattened text's lines, after a directive that has just been read.
-    pub fn resume(&mut self, at: &mut Cursor) -> Result<(), Error> {
-        self.copy_until(at, at.lexer.reached().0)?;
-        self.flattened.resume_at(self.names.location(at.next_line()))
-    }
-
-    pub fn tokens(&mut self, at: &Cursor, lexemes: &[Lexeme]) -> Result<Vec<Token>, Error> {
-        self.steps.spend(lexemes.len())?;
-        Ok(lexemes.iter().map(|lexeme| self.names.token(lexeme, at.text, at.origin(lexeme.line))).collect())
-    }
-
-    pub fn expander(&mut self) -> Expander<'_> {
-        Expander::new(&self.macros, &mut self.names, &mut self.steps)
-    }
-
-    fn expand_pending(&mut self) -> Result<(), Error> {
+    fn expand_pending(&mut self) -> Limited {
         let pending = std::mem::take(&mut self.pending);
         Expander::new(&self.macros, &mut self.names, &mut self.steps).expand(&pending, &mut self.output, 0)
     }
 
-    fn directive(&mut self, at: &mut Cursor, start: usize) -> Result<(), Error> {
+    fn directive(&mut self, at: &mut FileCursor, start: usize) -> Limited {
         let Some(word) = at.lexer.next_on_line() else { return Ok(()) };
         let name = word.spelling(at.text);
         if matches!(&*name, b"include" | b"include_next") && at.is_live() {
@@ -204,7 +119,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
                 if !self.any_device && matches!(&*first, b"pack" | b"OPENCL" | b"STDC") {
                     self.expand_pending()?;
                     let words = self.tokens(at, &operands)?;
-                    self.pragmas.push(Pragma { before: self.output.len(), text: self.names.spell(&words) });
+                    self.pragmas.push(Pragma { before: self.output.len(), text: self.names.join(&words) });
                 }
                 if let Some(once) = at.header.and_then(|header| header.once.as_ref()).filter(|_| *first == *b"once") {
                     self.define_option(once.as_bytes());
@@ -223,7 +138,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
         Ok(())
     }
 
-    fn renumber(&mut self, at: &mut Cursor, operands: &[Lexeme]) -> Result<(), Error> {
+    fn renumber(&mut self, at: &mut FileCursor, operands: &[Lexeme]) -> Limited {
         let (tokens, mut expanded) = (self.tokens(at, operands)?, Vec::new());
         self.expander().expand(&tokens, &mut expanded, 0)?;
         if let Some(line) = expanded.first().and_then(|number| literal(self.names.text(number.symbol))) {
@@ -235,7 +150,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
         Ok(())
     }
 
-    fn define(&mut self, tokens: &[Token], site: Option<(usize, Origin)>) {
+    fn define(&mut self, tokens: &[Token], site: Option<(usize, TokenOrigin)>) {
         if let Some((name, definition)) = Macro::parse(tokens, &mut self.names, site) {
             self.macros.set(name, vec![Meaning::Defined(Rc::new(definition))]);
         }
@@ -245,8 +160,84 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
     fn define_option(&mut self, definition: &[u8]) {
         let mut parts = definition.splitn(2, |&byte| byte == b'=');
         let text = [parts.next().unwrap_or_default(), parts.next().unwrap_or(b"1")].join(&b' ');
-        let origin = Origin { file: self.names.intern(START.file), line: START.line, bytes: [0; 2] };
+        let origin = TokenOrigin { file: self.names.intern(START.file), line: START.line, bytes: [0; 2] };
         let tokens: Vec<_> = lex(&text).map(|lexeme| self.names.token(&lexeme, &text, origin)).collect();
         self.define(&tokens, None);
+    }
+
+    /// Handles the directive that starts at `start` and has been read up to its operand. It may be `#include_next`.
+    fn include(&mut self, at: &mut FileCursor, start: usize, is_next: bool) -> Limited {
+        let angled = at.lexer.angled_name().map(|name| HeaderName { name: name.to_vec(), angled: true });
+        let operands = at.rest_of_line();
+        let operands = self.tokens(at, &operands)?;
+        let (name, ambiguous) = if angled.is_some() { (angled, None) } else { self.header_name(&operands, 0)? };
+        if let Some(ambiguous) = ambiguous {
+            return self.include_each(at, start, &operands, ambiguous);
+        }
+        let found = name.map(|name| match at.header.filter(|_| is_next) {
+            Some(includer) => self.search.find_next(&name, includer),
+            None => self.find(&name, at.header),
+        });
+        if let Some(header) = found.transpose()?.flatten() {
+            self.cut_directive(at, start)?;
+            self.enter(&header, at.depth)?;
+            self.resume(at)?;
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, name: &HeaderName, includer: Option<&HeaderFile>) -> Limited<Option<Rc<HeaderFile>>> {
+        let header = self.search.find(name, includer)?;
+        if header.is_none() {
+            self.missing.insert(name.name.clone());
+        }
+        Ok(header)
+    }
+
+    /// Reads `header` in the place of a directive that `depth` includes enclose.
+    fn enter(&mut self, header: &HeaderFile, depth: usize) -> Limited {
+        let guards = header.guard.as_deref().into_iter().chain(header.once.as_deref().map(str::as_bytes));
+        if guards.filter_map(|guard| self.names.find(guard)).any(|guard| self.is_defined(guard) == Some(true)) {
+            return Ok(());
+        }
+        if depth >= NESTING {
+            return Err(Error::Nesting);
+        }
+        if let Some(once) = &header.once {
+            self.flattened.write(format!("\n#ifndef {once}"))?;
+        }
+        self.flattened.resume_at(Location { file: &header.path, line: 1 })?;
+        self.flattened.write("\n")?;
+        self.walk(&header.text, Some(header), depth + 1)?;
+        // A line break of its own, in case the file ends in a backslash.
+        self.flattened.write(if header.once.is_some() { "\n\n#endif" } else { "\n" })
+    }
+
+    /// Includes the file for each meaning of `name`, a macro that differs between devices. The preprocessor cannot
+    /// compare file names, so in the flattened text each definition also sets a number that selects its file.
+    fn include_each(&mut self, at: &mut FileCursor, start: usize, operands: &[Token], name: Symbol) -> Limited {
+        let selector = format!("CLREPLAY_CHOICE_{}", self.flattened.edits);
+        self.cut_directive(at, start)?;
+        self.flattened.write("#if 0")?;
+        let mut branches = Vec::new();
+        for (choice, meaning) in self.macros.meanings(name).to_vec().into_iter().enumerate() {
+            let mut number = 0;
+            if let Meaning::Defined(definition) = meaning
+                && let Some((offset, next)) = definition.site
+            {
+                number = choice + 1;
+                let directives = format!("#undef {selector}\n#define {selector} {number}");
+                self.flattened.insert(offset, &directives, self.names.location(next))?;
+            }
+            let Some(wanted) = self.header_name(operands, choice)?.0 else { continue };
+            let Some(header) = self.find(&wanted, at.header)? else { continue };
+            self.flattened.write(format!("\n#elif {selector} == {number}"))?;
+            self.macros.enter_branch();
+            self.enter(&header, at.depth)?;
+            branches.push(self.macros.leave_branch());
+        }
+        self.merge(branches)?;
+        self.flattened.write([b"\n#else\n", &at.text[start..at.copied], b"\n#endif"].concat())?;
+        self.resume(at)
     }
 }

@@ -12,14 +12,14 @@ struct Edit {
     after: Vec<u8>,
 }
 
-pub(crate) struct Edits<'a> {
+pub(crate) struct TokenEdits<'a> {
     program: &'a Program,
     by_token: FxHashMap<usize, Edit>,
     /// How many bytes were added.
     pub size: usize,
 }
 
-impl<'a> Edits<'a> {
+impl<'a> TokenEdits<'a> {
     pub fn new(program: &'a Program) -> Self {
         Self { program, by_token: FxHashMap::default(), size: 0 }
     }
@@ -43,7 +43,7 @@ impl<'a> Edits<'a> {
         self.replace(token, [prefix.as_bytes(), self.program.text(token)].concat());
     }
 
-    /// Puts text round some tokens, and round whatever was put round any of them before.
+    /// Puts text around some tokens, and around whatever was put around any of them before.
     pub fn wrap(&mut self, tokens: Range<usize>, before: impl Into<Vec<u8>>, after: &str) {
         let before = before.into();
         self.of(tokens.start, &before).before.push(before.clone());

@@ -7,25 +7,26 @@
 mod edits;
 pub(crate) mod print;
 
-pub(crate) use edits::Edits;
+pub(crate) use edits::TokenEdits;
 pub use print::macros_in_log;
 
+use crate::limits::TEXT;
 use crate::options::{OptionKind, Options};
 use crate::program::Program;
-use crate::syntax::{Declarator, Expr, ExprKind, Function, Stmt, StmtKind};
+use crate::syntax::{Declarator, Expr, ExprKind, FunctionDef, Stmt, StmtKind};
 use crate::tokens::Symbol;
 
 /// What starts the new name of each function. One with the name of a built-in could be taken for that by a driver.
 const PREFIX: &str = "clreplay_copy_";
 
-/// The name of the added parameter.
+/// The name of the added parameter, a `uint4`.
 pub(crate) const SETTINGS: &str = "clreplay_run";
 
 /// Why a kernel cannot be rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RewriteError {
     /// The program does not define it.
-    #[error("its source does not define it")]
+    #[error("the program's source does not define the kernel")]
     NoKernel,
     /// It has assembly, blocks or C++, or calls a function of another program.
     #[error("clreplay cannot read the code at line {0}")]
@@ -37,9 +38,11 @@ pub enum RewriteError {
     #[error("clreplay cannot emulate `double` at line {0}")]
     Double(u32),
     /// The copy would exceed the limit on source text.
-    #[error("its source is too large")]
+    #[error("the rewritten source would exceed {} MiB", TEXT >> 20)]
     TooLarge,
 }
+
+pub(crate) type Rewrite<T = ()> = Result<T, RewriteError>;
 
 /// A program that holds a rewritten kernel.
 #[derive(Clone, Debug)]
@@ -54,34 +57,27 @@ pub struct Rewritten {
 
 pub(crate) struct Rewriter<'a> {
     pub program: &'a Program,
-    pub edits: Edits<'a>,
+    pub edits: TokenEdits<'a>,
     /// The kernel, and each function that it may call.
-    pub functions: Vec<&'a Function>,
+    pub functions: Vec<&'a FunctionDef>,
     kernel: Symbol,
     /// For each top-level item, whether it is copied.
     needed: Vec<bool>,
-    /// The type of the added parameter.
-    settings: &'static str,
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(program: &'a Program, kernel: &[u8], settings: &'static str) -> Result<Self, RewriteError> {
+    pub fn new(program: &'a Program, kernel: &[u8]) -> Rewrite<Self> {
         let kernel = program.function(kernel).and_then(|it| it.declarator.name).ok_or(RewriteError::NoKernel)?;
-        let (needed, unit) = (program.needed([kernel].into_iter()), &program.unit);
-        let items = unit.items.iter().zip(&needed).filter(|(_, needed)| **needed).map(|(item, _)| item);
-        let functions: Vec<_> = items.clone().filter_map(|item| unit.function_of(item)).collect();
-        let mut this =
-            Self { program, edits: Edits::new(program), functions, kernel, needed: needed.clone(), settings };
+        let (needed, tree) = (program.needed([kernel].into_iter()), &program.tree);
+        let items = tree.items.iter().zip(&needed).filter(|(_, needed)| **needed).map(|(item, _)| item);
+        let functions: Vec<_> = items.clone().filter_map(|item| tree.function_of(item)).collect();
+        let mut this = Self { program, edits: TokenEdits::new(program), functions, kernel, needed: needed.clone() };
         items.flat_map(|item| &item.prototypes).for_each(|prototype| this.extend_declaration(prototype));
         for function in this.functions.clone() {
             this.extend_declaration(&function.declarator);
             this.extend_calls_in(&function.body)?;
         }
         Ok(this)
-    }
-
-    pub fn line(&self, token: usize) -> u32 {
-        self.program.line(token)
     }
 
     /// Whether the kernel may call a function whose name holds `part`.
@@ -91,7 +87,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// The program, with `prelude` before it. Options that relax arithmetic are left out, and macros are expanded.
-    pub fn finish(self, prelude: &str, options: &Options) -> Result<Rewritten, RewriteError> {
+    pub fn finish(self, prelude: &str, options: &Options) -> Rewrite<Rewritten> {
         let mut options = options.clone();
         options.retain(|option| {
             let relaxes = [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero", b"-cl-no-signed-zeroes"];
@@ -112,12 +108,12 @@ impl<'a> Rewriter<'a> {
 
     fn extend_declaration(&mut self, function: &Declarator) {
         let is_empty = function.parameters.as_ref().is_none_or(Vec::is_empty);
-        self.extend(function.position, function.brackets.end - 1, is_empty, &format!("{} {SETTINGS}", self.settings));
+        self.extend(function.position, function.brackets.end - 1, is_empty, &format!("uint4 {SETTINGS}"));
     }
 
-    fn extend_calls_in(&mut self, statement: &Stmt) -> Result<(), RewriteError> {
+    fn extend_calls_in(&mut self, statement: &Stmt) -> Rewrite {
         match &statement.kind {
-            StmtKind::Unreadable => return Err(RewriteError::Unreadable(self.line(statement.tokens.start))),
+            StmtKind::Unreadable => return Err(RewriteError::Unreadable(self.program.line(statement.tokens.start))),
             StmtKind::Prototype(function) => self.extend_declaration(function),
             StmtKind::Loop { start: Some(start), .. } => self.extend_calls_in(start)?,
             _ => {}
@@ -126,12 +122,12 @@ impl<'a> Rewriter<'a> {
         statement.children().into_iter().try_for_each(|child| self.extend_calls_in(child))
     }
 
-    fn extend_calls(&mut self, expression: &Expr) -> Result<(), RewriteError> {
+    fn extend_calls(&mut self, expression: &Expr) -> Rewrite {
         let tokens = &expression.tokens;
         match &expression.kind {
             ExprKind::Block(block) => self.extend_calls_in(block)?,
-            ExprKind::Call(_, arguments) => match self.program.unit.callees(expression) {
-                Some([]) => return Err(RewriteError::Unreadable(self.line(tokens.start))),
+            ExprKind::Call(_, arguments) => match self.program.tree.callees(expression) {
+                Some([]) => return Err(RewriteError::Unreadable(self.program.line(tokens.start))),
                 Some(_) => self.extend(tokens.start, tokens.end - 1, arguments.is_empty(), SETTINGS),
                 None => {}
             },

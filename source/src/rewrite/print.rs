@@ -1,16 +1,16 @@
 //! Writes edited tokens out as source text, each on the line that it came from.
 
-use super::{Edits, RewriteError};
+use super::{Rewrite, RewriteError, TokenEdits};
 use crate::limits::TEXT;
 use crate::preprocess::quote;
 use crate::program::Program;
-use crate::tokens::{Origin, Symbol};
+use crate::tokens::{Symbol, TokenOrigin};
 
-/// What precedes a macro's name in the log of a build that read the source otherwise than the device does.
+/// What precedes a macro's name in the log of a build that read the source with other macros than the device defines.
 const DEFINED: &str = "clreplay_defined_";
 
 /// A longer run of empty lines becomes a `#line` directive.
-const MOST_EMPTY_LINES: u32 = 8;
+const MAX_EMPTY_LINES: u32 = 8;
 
 /// The macros for which a [rewritten](super::Rewritten) program failed to build: the device defines them, and the
 /// source was read as if it did not. Read it again with these among the device's extensions.
@@ -35,9 +35,9 @@ impl Printer<'_> {
         self.place = None;
     }
 
-    fn move_to(&mut self, Origin { file, line, .. }: Origin) {
+    fn move_to(&mut self, TokenOrigin { file, line, .. }: TokenOrigin) {
         let ahead = self.place.filter(|place| place.0 == file).and_then(|place| line.checked_sub(place.1));
-        match ahead.filter(|ahead| *ahead <= MOST_EMPTY_LINES) {
+        match ahead.filter(|ahead| *ahead <= MAX_EMPTY_LINES) {
             Some(ahead) => self.text.extend((0..ahead).map(|_| b'\n')),
             None => {
                 self.directive(&[format!("line {line} ").as_bytes(), &quote(self.program.names.text(file))].concat())
@@ -47,12 +47,7 @@ impl Printer<'_> {
     }
 }
 
-pub(crate) fn program(
-    program: &Program,
-    edits: &Edits,
-    needed: &[bool],
-    prelude: &str,
-) -> Result<Vec<u8>, RewriteError> {
+pub(crate) fn program(program: &Program, edits: &TokenEdits, needed: &[bool], prelude: &str) -> Rewrite<Vec<u8>> {
     let mut out = Printer { program, text: Vec::new(), place: None };
     // A source that was read for the wrong macros may mean something else, so it must not build.
     for name in &program.assumed_undefined {
@@ -60,7 +55,7 @@ pub(crate) fn program(
     }
     out.text.extend(prelude.bytes());
     let mut pragmas = program.pragmas.iter().peekable();
-    for (item, needed) in program.unit.items.iter().zip(needed) {
+    for (item, needed) in program.tree.items.iter().zip(needed) {
         for token in item.tokens.clone() {
             while let Some(pragma) = pragmas.next_if(|pragma| pragma.before <= token) {
                 // One that stands inside a function is about that function, unless it enables an extension.

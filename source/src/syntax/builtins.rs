@@ -1,8 +1,9 @@
 //! The types that OpenCL's built-in functions return.
 
 use super::tree::Expr;
-use super::types::{Type, TypeId, Types};
+use super::types::{Type, TypeId, TypeTable};
 use crate::layout::Scalar;
+use crate::tokens::is_among;
 
 /// Functions that return the type to which their arguments are converted.
 const LIKE_ALL: &str = "acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt ceil copysign cos \
@@ -14,11 +15,7 @@ const LIKE_ALL: &str = "acos acosh acospi asin asinh asinpi atan atan2 atanh ata
 const LIKE_FIRST: &str = "fract frexp ldexp lgamma_r modf pown remquo rootn sincos abs abs_diff add_sat hadd rhadd \
     clz ctz mad_hi mad_sat mul_hi rotate sub_sat popcount mad24 mul24 to_global to_local to_private";
 
-fn is_among(names: &str, name: &str) -> bool {
-    names.split(' ').any(|listed| listed == name)
-}
-
-impl Types {
+impl TypeTable {
     /// What a function that the source does not declare returns. It is unknown for most vendors' functions.
     pub fn built_in_result(&mut self, name: &[u8], arguments: &[Expr]) -> TypeId {
         let name = str::from_utf8(name).unwrap_or_default();
@@ -62,7 +59,7 @@ impl Types {
             }
             "dot" | "length" | "distance" | "fast_length" | "fast_distance" => number(of(0)).map(|it| (it.0, 1)),
             "select" => return self.widest(&arguments[..arguments.len().min(2)]),
-            _ if name.starts_with("is") || name == "signbit" => return self.truth(of(0)),
+            _ if name.starts_with("is") || name == "signbit" => return self.comparison_type(of(0)),
             _ if name.starts_with("atom") => return pointed_to(0),
             _ if has(&["group_all", "group_any"]) => Some((Scalar::Int, 1)),
             _ if has(&["_shuffle", "_broadcast", "_reduce_", "_scan_"]) || is_among(LIKE_FIRST, name) => return of(0),

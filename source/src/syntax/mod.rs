@@ -1,19 +1,16 @@
 //! Parses OpenCL C into one syntax tree, in which names are resolved and expressions have types.
 
+mod body;
 mod builtins;
-mod declarator;
-mod expression;
+mod declaration;
 mod parser;
-mod specifiers;
-mod statement;
+mod top_level;
 mod tree;
 mod types;
 mod typing;
-mod unit;
 
-pub(crate) use declarator::Declarator;
-pub(crate) use parser::{Parsed, Parser, Unreadable};
-pub(crate) use tree::{Expr, ExprKind, Link, Operator, Scope, Stmt, StmtKind, Variable, VariableId};
+pub(crate) use parser::{Parsed, Unreadable};
+pub(crate) use top_level::parse;
+pub(crate) use tree::*;
 pub use types::AddressSpace;
-pub(crate) use types::{Type, TypeId, Types};
-pub(crate) use unit::{Function, Item, Unit};
+pub(crate) use types::{Type, TypeId, TypeTable};

@@ -1,12 +1,11 @@
-//! Moves through a program's tokens within the limits on depth and time.
+//! The parser's state: its place in the tokens, and the names that are in scope there.
 
-use super::tree::{Variable, VariableId};
-use super::types::{Qualified, TypeId, Types};
-use crate::constant::{Term, evaluate};
+use super::tree::{Declarator, SyntaxTree, Variable, VariableId, VariableScope};
+use super::types::{Qualified, TypeId, TypeTable};
 use crate::lexer::TokenKind;
-use crate::limits::{NESTING, STEPS};
-use crate::tokens::{Names, Symbol, Token};
-use rustc_hash::{FxHashMap, FxHashSet};
+use crate::limits::{Budget, NESTING, STEPS};
+use crate::tokens::{Symbol, SymbolTable, Token};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 
 /// The tokens are not the C that this crate knows, or are past a limit.
@@ -17,46 +16,42 @@ pub(crate) type Parsed<T> = Result<T, Unreadable>;
 
 pub(crate) struct Parser<'a> {
     pub tokens: &'a [Token],
-    pub names: &'a Names,
-    pub types: Types,
+    pub names: &'a SymbolTable,
+    pub types: TypeTable,
     /// The index of the next token.
     pub at: usize,
     pub depth: usize,
-    steps: usize,
-    pub variables: Vec<Variable>,
+    pub steps: Budget<Unreadable>,
+    /// What has been parsed so far.
+    pub tree: SyntaxTree,
     /// The variable that each name stands for here.
     pub visible: FxHashMap<Symbol, VariableId>,
     /// What each name stood for before it was declared, the latest last.
-    pub hidden_variables: Vec<(Symbol, Option<VariableId>)>,
+    hidden_variables: Vec<(Symbol, Option<VariableId>)>,
     pub hidden_typedefs: Vec<(Symbol, Option<Qualified>)>,
     /// The result and the parameters of each declaration of a function.
     pub prototypes: FxHashMap<Symbol, Vec<(TypeId, Vec<TypeId>)>>,
-    /// The first token of each call of a built-in.
-    pub built_in_calls: FxHashSet<usize>,
-    /// What the top-level declaration in hand has defined so far.
+    /// What the current top-level declaration has defined so far.
     pub tags_and_enumerators: Vec<Symbol>,
     pub fields: Vec<Range<usize>>,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(tokens: &'a [Token], names: &'a Names, types: Types) -> Self {
-        let (variables, visible, hidden_variables, hidden_typedefs, prototypes, tags_and_enumerators, fields) =
-            Default::default();
+    pub fn new(tokens: &'a [Token], names: &'a SymbolTable, types: TypeTable) -> Self {
         Self {
             tokens,
             names,
             types,
             at: 0,
             depth: 0,
-            steps: 0,
-            variables,
-            visible,
-            hidden_variables,
-            hidden_typedefs,
-            prototypes,
-            built_in_calls: FxHashSet::default(),
-            tags_and_enumerators,
-            fields,
+            steps: Budget::new(STEPS, Unreadable),
+            tree: SyntaxTree::default(),
+            visible: FxHashMap::default(),
+            hidden_variables: Vec::new(),
+            hidden_typedefs: Vec::new(),
+            prototypes: FxHashMap::default(),
+            tags_and_enumerators: Vec::new(),
+            fields: Vec::new(),
         }
     }
 
@@ -74,13 +69,8 @@ impl<'a> Parser<'a> {
         self.tokens.get(self.at + ahead).filter(|token| token.kind == TokenKind::Identifier).map(|token| token.symbol)
     }
 
-    pub fn spend(&mut self, steps: usize) -> Parsed<()> {
-        self.steps += steps;
-        if self.steps <= STEPS { Ok(()) } else { Err(Unreadable) }
-    }
-
     pub fn advance(&mut self) -> Parsed<Token> {
-        self.spend(1 + self.peek().len() / 32)?;
+        self.steps.spend(1 + self.peek().len() / 32)?;
         let token = *self.tokens.get(self.at).ok_or(Unreadable)?;
         self.at += 1;
         Ok(token)
@@ -124,36 +114,35 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Passes an expression, and gives its value if it is an integer constant.
-    pub fn constant(&mut self) -> Parsed<Option<i64>> {
-        self.descend()?;
-        let (mut terms, mut open) = (Vec::new(), 0);
-        loop {
-            let value = match self.peek() {
-                b"," | b";" | b")" | b"]" | b"}" if open == 0 => break,
-                b"(" if self.starts_type(1) => {
-                    self.bracketed_type()?;
-                    continue;
-                }
-                b"sizeof" if self.peek_at(1) == b"(" && self.starts_type(2) => {
-                    self.advance()?;
-                    let id = self.bracketed_type()?;
-                    self.types.layout(id).map(|layout| layout.size() as i64)
-                }
-                b"{" | b"[" => self.skip().map(|()| None)?,
-                text => {
-                    open += i32::from(text == b"(") - i32::from(text == b")");
-                    let token = self.advance()?;
-                    let Some(&value) = self.types.constants.get(&token.symbol) else {
-                        terms.push(Term::new(token.kind, text));
-                        continue;
-                    };
-                    value
-                }
-            };
-            terms.push(Term::Value(value.map(Into::into)));
+    /// Makes a name stand for a new variable, until its scope ends.
+    pub fn declare(&mut self, declarator: &Declarator, scope: VariableScope) -> VariableId {
+        let id = VariableId(self.tree.variables.len());
+        self.tree.variables.push(Variable { of: declarator.of, scope, position: declarator.position, initial: 0..0 });
+        if let Some(name) = declarator.name {
+            self.hidden_variables.push((name, self.visible.insert(name, id)));
         }
-        self.ascend();
-        Ok(evaluate(&terms).map(|integer| integer.value))
+        id
+    }
+
+    /// Afterwards, the names that `parse` declared mean what they did before.
+    pub fn scoped<T>(&mut self, parse: impl FnOnce(&mut Self) -> T) -> T {
+        let (variables, typedefs) = (self.hidden_variables.len(), self.hidden_typedefs.len());
+        let parsed = parse(self);
+        for (name, before) in self.hidden_variables.drain(variables..).rev() {
+            self.visible.remove(&name);
+            self.visible.extend(before.map(|before| (name, before)));
+        }
+        for (name, before) in self.hidden_typedefs.drain(typedefs..).rev() {
+            self.types.typedefs.remove(&name);
+            self.types.typedefs.extend(before.map(|before| (name, before)));
+        }
+        parsed
+    }
+
+    pub fn note_prototype(&mut self, function: &Declarator) {
+        if let Some(name) = function.name {
+            let types = function.parameters.iter().flatten().map(|parameter| parameter.of.id).collect();
+            self.prototypes.entry(name).or_default().push((function.of.id, types));
+        }
     }
 }

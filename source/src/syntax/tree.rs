@@ -1,19 +1,101 @@
-//! The statements and expressions of a function.
+//! The syntax tree: a program's declarations, statements and expressions.
 //!
 //! Each node keeps the range of its tokens, so a rewriter can edit one node and leave all other text as it is. Chains
 //! of operators, of `else if` and of labels are lists, so the depth of a tree is within the limit on nesting.
 
-use super::declarator::Declarator;
 use super::types::{AddressSpace, Qualified, TypeId};
 use crate::tokens::Symbol;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
-/// An entry of [`Unit::variables`](super::Unit::variables).
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Attributes {
+    pub typedef: bool,
+    pub kernel: bool,
+    pub packed: bool,
+    /// The operand of `aligned`, which may itself be unknown.
+    pub aligned: Option<Option<u64>>,
+    /// The operands of `reqd_work_group_size`, likewise.
+    pub group_size: Option<Option<[u64; 3]>>,
+    /// An attribute that makes another type of this one, such as `ext_vector_type`.
+    pub retypes: bool,
+}
+
+/// One declared name, with what its stars, brackets and parameters make of its type.
+#[derive(Clone, Debug)]
+pub(crate) struct Declarator {
+    pub name: Option<Symbol>,
+    /// The index of the token where its name is or would be.
+    pub position: usize,
+    /// Its type, or what it returns if it is a function.
+    pub of: Qualified,
+    pub attributes: Attributes,
+    /// Present if it is a function.
+    pub parameters: Option<Vec<Declarator>>,
+    /// The tokens of those, with their brackets.
+    pub brackets: Range<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct FunctionDef {
+    pub declarator: Declarator,
+    /// A variable for each parameter.
+    pub variables: Vec<VariableId>,
+    pub body: Stmt,
+}
+
+impl FunctionDef {
+    pub fn parameters(&self) -> &[Declarator] {
+        self.declarator.parameters.as_deref().unwrap_or_default()
+    }
+}
+
+/// One declaration or definition at the top level.
+#[derive(Debug, Default)]
+pub(crate) struct TopLevelItem {
+    pub tokens: Range<usize>,
+    /// The functions, variables, types and enumerators that it declares.
+    pub names: Vec<Symbol>,
+    /// The functions that it declares without a body.
+    pub prototypes: Vec<Declarator>,
+    /// The function that it defines, by its name and its place among the definitions of that name.
+    pub function: Option<(Symbol, usize)>,
+    /// The tokens of each declaration of fields in it.
+    pub fields: Vec<Range<usize>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct SyntaxTree {
+    pub items: Vec<TopLevelItem>,
+    /// The definitions of each name: several if it is overloaded, none if it is only declared or was unreadable.
+    pub functions: FxHashMap<Symbol, Vec<FunctionDef>>,
+    /// The first token of each call that has a built-in's name, and fits no function of the source.
+    pub(super) built_in_calls: FxHashSet<usize>,
+    /// The variables of every scope.
+    pub variables: Vec<Variable>,
+    /// The `reqd_work_group_size` of each function that has one in any declaration, if its operands are known.
+    pub group_sizes: FxHashMap<Symbol, Option<[u64; 3]>>,
+}
+
+impl SyntaxTree {
+    /// The definitions that a call may lead to, or `None` if it calls a built-in.
+    pub fn callees(&self, call: &Expr) -> Option<&[FunctionDef]> {
+        let ExprKind::Call(name, _) = &call.kind else { return None };
+        let definitions = self.functions.get(name)?;
+        (definitions.is_empty() || !self.built_in_calls.contains(&call.tokens.start)).then_some(definitions)
+    }
+
+    pub fn function_of(&self, item: &TopLevelItem) -> Option<&FunctionDef> {
+        item.function.and_then(|(name, at)| self.functions.get(&name)?.get(at))
+    }
+}
+
+/// An index into [`SyntaxTree::variables`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct VariableId(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub(crate) enum VariableScope {
     Program,
     Parameter,
     Block,
@@ -22,7 +104,7 @@ pub(crate) enum Scope {
 #[derive(Debug)]
 pub(crate) struct Variable {
     pub of: Qualified,
-    pub scope: Scope,
+    pub scope: VariableScope,
     /// The index of the token that names it.
     pub position: usize,
     /// The tokens of its initial value.
@@ -46,7 +128,7 @@ pub(crate) enum Operator {
 
 /// An operator with its right operand.
 #[derive(Debug)]
-pub(crate) struct Link {
+pub(crate) struct BinaryOp {
     pub operator: Operator,
     /// The index of the operator's token.
     pub at: usize,
@@ -74,14 +156,14 @@ pub(crate) enum ExprKind {
     Address(Box<Expr>),
     Dereference(Box<Expr>),
     /// `++` or `--`, before or after.
-    Step(Box<Expr>),
+    Increment(Box<Expr>),
     /// Binary operators, applied from left to right.
-    Chain(Box<Expr>, Vec<Link>),
+    Chain(Box<Expr>, Vec<BinaryOp>),
     Assign(Box<Expr>, Box<Expr>),
     /// `+=` and its like.
-    Update(Box<Expr>, Box<Link>),
+    CompoundAssign(Box<Expr>, Box<BinaryOp>),
     /// `?:`.
-    Choice(Box<[Expr; 3]>),
+    Ternary(Box<[Expr; 3]>),
     Cast(Box<Expr>),
     /// A vector literal, or values in braces.
     List(Vec<Expr>),
@@ -126,6 +208,16 @@ pub(crate) enum StmtKind {
 }
 
 impl Expr {
+    /// Whether evaluating it twice may differ from evaluating it once, given which calls have an effect.
+    pub fn has_effect(&self, call_has_effect: &impl Fn(&Expr, Symbol) -> bool) -> bool {
+        let own = match self.kind {
+            ExprKind::Increment(_) | ExprKind::Assign(..) | ExprKind::CompoundAssign(..) | ExprKind::Block(_) => true,
+            ExprKind::Call(name, _) => call_has_effect(self, name),
+            _ => false,
+        };
+        own || self.operands().into_iter().any(|operand| operand.has_effect(call_has_effect))
+    }
+
     /// The expressions directly inside it.
     pub fn operands(&self) -> Vec<&Expr> {
         match &self.kind {
@@ -133,13 +225,13 @@ impl Expr {
             ExprKind::Unary(inner)
             | ExprKind::Address(inner)
             | ExprKind::Dereference(inner)
-            | ExprKind::Step(inner)
+            | ExprKind::Increment(inner)
             | ExprKind::Cast(inner)
             | ExprKind::Member(inner, _) => vec![inner],
             ExprKind::Chain(first, links) => [&**first].into_iter().chain(links.iter().map(|it| &it.right)).collect(),
             ExprKind::Assign(left, right) | ExprKind::Index(left, right) => vec![left, right],
-            ExprKind::Update(left, link) => vec![left, &link.right],
-            ExprKind::Choice(parts) => parts.iter().collect(),
+            ExprKind::CompoundAssign(left, link) => vec![left, &link.right],
+            ExprKind::Ternary(parts) => parts.iter().collect(),
             ExprKind::List(items) | ExprKind::Call(_, items) => items.iter().collect(),
         }
     }

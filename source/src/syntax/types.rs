@@ -20,9 +20,9 @@ pub enum AddressSpace {
     Local,
 }
 
-/// An entry of [`Types`].
+/// An entry of [`TypeTable`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct TypeId(usize);
+pub(crate) struct TypeId(pub(super) usize);
 
 impl TypeId {
     pub const UNKNOWN: Self = Self(0);
@@ -70,8 +70,8 @@ pub(crate) struct ImageType {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Types {
-    entries: Vec<(Type, Option<Arc<Layout>>)>,
+pub(crate) struct TypeTable {
+    pub(super) entries: Vec<(Type, Option<Arc<Layout>>)>,
     ids: FxHashMap<Type, TypeId>,
     pub fields: FxHashMap<(TypeId, Symbol), TypeId>,
     pub typedefs: FxHashMap<Symbol, Qualified>,
@@ -86,7 +86,7 @@ pub(crate) struct Types {
     pub packs: bool,
 }
 
-impl Types {
+impl TypeTable {
     pub fn new(address_bits: u32, unsuffixed: Scalar, packs: bool) -> Self {
         Self {
             entries: vec![(Type::Unknown, None)],
@@ -130,10 +130,6 @@ impl Types {
 
     pub fn layout(&self, id: TypeId) -> Option<&Arc<Layout>> {
         self.entries[id.0].1.as_ref()
-    }
-
-    pub fn layout_mut(&mut self, id: TypeId) -> &mut Option<Arc<Layout>> {
-        &mut self.entries[id.0].1
     }
 
     /// The type that one word of the language stands for.

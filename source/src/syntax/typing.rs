@@ -1,14 +1,12 @@
-//! The types that OpenCL C gives to literals, operators and calls.
+//! The types that OpenCL C gives to literals and operators.
 
-use super::declarator::Declarator;
-use super::parser::{Parsed, Parser};
 use super::tree::{Expr, Operator};
-use super::types::{Qualified, Type, TypeId, Types};
+use super::types::{Qualified, Type, TypeId, TypeTable};
 use crate::constant::literal;
 use crate::layout::Scalar;
 use crate::tokens::Symbol;
 
-impl Types {
+impl TypeTable {
     pub fn number(&mut self, scalar: Scalar, lanes: u8) -> TypeId {
         self.id(Type::Number(scalar, lanes))
     }
@@ -96,7 +94,7 @@ impl Types {
     }
 
     /// The result of comparing values of this type.
-    pub fn truth(&mut self, compared: TypeId) -> TypeId {
+    pub fn comparison_type(&mut self, compared: TypeId) -> TypeId {
         match self.get(compared) {
             Type::Number(scalar, lanes @ 2..) => {
                 let signed = [Scalar::Char, Scalar::Short, Scalar::Int, Scalar::Long];
@@ -111,7 +109,7 @@ impl Types {
     }
 
     /// Whether an argument of one type may be given for a parameter of another.
-    fn may_convert(&self, from: TypeId, to: TypeId) -> bool {
+    pub fn may_convert(&self, from: TypeId, to: TypeId) -> bool {
         match (self.get(from), self.get(to)) {
             (Type::Unknown, _) | (_, Type::Unknown) => true,
             (Type::Record(_), _) | (_, Type::Record(_)) => from == to,
@@ -125,7 +123,7 @@ impl Types {
         let common = self.common(left, right);
         match (operator, self.is_address(left), self.is_address(right)) {
             (Operator::Comma, ..) => right,
-            (Operator::Compare | Operator::Logical, ..) => self.truth(common),
+            (Operator::Compare | Operator::Logical, ..) => self.comparison_type(common),
             (Operator::Shift, ..) => self.common(left, left),
             (_, true, true) => self.number(Scalar::Long, 1),
             (_, true, false) => left,
@@ -133,49 +131,14 @@ impl Types {
             _ => common,
         }
     }
-}
 
-impl Parser<'_> {
-    pub fn choice_type(&mut self, condition: &Expr, yes: &Expr, no: &Expr) -> TypeId {
-        let types = &mut self.types;
-        let common = types.common(yes.of, no.of);
-        match (types.get(condition.of), types.get(common), types.get(yes.of)) {
-            (Type::Number(_, lanes @ 2..), Type::Number(scalar, _), _) => types.number(scalar, lanes),
+    pub fn ternary_type(&mut self, condition: &Expr, yes: &Expr, no: &Expr) -> TypeId {
+        let common = self.common(yes.of, no.of);
+        match (self.get(condition.of), self.get(common), self.get(yes.of)) {
+            (Type::Number(_, lanes @ 2..), Type::Number(scalar, _), _) => self.number(scalar, lanes),
             (_, Type::Number(..), _) => common,
             (_, _, Type::Number(..)) => no.of,
             _ => yes.of,
         }
-    }
-
-    pub fn note_prototype(&mut self, function: &Declarator) {
-        if let Some(name) = function.name {
-            let types = function.parameters.iter().flatten().map(|parameter| parameter.of.id).collect();
-            self.prototypes.entry(name).or_default().push((function.of.id, types));
-        }
-    }
-
-    /// What the call at the token `start` returns. Of overloaded functions, those with the most parameters of just the
-    /// right type must agree.
-    pub fn call_type(&mut self, start: usize, name: Symbol, arguments: &[Expr]) -> Parsed<TypeId> {
-        self.spend(self.prototypes.get(&name).map_or(0, Vec::len) * (1 + arguments.len()))?;
-        let (prototypes, text) = (self.prototypes.get(&name).map_or(&[][..], Vec::as_slice), self.names.text(name));
-        let accepts = |parameters: &[TypeId]| {
-            parameters.len() == arguments.len()
-                && arguments.iter().zip(parameters).all(|(argument, to)| self.types.may_convert(argument.of, *to))
-        };
-        if !prototypes.iter().any(|(_, parameters)| accepts(parameters)) {
-            let result = self.types.built_in_result(text, arguments);
-            if result != TypeId::UNKNOWN || text.starts_with(b"vstore") || text.starts_with(b"write_image") {
-                self.built_in_calls.insert(start);
-                return Ok(result);
-            }
-        }
-        let fit = |parameters: &[TypeId]| {
-            let exact = parameters.iter().zip(arguments).filter(|(of, argument)| **of == argument.of);
-            (parameters.len() == arguments.len(), exact.count())
-        };
-        let best = prototypes.iter().map(|(_, parameters)| fit(parameters)).max();
-        let mut results = prototypes.iter().filter(|(_, parameters)| Some(fit(parameters)) == best).map(|it| it.0);
-        Ok(results.next().filter(|first| results.all(|other| other == *first)).unwrap_or_default())
     }
 }

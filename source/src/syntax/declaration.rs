@@ -1,53 +1,35 @@
-//! Parses what stands before a declaration's names: the type, its qualifiers and its attributes.
+//! Parses declarations: specifiers, declarators and the constants in them, which all nest in each other.
 
 use super::parser::{Parsed, Parser, Unreadable};
+use super::tree::{Attributes, Declarator};
 use super::types::{AddressSpace, Qualified, Type, TypeId};
+use crate::constant::{Term, evaluate};
 use crate::layout::{Layout, Scalar};
 use std::sync::Arc;
 
 /// Longer names of types and fields are cut, since each array type repeats its element's.
-const LONGEST_NAME: usize = 128;
+const MAX_NAME_LENGTH: usize = 128;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Attributes {
-    pub typedef: bool,
-    pub kernel: bool,
-    pub packed: bool,
-    /// The operand of `aligned`, which may itself be unknown.
-    pub aligned: Option<Option<u64>>,
-    /// The operands of `reqd_work_group_size`, likewise.
-    pub group_size: Option<Option<[u64; 3]>>,
-    /// An attribute that makes another type of this one, such as `ext_vector_type`.
-    pub retypes: bool,
+/// Whether a word's operands follow it in brackets.
+fn is_attribute(text: &[u8]) -> bool {
+    matches!(text, b"__attribute__" | b"__attribute" | b"_Pragma")
 }
 
-enum Word {
-    Space(AddressSpace),
-    Constant,
-    Writable,
-    Typedef,
-    Kernel,
-    /// A word whose operands follow in brackets.
-    Attribute,
-    Ignored,
-}
-
-fn qualifier(text: &[u8]) -> Option<Word> {
-    let bare = text.strip_prefix(b"__").map_or(text, |rest| rest.strip_suffix(b"__").unwrap_or(rest));
-    Some(match bare {
-        b"global" => Word::Space(AddressSpace::Global),
-        b"constant" => Word::Space(AddressSpace::Constant),
-        b"local" => Word::Space(AddressSpace::Local),
-        b"private" | b"generic" => Word::Space(AddressSpace::Private),
-        b"const" | b"read_only" => Word::Constant,
-        b"write_only" | b"read_write" => Word::Writable,
-        b"typedef" => Word::Typedef,
-        b"kernel" => Word::Kernel,
-        b"volatile" | b"restrict" | b"static" | b"extern" | b"inline" | b"register" => Word::Ignored,
-        _ if matches!(text, b"__extension__" | b"__forceinline" | b"__always_inline") => Word::Ignored,
-        _ if matches!(text, b"__attribute__" | b"__attribute" | b"_Pragma") => Word::Attribute,
-        _ => return None,
-    })
+/// Applies a word if it is a qualifier, and says whether it is one.
+fn apply_qualifier(text: &[u8], of: &mut Qualified, attributes: &mut Attributes) -> bool {
+    match text.strip_prefix(b"__").map_or(text, |rest| rest.strip_suffix(b"__").unwrap_or(rest)) {
+        b"global" => of.space = AddressSpace::Global,
+        b"constant" => of.space = AddressSpace::Constant,
+        b"local" => of.space = AddressSpace::Local,
+        b"private" | b"generic" => of.space = AddressSpace::Private,
+        b"const" | b"read_only" => of.constant = true,
+        b"write_only" | b"read_write" => of.writable = true,
+        b"typedef" => attributes.typedef = true,
+        b"kernel" => attributes.kernel = true,
+        b"volatile" | b"restrict" | b"static" | b"extern" | b"inline" | b"register" => {}
+        _ => return is_attribute(text) || matches!(text, b"__extension__" | b"__forceinline" | b"__always_inline"),
+    }
+    true
 }
 
 impl Parser<'_> {
@@ -56,7 +38,7 @@ impl Parser<'_> {
         let text = self.peek_at(ahead);
         self.name_at(ahead).filter(|name| !self.visible.contains_key(name)).is_some_and(|name| {
             matches!(text, b"struct" | b"union" | b"enum" | b"signed" | b"unsigned" | b"typeof" | b"__typeof__")
-                || qualifier(text).is_some()
+                || apply_qualifier(text, &mut Qualified::default(), &mut Attributes::default())
                 || self.types.built_in(text).is_some()
                 || self.types.typedefs.contains_key(&name)
         })
@@ -72,31 +54,22 @@ impl Parser<'_> {
     }
 
     /// Applies the qualifiers and attributes that come next.
-    pub fn qualifiers(&mut self, of: &mut Qualified, attributes: &mut Attributes) -> Parsed<()> {
-        while let Some(word) = qualifier(self.peek()) {
-            self.advance()?;
-            match word {
-                Word::Space(space) => of.space = space,
-                Word::Constant => of.constant = true,
-                Word::Writable => of.writable = true,
-                Word::Typedef => attributes.typedef = true,
-                Word::Kernel => attributes.kernel = true,
-                Word::Attribute => self.attribute_operands(attributes)?,
-                Word::Ignored => {}
-            }
+    fn qualifiers(&mut self, of: &mut Qualified, attributes: &mut Attributes) -> Parsed<()> {
+        while apply_qualifier(self.peek(), of, attributes) {
+            if is_attribute(self.peek()) { self.attribute(attributes)? } else { _ = self.advance()? }
         }
         Ok(())
     }
 
     /// Applies the attributes that come next.
     pub fn attributes(&mut self, attributes: &mut Attributes) -> Parsed<()> {
-        while let Some(Word::Attribute) = qualifier(self.peek()) {
-            self.advance()?;
-            self.attribute_operands(attributes)?;
+        while is_attribute(self.peek()) {
+            self.attribute(attributes)?;
         }
         Ok(())
     }
 
+    /// What stands before a declaration's names: the type, its qualifiers and its attributes.
     pub fn specifiers(&mut self) -> Parsed<(Qualified, Attributes)> {
         self.descend()?;
         let (mut of, mut attributes) = (Qualified::default(), Attributes::default());
@@ -149,7 +122,111 @@ impl Parser<'_> {
         Ok((of, attributes))
     }
 
-    fn attribute_operands(&mut self, attributes: &mut Attributes) -> Parsed<()> {
+    /// A declarator after its specifiers. If it is a typedef, the name is a type from then on.
+    pub fn declarator(&mut self, mut of: Qualified, mut attributes: Attributes) -> Parsed<Declarator> {
+        self.descend()?;
+        self.attributes(&mut attributes)?;
+        while self.eat(b"*") {
+            of = Qualified { id: self.types.id(Type::Pointer(of)), ..Qualified::default() };
+            self.qualifiers(&mut of, &mut attributes)?;
+        }
+        let position = self.at;
+        let starts_parameters = self.peek_at(1) == b")" || (self.starts_type(1) && self.peek_at(1) != b"__attribute__");
+        let nested = self.peek() == b"(" && !starts_parameters;
+        let name = if nested { self.skip().map(|()| None)? } else { self.eat_name() };
+        let opening = self.at;
+        let parameters = if self.eat(b"(") { Some(self.parameters()?) } else { None };
+        let brackets = opening..self.at;
+        let mut counts = Vec::new();
+        while self.eat(b"[") {
+            self.qualifiers(&mut Qualified::default(), &mut Attributes::default())?;
+            counts.push(self.constant()?.and_then(|count| u64::try_from(count).ok()));
+            self.expect(b"]")?;
+        }
+        for count in counts.into_iter().rev() {
+            of.id = self.types.id(Type::Array(of.id, count));
+        }
+        self.attributes(&mut attributes)?;
+        if attributes.retypes || (attributes.typedef && attributes.aligned == Some(None)) {
+            of.id = TypeId::UNKNOWN;
+        }
+        let mut declarator = Declarator { name, position, of, attributes, parameters, brackets };
+        if nested {
+            // What is in the brackets applies last: `(*rows)[4]` is a pointer to an array.
+            let end = std::mem::replace(&mut self.at, position + 1);
+            let inner = self.declarator(of, attributes)?;
+            let Declarator { parameters, brackets, .. } = declarator;
+            declarator = if inner.parameters.is_some() { inner } else { Declarator { parameters, brackets, ..inner } };
+            self.expect(b")")?;
+            self.at = end;
+        } else if let Some(name) = name.filter(|_| attributes.typedef) {
+            let named = Qualified { align: attributes.aligned.flatten().or(of.align), ..of };
+            self.hidden_typedefs.push((name, self.types.typedefs.insert(name, named)));
+        }
+        self.ascend();
+        Ok(declarator)
+    }
+
+    /// The parameters after an opening bracket.
+    fn parameters(&mut self) -> Parsed<Vec<Declarator>> {
+        let (mut parameters, start) = (Vec::new(), self.at);
+        if self.eat(b")") {
+            return Ok(parameters);
+        }
+        while !self.eat(b"...") {
+            let (base, attributes) = self.specifiers()?;
+            let mut parameter = self.declarator(base, attributes)?;
+            if let Type::Array(id, _) = self.types.get(parameter.of.id) {
+                let pointer = self.types.id(Type::Pointer(Qualified { id, ..parameter.of }));
+                parameter.of = Qualified { id: pointer, ..Qualified::default() };
+            }
+            if self.types.get(parameter.of.id) == Type::Void {
+                let is_alone = self.at == start + 1 && self.eat(b")");
+                return if is_alone { Ok(parameters) } else { Err(Unreadable) };
+            }
+            parameters.push(parameter);
+            if !self.eat(b",") {
+                break;
+            }
+        }
+        self.expect(b")").map(|()| parameters)
+    }
+
+    /// Skips an expression, and gives its value if it is an integer constant.
+    pub fn constant(&mut self) -> Parsed<Option<i64>> {
+        self.descend()?;
+        let (mut terms, mut open) = (Vec::new(), 0);
+        loop {
+            let value = match self.peek() {
+                b"," | b";" | b")" | b"]" | b"}" if open == 0 => break,
+                b"(" if self.starts_type(1) => {
+                    self.bracketed_type()?;
+                    continue;
+                }
+                b"sizeof" if self.peek_at(1) == b"(" && self.starts_type(2) => {
+                    self.advance()?;
+                    let id = self.bracketed_type()?;
+                    self.types.layout(id).map(|layout| layout.size() as i64)
+                }
+                b"{" | b"[" => self.skip().map(|()| None)?,
+                text => {
+                    open += i32::from(text == b"(") - i32::from(text == b")");
+                    let token = self.advance()?;
+                    let Some(&value) = self.types.constants.get(&token.symbol) else {
+                        terms.push(Term::new(token.kind, text));
+                        continue;
+                    };
+                    value
+                }
+            };
+            terms.push(Term::Value(value.map(Into::into)));
+        }
+        self.ascend();
+        Ok(evaluate(&terms).map(|integer| integer.value))
+    }
+
+    fn attribute(&mut self, attributes: &mut Attributes) -> Parsed<()> {
+        self.advance()?;
         if self.peek_at(1) != b"(" {
             return self.skip();
         }
@@ -206,15 +283,16 @@ impl Parser<'_> {
         Ok(id)
     }
 
-    /// The fields of an anonymous struct or union are reached as those of the record round it.
-    fn adopt_fields(&mut self, outer: TypeId, inner: TypeId) -> Parsed<()> {
-        self.spend(self.types.fields.len())?;
-        let adopted = self.types.fields.iter().filter(|((of, _), _)| *of == inner);
-        let adopted: Vec<_> = adopted.map(|(&(_, name), &of)| ((outer, name), of)).collect();
-        self.types.fields.extend(adopted);
+    /// The fields of an anonymous struct or union are reached as those of the record around it.
+    fn add_anonymous_fields(&mut self, outer: TypeId, inner: TypeId) -> Parsed<()> {
+        self.steps.spend(self.types.fields.len())?;
+        let inside = self.types.fields.iter().filter(|((of, _), _)| *of == inner);
+        let added: Vec<_> = inside.map(|(&(_, name), &of)| ((outer, name), of)).collect();
+        self.types.fields.extend(added);
         Ok(())
     }
 
+    /// A struct or union.
     fn record(&mut self) -> Parsed<TypeId> {
         let (keyword, fresh) = (self.peek(), Type::Record(self.at));
         self.advance()?;
@@ -245,7 +323,7 @@ impl Parser<'_> {
                 }
                 self.types.fields.extend(member.name.map(|name| ((id, name), member.of.id)));
                 if member.name.is_none() {
-                    self.adopt_fields(id, member.of.id)?;
+                    self.add_anonymous_fields(id, member.of.id)?;
                 }
                 members.push(member);
                 if !self.eat(b",") {
@@ -259,7 +337,7 @@ impl Parser<'_> {
         let members = members.iter().map(|member| {
             let layout = self.types.layout(member.of.id)?.clone();
             let packed = attributes.packed || member.attributes.packed;
-            let natural = if packed { 1 } else { member.of.align.unwrap_or(layout.align()) };
+            let natural = if packed { 1 } else { member.of.align.unwrap_or(layout.align) };
             let name = member.name.map(|name| short_name(self.names.text(name))).unwrap_or_default();
             Some((name, layout, natural.max(member.attributes.aligned.unwrap_or(Some(1))?)))
         });
@@ -268,15 +346,15 @@ impl Parser<'_> {
         let typedef = self.name_at(0).map(|name| short_name(self.names.text(name)));
         let tagged = tag.map(|tag| format!("{} {}", short_name(keyword), short_name(self.names.text(tag))));
         if let Some((layout, name)) = layout.as_mut().zip(tagged.or(typedef)) {
-            layout.rename(name);
+            layout.name = name;
         }
-        *self.types.layout_mut(id) = layout.filter(|_| id != TypeId::UNKNOWN).map(Arc::new);
+        self.types.entries[id.0].1 = layout.filter(|_| id != TypeId::UNKNOWN).map(Arc::new);
         Ok(id)
     }
 }
 
 /// A name for messages. It cannot steer a terminal: anything but a letter, a digit or `_` is replaced.
 fn short_name(name: &[u8]) -> String {
-    let name = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]);
+    let name = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_LENGTH)]);
     name.replace(|c: char| !c.is_alphanumeric() && c != '_', "?")
 }

@@ -1,11 +1,12 @@
-//! Parses expressions.
+//! Parses a function's body. Statements and expressions nest in each other, through GNU's `({ … })`.
 
 use super::parser::{Parsed, Parser, Unreadable};
-use super::tree::{Expr, ExprKind, Link, Operator, StmtKind};
+use super::tree::{BinaryOp, Declarator, Expr, ExprKind, Operator, Stmt, StmtKind, VariableId, VariableScope};
 use super::types::{AddressSpace, Qualified, Type, TypeId};
 use crate::constant::precedence;
 use crate::layout::Scalar;
 use crate::lexer::TokenKind;
+use crate::tokens::Symbol;
 
 fn operator(text: &[u8]) -> Operator {
     match text {
@@ -22,6 +23,141 @@ fn operator(text: &[u8]) -> Operator {
 }
 
 impl Parser<'_> {
+    /// A function's body, with a variable for each of its parameters.
+    pub fn body(&mut self, parameters: &[Declarator]) -> Parsed<(Vec<VariableId>, Stmt)> {
+        self.scoped(|parser| {
+            let variables = parameters.iter().map(|it| parser.declare(it, VariableScope::Parameter)).collect();
+            Ok((variables, parser.statement()?))
+        })
+    }
+
+    /// One statement. What cannot be read is skipped, and the statements around it are still found.
+    fn statement(&mut self) -> Parsed<Stmt> {
+        let (start, depth) = (self.at, self.depth);
+        let kind = self.descend().and_then(|()| self.statement_kind());
+        self.depth = depth;
+        let kind = kind.or_else(|Unreadable| {
+            self.at = start;
+            self.skip_statement().map(|()| StmtKind::Unreadable)
+        })?;
+        Ok(Stmt { kind, tokens: start..self.at })
+    }
+
+    fn skip_statement(&mut self) -> Parsed<()> {
+        let start = self.at;
+        while self.peek() != b"}" {
+            let is_last = matches!(self.peek(), b";" | b"{");
+            self.skip()?;
+            if is_last {
+                break;
+            }
+        }
+        if self.at > start { Ok(()) } else { Err(Unreadable) }
+    }
+
+    fn labels(&mut self) -> Parsed<()> {
+        loop {
+            self.attributes(&mut Default::default())?;
+            if self.eat(b"case") {
+                self.assignment()?;
+            } else if self.peek_at(1) != b":" || self.eat_name().is_none() {
+                return Ok(());
+            }
+            self.expect(b":")?;
+        }
+    }
+
+    fn statement_kind(&mut self) -> Parsed<StmtKind> {
+        let start = self.at;
+        self.labels()?;
+        match self.peek() {
+            b"}" if self.at > start => Ok(StmtKind::Declaration(Vec::new())),
+            b"{" => self.scoped(Self::block),
+            b"if" => self.branches(),
+            b"for" => self.scoped(Self::for_loop),
+            b"switch" => Ok(StmtKind::Switch(self.condition()?, self.statement()?.into())),
+            b"while" => {
+                let condition = Some(self.condition()?);
+                Ok(StmtKind::Loop { start: None, condition, step: None, body: self.statement()?.into() })
+            }
+            b"do" => {
+                self.advance()?;
+                let (body, condition) = (self.statement()?.into(), Some(self.condition()?));
+                self.expect(b";").map(|()| StmtKind::Loop { start: None, condition, step: None, body })
+            }
+            b"return" => self.advance().and_then(|_| self.expression_until(b";")).map(StmtKind::Return),
+            b"break" | b"continue" | b"goto" => {
+                self.advance()?;
+                self.eat_name();
+                self.expect(b";").map(|()| StmtKind::Jump)
+            }
+            b"asm" | b"__asm" | b"__asm__" => Err(Unreadable),
+            _ => self.simple_statement(),
+        }
+    }
+
+    fn block(&mut self) -> Parsed<StmtKind> {
+        self.advance()?;
+        let mut statements = Vec::new();
+        while !self.eat(b"}") {
+            statements.push(self.statement()?);
+        }
+        Ok(StmtKind::Block(statements))
+    }
+
+    fn branches(&mut self) -> Parsed<StmtKind> {
+        let mut branches = Vec::new();
+        loop {
+            branches.push((self.condition()?, self.statement()?));
+            if !self.eat(b"else") {
+                return Ok(StmtKind::If(branches, None));
+            }
+            if self.peek() != b"if" {
+                return Ok(StmtKind::If(branches, Some(self.statement()?.into())));
+            }
+        }
+    }
+
+    fn for_loop(&mut self) -> Parsed<StmtKind> {
+        self.advance()?;
+        self.expect(b"(")?;
+        let first = self.at;
+        let start = Some(Stmt { kind: self.simple_statement()?, tokens: first..self.at }.into());
+        let (condition, step) = (self.expression_until(b";")?, self.expression_until(b")")?);
+        Ok(StmtKind::Loop { start, condition, step, body: self.statement()?.into() })
+    }
+
+    /// A keyword, and the expression in brackets after it.
+    fn condition(&mut self) -> Parsed<Expr> {
+        self.advance()?;
+        self.expect(b"(")?;
+        self.expression_until(b")")?.ok_or(Unreadable)
+    }
+
+    /// A declaration or an expression, with its semicolon.
+    fn simple_statement(&mut self) -> Parsed<StmtKind> {
+        // Of two names in a row, the first is a type that the compiler has built in.
+        if !self.starts_type(0) && self.name_at(0).and(self.name_at(1)).is_none() {
+            return Ok(self.expression_until(b";")?.map_or(StmtKind::Declaration(Vec::new()), StmtKind::Expression));
+        }
+        let ((base, attributes), mut variables) = (self.specifiers()?, Vec::new());
+        loop {
+            let declarator = self.declarator(base, attributes)?;
+            if declarator.parameters.is_some() {
+                self.note_prototype(&declarator);
+                return self.expect(b";").map(|()| StmtKind::Prototype(declarator));
+            }
+            if !attributes.typedef {
+                let (id, start) = (self.declare(&declarator, VariableScope::Block), self.at);
+                variables.push((id, self.eat(b"=").then(|| self.initializer()).transpose()?));
+                self.tree.variables[id.0].initial = start..self.at;
+            }
+            if !self.eat(b",") {
+                return self.expect(b";").map(|()| StmtKind::Declaration(variables));
+            }
+        }
+    }
+
     /// The expression that began at the token `start`, and has just ended.
     fn node(&self, start: usize, kind: ExprKind, of: TypeId) -> Expr {
         Expr { kind, tokens: start..self.at, of, space: AddressSpace::Private }
@@ -33,7 +169,7 @@ impl Parser<'_> {
     }
 
     /// An expression, which may be empty, and the token `end` after it.
-    pub fn expression_until(&mut self, end: &[u8]) -> Parsed<Option<Expr>> {
+    fn expression_until(&mut self, end: &[u8]) -> Parsed<Option<Expr>> {
         if self.eat(end) {
             return Ok(None);
         }
@@ -46,7 +182,7 @@ impl Parser<'_> {
     }
 
     /// An expression, or values in braces.
-    pub fn initializer(&mut self) -> Parsed<Expr> {
+    fn initializer(&mut self) -> Parsed<Expr> {
         let (start, mut items) = (self.at, Vec::new());
         if !self.eat(b"{") {
             return self.assignment();
@@ -65,7 +201,7 @@ impl Parser<'_> {
         Ok(self.node(start, ExprKind::List(items), TypeId::UNKNOWN))
     }
 
-    pub fn assignment(&mut self) -> Parsed<Expr> {
+    fn assignment(&mut self) -> Parsed<Expr> {
         self.descend()?;
         let (start, left) = (self.at, self.binary(1)?);
         let (of, next) = (left.of, self.peek());
@@ -77,7 +213,7 @@ impl Parser<'_> {
             }
             [text @ .., b'='] if precedence(text).is_some() => {
                 let link = self.link(of, text, Self::assignment)?;
-                self.node(start, ExprKind::Update(left.into(), link.into()), of)
+                self.node(start, ExprKind::CompoundAssign(left.into(), link.into()), of)
             }
             _ => left,
         };
@@ -88,21 +224,21 @@ impl Parser<'_> {
     fn choice(&mut self, condition: Expr) -> Parsed<Expr> {
         self.advance()?;
         let (yes, no) = (self.expression_until(b":")?.ok_or(Unreadable)?, self.assignment()?);
-        let of = self.choice_type(&condition, &yes, &no);
-        Ok(self.node(condition.tokens.start, ExprKind::Choice([condition, yes, no].into()), of))
+        let of = self.types.ternary_type(&condition, &yes, &no);
+        Ok(self.node(condition.tokens.start, ExprKind::Ternary([condition, yes, no].into()), of))
     }
 
     /// The operator that comes next, with its right operand.
-    fn link(&mut self, left: TypeId, text: &[u8], right: impl FnOnce(&mut Self) -> Parsed<Expr>) -> Parsed<Link> {
+    fn link(&mut self, left: TypeId, text: &[u8], right: impl FnOnce(&mut Self) -> Parsed<Expr>) -> Parsed<BinaryOp> {
         let (at, operator) = (self.at, operator(text));
         self.advance()?;
         self.descend()?;
         let right = right(self)?;
         self.ascend();
-        Ok(Link { operator, at, of: self.types.result(left, operator, right.of), right })
+        Ok(BinaryOp { operator, at, of: self.types.result(left, operator, right.of), right })
     }
 
-    fn chain(&self, first: Expr, links: Vec<Link>) -> Expr {
+    fn chain(&self, first: Expr, links: Vec<BinaryOp>) -> Expr {
         match links.last().map(|link| link.of) {
             Some(of) => self.node(first.tokens.start, ExprKind::Chain(first.into(), links), of),
             None => first,
@@ -110,7 +246,7 @@ impl Parser<'_> {
     }
 
     fn binary(&mut self, weakest: u8) -> Parsed<Expr> {
-        let (first, mut links) = (self.unary()?, Vec::<Link>::new());
+        let (first, mut links) = (self.unary()?, Vec::<BinaryOp>::new());
         while let Some(strength) = precedence(self.peek()).filter(|&strength| strength >= weakest) {
             let left = links.last().map_or(first.of, |link| link.of);
             links.push(self.link(left, self.peek(), |parser| parser.binary(strength + 1))?);
@@ -135,7 +271,7 @@ impl Parser<'_> {
         self.advance()?;
         let is_of_type = self.peek() == b"(" && self.starts_type(1);
         let operand = if is_of_type { self.skip().map(|()| None) } else { self.unary().map(Some) }?;
-        self.spend(self.at - start)?;
+        self.steps.spend(self.at - start)?;
         // It is not evaluated, but a call in it must change with the function's parameters.
         let has_call = self.tokens[start..self.at].iter().any(|token| self.prototypes.contains_key(&token.symbol));
         let kind = operand.filter(|_| has_call).map_or(ExprKind::Constant, |it| ExprKind::Unary(it.into()));
@@ -153,8 +289,8 @@ impl Parser<'_> {
                 let pointer = Type::Pointer(Qualified { id, space, ..Qualified::default() });
                 (ExprKind::Address(operand.into()), self.types.id(pointer))
             }
-            b"++" | b"--" => (ExprKind::Step(operand.into()), id),
-            b"!" => (ExprKind::Unary(operand.into()), self.types.truth(id)),
+            b"++" | b"--" => (ExprKind::Increment(operand.into()), id),
+            b"!" => (ExprKind::Unary(operand.into()), self.types.comparison_type(id)),
             _ => (ExprKind::Unary(operand.into()), self.types.result(id, Operator::Shift, id)),
         };
         Ok(self.node(start, kind, of))
@@ -202,7 +338,7 @@ impl Parser<'_> {
                     let (of, space) = (self.types.member(whole, name, self.names.text(name)), operand.space);
                     Expr { space, ..self.node(start, ExprKind::Member(operand.into(), name), of) }
                 }
-                _ => self.node(start, ExprKind::Step(operand.into()), whole),
+                _ => self.node(start, ExprKind::Increment(operand.into()), whole),
             };
         }
         Ok(operand)
@@ -217,7 +353,7 @@ impl Parser<'_> {
                 return Ok(self.node(start, ExprKind::Call(token.symbol, arguments), of));
             }
             TokenKind::Identifier => match self.visible.get(&token.symbol) {
-                Some(&id) => return Ok(self.place(start, ExprKind::Variable(id), self.variables[id.0].of)),
+                Some(&id) => return Ok(self.place(start, ExprKind::Variable(id), self.tree.variables[id.0].of)),
                 None if self.types.constants.contains_key(&token.symbol) => self.types.number(Scalar::Int, 1),
                 None => self.types.predefined(text),
             },
@@ -234,6 +370,31 @@ impl Parser<'_> {
             TokenKind::Punctuator => return Err(Unreadable),
         };
         Ok(self.node(start, ExprKind::Constant, of))
+    }
+
+    /// What the call at the token `start` returns. Of overloaded functions, those with the most parameters of just the
+    /// right type must agree.
+    fn call_type(&mut self, start: usize, name: Symbol, arguments: &[Expr]) -> Parsed<TypeId> {
+        self.steps.spend(self.prototypes.get(&name).map_or(0, Vec::len) * (1 + arguments.len()))?;
+        let (prototypes, text) = (self.prototypes.get(&name).map_or(&[][..], Vec::as_slice), self.names.text(name));
+        let accepts = |parameters: &[TypeId]| {
+            parameters.len() == arguments.len()
+                && arguments.iter().zip(parameters).all(|(argument, to)| self.types.may_convert(argument.of, *to))
+        };
+        if !prototypes.iter().any(|(_, parameters)| accepts(parameters)) {
+            let result = self.types.built_in_result(text, arguments);
+            if result != TypeId::UNKNOWN || text.starts_with(b"vstore") || text.starts_with(b"write_image") {
+                self.tree.built_in_calls.insert(start);
+                return Ok(result);
+            }
+        }
+        let fit = |parameters: &[TypeId]| {
+            let exact = parameters.iter().zip(arguments).filter(|(of, argument)| **of == argument.of);
+            (parameters.len() == arguments.len(), exact.count())
+        };
+        let best = prototypes.iter().map(|(_, parameters)| fit(parameters)).max();
+        let mut results = prototypes.iter().filter(|(_, parameters)| Some(fit(parameters)) == best).map(|it| it.0);
+        Ok(results.next().filter(|first| results.all(|other| other == *first)).unwrap_or_default())
     }
 
     fn bracketed(&mut self, start: usize) -> Parsed<Expr> {
