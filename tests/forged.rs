@@ -40,7 +40,7 @@ fn dump_in_4_gb(trace: &[u8]) -> Outcome {
 #[track_caller]
 fn assert_refused(frames: &[Frame], limit: &str) {
     let outcome = dump_in_4_gb(&forge::assemble(frames, 1, 1));
-    assert_eq!(outcome.warns(&format!("past the limit on {limit}")).code, 2);
+    assert_eq!(outcome.warns(&format!("exceeds clreplay's limit on {limit}")).code, 2);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn records_past_the_limits_are_refused() {
     let one_call = |records| [frame(records)];
     assert_refused(&one_call(vec![finish_with(&vec![0; 17 << 20])]), "the size of a record");
     let upload = |size| record(FACT, &[&[0, 1], &number(size), &[1, 0], &number(size >> 15), &[1]]);
-    assert_refused(&one_call(vec![finish(), upload(1 << 50)]), "the size of a piece of memory");
+    assert_refused(&one_call(vec![finish(), upload(1 << 50)]), "the size of an upload, download or snapshot");
     let source = [&[8, 1, 1, 1][..], &number(1 << 31), &[1, 0], &number(1 << 16), &[1]].concat();
     assert_refused(&one_call(vec![finish_with(&source)]), "the size of a program");
     let strings = [&[7][..], &number(2 << 20), &vec![0; 2 << 20]].concat();
@@ -107,7 +107,7 @@ fn archives_that_expand_too_far_are_refused() {
     zip.start_file(TRACE, zip::write::SimpleFileOptions::default()).unwrap();
     gzip.write_all(&trace).and(zip.write_all(&trace)).unwrap();
     for archive in [gzip.finish().unwrap(), zip.finish().unwrap().into_inner()] {
-        assert_eq!(dump_in_4_gb(&archive).warns("past the limit on expansion").code, 2);
+        assert_eq!(dump_in_4_gb(&archive).warns("exceeds clreplay's limit on expansion").code, 2);
     }
 }
 

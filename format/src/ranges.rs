@@ -1,12 +1,12 @@
 //! A set of bytes, kept as ranges.
 
+use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A set of offsets. Its ranges are never empty and never touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ranges(BTreeMap<u64, u64>);
+pub struct Ranges(RangeSet<u64>);
 
 impl Ranges {
     /// Whether it holds no byte.
@@ -21,14 +21,13 @@ impl Ranges {
 
     /// Its ranges, in rising order.
     pub fn iter(&self) -> impl Iterator<Item = Range<u64>> {
-        self.0.iter().map(|(&start, &end)| start..end)
+        self.0.iter().cloned()
     }
 
     /// Its parts that lie inside `bounds`, in rising order.
     pub fn within(&self, bounds: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let first = self.0.range(..=bounds.start).next_back().map_or(bounds.start, |(&start, _)| start);
-        let reaching = self.0.range(first..).take_while(move |(start, _)| **start < bounds.end);
-        reaching.map(move |(&start, &end)| start.max(bounds.start)..end.min(bounds.end)).filter(|part| !part.is_empty())
+        let overlapping = self.0.overlapping(bounds.clone());
+        overlapping.map(move |it| it.start.max(bounds.start)..it.end.min(bounds.end)).filter(|part| !part.is_empty())
     }
 
     /// Whether it shares a byte with `bounds`.
@@ -37,27 +36,17 @@ impl Ranges {
     }
 
     /// Adds the bytes.
-    pub fn insert(&mut self, mut range: Range<u64>) {
-        if range.is_empty() {
-            return;
+    pub fn insert(&mut self, range: Range<u64>) {
+        // `RangeSet` panics on an empty range, which a trace can give.
+        if !range.is_empty() {
+            self.0.insert(range);
         }
-        while let Some((&start, &end)) = self.0.range(..=range.end).next_back().filter(|(_, end)| **end >= range.start)
-        {
-            self.0.remove(&start);
-            range = range.start.min(start)..range.end.max(end);
-        }
-        self.0.insert(range.start, range.end);
     }
 
     /// Takes the bytes away.
     pub fn remove(&mut self, range: Range<u64>) {
-        if range.is_empty() {
-            return;
-        }
-        while let Some((&start, &end)) = self.0.range(..range.end).next_back().filter(|(_, end)| **end > range.start) {
-            self.0.remove(&start);
-            let rests = [(start, range.start), (range.end, end)];
-            self.0.extend(rests.into_iter().filter(|(start, end)| start < end));
+        if !range.is_empty() {
+            self.0.remove(range);
         }
     }
 }

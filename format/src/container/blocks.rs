@@ -2,16 +2,16 @@
 
 use super::error::Flaw;
 use super::filter::Filter;
-use super::frame::{Draft, Frame, Header, Source, kind};
+use super::frame::{Frame, Header, MappedFile, PendingFrame, kind};
 use super::limits;
 use crate::{Blob, BlockId, Run};
-use std::collections::VecDeque;
+use lru::LruCache;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use zstd::bulk::Compressor;
 
 /// The bytes of a directory's entry: a hash, a size and a filter.
-const ENTRY: usize = 20;
+const ENTRY_SIZE: usize = 20;
 
 /// The bytes at which a frame of blocks is closed.
 const FULL: usize = 1 << 20;
@@ -44,24 +44,24 @@ impl Blob {
     pub(super) fn check(&self, stored: u64) -> Result<(), Flaw> {
         let Self::Blocks { len, runs } = self else { return Ok(()) };
         if *len > limits::MEMORY {
-            return Err(Flaw::Limit("the size of a piece of memory"));
+            return Err(Flaw::Limit("the size of an upload, download or snapshot"));
         }
         let is_stored = |run: &Run| run.first.0.saturating_add(if run.repeats { 1 } else { run.count }) <= stored;
         let count = runs.iter().fold(0u64, |count, run| count.saturating_add(run.count));
-        let sound = count == len.div_ceil(Self::BLOCK_SIZE as u64) && runs.iter().all(is_stored);
-        if sound { Ok(()) } else { Err(Flaw::Malformed("a record names contents that the trace does not hold")) }
+        let is_valid = count == len.div_ceil(Self::BLOCK_SIZE as u64) && runs.iter().all(is_stored);
+        if is_valid { Ok(()) } else { Err(Flaw::Malformed("a record names contents that the trace does not hold")) }
     }
 }
 
 /// The frame of blocks that is being written.
 #[derive(Default)]
-pub struct Gatherer {
+pub struct BlockEncoder {
     directory: Vec<u8>,
     body: Vec<u8>,
     stored: u64,
 }
 
-impl Gatherer {
+impl BlockEncoder {
     /// The bytes so far.
     pub fn size(&self) -> usize {
         self.directory.len() + self.body.len()
@@ -69,7 +69,7 @@ impl Gatherer {
 
     /// Whether it should be closed.
     pub fn is_full(&self) -> bool {
-        self.body.len() >= FULL || self.directory.len() >= limits::FRAME_BLOCKS * ENTRY
+        self.body.len() >= FULL || self.directory.len() >= limits::FRAME_BLOCKS * ENTRY_SIZE
     }
 
     /// Appends a block.
@@ -86,91 +86,91 @@ impl Gatherer {
     }
 
     /// Takes the frame, unless it is empty, and begins the next.
-    pub fn close(&mut self) -> Option<Draft> {
-        let count = self.directory.len() / ENTRY;
+    pub fn close(&mut self) -> Option<PendingFrame> {
+        let count = self.directory.len() / ENTRY_SIZE;
         let header = Header::new(kind::BLOCKS, self.stored - count as u64, count);
         let (directory, body) = (std::mem::take(&mut self.directory), std::mem::take(&mut self.body));
-        (count > 0).then_some(Draft { header, directory, body })
+        (count > 0).then_some(PendingFrame { header, directory, body })
     }
 }
 
 /// Filters the blocks of a frame, and notes how in the directory.
-pub fn filter(draft: &mut Draft, compressor: &mut Compressor) {
-    let mut entries = entries(&draft.directory);
-    for group in entries.chunk_by_mut(Entry::runs_into).flat_map(|span| span.chunks_mut(BLOCKS_PER_CHOICE)) {
-        let filter = Filter::choose(&draft.body[place(group)], compressor);
+pub fn filter(pending: &mut PendingFrame, compressor: &mut Compressor) {
+    let mut entries = entries(&pending.directory);
+    for group in entries.chunk_by_mut(BlockEntry::continues_with).flat_map(|span| span.chunks_mut(BLOCKS_PER_CHOICE)) {
+        let filter = Filter::choose(&pending.body[place(group)], compressor);
         group.iter_mut().for_each(|entry| entry.filter = filter);
     }
-    for span in entries.chunk_by(Entry::runs_into) {
-        span[0].filter.apply(&mut draft.body[place(span)]);
+    for span in entries.chunk_by(BlockEntry::continues_with) {
+        span[0].filter.apply(&mut pending.body[place(span)]);
     }
-    for (entry, bytes) in entries.iter().zip(draft.directory.chunks_exact_mut(ENTRY)) {
-        bytes[ENTRY - 2..].copy_from_slice(&entry.filter.0);
+    for (entry, bytes) in entries.iter().zip(pending.directory.chunks_exact_mut(ENTRY_SIZE)) {
+        bytes[ENTRY_SIZE - 2..].copy_from_slice(&entry.filter.0);
     }
 }
 
 /// What a directory says of one block.
-pub struct Entry {
+pub struct BlockEntry {
     pub hash: u128,
     /// Where it lies in the body.
     pub place: Range<usize>,
     filter: Filter,
 }
 
-impl Entry {
+impl BlockEntry {
     /// Whether the next block is filtered with it as one span. A short block ends its blob, and so its span.
-    fn runs_into(&self, next: &Self) -> bool {
+    fn continues_with(&self, next: &Self) -> bool {
         self.filter == next.filter && self.place.len() == Blob::BLOCK_SIZE
     }
 }
 
 /// Where some consecutive blocks lie in the body.
-fn place(span: &[Entry]) -> Range<usize> {
+fn place(span: &[BlockEntry]) -> Range<usize> {
     span[0].place.start..span[span.len() - 1].place.end
 }
 
-fn entries(directory: &[u8]) -> Vec<Entry> {
+fn entries(directory: &[u8]) -> Vec<BlockEntry> {
     let mut end = 0;
-    let entry = |&[hash @ .., low, high, width, lag]: &[u8; ENTRY]| {
+    let entry = |&[hash @ .., low, high, width, lag]: &[u8; ENTRY_SIZE]| {
         let start = end;
         end += usize::from(u16::from_le_bytes([low, high]));
-        Entry { hash: u128::from_le_bytes(hash), place: start..end, filter: Filter([width, lag]) }
+        BlockEntry { hash: u128::from_le_bytes(hash), place: start..end, filter: Filter([width, lag]) }
     };
     directory.as_chunks().0.iter().take(limits::FRAME_BLOCKS).map(entry).collect()
 }
 
 /// A frame of blocks that is being read. Its body is unpacked only if someone needs more than the hashes.
-pub struct Shelf {
+pub struct BlockFrame {
     pub frame: Frame,
-    entries: Vec<Entry>,
+    entries: Vec<BlockEntry>,
     body: OnceLock<Result<Vec<u8>, Flaw>>,
 }
 
-impl Shelf {
-    fn open(source: &Source, frame: Frame) -> Result<Self, Flaw> {
-        let mut entries = entries(&source.directory(&frame)?);
+impl BlockFrame {
+    fn open(mapped: &MappedFile, frame: Frame) -> Result<Self, Flaw> {
+        let mut entries = entries(&mapped.directory(&frame)?);
         entries.truncate(frame.header.count as usize);
-        let sound = entries.len() == frame.header.count as usize
+        let is_valid = entries.len() == frame.header.count as usize
             && entries.last().map(|last| last.place.end) == Some(frame.header.body_size as usize)
             && entries.iter().all(|entry| (1..=Blob::BLOCK_SIZE).contains(&entry.place.len()));
-        let shelf = sound.then_some(Self { frame, entries, body: OnceLock::new() });
-        shelf.ok_or(Flaw::Malformed("a directory does not match its blocks"))
+        let blocks = is_valid.then_some(Self { frame, entries, body: OnceLock::new() });
+        blocks.ok_or(Flaw::Malformed("a frame's directory does not match its blocks"))
     }
 
-    /// The entry of a block, if it is on this shelf.
-    pub fn entry(&self, block: BlockId) -> Option<&Entry> {
+    /// The entry of a block, if it is in this frame.
+    pub fn entry(&self, block: BlockId) -> Option<&BlockEntry> {
         self.entries.get(usize::try_from(block.0.checked_sub(self.frame.header.first)?).ok()?)
     }
 
     /// The bytes of one of its blocks.
-    pub fn bytes(&self, source: &Source, entry: &Entry) -> Result<&[u8], Flaw> {
-        let body = self.body.get_or_init(|| self.unpack(source)).as_ref().map_err(|flaw| *flaw)?;
+    pub fn bytes(&self, mapped: &MappedFile, entry: &BlockEntry) -> Result<&[u8], Flaw> {
+        let body = self.body.get_or_init(|| self.unpack(mapped)).as_ref().map_err(|flaw| *flaw)?;
         Ok(&body[entry.place.clone()])
     }
 
-    fn unpack(&self, source: &Source) -> Result<Vec<u8>, Flaw> {
-        let mut body = source.body(&self.frame)?;
-        for span in self.entries.chunk_by(Entry::runs_into) {
+    fn unpack(&self, mapped: &MappedFile) -> Result<Vec<u8>, Flaw> {
+        let mut body = mapped.body(&self.frame)?;
+        for span in self.entries.chunk_by(BlockEntry::continues_with) {
             span[0].filter.undo(&mut body[place(span)])?;
         }
         let intact = self.entries.iter().all(|entry| block_hash(&body[entry.place.clone()]) == entry.hash);
@@ -178,31 +178,26 @@ impl Shelf {
     }
 }
 
-/// The frames of blocks that were used last, the latest first.
-#[derive(Default)]
-pub struct Cache(Mutex<VecDeque<Arc<Shelf>>>);
+/// The frames of blocks that were used last, by their offsets, and the total of their unpacked sizes.
+pub struct BlockCache(Mutex<(LruCache<u64, Arc<BlockFrame>>, u64)>);
 
-impl Cache {
-    const BYTES: usize = 48 << 20;
-    const SHELVES: usize = 256;
+impl BlockCache {
+    const MAX_BYTES: u64 = 48 << 20;
+    const MAX_FRAMES: usize = 256;
 
-    /// The shelf for a frame.
-    pub fn shelf(&self, source: &Source, frame: Frame) -> Result<Arc<Shelf>, Flaw> {
-        let mut shelves = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let at = shelves.iter().position(|shelf| shelf.frame.offset == frame.offset);
-        let shelf = match at.and_then(|at| shelves.remove(at)) {
-            Some(shelf) => shelf,
-            None => Arc::new(Shelf::open(source, frame)?),
-        };
-        shelves.push_front(Arc::clone(&shelf));
-        if at.is_none() {
-            let mut bytes = 0;
-            shelves.truncate(Self::SHELVES);
-            shelves.retain(|shelf| {
-                bytes += shelf.frame.header.body_size as usize;
-                bytes <= Self::BYTES
-            });
+    pub fn new() -> Self {
+        Self(Mutex::new((LruCache::unbounded(), 0)))
+    }
+
+    /// The blocks of a frame, whose directory is read unless it is cached.
+    pub fn get(&self, mapped: &MappedFile, frame: Frame) -> Result<Arc<BlockFrame>, Flaw> {
+        let (frames, bytes) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let size = u64::from(frame.header.body_size);
+        let open = || BlockFrame::open(mapped, frame).inspect(|_| *bytes += size).map(Arc::new);
+        let blocks = frames.try_get_or_insert(frame.offset, open)?.clone();
+        while *bytes > Self::MAX_BYTES || frames.len() > Self::MAX_FRAMES {
+            *bytes -= frames.pop_lru().map_or(*bytes, |(_, oldest)| oldest.frame.header.body_size.into());
         }
-        Ok(shelf)
+        Ok(blocks)
     }
 }

@@ -1,23 +1,23 @@
-//! Puts whole calls together from records that may lie frames apart.
+//! Assembles whole calls from records that may lie frames apart.
 
 use super::error::{Damage, Flaw};
 use super::limits;
-use super::records::{self, Envelope};
+use super::records::{self, RecordHeader};
 use super::trace::Trace;
 use crate::{Blob, Call, CallIndex, Fact, Record};
 use std::collections::BTreeMap;
 
 /// Records that were read ahead of the frame in which their calls are entered.
 #[derive(Default)]
-struct Stash {
+struct ReadAhead {
     /// Each with the position of the frame that it came from.
-    envelopes: Vec<(usize, Envelope)>,
+    records: Vec<(usize, RecordHeader)>,
     payloads: Vec<u8>,
 }
 
-impl Stash {
+impl ReadAhead {
     fn memory(&self) -> usize {
-        size_of_val(self.envelopes.as_slice()) + self.payloads.len()
+        size_of_val(self.records.as_slice()) + self.payloads.len()
     }
 }
 
@@ -32,113 +32,130 @@ pub struct Calls<'a> {
     next_frame: usize,
     /// The frames that name calls of earlier ones and have not been read ahead; the last names the oldest.
     late_frames: Vec<usize>,
-    stashes: BTreeMap<usize, Stash>,
-    stashed: usize,
+    /// By the position of the frame in which their calls are entered.
+    read_ahead: BTreeMap<usize, ReadAhead>,
+    read_ahead_size: usize,
     /// The first frame found to be damaged, at which the calls end.
     stop: Option<(usize, Damage)>,
     /// The current frame's records that remain, by call and then in record order, with the bytes that they lie in.
-    envelopes: std::iter::Peekable<std::vec::IntoIter<Envelope>>,
+    records: std::iter::Peekable<std::vec::IntoIter<RecordHeader>>,
     bytes: Vec<u8>,
 }
 
-impl<'a> Calls<'a> {
-    pub(super) fn new(trace: &'a Trace, from: CallIndex) -> Self {
-        let frames = &trace.record_frames;
+impl Trace {
+    /// The calls from this one on, each with all the records that name it.
+    ///
+    /// They end quietly at damage that the summary already allows for, and with one error at any other. Calls just
+    /// before either may lack their return or facts, so ask for [`Self::damage`] before drawing conclusions.
+    pub fn calls(&self, from: CallIndex) -> Calls<'_> {
+        let frames = &self.index.record_frames;
         let next_frame = frames.partition_point(|frame| frame.header.end() <= from.0);
         let is_late = |at: &usize| frames[*at].header.oldest < frames[*at].header.first;
         let mut late_frames: Vec<_> = (next_frame + 1..frames.len()).filter(is_late).collect();
         late_frames.sort_unstable_by_key(|&at| std::cmp::Reverse((frames[at].header.oldest, at)));
-        let (stashes, bytes, envelopes) = (BTreeMap::new(), Vec::new(), Vec::new().into_iter().peekable());
-        Self { trace, from, next_frame, late_frames, stashes, stashed: 0, stop: None, envelopes, bytes }
+        let (read_ahead, bytes, records) = (BTreeMap::new(), Vec::new(), Vec::new().into_iter().peekable());
+        Calls { trace: self, from, next_frame, late_frames, read_ahead, read_ahead_size: 0, stop: None, records, bytes }
     }
 
-    fn read_ahead(&mut self, position: usize) -> Result<(), Flaw> {
-        let frames = &self.trace.record_frames;
-        let (header, body) = (frames[position].header, self.trace.source.body(&frames[position])?);
-        records::walk(&header, &body, |mut envelope| {
-            if !(self.from.0..header.first).contains(&envelope.call.0) {
+    /// One call, if the trace has it. To read many, use [`Self::calls`].
+    pub fn call(&self, index: CallIndex) -> Result<Option<Call>, Damage> {
+        self.calls(index).next().transpose()
+    }
+}
+
+impl Calls<'_> {
+    fn read_late_frame(&mut self, position: usize) -> Result<(), Flaw> {
+        let frames = &self.trace.index.record_frames;
+        let (header, body) = (frames[position].header, self.trace.mapped.body(&frames[position])?);
+        records::walk(&header, &body, |mut record| {
+            if !(self.from.0..header.first).contains(&record.call.0) {
                 return Ok(());
             }
-            let home = frames.partition_point(|frame| frame.header.end() <= envelope.call.0);
-            let stash = self.stashes.entry(home).or_default();
-            let (memory, start) = (stash.memory(), stash.payloads.len() as u32);
-            stash.payloads.extend_from_slice(envelope.payload(&body));
-            envelope.payload = start..stash.payloads.len() as u32;
-            stash.envelopes.push((position, envelope));
-            self.stashed += stash.memory() - memory;
-            if self.stashed > limits::READ_AHEAD { Err(Flaw::Limit("records far from their calls")) } else { Ok(()) }
+            let entered_in = frames.partition_point(|frame| frame.header.end() <= record.call.0);
+            let ahead = self.read_ahead.entry(entered_in).or_default();
+            let (memory, start) = (ahead.memory(), ahead.payloads.len() as u32);
+            ahead.payloads.extend_from_slice(record.payload(&body));
+            record.payload = start..ahead.payloads.len() as u32;
+            ahead.records.push((position, record));
+            self.read_ahead_size += ahead.memory() - memory;
+            if self.read_ahead_size > limits::READ_AHEAD {
+                Err(Flaw::Limit("records far from their calls"))
+            } else {
+                Ok(())
+            }
         })
     }
 
+    /// Makes a frame the current one, with the records of later frames that name its calls.
     fn load(&mut self, position: usize) -> Result<(), Flaw> {
-        let frames = &self.trace.record_frames;
+        let frames = &self.trace.index.record_frames;
         let header = frames[position].header;
-        let mut bytes = self.trace.source.body(&frames[position])?;
-        let mut envelopes = Vec::new();
+        let mut bytes = self.trace.mapped.body(&frames[position])?;
+        let mut records = Vec::new();
         let first = self.from.0.max(header.first);
-        records::walk(&header, &bytes, |envelope| {
-            if !envelope.is_entry() && !envelope.names_call() {
-                return envelope.open(&bytes).map(drop);
+        records::walk(&header, &bytes, |record| {
+            if !record.is_entry() && !record.names_call() {
+                return record.open(&bytes).map(drop);
             }
-            if envelope.call.0 >= first {
-                envelopes.push(envelope);
+            if record.call.0 >= first {
+                records.push(record);
             }
             Ok(())
         })?;
 
         while let Some(late) = self.late_frames.pop_if(|late| frames[*late].header.oldest < header.end()) {
             if self.stop.is_none_or(|(stop, _)| late < stop)
-                && let Err(flaw) = self.read_ahead(late)
+                && let Err(flaw) = self.read_late_frame(late)
             {
-                self.stop = Some((late, self.trace.found(frames[late].offset, flaw)));
+                self.stop = Some((late, self.trace.record_flaw(frames[late].offset, flaw)));
             }
         }
-        if let Some(mut stash) = self.stashes.remove(&position) {
-            self.stashed -= stash.memory();
-            stash.envelopes.retain(|(from, _)| self.stop.is_none_or(|(stop, _)| *from < stop));
-            stash.envelopes.sort_by_key(|(from, _)| *from);
+        if let Some(mut ahead) = self.read_ahead.remove(&position) {
+            self.read_ahead_size -= ahead.memory();
+            ahead.records.retain(|(from, _)| self.stop.is_none_or(|(stop, _)| *from < stop));
+            ahead.records.sort_by_key(|(from, _)| *from);
             let shift = bytes.len() as u32;
-            bytes.append(&mut stash.payloads);
-            envelopes.extend(stash.envelopes.into_iter().map(|(_, mut envelope)| {
-                envelope.payload = envelope.payload.start + shift..envelope.payload.end + shift;
-                envelope
+            bytes.append(&mut ahead.payloads);
+            records.extend(ahead.records.into_iter().map(|(_, mut record)| {
+                record.payload = record.payload.start + shift..record.payload.end + shift;
+                record
             }));
         }
-        envelopes.sort_by_key(|envelope| envelope.call);
-        (self.envelopes, self.bytes) = (envelopes.into_iter().peekable(), bytes);
+        records.sort_by_key(|record| record.call);
+        (self.records, self.bytes) = (records.into_iter().peekable(), bytes);
         Ok(())
     }
 
-    fn assemble(&mut self, entry: &Envelope) -> Result<Call, Flaw> {
+    fn assemble(&mut self, entry: &RecordHeader) -> Result<Call, Flaw> {
         let Some(Record::Enter(enter)) = entry.open(&self.bytes)? else { return Err(Flaw::Unknown) };
         let mut call = Call::entered(entry.call, enter).ok_or(Flaw::Unknown)?;
         let mut size = entry.payload.len();
-        while let Some(envelope) = self.envelopes.next_if(|envelope| envelope.call == entry.call) {
-            size += envelope.payload.len();
+        while let Some(record) = self.records.next_if(|record| record.call == entry.call) {
+            size += record.payload.len();
             if size > limits::CALL || call.facts.len() >= limits::CALL_FACTS {
                 return Err(Flaw::Limit("the records of one call"));
             }
-            match envelope.open(&self.bytes)? {
-                Some(Record::Return(_, returned)) => call.add_return(returned, envelope.before),
-                Some(Record::Fact(_, fact)) => call.facts.push((envelope.before, fact)),
+            match record.open(&self.bytes)? {
+                Some(Record::Return(_, returned)) => call.add_return(returned, record.before),
+                Some(Record::Fact(_, fact)) => call.facts.push((record.before, fact)),
                 _ => {}
             }
         }
         let mut program = 0u64;
-        try_blobs(&mut call, |blob, is_program| {
+        try_for_each_blob(&mut call, |blob, is_program| {
             program = program.saturating_add(if is_program { blob.len() } else { 0 });
             if program > limits::PROGRAM {
                 return Err(Flaw::Limit("the size of a program"));
             }
-            blob.check(self.trace.index.blocks)
+            blob.check(self.trace.index.blocks())
         })?;
         Ok(call)
     }
 
     /// Yields nothing after this damage.
     fn end_with(&mut self, damage: Damage) -> Option<Result<Call, Damage>> {
-        (self.next_frame, self.envelopes) = (usize::MAX, Vec::new().into_iter().peekable());
-        Some(Err(self.trace.remember(damage)))
+        (self.next_frame, self.records) = (usize::MAX, Vec::new().into_iter().peekable());
+        Some(Err(self.trace.record_damage(damage)))
     }
 }
 
@@ -146,9 +163,9 @@ impl Iterator for Calls<'_> {
     type Item = Result<Call, Damage>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let frames = &self.trace.record_frames;
+        let frames = &self.trace.index.record_frames;
         loop {
-            if let Some(entry) = self.envelopes.next() {
+            if let Some(entry) = self.records.next() {
                 let offset = frames[self.next_frame - 1].offset;
                 return match self.assemble(&entry) {
                     Ok(call) => Some(Ok(call)),
@@ -160,7 +177,7 @@ impl Iterator for Calls<'_> {
                 return self.end_with(damage);
             }
             if let Err(flaw) = self.load(self.next_frame) {
-                return self.end_with(self.trace.found(frame.offset, flaw));
+                return self.end_with(self.trace.record_flaw(frame.offset, flaw));
             }
             self.next_frame += 1;
         }
@@ -168,7 +185,7 @@ impl Iterator for Calls<'_> {
 }
 
 /// Visits every blob of a call, and tells whether it is a source or binary rather than memory.
-pub fn try_blobs<E>(call: &mut Call, mut visit: impl FnMut(&mut Blob, bool) -> Result<(), E>) -> Result<(), E> {
+pub fn try_for_each_blob<E>(call: &mut Call, mut visit: impl FnMut(&mut Blob, bool) -> Result<(), E>) -> Result<(), E> {
     for value in call.args.iter_mut().chain(call.outcome.as_mut().map(|outcome| &mut outcome.result)) {
         if let crate::Value::Blobs(blobs) = value {
             blobs.iter_mut().flatten().try_for_each(|blob| visit(blob, true))?;

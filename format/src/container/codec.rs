@@ -1,6 +1,6 @@
 //! Turns values into bytes and back. Nothing else knows that bincode does it.
 //!
-//! Numbers and the commonest arguments take a short cut to the same bytes, since every call has several.
+//! Numbers and the commonest arguments take a fast path to the same bytes, since every call has several.
 
 use super::error::Flaw;
 use super::limits;
@@ -36,6 +36,16 @@ pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T, Flaw> {
     })?;
     *bytes = &bytes[used..];
     Ok(value)
+}
+
+/// The fields of a value in order, each little-endian and at its full width.
+pub fn to_fixed_width(value: &impl Serialize) -> Vec<u8> {
+    bincode::serde::encode_to_vec(value, config::legacy()).expect("every header can be encoded")
+}
+
+/// Reads such fields from the front of `bytes`.
+pub fn from_fixed_width<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Flaw> {
+    bincode::serde::borrow_decode_from_slice(bytes, config::legacy()).map(|it| it.0).map_err(|_| Flaw::Cut)
 }
 
 /// Appends an unsigned number.
@@ -142,7 +152,7 @@ pub fn take_value(bytes: &mut &[u8]) -> Result<Value, Flaw> {
         Some(3) => Value::Object(ObjectId(take_number(bytes)?)),
         Some(4) => Value::Bytes(take_text(bytes)?),
         Some(&NUMBERS) if bytes.first().is_some_and(|count| *count <= 3) => {
-            Value::Numbers(take_few(bytes, 3, take_number)?)
+            Value::Numbers(take_list(bytes, 3, take_number)?)
         }
         _ => {
             *bytes = whole;
@@ -161,14 +171,14 @@ fn take_rare_value(bytes: &mut &[u8]) -> Result<Value, Flaw> {
     }
 }
 
-/// Takes a list that may hold no more than `most` items off the front of `bytes`.
+/// Takes a list that may hold no more than `max_count` items off the front of `bytes`.
 #[inline]
-pub fn take_few<T>(
+pub fn take_list<T>(
     bytes: &mut &[u8],
-    most: usize,
+    max_count: usize,
     take_item: impl Fn(&mut &[u8]) -> Result<T, Flaw>,
 ) -> Result<Vec<T>, Flaw> {
-    let count = Some(take_number(bytes)?).filter(|&count| count <= most).ok_or(MALFORMED)?;
+    let count = Some(take_number(bytes)?).filter(|&count| count <= max_count).ok_or(MALFORMED)?;
     let mut items = Vec::with_capacity(count);
     for _ in 0..count {
         items.push(take_item(bytes)?);
@@ -181,7 +191,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_short_cuts_give_the_same_bytes() {
+    fn the_fast_paths_give_the_same_bytes() {
         for number in (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]).chain([250, 251, u64::MAX]) {
             let text = Text(vec![7; number as usize % 300]);
             let values = [

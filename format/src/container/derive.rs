@@ -1,19 +1,11 @@
 //! Writes a trace that is made from the calls of another.
 
-use super::calls::try_blobs;
+use super::calls::try_for_each_blob;
 use super::trace::Trace;
 use super::writer::Writer;
 use crate::{Blob, Call, CallIndex, Enter, Record, Return, Value};
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-
-/// Returns and facts that came after later entries, by the old number of the first entry that followed them.
-#[derive(Default)]
-pub struct Postponed {
-    records: BTreeMap<CallIndex, Vec<Record>>,
-    last_call: Option<CallIndex>,
-}
 
 impl Writer {
     /// Begins a trace with the origin, processes and devices of another, and notes the `step` that makes it.
@@ -33,10 +25,10 @@ impl Writer {
             return self.blob(&trace.read(blob)?);
         }
         let (mut blocks, mut failure) = (Vec::new(), None);
-        trace.pieces(blob, 0, blob.len() as usize, |shelf, entry, _, _| {
+        trace.for_each_block(blob, 0, blob.len() as usize, |frame, entry, _, _| {
             let stored = match self.known_block(entry.hash) {
                 Some(known) => Ok(known),
-                None => self.hashed_block(entry.hash, shelf.bytes(&trace.source, entry)?),
+                None => self.hashed_block(entry.hash, frame.bytes(&trace.mapped, entry)?),
             };
             failure = stored.map(|block| blocks.push(block)).err();
             Ok(failure.is_none())
@@ -47,16 +39,16 @@ impl Writer {
     /// Appends a call whose blobs are `trace`'s, as [`Self::call`] does.
     pub fn copy_call(&mut self, trace: &Trace, call: &Call) -> io::Result<CallIndex> {
         let mut call = call.clone();
-        try_blobs(&mut call, |blob, _| self.copy_blob(trace, blob).map(|copy| *blob = copy))?;
+        try_for_each_blob(&mut call, |blob, _| self.copy_blob(trace, blob).map(|copy| *blob = copy))?;
         self.call(&call)
     }
 
     /// Appends the entry, return and facts of a call whose blobs are this writer's, and gives its new number.
     ///
     /// While the calls' old numbers rise, each return and fact keeps its place among the entries, so that calls that
-    /// overlapped still do. Any other call, such as an invented one, follows all that is known of those before it.
+    /// overlapped still do. Any other call, such as a synthetic one, follows all that is known of those before it.
     pub fn call(&mut self, call: &Call) -> io::Result<CallIndex> {
-        let rises = self.postponed.last_call.replace(call.index) < Some(call.index);
+        let rises = self.last_copied.replace(call.index) < Some(call.index);
         self.write_postponed(rises.then_some(call.index))?;
 
         let (mut args, mut outputs) = (call.args.clone(), Vec::new());
@@ -82,19 +74,9 @@ impl Writer {
             if before.0 <= call.index.0.saturating_add(1) {
                 self.record(&record)?;
             } else {
-                self.postponed.records.entry(before).or_default().push(record);
+                self.postponed.entry(before).or_default().push(record);
             }
         }
         Ok(index)
-    }
-
-    /// Appends what came before the entry with this old number, or else everything.
-    pub(super) fn write_postponed(&mut self, entry: Option<CallIndex>) -> io::Result<()> {
-        while let Some(due) = self.postponed.records.first_entry()
-            && entry.is_none_or(|entry| *due.key() <= entry)
-        {
-            due.remove().iter().try_for_each(|record| self.record(record))?;
-        }
-        Ok(())
     }
 }

@@ -1,13 +1,13 @@
 //! What can be wrong with a trace file.
 
-use super::frame::FORMAT_VERSION;
+use super::FORMAT_VERSION;
 use crate::CallIndex;
 use std::{fmt, io};
 
 /// Why a file cannot be read as a trace at all.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    /// The system refused.
+    /// The operating system gave an error.
     #[error(transparent)]
     Io(#[from] io::Error),
     /// It ends within the bytes that begin every trace.
@@ -17,10 +17,10 @@ pub enum OpenError {
     #[error("it is not a trace, or its first bytes are damaged; make one with `clreplay capture -- APP`")]
     NotATrace,
     /// Its line endings were converted.
-    #[error("it was copied as text, which changed its bytes; have it sent again as a binary file, or zipped")]
+    #[error("it was copied as text, which changed its line endings; copy it again in binary mode, or zipped")]
     Mangled,
     /// It is packed in a way that is not read.
-    #[error("it is packed with {0}; unpack it first (gzip and zip are read as they are)")]
+    #[error("it is packed with {0}; unpack it first (only gzip and zip files can be read directly)")]
     Packed(&'static str),
     /// It is a gzip or zip file that yields no trace.
     #[error("it is a {kind} file, but {problem}")]
@@ -34,7 +34,7 @@ pub enum OpenError {
     #[error("it needs format version {0}, and this clreplay reads version {FORMAT_VERSION}; install a newer clreplay")]
     Newer(u16),
     /// Its version is unknown, and its first checksum is wrong.
-    #[error("it claims format version {0}: install a newer clreplay, unless its first bytes are damaged")]
+    #[error("its first bytes are damaged, or it needs format version {0} and so a newer clreplay")]
     NewerOrDamaged(u16),
 }
 
@@ -85,11 +85,11 @@ impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = format_args!("at byte {}, before call {}", self.offset, self.call);
         match self.flaw {
-            Flaw::Cut => write!(f, "the trace is cut short {place}: its capture or its copying did not finish"),
+            Flaw::Cut => write!(f, "the trace is cut short {place}: the capture, or a copy, did not finish"),
             Flaw::Checksum => write!(f, "the trace is damaged {place}: a checksum does not match"),
             Flaw::Malformed(how) => write!(f, "the trace is damaged {place}: {how}"),
-            Flaw::Limit(what) => write!(f, "the trace is refused {place}: it is past the limit on {what}"),
-            Flaw::Unknown => write!(f, "the trace is damaged {place}: it holds what its format version does not have"),
+            Flaw::Limit(what) => write!(f, "the trace cannot be read {place}: it exceeds clreplay's limit on {what}"),
+            Flaw::Unknown => write!(f, "the trace is damaged {place}: a record or frame is of an unknown kind"),
             Flaw::Unreadable(kind) => write!(f, "the trace cannot be read {place}: {kind}"),
             Flaw::Index => write!(f, "the trace's index is damaged at byte {}, but no record is lost", self.offset),
         }

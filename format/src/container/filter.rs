@@ -12,10 +12,10 @@ use zstd::bulk::Compressor;
 pub struct Filter(pub [u8; 2]);
 
 /// Fills the second slice from the first, which is as long.
-type Pass = fn(&[u8], &mut [u8]);
+type FilterFn = fn(&[u8], &mut [u8]);
 
 /// Each filter gets loops of its own, so that the width and the lag are constants in them.
-macro_rules! passes {
+macro_rules! filter {
     ($unsigned:ty, $signed:ty, $lag:literal) => {{
         const WIDTH: usize = size_of::<$unsigned>();
         const LAG: usize = $lag;
@@ -61,25 +61,25 @@ macro_rules! passes {
 }
 
 /// Every filter that the format has, with its two directions. Lags of 3 and 4 suit pixels and vectors.
-const FILTERS: [(Filter, Pass, Pass); 10] = [
-    passes!(u8, i8, 1),
-    passes!(u8, i8, 3),
-    passes!(u8, i8, 4),
-    passes!(u16, i16, 1),
-    passes!(u16, i16, 4),
-    passes!(u32, i32, 0),
-    passes!(u32, i32, 1),
-    passes!(u32, i32, 3),
-    passes!(u32, i32, 4),
-    passes!(u64, i64, 1),
+const FILTERS: [(Filter, FilterFn, FilterFn); 10] = [
+    filter!(u8, i8, 1),
+    filter!(u8, i8, 3),
+    filter!(u8, i8, 4),
+    filter!(u16, i16, 1),
+    filter!(u16, i16, 4),
+    filter!(u32, i32, 0),
+    filter!(u32, i32, 1),
+    filter!(u32, i32, 3),
+    filter!(u32, i32, 4),
+    filter!(u64, i64, 1),
 ];
 
-/// The bytes on which every filter is estimated, and those on which the best one is then put to the test.
+/// The bytes on which every filter is estimated, and those on which the best one is then compressed.
 const ESTIMATED: usize = 3 << 10;
 const TESTED: usize = 8 << 10;
 
 /// The bytes that are estimated together, which never straddle those of two places in an integer.
-const STRIP: usize = ESTIMATED / 8;
+const WINDOW: usize = ESTIMATED / 8;
 
 impl Filter {
     /// Leaves bytes as they are.
@@ -101,7 +101,7 @@ impl Filter {
         let Some((_, filter, apply)) = best.filter(|(estimate, ..)| *estimate < plain - plain / 32) else {
             return Self::NONE;
         };
-        // The estimate is blind to repeats, which compress better as they are.
+        // The estimate does not see repeats, which compress better as they are.
         apply(sample(TESTED), &mut scratch);
         let mut size = |bytes: &[u8]| compressor.compress(bytes).map_or(usize::MAX, |packed| packed.len());
         if size(&scratch) < size(sample(TESTED)) { filter } else { Self::NONE }
@@ -125,9 +125,9 @@ impl Filter {
 }
 
 /// The bits that these bytes need if each is coded by its frequency among them.
-fn entropy(bytes: &[u8; STRIP]) -> u32 {
-    static BITS: LazyLock<[u32; STRIP + 1]> =
-        LazyLock::new(|| std::array::from_fn(|count| (count as f32 * (STRIP as f32 / count as f32).log2()) as u32));
+fn entropy(bytes: &[u8; WINDOW]) -> u32 {
+    static BITS: LazyLock<[u32; WINDOW + 1]> =
+        LazyLock::new(|| std::array::from_fn(|count| (count as f32 * (WINDOW as f32 / count as f32).log2()) as u32));
     let (mut counts, bits) = ([0u16; 256], &*BITS);
     bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
     counts.iter().map(|&count| bits[usize::from(count)]).sum()

@@ -1,14 +1,11 @@
 //! The file's outer layer: a preamble, then checksummed frames.
 
 use super::error::{Flaw, OpenError};
-use super::limits;
+use super::{FORMAT_VERSION, codec, limits};
 use memmap2::{Mmap, MmapOptions};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
-
-/// The version of the format that this build writes, and the newest that it knows.
-pub const FORMAT_VERSION: u16 = 1;
 
 /// As in PNG, the odd bytes show whether the file was ever treated as text.
 pub const MAGIC: &[u8; 12] = b"\x89CLTRACE\r\n\x1a\n";
@@ -48,26 +45,15 @@ pub fn version(start: &[u8]) -> Result<u16, OpenError> {
         let mangled = mangled || start.starts_with(b"\x89CLTRACE\r\r\n");
         return Err(if mangled { OpenError::Mangled } else { OpenError::NotATrace });
     }
-    let bytes: &[u8; PREAMBLE as usize] = start.first_chunk().ok_or(OpenError::Empty(start.len() as u64))?;
-    let mut fields = Fields(&bytes[MAGIC.len()..]);
-    let (written, needed) = (u16::from_le_bytes(fields.next()), u16::from_le_bytes(fields.next()));
-    let intact = fields.next() == crc32fast::hash(&bytes[..16]).to_le_bytes();
+    let preamble: [u8; PREAMBLE as usize] = *start.first_chunk().ok_or(OpenError::Empty(start.len() as u64))?;
+    let [written, needed] = [12, 14].map(|at| u16::from_le_bytes([preamble[at], preamble[at + 1]]));
+    let intact = preamble.ends_with(&crc32fast::hash(&preamble[..16]).to_le_bytes());
     // A later version may lay out what follows its number differently, so the checksum cannot overrule the number.
     match intact {
         true if needed <= FORMAT_VERSION => Ok(written),
         true => Err(OpenError::Newer(needed)),
         false if written > FORMAT_VERSION => Err(OpenError::NewerOrDamaged(written)),
         false => Err(OpenError::NotATrace),
-    }
-}
-
-struct Fields<'a>(&'a [u8]);
-
-impl Fields<'_> {
-    fn next<const N: usize>(&mut self) -> [u8; N] {
-        let (field, rest) = self.0.split_first_chunk().expect("a header holds all its fields");
-        self.0 = rest;
-        *field
     }
 }
 
@@ -108,30 +94,13 @@ impl Header {
 
     /// Its bytes. Their checksum starts from the offset, so that a frame is only valid in its place.
     pub fn to_bytes(self, offset: u64) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(8 + HEADER as usize);
-        bytes.extend(offset.to_le_bytes());
-        bytes.extend([self.kind, self.packing].map(u16::to_le_bytes).as_flattened());
-        bytes.extend([self.directory_size, self.stored_size, self.body_size].map(u32::to_le_bytes).as_flattened());
-        bytes.extend([self.first, self.oldest].map(u64::to_le_bytes).as_flattened());
-        bytes.extend([self.count, self.directory_sum, self.body_sum].map(u32::to_le_bytes).as_flattened());
+        let mut bytes = codec::to_fixed_width(&(offset, self));
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes.split_off(8)
     }
 
     fn parse(bytes: &[u8], offset: u64) -> Result<Self, Flaw> {
-        let mut fields = Fields(bytes);
-        let header = Self {
-            kind: u16::from_le_bytes(fields.next()),
-            packing: u16::from_le_bytes(fields.next()),
-            directory_size: u32::from_le_bytes(fields.next()),
-            stored_size: u32::from_le_bytes(fields.next()),
-            body_size: u32::from_le_bytes(fields.next()),
-            first: u64::from_le_bytes(fields.next()),
-            oldest: u64::from_le_bytes(fields.next()),
-            count: u32::from_le_bytes(fields.next()),
-            directory_sum: u32::from_le_bytes(fields.next()),
-            body_sum: u32::from_le_bytes(fields.next()),
-        };
+        let header: Self = codec::from_fixed_width(bytes)?;
         if header.to_bytes(offset) != bytes[..HEADER as usize] {
             return Err(Flaw::Checksum);
         }
@@ -154,21 +123,22 @@ impl Header {
     }
 }
 
-/// A frame on its way into a file.
-pub struct Draft {
+/// A frame that has not been written yet.
+pub struct PendingFrame {
     pub header: Header,
     pub directory: Vec<u8>,
     pub body: Vec<u8>,
 }
 
-impl Draft {
-    /// Compresses the body, unless that gains next to nothing, and completes the header.
+impl PendingFrame {
+    /// Compresses the body, unless that gains almost nothing, and completes the header.
     pub fn pack(&mut self, compressor: &mut zstd::bulk::Compressor) -> io::Result<()> {
         let (header, size) = (&mut self.header, self.body.len());
         let packed = compressor.compress(&self.body)?;
         if packed.len() < size - size / 64 {
             (header.packing, self.body) = (ZSTD, packed);
         }
+        // Padding keeps a body that compresses very well within the limit on expansion.
         let least = (size as u64).div_ceil(limits::EXPANSION).saturating_sub(HEADER + self.body.len() as u64);
         self.directory.resize(self.directory.len().max(least as usize), 0);
         (header.directory_size, header.directory_sum) = (self.directory.len() as u32, crc32fast::hash(&self.directory));
@@ -206,15 +176,15 @@ fn checked(bytes: &[u8], sum: u32) -> Result<&[u8], Flaw> {
 }
 
 /// A trace file that is mapped a frame at a time, so that neither resident memory nor address space follows its size.
-pub struct Source {
+pub struct MappedFile {
     pub file: File,
     pub size: u64,
 }
 
-impl Source {
+impl MappedFile {
     /// Maps some of its bytes.
     pub fn window(&self, offset: u64, size: u64) -> Result<Mmap, Flaw> {
-        // The size is asked for anew, since a mapped page past the end of a file that has shrunk is a SIGBUS.
+        // The size is read again, since a mapped page past the end of a file that has shrunk is a SIGBUS.
         if offset.saturating_add(size) > self.size.min(self.file.metadata()?.len()) {
             return Err(Flaw::Cut);
         }
@@ -234,9 +204,9 @@ impl Source {
             let batch;
             (batch, frames) = frames.split_at(frames.partition_point(|frame| frame.offset - start < VERIFIED_AT_ONCE));
             let bytes = self.window(start, batch.iter().map(|frame| frame.header.size()).sum())?;
-            batch
-                .iter()
-                .try_for_each(|frame| frame.stored_body(&bytes[(frame.offset - start) as usize..]).map(drop))?;
+            for frame in batch {
+                frame.stored_body(&bytes[(frame.offset - start) as usize..])?;
+            }
         }
         Ok(())
     }

@@ -7,10 +7,10 @@ mod derive;
 mod error;
 mod filter;
 mod frame;
+mod frame_writer;
 mod index;
 mod limits;
 mod records;
-mod sink;
 mod summary;
 mod trace;
 mod unpack;
@@ -22,3 +22,6 @@ pub use error::{Damage, Flaw, OpenError};
 pub use summary::{ProcessSummary, Sizes, Summary};
 pub use trace::Trace;
 pub use writer::Writer;
+
+/// The version of the format that this build writes, and the newest that it knows.
+const FORMAT_VERSION: u16 = 1;

@@ -1,34 +1,35 @@
-//! The records in a frame's body: each is an envelope, which any reader can step over, round a payload.
+//! Encodes and decodes the records in a frame's body. Each has a header, by which any reader can skip its payload.
 
 use super::codec::{ONE_BYTE, put, put_name, put_number, put_signed, put_value};
-use super::codec::{take, take_few, take_name, take_number, take_signed, take_value};
+use super::codec::{take, take_list, take_name, take_number, take_signed, take_value};
 use super::error::Flaw;
-use super::frame::{Draft, Header, kind};
+use super::frame::{Header, PendingFrame, kind};
 use super::limits;
 use crate::{CallIndex, Enter, Fact, Function, FunctionId, MAX_PARAMS, ProcessId, Record, Return};
 use crate::{ThreadId, Time, Value};
 use std::io;
 use std::ops::Range;
 
+/// The kinds of record, as they stand in a tag.
 const ORIGIN: u64 = 0;
-const PROCESS: u64 = 1;
-const DEVICE: u64 = 2;
-const ENTER: u64 = 3;
-const RETURN: u64 = 4;
-const FACT: u64 = 5;
-const LIMITATION: u64 = 6;
-const PROCESS_END: u64 = 7;
-const END: u64 = 8;
+const PROCESS: u64 = 1 << 3;
+const DEVICE: u64 = 2 << 3;
+const ENTER: u64 = 3 << 3;
+const RETURN: u64 = 4 << 3;
+const FACT: u64 = 5 << 3;
+const LIMITATION: u64 = 6 << 3;
+const PROCESS_END: u64 = 7 << 3;
+const END: u64 = 8 << 3;
 
 /// The bits of a tag below its kind.
 const OPTIONAL: u64 = 1;
 const NAMES_CALL: u64 = 2;
 const TIMED: u64 = 4;
-const KIND_SHIFT: u32 = 3;
+const FLAGS: u64 = OPTIONAL | NAMES_CALL | TIMED;
 
 /// The frame of records that is being written.
 #[derive(Default)]
-pub struct Encoder {
+pub struct RecordEncoder {
     body: Vec<u8>,
     first: u64,
     oldest: u64,
@@ -36,7 +37,7 @@ pub struct Encoder {
     clock: u64,
 }
 
-impl Encoder {
+impl RecordEncoder {
     /// The bytes so far.
     pub fn size(&self) -> usize {
         self.body.len()
@@ -47,7 +48,7 @@ impl Encoder {
     pub fn enter(&mut self, enter: &Enter) -> io::Result<CallIndex> {
         let Enter { function, process, thread, time, args, kernel } = enter;
         if Function::by_id(*function).is_none_or(|function| function.params.len() != args.len()) {
-            return Err(refusal("a call does not have its function's arguments"));
+            return Err(invalid("a call does not have its function's arguments"));
         }
         self.append(ENTER, None, *time, |out| {
             for number in [function.0.into(), process.0.into(), thread.0.into(), args.len() as u64] {
@@ -69,13 +70,9 @@ impl Encoder {
             Record::Enter(enter) => self.enter(enter).map(drop),
             Record::Return(call, returned) => self.returned(*call, returned),
             Record::Fact(call, fact) => {
-                let start = self.body.len();
-                self.append(FACT, Some(*call), None, |out| put(out, fact))?;
-                // A reader that does not know this fact can do without it. The tag is the record's first byte.
-                if matches!(fact, Fact::Printed(_)) {
-                    self.body[start] |= OPTIONAL as u8;
-                }
-                Ok(())
+                // A reader that does not know this fact can do without it.
+                let tag = if matches!(fact, Fact::Printed(_)) { FACT | OPTIONAL } else { FACT };
+                self.append(tag, Some(*call), None, |out| put(out, fact))
             }
             Record::Limitation(limitation) => self.append(LIMITATION, None, None, |out| put(out, limitation)),
             Record::ProcessEnd(process, end) => self.append(PROCESS_END, None, None, |out| put(out, &(process, end))),
@@ -103,16 +100,16 @@ impl Encoder {
     #[inline(always)]
     fn append(
         &mut self,
-        kind: u64,
+        tag: u64,
         call: Option<CallIndex>,
         time: Option<Time>,
         payload: impl FnOnce(&mut Vec<u8>),
     ) -> io::Result<()> {
         if call.is_some_and(|call| call.0 >= self.calls) {
-            return Err(refusal("a record names a call that has not been entered"));
+            return Err(invalid("a record names a call that has not been entered"));
         }
         let (start, out) = (self.body.len(), &mut self.body);
-        put_number(out, kind << KIND_SHIFT | call.map_or(0, |_| NAMES_CALL) | time.map_or(0, |_| TIMED));
+        put_number(out, tag | call.map_or(0, |_| NAMES_CALL) | time.map_or(0, |_| TIMED));
         if let Some(call) = call {
             put_number(out, self.calls - 1 - call.0);
         }
@@ -126,7 +123,7 @@ impl Encoder {
         let size = out.len() - size_at - 1;
         if size > limits::RECORD {
             out.truncate(start);
-            return Err(refusal("a record is past the limit on its size"));
+            return Err(invalid("a record is past the limit on its size"));
         }
         if size < ONE_BYTE {
             out[size_at] = size as u8;
@@ -141,7 +138,7 @@ impl Encoder {
     }
 
     /// Takes the frame, unless it is empty, and begins the next.
-    pub fn close(&mut self) -> Option<Draft> {
+    pub fn close(&mut self) -> Option<PendingFrame> {
         if self.body.is_empty() {
             return None;
         }
@@ -149,21 +146,18 @@ impl Encoder {
         header.oldest = self.oldest;
         (self.first, self.oldest, self.clock) = (self.calls, self.calls, 0);
         let capacity = self.body.len().min(1 << 20) + 1024;
-        Some(Draft {
-            header,
-            directory: Vec::new(),
-            body: std::mem::replace(&mut self.body, Vec::with_capacity(capacity)),
-        })
+        let body = std::mem::replace(&mut self.body, Vec::with_capacity(capacity));
+        Some(PendingFrame { header, directory: Vec::new(), body })
     }
 }
 
-fn refusal(why: &'static str) -> io::Error {
+fn invalid(why: &'static str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, why)
 }
 
 /// What is known of a record before its payload is decoded.
 #[derive(Clone)]
-pub struct Envelope {
+pub struct RecordHeader {
     tag: u64,
     /// The call that it names, or else `before`.
     pub call: CallIndex,
@@ -174,10 +168,10 @@ pub struct Envelope {
     pub payload: Range<u32>,
 }
 
-impl Envelope {
+impl RecordHeader {
     /// Whether it is an entry, which is that of `call`.
     pub fn is_entry(&self) -> bool {
-        self.tag >> KIND_SHIFT == ENTER
+        self.tag & !FLAGS == ENTER
     }
 
     /// Whether it says something of an earlier entry.
@@ -201,7 +195,7 @@ impl Envelope {
     /// Bytes that follow the known fields are a later version's, and are ignored.
     fn decode(&self, payload: &mut &[u8]) -> Result<Record, Flaw> {
         let time = (self.tag & TIMED != 0).then_some(self.time);
-        Ok(match (self.tag >> KIND_SHIFT, self.names_call()) {
+        Ok(match (self.tag & !FLAGS, self.names_call()) {
             (ORIGIN, false) => Record::Origin(take(payload)?),
             (PROCESS, false) => Record::Process(take(payload)?),
             (DEVICE, false) => Record::Device(take(payload)?),
@@ -209,7 +203,7 @@ impl Envelope {
                 let function = FunctionId(take_number(payload)?);
                 let (process, thread) = (ProcessId(take_number(payload)?), ThreadId(take_number(payload)?));
                 let params = Function::by_id(function).ok_or(Flaw::Unknown)?.params;
-                let (args, kernel) = (take_few(payload, MAX_PARAMS, take_value)?, take_name(payload)?);
+                let (args, kernel) = (take_list(payload, MAX_PARAMS, take_value)?, take_name(payload)?);
                 if args.len() != params.len() {
                     return Err(Flaw::Malformed("a call does not have its function's arguments"));
                 }
@@ -218,17 +212,14 @@ impl Envelope {
             (RETURN, true) if payload.is_empty() => Record::Return(self.call, Return { time, ..Return::default() }),
             (RETURN, true) => {
                 let (status, result) = (take(payload)?, take_value(payload)?);
-                let outputs = take_few(payload, MAX_PARAMS, |bytes| Ok((take(bytes)?, take_value(bytes)?)))?;
+                let outputs = take_list(payload, MAX_PARAMS, |bytes| Ok((take(bytes)?, take_value(bytes)?)))?;
                 Record::Return(self.call, Return { status, time, result, outputs })
             }
             // A fact that cannot be decoded is taken for a variant that came later.
-            (FACT, true) => Record::Fact(
-                self.call,
-                take(payload).map_err(|flaw| match flaw {
-                    Flaw::Malformed(_) => Flaw::Unknown,
-                    other => other,
-                })?,
-            ),
+            (FACT, true) => match take(payload) {
+                Err(Flaw::Malformed(_)) => return Err(Flaw::Unknown),
+                fact => Record::Fact(self.call, fact?),
+            },
             (LIMITATION, false) => Record::Limitation(take(payload)?),
             (PROCESS_END, false) => Record::ProcessEnd(take(payload)?, take(payload)?),
             (END, false) => Record::End(take(payload)?),
@@ -237,8 +228,8 @@ impl Envelope {
     }
 }
 
-/// Visits the envelopes in a frame's body, and checks them against its header.
-pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(Envelope) -> Result<(), Flaw>) -> Result<(), Flaw> {
+/// Visits the records in a frame's body, and checks them against its header.
+pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(RecordHeader) -> Result<(), Flaw>) -> Result<(), Flaw> {
     let (mut rest, mut calls, mut clock) = (body, header.first, 0u64);
     let mut records = 0;
     while !rest.is_empty() {
@@ -251,7 +242,7 @@ pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(Envelope) -> Res
         if tag & NAMES_CALL != 0 {
             let named = calls.checked_sub(take_number::<u64>(&mut rest)?.saturating_add(1));
             let named = named.filter(|&named| named >= header.oldest);
-            call = named.ok_or(Flaw::Malformed("a record names a call that its frame rules out"))?;
+            call = named.ok_or(Flaw::Malformed("a record names a call outside its frame's range"))?;
         }
         if tag & TIMED != 0 {
             clock = clock.wrapping_add(take_signed(&mut rest)?);
@@ -263,14 +254,14 @@ pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(Envelope) -> Res
         let start = (body.len() - rest.len()) as u32;
         rest = rest.get(size as usize..).ok_or(Flaw::Malformed("a record runs past its frame"))?;
         let payload = start..start + size as u32;
-        let envelope = Envelope { tag, call: CallIndex(call), before: CallIndex(calls), time: Time(clock), payload };
-        if envelope.is_entry() {
+        let record = RecordHeader { tag, call: CallIndex(call), before: CallIndex(calls), time: Time(clock), payload };
+        if record.is_entry() {
             if tag & (OPTIONAL | NAMES_CALL) != 0 {
-                return Err(Flaw::Malformed("an entry is optional, or names a call"));
+                return Err(Flaw::Malformed("a call's first record has invalid flags"));
             }
             calls += 1;
         }
-        visit(envelope)?;
+        visit(record)?;
     }
     if calls == header.end() { Ok(()) } else { Err(Flaw::Malformed("a frame does not hold the calls that it states")) }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
-/// The calls in one stretch, by which the makers of kernels are indexed.
-const STRETCH: u64 = 1024;
+/// The calls that create kernels are indexed in groups of this many calls.
+const GROUP_SIZE: u64 = 1024;
 
 /// A process, with how far it got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,18 +32,6 @@ pub struct Sizes {
     pub contents: u64,
     /// Those contents uncompressed, with each distinct block counted once.
     pub contents_unpacked: u64,
-}
-
-impl Sizes {
-    pub(super) fn of(file: u64, frames: &[Frame]) -> Self {
-        let of_kind = |kind| frames.iter().map(|frame| frame.header).filter(move |header| header.kind == kind);
-        Self {
-            file,
-            records: of_kind(kind::RECORDS).map(|header| header.size()).sum(),
-            contents: of_kind(kind::BLOCKS).map(|header| header.size()).sum(),
-            contents_unpacked: of_kind(kind::BLOCKS).map(|header| u64::from(header.body_size)).sum(),
-        }
-    }
 }
 
 /// What is known of a trace without reading its calls.
@@ -70,7 +58,7 @@ pub struct Summary {
     pub highest_id: ObjectId,
     /// The end of the capture, if it is there.
     pub end: Option<End>,
-    /// For each stretch of calls that made kernels, by its number, the lowest and highest of their ids.
+    /// For each group of calls that made kernels, by its number, the lowest and highest of their ids.
     pub kernel_stretches: BTreeMap<u64, (ObjectId, ObjectId)>,
     /// What its bytes are spent on.
     #[serde(skip)]
@@ -78,11 +66,19 @@ pub struct Summary {
 }
 
 impl Summary {
+    /// Fills in the fields that follow from the file rather than from its records.
+    pub(super) fn of_file(self, format_version: u16, file: u64, frames: &[Frame]) -> Self {
+        let of_kind = |kind| frames.iter().map(|frame| frame.header).filter(move |header| header.kind == kind);
+        let [records, contents] = [kind::RECORDS, kind::BLOCKS].map(|kind| of_kind(kind).map(|it| it.size()).sum());
+        let contents_unpacked = of_kind(kind::BLOCKS).map(|header| u64::from(header.body_size)).sum();
+        Self { format_version, sizes: Sizes { file, records, contents, contents_unpacked }, ..self }
+    }
+
     /// Where to look for a kernel's description: ranges of ids, each with the calls that made those kernels.
     pub fn kernel_makers(&self) -> impl Iterator<Item = (RangeInclusive<ObjectId>, Range<CallIndex>)> {
-        let start = |stretch: u64| CallIndex(stretch.saturating_mul(STRETCH));
-        let stretches = self.kernel_stretches.range(..self.calls.div_ceil(STRETCH));
-        stretches.map(move |(&at, &(lowest, highest))| (lowest..=highest, start(at)..start(at + 1)))
+        let start = |group: u64| CallIndex(group.saturating_mul(GROUP_SIZE));
+        let groups = self.kernel_stretches.range(..self.calls.div_ceil(GROUP_SIZE));
+        groups.map(move |(&at, &(lowest, highest))| (lowest..=highest, start(at)..start(at + 1)))
     }
 
     /// The device with this id.
@@ -97,7 +93,7 @@ impl Summary {
     }
 }
 
-/// What a device was named for, the most telling first.
+/// What a device was named for, the most significant first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Purpose {
     Queue,
@@ -107,17 +103,17 @@ enum Purpose {
 
 /// Builds up a summary from records, alike for the writer and for a reader that finds no index.
 #[derive(Default)]
-pub struct Tally {
+pub struct SummaryBuilder {
     pub summary: Summary,
     processes: BTreeMap<ProcessId, usize>,
     devices: BTreeSet<ObjectId>,
-    /// Each used device's most telling purpose, with its turn among the changes to this map.
+    /// Each used device's most significant purpose, with its place among the changes to this map.
     uses: BTreeMap<ObjectId, (Purpose, u64)>,
-    turn: u64,
+    sequence: u64,
 }
 
-impl Tally {
-    /// Takes in any record.
+impl SummaryBuilder {
+    /// Adds any record.
     pub fn record(&mut self, record: &Record) {
         match record {
             Record::Origin(origin) => self.summary.origin = origin.clone(),
@@ -126,32 +122,28 @@ impl Tally {
                 self.summary.processes.push(ProcessSummary { process: process.clone(), end: None, last_call: None });
             }
             Record::Device(device) => {
-                self.name([device.id, device.platform_id]);
+                self.note_ids([device.id, device.platform_id]);
                 self.devices.insert(device.id);
                 self.summary.devices.push(device.clone());
             }
             Record::Enter(enter) => self.enter(enter),
             Record::Return(_, returned) => self.returned(returned),
-            Record::Fact(_, Fact::Devices(devices)) => self.used(Purpose::Context, devices),
-            Record::Fact(_, Fact::Built(built)) => self.used(Purpose::Build, &[built.device]),
+            Record::Fact(_, Fact::Devices(devices)) => self.note_use(Purpose::Context, devices),
+            Record::Fact(_, Fact::Built(built)) => self.note_use(Purpose::Build, &[built.device]),
             Record::Fact(call, Fact::Kernel(KernelInfo { id, .. })) => {
-                self.name([*id]);
-                let ids = self.summary.kernel_stretches.entry(call.0 / STRETCH).or_insert((*id, *id));
+                self.note_ids([*id]);
+                let ids = self.summary.kernel_stretches.entry(call.0 / GROUP_SIZE).or_insert((*id, *id));
                 *ids = (ids.0.min(*id), ids.1.max(*id));
             }
-            Record::Fact(_, Fact::Snapshot(snapshot)) => self.name([snapshot.object]),
+            Record::Fact(_, Fact::Snapshot(snapshot)) => self.note_ids([snapshot.object]),
             Record::Fact(..) => {}
             Record::Limitation(limitation) => self.summary.limitations.push(limitation.clone()),
-            Record::ProcessEnd(process, end) => {
-                if let Some(process) = self.process(*process) {
-                    process.end = Some(*end);
-                }
-            }
+            Record::ProcessEnd(id, end) => self.process(*id).into_iter().for_each(|it| it.end = Some(*end)),
             Record::End(end) => self.summary.end = Some(*end),
         }
     }
 
-    /// Takes in an entry.
+    /// Adds an entry.
     #[inline(always)]
     pub fn enter(&mut self, enter: &Enter) {
         let call = CallIndex(self.summary.calls);
@@ -170,18 +162,18 @@ impl Tally {
         };
         let devices = function.find(|role| matches!(role, Role::Handle(Kind::Device) | Role::Handles(Kind::Device, _)));
         if let Some(devices) = devices.and_then(|at| enter.args.get(at.index())) {
-            self.used(purpose, devices.objects());
+            self.note_use(purpose, devices.objects());
         }
     }
 
-    /// Takes in a return.
+    /// Adds a return.
     #[inline(always)]
     pub fn returned(&mut self, returned: &Return) {
         self.value(&returned.result);
         returned.outputs.iter().for_each(|(_, value)| self.value(value));
     }
 
-    /// The summary of what was taken in.
+    /// The summary of what was added.
     pub fn finish(&mut self) -> Summary {
         let mut uses: Vec<_> = self.uses.iter().map(|(device, used)| (*used, *device)).collect();
         uses.sort_unstable();
@@ -199,23 +191,23 @@ impl Tally {
     #[inline(always)]
     fn value(&mut self, value: &Value) {
         match value {
-            Value::Object(id) | Value::Either(_, id) => self.name([*id]),
-            Value::Objects(ids) => self.name(ids.iter().copied()),
-            Value::Pointer(_) | Value::Pointers(_) => self.name(value.pointers().iter().map(|at| at.allocation)),
+            Value::Object(id) | Value::Either(_, id) => self.note_ids([*id]),
+            Value::Objects(ids) => self.note_ids(ids.iter().copied()),
+            Value::Pointer(_) | Value::Pointers(_) => self.note_ids(value.pointers().iter().map(|at| at.allocation)),
             _ => {}
         }
     }
 
     #[inline(always)]
-    fn name(&mut self, ids: impl IntoIterator<Item = ObjectId>) {
+    fn note_ids(&mut self, ids: impl IntoIterator<Item = ObjectId>) {
         self.summary.highest_id = ids.into_iter().fold(self.summary.highest_id, ObjectId::max);
     }
 
-    fn used(&mut self, purpose: Purpose, devices: &[ObjectId]) {
+    fn note_use(&mut self, purpose: Purpose, devices: &[ObjectId]) {
         for device in devices.iter().filter(|device| self.devices.contains(device)) {
-            self.turn += 1;
-            let used = self.uses.entry(*device).or_insert((purpose, self.turn));
-            *used = (*used).min((purpose, self.turn));
+            self.sequence += 1;
+            let used = self.uses.entry(*device).or_insert((purpose, self.sequence));
+            *used = (*used).min((purpose, self.sequence));
         }
     }
 }

@@ -1,13 +1,12 @@
 //! A trace that is open for reading.
 
-use super::blocks::{Cache, Entry, Shelf, block_hash};
-use super::calls::Calls;
+use super::blocks::{BlockCache, BlockEntry, BlockFrame, block_hash};
 use super::error::{Damage, Flaw, OpenError};
-use super::frame::{self, FORMAT_VERSION, Frame, PREAMBLE, Source, kind};
+use super::frame::{self, MappedFile, PREAMBLE};
 use super::index::Index;
-use super::summary::{Sizes, Summary};
-use super::unpack;
-use crate::{Blob, BlockId, Call, CallIndex};
+use super::summary::Summary;
+use super::{FORMAT_VERSION, codec, unpack};
+use crate::{Blob, BlockId, CallIndex};
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -20,11 +19,9 @@ const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
 
 /// A trace that is open for reading. Whatever it gives has passed its checksum.
 pub struct Trace {
-    pub(super) source: Source,
+    pub(super) mapped: MappedFile,
     pub(super) index: Index,
-    pub(super) record_frames: Vec<Frame>,
-    block_frames: Vec<Frame>,
-    cache: Cache,
+    cache: BlockCache,
     /// The earliest damage found so far.
     damage: Mutex<Option<Damage>>,
 }
@@ -37,49 +34,33 @@ impl Trace {
 
     /// Opens a plain trace. The file's position is neither used nor changed.
     pub fn from_file(file: File) -> Result<Self, OpenError> {
-        let source = Source { size: file.metadata()?.len(), file };
-        let version = match source.window(0, source.size.min(PREAMBLE)) {
+        let mapped = MappedFile { size: file.metadata()?.len(), file };
+        let version = match mapped.window(0, mapped.size.min(PREAMBLE)) {
             Ok(start) => frame::version(&start)?,
             Err(Flaw::Unreadable(kind)) => return Err(OpenError::Io(kind.into())),
             Err(_) => return Err(OpenError::Empty(0)),
         };
         // A later version's records are all read now, to learn whether any of them is both unknown and required.
-        let loaded = if version > FORMAT_VERSION { None } else { Index::load(&source) };
-        let index = loaded.filter(|index| source.size > VERIFIED_ON_OPENING || source.verify(&index.frames).is_ok());
-        let mut index = index.unwrap_or_else(|| Index::rebuild(&source, VERIFIED_ON_OPENING));
+        let loaded = if version > FORMAT_VERSION { None } else { Index::load(&mapped, version) };
+        let index = loaded.filter(|index| mapped.size > VERIFIED_ON_OPENING || mapped.verify(&index.frames).is_ok());
+        let index = index.unwrap_or_else(|| Index::rebuild(&mapped, version, VERIFIED_ON_OPENING));
         if version > FORMAT_VERSION && index.damage.is_some_and(|damage| damage.flaw == Flaw::Unknown) {
             return Err(OpenError::Newer(version));
         }
-        index.summary.format_version = version;
-        let (record_frames, block_frames, cache, damage) = Default::default();
-        let mut trace = Self { source, index, record_frames, block_frames, cache, damage };
-        trace.adopt_index();
-        Ok(trace)
-    }
-
-    fn adopt_index(&mut self) {
-        let frames = &self.index.frames;
-        let of_kind = |kind| frames.iter().filter(|frame| frame.header.kind == kind).copied().collect();
-        (self.record_frames, self.block_frames) = (of_kind(kind::RECORDS), of_kind(kind::BLOCKS));
-        self.index.summary.sizes = Sizes::of(self.source.size, frames);
-        if let Some(damage) = self.index.damage {
-            self.remember(damage);
-        }
+        Ok(Self { damage: Mutex::new(index.damage), mapped, index, cache: BlockCache::new() })
     }
 
     /// Checks every frame, and cuts the trace, with its summary, at the first damage.
     pub fn verify(&mut self) {
-        if self.source.verify(&self.index.frames).is_err() {
-            let version = self.index.summary.format_version;
-            self.index = Index::rebuild(&self.source, u64::MAX);
-            self.index.summary.format_version = version;
-            self.adopt_index();
+        if self.mapped.verify(&self.index.frames).is_err() {
+            self.index = Index::rebuild(&self.mapped, self.summary().format_version, u64::MAX);
+            self.index.damage.map(|damage| self.record_damage(damage));
         }
     }
 
     /// The plain trace, which is an unnamed temporary file if the trace came packed.
     pub fn file(&self) -> &File {
-        &self.source.file
+        &self.mapped.file
     }
 
     /// What is known without reading the calls.
@@ -90,7 +71,7 @@ impl Trace {
     /// A hash of the summary and of every frame's size and checksum. It tells traces apart without reading them.
     pub fn content_hash(&self) -> u128 {
         let (mut bytes, headers) = (Vec::new(), Vec::from_iter(self.index.frames.iter().map(|frame| frame.header)));
-        super::codec::put(&mut bytes, &(headers, self.summary()));
+        codec::put(&mut bytes, &(headers, self.summary()));
         block_hash(&bytes)
     }
 
@@ -104,19 +85,6 @@ impl Trace {
         self.summary().end.is_some_and(|end| end.complete) && !self.damage().is_some_and(|at| at.loses_records())
     }
 
-    /// The calls from this one on, each with all the records that name it.
-    ///
-    /// They end quietly at damage that the summary already allows for, and with one error at any other. Calls just
-    /// before either may lack their return or facts, so ask for [`Self::damage`] before drawing conclusions.
-    pub fn calls(&self, from: CallIndex) -> Calls<'_> {
-        Calls::new(self, from)
-    }
-
-    /// One call, if the trace has it. To read many, use [`Self::calls`].
-    pub fn call(&self, index: CallIndex) -> Result<Option<Call>, Damage> {
-        self.calls(index).next().transpose()
-    }
-
     /// All of a blob's bytes. Memory objects can be huge: prefer [`Self::read_into`] for them.
     pub fn read(&self, blob: &Blob) -> Result<Vec<u8>, Damage> {
         self.read_part(blob, 0..blob.len())
@@ -124,59 +92,53 @@ impl Trace {
 
     /// Some of a blob's bytes. It is an error, and not the end of the process, if there is no memory for them.
     pub fn read_part(&self, blob: &Blob, part: Range<u64>) -> Result<Vec<u8>, Damage> {
-        let mut bytes = self.room(part.end.saturating_sub(part.start))?;
-        self.append(blob, part, &mut bytes).map(|()| bytes)
+        let size = part.end.saturating_sub(part.start);
+        let mut all = self.allocate(size)?;
+        self.copy_out(blob, part.start, size as usize, |bytes, _| all.extend_from_slice(bytes)).map(|()| all)
     }
 
     /// The bytes of several blobs, one after another, as a program's strings make its source.
     pub fn read_joined(&self, blobs: &[Blob]) -> Result<Vec<u8>, Damage> {
-        let mut bytes = self.room(blobs.iter().map(Blob::len).fold(0, u64::saturating_add))?;
-        blobs.iter().try_for_each(|blob| self.append(blob, 0..blob.len(), &mut bytes)).map(|()| bytes)
+        let mut all = self.allocate(blobs.iter().map(Blob::len).fold(0, u64::saturating_add))?;
+        let append = |blob| self.copy_out(blob, 0, blob.len() as usize, |bytes, _| all.extend_from_slice(bytes));
+        blobs.iter().try_for_each(append).map(|()| all)
     }
 
-    fn room(&self, size: u64) -> Result<Vec<u8>, Damage> {
+    fn allocate(&self, size: u64) -> Result<Vec<u8>, Damage> {
         let mut bytes = Vec::new();
-        let no_room = |_| self.damage_at(self.index.end(), Flaw::Unreadable(std::io::ErrorKind::OutOfMemory));
-        bytes.try_reserve_exact(usize::try_from(size).unwrap_or(usize::MAX)).map_err(no_room)?;
+        let no_memory = |_| self.damage_at(self.index.end(), Flaw::Unreadable(std::io::ErrorKind::OutOfMemory));
+        bytes.try_reserve_exact(usize::try_from(size).unwrap_or(usize::MAX)).map_err(no_memory)?;
         Ok(bytes)
-    }
-
-    fn append(&self, blob: &Blob, part: Range<u64>, out: &mut Vec<u8>) -> Result<(), Damage> {
-        let size = part.end.saturating_sub(part.start) as usize;
-        if let Blob::Inline(bytes) = blob {
-            out.extend_from_slice(&bytes[self.span(blob, part.start, size)?]);
-        }
-        let appended = self.pieces(blob, part.start, size, |shelf, entry, within, _| {
-            out.extend_from_slice(&shelf.bytes(&self.source, entry)?[within]);
-            Ok(true)
-        });
-        appended.map(drop)
     }
 
     /// Fills `out` with a blob's bytes from `offset` on. It is an error if the blob has too few.
     pub fn read_into(&self, blob: &Blob, offset: u64, out: &mut [u8]) -> Result<(), Damage> {
-        if let Blob::Inline(bytes) = blob {
-            out.copy_from_slice(&bytes[self.span(blob, offset, out.len())?]);
-            return Ok(());
-        }
-        let filled = self.pieces(blob, offset, out.len(), |shelf, entry, within, at| {
-            out[at..][..within.len()].copy_from_slice(&shelf.bytes(&self.source, entry)?[within]);
-            Ok(true)
-        });
-        filled.map(drop)
+        self.copy_out(blob, offset, out.len(), |bytes, at| out[at..][..bytes.len()].copy_from_slice(bytes))
     }
 
-    /// Whether a blob holds these bytes at `offset`. Whole blocks are told by their hashes, without being unpacked.
+    /// Passes `size` bytes from `offset` on to `put`, a slice at a time, with how many came before it.
+    fn copy_out(&self, blob: &Blob, offset: u64, size: usize, mut put: impl FnMut(&[u8], usize)) -> Result<(), Damage> {
+        if let Blob::Inline(bytes) = blob {
+            put(&bytes[self.span(blob, offset, size)?], 0);
+        }
+        let copied = self.for_each_block(blob, offset, size, |blocks, entry, within, at| {
+            put(&blocks.bytes(&self.mapped, entry)?[within], at);
+            Ok(true)
+        });
+        copied.map(drop)
+    }
+
+    /// Whether a blob holds these bytes at `offset`. Whole blocks are compared by their hashes, without being unpacked.
     pub fn matches(&self, blob: &Blob, offset: u64, bytes: &[u8]) -> Result<bool, Damage> {
         if let Blob::Inline(held) = blob {
             return Ok(held[self.span(blob, offset, bytes.len())?] == *bytes);
         }
-        self.pieces(blob, offset, bytes.len(), |shelf, entry, within, at| {
+        self.for_each_block(blob, offset, bytes.len(), |blocks, entry, within, at| {
             let theirs = &bytes[at..][..within.len()];
             if within.len() == entry.place.len() {
                 Ok(block_hash(theirs) == entry.hash)
             } else {
-                Ok(shelf.bytes(&self.source, entry)?[within] == *theirs)
+                Ok(blocks.bytes(&self.mapped, entry)?[within] == *theirs)
             }
         })
     }
@@ -194,16 +156,16 @@ impl Trace {
 
     /// Visits each block that holds some of `size` bytes at `offset`, with where those lie in the block and in the
     /// span, for as long as `visit` says to go on. Tells whether it always did.
-    pub(super) fn pieces(
+    pub(super) fn for_each_block(
         &self,
         blob: &Blob,
         offset: u64,
         size: usize,
-        mut visit: impl FnMut(&Shelf, &Entry, Range<usize>, usize) -> Result<bool, Flaw>,
+        mut visit: impl FnMut(&BlockFrame, &BlockEntry, Range<usize>, usize) -> Result<bool, Flaw>,
     ) -> Result<bool, Damage> {
         self.span(blob, offset, size)?;
         let Blob::Blocks { len, runs } = blob else { return Ok(true) };
-        let (mut done, mut run_start, mut shelf) = (0, 0u64, None);
+        let (mut done, mut run_start, mut blocks) = (0, 0u64, None);
         for run in runs {
             let run_end = run_start.saturating_add(run.count);
             while done < size && (offset + done as u64) / BLOCK < run_end {
@@ -212,13 +174,13 @@ impl Trace {
                 let within = start..Blob::BLOCK_SIZE.min(start + (size - done));
                 let at = done;
                 done += within.len();
-                let go_on = self.with_block(block, &mut shelf, |shelf, entry| {
+                let continues = self.with_block(block, &mut blocks, |blocks, entry| {
                     if entry.place.len() as u64 != BLOCK.min(len - number * BLOCK) {
                         return Err(Flaw::Malformed("a block does not have the size that a record needs"));
                     }
-                    visit(shelf, entry, within, at)
+                    visit(blocks, entry, within, at)
                 })?;
-                if !go_on {
+                if !continues {
                     return Ok(false);
                 }
             }
@@ -230,41 +192,43 @@ impl Trace {
         if done == size { Ok(true) } else { Err(self.missing_block()) }
     }
 
-    /// Finds a block, on the `last` shelf if it is there.
+    /// Finds a block, in the `last` frame if it is there.
     fn with_block<T>(
         &self,
         block: BlockId,
-        last: &mut Option<Arc<Shelf>>,
-        visit: impl FnOnce(&Shelf, &Entry) -> Result<T, Flaw>,
+        last: &mut Option<Arc<BlockFrame>>,
+        visit: impl FnOnce(&BlockFrame, &BlockEntry) -> Result<T, Flaw>,
     ) -> Result<T, Damage> {
-        let shelf = match last.take().filter(|shelf| shelf.entry(block).is_some()) {
-            Some(shelf) => shelf,
+        let blocks = match last.take().filter(|blocks| blocks.entry(block).is_some()) {
+            Some(blocks) => blocks,
             None => {
-                let at = self.block_frames.partition_point(|frame| frame.header.end() <= block.0);
-                let frame = *self.block_frames.get(at).ok_or_else(|| self.missing_block())?;
-                self.cache.shelf(&self.source, frame).map_err(|flaw| self.found(frame.offset, flaw))?
+                let at = self.index.block_frames.partition_point(|frame| frame.header.end() <= block.0);
+                let frame = *self.index.block_frames.get(at).ok_or_else(|| self.missing_block())?;
+                self.cache.get(&self.mapped, frame).map_err(|flaw| self.record_flaw(frame.offset, flaw))?
             }
         };
-        let shelf = last.insert(shelf);
-        let entry = shelf.entry(block).ok_or_else(|| self.missing_block())?;
-        visit(shelf, entry).map_err(|flaw| self.found(shelf.frame.offset, flaw))
+        let blocks = last.insert(blocks);
+        let entry = blocks.entry(block).ok_or_else(|| self.missing_block())?;
+        visit(blocks, entry).map_err(|flaw| self.record_flaw(blocks.frame.offset, flaw))
     }
 
     fn missing_block(&self) -> Damage {
-        self.found(self.index.end(), Flaw::Malformed("a record names contents that the trace does not hold"))
+        self.record_flaw(self.index.end(), Flaw::Malformed("a record names contents that the trace does not hold"))
     }
 
     fn damage_at(&self, offset: u64, flaw: Flaw) -> Damage {
-        let next = self.record_frames.get(self.record_frames.partition_point(|frame| frame.offset < offset));
+        let next =
+            self.index.record_frames.get(self.index.record_frames.partition_point(|frame| frame.offset < offset));
         Damage { offset, call: CallIndex(next.map_or(self.summary().calls, |frame| frame.header.first)), flaw }
     }
 
-    /// Notes a flaw in the frame at this offset.
-    pub(super) fn found(&self, offset: u64, flaw: Flaw) -> Damage {
-        self.remember(self.damage_at(offset, flaw))
+    /// Records a flaw in the frame at this offset.
+    pub(super) fn record_flaw(&self, offset: u64, flaw: Flaw) -> Damage {
+        self.record_damage(self.damage_at(offset, flaw))
     }
 
-    pub(super) fn remember(&self, damage: Damage) -> Damage {
+    /// Keeps the earliest damage, but prefers any that loses records to a damaged index.
+    pub(super) fn record_damage(&self, damage: Damage) -> Damage {
         let mut earliest = self.damage.lock().unwrap_or_else(PoisonError::into_inner);
         if earliest.is_none_or(|earliest| damage.offset < earliest.offset || !earliest.loses_records()) {
             *earliest = Some(damage);

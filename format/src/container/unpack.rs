@@ -19,7 +19,8 @@ const START: u64 = 262;
 
 /// The file itself if it can be mapped as it is, or else a temporary one with the trace that it holds.
 pub fn plain(mut file: File) -> Result<File, OpenError> {
-    let start = start(&mut file)?;
+    let mut start = Vec::new();
+    (&file).take(START).read_to_end(&mut start)?;
     let (is_gzip, is_zip) = (start.starts_with(b"\x1f\x8b"), start.starts_with(b"PK"));
     if !is_gzip && !is_zip {
         recognise(&start)?;
@@ -39,11 +40,6 @@ pub fn plain(mut file: File) -> Result<File, OpenError> {
     }
 }
 
-fn start(from: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut start = Vec::new();
-    from.take(START).read_to_end(&mut start).map(|_| start)
-}
-
 fn recognise(start: &[u8]) -> Result<(), OpenError> {
     let packer = OTHER_PACKERS.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, name)| *name);
     let packer = packer.or((start.get(257..) == Some(b"ustar")).then_some("tar"));
@@ -54,7 +50,7 @@ fn unzip(file: &File) -> Result<File, OpenError> {
     let refuse = |problem| OpenError::Archive { kind: "zip", problem };
     let unreadable = |error| refuse(format!("it cannot be unpacked ({error}); unpack it yourself, or get it again"));
     let mut archive = zip::ZipArchive::new(BufReader::new(file)).map_err(unreadable)?;
-    // Traces are told by their first bytes, since archivers add files of like names and users rename theirs.
+    // Traces are recognised by their first bytes, since archivers add files with similar names and users rename theirs.
     let holds_trace = |archive: &mut zip::ZipArchive<_>, at| {
         let mut start = [0; frame::MAGIC.len()];
         archive.by_index(at).map(|mut entry| entry.read_exact(&mut start).is_ok() && start == *frame::MAGIC)
@@ -83,17 +79,18 @@ fn extract(kind: &'static str, mut packed: impl Read, mut archive: &File) -> Res
     {
         return Err(refuse(format!("it is damaged ({error}); get it again")));
     }
-    recognise(&start).map_err(|error| refuse(format!("as for what it holds, {error}")))?;
-    let no_room = |error| refuse(format!("it cannot be unpacked ({error}); set TMPDIR to a folder with room"));
-    let mut plain = tempfile::tempfile().map_err(no_room)?;
+    recognise(&start).map_err(|error| refuse(format!("the file inside cannot be opened: {error}")))?;
+    let no_space =
+        |error| refuse(format!("it cannot be unpacked ({error}); set TMPDIR to a folder with more free space"));
+    let mut plain = tempfile::tempfile().map_err(no_space)?;
     let (mut packed, mut buffer, mut size) = (start.chain(packed), vec![0; 1 << 16], 0);
     while let Ok(count @ 1..) = packed.read(&mut buffer) {
         size += count as u64;
         // Measuring against what has been read so far refuses a bomb at its start, not once it has filled a disk.
         if size > archive.stream_position()?.saturating_mul(limits::ARCHIVE_EXPANSION) {
-            return Err(refuse("it is past the limit on expansion; if you trust it, unpack it first".into()));
+            return Err(refuse("it exceeds clreplay's limit on expansion; if you trust it, unpack it yourself".into()));
         }
-        plain.write_all(&buffer[..count]).map_err(no_room)?;
+        plain.write_all(&buffer[..count]).map_err(no_space)?;
     }
     Ok(plain)
 }

@@ -1,14 +1,14 @@
 //! Writes a trace.
 
-use super::blocks::{Gatherer, block_hash};
-use super::derive::Postponed;
-use super::frame::{FORMAT_VERSION, HEADER};
-use super::index;
-use super::records::Encoder;
-use super::sink::Sink;
-use super::summary::{Sizes, Summary, Tally};
+use super::blocks::{BlockEncoder, block_hash};
+use super::frame::HEADER;
+use super::frame_writer::FrameWriter;
+use super::records::RecordEncoder;
+use super::summary::{Summary, SummaryBuilder};
+use super::{FORMAT_VERSION, index};
 use crate::{Blob, BlockId, CallIndex, End, Enter, Record, Return};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 
@@ -16,41 +16,45 @@ use std::io;
 const RECORDS_FULL: usize = 256 << 10;
 
 /// The bytes of new blocks after which it is closed too, since blocks are of no use until a record names them.
-const BLOCKS_UNNAMED: usize = 4 << 20;
+const MAX_UNREFERENCED: usize = 4 << 20;
 
 /// Writes a trace. Whatever has reached the file at any moment is a readable trace.
 ///
 /// An error of the kind `InvalidInput` means that one record was refused and left out. After any other, nothing more
 /// is written.
 pub struct Writer {
-    sink: Sink,
-    records: Encoder,
-    blocks: Gatherer,
-    unnamed: usize,
+    output: FrameWriter,
+    records: RecordEncoder,
+    blocks: BlockEncoder,
+    unreferenced: usize,
     /// Each stored block by its hash, which is kept as bytes so that an entry needs no padding.
     known: FxHashMap<[u8; 16], BlockId>,
-    tally: Tally,
-    pub(super) postponed: Postponed,
+    builder: SummaryBuilder,
+    /// Copied returns and facts that came after later entries, by the old number of the first entry that followed them.
+    pub(super) postponed: BTreeMap<CallIndex, Vec<Record>>,
+    /// The old number of the call that was copied last.
+    pub(super) last_copied: Option<CallIndex>,
 }
 
 impl Writer {
     /// Begins a trace in an empty file. The first record should be the origin.
     pub fn new(file: File) -> io::Result<Self> {
-        let (records, blocks, known, tally, postponed) = Default::default();
-        Ok(Self { sink: Sink::new(file)?, records, blocks, unnamed: 0, known, tally, postponed })
+        let (records, blocks, unreferenced, known, builder, postponed, last_copied) = Default::default();
+        let output = FrameWriter::new(file)?;
+        Ok(Self { output, records, blocks, unreferenced, known, builder, postponed, last_copied })
     }
 
     /// Appends any record but the end, which is for [`Self::finish`].
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
         self.records.record(record)?;
-        self.tally.record(record);
+        self.builder.record(record);
         self.close_if_full()
     }
 
     /// Appends an entry, and gives its number.
     pub fn enter(&mut self, enter: &Enter) -> io::Result<CallIndex> {
         let call = self.records.enter(enter)?;
-        self.tally.enter(enter);
+        self.builder.enter(enter);
         self.close_if_full().map(|()| call)
     }
 
@@ -58,7 +62,7 @@ impl Writer {
     #[inline]
     pub fn returned(&mut self, call: CallIndex, returned: &Return) -> io::Result<()> {
         self.records.returned(call, returned)?;
-        self.tally.returned(returned);
+        self.builder.returned(returned);
         self.close_if_full()
     }
 
@@ -76,7 +80,7 @@ impl Writer {
         self.hashed_block(block_hash(block), block)
     }
 
-    /// The same, for a block whose [`block_hash`] is at hand.
+    /// The same, for a block whose [`block_hash`] is known.
     pub(super) fn hashed_block(&mut self, hash: u128, block: &[u8]) -> io::Result<BlockId> {
         assert!((1..=Blob::BLOCK_SIZE).contains(&block.len()), "a block of {} bytes", block.len());
         if let Some(id) = self.known_block(hash) {
@@ -84,9 +88,9 @@ impl Writer {
         }
         let id = self.blocks.add(hash, block);
         self.known.insert(hash.to_le_bytes(), id);
-        self.unnamed += block.len();
+        self.unreferenced += block.len();
         if self.blocks.is_full() {
-            self.blocks.close().map_or(Ok(()), |draft| self.sink.send(draft))?;
+            self.blocks.close().map_or(Ok(()), |pending| self.output.send(pending))?;
         }
         Ok(id)
     }
@@ -98,25 +102,25 @@ impl Writer {
 
     /// The summary so far, but for its used devices and sizes.
     pub fn summary(&self) -> &Summary {
-        &self.tally.summary
+        &self.builder.summary
     }
 
-    /// The file's size after a flush: exact just after one, and otherwise as if nothing on its way would compress.
+    /// The file's size after a flush: exact just after one, and otherwise as if no pending frame would compress.
     pub fn size(&self) -> u64 {
         let open = [self.records.size(), self.blocks.size()].into_iter().filter(|&size| size > 0);
-        self.sink.size + self.sink.pending() + open.map(|size| HEADER + size as u64).sum::<u64>()
+        self.output.size + self.output.pending() + open.map(|size| HEADER + size as u64).sum::<u64>()
     }
 
     /// Puts everything so far in the file.
     pub fn flush(&mut self) -> io::Result<()> {
         self.close_frames()?;
-        self.sink.drain()
+        self.output.drain()
     }
 
     /// Puts everything so far on the disk.
     pub fn sync(&mut self) -> io::Result<()> {
         self.flush()?;
-        self.sink.sync()
+        self.output.sync()
     }
 
     /// Appends the end and the index.
@@ -124,22 +128,39 @@ impl Writer {
         self.write_postponed(None)?;
         self.record(&Record::End(end))?;
         self.flush()?;
-        let (summary, offset) = (self.tally.finish(), self.sink.size);
-        self.sink.send(index::draft(&self.sink.frames, &summary))?;
-        self.sink.drain()?;
-        self.sink.write(&index::trailer(offset))?;
-        Ok(Summary { format_version: FORMAT_VERSION, sizes: Sizes::of(self.sink.size, &self.sink.frames), ..summary })
+        let (summary, offset) = (self.builder.finish(), self.output.size);
+        self.output.send(index::to_frame(&self.output.frames, &summary))?;
+        self.output.drain()?;
+        self.output.write(&index::trailer(offset))?;
+        Ok(summary.of_file(FORMAT_VERSION, self.output.size, &self.output.frames))
+    }
+
+    /// Appends what came before the entry with this old number, or else everything.
+    pub(super) fn write_postponed(&mut self, entry: Option<CallIndex>) -> io::Result<()> {
+        while let Some(due) = self.postponed.first_entry()
+            && entry.is_none_or(|entry| *due.key() <= entry)
+        {
+            due.remove().iter().try_for_each(|record| self.record(record))?;
+        }
+        Ok(())
     }
 
     #[inline]
     fn close_if_full(&mut self) -> io::Result<()> {
-        if self.records.size() >= RECORDS_FULL || self.unnamed >= BLOCKS_UNNAMED { self.close_frames() } else { Ok(()) }
+        if self.records.size() >= RECORDS_FULL || self.unreferenced >= MAX_UNREFERENCED {
+            self.close_frames()
+        } else {
+            Ok(())
+        }
     }
 
     /// Blocks go first, so that no record in the file names one that is not.
     fn close_frames(&mut self) -> io::Result<()> {
-        self.unnamed = 0;
-        [self.blocks.close(), self.records.close()].into_iter().flatten().try_for_each(|draft| self.sink.send(draft))
+        self.unreferenced = 0;
+        [self.blocks.close(), self.records.close()]
+            .into_iter()
+            .flatten()
+            .try_for_each(|pending| self.output.send(pending))
     }
 }
 
