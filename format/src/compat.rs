@@ -1,6 +1,6 @@
 //! The released names that the rest of the crate no longer uses.
 
-use crate::{Blob, Call, Function, Key, Kind, ObjectId, Position, Ranges, Value};
+use crate::{Blob, Call, Family, Function, Key, Kind, ObjectId, Position, Ranges, Value};
 
 #[cfg(feature = "file")]
 #[deprecated = "renamed to `Disposition`"]
@@ -9,6 +9,14 @@ pub use crate::order::Disposition as Fate;
 /// The most parameters that any function has.
 #[deprecated = "renamed to `MAX_PARAMS`"]
 pub const MOST_PARAMS: usize = crate::MAX_PARAMS;
+
+impl Family {
+    /// The value as a C expression.
+    #[deprecated = "renamed to `name_of`"]
+    pub fn spell(self, value: u64) -> String {
+        self.name_of(value)
+    }
+}
 
 impl Blob {
     /// The most bytes that are kept inline.

@@ -1,7 +1,7 @@
 //! A program as one device's compiler would see it.
 
 use crate::layout::Layout;
-use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId, parse};
+use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId};
 use crate::tokens::{Location, Pragma, SymbolTable, Token};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -63,17 +63,6 @@ pub enum ParameterKind {
 }
 
 impl Program {
-    pub(crate) fn new(
-        names: SymbolTable,
-        tokens: Vec<Token>,
-        types: TypeTable,
-        pragmas: Vec<Pragma>,
-        assumed_undefined: BTreeSet<Vec<u8>>,
-    ) -> Self {
-        let (tree, types) = parse(&tokens, &names, types);
-        Self { names, tokens, types, tree, pragmas, assumed_undefined, error_directive: None }
-    }
-
     /// The tokens after macro expansion, each with its place.
     pub fn tokens(&self) -> impl Iterator<Item = (&[u8], Location<'_>)> {
         self.tokens.iter().map(|token| (self.names.text(token.symbol), self.names.location(token.origin)))

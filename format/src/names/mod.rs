@@ -43,7 +43,7 @@ impl Family {
     }
 
     /// The value as a C expression: a name, names joined by `|`, or a number where there is no name.
-    pub fn spell(self, value: u64) -> String {
+    pub fn name_of(self, value: u64) -> String {
         if let Some(name) = find(self.members(), value) {
             return name.to_owned();
         }
@@ -89,11 +89,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn spells_constants_flags_and_statuses() {
-        assert_eq!(Family::Constant.spell(0x102B), "CL_DEVICE_NAME");
-        assert_eq!(Family::MemFlags.spell(0x24 | 1 << 40), "CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR | 0x10000000000");
-        assert_eq!(Family::DeviceType.spell(0xFFFF_FFFF), "CL_DEVICE_TYPE_ALL");
-        assert_eq!(Family::ExecutionStatus.spell(u64::from(-5i32 as u32)), "CL_OUT_OF_RESOURCES");
+    fn names_constants_flags_and_statuses() {
+        assert_eq!(Family::Constant.name_of(0x102B), "CL_DEVICE_NAME");
+        assert_eq!(Family::MemFlags.name_of(0x24 | 1 << 40), "CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR | 0x10000000000");
+        assert_eq!(Family::DeviceType.name_of(0xFFFF_FFFF), "CL_DEVICE_TYPE_ALL");
+        assert_eq!(Family::ExecutionStatus.name_of(u64::from(-5i32 as u32)), "CL_OUT_OF_RESOURCES");
         assert_eq!(Status(-11).to_string(), "CL_BUILD_PROGRAM_FAILURE");
         assert_eq!(Status(-9999).to_string(), "-9999");
     }

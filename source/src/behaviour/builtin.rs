@@ -26,9 +26,7 @@ impl Analysis<'_> {
         self.found.depends_on_group_size |=
             ["group", "_local_", "barrier"].iter().any(|part| name.contains(part)) || starts(&["__builtin_amdgcn"]);
         let mut all = Flow::default();
-        for argument in arguments {
-            all.join(&argument.flow);
-        }
+        arguments.iter().for_each(|argument| _ = all.join(&argument.flow));
         all.taint |= Taint::APPROXIMATE.when(inexact.is_some());
         let numbers = Flow::number(all.taint - Taint::ADDRESS);
         match arguments {
@@ -39,13 +37,9 @@ impl Analysis<'_> {
             // The bits of a float are no rounded value: a change of 1 in them may be of any size.
             [_] if starts(&["as_"]) => {
                 let float = ["as_float", "as_double", "as_half"].iter().any(|prefix| name.starts_with(prefix));
+                let origins = Taint::COUNTER_VALUE | Taint::IDENTITY | Taint::ORDER | Taint::SCALED;
                 if !float {
-                    all.taint &= Taint::COUNTER_VALUE
-                        | Taint::IDENTITY
-                        | Taint::ORDER
-                        | Taint::SCALED
-                        | Taint::ROUNDED
-                        | Taint::APPROXIMATE;
+                    all.taint &= origins | Taint::ROUNDED | Taint::APPROXIMATE;
                 } else if !all.taint.intersects(Taint::FLOAT | Taint::ROUNDED) {
                     all.taint |= Taint::BITS;
                 }
@@ -67,8 +61,7 @@ impl Analysis<'_> {
                 let float = name == "read_imagef" || name == "read_imageh";
                 let rounding = Taint::ROUNDED | Taint::CANCELS | Taint::SAMPLED.when(arguments.len() > 2);
                 let taint = all.taint & (Taint::IDENTITY | Taint::ORDER | Taint::APPROXIMATE) | rounding.when(float);
-                let flow = Flow::number(taint);
-                Ok(self.named_type(flow, if float { "float4" } else { "int4" }))
+                Ok(self.named_type(Flow::number(taint), if float { "float4" } else { "int4" }))
             }
             [image, place, .., colour] if starts(&["write_image"]) => {
                 let mut pixel = self.dereference(image.clone());
@@ -125,16 +118,13 @@ impl Analysis<'_> {
         let mut old = self.load_final(place.clone())?;
         let mut new = old.clone();
         new.flow.taint |= Taint::ORDER.when(!(commutes && is_integer));
-        old.flow.taint |= Taint::ORDER;
         // What an exchange gives depends on who came before.
         let exchanged = Taint::ITEM.when(name.contains("xch"));
-        (old.flow.taint, new.flow.taint) = (old.flow.taint | exchanged, new.flow.taint | exchanged);
+        (old.flow.taint, new.flow.taint) = (old.flow.taint | Taint::ORDER | exchanged, new.flow.taint | exchanged);
         let counts = operation == Some("+");
         self.found.exchanges |= name.contains("xch");
         if !name.contains("load") {
-            for operand in operands {
-                new.flow.taint |= operand.flow.taint;
-            }
+            new.flow.taint.extend(operands.iter().map(|operand| operand.flow.taint));
             // Floats are summed atomically by exchanging their bits.
             if counts || name.contains("xch") {
                 self.note_arithmetic(&mut new, true);

@@ -32,8 +32,8 @@ bitflags::bitflags! {
         const BITS = 1 << 8;
         /// A work-item's or group's id.
         const ITEM = 1 << 9;
-        /// The order in which work-items reach an atomic function. It passes from an address to the value there, and from
-        /// a condition to what is stored under it.
+        /// The order in which work-items reach an atomic function. It passes from an address to the value there, and
+        /// from a condition to what is stored under it.
         const ORDER = 1 << 10;
         /// A counter's number that was multiplied, or that reserves more than one place.
         const SCALED = 1 << 11;
@@ -201,14 +201,12 @@ impl<'a> Analysis<'a> {
     /// The flag for the numbers that the call at this token takes from a counter.
     pub fn counter(&mut self, at: usize) -> Taint {
         self.counter_calls += 1;
-        let (site, max_count) = ((self.frame.context, at), Taint::COUNTERS.bits().count_ones() as usize);
-        if !self.counters.contains(&site) && self.counters.len() < max_count {
+        let site = (self.frame.context, at);
+        if !self.counters.contains(&site) && self.counters.len() < Taint::COUNTERS.bits().count_ones() as usize {
             self.counters.push(site);
         }
-        self.counters
-            .iter()
-            .position(|it| *it == site)
-            .map_or(Taint::ITEM, |at| Taint::from_bits_retain(1 << (31 - at)))
+        let number = self.counters.iter().position(|it| *it == site);
+        number.map_or(Taint::ITEM, |number| Taint::from_bits_retain(1 << (31 - number)))
     }
 
     /// Notes that a condition governs what follows, until the caller restores `is_optional` and `is_ordered`.
@@ -351,9 +349,7 @@ impl<'a> Analysis<'a> {
     pub fn note_atomic(&mut self, place: &TypedValue) {
         self.found.atomics = true;
         for &StorageId(index) in &place.flow.targets {
-            if let Some(usage) = self.found.parameters.get_mut(index) {
-                usage.atomic = true;
-            }
+            self.found.parameters.get_mut(index).into_iter().for_each(|usage| usage.atomic = true);
         }
     }
 }

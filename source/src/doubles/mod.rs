@@ -11,7 +11,7 @@ use crate::layout::Scalar;
 use crate::options::Options;
 use crate::program::Program;
 use crate::rewrite::{Rewrite, RewriteError, TokenEdits, print};
-use crate::syntax::{Operator, Type, TypeId, TypeTable};
+use crate::syntax::{Operator, Type, TypeId, TypeTable, parse};
 use rustc_hash::FxHashSet;
 
 const DOUBLE: Type = Type::Number(Scalar::Double, 1);
@@ -63,7 +63,8 @@ impl Program {
     fn with_double_types(self, options: &Options) -> Self {
         let unsuffixed = if options.has("-cl-single-precision-constant") { Scalar::Float } else { Scalar::Double };
         let types = TypeTable::new(8 * self.types.address.size() as u32, unsuffixed, self.types.packs);
-        Self::new(self.names, self.tokens, types, self.pragmas, self.assumed_undefined)
+        let (tree, types) = parse(&self.tokens, &self.names, types);
+        Self { tree, types, ..self }
     }
 }
 

@@ -155,8 +155,8 @@ impl Emulator<'_> {
             } else if link.operator != Operator::Comma && (left == DOUBLE || self.is_double(&link.right)) {
                 self.convert_tokens(start..link.at, left, DOUBLE)?;
                 self.convert(&link.right, DOUBLE)?;
-                let call_prefix = self.call_prefix(link)?;
-                self.edits.wrap(start..link.right.tokens.end, call_prefix, ")");
+                let prefix = self.call_prefix(link)?;
+                self.edits.wrap(start..link.right.tokens.end, prefix, ")");
                 self.edits.replace(link.at, ",");
             }
             left = self.get(link.of);
@@ -172,10 +172,9 @@ impl Emulator<'_> {
         let (of, right) = (self.get(place.of), &link.right);
         let (before, after) = self.conversion(of, DOUBLE, link.at)?;
         let place = self.edits.text(place.tokens.clone());
-        let call_prefix =
-            [self.call_prefix(link)?.as_bytes(), before.as_bytes(), &place, after.as_bytes(), b", "].concat();
+        let prefix = [self.call_prefix(link)?.as_bytes(), before.as_bytes(), &place, after.as_bytes(), b", "].concat();
         self.convert(right, DOUBLE)?;
-        self.edits.wrap(right.tokens.clone(), call_prefix, ")");
+        self.edits.wrap(right.tokens.clone(), prefix, ")");
         self.edits.replace(link.at, "=");
         self.convert_tokens(right.tokens.clone(), DOUBLE, of)
     }

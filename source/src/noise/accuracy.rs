@@ -65,9 +65,8 @@ pub(super) fn division(scalar: Scalar, relaxed: MathOptions) -> Perturbation {
 
 /// What one level of a normalised channel is worth.
 fn level(image: Sampling) -> Option<String> {
-    image
-        .levels
-        .map(|levels| if image.srgb { "NOISE_srgb_level(r)".into() } else { format!("(TYPE)(1.0f / {levels})") })
+    let levels = image.levels?;
+    Some(if image.srgb { "NOISE_srgb_level(r)".into() } else { format!("(TYPE)(1.0f / {levels})") })
 }
 
 /// A normalised channel is read within 1.5 ULP, and an sRGB one within half a level. 0 and 1 are exact. A linear filter

@@ -16,7 +16,7 @@ use crate::layout::Scalar;
 use crate::limits::Error;
 use crate::options::Options;
 use crate::program::Program;
-use crate::syntax::TypeTable;
+use crate::syntax::{TypeTable, parse};
 pub use device::Device;
 pub(crate) use expand::quote;
 use state::Preprocessor;
@@ -74,8 +74,9 @@ impl Build<'_> {
         let is_single = !has_doubles || self.options.has("-cl-single-precision-constant");
         let types =
             TypeTable::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
-        let program = Program::new(done.names, done.output, types, done.pragmas, done.assumed_undefined.into_inner());
-        Ok(Program { error_directive: done.error_directive, ..program })
+        let Preprocessor { names, output: tokens, pragmas, assumed_undefined, error_directive, .. } = done;
+        let ((tree, types), assumed_undefined) = (parse(&tokens, &names, types), assumed_undefined.into_inner());
+        Ok(Program { names, tokens, types, tree, pragmas, assumed_undefined, error_directive })
     }
 }
 

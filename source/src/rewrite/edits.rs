@@ -24,15 +24,8 @@ impl<'a> TokenEdits<'a> {
         Self { program, by_token: FxHashMap::default(), size: 0 }
     }
 
-    fn of(&mut self, token: usize, added: &[u8]) -> &mut Edit {
-        self.size += added.len();
-        self.by_token.entry(token).or_default()
-    }
-
     pub fn replace(&mut self, token: usize, text: impl Into<Vec<u8>>) {
-        let text = text.into();
-        let edit = self.of(token, &text);
-        edit.text = Some(text);
+        self.size += self.by_token.entry(token).or_default().text.insert(text.into()).len();
     }
 
     pub fn is_replaced(&self, token: usize) -> bool {
@@ -46,8 +39,9 @@ impl<'a> TokenEdits<'a> {
     /// Puts text around some tokens, and around whatever was put around any of them before.
     pub fn wrap(&mut self, tokens: Range<usize>, before: impl Into<Vec<u8>>, after: &str) {
         let before = before.into();
-        self.of(tokens.start, &before).before.push(before.clone());
-        self.of(tokens.end - 1, after.as_bytes()).after.extend(after.bytes());
+        self.size += before.len() + after.len();
+        self.by_token.entry(tokens.start).or_default().before.push(before);
+        self.by_token.entry(tokens.end - 1).or_default().after.extend(after.bytes());
     }
 
     /// Appends one token as it now reads.

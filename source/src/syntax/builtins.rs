@@ -46,13 +46,10 @@ impl TypeTable {
                 4 => (Scalar::Float, lanes),
                 _ => (Scalar::Half, lanes),
             }),
-            "upsample" => number(of(0)).map(|(scalar, lanes)| match scalar {
-                Scalar::Char => (Scalar::Short, lanes),
-                Scalar::UChar => (Scalar::UShort, lanes),
-                Scalar::Short => (Scalar::Int, lanes),
-                Scalar::UShort => (Scalar::UInt, lanes),
-                Scalar::Int => (Scalar::Long, lanes),
-                _ => (Scalar::ULong, lanes),
+            "upsample" => number(of(0)).map(|(scalar, lanes)| {
+                // `Scalar` lists its integers by rising size, the signed one first.
+                let wider = [Scalar::Short, Scalar::UShort, Scalar::Int, Scalar::UInt, Scalar::Long];
+                (wider.get(scalar as usize).copied().unwrap_or(Scalar::ULong), lanes)
             }),
             "shuffle" | "shuffle2" => {
                 number(of(0)).zip(number(of(arguments.len().max(1) - 1))).map(|(from, mask)| (from.0, mask.1))

@@ -88,17 +88,10 @@ pub(crate) struct TypeTable {
 
 impl TypeTable {
     pub fn new(address_bits: u32, unsuffixed: Scalar, packs: bool) -> Self {
-        Self {
-            entries: vec![(Type::Unknown, None)],
-            ids: FxHashMap::from_iter([(Type::Unknown, TypeId::UNKNOWN)]),
-            fields: FxHashMap::default(),
-            typedefs: FxHashMap::default(),
-            tags: FxHashMap::default(),
-            constants: FxHashMap::default(),
-            address: if address_bits == 32 { Scalar::UInt } else { Scalar::ULong },
-            unsuffixed,
-            packs,
-        }
+        let (entries, ids) = (vec![(Type::Unknown, None)], FxHashMap::from_iter([(Type::Unknown, TypeId::UNKNOWN)]));
+        let address = if address_bits == 32 { Scalar::UInt } else { Scalar::ULong };
+        let (fields, typedefs, tags, constants) = Default::default();
+        Self { entries, ids, fields, typedefs, tags, constants, address, unsuffixed, packs }
     }
 
     pub fn id(&mut self, of: Type) -> TypeId {
