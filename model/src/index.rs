@@ -140,3 +140,85 @@ fn add_writer(writers: &mut Writers, call: &Call, state: &State) {
         earlier.extend((earlier.last() != Some(&writer)).then_some(writer));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clreplay_format::{Blob, End, Fact, Key, Origin, Record, Time, Value, Writer, functions as f};
+
+    /// Random writes and copies among four buffers, some behind user events that are set much later.
+    fn random_trace(random: &mut fastrand::Rng, calls: usize) -> Trace {
+        let finish = |writer: Writer, file| {
+            writer.finish(End { ending: None, complete: true, time: Time(0) }).unwrap();
+            Trace::from_file(file).unwrap()
+        };
+        let file = tempfile::tempfile().unwrap();
+        let mut writer = Writer::new(file.try_clone().unwrap()).unwrap();
+        writer.record(&Record::Origin(Origin::default())).unwrap();
+        let (empty, file) = (finish(writer, file), tempfile::tempfile().unwrap());
+        let mut writer = Writer::derive(file.try_clone().unwrap(), &empty, "random").unwrap();
+        let (object, number) = (|id| Value::Object(ObjectId(id)), Value::Number);
+        let (mut unset, queue) = (Vec::new(), 5);
+        for at in 0..calls as u64 {
+            let (buffer, offset) = (object(random.u64(1..=4)), number(random.u64(0..56)));
+            let waits = Value::Objects(unset.last().filter(|_| random.u32(..500) == 0).copied().into_iter().collect());
+            let command = [(Key::command_queue, object(queue)), (Key::size, number(8)), (Key::event_wait_list, waits)];
+            let with = |function, more: [_; 3]| Call::synthetic(function, command.iter().cloned().chain(more));
+            let mut call = match (at, random.u32(..1000)) {
+                (..4, _) => Call::synthetic(&f::clCreateBuffer, [(Key::size, number(64))]),
+                (4, _) => Call::synthetic(&f::clCreateCommandQueue, []),
+                (..10_000, 0) if unset.is_empty() => {
+                    unset.push(ObjectId(at + 1));
+                    Call::synthetic(&f::clCreateUserEvent, [])
+                }
+                (_, 1) if !unset.is_empty() => {
+                    Call::synthetic(&f::clSetUserEventStatus, [(Key::event, Value::Object(unset.remove(0)))])
+                }
+                (_, ..900) => with(
+                    &f::clEnqueueWriteBuffer,
+                    [(Key::buffer, buffer), (Key::offset, offset), (Key::ptr, Value::Present)],
+                ),
+                _ => with(
+                    &f::clEnqueueCopyBuffer,
+                    [(Key::src_buffer, object(1)), (Key::dst_buffer, buffer), (Key::dst_offset, offset)],
+                ),
+            };
+            call.outcome.as_mut().unwrap().result = object(at + 1);
+            let upload = (CallIndex(0), Fact::Upload(Blob::Inline(at.to_le_bytes().into())));
+            call.facts.extend(call.function.takes(Key::ptr).then_some(upload));
+            writer.copy_call(&empty, &Call { index: CallIndex(at), ..call }).unwrap();
+        }
+        finish(writer, file)
+    }
+
+    /// The next call's number, the live objects, and each one's known bytes.
+    fn observe(trace: &Trace, cursor: &Cursor, call: &Call) -> impl PartialEq + std::fmt::Debug + use<> {
+        let contents = |id| cursor.checkpoint().bytes.slices(id, 0..64).flat_map(|it| it.blobs(trace).unwrap());
+        let objects = cursor.state().objects().map(|(id, _)| (id, contents(id).collect::<Vec<_>>()));
+        (call.index, objects.collect::<std::collections::BTreeMap<_, _>>())
+    }
+
+    #[test]
+    fn a_seek_gives_what_reading_from_the_start_gives() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let trace = &random_trace(&mut random, 5 * MIN_SPACING as usize);
+        let mut index = SeekIndex { trace, file: IndexFile::default() };
+        let edges = [MIN_SPACING - 1, MIN_SPACING, MIN_SPACING + 1, 4 * MIN_SPACING + 100, 0];
+        for target in (0..8).map(|_| random.u64(..4 * MIN_SPACING)).chain(edges).map(CallIndex) {
+            let (mut plain, mut writers) = (Cursor::replayed(trace), Writers::default());
+            let call = loop {
+                match plain.next().unwrap().unwrap() {
+                    call if call.index >= target => break call,
+                    call if plain.runs() => add_writer(&mut writers, &call, plain.state()),
+                    _ => {}
+                }
+            };
+            let mut sought = index.seek(target).unwrap();
+            let found = sought.next().unwrap().unwrap();
+            assert_eq!(observe(trace, &sought, &found), observe(trace, &plain, &call));
+            assert!(sought.take(3000).eq(plain.take(3000)), "the calls after {target}");
+            assert!(index.writers(target, |_| true).unwrap() == writers, "the writers before {target}");
+        }
+        assert_eq!(index.walk(CallIndex(5 * MIN_SPACING - 1)).unwrap().1, 4, "it starts at the last checkpoint");
+    }
+}

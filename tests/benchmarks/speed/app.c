@@ -111,6 +111,21 @@ static void launches(void) {
     end();
 }
 
+/* COUNT calls, of which one in SIZE is a launch, and so is the last. */
+static void mixed(void) {
+    cl_uint values[64] = {0};
+    cl_kernel kernel = make_kernel(program, "add");
+    cl_mem buffer = make_buffer(sizeof values, values);
+    SET_ARG(kernel, 0, buffer);
+    SET_ARG(kernel, 1, values[0]);
+    begin();
+    for (cl_uint i = 0; i < count; i++) {
+        if (i % size == 0 || i + 1 == count) launch(kernel, 64, 64);
+        else SET_ARG(kernel, 1, i);
+    }
+    end();
+}
+
 static void transfer(int fresh) {
     void *bytes = randomise(malloc(size));
     cl_mem buffer = make_buffer(size, NULL);
@@ -183,7 +198,8 @@ int main(int argc, char **argv) {
     } cases[] = {{"calls", calls},        {"launches", launches},
                  {"uploads", uploads},    {"transfers", transfers},
                  {"bytes", change_bytes}, {"mebibyte", change_mebibyte},
-                 {"chain", chain},        {"pinned", change_and_read_pinned}};
+                 {"chain", chain},        {"pinned", change_and_read_pinned},
+                 {"mixed", mixed}};
     const char *type = getenv("SPEED_DEVICE"), *log_path = getenv("SPEED_LOG");
     for (size_t i = 0; argc > 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name)) continue;

@@ -26,6 +26,7 @@ pub type App = Vec<OsString>;
 pub struct Bench {
     folder: TempDir,
     clreplay: PathBuf,
+    released: Option<PathBuf>,
     python: PathBuf,
     /// The peer's library, and the loader that it passes calls to.
     peer: Option<(PathBuf, PathBuf)>,
@@ -52,6 +53,7 @@ impl Bench {
             peer: peer.transpose()?,
             folder,
             clreplay: clreplay_harness::executable(),
+            released: options.released.as_ref().map(|path| path.canonicalize()).transpose()?,
             python: options.python.clone(),
             device: if options.gpu { "gpu" } else { "cpu" },
             scale: options.scale,
@@ -103,6 +105,16 @@ impl Bench {
         Subject { output: Some(self.output(label)), ..subject }
     }
 
+    /// Records a `full` trace with the earlier release, if one was given. Gives its first and last launch.
+    pub fn record_released(&self, label: &str, app: &App) -> Result<[u64; 2]> {
+        let mut capture = self.command(&vec![self.released.as_ref().unwrap_or(&self.clreplay).into()]);
+        output_of(capture.args(["capture", "--keep-caches", "-o"]).arg(self.output(label)).arg("--").args(app))?;
+        let trace = clreplay_format::Trace::open(&self.output(label))?;
+        let mut launches = trace.calls(Default::default()).flatten().filter(|call| call.is_launch());
+        let ends = launches.next().zip(launches.last()).context("the app made fewer than two launches")?;
+        Ok([ends.0.index.0, ends.1.index.0])
+    }
+
     /// `clreplay WORDS TRACE`, which must find nothing.
     pub fn on_trace(&self, label: &str, words: &str, trace: &str) -> Subject {
         let mut subject = self.bare(label, &vec![self.clreplay.clone().into()]);
@@ -140,7 +152,7 @@ impl Bench {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(&self.folder).env("SPEED_DEVICE", self.device);
         command.env("OPENCV_OPENCL_DEVICE", format!(":{}:0", self.device.to_uppercase()));
-        for cache in ["POCL_CACHE_DIR", "OPENCV_OPENCL_CACHE_DIR", "CUDA_CACHE_PATH"] {
+        for cache in ["POCL_CACHE_DIR", "OPENCV_OPENCL_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"] {
             command.env(cache, self.folder.path().join(cache));
         }
         command

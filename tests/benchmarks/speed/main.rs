@@ -34,6 +34,9 @@ struct Options {
     /// The libOpenCL.so of a build of Intel's opencl-intercept-layer
     #[arg(long, value_name = "FILE")]
     peer: Option<PathBuf>,
+    /// An earlier release of clreplay, to record the trace of the row `seek`
+    #[arg(long, value_name = "FILE")]
+    released: Option<PathBuf>,
     /// A Python that has OpenCV
     #[arg(long, value_name = "FILE", default_value = "/usr/bin/python3")]
     python: PathBuf,

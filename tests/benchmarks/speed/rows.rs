@@ -18,7 +18,7 @@ enum Needs {
     AnyDevice,
     Gpu,
     /// Minutes, whatever the scale.
-    Patience,
+    Minutes,
 }
 
 pub struct Row {
@@ -44,9 +44,9 @@ macro_rules! rows {
 }
 
 pub const ALL: &[Row] = rows! {
-    AnyDevice: call launches threads pipeline caches uploads sparse transfers chain open check;
+    AnyDevice: call launches threads pipeline caches uploads sparse transfers chain open seek check;
     Gpu: gibibyte huge;
-    Patience: clpeak;
+    Minutes: clpeak;
 };
 
 /// Every way of logging an app's calls.
@@ -124,9 +124,9 @@ fn pipeline(bench: &Bench) -> Result<Table> {
 
 fn caches(bench: &Bench) -> Result<Table> {
     let app = bench.pipeline(2);
-    let subjects = [bench.captured("caches kept", FULL, &app), bench.captured("round the caches", "", &app)];
+    let subjects = [bench.captured("caches kept", FULL, &app), bench.captured("caches bypassed", "", &app)];
     let mut table = bench.compare("the OpenCV pipeline on 2 frames, with a warm program cache".into(), subjects)?;
-    table.figure("seconds added", table["round the caches"].seconds - table["caches kept"].seconds);
+    table.figure("seconds added", table["caches bypassed"].seconds - table["caches kept"].seconds);
     Ok(table)
 }
 
@@ -185,6 +185,19 @@ fn open(bench: &Bench) -> Result<Table> {
     let mut table = bench.compare(title, subjects)?;
     table.target("info, large / small", table.ratio("info, large", "info, small"), 2.0);
     table.target("dump, large / small", table.ratio("dump, large", "dump, small"), 2.0);
+    Ok(table)
+}
+
+fn seek(bench: &Bench) -> Result<Table> {
+    let calls = bench.scaled(5_000_000);
+    let [first, last] = bench.record_released("trace", &bench.app("mixed", calls, 100))?;
+    let extract = |label, call| bench.on_trace(label, &format!("extract --arg 0 --call {call}"), "trace");
+    let first_use = extract("last launch", last).run()?.seconds;
+    let subjects = [extract("first launch", first), extract("last launch", last)];
+    let mut table = bench.compare(format!("`extract` on {calls} calls, one in 100 a launch, `full`"), subjects)?;
+    table.figure("seconds for the last launch, on the first use", first_use);
+    table.target("last / first", table.ratio("last launch", "first launch"), 3.0);
+    table.target("files beside the trace", (std::fs::read_dir(bench.output(""))?.count() - 1) as f64, 0.0);
     Ok(table)
 }
 
