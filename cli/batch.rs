@@ -96,11 +96,7 @@ fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, 
     let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
     let outcome = ask(&trace, &runner, &mut progress::watcher(&bar))?;
     let mut text = Vec::new();
-    verdict::write(
-        &mut text,
-        &outcome,
-        &verdict::Asked { command, path, trace: &trace, flags: running.flags(&runner) },
-    )?;
+    verdict::write(&mut text, &outcome, &verdict::Asked { path, trace: &trace, flags: running.flags(&runner) })?;
     Ok((outcome, String::from_utf8(text)?))
 }
 

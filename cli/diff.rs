@@ -2,8 +2,9 @@
 
 use crate::exit::Exit;
 use crate::running::Comparing;
-use crate::{finding, open, output, verdict};
+use crate::{finding, next_step, open, output, verdict};
 use clreplay_format::{Text, Trace};
+use clreplay_inspect::NextStep;
 use clreplay_inspect::diff::{self, Aspect, Diff, Parting};
 use clreplay_model::recorded_device;
 use clreplay_replay::Verdict;
@@ -140,13 +141,5 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
             output::counted(diff.consequences, "later command")
         )?;
     }
-    if diff.partings.iter().any(|parting| parting.aspect == Aspect::Contents) {
-        writeln!(
-            out,
-            "next: clreplay bisect {}{} on the other's device, to judge each launch alone",
-            output::quoted(&args.a),
-            args.comparing.suppressions_flag()
-        )?;
-    }
-    Ok(())
+    next_step::write(out, NextStep::after_diff(diff), &args.a, &args.comparing.suppressions_flag())
 }

@@ -2,16 +2,17 @@
 
 use crate::exit::Exit;
 use crate::finding::{self, shown, suspect};
-use crate::output::{self, counted, quoted};
+use crate::output::{self, counted};
 use crate::running::Running;
-use crate::{message, open, progress, verdict};
+use crate::{message, next_step, open, progress, verdict};
 use clreplay_format::CallIndex;
-use clreplay_inspect::explain::{self, Cause, Explanation, FoundCause, Selection};
+use clreplay_inspect::NextStep;
+use clreplay_inspect::explain::{self, Explanation, FoundCause, Selection};
 use clreplay_inspect::run::{self, Outcome, Scope};
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -82,9 +83,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
         verdict::write_notes(out, "handled", &handled.map(finding::as_note).collect::<Vec<_>>())?;
         verdict::write_notes(out, "suppressed", suppressed)?;
-        if let Some(surest) = explanation.causes.first() {
-            writeln!(out, "next: {}", next_step(surest, &args.trace, &args.running.flags(&runner)))?;
-        }
+        next_step::write(out, NextStep::after_explain(&explanation), &args.trace, &args.running.flags(&runner))?;
     }
     if let Some(why) = inconclusive {
         message::say(format_args!("the experiments could not be made, since {}", shown(why)));
@@ -120,17 +119,4 @@ fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
         code: "todo".into(),
     });
     verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())
-}
-
-fn next_step(reason: &FoundCause, trace: &Path, flags: &str) -> String {
-    let (trace, call) = (quoted(trace), reason.call);
-    match reason.cause {
-        Cause::OutOfBounds | Cause::Uninitialised | Cause::Race => {
-            let item = reason.work_item.map(|[x, y, z]| format!(" --work-item {x},{y},{z}")).unwrap_or_default();
-            format!("clreplay debug {trace} --call {call}{item}{flags}")
-        }
-        Cause::Optimiser | Cause::CompilerCrash => format!("clreplay reduce {trace}{flags} -o small.cltrace"),
-        Cause::FastMath | Cause::BuildError => format!("clreplay extract {trace} --sources DIR, to edit and rerun"),
-        Cause::DeviceLimit => "make the app ask the device for this limit, and keep within it".into(),
-    }
 }

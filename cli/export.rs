@@ -4,8 +4,9 @@ use crate::exit::Exit;
 use crate::output::{self, counted, quoted};
 use crate::running::Running;
 use crate::save::cannot_write;
-use crate::{open, verdict};
+use crate::{next_step, open, verdict};
 use anyhow::{Context, ensure};
+use clreplay_inspect::NextStep;
 use clreplay_inspect::export::{Exported, export, export_measured, holds_export};
 use std::fs;
 use std::io::Write;
@@ -63,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     writeln!(out, "wrote {}: {calls} and {checks}, in {files} files of {bytes}", quoted(folder))?;
     verdict::write_notes(&mut out, "left out", &exported.left_out)?;
     verdict::write_notes(&mut out, "inferred", &exported.inferred)?;
-    writeln!(out, "next: make -C {} run", quoted(folder))?;
+    next_step::write(&mut out, NextStep::RunExported, folder, "")?;
     Ok(Exit::CLEAN)
 }
 

@@ -18,6 +18,7 @@ mod info;
 mod junit;
 mod manual;
 mod message;
+mod next_step;
 mod open;
 mod output;
 mod progress;

@@ -3,8 +3,9 @@
 use crate::exit::Exit;
 use crate::output::{self, counted, quoted};
 use crate::running::{self, Running};
-use crate::{finding, open, progress, save};
+use crate::{finding, next_step, open, progress, save};
 use anyhow::Context;
+use clreplay_inspect::NextStep;
 use clreplay_inspect::reduce::{Plan, Size, reduce};
 use serde_json::json;
 use std::io::{self, Seek, Write};
@@ -74,6 +75,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     writeln!(out, "  from {}, trying {}", spell(before), counted(reduced.tried, "candidate"))?;
     writeln!(out, "  {}", finding::headline(&reduced.finding, after.launches))?;
     reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
-    writeln!(out, "next: clreplay report {}{} -o report.zip", quoted(&args.output), args.running.flags(&runner))?;
+    next_step::write(&mut out, NextStep::Report, &args.output, &args.running.flags(&runner))?;
     Ok(Exit::CLEAN)
 }

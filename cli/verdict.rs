@@ -1,8 +1,10 @@
 //! Prints the outcome of a run as a compiler prints a diagnostic: what, where, evidence, next step.
 
 use crate::finding::{self, shown};
-use crate::output::{counted, quoted};
-use clreplay_format::{Contents, Ending, Text, Trace};
+use crate::next_step;
+use crate::output::counted;
+use clreplay_format::{Ending, Text, Trace};
+use clreplay_inspect::NextStep;
 use clreplay_inspect::run::Outcome;
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note, Verdict, signal_name};
@@ -18,7 +20,6 @@ pub const APART_FROM_SUPPRESSED: &str = ", apart from what is suppressed";
 
 /// What the user asked for.
 pub struct Asked<'a> {
-    pub command: &'static str,
     pub path: &'a Path,
     pub trace: &'a Trace,
     /// The flags that a next command should repeat.
@@ -53,8 +54,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
         write_notes(out, label, notes)?;
     }
     write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)?;
-    let next = outcome.preferred().and_then(|finding| next_step(finding, outcome, asked));
-    next.map_or(Ok(()), |next| writeln!(out, "next: {next}"))
+    next_step::write(out, NextStep::after_run(outcome, asked.trace), asked.path, &asked.flags)
 }
 
 /// The evidence for the first finding and, if the app handled that, for the next one that it did not.
@@ -169,25 +169,5 @@ fn by_reason(notes: &[Note]) -> impl Iterator<Item = (Option<String>, Text)> {
     grouped(notes, |note| &note.reason).into_iter().map(|(reason, group)| {
         let calls: Vec<_> = group.iter().filter_map(|note| Some(note.call?.to_string())).collect();
         ((!calls.is_empty()).then(|| numbers(calls)), shown(reason))
-    })
-}
-
-fn next_step(first: &Finding, outcome: &Outcome, asked: &Asked) -> Option<String> {
-    let (trace, call, flags) = (quoted(asked.path), first.call, &asked.flags);
-    let is_build = ["clBuildProgram", "clCompileProgram", "clLinkProgram"].contains(&&*first.function);
-    let is_host = asked.trace.summary().origin.contents == Contents::Host && outcome.reference.is_none();
-    Some(match first.verdict {
-        _ if first.handled && asked.command != "replay" => {
-            format!("clreplay explain {trace}{flags}; or, if the failure is expected, ignore it with --suppressions")
-        }
-        _ if asked.command == "replay" => format!("clreplay bisect {trace}{flags}"),
-        _ if first.kernel.is_some() || is_build => format!("clreplay explain {trace} --call {call}{flags}"),
-        Verdict::Unsupported => "clreplay devices".into(),
-        Verdict::Differs if is_host => {
-            format!("clreplay bisect {trace}{flags} --reference DEVICE, to find the launch")
-        }
-        _ if is_host && !first.suspects.is_empty() => "capture again with --contents full, to find the launch".into(),
-        Verdict::Error => format!("clreplay check {trace}"),
-        _ => format!("clreplay dump {trace} --calls {}-{call}", call.0.saturating_sub(10)),
     })
 }

@@ -3,7 +3,7 @@
 use crate::array::{Array, Slot};
 use crate::element::Typing;
 use crate::number::{at_least, infinity, real, sign};
-use crate::{Tolerance, UnorderedSet, addresses};
+use crate::{Inference, Tolerance, UnorderedSet, addresses};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -21,11 +21,11 @@ pub enum Basis {
 
 impl Basis {
     /// Tells the user why, if the allowance was not measured operation by operation.
-    pub fn note(&self) -> Option<String> {
+    pub fn note(&self, largest_accepted: Option<f64>) -> Option<Inference> {
         match self {
             Self::Operations => None,
-            Self::Inputs(why) => Some(format!("rounding was measured by changing the inputs, since {why}")),
-            Self::Estimate(why) => Some(format!("rounding was estimated, since {why}")),
+            Self::Inputs(why) => Some(Inference::RoundingFromInputs(why.clone(), largest_accepted)),
+            Self::Estimate(why) => Some(Inference::RoundingEstimated(why.clone(), largest_accepted)),
         }
     }
 }

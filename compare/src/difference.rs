@@ -1,6 +1,6 @@
 //! What a comparison finds. These types serialise to the fields of the command line's JSON.
 
-use crate::Number;
+use crate::{Inference, Number};
 use serde::{Deserialize, Serialize};
 
 /// The result of comparing two arrays.
@@ -21,20 +21,18 @@ pub struct Excuse {
     pub rounding: bool,
     /// What was inferred beyond the declared types and how to override it, each a sentence about the argument.
     pub inferred: Vec<String>,
-    /// How many of the values that differ cannot be judged, since their spread is as large as they are.
+    /// The same, with their codes.
+    #[serde(default)]
+    pub inferences: Vec<Inference>,
+    /// How many of the values that differ cannot be compared, since their spread is as large as they are.
     #[serde(default)]
     pub unstable: u64,
 }
 
 impl Excuse {
-    /// Says so if some values cannot be judged.
-    pub fn unstable_note(&self) -> Option<String> {
-        let (values, their) = if self.unstable == 1 { ("value", "its") } else { ("values", "their") };
-        let why = format!(
-            "rounding or the order of atomics can change {} by as much as {their} size",
-            if self.unstable == 1 { "it" } else { "them" }
-        );
-        (self.unstable > 0).then(|| format!("{} {values} cannot be judged, since {why}", self.unstable))
+    /// Says so if some values cannot be compared.
+    pub fn unstable_note(&self) -> Option<Inference> {
+        (self.unstable > 0).then_some(Inference::Unstable(self.unstable))
     }
 }
 

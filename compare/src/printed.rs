@@ -198,7 +198,7 @@ pub fn compare_printed(
     };
     let replayed = doubles(values(&expected).zip(values(&actual)).map(snapped));
     if is_paired && replayed == recorded {
-        let excuse = Excuse { rounding: true, inferred: Vec::new(), unstable: 0 };
+        let excuse = Excuse { rounding: true, inferred: Vec::new(), inferences: Vec::new(), unstable: 0 };
         return if values(&expected).zip(values(&actual)).all(is_equal) {
             Comparison::Equal
         } else {

@@ -5,7 +5,7 @@ use crate::array::{Array, Slot};
 use crate::element::Typing;
 use crate::number::{Number, rank, real, size};
 use crate::spread::MARGIN;
-use crate::{Bound, BufferType, Comparison, Difference, Excuse, Sample, Tolerance, addresses, sets};
+use crate::{Bound, BufferType, Comparison, Difference, Excuse, Inference, Sample, Tolerance, addresses, sets};
 use clreplay_format::Ranges;
 
 /// How many wrong values a finding shows.
@@ -181,46 +181,34 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
     }
 
     let is_reordered = expected != pair.expected;
-    let mut inferred = Vec::from_iter(typing_note(&array.buffer_type, tolerance));
-    inferred.extend(
-        is_reordered.then(|| "its order comes from atomic functions, so it is ignored; --exact compares it".into()),
-    );
-    inferred.extend(
-        (moved_addresses > 0).then(|| "it holds addresses, which differ from run to run; --exact compares them".into()),
-    );
-    inferred.extend(basis_note(&allowance.basis, &tally).filter(|_| !tolerance.decides(&array.buffer_type)));
-    if tally.failed > 0 && array.buffer_type.contested && !is_measured {
-        inferred.push("the kernel exchanges values atomically, so the order of work-items may matter".into());
+    let mut inferences = Vec::from_iter(typing_note(&array.buffer_type, tolerance));
+    inferences.extend(is_reordered.then_some(Inference::OrderIgnored));
+    inferences.extend((moved_addresses > 0).then_some(Inference::AddressesIgnored));
+    if tally.passed + tally.failed > 0 && !tolerance.decides(&array.buffer_type) {
+        inferences.extend(allowance.basis.note((tally.passed > 0).then_some(tally.largest_passed)));
     }
+    if tally.failed > 0 && array.buffer_type.contested && !is_measured {
+        inferences.push(Inference::AtomicExchange);
+    }
+    let inferred: Vec<_> = inferences.iter().map(Inference::to_string).collect();
     match tally.difference(array, inferred.clone(), is_reordered) {
         Some(difference) => Comparison::Differs(difference.into()),
         None if tally.passed + moved_addresses == 0 && !is_reordered => Comparison::Equal,
-        None => Comparison::Excused(Excuse { rounding: tally.passed > 0, inferred, unstable: tally.unstable }),
-    }
-}
-
-/// Says so if the allowance is weaker than a measured one, with the largest error that it let through.
-fn basis_note(basis: &Basis, tally: &Tally) -> Option<String> {
-    let how = basis.note()?;
-    match (tally.passed, tally.failed) {
-        (0, 0) => None,
-        (0, _) => Some(how),
-        _ => Some(format!("{how}; the largest error let through is {:.2e}", tally.largest_passed)),
+        None => {
+            Comparison::Excused(Excuse { rounding: tally.passed > 0, inferred, inferences, unstable: tally.unstable })
+        }
     }
 }
 
 /// Says so if the type is not the declared one.
-fn typing_note(buffer_type: &BufferType, tolerance: &Tolerance) -> Option<String> {
-    let name = buffer_type.element.name();
-    let exact = if tolerance.exact { "" } else { "; --exact compares its bits" };
+fn typing_note(buffer_type: &BufferType, tolerance: &Tolerance) -> Option<Inference> {
+    let name = buffer_type.element.name().to_string();
     Some(match buffer_type.typing {
         Typing::Declared => return None,
-        Typing::Cast => format!("the kernel casts it to {name}, so it is compared as that{exact}"),
-        Typing::Mixed => {
-            format!("the kernel casts it to {name} and to integers, so it is compared as {name}{exact}")
-        }
+        Typing::Cast => Inference::Cast(name, tolerance.exact),
+        Typing::Mixed => Inference::MixedCasts(name, tolerance.exact),
         Typing::Unknown if tolerance.exact => return None,
-        Typing::Unknown => "its type is unknown, so its bytes are compared; --rtol compares it as float".into(),
-        Typing::Assumed => "its type is unknown, so the tolerance given is applied to it as float".into(),
+        Typing::Unknown => Inference::UnknownType,
+        Typing::Assumed => Inference::AssumedFloat,
     })
 }

@@ -125,7 +125,7 @@ fn a_value_whose_spread_is_as_large_as_itself_is_unstable() {
     let rerun = |variation| vec![1e-7 + 1e-6 * noise(variation), 1.0 + 1e-6 * noise(variation)];
     let excuse = assert_excused(recorded.measured(&[-3e-7, 1.000001], rerun));
     assert_eq!(excuse.unstable, 1);
-    assert!(excuse.unstable_note().unwrap().starts_with("1 value cannot be judged"));
+    assert!(excuse.unstable_note().unwrap().to_string().starts_with("1 value cannot be compared"));
 }
 
 #[test]

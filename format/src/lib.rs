@@ -3,6 +3,7 @@
 //! This crate does no OpenCL and no printing.
 
 mod call;
+mod coded_enum;
 mod compat;
 #[cfg(feature = "file")]
 mod container;

@@ -11,6 +11,7 @@ pub mod extract;
 mod isolated;
 pub mod logs;
 mod matched;
+mod next_step;
 pub mod reduce;
 pub mod report;
 pub mod run;
@@ -21,3 +22,4 @@ pub mod trim;
 
 pub use clreplay_model::gaps::NoSuchCall;
 pub use matched::matched_entries;
+pub use next_step::NextStep;

@@ -80,11 +80,9 @@ pub struct Diff {
 
 impl Diff {
     fn note_inferred(&mut self, step: &step::Step, argument: Option<&Text>, excuse: Excuse) {
-        let kernel = step.kernel.as_ref().map(|kernel| format!("`{}`: ", kernel.lossy())).unwrap_or_default();
-        let place = argument.map_or(kernel.clone(), |name| format!("`{}` of {kernel}", name.lossy()));
-        let notes =
-            excuse.inferred.iter().map(|reason| Note::new(step.index, Reason::todo(format!("{place}{reason}"))));
-        self.inferred.extend(notes);
+        let reasons = excuse.inferences.into_iter().map(Reason::from);
+        let reasons = reasons.map(|reason| reason.about_argument(step.kernel.as_ref(), argument));
+        self.inferred.extend(reasons.map(|reason| Note::new(step.index, reason)));
     }
 }
 

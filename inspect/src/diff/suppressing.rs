@@ -5,7 +5,7 @@ use super::parting::Pair;
 use super::step::{Content, Step};
 use super::{Diff, Parting};
 use clreplay_format::{CallIndex, Damage};
-use clreplay_model::Reason;
+use clreplay_model::reasons::Suppressed;
 use clreplay_replay::Note;
 use clreplay_replay::compare::{BufferType, Comparison, Tolerance};
 use clreplay_replay::suppress::{CallOrArgument, Suppression};
@@ -29,7 +29,7 @@ impl Pair<'_> {
             Pair { tolerance, ..*self }.contents([&Content { subject: subject.clone(), ..a.clone() }, b])
         };
         Ok(entry.compare(&a.subject, self.tolerance, compare)?.unwrap_or_else(|| {
-            diff.suppressed.push(Note::new(step.index, Reason::todo(entry.of_values(place))));
+            diff.suppressed.push(Note::new(step.index, entry.of_values(place)));
             Comparison::Equal
         }))
     }
@@ -54,6 +54,6 @@ impl Pair<'_> {
 
 fn add_unless(ignoring: Option<Suppression>, parting: Parting, diff: &mut Diff) {
     let Some(entry) = ignoring else { return diff.partings.push(parting) };
-    let reason = entry.of(parting.finding.reason.unwrap_or_default());
-    diff.suppressed.push(Note::new(parting.finding.call, Reason::todo(reason)));
+    let reason = Suppressed::Divergence(parting.finding.reason.unwrap_or_default(), entry.line);
+    diff.suppressed.push(Note::new(parting.finding.call, reason));
 }

@@ -4,7 +4,6 @@ use super::Error;
 use super::calls::Translator;
 use clreplay_compare::{Allowance, Array, Measured, Rerun, Tolerance, measure};
 use clreplay_format::Blob;
-use clreplay_model::Reason;
 use clreplay_replay::{Note, RerunTarget, interruption};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
@@ -53,10 +52,10 @@ impl Translator<'_> {
         let allowance = measured.unwrap_or_else(|why: String| Allowance::estimated(array, &expected, why));
         let reason = allowance
             .basis
-            .note()
+            .note(None)
             .filter(|_| allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty());
         let largest = allowance.largest(array);
-        self.inferred.extend(reason.map(|reason| (Note::new(call, Reason::todo(reason)), largest)));
+        self.inferred.extend(reason.map(|reason| (Note::new(call, reason), largest)));
         Ok(allowance.with_overrides(array, &expected, tolerance))
     }
 

@@ -4,7 +4,7 @@ use super::Error;
 use crate::explain::{self, Explanation, Selection};
 use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
-use clreplay_model::{Reason, recorded_device};
+use clreplay_model::recorded_device;
 use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Event, Finding, Note, Runner, SeenIn, Settings, Verdict, recorded_failures};
 use std::time::{Duration, Instant};
@@ -94,7 +94,7 @@ impl<'a> FailureAnalysis<'a> {
         for failure in recorded_failures(trace, settings.timeout) {
             let failure = failure?;
             match suppressions.ignoring((&failure).into()) {
-                Some(entry) => suppressed.push(Note::new(failure.call, Reason::todo(entry.of_finding(&failure)))),
+                Some(entry) => suppressed.push(entry.of_finding(&failure)),
                 None => failures.push(failure),
             }
             if failures.last().is_some_and(|last| !last.handled) {

@@ -11,6 +11,7 @@ pub use rerecord::rerecord;
 
 use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
 use clreplay_model::Reason;
+use clreplay_model::reasons::Suppressed;
 use clreplay_replay::suppress::{Suppression, Suppressions};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, Runner, SeenIn, Verdict, recorded_failure};
 use std::ops::ControlFlow;
@@ -83,7 +84,7 @@ pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) ->
 }
 
 fn search(trace: &Trace, runner: &Runner, mut job: Job, watcher: Watcher) -> Result<Outcome, Error> {
-    let mut outcome = Outcome::new(runner.target.device.clone(), job.all);
+    let mut outcome = Outcome::new(runner.target.device.clone(), &job);
     let isolates = job.mode == Mode::Judge && trace.summary().origin.contents == Contents::Full;
     let mut deaths = 0;
     loop {
@@ -168,7 +169,7 @@ pub(crate) fn renumbered(runner: &Runner, trimmed: &crate::trim::Trimmed) -> Run
 }
 
 fn suppressed(entry: Suppression, finding: &Finding) -> Event {
-    Event::Suppressed(Note::new(finding.call, Reason::todo(entry.of_finding(finding))))
+    Event::Suppressed(entry.of_finding(finding))
 }
 
 /// Keeps an ignored kernel that has killed one worker from killing another at each of its launches.
@@ -183,8 +184,8 @@ fn leave_out_later_launches(
     for call in trace.calls(CallIndex(death.call.0 + 1)).map_while(Result::ok) {
         let is_alike = call.is_launch() && call.kernel.as_ref().is_some_and(|name| name.lossy() == *kernel);
         if let Some(entry) = suppressions.ignoring((&call).into()).filter(|_| is_alike) {
-            let reason = entry.of(format_args!("kernel `{kernel}` is not launched again after its {}", death.verdict));
-            outcome.add_event(Event::Suppressed(Note::new(call.index, Reason::todo(reason))));
+            let reason = Suppressed::NotLaunchedAgain(kernel.clone(), death.verdict.to_string(), entry.line);
+            outcome.add_event(Event::Suppressed(Note::new(call.index, reason)));
             job.avoid.push(call.index);
         }
     }

@@ -2,7 +2,7 @@
 
 use clreplay_format::{CallIndex, Device, Trace};
 use clreplay_model::Reason;
-use clreplay_replay::{Event, Finding, Note, Verdict};
+use clreplay_replay::{Event, Finding, Job, Mode, Note, Verdict};
 use serde::Serialize;
 
 /// How many notes of each sort are kept one by one. After that, only new reasons are.
@@ -51,6 +51,7 @@ pub struct Outcome {
     pub compared_memory: bool,
     /// The findings, by call. Without `all`, they are the failures that the app handled, and the first other finding.
     pub findings: Vec<Finding>,
+    pub(crate) mode: Mode,
     wants_all: bool,
     is_lacking: bool,
     last_rounded: Option<CallIndex>,
@@ -65,7 +66,7 @@ fn add(notes: &mut Vec<Note>, note: Note) {
 }
 
 impl Outcome {
-    pub(super) fn new(device: Device, wants_all: bool) -> Self {
+    pub(super) fn new(device: Device, job: &Job) -> Self {
         Self {
             verdict: Verdict::Incomplete,
             device,
@@ -81,7 +82,8 @@ impl Outcome {
             suppressed_count: 0,
             compared_memory: false,
             findings: Vec::new(),
-            wants_all,
+            mode: job.mode,
+            wants_all: job.all,
             is_lacking: false,
             last_rounded: None,
             printed_bytes: 0,

@@ -2,41 +2,23 @@
 //!
 //! A code is part of the JSON, and never changes. A sentence may be reworded. Neither is escaped.
 
-use clreplay_format::CallIndex;
+use clreplay_format::{CallIndex, Text};
 use serde::{Deserialize, Serialize};
 
-/// Defines an enum from lines of `"CODE" VARIANT(FIELD: TYPE, ...) => "SENTENCE", ARGUMENTS;`.
+/// Defines a family of reasons, from lines of `"CODE" VARIANT(FIELD: TYPE, ...) => "SENTENCE", ARGUMENTS;`.
 macro_rules! reasons {
-    ($(#[$doc:meta])* $name:ident {
-        $($code:literal $variant:ident $(($($field:ident: $type:ty),*))? => $sentence:literal $(, $argument:expr)*;)*
-    }) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug, PartialEq)]
-        #[non_exhaustive]
-        pub enum $name { $(#[doc = concat!("`", $code, "`.")] $variant $(($($type),*))?),* }
-
-        impl $name {
-            pub(super) const ALL: &[(&str, &str)] = &[$(($code, $sentence)),*];
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                match self { $(Self::$variant $(($($field),*))? => write!(f, $sentence $(, $argument)*)),* }
-            }
-        }
-
-        impl From<$name> for super::Reason {
-            fn from(reason: $name) -> Self {
-                let code = match reason { $($name::$variant { .. } => $code),* };
-                Self { code: code.into(), sentence: reason.to_string() }
-            }
-        }
-    };
+    ($($definition:tt)*) => { clreplay_format::coded_enum! { $($definition)* } };
 }
 
 macro_rules! families {
     ($($module:ident::$name:ident,)*) => {
-        $(pub use $module::$name;)*
+        $(pub use $module::$name;
+
+        impl From<$name> for Reason {
+            fn from(reason: $name) -> Self {
+                Self { code: reason.code().into(), sentence: reason.to_string() }
+            }
+        })*
 
         /// Every code, with the pattern of its sentence.
         pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -46,9 +28,13 @@ macro_rules! families {
 }
 
 mod gap;
+mod suppressed;
 
 families! {
+    // The released results of a comparison hold its sentences, so that family is defined beneath this crate.
+    clreplay_compare::Inference,
     gap::Gap,
+    suppressed::Suppressed,
 }
 
 /// Any reason, as it crosses from a worker or goes into a result. Only the enums of this module make one.
@@ -71,6 +57,15 @@ impl Reason {
     /// The same reason, about one part of its subject, such as an argument or one of two traces.
     pub fn about(self, part: impl std::fmt::Display) -> Self {
         Self { sentence: format!("{part}: {}", self.sentence), ..self }
+    }
+
+    /// The same reason, about a kernel's argument, as far as their names are known.
+    pub fn about_argument(self, kernel: Option<&Text>, argument: Option<&Text>) -> Self {
+        match (kernel.map(Text::lossy), argument.map(Text::lossy)) {
+            (Some(kernel), Some(argument)) => self.about(format_args!("`{argument}` of `{kernel}`")),
+            (Some(name), None) | (None, Some(name)) => self.about(format_args!("`{name}`")),
+            (None, None) => self,
+        }
     }
 }
 

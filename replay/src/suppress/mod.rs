@@ -7,6 +7,7 @@ mod tests;
 use crate::Finding;
 use crate::compare::{BufferType, Comparison, Tolerance};
 use clreplay_format::{Call, CallIndex};
+use clreplay_model::{Note, reasons::Suppressed};
 use clreplay_source::Scalar;
 pub use file::BadFile;
 use serde::{Deserialize, Serialize};
@@ -163,29 +164,22 @@ impl Suppression {
         }
     }
 
-    /// The reason for having suppressed a difference in a place's values. It is not escaped.
-    pub fn of_values(&self, place: CallOrArgument) -> String {
-        let owner = place.subject();
+    /// The reason for having suppressed a difference in a place's values.
+    pub fn of_values(&self, place: CallOrArgument) -> Suppressed {
+        let call = place.subject();
         let values = match place.arg {
-            Some((index, Some(name))) => format!("arg {index} `{}` of {owner}", String::from_utf8_lossy(name)),
-            Some((index, None)) => format!("arg {index} of {owner}"),
-            None => format!("the memory of {owner}"),
+            Some((index, Some(name))) => format!("arg {index} `{}` of {call}", String::from_utf8_lossy(name)),
+            Some((index, None)) => format!("arg {index} of {call}"),
+            None => format!("the memory of {call}"),
         };
-        match self.ignore {
-            true => self.of(format_args!("{values} differs")),
-            false => format!("{values} differs within what line {} of the suppressions allows", self.line),
-        }
+        if self.ignore { Suppressed::Values(values, self.line) } else { Suppressed::WithinTolerance(values, self.line) }
     }
 
-    /// The reason for having ignored a finding. It is not escaped.
-    pub fn of_finding(&self, finding: &Finding) -> String {
+    /// The note on having ignored a finding.
+    pub fn of_finding(&self, finding: &Finding) -> Note {
         let status = finding.status.as_ref().map(|status| format!(" {status}")).unwrap_or_default();
-        self.of(format_args!("{}: {}{status}", CallOrArgument::from(finding).subject(), finding.verdict))
-    }
-
-    /// The reason for having ignored what this clause says.
-    pub fn of(&self, what: impl std::fmt::Display) -> String {
-        format!("{what}; line {} of the suppressions ignores it", self.line)
+        let (subject, verdict) = (CallOrArgument::from(finding).subject(), format!("{}{status}", finding.verdict));
+        Note::new(finding.call, Suppressed::Finding(subject, verdict, self.line))
     }
 }
 

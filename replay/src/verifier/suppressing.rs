@@ -7,7 +7,6 @@ use crate::serve::tell;
 use crate::suppress::CallOrArgument;
 use crate::{Event, Finding, Note};
 use clreplay_format::{Access, Call, Moment, Ranges};
-use clreplay_model::Reason;
 
 impl Pass<'_> {
     /// Finds the entry for each part of memory that a command reaches. It must come before the lineage notes the
@@ -28,7 +27,7 @@ impl Pass<'_> {
             let place = CallOrArgument { arg: access.arg.map(|arg| (arg, name.as_deref())), ..call.into() };
             // A tolerance is for a launch's results. Its inputs must stay as they are.
             let entry = self.suppressions.find(place).filter(|it| it.ignore || writes || !call.is_launch());
-            let applied = entry.map(|entry| Applied { entry, reason: entry.of_values(place).into() });
+            let applied = entry.map(|entry| Applied { entry, reason: entry.of_values(place).to_string().into() });
             let applied = applied.or_else(|| inherited.clone().filter(|_| writes));
             let reached = Reached { by: call.index, owner: access.owner, range: access.layout.span(), writes, applied };
             // A command that is judged alone has its recorded outputs put back, so nothing of it reaches a later one.
@@ -82,14 +81,14 @@ impl Pass<'_> {
     pub(super) fn suppresses(&mut self, finding: &Finding) -> bool {
         let Some(entry) = self.suppressions.ignoring(finding.into()) else { return false };
         self.last_ignored = Some(finding.call);
-        tell(Event::Suppressed(Note::new(finding.call, Reason::todo(entry.of_finding(finding)))));
+        tell(Event::Suppressed(entry.of_finding(finding)));
         true
     }
 
     /// Says that a call could not be made. That keeps the verdict from being `same`, unless an entry ignores the call.
     pub(super) fn say_not_run(&self, call: &Call, why: String) {
         match self.suppressions.ignoring(call.into()) {
-            Some(entry) => self.say(Event::Suppressed, entry.of(format_args!("the call was not made: {why}"))),
+            Some(entry) => self.say(Event::Suppressed, format!("{} {why}", entry.line)),
             None => self.say(Event::Lacking, why),
         }
     }
