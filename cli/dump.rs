@@ -4,7 +4,7 @@ use crate::exit::Exit;
 use crate::{message, open, output, range, save};
 use anyhow::Context;
 use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, Text, Trace};
-use clreplay_inspect::describe::{self, Describer, Description, Shown, Timeline};
+use clreplay_inspect::describe::{self, Describer, Description, Printable, Timeline};
 use serde_json::{Map, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
@@ -98,7 +98,7 @@ fn select(
     if args.calls.is_some() && range.start().0 >= calls {
         message::say(format_args!("the trace has {}, numbered from 0", output::counted(calls, "call")));
     } else if let Some(name) = args.kernel.as_deref().map(Text::from).filter(|name| !kernels.contains(name)) {
-        let others = Shown::List(kernels.into_iter().map(Shown::Text).collect());
+        let others = Printable::List(kernels.into_iter().map(Printable::Text).collect());
         message::say(format_args!("no kernel named `{name}` is launched; these are: {others}"));
     }
     Ok(())
@@ -112,7 +112,7 @@ fn went_wrong(call: &Call) -> bool {
 struct Entry<'a> {
     call: &'a Call,
     description: Description<'a>,
-    arguments: Option<Shown>,
+    arguments: Option<Printable>,
     limitations: Vec<&'a Limitation>,
 }
 
@@ -141,7 +141,7 @@ impl Entry<'_> {
 
     fn print_json(self, out: &mut impl Write) -> anyhow::Result<()> {
         let call = self.call;
-        let object = |fields: Vec<(&str, Shown)>| -> Map<_, _> {
+        let object = |fields: Vec<(&str, Printable)>| -> Map<_, _> {
             fields.into_iter().map(|(name, value)| (name.to_owned(), json!(value))).collect()
         };
         let mut line = json!({
@@ -202,7 +202,7 @@ fn print_fact(out: &mut impl Write, fact: &Fact, verbose: bool) -> io::Result<()
     match fact {
         Fact::Built(built) if verbose || !built.succeeded || !built.log.trim_ascii().is_empty() => {
             let how = if built.succeeded { "built" } else { "the build failed" };
-            quote(format!("{how} on {}", Shown::object(Kind::Device, built.device)), &built.log)
+            quote(format!("{how} on {}", Printable::object(Kind::Device, built.device)), &built.log)
         }
         Fact::Message(text) => quote("the driver told the context's callback:".into(), text),
         Fact::Printed(text) => print_output(out, text, verbose),

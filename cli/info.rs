@@ -71,7 +71,7 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
         let mut shown = describe::device(device);
         shown["used"] = is_used.into();
         if verbose {
-            shown["info"] = json!(describe::Shown::Fields(answers(device).collect()));
+            shown["info"] = json!(describe::Printable::Fields(answers(device).collect()));
         }
         shown
     });
@@ -109,9 +109,9 @@ fn devices(trace: &Trace) -> impl Iterator<Item = (&Device, bool)> {
     devices.into_iter().map(|(device, rank)| (device, rank.is_some()))
 }
 
-fn answers(device: &Device) -> impl Iterator<Item = (String, describe::Shown)> {
+fn answers(device: &Device) -> impl Iterator<Item = (String, describe::Printable)> {
     let (Info(platform), Info(own)) = (&device.platform, &device.info);
-    let spell = |name: u32| clreplay_format::Family::Constant.spell(name.into());
+    let spell = |name: u32| clreplay_format::Family::Constant.name_of(name.into());
     platform.iter().chain(own).map(move |(name, bytes)| (spell(*name), describe::answer(*name, bytes)))
 }
 

@@ -1,4 +1,4 @@
-//! `check` finds each misuse, and nothing in its corrected twin.
+//! `check` finds each misuse, and nothing in its corrected version.
 
 use clreplay_harness::{Lab, Value, json, program, sample};
 
@@ -27,10 +27,10 @@ macro_rules! cases {
 
 cases! {
     no_event: "unordered-access", "(kernel `bump`) on queue";
-    no_status_query: "unordered-access", "it reads";
-    no_callback: "unordered-access", "it reads";
-    no_waiting_thread: "unordered-access", "it reads";
-    no_blocking_call: "unordered-access", "it reads";
+    no_status_query: "unordered-access", "this command reads";
+    no_callback: "unordered-access", "this command reads";
+    no_waiting_thread: "unordered-access", "this command reads";
+    no_blocking_call: "unordered-access", "this command reads";
     no_barrier: "unordered-access", "out-of-order";
     gate_opened_early: "unordered-access", "arg 0 `src`";
     overlapping_views: "unordered-access", "the same bytes through";

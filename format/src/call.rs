@@ -1,10 +1,7 @@
 //! A call, with all the records that name it put together.
 
-use crate::{
-    Action, Attribute, Blob, CallIndex, Enter, Fact, Function, ImageShape, Key, Kind, ObjectId, Position, ProcessId,
-    Return,
-};
-use crate::{Returns, Role, Snapshot, Status, Text, ThreadId, Time, Value};
+use crate::{Action, Blob, CallIndex, Enter, Fact, Function, ImageShape, Key, Kind, ObjectId, Position, ProcessId};
+use crate::{Return, Returns, Role, Snapshot, Status, Text, ThreadId, Time, Value};
 use serde::{Deserialize, Serialize};
 
 /// How a call returned.
@@ -175,29 +172,14 @@ impl Call {
         self.by_role(|role| role == Role::OutHandle(Kind::Event)).object()
     }
 
-    /// Whether it is a command that returns only once it is complete.
-    pub fn is_blocking(&self) -> bool {
-        self.by_role(|role| role == Role::Blocking).number() != 0
-    }
-
-    /// The events that the app learnt through it to be complete: by a wait, a query or a callback.
-    pub fn completed_events(&self) -> &[ObjectId] {
-        let is_over = |status: &[u8]| status.try_into().is_ok_and(|status| i32::from_le_bytes(status) <= 0);
-        let learnt = match self.function.action {
-            Action::Wait => return self.handles(Kind::Event),
-            Action::Subscribe => self.facts().any(|fact| matches!(fact, Fact::CalledBack(status) if status.0 <= 0)),
-            Action::Query if self.function.has(Attribute::AnswersStatus) => {
-                self.get(Key::param_name).number() == u64::from(opencl_sys::CL_EVENT_COMMAND_EXECUTION_STATUS)
-                    && is_over(self.get(Key::param_value).bytes())
-            }
-            _ => self.function.has(Attribute::NeedsCompletion) && self.succeeded(),
-        };
-        if learnt { self.by_role(|role| role == Role::Handle(Kind::Event)).objects() } else { &[] }
-    }
-
     /// Whether it enqueues a kernel.
     pub fn is_launch(&self) -> bool {
         self.function.enqueues && self.function.action == Action::Launch
+    }
+
+    /// Whether it frees SVM or USM. If it is given a function of the app's, that frees by a call of its own.
+    pub fn frees_memory(&self) -> bool {
+        self.function.action == Action::Free && *self.get(Key::pfn_free_func) == Value::Null
     }
 
     /// Whether it builds, compiles or links a program.
@@ -258,6 +240,11 @@ impl Call {
     /// Where the memory that it allocated, or was given to use, lay in the app; 0 if nowhere.
     pub fn address(&self) -> u64 {
         self.facts().find_map(|fact| if let Fact::Address(at) = fact { Some(*at) } else { None }).unwrap_or(0)
+    }
+
+    /// The shape of the object that it shares with another API.
+    pub fn shared_shape(&self) -> Option<crate::Shape> {
+        self.facts().find_map(|fact| if let Fact::Shared(shape) = fact { Some(*shape) } else { None })
     }
 
     /// When its command was seen to end.

@@ -7,6 +7,7 @@ mod coded_enum;
 mod compat;
 #[cfg(feature = "file")]
 mod container;
+mod dependency;
 mod geometry;
 mod names;
 #[cfg(feature = "file")]

@@ -28,3 +28,8 @@ pub(crate) mod report {
     #[deprecated = "renamed to `ReproCommands`"]
     pub type Recipe = crate::report::ReproCommands;
 }
+
+pub(crate) mod describe {
+    #[deprecated = "renamed to `Printable`"]
+    pub use crate::describe::Printable as Shown;
+}

@@ -1,5 +1,6 @@
 //! Finds the types of a kernel's parameters from its source, which is parsed once for each program.
 
+use crate::memory_use::MemoryUse;
 use crate::translation_unit::{SourceEdits, TranslationUnit};
 use clreplay_compare::{BufferType, KernelTypes};
 use clreplay_format::{Access, Call, CallIndex, Device, Kernel, Memory, State, Storage, Summary, Text, Trace};
@@ -66,7 +67,7 @@ impl<'a> KernelCache<'a> {
         };
         let types = self.of(kernel);
         let image = state.memory(access.object).and_then(Memory::image);
-        let writes = types.as_ref().map_or(access.writes, |types| types.may_write(index as usize));
+        let writes = MemoryUse::new(call, access, types.as_deref()).may_write();
         // Pointers to shared memory are translated, and so must be as recorded.
         let usage = types.as_ref().and_then(|types| types.behaviour.as_ref()?.parameters.get(index as usize));
         let is_shared = |at: &&usize| {
@@ -110,6 +111,7 @@ fn declared(kernel: &Kernel) -> Option<KernelTypes> {
     let params = kernel.info.params.iter().enumerate().map(|(index, param)| {
         let type_name = param.text(cl::CL_KERNEL_ARG_TYPE_NAME);
         let space = match param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER)? as u32 {
+            _ if type_name.starts_with(b"image") && kernel.may_write(index as u32) => "write_only",
             _ if !type_name.ends_with(b"*") => "",
             cl::CL_KERNEL_ARG_ADDRESS_LOCAL => "local",
             _ if kernel.may_write(index as u32) => "global",
@@ -142,4 +144,32 @@ pub fn parameter_name<T: std::ops::Deref<Target = KernelTypes>>(
 /// "arg 1", with its name if it has one.
 pub fn argument_label(index: u32, name: Option<&Text>) -> String {
     name.map_or_else(|| format!("arg {index}"), |name| format!("arg {index} `{name}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clreplay_format::{Fact, Info, KernelInfo, Key, ObjectId, Value, functions as f};
+
+    #[test]
+    fn a_kernel_without_source_may_write_its_write_only_image() {
+        let image = |access: u32| {
+            Info(vec![
+                (cl::CL_KERNEL_ARG_TYPE_NAME, "image2d_t".into()),
+                (cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER, cl::CL_KERNEL_ARG_ADDRESS_GLOBAL.to_le_bytes()[..].into()),
+                (cl::CL_KERNEL_ARG_ACCESS_QUALIFIER, access.to_le_bytes()[..].into()),
+            ])
+        };
+        let params = [cl::CL_KERNEL_ARG_ACCESS_READ_ONLY, cl::CL_KERNEL_ARG_ACCESS_WRITE_ONLY].map(image).into();
+        let info = KernelInfo { id: ObjectId(2), params, ..KernelInfo::default() };
+        let mut state = State::default();
+        for (function, result) in [(&f::clCreateProgramWithIL, 1), (&f::clBuildProgram, 0), (&f::clCreateKernel, 2)] {
+            let mut call = Call::synthetic(function, [(Key::program, Value::Object(ObjectId(1)))]);
+            call.outcome.as_mut().unwrap().result = Value::Object(ObjectId(result));
+            call.facts.push((CallIndex(0), Fact::Kernel(info.clone())));
+            state.apply(&call);
+        }
+        let types = declared(state.kernel(info.id).unwrap()).unwrap();
+        assert_eq!([types.may_write(0), types.may_write(1)], [false, true]);
+    }
 }

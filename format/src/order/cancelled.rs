@@ -1,41 +1,40 @@
 //! Follows the failure of a user event to the commands that it cancels.
 
-use super::wait_list;
 use crate::{Action, Call, Fact, Kind, ObjectId, State};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Cancelled {
+pub(super) struct Cancellations {
     /// Events and maps of commands that did not run, and events that ended in an error by the app's doing.
     failed: FxHashSet<ObjectId>,
     /// In-order queues whose latest command was cancelled.
-    broken: FxHashSet<ObjectId>,
+    failed_queues: FxHashSet<ObjectId>,
 }
 
-impl Cancelled {
+impl Cancellations {
     /// Notes that the app has failed a user event.
     pub(super) fn fail(&mut self, event: ObjectId) {
         self.failed.insert(event);
     }
 
-    /// Notes that the call has its turn. Gives whether it is cancelled.
-    pub(super) fn takes(&mut self, call: &Call, state: &State) -> bool {
+    /// Takes in the next call in run order. Gives whether it is cancelled.
+    pub(super) fn cancels(&mut self, call: &Call, state: &State) -> bool {
         if self.failed.is_empty() {
             return false;
         }
-        // Drivers differ in what a failure does to the rest of its queue, so what the recording shows goes first.
+        // Drivers differ in what a failure does to the rest of its queue, so what the recording shows counts most.
         let ran = call.facts().any(|fact| match fact {
             Fact::Completed(status, _) => status.is_success(),
             fact => matches!(fact, Fact::Download(_)) && call.failure().is_none(),
         });
         let queue = state.queue_of(call).filter(|_| call.function.enqueues || call.function.action == Action::Finish);
-        let follows = call.failure().is_some() && queue.is_some_and(|queue| self.broken.contains(&queue));
+        let follows = call.failure().is_some() && queue.is_some_and(|queue| self.failed_queues.contains(&queue));
         let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
-        let cancelled = unmaps || !ran && (follows || wait_list(call).iter().any(|event| self.failed.contains(event)));
+        let cancelled = unmaps || !ran && (follows || call.wait_list().iter().any(|event| self.failed.contains(event)));
         if cancelled {
             self.failed.extend(call.created().map(|(_, id)| id));
-            self.broken.extend(queue);
+            self.failed_queues.extend(queue);
         }
         cancelled
     }

@@ -4,14 +4,15 @@
 //! it. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
 
 mod cancelled;
-mod gates;
+mod deferred;
 mod substitute;
 
-use crate::{Action, Call, CallIndex, Kernel, Key, Kind, ObjectId, State};
-use cancelled::Cancelled;
-use gates::Gates;
+use crate::{Action, Call, CallIndex, Key, Kind, ObjectId, State};
+use cancelled::Cancellations;
+use deferred::DeferredCalls;
 use serde::{Deserialize, Serialize};
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
+use substitute::{Substitutions, argument_changes};
 
 /// What a step's call is to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,23 +51,34 @@ impl Step {
     }
 }
 
-/// How far a [`RunOrder`] has got, with the calls that it holds back.
+/// How far a [`RunOrder`] has got, with the calls that it has deferred.
 #[derive(Default, Serialize, Deserialize)]
 pub struct RunPosition {
     next_call: CallIndex,
-    gates: Gates,
-    cancelled: Cancelled,
+    deferred: DeferredCalls,
+    cancellations: Cancellations,
     ready: VecDeque<Step>,
-    next_id: ObjectId,
-    recorded_binaries: bool,
-    /// Programs made from binaries, which their replacements have built already.
-    prebuilt: HashSet<ObjectId>,
+    substitutions: Substitutions,
 }
 
 impl RunPosition {
     /// The first call that has not been read.
     pub fn next_call(&self) -> CallIndex {
         self.next_call
+    }
+
+    fn track_user_events(&mut self, call: &Call) {
+        match call.function.action {
+            Action::MakeUserEvent => call.result().into_iter().for_each(|event| self.deferred.add_user_event(event)),
+            Action::SetUserEvent if call.succeeded() => {
+                let event = call.handle(Kind::Event).unwrap_or_default();
+                self.deferred.set_user_event(event);
+                if (call.get(Key::execution_status).number() as i32) < 0 {
+                    self.cancellations.fail(event);
+                }
+            }
+            _ => {}
+        }
     }
 }
 
@@ -79,7 +91,9 @@ pub struct RunOrder<I> {
 impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
     /// Orders all of a trace's calls. Objects that replacements need get ids above `highest_id`.
     pub fn new(calls: I, highest_id: ObjectId) -> Self {
-        Self::resume(calls, RunPosition { next_id: ObjectId(highest_id.0.wrapping_add(1)), ..RunPosition::default() })
+        let mut at = RunPosition::default();
+        at.substitutions.next_id = ObjectId(highest_id.0.wrapping_add(1));
+        Self::resume(calls, at)
     }
 
     /// Goes on from a position, given the calls from its [`RunPosition::next_call`] on.
@@ -94,69 +108,42 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
 
     /// Whether to keep binaries whose source is known.
     pub fn with_recorded_binaries(mut self, recorded_binaries: bool) -> Self {
-        self.at.recorded_binaries = recorded_binaries;
+        self.at.substitutions.recorded_binaries = recorded_binaries;
         self
     }
 
     /// Whether no call is waiting to be yielded out of its recorded place.
     pub fn is_caught_up(&self) -> bool {
-        self.at.gates.is_empty() && self.at.ready.is_empty()
+        self.at.deferred.is_empty() && self.at.ready.is_empty()
     }
 
     /// The next step, given the state to which the calls of all earlier steps were applied.
     pub fn next(&mut self, state: &State) -> Option<Result<Step, E>> {
-        loop {
-            if let Some(step) = self.at.ready.pop_front() {
-                return Some(Ok(step));
-            }
-            let (call, kernel) = match self.at.gates.take_free() {
-                Some(freed) => freed,
-                None => match self.calls.next().inspect(|_| self.at.next_call.0 += 1) {
-                    Some(Ok(call)) => match self.at.gates.admit(call, state) {
-                        Some(call) => (call, None),
-                        None => continue,
-                    },
-                    Some(Err(error)) => return Some(Err(error)),
-                    None => return self.at.gates.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
-                },
-            };
-            self.follow_user_events(&call);
-            let fate =
-                if self.at.cancelled.takes(&call, state) { Disposition::Cancelled } else { self.at.fate(&call, state) };
-            let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else {
-                return Some(Ok(Step { call, fate }));
-            };
-            let restore = |call| Step { call, fate: Disposition::Restore };
-            self.at.ready.extend(changes(state.kernel(id), &kernel, id, state).into_iter().map(restore));
-            self.at.ready.push_back(Step { call, fate });
-            self.at.ready.extend(
-                state.kernel(id).into_iter().flat_map(|now| changes(Some(&kernel), now, id, state)).map(restore),
-            );
+        let at = &mut self.at;
+        if let Some(step) = at.ready.pop_front() {
+            return Some(Ok(step));
         }
-    }
-
-    fn follow_user_events(&mut self, call: &Call) {
-        match call.function.action {
-            Action::MakeUserEvent => call.result().into_iter().for_each(|event| self.at.gates.close(event)),
-            Action::SetUserEvent if call.succeeded() => {
-                let event = call.handle(Kind::Event).unwrap_or_default();
-                self.at.gates.open(event);
-                if (call.get(Key::execution_status).number() as i32) < 0 {
-                    self.at.cancelled.fail(event);
-                }
+        let mut runnable = at.deferred.take_ready();
+        let (call, kernel) = loop {
+            if let Some(runnable) = runnable {
+                break runnable;
             }
-            _ => {}
-        }
+            runnable = match self.calls.next().inspect(|_| at.next_call.0 += 1) {
+                Some(Ok(call)) => at.deferred.defer_if_blocked(call, state).map(|call| (call, None)),
+                Some(Err(error)) => return Some(Err(error)),
+                None => return at.deferred.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
+            };
+        };
+        at.track_user_events(&call);
+        let is_cancelled = at.cancellations.cancels(&call, state);
+        let fate = if is_cancelled { Disposition::Cancelled } else { at.substitutions.disposition(&call, state) };
+        let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else { return Some(Ok(Step { call, fate })) };
+        // The app may have set other arguments while the launch was deferred.
+        let (current, deferred) = (state.kernel(id), Some(&kernel));
+        let restore = |call| Step { call, fate: Disposition::Restore };
+        at.ready.extend(argument_changes(current, deferred, id, state).into_iter().map(restore));
+        at.ready.push_back(Step { call, fate });
+        at.ready.extend(argument_changes(deferred, current, id, state).into_iter().map(restore));
+        at.ready.pop_front().map(Ok)
     }
-}
-
-fn wait_list(call: &Call) -> &[ObjectId] {
-    if call.function.enqueues { call.handles(Kind::Event) } else { call.completed_events() }
-}
-
-/// The calls that take a kernel from one set of arguments to another, less those that name an ended object.
-fn changes(from: Option<&Kernel>, to: &Kernel, id: ObjectId, state: &State) -> Vec<Call> {
-    let standing: HashSet<_> = from.into_iter().flat_map(|kernel| kernel.setup(id)).map(|call| call.args).collect();
-    let is_possible = |call: &Call| call.uses().all(|(_, used)| state.object(used).is_some());
-    to.setup(id).filter(|call| !standing.contains(&call.args) && is_possible(call)).collect()
 }

@@ -1,12 +1,22 @@
-//! Finds the calls that stand in for one that does not travel.
+//! Finds the calls that replace one which cannot be replayed elsewhere.
 
-use super::{Disposition, RunPosition, changes};
+use super::Disposition;
 use crate::table::functions as f;
-use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Key, Kind, Shape, Stage, State, Value};
+use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Key, Kind, ObjectId, Shape, Stage, State, Value};
 use opencl_sys as cl;
+use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 
-impl RunPosition {
-    pub(super) fn fate(&mut self, call: &Call, state: &State) -> Disposition {
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Substitutions {
+    pub next_id: ObjectId,
+    pub recorded_binaries: bool,
+    /// Programs made from binaries, which their replacements have built already.
+    prebuilt: HashSet<ObjectId>,
+}
+
+impl Substitutions {
+    pub(super) fn disposition(&mut self, call: &Call, state: &State) -> Disposition {
         let replacement = match call.function.action {
             _ if !call.succeeded() => None,
             Action::MakeProgram if !self.recorded_binaries => self.source_for_binary(call, state),
@@ -30,30 +40,25 @@ impl RunPosition {
     }
 
     fn source_for_binary(&mut self, call: &Call, state: &State) -> Option<Vec<Call>> {
-        let Code::Binaries(_, Some(behind)) = state.new_program(call).code else { return None };
+        let Code::Binaries(_, Some(original)) = state.new_program(call).code else { return None };
         let id = call.result()?;
-        if behind.build.as_ref().is_some_and(|build| build.stage != Stage::Compile) {
+        if original.build.as_ref().is_some_and(|build| build.stage != Stage::Compile) {
             self.prebuilt.insert(id);
         }
-        Some(behind.calls_to_build(id, call.handle(Kind::Context)?, state, &mut self.next_id))
+        Some(original.calls_to_build(id, call.handle(Kind::Context)?, state, &mut self.next_id))
     }
 }
 
 fn plain_object(call: &Call) -> Option<Call> {
-    let shape = call.facts().find_map(|fact| if let Fact::Shared(shape) = fact { Some(*shape) } else { None })?;
-    let mut plain = match shape {
-        Shape::Buffer(size) => {
-            let mut buffer = call.with_function(&f::clCreateBuffer);
-            buffer.put(Key::size, Value::Number(size));
-            buffer
-        }
+    let (mut plain, args) = match call.shared_shape()? {
+        Shape::Buffer(size) => (call.with_function(&f::clCreateBuffer), vec![(Key::size, Value::Number(size))]),
         Shape::Image(shape) => {
-            let mut image = call.with_function(&f::clCreateImage);
-            image.put(Key::image_format, Value::Numbers(vec![shape.channel_order.into(), shape.channel_type.into()]));
-            image.put(Key::image_desc, Value::Numbers(shape.packed().desc().into_iter().chain([0; 3]).collect()));
-            image
+            let format = Value::Numbers(vec![shape.channel_order.into(), shape.channel_type.into()]);
+            let desc = Value::Numbers(shape.packed().desc().into_iter().chain([0; 3]).collect());
+            (call.with_function(&f::clCreateImage), vec![(Key::image_format, format), (Key::image_desc, desc)])
         }
     };
+    args.into_iter().for_each(|(key, value)| plain.put(key, value));
     let access = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
     plain.put(Key::flags, Value::Number(call.get(Key::flags).number() & access));
     Some(plain)
@@ -75,14 +80,21 @@ fn commands_one_by_one(call: &Call, state: &State) -> Option<Vec<Call>> {
     for Batched { call: command, kernel } in commands {
         let mut enqueue = on_queue(command.with_function(command.function.stands_for?));
         let id = command.handle(Kind::Kernel).unwrap_or_default();
-        let switch = |to: Option<&Kernel>| to.map(|to| changes(None, to, id, state)).unwrap_or_default();
         enqueue.kernel = kernel.as_ref().map(|kernel| kernel.info.name.clone());
-        calls.extend(switch(kernel.as_ref()));
+        calls.extend(argument_changes(None, kernel.as_ref(), id, state));
         calls.extend([enqueue, barrier.clone()]);
-        calls.extend(switch(state.kernel(id)));
+        calls.extend(argument_changes(None, state.kernel(id), id, state));
     }
     let mut last = barrier;
     last.put(Key::event, call.get(Key::event).clone());
     calls.push(last);
     Some(calls)
+}
+
+/// The calls that take a kernel from one set of arguments to another, except those that name a released object.
+pub(super) fn argument_changes(from: Option<&Kernel>, to: Option<&Kernel>, id: ObjectId, state: &State) -> Vec<Call> {
+    let [from, to] = [from, to].map(|kernel| kernel.into_iter().flat_map(|kernel| kernel.setup(id)));
+    let current: HashSet<_> = from.map(|call| call.args).collect();
+    let is_possible = |call: &Call| call.uses().all(|(_, used)| state.object(used).is_some());
+    to.filter(|call| !current.contains(&call.args) && is_possible(call)).collect()
 }

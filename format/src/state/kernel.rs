@@ -75,6 +75,11 @@ impl Kernel {
         self.arguments.iter().map(|(index, argument)| (*index, argument))
     }
 
+    /// The objects and allocations that those name.
+    pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
+        self.arguments.values().filter_map(Argument::object)
+    }
+
     /// A parameter's name, where the recorded driver gave it.
     pub fn param_name(&self, index: u32) -> Option<Text> {
         Some(self.info.params.get(index as usize)?.text(cl::CL_KERNEL_ARG_NAME)).filter(|name| !name.is_empty())
@@ -163,7 +168,7 @@ impl State {
     pub(super) fn note_batched(&mut self, call: &Call) {
         let Some(id) = call.handle(Kind::CommandBuffer) else { return };
         let kernel = self.kernel_of(call).cloned();
-        let arguments = kernel.iter().flat_map(Kernel::arguments).filter_map(|(_, argument)| argument.object());
+        let arguments = kernel.iter().flat_map(Kernel::objects);
         self.hold(id, call.uses().map(|(_, used)| used).chain(arguments).filter(|used| *used != id).collect());
         if let Some(Detail::Commands(_, commands)) = self.detail_mut(Some(id)) {
             commands.push(Batched { call: call.clone(), kernel });

@@ -169,10 +169,9 @@ impl State {
                 let shape = parent.image().map_or(shape, |of| ImageShape { channel_order: shape.channel_order, ..of });
                 view(Storage::Image(shape), parent, 0, span(shape))
             }
-            Action::MakeShared => call.facts().find_map(|fact| match fact {
-                Fact::Shared(Shape::Buffer(size)) => Some(owning(Storage::Buffer, *size)),
-                Fact::Shared(Shape::Image(shape)) => Some(image(*shape)),
-                _ => None,
+            Action::MakeShared => Some(match call.shared_shape()? {
+                Shape::Buffer(size) => owning(Storage::Buffer, size),
+                Shape::Image(shape) => image(shape),
             }),
             Action::MakePipe => Some(owning(Storage::Pipe, 0)),
             Action::Allocate => {

@@ -151,8 +151,7 @@ impl State {
             Action::Retain => self.objects.get_mut(&subject).into_iter().for_each(|object| object.references += 1),
             Action::Release => self.release(subject, &mut ended),
             Action::Unmap => self.release(call.handle(Kind::Mapping).unwrap_or_default(), &mut ended),
-            // With a function of the app's, it is that function which frees.
-            Action::Free if *call.get(Key::pfn_free_func) == Value::Null => {
+            Action::Free if call.frees_memory() => {
                 let freed = call.args.iter().flat_map(Value::pointers);
                 freed.for_each(|pointer| self.release(pointer.allocation, &mut ended));
             }

@@ -1,7 +1,7 @@
 //! `leak`: objects that the app still held when it exited.
 
 use super::{Report, Rule};
-use crate::describe::Shown;
+use crate::describe::Printable;
 use clreplay_format::{Ending, Kind, State, Trace};
 use std::collections::BTreeMap;
 
@@ -19,14 +19,14 @@ pub(super) fn check(trace: &Trace, state: &State, report: &mut Report) {
     }
     for leaked in by_kind.into_values() {
         let Some(&(id, first)) = leaked.iter().min_by_key(|(id, object)| (object.made_by, *id)) else { continue };
-        let Ok(Some(maker)) = trace.call(first.made_by) else { continue };
+        let Ok(Some(creator)) = trace.call(first.made_by) else { continue };
         let owned = leaked.iter().filter_map(|(id, _)| state.memory(*id).filter(|memory| memory.owner == *id));
         let bytes = owned.fold(0u64, |sum, memory| sum.saturating_add(memory.size()));
         let others =
             if leaked.len() > 1 { format!(" and {} more of its kind were", leaked.len() - 1) } else { " was".into() };
         let verb = if first.kind == Kind::Mapping { "unmapped" } else { "released" };
         let size = if bytes > 0 { format!(" ({bytes} bytes)") } else { String::new() };
-        let message = format!("{}{others} never {verb}{size}", Shown::object(first.kind, id));
-        report.add(false, Rule::Leak, &maker, message, None);
+        let message = format!("{}{others} never {verb}{size}", Printable::object(first.kind, id));
+        report.add(false, Rule::Leak, &creator, message, None);
     }
 }

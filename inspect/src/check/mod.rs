@@ -1,11 +1,10 @@
 //! Finds misuse of the API in a trace, without a device. docs/check.md states the rules.
 
+mod access;
 mod access_flags;
 mod failed_call;
 mod leak;
 mod not_acquired;
-mod order;
-mod reach;
 mod still_mapped;
 mod unordered_access;
 mod use_after_release;
@@ -13,8 +12,8 @@ mod violations;
 
 pub(crate) use violations::{Violation, violations};
 
-use clreplay_format::{Call, CallIndex, Disposition, RunOrder, State, Trace};
-use clreplay_model::KernelCache;
+use clreplay_format::{Call, CallIndex, Disposition, State, Trace};
+use clreplay_model::{Cursor, Dependencies, EnqueuedCommand, KernelCache};
 use clreplay_source::Signature;
 use serde::Serialize;
 use std::fmt;
@@ -63,7 +62,7 @@ pub struct Remark {
     pub kernel: Option<String>,
     /// What is wrong. It is safe to print.
     pub message: String,
-    /// The earlier call that it clashes with.
+    /// The earlier call that it conflicts with.
     #[serde(skip_serializing_if = "Option::is_none")]
     other_call: Option<CallIndex>,
 }
@@ -86,74 +85,53 @@ impl Report {
 }
 
 /// One call as the rules see it.
-struct Seen<'a> {
+struct CheckedCall<'a> {
     trace: &'a Trace,
     call: &'a Rc<Call>,
     /// The objects before it.
     state: &'a State,
-    /// The memory that it reaches, if it is a command that was accepted.
-    reaches: &'a [reach::Reach],
+    /// The memory that it uses, if it is a command that was accepted.
+    accesses: &'a [access::CheckedAccess],
     /// How the kernel that it launches, or failed on, is declared.
     signature: Option<&'a Signature>,
+    command: Option<&'a EnqueuedCommand>,
 }
 
 /// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
 pub fn check(trace: &Trace) -> Report {
-    let mut steps = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id).with_recorded_binaries(true);
-    let (mut state, mut types, mut report) = (State::default(), KernelCache::recorded(trace), Report::default());
-    let (mut order, mut pending) = (order::Order::default(), unordered_access::Pending::default());
-    let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::Maps::default());
-    let (mut acquired, mut has_stuck) = (not_acquired::Acquired::default(), false);
-    while let Some(Ok(step)) = steps.next(&state) {
-        let call = &Rc::new(step.call);
-        match step.fate {
+    let (mut cursor, mut kernels) = (Cursor::scheduled(trace), KernelCache::recorded(trace));
+    let (mut dependencies, mut pending) = (Dependencies::default(), unordered_access::PendingUses::default());
+    let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::OpenMaps::default());
+    let (mut acquired, mut report, mut has_stuck) = (not_acquired::Acquired::default(), Report::default(), false);
+    while let Some(Ok(call)) = &cursor.next() {
+        match cursor.disposition() {
             Disposition::Run | Disposition::Replaced(_) => {
-                let reaches = &reach::of(call, &state, &mut types);
+                let state = cursor.state();
+                let accesses = &access::of(call, state, &mut kernels);
                 let kernel = state.kernel_of(call).filter(|_| call.is_launch() || !call.succeeded());
-                let declared = kernel.and_then(|kernel| types.of(kernel));
-                let seen = Seen {
-                    trace,
-                    call,
-                    state: &state,
-                    reaches,
-                    signature: declared.as_ref().map(|types| &types.signature),
-                };
-                let command = order.advance(call, &state);
-                failed_call::check(&seen, &mut report);
-                released.check(&seen, &mut report);
-                maps.check(&seen, &mut report);
-                access_flags::check(&seen, &mut report);
-                acquired.check(&seen, &mut report);
-                pending.check(&seen, &order, command.as_ref(), &mut report);
+                let types = kernel.and_then(|kernel| kernels.of(kernel));
+                let signature = types.as_ref().map(|types| &types.signature);
+                let command = dependencies.advance(call, state);
+                let current = &CheckedCall { trace, call, state, accesses, signature, command: command.as_ref() };
+                failed_call::check(current, &mut report);
+                released.check(current, &mut report);
+                maps.check(current, &mut report);
+                access_flags::check(current, &mut report);
+                acquired.check(current, &mut report);
+                pending.check(current, &dependencies, &mut report);
             }
-            Disposition::Restore => {}
-            Disposition::Cancelled => continue,
-            Disposition::Stuck if std::mem::replace(&mut has_stuck, true) => continue,
-            Disposition::Stuck => {
-                report.add(
-                    false,
-                    Rule::NeverRan,
-                    call,
-                    "it waits for a user event that the app never set".into(),
-                    None,
-                );
-                continue;
+            Disposition::Stuck if !std::mem::replace(&mut has_stuck, true) => {
+                let message = "this call waits for a user event that the app never set";
+                report.add(false, Rule::NeverRan, call, message.into(), None);
             }
+            _ => {}
         }
-        for id in state.apply(call) {
+        for id in cursor.apply() {
             released.note(id, call);
             pending.forget(id);
         }
     }
-    leak::check(trace, &state, &mut report);
+    leak::check(trace, cursor.state(), &mut report);
     [&mut report.findings, &mut report.notes].into_iter().for_each(|remarks| remarks.sort_by_key(|remark| remark.call));
     report
-}
-
-/// "call 12 (clEnqueueReadBuffer)", or with a launch's kernel.
-fn named(call: &Call) -> String {
-    match &call.kernel {
-        Some(kernel) => format!("call {} (kernel `{kernel}`)", call.index),
-        None => format!("call {} ({})", call.index, call.function.name),
-    }
 }

@@ -1,6 +1,6 @@
 //! `not-acquired`: a command uses an object of OpenGL or EGL while that API has it.
 
-use super::{Report, Rule, Seen};
+use super::{CheckedCall, Report, Rule};
 use clreplay_format::{Action, CallIndex, ObjectId};
 use rustc_hash::FxHashMap;
 
@@ -9,20 +9,21 @@ use rustc_hash::FxHashMap;
 pub(super) struct Acquired(FxHashMap<ObjectId, Option<CallIndex>>);
 
 impl Acquired {
-    pub fn check(&mut self, seen: &Seen, report: &mut Report) {
-        let (call, action) = (seen.call, seen.call.function.action);
-        let is_shared = |id| seen.state.memory(id).is_some_and(|memory| memory.shared);
-        for reach in seen.reaches.iter().filter(|reach| is_shared(reach.access.owner)) {
-            let given_back = self.0.get(&reach.access.owner).copied();
-            if action != Action::Acquire && given_back != Some(None) {
-                let verb = if action == Action::Relinquish { "gives back" } else { reach.verb() };
-                let since =
-                    given_back.flatten().map_or("was never acquired".into(), |by| format!("call {by} gave back"));
-                let message = format!("it {verb} {}, a shared object that {since}; acquire it first", reach.label());
-                report.add(true, Rule::NotAcquired, call, message, given_back.flatten());
+    pub fn check(&mut self, current: &CheckedCall, report: &mut Report) {
+        let (call, action) = (current.call, current.call.function.action);
+        let is_shared = |id| current.state.memory(id).is_some_and(|memory| memory.shared);
+        for used in current.accesses.iter().filter(|used| is_shared(used.access.owner)) {
+            let released_by = self.0.get(&used.access.owner).copied();
+            if action != Action::Acquire && released_by != Some(None) {
+                let (verb, by) =
+                    (if action == Action::Relinquish { "releases" } else { used.verb() }, released_by.flatten());
+                let since = by.map_or("was never acquired".into(), |by| format!("call {by} gave back to its API"));
+                let message =
+                    format!("this command {verb} {}, a shared object that {since}; acquire it first", used.label());
+                report.add(true, Rule::NotAcquired, call, message, by);
             }
             if matches!(action, Action::Acquire | Action::Relinquish) {
-                self.0.insert(reach.access.owner, (action == Action::Relinquish).then_some(call.index));
+                self.0.insert(used.access.owner, (action == Action::Relinquish).then_some(call.index));
             }
         }
     }

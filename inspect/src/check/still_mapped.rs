@@ -1,26 +1,27 @@
 //! `still-mapped`: a command uses memory that is mapped for writing, or writes memory that is mapped at all.
 
-use super::reach::{Does, overlap};
-use super::{Report, Rule, Seen};
+use super::access::overlap;
+use super::{CheckedCall, Report, Rule};
 use clreplay_format::{Action, CallIndex, Mapping, ObjectId, Storage};
+use clreplay_model::Certainty;
 use rustc_hash::FxHashMap;
 
 /// How many maps of one object are remembered.
-const MOST_MAPS: usize = 128;
+const MAX_MAPS: usize = 128;
 
 /// Each owner's maps that have not been unmapped, with the calls that made them.
 #[derive(Default)]
-pub(super) struct Maps(FxHashMap<ObjectId, Vec<(CallIndex, Mapping)>>);
+pub(super) struct OpenMaps(FxHashMap<ObjectId, Vec<(CallIndex, Mapping)>>);
 
-impl Maps {
-    pub fn check(&mut self, seen: &Seen, report: &mut Report) {
-        let (call, state) = (seen.call, seen.state);
-        if seen.reaches.is_empty() {
+impl OpenMaps {
+    pub fn check(&mut self, current: &CheckedCall, report: &mut Report) {
+        let (call, state) = (current.call, current.state);
+        if current.accesses.is_empty() {
             return;
         }
         if let Some(mapping) = state.new_mapping(call) {
             let maps = self.0.entry(mapping.access.owner).or_default();
-            return maps.extend((maps.len() < MOST_MAPS).then_some((call.index, mapping)));
+            return maps.extend((maps.len() < MAX_MAPS).then_some((call.index, mapping)));
         }
         if call.function.action == Action::Unmap {
             let Some(ended) = state.mapping_of(call) else { return };
@@ -30,21 +31,21 @@ impl Maps {
             }
             return;
         }
-        for reach in seen.reaches {
+        for used in current.accesses {
             // Fine-grained memory needs no map, and a transfer may take mapped SVM as the app's own memory.
-            let is_exempt = state.memory(reach.access.owner).is_some_and(|owner| {
+            let is_exempt = state.memory(used.access.owner).is_some_and(|owner| {
                 let is_fine = owner.flags & opencl_sys::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0;
-                matches!(owner.storage, Storage::Allocation(_)) && (is_fine || !reach.is_vague)
+                matches!(owner.storage, Storage::Allocation(_)) && (is_fine || !used.usage.is_partial)
             });
-            let clashes =
-                |map: &Mapping| (map.is_writable() || reach.writes == Does::Yes) && overlap(&map.access, &reach.access);
-            let mut maps = self.0.get(&reach.access.owner).into_iter().flatten().filter(|_| !is_exempt);
-            if let Some((mapped_by, map)) = maps.find(|(_, map)| clashes(map)) {
-                let (verb, object, purpose) =
-                    (reach.verb(), reach.label(), if map.is_writable() { "writing" } else { "reading" });
+            let writes = used.usage.writes == Certainty::Yes;
+            let conflicts = |map: &Mapping| (writes || map.is_writable()) && overlap(&map.access, &used.access);
+            let mut maps = self.0.get(&used.access.owner).into_iter().flatten().filter(|_| !is_exempt);
+            if let Some((by, map)) = maps.find(|(_, map)| conflicts(map)) {
+                let (verb, object) = (used.verb(), used.label());
+                let purpose = if map.is_writable() { "writing" } else { "reading" };
                 let message =
-                    format!("it {verb} {object}, which call {mapped_by} mapped for {purpose}; unmap it first");
-                return report.add(true, Rule::StillMapped, call, message, Some(*mapped_by));
+                    format!("this command {verb} {object}, which call {by} mapped for {purpose}; unmap it first");
+                return report.add(true, Rule::StillMapped, call, message, Some(*by));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The answers to `clGet*Info`, and the values in property lists, by their types.
 
-use super::Shown;
+use super::Printable;
 use clreplay_format::{Family, Info, Kind, ObjectId, Text};
 use opencl_sys::*;
 
@@ -8,21 +8,21 @@ use opencl_sys::*;
 const NAME_VERSION: usize = 68;
 
 /// The name of a constant, or its number.
-pub fn constant(value: u64) -> Shown {
-    Shown::Word(Family::Constant.spell(value))
+pub fn constant(value: u64) -> Printable {
+    Printable::Word(Family::Constant.name_of(value))
 }
 
-fn named(names: &[&str], first: i64, value: i64) -> Shown {
+fn named(names: &[&str], first: i64, value: i64) -> Printable {
     let name = value.checked_sub(first).and_then(|at| names.get(usize::try_from(at).ok()?));
-    name.map_or(Shown::Integer(value.into()), |&name| name.into())
+    name.map_or(Printable::Integer(value.into()), |&name| name.into())
 }
 
 /// Bits that count from the lowest, each with its name after the shared prefix.
-fn bits(prefix: &str, names: &str, value: u64) -> Shown {
+fn bits(prefix: &str, names: &str, value: u64) -> Printable {
     let known = names.split(' ').enumerate().filter(|(bit, _)| value >> bit & 1 == 1);
     let rest = known.clone().fold(value, |rest, (bit, _)| rest & !(1 << bit));
     let names = known.map(|(_, name)| format!("{prefix}{name}")).chain((rest != 0).then(|| format!("{rest:#x}")));
-    if value == 0 { 0.into() } else { Shown::Word(names.collect::<Vec<_>>().join(" | ")) }
+    if value == 0 { 0.into() } else { Printable::Word(names.collect::<Vec<_>>().join(" | ")) }
 }
 
 fn version(packed: u32) -> String {
@@ -30,8 +30,8 @@ fn version(packed: u32) -> String {
 }
 
 /// An integer that is the answer for, or the property of, this name.
-fn number(name: u32, value: u64) -> Shown {
-    let spelt = |family: Family| Shown::Word(family.spell(value));
+fn number(name: u32, value: u64) -> Printable {
+    let spelt = |family: Family| Printable::Word(family.name_of(value));
     let signed = i64::from(value as i32);
     match name {
         CL_DEVICE_TYPE => spelt(Family::DeviceType),
@@ -44,8 +44,8 @@ fn number(name: u32, value: u64) -> Shown {
         CL_KERNEL_ARG_ADDRESS_QUALIFIER | CL_KERNEL_ARG_ACCESS_QUALIFIER | CL_SAMPLER_MIP_FILTER_MODE => {
             constant(value)
         }
-        CL_DEVICE_NUMERIC_VERSION | CL_PLATFORM_NUMERIC_VERSION => Shown::Word(version(value as u32)),
-        CL_MEM_HOST_PTR => Shown::Word(format!("{value:#x}")),
+        CL_DEVICE_NUMERIC_VERSION | CL_PLATFORM_NUMERIC_VERSION => Printable::Word(version(value as u32)),
+        CL_MEM_HOST_PTR => Printable::Word(format!("{value:#x}")),
         CL_DEVICE_LOCAL_MEM_TYPE => named(&["CL_NONE", "CL_LOCAL", "CL_GLOBAL"], 0, signed),
         CL_DEVICE_GLOBAL_MEM_CACHE_TYPE => named(&["CL_NONE", "CL_READ_ONLY_CACHE", "CL_READ_WRITE_CACHE"], 0, signed),
         CL_PROGRAM_BUILD_STATUS => {
@@ -62,11 +62,13 @@ fn number(name: u32, value: u64) -> Shown {
                 CORRECTLY_ROUNDED_DIVIDE_SQRT";
             bits("CL_FP_", names, value)
         }
-        CL_DEVICE_AVAILABLE | CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => Shown::boolean(value),
-        CL_DEVICE_IMAGE_SUPPORT | CL_DEVICE_ERROR_CORRECTION_SUPPORT | CL_DEVICE_PIPE_SUPPORT => Shown::boolean(value),
-        CL_DEVICE_ENDIAN_LITTLE | CL_DEVICE_HOST_UNIFIED_MEMORY | CL_MEM_USES_SVM_POINTER => Shown::boolean(value),
-        CL_SAMPLER_NORMALIZED_COORDS | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => Shown::boolean(value),
-        CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT | CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => Shown::boolean(value),
+        CL_DEVICE_AVAILABLE | CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => Printable::boolean(value),
+        CL_DEVICE_IMAGE_SUPPORT | CL_DEVICE_ERROR_CORRECTION_SUPPORT | CL_DEVICE_PIPE_SUPPORT => {
+            Printable::boolean(value)
+        }
+        CL_DEVICE_ENDIAN_LITTLE | CL_DEVICE_HOST_UNIFIED_MEMORY | CL_MEM_USES_SVM_POINTER => Printable::boolean(value),
+        CL_SAMPLER_NORMALIZED_COORDS | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => Printable::boolean(value),
+        CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT | CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => Printable::boolean(value),
         _ => value.into(),
     }
 }
@@ -89,19 +91,19 @@ pub fn kind(name: u32) -> Option<Kind> {
 }
 
 /// A property list, whose platform is an id.
-pub fn properties(list: &[u64]) -> Shown {
+pub fn properties(list: &[u64]) -> Printable {
     let property = |&[key, value]: &[u64; 2]| {
         let is_platform = key == CL_CONTEXT_PLATFORM as u64;
         let shown =
-            if is_platform { Shown::object(Kind::Platform, ObjectId(value)) } else { number(key as u32, value) };
-        (Family::Constant.spell(key), shown)
+            if is_platform { Printable::object(Kind::Platform, ObjectId(value)) } else { number(key as u32, value) };
+        (Family::Constant.name_of(key), shown)
     };
-    Shown::Fields(list.as_chunks().0.iter().take_while(|[key, _]| *key != 0).map(property).collect())
+    Printable::Fields(list.as_chunks().0.iter().take_while(|[key, _]| *key != 0).map(property).collect())
 }
 
 /// A `cl_image_format`.
-pub fn image_format(order: u64, channel_type: u64) -> Shown {
-    Shown::fields([("order", constant(order)), ("type", constant(channel_type))])
+pub fn image_format(order: u64, channel_type: u64) -> Printable {
+    Printable::fields([("order", constant(order)), ("type", constant(channel_type))])
 }
 
 fn is_text(name: u32) -> bool {
@@ -113,18 +115,18 @@ fn is_text(name: u32) -> bool {
 }
 
 /// The bytes that answer to this name. Those of an unknown name are taken for a number or for text if they can be one.
-pub fn answer(name: u32, bytes: &[u8]) -> Shown {
+pub fn answer(name: u32, bytes: &[u8]) -> Printable {
     let info = Info(vec![(name, bytes.into())]);
     let reads_as_text = |text: &[u8]| !text.is_empty() && text.iter().all(|byte| (b' '..=b'~').contains(byte));
     match name {
-        _ if is_text(name) => Shown::Text(info.text(name)),
+        _ if is_text(name) => Printable::Text(info.text(name)),
         CL_DEVICE_MAX_WORK_ITEM_SIZES | CL_PROGRAM_BINARY_SIZES | CL_KERNEL_COMPILE_WORK_GROUP_SIZE => {
-            Shown::list(info.sizes(name), Shown::from)
+            Printable::list(info.sizes(name), Printable::from)
         }
         CL_KERNEL_GLOBAL_WORK_SIZE | CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {
-            Shown::list(info.sizes(name), Shown::from)
+            Printable::list(info.sizes(name), Printable::from)
         }
-        CL_DEVICE_PARTITION_PROPERTIES => Shown::list(info.sizes(name), constant),
+        CL_DEVICE_PARTITION_PROPERTIES => Printable::list(info.sizes(name), constant),
         CL_QUEUE_PROPERTIES_ARRAY | CL_MEM_PROPERTIES | CL_SAMPLER_PROPERTIES => properties(&info.sizes(name)),
         CL_IMAGE_FORMAT if bytes.len() == 8 => {
             let both = info.number(name).unwrap_or_default();
@@ -134,15 +136,15 @@ pub fn answer(name: u32, bytes: &[u8]) -> Shown {
         | CL_DEVICE_EXTENSIONS_WITH_VERSION..=CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION
         | CL_DEVICE_OPENCL_C_ALL_VERSIONS
         | CL_DEVICE_OPENCL_C_FEATURES => {
-            Shown::list(bytes.as_chunks::<NAME_VERSION>().0, |&[a, b, c, d, name @ ..]| {
+            Printable::list(bytes.as_chunks::<NAME_VERSION>().0, |&[a, b, c, d, name @ ..]| {
                 let version = version(u32::from_le_bytes([a, b, c, d]));
-                Shown::Text(format!("{} {version}", Text::until_zero(&name).lossy()).into())
+                Printable::Text(format!("{} {version}", Text::until_zero(&name).lossy()).into())
             })
         }
         _ => match info.number(name) {
             Some(value) => number(name, value),
-            None if bytes.strip_suffix(&[0]).is_some_and(reads_as_text) => Shown::Text(info.text(name)),
-            None => Shown::Bytes(bytes.to_vec()),
+            None if bytes.strip_suffix(&[0]).is_some_and(reads_as_text) => Printable::Text(info.text(name)),
+            None => Printable::Bytes(bytes.to_vec()),
         },
     }
 }

@@ -1,6 +1,6 @@
 //! A call's arguments, by their roles.
 
-use super::Shown;
+use super::Printable;
 use super::answer::{self, constant, image_format};
 use clreplay_format::{Call, Key, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
 use clreplay_replay::compare::Number;
@@ -10,7 +10,7 @@ use clreplay_source::{Layout, Scalar};
 const MOST_ITEMS: usize = 1 << 16;
 
 /// Each argument of a call, with its parameter's name. A kernel argument is bytes, since its type is not known here.
-pub fn arguments(call: &Call) -> Vec<(&'static str, Shown)> {
+pub fn arguments(call: &Call) -> Vec<(&'static str, Printable)> {
     let name = call.get(Key::param_name).number() as u32;
     call.function
         .params
@@ -21,7 +21,7 @@ pub fn arguments(call: &Call) -> Vec<(&'static str, Shown)> {
 }
 
 /// The object or address that a call returned, if its function returns one.
-pub fn result(call: &Call) -> Option<Shown> {
+pub fn result(call: &Call) -> Option<Printable> {
     let value = &call.outcome.as_ref()?.result;
     match call.function.returns {
         Returns::New(kind) => Some(plain(value, Some(kind))),
@@ -30,86 +30,88 @@ pub fn result(call: &Call) -> Option<Shown> {
     }
 }
 
-fn show(role: Role, value: &Value, param_name: u32) -> Shown {
+fn show(role: Role, value: &Value, param_name: u32) -> Printable {
     match (role, value) {
         (_, Value::Numbers(numbers)) if numbers.len() > MOST_ITEMS => plain(value, None),
-        (Role::Int, Value::Number(number)) => Shown::Integer((*number as i32).into()),
-        (Role::Bool | Role::Blocking, Value::Number(number)) => Shown::boolean(*number),
-        (Role::Enum(family) | Role::Flags(family), Value::Number(number)) => Shown::Word(family.spell(*number)),
+        (Role::Int, Value::Number(number)) => Printable::Integer((*number as i32).into()),
+        (Role::Bool | Role::Blocking, Value::Number(number)) => Printable::boolean(*number),
+        (Role::Enum(family) | Role::Flags(family), Value::Number(number)) => Printable::Word(family.name_of(*number)),
         (Role::Handle(kind) | Role::Handles(kind, _) | Role::OutHandle(kind) | Role::OutHandles(kind, _), _) => {
             plain(value, Some(kind))
         }
         (Role::ArgValue(_), _) => plain(value, Some(Kind::Mem)),
-        (Role::Name, Value::Bytes(text)) => Shown::Text(text.clone()),
+        (Role::Name, Value::Bytes(text)) => Printable::Text(text.clone()),
         (Role::Properties, Value::Numbers(list)) => answer::properties(list),
         (Role::Partition, Value::Numbers(list)) => {
-            Shown::list(list.iter().enumerate(), |(at, &item)| if at == 0 { constant(item) } else { item.into() })
+            Printable::list(list.iter().enumerate(), |(at, &item)| if at == 0 { constant(item) } else { item.into() })
         }
         (Role::OutInfo(_), Value::Bytes(bytes)) if bytes.len() <= 16 * MOST_ITEMS => answer::answer(param_name, bytes),
         (Role::OutInfo(_), _) => plain(value, answer::kind(param_name)),
-        (Role::OutInts(_), Value::Numbers(list)) => Shown::list(list, |&status| status_word(Status(status as i32))),
+        (Role::OutInts(_), Value::Numbers(list)) => Printable::list(list, |&status| status_word(Status(status as i32))),
         (Role::OutFormats(_), Value::Numbers(list)) => {
-            Shown::list(list.as_chunks().0, |&[order, channel_type]| image_format(order, channel_type))
+            Printable::list(list.as_chunks().0, |&[order, channel_type]| image_format(order, channel_type))
         }
         (Role::ImageFormat, Value::Numbers(fields)) if fields.len() == 2 => image_format(fields[0], fields[1]),
         (Role::Region, Value::Numbers(fields)) => {
-            Shown::fields(["origin", "size"].into_iter().zip(fields.iter().map(|&field| field.into())))
+            Printable::fields(["origin", "size"].into_iter().zip(fields.iter().map(|&field| field.into())))
         }
         (Role::ImageDesc, Value::Numbers(fields)) => image_desc(fields),
         _ => plain(value, None),
     }
 }
 
-pub(super) fn status_word(status: Status) -> Shown {
-    Shown::Word(status.to_string())
+pub(super) fn status_word(status: Status) -> Printable {
+    Printable::Word(status.to_string())
 }
 
 /// Fields that are zero are left out, as in a C initialiser.
-fn image_desc(fields: &[u64]) -> Shown {
+fn image_desc(fields: &[u64]) -> Printable {
     let names = "type width height depth array_size row_pitch slice_pitch num_mip_levels num_samples mem_object";
     let set = names.split(' ').zip(fields).filter(|(_, field)| **field != 0);
-    Shown::fields(set.map(|(name, &field)| match name {
+    Printable::fields(set.map(|(name, &field)| match name {
         "type" => (name, constant(field)),
-        "mem_object" => (name, Shown::object(Kind::Mem, ObjectId(field))),
+        "mem_object" => (name, Printable::object(Kind::Mem, ObjectId(field))),
         _ => (name, field.into()),
     }))
 }
 
-fn some<T>(items: &[T], show: impl Fn(&T) -> Shown) -> Shown {
-    let rest = (items.len() > MOST_ITEMS).then(|| Shown::Word(format!("{} more", items.len() - MOST_ITEMS)));
-    Shown::List(items.iter().take(MOST_ITEMS).map(show).chain(rest).collect())
+fn some<T>(items: &[T], show: impl Fn(&T) -> Printable) -> Printable {
+    let rest = (items.len() > MOST_ITEMS).then(|| Printable::Word(format!("{} more", items.len() - MOST_ITEMS)));
+    Printable::List(items.iter().take(MOST_ITEMS).map(show).chain(rest).collect())
 }
 
 /// A value as it is, with the kind of any handles in it.
-pub(super) fn plain(value: &Value, kind: Option<Kind>) -> Shown {
+pub(super) fn plain(value: &Value, kind: Option<Kind>) -> Printable {
     let object = |id: &ObjectId| match (kind, id.non_null()) {
-        (None, Some(id)) => Shown::Word(format!("object{id}")),
-        _ => Shown::object(kind.unwrap_or(Kind::Mem), *id),
+        (None, Some(id)) => Printable::Word(format!("object{id}")),
+        _ => Printable::object(kind.unwrap_or(Kind::Mem), *id),
     };
-    let pointer = |&Pointer { allocation, offset }: &Pointer| match Shown::object(Kind::Allocation, allocation) {
-        Shown::Null => plain(&Value::Present, None),
+    let pointer = |&Pointer { allocation, offset }: &Pointer| match Printable::object(Kind::Allocation, allocation) {
+        Printable::Null => plain(&Value::Present, None),
         start if offset == 0 => start,
-        start => Shown::Word(format!("{start}+{offset}")),
+        start => Printable::Word(format!("{start}+{offset}")),
     };
     match value {
-        Value::Null => Shown::Null,
+        Value::Null => Printable::Null,
         Value::Present => "<pointer>".into(),
         Value::Number(number) => (*number).into(),
         Value::Object(id) => object(id),
-        Value::Bytes(bytes) if bytes.len() > MOST_ITEMS => Shown::Size(bytes.len() as u64),
-        Value::Bytes(bytes) => Shown::Bytes(bytes.to_vec()),
+        Value::Bytes(bytes) if bytes.len() > MOST_ITEMS => Printable::Size(bytes.len() as u64),
+        Value::Bytes(bytes) => Printable::Bytes(bytes.to_vec()),
         Value::Numbers(numbers) => some(numbers, |&number| number.into()),
         Value::Objects(ids) => some(ids, object),
-        Value::Texts(texts) => some(texts, |text| text.clone().map_or(Shown::Null, Shown::Text)),
-        Value::Blobs(blobs) => some(blobs, |blob| blob.as_ref().map_or(Shown::Null, |blob| Shown::Size(blob.len()))),
+        Value::Texts(texts) => some(texts, |text| text.clone().map_or(Printable::Null, Printable::Text)),
+        Value::Blobs(blobs) => {
+            some(blobs, |blob| blob.as_ref().map_or(Printable::Null, |blob| Printable::Size(blob.len())))
+        }
         Value::Pointer(at) => pointer(at),
         Value::Pointers(pointers) => some(pointers, pointer),
-        Value::Either(number, id) => Shown::Word(format!("{} or {number:#x}", object(id))),
+        Value::Either(number, id) => Printable::Word(format!("{} or {number:#x}", object(id))),
     }
 }
 
 /// A kernel argument, given the name of its parameter's type, which may be empty.
-pub fn kernel_argument(value: &Value, type_name: &Text) -> Shown {
+pub fn kernel_argument(value: &Value, type_name: &Text) -> Printable {
     match (value, &**type_name) {
         (Value::Bytes(bytes), _) => scalars(bytes, &type_name.lossy()).unwrap_or_else(|| plain(value, None)),
         (_, b"sampler_t") => plain(value, Some(Kind::Sampler)),
@@ -119,16 +121,16 @@ pub fn kernel_argument(value: &Value, type_name: &Text) -> Shown {
 }
 
 /// The value of a built-in scalar or vector type, if the bytes are as many as it takes.
-fn scalars(bytes: &[u8], type_name: &str) -> Option<Shown> {
+fn scalars(bytes: &[u8], type_name: &str) -> Option<Printable> {
     let (scalar, lanes) = Scalar::parse_vector(type_name.replace("unsigned ", "u").as_bytes())?;
     if bytes.len() as u64 != Layout::vector(scalar, lanes).size() {
         return None;
     }
     let mut values = bytes.chunks(scalar.size()).take(lanes.into()).map(|bytes| match Number::read(scalar, bytes) {
-        Number::Integer(value) => Shown::Integer(value),
-        Number::Float(value) => Shown::Float(value),
+        Number::Integer(value) => Printable::Integer(value),
+        Number::Float(value) => Printable::Float(value),
     });
-    if lanes == 1 { values.next() } else { Some(Shown::List(values.collect())) }
+    if lanes == 1 { values.next() } else { Some(Printable::List(values.collect())) }
 }
 
 #[cfg(test)]

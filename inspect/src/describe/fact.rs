@@ -1,16 +1,18 @@
 //! What is known of a call beyond its arguments and result.
 
-use super::Shown;
+use super::Printable;
 use super::answer::{constant, image_format};
 use super::argument::{plain, status_word};
 use clreplay_format::{Fact, Family, Kind, Moment, Shape, Value};
 use std::ops::Range;
 
 /// A fact as named values, of which the first, `fact`, says which it is.
-pub fn fact(fact: &Fact) -> Vec<(&'static str, Shown)> {
-    let mem = |id| Shown::object(Kind::Mem, id);
+pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
+    let mem = |id| Printable::object(Kind::Mem, id);
     let total = |ranges: &[Range<u64>]| {
-        Shown::from(ranges.iter().fold(0u64, |sum, range| sum.saturating_add(range.end.saturating_sub(range.start))))
+        Printable::from(
+            ranges.iter().fold(0u64, |sum, range| sum.saturating_add(range.end.saturating_sub(range.start))),
+        )
     };
     let (name, fields) = match fact {
         Fact::Upload(blob) => ("upload", vec![("bytes", blob.len().into())]),
@@ -33,30 +35,30 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Shown)> {
         Fact::Completed(status, time) => ("completed", vec![("status", status_word(*status)), ("time", time.0.into())]),
         Fact::Devices(ids) => ("devices", vec![("devices", plain(&Value::Objects(ids.clone()), Some(Kind::Device)))]),
         Fact::Kernel(kernel) => {
-            let (id, name) = (Shown::object(Kind::Kernel, kernel.id), Shown::Text(kernel.name.clone()));
+            let (id, name) = (Printable::object(Kind::Kernel, kernel.id), Printable::Text(kernel.name.clone()));
             ("kernel", vec![("kernel", id), ("name", name), ("parameters", (kernel.params.len() as u64).into())])
         }
         Fact::Includes(includes) => {
-            let files = Shown::list(&includes.files, |(path, _)| Shown::Text(path.clone()));
-            ("includes", vec![("directory", Shown::Text(includes.directory.clone())), ("files", files)])
+            let files = Printable::list(&includes.files, |(path, _)| Printable::Text(path.clone()));
+            ("includes", vec![("directory", Printable::Text(includes.directory.clone())), ("files", files)])
         }
         Fact::Built(built) => {
             let status = if built.succeeded { "CL_BUILD_SUCCESS" } else { "CL_BUILD_ERROR" };
-            let device = Shown::object(Kind::Device, built.device);
-            ("built", vec![("device", device), ("status", status.into()), ("log", Shown::Text(built.log.clone()))])
+            let device = Printable::object(Kind::Device, built.device);
+            ("built", vec![("device", device), ("status", status.into()), ("log", Printable::Text(built.log.clone()))])
         }
-        Fact::Address(address) => ("address", vec![("address", Shown::Word(format!("{address:#x}")))]),
+        Fact::Address(address) => ("address", vec![("address", Printable::Word(format!("{address:#x}")))]),
         Fact::Shared(Shape::Buffer(size)) => ("shared", vec![("bytes", (*size).into())]),
         Fact::Shared(Shape::Image(image)) => {
             let format = image_format(image.channel_order.into(), image.channel_type.into());
-            let extent = Shown::list(image.extent, Shown::from);
+            let extent = Printable::list(image.extent, Printable::from);
             ("shared", vec![("type", constant(image.image_type.into())), ("format", format), ("extent", extent)])
         }
         Fact::CalledBack(status) => {
-            ("callback", vec![("status", Shown::Word(Family::ExecutionStatus.spell((status.0 as u32).into())))])
+            ("callback", vec![("status", Printable::Word(Family::ExecutionStatus.name_of((status.0 as u32).into())))])
         }
-        Fact::Printed(text) => ("printed", vec![("text", Shown::Text(text.clone()))]),
-        Fact::Message(text) => ("message", vec![("text", Shown::Text(text.clone()))]),
+        Fact::Printed(text) => ("printed", vec![("text", Printable::Text(text.clone()))]),
+        Fact::Message(text) => ("message", vec![("text", Printable::Text(text.clone()))]),
     };
     [("fact", name.into())].into_iter().chain(fields).collect()
 }

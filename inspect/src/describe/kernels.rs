@@ -1,6 +1,6 @@
 //! Finds the names and types of a kernel's parameters, without reading all that came before.
 
-use super::{Shown, kernel_argument};
+use super::{Printable, kernel_argument};
 use clreplay_format::{
     Action, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, State, Text, Trace,
 };
@@ -106,22 +106,23 @@ impl<'a> Kernels<'a> {
     }
 
     /// The arguments of the launch that was followed last.
-    pub fn arguments(&mut self, launch: &Call) -> Option<Shown> {
+    pub fn arguments(&mut self, launch: &Call) -> Option<Printable> {
         let kernel = self.state.kernel_of(launch).filter(|_| self.next.0 == launch.index.0 + 1)?;
         Some(arguments(kernel, &mut self.types))
     }
 }
 
 /// The arguments that one of a trace's kernels has, each under its parameter's name or else its index.
-pub fn launch_arguments(trace: &Trace, kernel: &Kernel) -> Shown {
+pub fn launch_arguments(trace: &Trace, kernel: &Kernel) -> Printable {
     arguments(kernel, &mut KernelCache::recorded(trace))
 }
 
-fn arguments(kernel: &Kernel, types: &mut KernelCache) -> Shown {
+fn arguments(kernel: &Kernel, types: &mut KernelCache) -> Printable {
     let arguments = kernel.arguments().map(|(index, argument)| {
         let Parameter { name, type_name, is_local } = Parameter::of(kernel, index as usize, types);
-        let value = if is_local { Shown::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
+        let value =
+            if is_local { Printable::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
         (if name.is_empty() { index.to_string() } else { name.to_string() }, value)
     });
-    Shown::Fields(arguments.collect())
+    Printable::Fields(arguments.collect())
 }

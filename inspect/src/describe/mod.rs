@@ -4,15 +4,16 @@ mod answer;
 mod argument;
 mod fact;
 mod kernels;
-mod shown;
+mod printable;
 mod timeline;
 
+pub use crate::compat::describe::*;
 pub use answer::answer;
 pub(crate) use argument::arguments;
 pub use argument::result;
 pub use fact::fact;
 pub(crate) use kernels::launch_arguments;
-pub use shown::Shown;
+pub use printable::Printable;
 pub use timeline::Timeline;
 
 use argument::kernel_argument;
@@ -36,7 +37,7 @@ pub fn device(device: &Device) -> serde_json::Value {
 pub struct Description<'a> {
     call: &'a Call,
     /// Its arguments, outputs filled in.
-    pub args: Vec<(&'static str, Shown)>,
+    pub args: Vec<(&'static str, Printable)>,
     /// The name of the kernel's parameter that it sets, where that is known.
     pub parameter: Option<Text>,
 }
@@ -72,7 +73,7 @@ impl fmt::Display for Description<'_> {
         match (call.status(), result(call)) {
             (None, _) => write!(f, ") never returned"),
             (Some(status), Some(result)) if status.is_success() => write!(f, ") = {result}"),
-            (Some(status), None | Some(Shown::Null)) => write!(f, ") = {status}"),
+            (Some(status), None | Some(Printable::Null)) => write!(f, ") = {status}"),
             (Some(status), Some(result)) => write!(f, ") = {result}, {status}"),
         }
     }
@@ -96,7 +97,7 @@ impl<'a> Describer<'a> {
     }
 
     /// The kernel arguments of the launch that was taken in last, if none before it was left out.
-    pub fn launch_arguments(&mut self, launch: &Call) -> Option<Shown> {
+    pub fn launch_arguments(&mut self, launch: &Call) -> Option<Printable> {
         self.kernels.arguments(launch)
     }
 
@@ -108,13 +109,13 @@ impl<'a> Describer<'a> {
         for ((param, value), (_, shown)) in call.function.params.iter().zip(&call.args).zip(&mut description.args) {
             match (param.role, value, shown, &parameter) {
                 (Role::ArgValue(_), _, shown, Some(parameter)) => *shown = kernel_argument(value, &parameter.type_name),
-                (Role::Sources(..), Value::Blobs(blobs), Shown::List(items), _)
+                (Role::Sources(..), Value::Blobs(blobs), Printable::List(items), _)
                     if value.blobs().map(Blob::len).sum::<u64>() <= MOST_SOURCE =>
                 {
                     for (blob, item) in blobs.iter().zip(items) {
                         // The trace remembers any damage, and the size is shown instead.
                         if let Some(Ok(source)) = blob.as_ref().map(|blob| self.trace.read(blob)) {
-                            *item = Shown::Text(Text(source));
+                            *item = Printable::Text(Text(source));
                         }
                     }
                 }

@@ -1,6 +1,6 @@
 //! A trace's timed calls as Chrome trace JSON, which Perfetto opens.
 
-use super::{Shown, arguments};
+use super::{Printable, arguments};
 use clreplay_format::{Call, Kind, ObjectId, ProcessId, Summary, Time};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -38,7 +38,7 @@ impl<'a, W: Write> Timeline<'a, W> {
         let Some(entered) = call.time else { return Ok(()) };
         let status = call.failure().or(call.status()).map(|status| status.to_string());
         let mut args = json!({"call": call.index.0, "status": status});
-        for (name, value) in arguments(call).into_iter().filter(|(_, value)| *value != Shown::Null) {
+        for (name, value) in arguments(call).into_iter().filter(|(_, value)| *value != Printable::Null) {
             args[name] = value.to_string().into();
         }
         let kernel = call.kernel.as_ref().map(|name| name.lossy());
@@ -59,7 +59,7 @@ impl<'a, W: Write> Timeline<'a, W> {
         let (track, free) = self.queues.entry(queue).or_insert(fresh);
         let (track, start) = (*track, entered.max(*free).min(completed));
         *free = completed.max(*free);
-        self.name_track(call.process, track, || Shown::object(Kind::Queue, queue).to_string())?;
+        self.name_track(call.process, track, || Printable::object(Kind::Queue, queue).to_string())?;
         self.slice(call.process, track, kernel.as_deref().unwrap_or(call.function.name), start, completed, &args)
     }
 

@@ -1,7 +1,7 @@
 //! The rules for reads, writes, copies, fills and maps.
 
 use super::{Validator, crossed};
-use crate::check::reach::overlap;
+use crate::check::access::overlap;
 use crate::describe::Shown;
 use clreplay_format::{Action, Call, Family, Key, Kind, Mapping, Place, Position, Role, State, Transfer, Value};
 use opencl_sys as cl;

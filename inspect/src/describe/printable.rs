@@ -11,7 +11,7 @@ const MOST_ITEMS: usize = 16;
 
 /// A value as a person would write it. It displays safely on one line of a terminal.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Shown {
+pub enum Printable {
     /// A null pointer or handle.
     Null,
     /// An integer.
@@ -27,12 +27,12 @@ pub enum Shown {
     /// This many bytes, which are not shown.
     Size(u64),
     /// An array.
-    List(Vec<Shown>),
+    List(Vec<Printable>),
     /// A structure or a property list.
-    Fields(Vec<(String, Shown)>),
+    Fields(Vec<(String, Printable)>),
 }
 
-impl Shown {
+impl Printable {
     /// An object's name, such as `queue3`.
     pub fn object(kind: Kind, id: ObjectId) -> Self {
         id.non_null().map_or(Self::Null, |id| Self::Word(format!("{}{id}", kind.name())))
@@ -55,13 +55,13 @@ impl Shown {
     }
 }
 
-impl From<u64> for Shown {
+impl From<u64> for Printable {
     fn from(number: u64) -> Self {
         Self::Integer(number.into())
     }
 }
 
-impl From<&str> for Shown {
+impl From<&str> for Printable {
     fn from(word: &str) -> Self {
         Self::Word(word.to_owned())
     }
@@ -71,7 +71,7 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
 }
 
-impl Display for Shown {
+impl Display for Printable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let whole = f.alternate();
         let kept = |count: usize, most| if whole { count } else { count.min(most) };
@@ -113,7 +113,7 @@ impl Display for Shown {
     }
 }
 
-impl Serialize for Shown {
+impl Serialize for Printable {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Null => to.serialize_none(),
