@@ -18,7 +18,7 @@ pub struct Args {
     output: Option<PathBuf>,
     /// Which memory the trace holds
     #[arg(long, value_enum, default_value = "full")]
-    contents: Held,
+    contents: ContentsFlag,
     /// Put each launch on disk before the driver sees it, for bugs that freeze the machine
     #[arg(long)]
     sync: bool,
@@ -37,10 +37,10 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Held {
-    /// Also what each launch found and left, so that bisect can judge it
+enum ContentsFlag {
+    /// Also memory before and after each launch, so that bisect can verify it
     Full,
-    /// Only the bytes that cross between host and device; adds no waits
+    /// Only the bytes transferred between host and device; adds no waits
     Host,
 }
 
@@ -51,12 +51,12 @@ fn size(text: &str) -> Result<u64, &'static str> {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let Args { sync, keep_caches, max_size, command, .. } = args;
     let contents = match args.contents {
-        Held::Full => Contents::Full,
-        Held::Host => Contents::Host,
+        ContentsFlag::Full => Contents::Full,
+        ContentsFlag::Host => Contents::Host,
     };
     let destination = args.output.map_or(Destination::Fresh, Destination::Named);
     let options = Options { command, destination, contents, sync, keep_caches, max_size };
-    let report = clreplay_capture::capture(&options, announce).map_err(with_next_step)?;
+    let report = clreplay_capture::capture(&options, print_notice).map_err(with_next_step)?;
     if args.json {
         warn_without_device(&report);
         let summary = &report.summary;
@@ -66,7 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         });
         let _ = output::json(&mut std::io::stderr(), &fields);
     } else {
-        conclude(&report, contents);
+        print_summary(&report, contents);
     }
     Ok(Exit(match report.ending {
         Ending::Exit(status) => status as u8,
@@ -74,10 +74,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }))
 }
 
-fn announce(notice: Notice) {
+fn print_notice(notice: Notice) {
     match notice {
-        Notice::WriteFailed(error) => say(format_args!("recording has stopped ({error}); the app goes on")),
-        Notice::Full => say("the trace has reached --max-size; the app goes on unrecorded"),
+        Notice::WriteFailed(error) => say(format_args!("recording has stopped ({error}); the app continues")),
+        Notice::Full => say("the trace has reached --max-size; the app continues, but is no longer recorded"),
         Notice::Outlived => {
             say("the command has ended, but a process that it started still calls OpenCL; Ctrl-C ends the capture")
         }
@@ -90,18 +90,18 @@ fn with_next_step(error: Error) -> anyhow::Error {
         Error::Setup(_) => "check that /proc is mounted, and the limits that `ulimit -a` and `ipcs -l` show",
         Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
         Error::Write(..) => {
-            "it holds the calls up to there; for the rest, free some space or use -o, --contents host or --max-size"
+            "the trace has the calls before this error; to record them all, free some space or use -o, --contents host or --max-size"
         }
     };
     anyhow!("{error}\nnext: {step}")
 }
 
-fn conclude(report: &Report, contents: Contents) {
+fn print_summary(report: &Report, contents: Contents) {
     let (summary, path) = (&report.summary, quoted(&report.path));
     if !report.detours.is_empty() {
         let apps = report.detours.join(", ");
         say(format_args!(
-            "went round the program cache of {apps}, so that the trace has the sources (--keep-caches does not)"
+            "bypassed the program cache of {apps} to record the kernel sources (--keep-caches turns this off)"
         ));
     }
     summary.limitations.iter().for_each(|limitation| warn(&limitation.message));

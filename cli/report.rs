@@ -165,6 +165,6 @@ fn this_machine() -> Machine {
     Machine {
         system: clreplay_capture::system(),
         loader: clreplay_replay::loader_path().unwrap_or_default(),
-        environment: clreplay_capture::steering(),
+        environment: clreplay_capture::opencl_variables(),
     }
 }

@@ -1,4 +1,4 @@
-//! The environment variables that a capture sets, and those that it notes.
+//! The environment variables that a capture sets, and those that it records.
 
 use clreplay_channel::caches;
 use clreplay_format::Text;
@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-/// How the names begin of the variables that steer a loader, a driver or a library's use of OpenCL.
-const STEERING: &[&str] = &[
+/// How the names begin of the variables that affect a loader, a driver or a library's use of OpenCL.
+const OPENCL_PREFIXES: &[&str] = &[
     "OCL_ICD_",
     "OPENCL_",
     "POCL_",
@@ -28,10 +28,10 @@ const STEERING: &[&str] = &[
     "PYOPENCL_",
 ];
 
-/// The user's variables that steer OpenCL. No others go into a trace, since they may hold secrets.
-pub fn steering() -> Vec<(Text, Text)> {
-    let steers = |name: &OsString| STEERING.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
-    let found = std::env::vars_os().filter(|(name, _)| steers(name));
+/// The user's variables that affect OpenCL. No others go into a trace, since they may hold secrets.
+pub fn opencl_variables() -> Vec<(Text, Text)> {
+    let is_opencl = |name: &OsString| OPENCL_PREFIXES.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+    let found = std::env::vars_os().filter(|(name, _)| is_opencl(name));
     let mut found: Vec<_> = found.map(|(name, value)| (Text(name.into_vec()), Text(value.into_vec()))).collect();
     found.sort();
     found

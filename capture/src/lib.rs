@@ -3,13 +3,18 @@
 //! The shim, inside the app, writes each call to shared memory. This crate starts the app with the shim in it, drains
 //! that memory, turns addresses into ids and writes the file. It does no OpenCL.
 
+mod compat;
 mod environment;
 mod linux;
+mod options;
 mod output;
 mod recorder;
 mod session;
 
-pub use environment::steering;
+#[allow(deprecated)]
+pub use compat::steering;
+pub use environment::opencl_variables;
 pub use linux::system;
+pub use options::{Options, Report};
 pub use output::Destination;
-pub use session::{Error, Notice, Options, Report, capture};
+pub use session::{Error, Notice, capture};

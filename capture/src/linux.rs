@@ -1,6 +1,6 @@
-//! What the recorder needs of Linux: a home for the shim, and news of processes and signals.
+//! The Linux calls behind the recorder: the shim's file, the app's processes, and signals.
 
-use clreplay_channel::Briefing;
+use clreplay_channel::{Channel, ShimConfig};
 use clreplay_format::{Ending, Text};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
@@ -32,23 +32,20 @@ impl ShimFile {
         Ok(Self { file, path: Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{descriptor}")) })
     }
 
-    pub fn brief(&self, briefing: &Briefing) -> io::Result<()> {
-        briefing.append(&self.file)
+    pub fn configure(&self, config: &ShimConfig) -> io::Result<()> {
+        config.append(&self.file)
     }
 
     /// The programs among this process's descendants that have an OpenCL loader, and no way to the shim.
-    pub fn escapees(&self) -> Vec<Text> {
+    pub fn programs_without_shim(&self) -> Vec<Text> {
         let path = self.path.to_string_lossy();
-        let has_escaped = |pid: &u32| {
+        let lacks_shim = |pid: &u32| {
             proc_file(*pid, "environ").is_some_and(|variables| !variables.contains(&*path))
                 && proc_file(*pid, "maps")
                     .is_some_and(|maps| maps.contains("/libOpenCL") && !maps.contains("clreplay-shim"))
         };
-        descendants()
-            .into_iter()
-            .filter(has_escaped)
-            .filter_map(|pid| Some(proc_file(pid, "comm")?.trim_end().into()))
-            .collect()
+        let name = |pid| Some(proc_file(pid, "comm")?.trim_end().into());
+        descendants().into_iter().filter(lacks_shim).filter_map(name).collect()
     }
 }
 
@@ -117,38 +114,38 @@ pub fn reap(mut ended: impl FnMut(u32, Ending)) -> bool {
 pub struct Signals {
     caught: SignalsInfo<WithRawSiginfo>,
     /// Those that the app may not have had, each with when it came.
-    owed: Vec<(i32, Instant)>,
+    to_forward: Vec<(i32, Instant)>,
 }
 
 impl Signals {
     /// A signal that is ignored stays so, for the app to inherit.
-    pub fn catch(on_child: impl Fn() + Send + Sync + 'static) -> io::Result<Self> {
+    pub fn catch(channel: Channel) -> io::Result<Self> {
         // SAFETY: zeros are valid for the structure, and the action is only read.
         let is_ignored = |signal: &i32| unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(*signal, std::ptr::null(), &raw mut action);
             action.sa_sigaction == libc::SIG_IGN
         };
-        // SAFETY: the callers' action is one atomic store and one system call.
-        unsafe { signal_hook::low_level::register(libc::SIGCHLD, on_child)? };
+        // SAFETY: the handler is one atomic swap and one system call.
+        unsafe { signal_hook::low_level::register(libc::SIGCHLD, move || channel.wake_recorder())? };
         let wanted =
             [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGUSR1, libc::SIGUSR2, libc::SIGXFSZ];
         SignalsInfo::new(wanted.into_iter().filter(|signal| !is_ignored(signal)))
-            .map(|caught| Self { caught, owed: Vec::new() })
+            .map(|caught| Self { caught, to_forward: Vec::new() })
     }
 
     /// Passes on to the app those that it may not have had, and says whether any new one asked for an end.
     ///
     /// A terminal signals the app too. A process may have signalled the whole group or only the recorder, and nothing
     /// tells which, so the app is first given time to end by itself.
-    pub fn relay(&mut self, app: Option<u32>) -> bool {
+    pub fn forward(&mut self, app: Option<u32>) -> bool {
         const TIME_TO_END: Duration = Duration::from_millis(500);
         let mut asked = false;
         for info in self.caught.pending().filter(|info| info.si_signo != libc::SIGXFSZ) {
             asked |= ![libc::SIGUSR1, libc::SIGUSR2].contains(&info.si_signo);
-            self.owed.extend((info.si_code != libc::SI_KERNEL).then(|| (info.si_signo, Instant::now())));
+            self.to_forward.extend((info.si_code != libc::SI_KERNEL).then(|| (info.si_signo, Instant::now())));
         }
-        for (signal, _) in self.owed.extract_if(.., |(_, came)| came.elapsed() >= TIME_TO_END) {
+        for (signal, _) in self.to_forward.extract_if(.., |(_, came)| came.elapsed() >= TIME_TO_END) {
             // SAFETY: the app is a child that has not been reaped, so the number is still its own.
             app.inspect(|app| unsafe { _ = libc::kill(*app as i32, signal) });
         }
@@ -157,7 +154,7 @@ impl Signals {
 }
 
 /// A process that called OpenCL, which need not be the recorder's child.
-pub struct Watched {
+pub struct ProcessWatch {
     pub pid: u32,
     started: Option<u64>,
     handle: Option<OwnedFd>,
@@ -172,7 +169,7 @@ const THREADS: usize = 17;
 const STARTED: usize = 19;
 const EXIT_CODE: usize = 49;
 
-impl Watched {
+impl ProcessWatch {
     pub fn new(pid: u32) -> Self {
         // SAFETY: the call takes no pointer, and a descriptor that it gives is new.
         let handle = unsafe {
@@ -195,12 +192,10 @@ impl Watched {
     /// `None` while it lives; then how it ended, if the kernel tells.
     pub fn end(&self) -> Option<Option<Ending>> {
         let same = |fields: &Vec<String>| fields.get(STARTED).and_then(|field| field.parse().ok()) == self.started;
+        let is_zombie = |it: &[String]| matches!(&*it[0], "Z" | "X") && matches!(&*it[THREADS], "0" | "1");
         match status_fields(self.pid).filter(same) {
-            Some(fields)
-                if matches!(&*fields[0], "Z" | "X")
-                    && fields[THREADS].parse().is_ok_and(|threads: u32| threads <= 1) =>
-            {
-                Some(fields.get(EXIT_CODE).and_then(|code| code.parse().ok()).map(ending))
+            Some(fields) if is_zombie(&fields) => {
+                Some(fields.get(EXIT_CODE).and_then(|it| it.parse().ok()).map(ending))
             }
             Some(_) => None,
             None => Some(self.ending_after_reaping()),

@@ -1,4 +1,4 @@
-//! The file that a capture writes.
+//! Opens the trace file that a capture writes.
 //!
 //! It is written in place, not renamed at the end, so that it is a trace however the capture ends. But it is emptied
 //! only once the app has started.
@@ -16,13 +16,13 @@ pub enum Destination {
     Fresh,
 }
 
-pub(crate) struct Output {
+pub(crate) struct TraceFile {
     pub path: PathBuf,
     file: File,
     is_new: bool,
 }
 
-impl Output {
+impl TraceFile {
     /// Opens the file without changing it. An error comes with the path that was tried.
     pub fn open(destination: &Destination, app: &Path) -> Result<Self, (PathBuf, io::Error)> {
         for attempt in 1.. {
@@ -49,7 +49,7 @@ impl Output {
     }
 
     /// Leaves things as they were.
-    pub fn abandon(self) {
+    pub fn discard(self) {
         if self.is_new {
             let _ = std::fs::remove_file(self.path);
         }

@@ -1,12 +1,12 @@
-//! One capture, from starting the app to closing the trace.
+//! Runs one capture, from starting the app to closing the trace.
 
 use crate::environment;
 use crate::linux::{self, ShimFile, Signals};
-use crate::output::{Destination, Output};
+use crate::options::{Options, Report};
+use crate::output::TraceFile;
 use crate::recorder::Recorder;
-use clreplay_channel::{Briefing, Channel, Receiver, Settings, now};
-use clreplay_format::{Contents, Ending, Origin, Summary, Text};
-use std::ffi::OsString;
+use clreplay_channel::{Channel, Receiver, Settings, ShimConfig, now};
+use clreplay_format::{Contents, Ending, Origin, Text};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -16,28 +16,11 @@ use std::time::{Duration, Instant, SystemTime};
 /// The longest that a record stays out of the file.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 /// How often the recorder looks for processes that have ended.
-const LOOK_EVERY: Duration = Duration::from_millis(20);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 /// How often it looks for processes that have lost the shim.
 const SEARCH_EVERY: Duration = Duration::from_millis(200);
 /// How long processes that outlive the command may go without a call before the capture ends without them.
-const GRACE: Duration = Duration::from_secs(3);
-
-/// What to capture, and how.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// The app and its arguments; not empty.
-    pub command: Vec<OsString>,
-    /// Where the trace goes.
-    pub destination: Destination,
-    /// Which memory it holds.
-    pub contents: Contents,
-    /// Whether each launch is on disk before the driver sees it.
-    pub sync: bool,
-    /// Whether apps may use their program caches.
-    pub keep_caches: bool,
-    /// The size in bytes at which recording stops.
-    pub max_size: Option<u64>,
-}
+const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Why there is no whole trace.
 #[derive(Debug, thiserror::Error)]
@@ -67,27 +50,10 @@ pub enum Notice<'a> {
     Outlived,
 }
 
-/// How a capture went.
-#[derive(Debug)]
-pub struct Report {
-    /// The trace.
-    pub path: PathBuf,
-    /// What it holds.
-    pub summary: Summary,
-    /// How the command ended.
-    pub ending: Ending,
-    /// The apps whose program caches were gone round.
-    pub detours: Vec<&'static str>,
-    /// Whether the app asked for OpenCL platforms and never got one.
-    pub found_no_platform: bool,
-    /// Each `cl_device_type` that the app asked a platform for, and was told that it has no such device.
-    pub missing_device_types: Vec<u64>,
-}
-
 /// Removes a folder, if it came to exist.
-struct Scratch(PathBuf);
+struct TempFolder(PathBuf);
 
-impl Drop for Scratch {
+impl Drop for TempFolder {
     fn drop(&mut self) {
         let _ = std::fs::remove_dir_all(&self.0);
     }
@@ -100,27 +66,28 @@ pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Err
     let settings = Settings { full: options.contents == Contents::Full, sync };
     let (channel, address) = Channel::create(settings).map_err(Error::Setup)?;
     linux::adopt_orphans();
-    let signals = Signals::catch(move || channel.wake_recorder()).map_err(Error::Setup)?;
+    let signals = Signals::catch(channel).map_err(Error::Setup)?;
     let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
-    let scratch = Scratch(std::path::absolute(scratch).map_err(Error::Setup)?);
+    let scratch = TempFolder(std::path::absolute(scratch).map_err(Error::Setup)?);
     let shim = ShimFile::create().map_err(Error::Setup)?;
     let layers = environment::layers(&shim.path).as_bytes().to_vec();
     let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_bytes().to_vec());
-    shim.brief(&Briefing { channel: address, layers, empty_folder }).map_err(Error::Setup)?;
+    shim.configure(&ShimConfig { channel: address, layers, empty_folder }).map_err(Error::Setup)?;
 
-    let output = Output::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
+    let output = TraceFile::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
     let (path, origin, began) = (output.path.clone(), origin(options), now());
     let started =
         Command::new(&app).args(&options.command[1..]).envs(environment::for_app(&shim.path, keep_caches)).spawn();
     let command = match started {
         Ok(child) => child.id(),
         Err(error) => {
-            output.abandon();
+            output.discard();
             return Err(Error::Start(app, error));
         }
     };
 
-    let mut session = Session { channel, receiver: Receiver::new(channel), shim, signals, command, ending: None };
+    let mut session =
+        CaptureSession { channel, receiver: Receiver::new(channel), shim, signals, command, ending: None };
     let recorded =
         output.take().and_then(|file| Recorder::new(file, channel, origin, began, options)).and_then(|mut recorder| {
             session.record(&mut recorder, &notify)?;
@@ -141,12 +108,12 @@ fn origin(options: &Options) -> Origin {
         command: options.command.iter().map(|word| Text::from(word.as_bytes())).collect(),
         system: linux::system(),
         started: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()),
-        environment: environment::steering(),
+        environment: environment::opencl_variables(),
         derivation: Vec::new(),
     }
 }
 
-struct Session {
+struct CaptureSession {
     channel: Channel,
     receiver: Receiver,
     shim: ShimFile,
@@ -156,10 +123,10 @@ struct Session {
     ending: Option<Ending>,
 }
 
-impl Session {
+impl CaptureSession {
     /// Looks after children and signals. Gives the children that ended, whether any are left, and whether a signal came.
-    fn look(&mut self) -> (Vec<(u32, Ending)>, bool, bool) {
-        let signalled = self.signals.relay(Some(self.command).filter(|_| self.ending.is_none()));
+    fn poll(&mut self) -> (Vec<(u32, Ending)>, bool, bool) {
+        let signalled = self.signals.forward(Some(self.command).filter(|_| self.ending.is_none()));
         let mut reaped = Vec::new();
         let any_left = linux::reap(|pid, ending| reaped.push((pid, ending)));
         self.ending = self.ending.or(reaped.iter().find(|child| child.0 == self.command).map(|child| child.1));
@@ -170,24 +137,22 @@ impl Session {
         let latest = recorder.latest_call();
         let any = self.receiver.drain(|ring, message| recorder.take(ring, message))?;
         if self.channel.has_lost() {
-            let lack =
-                "some calls could not be recorded: the app has too many threads, or hid the recorder from itself";
-            recorder.lose_since(latest, lack)?;
+            recorder.lose_since(latest, "some OpenCL calls are not in the trace: the app has too many threads, it made the recorder unreachable, or clreplay failed")?;
         }
         Ok(any)
     }
 
     /// Records until there is nothing more to record, or no room for it.
     fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Notice)) -> io::Result<()> {
-        let [mut flushed, mut looked, mut searched, mut active] = [Instant::now(); 4];
+        let [mut flushed, mut polled, mut searched, mut active] = [Instant::now(); 4];
         let (mut interrupted, mut told) = (false, false);
         loop {
             let was_running = self.ending.is_none();
-            let (reaped, any_left, signalled) = self.look();
+            let (reaped, any_left, signalled) = self.poll();
             interrupted |= signalled;
             let mut ended = Vec::new();
-            if !reaped.is_empty() || !any_left || looked.elapsed() >= LOOK_EVERY {
-                (ended, looked) = (recorder.ended_processes(&reaped), Instant::now());
+            if !reaped.is_empty() || !any_left || polled.elapsed() >= POLL_EVERY {
+                (ended, polled) = (recorder.ended_processes(&reaped), Instant::now());
             }
             // All that those processes sent comes before their ends.
             let busy = self.drain(recorder)?;
@@ -204,7 +169,7 @@ impl Session {
                 active = Instant::now();
             }
             if self.ending.is_some() {
-                if !any_left || active.elapsed() >= if interrupted { GRACE / 6 } else { GRACE } {
+                if !any_left || active.elapsed() >= if interrupted { IDLE_TIMEOUT / 6 } else { IDLE_TIMEOUT } {
                     return self.conclude(recorder, any_left);
                 }
                 if calling && !was_running && !interrupted && !std::mem::replace(&mut told, true) {
@@ -212,30 +177,30 @@ impl Session {
                 }
             }
             if searched.elapsed() >= SEARCH_EVERY {
-                self.shim.escapees().iter().try_for_each(|program| recorder.note_escape(program))?;
+                self.shim.programs_without_shim().iter().try_for_each(|program| recorder.note_missing_shim(program))?;
                 searched = Instant::now();
             }
             if flushed.elapsed() >= FLUSH_EVERY {
                 recorder.flush()?;
                 flushed = Instant::now();
             }
-            self.receiver.rest(LOOK_EVERY);
+            self.receiver.sleep(POLL_EVERY);
         }
     }
 
     fn conclude(&mut self, recorder: &mut Recorder, any_left: bool) -> io::Result<()> {
         self.channel.close();
         self.drain(recorder)?;
-        if any_left { recorder.note_survivors() } else { Ok(()) }
+        if any_left { recorder.note_running_processes() } else { Ok(()) }
     }
 
     /// Waits for the command to end.
     fn wait(&mut self) -> Ending {
         loop {
-            self.look();
+            self.poll();
             match self.ending {
                 Some(ending) => return ending,
-                None => self.receiver.rest(LOOK_EVERY),
+                None => self.receiver.sleep(POLL_EVERY),
             }
         }
     }

@@ -1,4 +1,4 @@
-/* The device's twin of `Key::fingerprint`. One work-group takes one block. BLOCK and GROUP come as options. */
+/* The device's version of `HashKey::fingerprint`. One work-group takes one block. BLOCK and GROUP come as options. */
 
 ulong products(uint4 words) { return (ulong)words.x * words.y + (ulong)words.z * words.w; }
 

@@ -1,14 +1,15 @@
 //! Tells which blocks of a GPU's memory changed, without reading the others.
 //!
-//! A kernel gives each block a keyed fingerprint. A [`Scanner`] remembers what its user called each fingerprint's
-//! bytes, and reads back only the blocks whose fingerprints are new. The shim and `bisect` both use it.
+//! A kernel gives each block a keyed hash, its fingerprint. A [`Scanner`] remembers the caller's id for the bytes behind
+//! each fingerprint, and reads back only the blocks whose fingerprints are new. The shim and `bisect` both use it.
 
-mod device;
-mod key;
-mod names;
+mod compat;
+mod gpu;
+mod hash;
 mod scanner;
 
-pub use device::{Driver, Holder, Region};
-pub use scanner::{Scanner, pays};
+pub use compat::*;
+pub use gpu::{Driver, MemoryHandle, Region};
+pub use scanner::{Scanner, is_worthwhile};
 
 const BLOCK: usize = clreplay_format::Blob::BLOCK_SIZE;

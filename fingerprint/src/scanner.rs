@@ -1,36 +1,43 @@
-//! Names the blocks of a region, reading only those that it has not met.
+//! Identifies the blocks of a region, reading only those whose fingerprints are new.
 
 use crate::BLOCK;
-use crate::device::{Device, Driver, Region, TRAY_BLOCKS};
-use crate::key::{Fingerprint, Key};
-use crate::names::Names;
+use crate::gpu::{Driver, GpuObjects, Region, SLOT_BLOCKS};
+use crate::hash::{Fingerprint, HashKey};
 use clreplay_format::Status;
+use lru::LruCache;
 use opencl_sys as cl;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+use std::num::NonZero;
 use std::ops::Range;
 
 /// Below this many bytes, one read costs less than a launch and two.
-const SMALLEST: u64 = 1 << 20;
+const MIN_SIZE: u64 = 1 << 20;
 
-/// A gap of up to this many blocks costs less to read than to ask round.
-const GAP: usize = 4;
+/// A gap of up to this many blocks costs less to read than to skip with a second read.
+const MAX_GAP: usize = 4;
 
-/// Whether fingerprints pay, for this many bytes on a device of this `CL_DEVICE_TYPE`. A CPU's memory is faster to read.
-pub fn pays(device_type: u64, size: u64) -> bool {
-    device_type & cl::CL_DEVICE_TYPE_CPU == 0 && size >= SMALLEST
+/// How many fingerprints are remembered: 14 GiB of blocks. A forgotten block costs one more read if it comes back.
+const MAX_KNOWN: NonZero<usize> = NonZero::new(7 << 16).unwrap();
+
+/// Gives the id of the block with this index and these bytes, if it should have one.
+type Identify<'a, T> = &'a mut dyn FnMut(usize, &[u8]) -> Option<T>;
+
+/// Whether fingerprints beat a read, for this many bytes on a device of this `CL_DEVICE_TYPE`. On a CPU they never do.
+pub fn is_worthwhile(device_type: u64, size: u64) -> bool {
+    device_type & cl::CL_DEVICE_TYPE_CPU == 0 && size >= MIN_SIZE
 }
 
-/// Looks at the memory of one device in one context. `T` is what its user calls a block's bytes.
+/// Looks at the memory of one device in one context. `T` is the caller's id for a block's bytes.
 ///
-/// A name is remembered under the fingerprint that the host takes of the very bytes that were named. So neither memory
-/// that changes during a scan nor a kernel that goes wrong can tie a name to other bytes.
+/// An id is remembered under the fingerprint that the host takes of the very bytes that it is for. So neither memory
+/// that changes during a scan nor a kernel that goes wrong can tie an id to other bytes.
 pub struct Scanner<T> {
-    device: Device,
-    key: Key,
-    names: Names<T>,
-    /// The blocks of the last region. Most are met in the same place again, which spares looking them up.
-    prints: Vec<Fingerprint>,
-    held: Vec<Option<T>>,
+    gpu: GpuObjects,
+    key: HashKey,
+    known: LruCache<Fingerprint, T, FxBuildHasher>,
+    /// The blocks of the last region. Most are found in the same place again, which spares looking them up.
+    hashes: Vec<Fingerprint>,
+    ids: Vec<Option<T>>,
 }
 
 impl<T: Copy> Scanner<T> {
@@ -39,15 +46,12 @@ impl<T: Copy> Scanner<T> {
     /// # Safety
     /// The context must be live and have the device. Every later call must pass the same driver.
     pub unsafe fn open(driver: &dyn Driver, context: u64, device: u64) -> Option<Self> {
-        let mut scanner = Self {
-            device: Device::default(),
-            key: Key::random(),
-            names: Names::new(),
-            prints: Vec::new(),
-            held: Vec::new(),
-        };
+        let mut known = LruCache::unbounded_with_hasher(FxBuildHasher);
+        known.resize(MAX_KNOWN);
+        let mut scanner =
+            Self { gpu: GpuObjects::default(), key: HashKey::random(), known, hashes: vec![], ids: vec![] };
         // SAFETY: the caller's promise.
-        if unsafe { scanner.device.open(driver, context, device, &scanner.key) }.is_err() {
+        if unsafe { scanner.gpu.open(driver, context, device, &scanner.key) }.is_err() {
             scanner.close(driver);
             return None;
         }
@@ -56,90 +60,93 @@ impl<T: Copy> Scanner<T> {
 
     /// Releases its objects, which keep the context alive.
     pub fn close(self, driver: &dyn Driver) {
-        self.device.close(driver);
+        // SAFETY: the caller of `open` promised that this is the same driver.
+        unsafe { self.gpu.close(driver) };
     }
 
-    /// Remembers the name of some bytes, if they are a whole block.
-    pub fn learn(&mut self, block: &[u8], name: T) {
+    /// Remembers the id of some bytes, if they are a whole block.
+    pub fn remember(&mut self, block: &[u8], id: T) {
         if let Ok(whole) = block.try_into() {
-            self.names.insert(self.key.fingerprint(whole), name);
+            self.known.put(self.key.fingerprint(whole), id);
         }
     }
 
-    /// The name of each block of a region, where it is known. No block is read, so a short last one has none.
+    /// The id of each block of a region, where it is known. No block is read, so a short last one has none.
     ///
     /// # Safety
     /// The region must be live and in this context, and the commands that write it must have ended.
-    pub unsafe fn recognise(&mut self, driver: &dyn Driver, region: &Region) -> Result<&[Option<T>], Status> {
+    pub unsafe fn look_up(&mut self, driver: &dyn Driver, region: &Region) -> Result<&[Option<T>], Status> {
         let size = (region.range.end - region.range.start) as usize;
-        // Only a whole block's name may outlast its scan.
-        self.held.truncate(self.prints.len().min(size / BLOCK));
-        self.prints.resize(size / BLOCK, Fingerprint(Default::default()));
-        self.held.resize(size.div_ceil(BLOCK), None);
-        let mut places = self.prints.iter_mut().zip(&mut self.held);
-        let take = |print| {
-            if let Some((last, held)) = places.next().filter(|(last, held)| **last != print || held.is_none()) {
-                (*last, *held) = (print, self.names.get(&print));
+        // Only a whole block's id may outlast its scan.
+        self.ids.truncate(self.hashes.len().min(size / BLOCK));
+        self.hashes.resize(size / BLOCK, Fingerprint(Default::default()));
+        self.ids.resize(size.div_ceil(BLOCK), None);
+        let mut places = self.hashes.iter_mut().zip(&mut self.ids);
+        let take = |hash| {
+            if let Some((last, id)) = places.next().filter(|(last, id)| **last != hash || id.is_none()) {
+                (*last, *id) = (hash, self.known.get(&hash).copied());
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { self.device.fingerprint(driver, region, take) }?;
-        Ok(&self.held)
+        unsafe { self.gpu.hash(driver, region, take) }?;
+        Ok(&self.ids)
     }
 
-    /// The name of each block of a region. Those that are not known are read, and shown to `name` with their index.
+    /// The id of each block of a region. Those that are not known are read, and shown to `identify` with their index.
     ///
     /// # Safety
-    /// As for [`Self::recognise`].
+    /// As for [`Self::look_up`].
     pub unsafe fn scan(
         &mut self,
         driver: &dyn Driver,
         region: &Region,
-        name: &mut dyn FnMut(usize, &[u8]) -> Option<T>,
+        identify: Identify<T>,
     ) -> Result<&[Option<T>], Status> {
         // SAFETY: the caller's promise.
-        unsafe { self.recognise(driver, region) }?;
-        // Of equal blocks the first is read. The others are then known, unless it got no name or changed meanwhile.
+        unsafe { self.look_up(driver, region) }?;
+        // Of equal blocks the first is read. The others are then known, unless it got no id or changed meanwhile.
         let mut seen = FxHashSet::default();
-        let (firsts, mut others): (Vec<_>, Vec<_>) = (0..self.held.len())
-            .filter(|&index| self.held[index].is_none())
-            .partition(|&index| self.prints.get(index).is_none_or(|print| seen.insert(*print)));
+        let (firsts, mut others): (Vec<_>, Vec<_>) = (0..self.ids.len())
+            .filter(|&index| self.ids[index].is_none())
+            .partition(|&index| self.hashes.get(index).is_none_or(|hash| seen.insert(*hash)));
         // SAFETY: the caller's promise.
         unsafe {
-            self.read(driver, region, &firsts, name)?;
+            self.read(driver, region, &firsts, identify)?;
             others.retain(|&index| {
-                self.held[index] = self.names.get(&self.prints[index]);
-                self.held[index].is_none()
+                self.ids[index] = self.known.get(&self.hashes[index]).copied();
+                self.ids[index].is_none()
             });
-            self.read(driver, region, &others, name)?;
+            self.read(driver, region, &others, identify)?;
         }
-        Ok(&self.held)
+        Ok(&self.ids)
     }
 
-    /// Reads and names the blocks with these rising indexes.
+    /// Reads and identifies the blocks with these rising indexes.
     unsafe fn read(
         &mut self,
         driver: &dyn Driver,
         region: &Region,
         wanted: &[usize],
-        name: &mut dyn FnMut(usize, &[u8]) -> Option<T>,
+        identify: Identify<T>,
     ) -> Result<(), Status> {
-        let (loads, size) = (loads(wanted), (region.range.end - region.range.start) as usize);
+        let (batches, size) = (batches(wanted), (region.range.end - region.range.start) as usize);
         let mut wanted = wanted.iter().peekable();
-        for turn in 0..=loads.len() {
-            if let Some(runs) = loads.get(turn) {
-                // SAFETY: the caller vouches for the region, and a load fits a tray.
-                unsafe { self.device.fetch(driver, region, runs, turn % 2) }?;
+        // Each batch is on its way into one slot while the one before is taken from the other.
+        for turn in 0..=batches.len() {
+            if let Some(runs) = batches.get(turn) {
+                // SAFETY: the caller vouches for the region, and a batch fits a slot.
+                unsafe { self.gpu.fetch(driver, region, runs, turn % 2) }?;
             }
             let Some(last) = turn.checked_sub(1) else { continue };
-            let arrived = self.device.wait(driver, last % 2)?.chunks(BLOCK);
-            for (index, block) in loads[last].iter().cloned().flatten().zip(arrived) {
+            // SAFETY: the caller vouches for the driver.
+            let arrived = unsafe { self.gpu.wait(driver, last % 2) }?.chunks(BLOCK);
+            for (index, block) in batches[last].iter().cloned().flatten().zip(arrived) {
                 if wanted.next_if_eq(&&index).is_some() {
                     let block = &block[..BLOCK.min(size - index * BLOCK)];
-                    self.held[index] = name(index, block);
-                    if let (Some(name), Ok(whole)) = (self.held[index], block.try_into()) {
-                        self.prints[index] = self.key.fingerprint(whole);
-                        self.names.insert(self.prints[index], name);
+                    self.ids[index] = identify(index, block);
+                    if let (Some(id), Ok(whole)) = (self.ids[index], block.try_into()) {
+                        self.hashes[index] = self.key.fingerprint(whole);
+                        self.known.put(self.hashes[index], id);
                     }
                 }
             }
@@ -148,16 +155,16 @@ impl<T: Copy> Scanner<T> {
     }
 }
 
-/// Runs that cover the blocks with these rising indexes, grouped by the trayful.
-fn loads(wanted: &[usize]) -> Vec<Vec<Range<usize>>> {
-    let (mut loads, mut room) = (Vec::<Vec<Range<usize>>>::new(), 0);
+/// Runs that cover the blocks with these rising indexes, grouped by the slot that they fill.
+fn batches(wanted: &[usize]) -> Vec<Vec<Range<usize>>> {
+    let (mut batches, mut room) = (Vec::<Vec<Range<usize>>>::new(), 0);
     for &index in wanted {
         if room == 0 {
-            loads.push(Vec::new());
-            room = TRAY_BLOCKS;
+            batches.push(Vec::new());
+            room = SLOT_BLOCKS;
         }
-        let runs = loads.last_mut().expect("there is room only in a load");
-        match runs.last_mut().filter(|run| index - run.end <= GAP.min(room - 1)) {
+        let runs = batches.last_mut().expect("there is room only in a batch");
+        match runs.last_mut().filter(|run| index - run.end <= MAX_GAP.min(room - 1)) {
             Some(run) => room -= index + 1 - std::mem::replace(&mut run.end, index + 1),
             None => {
                 runs.push(index..index + 1);
@@ -165,17 +172,17 @@ fn loads(wanted: &[usize]) -> Vec<Vec<Range<usize>>> {
             }
         }
     }
-    loads
+    batches
 }
 
 #[test]
-fn loads_cover_what_is_wanted_and_fit_their_trays() {
+fn batches_cover_what_is_wanted_and_fit_their_slots() {
     for stride in 1..10 {
         let wanted: Vec<_> = (3..2000).step_by(stride).collect();
-        let loads = loads(&wanted);
-        assert!(loads.iter().all(|runs| runs.iter().map(Range::len).sum::<usize>() <= TRAY_BLOCKS));
-        let covered: Vec<_> = loads.concat().into_iter().flatten().collect();
+        let batches = batches(&wanted);
+        assert!(batches.iter().all(|runs| runs.iter().map(Range::len).sum::<usize>() <= SLOT_BLOCKS));
+        let covered: Vec<_> = batches.concat().into_iter().flatten().collect();
         assert!(covered.is_sorted_by(|a, b| a < b) && wanted.iter().all(|index| covered.contains(index)));
-        assert_eq!(covered == wanted, stride == 1 || stride > GAP + 1);
+        assert_eq!(covered == wanted, stride == 1 || stride > MAX_GAP + 1);
     }
 }

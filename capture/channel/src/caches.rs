@@ -1,17 +1,19 @@
-//! The apps whose program caches a capture goes round.
+//! The apps whose program caches a capture bypasses.
 //!
 //! With a warm cache an app loads binaries and never shows its source, so its trace would run on one driver only.
+
+pub use crate::compat::caches::*;
 
 /// How to make one app build from source, and leave its cache as it was.
 pub struct Cache {
     /// The app's name.
     pub app: &'static str,
-    /// The way round.
-    pub detour: Detour,
+    /// How to bypass its cache.
+    pub detour: Bypass,
 }
 
-/// A way round a cache.
-pub enum Detour {
+/// A way to bypass a cache.
+pub enum Bypass {
     /// The app has its own switch.
     Switch {
         /// The variables to set.
@@ -29,11 +31,11 @@ pub enum Detour {
 }
 
 const fn switch(app: &'static str, library: &'static str, variables: &'static [(&str, &str)]) -> Cache {
-    Cache { app, detour: Detour::Switch { variables, library } }
+    Cache { app, detour: Bypass::Switch { variables, library } }
 }
 
 const fn redirect(app: &'static str, folder: &'static str, ending: &'static str) -> Cache {
-    Cache { app, detour: Detour::Redirect { folder, ending } }
+    Cache { app, detour: Bypass::Redirect { folder, ending } }
 }
 
 /// Every known cache.
@@ -45,18 +47,18 @@ pub const CACHES: &[Cache] = &[
     redirect("hashcat", "kernels", ".kernel"),
 ];
 
-/// The variables that turn caches off, with their values.
+/// The variables that sequence caches off, with their values.
 pub fn switches() -> impl Iterator<Item = (&'static str, &'static str)> {
     CACHES
         .iter()
-        .flat_map(|cache| if let Detour::Switch { variables, .. } = cache.detour { variables } else { &[] })
+        .flat_map(|cache| if let Bypass::Switch { variables, .. } = cache.detour { variables } else { &[] })
         .copied()
 }
 
 /// If the path lies in a cache that is redirected: that cache's place in the table, and the path from its folder on.
 pub fn redirected(path: &[u8]) -> Option<(usize, &[u8])> {
     CACHES.iter().enumerate().find_map(|(index, cache)| {
-        let Detour::Redirect { folder, ending } = cache.detour else { return None };
+        let Bypass::Redirect { folder, ending } = cache.detour else { return None };
         let names = path.ends_with(ending.as_bytes()).then(|| path.rsplitn(3, |&byte| byte == b'/').take(2))?;
         let mut start = path.len() + 1;
         for name in names {

@@ -1,4 +1,4 @@
-//! What the channel needs of Linux.
+//! The Linux calls behind the channel: shared memory, futexes and a clock.
 
 use std::io;
 use std::sync::atomic::AtomicU32;
@@ -19,22 +19,24 @@ pub(crate) fn create(size: usize) -> io::Result<(Address, *mut u8)> {
     if id < 0 {
         return Err(io::Error::last_os_error());
     }
-    let memory = attach(Address(id));
+    let memory = attach(Address(id), size);
     // SAFETY: removal reads no buffer. Linux lets others attach to a removed segment while it has users.
     unsafe { libc::shmctl(id, libc::IPC_RMID, std::ptr::null_mut()) };
     Ok((Address(id), memory?))
 }
 
-pub(crate) fn attach(address: Address) -> io::Result<*mut u8> {
-    // SAFETY: the kernel picks a free address.
-    let memory = unsafe { libc::shmat(address.0, std::ptr::null(), 0) };
-    if memory as isize == -1 { Err(io::Error::last_os_error()) } else { Ok(memory.cast()) }
-}
-
-/// Keeps the rings out of the app's core dumps.
-pub(crate) fn hide_from_dumps(memory: *mut u8, size: usize) {
-    // SAFETY: this advice changes no contents.
-    unsafe { libc::madvise(memory.cast(), size, libc::MADV_DONTDUMP) };
+/// Maps a segment for the life of the process, if it has this size, and keeps it out of the app's core dumps.
+pub(crate) fn attach(Address(id): Address, size: usize) -> io::Result<*mut u8> {
+    // SAFETY: zeros are valid for the structure. The kernel picks a free address, and the advice changes no contents.
+    unsafe {
+        let mut segment: libc::shmid_ds = std::mem::zeroed();
+        let memory = libc::shmat(id, std::ptr::null(), 0);
+        if memory as isize == -1 || libc::shmctl(id, libc::IPC_STAT, &raw mut segment) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        libc::madvise(memory, segment.shm_segsz, libc::MADV_DONTDUMP);
+        if segment.shm_segsz == size { Ok(memory.cast()) } else { Err(io::ErrorKind::InvalidData.into()) }
+    }
 }
 
 /// Sleeps while `word` holds `value`, for at most `limit`. Unlike libc's waits, it is no point of cancellation.

@@ -1,10 +1,11 @@
-//! What the shim tells the recorder.
+//! The messages that the shim sends to the recorder.
 //!
 //! An entry is the time, if the function is timed, then each parameter's word. A pointer that is not null is followed
 //! by the bytes that it points to, where its role has any. A return is the status, the result, the time likewise,
-//! then a position and bytes for each output. Handles travel as addresses, also where a type says `ObjectId`.
+//! then a position and bytes for each output. Handles are sent as addresses, also where a type says `ObjectId`.
 
-use clreplay_format::{Device, Fact, FunctionId, Moment, Status, Text};
+use clreplay_format::{Device, Fact, FunctionId, Kind, Moment, Status, Text};
+use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
 pub(crate) const ENTER: u32 = 1 << 16;
@@ -79,7 +80,7 @@ pub enum Note {
     Upload(Token, Bytes),
     /// The bytes that a call gave the app.
     Download(Token, Bytes),
-    /// Memory round a command.
+    /// Memory before or after a command.
     Snapshot {
         /// The command.
         call: Token,
@@ -100,11 +101,11 @@ pub enum Note {
     Linked(Token, u64),
     /// The innermost call is a build in this working directory. The thread waits while its includes are read.
     Building(Text),
-    /// What a context callback was told.
+    /// The message that the driver passed to a context callback.
     Said(Text),
     /// The thread waits until all that it has sent is on disk.
     Sync,
-    /// Work that shapes the results went unrecorded.
+    /// A limitation: work that affects the results was not recorded.
     Lacks(String),
     /// The cache files of the app with this place in the table were redirected.
     Redirected(usize),
@@ -210,6 +211,29 @@ impl<'a> Fields<'a> {
 }
 
 /// Whether the value that `clSetKernelExecInfo` takes under this name is a list of SVM or USM pointers.
-pub fn pointer_list(name: u64) -> bool {
+pub fn is_pointer_list(name: u64) -> bool {
     matches!(name, 0x11B6 | 0x4203)
+}
+
+/// The kind of the handles that a query gives under this name, if it gives any.
+pub fn answer_kind(name: u32) -> Option<Kind> {
+    const CURRENT_DEVICE_FOR_GL: u32 = 0x2006;
+    const DEVICES_FOR_GL: u32 = 0x2007;
+    const PARENT_DEVICE_EXT: u32 = 0x4054;
+    const USM_DEVICE: u32 = 0x419D;
+    const COMMAND_BUFFER_QUEUES: u32 = 0x1294;
+    const COMMAND_BUFFER_CONTEXT: u32 = 0x1299;
+    Some(match name {
+        cl::CL_DEVICE_PLATFORM => Kind::Platform,
+        cl::CL_DEVICE_PARENT_DEVICE | cl::CL_CONTEXT_DEVICES | cl::CL_QUEUE_DEVICE | cl::CL_PROGRAM_DEVICES => {
+            Kind::Device
+        }
+        PARENT_DEVICE_EXT | USM_DEVICE | CURRENT_DEVICE_FOR_GL | DEVICES_FOR_GL => Kind::Device,
+        cl::CL_QUEUE_CONTEXT | cl::CL_MEM_CONTEXT | cl::CL_SAMPLER_CONTEXT | cl::CL_PROGRAM_CONTEXT => Kind::Context,
+        cl::CL_KERNEL_CONTEXT | cl::CL_EVENT_CONTEXT | COMMAND_BUFFER_CONTEXT => Kind::Context,
+        cl::CL_QUEUE_DEVICE_DEFAULT | cl::CL_EVENT_COMMAND_QUEUE | COMMAND_BUFFER_QUEUES => Kind::Queue,
+        cl::CL_MEM_ASSOCIATED_MEMOBJECT | cl::CL_IMAGE_BUFFER => Kind::Mem,
+        cl::CL_KERNEL_PROGRAM => Kind::Program,
+        _ => return None,
+    })
 }

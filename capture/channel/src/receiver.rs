@@ -1,100 +1,97 @@
 //! The recorder's end of all the rings.
 
 use crate::segment::{CONTINUED, PADDING, RINGS};
-use crate::{Channel, Message, ProcessKey, linux};
+use crate::{Channel, Message, ProcessKey, RingId, linux};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::time::Duration;
 
-/// A ring. It stands for one thread from that thread's first note until the ring is claimed again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RingId(pub usize);
-
 #[derive(Default)]
-struct Cursor {
+struct RingCursor {
     read: u64,
-    /// How far the ring was published when this round began.
+    /// How far the ring was published when this drain began.
     limit: u64,
     /// The first packets of a long message.
-    begun: Vec<u64>,
+    partial: Vec<u64>,
 }
 
 /// Merges the rings, so that a message comes after every message that happened before it.
 pub struct Receiver {
     channel: Channel,
-    cursors: Vec<Cursor>,
+    cursors: Vec<RingCursor>,
 }
 
 impl Receiver {
-    /// The one receiver of a channel.
+    /// The one receiver of a channel. A second would let senders overwrite what the first is reading, so it panics.
     pub fn new(channel: Channel) -> Self {
+        assert!(!channel.header.has_receiver.swap(true, SeqCst), "a channel has one receiver");
         Self { channel, cursors: Vec::new() }
     }
 
     /// Hands over every message that was published before now, and says whether there was any.
     pub fn drain<E>(&mut self, mut handle: impl FnMut(RingId, Message) -> Result<(), E>) -> Result<bool, E> {
         let header = self.channel.header;
-        // Whatever happened before a message of an earlier turn than this is published by now. Later turns must wait
-        // for the next round, since their causes may be in a ring that has already been looked at.
-        let horizon = header.take_turn();
-        self.cursors.resize_with((header.rings_used.load(SeqCst) as usize).min(RINGS), Cursor::default);
+        // Whatever happened before a message with a lower sequence number than this is published by now. Later messages
+        // must wait for the next drain, since their causes may be in a ring that has already been looked at.
+        let cutoff = header.next_sequence();
+        self.cursors.resize_with((header.rings_used.load(SeqCst) as usize).min(RINGS), RingCursor::default);
         let mut next = BinaryHeap::new();
         for index in 0..self.cursors.len() {
             let control = &header.controls[index];
-            let abandoned = control.abandoned.load(Acquire);
+            let released = control.released.load(Acquire);
             self.cursors[index].limit = control.written.0.load(Acquire);
-            match self.peek(index) {
-                Some((turn, ..)) if turn < horizon => next.push(Reverse((turn, index))),
-                None if abandoned => self.free(index),
+            match self.cursors[index].peek(&self.channel, index) {
+                Some((sequence, ..)) if sequence < cutoff => next.push(Reverse((sequence, index))),
+                None if released => self.free(index),
                 _ => {}
             }
         }
         let any = !next.is_empty();
         while let Some(Reverse((_, index))) = next.pop() {
-            let until = next.peek().map_or(horizon, |Reverse((turn, _))| *turn);
-            let mut reported = self.cursors[index].read;
-            while let Some((turn, tag, body)) = self.peek(index) {
-                if turn > until || turn >= horizon {
-                    next.extend((turn < horizon).then_some(Reverse((turn, index))));
+            let until = next.peek().map_or(cutoff, |Reverse((sequence, _))| *sequence);
+            let mut acknowledged = self.cursors[index].read;
+            while let Some((sequence, tag, body)) = self.cursors[index].peek(&self.channel, index) {
+                if sequence > until || sequence >= cutoff {
+                    next.extend((sequence < cutoff).then_some(Reverse((sequence, index))));
                     break;
                 }
                 let cursor = &mut self.cursors[index];
-                if tag == CONTINUED || !cursor.begun.is_empty() {
-                    cursor.begun.extend_from_slice(body);
+                if tag == CONTINUED || !cursor.partial.is_empty() {
+                    cursor.partial.extend_from_slice(body);
                 }
                 if tag != CONTINUED {
-                    match Message::parse(tag, if cursor.begun.is_empty() { body } else { &cursor.begun }) {
+                    match Message::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
                         Some(message) => handle(RingId(index), message)?,
                         None => self.channel.report_loss(),
                     }
-                    if !cursor.begun.is_empty() {
-                        cursor.begun = Vec::new();
+                    if !cursor.partial.is_empty() {
+                        cursor.partial = Vec::new();
                     }
                 }
                 cursor.read += body.len() as u64 + 2;
-                if cursor.read - reported >= self.channel.ring(index).1 as u64 / 4 {
-                    reported = cursor.read;
-                    self.report(index);
+                if cursor.read - acknowledged >= self.channel.ring(index).1 as u64 / 4 {
+                    acknowledged = cursor.read;
+                    self.acknowledge(index);
                 }
             }
-            self.report(index);
+            self.acknowledge(index);
         }
         Ok(any)
     }
 
-    /// Sleeps for `limit`, unless woken since the last rest.
-    pub fn rest(&self, limit: Duration) {
-        let bell = &self.channel.header.bell.0;
-        if bell.load(SeqCst) == 0 {
-            linux::wait(bell, 0, limit);
+    /// Sleeps for `limit`, unless woken since the last sleep.
+    pub fn sleep(&self, limit: Duration) {
+        let wake_flag = &self.channel.header.wake_flag.0;
+        if wake_flag.load(SeqCst) == 0 {
+            linux::wait(wake_flag, 0, limit);
         }
-        bell.store(0, SeqCst);
+        wake_flag.store(0, SeqCst);
     }
 
     /// Wakes every sender that waits, so that it sees that the channel is closed.
     pub fn release_senders(&self) {
-        (0..self.cursors.len()).for_each(|index| self.report(index));
+        (0..self.cursors.len()).for_each(|index| self.acknowledge(index));
     }
 
     /// Frees the rings of a process that had ended before the last drain began.
@@ -108,40 +105,42 @@ impl Receiver {
 
     fn free(&mut self, index: usize) {
         let control = &self.channel.header.controls[index];
-        self.cursors[index].begun = Vec::new();
-        control.abandoned.store(false, Release);
+        self.cursors[index].partial = Vec::new();
+        control.released.store(false, Release);
         control.owner.store(0, Release);
     }
 
-    fn report(&self, index: usize) {
+    /// Tells a ring's sender how far it has been read.
+    fn acknowledge(&self, index: usize) {
         let control = &self.channel.header.controls[index];
         control.read.0.store(self.cursors[index].read, SeqCst);
         if control.waiting.load(SeqCst) == 1 && control.waiting.swap(0, SeqCst) == 1 {
             linux::wake(&control.waiting);
         }
     }
+}
 
-    /// The turn, tag and body of a ring's next packet, which stay valid until the cursor past it is reported.
+impl RingCursor {
+    /// The sequence number, tag and body of the ring's next packet. The body must not be used once it is acknowledged.
     #[inline(always)]
-    fn peek(&mut self, index: usize) -> Option<(u64, u32, &'static [u64])> {
-        let (ring, words) = self.channel.ring(index);
-        let cursor = &mut self.cursors[index];
-        while cursor.read < cursor.limit {
-            let at = cursor.read as usize & (words - 1);
+    fn peek<'a>(&mut self, channel: &'a Channel, index: usize) -> Option<(u64, u32, &'a [u64])> {
+        let (ring, words) = channel.ring(index);
+        while self.read < self.limit {
+            let at = self.read as usize & (words - 1);
             // SAFETY: the word lies in the ring, and is published.
             let head = unsafe { ring.add(at).read() };
             let (tag, len) = ((head >> 32) as u32, head as u32 as usize);
             if tag == PADDING {
-                cursor.read += (words - at) as u64;
+                self.read += (words - at) as u64;
             } else if at + 2 + len <= words {
-                // SAFETY: the packet lies in the ring, and its sender leaves it alone until it is reported as read.
+                // SAFETY: the packet lies in the ring, and its sender leaves it alone until it is acknowledged.
                 return Some(unsafe {
                     (ring.add(at + 1).read(), tag, std::slice::from_raw_parts(ring.add(at + 2), len))
                 });
             } else {
                 // The app wrote over the ring.
-                self.channel.report_loss();
-                cursor.read = cursor.limit;
+                channel.report_loss();
+                self.read = self.limit;
             }
         }
         None
@@ -178,7 +177,7 @@ mod tests {
                         }
                         *count += 1;
                     }
-                    sender.abandon();
+                    sender.release();
                 });
             }
             let (mut receiver, mut expected, mut wrong) = (Receiver::new(channel), 0, 0);
@@ -190,7 +189,7 @@ mod tests {
                     Ok(())
                 };
                 if !receiver.drain(check).unwrap() {
-                    receiver.rest(std::time::Duration::from_millis(1));
+                    receiver.sleep(std::time::Duration::from_millis(1));
                 }
             }
             assert_eq!(wrong, 0);

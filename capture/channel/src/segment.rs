@@ -1,7 +1,7 @@
 //! The layout of the shared memory.
 
 use crate::linux::{self, Address};
-use crate::{ProcessKey, Token};
+use crate::message::{Printf, ProcessKey, Token};
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -12,23 +12,27 @@ pub(crate) const RINGS: usize = 2048;
 const LARGE_RINGS: usize = 16;
 const LARGE_WORDS: usize = (2 << 20) / 8;
 const SMALL_WORDS: usize = (128 << 10) / 8;
-const SIZE: usize = size_of::<Header>() + 8 * (LARGE_RINGS * LARGE_WORDS + (RINGS - LARGE_RINGS) * SMALL_WORDS);
+const SIZE: usize = size_of::<ChannelHeader>() + 8 * (LARGE_RINGS * LARGE_WORDS + (RINGS - LARGE_RINGS) * SMALL_WORDS);
 
-/// A packet is a word with its length and tag, a word with its turn, and at most this many more.
+/// A packet is a word with its length and tag, a word with its sequence number, and at most this many more.
 pub(crate) const PACKET_WORDS: usize = (40 << 10) / 8;
 /// The tag of a packet that only fills the end of a ring.
 pub(crate) const PADDING: u32 = u32::MAX;
 /// The tag of a packet whose message goes on in the next.
 pub(crate) const CONTINUED: u32 = u32::MAX - 1;
 
-/// The bit of a turn that messages of any thread may share, if they commute. Other turns are one thread's each.
+/// Marks a sequence number that any thread's messages may share, if they commute. Others belong to one thread each.
 pub(crate) const SHARED: u64 = 1;
+
+/// A ring. It stands for one thread from that thread's first note until the ring is claimed again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RingId(pub usize);
 
 /// What the user asked of a capture, as far as the shim must know.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Settings {
-    /// Whether to take snapshots round every command.
+    /// Whether to take snapshots before and after every command.
     pub full: bool,
     /// Whether each launch must be on disk before the driver sees it.
     pub sync: bool,
@@ -36,18 +40,18 @@ pub struct Settings {
 
 /// A value on cache lines of its own.
 #[repr(C, align(128))]
-pub(crate) struct Apart<T>(pub T);
+pub(crate) struct CacheAligned<T>(pub T);
 
 #[repr(C)]
-pub(crate) struct Control {
+pub(crate) struct RingControl {
     /// Words ever published.
-    pub written: Apart<AtomicU64>,
+    pub written: CacheAligned<AtomicU64>,
     /// Words ever handled.
-    pub read: Apart<AtomicU64>,
+    pub read: CacheAligned<AtomicU64>,
     /// The key of the process that has it; 0 if it is free.
     pub owner: AtomicU32,
     /// Whether its thread has ended.
-    pub abandoned: AtomicBool,
+    pub released: AtomicBool,
     /// 1 while its thread sleeps until the recorder has read on.
     pub waiting: AtomicU32,
     /// The recorder's answer to its thread's last question.
@@ -55,26 +59,27 @@ pub(crate) struct Control {
 }
 
 #[repr(C)]
-pub(crate) struct Header {
+pub(crate) struct ChannelHeader {
     settings: Settings,
     closed: AtomicBool,
     lost: AtomicBool,
+    pub has_receiver: AtomicBool,
     /// One past the highest ring ever claimed.
     pub rings_used: AtomicU32,
-    /// Orders messages across threads. It rises whenever another thread than the last one speaks.
-    pub turn: Apart<AtomicU64>,
+    /// Orders messages across threads. It rises whenever another thread than the last one sends.
+    pub sequence: CacheAligned<AtomicU64>,
     /// 1 if a sender wants the recorder awake.
-    pub bell: Apart<AtomicU32>,
+    pub wake_flag: CacheAligned<AtomicU32>,
     processes: AtomicU32,
     tokens: AtomicU64,
-    pub controls: [Control; RINGS],
+    pub controls: [RingControl; RINGS],
 }
 
-impl Header {
-    /// Begins a turn that is later than all so far, and not shared.
-    pub fn take_turn(&self) -> u64 {
-        let next = |turn| (turn | SHARED) + 1;
-        let (Ok(last) | Err(last)) = self.turn.0.fetch_update(SeqCst, SeqCst, |turn| Some(next(turn)));
+impl ChannelHeader {
+    /// Takes a sequence number that is higher than all so far, and not shared.
+    pub fn next_sequence(&self) -> u64 {
+        let next = |sequence| (sequence | SHARED) + 1;
+        let (Ok(last) | Err(last)) = self.sequence.0.fetch_update(SeqCst, SeqCst, |sequence| Some(next(sequence)));
         next(last)
     }
 }
@@ -82,7 +87,7 @@ impl Header {
 /// One process's view of the shared memory. It stays mapped for the life of the process.
 #[derive(Clone, Copy)]
 pub struct Channel {
-    pub(crate) header: &'static Header,
+    pub(crate) header: &'static ChannelHeader,
     rings: *mut u64,
 }
 
@@ -95,20 +100,22 @@ impl Channel {
     /// Makes a channel.
     pub fn create(settings: Settings) -> io::Result<(Self, Address)> {
         let (address, memory) = linux::create(SIZE)?;
-        // SAFETY: nobody else knows of the memory yet, and the settings are the header's first field.
-        unsafe { memory.cast::<Settings>().write(settings) };
-        Ok((Self::over(memory), address))
+        // SAFETY: the segment has `SIZE` bytes, nobody else knows of it yet, and the settings are its first field.
+        unsafe {
+            memory.cast::<Settings>().write(settings);
+            Ok((Self::over(memory), address))
+        }
     }
 
     /// Joins the channel that a recorder made.
     pub fn attach(address: Address) -> io::Result<Self> {
-        linux::attach(address).map(Self::over)
+        // SAFETY: `attach` checks the size, and only `create` makes an `Address`.
+        linux::attach(address, SIZE).map(|memory| unsafe { Self::over(memory) })
     }
 
-    fn over(memory: *mut u8) -> Self {
-        linux::hide_from_dumps(memory, SIZE);
-        // SAFETY: the memory is aligned to a page, `SIZE` bytes long and never unmapped; zeros are a valid header.
-        unsafe { Self { header: &*memory.cast(), rings: memory.add(size_of::<Header>()).cast() } }
+    unsafe fn over(memory: *mut u8) -> Self {
+        // SAFETY: the caller passes a channel's segment, which is never unmapped. Zeros are a valid header.
+        unsafe { Self { header: &*memory.cast(), rings: memory.add(size_of::<ChannelHeader>()).cast() } }
     }
 
     /// A ring's first word and its length, which is a power of two.
@@ -136,15 +143,15 @@ impl Channel {
         self.header.closed.load(Relaxed)
     }
 
-    /// Ends the recorder's rest, or keeps it from the next. It is safe in a signal handler.
+    /// Wakes the recorder, or cancels its next sleep. It is safe in a signal handler.
     pub fn wake_recorder(&self) {
-        if self.header.bell.0.swap(1, SeqCst) == 0 {
-            linux::wake(&self.header.bell.0);
+        if self.header.wake_flag.0.swap(1, SeqCst) == 0 {
+            linux::wake(&self.header.wake_flag.0);
         }
     }
 
     /// Answers the [`Note::AskPrintf`](crate::Note::AskPrintf) that is being handled.
-    pub fn answer_printf(&self, ring: crate::RingId, answer: crate::Printf) {
+    pub fn answer_printf(&self, ring: RingId, answer: Printf) {
         self.header.controls[ring.0].answer.store(answer as u32, SeqCst);
     }
 

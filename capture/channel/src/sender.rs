@@ -1,7 +1,7 @@
 //! A thread's end of its ring.
 
 use crate::message::{BLOCK, ENTER, NOTE, RETURN};
-use crate::segment::{CONTINUED, Control, PACKET_WORDS, PADDING, SHARED};
+use crate::segment::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
 use crate::{Bytes, Channel, Digest, Note, Packer, Printf, ProcessKey, SLOTS, linux};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 /// How long to wait for the recorder before asking whether it still lives.
-const PATIENCE: Duration = Duration::from_millis(100);
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The ring that last sent a cheap call on each object. Objects that share a place only lose some speed.
 static LAST_USERS: [AtomicPtr<u64>; 1024] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 1024];
@@ -17,15 +17,15 @@ static LAST_USERS: [AtomicPtr<u64>; 1024] = [const { AtomicPtr::new(std::ptr::nu
 /// Sends one thread's messages. It waits while the recorder lags, and drops them once the recorder is gone.
 pub struct Sender {
     channel: Channel,
-    control: &'static Control,
+    control: &'static RingControl,
     ring: *mut u64,
     words: usize,
     written: u64,
     /// What the recorder had read when last asked. Asking costs a cache miss.
     read: u64,
     /// When `written` passes this, the recorder is woken.
-    next_bell: u64,
-    turn: u64,
+    next_wake: u64,
+    sequence: u64,
     recorder_lives: fn() -> bool,
     packer: Packer,
     /// The digests that the recorder holds in each of this thread's slots.
@@ -35,19 +35,19 @@ pub struct Sender {
 impl Sender {
     /// Claims a free ring, if there is one.
     pub fn claim(channel: Channel, process: ProcessKey, recorder_lives: fn() -> bool) -> Option<Self> {
-        let take = |control: &Control| control.owner.compare_exchange(0, process.0, SeqCst, Relaxed).is_ok();
+        let take = |control: &RingControl| control.owner.compare_exchange(0, process.0, SeqCst, Relaxed).is_ok();
         let index = channel.header.controls.iter().position(take)?;
         channel.header.rings_used.fetch_max(index as u32 + 1, SeqCst);
         let (control, (ring, words)) = (&channel.header.controls[index], channel.ring(index));
         let written = control.written.0.load(Acquire);
-        let (read, next_bell, packer) = (written, written, Packer::default());
-        let (turn, slots) = (u64::MAX - 1, Default::default());
-        Some(Self { channel, control, ring, words, written, read, next_bell, turn, recorder_lives, packer, slots })
+        let (read, next_wake, packer) = (written, written, Packer::default());
+        let (sequence, slots) = (u64::MAX - 1, Default::default());
+        Some(Self { channel, control, ring, words, written, read, next_wake, sequence, recorder_lives, packer, slots })
     }
 
     /// Gives the ring back, once the recorder has emptied it.
-    pub fn abandon(self) {
-        self.control.abandoned.store(true, Release);
+    pub fn release(self) {
+        self.control.released.store(true, Release);
     }
 
     /// Sends a call's entry.
@@ -80,8 +80,8 @@ impl Sender {
         self.send_words(RETURN, [status as u64], true);
     }
 
-    /// The same bytes, told by how they differ from those last abridged under this key. They must be sent next.
-    pub fn abridge(&mut self, key: u64, bytes: &Bytes) -> Bytes {
+    /// The same bytes, as their difference from the last ones under this key. The result must be sent next.
+    pub fn as_delta(&mut self, key: u64, bytes: &Bytes) -> Bytes {
         const FEW: usize = 64;
         let (len, digests) = match bytes {
             Bytes::Blocks(len, digests) if digests.len() > FEW => (*len, digests),
@@ -191,27 +191,29 @@ impl Sender {
 
     #[inline(always)]
     fn publish(&mut self, tag: u32, words: usize, commutes: bool) {
-        // A message that happens after another thread's finds that the turn has moved, and takes a later one.
-        let turn = match self.channel.header.turn.0.load(SeqCst) {
-            turn if turn == self.turn || commutes && turn & SHARED != 0 => turn,
-            _ if commutes => self.channel.header.turn.0.fetch_or(SHARED, SeqCst) | SHARED,
+        // A message that happens after another thread's finds that the sequence number has moved, and takes a later one.
+        let sequence = match self.channel.header.sequence.0.load(SeqCst) {
+            sequence if sequence == self.sequence || commutes && sequence & SHARED != 0 => sequence,
+            _ if commutes => self.channel.header.sequence.0.fetch_or(SHARED, SeqCst) | SHARED,
             _ => {
-                self.turn = self.channel.header.take_turn();
-                self.turn
+                self.sequence = self.channel.header.next_sequence();
+                self.sequence
             }
         };
         // SAFETY: `reserve` left these two words before the body.
-        unsafe { self.ring.add(self.position()).cast::<[u64; 2]>().write([u64::from(tag) << 32 | words as u64, turn]) };
+        unsafe {
+            self.ring.add(self.position()).cast::<[u64; 2]>().write([u64::from(tag) << 32 | words as u64, sequence])
+        };
         self.written += words as u64 + 2;
         self.control.written.0.store(self.written, Release);
-        if self.written >= self.next_bell {
-            self.ring_bell();
+        if self.written >= self.next_wake {
+            self.wake_recorder();
         }
     }
 
     #[cold]
-    fn ring_bell(&mut self) {
-        self.next_bell = self.written + self.words as u64 / 4;
+    fn wake_recorder(&mut self) {
+        self.next_wake = self.written + self.words as u64 / 4;
         self.channel.wake_recorder();
     }
 
@@ -225,9 +227,9 @@ impl Sender {
                 self.control.waiting.store(0, Relaxed);
                 return self.read >= target;
             }
-            self.ring_bell();
-            linux::wait(&self.control.waiting, 1, PATIENCE);
-            if linux::now() - asked >= PATIENCE.as_micros() as u64 {
+            self.wake_recorder();
+            linux::wait(&self.control.waiting, 1, LIVENESS_INTERVAL);
+            if linux::now() - asked >= LIVENESS_INTERVAL.as_micros() as u64 {
                 asked = linux::now();
                 if !(self.recorder_lives)() {
                     self.channel.report_loss();

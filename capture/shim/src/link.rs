@@ -158,7 +158,7 @@ fn connect(driver: Option<&Driver>) -> Option<&'static mut Sender> {
 pub fn end_thread() {
     if let Some(sender) = THREAD.with(|thread| thread.sender.take()) {
         // SAFETY: `connect` leaked the box, and this was the only reference to it.
-        unsafe { Box::from_raw(sender) }.abandon();
+        unsafe { Box::from_raw(sender) }.release();
     }
 }
 

@@ -6,7 +6,7 @@ use crate::driver::Driver;
 use crate::memory::{Exposure, Extent, Storage};
 use crate::objects::{Queue, state};
 use clreplay_channel::Digest;
-use clreplay_fingerprint::{Holder, Region, Scanner, pays};
+use clreplay_fingerprint::{MemoryHandle, Region, Scanner, is_worthwhile};
 use clreplay_format::functions::*;
 use clreplay_format::{Function, Kind, Returns, Status};
 use opencl_sys as cl;
@@ -68,16 +68,19 @@ pub fn suits(driver: &Driver, queue: &Queue, extent: &Extent) -> bool {
         }
         Storage::Image(_) => false,
     };
-    is_linear && pays(queue.device_type, extent.len()) && owner.exposure == Exposure::None && !owner.is_exposed()
+    is_linear
+        && is_worthwhile(queue.device_type, extent.len())
+        && owner.exposure == Exposure::None
+        && !owner.is_exposed()
 }
 
 /// The contents of an extent that [`suits`], and that no command is writing. `None` if it must be read whole.
 pub fn contents(driver: &Driver, queue: &Queue, extent: &Extent) -> Option<Contents> {
     let holder = match (extent.owner.storage, extent.owner.handle) {
         (Storage::Buffer, buffer) => {
-            Holder::Buffer(buffer, driver.number(&clGetMemObjectInfo, &[buffer], cl::CL_MEM_FLAGS)?)
+            MemoryHandle::Buffer(buffer, driver.number(&clGetMemObjectInfo, &[buffer], cl::CL_MEM_FLAGS)?)
         }
-        (_, address) => Holder::Svm(address),
+        (_, address) => MemoryHandle::Svm(address),
     };
     let slot = state().contexts.get_mut(&queue.context)?.scanners.insert(queue.device, None);
     // SAFETY: the queue keeps its context alive, and has the device. One context has one driver.

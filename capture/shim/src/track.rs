@@ -9,7 +9,7 @@ use crate::link::{self, Name};
 use crate::memory::Owner;
 use crate::objects::{self, Argument, CommandBuffer, Queue, state};
 use crate::{app_memory, command, describe, linux, making, printing};
-use clreplay_channel::{Note, Printf, pointer_list};
+use clreplay_channel::{Note, Printf, is_pointer_list};
 use clreplay_format::functions::*;
 use clreplay_format::{Action, Key, Kind, Returns, Role};
 use opencl_sys as cl;
@@ -162,7 +162,7 @@ pub fn after(call: &mut Call) {
             let copy = state.kernels.get(&first).cloned().unwrap_or_default();
             state.kernels.insert(call.result, copy);
         }
-        Action::SetExecInfo if pointer_list(call.arg(Key::param_name)) => {
+        Action::SetExecInfo if is_pointer_list(call.arg(Key::param_name)) => {
             let pointers = app_memory::words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
             state()
                 .kernels

@@ -1,6 +1,6 @@
-//! The ids that stand for one process's addresses.
+//! Maps one process's handles and pointers to the ids that the trace uses.
 
-use super::programs::{Kernel, Program};
+use super::kernels::{KernelParams, ProgramSources};
 use clreplay_channel::Token;
 use clreplay_format::{CallIndex, Kind, ObjectId, Pointer};
 use rustc_hash::FxHashMap;
@@ -9,72 +9,70 @@ use std::rc::Rc;
 
 /// What is known of the object at an address.
 #[derive(Clone)]
-pub struct Object {
+pub struct KnownHandle {
     pub id: ObjectId,
     pub kind: Kind,
-    pub detail: Detail,
+    pub detail: HandleDetail,
 }
 
 #[derive(Clone)]
-pub enum Detail {
+pub enum HandleDetail {
     None,
     /// No recorded call returned it.
-    Stray,
+    Unrecorded,
     /// The command whose event it is, until that is known to have failed.
     Event(CallIndex),
-    Program(Rc<Program>),
-    Kernel(Rc<Kernel>),
+    Program(Rc<ProgramSources>),
+    Kernel(Rc<KernelParams>),
 }
 
 /// What a token names.
 #[derive(Clone)]
-pub enum Named {
-    Call(NamedCall),
+pub enum TokenTarget {
+    /// A call, with the devices whose build it has a fact for.
+    Call(CallIndex, Vec<ObjectId>),
     Memory(ObjectId),
-}
-
-#[derive(Clone)]
-pub struct NamedCall {
-    pub index: CallIndex,
-    /// The devices whose build it has a fact for.
-    pub built: Vec<ObjectId>,
 }
 
 /// An object keeps its id after its release, until its address is reused. So the table is as large as the app's heap
 /// has been, not as the trace is long.
 #[derive(Clone, Default)]
-pub struct Objects {
-    handles: FxHashMap<u64, Object>,
+pub struct ProcessIds {
+    handles: FxHashMap<u64, KnownHandle>,
     /// A mapped pointer can equal a handle.
     mappings: FxHashMap<u64, ObjectId>,
     /// Each allocation's id and size, by its address.
     pub allocations: BTreeMap<u64, (ObjectId, u64)>,
-    pub named: FxHashMap<Token, Named>,
+    pub tokens: FxHashMap<Token, TokenTarget>,
 }
 
 /// One process's table, with the trace's counter of ids.
-pub struct Ids<'a> {
-    pub objects: &'a mut Objects,
+pub struct IdSource<'a> {
+    pub objects: &'a mut ProcessIds,
     pub last: &'a mut u64,
 }
 
-impl Objects {
+impl ProcessIds {
     #[inline]
-    pub fn get(&self, address: u64) -> Option<&Object> {
+    pub fn get(&self, address: u64) -> Option<&KnownHandle> {
         self.handles.get(&address)
     }
 
-    pub fn detail_mut(&mut self, address: u64) -> Option<&mut Detail> {
+    pub fn detail_mut(&mut self, address: u64) -> Option<&mut HandleDetail> {
         self.handles.get_mut(&address).map(|object| &mut object.detail)
     }
 
-    pub fn program(&self, address: u64) -> Option<Rc<Program>> {
-        if let Detail::Program(program) = &self.get(address)?.detail { Some(program.clone()) } else { None }
+    pub fn call(&self, token: Token) -> Option<CallIndex> {
+        if let TokenTarget::Call(index, _) = self.tokens.get(&token)? { Some(*index) } else { None }
+    }
+
+    pub fn program(&self, address: u64) -> Option<Rc<ProgramSources>> {
+        if let HandleDetail::Program(program) = &self.get(address)?.detail { Some(program.clone()) } else { None }
     }
 
     #[inline]
-    pub fn kernel(&self, address: u64) -> Option<&Rc<Kernel>> {
-        if let Detail::Kernel(kernel) = &self.get(address)?.detail { Some(kernel) } else { None }
+    pub fn kernel(&self, address: u64) -> Option<&Rc<KernelParams>> {
+        if let HandleDetail::Kernel(kernel) = &self.get(address)?.detail { Some(kernel) } else { None }
     }
 
     pub fn pointer(&self, address: u64) -> Option<Pointer> {
@@ -83,7 +81,7 @@ impl Objects {
     }
 }
 
-impl Ids<'_> {
+impl IdSource<'_> {
     pub fn fresh(&mut self) -> ObjectId {
         *self.last += 1;
         ObjectId(*self.last)
@@ -97,25 +95,25 @@ impl Ids<'_> {
             Kind::Mapping => self.objects.mappings.get(&address).copied(),
             _ => self.objects.get(address).map(|object| object.id),
         };
-        known.unwrap_or_else(|| self.made(kind, address, Detail::Stray))
+        known.unwrap_or_else(|| self.made(kind, address, HandleDetail::Unrecorded))
     }
 
     /// The id of a handle that the driver gave as one of this kind.
     pub fn found(&mut self, kind: Kind, address: u64) -> ObjectId {
         match self.objects.get(address) {
-            Some(object) if object.kind != kind && !matches!(object.detail, Detail::Stray) => {
-                self.made(kind, address, Detail::None)
+            Some(object) if object.kind != kind && !matches!(object.detail, HandleDetail::Unrecorded) => {
+                self.made(kind, address, HandleDetail::None)
             }
             _ => self.of(kind, address),
         }
     }
 
     /// A new id for a new object.
-    pub fn made(&mut self, kind: Kind, address: u64, detail: Detail) -> ObjectId {
+    pub fn made(&mut self, kind: Kind, address: u64, detail: HandleDetail) -> ObjectId {
         let id = self.fresh();
         match kind {
             Kind::Mapping => drop(self.objects.mappings.insert(address, id)),
-            _ => drop(self.objects.handles.insert(address, Object { id, kind, detail })),
+            _ => drop(self.objects.handles.insert(address, KnownHandle { id, kind, detail })),
         }
         id
     }

@@ -1,36 +1,38 @@
 //! Turns the shim's messages into a trace's records.
 
-mod argument;
 mod calls;
 mod decode;
 mod ids;
+mod kernels;
 mod notes;
 mod programs;
+mod set_arg;
+mod thread;
 
-use crate::linux::Watched;
-use crate::{Options, Report};
-use calls::Thread;
+use crate::linux::ProcessWatch;
+use crate::options::{Options, Report};
 use clreplay_channel::{Channel, Message, Note, ProcessKey, RingId, now};
-use clreplay_format::{
-    CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, Text, ThreadId, Time, Writer,
-};
-use ids::Objects;
-use programs::Programs;
+use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, Text};
+use clreplay_format::{ThreadId, Time, Writer};
+use ids::ProcessIds;
+use programs::KnownBinaries;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use thread::RecordedThread;
 
 /// Room kept under `--max-size` for the end of the trace.
-const CLOSING_ROOM: u64 = 16 << 10;
+const END_RESERVE: u64 = 16 << 10;
 
 /// A process that has called OpenCL. It is kept after its end, since a child that it forked may yet make a first call.
-struct Process {
+#[derive(Default)]
+struct RecordedProcess {
     id: ProcessId,
     /// `None` once it has ended.
-    watched: Option<Watched>,
-    objects: Objects,
+    watched: Option<ProcessWatch>,
+    objects: ProcessIds,
     last_call: Option<CallIndex>,
     /// The thread that called `exit`, and the status.
     exit: Option<(ThreadId, i32)>,
@@ -38,31 +40,37 @@ struct Process {
     examined: bool,
 }
 
+/// What the user is told at the end, beyond the trace's summary.
+#[derive(Default)]
+struct CaptureFindings {
+    /// The apps whose program caches were bypassed.
+    bypassed: BTreeSet<&'static str>,
+    /// Whether any call for platforms has succeeded, once there has been one.
+    has_platform: Option<bool>,
+    /// The types of device that the app asked for and did not find.
+    missing_device_types: BTreeSet<u64>,
+}
+
 pub struct Recorder {
     writer: Writer,
     channel: Channel,
+    options: Options,
     /// When the capture began, on the shim's clock.
     began: u64,
-    keep_caches: bool,
-    max_size: Option<u64>,
-    full: bool,
-    complete: bool,
+    is_at_max_size: bool,
+    has_lost: bool,
     /// By ring.
-    threads: Vec<Option<Thread>>,
+    threads: Vec<Option<RecordedThread>>,
     thread_count: u32,
-    processes: Vec<Process>,
-    places: FxHashMap<ProcessKey, usize>,
+    processes: Vec<RecordedProcess>,
+    process_indexes: FxHashMap<ProcessKey, usize>,
     /// The processes that `exec` has ended, whose rings are still taken.
     replaced: Vec<ProcessKey>,
     last_id: u64,
-    programs: Programs,
+    binaries: KnownBinaries,
     /// The limitations that have been written.
-    said: FxHashSet<String>,
-    detours: BTreeSet<&'static str>,
-    /// Whether any call for platforms has failed, and whether any has succeeded.
-    platform_queries: (bool, bool),
-    /// The types of device that the app asked for and did not find.
-    missing_device_types: BTreeSet<u64>,
+    limitations: FxHashSet<String>,
+    findings: CaptureFindings,
 }
 
 impl Recorder {
@@ -70,56 +78,52 @@ impl Recorder {
         let mut writer = Writer::new(file)?;
         writer.record(&Record::Origin(origin))?;
         writer.flush()?;
-        let (threads, processes, places, programs, said, detours) = Default::default();
-        let Options { keep_caches, max_size, .. } = *options;
+        let (threads, processes, process_indexes, binaries, limitations, findings) = Default::default();
         Ok(Self {
             writer,
             channel,
+            options: options.clone(),
             began,
-            keep_caches,
-            max_size,
-            full: false,
-            complete: true,
+            is_at_max_size: false,
+            has_lost: false,
             threads,
             thread_count: 0,
             processes,
-            places,
+            process_indexes,
             replaced: Vec::new(),
             last_id: 0,
-            programs,
-            said,
-            detours,
-            platform_queries: (false, false),
-            missing_device_types: BTreeSet::new(),
+            binaries,
+            limitations,
+            findings,
         })
     }
 
     /// Acts on one message.
     #[inline]
     pub fn take(&mut self, ring: RingId, message: Message) -> io::Result<()> {
-        if self.max_size.is_some() && !self.has_room(&message)? {
+        if self.options.max_size.is_some() && !self.has_room(&message)? {
             return Ok(());
         }
         let taken = match message {
-            Message::Enter(function, fields) => self
-                .enter_argument(ring, function, fields.clone())
-                .unwrap_or_else(|| self.enter(ring, function, fields)),
+            Message::Enter(function, fields) => {
+                self.enter_set_arg(ring, function, fields.clone()).unwrap_or_else(|| self.enter(ring, function, fields))
+            }
             Message::Return(fields) => {
-                self.leave_argument(ring, fields.clone()).unwrap_or_else(|| self.leave(ring, fields))
+                self.leave_set_arg(ring, fields.clone()).unwrap_or_else(|| self.leave(ring, fields))
             }
             Message::Block(block) => self.writer.block(block).map(drop),
             Message::Note(note) => self.note(ring, *note),
         };
         match taken {
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                self.lose(&format!("a record was left out: {error}"))
+                self.lose(&format!("a call, or some of its data, could not be written to the trace: {error}"))
             }
             taken => taken,
         }
     }
 
     fn has_room(&mut self, message: &Message) -> io::Result<bool> {
-        let limit = self.max_size.unwrap_or(u64::MAX).saturating_sub(CLOSING_ROOM);
+        let limit = self.options.max_size.unwrap_or(u64::MAX).saturating_sub(END_RESERVE);
         let coming = match message {
             Message::Block(block) => block.len() as u64,
             Message::Note(note) => match &**note {
@@ -128,25 +132,25 @@ impl Recorder {
             },
             _ => 0,
         };
-        if !self.full && self.writer.size() + coming > limit {
+        if !self.is_at_max_size && self.writer.size() + coming > limit {
             // Until it is flushed, the size is only a bound. Flushing for ever smaller gains would bloat the file.
             self.writer.flush()?;
             if self.writer.size() + coming + (limit / 64).min(1 << 20) > limit {
-                self.full = true;
+                self.is_at_max_size = true;
                 let calls = self.writer.summary().calls;
                 self.lose(&format!("recording stopped after {calls} calls, at the size limit: capture with a larger --max-size to get the rest"))?;
             }
         }
-        Ok(!self.full)
+        Ok(!self.is_at_max_size)
     }
 
     /// Whether the trace has reached its largest size.
     pub fn is_full(&self) -> bool {
-        self.full
+        self.is_at_max_size
     }
 
     pub fn has_open_calls(&self) -> bool {
-        self.threads.iter().flatten().any(Thread::is_in_call)
+        self.threads.iter().flatten().any(RecordedThread::is_in_call)
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -162,8 +166,8 @@ impl Recorder {
     }
 
     /// Writes a limitation, once.
-    fn limit(&mut self, call: Option<CallIndex>, shapes_results: bool, message: &str) -> io::Result<()> {
-        if !self.said.insert(message.to_owned()) {
+    fn limitation(&mut self, call: Option<CallIndex>, shapes_results: bool, message: &str) -> io::Result<()> {
+        if !self.limitations.insert(message.to_owned()) {
             return Ok(());
         }
         self.writer.record(&Record::Limitation(Limitation { call, shapes_results, message: message.into() }))
@@ -181,32 +185,29 @@ impl Recorder {
 
     /// Says that something was dropped, no earlier than this call.
     pub fn lose_since(&mut self, call: Option<CallIndex>, message: &str) -> io::Result<()> {
-        self.complete = false;
-        self.limit(Some(call.unwrap_or_default()), true, message)
+        self.has_lost = true;
+        self.limitation(Some(call.unwrap_or_default()), true, message)
     }
 
     /// Says that this program of the command's has OpenCL, but not the shim.
-    pub fn note_escape(&mut self, program: &Text) -> io::Result<()> {
-        let lack = "loaded OpenCL with its environment cleared, so any calls that it made are missing";
-        self.limit(None, false, &format!("{program} {lack}: let it keep LD_PRELOAD and OPENCL_LAYERS"))
+    pub fn note_missing_shim(&mut self, program: &Text) -> io::Result<()> {
+        self.limitation(None, false, &format!("{program} loaded OpenCL with its environment cleared, so its calls are not in the trace: let it keep LD_PRELOAD and OPENCL_LAYERS"))
     }
 
     /// The processes that have ended but have no record of it, given the recorder's children that have.
     pub fn ended_processes(&mut self, reaped: &[(u32, Ending)]) -> Vec<(ProcessKey, Option<Ending>)> {
-        let ended = |watched: &Watched| {
+        let ended = |watched: &ProcessWatch| {
             reaped.iter().find(|child| child.0 == watched.pid).map(|child| Some(child.1)).or_else(|| watched.end())
         };
-        let gone = self
-            .places
-            .iter()
-            .filter_map(|(key, place)| Some((*key, ended(self.processes[*place].watched.as_ref()?)?)));
+        let watched = |place: usize| self.processes[place].watched.as_ref();
+        let gone = self.process_indexes.iter().filter_map(|(key, place)| Some((*key, ended(watched(*place)?)?)));
         gone.chain(self.replaced.drain(..).map(|key| (key, None))).collect()
     }
 
     pub fn end_process(&mut self, key: ProcessKey, ending: Option<Ending>) -> io::Result<()> {
-        let (time, place) = (self.time(now()), self.places[&key]);
+        let (time, place) = (self.time(now()), self.process_indexes[&key]);
         let process = &mut self.processes[place];
-        if process.watched.take().is_none() || self.full {
+        if process.watched.take().is_none() || self.is_at_max_size {
             return Ok(());
         }
         self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));
@@ -216,24 +217,19 @@ impl Recorder {
     }
 
     /// Says that processes of the command's are still running.
-    pub fn note_survivors(&mut self) -> io::Result<()> {
-        const ADVICE: &str = "to record it all, capture a command that waits for it";
+    pub fn note_running_processes(&mut self) -> io::Result<()> {
+        let lack = "outlived the command, so any OpenCL calls that it made later are not in the trace: capture a command that waits for it";
         match self.processes.iter().find_map(|process| process.watched.as_ref()).map(|watched| watched.pid) {
-            Some(pid) => {
-                self.lose(&format!("process {pid} outlived the command, and its later calls are missing: {ADVICE}"))
-            }
-            None => self.limit(
-                None,
-                false,
-                &format!("a process outlived the command, and any calls that it made later are missing: {ADVICE}"),
-            ),
+            Some(pid) => self.lose(&format!("process {pid} {lack}")),
+            None => self.limitation(None, false, &format!("a child process {lack}")),
         }
     }
 
     pub fn finish(self, path: PathBuf, ending: Ending) -> io::Result<Report> {
-        let end = End { ending: Some(ending), complete: self.complete, time: self.time(now()) };
-        let (detours, found_no_platform) = (self.detours.into_iter().collect(), self.platform_queries == (true, false));
-        let missing_device_types = self.missing_device_types.into_iter().collect();
+        let end = End { ending: Some(ending), complete: !self.has_lost, time: self.time(now()) };
+        let CaptureFindings { bypassed, has_platform, missing_device_types } = self.findings;
+        let (detours, found_no_platform) = (bypassed.into_iter().collect(), has_platform == Some(false));
+        let missing_device_types = missing_device_types.into_iter().collect();
         Ok(Report { path, summary: self.writer.finish(end)?, ending, detours, found_no_platform, missing_device_types })
     }
 }

@@ -5,7 +5,7 @@
 use super::Player;
 use super::contents::BLOCK;
 use crate::driver::Driver;
-use clreplay_fingerprint::{Holder, Region, Scanner, pays};
+use clreplay_fingerprint::{MemoryHandle, Region, Scanner, is_worthwhile};
 use clreplay_format::{Blob, BlockId, Function, Kind, ObjectId, Ranges, Status, Storage};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -39,7 +39,7 @@ impl Player<'_> {
     pub(super) fn stale(&mut self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Option<Ranges> {
         self.with_scanner(owner, offset, data, |scanner, driver, region| {
             // SAFETY: `with_scanner` vouches for the region.
-            let held = unsafe { scanner.recognise(driver, region) }?;
+            let held = unsafe { scanner.look_up(driver, region) }?;
             let blocks = held.iter().copied().zip(data.blocks()).zip(region.range.clone().step_by(Blob::BLOCK_SIZE));
             let wrong = blocks.filter(|((held, expected), _)| *held != Some(*expected));
             Ok(wrong.flat_map(|(_, start)| parts.within(start..start + BLOCK)).collect())
@@ -54,7 +54,7 @@ impl Player<'_> {
         let places = data.blocks().skip((start / BLOCK) as usize).zip((start..).step_by(Blob::BLOCK_SIZE));
         for (block, (id, at)) in bytes.chunks(Blob::BLOCK_SIZE).zip(places) {
             if self.trace.matches(data, at, block) == Ok(true) {
-                scanner.learn(block, id);
+                scanner.remember(block, id);
             }
         }
     }
@@ -76,11 +76,11 @@ impl Player<'_> {
     ) -> Option<T> {
         // Once there are allocations, memory may hold pointers, whose bytes here are not the trace's.
         let applies = matches!(data, Blob::Blocks { .. }) && self.relocations.to_here.is_empty() && !self.by_maps;
-        if !applies || !pays(self.limit(cl::CL_DEVICE_TYPE), data.len()) {
+        if !applies || !is_worthwhile(self.limit(cl::CL_DEVICE_TYPE), data.len()) {
             return None;
         }
         let memory = self.state.memory(owner).filter(|memory| matches!(memory.storage, Storage::Buffer))?;
-        let holder = Holder::Buffer(self.handle(None, owner).ok()?, memory.flags);
+        let holder = MemoryHandle::Buffer(self.handle(None, owner).ok()?, memory.flags);
         let id = self.context_of(owner);
         let context = self.handle(Some(Kind::Context), id).ok()?;
         let driver = &self.driver;

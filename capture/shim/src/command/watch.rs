@@ -42,7 +42,7 @@ pub fn snapshot(call: &Name, extent: &Extent, moment: Moment, contents: &Content
     extent.learn_pointers(contents);
     let (call, object, offset) = (call.0, extent.owner.name.0, extent.range.start);
     link::with_sender(|sender| {
-        let bytes = sender.abridge(object.0 ^ offset, &contents.bytes);
+        let bytes = sender.as_delta(object.0 ^ offset, &contents.bytes);
         sender.note(&Note::Snapshot { call, object, offset, moment, bytes });
     });
 }

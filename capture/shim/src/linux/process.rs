@@ -2,7 +2,7 @@
 
 use super::{files, keeping_errno, own_path, stand_in};
 use crate::{command, contents, link, objects, printing};
-use clreplay_channel::{Briefing, Channel, Note, caches};
+use clreplay_channel::{Channel, Note, ShimConfig, caches};
 use std::cell::Cell;
 use std::ffi::{CStr, OsStr, c_void};
 use std::fs::File;
@@ -22,8 +22,8 @@ fn own_file() -> Option<&'static Path> {
     own_path().map(|path| Path::new(OsStr::from_bytes(path.to_bytes())))
 }
 
-fn briefing() -> Option<Briefing> {
-    Briefing::read(&File::open(own_file()?).ok()?)
+fn briefing() -> Option<ShimConfig> {
+    ShimConfig::read(&File::open(own_file()?).ok()?)
 }
 
 #[used]

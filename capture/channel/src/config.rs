@@ -1,4 +1,4 @@
-//! What the shim must know before it has the channel.
+//! The shim's configuration: what it must know before it has the channel.
 //!
 //! It is appended to the shim's own file, since variables would not survive every wrapper script.
 
@@ -9,7 +9,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 
 /// The end of the shim's file.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Briefing {
+pub struct ShimConfig {
     /// Where the channel is.
     pub channel: Address,
     /// `OPENCL_LAYERS`, as the recorder set it.
@@ -18,7 +18,7 @@ pub struct Briefing {
     pub empty_folder: Option<Vec<u8>>,
 }
 
-impl Briefing {
+impl ShimConfig {
     /// Appends it to a file, followed by its length.
     pub fn append(&self, mut file: &File) -> io::Result<()> {
         let bytes = bincode::serde::encode_to_vec(self, bincode::config::legacy()).map_err(io::Error::other)?;

@@ -32,9 +32,9 @@ impl Hash for Fingerprint {
     }
 }
 
-pub struct Key(Box<[u32; WORDS + SHIFT * (LANES - 1)]>);
+pub struct HashKey(Box<[u32; WORDS + SHIFT * (LANES - 1)]>);
 
-impl Key {
+impl HashKey {
     pub fn random() -> Self {
         let secret = RandomState::new();
         Self(Box::new(std::array::from_fn(|at| secret.hash_one(at) as u32)))
@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     /// Asserts that an edit changes every lane, on a random block and on a very regular one.
-    fn changes_every_lane(key: &Key, edit: impl Fn(&mut [u32])) {
+    fn changes_every_lane(key: &HashKey, edit: impl Fn(&mut [u32])) {
         let of = |words: &[u32]| {
             let bytes: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
             key.fingerprint(bytes[..].try_into().unwrap()).0
@@ -73,9 +73,9 @@ mod tests {
         }
     }
 
-    fn seeded(seed: u64) -> Key {
+    fn seeded(seed: u64) -> HashKey {
         let hasher = std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::default();
-        Key(Box::new(std::array::from_fn(|at| hasher.hash_one((seed, at)) as u32)))
+        HashKey(Box::new(std::array::from_fn(|at| hasher.hash_one((seed, at)) as u32)))
     }
 
     const PLACES: [(usize, usize); 7] = [(0, 1), (0, 2), (1, 3), (0, 4), (5, 261), (64, 4160), (0, WORDS - 1)];
@@ -104,6 +104,6 @@ mod tests {
 
     #[test]
     fn each_key_is_new() {
-        assert_ne!(Key::random().fingerprint(&[0; BLOCK]), Key::random().fingerprint(&[0; BLOCK]));
+        assert_ne!(HashKey::random().fingerprint(&[0; BLOCK]), HashKey::random().fingerprint(&[0; BLOCK]));
     }
 }

@@ -1,0 +1,46 @@
+//! A fast path for `clSetKernelArg`, the commonest call by far, that reuses one record for each thread.
+
+use super::Recorder;
+use super::decode::ArgDecoder;
+use super::ids::IdSource;
+use clreplay_channel::{Fields, RingId};
+use clreplay_format::{Action, Enter, Function, FunctionId, Key, Kind, ObjectId, Return, Status, Value};
+use std::io;
+
+impl Recorder {
+    /// `None` for another function, and for an unusual call of this one, which are recorded as the table says.
+    #[inline]
+    pub(super) fn enter_set_arg(&mut self, ring: RingId, id: FunctionId, mut fields: Fields) -> Option<io::Result<()>> {
+        Function::by_id(id).filter(|function| function.action == Action::SetArg && function.takes(Key::arg_size))?;
+        let thread = self.threads.get_mut(ring.0)?.as_mut().filter(|thread| thread.open_set_arg.is_none())?;
+        let [kernel, index, size, _address] = std::array::from_fn(|_| fields.word());
+        let bytes = fields.bytes().filter(|_| kernel != 0)?;
+        let (process, thread_id) = (&mut self.processes[thread.process], thread.id?);
+        let enter = thread.set_arg.get_or_insert_with(|| {
+            let args = vec![Value::Object(ObjectId::NULL), Value::Number(0), Value::Number(0), Value::Null];
+            Enter { function: id, process: process.id, thread: thread_id, time: None, args, kernel: None }
+        });
+        let [Value::Object(kernel_arg), Value::Number(index_arg), Value::Number(size_arg), value] = &mut enter.args[..]
+        else {
+            return None;
+        };
+        let mut ids = IdSource { objects: &mut process.objects, last: &mut self.last_id };
+        (*kernel_arg, *index_arg, *size_arg) = (ids.of(Kind::Kernel, kernel), u64::from(index as u32), size);
+        match value {
+            // Only eight bytes can be a handle.
+            Value::Bytes(held) if held.len() == bytes.len() && bytes.len() != 8 => held.0.copy_from_slice(bytes),
+            _ => *value = ArgDecoder { ids, writer: &mut self.writer }.kernel_argument(kernel, index, bytes),
+        }
+        Some(self.writer.enter(enter).map(|call| {
+            (thread.open_set_arg, process.last_call) = (Some((call, thread.depth)), Some(call));
+        }))
+    }
+
+    /// `None` unless the return is of a call that [`Self::enter_set_arg`] recorded.
+    #[inline]
+    pub(super) fn leave_set_arg(&mut self, ring: RingId, mut fields: Fields) -> Option<io::Result<()>> {
+        let thread = self.threads.get_mut(ring.0)?.as_mut()?;
+        let (call, _) = thread.open_set_arg.take_if(|(_, depth)| *depth == thread.depth)?;
+        Some(self.writer.returned(call, &Return { status: Status(fields.word() as i32), ..Return::default() }))
+    }
+}
