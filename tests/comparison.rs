@@ -65,7 +65,7 @@ fn an_inexact_function_may_be_off_in_a_lone_value() {
 }
 
 #[test]
-fn the_noise_round_a_transforms_peak_is_rounding() {
+fn the_noise_around_a_transforms_peak_is_rounding() {
     let body = "float sum = 0; for (int n = 0; n < 1024; n++) \
         sum += in[0] * cospi(n * 40 % 2048 / 1024.0f) * cospi(n * i * 2 % 2048 / 1024.0f); out[i] = sum";
     let lab = capture_kernel("global float *", body, &[]);
@@ -93,7 +93,7 @@ fn rounding_that_a_kernel_amplifies_is_still_rounding() {
 }
 
 #[test]
-fn only_what_was_rounded_is_excused() {
+fn only_what_was_rounded_may_differ() {
     for (out, body, from, to) in [
         ("global uchar *", "out[i] = in[i] > 0.5f", "0.5f", "0.51f"),
         ("global float2 *", "out[i] = (float2)(2 * in[i], as_float(i))", "as_float(i)", "0"),
@@ -108,7 +108,7 @@ fn only_what_was_rounded_is_excused() {
 }
 
 #[test]
-fn a_fault_in_every_value_does_not_vouch_for_itself() {
+fn a_fault_in_every_value_does_not_widen_its_own_allowance() {
     for (body, from, to) in [
         ("out[i] = exp(20 * in[i] - 7) + in[i + 1]", "+ in[i + 1]", "+ in[i + 1] + 0.1f"),
         ("((global float *)in)[i] += 2e-5f * in[i + 1024]", "+= 2e-5f", "-= 2e-5f"),
@@ -175,7 +175,7 @@ fn atomics_append_in_any_order() {
 }
 
 #[test]
-fn an_integer_may_be_one_step_off_only_where_it_was_a_tie() {
+fn an_integer_may_be_off_by_one_only_where_it_was_a_tie() {
     let body = "out[i] = convert_uchar_sat_rte(i == 4 ? 100.5f * exp(0 * in[i] + 1e-9f) : 200 * sin(in[i]))";
     let lab = capture_kernel("global uchar *", body, &[]);
     corrupted(&lab, "size=1 index=4 plus=1").reports(same());

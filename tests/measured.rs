@@ -89,7 +89,7 @@ fn each_option_permits_only_its_own() {
         ("-cl-denorms-are-zero", "out[i]=in[i]*1e-39f", "out[i]=0"),
     ] {
         for (given, verdict) in [(option, same()), ("-cl-finite-math-only", differs())] {
-            // The drivers take no liberty but the planted one.
+            // The drivers change nothing but what is planted.
             let (lab, ignored) = (Lab::new(), format!("ignore-option with={given}"));
             lab.capture(program("compute"))
                 .arg(kernel_source("global float *", from))
@@ -110,7 +110,7 @@ fn a_constant_without_a_suffix_promotes_only_on_a_device_with_doubles() {
 }
 
 #[test]
-fn rounding_in_one_field_of_an_integer_excuses_no_other() {
+fn rounding_in_one_field_of_an_integer_allows_none_in_another() {
     let lab = capture_kernel("global ulong *", "out[i] = (ulong)as_uint(sin(in[i])) << 32|i", &[]);
     lab.bisect().on(Rusticl).reports(json!({"verdict": "same", "rounded": 1}));
     miscompiled(&lab, "32|i", "32|(i == 7 ? 0 : i)").on(Rusticl).reports(json!({"differences": [{"count": 1}]}));
@@ -150,7 +150,7 @@ fn what_atomics_return_may_go_to_any_work_item() {
 }
 
 #[test]
-fn an_atomic_counter_excuses_no_other_order() {
+fn an_atomic_counter_allows_no_other_order() {
     let lab = capture_kernel("global float *", "atomic_inc(count); out[i] = in[0+i]", &[]);
     lab.bisect().on(Rusticl).reports(same());
     miscompiled(&lab, "in[0+i]", "in[1023-i]").reports(differs());

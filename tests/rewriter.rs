@@ -12,7 +12,7 @@ use random_kernel::{ITEMS, Kernel, RESULT_SIZE, SEEDS_FOR_ALL_FUNCTIONS};
 use std::ops::Range;
 
 /// The rewriter is not shown this, nor is the compiler shown the options that the rewriter is. So the copy has every
-/// kind of noise, and the compiler has no liberty with either kernel.
+/// kind of noise, and the compiler may not reorder or fuse either kernel.
 const NO_CONTRACTION: &str = "#pragma OPENCL FP_CONTRACT OFF\n";
 
 const WIDTHS: [usize; 6] = [1, 2, 3, 4, 8, 16];

@@ -1,9 +1,9 @@
 //! How far each value of an array may be off.
 
-use crate::array::{Array, Slot};
-use crate::element::Typing;
-use crate::number::{at_least, infinity, real, sign};
-use crate::{Inference, Tolerance, UnorderedSet, addresses};
+use crate::array::Array;
+use crate::element::TypeOrigin;
+use crate::mismatch::Allowed;
+use crate::{Inference, Tolerance, UnorderedSet, addresses, sets};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -15,7 +15,7 @@ pub enum Basis {
     Operations,
     /// Reruns with noise in the inputs, since the kernel could not be rewritten for this reason.
     Inputs(String),
-    /// The static rule, since nothing could be rerun for this reason.
+    /// An estimate, since nothing could be rerun for this reason.
     Estimate(String),
 }
 
@@ -46,64 +46,29 @@ pub struct Allowance {
     pub(crate) paired: Option<Vec<u8>>,
 }
 
-/// What is allowed of one value.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Allowed {
-    pub error: f64,
-    pub may_be_special: bool,
-}
-
-impl Allowed {
-    pub fn read(slot: Slot, errors: &[u8]) -> Self {
-        let bits = if errors.is_empty() { 0 } else { slot.get(errors) };
-        match slot.scalar.is_float() {
-            true => Self { error: real(slot.scalar, bits).abs(), may_be_special: bits & sign(slot.scalar) != 0 },
-            false => Self { error: bits as f64, may_be_special: false },
-        }
-    }
-
-    /// For a packed pixel, the error is that of each channel.
-    pub fn write(self, array: &Array, slot: Slot, errors: &mut [u8]) {
-        let bits = match array.buffer_type.channels(slot.scalar) {
-            _ if slot.scalar.is_float() => {
-                at_least(slot.scalar, self.error).min(infinity(slot.scalar))
-                    | if self.may_be_special { sign(slot.scalar) } else { 0 }
-            }
-            Some(channels) => {
-                channels.iter().map(|(shift, width)| (self.error as u64).min((1 << width) - 1) << shift).sum()
-            }
-            None => (self.error as u64).min(u64::MAX >> (64 - 8 * slot.scalar.size())),
-        };
-        slot.set(errors, bits);
-    }
-}
-
 impl Allowance {
-    /// What is allowed of one value, and the same for a packed pixel's most generous channel.
-    pub(crate) fn of(errors: &[u8], array: &Array, slot: Slot) -> Allowed {
-        let allowed = Allowed::read(slot, errors);
-        let Some(channels) = array.buffer_type.channels(slot.scalar) else { return allowed };
-        let each = channels.iter().map(|(shift, width)| allowed.error as u64 >> shift & ((1 << width) - 1));
-        Allowed { error: each.max().unwrap_or(0) as f64, ..allowed }
-    }
-
     /// Its sets, for an array that is under the user's tolerance. An estimate may have been made for the bytes that
     /// the tolerance takes for floats.
     pub(crate) fn sets_in(&self, array: &Array) -> Cow<'_, [UnorderedSet]> {
-        match (&self.basis, array.buffer_type.typing) {
-            (Basis::Estimate(_), Typing::Assumed) if !self.sets.is_empty() => {
+        match (&self.basis, array.buffer_type.type_origin) {
+            (Basis::Estimate(_), TypeOrigin::Assumed) if !self.sets.is_empty() => {
                 UnorderedSet::of_all(array).into_iter().collect()
             }
             _ => Cow::Borrowed(&self.sets),
         }
     }
 
-    /// The largest error that it allows of any value.
-    pub fn largest(&self, array: &Array) -> f64 {
-        array.slots(0..self.errors.len()).map(|slot| Self::of(&self.errors, array, slot).error).fold(0.0, f64::max)
+    /// The values in the order of their errors: with the records of each set sorted.
+    pub(crate) fn sorted(&self, array: &Array, values: &[u8]) -> Vec<u8> {
+        sets::sort(&self.sets, std::slice::from_ref(array), vec![values.to_vec()]).remove(0)
     }
 
-    /// The same with the user's bounds and the kernel's stored addresses worked in, so that it alone says what passes.
+    /// The largest error that it allows of any value.
+    pub fn largest(&self, array: &Array) -> f64 {
+        array.slots(0..self.errors.len()).map(|slot| Allowed::read(&self.errors, array, slot).error).fold(0.0, f64::max)
+    }
+
+    /// The same with the user's bounds and the kernel's stored addresses included, so that it alone says what passes.
     pub fn with_overrides(mut self, array: &Array, expected: &[u8], tolerance: &Tolerance) -> Self {
         let array = array.under(tolerance);
         if tolerance.exact {
@@ -113,12 +78,11 @@ impl Allowance {
             return self;
         }
         self.sets = self.sets_in(&array).into_owned();
-        let mut sorted = [expected.to_vec()];
-        crate::sets::sort(&self.sets, std::slice::from_ref(&array), &mut sorted);
+        let sorted = self.sorted(&array, expected);
         self.errors.resize(array.len, 0);
         for slot in array.slots(0..array.len) {
-            let (value, own) = (slot.get(&sorted[0]), Self::of(&self.errors, &array, slot));
-            let error = match array.buffer_type.addresses > 0 && addresses::may_be_one(slot, value) {
+            let (value, own) = (slot.get(&sorted), Allowed::read(&self.errors, &array, slot));
+            let error = match array.buffer_type.addresses > 0 && addresses::may_be_address(slot, value) {
                 true => f64::INFINITY,
                 false => tolerance.allowed(&array.buffer_type, slot.scalar, value, false, own.error),
             };

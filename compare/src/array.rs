@@ -4,7 +4,7 @@ use crate::number::bits;
 use crate::{BufferType, Tolerance};
 use clreplay_source::Scalar;
 
-/// Equal stretches are skipped this many bytes at a time.
+/// Equal runs are skipped this many bytes at a time.
 const STRIDE: usize = 256;
 
 /// What some consecutive bytes of an object hold. An image's rows are packed.
@@ -20,13 +20,13 @@ pub struct Array {
 
 /// The place of one scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slot {
+pub(crate) struct ScalarSlot {
     /// From the start of the array.
     pub at: usize,
     pub scalar: Scalar,
 }
 
-impl Slot {
+impl ScalarSlot {
     pub fn get(self, bytes: &[u8]) -> u64 {
         bits(&bytes[self.at..self.end()])
     }
@@ -47,14 +47,15 @@ impl Array {
     }
 
     /// The scalar that holds a byte, or `None` for padding. What is here of one that an end cuts counts as bytes.
-    pub(crate) fn slot(&self, at: usize) -> Option<Slot> {
+    pub(crate) fn slot(&self, at: usize) -> Option<ScalarSlot> {
         let place = self.buffer_type.place(self.offset.checked_add(at as u64)?)?;
-        let whole = place.offset.checked_sub(self.offset).map(|at| Slot { at: at as usize, scalar: place.scalar });
-        Some(whole.filter(|slot| slot.end() <= self.len).unwrap_or(Slot { at, scalar: Scalar::UChar }))
+        let whole =
+            place.offset.checked_sub(self.offset).map(|at| ScalarSlot { at: at as usize, scalar: place.scalar });
+        Some(whole.filter(|slot| slot.end() <= self.len).unwrap_or(ScalarSlot { at, scalar: Scalar::UChar }))
     }
 
     /// The scalars in these bytes, in order.
-    pub(crate) fn slots(&self, bytes: std::ops::Range<usize>) -> impl Iterator<Item = Slot> {
+    pub(crate) fn slots(&self, bytes: std::ops::Range<usize>) -> impl Iterator<Item = ScalarSlot> {
         let mut from = bytes.start;
         std::iter::from_fn(move || {
             let slot = (from..bytes.end).find_map(|at| self.slot(at))?;
@@ -64,13 +65,13 @@ impl Array {
     }
 
     /// The scalars whose bits differ between two versions, in order.
-    pub(crate) fn differing<'a>(&'a self, a: &'a [u8], b: &'a [u8]) -> impl Iterator<Item = Slot> + 'a {
+    pub(crate) fn differing<'a>(&'a self, a: &'a [u8], b: &'a [u8]) -> impl Iterator<Item = ScalarSlot> + 'a {
         let mut from = 0;
         std::iter::from_fn(move || {
             loop {
                 let at = next_difference(a.get(from..)?, b.get(from..)?)? + from;
                 let slot = self.slot(at);
-                from = slot.map_or(at + 1, Slot::end);
+                from = slot.map_or(at + 1, ScalarSlot::end);
                 if slot.is_some() {
                     return slot;
                 }
@@ -98,8 +99,8 @@ impl Array {
             let is_moderate = (1e-30..1e30).contains(&crate::number::real(slot.scalar, value).abs());
             if is_moderate && !is_short && keep.is_none_or(|kept| slot.get(kept) != value) {
                 let key = (u64::from(seed) << 32 | 0x9E37_79B9).wrapping_mul(0xD6E8_FEB8_6659_FD93) | 1;
-                let step = ((value ^ value >> 29 ^ key >> 17).wrapping_mul(key) >> 32) % 9;
-                slot.set(bytes, (value + step).wrapping_sub(4));
+                let offset = ((value ^ value >> 29 ^ key >> 17).wrapping_mul(key) >> 32) % 9;
+                slot.set(bytes, (value + offset).wrapping_sub(4));
             }
         }
     }

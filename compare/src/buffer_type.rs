@@ -1,6 +1,6 @@
 //! Works out what a memory object holds, from a kernel's source or an image's format.
 
-use crate::element::{KernelTypes, Typing, scalars};
+use crate::element::{KernelTypes, TypeOrigin, scalars};
 use clreplay_format::ImageShape;
 use clreplay_source::{AtomicOrder, Layout, Place, Scalar};
 use opencl_sys as cl;
@@ -21,7 +21,7 @@ pub struct BufferType {
     pub(crate) element: Arc<Layout>,
     /// The offset in the object at which an element starts.
     pub(crate) origin: u64,
-    pub(crate) typing: Typing,
+    pub(crate) type_origin: TypeOrigin,
     pub(crate) normalised: Option<Channels>,
     /// Some of the floats were only moved, or made from an integer's bits.
     pub(crate) holds_bits: bool,
@@ -35,20 +35,20 @@ pub struct BufferType {
     pub(crate) addresses: usize,
     pub(crate) is_selected: bool,
 
-    // The rest serves the static rule alone.
+    // The rest is only for estimated allowances.
     /// They passed through floating-point arithmetic, or may have.
     pub(crate) rounded: bool,
     /// The least precise floating-point type that they are known to have been computed in.
     pub(crate) precision: Option<Scalar>,
     pub(crate) cancels: bool,
-    /// Fast-math options or `native_` and `half_` functions were at work.
+    /// Fast-math options or `native_` and `half_` functions were used.
     pub(crate) approximate: bool,
     /// They come through a linear filter.
     pub(crate) filtered: bool,
-    /// An atomic counter picked their places, or they are its numbers.
+    /// An atomic counter chose their places, or they are its numbers.
     pub(crate) unordered: bool,
     /// The kernel lets work-items race for a place by an atomic exchange.
-    pub(crate) contested: bool,
+    pub(crate) has_exchanges: bool,
 }
 
 impl BufferType {
@@ -58,7 +58,7 @@ impl BufferType {
         Self {
             element: BYTE.clone(),
             origin: 0,
-            typing: Typing::Unknown,
+            type_origin: TypeOrigin::Unknown,
             normalised: None,
             precision: None,
             holds_bits: false,
@@ -72,7 +72,7 @@ impl BufferType {
             approximate: false,
             filtered: false,
             unordered: false,
-            contested: false,
+            has_exchanges: false,
         }
     }
 
@@ -99,33 +99,34 @@ impl BufferType {
             _ => return Self::bytes(),
         };
         let lanes = if shape.channel_order == cl::CL_sRGBx { 3 } else { 1 };
-        Self { element: Layout::vector(scalar, lanes).into(), typing: Typing::Declared, normalised, ..Self::bytes() }
+        let element = Layout::vector(scalar, lanes).into();
+        Self { element, type_origin: TypeOrigin::Declared, normalised, ..Self::bytes() }
     }
 
     /// The buffer, shared memory or `image` that is a kernel's argument. `kernel` is `None` without its source.
     pub fn argument(kernel: Option<&KernelTypes>, argument: usize, image: Option<&ImageShape>) -> Self {
-        let mut buffer_type = image.map_or_else(Self::bytes, Self::image);
-        buffer_type.involves_floats = kernel.and_then(|kernel| kernel.behaviour.as_ref()).is_none_or(|it| it.floats);
-        let Some(kernel) = kernel else { return buffer_type };
+        let mut this = image.map_or_else(Self::bytes, Self::image);
+        this.involves_floats = kernel.and_then(|kernel| kernel.behaviour.as_ref()).is_none_or(|it| it.floats);
+        let Some(kernel) = kernel else { return this };
         let usage = kernel.usage(argument);
         if let Some(element) = kernel.elements.get(argument).filter(|_| image.is_none()) {
-            (buffer_type.element, buffer_type.typing) = element.clone();
+            (this.element, this.type_origin) = element.clone();
         }
-        buffer_type.approximate = kernel.fast_math || usage.is_some_and(|usage| usage.approximate);
+        this.approximate = kernel.fast_math || usage.is_some_and(|usage| usage.approximate);
         if let Some((usage, behaviour)) = usage.zip(kernel.behaviour.as_ref()) {
-            buffer_type.filtered = usage.sampled && behaviour.linear_filter;
-            buffer_type.contested = behaviour.exchanges;
-            let is_integer = buffer_type.element.uniform().is_some_and(|scalar| !scalar.is_float());
-            buffer_type.precision = usage.precision.filter(|_| usage.rounded || !is_integer);
-            buffer_type.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
-            buffer_type.rounded = usage.rounded || (image.is_some() && usage.precision.is_some());
-            buffer_type.order = usage.order;
-            buffer_type.packed = usage.packed;
-            buffer_type.addresses = if usage.addresses.contains(&None) { usize::MAX } else { usage.addresses.len() };
-            buffer_type.cancels = usage.cancels || usage.atomic;
-            buffer_type.unordered = usage.appended || usage.holds_tickets;
+            this.filtered = usage.sampled && behaviour.linear_filter;
+            this.has_exchanges = behaviour.exchanges;
+            let is_integer = this.element.uniform().is_some_and(|scalar| !scalar.is_float());
+            this.precision = usage.precision.filter(|_| usage.rounded || !is_integer);
+            this.holds_bits = usage.holds_bits && !usage.atomic && image.is_none();
+            this.rounded = usage.rounded || (image.is_some() && usage.precision.is_some());
+            this.order = usage.order;
+            this.packed = usage.packed;
+            this.addresses = if usage.addresses.contains(&None) { usize::MAX } else { usage.addresses.len() };
+            this.cancels = usage.cancels || usage.atomic;
+            this.unordered = usage.appended || usage.holds_tickets;
         }
-        buffer_type
+        this
     }
 
     /// The same, for an argument that points `offset` bytes into the object that is compared.
@@ -145,16 +146,20 @@ impl BufferType {
 
     /// The same types, for values that no kernel has written.
     pub fn as_input(self) -> Self {
-        let Self { element, origin, typing, normalised, holds_bits, .. } = self;
-        Self { element, origin, typing, normalised, holds_bits, rounded: false, ..Self::bytes() }
+        let Self { element, origin, type_origin, normalised, holds_bits, .. } = self;
+        Self { element, origin, type_origin, normalised, holds_bits, rounded: false, ..Self::bytes() }
     }
 
-    /// The same, for values that the user has picked out: their tolerance holds for integers too, and so does their
+    /// The same, for values that the user has selected: their tolerance holds for integers too, and so does their
     /// type, if they gave one.
     pub fn selected_by_user(&self, scalar: Option<Scalar>) -> Self {
-        let picked = Self { is_selected: true, ..self.clone() };
-        let Some(scalar) = scalar else { return picked };
-        Self { element: scalars(scalar), typing: Typing::Declared, normalised: None, holds_bits: false, ..picked }
+        let selected = Self { is_selected: true, ..self.clone() };
+        let Some(scalar) = scalar else { return selected };
+        Self { normalised: None, holds_bits: false, ..selected.retyped(scalar, TypeOrigin::Declared) }
+    }
+
+    pub(crate) fn retyped(&self, scalar: Scalar, type_origin: TypeOrigin) -> Self {
+        Self { element: scalars(scalar), type_origin, ..self.clone() }
     }
 
     /// Whether the order of atomic functions may have had a part in the values.
@@ -166,15 +171,13 @@ impl BufferType {
     pub(crate) fn printed(kernel: Option<&KernelTypes>) -> Self {
         let behaviour = kernel.and_then(|kernel| kernel.behaviour.as_ref());
         Self {
-            element: scalars(Scalar::Double),
-            typing: Typing::Declared,
             involves_floats: behaviour.is_none_or(|it| it.floats),
             order: behaviour.filter(|it| it.atomics).map(|_| AtomicOrder::default()),
             precision: Some(Scalar::Float),
             // Printed numbers are of many kinds, so their median says nothing of any one.
             cancels: false,
             approximate: kernel.is_some_and(|it| it.fast_math) || behaviour.is_some_and(|it| it.approximate),
-            ..Self::bytes()
+            ..Self::bytes().retyped(Scalar::Double, TypeOrigin::Declared)
         }
     }
 
@@ -228,13 +231,14 @@ impl BufferType {
     /// Whether its integers are pixels, or other numbers that were rounded from floats.
     pub(crate) fn has_rounded_integers(&self) -> bool {
         // Bytes that stand in for a union or for an unknown type are no numbers.
-        let are_numbers = self.element.uniform().is_some_and(|it| !it.is_float()) && self.typing != Typing::Unknown;
+        let are_numbers =
+            self.element.uniform().is_some_and(|it| !it.is_float()) && self.type_origin != TypeOrigin::Unknown;
         self.normalised.is_some() || (are_numbers && self.precision.is_some())
     }
 
     /// Whether floats that would be subnormal or NaN may be integers, and so must keep their bits.
     pub fn holds_integers(&self) -> bool {
-        self.holds_bits || matches!(self.typing, Typing::Mixed | Typing::Assumed)
+        self.holds_bits || matches!(self.type_origin, TypeOrigin::Mixed | TypeOrigin::Assumed)
     }
 
     /// The scalar that holds a byte of the object, or `None` for padding.

@@ -14,8 +14,8 @@ pub enum Comparison {
     Differs(Box<Difference>),
 }
 
-/// Why differing values are no finding.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Why values that differ are accepted.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Excuse {
     /// Some values differ by rounding, rather than only in order.
     pub rounding: bool,
@@ -37,7 +37,7 @@ impl Excuse {
 }
 
 /// The values that differ by more than is allowed. Counts and indexes are in scalars, from the start of the object.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     /// The index of the kernel's argument. The caller fills it in; it stays `None` where the call is no launch.
     pub arg: Option<u32>,
@@ -89,14 +89,10 @@ impl Difference {
             Number::Float(value) if value.is_normal() => Number::Float(format!("{value:.2e}").parse().unwrap_or(value)),
             number => number,
         };
-        let allowed = if matches!(allowed, Number::Integer(0) | Number::Float(0.0)) {
-            "none".into()
-        } else {
-            short(allowed).to_string()
-        };
-        (self.scalar != "line").then(|| {
-            format!("the largest error is {}, at index {max_index}, where {allowed} is allowed", short(max_error))
-        })
+        let is_exact = matches!(allowed, Number::Integer(0) | Number::Float(0.0));
+        let (error, allowed) = (short(max_error), if is_exact { "none".into() } else { short(allowed).to_string() });
+        (self.scalar != "line")
+            .then(|| format!("the largest error is {error}, at index {max_index}, where {allowed} is allowed"))
     }
 }
 

@@ -12,7 +12,7 @@ pub struct KernelTypes {
     pub behaviour: Option<Behaviour>,
     pub(crate) fast_math: bool,
     /// What each parameter really points to.
-    pub(crate) elements: Vec<(Arc<Layout>, Typing)>,
+    pub(crate) elements: Vec<(Arc<Layout>, TypeOrigin)>,
 }
 
 impl KernelTypes {
@@ -40,7 +40,7 @@ impl KernelTypes {
 
 /// How sure it is that memory holds its [`BufferType::element`](crate::BufferType::element).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Typing {
+pub(crate) enum TypeOrigin {
     Declared,
     /// The kernel casts the pointer to it.
     Cast,
@@ -56,45 +56,49 @@ pub(crate) fn scalars(scalar: Scalar) -> Arc<Layout> {
     Layout::vector(scalar, 1).into()
 }
 
+/// Whether the types that a kernel casts a pointer to say nothing that its declared type does not.
+fn is_declared_type_better(declared: &Arc<Layout>, views: &[&Arc<Layout>], widest: &Layout) -> bool {
+    let is_float = |layout: &Layout| layout.uniform().is_some_and(Scalar::is_float);
+    // Casts of a struct reach its fields, and integer casts of floats and of `long`s reach their bits.
+    let is_struct = !matches!(declared.shape(), Shape::Vector(..));
+    let only_integers = views.iter().all(|view| view.uniform().is_some_and(|it| !it.is_float()));
+    let splits_a_long = declared.uniform().is_some_and(|it| it.size() == 8) && only_integers;
+    let reads_float_bits = is_float(declared) && !views.iter().any(|view| is_float(view));
+    let same_scalars = views.iter().all(|it| it.uniform() == declared.uniform()) && widest.size() <= declared.size();
+    let same_padding =
+        if has_padding(declared) { views.contains(&declared) } else { !views.iter().all(|it| has_padding(it)) };
+    is_struct || splits_a_long || reads_float_bits || (same_scalars && same_padding)
+}
+
+fn has_padding(layout: &Layout) -> bool {
+    !matches!(layout.shape(), Shape::Vector(_, lanes) if *lanes != 3)
+}
+
 /// What a pointer really points to: the type that the kernel writes through it, where that says more than the
 /// declared one.
-fn element(declared: Option<&Arc<Layout>>, usage: Option<&Usage>) -> (Arc<Layout>, Typing) {
+fn element(declared: Option<&Arc<Layout>>, usage: Option<&Usage>) -> (Arc<Layout>, TypeOrigin) {
     let as_declared = match declared {
-        Some(layout) => (layout.clone(), Typing::Declared),
-        None => (scalars(Scalar::UChar), Typing::Unknown),
+        Some(layout) => (layout.clone(), TypeOrigin::Declared),
+        None => (scalars(Scalar::UChar), TypeOrigin::Unknown),
     };
     let views = usage.map(|usage| if usage.written { &usage.stored_as } else { &usage.loaded_as });
     let views: Vec<&Arc<Layout>> = views.and_then(|all| all.iter().map(Option::as_ref).collect()).unwrap_or_default();
     let Some(widest) = views.iter().copied().max_by_key(|view| view.size()) else { return as_declared };
-    let is_float = |layout: &Layout| layout.uniform().is_some_and(Scalar::is_float);
-    let has_padding = |layout: &Layout| !matches!(layout.shape(), Shape::Vector(_, lanes) if *lanes != 3);
-    // Casts of a struct reach its fields, and integer casts of floats and of `long`s reach their bits.
-    if declared.is_some_and(|declared| {
-        !matches!(declared.shape(), Shape::Vector(..))
-            || (declared.uniform().is_some_and(|it| it.size() == 8)
-                && !views.iter().any(|view| view.uniform().is_none_or(Scalar::is_float)))
-            || (is_float(declared) && !views.iter().any(|view| is_float(view)))
-            || (views.iter().all(|view| view.uniform() == declared.uniform())
-                && widest.size() <= declared.size()
-                && if has_padding(declared) {
-                    views.contains(&declared)
-                } else {
-                    !views.iter().all(|it| has_padding(it))
-                })
-    }) {
+    if declared.is_some_and(|declared| is_declared_type_better(declared, &views, widest)) {
         return as_declared;
     }
-    let typing = |scalar| if declared.and_then(|of| of.uniform()) == scalar { Typing::Declared } else { Typing::Cast };
+    let type_origin =
+        |scalar| if declared.and_then(|of| of.uniform()) == scalar { TypeOrigin::Declared } else { TypeOrigin::Cast };
     let Some(kinds) = views.iter().map(|view| view.uniform()).collect::<Option<Vec<Scalar>>>() else {
-        return if views.len() == 1 { (widest.clone(), Typing::Cast) } else { as_declared };
+        return if views.len() == 1 { (widest.clone(), TypeOrigin::Cast) } else { as_declared };
     };
     let first = kinds.iter().copied().find(|scalar| scalar.is_float()).unwrap_or(kinds[0]);
     if kinds.iter().all(|&scalar| scalar == first) {
         let element = if views.len() > 1 && has_padding(widest) { scalars(first) } else { widest.clone() };
-        (element, typing(Some(first)))
+        (element, type_origin(Some(first)))
     } else if first.is_float() && kinds.iter().all(|&other| other == first || (!other.is_float() && other.size() >= 4))
     {
-        (scalars(first), Typing::Mixed)
+        (scalars(first), TypeOrigin::Mixed)
     } else {
         as_declared
     }

@@ -1,8 +1,9 @@
-//! The static rule, for where nothing can be rerun. It looks at the kernel's source and at the array itself, and never
-//! at other memory.
+//! Estimates an allowance where nothing can be rerun. It looks at the kernel's source and at the array itself,
+//! and never at other memory.
 
-use crate::allowance::{Allowance, Allowed, Basis};
+use crate::allowance::{Allowance, Basis};
 use crate::array::Array;
+use crate::mismatch::Allowed;
 use crate::number::{least_normal, size};
 use crate::{BufferType, UnorderedSet};
 use clreplay_source::Scalar;
@@ -30,18 +31,14 @@ impl Allowance {
         let has_floats = buffer_type.element.uniform().is_none_or(Scalar::is_float);
         if !buffer_type.rounded || !(has_floats || buffer_type.has_rounded_integers()) {
             // These must be exact under any rule, unless they are reordered.
-            return if buffer_type.is_computed() && (buffer_type.depends_on_order() || buffer_type.rounded) {
-                allowance
-            } else {
-                Self::default()
-            };
+            let is_estimated = buffer_type.is_computed() && (buffer_type.depends_on_order() || buffer_type.rounded);
+            return if is_estimated { allowance } else { Self::default() };
         }
-        let mut sorted = [expected.to_vec()];
-        crate::sets::sort(&allowance.sets, std::slice::from_ref(array), &mut sorted);
+        let sorted = allowance.sorted(array, expected);
         let typical = if buffer_type.cancels { array.quantile(expected, 0.5) } else { 0.0 };
         allowance.errors = vec![0; array.len];
         for slot in array.slots(0..array.len) {
-            let size = size(slot.scalar, slot.get(&sorted[0]));
+            let size = size(slot.scalar, slot.get(&sorted));
             let error = relative(buffer_type, slot.scalar) * size.max(typical);
             let error = match slot.scalar.is_float() {
                 true if !size.is_finite() || (size < least_normal(slot.scalar) && buffer_type.holds_integers()) => 0.0,

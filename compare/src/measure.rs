@@ -2,29 +2,30 @@
 
 use crate::allowance::{Allowance, Basis};
 use crate::array::Array;
-use crate::exchanges::Exchanges;
+use crate::mismatch::{Mismatch, Pair};
+use crate::reordering::SetFinder;
 use crate::sets::{self, UnorderedSet};
 use crate::spread::Spread;
-use crate::verdict::{Mismatch, Pair};
 use clreplay_source::Seeds;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
 
 /// The most seeds that are tried, for orders and for each kind of noise.
-const MOST_SEEDS: u32 = 256;
+const MAX_SEEDS: u32 = 256;
 
 /// Measuring ends after this many seeds in a row that show nothing new. A value next to a branch or a rounding boundary
 /// moves in about one run of four.
-const QUIET_SEEDS: u32 = 48;
+const IDLE_SEEDS: u32 = 48;
 
 /// The same for orders and for subnormal numbers, which show sooner.
-const FEW_QUIET_SEEDS: u32 = 16;
+const FEW_IDLE_SEEDS: u32 = 16;
 
-/// Slow runs get fewer: measuring also ends once the number of such seeds, times the time that they took, is this.
-const SLOW: Duration = Duration::from_secs(400);
+/// Slow runs get fewer seeds: measuring also ends once the number of seeds in a row that show nothing new, times the
+/// time that they took, exceeds this.
+const MAX_IDLE_COST: Duration = Duration::from_secs(400);
 
-/// After this many runs that fail or hang, noise is taken to break the kernel.
-const MOST_FAILURES: u32 = 3;
+/// After this many runs that fail or hang, noise is assumed to break the kernel.
+const MAX_FAILURES: u32 = 3;
 
 /// What one rerun varies. The default varies nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -49,7 +50,7 @@ impl Variation {
 pub struct Rerun {
     /// The bytes of each array.
     pub arrays: Vec<Vec<u8>>,
-    /// How the noise got in.
+    /// Where the noise was added.
     pub basis: Basis,
 }
 
@@ -68,42 +69,43 @@ pub type Reruns<'a> = &'a mut dyn FnMut(Variation) -> Result<Rerun, Unmeasured>;
 /// What allowances are measured for.
 #[derive(Clone, Copy)]
 pub enum Measured<'a> {
-    /// To judge these pairs and no others. Measuring ends as soon as all their values pass.
+    /// To compare these pairs and no others. Measuring ends as soon as all their values pass.
     Pairs(&'a [Pair<'a>]),
-    /// To judge whatever a later run leaves in these arrays.
+    /// To compare whatever a later run leaves in these arrays.
     Arrays(&'a [Array]),
 }
 
 struct Measurement<'a> {
     arrays: &'a [Array],
-    pairs: &'a [Pair<'a>],
+    /// `None` if the allowances are kept for a later run. Then each must stand alone, and hold only sizes of errors.
+    pairs: Option<Vec<Pair<'a>>>,
     reruns: Reruns<'a>,
     failures: u32,
     sets: Vec<UnorderedSet>,
     spreads: Vec<Spread<'a>>,
     /// For each pair, the values that do not pass yet, once its sets are sorted.
-    open: Vec<Vec<Mismatch>>,
+    failing: Vec<Vec<Mismatch>>,
 }
 
 /// An allowance for each array. The error says why there can be no reruns.
 pub fn measure(measured: Measured, reruns: Reruns) -> Result<Vec<Allowance>, String> {
-    let (arrays, pairs) = match measured {
-        Measured::Pairs(pairs) => (pairs.iter().map(|pair| pair.array.under(pair.tolerance)).collect(), pairs),
-        Measured::Arrays(arrays) => (arrays.to_vec(), &[][..]),
+    let (arrays, pairs): (Vec<_>, _) = match measured {
+        Measured::Pairs(pairs) => (pairs.iter().map(|pair| pair.array.under(pair.tolerance)).collect(), Some(pairs)),
+        Measured::Arrays(arrays) => (arrays.to_vec(), None),
     };
-    let pairs: Vec<_> = pairs.iter().zip(&arrays).map(|(pair, array)| Pair { array, ..*pair }).collect();
-    let (sets, spreads, open) = Default::default();
-    let mut this = Measurement { arrays: &arrays, pairs: &pairs, reruns, failures: 0, sets, spreads, open };
+    let pairs = pairs.map(|pairs| pairs.iter().zip(&arrays).map(|(pair, array)| Pair { array, ..*pair }).collect());
+    let (sets, spreads, failing) = Default::default();
+    let mut this = Measurement { arrays: &arrays, pairs, reruns, failures: 0, sets, spreads, failing };
     let mut basis = None;
     for near_zero in [false, true] {
-        if basis.is_some() && this.count_open() == 0 {
+        if basis.is_some() && this.count_failing() == 0 {
             break;
         }
         match (this.run(Variation { near_zero, ..Variation::default() }), &basis) {
             (Ok(first), None) => basis = Some(this.begin(first, near_zero)),
             (Ok(first), Some(_)) => {
                 let arrays = this.sorted(first.arrays);
-                this.spreads.iter_mut().zip(arrays).for_each(|(spread, first)| spread.rebuild(first));
+                this.spreads.iter_mut().zip(arrays).for_each(|(spread, first)| spread.next_build(first));
             }
             (Err(Unmeasured::Failed(why)), None) => return Err(why),
             (Err(_), _) => continue,
@@ -120,88 +122,80 @@ impl Measurement<'_> {
         if fits { Ok(rerun) } else { Err(Unmeasured::Failed("a rerun left memory of another size".into())) }
     }
 
-    fn depends_on_order(&self) -> bool {
-        self.arrays.iter().any(|array| array.buffer_type.order.is_some())
+    fn has_order(&self) -> bool {
+        self.arrays.iter().any(|array| array.buffer_type.depends_on_order())
     }
 
-    fn sorted(&self, mut data: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-        sets::sort(&self.sets, self.arrays, &mut data);
-        data
+    fn sorted(&self, data: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+        sets::sort(&self.sets, self.arrays, data)
     }
 
-    /// Finds the sets, and the values that need an allowance.
-    fn begin(&mut self, first: Rerun, near_zero: bool) -> Basis {
-        let (mut changing, mut free) = (Vec::new(), Vec::new());
-        if self.depends_on_order() {
-            let (mut exchanges, mut quiet) = (Exchanges::new(self.arrays, first.arrays.clone()), 0);
-            for order in 1..=MOST_SEEDS / 2 {
-                let Ok(run) = self.run(Variation { order, near_zero, ..Variation::default() }) else { break };
-                quiet = if exchanges.add(run.arrays) { 0 } else { quiet + 1 };
-                if quiet == FEW_QUIET_SEEDS {
-                    break;
-                }
+    /// Finds the sets by running work-items in other orders. Gives the arrays in which records change with the order,
+    /// and those that may hold anything.
+    fn find_sets(&mut self, first: &Rerun, near_zero: bool) -> [Vec<usize>; 2] {
+        let (mut finder, mut idle) = (SetFinder::new(self.arrays, first.arrays.clone()), 0);
+        for order in 1..=MAX_SEEDS / 2 {
+            let Ok(run) = self.run(Variation { order, near_zero, ..Variation::default() }) else { break };
+            idle = if finder.add(run.arrays) { 0 } else { idle + 1 };
+            if idle == FEW_IDLE_SEEDS {
+                break;
             }
-            // Permuting work-items shows that these depend on the order, but not how others may share out the work.
-            let is_shared_out =
-                |at: &usize| self.arrays[*at].buffer_type.order.is_some_and(|order| order.follows_schedule);
-            free.extend((0..self.arrays.len()).filter(is_shared_out).filter(|at| exchanges.has_changed(*at)));
-            let [conserved, others] = exchanges.sets(!self.pairs.is_empty());
-            changing.extend(others.iter().map(|set| set.cells[0].0));
-            self.sets = [conserved, others].concat();
         }
-        // An allowance that is kept for later holds only sizes of errors.
-        let by_bits = !self.pairs.is_empty();
-        let arrays = self.arrays.iter().zip(self.sorted(first.arrays)).enumerate();
-        self.spreads =
-            arrays.map(|(at, (array, first))| Spread::new(array, first, changing.contains(&at), by_bits)).collect();
-        for at in free {
-            self.arrays[at].slots(0..self.arrays[at].len).for_each(|slot| self.spreads[at].free(slot));
+        // Permuting work-items shows that these depend on the order, but not how another device would schedule them.
+        let follows_schedule = |at: usize| self.arrays[at].buffer_type.order.is_some_and(|it| it.follows_schedule);
+        let arbitrary = (0..self.arrays.len()).filter(|&at| follows_schedule(at) && finder.has_changed(at)).collect();
+        let [kept, changing] = finder.sets(self.pairs.is_some());
+        self.sets = [&kept[..], &changing].concat();
+        [changing.iter().map(|set| set.cells[0].0).collect(), arbitrary]
+    }
+
+    /// Starts the spreads from the run without noise, and finds the values that need an allowance.
+    fn begin(&mut self, first: Rerun, near_zero: bool) -> Basis {
+        let [changing, arbitrary] = if self.has_order() { self.find_sets(&first, near_zero) } else { [vec![], vec![]] };
+        for (at, (array, first)) in self.arrays.iter().zip(self.sorted(first.arrays)).enumerate() {
+            let mut spread = Spread::new(array, first, changing.contains(&at), self.pairs.is_some());
+            array.slots(0..array.len).take_while(|_| arbitrary.contains(&at)).for_each(|slot| spread.allow_any(slot));
+            self.spreads.push(spread);
         }
-        if self.pairs.is_empty() {
-            return first.basis;
+        if let Some(pairs) = &self.pairs {
+            let expected = self.sorted(pairs.iter().map(|pair| pair.expected.to_vec()).collect());
+            let actual = self.sorted(pairs.iter().map(|pair| pair.actual.to_vec()).collect());
+            let sorted = |at: usize| Pair { expected: &expected[at], actual: &actual[at], ..pairs[at] };
+            self.failing = (0..pairs.len()).map(|at| sorted(at).mismatches(&mut 0).collect()).collect();
         }
-        let expected = self.sorted(self.pairs.iter().map(|pair| pair.expected.to_vec()).collect());
-        let actual = self.sorted(self.pairs.iter().map(|pair| pair.actual.to_vec()).collect());
-        let sorted = self.pairs.iter().zip(expected.iter().zip(&actual));
-        self.open = sorted
-            .map(|(pair, (expected, actual))| Pair { expected, actual, ..*pair }.mismatches(&mut 0).collect())
-            .collect();
         first.basis
     }
 
     /// How many values do not pass yet; without pairs, how many have not moved yet.
-    fn count_open(&mut self) -> u64 {
-        if self.pairs.is_empty() {
-            return u64::MAX - self.spreads.iter().map(|spread| spread.moved).sum::<u64>();
-        }
-        for ((open, pair), spread) in self.open.iter_mut().zip(self.pairs).zip(&self.spreads) {
-            open.retain(|value| {
-                let judged = value.judge(pair.array, pair.tolerance, spread.allowed(value.slot));
-                judged.is_some_and(|it| !it.passes || spread.is_in_a_still_field(*value))
+    fn count_failing(&mut self) -> u64 {
+        let Some(pairs) = &self.pairs else { return u64::MAX - self.spreads.iter().map(|it| it.moved).sum::<u64>() };
+        for ((failing, pair), spread) in self.failing.iter_mut().zip(pairs).zip(&self.spreads) {
+            failing.retain(|value| {
+                let checked = value.check(pair.array, pair.tolerance, spread.allowed(value.slot));
+                checked.is_some_and(|it| !it.passes || spread.differs_in_constant_bits(*value))
             });
         }
-        self.open.iter().map(|open| open.len() as u64).sum()
+        self.failing.iter().map(|failing| failing.len() as u64).sum()
     }
 
     fn add_noise(&mut self, near_zero: bool) -> Result<(), String> {
-        // What was open at the last seed that showed something new, and when that was.
-        let (mut mark, mut quiet) = ((self.count_open(), Instant::now()), 0);
-        let (at_first, mut open) = (mark.0, mark.0);
-        for seed in 1..=MOST_SEEDS {
-            let is_brief = near_zero || (self.pairs.is_empty() && seed > 2 * FEW_QUIET_SEEDS);
-            let patience = match () {
-                () if is_brief => FEW_QUIET_SEEDS,
+        // How many failed at the last seed that showed something new, and when that was.
+        let (mut last_new, mut idle) = ((self.count_failing(), Instant::now()), 0);
+        let (at_first, mut failing) = (last_new.0, last_new.0);
+        for seed in 1..=MAX_SEEDS {
+            let is_brief = near_zero || (self.pairs.is_none() && seed > 2 * FEW_IDLE_SEEDS);
+            let max_idle = match () {
+                () if is_brief => FEW_IDLE_SEEDS,
                 // Among many values that noise explains, a few need a rare combination of errors.
-                () if open < at_first / 16 => MOST_SEEDS,
-                () => QUIET_SEEDS,
+                () if failing < at_first / 16 => MAX_SEEDS,
+                () => IDLE_SEEDS,
             };
-            if open == 0 || quiet >= patience || (quiet > 2 && mark.1.elapsed() * quiet > SLOW) {
+            if failing == 0 || idle >= max_idle || (idle > 2 && last_new.1.elapsed() * idle > MAX_IDLE_COST) {
                 break;
             }
             // The repeat has the usual order, so memory that no atomic function reaches gains nothing from the other.
             let repeat = Variation { rounding: seed, order: 0, near_zero, is_repeat: true };
-            let variation =
-                Variation { order: if self.depends_on_order() { seed } else { 0 }, is_repeat: false, ..repeat };
+            let variation = Variation { order: if self.has_order() { seed } else { 0 }, is_repeat: false, ..repeat };
             match self.run(variation).and_then(|run| Ok([run, self.run(repeat)?])) {
                 Ok(runs) => {
                     let [run, again] = runs.map(|run| self.sorted(run.arrays));
@@ -210,35 +204,32 @@ impl Measurement<'_> {
                 Err(Unmeasured::NoNoise) => break,
                 Err(Unmeasured::Failed(why)) => {
                     self.failures += 1;
-                    if self.failures >= MOST_FAILURES {
+                    if self.failures >= MAX_FAILURES {
                         return if near_zero { Ok(()) } else { Err(why) };
                     }
                 }
             }
-            open = self.count_open();
+            failing = self.count_failing();
             // Under a fault that is a little too large, a few more values pass with each seed.
-            let is_new = open < mark.0 && (self.pairs.is_empty() || mark.0 - open >= mark.0 / 16);
-            (mark, quiet) = if is_new { ((open, Instant::now()), 0) } else { (mark, quiet + 1) };
+            let is_new = failing < last_new.0 && (self.pairs.is_none() || last_new.0 - failing >= last_new.0 / 16);
+            (last_new, idle) = if is_new { ((failing, Instant::now()), 0) } else { (last_new, idle + 1) };
         }
         Ok(())
     }
 
     fn allowances(self, basis: Basis) -> Vec<Allowance> {
         let mut errors: Vec<_> = self.spreads.iter().map(Spread::errors).collect();
-        for ((open, spread), errors) in
-            self.open.iter().zip(&self.spreads).zip(&mut errors).filter(|it| !it.1.is_empty())
-        {
-            open.iter().filter(|value| spread.is_in_a_still_field(**value)).for_each(|value| value.slot.set(errors, 0));
+        let failing = self.failing.iter().zip(&self.spreads).zip(&mut errors).filter(|it| !it.1.is_empty());
+        for ((failing, spread), errors) in failing {
+            failing.iter().filter(|it| spread.differs_in_constant_bits(**it)).for_each(|it| it.slot.set(errors, 0));
         }
         errors.resize(self.arrays.len(), Vec::new());
         let mut paired = vec![None; self.arrays.len()];
-        if !self.pairs.is_empty() && !self.sets.is_empty() {
-            let mut expected: Vec<_> = self.pairs.iter().map(|pair| pair.expected.to_vec()).collect();
-            sets::pair_up(&self.sets, self.pairs, &mut expected, &mut errors);
-            paired = expected.into_iter().map(Some).collect();
+        if let Some(pairs) = self.pairs.as_ref().filter(|_| !self.sets.is_empty()) {
+            paired = sets::pair_up(&self.sets, pairs, &mut errors).into_iter().map(Some).collect();
         }
         let allowance = |(at, (errors, paired))| {
-            let own = self.sets.iter().filter(|set| self.pairs.is_empty() && set.cells[0].0 == at);
+            let own = self.sets.iter().filter(|set| self.pairs.is_none() && set.cells[0].0 == at);
             let sets =
                 own.map(|set| UnorderedSet { cells: set.cells.iter().map(|cell| (0, cell.1)).collect(), ..*set });
             Allowance { errors, sets: sets.collect(), basis: basis.clone(), paired }

@@ -124,6 +124,11 @@ pub(crate) fn rank(scalar: Scalar, bits: u64) -> i128 {
     }
 }
 
+/// The channel of a packed pixel that has this shift and width.
+pub(crate) fn channel(pixel: u64, &(shift, width): &(u32, u32)) -> u64 {
+    pixel >> shift & ((1 << width) - 1)
+}
+
 /// A value's distance from zero.
 pub(crate) fn size(scalar: Scalar, bits: u64) -> f64 {
     if scalar.is_float() { real(scalar, bits).abs() } else { rank(scalar, bits).unsigned_abs() as f64 }
@@ -154,15 +159,15 @@ impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(untagged)]
-        enum Written {
+        enum JsonNumber {
             Integer(i64),
             Float(f64),
             Text(String),
         }
-        match Written::deserialize(input)? {
-            Written::Integer(value) => Ok(Self::Integer(value.into())),
-            Written::Float(value) => Ok(Self::Float(value)),
-            Written::Text(text) => {
+        match JsonNumber::deserialize(input)? {
+            JsonNumber::Integer(value) => Ok(Self::Integer(value.into())),
+            JsonNumber::Float(value) => Ok(Self::Float(value)),
+            JsonNumber::Text(text) => {
                 text.parse().map(Self::Integer).or(text.parse().map(Self::Float)).map_err(serde::de::Error::custom)
             }
         }

@@ -1,41 +1,43 @@
 //! Compares what two runs of a launch printed, as lines in any order whose numbers may be rounded.
 
+use crate::number::rank;
 use crate::{Allowance, Array, Bound, Comparison, Difference, Excuse, KernelTypes, Measured, Number, Pair, Rerun};
 use crate::{BufferType, Reruns, Tolerance, Unmeasured, compare, measure};
 use clreplay_format::Ranges;
+use clreplay_source::Scalar;
 
 /// What stands for a number in a line's words.
 const NUMBER: char = '\u{0}';
 
 /// How much of a line is quoted.
-const LONGEST_QUOTE: usize = 200;
+const MAX_QUOTE_LENGTH: usize = 200;
 
 /// One line, taken apart.
-#[derive(Clone, Debug, PartialEq)]
-struct Line<'a> {
+#[derive(Default)]
+struct TextLine<'a> {
     /// Its text without its numbers, and without the spaces that pad them.
     words: String,
-    numbers: Vec<Printed>,
-    /// Its text without what each driver spells in its own way.
-    spelling: String,
+    numbers: Vec<TextNumber>,
+    /// Its text without the parts that each driver formats in its own way.
+    format: String,
     text: &'a str,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Printed {
+struct TextNumber {
     value: f64,
     /// What its last digit is worth; 0 for an integer.
     unit: f64,
 }
 
-/// The number that starts a text: its length, and whether C fixes its spelling. An address is 0.
-fn number(text: &str, has_addresses: bool) -> Option<(Printed, usize, bool)> {
+/// The number that starts a text: its length, and whether C fixes its format. An address is 0.
+fn number(text: &str, has_addresses: bool) -> Option<(TextNumber, usize, bool)> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (sign, start) = (if text.starts_with('-') { -1.0 } else { 1.0 }, text.len() - unsigned.len());
     let word = &unsigned[..unsigned.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(unsigned.len())];
     for (name, value) in [("nan", f64::NAN), ("inf", sign * f64::INFINITY), ("infinity", sign * f64::INFINITY)] {
         if word.eq_ignore_ascii_case(name) {
-            return Some((Printed { value, unit: 0.0 }, start + word.len(), false));
+            return Some((TextNumber { value, unit: 0.0 }, start + word.len(), false));
         }
     }
     let hex = unsigned.strip_prefix("0x").or(unsigned.strip_prefix("0X"));
@@ -50,14 +52,11 @@ fn number(text: &str, has_addresses: bool) -> Option<(Printed, usize, bool)> {
     });
     let len = text.len() - body.len() + mantissa + exponent.map_or(0, |it| it.1);
     let scale = if hex.is_some() { 2f64 } else { 10f64 }.powi(exponent.map_or(0, |it| it.0));
-    let unit = if fraction > 0 || exponent.is_some() {
-        scale * f64::from(radix).powi(-(fraction.min(400) as i32))
-    } else {
-        0.0
-    };
+    let is_float = fraction > 0 || exponent.is_some();
+    let unit = if is_float { scale * f64::from(radix).powi(-(fraction.min(400) as i32)) } else { 0.0 };
     let value = match hex {
         None => text[..len].parse().ok()?,
-        Some(_) if unit == 0.0 && has_addresses => return Some((Printed { value: 0.0, unit }, len, false)),
+        Some(_) if unit == 0.0 && has_addresses => return Some((TextNumber { value: 0.0, unit }, len, false)),
         Some(_) if unit == 0.0 => return None,
         Some(_) => {
             let digits = body[..mantissa].chars().filter_map(|c| c.to_digit(16));
@@ -65,14 +64,13 @@ fn number(text: &str, has_addresses: bool) -> Option<(Printed, usize, bool)> {
         }
     };
     // A longer integer does not fit a `double`, and stays text.
-    (unit > 0.0 || whole <= 15).then_some((Printed { value, unit }, len, hex.is_none()))
+    (unit > 0.0 || whole <= 15).then_some((TextNumber { value, unit }, len, hex.is_none()))
 }
 
 /// The lines of a text, sorted.
-fn lines(text: &str, has_addresses: bool) -> Vec<Line<'_>> {
+fn lines(text: &str, has_addresses: bool) -> Vec<TextLine<'_>> {
     let line = |text| {
-        let (mut line, mut rest): (_, &str) =
-            (Line { words: String::new(), numbers: Vec::new(), spelling: String::new(), text }, text);
+        let (mut line, mut rest): (_, &str) = (TextLine { text, ..TextLine::default() }, text);
         while let Some(first) = rest.chars().next() {
             let in_word = line.words.ends_with(|c: char| c.is_ascii_alphanumeric()) && first.is_ascii_alphanumeric();
             let len = match number(rest, has_addresses).filter(|_| !in_word) {
@@ -84,14 +82,14 @@ fn lines(text: &str, has_addresses: bool) -> Vec<Line<'_>> {
                     let is_zero = printed.value == 0.0;
                     let own = if is_zero { rest[..len].trim_start_matches(['-', '+', '0']) } else { &rest[..len] };
                     if !is_fixed || is_zero {
-                        line.spelling.truncate(line.spelling.trim_end_matches(' ').len());
+                        line.format.truncate(line.format.trim_end_matches(' ').len());
                     }
-                    line.spelling += if is_fixed { own } else { "" };
+                    line.format += if is_fixed { own } else { "" };
                     len
                 }
                 None => {
                     line.words.extend(Some(first).filter(|c| *c != ' ' || !line.words.ends_with(NUMBER)));
-                    line.spelling.push(first);
+                    line.format.push(first);
                     first.len_utf8()
                 }
             };
@@ -101,23 +99,15 @@ fn lines(text: &str, has_addresses: bool) -> Vec<Line<'_>> {
     };
     let mut lines: Vec<_> = text.lines().map(line).collect();
     // Integers, such as a work-item's id, say which line is which better than rounded numbers do.
-    let key = |line: &Line, is_integer| {
-        line.numbers
-            .iter()
-            .filter(move |it| (it.unit == 0.0) == is_integer)
-            .map(|it| {
-                crate::number::rank(
-                    clreplay_source::Scalar::Double,
-                    if it.value.is_nan() { f64::NAN } else { it.value }.to_bits(),
-                )
-            })
-            .collect::<Vec<_>>()
+    let order = |it: &TextNumber| rank(Scalar::Double, if it.value.is_nan() { f64::NAN } else { it.value }.to_bits());
+    let key = |line: &TextLine, is_integer| {
+        Vec::from_iter(line.numbers.iter().filter(|it| (it.unit == 0.0) == is_integer).map(order))
     };
-    lines.sort_by_cached_key(|line| (line.words.clone(), key(line, true), key(line, false), line.spelling.clone()));
+    lines.sort_by_cached_key(|line| (line.words.clone(), key(line, true), key(line, false), line.format.clone()));
     lines
 }
 
-fn have_same_words(a: &[Line], b: &[Line]) -> bool {
+fn have_same_words(a: &[TextLine], b: &[TextLine]) -> bool {
     a.iter().map(|line| &line.words).eq(b.iter().map(|line| &line.words))
 }
 
@@ -125,18 +115,18 @@ fn doubles(numbers: impl Iterator<Item = f64>) -> Vec<u8> {
     numbers.flat_map(f64::to_le_bytes).collect()
 }
 
-fn values<'a>(lines: &'a [Line]) -> impl Iterator<Item = &'a Printed> {
+fn values<'a>(lines: &'a [TextLine]) -> impl Iterator<Item = &'a TextNumber> {
     lines.iter().flat_map(|line| &line.numbers)
 }
 
-fn quoted(side: &str, line: Option<&Line>) -> String {
-    let text = line.map(|line| format!("\"{}\"", line.text.chars().take(LONGEST_QUOTE).collect::<String>()));
+fn quoted(side: &str, line: Option<&TextLine>) -> String {
+    let text = line.map(|line| format!("\"{}\"", line.text.chars().take(MAX_QUOTE_LENGTH).collect::<String>()));
     format!("{side} printed {}", text.as_deref().unwrap_or("no such line"))
 }
 
 /// The difference of two texts whose lines do not pair up.
-fn unpaired(expected: &[Line], actual: &[Line]) -> Comparison {
-    let only = |own: &[Line], other: &[Line]| {
+fn unpaired(expected: &[TextLine], actual: &[TextLine]) -> Comparison {
+    let only = |own: &[TextLine], other: &[TextLine]| {
         let mut counts = rustc_hash::FxHashMap::<&str, usize>::default();
         other.iter().for_each(|line| *counts.entry(line.text).or_default() += 1);
         let is_unmatched =
@@ -151,21 +141,17 @@ fn unpaired(expected: &[Line], actual: &[Line]) -> Comparison {
         quoted("this run", gained.first().map(|at| &actual[*at])),
     ];
     Comparison::Differs(Box::new(Difference {
-        arg: None,
-        name: None,
         scalar: "line".into(),
         count,
         total: expected.len().max(actual.len()) as u64,
         first_index,
         expected: Number::Integer(expected.len() as i128),
         actual: Number::Integer(actual.len() as i128),
-        element: None,
-        samples: Vec::new(),
         inferred,
         bound: Bound { unordered: true, ..Bound::default() },
         max_error: Number::Integer(count.into()),
         max_index: first_index,
-        allowed: Number::Integer(0),
+        ..Difference::default()
     }))
 }
 
@@ -185,25 +171,22 @@ pub fn compare_printed(
     let [expected, actual] = texts.each_ref().map(|text| lines(text, has_addresses));
     let is_paired = have_same_words(&expected, &actual);
     let recorded = doubles(values(&expected).map(|it| it.value));
-    let is_equal = |(a, b): (&Printed, &Printed)| a.value == b.value || (a.value.is_nan() && b.value.is_nan());
-    let is_misspelt =
-        |(a, b): (&Line, &Line)| a.spelling != b.spelling && a.numbers.iter().zip(&b.numbers).all(is_equal);
-    if is_paired && expected.iter().zip(&actual).any(is_misspelt) {
+    let is_equal = |(a, b): (&TextNumber, &TextNumber)| a.value == b.value || (a.value.is_nan() && b.value.is_nan());
+    let format_differs =
+        |(a, b): (&TextLine, &TextLine)| a.format != b.format && a.numbers.iter().zip(&b.numbers).all(is_equal);
+    if is_paired && expected.iter().zip(&actual).any(format_differs) {
         return unpaired(&expected, &actual);
     }
     // C does not require the last digit to be correctly rounded.
-    let snapped = |(a, b): (&Printed, &Printed)| {
+    let tolerated = |(a, b): (&TextNumber, &TextNumber)| {
         let is_close = !tolerance.exact && (a.value - b.value).abs() <= 1.5 * a.unit.max(b.unit);
         if is_close || is_equal((a, b)) { a.value } else { b.value }
     };
-    let replayed = doubles(values(&expected).zip(values(&actual)).map(snapped));
+    let replayed = doubles(values(&expected).zip(values(&actual)).map(tolerated));
     if is_paired && replayed == recorded {
-        let excuse = Excuse { rounding: true, inferred: Vec::new(), inferences: Vec::new(), unstable: 0 };
-        return if values(&expected).zip(values(&actual)).all(is_equal) {
-            Comparison::Equal
-        } else {
-            Comparison::Excused(excuse)
-        };
+        let excuse = Excuse { rounding: true, ..Excuse::default() };
+        let are_equal = values(&expected).zip(values(&actual)).all(is_equal);
+        return if are_equal { Comparison::Equal } else { Comparison::Excused(excuse) };
     }
 
     // Where lines do not pair up, the one question is whether noise makes lines come and go. So how many there are of
@@ -211,7 +194,7 @@ pub fn compare_printed(
     let mut kinds: Vec<_> = expected.iter().chain(&actual).map(|line| &line.words).collect();
     kinds.sort();
     kinds.dedup();
-    let counts = |lines: &[Line]| {
+    let counts = |lines: &[TextLine]| {
         let start = |words: &String, past: bool| {
             lines.partition_point(|line| line.words < *words || (past && line.words == *words))
         };
@@ -254,9 +237,8 @@ pub fn compare_printed(
         Comparison::Differs(mut difference) => {
             let mut line_of = expected.iter().enumerate().flat_map(|(at, line)| line.numbers.iter().map(move |_| at));
             let at = line_of.nth(difference.first_index as usize).unwrap_or(0);
-            difference
-                .inferred
-                .splice(0..0, [quoted("the recording", expected.get(at)), quoted("this run", actual.get(at))]);
+            let quotes = [quoted("the recording", expected.get(at)), quoted("this run", actual.get(at))];
+            difference.inferred.splice(0..0, quotes);
             Comparison::Differs(Difference { scalar: "number".into(), ..*difference }.into())
         }
         agreed => agreed,

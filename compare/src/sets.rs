@@ -1,28 +1,27 @@
-//! Compares records whose order is open, by sorting them.
+//! Compares records that may come in any order, by sorting them.
 //!
 //! Sorting moves no value further than noise has moved any, so a spread can be measured on sorted records and applied
 //! to sorted records.
 
-use crate::allowance::Allowance;
-use crate::array::{Array, Slot};
+use crate::array::{Array, ScalarSlot};
+use crate::mismatch::{Allowed, Mismatch, Pair};
 use crate::number::rank;
-use crate::verdict::{Mismatch, Pair};
 use std::cmp::Ordering;
 
 /// An element of one of several arrays: the array's index, and where in it the element starts.
-pub(crate) type Cell = (usize, usize);
+pub(crate) type ElementRef = (usize, usize);
 
 /// Places that hold the same records in any order. A record is one element, or a few that always move together.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnorderedSet {
     /// The elements of each place, in order of the places.
-    pub(crate) cells: Vec<Cell>,
+    pub(crate) cells: Vec<ElementRef>,
     /// How many each has.
     pub(crate) width: usize,
 }
 
 /// A scalar of a record: which of its elements has it, and its place from the start of that.
-type Field = (usize, Slot);
+type RecordField = (usize, ScalarSlot);
 
 impl UnorderedSet {
     /// Every whole element of an array.
@@ -41,33 +40,38 @@ impl UnorderedSet {
         self.cells.len() / self.width
     }
 
-    pub(crate) fn place(&self, index: usize) -> &[Cell] {
+    pub(crate) fn place(&self, index: usize) -> &[ElementRef] {
         &self.cells[index * self.width..][..self.width]
     }
 
     /// The scalars of a record, in the order by which records sort. Integers come first, since rounding cannot disturb
     /// their order.
-    fn fields(&self, arrays: &[&Array]) -> Vec<Field> {
-        let of_element = |(which, &(array, start)): (usize, &Cell)| {
+    fn fields(&self, arrays: &[&Array]) -> Vec<RecordField> {
+        let of_element = |(which, &(array, start)): (usize, &ElementRef)| {
             let slots = arrays[array].slots(start..start + arrays[array].element_size());
-            slots.map(move |slot| (which, Slot { at: slot.at - start, ..slot }))
+            slots.map(move |slot| (which, ScalarSlot { at: slot.at - start, ..slot }))
         };
         let mut fields: Vec<_> = self.place(0).iter().enumerate().flat_map(of_element).collect();
         fields.sort_by_key(|field| field.1.scalar.is_float());
         fields
     }
 
-    fn slot(&self, index: usize, (which, slot): Field) -> (usize, Slot) {
+    fn slot(&self, index: usize, (which, slot): RecordField) -> (usize, ScalarSlot) {
         let (array, start) = self.place(index)[which];
-        (array, Slot { at: start + slot.at, ..slot })
+        (array, ScalarSlot { at: start + slot.at, ..slot })
     }
 
-    fn value(&self, index: usize, field: Field, data: &[impl AsRef<[u8]>]) -> u64 {
+    fn value(&self, index: usize, field: RecordField, data: &[impl AsRef<[u8]>]) -> u64 {
         let (array, slot) = self.slot(index, field);
         slot.get(data[array].as_ref())
     }
 
-    fn order(&self, fields: &[Field], a: (usize, &[impl AsRef<[u8]>]), b: (usize, &[impl AsRef<[u8]>])) -> Ordering {
+    fn order(
+        &self,
+        fields: &[RecordField],
+        a: (usize, &[impl AsRef<[u8]>]),
+        b: (usize, &[impl AsRef<[u8]>]),
+    ) -> Ordering {
         let each = fields.iter().map(|&field| {
             rank(field.1.scalar, self.value(a.0, field, a.1)).cmp(&rank(field.1.scalar, self.value(b.0, field, b.1)))
         });
@@ -75,7 +79,7 @@ impl UnorderedSet {
     }
 
     /// Its places, in the order of the records that they hold.
-    fn sorted(&self, fields: &[Field], data: &[impl AsRef<[u8]>]) -> Vec<usize> {
+    fn sorted(&self, fields: &[RecordField], data: &[impl AsRef<[u8]>]) -> Vec<usize> {
         let mut places: Vec<_> = (0..self.len()).collect();
         places.sort_by(|&a, &b| self.order(fields, (a, data), (b, data)));
         places
@@ -83,7 +87,7 @@ impl UnorderedSet {
 
     /// Moves the record at the first place of each pair to the second.
     fn rearrange(&self, arrays: &[&Array], data: &mut [Vec<u8>], moves: impl Iterator<Item = (usize, usize)> + Clone) {
-        let bytes = |&(array, start): &Cell| (array, start..start + arrays[array].element_size());
+        let bytes = |&(array, start): &ElementRef| (array, start..start + arrays[array].element_size());
         let sources = moves.clone().flat_map(|(from, _)| self.place(from)).map(bytes);
         let moved: Vec<u8> = sources.flat_map(|(array, range)| &data[array][range]).copied().collect();
         let mut rest = &moved[..];
@@ -95,7 +99,7 @@ impl UnorderedSet {
     }
 
     /// Whether all runs have the same records in it.
-    pub(crate) fn is_conserved(&self, arrays: &[Array], runs: &[Vec<Vec<u8>>]) -> bool {
+    pub(crate) fn keeps_its_records(&self, arrays: &[Array], runs: &[Vec<Vec<u8>>]) -> bool {
         let Some((first, others)) = runs.split_first() else { return true };
         let fields = self.fields(&arrays.iter().collect::<Vec<_>>());
         let order = self.sorted(&fields, first);
@@ -107,33 +111,31 @@ impl UnorderedSet {
 }
 
 /// Sorts the records of each set.
-pub(crate) fn sort(sets: &[UnorderedSet], arrays: &[Array], data: &mut [Vec<u8>]) {
+pub(crate) fn sort(sets: &[UnorderedSet], arrays: &[Array], mut data: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
     let arrays: Vec<_> = arrays.iter().collect();
     for set in sets {
-        let order = set.sorted(&set.fields(&arrays), data);
-        set.rearrange(&arrays, data, order.iter().copied().zip(0..));
+        let order = set.sorted(&set.fields(&arrays), &data);
+        set.rearrange(&arrays, &mut data, order.iter().copied().zip(0..));
     }
+    data
 }
 
 /// Moves each recorded record, and the errors that its sorted place is allowed, to where the other run has its partner.
-/// Records without one are paired in order, so one wrong record is one difference.
-pub(crate) fn pair_up(sets: &[UnorderedSet], pairs: &[Pair], expected: &mut [Vec<u8>], errors: &mut [Vec<u8>]) {
+/// Records without one are paired in order, so one wrong record is one difference. Gives the recorded arrays.
+pub(crate) fn pair_up(sets: &[UnorderedSet], pairs: &[Pair], errors: &mut [Vec<u8>]) -> Vec<Vec<u8>> {
+    let mut expected: Vec<_> = pairs.iter().map(|pair| pair.expected.to_vec()).collect();
     let (arrays, actual): (Vec<_>, Vec<_>) = pairs.iter().map(|pair| (pair.array, pair.actual)).unzip();
     errors.iter_mut().zip(&arrays).for_each(|(errors, array)| errors.resize(array.len, 0));
     for set in sets {
         let fields = set.fields(&arrays);
-        let (recorded, replayed) = (set.sorted(&fields, expected), set.sorted(&fields, &actual));
+        let (order, replayed) = (set.sorted(&fields, &expected), set.sorted(&fields, &actual));
         let agree = |rank: usize, place: usize| {
             fields.iter().all(|&field| {
                 let (array, slot) = set.slot(rank, field);
-                let value = Mismatch {
-                    slot,
-                    expected: set.value(recorded[rank], field, expected),
-                    actual: set.value(place, field, &actual),
-                };
-                let allowed = Allowance::of(&errors[array], arrays[array], slot);
-                value.expected == value.actual
-                    || value.judge(arrays[array], pairs[array].tolerance, allowed).is_none_or(|it| it.passes)
+                let (expected, actual) = (set.value(order[rank], field, &expected), set.value(place, field, &actual));
+                let (value, Pair { array: of, tolerance, .. }) = (Mismatch { slot, expected, actual }, pairs[array]);
+                let allowed = Allowed::read(&errors[array], of, slot);
+                expected == actual || value.check(of, tolerance, allowed).is_none_or(|it| it.passes)
             })
         };
         // Each is a rank among the recorded records, with the place of its partner.
@@ -142,14 +144,15 @@ pub(crate) fn pair_up(sets: &[UnorderedSet], pairs: &[Pair], expected: &mut [Vec
         while let Some((&rank, &place)) = ranks.peek().zip(places.peek()) {
             if agree(rank, place) {
                 partners.extend(ranks.next().zip(places.next()));
-            } else if set.order(&fields, (recorded[rank], expected), (place, &actual)).is_lt() {
+            } else if set.order(&fields, (order[rank], &expected), (place, &actual)).is_lt() {
                 lost.extend(ranks.next());
             } else {
                 gained.extend(places.next());
             }
         }
         partners.extend(lost.into_iter().chain(ranks).zip(gained.into_iter().chain(places)));
-        set.rearrange(&arrays, expected, partners.iter().map(|&(rank, place)| (recorded[rank], place)));
+        set.rearrange(&arrays, &mut expected, partners.iter().map(|&(rank, place)| (order[rank], place)));
         set.rearrange(&arrays, errors, partners.iter().copied());
     }
+    expected
 }

@@ -1,26 +1,26 @@
 //! The range that each value of an array takes over many runs.
 
-use crate::allowance::{Allowance, Allowed};
-use crate::array::{Array, Slot};
-use crate::number::{rank, real, ulp};
-use crate::verdict::Mismatch;
+use crate::array::{Array, ScalarSlot};
+use crate::mismatch::{Allowed, Mismatch};
+use crate::number::{channel, rank, real, ulp};
+use Stability::{Constant, FollowsOrder, NonFinite, Racy, Varies};
 
 /// How many times its spread a value may be off. Noise moves a value both ways, so this is three times what it moves
 /// it in one. An integer that takes two neighbouring values may be off by just 1, and a float by 2 ULP.
 pub(crate) const MARGIN: f64 = 1.5;
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Seen {
+/// How one value has behaved over the runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stability {
     /// Every run gave the same bits.
-    #[default]
-    Still,
-    Moved,
-    /// It was NaN or infinite in some runs, and otherwise in others.
-    Special,
-    /// It follows the order of work-items, and is no quantity. Another device's order may give any other value.
-    Free,
-    /// Two runs with the same noise disagreed. That is a race, which excuses nothing.
+    Constant,
     Varies,
+    /// It was NaN or infinite in some runs, and otherwise in others.
+    NonFinite,
+    /// It follows the order of work-items, and is not a quantity. Another device's order may give any other value.
+    FollowsOrder,
+    /// Two runs with the same noise disagreed. That is a race, which earns no allowance.
+    Racy,
 }
 
 pub(crate) struct Spread<'a> {
@@ -29,10 +29,10 @@ pub(crate) struct Spread<'a> {
     first: Vec<u8>,
     /// The least and the greatest finite value in each place.
     ends: [Vec<u8>; 2],
-    /// The bits that have changed, if packed integers are judged by those. Otherwise it is empty.
+    /// The bits that have changed, if packed integers are compared by those. Otherwise it is empty.
     changed: Vec<u8>,
     /// At the first byte of each value.
-    seen: Vec<Seen>,
+    states: Vec<Stability>,
     /// What the runs of an earlier build allow, as [`errors`](Self::errors) gave it.
     earlier: Vec<u8>,
     /// Whether it has a set whose records change with the order, as the links of a list do.
@@ -48,26 +48,26 @@ impl<'a> Spread<'a> {
             has_changing_records,
             ends: [first.clone(), first.clone()],
             first,
-            seen: vec![Seen::Still; array.len],
+            states: vec![Constant; array.len],
             earlier: Vec::new(),
             changed: vec![0; if by_bits && array.buffer_type.packed { array.len } else { 0 }],
             moved: 0,
         }
     }
 
-    /// Goes on with another build, whose run without noise this is. Builds that disagree show a fault, and no spread.
-    pub fn rebuild(&mut self, first: Vec<u8>) {
+    /// Continues with another build, whose run without noise this is. Builds that disagree show a fault, and no spread.
+    pub fn next_build(&mut self, first: Vec<u8>) {
         self.earlier = self.errors();
         (self.ends, self.first) = ([first.clone(), first.clone()], first);
     }
 
-    /// Takes in two runs with the same noise. Only the order of atomics may make them disagree.
+    /// Adds two runs with the same noise. Only the order of atomics may make them disagree.
     pub fn add(&mut self, [run, again]: [&[u8]; 2]) {
         let (array, order) = (self.array, self.array.buffer_type.order);
         for slot in array.differing(run, again) {
             match order {
-                None => self.seen[slot.at] = Seen::Varies,
-                Some(_) if self.has_changing_records && !slot.scalar.is_float() => self.free(slot),
+                None => self.states[slot.at] = Racy,
+                Some(_) if self.has_changing_records && !slot.scalar.is_float() => self.allow_any(slot),
                 Some(_) => {}
             }
         }
@@ -75,65 +75,54 @@ impl<'a> Spread<'a> {
         order.into_iter().for_each(|_| self.widen(again));
     }
 
-    pub fn free(&mut self, slot: Slot) {
-        self.moved += u64::from(self.seen[slot.at] == Seen::Still);
-        self.seen[slot.at] = Seen::Free;
+    /// Lets a value be anything, since it follows the order of work-items.
+    pub fn allow_any(&mut self, slot: ScalarSlot) {
+        self.moved += u64::from(self.states[slot.at] == Constant);
+        self.states[slot.at] = FollowsOrder;
     }
 
     fn widen(&mut self, run: &[u8]) {
         self.changed.iter_mut().zip(self.first.iter().zip(run)).for_each(|(changed, (a, b))| *changed |= a ^ b);
         let [low, high] = &mut self.ends;
         for slot in self.array.differing(&self.first, run) {
-            let (value, scalar, seen) = (slot.get(run), slot.scalar, &mut self.seen[slot.at]);
+            let (value, scalar, state) = (slot.get(run), slot.scalar, &mut self.states[slot.at]);
             let [is_finite, had_finite] = [value, slot.get(low)].map(|bits| real(scalar, bits).is_finite());
-            self.moved += u64::from(*seen == Seen::Still);
-            *seen = match *seen {
-                Seen::Still | Seen::Moved if is_finite && had_finite => Seen::Moved,
-                settled @ (Seen::Varies | Seen::Free) => settled,
-                _ => Seen::Special,
+            self.moved += u64::from(*state == Constant);
+            *state = match *state {
+                Constant | Varies if is_finite && had_finite => Varies,
+                kept @ (Racy | FollowsOrder) => kept,
+                _ => NonFinite,
             };
             for (end, is_low) in [(&mut *low, true), (&mut *high, false)].into_iter().filter(|_| is_finite) {
                 let outer = |old: u64, new: u64| {
                     if !had_finite || (rank(scalar, new) < rank(scalar, old)) == is_low { new } else { old }
                 };
                 let old = slot.get(end);
-                let masks = self
-                    .array
-                    .buffer_type
-                    .channels(scalar)
-                    .map(|all| all.iter().map(|(shift, width)| ((1 << width) - 1) << shift));
-                slot.set(
-                    end,
-                    masks.map_or_else(
-                        || outer(old, value),
-                        |masks| masks.map(|mask| outer(old & mask, value & mask)).sum(),
-                    ),
-                );
+                let channels = self.array.buffer_type.channels(scalar).unwrap_or(&[(0, 64)]);
+                let masks = channels.iter().map(|(shift, width)| u64::MAX >> (64 - width) << shift);
+                slot.set(end, masks.map(|mask| outer(old & mask, value & mask)).sum());
             }
         }
     }
 
     /// The bits of a packed integer that runs have changed. Its fields may change in any combination.
-    fn changed_bits(&self, slot: Slot) -> Option<u64> {
-        let is_packed = !self.changed.is_empty() && !slot.scalar.is_float() && self.seen[slot.at] == Seen::Moved;
+    fn changed_bits(&self, slot: ScalarSlot) -> Option<u64> {
+        let is_packed = !self.changed.is_empty() && !slot.scalar.is_float() && self.states[slot.at] == Varies;
         is_packed.then(|| slot.get(&self.changed))
     }
 
     /// Whether a packed integer differs in a bit that no run has changed.
-    pub fn is_in_a_still_field(&self, Mismatch { slot, expected, actual }: Mismatch) -> bool {
+    pub fn differs_in_constant_bits(&self, Mismatch { slot, expected, actual }: Mismatch) -> bool {
         self.changed_bits(slot).is_some_and(|changed| (expected ^ actual) & !changed != 0)
     }
 
-    pub fn allowed(&self, slot: Slot) -> Allowed {
-        let (seen, scalar, [low, high]) =
-            (self.seen[slot.at], slot.scalar, self.ends.each_ref().map(|end| slot.get(end)));
+    pub fn allowed(&self, slot: ScalarSlot) -> Allowed {
+        let (state, scalar) = (self.states[slot.at], slot.scalar);
+        let [low, high] = self.ends.each_ref().map(|end| slot.get(end));
         let spread = match self.array.buffer_type.channels(scalar) {
-            _ if seen == Seen::Free => f64::INFINITY,
-            _ if matches!(seen, Seen::Still | Seen::Varies) || low == high => 0.0,
-            Some(channels) => {
-                channels.iter().map(|(shift, width)| (high - low) >> shift & ((1 << width) - 1)).max().unwrap_or(0)
-                    as f64
-            }
+            _ if state == FollowsOrder => f64::INFINITY,
+            _ if matches!(state, Constant | Racy) || low == high => 0.0,
+            Some(channels) => channels.iter().map(|it| channel(high - low, it)).max().unwrap_or(0) as f64,
             None if scalar.is_float() => real(scalar, high) - real(scalar, low),
             None => rank(scalar, high).abs_diff(rank(scalar, low)) as f64,
         };
@@ -141,14 +130,14 @@ impl<'a> Spread<'a> {
             true => (MARGIN * spread).max(spread + ulp(scalar, low).max(ulp(scalar, high))),
             false => (MARGIN * spread).floor().max(self.changed_bits(slot).unwrap_or(0) as f64),
         };
-        let earlier = if seen == Seen::Varies { 0.0 } else { Allowance::of(&self.earlier, self.array, slot).error };
-        Allowed { error: error.max(earlier), may_be_special: matches!(seen, Seen::Special | Seen::Free) }
+        let earlier = if state == Racy { 0.0 } else { Allowed::read(&self.earlier, self.array, slot).error };
+        Allowed { error: error.max(earlier), may_be_special: matches!(state, NonFinite | FollowsOrder) }
     }
 
     /// As [`Allowance::errors`](crate::Allowance::errors) has them.
     pub fn errors(&self) -> Vec<u8> {
         let mut errors = vec![0; if self.moved > 0 { self.array.len } else { 0 }];
-        let moved = (0..errors.len()).filter(|at| self.seen[*at] != Seen::Still).filter_map(|at| self.array.slot(at));
+        let moved = (0..errors.len()).filter(|at| self.states[*at] != Constant).filter_map(|at| self.array.slot(at));
         moved.for_each(|slot| self.allowed(slot).write(self.array, slot, &mut errors));
         errors
     }

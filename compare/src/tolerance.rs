@@ -1,8 +1,8 @@
 //! The bounds that a user gives in place of measured ones.
 
 use crate::BufferType;
-use crate::element::{Typing, scalars};
-use crate::number::{least_normal, real};
+use crate::element::TypeOrigin;
+use crate::number::{infinity, least_normal, real, size};
 use clreplay_source::Scalar;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -29,13 +29,11 @@ impl Tolerance {
         self.rtol.is_some() || self.atol.is_some() || self.ulp.is_some()
     }
 
-    /// The type as which values are compared: `--exact` rules out any other order, and bounds make unknown bytes floats.
+    /// The type to compare values as: `--exact` allows no reordering, and bounds make unknown bytes floats.
     pub fn effective_type<'a>(&self, of: &'a BufferType) -> Cow<'a, BufferType> {
-        match of.typing {
+        match of.type_origin {
             _ if self.exact => Cow::Owned(BufferType { unordered: false, order: None, ..of.clone() }),
-            Typing::Unknown if self.bounds_floats() => {
-                Cow::Owned(BufferType { element: scalars(Scalar::Float), typing: Typing::Assumed, ..of.clone() })
-            }
+            TypeOrigin::Unknown if self.bounds_floats() => Cow::Owned(of.retyped(Scalar::Float, TypeOrigin::Assumed)),
             _ => Cow::Borrowed(of),
         }
     }
@@ -52,39 +50,27 @@ impl Tolerance {
         self.exact || (self.bounds_floats() && covers_all && buffer_type.order.is_none())
     }
 
-    /// How far a value may be off, where that is `default` without the user's bounds. `is_smaller` says in which
-    /// direction, since the distance between floats grows with their size.
-    pub(crate) fn allowed(
-        &self,
-        buffer_type: &BufferType,
-        scalar: Scalar,
-        expected: u64,
-        is_smaller: bool,
-        default: f64,
-    ) -> f64 {
-        let (size, atol) = (crate::number::size(scalar, expected), self.atol.unwrap_or(0.0));
+    /// How far the value `bits` may be off, where that is `default` without the user's bounds. `is_smaller`
+    /// says in which direction, since the distance between floats grows with their size.
+    pub(crate) fn allowed(&self, of: &BufferType, scalar: Scalar, bits: u64, is_smaller: bool, default: f64) -> f64 {
+        let (size, atol, ulp) = (size(scalar, bits), self.atol.unwrap_or(0.0), self.ulp.unwrap_or(0));
+        let linear = atol + self.rtol.unwrap_or(0.0) * size;
         match () {
             () if self.exact => 0.0,
-            () if !scalar.is_float() && buffer_type.is_selected && self.bounds_floats() => {
-                (atol + self.rtol.unwrap_or(0.0) * size).max(self.ulp.unwrap_or(0) as f64).floor()
-            }
-            () if !scalar.is_float() => {
-                default.max(if buffer_type.has_rounded_integers() { atol.floor() } else { 0.0 })
-            }
+            () if !scalar.is_float() && of.is_selected && self.bounds_floats() => linear.max(ulp as f64).floor(),
+            () if !scalar.is_float() => default.max(if of.has_rounded_integers() { atol.floor() } else { 0.0 }),
             () if !self.bounds_floats() => default,
             () if !size.is_finite() => 0.0,
             () => {
-                let (magnitude, ulp) = (expected & (u64::MAX >> (65 - 8 * scalar.size())), self.ulp.unwrap_or(0));
-                let largest = crate::number::infinity(scalar) - 1;
+                let (magnitude, largest) = (bits & (u64::MAX >> (65 - 8 * scalar.size())), infinity(scalar) - 1);
                 let by_ulp = match (is_smaller, magnitude.checked_sub(ulp)) {
                     (true, Some(smaller)) => size - real(scalar, smaller),
                     (true, None) => size + real(scalar, (ulp - magnitude).min(largest)),
                     (false, _) => real(scalar, magnitude.saturating_add(ulp).min(largest)) - size,
                 };
-                let bound = by_ulp.max(atol + self.rtol.unwrap_or(0.0) * size);
                 // A subnormal number has few bits, and may have been flushed.
-                let is_subnormal = size < least_normal(scalar) && !buffer_type.holds_integers();
-                if is_subnormal { bound.max(least_normal(scalar)) } else { bound }
+                let is_subnormal = size < least_normal(scalar) && !of.holds_integers();
+                by_ulp.max(linear).max(if is_subnormal { least_normal(scalar) } else { 0.0 })
             }
         }
     }

@@ -57,7 +57,7 @@ fn a_normalised_channel_may_be_off_by_one() {
 }
 
 #[test]
-fn it_never_excuses_nan_or_infinity() {
+fn it_never_accepts_nan_or_infinity() {
     let recorded = Recorded::new(computed("float"), &[1.0, f32::INFINITY]);
     assert_eq!(wrong(recorded.estimated(&[f32::NAN, f32::MAX])), [0, 1]);
 }

@@ -109,7 +109,7 @@ fn a_list_of_keys_stays_paired_with_its_list_of_values() {
 }
 
 #[test]
-fn sets_can_be_measured_before_the_run_that_they_judge() {
+fn sets_can_be_measured_before_the_run_that_they_are_for() {
     let recorded = Recorded::new(appended("int"), &[1, 2, 3, 7]);
     let mut reruns =
         |it| Ok(Rerun { arrays: vec![bytes(&[permuted(&[1, 2, 3], it), vec![7]].concat())], basis: Basis::Operations });

@@ -63,7 +63,7 @@ fn a_zero_in_the_wrong_format_differs() {
 }
 
 #[test]
-fn each_driver_spells_nan_and_infinity_in_its_own_way() {
+fn each_driver_writes_nan_and_infinity_in_its_own_way() {
     for (expected, actual) in [("x=nan", "x=-nan"), ("x=nan", "x=NaN"), ("x=  nan", "x= -nan"), ("inf", "Infinity")] {
         assert_eq!(steady(expected, actual), Comparison::Equal, "{expected} and {actual}");
     }
@@ -94,7 +94,7 @@ fn without_a_device_fractions_are_estimated_and_integers_are_exact() {
 }
 
 #[test]
-fn without_a_device_a_large_integer_does_not_excuse_a_fraction() {
+fn without_a_device_a_large_integer_does_not_loosen_a_fraction() {
     assert_eq!(wrong(without_device(PRINTS_FLOATS, "item 1000000: 0.5000", "item 1000000: 9.5000", DEFAULT)), [1]);
 }
 

@@ -1,4 +1,4 @@
-//! What a measured spread excuses.
+//! What a measured spread allows.
 
 mod memory;
 
@@ -18,7 +18,7 @@ fn a_copy_must_be_exact() {
 }
 
 #[test]
-fn a_spread_excuses_only_its_own_value() {
+fn a_spread_covers_only_its_own_value() {
     let recorded = Recorded::new(computed("float"), &[1.0f32, 1.0, -1e9]);
     let rerun = |variation| vec![1.0 + 1e-3 * noise(variation), 1.0, -1e9 + 1e3 * noise(variation)];
     let excuse = assert_excused(recorded.measured(&[1.001, 1.0, -1e9 + 512.0], rerun));
@@ -28,7 +28,7 @@ fn a_spread_excuses_only_its_own_value() {
 }
 
 #[test]
-fn a_faulty_build_does_not_vouch_for_itself() {
+fn a_faulty_build_does_not_widen_its_own_allowance() {
     let recorded = Recorded::new(computed("float"), &[1.0f32]);
     assert_eq!(wrong(recorded.measured(&[2.0], |variation| vec![2.0 + 1e-6 * noise(variation)])), [0]);
 }
@@ -95,7 +95,7 @@ fn a_flushed_subnormal_passes_only_if_reruns_near_zero_flush_it() {
 }
 
 #[test]
-fn a_packed_pixel_is_judged_channel_by_channel() {
+fn a_packed_pixel_is_compared_channel_by_channel() {
     let shape = ImageShape { channel_order: cl::CL_RGB, channel_type: cl::CL_UNORM_SHORT_555, ..Default::default() };
     let pixel = |red: u16, green: u16, blue: u16| red << 10 | green << 5 | blue;
     let recorded = Recorded::new(BufferType::image(&shape), &[pixel(10, 10, 31)]);
@@ -142,7 +142,7 @@ fn a_value_that_passes_soon_costs_fewer_reruns_than_a_wrong_one() {
 }
 
 #[test]
-fn an_allowance_can_be_measured_before_the_run_that_it_judges() {
+fn an_allowance_can_be_measured_before_the_run_that_it_is_for() {
     let recorded = Recorded::new(computed("double"), &[1.0f64, 1.0]);
     let basis = Basis::Inputs("it has no source".into());
     let mut reruns =

@@ -34,7 +34,7 @@ fn a_tolerance_replaces_the_measured_allowance() {
 }
 
 #[test]
-fn no_tolerance_excuses_a_new_nan_or_infinity() {
+fn no_tolerance_accepts_a_new_nan_or_infinity() {
     let huge = Tolerance { rtol: Some(1e300), atol: Some(1e300), ulp: Some(u64::MAX), exact: false };
     let recorded = Recorded::new(computed("float"), &[1.0, f32::MAX, f32::INFINITY, f32::NAN]).under(huge);
     assert_eq!(wrong(recorded.against(&[f32::NAN, f32::INFINITY, f32::MAX, 1.0])), [0, 1, 2, 3]);

@@ -318,7 +318,7 @@ fn fp_contract_holds_to_the_end_of_its_block() {
 }
 
 #[test]
-fn each_option_gives_its_own_liberty() {
+fn each_option_gives_its_own_noise() {
     let (usual, near_zero) = (&Noise::default(), &Noise { near_zero: true, ..Noise::default() });
     let sum = "*out = x + y;";
     assert_eq!(operations_with(sum, "-cl-fast-relaxed-math", usual), 1);

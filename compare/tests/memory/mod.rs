@@ -1,4 +1,4 @@
-//! Describes a kernel's output, and judges two versions of it.
+//! Describes a kernel's output, and compares two versions of it.
 
 #![allow(dead_code, reason = "each test file uses a part")]
 

@@ -57,7 +57,7 @@ fn contents(random: &mut Rng, most: usize) -> Vec<u8> {
 
 impl Model {
     /// A trace of many frames, whose returns and facts lie near to their calls or far from them.
-    pub fn write(seed: u64, calls: usize, most_bytes: usize) -> Self {
+    pub fn write(seed: u64, calls: usize, max_bytes: usize) -> Self {
         let (random, mut file) = (&mut Rng::with_seed(seed), tempfile::tempfile().unwrap());
         let (mut model, mut writer) = (Self::default(), Writer::new(file.try_clone().unwrap()).unwrap());
         writer.record(&Record::Origin(Origin { tool: "test".into(), ..Origin::default() })).unwrap();
@@ -77,7 +77,7 @@ impl Model {
                     call.add_return(returned, before);
                 }
                 (10..13, Some(call)) => {
-                    let bytes = contents(random, most_bytes);
+                    let bytes = contents(random, max_bytes);
                     let blob = writer.blob(&bytes).unwrap();
                     writer.record(&Record::Fact(call.index, Fact::Upload(blob.clone()))).unwrap();
                     call.facts.push((before, Fact::Upload(blob.clone())));

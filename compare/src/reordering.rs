@@ -1,7 +1,7 @@
 //! Finds which places exchange their values when work-items run in another order.
 
 use crate::array::Array;
-use crate::sets::{Cell, UnorderedSet};
+use crate::sets::{ElementRef, UnorderedSet};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::BTreeMap;
 use std::hash::Hasher;
@@ -10,28 +10,28 @@ use std::hash::Hasher;
 const KEPT_RUNS: usize = 8;
 
 /// The most elements of one array that are tried as one record.
-const WIDEST_RECORD: usize = 16;
+const MAX_RECORD_WIDTH: usize = 16;
 
 /// Two places belong together once the same value has been seen to come to, or leave, both.
-pub(crate) struct Exchanges<'a> {
+pub(crate) struct SetFinder<'a> {
     arrays: &'a [Array],
     /// The first has the usual order.
     runs: Vec<Vec<Vec<u8>>>,
     /// The places that have changed, each with its entry of `parents`.
-    places: FxHashMap<Cell, usize>,
-    /// A forest, with one tree for each set.
+    places: FxHashMap<ElementRef, usize>,
+    /// A union-find forest, with one tree for each set.
     parents: Vec<usize>,
     /// An entry of a place that has held each value, by its array and its hash.
     holders: FxHashMap<(usize, u64), usize>,
 }
 
-impl<'a> Exchanges<'a> {
+impl<'a> SetFinder<'a> {
     pub fn new(arrays: &'a [Array], usual: Vec<Vec<u8>>) -> Self {
         let (places, parents, holders) = Default::default();
         Self { arrays, runs: vec![usual], places, parents, holders }
     }
 
-    fn value(&self, (array, start): Cell, run: &[Vec<u8>]) -> (usize, u64) {
+    fn value(&self, (array, start): ElementRef, run: &[Vec<u8>]) -> (usize, u64) {
         let (mut hasher, of) = (FxHasher::default(), &self.arrays[array]);
         of.slots(start..start + of.element_size()).for_each(|slot| hasher.write_u64(slot.get(&run[array])));
         (array, hasher.finish())
@@ -45,7 +45,7 @@ impl<'a> Exchanges<'a> {
         entry
     }
 
-    /// Takes in a run in another order, and says whether it showed anything new.
+    /// Adds a run in another order, and says whether it showed anything new.
     pub fn add(&mut self, run: Vec<Vec<u8>>) -> bool {
         let mut is_new = false;
         for (at, array) in self.arrays.iter().enumerate().filter(|(_, array)| array.buffer_type.order.is_some()) {
@@ -79,7 +79,7 @@ impl<'a> Exchanges<'a> {
         let (mut sets, mut changing) = (Vec::new(), Vec::new());
         for cells in self.groups() {
             let set = UnorderedSet { cells, width: 1 };
-            match set.is_conserved(self.arrays, &self.runs) {
+            match set.keeps_its_records(self.arrays, &self.runs) {
                 true => sets.push(self.widened(set)),
                 false => changing.push(set),
             }
@@ -88,10 +88,10 @@ impl<'a> Exchanges<'a> {
             sets = self.joined(sets);
             // The records that one array lacks may be in another, as the heads of linked lists are.
             let all = UnorderedSet { cells: changing.iter().flat_map(|set| set.cells.clone()).collect(), width: 1 };
-            let element = |cell: &Cell| self.arrays[cell.0].buffer_type.element();
+            let element = |cell: &ElementRef| self.arrays[cell.0].buffer_type.element();
             let is_uniform =
                 all.cells.windows(2).all(|two| two[0].0 == two[1].0 || element(&two[0]) == element(&two[1]));
-            if changing.len() > 1 && is_uniform && all.is_conserved(self.arrays, &self.runs) {
+            if changing.len() > 1 && is_uniform && all.keeps_its_records(self.arrays, &self.runs) {
                 sets.push(all);
                 changing.clear();
             }
@@ -101,18 +101,18 @@ impl<'a> Exchanges<'a> {
 
     /// The places of each tree, in order. A place between them that holds one of their values belongs with them too:
     /// where many records are equal, some places are never seen to change.
-    fn groups(&mut self) -> Vec<Vec<Cell>> {
-        let mut groups: BTreeMap<usize, Vec<Cell>> = BTreeMap::new();
+    fn groups(&mut self) -> Vec<Vec<ElementRef>> {
+        let mut groups: BTreeMap<usize, Vec<ElementRef>> = BTreeMap::new();
         let mut places: Vec<_> = self.places.iter().map(|(cell, entry)| (*cell, *entry)).collect();
         places.sort_unstable();
         for (at, &(cell, entry)) in places.iter().enumerate() {
             let root = self.root(entry);
             let mut cells = vec![cell];
-            let is_joined = |this: &mut Self, next: &(Cell, usize)| next.0.0 == cell.0 && this.root(next.1) == root;
+            let is_joined =
+                |this: &mut Self, next: &(ElementRef, usize)| next.0.0 == cell.0 && this.root(next.1) == root;
             if let Some(((_, next), _)) = places.get(at + 1).filter(|next| is_joined(self, next)) {
-                for between in
-                    (cell.1..*next).step_by(self.arrays[cell.0].element_size()).skip(1).map(|it| (cell.0, it))
-                {
+                let starts = (cell.1..*next).step_by(self.arrays[cell.0].element_size());
+                for between in starts.skip(1).map(|start| (cell.0, start)) {
                     let holder = self.holders.get(&self.value(between, &self.runs[0])).copied();
                     cells.extend(holder.filter(|holder| self.root(*holder) == root).map(|_| between));
                 }
@@ -135,13 +135,11 @@ impl<'a> Exchanges<'a> {
         let array = &self.arrays[set.cells[0].0];
         let is_scaled = self.counter(&set).is_some() && array.buffer_type.order.is_some_and(|order| order.scaled);
         let are_neighbours =
-            |cells: &[Cell]| cells[cells.len() - 1].1 - cells[0].1 == (cells.len() - 1) * array.element_size();
-        let widths = (2..=WIDEST_RECORD).filter(|width| is_scaled && set.len().is_multiple_of(*width));
+            |cells: &[ElementRef]| cells[cells.len() - 1].1 - cells[0].1 == (cells.len() - 1) * array.element_size();
+        let widths = (2..=MAX_RECORD_WIDTH).filter(|width| is_scaled && set.len().is_multiple_of(*width));
         let widths = widths.filter(|width| set.cells.chunks(*width).all(are_neighbours));
-        let wide = widths
-            .map(|width| UnorderedSet { cells: set.cells.clone(), width })
-            .find(|it| it.is_conserved(self.arrays, &self.runs));
-        wide.unwrap_or(set)
+        let mut wide = widths.map(|width| UnorderedSet { cells: set.cells.clone(), width });
+        wide.find(|it| it.keeps_its_records(self.arrays, &self.runs)).unwrap_or(set)
     }
 
     /// Joins the sets whose records the runs keep side by side, such as a list of keys and a list of their values.
@@ -157,9 +155,9 @@ impl<'a> Exchanges<'a> {
                 let other = &joined[*at];
                 let cells = (0..set.len()).flat_map(|index| other.place(index).iter().chain(set.place(index)));
                 let both = UnorderedSet { cells: cells.copied().collect(), width: other.width + set.width };
-                both.is_conserved(self.arrays, &self.runs).then_some((*at, both))
+                both.keeps_its_records(self.arrays, &self.runs).then_some((*at, both))
             };
-            match earlier.as_ref().and_then(|earlier| earlier.iter().take(WIDEST_RECORD).find_map(with)) {
+            match earlier.as_ref().and_then(|earlier| earlier.iter().take(MAX_RECORD_WIDTH).find_map(with)) {
                 Some((at, both)) => joined[at] = both,
                 None => {
                     earlier.into_iter().for_each(|earlier| earlier.push(joined.len()));
