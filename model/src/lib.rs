@@ -13,8 +13,10 @@ mod index;
 mod index_file;
 mod kernel_cache;
 mod known_bytes;
+pub mod limits;
 mod lineage;
 mod memory_use;
+pub mod portability;
 pub mod reasons;
 mod translation_unit;
 

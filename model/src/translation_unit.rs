@@ -1,6 +1,6 @@
 //! Joins a program's sources, includes and the user's edits into the one text that replay builds.
 
-use clreplay_format::{Blob, Build, Code, Damage, Device, Kernel, Program, Text, Trace};
+use clreplay_format::{Blob, Build, Call, Code, Damage, Device, Kernel, Kind, Program, State, Text, Trace};
 use clreplay_source::{self as source, Options};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,12 @@ impl TranslationUnit {
             Err(_) => (text, options),
         };
         damage.map_or_else(|| Ok(Some(Self { is_original: text == original, text, options })), Err)
+    }
+
+    /// The unit that a build or compile gives the compiler.
+    pub fn of_call(trace: &Trace, call: &Call, state: &State, edits: &dyn SourceEdits) -> Result<Option<Self>, Damage> {
+        let program = call.handle(Kind::Program).and_then(|id| state.program(id));
+        program.zip(state.new_build(call)).map_or(Ok(None), |(program, build)| Self::new(trace, program, &build, edits))
     }
 
     /// The unit that defines a kernel, read as this device's compiler would read it.

@@ -1,34 +1,10 @@
 //! Finds the machine's devices, asking each driver in a process of its own, since drivers clash in one.
 
 use crate::worker::probe;
-use crate::{Error, Settings, platform};
+use crate::{Error, Settings, Target, platform};
 use clreplay_format::{Device, Text};
-use opencl_sys as cl;
+use clreplay_model::portability::{is_same_driver, is_same_model};
 use std::path::{Path, PathBuf};
-
-/// A device that a trace can run on.
-#[derive(Clone, Debug)]
-pub struct Target {
-    /// Its number in `clreplay devices`.
-    pub index: usize,
-    /// What its driver says of it.
-    pub device: Device,
-    /// The driver's library, as an `.icd` file names it; `None` to leave the choice to the loader.
-    pub(crate) driver: Option<PathBuf>,
-    /// Its place among that driver's devices.
-    pub(crate) slot: usize,
-}
-
-impl Target {
-    /// Whether it is Oclgrind's simulator.
-    pub fn is_oclgrind(&self) -> bool {
-        self.device.platform_name().starts_with(b"Oclgrind")
-    }
-
-    fn is_gpu(&self) -> bool {
-        self.device.info.number(cl::CL_DEVICE_TYPE).unwrap_or(0) & cl::CL_DEVICE_TYPE_GPU != 0
-    }
-}
 
 /// The devices that the user's environment shows.
 #[derive(Debug)]
@@ -79,7 +55,7 @@ impl Devices {
     }
 
     fn has(&self, device: &Device) -> bool {
-        self.targets.iter().any(|it| is_same_model(&it.device, device) && it.device.driver() == device.driver())
+        self.targets.iter().any(|it| is_same_driver(&it.device, device))
     }
 
     /// The device with this index, or with this text in its own or its platform's name.
@@ -109,11 +85,6 @@ impl Devices {
         let chosen = exact.or(alike().next()).or(real().find(|target| target.is_gpu())).or(real().next());
         chosen.ok_or_else(|| Error::NoDevice(" but Oclgrind, which runs only with `--device oclgrind`".to_owned()))
     }
-}
-
-/// Whether two devices have one name on one platform.
-pub(crate) fn is_same_model(a: &Device, b: &Device) -> bool {
-    a.name() == b.name() && a.platform_name() == b.platform_name()
 }
 
 fn names(device: &Device) -> [String; 3] {

@@ -100,7 +100,7 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
     let device = driver.choose(*devices.get(slot).ok_or("the device is gone")?);
     let mut trace = Trace::from_file(trace)?;
     trace.verify();
-    let player = Player::new(driver, device, &trace, &order.settings);
+    let player = Player::new(driver, device, &trace, &order.settings, |message| tell(Event::Said(message.into())));
     if let Some(judged) = &order.reruns_for {
         crate::rerun::serve(player, judged, next_request);
     }

@@ -86,6 +86,12 @@ impl State {
         if let Detail::Memory(memory) = self.detail(id) { Some(memory) } else { None }
     }
 
+    /// The object, if it owns its bytes and one transfer can move this range of them. An image moves only whole.
+    pub fn owner_of_range(&self, id: ObjectId, range: &Range<u64>) -> Option<&Memory> {
+        let fits = |it: &&Memory| if it.image().is_some() { *range == it.range } else { range.end <= it.range.end };
+        self.memory(id).filter(|memory| memory.owner == id).filter(fits)
+    }
+
     fn memory_mut(&mut self, id: ObjectId) -> Option<&mut Memory> {
         if let Detail::Memory(memory) = self.detail_mut(Some(id))? { Some(memory) } else { None }
     }

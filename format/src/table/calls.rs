@@ -147,7 +147,9 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 62 clEnqueueMarker [Core(1, 0)] (command_queue: Handle(Queue), event: OutHandle(Event))
     -> Status => Marker.with(&[NeedsEvent]);
 63 clEnqueueWaitForEvents [Core(1, 0)] (command_queue: Handle(Queue), num_events: Uint,
-    event_list: Handles(Event, num_events)) -> Status => Barrier.with(&[NeedsWaitList]);
+    event_list: Handles(Event, num_events))
+    -> Status => Barrier.with(&[NeedsWaitList, FallsBackTo(&clEnqueueBarrierWithWaitList),
+        Renames(Key::num_events, Key::num_events_in_wait_list), Renames(Key::event_list, Key::event_wait_list)]);
 64 clEnqueueBarrier [Core(1, 0)] (command_queue: Handle(Queue)) -> Status => Barrier;
 65 clGetExtensionFunctionAddress [Core(1, 0)] (func_name: Name) -> Address => Lookup;
 66 clCreateFromGLBuffer [Core(1, 0)] (context: Handle(Context), flags: Flags(MemFlags), bufobj: Uint,
@@ -159,9 +161,9 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 69 clCreateFromGLRenderbuffer [Core(1, 0)] (context: Handle(Context), flags: Flags(MemFlags), renderbuffer: Uint,
     errcode_ret: OutStatus) -> New(Mem) => MakeShared;
 70 clGetGLObjectInfo [Core(1, 0)] (memobj: Handle(Mem), gl_object_type: OutUint, gl_object_name: OutUint)
-    -> Status => Query;
+    -> Status => Query.with(&[Interop]);
 71 clGetGLTextureInfo [Core(1, 0)] (memobj: Handle(Mem), param_name: Enum(Constant), param_value_size: Size,
-    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
+    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query.with(&[Interop]);
 72 clEnqueueAcquireGLObjects [Core(1, 0)] (command_queue: Handle(Queue), num_objects: Uint,
     mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
     event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
@@ -169,7 +171,7 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
     event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
 74 clGetGLContextInfoKHR [GL] (properties: Properties, param_name: Enum(Constant), param_value_size: Size,
-    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
+    param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query.with(&[Interop]);
 81 clSetEventCallback [Core(1, 1)] (event: Handle(Event), command_exec_callback_type: Enum(ExecutionStatus),
     pfn_notify: Callback(On::EventStatus), user_data: Opaque) -> Status => Subscribe;
 82 clCreateSubBuffer [Core(1, 1)] (buffer: Handle(Mem), flags: Flags(MemFlags), buffer_create_type: Enum(Constant),
@@ -280,7 +282,7 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 132 clEnqueueSVMUnmap [Core(2, 0)] (command_queue: Handle(Queue), svm_ptr: Pointer, num_events_in_wait_list: Uint,
     event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Unmap;
 133 clCreateSamplerWithProperties [Core(2, 0)] (context: Handle(Context), sampler_properties: Properties,
-    errcode_ret: OutStatus) -> New(Sampler) => Plain;
+    errcode_ret: OutStatus) -> New(Sampler) => Plain.with(&[FallsBackTo(&clCreateSampler)]);
 134 clSetKernelArgSVMPointer [Core(2, 0)] (kernel: Handle(Kernel), arg_index: Uint, arg_value: Pointer)
     -> Status => SetArg;
 135 clSetKernelExecInfo [Core(2, 0)] (kernel: Handle(Kernel), param_name: Enum(Constant), param_value_size: Size,
@@ -294,7 +296,7 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 139 clEnqueueSVMMigrateMem [Core(2, 1)] (command_queue: Handle(Queue), num_svm_pointers: Uint,
     svm_pointers: Pointers(num_svm_pointers), sizes: Sizes(num_svm_pointers), flags: Flags(MigrationFlags),
     num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
-    -> Status => Migrate;
+    -> Status => Migrate.with(&[FallsBackTo(&clEnqueueMarkerWithWaitList)]);
 140 clGetDeviceAndHostTimer [Core(2, 1)] (device: Handle(Device), device_timestamp: OutSize, host_timestamp: OutSize)
     -> Status => Query;
 141 clGetHostTimer [Core(2, 1)] (device: Handle(Device), host_timestamp: OutSize) -> Status => Query;
@@ -308,9 +310,11 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 145 clSetProgramSpecializationConstant [Core(2, 2)] (program: Handle(Program), spec_id: Uint, spec_size: Size,
     spec_value: Data(spec_size)) -> Status => Specialize;
 146 clCreateBufferWithProperties [Core(3, 0)] (context: Handle(Context), properties: Properties, flags: Flags(MemFlags),
-    size: Size, host_ptr: Pointer, errcode_ret: OutStatus) -> New(Mem) => MakeBuffer;
+    size: Size, host_ptr: Pointer, errcode_ret: OutStatus)
+    -> New(Mem) => MakeBuffer.with(&[FallsBackTo(&clCreateBuffer)]);
 147 clCreateImageWithProperties [Core(3, 0)] (context: Handle(Context), properties: Properties, flags: Flags(MemFlags),
-    image_format: ImageFormat, image_desc: ImageDesc, host_ptr: Host, errcode_ret: OutStatus) -> New(Mem) => MakeImage;
+    image_format: ImageFormat, image_desc: ImageDesc, host_ptr: Host, errcode_ret: OutStatus)
+    -> New(Mem) => MakeImage.with(&[FallsBackTo(&clCreateImage)]);
 148 clSetContextDestructorCallback [Core(3, 0)] (context: Handle(Context), pfn_notify: Callback(On::Destroyed),
     user_data: Opaque) -> Status => Subscribe;
 149 clGetKernelSuggestedLocalWorkSize [Core(3, 1)] (command_queue: Handle(Queue), kernel: Handle(Kernel),
@@ -332,33 +336,39 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
 
 // Intel's unified shared memory
 1100 clHostMemAllocINTEL [USM] (context: Handle(Context), properties: Properties, size: Size, alignment: Uint,
-    errcode_ret: OutStatus) -> New(Allocation) => Allocate.with(&[HostVisible]);
+    errcode_ret: OutStatus) -> New(Allocation) => Allocate.with(&[HostVisible, FallsBackTo(&clSVMAlloc)]);
 1101 clDeviceMemAllocINTEL [USM] (context: Handle(Context), device: Handle(Device), properties: Properties, size: Size,
-    alignment: Uint, errcode_ret: OutStatus) -> New(Allocation) => Allocate;
+    alignment: Uint, errcode_ret: OutStatus) -> New(Allocation) => Allocate.with(&[FallsBackTo(&clSVMAlloc)]);
 1102 clSharedMemAllocINTEL [USM] (context: Handle(Context), device: Handle(Device), properties: Properties, size: Size,
-    alignment: Uint, errcode_ret: OutStatus) -> New(Allocation) => Allocate.with(&[HostVisible]);
+    alignment: Uint, errcode_ret: OutStatus)
+    -> New(Allocation) => Allocate.with(&[HostVisible, FallsBackTo(&clSVMAlloc)]);
 1103 clMemFreeINTEL [USM] (context: Handle(Context), ptr: Pointer) -> Status => Free;
 1104 clMemBlockingFreeINTEL [USM] (context: Handle(Context), ptr: Pointer) -> Status => Free.with(&[Blocks]);
 1105 clGetMemAllocInfoINTEL [USM] (context: Handle(Context), ptr: Pointer, param_name: Enum(Constant),
     param_value_size: Size, param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query;
 1106 clSetKernelArgMemPointerINTEL [USM] (kernel: Handle(Kernel), arg_index: Uint, arg_value: Pointer)
-    -> Status => SetArg;
+    -> Status => SetArg.with(&[FallsBackTo(&clSetKernelArgSVMPointer)]);
 1107 clEnqueueMemFillINTEL [USM] (command_queue: Handle(Queue), dst_ptr: Pointer, pattern: Data(pattern_size),
     pattern_size: Size, size: Size, num_events_in_wait_list: Uint,
     event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
-    -> Status => fill(At(dst_ptr), size);
+    -> Status => fill(At(dst_ptr), size).with(&[FallsBackTo(&clEnqueueSVMMemFill),
+        Renames(Key::dst_ptr, Key::svm_ptr)]);
 1108 clEnqueueMemsetINTEL [USM] (command_queue: Handle(Queue), dst_ptr: Pointer, value: Int, size: Size,
     num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
-    -> Status => fill(At(dst_ptr), size);
+    -> Status => fill(At(dst_ptr), size).with(&[FallsBackTo(&clEnqueueSVMMemFill),
+        Renames(Key::dst_ptr, Key::svm_ptr)]);
 1109 clEnqueueMemcpyINTEL [USM] (command_queue: Handle(Queue), blocking: Blocking, dst_ptr: Pointer, src_ptr: Pointer,
     size: Size, num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list),
-    event: OutHandle(Event)) -> Status => transfer(At(src_ptr), At(dst_ptr), size);
+    event: OutHandle(Event))
+    -> Status => transfer(At(src_ptr), At(dst_ptr), size).with(&[FallsBackTo(&clEnqueueSVMMemcpy),
+        Renames(Key::blocking, Key::blocking_copy)]);
 1110 clEnqueueMigrateMemINTEL [USM] (command_queue: Handle(Queue), ptr: Pointer, size: Size,
     flags: Flags(MigrationFlags), num_events_in_wait_list: Uint,
-    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Migrate;
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
+    -> Status => Migrate.with(&[FallsBackTo(&clEnqueueMarkerWithWaitList)]);
 1111 clEnqueueMemAdviseINTEL [USM] (command_queue: Handle(Queue), ptr: Pointer, size: Size, advice: Uint,
     num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
-    -> Status => Plain;
+    -> Status => Plain.with(&[FallsBackTo(&clEnqueueMarkerWithWaitList)]);
 
 // Command buffers
 1200 clCreateCommandBufferKHR [COMMAND_BUFFER] (num_queues: Uint, queues: Handles(Queue, num_queues),

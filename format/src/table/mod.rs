@@ -167,6 +167,35 @@ impl Function {
         self.attributes.iter().find_map(|it| if let Attribute::ImageType(of) = it { Some(*of) } else { None })
     }
 
+    /// The function that it [falls back to](Attribute::FallsBackTo).
+    pub fn fallback(&self) -> Option<&'static Function> {
+        self.attributes.iter().find_map(|it| if let Attribute::FallsBackTo(other) = it { Some(*other) } else { None })
+    }
+
+    /// The functions that retain and release an object of this kind.
+    pub fn retain_and_release(kind: Kind) -> Option<[&'static Function; 2]> {
+        const BY_KIND: [Option<[&Function; 2]>; Kind::Allocation as usize + 1] = {
+            let (mut by_kind, mut rest) = ([None; _], Function::ALL);
+            // In the table, each release follows its retain.
+            while let [retain, tail @ ..] = rest {
+                if let (Action::Retain, None, [Param { role: Role::Handle(kind), .. }]) =
+                    (retain.action, retain.stands_for, retain.params)
+                {
+                    by_kind[*kind as usize] = Some([*retain, tail[0]]);
+                }
+                rest = tail;
+            }
+            by_kind
+        };
+        BY_KIND[kind as usize]
+    }
+
+    /// Whether it serves to share objects with OpenGL or EGL.
+    pub fn is_interop(&self) -> bool {
+        matches!(self.action, Action::MakeShared | Action::MakeSharedEvent | Action::Acquire | Action::Relinquish)
+            || self.has(Attribute::Interop)
+    }
+
     /// Whether it belongs to Intel's unified shared memory.
     pub fn is_usm(&self) -> bool {
         self.provider == role::USM

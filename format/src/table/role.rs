@@ -1,5 +1,6 @@
 //! The vocabulary in which the table of calls is written.
 
+use super::{Function, Key};
 use crate::names::Family;
 use serde::{Deserialize, Serialize};
 
@@ -270,18 +271,24 @@ pub enum Attribute {
     AnswersStatus,
     /// It waits for the commands that use the memory which it frees.
     Blocks,
+    /// Where a platform lacks it, this older or core function can do its work, given the arguments of the same names.
+    FallsBackTo(&'static Function),
     /// It makes a command buffer ready to run.
     Finalizes,
     /// The app can read and write what it allocates without a map.
     HostVisible,
     /// It makes images of this type only.
     ImageType(u32),
+    /// A query about objects that are shared with OpenGL.
+    Interop,
     /// It succeeds only once its event is complete.
     NeedsCompletion,
     /// It refuses a null pointer for its event.
     NeedsEvent,
     /// It refuses an empty wait list.
     NeedsWaitList,
+    /// Its parameter of the first name has the second name in the function that it [falls back to](Self::FallsBackTo).
+    Renames(Key, Key),
 }
 
 /// An action with the attributes that its entry adds.

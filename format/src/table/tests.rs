@@ -69,3 +69,26 @@ fn an_alias_does_what_its_core_function_does() {
         }
     }
 }
+
+#[test]
+fn each_kind_has_its_own_retain_and_release() {
+    for release in Function::ALL.iter().filter(|function| function.action == Action::Release) {
+        let Role::Handle(kind) = release.params[0].role else { panic!("{}", release.name) };
+        let core = release.stands_for.unwrap_or(release).name;
+        let names = Function::retain_and_release(kind).unwrap().map(|function| function.name);
+        assert_eq!(names, [&core.replace("Release", "Retain")[..], core]);
+    }
+    assert_eq!(Function::retain_and_release(Kind::Allocation), None);
+}
+
+#[test]
+fn attributes_agree_with_names() {
+    for function in Function::ALL {
+        assert_eq!(function.is_interop(), function.name.contains("GL"), "{}", function.name);
+        for attribute in function.attributes {
+            if let Attribute::Renames(old, new) = attribute {
+                assert!(function.takes(*old) && function.fallback().unwrap().takes(*new), "{}", function.name);
+            }
+        }
+    }
+}

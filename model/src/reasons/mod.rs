@@ -27,13 +27,21 @@ macro_rules! families {
     };
 }
 
+mod adaptation;
+pub(crate) mod exceeded_limit;
 mod gap;
+mod missing_feature;
 mod suppressed;
+mod unplayable;
 
 families! {
     // The released results of a comparison hold its sentences, so that family is defined beneath this crate.
     clreplay_compare::Inference,
+    adaptation::Adaptation,
+    exceeded_limit::ExceededLimit,
     gap::Gap,
+    missing_feature::MissingFeature,
+    unplayable::Unplayable,
     suppressed::Suppressed,
 }
 

@@ -1,9 +1,12 @@
 //! Calls into one OpenCL driver, by the table's entries and rows of machine words.
 
+mod handle;
 mod layers;
 
+pub(crate) use handle::Handle;
+
 use crate::heartbeat::{Counter, Heartbeat};
-use crate::platform;
+use crate::platform::LOADER;
 use clreplay_format::functions as f;
 use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MAX_PARAMS, Provider, Status};
 use libloading::Library;
@@ -17,7 +20,7 @@ use std::path::Path;
 /// A handle, pointer or integer, as a driver takes it.
 pub(crate) type Word = u64;
 
-type Table = [usize; DISPATCH_SLOTS];
+type DispatchTable = [usize; DISPATCH_SLOTS];
 
 /// The address of something that the driver reads.
 pub(crate) fn input<T: ?Sized>(value: &T) -> Word {
@@ -33,42 +36,45 @@ pub(crate) fn checked(status: i32) -> Result<(), Status> {
     if status == 0 { Ok(()) } else { Err(Status(status)) }
 }
 
+/// A device that the driver listed, with its platform.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct DeviceHandle {
+    platform: Word,
+    device: Word,
+}
+
 /// The loader with the user's layers on top, and one chosen device.
 pub(crate) struct Driver {
-    table: &'static Table,
+    table: &'static DispatchTable,
     extensions: RefCell<FxHashMap<&'static str, usize>>,
     pub heartbeat: Heartbeat,
-    pub platform: Word,
-    pub device: Word,
+    chosen: DeviceHandle,
     pub has_layers: bool,
 }
 
 impl Driver {
     pub(crate) fn load(layers: &[&Path], heartbeat: Heartbeat) -> Result<Self, String> {
         // SAFETY: running the system's loader is this process's purpose. It is never unloaded.
-        let loader = unsafe { Library::new(platform::LOADER) }.map(|loader| &*Box::leak(Box::new(loader)));
-        let loader = loader.map_err(|_| {
-            format!(
-                "OpenCL is not installed ({} cannot be loaded): install a driver, such as `pocl-opencl-icd`",
-                platform::LOADER
-            )
-        })?;
+        let loader = unsafe { Library::new(LOADER) }.map(|loader| &*Box::leak(Box::new(loader)));
+        let advice = "install a driver, such as `pocl-opencl-icd`";
+        let loader = loader.map_err(|_| format!("OpenCL is not installed ({LOADER} cannot be loaded): {advice}"))?;
         let mut table = [0; DISPATCH_SLOTS];
         for function in Function::ALL.iter().filter(|function| matches!(function.provider, Provider::Core(..))) {
             // SAFETY: only the address is taken.
             table[usize::from(function.id.0)] =
                 unsafe { loader.get::<usize>(function.name) }.map_or(0, |symbol| *symbol);
         }
-        let table =
-            layers.iter().try_fold(&*Box::leak(Box::new(table)), |below, layer| layers::put_on(layer, below))?;
-        Ok(Self {
-            table,
-            extensions: RefCell::default(),
-            heartbeat,
-            platform: 0,
-            device: 0,
-            has_layers: !layers.is_empty(),
-        })
+        let table = layers.iter().try_fold(&*Box::leak(Box::new(table)), |below, layer| layers::load(layer, below))?;
+        let (extensions, chosen) = Default::default();
+        Ok(Self { table, extensions, heartbeat, chosen, has_layers: !layers.is_empty() })
+    }
+
+    pub(crate) fn platform(&self) -> Word {
+        self.chosen.platform
+    }
+
+    pub(crate) fn device(&self) -> Word {
+        self.chosen.device
     }
 
     fn address(&self, function: &'static Function) -> usize {
@@ -79,7 +85,7 @@ impl Driver {
             let name = CString::new(function.name).expect("names in the table hold no zero");
             // SAFETY: the platform is valid, and the name is terminated.
             let found = unsafe {
-                self.call(&f::clGetExtensionFunctionAddressForPlatform, &[self.platform, name.as_ptr() as Word])
+                self.call(&f::clGetExtensionFunctionAddressForPlatform, &[self.platform(), name.as_ptr() as Word])
             };
             found.unwrap_or(0) as usize
         })
@@ -120,11 +126,11 @@ impl Driver {
         checked(unsafe { self.call(function, words) }? as i32)
     }
 
-    /// Calls a function that makes an object, given all its arguments but the last, `errcode_ret`.
+    /// Calls a function that creates an object, given all its arguments but the last, `errcode_ret`.
     ///
     /// # Safety
     /// As for [`Self::call`].
-    pub(crate) unsafe fn make(&self, function: &'static Function, words: &[Word]) -> Result<Word, Status> {
+    pub(crate) unsafe fn create(&self, function: &'static Function, words: &[Word]) -> Result<Word, Status> {
         let mut status = 0i32;
         // SAFETY: the caller vouches for the words, and the status outlives the call.
         let made = unsafe { self.call(function, &[words, &[output(&mut status)]].concat()) }?;
@@ -135,7 +141,7 @@ impl Driver {
     ///
     /// # Safety
     /// `subject` must be the function's leading arguments.
-    pub(crate) unsafe fn ask(&self, function: &'static Function, subject: &[Word], name: u32) -> Option<Vec<u8>> {
+    pub(crate) unsafe fn info(&self, function: &'static Function, subject: &[Word], name: u32) -> Option<Vec<u8>> {
         let mut size = 0usize;
         // SAFETY: the caller vouches for the subject, and each output is as large as the call is told.
         unsafe {
@@ -151,14 +157,17 @@ impl Driver {
     /// The answers of a `clGet*Info` function to all the named constants in a range.
     ///
     /// # Safety
-    /// As for [`Self::ask`].
-    pub(crate) unsafe fn ask_all(&self, function: &'static Function, subject: &[Word], names: Range<u32>) -> Info {
+    /// As for [`Self::info`].
+    unsafe fn all_info(&self, function: &'static Function, subject: &[Word], names: Range<u32>) -> Info {
         let names = Family::Constant.members().iter().map(|member| member.0 as u32).filter(|name| names.contains(name));
         // SAFETY: the caller vouches for the subject.
-        Info(names.filter_map(|name| Some((name, unsafe { self.ask(function, subject, name) }?[..].into()))).collect())
+        Info(names.filter_map(|name| Some((name, unsafe { self.info(function, subject, name) }?[..].into()))).collect())
     }
 
     /// The handles that `clGetPlatformIDs` or `clGetDeviceIDs` lists.
+    ///
+    /// # Safety
+    /// As for [`Self::info`].
     unsafe fn list(&self, function: &'static Function, subject: &[Word]) -> Vec<Word> {
         let (mut handles, mut count) = (vec![0; 256], 0u32);
         let outputs = [handles.len() as Word, output(&mut handles[..]), output(&mut count)];
@@ -169,22 +178,28 @@ impl Driver {
     }
 
     /// Every device, with its platform.
-    pub(crate) fn devices(&self) -> Vec<(Word, Word)> {
+    pub(crate) fn devices(&self) -> Vec<DeviceHandle> {
         // SAFETY: the platforms come from the driver.
         let devices = |platform| unsafe { self.list(&f::clGetDeviceIDs, &[platform, cl::CL_DEVICE_TYPE_ALL]) };
         // SAFETY: the function has no subject.
         let platforms = unsafe { self.list(&f::clGetPlatformIDs, &[]) }.into_iter();
-        platforms.flat_map(|platform| devices(platform).into_iter().map(move |device| (platform, device))).collect()
+        platforms
+            .flat_map(|platform| devices(platform).into_iter().map(move |device| DeviceHandle { platform, device }))
+            .collect()
     }
 
     /// Chooses one of [`Self::devices`], and describes it.
-    pub(crate) fn choose(&mut self, (platform, device): (Word, Word)) -> Device {
-        (self.platform, self.device) = (platform, device);
-        // SAFETY: both handles come from the driver.
+    pub(crate) fn choose(&mut self, chosen @ DeviceHandle { platform, device }: DeviceHandle) -> Device {
+        self.chosen = chosen;
+        // SAFETY: both handles come from the driver, or are null.
         unsafe {
             Device {
-                platform: self.ask_all(&f::clGetPlatformInfo, &[platform], cl::CL_PLATFORM_PROFILE..cl::CL_DEVICE_TYPE),
-                info: self.ask_all(&f::clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE..cl::CL_CONTEXT_REFERENCE_COUNT),
+                platform: self.all_info(
+                    &f::clGetPlatformInfo,
+                    &[platform],
+                    cl::CL_PLATFORM_PROFILE..cl::CL_DEVICE_TYPE,
+                ),
+                info: self.all_info(&f::clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE..cl::CL_CONTEXT_REFERENCE_COUNT),
                 ..Device::default()
             }
         }

@@ -1,310 +1,259 @@
 //! Makes recorded calls on the chosen device.
 //!
 //! The player holds one reference to each object for as long as the [`State`] keeps it alive. The app's retains and
-//! releases move only the state's count, so an app's or a trace's wrong release never frees what is still in use.
+//! releases change only the state's count, so a wrong release in a trace never frees what is still in use.
 
-mod adapt;
+mod arguments;
+mod buffer_copy;
 mod build;
-mod contents;
-mod copies;
-mod detached;
-mod doubles;
-mod limits;
-mod macros;
-mod noisy;
-mod noisy_builds;
+mod fingerprints;
+mod launch;
+mod memory;
+mod noise;
+mod noise_kernels;
 mod objects;
+mod rebuild;
 mod relocate;
-mod scan;
+mod sub_buffers;
+mod submit;
 mod transfer;
-mod unused;
-mod words;
+mod unsupported;
 
 pub(crate) use transfer::ReadBack;
 
-use crate::devices::is_same_model;
-use crate::driver::{Driver, Word, checked, input, output};
+use crate::Settings;
+use crate::driver::{Driver, Word, input};
 use crate::platform::HostMemory;
-use crate::{Settings, SourceLine};
 use clreplay_format::functions as f;
-use clreplay_format::{
-    Access, Action, Call, Damage, Device, Kind, ObjectId, Position, Provider, Returns, Role, State, Status, Storage,
-    Trace,
-};
-use clreplay_model::KernelCache;
-use objects::Live;
-use opencl_sys as cl;
-use relocate::Relocations;
+use clreplay_format::{Action, Call, Damage, Device, Kind, ObjectId, State, Status, Trace};
+use clreplay_model::portability::{self, Capabilities, NotPortable};
+use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
+use clreplay_model::{KernelCache, Reason, SourceLine, recorded_device};
 use rustc_hash::{FxHashMap, FxHashSet};
-use words::Words;
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
 
-/// Why a call, or a look at memory, did not go through.
+/// Why a call, or a read or write of an object, did not succeed.
 #[derive(Debug)]
-pub(crate) enum Stop {
+pub(crate) enum PlayError {
     /// The driver gave an error.
-    Failed(Failure),
-    /// The device lacks this.
-    Unsupported(String),
-    /// The call cannot be made, on any device, for this reason.
-    Impossible(String),
-    /// The trace cannot be read on.
+    Failed(DriverError),
+    /// The device lacks a feature, or states a limit that the call exceeds.
+    Unsupported(Reason),
+    /// The call cannot be made, whatever the device offers.
+    Impossible(Reason),
+    /// The trace cannot be read any further.
     Damaged(Damage),
 }
 
+/// A driver's error status, with the log and the first faulty line if it is a build's.
 #[derive(Debug, Default)]
-pub(crate) struct Failure {
+pub(crate) struct DriverError {
     pub status: Status,
     pub log: Option<String>,
     pub source: Option<SourceLine>,
 }
 
-impl From<Status> for Stop {
+impl From<Status> for PlayError {
     fn from(status: Status) -> Self {
-        Self::Failed(Failure { status, ..Failure::default() })
+        Self::Failed(DriverError { status, ..DriverError::default() })
     }
 }
 
-impl From<Damage> for Stop {
+impl From<Damage> for PlayError {
     fn from(damage: Damage) -> Self {
         Self::Damaged(damage)
     }
 }
 
+impl From<MissingFeature> for PlayError {
+    fn from(feature: MissingFeature) -> Self {
+        Self::Unsupported(feature.into())
+    }
+}
+
+impl From<Unplayable> for PlayError {
+    fn from(why: Unplayable) -> Self {
+        Self::Impossible(why.into())
+    }
+}
+
 /// What came of a call that did not fail.
-pub(crate) enum Played {
+pub(crate) enum PlayOutcome {
     /// The driver accepted it.
     Accepted,
     /// The driver accepted it, and gave the app these bytes.
     Read(ReadBack),
-    /// It was not put to the driver, or its status means nothing here.
-    Passed,
+    /// It did not reach the driver, or its status means nothing on this device.
+    Skipped,
 }
 
 pub(crate) struct Player<'a> {
-    pub driver: Driver,
+    pub driver: &'static Driver,
     pub trace: &'a Trace,
     pub settings: &'a Settings,
     pub state: State,
     pub kernel_cache: KernelCache<'a>,
-    /// The ways in which calls were changed to suit the device, since this was last emptied.
-    pub adapted: Vec<String>,
-    /// Whether its own looks at memory go through maps, in place of reads and writes.
+    /// How calls were changed to suit the device, since this was last emptied.
+    pub adaptations: Vec<Adaptation>,
+    /// Whether the player's own reads and writes of objects go through maps.
     pub by_maps: bool,
-    device: Device,
-    /// The platform's version of OpenCL.
-    version: (u8, u8),
-    /// Whether the trace was recorded on this very model and driver.
-    is_at_home: bool,
-    live: FxHashMap<ObjectId, Live>,
+    target: Capabilities,
+    /// What is left at the end is not released, since some drivers then crash or hang.
+    objects: ManuallyDrop<FxHashMap<ObjectId, objects::DriverObject>>,
     /// Queues with commands that nothing has waited for.
-    busy: Vec<ObjectId>,
-    /// Room for a piece of an object, kept between uses.
-    spare: Vec<u8>,
-    scanners: scan::Scanners,
-    copies: copies::Copies,
-    relocations: Relocations,
-    unused: unused::Unused,
+    busy_queues: Vec<ObjectId>,
+    /// A buffer for one chunk of an object, kept between uses.
+    chunk_buffer: Vec<u8>,
+    /// Each [`ReadBack`] that points into a map holds a copy of this.
+    map_readers: Rc<()>,
+    scanners: fingerprints::Scanners,
+    copy_tests: buffer_copy::CopyTests,
+    relocations: relocate::Relocations,
+    rebuilds: rebuild::Rebuilds,
     /// Present in a worker that reruns commands with noise.
-    noisy: Option<Box<noisy::Noisy>>,
-    /// The contexts that its kernels were built for, which it never releases.
+    noise: Option<Box<noise::NoiseState>>,
+    /// The contexts that such a worker built kernels for, which it never releases.
     kept_contexts: FxHashSet<ObjectId>,
-    /// An address that faults, for pointers that no driver should follow.
-    nowhere: Word,
+    /// The address of a page that faults, for pointers that no driver should follow.
+    guard_page: Word,
+    on_message: fn(&[u8]),
 }
 
 impl<'a> Player<'a> {
-    pub(crate) fn new(driver: Driver, device: Device, trace: &'a Trace, settings: &'a Settings) -> Self {
-        let recorded = clreplay_model::recorded_device(trace.summary()).unwrap_or(&device);
+    /// `on_message` gets what the driver tells a context's callback, on any thread.
+    pub(crate) fn new(
+        driver: Driver,
+        device: Device,
+        trace: &'a Trace,
+        settings: &'a Settings,
+        on_message: fn(&[u8]),
+    ) -> Self {
+        let driver = &*Box::leak(Box::new(driver));
         Self {
             driver,
             trace,
             settings,
             state: State::default(),
             kernel_cache: KernelCache::new(trace, settings, device.clone()),
-            adapted: Vec::new(),
+            adaptations: Vec::new(),
             by_maps: false,
-            is_at_home: is_same_model(recorded, &device) && recorded.driver() == device.driver(),
-            version: clreplay_model::version(&device.platform.text(cl::CL_PLATFORM_VERSION)),
-            device,
-            live: FxHashMap::default(),
-            busy: Vec::new(),
-            spare: Vec::new(),
-            scanners: scan::Scanners::default(),
-            copies: copies::Copies::default(),
-            relocations: Relocations::default(),
-            unused: unused::Unused::default(),
-            noisy: None,
+            target: Capabilities::new(device, recorded_device(trace.summary()), |function| driver.has(function)),
+            objects: ManuallyDrop::default(),
+            busy_queues: Vec::new(),
+            chunk_buffer: Vec::new(),
+            map_readers: Rc::default(),
+            scanners: Default::default(),
+            copy_tests: Default::default(),
+            relocations: Default::default(),
+            rebuilds: Default::default(),
+            noise: None,
             kept_contexts: FxHashSet::default(),
-            nowhere: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
+            guard_page: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
+            on_message,
         }
     }
 
     /// Makes a call, which [`Self::apply`] must follow. With `wait`, a command is complete on return.
-    pub(crate) fn play(&mut self, call: &Call, wait: bool) -> Result<Played, Stop> {
-        if let Some(played) = self.play_noisy(call, wait) {
-            return played;
+    pub(crate) fn play(&mut self, recorded: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+        if let Some(outcome) = self.play_with_noise(recorded, wait) {
+            return outcome;
         }
-        if self.is_about_unused(call) {
-            return Ok(Played::Passed);
+        if self.is_for_dropped_kernel(recorded) {
+            return Ok(PlayOutcome::Skipped);
         }
-        if call.is_blocking() || call.function.action == Action::Finish || !call.completed_events().is_empty() {
-            self.flush_across_queues(call.handle(Kind::Queue));
-        }
-        if call.function.action != Action::Wait {
-            self.catch_up(call);
-        }
-        let Some(call) = self.adapt(call)? else { return Ok(Played::Passed) };
-        let call = &*call;
-        let played = match call.function.action {
-            Action::Query => {
-                _ = self.issue(call, self.nowhere, false);
-                Ok(Played::Passed)
-            }
-            Action::Wait
-                if call.succeeded() && call.completed_events().iter().all(|event| !self.live.contains_key(event)) =>
-            {
-                Ok(Played::Passed)
-            }
-            Action::Build | Action::Compile | Action::Link => self.build(call),
-            Action::MakeBuffer | Action::MakeImage => self.make_memory(call),
-            Action::MakeSubBuffer if self.is_misaligned(call) => self.make_detached(call),
-            _ if call.function.enqueues => self.enqueue(call, wait),
-            _ => self.issue(call, self.nowhere, false).map(|_| Played::Accepted),
+        self.synchronize_before(recorded);
+        let mut call = match portability::rewrite(recorded, Some(&self.target), &mut self.adaptations) {
+            Ok(Some(call)) => call,
+            Ok(None) => return Ok(PlayOutcome::Skipped),
+            Err(NotPortable::Missing(feature)) => return Err(feature.into()),
+            Err(NotPortable::Unplayable(why)) => return Err(why.into()),
         };
-        match played {
-            Err(Stop::Failed(failure)) if call.failure().is_none() => match self.lack_behind(call, &failure) {
-                Some(lack) if call.is_build() => self.build_without_unused(call, lack).map(|()| Played::Accepted),
-                Some(lack) => Err(Stop::Unsupported(lack)),
-                None => Err(Stop::Failed(failure)),
+        self.resolve_argument(&mut call);
+        if let Some(feature) = self.missing_feature(&call).filter(|_| !self.target.may_crash_again(&call)) {
+            return if call.returned_error() { Ok(PlayOutcome::Skipped) } else { Err(feature.into()) };
+        }
+        match self.dispatch(&call, wait) {
+            Err(PlayError::Failed(error)) if call.failure().is_none() => match self.cause_of(&call, &error) {
+                Some(cause) if call.is_build() => self.rebuild(&call, cause).map(|()| PlayOutcome::Accepted),
+                cause => Err(cause.map_or(PlayError::Failed(error), PlayError::Unsupported)),
             },
-            played => played,
+            Ok(_) if portability::is_empty_transfer(recorded) => Ok(PlayOutcome::Skipped),
+            outcome => outcome,
         }
     }
 
-    /// Waits for what the app learnt, by a query or a callback, to be complete.
-    fn catch_up(&self, call: &Call) {
-        for event in call.completed_events().iter().filter_map(|event| self.handle(Some(Kind::Event), *event).ok()) {
-            // SAFETY: the list holds one live event. Its failure shows wherever the app's own wait would show it.
-            _ = unsafe { self.driver.run(&f::clWaitForEvents, &[1, input(&event)]) };
-        }
-    }
-
-    fn enqueue(&mut self, call: &Call, wait: bool) -> Result<Played, Stop> {
-        let detached = self.fill_detached(call)?;
-        let wait = wait || !detached.is_empty();
-        let played = match call.function.action {
-            Action::Transfer(transfer) => self.transfer(call, &transfer, wait),
-            Action::Unmap => self.unmap(call),
-            Action::Launch => self.launch(call, wait),
-            _ => self.issue(call, self.nowhere, wait).map(|_| Played::Accepted),
-        }?;
-        self.drain_detached(&detached).map(|()| played)
-    }
-
-    /// Puts one call to the driver, and keeps the objects that it makes.
-    fn issue(&mut self, call: &Call, host: Word, wait: bool) -> Result<Words, Stop> {
-        let function = call.function;
-        let mut words = self.words(call, host)?;
-        // Only a command's event tells how it ended.
-        let event_at =
-            function.find(|role| role == Role::OutHandle(Kind::Event)).filter(|_| wait && !call.returned_error());
-        if let Some(at) = event_at {
-            words.set_array(at, vec![0]);
-        }
-        // SAFETY: `words` made each pointer, and cut each count to fit. Callers size the memory behind `host`.
-        let result = unsafe { self.driver.call(function, &words.words) }?;
-        let status = match (function.returns, function.find(|role| role == Role::OutStatus)) {
-            (Returns::Status, _) => result as i32,
-            (_, Some(at)) => words.array(at)[0] as i32,
-            (Returns::New(_), None) if result == 0 => cl::CL_OUT_OF_RESOURCES,
-            _ => 0,
-        };
-        let own_event = event_at.map(|at: Position| words.array(at)[0]).filter(|event| *event != 0);
-        self.adopt(call, result, &words);
-        checked(status)?;
-        if function.enqueues
-            && let Some(queue) = self.state.queue_of(call)
-        {
-            if !self.busy.contains(&queue) {
-                self.busy.push(queue);
+    fn dispatch(&mut self, call: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+        match call.function.action {
+            Action::Query => return self.submit(call, false).or(Ok(())).map(|()| PlayOutcome::Skipped),
+            Action::Wait if call.succeeded() && !call.completed_events().iter().any(|event| self.exists(*event)) => {
+                return Ok(PlayOutcome::Skipped);
             }
-            if wait {
-                let ended = self.finish(queue).and(own_event.map_or(Ok(()), |event| self.outcome_of(event)));
-                own_event
-                    .filter(|_| call.event().is_none())
-                    .into_iter()
-                    .for_each(|event| self.release(Kind::Event, event));
-                ended.map_err(|status| self.as_a_read_reports(call, queue).unwrap_or(status))?;
-            }
+            _ if call.function.enqueues => return self.enqueue(call, wait),
+            Action::Build | Action::Compile | Action::Link => self.build(call)?,
+            Action::MakeBuffer | Action::MakeImage => self.create_memory(call)?,
+            Action::MakeSubBuffer if self.is_misaligned(call) => self.emulate_sub_buffer(call)?,
+            Action::Release => self.submit_release(call)?,
+            _ => self.submit(call, false)?,
         }
-        Ok(words)
+        Ok(PlayOutcome::Accepted)
     }
 
-    /// After a kernel faults, NVIDIA's wait gives `CL_INVALID_COMMAND_QUEUE` and its event a number without a name.
-    /// Only a read gives the status that apps see.
-    fn as_a_read_reports(&self, launch: &Call, queue: ObjectId) -> Option<Status> {
-        let is_buffer =
-            |access: &&Access| self.state.memory(access.object).is_some_and(|it| it.storage == Storage::Buffer);
-        let buffer = self.state.accesses(launch).iter().find(is_buffer).filter(|_| launch.is_launch())?.object;
-        let (queue, buffer, mut byte) = (self.handle(None, queue).ok()?, self.handle(None, buffer).ok()?, 0u8);
-        // SAFETY: both handles are live, and the read of one byte blocks.
-        let read = unsafe { self.driver.run(&f::clEnqueueReadBuffer, &[queue, buffer, 1, 0, 1, output(&mut byte)]) };
-        read.err().filter(|status| status.0 == cl::CL_OUT_OF_RESOURCES)
+    fn enqueue(&mut self, call: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+        let emulated = self.load_sub_buffers(call)?;
+        let (wait, mut read) = (wait || !emulated.is_empty(), None);
+        match call.function.action {
+            Action::Transfer(transfer) => read = self.transfer(call, &transfer, wait)?,
+            Action::Unmap => self.unmap(call)?,
+            Action::Launch => self.launch(call, wait)?,
+            _ => self.submit(call, wait)?,
+        }
+        self.store_sub_buffers(&emulated).map(|()| read.map_or(PlayOutcome::Accepted, PlayOutcome::Read))
     }
 
-    fn outcome_of(&self, event: Word) -> Result<(), Status> {
-        // SAFETY: the event is live.
-        let answer = unsafe { self.driver.ask(&f::clGetEventInfo, &[event], cl::CL_EVENT_COMMAND_EXECUTION_STATUS) };
-        checked(answer.and_then(|status| status.try_into().ok()).map_or(0, i32::from_le_bytes).min(0))
+    /// Flushes what a call may wait for, and waits for the events that the app learnt by a query or callback to be complete.
+    fn synchronize_before(&self, call: &Call) {
+        let completed = call.completed_events();
+        if call.blocks_on_queue() || !completed.is_empty() {
+            self.flush_other_queues(call.handle(Kind::Queue));
+        }
+        let learnt = completed.iter().filter(|_| call.function.action != Action::Wait);
+        for event in learnt.filter_map(|event| self.handle(Some(Kind::Event), *event).ok()) {
+            // SAFETY: the list holds one valid event. Its failure shows wherever the app's own wait would show it.
+            _ = unsafe { self.driver.run(&f::clWaitForEvents, &[1, input(&event.word())]) };
+        }
     }
 
     /// A command may wait for an event of another queue, which need not start until it is flushed. The app may have
-    /// done that later than we wait.
-    fn flush_across_queues(&self, own: Option<ObjectId>) {
-        for queue in self.busy.iter().filter(|busy| Some(**busy) != own).filter_map(|queue| self.live.get(queue)) {
-            // SAFETY: the queue is live. Its failure shows when it is waited for.
-            _ = unsafe { self.driver.run(&f::clFlush, &[queue.handle]) };
-            self.mark(queue.handle);
+    /// flushed it later than the player waits. A queue's failure shows when it is waited for.
+    fn flush_other_queues(&self, own: Option<ObjectId>) {
+        for queue in self.busy_queues.iter().filter(|busy| Some(**busy) != own) {
+            _ = self.objects.get(queue).map(|queue| queue.handle.sync(&f::clFlush));
+            self.enqueue_marker(queue);
         }
     }
 
     /// rusticl's `clFinish` waits only for commands that were not flushed yet, so it is given one.
-    fn mark(&self, queue: Word) {
-        if self.offers(&f::clEnqueueMarkerWithWaitList) {
-            // SAFETY: the queue is live, and the marker has neither a wait list nor an event.
-            _ = unsafe { self.driver.run(&f::clEnqueueMarkerWithWaitList, &[queue]) };
-        }
+    fn enqueue_marker(&self, queue: &ObjectId) {
+        let marker = &f::clEnqueueMarkerWithWaitList;
+        _ = self.objects.get(queue).filter(|_| self.target.offers(marker)).map(|queue| queue.handle.sync(marker));
     }
 
     fn finish(&mut self, queue: ObjectId) -> Result<(), Status> {
-        self.flush_across_queues(Some(queue));
-        self.busy.retain(|busy| *busy != queue);
-        // SAFETY: the queue is live.
-        self.live.get(&queue).map_or(Ok(()), |queue| unsafe { self.driver.run(&f::clFinish, &[queue.handle]) })
+        self.flush_other_queues(Some(queue));
+        self.busy_queues.retain(|busy| *busy != queue);
+        self.objects.get(&queue).map_or(Ok(()), |queue| queue.handle.sync(&f::clFinish))
     }
 
     /// Waits for every command.
-    pub(crate) fn settle(&mut self) -> Result<(), Status> {
-        self.busy.iter().filter_map(|queue| self.live.get(queue)).for_each(|queue| self.mark(queue.handle));
-        self.busy.clone().into_iter().try_for_each(|queue| self.finish(queue))
+    pub(crate) fn finish_all(&mut self) -> Result<(), Status> {
+        self.busy_queues.iter().for_each(|queue| self.enqueue_marker(queue));
+        self.busy_queues.clone().into_iter().try_for_each(|queue| self.finish(queue))
     }
 
     /// Whether the recorded driver runs the recorded programs, with no layer in between.
     pub(crate) fn runs_as_recorded(&self) -> bool {
         let is_edited = !self.settings.edits.is_empty() || !self.settings.build_options.is_empty();
-        self.is_at_home && !is_edited && !self.driver.has_layers
-    }
-
-    fn limit(&self, name: u32) -> u64 {
-        self.device.info.number(name).unwrap_or(0)
-    }
-
-    /// Whether the platform has the function. A loader exports functions that an older driver leaves null.
-    fn offers(&self, function: &'static clreplay_format::Function) -> bool {
-        let has = match function.provider {
-            Provider::Core(major, minor) => (major, minor) <= self.version,
-            Provider::Extension(name) => self.device.has_extension(name),
-        };
-        has && self.driver.has(function)
+        self.target.is_recorded && !is_edited && !self.driver.has_layers
     }
 }

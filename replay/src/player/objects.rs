@@ -1,161 +1,152 @@
-//! The driver's objects that stand for the trace's.
+//! Maps the trace's object ids to the driver's objects.
 
-use super::Player;
-use super::words::Words;
-use crate::driver::Word;
+use super::{PlayError, Player};
+use crate::driver::{Handle, Word};
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
-use clreplay_format::{
-    Call, Function, Kind, Layout, ObjectId, Position, ProcessId, Provider, Returns, Role, Storage, Text,
-};
-use opencl_sys as cl;
+use clreplay_format::{Call, Kind, Layout, ObjectId, Pointer, ProcessId, Storage};
+use clreplay_model::portability::CHOSEN_DEVICE;
+use clreplay_model::reasons::Unplayable;
+use std::cell::OnceCell;
+use std::rc::Rc;
 
-pub(super) struct Live {
-    pub handle: Word,
-    pub kind: Kind,
-    pub extra: Extra,
+/// The fields are dropped in this order, so the object is released before the memory that it uses.
+pub(super) struct DriverObject {
+    /// Of a context: the queue for the player's own transfers.
+    internal_queue: OnceCell<Handle>,
+    pub handle: Handle,
+    pub attachment: Attachment,
 }
 
-pub(super) enum Extra {
+/// What the player keeps beside an object's handle.
+pub(super) enum Attachment {
     None,
     /// The memory behind `CL_MEM_USE_HOST_PTR`.
-    Backed(#[allow(dead_code, reason = "the driver uses it")] HostMemory),
-    /// A sub-buffer that is really a buffer of its own.
-    Detached,
+    HostMemory(#[allow(dead_code, reason = "the driver uses it")] HostMemory),
+    /// The sub-buffer is really a separate buffer.
+    EmulatedSubBuffer,
     /// Where a map's rows lie behind its pointer.
-    Mapped(Layout),
-    /// A context's queue for the player's own transfers.
-    Served(Word),
-    /// An allocation's context, and whether it is USM.
-    Allocated(Word, bool),
-    /// A program or kernel whose source mentions `printf`.
+    MapLayout(Layout),
+    Allocation {
+        context: Word,
+        is_usm: bool,
+    },
+    /// The program's or kernel's source mentions `printf`.
     Prints,
 }
 
+impl DriverObject {
+    pub fn new(handle: Handle, attachment: Attachment) -> Self {
+        Self { internal_queue: OnceCell::new(), handle, attachment }
+    }
+}
+
 impl Player<'_> {
-    /// Keeps the objects that a call made here, under the ids that they have in the trace.
-    pub(super) fn adopt(&mut self, call: &Call, result: Word, words: &Words) {
-        if let (Returns::New(kind), Some(id)) = (call.function.returns, call.result()) {
-            self.keep(call, kind, id, result);
+    /// The driver's object for an id, which must be of this kind if one is given.
+    pub(super) fn handle(&self, kind: Option<Kind>, id: ObjectId) -> Result<&Handle, Unplayable> {
+        if self.state.object(id).ok_or(Unplayable::DeadObject).map(|it| kind.is_some_and(|kind| kind != it.kind))? {
+            return Err(Unplayable::WrongKind);
         }
-        for (at, param) in call.function.params.iter().enumerate() {
-            let (ids, made) = (call.args[at].objects(), words.array(Position(at as u8)));
-            match param.role {
-                Role::OutHandle(kind) => ids.iter().zip(made).for_each(|(id, made)| self.keep(call, kind, *id, *made)),
-                Role::OutHandles(Kind::Kernel, _) => self.keep_by_name(call, made),
-                _ => {}
-            }
-        }
+        self.objects.get(&id).map(|object| &object.handle).ok_or(Unplayable::ObjectNotCreated)
     }
 
-    /// Drivers list a program's kernels in different orders.
-    fn keep_by_name(&mut self, call: &Call, kernels: &[Word]) {
-        for &kernel in kernels.iter().filter(|kernel| **kernel != 0) {
-            // SAFETY: the driver has just made the kernel.
-            let name = unsafe { self.driver.ask(&f::clGetKernelInfo, &[kernel], cl::CL_KERNEL_FUNCTION_NAME) };
-            let name = Text::until_zero(&name.unwrap_or_default());
-            let id = call.facts().find_map(|fact| match fact {
-                clreplay_format::Fact::Kernel(info) if info.name == name => Some(info.id),
-                _ => None,
-            });
-            match id {
-                Some(id) => self.keep(call, Kind::Kernel, id, kernel),
-                None => self.release(Kind::Kernel, kernel),
-            }
+    /// The same as an argument. The chosen device and its platform replace every recorded one.
+    pub(super) fn word(&self, kind: Option<Kind>, id: ObjectId) -> Result<Word, Unplayable> {
+        let actual = || self.state.object(id).map(|object| object.kind);
+        let is_device = || id == CHOSEN_DEVICE || self.trace.summary().device(id).is_some();
+        match kind {
+            _ if id == ObjectId::NULL => Ok(0),
+            Some(Kind::Platform) if actual().is_none() && !is_device() => Ok(self.driver.platform()),
+            Some(Kind::Device) if actual() == kind || is_device() => Ok(self.driver.device()),
+            _ => self.handle(kind, id).map(Handle::word),
         }
     }
 
-    fn keep(&mut self, call: &Call, kind: Kind, id: ObjectId, handle: Word) {
-        let extra = match kind {
-            _ if handle == 0 => return,
-            Kind::Allocation => {
-                let context = self.handle(Some(Kind::Context), call.handle(Kind::Context).unwrap_or_default());
-                Extra::Allocated(context.unwrap_or(0), matches!(call.function.provider, Provider::Extension(_)))
-            }
-            Kind::Kernel | Kind::Program if call.uses().any(|(_, parent)| self.prints(parent)) => Extra::Prints,
-            _ => Extra::None,
-        };
-        self.live.insert(id, Live { handle, kind, extra });
+    pub(super) fn pointer(&self, Pointer { allocation, offset }: Pointer) -> Result<Word, Unplayable> {
+        let size = self.state.memory(allocation).map_or(0, |memory| memory.size());
+        Ok(self.word(Some(Kind::Allocation), allocation)? + offset.min(size))
     }
 
-    pub(super) fn set_extra(&mut self, id: Option<ObjectId>, extra: Extra) {
-        if let Some(live) = id.and_then(|id| self.live.get_mut(&id)) {
-            live.extra = extra;
+    pub(super) fn context_of(&self, object: ObjectId) -> ObjectId {
+        self.state.object(object).map(|object| object.context).unwrap_or_default()
+    }
+
+    /// An object's context, and the player's own queue in it. A context is its own context.
+    pub(super) fn context_and_queue(&self, object: ObjectId) -> Result<(&Handle, &Handle), PlayError> {
+        let id = self.context_of(object);
+        let (context, cell) = (self.handle(Some(Kind::Context), id)?, &self.objects[&id].internal_queue);
+        if let Some(queue) = cell.get() {
+            return Ok((context, queue));
+        }
+        // SAFETY: the device is valid, and there are no properties.
+        let queue = unsafe { context.create(&f::clCreateCommandQueue, &[self.driver.device(), 0]) }?;
+        Ok((context, cell.get_or_init(|| queue)))
+    }
+
+    pub(super) fn attach(&mut self, id: Option<ObjectId>, attachment: Attachment) {
+        if let Some(object) = id.and_then(|id| self.objects.get_mut(&id)) {
+            object.attachment = attachment;
         }
     }
 
-    pub(super) fn extra(&self, id: ObjectId) -> &Extra {
-        self.live.get(&id).map_or(&Extra::None, |live| &live.extra)
+    pub(super) fn attachment(&self, id: ObjectId) -> &Attachment {
+        self.objects.get(&id).map_or(&Attachment::None, |object| &object.attachment)
     }
 
     /// Whether the program or kernel may print.
     pub(crate) fn prints(&self, id: ObjectId) -> bool {
-        matches!(self.extra(id), Extra::Prints)
+        matches!(self.attachment(id), Attachment::Prints)
     }
 
-    /// Whether the object could be made here.
-    pub(crate) fn has(&self, id: ObjectId) -> bool {
-        self.live.contains_key(&id)
+    /// Whether the object exists on this device.
+    pub(crate) fn exists(&self, id: ObjectId) -> bool {
+        self.objects.contains_key(&id)
     }
 
-    /// Takes a call's effect on the state, whether or not it was played. Gives the objects that ended.
+    /// Applies a call to the state, whether or not it was played. Gives the objects whose life it ended.
     pub(crate) fn apply(&mut self, call: &Call) -> Vec<ObjectId> {
         let ended = self.state.apply(call);
         if let Some(id) = call.result()
-            && let Some((memory, live)) = self.state.memory(id).zip(self.live.get(&id))
+            && let Some((memory, object)) = self.state.memory(id).zip(self.objects.get(&id))
             && let Storage::Allocation(recorded) = memory.storage
         {
-            self.relocations.add(recorded, live.handle, memory.size());
+            self.relocations.add(recorded, object.handle.word(), memory.size());
         }
-        ended.iter().for_each(|id| self.lose(*id));
+        ended.iter().for_each(|id| self.release_object(*id));
         ended
     }
 
-    /// Releases all that a process made.
+    /// Releases all that a process created.
     pub(crate) fn end_process(&mut self, process: ProcessId) -> Vec<ObjectId> {
         let ended = self.state.end_process(process);
-        ended.iter().for_each(|id| self.lose(*id));
+        ended.iter().for_each(|id| self.release_object(*id));
         ended
     }
 
-    /// Gives up an object. Calls that need it can no longer be made.
-    pub(crate) fn lose(&mut self, id: ObjectId) {
-        if self.kept_contexts.contains(&id) {
-            return;
+    /// Releases an object. Calls that need it can no longer be made.
+    pub(crate) fn release_object(&mut self, id: ObjectId) {
+        let Some(object) = self.objects.get(&id).filter(|_| !self.kept_contexts.contains(&id)) else { return };
+        if matches!(object.handle.kind(), Kind::Mem | Kind::Allocation) {
+            self.assert_no_map_is_read();
         }
-        // A driver keeps its own objects alive for the commands in flight, but not our memory.
-        match (self.extra(id), self.busy.contains(&id)) {
-            (Extra::Backed(_) | Extra::Allocated(..), _) => _ = self.settle(),
-            (_, true) => _ = self.finish(id),
+        // A driver keeps its own objects alive for the commands in flight, but not the player's memory.
+        match object.attachment {
+            Attachment::HostMemory(_) | Attachment::Allocation { .. } => _ = self.finish_all(),
+            _ if self.busy_queues.contains(&id) => _ = self.finish(id),
             _ => {}
         }
-        let Some(Live { handle, kind, extra }) = self.live.remove(&id) else { return };
-        self.close_scanner(id);
-        match extra {
-            Extra::Served(queue) => self.release(Kind::Queue, queue),
-            Extra::Allocated(context, is_usm) => {
-                // SAFETY: the allocation is this context's, which it kept alive, and no command is in flight.
-                _ = unsafe {
-                    self.driver.call(if is_usm { &f::clMemFreeINTEL } else { &f::clSVMFree }, &[context, handle])
-                };
-            }
-            _ => {}
+        self.scanners.remove(&id).flatten().into_iter().for_each(|scanner| scanner.close(self.driver));
+        if let Some(DriverObject { handle, attachment: Attachment::Allocation { context, is_usm }, .. }) =
+            &self.objects.remove(&id)
+        {
+            let free = if *is_usm { &f::clMemFreeINTEL } else { &f::clSVMFree };
+            // SAFETY: the allocation is this context's, which it kept alive, and no command is in flight.
+            _ = unsafe { self.driver.call(free, &[*context, handle.word()]) };
         }
-        self.release(kind, handle);
     }
 
-    pub(super) fn release(&self, kind: Kind, handle: Word) {
-        let function: &Function = match kind {
-            Kind::Context => &f::clReleaseContext,
-            Kind::Queue => &f::clReleaseCommandQueue,
-            Kind::Mem => &f::clReleaseMemObject,
-            Kind::Sampler => &f::clReleaseSampler,
-            Kind::Program => &f::clReleaseProgram,
-            Kind::Kernel => &f::clReleaseKernel,
-            Kind::Event => &f::clReleaseEvent,
-            Kind::Platform | Kind::Device | Kind::CommandBuffer | Kind::Mapping | Kind::Allocation => return,
-        };
-        // SAFETY: this is the player's one reference to an object of that kind.
-        _ = unsafe { self.driver.run(function, &[handle]) };
+    /// Mapped memory must not go away while a `ReadBack` points into it.
+    pub(super) fn assert_no_map_is_read(&self) {
+        assert_eq!(Rc::strong_count(&self.map_readers), 1, "a map is still being read");
     }
 }

@@ -1,7 +1,7 @@
 //! Runs one command of a `full` trace from its recorded inputs, without running the commands before it.
 
 use super::RerunTarget;
-use crate::player::{Player, Stop};
+use crate::player::{PlayError, Player};
 use crate::serve::tell;
 use crate::verifier::is_written;
 use crate::{Event, ObservedBytes, platform};
@@ -26,9 +26,9 @@ impl<'a> Isolated<'a> {
         place: &'s mut Option<Self>,
         player: &mut Player<'a>,
         call: CallIndex,
-    ) -> Result<&'s mut Self, Stop> {
+    ) -> Result<&'s mut Self, PlayError> {
         if place.as_mut().map(|it| it.advance(player, call)).transpose()? != Some(true) {
-            player.start_again();
+            player.reset();
             let order = RunOrder::new(player.trace.calls(CallIndex(0)), player.trace.summary().highest_id)
                 .with_recorded_binaries(player.settings.recorded_binaries);
             let fresh = Self { order, step: None, makers: FxHashMap::default(), made: Vec::new(), has_run: false };
@@ -37,9 +37,9 @@ impl<'a> Isolated<'a> {
         place.as_mut().ok_or_else(missing)
     }
 
-    fn advance(&mut self, player: &mut Player, call: CallIndex) -> Result<bool, Stop> {
+    fn advance(&mut self, player: &mut Player, call: CallIndex) -> Result<bool, PlayError> {
         while self.step.as_ref().is_none_or(|step| step.call.index != call || step.fate == Disposition::Restore) {
-            self.made.drain(..).rev().for_each(|id| player.lose(id));
+            self.made.drain(..).rev().for_each(|id| player.release_object(id));
             self.has_run = false;
             if let Some(step) = self.step.take() {
                 step.calls().iter().for_each(|part| self.pass(player, part));
@@ -62,10 +62,10 @@ impl<'a> Isolated<'a> {
         player.apply(call).iter().for_each(|ended| _ = self.makers.remove(ended));
     }
 
-    fn make(&mut self, player: &mut Player, id: ObjectId) -> Result<(), Stop> {
+    fn make(&mut self, player: &mut Player, id: ObjectId) -> Result<(), PlayError> {
         let Some(maker) = self.makers.remove(&id) else { return Ok(()) };
         let mut parents = maker.uses().filter(|(kind, _)| *kind == Some(Kind::Mem));
-        let made = match player.has(id) {
+        let made = match player.exists(id) {
             true => Ok(()),
             false => parents.try_for_each(|(_, parent)| self.make(player, parent)).and_then(|()| {
                 self.made.push(id);
@@ -78,7 +78,7 @@ impl<'a> Isolated<'a> {
     }
 
     /// Runs the command, and tells the parent its results. A launch on which the noise has no effect is not run.
-    pub fn run(&mut self, player: &mut Player, results: &RerunTarget) -> Result<(), Stop> {
+    pub fn run(&mut self, player: &mut Player, results: &RerunTarget) -> Result<(), PlayError> {
         let step = self.step.clone().ok_or_else(missing)?;
         let (call, accesses) = (&step.call, player.state.accesses(&step.call));
         player.driver.heartbeat.reach(call.index);
@@ -92,7 +92,7 @@ impl<'a> Isolated<'a> {
             let mut own = accesses.iter().filter(|access| access.owner == input.object).peekable();
             let may_have_changed = own.peek().is_none() || own.any(|access| is_written(call, access, player));
             if !self.has_run || may_have_changed {
-                player.put(input.object, input.offset, &input.data, &input.range().into())?;
+                player.restore(input.object, input.offset, &input.data, &input.range().into())?;
             }
         }
         self.has_run = true;
@@ -115,7 +115,7 @@ impl<'a> Isolated<'a> {
             // An image is read whole.
             let whole = player.state.memory(*owner).filter(|it| it.image().is_some()).map(|it| it.range.clone());
             let (read, mut bytes) = (whole.unwrap_or(range.clone()), Vec::new());
-            player.peek(*owner, read.clone(), &mut bytes)?;
+            player.read(*owner, read.clone(), &mut bytes)?;
             bytes.truncate(range.end.saturating_sub(read.start) as usize);
             bytes.drain(..bytes.len().min(range.start.saturating_sub(read.start) as usize));
             show(bytes);
@@ -124,6 +124,6 @@ impl<'a> Isolated<'a> {
     }
 }
 
-fn missing() -> Stop {
-    Stop::Impossible("the trace does not reach the command".into())
+fn missing() -> PlayError {
+    clreplay_model::reasons::Unplayable::CommandNotReached.into()
 }

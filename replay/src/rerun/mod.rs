@@ -5,7 +5,7 @@
 
 mod isolated;
 
-use crate::player::{Player, Stop};
+use crate::player::{PlayError, Player};
 use crate::suppress::Suppressions;
 use crate::verifier::Pass;
 use crate::{Job, Mode};
@@ -49,15 +49,15 @@ pub(crate) fn serve(mut player: Player, judged: &Device, mut next: impl FnMut(Op
     let (mut isolated, mut reply) = (None, None);
     loop {
         let Request { results, until, variation } = next(reply);
-        player.vary(variation);
+        player.set_variation(variation);
         let ran = match results {
             RerunTarget::ReadBack { call: from, exact_reads } => {
                 isolated = None;
-                player.start_again();
+                player.reset();
                 let job = Job { from, until: Some(until), all: true, ..Job::new(Mode::ReadBack) };
                 let mut pass = Pass::new(player, &job, Suppressions::default(), true);
                 pass.exact_reads = exact_reads;
-                let ran = pass.run().map_err(Stop::Damaged);
+                let ran = pass.run().map_err(PlayError::Damaged);
                 player = pass.into_player();
                 ran
             }
@@ -65,13 +65,14 @@ pub(crate) fn serve(mut player: Player, judged: &Device, mut next: impl FnMut(Op
                 Isolated::reach(&mut isolated, &mut player, call).and_then(|it| it.run(&mut player, &results))
             }
         };
-        player.adapted.clear();
+        player.adaptations.clear();
         reply = Some(match ran {
             Ok(()) => player.noise_basis().ok_or(Unmeasured::NoNoise),
-            Err(Stop::Impossible(why)) => Err(Unmeasured::Failed(why)),
-            Err(Stop::Unsupported(lack)) => Err(Unmeasured::Failed(format!("the device lacks {lack}"))),
-            Err(Stop::Failed(failure)) => Err(Unmeasured::Failed(format!("a rerun failed with {}", failure.status))),
-            Err(Stop::Damaged(damage)) => Err(Unmeasured::Failed(damage.to_string())),
+            Err(PlayError::Impossible(why) | PlayError::Unsupported(why)) => Err(Unmeasured::Failed(why.sentence)),
+            Err(PlayError::Failed(failure)) => {
+                Err(Unmeasured::Failed(format!("a rerun failed with {}", failure.status)))
+            }
+            Err(PlayError::Damaged(damage)) => Err(Unmeasured::Failed(damage.to_string())),
         });
     }
 }

@@ -1,14 +1,14 @@
 //! Notices whether a pass compares any memory, so that a `same` which rests on statuses alone can say so.
 
 use super::Pass;
-use crate::player::{Played, ReadBack};
+use crate::player::{PlayOutcome, ReadBack};
 use crate::serve::tell;
 use crate::{Event, Mode};
 use clreplay_format::{Call, Moment, Snapshot};
 
 impl Pass<'_> {
     /// Tells the parent of the first complete command that has bytes to compare.
-    pub(super) fn note_coverage(&mut self, call: &Call, played: &Played) {
+    pub(super) fn note_coverage(&mut self, call: &Call, played: &PlayOutcome) {
         if self.has_compared_memory || self.job.mode == Mode::Observe || !self.is_reporting() {
             return;
         }
@@ -16,7 +16,7 @@ impl Pass<'_> {
             it.moment == Moment::After && !it.range().is_empty() && (self.isolates || self.is_visible(it.object))
         };
         self.has_compared_memory = (!call.is_overlapped() && call.snapshots().any(is_compared))
-            || matches!(played, Played::Read(read) if call.download().is_some() && self.has_written_bytes(read));
+            || matches!(played, PlayOutcome::Read(read) if call.download().is_some() && self.has_written_bytes(read));
         if self.has_compared_memory {
             tell(Event::ComparedMemory);
         }

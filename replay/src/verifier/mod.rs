@@ -16,7 +16,7 @@ mod watch;
 use crate::compare::Tolerance;
 use crate::handled::LastLaunches;
 use crate::heartbeat::Counter;
-use crate::player::{Played, Player, Stop};
+use crate::player::{PlayError, PlayOutcome, Player};
 use crate::serve::tell;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Mode, Note, Suspect, Verdict};
@@ -132,7 +132,7 @@ impl<'a> Pass<'a> {
             }
             last_command = if step.call.function.enqueues { Some(step.call) } else { last_command };
         }
-        if let (Err(status), Some(call)) = (self.player.settle(), last_command) {
+        if let (Err(status), Some(call)) = (self.player.finish_all(), last_command) {
             self.player.driver.heartbeat.reach(call.index);
             self.weigh(&call, Err(status.into()))?;
         }
@@ -151,7 +151,7 @@ impl<'a> Pass<'a> {
             Disposition::Stuck => {
                 self.say(Event::Skipped, "it waits for a user event that the app never set");
                 if call.outcome.is_none() {
-                    self.weigh(call, Ok(Played::Passed))?;
+                    self.weigh(call, Ok(PlayOutcome::Skipped))?;
                 }
             }
             _ => {
@@ -176,14 +176,14 @@ impl<'a> Pass<'a> {
                 }
             }
         }
-        for reason in std::mem::take(&mut self.player.adapted) {
-            self.say(Event::Adapted, reason);
+        for reason in std::mem::take(&mut self.player.adaptations) {
+            self.say(Event::Adapted, reason.to_string());
         }
         Ok(())
     }
 
     /// Plays a step, and looks at the memory round it. `pending` keeps the calls that were not applied to the state.
-    fn carry_out(&mut self, step: &Step, pending: &mut &[Call]) -> Result<Played, Stop> {
+    fn carry_out(&mut self, step: &Step, pending: &mut &[Call]) -> Result<PlayOutcome, PlayError> {
         let call = &step.call;
         let is_command = call.function.enqueues && !call.returned_error();
         let accesses = if is_command { self.player.state.accesses(call) } else { Vec::new() };
@@ -209,15 +209,18 @@ impl<'a> Pass<'a> {
         }
         let inputs = if is_command { self.before(call, &accesses)? } else { Default::default() };
         if self.is_over {
-            return Ok(Played::Passed);
+            return Ok(PlayOutcome::Skipped);
         }
         if let Disposition::Replaced(_) = step.fate {
             self.explain_replacement(call);
         }
-        let mut played = Played::Passed;
+        let mut played = PlayOutcome::Skipped;
         while let [part, rest @ ..] = *pending {
             played = self.player.play(part, wait)?;
-            if matches!(played, Played::Accepted | Played::Read(_)) && part.function.enqueues && part.succeeded() {
+            if matches!(played, PlayOutcome::Accepted | PlayOutcome::Read(_))
+                && part.function.enqueues
+                && part.succeeded()
+            {
                 let own = (step.fate != Disposition::Run).then(|| self.player.state.accesses(part));
                 self.find_entries(part, own.as_ref().unwrap_or(&accesses));
                 let (state, kernel_cache) = (&self.player.state, &mut self.player.kernel_cache);
@@ -226,7 +229,7 @@ impl<'a> Pass<'a> {
             self.apply(part);
             *pending = rest;
             self.fill_fresh(part)?;
-            if let Some(made) = part.result().filter(|made| self.isolates && self.player.has(*made)) {
+            if let Some(made) = part.result().filter(|made| self.isolates && self.player.exists(*made)) {
                 self.check_creation(part, made)?;
                 self.start_watching(made)?;
             }
@@ -234,7 +237,7 @@ impl<'a> Pass<'a> {
         let printed = (prints && self.collects_printed).then(|| self.take_printed(call));
         if is_command && call.succeeded() && call.failure().is_none() {
             self.note_coverage(call, &played);
-            if let Played::Read(read) = &played {
+            if let PlayOutcome::Read(read) = &played {
                 self.check_read_back(call, read)?;
             }
             self.after(step, &accesses, &inputs)?;
@@ -249,7 +252,7 @@ impl<'a> Pass<'a> {
         Ok(played)
     }
 
-    fn check_creation(&mut self, call: &Call, made: ObjectId) -> Result<(), Stop> {
+    fn check_creation(&mut self, call: &Call, made: ObjectId) -> Result<(), PlayError> {
         let Some(whole) = self.player.state.whole(made, true).filter(|whole| whole.owner == made) else {
             return Ok(());
         };
@@ -281,7 +284,7 @@ impl<'a> Pass<'a> {
                 Action::SetArg | Action::SetExecInfo => part.handle(Kind::Kernel),
                 _ => None,
             };
-            spoilt.filter(|_| part.succeeded()).into_iter().for_each(|id| self.player.lose(id));
+            spoilt.filter(|_| part.succeeded()).into_iter().for_each(|id| self.player.release_object(id));
         }
         self.give_up_on(&accesses);
         self.just_left.clear();
@@ -289,7 +292,7 @@ impl<'a> Pass<'a> {
             self.doubtful_from = Some(self.doubtful_from.map_or(call.index, |from| from.min(call.index)));
         }
         match self.restore_outputs(call) {
-            Err(Stop::Damaged(damage)) => Err(damage),
+            Err(PlayError::Damaged(damage)) => Err(damage),
             _ => Ok(()),
         }
     }

@@ -3,7 +3,7 @@
 use super::values::{Part, Repeat, Rules, Versions};
 use super::{Pass, is_written};
 use crate::compare::{Difference, Tolerance};
-use crate::player::Stop;
+use crate::player::PlayError;
 use clreplay_format::{Access, Action, Call, CallIndex, ObjectId, Place, Ranges, Snapshot, Transfer};
 use std::borrow::Cow;
 
@@ -17,9 +17,9 @@ pub(super) struct Output<'s> {
 }
 
 impl Pass<'_> {
-    pub(super) fn output<'s>(&mut self, snapshot: &'s Snapshot) -> Result<Output<'s>, Stop> {
+    pub(super) fn output<'s>(&mut self, snapshot: &'s Snapshot) -> Result<Output<'s>, PlayError> {
         let (expected, as_read) = (self.player.trace.read(&snapshot.data)?, self.actual(snapshot)?);
-        let mended = match self.player.mend_stale_pointers(snapshot.object, snapshot.offset, &expected, &as_read) {
+        let mended = match self.player.fix_stale_pointers(snapshot.object, snapshot.offset, &expected, &as_read) {
             Cow::Owned(mended) => Some(mended),
             Cow::Borrowed(_) => None,
         };
@@ -33,7 +33,7 @@ impl Pass<'_> {
         call: &Call,
         all: &[&'s Snapshot],
         wrong: &[&'s Snapshot],
-    ) -> Result<Vec<Output<'s>>, Stop> {
+    ) -> Result<Vec<Output<'s>>, PlayError> {
         if wrong.is_empty() {
             return Ok(Vec::new());
         }

@@ -5,7 +5,7 @@ mod fresh;
 use super::Pass;
 use super::values::{Repeat, Rules, Versions};
 use crate::compare::Difference;
-use crate::player::{ReadBack, Stop};
+use crate::player::{PlayError, ReadBack};
 use crate::serve::{second_opinion, tell, unoptimised_opinion};
 use crate::{Event, Finding, Mode, ObservedBytes, Verdict};
 use clreplay_format::{Access, Action, Call, Layout, Ranges};
@@ -29,19 +29,19 @@ pub(super) fn spread<'a>(packed: &'a [u8], layout: &Layout) -> Cow<'a, [u8]> {
 
 impl Pass<'_> {
     /// A `host` trace does not hold what fresh memory held, so it is filled with a byte by which it can be recognised.
-    pub(super) fn fill_fresh(&mut self, call: &Call) -> Result<(), Stop> {
-        let fresh = call.result().filter(|id| !self.is_full && self.player.has(*id));
+    pub(super) fn fill_fresh(&mut self, call: &Call) -> Result<(), PlayError> {
+        let fresh = call.result().filter(|id| !self.is_full && self.player.exists(*id));
         let Some((id, memory)) = fresh.and_then(|id| Some((id, self.player.state.memory(id)?))) else { return Ok(()) };
         if memory.untouched.is_empty() {
             return Ok(());
         }
-        for piece in self.player.pieces(id, memory.range.clone()) {
-            self.player.poke(id, piece.start, &mut vec![self.job.fill; (piece.end - piece.start) as usize])?;
+        for piece in self.player.chunks(id, memory.range.clone()) {
+            self.player.write(id, piece.start, &mut vec![self.job.fill; (piece.end - piece.start) as usize])?;
         }
         Ok(())
     }
 
-    pub(super) fn check_read_back(&mut self, call: &Call, read: &ReadBack) -> Result<(), Stop> {
+    pub(super) fn check_read_back(&mut self, call: &Call, read: &ReadBack) -> Result<(), PlayError> {
         let Some(recorded) = call.download() else { return Ok(()) };
         let (actual, access) = (self.player.bytes_of(read), &read.access);
         self.reads += 1;
@@ -50,7 +50,7 @@ impl Pass<'_> {
             let is_plain = is_buffer && access.layout.is_packed() && !self.player.state.is_mapped(access.owner);
             if self.reads <= self.exact_reads && is_plain {
                 let span = access.layout.span();
-                return self.player.put(access.owner, span.start, recorded, &span.into());
+                return self.player.restore(access.owner, span.start, recorded, &span.into());
             }
             if self.job.mode == Mode::Observe || call.index >= self.job.from {
                 tell(Event::Memory(ObservedBytes { call: call.index, place: None, bytes: actual.into_owned() }));
@@ -58,7 +58,7 @@ impl Pass<'_> {
             return Ok(());
         }
         if recorded.len() != actual.len() as u64 {
-            return Err(Stop::Impossible("its recorded bytes do not fit its size".into()));
+            return Err(clreplay_model::reasons::Unplayable::DataSizeMismatch.into());
         }
         self.count_judged();
         let is_exact = self.player.trace.matches(recorded, 0, &actual)?;
@@ -176,7 +176,7 @@ impl Pass<'_> {
         actual: &[u8],
         ignored: &Ranges,
     ) -> Vec<Difference> {
-        let actual = &self.player.mend_stale_pointers(access.owner, access.layout.span().start, expected, actual);
+        let actual = &self.player.fix_stale_pointers(access.owner, access.layout.span().start, expected, actual);
         let Some(object) = self.player.state.memory(access.object) else { return Vec::new() };
         let tolerance = self.tolerance_between(access.owner);
         let (rules, span) = (Rules { object, arg: None, tolerance: &|_| tolerance, ignored }, access.layout.span());
@@ -191,7 +191,7 @@ impl Pass<'_> {
     }
 
     /// Checks that a write, an unmap or the making of an object put the app's bytes in place.
-    pub(super) fn check_upload(&mut self, call: &Call, accesses: &[Access]) -> Result<(), Stop> {
+    pub(super) fn check_upload(&mut self, call: &Call, accesses: &[Access]) -> Result<(), PlayError> {
         let (Some(upload), [access]) = (call.upload(), accesses) else { return Ok(()) };
         let Some(owner) = self.player.state.memory(access.owner).filter(|_| upload.len() == access.layout.size())
         else {
@@ -203,12 +203,12 @@ impl Pass<'_> {
         }
         if access.layout.is_packed()
             && whole.clone().is_none_or(|whole| whole == span)
-            && self.player.holds(access.owner, span.start, upload)?
+            && self.player.memory_equals(access.owner, span.start, upload)?
         {
             return Ok(());
         }
         let (range, mut bytes) = (whole.unwrap_or(span.clone()), Vec::new());
-        self.player.peek(access.owner, range.clone(), &mut bytes)?;
+        self.player.read(access.owner, range.clone(), &mut bytes)?;
         let mut right = bytes.clone();
         for (at, row) in access.layout.packed_rows() {
             self.player.trace.read_into(
@@ -226,7 +226,7 @@ impl Pass<'_> {
                 finding.with_reason(Reason::todo("the object does not hold what was written to it")),
                 Event::Finding,
             );
-            self.player.poke(access.owner, range.start, &mut right)?;
+            self.player.write(access.owner, range.start, &mut right)?;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ impl Pass<'_> {
         }
         let each = accesses.iter().filter_map(|access| {
             let (range, mut bytes) = (self.player.state.whole(access.object, true)?.layout.span(), Vec::new());
-            self.player.peek_untranslated(access.owner, range.clone(), &mut bytes).ok()?;
+            self.player.read_raw(access.owner, range.clone(), &mut bytes).ok()?;
             Some((access.owner, range.start, bytes))
         });
         each.collect()
@@ -33,7 +33,7 @@ impl Pass<'_> {
         if saved.is_empty() || !self.finish_queues() {
             return;
         }
-        if saved.iter().any(|(owner, offset, bytes)| self.player.poke_untranslated(*owner, *offset, bytes).is_err()) {
+        if saved.iter().any(|(owner, offset, bytes)| self.player.write_raw(*owner, *offset, bytes).is_err()) {
             self.say(
                 Event::Lacking,
                 "this device ran a command that the recorded one refused, and it cannot be undone",
@@ -42,7 +42,7 @@ impl Pass<'_> {
     }
 
     fn finish_queues(&mut self) -> bool {
-        let failure = self.player.settle().err();
+        let failure = self.player.finish_all().err();
         failure
             .inspect(|status| self.say(Event::Lacking, format!("waiting for the queues at this call gave {status}")));
         failure.is_none()

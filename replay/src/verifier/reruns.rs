@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::platform;
-use crate::player::Stop;
+use crate::player::PlayError;
 use clreplay_format::{Call, Disposition, Key, Moment, Snapshot, Step, Value};
 
 /// How often it is run again.
@@ -10,7 +10,7 @@ const REPEATS: usize = 3;
 
 impl Pass<'_> {
     /// Whether the command leaves other bytes than `first` in any of these outputs, when it runs from the same inputs.
-    pub(super) fn varies(&mut self, step: &Step, outputs: &[(&Snapshot, &[u8])]) -> Result<bool, Stop> {
+    pub(super) fn varies(&mut self, step: &Step, outputs: &[(&Snapshot, &[u8])]) -> Result<bool, PlayError> {
         if step.fate != Disposition::Run || self.player.keeps_state(&step.call) {
             return Ok(false);
         }
@@ -37,7 +37,7 @@ impl Pass<'_> {
         Ok(varies)
     }
 
-    fn restore(&mut self, call: &Call, chosen: impl Fn(Moment) -> bool) -> Result<(), Stop> {
+    fn restore(&mut self, call: &Call, chosen: impl Fn(Moment) -> bool) -> Result<(), PlayError> {
         let mut snapshots = call.snapshots().filter(|snapshot| chosen(snapshot.moment));
         snapshots.try_for_each(|snapshot| self.put(snapshot, &snapshot.range().into()))
     }

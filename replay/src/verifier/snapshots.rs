@@ -2,7 +2,7 @@
 
 use super::values::Repeat;
 use super::{MOST_GROUPED, Pass, Trail};
-use crate::player::Stop;
+use crate::player::PlayError;
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, ObservedBytes, Suspect, Verdict};
 use clreplay_format::{
@@ -32,7 +32,7 @@ fn is_judged(call: &Call, accesses: &[Access]) -> bool {
 
 impl Pass<'_> {
     /// Gives a command the inputs that it had in the recording.
-    pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<Inputs, Stop> {
+    pub(super) fn before(&mut self, call: &Call, accesses: &[Access]) -> Result<Inputs, PlayError> {
         let (mut inputs, mut left) = (Inputs::default(), std::mem::take(&mut self.just_left));
         for access in accesses.iter().filter(|_| self.isolates) {
             let state = &self.player.state;
@@ -82,7 +82,7 @@ impl Pass<'_> {
         overtaken || call.is_overlapped() || self.trails.get(&owner).is_some_and(|trail| trail.thread.is_none())
     }
 
-    fn report_wrong_input(&mut self, call: &Call, snapshot: &Snapshot, accesses: &[Access]) -> Result<(), Stop> {
+    fn report_wrong_input(&mut self, call: &Call, snapshot: &Snapshot, accesses: &[Access]) -> Result<(), PlayError> {
         let owner = snapshot.object;
         if self.changes_unseen(owner) {
             self.say(Event::Adapted, "the app changed its own memory behind an object, and the change is copied in");
@@ -101,7 +101,7 @@ impl Pass<'_> {
     }
 
     /// Judges what a complete command left, then makes memory as it was recorded.
-    pub(super) fn after(&mut self, step: &Step, accesses: &[Access], inputs: &Inputs) -> Result<(), Stop> {
+    pub(super) fn after(&mut self, step: &Step, accesses: &[Access], inputs: &Inputs) -> Result<(), PlayError> {
         let call = &step.call;
         let is_judged = is_judged(call, accesses);
         match self.job.mode {
@@ -147,7 +147,7 @@ impl Pass<'_> {
         self.check_bystanders(call, accesses, is_judged)
     }
 
-    fn judge(&mut self, step: &Step, accesses: &[Access], is_judged: bool) -> Result<(), Stop> {
+    fn judge(&mut self, step: &Step, accesses: &[Access], is_judged: bool) -> Result<(), PlayError> {
         let call = &step.call;
         let is_output = |it: &&Snapshot| it.moment == Moment::After && (self.isolates || self.is_visible(it.object));
         let outputs: Vec<_> = call.snapshots().filter(is_output).collect();
@@ -201,13 +201,13 @@ impl Pass<'_> {
     }
 
     /// What the device holds in a snapshot's place.
-    pub(super) fn actual(&mut self, snapshot: &Snapshot) -> Result<Vec<u8>, Stop> {
+    pub(super) fn actual(&mut self, snapshot: &Snapshot) -> Result<Vec<u8>, PlayError> {
         let mut bytes = Vec::new();
-        self.player.peek(snapshot.object, snapshot.range(), &mut bytes).map(|()| bytes)
+        self.player.read(snapshot.object, snapshot.range(), &mut bytes).map(|()| bytes)
     }
 
     /// Takes the recorded outputs of a command that was not run.
-    pub(super) fn restore_outputs(&mut self, call: &Call) -> Result<(), Stop> {
+    pub(super) fn restore_outputs(&mut self, call: &Call) -> Result<(), PlayError> {
         for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input() && !call.is_overlapped()) {
             self.put(snapshot, &snapshot.range().into())?;
             self.note_verified(call, snapshot);
@@ -228,7 +228,7 @@ impl Pass<'_> {
         }
     }
 
-    fn show(&mut self, call: &Call, accesses: &[Access], moment: Moment) -> Result<(), Stop> {
+    fn show(&mut self, call: &Call, accesses: &[Access], moment: Moment) -> Result<(), PlayError> {
         let mut shown = Vec::new();
         for view in
             accesses.iter().filter_map(|access| self.player.state.whole(access.object, false)).collect::<Vec<_>>()
@@ -236,7 +236,7 @@ impl Pass<'_> {
             let (owner, range) = (view.owner, view.layout.span());
             if self.is_reporting() && !shown.contains(&(owner, range.clone())) {
                 let mut bytes = Vec::new();
-                self.player.peek(owner, range.clone(), &mut bytes)?;
+                self.player.read(owner, range.clone(), &mut bytes)?;
                 tell(Event::Memory(ObservedBytes {
                     call: call.index,
                     place: Some((owner, range.start, moment)),
@@ -269,15 +269,15 @@ impl Pass<'_> {
     }
 
     /// Whether the device holds a snapshot's bytes.
-    fn holds(&mut self, snapshot: &Snapshot) -> Result<bool, Stop> {
-        self.player.holds(snapshot.object, snapshot.offset, &snapshot.data)
+    fn holds(&mut self, snapshot: &Snapshot) -> Result<bool, PlayError> {
+        self.player.memory_equals(snapshot.object, snapshot.offset, &snapshot.data)
     }
 
     /// Writes these parts of a snapshot to the device.
-    pub(super) fn put(&mut self, snapshot: &Snapshot, parts: &Ranges) -> Result<(), Stop> {
+    pub(super) fn put(&mut self, snapshot: &Snapshot, parts: &Ranges) -> Result<(), PlayError> {
         if !parts.is_empty() {
             self.watch.forget(snapshot.object);
         }
-        self.player.put(snapshot.object, snapshot.offset, &snapshot.data, parts)
+        self.player.restore(snapshot.object, snapshot.offset, &snapshot.data, parts)
     }
 }

@@ -1,7 +1,7 @@
 //! Weighs how a call ended here against how it ended in the recording.
 
 use super::Pass;
-use crate::player::{Failure, Played, Stop};
+use crate::player::{DriverError, PlayError, PlayOutcome};
 use crate::serve::tell;
 use crate::{Event, Finding, Mode, SeenIn, Verdict, platform, recorded_failure};
 use clreplay_format::{Call, Damage, Ending, Kind, Role, Status};
@@ -9,7 +9,7 @@ use clreplay_model::Reason;
 
 impl Pass<'_> {
     /// Reports what there is to report. Gives whether the call did here what it did in the recording.
-    pub(super) fn weigh(&mut self, call: &Call, played: Result<Played, Stop>) -> Result<bool, Damage> {
+    pub(super) fn weigh(&mut self, call: &Call, played: Result<PlayOutcome, PlayError>) -> Result<bool, Damage> {
         let summary = self.player.trace.summary();
         let is_harmless = call.function.fails_harmlessly();
         let recorded = recorded_failure(call, summary, self.player.settings.timeout);
@@ -17,9 +17,9 @@ impl Pass<'_> {
         let failed_then = recorded.as_ref().is_some_and(|finding| finding.verdict == Verdict::Error);
         let (mode, mut agreed) = (self.job.mode, true);
         let finding = match played {
-            Err(Stop::Damaged(damage)) => return Err(damage),
+            Err(PlayError::Damaged(damage)) => return Err(damage),
             Err(_) if is_harmless => recorded,
-            Err(Stop::Failed(failure)) if failed_then => {
+            Err(PlayError::Failed(failure)) if failed_then => {
                 if call.failure() != Some(failure.status) && mode != Mode::Judge {
                     self.note_other_status(call, failure.status);
                 }
@@ -29,26 +29,23 @@ impl Pass<'_> {
                 (mode == Mode::Judge).then(|| error(call, failure, SeenIn::Both))
             }
             Err(stop) if recorded.is_some() && !failed_then && mode != Mode::Observe => {
-                agreed = !matches!(stop, Stop::Failed(_));
+                agreed = !matches!(stop, PlayError::Failed(_));
                 recorded
             }
-            Err(Stop::Failed(failure)) => {
+            Err(PlayError::Failed(failure)) => {
                 agreed = false;
                 Some(error(call, failure, SeenIn::Replay))
             }
-            Err(Stop::Unsupported(lack)) if !failed_then => {
+            Err(PlayError::Unsupported(lack)) if !failed_then => {
                 agreed = false;
-                Some(
-                    Finding::new(Verdict::Unsupported, call)
-                        .with_reason(Reason::todo(format!("the device lacks {lack}"))),
-                )
+                Some(Finding::new(Verdict::Unsupported, call).with_reason(lack))
             }
-            Err(Stop::Impossible(why)) if !failed_then => {
+            Err(PlayError::Impossible(why)) if !failed_then => {
                 agreed = false;
-                self.say_not_run(call, why);
+                self.say_not_run(call, why.sentence);
                 None
             }
-            Err(Stop::Impossible(why) | Stop::Unsupported(why)) => {
+            Err(PlayError::Impossible(why) | PlayError::Unsupported(why)) => {
                 self.say(Event::Skipped, format!("it failed in the recording, and is not made again: {why}"));
                 recorded.filter(|_| mode == Mode::Judge)
             }
@@ -68,8 +65,8 @@ impl Pass<'_> {
         Ok(agreed)
     }
 
-    fn weigh_success(&mut self, call: &Call, played: &Played, recorded: Option<Finding>) -> Option<Finding> {
-        let was_tried = !matches!(played, Played::Passed);
+    fn weigh_success(&mut self, call: &Call, played: &PlayOutcome, recorded: Option<Finding>) -> Option<Finding> {
+        let was_tried = !matches!(played, PlayOutcome::Skipped);
         if self.job.mode == Mode::Observe {
             if (was_tried && call.failure().is_some()) || call.outcome.is_none() {
                 tell(Event::Returned(call.index, Status::SUCCESS));
@@ -123,11 +120,11 @@ impl Pass<'_> {
     }
 
     fn with_source_line(&self, call: &Call, finding: Finding) -> Finding {
-        let from_log = || self.player.unit_of(call).ok()??.first_error(finding.log.as_ref()?);
+        let from_log = || self.player.translation_unit(call).ok()??.first_error(finding.log.as_ref()?);
         Finding { source: finding.source.clone().or_else(from_log), ..finding }
     }
 }
 
-fn error(call: &Call, Failure { status, log, source }: Failure, seen_in: SeenIn) -> Finding {
+fn error(call: &Call, DriverError { status, log, source }: DriverError, seen_in: SeenIn) -> Finding {
     Finding { log, source, ..Finding::error(call, status, seen_in) }
 }

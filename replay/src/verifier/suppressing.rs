@@ -2,7 +2,7 @@
 
 use super::Pass;
 use super::entries::{Applied, Reached};
-use crate::player::Stop;
+use crate::player::PlayError;
 use crate::serve::tell;
 use crate::suppress::CallOrArgument;
 use crate::{Event, Finding, Note};
@@ -50,7 +50,7 @@ impl Pass<'_> {
     }
 
     /// Puts the recorded bytes in place of ignored ones, so that later commands are not blamed for them.
-    pub(super) fn restore_ignored(&mut self, call: &Call, accesses: &[Access]) -> Result<(), Stop> {
+    pub(super) fn restore_ignored(&mut self, call: &Call, accesses: &[Access]) -> Result<(), PlayError> {
         if self.suppressions.is_empty() || self.is_over || call.is_overlapped() {
             return Ok(());
         }
@@ -67,7 +67,7 @@ impl Pass<'_> {
             let Some(applied) = applied.filter(|it| writes && it.entry.ignore) else { continue };
             for snapshot in call.snapshots().filter(|it| it.moment == Moment::After && it.object == owner) {
                 let Some(part) = Ranges::from(range.clone()).within(snapshot.range()).next() else { continue };
-                self.player.peek(owner, part.clone(), &mut bytes)?;
+                self.player.read(owner, part.clone(), &mut bytes)?;
                 if !self.player.trace.matches(&snapshot.data, part.start - snapshot.offset, &bytes)? {
                     self.entries.count(&applied);
                     self.put(snapshot, &part.into())?;

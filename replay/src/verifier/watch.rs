@@ -6,7 +6,7 @@
 use super::Pass;
 use super::values::{Repeat, Rules, Versions};
 use crate::compare::Tolerance;
-use crate::player::Stop;
+use crate::player::PlayError;
 use crate::{Event, Finding, Verdict};
 use clreplay_format::{Access, Action, Call, ObjectId, Ranges};
 use clreplay_model::Reason;
@@ -35,7 +35,12 @@ impl Watch {
 impl Pass<'_> {
     /// After a command that `can_stray`, or a migration, checks the watched objects. Then watches those that the
     /// command used.
-    pub(super) fn check_bystanders(&mut self, call: &Call, accesses: &[Access], can_stray: bool) -> Result<(), Stop> {
+    pub(super) fn check_bystanders(
+        &mut self,
+        call: &Call,
+        accesses: &[Access],
+        can_stray: bool,
+    ) -> Result<(), PlayError> {
         let migrates = call.function.action == Action::Migrate;
         let named = accesses.iter().filter(|access| access.writes || !migrates);
         let named = named.map(|access| (access.owner, access.layout.span()));
@@ -48,7 +53,7 @@ impl Pass<'_> {
             if parts.is_empty() {
                 continue;
             }
-            self.player.peek_untranslated(owner, 0..len, &mut actual)?;
+            self.player.read_raw(owner, 0..len, &mut actual)?;
             let (expected, Some(object)) = (&self.watch.copies[at].1, self.player.state.memory(owner)) else {
                 continue;
             };
@@ -64,7 +69,7 @@ impl Pass<'_> {
                     .iter()
                     .map(|part| part.start as usize..part.end as usize)
                     .for_each(|part| actual[part.clone()].copy_from_slice(&expected[part]));
-                self.player.poke_untranslated(owner, 0, &actual)?;
+                self.player.write_raw(owner, 0, &actual)?;
                 differences.extend(found);
             }
         }
@@ -88,7 +93,7 @@ impl Pass<'_> {
         used.into_iter().try_for_each(|owner| self.start_watching(owner))
     }
 
-    pub(super) fn start_watching(&mut self, owner: ObjectId) -> Result<(), Stop> {
+    pub(super) fn start_watching(&mut self, owner: ObjectId) -> Result<(), PlayError> {
         self.watch.forget(owner);
         let Some(size) =
             self.player.state.memory(owner).filter(|memory| memory.owner == owner).map(|memory| memory.size())
@@ -101,7 +106,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let mut bytes = Vec::new();
-        self.player.peek_untranslated(owner, 0..size, &mut bytes)?;
+        self.player.read_raw(owner, 0..size, &mut bytes)?;
         let copies = &mut self.watch.copies;
         copies.truncate(MOST_OBJECTS - 1);
         while !copies.is_empty() && copies.iter().map(|copy| copy.1.len() as u64).sum::<u64>() + size > MOST_BYTES {

@@ -5,7 +5,7 @@
 //! recording either.
 
 use crate::compare::Difference;
-use crate::player::Stop;
+use crate::player::PlayError;
 use crate::verifier::Pass;
 use crate::{Event, Finding, Suspect, Verdict};
 use clreplay_format::{Access, Call, Ranges};
@@ -97,7 +97,7 @@ impl Pass<'_> {
         &mut self,
         read: &Read,
         unoptimised: impl FnOnce() -> Option<Vec<u8>>,
-    ) -> Result<bool, Stop> {
+    ) -> Result<bool, PlayError> {
         let Some(owner) = self.player.state.memory(read.access.owner) else { return Ok(true) };
         let rows = read.access.layout.rows();
         let unwritten = without(rows.flat_map(|row| read.fresh.within(row)).collect(), &owner.untouched);
@@ -129,7 +129,7 @@ impl Pass<'_> {
     }
 
     /// Reports the bytes that only unoptimised programs write, and tells whether there are any.
-    fn report_dropped(&mut self, read: &Read, unwritten: &Ranges, unoptimised: &[u8]) -> Result<bool, Stop> {
+    fn report_dropped(&mut self, read: &Read, unwritten: &Ranges, unoptimised: &[u8]) -> Result<bool, PlayError> {
         let mut stored = Ranges::default();
         for part in unwritten.iter() {
             // A stored byte can equal the fill by chance. It is then the recorded one too.
@@ -165,7 +165,7 @@ impl Pass<'_> {
     }
 
     /// The commands that were the last to be able to write these bytes.
-    fn last_writers(&self, access: &Access, bytes: Ranges) -> Result<Vec<Suspect>, Stop> {
+    fn last_writers(&self, access: &Access, bytes: Ranges) -> Result<Vec<Suspect>, PlayError> {
         let Some(object) = self.player.state.memory(access.object) else { return Ok(Vec::new()) };
         let writes = self.lineage.parts(access.owner, bytes, object);
         let writers: std::collections::BTreeSet<_> = writes.iter().map(|write| write.by).collect();

@@ -3,12 +3,13 @@
 //! Each answer is `None` where fingerprints do not apply or fail. Plain transfers then do the work, and report any error.
 
 use super::Player;
-use super::contents::BLOCK;
 use crate::driver::Driver;
 use clreplay_fingerprint::{MemoryHandle, Region, Scanner, is_worthwhile};
 use clreplay_format::{Blob, BlockId, Function, Kind, ObjectId, Ranges, Status, Storage};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
+
+const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
 
 /// By context. `None` stays where a scanner has failed.
 pub(super) type Scanners = FxHashMap<ObjectId, Option<Scanner<BlockId>>>;
@@ -21,8 +22,8 @@ impl clreplay_fingerprint::Driver for Driver {
 }
 
 impl Player<'_> {
-    /// Whether an owner holds these bytes, which fit it at this offset. Only blocks not met before are read.
-    pub(super) fn holds_by_fingerprints(&mut self, owner: ObjectId, offset: u64, data: &Blob) -> Option<bool> {
+    /// Whether an owner holds these bytes, which fit it at this offset. Only blocks not seen before are read.
+    pub(super) fn equals_by_fingerprints(&mut self, owner: ObjectId, offset: u64, data: &Blob) -> Option<bool> {
         let trace = self.trace;
         self.with_scanner(owner, offset, data, |scanner, driver, region| {
             let expected: Vec<_> = data.blocks().collect();
@@ -30,25 +31,25 @@ impl Player<'_> {
                 expected.get(index).copied().filter(|_| trace.matches(data, index as u64 * BLOCK, bytes) == Ok(true))
             };
             // SAFETY: `with_scanner` vouches for the region.
-            let held = unsafe { scanner.scan(driver, region, &mut name) }?;
-            Ok(held.iter().copied().eq(expected.into_iter().map(Some)))
+            let found = unsafe { scanner.scan(driver, region, &mut name) }?;
+            Ok(found.iter().copied().eq(expected.into_iter().map(Some)))
         })
     }
 
     /// The parts of an owner that are not known to hold these bytes already.
-    pub(super) fn stale(&mut self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Option<Ranges> {
+    pub(super) fn stale_parts(&mut self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Option<Ranges> {
         self.with_scanner(owner, offset, data, |scanner, driver, region| {
             // SAFETY: `with_scanner` vouches for the region.
-            let held = unsafe { scanner.look_up(driver, region) }?;
-            let blocks = held.iter().copied().zip(data.blocks()).zip(region.range.clone().step_by(Blob::BLOCK_SIZE));
-            let wrong = blocks.filter(|((held, expected), _)| *held != Some(*expected));
+            let found = unsafe { scanner.look_up(driver, region) }?;
+            let blocks = found.iter().copied().zip(data.blocks()).zip(region.range.clone().step_by(Blob::BLOCK_SIZE));
+            let wrong = blocks.filter(|((found, expected), _)| *found != Some(*expected));
             Ok(wrong.flat_map(|(_, start)| parts.within(start..start + BLOCK)).collect())
         })
     }
 
     /// Notes bytes that are about to be written to an owner, so that those which are blocks of `data` need never be
     /// read back. They begin at a block, `start` bytes into `data`.
-    pub(super) fn introduce(&mut self, owner: ObjectId, data: &Blob, start: u64, bytes: &[u8]) {
+    pub(super) fn remember_blocks(&mut self, owner: ObjectId, data: &Blob, start: u64, bytes: &[u8]) {
         let context = self.context_of(owner);
         let Some(Some(scanner)) = self.scanners.get_mut(&context) else { return };
         let places = data.blocks().skip((start / BLOCK) as usize).zip((start..).step_by(Blob::BLOCK_SIZE));
@@ -59,14 +60,7 @@ impl Player<'_> {
         }
     }
 
-    /// Releases a context's scanner.
-    pub(super) fn close_scanner(&mut self, context: ObjectId) {
-        if let Some(Some(scanner)) = self.scanners.remove(&context) {
-            scanner.close(&self.driver);
-        }
-    }
-
-    /// Gives `work` a region that is live in the scanner's context. Callers have waited for every command.
+    /// Gives `work` a region that is valid in the scanner's context. Callers have waited for every command.
     fn with_scanner<T>(
         &mut self,
         owner: ObjectId,
@@ -75,17 +69,18 @@ impl Player<'_> {
         work: impl FnOnce(&mut Scanner<BlockId>, &Driver, &Region) -> Result<T, Status>,
     ) -> Option<T> {
         // Once there are allocations, memory may hold pointers, whose bytes here are not the trace's.
-        let applies = matches!(data, Blob::Blocks { .. }) && self.relocations.to_here.is_empty() && !self.by_maps;
-        if !applies || !is_worthwhile(self.limit(cl::CL_DEVICE_TYPE), data.len()) {
+        let applies = matches!(data, Blob::Blocks { .. }) && self.relocations.to_replay.is_empty() && !self.by_maps;
+        if !applies || !is_worthwhile(self.target.limit(cl::CL_DEVICE_TYPE), data.len()) {
             return None;
         }
         let memory = self.state.memory(owner).filter(|memory| matches!(memory.storage, Storage::Buffer))?;
-        let holder = MemoryHandle::Buffer(self.handle(None, owner).ok()?, memory.flags);
+        let holder = MemoryHandle::Buffer(self.word(None, owner).ok()?, memory.flags);
         let id = self.context_of(owner);
-        let context = self.handle(Some(Kind::Context), id).ok()?;
-        let driver = &self.driver;
-        // SAFETY: the context is live, and is for this device.
-        let slot = self.scanners.entry(id).or_insert_with(|| unsafe { Scanner::open(driver, context, driver.device) });
+        let context = self.word(Some(Kind::Context), id).ok()?;
+        let driver = self.driver;
+        // SAFETY: the context is valid, and is for this device.
+        let slot =
+            self.scanners.entry(id).or_insert_with(|| unsafe { Scanner::open(driver, context, driver.device()) });
         let done = work(slot.as_mut()?, driver, &Region { holder, range: offset..offset + data.len() });
         if let Some(failed) = slot.take_if(|_| done.is_err()) {
             failed.close(driver);

@@ -1,0 +1,33 @@
+//! Ways in which a call is changed to suit a device.
+
+use super::Reason;
+use clreplay_format::{Family, Text};
+
+reasons! {
+    /// A change to a call that keeps its meaning.
+    Adaptation {
+        "one-device" OneDevice(count: usize) => "one device is used in place of the context's {count} devices";
+        "whole-device" WholeDevice => "the whole device is used in place of its sub-devices";
+        "queue-properties-dropped" QueueProperties(flags: u64)
+            => "the queue is created without {}, which this device lacks", Family::QueueProperties.name_of(*flags);
+        "queue-hints-dropped" QueueHints => "the queue is created without the hints that the recorded driver got";
+        "coarse-grained-svm" CoarseGrainedSvm
+            => "coarse-grained SVM replaces fine-grained SVM, and what the app wrote to it is copied in";
+        "svm-for-usm" SvmForUsm => "coarse-grained SVM replaces Intel's unified shared memory";
+        "empty-launch" EmptyLaunch => "a marker replaces a launch with no work-items, which needs OpenCL 2.1";
+        "empty-local-argument" EmptyLocalArgument
+            => "a local memory argument of size 0 gets 1 byte, since size 0 needs OpenCL 3.1";
+        "argument-assumed-handle" AssumedHandle
+            => "a kernel argument has the same bytes as a handle and its type is unknown, so it is passed as a handle";
+        "work-group-size-dropped" WorkGroupSize(cause: Reason)
+            => "the driver chooses the work-group size, since the kernel does not depend on it: {cause}";
+        "sub-buffer-copied" SubBufferCopied(alignment: u64)
+            => "a separate buffer replaces the sub-buffer, since this device aligns sub-buffers to {alignment} bytes";
+        "vendor-option-dropped" VendorOption(option: Text)
+            => "the build option {} is left out, since it is for another vendor's compiler", option.lossy();
+        "unused-kernels-dropped" UnusedKernels(cause: Reason)
+            => "the program is built without the kernels that the app never launches, since {cause}";
+        "double-emulated" DoubleEmulated(cause: Reason)
+            => "`double` arithmetic is emulated with integers, correctly rounded, since {cause}";
+    }
+}
