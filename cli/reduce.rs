@@ -47,7 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     args.running.comparing.warn_of_unmatched(&trace);
     let runner = args.running.runner(&trace)?;
     let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;
-    let plan = Plan { runner: &runner, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };
+    let plan = Plan { rig: &runner, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };
 
     let (bar, started) = (progress::bar("reduce", args.budget.as_secs()), Instant::now());
     bar.set_message("finding the failure");

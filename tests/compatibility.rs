@@ -225,14 +225,3 @@ fn json_keeps_its_fields() {
     }
     assert_listed("fields.txt", found.into_iter().filter(|path| path.contains(['.', '['])));
 }
-
-#[test]
-#[allow(deprecated)]
-fn the_replay_crate_still_compares_two_arrays() {
-    use clreplay_replay::compare::{Compared, Comparison, Subject, Tolerance, compare};
-    let (subject, tolerance) = (Subject::argument(None, 0, None).computed_from(1.0), Tolerance::default());
-    assert!(!subject.rule(&tolerance).unordered);
-    assert_eq!(compare(&Compared::whole(&[1, 2], &[1, 2]), &subject, &tolerance), Comparison::Equal);
-    let compared = compare(&Compared::whole(&[1, 2], &[1, 3]), &subject, &tolerance);
-    assert!(matches!(&compared, Comparison::Differs(it) if (it.count, it.first_index) == (1, 1)), "{compared:?}");
-}

@@ -7,9 +7,6 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::rc::Rc;
 
-/// A transfer of more rows than this makes its bytes unknown instead.
-const MAX_ROWS: usize = 1 << 18;
-
 /// A blob, with where in an object its first byte would lie. That may be before the object's start, so it wraps.
 #[derive(Clone, Serialize, Deserialize)]
 struct PlacedBlob(Rc<Blob>, u64);
@@ -110,7 +107,7 @@ impl KnownBytes {
     }
 
     fn put_rows(&mut self, access: &Access, packed: &Blob) {
-        if access.layout.rows().nth(MAX_ROWS).is_some() {
+        if access.layout.tracked_rows().is_none() {
             return self.forget(access.owner, access.layout.span());
         }
         let blob = Rc::new(packed.clone());

@@ -41,7 +41,7 @@ pub enum Error {
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
     /// The device on which the trace fails.
-    pub runner: &'a Runner,
+    pub rig: &'a Runner,
     /// A device that gets it right.
     pub reference: Option<&'a Runner>,
     /// No new candidate is tried after this long.
@@ -103,7 +103,7 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
     let started = Instant::now();
     let (finding, runs) = first_failure(trace, plan)?;
     let mut notes = Vec::new();
-    if plan.runner.suppressions().has_call_numbers() {
+    if plan.rig.suppressions().has_call_numbers() {
         notes.push("the suppressions pick by `call`, and those numbers may be other calls in the reduced trace".into());
     }
     let is_host = trace.summary().origin.contents == Contents::Host;
@@ -115,7 +115,7 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
         return Ok(Reduced { trace, finding, tried: 0, finished: true, notes });
     }
     // Cutting needs the memory round each command: the reference's if results are compared with it.
-    let recorder = plan.reference.filter(|_| is_wrong_result).or(is_host.then_some(plan.runner));
+    let recorder = plan.reference.filter(|_| is_wrong_result).or(is_host.then_some(plan.rig));
     let recorded = recorder.map(|runner| rerecord(trace, runner, &mut |_| ())).transpose()?.map(|(trace, _)| trace);
     let base = recorded.as_ref().unwrap_or(trace);
     if is_recorded_only {
@@ -173,7 +173,7 @@ fn first_failure(trace: &Trace, plan: Plan) -> Result<(Finding, usize), Error> {
     let mut runs = 0;
     loop {
         let outcome =
-            run::bisect(trace, plan.runner, Scope { reference: plan.reference, ..Scope::default() }, &mut |_| ())?;
+            run::bisect(trace, plan.rig, Scope { reference: plan.reference, ..Scope::default() }, &mut |_| ())?;
         runs += 1;
         let may_show_yet =
             runs < most && started.elapsed() < time.min(plan.budget) && outcome.verdict != Verdict::Unsupported;

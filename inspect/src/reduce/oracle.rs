@@ -95,7 +95,7 @@ impl<'a> Oracle<'a> {
         let best = calls::up_to(base, failure.last_call())?;
         Ok(Self {
             base,
-            runner: plan.runner.clone(),
+            runner: plan.rig.clone(),
             stage: "calls",
             reference: plan.reference.cloned(),
             is_changing: false,
@@ -104,7 +104,7 @@ impl<'a> Oracle<'a> {
             tried: 0,
             size: Size::of(&best),
             best: (best, failure.clone()),
-            suppressions: plan.runner.suppressions().clone(),
+            suppressions: plan.rig.suppressions().clone(),
             failure,
             deadline,
             show,

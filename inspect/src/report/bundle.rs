@@ -153,7 +153,7 @@ fn cut_down(
         Some(_) if went_through && is_rejected && reference.is_none() => {
             "only a device that builds the source can tell what may be cut from it, so give --reference DEVICE".into()
         }
-        Some(runner) => match reduce::reduce(trace, Plan { runner, reference, budget, cvise: false }, show) {
+        Some(runner) => match reduce::reduce(trace, Plan { rig: runner, reference, budget, cvise: false }, show) {
             Ok(reduced) => {
                 analysis
                     .gaps

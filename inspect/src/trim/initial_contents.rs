@@ -9,9 +9,6 @@ use clreplay_model::Checkpoint;
 use clreplay_source::Options;
 use std::collections::BTreeMap;
 
-/// Beyond this many rows, a transfer counts as providing none of its bytes.
-const MAX_ROWS: usize = 1 << 12;
-
 impl TrimBuilder<'_> {
     /// Turns what the command finds, and no kept call left, into `Given` snapshots with their masks.
     pub fn add_initial_contents(&mut self, call: &mut Call, checkpoint: &Checkpoint) -> Result<(), Error> {
@@ -83,7 +80,7 @@ impl TrimBuilder<'_> {
             let provided = self.provided.entry(access.owner).or_default();
             match self.overlaps.is_split(access.owner) {
                 true => provided.remove(access.layout.span()),
-                false => provided.extend(access.layout.rows().take(MAX_ROWS)),
+                false => provided.extend(access.layout.tracked_rows().into_iter().flatten().map(|(_, row)| row)),
             }
         }
     }

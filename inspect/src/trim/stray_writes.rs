@@ -5,15 +5,11 @@
 
 use super::builder::TrimBuilder;
 use crate::synthetic::with_result;
-use clreplay_format::{Call, Key, Limitation, Memory, ObjectId, Storage};
+use clreplay_format::{Call, Key, Limitation, Memory, ObjectId, Storage, StrayWriteBudget};
 use clreplay_model::{Checkpoint, gaps::UNCHECKED};
 use opencl_sys as cl;
 
-/// The budget of the stray-write check, in capture and in `bisect`.
-const MAX_OBJECTS: usize = 16;
-const MAX_BYTES: u64 = 4 << 20;
-
-/// How many of the objects beyond that budget a limitation names.
+/// How many of the objects beyond the budget a limitation names.
 const MAX_NAMED: usize = 4;
 
 /// The owners in a context, the one used last first.
@@ -30,19 +26,15 @@ impl TrimBuilder<'_> {
         let Some(queue) = checkpoint.state.queue_of(launch).and_then(|queue| checkpoint.state.object(queue)) else {
             return;
         };
-        let (mut room, mut chosen, mut left_out) = (MAX_BYTES, Vec::new(), Vec::new());
+        let (mut budget, mut chosen, mut left_out) = (StrayWriteBudget::default(), Vec::new(), Vec::new());
         for (id, memory) in newest_first(queue.context, checkpoint) {
-            let fits = chosen.len() < MAX_OBJECTS && memory.size() <= room;
             match memory.storage {
                 _ if self.has(id) || memory.size() == 0 => {}
                 Storage::Pipe => {}
                 // `bisect` does not check allocations, since a pointer may lead a launch to any of them.
                 Storage::Allocation(_) => left_out.push(format!("svm{id}")),
-                _ if !fits => left_out.push(format!("mem{id}")),
-                _ => {
-                    room -= memory.size();
-                    chosen.push(id);
-                }
+                _ if budget.take(memory.size()) => chosen.push(id),
+                _ => left_out.push(format!("mem{id}")),
             }
         }
         // Drivers tend to place objects in the order in which they are made.
