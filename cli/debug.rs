@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub struct Args {
     /// The trace
     trace: PathBuf,
-    /// The launch, as `dump` or `bisect` numbers it
+    /// The launch's call number, as `dump` and `bisect` show it
     #[arg(long, value_name = "N")]
     call: u64,
     /// The global id of the work-item to stop in [default: the first]
@@ -62,7 +62,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         Some(runner) if runner.target.device.platform_name().starts_with(b"Portable Computing Language") => {
             Debugger::Gdb(runner)
         }
-        Some(runner) => anyhow::bail!("--gdb needs a CPU device of PoCL's, which {} is not", runner.target.device),
+        Some(runner) => anyhow::bail!("--gdb needs a PoCL CPU device, not {}", runner.target.device),
         None => Debugger::Oclgrind(&mut Terminal),
     };
     debug(&trace, &settings, runner.as_ref(), CallIndex(args.call), args.work_item, debugger)?;

@@ -19,10 +19,10 @@ use std::time::Duration;
 pub struct Args {
     /// The trace
     trace: PathBuf,
-    /// The call [default: the one that `bisect` finds, else the first launch of each kernel]
+    /// The call to explain [default: the one that `bisect` finds, else the first launch of each kernel]
     #[arg(long, value_name = "N")]
     call: Option<u64>,
-    /// How long Oclgrind may take over each launch; 0 leaves it out
+    /// The time limit for Oclgrind on each launch; 0 turns Oclgrind off
     #[arg(long, value_name = "SECONDS", default_value_t = explain::OCLGRIND_SECONDS)]
     oclgrind_time: u64,
     /// Print one JSON object
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 #[derive(serde::Serialize)]
-struct Line<'a> {
+struct ExplainJson<'a> {
     #[serde(flatten)]
     explanation: &'a Explanation,
     /// What `bisect` found, if it chose the call.
@@ -51,13 +51,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let outcome =
         args.call.is_none().then(|| run::bisect(&trace, &runner, Scope::default(), &mut watcher)).transpose()?;
     let finding = outcome.as_ref().and_then(Outcome::preferred);
-    let subject = match (args.call, finding) {
+    let selection = match (args.call, finding) {
         (Some(call), _) => Selection::Call(CallIndex(call)),
         (None, Some(finding)) => Selection::Finding(finding),
         (None, None) => Selection::Everything,
     };
     let budget = Duration::from_secs(args.oclgrind_time);
-    let explanation = explain::explain(&trace, &runner, subject, budget, &mut watcher)?;
+    let explanation = explain::explain(&trace, &runner, selection, budget, &mut watcher)?;
     bar.finish_and_clear();
 
     let out = &mut io::stdout().lock();
@@ -65,14 +65,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let suppressed = outcome.as_ref().map_or(&[][..], |outcome| &outcome.suppressed);
     let inconclusive = explanation.inconclusive.as_ref().filter(|_| explanation.causes.is_empty());
     if args.json {
-        output::json(out, &Line { explanation: &explanation, finding, suppressed })?;
+        output::json(out, &ExplainJson { explanation: &explanation, finding, suppressed })?;
     } else {
         match (finding, &explanation.calls[..]) {
             (Some(finding), _) => writeln!(out, "{}", finding::headline(finding, trace.summary().launches))?,
             (None, [first, ..]) if args.call.is_some() => writeln!(out, "{}", suspect(first))?,
             (None, calls) => writeln!(
                 out,
-                "`bisect` finds nothing{}; looked into the first launch of {}",
+                "`bisect` finds nothing{}; examined the first launch of {}",
                 if is_incomplete { ", though it could not check everything" } else { "" },
                 counted(calls.len() as u64, "kernel"),
             )?,
@@ -86,7 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         next_step::write(out, NextStep::after_explain(&explanation), &args.trace, &args.running.flags(&runner))?;
     }
     if let Some(why) = inconclusive {
-        message::say(format_args!("the experiments could not be made, since {}", shown(why)));
+        message::say(format_args!("the experiments could not be run, since {}", shown(why)));
     }
     Ok(match &explanation.causes[..] {
         [] if is_incomplete || inconclusive.is_some() => Exit::TROUBLE,
@@ -96,27 +96,24 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
-    for reason in &explanation.causes {
-        let call = explanation.calls.iter().find(|it| it.call == reason.call).map(suspect).unwrap_or_default();
-        writeln!(out, "\n{}: {call}", reason.cause)?;
-        reason.evidence.lines().try_for_each(|line| writeln!(out, "  {}", shown(line)))?;
-        if let FoundCause { file: Some(file), line: Some(line), source: Some(source), .. } = reason {
+    for found in &explanation.causes {
+        let call = explanation.calls.iter().find(|it| it.call == found.call).map(suspect).unwrap_or_default();
+        writeln!(out, "\n{}: {call}", found.cause)?;
+        found.evidence.lines().try_for_each(|line| writeln!(out, "  {}", shown(line)))?;
+        if let FoundCause { file: Some(file), line: Some(line), source: Some(source), .. } = found {
             finding::source_line(out, file, *line, source)?;
         }
     }
     match (&explanation.causes[..], &explanation.inconclusive) {
         ([], None) => writeln!(out, "\nno cause found")?,
-        ([], Some(_)) => writeln!(out, "\nno cause found, but the experiments could not be made")?,
+        ([], Some(_)) => writeln!(out, "\nno cause found, but the experiments could not be run")?,
         _ => writeln!(out)?,
     }
     verdict::write_notes(out, "note", &explanation.remarks)?;
     if !explanation.tried.is_empty() {
         writeln!(out, "  tried: {}", explanation.tried.join(", "))?;
     }
-    let not_tried = explanation.not_tried.iter().map(|it| Note {
-        call: (explanation.calls.len() > 1).then_some(it.call),
-        reason: format!("{}: {}", it.experiment, it.reason),
-        code: "todo".into(),
-    });
+    let notes = explanation.not_tried.iter().map(Note::from);
+    let not_tried = notes.map(|note| Note { call: note.call.filter(|_| explanation.calls.len() > 1), ..note });
     verdict::write_notes(out, "not tried", &not_tried.collect::<Vec<_>>())
 }

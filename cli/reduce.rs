@@ -19,13 +19,14 @@ pub struct Args {
     /// The trace to write
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// A device that gets it right. With one, the source of a wrong result can be cut, and cut source must still build
+    /// A device that runs the trace correctly. It lets a kernel with wrong results be reduced, and must still build the
+    /// reduced source
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// Stop after this long, with the best trace so far, as Ctrl-C does
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = running::seconds)]
     budget: Duration,
-    /// Go on with C-Vise, which parses the trace's source outside the sandbox
+    /// Reduce the source further with C-Vise, which parses it outside the sandbox
     #[arg(long)]
     cvise: bool,
     /// Print one JSON object
@@ -35,7 +36,7 @@ pub struct Args {
     running: Running,
 }
 
-fn spell(size: Size) -> String {
+fn describe(size: Size) -> String {
     let Size { calls, launches, lines, bytes } = size;
     let counts = [counted(calls, "call"), counted(launches, "launch"), counted(lines, "line")].join(", ");
     format!("{counts} of source, {}", output::size(bytes))
@@ -54,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     bar.enable_steady_tick(Duration::from_millis(500));
     let reduced = reduce(&trace, plan, &mut |now| {
         bar.set_position(started.elapsed().as_secs());
-        bar.set_message(format!("{}, try {}: {}", now.stage, now.tried, spell(now.best)));
+        bar.set_message(format!("{}, try {}: {}", now.stage, now.tried, describe(now.best)));
     })?;
     drop(bar);
     let mut file = reduced.trace.file();
@@ -68,11 +69,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let line = json!({
             "output": args.output.to_string_lossy(), "finding": reduced.finding, "before": before, "after": after,
             "tried": reduced.tried, "finished": reduced.finished, "notes": reduced.notes,
+            "note_codes": reduced.note_codes,
         });
         return output::json(&mut out, &line).map(|()| Exit::CLEAN);
     }
-    writeln!(out, "wrote {}: {}", quoted(&args.output), spell(after))?;
-    writeln!(out, "  from {}, trying {}", spell(before), counted(reduced.tried, "candidate"))?;
+    writeln!(out, "wrote {}: {}", quoted(&args.output), describe(after))?;
+    writeln!(out, "  from {}, after trying {}", describe(before), counted(reduced.tried, "candidate"))?;
     writeln!(out, "  {}", finding::headline(&reduced.finding, after.launches))?;
     reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
     next_step::write(&mut out, NextStep::Report, &args.output, &args.running.flags(&runner))?;

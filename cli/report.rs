@@ -23,17 +23,17 @@ use std::time::Duration;
 pub struct Args {
     /// The trace
     trace: PathBuf,
-    /// The file to write: X.md for a tracker, X.html for one offline page, or X.zip for both with the reduced trace and
-    /// a C program
+    /// The file to write: X.md for an issue tracker, X.html for one offline page, or X.zip for both with the reduced
+    /// trace and a C program
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// Compare with what this device computes, rather than with the recording
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
-    /// How long to reduce the trace for a .zip
+    /// The time limit for reducing the trace, for a .zip
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = running::seconds)]
     budget: Duration,
-    /// Print JSON
+    /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -41,39 +41,35 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum ReportFormat {
     Markdown,
     Page,
     Bundle,
 }
 
-fn form_of(path: &Path) -> anyhow::Result<Form> {
+fn format_of(path: &Path) -> anyhow::Result<ReportFormat> {
     match path.extension().unwrap_or_default().to_ascii_lowercase().as_encoded_bytes() {
-        b"md" | b"markdown" => Ok(Form::Markdown),
-        b"html" | b"htm" => Ok(Form::Page),
-        b"zip" => Ok(Form::Bundle),
+        b"md" | b"markdown" => Ok(ReportFormat::Markdown),
+        b"html" | b"htm" => Ok(ReportFormat::Page),
+        b"zip" => Ok(ReportFormat::Bundle),
         _ => anyhow::bail!("{}: its name must end in .md, .html or .zip", cannot_write(path)),
     }
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let form = form_of(&args.output)?;
+    let format = format_of(&args.output)?;
     let trace = open::verified(&args.trace)?;
     let saved = save::Output::beside(&args.output, &[&args.trace])?;
     let comparing = &args.running.comparing;
     comparing.warn_of_unmatched(&trace);
-    // A device that the user named has to be there. Otherwise the trace can speak for itself.
+    // A device that the user named has to be there. Otherwise the report can be made from the recording alone.
     let runner = match args.running.runner(&trace) {
         Err(error) if args.running.device.is_some() || args.reference.is_some() => return Err(error),
         runner => runner,
     };
-    let settings =
-        runner.as_ref().map_or_else(|_| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
-    let reference = args
-        .reference
-        .as_ref()
-        .zip(runner.as_ref().ok())
-        .map(|(wanted, runner)| args.running.other_runner(wanted, runner));
+    let device = runner.as_ref().ok();
+    let settings = device.map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
+    let reference = args.reference.as_ref().zip(device).map(|(wanted, it)| args.running.other_runner(wanted, it));
     let reference = reference.transpose()?;
 
     let bar = progress::bar("report", trace.summary().calls);
@@ -84,30 +80,18 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         })?,
         Err(error) => {
             bar.suspend(|| message::warn(format_args!("the trace is not replayed: {error:#}")));
-            FailureAnalysis::without_device_suppressing(
-                &trace,
-                &settings,
-                &comparing.suppressions(),
-                &format!("{error:#}"),
-            )?
+            FailureAnalysis::from_recording(&trace, &settings, &comparing.suppressions(), &format!("{error:#}"))?
         }
     };
     let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
-    let recorder = runner.as_ref().ok().and_then(|runner| recorder(&args.running, &trace, runner));
-    let bundle =
-        (form == Form::Bundle).then(|| Bundle::new(&mut analysis, recorder.as_ref(), args.budget, show)).transpose()?;
+    let recorder = device.and_then(|runner| recorded_device_here(&args.running, &trace, runner));
+    let is_bundle = format == ReportFormat::Bundle;
+    let bundle = is_bundle.then(|| Bundle::new(&mut analysis, recorder.as_ref(), args.budget, show)).transpose()?;
     let mut report = Report::new(&analysis, &this_machine())?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
-    let sent = if bundle.is_some() { &args.output } else { &args.trace };
+    let sent = if is_bundle { &args.output } else { &args.trace };
     let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
-    report.recipes = repro_commands(
-        sent,
-        bundle.is_some(),
-        &trace,
-        &settings,
-        suppressions,
-        [runner.as_ref().ok(), reference.as_ref()],
-    );
+    report.recipes = repro_commands(sent, is_bundle, &trace, &settings, suppressions, [device, reference.as_ref()]);
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
@@ -115,10 +99,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if !args.json {
         announce(&mut out, &report, &analysis)?;
     }
-    let bytes = write(&saved, &report, bundle.as_ref(), form).with_context(|| cannot_write(&args.output))?;
+    let bytes = write(&saved, &report, bundle.as_ref(), format).with_context(|| cannot_write(&args.output))?;
     saved.commit()?;
     if bytes > ATTACHABLE {
-        message::warn("GitHub takes no attachment over 25 MB; with --reference DEVICE the data can be cut too");
+        message::warn("GitHub takes no attachment over 25 MB; give --reference DEVICE to reduce the data too");
     }
     if args.json {
         let line = json!({
@@ -133,7 +117,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::CLEAN)
 }
 
-/// Says what was found and what will be given away, before anything is written.
+/// Says what was found and what the bundle will disclose, before anything is written.
 fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -> io::Result<()> {
     writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
     analysis.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
@@ -145,17 +129,17 @@ fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -
 }
 
 /// Gives the size of the file.
-fn write(saved: &save::Output, report: &Report, bundle: Option<&Bundle>, form: Form) -> anyhow::Result<u64> {
-    match (bundle, form) {
+fn write(saved: &save::Output, report: &Report, bundle: Option<&Bundle>, format: ReportFormat) -> anyhow::Result<u64> {
+    match (bundle, format) {
         (Some(bundle), _) => bundle.write(report, saved.file()?)?,
-        (None, Form::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,
+        (None, ReportFormat::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,
         (None, _) => saved.file()?.write_all(report.markdown()?.as_bytes())?,
     }
     Ok(saved.file()?.metadata()?.len())
 }
 
 /// The recorded device, if it is installed and is not the one that is under test.
-fn recorder(running: &Running, trace: &Trace, runner: &Runner) -> Option<Runner> {
+fn recorded_device_here(running: &Running, trace: &Trace, runner: &Runner) -> Option<Runner> {
     let recorded = recorded_device(trace.summary())?;
     let found = running.other_runner(&recorded.platform_name().lossy(), runner).ok()?;
     (found.target.index != runner.target.index).then_some(found)

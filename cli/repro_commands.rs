@@ -1,4 +1,4 @@
-//! The commands with which a report's reader reproduces its finding.
+//! Writes the commands with which a report's reader reproduces its finding.
 
 use crate::flags;
 use crate::output::{command_line, quoted, shell_word};
@@ -7,8 +7,8 @@ use clreplay_inspect::report::{Bundle, ReproCommands};
 use clreplay_replay::{Runner, Settings};
 use std::path::Path;
 
-/// `file` is the bundle, or else the trace. The reader has other folders and other device numbers, so files go by their
-/// names and devices by their platforms'.
+/// `file` is the bundle, or else the trace. The reader has other folders and other device numbers, so files are given
+/// by name alone, and devices by the name of their platform.
 pub fn repro_commands(
     file: &Path,
     is_bundle: bool,
@@ -22,13 +22,13 @@ pub fn repro_commands(
     let flags = flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
     let suppressions = flags::suppressions(suppressions.and_then(Path::file_name));
     let file = quoted(file.file_name().unwrap_or_default());
-    let recipe = |purpose: &str, commands: String| ReproCommands { purpose: purpose.into(), commands };
+    let titled = |purpose: &str, commands: String| ReproCommands { purpose: purpose.into(), commands };
     let without_tool =
         "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
     let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
     let reference =
         reference.filter(|_| !is_bundle).map(|runner| format!(" --reference {}", named(runner))).unwrap_or_default();
-    let with_tool = recipe(
+    let with_tool = titled(
         "With clreplay, and without the app:",
         format!("clreplay bisect {file}{flags}{suppressions}{reference}\nclreplay explain {file}{flags}{suppressions}"),
     );
@@ -40,8 +40,8 @@ pub fn repro_commands(
             format!("{report}\nunzip bug.zip\nmake -C {program} run")
         }
     };
-    let mut recipes = vec![with_tool, recipe(without_tool, standalone)];
-    recipes.rotate_left(usize::from(is_bundle));
-    recipes.extend((!command.is_empty()).then(|| recipe("The trace was captured from:", command_line(command))));
-    recipes
+    let mut ways = vec![with_tool, titled(without_tool, standalone)];
+    ways.rotate_left(usize::from(is_bundle));
+    ways.extend((!command.is_empty()).then(|| titled("The trace was captured from:", command_line(command))));
+    ways
 }

@@ -144,5 +144,5 @@ fn a_wrong_call_or_work_item_is_refused() {
     lab.capture(sample("printing")).succeeds();
     debug(&lab, "percent", "--work-item 4").exits(2).warns("global ids run from 0,0,0 to 3,0,0");
     lab.clreplay("debug app.cltrace --call 0").exits(2).warns("launches no kernel");
-    debug(&lab, "percent", "--gdb --device rusticl").on(Driver::Rusticl).exits(2).warns("needs a CPU device of PoCL's");
+    debug(&lab, "percent", "--gdb --device rusticl").on(Driver::Rusticl).exits(2).warns("needs a PoCL CPU device");
 }

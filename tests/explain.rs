@@ -11,7 +11,7 @@ fn explained(run: Run) -> Value {
 }
 
 fn causes(explanation: &Value) -> Vec<&str> {
-    explanation["causes"].as_array().unwrap().iter().map(|reason| reason["cause"].as_str().unwrap()).collect()
+    explanation["causes"].as_array().unwrap().iter().map(|found| found["cause"].as_str().unwrap()).collect()
 }
 
 /// Explains the last launch of a case of tests/programs/causes.c. Unconfined, the driver keeps its cache of builds.
@@ -104,11 +104,12 @@ fn a_miscompile_that_needs_the_optimiser() {
     assert_none(&explain("miscompile from='+ 1' to='- 1' with=-cl-opt-disable platform=Portable"));
     let always = explain("miscompile from='+ 1' to='- 1' platform=Portable");
     assert_none(&always);
+    assert_eq!(always["remarks"][0]["code"], "suspect-this-driver", "{always:#}");
     assert!(always["remarks"].to_string().contains("suspect this device's driver"), "{always:#}");
 }
 
 #[test]
-fn the_optimiser_is_found_on_the_faulty_device_with_no_other_witness() {
+fn the_optimiser_is_found_on_the_faulty_device_without_oclgrind() {
     let (lab, fault) = (Lab::new(), "miscompile from='= small -' to='= 2 * small -' unless=-cl-opt-disable");
     lab.capture(program("causes")).arg("compensated_sum").env("FIXED", "1").fault(fault).succeeds();
     let explanation = explained(lab.clreplay("explain app.cltrace --oclgrind-time 0").fault(fault));
@@ -161,7 +162,7 @@ fn a_compiler_that_crashes() {
     let lab = Lab::new();
     lab.capture(program("causes")).arg("correct_plain").succeeds();
     let run = lab.clreplay("explain app.cltrace").fault("build-crash source=work unless=-cl-opt-disable");
-    assert_only(&explained(run), "compiler-crash", "with -cl-opt-disable it builds");
+    assert_only(&explained(run), "compiler-crash", "with -cl-opt-disable the program builds");
     assert_none(&explained(lab.clreplay("explain app.cltrace")));
 }
 
@@ -173,7 +174,7 @@ fn a_host_trace_is_run_for_its_contents() {
 }
 
 #[test]
-fn a_late_error_round_a_gl_texture_leads_to_the_line() {
+fn a_late_error_around_a_gl_texture_leads_to_the_line() {
     for contents in ["full", "host"] {
         let lab = Lab::new();
         let capture = lab.capture_with(&format!("--contents {contents}"), sample("shared_texture"));
@@ -181,8 +182,8 @@ fn a_late_error_round_a_gl_texture_leads_to_the_line() {
         assert!(!lab.calls_of("clEnqueueAcquireGLObjects").is_empty());
         let explanation = explained(lab.clreplay("explain app.cltrace"));
         assert_only(&explanation, "out-of-bounds", "arg 1 `palette`");
-        let reason = &explanation["causes"][0];
-        assert_eq!((&reason["kernel"], &reason["line"]), (&json!("paint"), &json!(9)));
+        let found = &explanation["causes"][0];
+        assert_eq!((&found["kernel"], &found["line"]), (&json!("paint"), &json!(9)));
     }
 }
 
@@ -194,9 +195,9 @@ fn ffmpeg_pad_writes_outside_its_image() {
     lab.capture("ffmpeg").args(input).args(filters).args("-frames:v 1 -f null -").succeeds();
     let explanation = explained(lab.clreplay("explain app.cltrace"));
     assert_only(&explanation, "out-of-bounds", "a write outside an image");
-    let reason = &explanation["causes"][0];
-    assert!(reason["file"].as_str().unwrap().ends_with("pad.cl"), "{reason:#}");
-    assert!(reason["source"].as_str().unwrap().contains("write_imagef"), "{reason:#}");
+    let found = &explanation["causes"][0];
+    assert!(found["file"].as_str().unwrap().ends_with("pad.cl"), "{found:#}");
+    assert!(found["source"].as_str().unwrap().contains("write_imagef"), "{found:#}");
 }
 
 #[test]
@@ -205,4 +206,5 @@ fn a_call_that_does_not_exist_or_is_no_launch() {
     lab.capture(sample("saxpy")).succeeds();
     lab.clreplay("explain app.cltrace --call 9999").exits(2).warns("there is no call 9999");
     lab.clreplay("explain app.cltrace --call 0").succeeds().prints("neither a launch nor a build");
+    assert_eq!(explained(lab.clreplay("explain app.cltrace --call 0"))["not_tried"][0]["code"], "call-does-not-fail");
 }

@@ -32,6 +32,7 @@ fn two_hundred_launches_reduce_to_the_miscompiled_one() {
     assert_eq!((&result["before"]["launches"], &result["after"]["launches"]), (&json!(201), &json!(1)));
     assert_eq!(field(&result, "/after/lines"), field(&result, "/before/lines"));
     assert!(notes(&result).contains("--reference"), "{result}");
+    assert_eq!(result["note_codes"], json!(["reduce-needs-reference"]));
     small(&lab).fault(fault).reports(json!({"verdict": "differs", "kernel": "total"}));
     small(&lab).reports(json!({"verdict": "same", "judged": 1}));
     assert_eq!(lab.read(TRACE), before);
@@ -65,6 +66,7 @@ fn a_crash_seen_only_in_the_recording_keeps_its_source() {
     let result = reduce(&lab, "").succeeds().json();
     assert_eq!((&result["after"]["lines"], &result["tried"]), (&json!(700), &json!(0)));
     assert!(notes(&result).contains("only in the recording"), "{result}");
+    assert_eq!(result["note_codes"], json!(["not-reproduced"]));
 }
 
 #[test]
@@ -133,5 +135,6 @@ fn ctrl_c_leaves_the_best_trace_so_far() {
     let outcome = running.wait();
     assert_eq!(outcome.code, 0, "{}", outcome.stderr);
     assert!(notes(&outcome.json()).contains("interrupted"));
+    assert_eq!(outcome.json()["note_codes"], json!(["reduce-interrupted"]));
     small(&lab).fault(CRASH).reports(json!({"verdict": "crash", "seen_in": "both"}));
 }

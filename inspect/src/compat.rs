@@ -33,3 +33,15 @@ pub(crate) mod describe {
     #[deprecated = "renamed to `Printable`"]
     pub use crate::describe::Printable as Shown;
 }
+
+impl<'a> crate::report::FailureAnalysis<'a> {
+    /// Takes the first failure that the trace itself shows. `why` says why nothing is run.
+    #[deprecated = "use `from_recording`"]
+    pub fn without_device(
+        trace: &'a clreplay_format::Trace,
+        settings: &'a clreplay_replay::Settings,
+        why: &str,
+    ) -> Result<Self, crate::report::Error> {
+        Self::from_recording(trace, settings, &Default::default(), why)
+    }
+}

@@ -1,4 +1,4 @@
-//! Fills in the templates of generated files.
+//! Sets up the template engine for generated files.
 
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 

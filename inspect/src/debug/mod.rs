@@ -2,13 +2,14 @@
 
 mod gdb;
 mod listing;
-mod simulator;
+mod oclgrind;
 
 pub use crate::isolated::Error;
-pub use simulator::Console;
+pub use oclgrind::Console;
 
 use crate::isolated::{self, IsolatedLaunch};
-use clreplay_format::{CallIndex, Key, Trace};
+use clreplay_format::{CallIndex, Key, Text, Trace};
+use clreplay_model::reasons::{DebugObstacle, Untried};
 use clreplay_replay::{Event, Job, Mode, Runner, Settings};
 use std::ops::ControlFlow;
 
@@ -22,7 +23,7 @@ pub enum Debugger<'a> {
 
 /// A work-item of a launch.
 #[derive(Clone, Copy)]
-struct Item {
+struct WorkItem {
     /// What `get_global_id` gives it.
     id: [u64; 3],
     /// The launch's global offset.
@@ -40,55 +41,47 @@ pub fn debug(
     id: Option<[u64; 3]>,
     debugger: Debugger,
 ) -> Result<(), Error> {
-    let full = runner.map(|runner| isolated::with_contents(trace, runner, &mut |_| {})).transpose()?.flatten();
-    if let Some(stopped) = full.as_ref().and_then(|(_, stopped)| stopped.as_ref()).filter(|it| it.call < call) {
-        return Err(Error::Unfit(format!(
-            "the trace does not hold the inputs of call {call}, and this device stops at call {}; choose another with --device",
-            stopped.call
-        )));
+    let full = runner.map(|runner| isolated::rerecord_host_trace(trace, runner, &mut |_| {})).transpose()?.flatten();
+    if let Some(stop) = full.as_ref().and_then(|(_, stop)| stop.as_ref()).filter(|stop| stop.call < call) {
+        return Err(unfit(DebugObstacle::NoInputs(Untried::NoInputs(stop.call))));
     }
-    let trace = full.as_ref().map_or(trace, |(full, _)| full);
-    let specimen = IsolatedLaunch::new(trace, &isolated::isolate(trace, call)?, settings)?;
-    let Some(unit) = &specimen.unit else {
-        let why = "the kernel's source is not in the trace; capture again without --keep-caches, if the app has it";
-        return Err(Error::Unfit(why.into()));
-    };
-    let (item, listing) = (Item::of(&specimen, id)?, listing::of(&unit.text));
+    let launch = IsolatedLaunch::at(full.as_ref().map_or(trace, |(full, _)| full), call, settings)?.map_err(unfit)?;
+    let unit = launch.unit.as_ref().ok_or(unfit(DebugObstacle::NoSource))?;
+    let (item, listing) = (WorkItem::of(&launch, id)?, listing::of(&unit.text));
     match debugger {
-        Debugger::Oclgrind(console) => simulator::session(&specimen, &listing, item, settings, console),
-        Debugger::Gdb(pocl) => gdb::session(specimen, &listing, item, pocl.clone()),
+        Debugger::Oclgrind(console) => oclgrind::session(&launch, &listing, item, settings, console),
+        Debugger::Gdb(pocl) => gdb::session(launch, &listing, item, pocl),
     }
 }
 
-impl Item {
-    fn of(specimen: &IsolatedLaunch, id: Option<[u64; 3]>) -> Result<Self, Error> {
-        let triple = |name, rest| {
-            let given = specimen.launch.get(name).numbers();
-            std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(rest))
-        };
-        let (offset, size): ([u64; 3], [u64; 3]) =
-            (triple(Key::global_work_offset, 0), triple(Key::global_work_size, 1));
+fn unfit(reason: impl Into<clreplay_model::Reason>) -> Error {
+    Error::Unfit(reason.into().sentence)
+}
+
+impl WorkItem {
+    fn of(launch: &IsolatedLaunch, id: Option<[u64; 3]>) -> Result<Self, Error> {
+        let axes = |key, rest| [0, 1, 2].map(|axis| launch.call.get(key).numbers().get(axis).copied().unwrap_or(rest));
+        let (offset, size) = (axes(Key::global_work_offset, 0), axes(Key::global_work_size, 1));
         let id = id.unwrap_or(offset);
-        if (0..3).all(|axis| id[axis].checked_sub(offset[axis]).is_some_and(|step| step < size[axis])) {
+        if (0..3).all(|axis| id[axis].checked_sub(offset[axis]).is_some_and(|index| index < size[axis])) {
             return Ok(Self { id, offset });
         }
         let last = std::array::from_fn(|axis| offset[axis].saturating_add(size[axis]).saturating_sub(1));
         let [id, first, last] = [id, offset, last].map(|[x, y, z]| format!("{x},{y},{z}"));
-        Err(Error::Unfit(format!("the launch has no work-item {id}: its global ids run from {first} to {last}")))
+        Err(unfit(DebugObstacle::NoSuchWorkItem(id, first, last)))
     }
 }
 
-/// Runs a script in a worker under a debugger, until it ends or `is_over`. Gives what kept the launch from running.
-fn run(runner: &Runner, script: &Trace, is_over: impl Fn() -> bool) -> Result<Option<String>, clreplay_replay::Error> {
-    let mut obstacle = None;
-    runner.run(script, &Job::new(Mode::Observe), &mut |event| {
+/// Runs a trace in a worker under a debugger, until it ends or `is_over`. Gives what kept the launch from running.
+fn run(runner: &Runner, trace: &Trace, is_over: impl Fn() -> bool) -> Result<Option<String>, clreplay_replay::Error> {
+    let (mut obstacle, escaped) = (None, |text: &str| Text::from(text).to_string());
+    runner.run(trace, &Job::new(Mode::Observe), &mut |event| {
         match event {
             Event::Finding(finding) => {
                 let how = finding.reason.or(finding.status).unwrap_or_default();
-                let log = finding.log.iter().flat_map(|log| crate::logs::errors(log));
+                let errors = finding.log.iter().flat_map(|log| crate::logs::errors(log));
                 let headline = escaped(&format!("{}: {how}", finding.function));
-                let lines: Vec<_> = [headline].into_iter().chain(log.map(escaped)).collect();
-                obstacle = Some(lines.join("\n  "));
+                obstacle = Some(errors.fold(headline, |text, error| text + "\n  " + &escaped(error)));
             }
             Event::Lacking(note) => obstacle = Some(escaped(&note.reason)),
             _ => {}
@@ -96,8 +89,4 @@ fn run(runner: &Runner, script: &Trace, is_over: impl Fn() -> bool) -> Result<Op
         if is_over() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
     Ok(obstacle)
-}
-
-fn escaped(text: &str) -> String {
-    clreplay_format::Text::from(text).to_string()
 }

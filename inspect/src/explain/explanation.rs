@@ -1,11 +1,12 @@
 //! What `explain` finds. These types serialise to the fields of its JSON, and their strings are not escaped.
 
 use clreplay_format::CallIndex;
-use clreplay_replay::{SourceLine, Suspect};
+use clreplay_model::{Note, Reason, SourceLine};
+use clreplay_replay::Suspect;
 use serde::Serialize;
 use std::fmt;
 
-/// A kind of reason why a call goes wrong.
+/// A kind of fault that makes a call go wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
@@ -27,13 +28,15 @@ pub enum Cause {
     CompilerCrash,
 }
 
+pub(super) const UNDEFINED_BEHAVIOUR: [Cause; 3] = [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race];
+
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
 }
 
-/// A cause, with what shows it.
+/// A cause that was found, with its evidence.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct FoundCause {
     /// Its kind.
@@ -59,6 +62,7 @@ pub struct FoundCause {
 }
 
 impl FoundCause {
+    /// Gives it this source line, unless it has one.
     pub(super) fn place(&mut self, line: Option<SourceLine>) {
         if let Some(SourceLine { file, line, text }) = line.filter(|_| self.line.is_none()) {
             (self.file, self.line, self.source) = (Some(file), Some(line), Some(text));
@@ -69,12 +73,20 @@ impl FoundCause {
 /// An experiment that could not be made, or not in full.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NotTried {
-    /// Which.
+    /// Its name.
     pub experiment: String,
     /// Why not.
     pub reason: String,
+    /// The reason's stable name.
+    pub code: String,
     /// The call that it concerns.
     pub call: CallIndex,
+}
+
+impl From<&NotTried> for Note {
+    fn from(NotTried { experiment, reason, code, call }: &NotTried) -> Self {
+        Self { call: Some(*call), reason: format!("{experiment}: {reason}"), code: code.clone() }
+    }
 }
 
 /// Why calls go wrong, as far as experiments show.
@@ -87,43 +99,46 @@ pub struct Explanation {
     /// The experiments that were made.
     pub tried: Vec<String>,
     /// What was seen that establishes no cause.
-    pub remarks: Vec<clreplay_replay::Note>,
-    /// The calls that were looked into.
+    pub remarks: Vec<Note>,
+    /// The calls that were examined.
     pub calls: Vec<Suspect>,
     /// Why no experiment could run on a call that they were meant for. Finding no cause then says nothing.
     pub inconclusive: Option<String>,
 }
 
-/// Takes down what is found about one call.
+/// Adds what is found about one call to an explanation.
 pub(super) struct Diagnosis<'a> {
-    pub explanation: &'a mut Explanation,
-    pub subject: Suspect,
+    explanation: &'a mut Explanation,
+    examined: Suspect,
 }
 
 impl<'a> Diagnosis<'a> {
-    pub fn open(explanation: &'a mut Explanation, subject: Suspect) -> Self {
-        explanation.calls.push(subject.clone());
-        Self { explanation, subject }
+    pub fn new(explanation: &'a mut Explanation, examined: Suspect) -> Self {
+        explanation.calls.push(examined.clone());
+        Self { explanation, examined }
     }
 
     pub fn has(&self, cause: Cause) -> bool {
         self.position(cause).is_some()
     }
 
-    /// Whether the kernel was found to do something whose outcome OpenCL leaves open.
     pub fn has_undefined_behaviour(&self) -> bool {
-        [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race].into_iter().any(|cause| self.has(cause))
+        UNDEFINED_BEHAVIOUR.into_iter().any(|cause| self.has(cause))
+    }
+
+    pub fn has_any_cause(&self) -> bool {
+        self.explanation.causes.iter().any(|found| found.call == self.examined.call)
     }
 
     fn position(&self, cause: Cause) -> Option<usize> {
-        self.explanation.causes.iter().position(|reason| reason.cause == cause && reason.call == self.subject.call)
+        self.explanation.causes.iter().position(|found| found.cause == cause && found.call == self.examined.call)
     }
 
     /// Adds evidence for a cause, which is new or known.
     pub fn blame(&mut self, cause: Cause, evidence: impl AsRef<str>) -> &mut FoundCause {
         let (known, causes) = (self.position(cause), &mut self.explanation.causes);
         if known.is_none() {
-            let Suspect { call, kernel, .. } = self.subject.clone();
+            let Suspect { call, kernel, .. } = self.examined.clone();
             let (evidence, line, file, source, work_item) = Default::default();
             causes.push(FoundCause { cause, evidence, line, file, source, work_item, call, kernel });
         }
@@ -138,29 +153,17 @@ impl<'a> Diagnosis<'a> {
         }
     }
 
-    pub fn not_tried(&mut self, experiment: &str, reason: impl Into<String>) {
-        let not_tried = NotTried { experiment: experiment.into(), reason: reason.into(), call: self.subject.call };
-        self.explanation.not_tried.push(not_tried);
+    pub fn not_tried(&mut self, experiment: &str, reason: impl Into<Reason>) {
+        let (Reason { code, sentence: reason, .. }, call) = (reason.into(), self.examined.call);
+        self.explanation.not_tried.push(NotTried { experiment: experiment.into(), reason, code, call });
     }
 
-    /// Notes that the device died or failed in every run of the call, in this way.
-    pub fn never_ran(&mut self, how: &str) {
-        let call = self.subject.call;
-        self.explanation.inconclusive.get_or_insert_with(|| format!("no run of call {call} finished: {how}"));
+    /// Notes that no run of the call finished, so that finding no cause says nothing.
+    pub fn never_ran(&mut self, why: impl fmt::Display) {
+        self.explanation.inconclusive.get_or_insert(format!("no run of call {} finished: {why}", self.examined.call));
     }
 
-    pub fn remark(&mut self, remark: impl Into<String>) {
-        self.explanation
-            .remarks
-            .push(clreplay_replay::Note::new(self.subject.call, clreplay_model::Reason::todo(remark)));
+    pub fn remark(&mut self, remark: impl Into<Reason>) {
+        self.explanation.remarks.push(Note::new(self.examined.call, remark));
     }
-}
-
-/// How an operand's values differ, in words: "3 values of arg 1 `dst` (index 7: 0.5, then NaN)".
-pub(super) fn contrast((operand, it): &(&crate::isolated::Operand, clreplay_replay::compare::Difference)) -> String {
-    let values = if it.count == 1 { "value" } else { "values" };
-    format!(
-        "{} {values} of {} (index {}: {}, then {})",
-        it.count, operand.label, it.first_index, it.expected, it.actual
-    )
 }

@@ -4,6 +4,7 @@ use super::Cause;
 use super::explanation::Diagnosis;
 use crate::check::{Violation, violations};
 use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
+use clreplay_model::reasons::ExperimentRemark;
 use clreplay_model::{KernelCache, recorded_device};
 use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
 use opencl_sys as cl;
@@ -54,7 +55,7 @@ pub(super) fn compare(
     let is_refused = |violation: &Violation| failed_here || violation.status.0 != cl::CL_OUT_OF_RESOURCES;
     let (found_here, unenforced): (Vec<_>, Vec<_>) = beyond(here, None).into_iter().partition(is_refused);
     for Violation { message, .. } in unenforced {
-        diagnosis.remark(format!("this device runs it, though {message}"));
+        diagnosis.remark(ExperimentRemark::LimitNotEnforced(message));
     }
     for Violation { message, .. } in &found_here {
         diagnosis.blame(Cause::DeviceLimit, format!("on this device: {message}"));
@@ -78,6 +79,6 @@ pub(super) fn compare(
     if finding.is_some_and(|finding| finding.verdict == Verdict::Error) {
         misuses
             .iter()
-            .for_each(|misuse| diagnosis.remark(format!("the call is wrong on any device: {}", misuse.message)));
+            .for_each(|misuse| diagnosis.remark(ExperimentRemark::InvalidOnAnyDevice(misuse.message.clone())));
     }
 }

@@ -1,9 +1,8 @@
 //! Removes the calls that a failure does not need.
 
-use super::halving::keep_needed;
-use super::oracle::{Halt, Oracle};
-use crate::run;
-use crate::trim::{self, Trimmed};
+use super::minimise::keep_needed;
+use super::reducer::{EarlyEnd, Reducer};
+use crate::{run, trim};
 use clreplay_format::{Action, CallIndex, End, Record, Trace, Writer};
 use std::time::Instant;
 
@@ -34,39 +33,35 @@ pub(super) fn up_to(trace: &Trace, last: CallIndex) -> Result<Trace, run::Error>
     Ok(Trace::from_file(file)?)
 }
 
-/// The failing call alone, or with the fewest earlier commands and builds with which it still fails.
-pub(super) fn cut(oracle: &mut Oracle) -> Result<Option<Trimmed>, Halt> {
-    let (base, failing) = (oracle.base, oracle.failure.last_call());
-    let mut kept = None;
-    let mut fails_after = |oracle: &mut Oracle, earlier: &[CallIndex]| {
+/// Keeps the failing call with the fewest earlier commands and builds that it needs. Gives whether that still fails.
+pub(super) fn reduce(reducer: &mut Reducer) -> Result<bool, EarlyEnd> {
+    let (base, failing) = (reducer.base, reducer.failure.last_call());
+    let fails_after = |reducer: &mut Reducer, earlier: &[CallIndex]| {
         let candidate = trim::trim(base, &earlier.iter().copied().chain([failing]).collect())?;
-        let started = Instant::now();
-        let fails = oracle.accepts(&candidate)?;
-        if fails && kept.replace(candidate).is_none() {
-            oracle.limit_calls_to(started.elapsed());
+        let (is_first, started) = (reducer.kept.calls.is_empty(), Instant::now());
+        let fails = reducer.try_candidate(candidate)?;
+        if fails && is_first {
+            reducer.shorten_timeout(started.elapsed());
         }
-        Ok::<_, Halt>(fails)
+        Ok::<_, EarlyEnd>(fails)
     };
-    if fails_after(oracle, &[])? {
-        oracle.calibrate()?;
-        return Ok(kept);
+    let fails_alone = fails_after(reducer, &[])?;
+    reducer.check_repeatability()?;
+    if fails_alone {
+        return Ok(true);
     }
-    oracle.calibrate()?;
     let mut work = Vec::new();
     for call in base.calls(CallIndex(0)).take(failing.0 as usize) {
         let call = call.map_err(trim::Error::from)?;
-        if call.function.enqueues || call.is_build() {
-            work.push(call.index);
-        }
+        work.extend((call.function.enqueues || call.is_build()).then_some(call.index));
     }
     // What a failure needs usually lies close before it.
-    let mut reach = 1;
-    while !fails_after(oracle, &work[work.len().saturating_sub(reach)..])? {
-        if reach >= work.len() {
-            return Ok(None);
+    let mut count = 1;
+    while !fails_after(reducer, &work[work.len().saturating_sub(count)..])? {
+        if count >= work.len() {
+            return Ok(false);
         }
-        reach *= 4;
+        count *= 4;
     }
-    keep_needed(work.split_off(work.len().saturating_sub(reach)), |earlier| fails_after(oracle, earlier))?;
-    Ok(kept)
+    keep_needed(work.split_off(work.len().saturating_sub(count)), |earlier| fails_after(reducer, earlier)).map(|_| true)
 }

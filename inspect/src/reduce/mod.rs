@@ -3,16 +3,17 @@
 mod calls;
 mod cvise;
 mod data;
-mod halving;
-mod oracle;
-mod outline;
+mod minimise;
+mod reducer;
 mod source;
+mod source_text;
 
 use crate::run::{self, Scope, rerecord};
-use crate::trim::{self, Trimmed};
-use clreplay_format::{Contents, Trace};
-use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
-use oracle::{Halt, Oracle};
+use crate::{isolated::is_seen_here, trim};
+use clreplay_format::{CallIndex, Contents, Trace};
+use clreplay_model::reasons::ReduceNote;
+use clreplay_replay::{Finding, Runner, Verdict};
+use reducer::{EarlyEnd, Reducer};
 use std::time::{Duration, Instant};
 
 /// A trace that does not fail is tried again, in case it fails only sometimes: this often, within this time.
@@ -29,7 +30,7 @@ pub enum Error {
     /// It could not be run.
     #[error(transparent)]
     Run(#[from] run::Error),
-    /// It could not be cut.
+    /// It could not be trimmed.
     #[error(transparent)]
     Trim(#[from] trim::Error),
     /// A candidate could not be written.
@@ -42,7 +43,7 @@ pub enum Error {
 pub struct Plan<'a> {
     /// The device on which the trace fails.
     pub rig: &'a Runner,
-    /// A device that gets it right.
+    /// A device that runs the trace correctly.
     pub reference: Option<&'a Runner>,
     /// No new candidate is tried after this long.
     pub budget: Duration,
@@ -76,7 +77,7 @@ impl Size {
 /// How far a reduction has come.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
-    /// What is being cut.
+    /// What is being reduced.
     pub stage: &'static str,
     /// How many candidates have been tried.
     pub tried: u64,
@@ -92,109 +93,87 @@ pub struct Reduced {
     pub finding: Finding,
     /// How many candidates were tried.
     pub tried: u64,
-    /// Whether it was cut as far as it can be, rather than stopped.
+    /// Whether it was reduced as far as it can be, rather than stopped.
     pub finished: bool,
     /// What was left as it is, and why.
     pub notes: Vec<String>,
+    /// The stable name of each note.
+    pub note_codes: Vec<&'static str>,
+}
+
+impl Reduced {
+    fn new(trace: Trace, finding: Finding, notes: &[ReduceNote]) -> Self {
+        let (notes, note_codes) = notes.iter().map(|note| (note.to_string(), note.code())).unzip();
+        Self { trace, finding, tried: 0, finished: true, notes, note_codes }
+    }
 }
 
 /// Reduces a trace. An interruption after the failure was found ends it early, with the best trace so far.
 pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Result<Reduced, Error> {
     let started = Instant::now();
     let (finding, runs) = first_failure(trace, plan)?;
-    let mut notes = Vec::new();
-    if plan.rig.suppressions().has_call_numbers() {
-        notes.push("the suppressions pick by `call`, and those numbers may be other calls in the reduced trace".into());
+    let mut notes = Vec::from_iter(plan.rig.suppressions().has_call_numbers().then_some(ReduceNote::CallNumbers));
+    let (is_host, is_wrong_result) =
+        (trace.summary().origin.contents == Contents::Host, finding.verdict == Verdict::Differs);
+    // Only a reference can tell whether the results of a changed launch are wrong.
+    let can_change = !is_wrong_result || plan.reference.is_some();
+    if is_host && !(can_change && is_seen_here(&finding)) {
+        notes.push(ReduceNote::HostTrace);
+        return Ok(Reduced::new(calls::up_to(trace, finding.last_call())?, finding, &notes));
     }
-    let is_host = trace.summary().origin.contents == Contents::Host;
-    let is_wrong_result = finding.verdict == Verdict::Differs;
-    let is_recorded_only = finding.seen_in == Some(SeenIn::Recording);
-    if is_host && (is_recorded_only || (is_wrong_result && plan.reference.is_none())) {
-        notes.push("only the calls after the failure are gone: a `host` trace does not hold what each launch should leave, so give --reference DEVICE, or capture with --contents full".into());
-        let trace = calls::up_to(trace, finding.last_call())?;
-        return Ok(Reduced { trace, finding, tried: 0, finished: true, notes });
-    }
-    // Cutting needs the memory round each command: the reference's if results are compared with it.
+    // Trimming needs the memory before and after each command: the reference's, if results are compared with it.
     let recorder = plan.reference.filter(|_| is_wrong_result).or(is_host.then_some(plan.rig));
-    let recorded = recorder.map(|runner| rerecord(trace, runner, &mut |_| ())).transpose()?.map(|(trace, _)| trace);
-    let base = recorded.as_ref().unwrap_or(trace);
-    if is_recorded_only {
-        notes.push(format!(
-            "the source is whole, and nothing was tried: the {} shows only in the recording, not on this device",
-            finding.verdict
-        ));
+    let recorded = recorder.map(|runner| rerecord(trace, runner, &mut |_| ())).transpose()?;
+    let base = recorded.as_ref().map_or(trace, |(recorded, _)| recorded);
+    if !is_seen_here(&finding) {
+        notes.push(ReduceNote::NotReproduced);
         let trimmed = trim::trim(base, &[finding.call].into())?;
-        let call = clreplay_format::CallIndex(trimmed.chosen.last().copied().unwrap_or_default() as u64);
-        return Ok(Reduced {
-            trace: trimmed.to_trace(base, "reduced")?,
-            finding: Finding { call, ..finding },
-            tried: 0,
-            finished: true,
-            notes,
-        });
+        let call = CallIndex(trimmed.chosen.last().copied().unwrap_or_default() as u64);
+        return Ok(Reduced::new(trimmed.to_trace(base, "reduced")?, Finding { call, ..finding }, &notes));
     }
-    let is_live = !is_wrong_result || plan.reference.is_some();
-    let mut oracle =
-        Oracle::new(base, plan, finding, runs, started + plan.budget.min(Duration::from_secs(1 << 30)), show)?;
-    let halt = cut(&mut oracle, plan, is_live, &mut notes).err();
-    let finished = halt.is_none();
-    notes.extend(match halt {
-        Some(Halt::Failed(error)) => return Err(error),
-        Some(Halt::OutOfTime) => Some("the time ran out: a larger --budget may cut more".into()),
-        Some(Halt::Interrupted) => Some("interrupted: this is the best trace so far".into()),
-        None => None,
-    });
-    let tried = oracle.tried();
-    let (trace, finding) = oracle.finish(&mut notes)?;
-    Ok(Reduced { trace, finding, tried, finished, notes })
+    let best = (calls::up_to(base, finding.last_call())?, finding);
+    let plan = Plan { budget: plan.budget.saturating_sub(started.elapsed()), ..plan };
+    let mut reducer = Reducer::new(base, plan, best, runs, &mut notes, show);
+    let early_end = run_stages(&mut reducer, can_change, plan.cvise).err();
+    let (finished, tried) = (early_end.is_none(), reducer.progress.tried);
+    match early_end {
+        Some(EarlyEnd::Failed(error)) => return Err(error),
+        Some(EarlyEnd::Stopped(note)) => reducer.notes.push(note),
+        None => {}
+    }
+    let (trace, finding) = reducer.finish();
+    Ok(Reduced { tried, finished, ..Reduced::new(trace, finding, &notes) })
 }
 
-fn cut(oracle: &mut Oracle, plan: Plan, is_live: bool, notes: &mut Vec<String>) -> Result<(), Halt> {
-    let Some(mut kept) = calls::cut(oracle)? else {
-        notes.push("only the calls after the failure are gone: it does not show in any trimmed trace".into());
-        return Ok(());
-    };
-    if !is_live {
-        notes.push("the source, range and data are whole, since recorded outputs say nothing about a changed launch: give --reference DEVICE to cut them".into());
+fn run_stages(reducer: &mut Reducer, can_change: bool, with_cvise: bool) -> Result<(), EarlyEnd> {
+    let is_trimmed = calls::reduce(reducer)?;
+    if !is_trimmed || !can_change {
+        reducer.notes.push(if is_trimmed { ReduceNote::NeedsReference } else { ReduceNote::NotWhenTrimmed });
         return Ok(());
     }
-    oracle.begin_changes(&mut kept, notes)?;
-    // Oclgrind is slow, so it joins once the ranges are small. Fewer work-groups can do nothing that all did not.
-    data::shrink_ranges(oracle, &mut kept)?;
-    oracle.call_referee(&kept, notes)?;
-    data::shrink_buffers(oracle, &mut kept)?;
-    source::cut(oracle, &mut kept, plan.cvise, notes)?;
-    data::shrink_ranges(oracle, &mut kept)?;
-    data::shrink_buffers(oracle, &mut kept)
+    reducer.begin_changes()?;
+    // Oclgrind is slow, so it starts once the work sizes are small. Fewer work-groups add no undefined behaviour.
+    data::shrink_work_sizes(reducer)?;
+    reducer.start_oclgrind()?;
+    data::shrink_buffers(reducer)?;
+    source::reduce(reducer, with_cvise)?;
+    data::shrink_work_sizes(reducer)?;
+    data::shrink_buffers(reducer)
 }
 
+/// The failure to keep, and how many runs it took to show. One from the recording gets a few runs to show here too.
 fn first_failure(trace: &Trace, plan: Plan) -> Result<(Finding, usize), Error> {
-    let (started, (most, time)) = (Instant::now(), FIRST_TRIES);
-    let mut runs = 0;
+    let (started, (max_runs, time), mut runs) = (Instant::now(), FIRST_TRIES, 0);
+    let scope = Scope { reference: plan.reference, ..Scope::default() };
     loop {
-        let outcome =
-            run::bisect(trace, plan.rig, Scope { reference: plan.reference, ..Scope::default() }, &mut |_| ())?;
+        let outcome = run::bisect(trace, plan.rig, scope, &mut |_| ())?;
         runs += 1;
-        let may_show_yet =
-            runs < most && started.elapsed() < time.min(plan.budget) && outcome.verdict != Verdict::Unsupported;
-        let fault = outcome.unhandled().filter(|finding| finding.verdict.is_finding());
-        match fault.or(outcome.first()).filter(|finding| finding.verdict.is_finding()) {
-            Some(finding) if finding.seen_in != Some(SeenIn::Recording) || !may_show_yet || runs >= most / 4 => {
-                return Ok((finding.clone(), runs));
-            }
-            None if !may_show_yet => return Err(Error::DoesNotFail(outcome.verdict, runs)),
+        let is_last =
+            runs >= max_runs || started.elapsed() >= time.min(plan.budget) || outcome.verdict == Verdict::Unsupported;
+        match [outcome.unhandled(), outcome.first()].into_iter().flatten().find(|it| it.verdict.is_finding()) {
+            Some(found) if is_seen_here(found) || is_last || runs >= max_runs / 4 => return Ok((found.clone(), runs)),
+            None if is_last => return Err(Error::DoesNotFail(outcome.verdict, runs)),
             _ => {}
         }
     }
-}
-
-/// Tries a changed copy of the calls, and keeps it if it still fails.
-fn attempt(oracle: &mut Oracle, kept: &mut Trimmed, change: impl FnOnce(&mut Trimmed)) -> Result<bool, Halt> {
-    let mut candidate = kept.clone();
-    change(&mut candidate);
-    let fails = candidate.calls != kept.calls && oracle.accepts(&candidate)?;
-    if fails {
-        *kept = candidate;
-    }
-    Ok(fails)
 }

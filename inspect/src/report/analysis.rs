@@ -2,22 +2,23 @@
 
 use super::Error;
 use crate::explain::{self, Explanation, Selection};
+use crate::isolated::is_seen_here;
 use crate::run::{self, Outcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
-use clreplay_model::recorded_device;
+use clreplay_model::{reasons::ReportNote, recorded_device};
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Event, Finding, Note, Runner, SeenIn, Settings, Verdict, recorded_failures};
+use clreplay_replay::{Event, Finding, Note, Runner, Settings, Verdict, recorded_failures};
 use std::time::{Duration, Instant};
 
 /// How long Oclgrind may take over each kernel, where no finding singles one out.
 const SURVEY_TIME: Duration = Duration::from_secs(5);
 
 /// How often, and for how long, a trace with a hidden fault is run again.
-const MOST_RERUNS: usize = 5;
+const MAX_RERUNS: usize = 5;
 const RERUN_TIME: Duration = Duration::from_secs(10);
 
 /// Sees each event of a run, with the name of the step that it belongs to.
-type Stage<'a> = &'a mut dyn FnMut(&'static str, &Event);
+type StageWatcher<'a> = &'a mut dyn FnMut(&'static str, &Event);
 
 /// What is known of a trace's failure.
 pub struct FailureAnalysis<'a> {
@@ -32,7 +33,7 @@ pub struct FailureAnalysis<'a> {
     pub(super) handled: Vec<Finding>,
     suppressed: Vec<Note>,
     pub(super) explanation: Explanation,
-    /// The steps that could not be taken, each a sentence.
+    /// The steps that could not be done, each a sentence.
     pub gaps: Vec<String>,
 }
 
@@ -42,49 +43,45 @@ impl<'a> FailureAnalysis<'a> {
         trace: &'a Trace,
         runner: &'a Runner,
         reference: Option<&'a Runner>,
-        stage: Stage,
+        stage: StageWatcher,
     ) -> Result<Self, Error> {
-        let bisect = |stage: Stage| {
+        let bisect = |stage: StageWatcher| {
             run::bisect(trace, runner, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))
         };
-        let explain = |outcome: &Outcome, stage: Stage| {
+        let explain = |outcome: &Outcome, stage: StageWatcher| {
             let watcher = &mut |event: &Event| stage("explain", event);
-            let (subject, budget) = match outcome.preferred() {
+            let (selection, budget) = match outcome.preferred() {
                 Some(finding) if finding.handled => (Selection::Finding(finding), SURVEY_TIME),
                 Some(finding) => (Selection::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
                 None => (Selection::Everything, SURVEY_TIME),
             };
-            explain::explain(trace, runner, subject, budget, watcher)
+            explain::explain(trace, runner, selection, budget, watcher)
         };
         let mut outcome = bisect(stage)?;
         let mut explained = explain(&outcome, stage);
         let has_hidden_fault = |explained: &Explanation| {
-            explained.causes.iter().any(|reason| outcome.findings.iter().all(|handled| handled.call != reason.call))
+            explained.causes.iter().any(|found| outcome.findings.iter().all(|handled| handled.call != found.call))
         };
         // A fault that is there, but did not show, may show in another run.
         if outcome.unhandled().is_none() && explained.as_ref().is_ok_and(has_hidden_fault) {
             let started = Instant::now();
             let reruns =
-                (0..MOST_RERUNS).take_while(|_| started.elapsed() < RERUN_TIME).map_while(|_| bisect(stage).ok());
+                (0..MAX_RERUNS).take_while(|_| started.elapsed() < RERUN_TIME).map_while(|_| bisect(stage).ok());
             if let Some(failed) = reruns.into_iter().find(|outcome| outcome.unhandled().is_some()) {
                 (explained, outcome) = (explain(&failed, stage), failed);
             }
         }
         let finding = outcome.preferred().cloned();
-        let (handled, suppressed) = (others(&outcome.findings, finding.as_ref()), outcome.suppressed.clone());
-        let gaps = Vec::from_iter(explained.as_ref().err().map(|error| format!("No cause was looked for: {error}")));
+        let (handled, suppressed) = (other_handled(&outcome.findings, finding.as_ref()), outcome.suppressed.clone());
+        let gaps =
+            Vec::from_iter(explained.as_ref().err().map(|it| ReportNote::NotExplained(it.to_string()).to_string()));
         let (settings, explanation) = (&runner.settings, explained.unwrap_or_default());
         let (runner, outcome) = (Some(runner), Some(outcome));
         Ok(Self { trace, settings, runner, reference, outcome, finding, handled, suppressed, explanation, gaps })
     }
 
-    /// Takes the first failure that the trace itself shows. `why` says why nothing is run.
-    pub fn without_device(trace: &'a Trace, settings: &'a Settings, why: &str) -> Result<Self, Error> {
-        Self::without_device_suppressing(trace, settings, &Suppressions::default(), why)
-    }
-
-    /// The same, less the failures that the suppressions ignore.
-    pub fn without_device_suppressing(
+    /// Takes the first failure in the recording that the suppressions do not ignore. `why` says why nothing is run.
+    pub fn from_recording(
         trace: &'a Trace,
         settings: &'a Settings,
         suppressions: &Suppressions,
@@ -102,20 +99,14 @@ impl<'a> FailureAnalysis<'a> {
             }
         }
         let finding = failures.last().filter(|last| !last.handled).or(failures.first()).cloned();
-        let handled = others(&failures, finding.as_ref());
-        let (explanation, gaps) = (Explanation::default(), vec![format!("Not replayed: {why}")]);
-        Ok(Self {
-            trace,
-            settings,
-            runner: None,
-            reference: None,
-            outcome: None,
-            finding,
-            handled,
-            suppressed,
-            explanation,
-            gaps,
-        })
+        let handled = other_handled(&failures, finding.as_ref());
+        let (runner, reference, outcome, explanation) = Default::default();
+        let gaps = vec![ReportNote::NotReplayed(why.into()).to_string()];
+        Ok(Self { trace, settings, runner, reference, outcome, finding, handled, suppressed, explanation, gaps })
+    }
+
+    pub(super) fn note(&mut self, note: ReportNote) {
+        self.gaps.push(note.to_string());
     }
 
     /// Whether any byte of a command's results was compared.
@@ -135,17 +126,17 @@ impl<'a> FailureAnalysis<'a> {
 
     /// The call that the report is about.
     pub(super) fn focus(&self) -> Option<CallIndex> {
-        self.finding.as_ref().map(|finding| finding.call).or(self.explanation.causes.first().map(|reason| reason.call))
+        self.finding.as_ref().map(|finding| finding.call).or(self.explanation.causes.first().map(|found| found.call))
     }
 
     /// The device on which the failure shows.
     pub(super) fn failing_device(&self) -> Option<&Device> {
-        let is_live = self.finding.as_ref().is_none_or(|finding| finding.seen_in != Some(SeenIn::Recording));
-        self.runner.filter(|_| is_live).map(|runner| &runner.target.device).or(recorded_device(self.trace.summary()))
+        let is_here = self.finding.as_ref().is_none_or(is_seen_here);
+        self.runner.filter(|_| is_here).map(|runner| &runner.target.device).or(recorded_device(self.trace.summary()))
     }
 }
 
 /// The handled failures other than the chosen finding.
-fn others(findings: &[Finding], chosen: Option<&Finding>) -> Vec<Finding> {
+fn other_handled(findings: &[Finding], chosen: Option<&Finding>) -> Vec<Finding> {
     findings.iter().filter(|finding| finding.handled && Some(*finding) != chosen).cloned().collect()
 }

@@ -4,6 +4,7 @@ use super::{Error, FailureAnalysis, Report};
 use crate::export::{Exported, Written, export, export_measured};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
+use clreplay_model::reasons::ReportNote;
 use clreplay_replay::{Runner, SeenIn, Verdict};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -16,7 +17,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 const TRACE: &str = "reduced.cltrace";
 
-/// One thing that a bundle gives away.
+/// One thing that a bundle discloses.
 #[derive(Clone, Debug, Serialize)]
 pub struct Disclosed {
     /// Its kind.
@@ -46,7 +47,7 @@ impl<'a> Bundle<'a> {
         show: &mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
         let original = analysis.trace;
-        let smaller = cut_down(analysis, recorder, budget, show)?;
+        let smaller = smaller_trace(analysis, recorder, budget, show)?;
         let (folder, device) = (tempfile::tempdir()?, analysis.failing_device().map(|device| device.name()));
         let trace = smaller.as_ref().unwrap_or(original);
         let exported =
@@ -56,13 +57,13 @@ impl<'a> Bundle<'a> {
             };
         let exported = match exported {
             Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
-                analysis.gaps.push(format!("There is no C program: {error}"));
+                analysis.note(ReportNote::NoProgram(error.to_string()));
                 None
             }
             exported => Some(exported?),
         };
         if exported.is_some() && !analysis.suppressed().is_empty() {
-            analysis.gaps.push("The C program does not apply the suppressions".into());
+            analysis.note(ReportNote::ProgramIgnoresSuppressions);
         }
         Ok(Self { original, smaller, program: exported.map(|exported| (folder, exported)) })
     }
@@ -73,14 +74,11 @@ impl<'a> Bundle<'a> {
 
     /// All that someone who gets the bundle learns of the app and the machines.
     pub fn disclosed(&self) -> Vec<Disclosed> {
-        let (trace, mut kernels) = (self.trace(), BTreeSet::new());
-        let mut printed = 0;
+        let (trace, mut kernels, mut printed) = (self.trace(), BTreeSet::new(), 0);
         for call in trace.calls(CallIndex(0)).map_while(Result::ok) {
             printed += call.printed().map_or(0, |text| text.len());
-            kernels.extend(
-                call.facts()
-                    .filter_map(|fact| if let Fact::Kernel(it) = fact { Some(it.name.to_string()) } else { None }),
-            );
+            let name = |fact: &Fact| if let Fact::Kernel(it) = fact { Some(it.name.to_string()) } else { None };
+            kernels.extend(call.facts().filter_map(name));
         }
         let (summary, Size { calls, launches, lines, .. }) = (trace.summary(), Size::of(trace));
         let (whole, origin) = (Size::of(self.original), &summary.origin);
@@ -137,35 +135,33 @@ impl<'a> Bundle<'a> {
 }
 
 /// A smaller trace that shows what the analysis found.
-fn cut_down(
+fn smaller_trace(
     analysis: &mut FailureAnalysis,
     recorder: Option<&Runner>,
     budget: Duration,
     show: &mut dyn FnMut(Progress),
 ) -> Result<Option<Trace>, Error> {
     let (trace, finding) = (analysis.trace, analysis.finding.as_ref());
-    // A call that went through in the recording has to go on doing so there, or a good driver would fail it too.
-    let went_through = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
-    let reference = analysis.reference.or(recorder.filter(|_| went_through));
-    let is_rejected = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
+    // A call that succeeded in the recording must go on succeeding there, or a good driver would fail it too.
+    let succeeded = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
+    let reference = analysis.reference.or(recorder.filter(|_| succeeded));
+    let is_build_error = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
     let why_not = match analysis.runner.filter(|_| analysis.verdict().is_finding()) {
-        None => "no failure shows on a device here".into(),
-        Some(_) if went_through && is_rejected && reference.is_none() => {
-            "only a device that builds the source can tell what may be cut from it, so give --reference DEVICE".into()
-        }
+        None => ReportNote::NothingToReduce,
+        Some(_) if succeeded && is_build_error && reference.is_none() => ReportNote::NeedsReference,
         Some(runner) => match reduce::reduce(trace, Plan { rig: runner, reference, budget, cvise: false }, show) {
             Ok(reduced) => {
-                analysis
-                    .gaps
-                    .push(format!("In the reduced trace and the C program, it is call {}", reduced.finding.call));
-                analysis.gaps.extend(reduced.notes.iter().map(|note| format!("Reduced: {note}")));
+                analysis.note(ReportNote::Renumbered(reduced.finding.call));
+                analysis.gaps.extend(reduced.notes.iter().map(|note| format!("Reducing: {note}")));
                 return Ok(Some(reduced.trace));
             }
-            Err(error) => error.to_string(),
+            Err(error) => ReportNote::ReduceFailed(error.to_string()),
         },
     };
-    let trimmed = analysis.focus().and_then(|call| crate::trim::trim(trace, &[call].into()).ok());
-    let done = if trimmed.is_some() { "Trimmed to the one call, but not reduced" } else { "Not reduced" };
-    analysis.gaps.push(format!("{done}: {why_not}"));
-    Ok(trimmed.map(|trimmed| trimmed.to_trace(trace, "trimmed for a report")).transpose()?)
+    analysis.note(why_not);
+    let Some(Ok(trimmed)) = analysis.focus().map(|call| crate::trim::trim(trace, &[call].into())) else {
+        return Ok(None);
+    };
+    analysis.note(ReportNote::Trimmed);
+    Ok(Some(trimmed.to_trace(trace, "trimmed for a report")?))
 }

@@ -1,4 +1,4 @@
-//! The lines of source that a report shows: the kernel in question, and never the whole program.
+//! Chooses the lines of source that a report shows: the failing kernel, and never the whole program.
 
 use super::FailureAnalysis;
 use crate::extract::CallState;
@@ -7,13 +7,13 @@ use clreplay_model::{TranslationUnit, recorded_device};
 use serde::Serialize;
 
 /// A kernel is shown whole up to this many lines.
-const MOST_LINES: u32 = 80;
+const MAX_LINES: u32 = 80;
 /// Otherwise this many are shown on each side of the marked one.
 const CONTEXT: u32 = 10;
-const LONGEST_LINE: usize = 400;
+const MAX_LINE_LENGTH: usize = 400;
 
 #[derive(Serialize)]
-pub(super) struct Excerpt {
+pub(super) struct SourceExcerpt {
     file: String,
     /// The line that is to blame.
     marked: Option<u32>,
@@ -22,15 +22,16 @@ pub(super) struct Excerpt {
 }
 
 pub(super) fn clipped(line: &str) -> String {
-    crate::logs::clipped(line, LONGEST_LINE)
+    crate::logs::clipped(line, MAX_LINE_LENGTH)
 }
 
-impl Excerpt {
+impl SourceExcerpt {
     pub fn new(analysis: &FailureAnalysis) -> Option<Self> {
         let (trace, settings) = (analysis.trace, analysis.settings);
-        let placed = analysis.explanation.causes.iter().find(|reason| reason.line.is_some());
-        let at_call = CallState::at(trace, placed.map(|reason| reason.call).or(analysis.focus())?).ok()?;
-        let (unit, start) = match at_call.state.kernel_of(&at_call.call) {
+        let placed = analysis.explanation.causes.iter().find(|found| found.line.is_some());
+        let at_call = CallState::at(trace, placed.map(|found| found.call).or(analysis.focus())?).ok()?;
+        let (call, state) = (&at_call.call, &at_call.state);
+        let (unit, start) = match state.kernel_of(call) {
             Some(kernel) => {
                 let (unit, program) =
                     TranslationUnit::defining(trace, kernel, settings, recorded_device(trace.summary())?)?;
@@ -39,12 +40,12 @@ impl Excerpt {
                 (unit, start)
             }
             None => {
-                let program = at_call.state.program(at_call.call.handle(Kind::Program)?)?;
-                (TranslationUnit::new(trace, program, &at_call.state.new_build(&at_call.call)?, settings).ok()??, None)
+                let program = state.program(call.handle(Kind::Program)?)?;
+                (TranslationUnit::new(trace, program, &state.new_build(call)?, settings).ok()??, None)
             }
         };
         let finding = analysis.finding.as_ref();
-        let marked = placed.and_then(|reason| unit.line(reason.file.as_deref().unwrap_or_default(), reason.line?));
+        let marked = placed.and_then(|found| unit.line(found.file.as_deref().unwrap_or_default(), found.line?));
         let marked = marked.or_else(|| finding?.source.clone()).or_else(|| unit.first_error(finding?.log.as_ref()?));
         let read = |file: &str, numbers: std::ops::RangeInclusive<u32>| {
             let lines = numbers.filter_map(|number| unit.line(file, number)).filter(|line| line.file == file);
@@ -52,20 +53,18 @@ impl Excerpt {
         };
         let start = start.or_else(|| unit.line("", 1).filter(|_| marked.is_none()));
         let from_start = start.map(|start| {
-            let mut lines = read(&start.file, start.line..=start.line.saturating_add(MOST_LINES - 1));
-            let end = lines.iter().position(|(_, text)| text.starts_with('}')).filter(|_| at_call.call.is_launch());
+            let mut lines = read(&start.file, start.line..=start.line.saturating_add(MAX_LINES - 1));
+            let end = lines.iter().position(|(_, text)| text.starts_with('}')).filter(|_| call.is_launch());
             lines.truncate(end.map_or(usize::MAX, |end| end + 1));
             (start.file, lines)
         });
-        let (file, lines) = match (from_start, &marked) {
-            (Some((file, lines)), Some(mark)) if file == mark.file && lines.iter().any(|it| it.0 == mark.line) => {
-                (file, lines)
+        // The kernel is shown from its start if that includes the marked line. Otherwise the lines around that are.
+        let around = |line: u32| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
+        let (file, lines) = match (from_start.unwrap_or_default(), &marked) {
+            ((file, lines), Some(mark)) if file != mark.file || lines.iter().all(|it| it.0 != mark.line) => {
+                (mark.file.clone(), read(&mark.file, around(mark.line)))
             }
-            (_, Some(mark)) => (
-                mark.file.clone(),
-                read(&mark.file, mark.line.saturating_sub(CONTEXT)..=mark.line.saturating_add(CONTEXT)),
-            ),
-            (from_start, None) => from_start.unwrap_or_default(),
+            (from_start, _) => from_start,
         };
         let options = Text(unit.options.to_bytes()).lossy().into();
         Some(Self { file, marked: marked.map(|mark| mark.line), lines, options })

@@ -2,28 +2,30 @@
 
 mod analysis;
 mod bundle;
+mod differences;
 mod excerpt;
+mod machines;
 mod pictures;
 mod render;
-mod setup;
 mod timeline;
 mod values;
 
 pub use crate::compat::report::*;
 pub use analysis::FailureAnalysis;
 pub use bundle::{Bundle, Disclosed};
-pub use setup::Machine;
+pub use machines::Machine;
 
-use crate::{check, explain, logs};
-use clreplay_format::{CallIndex, Damage, Text};
+use crate::{check, describe, explain, logs};
+use clreplay_format::{CallIndex, Damage, Limitation};
+use clreplay_model::reasons::{Gap, Untried};
 use clreplay_replay::{Finding, Note, SeenIn, Verdict};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// How many lines of a log are shown.
-const MOST_LOG_LINES: usize = 60;
+const MAX_LOG_LINES: usize = 60;
 /// How many misuses, suspects and remarks are listed.
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 /// Why there is no report.
 #[derive(Debug, thiserror::Error)]
@@ -66,22 +68,22 @@ pub struct Report {
     pub verdict: Verdict,
     /// How to reproduce it.
     pub recipes: Vec<ReproCommands>,
-    /// What travels with it, in a bundle.
+    /// What its bundle discloses.
     pub disclosed: Vec<Disclosed>,
     version: &'static str,
-    /// Sentences that set the scene.
+    /// The opening sentences.
     lead: Vec<String>,
     finding: Option<Finding>,
     /// The call, as `dump` shows it, with a launch's arguments.
     call: Vec<String>,
-    /// What the right values are called.
+    /// The heading of the right values.
     expected: &'static str,
-    values: Vec<values::Compared>,
+    values: Vec<differences::DifferenceView>,
     causes: Vec<explain::FoundCause>,
-    excerpt: Option<excerpt::Excerpt>,
+    excerpt: Option<excerpt::SourceExcerpt>,
     misuses: Vec<String>,
-    timeline: timeline::Timeline,
-    setups: setup::Table,
+    timeline: timeline::TimelineChart,
+    setups: machines::MachineTable,
     remarks: Vec<String>,
 }
 
@@ -91,15 +93,14 @@ impl Report {
         let (trace, finding) = (analysis.trace, analysis.finding.as_ref());
         let focus = analysis.focus();
         let at_call = focus.and_then(|call| crate::extract::CallState::at(trace, call).ok());
-        let kernel = at_call
-            .as_ref()
-            .and_then(|at_call| at_call.state.kernel_of(&at_call.call).filter(|_| at_call.call.is_launch()));
-        let call = at_call.iter().map(|at_call| crate::describe::Description::of(&at_call.call).to_string());
-        let arguments = kernel.map(|kernel| format!("arguments: {}", crate::describe::launch_arguments(trace, kernel)));
-        let excerpt = excerpt::Excerpt::new(analysis);
+        let kernel = at_call.as_ref().and_then(|it| it.state.kernel_of(&it.call).filter(|_| it.call.is_launch()));
+        let call = at_call.iter().map(|it| describe::Description::of(&it.call).to_string());
+        let arguments = kernel.map(|kernel| format!("arguments: {}", describe::launch_arguments(trace, kernel)));
+        let excerpt = excerpt::SourceExcerpt::new(analysis);
         let options = excerpt.as_ref().map(|excerpt| excerpt.options.as_str());
         let misuses = check::check(trace).findings;
         let misuses = misuses.iter().filter(|misuse| finding.is_none_or(|finding| finding.call != misuse.call));
+        let misuses = misuses.take(MAX_LISTED).map(|it| format!("Call {}, `{}`: {}", it.call, it.rule, it.message));
         Ok(Self {
             title: title(analysis),
             verdict: analysis.verdict(),
@@ -110,14 +111,11 @@ impl Report {
             finding: finding.cloned().map(shortened),
             call: call.chain(arguments).collect(),
             expected: if analysis.reference.is_some() { "reference" } else { "recorded" },
-            values: values::gather(analysis),
-            causes: analysis.explanation.causes.iter().take(MOST_LISTED).cloned().collect(),
-            misuses: misuses
-                .take(MOST_LISTED)
-                .map(|it| format!("Call {}, `{}`: {}", it.call, it.rule, it.message))
-                .collect(),
-            timeline: timeline::Timeline::round(trace, focus)?,
-            setups: setup::Table::new(analysis, here, options),
+            values: differences::describe(analysis, at_call.as_ref()),
+            causes: analysis.explanation.causes.iter().take(MAX_LISTED).cloned().collect(),
+            misuses: misuses.collect(),
+            timeline: timeline::TimelineChart::around(trace, focus)?,
+            setups: machines::MachineTable::new(analysis, here, options),
             remarks: remarks(analysis),
             excerpt,
         })
@@ -127,11 +125,9 @@ impl Report {
 fn title(analysis: &FailureAnalysis) -> String {
     let Some(finding) = &analysis.finding else {
         return match (analysis.explanation.causes.first(), analysis.verdict()) {
-            (Some(reason), _) => format!(
-                "Kernel `{}` has a hidden fault: {}",
-                reason.kernel.as_deref().unwrap_or_default(),
-                reason.cause
-            ),
+            (Some(explain::FoundCause { kernel, cause, .. }), _) => {
+                format!("Kernel `{}` has a hidden fault: {cause}", kernel.as_deref().unwrap_or_default())
+            }
             (None, Verdict::Same) if !analysis.compared_memory() => {
                 "No call fails on this device, but no memory was compared".into()
             }
@@ -142,7 +138,7 @@ fn title(analysis: &FailureAnalysis) -> String {
     let subject =
         finding.kernel.as_ref().map_or(format!("`{}`", finding.function), |kernel| format!("Kernel `{kernel}`"));
     let what = match finding.verdict {
-        Verdict::Differs if finding.damaged.is_some() => "changes memory that is not its own".into(),
+        Verdict::Differs if finding.damaged.is_some() => "changes memory that it was not given".into(),
         Verdict::Differs => "gives wrong values".into(),
         Verdict::Error => format!("fails with {}", finding.status.as_deref().unwrap_or_default()),
         Verdict::Crash => "crashes".into(),
@@ -167,25 +163,24 @@ fn lead(analysis: &FailureAnalysis) -> Vec<String> {
     let handled =
         finding.filter(|it| it.handled).map(|_| "The app handled the failure, and went on to launch kernels.");
     let seen = finding.and_then(|finding| finding.seen_in).map(|seen_in| match seen_in {
-        _ if analysis.runner.is_none() => "It shows in the recording.",
-        SeenIn::Recording => "It shows in the recording, but not on replay.",
-        SeenIn::Replay => "It shows on replay, but not in the recording.",
-        SeenIn::Both => "It shows in the recording and on replay.",
+        _ if analysis.runner.is_none() => "The failure shows in the recording.",
+        SeenIn::Recording => "The failure shows in the recording, but not on replay.",
+        SeenIn::Replay => "The failure shows on replay, but not in the recording.",
+        SeenIn::Both => "The failure shows in the recording and on replay.",
     });
     let varies =
-        finding.filter(|it| it.varies == Some(true)).map(|_| "It varies: on a rerun the device disagrees with itself.");
+        finding.filter(|it| it.varies == Some(true)).map(|_| "The results vary from run to run on this device.");
     let differing = finding.is_some_and(|finding| finding.verdict == Verdict::Differs);
-    let agreed =
-        analysis.outcome.as_ref().map(|outcome| (outcome.judged.saturating_sub(differing.into()), outcome.rounded));
-    let agreed = agreed.filter(|(agreed, _)| *agreed > 0 && analysis.compared_memory()).map(|counts| match counts {
-        (1, _) => "Compared and found to agree: 1 command.".into(),
-        (all, 0) => format!("Compared and found to agree: {all} commands."),
-        (all, rounded) => {
-            format!("Compared and found to agree: {all} commands, {} of them up to rounding.", rounded.min(all))
-        }
+    let agreed = analysis.outcome.as_ref().filter(|it| it.compared_memory).and_then(|outcome| {
+        Some(match (outcome.judged.saturating_sub(differing.into()), outcome.rounded) {
+            (0, _) => return None,
+            (1, _) => "The results of 1 command agree.".into(),
+            (all, 0) => format!("The results of {all} commands agree."),
+            (all, rounded) => format!("The results of {all} commands agree, {} up to rounding.", rounded.min(all)),
+        })
     });
     let unrun =
-        analysis.runner.is_none().then_some("The trace was not replayed, so this is only what it shows by itself.");
+        analysis.runner.is_none().then_some("The trace was not replayed, so this report covers only the recording.");
     let reason = finding.and_then(|finding| finding.reason.as_deref()).map(sentence);
     let plain = [seen, handled, varies, unrun].into_iter().flatten().map(String::from);
     [place].into_iter().chain(reason).chain(plain).chain(agreed).collect()
@@ -198,11 +193,11 @@ fn sentence(clause: &str) -> String {
 
 fn shortened(mut finding: Finding) -> Finding {
     finding.log = finding.log.map(|log| {
-        let is_long = log.lines().count() > MOST_LOG_LINES;
-        let lines = logs::excerpt(&log, MOST_LOG_LINES).map(excerpt::clipped);
+        let is_long = log.lines().count() > MAX_LOG_LINES;
+        let lines = logs::excerpt(&log, MAX_LOG_LINES).map(excerpt::clipped);
         lines.chain(is_long.then(|| "[shortened]".into())).collect::<Vec<_>>().join("\n")
     });
-    finding.suspects.drain(..finding.suspects.len().saturating_sub(MOST_LISTED));
+    finding.suspects.drain(..finding.suspects.len().saturating_sub(MAX_LISTED));
     finding
 }
 
@@ -212,9 +207,8 @@ fn remarks(analysis: &FailureAnalysis) -> Vec<String> {
     let mut add = |label: &str, notes: &[Note]| {
         notes.iter().for_each(|note| grouped.entry(format!("{label}: {}", note.reason)).or_default().extend(note.call));
     };
-    let limitations = analysis.trace.summary().limitations.iter();
-    let limitations: Vec<_> =
-        limitations.map(|it| Note::new(it.call, clreplay_model::Reason::todo(Text::to_string(&it.message)))).collect();
+    let limitation = |it: &Limitation| Note::new(it.call, Gap::Limitation(it.message.clone()));
+    let limitations: Vec<_> = analysis.trace.summary().limitations.iter().map(limitation).collect();
     add("Not recorded", &limitations);
     if let Some(outcome) = &analysis.outcome {
         let skipped: Vec<_> = outcome.skipped.iter().filter(|note| !limitations.contains(note)).cloned().collect();
@@ -225,19 +219,14 @@ fn remarks(analysis: &FailureAnalysis) -> Vec<String> {
     }
     add("Suppressed", analysis.suppressed());
     for Finding { call, function, status, .. } in &analysis.handled {
-        let reason = format!("`{function}` fails with {}", status.as_deref().unwrap_or_default());
-        add("Handled by the app", &[Note::new(*call, clreplay_model::Reason::todo(reason))]);
+        let failure = Untried::CallFailed(function.clone(), status.clone().unwrap_or_default());
+        add("Handled by the app", &[Note::new(*call, failure)]);
     }
     let explanation = &analysis.explanation;
     add("Seen", &explanation.remarks);
-    for it in &explanation.not_tried {
-        add(
-            "Not tried",
-            &[Note::new(it.call, clreplay_model::Reason::todo(format!("{}: {}", it.experiment, it.reason)))],
-        );
-    }
+    add("Not tried", &Vec::from_iter(explanation.not_tried.iter().map(Note::from)));
     let tried = (!explanation.tried.is_empty()).then(|| format!("Tried: {}", explanation.tried.join(", ")));
-    let listed = grouped.into_iter().take(2 * MOST_LISTED).map(|(remark, calls)| match &calls[..] {
+    let listed = grouped.into_iter().take(2 * MAX_LISTED).map(|(remark, calls)| match &calls[..] {
         [] => remark,
         [call] => format!("{remark} (call {call})"),
         [first, rest @ ..] => format!("{remark} (call {first} and {} more)", rest.len()),

@@ -1,6 +1,6 @@
-//! Shows the expected and actual values of an image or a 2D buffer, and where they differ.
+//! Draws the expected and actual values of an image or a 2D buffer, and where they differ.
 
-use super::values::{Mark, Pair};
+use super::values::{Agreement, ValuePair};
 use crate::extract::{CallState, Values, picture};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clreplay_format::{ImageShape, Key};
@@ -10,7 +10,7 @@ use opencl_sys as cl;
 use serde::Serialize;
 
 /// Larger pictures are scaled down, so that the page stays small enough to attach.
-const LONGEST_SIDE: usize = 640;
+const MAX_SIDE: usize = 640;
 
 /// Apps round the size of a range up to a multiple of a work-group's, which is rarely larger than this.
 const ROUNDED_UP_BY: u64 = 64;
@@ -20,7 +20,7 @@ const WRONG: [u8; 3] = [0xFF, 0x45, 0x55];
 const ROUNDED: [u8; 3] = [0x4C, 0x8D, 0xD8];
 
 /// How values lie in rows.
-pub(super) struct Grid {
+struct Grid {
     width: usize,
     height: usize,
     channels: usize,
@@ -41,8 +41,8 @@ pub(super) struct Pictures {
 
 impl Grid {
     /// An image's own rows. A buffer has none, so they are inferred from the launch's range and integer arguments.
-    pub fn of(pair: &Pair, at_call: &CallState) -> Option<Self> {
-        let count = pair.marks.len() as u64;
+    fn of(pair: &ValuePair, at_call: &CallState) -> Option<Self> {
+        let count = pair.agreements.len() as u64;
         let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
             (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
             (None, &Shape::Vector(_, lanes)) => {
@@ -60,16 +60,13 @@ impl Grid {
         let own =
             pair.expected.image.filter(|shape| shape.channels() == Some(channels)).map(|shape| shape.channel_order);
         let height = count.checked_div(width.checked_mul(channels)?).filter(|height| *height > 0)?;
-        Some(Self {
-            width: width as usize,
-            height: height as usize,
-            channels: channels as usize,
-            order: own.unwrap_or(plain),
-        })
+        let [width, height, channels] = [width, height, channels].map(|it| it as usize);
+        Some(Self { width, height, channels, order: own.unwrap_or(plain) })
     }
 }
 
-/// The number of rows in a buffer of `count` scalars.
+/// The number of rows in a buffer of `count` scalars. A 2D launch has about one work-item for each row, and an integer
+/// argument often has the exact number. For a 1D launch, two integer arguments must give both sides.
 fn rows(count: u64, lanes: u64, at_call: &CallState) -> Option<u64> {
     let arguments = at_call.state.kernel_of(&at_call.call)?.arguments();
     let integers: Vec<u64> =
@@ -81,22 +78,17 @@ fn rows(count: u64, lanes: u64, at_call: &CallState) -> Option<u64> {
             let near =
                 integers.iter().copied().filter(|rows| *rows <= height && height - rows < ROUNDED_UP_BY.min(*rows));
             let all = height.saturating_mul(depth.first().copied().unwrap_or(1));
-            [all]
-                .into_iter()
-                .filter(|all| integers.contains(all))
-                .chain(near)
-                .chain([all])
-                .chain(integers.iter().copied())
-                .find(divides)
+            let exact = Some(all).filter(|all| integers.contains(all));
+            exact.into_iter().chain(near).chain([all]).chain(integers.iter().copied()).find(divides)
         }
         _ => integers.iter().rev().copied().filter(divides).find(|rows| integers.contains(&(count / rows / lanes))),
     }
 }
 
 impl Pictures {
-    pub fn new(pair: &Pair, grid: &Grid) -> Option<Self> {
-        let Grid { width, height, channels, order } = *grid;
-        let (scalar, step) = (pair.scalar, width.max(height).div_ceil(LONGEST_SIDE));
+    pub fn new(pair: &ValuePair, at_call: &CallState) -> Option<Self> {
+        let Grid { width, height, channels, order } = Grid::of(pair, at_call)?;
+        let (scalar, step) = (pair.scalar, width.max(height).div_ceil(MAX_SIDE));
         let (across, down) = (width.div_ceil(step), height.div_ceil(step));
         let real = |bytes: &[u8], index: usize| Number::real(scalar, &bytes[index * scalar.size()..][..scalar.size()]);
         let sampled = || {
@@ -118,25 +110,23 @@ impl Pictures {
         let expected = levels(&pair.expected.bytes);
 
         // One wrong value colours its whole pixel, however far the picture is scaled down.
-        let mut worst = vec![Mark::Equal; down * across];
-        for (pixel, marks) in pair.marks.chunks(channels).take(width * height).enumerate() {
+        let mut worst = vec![Agreement::Equal; down * across];
+        for (pixel, agreements) in pair.agreements.chunks(channels).take(width * height).enumerate() {
             let place = &mut worst[pixel / width / step * across + pixel % width / step];
-            *place = marks.iter().copied().fold(*place, Mark::max);
+            *place = agreements.iter().copied().fold(*place, Agreement::max);
         }
-        let difference = worst.iter().zip(expected.chunks(channels)).flat_map(|(mark, pixel)| match mark {
-            Mark::Wrong => WRONG,
-            Mark::Rounded => ROUNDED,
-            Mark::Equal => [16 + pixel[usize::from(channels > 2)] / 5; 3],
+        let difference = worst.iter().zip(expected.chunks(channels)).flat_map(|(agreement, pixel)| match agreement {
+            Agreement::Wrong => WRONG,
+            Agreement::Rounded => ROUNDED,
+            Agreement::Equal => [16 + pixel[usize::from(channels > 2)] / 5; 3],
         });
 
         let encode = |bytes: Vec<u8>, channel_order| {
             let (image_type, channel_type, extent) =
                 (cl::CL_MEM_OBJECT_IMAGE2D, cl::CL_UNORM_INT8, [across as u64, down as u64, 1]);
             let shape = ImageShape { image_type, channel_order, channel_type, extent, ..ImageShape::default() };
-            Some(
-                BASE64_STANDARD
-                    .encode(picture(&Values::new(bytes, Layout::vector(Scalar::UChar, 1), Some(shape))).ok()?.png),
-            )
+            let values = Values::new(bytes, Layout::vector(Scalar::UChar, 1), Some(shape));
+            Some(BASE64_STANDARD.encode(picture(&values).ok()?.png))
         };
         let notes = [
             Some(format!("{width} × {height}.")),

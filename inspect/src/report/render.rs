@@ -27,7 +27,7 @@ impl Report {
         Ok(engine.render_str(include_str!("page.html.jinja"), self)?)
     }
 
-    /// Markdown to paste into a tracker.
+    /// Markdown to paste into an issue tracker.
     pub fn markdown(&self) -> Result<String, Error> {
         let mut engine = engine(AutoEscape::Custom("markdown"));
         engine.add_filter("fenced", |text: &str, language: &str| {
@@ -42,7 +42,7 @@ impl Report {
     }
 }
 
-/// The text with its control characters and direction overrides spelt out, but for the ends of lines.
+/// The text with its control characters and direction overrides written as escapes, except for line ends.
 fn visible(text: &str) -> String {
     text.lines().map(|line| Text::from(line).to_string()).collect::<Vec<_>>().join("\n")
 }
@@ -99,7 +99,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn markdown_keeps_names_and_disarms_markup() {
+    fn markdown_keeps_names_and_escapes_markup() {
         assert_eq!(inline("`blur_x` of CL_TRUE"), "`blur_x` of CL_TRUE");
         assert_eq!(inline("# `<b>` | ![a](http://x)\n_y_"), r"\# \`&lt;b&gt;\` \| !\[a\](http\://x) \_y\_");
         assert_eq!(fenced("a\n````\nb", "c"), "`````c\na\n````\nb\n`````");

@@ -1,22 +1,22 @@
-//! The commands of all queues round a failure, on one axis of time.
+//! Lays out the commands of all queues before and after a failure, on one time axis.
 
 use clreplay_format::{Action, Call, CallIndex, Damage, ObjectId, Trace};
 use serde::Serialize;
 use std::collections::{BTreeMap, VecDeque};
 
-/// How many calls are shown before and after the one in question.
+/// How many calls are shown before and after the one that the report is about.
 const BEFORE: usize = 10;
 const AFTER: usize = 4;
 
 #[derive(Serialize)]
-pub(super) struct Timeline {
-    rows: Vec<Row>,
+pub(super) struct TimelineChart {
+    rows: Vec<TimelineRow>,
     /// The length of the axis.
     span: String,
 }
 
 #[derive(Serialize)]
-struct Row {
+struct TimelineRow {
     call: CallIndex,
     /// The queue, or the thread of a call that has none.
     track: String,
@@ -41,14 +41,13 @@ fn duration(microseconds: u64) -> String {
 
 /// When a call was entered, and when it or its command was seen to end.
 fn times(call: &Call) -> (u64, Option<u64>) {
-    let completed = call.completion();
     let returned = call.outcome.as_ref().and_then(|outcome| outcome.time);
-    (call.time.unwrap_or_default().0, completed.max(returned).map(|time| time.0))
+    (call.time.unwrap_or_default().0, call.completion().max(returned).map(|time| time.0))
 }
 
-impl Timeline {
+impl TimelineChart {
     /// Without a `focus`, it shows how the trace ends.
-    pub fn round(trace: &Trace, focus: Option<CallIndex>) -> Result<Self, Damage> {
+    pub fn around(trace: &Trace, focus: Option<CallIndex>) -> Result<Self, Damage> {
         let (mut calls, mut after) = (VecDeque::new(), 0);
         for call in trace.calls(CallIndex(0)) {
             let call = call?;
@@ -72,12 +71,12 @@ impl Timeline {
         let rows = calls.iter().map(|call| {
             let queue = call.queue();
             let (start, end) = if call.time.is_some() { times(call) } else { (latest, Some(latest)) };
-            let (fresh, took) = (queues.len() + 1, end.map(|end| end.saturating_sub(start)));
+            let (next_colour, took) = (queues.len() + 1, end.map(|end| end.saturating_sub(start)));
             latest = end.unwrap_or(start);
-            Row {
+            TimelineRow {
                 call: call.index,
                 track: queue.map_or(format!("thread {}", call.thread.0), |queue| format!("queue{queue}")),
-                colour: queue.map_or(0, |queue| *queues.entry(queue).or_insert(fresh)),
+                colour: queue.map_or(0, |queue| *queues.entry(queue).or_insert(next_colour)),
                 function: call.function.name.strip_prefix("clEnqueue").unwrap_or(call.function.name),
                 kernel: call.kernel.as_ref().map(|name| name.lossy().into()),
                 start: share(start.saturating_sub(first)),

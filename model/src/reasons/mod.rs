@@ -28,21 +28,31 @@ macro_rules! families {
 }
 
 mod adaptation;
+mod debug_obstacle;
 pub(crate) mod exceeded_limit;
+mod experiment_remark;
 mod gap;
 mod missing_feature;
+mod reduce_note;
+mod report_note;
 mod suppressed;
 mod unplayable;
+mod untried;
 
 families! {
     // The released results of a comparison hold its sentences, so that family is defined beneath this crate.
     clreplay_compare::Inference,
     adaptation::Adaptation,
+    debug_obstacle::DebugObstacle,
     exceeded_limit::ExceededLimit,
+    experiment_remark::ExperimentRemark,
     gap::Gap,
     missing_feature::MissingFeature,
-    unplayable::Unplayable,
+    reduce_note::ReduceNote,
+    report_note::ReportNote,
     suppressed::Suppressed,
+    unplayable::Unplayable,
+    untried::Untried,
 }
 
 /// Any reason, as it crosses from a worker or goes into a result. Only the enums of this module make one.

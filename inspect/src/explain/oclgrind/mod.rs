@@ -2,23 +2,15 @@
 
 mod report;
 
-pub(super) use report::Report;
-
 use super::{Cause, Error};
-use crate::isolated::{self, Bench, Housing, IsolatedLaunch, Memory, Staging, Trial, Variation};
+use crate::isolated::{Experiment, IsolatedLaunch, Placement, RegionBytes, RunInput, RunResult};
 use clreplay_format::{CallIndex, Trace};
-use clreplay_replay::{Devices, Event, Runner, Settings};
-use report::Message;
-use std::ops::ControlFlow;
+use clreplay_model::reasons::Untried;
+use clreplay_replay::{Devices, Event, Runner, Settings, Suspect};
+use report::{OclgrindMessage, OclgrindReport};
 use std::time::{Duration, Instant};
 
-pub(super) const EXPERIMENT: &str = "Oclgrind";
-
-/// What to tell a user who lacks it.
-pub(crate) const MISSING: &str =
-    "Oclgrind is not installed; get it with `apt install oclgrind`, and see that `oclgrind` is on the PATH";
-
-/// Its own limits are those of a small GPU. These take any launch that a real device does.
+/// Oclgrind's own limits are those of a small GPU. These take any launch that a real device does.
 const LIMITS: [(&str, u64); 4] = [
     ("OCLGRIND_MAX_WGSIZE", 8192),
     ("OCLGRIND_LOCAL_MEM_SIZE", 4 << 20),
@@ -30,38 +22,43 @@ const LIMITS: [(&str, u64); 4] = [
 const OPTIONS: &[u8] = b" -Dalways_inline=unused -D__always_inline__=unused -w";
 
 /// A launch of more work-items is first run in its first and last work-group only, where most overruns are.
-const SMALL: u64 = 1 << 12;
+const SMALL_LAUNCH: u64 = 1 << 12;
 const QUICK: &str = "OCLGRIND_QUICK";
 
 /// Its race detector takes about 50 bytes for each byte of memory.
-const MOST_RACE_BYTES: u64 = 32 << 20;
+const MAX_RACE_BYTES: u64 = 32 << 20;
 
 /// The most lines of its output that are kept from one run.
-const MOST_LINES: usize = 50_000;
+const MAX_LINES: usize = 50_000;
 
 /// An installed Oclgrind.
 pub(crate) struct Oclgrind {
     pub runner: Runner,
 }
 
-/// What Oclgrind found.
+/// What Oclgrind found in one launch.
 #[derive(Default)]
-pub(super) struct Examined {
+pub(super) struct Simulation {
     /// Its reports that establish a cause, one for each kind and line.
-    pub reports: Vec<Report>,
+    pub reports: Vec<OclgrindReport>,
     /// Its reports of uninitialised values that nothing confirms. It gives many such for correct kernels.
-    pub doubts: Vec<Report>,
-    /// What else it objects to.
-    pub remarks: Vec<String>,
-    /// What it did not get through, and why.
-    pub gap: Option<String>,
-    /// The doubts about scalars that remain when every private variable starts with a value. They come from local memory.
-    pub local_doubts: Vec<Report>,
+    pub unconfirmed: Vec<OclgrindReport>,
+    /// Those about scalars that remain when every private variable starts with a value. They come from local memory.
+    pub unconfirmed_local: Vec<OclgrindReport>,
+    pub warnings: Vec<String>,
+    /// Why it did not check all of the launch.
+    pub untried: Option<Untried>,
     /// Whether it ran any work-item.
     pub has_run: bool,
-    pub saw_all_races: bool,
+    pub checked_all_races: bool,
     /// The launch's results, if it ran to the end.
-    pub left: Option<Memory>,
+    pub memory: Option<RegionBytes>,
+}
+
+impl Simulation {
+    pub fn not_run(why: Untried) -> Self {
+        Self { untried: Some(why), ..Self::default() }
+    }
 }
 
 impl Oclgrind {
@@ -74,149 +71,131 @@ impl Oclgrind {
         Some(Self { runner })
     }
 
-    /// The kinds of undefined behaviour in the first launch of each of a `full` trace's kernels; `None` if it cannot run
-    /// all of each within the budget.
-    pub fn faults(&self, trace: &Trace, budget: Duration) -> Option<Vec<Cause>> {
+    /// The kinds of undefined behaviour in the first launch of each of a `full` trace's kernels; `None` if it cannot
+    /// run all of each within the budget.
+    pub fn undefined_behaviour(&self, trace: &Trace, budget: Duration) -> Option<Vec<Cause>> {
         let mut causes = Vec::new();
-        for launch in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
-            let specimen =
-                IsolatedLaunch::new(trace, &isolated::isolate(trace, launch.call).ok()?, &self.runner.settings).ok()?;
-            let examined = self.run(&specimen, false, budget).ok().filter(|examined| examined.gap.is_none())?;
-            causes.extend(examined.reports.iter().map(|report| report.cause));
+        for Suspect { call, .. } in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
+            let launch = IsolatedLaunch::at(trace, call, &self.runner.settings).ok()?.ok()?;
+            let simulation = self.simulate(&launch, false, budget).ok().filter(|it| it.untried.is_none())?;
+            causes.extend(simulation.reports.iter().map(|report| report.cause));
         }
         Some(causes)
     }
 
-    /// Examines one launch. With `minds_untouched`, never-written global memory counts as uninitialised.
-    pub(super) fn run(
+    /// With `checks_unwritten`, never-written global memory counts as uninitialised.
+    pub(super) fn simulate(
         &self,
-        specimen: &IsolatedLaunch,
-        minds_untouched: bool,
+        launch: &IsolatedLaunch,
+        checks_unwritten: bool,
         budget: Duration,
-    ) -> Result<Examined, Error> {
-        let gap = |reason: &str| Ok(Examined { gap: Some(reason.into()), ..Examined::default() });
-        let Some(unit) = &specimen.unit else { return gap("the kernel's source is not in the trace") };
+    ) -> Result<Simulation, Error> {
+        let Some(unit) = &launch.unit else { return Ok(Simulation::not_run(Untried::NoSource)) };
         if budget.is_zero() {
-            return gap("it was given no time");
+            return Ok(Simulation::not_run(Untried::OclgrindDisabled));
         }
-        let writes_images = unit.text.windows(11).any(|word| word == b"write_image");
-        let checked = [include_bytes!("images.cl"), &b"#line 1\n"[..], &unit.text].concat();
-        let source = (writes_images && !specimen.has_program_variables()).then_some(&checked[..]);
         // The optimiser would drop or move the very accesses that are undefined.
-        let bench = Bench {
-            specimen,
-            runner: self.runner.clone(),
-            staging: Staging { source, housing: Housing::Apart, ..Staging::default() },
-        };
-        let mut session =
-            Session { bench: bench.with_options("-cl-opt-disable"), left: budget, found: Examined::default() };
-        let is_large = specimen.items() > SMALL;
-        let quick: &[&str] = if is_large { &[QUICK] } else { &[] };
-        let races: &[&str] = if specimen.size() <= MOST_RACE_BYTES { &["OCLGRIND_DATA_RACES"] } else { &[] };
-
-        let mut first = session.pass("", &[quick, races].concat(), Variation::AsRecorded)?;
-        if first.memory().is_none() && source.is_some() && !session.left.is_zero() && session.found.reports.is_empty() {
-            session.bench.staging.source = None;
-            first = session.pass("", &[quick, races].concat(), Variation::AsRecorded)?;
-        }
-        session.found.has_run = first.memory().is_some() || !session.found.reports.is_empty();
-        if let Some(zeroed) = first.memory() {
-            session.seek_uninitialised(quick, minds_untouched, zeroed)?;
-        }
-        let goes_on = is_large && first.memory().is_some();
-        let whole = if goes_on { session.pass("", races, Variation::AsRecorded)? } else { first };
-        let mut found = session.found;
-        found.left = whole.memory().cloned();
-        found.saw_all_races = found.left.is_some() && !races.is_empty();
-        found.gap = match whole.trouble() {
-            Some(_) if session.left.is_zero() => Some(format!(
-                "it ran {} of the launch in its {} s; --oclgrind-time gives it more",
-                if goes_on { "the first and last work-group, but not all" } else { "only part" },
-                budget.as_secs_f64(),
-            )),
-            Some(trouble) => Some(format!("it did not finish the launch: {trouble}")),
-            None => races.is_empty().then(|| "the launch has too much memory for its race detector".into()),
-        };
-        report::drop_consequences(&mut found.reports);
-        Ok(found)
+        let mut experiment = Experiment::new(launch, &self.runner, Placement::Separate).with_options("-cl-opt-disable");
+        let writes_images = unit.text.windows(11).any(|word| word == b"write_image");
+        let with_image_checks = [include_bytes!("images.cl"), &b"#line 1\n"[..], &unit.text].concat();
+        experiment.source = (writes_images && !launch.has_program_variables()).then_some(&with_image_checks);
+        OclgrindRuns { experiment, time_left: budget, checks_unwritten, found: Simulation::default() }.run_all()
     }
 }
 
-struct Session<'a> {
-    bench: Bench<'a>,
-    /// The rest of the budget.
-    left: Duration,
-    found: Examined,
+/// The runs of one launch, which share a time budget.
+struct OclgrindRuns<'a> {
+    experiment: Experiment<'a>,
+    time_left: Duration,
+    checks_unwritten: bool,
+    found: Simulation,
 }
 
-impl Session<'_> {
-    /// Runs the launch with these build options and switches, and takes in what Oclgrind says.
-    fn pass(&mut self, options: &str, switches: &[&str], variation: Variation) -> Result<Trial, Error> {
-        let (mut bench, started, mut lines) = (self.bench.with_options(options), Instant::now(), Vec::new());
+impl OclgrindRuns<'_> {
+    fn run_all(mut self) -> Result<Simulation, Error> {
+        let (launch, seconds) = (self.experiment.launch, self.time_left.as_secs_f64());
+        let is_large = launch.work_items() > SMALL_LAUNCH;
+        let quick: &[&str] = if is_large { &[QUICK] } else { &[] };
+        let races: &[&str] = if launch.size() <= MAX_RACE_BYTES { &["OCLGRIND_DATA_RACES"] } else { &[] };
+
+        let mut first = self.run("", &[quick, races].concat(), RunInput::Recorded)?;
+        // The checks on images may be what kept the kernel from running.
+        let has_run = |first: &RunResult, found: &Simulation| first.memory().is_some() || !found.reports.is_empty();
+        if !has_run(&first, &self.found) && !self.time_left.is_zero() && self.experiment.source.take().is_some() {
+            first = self.run("", &[quick, races].concat(), RunInput::Recorded)?;
+        }
+        self.found.has_run = has_run(&first, &self.found);
+        first.memory().map_or(Ok(()), |zeroed| self.find_uninitialised(quick, zeroed))?;
+        let is_sampled = is_large && first.memory().is_some();
+        let whole = if is_sampled { self.run("", races, RunInput::Recorded)? } else { first };
+        let untried = match whole.failure() {
+            Some(_) if self.time_left.is_zero() && is_sampled => Some(Untried::OclgrindSampled(seconds)),
+            Some(_) if self.time_left.is_zero() => Some(Untried::OclgrindTimeout(seconds)),
+            Some(why) => Some(Untried::OclgrindUnfinished(why)),
+            None => races.is_empty().then_some(Untried::NoRaceDetector),
+        };
+        report::drop_consequences(&mut self.found.reports);
+        Ok(Simulation { checked_all_races: untried.is_none(), untried, memory: whole.memory().cloned(), ..self.found })
+    }
+
+    /// Runs the launch with these build options and variables, and collects what Oclgrind says.
+    fn run(&mut self, options: &str, variables: &[&str], input: RunInput) -> Result<RunResult, Error> {
         // With one thread, work-groups run in one order, so the same report comes first each time.
-        let is_short = self.bench.specimen.items() <= SMALL || switches.contains(&QUICK);
-        let switches = switches.iter().chain(is_short.then_some(&"OCLGRIND_NUM_THREADS"));
-        bench.runner.environment.extend(switches.map(|name| (name.into(), "1".into())));
-        let trials = bench.run_watched(&[variation], &mut |event| {
+        let is_short = self.experiment.launch.work_items() <= SMALL_LAUNCH || variables.contains(&QUICK);
+        let variables = [variables, is_short.then_some("OCLGRIND_NUM_THREADS").as_slice()].concat();
+        let experiment = self.experiment.with_options(options).with_variables(&variables);
+        let (started, limit, mut lines) = (Instant::now(), self.time_left, Vec::new());
+        let results = experiment.run_watched(&[input], &mut |event| {
             if let Event::Said(line) = event
-                && lines.len() < MOST_LINES
+                && lines.len() < MAX_LINES
             {
                 lines.push(line.lossy().into_owned());
             }
             match lines.last() {
-                Some(line) if line.contains("suppressing further errors") => {
-                    ControlFlow::Break("it gave all the reports that it will")
-                }
-                _ if started.elapsed() > self.left => ControlFlow::Break("its time is up"),
-                _ => ControlFlow::Continue(()),
+                Some(line) if line.contains("suppressing further errors") => Some(Untried::OclgrindReportLimit),
+                _ => (started.elapsed() > limit).then_some(Untried::OclgrindTimeout(limit.as_secs_f64())),
             }
         });
-        self.left = self.left.saturating_sub(started.elapsed());
-        let mut trial = match trials {
-            // The simulator is only a witness, so its own death ends nothing else.
-            Err(Error::Replay(error)) => Trial::NotRun(error.to_string()),
-            trials => trials?.remove(0),
+        self.time_left = self.time_left.saturating_sub(started.elapsed());
+        let mut result = match results {
+            // The other experiments do not need Oclgrind, so its death ends only this one.
+            Err(Error::Replay(error)) => RunResult::NotRun(Untried::OclgrindError(error.to_string()).into()),
+            results => results?.remove(0),
         };
-        for message in report::messages(&lines, self.bench.specimen) {
-            let (list, report) = match message {
-                Message::Report(report) if report.cause == Cause::Uninitialised => (&mut self.found.doubts, report),
-                Message::Report(report) => (&mut self.found.reports, report),
-                Message::Remark(remark) => {
-                    self.found.remarks.extend(Some(remark).filter(|it| !self.found.remarks.contains(it)));
-                    continue;
+        let Simulation { reports, unconfirmed, warnings, .. } = &mut self.found;
+        for message in report::messages(&lines, self.experiment.launch) {
+            match message {
+                OclgrindMessage::Report(report) => {
+                    let list = if report.cause == Cause::Uninitialised { &mut *unconfirmed } else { &mut *reports };
+                    let is_new = list.iter().all(|it| (&it.message, &it.line) != (&report.message, &report.line));
+                    list.extend(is_new.then_some(report));
                 }
-                Message::GaveUp(reason) => {
-                    trial = Trial::NotRun(reason);
-                    continue;
-                }
-            };
-            if list.iter().all(|known| (&known.message, &known.line) != (&report.message, &report.line)) {
-                list.push(report);
+                OclgrindMessage::Warning(warning) => warnings.extend(Some(warning).filter(|it| !warnings.contains(it))),
+                OclgrindMessage::Fatal(error) => result = RunResult::NotRun(Untried::OclgrindError(error).into()),
             }
         }
-        Ok(trial)
+        Ok(result)
     }
 
-    /// Its variables start as zeros. A doubt about them is confirmed if the results change when they start otherwise.
-    fn seek_uninitialised(&mut self, quick: &[&str], minds_untouched: bool, zeroed: &Memory) -> Result<(), Error> {
-        let variation = if minds_untouched { Variation::Unstored } else { Variation::AsRecorded };
+    /// Oclgrind's private variables start as zeros. A report of an uninitialised value is confirmed if the results
+    /// change when they start with a pattern instead.
+    fn find_uninitialised(&mut self, quick: &[&str], zeroed: &RegionBytes) -> Result<(), Error> {
+        let (known, variables) = (self.found.reports.len(), [quick, &["OCLGRIND_UNINITIALIZED"]].concat());
+        self.run("", &variables, if self.checks_unwritten { RunInput::Uninitialised } else { RunInput::Recorded })?;
+        if self.found.unconfirmed.is_empty() {
+            return Ok(());
+        }
+        let unconfirmed = std::mem::take(&mut self.found.unconfirmed);
+        let patterned = self.run("-ftrivial-auto-var-init=pattern", &variables, RunInput::Recorded)?;
+        self.found.unconfirmed_local = std::mem::replace(&mut self.found.unconfirmed, unconfirmed);
+        self.found.unconfirmed_local.retain(|report| report.is_scalar);
         // Only the first run's reports of other kinds count: these runs start from other values.
-        let known = self.found.reports.len();
-        let switches = [quick, &["OCLGRIND_UNINITIALIZED"]].concat();
-        self.pass("", &switches, variation)?;
-        if !self.found.doubts.is_empty() {
-            let doubts = std::mem::take(&mut self.found.doubts);
-            let patterned = self.pass("-ftrivial-auto-var-init=pattern", &switches, Variation::AsRecorded)?;
-            self.found.local_doubts = std::mem::replace(&mut self.found.doubts, doubts);
-            self.found.local_doubts.retain(|doubt| doubt.is_scalar);
-            self.found.reports.truncate(known);
-            let (specimen, settings) = (self.bench.specimen, &self.bench.runner.settings);
-            if let Some(difference) = patterned.memory().and_then(|it| specimen.change([zeroed, it], &[], settings)) {
-                let mut confirmed = self.found.doubts.remove(0);
-                let change = super::explanation::contrast(&difference);
-                confirmed.detail = format!("; giving private variables another first value changes {change}");
-                self.found.reports.push(confirmed);
-            }
+        self.found.reports.truncate(known);
+        let launch = self.experiment.launch;
+        if let Some(change) = patterned.memory().and_then(|it| launch.estimated_difference([zeroed, it], &[])) {
+            let mut confirmed = self.found.unconfirmed.remove(0);
+            confirmed.detail = format!("; giving private variables another initial value changes {change}");
+            self.found.reports.push(confirmed);
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
-//! Removes as many items as it can, in runs of halving length.
+//! Minimises a list by delta debugging: it tries to remove ever shorter runs of items.
 
 /// Gives the items that must stay. `still_fails` is asked about each shorter list, and the last one that it accepted
-/// is the result. The end goes first, since later items lean on earlier ones.
+/// is the result. The end goes first, since later items depend on earlier ones.
 pub(super) fn keep_needed<T: Clone, E>(
     mut items: Vec<T>,
     mut still_fails: impl FnMut(&[T]) -> Result<bool, E>,

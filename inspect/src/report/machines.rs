@@ -1,4 +1,4 @@
-//! The machines and devices of a report, side by side.
+//! Builds a report's table of the machines and devices on which the trace was recorded and replayed.
 
 use super::FailureAnalysis;
 use clreplay_format::{Device, Text};
@@ -7,48 +7,48 @@ use clreplay_replay::compare::Tolerance;
 use opencl_sys as cl;
 use serde::Serialize;
 
-/// A machine, as far as it can steer OpenCL.
+/// What on a machine can affect OpenCL.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     /// The operating system, kernel and processor architecture.
     pub system: Text,
     /// The OpenCL loader.
     pub loader: Text,
-    /// The variables known to steer OpenCL.
+    /// The environment variables that are known to affect OpenCL.
     pub environment: Vec<(Text, Text)>,
 }
 
 #[derive(Serialize)]
-pub(super) struct Table {
+pub(super) struct MachineTable {
     headings: Vec<&'static str>,
     /// Each label, with a cell under each heading.
     rows: Vec<(&'static str, Vec<String>)>,
 }
 
-/// One side of the table.
-struct Column<'a> {
+struct MachineColumn<'a> {
     heading: &'static str,
     machine: &'a Machine,
     device: &'a Device,
     options: String,
 }
 
-impl Table {
-    /// `options` are those of the build in question, with the user's added.
+impl MachineTable {
+    /// `options` are those of the failing build, with the user's added.
     pub fn new(analysis: &FailureAnalysis, here: &Machine, options: Option<&str>) -> Self {
         let (summary, unknown) = (analysis.trace.summary(), Device::default());
         let origin = &summary.origin;
         let loader = summary.processes.first().map(|it| it.process.loader.clone()).unwrap_or_default();
-        let there = Machine { system: origin.system.clone(), loader, environment: origin.environment.clone() };
+        let recording = Machine { system: origin.system.clone(), loader, environment: origin.environment.clone() };
         let added = analysis.settings.build_options.lossy();
         let or_none = |options: &str| if options.is_empty() { "none".into() } else { options.to_owned() };
         let recorded =
             options.map(|all| or_none(all.strip_suffix(added.trim()).unwrap_or(all).trim())).unwrap_or_default();
         let device = recorded_device(summary).unwrap_or(&unknown);
-        let mut columns = vec![Column { heading: "Recorded on", machine: &there, device, options: recorded }];
+        let mut columns =
+            vec![MachineColumn { heading: "Recorded on", machine: &recording, device, options: recorded }];
         for (heading, runner) in [("Replayed on", analysis.runner), ("Reference", analysis.reference)] {
             let options = options.map_or(added.to_string(), or_none);
-            columns.extend(runner.map(|runner| Column {
+            columns.extend(runner.map(|runner| MachineColumn {
                 heading,
                 machine: here,
                 device: &runner.target.device,
@@ -57,9 +57,10 @@ impl Table {
         }
 
         let text = |text: Text| text.lossy().trim().to_owned();
-        let row = |label, cell: &dyn Fn(&Column) -> String| (label, columns.iter().map(cell).collect::<Vec<_>>());
+        let row =
+            |label, cell: &dyn Fn(&MachineColumn) -> String| (label, columns.iter().map(cell).collect::<Vec<_>>());
         let variable = |(name, value): &(Text, Text)| format!("{name}={value}");
-        let is_recording = |column: &Column| std::ptr::eq(column.machine, &there);
+        let is_recording = |column: &MachineColumn| std::ptr::eq(column.machine, &recording);
         let rows = [
             row("Device", &|it| text(it.device.name())),
             row("Platform", &|it| text(it.device.platform_name())),

@@ -1,10 +1,10 @@
-//! Finds the pieces of a source that can go without unbalancing it.
+//! Finds and removes the parts of a source text that can go without unbalancing its braces.
 
 use clreplay_source::{Lexeme, Options, OutlineNode, Program, lex};
 use std::ops::Range;
 
 /// What lies deeper than this goes with the block that holds it.
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 /// The source without its comments and empty lines.
 pub(super) fn without_comments(text: &[u8]) -> Vec<u8> {
@@ -29,18 +29,18 @@ pub(super) fn without_comments(text: &[u8]) -> Vec<u8> {
 pub(super) fn without(text: &[u8], spans: impl IntoIterator<Item = Range<usize>>) -> Vec<u8> {
     let mut gone = vec![false; text.len()];
     spans.into_iter().for_each(|span| gone[span].fill(true));
-    let left: Vec<u8> =
-        text.iter().zip(gone).filter(|(byte, gone)| !gone || **byte == b'\n').map(|(byte, _)| *byte).collect();
-    left.split_inclusive(|byte| *byte == b'\n')
-        .filter(|line| !line.trim_ascii().is_empty())
-        .flatten()
-        .copied()
-        .collect()
+    let left = Vec::from_iter((0..text.len()).filter(|at| !gone[*at] || text[*at] == b'\n').map(|at| text[at]));
+    let lines = left.split_inclusive(|byte| *byte == b'\n');
+    lines.filter(|line| !line.trim_ascii().is_empty()).flatten().copied().collect()
 }
 
-pub(super) fn lines(text: &[u8]) -> Vec<Range<usize>> {
+/// The lines that can go alone: their brackets balance, and they do not end as the head of a loop or function does.
+pub(super) fn whole_lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let lengths = text.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::len);
-    lengths.scan(0, |start, len| Some(std::mem::replace(start, *start + len)..*start)).collect()
+    lengths.scan(0, |start, len| Some(std::mem::replace(start, *start + len)..*start)).filter(|line| {
+        let count = |wanted: u8| text[line.clone()].iter().filter(|byte| **byte == wanted).count();
+        count(b'{') == count(b'}') && count(b'(') == count(b')') && !text[line.clone()].trim_ascii().ends_with(b")")
+    })
 }
 
 /// Every declaration, statement, directive and conditional group, at every depth.
@@ -48,14 +48,15 @@ pub(super) fn pieces(text: &[u8], options: &Options) -> Vec<OutlineNode> {
     let mut pieces = Program::parse(text, options).map(|program| program.outline()).unwrap_or_default();
     pieces.retain(|piece| !piece.span.is_empty() && piece.span.end <= text.len());
     let mut directives = directives(text);
+    // A directive is one deeper than the innermost piece that holds it, which is sought within its top-level item.
     for directive in &mut directives {
         let earlier = pieces[..pieces.partition_point(|it| it.span.start < directive.span.start)].iter().rev();
         let mut within_item =
             earlier.scan(false, |is_past, it| (!std::mem::replace(is_past, it.depth == 0)).then_some(it));
-        directive.depth = within_item.find(|it| directive.span.end <= it.span.end).map_or(0, |round| round.depth + 1);
+        directive.depth = within_item.find(|it| directive.span.end <= it.span.end).map_or(0, |outer| outer.depth + 1);
     }
     pieces.append(&mut directives);
-    pieces.retain(|piece| piece.depth < DEEPEST);
+    pieces.retain(|piece| piece.depth < MAX_DEPTH);
     pieces.sort_by_key(|piece| piece.span.start);
     pieces
 }

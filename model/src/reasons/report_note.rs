@@ -1,0 +1,18 @@
+//! Reasons why a report or its bundle lacks a part.
+
+reasons! {
+    /// What `report` could not do.
+    ReportNote {
+        "report-not-replayed" NotReplayed(error: String) => "The trace was not replayed: {error}";
+        "explain-failed" NotExplained(error: String) => "The search for a cause failed: {error}";
+        "export-failed" NoProgram(error: String) => "There is no C program: {error}";
+        "program-ignores-suppressions" ProgramIgnoresSuppressions => "The C program does not apply the suppressions";
+        "call-renumbered" Renumbered(call: clreplay_format::CallIndex) =>
+            "In the reduced trace and the C program, the failing call is call {call}";
+        "nothing-to-reduce" NothingToReduce => "The trace was not reduced, since no failure shows on a device here";
+        "build-error-needs-reference" NeedsReference =>
+            "The source was not reduced: that needs a device that can build it, so give --reference DEVICE";
+        "reduce-failed" ReduceFailed(error: String) => "The trace was not reduced: {error}";
+        "trimmed-to-one-call" Trimmed => "The bundle's trace is trimmed to the one call that this report is about";
+    }
+}

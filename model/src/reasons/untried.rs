@@ -1,0 +1,39 @@
+//! Reasons why `explain` did not make an experiment on a call, or did not finish it.
+
+use super::Reason;
+use clreplay_format::CallIndex;
+
+reasons! {
+    /// What stood in an experiment's way.
+    Untried {
+        "launch-ignored" Ignored(line: usize) => "line {line} of the suppressions ignores this launch";
+        "too-many-launches" TooManyLaunches => "the trace has too many launches to examine; choose one with --call";
+        "inputs-not-recorded" NoInputs(stop: CallIndex) =>
+            "the trace does not hold the launch's inputs, and replay on this device stops earlier, at call {stop}";
+        "call-does-not-fail" NoFailure => "this call does not go wrong, and is neither a launch nor a build";
+        "no-launch-suspected" NoSuspect => "this call is neither a launch nor a build, and no launch is suspected";
+        "not-a-launch" NotALaunch(call: CallIndex, name: &'static str) => "call {call}, {name}, launches no kernel";
+        "launch-too-large" TooLarge(mib: u64) => "the launch uses more than {mib} MiB of memory";
+        "launch-uses-pipe" Pipe => "the launch uses a pipe, whose packets cannot be restored for another run";
+        "launch-refused" Refused => "this device returns an error when the launch is enqueued";
+        "experiment-call-failed" CallFailed(function: String, status: String) => "`{function}` fails with {status}";
+        "earlier-run-hung" AfterHang => "an earlier run of the launch hung";
+        "memory-not-movable" NotMovable => "images, and SVM that holds pointers, cannot be moved between guard zones";
+        "earlier-writes-unknown" UnknownWrites(arg: String) =>
+            "the results depend on bytes of {arg} that may never have been written; not every earlier command can \
+            be run again to find out";
+        "source-not-recorded" NoSource => "the kernel's source is not in the trace";
+        "undefined-behaviour-found" UndefinedBehaviour => "the kernel's undefined behaviour could explain any change";
+        "results-not-repeatable" NotRepeatable => "the results vary between runs even with the same build options";
+        "oclgrind-missing" OclgrindMissing => "`oclgrind` is not on the PATH; get it with `apt install oclgrind`";
+        "oclgrind-disabled" OclgrindDisabled => "--oclgrind-time is 0";
+        "oclgrind-timeout" OclgrindTimeout(seconds: f64) =>
+            "only part of the launch was simulated in {seconds} s; allow more with --oclgrind-time";
+        "oclgrind-timeout-after-sample" OclgrindSampled(seconds: f64) =>
+            "{seconds} s were enough only for the first and last work-group; allow more with --oclgrind-time";
+        "oclgrind-unfinished" OclgrindUnfinished(why: Reason) => "the simulation did not finish: {why}";
+        "oclgrind-report-limit" OclgrindReportLimit => "Oclgrind reached its limit on the number of reports";
+        "oclgrind-error" OclgrindError(message: String) => "{message}";
+        "too-large-for-race-detector" NoRaceDetector => "the launch uses too much memory for the race detector";
+    }
+}
