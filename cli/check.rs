@@ -10,14 +10,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 /// How many remarks of one rule on one function or kernel are printed.
-const MOST_ALIKE: u64 = 3;
+const MAX_SIMILAR: u64 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The traces
     #[arg(required = true, value_name = "TRACE")]
     traces: Vec<PathBuf>,
-    /// Print every finding and note, however many are alike
+    /// Print every finding and note, not only the first three of each kind
     #[arg(long)]
     all: bool,
     /// Print one JSON object for each trace
@@ -56,34 +56,32 @@ fn check_one(out: &mut impl Write, trace: &Trace, path: &Path, args: &Args) -> a
     };
     if args.json {
         let trace = path.to_string_lossy();
-        output::json(
-            out,
-            &json!({"trace": trace, "calls": calls, "complete": is_complete, "findings": findings, "notes": notes}),
-        )?;
-        return Ok(exit);
+        let line =
+            json!({"trace": trace, "calls": calls, "complete": is_complete, "findings": findings, "notes": notes});
+        return output::json(out, &line).map(|()| exit);
     }
-    let most = if args.all { u64::MAX } else { MOST_ALIKE };
-    print(out, &findings, "", most)?;
-    print(out, &notes, "note: ", most)?;
+    let max = if args.all { u64::MAX } else { MAX_SIMILAR };
+    print(out, &findings, "", max)?;
+    print(out, &notes, "note: ", max)?;
     let [findings, notes, calls] = [(findings.len() as u64, "finding"), (notes.len() as u64, "note"), (calls, "call")]
         .map(|(count, noun)| output::counted(count, noun));
-    let doubt = if is_complete { "" } else { "; the trace is empty or incomplete, so there may be more" };
-    writeln!(out, "{}: {findings} and {notes} in {calls}{doubt}", output::path(path))?;
+    let caveat = if is_complete { "" } else { "; the trace is empty or incomplete, so there may be more" };
+    writeln!(out, "{}: {findings} and {notes} in {calls}{caveat}", output::path(path))?;
     Ok(exit)
 }
 
-fn print(out: &mut impl Write, remarks: &[Remark], prefix: &str, most: u64) -> io::Result<()> {
-    // For each sort of remark: how many there are, and how many have been reached.
+fn print(out: &mut impl Write, remarks: &[Remark], prefix: &str, max: u64) -> io::Result<()> {
+    // For each kind of remark: how many there are, and how many have been printed or skipped.
     let mut counts = HashMap::<_, (u64, u64)>::new();
     remarks.iter().for_each(|remark| counts.entry((remark.rule, remark.function, &remark.kernel)).or_default().0 += 1);
     for Remark { rule, call, function, kernel, message, .. } in remarks {
-        let (all, reached) = counts.entry((*rule, function, kernel)).or_default();
-        *reached += 1;
-        if *reached <= most {
+        let (all, seen) = counts.entry((*rule, function, kernel)).or_default();
+        *seen += 1;
+        if *seen <= max {
             writeln!(out, "{prefix}{rule}: {}\n  {message}", finding::named(*call, function, kernel.as_deref()))?;
         }
-        if *reached == most && *all > most {
-            writeln!(out, "  … and {} more like it; --all prints them", *all - most)?;
+        if *seen == max && *all > max {
+            writeln!(out, "  … and {} more like it; --all prints them", *all - max)?;
         }
     }
     Ok(())

@@ -1,11 +1,12 @@
-//! `clreplay diff`: shows where two captures of one app part ways.
+//! `clreplay diff`: shows where two captures of one app differ.
 
 use crate::exit::Exit;
+use crate::output::counted;
 use crate::running::Comparing;
 use crate::{finding, next_step, open, output, verdict};
 use clreplay_format::{Text, Trace};
 use clreplay_inspect::NextStep;
-use clreplay_inspect::diff::{self, Aspect, Diff, Parting};
+use clreplay_inspect::diff::{self, Diff, Divergence};
 use clreplay_model::recorded_device;
 use clreplay_replay::Verdict;
 use serde_json::{Value, json};
@@ -14,7 +15,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 /// How many inferences are printed. Each launch that is rounded has one.
-const MOST_INFERRED: usize = 8;
+const MAX_INFERRED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,7 +23,7 @@ pub struct Args {
     a: PathBuf,
     /// The second capture
     b: PathBuf,
-    /// Show every place where they differ, and not only the first of each sort
+    /// Show every difference, not only the first of each kind
     #[arg(long)]
     all: bool,
     /// Print one JSON object
@@ -52,9 +53,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
 fn as_json(diff: &Diff, all: bool) -> Value {
     // Every `differs` has these two fields, though nothing is run again here.
-    let finding = |parting: &Parting| {
-        let mut fields = json!(parting);
-        (fields["differences"], fields["varies"]) = (json!(parting.finding.differences), Value::Null);
+    let finding = |divergence: &Divergence| {
+        let mut fields = json!(divergence);
+        (fields["differences"], fields["varies"]) = (json!(divergence.finding.differences), Value::Null);
         fields
     };
     let [only_a, only_b] = diff.own_kernels.each_ref().map(|names| names.iter().map(Text::lossy).collect::<Vec<_>>());
@@ -74,7 +75,7 @@ fn as_json(diff: &Diff, all: bool) -> Value {
     if let Some(Value::Object(first)) = diff.partings.first().map(finding) {
         first.into_iter().for_each(|(name, value)| line[name] = value);
     }
-    if all || diff.partings.iter().any(|parting| parting.finding.handled) {
+    if all || diff.partings.iter().any(|divergence| divergence.finding.handled) {
         line["findings"] = diff.partings.iter().map(finding).collect();
     }
     line
@@ -83,22 +84,15 @@ fn as_json(diff: &Diff, all: bool) -> Value {
 fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) -> io::Result<()> {
     let rounding = if diff.rounded > 0 { format!(", {} of them up to rounding", diff.rounded) } else { String::new() };
     let apart = if diff.suppressed.is_empty() { "" } else { verdict::APART_FROM_SUPPRESSED };
+    let (commands, places) = (counted(diff.judged, "command"), counted(diff.partings.len() as u64, "place"));
     match diff.verdict {
         Verdict::Same if !diff.compared_memory => {
-            writeln!(out, "same: the calls agree{apart}, but no memory was compared")?
+            writeln!(out, "same: the calls agree{apart}, but no memory was compared")
         }
-        Verdict::Same => writeln!(
-            out,
-            "same: the calls agree, and so does the memory of {}{rounding}{apart}",
-            output::counted(diff.judged, "command")
-        )?,
-        Verdict::Differs => writeln!(
-            out,
-            "differs: the captures part ways in {}",
-            output::counted(diff.partings.len() as u64, "place")
-        )?,
-        _ => writeln!(out, "incomplete: nothing was found, but not everything could be compared")?,
-    }
+        Verdict::Same => writeln!(out, "same: the calls agree, and so does the memory of {commands}{rounding}{apart}"),
+        Verdict::Differs => writeln!(out, "differs: the captures differ in {places}"),
+        _ => writeln!(out, "incomplete: no difference was found, but not everything could be compared"),
+    }?;
     for ((side, path), trace) in [("A", &args.a), ("B", &args.b)].into_iter().zip(traces) {
         let device =
             recorded_device(trace.summary()).map(|device| format!(", recorded on {device}")).unwrap_or_default();
@@ -109,37 +103,31 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         writeln!(out, "  only {side} launches {}", names.join(", "))?;
     }
     verdict::write_notes(out, "skipped", &diff.skipped)?;
-    verdict::write_notes(out, "inferred", &diff.inferred[..diff.inferred.len().min(MOST_INFERRED)])?;
-    if diff.inferred.len() > MOST_INFERRED {
-        writeln!(out, "  and {} more such inferences; --json lists them", diff.inferred.len() - MOST_INFERRED)?;
+    verdict::write_notes(out, "inferred", &diff.inferred[..diff.inferred.len().min(MAX_INFERRED)])?;
+    if diff.inferred.len() > MAX_INFERRED {
+        writeln!(out, "  and {} more notes of this kind; --json lists them", diff.inferred.len() - MAX_INFERRED)?;
     }
     verdict::write_suppressed(out, &diff.suppressed, diff.suppressed.len() as u64)?;
 
-    let mut sorts = HashSet::new();
-    let is_shown = |parting: &&Parting| sorts.insert((parting.aspect, parting.finding.handled)) || args.all;
+    let mut kinds = HashSet::new();
+    let is_shown = |divergence: &&Divergence| kinds.insert((divergence.aspect, divergence.finding.handled)) || args.all;
     let shown: Vec<_> = diff.partings.iter().filter(is_shown).collect();
-    for (at, parting) in shown.iter().enumerate() {
-        let Parting { finding: found, call_b, .. } = parting;
+    for (at, divergence) in shown.iter().enumerate() {
+        let Divergence { finding: found, call_b, .. } = divergence;
         let function = finding::function_with_kernel(&found.function, found.kernel.as_deref());
         let which = if at == 0 { "first difference" } else { "then" };
         let handled = if found.handled { ", handled by the app" } else { "" };
         write!(out, "\n{which}: call {} of A, call {call_b} of B, {function}{handled}", found.call)?;
         finding::evidence(out, found, "A", "B")?;
-        parting.sides.iter().try_for_each(|[a, b]| writeln!(out, "    A: {a}\n    B: {b}"))?;
+        divergence.sides.iter().try_for_each(|[a, b]| writeln!(out, "    A: {a}\n    B: {b}"))?;
     }
     if diff.partings.len() > shown.len() {
-        writeln!(
-            out,
-            "\n{} of these sorts; --all shows them",
-            output::counted((diff.partings.len() - shown.len()) as u64, "further place")
-        )?;
+        let more = counted((diff.partings.len() - shown.len()) as u64, "more difference");
+        writeln!(out, "\n{more} of the same kinds; --all shows them")?;
     }
     if diff.consequences > 0 {
-        writeln!(
-            out,
-            "\nthe memory of {} differs too, after their inputs did",
-            output::counted(diff.consequences, "later command")
-        )?;
+        let commands = counted(diff.consequences, "later command");
+        writeln!(out, "\nthe memory of {commands} differs too, since their inputs already differed")?;
     }
     next_step::write(out, NextStep::after_diff(diff), &args.a, &args.comparing.suppressions_flag())
 }

@@ -21,16 +21,16 @@ pub struct Args {
     /// Only the launches of this kernel, each with its arguments
     #[arg(long, value_name = "NAME")]
     kernel: Option<String>,
-    /// Only calls that failed, never returned, or drew a message from the driver
+    /// Only calls that failed, never returned, or caused a message from the driver
     #[arg(long)]
     errors: bool,
-    /// Show every argument in full, and the memory that each call holds
+    /// Show every argument in full, and the memory recorded for each call
     #[arg(short, long)]
     verbose: bool,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-    /// Write the timed calls to FILE as Chrome trace JSON, which Perfetto opens, and print none
+    /// Write the timed calls to FILE as Chrome trace JSON, which Perfetto opens, instead of printing them
     #[arg(long, value_name = "FILE", conflicts_with_all = ["json", "verbose"])]
     timeline: Option<PathBuf>,
 }
@@ -65,8 +65,8 @@ fn print_calls(trace: &Trace, args: &Args) -> anyhow::Result<()> {
         // `--kernel` hides the calls that set the arguments.
         let arguments = args.kernel.as_ref().and_then(|_| describer.launch_arguments(call));
         let limitations = limitations.remove(&Some(call.index)).unwrap_or_default();
-        let entry = Entry { call, description: describer.describe(call), arguments, limitations };
-        if args.json { entry.print_json(&mut out) } else { Ok(entry.print(&mut out, args.verbose)?) }
+        let listing = CallListing { call, description: describer.describe(call), arguments, limitations };
+        if args.json { listing.print_json(&mut out) } else { Ok(listing.print(&mut out, args.verbose)?) }
     })?;
     Ok(out.flush()?)
 }
@@ -79,18 +79,13 @@ fn select(
 ) -> anyhow::Result<()> {
     let range = args.calls.clone().unwrap_or(CallIndex(0)..=CallIndex(u64::MAX));
     let from = if args.kernel.is_some() { CallIndex(0) } else { *range.start() };
-    let count = range.end().0.saturating_sub(from.0).saturating_add(1).try_into().unwrap_or(usize::MAX);
     let (mut describer, mut kernels) = (Describer::new(trace), BTreeSet::new());
     // The trace remembers the damage at which its calls end, and warns of it.
-    for call in trace.calls(from).take(count).map_while(Result::ok) {
-        describer.follow(&call);
-        if let Some(name) = &args.kernel {
-            kernels.extend(call.kernel.clone());
-            if call.kernel.as_deref() != Some(name.as_bytes()) {
-                continue;
-            }
-        }
-        if range.contains(&call.index) && (!args.errors || went_wrong(&call)) {
+    for index in from.0..=range.end().0 {
+        let Some(call) = describer.call(CallIndex(index)) else { break };
+        kernels.extend(args.kernel.as_ref().and_then(|_| call.kernel.clone()));
+        let is_selected = args.kernel.as_ref().is_none_or(|name| call.kernel.as_deref() == Some(name.as_bytes()));
+        if is_selected && range.contains(&call.index) && (!args.errors || has_error(&call)) {
             visit(&call, &mut describer)?;
         }
     }
@@ -99,17 +94,17 @@ fn select(
         message::say(format_args!("the trace has {}, numbered from 0", output::counted(calls, "call")));
     } else if let Some(name) = args.kernel.as_deref().map(Text::from).filter(|name| !kernels.contains(name)) {
         let others = Printable::List(kernels.into_iter().map(Printable::Text).collect());
-        message::say(format_args!("no kernel named `{name}` is launched; these are: {others}"));
+        message::say(format_args!("no kernel named `{name}` is launched; the trace launches {others}"));
     }
     Ok(())
 }
 
-fn went_wrong(call: &Call) -> bool {
+fn has_error(call: &Call) -> bool {
     call.outcome.is_none() || call.failure().is_some() || call.facts().any(|fact| matches!(fact, Fact::Message(_)))
 }
 
 /// All that is printed of one call.
-struct Entry<'a> {
+struct CallListing<'a> {
     call: &'a Call,
     description: Description<'a>,
     arguments: Option<Printable>,
@@ -119,7 +114,7 @@ struct Entry<'a> {
 /// What goes before each line below a call.
 const INDENT: &str = "         ";
 
-impl Entry<'_> {
+impl CallListing<'_> {
     fn print(&self, out: &mut impl Write, verbose: bool) -> io::Result<()> {
         let Self { call, description, .. } = self;
         write!(out, "{:>6} ", call.index.0)?;
@@ -167,11 +162,7 @@ impl Entry<'_> {
             ("facts", (!facts.is_empty()).then(|| facts.into())),
             ("limitations", (!limitations.is_empty()).then(|| json!(limitations))),
         ];
-        for (name, value) in optional {
-            if let Some(value) = value {
-                line[name] = value;
-            }
-        }
+        optional.into_iter().filter_map(|(name, value)| Some((name, value?))).for_each(|(name, it)| line[name] = it);
         output::json(out, &line)
     }
 }
@@ -185,8 +176,8 @@ fn print_output(out: &mut impl Write, text: &Text, verbose: bool) -> io::Result<
     }
     writeln!(out, "{INDENT}printed:")?;
     let mut lines = text.lines();
-    let most = if verbose { usize::MAX } else { PRINTED_LINES };
-    lines.by_ref().take(most).try_for_each(|line| writeln!(out, "{INDENT}| {line}"))?;
+    let max = if verbose { usize::MAX } else { PRINTED_LINES };
+    lines.by_ref().take(max).try_for_each(|line| writeln!(out, "{INDENT}| {line}"))?;
     match lines.count() as u64 {
         0 => Ok(()),
         more => writeln!(out, "{INDENT}… and {}; --verbose prints them", output::counted(more, "more line")),

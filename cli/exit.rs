@@ -1,4 +1,4 @@
-//! Exit statuses, which follow `diff`'s.
+//! Exit statuses, which follow those of the Unix `diff`.
 
 use clreplay_replay::Verdict;
 

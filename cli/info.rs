@@ -10,7 +10,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 /// More processes than this are counted, unless all are asked for.
-const MOST_PROCESSES: usize = 10;
+const MAX_PROCESSES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,7 +19,7 @@ pub struct Args {
     /// Check every byte of the file, not only its start and its index
     #[arg(long)]
     verify: bool,
-    /// Also show every process, and all that the drivers said of their devices
+    /// Also show every process, and the result of every device query
     #[arg(short, long)]
     verbose: bool,
     /// Print JSON
@@ -111,8 +111,8 @@ fn devices(trace: &Trace) -> impl Iterator<Item = (&Device, bool)> {
 
 fn answers(device: &Device) -> impl Iterator<Item = (String, describe::Printable)> {
     let (Info(platform), Info(own)) = (&device.platform, &device.info);
-    let spell = |name: u32| clreplay_format::Family::Constant.name_of(name.into());
-    platform.iter().chain(own).map(move |(name, bytes)| (spell(*name), describe::answer(*name, bytes)))
+    let name_of = |name: u32| clreplay_format::Family::Constant.name_of(name.into());
+    platform.iter().chain(own).map(move |(name, bytes)| (name_of(*name), describe::answer(*name, bytes)))
 }
 
 /// Prints lines, of which the first has the label.
@@ -132,11 +132,11 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
         row(out, "written by", [format!("clreplay {}, in format version {}", origin.tool, summary.format_version)])?;
         row(out, "derived by", origin.derivation.iter().map(Text::to_string))?;
         row(out, "environment", origin.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
-        let held = match origin.contents {
-            Contents::Full => "what crossed between host and device, and what each launch left in memory",
-            Contents::Host => "only what crossed between host and device",
+        let meaning = match origin.contents {
+            Contents::Full => "transfers between host and device, and memory before and after each launch",
+            Contents::Host => "only transfers between host and device",
         };
-        row(out, "contents", [format!("{}: {held}", contents_name(origin.contents))])?;
+        row(out, "contents", [format!("{}: {meaning}", contents_name(origin.contents))])?;
     }
     let loaders: std::collections::BTreeSet<_> = summary.processes.iter().map(|each| &each.process.loader).collect();
     row(out, "loader", loaders.into_iter().filter(|loader| !loader.is_empty()).map(Text::to_string))?;
@@ -145,7 +145,7 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
         row(out, if is_used { "device" } else { "not used" }, std::iter::once(device.to_string()).chain(answers))?;
     }
     if summary.processes.len() > 1 || verbose {
-        let shown = if verbose { usize::MAX } else { MOST_PROCESSES };
+        let shown = if verbose { usize::MAX } else { MAX_PROCESSES };
         let rest = summary.processes.len().saturating_sub(shown);
         let rest = (rest > 0).then(|| format!("and {rest} more, which --verbose lists"));
         row(out, "processes", summary.processes.iter().take(shown).map(process_line).chain(rest))?;
@@ -162,32 +162,27 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
     row(out, "limitations", limitations.chain(summary.limitations.is_empty().then(|| "none".into())))
 }
 
-fn ending_words(ending: Option<Ending>) -> String {
-    match ending {
-        Some(Ending::Exit(status)) => format!("exit status {status}"),
-        Some(Ending::Signal(signal)) => {
-            let name = signal_hook::low_level::signal_name(signal).map(|name| format!(" ({name})"));
-            format!("signal {signal}{}", name.unwrap_or_default())
-        }
-        None => "not known".into(),
-    }
+fn ending_words(ending: Ending) -> String {
+    let name = if let Ending::Signal(signal) = ending { signal_hook::low_level::signal_name(signal) } else { None };
+    name.map_or(ending.to_string(), |name| format!("{ending} ({name})"))
 }
 
 fn process_line(ProcessSummary { process, end, .. }: &ProcessSummary) -> String {
     let forked = process.forked_from.map(|parent| format!(", forked from {}", parent.0)).unwrap_or_default();
-    let ended = end.and_then(|end| end.ending).map(|how| format!(", {}", ending_words(Some(how)))).unwrap_or_default();
+    let ended = end.and_then(|end| end.ending).map(|how| format!(", {}", ending_words(how))).unwrap_or_default();
     format!("{}: {} (pid {}{forked}{ended})", process.id.0, command_line(&process.command), process.pid)
 }
 
-/// How the command ended, in which calls its processes did, and what the trace lacks of that.
+/// How the command ended, the calls that its processes were in, and any damage.
 fn ending(trace: &Trace) -> Vec<String> {
     let summary = trace.summary();
+    let how = summary.end.and_then(|end| end.ending).map_or("not known".into(), ending_words);
     let mut lines = Vec::from_iter(summary.end.map(|end| match end.time.0 {
-        0 => ending_words(end.ending),
-        time => format!("{}, after {:.2} s", ending_words(end.ending), time as f64 / 1e6),
+        0 => how,
+        time => format!("{how}, after {:.2} s", time as f64 / 1e6),
     }));
     let abrupt = summary.processes.iter().filter(|each| each.end.and_then(|end| end.ending) != Some(Ending::Exit(0)));
-    let last_calls = abrupt.take(MOST_PROCESSES).filter_map(|process| trace.call(process.last_call?).ok()?);
+    let last_calls = abrupt.take(MAX_PROCESSES).filter_map(|process| trace.call(process.last_call?).ok()?);
     let unfinished = last_calls.filter(|call| call.outcome.is_none());
     let how = if summary.end.is_some() { "never returned" } else { "has no return in the trace" };
     lines.extend(unfinished.map(|call| format!("call {}, {}, {how}", call.index, call.function.name)));

@@ -1,4 +1,4 @@
-//! The `clreplay` command, which hands over to a subcommand.
+//! The `clreplay` command, which runs a subcommand.
 
 mod batch;
 mod bisect;
@@ -52,11 +52,11 @@ enum Command {
     Info(info::Args),
     /// Print a trace's calls
     Dump(dump::Args),
-    /// Run a trace freely, and check statuses and what the app read back
+    /// Run a trace at full speed, and check statuses and what the app read back
     Replay(replay::Args),
     /// Find the first call that fails or gives different output
     Bisect(bisect::Args),
-    /// Show where two captures part ways
+    /// Show where two captures of one app differ
     Diff(diff::Args),
     /// Print or save memory at a launch, or the programs' sources
     Extract(extract::Args),

@@ -1,4 +1,4 @@
-//! `clreplay manual`, which packages use.
+//! `clreplay manual`: writes man pages and shell completions, for packages.
 
 use crate::exit::Exit;
 use anyhow::Context;
@@ -7,14 +7,14 @@ use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Gets the folders `man` and `completions`
+    /// Where to write the folders `man` and `completions`
     folder: PathBuf,
 }
 
 pub fn run(args: Args, mut command: clap::Command) -> anyhow::Result<Exit> {
     let (man, completions) = (args.folder.join("man"), args.folder.join("completions"));
     for folder in [&man, &completions] {
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     }
     clap_mangen::generate_to(command.clone(), man)?;
     for shell in [Shell::Bash, Shell::Zsh, Shell::Fish] {

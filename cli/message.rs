@@ -4,7 +4,7 @@ use clreplay_format::Text;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-/// Says something in clreplay's name. Whatever it quotes stays text.
+/// Writes a message after "clreplay:". Control characters in it are escaped.
 pub fn say(message: impl Display) {
     pass_on(&format!("clreplay: {message}").into());
 }
@@ -13,7 +13,7 @@ pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
 }
 
-/// Writes lines as they are, escaped. Standard error may be closed or broken, which must not cost the work in hand.
+/// Writes lines as they are, escaped. Standard error may be closed or broken, which must not stop the command.
 pub fn pass_on(text: &Text) {
     let lines: Vec<_> = text.lines().map(|line| line.to_string()).collect();
     _ = writeln!(io::stderr(), "{}", lines.join("\n"));

@@ -8,48 +8,48 @@ use std::ops::Deref;
 use std::path::Path;
 
 /// An open trace. When it is dropped, it warns of damage that was found while it was read.
-pub struct Opened {
+pub struct OpenTrace {
     trace: Trace,
     name: Text,
     warned: Option<Damage>,
 }
 
 /// Opens a trace at once, whatever its size. What is read of it is checked as it is read.
-pub fn trace(path: &Path) -> anyhow::Result<Opened> {
+pub fn trace(path: &Path) -> anyhow::Result<OpenTrace> {
     open(path, |_| ())
 }
 
 /// Opens a trace and checks all of it, so that its summary and its calls end at the first damage.
-pub fn verified(path: &Path) -> anyhow::Result<Opened> {
+pub fn verified(path: &Path) -> anyhow::Result<OpenTrace> {
     open(path, Trace::verify)
 }
 
-fn open(path: &Path, prepare: impl FnOnce(&mut Trace)) -> anyhow::Result<Opened> {
+fn open(path: &Path, prepare: impl FnOnce(&mut Trace)) -> anyhow::Result<OpenTrace> {
     let name = output::path(path);
     let mut trace = Trace::open(path).with_context(|| format!("cannot open {name}"))?;
     prepare(&mut trace);
-    let mut opened = Opened { trace, name, warned: None };
+    let mut opened = OpenTrace { trace, name, warned: None };
     opened.warn();
     Ok(opened)
 }
 
-impl Opened {
-    /// The status of a command that only shows the trace: damage leaves something to show, but a refusal does not.
+impl OpenTrace {
+    /// The status of a command that only shows the trace: a damaged trace still succeeds, but one over a limit fails.
     pub fn exit(&self) -> Exit {
-        let is_refused = self.damage().is_some_and(|damage| matches!(damage.flaw, Flaw::Limit(_)));
-        if is_refused { Exit::TROUBLE } else { Exit::CLEAN }
+        let is_over_limit = self.damage().is_some_and(|damage| matches!(damage.flaw, Flaw::Limit(_)));
+        if is_over_limit { Exit::TROUBLE } else { Exit::CLEAN }
     }
 
     fn warn(&mut self) {
         if let Some(damage) = self.trace.damage().filter(|damage| self.warned != Some(*damage)) {
-            let rest = if damage.loses_records() { "; only what comes before is read" } else { "" };
+            let rest = if damage.loses_records() { "; only the calls before that are read" } else { "" };
             message::warn(format_args!("{}: {damage}{rest}", self.name));
             self.warned = Some(damage);
         }
     }
 }
 
-impl Deref for Opened {
+impl Deref for OpenTrace {
     type Target = Trace;
 
     fn deref(&self) -> &Trace {
@@ -57,7 +57,7 @@ impl Deref for Opened {
     }
 }
 
-impl Drop for Opened {
+impl Drop for OpenTrace {
     fn drop(&mut self) {
         self.warn();
     }

@@ -1,4 +1,4 @@
-//! Spells results for a terminal or for a script.
+//! Formats results for a terminal or for a script.
 
 use clreplay_format::Text;
 use serde::Serialize;
@@ -19,11 +19,11 @@ fn printable(json: String) -> String {
     if json.is_ascii() {
         return json;
     }
-    let spelt = |c: char| match c.is_ascii() || c.escape_debug().len() == 1 {
+    let escaped = |c: char| match c.is_ascii() || c.escape_debug().len() == 1 {
         true => c.to_string(),
         false => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
     };
-    json.chars().map(spelt).collect()
+    json.chars().map(escaped).collect()
 }
 
 fn quote_large_integers(value: &mut Value) {
@@ -62,7 +62,7 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
     shell_word(word.as_ref().as_encoded_bytes())
 }
 
-/// The words as a shell would take them back.
+/// The words, quoted for a shell.
 pub fn command_line(words: &[Text]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
@@ -78,7 +78,7 @@ pub fn shell_word(word: &[u8]) -> String {
     }
 }
 
-/// Whether the error only says that whatever read the output has had enough, as `head` does.
+/// Whether the error only says that whatever read the output has closed the pipe, as `head` does.
 pub fn reader_left(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -1,4 +1,4 @@
-//! The `A-B` that names a range.
+//! Parses the `A-B` that names a range on the command line.
 
 use clreplay_format::CallIndex;
 use std::ops::RangeInclusive;

@@ -10,7 +10,7 @@ use tempfile::{NamedTempFile, TempPath};
 /// The largest file that GitHub takes as an attachment, as do most trackers and mail servers.
 pub const ATTACHABLE: u64 = 25_000_000;
 
-/// A file on its way to its place. Dropping it leaves that place as it was.
+/// An output file that is being written. Dropping it leaves the target as it was.
 pub struct Output {
     file: File,
     /// None for a device or a pipe, such as `/dev/stdout`, which is written directly.
@@ -29,7 +29,7 @@ impl Output {
         // A symbolic link stays one, and the file that it names is replaced.
         let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
         let is_input = inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target));
-        ensure!(!is_input, "{}: it is also the input; choose another name", failed());
+        ensure!(!is_input, "{}: that file is also the input; choose another name", failed());
         let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
         let folder = target.parent().unwrap_or(Path::new("."));
         let temporary = tempfile::Builder::new().prefix(".clreplay-").make_in(folder, create);
@@ -42,7 +42,7 @@ impl Output {
         self.file.try_clone()
     }
 
-    /// Puts the file in its place.
+    /// Moves the file to its target.
     pub fn commit(self) -> anyhow::Result<()> {
         let moved = self.temporary.map(|temporary| temporary.persist(&self.target).map_err(|failure| failure.error));
         moved.unwrap_or(Ok(())).with_context(|| cannot_write(&self.target))

@@ -10,14 +10,14 @@ use std::path::Path;
 pub fn write(out: &mut impl Write, trace: &Trace, folder: &Path, json: bool) -> anyhow::Result<()> {
     let found = sources::gather(trace)?;
     for call in &found.without_source {
-        message::warn(format_args!("the trace has no source for the program that call {call} made"));
+        message::warn(format_args!("the trace has no source for the program that call {call} created"));
     }
     anyhow::ensure!(!found.texts.is_empty(), "the trace holds no source");
     let mut listed = Vec::new();
     for source in &found.texts {
         let (path, kept) = source.write(folder)?;
         if kept {
-            message::warn(format_args!("{} has been edited, and is left as it is", output::quoted(&path)));
+            message::warn(format_args!("{} has been edited, so it is not overwritten", output::quoted(&path)));
         }
         if json {
             listed.push(json!({

@@ -1,4 +1,4 @@
-//! `diff` sees through what varies between runs of one app, and finds what does not.
+//! `diff` ignores what varies between runs of one app, and finds what does not.
 
 use clreplay_harness::{Driver, Lab, Run, json, program};
 
@@ -27,7 +27,9 @@ fn rounding_is_no_difference_but_one_wrong_value_is() {
     assert_eq!(found["findings"].as_array().unwrap().len(), 1);
 
     capture(&lab, "b", "chain").arg("4").succeeds();
-    diff(&lab).reports(json!({"verdict": "differs", "aspect": "calls", "kernel_b": "wave"}));
+    diff(&lab).reports(
+        json!({"verdict": "differs", "aspect": "calls", "reason_code": "calls-only-in-b", "kernel_b": "wave"}),
+    );
     capture(&lab, "b", "chain").arg("2").fault("launch-fail kernel=total status=-5").run();
     diff(&lab)
         .reports(json!({"verdict": "differs", "aspect": "status", "sides": ["CL_SUCCESS", "CL_OUT_OF_RESOURCES"]}));
@@ -63,11 +65,11 @@ fn a_launch_that_is_given_another_buffer_is_named() {
     let lab = Lab::new();
     capture(&lab, "a", "chain").arg("3").succeeds();
     capture(&lab, "b", "chain").args("3 stuck").succeeds();
-    diff(&lab).reports(json!({"verdict": "differs", "aspect": "arguments", "reason": "arg 0 is another object"}));
+    diff(&lab).reports(json!({"verdict": "differs", "aspect": "arguments", "reason": "arg 0 is a different memory object", "reason_code": "different-argument-object"}));
 }
 
 #[test]
-fn threads_polling_and_addresses_are_seen_through() {
+fn threads_polling_and_addresses_are_ignored() {
     let lab = Lab::new();
     for (name, case) in [("misuse", "no_status_query"), ("order", "threads"), ("svm", "stored_pointers")] {
         for side in ["a", "b"] {

@@ -90,7 +90,7 @@ fn the_timeline_has_calls_on_threads_and_commands_on_queues() {
     );
     assert_eq!(slices(24), [json!(["clFinish", "call", 2189, 50000 - 2189])]);
 
-    lab.clreplay("dump app.cltrace --timeline ./app.cltrace").exits(2).warns("it is also the input");
+    lab.clreplay("dump app.cltrace --timeline ./app.cltrace").exits(2).warns("that file is also the input");
     lab.clreplay("dump app.cltrace --timeline missing/out.json").exits(2).warns("cannot write missing/out.json");
     assert_eq!(lab.read(TRACE), EVERY_RECORD);
 }

@@ -1,7 +1,7 @@
 //! A call, with all the records that name it put together.
 
 use crate::{Action, Blob, CallIndex, Enter, Fact, Function, ImageShape, Key, Kind, ObjectId, Position, ProcessId};
-use crate::{Return, Returns, Role, Snapshot, Status, Text, ThreadId, Time, Value};
+use crate::{Return, Returns, Role, Shape, Snapshot, Status, Text, ThreadId, Time, Value};
 use serde::{Deserialize, Serialize};
 
 /// How a call returned.
@@ -161,6 +161,12 @@ impl Call {
         self.handle(Kind::Queue).or_else(|| self.handles(Kind::Queue).first().copied())
     }
 
+    /// For a call that makes a context, its devices.
+    pub fn context_devices(&self) -> &[ObjectId] {
+        let by_type = self.facts().find_map(|fact| if let Fact::Devices(ids) = fact { Some(&ids[..]) } else { None });
+        by_type.unwrap_or(self.handles(Kind::Device))
+    }
+
     /// For a call that makes a queue, the `cl_command_queue_properties` that it asks for.
     pub fn queue_properties(&self) -> u64 {
         let given = self.get(Key::properties);
@@ -243,7 +249,7 @@ impl Call {
     }
 
     /// The shape of the object that it shares with another API.
-    pub fn shared_shape(&self) -> Option<crate::Shape> {
+    pub fn shared_shape(&self) -> Option<Shape> {
         self.facts().find_map(|fact| if let Fact::Shared(shape) = fact { Some(*shape) } else { None })
     }
 

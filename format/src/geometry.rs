@@ -1,6 +1,6 @@
 //! Which bytes a transfer touches.
 //!
-//! Sizes come from invalid calls and from strangers' traces, so a [`Layout`] exists only if none of its sums overflow.
+//! Sizes come from invalid calls and from untrusted traces, so a [`Layout`] exists only if none of its sums overflow.
 
 use crate::{Place, Position, Ranges, Transfer};
 use opencl_sys as cl;
@@ -207,7 +207,7 @@ impl ImageShape {
         Self { row_pitch: 0, slice_pitch: 0, ..self }
     }
 
-    /// A region of pixels within [`Self::pitched`]. `None` if it reaches outside the image.
+    /// A region of pixels within [`Self::pitched`]. `None` if it extends outside the image.
     pub fn region(&self, origin: [u64; 3], region: [u64; 3]) -> Option<Layout> {
         let whole = self.pitched()?;
         let inside =

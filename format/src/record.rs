@@ -45,10 +45,10 @@ pub enum Record {
 /// Which memory a trace holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Contents {
-    /// Also what each launch, copy and fill found and left.
+    /// Also the memory before and after each launch, copy and fill.
     #[default]
     Full,
-    /// Only the bytes that cross between host and device.
+    /// Only the bytes that are transferred between host and device.
     Host,
 }
 
@@ -65,7 +65,7 @@ pub struct Origin {
     pub system: Text,
     /// When the capture began, in seconds since 1970.
     pub started: u64,
-    /// The variables known to steer OpenCL, with their values. They are shown, never applied.
+    /// The variables known to affect OpenCL, with their values. They are shown, never applied.
     pub environment: Vec<(Text, Text)>,
     /// How the trace was made from another, step by step; empty for a capture.
     pub derivation: Vec<Text>,
@@ -193,9 +193,9 @@ pub enum Fact {
     Upload(Blob),
     /// The bytes that the app got, rows packed: a read's, or a map's unless it invalidates its region.
     Download(Blob),
-    /// Memory round a command.
+    /// Memory before or after a command.
     Snapshot(Snapshot),
-    /// Another command may have written to the snapshots' memory while this one ran, so they cannot judge it.
+    /// Another command may have written to the snapshots' memory while this one ran, so they cannot verify it.
     Overlapped,
     /// In a trimmed trace: which bytes of a `Given` object nothing had written.
     Unwritten(Unwritten),
@@ -237,7 +237,7 @@ pub enum Moment {
     Given,
     /// After the command: what it left. The memory need not be among its arguments.
     After,
-    /// After a command that cannot travel, such as a native kernel or an acquire from OpenGL.
+    /// After a command that cannot be replayed elsewhere, such as a native kernel or an acquire from OpenGL.
     Effect,
 }
 
@@ -276,7 +276,7 @@ pub struct Unwritten {
     pub object: ObjectId,
     /// Bytes that no command could have written.
     pub untouched: Vec<Range<u64>>,
-    /// Bytes that nothing is known to have written: those, and the ones that launches could reach but did not change.
+    /// Bytes that nothing is known to have written: those, and the ones that launches could write but did not change.
     pub unconfirmed: Vec<Range<u64>>,
 }
 
@@ -327,7 +327,7 @@ pub enum Shape {
 pub struct Limitation {
     /// The first call that it concerns.
     pub call: Option<CallIndex>,
-    /// Whether work that shapes the results went unrecorded, so that no replay can be `same`.
+    /// Whether work that affects the results went unrecorded, so that no replay can be `same`.
     pub shapes_results: bool,
     /// What is lacking, and what to do about it.
     pub message: Text,
@@ -340,6 +340,15 @@ pub enum Ending {
     Exit(i32),
     /// By this signal.
     Signal(i32),
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Exit(status) => write!(f, "exit status {status}"),
+            Self::Signal(signal) => write!(f, "signal {signal}"),
+        }
+    }
 }
 
 /// The end of a process.

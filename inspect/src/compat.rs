@@ -45,3 +45,9 @@ impl<'a> crate::report::FailureAnalysis<'a> {
         Self::from_recording(trace, settings, &Default::default(), why)
     }
 }
+
+pub(crate) mod diff {
+    /// One place where two captures differ.
+    #[deprecated = "renamed to `Divergence`"]
+    pub type Parting = crate::diff::Divergence;
+}

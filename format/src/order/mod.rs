@@ -1,6 +1,6 @@
 //! Puts a trace's calls in an order in which one thread can run them, waiting after any of them.
 //!
-//! A command behind an unset user event is moved to after the call that sets the event, with whatever depends on
+//! A command that waits for an unset user event is moved to after the call that sets the event, with whatever depends on
 //! it. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
 
 mod cancelled;
@@ -22,7 +22,7 @@ pub enum Disposition {
     /// The app did not make it at this point: it gives a kernel the arguments that a moved launch needs, or takes
     /// them back.
     Restore,
-    /// These calls are made in its place: the source behind a binary, a plain object for a shared one, or the commands
+    /// These calls are made in its place: the source of a binary, a plain object for a shared one, or the commands
     /// of a command buffer. There may be none. They, and not the step's call, are applied to the state.
     Replaced(Vec<Call>),
     /// It did not run, because the app failed a user event that it depends on.

@@ -1,4 +1,4 @@
-//! Which memory a command reaches.
+//! Finds the memory that a command may read or write.
 
 use super::{Detail, Kernel, State};
 use crate::{Action, Arguments, Call, ImageShape, Key, Kind, Layout, ObjectId, Place, Position, Transfer, Value};
@@ -19,9 +19,9 @@ pub struct Access {
     pub arg: Option<u32>,
 }
 
-struct Recorded<'a>(&'a State, &'a Call);
+struct RecordedArguments<'a>(&'a State, &'a Call);
 
-impl Arguments for Recorded<'_> {
+impl Arguments for RecordedArguments<'_> {
     fn number(&self, at: Position) -> u64 {
         self.1.at(at).number()
     }
@@ -38,7 +38,7 @@ impl Arguments for Recorded<'_> {
 impl State {
     /// The bytes at one end of a transfer, from the start of that end's object or pointer.
     pub fn layout(&self, call: &Call, transfer: &Transfer, place: Place) -> Option<Layout> {
-        transfer.layout(place, &Recorded(self, call))
+        transfer.layout(place, &RecordedArguments(self, call))
     }
 
     /// The object's bytes at one end of a transfer. `None` if that end is the app's memory, or is not inside its object.
@@ -60,7 +60,7 @@ impl State {
         Some(Access { object, owner: memory.owner, layout, writes, arg: None })
     }
 
-    /// The memory that a command reaches. For a transfer, the source comes first. A map reads, and its unmap may write.
+    /// The memory that a command may use. A transfer's source comes first. A map reads, and its unmap may write.
     pub fn accesses(&self, call: &Call) -> Vec<Access> {
         let listed = |writes| call.uses().filter_map(|(_, id)| self.whole(id, writes)).collect();
         match call.function.action {
@@ -76,12 +76,8 @@ impl State {
             Action::Relinquish => listed(false),
             Action::Migrate => {
                 let discards = call.get(Key::flags).number() & opencl_sys::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0;
-                let sizes = call
-                    .get(Key::sizes)
-                    .numbers()
-                    .iter()
-                    .copied()
-                    .chain(std::iter::repeat(call.get(Key::size).number()));
+                let (sizes, size) = (call.get(Key::sizes).numbers(), call.get(Key::size).number());
+                let sizes = sizes.iter().copied().chain(std::iter::repeat(size));
                 let parts = call.args.iter().flat_map(Value::pointers).zip(sizes).filter_map(|(pointer, size)| {
                     // A size of 0 means the whole allocation.
                     let whole = self.whole(pointer.allocation, discards)?;

@@ -98,12 +98,12 @@ impl Kernel {
         self.settings.keys().map(|name| *name as u32)
     }
 
-    /// The allocations that the app said it reaches through pointers.
+    /// The allocations that the app said it uses through pointers.
     pub fn reachable(&self) -> impl Iterator<Item = ObjectId> {
         self.settings.values().flat_map(|call| call.get(Key::param_value).pointers()).map(|pointer| pointer.allocation)
     }
 
-    /// The calls that give the kernel `id` these arguments and settings. Each bears the number of the app's own.
+    /// The calls that give the kernel `id` these arguments and settings. Each has the number of the app's own.
     pub fn setup(&self, id: ObjectId) -> impl Iterator<Item = Call> {
         let arguments = self.arguments().map(|(index, argument)| {
             let (index, size) = (Value::Number(index.into()), Value::Number(argument.size));
@@ -145,9 +145,9 @@ impl State {
             Fact::Kernel(info) if info.id == id => Some(info.clone()),
             _ => None,
         });
-        let bare = || KernelInfo { id, name: call.get(Key::kernel_name).bytes().into(), ..KernelInfo::default() };
+        let name_only = || KernelInfo { id, name: call.get(Key::kernel_name).bytes().into(), ..KernelInfo::default() };
         let program_id = call.handle(Kind::Program)?;
-        let (program, info) = (self.program(program_id)?.clone(), Arc::new(described.unwrap_or_else(bare)));
+        let (program, info) = (self.program(program_id)?.clone(), Arc::new(described.unwrap_or_else(name_only)));
         Some(Kernel { program_id, program, info, arguments: BTreeMap::new(), settings: BTreeMap::new() })
     }
 
@@ -169,7 +169,10 @@ impl State {
         let Some(id) = call.handle(Kind::CommandBuffer) else { return };
         let kernel = self.kernel_of(call).cloned();
         let arguments = kernel.iter().flat_map(Kernel::objects);
-        self.hold(id, call.uses().map(|(_, used)| used).chain(arguments).filter(|used| *used != id).collect());
+        self.retain_parents(
+            id,
+            call.uses().map(|(_, used)| used).chain(arguments).filter(|used| *used != id).collect(),
+        );
         if let Some(Detail::Commands(_, commands)) = self.detail_mut(Some(id)) {
             commands.push(Batched { call: call.clone(), kernel });
         }

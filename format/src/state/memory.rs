@@ -1,9 +1,8 @@
 //! Memory objects: whose bytes they are, and which of those hold a defined value.
 
 use super::{Access, Detail, State};
-use crate::{
-    Action, Attribute, Call, Fact, ImageShape, Key, Kind, Moment, ObjectId, Place, Ranges, Shape, Transfer, Value,
-};
+use crate::{Action, Attribute, Call, Fact, ImageShape, Key, Kind, Moment, ObjectId};
+use crate::{Place, Ranges, Shape, Transfer, Value};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -133,18 +132,9 @@ impl State {
     pub fn new_memory(&self, call: &Call, id: ObjectId) -> Option<Memory> {
         let flags = call.get(Key::flags).number();
         let owning = |storage, size| {
-            let fresh = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
-            let shared = call.function.action == Action::MakeShared;
-            Memory {
-                storage,
-                flags,
-                owner: id,
-                range: 0..size,
-                shared,
-                untouched: fresh.clone(),
-                unconfirmed: fresh,
-                maps: 0,
-            }
+            let untouched = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
+            let (unconfirmed, shared) = (untouched.clone(), call.function.action == Action::MakeShared);
+            Memory { storage, flags, owner: id, range: 0..size, shared, untouched, unconfirmed, maps: 0 }
         };
         let view = |storage, parent: &Memory, offset: u64, size: u64| {
             let start = parent.range.start.checked_add(offset)?;
@@ -195,7 +185,7 @@ impl State {
         Some(Mapping { access: self.locate(call, &transfer, transfer.from)?, flags: call.get(Key::map_flags).number() })
     }
 
-    /// Takes a command's effect on maps and masks.
+    /// Applies a command to the open maps, and to the masks of unwritten bytes.
     pub(super) fn note_command(&mut self, call: &Call) {
         self.note_snapshots(call, Moment::Given);
         for fact in call.facts() {
@@ -224,10 +214,8 @@ impl State {
             (Action::Transfer(_), [from, to]) => self.note_copy(from, to),
             (Action::Transfer(_) | Action::Unmap, _) => written.for_each(|access| self.note_write(access)),
             (Action::Migrate, _) => written.for_each(|access| self.discard(access.owner, access.layout.span())),
-            _ => written.for_each(|access| {
-                self.memory_mut(access.owner)
-                    .into_iter()
-                    .for_each(|owner| owner.untouched.remove(access.layout.span()));
+            _ => written.for_each(|Access { owner, layout, .. }| {
+                self.memory_mut(*owner).into_iter().for_each(|owner| owner.untouched.remove(layout.span()));
             }),
         }
         if let (Action::Unmap, Value::Pointer(pointer)) = (call.function.action, call.get(Key::svm_ptr))

@@ -1,4 +1,6 @@
-//! The objects that calls build up. Memory use follows the live objects, not the length of the trace.
+//! Follows the live objects as calls create, change and release them.
+//!
+//! Memory use depends on those objects, not on the length of the trace.
 
 mod access;
 mod kernel;
@@ -10,7 +12,7 @@ pub use kernel::{Argument, Batched, Kernel, ParamKind};
 pub use memory::{Mapping, Memory, Storage};
 pub use program::{Build, Code, Program, Stage};
 
-use crate::{Action, Blob, Call, CallIndex, Fact, Key, Kind, ObjectId, Pointer, ProcessId, Value};
+use crate::{Action, Blob, Call, CallIndex, Key, Kind, ObjectId, Pointer, ProcessId, Value};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -27,11 +29,11 @@ pub struct Object {
     pub process: ProcessId,
     /// The context that it belongs to.
     pub context: ObjectId,
-    /// The references that the app holds. At 0 it lives on only while another object holds it.
+    /// The references that the app holds. At 0 it lives on only while another object retains it.
     pub references: u64,
     /// What is particular to its kind.
     pub detail: Detail,
-    holds: Vec<ObjectId>,
+    retained: Vec<ObjectId>,
     holders: u64,
 }
 
@@ -78,7 +80,7 @@ impl Queue {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     objects: FxHashMap<ObjectId, Object>,
-    /// The programs behind the binaries that the app asked for. They outlive those programs.
+    /// The programs whose binaries the app asked for. The binaries outlive those programs.
     binaries: FxHashMap<Blob, Arc<Program>>,
     /// SVM maps return no pointer of their own, so an unmap finds the latest one by address.
     svm_maps: FxHashMap<Pointer, Vec<Mapping>>,
@@ -127,11 +129,11 @@ impl State {
         call.queue().or_else(of_commands)
     }
 
-    /// Takes the call's effect on objects. Gives the objects that it brought to an end, children first.
+    /// Applies the call to the objects. Gives those that it destroyed, children first.
     pub fn apply(&mut self, call: &Call) -> Vec<ObjectId> {
         let mut ended = Vec::new();
         for (kind, id) in call.created() {
-            self.make(call, kind, id);
+            self.create(call, kind, id);
         }
         if matches!(call.function.action, Action::Build | Action::Compile) {
             self.note_build(call);
@@ -146,10 +148,10 @@ impl State {
         if call.function.enqueues {
             self.note_command(call);
         }
-        let subject = call.args.first().and_then(Value::object).unwrap_or_default();
+        let first = call.args.first().and_then(Value::object).unwrap_or_default();
         match call.function.action {
-            Action::Retain => self.objects.get_mut(&subject).into_iter().for_each(|object| object.references += 1),
-            Action::Release => self.release(subject, &mut ended),
+            Action::Retain => self.objects.get_mut(&first).into_iter().for_each(|object| object.references += 1),
+            Action::Release => self.release(first, &mut ended),
             Action::Unmap => self.release(call.handle(Kind::Mapping).unwrap_or_default(), &mut ended),
             Action::Free if call.frees_memory() => {
                 let freed = call.args.iter().flat_map(Value::pointers);
@@ -159,7 +161,7 @@ impl State {
             Action::Specialize => self.note_constant(call),
             Action::Query => self.note_binaries(call),
             Action::SetQueueProperty => {
-                if let Some(Detail::Queue(queue)) = self.detail_mut(Some(subject)) {
+                if let Some(Detail::Queue(queue)) = self.detail_mut(Some(first)) {
                     let bits = call.get(Key::properties).number();
                     queue.properties =
                         queue.properties & !bits | if call.get(Key::enable).number() == 0 { 0 } else { bits };
@@ -170,20 +172,16 @@ impl State {
         ended
     }
 
-    /// Ends all that a process made. Gives those objects, the latest first.
+    /// Destroys all that a process created. Gives those objects, the latest first.
     pub fn end_process(&mut self, process: ProcessId) -> Vec<ObjectId> {
         let mut ended: Vec<_> = self.objects.extract_if(|_, object| object.process == process).collect();
         ended.sort_by_key(|(_, object)| std::cmp::Reverse(object.made_by));
         ended.into_iter().map(|(id, _)| id).collect()
     }
 
-    fn make(&mut self, call: &Call, kind: Kind, id: ObjectId) {
+    fn create(&mut self, call: &Call, kind: Kind, id: ObjectId) {
         let detail = match kind {
-            Kind::Context => {
-                let found =
-                    call.facts().find_map(|fact| if let Fact::Devices(ids) = fact { Some(&ids[..]) } else { None });
-                Some(Detail::Context(found.unwrap_or(call.handles(Kind::Device)).to_vec()))
-            }
+            Kind::Context => Some(Detail::Context(call.context_devices().to_vec())),
             Kind::Queue => {
                 let properties = call.queue_properties();
                 Some(Detail::Queue(Queue { device: call.handle(Kind::Device).unwrap_or_default(), properties }))
@@ -202,7 +200,7 @@ impl State {
         };
         let detail = detail.unwrap_or(Detail::None);
         // An object keeps alive what the app can reach from it by a query.
-        let holds: Vec<_> = match (&detail, kind) {
+        let retained: Vec<_> = match (&detail, kind) {
             (Detail::Kernel(kernel), _) => vec![kernel.program_id],
             (Detail::Context(devices), _) => devices.clone(),
             (_, Kind::Event) => self.queue_of(call).or(call.handle(Kind::Context)).into_iter().collect(),
@@ -213,34 +211,39 @@ impl State {
         };
         let context = match kind {
             Kind::Context => id,
-            _ => holds.first().and_then(|parent| self.object(*parent)).map(|parent| parent.context).unwrap_or_default(),
+            _ => retained
+                .first()
+                .and_then(|parent| self.object(*parent))
+                .map(|parent| parent.context)
+                .unwrap_or_default(),
         };
         let (made_by, process) = (call.index, call.process);
-        let object = Object { kind, made_by, process, context, references: 1, detail, holds: Vec::new(), holders: 0 };
+        let object =
+            Object { kind, made_by, process, context, references: 1, detail, retained: Vec::new(), holders: 0 };
         self.objects.insert(id, object);
-        self.hold(id, holds);
+        self.retain_parents(id, retained);
     }
 
-    fn hold(&mut self, holder: ObjectId, mut held: Vec<ObjectId>) {
-        held.retain(|id| self.objects.get_mut(id).map(|object| object.holders += 1).is_some());
-        if let Some(object) = self.objects.get_mut(&holder) {
-            object.holds.append(&mut held);
+    fn retain_parents(&mut self, child: ObjectId, mut parents: Vec<ObjectId>) {
+        parents.retain(|id| self.objects.get_mut(id).map(|object| object.holders += 1).is_some());
+        if let Some(object) = self.objects.get_mut(&child) {
+            object.retained.append(&mut parents);
         }
     }
 
     fn release(&mut self, id: ObjectId, ended: &mut Vec<ObjectId>) {
         let Some(object) = self.objects.get_mut(&id) else { return };
         object.references = object.references.saturating_sub(1);
-        let mut loosened = vec![id];
-        while let Some(id) = loosened.pop() {
+        let mut candidates = vec![id];
+        while let Some(id) = candidates.pop() {
             if self.object(id).is_none_or(|object| object.references > 0 || object.holders > 0) {
                 continue;
             }
             ended.push(id);
-            for parent in self.objects.remove(&id).map(|object| object.holds).unwrap_or_default() {
+            for parent in self.objects.remove(&id).map(|object| object.retained).unwrap_or_default() {
                 if let Some(object) = self.objects.get_mut(&parent) {
                     object.holders = object.holders.saturating_sub(1);
-                    loosened.push(parent);
+                    candidates.push(parent);
                 }
             }
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// The most programs that may go into one, through links and binaries. Past that, its inputs count as unknown.
-const MOST_PARTS: usize = 1024;
+const MAX_PARTS: usize = 1024;
 
 /// What a program is made of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ pub struct Build {
     pub options: Text,
     /// The files that it can read.
     pub includes: Includes,
-    /// The headers that it was handed by name, each with its source strings.
+    /// The headers that it was given by name, each with its source strings.
     pub headers: Vec<(Text, Vec<Blob>)>,
 }
 
@@ -68,7 +68,7 @@ impl Program {
     pub fn sources(&self) -> Vec<&Program> {
         match &self.code {
             Code::Source(_) => vec![self],
-            Code::Binaries(_, Some(behind)) => behind.sources(),
+            Code::Binaries(_, Some(original)) => original.sources(),
             Code::Linked(inputs) => inputs.iter().flat_map(|input| input.sources()).collect(),
             _ => Vec::new(),
         }
@@ -77,13 +77,24 @@ impl Program {
     /// The calls that make and build it under `id`, for all devices of the context, from source where that is known.
     /// Its inputs get ids from `next_id` on, and are released again.
     pub fn calls_to_build(&self, id: ObjectId, context: ObjectId, state: &State, next_id: &mut ObjectId) -> Vec<Call> {
-        let mut recipe = Recipe { context, devices: state.devices(context), next_id, calls: Vec::new() };
-        recipe.add(self, id);
-        recipe.calls
+        let mut build = BuildCalls { context, devices: state.devices(context), next_id, calls: Vec::new() };
+        build.add(self, id);
+        build.calls
+    }
+
+    fn new(made_by: CallIndex, code: Code) -> Self {
+        let inputs = match &code {
+            Code::Binaries(_, original) => original.as_slice(),
+            Code::Linked(inputs) => inputs,
+            _ => &[],
+        };
+        let parts = 1 + inputs.iter().map(|input| input.parts).sum::<usize>();
+        let (code, parts) = if parts > MAX_PARTS { (Code::Linked(Vec::new()), 1) } else { (code, parts) };
+        Self { made_by, code, build: None, constants: Vec::new(), parts }
     }
 }
 
-struct Recipe<'a> {
+struct BuildCalls<'a> {
     context: ObjectId,
     devices: &'a [ObjectId],
     next_id: &'a mut ObjectId,
@@ -94,15 +105,17 @@ fn count(items: usize) -> Value {
     Value::Number(items as u64)
 }
 
-fn blobs(blobs: &[Blob]) -> Value {
-    Value::Blobs(blobs.iter().cloned().map(Some).collect())
+/// Sources, binaries or IL under `key`, with their sizes under each name that some function has for those.
+fn blob_arguments(key: Key, blobs: &[Blob]) -> Vec<(Key, Value)> {
+    vec![
+        (key, Value::Blobs(blobs.iter().cloned().map(Some).collect())),
+        (Key::count, count(blobs.len())),
+        (Key::lengths, Value::Numbers(blobs.iter().map(Blob::len).collect())),
+        (Key::length, Value::Number(blobs.first().map_or(0, Blob::len))),
+    ]
 }
 
-fn lengths(blobs: &[Blob]) -> Value {
-    Value::Numbers(blobs.iter().map(Blob::len).collect())
-}
-
-impl Recipe<'_> {
+impl BuildCalls<'_> {
     fn add_input(&mut self, program: &Program) -> ObjectId {
         let id = *self.next_id;
         self.next_id.0 = id.0.wrapping_add(1);
@@ -113,37 +126,21 @@ impl Recipe<'_> {
     fn add(&mut self, program: &Program, id: ObjectId) {
         let mut inputs = Vec::new();
         let options = Value::Bytes(program.build.as_ref().map(|build| build.options.clone()).unwrap_or_default());
-        let mut make = match &program.code {
-            Code::Binaries(_, Some(behind)) => return self.add(behind, id),
-            Code::Source(strings) => {
-                let args = [
-                    (Key::count, count(strings.len())),
-                    (Key::strings, blobs(strings)),
-                    (Key::lengths, lengths(strings)),
-                ];
-                Call::synthetic(&f::clCreateProgramWithSource, args)
+        let (function, args) = match &program.code {
+            Code::Binaries(_, Some(original)) => return self.add(original, id),
+            Code::Source(strings) => (&f::clCreateProgramWithSource, blob_arguments(Key::strings, strings)),
+            Code::Il(il) => (&f::clCreateProgramWithIL, blob_arguments(Key::il, std::slice::from_ref(il))),
+            Code::Binaries(binaries, None) => (&f::clCreateProgramWithBinary, blob_arguments(Key::binaries, binaries)),
+            Code::BuiltIn(names) => {
+                (&f::clCreateProgramWithBuiltInKernels, vec![(Key::kernel_names, Value::Bytes(names.clone()))])
             }
-            Code::Il(il) => {
-                let args = [(Key::il, blobs(std::slice::from_ref(il))), (Key::length, Value::Number(il.len()))];
-                Call::synthetic(&f::clCreateProgramWithIL, args)
-            }
-            Code::Binaries(binaries, None) => Call::synthetic(
-                &f::clCreateProgramWithBinary,
-                [(Key::binaries, blobs(binaries)), (Key::lengths, lengths(binaries))],
-            ),
-            Code::BuiltIn(names) => Call::synthetic(
-                &f::clCreateProgramWithBuiltInKernels,
-                [(Key::kernel_names, Value::Bytes(names.clone()))],
-            ),
             Code::Linked(programs) => {
                 inputs = programs.iter().map(|input| self.add_input(input)).collect();
-                let list = [
-                    (Key::num_input_programs, count(inputs.len())),
-                    (Key::input_programs, Value::Objects(inputs.clone())),
-                ];
-                Call::synthetic(&f::clLinkProgram, list.into_iter().chain([(Key::options, options.clone())]))
+                let (count, list) = (count(inputs.len()), Value::Objects(inputs.clone()));
+                (&f::clLinkProgram, vec![(Key::num_input_programs, count), (Key::input_programs, list)])
             }
         };
+        let mut make = Call::synthetic(function, args.into_iter().chain([(Key::options, options.clone())]));
         let devices = &self.devices[..make.get(Key::lengths).numbers().len().max(1).min(self.devices.len())];
         if !matches!(program.code, Code::Linked(_)) {
             make.put(Key::num_devices, count(devices.len()));
@@ -177,19 +174,6 @@ impl Recipe<'_> {
     }
 }
 
-impl Program {
-    fn new(made_by: CallIndex, code: Code) -> Self {
-        let inputs = match &code {
-            Code::Binaries(_, behind) => behind.as_slice(),
-            Code::Linked(inputs) => inputs,
-            _ => &[],
-        };
-        let parts = 1 + inputs.iter().map(|input| input.parts).sum::<usize>();
-        let (code, parts) = if parts > MOST_PARTS { (Code::Linked(Vec::new()), 1) } else { (code, parts) };
-        Self { made_by, code, build: None, constants: Vec::new(), parts }
-    }
-}
-
 impl State {
     /// The program.
     pub fn program(&self, id: ObjectId) -> Option<&Arc<Program>> {
@@ -207,15 +191,13 @@ impl State {
         let code = match call.function {
             function if function.takes(Key::strings) => Code::Source(given(Key::strings)),
             function if function.takes(Key::binaries) => {
-                let behind = call.get(Key::binaries).blobs().find_map(|binary| self.binaries.get(binary));
-                Code::Binaries(given(Key::binaries), behind.cloned())
+                let original = call.get(Key::binaries).blobs().find_map(|binary| self.binaries.get(binary));
+                Code::Binaries(given(Key::binaries), original.cloned())
             }
             function if function.action == Action::Link => {
                 Code::Linked(call.handles(Kind::Program).iter().filter_map(|id| self.program(*id).cloned()).collect())
             }
-            _ => {
-                given(Key::il).pop().map_or_else(|| Code::BuiltIn(call.get(Key::kernel_names).bytes().into()), Code::Il)
-            }
+            _ => given(Key::il).pop().map_or(Code::BuiltIn(call.get(Key::kernel_names).bytes().into()), Code::Il),
         };
         Program { build: self.new_build(call), ..Program::new(call.index, code) }
     }
@@ -238,7 +220,7 @@ impl State {
         Some(Build { call: call.index, stage, options, includes, headers: headers.collect() })
     }
 
-    /// A build that was refused leaves an earlier one standing.
+    /// A build that returned an error leaves an earlier one in place.
     pub(super) fn note_build(&mut self, call: &Call) {
         let build = self.new_build(call);
         if let Some(program) = self.program_mut(call).filter(|program| call.succeeded() || program.build.is_none()) {

@@ -4,7 +4,7 @@ use super::{Function, Key};
 use crate::names::Family;
 use serde::{Deserialize, Serialize};
 
-/// Where a parameter stands in its function's list.
+/// The index of a parameter in its function's list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position(pub u8);
 
@@ -358,7 +358,7 @@ pub enum Action {
     CloneKernel,
     /// Sets a kernel argument.
     SetArg,
-    /// Tells a kernel of memory that it reaches through pointers.
+    /// Tells a kernel of memory that it uses through pointers.
     SetExecInfo,
     /// Runs a kernel.
     Launch,

@@ -31,19 +31,19 @@ fn version(packed: u32) -> String {
 
 /// An integer that is the answer for, or the property of, this name.
 fn number(name: u32, value: u64) -> Printable {
-    let spelt = |family: Family| Printable::Word(family.name_of(value));
+    let in_family = |family: Family| Printable::Word(family.name_of(value));
+    let boolean = || Printable::boolean(value);
     let signed = i64::from(value as i32);
     match name {
-        CL_DEVICE_TYPE => spelt(Family::DeviceType),
-        CL_MEM_FLAGS => spelt(Family::MemFlags),
-        CL_EVENT_COMMAND_EXECUTION_STATUS => spelt(Family::ExecutionStatus),
+        CL_DEVICE_TYPE => in_family(Family::DeviceType),
+        CL_MEM_FLAGS => in_family(Family::MemFlags),
+        CL_EVENT_COMMAND_EXECUTION_STATUS => in_family(Family::ExecutionStatus),
         CL_QUEUE_PROPERTIES | CL_DEVICE_QUEUE_PROPERTIES | CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES => {
-            spelt(Family::QueueProperties)
+            in_family(Family::QueueProperties)
         }
         CL_MEM_TYPE | CL_EVENT_COMMAND_TYPE | CL_SAMPLER_ADDRESSING_MODE | CL_SAMPLER_FILTER_MODE => constant(value),
-        CL_KERNEL_ARG_ADDRESS_QUALIFIER | CL_KERNEL_ARG_ACCESS_QUALIFIER | CL_SAMPLER_MIP_FILTER_MODE => {
-            constant(value)
-        }
+        CL_KERNEL_ARG_ADDRESS_QUALIFIER | CL_KERNEL_ARG_ACCESS_QUALIFIER => constant(value),
+        CL_SAMPLER_MIP_FILTER_MODE => constant(value),
         CL_DEVICE_NUMERIC_VERSION | CL_PLATFORM_NUMERIC_VERSION => Printable::Word(version(value as u32)),
         CL_MEM_HOST_PTR => Printable::Word(format!("{value:#x}")),
         CL_DEVICE_LOCAL_MEM_TYPE => named(&["CL_NONE", "CL_LOCAL", "CL_GLOBAL"], 0, signed),
@@ -62,13 +62,11 @@ fn number(name: u32, value: u64) -> Printable {
                 CORRECTLY_ROUNDED_DIVIDE_SQRT";
             bits("CL_FP_", names, value)
         }
-        CL_DEVICE_AVAILABLE | CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => Printable::boolean(value),
-        CL_DEVICE_IMAGE_SUPPORT | CL_DEVICE_ERROR_CORRECTION_SUPPORT | CL_DEVICE_PIPE_SUPPORT => {
-            Printable::boolean(value)
-        }
-        CL_DEVICE_ENDIAN_LITTLE | CL_DEVICE_HOST_UNIFIED_MEMORY | CL_MEM_USES_SVM_POINTER => Printable::boolean(value),
-        CL_SAMPLER_NORMALIZED_COORDS | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => Printable::boolean(value),
-        CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT | CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => Printable::boolean(value),
+        CL_DEVICE_AVAILABLE | CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE => boolean(),
+        CL_DEVICE_IMAGE_SUPPORT | CL_DEVICE_ERROR_CORRECTION_SUPPORT | CL_DEVICE_PIPE_SUPPORT => boolean(),
+        CL_DEVICE_ENDIAN_LITTLE | CL_DEVICE_HOST_UNIFIED_MEMORY | CL_MEM_USES_SVM_POINTER => boolean(),
+        CL_SAMPLER_NORMALIZED_COORDS | CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT => boolean(),
+        CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT | CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => boolean(),
         _ => value.into(),
     }
 }
@@ -117,15 +115,12 @@ fn is_text(name: u32) -> bool {
 /// The bytes that answer to this name. Those of an unknown name are taken for a number or for text if they can be one.
 pub fn answer(name: u32, bytes: &[u8]) -> Printable {
     let info = Info(vec![(name, bytes.into())]);
+    let sizes = || Printable::list(info.sizes(name), Printable::from);
     let reads_as_text = |text: &[u8]| !text.is_empty() && text.iter().all(|byte| (b' '..=b'~').contains(byte));
     match name {
         _ if is_text(name) => Printable::Text(info.text(name)),
-        CL_DEVICE_MAX_WORK_ITEM_SIZES | CL_PROGRAM_BINARY_SIZES | CL_KERNEL_COMPILE_WORK_GROUP_SIZE => {
-            Printable::list(info.sizes(name), Printable::from)
-        }
-        CL_KERNEL_GLOBAL_WORK_SIZE | CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {
-            Printable::list(info.sizes(name), Printable::from)
-        }
+        CL_DEVICE_MAX_WORK_ITEM_SIZES | CL_PROGRAM_BINARY_SIZES | CL_KERNEL_COMPILE_WORK_GROUP_SIZE => sizes(),
+        CL_KERNEL_GLOBAL_WORK_SIZE | CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => sizes(),
         CL_DEVICE_PARTITION_PROPERTIES => Printable::list(info.sizes(name), constant),
         CL_QUEUE_PROPERTIES_ARRAY | CL_MEM_PROPERTIES | CL_SAMPLER_PROPERTIES => properties(&info.sizes(name)),
         CL_IMAGE_FORMAT if bytes.len() == 8 => {

@@ -7,46 +7,42 @@ use clreplay_replay::compare::Number;
 use clreplay_source::{Layout, Scalar};
 
 /// No more items of one array are shown, since a shown item takes many times the room of a stored one.
-const MOST_ITEMS: usize = 1 << 16;
+const MAX_ITEMS: usize = 1 << 16;
 
 /// Each argument of a call, with its parameter's name. A kernel argument is bytes, since its type is not known here.
 pub fn arguments(call: &Call) -> Vec<(&'static str, Printable)> {
     let name = call.get(Key::param_name).number() as u32;
-    call.function
-        .params
-        .iter()
-        .zip(&call.args)
-        .map(|(param, value)| (param.name, show(param.role, value, name)))
-        .collect()
+    let params = call.function.params.iter().zip(&call.args);
+    params.map(|(param, value)| (param.name, show(param.role, value, name))).collect()
 }
 
 /// The object or address that a call returned, if its function returns one.
 pub fn result(call: &Call) -> Option<Printable> {
     let value = &call.outcome.as_ref()?.result;
     match call.function.returns {
-        Returns::New(kind) => Some(plain(value, Some(kind))),
-        Returns::Address => Some(plain(value, None)),
+        Returns::New(kind) => Some(untyped(value, Some(kind))),
+        Returns::Address => Some(untyped(value, None)),
         Returns::Status | Returns::Nothing => None,
     }
 }
 
 fn show(role: Role, value: &Value, param_name: u32) -> Printable {
     match (role, value) {
-        (_, Value::Numbers(numbers)) if numbers.len() > MOST_ITEMS => plain(value, None),
+        (_, Value::Numbers(numbers)) if numbers.len() > MAX_ITEMS => untyped(value, None),
         (Role::Int, Value::Number(number)) => Printable::Integer((*number as i32).into()),
         (Role::Bool | Role::Blocking, Value::Number(number)) => Printable::boolean(*number),
         (Role::Enum(family) | Role::Flags(family), Value::Number(number)) => Printable::Word(family.name_of(*number)),
         (Role::Handle(kind) | Role::Handles(kind, _) | Role::OutHandle(kind) | Role::OutHandles(kind, _), _) => {
-            plain(value, Some(kind))
+            untyped(value, Some(kind))
         }
-        (Role::ArgValue(_), _) => plain(value, Some(Kind::Mem)),
+        (Role::ArgValue(_), _) => untyped(value, Some(Kind::Mem)),
         (Role::Name, Value::Bytes(text)) => Printable::Text(text.clone()),
         (Role::Properties, Value::Numbers(list)) => answer::properties(list),
         (Role::Partition, Value::Numbers(list)) => {
             Printable::list(list.iter().enumerate(), |(at, &item)| if at == 0 { constant(item) } else { item.into() })
         }
-        (Role::OutInfo(_), Value::Bytes(bytes)) if bytes.len() <= 16 * MOST_ITEMS => answer::answer(param_name, bytes),
-        (Role::OutInfo(_), _) => plain(value, answer::kind(param_name)),
+        (Role::OutInfo(_), Value::Bytes(bytes)) if bytes.len() <= 16 * MAX_ITEMS => answer::answer(param_name, bytes),
+        (Role::OutInfo(_), _) => untyped(value, answer::kind(param_name)),
         (Role::OutInts(_), Value::Numbers(list)) => Printable::list(list, |&status| status_word(Status(status as i32))),
         (Role::OutFormats(_), Value::Numbers(list)) => {
             Printable::list(list.as_chunks().0, |&[order, channel_type]| image_format(order, channel_type))
@@ -56,7 +52,7 @@ fn show(role: Role, value: &Value, param_name: u32) -> Printable {
             Printable::fields(["origin", "size"].into_iter().zip(fields.iter().map(|&field| field.into())))
         }
         (Role::ImageDesc, Value::Numbers(fields)) => image_desc(fields),
-        _ => plain(value, None),
+        _ => untyped(value, None),
     }
 }
 
@@ -75,19 +71,19 @@ fn image_desc(fields: &[u64]) -> Printable {
     }))
 }
 
-fn some<T>(items: &[T], show: impl Fn(&T) -> Printable) -> Printable {
-    let rest = (items.len() > MOST_ITEMS).then(|| Printable::Word(format!("{} more", items.len() - MOST_ITEMS)));
-    Printable::List(items.iter().take(MOST_ITEMS).map(show).chain(rest).collect())
+fn capped_list<T>(items: &[T], show: impl Fn(&T) -> Printable) -> Printable {
+    let rest = (items.len() > MAX_ITEMS).then(|| Printable::Word(format!("{} more", items.len() - MAX_ITEMS)));
+    Printable::List(items.iter().take(MAX_ITEMS).map(show).chain(rest).collect())
 }
 
 /// A value as it is, with the kind of any handles in it.
-pub(super) fn plain(value: &Value, kind: Option<Kind>) -> Printable {
+pub(super) fn untyped(value: &Value, kind: Option<Kind>) -> Printable {
     let object = |id: &ObjectId| match (kind, id.non_null()) {
         (None, Some(id)) => Printable::Word(format!("object{id}")),
         _ => Printable::object(kind.unwrap_or(Kind::Mem), *id),
     };
     let pointer = |&Pointer { allocation, offset }: &Pointer| match Printable::object(Kind::Allocation, allocation) {
-        Printable::Null => plain(&Value::Present, None),
+        Printable::Null => untyped(&Value::Present, None),
         start if offset == 0 => start,
         start => Printable::Word(format!("{start}+{offset}")),
     };
@@ -96,16 +92,16 @@ pub(super) fn plain(value: &Value, kind: Option<Kind>) -> Printable {
         Value::Present => "<pointer>".into(),
         Value::Number(number) => (*number).into(),
         Value::Object(id) => object(id),
-        Value::Bytes(bytes) if bytes.len() > MOST_ITEMS => Printable::Size(bytes.len() as u64),
+        Value::Bytes(bytes) if bytes.len() > MAX_ITEMS => Printable::Size(bytes.len() as u64),
         Value::Bytes(bytes) => Printable::Bytes(bytes.to_vec()),
-        Value::Numbers(numbers) => some(numbers, |&number| number.into()),
-        Value::Objects(ids) => some(ids, object),
-        Value::Texts(texts) => some(texts, |text| text.clone().map_or(Printable::Null, Printable::Text)),
+        Value::Numbers(numbers) => capped_list(numbers, |&number| number.into()),
+        Value::Objects(ids) => capped_list(ids, object),
+        Value::Texts(texts) => capped_list(texts, |text| text.clone().map_or(Printable::Null, Printable::Text)),
         Value::Blobs(blobs) => {
-            some(blobs, |blob| blob.as_ref().map_or(Printable::Null, |blob| Printable::Size(blob.len())))
+            capped_list(blobs, |blob| blob.as_ref().map_or(Printable::Null, |blob| Printable::Size(blob.len())))
         }
         Value::Pointer(at) => pointer(at),
-        Value::Pointers(pointers) => some(pointers, pointer),
+        Value::Pointers(pointers) => capped_list(pointers, pointer),
         Value::Either(number, id) => Printable::Word(format!("{} or {number:#x}", object(id))),
     }
 }
@@ -113,10 +109,10 @@ pub(super) fn plain(value: &Value, kind: Option<Kind>) -> Printable {
 /// A kernel argument, given the name of its parameter's type, which may be empty.
 pub fn kernel_argument(value: &Value, type_name: &Text) -> Printable {
     match (value, &**type_name) {
-        (Value::Bytes(bytes), _) => scalars(bytes, &type_name.lossy()).unwrap_or_else(|| plain(value, None)),
-        (_, b"sampler_t") => plain(value, Some(Kind::Sampler)),
-        (_, b"queue_t") => plain(value, Some(Kind::Queue)),
-        _ => plain(value, Some(Kind::Mem)),
+        (Value::Bytes(bytes), _) => scalars(bytes, &type_name.lossy()).unwrap_or_else(|| untyped(value, None)),
+        (_, b"sampler_t") => untyped(value, Some(Kind::Sampler)),
+        (_, b"queue_t") => untyped(value, Some(Kind::Queue)),
+        _ => untyped(value, Some(Kind::Mem)),
     }
 }
 

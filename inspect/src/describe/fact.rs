@@ -2,7 +2,7 @@
 
 use super::Printable;
 use super::answer::{constant, image_format};
-use super::argument::{plain, status_word};
+use super::argument::{status_word, untyped};
 use clreplay_format::{Fact, Family, Kind, Moment, Shape, Value};
 use std::ops::Range;
 
@@ -33,7 +33,7 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
             ("unwritten", vec![("object", mem(bytes.object)), ("untouched", untouched), ("unconfirmed", unconfirmed)])
         }
         Fact::Completed(status, time) => ("completed", vec![("status", status_word(*status)), ("time", time.0.into())]),
-        Fact::Devices(ids) => ("devices", vec![("devices", plain(&Value::Objects(ids.clone()), Some(Kind::Device)))]),
+        Fact::Devices(ids) => ("devices", vec![("devices", untyped(&Value::Objects(ids.clone()), Some(Kind::Device)))]),
         Fact::Kernel(kernel) => {
             let (id, name) = (Printable::object(Kind::Kernel, kernel.id), Printable::Text(kernel.name.clone()));
             ("kernel", vec![("kernel", id), ("name", name), ("parameters", (kernel.params.len() as u64).into())])

@@ -1,27 +1,26 @@
 //! Finds the names and types of a kernel's parameters, without reading all that came before.
 
 use super::{Printable, kernel_argument};
-use clreplay_format::{
-    Action, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, State, Text, Trace,
-};
-use clreplay_model::KernelCache;
+use clreplay_format::{Action, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, Text, Trace};
+use clreplay_model::{Cursor, KernelCache};
 use clreplay_source::{AddressSpace, ParameterKind};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
+use std::rc::Rc;
 
 /// The most calls that are read from the start of a trace only to learn its kernels' sources.
-const MOST_HISTORY: CallIndex = CallIndex(16 << 10);
+const MAX_HISTORY: CallIndex = CallIndex(16 << 10);
 
 /// A kernel's parameter. Each part is empty where it is not known.
 #[derive(Default)]
-pub struct Parameter {
+pub struct NamedParameter {
     pub name: Text,
     pub type_name: Text,
     is_local: bool,
 }
 
-impl Parameter {
+impl NamedParameter {
     fn from_driver(info: &Info) -> Self {
         let (name, type_name) = (info.text(cl::CL_KERNEL_ARG_NAME), info.text(cl::CL_KERNEL_ARG_TYPE_NAME));
         Self { name, type_name, is_local: ParamKind::of(info) == Some(ParamKind::Local) }
@@ -40,74 +39,74 @@ impl Parameter {
 
     /// What the driver said of it or, since many say nothing, what the source does.
     fn of(kernel: &Kernel, index: usize, types: &mut KernelCache) -> Self {
-        let told = kernel.info.params.get(index).map(Self::from_driver).filter(|told| !told.name.is_empty());
-        told.or_else(|| types.of(kernel)?.signature.parameters.get(index).map(Self::from_source)).unwrap_or_default()
+        let known = kernel.info.params.get(index).map(Self::from_driver).filter(|known| !known.name.is_empty());
+        known.or_else(|| types.of(kernel)?.signature.parameters.get(index).map(Self::from_source)).unwrap_or_default()
     }
 }
 
 /// What is known of a trace's kernels.
-pub struct Kernels<'a> {
+pub struct KernelFinder<'a> {
     trace: &'a Trace,
     types: KernelCache<'a>,
-    /// What the calls before `next` have built up. It never passes over a call, which might have rebuilt a program.
-    state: State,
-    next: CallIndex,
-    /// For kernels that are made beyond its reach, what the driver said, as far as the index has been followed up.
-    told: BTreeMap<ObjectId, Vec<Info>>,
+    /// It has applied the calls before `next`. It never skips a call, which might have rebuilt a program.
+    cursor: Cursor<'a>,
+    pub next: CallIndex,
+    /// What the driver said of the parameters of kernels that the cursor has not reached.
+    from_driver: BTreeMap<ObjectId, Vec<Info>>,
+    /// The ranges of calls that create kernels and have not been read, each with the ids of those kernels.
     unread: Vec<(RangeInclusive<ObjectId>, Range<CallIndex>)>,
 }
 
-impl<'a> Kernels<'a> {
+impl<'a> KernelFinder<'a> {
     pub fn new(trace: &'a Trace) -> Self {
-        let (unread, (state, next, told)) = (trace.summary().kernel_makers().collect(), Default::default());
-        Self { trace, types: KernelCache::recorded(trace), state, next, told, unread }
+        let (cursor, unread) = (Cursor::recorded(trace), trace.summary().kernel_makers().collect());
+        Self { trace, types: KernelCache::recorded(trace), cursor, next: CallIndex(0), from_driver: [].into(), unread }
     }
 
-    /// Takes in a call, if it is the next.
-    pub fn follow(&mut self, call: &Call) {
-        if call.index == self.next {
-            self.state.apply(call);
-            self.next.0 += 1;
-        }
+    /// Reads and applies the call `next`.
+    pub fn advance(&mut self) -> Option<Rc<Call>> {
+        let call = self.cursor.next()?.ok()?;
+        self.cursor.apply();
+        self.next.0 += 1;
+        Some(call)
     }
 
     /// The parameter that a call sets.
-    pub fn parameter(&mut self, call: &Call) -> Option<Parameter> {
+    pub fn parameter(&mut self, call: &Call) -> Option<NamedParameter> {
         let (id, index) = (call.handle(Kind::Kernel)?, usize::try_from(call.get(Key::arg_index).number()).ok()?);
-        while self.state.kernel(id).is_none() && !self.told.contains_key(&id) {
-            match self.unread.iter().position(|(ids, makers)| ids.contains(&id) && makers.end > self.next) {
+        while self.cursor.state().kernel(id).is_none() && !self.from_driver.contains_key(&id) {
+            match self.unread.iter().position(|(ids, creators)| ids.contains(&id) && creators.end > self.next) {
                 Some(at) => self.read(at, call.index),
-                None => drop(self.told.insert(id, Vec::new())),
+                None => drop(self.from_driver.insert(id, Vec::new())),
             }
         }
-        match self.state.kernel(id) {
-            Some(kernel) => Some(Parameter::of(kernel, index, &mut self.types)),
-            None => self.told.get(&id)?.get(index).map(Parameter::from_driver),
+        match self.cursor.state().kernel(id) {
+            Some(kernel) => Some(NamedParameter::of(kernel, index, &mut self.types)),
+            None => self.from_driver.get(&id)?.get(index).map(NamedParameter::from_driver),
         }
     }
 
-    /// Reads some calls that made kernels, with all before them if those are few. A call that is reached becomes the
-    /// next to have been followed.
+    /// Reads some calls that created kernels, with all before them if those are few. Near the start it reads up to
+    /// the current call, so that the cursor can go on from there.
     fn read(&mut self, unread: usize, current: CallIndex) {
-        let (_, makers) = self.unread.swap_remove(unread);
-        if makers.start < MOST_HISTORY {
-            let end = if current < MOST_HISTORY { current.0 + 1 } else { makers.end.0 };
-            let history = self.trace.calls(self.next).flatten().take(end.saturating_sub(self.next.0) as usize);
-            return history.for_each(|call| self.follow(&call));
+        let (_, creators) = self.unread.swap_remove(unread);
+        if creators.start < MAX_HISTORY {
+            let end = if current < MAX_HISTORY { CallIndex(current.0 + 1) } else { creators.end };
+            while self.next < end && self.advance().is_some() {}
+            return;
         }
-        for maker in self.trace.calls(makers.start).flatten().take_while(|maker| makers.contains(&maker.index)) {
-            let makes_kernels = matches!(maker.function.action, Action::MakeKernels | Action::CloneKernel);
-            for (_, fact) in maker.facts.into_iter().filter(|_| makes_kernels) {
-                if let Fact::Kernel(kernel) = fact {
-                    self.told.insert(kernel.id, kernel.params);
-                }
+        let calls = self.trace.calls(creators.start).flatten().take_while(|call| creators.contains(&call.index));
+        let calls = calls.filter(|call| matches!(call.function.action, Action::MakeKernels | Action::CloneKernel));
+        for (_, fact) in calls.flat_map(|call| call.facts) {
+            if let Fact::Kernel(kernel) = fact {
+                self.from_driver.insert(kernel.id, kernel.params);
             }
         }
     }
 
-    /// The arguments of the launch that was followed last.
+    /// The arguments of the launch that was applied last.
     pub fn arguments(&mut self, launch: &Call) -> Option<Printable> {
-        let kernel = self.state.kernel_of(launch).filter(|_| self.next.0 == launch.index.0 + 1)?;
+        let kernel = self.cursor.state().kernel_of(launch).filter(|_| self.next.0 == launch.index.0 + 1)?;
         Some(arguments(kernel, &mut self.types))
     }
 }
@@ -119,7 +118,7 @@ pub fn launch_arguments(trace: &Trace, kernel: &Kernel) -> Printable {
 
 fn arguments(kernel: &Kernel, types: &mut KernelCache) -> Printable {
     let arguments = kernel.arguments().map(|(index, argument)| {
-        let Parameter { name, type_name, is_local } = Parameter::of(kernel, index as usize, types);
+        let NamedParameter { name, type_name, is_local } = NamedParameter::of(kernel, index as usize, types);
         let value =
             if is_local { Printable::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
         (if name.is_empty() { index.to_string() } else { name.to_string() }, value)

@@ -17,12 +17,13 @@ pub use printable::Printable;
 pub use timeline::Timeline;
 
 use argument::kernel_argument;
-use clreplay_format::{Action, Blob, Call, Device, Role, Text, Trace, Value};
-use kernels::Kernels;
+use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Role, Text, Trace, Value};
+use kernels::KernelFinder;
 use std::fmt;
+use std::rc::Rc;
 
 /// Sources of more bytes than this in one call are shown by their sizes.
-const MOST_SOURCE: u64 = 16 << 20;
+const MAX_SOURCE: u64 = 16 << 20;
 
 /// A device, as every command's JSON names it.
 pub fn device(device: &Device) -> serde_json::Value {
@@ -32,7 +33,7 @@ pub fn device(device: &Device) -> serde_json::Value {
 
 /// A call with its arguments by name.
 ///
-/// It displays on one line, as `function(name=value, ...) = result`, without the arguments that say nothing. The
+/// It displays on one line, as `function(name=value, ...) = result`, without empty optional arguments. The
 /// alternate form (`{:#}`) has them all, and shortens none.
 pub struct Description<'a> {
     call: &'a Call,
@@ -48,7 +49,7 @@ impl<'a> Description<'a> {
         Self { call, args: arguments(call), parameter: None }
     }
 
-    fn says_nothing(&self, at: usize) -> bool {
+    fn is_uninformative(&self, at: usize) -> bool {
         let (param, value) = (self.call.function.params[at], &self.call.args[at]);
         let is_optional = param.role.is_output() || matches!(param.role, Role::Callback(_) | Role::Opaque);
         param.role == Role::OutStatus
@@ -61,7 +62,7 @@ impl fmt::Display for Description<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (call, whole) = (self.call, f.alternate());
         write!(f, "{}(", call.function.name)?;
-        let kept = self.args.iter().enumerate().filter(|(at, _)| whole || !self.says_nothing(*at));
+        let kept = self.args.iter().enumerate().filter(|(at, _)| whole || !self.is_uninformative(*at));
         for (place, (_, (name, value))) in kept.enumerate() {
             write!(f, "{}{name}=", if place == 0 { "" } else { ", " })?;
             value.fmt(f)?;
@@ -82,18 +83,33 @@ impl fmt::Display for Description<'_> {
 /// Describes the calls of one trace, in any order, with their sources and with kernel arguments by name and type.
 pub struct Describer<'a> {
     trace: &'a Trace,
-    kernels: Kernels<'a>,
+    kernels: KernelFinder<'a>,
+    /// Reads the calls that `kernels` has not reached, with the number of the next.
+    ahead: Option<(CallIndex, Calls<'a>)>,
 }
 
 impl<'a> Describer<'a> {
     /// A describer that has read nothing yet.
     pub fn new(trace: &'a Trace) -> Self {
-        Self { trace, kernels: Kernels::new(trace) }
+        Self { trace, kernels: KernelFinder::new(trace), ahead: None }
+    }
+
+    /// Reads a call and [follows](Self::follow) it. Consecutive calls are read fastest. `None` from any damage on.
+    pub fn call(&mut self, index: CallIndex) -> Option<Rc<Call>> {
+        if index == self.kernels.next {
+            return self.kernels.advance();
+        }
+        self.ahead.take_if(|(next, _)| *next != index);
+        let (next, calls) = self.ahead.get_or_insert_with(|| (index, self.trace.calls(index)));
+        next.0 = index.0.wrapping_add(1);
+        calls.next()?.ok().map(Rc::new)
     }
 
     /// Takes in a call that is not described. Kernels are known best if no call from the first on is left out.
     pub fn follow(&mut self, call: &Call) {
-        self.kernels.follow(call);
+        if call.index == self.kernels.next {
+            self.kernels.advance();
+        }
     }
 
     /// The kernel arguments of the launch that was taken in last, if none before it was left out.
@@ -110,7 +126,7 @@ impl<'a> Describer<'a> {
             match (param.role, value, shown, &parameter) {
                 (Role::ArgValue(_), _, shown, Some(parameter)) => *shown = kernel_argument(value, &parameter.type_name),
                 (Role::Sources(..), Value::Blobs(blobs), Printable::List(items), _)
-                    if value.blobs().map(Blob::len).sum::<u64>() <= MOST_SOURCE =>
+                    if value.blobs().map(Blob::len).sum::<u64>() <= MAX_SOURCE =>
                 {
                     for (blob, item) in blobs.iter().zip(items) {
                         // The trace remembers any damage, and the size is shown instead.

@@ -5,11 +5,11 @@ use serde::ser::{Serialize, Serializer};
 use std::fmt::{self, Display, Write};
 
 /// How much of a long value is displayed, unless the alternate form (`{:#}`) asks for all of it.
-const MOST_TEXT: usize = 120;
-const MOST_BYTES: usize = 32;
-const MOST_ITEMS: usize = 16;
+const MAX_TEXT: usize = 120;
+const MAX_BYTES: usize = 32;
+const MAX_ITEMS: usize = 16;
 
-/// A value as a person would write it. It displays safely on one line of a terminal.
+/// A value as a programmer would write it. It displays safely on one line of a terminal.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Printable {
     /// A null pointer or handle.
@@ -74,7 +74,7 @@ fn hex(bytes: &[u8]) -> String {
 impl Display for Printable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let whole = f.alternate();
-        let kept = |count: usize, most| if whole { count } else { count.min(most) };
+        let kept = |count: usize, max| if whole { count } else { count.min(max) };
         match self {
             Self::Null => f.write_str("NULL"),
             Self::Integer(number) => write!(f, "{number}"),
@@ -83,18 +83,18 @@ impl Display for Printable {
             Self::Size(size) => write!(f, "<{size} bytes>"),
             Self::Text(text) => {
                 let is_inside_character = |at: usize| text.get(at).is_some_and(|byte| byte & 0xC0 == 0x80);
-                let end = (0..=kept(text.len(), MOST_TEXT)).rfind(|&at| !is_inside_character(at)).unwrap_or(0);
+                let end = (0..=kept(text.len(), MAX_TEXT)).rfind(|&at| !is_inside_character(at)).unwrap_or(0);
                 let quoted = Text::from(&text[..end]).to_string().replace('"', "\\\"").replace('\t', "\\t");
                 write!(f, "\"{quoted}\"")?;
                 if end < text.len() { write!(f, "... ({} bytes)", text.len()) } else { Ok(()) }
             }
-            Self::Bytes(bytes) => match kept(bytes.len(), MOST_BYTES) {
+            Self::Bytes(bytes) => match kept(bytes.len(), MAX_BYTES) {
                 all if all == bytes.len() => write!(f, "<{}>", hex(bytes)),
                 some => write!(f, "<{} ... ({} bytes)>", hex(&bytes[..some]), bytes.len()),
             },
             Self::List(items) => {
                 f.write_char('[')?;
-                let kept = kept(items.len(), MOST_ITEMS);
+                let kept = kept(items.len(), MAX_ITEMS);
                 for (at, item) in items[..kept].iter().enumerate() {
                     f.write_str(if at == 0 { "" } else { ", " })?;
                     item.fmt(f)?;

@@ -51,14 +51,12 @@ impl<'a, W: Write> Timeline<'a, W> {
         self.name_track(call.process, track, || format!("thread {}", call.thread.0))?;
         self.slice(call.process, track, &name, entered, returned, &args)?;
 
-        let completed = call.completion();
-        let queue = call.queue();
-        let (Some(completed), Some(queue)) = (completed, queue) else { return Ok(()) };
+        let Some((completed, queue)) = call.completion().zip(call.queue()) else { return Ok(()) };
         // Its start is not recorded: it is drawn from when it was enqueued, or else from when the one before it ended.
-        let fresh = (FIRST_QUEUE_TRACK + self.queues.len() as u64, entered);
-        let (track, free) = self.queues.entry(queue).or_insert(fresh);
-        let (track, start) = (*track, entered.max(*free).min(completed));
-        *free = completed.max(*free);
+        let new_track = (FIRST_QUEUE_TRACK + self.queues.len() as u64, entered);
+        let (track, idle_from) = self.queues.entry(queue).or_insert(new_track);
+        let (track, start) = (*track, entered.max(*idle_from).min(completed));
+        *idle_from = completed.max(*idle_from);
         self.name_track(call.process, track, || Printable::object(Kind::Queue, queue).to_string())?;
         self.slice(call.process, track, kernel.as_deref().unwrap_or(call.function.name), start, completed, &args)
     }
@@ -73,9 +71,8 @@ impl<'a, W: Write> Timeline<'a, W> {
         if !self.tracks.insert((process, track)) {
             return Ok(());
         }
-        self.event(
-            &json!({"ph": "M", "name": "thread_name", "pid": pid(process), "tid": track, "args": {"name": name()}}),
-        )
+        let args = json!({"name": name()});
+        self.event(&json!({"ph": "M", "name": "thread_name", "pid": pid(process), "tid": track, "args": args}))
     }
 
     fn slice(&mut self, of: ProcessId, track: u64, name: &str, start: Time, end: Time, args: &Value) -> io::Result<()> {

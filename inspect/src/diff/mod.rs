@@ -1,19 +1,20 @@
-//! Finds where two captures of one app part ways. docs/diff.md says what counts.
+//! Finds where two captures of one app differ. docs/diff.md says what counts.
 
 mod align;
-mod contents;
-mod outline;
-mod parting;
-mod step;
-mod suppressing;
+mod call;
+mod divergence;
+mod normalize;
+mod values;
+
+pub use crate::compat::diff::*;
 
 use align::Aligned;
-use clreplay_format::{CallIndex, Contents, Damage, Ending, Text, Trace};
-use clreplay_model::Reason;
-use clreplay_replay::compare::{Excuse, Tolerance};
+use clreplay_compare::Tolerance;
+use clreplay_format::{CallIndex, Contents, Damage, Text, Trace};
+use clreplay_model::reasons::{DiffReason, Note, Reason};
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Finding, Note, Verdict, recorded_failures};
-use outline::Outline;
+use clreplay_replay::{Finding, Verdict, recorded_failures};
+use normalize::DiffTrace;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -36,9 +37,9 @@ pub enum Aspect {
     Contents,
 }
 
-/// One place where the captures part ways.
+/// One place where the captures differ.
 #[derive(Clone, Debug, Serialize)]
-pub struct Parting {
+pub struct Divergence {
     /// The call in the first capture. In its differences, `expected` is the first capture's and `actual` the second's.
     #[serde(flatten)]
     pub finding: Finding,
@@ -68,22 +69,14 @@ pub struct Diff {
     pub skipped: Vec<Note>,
     /// What agreed only by the static rule, or by another inference.
     pub inferred: Vec<Note>,
-    /// What the suppressions kept from being a place.
+    /// What the suppressions kept from being a divergence.
     pub suppressed: Vec<Note>,
     /// Whether any byte of memory was compared.
     pub compared_memory: bool,
-    /// The places, in the first capture's order.
-    pub partings: Vec<Parting>,
+    /// The divergences, in the first capture's order.
+    pub partings: Vec<Divergence>,
     /// For each capture, the kernels that only it launches.
     pub own_kernels: [Vec<Text>; 2],
-}
-
-impl Diff {
-    fn note_inferred(&mut self, step: &step::Step, argument: Option<&Text>, excuse: Excuse) {
-        let reasons = excuse.inferences.into_iter().map(Reason::from);
-        let reasons = reasons.map(|reason| reason.about_argument(step.kernel.as_ref(), argument));
-        self.inferred.extend(reasons.map(|reason| Note::new(step.index, reason)));
-    }
 }
 
 /// Compares two captures.
@@ -97,81 +90,65 @@ pub fn diff_suppressing(
     tolerance: &Tolerance,
     suppressions: &Suppressions,
 ) -> Result<Diff, Damage> {
-    let mut outlines = [Outline::of(traces[0])?, Outline::of(traces[1])?];
+    let mut normalized = [DiffTrace::of(traces[0])?, DiffTrace::of(traces[1])?];
     // A trace may be cut between a program and the kernel that would have named it.
     if !traces.iter().all(|trace| trace.is_complete()) {
-        let steps = outlines.iter_mut().flat_map(|outline| &mut outline.steps);
-        steps.filter(|step| !step.is_launch()).for_each(|step| step.kernel = None);
+        let calls = normalized.iter_mut().flat_map(|trace| &mut trace.calls);
+        calls.filter(|call| !call.is_launch()).for_each(|call| call.kernel = None);
     }
-    let kernels = outlines.each_ref().map(|outline| -> BTreeSet<_> {
-        outline.steps.iter().filter(|step| step.is_launch()).filter_map(|step| step.kernel.as_ref()).collect()
+    let kernels = normalized.each_ref().map(|trace| -> BTreeSet<_> {
+        trace.calls.iter().filter(|call| call.is_launch()).filter_map(|call| call.kernel.as_ref()).collect()
     });
-    let own = |side: usize| kernels[side].difference(&kernels[1 - side]).copied().cloned().collect();
+    let gaps = traces.into_iter().zip(["in the first trace", "in the second trace"]).flat_map(|(trace, side)| {
+        clreplay_model::gaps::of(trace).into_iter().map(move |gap| Note::new(None, Reason::from(gap).about(side)))
+    });
+    let gaps: Vec<_> = gaps.collect();
     let mut diff = Diff {
-        verdict: Verdict::Same,
+        verdict: if gaps.is_empty() { Verdict::Same } else { Verdict::Incomplete },
         judged: 0,
         rounded: 0,
         consequences: 0,
-        skipped: Vec::new(),
+        skipped: gaps.into_iter().chain(not_compared(traces).map(|reason| Note::new(None, reason))).collect(),
         inferred: Vec::new(),
         suppressed: Vec::new(),
         compared_memory: false,
         partings: Vec::new(),
-        own_kernels: [own(0), own(1)],
+        own_kernels: [0, 1].map(|side| kernels[side].difference(&kernels[1 - side]).copied().cloned().collect()),
     };
-    let is_whole = note_what_lacks(traces, &mut diff.skipped);
-    let aligned = align::align(&outlines[0].steps, &outlines[1].steps);
-    let twins =
+    let aligned = align::align(&normalized[0].calls, &normalized[1].calls);
+    let pairs =
         aligned.iter().filter_map(|it| if let Aligned::Both(a, b) = it { Some((a.index, b.index)) } else { None });
-    let pair = parting::Pair { traces, outlines: &outlines, tolerance, suppressions, twins: &twins.collect() };
+    let counterparts = pairs.collect();
+    let mut differ = divergence::Differ { traces: &normalized, tolerance, suppressions, counterparts, diff: &mut diff };
     for aligned in aligned {
         match aligned {
-            Aligned::Both(a, b) => pair.compare([a, b], &mut diff)?,
-            Aligned::Gap(gap) => pair.add_gap(&gap, &mut diff),
+            Aligned::Both(a, b) => differ.compare([a, b])?,
+            Aligned::Unmatched(unmatched) => _ = differ.add_unmatched(&unmatched),
         }
     }
     mark_handled(traces, &mut diff.partings);
-    diff.verdict = match (diff.partings.is_empty(), is_whole) {
-        (false, _) => Verdict::Differs,
-        (true, true) => Verdict::Same,
-        (true, false) => Verdict::Incomplete,
-    };
+    if !diff.partings.is_empty() {
+        diff.verdict = Verdict::Differs;
+    }
     Ok(diff)
 }
 
 /// Marks the calls that end differently, where the app went on to launch kernels in each capture in which they fail.
-fn mark_handled(traces: [&Trace; 2], partings: &mut [Parting]) {
-    if partings.iter().all(|parting| parting.aspect != Aspect::Status) {
-        return;
-    }
-    let [of_a, of_b] = traces.map(|trace| -> BTreeMap<_, _> {
-        recorded_failures(trace, Duration::ZERO).map_while(Result::ok).map(|it| (it.call, it.handled)).collect()
+fn mark_handled(traces: [&Trace; 2], divergences: &mut [Divergence]) {
+    let failures = std::cell::LazyCell::new(|| {
+        let failures = traces.map(|trace| recorded_failures(trace, Duration::ZERO).map_while(Result::ok));
+        failures.map(|failures| BTreeMap::from_iter(failures.map(|it| (it.call, it.handled))))
     });
-    for parting in partings.iter_mut().filter(|parting| parting.aspect == Aspect::Status) {
-        let sides = [of_a.get(&parting.finding.call), of_b.get(&parting.call_b)];
-        parting.finding.handled = sides.contains(&Some(&true)) && !sides.contains(&Some(&false));
+    for divergence in divergences.iter_mut().filter(|divergence| divergence.aspect == Aspect::Status) {
+        let sides = [failures[0].get(&divergence.finding.call), failures[1].get(&divergence.call_b)];
+        divergence.finding.handled = sides.contains(&Some(&true)) && !sides.contains(&Some(&false));
     }
 }
 
-/// Gives whether both captures hold all that their apps did.
-fn note_what_lacks(traces: [&Trace; 2], skipped: &mut Vec<Note>) -> bool {
-    for (trace, side) in traces.into_iter().zip(["first", "second"]) {
-        let placed = |gap: Note| Note::new(None, Reason::todo(format!("in the {side} trace: {}", gap.reason)));
-        skipped.extend(clreplay_model::gaps::of(trace).into_iter().map(placed));
-    }
-    let is_whole = skipped.is_empty();
-    if let [Some(a), Some(b)] = traces.map(|trace| trace.summary().end.and_then(|end| end.ending))
-        && a != b
-    {
-        let [a, b] = [a, b].map(|ending| match ending {
-            Ending::Exit(status) => format!("exit status {status}"),
-            Ending::Signal(signal) => format!("signal {signal}"),
-        });
-        skipped.push(Note::new(None, Reason::todo(format!("how the app ended: first with {a}, then with {b}"))));
-    }
-    if traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host) {
-        let reason = "what launches left is not compared, since a `host` trace holds only what the app read back";
-        skipped.push(Note::new(None, Reason::todo(reason)));
-    }
-    is_whole
+/// What is left out of the comparison without changing its verdict.
+fn not_compared(traces: [&Trace; 2]) -> impl Iterator<Item = DiffReason> {
+    let [a, b] = traces.map(|trace| trace.summary().end.and_then(|end| end.ending));
+    let endings = a.zip(b).filter(|(a, b)| a != b).map(|(a, b)| DiffReason::AppEnding(a, b));
+    let has_host_trace = traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host);
+    endings.into_iter().chain(has_host_trace.then_some(DiffReason::HostTrace))
 }

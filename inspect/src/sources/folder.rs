@@ -12,19 +12,19 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 /// The longest part of a file's name that comes from a trace.
-const LONGEST_NAME: usize = 64;
+const MAX_NAME: usize = 64;
 
 /// Why a folder of sources cannot be written or read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The system refused.
-    #[error("cannot use {}: {}", .0.display(), .1)]
+    /// A file or folder cannot be accessed.
+    #[error("cannot access {}: {}", .0.display(), .1)]
     Io(PathBuf, io::Error),
     /// Two files are different edits of one text.
     #[error("{} and {} are different edits of the same source; move one of them out", .0.display(), .1.display())]
     TwoEdits(PathBuf, PathBuf),
     /// An edit has brought in zero bytes. A compiler would stop reading at the first, and the driver get the blame.
-    #[error("{} holds zero bytes, as UTF-16 does; save it as UTF-8", .0.display())]
+    #[error("{} contains NUL bytes, as UTF-16 text does; save it as UTF-8", .0.display())]
     ZeroBytes(PathBuf),
     /// The trace cannot be read.
     #[error(transparent)]
@@ -33,9 +33,9 @@ pub enum Error {
 
 /// A short hash of a text.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Mark(u32);
+struct ShortHash(u32);
 
-impl Mark {
+impl ShortHash {
     fn of(text: &[u8]) -> Self {
         Self(block_hash(text) as u32)
     }
@@ -45,7 +45,7 @@ impl Mark {
     }
 }
 
-impl fmt::Display for Mark {
+impl fmt::Display for ShortHash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:08x}", self.0)
     }
@@ -55,20 +55,20 @@ impl fmt::Display for Mark {
 fn file_name(path: &[u8]) -> String {
     let last = path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default();
     let safe = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' };
-    let name: String = String::from_utf8_lossy(last).chars().map(safe).take(LONGEST_NAME).collect();
+    let name: String = String::from_utf8_lossy(last).chars().map(safe).take(MAX_NAME).collect();
     if name.is_empty() || name.starts_with(['.', '-']) { format!("_{name}") } else { name }
 }
 
 impl Source {
     /// Its place in a folder of sources.
     fn path(&self) -> PathBuf {
-        let mark = Mark::of(&self.text);
+        let hash = ShortHash::of(&self.text);
         if let Some(path) = self.included_as.first() {
-            return ["include".into(), mark.to_string(), file_name(path)].iter().collect();
+            return ["include".into(), hash.to_string(), file_name(path)].iter().collect();
         }
         let defined = || Some(file_name(Program::parse(&self.text, &Options::default()).ok()?.kernels().first()?));
         let kernel = self.kernels.first().map(|name| file_name(name)).or_else(defined);
-        format!("{}-{mark}.cl", kernel.as_deref().unwrap_or("program")).into()
+        format!("{}-{hash}.cl", kernel.as_deref().unwrap_or("program")).into()
     }
 
     /// Writes it into `folder`. Gives its path, and whether an edit that was there already was kept instead.
@@ -82,7 +82,7 @@ impl Source {
             }
             match fs::File::create_new(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                    Ok(plain(&fs::read(&path)?) != plain(&self.text))
+                    Ok(normalized(&fs::read(&path)?) != normalized(&self.text))
                 }
                 file => file?.write_all(&self.text).map(|()| false),
             }
@@ -92,7 +92,7 @@ impl Source {
     }
 }
 
-/// What a user made of a folder of sources.
+/// The edits that a user made in a folder of sources.
 #[derive(Clone, Debug, Default)]
 pub struct Edits {
     /// Each text that was changed: the original, and what it is now.
@@ -106,20 +106,20 @@ pub struct Edits {
 /// Reads a folder of sources back. Line endings and a byte-order mark alone are no edit.
 pub fn edits(trace: &Trace, folder: &Path) -> Result<Edits, Error> {
     let sources = gather(trace)?.texts;
-    let originals: BTreeMap<_, _> = sources.iter().map(|source| (Mark::of(&source.text), source)).collect();
+    let originals: BTreeMap<_, _> = sources.iter().map(|source| (ShortHash::of(&source.text), source)).collect();
     let mut edits = Edits::default();
     for path in files_under(folder)? {
         let Some(original) = original_of(&path, &originals) else {
             edits.unmatched.push(path);
             continue;
         };
-        let edited = Text(plain(&fs::read(&path).map_err(|error| Error::Io(path.clone(), error))?));
+        let edited = Text(normalized(&fs::read(&path).map_err(|error| Error::Io(path.clone(), error))?));
         let zeros = |text: &[u8]| text.iter().filter(|byte| **byte == 0).count();
         if zeros(&edited) > zeros(&original.text) {
             return Err(Error::ZeroBytes(path));
         }
         match edits.texts.iter().position(|(text, _)| *text == original.text) {
-            _ if *edited == plain(&original.text) => {}
+            _ if *edited == normalized(&original.text) => {}
             Some(at) if edits.texts[at].1 != edited => return Err(Error::TwoEdits(edits.files.swap_remove(at), path)),
             Some(_) => {}
             None => {
@@ -131,17 +131,17 @@ pub fn edits(trace: &Trace, folder: &Path) -> Result<Edits, Error> {
     Ok(edits)
 }
 
-fn original_of<'a>(path: &Path, originals: &BTreeMap<Mark, &'a Source>) -> Option<&'a Source> {
+fn original_of<'a>(path: &Path, originals: &BTreeMap<ShortHash, &'a Source>) -> Option<&'a Source> {
     let name = path.file_name()?.to_str()?;
-    let as_program = || originals.get(&Mark::parse(name.strip_suffix(".cl")?.rsplit('-').next()?)?);
+    let as_program = || originals.get(&ShortHash::parse(name.strip_suffix(".cl")?.rsplit('-').next()?)?);
     let as_include = || {
-        let source = originals.get(&Mark::parse(path.parent()?.file_name()?.to_str()?)?)?;
+        let source = originals.get(&ShortHash::parse(path.parent()?.file_name()?.to_str()?)?)?;
         source.included_as.iter().any(|path| file_name(path) == name).then_some(source)
     };
     as_include().or_else(as_program).copied()
 }
 
-/// The files in a folder and below it, less the hidden ones that editors and version control keep.
+/// The files in a folder and below it, except the hidden ones that editors and version control keep.
 fn files_under(folder: &Path) -> Result<BTreeSet<PathBuf>, Error> {
     let (mut folders, mut files) = (vec![folder.to_owned()], BTreeSet::new());
     while let Some(folder) = folders.pop() {
@@ -158,11 +158,8 @@ fn files_under(folder: &Path) -> Result<BTreeSet<PathBuf>, Error> {
 }
 
 /// The text without a byte-order mark, and with Unix line endings.
-fn plain(text: &[u8]) -> Vec<u8> {
+fn normalized(text: &[u8]) -> Vec<u8> {
     let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_inclusive(|&byte| byte == b'\n');
-    lines
-        .flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |line| [line, b"\n"]))
-        .flatten()
-        .copied()
-        .collect()
+    let parts = lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |line| [line, b"\n"]));
+    parts.flatten().copied().collect()
 }

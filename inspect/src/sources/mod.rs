@@ -9,7 +9,7 @@ use clreplay_model::Cursor;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One distinct text that a compiler was given.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Source {
     /// The text: a program's strings joined, an included file or a header.
     pub text: Text,
@@ -34,26 +34,20 @@ pub struct Sources {
 
 /// Gathers each text once, and reads each blob once.
 #[derive(Default)]
-struct Gathering {
+struct Collector {
     sources: Sources,
     by_blobs: std::collections::HashMap<Vec<Blob>, usize>,
     by_hash: BTreeMap<u128, usize>,
 }
 
-impl Gathering {
+impl Collector {
     fn source(&mut self, trace: &Trace, strings: &[Blob], call: CallIndex) -> Result<&mut Source, Damage> {
         let texts = &mut self.sources.texts;
         if !self.by_blobs.contains_key(strings) {
             let text = Text(trace.read_joined(strings)?);
             let at = *self.by_hash.entry(block_hash(&text)).or_insert(texts.len());
             if at == texts.len() {
-                texts.push(Source {
-                    text,
-                    call,
-                    included_as: BTreeSet::new(),
-                    kernels: Vec::new(),
-                    options: BTreeSet::new(),
-                });
+                texts.push(Source { text, call, ..Source::default() });
             }
             self.by_blobs.insert(strings.to_vec(), at);
         }
@@ -63,33 +57,31 @@ impl Gathering {
 
 /// Every text that the trace's programs are built from.
 pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
-    let (mut cursor, mut gathering) = (Cursor::recorded(trace), Gathering::default());
+    let (mut cursor, mut collector) = (Cursor::recorded(trace), Collector::default());
     while let Some(call) = cursor.next().transpose()? {
         let state = cursor.state();
         if call.function.action == Action::MakeProgram && call.succeeded() {
             let program = state.new_program(&call);
             match &program.code {
-                Code::Source(strings) => drop(gathering.source(trace, strings, call.index)?),
-                _ if program.sources().is_empty() => gathering.sources.without_source.push(call.index),
+                Code::Source(strings) => drop(collector.source(trace, strings, call.index)?),
+                _ if program.sources().is_empty() => collector.sources.without_source.push(call.index),
                 _ => {}
             }
         }
         let build = state.new_build(&call);
         for (name, strings) in build.iter().flat_map(|build| &build.headers) {
-            gathering.source(trace, strings, call.index)?.included_as.insert(name.clone());
+            collector.source(trace, strings, call.index)?.included_as.insert(name.clone());
         }
         for (path, blob) in build.iter().flat_map(|build| &build.includes.files) {
-            gathering.source(trace, std::slice::from_ref(blob), call.index)?.included_as.insert(path.clone());
+            collector.source(trace, std::slice::from_ref(blob), call.index)?.included_as.insert(path.clone());
         }
         cursor.apply();
         let state = cursor.state();
         let kernels: Vec<_> = call.created().filter_map(|(_, id)| Some(&state.kernel(id)?.info.name)).collect();
         let program = call.handle(Kind::Program).and_then(|id| state.program(id));
-        for part in
-            program.filter(|_| build.is_some() || !kernels.is_empty()).iter().flat_map(|program| program.sources())
-        {
+        for part in program.filter(|_| build.is_some() || !kernels.is_empty()).iter().flat_map(|it| it.sources()) {
             let Code::Source(strings) = &part.code else { continue };
-            let source = gathering.source(trace, strings, call.index)?;
+            let source = collector.source(trace, strings, call.index)?;
             source.options.extend(part.build.as_ref().map(|build| build.options.clone()));
             for &name in &kernels {
                 if !source.kernels.contains(name) {
@@ -98,5 +90,5 @@ pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
             }
         }
     }
-    Ok(gathering.sources)
+    Ok(collector.sources)
 }

@@ -29,6 +29,7 @@ macro_rules! families {
 
 mod adaptation;
 mod debug_obstacle;
+mod diff;
 pub(crate) mod exceeded_limit;
 mod experiment_remark;
 mod gap;
@@ -46,6 +47,7 @@ families! {
     debug_obstacle::DebugObstacle,
     exceeded_limit::ExceededLimit,
     experiment_remark::ExperimentRemark,
+    diff::DiffReason,
     gap::Gap,
     missing_feature::MissingFeature,
     reduce_note::ReduceNote,

@@ -1,10 +1,8 @@
 //! One call, reduced to what another run of the app should repeat.
 
 use crate::describe;
-use clreplay_format::{
-    Action, Blob, Call, CallIndex, Damage, Function, Ranges, Role, Text, ThreadId, Trace, block_hash,
-};
-use clreplay_replay::compare::{BufferType, KernelTypes};
+use clreplay_compare::{BufferType, KernelTypes};
+use clreplay_format::{Action, Blob, Call, CallIndex, Damage, Function, Key, Ranges, Role, Text, ThreadId, Trace};
 use clreplay_replay::suppress::CallOrArgument;
 use rustc_hash::FxBuildHasher;
 use std::hash::BuildHasher;
@@ -13,18 +11,21 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// Arguments by name, as they are shown.
-pub(super) type Arguments = Vec<(String, String)>;
+pub(super) type NamedArguments = Vec<(String, String)>;
+
+/// A program's text or binary, or the files that a build includes, by name.
+pub(super) type Texts = Vec<(Text, Text)>;
 
 /// Some bytes of a blob.
 #[derive(Clone)]
-pub(super) struct Slice {
+pub(super) struct HashedBytes {
     blob: Blob,
     range: Range<u64>,
     /// Equal hashes mean equal bytes, in either trace.
     pub hash: u128,
 }
 
-impl Slice {
+impl HashedBytes {
     pub fn new(trace: &Trace, blob: &Blob, range: Range<u64>) -> Result<Self, Damage> {
         let mut parts = [range.start, range.end].map(u64::to_le_bytes).concat();
         if let Blob::Inline(bytes) = blob {
@@ -34,7 +35,7 @@ impl Slice {
         for block in blob.blocks().take(range.end.div_ceil(size) as usize).skip((range.start / size) as usize) {
             parts.extend(trace.hash_of(block)?.to_le_bytes());
         }
-        Ok(Self { blob: blob.clone(), range, hash: block_hash(&parts) })
+        Ok(Self { blob: blob.clone(), range, hash: clreplay_format::block_hash(&parts) })
     }
 
     pub fn whole(trace: &Trace, blob: &Blob) -> Result<Self, Damage> {
@@ -50,45 +51,50 @@ impl Slice {
     }
 }
 
-/// Memory that a call takes or leaves, or a kernel's scalar argument.
+/// Memory that a call reads or writes, or a kernel's scalar argument.
 #[derive(Clone)]
-pub(super) struct Content {
+pub(super) struct Operand {
     /// The kernel's argument, with its name.
     pub arg: Option<(u32, Option<Text>)>,
-    pub subject: BufferType,
+    pub buffer_type: BufferType,
     /// Where the bytes begin in their object.
     pub offset: u64,
-    pub data: Slice,
+    pub data: HashedBytes,
     /// What was there before.
-    pub before: Option<Slice>,
+    pub before: Option<HashedBytes>,
     /// The bytes of the object that nothing had written.
     pub unwritten: Ranges,
     /// For bytes that are read or copied, the launch that wrote all of them.
-    pub writer: Option<Rc<Writer>>,
+    pub writer: Option<Rc<WritingLaunch>>,
 }
 
 /// The argument of a launch through which some bytes were written.
-pub(super) struct Writer {
+pub(super) struct WritingLaunch {
     pub call: CallIndex,
     pub function: &'static Function,
     pub kernel: Option<Text>,
     pub arg: Option<(u32, Option<Text>)>,
 }
 
-impl Writer {
+impl WritingLaunch {
     pub fn place(&self) -> CallOrArgument<'_> {
         let arg = self.arg.as_ref().map(|(index, name)| (*index, name.as_deref()));
         CallOrArgument { call: self.call, function: self.function.name, kernel: self.kernel.as_deref(), arg }
     }
 }
 
-impl Content {
-    pub fn new(subject: BufferType, data: Slice) -> Self {
-        Self { arg: None, subject, offset: 0, data, before: None, unwritten: Ranges::default(), writer: None }
+impl Operand {
+    pub fn new(buffer_type: BufferType, data: HashedBytes) -> Self {
+        Self { arg: None, buffer_type, offset: 0, data, before: None, unwritten: Ranges::default(), writer: None }
+    }
+
+    /// The bytes that nothing had written in either capture.
+    pub fn unwritten_in_both(&self, other: &Self) -> Ranges {
+        self.unwritten.iter().flat_map(|range| other.unwritten.within(range)).collect()
     }
 }
 
-pub(super) struct Step {
+pub(super) struct DiffCall {
     pub index: CallIndex,
     pub thread: ThreadId,
     pub function: &'static Function,
@@ -96,22 +102,21 @@ pub(super) struct Step {
     pub kernel: Option<Text>,
     /// How it ended; `None` if the trace stops too early to tell.
     pub status: Option<String>,
-    pub arguments: Rc<Arguments>,
-    /// A program's text or binary, or the files that a build includes, by name.
-    pub texts: Vec<(Text, Text)>,
-    pub scalars: Vec<Content>,
+    pub arguments: Rc<NamedArguments>,
+    pub texts: Texts,
+    pub scalars: Vec<Operand>,
     /// The memory that a command reads.
-    pub inputs: Vec<Content>,
-    pub outputs: Vec<Content>,
+    pub inputs: Vec<Operand>,
+    pub outputs: Vec<Operand>,
     /// What a launch printed, if that was recorded, with its kernel.
     pub printed: Option<(Text, Option<Arc<KernelTypes>>)>,
-    /// The call that made each object which it reaches, with the kernel's argument.
+    /// The call that made each object which it uses, with the kernel's argument.
     pub objects: Vec<(Option<u32>, CallIndex)>,
     /// Whether another command may have written to its outputs meanwhile.
     pub is_overlapped: bool,
 }
 
-impl Step {
+impl DiffCall {
     pub fn is_launch(&self) -> bool {
         self.function.action == Action::Launch
     }
@@ -120,50 +125,35 @@ impl Step {
         CallOrArgument { call: self.index, function: self.function.name, kernel: self.kernel.as_deref(), arg: None }
     }
 
-    /// What two steps must share to stand for each other.
+    /// What two calls must share to be paired.
     pub fn key(&self) -> u64 {
-        FxBuildHasher.hash_one((
-            self.function.stands_for.filter(|_| !self.function.batches).unwrap_or(self.function).id,
-            &self.kernel,
-        ))
+        let function = self.function.stands_for.filter(|_| !self.function.batches).unwrap_or(self.function);
+        FxBuildHasher.hash_one((function.id, &self.kernel))
     }
 
-    /// What two steps share if nothing about them differs.
+    /// What two calls share if nothing about them differs.
     pub fn fingerprint(&self) -> u64 {
-        let contents = self.scalars.iter().chain(&self.inputs).chain(&self.outputs);
-        let hashes: Vec<_> = contents.map(|content| content.data.hash).collect();
+        let operands = self.scalars.iter().chain(&self.inputs).chain(&self.outputs);
+        let hashes: Vec<_> = operands.map(|operand| operand.data.hash).collect();
         FxBuildHasher.hash_one((self.key(), &self.status, &self.arguments, &self.texts, hashes))
     }
 }
 
 /// The call's arguments, without handles, addresses, events and answers.
-pub(super) fn plain_arguments(call: &Call) -> Arguments {
+pub(super) fn plain_arguments(call: &Call) -> NamedArguments {
     if matches!(call.function.action, Action::MakeContext | Action::MakeShared | Action::MakeProgram | Action::Wait) {
         return Vec::new();
     }
-    let shown = describe::arguments(call).into_iter().zip(call.function.params).zip(&call.args);
-    let plain = shown.filter_map(|(((name, shown), param), value)| {
+    let printable = describe::arguments(call).into_iter().zip(call.function.params).zip(&call.args);
+    let plain = printable.filter_map(|(((name, printable), param), value)| {
+        use Role::{Color, Data, Flags, ImageFormat, Name, Partition, Properties, Region, Size, Sizes, Triple};
+        let is_numeric = param.role.is_narrow() || matches!(param.role, Size | Flags(_) | Sizes(_) | Triple | Region);
+        let is_data = matches!(param.role, Properties | Partition | Name | Data(_) | Color | ImageFormat);
         let text = match param.role {
-            _ if name.starts_with("num_") || name == "options" => return None,
+            _ if name.starts_with("num_") || param.key == Key::options => return None,
             Role::ImageDesc => format!("{:?}", value.numbers().get(..9)?),
             Role::Pointer => format!("{} bytes into an allocation", value.pointers().first()?.offset),
-            Role::Uint
-            | Role::Int
-            | Role::Size
-            | Role::Bool
-            | Role::Blocking
-            | Role::Enum(_)
-            | Role::Flags(_)
-            | Role::Sizes(_)
-            | Role::Triple
-            | Role::Properties
-            | Role::Partition
-            | Role::Name
-            | Role::Data(_)
-            | Role::Color
-            | Role::ImageFormat
-            | Role::Region => format!("{shown:#}"),
-            _ => return None,
+            _ => (is_numeric || is_data).then(|| format!("{printable:#}"))?,
         };
         Some((format!("`{name}`"), text))
     });

@@ -1,0 +1,239 @@
+//! Reports how paired calls differ, and the calls that have no counterpart.
+//!
+//! The user's suppressions select calls by their numbers in the first capture.
+
+use super::align::Unmatched;
+use super::call::{DiffCall, Operand};
+use super::normalize::{DiffTrace, OPTIONS};
+use super::{Aspect, Diff, Divergence, values};
+use clreplay_compare::{BufferType, Comparison, Difference, Excuse, Tolerance, compare_printed};
+use clreplay_format::{Call, CallIndex, Damage, Text};
+use clreplay_model::reasons::{DiffReason, Note, Reason, Suppressed};
+use clreplay_replay::suppress::{CallOrArgument, Suppression, Suppressions};
+use clreplay_replay::{Finding, Verdict};
+use rustc_hash::FxHashMap;
+
+/// How many of some unmatched calls are named.
+const MAX_NAMED: usize = 4;
+
+type CallPair<'a> = [&'a DiffCall; 2];
+
+pub(super) struct Differ<'a> {
+    pub traces: &'a [DiffTrace<'a>; 2],
+    pub tolerance: &'a Tolerance,
+    pub suppressions: &'a Suppressions,
+    /// The call of the second capture that is paired with each of the first.
+    pub counterparts: FxHashMap<CallIndex, CallIndex>,
+    pub diff: &'a mut Diff,
+}
+
+fn divergence([a, b]: CallPair, aspect: Aspect, reason: DiffReason, sides: Option<[String; 2]>) -> Divergence {
+    let call = Call { index: a.index, kernel: a.kernel.clone(), ..Call::synthetic(a.function, []) };
+    let finding = Finding::new(Verdict::Differs, &call).with_reason(reason);
+    Divergence { finding, aspect, call_b: b.index, kernel_b: b.kernel.as_ref().map(|name| name.lossy().into()), sides }
+}
+
+impl Differ<'_> {
+    /// They are suppressed only if entries ignore each of their launches, or each call if there is no launch.
+    pub fn add_unmatched(&mut self, Unmatched { own, at, ends }: &Unmatched) -> Option<()> {
+        // What follows the end of a trace that was cut is not known to be missing.
+        if (0..2).any(|side| ends[side] && !self.traces[side].trace.is_complete()) {
+            return None;
+        }
+        // A launch says more than the buffers and builds that lead up to it.
+        let launches = own.each_ref().map(|calls| calls.iter().copied().find(|call| call.is_launch()));
+        let [a, b] = [0, 1].map(|side| launches[side].or(at[side]).or(self.traces[side].calls.last()));
+        let reason = match own.each_ref().map(Vec::is_empty) {
+            [true, _] => DiffReason::OnlyInB,
+            [_, true] => DiffReason::OnlyInA,
+            _ => DiffReason::Calls,
+        };
+        let found = divergence([a.or(b)?, b.or(a)?], Aspect::Calls, reason, Some(own.each_ref().map(|it| list(it))));
+        let counts = |call: &&&DiffCall| call.is_launch() || launches.iter().all(Option::is_none);
+        let of_b =
+            own[1].iter().filter(counts).map(|call| CallOrArgument { call: CallIndex(u64::MAX), ..call.place() });
+        let places = own[0].iter().filter(counts).map(|call| call.place()).chain(of_b);
+        let entries: Option<Vec<_>> = places.map(|place| self.suppressions.ignoring(place)).collect();
+        self.add_unless(entries.and_then(|entries| entries.first().copied()), found);
+        Some(())
+    }
+
+    pub fn compare(&mut self, calls @ [a, b]: CallPair) -> Result<(), Damage> {
+        if let Some(found) = in_source(calls).or_else(|| in_arguments(calls)).or_else(|| in_status(calls)) {
+            self.add(found);
+            // Launches that differ only in their work-group size should still give the same results.
+            let are_same = a.arguments.iter().zip(&*b.arguments).all(|(a, b)| a == b || a.0 == "`local_work_size`");
+            if !(a.is_launch() && a.status == b.status && are_same) {
+                return Ok(());
+            }
+        }
+        let (differences, _) = self.compare_operands(a, [&a.scalars, &b.scalars], false)?;
+        if !differences.is_empty() {
+            self.add_values(calls, Aspect::Arguments, DiffReason::Scalars, differences);
+            return Ok(());
+        }
+        self.compare_printed(calls);
+        match a.is_overlapped || b.is_overlapped {
+            _ if a.outputs.is_empty() || b.outputs.is_empty() => {}
+            true => self.diff.skipped.push(Note::new(a.index, DiffReason::Overlapped)),
+            false => self.compare_outputs(calls)?,
+        }
+        Ok(())
+    }
+
+    fn compare_outputs(&mut self, calls @ [a, b]: CallPair) -> Result<(), Damage> {
+        let has_written_bytes =
+            |(a, b): (&Operand, &Operand)| a.data.len() == b.data.len() && a.unwritten_in_both(b).size() < a.data.len();
+        self.diff.judged += 1;
+        self.diff.compared_memory |= a.outputs.iter().zip(&b.outputs).any(has_written_bytes);
+        let same_inputs = a.inputs.iter().map(|it| it.data.hash).eq(b.inputs.iter().map(|it| it.data.hash));
+        let (differences, is_rounded) = self.compare_operands(a, [&a.outputs, &b.outputs], !same_inputs)?;
+        if differences.is_empty() {
+            self.diff.rounded += u64::from(is_rounded);
+            return Ok(());
+        }
+        let reason = match a.is_launch() {
+            true if same_inputs => DiffReason::Outputs,
+            true => DiffReason::InputsAndOutputs,
+            false => DiffReason::TransferData,
+        };
+        // Unless the kernel itself is the cause, an earlier difference in memory or another object may be.
+        if reason != DiffReason::Outputs {
+            if self.diff.consequences > 0 || self.diff.partings.iter().any(|it| it.aspect == Aspect::Contents) {
+                self.diff.consequences += 1;
+                return Ok(());
+            }
+            self.in_objects(calls).into_iter().for_each(|found| self.add(found));
+        }
+        self.add_values(calls, Aspect::Contents, reason, differences);
+        Ok(())
+    }
+
+    fn compare_printed(&mut self, calls @ [a, b]: CallPair) {
+        let Some(((of_a, kernel), (of_b, _))) = a.printed.as_ref().zip(b.printed.as_ref()) else { return };
+        let tolerance = self.suppressions.find(a.place()).and_then(|entry| entry.tolerance).unwrap_or(*self.tolerance);
+        match compare_printed([of_a, of_b], kernel.as_deref(), &tolerance, Err("nothing is run on a device".into())) {
+            Comparison::Differs(difference) => {
+                let difference = Difference { name: Some("printf".into()), ..*difference };
+                self.add_values(calls, Aspect::Contents, DiffReason::Printed, vec![difference]);
+            }
+            Comparison::Excused(excuse) => self.note_inferences(a, None, excuse),
+            Comparison::Equal => {}
+        }
+    }
+
+    /// Whether the calls use objects that are not counterparts. A pool may hand out any of its objects, so that counts
+    /// only where the contents differ too.
+    fn in_objects(&self, calls @ [a, b]: CallPair) -> Option<Divergence> {
+        let mut pairs = a.objects.iter().zip(&b.objects);
+        let (of_a, of_b) = pairs.find(|(a, b)| self.counterparts.get(&a.1).is_some_and(|creator| *creator != b.1))?;
+        let reason = of_a.0.map_or(DiffReason::TransferObject, DiffReason::ArgumentObject);
+        let sides = [of_a, of_b].map(|(_, creator)| format!("the one from call {creator}"));
+        Some(divergence(calls, Aspect::Arguments, reason, Some(sides)))
+    }
+
+    /// The differences between the operands of the same arguments, and whether any were put down to rounding.
+    fn compare_operands(
+        &mut self,
+        call: &DiffCall,
+        [of_a, of_b]: [&[Operand]; 2],
+        inputs_differ: bool,
+    ) -> Result<(Vec<Difference>, bool), Damage> {
+        let (mut differences, mut is_rounded, mut others) = (Vec::new(), false, Vec::from_iter(of_b));
+        let index = |operand: &Operand| operand.arg.as_ref().map(|(index, _)| *index);
+        for a in of_a {
+            let Some(at) = others.iter().position(|b| index(a) == index(b)) else { continue };
+            // Even a copy is rounded if its inputs were.
+            let rounded = inputs_differ.then(|| a.buffer_type.clone().with_rounding(true));
+            match self.compare_values(call, [a, others.remove(at)], rounded.as_ref().unwrap_or(&a.buffer_type))? {
+                Comparison::Differs(difference) => differences.push(*difference),
+                Comparison::Excused(excuse) => {
+                    is_rounded = true;
+                    self.note_inferences(call, a.arg.as_ref().and_then(|arg| arg.1.as_ref()), excuse);
+                }
+                Comparison::Equal => {}
+            }
+        }
+        Ok((differences, is_rounded))
+    }
+
+    /// Compares under any suppression that applies to the operands, or to the launch that wrote them.
+    fn compare_values(&mut self, call: &DiffCall, pair: [&Operand; 2], of: &BufferType) -> Result<Comparison, Damage> {
+        let compare = |of: &BufferType, tolerance: &Tolerance| values::compare(self.traces, pair, of, tolerance);
+        let arg = pair[0].arg.as_ref().map(|(index, name)| (*index, name.as_deref()));
+        let writer = pair[0].writer.as_ref().map(|writer| writer.place());
+        let places = [CallOrArgument { arg, ..call.place() }].into_iter().chain(writer);
+        let found = places.filter_map(|place| Some((self.suppressions.find(place)?, place)));
+        let Some((entry, place)) = found.min_by_key(|it| !it.0.ignore) else { return compare(of, self.tolerance) };
+        Ok(entry.compare(of, self.tolerance, compare)?.unwrap_or_else(|| {
+            self.diff.suppressed.push(Note::new(call.index, entry.of_values(place)));
+            Comparison::Equal
+        }))
+    }
+
+    fn note_inferences(&mut self, call: &DiffCall, argument: Option<&Text>, excuse: Excuse) {
+        let reasons = excuse.inferences.into_iter().map(Reason::from);
+        let reasons = reasons.map(|reason| reason.about_argument(call.kernel.as_ref(), argument));
+        self.diff.inferred.extend(reasons.map(|reason| Note::new(call.index, reason)));
+    }
+
+    fn add_values(&mut self, calls: CallPair, aspect: Aspect, reason: DiffReason, differences: Vec<Difference>) {
+        let mut found = divergence(calls, aspect, reason, None);
+        found.finding.differences = differences;
+        self.add(found);
+    }
+
+    fn add(&mut self, found: Divergence) {
+        self.add_unless(self.suppressions.ignoring((&found.finding).into()), found);
+    }
+
+    fn add_unless(&mut self, ignoring: Option<Suppression>, found: Divergence) {
+        let Some(entry) = ignoring else { return self.diff.partings.push(found) };
+        let reason = Suppressed::Divergence(found.finding.reason.unwrap_or_default(), entry.line);
+        self.diff.suppressed.push(Note::new(found.finding.call, reason));
+    }
+}
+
+/// The launches among some calls, or else the calls.
+fn list(calls: &[&DiffCall]) -> String {
+    let has_launch = calls.iter().any(|call| call.is_launch());
+    let named = calls.iter().filter(|call| call.is_launch() || !has_launch).take(MAX_NAMED).map(|call| {
+        let kernel = call.kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+        format!("call {}, {}{kernel}", call.index, call.function.name)
+    });
+    let mut names: Vec<_> = named.collect();
+    if calls.len() > names.len() {
+        names.push(format!("{} more", calls.len() - names.len()));
+    }
+    if names.is_empty() { "nothing".into() } else { names.join("; ") }
+}
+
+fn in_source(calls @ [a, b]: CallPair) -> Option<Divergence> {
+    let at = (0..a.texts.len().max(b.texts.len())).find(|at| a.texts.get(*at) != b.texts.get(*at))?;
+    let (reason, sides) = match calls.map(|call| call.texts.get(at)) {
+        [Some((name, of_a)), Some((other_name, of_b))] if name == other_name => {
+            let lines = [of_a, of_b].map(|text| text.split(|byte| *byte == b'\n'));
+            let same = lines[0].clone().zip(lines[1].clone()).take_while(|(a, b)| a == b).count();
+            let sides = lines.map(|mut it| it.nth(same).map_or("(the end)".into(), |it| Text::from(it).to_string()));
+            (DiffReason::Source(name.clone(), same + 1), sides)
+        }
+        texts => (DiffReason::ProgramParts, texts.map(|it| it.map_or("nothing".into(), |(name, _)| name.to_string()))),
+    };
+    Some(divergence(calls, Aspect::Source, reason, Some(sides)))
+}
+
+fn in_arguments(calls @ [a, b]: CallPair) -> Option<Divergence> {
+    // One driver may know a parameter's name where the other does not, so only the values are compared.
+    let values = |at: usize| calls.map(|call| call.arguments.get(at).map(|(_, value)| value.as_str()));
+    let at = (0..a.arguments.len().max(b.arguments.len())).find(|at| values(*at)[0] != values(*at)[1])?;
+    let sides = Some(values(at).map(|value| value.filter(|value| !value.is_empty()).unwrap_or("(none)").into()));
+    Some(match a.arguments.get(at).or(b.arguments.get(at))? {
+        (name, _) if name == OPTIONS => divergence(calls, Aspect::Options, DiffReason::Options, sides),
+        (name, _) => divergence(calls, Aspect::Arguments, DiffReason::Argument(name.clone()), sides),
+    })
+}
+
+fn in_status(calls @ [a, b]: CallPair) -> Option<Divergence> {
+    let (of_a, of_b) = a.status.as_ref().zip(b.status.as_ref()).filter(|(a, b)| a != b)?;
+    Some(divergence(calls, Aspect::Status, DiffReason::Status, Some([of_a.clone(), of_b.clone()])))
+}
