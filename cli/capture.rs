@@ -119,7 +119,7 @@ fn warn_without_device(report: &Report) {
     if !summary.devices.is_empty() || !summary.end.is_some_and(|end| end.complete) {
         return;
     }
-    let types: Vec<_> = report.missing_device_types.iter().map(|kind| Family::DeviceType.spell(*kind)).collect();
+    let types: Vec<_> = report.missing_device_types.iter().map(|kind| Family::DeviceType.name_of(*kind)).collect();
     let cause = if summary.calls == 0 {
         "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a device, and \
          that no wrapper clears its environment"

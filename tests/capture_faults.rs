@@ -186,6 +186,49 @@ fn pointers_that_the_driver_would_not_follow_do_no_harm() {
 }
 
 #[test]
+fn memory_that_was_readable_in_an_earlier_call_may_have_gone() {
+    let lab = Lab::new();
+    for case in ["unmapped_pointers", "unmaps_part_of_a_read"] {
+        let bare = lab.bare(program("mishaps")).arg(case).succeeds();
+        for options in ["--contents full", "--contents host"] {
+            assert_eq!(capture(&lab, options, case).succeeds().stdout, bare.stdout);
+        }
+    }
+}
+
+/// Fails each of the shim's first readings of the clock in turn. Gives the standard error of each run that panicked.
+fn panics(case: &str) -> Vec<String> {
+    let lab = Lab::new();
+    let run = |run: Run, reading: u32| run.arg(case).env("FAIL_AT", reading.to_string()).fault("log").succeeds();
+    let (bare, mut panicked) = (run(lab.bare(program("failing_clock")), 0), Vec::new());
+    for reading in 1..=12 {
+        let captured = run(lab.capture(program("failing_clock")), reading);
+        assert_eq!(captured.stdout, bare.stdout, "{captured}");
+        assert_eq!(captured.stderr.matches("clfault: launch bump").count(), 2, "{captured}");
+        assert!(!captured.stderr.contains("thread '"), "{captured}");
+        // The readings that only stamp a call with its time do not panic.
+        if captured.stderr.contains("a bug in clreplay") {
+            lab.clreplay("info").arg(TRACE).reports(json!({"complete": false, "ended": {"exit": 0}}));
+            verdict(&lab, "incomplete");
+            panicked.push(captured.stderr);
+        }
+    }
+    panicked
+}
+
+#[test]
+fn after_a_panic_in_the_shim_the_driver_gets_the_call_once() {
+    let is_before_driver = |stderr: &String| stderr.find("the clock fails") < stderr.rfind("clfault: launch bump");
+    let (before, after): (Vec<_>, Vec<_>) = panics("in_launch").into_iter().partition(is_before_driver);
+    assert!(!before.is_empty() && !after.is_empty(), "{before:?} {after:?}");
+}
+
+#[test]
+fn after_a_panic_in_the_shim_each_callback_runs_once() {
+    assert!(panics("in_callbacks").len() >= 3);
+}
+
+#[test]
 fn host_memory_that_is_reused_before_any_wait_is_saved_each_time() {
     let lab = Lab::new();
     let bare = lab.bare(program("mishaps")).arg("staging").succeeds();
@@ -205,7 +248,7 @@ fn the_waits_of_a_full_capture_never_block_the_app() {
 }
 
 #[test]
-fn a_cache_folder_is_gone_round_and_left_alone() {
+fn a_cache_folder_is_bypassed_and_left_alone() {
     let lab = Lab::new();
     lab.write("kernels/bump.kernel", "old");
     capture(&lab, "", "keeps_a_cache").succeeds().prints("cold").warns("hashcat");

@@ -196,7 +196,7 @@ fn an_old_platform_gets_no_newer_call() {
 }
 
 #[test]
-fn a_warm_pyopencl_cache_is_gone_round_and_left_alone() {
+fn a_warm_pyopencl_cache_is_bypassed_and_left_alone() {
     let lab = Lab::new();
     let script = "import pyopencl as cl, numpy\n\
         context = cl.create_some_context(False)\n\

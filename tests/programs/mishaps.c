@@ -148,6 +148,51 @@ static void wild_pointers(void) {
     bump_and_show();
 }
 
+static void launch_from(cl_command_queue on, const size_t *items) {
+    printf("%d\n", clEnqueueNDRangeKernel(on, bump, 1, NULL, items, NULL, NO_EVENTS));
+}
+
+/* Each page serves in valid calls first. Once it has gone, the driver refuses calls without reading it. */
+static void unmapped_pointers(void) {
+    start();
+    bump_and_show();
+    for (int way = 0; way < 3; way++) {
+        enum { SIZE = 64 << 20 };
+        /* Volatile, so that the compiler allows its use after `free`. */
+        size_t *volatile page =
+            way ? mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : malloc(SIZE);
+        page[0] = (size_t)input, page[1] = N;
+        for (int again = 0; again < 2; again++) printf("%d\n", clSetKernelArg(bump, 0, sizeof input, page));
+        launch_from(queue, page + 1);
+        CHECK(clFinish(queue));
+        /* Libc unmaps a large block without calling `munmap` by its exported name. */
+        if (way == 0) free(page);
+        if (way == 1) munmap(page, SIZE);
+        if (way == 2) mprotect(page, SIZE, PROT_NONE);
+        printf("%d\n", clSetKernelArg(bump, 99, sizeof input, page));
+        printf("%d\n", clSetKernelArg(NULL, 0, sizeof input, page));
+        printf("%d\n", clSetKernelArg(bump, 0, 3, page));
+        launch_from(NULL, page + 1);
+        printf("%d\n", clBuildProgram(NULL, 0, NULL, (char *)page, NULL, NULL));
+    }
+    bump_and_show();
+}
+
+/* The read has ended, though the app never asks, when the middle of its memory goes. */
+static void unmaps_part_of_a_read(void) {
+    enum { PAGE = 4096 };
+    start();
+    char *pages = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static char ones[3 * PAGE];
+    cl_mem buffer = make_buffer(sizeof ones, memset(ones, 1, sizeof ones));
+    CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof ones, pages, NO_EVENTS));
+    CHECK(clFlush(queue));
+    while (memcmp(pages, ones, sizeof ones)) usleep(1000);
+    munmap(pages + PAGE, PAGE);
+    CHECK(clFinish(queue));
+    say("finished");
+}
+
 /* One piece of host memory carries several results in turn, and a map is filled and ended, all before any has run. */
 static void staging(void) {
     start();
@@ -213,4 +258,5 @@ static void keeps_a_cache(void) {
 
 MAIN(CASE(noisy), CASE(pauses), CASE(closes_descriptors), CASE(handles_interrupt), CASE(child_outlives),
      CASE(killed_while_calling), CASE(threads_vanish), CASE(many_threads), CASE(wild_pointers), CASE(staging),
-     CASE(subscribes_under_lock), CASE(kernel_waits_for_app), CASE(keeps_a_cache))
+     CASE(subscribes_under_lock), CASE(kernel_waits_for_app), CASE(keeps_a_cache), CASE(unmapped_pointers),
+     CASE(unmaps_part_of_a_read))

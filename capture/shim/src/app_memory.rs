@@ -1,82 +1,145 @@
-//! Reads what the app's pointers point to, without faulting where they are wild.
+//! Reads the memory behind the app's pointers, without crashing on an invalid pointer.
 //!
-//! An entry is recorded before the driver has judged the call, and a driver may refuse a call without following its
-//! pointers. So each page is probed first. Pages that passed are remembered, which keeps system calls out of cheap calls.
+//! A call is recorded before the driver has checked it, and a driver may refuse a call without following its pointers.
+//! So each page is probed first, with a system call. The answer holds for that call only: memory can be unmapped in
+//! ways that the shim cannot see, such as by `free`.
 
 use crate::linux;
 use clreplay_format::Layout;
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const PAGE: u64 = 4096;
-static READABLE: [AtomicU64; 1024] = [const { AtomicU64::new(u64::MAX) }; 1024];
 
-#[inline]
-fn page_is_readable(page: u64) -> bool {
-    let memo = &READABLE[page as usize % READABLE.len()];
-    memo.load(Relaxed) == page || (linux::is_readable(page * PAGE) && (memo.swap(page, Relaxed), true).1)
+/// Access to the app's memory during one call.
+#[derive(Default)]
+pub struct AppMemory {
+    /// The last addresses of some pages that are known to be readable.
+    pages: [Cell<u64>; 4],
 }
 
-/// The bytes at an address, if they can be read. They are valid while the app's call lasts.
-#[inline]
-pub fn bytes<'a>(address: u64, len: u64) -> Option<&'a [u8]> {
-    if len == 0 {
-        return Some(&[]);
+impl AppMemory {
+    /// Spares the page of this address its probe.
+    ///
+    /// # Safety
+    /// The page must be readable while `self` lasts.
+    #[inline]
+    pub unsafe fn assume_readable(&self, address: u64) {
+        self.pages[(address / PAGE % 4) as usize].set(address | (PAGE - 1));
     }
-    let last = address.checked_add(len - 1)?;
-    let readable = address != 0 && (address / PAGE..last / PAGE + 1).all(page_is_readable);
-    // SAFETY: every page is mapped, and the app keeps a call's arguments still while it lasts.
-    readable.then(|| unsafe { std::slice::from_raw_parts(address as *const u8, len as usize) })
-}
 
-/// An array of handles, pointers or sizes.
-pub fn words(address: u64, count: u64) -> Option<Vec<u64>> {
-    Some(bytes(address, count.checked_mul(8)?)?.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
-}
+    #[inline]
+    fn is_readable(&self, page: u64) -> bool {
+        let (slot, last) = (&self.pages[page as usize % 4], page * PAGE + (PAGE - 1));
+        if slot.get() != last && page != 0 && (linux::is_on_stack(last) || linux::is_readable(last)) {
+            slot.set(last);
+        }
+        slot.get() == last
+    }
 
-/// One handle, pointer or size.
-#[inline]
-pub fn word(address: u64) -> Option<u64> {
-    Some(u64::from_le_bytes(*bytes(address, 8)?.first_chunk()?))
-}
+    /// The bytes at an address, if they can be read.
+    #[inline]
+    pub fn bytes(&self, address: u64, len: u64) -> Option<&[u8]> {
+        let Some(last) = len.checked_sub(1) else { return Some(&[]) };
+        let readable = (address / PAGE..address.checked_add(last)? / PAGE + 1).all(|page| self.is_readable(page));
+        // SAFETY: every page was readable during this call, and an app must leave a call's arguments alone meanwhile.
+        readable.then(|| unsafe { std::slice::from_raw_parts(address as *const u8, len as usize) })
+    }
 
-/// One 32-bit integer.
-pub fn int(address: u64) -> Option<i32> {
-    Some(i32::from_le_bytes(*bytes(address, 4)?.first_chunk()?))
-}
+    /// An array of handles, pointers or sizes.
+    pub fn words(&self, address: u64, count: u64) -> Option<Vec<u64>> {
+        Some(words_in(self.bytes(address, count.checked_mul(8)?)?).collect())
+    }
 
-/// A C string, without its terminator.
-pub fn text<'a>(address: u64) -> Option<&'a [u8]> {
-    let mut at = address;
-    loop {
-        let page = bytes(at, PAGE - at % PAGE)?;
-        match page.iter().position(|&byte| byte == 0) {
-            Some(zero) => return bytes(address, at - address + zero as u64),
-            None => at += page.len() as u64,
+    /// One handle, pointer or size.
+    #[inline]
+    pub fn word(&self, address: u64) -> Option<u64> {
+        words_in(self.bytes(address, 8)?).next()
+    }
+
+    /// One 32-bit integer.
+    pub fn int(&self, address: u64) -> Option<i32> {
+        Some(i32::from_le_bytes(*self.bytes(address, 4)?.first_chunk()?))
+    }
+
+    /// A C string, without its terminator.
+    pub fn text(&self, address: u64) -> Option<&[u8]> {
+        let mut at = address;
+        loop {
+            let page = self.bytes(at, PAGE - at % PAGE)?;
+            match page.iter().position(|&byte| byte == 0) {
+                // SAFETY: these bytes were all read just now. Asking `bytes` would probe their pages again.
+                Some(zero) => {
+                    return Some(unsafe { std::slice::from_raw_parts(address as _, (at - address) as usize + zero) });
+                }
+                None => at += page.len() as u64,
+            }
         }
     }
 }
 
-/// A box of the app's bytes, which a driver has accepted as one end of a transfer.
-#[derive(Clone, Copy)]
-pub struct HostBox(pub Layout);
+pub fn words_in(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+}
 
-impl HostBox {
-    pub fn new(address: u64, layout: Layout) -> Option<Self> {
+/// A hash of the kernel, index, size and page of a `clSetKernelArg`.
+///
+/// A probe costs several times as much as the rest of that call. But a driver that has accepted a kernel, index and size
+/// will follow the pointer each time, so a page that has gone since would crash the app without the shim too.
+pub struct ArgHash(u64);
+
+static ACCEPTED_ARGS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
+/// Counts the releases of kernels, after which a handle may be invalid or another kernel's. It is part of each hash.
+pub static KERNEL_RELEASES: AtomicU64 = AtomicU64::new(0);
+
+impl ArgHash {
+    /// `None` if the value is absent, or spans pages.
+    pub fn new(kernel: u64, index: u32, size: u64, address: u64) -> Option<Self> {
+        let words = [kernel, size << 32 | u64::from(index), address / PAGE, KERNEL_RELEASES.load(Relaxed)];
+        let hash = || Self(xxhash_rust::xxh3::xxh3_64(words.map(u64::to_le_bytes).as_flattened()));
+        (address != 0 && (1..=PAGE - address % PAGE).contains(&size)).then(hash)
+    }
+
+    pub fn was_accepted(&self) -> bool {
+        ACCEPTED_ARGS[self.0 as usize % ACCEPTED_ARGS.len()].load(Relaxed) == self.0
+    }
+
+    pub fn accept(self) {
+        ACCEPTED_ARGS[self.0 as usize % ACCEPTED_ARGS.len()].store(self.0, Relaxed);
+    }
+}
+
+/// Rows of the app's memory that are one end of a transfer, or a map.
+#[derive(Clone, Copy)]
+pub struct HostRegion(Layout);
+
+impl HostRegion {
+    /// # Safety
+    /// It must be read only after the driver has accepted or returned these bytes.
+    pub unsafe fn new(address: u64, layout: Layout) -> Option<Self> {
         layout.shifted(address).filter(|_| address != 0).map(Self)
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.0
     }
 
     pub fn span(&self) -> Range<u64> {
         self.0.span()
     }
 
-    /// Its rows, unless the app has unmapped them, as one that never asks for a read's result may have.
-    pub fn rows<'a>(&self) -> Option<impl Iterator<Item = &'a [u8]> + use<'a>> {
-        let span = self.span();
-        let mapped = linux::is_readable(span.start) && linux::is_readable(span.end - 1);
-        // SAFETY: the driver accepted these bytes, and their ends are still mapped.
-        let row =
-            |row: Range<u64>| unsafe { std::slice::from_raw_parts(row.start as _, (row.end - row.start) as usize) };
-        mapped.then(|| self.0.rows().map(row))
+    /// Passes on each row. `None` if the app has unmapped any, as one that never asks for a read's result may have.
+    pub fn read(&self, mut take: impl FnMut(&[u8])) -> Option<()> {
+        let (span, memory) = (self.span(), AppMemory::default());
+        memory.bytes(span.start, 1).and(memory.bytes(span.end - 1, 1))?;
+        // One system call serves for all the pages in between.
+        let is_mapped = span.end - span.start > 2 * PAGE && linux::is_mapped(span.start & !(PAGE - 1)..span.end);
+        for Range { start, end } in self.0.rows() {
+            // SAFETY: the driver accepted these bytes, their ends are still readable, and all of them are still mapped.
+            let unprobed = || unsafe { std::slice::from_raw_parts(start as _, (end - start) as usize) };
+            take(if is_mapped { unprobed() } else { memory.bytes(start, end - start)? });
+        }
+        Some(())
     }
 }

@@ -1,70 +1,72 @@
 //! One call of the app's, on its way through the shim.
 
-use crate::app_memory;
-use crate::callback::Registered;
-use crate::driver::{self, Driver, Words};
-use crate::link::Name;
-use crate::memory::Owner;
-use crate::objects::State;
+use crate::app_memory::AppMemory;
+use crate::connection::OwnedToken;
+use crate::driver::{self, ArgWords, DispatchTable, word};
+use crate::handle::{Handle, OwnedEvent};
+use crate::memory::MemoryOwner;
+use crate::objects::{AppMapping, AppObjects};
 use crate::route::{Callee, Route};
+use clreplay_channel::Note;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
 /// Where `properties` stands in a command-buffer function that has it.
 const PROPERTIES: usize = 2;
 
-/// It must not move once `prepare_outputs` has pointed arguments at its fields.
-pub struct Call<'a> {
+pub struct AppCall<'a> {
     route: &'a Route,
     pub function: &'static Function,
-    pub driver: &'static Driver,
+    pub memory: &'a AppMemory,
     /// The arguments that the driver gets: the app's own until the entry is recorded.
-    pub args: Words,
-    /// The word that the app gets back.
-    pub result: u64,
+    args: ArgWords,
+    result: u64,
     pub status: Status,
     /// What stands for the mapping that it makes or ends.
     pub mapping: u64,
     /// The allocations that it frees, until the driver has agreed.
-    pub freed: Vec<Arc<Owner>>,
-    /// For a call that waits for a queue: commands of the backlog numbered below this were enqueued before it.
-    pub mark: u64,
-    /// The callback that it registers, if that is for the shim to run.
-    pub overdue: Option<Box<Registered>>,
+    pub freed: Vec<Arc<MemoryOwner>>,
+    /// For a call that waits for a queue: pending commands numbered below this were enqueued before it.
+    pub sequence: u64,
     /// A bit for each output that the shim asked for, and the app did not.
-    borrowed: u16,
-    spare_status: i32,
-    spare_count: u64,
-    spare_event: u64,
-    name: OnceCell<Arc<Name>>,
+    added_outputs: u16,
+    /// Room for those: a status, a count and an event.
+    spare: &'a [Cell<u64>; 3],
+    token: OnceCell<Arc<OwnedToken>>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> AppCall<'a> {
+    /// # Safety
+    /// The words must be the app's arguments to the route's function, which must be `function`.
     #[inline]
-    pub fn new(route: &'a Route, function: &'static Function, words: &Words) -> Self {
+    pub unsafe fn new(
+        route: &'a Route,
+        function: &'static Function,
+        words: &ArgWords,
+        memory: &'a AppMemory,
+        spare: &'a [Cell<u64>; 3],
+    ) -> Self {
         let mut args = *words;
         if let Callee::WithoutProperties(_) = route.callee {
             args[PROPERTIES..].rotate_right(1);
             args[PROPERTIES] = 0;
         }
-        Self {
-            route,
-            function,
-            driver: route.driver,
-            args,
-            result: 0,
-            status: Status::SUCCESS,
-            mapping: 0,
-            freed: Vec::new(),
-            mark: 0,
-            overdue: None,
-            borrowed: 0,
-            spare_status: 0,
-            spare_count: 0,
-            spare_event: 0,
-            name: OnceCell::new(),
-        }
+        let (status, (result, mapping, freed, sequence, added_outputs, token)) = (Status::SUCCESS, Default::default());
+        Self { route, function, memory, args, result, status, mapping, freed, sequence, added_outputs, spare, token }
+    }
+
+    pub fn driver(&self) -> &'static DispatchTable {
+        self.route.driver
+    }
+
+    pub fn args(&self) -> &ArgWords {
+        &self.args
+    }
+
+    /// The word that the driver returned.
+    pub fn result(&self) -> u64 {
+        self.result
     }
 
     #[inline]
@@ -83,36 +85,105 @@ impl<'a> Call<'a> {
         self.function.find(|has| has == role).map_or(0, |at| self.at(at))
     }
 
+    /// Gives the driver another argument than the app's.
+    ///
+    /// # Safety
+    /// It must suit the parameter, and stay valid for as long as the driver may use it.
+    pub unsafe fn replace(&mut self, at: usize, word: u64) {
+        self.args[at] = word;
+    }
+
+    /// The kind of its first argument, if that is a handle.
+    #[inline]
+    pub fn first_kind(&self) -> Option<Kind> {
+        if let Role::Handle(kind) = self.function.params.first()?.role { Some(kind) } else { None }
+    }
+
+    /// Whether it asks an object of this kind for the info of this name.
+    #[inline]
+    pub fn asks(&self, kind: Kind, name: u32) -> bool {
+        matches!(self.function.action, Action::Query)
+            && self.first_kind() == Some(kind)
+            && self.arg(Key::param_name) == name.into()
+    }
+
+    /// Whether it enqueues a kernel or a command buffer.
+    #[inline]
+    pub fn is_launch(&self) -> bool {
+        self.function.enqueues && matches!(self.function.action, Action::Launch | Action::RunCommands)
+    }
+
+    fn typed(&self, kind: Kind, words: impl IntoIterator<Item = u64>) -> impl Iterator<Item = Handle> {
+        // SAFETY: callers take the words from a parameter or result of this kind, which the app passes or gets.
+        words.into_iter().filter_map(move |word| unsafe { Handle::new(self.driver(), kind, word) })
+    }
+
+    /// Its first argument that is a handle of this kind.
+    pub fn handle(&self, kind: Kind) -> Option<Handle> {
+        self.typed(kind, [self.by_role(Role::Handle(kind))]).next()
+    }
+
     /// Where its list of handles of this kind stands, and where that list's length.
     pub fn list(&self, kind: Kind) -> Option<(Position, Position)> {
-        self.function.params.iter().enumerate().find_map(|(at, param)| match param.role {
-            Role::Handles(of, count) if of == kind => Some((Position(at as u8), count)),
+        self.function.params.iter().zip(0..).find_map(|(param, at)| match param.role {
+            Role::Handles(of, count) if of == kind => Some((Position(at), count)),
             _ => None,
         })
     }
 
-    /// Its list of handles of this kind. `None` if the pointer and the length disagree.
-    pub fn handles(&self, kind: Kind) -> Option<Vec<u64>> {
+    /// Its list of handles of this kind. `None` if the pointer and the length disagree, or a handle is null.
+    pub fn handles(&self, kind: Kind) -> Option<Vec<Handle>> {
         let Some((list, count)) = self.list(kind) else { return Some(Vec::new()) };
         let (list, count) = (self.at(list), self.at(count));
-        app_memory::words(list, count).filter(|_| (list == 0) == (count == 0))
+        let words =
+            self.memory.words(list, count).filter(|words| (list == 0) == (count == 0) && !words.contains(&0))?;
+        Some(self.typed(kind, words).collect())
+    }
+
+    /// The handles that the driver gave, as its result or in an output array.
+    pub fn made(&self) -> Vec<Handle> {
+        if let Returns::New(kind) = self.function.returns {
+            return self.typed(kind, [self.result]).collect();
+        }
+        let arrays = self.function.params.iter().enumerate().filter(|(at, _)| self.args[*at] != 0 && self.succeeded());
+        let made = arrays.filter_map(|(at, param)| match param.role {
+            Role::OutHandles(kind, room) => {
+                Some(self.typed(kind, self.memory.words(self.args[at], self.written(at, room))?))
+            }
+            _ => None,
+        });
+        made.flatten().collect()
+    }
+
+    /// The SVM or USM pointers that a free or a migration names.
+    pub fn pointers(&self) -> impl Iterator<Item = u64> + use<> {
+        let listed = self.memory.words(self.arg(Key::svm_pointers), self.arg(Key::num_svm_pointers));
+        listed.unwrap_or_default().into_iter().chain([self.by_role(Role::Pointer)])
+    }
+
+    pub fn unmapped_address(&self) -> u64 {
+        self.by_role(Role::Handle(Kind::Mapping)) | self.by_role(Role::Pointer)
+    }
+
+    /// The map that an unmap ends. The widest write map goes last, since the app may still be using it.
+    pub fn mapping_to_end<'o>(&self, objects: &'o AppObjects) -> Option<&'o AppMapping> {
+        let mem = self.by_role(Role::Handle(Kind::Mem));
+        let open = objects.mappings.get(&self.unmapped_address())?.iter().filter(|mapping| mapping.mem == mem);
+        open.min_by_key(|mapping| (mapping.writable, mapping.host.layout().size()))
     }
 
     /// How many elements the origin or region at this position has. A fourth is a mipmap level, left out if it is 0.
-    pub fn triple_length(&self, at: Position, state: &State) -> u64 {
+    pub fn triple_length(&self, at: Position, objects: &AppObjects) -> u64 {
         let Action::Transfer(transfer) = self.function.action else { return 3 };
-        let has_fourth = [transfer.from, transfer.to].into_iter().any(|end| match end {
-            Place::Pixels(image, origin) if origin == at => {
-                state.mems.get(&self.at(image)).is_some_and(|image| image.has_long_origins)
-            }
-            _ => false,
-        });
-        3 + u64::from(has_fourth && app_memory::word(self.at(at).wrapping_add(24)).is_some_and(|level| level != 0))
+        let is_long = |image| objects.mems.get(&self.at(image)).is_some_and(|image| image.has_long_origins);
+        let has_fourth = |end| matches!(end, Place::Pixels(image, origin) if origin == at && is_long(image));
+        let level = || self.memory.word(self.at(at).wrapping_add(24)).unwrap_or(0);
+        3 + u64::from((has_fourth(transfer.from) || has_fourth(transfer.to)) && level() != 0)
     }
 
-    /// The recorder's name for it. The first use must come before the return is recorded.
-    pub fn name(&self) -> &Arc<Name> {
-        self.name.get_or_init(|| Arc::new(Name::of_call()))
+    /// The token by which notes refer to it. The first use must come before the return is recorded.
+    pub fn token(&self) -> &Arc<OwnedToken> {
+        self.token.get_or_init(|| Arc::new(OwnedToken::new(Note::NameCall)))
     }
 
     pub fn succeeded(&self) -> bool {
@@ -122,13 +193,14 @@ impl<'a> Call<'a> {
     /// Whether the app passed a pointer for this output.
     #[inline]
     pub fn app_wants(&self, at: usize) -> bool {
-        self.args[at] != 0 && self.borrowed & 1 << at == 0
+        self.args[at] != 0 && self.added_outputs & 1 << at == 0
     }
 
-    fn borrow(&mut self, at: usize, spare: u64) {
+    fn add_output(&mut self, at: usize, spare: usize, initial: u64) {
         if self.args[at] == 0 {
-            self.args[at] = spare;
-            self.borrowed |= 1 << at;
+            self.spare[spare].set(initial);
+            self.args[at] = word(self.spare[spare].as_ptr());
+            self.added_outputs |= 1 << at;
         }
     }
 
@@ -136,80 +208,83 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn prepare_outputs(&mut self) {
         for (at, param) in self.function.params.iter().enumerate() {
-            let (spare_status, spare_count) = (word_of(&mut self.spare_status), word_of(&mut self.spare_count));
             match param.role {
-                Role::OutStatus => self.borrow(at, spare_status),
+                Role::OutStatus => self.add_output(at, 0, 0),
                 // An answer's length is always the next parameter.
                 Role::OutHandles(_, room) | Role::OutInfo(room) | Role::OutFormats(room) if self.args[at] != 0 => {
-                    self.spare_count = self.at(room);
-                    self.borrow(at + 1, spare_count);
+                    self.add_output(at + 1, 1, self.at(room));
                 }
                 _ => {}
             }
         }
     }
 
-    /// Asks for the command's event, where the app did not.
-    pub fn prepare_event(&mut self) {
-        if let Some(at) = self.function.find(|role| role == Role::OutHandle(Kind::Event)) {
-            let spare = word_of(&mut self.spare_event);
-            self.borrow(at.index(), spare);
-        }
-    }
-
-    /// The command's event, and whether the app has it too.
-    pub fn event(&self) -> Option<(u64, bool)> {
-        let at = self.function.find(|role| role == Role::OutHandle(Kind::Event))?;
-        let is_apps = self.app_wants(at.index());
-        // An acquire or release of no objects may leave the app's variable as it was.
+    /// Where the driver puts the command's event. An acquire or release of no objects may leave the app's variable alone.
+    fn event_position(&self) -> Option<usize> {
         let is_idle =
             matches!(self.function.action, Action::Acquire | Action::Relinquish) && self.arg(Key::num_objects) == 0;
-        Some((app_memory::word(self.at(at)).filter(|event| *event != 0 && !(is_apps && is_idle))?, is_apps))
+        let at = self.function.find(|role| role == Role::OutHandle(Kind::Event))?.index();
+        (!is_idle || !self.app_wants(at)).then_some(at)
+    }
+
+    /// Asks for the command's event, where the app did not.
+    pub fn prepare_event(&mut self) {
+        self.event_position().into_iter().for_each(|at| self.add_output(at, 2, 0));
+    }
+
+    /// A reference to the event of a command that succeeded.
+    pub fn take_event(&self) -> Option<Arc<OwnedEvent>> {
+        let at = self.event_position().filter(|_| self.succeeded())?;
+        if self.app_wants(at) {
+            return self.typed(Kind::Event, self.memory.word(self.args[at])).next().map(OwnedEvent::retain);
+        }
+        // SAFETY: the driver gave this reference to the shim, and it is taken only once.
+        Some(self.spare[2].take())
+            .filter(|event| *event != 0)
+            .map(|event| unsafe { OwnedEvent::adopt(self.driver(), event) })
     }
 
     /// How many items the driver wrote to the array at this position.
     pub fn written(&self, at: usize, room: Position) -> u64 {
         let count = match self.function.params[at + 1].role {
-            Role::OutSize => app_memory::word(self.args[at + 1]),
-            _ => app_memory::int(self.args[at + 1]).map(|count| u64::from(count as u32)),
+            Role::OutSize => self.memory.word(self.args[at + 1]),
+            _ => self.memory.int(self.args[at + 1]).map(|count| u64::from(count as u32)),
         };
         count.unwrap_or(0).min(self.at(room))
     }
 
-    /// The handles that the driver wrote to its output array.
-    pub fn made(&self) -> Vec<u64> {
-        let arrays = self.function.params.iter().enumerate().filter(|(at, _)| self.args[*at] != 0);
-        let mut made = arrays.filter_map(|(at, param)| match param.role {
-            Role::OutHandles(_, room) => app_memory::words(self.args[at], self.written(at, room)),
-            _ => None,
-        });
-        made.next().unwrap_or_default()
+    /// Lets the driver run it, and gives the word that the app gets back.
+    ///
+    /// # Safety
+    /// It must be done only once.
+    #[inline]
+    pub unsafe fn forward(&mut self) -> u64 {
+        let mut words = self.args;
+        if let Callee::WithoutProperties(_) = self.route.callee {
+            words[PROPERTIES..].rotate_left(1);
+        }
+        // SAFETY: these are the app's own arguments, but for outputs that outlive the call, and what `replace` put in.
+        self.result = unsafe { driver::invoke(self.route.target, &words) };
+        self.result
     }
 
-    /// Lets the driver run it.
     #[inline]
-    pub fn forward(&mut self) {
-        if let Callee::WithoutProperties(_) = self.route.callee {
-            let mut words = self.args;
-            words[PROPERTIES..].rotate_left(1);
-            // SAFETY: these are the app's own arguments.
-            self.result = unsafe { driver::invoke(self.route.target, &words) };
-        } else {
-            // SAFETY: these are the app's own arguments, but for outputs, lists and callbacks that outlive the call.
-            self.result = unsafe { driver::invoke(self.route.target, &self.args) };
-        }
+    pub fn read_status(&mut self) {
         self.status = Status(match self.function.returns {
             Returns::Status => self.result as i32,
             // A driver that succeeds need not be trusted to say so.
             Returns::New(kind) if self.result != 0 && kind != Kind::Program => 0,
             Returns::New(_) => {
-                app_memory::int(self.by_role(Role::OutStatus)).unwrap_or(opencl_sys::CL_OUT_OF_RESOURCES)
+                self.memory.int(self.by_role(Role::OutStatus)).unwrap_or(opencl_sys::CL_OUT_OF_RESOURCES)
             }
             Returns::Address | Returns::Nothing => 0,
         });
+        if self.function.enqueues
+            && self.succeeded()
+            && let Some(at) = self.event_position().filter(|at| self.app_wants(*at))
+        {
+            // SAFETY: the driver has just written the event there.
+            unsafe { self.memory.assume_readable(self.args[at]) };
+        }
     }
-}
-
-fn word_of<T>(field: &mut T) -> u64 {
-    driver::word(std::ptr::from_mut(field))
 }

@@ -1,139 +1,139 @@
-//! Stands between the driver and the app's callbacks.
+//! Intercepts the driver's calls to the app's callbacks.
 
-use crate::call::Call;
-use crate::driver::{Driver, Event, entry_at, word};
-use crate::hook::shielded;
-use crate::link::{self, Mode, Name};
-use crate::{app_memory, command, describe, herald};
+use crate::app_memory::AppMemory;
+use crate::call::AppCall;
+use crate::command::completion;
+use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
+use crate::driver::{self, DispatchTable, function_at, word};
+use crate::handle::{Handle, OwnedEvent};
+use crate::{callback_thread, describe};
 use clreplay_channel::Note;
 use clreplay_format::{Action, CallbackKind, Fact, Kind, Role, Status};
 use std::sync::Arc;
 
 /// A callback that the app registered. It is the user data that the driver gets.
-pub struct Registered {
+pub struct AppCallback {
+    kind: CallbackKind,
     function: u64,
     user_data: u64,
-    driver: &'static Driver,
-    call: Arc<Name>,
+    driver: &'static DispatchTable,
+    call: Arc<OwnedToken>,
     is_link: bool,
     /// The devices that a build is for; empty for all.
-    devices: Vec<u64>,
+    devices: Vec<Handle>,
 }
 
-/// Swaps the callback among a call's arguments, and the user data that follows it, for the shim's own.
-pub fn wrap(call: &mut Call) {
-    let found = call.function.params.iter().enumerate().find_map(|(at, param)| match param.role {
+/// Replaces the callback among a call's arguments, and the user data that follows it, with the shim's own.
+///
+/// Gives the app's callback if its event is complete already: [`AppCallback::run_late`] must then call it.
+pub fn wrap(call: &mut AppCall) -> Option<Box<AppCallback>> {
+    let (at, kind) = call.function.params.iter().enumerate().find_map(|(at, param)| match param.role {
         Role::Callback(kind) => Some((at, kind)),
         _ => None,
-    });
-    let Some((at, kind)) = found else { return };
-    let (function, user_data) = (call.args[at], call.args[at + 1]);
-    let stand_in = match kind {
+    })?;
+    let (function, user_data) = (call.args()[at], call.args()[at + 1]);
+    let replacement = match kind {
         // What a driver says is worth having even if the app does not listen. User data alone is an error to keep.
-        CallbackKind::ContextMessage if function != 0 || user_data == 0 => on_message as *const (),
-        _ if function == 0 => return,
-        CallbackKind::Built => on_built as *const (),
-        CallbackKind::EventStatus => on_event as *const (),
-        CallbackKind::Destroyed => on_destroyed as *const (),
-        CallbackKind::SvmFree => on_free as *const (),
-        CallbackKind::ContextMessage | CallbackKind::NativeKernel => return,
+        CallbackKind::ContextMessage if function != 0 || user_data == 0 => on_callback::<3> as *const (),
+        _ if function == 0 => return None,
+        CallbackKind::Built | CallbackKind::Destroyed => on_callback::<1> as *const (),
+        CallbackKind::EventStatus => on_callback::<2> as *const (),
+        CallbackKind::SvmFree => on_callback::<3> as *const (),
+        CallbackKind::ContextMessage | CallbackKind::NativeKernel => return None,
     };
-    let is_link = call.function.action == Action::Link;
-    let devices = call.handles(Kind::Device).unwrap_or_default();
-    let registered =
-        Registered { function, user_data, driver: call.driver, call: call.name().clone(), is_link, devices };
-    let may_be_early = kind == CallbackKind::EventStatus && link::settings().full && !Mode::current().in_callback;
-    if may_be_early && call.driver.ending(call.args[0]) == Some(Status::SUCCESS) {
-        call.args[at] = word(ignore as *const ());
-        call.overdue = Some(Box::new(registered));
-    } else {
-        (call.args[at], call.args[at + 1]) = (word(stand_in), word(Box::into_raw(Box::new(registered))));
+    let (is_link, devices) = (call.function.action == Action::Link, call.handles(Kind::Device).unwrap_or_default());
+    let (driver, token) = (call.driver(), call.token().clone());
+    let callback = Box::new(AppCallback { kind, function, user_data, driver, call: token, is_link, devices });
+    let may_be_late =
+        kind == CallbackKind::EventStatus && connection::settings().full && !ThreadMode::current().in_callback;
+    // SAFETY: each replacement takes this kind's arguments, and the user data lasts until the callback has run.
+    unsafe {
+        if may_be_late && call.handle(Kind::Event).and_then(Handle::final_status) == Some(Status::SUCCESS) {
+            call.replace(at, word(ignore as *const ()));
+            return Some(callback);
+        }
+        call.replace(at, word(replacement));
+        call.replace(at + 1, word(Box::into_raw(callback)));
     }
-}
-
-/// Runs the callback that a call registered for an event that was complete already.
-#[inline]
-pub fn run_overdue(call: &mut Call) {
-    if let Some(registered) = call.overdue.take().filter(|_| call.succeeded()) {
-        let (event, status) = (Event::retain(call.driver, call.args[0]), call.args[1] as i32);
-        herald::deliver(move || {
-            on_event(event.handle, status, registered);
-            drop(event);
-        });
-    }
+    None
 }
 
 extern "C" fn ignore() {}
 
-impl Registered {
-    /// Does the shim's part, then calls the app with these arguments and its user data.
-    fn run(&self, args: &[u64], record: impl FnOnce()) {
-        let mode = Mode { inside: true, injecting: false, in_callback: true };
-        let _restore = mode.adopt();
-        if link::channel().is_some_and(|channel| !channel.is_closed()) {
-            shielded(record);
+/// The replacement for a callback that has `N` arguments before its user data.
+unsafe extern "C-unwind" fn on_callback<const N: usize>(a: u64, b: u64, c: u64, d: u64) {
+    let (args, callback) = ([a, b, c, d], [a, b, c, d][N] as *mut AppCallback);
+    // SAFETY: the driver passes the box that `wrap` gave it. Messages come at any time, and some drivers report a build
+    // once for each device, so those boxes are never freed. The other callbacks run once.
+    unsafe {
+        (*callback).run(args, N);
+        if !matches!((*callback).kind, CallbackKind::ContextMessage | CallbackKind::Built) {
+            contain_panic(|| drop(Box::from_raw(callback)));
         }
-        let _app = Mode { inside: false, ..mode }.adopt();
-        let mut words = crate::driver::Words::default();
-        words[..args.len()].copy_from_slice(args);
-        words[args.len()] = self.user_data;
-        if let Some(function) = entry_at(self.function) {
-            // SAFETY: the app registered this function for these arguments.
-            unsafe { crate::driver::invoke(function, &words) };
+    }
+}
+
+impl AppCallback {
+    /// Runs it on the shim's callback thread, if the call that registered it succeeded.
+    pub fn run_late(self: Box<Self>, call: &AppCall) {
+        if let Some(event) = call.handle(Kind::Event).filter(|_| call.succeeded()).map(OwnedEvent::retain) {
+            let args = [event.word(), call.args()[1], 0, 0];
+            callback_thread::run(move || {
+                // SAFETY: these are an event callback's arguments, and the event is held meanwhile.
+                unsafe { self.run(args, 2) };
+                drop(event);
+            });
         }
     }
 
-    fn ran(&self, status: Status) {
+    /// Does the shim's part, then calls the app with the first `count` arguments and its user data.
+    ///
+    /// # Safety
+    /// The arguments must be those that a driver passes to this kind of callback.
+    unsafe fn run(&self, mut args: [u64; 4], count: usize) {
+        let caller = ThreadMode::current();
+        // An error message about the shim's own call belongs in the trace, but is none of the app's business.
+        if self.kind == CallbackKind::ContextMessage && caller.injecting {
+            // SAFETY: the caller's promise.
+            contain_panic(|| (!caller.expects_errors).then(|| unsafe { self.record(args) }));
+            return;
+        }
+        let mode = ThreadMode { in_callback: true, ..ThreadMode::APP };
+        let _restore = ThreadMode { inside: true, ..mode }.enter();
+        // SAFETY: the caller's promise. The app registered this function for these arguments.
+        unsafe {
+            if connection::channel().is_some_and(|channel| !channel.is_closed()) {
+                contain_panic(|| self.record(args));
+            }
+            let _app = mode.enter();
+            args[count] = self.user_data;
+            function_at(self.function).map(|function| driver::invoke(function, &args));
+        }
+    }
+
+    unsafe fn record(&self, [object, second, ..]: [u64; 4]) {
+        let status = if self.kind == CallbackKind::EventStatus { Status(second as i32) } else { Status::SUCCESS };
+        match self.kind {
+            CallbackKind::ContextMessage => {
+                return connection::note(&Note::Said(AppMemory::default().text(object).unwrap_or_default().into()));
+            }
+            CallbackKind::Built => {
+                if self.is_link && object != 0 {
+                    connection::note(&Note::Linked(self.call.0, object));
+                }
+                // SAFETY: the driver passes a build's callback its program.
+                describe::build_ended(
+                    &self.call,
+                    unsafe { Handle::new(self.driver, Kind::Program, object) },
+                    &self.devices,
+                );
+            }
+            // Drivers hold locks while they report earlier states, so only now is it safe to ask about other events.
+            CallbackKind::EventStatus if status.0 <= opencl_sys::CL_COMPLETE => completion::event_ended(object, status),
+            CallbackKind::Destroyed => completion::object_destroyed(object),
+            CallbackKind::SvmFree => completion::complete_ended(),
+            CallbackKind::EventStatus | CallbackKind::NativeKernel => {}
+        }
         self.call.fact(Fact::CalledBack(status));
     }
-}
-
-extern "C-unwind" fn on_message(text: u64, private: u64, size: u64, registered: &Registered) {
-    let record = || link::note(&Note::Said(app_memory::text(text).unwrap_or_default().into()));
-    // A complaint about the shim's own call is evidence for the trace, but none of the app's business.
-    if Mode::current().injecting {
-        if !describe::is_asking() {
-            shielded(record);
-        }
-    } else {
-        registered.run(&[text, private, size], record);
-    }
-}
-
-/// Some drivers call this once for each device, so its data is never freed.
-extern "C-unwind" fn on_built(program: u64, registered: &Registered) {
-    registered.run(&[program], || {
-        if registered.is_link && program != 0 {
-            link::note(&Note::Linked(registered.call.0, program));
-        }
-        describe::build_ended(registered.driver, &registered.call, program, &registered.devices);
-        registered.ran(Status::SUCCESS);
-    });
-}
-
-extern "C-unwind" fn on_event(event: u64, status: i32, registered: Box<Registered>) {
-    registered.run(&[event, status as u64], || {
-        // Drivers hold locks while they report earlier states, so only now is it safe to ask about other events.
-        if status <= opencl_sys::CL_COMPLETE {
-            command::settle(Some((event, Status(status))));
-        }
-        if status < 0 {
-            link::note(&Note::Failed(event, Status(status)));
-        }
-        registered.ran(Status(status));
-    });
-}
-
-extern "C-unwind" fn on_destroyed(object: u64, registered: Box<Registered>) {
-    registered.run(&[object], || {
-        command::object_destroyed(object);
-        registered.ran(Status::SUCCESS);
-    });
-}
-
-extern "C-unwind" fn on_free(queue: u64, count: u64, pointers: u64, registered: Box<Registered>) {
-    registered.run(&[queue, count, pointers], || {
-        command::settle(None);
-        registered.ran(Status::SUCCESS);
-    });
 }

@@ -1,90 +1,109 @@
-//! The path of every call: recorded, forwarded, recorded again.
+//! The path of every recorded call: record its entry, pass it to the driver, record its return.
+//!
+//! The driver gets each call exactly once, and the app its result, even if the work before or after it panics.
 
-use crate::call::Call;
-use crate::command::{self, Underway};
-use crate::driver::{self, Words};
+use crate::app_memory::{AppMemory, ArgHash};
+use crate::call::AppCall;
+use crate::callback::{self, AppCallback};
+use crate::command::{completion, in_flight::InFlight};
+use crate::connection::{self, contain_panic, with_sender};
+use crate::driver::{self, ArgWords};
 use crate::route::{Callee, Route};
-use crate::{app_memory, callback, describe, encode, link, objects, scan, track};
+use crate::{describe, encode, linux, objects, track};
 use clreplay_channel::Note;
-use clreplay_format::functions::clSetKernelArg;
-use clreplay_format::{Action, Function};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use clreplay_format::{Action, Function, Key};
 
-/// Runs a call of the app's.
-pub fn run(route: &Route, words: &Words) -> u64 {
-    let inside = link::begin(route.driver);
-    match &route.callee {
-        Callee::Known(function) if inside.is_some() && function.id == clSetKernelArg.id => {
-            return set_small_argument(route, words).unwrap_or_else(|| record(route, function, words));
+/// Records and runs a call of the app's.
+///
+/// # Safety
+/// The words must be the app's arguments to the route's function. The same holds for the functions below.
+#[inline(always)]
+pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match &route.callee {
+            Callee::Known(function) if matches!(function.action, Action::SetArg) && function.takes(Key::arg_size) => {
+                set_arg(route, function, words)
+            }
+            Callee::Known(function) | Callee::WithoutProperties(function) => {
+                record(route, function, words, &AppMemory::default())
+            }
+            Callee::Unknown(name) => {
+                contain_panic(|| {
+                    connection::limitation(&format!(
+                        "the app called {name}, an extension function that is not recorded"
+                    ));
+                    objects::objects().has_unknown_calls = true;
+                });
+                let result = driver::invoke(route.target, words);
+                // It may have waited for commands.
+                contain_panic(completion::complete_ended);
+                result
+            }
         }
-        Callee::Known(function) | Callee::WithoutProperties(function) if inside.is_some() => {
-            return record(route, function, words);
-        }
-        Callee::Unknown(name) if inside.is_some() => {
-            link::note(&Note::Lacks(format!("the app called {name}, an extension function that is not recorded")));
-            objects::state().distrusted = true;
-            // SAFETY: these are the app's own arguments.
-            let result = unsafe { driver::invoke(route.target, words) };
-            // It may have waited for commands.
-            shielded(|| command::settle(None));
-            return result;
-        }
-        _ => {}
     }
-    // SAFETY: these are the app's own arguments.
-    unsafe { driver::invoke(route.target, words) }
 }
 
-/// A short cut for the commonest call by far, which sends what [`encode`] would. `None` if it does not apply.
+/// `clSetKernelArg`, the commonest call by far. For a small value it sends what [`encode`] would, but faster.
 #[inline(always)]
-fn set_small_argument(route: &Route, words: &Words) -> Option<u64> {
-    let [kernel, index, size, address, ..] = *words;
-    if !(1..=8).contains(&size) || objects::watches_launches() {
-        return None;
-    }
-    let value = match *app_memory::bytes(address, size)? {
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) -> u64 {
+    let ([kernel, index, size, address, ..], memory) = (*words, &AppMemory::default());
+    let mut new_arg = None;
+    let sent = contain_panic(|| {
+        let is_on_stack = linux::is_on_stack(address);
+        let hash = if is_on_stack { None } else { ArgHash::new(kernel, index as u32, size, address) };
+        if is_on_stack || hash.as_ref().is_some_and(ArgHash::was_accepted) {
+            // SAFETY: the page holds a caller's frame, or else the driver is about to read it: see `ArgHash`.
+            unsafe { memory.assume_readable(address) };
+        } else {
+            new_arg = hash;
+        }
+        let size = Some(size).filter(|size| (1..=8).contains(size) && !objects::tracks_launches())?;
+        let value = match *memory.bytes(address, size)? {
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        with_sender(|sender| sender.enter_cheap(function.id, kernel, [kernel, index, size, address, size, value]))
+    });
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        if sent == Some(None) {
+            record(route, function, words, memory)
+        } else {
+            driver::invoke(route.target, &words[..4])
+        }
     };
-    link::with_sender(|it| it.enter_cheap(clSetKernelArg.id, kernel, [kernel, index, size, address, size, value]));
-    let mut own = Words::default();
-    own[..4].copy_from_slice(&[kernel, index, size, address]);
-    // SAFETY: these are the app's own arguments.
-    let result = unsafe { driver::invoke(route.target, &own) };
-    link::with_sender(|sender| sender.leave_cheap(result as i32));
-    Some(result)
+    contain_panic(|| {
+        sent.flatten().and_then(|()| with_sender(|sender| sender.leave_cheap(result as i32)));
+        new_arg.filter(|_| result as i32 == 0).map(ArgHash::accept)
+    });
+    result
 }
 
 #[inline(never)]
-fn record(route: &Route, function: &'static Function, words: &Words) -> u64 {
-    let call = &mut Call::new(route, function, words);
-    let mut underway = None;
-    let prepared = shielded(|| underway = before(call));
-    if !prepared {
-        // SAFETY: these are the app's own arguments.
+unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, memory: &AppMemory) -> u64 {
+    let (spare_outputs, mut late_callback) = (Default::default(), None);
+    // SAFETY: the caller's promise.
+    let call = &mut unsafe { AppCall::new(route, function, words, memory, &spare_outputs) };
+    let Some(in_flight) = contain_panic(|| before(call, &mut late_callback)) else {
+        // SAFETY: the caller's promise. The arguments in `call` may be half changed, so they are not used.
         return unsafe { driver::invoke(route.target, words) };
+    };
+    // SAFETY: the driver has not had the call yet, and `in_flight` holds the wait list that it may have put in.
+    let result = unsafe { call.forward() };
+    contain_panic(|| after(call, in_flight));
+    // The driver does not have this callback, so the app is owed it whatever became of the recording.
+    if let Some(callback) = late_callback {
+        contain_panic(|| callback.run_late(call));
     }
-    call.forward();
-    shielded(|| after(call, underway));
-    call.result
-}
-
-/// Runs work of the shim's. If that panics, the recording ends and the app goes on.
-#[inline]
-pub fn shielded(work: impl FnOnce()) -> bool {
-    let survived = catch_unwind(AssertUnwindSafe(work)).is_ok();
-    if let (false, Some(channel)) = (survived, link::channel()) {
-        channel.report_loss();
-        channel.close();
-    }
-    survived
+    result
 }
 
 #[inline]
-fn before(call: &mut Call) -> Option<Box<Underway>> {
+fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> Option<Box<InFlight>> {
     let action = call.function.action;
     if matches!(action, Action::Unmap) {
-        call.mapping = track::mapping_to_end(call);
+        call.mapping = call.mapping_to_end(&objects::objects()).map_or(call.unmapped_address(), |mapping| mapping.key);
     }
     encode::enter(call);
     if matches!(action, Action::SetArg) {
@@ -92,38 +111,33 @@ fn before(call: &mut Call) -> Option<Box<Underway>> {
     }
     if !matches!(action, Action::Launch) {
         call.prepare_outputs();
-        callback::wrap(call);
+        *late_callback = callback::wrap(call);
         track::before(call);
-        scan::before(call);
     }
-    if !call.function.enqueues {
-        return None;
+    let in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
+    if connection::settings().sync && call.is_launch() {
+        connection::request(&Note::Sync);
     }
-    let underway = command::begin(call);
-    if link::settings().sync && matches!(action, Action::Launch | Action::RunCommands) {
-        link::request(&Note::Sync);
-    }
-    underway
+    in_flight
 }
 
 #[inline]
-fn after(call: &mut Call, mut underway: Option<Box<Underway>>) {
+fn after(call: &mut AppCall, mut in_flight: Option<Box<InFlight>>) {
+    call.read_status();
     if matches!(call.function.action, Action::SetArg) {
         encode::leave(call);
-        return track::argument(call);
+        return track::kernel_arg(call);
     }
-    if let Some(underway) = &mut underway {
-        underway.accepted(call);
+    if let Some(in_flight) = &mut in_flight {
+        in_flight.before_return(call);
     }
-    command::hide_reference(call);
+    completion::hide_event_reference(call);
     describe::before_return(call);
     encode::leave(call);
     track::after(call);
-    scan::after(call);
     describe::after_return(call);
-    if let Some(underway) = underway {
-        underway.see_through(call);
+    if let Some(in_flight) = in_flight {
+        in_flight.after_return(call);
     }
-    command::catch_up(call);
-    callback::run_overdue(call);
+    completion::after_call(call);
 }

@@ -1,14 +1,16 @@
-//! The shim as a loader layer.
+//! The shim's entry points as a layer of the OpenCL loader.
 
-use crate::driver::{Driver, Entry};
-use crate::linux;
+use crate::connection::contain_panic;
+use crate::driver::{ClFunction, DispatchTable};
+use crate::linux::{preload, process};
 use crate::route::{Callee, Route};
+use crate::stubs;
 use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId};
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
 use std::ffi::c_void;
 
-type Slot = Option<Entry>;
+type TableSlot = Option<ClFunction>;
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: *mut u8, size: *mut usize) -> i32 {
@@ -32,20 +34,21 @@ unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: *mut u8, size
     CL_SUCCESS
 }
 
-type Init = unsafe extern "C" fn(u32, *const Slot, *mut u32, *mut *const Slot, *const u64) -> i32;
+type InitLayer = unsafe extern "C" fn(u32, *const TableSlot, *mut u32, *mut *const TableSlot, *const u64) -> i32;
 
 /// Defines the two ways to start a layer, of which the older never sees the last argument.
 macro_rules! export_starts {
     ($($name:ident $text:literal)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
-            count: u32, below: *const Slot, count_ret: *mut u32, table_ret: *mut *const Slot, properties: *const u64,
+            count: u32, below: *const TableSlot, count_ret: *mut u32, table_ret: *mut *const TableSlot, properties: *const u64,
         ) -> i32 {
             // SAFETY: these are the caller's own arguments, and a function of this name has this contract.
             unsafe {
-                match std::mem::transmute::<*mut c_void, Option<Init>>(linux::displaced($text)) {
+                let as_init = |address| std::mem::transmute::<*mut c_void, InitLayer>(address);
+                match contain_panic(|| preload::other_layers_function($text)).flatten().map(as_init) {
                     Some(other) => other(count, below, count_ret, table_ret, properties),
-                    None => start(count, below, count_ret, table_ret),
+                    None => contain_panic(|| start(count, below, count_ret, table_ret)).unwrap_or(CL_INVALID_VALUE),
                 }
             }
         }
@@ -56,16 +59,18 @@ macro_rules! export_starts {
 export_starts!(clInitLayer c"clInitLayer" clInitLayerWithProperties c"clInitLayerWithProperties");
 
 /// Each loader in the process gets a table of its own, which leads back to that loader.
-unsafe fn start(count: u32, below: *const Slot, count_ret: *mut u32, table_ret: *mut *const Slot) -> i32 {
+unsafe fn start(count: u32, below: *const TableSlot, count_ret: *mut u32, table_ret: *mut *const TableSlot) -> i32 {
     if below.is_null() || count_ret.is_null() || table_ret.is_null() {
         return CL_INVALID_VALUE;
     }
-    linux::mend_layer_list();
+    process::restore_layer_list();
     // SAFETY: the loader's table has `count` slots.
     let below = unsafe { std::slice::from_raw_parts(below, (count as usize).min(DISPATCH_SLOTS)) };
-    let driver = Driver::new(linux::loader_path(), |function| *below.get(usize::from(function.id.0))?);
+    // SAFETY: a function's number is its slot.
+    let driver =
+        unsafe { DispatchTable::new(preload::loader_path(), |function| *below.get(usize::from(function.id.0))?) };
     let hooked = below.iter().enumerate().map(|(slot, &target)| match Function::by_id(FunctionId(slot as u16)) {
-        Some(function) => Some(Route { callee: Callee::Known(function), target: target?, driver }.into_entry()),
+        Some(function) => Some(stubs::for_route(Route { callee: Callee::Known(function), target: target?, driver })),
         None => target,
     });
     // SAFETY: neither pointer is null, and the table is never freed.

@@ -1,94 +1,112 @@
-//! The memory that commands reach: who owns which bytes, and what the shim last saw in them.
+//! Ranges of device memory: which object owns the bytes, and what the shim last read from them.
 
-use crate::contents::Contents;
-use crate::driver::Entry;
-use crate::link::{self, Name};
-use clreplay_format::ImageShape;
+use crate::app_memory::HostRegion;
+use crate::connection::{self, OwnedToken};
+use crate::driver::ClFunction;
+use clreplay_channel::Bytes;
+use clreplay_format::{ImageShape, Layout};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-/// An owner up to this size is taken whole, which shows writes that stray from a view.
+/// A snapshot covers all of an owner up to this size, which shows writes that stray from a sub-buffer.
 const SMALL: u64 = 256 << 10;
 /// How many ranges of one owner keep their last contents.
-const MOST_SEEN: usize = 16;
+const MAX_CACHED: usize = 16;
 
-/// What kind of object owns some bytes.
+/// Bytes that the recorder has.
+#[derive(Clone, PartialEq)]
+pub struct SentBytes {
+    pub bytes: Bytes,
+    /// The addresses of the allocations into which they seem to point.
+    pub pointees: FxHashSet<u64>,
+}
+
 #[derive(Clone, Copy)]
-pub enum Storage {
+pub enum OwnerKind {
     Buffer,
     /// An image with storage of its own, whose rows count as packed.
     Image(ImageShape),
-    /// SVM or USM, with the function that copies from it.
-    Allocation(Option<Entry>),
+    Svm,
+    /// With the function that copies from it.
+    Usm(Option<ClFunction>),
 }
 
-/// How the app can reach an owner's bytes without a call.
+/// How an owner's bytes can be written without an OpenCL call.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Exposure {
+pub enum DirectAccess {
     None,
-    /// `CL_MEM_USE_HOST_PTR`, which a device with memory of its own may copy.
-    HostPointer {
-        unified: bool,
-    },
+    /// `CL_MEM_USE_HOST_PTR`, and whether the device shares the host's memory. If not, it may work on a copy.
+    HostPointer(bool),
     /// Fine-grained SVM, and host or shared USM.
     Shared,
     /// Another API writes to it.
-    Foreign,
+    OtherApi,
 }
 
-/// An object that owns bytes.
-pub struct Owner {
-    pub name: Name,
+/// A buffer, image or allocation that has bytes of its own, unlike a sub-buffer.
+pub struct MemoryOwner {
+    pub token: OwnedToken,
     /// Its handle, or the address of an allocation.
     pub handle: u64,
     pub context: u64,
     pub size: u64,
-    pub storage: Storage,
-    pub exposure: Exposure,
+    pub kind: OwnerKind,
+    pub access: DirectAccess,
     /// The addresses at which the app can reach it; empty if there are none.
     pub host: Range<u64>,
-    /// Whether the host may not read it.
-    pub hidden: bool,
-    /// How many commands of the shim's are reading it unasked. Its release waits for them.
-    pub onlookers: AtomicU32,
-    pub knowledge: Mutex<Knowledge>,
+    /// The flags that it was made with.
+    pub flags: u64,
+    /// How many stray-write checks are reading it. Its release waits for them.
+    pub readers: AtomicU32,
+    pub state: Mutex<OwnerState>,
 }
 
 /// What the shim knows of an owner's bytes.
 #[derive(Default)]
-pub struct Knowledge {
-    seen: Vec<Seen>,
+pub struct OwnerState {
+    /// Ranges that no recorded command has written to since they were read.
+    cache: Vec<(Range<u64>, CachedRead)>,
     /// The allocations into which it has ever been seen to point.
     pub pointees: FxHashSet<u64>,
     /// How many maps of it are open for writing.
     pub write_maps: u32,
-    /// Whether it was allocated for the app and a running kernel to talk through.
-    pub has_atomics: bool,
 }
 
-/// Contents that no recorded command has written to since they were read.
-struct Seen {
-    range: Range<u64>,
-    contents: Arc<Contents>,
+#[derive(Clone)]
+pub struct CachedRead {
+    pub contents: Arc<SentBytes>,
     /// How many launches, copies and fills had begun by then. A later one may have written out of bounds.
-    era: u64,
+    pub epoch: u64,
 }
 
-impl Owner {
-    pub fn knowledge(&self) -> MutexGuard<'_, Knowledge> {
-        link::lock(&self.knowledge)
+impl MemoryOwner {
+    pub fn state(&self) -> MutexGuard<'_, OwnerState> {
+        connection::lock(&self.state)
     }
 
-    /// Whether its bytes can change with no call.
-    pub fn is_exposed(&self) -> bool {
-        match self.exposure {
-            Exposure::Shared => true,
-            Exposure::HostPointer { unified } if unified => true,
-            Exposure::HostPointer { .. } => link::settings().full,
-            Exposure::None | Exposure::Foreign => link::settings().full && self.knowledge().write_maps > 0,
+    /// Whether the app can change its bytes with no call, as far as this kind of capture cares.
+    pub fn is_host_writable(&self) -> bool {
+        match self.access {
+            DirectAccess::Shared | DirectAccess::HostPointer(true) => true,
+            DirectAccess::HostPointer(false) => connection::settings().full,
+            DirectAccess::None | DirectAccess::OtherApi => connection::settings().full && self.state().write_maps > 0,
         }
+    }
+
+    /// Whether only a command can change its bytes.
+    pub fn is_device_only(&self) -> bool {
+        self.access == DirectAccess::None && !self.is_host_writable()
+    }
+
+    /// Whether it was allocated for the app and a running kernel to communicate through.
+    pub fn has_svm_atomics(&self) -> bool {
+        matches!(self.kind, OwnerKind::Svm) && self.flags & opencl_sys::CL_MEM_SVM_ATOMICS != 0
+    }
+
+    pub fn forbids_host_reads(&self) -> bool {
+        self.flags & (opencl_sys::CL_MEM_HOST_NO_ACCESS | opencl_sys::CL_MEM_HOST_WRITE_ONLY) != 0
     }
 }
 
@@ -99,12 +117,12 @@ pub fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
 /// Consecutive bytes of one owner.
 #[derive(Clone)]
 pub struct Extent {
-    pub owner: Arc<Owner>,
+    pub owner: Arc<MemoryOwner>,
     pub range: Range<u64>,
 }
 
 impl Extent {
-    pub fn whole(owner: Arc<Owner>) -> Self {
+    pub fn whole(owner: Arc<MemoryOwner>) -> Self {
         Self { range: 0..owner.size, owner }
     }
 
@@ -125,39 +143,46 @@ impl Extent {
 
     /// The least that a snapshot of it can cover.
     pub fn smallest_snapshot(&self) -> Self {
-        if let Storage::Image(_) = self.owner.storage { Self::whole(self.owner.clone()) } else { self.clone() }
+        if let OwnerKind::Image(_) = self.owner.kind { Self::whole(self.owner.clone()) } else { self.clone() }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.owner, &other.owner) && overlap(&self.range, &other.range)
     }
 
-    /// What it last held, and in which era.
-    pub fn recall(&self) -> Option<(Arc<Contents>, u64)> {
-        let knowledge = self.owner.knowledge();
-        knowledge.seen.iter().find(|seen| seen.range == self.range).map(|seen| (seen.contents.clone(), seen.era))
+    /// Where the host can read it in place, if it is shared memory.
+    pub fn shared(&self) -> Option<HostRegion> {
+        let layout =
+            Layout::linear(self.range.start, self.len()).filter(|_| self.owner.access == DirectAccess::Shared)?;
+        // SAFETY: the driver returned this memory for the host to use.
+        unsafe { HostRegion::new(self.owner.handle, layout) }
     }
 
-    pub fn remember(&self, contents: Arc<Contents>, era: u64) {
-        self.forget();
-        let seen = &mut self.owner.knowledge().seen;
-        seen.truncate(MOST_SEEN - 1);
-        seen.insert(0, Seen { range: self.range.clone(), contents, era });
+    /// What it last held.
+    pub fn cached(&self) -> Option<CachedRead> {
+        self.owner.state().cache.iter().find(|(range, _)| *range == self.range).map(|(_, read)| read.clone())
     }
 
-    pub fn forget(&self) {
-        self.owner.knowledge().seen.retain(|seen| !overlap(&seen.range, &self.range));
+    pub fn cache(&self, contents: Arc<SentBytes>, epoch: u64) {
+        self.invalidate();
+        let cache = &mut self.owner.state().cache;
+        cache.truncate(MAX_CACHED - 1);
+        cache.insert(0, (self.range.clone(), CachedRead { contents, epoch }));
+    }
+
+    pub fn invalidate(&self) {
+        self.owner.state().cache.retain(|(range, _)| !overlap(range, &self.range));
     }
 
     /// Notes the pointers in bytes that it holds or is about to.
-    pub fn learn_pointers(&self, contents: &Contents) {
-        self.owner.knowledge().pointees.extend(&contents.pointees);
+    pub fn add_pointees(&self, pointees: &FxHashSet<u64>) {
+        self.owner.state().pointees.extend(pointees);
     }
 }
 
 /// The same bytes, with those that overlap joined.
 pub fn joined(mut extents: Vec<Extent>) -> Vec<Extent> {
-    extents.sort_by_key(|extent| (extent.owner.name.0, extent.range.start));
+    extents.sort_by_key(|extent| (extent.owner.token.0, extent.range.start));
     extents.dedup_by(|next, kept| {
         let joins = kept.overlaps(next);
         if joins {

@@ -1,9 +1,12 @@
-//! The app's objects, as far as the shim must know them to find the bytes that a command moves.
+//! The table of the app's objects, as far as the shim must know them to find the bytes that a command moves.
 
-use crate::app_memory::HostBox;
-use crate::link;
-use crate::memory::{Extent, Owner};
-use clreplay_channel::Printf;
+use crate::app_memory::HostRegion;
+use crate::connection;
+use crate::driver::DispatchTable;
+use crate::memory::{Extent, MemoryOwner};
+use crate::queue::AppQueue;
+use clreplay_channel::{Digest, Printf};
+use clreplay_fingerprint::Scanner;
 use clreplay_format::{ImageShape, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
@@ -13,10 +16,10 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Weak};
 
 /// A buffer or an image.
 #[derive(Clone)]
-pub struct Mem {
-    owner: Weak<Owner>,
+pub struct AppMem {
+    owner: Weak<MemoryOwner>,
     /// Keeps the owner while the app holds this handle. A released parent lives on through its views.
-    pub held: Option<Arc<Owner>>,
+    pub held: Option<Arc<MemoryOwner>>,
     pub references: u32,
     range: Range<u64>,
     /// Its shape, with pitches only if it is a view of a buffer.
@@ -27,10 +30,14 @@ pub struct Mem {
     pub has_long_origins: bool,
 }
 
-impl Mem {
+impl AppMem {
     pub fn new(Extent { owner, range }: Extent, image: Option<ImageShape>, read_only: bool) -> Self {
         let (owner, held) = (Arc::downgrade(&owner), Some(owner));
         Self { owner, held, references: 1, range, image, read_only, has_long_origins: false }
+    }
+
+    pub fn retain(&mut self) {
+        (self.references, self.held) = (self.references + 1, self.owner.upgrade());
     }
 
     pub fn extent(&self) -> Option<Extent> {
@@ -38,20 +45,26 @@ impl Mem {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Queue {
-    pub handle: u64,
-    pub context: u64,
-    pub device: u64,
-    pub in_order: bool,
-    pub device_type: u64,
-    /// Whether its platform has the functions of OpenCL 1.2.
-    pub has_1_2: bool,
+pub struct AppContext {
+    pub driver: &'static DispatchTable,
+    pub references: u32,
+    /// By device. `None` stands for one that has failed, or that a thread is using.
+    pub scanners: BTreeMap<u64, Option<Scanner<Digest>>>,
+    /// Whether its device has faulted for good. Commands of the shim's would only add to the app's errors.
+    pub has_faulted: bool,
+    /// Whether it has a destructor callback.
+    pub has_destructor: bool,
+}
+
+impl AppContext {
+    pub fn new(driver: &'static DispatchTable) -> Self {
+        Self { driver, references: 1, scanners: BTreeMap::new(), has_faulted: false, has_destructor: false }
+    }
 }
 
 /// A kernel argument that may be memory. Whether it is shows at the launch, since arguments are not retained.
 #[derive(Clone, Default)]
-pub enum Argument {
+pub enum KernelArg {
     #[default]
     Other,
     Word(u64),
@@ -61,8 +74,8 @@ pub enum Argument {
 }
 
 #[derive(Clone, Default)]
-pub struct Kernel {
-    pub arguments: Vec<Argument>,
+pub struct AppKernel {
+    pub args: Vec<KernelArg>,
     /// The pointers given to `clSetKernelExecInfo`, under each name.
     pub indirect: BTreeMap<u64, Vec<u64>>,
     /// Whether its program can print. Only a `full` capture finds that out.
@@ -71,12 +84,12 @@ pub struct Kernel {
 
 /// A map that has not been unmapped.
 #[derive(Clone)]
-pub struct Mapping {
+pub struct AppMapping {
     /// The address, with bits set that tell nested maps of it apart.
     pub key: u64,
     /// The memory object, or 0 for SVM.
     pub mem: u64,
-    pub host: HostBox,
+    pub host: HostRegion,
     pub extent: Extent,
     /// Where its bytes lie in their owner.
     pub on_device: Layout,
@@ -85,69 +98,69 @@ pub struct Mapping {
 
 /// The memory that a command reaches on the device.
 #[derive(Clone, Default)]
-pub struct Reach {
+pub struct DeviceAccesses {
     pub reads: Vec<Extent>,
     pub writes: Vec<Extent>,
 }
 
 #[derive(Clone, Default)]
-pub struct CommandBuffer {
+pub struct AppCommandBuffer {
     pub queue: u64,
     pub references: u32,
-    pub reach: Reach,
+    pub accesses: DeviceAccesses,
     pub printf: Printf,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct AppObjects {
     /// The devices that the recorder knows.
     pub devices: FxHashSet<u64>,
-    /// The contexts to which the app holds a reference.
-    pub contexts: FxHashMap<u64, crate::scan::Context>,
-    /// The contexts whose device has faulted for good. Commands of the shim's would only add to the app's complaints.
-    pub dead_contexts: FxHashSet<u64>,
-    /// The contexts that have a destructor callback.
-    pub awaited_contexts: FxHashSet<u64>,
-    pub queues: FxHashMap<u64, Queue>,
-    /// How many references the app holds to each queue, if any.
+    pub contexts: FxHashMap<u64, AppContext>,
+    pub queues: FxHashMap<u64, AppQueue>,
+    /// How many references the app holds to each queue.
     pub queue_references: FxHashMap<u64, u32>,
-    pub mems: FxHashMap<u64, Mem>,
+    pub mems: FxHashMap<u64, AppMem>,
     /// Whether programs can print, until they are built again or released.
     pub programs: FxHashMap<u64, Printf>,
-    pub kernels: FxHashMap<u64, Kernel>,
-    pub command_buffers: FxHashMap<u64, CommandBuffer>,
-    pub mappings: FxHashMap<u64, Vec<Mapping>>,
+    pub kernels: FxHashMap<u64, AppKernel>,
+    pub command_buffers: FxHashMap<u64, AppCommandBuffer>,
+    pub mappings: FxHashMap<u64, Vec<AppMapping>>,
     /// The owners that commands used last, newest first.
-    pub recent: VecDeque<Weak<Owner>>,
-    /// Whether the app has called a function that may write memory unseen.
-    pub distrusted: bool,
-    allocations: BTreeMap<u64, Arc<Owner>>,
+    pub recent: VecDeque<Weak<MemoryOwner>>,
+    /// Whether the app has called an unknown extension function, which may write memory unseen.
+    pub has_unknown_calls: bool,
+    allocations: BTreeMap<u64, Arc<MemoryOwner>>,
     allocation_ranges: Option<Arc<[Range<u64>]>>,
 }
 
 /// The lock is never held across a call to the driver.
-pub fn state() -> MutexGuard<'static, State> {
-    static STATE: LazyLock<Mutex<State>> = LazyLock::new(Mutex::default);
-    link::lock(&STATE)
+pub fn objects() -> MutexGuard<'static, AppObjects> {
+    static OBJECTS: LazyLock<Mutex<AppObjects>> = LazyLock::new(Mutex::default);
+    connection::lock(&OBJECTS)
 }
 
-static ANY_EXPOSED: AtomicBool = AtomicBool::new(false);
+static ANY_HOST_WRITABLE: AtomicBool = AtomicBool::new(false);
 
 /// Whether it matters which memory a launch reaches. Until it does, no argument can be memory that matters.
 #[inline]
-pub fn watches_launches() -> bool {
-    ANY_EXPOSED.load(Relaxed) || link::settings().full
+pub fn tracks_launches() -> bool {
+    ANY_HOST_WRITABLE.load(Relaxed) || connection::settings().full
 }
 
-pub fn start_watching_launches() {
-    ANY_EXPOSED.store(true, Relaxed);
+pub fn start_tracking_launches() {
+    ANY_HOST_WRITABLE.store(true, Relaxed);
 }
 
-pub fn is_depth_image(image: u64) -> bool {
-    state().mems.get(&image).and_then(|mem| mem.image).is_some_and(|shape| shape.channel_order == opencl_sys::CL_DEPTH)
-}
+impl AppObjects {
+    /// A context to which the app still holds a reference.
+    pub fn live_context(&mut self, context: u64) -> Option<&mut AppContext> {
+        self.contexts.get_mut(&context).filter(|context| context.references > 0)
+    }
 
-impl State {
+    pub fn holds_queue(&self, queue: u64) -> bool {
+        self.queue_references.get(&queue).is_some_and(|references| *references > 0)
+    }
+
     pub fn extent(&self, mem: u64) -> Option<Extent> {
         self.mems.get(&mem)?.extent()
     }
@@ -158,12 +171,12 @@ impl State {
         Extent::whole(owner.clone()).part(address - start..owner.size)
     }
 
-    pub fn add_allocation(&mut self, owner: Arc<Owner>) {
+    pub fn add_allocation(&mut self, owner: Arc<MemoryOwner>) {
         self.allocations.insert(owner.handle, owner);
         self.allocation_ranges = None;
     }
 
-    pub fn remove_allocation(&mut self, address: u64) -> Option<Arc<Owner>> {
+    pub fn remove_allocation(&mut self, address: u64) -> Option<Arc<MemoryOwner>> {
         self.allocation_ranges = None;
         self.allocations.remove(&address)
     }
@@ -175,26 +188,20 @@ impl State {
     }
 
     /// Whether the app itself still holds the owner.
-    pub fn holds(&self, owner: &Arc<Owner>) -> bool {
+    pub fn holds(&self, owner: &Arc<MemoryOwner>) -> bool {
         let held =
             self.mems.get(&owner.handle).and_then(|mem| mem.held.as_ref()).or(self.allocations.get(&owner.handle));
         held.is_some_and(|held| Arc::ptr_eq(held, owner))
     }
 
-    pub fn end_mapping(&mut self, ended: &Mapping) {
+    pub fn end_mapping(&mut self, ended: &AppMapping) {
         let address = ended.host.span().start;
         let Some(open) = self.mappings.get_mut(&address) else { return };
         if open.extract_if(.., |mapping| mapping.key == ended.key).next().is_some() {
-            ended.extent.owner.knowledge().write_maps -= u32::from(ended.writable);
+            ended.extent.owner.state().write_maps -= u32::from(ended.writable);
         }
         if open.is_empty() {
             self.mappings.remove(&address);
         }
-    }
-
-    /// The map that an unmap of this address ends. The widest write map goes last, since the app may still be using it.
-    pub fn mapping_to_end(&self, mem: u64, address: u64) -> Option<&Mapping> {
-        let open = self.mappings.get(&address)?.iter().filter(|mapping| mapping.mem == mem);
-        open.min_by_key(|mapping| (mapping.writable, mapping.host.0.size()))
     }
 }

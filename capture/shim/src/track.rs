@@ -1,18 +1,18 @@
-//! Keeps the shim's picture of the app's objects in step with its calls.
+//! Updates the shim's table of the app's objects at each call.
 //!
-//! An object leaves the picture before the driver frees it, and enters after the driver has made it, so that an address
+//! An object leaves the table before the driver frees it, and enters after the driver has made it, so that an address
 //! which another thread gets next is never mistaken for it.
 
-use crate::call::Call;
-use crate::contents::Contents;
-use crate::link::{self, Name};
-use crate::memory::Owner;
-use crate::objects::{self, Argument, CommandBuffer, Queue, state};
-use crate::{app_memory, command, describe, linux, making, printing};
+use crate::app_memory::KERNEL_RELEASES;
+use crate::call::AppCall;
+use crate::command::{completion, pending, plan::CommandPlan, stray_writes};
+use crate::connection::{self, ThreadMode};
+use crate::memory::MemoryOwner;
+use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, KernelArg, objects};
+use crate::queue::AppQueue;
+use crate::{contents, fingerprints, linux, new_memory, printf};
 use clreplay_channel::{Note, Printf, is_pointer_list};
-use clreplay_format::functions::*;
-use clreplay_format::{Action, Key, Kind, Returns, Role};
-use opencl_sys as cl;
+use clreplay_format::{Action, Key, Kind, Returns};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,200 +21,169 @@ use std::time::Duration;
 /// `CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT`.
 const DEVICE_POINTERS: u64 = 0x5002;
 
-/// The memory object and the address that an unmap names.
-pub fn unmapped(call: &Call) -> (u64, u64) {
-    (call.by_role(Role::Handle(Kind::Mem)), call.by_role(Role::Handle(Kind::Mapping)) | call.by_role(Role::Pointer))
-}
-
-/// What stands for the mapping that an unmap ends.
-pub fn mapping_to_end(call: &Call) -> u64 {
-    let (mem, address) = unmapped(call);
-    state().mapping_to_end(mem, address).map_or(address, |mapping| mapping.key)
-}
-
 #[inline]
-pub fn before(call: &mut Call) {
-    match (call.function.action, call.function.params.first().map(|param| param.role)) {
-        (Action::Release, Some(Role::Handle(Kind::Mem))) => release_mem(call.args[0]),
-        (Action::Release, Some(Role::Handle(Kind::CommandBuffer))) => {
-            let buffers = &mut state().command_buffers;
-            if let Some(buffer) = buffers.get_mut(&call.args[0]) {
-                buffer.references -= 1;
-                buffers.retain(|_, buffer| buffer.references > 0);
-            }
-        }
-        (Action::Release, Some(Role::Handle(Kind::Program))) => _ = state().programs.remove(&call.args[0]),
-        (Action::Release, Some(Role::Handle(Kind::Event))) => command::count_event(call.args[0], false),
-        // The app is entitled to free what its finished reads wrote to.
-        (Action::Release, Some(Role::Handle(Kind::Context))) => command::settle(None),
-        (Action::Release, Some(Role::Handle(Kind::Queue))) => {
-            command::settle(None);
-            release_queue(call.args[0]);
-        }
+pub fn before(call: &mut AppCall) {
+    let first = call.args()[0];
+    match call.function.action {
+        Action::Release => release(call.first_kind(), first),
         // With a function of the app's, it is that function which frees, if it chooses to.
-        (Action::Free, _) if call.arg(Key::pfn_free_func) == 0 => {
-            let listed = app_memory::words(call.arg(Key::svm_pointers), call.arg(Key::num_svm_pointers));
-            for address in listed.unwrap_or_default().into_iter().chain([call.by_role(Role::Pointer)]) {
-                let freed = state().remove_allocation(address);
-                call.freed.extend(freed.inspect(|owner| wait_for_onlookers(owner)));
+        Action::Free if call.arg(Key::pfn_free_func) == 0 => {
+            for address in call.pointers() {
+                let freed = objects().remove_allocation(address);
+                call.freed.extend(freed.inspect(|owner| wait_for_readers(owner)));
             }
-            command::before_free(call);
+            completion::before_free(call);
         }
-        (Action::Build | Action::Compile, _) => {
-            state().programs.remove(&call.args[0]);
+        Action::Build | Action::Compile => {
+            objects().programs.remove(&first);
             let directory = std::env::current_dir().unwrap_or_default();
-            link::request(&Note::Building(directory.as_os_str().as_bytes().into()));
+            connection::request(&Note::Building(directory.as_os_str().as_bytes().into()));
         }
-        (Action::SetUserEvent, _) => command::open_gate(call.args[0], call.args[1] as i32),
-        (Action::Finish, _) => call.mark = command::mark(),
+        Action::SetUserEvent => completion::before_set_user_event(first, call.arg(Key::execution_status) as i32),
+        Action::Finish => call.sequence = pending::next_sequence(),
+        _ if call.asks(Kind::Context, opencl_sys::CL_CONTEXT_REFERENCE_COUNT) => fingerprints::close(first),
         _ => {}
     }
 }
 
-fn release_queue(handle: u64) {
-    let held = &mut state().queue_references;
-    if let Some(references @ 2..) = held.remove(&handle) {
-        held.insert(handle, references - 1);
+fn retain(kind: Option<Kind>, handle: u64) -> Option<()> {
+    match kind? {
+        Kind::Mem => objects().mems.get_mut(&handle)?.retain(),
+        Kind::Event if pending::is_busy() => pending::change_user_events(|events| events.retain(handle)),
+        Kind::Queue => *objects().queue_references.entry(handle).or_default() += 1,
+        Kind::Context => objects().live_context(handle)?.references += 1,
+        Kind::CommandBuffer => objects().command_buffers.get_mut(&handle)?.references += 1,
+        _ => {}
     }
+    Some(())
 }
 
-fn release_mem(handle: u64) {
-    let mut state = state();
-    let Some(mem) = state.mems.get_mut(&handle).filter(|mem| mem.references > 0) else { return };
-    mem.references -= 1;
-    if let Some(owner) = mem.held.take_if(|_| mem.references == 0) {
-        if Arc::strong_count(&owner) == 1 {
-            state.mems.remove(&handle);
+fn release(kind: Option<Kind>, handle: u64) {
+    // The app is entitled to free what its finished reads wrote to.
+    if let Some(Kind::Context | Kind::Queue) = kind {
+        completion::complete_ended();
+    }
+    match kind {
+        Some(Kind::Mem) => _ = release_mem(handle).inspect(|owner| wait_for_readers(owner)),
+        Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.release(handle)),
+        Some(Kind::Queue) => _ = objects().queue_references.get_mut(&handle).map(count_down),
+        Some(Kind::Context) => {
+            if objects().contexts.get_mut(&handle).is_some_and(|context| count_down(&mut context.references)) {
+                fingerprints::close(handle);
+            }
         }
-        drop(state);
-        wait_for_onlookers(&owner);
+        Some(Kind::CommandBuffer) => {
+            objects().command_buffers.retain(|at, it| *at != handle || !count_down(&mut it.references))
+        }
+        Some(Kind::Program) => _ = objects().programs.remove(&handle),
+        Some(Kind::Kernel) => _ = KERNEL_RELEASES.fetch_add(1, SeqCst),
+        _ => {}
     }
 }
 
-fn wait_for_onlookers(owner: &Owner) {
+/// Drops one reference, and says whether none is left.
+fn count_down(references: &mut u32) -> bool {
+    *references = references.saturating_sub(1);
+    *references == 0
+}
+
+/// Gives the owner of the object's bytes, if this was the app's last reference to the object.
+fn release_mem(handle: u64) -> Option<Arc<MemoryOwner>> {
+    let mems = &mut objects().mems;
+    let mem = mems.get_mut(&handle)?;
+    let owner = mem.held.take_if(|_| count_down(&mut mem.references))?;
+    if Arc::strong_count(&owner) == 1 {
+        mems.remove(&handle);
+    }
+    Some(owner)
+}
+
+fn wait_for_readers(owner: &MemoryOwner) {
     // They may be waiting for this very thread if it is the driver's, but then the driver holds the object for them.
-    let patience = if link::Mode::current().in_callback { 1_000 } else { 100_000 };
-    for _ in (0..patience).take_while(|_| owner.onlookers.load(SeqCst) > 0) {
+    let max_tries = if ThreadMode::current().in_callback { 1_000 } else { 100_000 };
+    for _ in (0..max_tries).take_while(|_| owner.readers.load(SeqCst) > 0) {
         linux::sleep(Duration::from_micros(50));
     }
 }
 
 #[inline]
-pub fn argument(call: &Call) {
-    if objects::watches_launches() && call.succeeded() {
-        let argument = match (call.function.params.len(), call.args[2]) {
-            (3, pointer) => Argument::Pointer(pointer),
-            (_, 8) => app_memory::word(call.args[3]).map_or(Argument::Other, Argument::Word),
-            (_, size @ 16..) if call.args[3] != 0 => {
-                let inside = app_memory::bytes(call.args[3], size).map(Contents::pointees_in);
-                Argument::Structure(inside.into_iter().flatten().collect())
-            }
-            _ => Argument::Other,
+pub fn kernel_arg(call: &AppCall) {
+    if objects::tracks_launches() && call.succeeded() {
+        let value = call.arg(Key::arg_value);
+        let arg = match call.arg(Key::arg_size) {
+            _ if !call.function.takes(Key::arg_size) => KernelArg::Pointer(value),
+            8 => call.memory.word(value).map_or(KernelArg::Other, KernelArg::Word),
+            size @ 16.. => KernelArg::Structure(
+                call.memory.bytes(value, size).into_iter().flat_map(contents::pointees_in).collect(),
+            ),
+            _ => KernelArg::Other,
         };
-        let (mut state, index) = (state(), usize::from(call.args[1] as u16));
-        let arguments = &mut state.kernels.entry(call.args[0]).or_default().arguments;
-        arguments.resize(arguments.len().max(index + 1), Argument::Other);
-        arguments[index] = argument;
+        let (mut objects, index) = (objects(), usize::from(call.arg(Key::arg_index) as u16));
+        let args = &mut objects.kernels.entry(call.arg(Key::kernel)).or_default().args;
+        args.resize(args.len().max(index + 1), KernelArg::Other);
+        args[index] = arg;
     }
 }
 
 #[inline]
-pub fn after(call: &mut Call) {
+pub fn after(call: &mut AppCall) {
     if !call.succeeded() {
-        return call.freed.drain(..).for_each(|owner| state().add_allocation(owner));
+        return call.freed.drain(..).for_each(|owner| objects().add_allocation(owner));
     }
-    let first = call.args[0];
+    let (first, result) = (call.args()[0], call.result());
     match call.function.action {
-        Action::Retain => retain(call),
-        Action::MakeContext => {
-            state().dead_contexts.remove(&call.result);
-            state().awaited_contexts.remove(&call.result);
+        Action::Retain => _ = retain(call.first_kind(), first),
+        Action::MakeContext => _ = objects().contexts.insert(result, AppContext::new(call.driver())),
+        Action::Subscribe if call.first_kind() == Some(Kind::Context) => {
+            objects().contexts.entry(first).and_modify(|context| context.has_destructor = true);
         }
-        Action::Subscribe if *call.function == clSetContextDestructorCallback => {
-            _ = state().awaited_contexts.insert(first)
+        Action::MakeQueue | Action::SetQueueProperty => {
+            let queue = call.made().pop().or(call.handle(Kind::Queue)).and_then(AppQueue::new);
+            objects().queues.extend(queue.map(|queue| (queue.word(), queue)));
+            objects().queue_references.extend((call.function.action == Action::MakeQueue).then_some((result, 1)));
         }
-        Action::MakeQueue => {
-            queue(call, call.result);
-            state().queue_references.insert(call.result, 1);
-        }
-        Action::SetQueueProperty => queue(call, first),
         Action::MakeBuffer | Action::MakeImage | Action::MakeSubBuffer | Action::MakeShared | Action::MakePipe => {
-            let made = making::mem(call, Name::of_memory(call.result, false));
-            command::note_use(&made.as_ref().and_then(|mem| mem.extent()));
-            state().mems.remove(&call.result);
-            state().mems.extend(made.map(|mem| (call.result, mem)));
+            let made = new_memory::mem(call);
+            stray_writes::note_use(&made.as_ref().and_then(|mem| mem.extent()));
+            objects().mems.remove(&result);
+            objects().mems.extend(made.map(|mem| (result, mem)));
         }
         Action::Allocate => {
-            let owner = making::allocation(call, Name::of_memory(call.result, true));
-            state().add_allocation(owner);
+            let owner = new_memory::allocation(call);
+            objects().add_allocation(owner);
         }
         Action::MakeKernels => {
-            let printf = if link::settings().full { printing::of_program(first) } else { Printf::Absent };
-            for made in call.made().into_iter().chain([call.result]).filter(|made| *made != 0) {
-                match printf {
-                    Printf::Absent => state().kernels.remove(&made),
-                    _ => state().kernels.insert(made, objects::Kernel { printf, ..Default::default() }),
-                };
-            }
+            let printf = if connection::settings().full { printf::of_program(first) } else { Printf::Absent };
+            let kernels = call.made().into_iter().map(|made| (made.word(), AppKernel { printf, ..Default::default() }));
+            objects().kernels.extend(kernels);
         }
         Action::CloneKernel => {
-            let mut state = state();
-            let copy = state.kernels.get(&first).cloned().unwrap_or_default();
-            state.kernels.insert(call.result, copy);
+            let copy = objects().kernels.get(&first).cloned().unwrap_or_default();
+            objects().kernels.insert(result, copy);
         }
         Action::SetExecInfo if is_pointer_list(call.arg(Key::param_name)) => {
-            let pointers = app_memory::words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
-            state()
-                .kernels
-                .entry(first)
-                .or_default()
-                .indirect
-                .insert(call.arg(Key::param_name), pointers.unwrap_or_default());
+            let pointers = call.memory.words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
+            let kernels = &mut objects().kernels;
+            kernels.entry(first).or_default().indirect.insert(call.arg(Key::param_name), pointers.unwrap_or_default());
         }
         Action::SetExecInfo if call.arg(Key::param_name) == DEVICE_POINTERS => {
-            link::note(&Note::Lacks(
-                "a kernel reaches buffers by their addresses on the device, which are not recorded".into(),
-            ));
+            connection::limitation(
+                "a kernel uses buffers through their device addresses (cl_ext_buffer_device_address), which are not recorded",
+            );
         }
-        Action::MakeUserEvent => command::add_gate(call.result),
+        Action::MakeUserEvent => pending::change_user_events(|events| events.add(result)),
         _ if call.function.batches => {
-            let (reach, printf) = (command::reach_of(call), printing::of_launch(call));
-            if let Some(buffer) = state().command_buffers.get_mut(&first) {
+            let (accesses, printf) = (CommandPlan::of(call).accesses, printf::of_launch(call));
+            if let Some(buffer) = objects().command_buffers.get_mut(&first) {
                 buffer.printf = buffer.printf.max(printf);
-                buffer.reach.reads.extend(reach.reads);
-                buffer.reach.writes.extend(reach.writes);
+                buffer.accesses.reads.extend(accesses.reads);
+                buffer.accesses.writes.extend(accesses.writes);
             }
         }
         _ if matches!(call.function.returns, Returns::New(Kind::CommandBuffer)) => {
-            let queue = call.handles(Kind::Queue).and_then(|queues| queues.first().copied()).unwrap_or(0);
-            state().command_buffers.insert(call.result, CommandBuffer { queue, references: 1, ..Default::default() });
+            let queue = call.handles(Kind::Queue).and_then(|queues| Some(queues.first()?.word())).unwrap_or(0);
+            objects().command_buffers.insert(result, AppCommandBuffer { queue, references: 1, ..Default::default() });
         }
         _ => {}
     }
-}
-
-fn retain(call: &Call) {
-    match call.function.params[0].role {
-        Role::Handle(Kind::Mem) => {
-            if let Some(mem) = state().mems.get_mut(&call.args[0]) {
-                mem.references += 1;
-                mem.held = mem.extent().map(|extent| extent.owner);
-            }
-        }
-        Role::Handle(Kind::Event) => command::count_event(call.args[0], true),
-        Role::Handle(Kind::Queue) => *state().queue_references.entry(call.args[0]).or_default() += 1,
-        Role::Handle(Kind::CommandBuffer) => {
-            state().command_buffers.entry(call.args[0]).and_modify(|buffer| buffer.references += 1);
-        }
-        _ => {}
-    }
-}
-
-fn queue(call: &Call, handle: u64) {
-    let ask = |name| call.driver.number(&clGetCommandQueueInfo, &[handle], name).unwrap_or(0);
-    let (context, device) = (ask(cl::CL_QUEUE_CONTEXT), ask(cl::CL_QUEUE_DEVICE));
-    let in_order = ask(cl::CL_QUEUE_PROPERTIES) & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
-    let device_type = call.driver.number(&clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE).unwrap_or(0);
-    let has_1_2 = describe::has_1_2(call.driver, device);
-    state().queues.insert(handle, Queue { handle, context, device, in_order, device_type, has_1_2 });
 }

@@ -207,7 +207,9 @@ impl Recorder {
     pub fn end_process(&mut self, key: ProcessKey, ending: Option<Ending>) -> io::Result<()> {
         let (time, place) = (self.time(now()), self.process_indexes[&key]);
         let process = &mut self.processes[place];
-        if process.watched.take().is_none() || self.is_at_max_size {
+        // Once the recording has stopped early, a call that lacks its return is not where the process ended.
+        let has_stopped = self.is_at_max_size || self.channel.is_closed() && self.channel.has_lost();
+        if process.watched.take().is_none() || has_stopped {
             return Ok(());
         }
         self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));

@@ -1,21 +1,20 @@
-//! Gets a command's bytes into the trace: what it takes from the app, gives to the app, finds and leaves on the device.
+//! Gets a command's bytes into the trace: its transfers to and from the app, and device memory before and after it.
 //!
 //! In a `full` capture the shim waits for each command and reads memory at once. It cannot wait for a command that may
-//! be waiting for the app, and in a `host` capture it never does. Such a command joins the backlog, with copies
-//! enqueued round it where snapshots are needed, and is finished before the app can learn that it is done.
+//! be waiting for the app, and in a `host` capture it never does. Such a command becomes pending: reads are enqueued
+//! before and after it where snapshots are needed, and it is completed before the app can learn that it is done.
+//!
+//! From the top down: `in_flight`, `host_reuse`, `waiting`, `completion`, `pending`, `tracked`, `stray_writes`,
+//! `host_transfer`, `snapshots`, `plan`, `user_events`.
 
-mod backlog;
-mod bystanders;
-mod crossing;
-mod gates;
-mod plan;
-mod settling;
-mod underway;
+pub mod completion;
+mod host_reuse;
+mod host_transfer;
+pub mod in_flight;
+pub mod pending;
+pub mod plan;
+mod snapshots;
+pub mod stray_writes;
+mod tracked;
+mod user_events;
 mod waiting;
-mod watch;
-
-pub use backlog::{Backlog, add_gate, backlog, count_event, mark};
-pub use bystanders::note_use;
-pub use plan::reach_of;
-pub use settling::{before_free, catch_up, hide_reference, object_destroyed, open_gate, settle};
-pub use underway::{Underway, begin};

@@ -1,68 +1,59 @@
 //! When the shim may wait for the driver, and for how long, so that it never waits for what is waiting for the app.
 
-use super::backlog::{Command, backlog, is_busy, mark};
-use super::plan::Work;
-use super::settling::{LONG, flush, settle, settle_queue};
-use crate::driver::Event;
-use crate::link;
+use super::completion::{LONG_WAIT, complete_ended, complete_queue, flush};
+use super::pending::{is_busy, next_sequence, pending};
+use super::plan::CommandKind;
+use super::snapshots::PENDING_BYTES;
+use super::tracked::TrackedCommand;
+use crate::connection;
+use crate::handle::{Handle, OwnedEvent};
 use crate::memory::Extent;
-use crate::objects::{Queue, state};
-use crate::read::Reader;
-use clreplay_format::functions::{clCreateCommandQueue, clReleaseCommandQueue};
+use crate::objects::objects;
+use crate::queue::AppQueue;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-/// With this much set aside for copies, the shim would rather wait than set aside more.
-const MOST_HELD: u64 = 128 << 20;
+/// With this much set aside for pending snapshots, the shim would rather wait than set aside more.
+const MAX_PENDING_BYTES: u64 = 128 << 20;
 
-/// How long a command may take before it is suspected of waiting for the app. Copies of large ones are dear.
-pub fn patience(watched: &[Extent], work: Work) -> Duration {
-    let can_hear_the_app = work == Work::Foreign || watched.iter().any(|extent| extent.owner.is_exposed()) || is_busy();
+/// How long a command may take before it is suspected of waiting for the app. Reads for a large one are costly.
+pub fn timeout(watched: &[Extent], kind: CommandKind) -> Duration {
+    let can_wait_for_app =
+        kind == CommandKind::External || watched.iter().any(|it| it.owner.is_host_writable()) || is_busy();
     let bytes: u64 = watched.iter().map(Extent::len).sum();
-    Duration::from_secs(if can_hear_the_app { 1 } else { 5 } + bytes / (16 << 20))
+    Duration::from_secs(if can_wait_for_app { 1 } else { 5 } + bytes / (16 << 20))
 }
 
-/// Finishes what it can of the backlog. A `full` capture waits for what the command follows, within its patience.
-pub fn make_way(queue: &Queue, waits: &[u64], full: bool, work: Work) {
-    let pressed = backlog().held > MOST_HELD;
-    if !full && !pressed {
-        // Cheap launches stay cheap: only commands with copies behind them can be in their way.
-        if work != Work::Computes || backlog().guarded().next().is_some() {
-            settle(None);
+/// Completes what it can of the pending commands. A `full` capture waits for those that a new one follows.
+pub fn complete_earlier(queue: &AppQueue, waits: &[Handle], kind: CommandKind) {
+    let is_over_limit = PENDING_BYTES.load(SeqCst) > MAX_PENDING_BYTES;
+    if connection::settings().full || is_over_limit {
+        let deadline = |it: &TrackedCommand| if is_over_limit { it.deadline + LONG_WAIT } else { it.deadline };
+        let followed: Vec<_> = waits.iter().filter_map(|event| Some(pending().by_event(event.word())?.queue)).collect();
+        for queue in followed.iter().chain([queue]).filter(|queue| pending().has_commands(queue.word())) {
+            flush(queue);
+            complete_queue(queue.word(), next_sequence(), deadline, None);
         }
+    } else if kind == CommandKind::Compute && pending().with_reads_after().next().is_none() {
+        // Cheap launches stay cheap: only commands with reads after them can be in their way.
         return;
     }
-    let patience = |command: &Command| if pressed { command.deadline + LONG } else { command.deadline };
-    let followed: Vec<_> = waits.iter().filter_map(|event| Some(backlog().by_event(*event)?.queue)).collect();
-    for queue in followed.iter().chain([queue]) {
-        let first = backlog().next_in_lane(queue.handle, 0);
-        if let Some((_, event)) = first.as_ref().and_then(|(_, first)| first.parked.get()) {
-            flush(event.driver, queue.handle);
-            settle_queue(queue.handle, mark(), patience, None);
-        }
-    }
-    settle(None);
+    complete_ended();
 }
 
-/// Whether all that a new command follows has ended, given that the backlog has none of it. An unknown extension's
-/// commands are not in the backlog, and may be waiting for the app.
-pub fn is_clear(reader: &Reader, waits: &[u64]) -> bool {
-    if !state().distrusted {
+/// Whether all that a new command follows has ended, given that none of it is pending. An unknown extension's commands
+/// are not tracked, and may be waiting for the app.
+pub fn untracked_have_ended(queue: &AppQueue, waits: &[Handle]) -> bool {
+    if !objects().has_unknown_calls {
         return true;
     }
-    let (marker, deadline) = (reader.marker().ok(), Instant::now() + Duration::from_secs(1));
-    flush(reader.driver, reader.queue.handle);
-    let awaited = waits.iter().map(|event| Event::retain(reader.driver, *event));
-    marker.into_iter().chain(awaited).all(|event| event.ending_by(deadline).is_some())
+    let (marker, deadline) = (queue.marker().ok(), Instant::now() + Duration::from_secs(1));
+    flush(queue);
+    marker.into_iter().chain(waits.iter().copied().map(OwnedEvent::retain)).all(|it| it.poll_until(deadline).is_some())
 }
 
-/// Runs blocking reads. They get a queue of their own if another thread could put a gated command ahead of them.
-pub fn with_own_queue(reader: &Reader, work: impl FnOnce(&Reader)) {
-    let Reader { driver, queue } = *reader;
-    let risky = link::has_threads() && backlog().gates.were_used;
-    let handle = if risky { driver.plain(&clCreateCommandQueue, &[queue.context, queue.device]) } else { 0 };
-    if handle == 0 {
-        return work(reader);
-    }
-    work(&Reader { driver, queue: Queue { handle, in_order: true, ..queue } });
-    driver.plain(&clReleaseCommandQueue, &[handle]);
+/// Runs blocking reads. They get a queue of their own if another thread could put a blocked command ahead of them.
+pub fn with_read_queue(queue: &AppQueue, work: impl FnOnce(&AppQueue)) {
+    let may_be_blocked = connection::has_threads() && pending().user_events.were_used;
+    if may_be_blocked { queue.with_private_queue(work) } else { work(queue) }
 }

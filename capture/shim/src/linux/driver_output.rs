@@ -3,10 +3,11 @@
 //! Only the drivers' own imports of libc's output functions are redirected, so the app's text never comes here. Each
 //! call goes to libc first and unchanged, so descriptors, stdio's buffers and the order of the output stay as they are.
 
-use super::imports::Library;
-use super::stand_in::{Dlsym, dlsym_through, loaded_libraries, pin, symbol};
-use super::{keeping_errno, library_of};
-use crate::{link, printing};
+use super::imports::Imports;
+use super::keeping_errno;
+use super::libraries::{self, Dlsym, SymbolScope, dlsym_through, is_named};
+use crate::connection::{self, contain_panic};
+use clreplay_format::Fact;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -30,30 +31,53 @@ unsafe extern "C" {
     static mut stdout: *mut libc::FILE;
     fn asprintf(text: *mut *mut c_char, format: usize, ...) -> c_int;
     fn __asprintf_chk(text: *mut *mut c_char, flag: c_int, format: usize, ...) -> c_int;
-    fn vasprintf(text: *mut *mut c_char, format: usize, list: *mut List) -> c_int;
+    fn vasprintf(text: *mut *mut c_char, format: usize, list: *mut VaList) -> c_int;
 }
 
-/// Makes sure that [`printing::note_output`] gets what the loaded drivers print. False if it may not.
-pub fn copy_driver_output() -> bool {
+/// What drivers have printed in this process.
+pub struct DriverOutput {
+    /// The number of unfinished launches that can print.
+    pub launches: usize,
+    /// The output of the only one of them. `None` once it is in doubt.
+    pub text: Option<Vec<u8>>,
+    /// Whether a driver has printed while there was none, so that it may print later than it should.
+    pub came_late: bool,
+    /// The devices whose output has been seen.
+    pub proven: Vec<u64>,
+}
+
+/// The lock is never held across a call to the driver.
+pub static OUTPUT: Mutex<DriverOutput> =
+    Mutex::new(DriverOutput { launches: 0, text: None, came_late: false, proven: Vec::new() });
+
+/// Takes what a driver wrote to standard output. `None` if it wrote something that could not be copied.
+fn note_output(bytes: Option<&[u8]>) {
+    let mut output = connection::lock(&OUTPUT);
+    output.came_late |= output.launches == 0;
+    match (&mut output.text, bytes) {
+        (Some(text), Some(bytes)) if text.len() + bytes.len() < Fact::PRINTED_LIMIT => text.extend(bytes),
+        (text, _) => *text = None,
+    }
+}
+
+/// Makes sure that [`OUTPUT`] gets what the loaded drivers print. False if it may not.
+pub fn start_copying() -> bool {
     let is_driver = |path: &CString| DRIVER_LIBRARIES.iter().any(|start| is_named(path, start));
     keeping_errno(|| {
         // SAFETY: it takes no pointer. While standard output is closed, any file that a driver opens gets its number.
         let is_open = unsafe { libc::fcntl(libc::STDOUT_FILENO, libc::F_GETFD) } >= 0;
-        is_open && loaded_libraries().into_iter().filter(is_driver).all(redirect) && !MISSED_A_KERNEL.load(SeqCst)
+        let mut drivers = libraries::loaded().into_iter().map(|it| it.0).filter(is_driver);
+        is_open && drivers.all(redirect) && !MISSED_A_KERNEL.load(SeqCst)
     })
 }
 
 /// Whether a driver's library whose file name begins like this has been redirected.
-pub fn copies_output_of(start: &str) -> bool {
-    link::lock(&REDIRECTED).iter().any(|(path, worked)| *worked && is_named(path, start))
-}
-
-fn is_named(path: &CStr, start: &str) -> bool {
-    path.to_bytes().rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(start.as_bytes()))
+pub fn is_copying(start: &str) -> bool {
+    connection::lock(&REDIRECTED).iter().any(|(path, worked)| *worked && is_named(path, start))
 }
 
 fn redirect(path: CString) -> bool {
-    if let Some((_, worked)) = link::lock(&REDIRECTED).iter().find(|it| it.0 == path) {
+    if let Some((_, worked)) = connection::lock(&REDIRECTED).iter().find(|it| it.0 == path) {
         return *worked;
     }
     let (mut replacements, is_pocl) = (replacements(), is_named(&path, "libpocl"));
@@ -61,27 +85,29 @@ fn redirect(path: CString) -> bool {
         replacements.push((c"dlsym", pocl_dlsym as *const () as usize));
     }
     // It is pinned so that its path never comes to mean a fresh copy.
-    let worked = pin(&path).and_then(|_| Library::held(&path)).is_some_and(|library| replace(&library, &replacements));
+    let worked =
+        SymbolScope::pin(&path).and_then(|_| Imports::with(&path, |it| replace(it, &replacements))) == Some(true);
     if is_pocl {
         // PoCL keeps the kernels that it has loaded, and does not look them up again.
-        loaded_libraries().iter().for_each(|path| redirect_if_kernel(path));
+        libraries::loaded().iter().for_each(|it| redirect_if_kernel(&it.0));
     }
-    link::lock(&REDIRECTED).push((path, worked));
+    connection::lock(&REDIRECTED).push((path, worked));
     worked
 }
 
 /// Nothing in here takes the dynamic linker's lock, whose holder may be calling OpenCL.
-fn replace(library: &Library, replacements: &[(&CStr, usize)]) -> bool {
-    let _alone = link::lock(&REDIRECTED);
+fn replace(library: &Imports, replacements: &[(&CStr, usize)]) -> bool {
+    let _alone = connection::lock(&REDIRECTED);
     // SAFETY: each replacement passes on all of its arguments, and the lock keeps other threads out.
     unsafe { library.redirect(|name| replacements.iter().find(|it| it.0 == name).map(|it| it.1)) }.is_some()
 }
 
 /// The library is neither pinned nor remembered, since PoCL unloads kernels and loads them again.
 fn redirect_if_kernel(path: &CStr) {
-    if Library::held(path).is_some_and(|library| library.mentions(POCL_KERNEL) && !replace(&library, &replacements())) {
+    if Imports::with(path, |library| library.mentions(POCL_KERNEL) && !replace(library, &replacements())) == Some(true)
+    {
         MISSED_A_KERNEL.store(true, SeqCst);
-        printing::note_output(None);
+        note_output(None);
     }
 }
 
@@ -89,29 +115,29 @@ dlsym_through!(pocl_dlsym, before_pocl_dlsym);
 
 /// Redirects a kernel's library when PoCL looks up its entry, which is after it is loaded and before it runs.
 unsafe extern "C" fn before_pocl_dlsym(library: *mut c_void, name: *const c_char) -> Dlsym {
+    // SAFETY: these are `dlsym`'s arguments.
+    let (library, name) = unsafe { (SymbolScope::new(library), CStr::from_ptr(name)) };
     keeping_errno(|| {
-        // SAFETY: `dlsym` takes a C string.
-        let name = unsafe { CStr::from_ptr(name) };
         if name.to_bytes().starts_with(POCL_KERNEL) {
-            library_of(symbol(library, name)).into_iter().for_each(redirect_if_kernel);
+            contain_panic(|| libraries::path_of(library.symbol(name)).inspect(|path| redirect_if_kernel(path)));
         }
         // SAFETY: this is the function that the import was bound to.
-        unsafe { std::mem::transmute::<*mut c_void, Dlsym>(symbol(libc::RTLD_DEFAULT, c"dlsym")) }
+        unsafe { std::mem::transmute::<*mut c_void, Dlsym>(SymbolScope::GLOBAL.symbol(c"dlsym")) }
     })
 }
 
 /// A `va_list`, which is passed by address.
-type List = [usize; if cfg!(target_arch = "x86_64") { 3 } else { 4 }];
+type VaList = [usize; if cfg!(target_arch = "x86_64") { 3 } else { 4 }];
 
 /// The registers and stack words in which a caller may have put arguments. Those that it did not set are never used.
-struct Arguments {
+struct VarArgs {
     words: [usize; 32],
     floats: [f64; 8],
 }
 
 /// Where a function writes.
 #[derive(Clone, Copy)]
-enum Target {
+enum WriteTarget {
     Stdout,
     /// The `FILE` in this argument.
     Stream(usize),
@@ -121,7 +147,7 @@ enum Target {
 
 /// What a function writes.
 #[derive(Clone, Copy)]
-enum Source {
+enum WriteSource {
     /// As `write`.
     Bytes,
     /// As `writev`.
@@ -154,14 +180,14 @@ macro_rules! output_functions {
     ($($target:expr, $source:expr => $($name:literal)*;)*) => {
         /// The name of each output function that libc has, with the address of its replacement.
         fn replacements() -> Vec<(&'static CStr, usize)> {
-            use {Source::*, Target::*};
+            use {WriteSource::*, WriteTarget::*};
             let all = [$($({
                 static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
                 output_functions!(@define ORIGINAL, $target, $source,
                     [w0 w1 w2 w3 w4 w5 w6 w7 w8 w9 w10 w11 w12 w13 w14 w15 w16 w17 w18 w19 w20 w21 w22 w23 w24 w25 w26
                         w27 w28 w29 w30 w31],
                     [f0 f1 f2 f3 f4 f5 f6 f7], replacement);
-                ORIGINAL.store(symbol(libc::RTLD_DEFAULT, $name) as usize, SeqCst);
+                ORIGINAL.store(SymbolScope::GLOBAL.symbol($name) as usize, SeqCst);
                 (ORIGINAL.load(SeqCst) != 0).then_some(($name, replacement as *const () as usize))
             },)*)*];
             all.into_iter().flatten().collect()
@@ -169,7 +195,7 @@ macro_rules! output_functions {
     };
     (@define $original:ident, $target:expr, $source:expr, [$($word:ident)*], [$($float:ident)*], $name:ident) => {
         unsafe extern "C-unwind" fn $name($($word: usize,)* $($float: f64,)*) -> usize {
-            let arguments = Arguments { words: [$($word),*], floats: [$($float),*] };
+            let arguments = VarArgs { words: [$($word),*], floats: [$($float),*] };
             // SAFETY: these are the driver's own arguments to this function.
             unsafe { arguments.forward($original.load(SeqCst), $target, $source) }
         }
@@ -196,56 +222,59 @@ output_functions! {
     Stream(0), FormatList(2) => c"__vfprintf_chk";
 }
 
-impl Arguments {
+impl VarArgs {
     /// Calls the original function, and notes what it wrote to standard output.
     ///
     /// # Safety
     /// The arguments must be valid for the function, which `target` and `source` must describe.
     #[inline(never)]
-    unsafe fn forward(&self, original: usize, target: Target, source: Source) -> usize {
-        type Function = unsafe extern "C-unwind" fn(usize, ...) -> usize;
+    unsafe fn forward(&self, original: usize, target: WriteTarget, source: WriteSource) -> usize {
+        type Variadic = unsafe extern "C-unwind" fn(usize, ...) -> usize;
         let words = &self.words;
         let prints = match target {
-            Target::Stdout => true,
+            WriteTarget::Stdout => true,
             // SAFETY: libc's variable is only read.
-            Target::Stream(at) => words[at] == unsafe { stdout } as usize,
-            Target::Descriptor => words[0] as c_int == libc::STDOUT_FILENO,
+            WriteTarget::Stream(at) => words[at] == unsafe { stdout } as usize,
+            WriteTarget::Descriptor => words[0] as c_int == libc::STDOUT_FILENO,
         };
         let list = match source {
             // SAFETY: the argument points to a `va_list`. The call uses it up, so it is copied first.
-            Source::FormatList(at) if prints => unsafe { (words[at + 1] as *const List).read() },
-            _ => List::default(),
+            WriteSource::FormatList(at) if prints => unsafe { (words[at + 1] as *const VaList).read() },
+            _ => VaList::default(),
         };
         // SAFETY: the function gets each argument in the register or stack word in which the driver put it.
         let result = unsafe {
-            let function = std::mem::transmute::<usize, Function>(original);
+            let function = std::mem::transmute::<usize, Variadic>(original);
             call_with!(function, [words[0], words[1], words[2]], &words[3..], self.floats)
         };
         if prints {
             // SAFETY: the caller's promise.
-            keeping_errno(|| printing::note_output(unsafe { self.written(source, list, result) }.as_deref()));
+            let written = || unsafe { self.written(source, list, result) };
+            keeping_errno(|| contain_panic(|| note_output(written().as_deref())));
         }
         result
     }
 
     /// The bytes that a call with this result wrote. `None` if it failed, wrote only some, or they cannot be known.
-    unsafe fn written(&self, source: Source, mut list: List, result: usize) -> Option<Vec<u8>> {
+    unsafe fn written(&self, source: WriteSource, mut list: VaList, result: usize) -> Option<Vec<u8>> {
         let ([first, second, third, ..], status) = (self.words, usize::try_from(result as c_int).ok());
         // SAFETY: libc has just read the same memory, with the same format.
         unsafe {
             match source {
-                Source::Bytes => (result == third).then(|| bytes(second, third).into()),
-                Source::Vectors => {
+                WriteSource::Bytes => (result == third).then(|| bytes(second, third)),
+                WriteSource::Vectors => {
                     let count = (result as isize >= 0).then_some(third as c_int as usize)?;
                     let vectors = (0..count).map(|at| (second as *const libc::iovec).add(at).read());
-                    let all: Vec<_> = vectors.flat_map(|it| bytes(it.iov_base as usize, it.iov_len)).copied().collect();
+                    let all: Vec<_> = vectors.flat_map(|it| bytes(it.iov_base as usize, it.iov_len)).collect();
                     (all.len() == result).then_some(all)
                 }
-                Source::Items => (result == third || second == 0).then(|| bytes(first, second * third).into()),
-                Source::String(end) => status.map(|_| [CStr::from_ptr(first as _).to_bytes(), end].concat()),
-                Source::Character => status.map(|_| vec![first as u8]),
-                Source::Format(at) => formatted(status?, |text| self.format(at, text)),
-                Source::FormatList(at) => formatted(status?, |text| vasprintf(text, self.words[at], &raw mut list)),
+                WriteSource::Items => (result == third || second == 0).then(|| bytes(first, second * third)),
+                WriteSource::String(end) => status.map(|_| [CStr::from_ptr(first as _).to_bytes(), end].concat()),
+                WriteSource::Character => status.map(|_| vec![first as u8]),
+                WriteSource::Format(at) => formatted(status?, |text| self.format(at, text)),
+                WriteSource::FormatList(at) => {
+                    formatted(status?, |text| vasprintf(text, self.words[at], &raw mut list))
+                }
             }
         }
     }
@@ -266,9 +295,9 @@ impl Arguments {
     }
 }
 
-unsafe fn bytes<'a>(start: usize, len: usize) -> &'a [u8] {
+unsafe fn bytes(start: usize, len: usize) -> Vec<u8> {
     // SAFETY: the caller's promise.
-    if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start as *const u8, len) } }
+    if len == 0 { Vec::new() } else { unsafe { std::slice::from_raw_parts(start as *const u8, len) }.to_vec() }
 }
 
 /// The text that `format` allocates as `asprintf` does, if it has the expected length.
@@ -277,7 +306,7 @@ unsafe fn formatted(expected: usize, format: impl FnOnce(*mut *mut c_char) -> c_
     let len = usize::try_from(format(&raw mut text)).ok()?;
     // SAFETY: the function succeeded, so it allocated that many bytes with `malloc`.
     unsafe {
-        let copy = (len == expected).then(|| bytes(text as usize, len).into());
+        let copy = (len == expected).then(|| bytes(text as usize, len));
         libc::free(text.cast());
         copy
     }

@@ -1,8 +1,8 @@
 //! Points one library's calls to imported functions at other functions. No other library is affected.
 
-use super::stand_in::pin;
-use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
-use std::ffi::{CStr, c_char, c_void};
+use super::libraries::{self, SymbolScope};
+use libc::{Elf64_Phdr, Elf64_Sym};
+use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
 const DT_NULL: usize = 0;
@@ -19,47 +19,28 @@ const DT_RELACOUNT: usize = 0x6FFF_FFF9;
 const SLOT_KINDS: [u32; 2] = if cfg!(target_arch = "x86_64") { [6, 7] } else { [1025, 1026] };
 
 #[repr(C)]
-struct Relocation {
+struct ElfRelocation {
     offset: usize,
     kind: u32,
     symbol: u32,
     _addend: isize,
 }
 
-/// A library that stays loaded while this lasts.
-pub(super) struct Library {
-    handle: *mut c_void,
+/// The tables through which a loaded library imports functions.
+pub(super) struct Imports<'a> {
     base: usize,
-    segments: &'static [Elf64_Phdr],
+    segments: &'a [Elf64_Phdr],
 }
 
-impl Drop for Library {
-    fn drop(&mut self) {
-        // SAFETY: this gives back the reference that `held` took.
-        unsafe { libc::dlclose(self.handle) };
-    }
-}
-
-impl Library {
-    /// The loaded library of this path. If another thread is still loading it, this waits until it is relocated.
-    pub fn held(path: &CStr) -> Option<Self> {
-        type Search<'a> = (&'a CStr, &'a mut Library);
-        unsafe extern "C" fn visit(info: *mut dl_phdr_info, _: usize, search: *mut c_void) -> i32 {
-            // SAFETY: libc passes a valid description and the search below. A held library keeps its headers.
-            unsafe {
-                let (info, (path, library)) = (&*info, &mut *search.cast::<Search>());
-                let is_found = CStr::from_ptr(info.dlpi_name) == *path;
-                if is_found {
-                    library.base = info.dlpi_addr as usize;
-                    library.segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-                }
-                is_found.into()
-            }
-        }
-        let mut library = Self { handle: pin(path)?, base: 0, segments: &[] };
-        let mut search: Search = (path, &mut library);
-        // SAFETY: the search outlives the call.
-        (unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) } != 0).then_some(library)
+impl Imports<'_> {
+    /// Runs `work` on the loaded library of this path, which stays loaded meanwhile.
+    pub fn with<T>(path: &CStr, work: impl FnOnce(&Imports) -> T) -> Option<T> {
+        SymbolScope::hold(path, |_| {
+            let (_, info) = libraries::loaded().into_iter().find(|(name, _)| **name == *path)?;
+            // SAFETY: a library keeps its headers while it is held.
+            let segments = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+            Some(work(&Imports { base: info.dlpi_addr as usize, segments }))
+        })
     }
 
     /// Whether this text is in the name of anything that the library exports or imports.
@@ -112,12 +93,12 @@ impl Library {
         self.entry(tag).map(|address| if address < self.base { self.base + address } else { address })
     }
 
-    fn relocations(&self, table: usize, size: usize) -> &[Relocation] {
+    fn relocations(&self, table: usize, size: usize) -> &[ElfRelocation] {
         let Some((start, size)) = self.table(table).zip(self.entry(size)).filter(|(_, size)| *size > 0) else {
             return &[];
         };
         // SAFETY: the dynamic section says so, and the table is mapped with the library.
-        unsafe { std::slice::from_raw_parts(start as *const Relocation, size / size_of::<Relocation>()) }
+        unsafe { std::slice::from_raw_parts(start as *const ElfRelocation, size / size_of::<ElfRelocation>()) }
     }
 
     fn store(&self, slot: usize, address: usize) -> Option<()> {

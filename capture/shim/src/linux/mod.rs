@@ -1,16 +1,16 @@
-//! What the shim needs of Linux.
+//! The Linux calls behind the shim. Its modules hold the rest of what is tied to Linux.
 
-mod driver_output;
-mod files;
+pub mod cache_redirect;
+pub mod driver_output;
 mod imports;
-mod process;
-mod stand_in;
+pub mod libraries;
+pub mod preload;
+pub mod process;
 
-pub use driver_output::{copies_output_of, copy_driver_output};
-pub use process::{join_recorder, mend_layer_list, pid, recorder_lives, watch_thread};
-pub use stand_in::{displaced, loader_path};
-
-use std::ffi::{CStr, c_void};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 // Loading the system's libgcc_s ahead of the app would keep a driver from getting the newer one that it brings.
@@ -38,9 +38,44 @@ pub fn is_readable(address: u64) -> bool {
         })
 }
 
+/// Whether all of a range that starts at a page is mapped.
+pub fn is_mapped(range: Range<u64>) -> bool {
+    // SAFETY: with this flag the kernel only looks the range up.
+    keeping_errno(
+        || unsafe { libc::syscall(libc::SYS_msync, range.start, range.end - range.start, libc::MS_ASYNC) } == 0,
+    )
+}
+
+/// Whether an address lies in the frame of a caller, on the thread's own stack. That takes no system call to know.
+#[inline(never)]
+pub fn is_on_stack(address: u64) -> bool {
+    thread_local!(static STACK: Cell<Option<(u64, u64)>> = const { Cell::new(None) });
+    let here = &raw const address as u64;
+    let (bottom, top) = STACK.get().unwrap_or_else(|| {
+        STACK.set(Some(keeping_errno(stack_bounds)));
+        STACK.get().unwrap_or_default()
+    });
+    // On a coroutine's stack, or a signal's, `here` lies outside these bounds.
+    bottom <= here && here <= address && address < top
+}
+
+#[cold]
+fn stack_bounds() -> (u64, u64) {
+    // SAFETY: zeros are valid for the structure, which is destroyed only if it was filled in.
+    unsafe {
+        let (mut attributes, mut bottom, mut size) = (std::mem::zeroed(), std::ptr::null_mut(), 0);
+        if libc::pthread_getattr_np(libc::pthread_self(), &raw mut attributes) == 0 {
+            libc::pthread_attr_getstack(&raw const attributes, &raw mut bottom, &raw mut size);
+            libc::pthread_attr_destroy(&raw mut attributes);
+        }
+        // The main thread's bounds follow its limit, and other mappings may come to lie within an unlimited one.
+        (bottom as u64 + size.saturating_sub(64 << 20) as u64, bottom as u64 + size as u64)
+    }
+}
+
 /// The machine's memory, in bytes.
 pub fn physical_memory() -> u64 {
-    static BYTES: std::sync::OnceLock<u64> = std::sync::OnceLock::new();
+    static BYTES: OnceLock<u64> = OnceLock::new();
     // SAFETY: neither call takes a pointer.
     *BYTES.get_or_init(|| unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) } as u64)
 }
@@ -67,16 +102,19 @@ pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) {
     }
 }
 
-/// The path of the library that holds an address.
-fn library_of(address: *const c_void) -> Option<&'static CStr> {
-    // SAFETY: zeros are valid for the structure, and the name lasts as long as the library.
+/// Has this thread call the handler when it ends. All threads must pass the same one.
+pub fn at_thread_exit(handler: extern "C" fn(*mut c_void)) {
+    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+    let mut key = 0;
+    // SAFETY: the shim is never unloaded, and the key's value is never followed.
     unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &raw mut info) != 0 && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
+        let key = KEY.get_or_init(|| (libc::pthread_key_create(&raw mut key, Some(handler)) == 0).then_some(key));
+        key.map(|key| libc::pthread_setspecific(key, std::ptr::dangling()));
     }
 }
 
-/// The path by which the shim was loaded: a descriptor of the recorder's, in `/proc`.
-fn own_path() -> Option<&'static CStr> {
-    library_of(own_path as *const c_void)
+/// The process's number as the recorder sees it, which differs from `getpid` in a namespace of its own.
+pub fn pid() -> u32 {
+    let named = std::fs::read_link("/proc/self").ok().and_then(|link| link.to_str()?.parse().ok());
+    named.unwrap_or_else(std::process::id)
 }

@@ -3,26 +3,26 @@
 //! Without the capture's waits the driver would have called from a thread of its own. Now it would call at once, under
 //! whatever lock the app holds, or never (Oclgrind). So the shim has a thread for it.
 
-use crate::{link, linux};
+use crate::{connection, linux};
 use std::sync::Mutex;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 /// How long a callback may take before it is suspected of waiting for the thread that registered it.
-const PATIENCE: Duration = Duration::from_millis(100);
+const TIMEOUT: Duration = Duration::from_millis(100);
 
-type Job = Box<dyn FnOnce() + Send>;
+type CallbackJob = Box<dyn FnOnce() + Send>;
 
-/// The way to the thread, with the process that has it: a fork leaves it behind.
-static HERALD: Mutex<Option<(u32, Sender<Job>)>> = Mutex::new(None);
+/// The thread's job queue, with the process that has it: a fork leaves it behind.
+static THREAD: Mutex<Option<(u32, Sender<CallbackJob>)>> = Mutex::new(None);
 
 /// Runs a callback on the shim's thread, and gives it time to finish, since some apps count on that.
-pub fn deliver(callback: impl FnOnce() + Send + 'static) {
-    let (finished, news) = channel::<()>();
-    let mut herald = link::lock(&HERALD);
-    std::mem::forget(herald.take_if(|(process, _)| *process != std::process::id()));
-    let (_, jobs) = herald.get_or_insert_with(|| {
-        let (jobs, queue) = channel::<Job>();
+pub fn run(callback: impl FnOnce() + Send + 'static) {
+    let (finished, done) = channel::<()>();
+    let mut thread = connection::lock(&THREAD);
+    std::mem::forget(thread.take_if(|(process, _)| *process != std::process::id()));
+    let (_, jobs) = thread.get_or_insert_with(|| {
+        let (jobs, queue) = channel::<CallbackJob>();
         linux::spawn_without_signals(move || queue.into_iter().for_each(|job| job()));
         (std::process::id(), jobs)
     });
@@ -30,9 +30,9 @@ pub fn deliver(callback: impl FnOnce() + Send + 'static) {
         callback();
         drop(finished);
     }));
-    drop(herald);
+    drop(thread);
     match sent {
-        Ok(()) => _ = news.recv_timeout(PATIENCE),
+        Ok(()) => _ = done.recv_timeout(TIMEOUT),
         Err(no_thread) => (no_thread.0)(),
     }
 }

@@ -1,4 +1,4 @@
-//! Which commands user events hold back.
+//! Tracks which commands are blocked by user events that the app has not set yet.
 //!
 //! A command knows only what is directly in its way, so thousands behind one another cost no more each than one.
 
@@ -14,19 +14,19 @@ pub enum Blocker {
 }
 
 #[derive(Default)]
-pub struct Gates {
-    /// The user events that are not set, each with how many references the app holds.
+pub struct UserEventGraph {
+    /// The user events that are not set, each with how many references the app blocks.
     unset: FxHashMap<u64, u32>,
-    /// The commands that are held, each with what is still in its way.
-    held: FxHashMap<u64, FxHashSet<Blocker>>,
+    /// The commands that are blocked, each with what is still in its way.
+    blocked: FxHashMap<u64, FxHashSet<Blocker>>,
     waiters: FxHashMap<Blocker, Vec<u64>>,
-    /// Whether a command that counts as held may end nonetheless.
+    /// Whether a command that counts as blocked may end nonetheless.
     pub in_doubt: bool,
     /// Whether the app has ever made a user event.
     pub were_used: bool,
 }
 
-impl Gates {
+impl UserEventGraph {
     pub fn add(&mut self, event: u64) {
         self.unset.insert(event, 1);
         self.were_used = true;
@@ -49,49 +49,49 @@ impl Gates {
         !self.unset.is_empty()
     }
 
-    pub fn holds(&self, command: u64) -> bool {
-        self.held.contains_key(&command)
+    pub fn blocks(&self, command: u64) -> bool {
+        self.blocked.contains_key(&command)
     }
 
     /// Whether it is an unset user event, or a command behind one.
-    pub fn stands(&self, blocker: &Blocker) -> bool {
+    pub fn is_active(&self, blocker: &Blocker) -> bool {
         match blocker {
             Blocker::Event(event) => self.unset.contains_key(event),
-            Blocker::Command(command) => self.holds(*command),
+            Blocker::Command(command) => self.blocks(*command),
         }
     }
 
-    /// Holds a new command, if any of these still stands.
+    /// Blocks a new command, if any of these is still active.
     pub fn enter(&mut self, command: u64, blockers: &[Blocker]) {
-        let standing: FxHashSet<_> = blockers.iter().copied().filter(|blocker| self.stands(blocker)).collect();
-        if !standing.is_empty() {
-            standing.iter().for_each(|blocker| self.waiters.entry(*blocker).or_default().push(command));
-            self.held.insert(command, standing);
+        let active: FxHashSet<_> = blockers.iter().copied().filter(|blocker| self.is_active(blocker)).collect();
+        if !active.is_empty() {
+            active.iter().for_each(|blocker| self.waiters.entry(*blocker).or_default().push(command));
+            self.blocked.insert(command, active);
         }
     }
 
     /// Sets a user event, and gives the commands that are now free to run.
-    pub fn open(&mut self, event: u64) -> Vec<u64> {
+    pub fn set(&mut self, event: u64) -> Vec<u64> {
         self.unset.remove(&event);
-        let (mut fallen, mut freed) = (vec![Blocker::Event(event)], Vec::new());
-        while let Some(blocker) = fallen.pop() {
+        let (mut removed, mut unblocked) = (vec![Blocker::Event(event)], Vec::new());
+        while let Some(blocker) = removed.pop() {
             for command in self.waiters.remove(&blocker).unwrap_or_default() {
-                if self.held.get_mut(&command).is_some_and(|left| left.remove(&blocker) && left.is_empty()) {
-                    self.held.remove(&command);
-                    fallen.push(Blocker::Command(command));
-                    freed.push(command);
+                if self.blocked.get_mut(&command).is_some_and(|left| left.remove(&blocker) && left.is_empty()) {
+                    self.blocked.remove(&command);
+                    removed.push(Blocker::Command(command));
+                    unblocked.push(command);
                 }
             }
         }
-        self.in_doubt &= !self.held.is_empty();
-        freed
+        self.in_doubt &= !self.blocked.is_empty();
+        unblocked
     }
 
     /// The unset user events that a command waits for, directly or not.
     pub fn events_before(&self, command: u64) -> FxHashSet<Blocker> {
         let (mut frontier, mut found) = (vec![command], FxHashSet::default());
         while let Some(command) = frontier.pop() {
-            for blocker in self.held.get(&command).into_iter().flatten() {
+            for blocker in self.blocked.get(&command).into_iter().flatten() {
                 if let (true, Blocker::Command(earlier)) = (found.insert(*blocker), blocker) {
                     frontier.push(*earlier);
                 }

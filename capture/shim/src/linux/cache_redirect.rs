@@ -3,8 +3,8 @@
 //! Only a process that has called OpenCL is redirected, so a wrapper script sees the real cache.
 
 use super::keeping_errno;
-use super::stand_in::symbol;
-use crate::link;
+use super::libraries::SymbolScope;
+use crate::connection::{self, contain_panic};
 use clreplay_channel::{Note, caches};
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::fs::DirBuilder;
@@ -30,16 +30,16 @@ pub(super) fn remove_empty_folder() {
 }
 
 /// Where to look instead of this path, if it lies in a cache.
-fn redirect(path: *const c_char) -> Option<CString> {
+unsafe fn redirect(path: *const c_char) -> Option<CString> {
     let empty = EMPTY_FOLDER.get().filter(|_| !path.is_null())?;
-    // SAFETY: each function below takes a C string.
+    // SAFETY: the caller passes a C string, or null.
     let path = unsafe { CStr::from_ptr(path) }.to_bytes();
     let (cache, tail) = caches::redirected(path).filter(|_| !path.starts_with(empty.as_os_str().as_bytes()))?;
     let folder = empty.join(OsStr::from_bytes(tail.split(|&byte| byte == b'/').next()?));
     keeping_errno(|| {
         let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         if REDIRECTED.fetch_or(1 << cache, Relaxed) & 1 << cache == 0 {
-            link::note(&Note::Redirected(cache));
+            connection::note(&Note::Redirected(cache));
         }
     });
     CString::new(empty.join(OsStr::from_bytes(tail)).as_os_str().as_bytes()).ok()
@@ -66,14 +66,15 @@ redirecting! {
 
 unsafe fn forward(next: &AtomicPtr<c_void>, name: &str, paths: &[usize], mut args: [usize; 4]) -> usize {
     if let (true, Ok(name)) = (next.load(Relaxed).is_null(), CStr::from_bytes_with_nul(name.as_bytes())) {
-        next.store(symbol(libc::RTLD_NEXT, name), Relaxed);
+        next.store(SymbolScope::AFTER_SHIM.symbol(name), Relaxed);
     }
     let mut kept = [None, None];
     for (&at, kept) in paths.iter().zip(&mut kept) {
-        *kept = redirect(args[at] as *const c_char);
+        // SAFETY: the function takes a path there.
+        *kept = contain_panic(|| unsafe { redirect(args[at] as *const c_char) }).flatten();
         args[at] = kept.as_ref().map_or(args[at], |path| path.as_ptr() as usize);
     }
-    type Next = unsafe extern "C-unwind" fn(usize, usize, usize, usize) -> usize;
+    type LibcFunction = unsafe extern "C-unwind" fn(usize, usize, usize, usize) -> usize;
     // SAFETY: the function takes at most four words, and the new paths outlive it. A caller found it, so libc has it.
-    unsafe { std::mem::transmute::<*mut c_void, Next>(next.load(Relaxed))(args[0], args[1], args[2], args[3]) }
+    unsafe { std::mem::transmute::<*mut c_void, LibcFunction>(next.load(Relaxed))(args[0], args[1], args[2], args[3]) }
 }

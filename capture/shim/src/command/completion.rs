@@ -1,0 +1,183 @@
+//! Completes the records of pending commands, before the app can learn that they are done.
+
+use super::pending::{self, is_busy, next_sequence, pending};
+use super::snapshots::{EPOCH, POSSIBLE_WRITES};
+use super::tracked::{CompletionWork, TrackedCommand};
+use crate::call::AppCall;
+use crate::connection::{self, ThreadMode};
+use crate::objects::objects;
+use crate::queue::AppQueue;
+use clreplay_channel::Note;
+use clreplay_format::{Action, Attribute, Key, Kind, Role, Status, functions::clFlush};
+use opencl_sys as cl;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+/// How long to wait for what can only be a matter of time.
+pub const LONG_WAIT: Duration = Duration::from_secs(30);
+
+/// An event whose callback is running, with its status. The driver may hold its lock, so it must not be asked.
+type Reported = Option<(u64, Status)>;
+
+/// Submits a queue's commands, so that polling them can end. Its last release did that too, and may have ended it.
+pub fn flush(queue: &AppQueue) {
+    let has_blocked = pending().has_blocked(queue.word());
+    if !has_blocked && objects().holds_queue(queue.word()) {
+        // SAFETY: the app holds the queue.
+        unsafe { queue.handle.driver().inject(&clFlush, &[queue.word()]) };
+    }
+}
+
+/// Completes a pending command if it ends by the deadline, and says whether it did.
+pub fn complete(command: &TrackedCommand, deadline: Instant, reported: Reported) -> bool {
+    let (Some(event), work) = (command.event(), || connection::lock(&command.work)) else { return false };
+    let reported = reported.filter(|reported| reported.0 == event.word()).map(|reported| reported.1);
+    let Some(status) = reported.or_else(|| event.poll_until(deadline)) else { return false };
+    let reads = work().as_ref().map(CompletionWork::reads).unwrap_or_default();
+    if ThreadMode::current().in_callback && reads.iter().filter(|read| !read.has_ended_by(deadline)).count() > 0 {
+        // The reads may need this very thread.
+        if let Some(work) = work().as_mut().filter(|_| status.is_success()) {
+            work.record_host_memory();
+            work.snapshots.read_shared_in_place();
+        }
+        return true;
+    }
+    let deadline = Instant::now() + if status.is_success() { LONG_WAIT } else { Duration::ZERO };
+    reads.iter().filter(|read| !read.has_ended_by(Instant::now())).for_each(|read| flush(&read.queue));
+    reads.iter().for_each(|read| _ = read.has_ended_by(deadline));
+    // The driver may run a callback that needs the lock, so it is not held while the driver prints.
+    let printf = work().as_mut().and_then(|work| work.printf.take());
+    printf.into_iter().for_each(|printf| printf.finish(&command.memory.call, event, status));
+    let mut locked = work();
+    let mut work = locked.take();
+    work.iter_mut().for_each(|work| work.record(status));
+    drop(locked);
+    work.inspect(|work| pending::remove(command, &work.addresses));
+    true
+}
+
+/// Completes the commands of one queue that have ended. Those positioned before `limit` are waited for.
+pub fn complete_queue(queue: u64, limit: u64, deadline: impl Fn(&TrackedCommand) -> Instant, reported: Reported) {
+    let mut position = 0;
+    loop {
+        let Some((at, command)) = pending().next_to_complete(queue, position) else { return };
+        position = at;
+        let can_wait = position < limit && !pending().is_blocked(&command);
+        if !complete(&command, if can_wait { deadline(&command) } else { Instant::now() }, reported)
+            && command.queue.in_order
+        {
+            return;
+        }
+    }
+}
+
+/// The app has waited for the commands of a queue that are positioned before `limit`.
+pub fn wait_for_queue(queue: u64, limit: u64) {
+    complete_queue(queue, limit, |_| Instant::now() + LONG_WAIT, None);
+}
+
+fn wait_for_queues(wanted: impl Fn(&u64) -> bool) {
+    let (queues, limit) = (pending().queues(), next_sequence());
+    queues.into_iter().filter(wanted).for_each(|queue| wait_for_queue(queue, limit));
+}
+
+/// Completes every command that has ended.
+#[inline]
+pub fn complete_ended() {
+    complete_all(None);
+}
+
+#[inline]
+fn complete_all(reported: Reported) {
+    let queues = if is_busy() { pending().queues() } else { Vec::new() };
+    queues.into_iter().for_each(|queue| complete_queue(queue, 0, |_| Instant::now(), reported));
+}
+
+/// The app is about to learn from a callback that this event has ended.
+pub fn event_ended(event: u64, status: Status) {
+    complete_all(Some((event, status)));
+    report_failure(event, Some(status));
+}
+
+pub fn before_set_user_event(event: u64, status: i32) {
+    if status <= cl::CL_COMPLETE {
+        complete_ended();
+        EPOCH.fetch_add(1, SeqCst);
+        POSSIBLE_WRITES.fetch_add(1, SeqCst);
+        pending().set_user_event(event, status < 0);
+    }
+}
+
+/// Allocations are about to be freed, which the shim's reads may still be using.
+pub fn before_free(call: &AppCall) {
+    complete_ended();
+    wait_for_queues(|_| call.function.has(Attribute::Blocks));
+}
+
+/// A memory object is being destroyed, from which the app learns that its commands are done. The driver may hold the
+/// locks of their events, so it is not asked.
+pub fn object_destroyed(mem: u64) {
+    let done = pending().up_to_users_of(mem);
+    done.iter()
+        .for_each(|command| connection::lock(&command.work).iter_mut().for_each(CompletionWork::record_host_memory));
+}
+
+/// The shim's events keep their context alive. So if the app awaits its end, they must go with the app's queues.
+fn wait_for_released_queues() {
+    wait_for_queues(|queue| {
+        let objects = objects();
+        let context = objects.queues.get(queue).and_then(|queue| objects.contexts.get(&queue.context));
+        context.is_some_and(|it| it.has_destructor)
+            && !objects.holds_queue(*queue)
+            && !ThreadMode::current().in_callback
+    });
+}
+
+/// Does what must be done before the app sees the result of a call from which it can learn that commands are done.
+#[inline]
+pub fn after_call(call: &AppCall) {
+    match call.function.action {
+        Action::Finish if is_busy() => {
+            // One driver's `clFinish` returns early after a flush, which may have been the shim's.
+            wait_for_queue(call.args()[0], if call.succeeded() { call.sequence } else { 0 });
+            complete_ended();
+        }
+        Action::Transfer(_) if is_busy() && call.by_role(Role::Blocking) != 0 => complete_ended(),
+        Action::Release if call.first_kind() == Some(Kind::Queue) => wait_for_released_queues(),
+        Action::Subscribe if call.first_kind() == Some(Kind::Context) => wait_for_released_queues(),
+        Action::Wait => {
+            complete_ended();
+            if call.status.0 == cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
+                let events = call.handles(Kind::Event).unwrap_or_default();
+                events.into_iter().for_each(|event| report_failure(event.word(), event.final_status()));
+            }
+        }
+        Action::Query if call.succeeded() && call.function.has(Attribute::NeedsCompletion) => complete_ended(),
+        Action::Query if call.succeeded() && call.asks(Kind::Event, cl::CL_EVENT_COMMAND_EXECUTION_STATUS) => {
+            // A command that is running has seen the end of those before it.
+            if let Some(status @ ..=cl::CL_RUNNING) = call.memory.int(call.arg(Key::param_value)) {
+                complete_ended();
+                report_failure(call.args()[0], Some(Status(status.min(0))));
+            }
+        }
+        _ => {}
+    }
+}
+
+fn report_failure(event: u64, status: Option<Status>) {
+    if let Some(status) = status.filter(|status| !status.is_success()) {
+        connection::note(&Note::Failed(event, status));
+    }
+}
+
+/// Takes the shim's own reference out of the answer to a query for an event's count.
+#[inline]
+pub fn hide_event_reference(call: &AppCall) {
+    if call.asks(Kind::Event, cl::CL_EVENT_REFERENCE_COUNT) && call.succeeded() {
+        let count = call.arg(Key::param_value) as *mut u32;
+        if !count.is_null() && pending().by_event(call.args()[0]).is_some() {
+            // SAFETY: the driver has just written the count there.
+            unsafe { count.write_unaligned(count.read_unaligned().saturating_sub(1)) };
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Records the bytes that a command transfers between the app's memory and the device.
+//!
+//! A read's bytes exist only once it is complete, and a write's may come from a read that is not. The app may reuse or
+//! unmap that memory for another command before either has run, so some bytes must be copied away in queue order.
+
+use super::snapshots::CommandMemory;
+use crate::app_memory::HostRegion;
+use crate::connection;
+use crate::contents;
+use crate::memory::SentBytes;
+use crate::read::AsyncRead;
+use clreplay_channel::Note;
+use clreplay_format::Layout;
+use std::sync::Arc;
+
+/// Some of the app's bytes that the trace needs.
+pub struct HostTransfer {
+    pub host: HostRegion,
+    pub is_upload: bool,
+    /// A copy to take the bytes from, instead of the app's memory.
+    pub saved: Option<SavedCopy>,
+}
+
+pub struct SavedCopy {
+    pub read: Arc<AsyncRead>,
+    /// Where the bytes lie in what was read from, and where in that the read begins.
+    pub layout: Layout,
+    pub start: u64,
+}
+
+impl SavedCopy {
+    fn send(&self) -> Option<SentBytes> {
+        Some(contents::send(&self.layout.gather(self.read.bytes().ok()?, self.start)?))
+    }
+}
+
+impl HostTransfer {
+    pub fn record(&self, command: &CommandMemory) {
+        match self.saved.as_ref().map_or_else(|| contents::send_host(&self.host), SavedCopy::send) {
+            Some(contents) if self.is_upload => {
+                command.writes.iter().for_each(|extent| extent.add_pointees(&contents.pointees));
+                connection::note(&Note::Upload(command.call.0, contents.bytes));
+            }
+            Some(contents) => connection::note(&Note::Download(command.call.0, contents.bytes)),
+            None if self.is_upload => {
+                connection::limitation("the data that the app wrote to the device could not be recorded")
+            }
+            None => {}
+        }
+    }
+}

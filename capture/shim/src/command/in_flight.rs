@@ -1,0 +1,296 @@
+//! Follows one command from its entry to the return of its call.
+
+use super::completion::{LONG_WAIT, complete, complete_ended, flush, wait_for_queue};
+use super::host_transfer::{HostTransfer, SavedCopy};
+use super::pending::{self, HostUse, is_busy, next_sequence, pending};
+use super::plan::{CommandKind, CommandPlan};
+use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
+use super::stray_writes::{self, StrayWriteCheck};
+use super::tracked::{CompletionWork, TrackedCommand};
+use super::{host_reuse, waiting};
+use crate::app_memory::HostRegion;
+use crate::call::AppCall;
+use crate::connection::{self, ThreadMode};
+use crate::handle::{OwnedEvent, WaitList};
+use crate::memory::Extent;
+use crate::objects::{self, objects};
+use crate::printf::PrintfLaunch;
+use crate::queue::AppQueue;
+use crate::read::AsyncRead;
+use clreplay_format::{Action, Attribute, Key, Kind, Moment, Role, Status};
+use opencl_sys as cl;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+/// How NVIDIA's driver ends a launch that wrote where there is no memory. Nothing runs in its context again.
+const NVIDIA_FAULT: Status = Status(-9999);
+
+/// A command whose call is in progress.
+pub struct InFlight {
+    command: Arc<TrackedCommand>,
+    plan: CommandPlan,
+    work: CompletionWork,
+    /// Whether all that it waits for has finished, so that the shim can wait for it in turn.
+    can_wait: bool,
+    /// Whether, at its entry, it waited for an unset user event.
+    was_blocked: bool,
+    /// If no other command could be running as it began: the count of [`POSSIBLE_WRITES`] then.
+    alone_since: Option<u64>,
+    stray_writes: Option<StrayWriteCheck>,
+    waits: WaitList,
+}
+
+fn queue_of(call: &AppCall) -> Option<AppQueue> {
+    let (listed, objects) = (call.handles(Kind::Queue)?.first().map(|queue| queue.word()), objects());
+    let of_buffer = || Some(objects.command_buffers.get(&call.arg(Key::command_buffer))?.queue);
+    let queue = objects.queues.get(&listed.or_else(of_buffer).unwrap_or(call.args()[0]))?;
+    objects.contexts.get(&queue.context).is_none_or(|context| !context.has_faulted).then_some(*queue)
+}
+
+fn is_blocking(call: &AppCall) -> bool {
+    call.by_role(Role::Blocking) != 0
+}
+
+/// Whether it waits for all that is in its queue, as a marker or barrier without a wait list does.
+fn follows_all(call: &AppCall) -> bool {
+    call.function.action.waits_for_whole_queue(call.list(Kind::Event).is_some_and(|(_, count)| call.at(count) > 0))
+}
+
+impl InFlight {
+    /// Prepares for a command that the driver has not seen yet. `None` if there is nothing to do for it.
+    #[inline]
+    pub fn begin(call: &mut AppCall) -> Option<Box<Self>> {
+        let has_bytes = match call.function.action {
+            Action::Launch | Action::RunCommands => objects::tracks_launches(),
+            Action::Marker | Action::Barrier | Action::Free | Action::Plain => false,
+            _ => true,
+        };
+        if has_bytes || is_busy() { Self::track(call) } else { None }
+    }
+
+    fn track(call: &mut AppCall) -> Option<Box<Self>> {
+        let (queue, waits, mut plan) = (queue_of(call)?, call.handles(Kind::Event)?, CommandPlan::of(call));
+        let (full, may_wait) = (connection::settings().full, !ThreadMode::current().in_callback);
+        if may_wait && is_busy() {
+            waiting::complete_earlier(&queue, &waits, plan.kind);
+        }
+        let mut locked = pending();
+        let (after, blockers) = locked.dependencies(&queue, &waits, follows_all(call));
+        let is_first = after.is_empty() && blockers.is_empty() && !locked.has_commands(queue.word());
+        drop(locked);
+        if call.is_launch() && !objects().allocation_ranges().is_empty() {
+            plan.follow_pointers();
+        }
+        let watched = plan.watched(full);
+        // A command without bytes of its own is tracked if later ones inherit a dependency through it.
+        let is_link = !blockers.is_empty() || !after.is_empty() && objects::tracks_launches();
+        if watched.is_empty() && !plan.has_records(full) && !is_link && pending().with_reads_after().next().is_none() {
+            return None;
+        }
+        let can_wait = full && may_wait && is_first && waiting::untracked_have_ended(&queue, &waits);
+        let (deadline, raced) =
+            (Instant::now() + waiting::timeout(&watched, plan.kind), watched.iter().map(|_| false.into()).collect());
+        let writes = plan.accesses.writes.clone();
+        let memory = Arc::new(CommandMemory { call: call.token().clone(), kind: plan.kind, writes, watched, raced });
+        let command = Arc::new(TrackedCommand {
+            id: next_sequence(),
+            queue,
+            after: after.iter().map(|command| command.id).collect(),
+            mem: call.by_role(Role::Handle(Kind::Mem)),
+            memory: memory.clone(),
+            deadline,
+            pending: Default::default(),
+            work: Default::default(),
+        });
+        pending().enter(&command, &blockers);
+        let (snapshots, printf) =
+            (CommandSnapshots::new(memory), if full { PrintfLaunch::begin(call, &queue) } else { None });
+        let work = CompletionWork { snapshots, transfers: Vec::new(), addresses: Vec::new(), printf };
+        let (was_blocked, waits) = (!blockers.is_empty(), WaitList::of_app(&waits));
+        let mut this =
+            Box::new(Self { command, plan, work, can_wait, was_blocked, alone_since: None, stray_writes: None, waits });
+        call.sequence = next_sequence();
+        this.wait_for_reads_after(after);
+        this.save_reused_host_memory();
+        this.snapshot_before(call);
+        this.change_arguments(call);
+        Some(this)
+    }
+
+    /// Makes the command wait for the shim's reads after those that it follows.
+    fn wait_for_reads_after(&mut self, mut followed: Vec<Arc<TrackedCommand>>) {
+        if ThreadMode::current().in_callback {
+            // It may follow them only in that the app knows that they are done.
+            let context = self.command.queue.context;
+            let others: Vec<_> =
+                pending().with_reads_after().filter(|it| it.queue.context == context).cloned().collect();
+            followed
+                .extend(others.into_iter().filter(|it| it.event().is_some_and(|event| event.final_status().is_some())));
+        }
+        followed.iter().for_each(|other| self.waits.add(pending().reads_after(other)));
+    }
+
+    /// Saves the app's bytes that the trace needs and that will not outlast this command.
+    fn save_reused_host_memory(&mut self) {
+        let ended = self.plan.download.iter().chain(self.plan.unmaps.iter().map(|mapping| &mapping.host));
+        let reused: Vec<_> = ended.map(HostRegion::span).chain(self.plan.host_writes()).collect();
+        self.waits.add(host_reuse::save(&self.command, &reused));
+        if let (Some(host), Some(_)) = (self.plan.upload, &self.plan.unmaps) {
+            self.add_upload(host, !self.waits.added().is_empty() || self.may_change_before_run(&host));
+        }
+    }
+
+    fn snapshot_before(&mut self, call: &AppCall) {
+        let (TrackedCommand { id, queue, memory, .. }, snapshots) = (&*self.command, &mut self.work.snapshots);
+        let own_writes = u64::from(!memory.writes.is_empty());
+        let possible_writes = POSSIBLE_WRITES.fetch_add(own_writes, SeqCst) + own_writes;
+        if self.can_wait {
+            self.alone_since = pending().is_alone(*id).then_some(possible_writes);
+            waiting::with_read_queue(queue, |queue| {
+                snapshots.read_before(queue);
+                self.stray_writes =
+                    (self.alone_since.is_some() && call.is_launch()).then(|| StrayWriteCheck::begin(memory, queue));
+            });
+        } else {
+            self.waits.add(snapshots.enqueue_reads(Moment::Before, queue, &self.waits));
+        }
+        memory.writes.iter().for_each(Extent::invalidate);
+        if memory.kind == CommandKind::Compute {
+            snapshots.epoch = EPOCH.fetch_add(1, SeqCst) + 1;
+        }
+    }
+
+    /// Adds the shim's reads to the command's wait list, and asks for its event.
+    fn change_arguments(&self, call: &mut AppCall) {
+        // Events in a marker's empty list would narrow it, and it follows all that is in its queue anyway.
+        if let Some((list, count)) =
+            call.list(Kind::Event).filter(|_| !self.waits.added().is_empty() && !follows_all(call))
+        {
+            // SAFETY: these are a wait list's length and address. The list is not changed again, and outlives the call.
+            [count, list]
+                .into_iter()
+                .zip(self.waits.args())
+                .for_each(|(at, word)| unsafe { call.replace(at.index(), word) });
+        }
+        // An error for a missing event must stay one.
+        if !call.function.has(Attribute::NeedsEvent) {
+            call.prepare_event();
+        }
+    }
+
+    fn add_upload(&mut self, host: HostRegion, is_late: bool) {
+        let transfer = HostTransfer { host, is_upload: true, saved: None };
+        if is_late { self.work.transfers.push(transfer) } else { transfer.record(&self.command.memory) }
+    }
+
+    /// Whether the app's bytes may still change between now and when the command runs.
+    fn may_change_before_run(&self, host: &HostRegion) -> bool {
+        let pending = pending();
+        pending.is_blocked(&self.command) || pending.host_uses(&host.span()).any(|used| used.writes)
+    }
+
+    /// Does what must precede the record of the return.
+    pub fn before_return(&mut self, call: &mut AppCall) {
+        if !call.succeeded() {
+            return;
+        }
+        if is_blocking(call) {
+            wait_for_queue(self.command.queue.word(), if self.command.queue.in_order { call.sequence } else { 0 });
+            complete_ended();
+        }
+        if let Some(mapping) = self.plan.mapping(call) {
+            let keeps_contents = call.arg(Key::map_flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0;
+            (call.mapping, self.plan.download) = (mapping.key, keeps_contents.then_some(mapping.host));
+            mapping.extent.owner.state().write_maps += u32::from(mapping.writable);
+            POSSIBLE_WRITES.fetch_add(1, SeqCst);
+            objects().mappings.entry(mapping.host.span().start).or_default().push(mapping);
+        }
+        if let Some(mapping) = &self.plan.unmaps {
+            objects().end_mapping(mapping);
+        } else if let Some(host) = self.plan.upload {
+            self.add_upload(host, !is_blocking(call) && self.may_change_before_run(&host));
+        }
+        self.work.transfers.extend(self.plan.download.map(|host| HostTransfer { host, is_upload: false, saved: None }));
+        if is_blocking(call) {
+            self.work.record_host_memory();
+        }
+    }
+
+    /// Completes the command now if it can, and otherwise makes it pending.
+    pub fn after_return(mut self: Box<Self>, call: &AppCall) {
+        // A marker stands for a command that has no event, as the oldest barriers have none.
+        let event = call.take_event().or_else(|| call.succeeded().then(|| self.command.queue.marker().ok())?);
+        let Some(event) = event else { return pending::remove(&self.command, &[]) };
+        if connection::settings().full {
+            stray_writes::note_use(self.plan.accesses.reads.iter().chain(&self.plan.accesses.writes));
+        }
+        let read_back = self.read_back_upload(&event);
+        if self.can_wait {
+            flush(&self.command.queue);
+            if let Some(status) = event.poll_until(self.command.deadline.max(Instant::now() + Duration::from_secs(1))) {
+                return self.complete_now(&event, status);
+            }
+            if self.command.memory.writes.iter().any(|extent| extent.owner.has_svm_atomics()) {
+                connection::limitation(
+                    "a kernel that uses SVM atomics was still running when its enqueue returned, and the app's stores to SVM during that kernel are not recorded",
+                );
+            }
+        }
+        self.make_pending(event, read_back, call);
+    }
+
+    /// Reads an upload that could not be recorded yet from where it lands. Drivers differ on when they read the app's
+    /// memory (NVIDIA's reads small writes as they are enqueued), so only the device knows which bytes it got.
+    fn read_back_upload(&mut self, event: &Arc<OwnedEvent>) -> Option<Arc<OwnedEvent>> {
+        let upload = self.work.transfers.iter_mut().find(|transfer| transfer.is_upload)?;
+        let (extent, layout) = (self.plan.accesses.writes.first()?.smallest_snapshot(), self.plan.on_device?);
+        let read = AsyncRead::new(&self.command.queue, &extent, &WaitList::of(event)).ok()?;
+        Some(upload.saved.insert(SavedCopy { read, layout, start: extent.range.start }).read.event.clone())
+    }
+
+    fn complete_now(mut self, event: &OwnedEvent, status: Status) {
+        let (TrackedCommand { queue, memory, .. }, work) = (&*self.command, &mut self.work);
+        let ran_alone = || self.alone_since == Some(POSSIBLE_WRITES.load(SeqCst));
+        let epoch = if ran_alone() { work.snapshots.epoch } else { 0 };
+        if status.is_success() {
+            waiting::with_read_queue(queue, |queue| {
+                work.snapshots.read_after(queue);
+                self.stray_writes.take().into_iter().for_each(|check| check.finish(memory, queue, epoch, ran_alone));
+            });
+        }
+        work.printf.take().into_iter().for_each(|printf| printf.finish(&memory.call, event, status));
+        if status == NVIDIA_FAULT {
+            objects().contexts.entry(queue.context).and_modify(|context| context.has_faulted = true);
+        }
+        work.snapshots.epoch = if ran_alone() { epoch } else { 0 };
+        work.reads().iter().for_each(|read| _ = read.has_ended_by(Instant::now() + LONG_WAIT));
+        work.record(status);
+        pending::remove(&self.command, &[]);
+    }
+
+    fn make_pending(mut self, event: Arc<OwnedEvent>, read_back: Option<Arc<OwnedEvent>>, call: &AppCall) {
+        let (command, is_barrier) = (&self.command, call.function.action == Action::Barrier);
+        let mut reads = self.work.snapshots.enqueue_reads(Moment::After, &command.queue, &WaitList::of(&event));
+        reads.extend(read_back);
+        let has_work = !reads.is_empty() || !self.waits.added().is_empty() || !self.work.transfers.is_empty();
+        if !has_work && !self.was_blocked && !self.plan.is_native && !objects::tracks_launches() {
+            return pending::remove(command, &[]);
+        }
+        if is_barrier {
+            // Its event is not that of the reads it was made to wait for.
+            reads.extend_from_slice(self.waits.added());
+        }
+        let unsaved =
+            self.work.transfers.iter().filter(|it| it.saved.is_none()).map(|it| (it.host.span(), !it.is_upload));
+        let spans = self.plan.host_writes().map(|span| (span, true)).chain(unsaved);
+        let uses: Vec<_> = spans.map(|(span, writes)| HostUse { span, writes, command: command.clone() }).collect();
+        self.work.addresses = uses.iter().map(|used| used.span.start).collect();
+        self.work.snapshots.epoch = 0;
+        *connection::lock(&command.work) = Some(self.work);
+        pending().add(command, event, reads, uses, is_barrier);
+        if is_blocking(call) {
+            complete(command, Instant::now() + LONG_WAIT, None);
+        }
+    }
+}

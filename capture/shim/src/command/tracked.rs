@@ -1,0 +1,67 @@
+//! A command that the shim follows, from its entry until the trace has all that there is to say of it.
+
+use super::host_transfer::HostTransfer;
+use super::plan::CommandKind;
+use super::snapshots::{CommandMemory, CommandSnapshots};
+use crate::connection;
+use crate::handle::OwnedEvent;
+use crate::printf::PrintfLaunch;
+use crate::queue::AppQueue;
+use crate::read::AsyncRead;
+use clreplay_channel::{Note, now};
+use clreplay_format::Status;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+pub struct TrackedCommand {
+    pub id: u64,
+    pub queue: AppQueue,
+    /// The unfinished commands that it waits for.
+    pub after: Vec<u64>,
+    /// The first memory object that its call names, or 0.
+    pub mem: u64,
+    pub memory: Arc<CommandMemory>,
+    /// When to stop waiting for it, in case it is waiting for the app.
+    pub deadline: Instant,
+    /// Its position among the pending commands, and its event, once it is one of them.
+    pub pending: OnceLock<(u64, Arc<OwnedEvent>)>,
+    /// Whoever does this work holds the lock, so that others can wait for them.
+    pub work: Mutex<Option<CompletionWork>>,
+}
+
+impl TrackedCommand {
+    pub fn event(&self) -> Option<&Arc<OwnedEvent>> {
+        self.pending.get().map(|(_, event)| event)
+    }
+}
+
+/// What is left to do when a command ends.
+pub struct CompletionWork {
+    pub snapshots: CommandSnapshots,
+    pub transfers: Vec<HostTransfer>,
+    /// Where the command uses the app's memory.
+    pub addresses: Vec<u64>,
+    pub printf: Option<PrintfLaunch>,
+}
+
+impl CompletionWork {
+    /// Records the end of a command whose reads have ended too.
+    pub fn record(&mut self, status: Status) {
+        self.transfers.iter().filter(|_| status.is_success()).for_each(|it| it.record(&self.snapshots.memory));
+        let (status, memory) = (self.snapshots.finish(status), &self.snapshots.memory);
+        if !status.is_success() || memory.kind != CommandKind::HostTransfer && connection::settings().full {
+            connection::note(&Note::Completed(memory.call.0, status, now()));
+        }
+    }
+
+    /// Records what is in the app's memory, which the app is about to have back. This does not call the driver.
+    pub fn record_host_memory(&mut self) {
+        self.transfers.extract_if(.., |it| it.saved.is_none()).for_each(|it| it.record(&self.snapshots.memory));
+    }
+
+    /// The shim's own reads for the command.
+    pub fn reads(&self) -> Vec<Arc<AsyncRead>> {
+        let saved = self.transfers.iter().filter_map(|transfer| Some(&transfer.saved.as_ref()?.read));
+        self.snapshots.reads.iter().chain(saved).cloned().collect()
+    }
+}

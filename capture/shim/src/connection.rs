@@ -1,0 +1,197 @@
+//! Each thread's connection to the recorder.
+
+use crate::linux::{self, libraries};
+use clreplay_channel::{Channel, Note, ProcessKey, Sender, Settings, Token};
+use clreplay_format::{Fact, Text};
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+/// Set at the process's first call: `None` if there is no recorder.
+pub static CHANNEL: OnceLock<Option<Channel>> = OnceLock::new();
+/// The place and the message of the first panic.
+pub static PANIC: OnceLock<String> = OnceLock::new();
+pub static IDENTITY: Mutex<ProcessIdentity> = Mutex::new(ProcessIdentity { key: None, parent: None });
+static THREADS: AtomicU32 = AtomicU32::new(0);
+
+pub struct ProcessIdentity {
+    key: Option<ProcessKey>,
+    parent: Option<ProcessKey>,
+}
+
+impl ProcessIdentity {
+    /// This is the child of a fork, and the ring that its thread had is the parent's.
+    pub fn become_child(&mut self) {
+        self.parent = self.key.take().or(self.parent);
+        THREAD.with(|thread| thread.sender.take());
+    }
+}
+
+/// What a thread is doing.
+#[derive(Clone, Copy)]
+pub struct ThreadMode {
+    /// A call is being recorded, so any that reaches the shim again is the same one, or the driver's own.
+    pub inside: bool,
+    /// The call in progress is the shim's own.
+    pub injecting: bool,
+    /// That call is a query which the driver may well refuse, so its error messages mean nothing.
+    pub expects_errors: bool,
+    /// The driver has called the app back, so waiting for the driver could be waiting for this very thread.
+    pub in_callback: bool,
+}
+
+/// It has no destructor, so that calls from the app's own destructors are still recorded.
+struct ThreadState {
+    mode: Cell<ThreadMode>,
+    sender: Cell<Option<&'static mut Sender>>,
+}
+
+thread_local! {
+    static THREAD: ThreadState = const { ThreadState { mode: Cell::new(ThreadMode::APP), sender: Cell::new(None) } };
+}
+
+/// Puts a thread's mode back when dropped.
+pub struct ModeGuard(ThreadMode);
+
+impl Drop for ModeGuard {
+    fn drop(&mut self) {
+        THREAD.with(|thread| thread.mode.set(self.0));
+    }
+}
+
+impl ThreadMode {
+    pub const APP: Self = Self { inside: false, injecting: false, expects_errors: false, in_callback: false };
+
+    pub fn current() -> Self {
+        THREAD.with(|thread| thread.mode.get())
+    }
+
+    pub fn enter(self) -> ModeGuard {
+        ModeGuard(THREAD.with(|thread| thread.mode.replace(self)))
+    }
+}
+
+/// Runs work of the shim's. If that panics, the recording ends as incomplete, and the app continues.
+#[inline(always)]
+pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| stop_after_panic()).ok()
+}
+
+/// It runs after the unwinding, when the thread holds none of the shim's locks.
+#[cold]
+fn stop_after_panic() {
+    let (Some(channel), cause) = (channel(), PANIC.get().map_or("", String::as_str)) else { return };
+    _ = catch_unwind(|| limitation(&format!("recording stopped early because of a bug in clreplay: {cause}")));
+    channel.report_loss();
+    channel.close();
+}
+
+/// Locks a mutex. One that a panic poisoned serves as well, since a panic ends the recording.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The channel, once the process has called OpenCL under a recorder.
+#[inline]
+pub fn channel() -> Option<&'static Channel> {
+    CHANNEL.get()?.as_ref()
+}
+
+#[inline]
+pub fn settings() -> Settings {
+    channel().map_or(Settings { full: false, sync: false }, Channel::settings)
+}
+
+/// Whether more than one thread has sent anything to the recorder.
+pub fn has_threads() -> bool {
+    THREADS.load(Relaxed) > 1
+}
+
+/// Begins to record a call through this loader, unless the thread is inside one or the recording has ended.
+#[inline(always)]
+pub fn begin_call(channel: &Channel, loader: &Text) -> Option<ModeGuard> {
+    THREAD.with(|thread| {
+        let mode = Some(thread.mode.get()).filter(|mode| !mode.inside && !channel.is_closed())?;
+        thread.mode.set(ThreadMode { inside: true, ..mode });
+        let guard = ModeGuard(mode);
+        thread.sender.set(Some(thread.sender.take().or_else(|| connect(Some(loader)))?));
+        Some(guard)
+    })
+}
+
+/// Uses the thread's sender, if it has or can get one.
+#[inline(always)]
+pub fn with_sender<T>(action: impl FnOnce(&mut Sender) -> T) -> Option<T> {
+    THREAD.with(|thread| {
+        let sender = thread.sender.take().or_else(|| connect(None))?;
+        let result = action(sender);
+        thread.sender.set(Some(sender));
+        Some(result)
+    })
+}
+
+pub fn note(note: &Note) {
+    with_sender(|sender| sender.note(note));
+}
+
+/// Says that the trace lacks something that affects the results.
+pub fn limitation(message: &str) {
+    note(&Note::Lacks(message.into()));
+}
+
+/// Sends a note, and waits until the recorder has acted on it.
+pub fn request(request: &Note) {
+    note(request);
+    with_sender(Sender::drain);
+}
+
+/// Claims a ring. Only a call, which knows its loader, can introduce the process.
+#[cold]
+fn connect(loader: Option<&Text>) -> Option<&'static mut Sender> {
+    let channel = *channel().filter(|channel| !channel.is_closed())?;
+    let mut process = lock(&IDENTITY);
+    let key = process.key.or_else(|| loader.map(|_| channel.new_process()))?;
+    let Some(mut sender) = Sender::claim(channel, key, libraries::recorder_lives) else {
+        channel.report_loss();
+        return None;
+    };
+    if let (None, Some(loader)) = (process.key.replace(key), loader.cloned()) {
+        sender.note(&Note::Process { key, pid: linux::pid(), forked_from: process.parent, loader });
+        // The recorder must get hold of the process while it lives.
+        sender.drain();
+    }
+    sender.note(&Note::Thread(key));
+    THREADS.fetch_add(1, Relaxed);
+    linux::at_thread_exit(disconnect);
+    Some(Box::leak(Box::new(sender)))
+}
+
+extern "C" fn disconnect(_: *mut std::ffi::c_void) {
+    // SAFETY: `connect` leaked the box, and the thread had the only reference to it.
+    contain_panic(|| {
+        THREAD.with(|thread| thread.sender.take()).map(|sender| unsafe { Box::from_raw(sender) }.release())
+    });
+}
+
+/// A token that the recorder knows until this is dropped.
+pub struct OwnedToken(pub Token);
+
+impl OwnedToken {
+    /// Makes a token, and sends the note that says what it stands for.
+    pub fn new(meaning: impl FnOnce(Token) -> Note) -> Self {
+        let token = channel().map_or(Token(0), Channel::new_token);
+        note(&meaning(token));
+        Self(token)
+    }
+
+    pub fn fact(&self, fact: Fact) {
+        note(&Note::Fact(self.0, fact));
+    }
+}
+
+impl Drop for OwnedToken {
+    fn drop(&mut self) {
+        note(&Note::Forget(self.0));
+    }
+}

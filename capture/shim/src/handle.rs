@@ -1,0 +1,207 @@
+//! Typed OpenCL handles, through which the shim can query objects and hold events safely.
+
+use crate::app_memory::words_in;
+use crate::connection::ThreadMode;
+use crate::driver::{self, DispatchTable, checked, word};
+use crate::linux;
+use clreplay_channel::answer_kind;
+use clreplay_format::functions::*;
+use clreplay_format::{Info, Kind, Status, Text};
+use opencl_sys as cl;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// An object of the app's. It holds no reference, since the app could notice one.
+#[derive(Clone, Copy)]
+pub struct Handle {
+    driver: &'static DispatchTable,
+    kind: Kind,
+    word: u64,
+}
+
+/// Which of an object's queries to use.
+#[derive(Clone, Copy)]
+pub enum InfoQuery {
+    Object,
+    KernelArg(u64),
+    /// A kernel's work-group info, or a program's build info.
+    OnDevice(Handle),
+}
+
+impl Handle {
+    /// # Safety
+    /// The driver must have given or been given the word as an object of this kind. The handle may be used only while the
+    /// app holds that object, or is itself passing it to the driver.
+    pub unsafe fn new(driver: &'static DispatchTable, kind: Kind, word: u64) -> Option<Self> {
+        (word != 0).then_some(Self { driver, kind, word })
+    }
+
+    pub fn word(self) -> u64 {
+        self.word
+    }
+
+    pub fn driver(self) -> &'static DispatchTable {
+        self.driver
+    }
+
+    /// Asks `clGet*Info` for an answer of at most the room given, and gives its size.
+    fn ask(self, query: InfoQuery, name: u32, room: &mut [u8]) -> Result<usize, Status> {
+        let (function, detail) = match (self.kind, query) {
+            (Kind::Kernel, InfoQuery::KernelArg(index)) => (&clGetKernelArgInfo, Some(index)),
+            (Kind::Kernel, InfoQuery::OnDevice(device)) => (&clGetKernelWorkGroupInfo, Some(device.word)),
+            (Kind::Program, InfoQuery::OnDevice(device)) => (&clGetProgramBuildInfo, Some(device.word)),
+            (Kind::Platform, _) => (&clGetPlatformInfo, None),
+            (Kind::Device, _) => (&clGetDeviceInfo, None),
+            (Kind::Context, _) => (&clGetContextInfo, None),
+            (Kind::Queue, _) => (&clGetCommandQueueInfo, None),
+            (Kind::Mem, _) if name >= cl::CL_IMAGE_FORMAT => (&clGetImageInfo, None),
+            (Kind::Mem, _) => (&clGetMemObjectInfo, None),
+            (Kind::Program, _) => (&clGetProgramInfo, None),
+            (Kind::Kernel, _) => (&clGetKernelInfo, None),
+            (Kind::Event, _) => (&clGetEventInfo, None),
+            _ => return Err(Status(cl::CL_INVALID_VALUE)),
+        };
+        let (mut size, value) = (0usize, if room.is_empty() { 0 } else { word(room.as_mut_ptr()) });
+        let rest = [name.into(), room.len() as u64, value, word(&raw mut size)];
+        // SAFETY: the function is for this kind of handle, and ends with these four parameters. The pointers outlive it.
+        checked(unsafe { driver::inject(self.driver.get(function), &[&[self.word], detail.as_slice(), &rest]) })?;
+        Ok(size)
+    }
+
+    /// The answer to a query.
+    pub fn info(self, query: InfoQuery, name: u32) -> Option<Vec<u8>> {
+        let mut answer = vec![0; self.ask(query, name, &mut []).ok().filter(|size| *size < 1 << 28)?];
+        (answer.is_empty() || self.ask(query, name, &mut answer).is_ok()).then_some(answer)
+    }
+
+    /// The answers to those of these queries that the driver knows.
+    pub fn answers(self, query: InfoQuery, names: impl IntoIterator<Item = u32>) -> Info {
+        let _quiet = ThreadMode { expects_errors: true, ..ThreadMode::current() }.enter();
+        Info(names.into_iter().filter_map(|name| Some((name, Text(self.info(query, name)?)))).collect())
+    }
+
+    /// An answer that is a string; empty if there is none.
+    pub fn text(self, name: u32) -> Text {
+        Text::until_zero(&self.info(InfoQuery::Object, name).unwrap_or_default())
+    }
+
+    /// An answer that is one integer.
+    pub fn number(self, name: u32) -> Option<u64> {
+        let mut answer = [0; 8];
+        self.ask(InfoQuery::Object, name, &mut answer).ok().map(|_| u64::from_le_bytes(answer))
+    }
+
+    /// An answer that is an array of integers.
+    pub fn numbers(self, name: u32) -> Vec<u64> {
+        words_in(&self.info(InfoQuery::Object, name).unwrap_or_default()).collect()
+    }
+
+    /// An answer that is one object, which this one keeps alive.
+    pub fn parent(self, name: u32) -> Option<Self> {
+        Some(Self { kind: answer_kind(name)?, word: self.number(name).filter(|word| *word != 0)?, ..self })
+    }
+
+    /// The devices of a context or a program.
+    pub fn devices(self) -> Vec<Self> {
+        let name = if self.kind == Kind::Program { cl::CL_PROGRAM_DEVICES } else { cl::CL_CONTEXT_DEVICES };
+        self.numbers(name).into_iter().map(|word| Self { kind: Kind::Device, word, ..self }).collect()
+    }
+
+    /// Whether a device's platform has the functions of OpenCL 1.2. A loader calls them in a driver that lacks them too.
+    pub fn has_1_2(self) -> bool {
+        let version = self.parent(cl::CL_DEVICE_PLATFORM).map(|platform| platform.text(cl::CL_PLATFORM_VERSION));
+        !version.is_some_and(|version| version.starts_with(b"OpenCL 1.0") || version.starts_with(b"OpenCL 1.1"))
+    }
+
+    /// How an event's command ended, if it has. A query that fails counts as the command's failure.
+    pub fn final_status(self) -> Option<Status> {
+        let mut answer = [0; 4];
+        let asked = self.ask(InfoQuery::Object, cl::CL_EVENT_COMMAND_EXECUTION_STATUS, &mut answer);
+        Some(asked.err().unwrap_or(Status(i32::from_le_bytes(answer)))).filter(|status| status.0 <= cl::CL_COMPLETE)
+    }
+}
+
+/// A reference that the shim holds to an event.
+pub struct OwnedEvent(Handle);
+
+impl OwnedEvent {
+    /// # Safety
+    /// The caller must own a reference to this event, and gives it up.
+    pub unsafe fn adopt(driver: &'static DispatchTable, word: u64) -> Arc<Self> {
+        Arc::new(Self(Handle { driver, kind: Kind::Event, word }))
+    }
+
+    /// Takes a reference to an event of the app's.
+    pub fn retain(event: Handle) -> Arc<Self> {
+        assert!(event.kind == Kind::Event);
+        // SAFETY: the handle is an event's.
+        unsafe { event.driver.inject(&clRetainEvent, &[event.word]) };
+        Arc::new(Self(event))
+    }
+
+    pub fn word(&self) -> u64 {
+        self.0.word
+    }
+
+    pub fn final_status(&self) -> Option<Status> {
+        self.0.final_status()
+    }
+
+    /// How its command ended, if it does by the deadline. It polls, because OpenCL has no wait with a timeout.
+    pub fn poll_until(&self, deadline: Instant) -> Option<Status> {
+        let start = Instant::now();
+        loop {
+            match (self.final_status(), Instant::now()) {
+                (status, now) if status.is_some() || now >= deadline => return status,
+                (_, now) if now - start < Duration::from_micros(200) => std::thread::yield_now(),
+                (_, now) => linux::sleep(((now - start) / 32).min(Duration::from_millis(1))),
+            }
+        }
+    }
+
+    /// Blocks until its command has ended.
+    pub fn wait(&self) -> Result<(), Status> {
+        // SAFETY: the list holds one event.
+        let waited = checked(unsafe { self.0.driver.inject(&clWaitForEvents, &[1, word(&self.0.word)]) });
+        waited.map_err(|refusal| self.final_status().filter(|status| !status.is_success()).unwrap_or(refusal))
+    }
+}
+
+impl Drop for OwnedEvent {
+    fn drop(&mut self) {
+        // SAFETY: this gives back its own reference.
+        unsafe { self.0.driver.inject(&clReleaseEvent, &[self.0.word]) };
+    }
+}
+
+/// The events that a command waits for: the app's, then the shim's.
+#[derive(Default)]
+pub struct WaitList {
+    words: Vec<u64>,
+    added: Vec<Arc<OwnedEvent>>,
+}
+
+impl WaitList {
+    pub fn of_app(events: &[Handle]) -> Self {
+        Self { words: events.iter().map(|event| event.word).collect(), added: Vec::new() }
+    }
+
+    pub fn of(event: &Arc<OwnedEvent>) -> Self {
+        Self { words: vec![event.word()], added: vec![event.clone()] }
+    }
+
+    pub fn add(&mut self, events: Vec<Arc<OwnedEvent>>) {
+        self.words.extend(events.iter().map(|event| event.word()));
+        self.added.extend(events);
+    }
+
+    /// The shim's events in it.
+    pub fn added(&self) -> &[Arc<OwnedEvent>] {
+        &self.added
+    }
+
+    /// Its length and its address, as an enqueue takes them.
+    pub fn args(&self) -> [u64; 2] {
+        [self.words.len() as u64, if self.words.is_empty() { 0 } else { word(self.words.as_ptr()) }]
+    }
+}

@@ -1,0 +1,154 @@
+//! Records a new buffer, image or allocation: its shape, its owner and its initial contents.
+
+use crate::app_memory::HostRegion;
+use crate::call::AppCall;
+use crate::connection::{self, OwnedToken};
+use crate::contents;
+use crate::driver::{ClFunction, function_at, word};
+use crate::handle::Handle;
+use crate::memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
+use crate::objects::{self, AppMem, objects};
+use clreplay_channel::Note;
+use clreplay_format::functions::clGetExtensionFunctionAddressForPlatform;
+use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, Layout, Shape};
+use opencl_sys as cl;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Qualcomm's and Xilinx's flags for a `host_ptr` that points to a structure of theirs, not to the object's bytes.
+const POINTS_TO_STRUCTURE: u64 = 1 << 29 | 1 << 31;
+
+/// The shape of an image as the call asked for it or, for another API's, as the driver tells it.
+fn image_shape(call: &AppCall, mem: Handle) -> Option<ImageShape> {
+    let (ask, image_type) = (|name| mem.number(name).unwrap_or(0), mem.number(cl::CL_MEM_TYPE)?);
+    let (width, height, depth) = (call.arg(Key::image_width), call.arg(Key::image_height), call.arg(Key::image_depth));
+    let sizes = match (call.function.action, call.memory.words(call.arg(Key::image_desc), 7)) {
+        (Action::MakeImage, Some(desc)) => desc[1..].to_vec(),
+        (Action::MakeImage, None) => {
+            vec![width, height, depth, 0, call.arg(Key::image_row_pitch), call.arg(Key::image_slice_pitch)]
+        }
+        (Action::MakeShared, _) if image_type != cl::CL_MEM_OBJECT_BUFFER.into() => {
+            let names = [cl::CL_IMAGE_WIDTH, cl::CL_IMAGE_HEIGHT, cl::CL_IMAGE_DEPTH, cl::CL_IMAGE_ARRAY_SIZE];
+            names.map(ask).into_iter().chain([0, 0]).collect()
+        }
+        _ => return None,
+    };
+    let format = call.memory.word(call.arg(Key::image_format)).unwrap_or_else(|| ask(cl::CL_IMAGE_FORMAT));
+    Some(ImageShape::new([format & 0xffff_ffff, format >> 32], [&[image_type], &sizes[..]].concat().try_into().ok()?))
+}
+
+/// A new buffer or image. A pipe has no bytes that can be read.
+pub fn mem(call: &AppCall) -> Option<AppMem> {
+    let mem = call.made().pop()?;
+    let (image, read_only) = (image_shape(call, mem), call.arg(Key::flags) & cl::CL_MEM_READ_ONLY != 0);
+    let layout = match (call.function.action, image) {
+        (Action::MakePipe, _) => return None,
+        (Action::MakeSubBuffer, _) => {
+            let [origin, size] = call.memory.words(call.arg(Key::buffer_create_info), 2)?.try_into().ok()?;
+            let parent = objects().mems.get(&call.arg(Key::buffer))?.clone();
+            return Some(AppMem::new(
+                parent.extent()?.part(origin..origin + size)?,
+                None,
+                read_only || parent.read_only,
+            ));
+        }
+        (_, Some(shape)) => shape.pitched().or_else(|| {
+            connection::limitation(
+                "an image has a pixel format that clreplay does not know, so its contents are not recorded",
+            );
+            None
+        })?,
+        _ => Layout::linear(0, mem.number(cl::CL_MEM_SIZE)?)?,
+    };
+    let desc = call.memory.words(call.arg(Key::image_desc), 9).unwrap_or(vec![0; 9]);
+    let (has_mipmaps, parent) = (desc[7] as u32 > 1, desc[8]);
+    if has_mipmaps {
+        connection::limitation("an image has mipmaps, which are not recorded");
+    }
+    if parent != 0 {
+        let parent = objects().mems.get(&parent)?.clone();
+        return Some(match parent.image {
+            Some(ImageShape { row_pitch, .. }) => {
+                AppMem::new(parent.extent()?, image.map(|it| ImageShape { row_pitch, ..it }), read_only)
+            }
+            None => AppMem::new(parent.extent()?.part(layout.span())?, image, read_only),
+        });
+    }
+    let mut mem = AppMem::new(storage(call, layout, image), image.map(ImageShape::packed), read_only);
+    let has_three_axes =
+        |it: ImageShape| matches!(it.image_type, cl::CL_MEM_OBJECT_IMAGE3D | cl::CL_MEM_OBJECT_IMAGE2D_ARRAY);
+    mem.has_long_origins = has_mipmaps && image.is_some_and(has_three_axes);
+    Some(mem)
+}
+
+/// The bytes of an object that is no view of another memory object: its own, or those of the allocation that it uses.
+fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent {
+    let (flags, pointer) = (call.arg(Key::flags), call.arg(Key::host_ptr));
+    let has_contents = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0;
+    // SAFETY: the driver has made the object from these bytes.
+    let host = unsafe { HostRegion::new(pointer, layout) }.filter(|_| has_contents && flags & POINTS_TO_STRUCTURE == 0);
+    let used = host.filter(|_| flags & cl::CL_MEM_USE_HOST_PTR != 0);
+    let allocation = objects().allocation_from(pointer).filter(|_| used.is_some() && image.is_none());
+    if let Some(extent) = allocation.and_then(|allocation| allocation.part(layout.span())) {
+        return extent;
+    }
+    let access = match used {
+        Some(host) => {
+            call.token().fact(Fact::Address(host.span().start));
+            DirectAccess::HostPointer(
+                devices(call).any(|device| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1)),
+            )
+        }
+        None if call.function.action == Action::MakeShared => {
+            call.token().fact(Fact::Shared(image.map_or(Shape::Buffer(layout.size()), Shape::Image)));
+            DirectAccess::OtherApi
+        }
+        // Properties may import memory that must not be touched until it is acquired.
+        None if call.memory.word(call.arg(Key::properties)).is_some_and(|key| key != 0) => DirectAccess::OtherApi,
+        None => DirectAccess::None,
+    };
+    let kind = image.map_or(OwnerKind::Buffer, |image| OwnerKind::Image(image.packed()));
+    let extent = Extent::whole(owner(call, kind, layout.size(), access, used.map_or(0..0, |host| host.span())));
+    if let Some(contents) = host.as_ref().and_then(contents::send_host) {
+        connection::note(&Note::Upload(call.token().0, contents.bytes.clone()));
+        extent.add_pointees(&contents.pointees);
+        used.inspect(|_| extent.cache(Arc::new(contents), 0));
+    } else if has_contents {
+        connection::limitation("the initial contents of a buffer or image (its host_ptr) could not be recorded");
+    }
+    extent
+}
+
+/// A new SVM or USM allocation.
+pub fn allocation(call: &AppCall) -> Arc<MemoryOwner> {
+    let kind = if call.function.is_usm() { OwnerKind::Usm(usm_copy_function(call)) } else { OwnerKind::Svm };
+    let is_shared =
+        call.function.has(Attribute::HostVisible) || call.arg(Key::flags) & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0;
+    let (start, size) = (call.result(), call.arg(Key::size));
+    let (access, host) =
+        if is_shared { (DirectAccess::Shared, start..start + size) } else { (DirectAccess::None, 0..0) };
+    owner(call, kind, size, access, host)
+}
+
+fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, host: Range<u64>) -> Arc<MemoryOwner> {
+    let (handle, context, flags) = (call.result(), call.arg(Key::context), call.arg(Key::flags));
+    let is_allocation = call.function.action == Action::Allocate;
+    let token = OwnedToken::new(|token| Note::NameMemory(token, handle, is_allocation));
+    let (readers, state) = Default::default();
+    let owner = MemoryOwner { token, handle, context, size, kind, access, host, flags, readers, state };
+    // Through any allocation a kernel may reach memory that the host writes.
+    if is_allocation || owner.is_host_writable() {
+        objects::start_tracking_launches();
+    }
+    Arc::new(owner)
+}
+
+fn devices(call: &AppCall) -> impl Iterator<Item = Handle> {
+    call.handle(Kind::Context).into_iter().flat_map(Handle::devices)
+}
+
+fn usm_copy_function(call: &AppCall) -> Option<ClFunction> {
+    let args = [devices(call).next()?.parent(cl::CL_DEVICE_PLATFORM)?.word(), word(c"clEnqueueMemcpyINTEL".as_ptr())];
+    // SAFETY: these are a platform and a C string.
+    function_at(unsafe { call.driver().inject(&clGetExtensionFunctionAddressForPlatform, &args) }?)
+}

@@ -1,0 +1,119 @@
+//! Makes a function pointer of the shim's for each one of a loader's or a driver's.
+//!
+//! Every OpenCL parameter is an integer or a pointer, and the caller removes what it pushed. So one signature of
+//! sixteen words serves for all functions, known or not: the words that a function lacks are arbitrary and unused.
+
+use crate::app_memory::AppMemory;
+use crate::connection::{self, contain_panic};
+use crate::driver::{self, ArgWords, ClFunction, function_at, word};
+use crate::handle::{Handle, InfoQuery};
+use crate::route::{Callee, Route};
+use crate::{hook, linux::process};
+use clreplay_format::{Action, Function, Key, Kind, functions::clGetDeviceIDs};
+use opencl_sys as cl;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+const CAPACITY: usize = 1024;
+static ROUTES: [OnceLock<Route>; CAPACITY] = [const { OnceLock::new() }; CAPACITY];
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+/// Defines a C function that passes its words to an expression.
+macro_rules! entry_point {
+    ($(#[$attribute:meta])* $name:ident $(<$index:ident>)? |$words:ident| $body:expr) => {
+        $(#[$attribute])*
+        unsafe extern "C-unwind" fn $name $(<const $index: usize>)? (
+            a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64,
+            i: u64, j: u64, k: u64, l: u64, m: u64, n: u64, o: u64, p: u64,
+        ) -> u64 {
+            let $words = &[a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p];
+            $body
+        }
+    };
+}
+pub(crate) use entry_point;
+
+// SAFETY: the app called the stub as the function that it replaces.
+entry_point!(stub<INDEX> |words| unsafe { dispatch(route(INDEX), words) });
+
+#[inline(never)]
+fn route(index: usize) -> &'static Route {
+    ROUTES[index % CAPACITY].wait()
+}
+
+macro_rules! stubs {
+    ($($high:literal)*) => { [$(stubs!(@row $high: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15
+        16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)),*] };
+    (@row $high:literal: $($low:literal)*) => { [$(stub::<{ $high * 32 + $low }>),*] };
+}
+
+static STUBS: [[ClFunction; 32]; CAPACITY / 32] =
+    stubs!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+
+/// A function pointer that takes this route; the same one each time.
+pub fn for_route(new: Route) -> ClFunction {
+    let same = |route: &Route| route.target as usize == new.target as usize && route.callee == new.callee;
+    let known = ROUTES.iter().take(USED.load(SeqCst)).position(|route| route.get().is_some_and(same));
+    let index = known.unwrap_or_else(|| USED.fetch_add(1, SeqCst));
+    let Some(slot) = ROUTES.get(index) else {
+        connection::channel().inspect(|channel| channel.report_loss());
+        return new.target;
+    };
+    slot.get_or_init(|| new);
+    STUBS[index / 32][index % 32]
+}
+
+/// Runs a call of the app's, and records it unless that is being done already.
+///
+/// # Safety
+/// The words must be the app's arguments to the route's function.
+#[inline(never)]
+pub unsafe fn dispatch(route: &Route, words: &ArgWords) -> u64 {
+    let recording = contain_panic(|| connection::begin_call(process::join_recorder()?, &route.driver.loader)).flatten();
+    // SAFETY: the caller's promise.
+    unsafe {
+        match route.callee {
+            _ if recording.is_none() => driver::invoke(route.target, words),
+            Callee::Known(lookup) if matches!(lookup.action, Action::Lookup) => {
+                let found = hook::run(route, words);
+                contain_panic(|| for_extension(route, lookup, words, function_at(found)?)).flatten().unwrap_or(found)
+            }
+            _ => hook::run(route, words),
+        }
+    }
+}
+
+/// The address to give the app for the extension function that it looked up, with these arguments.
+unsafe fn for_extension(route: &Route, lookup: &Function, words: &ArgWords, target: ClFunction) -> Option<u64> {
+    let (arg, driver) = (|name| lookup.position_of(name).map_or(0, |at| words[at.index()]), route.driver);
+    let name = String::from_utf8_lossy(AppMemory::default().text(arg(Key::func_name))?).into_owned();
+    // SAFETY: the driver has just accepted the platform, and there is room for the one device asked for.
+    let device = || unsafe {
+        let mut device = 0;
+        driver.inject(&clGetDeviceIDs, &[arg(Key::platform), cl::CL_DEVICE_TYPE_ALL, 1, word(&raw mut device)]);
+        Handle::new(driver, Kind::Device, device)
+    };
+    let callee = match Function::by_name(&name) {
+        Some(function)
+            if function.batches
+                && function.action != Action::Launch
+                && device().is_some_and(has_old_command_buffers) =>
+        {
+            Callee::WithoutProperties(function)
+        }
+        Some(function) => Callee::Known(function),
+        None if ["clGet", "clIcd"].iter().any(|query| name.starts_with(query)) => return None,
+        None => Callee::Unknown(name),
+    };
+    Some(for_route(Route { callee, target, driver }) as usize as u64)
+}
+
+/// Whether a device's `cl_khr_command_buffer` is older than 0.9.5.
+fn has_old_command_buffers(device: Handle) -> bool {
+    let listed = device.answers(InfoQuery::Object, [cl::CL_DEVICE_EXTENSIONS_WITH_VERSION]);
+    let extensions = listed.0.iter().flat_map(|(_, list)| list.chunks_exact(size_of::<cl::cl_name_version>()));
+    let mut versions = extensions.filter_map(<[u8]>::split_first_chunk);
+    versions.any(|(version, name)| {
+        name.starts_with(b"cl_khr_command_buffer\0") && u32::from_le_bytes(*version) < 9 << 12 | 5
+    })
+}
