@@ -1,7 +1,7 @@
 //! Runs `replay` or `bisect` over several traces.
 
 use crate::exit::Exit;
-use crate::junit::{self, Case};
+use crate::junit::{self, TestCase};
 use crate::running::Running;
 use crate::{message, open, output, progress, save, verdict};
 use anyhow::Context;
@@ -34,20 +34,20 @@ pub struct Batch {
     json: bool,
 }
 
-type Question<'a> = &'a (dyn Fn(&Trace, &Runner, Watcher) -> anyhow::Result<Outcome> + Sync);
+type TraceCommand<'a> = &'a (dyn Fn(&Trace, &Runner, Watcher) -> anyhow::Result<Outcome> + Sync);
 
 /// What came of one trace: its outcome with the text that tells it, or why there is none.
-type Answer = anyhow::Result<(Outcome, String)>;
+type TraceResult = anyhow::Result<(Outcome, String)>;
 
 #[derive(serde::Serialize)]
-struct Line<'a> {
+struct OutcomeLine<'a> {
     trace: std::borrow::Cow<'a, str>,
     #[serde(flatten)]
     outcome: &'a Outcome,
 }
 
 impl Batch {
-    pub fn run(&self, command: &'static str, running: &Running, ask: Question) -> anyhow::Result<Exit> {
+    pub fn run(&self, command: &'static str, running: &Running, verify: TraceCommand) -> anyhow::Result<Exit> {
         let inputs: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
         let junit = self.junit.as_deref().map(|path| save::Output::beside(path, &inputs)).transpose()?;
         // `--junit *.cltrace` takes the first trace for the file to write.
@@ -57,13 +57,13 @@ impl Batch {
         let jobs = self.jobs.get().min(self.traces.len());
         let all = (jobs > 1).then(|| progress::bar(command, self.traces.len() as u64));
         let (mut highest, mut cases) = (Exit::CLEAN, Vec::new());
-        let answer = |path: &Path| answer(command, path, running, ask, all.as_ref());
-        in_order(&inputs, jobs, answer, |path, answer, time| {
-            let exit = answer.as_ref().map_or(Exit::TROUBLE, |(outcome, _)| outcome.verdict.into());
+        let run_one = |path: &Path| run_one(command, path, running, verify, all.as_ref());
+        in_order(&inputs, jobs, run_one, |path, result, time| {
+            let exit = result.as_ref().map_or(Exit::TROUBLE, |(outcome, _)| outcome.verdict.into());
             highest = highest.max(exit);
-            cases.extend(junit.is_some().then(|| Case::new(path, &answer, time)));
+            cases.extend(junit.is_some().then(|| TestCase::new(path, &result, time)));
             all.iter().for_each(|bar| bar.inc(1));
-            all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, answer))
+            all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, result))
         })?;
         running.comparing.suppressions_file.iter().for_each(|file| file.warn_of_unmatched(inputs.len()));
         if let Some((junit, path)) = junit.zip(self.junit.as_ref()) {
@@ -73,10 +73,10 @@ impl Batch {
         Ok(highest)
     }
 
-    fn print(&self, path: &Path, answer: Answer) -> anyhow::Result<()> {
+    fn print(&self, path: &Path, result: TraceResult) -> anyhow::Result<()> {
         let (mut out, trace) = (std::io::stdout().lock(), path.to_string_lossy());
-        match answer {
-            Ok((outcome, _)) if self.json => output::json(&mut out, &Line { trace, outcome: &outcome }),
+        match result {
+            Ok((outcome, _)) if self.json => output::json(&mut out, &OutcomeLine { trace, outcome: &outcome }),
             Ok((_, text)) if self.traces.len() > 1 => Ok(write!(out, "{}:\n{text}", output::quoted(path))?),
             Ok((_, text)) => Ok(write!(out, "{text}")?),
             Err(error) => {
@@ -89,14 +89,20 @@ impl Batch {
 }
 
 /// Where several traces run at once, one bar counts them `all`, and none has its own.
-fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, all: Option<&ProgressBar>) -> Answer {
+fn run_one(
+    command: &'static str,
+    path: &Path,
+    running: &Running,
+    verify: TraceCommand,
+    all: Option<&ProgressBar>,
+) -> TraceResult {
     let trace = open::verified(path)?;
     running.comparing.suppressions_file.iter().for_each(|file| file.match_in(&trace));
     let runner = running.runner(&trace)?;
     let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
-    let outcome = ask(&trace, &runner, &mut progress::watcher(&bar))?;
+    let outcome = verify(&trace, &runner, &mut progress::watcher(&bar))?;
     let mut text = Vec::new();
-    verdict::write(&mut text, &outcome, &verdict::Asked { path, trace: &trace, flags: running.flags(&runner) })?;
+    verdict::write(&mut text, &outcome, &verdict::Invocation { path, trace: &trace, flags: running.flags(&runner) })?;
     Ok((outcome, String::from_utf8(text)?))
 }
 
@@ -104,8 +110,8 @@ fn answer(command: &'static str, path: &Path, running: &Running, ask: Question, 
 fn in_order(
     paths: &[&Path],
     jobs: usize,
-    work: impl Fn(&Path) -> Answer + Sync,
-    mut take: impl FnMut(&Path, Answer, Duration) -> anyhow::Result<()>,
+    work: impl Fn(&Path) -> TraceResult + Sync,
+    mut take: impl FnMut(&Path, TraceResult, Duration) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (next, (sender, receiver)) = (AtomicUsize::new(0), mpsc::sync_channel(0));
     std::thread::scope(|scope| {
@@ -124,10 +130,10 @@ fn in_order(
             std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, run)?;
         }
         let (mut early, mut due) = (BTreeMap::new(), 0);
-        for (at, result) in receiver {
-            early.insert(at, result);
-            while let Some((answer, time)) = early.remove(&due) {
-                take(paths[due], answer, time)?;
+        for (at, timed) in receiver {
+            early.insert(at, timed);
+            while let Some((result, time)) = early.remove(&due) {
+                take(paths[due], result, time)?;
                 due += 1;
             }
         }

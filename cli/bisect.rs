@@ -12,7 +12,7 @@ pub struct Args {
     /// Compare with what this device computes, rather than with the recording
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
-    /// Judge only from this call on
+    /// Compare only from this call on
     #[arg(long, value_name = "N")]
     from: Option<u64>,
     /// Go on after the first finding, and group the findings by kernel

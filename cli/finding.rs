@@ -3,16 +3,16 @@
 use clreplay_format::{CallIndex, Text};
 use clreplay_inspect::extract::argument_label;
 use clreplay_inspect::logs;
-use clreplay_model::Reason;
+use clreplay_model::reasons::Failure;
 use clreplay_replay::compare::Difference;
 use clreplay_replay::{Finding, Note, SeenIn, Suspect, Verdict};
 use std::io::{self, Write};
 
 /// How many lines of a log, and how many suspects, are printed. The JSON has them all.
-const MOST_LINES: usize = 30;
+const MAX_LINES: usize = 30;
 
 /// How many characters of a line of source or of a log are printed.
-const LONGEST_LINE: usize = 400;
+const MAX_LINE_LENGTH: usize = 400;
 
 /// Text from a trace or a driver, fit for a terminal.
 pub fn shown(text: &str) -> Text {
@@ -45,9 +45,9 @@ pub fn headline(finding: &Finding, launches: u64) -> String {
     format!("{what}: {}{launch}{handled}", named(finding.call, &finding.function, finding.kernel.as_deref()))
 }
 
-/// A failed call as a remark, which is not escaped.
+/// A failed call as a note, which is not escaped.
 pub fn as_note(Finding { call, function, status, .. }: &Finding) -> Note {
-    Note::new(*call, Reason::todo(format!("{function} gave {}", status.as_deref().unwrap_or_default())))
+    Note::new(*call, Failure::CallFailed(function.clone(), status.clone().unwrap_or_default()))
 }
 
 /// The evidence, after an empty line. `expected` and `actual` head the columns of values.
@@ -70,31 +70,31 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
     }
     finding.differences.iter().try_for_each(|it| difference(out, it, expected, actual))?;
     if finding.varies == Some(true) {
-        writeln!(out, "  It varies: on a rerun this device disagrees with itself.")?;
+        writeln!(out, "  The results vary: this device gave different ones on a rerun.")?;
     }
     if let Some(source) = &finding.source {
         source_line(out, &source.file, source.line, &source.text)?;
     }
     if let Some(log) = &finding.log {
         writeln!(out, "\n  the driver said:")?;
-        logs::excerpt(log, MOST_LINES)
-            .try_for_each(|line| writeln!(out, "    {}", shown(&logs::clipped(line, LONGEST_LINE))))?;
+        logs::excerpt(log, MAX_LINES)
+            .try_for_each(|line| writeln!(out, "    {}", shown(&logs::clipped(line, MAX_LINE_LENGTH))))?;
     }
     if !finding.suspects.is_empty() {
         writeln!(out, "\n  may have been caused by:")?;
     }
-    let latest = &finding.suspects[finding.suspects.len().saturating_sub(MOST_LINES)..];
+    let latest = &finding.suspects[finding.suspects.len().saturating_sub(MAX_LINES)..];
     latest.iter().try_for_each(|it| writeln!(out, "    {}", suspect(it)))
 }
 
 /// A line of source under its place, after an empty line.
 pub fn source_line(out: &mut impl Write, file: &str, line: u32, text: &str) -> io::Result<()> {
-    writeln!(out, "\n  {}:{line}\n    | {}", shown(file), shown(&logs::clipped(text, LONGEST_LINE)))
+    writeln!(out, "\n  {}:{line}\n    | {}", shown(file), shown(&logs::clipped(text, MAX_LINE_LENGTH)))
 }
 
 fn difference(out: &mut impl Write, difference: &Difference, expected: &str, actual: &str) -> io::Result<()> {
     let Difference { arg, name, scalar, count, total, first_index, element, .. } = difference;
-    let subject = arg.map_or("memory".into(), |arg| argument_label(arg, name.as_deref().map(shown).as_ref()));
+    let label = arg.map_or("memory".into(), |arg| argument_label(arg, name.as_deref().map(shown).as_ref()));
     if difference.is_printed() {
         let differ = if *count == 1 { "differs" } else { "differ" };
         writeln!(out, "  {count} of {total} printed {}s {differ}", shown(scalar))?;
@@ -103,7 +103,7 @@ fn difference(out: &mut impl Write, difference: &Difference, expected: &str, act
     }
     let element = element.as_ref().map(|element| format!(", {}", shown(element))).unwrap_or_default();
     let differ = if *count == 1 { "differs, at" } else { "differ, from" };
-    writeln!(out, "  {subject} ({}): {count} of {total} values {differ} index {first_index}{element}", shown(scalar))?;
+    writeln!(out, "  {label} ({}): {count} of {total} values {differ} index {first_index}{element}", shown(scalar))?;
     let rows =
         difference.samples.iter().map(|it| [it.index.to_string(), it.expected.to_string(), it.actual.to_string()]);
     let rows: Vec<_> = std::iter::once(["index", expected, actual].map(String::from)).chain(rows).collect();
@@ -111,6 +111,6 @@ fn difference(out: &mut impl Write, difference: &Difference, expected: &str, act
     rows.iter().try_for_each(|[index, expected, actual]| {
         writeln!(out, "      {index:>first$}   {expected:>second$}   {actual:>third$}")
     })?;
-    difference.largest_error_note().iter().try_for_each(|worst| writeln!(out, "    {worst}"))?;
+    difference.largest_error_note().iter().try_for_each(|line| writeln!(out, "    {line}"))?;
     difference.inferred.iter().try_for_each(|sentence| writeln!(out, "    inferred: {}", shown(sentence)))
 }

@@ -1,4 +1,4 @@
-//! Spells settings as the flags that give them, for commands that clreplay suggests.
+//! Writes settings as the flags that give them, for commands that clreplay suggests.
 
 use crate::output::{quoted, shell_word};
 use clreplay_replay::Settings;

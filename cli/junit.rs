@@ -13,7 +13,7 @@ const FAILURE: &str = "failure";
 const ERROR: &str = "error";
 
 /// One trace's result.
-pub struct Case {
+pub struct TestCase {
     name: String,
     time: Duration,
     /// The element that says what is wrong, with its type.
@@ -22,10 +22,10 @@ pub struct Case {
     text: String,
 }
 
-impl Case {
+impl TestCase {
     /// A finding is a failure. Whatever gives exit status 2 is an error, so that no CI counts it as passed.
-    pub fn new(path: &Path, answer: &anyhow::Result<(Outcome, String)>, time: Duration) -> Self {
-        let (problem, text) = match answer {
+    pub fn new(path: &Path, result: &anyhow::Result<(Outcome, String)>, time: Duration) -> Self {
+        let (problem, text) = match result {
             Ok((outcome, text)) if outcome.verdict == Verdict::Same => (None, text.clone()),
             Ok((outcome, text)) => {
                 let verdict = after_handled(outcome).map_or(outcome.verdict, |finding| finding.verdict);
@@ -34,10 +34,10 @@ impl Case {
             Err(error) => (Some((ERROR, "not-run".into())), format!("{error:#}")),
         };
         let is_headline = |line: &&str| !line.is_empty() && !line.starts_with(' ') && !line.ends_with("printed:");
-        let is_second = answer.as_ref().is_ok_and(|(outcome, _)| after_handled(outcome).is_some());
+        let is_second = result.as_ref().is_ok_and(|(outcome, _)| after_handled(outcome).is_some());
         let message = text.lines().filter(is_headline).nth(is_second.into()).unwrap_or_default();
-        let (name, message) = (legal(&path.to_string_lossy()), legal(message));
-        Self { name, time, problem, message, text: text.lines().map(|line| legal(line) + "\n").collect() }
+        let (name, message) = (xml_safe(&path.to_string_lossy()), xml_safe(message));
+        Self { name, time, problem, message, text: text.lines().map(|line| xml_safe(line) + "\n").collect() }
     }
 }
 
@@ -47,11 +47,11 @@ fn after_handled(outcome: &Outcome) -> Option<&Finding> {
 }
 
 /// XML has no way to write most control characters, nor the last two of the first plane.
-fn legal(line: &str) -> String {
+fn xml_safe(line: &str) -> String {
     shown(line).to_string().replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }
 
-pub fn write(file: impl Write, command: &str, cases: &[Case]) -> io::Result<()> {
+pub fn write(file: impl Write, command: &str, cases: &[TestCase]) -> io::Result<()> {
     let seconds = |time: Duration| format!("{:.3}", time.as_secs_f64());
     let count = |element| cases.iter().filter(|case| case.problem.as_ref().is_some_and(|it| it.0 == element)).count();
     let suite = format!("clreplay.{command}");
@@ -63,7 +63,7 @@ pub fn write(file: impl Write, command: &str, cases: &[Case]) -> io::Result<()> 
         ("time", seconds(cases.iter().map(|case| case.time).sum())),
     ];
     let totals = || totals.iter().map(|(name, value)| (*name, value.as_str()));
-    let write_case = |xml: &mut Writer<_>, case: &Case| {
+    let write_case = |xml: &mut Writer<_>, case: &TestCase| {
         let attributes = [("classname", &*suite), ("name", &case.name), ("time", &seconds(case.time))];
         let element = xml.create_element("testcase").with_attributes(attributes).write_inner_content(|xml| {
             let inner = match &case.problem {

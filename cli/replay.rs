@@ -1,4 +1,4 @@
-//! `clreplay replay`: runs a trace freely.
+//! `clreplay replay`: runs a trace as the app did, and compares what it reads back.
 
 use crate::batch::Batch;
 use crate::exit::Exit;

@@ -82,7 +82,7 @@ pub struct Running {
     /// Load recorded binaries, even where their source is known
     #[arg(long)]
     recorded_binaries: bool,
-    /// Run the driver, and so the trace's kernels, with all your rights
+    /// Run the driver, and so the trace's kernels, without the sandbox
     #[arg(long)]
     no_sandbox: bool,
     #[command(flatten)]

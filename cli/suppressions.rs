@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A larger file is something else, such as a trace given by mistake.
-const MOST_BYTES: u64 = 1 << 20;
+const MAX_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub struct SuppressionsFile {
@@ -27,8 +27,8 @@ impl SuppressionsFile {
     /// The error is fit for a terminal.
     pub fn read(path: PathBuf) -> Result<Self, String> {
         let mut bytes = Vec::new();
-        let read = File::open(&path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes));
-        if read.map_err(|error| format!("cannot read the file: {error}"))? as u64 > MOST_BYTES {
+        let read = File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        if read.map_err(|error| format!("cannot read the file: {error}"))? as u64 > MAX_BYTES {
             return Err("the file is larger than 1 MiB; give a TOML file of [[suppress]] entries".into());
         }
         let entries = Suppressions::parse(&bytes).map_err(|bad| shown(&bad.to_string()).to_string())?;

@@ -12,23 +12,23 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
-/// How many call numbers stand beside one remark.
-const MOST_NUMBERS: usize = 4;
+/// How many call numbers stand beside one note.
+const MAX_CALL_NUMBERS: usize = 4;
 
 /// Follows a statement that things agree.
 pub const APART_FROM_SUPPRESSED: &str = ", apart from what is suppressed";
 
-/// What the user asked for.
-pub struct Asked<'a> {
+/// The command that the user ran.
+pub struct Invocation<'a> {
     pub path: &'a Path,
     pub trace: &'a Trace,
     /// The flags that a next command should repeat.
     pub flags: String,
 }
 
-pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Result<()> {
-    let summary = asked.trace.summary();
-    write_printed(out, outcome, asked.trace)?;
+pub fn write(out: &mut impl Write, outcome: &Outcome, invocation: &Invocation) -> io::Result<()> {
+    let summary = invocation.trace.summary();
+    write_printed(out, outcome, invocation.trace)?;
     match outcome.first() {
         Some(first) => writeln!(out, "{}", finding::headline(first, summary.launches))?,
         None if outcome.verdict == Verdict::Same => writeln!(out, "same: {}", agreement(outcome.judged, "", outcome))?,
@@ -43,7 +43,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
     if let Some(first) = outcome.first() {
         write_findings(out, first, outcome, summary.launches)?;
     } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending) {
-        writeln!(out, "  The app ended by {}, for which no call is to blame.", signal_name(signal))?;
+        writeln!(out, "  The app was ended by {}, and no OpenCL call caused that.", signal_name(signal))?;
     }
     for (label, notes) in [
         ("skipped", &outcome.skipped),
@@ -54,7 +54,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, asked: &Asked) -> io::Resu
         write_notes(out, label, notes)?;
     }
     write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)?;
-    next_step::write(out, NextStep::after_run(outcome, asked.trace), asked.path, &asked.flags)
+    next_step::write(out, NextStep::after_run(outcome, invocation.trace), invocation.path, &invocation.flags)
 }
 
 /// The evidence for the first finding and, if the app handled that, for the next one that it did not.
@@ -64,7 +64,7 @@ fn write_findings(out: &mut impl Write, first: &Finding, outcome: &Outcome, laun
     writeln!(out)?;
     let unhandled = outcome.unhandled();
     if first.handled {
-        writeln!(out, "  The app went on to launch kernels, so the run went on too.")?;
+        writeln!(out, "  The app launched kernels after this failure, so the replay continued too.")?;
         let others = outcome.findings.iter().filter(|it| it.handled && *it != first);
         write_notes(out, "also handled", &others.map(finding::as_note).collect::<Vec<_>>())?;
         match unhandled {
@@ -137,7 +137,7 @@ fn grouped<'a, T, K: Eq + std::hash::Hash + Clone>(items: &'a [T], key: impl Fn(
 }
 
 fn numbers(calls: Vec<String>) -> String {
-    let more = calls.len().saturating_sub(MOST_NUMBERS);
+    let more = calls.len().saturating_sub(MAX_CALL_NUMBERS);
     let list = format!("call{} {}", if calls.len() == 1 { "" } else { "s" }, calls[..calls.len() - more].join(", "));
     if more == 0 { list } else { format!("{list} and {more} more") }
 }
@@ -147,12 +147,8 @@ fn by_kernel(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
     let groups = grouped(findings, |it| (it.kernel.as_ref().unwrap_or(&it.function), it.verdict, it.handled));
     for ((name, verdict, handled), group) in groups {
         let handled = if handled { " (handled)" } else { "" };
-        writeln!(
-            out,
-            "    `{}`: {verdict}{handled}, {}",
-            shown(name),
-            numbers(group.iter().map(|it| it.call.to_string()).collect())
-        )?;
+        let calls = numbers(group.iter().map(|it| it.call.to_string()).collect());
+        writeln!(out, "    `{}`: {verdict}{handled}, {calls}", shown(name))?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use clreplay_model::{Cursor, KernelCache};
 use clreplay_replay::suppress::{CallOrArgument, Suppressions};
 use std::collections::BTreeSet;
 
-/// The lines of the entries that pick some call or argument of the trace, whether or not that goes wrong.
+/// The lines of the entries that select some call or argument of the trace, whether or not that goes wrong.
 ///
 /// It reads the trace and runs nothing, so the answer does not depend on the device, or on where a run stops.
 pub fn matched_entries(trace: &Trace, suppressions: &Suppressions) -> BTreeSet<usize> {

@@ -4,7 +4,7 @@ use crate::diff::{Aspect, Diff};
 use crate::explain::{Cause, Explanation};
 use crate::run::Outcome;
 use clreplay_format::{Action, CallIndex, Contents, Function, Trace};
-use clreplay_replay::{Finding, Mode, Verdict};
+use clreplay_replay::{Finding, Verdict};
 use std::ops::RangeInclusive;
 
 /// How many calls before a finding are worth listing.
@@ -50,7 +50,7 @@ impl NextStep {
     pub fn after_run(outcome: &Outcome, trace: &Trace) -> Option<Self> {
         let contents = if outcome.reference.is_some() { Contents::Full } else { trace.summary().origin.contents };
         let finding = outcome.preferred()?;
-        Some(if outcome.mode == Mode::Free { Self::Bisect } else { Self::after_bisect(finding, contents) })
+        Some(if outcome.is_replay { Self::Bisect } else { Self::after_bisect(finding, contents) })
     }
 
     fn after_bisect(finding: &Finding, contents: Contents) -> Self {

@@ -1,7 +1,9 @@
 //! The released names that the rest of the crate no longer uses.
 
-use clreplay_format::{Call, Device, Summary};
+use crate::{Error, Event, ExtraWorkers, Job, JobEnd, ReadBackRunner};
+use clreplay_format::{Call, Device, Summary, Trace};
 use clreplay_model as model;
+use std::ops::ControlFlow;
 
 impl crate::Finding {
     /// The same, with a reason that has no code.
@@ -62,4 +64,25 @@ pub(crate) mod compare {
     /// What memory holds, and how it was computed.
     #[deprecated = "renamed to `BufferType`"]
     pub type Subject = clreplay_compare::BufferType;
+}
+
+impl crate::Runner {
+    /// Runs a job, and hands each event to `on_event`, which may end the job early.
+    #[deprecated = "use `run_job`"]
+    pub fn run(
+        &self,
+        trace: &Trace,
+        job: &Job,
+        on_event: &mut dyn FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<JobEnd, Error> {
+        let mut unoptimised = self.clone();
+        unoptimised.settings.build_options.0.extend(b" -cl-opt-disable");
+        let extra = ExtraWorkers {
+            repeated: ReadBackRunner::new(self.clone(), job.clone()),
+            zero_filled: ReadBackRunner::new(self.clone(), Job { fill: 0, ..job.clone() }),
+            unoptimised: ReadBackRunner::new(unoptimised, job.clone()),
+            noise: self.noise_runner(),
+        };
+        self.run_job(trace, job, Some(extra), on_event)
+    }
 }

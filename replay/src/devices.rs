@@ -1,6 +1,6 @@
 //! Finds the machine's devices, asking each driver in a process of its own, since drivers clash in one.
 
-use crate::worker::probe;
+use crate::worker::list_devices;
 use crate::{Error, Settings, Target, platform};
 use clreplay_format::{Device, Text};
 use clreplay_model::portability::{is_same_driver, is_same_model};
@@ -29,7 +29,7 @@ impl Devices {
     fn of(drivers: &[Option<PathBuf>], settings: &Settings) -> Result<Self, Error> {
         let answers: Vec<_> = std::thread::scope(|scope| {
             let asking: Vec<_> =
-                drivers.iter().map(|driver| scope.spawn(|| probe(driver.as_deref(), settings))).collect();
+                drivers.iter().map(|driver| scope.spawn(|| list_devices(driver.as_deref(), settings))).collect();
             asking.into_iter().map(|thread| thread.join().expect("a probe does not panic")).collect()
         });
         let mut found = Self { targets: Vec::new(), problems: Vec::new() };
@@ -44,7 +44,7 @@ impl Devices {
                 }
                 Err(how) => {
                     let name = driver.as_deref().unwrap_or(Path::new("the OpenCL loader"));
-                    found.problems.push(format!("{} {how} when asked for its devices", name.display()));
+                    found.problems.push(format!("cannot list the devices of {}: {how}", name.display()));
                 }
             }
         }

@@ -20,7 +20,7 @@ pub enum Error {
     /// The [`interruption`](crate::interruption) flag was set.
     #[error("interrupted")]
     Interrupted,
-    /// The worker could not be started or heard.
+    /// The worker could not be started, or its messages could not be read.
     #[error("cannot run a worker process")]
     Io(#[from] io::Error),
 }

@@ -1,13 +1,13 @@
 //! What a run finds. These types serialise to the fields of the command line's JSON.
 
-use crate::compare::Difference;
+use clreplay_compare::Difference;
 use clreplay_format::{Call, CallIndex, ObjectId, Status};
 use clreplay_model::{Reason, SourceLine};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// The answer to a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// Everything recorded was run, and agreed.
@@ -23,6 +23,7 @@ pub enum Verdict {
     /// The device lacks something.
     Unsupported,
     /// Nothing was found, but something was not recorded or not run.
+    #[default]
     Incomplete,
 }
 
@@ -52,7 +53,7 @@ pub enum SeenIn {
 }
 
 /// One call that went wrong. Its strings come from a trace or a driver, and are not escaped.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     /// What went wrong.
     pub verdict: Verdict,
@@ -118,27 +119,12 @@ impl Finding {
     /// A finding about this call, with no evidence yet.
     pub fn new(verdict: Verdict, call: &Call) -> Self {
         let Suspect { call, function, kernel } = Suspect::from(call);
-        Self {
-            verdict,
-            call,
-            function,
-            kernel,
-            handled: false,
-            launch: None,
-            differences: Vec::new(),
-            varies: None,
-            status: None,
-            code: None,
-            damaged: None,
-            noticed_at: None,
-            signal: None,
-            seen_in: None,
-            reason: None,
-            reason_code: None,
-            suspects: Vec::new(),
-            log: None,
-            source: None,
-        }
+        Self { verdict, call, function, kernel, ..Self::default() }
+    }
+
+    /// The finding that this call left other values, on a device that is not known to vary.
+    pub(crate) fn differs(call: &Call, differences: Vec<Difference>) -> Self {
+        Self { differences, varies: Some(false), ..Self::new(Verdict::Differs, call) }
     }
 
     /// The finding that this call failed with this status.

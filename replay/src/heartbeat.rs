@@ -17,11 +17,11 @@ pub struct JobCounts {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Counter {
-    /// One more than the number of the call in hand; 0 before the first.
+    /// One more than the number of the current call; 0 before the first.
     Call,
     /// Rises on entering the driver and on leaving it, so it is odd inside.
     DriverTransitions,
-    Judged,
+    Verified,
     Launches,
 }
 
@@ -49,7 +49,7 @@ impl Heartbeat {
         self.counter(counter).store(self.get(counter).wrapping_add(1), Relaxed);
     }
 
-    pub(crate) fn reach(&self, call: CallIndex) {
+    pub(crate) fn set_call(&self, call: CallIndex) {
         self.counter(Counter::Call).store(call.0.wrapping_add(1), Relaxed);
     }
 
@@ -58,6 +58,6 @@ impl Heartbeat {
     }
 
     pub(crate) fn counts(&self) -> JobCounts {
-        JobCounts { judged: self.get(Counter::Judged), launches: self.get(Counter::Launches) }
+        JobCounts { judged: self.get(Counter::Verified), launches: self.get(Counter::Launches) }
     }
 }

@@ -1,23 +1,22 @@
-//! What a worker is asked to do, and what it says back.
+//! A worker's job, and the events that it sends back.
 
-use crate::rerun::{Reply, RerunTarget};
-use crate::suppress::Suppressions;
-use crate::{Finding, Note, Settings};
-use clreplay_compare::Variation;
-use clreplay_format::{CallIndex, Device, Moment, ObjectId, Status, Text};
+use crate::Finding;
+use clreplay_format::{CallIndex, Moment, ObjectId, Status, Text};
+use clreplay_model::Note;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// How a worker goes through a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Mode {
-    /// Runs freely, and checks statuses and what the app read back.
+    /// Waits only where the app did, and verifies statuses and what the app read back.
     Free,
-    /// Waits for each command, judges it alone, and restores what was recorded.
+    /// Waits for each command, and verifies it. In a `full` trace, each starts from its recorded inputs.
     Judge,
-    /// Waits for each command, and compares nothing: reports the memory round it, and each status that is not as
-    /// recorded.
+    /// Waits for each command, and compares nothing: reports the memory before and after it, and each status that
+    /// is not as recorded.
     Observe,
-    /// Runs freely, and compares nothing: reports what the app reads back.
+    /// Waits only where the app did, and compares nothing: reports what the app reads back.
     ReadBack,
 }
 
@@ -34,7 +33,7 @@ pub struct Job {
     pub all: bool,
     /// Calls to leave out, since they killed an earlier worker.
     pub avoid: Vec<CallIndex>,
-    /// The byte with which fresh memory is filled, where the trace does not hold what was there.
+    /// The byte with which new memory is filled, where the trace does not hold what was there.
     pub fill: u8,
     /// An object to check for damage after every command, however large it is.
     pub watch: Option<ObjectId>,
@@ -58,12 +57,12 @@ pub struct ObservedBytes {
     pub call: CallIndex,
     /// The owner and offset of the bytes, and when they were taken; `None` for bytes that the app read back.
     pub place: Option<(ObjectId, u64, Moment)>,
-    /// The bytes, which travel behind the message.
+    /// The bytes, which are sent after the message.
     #[serde(skip)]
     pub bytes: Vec<u8>,
 }
 
-/// What a worker says.
+/// What a worker reports.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// A call went wrong.
@@ -76,7 +75,7 @@ pub enum Event {
     WrongTransfers(CallIndex),
     /// Something was not run or not compared, which cannot hide a fault.
     Skipped(Note),
-    /// Something that shapes the results was not run or not compared.
+    /// Something that can change the results was not run or not compared.
     Lacking(Note),
     /// Something was changed to suit the device, with its meaning kept.
     Adapted(Note),
@@ -98,50 +97,32 @@ pub enum Event {
     Progress(CallIndex),
     /// An entry of the suppressions kept something from being a finding.
     Suppressed(Note),
-    /// A command's results have been compared in at least one byte. A worker says it once.
+    /// A command's results have been compared in at least one byte. A worker sends it once.
     ComparedMemory,
-    /// Some values that differ cannot be judged, since rounding or order moves them by as much as their size.
+    /// Some values that differ cannot be compared, since rounding or order moves them by as much as their size.
     Unstable(Note),
 }
 
-/// A line from the worker to its parent.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Message {
-    /// An event, with the number of raw bytes that follow.
-    Event(Event, u64),
-    /// Asks what this call reads back in another run, whose fresh memory holds this byte.
-    SecondOpinion(CallIndex, u8),
-    /// Asks what this call reads back in another run, whose programs are built with `-cl-opt-disable`.
-    Unoptimised(CallIndex),
-    /// Asks for a rerun with noise.
-    Rerun(RerunTarget, Variation),
-    /// From the worker that makes those: one is over.
-    Reran(Reply),
-    /// The driver's devices.
-    Devices(Vec<Device>),
-    /// The job cannot be done.
-    Failed(String),
-    /// The job is done.
-    Done,
+/// The results of a command that a rerun with noise is to give.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RerunTarget {
+    /// What it leaves in these bytes of these owners, when it runs by itself from its recorded inputs.
+    Memory(CallIndex, Vec<(ObjectId, Range<u64>)>),
+    /// What it prints, likewise.
+    Printed(CallIndex),
+    /// What it reads back, with its rows packed, when every launch before it has noise.
+    ReadBack {
+        /// The read.
+        call: CallIndex,
+        /// How many reads at the start of the run had the recorded bits, and so get no noise.
+        exact_reads: u64,
+    },
 }
 
-/// The first line from the parent to its worker.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Order {
-    /// The device, by its place among the driver's, with the job; `None` to list the devices.
-    pub job: Option<(usize, Job)>,
-    pub settings: Settings,
-    pub suppressions: Suppressions,
-    /// If set, the worker takes requests for reruns with noise in place of its job, to judge this device's results.
-    pub reruns_for: Option<Device>,
-    /// The loader layers to put on top of the driver, the lowest first.
-    pub layers: Vec<Text>,
-    /// Files and folders that a confined worker may read, beyond the system's.
-    pub readable: Vec<Text>,
-    /// The only folder in which a confined worker may write.
-    pub scratch: Text,
-    /// The user's home folder, which a confined worker never gets whole.
-    pub home: Option<Text>,
-    /// Whether the user's terminal is the worker's standard input and output.
-    pub on_terminal: bool,
+/// Which of the [`ExtraWorkers`](crate::ExtraWorkers) is asked for the bytes of a read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum OtherRun {
+    Repeated,
+    ZeroFilled,
+    Unoptimised,
 }

@@ -1,9 +1,10 @@
 //! What went wrong in a call while it was being recorded.
 
-use crate::handled::LastLaunches;
 use crate::{Finding, SeenIn, Verdict, platform};
-use clreplay_format::{Action, Call, CallIndex, Damage, Ending, Fact, Summary, Trace};
-use clreplay_model::{Reason, gaps::is_unfinished};
+use clreplay_format::{Action, Call, CallIndex, Damage, Ending, Fact, ProcessId, Summary, Trace};
+use clreplay_model::{gaps::is_unfinished, reasons::Failure};
+use rustc_hash::FxHashMap;
+use std::cell::OnceCell;
 use std::time::Duration;
 
 /// Every error, crash and hang that the trace shows, with whether the app handled it. A failed query, retain or release
@@ -14,7 +15,7 @@ pub fn recorded_failures(trace: &Trace, timeout: Duration) -> impl Iterator<Item
         let finding = recorded_failure(&call, trace.summary(), timeout)?;
         let is_error = finding.verdict == Verdict::Error;
         let matters = !is_error || !call.function.fails_harmlessly();
-        matters.then(|| Finding { handled: is_error && launches.follow(&call), ..finding })
+        matters.then(|| Finding { handled: is_error && launches.any_after(&call), ..finding })
     };
     trace.calls(CallIndex(0)).filter_map(move |call| call.map(&of_call).transpose())
 }
@@ -42,23 +43,40 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
     // A thread that was merely in a call when another one ended the process is not to blame.
     let is_last = process.last_call.is_none_or(|last: CallIndex| last == call.index);
     let exited_here = call.outcome.is_none() && end.exiting_thread.map_or(is_last, |thread| thread == call.thread);
-    let is_waiting = call.is_blocking() || matches!(call.function.action, Action::Wait | Action::Finish);
+    let is_waiting = call.blocks_on_queue() || call.function.action == Action::Wait;
     match end.ending {
         // Nor is one that was waiting while others went on.
         Some(Ending::Signal(signal)) if platform::is_fault(signal) && is_waiting && !is_last => None,
         Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
-            let reason = format!("the app died of {} in it", platform::signal_name(signal));
-            Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).with_reason(Reason::todo(reason)) })
+            let reason = Failure::AppCrashed(platform::signal_name(signal));
+            Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).with_reason(reason) })
         }
-        Some(Ending::Exit(code)) if exited_here => Some(
-            finding(Verdict::Crash).with_reason(Reason::todo(format!("the app exited with status {code} inside it"))),
-        ),
-        Some(Ending::Exit(_)) => None,
-        _ => (lasted > timeout).then(|| {
-            finding(Verdict::Hang).with_reason(Reason::todo(format!(
-                "it had run for {:.1} s when the app was killed",
-                lasted.as_secs_f64()
-            )))
-        }),
+        Some(Ending::Exit(code)) => exited_here.then(|| finding(Verdict::Crash).with_reason(Failure::AppExited(code))),
+        _ => (lasted > timeout).then(|| finding(Verdict::Hang).with_reason(Failure::AppKilled(lasted))),
+    }
+}
+
+/// The last launch of each process that did not fail. The trace is read for it only when it is first asked.
+pub(crate) struct LastLaunches<'a> {
+    trace: &'a Trace,
+    last: OnceCell<FxHashMap<ProcessId, CallIndex>>,
+}
+
+impl<'a> LastLaunches<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        Self { trace, last: OnceCell::new() }
+    }
+
+    /// Whether the call's own process launched a kernel after it. Another process shows nothing about this one, and
+    /// launches that fail too are no sign of recovery.
+    pub fn any_after(&self, call: &Call) -> bool {
+        let last = self.last.get_or_init(|| {
+            let launches = self.trace.calls(CallIndex(0)).map_while(Result::ok).filter(|call| {
+                let runs_kernels = call.is_launch() || call.function.action == Action::RunCommands;
+                runs_kernels && !call.returned_error() && call.failure().is_none()
+            });
+            launches.map(|launch| (launch.process, launch.index)).collect()
+        });
+        last.get(&call.process).is_some_and(|last| *last > call.index)
     }
 }

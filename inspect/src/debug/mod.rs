@@ -75,7 +75,7 @@ impl WorkItem {
 /// Runs a trace in a worker under a debugger, until it ends or `is_over`. Gives what kept the launch from running.
 fn run(runner: &Runner, trace: &Trace, is_over: impl Fn() -> bool) -> Result<Option<String>, clreplay_replay::Error> {
     let (mut obstacle, escaped) = (None, |text: &str| Text::from(text).to_string());
-    runner.run(trace, &Job::new(Mode::Observe), &mut |event| {
+    runner.run_job(trace, &Job::new(Mode::Observe), None, &mut |event| {
         match event {
             Event::Finding(finding) => {
                 let how = finding.reason.or(finding.status).unwrap_or_default();

@@ -94,7 +94,7 @@ impl Experiment<'_> {
             }
             runs.get(results.len() - first)
         };
-        let end = runner.run(&trace, &Job::new(Mode::Observe), &mut |event| {
+        let end = runner.run_job(&trace, &Job::new(Mode::Observe), None, &mut |event| {
             stop = watcher(&event).map(Reason::from);
             match event {
                 Event::Memory(ObservedBytes { call, place, bytes }) => {

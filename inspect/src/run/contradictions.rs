@@ -5,21 +5,21 @@
 
 use super::suspects;
 use clreplay_format::{
-    Access, Action, Blob, Call, CallIndex, Contents, Damage, Moment, ObjectId, Ranges, State, ThreadId, Trace,
+    Access, Action, Blob, Call, CallIndex, Contents, Damage, Moment, ObjectId, Ranges, ThreadId, Trace,
 };
-use clreplay_model::Reason;
+use clreplay_model::{Cursor, reasons::Failure};
 use clreplay_replay::{Finding, Suspect, Verdict};
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
-/// How many sightings of one owner are remembered. The latest are kept.
-const MOST_SIGHTINGS: usize = 64;
+/// How many records of one owner are remembered. The latest are kept.
+const MAX_RECORDS: usize = 64;
 
 const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
 
 /// Bytes that the trace shows in an owner: an upload, a read-back or a snapshot.
-struct Sighting {
+struct RecordedBytes {
     call: CallIndex,
     /// How many launches had run by then.
     launches: u64,
@@ -31,8 +31,8 @@ struct Sighting {
 
 /// What the trace has shown of an owner.
 #[derive(Default)]
-struct History {
-    sightings: Vec<Sighting>,
+struct RecordedContents {
+    records: Vec<RecordedBytes>,
     /// The thread and queue of its first command.
     user: Option<(ThreadId, Option<ObjectId>)>,
     /// Whether its commands may have run in another order than they were recorded in.
@@ -50,10 +50,10 @@ struct Contradiction {
     spans_launch: bool,
 }
 
-struct Search<'a> {
+struct ContradictionSearch<'a> {
     trace: &'a Trace,
-    state: State,
-    histories: FxHashMap<ObjectId, History>,
+    cursor: Cursor<'a>,
+    owners: FxHashMap<ObjectId, RecordedContents>,
     launches: u64,
     found: Vec<Contradiction>,
 }
@@ -61,30 +61,30 @@ struct Search<'a> {
 /// Takes the blame off kernels where the recorded reads that a difference rests on cannot be trusted. Such a
 /// finding goes to the command at which the difference showed.
 pub(super) fn blame_reads(trace: &Trace, findings: &mut [Finding]) -> Result<(), Damage> {
-    let mut doubted = Vec::new();
+    let mut affected = Vec::new();
     for finding in findings.iter_mut().filter(|finding| finding.verdict == Verdict::Differs) {
         if trace.call(finding.call)?.is_some_and(|call| rests_on_recorded_reads(finding, &call)) {
-            doubted.push(finding);
+            affected.push(finding);
         }
     }
-    if doubted.is_empty() {
+    if affected.is_empty() {
         return Ok(());
     }
-    let found = search(trace, &doubted.iter().map(|finding| finding.last_call()).collect());
+    let found = search(trace, &affected.iter().map(|finding| finding.last_call()).collect());
     let general = found.iter().find(|it| !it.spans_launch).map(|it| it.evidence(trace)).transpose()?;
-    for finding in doubted {
+    for finding in affected {
         // A launch that wrote outside its arguments is no reason to doubt the findings at other calls.
         let own = found.iter().find(|it| [it.earlier, it.later].contains(&finding.last_call()));
         let evidence = own.map(|it| it.evidence(trace)).transpose()?.or_else(|| general.clone());
-        let Some(((reason, mut suspects), noticer)) = evidence.zip(trace.call(finding.last_call())?) else { continue };
-        suspects.retain(|suspect| suspect.call != noticer.index);
+        let Some(((reason, mut suspects), noticing)) = evidence.zip(trace.call(finding.last_call())?) else { continue };
+        suspects.retain(|suspect| suspect.call != noticing.index);
         *finding = Finding {
             kernel: None,
             differences: std::mem::take(&mut finding.differences),
             varies: finding.varies.or(Some(false)),
             damaged: finding.damaged,
             suspects,
-            ..Finding::new(Verdict::Differs, &noticer).with_reason(Reason::todo(reason))
+            ..Finding::new(Verdict::Differs, &noticing).with_reason(reason)
         };
     }
     Ok(())
@@ -101,13 +101,18 @@ fn rests_on_recorded_reads(finding: &Finding, call: &Call) -> bool {
 fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
     let limitations = trace.summary().limitations.iter().filter(|it| it.shapes_results);
     let end = limitations.filter_map(|it| it.call).min().unwrap_or(CallIndex(u64::MAX));
-    let mut search =
-        Search { trace, state: State::default(), histories: FxHashMap::default(), launches: 0, found: Vec::new() };
+    let mut search = ContradictionSearch {
+        trace,
+        cursor: Cursor::recorded(trace),
+        owners: FxHashMap::default(),
+        launches: 0,
+        found: Vec::new(),
+    };
     let (mut kept, mut is_certain, last) = (Vec::new(), false, calls.iter().max().copied());
     // Only snapshots show what a launch wrote through a cast or a stored pointer.
     let is_full = trace.summary().origin.contents == Contents::Full;
     // Damage further on must not take away a finding that was made before it.
-    for call in trace.calls(CallIndex(0)).map_while(Result::ok).take_while(|call| call.index < end) {
+    while let Some(call) = search.cursor.next().and_then(Result::ok).filter(|call| call.index < end) {
         if search.step(&call).is_err() {
             break;
         }
@@ -124,91 +129,93 @@ fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
     kept
 }
 
-impl Search<'_> {
+impl ContradictionSearch<'_> {
     fn step(&mut self, call: &Call) -> Result<(), Damage> {
         let is_command = call.function.enqueues && !call.returned_error();
-        let accesses = if is_command { self.state.accesses(call) } else { Vec::new() };
+        let accesses = if is_command { self.cursor.state().accesses(call) } else { Vec::new() };
         accesses.iter().for_each(|access| self.note_order(call, access.owner));
         let is_reliable = call.succeeded() && call.failure().is_none() && !call.is_overlapped();
         for snapshot in call.snapshots().filter(|it| it.moment.is_input()) {
             if snapshot.moment == Moment::Given || !is_reliable {
                 self.overwrite(snapshot.object, snapshot.range());
             } else {
-                self.see(call, snapshot.object, snapshot.offset, &snapshot.data)?;
+                self.compare(call, snapshot.object, snapshot.offset, &snapshot.data)?;
             }
         }
         if let Some((data, access)) = call.download().zip(accesses.first()).filter(|_| is_reliable) {
-            self.see_transfer(call, access, data)?;
+            self.compare_transfer(call, access, data)?;
         }
         self.launches += u64::from(is_command && matches!(call.function.action, Action::Launch | Action::RunCommands));
         accesses.iter().filter(|it| it.writes).for_each(|it| self.overwrite(it.owner, it.layout.span()));
-        for ended in self.state.apply(call) {
-            self.histories.remove(&ended);
+        for ended in self.cursor.apply() {
+            self.owners.remove(&ended);
         }
         for snapshot in call.snapshots().filter(|it| !it.moment.is_input()) {
             self.overwrite(snapshot.object, snapshot.range());
             if is_reliable {
-                self.see(call, snapshot.object, snapshot.offset, &snapshot.data)?;
+                self.compare(call, snapshot.object, snapshot.offset, &snapshot.data)?;
             }
         }
-        let made = || self.state.whole(call.result()?, true);
+        let made = || self.cursor.state().whole(call.result()?, true);
         // A driver need not keep every bit of an uploaded pixel.
         let target = accesses.last().copied().or_else(made).filter(|it| {
-            it.writes && is_reliable && self.state.memory(it.object).is_some_and(|object| object.image().is_none())
+            it.writes
+                && is_reliable
+                && self.cursor.state().memory(it.object).is_some_and(|object| object.image().is_none())
         });
-        call.upload().zip(target).map_or(Ok(()), |(data, access)| self.see_transfer(call, &access, data))
+        call.upload().zip(target).map_or(Ok(()), |(data, access)| self.compare_transfer(call, &access, data))
     }
 
     fn note_order(&mut self, call: &Call, owner: ObjectId) {
-        let queue = self.state.queue_of(call);
-        let is_in_order = queue.and_then(|id| self.state.queue(id)).is_some_and(|queue| queue.is_in_order());
-        let (history, user) = (self.histories.entry(owner).or_default(), (call.thread, queue));
-        history.is_unordered |= !is_in_order || *history.user.get_or_insert(user) != user;
+        let queue = self.cursor.state().queue_of(call);
+        let is_in_order = queue.and_then(|id| self.cursor.state().queue(id)).is_some_and(|queue| queue.is_in_order());
+        let (contents, user) = (self.owners.entry(owner).or_default(), (call.thread, queue));
+        contents.is_unordered |= !is_in_order || *contents.user.get_or_insert(user) != user;
     }
 
     fn overwrite(&mut self, owner: ObjectId, range: Range<u64>) {
-        let Some(history) = self.histories.get_mut(&owner) else { return };
-        history.sightings.retain_mut(|sighting| {
-            sighting.current.remove(range.clone());
-            !sighting.current.is_empty()
+        let Some(contents) = self.owners.get_mut(&owner) else { return };
+        contents.records.retain_mut(|record| {
+            record.current.remove(range.clone());
+            !record.current.is_empty()
         });
     }
 
-    fn see_transfer(&mut self, call: &Call, access: &Access, data: &Blob) -> Result<(), Damage> {
+    fn compare_transfer(&mut self, call: &Call, access: &Access, data: &Blob) -> Result<(), Damage> {
         match access.layout.is_packed() && access.layout.size() == data.len() {
-            true => self.see(call, access.owner, access.layout.span().start, data),
+            true => self.compare(call, access.owner, access.layout.span().start, data),
             false => Ok(()),
         }
     }
 
     /// Compares bytes with what was last shown in their place, which they then replace.
-    fn see(&mut self, call: &Call, owner: ObjectId, offset: u64, data: &Blob) -> Result<(), Damage> {
-        let Some(memory) = self.state.memory(owner) else { return Ok(()) };
-        let history = self.histories.entry(owner).or_default();
+    fn compare(&mut self, call: &Call, owner: ObjectId, offset: u64, data: &Blob) -> Result<(), Damage> {
+        let Some(memory) = self.cursor.state().memory(owner) else { return Ok(()) };
+        let contents = self.owners.entry(owner).or_default();
         let is_the_apps = memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) != 0;
-        if is_the_apps || memory.shared || history.is_unordered || self.state.is_mapped(owner) {
+        if is_the_apps || memory.shared || contents.is_unordered || self.cursor.state().is_mapped(owner) {
             return Ok(());
         }
         let range = offset..offset.saturating_add(data.len());
         let mut current = Ranges::from(range.clone());
         // A driver need not give memory to an object before something writes to it.
         memory.untouched.within(range.clone()).for_each(|part| current.remove(part));
-        let new = Sighting { call: call.index, launches: self.launches, offset, data: data.clone(), current };
-        for old in &history.sightings {
+        let new = RecordedBytes { call: call.index, launches: self.launches, offset, data: data.clone(), current };
+        for old in &contents.records {
             if let Some(offset) = old.first_difference(&new, self.trace)? {
                 let spans_launch = old.launches != new.launches;
                 self.found.push(Contradiction { owner, offset, earlier: old.call, later: new.call, spans_launch });
             }
         }
         self.overwrite(owner, range);
-        let sightings = &mut self.histories.entry(owner).or_default().sightings;
-        sightings.drain(..sightings.len().saturating_sub(MOST_SIGHTINGS - 1));
-        sightings.push(new);
+        let records = &mut self.owners.entry(owner).or_default().records;
+        records.drain(..records.len().saturating_sub(MAX_RECORDS - 1));
+        records.push(new);
         Ok(())
     }
 }
 
-impl Sighting {
+impl RecordedBytes {
     fn first_difference(&self, later: &Self, trace: &Trace) -> Result<Option<u64>, Damage> {
         let is_aligned = self.offset == later.offset;
         if is_aligned && self.data == later.data {
@@ -233,32 +240,18 @@ impl Sighting {
 }
 
 impl Contradiction {
-    /// What it shows, in a sentence, with the commands that may be at fault.
-    fn evidence(&self, trace: &Trace) -> Result<(String, Vec<Suspect>), Damage> {
+    /// What it shows, with the commands that may be at fault.
+    fn evidence(&self, trace: &Trace) -> Result<(Failure, Vec<Suspect>), Damage> {
         let Self { owner, offset, earlier, later, spans_launch } = *self;
-        let calls: Vec<_> = trace.call(earlier)?.into_iter().chain(trace.call(later)?).collect();
         let mut suspects = suspects::between(trace, earlier, later, owner)?;
-        let other_cause = match (spans_launch, suspects.is_empty()) {
-            (true, _) => ", or a command listed below damaged it",
-            (false, false) => ", or its upload or migration is",
-            (false, true) => "",
-        };
-        suspects.extend(calls.iter().filter(|call| call.download().is_some()).map(Suspect::from));
+        let (has_suspects, mut sources) =
+            (spans_launch || !suspects.is_empty(), [earlier, later].map(|at| ("snapshot", at)));
+        for (kind, at) in &mut sources {
+            let Some(call) = trace.call(*at)? else { continue };
+            *kind = call.upload().map(|_| "upload").or(call.download().map(|_| "read")).unwrap_or(kind);
+            suspects.extend(call.download().map(|_| Suspect::from(&call)));
+        }
         suspects.sort_by_key(|suspect| suspect.call);
-        let sources = calls.iter().map(source).collect::<Vec<_>>().join(" and ");
-        let reason = format!(
-            "in the recording, mem{owner} differs at byte {offset} between {sources}, though no command had it as an \
-             output in between; so the recorded driver's reads of it are wrong{other_cause}"
-        );
-        Ok((reason, suspects))
-    }
-}
-
-/// Where a call's bytes come from.
-fn source(call: &Call) -> String {
-    match (call.upload(), call.download()) {
-        (Some(_), _) => format!("the upload of call {}", call.index),
-        (_, Some(_)) => format!("the read of call {}", call.index),
-        _ => format!("the snapshot at call {}", call.index),
+        Ok((Failure::RecordedReadsWrong(owner, offset, sources, has_suspects), suspects))
     }
 }

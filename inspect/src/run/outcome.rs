@@ -1,15 +1,15 @@
 //! All that a run found, skipped and adapted.
 
 use clreplay_format::{CallIndex, Device, Trace};
-use clreplay_model::Reason;
+use clreplay_model::reasons::Unverified;
 use clreplay_replay::{Event, Finding, Job, Mode, Note, Verdict};
 use serde::Serialize;
 
 /// How many notes of each sort are kept one by one. After that, only new reasons are.
-const MOST_NOTES: usize = 10_000;
+const MAX_NOTES: usize = 10_000;
 
 /// How much `printf` output is kept.
-const MOST_PRINTED: usize = 16 << 20;
+const MAX_PRINTED: usize = 16 << 20;
 
 /// What one launch printed.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +21,7 @@ pub struct Printed {
 }
 
 /// The result of `replay` or `bisect`. It serialises to their JSON.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// The verdict.
     pub verdict: Verdict,
@@ -39,7 +39,7 @@ pub struct Outcome {
     pub adapted: Vec<Note>,
     /// What agreed only by an inference.
     pub inferred: Vec<Note>,
-    /// The values that differ and cannot be judged.
+    /// The values that differ and cannot be compared.
     pub unstable: Vec<Note>,
     /// What launches printed.
     pub printed: Vec<Printed>,
@@ -51,7 +51,7 @@ pub struct Outcome {
     pub compared_memory: bool,
     /// The findings, by call. Without `all`, they are the failures that the app handled, and the first other finding.
     pub findings: Vec<Finding>,
-    pub(crate) mode: Mode,
+    pub(crate) is_replay: bool,
     wants_all: bool,
     is_lacking: bool,
     last_rounded: Option<CallIndex>,
@@ -59,35 +59,15 @@ pub struct Outcome {
 }
 
 fn add(notes: &mut Vec<Note>, note: Note) {
-    let is_new = || notes.len() < 2 * MOST_NOTES && notes[MOST_NOTES..].iter().all(|old| old.reason != note.reason);
-    if notes.last() != Some(&note) && (notes.len() < MOST_NOTES || is_new()) {
+    let is_new = || notes.len() < 2 * MAX_NOTES && notes[MAX_NOTES..].iter().all(|old| old.reason != note.reason);
+    if notes.last() != Some(&note) && (notes.len() < MAX_NOTES || is_new()) {
         notes.push(note);
     }
 }
 
 impl Outcome {
     pub(super) fn new(device: Device, job: &Job) -> Self {
-        Self {
-            verdict: Verdict::Incomplete,
-            device,
-            reference: None,
-            judged: 0,
-            rounded: 0,
-            skipped: Vec::new(),
-            adapted: Vec::new(),
-            inferred: Vec::new(),
-            unstable: Vec::new(),
-            printed: Vec::new(),
-            suppressed: Vec::new(),
-            suppressed_count: 0,
-            compared_memory: false,
-            findings: Vec::new(),
-            mode: job.mode,
-            wants_all: job.all,
-            is_lacking: false,
-            last_rounded: None,
-            printed_bytes: 0,
-        }
+        Self { device, is_replay: job.mode == Mode::Free, wants_all: job.all, ..Self::default() }
     }
 
     /// The finding that gives the verdict: the first, though a fault goes before something that the device lacks.
@@ -113,8 +93,8 @@ impl Outcome {
 
     pub(super) fn add_event(&mut self, event: Event) {
         match event {
-            Event::Finding(finding) if finding.handled && !self.wants_all && self.findings.len() >= MOST_NOTES => {
-                add(&mut self.skipped, Note::new(None, Reason::todo("further handled failures are not listed")))
+            Event::Finding(finding) if finding.handled && !self.wants_all && self.findings.len() >= MAX_NOTES => {
+                add(&mut self.skipped, Note::new(None, Unverified::TooManyHandled))
             }
             Event::Suppressed(note) => {
                 self.suppressed_count += 1;
@@ -131,8 +111,8 @@ impl Outcome {
             Event::Printed(call, text) => {
                 self.printed_bytes += text.len();
                 match self.printed_bytes {
-                    ..=MOST_PRINTED => self.printed.push(Printed { call, text: text.lossy().into() }),
-                    _ => add(&mut self.skipped, Note::new(None, Reason::todo("further printf output is not shown"))),
+                    ..=MAX_PRINTED => self.printed.push(Printed { call, text: text.lossy().into() }),
+                    _ => add(&mut self.skipped, Note::new(None, Unverified::TooMuchPrintf)),
                 }
             }
             _ => {}
@@ -152,8 +132,8 @@ impl Outcome {
             }
         }
         clreplay_model::gaps::unchecked(trace).for_each(|note| add(&mut self.skipped, note));
-        let unfound = if self.is_lacking { Verdict::Incomplete } else { Verdict::Same };
-        self.verdict = self.first().map_or(unfound, |finding| finding.verdict);
+        let without_finding = if self.is_lacking { Verdict::Incomplete } else { Verdict::Same };
+        self.verdict = self.first().map_or(without_finding, |finding| finding.verdict);
         self
     }
 }

@@ -1,20 +1,22 @@
 //! Makes a `full` trace of what one device does with another trace's calls.
 
-use super::printers::Printers;
 use super::{Error, Watcher};
-use clreplay_format::{Built, Status, Text, Time, Trace, Writer};
+use clreplay_format::{
+    Action, Built, Code, Damage, Detail, Kernel, Kind, ObjectId, State, Status, Text, Time, Trace, Writer,
+};
 use clreplay_format::{
     Call, CallIndex, Contents, End, Ending, Fact, Limitation, Moment, Outcome, ProcessEnd, Record, Snapshot,
 };
-use clreplay_model::recorded_device;
+use clreplay_model::{Cursor, TranslationUnit, recorded_device};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, ObservedBytes, Runner, Verdict};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::ControlFlow;
 
 /// What the device did with one call.
 #[derive(Default)]
-struct Observed {
+struct ObservedCall {
     facts: Vec<Fact>,
     status: Option<Status>,
     log: Option<String>,
@@ -30,21 +32,17 @@ struct Observed {
 pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Trace, Option<Finding>), Error> {
     let file = tempfile::tempfile()?;
     let mut writer = begin(trace, runner, file.try_clone()?)?;
-    let (mut observed, mut stopped, mut written) = (BTreeMap::<CallIndex, Observed>::new(), None, Ok(()));
-    // Zeros are what an app most often finds in fresh memory.
-    let ran = runner.run(trace, &Job { fill: 0, ..Job::new(Mode::Observe) }, &mut |event| {
+    let (mut observed, mut stopped, mut written) = (BTreeMap::<CallIndex, ObservedCall>::new(), None, Ok(()));
+    // Zeros are what an app most often finds in new memory.
+    let ran = runner.run_job(trace, &Job { fill: 0, ..Job::new(Mode::Observe) }, None, &mut |event| {
         watcher(&event);
         match event {
             Event::Memory(ObservedBytes { call, place, bytes }) => {
                 written = writer.blob(&bytes).map(|data| {
-                    let snapshot = |(object, offset, moment)| {
-                        Fact::Snapshot(Snapshot { object, offset, moment, data: data.clone() })
-                    };
-                    observed
-                        .entry(call)
-                        .or_default()
-                        .facts
-                        .push(place.map_or_else(|| Fact::Download(data.clone()), snapshot));
+                    observed.entry(call).or_default().facts.push(match place {
+                        Some((object, offset, moment)) => Fact::Snapshot(Snapshot { object, offset, moment, data }),
+                        None => Fact::Download(data),
+                    })
                 });
             }
             Event::Returned(call, status) => observed.entry(call).or_default().status = Some(status),
@@ -67,26 +65,20 @@ pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Tra
     written?;
     let stopped = ran.death.or(stopped);
     let (mut end, mut last) = (Time(0), None);
-    let mut printers = Printers::new(trace, &runner.settings);
-    for call in
-        trace.calls(CallIndex(0)).take(stopped.as_ref().map_or(usize::MAX, |finding| finding.call.0 as usize + 1))
-    {
-        let mut call = call?;
-        let seen = observed.remove(&call.index).unwrap_or_default();
+    let (mut cursor, mut printing_builds) = (Cursor::recorded(trace), FxHashMap::default());
+    let device = recorded_device(trace.summary()).map(|device| device.id).unwrap_or_default();
+    for _ in 0..stopped.as_ref().map_or(u64::MAX, |finding| finding.call.0 + 1) {
+        let Some(mut call) = cursor.next().transpose()?.as_deref().cloned() else { break };
+        let results = observed.remove(&call.index).unwrap_or_default();
         let finding = stopped.as_ref().filter(|finding| finding.call == call.index);
-        let can_print = printers.follow(&call)?;
-        refresh(
-            &mut call,
-            &seen,
-            finding,
-            recorded_device(trace.summary()).map(|device| device.id).unwrap_or_default(),
-        );
-        let ran_well = finding.is_none() && !seen.was_skipped && call.succeeded() && call.failure().is_none();
-        let printed = seen.printed.or(can_print.then(Text::default));
+        let can_print = can_print(trace, runner, &call, cursor.state(), &mut printing_builds)?;
+        replace_results(&mut call, &results, finding, device);
+        let ran_well = finding.is_none() && !results.was_skipped && call.succeeded() && call.failure().is_none();
+        let printed = results.printed.or(can_print.then(Text::default));
         let printed = printed.filter(|text| ran_well && text.len() < Fact::PRINTED_LIMIT);
         call.facts.extend(printed.map(|text| (CallIndex(call.index.0 + 1), Fact::Printed(text))));
         let index = writer.copy_call(trace, &call)?;
-        seen.facts.into_iter().try_for_each(|fact| writer.record(&Record::Fact(index, fact)))?;
+        results.facts.into_iter().try_for_each(|fact| writer.record(&Record::Fact(index, fact)))?;
         (end, last) = (end.max(call.time.unwrap_or_default()), Some((call.process, call.thread)));
     }
     let ending = match &stopped {
@@ -128,16 +120,14 @@ fn begin(trace: &Trace, runner: &Runner, file: File) -> Result<Writer, Error> {
 }
 
 /// Takes from a call what the recorded device did with it, and says how it ended here.
-fn refresh(call: &mut Call, seen: &Observed, finding: Option<&Finding>, device: clreplay_format::ObjectId) {
-    let status = seen.status;
-    let failure = finding
-        .map_or(status.or(call.failure()), |finding| finding.code.map(Status))
-        .filter(|status| !status.is_success());
+fn replace_results(call: &mut Call, results: &ObservedCall, finding: Option<&Finding>, device: ObjectId) {
+    let status = results.status;
+    let failure = finding.map_or(status.or(call.failure()), |it| it.code.map(Status)).filter(|it| !it.is_success());
     let (next, is_changed) = (CallIndex(call.index.0 + 1), status.is_some() || finding.is_some());
     call.facts.retain(|(_, fact)| match fact {
         Fact::Snapshot(snapshot) => matches!(snapshot.moment, Moment::Given | Moment::Effect),
         Fact::Download(_) | Fact::Overlapped | Fact::Message(_) | Fact::Completed(..) | Fact::Printed(_) => false,
-        Fact::Built(built) => !is_changed && !built.succeeded && seen.log.is_none(),
+        Fact::Built(built) => !is_changed && !built.succeeded && results.log.is_none(),
         _ => true,
     });
     let is_late = call.function.enqueues && call.succeeded();
@@ -152,11 +142,38 @@ fn refresh(call: &mut Call, seen: &Observed, finding: Option<&Finding>, device: 
     if call.function.enqueues && call.succeeded() && finding.is_none_or(|finding| finding.verdict == Verdict::Error) {
         call.facts.push((next, Fact::Completed(failure.unwrap_or_default(), call.time.unwrap_or_default())));
     }
-    if let Some(log) = finding
-        .filter(|finding| finding.verdict == Verdict::Error)
-        .and_then(|finding| finding.log.clone())
-        .or(seen.log.clone())
-    {
+    let error = finding.filter(|finding| finding.verdict == Verdict::Error);
+    if let Some(log) = error.and_then(|error| error.log.clone()).or(results.log.clone()) {
         call.facts.push((next, Fact::Built(Built { device, succeeded: false, log: log.into() })));
     }
+}
+
+/// Whether a call launches a kernel whose program mentions `printf`, so that replay collects its output. `builds`
+/// remembers the answer for each build.
+fn can_print(
+    trace: &Trace,
+    runner: &Runner,
+    call: &Call,
+    state: &State,
+    builds: &mut FxHashMap<CallIndex, bool>,
+) -> Result<bool, Damage> {
+    let commands = call.handle(Kind::CommandBuffer).and_then(|id| state.object(id)).map(|it| &it.detail);
+    let mut kernels: Vec<&Kernel> = match (call.function.action, commands) {
+        (Action::RunCommands, Some(Detail::Commands(_, all))) => {
+            all.iter().filter_map(|it| it.kernel.as_ref()).collect()
+        }
+        _ => state.kernel_of(call).filter(|_| call.is_launch()).into_iter().collect(),
+    };
+    // A binary that is loaded as it is has no source in which replay could look.
+    kernels.retain(|kernel| !(runner.settings.recorded_binaries && matches!(kernel.program.code, Code::Binaries(..))));
+    let mut prints = false;
+    for program in kernels.into_iter().flat_map(|kernel| kernel.program.sources()) {
+        let Some(build) = &program.build else { continue };
+        if !builds.contains_key(&build.call) {
+            let unit = TranslationUnit::new(trace, program, build, &runner.settings)?;
+            builds.insert(build.call, unit.is_some_and(|unit| unit.text.windows(6).any(|word| word == b"printf")));
+        }
+        prints |= builds[&build.call];
+    }
+    Ok(prints)
 }

@@ -1,16 +1,17 @@
 //! Names the earlier commands that may have caused what a later call noticed.
 
-use clreplay_format::{Action, Call, CallIndex, Damage, Kind, ObjectId, Trace};
-use clreplay_model::SeekIndex;
+use clreplay_format::{Action, Call, CallIndex, Damage, ObjectId, Trace};
+use clreplay_model::{CommandId, Cursor, Dependencies, SeekIndex};
 use clreplay_replay::{Finding, Runner, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 /// The most suspects that are named. The latest are kept.
-const MOST: usize = 64;
+const MAX_SUSPECTS: usize = 64;
 
 /// The statuses by which drivers report an earlier command's failure. NVIDIA's has no name.
-const LATE: [i32; 6] = [
+const LATE_STATUSES: [i32; 6] = [
     cl::CL_OUT_OF_RESOURCES,
     cl::CL_INVALID_COMMAND_QUEUE,
     cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
@@ -20,7 +21,7 @@ const LATE: [i32; 6] = [
 ];
 
 fn can_come_late(finding: &Finding) -> bool {
-    finding.verdict != Verdict::Error || finding.code.is_some_and(|code| LATE.contains(&code))
+    finding.verdict != Verdict::Error || finding.code.is_some_and(|code| LATE_STATUSES.contains(&code))
 }
 
 fn runs_kernels(call: &Call) -> bool {
@@ -28,10 +29,10 @@ fn runs_kernels(call: &Call) -> bool {
 }
 
 fn shows_completion(call: &Call) -> bool {
-    call.failure().is_none() && call.succeeded() && (call.is_blocking() || call.function.action == Action::Finish)
+    call.failure().is_none() && call.succeeded() && call.blocks_on_queue()
 }
 
-/// The calls before `before` that can have spoilt an owner: any launch after `after`, and from `after` on whatever
+/// The calls before `before` that can have damaged an owner: any launch after `after`, and from `after` on whatever
 /// gave it the app's bytes or migrated it.
 pub(super) fn between(
     trace: &Trace,
@@ -46,7 +47,7 @@ pub(super) fn between(
         let moves = call.succeeded() && (call.upload().is_some() || call.function.action == Action::Migrate);
         if cursor.runs() && after < before && ((call.index != after && runs_kernels(&call)) || (moves && reaches())) {
             suspects.push_back(Suspect::from(&*call));
-            suspects.drain(..suspects.len().saturating_sub(MOST));
+            suspects.drain(..suspects.len().saturating_sub(MAX_SUSPECTS));
         }
     }
     Ok(suspects.into())
@@ -54,28 +55,24 @@ pub(super) fn between(
 
 /// Adds to a failure the launches that were not known to be complete when it showed.
 pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<(), Damage> {
-    let Some(failing) = trace.call(finding.call)?.filter(|_| can_come_late(finding)) else { return Ok(()) };
-    if failing.is_build() {
-        return Ok(());
-    }
-    let mut open: VecDeque<Call> = VecDeque::new();
-    for call in trace.calls(CallIndex(0)).take(finding.call.0 as usize) {
-        let call = call?;
-        let awaited =
-            open.iter().rfind(|launch| launch.event().is_some_and(|event| call.completed_events().contains(&event)));
-        let done = match awaited.filter(|launch| call.succeeded() && launch.failure().is_none()) {
-            Some(launch) => Some((launch.handle(Kind::Queue), launch.index)),
-            None => shows_completion(&call).then(|| (call.handle(Kind::Queue), call.index)),
-        };
-        open.retain(|launch| {
-            done.is_none_or(|(queue, last)| launch.handle(Kind::Queue) != queue || launch.index > last)
-        });
-        if runs_kernels(&call) && call.process == failing.process {
-            open.push_back(call);
-            open.drain(..open.len().saturating_sub(MOST));
+    let failing = trace.call(finding.call)?.filter(|call| can_come_late(finding) && !call.is_build());
+    let Some(failing) = failing else { return Ok(()) };
+    let (mut cursor, mut dependencies) = (Cursor::recorded(trace), Dependencies::default());
+    let mut pending = VecDeque::<(CommandId, Rc<Call>)>::new();
+    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index <= failing.index) {
+        // A wait that failed, or that was for a launch which failed, does not show that anything completed.
+        let awaits = |launch: &Call| launch.event().is_some_and(|event| call.completed_events().contains(&event));
+        let awaits_failure = pending.iter().any(|(_, launch)| launch.failure().is_some() && awaits(launch));
+        let is_reliable =
+            (call.failure().is_none() && !awaits_failure) || runs_kernels(&call) || call.index == failing.index;
+        let command = is_reliable.then(|| dependencies.advance(&call, cursor.state())).flatten();
+        pending.retain(|(id, _)| !dependencies.is_complete(*id));
+        if runs_kernels(&call) && call.process == failing.process && call.index < failing.index {
+            pending.extend(command.map(|command| (command.id, call)));
+            pending.drain(..pending.len().saturating_sub(MAX_SUSPECTS));
         }
     }
-    finding.suspects = open.iter().map(Suspect::from).collect();
+    finding.suspects = pending.iter().map(|(_, launch)| Suspect::from(&**launch)).collect();
     Ok(())
 }
 

@@ -32,13 +32,16 @@ mod debug_obstacle;
 mod diff;
 pub(crate) mod exceeded_limit;
 mod experiment_remark;
+mod failure;
 mod gap;
 mod missing_feature;
 mod reduce_note;
 mod report_note;
+mod substitution;
 mod suppressed;
 mod unplayable;
 mod untried;
+mod unverified;
 
 families! {
     // The released results of a comparison hold its sentences, so that family is defined beneath this crate.
@@ -46,15 +49,18 @@ families! {
     adaptation::Adaptation,
     debug_obstacle::DebugObstacle,
     exceeded_limit::ExceededLimit,
-    experiment_remark::ExperimentRemark,
     diff::DiffReason,
+    experiment_remark::ExperimentRemark,
+    failure::Failure,
     gap::Gap,
     missing_feature::MissingFeature,
     reduce_note::ReduceNote,
     report_note::ReportNote,
+    substitution::Substitution,
     suppressed::Suppressed,
     unplayable::Unplayable,
     untried::Untried,
+    unverified::Unverified,
 }
 
 /// Any reason, as it crosses from a worker or goes into a result. Only the enums of this module make one.

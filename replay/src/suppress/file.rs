@@ -21,9 +21,9 @@ pub struct BadFile {
 }
 
 /// The offsets at which a file's lines end.
-struct Lines(Vec<usize>);
+struct LineEnds(Vec<usize>);
 
-impl Lines {
+impl LineEnds {
     fn at(&self, offset: usize) -> usize {
         self.0.partition_point(|end| *end < offset) + 1
     }
@@ -37,7 +37,7 @@ impl Suppressions {
     /// Reads the bytes of a file.
     pub fn parse(bytes: &[u8]) -> Result<Self, BadFile> {
         let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes);
-        let lines = Lines((0..bytes.len()).filter(|at| bytes[*at] == b'\n').collect());
+        let lines = LineEnds((0..bytes.len()).filter(|at| bytes[*at] == b'\n').collect());
         if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [_, 0, _, 0, ..] | [0, _, 0, _, ..] = bytes {
             return Err(lines.bad(0, "the file is UTF-16; save it as UTF-8"));
         }
@@ -69,7 +69,7 @@ fn in_order<'a>(table: &'a DeTable<'a>) -> Vec<(usize, &'a str, &'a DeValue<'a>)
     pairs
 }
 
-fn entry(table: &Spanned<DeValue>, lines: &Lines) -> Result<SuppressionEntry, BadFile> {
+fn entry(table: &Spanned<DeValue>, lines: &LineEnds) -> Result<SuppressionEntry, BadFile> {
     let (start, mut entry) = (table.span().start, SuppressionEntry::default());
     for (offset, key, value) in in_order(table.get_ref().as_table().ok_or_else(|| lines.bad(start, TABLES))?) {
         set(&mut entry, key, value).map_err(|cause| lines.bad(offset, cause))?;
@@ -78,7 +78,7 @@ fn entry(table: &Spanned<DeValue>, lines: &Lines) -> Result<SuppressionEntry, Ba
     let SuppressionEntry { kernel, arg, function, calls, action } = &entry;
     let compares = action.tolerance.is_some() || action.scalar.is_some();
     let cause = if kernel.is_none() && arg.is_none() && function.is_none() && calls.is_none() {
-        "this entry picks nothing; give `kernel`, `arg`, `function` or `call`"
+        "this entry selects nothing; give `kernel`, `arg`, `function` or `call`"
     } else if !action.ignore && !compares {
         "this entry does nothing; give `ignore = true`, or `rtol`, `atol`, `ulp` or `type`"
     } else if action.ignore && compares {

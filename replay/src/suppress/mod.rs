@@ -5,7 +5,7 @@ mod file;
 mod tests;
 
 use crate::Finding;
-use crate::compare::{BufferType, Comparison, Tolerance};
+use clreplay_compare::{BufferType, Comparison, Tolerance};
 use clreplay_format::{Call, CallIndex};
 use clreplay_model::{Note, reasons::Suppressed};
 use clreplay_source::Scalar;
@@ -109,7 +109,7 @@ impl Suppressions {
         renumbered
     }
 
-    /// Whether an entry picks by `call`, and so suits only one trace.
+    /// Whether an entry selects by `call`, and so suits only one trace.
     pub fn has_call_numbers(&self) -> bool {
         self.entries.iter().any(|entry| entry.calls.is_some())
     }
@@ -138,22 +138,22 @@ impl SuppressionEntry {
 }
 
 impl Suppression {
-    /// Compares values under this entry, given the subject and tolerance that hold without it.
+    /// Compares values under this entry, given the type and tolerance that hold without it.
     ///
     /// Gives `None` if the entry suppresses what would be a difference. A tolerance may also be the stricter one.
     pub fn compare<E>(
         &self,
-        subject: &BufferType,
+        buffer_type: &BufferType,
         tolerance: &Tolerance,
         compare: impl Fn(&BufferType, &Tolerance) -> Result<Comparison, E>,
     ) -> Result<Option<Comparison>, E> {
         if !self.ignore {
-            let own = compare(&self.buffer_type(subject), self.tolerance.as_ref().unwrap_or(tolerance))?;
+            let own = compare(&self.buffer_type(buffer_type), self.tolerance.as_ref().unwrap_or(tolerance))?;
             if matches!(own, Comparison::Differs(_)) {
                 return Ok(Some(own));
             }
         }
-        Ok(Some(compare(subject, tolerance)?).filter(|usual| !matches!(usual, Comparison::Differs(_))))
+        Ok(Some(compare(buffer_type, tolerance)?).filter(|usual| !matches!(usual, Comparison::Differs(_))))
     }
 
     /// What memory holds under this entry.
@@ -166,7 +166,7 @@ impl Suppression {
 
     /// The reason for having suppressed a difference in a place's values.
     pub fn of_values(&self, place: CallOrArgument) -> Suppressed {
-        let call = place.subject();
+        let call = place.label();
         let values = match place.arg {
             Some((index, Some(name))) => format!("arg {index} `{}` of {call}", String::from_utf8_lossy(name)),
             Some((index, None)) => format!("arg {index} of {call}"),
@@ -178,8 +178,8 @@ impl Suppression {
     /// The note on having ignored a finding.
     pub fn of_finding(&self, finding: &Finding) -> Note {
         let status = finding.status.as_ref().map(|status| format!(" {status}")).unwrap_or_default();
-        let (subject, verdict) = (CallOrArgument::from(finding).subject(), format!("{}{status}", finding.verdict));
-        Note::new(finding.call, Suppressed::Finding(subject, verdict, self.line))
+        let (label, verdict) = (CallOrArgument::from(finding).label(), format!("{}{status}", finding.verdict));
+        Note::new(finding.call, Suppressed::Finding(label, verdict, self.line))
     }
 }
 
@@ -189,7 +189,7 @@ impl<'a> CallOrArgument<'a> {
         Self { arg: Some((index, name)), ..self }
     }
 
-    fn subject(&self) -> String {
+    fn label(&self) -> String {
         self.kernel.map_or_else(|| self.function.into(), |name| format!("kernel `{}`", String::from_utf8_lossy(name)))
     }
 }

@@ -66,8 +66,8 @@ fn only_what_would_be_a_difference_counts_as_suppressed() {
     let outcome = |action: &str, actual: f32, usual: Tolerance| {
         let entry = parsed(&format!("[[suppress]]\ncall = 0\n{action}")).find(launch(0, "k")).unwrap();
         let (expected, actual) = (1f32.to_le_bytes(), actual.to_le_bytes());
-        let compare = |subject: &BufferType, tolerance: &Tolerance| {
-            Ok::<_, Infallible>(compare(&Compared::whole(&expected, &actual), subject, tolerance))
+        let compare = |buffer_type: &BufferType, tolerance: &Tolerance| {
+            Ok::<_, Infallible>(compare(&Compared::whole(&expected, &actual), buffer_type, tolerance))
         };
         match entry.compare(&BufferType::bytes(), &usual, compare) {
             Ok(None) => "suppressed",
@@ -95,7 +95,7 @@ fn a_bad_file_gets_its_line_and_the_cause() {
     let bad = |bytes: &[u8]| Suppressions::parse(bytes).unwrap_err().to_string();
     for (entry, message) in [
         ("kernel = 'k'\nrtoll = 1\nalso = 2", "line 6: unknown key `rtoll`"),
-        ("ignore = true", "line 4: this entry picks nothing"),
+        ("ignore = true", "line 4: this entry selects nothing"),
         ("kernel = 'k'", "line 4: this entry does nothing"),
         ("kernel = 'k'\nignore = false", "line 4: this entry does nothing"),
         ("kernel = 'k'\nignore = true\nulp = 1", "line 4: `ignore = true` compares nothing"),

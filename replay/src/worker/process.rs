@@ -1,148 +1,132 @@
-//! One worker process, from its start to its death.
+//! One worker process, from its start to its end.
 
-use super::text_of;
+use super::runner::{Runner, VENDORS};
 use crate::heartbeat::{Counter, Heartbeat};
-use crate::job::{Message, Order};
 use crate::platform::{self, Channel};
-use crate::rerun::Request;
-use crate::suppress::Suppressions;
-use crate::{Error, Event, Job, Settings, wire};
+use crate::protocol::{self, RerunRequest, WorkerConfig, WorkerMessage};
+use crate::{Error, Event, Job, Settings, Verdict};
 use clreplay_compare::{Rerun, Unmeasured};
 use clreplay_format::{Device, Text, Trace};
+use clreplay_model::reasons::Failure;
 use std::collections::VecDeque;
-use std::ffi::OsString;
-use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Read};
+use std::env;
+use std::io::{BufRead, BufReader, Read};
 use std::net::Shutdown;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::Ordering;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{env, fmt};
 
-/// How often the worker's heartbeat is taken.
-const BEAT: Duration = Duration::from_millis(50);
+/// How often the worker's heartbeat is read.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a dead worker's standard error is awaited. A compiler that the driver started can keep it open.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-const LAST_LINES: usize = 12;
-const LONGEST_SAID: u64 = 4096;
+const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_STDERR_LINES: usize = 12;
+const MAX_STDERR_LINE: u64 = 4096;
 
-pub(super) struct Launch<'a> {
-    pub driver: Option<&'a Path>,
-    pub settings: &'a Settings,
-    pub suppressions: &'a Suppressions,
-    pub reruns_for: Option<&'a Device>,
-    pub scratch: &'a Path,
-    pub environment: &'a [(OsString, OsString)],
-    pub debugger: Option<&'a [OsString]>,
-    pub console: Option<&'a (PipeReader, PipeWriter)>,
-    pub work: Option<(&'a Trace, usize, &'a Job)>,
+/// Setting this flag, as a signal handler may, ends every job with [`Error::Interrupted`], so that scratch folders are
+/// cleared away. A worker that has the terminal goes on.
+pub fn interruption() -> &'static Arc<AtomicBool> {
+    static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+    &FLAG
 }
 
-pub(super) enum Death {
-    Ended(ExitStatus),
-    Hung(Duration),
+/// A crash or a hang of the worker.
+pub(super) struct DriverDeath {
+    pub verdict: Verdict,
+    pub signal: Option<i32>,
+    pub reason: Failure,
 }
 
-impl fmt::Display for Death {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Hung(timeout) => write!(f, "did not return within {} s", timeout.as_secs_f64()),
-            Self::Ended(status) => match platform::signal_of(*status) {
-                Some(signal) => write!(f, "died of {}", platform::signal_name(signal)),
-                None => write!(f, "called exit({})", status.code().unwrap_or_default()),
-            },
-        }
-    }
+pub(super) enum Received {
+    Event(Event),
+    Message(WorkerMessage),
+    Death(DriverDeath),
 }
 
-pub(super) enum Heard {
-    Message(Message),
-    Death(Death),
-}
-
-pub(super) struct Process {
+pub(super) struct WorkerProcess {
+    pub heartbeat: Heartbeat,
+    /// How long one call into the driver may take.
+    pub timeout: Option<Duration>,
     child: Child,
     /// When it was seen to have ended.
     ended: Option<Instant>,
     channel: Channel,
     /// The thread that reads the channel to its end.
     reader: JoinHandle<()>,
-    messages: Receiver<Message>,
-    heartbeat: Heartbeat,
-    timeout: Option<Duration>,
-    /// The count of crossings last seen, and since when it has stood.
-    crossings: (u64, Instant),
-    last_beat: Instant,
-    said: VecDeque<Text>,
+    messages: Receiver<WorkerMessage>,
+    /// The count of driver transitions at the last poll, and when it last changed.
+    transitions: (u64, Instant),
+    last_poll: Instant,
+    stderr: VecDeque<Text>,
     /// Whether the worker has said that it is done, so that only its last lines are awaited.
     done: bool,
 }
 
-impl Launch<'_> {
-    /// Layers are put on by the worker itself, so that they work under a loader that has none, and so that one which
-    /// fails to load is an error.
-    fn layers() -> Vec<PathBuf> {
-        let list = env::var_os("OPENCL_LAYERS").unwrap_or_default();
-        let layers = env::split_paths(&list).filter(|layer| !layer.as_os_str().is_empty());
-        let mut seen = rustc_hash::FxHashSet::default();
-        layers
-            .map(|layer| layer.canonicalize().ok().filter(|_| layer.components().count() > 1).unwrap_or(layer))
-            // As loaders do: a layer that lay on top of itself would call itself for ever.
-            .filter(|layer| seen.insert(layer.clone()))
-            .collect()
-    }
+/// Layers are put on by the worker itself, so that they work under a loader that has none, and so that one which
+/// fails to load is an error.
+fn layers() -> Vec<PathBuf> {
+    let list = env::var_os("OPENCL_LAYERS").unwrap_or_default();
+    let layers = env::split_paths(&list).filter(|layer| !layer.as_os_str().is_empty());
+    let mut seen = rustc_hash::FxHashSet::default();
+    layers
+        .map(|layer| layer.canonicalize().ok().filter(|_| layer.components().count() > 1).unwrap_or(layer))
+        // As loaders do: a layer that lay on top of itself would call itself for ever.
+        .filter(|layer| seen.insert(layer.clone()))
+        .collect()
+}
 
-    fn command(&self) -> Result<Command, Error> {
-        let program = env::current_exe()?.into_os_string();
-        let mut words = self.debugger.unwrap_or_default().iter().chain([&program]);
-        let mut command = Command::new(words.next().unwrap_or(&program));
-        command.args(words).arg("worker").current_dir(self.scratch).env_remove("OPENCL_LAYERS");
-        if self.driver.is_some() {
-            command.env("OCL_ICD_VENDORS", self.scratch.join(super::VENDORS)).env_remove("OCL_ICD_FILENAMES");
-        }
-        if self.settings.sandbox {
-            command.envs(platform::CACHE_VARIABLES.map(|name| (name, self.scratch)));
-        }
-        command.envs(self.environment.iter().cloned());
-        Ok(command)
+fn command(runner: &Runner) -> Result<Command, Error> {
+    let (program, scratch) = (env::current_exe()?.into_os_string(), runner.scratch());
+    let mut words = runner.debugger.iter().flatten().chain([&program]);
+    let mut command = Command::new(words.next().unwrap_or(&program));
+    command.args(words).arg("worker").current_dir(scratch).env_remove("OPENCL_LAYERS");
+    if runner.target.driver.is_some() {
+        command.env("OCL_ICD_VENDORS", scratch.join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
     }
+    if runner.settings.sandbox {
+        command.envs(platform::CACHE_VARIABLES.map(|name| (name, scratch)));
+    }
+    command.envs(runner.environment.iter().cloned());
+    if runner.debugger.is_none() {
+        let printed = tempfile::Builder::new().append(true).tempfile_in(scratch)?.into_file();
+        command.stdin(Stdio::null()).stdout(printed).stderr(Stdio::piped());
+    } else if let Some((input, output)) = runner.console.as_deref() {
+        command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    }
+    Ok(command)
+}
 
-    fn order(&self) -> Order {
-        let layers = Self::layers();
-        let libraries = ["LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| env::var_os(name).unwrap_or_default());
-        let readable =
-            libraries.iter().flat_map(env::split_paths).chain(layers.clone()).chain(self.driver.map(Into::into));
-        Order {
-            job: self.work.map(|(_, slot, job)| (slot, job.clone())),
-            settings: self.settings.clone(),
-            suppressions: self.suppressions.clone(),
-            reruns_for: self.reruns_for.cloned(),
-            layers: layers.iter().map(text_of).collect(),
-            readable: readable.filter(|path| path.is_absolute()).map(text_of).collect(),
-            scratch: text_of(self.scratch),
-            home: env::home_dir().map(text_of),
-            on_terminal: self.debugger.is_some(),
-        }
+fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
+    let (layers, text) = (layers(), |path: &Path| Text::from(path.as_os_str().as_encoded_bytes()));
+    let libraries = ["LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| env::var_os(name).unwrap_or_default());
+    let readable =
+        libraries.iter().flat_map(env::split_paths).chain(layers.clone()).chain(runner.target.driver.clone());
+    WorkerConfig {
+        job: job.map(|job| (runner.target.slot, job.clone())),
+        settings: runner.settings.clone(),
+        suppressions: runner.suppressions().clone(),
+        reruns_for: reruns_for.cloned(),
+        layers: layers.iter().map(|path| text(path)).collect(),
+        readable: readable.filter(|path| path.is_absolute()).map(|path| text(&path)).collect(),
+        scratch: text(runner.scratch()),
+        home: env::home_dir().as_deref().map(text),
+        on_terminal: runner.debugger.is_some(),
     }
 }
 
-impl Process {
-    pub(super) fn start(launch: &Launch) -> Result<Self, Error> {
-        let on_terminal = launch.debugger.is_some();
+impl WorkerProcess {
+    /// Without `work`, the worker lists its driver's devices.
+    pub fn start(runner: &Runner, work: Option<(&Trace, &Job)>, reruns_for: Option<&Device>) -> Result<Self, Error> {
+        let on_terminal = runner.debugger.is_some();
         let (channel, far_end) = Channel::pair()?;
-        let page = tempfile::tempfile_in(launch.scratch)?;
-        let heartbeat = Heartbeat::on(&page)?;
-        let mut command = launch.command()?;
-        if !on_terminal {
-            let printed = tempfile::Builder::new().append(true).tempfile_in(launch.scratch)?.into_file();
-            command.stdin(Stdio::null()).stdout(printed).stderr(Stdio::piped());
-        } else if let Some((input, output)) = launch.console {
-            command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        }
-        let mut child = match launch.work {
-            Some((trace, ..)) => platform::spawn(&mut command, &[&far_end, &page, trace.file()], on_terminal),
+        let page = tempfile::tempfile_in(runner.scratch())?;
+        let (heartbeat, mut command) = (Heartbeat::on(&page)?, command(runner)?);
+        let mut child = match work {
+            Some((trace, _)) => platform::spawn(&mut command, &[&far_end, &page, trace.file()], on_terminal),
             None => platform::spawn(&mut command, &[&far_end, &page], on_terminal),
         }?;
         drop(far_end);
@@ -152,131 +136,106 @@ impl Process {
             let (sender, mut errors) = (sender.clone(), BufReader::new(errors));
             let next_line = move || {
                 let mut line = Vec::new();
-                errors.by_ref().take(LONGEST_SAID).read_until(b'\n', &mut line).ok().filter(|len| *len > 0)?;
-                Some(Message::Event(Event::Said(line.trim_ascii_end().into()), 0))
+                errors.by_ref().take(MAX_STDERR_LINE).read_until(b'\n', &mut line).ok().filter(|len| *len > 0)?;
+                Some(WorkerMessage::Event(Event::Said(line.trim_ascii_end().into()), 0))
             };
             thread::spawn(move || std::iter::from_fn(next_line).try_for_each(|line| sender.send(line)));
         }
         let mut incoming = BufReader::new(channel.try_clone()?);
-        let next_message = move || wire::receive_message(&mut incoming).ok();
+        let next_message = move || protocol::receive_message(&mut incoming).ok();
         let reader = thread::spawn(move || _ = std::iter::from_fn(next_message).try_for_each(|it| sender.send(it)));
-        // A worker that cannot take its order has died, which listening will tell.
-        _ = wire::send(&channel, &launch.order(), &[]);
-        let (timeout, now) = ((!on_terminal).then_some(launch.settings.timeout), Instant::now());
-        let (crossings, said) = ((0, now), VecDeque::new());
-        Ok(Self {
-            child,
-            ended: None,
-            channel,
-            reader,
-            messages,
-            heartbeat,
-            timeout,
-            crossings,
-            last_beat: now,
-            said,
-            done: false,
-        })
+        // A worker that cannot take a message has died, which `receive` will tell.
+        _ = protocol::send(&channel, &config(runner, work.map(|(_, job)| job), reruns_for));
+        let (timeout, last_poll) = ((!on_terminal).then_some(runner.settings.timeout), Instant::now());
+        let (transitions, (ended, stderr, done)) = ((0, last_poll), Default::default());
+        Ok(Self { heartbeat, timeout, child, ended, channel, reader, messages, transitions, last_poll, stderr, done })
     }
 
-    pub(super) fn heartbeat(&self) -> &Heartbeat {
-        &self.heartbeat
+    pub fn answer(&mut self, answer: &Result<Rerun, Unmeasured>) {
+        _ = protocol::send_answer(&self.channel, answer);
     }
 
-    /// Answers a request for a second opinion.
-    pub(super) fn answer(&mut self, bytes: &[u8]) {
-        _ = wire::send(&self.channel, &bytes.len(), bytes);
+    pub fn request(&mut self, request: &RerunRequest) {
+        _ = protocol::send(&self.channel, request);
     }
 
-    /// Answers a request for a rerun.
-    pub(super) fn answer_rerun(&mut self, rerun: &Result<Rerun, Unmeasured>) {
-        _ = wire::send_rerun(&self.channel, rerun);
-    }
-
-    /// Asks a worker that makes reruns for one.
-    pub(super) fn request(&mut self, request: &Request) {
-        _ = wire::send(&self.channel, request, &[]);
-    }
-
-    pub(super) fn set_timeout(&mut self, timeout: Duration) {
-        self.timeout = Some(timeout);
-    }
-
-    /// Waits for the next thing that the worker says or suffers.
-    pub(super) fn listen(&mut self) -> Result<Heard, Error> {
+    /// Waits for the worker's next message, or for its death.
+    pub fn receive(&mut self) -> Result<Received, Error> {
         loop {
-            if self.last_beat.elapsed() >= BEAT {
-                self.last_beat = Instant::now();
-                if self.timeout.is_some() && super::interruption().load(Ordering::Relaxed) {
+            if self.last_poll.elapsed() >= POLL_INTERVAL {
+                self.last_poll = Instant::now();
+                if self.timeout.is_some() && interruption().load(Ordering::Relaxed) {
                     return Err(Error::Interrupted);
                 }
-                if let Some(timeout) = self.overdue() {
-                    return Ok(Heard::Death(Death::Hung(timeout)));
+                if let Some(reason) = self.exceeded_timeout().map(Failure::DriverTimeout) {
+                    return Ok(Received::Death(DriverDeath { verdict: Verdict::Hang, signal: None, reason }));
                 }
                 if let Some(call) = self.heartbeat.call() {
-                    return Ok(Heard::Message(Message::Event(Event::Progress(call), 0)));
+                    return Ok(Received::Event(Event::Progress(call)));
                 }
             }
-            match self.messages.recv_timeout(BEAT) {
-                Ok(Message::Failed(reason)) => return Err(Error::Worker(Text::from(reason).to_string())),
-                Ok(Message::Done) => self.done = true,
-                Ok(message) => {
-                    if let Message::Event(Event::Said(line), _) = &message {
-                        self.said.push_back(line.clone());
-                        self.said.drain(..self.said.len().saturating_sub(LAST_LINES));
+            match self.messages.recv_timeout(POLL_INTERVAL) {
+                Ok(WorkerMessage::Failed(reason)) => return Err(Error::Worker(Text::from(reason).to_string())),
+                Ok(WorkerMessage::Done) => self.done = true,
+                Ok(WorkerMessage::Event(event, _)) => {
+                    if let Event::Said(line) = &event {
+                        self.stderr.push_back(line.clone());
+                        self.stderr.drain(..self.stderr.len().saturating_sub(MAX_STDERR_LINES));
                     }
-                    return Ok(Heard::Message(message));
+                    return Ok(Received::Event(event));
                 }
-                Err(RecvTimeoutError::Timeout) if !self.has_said_all()? => {}
-                Err(_) => {
-                    let status = self.child.wait()?;
-                    return Ok(if self.done {
-                        Heard::Message(Message::Done)
-                    } else {
-                        Heard::Death(Death::Ended(status))
-                    });
-                }
+                Ok(message) => return Ok(Received::Message(message)),
+                Err(RecvTimeoutError::Timeout) if !self.is_drained()? => {}
+                Err(_) => return self.wait(),
             }
         }
     }
 
-    /// Whether the worker has ended and each of its messages was heard. Silence alone does not show that: on a busy
+    fn wait(&mut self) -> Result<Received, Error> {
+        let status = self.child.wait()?;
+        let signal = platform::signal_of(status);
+        let reason = match signal {
+            _ if self.done => return Ok(Received::Message(WorkerMessage::Done)),
+            Some(signal) => Failure::DriverCrashed(platform::signal_name(signal).to_string()),
+            None => Failure::DriverExited(status.code().unwrap_or_default()),
+        };
+        Ok(Received::Death(DriverDeath { verdict: Verdict::Crash, signal, reason }))
+    }
+
+    /// Whether the worker has ended and each of its messages was received. Silence alone does not show that: on a busy
     /// machine, a worker that ended well would pass for one that died.
-    fn has_said_all(&mut self) -> Result<bool, Error> {
+    fn is_drained(&mut self) -> Result<bool, Error> {
         if self.ended.is_none() && self.child.try_wait()?.is_some() {
             self.ended = Some(Instant::now());
             // What was sent can still be read, and then the channel ends, whoever else holds it open.
             self.channel.shutdown(Shutdown::Read)?;
         }
-        Ok(self.reader.is_finished() && self.ended.is_some_and(|ended| ended.elapsed() > LAST_WORDS))
+        Ok(self.reader.is_finished() && self.ended.is_some_and(|ended| ended.elapsed() > STDERR_TIMEOUT))
     }
 
-    /// The timeout, if one call into the driver has outlasted it.
-    fn overdue(&mut self) -> Option<Duration> {
-        let crossings = self.heartbeat.get(Counter::DriverTransitions);
-        if crossings != self.crossings.0 {
-            self.crossings = (crossings, Instant::now());
+    /// The timeout, if one call into the driver has taken longer. A driver's start gets the default one at least.
+    fn exceeded_timeout(&mut self) -> Option<Duration> {
+        let transitions = self.heartbeat.get(Counter::DriverTransitions);
+        if transitions != self.transitions.0 {
+            self.transitions = (transitions, Instant::now());
         }
-        let timeout = if self.heartbeat.call().is_some() {
-            self.timeout?
-        } else {
-            self.timeout?.max(Settings::default().timeout)
-        };
-        (crossings % 2 == 1 && self.ended.is_none() && self.crossings.1.elapsed() > timeout).then_some(timeout)
+        let least = if self.heartbeat.call().is_some() { Duration::ZERO } else { Settings::default().timeout };
+        let (timeout, is_in_driver) = (self.timeout?.max(least), transitions % 2 == 1 && self.ended.is_none());
+        (is_in_driver && self.transitions.1.elapsed() > timeout).then_some(timeout)
     }
 
     /// The last lines of its standard error.
-    pub(super) fn last_words(&self) -> String {
-        self.said.iter().map(Text::lossy).collect::<Vec<_>>().join("\n")
+    pub fn stderr(&self) -> String {
+        self.stderr.iter().map(Text::lossy).collect::<Vec<_>>().join("\n")
     }
 
     /// The same, escaped and indented, to follow a message.
-    pub(super) fn last_words_below(&self) -> String {
-        self.said.iter().map(|line| format!("\n  {line}")).collect()
+    pub fn indented_stderr(&self) -> String {
+        self.stderr.iter().map(|line| format!("\n  {line}")).collect()
     }
 }
 
-impl Drop for Process {
+impl Drop for WorkerProcess {
     fn drop(&mut self) {
         platform::end_group(&mut self.child);
     }

@@ -1,28 +1,27 @@
 //! Runs one command of a `full` trace from its recorded inputs, without running the commands before it.
 
-use super::RerunTarget;
+use crate::job::RerunTarget;
 use crate::player::{PlayError, Player};
-use crate::serve::tell;
-use crate::verifier::is_written;
-use crate::{Event, ObservedBytes, platform};
+use crate::{platform, sink::Sink};
 use clreplay_format::{Call, CallIndex, Calls, Disposition, Fact, Key, Kind, ObjectId, RunOrder, Step, Value};
+use clreplay_model::reasons::Unplayable;
 use rustc_hash::FxHashMap;
 
 /// A place in the trace's run order. It only moves on, so all the commands of a trace cost one walk.
-pub(super) struct Isolated<'a> {
+pub(super) struct CommandRunner<'a> {
     order: RunOrder<Calls<'a>>,
     /// The command, which has not been applied to the state.
     step: Option<Step>,
-    /// The call that makes each buffer and image. Only those that a command reaches are made, so this worker needs
-    /// little of the device's memory beside the one that is judging.
-    makers: FxHashMap<ObjectId, Call>,
+    /// The call that creates each buffer and image. Only those that a command uses are created, so this worker needs
+    /// little of the device's memory beside the one that is verifying.
+    creators: FxHashMap<ObjectId, Call>,
     made: Vec<ObjectId>,
     has_run: bool,
 }
 
-impl<'a> Isolated<'a> {
+impl<'a> CommandRunner<'a> {
     /// Moves to a command, from the start if it has been passed.
-    pub fn reach<'s>(
+    pub fn seek<'s>(
         place: &'s mut Option<Self>,
         player: &mut Player<'a>,
         call: CallIndex,
@@ -31,10 +30,10 @@ impl<'a> Isolated<'a> {
             player.reset();
             let order = RunOrder::new(player.trace.calls(CallIndex(0)), player.trace.summary().highest_id)
                 .with_recorded_binaries(player.settings.recorded_binaries);
-            let fresh = Self { order, step: None, makers: FxHashMap::default(), made: Vec::new(), has_run: false };
+            let fresh = Self { order, step: None, creators: FxHashMap::default(), made: Vec::new(), has_run: false };
             place.insert(fresh).advance(player, call)?;
         }
-        place.as_mut().ok_or_else(missing)
+        Ok(place.as_mut().ok_or(Unplayable::CommandNotReached)?)
     }
 
     fn advance(&mut self, player: &mut Player, call: CallIndex) -> Result<bool, PlayError> {
@@ -42,7 +41,7 @@ impl<'a> Isolated<'a> {
             self.made.drain(..).rev().for_each(|id| player.release_object(id));
             self.has_run = false;
             if let Some(step) = self.step.take() {
-                step.calls().iter().for_each(|part| self.pass(player, part));
+                step.calls().iter().for_each(|part| self.skip(player, part));
             }
             self.step = self.order.next(&player.state).transpose()?;
             if self.step.is_none() {
@@ -52,45 +51,46 @@ impl<'a> Isolated<'a> {
         Ok(true)
     }
 
-    fn pass(&mut self, player: &mut Player, call: &Call) {
+    fn skip(&mut self, player: &mut Player, call: &Call) {
         match call.created().next() {
-            Some((Kind::Mem, id)) => _ = self.makers.insert(id, call.clone()),
+            Some((Kind::Mem, id)) => _ = self.creators.insert(id, call.clone()),
             // What cannot be made shows when a command needs it.
             Some((Kind::Context | Kind::Queue | Kind::Sampler | Kind::Allocation, _)) => _ = player.play(call, false),
             _ => {}
         }
-        player.apply(call).iter().for_each(|ended| _ = self.makers.remove(ended));
+        player.apply(call).iter().for_each(|ended| _ = self.creators.remove(ended));
     }
 
-    fn make(&mut self, player: &mut Player, id: ObjectId) -> Result<(), PlayError> {
-        let Some(maker) = self.makers.remove(&id) else { return Ok(()) };
-        let mut parents = maker.uses().filter(|(kind, _)| *kind == Some(Kind::Mem));
+    fn create(&mut self, player: &mut Player, id: ObjectId) -> Result<(), PlayError> {
+        let Some(creator) = self.creators.remove(&id) else { return Ok(()) };
+        let mut parents = creator.uses().filter(|(kind, _)| *kind == Some(Kind::Mem));
         let made = match player.exists(id) {
             true => Ok(()),
-            false => parents.try_for_each(|(_, parent)| self.make(player, parent)).and_then(|()| {
+            false => parents.try_for_each(|(_, parent)| self.create(player, parent)).and_then(|()| {
                 self.made.push(id);
-                player.play(&maker, false).map(drop)
+                player.play(&creator, false).map(drop)
             }),
         };
         drop(parents);
-        self.makers.insert(id, maker);
+        self.creators.insert(id, creator);
         made
     }
 
-    /// Runs the command, and tells the parent its results. A launch on which the noise has no effect is not run.
-    pub fn run(&mut self, player: &mut Player, results: &RerunTarget) -> Result<(), PlayError> {
-        let step = self.step.clone().ok_or_else(missing)?;
+    /// Runs the command, and sends its results. A launch on which the noise has no effect is not run.
+    pub fn run(&mut self, player: &mut Player, target: &RerunTarget, sink: &dyn Sink) -> Result<(), PlayError> {
+        let step = self.step.clone().ok_or(Unplayable::CommandNotReached)?;
         let (call, accesses) = (&step.call, player.state.accesses(&step.call));
-        player.driver.heartbeat.reach(call.index);
+        player.driver.heartbeat.set_call(call.index);
         if call.is_launch() && !player.prepare_noisy(call)? {
             return Ok(());
         }
         let inputs = || call.snapshots().filter(|snapshot| snapshot.moment.is_input());
         let objects = accesses.iter().map(|access| access.object).chain(inputs().map(|snapshot| snapshot.object));
-        objects.into_iter().try_for_each(|id| self.make(player, id))?;
+        objects.into_iter().try_for_each(|id| self.create(player, id))?;
         for input in inputs() {
             let mut own = accesses.iter().filter(|access| access.owner == input.object).peekable();
-            let may_have_changed = own.peek().is_none() || own.any(|access| is_written(call, access, player));
+            let may_have_changed =
+                own.peek().is_none() || own.any(|it| player.kernel_cache.argument(call, it, &player.state).1);
             if !self.has_run || may_have_changed {
                 player.restore(input.object, input.offset, &input.data, &input.range().into())?;
             }
@@ -105,10 +105,10 @@ impl<'a> Isolated<'a> {
                 player.apply(&part);
             }
         }
-        let show = |bytes| tell(Event::Memory(ObservedBytes { call: call.index, place: None, bytes }));
+        let send = |bytes| sink.send_result(call.index, bytes);
         let printed = platform::take_printed(Fact::PRINTED_LIMIT);
-        let RerunTarget::Memory(_, places) = results else {
-            show(printed);
+        let RerunTarget::Memory(_, places) = target else {
+            send(printed);
             return Ok(());
         };
         for (owner, range) in places {
@@ -118,12 +118,8 @@ impl<'a> Isolated<'a> {
             player.read(*owner, read.clone(), &mut bytes)?;
             bytes.truncate(range.end.saturating_sub(read.start) as usize);
             bytes.drain(..bytes.len().min(range.start.saturating_sub(read.start) as usize));
-            show(bytes);
+            send(bytes);
         }
         Ok(())
     }
-}
-
-fn missing() -> PlayError {
-    clreplay_model::reasons::Unplayable::CommandNotReached.into()
 }

@@ -1,0 +1,235 @@
+//! The control flow of `bisect` and `replay`: which workers run, in which order, and why.
+//!
+//! 1. With a reference device, one worker records the trace again there ([`bisect`]).
+//! 2. One worker verifies the trace ([`FindingSearch::run`]). When bits differ, it waits for the results of further workers
+//!    before it reports anything ([`extra_workers`]).
+//! 3. If the device's own reads or writes prove wrong, step 2 starts again, through maps.
+//! 4. For each input that was already wrong, one worker watches that object ([`FindingSearch::find_damaging_call`]).
+//! 5. After a crash or a hang that is not the last word, step 2 goes on without that call ([`FindingSearch::after_death`]).
+//! 6. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
+
+use super::outcome::Outcome;
+use super::{Error, Watcher, contradictions, rerecord::rerecord, suspects};
+use clreplay_format::{CallIndex, Contents, ObjectId, Trace};
+use clreplay_model::reasons::{Failure, Substitution, Suppressed, Unverified};
+use clreplay_replay::{
+    Event, ExtraWorkers, Finding, Job, Mode, Note, ReadBackRunner, Runner, SeenIn, Suspect, Verdict,
+};
+use clreplay_replay::{recorded_failure, suppress::Suppressions};
+use std::ops::ControlFlow;
+
+/// How many crashes and hangs `--all` starts a new worker after.
+const MAX_DEATHS: usize = 64;
+
+/// Which findings [`bisect`] looks for.
+#[derive(Clone, Copy, Default)]
+pub struct Scope<'a> {
+    /// The first call to verify.
+    pub from: CallIndex,
+    /// Whether to go on after the first finding.
+    pub all: bool,
+    /// A device whose results count as right, in place of the recorded ones.
+    pub reference: Option<&'a Runner>,
+}
+
+/// Runs the trace without waiting for each command, and asks whether the device does what was recorded.
+pub fn replay(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<Outcome, Error> {
+    Ok(FindingSearch::run(trace, runner, Job::new(Mode::Free), watcher)?.concluded(trace))
+}
+
+/// Finds the first call that fails, crashes, hangs or leaves other memory.
+pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) -> Result<Outcome, Error> {
+    let job = Job { from: scope.from, all: scope.all, ..Job::new(Mode::Judge) };
+    let Some(reference) = scope.reference else {
+        return Ok(FindingSearch::run(trace, runner, job, watcher)?.concluded(trace));
+    };
+    let (by_reference, stopped) = rerecord(trace, reference, watcher)?;
+    // The failures of the reference device are not this device's.
+    let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
+    let mut outcome =
+        FindingSearch::run(&by_reference, &runner.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
+    for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
+        let recorded =
+            trace.call(finding.call)?.and_then(|it| recorded_failure(&it, trace.summary(), runner.settings.timeout));
+        if recorded.is_some_and(|recorded| recorded.verdict == finding.verdict) {
+            finding.seen_in = Some(SeenIn::Both);
+        }
+    }
+    outcome.reference = Some(reference.target.device.clone());
+    if let Some(Finding { verdict, call, reason, status, .. }) = stopped {
+        let why = reason.or(status).unwrap_or_default();
+        outcome.note_lacking(Note::new(call, Unverified::ReferenceStopped(verdict.to_string(), why)));
+    }
+    // What the reference device could not run is missing from its recording.
+    clreplay_model::gaps::of(&by_reference).into_iter().for_each(|gap| outcome.note_lacking(gap));
+    Ok(outcome.concluded(trace))
+}
+
+/// The workers that a verifying one waits for, in the order in which it asks them. None starts while all bits agree.
+fn extra_workers(runner: &Runner, job: &Job) -> Option<ExtraWorkers> {
+    let mut unoptimised = runner.clone();
+    unoptimised.settings.build_options.0.extend(b" -cl-opt-disable");
+    Some(ExtraWorkers {
+        // Computed values differ. Reruns with noise measure how far rounding can move them.
+        noise: runner.noise_runner(),
+        // A read still differs, and commands are not isolated. If a second run reads other bytes, the device varies.
+        repeated: ReadBackRunner::new(runner.clone(), job.clone()),
+        // The second run agrees, in a `host` trace. If zeros in new memory change the bytes, they are uninitialised.
+        zero_filled: ReadBackRunner::new(runner.clone(), Job { fill: 0, ..job.clone() }),
+        // Only bytes that no kernel wrote differ. If unoptimised kernels write them, the compiler dropped stores.
+        unoptimised: ReadBackRunner::new(unoptimised, job.clone()),
+    })
+}
+
+/// The search for findings in one trace on one device.
+struct FindingSearch<'a> {
+    trace: &'a Trace,
+    runner: &'a Runner,
+    /// The job of the next worker.
+    job: Job,
+    outcome: Outcome,
+    deaths: usize,
+}
+
+impl<'a> FindingSearch<'a> {
+    /// Starts verifying workers until one gets to the end, or to a finding that ends the search.
+    fn run(trace: &'a Trace, runner: &'a Runner, job: Job, watcher: Watcher) -> Result<Outcome, Error> {
+        let mut this =
+            Self { trace, runner, outcome: Outcome::new(runner.target.device.clone(), &job), job, deaths: 0 };
+        loop {
+            let (mut wrong_inputs, mut wrong_transfers, before) = (Vec::new(), None, this.outcome.clone());
+            let end = runner.run_job(trace, &this.job, extra_workers(runner, &this.job), &mut |event| {
+                watcher(&event);
+                match event {
+                    Event::WrongInput(finding, owner, verified) => wrong_inputs.push((*finding, owner, verified)),
+                    Event::WrongTransfers(call) => wrong_transfers = Some(call),
+                    event => this.outcome.add_event(event),
+                }
+                ControlFlow::Continue(())
+            })?;
+            // Nothing that this worker found can be trusted.
+            if let Some(call) = wrong_transfers.filter(|_| !this.job.by_maps) {
+                (this.outcome, this.job.by_maps) = (before, true);
+                this.outcome.add_event(Event::Adapted(Note::new(call, Substitution::TransfersByMaps)));
+                continue;
+            }
+            this.outcome.judged += end.tally.judged;
+            for (noticed, owner, verified) in wrong_inputs {
+                let finding = this.find_damaging_call(noticed, owner, verified)?;
+                if !this.suppresses(&finding) {
+                    this.outcome.findings.push(finding);
+                    if !this.job.all {
+                        break;
+                    }
+                }
+            }
+            if end.death.is_none_or(|death| this.after_death(death).is_break()) {
+                return this.refine_findings();
+            }
+        }
+    }
+
+    /// Finds the command that damaged an owner, which was last as recorded at call `verified`.
+    fn find_damaging_call(&self, noticed: Finding, owner: ObjectId, verified: CallIndex) -> Result<Finding, Error> {
+        let (suspects, mut caught) = (suspects::between(self.trace, verified, noticed.call, owner)?, None);
+        if suspects.len() > 1 || suspects.iter().any(|suspect| suspect.kernel.is_some()) {
+            let (from, until) = (CallIndex(verified.0 + 1), Some(noticed.call));
+            let job = Job { from, until, all: true, watch: Some(owner), ..self.job.clone() };
+            // The command has to be named even if it is ignored, or another would be blamed.
+            let runner = self.runner.clone().with_suppressions(Suppressions::default());
+            runner.run_job(self.trace, &job, extra_workers(&runner, &job), &mut |event| match event {
+                Event::Finding(finding) if finding.verdict == Verdict::Differs && finding.damaged == Some(owner) => {
+                    caught = Some(*finding);
+                    ControlFlow::Break(())
+                }
+                _ => ControlFlow::Continue(()),
+            })?;
+        }
+        let is_read = self.trace.call(noticed.call)?.is_some_and(|call| call.download().is_some());
+        let (varies, damaged) = (Some(false), Some(owner));
+        Ok(match (caught, &suspects[..]) {
+            (Some(caught), _) => caught,
+            (None, []) if is_read => noticed,
+            (None, _) if is_read => Finding { suspects, ..noticed }.with_reason(Failure::ReadOrEarlierDamage),
+            (None, [only]) => {
+                let (Suspect { call, function, kernel }, at) = (only.clone(), noticed.call);
+                let mut finding = Finding { call, function, kernel, varies, damaged, noticed_at: Some(at), ..noticed };
+                finding.differences.iter_mut().for_each(|it| (it.arg, it.name) = (None, None));
+                finding.with_reason(Failure::OnlyPossibleWriter(owner, at))
+            }
+            (None, _) => Finding { suspects, varies, damaged, ..noticed }.with_reason(Failure::InputsAlreadyWrong),
+        })
+    }
+
+    /// Takes in a crash or a hang, and decides whether another worker goes on after it.
+    fn after_death(&mut self, death: Finding) -> ControlFlow<()> {
+        let (call, is_wanted, is_ignored) = (death.call, death.call >= self.job.from, self.suppresses(&death));
+        // Only then can later commands start from their recorded inputs.
+        let isolates = self.job.mode == Mode::Judge && self.trace.summary().origin.contents == Contents::Full;
+        let wants_more = is_ignored || ((self.job.all || !is_wanted) && isolates);
+        let is_found = !self.job.all && self.outcome.unhandled().is_some();
+        let goes_on = wants_more && !is_found && !self.job.avoid.contains(&call) && self.deaths < MAX_DEATHS;
+        match (is_ignored, goes_on) {
+            (true, true) => self.avoid_later_launches(&death),
+            (true, false) => {}
+            (false, true) if !is_wanted => {
+                let (reason, code) = (death.reason.unwrap_or_default(), death.reason_code.unwrap_or_default());
+                self.outcome.note_lacking(Note { call: Some(call), reason, code });
+            }
+            (false, _) => self.outcome.findings.push(death),
+        }
+        if !goes_on {
+            if self.job.all || is_ignored {
+                self.outcome.note_lacking(Note::new(call, Unverified::RunStopped));
+            }
+            return ControlFlow::Break(());
+        }
+        self.deaths += 1;
+        self.job.avoid.push(call);
+        self.job.from = self.job.from.max(CallIndex(call.0 + 1));
+        ControlFlow::Continue(())
+    }
+
+    /// Keeps an ignored kernel that has killed one worker from killing another at each of its launches.
+    fn avoid_later_launches(&mut self, death: &Finding) {
+        let Some(kernel) = &death.kernel else { return };
+        for call in self.trace.calls(CallIndex(death.call.0 + 1)).map_while(Result::ok) {
+            let is_alike = call.is_launch() && call.kernel.as_ref().is_some_and(|name| name.lossy() == *kernel);
+            if let Some(entry) = self.runner.suppressions().ignoring((&call).into()).filter(|_| is_alike) {
+                let reason = Suppressed::NotLaunchedAgain(kernel.clone(), death.verdict.to_string(), entry.line);
+                self.outcome.add_event(Event::Suppressed(Note::new(call.index, reason)));
+                self.job.avoid.push(call.index);
+            }
+        }
+    }
+
+    /// Whether an entry ignores a finding, which is then listed as suppressed.
+    fn suppresses(&mut self, finding: &Finding) -> bool {
+        let entry = self.runner.suppressions().ignoring(finding.into());
+        entry.map(|entry| self.outcome.add_event(Event::Suppressed(entry.of_finding(finding)))).is_some()
+    }
+
+    /// Checks the findings against the trace, puts them in order, and adds suspects to those that will be shown.
+    fn refine_findings(self) -> Result<Outcome, Error> {
+        let Self { trace, runner, job, mut outcome, .. } = self;
+        contradictions::blame_reads(trace, &mut outcome.findings)?;
+        outcome.findings.sort_by_key(|finding| finding.call);
+        outcome.findings.dedup_by_key(|finding| (finding.call, finding.verdict));
+        let unhandled = outcome.unhandled().and_then(|found| outcome.findings.iter().position(|it| it == found));
+        if let Some(last) = unhandled.filter(|_| !job.all) {
+            outcome.findings.truncate(last + 1);
+        }
+        for (_, shown) in outcome.findings.iter_mut().enumerate().filter(|(at, _)| *at == 0 || Some(*at) == unhandled) {
+            // Where nothing waited for each command, a launch's failure shows at a later call.
+            match (shown.seen_in, trace.summary().origin.contents) {
+                (Some(SeenIn::Replay), Contents::Host) if shown.kernel.is_some() => {
+                    suspects::match_late_failure(trace, runner, shown)?
+                }
+                (Some(SeenIn::Recording), Contents::Host) => suspects::name_unfinished(trace, shown)?,
+                (Some(_), _) if job.mode == Mode::Free => suspects::name_unfinished(trace, shown)?,
+                _ => {}
+            }
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,47 @@
+//! Reasons that a finding gives for its verdict.
+
+use clreplay_format::{CallIndex, ObjectId};
+use std::time::Duration;
+
+reasons! {
+    /// What went wrong in a call.
+    Failure {
+        "app-crashed" AppCrashed(signal: String) => "the app died of {signal} during this call";
+        "app-exited" AppExited(status: i32) => "the app exited with status {status} during this call";
+        "app-killed" AppKilled(time: Duration) => "this call had run for {:.1} s when the app was killed", time.as_secs_f64();
+        "driver-crashed" DriverCrashed(signal: String) => "the driver died of {signal}";
+        "driver-exited" DriverExited(status: i32) => "the driver called exit({status})";
+        "driver-timeout" DriverTimeout(time: Duration) => "the driver did not return within {} s", time.as_secs_f64();
+        "accepted-on-replay" AcceptedHere => "this call failed in the recording, but succeeds on this device";
+        "call-failed" CallFailed(function: String, status: String) => "{function} gave {status}";
+        "printf-differs" PrintfDiffers => "the kernel's printf output differs";
+        "upload-wrong" UploadWrong => "the memory object does not hold the bytes that this call wrote to it";
+        "stray-write" StrayWrite(object: ObjectId) => "this command wrote to mem{object}, outside the memory that it was given";
+        "migration-changed-bytes" MigrationChangedBytes(object: ObjectId) => "this migration changed the contents of mem{object}";
+        "differs-outside-arguments" OutsideArguments =>
+            "memory outside the kernel's arguments differs: the kernel wrote there, on this device or in the recording";
+        "group-size-unspecified" GroupSizeUnspecified =>
+            "the app lets the driver choose the work-group size, and the kernel's results may depend on that size";
+        "stores-dropped" StoresDropped =>
+            "stores were dropped: this device writes the recorded values only if programs are built with -cl-opt-disable";
+        "concurrent-writers" ConcurrentWriters(noticed: CallIndex, is_cut: bool) =>
+            "this command ran at the same time as others, and call {noticed} finds their combined result wrong{}",
+            if *is_cut { "; only the first of them are listed" } else { "" };
+        "read-differs" ReadOrEarlierDamage => "this read returned wrong bytes, or an earlier command damaged them";
+        "only-possible-writer" OnlyPossibleWriter(object: ObjectId, noticed: CallIndex) =>
+            "call {noticed} finds mem{object} wrong, and this is the only command that can have changed it";
+        "inputs-already-wrong" InputsAlreadyWrong =>
+            "this command's inputs were wrong before it ran, and no command was seen to change them on this device";
+        "recorded-reads-wrong" RecordedReadsWrong(object: ObjectId, offset: u64, sources: [ByteSource; 2], has_suspects: bool) =>
+            "in the trace, {} and {} disagree about byte {offset} of mem{object}, though no command between them has it as \
+             an output. So the recorded driver's reads are wrong{}",
+            source(sources[0]), source(sources[1]), if *has_suspects { ", or a command listed below damaged it" } else { "" };
+    }
+}
+
+/// "upload", "read" or "snapshot", with the call that holds it.
+type ByteSource = (&'static str, CallIndex);
+
+fn source((kind, call): ByteSource) -> String {
+    format!("the {kind} of call {call}")
+}

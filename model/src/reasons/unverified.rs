@@ -1,0 +1,45 @@
+//! Reasons why `replay` or `bisect` did not run, compare or list something.
+
+use super::Reason;
+use clreplay_format::{ObjectId, Status, Text};
+
+reasons! {
+    /// What was skipped, and why.
+    Unverified {
+        "command-cancelled" Cancelled => "the app cancelled this command, by setting a user event to an error";
+        "user-event-never-set" UserEventNeverSet => "this command waits for a user event that the app never set";
+        "call-never-returned" NeverReturned => "this call never returned in the recording, and the trace does not say why";
+        "app-crashed-elsewhere" AppCrashedElsewhere => "this call was still waiting when the app crashed elsewhere";
+        "app-ended-first" AppEndedFirst => "the app ended before this call completed, so there is nothing to compare";
+        "failed-call-not-replayed" FailedCallNotReplayed(why: Reason) =>
+            "this call failed in the recording, and cannot be replayed: {why}";
+        "device-list-error" DeviceListError =>
+            "this call failed in the recording because of its device list. Replay uses one device, so the result is not compared";
+        "earlier-call-fails" EarlierCallFails => "this call fails on this device, and later calls may depend on it";
+        "cannot-undo" CannotUndo => "the recorded driver rejected this command, but this device ran it, and it cannot be undone";
+        "finish-failed" FinishFailed(status: Status) => "waiting for the queues at this call gave {status}";
+        "concurrent-commands" Concurrent =>
+            "other commands used this command's memory while it ran, so only their combined result is compared";
+        "earlier-launches-missing" EarlierLaunchesMissing(kernel: Text) =>
+            "kernel `{}` gave different results, but the trace is missing earlier launches that may have written its inputs",
+            kernel.lossy();
+        "memory-differs-after-gap" MemoryAfterGap =>
+            "this command's memory differs, but the cause may be earlier work that was not recorded or not run";
+        "printf-differs-after-gap" PrintfAfterGap =>
+            "the kernel's printf output differs, but the cause may be earlier work that was not recorded or not run";
+        "printf-not-recorded" PrintfNotRecorded => "the kernel's printf output is not compared, since the trace does not hold it";
+        "unwritten-bytes" UnwrittenBytes(count: u64) => "{count} bytes are not compared, since nothing is known to have written them";
+        "uninitialised-inputs" UninitialisedInputs =>
+            "the values that this call reads were computed from uninitialised memory, which only a `full` trace holds";
+        "stores-may-be-dropped" StoresMayBeDropped(count: u64, object: ObjectId) =>
+            "no launch wrote {count} bytes of mem{object} on this device, but one may have in the recording; capture with \
+             --contents full, or use --reference, to tell whether the driver dropped stores";
+        "stores-depend-on-optimiser" StoresDependOnOptimiser =>
+            "this device writes some of the values only if programs are built with -cl-opt-disable, and they still differ then";
+        "reference-stopped" ReferenceStopped(verdict: String, why: String) =>
+            "the reference device stopped at this call ({verdict}), so later calls are not compared: {why}";
+        "run-stopped" RunStopped => "no call after this one was run";
+        "too-many-handled-failures" TooManyHandled => "further failures that the app handled are not listed";
+        "too-much-printf" TooMuchPrintf => "further printf output is not shown";
+    }
+}

@@ -1,0 +1,97 @@
+//! Verifies only what the app itself sees, while each command runs on the results of those before it.
+
+use super::outputs::{self, SnapshotBytes};
+use super::transfers::{self, ComparedTransfer};
+use super::values::{ComparedBytes, RerunMethod, compare_parts, unpack_rows};
+use super::{printed, uninitialised};
+use crate::job::OtherRun;
+use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
+use crate::pass::{Pass, suppressing};
+use crate::player::PlayError;
+use crate::{Event, Finding};
+use clreplay_compare::Comparison;
+use clreplay_format::{Access, Call, Moment, Snapshot};
+use clreplay_model::reasons::Unverified;
+
+/// For `replay`, and for `bisect` of a `host` trace. It compares reads, maps, fine-grained SVM and `printf` output.
+#[derive(Default)]
+pub(crate) struct EndToEndVerifier {
+    reads: u64,
+    /// How many of the reads, from the first on, have the recorded bits.
+    exact_reads: u64,
+}
+
+impl MemoryMode for EndToEndVerifier {
+    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> Result<(), PlayError> {
+        let CompletedCommand { call, accesses, read, printed, .. } = command;
+        let is_output = |it: &&Snapshot| it.moment == Moment::After && pass.is_fine_grained(it.object);
+        let outputs: Vec<_> = call.snapshots().filter(is_output).collect();
+        outputs::note_coverage(pass, call, &outputs, read.as_ref());
+        read.map_or(Ok(()), |read| self.check_read(pass, call, &read))?;
+        if call.is_overlapped() {
+            pass.note(Event::Skipped, Unverified::Concurrent);
+        } else if !outputs.is_empty() {
+            check_fine_grained(pass, call, accesses, outputs)?;
+        }
+        if pass.is_over {
+            return Ok(());
+        }
+        pass.restore_effects(call)?;
+        let no_reruns = || Err("this run cannot repeat a launch by itself".into());
+        match printed.map(|text| printed::compare(pass, call, &text, no_reruns())) {
+            Some(Comparison::Differs(_)) if pass.misses_work() => pass.note(Event::Lacking, Unverified::PrintfAfterGap),
+            Some(comparison) => printed::report(pass, call, comparison),
+            None => {}
+        }
+        suppressing::restore_ignored(pass, call)
+    }
+}
+
+impl EndToEndVerifier {
+    fn check_read(&mut self, pass: &mut Pass, call: &Call, read: &HostRead) -> Result<(), PlayError> {
+        self.reads += 1;
+        let is_exact = transfers::is_exact(pass, read)?;
+        self.exact_reads += u64::from(is_exact && self.exact_reads + 1 == self.reads);
+        if is_exact || !pass.is_reporting() {
+            return Ok(());
+        }
+        let (access @ Access { owner, layout, .. }, recorded) = (&read.access, pass.trace.read(read.recorded)?);
+        let (expected, actual) = (&*unpack_rows(&recorded, layout), &*unpack_rows(&read.bytes, layout));
+        let (start, tolerance) = (layout.span().start, pass.settings.tolerance);
+        let bytes = ComparedBytes { owner: *owner, start, expected, actual, tolerance };
+        let read = ComparedTransfer { call, access, bytes, method: RerunMethod::FromStart(layout, self.exact_reads) };
+
+        let mut unwritten = uninitialised::unwritten_bytes(pass, &read);
+        let (mut differences, mut varies) = (read.differences(pass, &unwritten), false);
+        if !differences.is_empty()
+            && let Some(again) = uninitialised::in_other_run(pass, &read, OtherRun::Repeated)
+        {
+            varies = again != actual;
+            if !varies && !pass.is_full {
+                differences = uninitialised::compare_with_zeros(pass, &read, &mut unwritten).unwrap_or(differences);
+            }
+        }
+        let skipped = layout.pack(&unwritten).size();
+        if skipped > 0 && (pass.is_full || !differences.is_empty() || uninitialised::may_skip(pass, &read, &unwritten)?)
+        {
+            pass.note(Event::Skipped, Unverified::UnwrittenBytes(skipped));
+        }
+        match differences[..] {
+            [] => {}
+            _ if pass.misses_work() => pass.note(Event::Lacking, Unverified::MemoryAfterGap),
+            _ => pass.report(Finding { varies: Some(varies), ..Finding::differs(call, differences) }),
+        }
+        Ok(())
+    }
+}
+
+fn check_fine_grained(pass: &mut Pass, call: &Call, accesses: &[Access], all: Vec<&Snapshot>) -> Result<(), PlayError> {
+    pass.count_verified();
+    let mismatched = outputs::mismatched(pass, &all)?;
+    let chosen = if !mismatched.is_empty() && outputs::has_atomics(pass, call) { all } else { mismatched };
+    let compared = chosen.into_iter().map(|it| SnapshotBytes::read(pass, it)).collect::<Result<Vec<_>, _>>()?;
+    let parts = compared.iter().flat_map(|it| it.parts(pass, call, accesses, pass.settings.tolerance)).collect();
+    let found = compare_parts(pass, call, parts, RerunMethod::Impossible("the app reads the values without a call"));
+    outputs::finding(pass, call, found).into_iter().for_each(|finding| pass.report(finding));
+    Ok(())
+}

@@ -1,0 +1,191 @@
+//! Decides whether uninitialised memory explains a read that differs, in a `host` trace.
+//!
+//! The trace does not hold what the app's new objects held, so replay fills them with one byte. Bytes that no kernel was
+//! meant to write keep that byte, but so do stores that the driver dropped. So where a launch could have written such
+//! bytes, they are skipped only on evidence that it wrote none in the recording either.
+
+use super::transfers::ComparedTransfer;
+use super::values::{ComparedBytes, unpack_rows};
+use crate::job::OtherRun;
+use crate::pass::Pass;
+use crate::player::PlayError;
+use crate::{Event, Finding, Suspect};
+use clreplay_compare::Difference;
+use clreplay_format::{Layout, Ranges};
+use clreplay_model::reasons::{Failure, Substitution, Unverified};
+use std::collections::BTreeSet;
+use std::{iter::Copied, ops::Range, slice::Iter};
+
+/// Where a 64-bit process has its heap and its libraries: the upper half of 47 bits.
+const HOST_ADDRESSES: Range<u64> = 1 << 46..1 << 47;
+
+/// The bytes of the same read in another worker, if that gets as far.
+pub(super) fn in_other_run(pass: &Pass, read: &ComparedTransfer, run: OtherRun) -> Option<Vec<u8>> {
+    let (bytes, layout) = (pass.sink.read_back(read.call.index, run)?, &read.access.layout);
+    (bytes.len() as u64 == layout.size()).then(|| unpack_rows(&bytes, layout).into_owned())
+}
+
+/// The bytes of a read that nothing has written, by their place in the owner.
+pub(super) fn unwritten_bytes(pass: &Pass, read: &ComparedTransfer) -> Ranges {
+    let (owner, span, fill) = (read.access.owner, read.access.layout.span(), pass.job.fill);
+    let unconfirmed = pass.unconfirmed(owner, span.clone());
+    let Some(memory) = pass.state().memory(owner).filter(|_| !pass.is_full) else { return unconfirmed };
+    let mut unwritten: Ranges = memory.untouched.within(span).collect();
+    for part in unconfirmed.iter() {
+        let mut at = part.start;
+        for run in read.bytes.actual[read.bytes.indexes(&part)].chunk_by(|a, b| (*a == fill) == (*b == fill)) {
+            let end = at + run.len() as u64;
+            // Only whole words count: a single byte can equal the fill by chance.
+            if run[0] == fill {
+                unwritten.insert(at.next_multiple_of(4)..end / 4 * 4);
+            }
+            at = end;
+        }
+    }
+    unwritten
+}
+
+/// If the read changes when new memory holds zeros, gives the differences that uninitialised memory does not explain.
+/// It adds to `unwritten` the bytes that follow the fill.
+pub(super) fn compare_with_zeros(
+    pass: &mut Pass,
+    read: &ComparedTransfer,
+    unwritten: &mut Ranges,
+) -> Option<Vec<Difference>> {
+    let ComparedBytes { owner, start, actual, .. } = read.bytes;
+    let other = in_other_run(pass, read, OtherRun::ZeroFilled).filter(|other| other != actual)?;
+    // Where a transfer has written the bytes, it is a fault if the fill shows through.
+    let mut may_vary = pass.unconfirmed(owner, read.access.layout.span());
+    may_vary.extend(pass.lineage.computed(read.access));
+    if pass.is_allocation(owner) && pass.heartbeat.counts().launches > 0 {
+        may_vary.insert(read.access.layout.span());
+    }
+    let (mut zeroed, mut computed) = (actual.to_vec(), Ranges::default());
+    for part in may_vary.iter().map(|part| read.bytes.indexes(&part)) {
+        zeroed[part.clone()].copy_from_slice(&other[part]);
+    }
+    for (at, pair) in (start..).zip(actual.iter().copied().zip(zeroed.iter().copied())) {
+        match pair {
+            (filled, 0) if filled == pass.job.fill => unwritten.insert(at..at + 1),
+            (filled, zeroed) if filled != zeroed => computed.insert(at / 4 * 4..at / 4 * 4 + 4),
+            _ => {}
+        }
+    }
+    // A small sum leaves the upper bytes of its word as they were.
+    computed.iter().for_each(|word| unwritten.remove(word));
+    if read.with_actual(&zeroed).differences(pass, unwritten).is_empty() {
+        if !computed.is_empty() {
+            pass.note(Event::Adapted, Substitution::ZerosAssumed);
+        }
+        return Some(Vec::new());
+    }
+    computed.extend(unwritten.iter());
+    let left = read.differences(pass, &computed);
+    if left.is_empty() {
+        pass.note(Event::Lacking, Unverified::UninitialisedInputs);
+    }
+    Some(left)
+}
+
+/// Whether the unwritten bytes of a read that agrees elsewhere may be skipped. If not, it says why.
+pub(super) fn may_skip(pass: &mut Pass, read: &ComparedTransfer, unwritten: &Ranges) -> Result<bool, PlayError> {
+    let Some(owner) = pass.state().memory(read.access.owner) else { return Ok(true) };
+    // These are the bytes that some launch could have written.
+    let unstored = without(read.access.layout.rows().flat_map(|row| unwritten.within(row)).collect(), &owner.untouched);
+    if differences_in(pass, read, &unstored).is_empty() {
+        return Ok(true);
+    }
+    let possible = possible_results(&read.bytes, &read.access.layout, unwritten, &unstored);
+    let may_be_results = !differences_in(pass, read, &possible).is_empty();
+    // The same driver makes the same stores from the same programs, unless it varies.
+    let is_as_recorded = pass.player.runs_as_recorded();
+    if (may_be_results || !is_as_recorded) && report_dropped_stores(pass, read, unwritten, &unstored)? {
+        return Ok(false);
+    }
+    if may_be_results && !is_as_recorded {
+        pass.note(Event::Lacking, Unverified::StoresMayBeDropped(possible.size(), read.access.owner));
+    }
+    Ok(!may_be_results || is_as_recorded)
+}
+
+/// Reports the bytes that only unoptimised programs write, and tells whether there are any.
+fn report_dropped_stores(
+    pass: &mut Pass,
+    read: &ComparedTransfer,
+    unwritten: &Ranges,
+    unstored: &Ranges,
+) -> Result<bool, PlayError> {
+    let Some(unoptimised) = in_other_run(pass, read, OtherRun::Unoptimised) else { return Ok(false) };
+    // A stored byte can equal the fill by chance. It is then the recorded one too.
+    let is_stored = |at: usize| unoptimised[at] != read.bytes.actual[at] || unoptimised[at] == read.bytes.expected[at];
+    let places = unstored.iter().flat_map(|part| read.bytes.indexes(&part).zip(part));
+    let stored: Ranges = places.filter(|(index, _)| is_stored(*index)).map(|(_, at)| at..at + 1).collect();
+    let differences = differences_in(pass, read, &stored);
+    if differences.is_empty() {
+        return Ok(false);
+    }
+    if !read.with_actual(&unoptimised).differences(pass, &without(unwritten.clone(), &stored)).is_empty() {
+        pass.note(Event::Lacking, Unverified::StoresDependOnOptimiser);
+        return Ok(true);
+    }
+    let writes =
+        pass.state().memory(read.access.object).map(|object| pass.lineage.parts(read.access.owner, stored, object));
+    let mut finding = Finding::differs(read.call, differences).with_reason(Failure::StoresDropped);
+    for writer in writes.iter().flatten().map(|write| write.by).collect::<BTreeSet<_>>().range(..pass.current) {
+        finding.suspects.extend(pass.trace.call(*writer)?.as_ref().map(Suspect::from));
+    }
+    pass.report(finding);
+    Ok(true)
+}
+
+/// How these parts of a read differ from the recording. Padding does not count.
+fn differences_in(pass: &mut Pass, read: &ComparedTransfer, parts: &Ranges) -> Vec<Difference> {
+    if parts.is_empty() {
+        Vec::new()
+    } else {
+        read.differences(pass, &without(read.access.layout.span().into(), parts))
+    }
+}
+
+/// The parts of `unstored` whose recorded bytes are not what an allocator leaves, and so may be results.
+///
+/// An allocator leaves one repeated byte, or what the host's heap held before, which shows by the addresses in it.
+/// But results may lie at the edge of old heap contents. They show by being as near to the written value beside
+/// them as written values are to each other.
+fn possible_results(bytes: &ComparedBytes, layout: &Layout, unwritten: &Ranges, unstored: &Ranges) -> Ranges {
+    let (written, span) = (without(layout.rows().collect(), unwritten), layout.span());
+    // Nothing shows that the launch stored anything, so even a repeated byte may be its result.
+    if written.is_empty() && span.start == 0 {
+        return unstored.clone();
+    }
+    let words = |part: &Range<u64>| recorded_values(bytes, part).map(u32::from_le_bytes);
+    let has_host_address = |part: &Range<u64>| {
+        recorded_values(bytes, part).map(u64::from_le_bytes).any(|it| HOST_ADDRESSES.contains(&it) && it % 8 == 0)
+    };
+    let largest_change = |part: Range<u64>| words(&part).zip(words(&part).skip(1)).map(|(a, b)| a.abs_diff(b)).max();
+    let usual_change = written.iter().filter_map(largest_change).max().unwrap_or(u32::MAX);
+    let continues_at = |edge: u64| {
+        let pair = edge.saturating_sub(4).max(span.start)..edge.saturating_add(4).min(span.end);
+        written.overlaps(pair.clone()) && largest_change(pair).is_none_or(|change| change <= usual_change)
+    };
+    let addresses_are_results = written.iter().any(|part| has_host_address(&part));
+    let is_old_heap = |part: &Range<u64>| {
+        !addresses_are_results && has_host_address(part) && !continues_at(part.start) && !continues_at(part.end)
+    };
+    // A short part can hold one repeated byte by chance, so all parts must have the byte of the longest.
+    let longest = unstored.iter().max_by_key(|part| part.end - part.start);
+    let repeated = longest.map(|part| bytes.expected[bytes.indexes(&part).start]);
+    let is_cleared = |part: &Range<u64>| bytes.expected[bytes.indexes(part)].iter().all(|it| Some(*it) == repeated);
+    unstored.iter().filter(|part| !is_cleared(part) && !is_old_heap(part)).collect()
+}
+
+/// The recorded values of `N` bytes that lie wholly in a part of the owner, at a multiple of their size.
+fn recorded_values<'a, const N: usize>(bytes: &ComparedBytes<'a>, part: &Range<u64>) -> Copied<Iter<'a, [u8; N]>> {
+    let aligned = part.start.next_multiple_of(N as u64).min(part.end)..part.end;
+    bytes.expected[bytes.indexes(&aligned)].as_chunks().0.iter().copied()
+}
+
+fn without(mut ranges: Ranges, removed: &Ranges) -> Ranges {
+    removed.iter().for_each(|part| ranges.remove(part));
+    ranges
+}

@@ -1,0 +1,150 @@
+//! Runs one job in a worker: passes its events on, answers its requests, and makes a finding of its death.
+
+use super::noise::NoiseRunner;
+use super::process::{DriverDeath, Received, WorkerProcess, interruption};
+use super::runner::Runner;
+use crate::job::{Event, Job, Mode, OtherRun};
+use crate::protocol::WorkerMessage;
+use crate::{Error, Finding, JobCounts, SeenIn, Settings, Target, platform, recorded_failure};
+use clreplay_compare::{Basis, Rerun, Unmeasured};
+use clreplay_format::{CallIndex, Device, Trace};
+use std::ops::ControlFlow;
+use std::path::Path;
+use std::sync::atomic::Ordering;
+
+/// How a job ended.
+#[derive(Clone, Debug, Default)]
+pub struct JobEnd {
+    /// How much was done.
+    pub tally: JobCounts,
+    /// The crash or hang that ended the worker, if one did.
+    pub death: Option<Finding>,
+}
+
+/// The other runs whose results a verifying worker can ask for. Each starts when it is first needed.
+pub struct ExtraWorkers {
+    /// The same job again.
+    pub repeated: ReadBackRunner,
+    /// The job with zeros in new memory.
+    pub zero_filled: ReadBackRunner,
+    /// The job with unoptimised programs.
+    pub unoptimised: ReadBackRunner,
+    /// Reruns with noise.
+    pub noise: NoiseRunner,
+}
+
+/// Tells what the app reads back in another run. Its worker waits at the last read that was asked for, so all the
+/// requests of a job cost one run.
+pub struct ReadBackRunner {
+    unstarted: Option<(Runner, Job)>,
+    worker: Option<WorkerProcess>,
+}
+
+impl ReadBackRunner {
+    /// For a run of the same calls as `job`.
+    pub fn new(runner: Runner, job: Job) -> Self {
+        Self { unstarted: Some((runner, Job { mode: Mode::ReadBack, all: true, ..job })), worker: None }
+    }
+
+    /// The bytes of a later read; none if the worker ends first.
+    fn read_back(&mut self, trace: &Trace, call: CallIndex) -> Result<Option<Vec<u8>>, Error> {
+        if let Some((runner, job)) = self.unstarted.take() {
+            self.worker = Some(WorkerProcess::start(&runner, Some((trace, &job)), None)?);
+        }
+        while let Some(worker) = &mut self.worker {
+            match worker.receive()? {
+                Received::Event(Event::Memory(read)) if read.call == call => return Ok(Some(read.bytes)),
+                Received::Event(_) => {}
+                _ => self.worker = None,
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Runner {
+    /// Runs a job, and hands each event to `on_event`, which may end the job early. Progress comes several times a
+    /// second. A job that compares needs `extra` workers.
+    pub fn run_job(
+        &self,
+        trace: &Trace,
+        job: &Job,
+        mut extra: Option<ExtraWorkers>,
+        on_event: &mut dyn FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<JobEnd, Error> {
+        let mut worker = WorkerProcess::start(self, Some((trace, job)), None)?;
+        let death = loop {
+            match (worker.receive()?, &mut extra) {
+                (Received::Event(event), _) => {
+                    if on_event(event).is_break() {
+                        break None;
+                    }
+                }
+                (Received::Message(WorkerMessage::Done), _) => break None,
+                (Received::Message(request), Some(extra)) => {
+                    let answer = extra.answer(trace, request)?;
+                    if interruption().load(Ordering::Relaxed) && self.debugger.is_none() {
+                        return Err(Error::Interrupted);
+                    }
+                    worker.answer(&answer);
+                }
+                (Received::Message(_), None) => return Err(unexpected_request()),
+                (Received::Death(death), _) => break Some(self.finding_of(trace, &worker, death)?),
+            }
+        };
+        Ok(JobEnd { tally: worker.heartbeat.counts(), death })
+    }
+
+    fn finding_of(&self, trace: &Trace, worker: &WorkerProcess, death: DriverDeath) -> Result<Finding, Error> {
+        let DriverDeath { verdict, signal, reason } = death;
+        let Some(call) = worker.heartbeat.call().and_then(|index| trace.calls(index).next()?.ok()) else {
+            return Err(Error::Worker(format!("{reason} before the first call{}", worker.indented_stderr())));
+        };
+        if let Some(signal) = signal.filter(|signal| !platform::is_fault(*signal)).map(platform::signal_name) {
+            let at = call.index;
+            return Err(Error::Worker(format!(
+                "the worker was killed by {signal} at call {at}; memory may have run out"
+            )));
+        }
+        let recorded = recorded_failure(&call, trace.summary(), self.settings.timeout);
+        Ok(Finding {
+            signal,
+            seen_in: Some(if recorded.is_some_and(|it| it.verdict == verdict) { SeenIn::Both } else { SeenIn::Replay }),
+            launch: call.is_launch().then(|| worker.heartbeat.counts().launches),
+            log: Some(worker.stderr()).filter(|lines| !lines.is_empty()),
+            ..Finding::new(verdict, &call).with_reason(reason)
+        })
+    }
+}
+
+impl ExtraWorkers {
+    fn answer(&mut self, trace: &Trace, request: WorkerMessage) -> Result<Result<Rerun, Unmeasured>, Error> {
+        let bytes = match request {
+            WorkerMessage::Rerun(target, variation) => return Ok(self.noise.run(trace, &target, variation)),
+            WorkerMessage::ReadBack(call, OtherRun::Repeated) => self.repeated.read_back(trace, call),
+            WorkerMessage::ReadBack(call, OtherRun::ZeroFilled) => self.zero_filled.read_back(trace, call),
+            WorkerMessage::ReadBack(call, OtherRun::Unoptimised) => self.unoptimised.read_back(trace, call),
+            _ => Err(unexpected_request()),
+        };
+        Ok(Ok(Rerun { arrays: bytes?.into_iter().collect(), basis: Basis::default() }))
+    }
+}
+
+fn unexpected_request() -> Error {
+    Error::Worker("a worker sent a request that its job does not allow".into())
+}
+
+/// Asks one driver for its devices. The inner error says how the driver died.
+pub(crate) fn list_devices(driver: Option<&Path>, settings: &Settings) -> Result<Result<Vec<Device>, String>, Error> {
+    let target = Target { index: 0, device: Device::default(), driver: driver.map(Into::into), slot: 0 };
+    // The other settings, such as a short timeout, are meant for the trace's calls and not for a driver's start.
+    let runner = Runner::new(target, Settings { sandbox: settings.sandbox, ..Settings::default() })?;
+    let mut worker = WorkerProcess::start(&runner, None, None)?;
+    loop {
+        match worker.receive()? {
+            Received::Message(WorkerMessage::Devices(devices)) => return Ok(Ok(devices)),
+            Received::Death(death) => return Ok(Err(format!("{}{}", death.reason, worker.indented_stderr()))),
+            _ => {}
+        }
+    }
+}
