@@ -63,7 +63,7 @@ fn a_failed_call_names_the_argument_and_the_limit() {
         "`host_ptr` is null",
         "CL_DEVICE_MAX_MEM_ALLOC_SIZE",
         "origin 4 is not a multiple of 128 bytes",
-        "CL_MEM_ALLOC_HOST_PTR, which a view inherits",
+        "CL_MEM_ALLOC_HOST_PTR, which a sub-buffer or image inherits",
         "`buffer_slice_pitch` is 20, not 2 or more whole rows of 8 bytes",
         "the source is CL_RGBA CL_UNORM_INT8, but the destination is CL_RGBA CL_FLOAT",
         "`alignment` is 24",

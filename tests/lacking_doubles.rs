@@ -7,8 +7,9 @@ fn on_rusticl(lab: &Lab) -> Run {
 }
 
 #[track_caller]
-fn is_same(run: Run, adaptation: &str) {
+fn is_same(run: Run, code: &str, adaptation: &str) {
     let report = run.reports(json!({"verdict": "same"}));
+    assert!(report["adapted"].as_array().unwrap().iter().any(|note| note["code"] == code), "{report}");
     assert!(report["adapted"].to_string().contains(adaptation), "{report}");
 }
 
@@ -28,7 +29,7 @@ fn a_kernel_that_is_never_launched_is_left_out() {
     for case in ["never_made", "with_arguments", "all_at_once"] {
         let lab = Lab::new();
         lab.capture(program("unlaunched")).arg(case).succeeds();
-        is_same(on_rusticl(&lab), "never launches");
+        is_same(on_rusticl(&lab), "unused-kernels-dropped", "never launches");
         let faulty = on_rusticl(&lab).fault("miscompile from='+ 1' to='+ 2'");
         faulty.reports(json!({"verdict": "differs", "kernel": "bump"}));
     }
@@ -38,7 +39,7 @@ fn a_kernel_that_is_never_launched_is_left_out() {
 fn emulated_arithmetic_gives_the_bits_of_native_arithmetic() {
     let lab = Lab::new();
     lab.capture(program("compute")).arg(include_str!("programs/doubles.cl")).succeeds();
-    is_same(on_rusticl(&lab).arg("--exact"), "with integers");
+    is_same(on_rusticl(&lab).arg("--exact"), "double-emulated", "with integers");
     // Ties round away from zero, and a product forgets its low bits.
     for fault in ["from='(kept & 1) != 0' to=1", "from='x * y != 0' to=0"] {
         let faulty = on_rusticl(&lab).arg("--exact").fault(&format!("miscompile {fault}"));
@@ -59,7 +60,7 @@ fn rounding_of_floats_is_still_measured_beside_emulated_doubles() {
 fn conditionals_go_as_on_the_replay_device() {
     let body = "double d = in[i];\n#ifdef FLT_MAX\nout[i] = d / 3;\n#endif\n#ifdef cl_khr_fp64\nd = sqrt(d);\n#endif";
     let lab = computing("", body);
-    is_same(on_rusticl(&lab), "with integers");
+    is_same(on_rusticl(&lab), "double-emulated", "with integers");
     on_rusticl(&lab).fault("corrupt kernel=k arg=0 scale=1.1").reports(json!({"verdict": "differs", "kernel": "k"}));
 }
 

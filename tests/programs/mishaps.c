@@ -256,7 +256,19 @@ static void keeps_a_cache(void) {
     if (!cache || fputs("new", cache) < 0 || fclose(cache)) exit(1);
 }
 
+static void CL_CALLBACK exit_at_once(cl_mem buffer, void *data) {
+    (void)buffer, (void)data;
+    _exit(0);
+}
+
+static void exits_in_release(void) {
+    start();
+    cl_mem buffer = make_buffer(BYTES, NULL);
+    CHECK(clSetMemObjectDestructorCallback(buffer, exit_at_once, NULL));
+    clReleaseMemObject(buffer);
+}
+
 MAIN(CASE(noisy), CASE(pauses), CASE(closes_descriptors), CASE(handles_interrupt), CASE(child_outlives),
      CASE(killed_while_calling), CASE(threads_vanish), CASE(many_threads), CASE(wild_pointers), CASE(staging),
      CASE(subscribes_under_lock), CASE(kernel_waits_for_app), CASE(keeps_a_cache), CASE(unmapped_pointers),
-     CASE(unmaps_part_of_a_read))
+     CASE(unmaps_part_of_a_read), CASE(exits_in_release))

@@ -189,11 +189,17 @@ impl Role {
         matches!(self, Self::Uint | Self::Int | Self::Bool | Self::Blocking | Self::Enum(_))
     }
 
+    /// For an output that is a list, the parameter that says how many items it has room for.
+    pub const fn output_count(self) -> Option<Position> {
+        use Role::{OutFormats, OutHandles, OutInfo, OutInts, OutSizes};
+        let (OutHandles(_, at) | OutInfo(at) | OutFormats(at) | OutInts(at) | OutSizes(at)) = self else { return None };
+        Some(at)
+    }
+
     /// Whether the driver writes through it.
     pub const fn is_output(self) -> bool {
-        use Role::{OutFormats, OutHandle, OutHandles, OutInfo, OutInts, OutSize, OutSizes, OutStatus, OutUint};
-        matches!(self, OutStatus | OutHandle(_) | OutHandles(..) | OutInfo(_) | OutFormats(_))
-            || matches!(self, OutInts(_) | OutSizes(_) | OutUint | OutSize)
+        matches!(self, Self::OutStatus | Self::OutHandle(_) | Self::OutUint | Self::OutSize)
+            || self.output_count().is_some()
     }
 }
 

@@ -1,26 +1,13 @@
-//! Sets what a call asks for beside the limits of the recorded device and of this one.
+//! Compares what a call asks for with the limits of the recorded device and of this one.
 
 use super::Cause;
 use super::explanation::Diagnosis;
 use crate::check::{Violation, violations};
-use clreplay_format::{Action, Call, Device, Family, Info, State, Trace};
+use clreplay_format::{Call, Device, Family, Info, State, Trace};
 use clreplay_model::reasons::ExperimentRemark;
-use clreplay_model::{KernelCache, recorded_device};
+use clreplay_model::{KernelCache, limits, recorded_device};
 use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
 use opencl_sys as cl;
-
-/// The limits that bear on a kind of call.
-fn limits_on(action: Action) -> &'static [u32] {
-    match action {
-        Action::Launch | Action::SetArg => {
-            &[cl::CL_DEVICE_MAX_WORK_GROUP_SIZE, cl::CL_DEVICE_LOCAL_MEM_SIZE, cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE]
-        }
-        Action::MakeBuffer | Action::Allocate => &[cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE, cl::CL_DEVICE_GLOBAL_MEM_SIZE],
-        Action::MakeSubBuffer => &[cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN],
-        Action::MakeImage => &[cl::CL_DEVICE_IMAGE2D_MAX_WIDTH, cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT],
-        _ => &[],
-    }
-}
 
 /// Finds the limits that a call breaks. `finding` says how it ends on this device.
 pub(super) fn compare(
@@ -51,7 +38,7 @@ pub(super) fn compare(
             diagnosis.blame(Cause::DeviceLimit, format!("on the recorded device: {message}"));
         }
     }
-    // Replay works round a work-group size that it may, but the app would be refused.
+    // Replay may change a work-group size to fit, but the driver would refuse the app.
     let is_refused = |violation: &Violation| failed_here || violation.status.0 != cl::CL_OUT_OF_RESOURCES;
     let (found_here, unenforced): (Vec<_>, Vec<_>) = beyond(here, None).into_iter().partition(is_refused);
     for Violation { message, .. } in unenforced {
@@ -64,15 +51,12 @@ pub(super) fn compare(
         diagnosis.blame(Cause::DeviceLimit, lack.reason.clone().unwrap_or_default());
     }
     if diagnosis.has(Cause::DeviceLimit) {
-        for name in limits_on(call.function.action) {
+        for name in limits::main_limits(call.function.action) {
             if let [Some(then), Some(now)] = [&recorded, here].map(|device| device.info.number(*name))
                 && then != now
             {
-                let name = Family::Constant.spell((*name).into());
-                diagnosis.blame(
-                    Cause::DeviceLimit,
-                    format!("{name} is {then} on the recorded device, and {now} on this one"),
-                );
+                let message = format!("is {then} on the recorded device, and {now} on this one");
+                diagnosis.blame(Cause::DeviceLimit, format!("{} {message}", Family::Constant.name_of((*name).into())));
             }
         }
     }

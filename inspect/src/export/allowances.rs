@@ -1,46 +1,44 @@
 //! Finds how far each recorded value may be off, and writes that as data for the program to apply.
 
-use super::Error;
-use super::calls::Translator;
+use super::{Error, Translator};
 use clreplay_compare::{Allowance, Array, Measured, Rerun, Tolerance, measure};
-use clreplay_format::Blob;
+use clreplay_format::{Blob, CallIndex};
 use clreplay_replay::{Note, RerunTarget, interruption};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 /// Some recorded bytes that are to be checked.
-pub(super) struct Values<'a> {
+pub(super) struct RecordedValues<'a> {
     pub array: Array,
     pub data: &'a Blob,
     /// Where they are in `data`.
     pub range: Range<u64>,
-    /// How a rerun gives them, or why none can. For a read, it gives all of `data`.
-    pub results: Result<RerunTarget, &'static str>,
+    /// How a rerun gives them, or why none can.
+    pub target: Result<RerunTarget, &'static str>,
     pub tolerance: Tolerance,
 }
 
 impl Translator<'_> {
     /// The allowance, measured if there is a device.
-    pub(super) fn allowance(&mut self, call: clreplay_format::CallIndex, values: &Values) -> Result<Allowance, Error> {
-        let Values { array, data, range, results, tolerance } = values;
+    pub(super) fn allowance(&mut self, call: CallIndex, values: RecordedValues) -> Result<Allowance, Error> {
+        let RecordedValues { array, data, range, target, tolerance } = &values;
         if tolerance.exact {
             return Ok(Allowance::default());
         }
         let expected = self.trace.read_part(data, range.clone())?;
-        let measured = match (&mut self.noise_runner, results) {
+        let measured = match (&mut self.noise_runner, target) {
             _ if tolerance.decides(&array.buffer_type) => Ok(Allowance::default()),
             _ if !array.buffer_type.is_computed() => Err("no kernel wrote the values".into()),
-            (None, _) => Err("no device was at hand".into()),
+            (None, _) => Err("no device was available".into()),
             (_, Err(why)) => Err((*why).into()),
-            (Some(noise_runner), Ok(results)) => {
-                let own = |all: Vec<u8>| match results {
-                    RerunTarget::ReadBack { .. } => {
-                        all.get(range.start as usize..range.end as usize).unwrap_or_default().into()
-                    }
-                    _ => all,
-                };
+            (Some(noise_runner), Ok(target)) => {
+                // A rerun of a read gives all that was read.
+                let part =
+                    matches!(target, RerunTarget::ReadBack { .. }).then_some(range.start as usize..range.end as usize);
+                let own =
+                    |all: Vec<u8>| part.clone().map(|part| all.get(part).unwrap_or_default().into()).unwrap_or(all);
                 let mut reruns = |variation| {
-                    let Rerun { arrays, basis } = noise_runner.run(self.trace, results, variation)?;
+                    let Rerun { arrays, basis } = noise_runner.run(self.trace, target, variation)?;
                     Ok(Rerun { arrays: arrays.into_iter().map(own).collect(), basis })
                 };
                 measure(Measured::Arrays(std::slice::from_ref(array)), &mut reruns).map(|mut all| all.remove(0))
@@ -50,12 +48,9 @@ impl Translator<'_> {
             return Err(Error::Write(std::io::ErrorKind::Interrupted.into()));
         }
         let allowance = measured.unwrap_or_else(|why: String| Allowance::estimated(array, &expected, why));
-        let reason = allowance
-            .basis
-            .note(None)
-            .filter(|_| allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty());
-        let largest = allowance.largest(array);
-        self.inferred.extend(reason.map(|reason| (Note::new(call, reason), largest)));
+        let allows_any = allowance.errors.iter().any(|byte| *byte != 0) || !allowance.sets.is_empty();
+        let reason = allowance.basis.note(None).filter(|_| allows_any);
+        self.inferred.extend(reason.map(|reason| (Note::new(call, reason), allowance.largest(array))));
         Ok(allowance.with_overrides(array, &expected, tolerance))
     }
 
@@ -77,7 +72,7 @@ impl Translator<'_> {
 pub(super) fn with_largest_errors(inferred: Vec<(Note, f64)>) -> Vec<Note> {
     let mut largest = rustc_hash::FxHashMap::<String, f64>::default();
     for (note, error) in &inferred {
-        largest.entry(note.reason.clone()).and_modify(|most| *most = most.max(*error)).or_insert(*error);
+        largest.entry(note.reason.clone()).and_modify(|max| *max = max.max(*error)).or_insert(*error);
     }
     let noted = |(note, _): (Note, f64)| Note {
         reason: format!("{}; the largest error allowed is {:.2e}", note.reason, largest[&note.reason]),

@@ -1,21 +1,19 @@
-//! Spells a call's arguments in C, each by its role.
+//! Writes a call's arguments in C, each by its role.
 
-use super::calls::{Stop, Translator};
 use super::syntax::{self, array, unsigned};
 use super::variables::c_type;
+use super::{TranslateError, Translator};
 use clreplay_format::{Action, Call, Family, Key, Kind, ObjectId, Pointer, Position, Provider, Role, Value};
+use clreplay_model::{portability::MAX_OUTPUTS, reasons::Unplayable};
 use clreplay_source::{Parameter, ParameterKind};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
 
-/// Expressions for arguments, by their parameters' names.
-pub(super) type Given = BTreeMap<Key, String>;
-
-/// The most items that an output may have room for.
-const MOST_OUTPUTS: u64 = 1 << 20;
+/// C expressions that replace arguments, by their parameters' names.
+pub(super) type Overrides = BTreeMap<Key, String>;
 
 /// Memory for a pointer that the recorded driver did not follow.
-const ANYWHERE: &str = "room(0)";
+const UNUSED_POINTER: &str = "scratch(0)";
 
 const DESC_FIELDS: [&str; 9] = [
     "image_type",
@@ -32,19 +30,20 @@ const DESC_FIELDS: [&str; 9] = [
 /// A constant's name, unless older headers or `cl_gl.h` would be needed for it.
 fn constant(value: u64) -> String {
     let is_core = (0x1000..0x1300).contains(&value);
-    if is_core { Family::Constant.spell(value) } else { unsigned(value) }
+    if is_core { Family::Constant.name_of(value) } else { unsigned(value) }
 }
 
 impl Translator<'_> {
     /// The call as a C expression.
-    pub(super) fn expression(&mut self, call: &Call, mut given: Given) -> Result<String, Stop> {
-        let (function, mut spelt) = (call.function, Vec::new());
+    pub(super) fn expression(&mut self, call: &Call, mut overrides: Overrides) -> Result<String, TranslateError> {
+        let function = call.function;
         for (param, value) in function.params.iter().zip(&call.args) {
-            let is_given = given.contains_key(&param.key);
-            spelt.push(if is_given { String::new() } else { self.argument(call, param.role, value, &mut given)? });
+            if !overrides.contains_key(&param.key) {
+                let text = self.argument(call, param.role, value, &mut overrides)?;
+                overrides.insert(param.key, text);
+            }
         }
-        // A list may have changed its count, which comes before it.
-        let args = function.params.iter().zip(spelt).map(|(param, spelt)| given.remove(&param.key).unwrap_or(spelt));
+        let args = function.params.iter().filter_map(|param| overrides.remove(&param.key));
         let name = match function.provider {
             Provider::Core(..) => function.name.into(),
             Provider::Extension(_) => format!("EXTENSION({})", function.name),
@@ -52,17 +51,17 @@ impl Translator<'_> {
         Ok(format!("{name}({})", args.collect::<Vec<_>>().join(", ")))
     }
 
-    /// The variable that holds an object. Every device and platform stands for the one that is chosen.
-    pub(super) fn handle(&self, kind: Option<Kind>, id: ObjectId) -> Result<String, Stop> {
+    /// The variable that holds an object. Every device and platform is replaced by the chosen one.
+    pub(super) fn handle(&self, kind: Option<Kind>, id: ObjectId) -> Result<String, Unplayable> {
         match (kind, self.variables.get(id)) {
             _ if id == ObjectId::NULL => Ok("NULL".into()),
             (Some(kind @ (Kind::Platform | Kind::Device)), _) => Ok(kind.name().into()),
             (_, Some((actual, name))) if kind.is_none_or(|kind| kind == *actual) => Ok(name.clone()),
-            _ => Err(Stop::Impossible("it uses an object that was released, or that no call made")),
+            _ => Err(Unplayable::DeadObject),
         }
     }
 
-    pub(super) fn pointer(&self, Pointer { allocation, offset }: Pointer) -> Result<String, Stop> {
+    pub(super) fn pointer(&self, Pointer { allocation, offset }: Pointer) -> Result<String, Unplayable> {
         let start = self.handle(Some(Kind::Allocation), allocation)?;
         let offset = offset.min(self.state.memory(allocation).map_or(0, |memory| memory.size()));
         Ok(if offset == 0 { start } else { format!("(char *){start} + {offset}") })
@@ -75,14 +74,20 @@ impl Translator<'_> {
         types.signature.parameters.get(call.get(Key::arg_index).number() as usize).cloned()
     }
 
-    fn argument(&mut self, call: &Call, role: Role, value: &Value, given: &mut Given) -> Result<String, Stop> {
+    /// A list may also override its count, which comes before it.
+    fn argument(
+        &mut self,
+        call: &Call,
+        role: Role,
+        value: &Value,
+        overrides: &mut Overrides,
+    ) -> Result<String, TranslateError> {
         // A count never says more than lies behind its pointer.
-        let mut limit = |count: Position, most: usize| {
-            if call.at(count).number() > most as u64 {
-                given.insert(call.function.params[count.index()].key, most.to_string());
+        let mut limit = |count: Position, max: usize| {
+            if call.at(count).number() > max as u64 {
+                overrides.insert(call.function.params[count.index()].key, max.to_string());
             }
         };
-        let sizes = |of, numbers: &[u64]| array(of, numbers.iter().copied().map(unsigned));
         Ok(match (role, value) {
             (Role::Uint, _) => (value.number() as u32).to_string(),
             (Role::Int, _) => (value.number() as i32).to_string(),
@@ -90,25 +95,17 @@ impl Translator<'_> {
             (Role::Bool | Role::Blocking, _) => if value.number() == 0 { "CL_FALSE" } else { "CL_TRUE" }.into(),
             (Role::Enum(Family::Constant), _) => constant((value.number() as u32).into()),
             (Role::Enum(_), _) => (value.number() as i32).to_string(),
-            (Role::Flags(family), _) => family.spell(value.number()),
+            (Role::Flags(family), _) => family.name_of(value.number()),
             (Role::OutStatus, _) => "&status".into(),
             (Role::Callback(_) | Role::Opaque, _) | (_, Value::Null) => "NULL".into(),
-            (Role::OutHandle(kind), Value::Object(id)) => format!("&{}", self.variables.make(kind, *id)),
-            (
-                Role::OutHandles(_, count)
-                | Role::OutInfo(count)
-                | Role::OutFormats(count)
-                | Role::OutInts(count)
-                | Role::OutSizes(count),
-                _,
-            ) => {
-                limit(count, MOST_OUTPUTS as usize);
-                format!("room({})", 8 * call.at(count).number().min(MOST_OUTPUTS))
+            (Role::OutHandle(kind), Value::Object(id)) => format!("&{}", self.variables.create(kind, *id)),
+            _ if role.is_output() => {
+                role.output_count().into_iter().for_each(|count| limit(count, MAX_OUTPUTS as usize));
+                format!("scratch({})", 8 * role.output_count().map_or(1, |it| call.at(it).number().min(MAX_OUTPUTS)))
             }
-            _ if role.is_output() => "room(8)".into(),
             (Role::Handle(kind), Value::Object(id)) => self.handle(Some(kind), *id)?,
             (Role::Handles(kind, count), Value::Objects(ids)) => {
-                // An event that does not exist here is that of a command which was left out, and so is over.
+                // An event that does not exist here is that of a command which was left out, and so is complete.
                 let is_needed =
                     |id: &&ObjectId| kind != Kind::Event || call.returned_error() || self.variables.get(**id).is_some();
                 let handles = ids.iter().filter(is_needed).map(|id| self.handle(Some(kind), *id));
@@ -125,26 +122,23 @@ impl Translator<'_> {
             }
             (Role::Sizes(count), Value::Numbers(numbers)) => {
                 limit(count, numbers.len());
-                sizes("size_t", numbers)
+                syntax::numbers("size_t", numbers)
             }
-            (Role::Triple, Value::Numbers(numbers)) if numbers.len() == 3 => sizes("size_t", numbers),
+            (Role::Triple, Value::Numbers(numbers)) if numbers.len() == 3 => syntax::numbers("size_t", numbers),
             (Role::Partition, Value::Numbers(numbers)) => {
-                sizes("cl_device_partition_property", &[numbers, &[0, 0][..]].concat())
+                syntax::numbers("cl_device_partition_property", &[numbers, &[0, 0][..]].concat())
             }
             (Role::Properties, Value::Numbers(numbers)) => properties(call, numbers),
             (Role::Name, Value::Bytes(text)) => syntax::string(text),
             (Role::Names(count), Value::Texts(names)) => {
                 limit(count, names.len());
-                array(
-                    "const char *",
-                    names.iter().map(|name| name.as_ref().map_or("NULL".into(), |name| syntax::string(name))),
-                )
+                array("const char *", names.iter().map(|name| name.as_deref().map_or("NULL".into(), syntax::string)))
             }
             (Role::Sources(count, lengths) | Role::Binaries(count, lengths), Value::Blobs(blobs)) => {
                 limit(count, blobs.len());
                 let real = blobs.iter().map(|blob| blob.as_ref().map_or(0, |blob| blob.len())).collect::<Vec<_>>();
                 if *call.at(lengths) != Value::Null {
-                    given.insert(call.function.params[lengths.index()].key, sizes("size_t", &real));
+                    overrides.insert(call.function.params[lengths.index()].key, syntax::numbers("size_t", &real));
                 }
                 let stem = format!("{}-program", call.index);
                 let files = blobs.iter().map(|blob| match blob {
@@ -155,7 +149,7 @@ impl Translator<'_> {
                 array(of, files.collect::<Result<Vec<_>, _>>()?)
             }
             (Role::Bulk(size), Value::Blobs(_)) => {
-                let blob = value.blobs().next().ok_or(Stop::Impossible("its program was not recorded"))?;
+                let blob = value.blobs().next().ok_or(Unplayable::MissingArgument)?;
                 limit(size, blob.len() as usize);
                 format!("read_file({})", self.files.whole(&format!("{}-program", call.index), blob)?)
             }
@@ -185,29 +179,29 @@ impl Translator<'_> {
                 array(of, pointers.iter().map(|pointer| self.pointer(*pointer)).collect::<Result<Vec<_>, _>>()?)
             }
             (Role::ArgValue(size), Value::Bytes(_) | Value::Object(_) | Value::Either(..)) => {
-                let (spelt, most) = self.kernel_argument(call, value)?;
-                limit(size, most);
+                let (text, max) = self.kernel_argument(call, value)?;
+                limit(size, max);
                 let kind = value.object().and_then(|id| self.variables.get(id)).map(|variable| variable.0);
                 if let Some(kind) = kind.filter(|_| matches!(value, Value::Object(_)) && call.at(size).number() == 8) {
-                    given.insert(call.function.params[size.index()].key, format!("sizeof({})", c_type(kind)));
+                    overrides.insert(call.function.params[size.index()].key, format!("sizeof({})", c_type(kind)));
                 }
-                spelt
+                text
             }
-            _ if !call.succeeded() => ANYWHERE.into(),
-            _ => return Err(Stop::Impossible("an argument was not recorded")),
+            _ if !call.succeeded() => UNUSED_POINTER.into(),
+            _ => return Err(Unplayable::MissingArgument.into()),
         })
     }
 
     /// A pointer to a kernel's argument, with the number of bytes behind it.
-    fn kernel_argument(&mut self, call: &Call, value: &Value) -> Result<(String, usize), Stop> {
+    fn kernel_argument(&mut self, call: &Call, value: &Value) -> Result<(String, usize), TranslateError> {
         let parameter = self.parameter(call).filter(|parameter| parameter.kind == ParameterKind::Value);
         let bytes = match value {
             Value::Either(word, _) if parameter.is_some() => word.to_le_bytes().to_vec(),
             Value::Bytes(bytes) => bytes.to_vec(),
             _ => {
                 let handle = value.object().map(|id| self.handle(None, id)).transpose()?;
-                let most = if call.returned_error() { usize::MAX } else { 8 };
-                return Ok((handle.map_or("&(cl_mem){NULL}".into(), |handle| format!("&{handle}")), most));
+                let max = if call.returned_error() { usize::MAX } else { 8 };
+                return Ok((handle.map_or("&(cl_mem){NULL}".into(), |handle| format!("&{handle}")), max));
             }
         };
         let typed = parameter.and_then(|parameter| syntax::typed(&bytes, &*parameter.layout?));
@@ -216,20 +210,16 @@ impl Translator<'_> {
 }
 
 fn properties(call: &Call, numbers: &[u64]) -> String {
+    let is_context = call.function.action == Action::MakeContext;
     let pairs = numbers.chunks_exact(2).take_while(|pair| pair[0] != 0).map(|pair| {
+        let is_platform = is_context && pair[0] as u32 == cl::CL_CONTEXT_PLATFORM as u32 && pair[1] != 0;
         let value = match pair[0] as u32 {
-            key if key == cl::CL_CONTEXT_PLATFORM as u32
-                && pair[1] != 0
-                && call.function.action == Action::MakeContext =>
-            {
-                "(cl_context_properties)platform".into()
-            }
-            cl::CL_QUEUE_PROPERTIES => Family::QueueProperties.spell(pair[1]),
+            _ if is_platform => "(cl_context_properties)platform".into(),
+            cl::CL_QUEUE_PROPERTIES => Family::QueueProperties.name_of(pair[1]),
             cl::CL_SAMPLER_ADDRESSING_MODE | cl::CL_SAMPLER_FILTER_MODE => constant(pair[1]),
             _ => unsigned(pair[1]),
         };
         format!("{}, {value}", constant(pair[0]))
     });
-    let of = if call.function.action == Action::MakeContext { "cl_context_properties" } else { "cl_ulong" };
-    array(of, pairs.chain(["0".into()]))
+    array(if is_context { "cl_context_properties" } else { "cl_ulong" }, pairs.chain(["0".into()]))
 }

@@ -1,104 +1,41 @@
 //! Walks a trace in run order, and writes a statement for each call.
 
-use super::adapt::adapt;
-use super::arguments::Given;
-use super::checks::Held;
-use super::files::Files;
-use super::listing::Listing;
-use super::rules::Rules;
-use super::variables::Variables;
-use super::{Error, syntax};
+use super::arguments::Overrides;
+use super::{Error, TranslateError, Translator, syntax};
 use crate::synthetic::with_result;
 use clreplay_format::functions as f;
-use clreplay_format::{
-    Action, Call, CallIndex, Code, Contents, Damage, Disposition, Fact, Key, Kind, ObjectId, Returns, Role, RunOrder,
-    State, Step, Text, Trace, Value,
-};
-use clreplay_model::{KernelCache, Lineage, Reason, TranslationUnit, recorded_device};
-use clreplay_replay::{NoiseRunner, Note, Settings};
-use clreplay_source::{OptionKind, Options, ParameterKind};
+use clreplay_format::{Action, Call, CallIndex, Code, Disposition, Fact, Family, Function, Key, Kind, ObjectId};
+use clreplay_format::{Returns, Role, RunOrder, Step, Text, Value};
+use clreplay_model::{Note, TranslationUnit, limits, portability, recorded_device};
+use clreplay_source::{Options, ParameterKind};
 use opencl_sys as cl;
-use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 
 /// Work-groups of up to this many items fit every device that is in use.
-const SAFE_GROUP: u64 = 256;
+const SAFE_GROUP_SIZE: u64 = 256;
 
-/// Why a call has no statement.
-pub(super) enum Stop {
-    /// It cannot be made on any device, for this reason.
-    Impossible(&'static str),
-    Failed(Error),
+/// Whether a call failed because of the devices that it named. The program has one device, so it cannot fail that way.
+fn named_wrong_device(call: &Call) -> bool {
+    let names_device =
+        |role| matches!(role, Role::Handle(Kind::Device | Kind::Platform) | Role::Handles(Kind::Device, _));
+    let statuses = [cl::CL_INVALID_DEVICE, cl::CL_INVALID_PLATFORM, cl::CL_DEVICE_NOT_FOUND];
+    let action = call.function.action;
+    statuses.contains(&call.status().unwrap_or_default().0)
+        && (action == Action::MakeContext
+            || (action != Action::SplitDevice && call.function.find(names_device).is_some()))
 }
 
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<Damage> for Stop {
-    fn from(damage: Damage) -> Self {
-        Self::Failed(damage.into())
-    }
-}
-
-pub(super) struct Translator<'a> {
-    pub trace: &'a Trace,
-    pub settings: &'a Settings,
-    pub is_full: bool,
-    pub state: State,
-    pub kernel_cache: KernelCache<'a>,
-    pub lineage: Lineage,
-    pub held: Held,
-    pub files: Files<'a>,
-    pub listing: Listing,
-    pub rules: Rules,
-    pub variables: Variables,
-    pub left_out: Vec<Note>,
-    /// Present if rounding can be measured.
-    pub noise_runner: Option<NoiseRunner>,
-    /// The checks whose allowances are weaker than measured ones, each with the largest error that it allows.
-    pub inferred: Vec<(Note, f64)>,
-    launches: u64,
-    /// The file that each program was last made from.
-    sources: FxHashMap<ObjectId, String>,
-}
-
-impl<'a> Translator<'a> {
-    pub fn new(trace: &'a Trace, settings: &'a Settings, files: Files<'a>, noise_runner: Option<NoiseRunner>) -> Self {
-        let mut kernel_cache =
-            KernelCache::new(trace, settings, recorded_device(trace.summary()).cloned().unwrap_or_default());
-        Self {
-            trace,
-            settings,
-            is_full: trace.summary().origin.contents == Contents::Full,
-            state: State::default(),
-            variables: Variables::new(trace, &mut kernel_cache),
-            kernel_cache,
-            lineage: Lineage::default(),
-            held: Held::default(),
-            files,
-            listing: Listing::default(),
-            rules: Rules::default(),
-            left_out: Vec::new(),
-            noise_runner,
-            inferred: Vec::new(),
-            launches: 0,
-            sources: FxHashMap::default(),
-        }
-    }
-
-    pub fn translate(&mut self) -> Result<(), Error> {
-        let summary = self.trace.summary();
-        let mut order = RunOrder::new(self.trace.calls(CallIndex(0)), summary.highest_id)
+impl Translator<'_> {
+    pub(super) fn translate(&mut self) -> Result<(), Error> {
+        let mut order = RunOrder::new(self.trace.calls(CallIndex(0)), self.trace.summary().highest_id)
             .with_recorded_binaries(self.settings.recorded_binaries);
         while let Some(step) = order.next(&self.state).transpose()? {
             self.listing.allow_break();
             self.step(&step)?;
         }
-        self.check_bystanders()?;
-        for Note { call, reason, .. } in clreplay_model::gaps::of(self.trace) {
-            self.leave_out(call, &Text::from(reason).to_string());
+        self.check_stray_writes()?;
+        for gap in clreplay_model::gaps::of(self.trace) {
+            self.leave_out(Note { reason: Text::from(gap.reason).to_string(), ..gap });
         }
         Ok(())
     }
@@ -110,125 +47,141 @@ impl<'a> Translator<'a> {
             self.listing.add(&format!("/* Call {}, {}, never ran: {why}. */", call.index, call.function.name));
             return Ok(());
         }
-        let is_command = call.function.enqueues && !call.returned_error();
-        let accesses = if is_command { self.state.accesses(call) } else { Vec::new() };
-        let repeats = is_command && self.is_worth_repeating(call);
+        if !call.function.enqueues || call.returned_error() {
+            return self.calls_of(step).map(drop);
+        }
+        let (accesses, repeats) = (self.state.accesses(call), self.is_worth_repeating(call));
         if repeats {
             self.listing.paragraph();
             self.listing.add("/* A race may not show at once, so this launch runs many times from the same inputs. */");
             self.listing.open("for (unsigned long round = 0; another_round(round); round++)");
         }
-        if is_command {
-            self.before(call, &accesses, repeats)?;
-        }
-        let mut was_made = true;
-        for part in step.calls() {
-            match self.call(part) {
-                Err(Stop::Failed(error)) => return Err(error),
-                Err(Stop::Impossible(why)) => {
-                    was_made = false;
-                    part.created().for_each(|(_, id)| _ = self.variables.end(id));
-                    match part.function.fails_harmlessly() || part.returned_error() {
-                        true => self.listing.add(&format!("/* Call {} is left out: {why}. */", part.index)),
-                        false => self.leave_out(Some(part.index), why),
-                    }
-                }
-                Ok(()) if part.function.enqueues && part.succeeded() => {
-                    let own = self.state.accesses(part);
-                    self.lineage.note(part, &own, &self.state, &mut self.kernel_cache, self.is_full);
-                }
-                Ok(()) => {}
-            }
-            self.state.apply(part).into_iter().for_each(|id| self.release(id));
-            self.mark_fresh(part);
-        }
-        if is_command {
-            self.after(call, &accesses, was_made && call.failure().is_none())?;
-        }
+        self.prepare_inputs(call, &accesses, repeats)?;
+        let has_results = self.calls_of(step)? && call.failure().is_none();
+        self.check_outputs(call, &accesses, has_results)?;
         if repeats {
             self.listing.close();
         }
-        if is_command && !accesses.is_empty() {
+        if !accesses.is_empty() {
             self.listing.paragraph();
         }
         Ok(())
+    }
+
+    /// Writes the calls that a step consists of, and says whether none was left out.
+    fn calls_of(&mut self, step: &Step) -> Result<bool, Error> {
+        let mut is_whole = true;
+        for call in step.calls() {
+            match self.call(call) {
+                Err(TranslateError::Fatal(error)) => return Err(error),
+                Err(TranslateError::Unplayable(why)) => {
+                    is_whole = false;
+                    call.created().for_each(|(_, id)| _ = self.variables.remove(id));
+                    match call.function.fails_harmlessly() || call.returned_error() {
+                        true => self.listing.add(&format!("/* Call {} is left out: {why}. */", call.index)),
+                        false => self.leave_out(Note::new(call.index, why)),
+                    }
+                }
+                Ok(()) if call.function.enqueues && call.succeeded() => {
+                    self.lineage.note(
+                        call,
+                        &self.state.accesses(call),
+                        &self.state,
+                        &mut self.kernel_cache,
+                        self.is_full,
+                    );
+                }
+                Ok(()) => {}
+            }
+            self.state.apply(call).into_iter().for_each(|id| self.release(id));
+            self.fill_uninitialized(call);
+        }
+        Ok(is_whole)
     }
 
     /// Whether the call is the launch that a trace was cut down to, and each run of it should leave the same.
     fn is_worth_repeating(&mut self, call: &Call) -> bool {
         let summary = self.trace.summary();
         self.launches += u64::from(call.is_launch());
-        let is_point = call.is_launch() && self.launches == summary.launches && !summary.origin.derivation.is_empty();
-        let has_memory =
-            call.snapshots().any(|it| it.moment.is_input()) && call.snapshots().any(|it| !it.moment.is_input());
+        let is_chosen = call.is_launch() && self.launches == summary.launches && !summary.origin.derivation.is_empty();
+        let has_memory = [true, false].iter().all(|input| call.snapshots().any(|it| it.moment.is_input() == *input));
         // Loading its inputs would hide what overlapping commands left.
-        let is_alone = !call.is_overlapped() && self.held.grouped.is_empty();
-        let kernel = self.state.kernel_of(call).filter(|_| is_point && is_alone && has_memory && self.is_full);
-        kernel.and_then(|kernel| self.kernel_cache.of(kernel)).is_some_and(|types| {
-            types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
-                && types
-                    .signature
-                    .parameters
-                    .iter()
-                    .all(|it| !matches!(it.kind, ParameterKind::Pipe | ParameterKind::Queue))
-        })
+        let is_alone = !call.is_overlapped() && self.memory.overlapped.is_empty();
+        let kernel = self.state.kernel_of(call).filter(|_| is_chosen && is_alone && has_memory && self.is_full);
+        let Some(types) = kernel.and_then(|kernel| self.kernel_cache.of(kernel)) else { return false };
+        types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
+            && !types
+                .signature
+                .parameters
+                .iter()
+                .any(|it| matches!(it.kind, ParameterKind::Pipe | ParameterKind::Queue))
     }
 
-    fn leave_out(&mut self, call: Option<CallIndex>, reason: &str) {
-        let text = call.map_or(reason.into(), |call| format!("call {call}: {reason}"));
+    fn leave_out(&mut self, note: Note) {
+        let text = note.call.map_or(note.reason.clone(), |call| format!("call {call}: {}", note.reason));
         self.listing.add(&format!("left_out({});", syntax::string(text.as_bytes())));
-        self.left_out.push(Note::new(call, Reason::todo(reason)));
+        self.left_out.push(note);
     }
 
-    fn call(&mut self, recorded: &Call) -> Result<(), Stop> {
-        let Some((mut call, mut given)) = adapt(recorded) else { return Ok(()) };
-        let is_build = call.is_build();
+    fn call(&mut self, recorded: &Call) -> Result<(), TranslateError> {
+        portability::check_replayable(recorded)?;
+        let portable = portability::rewrite(recorded, None, &mut Vec::new()).expect("only a target can lack a feature");
+        let Some(mut call) = portable.filter(|_| !named_wrong_device(recorded)).map(Cow::into_owned) else {
+            return Ok(());
+        };
+        let (mut overrides, is_known) = (Overrides::new(), |id: &ObjectId| self.variables.get(*id).is_some());
         match call.function.action {
             // Only its build tells which files a source includes.
-            _ if *call.function == f::clCreateProgramWithSource && call.succeeded() => return Ok(()),
-            Action::Wait
-                if call.succeeded() && call.completed_events().iter().all(|id| self.variables.get(*id).is_none()) =>
-            {
-                return Ok(());
+            Action::MakeProgram if call.function.takes(Key::strings) && call.succeeded() => return Ok(()),
+            Action::Wait if call.succeeded() && !call.completed_events().iter().any(is_known) => return Ok(()),
+            Action::Build | Action::Compile | Action::Link => self.prepare_build(&mut call, &mut overrides)?,
+            Action::MakeQueue if !call.returned_error() => {
+                let wanted = Some(call.queue_properties()).filter(|it| *it != 0 && it & cl::CL_QUEUE_ON_DEVICE == 0);
+                overrides.extend(
+                    wanted.map(|it| (Key::properties, format!("supported({})", Family::QueueProperties.name_of(it)))),
+                );
             }
-            _ if is_build => self.prepare_build(&mut call, &mut given)?,
             Action::MakeSubBuffer if call.succeeded() => self.check_alignment(&call),
-            Action::Launch => self.loosen_group(&call, &mut given),
-            Action::MakeKernels if call.succeeded() && call.result().is_none() => return self.make_each_kernel(&call),
-            _ => self.host_side(&call, &mut given)?,
+            Action::Launch => overrides.extend(self.optional_local_size(&call).map(|it| (Key::local_work_size, it))),
+            Action::MakeKernels if call.succeeded() && call.result().is_none() => {
+                return self.create_each_kernel(&call);
+            }
+            _ => self.host_side(&call, &mut overrides)?,
         }
-        for id in call.uses().filter(|used| used.0 == Some(Kind::Program)).map(|used| used.1).collect::<Vec<_>>() {
-            if self.variables.get(id).is_none() {
-                self.make_program(id, None)?;
+        for (kind, id) in call.uses() {
+            if kind == Some(Kind::Program) && self.variables.get(id).is_none() {
+                self.create_program(id, None)?;
             }
         }
-        self.statement(&call, given)?;
-        self.note_made(recorded)?;
-        if is_build {
+        self.statement(&call, overrides)?;
+        if let Some(id) = call.result().filter(|_| call.function.action == Action::Allocate) {
+            let context = self.handle(Some(Kind::Context), call.handle(Kind::Context).unwrap_or_default())?;
+            let (pointer, size) = (self.handle(None, id)?, syntax::unsigned(call.get(Key::size).number()));
+            let (address, is_usm) = (call.address(), call.function.is_usm());
+            self.listing.add(&format!("note_allocation({context}, {pointer}, {size}, {address:#x}u, {is_usm});"));
+            self.has_allocations = true;
+        }
+        if call.is_build() {
             self.listing.paragraph();
         }
         Ok(())
     }
 
-    fn statement(&mut self, call: &Call, mut given: Given) -> Result<(), Stop> {
+    fn statement(&mut self, call: &Call, mut overrides: Overrides) -> Result<(), TranslateError> {
         let (function, index) = (call.function, call.index);
-        let queue =
-            self.state.queue_of(call).filter(|_| function.enqueues).map(|id| self.handle(Some(Kind::Queue), id));
-        let queue = queue.transpose()?;
+        let queue = self.state.queue_of(call).filter(|_| function.enqueues);
+        let queue = queue.map(|id| self.handle(Some(Kind::Queue), id)).transpose()?;
         // Only a command's event tells how it ended.
         let event = function.find(|role| role == Role::OutHandle(Kind::Event)).map(|_| match call.event() {
-            Some(id) => format!("&{}", self.variables.make(Kind::Event, id)),
+            Some(id) => format!("&{}", self.variables.create(Kind::Event, id)),
             None => "&done".into(),
         });
-        given.extend(event.clone().map(|event| (Key::event, event)));
-        let expression = self.expression(call, given)?;
+        overrides.extend(event.clone().map(|event| (Key::event, event)));
+        let expression = self.expression(call, overrides)?;
         let statement = match (function.returns, function.action) {
             (Returns::New(kind), action) => {
-                let made = match call.result() {
-                    Some(id) => self.variables.make(kind, id),
-                    None => "unused".into(),
-                };
-                format!("{}({index}, {made}, {expression});", if action == Action::Link { "LINK" } else { "MAKE" })
+                let result = call.result().map_or("unused".into(), |id| self.variables.create(kind, id));
+                format!("{}({index}, {result}, {expression});", if action == Action::Link { "LINK" } else { "MAKE" })
             }
             (_, Action::Build | Action::Compile) => {
                 let program = self.handle(Some(Kind::Program), call.handle(Kind::Program).unwrap_or_default())?;
@@ -236,136 +189,93 @@ impl<'a> Translator<'a> {
             }
             _ => format!("CALL({index}, {expression});"),
         };
-        let is_sourceless =
-            function.action == Action::SetArg && call.succeeded() && *call.get(Key::arg_value) == Value::Present;
-        if is_sourceless {
-            return Err(Stop::Impossible("it points a kernel at the app's own memory, which is not in the trace"));
-        }
         match call.failure() {
             Some(status) => self.listing.add(&format!("failed_when_recorded(\"{status}\");")),
             None if call.outcome.is_none() => self.listing.add("/* In the recording, this call never returned. */"),
             None => {}
         }
-        let name =
-            self.parameter(call).map(|it| format!(" /* {} */", syntax::suffixed("", &it.name).trim_start_matches('_')));
-        self.listing.add(&(statement + &name.unwrap_or_default()));
+        let name = self.parameter(call).map(|it| syntax::suffixed("", &it.name));
+        self.listing
+            .add(&(statement + &name.map(|it| format!(" /* {} */", it.trim_start_matches('_'))).unwrap_or_default()));
         self.listing.calls += 1;
-        queue
-            .iter()
-            .for_each(|queue| self.listing.add(&format!("finish({queue}, {});", event.as_deref().unwrap_or("NULL"))));
+        if let Some(queue) = queue {
+            self.listing.add(&format!("finish({queue}, {});", event.as_deref().unwrap_or("NULL")));
+        }
         Ok(())
     }
 
-    /// Drivers list a program's kernels in orders of their own, so each is made by its name.
-    fn make_each_kernel(&mut self, call: &Call) -> Result<(), Stop> {
-        for fact in call.facts() {
-            let Fact::Kernel(kernel) = fact else { continue };
+    /// Drivers list a program's kernels in different orders, so each is created by its name.
+    fn create_each_kernel(&mut self, call: &Call) -> Result<(), TranslateError> {
+        for kernel in call.facts().filter_map(|fact| if let Fact::Kernel(kernel) = fact { Some(kernel) } else { None })
+        {
             let mut one = with_result(kernel.id, call.with_function(&f::clCreateKernel));
             one.put(Key::kernel_name, Value::Bytes(kernel.name.clone()));
-            self.statement(&one, Given::new())?;
+            self.statement(&one, Overrides::new())?;
         }
         Ok(())
     }
 
-    fn prepare_build(&mut self, call: &mut Call, given: &mut Given) -> Result<(), Stop> {
-        let program = call.handle(Kind::Program).and_then(|id| Some((id, self.state.program(id)?.clone())));
-        let mut options = Options::parse(call.get(Key::options).bytes());
-        let recorded = options.clone();
-        if let Some(((id, program), build)) = program.zip(self.state.new_build(call))
-            && let Some(unit) = TranslationUnit::new(self.trace, &program, &build, self.settings)?
-        {
+    fn prepare_build(&mut self, call: &mut Call, overrides: &mut Overrides) -> Result<(), TranslateError> {
+        let recorded = Options::parse(call.get(Key::options).bytes());
+        let mut options = recorded.clone();
+        if let Some(unit) = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)? {
             options = unit.options;
-            self.make_program(id, Some(unit.text))?;
-            for name in [Key::num_input_headers, Key::input_headers, Key::header_include_names] {
-                call.put(name, Value::Null);
-            }
+            self.create_program(call.handle(Kind::Program).unwrap_or_default(), Some(unit.text))?;
+            portability::drop_headers(call);
         }
-        // Options that tune one vendor's compiler mean nothing to another's, which rejects them.
         let mut portable = options.clone();
-        portable.retain(|option| {
-            !matches!(option.kind, OptionKind::Vendor(_)) || !recorded.iter().any(|own| own == option)
-        });
+        portability::drop_vendor_options(&mut portable, &recorded, &mut Vec::new());
         let [all, some] = [&options, &portable].map(|options| syntax::string(&options.to_bytes()));
-        if options != recorded || portable != options {
-            given.insert(
-                Key::options,
-                if all == some { all } else { format!("on_recorded_platform() ? {all} : {some}") },
-            );
-        }
+        let text = if all == some { all } else { format!("on_recorded_platform() ? {all} : {some}") };
+        overrides.extend((options != recorded || portable != options).then_some((Key::options, text)));
         Ok(())
     }
 
-    /// Makes a program from this text or else from the app's own, unless it stands ready.
-    fn make_program(&mut self, id: ObjectId, text: Option<Vec<u8>>) -> Result<(), Stop> {
+    /// Creates a program from this text or else from the app's own, unless it already has that text.
+    fn create_program(&mut self, id: ObjectId, text: Option<Vec<u8>>) -> Result<(), TranslateError> {
         let Some((object, program)) = self.state.object(id).zip(self.state.program(id)) else { return Ok(()) };
         let Code::Source(strings) = &program.code else { return Ok(()) };
         let text = text.map_or_else(|| self.trace.read_joined(strings), Ok)?;
-        let make = Call::synthetic(
-            &f::clCreateProgramWithSource,
-            [(Key::context, Value::Object(object.context)), (Key::count, Value::Number(1))],
-        );
-        let make = with_result(id, Call { index: object.made_by, ..make });
+        let args = [(Key::context, Value::Object(object.context)), (Key::count, Value::Number(1))];
+        let create =
+            with_result(id, Call { index: object.made_by, ..Call::synthetic(&f::clCreateProgramWithSource, args) });
         let file = self.files.source(&self.variables.name(Kind::Program, id), text)?;
-        if self.sources.insert(id, file.clone()).is_some_and(|old| old == file) {
+        if self.source_files.insert(id, file.clone()).is_some_and(|old| old == file) {
             return Ok(());
         }
         self.listing.paragraph();
-        self.statement(&make, [(Key::strings, syntax::array("const char *", [format!("read_file({file})")]))].into())
+        self.statement(&create, [(Key::strings, syntax::array("const char *", [format!("read_file({file})")]))].into())
     }
 
     /// An origin that the recorded device should have refused too may be the bug, and is not checked.
     fn check_alignment(&mut self, call: &Call) {
-        let bits =
-            recorded_device(self.trace.summary()).and_then(|it| it.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN));
-        let origin = call.get(Key::buffer_create_info).numbers().first().copied().unwrap_or(0);
-        if origin > 0 && origin.is_multiple_of((bits.unwrap_or(0) / 8).max(1)) {
+        let was_misaligned = recorded_device(self.trace.summary()).is_some_and(|it| limits::is_misaligned(call, it));
+        if let (&[origin @ (1..), ..], false) = (call.get(Key::buffer_create_info).numbers(), was_misaligned) {
             self.listing.add(&format!("check_alignment({});", syntax::unsigned(origin)));
         }
     }
 
-    /// Leaves a large work-group's size to a device that it does not fit, if the kernel cannot tell.
-    fn loosen_group(&mut self, call: &Call, given: &mut Given) {
+    /// A large work-group size that the kernel does not depend on, as an expression that is null where it does not fit.
+    fn optional_local_size(&mut self, call: &Call) -> Option<String> {
         let local = call.get(Key::local_work_size).numbers();
-        if local.iter().fold(1, |items: u64, size| items.saturating_mul(*size)) > SAFE_GROUP
-            && call.failure().is_none()
-            && call.get(Key::work_dim).number() == local.len() as u64
-            && let Some(types) = self.state.kernel_of(call).and_then(|kernel| self.kernel_cache.of(kernel))
-            && types.behaviour.as_ref().is_some_and(|behaviour| !behaviour.depends_on_group_size)
-            && let Some((_, kernel)) = call.handle(Kind::Kernel).and_then(|id| self.variables.get(id))
-        {
-            let sizes = syntax::array("size_t", local.iter().copied().map(syntax::unsigned));
-            given.insert(Key::local_work_size, format!("if_it_fits({kernel}, {}, {sizes})", local.len()));
-        }
+        let is_valid = call.failure().is_none() && call.get(Key::work_dim).number() == local.len() as u64;
+        let kernel = self.state.kernel_of(call).filter(|_| is_valid && limits::work_items(local) > SAFE_GROUP_SIZE)?;
+        let depends_on_size = self.kernel_cache.of(kernel)?.behaviour.as_ref()?.depends_on_group_size;
+        let (_, name) = self.variables.get(call.handle(Kind::Kernel)?).filter(|_| !depends_on_size)?;
+        Some(format!("size_if_supported({name}, {}, {})", local.len(), syntax::numbers("size_t", local)))
     }
 
-    fn note_made(&mut self, call: &Call) -> Result<(), Stop> {
-        if let Some(id) = call.result().filter(|_| call.function.action == Action::Allocate) {
-            let context = self.handle(Some(Kind::Context), call.handle(Kind::Context).unwrap_or_default())?;
-            let (pointer, size) = (self.handle(None, id)?, syntax::unsigned(call.get(Key::size).number()));
-            let (address, is_usm) = (call.address(), *call.function != f::clSVMAlloc);
-            self.listing.add(&format!("note_allocation({context}, {pointer}, {size}, {address:#x}u, {is_usm});"));
-            self.held.has_allocations = true;
-        }
-        Ok(())
-    }
-
-    /// The app's retains and releases move only the state's count, so a wrong one never frees what is in use.
+    /// The app's retains and releases change only the state's count, so a wrong one never frees what is in use.
     fn release(&mut self, id: ObjectId) {
         self.lineage.forget(id);
-        self.held.forget(id);
-        self.sources.remove(&id);
-        let Some((kind, name)) = self.variables.end(id) else { return };
-        let function = match kind {
-            Kind::Context => f::clReleaseContext.name,
-            Kind::Queue => f::clReleaseCommandQueue.name,
-            Kind::Mem => f::clReleaseMemObject.name,
-            Kind::Sampler => f::clReleaseSampler.name,
-            Kind::Program => f::clReleaseProgram.name,
-            Kind::Kernel => f::clReleaseKernel.name,
-            Kind::Event => f::clReleaseEvent.name,
-            Kind::Allocation => "free_allocation",
-            Kind::Platform | Kind::Device | Kind::CommandBuffer | Kind::Mapping => return,
-        };
-        self.listing.add(&format!("{function}({name});"));
+        self.memory.forget(id);
+        self.source_files.remove(&id);
+        self.map_rows.remove(&id);
+        let Some((kind, name)) = self.variables.remove(id) else { return };
+        if let Some([_, release]) = Function::retain_and_release(kind) {
+            self.listing.add(&format!("{}({name});", release.name));
+        } else if kind == Kind::Allocation {
+            self.listing.add(&format!("free_allocation({name});"));
+        }
     }
 }

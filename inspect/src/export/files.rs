@@ -9,16 +9,16 @@ use std::ops::Range;
 use std::path::Path;
 
 /// A small trace can claim contents of any size, by repeating a block.
-pub(super) const MOST_BYTES: u64 = 64 << 30;
-const PIECE: usize = 32 * Blob::BLOCK_SIZE;
+pub(super) const MAX_BYTES: u64 = 64 << 30;
+const CHUNK: usize = 32 * Blob::BLOCK_SIZE;
 
 /// The values of a mask, as support.h has them.
-const MARKS: [u8; 2] = [1, 2];
+const MASK_VALUES: [u8; 2] = [1, 2];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Contents {
+enum FileContents {
     Part(Blob, Range<u64>),
-    /// A length, with the ranges of each of [`MARKS`].
+    /// A length, with the ranges of each of [`MASK_VALUES`].
     Mask(u64, [Vec<Range<u64>>; 2]),
 }
 
@@ -31,10 +31,10 @@ pub struct Written {
     pub bytes: u64,
 }
 
-pub(super) struct Files<'a> {
+pub(super) struct ExportFiles<'a> {
     trace: &'a Trace,
     folder: &'a Path,
-    names: FxHashMap<Contents, String>,
+    names: FxHashMap<FileContents, String>,
     /// The names of the files that are not from the trace, by the hash of their bytes.
     derived: FxHashMap<u128, String>,
     /// How often each name was asked for.
@@ -43,18 +43,11 @@ pub(super) struct Files<'a> {
     bytes: u64,
 }
 
-impl<'a> Files<'a> {
+impl<'a> ExportFiles<'a> {
     pub fn new(trace: &'a Trace, folder: &'a Path) -> Result<Self, Error> {
         ["data", "support"].into_iter().try_for_each(|name| fs::create_dir(folder.join(name)))?;
-        Ok(Self {
-            trace,
-            folder,
-            names: FxHashMap::default(),
-            derived: FxHashMap::default(),
-            stems: FxHashMap::default(),
-            written: Vec::new(),
-            bytes: 0,
-        })
+        let (names, derived, stems, written) = Default::default();
+        Ok(Self { trace, folder, names, derived, stems, written, bytes: 0 })
     }
 
     pub fn write(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
@@ -64,12 +57,12 @@ impl<'a> Files<'a> {
     /// The name, as a C string, of a file that holds a source.
     pub fn source(&mut self, stem: &str, text: Vec<u8>) -> Result<String, Error> {
         let range = 0..text.len() as u64;
-        self.named(stem, "cl", Contents::Part(Blob::Inline(text), range))
+        self.named(stem, "cl", FileContents::Part(Blob::Inline(text), range))
     }
 
     /// Likewise for some bytes of a blob.
     pub fn part(&mut self, stem: &str, blob: &Blob, range: Range<u64>) -> Result<String, Error> {
-        self.named(&format!("data/{stem}"), "bin", Contents::Part(blob.clone(), range))
+        self.named(&format!("data/{stem}"), "bin", FileContents::Part(blob.clone(), range))
     }
 
     pub fn whole(&mut self, stem: &str, blob: &Blob) -> Result<String, Error> {
@@ -80,11 +73,11 @@ impl<'a> Files<'a> {
     pub fn mask(&mut self, stem: &str, range: &Range<u64>, unwritten: &[Ranges; 2]) -> Result<Option<String>, Error> {
         let shifted = |part: Range<u64>| part.start - range.start..part.end - range.start;
         let marked = unwritten.each_ref().map(|ranges| ranges.within(range.clone()).map(shifted).collect::<Vec<_>>());
-        let mask = (!marked.iter().all(Vec::is_empty)).then(|| Contents::Mask(range.end - range.start, marked));
+        let mask = (!marked.iter().all(Vec::is_empty)).then(|| FileContents::Mask(range.end - range.start, marked));
         mask.map(|mask| self.named(&format!("data/{stem}"), "mask", mask)).transpose()
     }
 
-    /// Likewise for bytes that were worked out for the program.
+    /// Likewise for bytes that were computed for the program.
     pub fn derived(&mut self, stem: &str, extension: &str, bytes: &[u8]) -> Result<String, Error> {
         let hash = block_hash(bytes);
         if !self.derived.contains_key(&hash) {
@@ -102,34 +95,34 @@ impl<'a> Files<'a> {
         }
     }
 
-    fn named(&mut self, stem: &str, extension: &str, contents: Contents) -> Result<String, Error> {
+    fn named(&mut self, stem: &str, extension: &str, contents: FileContents) -> Result<String, Error> {
         if let Some(name) = self.names.get(&contents) {
             return Ok(name.clone());
         }
         let name = self.unused_name(stem, extension);
         let range = match &contents {
-            Contents::Part(_, range) => range.clone(),
-            Contents::Mask(len, _) => 0..*len,
+            FileContents::Part(_, range) => range.clone(),
+            FileContents::Mask(len, _) => 0..*len,
         };
         let mut file = self.create(&name, range.end - range.start)?;
-        for start in range.clone().step_by(PIECE) {
-            let mut piece = vec![0; (range.end - start).min(PIECE as u64) as usize];
+        for start in range.clone().step_by(CHUNK) {
+            let mut chunk = vec![0; (range.end - start).min(CHUNK as u64) as usize];
             match &contents {
-                Contents::Part(blob, _) => self.trace.read_into(blob, start, &mut piece)?,
-                Contents::Mask(_, marked) => {
-                    let within = |at: u64| at.saturating_sub(start).min(PIECE as u64) as usize;
-                    for (mark, parts) in MARKS.into_iter().zip(marked).rev() {
-                        parts.iter().for_each(|part| piece[within(part.start)..within(part.end)].fill(mark));
+                FileContents::Part(blob, _) => self.trace.read_into(blob, start, &mut chunk)?,
+                FileContents::Mask(_, marked) => {
+                    let within = |at: u64| at.saturating_sub(start).min(CHUNK as u64) as usize;
+                    for (mark, parts) in MASK_VALUES.into_iter().zip(marked).rev() {
+                        parts.iter().for_each(|part| chunk[within(part.start)..within(part.end)].fill(mark));
                     }
                 }
             }
-            file.write_all(&piece)?;
+            file.write_all(&chunk)?;
         }
         Ok(self.names.entry(contents).or_insert(syntax::string(name.as_bytes())).clone())
     }
 
     fn create(&mut self, name: &str, size: u64) -> Result<File, Error> {
-        self.bytes = self.bytes.checked_add(size).filter(|bytes| *bytes <= MOST_BYTES).ok_or(Error::TooLarge)?;
+        self.bytes = self.bytes.checked_add(size).filter(|bytes| *bytes <= MAX_BYTES).ok_or(Error::TooLarge)?;
         self.written.push(Written { file: name.into(), bytes: size });
         Ok(File::create_new(self.folder.join(name))?)
     }

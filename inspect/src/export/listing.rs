@@ -3,7 +3,7 @@
 const COLUMNS: usize = 120;
 
 /// Compilers take far longer over one long function than over many short ones.
-const LINES_IN_A_PART: usize = 300;
+const LINES_PER_FUNCTION: usize = 300;
 
 #[derive(Default)]
 pub(super) struct Listing {
@@ -50,7 +50,8 @@ impl Listing {
 
     /// Begins another function, if this one is long.
     pub fn allow_break(&mut self) {
-        if self.lines >= LINES_IN_A_PART && (self.current.ends_with("\n\n") || self.lines >= 2 * LINES_IN_A_PART) {
+        if self.lines >= LINES_PER_FUNCTION && (self.current.ends_with("\n\n") || self.lines >= 2 * LINES_PER_FUNCTION)
+        {
             self.end_part();
         }
     }

@@ -3,36 +3,35 @@
 //! The program makes the calls in run order, on one device, and waits for each command. It checks and restores memory
 //! as `bisect` does. Only `main.c` and the list of statuses are generated: the rest is in `c/`.
 
-mod adapt;
 mod allowances;
 mod arguments;
 mod calls;
 mod checks;
 mod files;
 mod listing;
-mod rules;
 mod syntax;
 mod transfers;
+mod types;
 mod variables;
 
 pub use files::Written;
 
 use crate::templates::engine;
-use calls::Translator;
-use clreplay_format::{Damage, Status, Text, Trace};
-use clreplay_model::recorded_device;
+use clreplay_format::{Contents, Damage, ObjectId, State, Status, Text, Trace};
+use clreplay_model::reasons::Unplayable;
+use clreplay_model::{KernelCache, Lineage, recorded_device};
 use clreplay_replay::{NoiseRunner, Note, Runner, Settings};
-use files::Files;
 use minijinja::{AutoEscape, context};
+use rustc_hash::FxHashMap;
 use std::path::Path;
 
 /// The file by which a folder is known to hold an export, and the words that it has in every version.
-const MARK: (&str, &str) = ("support/support.h", "#define CLREPLAY_SUPPORT_H");
+const MARKER: (&str, &str) = ("support/support.h", "#define CLREPLAY_SUPPORT_H");
 
-const FIXED: [(&str, &str); 7] = [
+const SUPPORT_FILES: [(&str, &str); 7] = [
     ("Makefile", include_str!("c/Makefile")),
     ("CMakeLists.txt", include_str!("c/CMakeLists.txt")),
-    (MARK.0, include_str!("c/support.h")),
+    (MARKER.0, include_str!("c/support.h")),
     ("support/compare.c", include_str!("c/compare.c")),
     ("support/device.c", include_str!("c/device.c")),
     ("support/memory.c", include_str!("c/memory.c")),
@@ -46,7 +45,7 @@ pub enum Error {
     #[error("the trace holds no call that a program could make")]
     Empty,
     /// The data would fill most disks.
-    #[error("its data would take more than {} GiB; export a part of it, which `clreplay trim` makes", files::MOST_BYTES >> 30)]
+    #[error("the data files would take more than {} GiB; use `clreplay trim` first", files::MAX_BYTES >> 30)]
     TooLarge,
     /// The trace cannot be read.
     #[error(transparent)]
@@ -59,6 +58,51 @@ pub enum Error {
     Template(#[from] minijinja::Error),
 }
 
+/// Why a call has no statement.
+enum TranslateError {
+    Unplayable(Unplayable),
+    Fatal(Error),
+}
+
+impl From<Unplayable> for TranslateError {
+    fn from(why: Unplayable) -> Self {
+        Self::Unplayable(why)
+    }
+}
+
+impl<E: Into<Error>> From<E> for TranslateError {
+    fn from(error: E) -> Self {
+        Self::Fatal(error.into())
+    }
+}
+
+/// The program as far as it is written.
+struct Translator<'a> {
+    trace: &'a Trace,
+    settings: &'a Settings,
+    is_full: bool,
+    state: State,
+    kernel_cache: KernelCache<'a>,
+    lineage: Lineage,
+    memory: checks::ProgramMemory,
+    files: files::ExportFiles<'a>,
+    listing: listing::Listing,
+    types: types::TypeDefinitions,
+    variables: variables::Variables,
+    left_out: Vec<Note>,
+    /// Present if rounding can be measured.
+    noise_runner: Option<NoiseRunner>,
+    /// The checks whose allowances are weaker than measured ones, each with the largest error that it allows.
+    inferred: Vec<(Note, f64)>,
+    launches: u64,
+    /// The file that each program was last created from.
+    source_files: FxHashMap<ObjectId, String>,
+    /// The `struct rows` of each map of an image.
+    map_rows: FxHashMap<ObjectId, String>,
+    /// Whether memory may hold pointers.
+    has_allocations: bool,
+}
+
 /// What was written.
 #[derive(Debug, serde::Serialize)]
 pub struct Exported {
@@ -68,7 +112,7 @@ pub struct Exported {
     pub calls: u64,
     /// How many comparisons it makes.
     pub checks: u64,
-    /// What it lacks, so that it can fail but never pass.
+    /// What the program does not do, so that it can fail but never pass.
     pub left_out: Vec<Note>,
     /// The comparisons whose allowances could not be measured on the kernel itself.
     pub inferred: Vec<Note>,
@@ -76,7 +120,7 @@ pub struct Exported {
 
 /// Whether an earlier export was written to this folder.
 pub fn holds_export(folder: &Path) -> bool {
-    std::fs::read_to_string(folder.join(MARK.0)).is_ok_and(|text| text.contains(MARK.1))
+    std::fs::read_to_string(folder.join(MARKER.0)).is_ok_and(|text| text.contains(MARKER.1))
 }
 
 /// Writes the program into an empty folder. Unless told otherwise, it runs on a device of the name `device`.
@@ -98,19 +142,44 @@ fn write(
     device: Option<Text>,
     folder: &Path,
 ) -> Result<Exported, Error> {
-    let mut translator = Translator::new(trace, settings, Files::new(trace, folder)?, noise_runner);
+    let recorded = recorded_device(trace.summary()).cloned().unwrap_or_default();
+    let mut kernel_cache = KernelCache::new(trace, settings, recorded.clone());
+    let mut translator = Translator {
+        trace,
+        settings,
+        is_full: trace.summary().origin.contents == Contents::Full,
+        state: State::default(),
+        variables: variables::Variables::new(trace, &mut kernel_cache),
+        kernel_cache,
+        lineage: Lineage::default(),
+        memory: Default::default(),
+        files: files::ExportFiles::new(trace, folder)?,
+        listing: Default::default(),
+        types: Default::default(),
+        left_out: Vec::new(),
+        noise_runner,
+        inferred: Vec::new(),
+        launches: 0,
+        source_files: FxHashMap::default(),
+        map_rows: FxHashMap::default(),
+        has_allocations: false,
+    };
     translator.translate()?;
-    let Translator { mut files, listing, rules, variables, left_out, inferred, .. } = translator;
+    let Translator { mut files, listing, types, variables, left_out, inferred, .. } = translator;
     let (calls, checks) = (listing.calls, listing.checks);
     if calls == 0 {
         return Err(Error::Empty);
     }
+    let mut devices: Vec<_> = device.into_iter().chain([recorded.name()]).map(|name| syntax::string(&name)).collect();
+    devices.dedup();
     let engine = engine(AutoEscape::None);
     let main = context! {
         version => env!("CARGO_PKG_VERSION"),
         origin => origin(trace),
-        settings => initialisers(trace, settings, device),
-        rules => rules.definitions,
+        devices,
+        recorded_platform => syntax::string(&recorded.platform_name()),
+        timeout => settings.timeout.as_secs_f64().ceil() as i32,
+        types => types.lines,
         variables => variables.declarations(),
         parts => listing.parts(),
     };
@@ -119,7 +188,7 @@ fn write(
     let statuses: Vec<_> = statuses.filter(|(_, name)| name.starts_with("CL_")).collect();
     let names = engine.render_str(include_str!("statuses.c.jinja"), context! { statuses })?;
     files.write("support/statuses.c", names.as_bytes())?;
-    FIXED.iter().try_for_each(|(name, text)| files.write(name, text.as_bytes()))?;
+    SUPPORT_FILES.iter().try_for_each(|(name, text)| files.write(name, text.as_bytes()))?;
     Ok(Exported { files: files.written, calls, checks, left_out, inferred: allowances::with_largest_errors(inferred) })
 }
 
@@ -129,15 +198,4 @@ fn origin(trace: &Trace) -> Vec<String> {
     let steps = origin.derivation.iter().map(|step| format!("Then {step}"));
     let lines = device.into_iter().chain([format!("System: {}", origin.system)]).chain(steps);
     lines.map(|line| syntax::comment(&line)).collect()
-}
-
-fn initialisers(trace: &Trace, settings: &Settings, device: Option<Text>) -> Vec<String> {
-    let recorded = recorded_device(trace.summary()).cloned().unwrap_or_default();
-    let mut devices: Vec<_> = device.into_iter().chain([recorded.name()]).map(|name| syntax::string(&name)).collect();
-    devices.dedup();
-    vec![
-        format!(".devices = {{{}}}", devices.join(", ")),
-        format!(".recorded_platform = {}", syntax::string(&recorded.platform_name())),
-        format!(".timeout = {}", settings.timeout.as_secs_f64().ceil() as i32),
-    ]
 }

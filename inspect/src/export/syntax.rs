@@ -1,10 +1,10 @@
-//! Spells values in C, so that nothing from a trace can become code.
+//! Writes values in C, so that nothing from a trace can become code.
 
-use clreplay_replay::compare::Number;
+use clreplay_compare::Number;
 use clreplay_source::{Layout, Scalar, Shape};
 
-const LONGEST_NAME: usize = 40;
-const LONGEST_COMMENT: usize = 200;
+const MAX_NAME_LENGTH: usize = 40;
+const MAX_COMMENT_LENGTH: usize = 200;
 
 /// A string literal. Question marks are escaped because C99 has trigraphs.
 pub(super) fn string(bytes: &[u8]) -> String {
@@ -20,12 +20,12 @@ pub(super) fn string(bytes: &[u8]) -> String {
 /// Text for one line of a comment, without the characters that could end it, nest another or splice a line.
 pub(super) fn comment(text: &str) -> String {
     let is_safe = |c: char| (c == ' ' || c.is_ascii_graphic()) && !"*\\?".contains(c);
-    text.chars().take(LONGEST_COMMENT).map(|c| if is_safe(c) { c } else { '_' }).collect()
+    text.chars().take(MAX_COMMENT_LENGTH).map(|c| if is_safe(c) { c } else { '_' }).collect()
 }
 
 /// `stem`, followed by as much of `name` as is fit for an identifier or a file's name.
 pub(super) fn suffixed(stem: &str, name: &[u8]) -> String {
-    let kept = name.iter().take(LONGEST_NAME).filter(|byte| byte.is_ascii_alphanumeric() || **byte == b'_');
+    let kept = name.iter().take(MAX_NAME_LENGTH).filter(|byte| byte.is_ascii_alphanumeric() || **byte == b'_');
     let kept: String = kept.map(|&byte| char::from(byte)).collect();
     if kept.is_empty() { stem.into() } else { format!("{stem}_{kept}") }
 }
@@ -40,11 +40,15 @@ pub(super) fn array(of: &str, items: impl IntoIterator<Item = String>) -> String
     format!("({of}[]){{{}}}", if items.is_empty() { "0".into() } else { items.join(", ") })
 }
 
+pub(super) fn numbers(of: &str, numbers: &[u64]) -> String {
+    array(of, numbers.iter().copied().map(unsigned))
+}
+
 pub(super) fn bytes(bytes: &[u8]) -> String {
     array("cl_uchar", bytes.iter().map(|byte| format!("{byte:#04x}")))
 }
 
-/// A pointer to these bytes as a scalar or vector of this type, if literals can spell them exactly.
+/// A pointer to these bytes as a scalar or vector of this type, if literals can express them exactly.
 pub(super) fn typed(bytes: &[u8], layout: &Layout) -> Option<String> {
     let &Shape::Vector(scalar, lanes) = layout.shape() else { return None };
     let literal = |bytes: &[u8]| {
@@ -77,9 +81,9 @@ mod tests {
 
     #[test]
     fn values_keep_their_bits() {
-        let spell = |bytes: &[u8], scalar, lanes| typed(bytes, &Layout::vector(scalar, lanes));
-        assert_eq!(spell(&0.1f32.to_le_bytes(), Scalar::Float, 1).unwrap(), "&(cl_float){0.1f}");
-        assert_eq!(spell(&[0xFF, 2], Scalar::Char, 2).unwrap(), "(cl_char[]){-1, 2}");
-        assert_eq!(spell(&f32::NAN.to_le_bytes(), Scalar::Float, 1), None);
+        let literal = |bytes: &[u8], scalar, lanes| typed(bytes, &Layout::vector(scalar, lanes));
+        assert_eq!(literal(&0.1f32.to_le_bytes(), Scalar::Float, 1).unwrap(), "&(cl_float){0.1f}");
+        assert_eq!(literal(&[0xFF, 2], Scalar::Char, 2).unwrap(), "(cl_char[]){-1, 2}");
+        assert_eq!(literal(&f32::NAN.to_le_bytes(), Scalar::Float, 1), None);
     }
 }

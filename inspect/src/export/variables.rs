@@ -6,13 +6,13 @@ use clreplay_model::{Cursor, KernelCache};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
-const NAMES_ON_A_LINE: usize = 100;
+const MAX_DECLARATION_COLUMNS: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Variables {
     /// A kernel's name, that of a program's first kernel, or that of the first parameter that an object is given to.
     labels: FxHashMap<ObjectId, Text>,
-    /// The objects that the program has made, and not released.
+    /// The objects that the program has created, and not released.
     live: FxHashMap<ObjectId, (Kind, String)>,
     declared: FxHashSet<String>,
     by_type: BTreeMap<&'static str, Vec<String>>,
@@ -66,8 +66,8 @@ impl Variables {
         name
     }
 
-    /// The variable for an object that is about to be made.
-    pub fn make(&mut self, kind: Kind, id: ObjectId) -> String {
+    /// The variable for an object that is about to be created.
+    pub fn create(&mut self, kind: Kind, id: ObjectId) -> String {
         let name = self.declare(c_type(kind), self.name(kind, id));
         self.live.insert(id, (kind, name.clone()));
         name
@@ -77,7 +77,7 @@ impl Variables {
         self.live.get(&id)
     }
 
-    pub fn end(&mut self, id: ObjectId) -> Option<(Kind, String)> {
+    pub fn remove(&mut self, id: ObjectId) -> Option<(Kind, String)> {
         self.live.remove(&id)
     }
 
@@ -86,7 +86,7 @@ impl Variables {
         for (c_type, names) in &self.by_type {
             let (base, star) = c_type.strip_suffix(" *").map_or((*c_type, ""), |base| (base, "*"));
             for (at, name) in names.iter().enumerate() {
-                match lines.last_mut().filter(|line| at > 0 && line.len() + name.len() < NAMES_ON_A_LINE) {
+                match lines.last_mut().filter(|line| at > 0 && line.len() + name.len() < MAX_DECLARATION_COLUMNS) {
                     Some(line) => line.insert_str(line.len() - 1, &format!(", {star}{name}")),
                     None => lines.push(format!("{base} {star}{name};")),
                 }

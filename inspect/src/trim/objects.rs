@@ -138,9 +138,9 @@ impl TrimBuilder<'_> {
     /// A release must not end an object that it did not end in the source.
     fn need_reference(&mut self, id: ObjectId, release: &Call, checkpoint: &Checkpoint) {
         let references = |object: Option<&Object>| object.map_or(0, |object| object.references);
-        let retain = clreplay_format::Function::by_name(&release.function.name.replace("Release", "Retain"));
-        if let Some(retain) =
-            retain.filter(|_| references(self.state.object(id)) == 1 && references(checkpoint.state.object(id)) > 1)
+        let source =
+            checkpoint.state.object(id).filter(|it| it.references > 1 && references(self.state.object(id)) == 1);
+        if let Some([retain, _]) = source.and_then(|object| clreplay_format::Function::retain_and_release(object.kind))
         {
             self.add_synthetic(Call { args: release.args.clone(), ..Call::synthetic(retain, []) });
         }

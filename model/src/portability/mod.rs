@@ -19,6 +19,9 @@ pub const CHOSEN_DEVICE: ObjectId = ObjectId(u64::MAX);
 pub const USM_EXEC_INFO: RangeInclusive<u32> =
     cl::CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL..=cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL;
 
+/// The most items that a replayed call's output has room for, whatever count the trace gives.
+pub const MAX_OUTPUTS: u64 = 1 << 20;
+
 /// The alignment of `long16`, which is the most that `clSVMAlloc` must accept.
 const MAX_SVM_ALIGNMENT: u64 = 128;
 
@@ -75,14 +78,8 @@ pub fn is_same_driver(a: &Device, b: &Device) -> bool {
     is_same_model(a, b) && a.driver() == b.driver()
 }
 
-/// Why a call cannot be rewritten.
-#[derive(Debug, PartialEq)]
-pub enum NotPortable {
-    /// The device lacks something.
-    Missing(MissingFeature),
-    /// No device could make it.
-    Unplayable(Unplayable),
-}
+/// A changed call; `None` if it needs no change.
+type Changed = Result<Option<Call>, MissingFeature>;
 
 /// The call to make in place of a recorded one; `None` if none is needed. `changes` gets what the user should know.
 ///
@@ -91,12 +88,10 @@ pub fn rewrite<'c>(
     call: &'c Call,
     target: Option<&Capabilities>,
     changes: &mut Vec<Adaptation>,
-) -> Result<Option<Cow<'c, Call>>, NotPortable> {
-    if call.function.action == Action::SplitDevice && call.succeeded() {
-        changes.extend(call.created().next().map(|_| Adaptation::WholeDevice));
-        return Ok(None);
-    }
+) -> Result<Option<Cow<'c, Call>>, MissingFeature> {
     if is_unneeded(call, target) {
+        let splits = call.function.action == Action::SplitDevice && call.created().next().is_some();
+        changes.extend(splits.then_some(Adaptation::WholeDevice));
         return Ok(None);
     }
     let core = call.function.stands_for.filter(|_| target.is_none_or(|it| !it.offers(call.function)));
@@ -119,13 +114,9 @@ pub fn rewrite<'c>(
     match (older.filter(|older| target.offers(older.function)), call.function.provider) {
         (Some(older), _) => Ok(Some(Cow::Owned(older))),
         _ if call.returned_error() || call.function.fails_harmlessly() => Ok(None),
-        (_, Provider::Core(major, minor)) => missing(MissingFeature::Version(major, minor, call.function.name)),
-        (_, Provider::Extension(name)) => missing(MissingFeature::Extension(name.into())),
+        (_, Provider::Core(major, minor)) => Err(MissingFeature::Version(major, minor, call.function.name)),
+        (_, Provider::Extension(name)) => Err(MissingFeature::Extension(name.into())),
     }
-}
-
-fn missing<T>(feature: MissingFeature) -> Result<T, NotPortable> {
-    Err(NotPortable::Missing(feature))
 }
 
 /// Whoever plays a trace holds one reference to each object, and frees memory when the app's last reference goes. A
@@ -139,7 +130,7 @@ fn is_unneeded(call: &Call, target: Option<&Capabilities>) -> bool {
         // Another device's answers are its own, and some drivers exit on a query that they do not know.
         (Action::Query, Some(it)) => has_returned && (!it.is_recorded || name() == cl::CL_PROGRAM_BINARY_SIZES),
         (Action::Lookup, _) => true,
-        (Action::Subscribe, _) => call.succeeded(),
+        (Action::Subscribe | Action::SplitDevice, _) => call.succeeded(),
         (Action::Free, _) => !call.function.enqueues,
         // Where SVM replaces USM, the player lists the allocations at each launch instead.
         (Action::SetExecInfo, Some(it)) => {
@@ -149,18 +140,15 @@ fn is_unneeded(call: &Call, target: Option<&Capabilities>) -> bool {
     }
 }
 
-/// The call with arguments that the target accepts; `None` if it needs no change.
-fn change_arguments(
-    call: &Call,
-    target: Option<&Capabilities>,
-    changes: &mut Vec<Adaptation>,
-) -> Result<Option<Call>, NotPortable> {
+/// The call with arguments that the target accepts.
+fn change_arguments(call: &Call, target: Option<&Capabilities>, changes: &mut Vec<Adaptation>) -> Changed {
     let predates = |version| target.is_some_and(|it| it.version < version);
     let is_other_device = || target.is_some_and(|it| !it.is_recorded);
     let svm_capabilities = || target.map_or(0, |it| it.limit(cl::CL_DEVICE_SVM_CAPABILITIES));
+    let is_empty_local = || (call.get(Key::arg_size), call.get(Key::arg_value)) == (&Value::Number(0), &Value::Null);
     let marker = || call.with_function(&f::clEnqueueMarkerWithWaitList);
     Ok(Some(match call.function.action {
-        Action::MakeContext => one_device_context(call, target, changes)?,
+        Action::MakeContext => return one_device_context(call, target, changes),
         Action::MakeQueue if !target.is_some_and(|it| it.may_crash_again(call)) => return queue(call, target, changes),
         Action::Free => marker(),
         Action::Transfer(_) if is_empty_transfer(call) => marker(),
@@ -170,10 +158,7 @@ fn change_arguments(
         }
         // PoCL, for one, exits in the deprecated `clEnqueueWaitForEvents`.
         Action::Barrier if is_other_device() => return Ok(fallback(call)),
-        Action::SetArg if *call.get(Key::arg_value) == Value::Present && call.succeeded() => {
-            return Err(NotPortable::Unplayable(Unplayable::HostPointerArgument));
-        }
-        Action::SetArg if is_empty_local_argument(call) && is_other_device() && predates((3, 1)) => {
+        Action::SetArg if is_empty_local() && is_other_device() && predates((3, 1)) => {
             changes.push(Adaptation::EmptyLocalArgument);
             with(call.clone(), [(Key::arg_size, 1)])
         }
@@ -191,6 +176,12 @@ fn with(mut call: Call, numbers: impl IntoIterator<Item = (Key, u64)>) -> Call {
     call
 }
 
+/// Fails for a call whose meaning no rewrite can keep.
+pub fn check_replayable(call: &Call) -> Result<(), Unplayable> {
+    let is_host_pointer = call.function.action == Action::SetArg && *call.get(Key::arg_value) == Value::Present;
+    if is_host_pointer && call.succeeded() { Err(Unplayable::HostPointerArgument) } else { Ok(()) }
+}
+
 /// Whether a transfer succeeded without touching the device's memory. All that is left is its place in its queue.
 pub fn is_empty_transfer(call: &Call) -> bool {
     let Action::Transfer(transfer) = call.function.action else { return false };
@@ -204,15 +195,7 @@ fn is_empty_launch(call: &Call) -> bool {
     call.function.takes(Key::global_work_size) && (global.is_empty() || global.contains(&0))
 }
 
-fn is_empty_local_argument(call: &Call) -> bool {
-    *call.get(Key::arg_value) == Value::Null && *call.get(Key::arg_size) == Value::Number(0)
-}
-
-fn one_device_context(
-    call: &Call,
-    target: Option<&Capabilities>,
-    changes: &mut Vec<Adaptation>,
-) -> Result<Call, NotPortable> {
+fn one_device_context(call: &Call, target: Option<&Capabilities>, changes: &mut Vec<Adaptation>) -> Changed {
     const EXTENSION: &str = "cl_khr_initialize_memory";
     let found = call.facts().find_map(|fact| if let Fact::Devices(ids) = fact { Some(ids.len()) } else { None });
     let count = found.unwrap_or(call.handles(Kind::Device).len());
@@ -222,26 +205,22 @@ fn one_device_context(
     let initialize = cl::CL_CONTEXT_MEMORY_INITIALIZE_KHR as u64;
     if let (Some(target), Some(spaces @ 1..)) = (target, call.get(Key::properties).property(initialize)) {
         if !target.device.has_extension(EXTENSION) {
-            return missing(MissingFeature::Extension(EXTENSION.into()));
+            return Err(MissingFeature::Extension(EXTENSION.into()));
         }
         properties.extend([initialize, spaces]);
     }
     let mut context = with(call.with_function(&f::clCreateContext), [(Key::num_devices, 1)]);
     context.put(Key::properties, Value::Numbers(properties));
     context.put(Key::devices, Value::Objects(vec![CHOSEN_DEVICE]));
-    Ok(context)
+    Ok(Some(context))
 }
 
 /// An in-order queue gives one of the orders that an out-of-order queue may, and profiling and hints change no result.
-fn queue(
-    call: &Call,
-    target: Option<&Capabilities>,
-    changes: &mut Vec<Adaptation>,
-) -> Result<Option<Call>, NotPortable> {
+fn queue(call: &Call, target: Option<&Capabilities>, changes: &mut Vec<Adaptation>) -> Changed {
     let wanted = call.queue_properties();
     if wanted & cl::CL_QUEUE_ON_DEVICE != 0 {
         let is_missing = target.is_some_and(|it| it.limit(cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES) == 0);
-        return if is_missing { missing(MissingFeature::DeviceQueues) } else { Ok(None) };
+        return if is_missing { Err(MissingFeature::DeviceQueues) } else { Ok(None) };
     }
     let dropped = target.map_or(0, |it| wanted & !it.limit(cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES));
     let mut pairs = call.get(Key::properties).numbers().chunks_exact(2);

@@ -41,7 +41,7 @@ fn a_newer_function_falls_back_only_if_its_arguments_fit() {
 
     buffer.put(Key::properties, Value::Numbers(vec![7, 1, 0]));
     let lack = MissingFeature::Version(3, 0, "clCreateBufferWithProperties");
-    assert_eq!(rewrite(&buffer, Some(&opencl(1, 2)), &mut Vec::new()), missing(lack));
+    assert_eq!(rewrite(&buffer, Some(&opencl(1, 2)), &mut Vec::new()), Err(lack));
     assert_eq!(anywhere(&buffer).unwrap().function, &f::clCreateBufferWithProperties);
     assert_eq!(on(&opencl(1, 2), &refused(buffer)).0, None);
 }
@@ -62,7 +62,7 @@ fn svm_replaces_usm() {
     let svm = call(&f::clSVMAlloc, &[(Key::size, 8), (Key::alignment, 128)]);
     assert_eq!(on(&opencl(2, 0), &allocate), (Some(svm), vec![Adaptation::SvmForUsm]));
     let lack = MissingFeature::Extension("cl_intel_unified_shared_memory".into());
-    assert_eq!(rewrite(&allocate, Some(&opencl(1, 2)), &mut Vec::new()), missing(lack));
+    assert_eq!(rewrite(&allocate, Some(&opencl(1, 2)), &mut Vec::new()), Err(lack));
     assert_eq!(anywhere(&allocate), Some(allocate));
 
     let pointer = Value::Pointer(Pointer { allocation: ObjectId(3), offset: 4 });
@@ -150,4 +150,11 @@ fn only_the_apps_vendor_options_are_dropped() {
     drop_vendor_options(&mut options, &Options::parse(b"-DA -cl-nv-verbose"), &mut changes);
     assert_eq!(options.to_bytes(), b"-DA -cl-nv-opt-level=1");
     assert_eq!(changes, [Adaptation::VendorOption("-cl-nv-verbose".into())]);
+}
+
+#[test]
+fn a_kernel_cannot_be_pointed_at_the_apps_memory() {
+    let argument = Call::synthetic(&f::clSetKernelArgSVMPointer, [(Key::arg_value, Value::Present)]);
+    assert_eq!(check_replayable(&argument), Err(Unplayable::HostPointerArgument));
+    assert_eq!(check_replayable(&refused(argument)), Ok(()));
 }

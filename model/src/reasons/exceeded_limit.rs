@@ -8,7 +8,7 @@ reasons! {
         "max-allocation-size" AllocationSize(size: u64, max: u64)
             => "`size` is {size}, but the device allows {max} (CL_DEVICE_MAX_MEM_ALLOC_SIZE)";
         "max-image-size" ImageSize(side: &'static str, size: u64, max: u64, limit: u32)
-            => "the image's {side} is {size}, but the device allows {max} ({})", Family::Constant.name_of((*limit).into());
+            => "the image's {side} is {size}, but the device allows {max} ({})", constant_name(*limit);
         "sub-buffer-alignment" SubBufferAlignment(origin: u64, alignment: u64)
             => "origin {origin} is not a multiple of {alignment} bytes (CL_DEVICE_MEM_BASE_ADDR_ALIGN)";
         "max-work-dimensions" WorkDimensions(count: u64, max: u64)
@@ -42,4 +42,8 @@ pub fn work_items(local: &[u64]) -> u64 {
 
 fn format_local_size(local: &[u64]) -> String {
     if local.len() > 1 { format!("{} = {}", format_sizes(local), work_items(local)) } else { format_sizes(local) }
+}
+
+pub(super) fn constant_name(constant: u32) -> String {
+    Family::Constant.name_of(constant.into())
 }

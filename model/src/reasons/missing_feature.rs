@@ -1,8 +1,8 @@
 //! Features that a call needs and a device lacks.
 
 use super::Reason;
-use super::exceeded_limit::format_sizes;
-use clreplay_format::{Family, ImageShape};
+use super::exceeded_limit::{constant_name, format_sizes};
+use clreplay_format::ImageShape;
 
 reasons! {
     /// Why a call cannot be replayed on one device.
@@ -14,7 +14,7 @@ reasons! {
         "missing-device-queues" DeviceQueues => "the device lacks device-side queues";
         "missing-images" Images => "the device does not support images";
         "missing-image-format" ImageFormat(shape: ImageShape) => "the device lacks the image format {}, {} for {}",
-            name(shape.channel_order), name(shape.channel_type), name(shape.image_type);
+            constant_name(shape.channel_order), constant_name(shape.channel_type), constant_name(shape.image_type);
         "missing-image-pitch" ImagePitch(pixels: u64)
             => "the device cannot create a 2D image from a buffer with a row pitch of {pixels} pixels";
         "missing-pipes" Pipes => "the device does not support pipes";
@@ -35,10 +35,6 @@ reasons! {
         "misaligned-svm-sub-buffer" MisalignedSvm(alignment: u64)
             => "the sub-buffer lies in SVM, and its origin is not aligned to the {alignment} bytes this device needs";
         "misaligned-sub-buffers-overlap" MisalignedOverlap(alignment: u64)
-            => "the command uses overlapping buffers, and one is not aligned to the {alignment} bytes this device needs";
+            => "the command uses overlapping buffers, and one is not aligned to {alignment} bytes for this device";
     }
-}
-
-fn name(constant: u32) -> String {
-    Family::Constant.name_of(constant.into())
 }

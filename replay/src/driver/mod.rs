@@ -182,26 +182,19 @@ impl Driver {
         // SAFETY: the platforms come from the driver.
         let devices = |platform| unsafe { self.list(&f::clGetDeviceIDs, &[platform, cl::CL_DEVICE_TYPE_ALL]) };
         // SAFETY: the function has no subject.
-        let platforms = unsafe { self.list(&f::clGetPlatformIDs, &[]) }.into_iter();
-        platforms
-            .flat_map(|platform| devices(platform).into_iter().map(move |device| DeviceHandle { platform, device }))
-            .collect()
+        let platforms = unsafe { self.list(&f::clGetPlatformIDs, &[]) };
+        let on = |platform| devices(platform).into_iter().map(move |device| DeviceHandle { platform, device });
+        platforms.into_iter().flat_map(on).collect()
     }
 
     /// Chooses one of [`Self::devices`], and describes it.
     pub(crate) fn choose(&mut self, chosen @ DeviceHandle { platform, device }: DeviceHandle) -> Device {
         self.chosen = chosen;
-        // SAFETY: both handles come from the driver, or are null.
-        unsafe {
-            Device {
-                platform: self.all_info(
-                    &f::clGetPlatformInfo,
-                    &[platform],
-                    cl::CL_PLATFORM_PROFILE..cl::CL_DEVICE_TYPE,
-                ),
-                info: self.all_info(&f::clGetDeviceInfo, &[device], cl::CL_DEVICE_TYPE..cl::CL_CONTEXT_REFERENCE_COUNT),
-                ..Device::default()
-            }
-        }
+        let names = [cl::CL_PLATFORM_PROFILE, cl::CL_DEVICE_TYPE, cl::CL_CONTEXT_REFERENCE_COUNT];
+        // SAFETY: the platform comes from the driver, or is null.
+        let platform = unsafe { self.all_info(&f::clGetPlatformInfo, &[platform], names[0]..names[1]) };
+        // SAFETY: likewise the device.
+        let info = unsafe { self.all_info(&f::clGetDeviceInfo, &[device], names[1]..names[2]) };
+        Device { platform, info, ..Device::default() }
     }
 }

@@ -1,4 +1,4 @@
-//! All of this crate that is tied to Linux.
+//! Holds the code of this crate that is specific to Linux.
 
 mod host_memory;
 mod sandbox;
@@ -50,7 +50,7 @@ pub(crate) fn oclgrind_library() -> Option<PathBuf> {
     libraries.into_iter().find(|library| library.is_file())
 }
 
-/// Whether a process brings this signal on itself, as opposed to being killed from outside.
+/// Whether a process causes this signal itself, as opposed to being killed from outside.
 pub(crate) fn is_fault(signal: i32) -> bool {
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS]
         .contains(&signal)
@@ -107,14 +107,14 @@ pub(crate) fn inherited<T: From<OwnedFd>>(number: i32) -> io::Result<T> {
     Ok(unsafe { OwnedFd::from_raw_fd(number) }.into())
 }
 
-/// Takes what kernels printed since the last time, up to `most` bytes, if standard output is a file to append to.
-pub(crate) fn take_printed(most: usize) -> Vec<u8> {
+/// Takes what kernels printed since the last time, up to `max` bytes, if standard output is a file to append to.
+pub(crate) fn take_printed(max: usize) -> Vec<u8> {
     use std::os::unix::fs::FileExt;
     // SAFETY: a null stream means all streams.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     // SAFETY: standard output is open, and is not closed here.
     let output = std::mem::ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDOUT_FILENO) });
-    let mut text = vec![0; output.metadata().map_or(0, |file| file.len() as usize).min(most)];
+    let mut text = vec![0; output.metadata().map_or(0, |file| file.len() as usize).min(max)];
     if !text.is_empty() && output.read_exact_at(&mut text, 0).and_then(|()| output.set_len(0)).is_err() {
         text.clear();
     }

@@ -7,11 +7,11 @@ use seccompiler::{
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-type Failure = Box<dyn std::error::Error>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const RULES: ABI = ABI::V6;
 
-const SYSTEM: [&str; 12] = [
+const SYSTEM_FOLDERS: [&str; 12] = [
     "/usr",
     "/lib",
     "/lib32",
@@ -27,7 +27,7 @@ const SYSTEM: [&str; 12] = [
 ];
 
 /// What drivers read in `/etc`, by the start of its name. The rest can hold secrets that root may read.
-const SETTINGS: [&str; 13] = [
+const ETC_ENTRIES: [&str; 13] = [
     "OpenCL",
     "ld.so",
     "alternatives",
@@ -44,13 +44,13 @@ const SETTINGS: [&str; 13] = [
 ];
 
 /// What drivers open in `/dev`, by the start of its name.
-const DEVICES: [&str; 14] = [
+const DEV_ENTRIES: [&str; 14] = [
     "null", "zero", "random", "urandom", "dri", "nvidia", "kfd", "dxg", "mali", "kgsl", "galcore", "accel", "dma_heap",
     "nvhost",
 ];
 
 /// What drivers read in `/proc`, which leaves out other processes.
-const MACHINE: [&str; 11] =
+const PROC_ENTRIES: [&str; 11] =
     ["self", "cpuinfo", "meminfo", "stat", "sys", "driver", "devices", "modules", "filesystems", "version", "mounts"];
 
 fn landlock_version() -> i64 {
@@ -62,8 +62,7 @@ fn landlock_version() -> i64 {
 /// What this kernel cannot keep a worker from doing, if anything.
 pub fn sandbox_gaps() -> Option<&'static str> {
     // SAFETY: the call takes no pointer.
-    let has_seccomp = unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0;
-    match (landlock_version(), has_seccomp) {
+    match (landlock_version(), unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0) {
         (..=0, false) => Some("this kernel has neither Landlock nor seccomp, so the trace runs with all your rights"),
         (..=0, true) => Some("this kernel has no Landlock, so the trace can read and write your files"),
         (_, false) => Some("this kernel has no seccomp, so the trace can use the network"),
@@ -73,24 +72,20 @@ pub fn sandbox_gaps() -> Option<&'static str> {
 }
 
 /// Confines this process, which must not have started a thread yet, and all that it starts.
-pub(crate) fn confine(
-    readable: &[&Path],
-    scratch: &Path,
-    home: Option<&Path>,
-    on_terminal: bool,
-) -> Result<(), Failure> {
+pub(crate) fn confine(readable: &[&Path], scratch: &Path, home: Option<&Path>, on_terminal: bool) -> Result<()> {
     let named = |folder: &str, starts: &[&str]| -> Vec<PathBuf> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let fits = |name: &[u8]| starts.iter().any(|start| name.starts_with(start.as_bytes()));
         entries.filter(|entry| fits(entry.file_name().as_encoded_bytes())).map(|entry| entry.path()).collect()
     };
     let home = home.and_then(|home| home.canonicalize().ok());
-    let mut read: Vec<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(named("/etc", &SETTINGS)).collect();
-    read.extend(MACHINE.map(|name| Path::new("/proc").join(name)));
-    read.extend(readable.iter().flat_map(|path| surroundings(path, home.as_deref())));
-    read.retain(|path| path.canonicalize().is_ok_and(|path| !holds(&path, home.as_deref())));
-    let mut devices = named("/dev", &DEVICES);
+    let mut read: Vec<PathBuf> = SYSTEM_FOLDERS.iter().map(PathBuf::from).chain(named("/etc", &ETC_ENTRIES)).collect();
+    read.extend(PROC_ENTRIES.map(|name| Path::new("/proc").join(name)));
+    read.extend(readable.iter().flat_map(|path| installation_of(path, home.as_deref())));
+    read.retain(|path| path.canonicalize().is_ok_and(|path| !exposes_private_files(&path, home.as_deref())));
+    let mut devices = named("/dev", &DEV_ENTRIES);
     devices.extend(on_terminal.then(|| "/dev/tty".into()));
+    let device_nodes = AccessFs::MakeChar | AccessFs::MakeBlock;
     Ruleset::default()
         .handle_access(AccessFs::from_all(RULES))?
         .handle_access(AccessNet::from_all(RULES))?
@@ -100,10 +95,7 @@ pub(crate) fn confine(
         // NVIDIA's driver names its threads by writing to `/proc/self/task`.
         .add_rules(path_beneath_rules(["/proc/self/task"], AccessFs::WriteFile | AccessFs::Truncate))?
         .add_rules(path_beneath_rules(devices, AccessFs::from_read(RULES) | AccessFs::WriteFile | AccessFs::IoctlDev))?
-        .add_rules(path_beneath_rules(
-            [scratch],
-            AccessFs::from_all(RULES) & !(AccessFs::MakeChar | AccessFs::MakeBlock),
-        ))?
+        .add_rules(path_beneath_rules([scratch], AccessFs::from_all(RULES) & !device_nodes))?
         .restrict_self()?;
     drop_capabilities();
     // SAFETY: the call takes no pointer.
@@ -114,32 +106,30 @@ pub(crate) fn confine(
 }
 
 /// Whether granting the folder would grant the user's home, or a folder that everybody's files share.
-fn holds(folder: &Path, home: Option<&Path>) -> bool {
+fn exposes_private_files(folder: &Path, home: Option<&Path>) -> bool {
     let shared = ["/home", "/root", "/tmp", "/var/tmp", "/dev/shm", "/mnt", "/media", "/etc"].map(Path::new);
     home.into_iter().chain(shared).any(|private| private.starts_with(folder))
 }
 
 /// What a library or a folder of libraries needs: itself, its folder and, if it lies under a `lib`, the parts of that
 /// installation in which drivers keep their compilers and headers.
-fn surroundings(path: &Path, home: Option<&Path>) -> Vec<PathBuf> {
+fn installation_of(path: &Path, home: Option<&Path>) -> Vec<PathBuf> {
     let Ok(path) = path.canonicalize() else { return Vec::new() };
-    let mut granted: Vec<PathBuf> =
-        path.ancestors().take(if path.is_dir() { 1 } else { 2 }).map(Path::to_owned).collect();
+    let mut granted = Vec::from_iter(path.ancestors().take(if path.is_dir() { 1 } else { 2 }).map(Path::to_owned));
     let lib = path.ancestors().find(|folder| folder.file_name().is_some_and(|name| name == "lib" || name == "lib64"));
     if let Some((lib, prefix)) = lib.zip(lib.and_then(Path::parent)) {
         granted.push(lib.to_owned());
         // The home folder and `~/.local` are prefixes too, and their other parts are the user's own.
-        if !holds(prefix, home) {
+        if !exposes_private_files(prefix, home) {
             let target = format!("{}-conda-linux-gnu", std::env::consts::ARCH);
-            granted.extend(
-                ["bin", "libexec", "include", "share/pocl", "share/clc", &target].map(|part| prefix.join(part)),
-            );
+            let parts = ["bin", "libexec", "include", "share/pocl", "share/clc", &target];
+            granted.extend(parts.map(|part| prefix.join(part)));
         }
     }
     granted
 }
 
-/// Leaves root no power beyond owning its files.
+/// Takes away root's capabilities, so that it has only the rights of a file's owner.
 fn drop_capabilities() {
     const VERSION_3: u32 = 0x2008_0522;
     let (header, none) = ([VERSION_3, 0], [0u32; 6]);
@@ -148,7 +138,7 @@ fn drop_capabilities() {
 }
 
 /// Refuses what Landlock does not govern. A driver that tries gets an error, and goes on.
-fn forbidden_calls() -> Result<BpfProgram, Failure> {
+fn forbidden_calls() -> Result<BpfProgram> {
     use libc::*;
     let when = |argument, test, value: u64| {
         SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value)?])

@@ -3,17 +3,14 @@
 //! Counts and sizes that a driver uses to follow a pointer are cut to what really lies behind that pointer, so no
 //! trace can make a driver reach outside memory that was made for the call.
 
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::{Word, output};
 use clreplay_format::{Action, Call, CallbackKind, Kind, MAX_PARAMS, ObjectId, Position, Role, Value};
-use clreplay_model::reasons::Unplayable;
+use clreplay_model::{portability::MAX_OUTPUTS, reasons::Unplayable};
 use opencl_sys as cl;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
 use std::ops::RangeInclusive;
-
-/// The most items that an output may have room for.
-const MAX_OUTPUTS: u64 = 1 << 20;
 
 /// Properties whose values are addresses, handles or descriptors of the app's process: of OpenGL and its window
 /// systems, of lists of devices, and of external memory.
@@ -73,7 +70,7 @@ extern "C" fn ignore() {}
 
 impl Player<'_> {
     /// The words for a call. `host` replaces any pointer to the app's memory.
-    pub(super) fn arguments(&self, call: &Call, host: Word) -> Result<DriverArguments, PlayError> {
+    pub(super) fn arguments(&self, call: &Call, host: Word) -> Result<DriverArguments> {
         let mut arguments = DriverArguments::default();
         for (word, value) in arguments.words.iter_mut().zip(&call.args) {
             *word = value.number();
@@ -95,22 +92,25 @@ impl Player<'_> {
                 (_, Value::Null) => 0,
                 (Role::Callback(_), _) => ignore as *const () as Word,
                 (Role::Host | Role::Pointer, Value::Present) => host,
-                (role, _) if role.is_output() => allocate_output(&mut arguments, at, role),
+                (role, _) if role.is_output() => {
+                    role.output_count().into_iter().for_each(|count| arguments.clamp(count, MAX_OUTPUTS as usize));
+                    let items = role.output_count().map_or(1, |count| arguments.words[count.index()]);
+                    arguments.store(at, vec![0; items as usize])
+                }
                 (Role::Sources(count, sizes) | Role::Binaries(count, sizes), Value::Blobs(blobs)) => {
                     arguments.clamp(count, blobs.len());
-                    let mut texts = vec![0; blobs.len()];
-                    for (address, blob) in
-                        texts.iter_mut().zip(blobs).filter_map(|(it, blob)| Some(it).zip(blob.as_ref()))
-                    {
-                        *address = arguments.store_bytes(at, &self.trace.read(blob)?);
-                    }
+                    let store = |blob: &Option<_>| {
+                        blob.as_ref()
+                            .map_or(Ok(0), |it| self.trace.read(it).map(|text| arguments.store_bytes(at, &text)))
+                    };
+                    let texts = blobs.iter().map(store).collect::<Result<_, _>>()?;
                     let given = call.at(sizes).numbers().iter().map(|&size| size.min(1)).chain(std::iter::repeat(1));
                     let real =
                         blobs.iter().zip(given).map(|(blob, given)| blob.as_ref().map_or(given, |blob| blob.len()));
                     lengths = (*call.at(sizes) != Value::Null).then(|| (sizes, real.collect()));
                     arguments.store(at, texts)
                 }
-                (role, value) => self.input(call, &mut arguments, at, role, value)?,
+                _ => self.input(call, &mut arguments, at)?,
             };
             arguments.words[at.index()] = word;
         }
@@ -120,14 +120,8 @@ impl Player<'_> {
         Ok(arguments)
     }
 
-    fn input(
-        &self,
-        call: &Call,
-        arguments: &mut DriverArguments,
-        at: Position,
-        role: Role,
-        value: &Value,
-    ) -> Result<Word, PlayError> {
+    fn input(&self, call: &Call, arguments: &mut DriverArguments, at: Position) -> Result<Word> {
+        let (role, value) = (call.function.params[at.index()].role, call.at(at));
         let array = match (role, value) {
             (Role::Handle(kind), Value::Object(id)) => return Ok(self.word(Some(kind), *id)?),
             (Role::Pointer, Value::Pointer(pointer)) => return Ok(self.pointer(*pointer)?),
@@ -170,11 +164,10 @@ impl Player<'_> {
                 if numbers.iter().step_by(2).any(is_external) {
                     return Err(Unplayable::ExternalProperty.into());
                 }
-                let is_platform =
-                    |at: usize| at % 2 == 1 && numbers[at - 1] == cl::CL_CONTEXT_PLATFORM as u64 && numbers[at] != 0;
-                (0..numbers.len())
-                    .map(|at| if is_platform(at) { self.driver.platform() } else { numbers[at] })
-                    .collect()
+                let mut properties = with_spare_capacity(numbers);
+                let is_platform = |pair: &&mut [u64]| pair[0] == cl::CL_CONTEXT_PLATFORM as u64 && pair[1] != 0;
+                properties.chunks_exact_mut(2).filter(is_platform).for_each(|pair| pair[1] = self.driver.platform());
+                properties
             }
             (Role::ImageFormat, Value::Numbers(format)) if format.len() == 2 => {
                 vec![format[0] & 0xFFFF_FFFF | format[1] << 32]
@@ -209,14 +202,4 @@ fn with_spare_capacity(numbers: &[Word]) -> Vec<Word> {
     let mut copy = Vec::with_capacity(numbers.len() + TERMINATORS);
     copy.extend(numbers);
     copy
-}
-
-fn allocate_output(arguments: &mut DriverArguments, at: Position, role: Role) -> Word {
-    use Role::{OutFormats, OutHandles, OutInfo, OutInts, OutSizes};
-    let mut items = 1;
-    if let OutHandles(_, count) | OutInfo(count) | OutFormats(count) | OutInts(count) | OutSizes(count) = role {
-        arguments.clamp(count, MAX_OUTPUTS as usize);
-        items = arguments.words[count.index()] as usize;
-    }
-    arguments.store(at, vec![0; items])
 }

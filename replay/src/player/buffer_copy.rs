@@ -3,7 +3,7 @@
 //! An object that the host may not access can only be reached by a copy, so a wrong copy cannot be noticed there. It is
 //! tested on two new buffers instead, which are mapped.
 
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::{Handle, input};
 use clreplay_format::functions as f;
 use clreplay_format::{ObjectId, Status};
@@ -30,7 +30,7 @@ pub(super) struct CopyTests {
 impl Player<'_> {
     /// The function for a copy of `len` bytes to or from `object`. It is tested first only in a run that reaches
     /// memory through maps, so a run that finds no difference pays nothing.
-    pub(super) fn copy_function(&mut self, object: ObjectId, len: u64) -> Result<CopyFunction, PlayError> {
+    pub(super) fn copy_function(&mut self, object: ObjectId, len: u64) -> Result<CopyFunction> {
         if !self.by_maps {
             self.copy_tests.untested.insert(len, self.context_of(object));
             return Ok(CopyFunction::Plain);
@@ -80,7 +80,7 @@ impl Player<'_> {
         }
     }
 
-    fn correct_copy_function(&mut self, context: ObjectId, len: u64) -> Result<Option<CopyFunction>, PlayError> {
+    fn correct_copy_function(&mut self, context: ObjectId, len: u64) -> Result<Option<CopyFunction>> {
         if let Some(known) = self.copy_tests.tested.get(&len) {
             return Ok(*known);
         }
@@ -94,7 +94,7 @@ impl Player<'_> {
     }
 
     /// Makes one copy only, since a second wrong one could undo the first.
-    fn copies_correctly(&self, function: CopyFunction, context: ObjectId, len: u64) -> Result<bool, PlayError> {
+    fn copies_correctly(&self, function: CopyFunction, context: ObjectId, len: u64) -> Result<bool> {
         let ((context, queue), mut bytes) = (self.context_and_queue(context)?, vec![0; len as usize]);
         fastrand::Rng::with_seed(len).fill(&mut bytes);
         let [from, to] = [(&context.create_buffer(len)?, 0), (&context.create_buffer(len)?, 0)];

@@ -1,7 +1,7 @@
 //! Plays builds, compiles and links.
 
 use super::objects::Attachment;
-use super::{DriverError, PlayError, Player};
+use super::{DriverError, PlayError, Player, Result};
 use crate::driver::Handle;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Key, Kind, ObjectId, Storage, Text, Value};
@@ -24,11 +24,11 @@ pub(super) fn build_log(program: &Handle) -> Option<String> {
 
 impl Player<'_> {
     /// The text that a build or compile gives the compiler.
-    pub(crate) fn translation_unit(&self, call: &Call) -> Result<Option<TranslationUnit>, PlayError> {
+    pub(crate) fn translation_unit(&self, call: &Call) -> Result<Option<TranslationUnit>> {
         Ok(TranslationUnit::of_call(self.trace, call, &self.state, self.settings)?)
     }
 
-    pub(super) fn build(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub(super) fn build(&mut self, call: &Call) -> Result<()> {
         let status = call.status().unwrap_or_default().0;
         if status != cl::CL_SUCCESS && !had_bad_options(call) && !COMPILER_ERRORS.contains(&status) {
             return self.submit(call, false);
@@ -37,7 +37,7 @@ impl Player<'_> {
     }
 
     /// Makes a build, compile or link, with this text for a program that has a source.
-    pub(super) fn build_unit(&mut self, call: &Call, unit: Option<TranslationUnit>) -> Result<(), PlayError> {
+    pub(super) fn build_unit(&mut self, call: &Call, unit: Option<TranslationUnit>) -> Result<()> {
         let (id, mut call) = (call.handle(Kind::Program), call.clone());
         let recorded = Options::parse(call.get(Key::options).bytes());
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
@@ -84,7 +84,7 @@ impl Player<'_> {
     }
 
     /// A program's source is fixed when it is created, but only its build tells which files it includes.
-    fn replace_source(&mut self, id: ObjectId, text: &[u8]) -> Result<(), PlayError> {
+    fn replace_source(&mut self, id: ObjectId, text: &[u8]) -> Result<()> {
         self.handle(Some(Kind::Program), id)?;
         let program = self.handle(Some(Kind::Context), self.context_of(id))?.create_program(text)?;
         self.objects.entry(id).and_modify(|object| object.handle = program);

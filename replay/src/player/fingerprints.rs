@@ -1,6 +1,6 @@
 //! Tells which of the trace's blocks a GPU holds, by their fingerprints.
 //!
-//! Each answer is `None` where fingerprints do not apply or fail. Plain transfers then do the work, and report any error.
+//! Each answer is `None` where fingerprints do not apply or fail. Plain transfers then do the work.
 
 use super::Player;
 use crate::driver::Driver;

@@ -1,6 +1,6 @@
 //! Plays kernel arguments and launches.
 
-use super::{PlayError, Player};
+use super::{PlayError, Player, Result};
 use crate::driver::input;
 use clreplay_format::functions as f;
 use clreplay_format::{Call, Key, Kind, Value};
@@ -26,7 +26,7 @@ impl Player<'_> {
 
     /// Launches a kernel. If the work-group is too large here and the kernel does not depend on its size, the driver
     /// chooses another.
-    pub(super) fn launch(&mut self, call: &Call, wait: bool) -> Result<(), PlayError> {
+    pub(super) fn launch(&mut self, call: &Call, wait: bool) -> Result<()> {
         self.declare_allocations(call)?;
         let submitted = self.submit(call, wait);
         let cause = match &submitted {
@@ -46,7 +46,7 @@ impl Player<'_> {
 
     /// Where SVM replaces USM, tells the driver that a kernel which follows stored pointers may reach any allocation
     /// of its context.
-    fn declare_allocations(&self, launch: &Call) -> Result<(), PlayError> {
+    fn declare_allocations(&self, launch: &Call) -> Result<()> {
         let follows =
             self.state.kernel_of(launch).is_some_and(|it| it.settings().any(|it| USM_EXEC_INFO.contains(&it)));
         let kernel = launch.handle(Kind::Kernel).filter(|_| follows && !self.target.offers(&f::clMemFreeINTEL));

@@ -2,7 +2,7 @@
 
 use super::buffer_copy::CopyFunction;
 use super::objects::Attachment;
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::{Handle, Word, input, output};
 use clreplay_format::functions as f;
 use clreplay_format::{Blob, Memory, ObjectId, Ranges, Status, Storage};
@@ -55,7 +55,7 @@ impl Player<'_> {
     }
 
     /// Whether an owner holds these bytes at this offset.
-    pub(crate) fn memory_equals(&mut self, owner: ObjectId, offset: u64, data: &Blob) -> Result<bool, PlayError> {
+    pub(crate) fn memory_equals(&mut self, owner: ObjectId, offset: u64, data: &Blob) -> Result<bool> {
         let range = offset..offset.saturating_add(data.len());
         self.checked_owner(owner, &range)?;
         self.finish_all()?;
@@ -75,13 +75,7 @@ impl Player<'_> {
     }
 
     /// Makes `parts` of an owner as they are in `data`, which starts at `offset`.
-    pub(crate) fn restore(
-        &mut self,
-        owner: ObjectId,
-        offset: u64,
-        data: &Blob,
-        parts: &Ranges,
-    ) -> Result<(), PlayError> {
+    pub(crate) fn restore(&mut self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Result<()> {
         let range = offset..offset.saturating_add(data.len());
         let is_image = self.checked_owner(owner, &range)?.image().is_some();
         if parts.is_empty() {
@@ -110,7 +104,7 @@ impl Player<'_> {
     }
 
     /// Reads bytes of an owner into `bytes`, with pointers as the app would have seen them.
-    pub(crate) fn read(&mut self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<(), PlayError> {
+    pub(crate) fn read(&mut self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
         self.read_raw(owner, range.clone(), bytes)?;
         if self.may_hold_pointers(owner) {
             self.relocations.to_recorded.apply(bytes, range.start);
@@ -120,19 +114,14 @@ impl Player<'_> {
 
     /// Reads bytes as the device has them. Only such a copy can be compared with a later one, since each allocation
     /// changes which words are taken for pointers.
-    pub(crate) fn read_raw(
-        &mut self,
-        owner: ObjectId,
-        range: Range<u64>,
-        bytes: &mut Vec<u8>,
-    ) -> Result<(), PlayError> {
+    pub(crate) fn read_raw(&mut self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<()> {
         self.checked_owner(owner, &range)?;
         bytes.resize((range.end - range.start) as usize, 0);
         self.move_bytes(owner, range.start, HostBytes::Destination(bytes))
     }
 
     /// Writes recorded bytes into an owner. The pointers among them are rewritten in place.
-    pub(crate) fn write(&mut self, owner: ObjectId, offset: u64, bytes: &mut [u8]) -> Result<(), PlayError> {
+    pub(crate) fn write(&mut self, owner: ObjectId, offset: u64, bytes: &mut [u8]) -> Result<()> {
         if self.may_hold_pointers(owner) {
             self.relocations.to_replay.apply(bytes, offset);
         }
@@ -140,7 +129,7 @@ impl Player<'_> {
     }
 
     /// Writes back what [`Self::read_raw`] read.
-    pub(crate) fn write_raw(&mut self, owner: ObjectId, offset: u64, bytes: &[u8]) -> Result<(), PlayError> {
+    pub(crate) fn write_raw(&mut self, owner: ObjectId, offset: u64, bytes: &[u8]) -> Result<()> {
         self.move_bytes(owner, offset, HostBytes::Source(bytes))
     }
 
@@ -163,8 +152,8 @@ impl Player<'_> {
         self.state.memory(object).is_some_and(|memory| memory.image().is_none())
     }
 
-    /// Whether reads or writes change the bytes of this range of an owner, where maps do not. If so, its bytes are lost.
-    pub(crate) fn needs_maps(&mut self, owner: ObjectId, range: Range<u64>) -> Result<bool, PlayError> {
+    /// Whether reads or writes corrupt this range of an owner, where maps do not. If so, its bytes are lost.
+    pub(crate) fn needs_maps(&mut self, owner: ObjectId, range: Range<u64>) -> Result<bool> {
         for chunk in self.chunks(owner, range) {
             let (mut original, mut back) = (Vec::new(), Vec::new());
             self.read_raw(owner, chunk.clone(), &mut original)?;
@@ -193,7 +182,7 @@ impl Player<'_> {
         self.state.owner_of_range(owner, range).ok_or(Unplayable::SnapshotSizeMismatch)
     }
 
-    fn move_bytes(&mut self, owner: ObjectId, offset: u64, mut host: HostBytes) -> Result<(), PlayError> {
+    fn move_bytes(&mut self, owner: ObjectId, offset: u64, mut host: HostBytes) -> Result<()> {
         let (is_read, address, len) = host.parts();
         let &Memory { storage, flags, .. } = self.checked_owner(owner, &(offset..offset.saturating_add(len)))?;
         if len == 0 {

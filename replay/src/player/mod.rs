@@ -26,7 +26,7 @@ use crate::driver::{Driver, Word, input};
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Damage, Device, Kind, ObjectId, State, Status, Trace};
-use clreplay_model::portability::{self, Capabilities, NotPortable};
+use clreplay_model::portability::{self, Capabilities};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_model::{KernelCache, Reason, SourceLine, recorded_device};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -45,6 +45,8 @@ pub(crate) enum PlayError {
     /// The trace cannot be read any further.
     Damaged(Damage),
 }
+
+type Result<T, E = PlayError> = std::result::Result<T, E>;
 
 /// A driver's error status, with the log and the first faulty line if it is a build's.
 #[derive(Debug, Default)]
@@ -155,7 +157,7 @@ impl<'a> Player<'a> {
     }
 
     /// Makes a call, which [`Self::apply`] must follow. With `wait`, a command is complete on return.
-    pub(crate) fn play(&mut self, recorded: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+    pub(crate) fn play(&mut self, recorded: &Call, wait: bool) -> Result<PlayOutcome> {
         if let Some(outcome) = self.play_with_noise(recorded, wait) {
             return outcome;
         }
@@ -163,11 +165,9 @@ impl<'a> Player<'a> {
             return Ok(PlayOutcome::Skipped);
         }
         self.synchronize_before(recorded);
-        let mut call = match portability::rewrite(recorded, Some(&self.target), &mut self.adaptations) {
-            Ok(Some(call)) => call,
-            Ok(None) => return Ok(PlayOutcome::Skipped),
-            Err(NotPortable::Missing(feature)) => return Err(feature.into()),
-            Err(NotPortable::Unplayable(why)) => return Err(why.into()),
+        portability::check_replayable(recorded)?;
+        let Some(mut call) = portability::rewrite(recorded, Some(&self.target), &mut self.adaptations)? else {
+            return Ok(PlayOutcome::Skipped);
         };
         self.resolve_argument(&mut call);
         if let Some(feature) = self.missing_feature(&call).filter(|_| !self.target.may_crash_again(&call)) {
@@ -183,7 +183,7 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn dispatch(&mut self, call: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+    fn dispatch(&mut self, call: &Call, wait: bool) -> Result<PlayOutcome> {
         match call.function.action {
             Action::Query => return self.submit(call, false).or(Ok(())).map(|()| PlayOutcome::Skipped),
             Action::Wait if call.succeeded() && !call.completed_events().iter().any(|event| self.exists(*event)) => {
@@ -199,7 +199,7 @@ impl<'a> Player<'a> {
         Ok(PlayOutcome::Accepted)
     }
 
-    fn enqueue(&mut self, call: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+    fn enqueue(&mut self, call: &Call, wait: bool) -> Result<PlayOutcome> {
         let emulated = self.load_sub_buffers(call)?;
         let (wait, mut read) = (wait || !emulated.is_empty(), None);
         match call.function.action {
@@ -211,7 +211,7 @@ impl<'a> Player<'a> {
         self.store_sub_buffers(&emulated).map(|()| read.map_or(PlayOutcome::Accepted, PlayOutcome::Read))
     }
 
-    /// Flushes what a call may wait for, and waits for the events that the app learnt by a query or callback to be complete.
+    /// Flushes what a call may wait for, and waits for the events that a query or callback showed to be complete.
     fn synchronize_before(&self, call: &Call) {
         let completed = call.completed_events();
         if call.blocks_on_queue() || !completed.is_empty() {

@@ -5,7 +5,7 @@
 
 use super::noise_kernels::{KernelVariant, NoiseKernels, ProgramOrigin, program_origin};
 use super::objects::{Attachment, DriverObject};
-use super::{PlayError, PlayOutcome, Player};
+use super::{PlayError, PlayOutcome, Player, Result};
 use crate::driver::{Handle, input};
 use clreplay_compare::{Array, Basis, BufferType, Variation};
 use clreplay_format::functions as f;
@@ -37,7 +37,7 @@ pub(super) struct NoiseState {
 }
 
 impl Player<'_> {
-    /// From now on, launches have noise. Which results may vary depends on this device, the recorded one and `verified`.
+    /// From now on, launches have noise. What may vary depends on this device, the recorded one and `verified`.
     pub(crate) fn add_noise(&mut self, verified: &Device) {
         let devices = [&self.target.device, verified, recorded_device(self.trace.summary()).unwrap_or(verified)];
         let keeps = |it: &&Device| it.info.number(cl::CL_DEVICE_SINGLE_FP_CONFIG).unwrap_or(0) & cl::CL_FP_DENORM != 0;
@@ -79,7 +79,7 @@ impl Player<'_> {
     }
 
     /// Plays a call that noise makes a difference to.
-    pub(super) fn play_with_noise(&mut self, call: &Call, wait: bool) -> Option<Result<PlayOutcome, PlayError>> {
+    pub(super) fn play_with_noise(&mut self, call: &Call, wait: bool) -> Option<Result<PlayOutcome>> {
         use Action::{
             CloneKernel, Launch, MakeContext, MakeKernels, MakeProgram, Query, SetArg, SetExecInfo, Specialize,
         };
@@ -96,7 +96,7 @@ impl Player<'_> {
     }
 
     /// Builds what a launch that runs alone needs. It says whether the noise would have any effect on it.
-    pub(crate) fn prepare_noisy(&mut self, launch: &Call) -> Result<bool, PlayError> {
+    pub(crate) fn prepare_noisy(&mut self, launch: &Call) -> Result<bool> {
         let kernel = self.state.kernel_of(launch).cloned().ok_or(Unplayable::MissingKernel)?;
         if self.uses_pipe(&kernel) || self.has_variables(&kernel) {
             return Err(Unplayable::KernelKeepsState.into());
@@ -151,7 +151,7 @@ impl Player<'_> {
         Some(Sampling { linear, normalised, ..Sampling::default() })
     }
 
-    fn launch_with_noise(&mut self, state: &mut NoiseState, call: &Call, wait: bool) -> Result<PlayOutcome, PlayError> {
+    fn launch_with_noise(&mut self, state: &mut NoiseState, call: &Call, wait: bool) -> Result<PlayOutcome> {
         let kernel = self.state.kernel_of(call).cloned();
         let (kernel, id) = kernel.zip(call.handle(Kind::Kernel)).ok_or(Unplayable::MissingKernel)?;
         let (context, (variant, has_effect)) = (self.context_of(id), self.variant(state, call, &kernel));
@@ -186,7 +186,7 @@ impl Player<'_> {
         variant: &KernelVariant,
         variation: Variation,
         wait: bool,
-    ) -> Result<PlayOutcome, PlayError> {
+    ) -> Result<PlayOutcome> {
         let (seeds, types) = (variation.seeds(), self.kernel_cache.of(kernel));
         let perturbs = matches!(variant, KernelVariant::NoisyInputs(_)) && seeds.rounding != 0;
         for mut setting in kernel.setup(call.handle(Kind::Kernel).unwrap_or_default()) {
@@ -208,7 +208,7 @@ impl Player<'_> {
     }
 
     /// Launches a kernel with noise in the floats that it reads, and adds as much to those that it changes.
-    fn launch_perturbed(&mut self, call: &Call, kernel: &Kernel, seed: u32) -> Result<PlayOutcome, PlayError> {
+    fn launch_perturbed(&mut self, call: &Call, kernel: &Kernel, seed: u32) -> Result<PlayOutcome> {
         let (types, mut inputs) = (self.kernel_cache.of(kernel), Vec::new());
         for access in self.state.accesses(call) {
             let image = self.state.memory(access.object).and_then(|memory| memory.image());

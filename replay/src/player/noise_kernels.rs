@@ -2,7 +2,7 @@
 
 use super::build::build_log;
 use super::rebuild::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::{Handle, input};
 use clreplay_format::functions as f;
 use clreplay_format::{CallIndex, Kernel, Kind, ObjectId, Text};
@@ -123,7 +123,7 @@ impl NoiseKernels {
     }
 
     /// The kernel as the app built it.
-    pub fn original(&mut self, player: &mut Player, context: ObjectId, kernel: &Kernel) -> Result<&Handle, PlayError> {
+    pub fn original(&mut self, player: &mut Player, context: ObjectId, kernel: &Kernel) -> Result<&Handle> {
         let program = match self.originals.entry(program_origin(context, kernel)) {
             Entry::Occupied(built) => built.into_mut(),
             Entry::Vacant(missing) => {

@@ -1,6 +1,6 @@
 //! Maps the trace's object ids to the driver's objects.
 
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::{Handle, Word};
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
@@ -72,7 +72,7 @@ impl Player<'_> {
     }
 
     /// An object's context, and the player's own queue in it. A context is its own context.
-    pub(super) fn context_and_queue(&self, object: ObjectId) -> Result<(&Handle, &Handle), PlayError> {
+    pub(super) fn context_and_queue(&self, object: ObjectId) -> Result<(&Handle, &Handle)> {
         let id = self.context_of(object);
         let (context, cell) = (self.handle(Some(Kind::Context), id)?, &self.objects[&id].internal_queue);
         if let Some(queue) = cell.get() {

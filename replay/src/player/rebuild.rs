@@ -1,6 +1,6 @@
 //! Builds a program again in a simpler form, where the device lacks something that it needs.
 
-use super::{DriverError, PlayError, Player};
+use super::{DriverError, PlayError, Player, Result};
 use clreplay_format::{Action, Call, CallIndex, Kernel, Key, Kind, ObjectId, Text, Trace};
 use clreplay_model::reasons::Adaptation;
 use clreplay_model::{Cursor, Reason, TranslationUnit};
@@ -63,7 +63,7 @@ impl Player<'_> {
 
     /// Repeats a build that failed for `cause`, with only what the launched kernels need. If they need `double`, it is
     /// emulated.
-    pub(super) fn rebuild(&mut self, call: &Call, cause: Reason) -> Result<(), PlayError> {
+    pub(super) fn rebuild(&mut self, call: &Call, cause: Reason) -> Result<()> {
         let id = call.handle(Kind::Program).filter(|_| call.function.action == Action::Build);
         let program = id.and_then(|id| self.state.program(id)).map(|program| program.made_by);
         let (Some(unit), Some(program)) = (self.translation_unit(call)?, program) else {

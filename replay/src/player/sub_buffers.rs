@@ -4,7 +4,7 @@
 //! unless one command accesses the same bytes through two objects and writes through one.
 
 use super::objects::{Attachment, DriverObject};
-use super::{PlayError, Player};
+use super::{Player, Result};
 use clreplay_format::functions as f;
 use clreplay_format::{Access, Action, Call, ObjectId, Storage};
 use clreplay_model::limits::{is_misaligned, sub_buffer_alignment};
@@ -19,7 +19,7 @@ impl Player<'_> {
         call.succeeded() && !is_as_recorded && is_misaligned(call, device)
     }
 
-    pub(super) fn emulate_sub_buffer(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub(super) fn emulate_sub_buffer(&mut self, call: &Call) -> Result<()> {
         let (id, alignment) = (call.result().unwrap_or_default(), sub_buffer_alignment(&self.target.device));
         let view = self.state.new_memory(call, id).ok_or(Unplayable::OutOfBounds)?;
         if self.state.memory(view.owner).is_none_or(|owner| owner.storage != Storage::Buffer) {
@@ -36,7 +36,7 @@ impl Player<'_> {
     }
 
     /// Brings the emulated sub-buffers that a command uses up to date, and gives its accesses to them.
-    pub(super) fn load_sub_buffers(&mut self, call: &Call) -> Result<Vec<Access>, PlayError> {
+    pub(super) fn load_sub_buffers(&mut self, call: &Call) -> Result<Vec<Access>> {
         let arguments =
             self.state.kernel_of(call).into_iter().flat_map(|it| it.arguments().filter_map(|it| it.1.object()));
         if !call.uses().map(|(_, id)| id).chain(arguments).any(|id| self.is_emulated_sub_buffer(id)) {
@@ -58,11 +58,11 @@ impl Player<'_> {
     }
 
     /// Copies back what a complete command wrote.
-    pub(super) fn store_sub_buffers(&mut self, accesses: &[Access]) -> Result<(), PlayError> {
+    pub(super) fn store_sub_buffers(&mut self, accesses: &[Access]) -> Result<()> {
         accesses.iter().filter(|access| access.writes).try_for_each(|access| self.copy_sub_buffer(access, true))
     }
 
-    fn copy_sub_buffer(&mut self, access: &Access, to_owner: bool) -> Result<(), PlayError> {
+    fn copy_sub_buffer(&mut self, access: &Access, to_owner: bool) -> Result<()> {
         self.finish_all()?;
         let (span, origin) =
             (access.layout.span(), self.state.memory(access.object).map_or(0, |view| view.range.start));

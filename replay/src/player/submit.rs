@@ -2,7 +2,7 @@
 
 use super::arguments::DriverArguments;
 use super::objects::{Attachment, DriverObject};
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::{Handle, Word, checked, output};
 use clreplay_format::functions as f;
 use clreplay_format::{Access, Call, Fact, Kind, ObjectId, Returns, Role, Status, Storage, Text};
@@ -10,7 +10,7 @@ use opencl_sys as cl;
 
 impl Player<'_> {
     /// Makes a call that needs none of the app's memory. With `wait`, a command is complete on return.
-    pub(super) fn submit(&mut self, call: &Call, wait: bool) -> Result<(), PlayError> {
+    pub(super) fn submit(&mut self, call: &Call, wait: bool) -> Result<()> {
         // SAFETY: any access to the guard page faults.
         unsafe { self.submit_with_host(call, self.guard_page, wait) }.map(drop)
     }
@@ -19,12 +19,7 @@ impl Player<'_> {
     ///
     /// # Safety
     /// `host` must be a guard page, or memory that covers what the call accesses for as long as the driver uses it.
-    pub(super) unsafe fn submit_with_host(
-        &mut self,
-        call: &Call,
-        host: Word,
-        wait: bool,
-    ) -> Result<DriverArguments, PlayError> {
+    pub(super) unsafe fn submit_with_host(&mut self, call: &Call, host: Word, wait: bool) -> Result<DriverArguments> {
         let (function, mut arguments) = (call.function, self.arguments(call, host)?);
         // Only a command's event tells how it ended.
         let event_at = function.find(|role| role == Role::OutHandle(Kind::Event));
@@ -56,7 +51,7 @@ impl Player<'_> {
 
     /// Makes a release that never returned in the recording. It takes a reference that the state still counts, so the
     /// player either adds one first or gives the object up.
-    pub(super) fn submit_release(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub(super) fn submit_release(&mut self, call: &Call) -> Result<()> {
         let id = call.args[0].object().unwrap_or_default();
         let is_last = self.state.holders(id) == 0 && self.state.object(id).is_some_and(|it| it.references <= 1);
         std::mem::forget(self.objects.get(&id).filter(|_| !is_last).map(|object| object.handle.clone()));

@@ -3,7 +3,7 @@
 //! Each is waited for at once. Run order makes that safe, and the app's side of it then lives no longer than the call.
 
 use super::objects::Attachment;
-use super::{PlayError, Player};
+use super::{Player, Result};
 use crate::driver::Word;
 use crate::platform::HostMemory;
 use clreplay_format::{Access, Blob, Call, Key, Kind, Layout, Place, Role, Transfer, Value};
@@ -31,7 +31,7 @@ fn host_memory(call: &Call, size: Option<u64>, address: u64) -> Result<HostMemor
 
 impl Player<'_> {
     /// Creates a buffer or an image.
-    pub(super) fn create_memory(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub(super) fn create_memory(&mut self, call: &Call) -> Result<()> {
         if *call.get(Key::host_ptr) != Value::Present {
             return self.submit(call, false);
         }
@@ -49,7 +49,7 @@ impl Player<'_> {
     }
 
     /// Lays recorded bytes out in memory. If they can hold pointers, `offset` is where they go in their object.
-    fn scatter(&self, bytes: &Blob, layout: Layout, memory: &mut [u8], offset: Option<u64>) -> Result<(), PlayError> {
+    fn scatter(&self, bytes: &Blob, layout: Layout, memory: &mut [u8], offset: Option<u64>) -> Result<()> {
         if bytes.len() != layout.size() {
             return Err(Unplayable::DataSizeMismatch.into());
         }
@@ -67,12 +67,7 @@ impl Player<'_> {
     }
 
     /// Plays a read, write, copy, fill or map. Gives the bytes that the app got, if any.
-    pub(super) fn transfer(
-        &mut self,
-        call: &Call,
-        transfer: &Transfer,
-        wait: bool,
-    ) -> Result<Option<ReadBack>, PlayError> {
+    pub(super) fn transfer(&mut self, call: &Call, transfer: &Transfer, wait: bool) -> Result<Option<ReadBack>> {
         let holders = [transfer.from, transfer.to].into_iter().filter_map(|end| end.holder());
         let (objects, accesses) =
             (holders.filter(|at| *call.at(*at) != Value::Present).count(), self.state.accesses(call));
@@ -101,7 +96,7 @@ impl Player<'_> {
         Ok(moved.filter(|_| host == transfer.to).map(read))
     }
 
-    fn map(&mut self, call: &Call, access: Option<Access>) -> Result<Option<ReadBack>, PlayError> {
+    fn map(&mut self, call: &Call, access: Option<Access>) -> Result<Option<ReadBack>> {
         let mut call = Cow::Borrowed(call);
         if !call.returned_error() {
             call.to_mut().put(Key::image_slice_pitch, Value::Present);
@@ -127,7 +122,7 @@ impl Player<'_> {
 
     /// The map was compared when it was made, so the whole region can now be as the app left it. Writing only the
     /// bytes that changed would mix the bytes of two roundings of one float.
-    pub(super) fn unmap(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub(super) fn unmap(&mut self, call: &Call) -> Result<()> {
         self.assert_no_map_is_read();
         if let Some((upload, mapping)) = call.upload().zip(self.state.mapping_of(call)) {
             let id = call.handle(Kind::Mapping).unwrap_or_default();
@@ -149,7 +144,7 @@ impl Player<'_> {
 
     /// The bytes of a read-back, rows packed, with pointers as the app would have seen them.
     pub(crate) fn bytes_of<'r>(&self, read: &'r ReadBack) -> Cow<'r, [u8]> {
-        // SAFETY: the address is that of the read's own memory, or of a complete map that cannot end while `read` exists.
+        // SAFETY: the address is the read's own memory, or a complete map that cannot end while `read` exists.
         let memory = unsafe { std::slice::from_raw_parts(read.address as *const u8, read.layout.span().end as usize) };
         let mut bytes = read.layout.gather(memory, 0).unwrap_or_default();
         if let Some(offset) = self.pointer_offset(&read.access).filter(|_| !self.relocations.to_recorded.is_empty()) {

@@ -5,9 +5,6 @@ use crate::describe::Shown;
 use clreplay_format::{Action, CallbackKind, Key, Kind, ObjectId, Role, Value};
 use opencl_sys as cl;
 
-/// `CL_INVALID_COMMAND_BUFFER_KHR`.
-const INVALID_COMMAND_BUFFER: i32 = -1138;
-
 /// The status for a bad handle of this kind. Platforms and root devices are not objects that a trace follows.
 fn status(kind: Kind) -> Option<i32> {
     Some(match kind {
@@ -18,10 +15,19 @@ fn status(kind: Kind) -> Option<i32> {
         Kind::Program => cl::CL_INVALID_PROGRAM,
         Kind::Kernel => cl::CL_INVALID_KERNEL,
         Kind::Event => cl::CL_INVALID_EVENT,
-        Kind::CommandBuffer => INVALID_COMMAND_BUFFER,
+        Kind::CommandBuffer => cl::CL_INVALID_COMMAND_BUFFER_KHR,
         Kind::Mapping | Kind::Allocation => cl::CL_INVALID_VALUE,
         Kind::Platform | Kind::Device => return None,
     })
+}
+
+/// Whether a pointer with this role must not be null.
+fn is_required(role: Role, action: Action) -> bool {
+    use Role::{Binaries, Bulk, Callback, Color, Data, Name, Region, Sources, Triple};
+    let needs_name =
+        matches!(action, Action::Subscribe | Action::RunNative | Action::MakeKernels | Action::MakeProgram);
+    let is_data = matches!(role, Data(_) | Color | Triple | Sources(..) | Binaries(..) | Bulk(_) | Region);
+    (is_data && action != Action::Query) || (matches!(role, Name | Callback(_)) && needs_name)
 }
 
 impl Validator<'_> {
@@ -47,42 +53,25 @@ impl Validator<'_> {
                         _ => is_waits,
                     };
                     if count == 0 && *value == Value::Null && !is_optional {
-                        self.add(cl::CL_INVALID_VALUE, format!("`{}` is empty", param.name));
+                        self.invalid_value(format!("`{}` is empty", param.name));
                     }
                     let is_given = |id: &ObjectId| *id != ObjectId::NULL || param.key != Key::mem_list;
                     for (at, id) in value.objects().iter().enumerate().filter(|(_, id)| is_given(id)) {
                         self.handle(&format!("{}[{at}]", param.name), kind, *id, bad);
                     }
                 }
-                Role::Data(_)
-                | Role::Color
-                | Role::Triple
-                | Role::Sources(..)
-                | Role::Binaries(..)
-                | Role::Bulk(_)
-                | Role::Region
-                    if *value == Value::Null && call.function.action != Action::Query =>
-                {
-                    self.add(cl::CL_INVALID_VALUE, format!("`{}` is null", param.name));
+                role if *value == Value::Null && is_required(role, call.function.action) => {
+                    self.invalid_value(format!("`{}` is null", param.name));
                 }
                 Role::Sources(..) | Role::Binaries(..) => {
                     let Value::Blobs(blobs) = value else { continue };
                     if let Some(at) = blobs.iter().position(Option::is_none) {
-                        self.add(cl::CL_INVALID_VALUE, format!("`{}[{at}]` is null", param.name));
+                        self.invalid_value(format!("`{}[{at}]` is null", param.name));
                     }
-                }
-                Role::Name | Role::Callback(_)
-                    if *value == Value::Null
-                        && matches!(
-                            call.function.action,
-                            Action::Subscribe | Action::RunNative | Action::MakeKernels | Action::MakeProgram
-                        ) =>
-                {
-                    self.add(cl::CL_INVALID_VALUE, format!("`{}` is null", param.name));
                 }
                 Role::Callback(CallbackKind::SvmFree) => {}
                 Role::Callback(_) if *value == Value::Null && *call.get(Key::user_data) != Value::Null => {
-                    self.add(cl::CL_INVALID_VALUE, format!("`user_data` is given, but `{}` is null", param.name));
+                    self.invalid_value(format!("`user_data` is given, but `{}` is null", param.name));
                 }
                 _ => {}
             }
@@ -96,7 +85,7 @@ impl Validator<'_> {
             Some(object) if object.kind == kind => return,
             Some(object) => format!("{}, which is not a {}", Shown::object(object.kind, id), kind.name()),
             None if id == ObjectId::NULL => "null".into(),
-            None => format!("{}, which has ended or was never made", Shown::object(kind, id)),
+            None => format!("{}, which was released or never created", Shown::object(kind, id)),
         };
         self.add(status, format!("`{name}` is {problem}"));
     }
@@ -105,11 +94,12 @@ impl Validator<'_> {
         let objects = self.call.uses().filter_map(|(_, id)| Some((id, self.state.object(id)?)));
         let mut placed = objects.filter(|(_, object)| object.context != ObjectId::NULL);
         let Some(first) = placed.next() else { return };
-        if let Some(stranger) = placed.find(|(_, object)| object.context != first.1.context) {
-            let [first, stranger] = [first, stranger].map(|(id, object)| {
-                format!("{} is of {}", Shown::object(object.kind, id), Shown::object(Kind::Context, object.context))
+        if let Some(other) = placed.find(|(_, object)| object.context != first.1.context) {
+            let [first, other] = [first, other].map(|(id, object)| {
+                let context = Shown::object(Kind::Context, object.context);
+                format!("{} belongs to {context}", Shown::object(object.kind, id))
             });
-            self.add(cl::CL_INVALID_CONTEXT, format!("{first}, but {stranger}"));
+            self.add(cl::CL_INVALID_CONTEXT, format!("{first}, but {other}"));
         }
     }
 }

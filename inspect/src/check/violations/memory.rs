@@ -1,7 +1,8 @@
 //! The rules for making buffers, sub-buffers, images and allocations.
 
-use super::{Validator, crossed};
-use clreplay_format::{Family, Key, Kind, Value, functions};
+use super::Validator;
+use clreplay_format::{Family, Key, Kind, Value};
+use clreplay_model::limits::{self, format_sizes};
 use opencl_sys as cl;
 
 /// Of each of these, at most one flag may be given.
@@ -12,13 +13,16 @@ const EXCLUSIVE: [u64; 4] = [
     cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR,
 ];
 
+fn flag_names(flags: u64) -> String {
+    Family::MemFlags.name_of(flags)
+}
+
 impl Validator<'_> {
     pub(super) fn buffer(&mut self) {
         self.flags();
         if self.number(Key::size) == 0 {
-            self.add(cl::CL_INVALID_BUFFER_SIZE, "`size` is 0".into());
+            self.add(cl::CL_INVALID_BUFFER_SIZE, "`size` is 0");
         }
-        self.at_most(cl::CL_INVALID_BUFFER_SIZE, "`size`", self.number(Key::size), cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     }
 
     pub(super) fn allocation(&mut self) {
@@ -26,23 +30,17 @@ impl Validator<'_> {
         if let alignment @ 1.. = self.number(Key::alignment)
             && !alignment.is_power_of_two()
         {
-            self.add(cl::CL_INVALID_VALUE, format!("`alignment` is {alignment}, not a power of two"));
+            self.invalid_value(format!("`alignment` is {alignment}, not a power of two"));
         }
         let fine = self.number(Key::flags) & (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS);
         if fine == cl::CL_MEM_SVM_ATOMICS {
-            self.add(cl::CL_INVALID_VALUE, "CL_MEM_SVM_ATOMICS needs CL_MEM_SVM_FINE_GRAIN_BUFFER".into());
+            self.invalid_value("CL_MEM_SVM_ATOMICS needs CL_MEM_SVM_FINE_GRAIN_BUFFER");
         }
         let offered = self.device.info.number(cl::CL_DEVICE_SVM_CAPABILITIES).unwrap_or(u64::MAX);
-        let needs = [
-            (cl::CL_MEM_SVM_FINE_GRAIN_BUFFER, cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER),
-            (cl::CL_MEM_SVM_ATOMICS, cl::CL_DEVICE_SVM_ATOMICS),
-        ];
-        // Replay does without them, so they count only where the device has refused.
-        for (flag, _) in needs.into_iter().filter(|(flag, needed)| fine & flag != 0 && offered & needed == 0) {
-            if self.refused_with(cl::CL_OUT_OF_RESOURCES) {
-                let name = Family::MemFlags.spell(flag);
-                self.add(cl::CL_INVALID_VALUE, format!("`flags` has {name}, which the device does not offer"));
-            }
+        // Replay does without these flags, so they count only where the device has refused.
+        let was_refused = self.refused_with(cl::CL_OUT_OF_RESOURCES);
+        for flag in limits::unsupported_svm_flags(self.call, offered).filter(|_| was_refused) {
+            self.invalid_value(format!("`flags` has {}, which the device does not offer", flag_names(flag)));
         }
     }
 
@@ -54,22 +52,13 @@ impl Validator<'_> {
             return;
         };
         if parent.owner != id && self.state.object(parent.owner).is_some_and(|owner| owner.kind == Kind::Mem) {
-            self.add(cl::CL_INVALID_MEM_OBJECT, "`buffer` is itself a sub-buffer".into());
+            self.add(cl::CL_INVALID_MEM_OBJECT, "`buffer` is itself a sub-buffer");
         }
         if size == 0 {
-            self.add(cl::CL_INVALID_BUFFER_SIZE, "the region's size is 0".into());
+            self.add(cl::CL_INVALID_BUFFER_SIZE, "the region's size is 0");
         }
         if origin.saturating_add(size) > parent.size() {
-            self.add(
-                cl::CL_INVALID_VALUE,
-                format!("origin {origin} + size {size} passes the buffer's {} bytes", parent.size()),
-            );
-        }
-        let alignment = self.device.info.number(cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN).map(|bits| (bits / 8).max(1));
-        if let Some(alignment) = alignment.filter(|alignment| !origin.is_multiple_of(*alignment)) {
-            let message =
-                format!("origin {origin} is not a multiple of {alignment} bytes (CL_DEVICE_MEM_BASE_ADDR_ALIGN)");
-            self.add(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET, message);
+            self.invalid_value(format!("origin {origin} + size {size} exceeds the buffer's {} bytes", parent.size()));
         }
     }
 
@@ -77,39 +66,22 @@ impl Validator<'_> {
         self.flags();
         self.view_flags();
         if self.device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) == Some(0) {
-            return self.add(cl::CL_INVALID_OPERATION, "the device has no images".into());
+            return self.add(cl::CL_INVALID_OPERATION, "the device does not support images");
         }
         let Some(shape) = self.call.image_shape() else {
             return match self.call.get(Key::image_format) {
-                Value::Numbers(_) => self.add(cl::CL_INVALID_IMAGE_DESCRIPTOR, "`image_desc` is null".into()),
-                _ => self.add(cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "`image_format` is null".into()),
+                Value::Numbers(_) => self.add(cl::CL_INVALID_IMAGE_DESCRIPTOR, "`image_desc` is null"),
+                _ => self.add(cl::CL_INVALID_IMAGE_FORMAT_DESCRIPTOR, "`image_format` is null"),
             };
         };
-        if shape.extent.contains(&0) || (*self.call.function == functions::clCreateImage3D && shape.extent[2] == 1) {
-            self.add(cl::CL_INVALID_IMAGE_SIZE, format!("the image's size is {}", crossed(&shape.extent)));
-        }
-        let (width, height) =
-            (("width", cl::CL_DEVICE_IMAGE2D_MAX_WIDTH), ("height", cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT));
-        let layers = ("array size", cl::CL_DEVICE_IMAGE_MAX_ARRAY_SIZE);
-        let limits: &[_] = match shape.image_type {
-            cl::CL_MEM_OBJECT_IMAGE1D_BUFFER => &[("width", cl::CL_DEVICE_IMAGE_MAX_BUFFER_SIZE)],
-            cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => &[width, layers],
-            cl::CL_MEM_OBJECT_IMAGE3D => &[
-                ("width", cl::CL_DEVICE_IMAGE3D_MAX_WIDTH),
-                ("height", cl::CL_DEVICE_IMAGE3D_MAX_HEIGHT),
-                ("depth", cl::CL_DEVICE_IMAGE3D_MAX_DEPTH),
-            ],
-            cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => &[width, height, layers],
-            _ => &[width, height],
-        };
-        for ((name, limit), length) in limits.iter().zip(shape.extent) {
-            self.at_most(cl::CL_INVALID_IMAGE_SIZE, &format!("the image's {name}"), length, *limit);
+        if shape.extent.contains(&0) || (self.call.function.takes(Key::image_depth) && shape.extent[2] == 1) {
+            self.add(cl::CL_INVALID_IMAGE_SIZE, format!("the image's size is {}", format_sizes(&shape.extent)));
         }
         let Some(pixel) = shape.pixel_size() else { return };
         let (pitch, row) = (shape.row_pitch, shape.extent[0].saturating_mul(pixel));
         if pitch != 0 && (pitch < row || !pitch.is_multiple_of(pixel)) {
             let message = format!("the row pitch is {pitch}, but a row is {row} bytes, in pixels of {pixel}");
-            let has_desc = self.call.function.position_of(Key::image_desc).is_some();
+            let has_desc = self.call.function.takes(Key::image_desc);
             self.add(if has_desc { cl::CL_INVALID_IMAGE_DESCRIPTOR } else { cl::CL_INVALID_IMAGE_SIZE }, message);
         }
     }
@@ -119,10 +91,7 @@ impl Validator<'_> {
         let Some(parent) = self.call.uses().find_map(|(_, id)| self.state.memory(id)) else { return };
         let flags = self.number(Key::flags);
         if let given @ 1.. = flags & (EXCLUSIVE[2] | EXCLUSIVE[3]) {
-            self.add(
-                cl::CL_INVALID_VALUE,
-                format!("`flags` has {}, which a view inherits", Family::MemFlags.spell(given)),
-            );
+            self.invalid_value(format!("`flags` has {}, which a sub-buffer or image inherits", flag_names(given)));
         }
         for (group, widest, narrowest) in
             [(EXCLUSIVE[0], cl::CL_MEM_READ_WRITE, 0), (EXCLUSIVE[1], 0, cl::CL_MEM_HOST_NO_ACCESS)]
@@ -131,8 +100,8 @@ impl Validator<'_> {
             if let wider @ 1.. = flags & group & !limited & !narrowest
                 && limited != 0
             {
-                let [wider, limited] = [wider, limited].map(|flags| Family::MemFlags.spell(flags));
-                self.add(cl::CL_INVALID_VALUE, format!("`flags` has {wider}, but its parent is {limited}"));
+                let [wider, limited] = [wider, limited].map(flag_names);
+                self.invalid_value(format!("`flags` has {wider}, but its parent is {limited}"));
             }
         }
     }
@@ -140,15 +109,12 @@ impl Validator<'_> {
     fn flags(&mut self) {
         let flags = self.number(Key::flags);
         for clashing in EXCLUSIVE.map(|group| flags & group).into_iter().filter(|given| given.count_ones() > 1) {
-            self.add(
-                cl::CL_INVALID_VALUE,
-                format!("`flags` has {}, which exclude each other", Family::MemFlags.spell(clashing)),
-            );
+            self.invalid_value(format!("`flags` has {}, which exclude each other", flag_names(clashing)));
         }
         let taking = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR);
         let message = match (taking, self.call.get(Key::host_ptr)) {
-            _ if self.call.function.position_of(Key::host_ptr).is_none() => return,
-            (1.., Value::Null) => format!("`flags` has {}, but `host_ptr` is null", Family::MemFlags.spell(taking)),
+            _ if !self.call.function.takes(Key::host_ptr) => return,
+            (1.., Value::Null) => format!("`flags` has {}, but `host_ptr` is null", flag_names(taking)),
             (0, Value::Present | Value::Pointer(_)) => {
                 "`host_ptr` is given without CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR".into()
             }

@@ -1,4 +1,4 @@
-//! Which rule of the specification, or which limit of a device, a call's arguments break.
+//! Finds the rules of the specification, and the limits of a device, that a call violates.
 
 mod handles;
 mod kernel;
@@ -10,6 +10,7 @@ pub(super) use parameters::parameter;
 pub(super) use transfer::host_access;
 
 use clreplay_format::{Action, Call, Device, Family, Info, Key, Kind, State, Status};
+use clreplay_model::limits::{self, KernelResources};
 use clreplay_source::Signature;
 use opencl_sys as cl;
 
@@ -42,9 +43,10 @@ pub(crate) fn violations(
     signature: Option<&Signature>,
 ) -> Vec<Violation> {
     let mut validator = Validator { call, state, device, signature, found: Vec::new() };
+    let mut resources = KernelResources::default();
     validator.handles();
     match call.function.action {
-        Action::Launch => validator.launch(kernel_limits.unwrap_or(&Info::default())),
+        Action::Launch => resources = validator.launch(kernel_limits.unwrap_or(&Info::default())),
         Action::SetArg => validator.argument(),
         Action::MakeBuffer => validator.buffer(),
         Action::Allocate => validator.allocation(),
@@ -55,24 +57,23 @@ pub(crate) fn violations(
         Action::Transfer(transfer) => validator.transfer(&transfer),
         _ => {}
     }
+    for limit in limits::exceeded(call, device, &resources) {
+        validator.add(limit.status().0, limit.to_string());
+    }
     validator.found
 }
 
 impl Validator<'_> {
-    fn add(&mut self, status: i32, message: String) {
-        self.found.push(Violation { status: Status(status), message });
+    fn add(&mut self, status: i32, message: impl Into<String>) {
+        self.found.push(Violation { status: Status(status), message: message.into() });
+    }
+
+    fn invalid_value(&mut self, message: impl Into<String>) {
+        self.add(cl::CL_INVALID_VALUE, message);
     }
 
     fn number(&self, name: Key) -> u64 {
         self.call.get(name).number()
-    }
-
-    /// Notes a violation if `amount` is past the device's limit of this name.
-    fn at_most(&mut self, status: i32, what: &str, amount: u64, limit: u32) {
-        if let Some(most) = self.device.info.number(limit).filter(|most| amount > *most) {
-            let name = Family::Constant.spell(limit.into());
-            self.add(status, format!("{what} is {amount}, but the device allows {most} ({name})"));
-        }
     }
 
     /// Whether the device is one that has refused the call with this status.
@@ -95,9 +96,7 @@ impl Validator<'_> {
     fn rebuild(&mut self) {
         let program = self.call.handle(Kind::Program);
         let kernels = self.state.objects().filter_map(|(id, _)| self.state.kernel(id));
-        if let Some(name) =
-            kernels.filter(|kernel| Some(kernel.program_id) == program).map(|kernel| &kernel.info.name).min()
-        {
+        if let Some(name) = kernels.filter(|it| Some(it.program_id) == program).map(|it| &it.info.name).min() {
             self.add(cl::CL_INVALID_OPERATION, format!("the program's kernel `{name}` has not been released"));
         }
     }
@@ -106,24 +105,19 @@ impl Validator<'_> {
         let wanted = self.call.queue_properties();
         let on_device = wanted & cl::CL_QUEUE_ON_DEVICE != 0;
         if on_device && wanted & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
-            self.add(cl::CL_INVALID_VALUE, "a queue on the device must be out of order".into());
+            self.invalid_value("a queue on the device must be out of order");
         }
-        let offers =
+        let name =
             if on_device { cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES } else { cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES };
-        let Some(offered) = self.device.info.number(offers) else { return };
+        let Some(offered) = self.device.info.number(name) else { return };
         let implied =
             if on_device && offered != 0 { cl::CL_QUEUE_ON_DEVICE | cl::CL_QUEUE_ON_DEVICE_DEFAULT } else { 0 };
         if let lacking @ 1.. = wanted & !offered & !implied {
-            let names = Family::QueueProperties.spell(lacking);
-            self.add(
-                cl::CL_INVALID_QUEUE_PROPERTIES,
-                format!("`properties` has {names}, which the device does not offer"),
+            let message = format!(
+                "`properties` has {}, which the device does not offer",
+                Family::QueueProperties.name_of(lacking)
             );
+            self.add(cl::CL_INVALID_QUEUE_PROPERTIES, message);
         }
     }
-}
-
-/// "32×32".
-fn crossed(sizes: &[u64]) -> String {
-    sizes.iter().map(u64::to_string).collect::<Vec<_>>().join("×")
 }

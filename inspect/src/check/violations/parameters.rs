@@ -6,7 +6,7 @@ use clreplay_source::{AddressSpace, Layout, ParameterKind, Scalar, Signature};
 use opencl_sys as cl;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Takes {
+pub(super) enum ArgumentKind {
     Buffer,
     ConstantBuffer,
     Image,
@@ -14,50 +14,50 @@ pub(super) enum Takes {
     OtherHandle,
     LocalMemory,
     /// Plain bytes, so many if that is known.
-    Value(Option<u64>),
+    Plain(Option<u64>),
     Unknown,
 }
 
-pub(in crate::check) struct Parameter {
+pub(in crate::check) struct KernelParameter {
     /// "arg 1 `dst`".
     pub label: String,
-    pub(super) takes: Takes,
+    pub(super) kind: ArgumentKind,
     /// Whether it is declared so that the kernel cannot write through it.
     pub(super) read_only: bool,
 }
 
 /// One of a kernel's parameters. Of one that it does not have, nothing is known.
-pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>, index: u32) -> Parameter {
+pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>, index: u32) -> KernelParameter {
     let declared = signature.and_then(|signature| signature.parameters.get(index as usize));
     let name = kernel.param_name(index).or(declared.map(|declared| Text(declared.name.clone())));
-    let takes = match declared.map(|declared| (declared.kind, &declared.layout)) {
-        Some((ParameterKind::Pointer(AddressSpace::Local), _)) => Takes::LocalMemory,
-        Some((ParameterKind::Pointer(AddressSpace::Constant), _)) => Takes::ConstantBuffer,
-        Some((ParameterKind::Pointer(_), _)) => Takes::Buffer,
-        Some((ParameterKind::Image, _)) => Takes::Image,
-        Some((ParameterKind::Sampler | ParameterKind::Pipe | ParameterKind::Queue, _)) => Takes::OtherHandle,
-        Some((ParameterKind::Value, layout)) => Takes::Value(layout.as_deref().map(Layout::size)),
+    let kind = match declared.map(|declared| (declared.kind, &declared.layout)) {
+        Some((ParameterKind::Pointer(AddressSpace::Local), _)) => ArgumentKind::LocalMemory,
+        Some((ParameterKind::Pointer(AddressSpace::Constant), _)) => ArgumentKind::ConstantBuffer,
+        Some((ParameterKind::Pointer(_), _)) => ArgumentKind::Buffer,
+        Some((ParameterKind::Image, _)) => ArgumentKind::Image,
+        Some((ParameterKind::Sampler | ParameterKind::Pipe | ParameterKind::Queue, _)) => ArgumentKind::OtherHandle,
+        Some((ParameterKind::Value, layout)) => ArgumentKind::Plain(layout.as_deref().map(Layout::size)),
         Some((ParameterKind::Unknown, _)) | None => {
-            kernel.info.params.get(index as usize).map_or(Takes::Unknown, answered)
+            kernel.info.params.get(index as usize).map_or(ArgumentKind::Unknown, kind_from_driver)
         }
     };
     let read_only = declared.map_or(!kernel.may_write(index), |declared| declared.read_only);
-    Parameter { label: argument_label(index, name.filter(|name| !name.is_empty()).as_ref()), takes, read_only }
+    KernelParameter { label: argument_label(index, name.filter(|name| !name.is_empty()).as_ref()), kind, read_only }
 }
 
-fn answered(param: &Info) -> Takes {
+fn kind_from_driver(param: &Info) -> ArgumentKind {
     let type_name = param.text(cl::CL_KERNEL_ARG_TYPE_NAME);
     let is_constant =
         param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER) == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT.into());
     match ParamKind::of(param) {
-        Some(ParamKind::Local) => Takes::LocalMemory,
-        Some(ParamKind::Scalar) => {
-            Takes::Value(Scalar::parse_vector(&type_name).map(|(scalar, lanes)| Layout::vector(scalar, lanes).size()))
-        }
-        Some(ParamKind::Handle) if is_constant => Takes::ConstantBuffer,
-        Some(ParamKind::Handle) if type_name.ends_with(b"*") => Takes::Buffer,
-        Some(ParamKind::Handle) if type_name.starts_with(b"image") => Takes::Image,
-        Some(ParamKind::Handle) => Takes::OtherHandle,
-        None => Takes::Unknown,
+        Some(ParamKind::Local) => ArgumentKind::LocalMemory,
+        Some(ParamKind::Scalar) => ArgumentKind::Plain(
+            Scalar::parse_vector(&type_name).map(|(scalar, lanes)| Layout::vector(scalar, lanes).size()),
+        ),
+        Some(ParamKind::Handle) if is_constant => ArgumentKind::ConstantBuffer,
+        Some(ParamKind::Handle) if type_name.ends_with(b"*") => ArgumentKind::Buffer,
+        Some(ParamKind::Handle) if type_name.starts_with(b"image") => ArgumentKind::Image,
+        Some(ParamKind::Handle) => ArgumentKind::OtherHandle,
+        None => ArgumentKind::Unknown,
     }
 }

@@ -9,8 +9,8 @@
 
 enum { SAMPLES = 5 };
 
-/* The comparison in hand. */
-static struct rule rule;
+/* The type of the current comparison. */
+static struct buffer_type compared;
 static size_t element_size;
 
 static size_t size_of(char type) {
@@ -47,33 +47,33 @@ static cl_ulong rank(char type, cl_ulong bits) {
     return strchr("csilL", type) ? bits ^ sign : bits;
 }
 
-static cl_ulong apart(cl_ulong a, cl_ulong b) { return a > b ? a - b : b - a; }
+static cl_ulong distance(cl_ulong a, cl_ulong b) { return a > b ? a - b : b - a; }
 
 /* Whether two values whose bits differ are within an allowance. */
 static bool passes(char type, cl_ulong recorded, cl_ulong actual, cl_ulong allowed) {
     if (is_float(type)) {
         const double a = real(type, recorded), b = real(type, actual);
-        if (isnan(a) && isnan(b) && !rule.nans_differ) return true;
+        if (isnan(a) && isnan(b) && !compared.nans_differ) return true;
         if (!isfinite(a) || !isfinite(b)) return allowed & sign_of(type);
-        return a == b ? !rule.zeros_differ : fabs(a - b) <= fabs(real(type, allowed));
+        return a == b ? !compared.zeros_differ : fabs(a - b) <= fabs(real(type, allowed));
     }
-    for (int i = 0, shift = 0; rule.bits[i]; shift += rule.bits[i++]) {
-        const cl_ulong mask = ((cl_ulong)1 << rule.bits[i]) - 1;
-        if (apart(recorded >> shift & mask, actual >> shift & mask) > (allowed >> shift & mask)) return false;
+    for (int i = 0, shift = 0; compared.bits[i]; shift += compared.bits[i++]) {
+        const cl_ulong mask = ((cl_ulong)1 << compared.bits[i]) - 1;
+        if (distance(recorded >> shift & mask, actual >> shift & mask) > (allowed >> shift & mask)) return false;
     }
-    return rule.bits[0] || apart(rank(type, recorded), rank(type, actual)) <= allowed;
+    return compared.bits[0] || distance(rank(type, recorded), rank(type, actual)) <= allowed;
 }
 
-/* ---- Sets of records whose order is open ---- */
+/* ---- Sets of records whose order is unspecified ---- */
 
 static size_t record_size;
 
 /* Integers sort first, since rounding cannot disturb their order. */
 static int by_value(const void *a, const void *b) {
     for (int floats = 0; floats < 2; floats++) {
-        const char *type = rule.element;
+        const char *type = compared.element;
         for (size_t at = 0; at < record_size; at += size_of(*type++)) {
-            if (!*type) type = rule.element;
+            if (!*type) type = compared.element;
             if (*type == '.' || is_float(*type) != floats) continue;
             const cl_ulong left = rank(*type, bits_at((const unsigned char *)a + at, *type));
             const cl_ulong right = rank(*type, bits_at((const unsigned char *)b + at, *type));
@@ -85,7 +85,7 @@ static int by_value(const void *a, const void *b) {
 
 /* A copy of the bytes in which each set's records are sorted. */
 static unsigned char *sorted(const unsigned char *bytes, size_t size, const unsigned char *sets) {
-    unsigned char *copy = memcpy(room(size), bytes, size), *records = room(size);
+    unsigned char *copy = memcpy(scratch(size), bytes, size), *records = scratch(size);
     for (size_t width; (width = bits_at(sets, 'L'));) {
         const size_t count = bits_at(sets + 8, 'L');
         const unsigned char *starts = sets + 16;
@@ -107,7 +107,7 @@ static bool is_unwritten(const unsigned char *mask, const unsigned char *actual,
     if (!mask || !mask[at]) return false;
     /* Fewer than four such bytes come about by chance. */
     for (size_t i = word; mask[at] == MAYBE_UNWRITTEN && i < word + 4 && i < size; i++)
-        if (actual[i] != FRESH_BYTE) return false;
+        if (actual[i] != FILL_BYTE) return false;
     return true;
 }
 
@@ -119,34 +119,34 @@ static void print_value(char type, cl_ulong bits) {
 
 void compare(const char *name, const struct expected *what, const unsigned char *recorded, const unsigned char *actual,
              const unsigned char *mask, size_t size) {
-    const unsigned char *allowed = what->allowed ? read_file(what->allowed) : room(size);
-    rule = what->as ? *what->as : (struct rule){.element = "C"};
+    const unsigned char *allowed = what->allowed ? read_file(what->allowed) : scratch(size);
+    compared = what->type ? *what->type : (struct buffer_type){.element = "C"};
     element_size = 0;
-    for (const char *type = rule.element; *type; type++) element_size += size_of(*type);
+    for (const char *type = compared.element; *type; type++) element_size += size_of(*type);
     if (what->sets) {
         const unsigned char *sets = read_file(what->sets);
         recorded = sorted(recorded, size, sets);
         actual = sorted(actual, size, sets);
     }
 
-    const char *next = rule.element;
+    const char *next = compared.element;
     size_t passed = 0, scalars = 0, faults = 0;
     while (passed < what->phase % element_size) passed += size_of(*next++);
     /* What is here of a scalar that an end cuts through counts as bytes. */
     for (size_t end = 0, cut = passed - what->phase % element_size; end < size;) {
-        if (!*next) next = rule.element;
+        if (!*next) next = compared.element;
         const size_t at = end;
         const char type = at < cut || at + size_of(*next) > size ? 'C' : *next++;
         end += size_of(type);
         if (type == '.') continue;
         scalars++;
-        const cl_ulong then = bits_at(recorded + at, type), now = bits_at(actual + at, type);
-        if (then == now || is_unwritten(mask, actual, at, size) || is_unwritten(mask, actual, end - 1, size)) continue;
-        if (passes(type, then, now, bits_at(allowed + at, type)) || faults++ >= SAMPLES) continue;
+        const cl_ulong old = bits_at(recorded + at, type), new = bits_at(actual + at, type);
+        if (old == new || is_unwritten(mask, actual, at, size) || is_unwritten(mask, actual, end - 1, size)) continue;
+        if (passes(type, old, new, bits_at(allowed + at, type)) || faults++ >= SAMPLES) continue;
         if (faults == 1) printf("%12s %24s %24s %24s\n", "index", "recorded", "here", "allowed error");
         printf("%12llu", (unsigned long long)((what->offset + at) / size_of(type)));
-        print_value(type, then);
-        print_value(type, now);
+        print_value(type, old);
+        print_value(type, new);
         print_value(is_float(type) ? type : 'L', bits_at(allowed + at, type) & ~(is_float(type) ? sign_of(type) : 0));
         printf("\n");
     }

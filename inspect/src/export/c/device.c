@@ -1,4 +1,4 @@
-/* Chooses the one device that stands for every device of the recording. */
+/* Chooses the one device that replaces every device of the recording. */
 #include "support.h"
 
 #include <ctype.h>
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST = 64, NAME_SIZE = 1024 };
+enum { MAX_ITEMS = 64, NAME_SIZE = 1024 };
 
 cl_platform_id platform;
 cl_device_id device;
@@ -16,18 +16,18 @@ static struct candidate {
     cl_device_id device;
     cl_device_type type;
     char platform_name[NAME_SIZE], name[NAME_SIZE], driver[NAME_SIZE];
-} candidates[MOST], *chosen;
+} candidates[MAX_ITEMS], *chosen;
 static int count;
 
 static void find_candidates(void) {
-    cl_platform_id platforms[MOST];
+    cl_platform_id platforms[MAX_ITEMS];
     cl_uint platform_count = 0;
-    clGetPlatformIDs(MOST, platforms, &platform_count);
-    for (cl_uint p = 0; p < platform_count && p < MOST; p++) {
-        cl_device_id devices[MOST];
+    clGetPlatformIDs(MAX_ITEMS, platforms, &platform_count);
+    for (cl_uint p = 0; p < platform_count && p < MAX_ITEMS; p++) {
+        cl_device_id devices[MAX_ITEMS];
         cl_uint device_count = 0;
-        clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MOST, devices, &device_count);
-        for (cl_uint d = 0; d < device_count && count < MOST; d++) {
+        clGetDeviceIDs(platforms[p], CL_DEVICE_TYPE_ALL, MAX_ITEMS, devices, &device_count);
+        for (cl_uint d = 0; d < device_count && count < MAX_ITEMS; d++) {
             struct candidate *it = &candidates[count++];
             it->platform = platforms[p];
             it->device = devices[d];
@@ -49,7 +49,7 @@ static bool contains(const char *text, const char *part) {
 }
 
 /* How well a device suits; 0 if not at all. */
-static int merit(int index, const char *wanted) {
+static int score(int index, const char *wanted) {
     const struct candidate *it = &candidates[index];
     char *rest;
     const long number = strtol(wanted, &rest, 10);
@@ -65,8 +65,8 @@ static int merit(int index, const char *wanted) {
 void choose_device(const char *wanted) {
     find_candidates();
     for (int i = 0, best = 0; i < count; i++) {
-        if (merit(i, wanted) <= best) continue;
-        best = merit(i, wanted);
+        if (score(i, wanted) <= best) continue;
+        best = score(i, wanted);
         chosen = &candidates[i];
     }
     if (!chosen) {
@@ -100,16 +100,16 @@ void check_alignment(size_t origin) {
     if (bits < 8 || origin % (bits / 8) == 0) return;
     printf("this device aligns sub-buffers to %u bytes, and the next one begins at byte %llu\n", (unsigned)bits / 8,
            (unsigned long long)origin);
-    doubt_failures();
+    mark_inconclusive();
 }
 
-const size_t *if_it_fits(cl_kernel kernel, cl_uint dimensions, const size_t *local) {
-    size_t most = 0, each[MOST] = {0}, items = 1;
-    clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
+const size_t *size_if_supported(cl_kernel kernel, cl_uint dimensions, const size_t *local) {
+    size_t max = 0, each[MAX_ITEMS] = {0}, items = 1;
+    clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof max, &max, NULL);
     clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof each, each, NULL);
-    for (cl_uint i = 0; i < dimensions && i < MOST; i++) {
+    for (cl_uint i = 0; i < dimensions && i < MAX_ITEMS; i++) {
         if (local[i] > each[i]) return NULL;
         items *= local[i];
     }
-    return items <= most ? local : NULL;
+    return items <= max ? local : NULL;
 }

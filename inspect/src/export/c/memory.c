@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { PAGE = 4096 };
-enum way { OUT_OF_OBJECT, INTO_OBJECT };
+enum direction { OUT_OF_OBJECT, INTO_OBJECT };
 
 typedef cl_int(CL_API_CALL *memcpy_function)(cl_command_queue, cl_bool, void *, const void *, size_t, cl_uint,
                                              const cl_event *, cl_event *);
@@ -18,9 +18,9 @@ void *host;
 static const char *folder = "";
 static int folder_length;
 
-static struct scratch {
-    struct scratch *next;
-} *scratch;
+static struct scratch_block {
+    struct scratch_block *next;
+} *scratch_block;
 
 /* Freed allocations stay, the latest first, since pointers to them stay in memory too. */
 static struct allocation {
@@ -41,36 +41,36 @@ void find_files_beside(const char *program) {
 
 static void *allocate(size_t size, size_t spare) {
     void *memory = size < SIZE_MAX - spare ? calloc(1, size + spare) : NULL;
-    if (!memory) stop(CANNOT_TELL, "there is no memory for %llu bytes", (unsigned long long)size);
+    if (!memory) stop(CANNOT_TELL, "cannot allocate %llu bytes of host memory", (unsigned long long)size);
     return memory;
 }
 
 static char *next_page(void *memory) { return (char *)memory + PAGE - (uintptr_t)memory % PAGE; }
 
-void *room(size_t size) {
-    struct scratch *block = allocate(size, 2 * PAGE);
-    block->next = scratch;
-    scratch = block;
+void *scratch(size_t size) {
+    struct scratch_block *block = allocate(size, 2 * PAGE);
+    block->next = scratch_block;
+    scratch_block = block;
     return next_page(block);
 }
 
 void free_scratch(void) {
-    while (scratch) {
-        struct scratch *next = scratch->next;
-        free(scratch);
-        scratch = next;
+    while (scratch_block) {
+        struct scratch_block *next = scratch_block->next;
+        free(scratch_block);
+        scratch_block = next;
     }
 }
 
-void *lasting_room(size_t size, size_t misalignment) { return next_page(allocate(size, 3 * PAGE)) + misalignment; }
+void *permanent(size_t size, size_t misalignment) { return next_page(allocate(size, 3 * PAGE)) + misalignment; }
 
 static unsigned char *read_sized(const char *name, size_t *size) {
-    char *path = room((size_t)folder_length + strlen(name));
+    char *path = scratch((size_t)folder_length + strlen(name));
     sprintf(path, "%.*s%s", folder_length, folder, name);
     FILE *file = fopen(path, "rb");
     const long length = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
     *size = length < 0 ? 0 : (size_t)length;
-    unsigned char *bytes = room(*size);
+    unsigned char *bytes = scratch(*size);
     if (length < 0 || fseek(file, 0, SEEK_SET) || fread(bytes, 1, *size, file) != *size)
         stop(CANNOT_TELL, "cannot read %s", path);
     if (file) fclose(file);
@@ -103,14 +103,14 @@ void free_allocation(void *pointer) {
 }
 
 /* Rewrites each aligned word that points into an allocation. The bytes begin at `offset` in their object. */
-static void translate(enum way way, unsigned char *bytes, size_t size, size_t offset) {
+static void translate(enum direction dir, unsigned char *bytes, size_t size, size_t offset) {
     for (size_t at = (0 - offset) % 8; allocations && at + 8 <= size; at += 8) {
         cl_ulong word;
         memcpy(&word, bytes + at, 8);
         for (const struct allocation *it = allocations; it && word >= PAGE; it = it->next) {
-            const cl_ulong from = way == INTO_OBJECT ? it->recorded : it->here;
+            const cl_ulong from = dir == INTO_OBJECT ? it->recorded : it->here;
             if (!it->recorded || word - from > it->size) continue;
-            word += (way == INTO_OBJECT ? it->here : it->recorded) - from;
+            word += (dir == INTO_OBJECT ? it->here : it->recorded) - from;
             memcpy(bytes + at, &word, 8);
             break;
         }
@@ -118,15 +118,15 @@ static void translate(enum way way, unsigned char *bytes, size_t size, size_t of
 }
 
 /* Copies `size` packed bytes, which follow `skip` others, to or from their places in the rows. */
-static void copy_rows(enum way way, unsigned char *memory, struct rows rows, unsigned char *packed, size_t skip,
-                      size_t size) {
+static void copy_rows(enum direction dir, unsigned char *memory, struct rows rows, unsigned char *packed,
+                      size_t skip, size_t size) {
     if (!rows.width) rows = ROWS(.start = rows.start, .width = skip + size, .height = 1, .depth = 1);
     for (size_t at = skip, length; at < skip + size; at += length) {
         const size_t row = at / rows.width, column = at % rows.width;
         unsigned char *place =
             memory + rows.start + row / rows.height * rows.slice_pitch + row % rows.height * rows.row_pitch + column;
         length = rows.width - column < skip + size - at ? rows.width - column : skip + size - at;
-        if (way == INTO_OBJECT) memcpy(place, packed + (at - skip), length);
+        if (dir == INTO_OBJECT) memcpy(place, packed + (at - skip), length);
         else memcpy(packed + (at - skip), place, length);
     }
 }
@@ -147,7 +147,7 @@ static cl_command_queue queue_in(cl_context context) {
     if (queue) clReleaseCommandQueue(queue);
     cl_int result;
     queue = clCreateCommandQueue(latest = context, device, 0, &result);
-    require(result, "making a queue to look at memory");
+    require(result, "creating a queue to read and write objects");
     return queue;
 }
 
@@ -168,29 +168,30 @@ static bool image_region(cl_mem object, size_t region[3]) {
 }
 
 /* Moves bytes of a buffer, or all of an image, that the host may read and write. */
-static cl_int carry_directly(enum way way, cl_command_queue queue, cl_mem object, size_t offset, void *bytes,
-                             size_t size) {
+static cl_int transfer_directly(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset, void *bytes,
+                                size_t size) {
     size_t origin[3] = {0}, region[3];
     if (image_region(object, region))
-        return way == INTO_OBJECT
+        return dir == INTO_OBJECT
                    ? clEnqueueWriteImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL)
                    : clEnqueueReadImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
-    return way == INTO_OBJECT ? clEnqueueWriteBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
+    return dir == INTO_OBJECT ? clEnqueueWriteBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
                               : clEnqueueReadBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
 }
 
-static cl_int copy_with_stage(enum way way, cl_command_queue queue, cl_mem object, size_t offset, cl_mem stage,
-                              size_t size) {
+static cl_int copy_with_staging(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset,
+                                cl_mem staging, size_t size) {
     size_t origin[3] = {0}, region[3];
     if (image_region(object, region))
-        return way == INTO_OBJECT ? clEnqueueCopyBufferToImage(queue, stage, object, 0, origin, region, 0, NULL, NULL)
-                                  : clEnqueueCopyImageToBuffer(queue, object, stage, origin, region, 0, 0, NULL, NULL);
-    return way == INTO_OBJECT ? clEnqueueCopyBuffer(queue, stage, object, 0, offset, size, 0, NULL, NULL)
-                              : clEnqueueCopyBuffer(queue, object, stage, offset, 0, size, 0, NULL, NULL);
+        return dir == INTO_OBJECT
+                   ? clEnqueueCopyBufferToImage(queue, staging, object, 0, origin, region, 0, NULL, NULL)
+                   : clEnqueueCopyImageToBuffer(queue, object, staging, origin, region, 0, 0, NULL, NULL);
+    return dir == INTO_OBJECT ? clEnqueueCopyBuffer(queue, staging, object, 0, offset, size, 0, NULL, NULL)
+                              : clEnqueueCopyBuffer(queue, object, staging, offset, 0, size, 0, NULL, NULL);
 }
 
-static void carry(enum way way, void *object, size_t offset, unsigned char *bytes, size_t size) {
-    const char *doing = way == INTO_OBJECT ? "writing recorded bytes to an object" : "reading an object back";
+static void transfer(enum direction dir, void *object, size_t offset, unsigned char *bytes, size_t size) {
+    const char *doing = dir == INTO_OBJECT ? "writing recorded bytes to an object" : "reading an object back";
     const struct allocation *allocation = allocation_at(object);
     cl_context context = allocation ? allocation->context : NULL;
     cl_mem_flags flags = 0;
@@ -199,52 +200,52 @@ static void carry(enum way way, void *object, size_t offset, unsigned char *byte
         require(clGetMemObjectInfo(object, CL_MEM_FLAGS, sizeof flags, &flags, NULL), doing);
     }
     cl_command_queue queue = queue_in(context);
-    if (way == INTO_OBJECT) translate(way, bytes, size, offset);
+    if (dir == INTO_OBJECT) translate(dir, bytes, size, offset);
     if (allocation) {
         memcpy_function copy =
             allocation->is_usm ? (memcpy_function)extension("clEnqueueMemcpyINTEL") : clEnqueueSVMMemcpy;
         unsigned char *place = (unsigned char *)object + offset;
-        require(way == INTO_OBJECT ? copy(queue, CL_TRUE, place, bytes, size, 0, NULL, NULL)
+        require(dir == INTO_OBJECT ? copy(queue, CL_TRUE, place, bytes, size, 0, NULL, NULL)
                                    : copy(queue, CL_TRUE, bytes, place, size, 0, NULL, NULL),
                 doing);
     } else if (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY)) {
         cl_int result;
-        cl_mem stage = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &result);
+        cl_mem staging = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &result);
         require(result, doing);
-        if (way == INTO_OBJECT) require(carry_directly(way, queue, stage, 0, bytes, size), doing);
-        require(copy_with_stage(way, queue, object, offset, stage, size), doing);
-        if (way == OUT_OF_OBJECT) require(carry_directly(way, queue, stage, 0, bytes, size), doing);
-        clReleaseMemObject(stage);
+        if (dir == INTO_OBJECT) require(transfer_directly(dir, queue, staging, 0, bytes, size), doing);
+        require(copy_with_staging(dir, queue, object, offset, staging, size), doing);
+        if (dir == OUT_OF_OBJECT) require(transfer_directly(dir, queue, staging, 0, bytes, size), doing);
+        clReleaseMemObject(staging);
     } else {
-        require(carry_directly(way, queue, object, offset, bytes, size), doing);
+        require(transfer_directly(dir, queue, object, offset, bytes, size), doing);
     }
     /* A blocking write only promises that the host's bytes were taken. */
     require(clFinish(queue), doing);
-    if (way == OUT_OF_OBJECT) translate(way, bytes, size, offset);
+    if (dir == OUT_OF_OBJECT) translate(dir, bytes, size, offset);
 }
 
 void load(void *object, size_t offset, const char *file) {
     size_t size;
     unsigned char *bytes = read_sized(file, &size);
-    carry(INTO_OBJECT, object, offset, bytes, size);
+    transfer(INTO_OBJECT, object, offset, bytes, size);
 }
 
-void mark_fresh(void *object, size_t size) {
-    carry(INTO_OBJECT, object, 0, memset(room(size), FRESH_BYTE, size), size);
+void fill_uninitialized(void *object, size_t size) {
+    transfer(INTO_OBJECT, object, 0, memset(scratch(size), FILL_BYTE, size), size);
 }
 
 void expect(const char *name, void *object, struct expected expected) {
     size_t size;
-    unsigned char *recorded = read_sized(expected.file, &size), *actual = room(size);
-    carry(OUT_OF_OBJECT, object, expected.offset, actual, size);
+    unsigned char *recorded = read_sized(expected.file, &size), *actual = scratch(size);
+    transfer(OUT_OF_OBJECT, object, expected.offset, actual, size);
     if (!memcmp(recorded, actual, size)) return;
     compare(name, &expected, recorded, actual, expected.mask ? read_file(expected.mask) : NULL, size);
-    carry(INTO_OBJECT, object, expected.offset, recorded, size);
+    transfer(INTO_OBJECT, object, expected.offset, recorded, size);
 }
 
 void expect_read(const void *memory, struct expected expected) {
     size_t size;
-    unsigned char *recorded = read_sized(expected.file, &size), *actual = room(size);
+    unsigned char *recorded = read_sized(expected.file, &size), *actual = scratch(size);
     copy_rows(OUT_OF_OBJECT, (unsigned char *)memory, expected.rows, actual, expected.skip, size);
     translate(OUT_OF_OBJECT, actual, size, expected.offset);
     if (!memcmp(recorded, actual, size)) return;

@@ -14,16 +14,16 @@
 #include <time.h>
 
 /* A launch that is repeated stops at whichever comes first. */
-enum { MOST_ROUNDS = 2000, MOST_SECONDS = 10 };
+enum { MAX_ROUNDS = 2000, MAX_SECONDS = 10 };
 
 cl_int status;
 cl_event done;
 void *unused;
 
-/* The current call, spelt out ahead of time because a signal handler cannot format it. */
-static char place[200] = "before the first call";
+/* The current call, formatted ahead of time because a signal handler cannot format it. */
+static char current_call[200] = "before the first call";
 static const char *next_recorded_failure, *recorded_failure;
-static unsigned long calls, failures, gaps, current_round;
+static unsigned long calls, failures, omissions, current_round;
 static bool was_refused, is_ending;
 
 /* What a failure counts as. */
@@ -31,29 +31,29 @@ static int failure = FAILED;
 
 static const char *heading(int code) { return code == FAILED ? "FAILED" : "cannot tell"; }
 
-static void say_and_die(const char *what) {
+static void report_and_exit(const char *what) {
 #ifdef _POSIX_C_SOURCE
-    const char *parts[] = {heading(failure), ": ", place, ": ", what, "\n"};
+    const char *parts[] = {heading(failure), ": ", current_call, ": ", what, "\n"};
     for (int i = 0; i < 6 && write(STDOUT_FILENO, parts[i], strlen(parts[i])) > 0; i++) continue;
 #else
-    printf("%s: %s: %s\n", heading(failure), place, what);
+    printf("%s: %s: %s\n", heading(failure), current_call, what);
 #endif
     _Exit(failure);
 }
 
 static void on_signal(int number) {
-    say_and_die(number == SIGSEGV ? "crashed (SIGSEGV)" : number == SIGABRT ? "crashed (SIGABRT)" : "crashed");
+    report_and_exit(number == SIGSEGV ? "crashed (SIGSEGV)" : number == SIGABRT ? "crashed (SIGABRT)" : "crashed");
 }
 
 /* A driver that calls exit(0) must not make the run pass. */
 static void on_exit_call(void) {
-    if (!is_ending) say_and_die("the driver ended the process");
+    if (!is_ending) report_and_exit("the driver ended the process");
 }
 
 #ifdef _POSIX_C_SOURCE
 static void on_alarm(int number) {
     (void)number;
-    say_and_die("hung: it outlasted the timeout in `settings`");
+    report_and_exit("hung: the call took longer than the timeout in `settings`");
 }
 
 static void restart_timeout(void) {
@@ -77,22 +77,23 @@ void begin(int argc, char **argv) {
 int end(void) {
     is_ending = true;
     if (failures) printf("FAILED: %lu of %lu calls failed, as they did in the recording\n", failures, calls);
-    else if (gaps) printf("incomplete: nothing went wrong, but some of the app's work was left out\n");
+    else if (omissions) printf("incomplete: nothing went wrong, but some of the app's work was left out\n");
     else printf("passed: %lu calls succeeded, and every value that was compared is as recorded\n", calls);
-    return failures ? FAILED : gaps ? CANNOT_TELL : PASSED;
+    return failures ? FAILED : omissions ? CANNOT_TELL : PASSED;
 }
 
 void enter(cl_ulong number, const char *call) {
     /* Enough of a launch's text to show its kernel, and of any other call's to show its function. */
     const char *launch = strstr(call, "NDRangeKernel("), *kernel = launch ? strchr(launch, ',') : NULL;
     const int name = (int)strcspn(call, strncmp(call, "EXTENSION", 9) ? "(" : ")");
-    snprintf(place, sizeof place, "call %llu, %.*s%.*s", (unsigned long long)number, name, call,
+    snprintf(current_call, sizeof current_call, "call %llu, %.*s%.*s", (unsigned long long)number, name, call,
              kernel ? (int)strcspn(kernel + 1, ",") : 0, kernel ? kernel + 1 : "");
     recorded_failure = next_recorded_failure;
     next_recorded_failure = NULL;
     status = CL_SUCCESS;
     calls += current_round <= 1;
-    if (current_round > 1) snprintf(place + strlen(place), sizeof place - strlen(place), ", round %lu", current_round);
+    const size_t used = strlen(current_call);
+    if (current_round > 1) snprintf(current_call + used, sizeof current_call - used, ", round %lu", current_round);
     free_scratch();
     restart_timeout();
 }
@@ -101,7 +102,7 @@ void stop(int code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     if (code == FAILED) code = failure;
-    printf("%s: %s: ", heading(code), place);
+    printf("%s: %s: ", heading(code), current_call);
     vprintf(format, arguments);
     printf("\n");
     va_end(arguments);
@@ -116,7 +117,7 @@ void require(cl_int result, const char *doing) {
 static void print_build_log(cl_program program) {
     size_t size = 0;
     if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) != CL_SUCCESS) return;
-    char *log = room(size);
+    char *log = scratch(size);
     if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL) == CL_SUCCESS) puts(log);
 }
 
@@ -127,7 +128,7 @@ void check(cl_int result, cl_program program) {
     if (!recorded_failure && result == CL_IMAGE_FORMAT_NOT_SUPPORTED)
         stop(CANNOT_TELL, "the device lacks the image's format");
     if (!recorded_failure) stop(FAILED, "%s (%d)", status_name(result), result);
-    printf("FAILED: %s: %s (%d); the recording has %s\n", place, status_name(result), result, recorded_failure);
+    printf("FAILED: %s: %s (%d); the recording has %s\n", current_call, status_name(result), result, recorded_failure);
     failures++;
 }
 
@@ -139,12 +140,12 @@ void failed_when_recorded(const char *recorded) { next_recorded_failure = record
 
 void left_out(const char *what) {
     printf("left out: %s\n", what);
-    gaps++;
+    omissions++;
 }
 
-void doubt_failures(void) {
+void mark_inconclusive(void) {
     if (failure == FAILED)
-        printf("what fails from here on may be due to that, and not the bug; `clreplay bisect` works round it\n");
+        printf("a later failure may be caused by this alignment, and not the bug; `clreplay bisect` avoids it\n");
     failure = CANNOT_TELL;
 }
 
@@ -153,7 +154,7 @@ bool another_round(unsigned long round) {
     const char *rounds = getenv("ROUNDS");
     if (round == 0) started = time(NULL);
     const bool is_wanted = rounds ? round < strtoul(rounds, NULL, 10)
-                                  : round < MOST_ROUNDS && difftime(time(NULL), started) < MOST_SECONDS;
+                                  : round < MAX_ROUNDS && difftime(time(NULL), started) < MAX_SECONDS;
     current_round = round == 0 || is_wanted ? round + 1 : 0;
     return current_round > 0;
 }

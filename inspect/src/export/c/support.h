@@ -43,10 +43,10 @@ void check(cl_int result, cl_program program);
 void check_made(const void *object, cl_program program);
 /* The next call failed in the recording. If it fails here the run has failed, but goes on as the app did. */
 void failed_when_recorded(const char *recorded);
-/* Something that shapes the results is missing, so the run cannot pass. */
+/* Something that affects the results is missing, so the run cannot pass. */
 void left_out(const char *what);
 /* The device cannot do what comes next as the recorded one did, so a failure from here on may not be the bug. */
-void doubt_failures(void);
+void mark_inconclusive(void);
 /* Whether to run a launch once more. The variable ROUNDS overrides how often. */
 bool another_round(unsigned long round);
 /* Waits for the command just enqueued, and checks how it ended. */
@@ -67,7 +67,7 @@ cl_command_queue_properties supported(cl_command_queue_properties wanted);
 /* Says so if a sub-buffer that begins here is misaligned on this device, as it was not on the recorded one. */
 void check_alignment(size_t origin);
 /* The work-group size, or NULL if it is too large here. For kernels whose results do not depend on it. */
-const size_t *if_it_fits(cl_kernel kernel, cl_uint dimensions, const size_t *local);
+const size_t *size_if_supported(cl_kernel kernel, cl_uint dimensions, const size_t *local);
 
 /* ---- Memory (memory.c) ---- */
 
@@ -82,11 +82,11 @@ extern void *host; /* The host's side of the current transfer. */
 
 void find_files_beside(const char *program);
 /* These two give memory that lasts until `free_scratch`. It ends with a zero byte. */
-void *room(size_t size);
+void *scratch(size_t size);
 void *read_file(const char *name);
 void free_scratch(void);
 /* Memory that is never freed, `misalignment` bytes into a page. */
-void *lasting_room(size_t size, size_t misalignment);
+void *permanent(size_t size, size_t misalignment);
 /* Copies a file into host memory, and gives that memory. */
 void *fill_from(const char *file, void *memory, struct rows rows);
 /* Makes an allocation known, so that pointers to it in the files, which are the app's, are translated. */
@@ -94,12 +94,12 @@ void note_allocation(cl_context context, void *pointer, size_t size, cl_ulong re
 void free_allocation(void *pointer);
 /* These take a buffer, an image or an allocation. */
 void load(void *object, size_t offset, const char *file);
-void mark_fresh(void *object, size_t size);
+void fill_uninitialized(void *object, size_t size);
 
 /* ---- Comparison (compare.c) ---- */
 
 /* What memory holds. */
-struct rule {
+struct buffer_type {
     /* The scalars of one element: c, s, i and l are char, short, int and long, in capitals if unsigned; h, f and d
      * are half, float and double; a dot is a byte of padding. */
     const char *element;
@@ -108,13 +108,13 @@ struct rule {
     unsigned char bits[5]; /* The widths of the channels of a packed pixel, from the lowest. */
 };
 
-/* In a mask: a byte that nothing wrote, and one that counts unless it still holds FRESH_BYTE. */
-enum { UNWRITTEN = 1, MAYBE_UNWRITTEN = 2, FRESH_BYTE = 0xCD };
+/* In a mask: a byte that nothing wrote, and one that counts unless it still holds FILL_BYTE. */
+enum { UNWRITTEN = 1, MAYBE_UNWRITTEN = 2, FILL_BYTE = 0xCD };
 
 struct expected {
     const char *file;      /* The recorded bytes. */
     size_t offset;         /* Where they lie in the object. */
-    const struct rule *as; /* What they are; without it, plain bytes. */
+    const struct buffer_type *type; /* What they are; without it, plain bytes. */
     size_t phase;          /* Where in an element the first of them lies. */
     /* A file with the largest error of each value, as a value of its type. An integer's is unsigned. A float's is
      * negative if the value may also be NaN or infinite. Without it, every value must be exact. */
@@ -127,8 +127,8 @@ struct expected {
     size_t skip;           /* and how many of its bytes come before these. */
 };
 
-/* Ends the program unless the object holds the recorded values. Then makes it hold the very bytes that were recorded,
- * so that rounding never piles up. */
+/* Ends the program unless the object holds the recorded values. Then makes it hold exactly the recorded bytes,
+ * so that rounding never accumulates. */
 #define EXPECT(object, ...) expect(#object, object, (struct expected){__VA_ARGS__})
 /* Ends the program unless a read or a map gave the recorded values. */
 #define EXPECT_READ(memory, ...) expect_read(memory, (struct expected){__VA_ARGS__})
