@@ -55,6 +55,14 @@ fn a_driver_that_exits_inside_a_call_has_crashed() {
 }
 
 #[test]
+fn a_release_that_never_returned_is_not_made_twice() {
+    let lab = Lab::new();
+    lab.capture("sh").arg("-c").arg(r#""$0" exits_in_release; "$0" exits_in_release"#).arg(program("mishaps")).run();
+    let crash = json!({"function": "clReleaseMemObject", "seen_in": "recording"});
+    lab.bisect().arg("--all").reports(json!({"verdict": "crash", "findings": [crash, crash]}));
+}
+
+#[test]
 fn a_launch_that_outlasts_the_timeout_is_a_hang() {
     let lab = chain("", "", 0);
     let finding = json!({"verdict": "hang", "call": lab.calls_of("wave")[3], "kernel": "wave", "seen_in": "replay"});
