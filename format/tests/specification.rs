@@ -59,9 +59,11 @@ fn each_stored_type_is_given_field_by_field() {
     let declarations = DECLARATIONS.iter().flat_map(|file| file.split("Serialize, Deserialize)]\n").skip(1));
     let declarations: Vec<_> = declarations.map(|rest| rest.split("\n\n").next().unwrap()).collect();
     assert!(declarations.len() > 30);
-    // Entries and returns are encoded field by field, by code that stops compiling if one is added.
-    let by_field = |code: &&str| code.starts_with("pub struct Enter ") || code.starts_with("pub struct Return ");
-    for declaration in declarations.into_iter().filter(|code| !by_field(code)) {
+    // Entries and returns are encoded field by field, by code that stops compiling if one is added. A `Layout` is only
+    // stored in the seek index, which is no part of a trace.
+    let is_exempt =
+        |code: &&str| ["Enter", "Return", "Layout"].iter().any(|it| code.contains(&format!("struct {it} ")));
+    for declaration in declarations.into_iter().filter(|code| !is_exempt(code)) {
         assert!(page.contains(&essence(declaration)), "docs/format.md lacks:\n{declaration}");
     }
 }
