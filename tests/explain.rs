@@ -1,6 +1,6 @@
 //! `explain` finds each cause, and none in that kernel's corrected twin.
 
-use clreplay_harness::{Driver, Lab, Run, Value, absent, assert_holds, json, program, sample};
+use clreplay_harness::{Driver, Lab, Run, Value, absent, assert_holds, json, kernel_source, program, sample};
 
 /// What `explain` says, whose exit status must follow from its causes.
 fn explained(run: Run) -> Value {
@@ -92,6 +92,15 @@ fn repeats_find_a_race_only_if_oclgrind_does_not_rule_it_out() {
         |options| explained(lab.clreplay("explain app.cltrace").args(options).fault("corrupt kernel=work arg=1 vary"));
     assert_only(&explain("--oclgrind-time 0"), "race", "runs from the same inputs disagree");
     assert_none(&explain(""));
+}
+
+/// clreplay's own preprocessor does not know the compiler's macros, so it finds no kernel in this source.
+#[test]
+fn oclgrind_runs_a_kernel_that_only_the_compiler_finds() {
+    let (lab, kernel) = (Lab::new(), kernel_source("global int *", "int few[4] = {0}; out[i] = few[i % 5]"));
+    lab.capture(program("compute")).arg(format!("#ifdef __INT_MAX__\n{kernel}\n#endif")).succeeds();
+    let run = lab.clreplay(&format!("explain app.cltrace --call {} --no-sandbox", lab.calls_of("k")[0]));
+    assert_only(&explained(run), "out-of-bounds", "Oclgrind: an index outside an array");
 }
 
 #[test]

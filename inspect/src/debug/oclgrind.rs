@@ -1,4 +1,4 @@
-//! Passes the user's commands to Oclgrind's debugger, and keeps that in one work-item.
+//! Passes the user's commands to Oclgrind's debugger, which it keeps on one work-item.
 //!
 //! Left to itself it starts in the first work-item, stops at a breakpoint in every one, and cannot step past a barrier.
 

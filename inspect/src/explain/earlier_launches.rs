@@ -1,5 +1,5 @@
-//! Finds out which unconfirmed bytes earlier launches wrote. A snapshot cannot tell a store of the value that was
-//! already there from no store, so those launches are run again on memory that is filled with patterns.
+//! Finds out whether earlier launches wrote bytes that look unchanged. A snapshot cannot tell a store of the value that
+//! was already there from no store, so those launches are run again on memory that is filled with patterns.
 
 use super::{Error, fills};
 use crate::isolated::{Area, Experiment, IsolatedLaunch, RunResult, relative_to};

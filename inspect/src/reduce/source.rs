@@ -19,9 +19,8 @@ fn flatten(reducer: &mut Reducer) -> Result<Vec<(usize, usize, Vec<u8>)>, trim::
     for at in 0..calls.len() {
         let call = calls[at].clone();
         if let Some(id) = call.handle(Kind::Program)
-            && let Some((program, build)) = state.program(id).zip(state.new_build(&call))
             && let Some(create) = calls.iter().position(|call| call.result() == Some(id))
-            && let Some(unit) = TranslationUnit::new(reducer.base, program, &build, &reducer.runner.settings)?
+            && let Some(unit) = TranslationUnit::of_call(reducer.base, &call, &state, &reducer.runner.settings)?
         {
             set_source(&mut calls[create], &unit.text);
             headers.extend(call.get(Key::input_headers).objects().iter().copied());

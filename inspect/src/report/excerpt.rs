@@ -2,7 +2,7 @@
 
 use super::FailureAnalysis;
 use crate::extract::CallState;
-use clreplay_format::{Kind, Text};
+use clreplay_format::Text;
 use clreplay_model::{TranslationUnit, recorded_device};
 use serde::Serialize;
 
@@ -31,18 +31,14 @@ impl SourceExcerpt {
         let placed = analysis.explanation.causes.iter().find(|found| found.line.is_some());
         let at_call = CallState::at(trace, placed.map(|found| found.call).or(analysis.focus())?).ok()?;
         let (call, state) = (&at_call.call, &at_call.state);
-        let (unit, start) = match state.kernel_of(call) {
+        let (start, unit) = match state.kernel_of(call) {
             Some(kernel) => {
                 let (unit, program) =
                     TranslationUnit::defining(trace, kernel, settings, recorded_device(trace.summary())?)?;
                 let place = program.location(&kernel.info.name)?;
-                let start = unit.line(&Text::from(place.file).lossy(), place.line);
-                (unit, start)
+                (unit.line(&Text::from(place.file).lossy(), place.line), unit)
             }
-            None => {
-                let program = state.program(call.handle(Kind::Program)?)?;
-                (TranslationUnit::new(trace, program, &state.new_build(call)?, settings).ok()??, None)
-            }
+            None => (None, TranslationUnit::of_call(trace, call, state, settings).ok()??),
         };
         let finding = analysis.finding.as_ref();
         let marked = placed.and_then(|found| unit.line(found.file.as_deref().unwrap_or_default(), found.line?));

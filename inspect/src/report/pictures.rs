@@ -19,14 +19,6 @@ const ROUNDED_UP_BY: u64 = 64;
 const WRONG: [u8; 3] = [0xFF, 0x45, 0x55];
 const ROUNDED: [u8; 3] = [0x4C, 0x8D, 0xD8];
 
-/// How values lie in rows.
-struct Grid {
-    width: usize,
-    height: usize,
-    channels: usize,
-    order: u32,
-}
-
 #[derive(Serialize)]
 pub(super) struct Pictures {
     /// PNG files in Base64.
@@ -39,30 +31,23 @@ pub(super) struct Pictures {
     caption: String,
 }
 
-impl Grid {
-    /// An image's own rows. A buffer has none, so they are inferred from the launch's range and integer arguments.
-    fn of(pair: &ValuePair, at_call: &CallState) -> Option<Self> {
-        let count = pair.agreements.len() as u64;
-        let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
-            (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
-            (None, &Shape::Vector(_, lanes)) => {
-                let lanes = u64::from(lanes).next_power_of_two();
-                let (row, range) =
-                    (count / rows(count, lanes, at_call)?, at_call.call.get(Key::global_work_size).numbers());
-                let by_range = (3..=4)
-                    .find(|channels| lanes == 1 && range.first() == Some(&(row / channels)) && row % channels == 0);
-                let channels = by_range.unwrap_or(if lanes <= 4 { lanes } else { 1 });
-                (row / channels, channels)
-            }
-            _ => return None,
-        };
-        let plain = [cl::CL_R, cl::CL_RG, cl::CL_RGB, cl::CL_RGBx].get(channels.checked_sub(1)? as usize).copied()?;
-        let own =
-            pair.expected.image.filter(|shape| shape.channels() == Some(channels)).map(|shape| shape.channel_order);
-        let height = count.checked_div(width.checked_mul(channels)?).filter(|height| *height > 0)?;
-        let [width, height, channels] = [width, height, channels].map(|it| it as usize);
-        Some(Self { width, height, channels, order: own.unwrap_or(plain) })
-    }
+/// The width, height and channel count. An image has its own; a buffer's are inferred from the launch.
+fn dimensions(pair: &ValuePair, at_call: &CallState) -> Option<[usize; 3]> {
+    let count = pair.agreements.len() as u64;
+    let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
+        (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
+        (None, &Shape::Vector(_, lanes)) => {
+            let (lanes, sizes) = (u64::from(lanes).next_power_of_two(), at_call.call.get(Key::global_work_size));
+            let row = count / rows(count, lanes, at_call)?;
+            // Three or four scalars for each work-item are taken for the channels of a pixel.
+            let fits = |channels: &u64| sizes.numbers().first() == Some(&(row / channels)) && row % channels == 0;
+            let channels = (3..=4).find(fits).filter(|_| lanes == 1).unwrap_or(if lanes <= 4 { lanes } else { 1 });
+            (row / channels, channels)
+        }
+        _ => return None,
+    };
+    let height = count.checked_div(width.checked_mul(channels)?).filter(|height| *height > 0)?;
+    Some([width, height, channels].map(|it| it as usize))
 }
 
 /// The number of rows in a buffer of `count` scalars. A 2D launch has about one work-item for each row, and an integer
@@ -87,7 +72,10 @@ fn rows(count: u64, lanes: u64, at_call: &CallState) -> Option<u64> {
 
 impl Pictures {
     pub fn new(pair: &ValuePair, at_call: &CallState) -> Option<Self> {
-        let Grid { width, height, channels, order } = Grid::of(pair, at_call)?;
+        let [width, height, channels] = dimensions(pair, at_call)?;
+        let plain = *[cl::CL_R, cl::CL_RG, cl::CL_RGB, cl::CL_RGBx].get(channels - 1)?;
+        let image = pair.expected.image.filter(|shape| shape.channels() == Some(channels as u64));
+        let order = image.map_or(plain, |shape| shape.channel_order);
         let (scalar, step) = (pair.scalar, width.max(height).div_ceil(MAX_SIDE));
         let (across, down) = (width.div_ceil(step), height.div_ceil(step));
         let real = |bytes: &[u8], index: usize| Number::real(scalar, &bytes[index * scalar.size()..][..scalar.size()]);
