@@ -97,10 +97,10 @@ fn repeats_find_a_race_only_if_oclgrind_does_not_rule_it_out() {
 /// clreplay's own preprocessor does not know the compiler's macros, so it finds no kernel in this source.
 #[test]
 fn oclgrind_runs_a_kernel_that_only_the_compiler_finds() {
-    let (lab, kernel) = (Lab::new(), kernel_source("global int *", "int few[4] = {0}; out[i] = few[i % 5]"));
+    let (lab, kernel) = (Lab::new(), kernel_source("global int *", "out[0] = i"));
     lab.capture(program("compute")).arg(format!("#ifdef __INT_MAX__\n{kernel}\n#endif")).succeeds();
     let run = lab.clreplay(&format!("explain app.cltrace --call {} --no-sandbox", lab.calls_of("k")[0]));
-    assert_only(&explained(run), "out-of-bounds", "Oclgrind: an index outside an array");
+    assert_only(&explained(run), "race", "Oclgrind: a write-write race in global memory");
 }
 
 #[test]

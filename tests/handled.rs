@@ -89,7 +89,7 @@ fn explain_reduce_and_report_prefer_the_finding_that_was_not_handled() {
     for command in ["explain --oclgrind-time 0", "reduce -o small.cltrace", "report -o bug.md"] {
         run(&lab, command).arg("--json").fault(MISCOMPILE).succeeds().holds(json!({"finding": {"kernel": "bump"}}));
     }
-    assert!(text(&lab, "bug.md").contains("Handled by the app: `clBuildProgram` fails"));
+    assert!(text(&lab, "bug.md").contains("Handled by the app: clBuildProgram gave CL_BUILD_PROGRAM_FAILURE"));
 
     let calls = json!([{"function": "clBuildProgram"}, {"kernel": "bump"}]);
     let alone = json!({"finding": handled(), "causes": [{"cause": "build-error"}], "calls": calls});

@@ -3,7 +3,7 @@
 use super::experiment::{Area, Experiment, ExperimentTrace, PlacedRegion, RunInput};
 use super::{Error, RegionBytes};
 use clreplay_format::{Moment, ObjectId};
-use clreplay_model::reasons::Untried;
+use clreplay_model::reasons::{Failure, Untried};
 use clreplay_model::{Note, Reason};
 use clreplay_replay::{Event, Finding, Job, Mode, ObservedBytes, SeenIn, Verdict};
 use std::ops::ControlFlow;
@@ -13,7 +13,7 @@ use std::rc::Rc;
 type RunWatcher<'a> = &'a mut dyn FnMut(&Event) -> Option<Untried>;
 
 /// Bytes that a worker sent, with their owner and offset.
-type SentBytes = (ObjectId, u64, Vec<u8>);
+type WorkerBytes = (ObjectId, u64, Vec<u8>);
 
 #[derive(Clone)]
 pub(crate) enum RunResult {
@@ -46,7 +46,7 @@ pub(crate) fn is_seen_here(finding: &Finding) -> bool {
 pub(crate) fn failure_reason(Finding { function, status, reason, reason_code, log, .. }: &Finding) -> Reason {
     let mut reason = match reason.clone() {
         Some(reason) => Reason::from(Note { call: None, reason, code: reason_code.clone().unwrap_or_default() }),
-        None => Untried::CallFailed(function.clone(), status.clone().unwrap_or_default()).into(),
+        None => Failure::CallFailed(function.clone(), status.clone().unwrap_or_default()).into(),
     };
     let error = log.as_ref().and_then(|log| crate::logs::errors(log).next());
     reason.sentence.extend(error.map(|error| format!(" ({})", error.trim())));
@@ -127,7 +127,7 @@ impl Experiment<'_> {
         &self,
         regions: &[PlacedRegion],
         input: RunInput,
-        sent: &[SentBytes],
+        sent: &[WorkerBytes],
         earlier: &[RunResult],
     ) -> RunResult {
         let (mut memory, mut guard_writes) = (Vec::new(), Vec::new());

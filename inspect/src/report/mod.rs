@@ -17,7 +17,7 @@ pub use machines::Machine;
 
 use crate::{check, describe, explain, logs};
 use clreplay_format::{CallIndex, Damage, Limitation};
-use clreplay_model::reasons::{Gap, Untried};
+use clreplay_model::reasons::{Failure, Gap};
 use clreplay_replay::{Finding, Note, SeenIn, Verdict};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -219,7 +219,7 @@ fn remarks(analysis: &FailureAnalysis) -> Vec<String> {
     }
     add("Suppressed", analysis.suppressed());
     for Finding { call, function, status, .. } in &analysis.handled {
-        let failure = Untried::CallFailed(function.clone(), status.clone().unwrap_or_default());
+        let failure = Failure::CallFailed(function.clone(), status.clone().unwrap_or_default());
         add("Handled by the app", &[Note::new(*call, failure)]);
     }
     let explanation = &analysis.explanation;

@@ -16,7 +16,6 @@ reasons! {
         "launch-too-large" TooLarge(mib: u64) => "the launch uses more than {mib} MiB of memory";
         "launch-uses-pipe" Pipe => "the launch uses a pipe, whose packets cannot be restored for another run";
         "launch-refused" Refused => "this device returns an error when the launch is enqueued";
-        "experiment-call-failed" CallFailed(function: String, status: String) => "`{function}` fails with {status}";
         "earlier-run-hung" AfterHang => "an earlier run of the launch hung";
         "memory-not-movable" NotMovable => "images, and SVM that holds pointers, cannot be moved between guard zones";
         "earlier-writes-unknown" UnknownWrites(arg: String) =>
