@@ -49,7 +49,7 @@ struct OutcomeLine<'a> {
 impl Batch {
     pub fn run(&self, command: &'static str, running: &Running, verify: TraceCommand) -> anyhow::Result<Exit> {
         let inputs: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
-        let junit = self.junit.as_deref().map(|path| save::Output::beside(path, &inputs)).transpose()?;
+        let junit = self.junit.as_deref().map(|path| save::OutputFile::beside(path, &inputs)).transpose()?;
         // `--junit *.cltrace` takes the first trace for the file to write.
         if let Some(path) = self.junit.as_deref().filter(|path| path.is_file() && Trace::open(path).is_ok()) {
             anyhow::bail!("{}: it is a trace; give --junit a file of its own", save::cannot_write(path));

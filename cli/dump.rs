@@ -45,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn write_timeline(trace: &Trace, args: &Args, path: &Path) -> anyhow::Result<()> {
-    let output = save::Output::beside(path, &[&args.trace])?;
+    let output = save::OutputFile::beside(path, &[&args.trace])?;
     let write = || {
         let mut timeline = Timeline::new(BufWriter::new(output.file()?), trace.summary())?;
         select(trace, args, |call, _| Ok(timeline.add(call)?))?;

@@ -120,7 +120,7 @@ fn reinterpret(mut values: Values, args: &Args) -> anyhow::Result<Values> {
 }
 
 fn save(values: &Values, path: &Path, trace: &Path) -> anyhow::Result<()> {
-    let output = save::Output::beside(path, &[trace])?;
+    let output = save::OutputFile::beside(path, &[trace])?;
     let mut file = BufWriter::new(output.file()?);
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let written = if extension == "png" {

@@ -43,7 +43,7 @@ use std::process::ExitCode;
 /// Exit status: 0 if nothing was found, 1 for a finding, 2 if the job could not be done.
 #[derive(Parser)]
 #[command(name = "clreplay", version)]
-enum Command {
+enum Subcommand {
     /// Run an app and record its OpenCL calls
     Capture(capture::Args),
     /// List the OpenCL devices
@@ -83,24 +83,24 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Capture(args) => capture::run(args),
-        Command::Devices(args) => devices::run(args),
-        Command::Info(args) => info::run(args),
-        Command::Dump(args) => dump::run(args),
-        Command::Replay(args) => replay::run(args),
-        Command::Bisect(args) => bisect::run(args),
-        Command::Diff(args) => diff::run(args),
-        Command::Extract(args) => extract::run(args),
-        Command::Trim(args) => trim::run(args),
-        Command::Check(args) => check::run(args),
-        Command::Explain(args) => explain::run(args),
-        Command::Debug(args) => debug::run(args),
-        Command::Reduce(args) => reduce::run(args),
-        Command::Export(args) => export::run(args),
-        Command::Report(args) => report::run(args),
-        Command::Manual(args) => manual::run(args, Command::command()),
-        Command::Worker { files } => clreplay_replay::serve(&files).map(|never| match never {}).map_err(Into::into),
+    let result = match Subcommand::parse() {
+        Subcommand::Capture(args) => capture::run(args),
+        Subcommand::Devices(args) => devices::run(args),
+        Subcommand::Info(args) => info::run(args),
+        Subcommand::Dump(args) => dump::run(args),
+        Subcommand::Replay(args) => replay::run(args),
+        Subcommand::Bisect(args) => bisect::run(args),
+        Subcommand::Diff(args) => diff::run(args),
+        Subcommand::Extract(args) => extract::run(args),
+        Subcommand::Trim(args) => trim::run(args),
+        Subcommand::Check(args) => check::run(args),
+        Subcommand::Explain(args) => explain::run(args),
+        Subcommand::Debug(args) => debug::run(args),
+        Subcommand::Reduce(args) => reduce::run(args),
+        Subcommand::Export(args) => export::run(args),
+        Subcommand::Report(args) => report::run(args),
+        Subcommand::Manual(args) => manual::run(args, Subcommand::command()),
+        Subcommand::Worker { files } => clreplay_replay::serve(&files).map(|never| match never {}).map_err(Into::into),
     };
     let exit = result.unwrap_or_else(|error| {
         if !output::reader_left(&error) {

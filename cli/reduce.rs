@@ -44,7 +44,7 @@ fn describe(size: Size) -> String {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
-    let output = save::Output::beside(&args.output, &[&args.trace])?;
+    let output = save::OutputFile::beside(&args.output, &[&args.trace])?;
     args.running.comparing.warn_of_unmatched(&trace);
     let runner = args.running.runner(&trace)?;
     let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;

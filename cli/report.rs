@@ -59,7 +59,7 @@ fn format_of(path: &Path) -> anyhow::Result<ReportFormat> {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let format = format_of(&args.output)?;
     let trace = open::verified(&args.trace)?;
-    let saved = save::Output::beside(&args.output, &[&args.trace])?;
+    let saved = save::OutputFile::beside(&args.output, &[&args.trace])?;
     let comparing = &args.running.comparing;
     comparing.warn_of_unmatched(&trace);
     // A device that the user named has to be there. Otherwise the report can be made from the recording alone.
@@ -129,7 +129,12 @@ fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -
 }
 
 /// Gives the size of the file.
-fn write(saved: &save::Output, report: &Report, bundle: Option<&Bundle>, format: ReportFormat) -> anyhow::Result<u64> {
+fn write(
+    saved: &save::OutputFile,
+    report: &Report,
+    bundle: Option<&Bundle>,
+    format: ReportFormat,
+) -> anyhow::Result<u64> {
     match (bundle, format) {
         (Some(bundle), _) => bundle.write(report, saved.file()?)?,
         (None, ReportFormat::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,

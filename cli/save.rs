@@ -11,14 +11,14 @@ use tempfile::{NamedTempFile, TempPath};
 pub const ATTACHABLE: u64 = 25_000_000;
 
 /// An output file that is being written. Dropping it leaves the target as it was.
-pub struct Output {
+pub struct OutputFile {
     file: File,
     /// None for a device or a pipe, such as `/dev/stdout`, which is written directly.
     temporary: Option<TempPath>,
     target: PathBuf,
 }
 
-impl Output {
+impl OutputFile {
     /// Begins a temporary file beside `target`.
     pub fn beside(target: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
         let failed = || cannot_write(target);

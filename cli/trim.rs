@@ -34,7 +34,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::trace(&args.trace)?;
-    let output = save::Output::beside(&args.output, &[&args.trace])?;
+    let output = save::OutputFile::beside(&args.output, &[&args.trace])?;
     let (first, last) = match &args.calls {
         Some(range) => (range.start().0, range.end().0),
         None => (args.call.unwrap_or_default(), args.call.unwrap_or_default()),

@@ -1,7 +1,7 @@
 //! Puts a trace's calls in an order in which one thread can run them, waiting after any of them.
 //!
-//! A command that waits for an unset user event is moved to after the call that sets the event, with whatever depends on
-//! it. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
+//! A command that waits for an unset user event is moved to after the call that sets it, with all that depends on
+//! the command. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
 
 mod cancelled;
 mod deferred;

@@ -41,7 +41,7 @@ impl State {
         transfer.layout(place, &RecordedArguments(self, call))
     }
 
-    /// The object's bytes at one end of a transfer. `None` if that end is the app's memory, or is not inside its object.
+    /// The object's bytes at one end of a transfer. `None` if that end is the app's memory, or is outside its object.
     pub fn locate(&self, call: &Call, transfer: &Transfer, place: Place) -> Option<Access> {
         let (object, offset) = match call.at(place.holder()?) {
             Value::Pointer(pointer) => (pointer.allocation, pointer.offset),

@@ -80,3 +80,23 @@ pub(super) fn overlap(a: &Access, b: &Access) -> bool {
     let spans_overlap = a.owner == b.owner && of_b.start < of_a.end && of_a.start < of_b.end;
     spans_overlap && rows(a).take_while(|row| row.start < of_b.end).any(overlaps_row_of_b)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clreplay_format::{Layout, ObjectId};
+
+    #[test]
+    fn rectangles_overlap_only_if_they_share_a_byte() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let [a, b] = [(); 2].map(|()| {
+                let (origin, extent) = ([random.u64(..30), 0, 0], [random.u64(1..4), random.u64(1..5), 1]);
+                let layout = Layout::boxed(origin, extent, random.u64(3..9), 0).unwrap();
+                Access { object: ObjectId(1), owner: ObjectId(1), layout, writes: true, arg: None }
+            });
+            let share_a_byte = rows(&a).flatten().any(|byte| rows(&b).any(|row| row.contains(&byte)));
+            assert_eq!(overlap(&a, &b), share_a_byte, "{a:?} {b:?}");
+        }
+    }
+}

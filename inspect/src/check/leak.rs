@@ -23,7 +23,7 @@ pub(super) fn check(trace: &Trace, state: &State, report: &mut Report) {
         let owned = leaked.iter().filter_map(|(id, _)| state.memory(*id).filter(|memory| memory.owner == *id));
         let bytes = owned.fold(0u64, |sum, memory| sum.saturating_add(memory.size()));
         let others =
-            if leaked.len() > 1 { format!(" and {} more of its kind were", leaked.len() - 1) } else { " was".into() };
+            if leaked.len() > 1 { format!(" and {} more of its type were", leaked.len() - 1) } else { " was".into() };
         let verb = if first.kind == Kind::Mapping { "unmapped" } else { "released" };
         let size = if bytes > 0 { format!(" ({bytes} bytes)") } else { String::new() };
         let message = format!("{}{others} never {verb}{size}", Printable::object(first.kind, id));

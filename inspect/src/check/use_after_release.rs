@@ -1,4 +1,4 @@
-//! `use-after-release`: a call names an object that has been released, or launches a kernel that has one as an argument.
+//! `use-after-release`: a call names a released object, or launches a kernel that has one as an argument.
 
 use super::violations::parameter;
 use super::{CheckedCall, Report, Rule};

@@ -276,7 +276,7 @@ impl Normalizer<'_> {
         Ok([inputs, outputs])
     }
 
-    /// An upload has the type of the first argument that it becomes. One that the kernel only overwrites does not count.
+    /// An upload takes the type of the first argument that it becomes, and is dropped if the kernel does not read it.
     /// The app may have computed it from results that were rounded.
     fn type_uploads(&mut self, owner: ObjectId, buffer_type: &BufferType, is_read: bool) {
         for at in self.memory.entry(owner).or_default().untyped_uploads.drain(..) {

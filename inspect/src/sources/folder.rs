@@ -7,9 +7,9 @@ use super::{Source, gather};
 use clreplay_format::{Damage, Text, Trace, block_hash};
 use clreplay_source::{Options, Program};
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 /// The longest part of a file's name that comes from a trace.
 const MAX_NAME: usize = 64;
@@ -31,24 +31,9 @@ pub enum Error {
     Damage(#[from] Damage),
 }
 
-/// A short hash of a text.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct ShortHash(u32);
-
-impl ShortHash {
-    fn of(text: &[u8]) -> Self {
-        Self(block_hash(text) as u32)
-    }
-
-    fn parse(text: &str) -> Option<Self> {
-        u32::from_str_radix(text, 16).ok().filter(|_| text.len() == 8).map(Self)
-    }
-}
-
-impl fmt::Display for ShortHash {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:08x}", self.0)
-    }
+/// The hash of a text as it appears in a path.
+fn short_hash(text: &[u8]) -> String {
+    format!("{:08x}", block_hash(text) as u32)
 }
 
 /// The last part of a path from a trace, as a name that is safe on any system.
@@ -62,9 +47,9 @@ fn file_name(path: &[u8]) -> String {
 impl Source {
     /// Its place in a folder of sources.
     fn path(&self) -> PathBuf {
-        let hash = ShortHash::of(&self.text);
+        let hash = short_hash(&self.text);
         if let Some(path) = self.included_as.first() {
-            return ["include".into(), hash.to_string(), file_name(path)].iter().collect();
+            return ["include".into(), hash, file_name(path)].iter().collect();
         }
         let defined = || Some(file_name(Program::parse(&self.text, &Options::default()).ok()?.kernels().first()?));
         let kernel = self.kernels.first().map(|name| file_name(name)).or_else(defined);
@@ -106,7 +91,7 @@ pub struct Edits {
 /// Reads a folder of sources back. Line endings and a byte-order mark alone are no edit.
 pub fn edits(trace: &Trace, folder: &Path) -> Result<Edits, Error> {
     let sources = gather(trace)?.texts;
-    let originals: BTreeMap<_, _> = sources.iter().map(|source| (ShortHash::of(&source.text), source)).collect();
+    let originals: BTreeMap<_, _> = sources.iter().map(|source| (short_hash(&source.text), source)).collect();
     let mut edits = Edits::default();
     for path in files_under(folder)? {
         let Some(original) = original_of(&path, &originals) else {
@@ -131,11 +116,11 @@ pub fn edits(trace: &Trace, folder: &Path) -> Result<Edits, Error> {
     Ok(edits)
 }
 
-fn original_of<'a>(path: &Path, originals: &BTreeMap<ShortHash, &'a Source>) -> Option<&'a Source> {
+fn original_of<'a>(path: &Path, originals: &BTreeMap<String, &'a Source>) -> Option<&'a Source> {
     let name = path.file_name()?.to_str()?;
-    let as_program = || originals.get(&ShortHash::parse(name.strip_suffix(".cl")?.rsplit('-').next()?)?);
+    let as_program = || originals.get(&name.strip_suffix(".cl")?.rsplit('-').next()?.to_ascii_lowercase());
     let as_include = || {
-        let source = originals.get(&ShortHash::parse(path.parent()?.file_name()?.to_str()?)?)?;
+        let source = originals.get(&path.parent()?.file_name()?.to_str()?.to_ascii_lowercase())?;
         source.included_as.iter().any(|path| file_name(path) == name).then_some(source)
     };
     as_include().or_else(as_program).copied()
