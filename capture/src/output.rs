@@ -3,7 +3,7 @@
 //! It is written in place, not renamed at the end, so that it is a trace however the capture ends. But it is emptied
 //! only once the app has started.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -25,27 +25,20 @@ pub(crate) struct TraceFile {
 impl TraceFile {
     /// Opens the file without changing it. An error comes with the path that was tried.
     pub fn open(destination: &Destination, app: &Path) -> Result<Self, (PathBuf, io::Error)> {
-        for attempt in 1.. {
-            let path = match destination {
-                Destination::Named(path) => path.clone(),
-                Destination::Fresh => {
-                    let mut name = app.file_stem().unwrap_or("app".as_ref()).to_owned();
-                    name.push(if attempt == 1 { ".cltrace".to_owned() } else { format!("-{attempt}.cltrace") });
-                    name.into()
-                }
-            };
-            let opened = match (File::create_new(&path), destination) {
-                (Err(error), Destination::Fresh) if error.kind() == ErrorKind::AlreadyExists => continue,
-                (Err(error), _) if error.kind() == ErrorKind::AlreadyExists => {
-                    OpenOptions::new().write(true).create(true).truncate(false).open(&path).map(|file| (file, false))
-                }
-                (created, _) => created.map(|file| (file, true)),
-            };
-            return opened
-                .map(|(file, is_new)| Self { path: path.clone(), file, is_new })
-                .map_err(|error| (path, error));
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let mut name = app.file_stem().unwrap_or("app".as_ref()).to_owned();
+            name.push(if attempt == 1 { ".cltrace".to_owned() } else { format!("-{attempt}.cltrace") });
+            let path = if let Destination::Named(path) = destination { path.clone() } else { name.into() };
+            let created = File::create_new(&path);
+            let is_new = !created.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists);
+            if is_new || matches!(destination, Destination::Named(_)) {
+                let existing = || File::options().write(true).create(true).truncate(false).open(&path);
+                let file = if is_new { created } else { existing() };
+                return file.map(|file| Self { path: path.clone(), file, is_new }).map_err(|error| (path, error));
+            }
         }
-        unreachable!("some name is free")
     }
 
     /// Leaves things as they were.

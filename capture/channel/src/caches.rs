@@ -49,10 +49,8 @@ pub const CACHES: &[Cache] = &[
 
 /// The variables that sequence caches off, with their values.
 pub fn switches() -> impl Iterator<Item = (&'static str, &'static str)> {
-    CACHES
-        .iter()
-        .flat_map(|cache| if let Bypass::Switch { variables, .. } = cache.detour { variables } else { &[] })
-        .copied()
+    let variables = |cache: &Cache| if let Bypass::Switch { variables, .. } = cache.detour { variables } else { &[] };
+    CACHES.iter().flat_map(variables).copied()
 }
 
 /// If the path lies in a cache that is redirected: that cache's place in the table, and the path from its folder on.

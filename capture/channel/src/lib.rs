@@ -16,9 +16,8 @@ mod sender;
 pub use compat::{Briefing, pointer_list};
 pub use config::ShimConfig;
 pub use linux::{Address, now};
-pub use message::{
-    Bytes, Digest, Fields, Message, Note, Packer, Printf, ProcessKey, SLOTS, Token, answer_kind, is_pointer_list,
-};
+pub use message::{Bytes, Digest, Fields, Message, Note, Packer, Printf, ProcessKey, SLOTS, Token};
+pub use message::{answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
 pub use segment::{Channel, RingId, Settings};
 pub use sender::Sender;

@@ -237,3 +237,8 @@ pub fn answer_kind(name: u32) -> Option<Kind> {
         _ => return None,
     })
 }
+
+/// The handles, pointers or sizes in an array.
+pub fn words_in(bytes: &[u8]) -> impl Iterator<Item = u64> {
+    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
+}

@@ -5,6 +5,7 @@
 //! ways that the shim cannot see, such as by `free`.
 
 use crate::linux;
+use clreplay_channel::words_in;
 use clreplay_format::Layout;
 use std::cell::Cell;
 use std::ops::Range;
@@ -17,13 +18,15 @@ const PAGE: u64 = 4096;
 pub struct AppMemory {
     /// The last addresses of some pages that are known to be readable.
     pages: [Cell<u64>; 4],
+    /// Room for the outputs that the shim asks for, and the app did not: a status, a count and an event.
+    pub spare: [Cell<u64>; 3],
 }
 
 impl AppMemory {
     /// Spares the page of this address its probe.
     ///
     /// # Safety
-    /// The page must be readable while `self` lasts.
+    /// The page must be readable while `self` lasts, unless it is the first.
     #[inline]
     pub unsafe fn assume_readable(&self, address: u64) {
         self.pages[(address / PAGE % 4) as usize].set(address | (PAGE - 1));
@@ -32,10 +35,10 @@ impl AppMemory {
     #[inline]
     fn is_readable(&self, page: u64) -> bool {
         let (slot, last) = (&self.pages[page as usize % 4], page * PAGE + (PAGE - 1));
-        if slot.get() != last && page != 0 && (linux::is_on_stack(last) || linux::is_readable(last)) {
+        if page != 0 && slot.get() != last && (linux::is_on_stack(last) || linux::is_readable(last)) {
             slot.set(last);
         }
-        slot.get() == last
+        slot.get() == last && page != 0
     }
 
     /// The bytes at an address, if they can be read.
@@ -69,18 +72,11 @@ impl AppMemory {
         loop {
             let page = self.bytes(at, PAGE - at % PAGE)?;
             match page.iter().position(|&byte| byte == 0) {
-                // SAFETY: these bytes were all read just now. Asking `bytes` would probe their pages again.
-                Some(zero) => {
-                    return Some(unsafe { std::slice::from_raw_parts(address as _, (at - address) as usize + zero) });
-                }
+                Some(zero) => return self.bytes(address, at - address + zero as u64),
                 None => at += page.len() as u64,
             }
         }
     }
-}
-
-pub fn words_in(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }
 
 /// A hash of the kernel, index, size and page of a `clSetKernelArg`.

@@ -2,14 +2,14 @@
 
 use crate::app_memory::AppMemory;
 use crate::connection::OwnedToken;
-use crate::driver::{self, ArgWords, DispatchTable, word};
-use crate::handle::{Handle, OwnedEvent};
+use crate::driver::{self, ArgWords, Callee, DispatchTable, Route, word};
+use crate::handle::{Handle, OwnedEvent, SharedEvent};
 use crate::memory::MemoryOwner;
 use crate::objects::{AppMapping, AppObjects};
-use crate::route::{Callee, Route};
 use clreplay_channel::Note;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
-use std::cell::{Cell, OnceCell};
+use opencl_sys::CL_OUT_OF_RESOURCES;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 /// Where `properties` stands in a command-buffer function that has it.
@@ -31,29 +31,25 @@ pub struct AppCall<'a> {
     pub sequence: u64,
     /// A bit for each output that the shim asked for, and the app did not.
     added_outputs: u16,
-    /// Room for those: a status, a count and an event.
-    spare: &'a [Cell<u64>; 3],
     token: OnceCell<Arc<OwnedToken>>,
 }
 
 impl<'a> AppCall<'a> {
     /// # Safety
-    /// The words must be the app's arguments to the route's function, which must be `function`.
+    /// The arguments must be the app's to the route's function, which must be `function`.
     #[inline]
     pub unsafe fn new(
         route: &'a Route,
         function: &'static Function,
-        words: &ArgWords,
+        mut args: ArgWords,
         memory: &'a AppMemory,
-        spare: &'a [Cell<u64>; 3],
     ) -> Self {
-        let mut args = *words;
         if let Callee::WithoutProperties(_) = route.callee {
             args[PROPERTIES..].rotate_right(1);
             args[PROPERTIES] = 0;
         }
         let (status, (result, mapping, freed, sequence, added_outputs, token)) = (Status::SUCCESS, Default::default());
-        Self { route, function, memory, args, result, status, mapping, freed, sequence, added_outputs, spare, token }
+        Self { route, function, memory, args, result, status, mapping, freed, sequence, added_outputs, token }
     }
 
     pub fn driver(&self) -> &'static DispatchTable {
@@ -145,14 +141,12 @@ impl<'a> AppCall<'a> {
         if let Returns::New(kind) = self.function.returns {
             return self.typed(kind, [self.result]).collect();
         }
-        let arrays = self.function.params.iter().enumerate().filter(|(at, _)| self.args[*at] != 0 && self.succeeded());
-        let made = arrays.filter_map(|(at, param)| match param.role {
-            Role::OutHandles(kind, room) => {
-                Some(self.typed(kind, self.memory.words(self.args[at], self.written(at, room))?))
-            }
+        let array = self.function.params.iter().enumerate().find_map(|(at, param)| match param.role {
+            Role::OutHandles(kind, room) if self.args[at] != 0 && self.succeeded() => Some((at, kind, room)),
             _ => None,
         });
-        made.flatten().collect()
+        let Some((at, kind, room)) = array else { return Vec::new() };
+        self.typed(kind, self.memory.words(self.args[at], self.written(at, room)).unwrap_or_default()).collect()
     }
 
     /// The SVM or USM pointers that a free or a migration names.
@@ -198,8 +192,8 @@ impl<'a> AppCall<'a> {
 
     fn add_output(&mut self, at: usize, spare: usize, initial: u64) {
         if self.args[at] == 0 {
-            self.spare[spare].set(initial);
-            self.args[at] = word(self.spare[spare].as_ptr());
+            self.memory.spare[spare].set(initial);
+            self.args[at] = word(self.memory.spare[spare].as_ptr());
             self.added_outputs |= 1 << at;
         }
     }
@@ -233,15 +227,14 @@ impl<'a> AppCall<'a> {
     }
 
     /// A reference to the event of a command that succeeded.
-    pub fn take_event(&self) -> Option<Arc<OwnedEvent>> {
+    pub fn take_event(&self) -> Option<SharedEvent> {
         let at = self.event_position().filter(|_| self.succeeded())?;
         if self.app_wants(at) {
             return self.typed(Kind::Event, self.memory.word(self.args[at])).next().map(OwnedEvent::retain);
         }
+        let event = self.memory.spare[2].take();
         // SAFETY: the driver gave this reference to the shim, and it is taken only once.
-        Some(self.spare[2].take())
-            .filter(|event| *event != 0)
-            .map(|event| unsafe { OwnedEvent::adopt(self.driver(), event) })
+        (event != 0).then(|| unsafe { OwnedEvent::adopt(self.driver(), event) })
     }
 
     /// How many items the driver wrote to the array at this position.
@@ -274,16 +267,11 @@ impl<'a> AppCall<'a> {
             Returns::Status => self.result as i32,
             // A driver that succeeds need not be trusted to say so.
             Returns::New(kind) if self.result != 0 && kind != Kind::Program => 0,
-            Returns::New(_) => {
-                self.memory.int(self.by_role(Role::OutStatus)).unwrap_or(opencl_sys::CL_OUT_OF_RESOURCES)
-            }
+            Returns::New(_) => self.memory.int(self.by_role(Role::OutStatus)).unwrap_or(CL_OUT_OF_RESOURCES),
             Returns::Address | Returns::Nothing => 0,
         });
-        if self.function.enqueues
-            && self.succeeded()
-            && let Some(at) = self.event_position().filter(|at| self.app_wants(*at))
-        {
-            // SAFETY: the driver has just written the event there.
+        if let Some(at) = (self.function.enqueues && self.succeeded()).then(|| self.event_position()).flatten() {
+            // SAFETY: the driver has just written the event there, unless the pointer is null, which stays unreadable.
             unsafe { self.memory.assume_readable(self.args[at]) };
         }
     }

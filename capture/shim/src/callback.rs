@@ -122,11 +122,8 @@ impl AppCallback {
                     connection::note(&Note::Linked(self.call.0, object));
                 }
                 // SAFETY: the driver passes a build's callback its program.
-                describe::build_ended(
-                    &self.call,
-                    unsafe { Handle::new(self.driver, Kind::Program, object) },
-                    &self.devices,
-                );
+                let program = unsafe { Handle::new(self.driver, Kind::Program, object) };
+                describe::build_ended(&self.call, program, &self.devices);
             }
             // Drivers hold locks while they report earlier states, so only now is it safe to ask about other events.
             CallbackKind::EventStatus if status.0 <= opencl_sys::CL_COMPLETE => completion::event_ended(object, status),

@@ -1,9 +1,9 @@
 //! Sends bulk bytes to the recorder block by block, leaving out the blocks that it already has.
 
-use crate::app_memory::{HostRegion, words_in};
+use crate::app_memory::HostRegion;
 use crate::memory::SentBytes;
 use crate::{connection, objects::objects};
-use clreplay_channel::{Bytes, Digest};
+use clreplay_channel::{Bytes, Digest, words_in};
 use clreplay_format::Blob;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::ops::Range;

@@ -80,3 +80,22 @@ impl clreplay_fingerprint::Driver for DispatchTable {
         unsafe { self.inject(function, words) }.ok_or(Status(cl::CL_INVALID_OPERATION))
     }
 }
+
+/// What stands behind a function pointer that the shim gives the app.
+pub struct Route {
+    pub callee: Callee,
+    /// The real function.
+    pub target: ClFunction,
+    /// Where the shim's own calls go.
+    pub driver: &'static DispatchTable,
+}
+
+/// What a function is.
+#[derive(PartialEq)]
+pub enum Callee {
+    Known(&'static Function),
+    /// A command-buffer function from before it had `properties`.
+    WithoutProperties(&'static Function),
+    /// An extension function of this name, which the table lacks.
+    Unknown(String),
+}

@@ -1,9 +1,9 @@
 //! Sends a call's entry and return, each parameter as its role says.
 
-use crate::app_memory::{AppMemory, words_in};
+use crate::app_memory::AppMemory;
 use crate::call::AppCall;
 use crate::{connection, objects::objects};
-use clreplay_channel::{Packer, now};
+use clreplay_channel::{Packer, now, words_in};
 use clreplay_format::{Key, Kind, Position, Returns, Role};
 use opencl_sys as cl;
 

@@ -1,10 +1,9 @@
 //! Typed OpenCL handles, through which the shim can query objects and hold events safely.
 
-use crate::app_memory::words_in;
 use crate::connection::ThreadMode;
 use crate::driver::{self, DispatchTable, checked, word};
 use crate::linux;
-use clreplay_channel::answer_kind;
+use clreplay_channel::{answer_kind, words_in};
 use clreplay_format::functions::*;
 use clreplay_format::{Info, Kind, Status, Text};
 use opencl_sys as cl;
@@ -124,6 +123,8 @@ impl Handle {
 /// A reference that the shim holds to an event.
 pub struct OwnedEvent(Handle);
 
+pub type SharedEvent = Arc<OwnedEvent>;
+
 impl OwnedEvent {
     /// # Safety
     /// The caller must own a reference to this event, and gives it up.
@@ -178,7 +179,7 @@ impl Drop for OwnedEvent {
 #[derive(Default)]
 pub struct WaitList {
     words: Vec<u64>,
-    added: Vec<Arc<OwnedEvent>>,
+    added: Vec<SharedEvent>,
 }
 
 impl WaitList {
@@ -186,17 +187,17 @@ impl WaitList {
         Self { words: events.iter().map(|event| event.word).collect(), added: Vec::new() }
     }
 
-    pub fn of(event: &Arc<OwnedEvent>) -> Self {
+    pub fn of(event: &SharedEvent) -> Self {
         Self { words: vec![event.word()], added: vec![event.clone()] }
     }
 
-    pub fn add(&mut self, events: Vec<Arc<OwnedEvent>>) {
+    pub fn add(&mut self, events: Vec<SharedEvent>) {
         self.words.extend(events.iter().map(|event| event.word()));
         self.added.extend(events);
     }
 
     /// The shim's events in it.
-    pub fn added(&self) -> &[Arc<OwnedEvent>] {
+    pub fn added(&self) -> &[SharedEvent] {
         &self.added
     }
 

@@ -6,9 +6,8 @@ use crate::app_memory::{AppMemory, ArgHash};
 use crate::call::AppCall;
 use crate::callback::{self, AppCallback};
 use crate::command::{completion, in_flight::InFlight};
-use crate::connection::{self, contain_panic, with_sender};
-use crate::driver::{self, ArgWords};
-use crate::route::{Callee, Route};
+use crate::connection::{self, contain_panic, limitation, with_sender};
+use crate::driver::{self, ArgWords, Callee, Route};
 use crate::{describe, encode, linux, objects, track};
 use clreplay_channel::Note;
 use clreplay_format::{Action, Function, Key};
@@ -30,9 +29,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
             }
             Callee::Unknown(name) => {
                 contain_panic(|| {
-                    connection::limitation(&format!(
-                        "the app called {name}, an extension function that is not recorded"
-                    ));
+                    limitation(&format!("the app called {name}, an extension function that is not recorded"));
                     objects::objects().has_unknown_calls = true;
                 });
                 let result = driver::invoke(route.target, words);
@@ -82,9 +79,9 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
 
 #[inline(never)]
 unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, memory: &AppMemory) -> u64 {
-    let (spare_outputs, mut late_callback) = (Default::default(), None);
+    let mut late_callback = None;
     // SAFETY: the caller's promise.
-    let call = &mut unsafe { AppCall::new(route, function, words, memory, &spare_outputs) };
+    let call = &mut unsafe { AppCall::new(route, function, *words, memory) };
     let Some(in_flight) = contain_panic(|| before(call, &mut late_callback)) else {
         // SAFETY: the caller's promise. The arguments in `call` may be half changed, so they are not used.
         return unsafe { driver::invoke(route.target, words) };

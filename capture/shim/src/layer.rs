@@ -1,9 +1,8 @@
 //! The shim's entry points as a layer of the OpenCL loader.
 
 use crate::connection::contain_panic;
-use crate::driver::{ClFunction, DispatchTable};
+use crate::driver::{Callee, ClFunction, DispatchTable, Route};
 use crate::linux::{preload, process};
-use crate::route::{Callee, Route};
 use crate::stubs;
 use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId};
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};

@@ -8,7 +8,7 @@
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `encode`, `track`, `describe`.
 //! 3. A command's bytes: `command`, `new_memory`, `printf`, `read`, `fingerprints`, `contents`.
-//! 4. What the app has: `call`, `objects`, `memory`, `route`.
+//! 4. What the app has: `call`, `objects`, `memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`.
 //! 6. The driver, the recorder and the system: `queue`, `handle`, `driver`, `connection`, `app_memory`, the rest of `linux`.
 //!
@@ -36,6 +36,5 @@ mod objects;
 mod printf;
 mod queue;
 mod read;
-mod route;
 mod stubs;
 mod track;

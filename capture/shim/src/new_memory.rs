@@ -46,16 +46,11 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
         (Action::MakeSubBuffer, _) => {
             let [origin, size] = call.memory.words(call.arg(Key::buffer_create_info), 2)?.try_into().ok()?;
             let parent = objects().mems.get(&call.arg(Key::buffer))?.clone();
-            return Some(AppMem::new(
-                parent.extent()?.part(origin..origin + size)?,
-                None,
-                read_only || parent.read_only,
-            ));
+            let extent = parent.extent()?.part(origin..origin + size)?;
+            return Some(AppMem::new(extent, None, read_only || parent.read_only));
         }
         (_, Some(shape)) => shape.pitched().or_else(|| {
-            connection::limitation(
-                "an image has a pixel format that clreplay does not know, so its contents are not recorded",
-            );
+            connection::limitation("an image has an unknown pixel format, so its contents are not recorded");
             None
         })?,
         _ => Layout::linear(0, mem.number(cl::CL_MEM_SIZE)?)?,
@@ -67,12 +62,10 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
     }
     if parent != 0 {
         let parent = objects().mems.get(&parent)?.clone();
-        return Some(match parent.image {
-            Some(ImageShape { row_pitch, .. }) => {
-                AppMem::new(parent.extent()?, image.map(|it| ImageShape { row_pitch, ..it }), read_only)
-            }
-            None => AppMem::new(parent.extent()?.part(layout.span())?, image, read_only),
-        });
+        // A view of an image has that image's rows. One of a buffer has its own pitches.
+        let (extent, pitch) = (parent.extent()?, parent.image.map(|image| image.row_pitch));
+        let image = image.map(|image| ImageShape { row_pitch: pitch.unwrap_or(image.row_pitch), ..image });
+        return Some(AppMem::new(if pitch.is_some() { extent } else { extent.part(layout.span())? }, image, read_only));
     }
     let mut mem = AppMem::new(storage(call, layout, image), image.map(ImageShape::packed), read_only);
     let has_three_axes =
@@ -95,9 +88,8 @@ fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent 
     let access = match used {
         Some(host) => {
             call.token().fact(Fact::Address(host.span().start));
-            DirectAccess::HostPointer(
-                devices(call).any(|device| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1)),
-            )
+            let is_unified = |device: Handle| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
+            DirectAccess::HostPointer(devices(call).any(is_unified))
         }
         None if call.function.action == Action::MakeShared => {
             call.token().fact(Fact::Shared(image.map_or(Shape::Buffer(layout.size()), Shape::Image)));

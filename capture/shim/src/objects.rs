@@ -47,7 +47,6 @@ impl AppMem {
 
 pub struct AppContext {
     pub driver: &'static DispatchTable,
-    pub references: u32,
     /// By device. `None` stands for one that has failed, or that a thread is using.
     pub scanners: BTreeMap<u64, Option<Scanner<Digest>>>,
     /// Whether its device has faulted for good. Commands of the shim's would only add to the app's errors.
@@ -58,19 +57,17 @@ pub struct AppContext {
 
 impl AppContext {
     pub fn new(driver: &'static DispatchTable) -> Self {
-        Self { driver, references: 1, scanners: BTreeMap::new(), has_faulted: false, has_destructor: false }
+        Self { driver, scanners: BTreeMap::new(), has_faulted: false, has_destructor: false }
     }
 }
 
 /// A kernel argument that may be memory. Whether it is shows at the launch, since arguments are not retained.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub enum KernelArg {
-    #[default]
-    Other,
+    /// A handle, a pointer or a number.
     Word(u64),
-    Pointer(u64),
-    /// A larger value, with the allocations into which it points.
-    Structure(Vec<u64>),
+    /// An SVM or USM pointer, or those in a structure. For any other value there are none.
+    Pointers(Vec<u64>),
 }
 
 #[derive(Clone, Default)]
@@ -96,18 +93,11 @@ pub struct AppMapping {
     pub writable: bool,
 }
 
-/// The memory that a command reaches on the device.
-#[derive(Clone, Default)]
-pub struct DeviceAccesses {
-    pub reads: Vec<Extent>,
-    pub writes: Vec<Extent>,
-}
-
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct AppCommandBuffer {
     pub queue: u64,
-    pub references: u32,
-    pub accesses: DeviceAccesses,
+    pub reads: Vec<Extent>,
+    pub writes: Vec<Extent>,
     pub printf: Printf,
 }
 
@@ -117,8 +107,8 @@ pub struct AppObjects {
     pub devices: FxHashSet<u64>,
     pub contexts: FxHashMap<u64, AppContext>,
     pub queues: FxHashMap<u64, AppQueue>,
-    /// How many references the app holds to each queue.
-    pub queue_references: FxHashMap<u64, u32>,
+    /// How many references the app holds to each context, queue and command buffer, if any.
+    pub references: FxHashMap<u64, u32>,
     pub mems: FxHashMap<u64, AppMem>,
     /// Whether programs can print, until they are built again or released.
     pub programs: FxHashMap<u64, Printf>,
@@ -154,11 +144,7 @@ pub fn start_tracking_launches() {
 impl AppObjects {
     /// A context to which the app still holds a reference.
     pub fn live_context(&mut self, context: u64) -> Option<&mut AppContext> {
-        self.contexts.get_mut(&context).filter(|context| context.references > 0)
-    }
-
-    pub fn holds_queue(&self, queue: u64) -> bool {
-        self.queue_references.get(&queue).is_some_and(|references| *references > 0)
+        self.contexts.get_mut(&context).filter(|_| self.references.contains_key(&context))
     }
 
     pub fn extent(&self, mem: u64) -> Option<Extent> {
@@ -189,9 +175,8 @@ impl AppObjects {
 
     /// Whether the app itself still holds the owner.
     pub fn holds(&self, owner: &Arc<MemoryOwner>) -> bool {
-        let held =
-            self.mems.get(&owner.handle).and_then(|mem| mem.held.as_ref()).or(self.allocations.get(&owner.handle));
-        held.is_some_and(|held| Arc::ptr_eq(held, owner))
+        let of_mem = self.mems.get(&owner.handle).and_then(|mem| mem.held.as_ref());
+        of_mem.or(self.allocations.get(&owner.handle)).is_some_and(|held| Arc::ptr_eq(held, owner))
     }
 
     pub fn end_mapping(&mut self, ended: &AppMapping) {

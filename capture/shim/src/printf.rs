@@ -55,7 +55,7 @@ pub struct PrintfLaunch {
 impl PrintfLaunch {
     /// Prepares for a command that the driver has not seen yet. `None` if it cannot print.
     pub fn begin(call: &AppCall, queue: &AppQueue) -> Option<Self> {
-        let printf = Some(of_launch(call)).filter(|printf| *printf != Printf::Absent)?;
+        let printf = connection::settings().full.then(|| of_launch(call)).filter(|printf| *printf != Printf::Absent)?;
         // An unknown extension function may have launched a kernel that is still printing.
         let is_certain = printf == Printf::Present && !objects().has_unknown_calls;
         let is_copied = is_certain && driver_output::start_copying();

@@ -1,11 +1,12 @@
 //! A command queue of the app's, on which the shim enqueues commands of its own.
 
 use crate::driver::{self, ClFunction, checked, word};
-use crate::handle::{Handle, OwnedEvent, WaitList};
+use crate::handle::{Handle, OwnedEvent, SharedEvent, WaitList};
 use clreplay_format::functions::*;
 use clreplay_format::{Function, Kind, Status};
 use opencl_sys as cl;
-use std::sync::Arc;
+
+pub type Enqueued = Result<SharedEvent, Status>;
 
 #[derive(Clone, Copy)]
 pub struct AppQueue {
@@ -38,18 +39,13 @@ impl AppQueue {
     ///
     /// # Safety
     /// `args` must be its other arguments, and host memory among them must outlive the command.
-    pub unsafe fn enqueue(
-        &self,
-        function: &Function,
-        args: &[u64],
-        waits: &WaitList,
-    ) -> Result<Arc<OwnedEvent>, Status> {
+    pub unsafe fn enqueue(&self, function: &Function, args: &[u64], waits: &WaitList) -> Enqueued {
         // SAFETY: the caller's promise is the same.
         unsafe { self.enqueue_with(self.handle.driver().get(function), &[args, &waits.args()].concat()) }
     }
 
     /// As [`Self::enqueue`], with any wait list among `args`.
-    pub unsafe fn enqueue_with(&self, function: Option<ClFunction>, args: &[u64]) -> Result<Arc<OwnedEvent>, Status> {
+    pub unsafe fn enqueue_with(&self, function: Option<ClFunction>, args: &[u64]) -> Enqueued {
         let mut event = 0;
         // SAFETY: the caller's promise. The event outlives the call, which gives the shim a reference to it.
         unsafe {
@@ -59,7 +55,7 @@ impl AppQueue {
     }
 
     /// Enqueues a marker that follows all that is in the queue.
-    pub fn marker(&self) -> Result<Arc<OwnedEvent>, Status> {
+    pub fn marker(&self) -> Enqueued {
         let (function, args) =
             if self.has_1_2 { (&clEnqueueMarkerWithWaitList, &[0; 2][..]) } else { (&clEnqueueMarker, &[][..]) };
         // SAFETY: the newer function gets an empty wait list, and the older takes none.

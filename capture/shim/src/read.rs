@@ -6,9 +6,9 @@ use crate::app_memory::HostRegion;
 use crate::contents::{self, BlockSender};
 use crate::driver::word;
 use crate::fingerprints;
-use crate::handle::{OwnedEvent, WaitList};
+use crate::handle::{SharedEvent, WaitList};
 use crate::memory::{DirectAccess, Extent, OwnerKind, SentBytes};
-use crate::queue::AppQueue;
+use crate::queue::{AppQueue, Enqueued};
 use clreplay_format::functions::*;
 use clreplay_format::{ImageShape, Layout, Status};
 use opencl_sys as cl;
@@ -23,11 +23,9 @@ const WORTH_MAPPING: u64 = 256 << 10;
 /// The shim itself ran out of memory, which is no fault of the app's command.
 pub const NO_ROOM: Status = Status(cl::CL_OUT_OF_HOST_MEMORY);
 
-type Enqueued = Result<Arc<OwnedEvent>, Status>;
-
 /// A non-blocking read into the shim's memory.
 pub struct AsyncRead {
-    pub event: Arc<OwnedEvent>,
+    pub event: SharedEvent,
     pub queue: AppQueue,
     status: OnceLock<Status>,
     bytes: Vec<u8>,
@@ -166,12 +164,8 @@ fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentBytes> {
     unsafe {
         let address = queue.handle.driver().inject(&clEnqueueMapBuffer, &args)?;
         let contents = contents::send_host(&HostRegion::new(address, layout)?);
-        queue
-            .enqueue(&clEnqueueUnmapMemObject, &[buffer, address], &WaitList::default())
-            .ok()?
-            .wait()
-            .ok()
-            .and(contents)
+        let unmap = queue.enqueue(&clEnqueueUnmapMemObject, &[buffer, address], &WaitList::default());
+        unmap.and_then(|event| event.wait()).ok().and(contents)
     }
 }
 
@@ -203,8 +197,6 @@ fn end_of_piece(shape: &ImageShape, start: u64) -> u64 {
 /// The origin and region of a piece of an image. A driver reads the origin's fourth element if the image has mipmaps.
 fn pixels(shape: &ImageShape, piece: &Range<u64>) -> ([u64; 4], [u64; 3]) {
     let ((row, slice), len) = (pitches(shape), piece.end - piece.start);
-    (
-        [0, piece.start % slice / row, piece.start / slice, 0],
-        [shape.extent[0], len.min(slice) / row, len.div_ceil(slice)],
-    )
+    let origin = [0, piece.start % slice / row, piece.start / slice, 0];
+    (origin, [shape.extent[0], len.min(slice) / row, len.div_ceil(slice)])
 }

@@ -5,9 +5,8 @@
 
 use crate::app_memory::AppMemory;
 use crate::connection::{self, contain_panic};
-use crate::driver::{self, ArgWords, ClFunction, function_at, word};
+use crate::driver::{self, ArgWords, Callee, ClFunction, Route, function_at, word};
 use crate::handle::{Handle, InfoQuery};
-use crate::route::{Callee, Route};
 use crate::{hook, linux::process};
 use clreplay_format::{Action, Function, Key, Kind, functions::clGetDeviceIDs};
 use opencl_sys as cl;

@@ -8,7 +8,7 @@ use crate::call::AppCall;
 use crate::command::{completion, pending, plan::CommandPlan, stray_writes};
 use crate::connection::{self, ThreadMode};
 use crate::memory::MemoryOwner;
-use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, KernelArg, objects};
+use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
 use crate::queue::AppQueue;
 use crate::{contents, fingerprints, linux, new_memory, printf};
 use clreplay_channel::{Note, Printf, is_pointer_list};
@@ -46,16 +46,15 @@ pub fn before(call: &mut AppCall) {
     }
 }
 
-fn retain(kind: Option<Kind>, handle: u64) -> Option<()> {
-    match kind? {
-        Kind::Mem => objects().mems.get_mut(&handle)?.retain(),
-        Kind::Event if pending::is_busy() => pending::change_user_events(|events| events.retain(handle)),
-        Kind::Queue => *objects().queue_references.entry(handle).or_default() += 1,
-        Kind::Context => objects().live_context(handle)?.references += 1,
-        Kind::CommandBuffer => objects().command_buffers.get_mut(&handle)?.references += 1,
+fn retain(kind: Option<Kind>, handle: u64) {
+    match kind {
+        Some(Kind::Mem) => _ = objects().mems.entry(handle).and_modify(AppMem::retain),
+        Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.retain(handle)),
+        Some(Kind::Context | Kind::Queue | Kind::CommandBuffer) => {
+            *objects().references.entry(handle).or_default() += 1
+        }
         _ => {}
     }
-    Some(())
 }
 
 fn release(kind: Option<Kind>, handle: u64) {
@@ -66,15 +65,9 @@ fn release(kind: Option<Kind>, handle: u64) {
     match kind {
         Some(Kind::Mem) => _ = release_mem(handle).inspect(|owner| wait_for_readers(owner)),
         Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.release(handle)),
-        Some(Kind::Queue) => _ = objects().queue_references.get_mut(&handle).map(count_down),
-        Some(Kind::Context) => {
-            if objects().contexts.get_mut(&handle).is_some_and(|context| count_down(&mut context.references)) {
-                fingerprints::close(handle);
-            }
-        }
-        Some(Kind::CommandBuffer) => {
-            objects().command_buffers.retain(|at, it| *at != handle || !count_down(&mut it.references))
-        }
+        Some(Kind::Queue) => _ = count_down(handle),
+        Some(Kind::Context) if count_down(handle) => fingerprints::close(handle),
+        Some(Kind::CommandBuffer) if count_down(handle) => _ = objects().command_buffers.remove(&handle),
         Some(Kind::Program) => _ = objects().programs.remove(&handle),
         Some(Kind::Kernel) => _ = KERNEL_RELEASES.fetch_add(1, SeqCst),
         _ => {}
@@ -82,16 +75,19 @@ fn release(kind: Option<Kind>, handle: u64) {
 }
 
 /// Drops one reference, and says whether none is left.
-fn count_down(references: &mut u32) -> bool {
-    *references = references.saturating_sub(1);
-    *references == 0
+fn count_down(handle: u64) -> bool {
+    let references = &mut objects().references;
+    let left = references.remove(&handle).unwrap_or(1) - 1;
+    references.extend((left > 0).then_some((handle, left)));
+    left == 0
 }
 
 /// Gives the owner of the object's bytes, if this was the app's last reference to the object.
 fn release_mem(handle: u64) -> Option<Arc<MemoryOwner>> {
     let mems = &mut objects().mems;
     let mem = mems.get_mut(&handle)?;
-    let owner = mem.held.take_if(|_| count_down(&mut mem.references))?;
+    mem.references = mem.references.checked_sub(1)?;
+    let owner = mem.held.take_if(|_| mem.references == 0)?;
     if Arc::strong_count(&owner) == 1 {
         mems.remove(&handle);
     }
@@ -110,17 +106,15 @@ fn wait_for_readers(owner: &MemoryOwner) {
 pub fn kernel_arg(call: &AppCall) {
     if objects::tracks_launches() && call.succeeded() {
         let value = call.arg(Key::arg_value);
+        let in_structure = |size| call.memory.bytes(value, size).into_iter().flat_map(contents::pointees_in).collect();
         let arg = match call.arg(Key::arg_size) {
-            _ if !call.function.takes(Key::arg_size) => KernelArg::Pointer(value),
-            8 => call.memory.word(value).map_or(KernelArg::Other, KernelArg::Word),
-            size @ 16.. => KernelArg::Structure(
-                call.memory.bytes(value, size).into_iter().flat_map(contents::pointees_in).collect(),
-            ),
-            _ => KernelArg::Other,
+            _ if !call.function.takes(Key::arg_size) => KernelArg::Pointers(vec![value]),
+            8 => KernelArg::Word(call.memory.word(value).unwrap_or(0)),
+            size => KernelArg::Pointers(if size >= 16 { in_structure(size) } else { Vec::new() }),
         };
         let (mut objects, index) = (objects(), usize::from(call.arg(Key::arg_index) as u16));
         let args = &mut objects.kernels.entry(call.arg(Key::kernel)).or_default().args;
-        args.resize(args.len().max(index + 1), KernelArg::Other);
+        args.resize(args.len().max(index + 1), KernelArg::Word(0));
         args[index] = arg;
     }
 }
@@ -131,8 +125,11 @@ pub fn after(call: &mut AppCall) {
         return call.freed.drain(..).for_each(|owner| objects().add_allocation(owner));
     }
     let (first, result) = (call.args()[0], call.result());
+    if let Returns::New(Kind::Context | Kind::Queue | Kind::CommandBuffer) = call.function.returns {
+        objects().references.insert(result, 1);
+    }
     match call.function.action {
-        Action::Retain => _ = retain(call.first_kind(), first),
+        Action::Retain => retain(call.first_kind(), first),
         Action::MakeContext => _ = objects().contexts.insert(result, AppContext::new(call.driver())),
         Action::Subscribe if call.first_kind() == Some(Kind::Context) => {
             objects().contexts.entry(first).and_modify(|context| context.has_destructor = true);
@@ -140,7 +137,6 @@ pub fn after(call: &mut AppCall) {
         Action::MakeQueue | Action::SetQueueProperty => {
             let queue = call.made().pop().or(call.handle(Kind::Queue)).and_then(AppQueue::new);
             objects().queues.extend(queue.map(|queue| (queue.word(), queue)));
-            objects().queue_references.extend((call.function.action == Action::MakeQueue).then_some((result, 1)));
         }
         Action::MakeBuffer | Action::MakeImage | Action::MakeSubBuffer | Action::MakeShared | Action::MakePipe => {
             let made = new_memory::mem(call);
@@ -167,22 +163,20 @@ pub fn after(call: &mut AppCall) {
             kernels.entry(first).or_default().indirect.insert(call.arg(Key::param_name), pointers.unwrap_or_default());
         }
         Action::SetExecInfo if call.arg(Key::param_name) == DEVICE_POINTERS => {
-            connection::limitation(
-                "a kernel uses buffers through their device addresses (cl_ext_buffer_device_address), which are not recorded",
-            );
+            connection::limitation("a kernel uses buffers through their device addresses, which are not recorded");
         }
         Action::MakeUserEvent => pending::change_user_events(|events| events.add(result)),
         _ if call.function.batches => {
-            let (accesses, printf) = (CommandPlan::of(call).accesses, printf::of_launch(call));
+            let (plan, printf) = (CommandPlan::of(call), printf::of_launch(call));
             if let Some(buffer) = objects().command_buffers.get_mut(&first) {
                 buffer.printf = buffer.printf.max(printf);
-                buffer.accesses.reads.extend(accesses.reads);
-                buffer.accesses.writes.extend(accesses.writes);
+                buffer.reads.extend(plan.reads);
+                buffer.writes.extend(plan.writes);
             }
         }
         _ if matches!(call.function.returns, Returns::New(Kind::CommandBuffer)) => {
             let queue = call.handles(Kind::Queue).and_then(|queues| Some(queues.first()?.word())).unwrap_or(0);
-            objects().command_buffers.insert(result, AppCommandBuffer { queue, references: 1, ..Default::default() });
+            objects().command_buffers.insert(result, AppCommandBuffer { queue, ..Default::default() });
         }
         _ => {}
     }

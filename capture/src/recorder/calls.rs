@@ -1,9 +1,9 @@
 //! Records calls' entries and returns.
 
 use super::Recorder;
-use super::decode::{ArgDecoder, words};
+use super::decode::ArgDecoder;
 use super::ids::{HandleDetail, IdSource};
-use clreplay_channel::{Fields, RingId};
+use clreplay_channel::{Fields, RingId, words_in};
 use clreplay_format::{Action, CallIndex, Enter, Fact, Function, FunctionId, Key, Kind, Return, Returns, Role};
 use clreplay_format::{Status, Summary, ThreadId, Time, Value};
 use std::io;
@@ -74,7 +74,7 @@ impl Recorder {
             (!fields.is_empty()).then(|| fields.word() as usize).and_then(|at| Some((at, function.params.get(at)?)))
         {
             if let Role::OutHandles(Kind::Kernel, _) = param.role {
-                made.extend(words(fields.clone().bytes().unwrap_or_default()));
+                made.extend(words_in(fields.clone().bytes().unwrap_or_default()));
             }
             returned.outputs.push((at as u8, decoder.output(param.role, open, &mut fields)?));
         }

@@ -3,7 +3,7 @@
 use super::ids::{HandleDetail, IdSource};
 use super::kernels::ParamClass;
 use super::thread::OpenCall;
-use clreplay_channel::{Fields, answer_kind, is_pointer_list};
+use clreplay_channel::{Fields, answer_kind, is_pointer_list, words_in};
 use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Role, Text, Value, Writer};
 use opencl_sys as cl;
 use std::io;
@@ -11,10 +11,6 @@ use std::io;
 pub struct ArgDecoder<'a> {
     pub ids: IdSource<'a>,
     pub writer: &'a mut Writer,
-}
-
-pub fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes)
 }
 
 fn ints(bytes: &[u8]) -> Value {
@@ -61,13 +57,13 @@ impl ArgDecoder<'_> {
     fn pointee(&mut self, role: Role, bytes: &[u8], fields: &mut Fields, call: &mut OpenCall) -> io::Result<Value> {
         Ok(match role {
             Role::Handles(kind, _) => {
-                call.listed.extend(words(bytes).filter(|_| kind == Kind::Program));
-                Value::Objects(words(bytes).map(|handle| self.ids.of(kind, handle)).collect())
+                call.listed.extend(words_in(bytes).filter(|_| kind == Kind::Program));
+                Value::Objects(words_in(bytes).map(|handle| self.ids.of(kind, handle)).collect())
             }
-            Role::Sizes(_) | Role::Triple | Role::Partition | Role::Region => Value::Numbers(words(bytes).collect()),
+            Role::Sizes(_) | Role::Triple | Role::Partition | Role::Region => Value::Numbers(words_in(bytes).collect()),
             Role::Uints(_) | Role::ImageFormat => ints(bytes),
             Role::Properties => {
-                let mut list: Vec<_> = words(bytes).collect();
+                let mut list: Vec<_> = words_in(bytes).collect();
                 for [name, value] in list.as_chunks_mut().0 {
                     if *name == cl::CL_CONTEXT_PLATFORM as u64 {
                         *value = self.ids.of(Kind::Platform, *value).0;
@@ -76,29 +72,29 @@ impl ArgDecoder<'_> {
                 Value::Numbers(list)
             }
             Role::ImageDesc => {
-                let mut desc: Vec<_> = words(bytes).chain([0; 9]).take(9).collect();
+                let mut desc: Vec<_> = words_in(bytes).chain([0; 9]).take(9).collect();
                 let (counts, mem) = (desc[7], self.ids.of(Kind::Mem, desc[8]).0);
                 desc[0] &= 0xffff_ffff;
                 desc.splice(7.., [counts & 0xffff_ffff, counts >> 32, mem]);
                 Value::Numbers(desc)
             }
-            Role::Names(_) => Value::Texts(words(bytes).map(|_| fields.bytes().map(Text::from)).collect()),
+            Role::Names(_) => Value::Texts(words_in(bytes).map(|_| fields.bytes().map(Text::from)).collect()),
             Role::Sources(..) => self.blobs(bytes, fields, |source| call.source.extend(source))?,
             Role::Binaries(..) => self.blobs(bytes, fields, |_| {})?,
             Role::Bulk(_) => Value::Blobs(vec![Some(self.writer.blob(bytes)?)]),
             Role::ExecInfo(_) if !is_pointer_list(u64::from(call.raw[1] as u32)) => Value::Bytes(bytes.into()),
             Role::Pointers(_) | Role::ExecInfo(_) => {
-                call.listed.extend(words(bytes));
+                call.listed.extend(words_in(bytes));
                 let outside = Pointer { allocation: ObjectId::NULL, offset: 0 };
                 let pointer = |address| self.ids.objects.pointer(address).unwrap_or(outside);
-                Value::Pointers(words(bytes).map(pointer).collect())
+                Value::Pointers(words_in(bytes).map(pointer).collect())
             }
             _ => Value::Bytes(bytes.into()),
         })
     }
 
     fn blobs(&mut self, pointers: &[u8], fields: &mut Fields, mut see: impl FnMut(&[u8])) -> io::Result<Value> {
-        let items = words(pointers)
+        let items = words_in(pointers)
             .map(|_| fields.bytes().inspect(|item| see(item)).map(|item| self.writer.blob(item)).transpose());
         items.collect::<io::Result<_>>().map(Value::Blobs)
     }
@@ -125,7 +121,7 @@ impl ArgDecoder<'_> {
     /// Takes one output of a return.
     pub fn output(&mut self, role: Role, call: &OpenCall, fields: &mut Fields) -> io::Result<Value> {
         let Some(bytes) = fields.bytes() else { return Ok(Value::Present) };
-        let first = || words(bytes).next().unwrap_or(0);
+        let first = || words_in(bytes).next().unwrap_or(0);
         Ok(match role {
             Role::OutHandle(kind) if first() != 0 => {
                 Value::Object(self.ids.made(kind, first(), HandleDetail::Event(call.index)))
@@ -137,12 +133,12 @@ impl ArgDecoder<'_> {
                 let id = |handle| {
                     if known { self.ids.found(kind, handle) } else { self.ids.made(kind, handle, HandleDetail::None) }
                 };
-                Value::Objects(words(bytes).map(id).collect())
+                Value::Objects(words_in(bytes).map(id).collect())
             }
             Role::OutInfo(_) => {
                 let name = call.function.position_of(Key::param_name).map_or(0, |at| call.raw[at.index()] as u32);
                 match answer_kind(name) {
-                    Some(kind) => Value::Objects(words(bytes).map(|handle| self.ids.found(kind, handle)).collect()),
+                    Some(kind) => Value::Objects(words_in(bytes).map(|handle| self.ids.found(kind, handle)).collect()),
                     None if name == cl::CL_PROGRAM_BINARIES && call.function.has(Attribute::AnswersBinaries) => {
                         self.blobs(bytes, fields, |_| {})?
                     }
@@ -150,7 +146,7 @@ impl ArgDecoder<'_> {
                 }
             }
             Role::OutFormats(_) | Role::OutInts(_) => ints(bytes),
-            Role::OutSizes(_) => Value::Numbers(words(bytes).collect()),
+            Role::OutSizes(_) => Value::Numbers(words_in(bytes).collect()),
             Role::OutUint => Value::Number(ints(bytes).numbers().first().copied().unwrap_or(0)),
             _ => Value::Number(first()),
         })

@@ -148,10 +148,9 @@ impl Recorder {
         let (Some(call), Some(watched)) = (thread.open().last(), &process.watched) else { return Ok(()) };
         if !self.options.keep_caches && !std::mem::replace(&mut process.examined, true) {
             let libraries = watched.libraries();
-            let loaded = CACHES
-                .iter()
-                .find(|cache| matches!(cache.detour, Bypass::Switch { library, .. } if libraries.contains(library)));
-            self.findings.bypassed.extend(loaded.map(|cache| cache.app));
+            let is_loaded =
+                |bypass: &Bypass| matches!(bypass, Bypass::Switch { library, .. } if libraries.contains(library));
+            self.findings.bypassed.extend(CACHES.iter().find(|cache| is_loaded(&cache.detour)).map(|cache| cache.app));
         }
         let index = call.index;
         match programs::build(&process.objects, call, &directory, &mut |path| watched.read_file(path)) {
@@ -161,11 +160,9 @@ impl Recorder {
                 let files = files.collect::<io::Result<_>>()?;
                 self.fact(index, Fact::Includes(Includes { directory, files }))
             }
-            Err(error) => self.limitation(
-                Some(index),
-                true,
-                &format!("the files that a program's source includes could not be recorded: {error}"),
-            ),
+            Err(error) => {
+                self.limitation(Some(index), true, &format!("a program's #include files are not recorded: {error}"))
+            }
         }
     }
 }

@@ -22,7 +22,7 @@ type Reported = Option<(u64, Status)>;
 /// Submits a queue's commands, so that polling them can end. Its last release did that too, and may have ended it.
 pub fn flush(queue: &AppQueue) {
     let has_blocked = pending().has_blocked(queue.word());
-    if !has_blocked && objects().holds_queue(queue.word()) {
+    if !has_blocked && objects().references.contains_key(&queue.word()) {
         // SAFETY: the app holds the queue.
         unsafe { queue.handle.driver().inject(&clFlush, &[queue.word()]) };
     }
@@ -63,9 +63,8 @@ pub fn complete_queue(queue: u64, limit: u64, deadline: impl Fn(&TrackedCommand)
         let Some((at, command)) = pending().next_to_complete(queue, position) else { return };
         position = at;
         let can_wait = position < limit && !pending().is_blocked(&command);
-        if !complete(&command, if can_wait { deadline(&command) } else { Instant::now() }, reported)
-            && command.queue.in_order
-        {
+        let deadline = if can_wait { deadline(&command) } else { Instant::now() };
+        if !complete(&command, deadline, reported) && command.queue.in_order {
             return;
         }
     }
@@ -127,9 +126,8 @@ fn wait_for_released_queues() {
     wait_for_queues(|queue| {
         let objects = objects();
         let context = objects.queues.get(queue).and_then(|queue| objects.contexts.get(&queue.context));
-        context.is_some_and(|it| it.has_destructor)
-            && !objects.holds_queue(*queue)
-            && !ThreadMode::current().in_callback
+        let is_awaited = context.is_some_and(|context| context.has_destructor);
+        is_awaited && !objects.references.contains_key(queue) && !ThreadMode::current().in_callback
     });
 }
 

@@ -5,15 +5,14 @@ use super::host_transfer::{HostTransfer, SavedCopy};
 use super::pending::{HostUse, pending};
 use super::tracked::TrackedCommand;
 use crate::connection;
-use crate::handle::{OwnedEvent, WaitList};
+use crate::handle::{SharedEvent, WaitList};
 use crate::queue::AppQueue;
 use crate::read::AsyncRead;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
 /// Saves what pending commands have in these spans of the app's memory. Gives the events for which `new` must wait.
-pub fn save(new: &TrackedCommand, reused: &[Range<u64>]) -> Vec<Arc<OwnedEvent>> {
+pub fn save(new: &TrackedCommand, reused: &[Range<u64>]) -> Vec<SharedEvent> {
     let uses: Vec<_> = reused.iter().flat_map(|span| pending().host_uses(span).cloned().collect::<Vec<_>>()).collect();
     let can_follow =
         |other: &TrackedCommand| other.queue.context == new.queue.context && pending().unblocks_first(other, new);
@@ -29,7 +28,7 @@ pub fn save(new: &TrackedCommand, reused: &[Range<u64>]) -> Vec<Arc<OwnedEvent>>
     unfinished.filter_map(save).collect()
 }
 
-fn copy_away(used: &HostUse, queue: &AppQueue) -> Option<Arc<OwnedEvent>> {
+fn copy_away(used: &HostUse, queue: &AppQueue) -> Option<SharedEvent> {
     let needs_copy = |transfer: &HostTransfer| transfer.saved.is_none() && transfer.host.span() == used.span;
     let (work, event) = (&used.command.work, used.command.event()?);
     connection::lock(work).as_ref().filter(|work| work.transfers.iter().any(needs_copy))?;

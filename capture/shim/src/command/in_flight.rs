@@ -6,12 +6,12 @@ use super::pending::{self, HostUse, is_busy, next_sequence, pending};
 use super::plan::{CommandKind, CommandPlan};
 use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
-use super::tracked::{CompletionWork, TrackedCommand};
+use super::tracked::{CompletionWork, SharedCommand, TrackedCommand};
 use super::{host_reuse, waiting};
 use crate::app_memory::HostRegion;
 use crate::call::AppCall;
 use crate::connection::{self, ThreadMode};
-use crate::handle::{OwnedEvent, WaitList};
+use crate::handle::{OwnedEvent, SharedEvent, WaitList};
 use crate::memory::Extent;
 use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
@@ -28,13 +28,11 @@ const NVIDIA_FAULT: Status = Status(-9999);
 
 /// A command whose call is in progress.
 pub struct InFlight {
-    command: Arc<TrackedCommand>,
+    command: SharedCommand,
     plan: CommandPlan,
     work: CompletionWork,
     /// Whether all that it waits for has finished, so that the shim can wait for it in turn.
     can_wait: bool,
-    /// Whether, at its entry, it waited for an unset user event.
-    was_blocked: bool,
     /// If no other command could be running as it began: the count of [`POSSIBLE_WRITES`] then.
     alone_since: Option<u64>,
     stray_writes: Option<StrayWriteCheck>,
@@ -91,11 +89,12 @@ impl InFlight {
         let can_wait = full && may_wait && is_first && waiting::untracked_have_ended(&queue, &waits);
         let (deadline, raced) =
             (Instant::now() + waiting::timeout(&watched, plan.kind), watched.iter().map(|_| false.into()).collect());
-        let writes = plan.accesses.writes.clone();
+        let writes = plan.writes.clone();
         let memory = Arc::new(CommandMemory { call: call.token().clone(), kind: plan.kind, writes, watched, raced });
         let command = Arc::new(TrackedCommand {
             id: next_sequence(),
             queue,
+            is_barrier: call.function.action == Action::Barrier,
             after: after.iter().map(|command| command.id).collect(),
             mem: call.by_role(Role::Handle(Kind::Mem)),
             memory: memory.clone(),
@@ -104,12 +103,10 @@ impl InFlight {
             work: Default::default(),
         });
         pending().enter(&command, &blockers);
-        let (snapshots, printf) =
-            (CommandSnapshots::new(memory), if full { PrintfLaunch::begin(call, &queue) } else { None });
+        let (snapshots, printf) = (CommandSnapshots::new(memory), PrintfLaunch::begin(call, &queue));
         let work = CompletionWork { snapshots, transfers: Vec::new(), addresses: Vec::new(), printf };
-        let (was_blocked, waits) = (!blockers.is_empty(), WaitList::of_app(&waits));
-        let mut this =
-            Box::new(Self { command, plan, work, can_wait, was_blocked, alone_since: None, stray_writes: None, waits });
+        let waits = WaitList::of_app(&waits);
+        let mut this = Box::new(Self { command, plan, work, can_wait, alone_since: None, stray_writes: None, waits });
         call.sequence = next_sequence();
         this.wait_for_reads_after(after);
         this.save_reused_host_memory();
@@ -119,14 +116,14 @@ impl InFlight {
     }
 
     /// Makes the command wait for the shim's reads after those that it follows.
-    fn wait_for_reads_after(&mut self, mut followed: Vec<Arc<TrackedCommand>>) {
+    fn wait_for_reads_after(&mut self, mut followed: Vec<SharedCommand>) {
         if ThreadMode::current().in_callback {
             // It may follow them only in that the app knows that they are done.
-            let context = self.command.queue.context;
-            let others: Vec<_> =
-                pending().with_reads_after().filter(|it| it.queue.context == context).cloned().collect();
-            followed
-                .extend(others.into_iter().filter(|it| it.event().is_some_and(|event| event.final_status().is_some())));
+            let others: Vec<_> = pending().with_reads_after().cloned().collect();
+            let has_ended = |it: &SharedCommand| it.event().is_some_and(|event| event.final_status().is_some());
+            followed.extend(
+                others.into_iter().filter(|it| it.queue.context == self.command.queue.context && has_ended(it)),
+            );
         }
         followed.iter().for_each(|other| self.waits.add(pending().reads_after(other)));
     }
@@ -164,14 +161,12 @@ impl InFlight {
     /// Adds the shim's reads to the command's wait list, and asks for its event.
     fn change_arguments(&self, call: &mut AppCall) {
         // Events in a marker's empty list would narrow it, and it follows all that is in its queue anyway.
-        if let Some((list, count)) =
-            call.list(Kind::Event).filter(|_| !self.waits.added().is_empty() && !follows_all(call))
-        {
-            // SAFETY: these are a wait list's length and address. The list is not changed again, and outlives the call.
-            [count, list]
-                .into_iter()
-                .zip(self.waits.args())
-                .for_each(|(at, word)| unsafe { call.replace(at.index(), word) });
+        let needs_list = !self.waits.added().is_empty() && !follows_all(call);
+        if let Some((list, count)) = call.list(Kind::Event).filter(|_| needs_list) {
+            for (at, word) in [count, list].into_iter().zip(self.waits.args()) {
+                // SAFETY: these are a wait list's length and address. The list does not change again, and outlives the call.
+                unsafe { call.replace(at.index(), word) };
+            }
         }
         // An error for a missing event must stay one.
         if !call.function.has(Attribute::NeedsEvent) {
@@ -223,7 +218,7 @@ impl InFlight {
         let event = call.take_event().or_else(|| call.succeeded().then(|| self.command.queue.marker().ok())?);
         let Some(event) = event else { return pending::remove(&self.command, &[]) };
         if connection::settings().full {
-            stray_writes::note_use(self.plan.accesses.reads.iter().chain(&self.plan.accesses.writes));
+            stray_writes::note_use(self.plan.extents());
         }
         let read_back = self.read_back_upload(&event);
         if self.can_wait {
@@ -242,9 +237,9 @@ impl InFlight {
 
     /// Reads an upload that could not be recorded yet from where it lands. Drivers differ on when they read the app's
     /// memory (NVIDIA's reads small writes as they are enqueued), so only the device knows which bytes it got.
-    fn read_back_upload(&mut self, event: &Arc<OwnedEvent>) -> Option<Arc<OwnedEvent>> {
+    fn read_back_upload(&mut self, event: &SharedEvent) -> Option<SharedEvent> {
         let upload = self.work.transfers.iter_mut().find(|transfer| transfer.is_upload)?;
-        let (extent, layout) = (self.plan.accesses.writes.first()?.smallest_snapshot(), self.plan.on_device?);
+        let (extent, layout) = (self.plan.writes.first()?.smallest_snapshot(), self.plan.on_device?);
         let read = AsyncRead::new(&self.command.queue, &extent, &WaitList::of(event)).ok()?;
         Some(upload.saved.insert(SavedCopy { read, layout, start: extent.range.start }).read.event.clone())
     }
@@ -269,15 +264,15 @@ impl InFlight {
         pending::remove(&self.command, &[]);
     }
 
-    fn make_pending(mut self, event: Arc<OwnedEvent>, read_back: Option<Arc<OwnedEvent>>, call: &AppCall) {
-        let (command, is_barrier) = (&self.command, call.function.action == Action::Barrier);
+    fn make_pending(mut self, event: SharedEvent, read_back: Option<SharedEvent>, call: &AppCall) {
+        let command = &self.command;
         let mut reads = self.work.snapshots.enqueue_reads(Moment::After, &command.queue, &WaitList::of(&event));
         reads.extend(read_back);
         let has_work = !reads.is_empty() || !self.waits.added().is_empty() || !self.work.transfers.is_empty();
-        if !has_work && !self.was_blocked && !self.plan.is_native && !objects::tracks_launches() {
+        if !has_work && !self.plan.is_native && !objects::tracks_launches() && !pending().is_blocked(command) {
             return pending::remove(command, &[]);
         }
-        if is_barrier {
+        if command.is_barrier {
             // Its event is not that of the reads it was made to wait for.
             reads.extend_from_slice(self.waits.added());
         }
@@ -288,7 +283,7 @@ impl InFlight {
         self.work.addresses = uses.iter().map(|used| used.span.start).collect();
         self.work.snapshots.epoch = 0;
         *connection::lock(&command.work) = Some(self.work);
-        pending().add(command, event, reads, uses, is_barrier);
+        pending().add(command, event, reads, uses);
         if is_blocking(call) {
             complete(command, Instant::now() + LONG_WAIT, None);
         }

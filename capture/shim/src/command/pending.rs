@@ -3,10 +3,10 @@
 //! A trace's reader derives the same dependencies from the calls. This copy works on live handles, forgets what has
 //! finished, and costs nothing while no command is pending. `tests/shim_agrees.rs` tests the two against each other.
 
-use super::tracked::TrackedCommand;
+use super::tracked::{SharedCommand, TrackedCommand};
 use super::user_events::{Blocker, UserEventGraph};
 use crate::connection;
-use crate::handle::{Handle, OwnedEvent};
+use crate::handle::{Handle, SharedEvent};
 use crate::memory::overlap;
 use crate::queue::AppQueue;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -14,12 +14,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard};
 
 /// The pending commands of one queue, by position.
 #[derive(Default)]
 struct QueueCommands {
-    commands: BTreeMap<u64, Arc<TrackedCommand>>,
+    commands: BTreeMap<u64, SharedCommand>,
     /// The positions of those that no user event blocks.
     unblocked: BTreeSet<u64>,
     barrier: Option<u64>,
@@ -30,18 +30,18 @@ struct QueueCommands {
 pub struct HostUse {
     pub span: Range<u64>,
     pub writes: bool,
-    pub command: Arc<TrackedCommand>,
+    pub command: SharedCommand,
 }
 
 #[derive(Default)]
 pub struct PendingCommands {
     /// The commands whose calls are in progress, and those that are pending.
-    all: FxHashMap<u64, Arc<TrackedCommand>>,
+    all: FxHashMap<u64, SharedCommand>,
     in_call: BTreeSet<u64>,
     queues: FxHashMap<u64, QueueCommands>,
-    by_event: FxHashMap<u64, Arc<TrackedCommand>>,
+    by_event: FxHashMap<u64, SharedCommand>,
     /// The events of the reads enqueued after a command, for which whatever follows it must wait.
-    reads_after: BTreeMap<u64, Vec<Arc<OwnedEvent>>>,
+    reads_after: BTreeMap<u64, Vec<SharedEvent>>,
     /// By start address and command.
     host_uses: BTreeMap<(u64, u64), HostUse>,
     longest_use: u64,
@@ -80,9 +80,7 @@ pub fn remove(command: &TrackedCommand, addresses: &[u64]) {
     let pending = &mut *guard;
     pending.all.remove(&command.id);
     pending.in_call.remove(&command.id);
-    if let (Some((position, event)), Some(queue)) =
-        (command.pending.get(), pending.queues.get_mut(&command.queue.word()))
-    {
+    if let Some(((position, event), queue)) = command.pending.get().zip(pending.queues.get_mut(&command.queue.word())) {
         pending.by_event.remove(&event.word());
         queue.commands.remove(position);
         queue.unblocked.remove(position);
@@ -126,7 +124,7 @@ impl PendingCommands {
         self.all.len() < 64 && self.all.values().all(|other| other.id == id || self.is_blocked(other))
     }
 
-    pub fn by_event(&self, event: u64) -> Option<&Arc<TrackedCommand>> {
+    pub fn by_event(&self, event: u64) -> Option<&SharedCommand> {
         self.by_event.get(&event)
     }
 
@@ -135,7 +133,7 @@ impl PendingCommands {
     }
 
     /// The first command of a queue after this position, with its own, past those that cannot have ended.
-    pub fn next_to_complete(&self, queue: u64, position: u64) -> Option<(u64, Arc<TrackedCommand>)> {
+    pub fn next_to_complete(&self, queue: u64, position: u64) -> Option<(u64, SharedCommand)> {
         let queue = self.queues.get(&queue)?;
         let (mut position, next) = queue.commands.range(position + 1..).next()?;
         // In order, the first that has not ended stops the search anyway.
@@ -146,7 +144,7 @@ impl PendingCommands {
     }
 
     /// The commands that name a memory object, and those ahead of them in an in-order queue.
-    pub fn up_to_users_of(&self, mem: u64) -> Vec<Arc<TrackedCommand>> {
+    pub fn up_to_users_of(&self, mem: u64) -> Vec<SharedCommand> {
         let commands = self.queues.values().flat_map(|it| it.commands.values().rev().skip_while(|it| it.mem != mem));
         commands.filter(|command| command.queue.in_order || command.mem == mem).cloned().collect()
     }
@@ -161,7 +159,7 @@ impl PendingCommands {
         queue: &AppQueue,
         waits: &[Handle],
         follows_all: bool,
-    ) -> (Vec<Arc<TrackedCommand>>, Vec<Blocker>) {
+    ) -> (Vec<SharedCommand>, Vec<Blocker>) {
         let mut commands: Vec<_> = waits.iter().filter_map(|event| self.by_event(event.word())).cloned().collect();
         if let Some(earlier) = self.queues.get(&queue.word()) {
             match queue.in_order {
@@ -171,9 +169,8 @@ impl PendingCommands {
             }
         }
         // Another thread's call may be ahead in the queue.
-        let may_block = |other: &&Arc<TrackedCommand>| {
-            other.queue.word() == queue.word() && queue.in_order && self.is_blocked(other)
-        };
+        let may_block =
+            |other: &&SharedCommand| other.queue.word() == queue.word() && queue.in_order && self.is_blocked(other);
         let racing: Vec<_> = self.in_call.iter().map(|id| &self.all[id]).filter(may_block).collect();
         self.user_events.in_doubt |= !racing.is_empty();
         let ahead = commands.iter().chain(racing).map(|command| Blocker::Command(command.id));
@@ -183,11 +180,11 @@ impl PendingCommands {
     }
 
     /// The commands that have reads of the shim's after them.
-    pub fn with_reads_after(&self) -> impl Iterator<Item = &Arc<TrackedCommand>> {
+    pub fn with_reads_after(&self) -> impl Iterator<Item = &SharedCommand> {
         self.reads_after.keys().filter_map(|id| self.all.get(id))
     }
 
-    pub fn reads_after(&self, command: &TrackedCommand) -> Vec<Arc<OwnedEvent>> {
+    pub fn reads_after(&self, command: &TrackedCommand) -> Vec<SharedEvent> {
         self.reads_after.get(&command.id).cloned().unwrap_or_default()
     }
 
@@ -202,7 +199,7 @@ impl PendingCommands {
     }
 
     /// Adds a command whose call has begun.
-    pub fn enter(&mut self, command: &Arc<TrackedCommand>, blockers: &[Blocker]) {
+    pub fn enter(&mut self, command: &SharedCommand, blockers: &[Blocker]) {
         self.user_events.enter(command.id, blockers);
         if !self.is_blocked(command) {
             self.mark_races(command);
@@ -217,8 +214,7 @@ impl PendingCommands {
         let unblocked = self.user_events.set(event);
         let unblocked = unblocked.iter().filter_map(|id| self.all.get(id));
         for command in unblocked.clone() {
-            if let (Some((position, _)), Some(queue)) =
-                (command.pending.get(), self.queues.get_mut(&command.queue.word()))
+            if let Some(((position, _), queue)) = command.pending.get().zip(self.queues.get_mut(&command.queue.word()))
             {
                 queue.unblocked.insert(*position);
             }
@@ -260,14 +256,7 @@ impl PendingCommands {
     }
 
     /// Makes a command pending, as its call returns. `reads` are the shim's, enqueued after it.
-    pub fn add(
-        &mut self,
-        command: &Arc<TrackedCommand>,
-        event: Arc<OwnedEvent>,
-        reads: Vec<Arc<OwnedEvent>>,
-        uses: Vec<HostUse>,
-        is_barrier: bool,
-    ) {
+    pub fn add(&mut self, command: &SharedCommand, event: SharedEvent, reads: Vec<SharedEvent>, uses: Vec<HostUse>) {
         let position = next_sequence();
         self.by_event.insert(event.word(), command.clone());
         command.pending.get_or_init(|| (position, event));
@@ -275,7 +264,7 @@ impl PendingCommands {
         let queue = self.queues.entry(command.queue.word()).or_default();
         queue.commands.insert(position, command.clone());
         queue.unblocked.extend((!self.user_events.blocks(command.id)).then_some(position));
-        queue.barrier = if is_barrier { Some(command.id) } else { queue.barrier };
+        queue.barrier = if command.is_barrier { Some(command.id) } else { queue.barrier };
         self.reads_after.extend((!reads.is_empty()).then_some((command.id, reads)));
         for used in uses {
             self.longest_use = self.longest_use.max(used.span.end - used.span.start);

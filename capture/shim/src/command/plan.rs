@@ -1,13 +1,13 @@
 //! Works out from a command's arguments which bytes it moves, on the device and in the app.
 //!
-//! A trace's reader has its own copy of this rule, `State::accesses`, which needs a decoded call and the trace's objects.
-//! This one works on the app's words before the driver sees them. `tests/shim_agrees.rs` tests the two against each other.
+//! A trace's reader has its own copy of this rule, `State::accesses`, which needs a decoded call and the trace's
+//! objects. This one works on the app's words. `tests/shim_agrees.rs` tests the two against each other.
 
 use crate::app_memory::HostRegion;
 use crate::call::AppCall;
 use crate::contents;
 use crate::memory::{Extent, joined};
-use crate::objects::{AppMapping, AppObjects, DeviceAccesses, KernelArg, objects};
+use crate::objects::{AppMapping, AppObjects, KernelArg, objects};
 use clreplay_format::{Action, Arguments, ImageShape, Key, Kind, Layout, Place, Position, Role, Transfer};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
@@ -16,7 +16,8 @@ use std::ops::Range;
 /// What a command does with memory. An invalid one has as much of it as makes sense.
 #[derive(Default)]
 pub struct CommandPlan {
-    pub accesses: DeviceAccesses,
+    pub reads: Vec<Extent>,
+    pub writes: Vec<Extent>,
     /// The app's bytes that it takes.
     pub upload: Option<HostRegion>,
     /// The app's bytes that it writes. A map's are known only once it has returned.
@@ -58,64 +59,52 @@ impl Arguments for LiveArguments<'_> {
     }
 }
 
-enum TransferEnd {
-    Device(Extent, Option<Layout>),
-    Host(HostRegion),
-}
-
 impl LiveArguments<'_> {
-    fn end(&self, transfer: Transfer, place: Place) -> Option<TransferEnd> {
+    /// Adds one end of a transfer to the plan, if it is valid.
+    fn add_end(&self, plan: &mut CommandPlan, transfer: Transfer, place: Place, is_source: bool) -> Option<()> {
         let (holder, layout) = (self.0.at(place.holder()?), transfer.layout(place, self)?);
         let is_pointer = self.0.function.params[place.holder()?.index()].role == Role::Pointer;
         let within = match place {
             Place::Span(..) | Place::Rect(..) | Place::Pixels(..) => Some(self.1.extent(holder)?),
             _ => self.1.allocation_from(holder).filter(|_| is_pointer),
         };
+        let (extents, host) =
+            if is_source { (&mut plan.reads, &mut plan.upload) } else { (&mut plan.writes, &mut plan.download) };
         match within {
-            Some(extent) => Some(TransferEnd::Device(extent.part(layout.span())?, layout.shifted(extent.range.start))),
+            Some(all) => (*extents, plan.on_device) = (vec![all.part(layout.span())?], layout.shifted(all.range.start)),
             // SAFETY: a transfer's bytes are recorded only once the driver has accepted it.
-            None => unsafe { HostRegion::new(holder, layout) }.map(TransferEnd::Host),
+            None => *host = unsafe { HostRegion::new(holder, layout) },
         }
+        Some(())
     }
 
     fn transfer(&self, transfer: Transfer) -> CommandPlan {
         let mut plan = CommandPlan::default();
-        match self.end(transfer, transfer.from) {
-            Some(TransferEnd::Device(extent, layout)) => (plan.accesses.reads, plan.on_device) = (vec![extent], layout),
-            Some(TransferEnd::Host(host)) => plan.upload = Some(host),
-            None => {}
-        }
-        match self.end(transfer, transfer.to) {
-            Some(TransferEnd::Device(extent, layout)) => {
-                (plan.accesses.writes, plan.on_device) = (vec![extent], layout)
-            }
-            Some(TransferEnd::Host(host)) => plan.download = Some(host),
-            None => {}
-        }
-        if plan.upload.is_none() && !plan.accesses.writes.is_empty() {
+        self.add_end(&mut plan, transfer, transfer.from, true);
+        self.add_end(&mut plan, transfer, transfer.to, false);
+        if plan.upload.is_none() && !plan.writes.is_empty() {
             plan.kind = CommandKind::Compute;
         }
         plan
     }
 
-    fn launch(&self, kernel: u64) -> DeviceAccesses {
-        let (objects, mut accesses) = (self.1, DeviceAccesses::default());
-        let Some(kernel) = objects.kernels.get(&kernel) else { return accesses };
+    fn launch(&self, kernel: u64) -> CommandPlan {
+        let (objects, mut plan) = (self.1, CommandPlan { kind: CommandKind::Compute, ..Default::default() });
+        let Some(kernel) = objects.kernels.get(&kernel) else { return plan };
         let mut pointers: Vec<u64> = kernel.indirect.values().flatten().copied().collect();
         for argument in &kernel.args {
             match *argument {
-                KernelArg::Structure(ref inside) => pointers.extend(inside),
+                KernelArg::Pointers(ref inside) => pointers.extend(inside),
                 KernelArg::Word(word) if objects.mems.contains_key(&word) => {
-                    let list = if objects.mems[&word].read_only { &mut accesses.reads } else { &mut accesses.writes };
+                    let list = if objects.mems[&word].read_only { &mut plan.reads } else { &mut plan.writes };
                     list.extend(objects.extent(word));
                 }
-                KernelArg::Word(pointer) | KernelArg::Pointer(pointer) => pointers.push(pointer),
-                KernelArg::Other => {}
+                KernelArg::Word(pointer) => pointers.push(pointer),
             }
         }
         let allocations = pointers.into_iter().filter_map(|pointer| objects.allocation_from(pointer));
-        accesses.writes.extend(allocations.map(|allocation| Extent::whole(allocation.owner)));
-        accesses
+        plan.writes.extend(allocations.map(|allocation| Extent::whole(allocation.owner)));
+        plan
     }
 
     fn listed(&self) -> Vec<Extent> {
@@ -127,15 +116,14 @@ impl CommandPlan {
     pub fn of(call: &AppCall) -> Self {
         let objects = objects();
         let args = LiveArguments(call, &objects);
-        let writing =
-            |writes, kind| Self { accesses: DeviceAccesses { reads: Vec::new(), writes }, kind, ..Self::default() };
-        let computing = |accesses| Self { accesses, kind: CommandKind::Compute, ..Self::default() };
+        let writing = |writes, kind| Self { writes, kind, ..Self::default() };
         match call.function.action {
             Action::Transfer(transfer) => args.transfer(transfer),
-            Action::Launch => computing(args.launch(call.arg(Key::kernel))),
+            Action::Launch => args.launch(call.arg(Key::kernel)),
             Action::RunCommands => {
                 let buffer = objects.command_buffers.get(&call.arg(Key::command_buffer));
-                computing(buffer.map(|buffer| buffer.accesses.clone()).unwrap_or_default())
+                let (reads, writes) = buffer.map(|it| (it.reads.clone(), it.writes.clone())).unwrap_or_default();
+                Self { reads, ..writing(writes, CommandKind::Compute) }
             }
             Action::RunNative => Self { is_native: true, ..writing(args.listed(), CommandKind::External) },
             Action::Acquire => writing(args.listed(), CommandKind::External),
@@ -156,9 +144,13 @@ impl CommandPlan {
         }
     }
 
+    pub fn extents(&self) -> impl Iterator<Item = &Extent> {
+        self.reads.iter().chain(&self.writes)
+    }
+
     /// Adds the allocations that a kernel can reach through stored pointers.
     pub fn follow_pointers(&mut self) {
-        let mut frontier: Vec<_> = self.accesses.reads.iter().chain(&self.accesses.writes).cloned().collect();
+        let mut frontier: Vec<_> = self.extents().cloned().collect();
         let mut known: FxHashSet<_> = frontier.iter().map(|extent| extent.owner.handle).collect();
         while let Some(extent) = frontier.pop() {
             // The app may have stored pointers in shared memory with no call.
@@ -170,7 +162,7 @@ impl CommandPlan {
             for owner in found.map(|found| found.owner).filter(|owner| owner.context == extent.owner.context) {
                 if known.insert(owner.handle) {
                     frontier.push(Extent::whole(owner.clone()));
-                    self.accesses.writes.push(Extent::whole(owner));
+                    self.writes.push(Extent::whole(owner));
                 }
             }
         }
@@ -178,7 +170,7 @@ impl CommandPlan {
 
     /// The addresses at which the app sees what the command writes, other than as one end of a transfer.
     pub fn host_writes(&self) -> impl Iterator<Item = Range<u64>> {
-        let of_objects = self.accesses.writes.iter().map(|extent| extent.owner.host.clone());
+        let of_objects = self.writes.iter().map(|extent| extent.owner.host.clone());
         self.is_native.then_some(0..u64::MAX).into_iter().chain(of_objects.filter(|host| !host.is_empty()))
     }
 
@@ -186,23 +178,20 @@ impl CommandPlan {
     pub fn has_records(&self, full: bool) -> bool {
         let has_host_end = self.upload.is_some() || self.download.is_some() || self.unmaps.is_some();
         match self.kind {
-            CommandKind::HostTransfer => {
-                has_host_end || !self.accesses.reads.is_empty() || full && !self.accesses.writes.is_empty()
-            }
+            CommandKind::HostTransfer => has_host_end || !self.reads.is_empty() || full && !self.writes.is_empty(),
             _ => full || self.is_native,
         }
     }
 
     /// The memory of which the trace must have snapshots.
     pub fn watched(&self, full: bool) -> Vec<Extent> {
-        let DeviceAccesses { reads, writes } = &self.accesses;
-        let widened = reads.iter().chain(writes).map(Extent::widened);
+        let is_host_writable = |extent: &&Extent| extent.owner.is_host_writable();
         joined(match self.kind {
-            CommandKind::Compute => widened.filter(|extent| full || extent.owner.is_host_writable()).collect(),
-            CommandKind::External => writes.iter().map(|extent| extent.smallest_snapshot()).collect(),
-            CommandKind::HostTransfer => {
-                reads.iter().filter(|extent| extent.owner.is_host_writable()).map(Extent::widened).collect()
+            CommandKind::Compute => {
+                self.extents().filter(|it| full || is_host_writable(it)).map(Extent::widened).collect()
             }
+            CommandKind::External => self.writes.iter().map(Extent::smallest_snapshot).collect(),
+            CommandKind::HostTransfer => self.reads.iter().filter(is_host_writable).map(Extent::widened).collect(),
         })
     }
 
@@ -228,7 +217,7 @@ impl CommandPlan {
             mem,
             // SAFETY: the driver has returned this map.
             host: unsafe { HostRegion::new(address, layout?) }?,
-            extent: self.accesses.reads.first()?.clone(),
+            extent: self.reads.first()?.clone(),
             on_device: self.on_device?,
             writable: call.arg(Key::map_flags) != cl::CL_MAP_READ,
         })

@@ -2,7 +2,7 @@
 
 use super::plan::CommandKind;
 use crate::connection::{self, OwnedToken};
-use crate::handle::{OwnedEvent, WaitList};
+use crate::handle::{SharedEvent, WaitList};
 use crate::memory::{Extent, SentBytes};
 use crate::objects::objects;
 use crate::queue::AppQueue;
@@ -50,12 +50,8 @@ impl CommandMemory {
 
 /// The contents of idle extents. One is read only if it could have changed since it was last read.
 pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentBytes>, Status>> {
-    let trusts_cache = !objects().has_unknown_calls;
-    let fresh = |extent: &Extent| {
-        extent
-            .cached()
-            .filter(|cached| trusts_cache && cached.epoch == EPOCH.load(SeqCst) && !extent.owner.is_host_writable())
-    };
+    let is_trusted = |extent: &Extent| !objects().has_unknown_calls && !extent.owner.is_host_writable();
+    let fresh = |extent: &Extent| extent.cached().filter(|it| it.epoch == EPOCH.load(SeqCst) && is_trusted(extent));
     let known: Vec<_> = extents.iter().map(fresh).collect();
     let stale: Vec<_> =
         extents.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it.clone()).collect();
@@ -63,21 +59,15 @@ pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentBytes
     known.into_iter().filter_map(|known| known.map(|cached| Ok(cached.contents)).or_else(|| read.next())).collect()
 }
 
-enum SnapshotState {
-    Missing,
-    Reading(Arc<AsyncRead>),
-    Taken(Arc<SentBytes>),
-}
-
 /// The snapshots of one command, in the order of the extents that it watches.
 pub struct CommandSnapshots {
     pub memory: Arc<CommandMemory>,
     /// What each extent held when the shim last read it, unless a command has written to it since.
     earlier: Vec<Option<Arc<SentBytes>>>,
-    before: Vec<SnapshotState>,
-    after: Vec<SnapshotState>,
-    /// Every read that was enqueued for them. One that is no longer needed must still keep its memory until it is done.
-    pub reads: Vec<Arc<AsyncRead>>,
+    before: Vec<Option<Arc<SentBytes>>>,
+    after: Vec<Option<Arc<SentBytes>>>,
+    /// The reads enqueued for those, each with the moment and the index that it is for.
+    pub reads: Vec<(Moment, usize, Arc<AsyncRead>)>,
     /// The first error of the shim's own commands.
     failure: Option<Status>,
     /// The epoch that the command began, if nothing else ran from then on.
@@ -88,35 +78,30 @@ pub struct CommandSnapshots {
 impl CommandSnapshots {
     pub fn new(memory: Arc<CommandMemory>) -> Self {
         let earlier = memory.watched.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
-        let (before, after, reads, failure, epoch, pending_bytes) = Default::default();
-        Self { memory, earlier, before, after, reads, failure, epoch, pending_bytes }
+        let (before, after) = (vec![None; memory.watched.len()], vec![None; memory.watched.len()]);
+        Self { memory, earlier, before, after, reads: Vec::new(), failure: None, epoch: 0, pending_bytes: 0 }
     }
 
-    fn state(&mut self, outcome: Result<SnapshotState, Status>) -> SnapshotState {
-        outcome.inspect_err(|status| _ = self.failure.get_or_insert(*status)).unwrap_or(SnapshotState::Missing)
-    }
-
-    fn taken(&mut self, read: Vec<Result<Arc<SentBytes>, Status>>) -> Vec<SnapshotState> {
-        read.into_iter().map(|read| self.state(read.map(SnapshotState::Taken))).collect()
+    fn checked<T>(&mut self, outcome: Result<T, Status>) -> Option<T> {
+        outcome.inspect_err(|status| _ = self.failure.get_or_insert(*status)).ok()
     }
 
     /// Records what the command will find. Nothing that it waits for may be unfinished.
     pub fn read_before(&mut self, queue: &AppQueue) {
         if self.memory.kind != CommandKind::External {
-            self.before = self.taken(current(queue, &self.memory.watched));
-            (0..self.before.len()).for_each(|index| self.send_before(index));
+            current(queue, &self.memory.watched).into_iter().zip(0..).for_each(|(read, at)| self.set_before(at, read));
         }
     }
 
     /// Reads what the command left, now that it is done.
     pub fn read_after(&mut self, queue: &AppQueue) {
         if self.memory.kind != CommandKind::HostTransfer {
-            self.after = self.taken(read::all(queue, &self.memory.watched));
+            self.after = read::all(queue, &self.memory.watched).into_iter().map(|read| self.checked(read)).collect();
         }
     }
 
     /// Enqueues reads of what the command will find or leave, and gives their events.
-    pub fn enqueue_reads(&mut self, moment: Moment, queue: &AppQueue, waits: &WaitList) -> Vec<Arc<OwnedEvent>> {
+    pub fn enqueue_reads(&mut self, moment: Moment, queue: &AppQueue, waits: &WaitList) -> Vec<SharedEvent> {
         let (memory, first) = (self.memory.clone(), self.reads.len());
         if memory.kind == if moment.is_input() { CommandKind::External } else { CommandKind::HostTransfer } {
             return Vec::new();
@@ -128,30 +113,25 @@ impl CommandSnapshots {
             self.pending_bytes += bytes;
             PENDING_BYTES.fetch_add(bytes, SeqCst);
         }
-        for extent in &memory.watched {
-            let read = if has_room { AsyncRead::new(queue, extent, waits) } else { Err(NO_ROOM) };
-            self.reads.extend(read.clone());
-            let state = self.state(read.map(SnapshotState::Reading));
-            if moment.is_input() { &mut self.before } else { &mut self.after }.push(state);
+        for (index, extent) in memory.watched.iter().enumerate() {
+            let read = self.checked(if has_room { AsyncRead::new(queue, extent, waits) } else { Err(NO_ROOM) });
+            self.reads.extend(read.map(|read| (moment, index, read)));
         }
-        self.reads[first..].iter().map(|read| read.event.clone()).collect()
+        self.reads[first..].iter().map(|(.., read)| read.event.clone()).collect()
     }
 
     /// The app is about to be free to store into shared memory, ahead of the reads of it. Until those are done no
     /// later command runs, so the memory itself shows what this one left.
     pub fn read_shared_in_place(&mut self) {
-        for (state, extent) in self.after.iter_mut().zip(&self.memory.watched) {
-            let is_unread = matches!(state, SnapshotState::Reading(read) if read.bytes().is_err());
-            if let Some(contents) = extent.shared().filter(|_| is_unread).as_ref().and_then(contents::send_host) {
-                *state = SnapshotState::Taken(Arc::new(contents));
-            }
+        for (_, at, _) in self.reads.iter().filter(|(moment, _, read)| !moment.is_input() && read.bytes().is_err()) {
+            let in_place = || contents::send_host(&self.memory.watched[*at].shared()?).map(Arc::new);
+            self.after[*at] = self.after[*at].take().or_else(in_place);
         }
     }
 
-    fn send_before(&self, index: usize) {
-        let (extent, SnapshotState::Taken(contents)) = (&self.memory.watched[index], &self.before[index]) else {
-            return;
-        };
+    fn set_before(&mut self, index: usize, read: Result<Arc<SentBytes>, Status>) {
+        self.before[index] = self.checked(read);
+        let (extent, Some(contents)) = (&self.memory.watched[index], &self.before[index]) else { return };
         // Of two commands enqueued together, the later finds what the earlier left only now.
         let earlier = extent.cached().map(|cached| cached.contents).or_else(|| self.earlier[index].clone());
         if extent.owner.is_host_writable() && earlier.as_ref() != Some(contents) {
@@ -161,38 +141,28 @@ impl CommandSnapshots {
         }
     }
 
-    /// Takes in the reads of a command that has ended.
-    fn collect(&mut self) {
-        let taken = |read: &AsyncRead| read.bytes().map(|bytes| SnapshotState::Taken(Arc::new(contents::send(bytes))));
-        for index in 0..self.before.len() {
-            if let SnapshotState::Reading(read) = &self.before[index] {
-                self.before[index] = self.state(taken(read));
-                self.send_before(index);
-            }
-        }
-        for index in 0..self.after.len() {
-            if let SnapshotState::Reading(read) = &self.after[index] {
-                self.after[index] = self.state(taken(read));
-            }
-        }
-    }
-
     /// Records what the command left, and gives the status that the trace should have for it.
     pub fn finish(&mut self, status: Status) -> Status {
-        self.collect();
+        for (moment, index, read) in self.reads.clone() {
+            let sent = || read.bytes().map(|bytes| Arc::new(contents::send(bytes)));
+            if moment.is_input() {
+                self.set_before(index, sent());
+            } else if self.after[index].is_none() {
+                self.after[index] = self.checked(sent());
+            }
+        }
         let (memory, mut overlapped) = (&self.memory, false);
-        let (states, moment) = match memory.kind {
+        let (snapshots, moment) = match memory.kind {
             CommandKind::HostTransfer => (&self.before, None),
             CommandKind::Compute => (&self.after, Some(Moment::After)),
             CommandKind::External => (&self.after, Some(Moment::Effect)),
         };
         memory.writes.iter().for_each(Extent::invalidate);
-        for (index, (extent, state)) in memory.watched.iter().zip(states).enumerate() {
-            let (SnapshotState::Taken(contents), true) = (state, status.is_success()) else { continue };
+        for (index, (extent, taken)) in memory.watched.iter().zip(snapshots).enumerate() {
+            let (Some(contents), true) = (taken, status.is_success()) else { continue };
             moment.inspect(|moment| memory.send_snapshot(extent, *moment, contents));
-            let unchanged = matches!(self.before.get(index), Some(SnapshotState::Taken(before)) if before == contents);
             match memory.raced[index].load(SeqCst) {
-                true => overlapped |= !unchanged,
+                true => overlapped |= self.before[index] != *taken,
                 false => extent.cache(contents.clone(), self.epoch),
             }
         }
@@ -201,9 +171,7 @@ impl CommandSnapshots {
         }
         match self.failure.filter(|_| status.is_success()) {
             Some(failure) if is_refusal(failure) => {
-                connection::limitation(&format!(
-                    "a snapshot of device memory is missing, because reading it failed with {failure}"
-                ));
+                connection::limitation(&format!("a snapshot is missing: reading device memory failed with {failure}"));
                 status
             }
             failure => failure.unwrap_or(status),

@@ -31,10 +31,8 @@ fn choose(launch: &CommandMemory, context: u64) -> Vec<Extent> {
     let live = objects.recent.iter().filter_map(|owner| owner.upgrade()).filter(|owner| objects.holds(owner));
     let idle = live.filter(|owner| owner.context == context && owner.is_device_only()).map(Extent::whole);
     let others = idle.filter(|extent| !launch.watched.iter().any(|own| own.overlaps(extent)));
-    others
-        .filter(|extent| budget.take(extent.len()))
-        .inspect(|extent| _ = extent.owner.readers.fetch_add(1, SeqCst))
-        .collect()
+    let affordable = others.filter(|extent| budget.take(extent.len()));
+    affordable.inspect(|extent| _ = extent.owner.readers.fetch_add(1, SeqCst)).collect()
 }
 
 impl StrayWriteCheck {

@@ -4,7 +4,7 @@ use super::host_transfer::HostTransfer;
 use super::plan::CommandKind;
 use super::snapshots::{CommandMemory, CommandSnapshots};
 use crate::connection;
-use crate::handle::OwnedEvent;
+use crate::handle::SharedEvent;
 use crate::printf::PrintfLaunch;
 use crate::queue::AppQueue;
 use crate::read::AsyncRead;
@@ -16,6 +16,7 @@ use std::time::Instant;
 pub struct TrackedCommand {
     pub id: u64,
     pub queue: AppQueue,
+    pub is_barrier: bool,
     /// The unfinished commands that it waits for.
     pub after: Vec<u64>,
     /// The first memory object that its call names, or 0.
@@ -24,13 +25,15 @@ pub struct TrackedCommand {
     /// When to stop waiting for it, in case it is waiting for the app.
     pub deadline: Instant,
     /// Its position among the pending commands, and its event, once it is one of them.
-    pub pending: OnceLock<(u64, Arc<OwnedEvent>)>,
+    pub pending: OnceLock<(u64, SharedEvent)>,
     /// Whoever does this work holds the lock, so that others can wait for them.
     pub work: Mutex<Option<CompletionWork>>,
 }
 
+pub type SharedCommand = Arc<TrackedCommand>;
+
 impl TrackedCommand {
-    pub fn event(&self) -> Option<&Arc<OwnedEvent>> {
+    pub fn event(&self) -> Option<&SharedEvent> {
         self.pending.get().map(|(_, event)| event)
     }
 }
@@ -62,6 +65,6 @@ impl CompletionWork {
     /// The shim's own reads for the command.
     pub fn reads(&self) -> Vec<Arc<AsyncRead>> {
         let saved = self.transfers.iter().filter_map(|transfer| Some(&transfer.saved.as_ref()?.read));
-        self.snapshots.reads.iter().chain(saved).cloned().collect()
+        self.snapshots.reads.iter().map(|(.., read)| read).chain(saved).cloned().collect()
     }
 }

@@ -27,23 +27,19 @@ fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Whether the page of this address can be read.
+/// Whether the page of this address can be read. It must not be the first.
 pub fn is_readable(address: u64) -> bool {
-    let word = address & !7;
-    word != 0
-        && keeping_errno(|| {
-            // SAFETY: the kernel reads a signal set from the address, then refuses the unknown operation.
-            unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, word, 0usize, 8usize) };
-            std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
-        })
+    keeping_errno(|| {
+        // SAFETY: the kernel reads a signal set from the address, then refuses the unknown operation.
+        unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address & !7, 0usize, 8usize) };
+        std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+    })
 }
 
 /// Whether all of a range that starts at a page is mapped.
-pub fn is_mapped(range: Range<u64>) -> bool {
+pub fn is_mapped(Range { start, end }: Range<u64>) -> bool {
     // SAFETY: with this flag the kernel only looks the range up.
-    keeping_errno(
-        || unsafe { libc::syscall(libc::SYS_msync, range.start, range.end - range.start, libc::MS_ASYNC) } == 0,
-    )
+    keeping_errno(|| unsafe { libc::syscall(libc::SYS_msync, start, end - start, libc::MS_ASYNC) } == 0)
 }
 
 /// Whether an address lies in the frame of a caller, on the thread's own stack. That takes no system call to know.

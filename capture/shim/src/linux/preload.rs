@@ -5,8 +5,7 @@
 
 use super::libraries::{self, Dlsym, SymbolScope, dlsym_through, is_named, libc_dlsym, own_path, path_of};
 use crate::connection::{self, ThreadMode, contain_panic};
-use crate::driver::{ArgWords, ClFunction, DispatchTable, function_at};
-use crate::route::{Callee, Route};
+use crate::driver::{ArgWords, Callee, ClFunction, DispatchTable, Route, function_at};
 use crate::stubs::{self, entry_point};
 use clreplay_format::{DISPATCH_SLOTS, Function, Returns, Text, functions};
 use std::cell::Cell;

@@ -1,18 +1,17 @@
 //! Follows the life of the app's process: its start under a recorder, its forks and its exit.
 
-use super::driver_output::{DriverOutput, OUTPUT};
 use super::libraries::{self, SymbolScope};
-use super::{cache_redirect, keeping_errno};
+use super::{cache_redirect, driver_output::OUTPUT, keeping_errno};
 use crate::app_memory::AppMemory;
-use crate::command::pending::{PendingCommands, pending};
-use crate::connection::{self, CHANNEL, IDENTITY, PANIC, ProcessIdentity, contain_panic, lock};
-use crate::contents;
-use crate::objects::{AppObjects, objects};
-use clreplay_channel::{Channel, Digest, Note, ShimConfig, caches};
+use crate::command::pending::pending;
+use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
+use crate::{contents, objects::objects};
+use clreplay_channel::{Channel, Note, ShimConfig, caches};
+use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
-use std::sync::{MutexGuard, OnceLock};
+use std::sync::OnceLock;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(i32, *mut c_void), data: *mut c_void) -> i32;
@@ -90,32 +89,23 @@ extern "C" fn exiting(status: i32, _: *mut c_void) {
     });
 }
 
-/// The shim's locks, held across a fork so that the child finds none taken by a thread that it lacks.
-type ForkLocks = (
-    MutexGuard<'static, AppObjects>,
-    MutexGuard<'static, PendingCommands>,
-    MutexGuard<'static, rustc_hash::FxHashSet<Digest>>,
-    MutexGuard<'static, ProcessIdentity>,
-    MutexGuard<'static, DriverOutput>,
-);
-
 thread_local! {
-    static LOCKS: Cell<Option<ManuallyDrop<ForkLocks>>> = const { Cell::new(None) };
+    /// The shim's locks, held across a fork so that the child finds none taken by a thread that it lacks.
+    static LOCKS: Cell<Option<ManuallyDrop<Box<dyn Any>>>> = const { Cell::new(None) };
 }
 
 extern "C" fn before_fork() {
-    let lock_all = || (objects(), pending(), lock(&contents::SENT), lock(&IDENTITY), lock(&OUTPUT));
+    let lock_all = || Box::new((objects(), pending(), lock(&contents::SENT), lock(&IDENTITY), lock(&OUTPUT))) as _;
     LOCKS.set(contain_panic(lock_all).map(ManuallyDrop::new));
 }
 
 extern "C" fn after_fork<const IS_CHILD: bool>() {
     contain_panic(|| {
-        if let (Some((_objects, mut pending, _sent, mut identity, _output)), true) =
-            (LOCKS.take().map(ManuallyDrop::into_inner), IS_CHILD)
-        {
+        drop(LOCKS.take().map(ManuallyDrop::into_inner));
+        if IS_CHILD {
             // Unfinished commands are the parent's to finish.
-            std::mem::forget(std::mem::take(&mut *pending));
-            identity.become_child();
+            std::mem::forget(std::mem::take(&mut *pending()));
+            lock(&IDENTITY).become_child();
         }
     });
 }
