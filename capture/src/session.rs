@@ -145,7 +145,7 @@ impl CaptureSession {
     /// Records until there is nothing more to record, or no room for it.
     fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Notice)) -> io::Result<()> {
         let [mut flushed, mut polled, mut searched, mut active] = [Instant::now(); 4];
-        let (mut interrupted, mut told) = (false, false);
+        let (mut interrupted, mut has_notified) = (false, false);
         loop {
             let was_running = self.ending.is_none();
             let (reaped, any_left, signalled) = self.poll();
@@ -172,7 +172,7 @@ impl CaptureSession {
                 if !any_left || active.elapsed() >= if interrupted { IDLE_TIMEOUT / 6 } else { IDLE_TIMEOUT } {
                     return self.conclude(recorder, any_left);
                 }
-                if calling && !was_running && !interrupted && !std::mem::replace(&mut told, true) {
+                if calling && !was_running && !interrupted && !std::mem::replace(&mut has_notified, true) {
                     notify(Notice::Outlived);
                 }
             }

@@ -41,7 +41,7 @@ pub enum MemoryHandle {
 }
 
 /// A buffer or an allocation, with an offset into it.
-type Location = (MemoryHandle, u64);
+type HandleOffset = (MemoryHandle, u64);
 
 /// Consecutive bytes on a device.
 #[derive(Clone)]
@@ -115,7 +115,7 @@ impl GpuObjects {
         let options = format!("-w -DBLOCK={BLOCK} -DGROUP={GROUP}\0");
         let sample: Vec<u8> =
             HashKey::random().words().iter().cycle().take(SLOT_BYTES / 4).flat_map(|it| it.to_le_bytes()).collect();
-        // SAFETY: the caller vouches for the two handles. Each pointer outlives its call, and has the size that is told.
+        // SAFETY: the caller vouches for the two handles. Each pointer outlives its call, and has the size that is passed.
         unsafe {
             let mut own = |function, release, words: &[u64]| {
                 create(driver, function, words).inspect(|made| self.owned.push((release, *made)))
@@ -236,7 +236,7 @@ impl GpuObjects {
         region: &Region,
         blocks: &Range<usize>,
         is_staged: bool,
-    ) -> Result<Location> {
+    ) -> Result<HandleOffset> {
         let (offset, size) = region.offset_and_size(blocks);
         let (MemoryHandle::Buffer(buffer, _), true) = (region.holder, is_staged) else {
             return Ok((region.holder, offset));
@@ -247,7 +247,7 @@ impl GpuObjects {
     }
 
     /// Starts a read into a slot, `at` bytes from its start.
-    unsafe fn read(&mut self, driver: &dyn Driver, from: Location, size: u64, slot: usize, at: usize) -> Result {
+    unsafe fn read(&mut self, driver: &dyn Driver, from: HandleOffset, size: u64, slot: usize, at: usize) -> Result {
         assert!(slot < 2 && at + size as usize <= SLOT_BYTES);
         let (to, mut event) = (self.slot(slot) + at as u64, 0u64);
         let out = word(&raw mut event);

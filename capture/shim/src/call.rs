@@ -2,8 +2,8 @@
 
 use crate::app_memory::AppMemory;
 use crate::connection::OwnedToken;
-use crate::driver::{self, ArgWords, Callee, DispatchTable, Route, word};
-use crate::handle::{Handle, OwnedEvent, SharedEvent};
+use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
+use crate::handle::{AppHandle, OwnedEvent, SharedEvent};
 use crate::memory::MemoryOwner;
 use crate::objects::{AppMapping, AppObjects};
 use clreplay_channel::Note;
@@ -52,7 +52,7 @@ impl<'a> AppCall<'a> {
         Self { route, function, memory, args, result, status, mapping, freed, sequence, added_outputs, token }
     }
 
-    pub fn driver(&self) -> &'static DispatchTable {
+    pub fn driver(&self) -> &'static LoaderTable {
         self.route.driver
     }
 
@@ -109,13 +109,13 @@ impl<'a> AppCall<'a> {
         self.function.enqueues && matches!(self.function.action, Action::Launch | Action::RunCommands)
     }
 
-    fn typed(&self, kind: Kind, words: impl IntoIterator<Item = u64>) -> impl Iterator<Item = Handle> {
+    fn typed(&self, kind: Kind, words: impl IntoIterator<Item = u64>) -> impl Iterator<Item = AppHandle> {
         // SAFETY: callers take the words from a parameter or result of this kind, which the app passes or gets.
-        words.into_iter().filter_map(move |word| unsafe { Handle::new(self.driver(), kind, word) })
+        words.into_iter().filter_map(move |word| unsafe { AppHandle::new(self.driver(), kind, word) })
     }
 
     /// Its first argument that is a handle of this kind.
-    pub fn handle(&self, kind: Kind) -> Option<Handle> {
+    pub fn handle(&self, kind: Kind) -> Option<AppHandle> {
         self.typed(kind, [self.by_role(Role::Handle(kind))]).next()
     }
 
@@ -128,7 +128,7 @@ impl<'a> AppCall<'a> {
     }
 
     /// Its list of handles of this kind. `None` if the pointer and the length disagree, or a handle is null.
-    pub fn handles(&self, kind: Kind) -> Option<Vec<Handle>> {
+    pub fn handles(&self, kind: Kind) -> Option<Vec<AppHandle>> {
         let Some((list, count)) = self.list(kind) else { return Some(Vec::new()) };
         let (list, count) = (self.at(list), self.at(count));
         let words =
@@ -137,7 +137,7 @@ impl<'a> AppCall<'a> {
     }
 
     /// The handles that the driver gave, as its result or in an output array.
-    pub fn made(&self) -> Vec<Handle> {
+    pub fn made(&self) -> Vec<AppHandle> {
         if let Returns::New(kind) = self.function.returns {
             return self.typed(kind, [self.result]).collect();
         }

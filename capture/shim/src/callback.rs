@@ -4,8 +4,8 @@ use crate::app_memory::AppMemory;
 use crate::call::AppCall;
 use crate::command::completion;
 use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
-use crate::driver::{self, DispatchTable, function_at, word};
-use crate::handle::{Handle, OwnedEvent};
+use crate::driver::{self, LoaderTable, function_at, word};
+use crate::handle::{AppHandle, OwnedEvent};
 use crate::{callback_thread, describe};
 use clreplay_channel::Note;
 use clreplay_format::{Action, CallbackKind, Fact, Kind, Role, Status};
@@ -16,11 +16,11 @@ pub struct AppCallback {
     kind: CallbackKind,
     function: u64,
     user_data: u64,
-    driver: &'static DispatchTable,
+    driver: &'static LoaderTable,
     call: Arc<OwnedToken>,
     is_link: bool,
     /// The devices that a build is for; empty for all.
-    devices: Vec<Handle>,
+    devices: Vec<AppHandle>,
 }
 
 /// Replaces the callback among a call's arguments, and the user data that follows it, with the shim's own.
@@ -48,7 +48,7 @@ pub fn wrap(call: &mut AppCall) -> Option<Box<AppCallback>> {
         kind == CallbackKind::EventStatus && connection::settings().full && !ThreadMode::current().in_callback;
     // SAFETY: each replacement takes this kind's arguments, and the user data lasts until the callback has run.
     unsafe {
-        if may_be_late && call.handle(Kind::Event).and_then(Handle::final_status) == Some(Status::SUCCESS) {
+        if may_be_late && call.handle(Kind::Event).and_then(AppHandle::final_status) == Some(Status::SUCCESS) {
             call.replace(at, word(ignore as *const ()));
             return Some(callback);
         }
@@ -122,7 +122,7 @@ impl AppCallback {
                     connection::note(&Note::Linked(self.call.0, object));
                 }
                 // SAFETY: the driver passes a build's callback its program.
-                let program = unsafe { Handle::new(self.driver, Kind::Program, object) };
+                let program = unsafe { AppHandle::new(self.driver, Kind::Program, object) };
                 describe::build_ended(&self.call, program, &self.devices);
             }
             // Drivers hold locks while they report earlier states, so only now is it safe to ask about other events.

@@ -1,7 +1,7 @@
 //! Sends bulk bytes to the recorder block by block, leaving out the blocks that it already has.
 
 use crate::app_memory::HostRegion;
-use crate::memory::SentBytes;
+use crate::memory::SentData;
 use crate::{connection, objects::objects};
 use clreplay_channel::{Bytes, Digest, words_in};
 use clreplay_format::Blob;
@@ -16,14 +16,14 @@ const MAX_REMEMBERED: usize = 450_000;
 /// The blocks that this process has sent.
 pub static SENT: Mutex<FxHashSet<Digest>> = Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
 
-pub fn send(bytes: &[u8]) -> SentBytes {
+pub fn send(bytes: &[u8]) -> SentData {
     let mut sender = BlockSender::new();
     sender.push(bytes);
     sender.finish()
 }
 
 /// Sends the app's bytes, rows packed.
-pub fn send_host(host: &HostRegion) -> Option<SentBytes> {
+pub fn send_host(host: &HostRegion) -> Option<SentData> {
     let mut sender = BlockSender::new();
     host.read(|row| sender.push(row))?;
     Some(sender.finish())
@@ -71,7 +71,7 @@ impl BlockSender {
         self.partial = partial;
     }
 
-    pub fn finish(mut self) -> SentBytes {
+    pub fn finish(mut self) -> SentData {
         let (len, last, mut digests) = (self.len, std::mem::take(&mut self.partial), std::mem::take(&mut self.digests));
         if len <= Blob::MAX_INLINE as u64 {
             self.find_pointers(&last);
@@ -82,8 +82,8 @@ impl BlockSender {
     }
 
     /// These bytes, of which all blocks that hold pointers went through this sender.
-    pub fn finish_as(self, bytes: Bytes) -> SentBytes {
-        SentBytes { bytes, pointees: self.pointees }
+    pub fn finish_as(self, bytes: Bytes) -> SentData {
+        SentData { bytes, pointees: self.pointees }
     }
 
     /// Makes sure that the recorder has a block. Gives its digest, and whether it seems to hold pointers.

@@ -2,7 +2,7 @@
 
 use crate::call::AppCall;
 use crate::connection::{self, OwnedToken};
-use crate::handle::{Handle, InfoQuery};
+use crate::handle::{AppHandle, InfoQuery};
 use crate::objects::objects;
 use clreplay_channel::Note;
 use clreplay_format::{Action, Built, Device, Fact, KernelInfo, Key, Kind, ObjectId};
@@ -16,7 +16,7 @@ pub fn before_return(call: &AppCall) {
         // A sub-device may have the address of a released one.
         Action::SplitDevice => call.made().into_iter().for_each(device),
         Action::MakeContext if call.succeeded() => {
-            let devices: Vec<_> = call.made().into_iter().flat_map(Handle::devices).collect();
+            let devices: Vec<_> = call.made().into_iter().flat_map(AppHandle::devices).collect();
             devices.iter().copied().for_each(device_if_new);
             if call.list(Kind::Device).is_none() {
                 call.token().fact(Fact::Devices(devices.into_iter().map(id).collect()));
@@ -49,21 +49,21 @@ pub fn after_return(call: &AppCall) {
 }
 
 /// The recorder replaces the address with the trace's id.
-fn id(handle: Handle) -> ObjectId {
+fn id(handle: AppHandle) -> ObjectId {
     ObjectId(handle.word())
 }
 
-fn device_if_new(handle: Handle) {
+fn device_if_new(handle: AppHandle) {
     if !objects().devices.contains(&handle.word()) {
         device(handle);
     }
 }
 
-fn device(device: Handle) {
+fn device(device: AppHandle) {
     const HANDLES: [u32; 2] = [cl::CL_DEVICE_PLATFORM, cl::CL_DEVICE_PARENT_DEVICE];
     const KHR: [u32; 5] = [0x1073, 0x1074, 0x1075, 0x2031, 0x12A9];
     let describe =
-        |platform: Handle| (id(platform), platform.answers(InfoQuery::Object, cl::CL_PLATFORM_PROFILE..=0x0907));
+        |platform: AppHandle| (id(platform), platform.answers(InfoQuery::Object, cl::CL_PLATFORM_PROFILE..=0x0907));
     let (platform_id, platform) = device.parent(cl::CL_DEVICE_PLATFORM).map(describe).unwrap_or_default();
     let names = (cl::CL_DEVICE_TYPE..=0x1072).chain(KHR).chain(0x4190..=0x4194).filter(|name| !HANDLES.contains(name));
     let info = device.answers(InfoQuery::Object, names);
@@ -71,9 +71,9 @@ fn device(device: Handle) {
     objects().devices.insert(device.word());
 }
 
-fn kernel(kernel: Handle) -> KernelInfo {
+fn kernel(kernel: AppHandle) -> KernelInfo {
     let (name, count) = (kernel.text(cl::CL_KERNEL_FUNCTION_NAME), kernel.number(cl::CL_KERNEL_NUM_ARGS).unwrap_or(0));
-    let devices = kernel.parent(cl::CL_KERNEL_PROGRAM).map(Handle::devices).unwrap_or_default();
+    let devices = kernel.parent(cl::CL_KERNEL_PROGRAM).map(AppHandle::devices).unwrap_or_default();
     let has_arg_info = devices.iter().all(|device| device.has_1_2());
     let names = (cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER..=cl::CL_KERNEL_ARG_NAME).filter(|_| has_arg_info);
     let params = (0..count).map(|index| kernel.answers(InfoQuery::KernelArg(index), names.clone())).collect();
@@ -83,9 +83,10 @@ fn kernel(kernel: Handle) -> KernelInfo {
 }
 
 /// Says how a build went on each device on which it has ended. The recorder drops repeats.
-pub fn build_ended(call: &OwnedToken, program: Option<Handle>, chosen: &[Handle]) {
+pub fn build_ended(call: &OwnedToken, program: Option<AppHandle>, chosen: &[AppHandle]) {
     let Some(program) = program else { return };
-    let is_chosen = |device: &Handle| chosen.is_empty() || chosen.iter().any(|chosen| chosen.word() == device.word());
+    let is_chosen =
+        |device: &AppHandle| chosen.is_empty() || chosen.iter().any(|chosen| chosen.word() == device.word());
     for device in program.devices().into_iter().filter(is_chosen) {
         let info =
             program.answers(InfoQuery::OnDevice(device), [cl::CL_PROGRAM_BUILD_STATUS, cl::CL_PROGRAM_BUILD_LOG]);

@@ -49,13 +49,13 @@ pub fn checked(result: Option<u64>) -> Result<(), Status> {
 }
 
 /// The core functions of one loader.
-pub struct DispatchTable {
+pub struct LoaderTable {
     /// The loader's path.
     pub loader: Text,
     functions: [Option<ClFunction>; DISPATCH_SLOTS],
 }
 
-impl DispatchTable {
+impl LoaderTable {
     /// # Safety
     /// `find` must give the function that it is asked for, or none.
     pub unsafe fn new(loader: Text, find: impl Fn(&Function) -> Option<ClFunction>) -> &'static Self {
@@ -74,7 +74,7 @@ impl DispatchTable {
     }
 }
 
-impl clreplay_fingerprint::Driver for DispatchTable {
+impl clreplay_fingerprint::Driver for LoaderTable {
     unsafe fn call(&self, function: &'static Function, words: &[u64]) -> Result<u64, Status> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.inject(function, words) }.ok_or(Status(cl::CL_INVALID_OPERATION))
@@ -87,7 +87,7 @@ pub struct Route {
     /// The real function.
     pub target: ClFunction,
     /// Where the shim's own calls go.
-    pub driver: &'static DispatchTable,
+    pub driver: &'static LoaderTable,
 }
 
 /// What a function is.

@@ -1,7 +1,7 @@
 //! Takes snapshots on a GPU by fingerprints, so that only new blocks are read.
 
 use crate::contents::BlockSender;
-use crate::memory::{Extent, OwnerKind, SentBytes};
+use crate::memory::{Extent, OwnerKind, SentData};
 use crate::objects::objects;
 use crate::queue::AppQueue;
 use clreplay_channel::Bytes;
@@ -22,7 +22,7 @@ pub fn suit(queue: &AppQueue, extent: &Extent) -> bool {
 }
 
 /// The contents of an extent that fingerprints [`suit`]. `None` if it must be read whole.
-pub fn read(queue: &AppQueue, extent: &Extent) -> Option<SentBytes> {
+pub fn read(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
     // The scanner has a queue of its own, so it waits for what a read in this one would follow.
     if queue.in_order {
         queue.marker().ok()?.wait().ok()?;

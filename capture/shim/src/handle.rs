@@ -1,7 +1,7 @@
 //! Typed OpenCL handles, through which the shim can query objects and hold events safely.
 
 use crate::connection::ThreadMode;
-use crate::driver::{self, DispatchTable, checked, word};
+use crate::driver::{self, LoaderTable, checked, word};
 use crate::linux;
 use clreplay_channel::{answer_kind, words_in};
 use clreplay_format::functions::*;
@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 
 /// An object of the app's. It holds no reference, since the app could notice one.
 #[derive(Clone, Copy)]
-pub struct Handle {
-    driver: &'static DispatchTable,
+pub struct AppHandle {
+    driver: &'static LoaderTable,
     kind: Kind,
     word: u64,
 }
@@ -24,14 +24,14 @@ pub enum InfoQuery {
     Object,
     KernelArg(u64),
     /// A kernel's work-group info, or a program's build info.
-    OnDevice(Handle),
+    OnDevice(AppHandle),
 }
 
-impl Handle {
+impl AppHandle {
     /// # Safety
     /// The driver must have given or been given the word as an object of this kind. The handle may be used only while the
     /// app holds that object, or is itself passing it to the driver.
-    pub unsafe fn new(driver: &'static DispatchTable, kind: Kind, word: u64) -> Option<Self> {
+    pub unsafe fn new(driver: &'static LoaderTable, kind: Kind, word: u64) -> Option<Self> {
         (word != 0).then_some(Self { driver, kind, word })
     }
 
@@ -39,7 +39,7 @@ impl Handle {
         self.word
     }
 
-    pub fn driver(self) -> &'static DispatchTable {
+    pub fn driver(self) -> &'static LoaderTable {
         self.driver
     }
 
@@ -121,19 +121,19 @@ impl Handle {
 }
 
 /// A reference that the shim holds to an event.
-pub struct OwnedEvent(Handle);
+pub struct OwnedEvent(AppHandle);
 
 pub type SharedEvent = Arc<OwnedEvent>;
 
 impl OwnedEvent {
     /// # Safety
     /// The caller must own a reference to this event, and gives it up.
-    pub unsafe fn adopt(driver: &'static DispatchTable, word: u64) -> Arc<Self> {
-        Arc::new(Self(Handle { driver, kind: Kind::Event, word }))
+    pub unsafe fn adopt(driver: &'static LoaderTable, word: u64) -> Arc<Self> {
+        Arc::new(Self(AppHandle { driver, kind: Kind::Event, word }))
     }
 
     /// Takes a reference to an event of the app's.
-    pub fn retain(event: Handle) -> Arc<Self> {
+    pub fn retain(event: AppHandle) -> Arc<Self> {
         assert!(event.kind == Kind::Event);
         // SAFETY: the handle is an event's.
         unsafe { event.driver.inject(&clRetainEvent, &[event.word]) };
@@ -183,7 +183,7 @@ pub struct WaitList {
 }
 
 impl WaitList {
-    pub fn of_app(events: &[Handle]) -> Self {
+    pub fn of_app(events: &[AppHandle]) -> Self {
         Self { words: events.iter().map(|event| event.word).collect(), added: Vec::new() }
     }
 

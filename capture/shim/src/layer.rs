@@ -1,7 +1,7 @@
 //! The shim's entry points as a layer of the OpenCL loader.
 
 use crate::connection::contain_panic;
-use crate::driver::{Callee, ClFunction, DispatchTable, Route};
+use crate::driver::{Callee, ClFunction, LoaderTable, Route};
 use crate::linux::{preload, process};
 use crate::stubs;
 use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId};
@@ -33,7 +33,7 @@ unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: *mut u8, size
     CL_SUCCESS
 }
 
-type InitLayer = unsafe extern "C" fn(u32, *const TableSlot, *mut u32, *mut *const TableSlot, *const u64) -> i32;
+type StartLayer = unsafe extern "C" fn(u32, *const TableSlot, *mut u32, *mut *const TableSlot, *const u64) -> i32;
 
 /// Defines the two ways to start a layer, of which the older never sees the last argument.
 macro_rules! export_starts {
@@ -44,7 +44,7 @@ macro_rules! export_starts {
         ) -> i32 {
             // SAFETY: these are the caller's own arguments, and a function of this name has this contract.
             unsafe {
-                let as_init = |address| std::mem::transmute::<*mut c_void, InitLayer>(address);
+                let as_init = |address| std::mem::transmute::<*mut c_void, StartLayer>(address);
                 match contain_panic(|| preload::other_layers_function($text)).flatten().map(as_init) {
                     Some(other) => other(count, below, count_ret, table_ret, properties),
                     None => contain_panic(|| start(count, below, count_ret, table_ret)).unwrap_or(CL_INVALID_VALUE),
@@ -67,7 +67,7 @@ unsafe fn start(count: u32, below: *const TableSlot, count_ret: *mut u32, table_
     let below = unsafe { std::slice::from_raw_parts(below, (count as usize).min(DISPATCH_SLOTS)) };
     // SAFETY: a function's number is its slot.
     let driver =
-        unsafe { DispatchTable::new(preload::loader_path(), |function| *below.get(usize::from(function.id.0))?) };
+        unsafe { LoaderTable::new(preload::loader_path(), |function| *below.get(usize::from(function.id.0))?) };
     let hooked = below.iter().enumerate().map(|(slot, &target)| match Function::by_id(FunctionId(slot as u16)) {
         Some(function) => Some(stubs::for_route(Route { callee: Callee::Known(function), target: target?, driver })),
         None => target,

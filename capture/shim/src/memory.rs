@@ -17,7 +17,7 @@ const MAX_CACHED: usize = 16;
 
 /// Bytes that the recorder has.
 #[derive(Clone, PartialEq)]
-pub struct SentBytes {
+pub struct SentData {
     pub bytes: Bytes,
     /// The addresses of the allocations into which they seem to point.
     pub pointees: FxHashSet<u64>,
@@ -76,7 +76,7 @@ pub struct OwnerState {
 
 #[derive(Clone)]
 pub struct CachedRead {
-    pub contents: Arc<SentBytes>,
+    pub contents: Arc<SentData>,
     /// How many launches, copies and fills had begun by then. A later one may have written out of bounds.
     pub epoch: u64,
 }
@@ -163,7 +163,7 @@ impl Extent {
         self.owner.state().cache.iter().find(|(range, _)| *range == self.range).map(|(_, read)| read.clone())
     }
 
-    pub fn cache(&self, contents: Arc<SentBytes>, epoch: u64) {
+    pub fn cache(&self, contents: Arc<SentData>, epoch: u64) {
         self.invalidate();
         let cache = &mut self.owner.state().cache;
         cache.truncate(MAX_CACHED - 1);

@@ -5,7 +5,7 @@ use crate::call::AppCall;
 use crate::connection::{self, OwnedToken};
 use crate::contents;
 use crate::driver::{ClFunction, function_at, word};
-use crate::handle::Handle;
+use crate::handle::AppHandle;
 use crate::memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::objects::{self, AppMem, objects};
 use clreplay_channel::Note;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 const POINTS_TO_STRUCTURE: u64 = 1 << 29 | 1 << 31;
 
 /// The shape of an image as the call asked for it or, for another API's, as the driver tells it.
-fn image_shape(call: &AppCall, mem: Handle) -> Option<ImageShape> {
+fn image_shape(call: &AppCall, mem: AppHandle) -> Option<ImageShape> {
     let (ask, image_type) = (|name| mem.number(name).unwrap_or(0), mem.number(cl::CL_MEM_TYPE)?);
     let (width, height, depth) = (call.arg(Key::image_width), call.arg(Key::image_height), call.arg(Key::image_depth));
     let sizes = match (call.function.action, call.memory.words(call.arg(Key::image_desc), 7)) {
@@ -88,7 +88,7 @@ fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent 
     let access = match used {
         Some(host) => {
             call.token().fact(Fact::Address(host.span().start));
-            let is_unified = |device: Handle| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
+            let is_unified = |device: AppHandle| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
             DirectAccess::HostPointer(devices(call).any(is_unified))
         }
         None if call.function.action == Action::MakeShared => {
@@ -135,8 +135,8 @@ fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, host:
     Arc::new(owner)
 }
 
-fn devices(call: &AppCall) -> impl Iterator<Item = Handle> {
-    call.handle(Kind::Context).into_iter().flat_map(Handle::devices)
+fn devices(call: &AppCall) -> impl Iterator<Item = AppHandle> {
+    call.handle(Kind::Context).into_iter().flat_map(AppHandle::devices)
 }
 
 fn usm_copy_function(call: &AppCall) -> Option<ClFunction> {

@@ -2,7 +2,7 @@
 
 use crate::app_memory::HostRegion;
 use crate::connection;
-use crate::driver::DispatchTable;
+use crate::driver::LoaderTable;
 use crate::memory::{Extent, MemoryOwner};
 use crate::queue::AppQueue;
 use clreplay_channel::{Digest, Printf};
@@ -46,7 +46,7 @@ impl AppMem {
 }
 
 pub struct AppContext {
-    pub driver: &'static DispatchTable,
+    pub driver: &'static LoaderTable,
     /// By device. `None` stands for one that has failed, or that a thread is using.
     pub scanners: BTreeMap<u64, Option<Scanner<Digest>>>,
     /// Whether its device has faulted for good. Commands of the shim's would only add to the app's errors.
@@ -56,7 +56,7 @@ pub struct AppContext {
 }
 
 impl AppContext {
-    pub fn new(driver: &'static DispatchTable) -> Self {
+    pub fn new(driver: &'static LoaderTable) -> Self {
         Self { driver, scanners: BTreeMap::new(), has_faulted: false, has_destructor: false }
     }
 }

@@ -5,7 +5,7 @@
 
 use crate::call::AppCall;
 use crate::connection::{self, OwnedToken, ThreadMode, lock};
-use crate::handle::{Handle, OwnedEvent};
+use crate::handle::{AppHandle, OwnedEvent};
 use crate::linux::driver_output::{self, OUTPUT};
 use crate::objects::objects;
 use crate::queue::AppQueue;
@@ -99,7 +99,7 @@ impl Drop for PrintfLaunch {
     }
 }
 
-fn is_tested(device: Handle) -> bool {
+fn is_tested(device: AppHandle) -> bool {
     let name =
         device.parent(cl::CL_DEVICE_PLATFORM).map(|platform| platform.text(cl::CL_PLATFORM_NAME)).unwrap_or_default();
     let version = device.text(cl::CL_DRIVER_VERSION);

@@ -1,7 +1,7 @@
 //! A command queue of the app's, on which the shim enqueues commands of its own.
 
 use crate::driver::{self, ClFunction, checked, word};
-use crate::handle::{Handle, OwnedEvent, SharedEvent, WaitList};
+use crate::handle::{AppHandle, OwnedEvent, SharedEvent, WaitList};
 use clreplay_format::functions::*;
 use clreplay_format::{Function, Kind, Status};
 use opencl_sys as cl;
@@ -10,16 +10,16 @@ pub type Enqueued = Result<SharedEvent, Status>;
 
 #[derive(Clone, Copy)]
 pub struct AppQueue {
-    pub handle: Handle,
+    pub handle: AppHandle,
     pub context: u64,
-    pub device: Handle,
+    pub device: AppHandle,
     pub in_order: bool,
     pub device_type: u64,
     has_1_2: bool,
 }
 
 impl AppQueue {
-    pub fn new(handle: Handle) -> Option<Self> {
+    pub fn new(handle: AppHandle) -> Option<Self> {
         let (context, device) = (handle.number(cl::CL_QUEUE_CONTEXT)?, handle.parent(cl::CL_QUEUE_DEVICE)?);
         let in_order =
             handle.number(cl::CL_QUEUE_PROPERTIES).unwrap_or(0) & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
@@ -68,7 +68,9 @@ impl AppQueue {
         // SAFETY: this queue keeps its context and device alive. The new one is released after its last use.
         unsafe {
             let made = driver.inject(&clCreateCommandQueue, &[self.context, self.device.word()]);
-            let Some(handle) = made.and_then(|made| Handle::new(driver, Kind::Queue, made)) else { return work(self) };
+            let Some(handle) = made.and_then(|made| AppHandle::new(driver, Kind::Queue, made)) else {
+                return work(self);
+            };
             work(&Self { handle, in_order: true, ..*self });
             driver.inject(&clReleaseCommandQueue, &[handle.word()]);
         }

@@ -7,7 +7,7 @@ use crate::contents::{self, BlockSender};
 use crate::driver::word;
 use crate::fingerprints;
 use crate::handle::{SharedEvent, WaitList};
-use crate::memory::{DirectAccess, Extent, OwnerKind, SentBytes};
+use crate::memory::{DirectAccess, Extent, OwnerKind, SentData};
 use crate::queue::{AppQueue, Enqueued};
 use clreplay_format::functions::*;
 use clreplay_format::{ImageShape, Layout, Status};
@@ -125,7 +125,7 @@ impl Drop for AsyncRead {
 }
 
 /// Reads several extents that no command is writing. Small ones share one wait.
-pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentBytes>, Status>> {
+pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
     let mut room = PIECE;
     let begin = |extent: &Extent| {
         let is_plain = extent.owner.access != DirectAccess::Shared && !is_worth_mapping(queue, extent);
@@ -149,7 +149,7 @@ fn is_worth_mapping(queue: &AppQueue, extent: &Extent) -> bool {
     is_plain && queue.is_on_cpu() && extent.len() >= WORTH_MAPPING
 }
 
-fn without_copy(queue: &AppQueue, extent: &Extent) -> Option<SentBytes> {
+fn without_copy(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
     match extent.shared() {
         Some(host) => contents::send_host(&host),
         None if is_worth_mapping(queue, extent) => mapped(queue, extent),
@@ -157,7 +157,7 @@ fn without_copy(queue: &AppQueue, extent: &Extent) -> Option<SentBytes> {
     }
 }
 
-fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentBytes> {
+fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
     let (buffer, layout) = (extent.owner.handle, Layout::linear(0, extent.len())?);
     let args = [queue.word(), buffer, 1, cl::CL_MAP_READ, extent.range.start, extent.len()];
     // SAFETY: the buffer is live, and the map blocks. Its bytes are read before the unmap.
@@ -169,7 +169,7 @@ fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentBytes> {
     }
 }
 
-fn in_pieces(queue: &AppQueue, extent: &Extent) -> Result<SentBytes, Status> {
+fn in_pieces(queue: &AppQueue, extent: &Extent) -> Result<SentData, Status> {
     let (mut sender, mut start) = (BlockSender::new(), extent.range.start);
     while start < extent.range.end {
         let end =

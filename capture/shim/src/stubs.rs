@@ -6,7 +6,7 @@
 use crate::app_memory::AppMemory;
 use crate::connection::{self, contain_panic};
 use crate::driver::{self, ArgWords, Callee, ClFunction, Route, function_at, word};
-use crate::handle::{Handle, InfoQuery};
+use crate::handle::{AppHandle, InfoQuery};
 use crate::{hook, linux::process};
 use clreplay_format::{Action, Function, Key, Kind, functions::clGetDeviceIDs};
 use opencl_sys as cl;
@@ -90,7 +90,7 @@ unsafe fn for_extension(route: &Route, lookup: &Function, words: &ArgWords, targ
     let device = || unsafe {
         let mut device = 0;
         driver.inject(&clGetDeviceIDs, &[arg(Key::platform), cl::CL_DEVICE_TYPE_ALL, 1, word(&raw mut device)]);
-        Handle::new(driver, Kind::Device, device)
+        AppHandle::new(driver, Kind::Device, device)
     };
     let callee = match Function::by_name(&name) {
         Some(function)
@@ -108,7 +108,7 @@ unsafe fn for_extension(route: &Route, lookup: &Function, words: &ArgWords, targ
 }
 
 /// Whether a device's `cl_khr_command_buffer` is older than 0.9.5.
-fn has_old_command_buffers(device: Handle) -> bool {
+fn has_old_command_buffers(device: AppHandle) -> bool {
     let listed = device.answers(InfoQuery::Object, [cl::CL_DEVICE_EXTENSIONS_WITH_VERSION]);
     let extensions = listed.0.iter().flat_map(|(_, list)| list.chunks_exact(size_of::<cl::cl_name_version>()));
     let mut versions = extensions.filter_map(<[u8]>::split_first_chunk);

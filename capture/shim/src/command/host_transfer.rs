@@ -7,7 +7,7 @@ use super::snapshots::CommandMemory;
 use crate::app_memory::HostRegion;
 use crate::connection;
 use crate::contents;
-use crate::memory::SentBytes;
+use crate::memory::SentData;
 use crate::read::AsyncRead;
 use clreplay_channel::Note;
 use clreplay_format::Layout;
@@ -29,7 +29,7 @@ pub struct SavedCopy {
 }
 
 impl SavedCopy {
-    fn send(&self) -> Option<SentBytes> {
+    fn send(&self) -> Option<SentData> {
         Some(contents::send(&self.layout.gather(self.read.bytes().ok()?, self.start)?))
     }
 }

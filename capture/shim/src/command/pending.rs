@@ -6,7 +6,7 @@
 use super::tracked::{SharedCommand, TrackedCommand};
 use super::user_events::{Blocker, UserEventGraph};
 use crate::connection;
-use crate::handle::{Handle, SharedEvent};
+use crate::handle::{AppHandle, SharedEvent};
 use crate::memory::overlap;
 use crate::queue::AppQueue;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -157,7 +157,7 @@ impl PendingCommands {
     pub fn dependencies(
         &mut self,
         queue: &AppQueue,
-        waits: &[Handle],
+        waits: &[AppHandle],
         follows_all: bool,
     ) -> (Vec<SharedCommand>, Vec<Blocker>) {
         let mut commands: Vec<_> = waits.iter().filter_map(|event| self.by_event(event.word())).cloned().collect();

@@ -3,7 +3,7 @@
 use super::plan::CommandKind;
 use crate::connection::{self, OwnedToken};
 use crate::handle::{SharedEvent, WaitList};
-use crate::memory::{Extent, SentBytes};
+use crate::memory::{Extent, SentData};
 use crate::objects::objects;
 use crate::queue::AppQueue;
 use crate::read::{self, AsyncRead, NO_ROOM};
@@ -32,7 +32,7 @@ pub struct CommandMemory {
 }
 
 impl CommandMemory {
-    pub fn send_snapshot(&self, extent: &Extent, moment: Moment, contents: &SentBytes) {
+    pub fn send_snapshot(&self, extent: &Extent, moment: Moment, contents: &SentData) {
         extent.add_pointees(&contents.pointees);
         let (call, object, offset) = (self.call.0, extent.owner.token.0, extent.range.start);
         connection::with_sender(|sender| {
@@ -49,7 +49,7 @@ impl CommandMemory {
 }
 
 /// The contents of idle extents. One is read only if it could have changed since it was last read.
-pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentBytes>, Status>> {
+pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
     let is_trusted = |extent: &Extent| !objects().has_unknown_calls && !extent.owner.is_host_writable();
     let fresh = |extent: &Extent| extent.cached().filter(|it| it.epoch == EPOCH.load(SeqCst) && is_trusted(extent));
     let known: Vec<_> = extents.iter().map(fresh).collect();
@@ -63,9 +63,9 @@ pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentBytes
 pub struct CommandSnapshots {
     pub memory: Arc<CommandMemory>,
     /// What each extent held when the shim last read it, unless a command has written to it since.
-    earlier: Vec<Option<Arc<SentBytes>>>,
-    before: Vec<Option<Arc<SentBytes>>>,
-    after: Vec<Option<Arc<SentBytes>>>,
+    earlier: Vec<Option<Arc<SentData>>>,
+    before: Vec<Option<Arc<SentData>>>,
+    after: Vec<Option<Arc<SentData>>>,
     /// The reads enqueued for those, each with the moment and the index that it is for.
     pub reads: Vec<(Moment, usize, Arc<AsyncRead>)>,
     /// The first error of the shim's own commands.
@@ -129,7 +129,7 @@ impl CommandSnapshots {
         }
     }
 
-    fn set_before(&mut self, index: usize, read: Result<Arc<SentBytes>, Status>) {
+    fn set_before(&mut self, index: usize, read: Result<Arc<SentData>, Status>) {
         self.before[index] = self.checked(read);
         let (extent, Some(contents)) = (&self.memory.watched[index], &self.before[index]) else { return };
         // Of two commands enqueued together, the later finds what the earlier left only now.

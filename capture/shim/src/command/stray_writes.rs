@@ -1,7 +1,7 @@
 //! Checks memory that a launch should not touch, so that a stray write is blamed on the launch that made it.
 
 use super::snapshots::{self, CommandMemory};
-use crate::memory::{Extent, SentBytes};
+use crate::memory::{Extent, SentData};
 use crate::objects::objects;
 use crate::queue::AppQueue;
 use crate::read;
@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 /// Other objects than a launch's own, with what they held before it. The app's release of one waits until this is dropped.
 pub struct StrayWriteCheck {
     extents: Vec<Extent>,
-    before: Vec<Result<Arc<SentBytes>, Status>>,
+    before: Vec<Result<Arc<SentData>, Status>>,
 }
 
 /// Notes that a command used, or a call made, these extents.

@@ -6,7 +6,7 @@ use super::plan::CommandKind;
 use super::snapshots::PENDING_BYTES;
 use super::tracked::TrackedCommand;
 use crate::connection;
-use crate::handle::{Handle, OwnedEvent};
+use crate::handle::{AppHandle, OwnedEvent};
 use crate::memory::Extent;
 use crate::objects::objects;
 use crate::queue::AppQueue;
@@ -25,7 +25,7 @@ pub fn timeout(watched: &[Extent], kind: CommandKind) -> Duration {
 }
 
 /// Completes what it can of the pending commands. A `full` capture waits for those that a new one follows.
-pub fn complete_earlier(queue: &AppQueue, waits: &[Handle], kind: CommandKind) {
+pub fn complete_earlier(queue: &AppQueue, waits: &[AppHandle], kind: CommandKind) {
     let is_over_limit = PENDING_BYTES.load(SeqCst) > MAX_PENDING_BYTES;
     if connection::settings().full || is_over_limit {
         let deadline = |it: &TrackedCommand| if is_over_limit { it.deadline + LONG_WAIT } else { it.deadline };
@@ -43,7 +43,7 @@ pub fn complete_earlier(queue: &AppQueue, waits: &[Handle], kind: CommandKind) {
 
 /// Whether all that a new command follows has ended, given that none of it is pending. An unknown extension's commands
 /// are not tracked, and may be waiting for the app.
-pub fn untracked_have_ended(queue: &AppQueue, waits: &[Handle]) -> bool {
+pub fn untracked_have_ended(queue: &AppQueue, waits: &[AppHandle]) -> bool {
     if !objects().has_unknown_calls {
         return true;
     }

@@ -5,7 +5,7 @@
 
 use super::libraries::{self, Dlsym, SymbolScope, dlsym_through, is_named, libc_dlsym, own_path, path_of};
 use crate::connection::{self, ThreadMode, contain_panic};
-use crate::driver::{ArgWords, Callee, ClFunction, DispatchTable, Route, function_at};
+use crate::driver::{ArgWords, Callee, ClFunction, LoaderTable, Route, function_at};
 use crate::stubs::{self, entry_point};
 use clreplay_format::{DISPATCH_SLOTS, Function, Returns, Text, functions};
 use std::cell::Cell;
@@ -76,14 +76,14 @@ fn clear_error() {
     unsafe { libc::dlerror() };
 }
 
-fn driver_of(path: &CStr) -> Option<&'static DispatchTable> {
-    static DRIVERS: Mutex<Vec<&'static DispatchTable>> = Mutex::new(Vec::new());
+fn driver_of(path: &CStr) -> Option<&'static LoaderTable> {
+    static DRIVERS: Mutex<Vec<&'static LoaderTable>> = Mutex::new(Vec::new());
     let known = connection::lock(&DRIVERS).iter().copied().find(|driver| *driver.loader == *path.to_bytes());
     known.or_else(|| {
         let library = SymbolScope::pin(path)?;
         let find = |function: &Function| function_at(library.symbol(&CString::new(function.name).ok()?) as u64);
         // SAFETY: each function is looked up by its name, in a library that stays loaded.
-        let driver = unsafe { DispatchTable::new(path.to_bytes().into(), find) };
+        let driver = unsafe { LoaderTable::new(path.to_bytes().into(), find) };
         clear_error();
         connection::lock(&DRIVERS).push(driver);
         Some(driver)
