@@ -194,7 +194,7 @@ fn print_summary(out: &mut impl Write, label: &str, values: &Values) -> io::Resu
     write!(out, "  {label}: {}{dimensions}", type_name(values))?;
     if let Some(image) = values.image {
         let [order, channel] =
-            [image.channel_order, image.channel_type].map(|name| Family::Constant.spell(name.into()));
+            [image.channel_order, image.channel_type].map(|name| Family::Constant.name_of(name.into()));
         write!(out, ", an image of {order}, {channel}")?;
     }
     match values.statistics() {

@@ -228,7 +228,6 @@ fn circles(root: &Path, workspace: &Path) -> Vec<String> {
 }
 
 #[test]
-#[ignore = "the product still has circles"]
 fn the_product_has_no_circles() {
     let arguments = ["metadata", "--no-deps", "--offline", "--format-version=1"];
     let output = Command::new(env!("CARGO")).args(arguments).output().unwrap();
