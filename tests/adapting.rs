@@ -47,7 +47,7 @@ fn a_work_group_shrinks_only_where_the_kernel_cannot_tell() {
 #[test]
 fn a_finding_says_that_the_app_left_the_work_group_size_open() {
     let lab = captured("portability", "any_group_that_matters");
-    lab.bisect().fault("miscompile from='+ 1' to='+ 2'").exits(1).prints("lets each driver choose");
+    lab.bisect().fault("miscompile from='+ 1' to='+ 2'").exits(1).prints("lets the driver choose the work-group size");
 }
 
 #[test]

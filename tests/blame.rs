@@ -145,6 +145,7 @@ fn wrong_reads_and_writes_are_not_blamed_on_a_launch() {
     // The app makes no write, so only those that undo rounding go wrong.
     let report = bisect("bad-write index=3").reports(json!({"verdict": "same"}));
     assert!(report["adapted"][0]["reason"].as_str().unwrap().contains("through maps"), "{report}");
+    assert_eq!(report["adapted"][0]["code"], "transfers-by-maps");
     bisect(&format!("bad-write index=3; {SLIP}")).reports(slip(&lab));
 }
 

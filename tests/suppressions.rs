@@ -26,6 +26,7 @@ fn run(lab: &Lab, words: &str) -> Run {
 fn assert_suppressed(run: Run) -> Value {
     let report = run.reports(json!({"verdict": "same"}));
     assert!(report["suppressed"][0]["call"].is_u64() && report["suppressed"][0]["reason"].is_string(), "{report}");
+    assert!(report["suppressed"][0]["code"].as_str().is_some_and(|code| !code.is_empty()), "{report}");
     report
 }
 

@@ -37,6 +37,7 @@ fn suspects_dropped_stores(run: Run) {
 fn names_the_recorded_reads(run: Run) -> Value {
     let report = run.reports(json!({"verdict": "differs", "kernel": null}));
     assert!(report["reason"].as_str().is_some_and(|it| it.contains("the recorded driver's reads")), "{report}");
+    assert_eq!(report["reason_code"], "recorded-reads-wrong");
     report
 }
 

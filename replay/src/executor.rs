@@ -9,6 +9,8 @@ use clreplay_model::reasons::Adaptation;
 use std::borrow::Cow;
 use std::ops::Range;
 
+pub(crate) type PlayResult<T = ()> = Result<T, PlayError>;
+
 /// Declares the trait, with the player's implementation. A method without a body is the player's own of that name.
 macro_rules! executor {
     ($($(#[$doc:meta])* fn $name:ident $(<$life:lifetime>)? ($($arg:ident: $type:ty),*) -> $result:ty $($body:block)?;)*) => {
@@ -33,7 +35,7 @@ executor! {
     fn state_mut(self: &mut Self) -> &mut State { &mut self.state };
     fn kernels(self: &mut Self) -> (&State, &mut KernelCache<'t>) { (&self.state, &mut self.kernel_cache) };
 
-    fn play(self: &mut Self, call: &Call, wait: bool) -> Result<PlayOutcome, PlayError>;
+    fn play(self: &mut Self, call: &Call, wait: bool) -> PlayResult<PlayOutcome>;
     fn apply(self: &mut Self, call: &Call) -> Vec<ObjectId>;
     fn end_process(self: &mut Self, process: ProcessId) -> Vec<ObjectId>;
     fn finish_all(self: &mut Self) -> Result<(), Status>;
@@ -50,17 +52,17 @@ executor! {
         if let PlayOutcome::Read(read) = played { Some((read.access, self.bytes_of(read))) } else { None }
     };
 
-    fn memory_equals(self: &mut Self, owner: ObjectId, offset: u64, data: &Blob) -> Result<bool, PlayError>;
-    fn restore(self: &mut Self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> Result<(), PlayError>;
-    fn read(self: &mut Self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<(), PlayError>;
-    fn read_raw(self: &mut Self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> Result<(), PlayError>;
-    fn write(self: &mut Self, owner: ObjectId, offset: u64, bytes: &mut [u8]) -> Result<(), PlayError>;
-    fn write_raw(self: &mut Self, owner: ObjectId, offset: u64, bytes: &[u8]) -> Result<(), PlayError>;
-    fn fill(self: &mut Self, owner: ObjectId, range: Range<u64>, byte: u8) -> Result<(), PlayError> {
+    fn memory_equals(self: &mut Self, owner: ObjectId, offset: u64, data: &Blob) -> PlayResult<bool>;
+    fn restore(self: &mut Self, owner: ObjectId, offset: u64, data: &Blob, parts: &Ranges) -> PlayResult;
+    fn read(self: &mut Self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> PlayResult;
+    fn read_raw(self: &mut Self, owner: ObjectId, range: Range<u64>, bytes: &mut Vec<u8>) -> PlayResult;
+    fn write(self: &mut Self, owner: ObjectId, offset: u64, bytes: &mut [u8]) -> PlayResult;
+    fn write_raw(self: &mut Self, owner: ObjectId, offset: u64, bytes: &[u8]) -> PlayResult;
+    fn fill(self: &mut Self, owner: ObjectId, range: Range<u64>, byte: u8) -> PlayResult {
         let mut chunks = self.chunks(owner, range);
         chunks.try_for_each(|it| self.write(owner, it.start, &mut vec![byte; (it.end - it.start) as usize]))
     };
     fn fix_stale_pointers<'b>(self: &Self, owner: ObjectId, offset: u64, expected: &[u8], actual: &'b [u8]) -> Cow<'b, [u8]>;
-    fn needs_maps(self: &mut Self, owner: ObjectId, range: Range<u64>) -> Result<bool, PlayError>;
+    fn needs_maps(self: &mut Self, owner: ObjectId, range: Range<u64>) -> PlayResult<bool>;
     fn has_wrong_copies(self: &mut Self) -> bool;
 }

@@ -1,9 +1,10 @@
 //! The two modes that compare nothing, and send the parent what the device did.
 
+use crate::executor::PlayResult;
 use crate::pass::statuses::{ExpectRecordedErrors, StatusMode};
 use crate::pass::steps::{CompletedCommand, MemoryMode};
 use crate::pass::{Pass, has_snapshots_when_full, suppressing};
-use crate::player::{DriverError, PlayError};
+use crate::player::DriverError;
 use crate::{Event, Finding, ObservedBytes};
 use clreplay_format::{Access, Call, Moment, Status};
 
@@ -33,24 +34,24 @@ impl StatusMode for Observer {
 }
 
 impl MemoryMode for Observer {
-    fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> Result<(), PlayError> {
+    fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
         pass.restore_unknown_inputs(call)?;
         send_memory(pass, call, accesses, Moment::Before)
     }
 
-    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> Result<(), PlayError> {
+    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
         let CompletedCommand { call, accesses, read, .. } = command;
         read.into_iter().for_each(|read| pass.sink.send_result(call.index, read.bytes.into_owned()));
         self.after_recorded_failure(pass, call, accesses)
     }
 
-    fn after_recorded_failure(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> Result<(), PlayError> {
+    fn after_recorded_failure(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
         send_memory(pass, call, accesses, Moment::After)?;
         pass.restore_effects(call)
     }
 }
 
-fn send_memory(pass: &mut Pass, call: &Call, accesses: &[Access], moment: Moment) -> Result<(), PlayError> {
+fn send_memory(pass: &mut Pass, call: &Call, accesses: &[Access], moment: Moment) -> PlayResult {
     let mut sent = Vec::new();
     for access in accesses {
         let Some(whole) = pass.state().whole(access.object, false) else { continue };
@@ -72,11 +73,7 @@ pub(crate) struct ReadCollector {
 }
 
 impl MemoryMode for ReadCollector {
-    fn after(
-        &mut self,
-        pass: &mut Pass,
-        CompletedCommand { call, read, .. }: CompletedCommand,
-    ) -> Result<(), PlayError> {
+    fn after(&mut self, pass: &mut Pass, CompletedCommand { call, read, .. }: CompletedCommand) -> PlayResult {
         if let Some(read) = read {
             let Access { owner, layout, .. } = read.access;
             let is_buffer = pass.state().memory(owner).is_some_and(|memory| memory.image().is_none());

@@ -2,9 +2,8 @@
 
 use super::call::Operand;
 use super::normalize::DiffTrace;
-use clreplay_compare::{BufferType, Comparison, Tolerance};
+use clreplay_compare::{Allowance, Array, BufferType, Comparison, Pair, Tolerance};
 use clreplay_format::Damage;
-use clreplay_replay::compare::Compared;
 
 /// Compares two operands as this type, by the static rule.
 pub(super) fn compare(
@@ -31,9 +30,14 @@ pub(super) fn compare(
     if !of_a.allocations.is_empty() {
         equate_pointers(traces, &expected, &mut actual);
     }
+    if expected == actual {
+        return Ok(Comparison::Equal);
+    }
     let ignored = a.unwritten_in_both(b);
-    let compared = Compared { offset: a.offset, ignored: Some(&ignored), ..Compared::whole(&expected, &actual) };
-    let mut comparison = clreplay_replay::compare::compare(&compared, buffer_type, tolerance);
+    let array = &Array { buffer_type: buffer_type.clone(), offset: a.offset, len: expected.len() }.under(tolerance);
+    let pair = Pair { array, expected: &expected, actual: &actual, ignored: &ignored, tolerance };
+    let allowance = Allowance::estimated(array, &expected, "nothing is run on a device");
+    let mut comparison = clreplay_compare::compare(pair, &allowance);
     if let (Comparison::Differs(difference), Some((index, name))) = (&mut comparison, &a.arg) {
         (difference.arg, difference.name) = (Some(*index), name.as_ref().map(|name| name.lossy().into()));
     }

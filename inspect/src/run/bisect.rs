@@ -11,7 +11,7 @@
 use super::outcome::Outcome;
 use super::{Error, Watcher, contradictions, rerecord::rerecord, suspects};
 use clreplay_format::{CallIndex, Contents, ObjectId, Trace};
-use clreplay_model::reasons::{Failure, Substitution, Suppressed, Unverified};
+use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
 use clreplay_replay::{
     Event, ExtraWorkers, Finding, Job, Mode, Note, ReadBackRunner, Runner, SeenIn, Suspect, Verdict,
 };
@@ -110,7 +110,7 @@ impl<'a> FindingSearch<'a> {
             // Nothing that this worker found can be trusted.
             if let Some(call) = wrong_transfers.filter(|_| !this.job.by_maps) {
                 (this.outcome, this.job.by_maps) = (before, true);
-                this.outcome.add_event(Event::Adapted(Note::new(call, Substitution::TransfersByMaps)));
+                this.outcome.add_event(Event::Adapted(Note::new(call, Adaptation::TransfersByMaps)));
                 continue;
             }
             this.outcome.judged += end.tally.judged;

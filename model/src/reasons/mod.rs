@@ -37,7 +37,6 @@ mod gap;
 mod missing_feature;
 mod reduce_note;
 mod report_note;
-mod substitution;
 mod suppressed;
 mod unplayable;
 mod untried;
@@ -56,7 +55,6 @@ families! {
     missing_feature::MissingFeature,
     reduce_note::ReduceNote,
     report_note::ReportNote,
-    substitution::Substitution,
     suppressed::Suppressed,
     unplayable::Unplayable,
     untried::Untried,

@@ -15,6 +15,8 @@ reasons! {
             "this call failed in the recording, and cannot be replayed: {why}";
         "device-list-error" DeviceListError =>
             "this call failed in the recording because of its device list. Replay uses one device, so the result is not compared";
+        "other-error" OtherError(here: Status, recorded: Status) =>
+            "this call fails with {here} on this device, and failed with {recorded} in the recording";
         "earlier-call-fails" EarlierCallFails => "this call fails on this device, and later calls may depend on it";
         "cannot-undo" CannotUndo => "the recorded driver rejected this command, but this device ran it, and it cannot be undone";
         "finish-failed" FinishFailed(status: Status) => "waiting for the queues at this call gave {status}";

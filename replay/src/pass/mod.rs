@@ -2,20 +2,18 @@
 //!
 //! [`steps`] plays the trace. It leaves each decision to a [`statuses::StatusMode`] and a [`steps::MemoryMode`].
 
-pub(crate) mod applied;
 pub(crate) mod statuses;
 pub(crate) mod steps;
 pub(crate) mod suppressing;
 mod undo;
 
 use crate::executor::Executor;
+use crate::executor::PlayResult;
 use crate::heartbeat::{Counter, Heartbeat};
-use crate::player::PlayError;
 use crate::recorded::LastLaunches;
 use crate::sink::Sink;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Settings, Verdict};
-use applied::AppliedEntries;
 use clreplay_compare::KernelTypes;
 use clreplay_format::{Access, Action, Call, CallIndex, Contents, Moment, ObjectId, Place, Ranges, Snapshot};
 use clreplay_format::{State, Storage, Text, Trace, Transfer};
@@ -25,6 +23,7 @@ use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::Arc;
+use suppressing::AppliedEntries;
 
 pub(crate) struct Pass<'a, 't> {
     pub player: &'a mut dyn Executor<'t>,
@@ -191,22 +190,22 @@ impl<'a, 't> Pass<'a, 't> {
         self.state().memory(owner).is_some_and(|memory| memory.flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
     }
 
-    pub fn read(&mut self, owner: ObjectId, range: Range<u64>) -> Result<Vec<u8>, PlayError> {
+    pub fn read(&mut self, owner: ObjectId, range: Range<u64>) -> PlayResult<Vec<u8>> {
         let mut bytes = Vec::new();
         self.player.read(owner, range, &mut bytes).map(|()| bytes)
     }
 
     /// Whether the device holds a snapshot's bytes.
-    pub fn matches(&mut self, snapshot: &Snapshot) -> Result<bool, PlayError> {
+    pub fn matches(&mut self, snapshot: &Snapshot) -> PlayResult<bool> {
         self.player.memory_equals(snapshot.object, snapshot.offset, &snapshot.data)
     }
 
     /// Writes a snapshot to the device.
-    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), PlayError> {
+    pub fn restore(&mut self, snapshot: &Snapshot) -> PlayResult {
         self.restore_parts(snapshot, &snapshot.range().into())
     }
 
-    fn restore_parts(&mut self, snapshot: &Snapshot, parts: &Ranges) -> Result<(), PlayError> {
+    fn restore_parts(&mut self, snapshot: &Snapshot, parts: &Ranges) -> PlayResult {
         if !parts.is_empty() {
             self.watched.pop(&snapshot.object);
         }
@@ -214,18 +213,18 @@ impl<'a, 't> Pass<'a, 't> {
     }
 
     /// Writes the bytes of an input that no earlier call put there, and returns which those are.
-    pub fn restore_unknown(&mut self, input: &Snapshot) -> Result<Ranges, PlayError> {
+    pub fn restore_unknown(&mut self, input: &Snapshot) -> PlayResult<Ranges> {
         let is_given = input.moment == Moment::Given;
         let unknown = if is_given { input.range().into() } else { self.unconfirmed(input.object, input.range()) };
         self.restore_parts(input, &unknown).map(|()| unknown)
     }
 
-    pub fn restore_unknown_inputs(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub fn restore_unknown_inputs(&mut self, call: &Call) -> PlayResult {
         call.snapshots().filter(|it| it.moment.is_input()).try_for_each(|input| self.restore_unknown(input).map(drop))
     }
 
     /// After a command, writes what it changed by means that cannot be replayed. Its inputs now count as written.
-    pub fn restore_effects(&mut self, call: &Call) -> Result<(), PlayError> {
+    pub fn restore_effects(&mut self, call: &Call) -> PlayResult {
         for snapshot in call.snapshots() {
             if snapshot.moment == Moment::Effect {
                 self.restore(snapshot)?;

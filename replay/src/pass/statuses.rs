@@ -1,10 +1,11 @@
 //! Compares how a call ended on this device with how it ended in the recording.
 
 use super::Pass;
+use crate::executor::PlayResult;
 use crate::player::{DriverError, PlayError, PlayOutcome};
 use crate::{Event, Finding, SeenIn, Verdict, platform, recorded_failure};
 use clreplay_format::{Call, Damage, Ending, Kind, Returns, Role};
-use clreplay_model::reasons::{Failure, Substitution, Suppressed, Unverified};
+use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
 use clreplay_model::{Note, TranslationUnit, gaps::is_unfinished};
 
 /// What a pass does with the failures that the trace holds. A failure on this device alone is always a finding.
@@ -54,7 +55,7 @@ impl StatusMode for ExpectRecordedErrors {
     fn failed_again(&self, pass: &Pass, call: &Call, error: DriverError) -> Option<Finding> {
         // Where several errors apply, a driver may give any of them.
         if call.failure() != Some(error.status) {
-            pass.note(Event::Excused, Substitution::OtherError(error.status, call.failure().unwrap_or_default()));
+            pass.note(Event::Excused, Unverified::OtherError(error.status, call.failure().unwrap_or_default()));
         }
         None
     }
@@ -68,7 +69,7 @@ impl StatusMode for ExpectRecordedErrors {
         match &recorded.log {
             _ if recorded.verdict != Verdict::Error => return Some(recorded),
             _ if !was_tried => {}
-            Some(log) if log.contains("file not found") => pass.note(Event::Adapted, Substitution::IncludeFound),
+            Some(log) if log.contains("file not found") => pass.note(Event::Adapted, Adaptation::IncludeFound),
             _ if is_about_devices => pass.note(Event::Skipped, Unverified::DeviceListError),
             _ => return Some(recorded.with_reason(Failure::AcceptedHere)),
         }
@@ -81,7 +82,7 @@ pub(super) fn compare_status<S: StatusMode>(
     pass: &mut Pass,
     mode: &S,
     call: &Call,
-    played: Result<PlayOutcome, PlayError>,
+    played: PlayResult<PlayOutcome>,
 ) -> Result<bool, Damage> {
     let is_harmless = call.function.fails_harmlessly();
     let recorded = recorded_failure(call, pass.trace.summary(), pass.settings.timeout);

@@ -3,12 +3,13 @@
 use super::statuses::{StatusMode, compare_status};
 use super::{Pass, suppressing, undo};
 use crate::Event;
+use crate::executor::PlayResult;
 use crate::heartbeat::Counter;
 use crate::player::{PlayError, PlayOutcome};
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Damage, Disposition, Fact, Kind, ObjectId, ProcessId};
 use clreplay_format::{RunOrder, Snapshot, Step, Summary, Text};
 use clreplay_model::gaps::is_unfinished;
-use clreplay_model::reasons::{Substitution, Unverified};
+use clreplay_model::reasons::{Adaptation, Unverified};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 
@@ -44,25 +45,25 @@ pub(crate) trait MemoryMode {
     fn begin(&mut self, _: &mut Pass, _: &Call, _: &[Access]) {}
 
     /// Before a command.
-    fn before(&mut self, pass: &mut Pass, call: &Call, _: &[Access]) -> Result<(), PlayError> {
+    fn before(&mut self, pass: &mut Pass, call: &Call, _: &[Access]) -> PlayResult {
         pass.restore_unknown_inputs(call)
     }
 
     /// After a call that created an object.
-    fn created(&mut self, _: &mut Pass, _: &Call, _: ObjectId) -> Result<(), PlayError> {
+    fn created(&mut self, _: &mut Pass, _: &Call, _: ObjectId) -> PlayResult {
         Ok(())
     }
 
     /// After a command that succeeded in the recording too.
-    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> Result<(), PlayError>;
+    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult;
 
     /// After a command that failed or never returned in the recording.
-    fn after_recorded_failure(&mut self, _: &mut Pass, _: &Call, _: &[Access]) -> Result<(), PlayError> {
+    fn after_recorded_failure(&mut self, _: &mut Pass, _: &Call, _: &[Access]) -> PlayResult {
         Ok(())
     }
 
     /// After a step that was skipped, or that failed only on this device.
-    fn left_out(&mut self, pass: &mut Pass, call: &Call) -> Result<(), PlayError> {
+    fn left_out(&mut self, pass: &mut Pass, call: &Call) -> PlayResult {
         pass.incomplete_from = Some(pass.incomplete_from.map_or(call.index, |from| from.min(call.index)));
         usable_outputs(call).try_for_each(|output| pass.restore(output).map(|()| pass.confirm(output)))
     }
@@ -147,7 +148,7 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
     }
 
     /// `pending` is left with the step's calls that were not applied to the state.
-    fn play(&mut self, step: &Step, pending: &mut &[Call]) -> Result<PlayOutcome, PlayError> {
+    fn play(&mut self, step: &Step, pending: &mut &[Call]) -> PlayResult<PlayOutcome> {
         let (call, pass) = (&step.call, &mut self.pass);
         let is_command = call.function.enqueues && !call.returned_error();
         let accesses = &if is_command { pass.state().accesses(call) } else { Vec::new() };
@@ -208,7 +209,7 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
     }
 
     /// A `host` trace does not hold what new memory held, so it is filled with a byte by which it can be recognised.
-    fn fill_uninitialised(&mut self, id: ObjectId) -> Result<(), PlayError> {
+    fn fill_uninitialised(&mut self, id: ObjectId) -> PlayResult {
         let memory = self.pass.state().memory(id).filter(|memory| !self.pass.is_full && !memory.untouched.is_empty());
         memory.map(|it| it.range.clone()).map_or(Ok(()), |range| self.pass.player.fill(id, range, self.pass.job.fill))
     }
@@ -251,13 +252,13 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
     }
 }
 
-fn substitution(step: &Step) -> Option<Substitution> {
+fn substitution(step: &Step) -> Option<Adaptation> {
     match step.call.function.action {
         _ if !matches!(step.fate, Disposition::Replaced(_)) => None,
-        Action::MakeProgram => Some(Substitution::SourceForBinary),
-        Action::MakeShared => Some(Substitution::PlainForShared),
-        Action::RunNative => Some(Substitution::NativeKernelEffect),
-        Action::RunCommands => Some(Substitution::SeparateCommands),
+        Action::MakeProgram => Some(Adaptation::SourceForBinary),
+        Action::MakeShared => Some(Adaptation::PlainForShared),
+        Action::RunNative => Some(Adaptation::NativeKernelEffect),
+        Action::RunCommands => Some(Adaptation::SeparateCommands),
         _ => None,
     }
 }

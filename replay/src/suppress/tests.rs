@@ -1,3 +1,5 @@
+#![allow(deprecated)]
+
 use super::*;
 use crate::compare::{Compared, compare};
 use std::convert::Infallible;

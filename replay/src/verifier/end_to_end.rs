@@ -1,13 +1,12 @@
 //! Verifies only what the app itself sees, while each command runs on the results of those before it.
 
 use super::outputs::{self, SnapshotBytes};
-use super::transfers::{self, ComparedTransfer};
-use super::values::{ComparedBytes, RerunMethod, compare_parts, unpack_rows};
+use super::values::{ComparedTransfer, RerunMethod, compare_parts, unpack_rows};
 use super::{printed, uninitialised};
+use crate::executor::PlayResult;
 use crate::job::OtherRun;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
 use crate::pass::{Pass, suppressing};
-use crate::player::PlayError;
 use crate::{Event, Finding};
 use clreplay_compare::Comparison;
 use clreplay_format::{Access, Call, Moment, Snapshot};
@@ -22,7 +21,7 @@ pub(crate) struct EndToEndVerifier {
 }
 
 impl MemoryMode for EndToEndVerifier {
-    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> Result<(), PlayError> {
+    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
         let CompletedCommand { call, accesses, read, printed, .. } = command;
         let is_output = |it: &&Snapshot| it.moment == Moment::After && pass.is_fine_grained(it.object);
         let outputs: Vec<_> = call.snapshots().filter(is_output).collect();
@@ -48,19 +47,17 @@ impl MemoryMode for EndToEndVerifier {
 }
 
 impl EndToEndVerifier {
-    fn check_read(&mut self, pass: &mut Pass, call: &Call, read: &HostRead) -> Result<(), PlayError> {
+    fn check_read(&mut self, pass: &mut Pass, call: &Call, read: &HostRead) -> PlayResult {
         self.reads += 1;
-        let is_exact = transfers::is_exact(pass, read)?;
+        let is_exact = outputs::is_exact(pass, read)?;
         self.exact_reads += u64::from(is_exact && self.exact_reads + 1 == self.reads);
         if is_exact || !pass.is_reporting() {
             return Ok(());
         }
-        let (access @ Access { owner, layout, .. }, recorded) = (&read.access, pass.trace.read(read.recorded)?);
+        let (layout, recorded) = (&read.access.layout, pass.trace.read(read.recorded)?);
         let (expected, actual) = (&*unpack_rows(&recorded, layout), &*unpack_rows(&read.bytes, layout));
-        let (start, tolerance) = (layout.span().start, pass.settings.tolerance);
-        let bytes = ComparedBytes { owner: *owner, start, expected, actual, tolerance };
-        let read = ComparedTransfer { call, access, bytes, method: RerunMethod::FromStart(layout, self.exact_reads) };
-
+        let mut read = ComparedTransfer::new(call, &read.access, [expected, actual], pass.settings.tolerance);
+        read.method = RerunMethod::FromStart(layout, self.exact_reads);
         let mut unwritten = uninitialised::unwritten_bytes(pass, &read);
         let (mut differences, mut varies) = (read.differences(pass, &unwritten), false);
         if !differences.is_empty()
@@ -85,7 +82,7 @@ impl EndToEndVerifier {
     }
 }
 
-fn check_fine_grained(pass: &mut Pass, call: &Call, accesses: &[Access], all: Vec<&Snapshot>) -> Result<(), PlayError> {
+fn check_fine_grained(pass: &mut Pass, call: &Call, accesses: &[Access], all: Vec<&Snapshot>) -> PlayResult {
     pass.count_verified();
     let mismatched = outputs::mismatched(pass, &all)?;
     let chosen = if !mismatched.is_empty() && outputs::has_atomics(pass, call) { all } else { mismatched };

@@ -1,18 +1,17 @@
 //! Verifies each command of a `full` trace by itself: checks its inputs, compares its outputs, restores the recorded ones.
 
 use super::outputs::{self, SnapshotBytes};
-use super::transfers::{self, ComparedTransfer};
-use super::values::{ComparedBytes, RerunMethod, compare_parts, unpack_rows};
+use super::values::{CONCURRENT, ComparedTransfer, RerunMethod, compare_parts, unpack_rows};
 use super::{printed, stray_writes};
+use crate::executor::PlayResult;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode, usable_outputs};
 use crate::pass::{Pass, has_snapshots_when_full};
-use crate::player::PlayError;
 use crate::{Event, Finding, RerunTarget, Suspect};
-use clreplay_compare::{Difference, Tolerance};
+use clreplay_compare::Tolerance;
 use clreplay_format::{Access, Action, Call, CallIndex, Key, Moment, ObjectId, Place, Ranges, Snapshot};
 use clreplay_format::{ThreadId, Transfer, Value};
 use clreplay_model::gaps::is_unfinished;
-use clreplay_model::reasons::{Failure, Substitution, Unverified};
+use clreplay_model::reasons::{Adaptation, Failure, Unverified};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -22,10 +21,6 @@ const MAX_CONCURRENT: usize = 64;
 
 /// How often a command that differs is run again, to learn whether the device agrees with itself.
 const REPEATS: usize = 3;
-
-/// Between commands, only what concurrent commands wrote can differ by rounding.
-const BETWEEN_COMMANDS: RerunMethod =
-    RerunMethod::Impossible("the commands that wrote the values ran at the same time");
 
 /// What is known of an owner's past.
 struct OwnerHistory {
@@ -61,7 +56,7 @@ impl MemoryMode for IsolatingVerifier {
         pass.transferred.extend(whole.chain(accesses.iter().copied()).map(|it| (it.owner, it.layout.span())));
     }
 
-    fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> Result<(), PlayError> {
+    fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
         for owner in accesses.iter().map(|access| access.owner) {
             let is_initialised = pass.state().memory(owner).is_some_and(|memory| memory.is_initialised());
             let verified = pass.state().object(owner).filter(|_| is_initialised).map_or(call.index, |it| it.made_by);
@@ -90,7 +85,7 @@ impl MemoryMode for IsolatingVerifier {
         Ok(())
     }
 
-    fn created(&mut self, pass: &mut Pass, call: &Call, id: ObjectId) -> Result<(), PlayError> {
+    fn created(&mut self, pass: &mut Pass, call: &Call, id: ObjectId) -> PlayResult {
         if let Some(whole) = pass.state().whole(id, true).filter(|whole| whole.owner == id) {
             pass.transferred.push((id, whole.layout.span()));
             self.check_upload(pass, call, &whole)?;
@@ -98,7 +93,7 @@ impl MemoryMode for IsolatingVerifier {
         stray_writes::watch(pass, id)
     }
 
-    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> Result<(), PlayError> {
+    fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
         let CompletedCommand { call, accesses, .. } = command;
         let outputs: Vec<_> = call.snapshots().filter(|it| it.moment == Moment::After).collect();
         outputs::note_coverage(pass, call, &outputs, command.read.as_ref());
@@ -112,11 +107,11 @@ impl MemoryMode for IsolatingVerifier {
         }
         pass.restore_effects(call)?;
         self.note_unverified_writes(pass, call, accesses);
-        match accesses {
-            [only] if !has_snapshots_when_full(call, accesses) && !self.is_unordered(call, only.owner) => {
-                self.check_upload(pass, call, only)?
-            }
-            _ => {}
+        if let [only] = accesses
+            && !has_snapshots_when_full(call, accesses)
+            && !self.is_unordered(call, only.owner)
+        {
+            self.check_upload(pass, call, only)?;
         }
         stray_writes::check(pass, call, accesses)?;
         if let (Some(text), sink) = (&command.printed, pass.sink) {
@@ -136,7 +131,7 @@ impl MemoryMode for IsolatingVerifier {
         Ok(())
     }
 
-    fn left_out(&mut self, pass: &mut Pass, call: &Call) -> Result<(), PlayError> {
+    fn left_out(&mut self, pass: &mut Pass, call: &Call) -> PlayResult {
         self.last_outputs.clear();
         usable_outputs(call)
             .try_for_each(|output| pass.restore(output).map(|()| self.mark_verified(pass, call, output)))
@@ -149,12 +144,7 @@ impl MemoryMode for IsolatingVerifier {
 
 impl IsolatingVerifier {
     /// Compares a command's outputs, then makes them as they were recorded.
-    fn check_outputs(
-        &mut self,
-        pass: &mut Pass,
-        command: &CompletedCommand,
-        all: Vec<&Snapshot>,
-    ) -> Result<(), PlayError> {
+    fn check_outputs(&mut self, pass: &mut Pass, command: &CompletedCommand, all: Vec<&Snapshot>) -> PlayResult {
         let CompletedCommand { call, accesses, was_replaced, .. } = *command;
         if !all.is_empty() || (has_snapshots_when_full(call, accesses) && !is_unfinished(call, pass.trace.summary())) {
             pass.count_verified();
@@ -209,36 +199,31 @@ impl IsolatingVerifier {
     }
 
     /// Looks into an input whose bits are not the recorded ones.
-    fn report_input(
-        &mut self,
-        pass: &mut Pass,
-        call: &Call,
-        input: &Snapshot,
-        accesses: &[Access],
-    ) -> Result<(), PlayError> {
+    fn report_input(&mut self, pass: &mut Pass, call: &Call, input: &Snapshot, accesses: &[Access]) -> PlayResult {
         let owner = input.object;
         if self.is_unordered(call, owner) && self.concurrent(owner).is_empty() {
             self.unordered_inputs.push((owner, input.range()));
         } else if app_can_change(pass, owner) {
-            pass.note(Event::Adapted, Substitution::HostMemoryChanged);
+            pass.note(Event::Adapted, Adaptation::HostMemoryChanged);
         } else {
             let bytes = SnapshotBytes::read(pass, input)?;
-            let parts = bytes.parts(pass, call, accesses, self.tolerance_between_commands(pass, owner));
-            let differences = compare_parts(pass, call, parts, BETWEEN_COMMANDS).into_iter().map(|it| it.1).collect();
+            let parts = bytes.parts(pass, call, accesses, self.tolerance_of(pass, owner));
+            let differences = compare_parts(pass, call, parts, CONCURRENT).into_iter().map(|it| it.1).collect();
             let finding = Finding { kernel: None, varies: None, ..Finding::differs(call, differences) };
             self.report_earlier_damage(pass, finding, owner);
         }
         Ok(())
     }
 
-    fn check_read(&self, pass: &mut Pass, call: &Call, read: &HostRead) -> Result<(), PlayError> {
-        if transfers::is_exact(pass, read)? || !pass.is_reporting() {
+    fn check_read(&self, pass: &mut Pass, call: &Call, read: &HostRead) -> PlayResult {
+        if outputs::is_exact(pass, read)? || !pass.is_reporting() {
             return Ok(());
         }
         let (access @ Access { owner, layout, .. }, recorded) = (&read.access, pass.trace.read(read.recorded)?);
         let unwritten = pass.unconfirmed(*owner, layout.span());
         let (expected, actual) = (unpack_rows(&recorded, layout), unpack_rows(&read.bytes, layout));
-        let differences = self.compare_transfer(pass, call, access, [&expected, &actual], &unwritten);
+        let read = ComparedTransfer::new(call, access, [&expected, &actual], self.tolerance_of(pass, *owner));
+        let differences = read.differences(pass, &unwritten);
         if let skipped @ 1.. = layout.pack(&unwritten).size() {
             pass.note(Event::Skipped, Unverified::UnwrittenBytes(skipped));
         }
@@ -247,7 +232,7 @@ impl IsolatingVerifier {
     }
 
     /// Checks that a write, an unmap or the creation of an object put the app's bytes in place, and repairs it if not.
-    fn check_upload(&self, pass: &mut Pass, call: &Call, access: &Access) -> Result<(), PlayError> {
+    fn check_upload(&self, pass: &mut Pass, call: &Call, access: &Access) -> PlayResult {
         let Access { owner, layout, writes, .. } = *access;
         let upload = call.upload().filter(|upload| writes && upload.len() == layout.size());
         let Some((upload, memory)) = upload.zip(pass.state().memory(owner)) else { return Ok(()) };
@@ -260,30 +245,18 @@ impl IsolatingVerifier {
         }
         let actual = pass.read(owner, range.clone())?;
         let mut expected = actual.clone();
-        layout
-            .rows_in_slice(range.start)
-            .try_for_each(|(at, row)| pass.trace.read_into(upload, at, &mut expected[row]))?;
+        for (at, row) in layout.rows_in_slice(range.start) {
+            pass.trace.read_into(upload, at, &mut expected[row])?;
+        }
         let inside = (span.start - range.start) as usize..(span.end - range.start) as usize;
         let sides = [&expected[inside.clone()], &actual[inside]];
-        let differences = self.compare_transfer(pass, call, access, sides, &Ranges::default());
+        let write = ComparedTransfer::new(call, access, sides, self.tolerance_of(pass, owner));
+        let differences = write.differences(pass, &Ranges::default());
         if !differences.is_empty() {
             pass.report(Finding::differs(call, differences).with_reason(Failure::UploadWrong));
             pass.player.write(owner, range.start, &mut expected)?;
         }
         Ok(())
-    }
-
-    fn compare_transfer(
-        &self,
-        pass: &mut Pass,
-        call: &Call,
-        access: &Access,
-        [expected, actual]: [&[u8]; 2],
-        ignored: &Ranges,
-    ) -> Vec<Difference> {
-        let (owner, tolerance) = (access.owner, self.tolerance_between_commands(pass, access.owner));
-        let bytes = ComparedBytes { owner, start: access.layout.span().start, expected, actual, tolerance };
-        ComparedTransfer { call, access, bytes, method: BETWEEN_COMMANDS }.differences(pass, ignored)
     }
 
     /// Reports bytes that were already wrong when the current command found them, so that it is not to blame.
@@ -296,9 +269,8 @@ impl IsolatingVerifier {
                 let kernel = kernel.filter(|name| group.iter().all(|it| it.kernel.as_ref() == Some(name)));
                 let reason = Failure::ConcurrentWriters(noticed.call, group.len() == MAX_CONCURRENT);
                 let (varies, noticed_at, suspects) = (Some(false), Some(noticed.call), group.to_vec());
-                pass.report(
-                    Finding { call, function, kernel, varies, noticed_at, suspects, ..noticed }.with_reason(reason),
-                );
+                let finding = Finding { call, function, kernel, varies, noticed_at, suspects, ..noticed };
+                pass.report(finding.with_reason(reason));
             }
             ([], Some(history)) => pass.report_as(noticed, |it| Event::WrongInput(it, owner, history.verified)),
             ([], None) => pass.report(noticed),
@@ -309,7 +281,8 @@ impl IsolatingVerifier {
         self.histories.get(&owner).map_or(&[], |history| &history.concurrent)
     }
 
-    fn tolerance_between_commands(&self, pass: &Pass, owner: ObjectId) -> Tolerance {
+    /// The tolerance for bytes that the current command did not compute.
+    fn tolerance_of(&self, pass: &Pass, owner: ObjectId) -> Tolerance {
         if self.concurrent(owner).is_empty() { Tolerance::EXACT } else { pass.settings.tolerance }
     }
 
@@ -331,7 +304,7 @@ fn is_input(call: &Call, owner: ObjectId) -> bool {
 }
 
 /// Whether a command leaves other bytes in any of these outputs, when it runs again from the same inputs.
-fn varies(pass: &mut Pass, call: &Call, outputs: &[SnapshotBytes]) -> Result<bool, PlayError> {
+fn varies(pass: &mut Pass, call: &Call, outputs: &[SnapshotBytes]) -> PlayResult<bool> {
     let (mut again, mut varies) = (call.clone(), false);
     again.put(Key::event, Value::Null);
     for _ in 0..REPEATS {
@@ -352,6 +325,6 @@ fn varies(pass: &mut Pass, call: &Call, outputs: &[SnapshotBytes]) -> Result<boo
     Ok(varies)
 }
 
-fn restore_snapshots(pass: &mut Pass, call: &Call, is_chosen: impl Fn(Moment) -> bool) -> Result<(), PlayError> {
+fn restore_snapshots(pass: &mut Pass, call: &Call, is_chosen: impl Fn(Moment) -> bool) -> PlayResult {
     call.snapshots().filter(|snapshot| is_chosen(snapshot.moment)).try_for_each(|snapshot| pass.restore(snapshot))
 }

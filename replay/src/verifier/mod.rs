@@ -7,7 +7,6 @@ mod printed;
 mod stray_writes;
 #[cfg(test)]
 mod tests;
-mod transfers;
 mod uninitialised;
 mod values;
 

@@ -1,12 +1,12 @@
 //! Compares the snapshots of a command with what the device holds, argument by argument.
 
-use super::values::{ComparedBytes, TypedPart};
+use super::values::{ComparedBytes, Differences, TypedPart};
+use crate::executor::PlayResult;
 use crate::pass::{Pass, steps::HostRead};
-use crate::player::PlayError;
 use crate::{Event, Finding};
-use clreplay_compare::{Difference, Tolerance};
-use clreplay_format::{Access, Call, Key, ObjectId, Ranges, Snapshot, Value};
-use clreplay_model::reasons::{Failure, Unverified};
+use clreplay_compare::Tolerance;
+use clreplay_format::{Access, Call, Key, Ranges, Snapshot, Value};
+use clreplay_model::reasons::{Failure, Unplayable, Unverified};
 use std::borrow::Cow;
 
 /// A snapshot's bytes, and what the device holds in their place.
@@ -19,7 +19,7 @@ pub(super) struct SnapshotBytes<'s> {
 }
 
 impl<'s> SnapshotBytes<'s> {
-    pub fn read(pass: &mut Pass, snapshot: &'s Snapshot) -> Result<Self, PlayError> {
+    pub fn read(pass: &mut Pass, snapshot: &'s Snapshot) -> PlayResult<Self> {
         let (expected, as_read) = (pass.trace.read(&snapshot.data)?, pass.read(snapshot.object, snapshot.range())?);
         let fixed = pass.player.fix_stale_pointers(snapshot.object, snapshot.offset, &expected, &as_read);
         let fixed = if let Cow::Owned(fixed) = fixed { Some(fixed) } else { None };
@@ -40,7 +40,8 @@ impl<'s> SnapshotBytes<'s> {
         let (mut parts, mut rest) = (Vec::new(), Ranges::from(snapshot.range()));
         for (object, arg) in named.iter().map(|access| (access.object, access.arg)).chain([(owner, None)]) {
             let Some(object) = pass.state().memory(object) else { continue };
-            parts.extend(bytes.parts(pass, rest.within(object.range.clone()).collect(), &ignored, object, arg));
+            let own = bytes.parts(pass, rest.within(object.range.clone()).collect(), &ignored, object);
+            parts.extend(own.into_iter().map(|part| TypedPart { arg, ..part }));
             rest.remove(object.range.clone());
         }
         parts
@@ -48,7 +49,7 @@ impl<'s> SnapshotBytes<'s> {
 }
 
 /// The outputs whose bits the device does not hold.
-pub(super) fn mismatched<'s>(pass: &mut Pass, outputs: &[&'s Snapshot]) -> Result<Vec<&'s Snapshot>, PlayError> {
+pub(super) fn mismatched<'s>(pass: &mut Pass, outputs: &[&'s Snapshot]) -> PlayResult<Vec<&'s Snapshot>> {
     outputs.iter().filter_map(|it| pass.matches(it).map(|matches| (!matches).then_some(*it)).transpose()).collect()
 }
 
@@ -59,7 +60,7 @@ pub(super) fn has_atomics(pass: &mut Pass, call: &Call) -> bool {
 }
 
 /// The finding for the differences in a command's outputs, if there is one to report.
-pub(super) fn finding(pass: &mut Pass, call: &Call, found: Vec<(ObjectId, Difference)>) -> Option<Finding> {
+pub(super) fn finding(pass: &mut Pass, call: &Call, found: Differences) -> Option<Finding> {
     if found.is_empty() || !pass.is_reporting() {
         return None;
     }
@@ -95,4 +96,13 @@ pub(super) fn note_coverage(pass: &mut Pass, call: &Call, outputs: &[&Snapshot],
         pass.has_compared_memory = true;
         pass.sink.send(Event::ComparedMemory);
     }
+}
+
+/// Counts a read as verified, and tells whether it has the recorded bits.
+pub(super) fn is_exact(pass: &Pass, read: &HostRead) -> PlayResult<bool> {
+    if read.recorded.len() != read.bytes.len() as u64 {
+        return Err(Unplayable::DataSizeMismatch.into());
+    }
+    pass.count_verified();
+    Ok(pass.trace.matches(read.recorded, 0, &read.bytes)?)
 }

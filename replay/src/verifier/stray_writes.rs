@@ -5,15 +5,15 @@
 
 use super::values::{ComparedBytes, RerunMethod, compare_parts};
 use crate::Finding;
+use crate::executor::PlayResult;
 use crate::pass::{Pass, has_snapshots_when_full};
-use crate::player::PlayError;
 use clreplay_compare::Tolerance;
 use clreplay_format::{Access, Action, Call, ObjectId, Ranges, StrayWriteBudget};
 use clreplay_model::reasons::Failure;
 
 /// Checks the watched objects after a launch, copy, fill or migration, and repairs them. Then watches those that the
 /// command used.
-pub(super) fn check(pass: &mut Pass, call: &Call, accesses: &[Access]) -> Result<(), PlayError> {
+pub(super) fn check(pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
     let migrates = call.function.action == Action::Migrate;
     let named = accesses.iter().filter(|it| it.writes || !migrates).map(|it| (it.owner, it.layout.span()));
     let named: Vec<_> = named.chain(call.snapshots().map(|snapshot| (snapshot.object, snapshot.range()))).collect();
@@ -31,7 +31,7 @@ pub(super) fn check(pass: &mut Pass, call: &Call, accesses: &[Access]) -> Result
         let expected = pass.watched.peek(&owner).filter(|expected| **expected != actual).cloned();
         let Some((expected, object)) = expected.as_ref().zip(pass.state().memory(owner)) else { continue };
         let bytes = ComparedBytes { owner, start: 0, expected, actual: &actual, tolerance: Tolerance::EXACT };
-        let parts = bytes.parts(pass, others.clone(), &Ranges::default(), object, None);
+        let parts = bytes.parts(pass, others.clone(), &Ranges::default(), object);
         let differences = compare_parts(pass, call, parts, RerunMethod::Impossible(""));
         if !differences.is_empty() {
             for part in others.iter().map(|part| part.start as usize..part.end as usize) {
@@ -53,7 +53,7 @@ pub(super) fn check(pass: &mut Pass, call: &Call, accesses: &[Access]) -> Result
 }
 
 /// Takes a new copy of an owner, in place of those that were used longest ago.
-pub(super) fn watch(pass: &mut Pass, owner: ObjectId) -> Result<(), PlayError> {
+pub(super) fn watch(pass: &mut Pass, owner: ObjectId) -> PlayResult {
     pass.watched.pop(&owner);
     let size = pass.state().memory(owner).filter(|memory| memory.owner == owner).map_or(0, |memory| memory.size());
     let is_chosen = pass.job.watch.map_or(size <= StrayWriteBudget::MAX_BYTES, |only| only == owner);

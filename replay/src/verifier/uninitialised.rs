@@ -4,15 +4,14 @@
 //! meant to write keep that byte, but so do stores that the driver dropped. So where a launch could have written such
 //! bytes, they are skipped only on evidence that it wrote none in the recording either.
 
-use super::transfers::ComparedTransfer;
-use super::values::{ComparedBytes, unpack_rows};
+use super::values::{ComparedBytes, ComparedTransfer, unpack_rows};
+use crate::executor::PlayResult;
 use crate::job::OtherRun;
 use crate::pass::Pass;
-use crate::player::PlayError;
 use crate::{Event, Finding, Suspect};
 use clreplay_compare::Difference;
 use clreplay_format::{Layout, Ranges};
-use clreplay_model::reasons::{Failure, Substitution, Unverified};
+use clreplay_model::reasons::{Adaptation, Failure, Unverified};
 use std::collections::BTreeSet;
 use std::{iter::Copied, ops::Range, slice::Iter};
 
@@ -75,7 +74,7 @@ pub(super) fn compare_with_zeros(
     computed.iter().for_each(|word| unwritten.remove(word));
     if read.with_actual(&zeroed).differences(pass, unwritten).is_empty() {
         if !computed.is_empty() {
-            pass.note(Event::Adapted, Substitution::ZerosAssumed);
+            pass.note(Event::Adapted, Adaptation::ZerosAssumed);
         }
         return Some(Vec::new());
     }
@@ -88,7 +87,7 @@ pub(super) fn compare_with_zeros(
 }
 
 /// Whether the unwritten bytes of a read that agrees elsewhere may be skipped. If not, it says why.
-pub(super) fn may_skip(pass: &mut Pass, read: &ComparedTransfer, unwritten: &Ranges) -> Result<bool, PlayError> {
+pub(super) fn may_skip(pass: &mut Pass, read: &ComparedTransfer, unwritten: &Ranges) -> PlayResult<bool> {
     let Some(owner) = pass.state().memory(read.access.owner) else { return Ok(true) };
     // These are the bytes that some launch could have written.
     let unstored = without(read.access.layout.rows().flat_map(|row| unwritten.within(row)).collect(), &owner.untouched);
@@ -114,7 +113,7 @@ fn report_dropped_stores(
     read: &ComparedTransfer,
     unwritten: &Ranges,
     unstored: &Ranges,
-) -> Result<bool, PlayError> {
+) -> PlayResult<bool> {
     let Some(unoptimised) = in_other_run(pass, read, OtherRun::Unoptimised) else { return Ok(false) };
     // A stored byte can equal the fill by chance. It is then the recorded one too.
     let is_stored = |at: usize| unoptimised[at] != read.bytes.actual[at] || unoptimised[at] == read.bytes.expected[at];

@@ -1,10 +1,10 @@
 //! Compares values, under an allowance that is measured when their bits differ.
 
-use crate::pass::{Pass, applied::AppliedEntry};
+use crate::pass::{Pass, suppressing::AppliedEntry};
 use crate::{Event, RerunTarget};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, Rerun, Tolerance, Unmeasured};
 use clreplay_compare::{Variation, compare, measure};
-use clreplay_format::{Call, CallIndex, Layout, Memory, ObjectId, Ranges};
+use clreplay_format::{Access, Call, CallIndex, Layout, Memory, ObjectId, Ranges};
 use clreplay_model::{Reason, phase};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -25,10 +25,14 @@ pub(super) struct ComparedBytes<'a> {
 pub(super) struct TypedPart<'a> {
     pub bytes: ComparedBytes<'a>,
     pub written_by: CallIndex,
-    arg: Option<u32>,
-    array: Array,
-    ignored: Ranges,
+    /// The kernel's argument under which it is shown.
+    pub arg: Option<u32>,
+    pub array: Array,
+    pub ignored: Ranges,
 }
+
+/// Differences, each with the owner that it is in.
+pub(super) type Differences = Vec<(ObjectId, Difference)>;
 
 /// How the current command can be run again with noise.
 #[derive(Clone, Copy)]
@@ -40,6 +44,9 @@ pub(super) enum RerunMethod<'a> {
     /// It cannot, for this reason.
     Impossible(&'static str),
 }
+
+/// Between isolated commands, only what concurrent commands wrote can differ by rounding.
+pub(super) const CONCURRENT: RerunMethod = RerunMethod::Impossible("concurrent commands wrote the values");
 
 /// Packed rows, laid out as they lie in their object, with zeros between them.
 pub(super) fn unpack_rows<'a>(packed: &'a [u8], layout: &Layout) -> Cow<'a, [u8]> {
@@ -60,16 +67,8 @@ impl<'a> ComparedBytes<'a> {
         (range.start - self.start) as usize..(range.end - self.start) as usize
     }
 
-    /// Cuts some `ranges` of the owner by their last writers. Indexes count from the start of `object`, which is the
-    /// kernel's argument `arg`.
-    pub fn parts(
-        self,
-        pass: &Pass,
-        ranges: Ranges,
-        ignored: &Ranges,
-        object: &Memory,
-        arg: Option<u32>,
-    ) -> Vec<TypedPart<'a>> {
+    /// Cuts some `ranges` of the owner by their last writers. Indexes count from the start of `object`.
+    pub fn parts(self, pass: &Pass, ranges: Ranges, ignored: &Ranges, object: &Memory) -> Vec<TypedPart<'a>> {
         let base = object.range.start;
         let from_base = |part: Range<u64>| part.start.saturating_sub(base)..part.end.saturating_sub(base);
         let parts = pass.lineage.parts(self.owner, ranges, object).into_iter().map(|write| {
@@ -79,7 +78,8 @@ impl<'a> ComparedBytes<'a> {
             let (buffer_type, offset) = (write.subject.starting_at(phase), start.saturating_sub(base));
             let array = Array { buffer_type, offset, len: expected.len() };
             let ignored = ignored.within(write.range).map(from_base).collect();
-            TypedPart { bytes: Self { start, expected, actual, ..self }, written_by: write.by, arg, array, ignored }
+            let bytes = Self { start, expected, actual, ..self };
+            TypedPart { bytes, written_by: write.by, arg: None, array, ignored }
         });
         parts.collect()
     }
@@ -115,13 +115,8 @@ impl TypedPart<'_> {
     }
 }
 
-/// The differences that are larger than is allowed, each with its owner. It sends notes on the others.
-pub(super) fn compare_parts(
-    pass: &mut Pass,
-    call: &Call,
-    parts: Vec<TypedPart>,
-    method: RerunMethod,
-) -> Vec<(ObjectId, Difference)> {
+/// The differences that are larger than is allowed. It sends notes on the others.
+pub(super) fn compare_parts(pass: &mut Pass, call: &Call, parts: Vec<TypedPart>, method: RerunMethod) -> Differences {
     let (mut plain, mut results) = (Vec::new(), Vec::new());
     for part in parts {
         match pass.applied.of(part.bytes.owner, part.written_by, &part.range()).filter(|_| part.differs()).cloned() {
@@ -229,4 +224,34 @@ pub(super) fn unexcused(pass: &mut Pass, call: &Call, arg: Option<u32>, comparis
         }
     }
     None
+}
+
+/// The bytes of one transfer, laid out as they lie in their owner.
+#[derive(Clone, Copy)]
+pub(super) struct ComparedTransfer<'a> {
+    pub call: &'a Call,
+    pub access: &'a Access,
+    pub bytes: ComparedBytes<'a>,
+    pub method: RerunMethod<'a>,
+}
+
+impl<'a> ComparedTransfer<'a> {
+    /// `sides` are the expected and the actual bytes.
+    pub fn new(call: &'a Call, access: &'a Access, sides: [&'a [u8]; 2], tolerance: Tolerance) -> Self {
+        let (owner, start, [expected, actual]) = (access.owner, access.layout.span().start, sides);
+        Self { call, access, bytes: ComparedBytes { owner, start, expected, actual, tolerance }, method: CONCURRENT }
+    }
+
+    /// The same transfer, with the bytes of another run.
+    pub fn with_actual(self, actual: &'a [u8]) -> Self {
+        Self { bytes: ComparedBytes { actual, ..self.bytes }, ..self }
+    }
+
+    pub fn differences(&self, pass: &mut Pass, ignored: &Ranges) -> Vec<Difference> {
+        let ComparedBytes { owner, start, expected, actual, .. } = self.bytes;
+        let actual = &pass.player.fix_stale_pointers(owner, start, expected, actual);
+        let Some(object) = pass.state().memory(self.access.object) else { return Vec::new() };
+        let parts = self.with_actual(actual).bytes.parts(pass, self.access.layout.span().into(), ignored, object);
+        compare_parts(pass, self.call, parts, self.method).into_iter().map(|(_, difference)| difference).collect()
+    }
 }

@@ -2,11 +2,74 @@
 
 mod noise;
 mod process;
-mod runner;
 mod supervise;
 
 pub use noise::NoiseRunner;
 pub use process::interruption;
-pub use runner::Runner;
 pub(crate) use supervise::list_devices;
 pub use supervise::{ExtraWorkers, JobEnd, ReadBackRunner};
+
+use crate::suppress::Suppressions;
+use crate::{Error, Settings, Target};
+use std::ffi::OsString;
+use std::io::{PipeReader, PipeWriter};
+use std::path::Path;
+use std::sync::Arc;
+use tempfile::TempDir;
+
+/// The folder in scratch that shows the loader one driver. A folder is the one form that all loaders take, and
+/// CUDA's needs the slash.
+const VENDORS: &str = "vendors/";
+
+/// A device, with all that a worker needs to run on it. Its clones share one scratch folder, and so the driver's cache.
+#[derive(Clone, Debug)]
+pub struct Runner {
+    /// The device.
+    pub target: Target,
+    /// The user's choices.
+    pub settings: Settings,
+    /// Variables to set for the driver.
+    pub environment: Vec<(OsString, OsString)>,
+    /// If set, the worker has the user's terminal and no timeout, and runs under this command, which may be empty.
+    pub debugger: Option<Vec<OsString>>,
+    /// Pipes that replace that terminal: the worker's input, and its output.
+    pub console: Option<Arc<(PipeReader, PipeWriter)>>,
+    suppressions: Suppressions,
+    /// The device on which rounding is measured, if not this one.
+    reference: Option<Arc<Runner>>,
+    scratch: Arc<TempDir>,
+}
+
+impl Runner {
+    /// Sets up for this device.
+    pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
+        let scratch = Arc::new(tempfile::Builder::new().prefix("clreplay-").tempdir()?);
+        if let Some(driver) = &target.driver {
+            let vendors = scratch.path().join(VENDORS);
+            std::fs::create_dir(&vendors)?;
+            std::fs::write(vendors.join("driver.icd"), [driver.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+        }
+        let (environment, debugger, console, suppressions, reference) = Default::default();
+        Ok(Self { target, settings, environment, debugger, console, suppressions, reference, scratch })
+    }
+
+    /// The same, with these suppressions for every job that compares.
+    pub fn with_suppressions(self, suppressions: Suppressions) -> Self {
+        Self { suppressions, ..self }
+    }
+
+    /// The same, with rounding measured on another device, so that a faulty one cannot widen its own allowance.
+    pub fn measuring_on(self, reference: &Runner) -> Self {
+        Self { reference: Some(Arc::new(Self { reference: None, ..reference.clone() })), ..self }
+    }
+
+    /// Its suppressions.
+    pub fn suppressions(&self) -> &Suppressions {
+        &self.suppressions
+    }
+
+    /// The workers' working folder, which is the only one that they may write in.
+    pub fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+}

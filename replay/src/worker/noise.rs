@@ -1,7 +1,7 @@
 //! The parent's side of the worker that reruns commands with noise.
 
+use super::Runner;
 use super::process::{Received, WorkerProcess};
-use super::runner::Runner;
 use crate::job::{Event, Job, Mode, ObservedBytes, RerunTarget};
 use crate::protocol::{RerunEnd, RerunRequest, WorkerMessage};
 use clreplay_compare::{Rerun, Unmeasured, Variation};

@@ -1,6 +1,6 @@
 //! One worker process, from its start to its end.
 
-use super::runner::{Runner, VENDORS};
+use super::{Runner, VENDORS};
 use crate::heartbeat::{Counter, Heartbeat};
 use crate::platform::{self, Channel};
 use crate::protocol::{self, RerunRequest, WorkerConfig, WorkerMessage};

@@ -1,8 +1,8 @@
 //! Runs one job in a worker: passes its events on, answers its requests, and makes a finding of its death.
 
+use super::Runner;
 use super::noise::NoiseRunner;
 use super::process::{DriverDeath, Received, WorkerProcess, interruption};
-use super::runner::Runner;
 use crate::job::{Event, Job, Mode, OtherRun};
 use crate::protocol::WorkerMessage;
 use crate::{Error, Finding, JobCounts, SeenIn, Settings, Target, platform, recorded_failure};
