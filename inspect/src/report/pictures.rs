@@ -40,7 +40,7 @@ fn dimensions(pair: &ValuePair, at_call: &CallState) -> Option<[usize; 3]> {
             let (lanes, sizes) = (u64::from(lanes).next_power_of_two(), at_call.call.get(Key::global_work_size));
             let row = count / rows(count, lanes, at_call)?;
             // Three or four scalars for each work-item are taken for the channels of a pixel.
-            let fits = |channels: &u64| sizes.numbers().first() == Some(&(row / channels)) && row % channels == 0;
+            let fits = |channels: &u64| sizes.numbers().first().and_then(|it| it.checked_mul(*channels)) == Some(row);
             let channels = (3..=4).find(fits).filter(|_| lanes == 1).unwrap_or(if lanes <= 4 { lanes } else { 1 });
             (row / channels, channels)
         }
