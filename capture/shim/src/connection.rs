@@ -168,10 +168,9 @@ fn connect(loader: Option<&Text>) -> Option<&'static mut Sender> {
 }
 
 extern "C" fn disconnect(_: *mut std::ffi::c_void) {
+    let sender = THREAD.with(|thread| thread.sender.take());
     // SAFETY: `connect` leaked the box, and the thread had the only reference to it.
-    contain_panic(|| {
-        THREAD.with(|thread| thread.sender.take()).map(|sender| unsafe { Box::from_raw(sender) }.release())
-    });
+    contain_panic(|| sender.map(|sender| unsafe { Box::from_raw(sender) }.release()));
 }
 
 /// A token that the recorder knows until this is dropped.

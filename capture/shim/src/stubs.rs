@@ -32,8 +32,10 @@ macro_rules! entry_point {
 }
 pub(crate) use entry_point;
 
-// SAFETY: the app called the stub as the function that it replaces.
-entry_point!(stub<INDEX> |words| unsafe { dispatch(route(INDEX), words) });
+entry_point!(stub<INDEX> |words| {
+    // SAFETY: the app called the stub as the function that it replaces.
+    unsafe { dispatch(route(INDEX), words) }
+});
 
 #[inline(never)]
 fn route(index: usize) -> &'static Route {
