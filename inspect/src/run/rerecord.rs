@@ -10,7 +10,7 @@ use clreplay_format::{
 use clreplay_model::{Cursor, TranslationUnit, recorded_device};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, ObservedBytes, Runner, Verdict};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, hash_map::Entry};
 use std::fs::File;
 use std::ops::ControlFlow;
 
@@ -169,9 +169,9 @@ fn can_print(
     let mut prints = false;
     for program in kernels.into_iter().flat_map(|kernel| kernel.program.sources()) {
         let Some(build) = &program.build else { continue };
-        if !builds.contains_key(&build.call) {
+        if let Entry::Vacant(unknown) = builds.entry(build.call) {
             let unit = TranslationUnit::new(trace, program, build, &runner.settings)?;
-            builds.insert(build.call, unit.is_some_and(|unit| unit.text.windows(6).any(|word| word == b"printf")));
+            unknown.insert(unit.is_some_and(|unit| unit.text.windows(6).any(|word| word == b"printf")));
         }
         prints |= builds[&build.call];
     }
