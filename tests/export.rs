@@ -163,6 +163,14 @@ fn what_the_device_lacks_is_not_shown_as_the_bug() {
 }
 
 #[test]
+fn what_is_left_out_has_a_code() {
+    let lab = Lab::new();
+    lab.capture(program("extensions")).arg("unknown_extension").succeeds();
+    let exported = lab.clreplay("export app.cltrace -o c").seeing(&[]);
+    exported.reports(json!({"left_out": [{"code": "trace-limitation"}]}));
+}
+
+#[test]
 fn text_from_a_trace_stays_text() {
     let lab = Lab::new();
     let options = OsStr::from_bytes(b"-DA=\"*/??/\\\xff$(touch${IFS}pwned)`id`\"");

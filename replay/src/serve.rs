@@ -22,7 +22,7 @@ static CHANNEL: OnceLock<Mutex<BufReader<Channel>>> = OnceLock::new();
 /// Uses the channel to the parent. With its parent gone, a worker has no purpose, and exits.
 fn with_parent<T>(exchange: impl FnOnce(&mut BufReader<Channel>) -> io::Result<T>) -> T {
     let channel = CHANNEL.get().expect("only a worker has a parent");
-    exchange(&mut channel.lock().unwrap_or_else(PoisonError::into_inner)).unwrap_or_else(|_| platform::leave())
+    exchange(&mut channel.lock().unwrap_or_else(PoisonError::into_inner)).unwrap_or_else(|_| platform::exit_now())
 }
 
 fn send(message: &WorkerMessage) {
@@ -35,7 +35,7 @@ fn request(message: &WorkerMessage) -> Result<Rerun, Unmeasured> {
 
 fn exit(message: &WorkerMessage) -> ! {
     send(message);
-    platform::leave()
+    platform::exit_now()
 }
 
 struct ParentSink;

@@ -146,13 +146,14 @@ fn change_arguments(call: &Call, target: Option<&Capabilities>, changes: &mut Ve
     let is_other_device = || target.is_some_and(|it| !it.is_recorded);
     let svm_capabilities = || target.map_or(0, |it| it.limit(cl::CL_DEVICE_SVM_CAPABILITIES));
     let is_empty_local = || (call.get(Key::arg_size), call.get(Key::arg_value)) == (&Value::Number(0), &Value::Null);
+    let is_empty = || call.get(Key::global_work_size).numbers().iter().min().is_none_or(|size| *size == 0);
     let marker = || call.with_function(&f::clEnqueueMarkerWithWaitList);
     Ok(Some(match call.function.action {
         Action::MakeContext => return one_device_context(call, target, changes),
         Action::MakeQueue if !target.is_some_and(|it| it.may_crash_again(call)) => return queue(call, target, changes),
         Action::Free => marker(),
         Action::Transfer(_) if is_empty_transfer(call) => marker(),
-        Action::Launch if predates((2, 1)) && call.succeeded() && is_empty_launch(call) => {
+        Action::Launch if predates((2, 1)) && call.succeeded() && call.function.takes(Key::work_dim) && is_empty() => {
             changes.push(Adaptation::EmptyLaunch);
             marker()
         }
@@ -188,11 +189,6 @@ pub fn is_empty_transfer(call: &Call) -> bool {
     let mut ends = [transfer.from, transfer.to].into_iter().filter_map(|end| end.holder());
     let is_host_only = ends.all(|at| matches!(call.at(at), Value::Present | Value::Null));
     call.succeeded() && (is_host_only || *call.at(transfer.extent) == Value::Number(0))
-}
-
-fn is_empty_launch(call: &Call) -> bool {
-    let global = call.get(Key::global_work_size).numbers();
-    call.function.takes(Key::global_work_size) && (global.is_empty() || global.contains(&0))
 }
 
 fn one_device_context(call: &Call, target: Option<&Capabilities>, changes: &mut Vec<Adaptation>) -> Changed {

@@ -81,7 +81,7 @@ impl<'a> CommandRunner<'a> {
         let step = self.step.clone().ok_or(Unplayable::CommandNotReached)?;
         let (call, accesses) = (&step.call, player.state.accesses(&step.call));
         player.driver.heartbeat.set_call(call.index);
-        if call.is_launch() && !player.prepare_noisy(call)? {
+        if call.is_launch() && !player.prepare_noise(call)? {
             return Ok(());
         }
         let inputs = || call.snapshots().filter(|snapshot| snapshot.moment.is_input());

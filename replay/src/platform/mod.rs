@@ -122,7 +122,7 @@ pub(crate) fn take_printed(max: usize) -> Vec<u8> {
 }
 
 /// Ends the process without running the driver's exit handlers, in which some drivers crash or hang.
-pub(crate) fn leave() -> ! {
+pub(crate) fn exit_now() -> ! {
     // SAFETY: a null stream means all streams, and `_exit` is always sound.
     unsafe {
         libc::fflush(std::ptr::null_mut());

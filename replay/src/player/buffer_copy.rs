@@ -5,11 +5,14 @@
 
 use super::{Player, Result};
 use crate::driver::{Handle, input};
+use clreplay_format::ObjectId;
 use clreplay_format::functions as f;
-use clreplay_format::{ObjectId, Status};
 use clreplay_model::reasons::Unplayable;
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
+
+/// A buffer, and an offset in it.
+pub(super) type BufferAt<'h> = (&'h Handle, u64);
 
 /// The functions that can copy a range of bytes.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,13 +48,7 @@ impl Player<'_> {
     }
 
     /// Enqueues a copy from the first buffer and offset to the second.
-    pub(super) fn copy(
-        &self,
-        function: CopyFunction,
-        queue: &Handle,
-        ends: [(&Handle, u64); 2],
-        len: u64,
-    ) -> Result<(), Status> {
+    pub(super) fn copy(&self, function: CopyFunction, queue: &Handle, ends: [BufferAt; 2], len: u64) -> Result<()> {
         let [(from, source), (to, target)] = ends.map(|(buffer, offset)| (buffer.word(), [offset, 0, 0]));
         let region = [len, 1, 1];
         let (function, place) = match function {
@@ -59,24 +56,27 @@ impl Player<'_> {
             CopyFunction::Rectangle => (&f::clEnqueueCopyBufferRect, [input(&source), input(&target), input(&region)]),
         };
         // SAFETY: the handles are valid, the three arrays outlive the call, and the driver checks the range.
-        unsafe { self.driver.run(function, [[queue.word(), from, to], place].as_flattened()) }
+        Ok(unsafe { self.driver.run(function, [[queue.word(), from, to], place].as_flattened()) }?)
     }
 
     /// Maps a range of a buffer while `work` runs.
     pub(super) fn with_map<T>(
         &self,
         queue: &Handle,
-        (buffer, offset): (&Handle, u64),
+        (buffer, offset): BufferAt,
         len: u64,
         flags: u64,
         work: impl FnOnce(&mut [u8]) -> T,
-    ) -> Result<T, Status> {
+    ) -> Result<T> {
         let words = [queue.word(), buffer.word(), cl::CL_TRUE.into(), flags, offset, len, 0, 0, 0];
         // SAFETY: the handles are valid. The map blocks, gives `len` bytes, and is used only until its unmap.
         unsafe {
             let address = self.driver.create(&f::clEnqueueMapBuffer, &words)?;
             let result = work(std::slice::from_raw_parts_mut(address as *mut u8, len as usize));
-            self.driver.run(&f::clEnqueueUnmapMemObject, &[queue.word(), buffer.word(), address]).map(|()| result)
+            Ok(self
+                .driver
+                .run(&f::clEnqueueUnmapMemObject, &[queue.word(), buffer.word(), address])
+                .map(|()| result)?)
         }
     }
 
@@ -103,6 +103,6 @@ impl Player<'_> {
         let invert = |memory: &mut [u8]| memory.iter_mut().zip(&bytes).for_each(|(old, byte)| *old = !byte);
         self.with_map(queue, to, len, cl::CL_MAP_WRITE, invert)?;
         self.copy(function, queue, [from, to], len)?;
-        Ok(self.with_map(queue, to, len, cl::CL_MAP_READ, |memory| *memory == *bytes)?)
+        self.with_map(queue, to, len, cl::CL_MAP_READ, |memory| *memory == *bytes)
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn build_log(program: &Handle) -> Option<String> {
 
 impl Player<'_> {
     /// The text that a build or compile gives the compiler.
-    pub(crate) fn translation_unit(&self, call: &Call) -> Result<Option<TranslationUnit>> {
+    pub(super) fn translation_unit(&self, call: &Call) -> Result<Option<TranslationUnit>> {
         Ok(TranslationUnit::of_call(self.trace, call, &self.state, self.settings)?)
     }
 

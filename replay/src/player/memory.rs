@@ -1,11 +1,11 @@
 //! Reads and writes an object's bytes between the trace's calls, on a queue of the player's own.
 
-use super::buffer_copy::CopyFunction;
+use super::buffer_copy::{BufferAt, CopyFunction};
 use super::objects::Attachment;
 use super::{Player, Result};
 use crate::driver::{Handle, Word, input, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Blob, Memory, ObjectId, Ranges, Status, Storage};
+use clreplay_format::{Blob, Memory, ObjectId, Ranges, Storage};
 use clreplay_model::reasons::Unplayable;
 use opencl_sys as cl;
 use std::borrow::Cow;
@@ -200,7 +200,9 @@ impl Player<'_> {
         // SAFETY: the handles are valid, and the range lies in the object. For an image it is the whole region, with
         // its rows packed. The host has as many bytes, and each transfer of them blocks.
         unsafe {
-            let run = |function, words: &[Word]| self.driver.run(function, &[&[queue.word()], words].concat());
+            let run = |function, words: &[Word]| {
+                Result::<()>::Ok(self.driver.run(function, &[&[queue.word()], words].concat())?)
+            };
             match storage {
                 Storage::Allocation(_) => {
                     let (pointer, map_flags) =
@@ -218,13 +220,10 @@ impl Player<'_> {
                 }
                 _ if is_staged => {
                     let staging = &context.create_buffer(len)?;
-                    let copy = || match (storage, is_read) {
-                        (Storage::Image(_), true) => {
-                            run(&f::clEnqueueCopyImageToBuffer, &[image, staging.word(), origin, region])
-                        }
-                        (Storage::Image(_), false) => {
-                            run(&f::clEnqueueCopyBufferToImage, &[staging.word(), image, 0, origin, region])
-                        }
+                    let (word, is_image) = (staging.word(), matches!(storage, Storage::Image(_)));
+                    let copy = || match (is_image, is_read) {
+                        (true, true) => run(&f::clEnqueueCopyImageToBuffer, &[image, word, origin, region]),
+                        (true, false) => run(&f::clEnqueueCopyBufferToImage, &[word, image, 0, origin, region]),
                         (_, true) => self.copy(copy_function, queue, [(object, offset), (staging, 0)], len),
                         (_, false) => self.copy(copy_function, queue, [(staging, 0), (object, offset)], len),
                     };
@@ -242,7 +241,7 @@ impl Player<'_> {
         Ok(if is_read { Ok(()) } else { queue.sync(&f::clFinish) }?)
     }
 
-    fn move_buffer_bytes(&self, queue: &Handle, place: (&Handle, u64), mut host: HostBytes) -> Result<(), Status> {
+    fn move_buffer_bytes(&self, queue: &Handle, place: BufferAt, mut host: HostBytes) -> Result<()> {
         let (is_read, address, len) = host.parts();
         if self.by_maps {
             let flags = if is_read { cl::CL_MAP_READ } else { cl::CL_MAP_WRITE };
@@ -250,6 +249,6 @@ impl Player<'_> {
         }
         let function = if is_read { &f::clEnqueueReadBuffer } else { &f::clEnqueueWriteBuffer };
         // SAFETY: the handles are valid, the host has `len` bytes, and the transfer blocks.
-        unsafe { self.driver.run(function, &[queue.word(), place.0.word(), BLOCKING, place.1, len, address]) }
+        Ok(unsafe { self.driver.run(function, &[queue.word(), place.0.word(), BLOCKING, place.1, len, address]) }?)
     }
 }

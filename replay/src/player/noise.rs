@@ -96,7 +96,7 @@ impl Player<'_> {
     }
 
     /// Builds what a launch that runs alone needs. It says whether the noise would have any effect on it.
-    pub(crate) fn prepare_noisy(&mut self, launch: &Call) -> Result<bool> {
+    pub(crate) fn prepare_noise(&mut self, launch: &Call) -> Result<bool> {
         let kernel = self.state.kernel_of(launch).cloned().ok_or(Unplayable::MissingKernel)?;
         if self.uses_pipe(&kernel) || self.has_variables(&kernel) {
             return Err(Unplayable::KernelKeepsState.into());

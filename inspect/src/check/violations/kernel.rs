@@ -94,19 +94,18 @@ impl Validator<'_> {
         let is_image = memory.map(|memory| memory.image().is_some());
         let forbidding = if parameter.read_only { cl::CL_MEM_WRITE_ONLY } else { cl::CL_MEM_READ_ONLY };
         let is_wrong_size = |needed| self.call.function.takes(Key::arg_size) && size != needed;
+        let (bad_value, bad_object) = (cl::CL_INVALID_ARG_VALUE, cl::CL_INVALID_MEM_OBJECT);
         let (status, problem) = match parameter.kind {
-            LocalMemory if *value != Value::Null => {
-                (cl::CL_INVALID_ARG_VALUE, "is local memory, so `arg_value` must be null".into())
-            }
+            LocalMemory if *value != Value::Null => (bad_value, "is local memory, so `arg_value` must be null".into()),
             LocalMemory if size == 0 => {
                 let message = format!("{} of `{name}` is local memory of size 0", parameter.label);
                 return self.add_before("3.1", cl::CL_INVALID_ARG_SIZE, message);
             }
             Image if matches!(value, Value::Null | Value::Object(ObjectId::NULL)) => {
-                (cl::CL_INVALID_MEM_OBJECT, "takes an image, but is given null".into())
+                (bad_object, "takes an image, but is given null".into())
             }
             Plain(_) | OtherHandle if *value == Value::Null => {
-                (cl::CL_INVALID_ARG_VALUE, "needs a value, but `arg_value` is null".into())
+                (bad_value, "needs a value, but `arg_value` is null".into())
             }
             Plain(Some(needed)) if is_wrong_size(needed) => {
                 (cl::CL_INVALID_ARG_SIZE, format!("takes {needed} bytes, but `arg_size` is {size}"))
@@ -115,15 +114,13 @@ impl Validator<'_> {
                 (cl::CL_INVALID_ARG_SIZE, format!("takes a handle of 8 bytes, but `arg_size` is {size}"))
             }
             Buffer | ConstantBuffer if is_image == Some(true) => {
-                (cl::CL_INVALID_MEM_OBJECT, "takes a buffer, but is given an image".into())
+                (bad_object, "takes a buffer, but is given an image".into())
             }
-            Image if is_image == Some(false) => {
-                (cl::CL_INVALID_MEM_OBJECT, "takes an image, but is given a buffer".into())
-            }
+            Image if is_image == Some(false) => (bad_object, "takes an image, but is given a buffer".into()),
             Image if memory.is_some_and(|image| image.flags & forbidding != 0) => {
                 let (verb, flag) =
                     (if parameter.read_only { "read" } else { "written" }, Family::MemFlags.name_of(forbidding));
-                (cl::CL_INVALID_ARG_VALUE, format!("is an image to be {verb}, but is given one made with {flag}"))
+                (bad_value, format!("is an image to be {verb}, but is given one made with {flag}"))
             }
             _ => return,
         };

@@ -1,5 +1,6 @@
 //! What a kernel's parameters take, from its source or else from the recorded driver, which often does not say.
 
+use ArgumentKind::{Buffer, ConstantBuffer, Image, LocalMemory, OtherHandle, Plain, Unknown};
 use clreplay_format::{Info, Kernel, ParamKind, Text};
 use clreplay_model::argument_label;
 use clreplay_source::{AddressSpace, Layout, ParameterKind, Scalar, Signature};
@@ -31,14 +32,14 @@ pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>
     let declared = signature.and_then(|signature| signature.parameters.get(index as usize));
     let name = kernel.param_name(index).or(declared.map(|declared| Text(declared.name.clone())));
     let kind = match declared.map(|declared| (declared.kind, &declared.layout)) {
-        Some((ParameterKind::Pointer(AddressSpace::Local), _)) => ArgumentKind::LocalMemory,
-        Some((ParameterKind::Pointer(AddressSpace::Constant), _)) => ArgumentKind::ConstantBuffer,
-        Some((ParameterKind::Pointer(_), _)) => ArgumentKind::Buffer,
-        Some((ParameterKind::Image, _)) => ArgumentKind::Image,
-        Some((ParameterKind::Sampler | ParameterKind::Pipe | ParameterKind::Queue, _)) => ArgumentKind::OtherHandle,
-        Some((ParameterKind::Value, layout)) => ArgumentKind::Plain(layout.as_deref().map(Layout::size)),
+        Some((ParameterKind::Pointer(AddressSpace::Local), _)) => LocalMemory,
+        Some((ParameterKind::Pointer(AddressSpace::Constant), _)) => ConstantBuffer,
+        Some((ParameterKind::Pointer(_), _)) => Buffer,
+        Some((ParameterKind::Image, _)) => Image,
+        Some((ParameterKind::Sampler | ParameterKind::Pipe | ParameterKind::Queue, _)) => OtherHandle,
+        Some((ParameterKind::Value, layout)) => Plain(layout.as_deref().map(Layout::size)),
         Some((ParameterKind::Unknown, _)) | None => {
-            kernel.info.params.get(index as usize).map_or(ArgumentKind::Unknown, kind_from_driver)
+            kernel.info.params.get(index as usize).map_or(Unknown, kind_from_driver)
         }
     };
     let read_only = declared.map_or(!kernel.may_write(index), |declared| declared.read_only);
@@ -47,17 +48,14 @@ pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>
 
 fn kind_from_driver(param: &Info) -> ArgumentKind {
     let type_name = param.text(cl::CL_KERNEL_ARG_TYPE_NAME);
-    let is_constant =
-        param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER) == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT.into());
+    let space = param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER);
     match ParamKind::of(param) {
-        Some(ParamKind::Local) => ArgumentKind::LocalMemory,
-        Some(ParamKind::Scalar) => ArgumentKind::Plain(
-            Scalar::parse_vector(&type_name).map(|(scalar, lanes)| Layout::vector(scalar, lanes).size()),
-        ),
-        Some(ParamKind::Handle) if is_constant => ArgumentKind::ConstantBuffer,
-        Some(ParamKind::Handle) if type_name.ends_with(b"*") => ArgumentKind::Buffer,
-        Some(ParamKind::Handle) if type_name.starts_with(b"image") => ArgumentKind::Image,
-        Some(ParamKind::Handle) => ArgumentKind::OtherHandle,
-        None => ArgumentKind::Unknown,
+        Some(ParamKind::Local) => LocalMemory,
+        Some(ParamKind::Scalar) => Plain(Scalar::parse_vector(&type_name).map(|it| Layout::vector(it.0, it.1).size())),
+        Some(ParamKind::Handle) if space == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT.into()) => ConstantBuffer,
+        Some(ParamKind::Handle) if type_name.ends_with(b"*") => Buffer,
+        Some(ParamKind::Handle) if type_name.starts_with(b"image") => Image,
+        Some(ParamKind::Handle) => OtherHandle,
+        None => Unknown,
     }
 }
