@@ -6,7 +6,7 @@ use crate::running::Running;
 use crate::{message, open, output, progress, save, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
-use clreplay_inspect::run::{Outcome, Watcher};
+use clreplay_inspect::run::{RunOutcome, Watcher};
 use clreplay_replay::Runner;
 use indicatif::ProgressBar;
 use serde_json::json;
@@ -34,16 +34,16 @@ pub struct Batch {
     json: bool,
 }
 
-type TraceCommand<'a> = &'a (dyn Fn(&Trace, &Runner, Watcher) -> anyhow::Result<Outcome> + Sync);
+type TraceCommand<'a> = &'a (dyn Fn(&Trace, &Runner, Watcher) -> anyhow::Result<RunOutcome> + Sync);
 
 /// What came of one trace: its outcome with the text that tells it, or why there is none.
-type TraceResult = anyhow::Result<(Outcome, String)>;
+type TraceResult = anyhow::Result<(RunOutcome, String)>;
 
 #[derive(serde::Serialize)]
 struct OutcomeLine<'a> {
     trace: std::borrow::Cow<'a, str>,
     #[serde(flatten)]
-    outcome: &'a Outcome,
+    outcome: &'a RunOutcome,
 }
 
 impl Batch {

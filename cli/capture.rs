@@ -6,7 +6,7 @@ use crate::message::{say, warn};
 use crate::output::{self, counted, quoted};
 use crate::save::ATTACHABLE;
 use anyhow::anyhow;
-use clreplay_capture::{Destination, Error, Notice, Options, Report};
+use clreplay_capture::{CaptureOptions, CaptureReport, Destination, Error, Notice};
 use clreplay_format::{Contents, Ending, Family};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         ContentsFlag::Host => Contents::Host,
     };
     let destination = args.output.map_or(Destination::Fresh, Destination::Named);
-    let options = Options { command, destination, contents, sync, keep_caches, max_size };
+    let options = CaptureOptions { command, destination, contents, sync, keep_caches, max_size };
     let report = clreplay_capture::capture(&options, print_notice).map_err(with_next_step)?;
     if args.json {
         warn_without_device(&report);
@@ -96,7 +96,7 @@ fn with_next_step(error: Error) -> anyhow::Error {
     anyhow!("{error}\nnext: {step}")
 }
 
-fn print_summary(report: &Report, contents: Contents) {
+fn print_summary(report: &CaptureReport, contents: Contents) {
     let (summary, path) = (&report.summary, quoted(&report.path));
     if !report.detours.is_empty() {
         let apps = report.detours.join(", ");
@@ -114,7 +114,7 @@ fn print_summary(report: &Report, contents: Contents) {
 }
 
 /// Warns, with the likely cause, if the app never got a device.
-fn warn_without_device(report: &Report) {
+fn warn_without_device(report: &CaptureReport) {
     let summary = &report.summary;
     if !summary.devices.is_empty() || !summary.end.is_some_and(|end| end.complete) {
         return;

@@ -3,7 +3,7 @@
 use crate::exit::Exit;
 use crate::{finding, message, open, output};
 use clreplay_format::Trace;
-use clreplay_inspect::check::{self, Remark, Report};
+use clreplay_inspect::check::{self, CheckReport, Remark};
 use serde_json::json;
 use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 fn check_one(out: &mut impl Write, trace: &Trace, path: &Path, args: &Args) -> anyhow::Result<Exit> {
-    let Report { findings, notes } = check::check(trace);
+    let CheckReport { findings, notes } = check::check(trace);
     let calls = trace.summary().calls;
     let is_complete = trace.is_complete() && calls > 0;
     let exit = match (findings.is_empty(), is_complete) {

@@ -8,7 +8,7 @@ use crate::{message, next_step, open, progress, verdict};
 use clreplay_format::CallIndex;
 use clreplay_inspect::NextStep;
 use clreplay_inspect::explain::{self, Explanation, FoundCause, Selection};
-use clreplay_inspect::run::{self, Outcome, Scope};
+use clreplay_inspect::run::{self, RunOutcome, Scope};
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note};
 use std::io::{self, Write};
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut watcher = progress::watcher(&bar);
     let outcome =
         args.call.is_none().then(|| run::bisect(&trace, &runner, Scope::default(), &mut watcher)).transpose()?;
-    let finding = outcome.as_ref().and_then(Outcome::preferred);
+    let finding = outcome.as_ref().and_then(RunOutcome::preferred);
     let selection = match (args.call, finding) {
         (Some(call), _) => Selection::Call(CallIndex(call)),
         (None, Some(finding)) => Selection::Finding(finding),

@@ -1,7 +1,7 @@
 //! Writes the results of a batch as JUnit XML.
 
 use crate::finding::shown;
-use clreplay_inspect::run::Outcome;
+use clreplay_inspect::run::RunOutcome;
 use clreplay_replay::{Finding, Verdict};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
@@ -24,7 +24,7 @@ pub struct TestCase {
 
 impl TestCase {
     /// A finding is a failure. Whatever gives exit status 2 is an error, so that no CI counts it as passed.
-    pub fn new(path: &Path, result: &anyhow::Result<(Outcome, String)>, time: Duration) -> Self {
+    pub fn new(path: &Path, result: &anyhow::Result<(RunOutcome, String)>, time: Duration) -> Self {
         let (problem, text) = match result {
             Ok((outcome, text)) if outcome.verdict == Verdict::Same => (None, text.clone()),
             Ok((outcome, text)) => {
@@ -42,7 +42,7 @@ impl TestCase {
 }
 
 /// The fault that follows a failure which the app handled. It says more about a test case than that failure does.
-fn after_handled(outcome: &Outcome) -> Option<&Finding> {
+fn after_handled(outcome: &RunOutcome) -> Option<&Finding> {
     outcome.unhandled().filter(|next| next.verdict.is_finding() && outcome.first() != Some(next))
 }
 

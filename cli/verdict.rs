@@ -5,7 +5,7 @@ use crate::next_step;
 use crate::output::counted;
 use clreplay_format::{Ending, Text, Trace};
 use clreplay_inspect::NextStep;
-use clreplay_inspect::run::Outcome;
+use clreplay_inspect::run::RunOutcome;
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note, Verdict, signal_name};
 use std::collections::BTreeMap;
@@ -26,7 +26,7 @@ pub struct Invocation<'a> {
     pub flags: String,
 }
 
-pub fn write(out: &mut impl Write, outcome: &Outcome, invocation: &Invocation) -> io::Result<()> {
+pub fn write(out: &mut impl Write, outcome: &RunOutcome, invocation: &Invocation) -> io::Result<()> {
     let summary = invocation.trace.summary();
     write_printed(out, outcome, invocation.trace)?;
     match outcome.first() {
@@ -58,7 +58,7 @@ pub fn write(out: &mut impl Write, outcome: &Outcome, invocation: &Invocation) -
 }
 
 /// The evidence for the first finding and, if the app handled that, for the next one that it did not.
-fn write_findings(out: &mut impl Write, first: &Finding, outcome: &Outcome, launches: u64) -> io::Result<()> {
+fn write_findings(out: &mut impl Write, first: &Finding, outcome: &RunOutcome, launches: u64) -> io::Result<()> {
     let expected = if outcome.reference.is_some() { "reference" } else { "recorded" };
     finding::evidence(out, first, expected, "replayed")?;
     writeln!(out)?;
@@ -97,7 +97,7 @@ pub fn write_suppressed(out: &mut impl Write, notes: &[Note], count: u64) -> io:
     by_reason(notes).try_for_each(|(calls, reason)| writeln!(out, "    {}: {reason}", calls.unwrap_or_default()))
 }
 
-fn write_printed(out: &mut impl Write, outcome: &Outcome, trace: &Trace) -> io::Result<()> {
+fn write_printed(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> io::Result<()> {
     // Finding one call unpacks its whole frame, so the kernels are all named in one pass.
     let mut kernels: BTreeMap<_, Text> = outcome.printed.iter().map(|it| (it.call, Text::default())).collect();
     if let Some((&first, &last)) = kernels.keys().next().zip(kernels.keys().next_back()) {
@@ -112,7 +112,7 @@ fn write_printed(out: &mut impl Write, outcome: &Outcome, trace: &Trace) -> io::
     Ok(())
 }
 
-fn agreement(commands: u64, which: &str, outcome: &Outcome) -> String {
+fn agreement(commands: u64, which: &str, outcome: &RunOutcome) -> String {
     let agree =
         format!("{} {}", counted(commands, &format!("{which}command")), if commands == 1 { "agrees" } else { "agree" });
     let agreement = match outcome.rounded.min(commands) {

@@ -7,7 +7,7 @@ mod random_kernel;
 
 use clreplay_harness::{Driver, Lab, Run, program};
 use clreplay_replay::compare::Number;
-use clreplay_source::{Build, Device, Noise, Options, Scalar, Seeds};
+use clreplay_source::{BuildInput, BuildOptions, DeviceFeatures, Noise, Scalar, Seeds};
 use random_kernel::{ITEMS, Kernel, RESULT_SIZE, SEEDS_FOR_ALL_FUNCTIONS};
 use std::ops::Range;
 
@@ -54,9 +54,10 @@ impl Runner {
 
     /// The error says how the rewritten kernel fails.
     fn check(&self, name: &str, kernel: &Kernel, options: &str, noise: &Noise) -> Result<(), String> {
-        let (source, options) = (kernel.source.as_bytes(), &Options::parse(options.as_bytes()));
-        let device = Device { extensions: self.extensions.as_bytes(), ..Device::default() };
-        let program = Build { source, options, working_directory: b"/", headers: &[] }.program(&device, &mut |_| None);
+        let (source, options) = (kernel.source.as_bytes(), &BuildOptions::parse(options.as_bytes()));
+        let device = DeviceFeatures { extensions: self.extensions.as_bytes(), ..DeviceFeatures::default() };
+        let program =
+            BuildInput { source, options, working_directory: b"/", headers: &[] }.program(&device, &mut |_| None);
         let noisy = program.unwrap().with_noise(b"k", options, noise).map_err(|error| error.to_string())?.program;
 
         let original = self.launch(&format!("{name}.cl"), source, b"k", &[])?;

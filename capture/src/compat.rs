@@ -7,3 +7,11 @@ use clreplay_format::Text;
 pub fn steering() -> Vec<(Text, Text)> {
     crate::opencl_variables()
 }
+
+/// The released name of [`crate::CaptureOptions`].
+#[deprecated = "renamed to `CaptureOptions`"]
+pub type Options = crate::CaptureOptions;
+
+/// The released name of [`crate::CaptureReport`].
+#[deprecated = "renamed to `CaptureReport`"]
+pub type Report = crate::CaptureReport;

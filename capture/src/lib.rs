@@ -12,9 +12,9 @@ mod recorder;
 mod session;
 
 #[allow(deprecated)]
-pub use compat::steering;
+pub use compat::*;
 pub use environment::opencl_variables;
 pub use linux::system;
-pub use options::{Options, Report};
+pub use options::{CaptureOptions, CaptureReport};
 pub use output::Destination;
 pub use session::{Error, Notice, capture};

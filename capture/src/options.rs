@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 /// What to capture, and how.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct CaptureOptions {
     /// The app and its arguments; not empty.
     pub command: Vec<OsString>,
     /// Where the trace goes.
@@ -24,7 +24,7 @@ pub struct Options {
 
 /// How a capture went.
 #[derive(Debug)]
-pub struct Report {
+pub struct CaptureReport {
     /// The trace.
     pub path: PathBuf,
     /// What it holds.

@@ -2,10 +2,10 @@
 
 use crate::environment;
 use crate::linux::{self, ShimFile, Signals};
-use crate::options::{Options, Report};
+use crate::options::{CaptureOptions, CaptureReport};
 use crate::output::TraceFile;
 use crate::recorder::Recorder;
-use clreplay_channel::{Channel, Receiver, Settings, ShimConfig, now};
+use clreplay_channel::{Channel, ChannelSettings, Receiver, ShimConfig, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -60,10 +60,10 @@ impl Drop for TempFolder {
 }
 
 /// Runs an app to its end and records it. It takes over this process's children and signals.
-pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Error> {
+pub fn capture(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<CaptureReport, Error> {
     let app = PathBuf::from(&options.command[0]);
-    let Options { sync, keep_caches, .. } = *options;
-    let settings = Settings { full: options.contents == Contents::Full, sync };
+    let CaptureOptions { sync, keep_caches, .. } = *options;
+    let settings = ChannelSettings { full: options.contents == Contents::Full, sync };
     let (channel, address) = Channel::create(settings).map_err(Error::Setup)?;
     linux::adopt_orphans();
     let signals = Signals::catch(channel).map_err(Error::Setup)?;
@@ -101,7 +101,7 @@ pub fn capture(options: &Options, notify: impl Fn(Notice)) -> Result<Report, Err
     finished.map_err(|error| Error::Write(path, error))
 }
 
-fn origin(options: &Options) -> Origin {
+fn origin(options: &CaptureOptions) -> Origin {
     Origin {
         tool: env!("CARGO_PKG_VERSION").into(),
         contents: options.contents,

@@ -2,7 +2,7 @@
 
 use crate::element::{KernelTypes, TypeOrigin, scalars};
 use clreplay_format::ImageShape;
-use clreplay_source::{AtomicOrder, Layout, Place, Scalar};
+use clreplay_source::{AtomicOrder, Scalar, ScalarPlace, TypeLayout};
 use opencl_sys as cl;
 use std::sync::{Arc, LazyLock};
 
@@ -18,7 +18,7 @@ pub(crate) enum Channels {
 /// What memory holds, and how it was computed.
 #[derive(Clone, Debug)]
 pub struct BufferType {
-    pub(crate) element: Arc<Layout>,
+    pub(crate) element: Arc<TypeLayout>,
     /// The offset in the object at which an element starts.
     pub(crate) origin: u64,
     pub(crate) type_origin: TypeOrigin,
@@ -54,7 +54,7 @@ pub struct BufferType {
 impl BufferType {
     /// Memory of which nothing is known.
     pub fn bytes() -> Self {
-        static BYTE: LazyLock<Arc<Layout>> = LazyLock::new(|| scalars(Scalar::UChar));
+        static BYTE: LazyLock<Arc<TypeLayout>> = LazyLock::new(|| scalars(Scalar::UChar));
         Self {
             element: BYTE.clone(),
             origin: 0,
@@ -99,7 +99,7 @@ impl BufferType {
             _ => return Self::bytes(),
         };
         let lanes = if shape.channel_order == cl::CL_sRGBx { 3 } else { 1 };
-        let element = Layout::vector(scalar, lanes).into();
+        let element = TypeLayout::vector(scalar, lanes).into();
         Self { element, type_origin: TypeOrigin::Declared, normalised, ..Self::bytes() }
     }
 
@@ -204,7 +204,7 @@ impl BufferType {
     }
 
     /// The type of the elements.
-    pub fn element(&self) -> &Layout {
+    pub fn element(&self) -> &TypeLayout {
         &self.element
     }
 
@@ -242,11 +242,11 @@ impl BufferType {
     }
 
     /// The scalar that holds a byte of the object, or `None` for padding.
-    pub(crate) fn place(&self, offset: u64) -> Option<Place> {
+    pub(crate) fn place(&self, offset: u64) -> Option<ScalarPlace> {
         let Some(within) = offset.checked_sub(self.origin) else {
-            return Some(Place { scalar: Scalar::UChar, offset });
+            return Some(ScalarPlace { scalar: Scalar::UChar, offset });
         };
-        self.element.scalar_at(within).map(|place| Place { offset: place.offset + self.origin, ..place })
+        self.element.scalar_at(within).map(|place| ScalarPlace { offset: place.offset + self.origin, ..place })
     }
 
     /// The offset of the element that holds a byte of the object.

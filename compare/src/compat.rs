@@ -3,7 +3,7 @@
 #![allow(deprecated)]
 
 use crate::{Array, BufferType, Tolerance};
-use clreplay_source::{Layout, Scalar};
+use clreplay_source::{Scalar, TypeLayout};
 use std::sync::Arc;
 
 /// What the source says of a [`BufferType`], as plain data.
@@ -11,7 +11,7 @@ use std::sync::Arc;
 #[deprecated = "the rule is internal to `compare`"]
 pub struct Rule {
     /// The type of the elements.
-    pub element: Arc<Layout>,
+    pub element: Arc<TypeLayout>,
     /// The least precise floating-point type that the values are known to have been computed in.
     pub precision: Option<Scalar>,
     /// Always 0: no rule looks at a launch's inputs.

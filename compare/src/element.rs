@@ -1,6 +1,6 @@
 //! Works out what a kernel's pointers really point to.
 
-use clreplay_source::{Behaviour, Layout, Options, Program, Scalar, Shape, Signature, Usage};
+use clreplay_source::{Behaviour, BuildOptions, ParsedProgram, Scalar, Signature, TypeLayout, TypeShape, Usage};
 use std::sync::Arc;
 
 /// What a kernel's source says about the values that it leaves.
@@ -12,12 +12,12 @@ pub struct KernelTypes {
     pub behaviour: Option<Behaviour>,
     pub(crate) fast_math: bool,
     /// What each parameter really points to.
-    pub(crate) elements: Vec<(Arc<Layout>, TypeOrigin)>,
+    pub(crate) elements: Vec<(Arc<TypeLayout>, TypeOrigin)>,
 }
 
 impl KernelTypes {
     /// `None` if `program`, built with `options`, does not define `kernel`.
-    pub fn new(program: &Program, kernel: &[u8], options: &Options) -> Option<Self> {
+    pub fn new(program: &ParsedProgram, kernel: &[u8], options: &BuildOptions) -> Option<Self> {
         let signature = program.signature(kernel)?;
         let behaviour = program.behaviour(kernel);
         let usage = |index| behaviour.as_ref().and_then(|behaviour| behaviour.parameters.get(index));
@@ -52,15 +52,15 @@ pub(crate) enum TypeOrigin {
     Assumed,
 }
 
-pub(crate) fn scalars(scalar: Scalar) -> Arc<Layout> {
-    Layout::vector(scalar, 1).into()
+pub(crate) fn scalars(scalar: Scalar) -> Arc<TypeLayout> {
+    TypeLayout::vector(scalar, 1).into()
 }
 
 /// Whether the types that a kernel casts a pointer to say nothing that its declared type does not.
-fn is_declared_type_better(declared: &Arc<Layout>, views: &[&Arc<Layout>], widest: &Layout) -> bool {
-    let is_float = |layout: &Layout| layout.uniform().is_some_and(Scalar::is_float);
+fn is_declared_type_better(declared: &Arc<TypeLayout>, views: &[&Arc<TypeLayout>], widest: &TypeLayout) -> bool {
+    let is_float = |layout: &TypeLayout| layout.uniform().is_some_and(Scalar::is_float);
     // Casts of a struct reach its fields, and integer casts of floats and of `long`s reach their bits.
-    let is_struct = !matches!(declared.shape(), Shape::Vector(..));
+    let is_struct = !matches!(declared.shape(), TypeShape::Vector(..));
     let only_integers = views.iter().all(|view| view.uniform().is_some_and(|it| !it.is_float()));
     let splits_a_long = declared.uniform().is_some_and(|it| it.size() == 8) && only_integers;
     let reads_float_bits = is_float(declared) && !views.iter().any(|view| is_float(view));
@@ -70,19 +70,20 @@ fn is_declared_type_better(declared: &Arc<Layout>, views: &[&Arc<Layout>], wides
     is_struct || splits_a_long || reads_float_bits || (same_scalars && same_padding)
 }
 
-fn has_padding(layout: &Layout) -> bool {
-    !matches!(layout.shape(), Shape::Vector(_, lanes) if *lanes != 3)
+fn has_padding(layout: &TypeLayout) -> bool {
+    !matches!(layout.shape(), TypeShape::Vector(_, lanes) if *lanes != 3)
 }
 
 /// What a pointer really points to: the type that the kernel writes through it, where that says more than the
 /// declared one.
-fn element(declared: Option<&Arc<Layout>>, usage: Option<&Usage>) -> (Arc<Layout>, TypeOrigin) {
+fn element(declared: Option<&Arc<TypeLayout>>, usage: Option<&Usage>) -> (Arc<TypeLayout>, TypeOrigin) {
     let as_declared = match declared {
         Some(layout) => (layout.clone(), TypeOrigin::Declared),
         None => (scalars(Scalar::UChar), TypeOrigin::Unknown),
     };
     let views = usage.map(|usage| if usage.written { &usage.stored_as } else { &usage.loaded_as });
-    let views: Vec<&Arc<Layout>> = views.and_then(|all| all.iter().map(Option::as_ref).collect()).unwrap_or_default();
+    let views: Vec<&Arc<TypeLayout>> =
+        views.and_then(|all| all.iter().map(Option::as_ref).collect()).unwrap_or_default();
     let Some(widest) = views.iter().copied().max_by_key(|view| view.size()) else { return as_declared };
     if declared.is_some_and(|declared| is_declared_type_better(declared, &views, widest)) {
         return as_declared;

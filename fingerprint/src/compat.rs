@@ -1,6 +1,6 @@
 //! The released names that the rest of the crate no longer uses.
 
-use crate::{Driver, Region, Scanner};
+use crate::{KernelDriver, Region, Scanner};
 use clreplay_format::Status;
 
 #[deprecated = "renamed to `MemoryHandle`"]
@@ -24,8 +24,11 @@ impl<T: Copy> Scanner<T> {
     /// # Safety
     /// As for [`Self::look_up`].
     #[deprecated = "renamed to `look_up`"]
-    pub unsafe fn recognise(&mut self, driver: &dyn Driver, region: &Region) -> Result<&[Option<T>], Status> {
+    pub unsafe fn recognise(&mut self, driver: &dyn KernelDriver, region: &Region) -> Result<&[Option<T>], Status> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.look_up(driver, region) }
     }
 }
+
+#[deprecated = "renamed to `KernelDriver`"]
+pub use crate::KernelDriver as Driver;

@@ -23,7 +23,7 @@ const SLOT_BYTES: usize = SLOT_BLOCKS * BLOCK;
 const MAX_BATCH: usize = SLOT_BYTES / size_of::<Fingerprint>();
 
 /// A way to call OpenCL that the app does not see.
-pub trait Driver {
+pub trait KernelDriver {
     /// Makes a call, and gives the word that it returned. Arguments that are left off are zero.
     ///
     /// # Safety
@@ -69,14 +69,14 @@ fn word<T: ?Sized>(pointer: *const T) -> u64 {
 }
 
 /// Calls a function that returns a status.
-unsafe fn run(driver: &dyn Driver, function: &'static Function, words: &[u64]) -> Result {
+unsafe fn run(driver: &dyn KernelDriver, function: &'static Function, words: &[u64]) -> Result {
     // SAFETY: the caller vouches for the words.
     let status = Status(unsafe { driver.call(function, words) }? as i32);
     if status.is_success() { Ok(()) } else { Err(status) }
 }
 
 /// Calls a function whose last parameter, which is left off, receives the status.
-unsafe fn create(driver: &dyn Driver, function: &'static Function, words: &[u64]) -> Result<u64> {
+unsafe fn create(driver: &dyn KernelDriver, function: &'static Function, words: &[u64]) -> Result<u64> {
     let mut status = cl::CL_SUCCESS;
     // SAFETY: the caller vouches for the words, and the status outlives the call.
     let made = unsafe { driver.call(function, &[words, &[word(&raw mut status)]].concat()) }?;
@@ -110,7 +110,7 @@ pub(crate) struct GpuObjects {
 
 impl GpuObjects {
     /// Makes the objects, and tests the kernel. Whether or not that succeeds, [`Self::close`] must follow.
-    pub unsafe fn open(&mut self, driver: &dyn Driver, context: u64, device: u64, key: &HashKey) -> Result {
+    pub unsafe fn open(&mut self, driver: &dyn KernelDriver, context: u64, device: u64, key: &HashKey) -> Result {
         let (source, length) = (SOURCE.as_ptr(), SOURCE.len());
         let options = format!("-w -DBLOCK={BLOCK} -DGROUP={GROUP}\0");
         let sample: Vec<u8> =
@@ -151,7 +151,7 @@ impl GpuObjects {
         Ok(())
     }
 
-    pub unsafe fn close(mut self, driver: &dyn Driver) {
+    pub unsafe fn close(mut self, driver: &dyn KernelDriver) {
         // SAFETY: these are its own objects, each released once, and nothing uses the slots after this.
         unsafe {
             (0..2).for_each(|slot| _ = self.wait(driver, slot));
@@ -164,7 +164,12 @@ impl GpuObjects {
     }
 
     /// Gives the fingerprint of each whole block of a region, in order.
-    pub unsafe fn hash(&mut self, driver: &dyn Driver, region: &Region, mut take: impl FnMut(Fingerprint)) -> Result {
+    pub unsafe fn hash(
+        &mut self,
+        driver: &dyn KernelDriver,
+        region: &Region,
+        mut take: impl FnMut(Fingerprint),
+    ) -> Result {
         let is_staged = region.has_flag(cl::CL_MEM_WRITE_ONLY);
         for batch in chunks(0..((region.range.end - region.range.start) / BLOCK as u64) as usize, MAX_BATCH) {
             self.salt += 1;
@@ -198,7 +203,13 @@ impl GpuObjects {
     }
 
     /// Starts to read runs of blocks into a slot, one after another. They must fit it.
-    pub unsafe fn fetch(&mut self, driver: &dyn Driver, region: &Region, runs: &[Range<usize>], slot: usize) -> Result {
+    pub unsafe fn fetch(
+        &mut self,
+        driver: &dyn KernelDriver,
+        region: &Region,
+        runs: &[Range<usize>],
+        slot: usize,
+    ) -> Result {
         let (is_staged, mut at) = (region.has_flag(cl::CL_MEM_HOST_NO_ACCESS | cl::CL_MEM_HOST_WRITE_ONLY), 0);
         // SAFETY: the caller vouches for the region and the runs.
         unsafe {
@@ -212,7 +223,7 @@ impl GpuObjects {
     }
 
     /// A slot's bytes, once they have arrived.
-    pub unsafe fn wait(&mut self, driver: &dyn Driver, slot: usize) -> Result<&[u8]> {
+    pub unsafe fn wait(&mut self, driver: &dyn KernelDriver, slot: usize) -> Result<&[u8]> {
         let event = std::mem::take(&mut self.last_reads[slot]);
         if event == 0 {
             return Ok(&[]);
@@ -232,7 +243,7 @@ impl GpuObjects {
     /// Where some blocks can be read: in place, or as a copy in the staging buffer.
     unsafe fn readable(
         &self,
-        driver: &dyn Driver,
+        driver: &dyn KernelDriver,
         region: &Region,
         blocks: &Range<usize>,
         is_staged: bool,
@@ -247,7 +258,14 @@ impl GpuObjects {
     }
 
     /// Starts a read into a slot, `at` bytes from its start.
-    unsafe fn read(&mut self, driver: &dyn Driver, from: HandleOffset, size: u64, slot: usize, at: usize) -> Result {
+    unsafe fn read(
+        &mut self,
+        driver: &dyn KernelDriver,
+        from: HandleOffset,
+        size: u64,
+        slot: usize,
+        at: usize,
+    ) -> Result {
         assert!(slot < 2 && at + size as usize <= SLOT_BYTES);
         let (to, mut event) = (self.slot(slot) + at as u64, 0u64);
         let out = word(&raw mut event);
@@ -269,7 +287,7 @@ impl GpuObjects {
     }
 
     /// Sets an argument of the kernel, each of which is a handle or a `ulong`.
-    unsafe fn set(&self, driver: &dyn Driver, index: u64, value: u64) -> Result {
+    unsafe fn set(&self, driver: &dyn KernelDriver, index: u64, value: u64) -> Result {
         // SAFETY: the value has eight bytes, and the caller vouches for it if it is a handle.
         unsafe { run(driver, &clSetKernelArg, &[self.kernel, index, 8, word(&value)]) }
     }

@@ -9,7 +9,7 @@ mod hash;
 mod scanner;
 
 pub use compat::*;
-pub use gpu::{Driver, MemoryHandle, Region};
+pub use gpu::{KernelDriver, MemoryHandle, Region};
 pub use scanner::{Scanner, is_worthwhile};
 
 const BLOCK: usize = clreplay_format::Blob::BLOCK_SIZE;

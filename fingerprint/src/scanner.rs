@@ -1,7 +1,7 @@
 //! Identifies the blocks of a region, reading only those whose fingerprints are new.
 
 use crate::BLOCK;
-use crate::gpu::{Driver, GpuObjects, Region, SLOT_BLOCKS};
+use crate::gpu::{GpuObjects, KernelDriver, Region, SLOT_BLOCKS};
 use crate::hash::{Fingerprint, HashKey};
 use clreplay_format::Status;
 use lru::LruCache;
@@ -45,7 +45,7 @@ impl<T: Copy> Scanner<T> {
     ///
     /// # Safety
     /// The context must be live and have the device. Every later call must pass the same driver.
-    pub unsafe fn open(driver: &dyn Driver, context: u64, device: u64) -> Option<Self> {
+    pub unsafe fn open(driver: &dyn KernelDriver, context: u64, device: u64) -> Option<Self> {
         let mut known = LruCache::unbounded_with_hasher(FxBuildHasher);
         known.resize(MAX_KNOWN);
         let mut scanner =
@@ -59,7 +59,7 @@ impl<T: Copy> Scanner<T> {
     }
 
     /// Releases its objects, which keep the context alive.
-    pub fn close(self, driver: &dyn Driver) {
+    pub fn close(self, driver: &dyn KernelDriver) {
         // SAFETY: the caller of `open` promised that this is the same driver.
         unsafe { self.gpu.close(driver) };
     }
@@ -75,7 +75,7 @@ impl<T: Copy> Scanner<T> {
     ///
     /// # Safety
     /// The region must be live and in this context, and the commands that write it must have ended.
-    pub unsafe fn look_up(&mut self, driver: &dyn Driver, region: &Region) -> Result<&[Option<T>], Status> {
+    pub unsafe fn look_up(&mut self, driver: &dyn KernelDriver, region: &Region) -> Result<&[Option<T>], Status> {
         let size = (region.range.end - region.range.start) as usize;
         // Only a whole block's id may outlast its scan.
         self.ids.truncate(self.hashes.len().min(size / BLOCK));
@@ -98,7 +98,7 @@ impl<T: Copy> Scanner<T> {
     /// As for [`Self::look_up`].
     pub unsafe fn scan(
         &mut self,
-        driver: &dyn Driver,
+        driver: &dyn KernelDriver,
         region: &Region,
         identify: Identify<T>,
     ) -> Result<&[Option<T>], Status> {
@@ -124,7 +124,7 @@ impl<T: Copy> Scanner<T> {
     /// Reads and identifies the blocks with these rising indexes.
     unsafe fn read(
         &mut self,
-        driver: &dyn Driver,
+        driver: &dyn KernelDriver,
         region: &Region,
         wanted: &[usize],
         identify: Identify<T>,

@@ -51,3 +51,15 @@ pub(crate) mod diff {
     #[deprecated = "renamed to `Divergence`"]
     pub type Parting = crate::diff::Divergence;
 }
+
+pub(crate) mod check {
+    /// The released name of [`crate::check::CheckReport`].
+    #[deprecated = "renamed to `CheckReport`"]
+    pub type Report = crate::check::CheckReport;
+}
+
+pub(crate) mod run {
+    /// The released name of [`crate::run::RunOutcome`].
+    #[deprecated = "renamed to `RunOutcome`"]
+    pub type Outcome = crate::run::RunOutcome;
+}

@@ -2,7 +2,7 @@
 
 use crate::diff::{Aspect, Diff};
 use crate::explain::{Cause, Explanation};
-use crate::run::Outcome;
+use crate::run::RunOutcome;
 use clreplay_format::{Action, CallIndex, Contents, Function, Trace};
 use clreplay_replay::{Finding, Verdict};
 use std::ops::RangeInclusive;
@@ -47,7 +47,7 @@ pub enum NextStep {
 
 impl NextStep {
     /// After `replay` or `bisect`.
-    pub fn after_run(outcome: &Outcome, trace: &Trace) -> Option<Self> {
+    pub fn after_run(outcome: &RunOutcome, trace: &Trace) -> Option<Self> {
         let contents = if outcome.reference.is_some() { Contents::Full } else { trace.summary().origin.contents };
         let finding = outcome.preferred()?;
         Some(if outcome.is_replay { Self::Bisect } else { Self::after_bisect(finding, contents) })

@@ -92,7 +92,7 @@ fn value_size(call: &Call, access: &Access, state: &State, types: &mut KernelCac
     let of_pixel = state.memory(access.object).and_then(|memory| memory.image()?.pixel_size());
     let of_element = || {
         let subject = BufferType::argument(Some(&*types.of(state.kernel_of(call)?)?), access.arg? as usize, None);
-        let is_vector = matches!(subject.element().shape(), clreplay_source::Shape::Vector(..));
+        let is_vector = matches!(subject.element().shape(), clreplay_source::TypeShape::Vector(..));
         is_vector.then(|| subject.element().size())
     };
     of_pixel.or_else(of_element).unwrap_or(USUAL_SIZE)

@@ -45,7 +45,8 @@ impl Checkpoint {
             self.finalized.extend(call.handle(Kind::CommandBuffer));
         }
         for (kind, id) in call.created() {
-            if !matches!(kind, Kind::Program | Kind::Kernel) && !(kind == Kind::Event && call.function.enqueues) {
+            let is_of_command = kind == Kind::Event && call.function.enqueues;
+            if !is_of_command && !matches!(kind, Kind::Program | Kind::Kernel) {
                 self.creators.insert(id, call.clone());
                 self.last_uses.extend(self.state.new_memory(call, id).map(|memory| (memory.owner, call.index)));
             }

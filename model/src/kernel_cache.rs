@@ -4,7 +4,7 @@ use crate::memory_use::MemoryUse;
 use crate::translation_unit::{SourceEdits, TranslationUnit};
 use clreplay_compare::{BufferType, KernelTypes};
 use clreplay_format::{Access, Call, CallIndex, Device, Kernel, Memory, State, Storage, Summary, Text, Trace};
-use clreplay_source::{Options, Program};
+use clreplay_source::{BuildOptions, ParsedProgram};
 use lru::LruCache;
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
@@ -24,7 +24,7 @@ pub struct KernelCache<'a> {
     device: Device,
     kernels: LruCache<ProgramKey, FxHashMap<Text, Option<Arc<KernelTypes>>>>,
     /// The programs read last, whose other kernels are likely to be asked for. They can be large.
-    recent: Vec<(ProgramKey, Program, Options)>,
+    recent: Vec<(ProgramKey, ParsedProgram, BuildOptions)>,
 }
 
 impl<'a> KernelCache<'a> {
@@ -85,7 +85,7 @@ impl<'a> KernelCache<'a> {
         if let Some(known) = self.kernels.get(&key).and_then(|kernels| kernels.get(name)) {
             return known.clone();
         }
-        let read = |recent: &[(ProgramKey, Program, Options)]| {
+        let read = |recent: &[(ProgramKey, ParsedProgram, BuildOptions)]| {
             recent
                 .iter()
                 .filter(|it| it.0 == key)
@@ -120,8 +120,8 @@ fn declared(kernel: &Kernel) -> Option<KernelTypes> {
         Some(format!("{space} {type_name} arg{index}"))
     });
     let text = format!("kernel void k({}) {{}}", params.collect::<Option<Vec<_>>>()?.join(", "));
-    let options = Options::parse(&kernel.program.build.as_ref()?.options);
-    let mut types = KernelTypes::new(&Program::parse(text.as_bytes(), &options).ok()?, b"k", &options)?;
+    let options = BuildOptions::parse(&kernel.program.build.as_ref()?.options);
+    let mut types = KernelTypes::new(&ParsedProgram::parse(text.as_bytes(), &options).ok()?, b"k", &options)?;
     types.behaviour = None;
     (!kernel.info.params.is_empty()).then_some(types)
 }

@@ -1,7 +1,7 @@
 //! Joins a program's sources, includes and the user's edits into the one text that replay builds.
 
 use clreplay_format::{Blob, Build, Call, Code, Damage, Device, Kernel, Kind, Program, State, Text, Trace};
-use clreplay_source::{self as source, Options};
+use clreplay_source::{self as source, BuildOptions};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +34,7 @@ pub struct TranslationUnit {
     /// The text. `#line` directives keep the names and numbers of the original files.
     pub text: Vec<u8>,
     /// The recorded options with the user's added, less the include folders if nothing needs them.
-    pub options: Options,
+    pub options: BuildOptions,
     /// Whether the text is just what the app gave.
     pub is_original: bool,
 }
@@ -56,14 +56,14 @@ impl TranslationUnit {
             build.headers.iter().map(|(_, strings)| joined(strings).map(edited)).collect::<Result<Vec<_>, _>>()?;
         let headers: Vec<_> =
             build.headers.iter().zip(&headers).map(|((name, _), text)| (&name[..], &text[..])).collect();
-        let options = Options::parse(&[&build.options[..], b" ", added_options].concat());
+        let options = BuildOptions::parse(&[&build.options[..], b" ", added_options].concat());
         let mut damage = None;
         let mut read = |path: &[u8]| {
             let (_, file) = build.includes.files.iter().find(|file| *file.0 == *path)?;
             trace.read(file).map_err(|found| damage = Some(found)).ok().map(edited)
         };
         let working_directory = &build.includes.directory;
-        let found = source::Build { source: &text, options: &options, working_directory, headers: &headers }
+        let found = source::BuildInput { source: &text, options: &options, working_directory, headers: &headers }
             .includes(&mut read);
         let (text, options) = match found {
             Ok(found) if found.missing.is_empty() => (found.flattened, options.without_includes()),
@@ -86,7 +86,7 @@ impl TranslationUnit {
         kernel: &Kernel,
         edits: &dyn SourceEdits,
         device: &Device,
-    ) -> Option<(Self, source::Program)> {
+    ) -> Option<(Self, source::ParsedProgram)> {
         kernel.program.sources().into_iter().find_map(|program| {
             let unit = Self::new(trace, program, program.build.as_ref()?, edits).ok()??;
             let parsed = unit.read(device, "").ok()?;
@@ -96,16 +96,17 @@ impl TranslationUnit {
 
     /// The program as this device's compiler would read it. `macros` are those that it defines beyond its extensions,
     /// each after a space.
-    pub fn read(&self, device: &Device, macros: &str) -> Result<source::Program, source::Error> {
+    pub fn read(&self, device: &Device, macros: &str) -> Result<source::ParsedProgram, source::Error> {
         let extensions = [&device.info.text(cl::CL_DEVICE_EXTENSIONS)[..], macros.as_bytes()].concat();
         let (major, minor) = version(&device.info.text(cl::CL_DEVICE_VERSION));
-        let compiler = source::Device {
+        let compiler = source::DeviceFeatures {
             extensions: &extensions,
             version: u32::from(major) * 100 + u32::from(minor) * 10,
             images: device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) != Some(0),
             address_bits: device.info.number(cl::CL_DEVICE_ADDRESS_BITS).unwrap_or(64) as u32,
         };
-        let build = source::Build { source: &self.text, options: &self.options, working_directory: b"", headers: &[] };
+        let build =
+            source::BuildInput { source: &self.text, options: &self.options, working_directory: b"", headers: &[] };
         build.program(&compiler, &mut |_| None)
     }
 

@@ -65,23 +65,23 @@ impl Scalar {
 
 /// The layout of one type. Its size is never 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
+pub struct TypeLayout {
     pub(crate) name: String,
     size: u64,
     pub(crate) align: u64,
-    shape: Shape,
+    shape: TypeShape,
     uniform: Option<Scalar>,
     /// The most steps that [`Self::scalar_at`] takes.
     cost: u32,
 }
 
-/// What a [`Layout`] is made of.
+/// What a [`TypeLayout`] is made of.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum TypeShape {
     /// A scalar and a number of lanes, which is 1 for the scalar itself.
     Vector(Scalar, u8),
     /// Elements, and how many.
-    Array(Arc<Layout>, u64),
+    Array(Arc<TypeLayout>, u64),
     /// The fields of a struct, in order.
     Struct(Vec<Field>),
     /// The members of a union.
@@ -96,31 +96,31 @@ pub struct Field {
     /// In bytes from the start of the struct.
     pub offset: u64,
     /// Its type.
-    pub layout: Arc<Layout>,
+    pub layout: Arc<TypeLayout>,
 }
 
 /// One scalar inside a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct ScalarPlace {
     /// Its type.
     pub scalar: Scalar,
     /// The offset of its first byte.
     pub offset: u64,
 }
 
-impl Layout {
+impl TypeLayout {
     /// A scalar (with 1 lane) or a vector. Three lanes take the room of four.
     pub fn vector(scalar: Scalar, lanes: u8) -> Self {
         let name = if lanes > 1 { format!("{}{lanes}", scalar.name()) } else { scalar.name().into() };
         let size = scalar.size() as u64 * u64::from(lanes).next_power_of_two();
-        Self { name, size, align: size, shape: Shape::Vector(scalar, lanes), uniform: Some(scalar), cost: 1 }
+        Self { name, size, align: size, shape: TypeShape::Vector(scalar, lanes), uniform: Some(scalar), cost: 1 }
     }
 
     pub(crate) fn array(element: Arc<Self>, count: u64) -> Option<Self> {
         let Self { align, uniform, cost, .. } = *element;
         let size = element.size.checked_mul(count).filter(|&size| size > 0 && cost < MAX_LOOKUP_COST)?;
         let name = format!("{}[{count}]", element.name);
-        Some(Self { name, size, align, shape: Shape::Array(element, count), uniform, cost: cost + 1 })
+        Some(Self { name, size, align, shape: TypeShape::Array(element, count), uniform, cost: cost + 1 })
     }
 
     /// A struct or union of members that each come with a name and an alignment, aligned to at least `align`.
@@ -136,7 +136,8 @@ impl Layout {
             fields.push(Field { name, offset, layout });
         }
         let size = end.checked_next_multiple_of(align).filter(|_| cost < MAX_LOOKUP_COST)?;
-        let (name, shape) = if union { ("union", Shape::Union(fields)) } else { ("struct", Shape::Struct(fields)) };
+        let (name, shape) =
+            if union { ("union", TypeShape::Union(fields)) } else { ("struct", TypeShape::Struct(fields)) };
         Some(Self { name: name.into(), size, align, shape, uniform, cost: cost + 1 })
     }
 
@@ -151,7 +152,7 @@ impl Layout {
     }
 
     /// What it is made of.
-    pub fn shape(&self) -> &Shape {
+    pub fn shape(&self) -> &TypeShape {
         &self.shape
     }
 
@@ -162,38 +163,38 @@ impl Layout {
 
     /// The scalar that holds the byte at `offset` in an array of this type, or `None` for padding. Where the members
     /// of a union disagree, it is that byte as a `uchar`.
-    pub fn scalar_at(&self, offset: u64) -> Option<Place> {
+    pub fn scalar_at(&self, offset: u64) -> Option<ScalarPlace> {
         let within = offset % self.size;
         let in_field = |field: &Field| {
             let inner = within.checked_sub(field.offset).filter(|&inner| inner < field.layout.size)?;
-            field.layout.scalar_at(inner).map(|place| Place { offset: place.offset + field.offset, ..place })
+            field.layout.scalar_at(inner).map(|place| ScalarPlace { offset: place.offset + field.offset, ..place })
         };
         let place = match &self.shape {
-            &Shape::Vector(scalar, lanes) => {
+            &TypeShape::Vector(scalar, lanes) => {
                 let lane = within / scalar.size() as u64;
-                (lane < lanes.into()).then_some(Place { scalar, offset: lane * scalar.size() as u64 })
+                (lane < lanes.into()).then_some(ScalarPlace { scalar, offset: lane * scalar.size() as u64 })
             }
-            Shape::Array(element, _) => element.scalar_at(within),
-            Shape::Struct(fields) => in_field(field_before(fields, within)?),
-            Shape::Union(fields) => {
-                let byte = Place { scalar: Scalar::UChar, offset: within };
+            TypeShape::Array(element, _) => element.scalar_at(within),
+            TypeShape::Struct(fields) => in_field(field_before(fields, within)?),
+            TypeShape::Union(fields) => {
+                let byte = ScalarPlace { scalar: Scalar::UChar, offset: within };
                 fields.iter().filter_map(in_field).reduce(|a, b| if a == b { a } else { byte })
             }
         }?;
-        Some(Place { offset: place.offset + (offset - within), ..place })
+        Some(ScalarPlace { offset: place.offset + (offset - within), ..place })
     }
 
     /// How source would select the scalar at `offset` within one element: `.position.y`, `.weights[3]`.
     pub fn path_at(&self, offset: u64) -> String {
         let within = offset % self.size;
         match &self.shape {
-            Shape::Vector(_, 1) | Shape::Union(_) => String::new(),
-            Shape::Vector(scalar, lanes) => match within as usize / scalar.size() {
+            TypeShape::Vector(_, 1) | TypeShape::Union(_) => String::new(),
+            TypeShape::Vector(scalar, lanes) => match within as usize / scalar.size() {
                 lane @ ..4 if *lanes <= 4 => format!(".{}", ['x', 'y', 'z', 'w'][lane]),
                 lane => format!(".s{lane:x}"),
             },
-            Shape::Array(element, _) => format!("[{}]{}", within / element.size, element.path_at(within)),
-            Shape::Struct(fields) => field_before(fields, within).map_or_else(String::new, |field| {
+            TypeShape::Array(element, _) => format!("[{}]{}", within / element.size, element.path_at(within)),
+            TypeShape::Struct(fields) => field_before(fields, within).map_or_else(String::new, |field| {
                 let dot = if field.name.is_empty() { "" } else { "." };
                 format!("{dot}{}{}", field.name, field.layout.path_at(within - field.offset))
             }),

@@ -1,12 +1,13 @@
 //! Reads OpenCL C without a compiler.
 //!
-//! A [`Build`] is what an app hands to `clBuildProgram`. [`Build::includes`] finds the files that any device's
-//! compiler may read for it. [`Build::program`] reads it as one device would, which gives each kernel's
+//! A [`BuildInput`] is what an app hands to `clBuildProgram`. [`BuildInput::includes`] finds the files that any device's
+//! compiler may read for it. [`BuildInput::program`] reads it as one device would, which gives each kernel's
 //! [`Signature`] and [`Behaviour`], and a copy of it [with noise](Program::with_noise).
 //! Text and paths are bytes throughout, and no input causes a panic: what is
 //! too large is an [`Error`], and what is not understood is `None`.
 
 mod behaviour;
+mod compat;
 mod constant;
 mod doubles;
 mod layout;
@@ -22,14 +23,15 @@ mod syntax;
 mod tokens;
 
 pub use behaviour::{AtomicOrder, Behaviour, Usage};
-pub use layout::{Field, Layout, Place, Scalar, Shape};
+pub use compat::*;
+pub use layout::{Field, Scalar, ScalarPlace, TypeLayout, TypeShape};
 pub use lexer::{Lexeme, Lexer, lex};
 pub use limits::Error;
 pub use noise::{Noise, NoisyKernel, Sampling, Seeds};
-pub use options::{BuildOption, OptionKind, Options};
+pub use options::{BuildOption, BuildOptions, OptionKind};
 pub use outline::OutlineNode;
-pub use preprocess::{Build, Device, File, Includes, MAIN_FILE, ReadFile};
-pub use program::{Parameter, ParameterKind, Program, Signature};
+pub use preprocess::{BuildInput, DeviceFeatures, File, FoundIncludes, MAIN_FILE, ReadFile};
+pub use program::{Parameter, ParameterKind, ParsedProgram, Signature};
 pub use rewrite::{RewriteError, Rewritten, macros_in_log};
 pub use syntax::AddressSpace;
 pub use tokens::Location;

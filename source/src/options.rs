@@ -34,7 +34,7 @@ pub struct BuildOption {
 
 /// The options of `clBuildProgram`, `clCompileProgram` or `clLinkProgram`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Options(Vec<BuildOption>);
+pub struct BuildOptions(Vec<BuildOption>);
 
 /// `-cl-mad-enable` is not among these: it allows no more error than the contraction that is on by default.
 const FAST_MATH: &str = "-cl-fast-relaxed-math -cl-unsafe-math-optimizations -cl-finite-math-only -cl-no-signed-zeros";
@@ -66,7 +66,7 @@ const WITH_ARGUMENT: [(&str, WithArgument); 7] = [
     ("-x", |_| OptionKind::Other),
 ];
 
-impl Options {
+impl BuildOptions {
     /// Splits `text` at white space outside quotes.
     pub fn parse(text: &[u8]) -> Self {
         let mut options = Vec::new();
@@ -98,7 +98,7 @@ impl Options {
         self.0.retain(keep);
     }
 
-    /// The options for the [flattened](crate::Includes::flattened) source, which needs no file.
+    /// The options for the [flattened](crate::FoundIncludes::flattened) source, which needs no file.
     pub fn without_includes(&self) -> Self {
         let mut options = self.clone();
         options.retain(|option| !matches!(option.kind, OptionKind::IncludeFolder(_) | OptionKind::Include(_)));

@@ -1,7 +1,7 @@
 //! Finds where a program's declarations and statements lie in its source.
 
 use crate::lexer::TokenKind;
-use crate::program::Program;
+use crate::program::ParsedProgram;
 use crate::syntax::{Stmt, StmtKind};
 use crate::tokens::Symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +18,7 @@ pub struct OutlineNode {
     pub body: Option<Range<usize>>,
 }
 
-impl Program {
+impl ParsedProgram {
     /// Every declaration, field and statement, in order.
     pub fn outline(&self) -> Vec<OutlineNode> {
         let mut nodes = Vec::new();

@@ -1,6 +1,6 @@
 //! A program as one device's compiler would see it.
 
-use crate::layout::Layout;
+use crate::layout::TypeLayout;
 use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId};
 use crate::tokens::{Location, Pragma, SymbolTable, Token};
 use std::collections::BTreeSet;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// A preprocessed program with its syntax tree.
 #[derive(Debug)]
-pub struct Program {
+pub struct ParsedProgram {
     pub(crate) names: SymbolTable,
     pub(crate) tokens: Vec<Token>,
     pub(crate) types: TypeTable,
@@ -40,7 +40,7 @@ pub struct Parameter {
     /// Whether it is declared so that the kernel cannot write through it. A cast can still take `const` away.
     pub read_only: bool,
     /// The type of the value, or of what it points to. `None` for `void` and for a type that was not understood.
-    pub layout: Option<Arc<Layout>>,
+    pub layout: Option<Arc<TypeLayout>>,
 }
 
 /// What an app must pass for a parameter.
@@ -62,7 +62,7 @@ pub enum ParameterKind {
     Unknown,
 }
 
-impl Program {
+impl ParsedProgram {
     /// The tokens after macro expansion, each with its place.
     pub fn tokens(&self) -> impl Iterator<Item = (&[u8], Location<'_>)> {
         self.tokens.iter().map(|token| (self.names.text(token.symbol), self.names.location(token.origin)))

@@ -1,10 +1,10 @@
 //! Each use of `double` that is not emulated is refused.
 
-use clreplay_source::{Options, Program, RewriteError};
+use clreplay_source::{BuildOptions, ParsedProgram, RewriteError};
 
 fn emulated(source: &str) -> Result<Option<Vec<u8>>, RewriteError> {
-    let options = Options::default();
-    Program::parse(source.as_bytes(), &options).unwrap().with_emulated_doubles(&[b"k"], &options)
+    let options = BuildOptions::default();
+    ParsedProgram::parse(source.as_bytes(), &options).unwrap().with_emulated_doubles(&[b"k"], &options)
 }
 
 fn with(before: &str, body: &str) -> Result<Option<Vec<u8>>, RewriteError> {

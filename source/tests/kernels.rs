@@ -1,9 +1,11 @@
 //! Kernels' signatures and behaviour.
 
-use clreplay_source::{AddressSpace, Behaviour, Options, ParameterKind, Place, Program, Scalar, Usage};
+use clreplay_source::{
+    AddressSpace, Behaviour, BuildOptions, ParameterKind, ParsedProgram, Scalar, ScalarPlace, Usage,
+};
 
-fn program(source: &str) -> Program {
-    Program::parse(source.as_bytes(), &Options::default()).unwrap()
+fn program(source: &str) -> ParsedProgram {
+    ParsedProgram::parse(source.as_bytes(), &BuildOptions::default()).unwrap()
 }
 
 fn behaviour(source: &str) -> Behaviour {
@@ -49,7 +51,7 @@ fn structs_have_their_padding() {
     );
     let layout = program.signature(b"k").unwrap().parameters[0].layout.clone().unwrap();
     assert_eq!((layout.name(), layout.size(), layout.uniform()), ("body", 96, None));
-    let place = |scalar, offset| Some(Place { scalar, offset });
+    let place = |scalar, offset| Some(ScalarPlace { scalar, offset });
     assert_eq!([1, 28, 47, 66].map(|offset| layout.scalar_at(offset)), [None; 4]);
     assert_eq!(layout.scalar_at(96 + 21), place(Scalar::Float, 96 + 20));
     assert_eq!(layout.scalar_at(39), place(Scalar::Int, 38));

@@ -1,22 +1,23 @@
 //! Options, includes and macro expansion.
 
-use clreplay_source::{Build, Device, Error, Includes, OptionKind, Options, Program, lex};
+use clreplay_source::{BuildInput, BuildOptions, DeviceFeatures, Error, FoundIncludes, OptionKind, ParsedProgram, lex};
 
-fn includes(source: &str, options: &str, files: &[(&str, &str)]) -> Result<Includes, Error> {
-    let options = Options::parse(options.as_bytes());
+fn includes(source: &str, options: &str, files: &[(&str, &str)]) -> Result<FoundIncludes, Error> {
+    let options = BuildOptions::parse(options.as_bytes());
     let headers: [(&[u8], &[u8]); 2] = [(b"named/a.h", b"#include \"../b.h\""), (b"b.h", b"from_b")];
-    let build = Build { source: source.as_bytes(), options: &options, working_directory: b"/app", headers: &headers };
+    let build =
+        BuildInput { source: source.as_bytes(), options: &options, working_directory: b"/app", headers: &headers };
     build.includes(&mut |path| files.iter().find(|file| file.0.as_bytes() == path).map(|file| file.1.into()))
 }
 
-fn paths(includes: &Includes) -> Vec<&str> {
+fn paths(includes: &FoundIncludes) -> Vec<&str> {
     includes.files.iter().map(|file| str::from_utf8(&file.path).unwrap()).collect()
 }
 
 /// Each token with its file and line, as a device with `extensions` and no files sees `source`.
 fn located(source: &[u8], extensions: &str) -> Vec<String> {
-    let build = Build { source, options: &Options::default(), working_directory: b"/", headers: &[] };
-    let device = Device { extensions: extensions.as_bytes(), ..Device::default() };
+    let build = BuildInput { source, options: &BuildOptions::default(), working_directory: b"/", headers: &[] };
+    let device = DeviceFeatures { extensions: extensions.as_bytes(), ..DeviceFeatures::default() };
     let program = build.program(&device, &mut |_| None).unwrap();
     program
         .tokens()
@@ -25,14 +26,14 @@ fn located(source: &[u8], extensions: &str) -> Vec<String> {
 }
 
 fn expand(source: &str) -> Result<String, Error> {
-    let program = Program::parse(source.as_bytes(), &Options::default())?;
+    let program = ParsedProgram::parse(source.as_bytes(), &BuildOptions::default())?;
     Ok(program.tokens().map(|(text, _)| str::from_utf8(text).unwrap()).collect::<Vec<_>>().join(" "))
 }
 
 #[test]
 fn options_split_at_spaces_outside_quotes() {
     let text = br#"-I "/a b" -I"/c d" -D N=4 "-DS=x y" -DC='c' -include k.h -cl-nv-verbose -cl-fast-relaxed-math -w"#;
-    let options = Options::parse(text);
+    let options = BuildOptions::parse(text);
     let kinds: Vec<_> = options.iter().map(|option| option.kind.clone()).collect();
     let expected = [
         OptionKind::IncludeFolder(b"/a b".into()),
@@ -148,7 +149,7 @@ fn scrambled_sources_cause_no_panic() {
             || (0..random.usize(..30)).map(|_| words[random.usize(..words.len())]).collect::<Vec<_>>().join(" ");
         let (source, header) = (text(), text());
         let Ok(found) = includes(&source, "", &[("/app/a.h", &header)]) else { continue };
-        let program = Program::parse(&found.flattened, &Options::default());
+        let program = ParsedProgram::parse(&found.flattened, &BuildOptions::default());
         followed += program.ok().and_then(|program| program.behaviour(b"k")).iter().count();
     }
     assert!(followed > 0);

@@ -1,11 +1,12 @@
 //! The outline of a program, and its copy with noise.
 
 use clreplay_source::{
-    Build, Device, Noise, NoisyKernel, Options, Program, RewriteError, Sampling, Seeds, macros_in_log,
+    BuildInput, BuildOptions, DeviceFeatures, Noise, NoisyKernel, ParsedProgram, RewriteError, Sampling, Seeds,
+    macros_in_log,
 };
 
-fn program(source: &str) -> Program {
-    Program::parse(source.as_bytes(), &Options::default()).unwrap()
+fn program(source: &str) -> ParsedProgram {
+    ParsedProgram::parse(source.as_bytes(), &BuildOptions::default()).unwrap()
 }
 
 fn outline(source: &str) -> Vec<(usize, &str, Option<&str>)> {
@@ -19,8 +20,8 @@ fn unused(source: &str) -> Vec<&str> {
 }
 
 fn rewrite_with(source: &str, options: &str, noise: &Noise) -> Result<NoisyKernel, RewriteError> {
-    let options = Options::parse(options.as_bytes());
-    Program::parse(source.as_bytes(), &options).unwrap().with_noise(b"k", &options, noise)
+    let options = BuildOptions::parse(options.as_bytes());
+    ParsedProgram::parse(source.as_bytes(), &options).unwrap().with_noise(b"k", &options, noise)
 }
 
 fn rewrite(source: &str) -> Result<NoisyKernel, RewriteError> {
@@ -124,12 +125,13 @@ fn every_token_keeps_its_file_and_line() {
         #line 500 \"other.cl\"\n int renumbered; }}",
         "\n".repeat(40)
     );
-    let options = &Options::parse(b"-I include");
-    let build = Build { source: source.as_bytes(), options, working_directory: b"/app", headers: &[] };
-    let original = build.program(&Device::default(), &mut |path| path.ends_with(b"include/h.h").then(|| header.into()));
+    let options = &BuildOptions::parse(b"-I include");
+    let build = BuildInput { source: source.as_bytes(), options, working_directory: b"/app", headers: &[] };
+    let original =
+        build.program(&DeviceFeatures::default(), &mut |path| path.ends_with(b"include/h.h").then(|| header.into()));
     let original = original.unwrap();
     let again = program(text(&original.with_noise(b"k", options, &Noise::default()).unwrap()));
-    let places = |program: &Program, name: &str| -> Vec<_> {
+    let places = |program: &ParsedProgram, name: &str| -> Vec<_> {
         program.tokens().filter(|token| token.0 == name.as_bytes()).map(|token| format!("{:?}", token.1)).collect()
     };
     for name in ["in_header", "first", "second", "out", "far", "renumbered"] {
@@ -386,7 +388,7 @@ fn deep_code_is_rewritten_or_refused_within_the_stack() {
         for depth in [60, 95, 190, 5000] {
             let (program, noise) =
                 (program(&source(depth)), Noise { near_zero: true, flushes: true, ..Noise::default() });
-            let result = program.with_noise(b"k", &Options::default(), &noise).map(|noisy| noisy.operations);
+            let result = program.with_noise(b"k", &BuildOptions::default(), &noise).map(|noisy| noisy.operations);
             assert!(matches!(result, Ok(1..) | Err(RewriteError::Unreadable(3))), "{depth} of {before}: {result:?}");
             assert!(!program.outline().is_empty());
         }

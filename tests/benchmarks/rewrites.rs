@@ -8,7 +8,9 @@
 use clreplay_format::{CallIndex, Kind, State, Trace};
 use clreplay_model::{TranslationUnit, recorded_device};
 use clreplay_replay::Settings;
-use clreplay_source::{Build, Device, Noise, OptionKind, Options, Program, Rewritten, macros_in_log};
+use clreplay_source::{
+    BuildInput, BuildOptions, DeviceFeatures, Noise, OptionKind, ParsedProgram, Rewritten, macros_in_log,
+};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -79,7 +81,7 @@ fn units(trace: &Trace) -> Vec<(CallIndex, TranslationUnit)> {
 }
 
 /// The names that follow the word `kernel`. They are found without the parser, so that one which it misses counts.
-fn kernel_names(program: &Program) -> BTreeSet<Vec<u8>> {
+fn kernel_names(program: &ParsedProgram) -> BTreeSet<Vec<u8>> {
     let tokens: Vec<_> = program.tokens().map(|token| token.0).collect();
     let name = |start: usize| {
         let mut depth = 0;
@@ -92,7 +94,7 @@ fn kernel_names(program: &Program) -> BTreeSet<Vec<u8>> {
 }
 
 /// The error is the log. A text that fails stays in `file`.
-fn clang(text: &[u8], options: &Options, file: &Path) -> Result<(), String> {
+fn clang(text: &[u8], options: &BuildOptions, file: &Path) -> Result<(), String> {
     std::fs::write(file, text).expect("the temporary folder is writable");
     let options = options.iter().filter_map(|option| {
         let word = match &option.kind {
@@ -127,10 +129,10 @@ struct Source {
 }
 
 impl Source {
-    fn read(&self) -> Result<Program, String> {
+    fn read(&self) -> Result<ParsedProgram, String> {
         let TranslationUnit { text, options, .. } = &self.unit;
-        let device = Device { extensions: &self.extensions, ..Device::default() };
-        let build = Build { source: text, options, working_directory: b"", headers: &[] };
+        let device = DeviceFeatures { extensions: &self.extensions, ..DeviceFeatures::default() };
+        let build = BuildInput { source: text, options, working_directory: b"", headers: &[] };
         build.program(&device, &mut |_| None).map_err(|error| error.to_string())
     }
 
@@ -170,7 +172,7 @@ impl Source {
     }
 
     /// The kernel with `near_zero` off, and on.
-    fn copies(&self, program: &Program, kernel: &[u8]) -> Result<Vec<Rewritten>, String> {
+    fn copies(&self, program: &ParsedProgram, kernel: &[u8]) -> Result<Vec<Rewritten>, String> {
         let copy = |near_zero| {
             let noise = Noise { near_zero, flushes: near_zero, ..Noise::default() };
             program.with_noise(kernel, &self.unit.options, &noise).map(|it| it.program).map_err(|it| it.to_string())
@@ -179,7 +181,7 @@ impl Source {
     }
 
     /// As replay does, this reads the program again if the compiler defines macros that it was read without.
-    fn check(&mut self, program: &mut Program, kernel: &[u8]) -> Result<(), String> {
+    fn check(&mut self, program: &mut ParsedProgram, kernel: &[u8]) -> Result<(), String> {
         let (file, mut log) = (self.path(&String::from_utf8_lossy(kernel)), String::new());
         for _ in 0..MOST_READINGS {
             let mut copies = self.copies(program, kernel)?;

@@ -2,22 +2,22 @@
 
 #![no_main]
 
-use clreplay_source::{Error, Noise, Options, Program, Sampling};
+use clreplay_source::{Error, Noise, BuildOptions, ParsedProgram, Sampling};
 
 /// Whether the tokens read the same when they are written out. A stray quote or `#` does not, nor does the name of a
 /// predefined macro that the source has undefined.
-fn has_stable_tokens(program: &Program) -> bool {
+fn has_stable_tokens(program: &ParsedProgram) -> bool {
     let tokens: Vec<_> = program.tokens().map(|token| token.0).collect();
     [&b" "[..], b" \n"].iter().all(|separator| {
-        let again = Program::parse(&tokens.join(*separator), &Options::default());
+        let again = ParsedProgram::parse(&tokens.join(*separator), &BuildOptions::default());
         again.is_ok_and(|again| again.tokens().map(|token| token.0).eq(tokens.iter().copied()))
     })
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut parts = input.splitn(2, |&byte| byte == 0);
-    let (source, options) = (parts.next().unwrap_or_default(), Options::parse(parts.next().unwrap_or_default()));
-    let Ok(program) = Program::parse(source, &options) else { return };
+    let (source, options) = (parts.next().unwrap_or_default(), BuildOptions::parse(parts.next().unwrap_or_default()));
+    let Ok(program) = ParsedProgram::parse(source, &options) else { return };
     let is_stable = has_stable_tokens(&program);
     let most = Noise {
         near_zero: true,
@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             let Ok(noisy) = program.with_noise(kernel, &options, noise) else { continue };
             let Some(copy) = is_stable.then_some(noisy.program) else { continue };
             let shown = || String::from_utf8_lossy(&copy.text);
-            match Program::parse(&copy.text, &copy.options) {
+            match ParsedProgram::parse(&copy.text, &copy.options) {
                 Ok(again) => assert!(again.kernels().contains(&&copy.kernel[..]), "no kernel in:\n{}", shown()),
                 Err(error) => assert!(error != Error::Nesting, "{error}:\n{}", shown()),
             }

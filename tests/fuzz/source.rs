@@ -2,21 +2,21 @@
 
 #![no_main]
 
-use clreplay_source::{Build, Device, Options, OutlineNode, lex};
+use clreplay_source::{BuildInput, DeviceFeatures, BuildOptions, OutlineNode, lex};
 use std::ops::Range;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut parts = input.splitn(2, |&byte| byte == 0);
-    let (source, options) = (parts.next().unwrap_or_default(), Options::parse(parts.next().unwrap_or_default()));
+    let (source, options) = (parts.next().unwrap_or_default(), BuildOptions::parse(parts.next().unwrap_or_default()));
     lex(source).for_each(|lexeme| drop(lexeme.spelling(source)));
-    let _ = Options::parse(&options.without_includes().to_bytes()).is_fast_math();
+    let _ = BuildOptions::parse(&options.without_includes().to_bytes()).is_fast_math();
 
     let build =
-        Build { source, options: &options, working_directory: b"/app", headers: &[(b"given.h", b"int given;")] };
+        BuildInput { source, options: &options, working_directory: b"/app", headers: &[(b"given.h", b"int given;")] };
     let read = &mut |path: &[u8]| path.ends_with(b"self.h").then(|| source.to_vec());
     // The spans are of the source itself only if it includes nothing.
     let is_whole = build.includes(read).is_ok_and(|found| found.flattened == source);
-    let Ok(program) = build.program(&Device::default(), read) else { return };
+    let Ok(program) = build.program(&DeviceFeatures::default(), read) else { return };
     let _ = program.tokens().count();
     let is_inside = |span: &Range<usize>| !is_whole || source.get(span.clone()).is_some();
     for OutlineNode { span, body, .. } in program.outline() {

@@ -39,3 +39,13 @@ impl Sender {
         self.as_delta(key, bytes)
     }
 }
+
+#[deprecated = "renamed to `CallToken`"]
+pub use crate::CallToken as Token;
+
+#[deprecated = "renamed to `ShimNote`"]
+pub use crate::ShimNote as Note;
+
+/// The released name of [`crate::ChannelSettings`].
+#[deprecated = "renamed to `ChannelSettings`"]
+pub type Settings = crate::ChannelSettings;

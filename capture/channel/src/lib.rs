@@ -13,11 +13,11 @@ mod segment;
 mod sender;
 
 #[allow(deprecated)]
-pub use compat::{Briefing, pointer_list};
+pub use compat::{Briefing, Note, Settings, Token, pointer_list};
 pub use config::ShimConfig;
 pub use linux::{Address, now};
-pub use message::{Bytes, Digest, Fields, Message, Note, Packer, Printf, ProcessKey, SLOTS, Token};
+pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
 pub use message::{answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
-pub use segment::{Channel, RingId, Settings};
+pub use segment::{Channel, ChannelSettings, RingId};
 pub use sender::Sender;

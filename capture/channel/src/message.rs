@@ -22,7 +22,7 @@ pub struct ProcessKey(pub u32);
 
 /// The shim's name for a call or a memory object, which holds even after addresses have been reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Token(pub u64);
+pub struct CallToken(pub u64);
 
 /// A block's 128-bit XXH3 hash.
 pub type Digest = u128;
@@ -50,7 +50,7 @@ pub const SLOTS: usize = 13;
 
 /// Anything but a call or a block.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Note {
+pub enum ShimNote {
     /// A process's first message.
     Process {
         /// Its key.
@@ -69,23 +69,23 @@ pub enum Note {
     /// A device that no message has named yet.
     Device(Box<Device>),
     /// The token now names the thread's innermost call.
-    NameCall(Token),
+    NameCall(CallToken),
     /// The token now names the memory object at this address or, if so marked, the allocation.
-    NameMemory(Token, u64, bool),
+    NameMemory(CallToken, u64, bool),
     /// The token will not be used again.
-    Forget(Token),
+    Forget(CallToken),
     /// A fact without bulk bytes.
-    Fact(Token, Fact),
+    Fact(CallToken, Fact),
     /// The app's bytes that a call took.
-    Upload(Token, Bytes),
+    Upload(CallToken, Bytes),
     /// The bytes that a call gave the app.
-    Download(Token, Bytes),
+    Download(CallToken, Bytes),
     /// Memory before or after a command.
     Snapshot {
         /// The command.
-        call: Token,
+        call: CallToken,
         /// The object that owns the bytes.
-        object: Token,
+        object: CallToken,
         /// Where in it they begin.
         offset: u64,
         /// When.
@@ -94,11 +94,11 @@ pub enum Note {
         bytes: Bytes,
     },
     /// The command ended with this status, at this time.
-    Completed(Token, Status, u64),
+    Completed(CallToken, Status, u64),
     /// The app learned that the event at this address failed.
     Failed(u64, Status),
     /// The link is about to show its callback the program at this address, perhaps before it returns.
-    Linked(Token, u64),
+    Linked(CallToken, u64),
     /// The innermost call is a build in this working directory. The thread waits while its includes are read.
     Building(Text),
     /// The message that the driver passed to a context callback.
@@ -134,7 +134,7 @@ pub enum Message<'a> {
     /// A block that later notes name by its digest.
     Block(&'a [u8]),
     /// Anything else.
-    Note(Box<Note>),
+    Note(Box<ShimNote>),
 }
 
 impl<'a> Message<'a> {
@@ -151,7 +151,7 @@ impl<'a> Message<'a> {
 }
 
 #[inline(never)]
-fn decode_note(bytes: &[u8]) -> Option<Box<Note>> {
+fn decode_note(bytes: &[u8]) -> Option<Box<ShimNote>> {
     Some(bincode::serde::decode_from_slice(bytes, bincode::config::legacy()).ok()?.0)
 }
 
@@ -178,7 +178,7 @@ impl Packer {
         }
     }
 
-    pub(crate) fn note(&mut self, note: &Note) {
+    pub(crate) fn note(&mut self, note: &ShimNote) {
         self.bytes(bincode::serde::encode_to_vec(note, bincode::config::legacy()).ok().as_deref());
     }
 }

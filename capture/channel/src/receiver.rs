@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn messages_arrive_whole_and_in_the_order_of_their_causes() {
         const EACH: u64 = 5000;
-        let (channel, _) = Channel::create(Settings { full: false, sync: false }).unwrap();
+        let (channel, _) = Channel::create(ChannelSettings { full: false, sync: false }).unwrap();
         let counter = Mutex::new(0);
         let filler = |count: u64| {
             vec![count as u8; if count.is_multiple_of(97) { 300_000 } else { (count as usize % 50).saturating_sub(25) }]

@@ -1,7 +1,7 @@
 //! The layout of the shared memory.
 
 use crate::linux::{self, Address};
-use crate::message::{Printf, ProcessKey, Token};
+use crate::message::{CallToken, Printf, ProcessKey};
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -31,7 +31,7 @@ pub struct RingId(pub usize);
 /// What the user asked of a capture, as far as the shim must know.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
-pub struct Settings {
+pub struct ChannelSettings {
     /// Whether to take snapshots before and after every command.
     pub full: bool,
     /// Whether each launch must be on disk before the driver sees it.
@@ -60,7 +60,7 @@ pub(crate) struct RingControl {
 
 #[repr(C)]
 pub(crate) struct ChannelHeader {
-    settings: Settings,
+    settings: ChannelSettings,
     closed: AtomicBool,
     lost: AtomicBool,
     pub has_receiver: AtomicBool,
@@ -98,11 +98,11 @@ unsafe impl Sync for Channel {}
 
 impl Channel {
     /// Makes a channel.
-    pub fn create(settings: Settings) -> io::Result<(Self, Address)> {
+    pub fn create(settings: ChannelSettings) -> io::Result<(Self, Address)> {
         let (address, memory) = linux::create(SIZE)?;
         // SAFETY: the segment has `SIZE` bytes, nobody else knows of it yet, and the settings are its first field.
         unsafe {
-            memory.cast::<Settings>().write(settings);
+            memory.cast::<ChannelSettings>().write(settings);
             Ok((Self::over(memory), address))
         }
     }
@@ -128,7 +128,7 @@ impl Channel {
 
     /// What the user asked for.
     #[inline]
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self) -> ChannelSettings {
         self.header.settings
     }
 
@@ -150,7 +150,7 @@ impl Channel {
         }
     }
 
-    /// Answers the [`Note::AskPrintf`](crate::Note::AskPrintf) that is being handled.
+    /// Answers the [`ShimNote::AskPrintf`](crate::ShimNote::AskPrintf) that is being handled.
     pub fn answer_printf(&self, ring: RingId, answer: Printf) {
         self.header.controls[ring.0].answer.store(answer as u32, SeqCst);
     }
@@ -171,7 +171,7 @@ impl Channel {
     }
 
     /// A token that nothing else has.
-    pub fn new_token(&self) -> Token {
-        Token(self.header.tokens.fetch_add(1, Relaxed))
+    pub fn new_token(&self) -> CallToken {
+        CallToken(self.header.tokens.fetch_add(1, Relaxed))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::message::{BLOCK, ENTER, NOTE, RETURN};
 use crate::segment::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
-use crate::{Bytes, Channel, Digest, Note, Packer, Printf, ProcessKey, SLOTS, linux};
+use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, linux};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -99,7 +99,7 @@ impl Sender {
     }
 
     /// Sends a note.
-    pub fn note(&mut self, note: &Note) {
+    pub fn note(&mut self, note: &ShimNote) {
         self.send(NOTE, |packer| packer.note(note));
     }
 
@@ -122,7 +122,7 @@ impl Sender {
     /// Asks the recorder whether the program at this address can print.
     pub fn ask_printf(&mut self, program: u64) -> Printf {
         self.control.answer.store(Printf::Unknown as u32, SeqCst);
-        self.note(&Note::AskPrintf(program));
+        self.note(&ShimNote::AskPrintf(program));
         self.drain();
         let answer = self.control.answer.load(SeqCst);
         [Printf::Absent, Printf::Present].into_iter().find(|it| *it as u32 == answer).unwrap_or(Printf::Unknown)

@@ -6,7 +6,7 @@ use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
 use crate::handle::{AppHandle, OwnedEvent, SharedEvent};
 use crate::memory::MemoryOwner;
 use crate::objects::{AppMapping, AppObjects};
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
 use opencl_sys::CL_OUT_OF_RESOURCES;
 use std::cell::OnceCell;
@@ -177,7 +177,7 @@ impl<'a> AppCall<'a> {
 
     /// The token by which notes refer to it. The first use must come before the return is recorded.
     pub fn token(&self) -> &Arc<OwnedToken> {
-        self.token.get_or_init(|| Arc::new(OwnedToken::new(Note::NameCall)))
+        self.token.get_or_init(|| Arc::new(OwnedToken::new(ShimNote::NameCall)))
     }
 
     pub fn succeeded(&self) -> bool {

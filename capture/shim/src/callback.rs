@@ -7,7 +7,7 @@ use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
 use crate::driver::{self, LoaderTable, function_at, word};
 use crate::handle::{AppHandle, OwnedEvent};
 use crate::{callback_thread, describe};
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::{Action, CallbackKind, Fact, Kind, Role, Status};
 use std::sync::Arc;
 
@@ -115,11 +115,11 @@ impl AppCallback {
         let status = if self.kind == CallbackKind::EventStatus { Status(second as i32) } else { Status::SUCCESS };
         match self.kind {
             CallbackKind::ContextMessage => {
-                return connection::note(&Note::Said(AppMemory::default().text(object).unwrap_or_default().into()));
+                return connection::note(&ShimNote::Said(AppMemory::default().text(object).unwrap_or_default().into()));
             }
             CallbackKind::Built => {
                 if self.is_link && object != 0 {
-                    connection::note(&Note::Linked(self.call.0, object));
+                    connection::note(&ShimNote::Linked(self.call.0, object));
                 }
                 // SAFETY: the driver passes a build's callback its program.
                 let program = unsafe { AppHandle::new(self.driver, Kind::Program, object) };

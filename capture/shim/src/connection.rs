@@ -1,7 +1,7 @@
 //! Each thread's connection to the recorder.
 
 use crate::linux::{self, libraries};
-use clreplay_channel::{Channel, Note, ProcessKey, Sender, Settings, Token};
+use clreplay_channel::{CallToken, Channel, ChannelSettings, ProcessKey, Sender, ShimNote};
 use clreplay_format::{Fact, Text};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -99,8 +99,8 @@ pub fn channel() -> Option<&'static Channel> {
 }
 
 #[inline]
-pub fn settings() -> Settings {
-    channel().map_or(Settings { full: false, sync: false }, Channel::settings)
+pub fn settings() -> ChannelSettings {
+    channel().map_or(ChannelSettings { full: false, sync: false }, Channel::settings)
 }
 
 /// Whether more than one thread has sent anything to the recorder.
@@ -131,17 +131,17 @@ pub fn with_sender<T>(action: impl FnOnce(&mut Sender) -> T) -> Option<T> {
     })
 }
 
-pub fn note(note: &Note) {
+pub fn note(note: &ShimNote) {
     with_sender(|sender| sender.note(note));
 }
 
 /// Says that the trace lacks something that affects the results.
 pub fn limitation(message: &str) {
-    note(&Note::Lacks(message.into()));
+    note(&ShimNote::Lacks(message.into()));
 }
 
 /// Sends a note, and waits until the recorder has acted on it.
-pub fn request(request: &Note) {
+pub fn request(request: &ShimNote) {
     note(request);
     with_sender(Sender::drain);
 }
@@ -157,11 +157,11 @@ fn connect(loader: Option<&Text>) -> Option<&'static mut Sender> {
         return None;
     };
     if let (None, Some(loader)) = (process.key.replace(key), loader.cloned()) {
-        sender.note(&Note::Process { key, pid: linux::pid(), forked_from: process.parent, loader });
+        sender.note(&ShimNote::Process { key, pid: linux::pid(), forked_from: process.parent, loader });
         // The recorder must get hold of the process while it lives.
         sender.drain();
     }
-    sender.note(&Note::Thread(key));
+    sender.note(&ShimNote::Thread(key));
     THREADS.fetch_add(1, Relaxed);
     linux::at_thread_exit(disconnect);
     Some(Box::leak(Box::new(sender)))
@@ -174,23 +174,23 @@ extern "C" fn disconnect(_: *mut std::ffi::c_void) {
 }
 
 /// A token that the recorder knows until this is dropped.
-pub struct OwnedToken(pub Token);
+pub struct OwnedToken(pub CallToken);
 
 impl OwnedToken {
     /// Makes a token, and sends the note that says what it stands for.
-    pub fn new(meaning: impl FnOnce(Token) -> Note) -> Self {
-        let token = channel().map_or(Token(0), Channel::new_token);
+    pub fn new(meaning: impl FnOnce(CallToken) -> ShimNote) -> Self {
+        let token = channel().map_or(CallToken(0), Channel::new_token);
         note(&meaning(token));
         Self(token)
     }
 
     pub fn fact(&self, fact: Fact) {
-        note(&Note::Fact(self.0, fact));
+        note(&ShimNote::Fact(self.0, fact));
     }
 }
 
 impl Drop for OwnedToken {
     fn drop(&mut self) {
-        note(&Note::Forget(self.0));
+        note(&ShimNote::Forget(self.0));
     }
 }

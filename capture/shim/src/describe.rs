@@ -4,7 +4,7 @@ use crate::call::AppCall;
 use crate::connection::{self, OwnedToken};
 use crate::handle::{AppHandle, InfoQuery};
 use crate::objects::objects;
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Built, Device, Fact, KernelInfo, Key, Kind, ObjectId};
 use opencl_sys as cl;
 
@@ -67,7 +67,7 @@ fn device(device: AppHandle) {
     let (platform_id, platform) = device.parent(cl::CL_DEVICE_PLATFORM).map(describe).unwrap_or_default();
     let names = (cl::CL_DEVICE_TYPE..=0x1072).chain(KHR).chain(0x4190..=0x4194).filter(|name| !HANDLES.contains(name));
     let info = device.answers(InfoQuery::Object, names);
-    connection::note(&Note::Device(Box::new(Device { id: id(device), platform_id, platform, info })));
+    connection::note(&ShimNote::Device(Box::new(Device { id: id(device), platform_id, platform, info })));
     objects().devices.insert(device.word());
 }
 

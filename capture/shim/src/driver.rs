@@ -74,7 +74,7 @@ impl LoaderTable {
     }
 }
 
-impl clreplay_fingerprint::Driver for LoaderTable {
+impl clreplay_fingerprint::KernelDriver for LoaderTable {
     unsafe fn call(&self, function: &'static Function, words: &[u64]) -> Result<u64, Status> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.inject(function, words) }.ok_or(Status(cl::CL_INVALID_OPERATION))

@@ -9,7 +9,7 @@ use crate::command::{completion, in_flight::InFlight};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::{describe, encode, linux, objects, track};
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key};
 
 /// Records and runs a call of the app's.
@@ -113,7 +113,7 @@ fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> O
     }
     let in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
     if connection::settings().sync && call.is_launch() {
-        connection::request(&Note::Sync);
+        connection::request(&ShimNote::Sync);
     }
     in_flight
 }

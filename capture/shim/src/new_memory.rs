@@ -8,7 +8,7 @@ use crate::driver::{ClFunction, function_at, word};
 use crate::handle::AppHandle;
 use crate::memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::objects::{self, AppMem, objects};
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::functions::clGetExtensionFunctionAddressForPlatform;
 use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, Layout, Shape};
 use opencl_sys as cl;
@@ -102,7 +102,7 @@ fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent 
     let kind = image.map_or(OwnerKind::Buffer, |image| OwnerKind::Image(image.packed()));
     let extent = Extent::whole(owner(call, kind, layout.size(), access, used.map_or(0..0, |host| host.span())));
     if let Some(contents) = host.as_ref().and_then(contents::send_host) {
-        connection::note(&Note::Upload(call.token().0, contents.bytes.clone()));
+        connection::note(&ShimNote::Upload(call.token().0, contents.bytes.clone()));
         extent.add_pointees(&contents.pointees);
         used.inspect(|_| extent.cache(Arc::new(contents), 0));
     } else if has_contents {
@@ -125,7 +125,7 @@ pub fn allocation(call: &AppCall) -> Arc<MemoryOwner> {
 fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, host: Range<u64>) -> Arc<MemoryOwner> {
     let (handle, context, flags) = (call.result(), call.arg(Key::context), call.arg(Key::flags));
     let is_allocation = call.function.action == Action::Allocate;
-    let token = OwnedToken::new(|token| Note::NameMemory(token, handle, is_allocation));
+    let token = OwnedToken::new(|token| ShimNote::NameMemory(token, handle, is_allocation));
     let (readers, state) = Default::default();
     let owner = MemoryOwner { token, handle, context, size, kind, access, host, flags, readers, state };
     // Through any allocation a kernel may reach memory that the host writes.

@@ -11,7 +11,7 @@ use crate::memory::MemoryOwner;
 use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
 use crate::queue::AppQueue;
 use crate::{contents, fingerprints, linux, new_memory, printf};
-use clreplay_channel::{Note, Printf, is_pointer_list};
+use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -37,7 +37,7 @@ pub fn before(call: &mut AppCall) {
         Action::Build | Action::Compile => {
             objects().programs.remove(&first);
             let directory = std::env::current_dir().unwrap_or_default();
-            connection::request(&Note::Building(directory.as_os_str().as_bytes().into()));
+            connection::request(&ShimNote::Building(directory.as_os_str().as_bytes().into()));
         }
         Action::SetUserEvent => completion::before_set_user_event(first, call.arg(Key::execution_status) as i32),
         Action::Finish => call.sequence = pending::next_sequence(),

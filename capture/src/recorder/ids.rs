@@ -1,7 +1,7 @@
 //! Maps one process's handles and pointers to the ids that the trace uses.
 
 use super::kernels::{KernelParams, ProgramSources};
-use clreplay_channel::Token;
+use clreplay_channel::CallToken;
 use clreplay_format::{CallIndex, Kind, ObjectId, Pointer};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -43,7 +43,7 @@ pub struct ProcessIds {
     mappings: FxHashMap<u64, ObjectId>,
     /// Each allocation's id and size, by its address.
     pub allocations: BTreeMap<u64, (ObjectId, u64)>,
-    pub tokens: FxHashMap<Token, TokenTarget>,
+    pub tokens: FxHashMap<CallToken, TokenTarget>,
 }
 
 /// One process's table, with the trace's counter of ids.
@@ -62,7 +62,7 @@ impl ProcessIds {
         self.handles.get_mut(&address).map(|object| &mut object.detail)
     }
 
-    pub fn call(&self, token: Token) -> Option<CallIndex> {
+    pub fn call(&self, token: CallToken) -> Option<CallIndex> {
         if let TokenTarget::Call(index, _) = self.tokens.get(&token)? { Some(*index) } else { None }
     }
 

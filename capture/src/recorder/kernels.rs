@@ -2,7 +2,7 @@
 
 use clreplay_channel::Printf;
 use clreplay_format::{Info, Kind, Text};
-use clreplay_source::{self as source, AddressSpace, Options, ParameterKind};
+use clreplay_source::{self as source, AddressSpace, BuildOptions, ParameterKind};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};
@@ -11,7 +11,7 @@ use std::rc::Rc;
 /// One text that a compiler read, with its includes put in.
 pub struct CompiledSource {
     pub text: Vec<u8>,
-    pub options: Options,
+    pub options: BuildOptions,
     /// The parameters of each of its kernels. Reading a large source is slow, so it waits until it is needed.
     pub kernels: OnceCell<FxHashMap<Vec<u8>, Vec<ParamClass>>>,
 }
@@ -56,7 +56,9 @@ impl ProgramSources {
 impl CompiledSource {
     fn parameters(&self, kernel: &[u8]) -> Option<&Vec<ParamClass>> {
         let read = || {
-            let Ok(program) = source::Program::parse(&self.text, &self.options) else { return FxHashMap::default() };
+            let Ok(program) = source::ParsedProgram::parse(&self.text, &self.options) else {
+                return FxHashMap::default();
+            };
             let kinds = |name: &[u8]| {
                 Some(program.signature(name)?.parameters.iter().map(|param| declared(param.kind)).collect())
             };

@@ -10,8 +10,8 @@ mod set_arg;
 mod thread;
 
 use crate::linux::ProcessWatch;
-use crate::options::{Options, Report};
-use clreplay_channel::{Channel, Message, Note, ProcessKey, RingId, now};
+use crate::options::{CaptureOptions, CaptureReport};
+use clreplay_channel::{Channel, Message, ProcessKey, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, Text};
 use clreplay_format::{ThreadId, Time, Writer};
 use ids::ProcessIds;
@@ -54,7 +54,7 @@ struct CaptureFindings {
 pub struct Recorder {
     writer: Writer,
     channel: Channel,
-    options: Options,
+    options: CaptureOptions,
     /// When the capture began, on the shim's clock.
     began: u64,
     is_at_max_size: bool,
@@ -74,7 +74,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(file: File, channel: Channel, origin: Origin, began: u64, options: &Options) -> io::Result<Self> {
+    pub fn new(file: File, channel: Channel, origin: Origin, began: u64, options: &CaptureOptions) -> io::Result<Self> {
         let mut writer = Writer::new(file)?;
         writer.record(&Record::Origin(origin))?;
         writer.flush()?;
@@ -127,7 +127,7 @@ impl Recorder {
         let coming = match message {
             Message::Block(block) => block.len() as u64,
             Message::Note(note) => match &**note {
-                Note::Fact(_, Fact::Printed(text)) => text.len() as u64,
+                ShimNote::Fact(_, Fact::Printed(text)) => text.len() as u64,
                 _ => 0,
             },
             _ => 0,
@@ -227,11 +227,18 @@ impl Recorder {
         }
     }
 
-    pub fn finish(self, path: PathBuf, ending: Ending) -> io::Result<Report> {
+    pub fn finish(self, path: PathBuf, ending: Ending) -> io::Result<CaptureReport> {
         let end = End { ending: Some(ending), complete: !self.has_lost, time: self.time(now()) };
         let CaptureFindings { bypassed, has_platform, missing_device_types } = self.findings;
         let (detours, found_no_platform) = (bypassed.into_iter().collect(), has_platform == Some(false));
         let missing_device_types = missing_device_types.into_iter().collect();
-        Ok(Report { path, summary: self.writer.finish(end)?, ending, detours, found_no_platform, missing_device_types })
+        Ok(CaptureReport {
+            path,
+            summary: self.writer.finish(end)?,
+            ending,
+            detours,
+            found_no_platform,
+            missing_device_types,
+        })
     }
 }

@@ -5,7 +5,7 @@ use super::thread::RecordedThread;
 use super::{RecordedProcess, Recorder, programs};
 use crate::linux::ProcessWatch;
 use clreplay_channel::caches::{Bypass, CACHES};
-use clreplay_channel::{Bytes, Note, ProcessKey, RingId, Token, now};
+use clreplay_channel::{Bytes, CallToken, ProcessKey, RingId, ShimNote, now};
 use clreplay_format::{Blob, BlockId, Fact, Includes, Kind, ObjectId, Process, ProcessId, Record};
 use clreplay_format::{Snapshot, Text, ThreadId};
 use std::io::{self, ErrorKind};
@@ -16,19 +16,21 @@ const NON_OPENCL_THREAD: ThreadId = ThreadId(u32::MAX);
 
 impl Recorder {
     #[inline(never)]
-    pub(super) fn note(&mut self, ring: RingId, note: Note) -> io::Result<()> {
+    pub(super) fn note(&mut self, ring: RingId, note: ShimNote) -> io::Result<()> {
         match note {
-            Note::Process { key, pid, forked_from, loader } => self.add_process(key, pid, forked_from, loader)?,
-            Note::Thread(key) => {
+            ShimNote::Process { key, pid, forked_from, loader } => self.add_process(key, pid, forked_from, loader)?,
+            ShimNote::Thread(key) => {
                 self.threads.resize_with(self.threads.len().max(ring.0 + 1), || None);
                 self.threads[ring.0] =
                     self.process_indexes.get(&key).map(|&process| RecordedThread { process, ..Default::default() });
             }
-            Note::Sync => self.writer.sync()?,
-            Note::Redirected(cache) => self.findings.bypassed.extend(CACHES.get(cache).map(|cache| cache.app)),
-            Note::Building(directory) => self.building(ring, directory)?,
-            Note::Exit(_) | Note::NameCall(_) | Note::NameMemory(..) | Note::Forget(_) => _ = self.remember(ring, note),
-            Note::Linked(..) | Note::AskPrintf(_) => _ = self.remember(ring, note),
+            ShimNote::Sync => self.writer.sync()?,
+            ShimNote::Redirected(cache) => self.findings.bypassed.extend(CACHES.get(cache).map(|cache| cache.app)),
+            ShimNote::Building(directory) => self.building(ring, directory)?,
+            ShimNote::Exit(_) | ShimNote::NameCall(_) | ShimNote::NameMemory(..) | ShimNote::Forget(_) => {
+                _ = self.remember(ring, note)
+            }
+            ShimNote::Linked(..) | ShimNote::AskPrintf(_) => _ = self.remember(ring, note),
             note => self.record_note(ring, note).unwrap_or(Ok(()))?,
         }
         Ok(())
@@ -75,33 +77,33 @@ impl Recorder {
     }
 
     /// `None` if the note names what the recorder does not know, which follows only from a loss that it has reported.
-    fn record_note(&mut self, ring: RingId, note: Note) -> Option<io::Result<()>> {
+    fn record_note(&mut self, ring: RingId, note: ShimNote) -> Option<io::Result<()>> {
         let thread = self.threads.get_mut(ring.0)?.as_mut()?;
         let (place, innermost) = (thread.process, thread.open().last().map(|open| open.index));
         let process = &mut self.processes[place];
         let current = innermost.or(process.last_call);
         let mut ids = IdSource { objects: &mut process.objects, last: &mut self.last_id };
         let (call, fact) = match note {
-            Note::Upload(call, bytes) => (ids.objects.call(call)?, self.blob(ring, bytes).map(Fact::Upload)),
-            Note::Download(call, bytes) => (ids.objects.call(call)?, self.blob(ring, bytes).map(Fact::Download)),
-            Note::Completed(call, status, time) => {
+            ShimNote::Upload(call, bytes) => (ids.objects.call(call)?, self.blob(ring, bytes).map(Fact::Upload)),
+            ShimNote::Download(call, bytes) => (ids.objects.call(call)?, self.blob(ring, bytes).map(Fact::Download)),
+            ShimNote::Completed(call, status, time) => {
                 (ids.objects.call(call)?, Ok(Fact::Completed(status, self.time(time))))
             }
-            Note::Failed(event, status) => {
+            ShimNote::Failed(event, status) => {
                 let detail = ids.objects.detail_mut(event)?;
                 let &mut HandleDetail::Event(call) = detail else { return None };
                 *detail = HandleDetail::None;
                 (call, Ok(Fact::Completed(status, self.time(now()))))
             }
-            Note::Said(text) => (current?, Ok(Fact::Message(text))),
-            Note::Fact(call, fact) => (ids.objects.call(call)?, Ok(with_ids(&mut ids, call, fact)?)),
-            Note::Lacks(message) => return Some(self.limitation(current, true, &message)),
-            Note::Device(mut device) => {
+            ShimNote::Said(text) => (current?, Ok(Fact::Message(text))),
+            ShimNote::Fact(call, fact) => (ids.objects.call(call)?, Ok(with_ids(&mut ids, call, fact)?)),
+            ShimNote::Lacks(message) => return Some(self.limitation(current, true, &message)),
+            ShimNote::Device(mut device) => {
                 device.platform_id = ids.found(Kind::Platform, device.platform_id.0);
                 device.id = ids.made(Kind::Device, device.id.0, HandleDetail::None);
                 return Some(self.writer.record(&Record::Device(*device)));
             }
-            Note::Snapshot { call, object, offset, moment, bytes } => {
+            ShimNote::Snapshot { call, object, offset, moment, bytes } => {
                 let (call, object) = (ids.objects.call(call), ids.objects.tokens.get(&object).cloned());
                 // The thread's slot is edited even if the snapshot names what the recorder does not know.
                 let data = self.blob(ring, bytes);
@@ -114,23 +116,23 @@ impl Recorder {
     }
 
     /// Acts on a note that adds no record.
-    fn remember(&mut self, ring: RingId, note: Note) -> Option<()> {
+    fn remember(&mut self, ring: RingId, note: ShimNote) -> Option<()> {
         let thread = self.threads.get_mut(ring.0)?.as_mut()?;
         let process = &mut self.processes[thread.process];
         let mut ids = IdSource { objects: &mut process.objects, last: &mut self.last_id };
         match note {
-            Note::Exit(status) => process.exit = Some((thread.id.unwrap_or(NON_OPENCL_THREAD), status)),
-            Note::AskPrintf(program) => self.channel.answer_printf(ring, ids.objects.program(program)?.printf()),
-            Note::NameCall(token) => {
+            ShimNote::Exit(status) => process.exit = Some((thread.id.unwrap_or(NON_OPENCL_THREAD), status)),
+            ShimNote::AskPrintf(program) => self.channel.answer_printf(ring, ids.objects.program(program)?.printf()),
+            ShimNote::NameCall(token) => {
                 _ = ids.objects.tokens.insert(token, TokenTarget::Call(thread.open().last()?.index, vec![]))
             }
-            Note::NameMemory(token, address, is_allocation) => {
+            ShimNote::NameMemory(token, address, is_allocation) => {
                 let id =
                     if is_allocation { ids.objects.pointer(address)?.allocation } else { ids.of(Kind::Mem, address) };
                 ids.objects.tokens.insert(token, TokenTarget::Memory(id));
             }
-            Note::Forget(token) => _ = ids.objects.tokens.remove(&token),
-            Note::Linked(token, program) => {
+            ShimNote::Forget(token) => _ = ids.objects.tokens.remove(&token),
+            ShimNote::Linked(token, program) => {
                 let index = ids.objects.call(token)?;
                 let mut open = self.threads.iter_mut().flatten().flat_map(RecordedThread::open);
                 let link = open.find(|open| open.index == index && open.early_id.is_none())?;
@@ -168,7 +170,7 @@ impl Recorder {
 }
 
 /// The fact with ids for its addresses, unless the trace has it already.
-fn with_ids(ids: &mut IdSource, call: Token, mut fact: Fact) -> Option<Fact> {
+fn with_ids(ids: &mut IdSource, call: CallToken, mut fact: Fact) -> Option<Fact> {
     let mut device = |id: &mut ObjectId| *id = ids.found(Kind::Device, id.0);
     match &mut fact {
         Fact::Devices(devices) => devices.iter_mut().for_each(device),

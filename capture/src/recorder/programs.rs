@@ -4,7 +4,7 @@ use super::ids::{HandleDetail, ProcessIds};
 use super::kernels::{CompiledSource, KernelParams, ProgramSources};
 use super::thread::OpenCall;
 use clreplay_format::{Action, Attribute, Blob, Key, Return, Value};
-use clreplay_source::{self as source, Build, Options, ReadFile};
+use clreplay_source::{self as source, BuildInput, BuildOptions, ReadFile};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::rc::Rc;
@@ -74,9 +74,9 @@ pub fn build(
     let headers = names.iter().zip(&call.listed);
     let headers: Vec<_> = headers.filter_map(|(name, it)| Some((name.as_ref()?, objects.program(*it)?))).collect();
     let headers: Vec<_> = headers.iter().map(|(name, header)| (&name[..], &header.source[..])).collect();
-    let options = Options::parse(call.arg(Key::options).bytes());
-    let includes =
-        Build { source: &program.source, options: &options, working_directory, headers: &headers }.includes(read)?;
+    let options = BuildOptions::parse(call.arg(Key::options).bytes());
+    let includes = BuildInput { source: &program.source, options: &options, working_directory, headers: &headers }
+        .includes(read)?;
     let unit =
         CompiledSource { text: includes.flattened, options: options.without_includes(), kernels: OnceCell::new() };
     program.units.replace(vec![Rc::new(unit)]);

@@ -7,14 +7,14 @@ use clreplay_compare::{
 };
 use clreplay_compare::{Tolerance, Variation, compare, measure};
 use clreplay_format::Ranges;
-use clreplay_source::{Options, Program};
+use clreplay_source::{BuildOptions, ParsedProgram};
 
 pub const DEFAULT: Tolerance = Tolerance { exact: false, rtol: None, atol: None, ulp: None };
 
 /// The kernel `k` of a source.
 pub fn kernel(source: &str) -> KernelTypes {
-    let options = Options::default();
-    KernelTypes::new(&Program::parse(source.as_bytes(), &options).unwrap(), b"k", &options).unwrap()
+    let options = BuildOptions::default();
+    KernelTypes::new(&ParsedProgram::parse(source.as_bytes(), &options).unwrap(), b"k", &options).unwrap()
 }
 
 /// What `out` holds, after a kernel with this body.

@@ -1,13 +1,13 @@
 //! `access-flags`: a kernel or the host uses memory in a way that its flags forbid.
 
 use super::violations::host_access;
-use super::{CheckedCall, Report, Rule};
+use super::{CheckReport, CheckedCall, Rule};
 use clreplay_model::Certainty;
 use opencl_sys as cl;
 
 const KERNEL_FLAGS: u64 = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
 
-pub(super) fn check(current: &CheckedCall, report: &mut Report) {
+pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
     let call = current.call;
     if let Some(message) = host_access(call, current.state) {
         report.add(true, Rule::AccessFlags, call, message, None);

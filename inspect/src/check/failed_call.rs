@@ -1,6 +1,6 @@
 //! `failed-call` and `harmless-failure`: a call failed, and why.
 
-use super::{CheckedCall, Report, Rule, violations};
+use super::{CheckReport, CheckedCall, Rule, violations};
 use crate::logs;
 use clreplay_format::{Call, Device, Fact, Key, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
@@ -10,7 +10,7 @@ use std::time::Duration;
 
 static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| Settings::default().timeout);
 
-pub(super) fn check(current: &CheckedCall, report: &mut Report) {
+pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
     let call = current.call;
     let Some(status) = call.failure() else {
         let crash = recorded_failure(call, current.trace.summary(), *TIMEOUT);

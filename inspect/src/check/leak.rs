@@ -1,12 +1,12 @@
 //! `leak`: objects that the app still held when it exited.
 
-use super::{Report, Rule};
+use super::{CheckReport, Rule};
 use crate::describe::Printable;
 use clreplay_format::{Ending, Kind, State, Trace};
 use std::collections::BTreeMap;
 
 /// Gives one note for each kind of object. A process that was killed, or a part of a trace, had no chance to release.
-pub(super) fn check(trace: &Trace, state: &State, report: &mut Report) {
+pub(super) fn check(trace: &Trace, state: &State, report: &mut CheckReport) {
     let summary = trace.summary();
     if !trace.is_complete() || !summary.origin.derivation.is_empty() {
         return;

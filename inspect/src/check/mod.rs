@@ -12,6 +12,7 @@ mod violations;
 
 pub(crate) use violations::{Violation, violations};
 
+pub use crate::compat::check::*;
 use clreplay_format::{Call, CallIndex, Disposition, State, Trace};
 use clreplay_model::{Cursor, Dependencies, EnqueuedCommand, KernelCache};
 use clreplay_source::Signature;
@@ -69,14 +70,14 @@ pub struct Remark {
 
 /// All that the rules say of a trace, by rising call.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub struct CheckReport {
     /// What is wrong.
     pub findings: Vec<Remark>,
     /// What is harmless, or cannot be shown to be wrong.
     pub notes: Vec<Remark>,
 }
 
-impl Report {
+impl CheckReport {
     fn add(&mut self, is_finding: bool, rule: Rule, call: &Call, message: String, other_call: Option<CallIndex>) {
         let (function, kernel) = (call.function.name, call.kernel.as_ref().map(|name| name.lossy().into()));
         let remarks = if is_finding { &mut self.findings } else { &mut self.notes };
@@ -98,11 +99,11 @@ struct CheckedCall<'a> {
 }
 
 /// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
-pub fn check(trace: &Trace) -> Report {
+pub fn check(trace: &Trace) -> CheckReport {
     let (mut cursor, mut kernels) = (Cursor::scheduled(trace), KernelCache::recorded(trace));
     let (mut dependencies, mut pending) = (Dependencies::default(), unordered_access::PendingUses::default());
     let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::OpenMaps::default());
-    let (mut acquired, mut report, mut has_stuck) = (not_acquired::Acquired::default(), Report::default(), false);
+    let (mut acquired, mut report, mut has_stuck) = (not_acquired::Acquired::default(), CheckReport::default(), false);
     while let Some(Ok(call)) = &cursor.next() {
         match cursor.disposition() {
             Disposition::Run | Disposition::Replaced(_) => {

@@ -1,6 +1,6 @@
 //! `not-acquired`: a command uses an object of OpenGL or EGL while that API has it.
 
-use super::{CheckedCall, Report, Rule};
+use super::{CheckReport, CheckedCall, Rule};
 use clreplay_format::{Action, CallIndex, ObjectId};
 use rustc_hash::FxHashMap;
 
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 pub(super) struct Acquired(FxHashMap<ObjectId, Option<CallIndex>>);
 
 impl Acquired {
-    pub fn check(&mut self, current: &CheckedCall, report: &mut Report) {
+    pub fn check(&mut self, current: &CheckedCall, report: &mut CheckReport) {
         let (call, action) = (current.call, current.call.function.action);
         let is_shared = |id| current.state.memory(id).is_some_and(|memory| memory.shared);
         for used in current.accesses.iter().filter(|used| is_shared(used.access.owner)) {

@@ -1,7 +1,7 @@
 //! `still-mapped`: a command uses memory that is mapped for writing, or writes memory that is mapped at all.
 
 use super::access::overlap;
-use super::{CheckedCall, Report, Rule};
+use super::{CheckReport, CheckedCall, Rule};
 use clreplay_format::{Action, CallIndex, Mapping, ObjectId, Storage};
 use clreplay_model::Certainty;
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ const MAX_MAPS: usize = 128;
 pub(super) struct OpenMaps(FxHashMap<ObjectId, Vec<(CallIndex, Mapping)>>);
 
 impl OpenMaps {
-    pub fn check(&mut self, current: &CheckedCall, report: &mut Report) {
+    pub fn check(&mut self, current: &CheckedCall, report: &mut CheckReport) {
         let (call, state) = (current.call, current.state);
         if current.accesses.is_empty() {
             return;

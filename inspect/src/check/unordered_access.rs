@@ -1,7 +1,7 @@
 //! `unordered-access`: two commands use the same bytes, one of them writes, and nothing orders them.
 
 use super::access::{CheckedAccess, overlap, rows};
-use super::{CheckedCall, Report, Rule};
+use super::{CheckReport, CheckedCall, Rule};
 use crate::describe::Printable;
 use clreplay_format::{Action, Attribute, Call, Key, Kind, ObjectId, Ranges, Trace, Value};
 use clreplay_model::{Certainty, CommandId, Dependencies};
@@ -51,7 +51,7 @@ impl PendingUses {
         self.0.remove(&owner);
     }
 
-    pub fn check(&mut self, current: &CheckedCall, order: &Dependencies, report: &mut Report) {
+    pub fn check(&mut self, current: &CheckedCall, order: &Dependencies, report: &mut CheckReport) {
         let call = current.call;
         if call.frees_memory() && !call.function.has(Attribute::Blocks) {
             self.check_free(current, order, report);
@@ -87,7 +87,7 @@ impl PendingUses {
     }
 
     /// Unlike a release, a free does not wait for the commands that use the memory.
-    fn check_free(&self, current: &CheckedCall, order: &Dependencies, report: &mut Report) {
+    fn check_free(&self, current: &CheckedCall, order: &Dependencies, report: &mut CheckReport) {
         let freed = current.call.args.iter().flat_map(Value::pointers);
         let mut uses = freed.filter_map(|pointer| self.0.get(&pointer.allocation)).flatten();
         let is_complete = |id| current.command.map_or(order.is_complete(id), |free| order.precedes(id, free));

@@ -1,7 +1,7 @@
 //! `use-after-release`: a call names a released object, or launches a kernel that has one as an argument.
 
 use super::violations::parameter;
-use super::{CheckedCall, Report, Rule};
+use super::{CheckReport, CheckedCall, Rule};
 use crate::describe::Printable;
 use clreplay_format::{Action, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Role, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,7 +19,7 @@ impl Released {
         self.ended.insert(id, (ended_by.index, ended_by.process));
     }
 
-    pub fn check(&mut self, current: &CheckedCall, report: &mut Report) {
+    pub fn check(&mut self, current: &CheckedCall, report: &mut CheckReport) {
         let call = current.call;
         if *call.by_role(|role| matches!(role, Role::Callback(_))) != Value::Null {
             self.called_back.extend(call.args.first().and_then(Value::object));

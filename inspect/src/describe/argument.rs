@@ -4,7 +4,7 @@ use super::Printable;
 use super::answer::{self, constant, image_format};
 use clreplay_format::{Call, Key, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
 use clreplay_replay::compare::Number;
-use clreplay_source::{Layout, Scalar};
+use clreplay_source::{Scalar, TypeLayout};
 
 /// No more items of one array are shown, since a shown item takes many times the room of a stored one.
 const MAX_ITEMS: usize = 1 << 16;
@@ -119,7 +119,7 @@ pub fn kernel_argument(value: &Value, type_name: &Text) -> Printable {
 /// The value of a built-in scalar or vector type, if the bytes are as many as it takes.
 fn scalars(bytes: &[u8], type_name: &str) -> Option<Printable> {
     let (scalar, lanes) = Scalar::parse_vector(type_name.replace("unsigned ", "u").as_bytes())?;
-    if bytes.len() as u64 != Layout::vector(scalar, lanes).size() {
+    if bytes.len() as u64 != TypeLayout::vector(scalar, lanes).size() {
         return None;
     }
     let mut values = bytes.chunks(scalar.size()).take(lanes.into()).map(|bytes| match Number::read(scalar, bytes) {

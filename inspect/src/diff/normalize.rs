@@ -5,7 +5,7 @@ use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, Memory, ObjectId};
 use clreplay_format::{State, Storage, Text, ThreadId, Trace, Value};
 use clreplay_model::{Cursor, KernelCache, MemoryUse, argument_label, changes, gaps};
-use clreplay_source::Options;
+use clreplay_source::BuildOptions;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -149,7 +149,7 @@ impl Normalizer<'_> {
             }
         } else if let Some(build) = state.new_build(call) {
             // Include folders are often temporary, and what is found in them is compared instead.
-            let options = Options::parse(&build.options).without_includes();
+            let options = BuildOptions::parse(&build.options).without_includes();
             all.push((OPTIONS.into(), Text(options.to_bytes()).to_string()));
             for (path, blob) in &build.includes.files {
                 let name = Text::from(path.rsplit(|byte| *byte == b'/').next().unwrap_or_default());

@@ -7,7 +7,7 @@ use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, CallIndex, Code, Disposition, Fact, Family, Function, Key, Kind, ObjectId};
 use clreplay_format::{Returns, Role, RunOrder, Step, Text, Value};
 use clreplay_model::{Note, TranslationUnit, limits, portability, recorded_device};
-use clreplay_source::{Options, ParameterKind};
+use clreplay_source::{BuildOptions, ParameterKind};
 use opencl_sys as cl;
 use std::borrow::Cow;
 
@@ -216,7 +216,7 @@ impl Translator<'_> {
     }
 
     fn prepare_build(&mut self, call: &mut Call, overrides: &mut Overrides) -> Result<(), TranslateError> {
-        let recorded = Options::parse(call.get(Key::options).bytes());
+        let recorded = BuildOptions::parse(call.get(Key::options).bytes());
         let mut options = recorded.clone();
         if let Some(unit) = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)? {
             options = unit.options;

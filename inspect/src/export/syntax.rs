@@ -1,7 +1,7 @@
 //! Writes values in C, so that nothing from a trace can become code.
 
 use clreplay_compare::Number;
-use clreplay_source::{Layout, Scalar, Shape};
+use clreplay_source::{Scalar, TypeLayout, TypeShape};
 
 const MAX_NAME_LENGTH: usize = 40;
 const MAX_COMMENT_LENGTH: usize = 200;
@@ -49,8 +49,8 @@ pub(super) fn bytes(bytes: &[u8]) -> String {
 }
 
 /// A pointer to these bytes as a scalar or vector of this type, if literals can express them exactly.
-pub(super) fn typed(bytes: &[u8], layout: &Layout) -> Option<String> {
-    let &Shape::Vector(scalar, lanes) = layout.shape() else { return None };
+pub(super) fn typed(bytes: &[u8], layout: &TypeLayout) -> Option<String> {
+    let &TypeShape::Vector(scalar, lanes) = layout.shape() else { return None };
     let literal = |bytes: &[u8]| {
         let real = Number::real(scalar, bytes);
         match scalar {
@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn values_keep_their_bits() {
-        let literal = |bytes: &[u8], scalar, lanes| typed(bytes, &Layout::vector(scalar, lanes));
+        let literal = |bytes: &[u8], scalar, lanes| typed(bytes, &TypeLayout::vector(scalar, lanes));
         assert_eq!(literal(&0.1f32.to_le_bytes(), Scalar::Float, 1).unwrap(), "&(cl_float){0.1f}");
         assert_eq!(literal(&[0xFF, 2], Scalar::Char, 2).unwrap(), "(cl_char[]){-1, 2}");
         assert_eq!(literal(&f32::NAN.to_le_bytes(), Scalar::Float, 1), None);

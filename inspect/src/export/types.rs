@@ -1,7 +1,7 @@
 //! Defines, once each, the types as which the program compares memory.
 
 use clreplay_compare::{BufferType, Tolerance};
-use clreplay_source::{Layout, Scalar, Shape};
+use clreplay_source::{Scalar, TypeLayout, TypeShape};
 use rustc_hash::FxHashMap;
 
 /// The scalars of a larger element are not listed.
@@ -18,8 +18,10 @@ impl TypeDefinitions {
     pub fn define(&mut self, of: &BufferType, tolerance: &Tolerance) -> Option<(String, u64)> {
         let own = of.element();
         let element = match (own.shape(), own.uniform()) {
-            (&Shape::Vector(scalar, lanes), _) if lanes != 3 && !of.depends_on_order() => Layout::vector(scalar, 1),
-            (_, uniform) if own.size() > MAX_ELEMENT_SIZE => Layout::vector(uniform?, 1),
+            (&TypeShape::Vector(scalar, lanes), _) if lanes != 3 && !of.depends_on_order() => {
+                TypeLayout::vector(scalar, 1)
+            }
+            (_, uniform) if own.size() > MAX_ELEMENT_SIZE => TypeLayout::vector(uniform?, 1),
             _ => own.clone(),
         };
         let letters = letters(&element);
@@ -47,7 +49,7 @@ fn letter(scalar: Scalar) -> char {
     char::from(if name[0] == b'u' { name[1].to_ascii_uppercase() } else { name[0] })
 }
 
-fn letters(element: &Layout) -> String {
+fn letters(element: &TypeLayout) -> String {
     let (mut letters, mut at) = (String::new(), 0);
     while at < element.size() {
         let scalar = element.scalar_at(at).filter(|place| place.offset == at).map(|place| place.scalar);

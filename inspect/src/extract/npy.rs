@@ -1,14 +1,14 @@
 //! Writes values in NumPy's `.npy` format, with structs as structured types.
 
 use super::Values;
-use clreplay_source::{Layout, Scalar, Shape};
+use clreplay_source::{Scalar, TypeLayout, TypeShape};
 use npyz::{DType, Field, WriteOptions, WriterBuilder};
 use std::io::{self, Write};
 
 /// Writes an array that `numpy.load` reads. The padding lane of 3-vectors is left out.
 pub fn write_npy(values: &Values, out: &mut impl Write) -> io::Result<()> {
     let (kept, mut of) = match *values.element.shape() {
-        Shape::Vector(scalar, lanes) => (scalar.size() * usize::from(lanes), number(scalar)),
+        TypeShape::Vector(scalar, lanes) => (scalar.size() * usize::from(lanes), number(scalar)),
         _ => (values.element.size() as usize, dtype(&values.element)),
     };
     // Only a field can have an array as its type.
@@ -37,14 +37,14 @@ fn number(scalar: Scalar) -> DType {
 }
 
 /// A type of the same size.
-fn dtype(layout: &Layout) -> DType {
+fn dtype(layout: &TypeLayout) -> DType {
     let padding = |bytes: u64| (bytes > 0).then(|| Field { name: String::new(), dtype: plain('V', bytes) });
     match layout.shape() {
-        &Shape::Vector(scalar, 1) => number(scalar),
-        &Shape::Vector(scalar, _) => DType::Array(layout.size() / scalar.size() as u64, number(scalar).into()),
-        Shape::Array(element, count) => DType::Array(*count, dtype(element).into()),
-        Shape::Union(_) => plain('V', layout.size()),
-        Shape::Struct(fields) => {
+        &TypeShape::Vector(scalar, 1) => number(scalar),
+        &TypeShape::Vector(scalar, _) => DType::Array(layout.size() / scalar.size() as u64, number(scalar).into()),
+        TypeShape::Array(element, count) => DType::Array(*count, dtype(element).into()),
+        TypeShape::Union(_) => plain('V', layout.size()),
+        TypeShape::Struct(fields) => {
             let (mut list, mut end) = (Vec::new(), 0);
             for field in fields {
                 let name = if field.name.is_empty() { format!("_{}", field.offset) } else { field.name.clone() };

@@ -2,7 +2,7 @@
 
 use clreplay_format::ImageShape;
 use clreplay_replay::compare::Number;
-use clreplay_source::{Layout, Place, Scalar, Shape};
+use clreplay_source::{Scalar, ScalarPlace, TypeLayout, TypeShape};
 use opencl_sys as cl;
 use serde::Serialize;
 use std::ops::Range;
@@ -13,7 +13,7 @@ pub struct Values {
     /// The bytes. An image's rows are packed.
     pub bytes: Vec<u8>,
     /// The type of an element, which for an image is one channel.
-    pub element: Layout,
+    pub element: TypeLayout,
     /// The dimensions, in elements, the slowest first. An image's channels are the last, unless there is only one.
     pub dimensions: Vec<u64>,
     /// The image that it is.
@@ -51,17 +51,17 @@ pub struct Statistics {
 }
 
 /// The scalar or vector type that OpenCL C calls `name`.
-pub fn type_named(name: &str) -> Option<Layout> {
-    Scalar::parse_vector(name.as_bytes()).map(|(scalar, lanes)| Layout::vector(scalar, lanes))
+pub fn type_named(name: &str) -> Option<TypeLayout> {
+    Scalar::parse_vector(name.as_bytes()).map(|(scalar, lanes)| TypeLayout::vector(scalar, lanes))
 }
 
 impl Values {
     /// Bytes that hold elements of this type, and are this image if any.
-    pub fn new(bytes: Vec<u8>, element: Layout, image: Option<ImageShape>) -> Self {
+    pub fn new(bytes: Vec<u8>, element: TypeLayout, image: Option<ImageShape>) -> Self {
         let len = bytes.len() as u64;
         let scalars = element.uniform().filter(|_| image.is_some() || !len.is_multiple_of(element.size()));
         let scalars = scalars.or((element.size() > len).then_some(Scalar::UChar));
-        let element = scalars.map_or(element, |scalar| Layout::vector(scalar, 1));
+        let element = scalars.map_or(element, |scalar| TypeLayout::vector(scalar, 1));
         let image = image.map(ImageShape::packed).filter(|shape| shape.pitched().is_some_and(|all| all.size() == len));
         let dimensions = image.map_or_else(
             || vec![len / element.size()],
@@ -86,7 +86,7 @@ impl Values {
     /// The dimensions, followed by the lanes of a vector.
     pub fn shape(&self) -> Vec<u64> {
         let lanes =
-            if let Shape::Vector(_, lanes @ 2..) = self.element.shape() { Some(u64::from(*lanes)) } else { None };
+            if let TypeShape::Vector(_, lanes @ 2..) = self.element.shape() { Some(u64::from(*lanes)) } else { None };
         self.dimensions.iter().copied().chain(lanes).collect()
     }
 
@@ -97,8 +97,10 @@ impl Values {
 
     /// The scalars at these indexes, without padding.
     pub fn entries(&self, indexes: Range<u64>) -> impl Iterator<Item = ScalarValue> {
-        let read =
-            |(place, bytes): (Place, _)| ScalarValue { offset: place.offset, value: Number::read(place.scalar, bytes) };
+        let read = |(place, bytes): (ScalarPlace, _)| ScalarValue {
+            offset: place.offset,
+            value: Number::read(place.scalar, bytes),
+        };
         self.places(indexes).map(read)
     }
 
@@ -107,7 +109,7 @@ impl Values {
         self.places(0..u64::MAX).map(|(place, bytes)| Number::real(place.scalar, bytes))
     }
 
-    fn places(&self, indexes: Range<u64>) -> impl Iterator<Item = (Place, &[u8])> {
+    fn places(&self, indexes: Range<u64>) -> impl Iterator<Item = (ScalarPlace, &[u8])> {
         let end = indexes.end.saturating_mul(self.stride()).min(self.elements() * self.element.size());
         let mut at = indexes.start.saturating_mul(self.stride());
         std::iter::from_fn(move || {

@@ -8,7 +8,7 @@ use clreplay_format::{
     Snapshot, Status, Time, Trace, Value, Writer,
 };
 use clreplay_replay::Runner;
-use clreplay_source::{BuildOption, Options};
+use clreplay_source::{BuildOption, BuildOptions};
 use opencl_sys as cl;
 use std::io;
 use std::ops::Range;
@@ -95,7 +95,7 @@ impl<'a> Experiment<'a> {
 
     /// These build options, less those that are left out.
     pub(super) fn kept_options(&self, options: &[u8]) -> clreplay_format::Text {
-        let mut options = Options::parse(options);
+        let mut options = BuildOptions::parse(options);
         options.retain(|option| !(self.drops_option)(option));
         options.to_bytes()[..].into()
     }

@@ -3,7 +3,7 @@
 use super::{Error, Plan, Progress, Size};
 use crate::explain::{Cause, Oclgrind};
 use crate::isolated::is_seen_here;
-use crate::run::{self, Outcome, Scope, rerecord};
+use crate::run::{self, RunOutcome, Scope, rerecord};
 use crate::trim::Trimmed;
 use clreplay_format::{Call, Fact, Moment, Trace};
 use clreplay_model::reasons::ReduceNote;
@@ -50,7 +50,7 @@ fn is_same_failure(original: &Finding, found: &Finding) -> bool {
     kind(original) == kind(found) && then.first() == now.first() && now.iter().all(|error| then.contains(error))
 }
 
-fn bisect(trace: &Trace, runner: &Runner) -> Result<Outcome, run::Error> {
+fn bisect(trace: &Trace, runner: &Runner) -> Result<RunOutcome, run::Error> {
     run::bisect(trace, runner, Scope::default(), &mut |_| ())
 }
 

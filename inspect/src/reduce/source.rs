@@ -7,7 +7,7 @@ use crate::synthetic::set_source;
 use crate::trim;
 use clreplay_format::{Call, Fact, Key, Kind, State, Text, Value};
 use clreplay_model::TranslationUnit;
-use clreplay_source::{Options, OutlineNode};
+use clreplay_source::{BuildOptions, OutlineNode};
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -45,7 +45,7 @@ pub(super) fn reduce(reducer: &mut Reducer, with_cvise: bool) -> Result<(), Earl
         reducer.forget_edits();
     }
     for (create, build, text) in programs.into_iter().rev() {
-        let options = Options::parse(reducer.kept.calls[build].get(Key::options).bytes());
+        let options = BuildOptions::parse(reducer.kept.calls[build].get(Key::options).bytes());
         let mut source = SourceReducer { reducer, create, text, rejected: HashSet::new() };
         source.reduce(&options)?;
         if with_cvise {
@@ -95,7 +95,7 @@ impl SourceReducer<'_, '_> {
     }
 
     /// Removes comments, then ever smaller parts, until a whole pass removes nothing.
-    fn reduce(&mut self, options: &Options) -> Result<(), EarlyEnd> {
+    fn reduce(&mut self, options: &BuildOptions) -> Result<(), EarlyEnd> {
         self.try_text(source_text::without_comments(&self.text))?;
         let mut length = usize::MAX;
         while self.text.len() < std::mem::replace(&mut length, self.text.len()) {

@@ -3,7 +3,7 @@
 use super::Error;
 use crate::explain::{self, Explanation, Selection};
 use crate::isolated::is_seen_here;
-use crate::run::{self, Outcome, Scope};
+use crate::run::{self, RunOutcome, Scope};
 use clreplay_format::{CallIndex, Device, Trace};
 use clreplay_model::{reasons::ReportNote, recorded_device};
 use clreplay_replay::suppress::Suppressions;
@@ -26,7 +26,7 @@ pub struct FailureAnalysis<'a> {
     pub(super) settings: &'a Settings,
     pub(super) runner: Option<&'a Runner>,
     pub(super) reference: Option<&'a Runner>,
-    pub(super) outcome: Option<Outcome>,
+    pub(super) outcome: Option<RunOutcome>,
     /// The first call that goes wrong. A failure that the app handled counts only if there is nothing else.
     pub finding: Option<Finding>,
     /// The other failures that the app handled.
@@ -48,7 +48,7 @@ impl<'a> FailureAnalysis<'a> {
         let bisect = |stage: StageWatcher| {
             run::bisect(trace, runner, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))
         };
-        let explain = |outcome: &Outcome, stage: StageWatcher| {
+        let explain = |outcome: &RunOutcome, stage: StageWatcher| {
             let watcher = &mut |event: &Event| stage("explain", event);
             let (selection, budget) = match outcome.preferred() {
                 Some(finding) if finding.handled => (Selection::Finding(finding), SURVEY_TIME),

@@ -5,7 +5,7 @@ use crate::extract::{CallState, Values, picture};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clreplay_format::{ImageShape, Key};
 use clreplay_replay::compare::Number;
-use clreplay_source::{Layout, Scalar, Shape};
+use clreplay_source::{Scalar, TypeLayout, TypeShape};
 use opencl_sys as cl;
 use serde::Serialize;
 
@@ -36,7 +36,7 @@ fn dimensions(pair: &ValuePair, at_call: &CallState) -> Option<[usize; 3]> {
     let count = pair.agreements.len() as u64;
     let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
         (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
-        (None, &Shape::Vector(_, lanes)) => {
+        (None, &TypeShape::Vector(_, lanes)) => {
             let (lanes, sizes) = (u64::from(lanes).next_power_of_two(), at_call.call.get(Key::global_work_size));
             let row = count / rows(count, lanes, at_call)?;
             // Three or four scalars for each work-item are taken for the channels of a pixel.
@@ -113,7 +113,7 @@ impl Pictures {
             let (image_type, channel_type, extent) =
                 (cl::CL_MEM_OBJECT_IMAGE2D, cl::CL_UNORM_INT8, [across as u64, down as u64, 1]);
             let shape = ImageShape { image_type, channel_order, channel_type, extent, ..ImageShape::default() };
-            let values = Values::new(bytes, Layout::vector(Scalar::UChar, 1), Some(shape));
+            let values = Values::new(bytes, TypeLayout::vector(Scalar::UChar, 1), Some(shape));
             Some(BASE64_STANDARD.encode(picture(&values).ok()?.png))
         };
         let notes = [

@@ -8,7 +8,7 @@
 //! 5. After a crash or a hang that is not the last word, step 2 goes on without that call ([`FindingSearch::after_death`]).
 //! 6. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
 
-use super::outcome::Outcome;
+use super::outcome::RunOutcome;
 use super::{Error, Watcher, contradictions, rerecord::rerecord, suspects};
 use clreplay_format::{CallIndex, Contents, ObjectId, Trace};
 use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
@@ -33,12 +33,12 @@ pub struct Scope<'a> {
 }
 
 /// Runs the trace without waiting for each command, and asks whether the device does what was recorded.
-pub fn replay(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<Outcome, Error> {
+pub fn replay(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<RunOutcome, Error> {
     Ok(FindingSearch::run(trace, runner, Job::new(Mode::Free), watcher)?.concluded(trace))
 }
 
 /// Finds the first call that fails, crashes, hangs or leaves other memory.
-pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) -> Result<Outcome, Error> {
+pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) -> Result<RunOutcome, Error> {
     let job = Job { from: scope.from, all: scope.all, ..Job::new(Mode::Judge) };
     let Some(reference) = scope.reference else {
         return Ok(FindingSearch::run(trace, runner, job, watcher)?.concluded(trace));
@@ -87,15 +87,15 @@ struct FindingSearch<'a> {
     runner: &'a Runner,
     /// The job of the next worker.
     job: Job,
-    outcome: Outcome,
+    outcome: RunOutcome,
     deaths: usize,
 }
 
 impl<'a> FindingSearch<'a> {
     /// Starts verifying workers until one gets to the end, or to a finding that ends the search.
-    fn run(trace: &'a Trace, runner: &'a Runner, job: Job, watcher: Watcher) -> Result<Outcome, Error> {
+    fn run(trace: &'a Trace, runner: &'a Runner, job: Job, watcher: Watcher) -> Result<RunOutcome, Error> {
         let mut this =
-            Self { trace, runner, outcome: Outcome::new(runner.target.device.clone(), &job), job, deaths: 0 };
+            Self { trace, runner, outcome: RunOutcome::new(runner.target.device.clone(), &job), job, deaths: 0 };
         loop {
             let (mut wrong_inputs, mut wrong_transfers, before) = (Vec::new(), None, this.outcome.clone());
             let end = runner.run_job(trace, &this.job, extra_workers(runner, &this.job), &mut |event| {
@@ -210,7 +210,7 @@ impl<'a> FindingSearch<'a> {
     }
 
     /// Checks the findings against the trace, puts them in order, and adds suspects to those that will be shown.
-    fn refine_findings(self) -> Result<Outcome, Error> {
+    fn refine_findings(self) -> Result<RunOutcome, Error> {
         let Self { trace, runner, job, mut outcome, .. } = self;
         contradictions::blame_reads(trace, &mut outcome.findings)?;
         outcome.findings.sort_by_key(|finding| finding.call);

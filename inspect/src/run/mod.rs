@@ -6,8 +6,9 @@ mod outcome;
 mod rerecord;
 pub(crate) mod suspects;
 
+pub use crate::compat::run::*;
 pub use bisect::{Scope, bisect, replay};
-pub use outcome::{Outcome, Printed};
+pub use outcome::{Printed, RunOutcome};
 pub use rerecord::rerecord;
 
 use clreplay_format::Damage;

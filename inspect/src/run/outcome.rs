@@ -22,7 +22,7 @@ pub struct Printed {
 
 /// The result of `replay` or `bisect`. It serialises to their JSON.
 #[derive(Clone, Debug, Default)]
-pub struct Outcome {
+pub struct RunOutcome {
     /// The verdict.
     pub verdict: Verdict,
     /// The device.
@@ -65,7 +65,7 @@ fn add(notes: &mut Vec<Note>, note: Note) {
     }
 }
 
-impl Outcome {
+impl RunOutcome {
     pub(super) fn new(device: Device, job: &Job) -> Self {
         Self { device, is_replay: job.mode == Mode::Free, wants_all: job.all, ..Self::default() }
     }
@@ -138,7 +138,7 @@ impl Outcome {
     }
 }
 
-impl Serialize for Outcome {
+impl Serialize for RunOutcome {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde_json::json;
         let named = crate::describe::device;

@@ -5,7 +5,7 @@
 
 use super::{Source, gather};
 use clreplay_format::{Damage, Text, Trace, block_hash};
-use clreplay_source::{Options, Program};
+use clreplay_source::{BuildOptions, ParsedProgram};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Write};
@@ -51,7 +51,8 @@ impl Source {
         if let Some(path) = self.included_as.first() {
             return ["include".into(), hash, file_name(path)].iter().collect();
         }
-        let defined = || Some(file_name(Program::parse(&self.text, &Options::default()).ok()?.kernels().first()?));
+        let defined =
+            || Some(file_name(ParsedProgram::parse(&self.text, &BuildOptions::default()).ok()?.kernels().first()?));
         let kernel = self.kernels.first().map(|name| file_name(name)).or_else(defined);
         format!("{}-{hash}.cl", kernel.as_deref().unwrap_or("program")).into()
     }

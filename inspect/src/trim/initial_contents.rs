@@ -6,7 +6,7 @@ use clreplay_format::{
     Action, Call, CallIndex, Contents, Fact, Kernel, Limitation, Moment, ObjectId, Ranges, Snapshot, Unwritten,
 };
 use clreplay_model::Checkpoint;
-use clreplay_source::Options;
+use clreplay_source::BuildOptions;
 use std::collections::BTreeMap;
 
 impl TrimBuilder<'_> {
@@ -122,7 +122,7 @@ impl TrimBuilder<'_> {
 
     fn uses_program_variables(&mut self, kernel: &Kernel) -> bool {
         let mut builds = kernel.program.sources().into_iter().filter_map(|part| part.build.as_ref());
-        builds.any(|build| Options::parse(&build.options).allows_program_variables())
+        builds.any(|build| BuildOptions::parse(&build.options).allows_program_variables())
             && self
                 .types
                 .of(kernel)

@@ -7,7 +7,7 @@ use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Attribute, Call, Device, Fact, Function, Key, Kind, Layout, ObjectId, Place, Provider, Transfer, Value,
 };
-use clreplay_source::{OptionKind, Options};
+use clreplay_source::{BuildOptions, OptionKind};
 use opencl_sys as cl;
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -258,7 +258,7 @@ fn fallback(call: &Call) -> Option<Call> {
 
 /// Removes the app's options that tune one vendor's compiler, since another vendor's rejects them. Options that the
 /// user added are not among the `recorded` ones, and stay.
-pub fn drop_vendor_options(options: &mut Options, recorded: &Options, changes: &mut Vec<Adaptation>) {
+pub fn drop_vendor_options(options: &mut BuildOptions, recorded: &BuildOptions, changes: &mut Vec<Adaptation>) {
     options.retain(|option| {
         let is_dropped = matches!(option.kind, OptionKind::Vendor(_)) && recorded.iter().any(|own| own == option);
         changes.extend(is_dropped.then(|| Adaptation::VendorOption(option.text[..].into())));

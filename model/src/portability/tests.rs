@@ -146,8 +146,8 @@ fn queries_and_releases_are_needed_only_if_they_may_crash() {
 
 #[test]
 fn only_the_apps_vendor_options_are_dropped() {
-    let (mut options, mut changes) = (Options::parse(b"-DA -cl-nv-verbose -cl-nv-opt-level=1"), Vec::new());
-    drop_vendor_options(&mut options, &Options::parse(b"-DA -cl-nv-verbose"), &mut changes);
+    let (mut options, mut changes) = (BuildOptions::parse(b"-DA -cl-nv-verbose -cl-nv-opt-level=1"), Vec::new());
+    drop_vendor_options(&mut options, &BuildOptions::parse(b"-DA -cl-nv-verbose"), &mut changes);
     assert_eq!(options.to_bytes(), b"-DA -cl-nv-opt-level=1");
     assert_eq!(changes, [Adaptation::VendorOption("-cl-nv-verbose".into())]);
 }

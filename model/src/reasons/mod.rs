@@ -73,11 +73,6 @@ pub struct Reason {
 }
 
 impl Reason {
-    /// TODO: each use of this becomes a variant of an enum.
-    pub fn todo(sentence: impl Into<String>) -> Self {
-        Self { code: "todo".into(), sentence: sentence.into() }
-    }
-
     /// The same reason, about one part of its subject, such as an argument or one of two traces.
     pub fn about(self, part: impl std::fmt::Display) -> Self {
         Self { sentence: format!("{part}: {}", self.sentence), ..self }

@@ -6,7 +6,7 @@ use crate::driver::Handle;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Key, Kind, ObjectId, Storage, Text, Value};
 use clreplay_model::{TranslationUnit, portability, recorded_device};
-use clreplay_source::Options;
+use clreplay_source::BuildOptions;
 use opencl_sys as cl;
 
 /// The statuses that mean that the compiler ran, and reported errors.
@@ -39,7 +39,7 @@ impl Player<'_> {
     /// Makes a build, compile or link, with this text for a program that has a source.
     pub(super) fn build_unit(&mut self, call: &Call, unit: Option<TranslationUnit>) -> Result<()> {
         let (id, mut call) = (call.handle(Kind::Program), call.clone());
-        let recorded = Options::parse(call.get(Key::options).bytes());
+        let recorded = BuildOptions::parse(call.get(Key::options).bytes());
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
         if recorded_device(self.trace.summary())
             .is_none_or(|it| it.platform_name() != self.target.device.platform_name())

@@ -14,7 +14,7 @@ const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
 /// By context. `None` stays where a scanner has failed.
 pub(super) type Scanners = FxHashMap<ObjectId, Option<Scanner<BlockId>>>;
 
-impl clreplay_fingerprint::Driver for Driver {
+impl clreplay_fingerprint::KernelDriver for Driver {
     unsafe fn call(&self, function: &'static Function, words: &[u64]) -> Result<u64, Status> {
         // SAFETY: the caller's promise is the same.
         unsafe { Driver::call(self, function, words) }

@@ -7,7 +7,7 @@ use crate::driver::{Handle, input};
 use clreplay_format::functions as f;
 use clreplay_format::{CallIndex, Kernel, Kind, ObjectId, Text};
 use clreplay_model::reasons::Unplayable;
-use clreplay_source::{Noise, Options, Rewritten};
+use clreplay_source::{BuildOptions, Noise, Rewritten};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
@@ -80,7 +80,8 @@ impl NoiseKernels {
             return KernelVariant::NoisyInputs(format!("the trace has no source for `{name}`"));
         };
         if noise.mixed_constants {
-            unit.options = Options::parse(&[&unit.options.to_bytes()[..], b" -cl-single-precision-constant"].concat());
+            unit.options =
+                BuildOptions::parse(&[&unit.options.to_bytes()[..], b" -cl-single-precision-constant"].concat());
         }
         let mut log = String::new();
         for _ in 0..MAX_BUILD_ATTEMPTS {

@@ -1,9 +1,9 @@
 //! What each variable and each parameter's memory may hold.
 
 use super::{AtomicOrder, Behaviour};
-use crate::layout::{Layout, Scalar};
+use crate::layout::{Scalar, TypeLayout};
 use crate::limits::{Budget, NESTING, STEPS};
-use crate::program::Program;
+use crate::program::ParsedProgram;
 use crate::syntax::{AddressSpace, Parsed, Type, TypeId, TypeTable, Unreadable, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
@@ -119,7 +119,7 @@ pub(super) struct CallFrame {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Storage {
+pub(super) struct TrackedStorage {
     flow: Flow,
     /// Whether this pass has read it.
     pub is_read: bool,
@@ -128,7 +128,7 @@ pub(super) struct Storage {
 }
 
 pub(super) struct Analysis<'a> {
-    pub program: &'a Program,
+    pub program: &'a ParsedProgram,
     pub types: TypeTable,
     pub frame: CallFrame,
     /// What this pass has seen. Only the last pass has seen every pointer's targets.
@@ -153,13 +153,13 @@ pub(super) struct Analysis<'a> {
     counters: Vec<(usize, usize)>,
     objects: FxHashMap<(usize, usize), StorageId>,
     /// What is known of each object.
-    pub memory: Vec<Storage>,
+    pub memory: Vec<TrackedStorage>,
     /// Whether an object gained something after this pass had read it.
     pub stale: bool,
 }
 
 impl<'a> Analysis<'a> {
-    pub fn new(program: &'a Program, parameters: usize) -> Self {
+    pub fn new(program: &'a ParsedProgram, parameters: usize) -> Self {
         Self {
             program,
             types: program.types.clone(),
@@ -176,7 +176,7 @@ impl<'a> Analysis<'a> {
             steps: Budget::new(STEPS, Unreadable),
             counters: Vec::new(),
             objects: FxHashMap::default(),
-            memory: vec![Storage::default(); parameters],
+            memory: vec![TrackedStorage::default(); parameters],
             stale: false,
         }
     }
@@ -193,7 +193,7 @@ impl<'a> Analysis<'a> {
     /// The object that is declared at the token `position`.
     pub fn object(&mut self, context: usize, position: usize) -> StorageId {
         *self.objects.entry((context, position)).or_insert_with(|| {
-            self.memory.push(Storage::default());
+            self.memory.push(TrackedStorage::default());
             StorageId(self.memory.len() - 1)
         })
     }
@@ -355,8 +355,8 @@ impl<'a> Analysis<'a> {
 }
 
 /// Adds a type to those that a parameter is accessed as. Past a few, further ones count as not understood.
-fn note_view(views: &mut Vec<Option<Arc<Layout>>>, layout: Option<&Arc<Layout>>) {
-    let known = |views: &[Option<Arc<Layout>>], layout: Option<&Arc<Layout>>| {
+fn note_view(views: &mut Vec<Option<Arc<TypeLayout>>>, layout: Option<&Arc<TypeLayout>>) {
+    let known = |views: &[Option<Arc<TypeLayout>>], layout: Option<&Arc<TypeLayout>>| {
         views.iter().any(|view| view.as_ref().map(Arc::as_ptr) == layout.map(Arc::as_ptr))
     };
     let layout = layout.filter(|_| views.len() < 16 || known(views, layout));

@@ -7,8 +7,8 @@ mod builtin;
 mod flow;
 mod walk;
 
-use crate::layout::{Layout, Scalar};
-use crate::program::Program;
+use crate::layout::{Scalar, TypeLayout};
+use crate::program::ParsedProgram;
 use flow::Analysis;
 use std::sync::Arc;
 
@@ -51,9 +51,9 @@ pub struct Usage {
     /// It writes it, likewise.
     pub surely_written: bool,
     /// The types that it is read as, after any casts. `None` is a type that was not understood.
-    pub loaded_as: Vec<Option<Arc<Layout>>>,
+    pub loaded_as: Vec<Option<Arc<TypeLayout>>>,
     /// The types that it is written as, likewise.
-    pub stored_as: Vec<Option<Arc<Layout>>>,
+    pub stored_as: Vec<Option<Arc<TypeLayout>>>,
     /// The least precise floating-point type that stored values were computed in. `None`: integers alone.
     pub precision: Option<Scalar>,
     /// Stored values pass through floating-point arithmetic, and are not just moved, compared or converted.
@@ -92,7 +92,7 @@ pub struct AtomicOrder {
     pub follows_schedule: bool,
 }
 
-impl Program {
+impl ParsedProgram {
     /// What `kernel` may do. It is `None` if the kernel or a function that it calls cannot be followed: one from
     /// another program, assembly, blocks or C++.
     pub fn behaviour(&self, kernel: &[u8]) -> Option<Behaviour> {

@@ -8,8 +8,8 @@ mod declarations;
 mod operators;
 
 use crate::layout::Scalar;
-use crate::options::Options;
-use crate::program::Program;
+use crate::options::BuildOptions;
+use crate::program::ParsedProgram;
 use crate::rewrite::{Rewrite, RewriteError, TokenEdits, print};
 use crate::syntax::{Operator, Type, TypeId, TypeTable, parse};
 use rustc_hash::FxHashSet;
@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 const DOUBLE: Type = Type::Number(Scalar::Double, 1);
 
 struct Emulator<'a> {
-    program: &'a Program,
+    program: &'a ParsedProgram,
     edits: TokenEdits<'a>,
     /// What the current function returns.
     result: Type,
@@ -29,12 +29,16 @@ struct Emulator<'a> {
     operations: Vec<(Operator, usize)>,
 }
 
-impl Program {
+impl ParsedProgram {
     /// A source that has these kernels and no `double`; `None` if they never name that type. It needs no macro, and
     /// keeps each token on its line.
     ///
     /// The program must have been read for the device that will build it, so that its conditionals go as they do there.
-    pub fn with_emulated_doubles(self, kernels: &[&[u8]], options: &Options) -> Result<Option<Vec<u8>>, RewriteError> {
+    pub fn with_emulated_doubles(
+        self,
+        kernels: &[&[u8]],
+        options: &BuildOptions,
+    ) -> Result<Option<Vec<u8>>, RewriteError> {
         if let Some(line) = self.error_directive {
             return Err(RewriteError::Unreadable(line));
         }
@@ -60,7 +64,7 @@ impl Program {
     }
 
     /// The same tokens, with the types that they have on a device that has `double`.
-    fn with_double_types(self, options: &Options) -> Self {
+    fn with_double_types(self, options: &BuildOptions) -> Self {
         let unsuffixed = if options.has("-cl-single-precision-constant") { Scalar::Float } else { Scalar::Double };
         let types = TypeTable::new(8 * self.types.address.size() as u32, unsuffixed, self.types.packs);
         let (tree, types) = parse(&self.tokens, &self.names, types);
@@ -86,7 +90,7 @@ impl Emulator<'_> {
 
     /// Refuses arithmetic that the recorded device was free to fuse or reorder. Integers get no noise, so its other
     /// result would be taken for a fault. Some compilers fuse a product with a sum in another statement.
-    fn require_one_result(&self, options: &Options) -> Rewrite {
+    fn require_one_result(&self, options: &BuildOptions) -> Rewrite {
         let program = self.program;
         let find = |wanted: &[Operator]| self.operations.iter().find(|it| wanted.contains(&it.0)).map(|it| it.1);
         let Some(&(_, first)) = self.operations.first() else { return Ok(()) };

@@ -2,7 +2,7 @@
 
 use super::{DOUBLE, Emulator};
 use crate::layout::Scalar;
-use crate::program::Program;
+use crate::program::ParsedProgram;
 use crate::rewrite::{Rewrite, RewriteError};
 use crate::syntax::{BinaryOp, Expr, ExprKind, Operator, Stmt, StmtKind, Type};
 use std::ops::Range;
@@ -166,7 +166,7 @@ impl Emulator<'_> {
 
     /// `x *= y` becomes `x = multiply(x, y)`, which evaluates `x` twice.
     fn update(&mut self, place: &Expr, link: &BinaryOp) -> Rewrite {
-        let Program { tree, names, .. } = self.program;
+        let ParsedProgram { tree, names, .. } = self.program;
         let is_impure = |_: &Expr, name| tree.functions.contains_key(&name) || !names.text(name).starts_with(b"get_");
         self.require(!place.has_effect(&is_impure), link.at)?;
         let (of, right) = (self.get(place.of), &link.right);

@@ -2,7 +2,7 @@
 
 use super::functions::{Float, Operation, Perturbation};
 use super::{Instrumenter, Sampling, accuracy};
-use crate::layout::{Layout, Scalar};
+use crate::layout::{Scalar, TypeLayout};
 use crate::rewrite::{Rewrite, SETTINGS};
 use crate::syntax::{AddressSpace, Expr, Type, TypeId};
 
@@ -46,7 +46,7 @@ impl Instrumenter<'_> {
 
     fn type_name(&self, id: TypeId) -> Option<String> {
         match self.program.types.get(id) {
-            Type::Number(scalar, lanes) => Some(Layout::vector(scalar, lanes).name().into()),
+            Type::Number(scalar, lanes) => Some(TypeLayout::vector(scalar, lanes).name().into()),
             Type::Pointer(to) => {
                 let space = match to.space {
                     AddressSpace::Global => "global ",

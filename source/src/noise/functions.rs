@@ -1,7 +1,7 @@
 //! Writes the OpenCL C functions that a kernel with noise calls. Only those that it needs are written, since each one
 //! adds to the time of the build.
 
-use crate::layout::{Layout, Scalar};
+use crate::layout::{Scalar, TypeLayout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::Write;
 
@@ -30,7 +30,7 @@ impl Float {
 
     /// The vector of another scalar with as many lanes.
     fn of(self, scalar: Scalar) -> String {
-        Layout::vector(scalar, self.lanes).name().into()
+        TypeLayout::vector(scalar, self.lanes).name().into()
     }
 
     /// The text with this type's words in place of the capitals that noise.cl explains.
@@ -209,7 +209,7 @@ impl NoiseFunctions {
 
     /// Likewise for one that fills the last lane of a vector with bits that mean nothing.
     pub fn undefined_lane(&mut self, scalar: Scalar, lanes: u8) -> String {
-        let (of, element) = (Layout::vector(scalar, lanes), scalar.name());
+        let (of, element) = (TypeLayout::vector(scalar, lanes), scalar.name());
         let (of, lane) = (of.name(), lanes - 1);
         let name = format!("clreplay_undefined_{of}");
         if self.written.insert(name.clone()) {

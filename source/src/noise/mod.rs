@@ -11,8 +11,8 @@ mod uses;
 
 use crate::layout::Scalar;
 use crate::limits::TEXT;
-use crate::options::Options;
-use crate::program::Program;
+use crate::options::BuildOptions;
+use crate::program::ParsedProgram;
 use crate::rewrite::{Rewrite, RewriteError, Rewriter, Rewritten, SETTINGS};
 use crate::syntax::{Expr, ExprKind, TypeId};
 use functions::{Float, NoiseFunctions, Operation};
@@ -115,7 +115,7 @@ struct MathOptions {
 }
 
 impl MathOptions {
-    fn new(options: &Options) -> Self {
+    fn new(options: &BuildOptions) -> Self {
         let fast = options.has("-cl-fast-relaxed-math");
         let unsafe_math = fast || options.has("-cl-unsafe-math-optimizations");
         Self {
@@ -132,7 +132,7 @@ impl MathOptions {
 /// The walk over a kernel's functions that puts the noise in.
 struct Instrumenter<'a> {
     rewriter: Rewriter<'a>,
-    program: &'a Program,
+    program: &'a ParsedProgram,
     noise: &'a Noise,
     relaxed: MathOptions,
     uses: VariableUses<'a>,
@@ -146,9 +146,14 @@ struct Instrumenter<'a> {
     operations: usize,
 }
 
-impl Program {
+impl ParsedProgram {
     /// `kernel` with noise, for a program that was built with `options`.
-    pub fn with_noise(&self, kernel: &[u8], options: &Options, noise: &Noise) -> Result<NoisyKernel, RewriteError> {
+    pub fn with_noise(
+        &self,
+        kernel: &[u8],
+        options: &BuildOptions,
+        noise: &Noise,
+    ) -> Result<NoisyKernel, RewriteError> {
         let rewriter = Rewriter::new(self, kernel)?;
         let function = self.function(kernel).ok_or(RewriteError::NoKernel)?;
         let mut instrumenter = Instrumenter {

@@ -1,7 +1,7 @@
 //! Finds what becomes of the values in a kernel's variables, and which samplers and images they hold.
 
 use super::Sampling;
-use crate::program::Program;
+use crate::program::ParsedProgram;
 use crate::syntax::{Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind, Type, VariableId, VariableScope};
 use crate::tokens::is_among;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,7 +23,7 @@ pub(super) enum NextUse {
 }
 
 pub(super) struct VariableUses<'a> {
-    program: &'a Program,
+    program: &'a ParsedProgram,
     /// The variables whose values, or the values that they point to, may take part in arithmetic.
     operands: FxHashSet<VariableId>,
     /// The kernel's parameters. Any other pointer may lead to memory that is read under another name.
@@ -44,7 +44,7 @@ fn root(place: &Expr) -> Option<VariableId> {
 
 impl<'a> VariableUses<'a> {
     pub fn find(
-        program: &'a Program,
+        program: &'a ParsedProgram,
         kernel: &FunctionDef,
         functions: &[&FunctionDef],
         given: &[(usize, Sampling)],
@@ -177,7 +177,7 @@ impl<'a> VariableUses<'a> {
 
 impl NextUse {
     /// What happens to the operands of an operator, given what happens to the value of its whole expression.
-    pub(super) fn by(program: &Program, link: &crate::syntax::BinaryOp, next: Self) -> Self {
+    pub(super) fn by(program: &ParsedProgram, link: &crate::syntax::BinaryOp, next: Self) -> Self {
         match link.operator {
             Operator::Compare | Operator::Logical => Self::Rounded,
             _ if link.operator != Operator::Comma && program.types.float(link.of).is_some() => Self::Arithmetic,
@@ -187,7 +187,7 @@ impl NextUse {
 }
 
 impl Sampling {
-    fn named_by(program: &Program, tokens: std::ops::Range<usize>) -> Self {
+    fn named_by(program: &ParsedProgram, tokens: std::ops::Range<usize>) -> Self {
         Self {
             linear: program.mentions(tokens.clone(), "CLK_FILTER_LINEAR"),
             normalised: program.mentions(tokens, "CLK_NORMALIZED_COORDS_TRUE"),

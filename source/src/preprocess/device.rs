@@ -1,11 +1,11 @@
 //! The macros that a device's compiler defines before it reads a source.
 
-use crate::options::Options;
+use crate::options::BuildOptions;
 use crate::tokens::is_among;
 
 /// What a source can find out about a device from predefined macros.
 #[derive(Clone, Copy, Debug)]
-pub struct Device<'a> {
+pub struct DeviceFeatures<'a> {
     /// `CL_DEVICE_EXTENSIONS`: names of macros, separated by spaces. Feature and vendor macros may be added.
     pub extensions: &'a [u8],
     /// The OpenCL version as `__OPENCL_VERSION__` has it: 120, 300.
@@ -16,7 +16,7 @@ pub struct Device<'a> {
     pub address_bits: u32,
 }
 
-impl Default for Device<'_> {
+impl Default for DeviceFeatures<'_> {
     /// A typical device.
     fn default() -> Self {
         let extensions = b"cl_khr_fp64 __opencl_c_fp64 cl_khr_byte_addressable_store cl_khr_3d_image_writes \
@@ -28,7 +28,7 @@ impl Default for Device<'_> {
 
 /// Definitions in the form of `-D`. Without a device, a macro that each device defines in its own way stands for
 /// [`UNKNOWN`].
-pub(super) fn predefined(device: Option<&Device>, options: &Options) -> Vec<Vec<u8>> {
+pub(super) fn predefined(device: Option<&DeviceFeatures>, options: &BuildOptions) -> Vec<Vec<u8>> {
     let versions = [(1, 0), (1, 1), (1, 2)].iter().chain(device.map_or(&[][..], |_| &[(2, 0), (3, 0)]));
     let mut macros: Vec<String> = versions.map(|(a, b)| format!("CL_VERSION_{a}_{b}={a}{b}0")).collect();
     let asked = match options.value("-cl-std=CL") {

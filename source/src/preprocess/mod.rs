@@ -14,10 +14,10 @@ mod walk;
 
 use crate::layout::Scalar;
 use crate::limits::Error;
-use crate::options::Options;
-use crate::program::Program;
+use crate::options::BuildOptions;
+use crate::program::ParsedProgram;
 use crate::syntax::{TypeTable, parse};
-pub use device::Device;
+pub use device::DeviceFeatures;
 pub(crate) use expand::quote;
 use state::Preprocessor;
 
@@ -29,11 +29,11 @@ pub type ReadFile<'a> = dyn FnMut(&[u8]) -> Option<Vec<u8>> + 'a;
 
 /// What an app hands to the compiler.
 #[derive(Clone, Copy, Debug)]
-pub struct Build<'a> {
+pub struct BuildInput<'a> {
     /// The program's strings, joined.
     pub source: &'a [u8],
     /// The build or compile options.
-    pub options: &'a Options,
+    pub options: &'a BuildOptions,
     /// The app's working directory, from which relative paths start.
     pub working_directory: &'a [u8],
     /// The names and texts of the headers given to `clCompileProgram`.
@@ -51,7 +51,7 @@ pub struct File {
 
 /// What a build takes from files.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Includes {
+pub struct FoundIncludes {
     /// Every file that some device's compiler may read, in order. Named headers are not files.
     pub files: Vec<File>,
     /// The source with each include replaced by its text, between `#line` directives that keep build logs right.
@@ -61,14 +61,14 @@ pub struct Includes {
     pub missing: Vec<Vec<u8>>,
 }
 
-impl Build<'_> {
+impl BuildInput<'_> {
     /// Follows the includes for any device. Only directives are expanded, so this is quick.
-    pub fn includes(&self, read: &mut ReadFile) -> Result<Includes, Error> {
+    pub fn includes(&self, read: &mut ReadFile) -> Result<FoundIncludes, Error> {
         Ok(Preprocessor::run(self, None, read)?.into_includes(self.source))
     }
 
     /// Reads the program as `device` would.
-    pub fn program(&self, device: &Device, read: &mut ReadFile) -> Result<Program, Error> {
+    pub fn program(&self, device: &DeviceFeatures, read: &mut ReadFile) -> Result<ParsedProgram, Error> {
         let done = Preprocessor::run(self, Some(device), read)?;
         let has_doubles = device.extensions.split(|&byte| byte <= b' ').any(|name| name == b"cl_khr_fp64");
         let is_single = !has_doubles || self.options.has("-cl-single-precision-constant");
@@ -76,14 +76,15 @@ impl Build<'_> {
             TypeTable::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
         let Preprocessor { names, output: tokens, pragmas, assumed_undefined, error_directive, .. } = done;
         let ((tree, types), assumed_undefined) = (parse(&tokens, &names, types), assumed_undefined.into_inner());
-        Ok(Program { names, tokens, types, tree, pragmas, assumed_undefined, error_directive })
+        Ok(ParsedProgram { names, tokens, types, tree, pragmas, assumed_undefined, error_directive })
     }
 }
 
-impl Program {
+impl ParsedProgram {
     /// Reads a source that needs no file, such as a [flattened](Includes::flattened) one, as a typical
     /// device would.
-    pub fn parse(source: &[u8], options: &Options) -> Result<Self, Error> {
-        Build { source, options, working_directory: b"/", headers: &[] }.program(&Device::default(), &mut |_| None)
+    pub fn parse(source: &[u8], options: &BuildOptions) -> Result<Self, Error> {
+        BuildInput { source, options, working_directory: b"/", headers: &[] }
+            .program(&DeviceFeatures::default(), &mut |_| None)
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the file that an `#include` names.
 
-use super::{Build, File, ReadFile};
+use super::{BuildInput, File, ReadFile};
 use crate::lexer::{TokenKind, lex};
 use crate::limits::{Budget, Error, LOOKUPS, Limited, TEXT};
 use crate::options::OptionKind;
@@ -43,7 +43,7 @@ pub(super) struct HeaderFile {
 }
 
 pub(super) struct IncludeSearch<'a, 'r> {
-    build: &'a Build<'a>,
+    build: &'a BuildInput<'a>,
     read: &'a mut ReadFile<'r>,
     folders: Vec<Vec<u8>>,
     /// What lies at each path tried. Named headers are here from the start, under their relative names.
@@ -57,7 +57,7 @@ pub(super) struct IncludeSearch<'a, 'r> {
 }
 
 impl<'a, 'r> IncludeSearch<'a, 'r> {
-    pub fn new(build: &'a Build<'a>, read: &'a mut ReadFile<'r>) -> Limited<Self> {
+    pub fn new(build: &'a BuildInput<'a>, read: &'a mut ReadFile<'r>) -> Limited<Self> {
         let folders = build.options.iter().filter_map(|option| match &option.kind {
             OptionKind::IncludeFolder(folder) => Some(folder.clone()),
             _ => None,

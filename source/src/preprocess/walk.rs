@@ -1,12 +1,12 @@
 //! Walks a source line by line, acting on its directives and entering the files that it includes.
 
-use super::device::{Device, predefined};
+use super::device::{DeviceFeatures, predefined};
 use super::expand::Expander;
 use super::flatten::Flattened;
 use super::macros::{Macro, Macros, Meaning};
 use super::search::{HeaderFile, HeaderName, IncludeSearch};
 use super::state::{FileCursor, Preprocessor};
-use super::{Build, Includes, MAIN_FILE, ReadFile};
+use super::{BuildInput, FoundIncludes, MAIN_FILE, ReadFile};
 use crate::constant::literal;
 use crate::lexer::{Lexeme, TokenKind, lex};
 use crate::limits::{Budget, Error, Limited, NESTING, STEPS, TEXT};
@@ -19,7 +19,11 @@ use std::rc::Rc;
 const START: Location = Location { file: MAIN_FILE.as_bytes(), line: 1 };
 
 impl<'a, 'r> Preprocessor<'a, 'r> {
-    pub fn run(build: &'a Build<'a>, device: Option<&Device>, read: &'a mut ReadFile<'r>) -> Limited<Self> {
+    pub fn run(
+        build: &'a BuildInput<'a>,
+        device: Option<&DeviceFeatures>,
+        read: &'a mut ReadFile<'r>,
+    ) -> Limited<Self> {
         let mut this = Self {
             any_device: device.is_none(),
             names: SymbolTable::default(),
@@ -61,9 +65,9 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
         Ok(this)
     }
 
-    pub fn into_includes(self, source: &[u8]) -> Includes {
+    pub fn into_includes(self, source: &[u8]) -> FoundIncludes {
         let flattened = if self.flattened.edits == 0 { source.to_vec() } else { self.flattened.finish(START) };
-        Includes { files: self.search.into_files(), flattened, missing: self.missing.into_iter().collect() }
+        FoundIncludes { files: self.search.into_files(), flattened, missing: self.missing.into_iter().collect() }
     }
 
     fn walk(&mut self, text: &[u8], header: Option<&HeaderFile>, depth: usize) -> Limited {

@@ -1,6 +1,6 @@
 //! Changes to a program's tokens, which are kept apart from them until it is printed.
 
-use crate::program::Program;
+use crate::program::ParsedProgram;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 
@@ -13,14 +13,14 @@ struct Edit {
 }
 
 pub(crate) struct TokenEdits<'a> {
-    program: &'a Program,
+    program: &'a ParsedProgram,
     by_token: FxHashMap<usize, Edit>,
     /// How many bytes were added.
     pub size: usize,
 }
 
 impl<'a> TokenEdits<'a> {
-    pub fn new(program: &'a Program) -> Self {
+    pub fn new(program: &'a ParsedProgram) -> Self {
         Self { program, by_token: FxHashMap::default(), size: 0 }
     }
 

@@ -11,8 +11,8 @@ pub(crate) use edits::TokenEdits;
 pub use print::macros_in_log;
 
 use crate::limits::TEXT;
-use crate::options::{OptionKind, Options};
-use crate::program::Program;
+use crate::options::{BuildOptions, OptionKind};
+use crate::program::ParsedProgram;
 use crate::syntax::{Declarator, Expr, ExprKind, FunctionDef, Stmt, StmtKind};
 use crate::tokens::Symbol;
 
@@ -50,13 +50,13 @@ pub struct Rewritten {
     /// The source, which needs no file and no macro.
     pub text: Vec<u8>,
     /// The options to build it with.
-    pub options: Options,
+    pub options: BuildOptions,
     /// The kernel's new name.
     pub kernel: Vec<u8>,
 }
 
 pub(crate) struct Rewriter<'a> {
-    pub program: &'a Program,
+    pub program: &'a ParsedProgram,
     pub edits: TokenEdits<'a>,
     /// The kernel, and each function that it may call.
     pub functions: Vec<&'a FunctionDef>,
@@ -66,7 +66,7 @@ pub(crate) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(program: &'a Program, kernel: &[u8]) -> Rewrite<Self> {
+    pub fn new(program: &'a ParsedProgram, kernel: &[u8]) -> Rewrite<Self> {
         let kernel = program.function(kernel).and_then(|it| it.declarator.name).ok_or(RewriteError::NoKernel)?;
         let (needed, tree) = (program.needed([kernel].into_iter()), &program.tree);
         let items = tree.items.iter().zip(&needed).filter(|(_, needed)| **needed).map(|(item, _)| item);
@@ -87,7 +87,7 @@ impl<'a> Rewriter<'a> {
     }
 
     /// The program, with `prelude` before it. Options that relax arithmetic are left out, and macros are expanded.
-    pub fn finish(self, prelude: &str, options: &Options) -> Rewrite<Rewritten> {
+    pub fn finish(self, prelude: &str, options: &BuildOptions) -> Rewrite<Rewritten> {
         let mut options = options.clone();
         options.retain(|option| {
             let relaxes = [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero", b"-cl-no-signed-zeroes"];

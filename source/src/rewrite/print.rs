@@ -3,7 +3,7 @@
 use super::{Rewrite, RewriteError, TokenEdits};
 use crate::limits::TEXT;
 use crate::preprocess::quote;
-use crate::program::Program;
+use crate::program::ParsedProgram;
 use crate::tokens::{Symbol, TokenOrigin};
 
 /// What precedes a macro's name in the log of a build that read the source with other macros than the device defines.
@@ -23,7 +23,7 @@ pub fn macros_in_log(log: &str) -> Vec<&str> {
 }
 
 struct Printer<'a> {
-    program: &'a Program,
+    program: &'a ParsedProgram,
     text: Vec<u8>,
     /// The file and line that the compiler takes the end of the text to be in.
     place: Option<(Symbol, u32)>,
@@ -47,7 +47,7 @@ impl Printer<'_> {
     }
 }
 
-pub(crate) fn program(program: &Program, edits: &TokenEdits, needed: &[bool], prelude: &str) -> Rewrite<Vec<u8>> {
+pub(crate) fn program(program: &ParsedProgram, edits: &TokenEdits, needed: &[bool], prelude: &str) -> Rewrite<Vec<u8>> {
     let mut out = Printer { program, text: Vec::new(), place: None };
     // A source that was read for the wrong macros may mean something else, so it must not build.
     for name in &program.assumed_undefined {

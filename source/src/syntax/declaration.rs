@@ -4,7 +4,7 @@ use super::parser::{Parsed, Parser, Unreadable};
 use super::tree::{Attributes, Declarator};
 use super::types::{AddressSpace, Qualified, Type, TypeId};
 use crate::constant::{Term, evaluate};
-use crate::layout::{Layout, Scalar};
+use crate::layout::{Scalar, TypeLayout};
 use std::sync::Arc;
 
 /// Longer names of types and fields are cut, since each array type repeats its element's.
@@ -342,7 +342,7 @@ impl Parser<'_> {
             Some((name, layout, natural.max(member.attributes.aligned.unwrap_or(Some(1))?)))
         });
         let parts = members.collect::<Option<Vec<_>>>().filter(|_| known).zip(attributes.aligned.unwrap_or(Some(1)));
-        let mut layout = parts.and_then(|(members, align)| Layout::record(members, keyword == b"union", align));
+        let mut layout = parts.and_then(|(members, align)| TypeLayout::record(members, keyword == b"union", align));
         let typedef = self.name_at(0).map(|name| short_name(self.names.text(name)));
         let tagged = tag.map(|tag| format!("{} {}", short_name(keyword), short_name(self.names.text(tag))));
         if let Some((layout, name)) = layout.as_mut().zip(tagged.or(typedef)) {

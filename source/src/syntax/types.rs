@@ -1,6 +1,6 @@
 //! The types that a program declares.
 
-use crate::layout::{Layout, Scalar};
+use crate::layout::{Scalar, TypeLayout};
 use crate::limits::TYPES;
 use crate::tokens::Symbol;
 use rustc_hash::FxHashMap;
@@ -71,7 +71,7 @@ pub(crate) struct ImageType {
 
 #[derive(Clone, Debug)]
 pub(crate) struct TypeTable {
-    pub(super) entries: Vec<(Type, Option<Arc<Layout>>)>,
+    pub(super) entries: Vec<(Type, Option<Arc<TypeLayout>>)>,
     ids: FxHashMap<Type, TypeId>,
     pub fields: FxHashMap<(TypeId, Symbol), TypeId>,
     pub typedefs: FxHashMap<Symbol, Qualified>,
@@ -102,9 +102,11 @@ impl TypeTable {
             return TypeId::UNKNOWN;
         }
         let layout = match of {
-            Type::Number(scalar, lanes) => Some(Layout::vector(scalar, lanes)),
-            Type::Pointer(_) => Some(Layout::vector(self.address, 1)),
-            Type::Array(element, Some(count)) => self.layout(element).and_then(|of| Layout::array(of.clone(), count)),
+            Type::Number(scalar, lanes) => Some(TypeLayout::vector(scalar, lanes)),
+            Type::Pointer(_) => Some(TypeLayout::vector(self.address, 1)),
+            Type::Array(element, Some(count)) => {
+                self.layout(element).and_then(|of| TypeLayout::array(of.clone(), count))
+            }
             _ => None,
         };
         let id = TypeId(self.entries.len());
@@ -121,7 +123,7 @@ impl TypeTable {
         self.entries[id.0].0
     }
 
-    pub fn layout(&self, id: TypeId) -> Option<&Arc<Layout>> {
+    pub fn layout(&self, id: TypeId) -> Option<&Arc<TypeLayout>> {
         self.entries[id.0].1.as_ref()
     }
 

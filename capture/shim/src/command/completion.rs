@@ -7,7 +7,7 @@ use crate::call::AppCall;
 use crate::connection::{self, ThreadMode};
 use crate::objects::objects;
 use crate::queue::AppQueue;
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Attribute, Key, Kind, Role, Status, functions::clFlush};
 use opencl_sys as cl;
 use std::sync::atomic::Ordering::SeqCst;
@@ -164,7 +164,7 @@ pub fn after_call(call: &AppCall) {
 
 fn report_failure(event: u64, status: Option<Status>) {
     if let Some(status) = status.filter(|status| !status.is_success()) {
-        connection::note(&Note::Failed(event, status));
+        connection::note(&ShimNote::Failed(event, status));
     }
 }
 

@@ -9,7 +9,7 @@ use crate::connection;
 use crate::contents;
 use crate::memory::SentData;
 use crate::read::AsyncRead;
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::Layout;
 use std::sync::Arc;
 
@@ -39,9 +39,9 @@ impl HostTransfer {
         match self.saved.as_ref().map_or_else(|| contents::send_host(&self.host), SavedCopy::send) {
             Some(contents) if self.is_upload => {
                 command.writes.iter().for_each(|extent| extent.add_pointees(&contents.pointees));
-                connection::note(&Note::Upload(command.call.0, contents.bytes));
+                connection::note(&ShimNote::Upload(command.call.0, contents.bytes));
             }
-            Some(contents) => connection::note(&Note::Download(command.call.0, contents.bytes)),
+            Some(contents) => connection::note(&ShimNote::Download(command.call.0, contents.bytes)),
             None if self.is_upload => {
                 connection::limitation("the data that the app wrote to the device could not be recorded")
             }

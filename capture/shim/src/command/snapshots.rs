@@ -8,7 +8,7 @@ use crate::objects::objects;
 use crate::queue::AppQueue;
 use crate::read::{self, AsyncRead, NO_ROOM};
 use crate::{contents, linux};
-use clreplay_channel::Note;
+use clreplay_channel::ShimNote;
 use clreplay_format::{Fact, Moment, Status};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -37,7 +37,7 @@ impl CommandMemory {
         let (call, object, offset) = (self.call.0, extent.owner.token.0, extent.range.start);
         connection::with_sender(|sender| {
             let bytes = sender.as_delta(object.0 ^ offset, &contents.bytes);
-            sender.note(&Note::Snapshot { call, object, offset, moment, bytes });
+            sender.note(&ShimNote::Snapshot { call, object, offset, moment, bytes });
         });
     }
 

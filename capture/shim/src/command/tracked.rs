@@ -8,7 +8,7 @@ use crate::handle::SharedEvent;
 use crate::printf::PrintfLaunch;
 use crate::queue::AppQueue;
 use crate::read::AsyncRead;
-use clreplay_channel::{Note, now};
+use clreplay_channel::{ShimNote, now};
 use clreplay_format::Status;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
@@ -53,7 +53,7 @@ impl CompletionWork {
         self.transfers.iter().filter(|_| status.is_success()).for_each(|it| it.record(&self.snapshots.memory));
         let (status, memory) = (self.snapshots.finish(status), &self.snapshots.memory);
         if !status.is_success() || memory.kind != CommandKind::HostTransfer && connection::settings().full {
-            connection::note(&Note::Completed(memory.call.0, status, now()));
+            connection::note(&ShimNote::Completed(memory.call.0, status, now()));
         }
     }
 

@@ -5,7 +5,7 @@
 use super::keeping_errno;
 use super::libraries::SymbolScope;
 use crate::connection::{self, contain_panic};
-use clreplay_channel::{Note, caches};
+use clreplay_channel::{ShimNote, caches};
 use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::fs::DirBuilder;
 use std::os::unix::ffi::OsStrExt;
@@ -39,7 +39,7 @@ unsafe fn redirect(path: *const c_char) -> Option<CString> {
     keeping_errno(|| {
         let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
         if REDIRECTED.fetch_or(1 << cache, Relaxed) & 1 << cache == 0 {
-            connection::note(&Note::Redirected(cache));
+            connection::note(&ShimNote::Redirected(cache));
         }
     });
     CString::new(empty.join(OsStr::from_bytes(tail)).as_os_str().as_bytes()).ok()

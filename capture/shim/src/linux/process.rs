@@ -6,7 +6,7 @@ use crate::app_memory::AppMemory;
 use crate::command::pending::pending;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
 use crate::{contents, objects::objects};
-use clreplay_channel::{Channel, Note, ShimConfig, caches};
+use clreplay_channel::{Channel, ShimConfig, ShimNote, caches};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
@@ -82,7 +82,7 @@ pub fn restore_layer_list() {
 
 extern "C" fn exiting(status: i32, _: *mut c_void) {
     contain_panic(|| {
-        connection::note(&Note::Exit(status & 0xff));
+        connection::note(&ShimNote::Exit(status & 0xff));
         if !libraries::recorder_lives() {
             cache_redirect::remove_empty_folder();
         }

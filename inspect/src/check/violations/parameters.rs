@@ -3,7 +3,7 @@
 use ArgumentKind::{Buffer, ConstantBuffer, Image, LocalMemory, OtherHandle, Plain, Unknown};
 use clreplay_format::{Info, Kernel, ParamKind, Text};
 use clreplay_model::argument_label;
-use clreplay_source::{AddressSpace, Layout, ParameterKind, Scalar, Signature};
+use clreplay_source::{AddressSpace, ParameterKind, Scalar, Signature, TypeLayout};
 use opencl_sys as cl;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +37,7 @@ pub(in crate::check) fn parameter(kernel: &Kernel, signature: Option<&Signature>
         Some((ParameterKind::Pointer(_), _)) => Buffer,
         Some((ParameterKind::Image, _)) => Image,
         Some((ParameterKind::Sampler | ParameterKind::Pipe | ParameterKind::Queue, _)) => OtherHandle,
-        Some((ParameterKind::Value, layout)) => Plain(layout.as_deref().map(Layout::size)),
+        Some((ParameterKind::Value, layout)) => Plain(layout.as_deref().map(TypeLayout::size)),
         Some((ParameterKind::Unknown, _)) | None => {
             kernel.info.params.get(index as usize).map_or(Unknown, kind_from_driver)
         }
@@ -51,7 +51,9 @@ fn kind_from_driver(param: &Info) -> ArgumentKind {
     let space = param.number(cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER);
     match ParamKind::of(param) {
         Some(ParamKind::Local) => LocalMemory,
-        Some(ParamKind::Scalar) => Plain(Scalar::parse_vector(&type_name).map(|it| Layout::vector(it.0, it.1).size())),
+        Some(ParamKind::Scalar) => {
+            Plain(Scalar::parse_vector(&type_name).map(|it| TypeLayout::vector(it.0, it.1).size()))
+        }
         Some(ParamKind::Handle) if space == Some(cl::CL_KERNEL_ARG_ADDRESS_CONSTANT.into()) => ConstantBuffer,
         Some(ParamKind::Handle) if type_name.ends_with(b"*") => Buffer,
         Some(ParamKind::Handle) if type_name.starts_with(b"image") => Image,
