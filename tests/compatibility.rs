@@ -85,6 +85,13 @@ fn functions_keep_their_numbers_and_parameters() {
     assert_listed("functions.txt", Function::ALL.iter().map(line));
 }
 
+#[test]
+fn reasons_keep_their_codes() {
+    let codes: Vec<_> = clreplay_model::reasons::codes().map(String::from).collect();
+    assert_eq!(BTreeSet::from_iter(&codes).len(), codes.len(), "two reasons share a code");
+    assert_listed("codes.txt", codes);
+}
+
 /// The flags in a command's help, with `=` after those that take a value.
 fn flags(help: &str) -> Vec<String> {
     let mut found = Vec::new();

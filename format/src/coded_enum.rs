@@ -14,7 +14,7 @@ macro_rules! coded_enum {
 
         impl $name {
             #[doc(hidden)]
-            pub const ALL: &[(&str, &str)] = &[$(($code, $sentence)),*];
+            pub const CODES: &[&str] = &[$($code),*];
 
             /// Its stable name.
             pub fn code(&self) -> &'static str {

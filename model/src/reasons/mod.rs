@@ -20,9 +20,9 @@ macro_rules! families {
             }
         })*
 
-        /// Every code, with the pattern of its sentence.
-        pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
-            [$($name::ALL),*].into_iter().flatten().copied()
+        /// Every code.
+        pub fn codes() -> impl Iterator<Item = &'static str> {
+            [$($name::CODES),*].into_iter().flatten().copied()
         }
     };
 }
