@@ -57,7 +57,17 @@ impl Batch {
         let jobs = self.jobs.get().min(self.traces.len());
         let all = (jobs > 1).then(|| progress::bar(command, self.traces.len() as u64));
         let (mut highest, mut cases) = (Exit::CLEAN, Vec::new());
-        let run_one = |path: &Path| run_one(command, path, running, verify, all.as_ref());
+        let run_one = |path: &Path| {
+            let trace = open::verified(path)?;
+            running.comparing.suppressions_file.iter().for_each(|file| file.match_in(&trace));
+            let runner = running.runner(&trace)?;
+            // Where several traces run at once, one bar counts them all, and none has its own.
+            let bar = if all.is_some() { ProgressBar::hidden() } else { progress::bar(command, trace.summary().calls) };
+            let outcome = verify(&trace, &runner, &mut progress::watcher(&bar))?;
+            let mut text = Vec::new();
+            verdict::write(&mut text, &outcome, &trace, path, &running.flags(&runner))?;
+            Ok((outcome, String::from_utf8(text)?))
+        };
         in_order(&inputs, jobs, run_one, |path, result, time| {
             let exit = result.as_ref().map_or(Exit::TROUBLE, |(outcome, _)| outcome.verdict.into());
             highest = highest.max(exit);
@@ -86,24 +96,6 @@ impl Batch {
             }
         }
     }
-}
-
-/// Where several traces run at once, one bar counts them `all`, and none has its own.
-fn run_one(
-    command: &'static str,
-    path: &Path,
-    running: &Running,
-    verify: TraceCommand,
-    all: Option<&ProgressBar>,
-) -> TraceResult {
-    let trace = open::verified(path)?;
-    running.comparing.suppressions_file.iter().for_each(|file| file.match_in(&trace));
-    let runner = running.runner(&trace)?;
-    let bar = all.map_or_else(|| progress::bar(command, trace.summary().calls), |_| ProgressBar::hidden());
-    let outcome = verify(&trace, &runner, &mut progress::watcher(&bar))?;
-    let mut text = Vec::new();
-    verdict::write(&mut text, &outcome, &verdict::Invocation { path, trace: &trace, flags: running.flags(&runner) })?;
-    Ok((outcome, String::from_utf8(text)?))
 }
 
 /// Works on several paths at a time, and hands each result over as soon as all before it have been.

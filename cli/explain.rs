@@ -81,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         writeln!(out, "  replayed on  {}", runner.target.device)?;
         write(out, &explanation)?;
         let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
-        verdict::write_notes(out, "handled", &handled.map(finding::as_note).collect::<Vec<_>>())?;
+        verdict::write_notes(out, "handled", &handled.map(Finding::status_note).collect::<Vec<_>>())?;
         verdict::write_notes(out, "suppressed", suppressed)?;
         next_step::write(out, NextStep::after_explain(&explanation), &args.trace, &args.running.flags(&runner))?;
     }

@@ -7,7 +7,7 @@ use crate::save::cannot_write;
 use crate::{next_step, open, verdict};
 use anyhow::{Context, ensure};
 use clreplay_inspect::NextStep;
-use clreplay_inspect::export::{Exported, export, export_measured, holds_export};
+use clreplay_inspect::export::{Exported, export_on, holds_export};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -42,10 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let is_new = !folder.exists();
     let written = fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| {
         let staging = tempfile::Builder::new().prefix(".clreplay-").tempdir_in(folder)?;
-        let exported = match &runner {
-            Some(runner) => export_measured(&trace, runner, device, staging.path()),
-            None => export(&trace, &settings, device, staging.path()),
-        }?;
+        let exported = export_on(&trace, &settings, runner.as_ref(), device, staging.path())?;
         move_in(&exported, staging.path(), folder).map(|()| exported)
     });
     if written.is_err() && is_new {

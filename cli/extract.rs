@@ -5,7 +5,7 @@ use crate::{finding, message, open, output, range, save, sources};
 use anyhow::{Context, bail, ensure};
 use clreplay_format::{CallIndex, Family, Text, Trace};
 use clreplay_inspect::extract::{self, CallState, Side, Statistics, Values, argument_label as label};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
@@ -112,7 +112,7 @@ fn reinterpret(mut values: Values, args: &Args) -> anyhow::Result<Values> {
         ensure!(
             (1..=has).contains(&needs),
             "--shape gives {needs} elements, but the memory holds {has} of type {}",
-            type_name(&values)
+            Text::from(values.element.name())
         );
         values = Values { dimensions: args.shape.clone(), image: None, ..values };
     }
@@ -158,13 +158,7 @@ fn list_arguments(out: &mut impl Write, at_call: &CallState, side: Side, json: b
     Ok(())
 }
 
-fn describe(
-    at_call: &CallState,
-    side: Side,
-    arg: Option<u32>,
-    name: Option<&Text>,
-    values: &Values,
-) -> serde_json::Value {
+fn describe(at_call: &CallState, side: Side, arg: Option<u32>, name: Option<&Text>, values: &Values) -> Value {
     json!({
         "call": at_call.call.index,
         "kernel": at_call.call.kernel.as_ref().map(Text::lossy),
@@ -185,13 +179,9 @@ fn heading(at_call: &CallState, side: Side) -> String {
     format!("{when} {}", finding::named(call.index, call.function.name, kernel.as_deref()))
 }
 
-fn type_name(values: &Values) -> Text {
-    values.element.name().into()
-}
-
 fn print_summary(out: &mut impl Write, label: &str, values: &Values) -> io::Result<()> {
     let dimensions: String = values.dimensions.iter().map(|length| format!("[{length}]")).collect();
-    write!(out, "  {label}: {}{dimensions}", type_name(values))?;
+    write!(out, "  {label}: {}{dimensions}", Text::from(values.element.name()))?;
     if let Some(image) = values.image {
         let [order, channel] =
             [image.channel_order, image.channel_type].map(|name| Family::Constant.name_of(name.into()));
@@ -223,13 +213,8 @@ fn print_values(out: &mut impl Write, values: &Values, shown: Range<u64>) -> io:
     for entry in values.entries(shown.clone()) {
         let index = entry.offset / values.stride();
         if is_record {
-            writeln!(
-                out,
-                "{:>10}{} = {}",
-                format!("[{index}]"),
-                Text::from(values.element.path_at(entry.offset)),
-                entry.value
-            )?;
+            let (element, field) = (format!("[{index}]"), Text::from(values.element.path_at(entry.offset)));
+            writeln!(out, "{element:>10}{field} = {}", entry.value)?;
             continue;
         }
         let this_line = (index - shown.start) / 8;

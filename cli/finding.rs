@@ -3,9 +3,8 @@
 use clreplay_format::{CallIndex, Text};
 use clreplay_inspect::extract::argument_label;
 use clreplay_inspect::logs;
-use clreplay_model::reasons::Failure;
 use clreplay_replay::compare::Difference;
-use clreplay_replay::{Finding, Note, SeenIn, Suspect, Verdict};
+use clreplay_replay::{Finding, SeenIn, Suspect, Verdict};
 use std::io::{self, Write};
 
 /// How many lines of a log, and how many suspects, are printed. The JSON has them all.
@@ -43,11 +42,6 @@ pub fn headline(finding: &Finding, launches: u64) -> String {
     let launch = finding.launch.map(|launch| format!(" (launch {launch} of {launches})")).unwrap_or_default();
     let handled = if finding.handled { ", handled by the app" } else { "" };
     format!("{what}: {}{launch}{handled}", named(finding.call, &finding.function, finding.kernel.as_deref()))
-}
-
-/// A failed call as a note, which is not escaped.
-pub fn as_note(Finding { call, function, status, .. }: &Finding) -> Note {
-    Note::new(*call, Failure::CallFailed(function.clone(), status.clone().unwrap_or_default()))
 }
 
 /// The evidence, after an empty line. `expected` and `actual` head the columns of values.

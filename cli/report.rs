@@ -87,7 +87,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let recorder = device.and_then(|runner| recorded_device_here(&args.running, &trace, runner));
     let is_bundle = format == ReportFormat::Bundle;
     let bundle = is_bundle.then(|| Bundle::new(&mut analysis, recorder.as_ref(), args.budget, show)).transpose()?;
-    let mut report = Report::new(&analysis, &this_machine())?;
+    let here = Machine {
+        system: clreplay_capture::system(),
+        loader: clreplay_replay::loader_path().unwrap_or_default(),
+        environment: clreplay_capture::opencl_variables(),
+    };
+    let mut report = Report::new(&analysis, &here)?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
     let sent = if is_bundle { &args.output } else { &args.trace };
     let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
@@ -99,7 +104,15 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if !args.json {
         announce(&mut out, &report, &analysis)?;
     }
-    let bytes = write(&saved, &report, bundle.as_ref(), format).with_context(|| cannot_write(&args.output))?;
+    let write = || {
+        match (&bundle, format) {
+            (Some(bundle), _) => bundle.write(&report, saved.file()?)?,
+            (None, ReportFormat::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,
+            (None, _) => saved.file()?.write_all(report.markdown()?.as_bytes())?,
+        }
+        anyhow::Ok(saved.file()?.metadata()?.len())
+    };
+    let bytes = write().with_context(|| cannot_write(&args.output))?;
     saved.commit()?;
     if bytes > ATTACHABLE {
         message::warn("GitHub takes no attachment over 25 MB; give --reference DEVICE to reduce the data too");
@@ -107,7 +120,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         let line = json!({
             "output": args.output.to_string_lossy(), "bytes": bytes, "verdict": report.verdict, "title": report.title,
-            "finding": analysis.finding, "disclosed": report.disclosed, "suppressed": analysis.suppressed(),
+            "finding": analysis.finding, "disclosed": report.disclosed, "suppressed": analysis.suppressed,
             "compared_memory": analysis.compared_memory(),
         });
         output::json(&mut out, &line)?;
@@ -121,26 +134,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -> io::Result<()> {
     writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
     analysis.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
-    verdict::write_notes(out, "suppressed", analysis.suppressed())?;
+    verdict::write_notes(out, "suppressed", &analysis.suppressed)?;
     if !report.disclosed.is_empty() {
         writeln!(out, "the bundle will disclose:")?;
     }
     report.disclosed.iter().try_for_each(|it| writeln!(out, "  {:<14} {}", it.what, shown(&it.detail)))
-}
-
-/// Gives the size of the file.
-fn write(
-    saved: &save::OutputFile,
-    report: &Report,
-    bundle: Option<&Bundle>,
-    format: ReportFormat,
-) -> anyhow::Result<u64> {
-    match (bundle, format) {
-        (Some(bundle), _) => bundle.write(report, saved.file()?)?,
-        (None, ReportFormat::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,
-        (None, _) => saved.file()?.write_all(report.markdown()?.as_bytes())?,
-    }
-    Ok(saved.file()?.metadata()?.len())
 }
 
 /// The recorded device, if it is installed and is not the one that is under test.
@@ -148,12 +146,4 @@ fn recorded_device_here(running: &Running, trace: &Trace, runner: &Runner) -> Op
     let recorded = recorded_device(trace.summary())?;
     let found = running.other_runner(&recorded.platform_name().lossy(), runner).ok()?;
     (found.target.index != runner.target.index).then_some(found)
-}
-
-fn this_machine() -> Machine {
-    Machine {
-        system: clreplay_capture::system(),
-        loader: clreplay_replay::loader_path().unwrap_or_default(),
-        environment: clreplay_capture::opencl_variables(),
-    }
 }

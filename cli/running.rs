@@ -92,10 +92,8 @@ pub struct Running {
 }
 
 fn amount(text: &str) -> Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
-        .ok_or("give a number that is not negative, such as 1e-4")
+    let amount = text.parse().ok().filter(|amount| (0.0..f64::INFINITY).contains(amount));
+    amount.ok_or("give a number that is not negative, such as 1e-4")
 }
 
 pub fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -18,17 +18,10 @@ const MAX_CALL_NUMBERS: usize = 4;
 /// Follows a statement that things agree.
 pub const APART_FROM_SUPPRESSED: &str = ", apart from what is suppressed";
 
-/// The command that the user ran.
-pub struct Invocation<'a> {
-    pub path: &'a Path,
-    pub trace: &'a Trace,
-    /// The flags that a next command should repeat.
-    pub flags: String,
-}
-
-pub fn write(out: &mut impl Write, outcome: &RunOutcome, invocation: &Invocation) -> io::Result<()> {
-    let summary = invocation.trace.summary();
-    write_printed(out, outcome, invocation.trace)?;
+/// `flags` are those that a next command should repeat.
+pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace, path: &Path, flags: &str) -> io::Result<()> {
+    let summary = trace.summary();
+    write_printed(out, outcome, trace)?;
     match outcome.first() {
         Some(first) => writeln!(out, "{}", finding::headline(first, summary.launches))?,
         None if outcome.verdict == Verdict::Same => writeln!(out, "same: {}", agreement(outcome.judged, "", outcome))?,
@@ -45,16 +38,12 @@ pub fn write(out: &mut impl Write, outcome: &RunOutcome, invocation: &Invocation
     } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending) {
         writeln!(out, "  The app was ended by {}, and no OpenCL call caused that.", signal_name(signal))?;
     }
-    for (label, notes) in [
-        ("skipped", &outcome.skipped),
-        ("adapted", &outcome.adapted),
-        ("inferred", &outcome.inferred),
-        ("unstable", &outcome.unstable),
-    ] {
-        write_notes(out, label, notes)?;
-    }
+    write_notes(out, "skipped", &outcome.skipped)?;
+    write_notes(out, "adapted", &outcome.adapted)?;
+    write_notes(out, "inferred", &outcome.inferred)?;
+    write_notes(out, "unstable", &outcome.unstable)?;
     write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)?;
-    next_step::write(out, NextStep::after_run(outcome, invocation.trace), invocation.path, &invocation.flags)
+    next_step::write(out, NextStep::after_run(outcome, trace), path, flags)
 }
 
 /// The evidence for the first finding and, if the app handled that, for the next one that it did not.
@@ -66,7 +55,7 @@ fn write_findings(out: &mut impl Write, first: &Finding, outcome: &RunOutcome, l
     if first.handled {
         writeln!(out, "  The app launched kernels after this failure, so the replay continued too.")?;
         let others = outcome.findings.iter().filter(|it| it.handled && *it != first);
-        write_notes(out, "also handled", &others.map(finding::as_note).collect::<Vec<_>>())?;
+        write_notes(out, "also handled", &others.map(Finding::status_note).collect::<Vec<_>>())?;
         match unhandled {
             Some(next) => {
                 write!(out, "\n{}", finding::headline(next, launches))?;

@@ -1,6 +1,6 @@
 //! Finds the entries of a suppressions file that match something in a trace.
 
-use clreplay_format::{Call, Disposition, State, Trace};
+use clreplay_format::{Disposition, Trace};
 use clreplay_model::{Cursor, KernelCache};
 use clreplay_replay::suppress::{CallOrArgument, Suppressions};
 use std::collections::BTreeSet;
@@ -16,20 +16,15 @@ pub fn matched_entries(trace: &Trace, suppressions: &Suppressions) -> BTreeSet<u
     {
         let replacements = if let Disposition::Replaced(calls) = cursor.disposition() { &calls[..] } else { &[] };
         for call in cursor.recorded_call().map(|call| &**call).into_iter().chain(replacements) {
-            matched.extend(of_call(call, cursor.state(), &mut types, suppressions));
+            let place = CallOrArgument::from(call);
+            matched.extend(suppressions.matching(place).map(|entry| entry.line));
+            let kernel = cursor.state().kernel_of(call).filter(|_| call.is_launch() && suppressions.may_match(place));
+            let Some(kernel) = kernel else { continue };
+            for (index, _) in kernel.arguments() {
+                let name = types.name(kernel, index);
+                matched.extend(suppressions.matching(place.argument(index, name.as_deref())).map(|entry| entry.line));
+            }
         }
     }
     matched
-}
-
-fn of_call(call: &Call, state: &State, types: &mut KernelCache, suppressions: &Suppressions) -> Vec<usize> {
-    let place = CallOrArgument::from(call);
-    let mut lines: Vec<_> = suppressions.matching(place).map(|entry| entry.line).collect();
-    if let Some(kernel) = state.kernel_of(call).filter(|_| call.is_launch() && suppressions.may_match(place)) {
-        for (index, _) in kernel.arguments() {
-            let name = types.name(kernel, index);
-            lines.extend(suppressions.matching(place.argument(index, name.as_deref())).map(|entry| entry.line));
-        }
-    }
-    lines
 }

@@ -1,7 +1,7 @@
 //! All that the calls before one point of a trace have left, so that a reader can start there.
 
 use crate::known_bytes::KnownBytes;
-use clreplay_format::{Access, Attribute, Call, CallIndex, Contents, Kind, ObjectId, State, Storage};
+use clreplay_format::{Access, Attribute, Call, CallIndex, Contents, Kind, ObjectId, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -28,13 +28,6 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// The pipes among a launch's arguments.
-    pub fn pipes(&self, launch: &Call) -> Vec<ObjectId> {
-        let arguments = self.state.kernel_of(launch).into_iter().flat_map(|kernel| kernel.arguments());
-        let is_pipe = |id: &ObjectId| self.state.memory(*id).is_some_and(|memory| memory.storage == Storage::Pipe);
-        arguments.filter_map(|(_, argument)| argument.object()).filter(is_pipe).collect()
-    }
-
     /// Moves past a call, which runs for the app's call `recorded`. Gives the objects that it brought to an end.
     pub(crate) fn apply(&mut self, call: &Call, recorded: &Call, contents: Contents) -> Vec<ObjectId> {
         self.bytes.apply_outputs(recorded, &self.state, contents);
@@ -78,7 +71,7 @@ impl Checkpoint {
                 false => _ = self.overlapped.remove(&access.owner),
             }
         }
-        self.used_pipes.extend(self.pipes(call));
+        self.used_pipes.extend(self.state.pipes(call));
         self.used_programs.extend(self.state.kernel_of(call).map(|kernel| kernel.program.made_by));
     }
 }

@@ -48,11 +48,8 @@ impl<'a> Cursor<'a> {
     /// buffer stays one call, since its snapshots are taken before and after the whole of it.
     pub fn replayed(trace: &'a Trace) -> Self {
         let highest_id = ObjectId(trace.summary().highest_id.0.wrapping_add(FREE_IDS));
-        Self::with(
-            trace,
-            CallOrder::Replayed(RunOrder::new(trace.calls(CallIndex(0)), highest_id)),
-            Checkpoint::default(),
-        )
+        let order = RunOrder::new(trace.calls(CallIndex(0)), highest_id);
+        Self::with(trace, CallOrder::Replayed(order), Checkpoint::default())
     }
 
     /// Goes on from where [`Self::position`] was taken.

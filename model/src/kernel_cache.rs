@@ -60,6 +60,11 @@ impl<'a> KernelCache<'a> {
         Some(types)
     }
 
+    /// Whether the kernel's source uses program-scope variables.
+    pub fn has_variables(&mut self, kernel: &Kernel) -> bool {
+        self.of(kernel).is_some_and(|it| it.behaviour.as_ref().is_some_and(|it| it.program_variables))
+    }
+
     /// What a launch's argument holds, with whether the kernel can write it.
     pub fn argument(&mut self, call: &Call, access: &Access, state: &State) -> (BufferType, bool) {
         let (Some(kernel), Some(index)) = (state.kernel_of(call), access.arg) else {
@@ -86,10 +91,8 @@ impl<'a> KernelCache<'a> {
             return known.clone();
         }
         let read = |recent: &[(ProgramKey, ParsedProgram, BuildOptions)]| {
-            recent
-                .iter()
-                .filter(|it| it.0 == key)
-                .find_map(|(_, program, options)| KernelTypes::new(program, name, options))
+            let mut of_program = recent.iter().filter(|it| it.0 == key);
+            of_program.find_map(|(_, program, options)| KernelTypes::new(program, name, options))
         };
         let types = read(&self.recent).or_else(|| {
             let (unit, program) = TranslationUnit::defining(self.trace, kernel, self.edits, &self.device)?;
@@ -97,12 +100,9 @@ impl<'a> KernelCache<'a> {
             self.recent.insert(0, (key, program, unit.options));
             read(&self.recent)
         });
-        let types = types.or_else(|| declared(kernel));
-        self.kernels
-            .get_or_insert_mut(key, FxHashMap::default)
-            .entry(name.clone())
-            .or_insert(types.map(Arc::new))
-            .clone()
+        let types = types.or_else(|| declared(kernel)).map(Arc::new);
+        self.kernels.get_or_insert_mut(key, FxHashMap::default).insert(name.clone(), types.clone());
+        types
     }
 }
 

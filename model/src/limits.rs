@@ -37,11 +37,8 @@ pub fn exceeded(call: &Call, device: &Device, kernel: &KernelResources) -> Vec<E
             }
         }
         Action::Launch => {
-            found.extend(check(
-                call.get(Key::work_dim).number(),
-                cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS,
-                WorkDimensions,
-            ));
+            let dimensions = call.get(Key::work_dim).number();
+            found.extend(check(dimensions, cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS, WorkDimensions));
             found.extend(global_size_limits(call, device));
             found.extend(local_size_limits(call.get(Key::local_work_size).numbers(), device, kernel));
         }
@@ -137,10 +134,8 @@ pub fn sub_buffer_alignment(device: &Device) -> u64 {
 
 /// Whether a call creates a sub-buffer whose origin is not such a multiple.
 pub fn is_misaligned(call: &Call, device: &Device) -> bool {
-    call.get(Key::buffer_create_info)
-        .numbers()
-        .first()
-        .is_some_and(|it| !it.is_multiple_of(sub_buffer_alignment(device)))
+    let origin = call.get(Key::buffer_create_info).numbers().first();
+    origin.is_some_and(|origin| !origin.is_multiple_of(sub_buffer_alignment(device)))
 }
 
 /// Whether a launch's global size is not a multiple of its local size.

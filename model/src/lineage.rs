@@ -35,10 +35,8 @@ pub struct Lineage {
 }
 
 fn untyped(memory: Option<&Memory>) -> BufferType {
-    memory
-        .and_then(Memory::image)
-        .map_or_else(BufferType::bytes, |shape| BufferType::image(&shape))
-        .with_rounding(false)
+    let image = memory.and_then(Memory::image);
+    image.as_ref().map_or_else(BufferType::bytes, BufferType::image).with_rounding(false)
 }
 
 impl Lineage {

@@ -2,7 +2,7 @@
 
 use clreplay_compare::Difference;
 use clreplay_format::{Call, CallIndex, ObjectId, Status};
-use clreplay_model::{Reason, SourceLine};
+use clreplay_model::{Note, Reason, SourceLine, reasons::Failure};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -135,6 +135,11 @@ impl Finding {
             seen_in: Some(seen_in),
             ..Self::new(Verdict::Error, call)
         }
+    }
+
+    /// A failed call's function and status, as a note.
+    pub fn status_note(&self) -> Note {
+        Note::new(self.call, Failure::CallFailed(self.function.clone(), self.status.clone().unwrap_or_default()))
     }
 
     /// The same finding with this reason.

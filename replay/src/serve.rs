@@ -67,9 +67,8 @@ pub fn serve(files: &[i32]) -> Result<std::convert::Infallible, crate::Error> {
     let trace = trace.first().map(|trace| platform::inherited(*trace)).transpose()?;
     // A fault of ours must never pass for a crash of the driver's.
     std::panic::set_hook(Box::new(|panic| exit(&WorkerMessage::Failed(format!("this is a bug in clreplay: {panic}")))));
-    exit(
-        &work(heartbeat, trace).map_or_else(|error| WorkerMessage::Failed(error.to_string()), |()| WorkerMessage::Done),
-    )
+    let failed = |error: Box<dyn Error>| WorkerMessage::Failed(error.to_string());
+    exit(&work(heartbeat, trace).map_or_else(failed, |()| WorkerMessage::Done))
 }
 
 fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>> {

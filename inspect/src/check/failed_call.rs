@@ -5,15 +5,14 @@ use crate::logs;
 use clreplay_format::{Call, Device, Fact, Key, Kind, Text};
 use clreplay_replay::{Settings, recorded_failure};
 use opencl_sys as cl;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| Settings::default().timeout);
+const TIMEOUT: Duration = Duration::from_secs(Settings::TIMEOUT_SECONDS);
 
 pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
     let call = current.call;
     let Some(status) = call.failure() else {
-        let crash = recorded_failure(call, current.trace.summary(), *TIMEOUT);
+        let crash = recorded_failure(call, current.trace.summary(), TIMEOUT);
         let Some(reason) = crash.and_then(|finding| finding.reason) else { return };
         let cause = broken_rules(current).map(|rules| format!(": {rules}")).unwrap_or_default();
         return report.add(true, Rule::FailedCall, call, format!("{reason}{cause}"), None);

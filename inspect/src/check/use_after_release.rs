@@ -42,14 +42,10 @@ impl Released {
         for (index, argument) in kernel.arguments().filter(|(_, it)| !matches!(it.value, Value::Either(..))) {
             let Some(end) = argument.object().and_then(end) else { continue };
             let (label, set_by) = (parameter(kernel, current.signature, index).label, argument.set_by);
-            let message = format!("{label}, set by call {set_by}, was released by call {end}");
-            report.add(
-                true,
-                Rule::UseAfterRelease,
-                call,
-                message + "; a kernel does not retain its arguments",
-                Some(end),
+            let message = format!(
+                "{label}, set by call {set_by}, was released by call {end}; a kernel does not retain its arguments"
             );
+            report.add(true, Rule::UseAfterRelease, call, message, Some(end));
         }
     }
 }

@@ -10,9 +10,8 @@ use std::ops::Range;
 pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
     let mem = |id| Printable::object(Kind::Mem, id);
     let total = |ranges: &[Range<u64>]| {
-        Printable::from(
-            ranges.iter().fold(0u64, |sum, range| sum.saturating_add(range.end.saturating_sub(range.start))),
-        )
+        let sizes = ranges.iter().map(|range| range.end.saturating_sub(range.start));
+        Printable::from(sizes.fold(0, u64::saturating_add))
     };
     let (name, fields) = match fact {
         Fact::Upload(blob) => ("upload", vec![("bytes", blob.len().into())]),

@@ -107,16 +107,12 @@ impl<'a> KernelFinder<'a> {
     /// The arguments of the launch that was applied last.
     pub fn arguments(&mut self, launch: &Call) -> Option<Printable> {
         let kernel = self.cursor.state().kernel_of(launch).filter(|_| self.next.0 == launch.index.0 + 1)?;
-        Some(arguments(kernel, &mut self.types))
+        Some(launch_arguments(kernel, &mut self.types))
     }
 }
 
 /// The arguments that one of a trace's kernels has, each under its parameter's name or else its index.
-pub fn launch_arguments(trace: &Trace, kernel: &Kernel) -> Printable {
-    arguments(kernel, &mut KernelCache::recorded(trace))
-}
-
-fn arguments(kernel: &Kernel, types: &mut KernelCache) -> Printable {
+pub fn launch_arguments(kernel: &Kernel, types: &mut KernelCache) -> Printable {
     let arguments = kernel.arguments().map(|(index, argument)| {
         let NamedParameter { name, type_name, is_local } = NamedParameter::of(kernel, index as usize, types);
         let value =

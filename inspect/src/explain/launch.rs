@@ -94,7 +94,7 @@ impl LaunchExaminer<'_, '_> {
         inputs.extend(self.areas().into_iter().flat_map(|(area, _)| fills::round(area)));
         let failure = self.finding.filter(|finding| is_seen_here(finding));
         let obstacle = match self.finding {
-            _ if self.launch.uses_pipe() => Some(Untried::Pipe.into()),
+            _ if self.launch.state.pipes(&self.launch.call).next().is_some() => Some(Untried::Pipe.into()),
             Some(finding) if finding.verdict == Verdict::Unsupported => Some(failure_reason(finding)),
             _ => (failure.is_some() && self.launch.call.returned_error()).then(|| Untried::Refused.into()),
         };

@@ -7,7 +7,7 @@ use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, CallIndex, Code, Disposition, Fact, Family, Function, Key, Kind, ObjectId};
 use clreplay_format::{Returns, Role, RunOrder, Step, Text, Value};
 use clreplay_model::{Note, TranslationUnit, limits, portability, recorded_device};
-use clreplay_source::{BuildOptions, ParameterKind};
+use clreplay_source::{BuildOptions, Parameter, ParameterKind};
 use opencl_sys as cl;
 use std::borrow::Cow;
 
@@ -83,13 +83,8 @@ impl Translator<'_> {
                     }
                 }
                 Ok(()) if call.function.enqueues && call.succeeded() => {
-                    self.lineage.note(
-                        call,
-                        &self.state.accesses(call),
-                        &self.state,
-                        &mut self.kernel_cache,
-                        self.is_full,
-                    );
+                    let accesses = self.state.accesses(call);
+                    self.lineage.note(call, &accesses, &self.state, &mut self.kernel_cache, self.is_full);
                 }
                 Ok(()) => {}
             }
@@ -109,12 +104,9 @@ impl Translator<'_> {
         let is_alone = !call.is_overlapped() && self.memory.overlapped.is_empty();
         let kernel = self.state.kernel_of(call).filter(|_| is_chosen && is_alone && has_memory && self.is_full);
         let Some(types) = kernel.and_then(|kernel| self.kernel_cache.of(kernel)) else { return false };
+        let keeps_state = |it: &Parameter| matches!(it.kind, ParameterKind::Pipe | ParameterKind::Queue);
         types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
-            && !types
-                .signature
-                .parameters
-                .iter()
-                .any(|it| matches!(it.kind, ParameterKind::Pipe | ParameterKind::Queue))
+            && !types.signature.parameters.iter().any(keeps_state)
     }
 
     fn leave_out(&mut self, note: Note) {

@@ -127,18 +127,14 @@ pub fn holds_export(folder: &Path) -> bool {
 ///
 /// This needs no device, so the allowances are estimated.
 pub fn export(trace: &Trace, settings: &Settings, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
-    write(trace, settings, None, device, folder)
+    export_on(trace, settings, None, device, folder)
 }
 
-/// The same with the allowances measured on a device, and that runner's settings.
-pub fn export_measured(trace: &Trace, runner: &Runner, device: Option<Text>, folder: &Path) -> Result<Exported, Error> {
-    write(trace, &runner.settings, Some(runner.noise_runner()), device, folder)
-}
-
-fn write(
+/// The same, with the allowances measured on the runner's device if there is one.
+pub fn export_on(
     trace: &Trace,
     settings: &Settings,
-    noise_runner: Option<NoiseRunner>,
+    runner: Option<&Runner>,
     device: Option<Text>,
     folder: &Path,
 ) -> Result<Exported, Error> {
@@ -157,7 +153,7 @@ fn write(
         listing: Default::default(),
         types: Default::default(),
         left_out: Vec::new(),
-        noise_runner,
+        noise_runner: runner.map(Runner::noise_runner),
         inferred: Vec::new(),
         launches: 0,
         source_files: FxHashMap::default(),

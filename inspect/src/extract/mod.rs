@@ -100,10 +100,11 @@ impl<'a> CallState<'a> {
 
     /// The values of an argument: all of a buffer or image, an allocation from the pointer on, or a scalar.
     pub fn argument(&self, index: u32, side: Side) -> Result<Values, Error> {
-        let arguments = self.state.kernel_of(&self.call).into_iter().flat_map(|kernel| kernel.arguments());
-        let argument =
-            arguments.into_iter().find(|(at, _)| *at == index).ok_or_else(|| self.no_argument(&index.to_string()))?.1;
-        let is_value = self.parameter(index).is_some_and(|found| found.kind == clreplay_source::ParameterKind::Value);
+        let mut arguments = self.state.kernel_of(&self.call).into_iter().flat_map(Kernel::arguments);
+        let (_, argument) =
+            arguments.find(|(at, _)| *at == index).ok_or_else(|| self.no_argument(&index.to_string()))?;
+        let parameter = self.types.as_ref().and_then(|types| types.signature.parameters.get(index as usize));
+        let is_value = parameter.is_some_and(|found| found.kind == clreplay_source::ParameterKind::Value);
         let Some(object) = argument.object().filter(|_| !is_value) else { return self.scalar(index, argument) };
         let no_contents = || Error::NoContents(index, "a sampler, a pipe, a queue or a released object");
         let whole = self.state.whole(object, false).ok_or_else(no_contents)?;
@@ -129,10 +130,6 @@ impl<'a> CallState<'a> {
         Ok(Values::new(self.bytes(&access, side)?, subject.element().clone(), image))
     }
 
-    fn parameter(&self, index: u32) -> Option<&clreplay_source::Parameter> {
-        self.types.as_ref()?.signature.parameters.get(index as usize)
-    }
-
     fn no_argument(&self, wanted: &str) -> Error {
         if !self.call.is_launch() {
             return Error::NoMemory(self.call.index, self.call.function.name);
@@ -148,11 +145,8 @@ impl<'a> CallState<'a> {
             Value::Null => return Err(Error::NoContents(index, "local memory or a null pointer")),
             _ => return Err(Error::NoContents(index, "a null pointer, or one into the app's own memory")),
         };
-        Ok(Values::new(
-            bytes,
-            BufferType::argument(self.types.as_deref(), index as usize, None).element().clone(),
-            None,
-        ))
+        let subject = BufferType::argument(self.types.as_deref(), index as usize, None);
+        Ok(Values::new(bytes, subject.element().clone(), None))
     }
 
     fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {

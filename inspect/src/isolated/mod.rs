@@ -97,7 +97,7 @@ pub(crate) struct IsolatedLaunch<'a> {
     setup: Vec<Call>,
     pub call: Call,
     /// The objects just before the launch.
-    state: State,
+    pub state: State,
     pub kernel: Kernel,
     /// The text that defines the kernel, if that is known.
     pub unit: Option<TranslationUnit>,
@@ -171,7 +171,7 @@ impl<'a> IsolatedLaunch<'a> {
     }
 
     pub fn work_items(&self) -> u64 {
-        self.call.get(Key::global_work_size).numbers().iter().fold(1, |items, size| items.saturating_mul(*size))
+        clreplay_model::limits::work_items(self.call.get(Key::global_work_size).numbers())
     }
 
     /// Whether the kernel's behaviour passes the test, or is unknown.
@@ -190,11 +190,6 @@ impl<'a> IsolatedLaunch<'a> {
                 || unit.options.to_bytes().windows(5).any(|word| word == b"local")
         };
         self.may(|kernel| kernel.depends_on_group_size) && self.unit.as_ref().is_none_or(mentions_local)
-    }
-
-    pub fn uses_pipe(&self) -> bool {
-        let mut objects = self.kernel.arguments().filter_map(|(_, argument)| self.state.memory(argument.object()?));
-        objects.any(|memory| memory.storage == Storage::Pipe)
     }
 
     /// Whether the kernel's language lets it keep variables from one launch to the next.

@@ -3,7 +3,7 @@
 use super::experiment::{Area, Experiment, ExperimentTrace, PlacedRegion, RunInput};
 use super::{Error, RegionBytes};
 use clreplay_format::{Moment, ObjectId};
-use clreplay_model::reasons::{Failure, Untried};
+use clreplay_model::reasons::Untried;
 use clreplay_model::{Note, Reason};
 use clreplay_replay::{Event, Finding, Job, Mode, ObservedBytes, SeenIn, Verdict};
 use std::ops::ControlFlow;
@@ -43,10 +43,10 @@ pub(crate) fn is_seen_here(finding: &Finding) -> bool {
 }
 
 /// What went wrong in a finding, with the first error of its log.
-pub(crate) fn failure_reason(Finding { function, status, reason, reason_code, log, .. }: &Finding) -> Reason {
+pub(crate) fn failure_reason(finding @ Finding { reason, reason_code, log, .. }: &Finding) -> Reason {
     let mut reason = match reason.clone() {
         Some(reason) => Reason::from(Note { call: None, reason, code: reason_code.clone().unwrap_or_default() }),
-        None => Failure::CallFailed(function.clone(), status.clone().unwrap_or_default()).into(),
+        None => finding.status_note().into(),
     };
     let error = log.as_ref().and_then(|log| crate::logs::errors(log).next());
     reason.sentence.extend(error.map(|error| format!(" ({})", error.trim())));

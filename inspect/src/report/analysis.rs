@@ -31,7 +31,8 @@ pub struct FailureAnalysis<'a> {
     pub finding: Option<Finding>,
     /// The other failures that the app handled.
     pub(super) handled: Vec<Finding>,
-    suppressed: Vec<Note>,
+    /// What the suppressions kept from being a finding.
+    pub suppressed: Vec<Note>,
     pub(super) explanation: Explanation,
     /// The steps that could not be done, each a sentence.
     pub gaps: Vec<String>,
@@ -112,11 +113,6 @@ impl<'a> FailureAnalysis<'a> {
     /// Whether any byte of a command's results was compared.
     pub fn compared_memory(&self) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| outcome.compared_memory)
-    }
-
-    /// What the suppressions kept from being a finding.
-    pub fn suppressed(&self) -> &[Note] {
-        &self.suppressed
     }
 
     pub(super) fn verdict(&self) -> Verdict {

@@ -1,7 +1,7 @@
 //! Packs a report, the reduced trace and its C program into one zip file.
 
 use super::{Error, FailureAnalysis, Report};
-use crate::export::{Exported, Written, export, export_measured};
+use crate::export::{Exported, Written, export_on};
 use crate::reduce::{self, Plan, Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
 use clreplay_model::reasons::ReportNote;
@@ -50,19 +50,15 @@ impl<'a> Bundle<'a> {
         let smaller = smaller_trace(analysis, recorder, budget, show)?;
         let (folder, device) = (tempfile::tempdir()?, analysis.failing_device().map(|device| device.name()));
         let trace = smaller.as_ref().unwrap_or(original);
-        let exported =
-            match analysis.runner.map(|runner| runner.clone().measuring_on(analysis.reference.unwrap_or(runner))) {
-                Some(runner) => export_measured(trace, &runner, device, folder.path()),
-                None => export(trace, analysis.settings, device, folder.path()),
-            };
-        let exported = match exported {
+        let runner = analysis.runner.map(|runner| runner.clone().measuring_on(analysis.reference.unwrap_or(runner)));
+        let exported = match export_on(trace, analysis.settings, runner.as_ref(), device, folder.path()) {
             Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
                 analysis.note(ReportNote::NoProgram(error.to_string()));
                 None
             }
             exported => Some(exported?),
         };
-        if exported.is_some() && !analysis.suppressed().is_empty() {
+        if exported.is_some() && !analysis.suppressed.is_empty() {
             analysis.note(ReportNote::ProgramIgnoresSuppressions);
         }
         Ok(Self { original, smaller, program: exported.map(|exported| (folder, exported)) })

@@ -17,7 +17,7 @@ pub use machines::Machine;
 
 use crate::{check, describe, explain, logs};
 use clreplay_format::{CallIndex, Damage, Limitation};
-use clreplay_model::reasons::{Failure, Gap};
+use clreplay_model::{KernelCache, reasons::Gap};
 use clreplay_replay::{Finding, Note, SeenIn, Verdict};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -95,7 +95,7 @@ impl Report {
         let at_call = focus.and_then(|call| crate::extract::CallState::at(trace, call).ok());
         let kernel = at_call.as_ref().and_then(|it| it.state.kernel_of(&it.call).filter(|_| it.call.is_launch()));
         let call = at_call.iter().map(|it| describe::Description::of(&it.call).to_string());
-        let arguments = kernel.map(|kernel| format!("arguments: {}", describe::launch_arguments(trace, kernel)));
+        let arguments = kernel.map(|kernel| describe::launch_arguments(kernel, &mut KernelCache::recorded(trace)));
         let excerpt = excerpt::SourceExcerpt::new(analysis);
         let options = excerpt.as_ref().map(|excerpt| excerpt.options.as_str());
         let misuses = check::check(trace).findings;
@@ -109,7 +109,7 @@ impl Report {
             version: env!("CARGO_PKG_VERSION"),
             lead: lead(analysis),
             finding: finding.cloned().map(shortened),
-            call: call.chain(arguments).collect(),
+            call: call.chain(arguments.map(|arguments| format!("arguments: {arguments}"))).collect(),
             expected: if analysis.reference.is_some() { "reference" } else { "recorded" },
             values: differences::describe(analysis, at_call.as_ref()),
             causes: analysis.explanation.causes.iter().take(MAX_LISTED).cloned().collect(),
@@ -217,11 +217,8 @@ fn remarks(analysis: &FailureAnalysis) -> Vec<String> {
         add("Inferred", &outcome.inferred);
         add("Unstable", &outcome.unstable);
     }
-    add("Suppressed", analysis.suppressed());
-    for Finding { call, function, status, .. } in &analysis.handled {
-        let failure = Failure::CallFailed(function.clone(), status.clone().unwrap_or_default());
-        add("Handled by the app", &[Note::new(*call, failure)]);
-    }
+    add("Suppressed", &analysis.suppressed);
+    add("Handled by the app", &Vec::from_iter(analysis.handled.iter().map(Finding::status_note)));
     let explanation = &analysis.explanation;
     add("Seen", &explanation.remarks);
     add("Not tried", &Vec::from_iter(explanation.not_tried.iter().map(Note::from)));

@@ -97,13 +97,13 @@ impl TrimBuilder<'_> {
         for (owner, range) in written.chain(snapshots.map(|snapshot| (snapshot.object, snapshot.range()))) {
             self.provided.get_mut(&owner).into_iter().for_each(|provided| provided.remove(range.clone()));
         }
-        self.used_pipes.extend(checkpoint.pipes(call));
+        self.used_pipes.extend(checkpoint.state.pipes(call));
         self.used_programs.extend(checkpoint.state.kernel_of(call).map(|kernel| kernel.program.made_by));
     }
 
     /// Notes what launches that are left out may have put where no call can see it.
     fn note_lost_device_state(&mut self, call: &Call, checkpoint: &Checkpoint) {
-        let has_packets = checkpoint.pipes(call).into_iter().any(|pipe| self.used_pipes.remove(&pipe));
+        let has_packets = checkpoint.state.pipes(call).any(|pipe| self.used_pipes.remove(&pipe));
         let has_variables = checkpoint.state.kernel_of(call).is_some_and(|kernel| {
             self.used_programs.contains(&kernel.program.made_by)
                 && self.uses_program_variables(kernel)
@@ -123,10 +123,7 @@ impl TrimBuilder<'_> {
     fn uses_program_variables(&mut self, kernel: &Kernel) -> bool {
         let mut builds = kernel.program.sources().into_iter().filter_map(|part| part.build.as_ref());
         builds.any(|build| BuildOptions::parse(&build.options).allows_program_variables())
-            && self
-                .types
-                .of(kernel)
-                .is_some_and(|types| types.behaviour.as_ref().is_some_and(|it| it.program_variables))
+            && self.types.has_variables(kernel)
     }
 }
 
@@ -135,12 +132,10 @@ fn inputs(call: &Call, checkpoint: &Checkpoint) -> BTreeMap<ObjectId, Ranges> {
     let overwrites = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
     let accesses = checkpoint.state.accesses(call);
     let read = accesses.iter().filter(|access| !(overwrites && access.writes));
-    let judged = call.snapshots().filter(|snapshot| snapshot.moment != Moment::Effect);
+    let read = read.map(|access| (access.owner, access.layout.span()));
+    let verified = call.snapshots().filter(|it| it.moment != Moment::Effect).map(|it| (it.object, it.range()));
     let mut found = BTreeMap::<_, Ranges>::new();
-    for (owner, range) in read
-        .map(|access| (access.owner, access.layout.span()))
-        .chain(judged.map(|snapshot| (snapshot.object, snapshot.range())))
-    {
+    for (owner, range) in read.chain(verified) {
         found.entry(owner).or_default().insert(range);
     }
     found

@@ -59,21 +59,18 @@ pub fn trim_for_stray_writes(trace: &Trace, chosen: &BTreeSet<CallIndex>) -> Res
 fn trim_calls(trace: &Trace, chosen: &BTreeSet<CallIndex>, for_stray_writes: bool) -> Result<Trimmed, Error> {
     let count = trace.summary().calls;
     if let Some(missing) = chosen.range(CallIndex(count)..).next() {
-        return Err(trace
-            .damage()
-            .filter(Damage::loses_records)
-            .map_or(Error::NoSuchCall(*missing, count), Error::Damage));
+        let damage = trace.damage().filter(Damage::loses_records);
+        return Err(damage.map_or(Error::NoSuchCall(*missing, count), Error::Damage));
     }
     let (Some(&first), mut index) = (chosen.first(), SeekIndex::open(trace)) else { return Ok(Trimmed::default()) };
     let mut passes =
         TrimPasses { trace, chosen, for_stray_writes, watched: FxHashSet::default(), copies: FxHashMap::default() };
     let trimmed = passes.run(&mut index, first)?;
     if trimmed.calls.is_empty() {
-        return if chosen.len() == 1 {
-            Err(Error::NeverRan(first))
-        } else {
-            trim_calls(trace, &[first].into(), for_stray_writes)
-        };
+        if chosen.len() == 1 {
+            return Err(Error::NeverRan(first));
+        }
+        return trim_calls(trace, &[first].into(), for_stray_writes);
     }
     // Only a launch's snapshots show which bytes it wrote, and reading them is costly. So that is left to a second
     // pass, for the objects that a launch may have left partly unwritten and for those that were copied into them.

@@ -78,10 +78,9 @@ impl TrimBuilder<'_> {
     }
 
     fn add_program(&mut self, id: ObjectId, object: &Object, program: &Program, checkpoint: &Checkpoint) {
-        program
-            .calls_to_build(id, object.context, &checkpoint.state, &mut self.next_id)
-            .into_iter()
-            .for_each(|call| self.add(call));
+        for call in program.calls_to_build(id, object.context, &checkpoint.state, &mut self.next_id) {
+            self.add(call);
+        }
     }
 
     fn add_kernel(&mut self, id: ObjectId, object: &Object, kernel: &Kernel) {

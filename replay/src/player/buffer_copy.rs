@@ -73,10 +73,8 @@ impl Player<'_> {
         unsafe {
             let address = self.driver.create(&f::clEnqueueMapBuffer, &words)?;
             let result = work(std::slice::from_raw_parts_mut(address as *mut u8, len as usize));
-            Ok(self
-                .driver
-                .run(&f::clEnqueueUnmapMemObject, &[queue.word(), buffer.word(), address])
-                .map(|()| result)?)
+            self.driver.run(&f::clEnqueueUnmapMemObject, &[queue.word(), buffer.word(), address])?;
+            Ok(result)
         }
     }
 

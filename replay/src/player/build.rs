@@ -4,7 +4,7 @@ use super::objects::Attachment;
 use super::{DriverError, PlayError, Player, Result};
 use crate::driver::Handle;
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Key, Kind, ObjectId, Storage, Text, Value};
+use clreplay_format::{Action, Call, Device, Key, Kind, ObjectId, Text, Value};
 use clreplay_model::{TranslationUnit, portability, recorded_device};
 use clreplay_source::BuildOptions;
 use opencl_sys as cl;
@@ -41,8 +41,7 @@ impl Player<'_> {
         let (id, mut call) = (call.handle(Kind::Program), call.clone());
         let recorded = BuildOptions::parse(call.get(Key::options).bytes());
         let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
-        if recorded_device(self.trace.summary())
-            .is_none_or(|it| it.platform_name() != self.target.device.platform_name())
+        if recorded_device(self.trace.summary()).map(Device::platform_name) != Some(self.target.device.platform_name())
         {
             portability::drop_vendor_options(&mut options, &recorded, &mut self.adaptations);
         }
@@ -74,13 +73,9 @@ impl Player<'_> {
             let program = &self.objects.get(&kernel.program_id)?.handle;
             program.info(&f::clGetProgramBuildInfo, cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE)
         };
-        self.uses_pipe(kernel)
+        self.state.pipes(launch).next().is_some()
             || (self.target.limit(cl::CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE) > 0
                 && size_of_variables().is_some_and(|size| size.iter().any(|byte| *byte != 0)))
-    }
-
-    pub(super) fn uses_pipe(&self, kernel: &clreplay_format::Kernel) -> bool {
-        kernel.arguments().filter_map(|(_, it)| self.state.memory(it.object()?)).any(|it| it.storage == Storage::Pipe)
     }
 
     /// A program's source is fixed when it is created, but only its build tells which files it includes.

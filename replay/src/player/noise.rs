@@ -98,7 +98,7 @@ impl Player<'_> {
     /// Builds what a launch that runs alone needs. It says whether the noise would have any effect on it.
     pub(crate) fn prepare_noise(&mut self, launch: &Call) -> Result<bool> {
         let kernel = self.state.kernel_of(launch).cloned().ok_or(Unplayable::MissingKernel)?;
-        if self.uses_pipe(&kernel) || self.has_variables(&kernel) {
+        if self.state.pipes(launch).next().is_some() || self.kernel_cache.has_variables(&kernel) {
             return Err(Unplayable::KernelKeepsState.into());
         }
         let found = self.with_noise_state(|player, state| player.variant(state, launch, &kernel));

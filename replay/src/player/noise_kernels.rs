@@ -141,17 +141,10 @@ impl NoiseKernels {
                 missing.insert(OriginalProgram { handle, kernels: FxHashMap::default(), has_variables: false })
             }
         };
-        program.has_variables |= player.has_variables(kernel);
+        program.has_variables |= player.kernel_cache.has_variables(kernel);
         Ok(match program.kernels.entry(kernel.info.name.clone()) {
             Entry::Occupied(created) => created.into_mut(),
             Entry::Vacant(missing) => missing.insert(program.handle.create_kernel(&kernel.info.name)?),
         })
-    }
-}
-
-impl Player<'_> {
-    /// Whether the kernel's source uses program-scope variables.
-    pub(super) fn has_variables(&mut self, kernel: &Kernel) -> bool {
-        self.kernel_cache.of(kernel).is_some_and(|it| it.behaviour.as_ref().is_some_and(|it| it.program_variables))
     }
 }

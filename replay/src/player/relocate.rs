@@ -33,11 +33,9 @@ impl Relocations {
         if recorded != 0 && size != 0 && recorded.max(here).checked_add(size).is_some() {
             self.to_replay.add(Relocated { from: recorded, to: here, size });
             let new = Relocated { from: here, to: recorded, size };
-            self.to_recorded
-                .add(new)
-                .into_iter()
-                .filter(|old| *old != new)
-                .for_each(|old| self.displaced.push_front(old));
+            for old in self.to_recorded.add(new).into_iter().filter(|old| *old != new) {
+                self.displaced.push_front(old);
+            }
             self.displaced.truncate(MAX_DISPLACED);
         }
     }

@@ -3,7 +3,7 @@
 use super::Runner;
 use super::process::{Received, WorkerProcess};
 use crate::job::{Event, Job, Mode, ObservedBytes, RerunTarget};
-use crate::protocol::{RerunEnd, RerunRequest, WorkerMessage};
+use crate::protocol::{self, RerunEnd, RerunRequest, WorkerMessage};
 use clreplay_compare::{Rerun, Unmeasured, Variation};
 use clreplay_format::{CallIndex, Device, Trace};
 use rustc_hash::FxHashMap;
@@ -108,7 +108,7 @@ impl NoiseRunner {
         let (started, near_zero, usual) = (Instant::now(), request.variation.near_zero, self.runner.settings.timeout);
         let took = self.last.take().filter(|last| (last.0, last.1) == (request.until, near_zero)).map(|last| last.2);
         worker.timeout = Some(took.map_or(usual.max(MIN_TIMEOUT), |took| MIN_TIMEOUT + 8 * took));
-        worker.request(request);
+        _ = protocol::send(&worker.channel, request);
         loop {
             match worker.receive().map_err(failed)? {
                 Received::Event(Event::Memory(result)) => on_result(result),

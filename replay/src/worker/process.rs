@@ -3,9 +3,8 @@
 use super::{Runner, VENDORS};
 use crate::heartbeat::{Counter, Heartbeat};
 use crate::platform::{self, Channel};
-use crate::protocol::{self, RerunRequest, WorkerConfig, WorkerMessage};
+use crate::protocol::{self, WorkerConfig, WorkerMessage};
 use crate::{Error, Event, Job, Settings, Verdict};
-use clreplay_compare::{Rerun, Unmeasured};
 use clreplay_format::{Device, Text, Trace};
 use clreplay_model::reasons::Failure;
 use std::collections::VecDeque;
@@ -54,7 +53,8 @@ pub(super) struct WorkerProcess {
     child: Child,
     /// When it was seen to have ended.
     ended: Option<Instant>,
-    channel: Channel,
+    /// A worker that cannot take a message has died, which [`Self::receive`] will tell.
+    pub channel: Channel,
     /// The thread that reads the channel to its end.
     reader: JoinHandle<()>,
     messages: Receiver<WorkerMessage>,
@@ -144,19 +144,10 @@ impl WorkerProcess {
         let mut incoming = BufReader::new(channel.try_clone()?);
         let next_message = move || protocol::receive_message(&mut incoming).ok();
         let reader = thread::spawn(move || _ = std::iter::from_fn(next_message).try_for_each(|it| sender.send(it)));
-        // A worker that cannot take a message has died, which `receive` will tell.
         _ = protocol::send(&channel, &config(runner, work.map(|(_, job)| job), reruns_for));
         let (timeout, last_poll) = ((!on_terminal).then_some(runner.settings.timeout), Instant::now());
         let (transitions, (ended, stderr, done)) = ((0, last_poll), Default::default());
         Ok(Self { heartbeat, timeout, child, ended, channel, reader, messages, transitions, last_poll, stderr, done })
-    }
-
-    pub fn answer(&mut self, answer: &Result<Rerun, Unmeasured>) {
-        _ = protocol::send_answer(&self.channel, answer);
-    }
-
-    pub fn request(&mut self, request: &RerunRequest) {
-        _ = protocol::send(&self.channel, request);
     }
 
     /// Waits for the worker's next message, or for its death.
@@ -196,7 +187,7 @@ impl WorkerProcess {
         let signal = platform::signal_of(status);
         let reason = match signal {
             _ if self.done => return Ok(Received::Message(WorkerMessage::Done)),
-            Some(signal) => Failure::DriverCrashed(platform::signal_name(signal).to_string()),
+            Some(signal) => Failure::DriverCrashed(platform::signal_name(signal)),
             None => Failure::DriverExited(status.code().unwrap_or_default()),
         };
         Ok(Received::Death(DriverDeath { verdict: Verdict::Crash, signal, reason }))

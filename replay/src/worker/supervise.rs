@@ -4,7 +4,7 @@ use super::Runner;
 use super::noise::NoiseRunner;
 use super::process::{DriverDeath, Received, WorkerProcess, interruption};
 use crate::job::{Event, Job, Mode, OtherRun};
-use crate::protocol::WorkerMessage;
+use crate::protocol::{self, WorkerMessage};
 use crate::{Error, Finding, JobCounts, SeenIn, Settings, Target, platform, recorded_failure};
 use clreplay_compare::{Basis, Rerun, Unmeasured};
 use clreplay_format::{CallIndex, Device, Trace};
@@ -86,7 +86,7 @@ impl Runner {
                     if interruption().load(Ordering::Relaxed) && self.debugger.is_none() {
                         return Err(Error::Interrupted);
                     }
-                    worker.answer(&answer);
+                    _ = protocol::send_answer(&worker.channel, &answer);
                 }
                 (Received::Message(_), None) => return Err(unexpected_request()),
                 (Received::Death(death), _) => break Some(self.finding_of(trace, &worker, death)?),

@@ -1,7 +1,7 @@
 //! The rules that every call's handles, lists and pointers obey.
 
 use super::Validator;
-use crate::describe::Shown;
+use crate::describe::Printable;
 use clreplay_format::{Action, CallbackKind, Key, Kind, ObjectId, Role, Value};
 use opencl_sys as cl;
 
@@ -83,9 +83,9 @@ impl Validator<'_> {
         let Some(status) = status else { return };
         let problem = match self.state.object(id) {
             Some(object) if object.kind == kind => return,
-            Some(object) => format!("{}, which is not a {}", Shown::object(object.kind, id), kind.name()),
+            Some(object) => format!("{}, which is not a {}", Printable::object(object.kind, id), kind.name()),
             None if id == ObjectId::NULL => "null".into(),
-            None => format!("{}, which was released or never created", Shown::object(kind, id)),
+            None => format!("{}, which was released or never created", Printable::object(kind, id)),
         };
         self.add(status, format!("`{name}` is {problem}"));
     }
@@ -96,8 +96,8 @@ impl Validator<'_> {
         let Some(first) = placed.next() else { return };
         if let Some(other) = placed.find(|(_, object)| object.context != first.1.context) {
             let [first, other] = [first, other].map(|(id, object)| {
-                let context = Shown::object(Kind::Context, object.context);
-                format!("{} belongs to {context}", Shown::object(object.kind, id))
+                let context = Printable::object(Kind::Context, object.context);
+                format!("{} belongs to {context}", Printable::object(object.kind, id))
             });
             self.add(cl::CL_INVALID_CONTEXT, format!("{first}, but {other}"));
         }

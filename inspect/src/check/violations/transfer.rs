@@ -2,7 +2,7 @@
 
 use super::Validator;
 use crate::check::access::overlap;
-use crate::describe::Shown;
+use crate::describe::Printable;
 use clreplay_format::{Action, Call, Family, Key, Kind, Mapping, Place, Position, Role, State, Transfer, Value};
 use clreplay_model::limits::format_sizes;
 use opencl_sys as cl;
@@ -130,6 +130,6 @@ pub(in crate::check) fn host_access(call: &Call, state: &State) -> Option<String
         |is_done: bool, flag| Some(flags & (cl::CL_MEM_HOST_NO_ACCESS | flag)).filter(|it| is_done && *it != 0);
     let read = forbidding(reads, cl::CL_MEM_HOST_WRITE_ONLY).map(|flag| ("reads", flag));
     let (verb, flag) = read.or(forbidding(writes, cl::CL_MEM_HOST_READ_ONLY).map(|flag| ("writes", flag)))?;
-    let (object, flag) = (Shown::object(Kind::Mem, id), Family::MemFlags.name_of(flag));
+    let (object, flag) = (Printable::object(Kind::Mem, id), Family::MemFlags.name_of(flag));
     Some(format!("the host {verb} {object}, which was made with {flag}"))
 }
