@@ -34,9 +34,10 @@ impl Devices {
         });
         let mut found = Self { targets: Vec::new(), problems: Vec::new() };
         for (driver, answer) in drivers.iter().zip(answers) {
+            let is_known = |device: &Device| found.targets.iter().any(|it| is_same_driver(&it.device, device));
             match answer? {
                 // One library can be listed under two names.
-                Ok(devices) if !devices.is_empty() && devices.iter().all(|device| found.has(device)) => {}
+                Ok(devices) if !devices.is_empty() && devices.iter().all(is_known) => {}
                 Ok(devices) => {
                     for (slot, device) in devices.into_iter().enumerate() {
                         found.targets.push(Target { index: found.targets.len(), device, driver: driver.clone(), slot });
@@ -52,10 +53,6 @@ impl Devices {
             return Err(Error::NoDevice(found.problems.iter().map(|problem| format!("; {problem}")).collect()));
         }
         Ok(found)
-    }
-
-    fn has(&self, device: &Device) -> bool {
-        self.targets.iter().any(|it| is_same_driver(&it.device, device))
     }
 
     /// The device with this index, or with this text in its own or its platform's name.

@@ -61,8 +61,6 @@ pub(super) fn compare(
         }
     }
     if finding.is_some_and(|finding| finding.verdict == Verdict::Error) {
-        misuses
-            .iter()
-            .for_each(|misuse| diagnosis.remark(ExperimentRemark::InvalidOnAnyDevice(misuse.message.clone())));
+        misuses.into_iter().for_each(|it| diagnosis.remark(ExperimentRemark::InvalidOnAnyDevice(it.message)));
     }
 }

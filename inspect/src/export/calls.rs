@@ -76,7 +76,7 @@ impl Translator<'_> {
                 Err(TranslateError::Fatal(error)) => return Err(error),
                 Err(TranslateError::Unplayable(why)) => {
                     is_whole = false;
-                    call.created().for_each(|(_, id)| _ = self.variables.remove(id));
+                    call.created().for_each(|(_, id)| _ = self.variables.live.remove(&id));
                     match call.function.fails_harmlessly() || call.returned_error() {
                         true => self.listing.add(&format!("/* Call {} is left out: {why}. */", call.index)),
                         false => self.leave_out(Note::new(call.index, why)),
@@ -263,7 +263,7 @@ impl Translator<'_> {
         self.memory.forget(id);
         self.source_files.remove(&id);
         self.map_rows.remove(&id);
-        let Some((kind, name)) = self.variables.remove(id) else { return };
+        let Some((kind, name)) = self.variables.live.remove(&id) else { return };
         if let Some([_, release]) = Function::retain_and_release(kind) {
             self.listing.add(&format!("{}({name});", release.name));
         } else if kind == Kind::Allocation {

@@ -13,7 +13,7 @@ pub(super) struct Variables {
     /// A kernel's name, that of a program's first kernel, or that of the first parameter that an object is given to.
     labels: FxHashMap<ObjectId, Text>,
     /// The objects that the program has created, and not released.
-    live: FxHashMap<ObjectId, (Kind, String)>,
+    pub live: FxHashMap<ObjectId, (Kind, String)>,
     declared: FxHashSet<String>,
     by_type: BTreeMap<&'static str, Vec<String>>,
 }
@@ -75,10 +75,6 @@ impl Variables {
 
     pub fn get(&self, id: ObjectId) -> Option<&(Kind, String)> {
         self.live.get(&id)
-    }
-
-    pub fn remove(&mut self, id: ObjectId) -> Option<(Kind, String)> {
-        self.live.remove(&id)
     }
 
     pub fn declarations(&self) -> Vec<String> {

@@ -2,10 +2,8 @@
 
 use super::{Error, Watcher};
 use clreplay_format::{
-    Action, Built, Code, Damage, Detail, Kernel, Kind, ObjectId, State, Status, Text, Time, Trace, Writer,
-};
-use clreplay_format::{
-    Call, CallIndex, Contents, End, Ending, Fact, Limitation, Moment, Outcome, ProcessEnd, Record, Snapshot,
+    Action, Built, Call, CallIndex, Code, Contents, Damage, Detail, Device, End, Ending, Fact, Kernel, Kind,
+    Limitation, Moment, ObjectId, Outcome, ProcessEnd, Record, Snapshot, State, Status, Text, Time, Trace, Writer,
 };
 use clreplay_model::{Cursor, TranslationUnit, recorded_device};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, ObservedBytes, Runner, Verdict};
@@ -108,12 +106,8 @@ fn begin(trace: &Trace, runner: &Runner, file: File) -> Result<Writer, Error> {
     for process in &summary.processes {
         writer.record(&Record::Process(process.process.clone()))?;
     }
-    for recorded in &summary.devices {
-        writer.record(&Record::Device(clreplay_format::Device {
-            id: recorded.id,
-            platform_id: recorded.platform_id,
-            ..device.clone()
-        }))?;
+    for &Device { id, platform_id, .. } in &summary.devices {
+        writer.record(&Record::Device(Device { id, platform_id, ..device.clone() }))?;
     }
     summary.limitations.iter().try_for_each(|limitation| writer.record(&Record::Limitation(limitation.clone())))?;
     Ok(writer)

@@ -3,7 +3,7 @@
 use super::Reason;
 use clreplay_format::{Family, Text};
 
-reasons! {
+clreplay_format::coded_enum! {
     /// A change to a call that keeps its meaning.
     Adaptation {
         "one-device" OneDevice(count: usize) => "one device is used in place of the context's {count} devices";

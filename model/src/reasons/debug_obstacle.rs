@@ -2,7 +2,7 @@
 
 use super::Untried;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What stands in a debugging session's way.
     DebugObstacle {
         "debug-needs-inputs" NoInputs(why: Untried) => "{why}; choose another device with --device";

@@ -2,7 +2,7 @@
 
 use clreplay_format::{Ending, Text};
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What `diff` found at one call.
     DiffReason {
         "calls-only-in-a" OnlyInA => "the first capture makes calls here that the second does not";

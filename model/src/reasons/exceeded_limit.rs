@@ -2,7 +2,7 @@
 
 use clreplay_format::Family;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What a call asks for, with the limit that this exceeds.
     ExceededLimit {
         "max-allocation-size" AllocationSize(size: u64, max: u64)

@@ -2,7 +2,7 @@
 
 use super::Reason;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What an experiment showed. `values` names the values that differ, with an example.
     ExperimentRemark {
         "results-vary" ResultsVary(runs: usize, values: String) =>

@@ -3,7 +3,7 @@
 use clreplay_format::{CallIndex, ObjectId};
 use std::time::Duration;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What went wrong in a call.
     Failure {
         "app-crashed" AppCrashed(signal: String) => "the app died of {signal} during this call";

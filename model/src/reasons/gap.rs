@@ -2,7 +2,7 @@
 
 use clreplay_format::{Damage, Text};
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What a trace lacks.
     Gap {
         "trace-damaged" Damaged(damage: Damage) => "{damage}";

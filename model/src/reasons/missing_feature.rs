@@ -4,7 +4,7 @@ use super::Reason;
 use super::exceeded_limit::{constant_name, format_sizes};
 use clreplay_format::ImageShape;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// Why a call cannot be replayed on one device.
     MissingFeature {
         "missing-opencl-version" Version(major: u8, minor: u8, function: &'static str)

@@ -5,11 +5,6 @@
 use clreplay_format::{CallIndex, Text};
 use serde::{Deserialize, Serialize};
 
-/// Defines a family of reasons, from lines of `"CODE" VARIANT(FIELD: TYPE, ...) => "SENTENCE", ARGUMENTS;`.
-macro_rules! reasons {
-    ($($definition:tt)*) => { clreplay_format::coded_enum! { $($definition)* } };
-}
-
 macro_rules! families {
     ($($module:ident::$name:ident,)*) => {
         $(pub use $module::$name;

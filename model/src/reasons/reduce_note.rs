@@ -1,6 +1,6 @@
 //! Reasons why `reduce` left part of a trace as it is.
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What was not reduced, or may be wrong with the result.
     ReduceNote {
         "suppressions-use-call-numbers" CallNumbers =>

@@ -1,6 +1,6 @@
 //! Reasons why a report or its bundle lacks a part.
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What `report` could not do.
     ReportNote {
         "report-not-replayed" NotReplayed(error: String) => "The trace was not replayed: {error}";

@@ -2,7 +2,7 @@
 
 use super::Reason;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What was suppressed. Each variant ends with the line of its entry.
     Suppressed {
         "values-ignored" Values(values: String, line: usize) =>

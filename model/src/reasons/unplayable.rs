@@ -1,6 +1,6 @@
 //! Reasons why a call cannot be replayed, other than a feature that the device lacks.
 
-reasons! {
+clreplay_format::coded_enum! {
     /// Why replay or an exported program cannot make a call.
     Unplayable {
         "object-not-alive" DeadObject => "the call uses an object that was released, or that no recorded call created";

@@ -3,7 +3,7 @@
 use super::Reason;
 use clreplay_format::CallIndex;
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What stood in an experiment's way.
     Untried {
         "launch-ignored" Ignored(line: usize) => "line {line} of the suppressions ignores this launch";

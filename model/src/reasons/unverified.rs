@@ -3,7 +3,7 @@
 use super::Reason;
 use clreplay_format::{ObjectId, Status, Text};
 
-reasons! {
+clreplay_format::coded_enum! {
     /// What was skipped, and why.
     Unverified {
         "command-cancelled" Cancelled => "the app cancelled this command, by setting a user event to an error";

@@ -23,17 +23,12 @@ pub(super) fn build_log(program: &Handle) -> Option<String> {
 }
 
 impl Player<'_> {
-    /// The text that a build or compile gives the compiler.
-    pub(super) fn translation_unit(&self, call: &Call) -> Result<Option<TranslationUnit>> {
-        Ok(TranslationUnit::of_call(self.trace, call, &self.state, self.settings)?)
-    }
-
     pub(super) fn build(&mut self, call: &Call) -> Result<()> {
         let status = call.status().unwrap_or_default().0;
         if status != cl::CL_SUCCESS && !had_bad_options(call) && !COMPILER_ERRORS.contains(&status) {
             return self.submit(call, false);
         }
-        self.build_unit(call, self.translation_unit(call)?)
+        self.build_unit(call, TranslationUnit::of_call(self.trace, call, &self.state, self.settings)?)
     }
 
     /// Makes a build, compile or link, with this text for a program that has a source.

@@ -66,9 +66,8 @@ impl Player<'_> {
     pub(super) fn rebuild(&mut self, call: &Call, cause: Reason) -> Result<()> {
         let id = call.handle(Kind::Program).filter(|_| call.function.action == Action::Build);
         let program = id.and_then(|id| self.state.program(id)).map(|program| program.made_by);
-        let (Some(unit), Some(program)) = (self.translation_unit(call)?, program) else {
-            return Err(PlayError::Unsupported(cause));
-        };
+        let unit = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)?;
+        let Some((unit, program)) = unit.zip(program) else { return Err(PlayError::Unsupported(cause)) };
         let names = self.launched_kernels(program);
         let unused = unit.read(&self.target.device, "").map(|parsed| parsed.unused_by(&names)).unwrap_or_default();
         let reduced = TranslationUnit { text: blank_out(&unit.text, &unused), is_original: false, ..unit.clone() };
