@@ -1,6 +1,6 @@
 //! Kernels, with the arguments that persist between launches.
 
-use super::{Detail, Program, State, Storage};
+use super::{Detail, Program, State};
 use crate::{Action, Call, CallIndex, Fact, Function, Info, KernelInfo, Key, Kind, ObjectId, Text, Value};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -135,12 +135,6 @@ impl State {
     /// The kernel that a call names.
     pub fn kernel_of(&self, call: &Call) -> Option<&Kernel> {
         self.kernel(call.handle(Kind::Kernel)?)
-    }
-
-    /// The pipes among a launch's arguments.
-    pub fn pipes(&self, launch: &Call) -> impl Iterator<Item = ObjectId> {
-        let is_pipe = |id: &ObjectId| self.memory(*id).is_some_and(|memory| memory.storage == Storage::Pipe);
-        self.kernel_of(launch).into_iter().flat_map(Kernel::objects).filter(is_pipe)
     }
 
     pub(super) fn new_kernel(&self, call: &Call, id: ObjectId) -> Option<Kernel> {

@@ -95,6 +95,12 @@ impl State {
         if let Detail::Memory(memory) = self.detail_mut(Some(id))? { Some(memory) } else { None }
     }
 
+    /// The pipes among a launch's arguments.
+    pub fn pipes(&self, launch: &Call) -> impl Iterator<Item = ObjectId> {
+        let is_pipe = |id: &ObjectId| self.memory(*id).is_some_and(|memory| memory.storage == Storage::Pipe);
+        self.kernel_of(launch).into_iter().flat_map(|kernel| kernel.objects()).filter(is_pipe)
+    }
+
     /// The map that an unmap ends.
     pub fn mapping_of(&self, unmap: &Call) -> Option<&Mapping> {
         match (unmap.get(Key::svm_ptr), self.detail(unmap.handle(Kind::Mapping).unwrap_or_default())) {
