@@ -146,7 +146,7 @@ impl<'a> Cursor<'a> {
                 _ => self.pending.push(call.clone()),
             }
             if is_replayed {
-                self.checkpoint.bytes.apply_inputs(&call);
+                self.checkpoint.bytes.apply_snapshots(&call, true);
             }
             self.step = Some((call, disposition));
         }))

@@ -1,6 +1,6 @@
 //! Follows what each memory object holds, as far as the records up to some call say.
 
-use clreplay_format::{Access, Action, Blob, Call, Contents, Damage, ObjectId, Snapshot, State, Trace};
+use clreplay_format::{Access, Action, Blob, Call, Contents, Damage, ObjectId, State, Trace};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -72,9 +72,11 @@ impl KnownBytes {
         })
     }
 
-    /// Takes in what a command found.
-    pub(crate) fn apply_inputs(&mut self, call: &Call) {
-        call.snapshots().filter(|snapshot| snapshot.moment.is_input()).for_each(|snapshot| self.put_snapshot(snapshot));
+    /// Takes in a command's snapshots: those before it if `is_input`, else those after it.
+    pub(crate) fn apply_snapshots(&mut self, call: &Call, is_input: bool) {
+        for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input() == is_input) {
+            self.put(snapshot.object, snapshot.range(), Rc::new(snapshot.data.clone()), 0);
+        }
     }
 
     /// Takes in what a call left, given the state before it.
@@ -92,18 +94,12 @@ impl KnownBytes {
                 _ => {}
             }
         }
-        call.snapshots()
-            .filter(|snapshot| !snapshot.moment.is_input())
-            .for_each(|snapshot| self.put_snapshot(snapshot));
+        self.apply_snapshots(call, false);
     }
 
     /// Drops an object that has ended.
     pub(crate) fn remove(&mut self, id: ObjectId) {
         self.0.remove(&id);
-    }
-
-    fn put_snapshot(&mut self, snapshot: &Snapshot) {
-        self.put(snapshot.object, snapshot.range(), Rc::new(snapshot.data.clone()), 0);
     }
 
     fn put_rows(&mut self, access: &Access, packed: &Blob) {

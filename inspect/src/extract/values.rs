@@ -97,11 +97,8 @@ impl Values {
 
     /// The scalars at these indexes, without padding.
     pub fn entries(&self, indexes: Range<u64>) -> impl Iterator<Item = ScalarValue> {
-        let read = |(place, bytes): (ScalarPlace, _)| ScalarValue {
-            offset: place.offset,
-            value: Number::read(place.scalar, bytes),
-        };
-        self.places(indexes).map(read)
+        let places = self.places(indexes);
+        places.map(|(place, bytes)| ScalarValue { offset: place.offset, value: Number::read(place.scalar, bytes) })
     }
 
     /// Every scalar as a real number, without padding.

@@ -10,7 +10,7 @@ pub(crate) use run::{RunResult, failure_reason, is_seen_here};
 use crate::run::{Watcher, rerecord};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{
-    Call, CallIndex, Contents, Damage, Fact, Kernel, Key, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
+    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
     Trace,
 };
 use clreplay_model::reasons::Untried;
@@ -168,10 +168,6 @@ impl<'a> IsolatedLaunch<'a> {
     /// The number of bytes that the launch can reach.
     pub fn size(&self) -> u64 {
         self.regions.iter().fold(0, |sum, region| sum.saturating_add(region.range.end - region.range.start))
-    }
-
-    pub fn work_items(&self) -> u64 {
-        clreplay_model::limits::work_items(self.call.get(Key::global_work_size).numbers())
     }
 
     /// Whether the kernel's behaviour passes the test, or is unknown.

@@ -4,8 +4,8 @@ mod report;
 
 use super::{Cause, Error};
 use crate::isolated::{Experiment, IsolatedLaunch, Placement, RegionBytes, RunInput, RunResult};
-use clreplay_format::{CallIndex, Trace};
-use clreplay_model::reasons::Untried;
+use clreplay_format::{CallIndex, Key, Trace};
+use clreplay_model::{limits::work_items, reasons::Untried};
 use clreplay_replay::{Devices, Event, Runner, Settings, Suspect};
 use report::{OclgrindMessage, OclgrindReport};
 use std::time::{Duration, Instant};
@@ -99,7 +99,9 @@ impl Oclgrind {
         let writes_images = unit.text.windows(11).any(|word| word == b"write_image");
         let with_image_checks = [include_bytes!("images.cl"), &b"#line 1\n"[..], &unit.text].concat();
         experiment.source = (writes_images && !launch.has_program_variables()).then_some(&with_image_checks);
-        OclgrindRuns { experiment, time_left: budget, checks_unwritten, found: Simulation::default() }.run_all()
+        let is_large = work_items(launch.call.get(Key::global_work_size).numbers()) > SMALL_LAUNCH;
+        OclgrindRuns { experiment, time_left: budget, checks_unwritten, is_large, found: Simulation::default() }
+            .run_all()
     }
 }
 
@@ -108,14 +110,14 @@ struct OclgrindRuns<'a> {
     experiment: Experiment<'a>,
     time_left: Duration,
     checks_unwritten: bool,
+    is_large: bool,
     found: Simulation,
 }
 
 impl OclgrindRuns<'_> {
     fn run_all(mut self) -> Result<Simulation, Error> {
         let (launch, seconds) = (self.experiment.launch, self.time_left.as_secs_f64());
-        let is_large = launch.work_items() > SMALL_LAUNCH;
-        let quick: &[&str] = if is_large { &[QUICK] } else { &[] };
+        let quick: &[&str] = if self.is_large { &[QUICK] } else { &[] };
         let races: &[&str] = if launch.size() <= MAX_RACE_BYTES { &["OCLGRIND_DATA_RACES"] } else { &[] };
 
         let mut first = self.run("", &[quick, races].concat(), RunInput::Recorded)?;
@@ -126,7 +128,7 @@ impl OclgrindRuns<'_> {
         }
         self.found.has_run = has_run(&first, &self.found);
         first.memory().map_or(Ok(()), |zeroed| self.find_uninitialised(quick, zeroed))?;
-        let is_sampled = is_large && first.memory().is_some();
+        let is_sampled = self.is_large && first.memory().is_some();
         let whole = if is_sampled { self.run("", races, RunInput::Recorded)? } else { first };
         let untried = match whole.failure() {
             Some(_) if self.time_left.is_zero() && is_sampled => Some(Untried::OclgrindSampled(seconds)),
@@ -141,7 +143,7 @@ impl OclgrindRuns<'_> {
     /// Runs the launch with these build options and variables, and collects what Oclgrind says.
     fn run(&mut self, options: &str, variables: &[&str], input: RunInput) -> Result<RunResult, Error> {
         // With one thread, work-groups run in one order, so the same report comes first each time.
-        let is_short = self.experiment.launch.work_items() <= SMALL_LAUNCH || variables.contains(&QUICK);
+        let is_short = !self.is_large || variables.contains(&QUICK);
         let variables = [variables, is_short.then_some("OCLGRIND_NUM_THREADS").as_slice()].concat();
         let experiment = self.experiment.with_options(options).with_variables(&variables);
         let (started, limit, mut lines) = (Instant::now(), self.time_left, Vec::new());
