@@ -87,7 +87,7 @@ fn print_notice(notice: Notice) {
 fn with_next_step(error: Error) -> anyhow::Error {
     let step = match error {
         Error::Output(..) => "name a file that can be written, with -o",
-        Error::Setup(_) => "check that /proc is mounted, and the limits that `ulimit -a` and `ipcs -l` show",
+        Error::Setup(_) => "check that /proc is mounted, and that `ulimit -a` and `ipcs -l` allow enough shared memory",
         Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
         Error::Write(..) => {
             "the trace has the calls before this error; to record them all, free some space or use -o, --contents host or --max-size"

@@ -82,7 +82,10 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
         None if args.output.is_some() => 0..0,
         None => 0..count.min(if args.json { SHOWN_IN_JSON } else { SHOWN }),
     };
-    ensure!(args.slice.is_none() || !shown.is_empty(), "there are only {count} values, numbered from 0");
+    ensure!(
+        args.slice.is_none() || !shown.is_empty(),
+        "--slice is out of range: there are only {count} values, numbered from 0"
+    );
     if args.json {
         let mut line = describe(&at_call, side, index, name.as_ref(), &values);
         line["first_index"] = shown.start.into();
@@ -132,7 +135,10 @@ fn save(values: &Values, path: &Path, trace: &Path) -> anyhow::Result<()> {
     } else if extension == "npy" {
         let rest = values.bytes.len() as u64 - values.elements() * values.element.size();
         if rest > 0 {
-            message::warn(format_args!("the array leaves out the last {}", output::counted(rest, "byte")));
+            message::warn(format_args!(
+                "the .npy array leaves out the last {}, less than a whole element",
+                output::counted(rest, "byte")
+            ));
         }
         extract::write_npy(values, &mut file)
     } else {

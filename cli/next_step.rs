@@ -31,7 +31,7 @@ pub fn write(out: &mut impl Write, step: impl Into<Option<NextStep>>, path: &Pat
         NextStep::ListDevices => "clreplay devices".into(),
         NextStep::Reduce => format!("clreplay reduce {path}{flags} -o small.cltrace"),
         NextStep::Report => format!("clreplay report {path}{flags} -o report.zip"),
-        NextStep::RespectLimit => "make the app ask the device for this limit, and keep within it".into(),
+        NextStep::RespectLimit => "change the app to query this limit of the device, and to stay within it".into(),
         NextStep::RunExported => format!("make -C {path} run"),
     };
     writeln!(out, "next: {line}")

@@ -32,7 +32,7 @@ cases! {
     no_waiting_thread: "unordered-access", "this command reads";
     no_blocking_call: "unordered-access", "this command reads";
     no_barrier: "unordered-access", "out-of-order";
-    gate_opened_early: "unordered-access", "arg 0 `src`";
+    user_event_set_early: "unordered-access", "arg 0 `src`";
     overlapping_views: "unordered-access", "the same bytes through";
     same_half: "unordered-access", "arg 1 `dst`";
     released_argument: "use-after-release", "arg 1";

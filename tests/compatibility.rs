@@ -42,7 +42,7 @@ fn old_traces_read_as_they_did() {
     }
 }
 
-/// This pins how each sort of argument and fact is spelt. Fields may be added.
+/// This pins how each sort of argument and fact is written. Fields may be added.
 #[test]
 fn an_old_trace_gives_the_same_json() {
     let mut dumped = Lab::new().clreplay("dump --json").arg(path("every-record.cltrace")).succeeds();

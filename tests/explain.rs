@@ -47,12 +47,12 @@ macro_rules! faults {
 }
 
 faults! {
-    write_past_end: "out-of-bounds", "past the end of arg 1 `out`, which holds 250 values of type int: indexes 250 to 255", 4;
+    write_past_end: "out-of-bounds", "past the end of arg 1 `out` (250 values of type int), at indexes 250 to 255", 4;
     read_before_start: "out-of-bounds", "reads outside arg 0 `in`", 3;
     write_past_allocation: "out-of-bounds", "index 250", 3;
     write_beside_image: "out-of-bounds", "a write outside an image by work-item (14,0,0)", 4;
-    fresh_buffer: "uninitialised", "nothing had written 1024 bytes of arg 1 `out`", 3;
-    half_cleared: "uninitialised", "nothing had written 512 bytes of arg 1 `out`, from byte 512", absent();
+    fresh_buffer: "uninitialised", "1024 bytes of arg 1 `out` are uninitialised", 3;
+    half_cleared: "uninitialised", "512 bytes of arg 1 `out` are uninitialised, from byte 512", absent();
     fresh_local: "uninitialised", "reads local memory before writing it", 6;
     fresh_variable: "uninitialised", "private variables", 6;
     missing_barrier: "race", "race in local memory", 6;

@@ -175,7 +175,7 @@ fn captured_with_vendor(case: &str, variables: &[&str]) -> Lab {
 
 #[test]
 fn an_unknown_command_may_wait_for_the_app() {
-    let lab = captured_with_vendor("unknown_command_behind_a_gate", &[]);
+    let lab = captured_with_vendor("unknown_command_behind_a_user_event", &[]);
     lab.bisect().reports(json!({"verdict": "incomplete"}));
 }
 

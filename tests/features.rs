@@ -125,7 +125,7 @@ cases! {
     order {
         user_event: Both,
         overtaking: Both,
-        many_gates: Both,
+        many_user_events: Both,
         blocked_until_another_thread_acts: Both,
         out_of_order_queue: Both,
         old_markers_and_barriers: Both,

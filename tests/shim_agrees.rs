@@ -94,7 +94,7 @@ fn was_left_pending(call: &Call) -> bool {
 #[test]
 fn on_legal_programs() {
     let seeds = ["1", "2", "3", "4"].map(|seed| ("random_calls", seed));
-    let cases = ["user_event", "overtaking", "many_gates", "out_of_order_queue", "old_markers_and_barriers"];
+    let cases = ["user_event", "overtaking", "many_user_events", "out_of_order_queue", "old_markers_and_barriers"];
     let (mut held, mut free) = (0, 0);
     for (name, argument) in seeds.into_iter().chain(cases.map(|case| ("order", case))) {
         let (all, case) = (commands(name, argument), format!("{name} {argument}"));

@@ -11,7 +11,7 @@ use clreplay_source::Scalar;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-/// The trace of the launch in hand.
+/// The trace of the current launch.
 const LAUNCH: &str = "launch.cltrace";
 
 struct Launch {
@@ -132,7 +132,7 @@ fn is_named(lab: &Lab, trace: &Path, launch: &Launch, target: &Target) -> bool {
     let (Launch { call, kernel, .. }, Target { arg, scalar, index, value }) = (launch, target);
     let how = match scalar {
         Scalar::Float | Scalar::Double => "scale=1.001".into(),
-        // Narrow values may be one step off, on top of which a fault must still be two.
+        // Narrow values may be off by 1, on top of which a fault must still be two.
         _ if scalar.size() <= 2 => "xor=4".into(),
         _ => format!("plus={}", (value.abs() / 1000.0).ceil().max(1.0)),
     };

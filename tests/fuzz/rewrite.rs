@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use clreplay_source::{Error, Noise, BuildOptions, ParsedProgram, Sampling};
+use clreplay_source::{BuildOptions, Error, Noise, ParsedProgram, Sampling};
 
 /// Whether the tokens read the same when they are written out. A stray quote or `#` does not, nor does the name of a
 /// predefined macro that the source has undefined.

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use clreplay_source::{BuildInput, DeviceFeatures, BuildOptions, OutlineNode, lex};
+use clreplay_source::{BuildInput, BuildOptions, DeviceFeatures, OutlineNode, lex};
 use std::ops::Range;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -9,7 +9,7 @@ mod mutate;
 
 use clreplay_format::{Call, CallIndex, RunOrder, State, Trace};
 use clreplay_inspect::describe::{self, Describer, Timeline};
-use clreplay_inspect::extract::{Scene, Side, picture, write_npy};
+use clreplay_inspect::extract::{CallState, Side, picture, write_npy};
 use clreplay_inspect::{check::check, diff::diff, sources, trim::trim};
 use std::io::{self, Write};
 
@@ -89,12 +89,13 @@ fn trim_to_last_commands(trace: &Trace, calls: &[Call]) {
 }
 
 fn extract_at_last_launch(trace: &Trace, calls: &[Call]) {
-    let Some(Ok(scene)) = calls.iter().rfind(|call| call.is_launch()).map(|call| Scene::at(trace, call.index)) else {
+    let Some(Ok(at_call)) = calls.iter().rfind(|call| call.is_launch()).map(|call| CallState::at(trace, call.index))
+    else {
         return;
     };
-    for (&(index, _), side) in scene.arguments.iter().zip([Side::After, Side::Before]) {
+    for (&(index, _), side) in at_call.arguments.iter().zip([Side::After, Side::Before]) {
         // Large objects are slow by right, and take no other path.
-        if let Some(values) = scene.argument(index, side).ok().filter(|values| values.bytes.len() < 1 << 14) {
+        if let Some(values) = at_call.argument(index, side).ok().filter(|values| values.bytes.len() < 1 << 14) {
             let _ = (values.statistics(), values.entries(0..9).count(), picture(&values));
             let _ = write_npy(&values, &mut io::sink());
         }

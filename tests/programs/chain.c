@@ -19,19 +19,19 @@ static const char *source =
     "}\n";
 
 int main(int argc, char **argv) {
-    enum { N = 256, BYSTANDERS = 250 };
+    enum { N = 256, OTHERS = 250 };
     const int launches = argc > 1 ? atoi(argv[1]) : 200;
     const char *ending = argc > 2 ? argv[2] : "";
     float values[N];
-    int bystanders[BYSTANDERS], sum = 0;
+    int other_values[OTHERS], sum = 0;
     for (int i = 0; i < N; i++) values[i] = 1 + (float)i / N;
-    for (int i = 0; i < BYSTANDERS; i++) bystanders[i] = i;
+    for (int i = 0; i < OTHERS; i++) other_values[i] = i;
 
     open_device();
     cl_program program = build_program(source, "");
     cl_kernel wave = make_kernel(program, "wave"), total = make_kernel(program, "total");
     cl_mem buffers[2] = {make_buffer(sizeof values, values), make_buffer(sizeof values, NULL)};
-    cl_mem bystander = make_buffer(sizeof bystanders, bystanders), sum_buffer = make_buffer(sizeof sum, &sum);
+    cl_mem other = make_buffer(sizeof other_values, other_values), sum_buffer = make_buffer(sizeof sum, &sum);
     for (int i = 0; i < launches; i++) {
         SET_ARG(wave, 0, buffers[strcmp(ending, "stuck") ? i % 2 : 0]);
         SET_ARG(wave, 1, buffers[1 - i % 2]);
@@ -41,7 +41,7 @@ int main(int argc, char **argv) {
     if (!strcmp(ending, "kill")) raise(SIGKILL);
     show_buffer("wave", buffers[launches % 2], sizeof values);
 
-    SET_ARG(total, 0, bystander);
+    SET_ARG(total, 0, other);
     SET_ARG(total, 1, sum_buffer);
     launch(total, 1, 1);
     read_buffer(sum_buffer, sizeof sum, &sum);

@@ -12,7 +12,7 @@ static void *extension(const char *name) {
 }
 #define EXTENSION(name) ((name##_fn)extension(#name))
 
-/* Version 0.9.0 of the extension, spelt out because later headers describe other parameters. */
+/* Version 0.9.0 of the extension, written out because later headers describe other parameters. */
 static void command_buffer(void) {
 #define COMMAND(name, ...)                                                                                             \
     ((cl_int(*)(void *, cl_command_queue, __VA_ARGS__, cl_uint, void *, void *, void *))extension(name))
@@ -66,13 +66,13 @@ static void other_names(void) {
     CHECK(EXTENSION(clReleaseDeviceEXT)(device));
 }
 
-static void unknown_command_behind_a_gate(void) {
+static void unknown_command_behind_a_user_event(void) {
     start();
     cl_int (*pause)(cl_command_queue, cl_uint, cl_event *, cl_event *) = extension("clEnqueuePauseVENDOR");
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    CHECK(pause(queue, 1, &gate, NULL));
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    CHECK(pause(queue, 1, &user_event, NULL));
     run_bump(input, output);
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     show_buffer("output", output, BYTES);
 }
 
@@ -94,13 +94,13 @@ static void mipmaps(void) {
     bump_and_show();
 }
 
-/* The barrier has no event, and is behind a gate. */
+/* The barrier has no event, and is behind a user event. */
 static void old_platform(void) {
     start();
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    bump_on(queue, input, output, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, user_event);
     CHECK(clEnqueueBarrier(queue));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     show_buffer("output", output, BYTES);
 }
 
@@ -195,5 +195,5 @@ static void device_queue(void) {
     bump_and_show();
 }
 
-MAIN(CASE(command_buffer), CASE(unknown_extension), CASE(other_names), CASE(unknown_command_behind_a_gate),
+MAIN(CASE(command_buffer), CASE(unknown_extension), CASE(other_names), CASE(unknown_command_behind_a_user_event),
      CASE(mipmaps), CASE(old_platform), CASE(gl_sharing), CASE(unified_memory), CASE(pipes), CASE(device_queue))

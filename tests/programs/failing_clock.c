@@ -42,13 +42,13 @@ static void in_launch(void) {
 /* The shim runs the first callback itself, since its event is complete. The driver runs the second. */
 static void in_callbacks(void) {
     start();
-    cl_event done = bump_on(queue, input, input, NULL), gate = MAKE(clCreateUserEvent, context);
+    cl_event done = bump_on(queue, input, input, NULL), user_event = MAKE(clCreateUserEvent, context);
     CHECK(clWaitForEvents(1, &done));
-    cl_event blocked = bump_on(queue, input, input, gate);
+    cl_event blocked = bump_on(queue, input, input, user_event);
     CHECK(clSetEventCallback(blocked, CL_COMPLETE, count_callback, &callbacks));
     readings_left = atoi(getenv("FAIL_AT"));
     CHECK(clSetEventCallback(done, CL_COMPLETE, count_callback, &callbacks));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     while (callbacks < 2) usleep(1000);
     finish(blocked);
 }

@@ -1,4 +1,4 @@
-/* filter SAMPLER linear|nearest: resamples an image of floats once, through the sampler that SAMPLER spells.
+/* filter SAMPLER linear|nearest: resamples an image of floats once, through the sampler that SAMPLER names.
  *
  * `given` is a sampler argument with the named filter, and `outside` is a linear one at the program's top level. */
 #include "program.h"

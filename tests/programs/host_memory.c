@@ -122,16 +122,16 @@ static void native_kernel_feeds_write(void) {
     }
 }
 
-/* The gate makes sure that `host` is still stale when the write is enqueued. */
+/* The user event makes sure that `host` is still stale when the write is enqueued. */
 static void read_feeds_write(void) {
     start();
     cl_mem second = make_buffer(BYTES, NULL);
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    bump_on(queue, input, output, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, user_event);
     CHECK(clEnqueueReadBuffer(queue, output, CL_FALSE, 0, BYTES, host, NO_EVENTS));
     CHECK(clEnqueueWriteBuffer(queue, second, CL_FALSE, 0, BYTES, host, NO_EVENTS));
     run_bump(second, output);
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     show_buffer("output", output, BYTES);
 }
 

@@ -198,8 +198,8 @@ static void staging(void) {
     start();
     static int carrier[N];
     cl_mem second = make_buffer(BYTES, NULL), third = make_buffer(BYTES, NULL);
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    CHECK(clEnqueueMarkerWithWaitList(queue, 1, &gate, NULL));
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    CHECK(clEnqueueMarkerWithWaitList(queue, 1, &user_event, NULL));
     for (int round = 0; round < 3; round++) {
         run_bump(input, output);
         CHECK(clEnqueueReadBuffer(queue, output, CL_FALSE, 0, BYTES, carrier, NO_EVENTS));
@@ -210,7 +210,7 @@ static void staging(void) {
     CHECK(clEnqueueUnmapMemObject(queue, second, mapped, NO_EVENTS));
     run_bump(second, third);
     run_bump(third, second);
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     show_buffer("second", second, BYTES);
 }
 

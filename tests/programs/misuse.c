@@ -74,14 +74,14 @@ static void no_barrier(void) {
     CHECK(clFinish(queue));
 }
 
-static void gate_opened_early(void) {
+static void user_event_set_early(void) {
     start();
     cl_command_queue other = make_queue(0);
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    bump_on(other, output, input, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    bump_on(other, output, input, user_event);
     run_bump(input, output);
     if (FIXED) CHECK(clFinish(queue));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     CHECK(clFinish(other));
     CHECK(clFinish(queue));
 }
@@ -239,6 +239,6 @@ static void refused(void) {
 }
 
 MAIN(CASE(no_status_query), CASE(no_callback), CASE(no_waiting_thread), CASE(no_blocking_call), CASE(no_event),
-     CASE(no_barrier), CASE(gate_opened_early), CASE(overlapping_views), CASE(same_half), CASE(released_argument),
+     CASE(no_barrier), CASE(user_event_set_early), CASE(overlapping_views), CASE(same_half), CASE(released_argument),
      CASE(freed_in_use), CASE(freed_out_of_turn), CASE(launch_is_not_empty), CASE(mapped), CASE(writes_read_only),
      CASE(reads_write_only), CASE(second_frame_not_acquired), CASE(optional_read), CASE(refused))

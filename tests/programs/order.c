@@ -3,15 +3,15 @@
 
 #include <sys/wait.h>
 
-/* The second launch sits behind the gate only through its queue, the third through another queue. */
+/* The second launch sits behind the user event only through its queue, the third through another queue. */
 static void user_event(void) {
     start();
     cl_command_queue other = make_queue(0);
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    bump_on(queue, input, output, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, user_event);
     cl_event last = bump_on(other, input, output, bump_on(queue, output, input, NULL));
     CHECK(clFlush(queue));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     CHECK(clWaitForEvents(1, &last));
     show_buffer("output", output, BYTES);
 }
@@ -20,33 +20,33 @@ static void user_event(void) {
 static void overtaking(void) {
     start();
     cl_command_queue other = make_queue(0);
-    cl_event gate = MAKE(clCreateUserEvent, context);
-    bump_on(queue, input, output, gate);
+    cl_event user_event = MAKE(clCreateUserEvent, context);
+    bump_on(queue, input, output, user_event);
     CHECK(clEnqueueWriteBuffer(other, input, CL_TRUE, 0, 64, ramp + 100, NO_EVENTS));
     bump_on(other, input, input, NULL);
     CHECK(clFinish(other));
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     show_buffer("output", output, BYTES);
 }
 
-/* Each launch is behind a gate of its own. Half are opened from the last, and half from the first. */
-static void many_gates(void) {
-    enum { GATES = 40 };
+/* Each launch is behind a user event of its own. Half are set from the last, and half from the first. */
+static void many_user_events(void) {
+    enum { USER_EVENTS = 40 };
     start();
-    cl_event gates[GATES], done[GATES];
-    for (int i = 0; i < GATES; i++) {
-        gates[i] = MAKE(clCreateUserEvent, context);
-        done[i] = i % 2 ? bump_on(queue, output, input, gates[i]) : bump_on(queue, input, output, gates[i]);
+    cl_event user_events[USER_EVENTS], done[USER_EVENTS];
+    for (int i = 0; i < USER_EVENTS; i++) {
+        user_events[i] = MAKE(clCreateUserEvent, context);
+        done[i] = i % 2 ? bump_on(queue, output, input, user_events[i]) : bump_on(queue, input, output, user_events[i]);
     }
-    for (int i = GATES / 2 - 1; i >= 0; i--) CHECK(clSetUserEventStatus(gates[i], CL_COMPLETE));
-    for (int i = GATES / 2; i < GATES; i++) CHECK(clSetUserEventStatus(gates[i], CL_COMPLETE));
-    CHECK(clWaitForEvents(GATES, done));
+    for (int i = USER_EVENTS / 2 - 1; i >= 0; i--) CHECK(clSetUserEventStatus(user_events[i], CL_COMPLETE));
+    for (int i = USER_EVENTS / 2; i < USER_EVENTS; i++) CHECK(clSetUserEventStatus(user_events[i], CL_COMPLETE));
+    CHECK(clWaitForEvents(USER_EVENTS, done));
     show_buffer("input", input, BYTES);
 }
 
-static void *open_gate_later(void *gate) {
+static void *set_later(void *user_event) {
     usleep(100 * 1000);
-    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     return NULL;
 }
 
@@ -54,8 +54,8 @@ static void blocked_until_another_thread_acts(void) {
     start();
     for (int way = 0; way < 3; way++) {
         pthread_t thread;
-        cl_event gate = MAKE(clCreateUserEvent, context), event = bump_on(queue, input, input, gate);
-        pthread_create(&thread, NULL, open_gate_later, gate);
+        cl_event user_event = MAKE(clCreateUserEvent, context), event = bump_on(queue, input, input, user_event);
+        pthread_create(&thread, NULL, set_later, user_event);
         if (way == 0) CHECK(clFinish(queue));
         if (way == 1) CHECK(clWaitForEvents(1, &event));
         show_buffer("input", input, BYTES);
@@ -201,11 +201,11 @@ static void processes(void) {
 static void failed_user_event(void) {
     once();
     cl_command_queue other = make_queue(0);
-    cl_event gate = MAKE(clCreateUserEvent, context), event = bump_on(other, output, input, gate);
-    CHECK(clSetUserEventStatus(gate, -4242));
+    cl_event user_event = MAKE(clCreateUserEvent, context), event = bump_on(other, output, input, user_event);
+    CHECK(clSetUserEventStatus(user_event, -4242));
     printf("wait gives %d\n", clWaitForEvents(1, &event));
 }
 
 MAIN(CASE(user_event), CASE(overtaking), CASE(blocked_until_another_thread_acts), CASE(out_of_order_queue),
-     CASE(old_markers_and_barriers), CASE(callbacks), CASE(context_destructor), CASE(many_gates), CASE(threads),
+     CASE(old_markers_and_barriers), CASE(callbacks), CASE(context_destructor), CASE(many_user_events), CASE(threads),
      CASE(once), CASE(processes), CASE(failed_user_event))

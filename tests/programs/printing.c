@@ -89,10 +89,10 @@ static void two_threads_launch(void) {
 static void user_event(void) {
     start_saying();
     for (int waiting = 1; waiting <= 2; waiting++) {
-        cl_event gate = MAKE(clCreateUserEvent, context);
-        for (int i = 0; i < waiting; i++) enqueue(queue, say, waiting + i, 1, gate);
+        cl_event user_event = MAKE(clCreateUserEvent, context);
+        for (int i = 0; i < waiting; i++) enqueue(queue, say, waiting + i, 1, user_event);
         printf("app sets the event\n");
-        CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+        CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
         CHECK(clFinish(queue));
     }
     run_say(4, 1);

@@ -11,8 +11,8 @@ static struct object {
 } buffers[BUFFERS], images[IMAGES];
 
 static cl_command_queue queues[QUEUES];
-static cl_event gates[STEPS], waits[3], done;
-static cl_uint gate_count, wait_count;
+static cl_event user_events[STEPS], waits[3], done;
+static cl_uint unset_count, wait_count;
 /* Each step has host memory of its own, so nothing is reused while a transfer is in flight. */
 static unsigned char host[STEPS][WHOLE];
 static uint64_t state;
@@ -29,13 +29,13 @@ static void *scrambled(void *bytes, size_t size) {
     return bytes;
 }
 
-static void open_gates(void) {
-    while (gate_count) CHECK(clSetUserEventStatus(gates[--gate_count], CL_COMPLETE));
+static void set_user_events(void) {
+    while (unset_count) CHECK(clSetUserEventStatus(user_events[--unset_count], CL_COMPLETE));
 }
 
 static cl_bool perhaps_blocking(void) {
     if (below(3)) return CL_FALSE;
-    open_gates();
+    set_user_events();
     return CL_TRUE;
 }
 
@@ -59,7 +59,7 @@ static void map_and_change(cl_mem memory, size_t offset, size_t size) {
     const cl_map_flags choices[] = {CL_MAP_READ, CL_MAP_WRITE, CL_MAP_READ | CL_MAP_WRITE,
                                     CL_MAP_WRITE_INVALIDATE_REGION};
     const cl_map_flags flags = choices[below(4)];
-    open_gates();
+    set_user_events();
     char *mapped = MAKE(clEnqueueMapBuffer, queue, memory, (cl_bool)below(2), flags, offset, size, EVENTS);
     CHECK(clWaitForEvents(1, &done));
     if (flags & CL_MAP_READ) show("mapped", mapped, size);
@@ -91,7 +91,7 @@ static void step(unsigned char *spare) {
 
     queue = queues[below(QUEUES)];
     waits[0] = target->last, waits[1] = other->last, wait_count = 2;
-    if (!below(6)) waits[wait_count++] = gates[gate_count++] = MAKE(clCreateUserEvent, context);
+    if (!below(6)) waits[wait_count++] = user_events[unset_count++] = MAKE(clCreateUserEvent, context);
     cl_mem dst = view(target), src = kind >= TO_IMAGE ? NULL : view(other);
     const size_t offset = 4 * below(N), size = 4 + 4 * below(N - offset / 4), x = below(SIDE), y = below(SIDE);
     const size_t origin[3] = {x, y, 0}, region[3] = {1 + below(SIDE - x), 1 + below(SIDE - y), 1};
@@ -147,7 +147,7 @@ int main(int argc, char **argv) {
 
     for (int i = 0; i < STEPS; i++) step(host[i]);
 
-    open_gates();
+    set_user_events();
     for (int i = 0; i < BUFFERS; i++) CHECK(clWaitForEvents(1, &buffers[i].last));
     for (int i = 0; i < BUFFERS; i++) run_bump(buffers[i].memory, output), show_buffer("bumped", output, BYTES);
     for (int i = 0; i < BUFFERS; i++) show_buffer("buffer", buffers[i].memory, WHOLE);

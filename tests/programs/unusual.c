@@ -6,21 +6,21 @@
 
 enum { N = 64 };
 static int zeros[N], result[N];
-static cl_event gate;
+static cl_event user_event;
 
 static const char *source =
     "kernel void add(global const int *in, global int *out) { out[get_global_id(0)] = in[get_global_id(0)] + 7; }\n"
     "kernel void follow(ulong at, global int *out) { out[get_global_id(0)] = ((global int *)at)[0] + 7; }\n";
 
-static void *wait_for_gate(void *unused) {
-    clWaitForEvents(1, &gate);
+static void *wait_for_user_event(void *unused) {
+    clWaitForEvents(1, &user_event);
     return unused;
 }
 
 static pthread_t start_waiter(void) {
     pthread_t waiter;
-    gate = clCreateUserEvent(context, NULL);
-    pthread_create(&waiter, NULL, wait_for_gate, NULL);
+    user_event = clCreateUserEvent(context, NULL);
+    pthread_create(&waiter, NULL, wait_for_user_event, NULL);
     usleep(300 * 1000);
     return waiter;
 }
@@ -37,10 +37,10 @@ int main(int argc, char **argv) {
 
     if (!strcmp(name, "halves")) { /* Two queues fill the halves of one buffer at once. */
         cl_command_queue other = make_queue(0);
-        gate = clCreateUserEvent(context, NULL);
-        CHECK(clEnqueueNDRangeKernel(queue, add, 1, NULL, &half, NULL, 1, &gate, NULL));
-        CHECK(clEnqueueNDRangeKernel(other, add, 1, &half, &half, NULL, 1, &gate, NULL));
-        CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+        user_event = clCreateUserEvent(context, NULL);
+        CHECK(clEnqueueNDRangeKernel(queue, add, 1, NULL, &half, NULL, 1, &user_event, NULL));
+        CHECK(clEnqueueNDRangeKernel(other, add, 1, &half, &half, NULL, 1, &user_event, NULL));
+        CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
         CHECK(clFinish(other));
     } else if (!strcmp(name, "pointer_by_value")) {
         cl_kernel follow = make_kernel(program, "follow");
@@ -52,7 +52,7 @@ int main(int argc, char **argv) {
         launch(follow, all, 0);
     } else if (!strcmp(name, "waiter_is_failed")) {
         pthread_t waiter = start_waiter();
-        CHECK(clSetUserEventStatus(gate, -1));
+        CHECK(clSetUserEventStatus(user_event, -1));
         pthread_join(waiter, NULL);
         launch(add, all, 0);
     } else if (!strcmp(name, "abort_beside_a_waiter")) {

@@ -74,7 +74,7 @@ impl Kernel {
 struct Writer<'a> {
     random: fastrand::Rng,
     scalars: &'a [Scalar],
-    /// The type of the block in hand.
+    /// The type of the current block.
     scalar: Scalar,
     lanes: usize,
     functions: String,

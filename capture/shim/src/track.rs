@@ -163,7 +163,9 @@ pub fn after(call: &mut AppCall) {
             kernels.entry(first).or_default().indirect.insert(call.arg(Key::param_name), pointers.unwrap_or_default());
         }
         Action::SetExecInfo if call.arg(Key::param_name) == DEVICE_POINTERS => {
-            connection::limitation("a kernel uses buffers through their device addresses, which are not recorded");
+            connection::limitation(
+                "a kernel reaches buffers by their device addresses, and the trace does not record which buffers those are",
+            );
         }
         Action::MakeUserEvent => pending::change_user_events(|events| events.add(result)),
         _ if call.function.batches => {

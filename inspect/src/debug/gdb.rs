@@ -76,7 +76,7 @@ fn commands(launch: &IsolatedLaunch, bodies: &[listing::FunctionBody], item: Wor
     let (element, hint) = match group.iter().any(|size| *size > 1) {
         true => (
             format!("[{z}][{y}][{x}]"),
-            "PoCL keeps a variable as an array over the work-group; `own NAME` prints this work-item's.",
+            "PoCL keeps each variable as an array, with one value for each work-item; the gdb command `own NAME` prints this one's.",
         ),
         false => Default::default(),
     };

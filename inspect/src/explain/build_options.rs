@@ -46,7 +46,7 @@ impl Baseline<'_> {
             && self.launch.may(|kernel| kernel.floats)
             && self.matches_recording(&self.experiment.with_options(RELAXED).run_once()?) == Some(true)
         {
-            let evidence = "the results agree with the recording, so the recorded device relaxed its arithmetic";
+            let evidence = "this device matches the recording, so the recorded device used fast math";
             diagnosis.blame(Cause::FastMath, format!("with {RELAXED} {evidence}"));
         }
         Ok(())

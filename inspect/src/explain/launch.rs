@@ -55,7 +55,10 @@ impl LaunchExaminer<'_, '_> {
     /// Makes every experiment. `budget` is Oclgrind's time.
     pub fn run(mut self, oclgrind: Option<&Oclgrind>, budget: Duration) -> Result<(), Error> {
         if let Some(line) = self.finding.and_then(builds::compiler_crash) {
-            self.diagnosis.blame(Cause::CompilerCrash, format!("the driver compiles at the launch, and says: {line}"));
+            self.diagnosis.blame(
+                Cause::CompilerCrash,
+                format!("the driver compiles the kernel when it is launched, and reports: {line}"),
+            );
         }
         let (runs, mut variation, mut local_change) = (self.run_on_device()?, None, None);
         let baseline = &runs[0];
@@ -145,7 +148,7 @@ impl LaunchExaminer<'_, '_> {
             let [first, last] = [first, last].map(|byte| (byte - arg.range.start as i64).div_euclid(size));
             let indexes = if first == last { format!("index {first}") } else { format!("indexes {first} to {last}") };
             let holds = format!("{} values of type {}", arg.range.len() as i64 / size, element.name());
-            let evidence = format!("the kernel writes {side} of {label}, which holds {holds}: {indexes}");
+            let evidence = format!("the kernel writes out of bounds, {side} of {label} ({holds}), at {indexes}");
             self.diagnosis.blame(Cause::OutOfBounds, evidence);
         }
         if self.launch.regions.iter().any(|region| !region.is_movable) {
@@ -185,7 +188,7 @@ impl LaunchExaminer<'_, '_> {
             change = confirmed;
         }
         let (size, first) = (unwritten.size(), unwritten.iter().next().unwrap_or_default().start);
-        let evidence = format!("nothing had written {size} bytes of {label}, from byte {first}: filling them {change}");
+        let evidence = format!("{size} bytes of {label} are uninitialised, from byte {first}: filling them {change}");
         self.diagnosis.blame(Cause::Uninitialised, evidence);
         Ok(())
     }
@@ -245,7 +248,8 @@ impl LaunchExaminer<'_, '_> {
         if let Some(change) = change {
             diagnosis.blame(Cause::Uninitialised, format!("{READS}: filling local memory {change}"));
             if !simulation.has_run {
-                diagnosis.blame(Cause::Uninitialised, "if another work-item writes it, a barrier is missing");
+                diagnosis
+                    .blame(Cause::Uninitialised, "if another work-item writes that local memory, a barrier is missing");
             }
             return Ok(());
         }

@@ -238,7 +238,7 @@ impl Translator<'_> {
                 }
                 (true, _) => Err("the commands that wrote the values ran at the same time"),
                 (false, CheckedBytes::Read(..)) => Ok(RerunTarget::ReadBack { call: index, exact_reads: 0 }),
-                (false, _) => Err("the app reads the values without a call"),
+                (false, _) => Err("the app reads the values from shared memory, with no OpenCL call"),
             };
             let size = buffer_type.element().size();
             let array = Array { offset: phase(size), len: (range.end - range.start) as usize, buffer_type };

@@ -5,7 +5,7 @@
 //!    before it reports anything ([`extra_workers`]).
 //! 3. If the device's own reads or writes prove wrong, step 2 starts again, through maps.
 //! 4. For each input that was already wrong, one worker watches that object ([`FindingSearch::find_damaging_call`]).
-//! 5. After a crash or a hang that is not the last word, step 2 goes on without that call ([`FindingSearch::after_death`]).
+//! 5. After a crash or a hang, step 2 may go on without that call ([`FindingSearch::after_death`]).
 //! 6. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
 
 use super::outcome::RunOutcome;

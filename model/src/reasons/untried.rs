@@ -16,7 +16,7 @@ clreplay_format::coded_enum! {
         "launch-too-large" TooLarge(mib: u64) => "the launch uses more than {mib} MiB of memory";
         "launch-uses-pipe" Pipe => "the launch uses a pipe, whose packets cannot be restored for another run";
         "launch-refused" Refused => "this device returns an error when the launch is enqueued";
-        "earlier-run-hung" AfterHang => "an earlier run of the launch hung";
+        "earlier-run-hung" AfterHang => "the experiment was skipped, since an earlier run of the launch hung";
         "memory-not-movable" NotMovable => "images, and SVM that holds pointers, cannot be moved between guard zones";
         "earlier-writes-unknown" UnknownWrites(arg: String) =>
             "the results depend on bytes of {arg} that may never have been written; not every earlier command can \
@@ -29,7 +29,7 @@ clreplay_format::coded_enum! {
         "oclgrind-timeout" OclgrindTimeout(seconds: f64) =>
             "only part of the launch was simulated in {seconds} s; allow more with --oclgrind-time";
         "oclgrind-timeout-after-sample" OclgrindSampled(seconds: f64) =>
-            "{seconds} s were enough only for the first and last work-group; allow more with --oclgrind-time";
+            "in {seconds} s, Oclgrind could run only the first and last work-group; allow more with --oclgrind-time";
         "oclgrind-unfinished" OclgrindUnfinished(why: Reason) => "the simulation did not finish: {why}";
         "oclgrind-report-limit" OclgrindReportLimit => "Oclgrind reached its limit on the number of reports";
         "oclgrind-error" OclgrindError(message: String) => "{message}";

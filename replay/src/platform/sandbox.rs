@@ -63,10 +63,12 @@ fn landlock_version() -> i64 {
 pub fn sandbox_gaps() -> Option<&'static str> {
     // SAFETY: the call takes no pointer.
     match (landlock_version(), unsafe { libc::prctl(libc::PR_GET_SECCOMP) } >= 0) {
-        (..=0, false) => Some("this kernel has neither Landlock nor seccomp, so the trace runs with all your rights"),
-        (..=0, true) => Some("this kernel has no Landlock, so the trace can read and write your files"),
-        (_, false) => Some("this kernel has no seccomp, so the trace can use the network"),
-        (1..=2, _) => Some("this kernel's Landlock is old, so the trace can truncate your files"),
+        (..=0, false) => {
+            Some("this Linux kernel has neither Landlock nor seccomp, so the trace runs with all your rights")
+        }
+        (..=0, true) => Some("this Linux kernel has no Landlock, so the trace can read and write your files"),
+        (_, false) => Some("this Linux kernel has no seccomp, so the trace can use the network"),
+        (1..=2, _) => Some("this Linux kernel's Landlock is old, so the trace can truncate your files"),
         _ => None,
     }
 }

@@ -88,7 +88,12 @@ fn check_fine_grained(pass: &mut Pass, call: &Call, accesses: &[Access], all: Ve
     let chosen = if !mismatched.is_empty() && outputs::has_atomics(pass, call) { all } else { mismatched };
     let compared = chosen.into_iter().map(|it| SnapshotBytes::read(pass, it)).collect::<Result<Vec<_>, _>>()?;
     let parts = compared.iter().flat_map(|it| it.parts(pass, call, accesses, pass.settings.tolerance)).collect();
-    let found = compare_parts(pass, call, parts, RerunMethod::Impossible("the app reads the values without a call"));
+    let found = compare_parts(
+        pass,
+        call,
+        parts,
+        RerunMethod::Impossible("the app reads the values from shared memory, with no OpenCL call"),
+    );
     outputs::finding(pass, call, found).into_iter().for_each(|finding| pass.report(finding));
     Ok(())
 }

@@ -41,7 +41,7 @@ static char *miscompiled(const char *source) {
 
 static cl_program create_program(cl_context context, cl_uint count, const char **strings, const size_t *lengths,
                                  cl_int *status) {
-    /* The driver judges the arguments before the layer reads them. */
+    /* The driver checks the arguments before the layer reads them. */
     cl_program program = next.clCreateProgramWithSource(context, count, strings, lengths, status);
     if (!program) return NULL;
     char *source = NULL;

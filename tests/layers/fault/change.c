@@ -6,7 +6,7 @@
 struct change {
     const struct fault *fault;
     size_t size;
-    cl_event gate;
+    cl_event user_event;
     char bytes[];
 };
 
@@ -52,7 +52,7 @@ static void CL_CALLBACK change_and_go_on(cl_event read, cl_int status, void *dat
     (void)read, (void)status;
     struct change *change = data;
     change_values(change->fault, change->bytes, change->size);
-    next.clSetUserEventStatus(change->gate, CL_COMPLETE);
+    next.clSetUserEventStatus(change->user_event, CL_COMPLETE);
 }
 
 static size_t image_size(cl_mem image, cl_image_info name) {
@@ -128,11 +128,11 @@ void change_memory(const struct fault *fault, cl_command_queue queue, cl_mem mem
         next.clWaitForEvents(1, event);
         change_values(fault, change->bytes, size);
     } else {
-        change->gate = next.clCreateUserEvent(context, NULL);
-        next.clRetainEvent(change->gate);
+        change->user_event = next.clCreateUserEvent(context, NULL);
+        next.clRetainEvent(change->user_event);
         next.clSetEventCallback(*event, CL_COMPLETE, change_and_go_on, change);
         next.clFlush(queue);
-        *event = change->gate;
+        *event = change->user event;
     }
 
     if (svm) THEN(clEnqueueSVMMemcpy, CL_FALSE, svm + offset, change->bytes, length);

@@ -228,7 +228,7 @@ impl InFlight {
             }
             if self.command.memory.writes.iter().any(|extent| extent.owner.has_svm_atomics()) {
                 connection::limitation(
-                    "a kernel that uses SVM atomics was still running when its enqueue returned, and the app's stores to SVM during that kernel are not recorded",
+                    "a kernel that uses SVM atomics ran at the same time as the app, and the app's stores to SVM during that kernel are not recorded",
                 );
             }
         }
