@@ -224,6 +224,14 @@ fn after_a_panic_in_the_shim_the_driver_gets_the_call_once() {
 }
 
 #[test]
+fn after_a_panic_in_the_shim_capture_does_not_wait_for_the_unfinished_call() {
+    let lab = Lab::new();
+    let script = "sleep 10 & FAIL_AT=2 exec \"$0\" in_launch";
+    let captured = lab.capture("sh").arg("-c").arg(script).arg(program("failing_clock")).succeeds();
+    assert!(!captured.warns("a bug in clreplay").stderr.contains("still calls OpenCL"), "{captured}");
+}
+
+#[test]
 fn after_a_panic_in_the_shim_each_callback_runs_once() {
     assert!(panics("in_callbacks").len() >= 3);
 }
@@ -243,7 +251,7 @@ fn the_waits_of_a_full_capture_never_block_the_app() {
     let lab = Lab::new();
     capture(&lab, "", "subscribes_under_lock").succeeds().prints("output");
     same_unless_miscompiled(&lab);
-    capture(&lab, "", "kernel_waits_for_app").succeeds().prints("output").warns("still running");
+    capture(&lab, "", "kernel_waits_for_app").succeeds().prints("output").warns("at the same time as the app");
     lab.clreplay("info").arg(TRACE).reports(json!({"launches": 2, "complete": true}));
 }
 

@@ -86,13 +86,17 @@ impl AppMemory {
 pub struct ArgHash(u64);
 
 static ACCEPTED_ARGS: [AtomicU64; 4096] = [const { AtomicU64::new(0) }; 4096];
-/// Counts the releases of kernels, after which a handle may be invalid or another kernel's. It is part of each hash.
-pub static KERNEL_RELEASES: AtomicU64 = AtomicU64::new(0);
+
+/// Counts the releases of this kernel and of a few others. After one, its handle may be invalid or another kernel's.
+pub fn kernel_releases(kernel: u64) -> &'static AtomicU64 {
+    static RELEASES: [AtomicU64; 251] = [const { AtomicU64::new(0) }; _];
+    &RELEASES[kernel as usize % RELEASES.len()]
+}
 
 impl ArgHash {
     /// `None` if the value is absent, or spans pages.
     pub fn new(kernel: u64, index: u32, size: u64, address: u64) -> Option<Self> {
-        let words = [kernel, size << 32 | u64::from(index), address / PAGE, KERNEL_RELEASES.load(Relaxed)];
+        let words = [kernel, size << 32 | u64::from(index), address / PAGE, kernel_releases(kernel).load(Relaxed)];
         let hash = || Self(xxhash_rust::xxh3::xxh3_64(words.map(u64::to_le_bytes).as_flattened()));
         (address != 0 && (1..=PAGE - address % PAGE).contains(&size)).then(hash)
     }

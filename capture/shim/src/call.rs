@@ -127,12 +127,13 @@ impl<'a> AppCall<'a> {
         })
     }
 
-    /// Its list of handles of this kind. `None` if the pointer and the length disagree, or a handle is null.
+    /// Its list of handles of this kind. `None` if the pointer and the length disagree, or an event or queue is null.
+    /// Other null handles are left out.
     pub fn handles(&self, kind: Kind) -> Option<Vec<AppHandle>> {
         let Some((list, count)) = self.list(kind) else { return Some(Vec::new()) };
         let (list, count) = (self.at(list), self.at(count));
-        let words =
-            self.memory.words(list, count).filter(|words| (list == 0) == (count == 0) && !words.contains(&0))?;
+        let is_valid = |words: &Vec<u64>| !matches!(kind, Kind::Event | Kind::Queue) || !words.contains(&0);
+        let words = self.memory.words(list, count).filter(|words| (list == 0) == (count == 0) && is_valid(words))?;
         Some(self.typed(kind, words).collect())
     }
 

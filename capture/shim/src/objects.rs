@@ -7,7 +7,7 @@ use crate::memory::{Extent, MemoryOwner};
 use crate::queue::AppQueue;
 use clreplay_channel::{Digest, Printf};
 use clreplay_fingerprint::Scanner;
-use clreplay_format::{ImageShape, Layout};
+use clreplay_format::{ImageShape, Kind, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -108,7 +108,7 @@ pub struct AppObjects {
     pub contexts: FxHashMap<u64, AppContext>,
     pub queues: FxHashMap<u64, AppQueue>,
     /// How many references the app holds to each context, queue and command buffer, if any.
-    pub references: FxHashMap<u64, u32>,
+    pub references: FxHashMap<(Kind, u64), u32>,
     pub mems: FxHashMap<u64, AppMem>,
     /// Whether programs can print, until they are built again or released.
     pub programs: FxHashMap<u64, Printf>,
@@ -144,7 +144,7 @@ pub fn start_tracking_launches() {
 impl AppObjects {
     /// A context to which the app still holds a reference.
     pub fn live_context(&mut self, context: u64) -> Option<&mut AppContext> {
-        self.contexts.get_mut(&context).filter(|_| self.references.contains_key(&context))
+        self.contexts.get_mut(&context).filter(|_| self.references.contains_key(&(Kind::Context, context)))
     }
 
     pub fn extent(&self, mem: u64) -> Option<Extent> {

@@ -3,7 +3,7 @@
 //! An object leaves the table before the driver frees it, and enters after the driver has made it, so that an address
 //! which another thread gets next is never mistaken for it.
 
-use crate::app_memory::KERNEL_RELEASES;
+use crate::app_memory::kernel_releases;
 use crate::call::AppCall;
 use crate::command::{completion, pending, plan::CommandPlan, stray_writes};
 use crate::connection::{self, ThreadMode};
@@ -50,8 +50,8 @@ fn retain(kind: Option<Kind>, handle: u64) {
     match kind {
         Some(Kind::Mem) => _ = objects().mems.entry(handle).and_modify(AppMem::retain),
         Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.retain(handle)),
-        Some(Kind::Context | Kind::Queue | Kind::CommandBuffer) => {
-            *objects().references.entry(handle).or_default() += 1
+        Some(kind @ (Kind::Context | Kind::Queue | Kind::CommandBuffer)) => {
+            *objects().references.entry((kind, handle)).or_default() += 1
         }
         _ => {}
     }
@@ -65,17 +65,19 @@ fn release(kind: Option<Kind>, handle: u64) {
     match kind {
         Some(Kind::Mem) => _ = release_mem(handle).inspect(|owner| wait_for_readers(owner)),
         Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.release(handle)),
-        Some(Kind::Queue) => _ = count_down(handle),
-        Some(Kind::Context) if count_down(handle) => fingerprints::close(handle),
-        Some(Kind::CommandBuffer) if count_down(handle) => _ = objects().command_buffers.remove(&handle),
+        Some(Kind::Queue) => _ = count_down((Kind::Queue, handle)),
+        Some(Kind::Context) if count_down((Kind::Context, handle)) => fingerprints::close(handle),
+        Some(Kind::CommandBuffer) if count_down((Kind::CommandBuffer, handle)) => {
+            _ = objects().command_buffers.remove(&handle)
+        }
         Some(Kind::Program) => _ = objects().programs.remove(&handle),
-        Some(Kind::Kernel) => _ = KERNEL_RELEASES.fetch_add(1, SeqCst),
+        Some(Kind::Kernel) => _ = kernel_releases(handle).fetch_add(1, SeqCst),
         _ => {}
     }
 }
 
 /// Drops one reference, and says whether none is left.
-fn count_down(handle: u64) -> bool {
+fn count_down(handle: (Kind, u64)) -> bool {
     let references = &mut objects().references;
     let left = references.remove(&handle).unwrap_or(1) - 1;
     references.extend((left > 0).then_some((handle, left)));
@@ -125,8 +127,8 @@ pub fn after(call: &mut AppCall) {
         return call.freed.drain(..).for_each(|owner| objects().add_allocation(owner));
     }
     let (first, result) = (call.args()[0], call.result());
-    if let Returns::New(Kind::Context | Kind::Queue | Kind::CommandBuffer) = call.function.returns {
-        objects().references.insert(result, 1);
+    if let Returns::New(kind @ (Kind::Context | Kind::Queue | Kind::CommandBuffer)) = call.function.returns {
+        objects().references.insert((kind, result), 1);
     }
     match call.function.action {
         Action::Retain => retain(call.first_kind(), first),

@@ -207,12 +207,12 @@ impl Recorder {
     pub fn end_process(&mut self, key: ProcessKey, ending: Option<Ending>) -> io::Result<()> {
         let (time, place) = (self.time(now()), self.process_indexes[&key]);
         let process = &mut self.processes[place];
+        self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));
         // Once the recording has stopped early, a call that lacks its return is not where the process ended.
         let has_stopped = self.is_at_max_size || self.channel.is_closed() && self.channel.has_lost();
         if process.watched.take().is_none() || has_stopped {
             return Ok(());
         }
-        self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));
         let ending = ending.or(process.exit.map(|exit| Ending::Exit(exit.1)));
         let end = ProcessEnd { ending, exiting_thread: process.exit.map(|exit| exit.0), time };
         self.writer.record(&Record::ProcessEnd(process.id, end))

@@ -22,7 +22,7 @@ type Reported = Option<(u64, Status)>;
 /// Submits a queue's commands, so that polling them can end. Its last release did that too, and may have ended it.
 pub fn flush(queue: &AppQueue) {
     let has_blocked = pending().has_blocked(queue.word());
-    if !has_blocked && objects().references.contains_key(&queue.word()) {
+    if !has_blocked && objects().references.contains_key(&(Kind::Queue, queue.word())) {
         // SAFETY: the app holds the queue.
         unsafe { queue.handle.driver().inject(&clFlush, &[queue.word()]) };
     }
@@ -127,7 +127,7 @@ fn wait_for_released_queues() {
         let objects = objects();
         let context = objects.queues.get(queue).and_then(|queue| objects.contexts.get(&queue.context));
         let is_awaited = context.is_some_and(|context| context.has_destructor);
-        is_awaited && !objects.references.contains_key(queue) && !ThreadMode::current().in_callback
+        is_awaited && !objects.references.contains_key(&(Kind::Queue, *queue)) && !ThreadMode::current().in_callback
     });
 }
 

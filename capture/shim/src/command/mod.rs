@@ -13,7 +13,7 @@ mod host_transfer;
 pub mod in_flight;
 pub mod pending;
 pub mod plan;
-mod snapshots;
+pub mod snapshots;
 pub mod stray_writes;
 mod tracked;
 mod user_events;

@@ -4,6 +4,7 @@ use super::libraries::{self, SymbolScope};
 use super::{cache_redirect, driver_output::OUTPUT, keeping_errno};
 use crate::app_memory::AppMemory;
 use crate::command::pending::pending;
+use crate::command::snapshots::PENDING_BYTES;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
 use crate::{contents, objects::objects};
 use clreplay_channel::{Channel, ShimConfig, ShimNote, caches};
@@ -105,6 +106,7 @@ extern "C" fn after_fork<const IS_CHILD: bool>() {
         if IS_CHILD {
             // Unfinished commands are the parent's to finish.
             std::mem::forget(std::mem::take(&mut *pending()));
+            PENDING_BYTES.store(0, std::sync::atomic::Ordering::SeqCst);
             lock(&IDENTITY).become_child();
         }
     });
