@@ -1,6 +1,6 @@
 //! A late call of a long trace is reached through checkpoints, which never change an answer.
 
-use clreplay_harness::{Lab, Run, json, program};
+use clreplay_harness::{Lab, Run, absent, json, program};
 use std::fs;
 use std::path::PathBuf;
 
@@ -101,4 +101,21 @@ fn a_late_launch_is_trimmed_with_what_early_calls_left_unwritten() {
     lab.clreplay("bisect one.cltrace")
         .fault("miscompile from='+ 1' to='+ 2'")
         .reports(json!({"verdict": "differs", "kernel": "bump"}));
+}
+
+#[test]
+fn a_deferred_launch_has_the_writers_that_were_deferred_before_it() {
+    let lab = Lab::new();
+    lab.capture(program("deferred")).arg("reads_zeros").succeeds();
+    let explain = lab.clreplay(&format!("explain app.cltrace --no-sandbox --call {}", lab.calls_of("bump")[0]));
+    explain.arg("--json").fault("corrupt kernel=bump arg=1").run().holds(json!({"causes": []}));
+}
+
+#[test]
+fn a_launch_that_ran_before_an_object_was_verified_is_no_suspect() {
+    let lab = Lab::new();
+    lab.capture(program("deferred")).arg("reads_large_buffer").succeeds();
+    lab.bisect().arg("--no-sandbox").reports(json!({"verdict": "same"}));
+    let finding = json!({"verdict": "differs", "function": "clEnqueueReadBuffer", "suspects": absent()});
+    lab.bisect().arg("--no-sandbox").fault("bad-read bytes=124").reports(finding);
 }

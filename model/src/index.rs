@@ -5,9 +5,10 @@
 use crate::checkpoint::Checkpoint;
 use crate::cursor::Cursor;
 use crate::index_file::IndexFile;
-use clreplay_format::{Action, Call, CallIndex, Damage, ObjectId, RunPosition, State, Trace};
+use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, ObjectId, RunPosition, Trace};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use std::rc::Rc;
 
 /// The fewest calls between two checkpoints. Following this many takes about as long as starting a process.
 const MIN_SPACING: u64 = 4096;
@@ -61,10 +62,16 @@ impl<'a> SeekIndex<'a> {
         Ok(self.walk(target)?.0)
     }
 
-    /// The writers of the `wanted` owners, in run order, up to where [`Self::seek`] would stop.
+    /// The writers of the `wanted` owners, that come before this call in run order.
     pub fn writers(&mut self, target: CallIndex, wanted: impl Fn(ObjectId) -> bool) -> Result<Writers, Damage> {
         let mut all = Writers::default();
-        let (_, passed, latest) = self.walk(target)?;
+        let (mut cursor, passed, mut latest) = self.walk(target)?;
+        // If the target waits for a user event, calls with higher numbers and other deferred ones come first.
+        while let Some(call) = cursor.next().transpose()?
+            && (call.index != target || *cursor.disposition() == Disposition::Restore)
+        {
+            add_writer(&mut latest, &call, &cursor);
+        }
         for writers in (0..passed).map(|segment| self.file.writers(segment)).chain([Some(latest)]) {
             let Some(writers) = writers else {
                 self.file.clear();
@@ -96,9 +103,7 @@ impl<'a> SeekIndex<'a> {
                 cursor.repeat();
                 break;
             }
-            if let Some(recorded) = cursor.recorded_call().filter(|_| call.function.enqueues && cursor.runs()) {
-                add_writer(&mut writers, recorded, cursor.state());
-            }
+            add_writer(&mut writers, &call, &cursor);
             cursor.apply();
             // A checkpoint from which the target could not be reached is of no use, and would hide writers from it.
             let is_due = |position: &&RunPosition| extends && (due..=target.0).contains(&position.next_call().0);
@@ -125,8 +130,10 @@ fn next_due(position: &RunPosition, size: u64) -> u64 {
     position.next_call().0 + MIN_SPACING.max(size / BYTES_PER_CALL)
 }
 
-fn add_writer(writers: &mut Writers, call: &Call, state: &State) {
-    let accesses = if call.succeeded() { state.accesses(call) } else { Vec::new() };
+fn add_writer(writers: &mut Writers, current: &Call, cursor: &Cursor) {
+    let has_effect = |call: &&Rc<Call>| current.function.enqueues && cursor.runs() && call.succeeded();
+    let Some(call) = cursor.recorded_call().filter(has_effect) else { return };
+    let accesses = cursor.state().accesses(call);
     let kind = match (call.function.action, &accesses[..]) {
         (Action::Launch, _) => WriteKind::Launch,
         (Action::RunCommands, _) => WriteKind::CommandBuffer,
@@ -206,13 +213,11 @@ mod tests {
         let edges = [MIN_SPACING - 1, MIN_SPACING, MIN_SPACING + 1, 4 * MIN_SPACING + 100, 0];
         for target in (0..8).map(|_| random.u64(..4 * MIN_SPACING)).chain(edges).map(CallIndex) {
             let (mut plain, mut writers) = (Cursor::replayed(trace), Writers::default());
-            let call = loop {
-                match plain.next().unwrap().unwrap() {
-                    call if call.index >= target => break call,
-                    call if plain.runs() => add_writer(&mut writers, &call, plain.state()),
-                    _ => {}
-                }
-            };
+            while let Some(call) = plain.next().map(Result::unwrap).filter(|call| call.index != target) {
+                add_writer(&mut writers, &call, &plain);
+            }
+            let mut plain = Cursor::replayed(trace);
+            let call = plain.by_ref().flatten().find(|call| call.index >= target).unwrap();
             let mut sought = index.seek(target).unwrap();
             let found = sought.next().unwrap().unwrap();
             assert_eq!(observe(trace, &sought, &found), observe(trace, &plain, &call));

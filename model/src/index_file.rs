@@ -143,7 +143,9 @@ impl IndexFile {
 /// name too, since a checkpoint is laid out as this build's types are.
 fn path(trace: &Trace) -> Option<PathBuf> {
     let build = fs::metadata(std::env::current_exe().ok()?).ok()?;
-    let name = block_hash(format!("{:?}", (trace.content_hash(), build.len(), build.modified().ok()?)).as_bytes());
+    let name = block_hash(
+        format!("{:?}", (trace.content_hash(), trace.damage(), build.len(), build.modified().ok()?)).as_bytes(),
+    );
     Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("clreplay/index").join(format!("{name:032x}")))
 }
 

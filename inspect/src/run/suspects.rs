@@ -1,6 +1,6 @@
 //! Names the earlier commands that may have caused what a later call noticed.
 
-use clreplay_format::{Action, Call, CallIndex, Damage, ObjectId, Trace};
+use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, ObjectId, Trace};
 use clreplay_model::{CommandId, Cursor, Dependencies, SeekIndex};
 use clreplay_replay::{Finding, Runner, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
@@ -41,11 +41,14 @@ pub(super) fn between(
     owner: ObjectId,
 ) -> Result<Vec<Suspect>, Damage> {
     let (mut cursor, mut suspects) = (SeekIndex::open(trace).seek(after)?, VecDeque::new());
-    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index != before) {
+    // Where `after` waited for a user event, the seek stops short of it.
+    let mut has_begun = false;
+    while let Some(call) = cursor.next().transpose()?.filter(|call| after < before && call.index != before) {
+        has_begun |= call.index == after && *cursor.disposition() != Disposition::Restore;
         let state = cursor.state();
         let reaches = || call.result() == Some(owner) || state.accesses(&call).iter().any(|it| it.owner == owner);
         let moves = call.succeeded() && (call.upload().is_some() || call.function.action == Action::Migrate);
-        if cursor.runs() && after < before && ((call.index != after && runs_kernels(&call)) || (moves && reaches())) {
+        if has_begun && cursor.runs() && ((call.index != after && runs_kernels(&call)) || (moves && reaches())) {
             suspects.push_back(Suspect::from(&*call));
             suspects.drain(..suspects.len().saturating_sub(MAX_SUSPECTS));
         }
@@ -59,7 +62,8 @@ pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<()
     let Some(failing) = failing else { return Ok(()) };
     let (mut cursor, mut dependencies) = (Cursor::recorded(trace), Dependencies::default());
     let mut pending = VecDeque::<(CommandId, Rc<Call>)>::new();
-    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index <= failing.index) {
+    for _ in 0..=failing.index.0 {
+        let Some(call) = cursor.next().transpose()? else { break };
         // A wait that failed, or that was for a launch which failed, does not show that anything completed.
         let awaits = |launch: &Call| launch.event().is_some_and(|event| call.completed_events().contains(&event));
         let awaits_failure = pending.iter().any(|(_, launch)| launch.failure().is_some() && awaits(launch));
