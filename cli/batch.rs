@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::junit::{self, TestCase};
-use crate::running::Running;
+use crate::run_flags::Running;
 use crate::{message, open, output, progress, save, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;

@@ -2,7 +2,7 @@
 
 use crate::batch::Batch;
 use crate::exit::Exit;
-use crate::running::Running;
+use crate::run_flags::Running;
 use clreplay_format::CallIndex;
 use clreplay_inspect::NoSuchCall;
 use clreplay_inspect::run::{Scope, bisect};

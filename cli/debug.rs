@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::open;
-use crate::running::Running;
+use crate::run_flags::Running;
 use clreplay_format::{CallIndex, Contents, Text};
 use clreplay_inspect::debug::{Console, Debugger, debug};
 use std::io::{self, BufRead, Write};

@@ -1,7 +1,7 @@
 //! `clreplay devices`: lists the devices that a trace can run on.
 
 use crate::exit::Exit;
-use crate::{output, running};
+use crate::{output, run_flags};
 use clreplay_inspect::describe;
 use clreplay_replay::Settings;
 use std::io::Write;
@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let targets = running::find_devices(&Settings { sandbox: !args.no_sandbox, ..Settings::default() })?.targets;
+    let targets = run_flags::find_devices(&Settings { sandbox: !args.no_sandbox, ..Settings::default() })?.targets;
     let mut out = std::io::stdout().lock();
     if args.json {
         let each = targets.iter().map(|target| {

@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::output::counted;
-use crate::running::Comparing;
+use crate::run_flags::Comparing;
 use crate::{finding, next_step, open, output, verdict};
 use clreplay_format::{Text, Trace};
 use clreplay_inspect::NextStep;

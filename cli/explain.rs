@@ -3,7 +3,7 @@
 use crate::exit::Exit;
 use crate::finding::{self, shown, suspect};
 use crate::output::{self, counted};
-use crate::running::Running;
+use crate::run_flags::Running;
 use crate::{message, next_step, open, progress, verdict};
 use clreplay_format::CallIndex;
 use clreplay_inspect::NextStep;

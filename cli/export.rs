@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::output::{self, counted, quoted};
-use crate::running::Running;
+use crate::run_flags::Running;
 use crate::save::cannot_write;
 use crate::{next_step, open, verdict};
 use anyhow::{Context, ensure};

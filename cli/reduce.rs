@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::output::{self, counted, quoted};
-use crate::running::{self, Running};
+use crate::run_flags::{self, Running};
 use crate::{finding, next_step, open, progress, save};
 use anyhow::Context;
 use clreplay_inspect::NextStep;
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// Stop after this long, with the best trace so far, as Ctrl-C does
-    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = running::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = run_flags::seconds)]
     budget: Duration,
     /// Reduce the source further with C-Vise, which parses it outside the sandbox
     #[arg(long)]

@@ -2,7 +2,7 @@
 
 use crate::batch::Batch;
 use crate::exit::Exit;
-use crate::running::Running;
+use crate::run_flags::Running;
 
 #[derive(clap::Args)]
 pub struct Args {

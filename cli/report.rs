@@ -4,7 +4,7 @@ use crate::exit::Exit;
 use crate::finding::shown;
 use crate::output::{self, quoted};
 use crate::repro_commands::repro_commands;
-use crate::running::{self, Running};
+use crate::run_flags::{self, Running};
 use crate::save::{self, ATTACHABLE, cannot_write};
 use crate::{message, open, progress, verdict};
 use anyhow::Context;
@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// The time limit for reducing the trace, for a .zip
-    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = running::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = run_flags::seconds)]
     budget: Duration,
     /// Print one JSON object
     #[arg(long)]

@@ -1,7 +1,7 @@
 //! Writes the commands with which a report's reader reproduces its finding.
 
-use crate::flags;
 use crate::output::{command_line, quoted, shell_word};
+use crate::suggested_flags;
 use clreplay_format::Trace;
 use clreplay_inspect::report::{Bundle, ReproCommands};
 use clreplay_replay::{Runner, Settings};
@@ -19,8 +19,8 @@ pub fn repro_commands(
 ) -> Vec<ReproCommands> {
     let named = |runner: &Runner| shell_word(&runner.target.device.platform_name());
     let device = runner.map(|runner| runner.target.device.platform_name());
-    let flags = flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
-    let suppressions = flags::suppressions(suppressions.and_then(Path::file_name));
+    let flags = suggested_flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
+    let suppressions = suggested_flags::suppressions(suppressions.and_then(Path::file_name));
     let file = quoted(file.file_name().unwrap_or_default());
     let titled = |purpose: &str, commands: String| ReproCommands { purpose: purpose.into(), commands };
     let without_tool =

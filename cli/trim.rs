@@ -1,7 +1,7 @@
 //! `clreplay trim`: cuts a trace down to one call or a range of them.
 
 use crate::exit::Exit;
-use crate::running::Running;
+use crate::run_flags::Running;
 use crate::{finding, message, open, output, progress, range, save};
 use anyhow::Context;
 use clreplay_format::{CallIndex, Trace};

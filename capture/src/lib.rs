@@ -7,14 +7,14 @@ mod compat;
 mod environment;
 mod linux;
 mod options;
-mod output;
 mod recorder;
 mod session;
+mod trace_file;
 
 #[allow(deprecated)]
 pub use compat::*;
 pub use environment::opencl_variables;
 pub use linux::system;
 pub use options::{CaptureOptions, CaptureReport};
-pub use output::Destination;
 pub use session::{Error, Notice, capture};
+pub use trace_file::Destination;

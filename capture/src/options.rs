@@ -1,6 +1,6 @@
 //! What a capture is asked for, and what it reports back.
 
-use crate::output::Destination;
+use crate::trace_file::Destination;
 use clreplay_format::{Contents, Ending, Summary};
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -3,8 +3,8 @@
 use crate::environment;
 use crate::linux::{self, ShimFile, Signals};
 use crate::options::{CaptureOptions, CaptureReport};
-use crate::output::TraceFile;
 use crate::recorder::Recorder;
+use crate::trace_file::TraceFile;
 use clreplay_channel::{Channel, ChannelSettings, Receiver, ShimConfig, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
 use std::io;

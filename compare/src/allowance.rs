@@ -1,9 +1,9 @@
 //! How far each value of an array may be off.
 
 use crate::array::Array;
-use crate::element::TypeOrigin;
 use crate::mismatch::Allowed;
-use crate::{Inference, Tolerance, UnorderedSet, addresses, sets};
+use crate::pointee_types::TypeOrigin;
+use crate::{Inference, Tolerance, UnorderedSet, addresses, unordered_records};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -60,7 +60,7 @@ impl Allowance {
 
     /// The values in the order of their errors: with the records of each set sorted.
     pub(crate) fn sorted(&self, array: &Array, values: &[u8]) -> Vec<u8> {
-        sets::sort(&self.sets, std::slice::from_ref(array), vec![values.to_vec()]).remove(0)
+        unordered_records::sort(&self.sets, std::slice::from_ref(array), vec![values.to_vec()]).remove(0)
     }
 
     /// The largest error that it allows of any value.

@@ -1,6 +1,6 @@
 //! Works out what a memory object holds, from a kernel's source or an image's format.
 
-use crate::element::{KernelTypes, TypeOrigin, scalars};
+use crate::pointee_types::{KernelTypes, TypeOrigin, scalars};
 use clreplay_format::ImageShape;
 use clreplay_source::{AtomicOrder, Scalar, ScalarPlace, TypeLayout};
 use opencl_sys as cl;

@@ -64,7 +64,7 @@ impl BufferType {
         let is_wide_integer = self.element.uniform().is_some_and(|scalar| !scalar.is_float() && scalar.size() > 2);
         match self.normalised {
             Some(_) => 1.0,
-            None if is_wide_integer || self.type_origin == crate::element::TypeOrigin::Unknown => 0.0,
+            None if is_wide_integer || self.type_origin == crate::pointee_types::TypeOrigin::Unknown => 0.0,
             None => Array { buffer_type: self.clone(), offset: 0, len: contents.len() }.quantile(contents, 0.9),
         }
     }

@@ -4,8 +4,8 @@ use crate::allowance::{Allowance, Basis};
 use crate::array::Array;
 use crate::mismatch::{Mismatch, Pair};
 use crate::reordering::SetFinder;
-use crate::sets::{self, UnorderedSet};
 use crate::spread::Spread;
+use crate::unordered_records::{self, UnorderedSet};
 use clreplay_source::Seeds;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
@@ -127,7 +127,7 @@ impl Measurement<'_> {
     }
 
     fn sorted(&self, data: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
-        sets::sort(&self.sets, self.arrays, data)
+        unordered_records::sort(&self.sets, self.arrays, data)
     }
 
     /// Finds the sets by running work-items in other orders. Gives the arrays in which records change with the order,
@@ -226,7 +226,7 @@ impl Measurement<'_> {
         errors.resize(self.arrays.len(), Vec::new());
         let mut paired = vec![None; self.arrays.len()];
         if let Some(pairs) = self.pairs.as_ref().filter(|_| !self.sets.is_empty()) {
-            paired = sets::pair_up(&self.sets, pairs, &mut errors).into_iter().map(Some).collect();
+            paired = unordered_records::pair_up(&self.sets, pairs, &mut errors).into_iter().map(Some).collect();
         }
         let allowance = |(at, (errors, paired))| {
             let own = self.sets.iter().filter(|set| self.pairs.is_none() && set.cells[0].0 == at);

@@ -1,7 +1,7 @@
 //! Finds which places exchange their values when work-items run in another order.
 
 use crate::array::Array;
-use crate::sets::{ElementRef, UnorderedSet};
+use crate::unordered_records::{ElementRef, UnorderedSet};
 use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::BTreeMap;
 use std::hash::Hasher;

@@ -1,8 +1,8 @@
 //! The bounds that a user gives in place of measured ones.
 
 use crate::BufferType;
-use crate::element::TypeOrigin;
 use crate::number::{infinity, least_normal, real, size};
+use crate::pointee_types::TypeOrigin;
 use clreplay_source::Scalar;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;

@@ -2,11 +2,11 @@
 
 use crate::allowance::{Allowance, Basis};
 use crate::array::Array;
-use crate::element::TypeOrigin;
 use crate::mismatch::{Allowed, CheckedError, Mismatch, Pair};
 use crate::number::{Number, size};
+use crate::pointee_types::TypeOrigin;
 use crate::spread::MARGIN;
-use crate::{Bound, BufferType, Comparison, Difference, Excuse, Inference, Sample, Tolerance, sets};
+use crate::{Bound, BufferType, Comparison, Difference, Excuse, Inference, Sample, Tolerance, unordered_records};
 use std::borrow::Cow;
 
 /// How many wrong values a finding shows.
@@ -85,7 +85,8 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
     let (mut expected, mut errors) = (Cow::from(pair.expected), Cow::from(&allowance.errors));
     if !tolerance.exact && !allowance.sets.is_empty() {
         let errors = std::slice::from_mut(errors.to_mut());
-        expected = sets::pair_up(&allowance.sets_in(array), &[Pair { array, ..pair }], errors).remove(0).into();
+        expected =
+            unordered_records::pair_up(&allowance.sets_in(array), &[Pair { array, ..pair }], errors).remove(0).into();
     } else if let Some(paired) = allowance.paired.as_ref().filter(|_| !tolerance.exact) {
         expected = paired.into();
     }

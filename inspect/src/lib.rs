@@ -10,7 +10,7 @@ pub mod export;
 pub mod extract;
 mod isolated;
 pub mod logs;
-mod matched;
+mod matched_suppressions;
 mod next_step;
 pub mod reduce;
 pub mod report;
@@ -21,5 +21,5 @@ mod templates;
 pub mod trim;
 
 pub use clreplay_model::gaps::NoSuchCall;
-pub use matched::matched_entries;
+pub use matched_suppressions::matched_entries;
 pub use next_step::NextStep;

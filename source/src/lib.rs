@@ -10,6 +10,7 @@ mod behaviour;
 mod compat;
 mod constant;
 mod doubles;
+mod interned_tokens;
 mod layout;
 mod lexer;
 mod limits;
@@ -20,10 +21,10 @@ mod preprocess;
 mod program;
 mod rewrite;
 mod syntax;
-mod tokens;
 
 pub use behaviour::{AtomicOrder, Behaviour, Usage};
 pub use compat::*;
+pub use interned_tokens::Location;
 pub use layout::{Field, Scalar, ScalarPlace, TypeLayout, TypeShape};
 pub use lexer::{Lexeme, Lexer, lex};
 pub use limits::Error;
@@ -34,4 +35,3 @@ pub use preprocess::{BuildInput, DeviceFeatures, File, FoundIncludes, MAIN_FILE,
 pub use program::{Parameter, ParameterKind, ParsedProgram, Signature};
 pub use rewrite::{RewriteError, Rewritten, macros_in_log};
 pub use syntax::AddressSpace;
-pub use tokens::Location;

@@ -1,6 +1,6 @@
 //! Splits a program's build options into their parts, which join again without loss.
 
-use crate::tokens::is_among;
+use crate::interned_tokens::is_among;
 
 /// What a build option is for. Paths and definitions are without their quotes.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! Finds where a program's declarations and statements lie in its source.
 
+use crate::interned_tokens::Symbol;
 use crate::lexer::TokenKind;
 use crate::program::ParsedProgram;
 use crate::syntax::{Stmt, StmtKind};
-use crate::tokens::Symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 

@@ -1,8 +1,8 @@
 //! A program as one device's compiler would see it.
 
+use crate::interned_tokens::{Location, Pragma, SymbolTable, Token};
 use crate::layout::TypeLayout;
 use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId};
-use crate::tokens::{Location, Pragma, SymbolTable, Token};
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;

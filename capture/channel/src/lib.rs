@@ -9,8 +9,8 @@ mod config;
 mod linux;
 mod message;
 mod receiver;
-mod segment;
 mod sender;
+mod shared_memory;
 
 #[allow(deprecated)]
 pub use compat::{Briefing, Note, Settings, Token, pointer_list};
@@ -19,5 +19,5 @@ pub use linux::{Address, now};
 pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
 pub use message::{answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
-pub use segment::{Channel, ChannelSettings, RingId};
 pub use sender::Sender;
+pub use shared_memory::{Channel, ChannelSettings, RingId};

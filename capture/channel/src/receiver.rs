@@ -1,6 +1,6 @@
 //! The recorder's end of all the rings.
 
-use crate::segment::{CONTINUED, PADDING, RINGS};
+use crate::shared_memory::{CONTINUED, PADDING, RINGS};
 use crate::{Channel, Message, ProcessKey, RingId, linux};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;

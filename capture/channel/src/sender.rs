@@ -1,7 +1,7 @@
 //! A thread's end of its ring.
 
 use crate::message::{BLOCK, ENTER, NOTE, RETURN};
-use crate::segment::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
+use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
 use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, linux};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;

@@ -1,12 +1,12 @@
 //! Intercepts the driver's calls to the app's callbacks.
 
+use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
-use crate::call::AppCall;
 use crate::command::completion;
 use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
 use crate::driver::{self, LoaderTable, function_at, word};
-use crate::handle::{AppHandle, OwnedEvent};
-use crate::{callback_thread, describe};
+use crate::typed_handles::{AppHandle, OwnedEvent};
+use crate::{callback_thread, driver_info};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, CallbackKind, Fact, Kind, Role, Status};
 use std::sync::Arc;
@@ -123,7 +123,7 @@ impl AppCallback {
                 }
                 // SAFETY: the driver passes a build's callback its program.
                 let program = unsafe { AppHandle::new(self.driver, Kind::Program, object) };
-                describe::build_ended(&self.call, program, &self.devices);
+                driver_info::build_ended(&self.call, program, &self.devices);
             }
             // Drivers hold locks while they report earlier states, so only now is it safe to ask about other events.
             CallbackKind::EventStatus if status.0 <= opencl_sys::CL_COMPLETE => completion::event_ended(object, status),

@@ -1,9 +1,9 @@
 //! Takes snapshots on a GPU by fingerprints, so that only new blocks are read.
 
-use crate::contents::BlockSender;
-use crate::memory::{Extent, OwnerKind, SentData};
+use crate::app_queue::AppQueue;
+use crate::block_sender::BlockSender;
+use crate::device_memory::{Extent, OwnerKind, SentData};
 use crate::objects::objects;
-use crate::queue::AppQueue;
 use clreplay_channel::Bytes;
 use clreplay_fingerprint::{MemoryHandle, Region, Scanner, is_worthwhile};
 

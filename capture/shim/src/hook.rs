@@ -2,13 +2,13 @@
 //!
 //! The driver gets each call exactly once, and the app its result, even if the work before or after it panics.
 
+use crate::app_call::AppCall;
 use crate::app_memory::{AppMemory, ArgHash};
-use crate::call::AppCall;
 use crate::callback::{self, AppCallback};
 use crate::command::{completion, in_flight::InFlight};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
-use crate::{describe, encode, linux, objects, track};
+use crate::{call_encoding, driver_info, linux, object_tracking, objects};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key};
 
@@ -102,14 +102,14 @@ fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> O
     if matches!(action, Action::Unmap) {
         call.mapping = call.mapping_to_end(&objects::objects()).map_or(call.unmapped_address(), |mapping| mapping.key);
     }
-    encode::enter(call);
+    call_encoding::enter(call);
     if matches!(action, Action::SetArg) {
         return None;
     }
     if !matches!(action, Action::Launch) {
         call.prepare_outputs();
         *late_callback = callback::wrap(call);
-        track::before(call);
+        object_tracking::before(call);
     }
     let in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
     if connection::settings().sync && call.is_launch() {
@@ -122,17 +122,17 @@ fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> O
 fn after(call: &mut AppCall, mut in_flight: Option<Box<InFlight>>) {
     call.read_status();
     if matches!(call.function.action, Action::SetArg) {
-        encode::leave(call);
-        return track::kernel_arg(call);
+        call_encoding::leave(call);
+        return object_tracking::kernel_arg(call);
     }
     if let Some(in_flight) = &mut in_flight {
         in_flight.before_return(call);
     }
     completion::hide_event_reference(call);
-    describe::before_return(call);
-    encode::leave(call);
-    track::after(call);
-    describe::after_return(call);
+    driver_info::before_return(call);
+    call_encoding::leave(call);
+    object_tracking::after(call);
+    driver_info::after_return(call);
     if let Some(in_flight) = in_flight {
         in_flight.after_return(call);
     }

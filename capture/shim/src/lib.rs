@@ -6,35 +6,35 @@
 //! Each file uses only those listed after it:
 //!
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
-//! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `encode`, `track`, `describe`.
-//! 3. A command's bytes: `command`, `new_memory`, `printf`, `read`, `fingerprints`, `contents`.
-//! 4. What the app has: `call`, `objects`, `memory`.
+//! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
+//! 3. A command's bytes: `command`, `new_memory`, `printf`, `snapshot_reader`, `fingerprints`, `block_sender`.
+//! 4. What the app has: `app_call`, `objects`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`.
-//! 6. The driver, the recorder and the system: `queue`, `handle`, `driver`, `connection`, `app_memory`, the rest of `linux`.
+//! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `connection`, `app_memory`, the rest of `linux`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside
 //! [`connection::contain_panic`]. The call that it passes on stays outside, since that may unwind for reasons of its own.
 
+mod app_call;
 mod app_memory;
-mod call;
+mod app_queue;
+mod block_sender;
+mod call_encoding;
 mod callback;
 mod callback_thread;
 mod command;
 mod connection;
-mod contents;
-mod describe;
+mod device_memory;
 mod driver;
-mod encode;
+mod driver_info;
 mod fingerprints;
-mod handle;
 mod hook;
 mod layer;
 mod linux;
-mod memory;
 mod new_memory;
+mod object_tracking;
 mod objects;
 mod printf;
-mod queue;
-mod read;
+mod snapshot_reader;
 mod stubs;
-mod track;
+mod typed_handles;

@@ -1,13 +1,13 @@
 //! Records a new buffer, image or allocation: its shape, its owner and its initial contents.
 
+use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
-use crate::call::AppCall;
+use crate::block_sender;
 use crate::connection::{self, OwnedToken};
-use crate::contents;
+use crate::device_memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::driver::{ClFunction, function_at, word};
-use crate::handle::AppHandle;
-use crate::memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::objects::{self, AppMem, objects};
+use crate::typed_handles::AppHandle;
 use clreplay_channel::ShimNote;
 use clreplay_format::functions::clGetExtensionFunctionAddressForPlatform;
 use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, Layout, Shape};
@@ -101,7 +101,7 @@ fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent 
     };
     let kind = image.map_or(OwnerKind::Buffer, |image| OwnerKind::Image(image.packed()));
     let extent = Extent::whole(owner(call, kind, layout.size(), access, used.map_or(0..0, |host| host.span())));
-    if let Some(contents) = host.as_ref().and_then(contents::send_host) {
+    if let Some(contents) = host.as_ref().and_then(block_sender::send_host) {
         connection::note(&ShimNote::Upload(call.token().0, contents.bytes.clone()));
         extent.add_pointees(&contents.pointees);
         used.inspect(|_| extent.cache(Arc::new(contents), 0));

@@ -1,10 +1,10 @@
 //! The table of the app's objects, as far as the shim must know them to find the bytes that a command moves.
 
 use crate::app_memory::HostRegion;
+use crate::app_queue::AppQueue;
 use crate::connection;
+use crate::device_memory::{Extent, MemoryOwner};
 use crate::driver::LoaderTable;
-use crate::memory::{Extent, MemoryOwner};
-use crate::queue::AppQueue;
 use clreplay_channel::{Digest, Printf};
 use clreplay_fingerprint::Scanner;
 use clreplay_format::{ImageShape, Kind, Layout};

@@ -3,12 +3,12 @@
 //! A driver does not say which launch printed what. So a launch gets the output only if, from its entry until its end,
 //! it was the only unfinished one that can print. In any doubt it gets no fact, which a reader takes as "not recorded".
 
-use crate::call::AppCall;
+use crate::app_call::AppCall;
+use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken, ThreadMode, lock};
-use crate::handle::{AppHandle, OwnedEvent};
 use crate::linux::driver_output::{self, OUTPUT};
 use crate::objects::objects;
-use crate::queue::AppQueue;
+use crate::typed_handles::{AppHandle, OwnedEvent};
 use clreplay_channel::Printf;
 use clreplay_format::{Action, Fact, Kind, Role, Status, Text};
 use opencl_sys as cl;

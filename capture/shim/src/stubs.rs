@@ -6,7 +6,7 @@
 use crate::app_memory::AppMemory;
 use crate::connection::{self, contain_panic};
 use crate::driver::{self, ArgWords, Callee, ClFunction, Route, function_at, word};
-use crate::handle::{AppHandle, InfoQuery};
+use crate::typed_handles::{AppHandle, InfoQuery};
 use crate::{hook, linux::process};
 use clreplay_format::{Action, Function, Key, Kind, functions::clGetDeviceIDs};
 use opencl_sys as cl;

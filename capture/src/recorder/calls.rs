@@ -1,7 +1,7 @@
 //! Records calls' entries and returns.
 
 use super::Recorder;
-use super::decode::ArgDecoder;
+use super::argument_decoding::ArgDecoder;
 use super::ids::{HandleDetail, IdSource};
 use clreplay_channel::{Fields, RingId, words_in};
 use clreplay_format::{Action, CallIndex, Enter, Fact, Function, FunctionId, Key, Kind, Return, Returns, Role};

@@ -1,6 +1,6 @@
 //! Maps one process's handles and pointers to the ids that the trace uses.
 
-use super::kernels::{KernelParams, ProgramSources};
+use super::handle_parameters::{KernelParams, ProgramSources};
 use clreplay_channel::CallToken;
 use clreplay_format::{CallIndex, Kind, ObjectId, Pointer};
 use rustc_hash::FxHashMap;

@@ -1,12 +1,12 @@
 //! Turns the shim's messages into a trace's records.
 
+mod argument_decoding;
 mod calls;
-mod decode;
+mod handle_parameters;
 mod ids;
-mod kernels;
-mod notes;
 mod programs;
 mod set_arg;
+mod shim_notes;
 mod thread;
 
 use crate::linux::ProcessWatch;

@@ -1,7 +1,7 @@
 //! Follows each program from its source, through builds, links and binaries, to its kernels.
 
+use super::handle_parameters::{CompiledSource, KernelParams, ProgramSources};
 use super::ids::{HandleDetail, ProcessIds};
-use super::kernels::{CompiledSource, KernelParams, ProgramSources};
 use super::thread::OpenCall;
 use clreplay_format::{Action, Attribute, Blob, Key, Return, Value};
 use clreplay_source::{self as source, BuildInput, BuildOptions, ReadFile};

@@ -1,7 +1,7 @@
 //! A fast path for `clSetKernelArg`, the commonest call by far, that reuses one record for each thread.
 
 use super::Recorder;
-use super::decode::ArgDecoder;
+use super::argument_decoding::ArgDecoder;
 use super::ids::IdSource;
 use clreplay_channel::{Fields, RingId};
 use clreplay_format::{Action, Enter, Function, FunctionId, Key, Kind, ObjectId, Return, Status, Value};

@@ -1,7 +1,7 @@
 //! Frames of blocks, which hold the contents of memory.
 
+use super::compression_filter::Filter;
 use super::error::Flaw;
-use super::filter::Filter;
 use super::frame::{Frame, Header, MappedFile, PendingFrame, kind};
 use super::limits;
 use crate::{Blob, BlockId, Run};

@@ -1,11 +1,12 @@
 //! The trace file, which docs/format.md specifies.
 
+mod archive;
 mod blocks;
-mod calls;
+mod call_reader;
 mod codec;
-mod derive;
+mod compression_filter;
+mod derived_trace;
 mod error;
-mod filter;
 mod frame;
 mod frame_writer;
 mod index;
@@ -13,11 +14,10 @@ mod limits;
 mod records;
 mod summary;
 mod trace;
-mod unpack;
 mod writer;
 
 pub use blocks::block_hash;
-pub use calls::Calls;
+pub use call_reader::Calls;
 pub use error::{Damage, Flaw, OpenError};
 pub use summary::{ProcessSummary, Sizes, Summary};
 pub use trace::Trace;

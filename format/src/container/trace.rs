@@ -5,7 +5,7 @@ use super::error::{Damage, Flaw, OpenError};
 use super::frame::{self, MappedFile, PREAMBLE};
 use super::index::Index;
 use super::summary::Summary;
-use super::{FORMAT_VERSION, codec, unpack};
+use super::{FORMAT_VERSION, archive, codec};
 use crate::{Blob, BlockId, CallIndex};
 use std::fs::File;
 use std::ops::Range;
@@ -29,7 +29,7 @@ pub struct Trace {
 impl Trace {
     /// Opens a trace, a gzip file of one, or a zip file that holds one.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
-        Self::from_file(unpack::plain(File::open(path)?)?)
+        Self::from_file(archive::plain(File::open(path)?)?)
     }
 
     /// Opens a plain trace. The file's position is neither used nor changed.

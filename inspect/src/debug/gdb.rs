@@ -1,6 +1,6 @@
 //! Runs a launch on PoCL under gdb, which then treats the kernel as it treats C.
 
-use super::{Error, WorkItem, listing, unfit};
+use super::{Error, WorkItem, debugger_source, unfit};
 use crate::isolated::{Experiment, ExperimentTrace, IsolatedLaunch, ONE_THREAD, Placement, RunInput};
 use clreplay_format::{Key, Text, Value};
 use clreplay_model::reasons::DebugObstacle;
@@ -29,9 +29,9 @@ pub(super) fn session(mut launch: IsolatedLaunch, listing: &[u8], item: WorkItem
          {{ volatile int this_work_item = 1; (void)this_work_item; }}\n"
     );
     // Each body of the kernel begins with that test, under a file name of its own, so that no line number changes.
-    let bodies = listing::bodies(listing, &launch.kernel.info.name);
+    let bodies = debugger_source::bodies(listing, &launch.kernel.info.name);
     let (mut text, mut copied) = (format!("#line 1 \"{SOURCE}\"\n").into_bytes(), 0);
-    for listing::FunctionBody { brace, .. } in &bodies {
+    for debugger_source::FunctionBody { brace, .. } in &bodies {
         text.extend(&listing[copied..brace.span.end]);
         text.extend(format!("\n#line 1 \"{STOP}\"\n{stop}#line {} \"{SOURCE}\"\n", brace.line).bytes());
         copied = brace.span.end;
@@ -59,7 +59,11 @@ pub(super) fn session(mut launch: IsolatedLaunch, listing: &[u8], item: WorkItem
 }
 
 /// The gdb script that runs to the work-item's first statement.
-fn commands(launch: &IsolatedLaunch, bodies: &[listing::FunctionBody], item: WorkItem) -> Result<String, Error> {
+fn commands(
+    launch: &IsolatedLaunch,
+    bodies: &[debugger_source::FunctionBody],
+    item: WorkItem,
+) -> Result<String, Error> {
     let name = launch.kernel.info.name.lossy();
     let reach_item = format!("tbreak {STOP}:2\ncommands\nsilent\nend\nrun");
     let start = match bodies {

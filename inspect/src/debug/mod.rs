@@ -1,7 +1,7 @@
 //! Opens one launch in a debugger, stopped in one work-item.
 
+mod debugger_source;
 mod gdb;
-mod listing;
 mod oclgrind;
 
 pub use crate::isolated::Error;
@@ -47,7 +47,7 @@ pub fn debug(
     }
     let launch = IsolatedLaunch::at(full.as_ref().map_or(trace, |(full, _)| full), call, settings)?.map_err(unfit)?;
     let unit = launch.unit.as_ref().ok_or(unfit(DebugObstacle::NoSource))?;
-    let (item, listing) = (WorkItem::of(&launch, id)?, listing::of(&unit.text));
+    let (item, listing) = (WorkItem::of(&launch, id)?, debugger_source::of(&unit.text));
     match debugger {
         Debugger::Oclgrind(console) => oclgrind::session(&launch, &listing, item, settings, console),
         Debugger::Gdb(pocl) => gdb::session(launch, &listing, item, pocl),

@@ -2,7 +2,7 @@
 //!
 //! Left to itself it starts in the first work-item, stops at a breakpoint in every one, and cannot step past a barrier.
 
-use super::{Error, WorkItem, listing, unfit};
+use super::{Error, WorkItem, debugger_source, unfit};
 use crate::explain::Oclgrind;
 use crate::isolated::{Experiment, ExperimentTrace, IsolatedLaunch, Placement, RunInput};
 use clreplay_format::Text;
@@ -50,7 +50,7 @@ pub(super) fn session(
         // The runner ends with this thread, which closes the pipes.
         let worker = scope.spawn(move || super::run(&runner, &trace, || is_over.load(Ordering::Relaxed)));
         let mut debugger = OclgrindDebugger { commands, output: BufReader::new(output), console, item, line: 0 };
-        let interacted = debugger.interact(&listing::bodies(listing, &launch.kernel.info.name));
+        let interacted = debugger.interact(&debugger_source::bodies(listing, &launch.kernel.info.name));
         is_over.store(true, Ordering::Relaxed);
         let obstacle = worker.join().expect("running a worker does not panic")?;
         interacted.map_err(|error| unfit(DebugObstacle::Terminal(error.to_string())))?;
@@ -95,7 +95,7 @@ fn number_of(line: &Text) -> Option<u32> {
 
 impl OclgrindDebugger<'_> {
     /// Runs to the first statement of the chosen work-item.
-    fn start(&mut self, bodies: &[listing::FunctionBody]) -> io::Result<DebuggerOutput> {
+    fn start(&mut self, bodies: &[debugger_source::FunctionBody]) -> io::Result<DebuggerOutput> {
         let mut output = self.send("")?;
         if output.is_ready {
             // Its own numbering of work-items leaves out the global offset.
@@ -117,7 +117,7 @@ impl OclgrindDebugger<'_> {
         Ok(output)
     }
 
-    fn interact(&mut self, bodies: &[listing::FunctionBody]) -> io::Result<()> {
+    fn interact(&mut self, bodies: &[debugger_source::FunctionBody]) -> io::Result<()> {
         let mut output = self.start(bodies)?;
         loop {
             self.line = output.lines.iter().rev().find_map(number_of).unwrap_or(self.line);

@@ -1,7 +1,7 @@
 //! A call's arguments, by their roles.
 
 use super::Printable;
-use super::answer::{self, constant, image_format};
+use super::query_result::{self, constant, image_format};
 use clreplay_format::{Call, Key, Kind, ObjectId, Pointer, Returns, Role, Status, Text, Value};
 use clreplay_replay::compare::Number;
 use clreplay_source::{Scalar, TypeLayout};
@@ -37,12 +37,14 @@ fn show(role: Role, value: &Value, param_name: u32) -> Printable {
         }
         (Role::ArgValue(_), _) => untyped(value, Some(Kind::Mem)),
         (Role::Name, Value::Bytes(text)) => Printable::Text(text.clone()),
-        (Role::Properties, Value::Numbers(list)) => answer::properties(list),
+        (Role::Properties, Value::Numbers(list)) => query_result::properties(list),
         (Role::Partition, Value::Numbers(list)) => {
             Printable::list(list.iter().enumerate(), |(at, &item)| if at == 0 { constant(item) } else { item.into() })
         }
-        (Role::OutInfo(_), Value::Bytes(bytes)) if bytes.len() <= 16 * MAX_ITEMS => answer::answer(param_name, bytes),
-        (Role::OutInfo(_), _) => untyped(value, answer::kind(param_name)),
+        (Role::OutInfo(_), Value::Bytes(bytes)) if bytes.len() <= 16 * MAX_ITEMS => {
+            query_result::answer(param_name, bytes)
+        }
+        (Role::OutInfo(_), _) => untyped(value, query_result::kind(param_name)),
         (Role::OutInts(_), Value::Numbers(list)) => Printable::list(list, |&status| status_word(Status(status as i32))),
         (Role::OutFormats(_), Value::Numbers(list)) => {
             Printable::list(list.as_chunks().0, |&[order, channel_type]| image_format(order, channel_type))

@@ -1,8 +1,8 @@
 //! What is known of a call beyond its arguments and result.
 
 use super::Printable;
-use super::answer::{constant, image_format};
 use super::argument::{status_word, untyped};
+use super::query_result::{constant, image_format};
 use clreplay_format::{Fact, Family, Kind, Moment, Shape, Value};
 use std::ops::Range;
 

@@ -1,24 +1,24 @@
 //! Calls as named values, in the terms of an OpenCL programmer.
 
-mod answer;
 mod argument;
+mod chrome_trace;
 mod fact;
-mod kernels;
+mod kernel_parameters;
 mod printable;
-mod timeline;
+mod query_result;
 
 pub use crate::compat::describe::*;
-pub use answer::answer;
 pub(crate) use argument::arguments;
 pub use argument::result;
+pub use chrome_trace::Timeline;
 pub use fact::fact;
-pub(crate) use kernels::launch_arguments;
+pub(crate) use kernel_parameters::launch_arguments;
 pub use printable::Printable;
-pub use timeline::Timeline;
+pub use query_result::answer;
 
 use argument::kernel_argument;
 use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Role, Text, Trace, Value};
-use kernels::KernelFinder;
+use kernel_parameters::KernelFinder;
 use std::fmt;
 use std::rc::Rc;
 

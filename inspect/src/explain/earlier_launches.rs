@@ -1,7 +1,7 @@
 //! Finds out whether earlier launches wrote bytes that look unchanged. A snapshot cannot tell a store of the value that
 //! was already there from no store, so those launches are run again on memory that is filled with patterns.
 
-use super::{Error, fills};
+use super::{Error, fill_patterns};
 use crate::isolated::{Area, Experiment, IsolatedLaunch, RunResult, relative_to};
 use clreplay_format::Ranges;
 use clreplay_model::{SeekIndex, WriteKind};
@@ -29,11 +29,14 @@ pub(super) fn never_written(experiment: &Experiment, region: usize) -> Result<Op
             it.unconfirmed =
                 if it.owner == region.owner { relative_to(&unwritten, &it.range) } else { Ranges::default() };
         }
-        let runs = Experiment { launch: &earlier, ..experiment.clone() }.run(&fills::round(Area::Unconfirmed))?;
+        let runs =
+            Experiment { launch: &earlier, ..experiment.clone() }.run(&fill_patterns::round(Area::Unconfirmed))?;
         let Some(runs) = runs.iter().map(RunResult::memory).collect::<Option<Vec<_>>>() else { return Ok(None) };
         for (at, it) in earlier.regions.iter().enumerate() {
             let mut written = it.unconfirmed.clone();
-            fills::pattern_bytes([0, 1, 2].map(|run| &runs[run][at][..])).iter().for_each(|kept| written.remove(kept));
+            fill_patterns::pattern_bytes([0, 1, 2].map(|run| &runs[run][at][..]))
+                .iter()
+                .for_each(|kept| written.remove(kept));
             in_owner(&written, it.range.start).into_iter().for_each(|range| unwritten.remove(range));
         }
         if unwritten.is_empty() {

@@ -3,7 +3,7 @@
 use super::build_options::{self, Baseline};
 use super::explanation::{Diagnosis, UNDEFINED_BEHAVIOUR};
 use super::oclgrind::{Oclgrind, Simulation};
-use super::{Cause, Error, builds, earlier_launches, fills};
+use super::{Cause, Error, builds, earlier_launches, fill_patterns};
 use crate::isolated::{
     Area, Experiment, IsolatedLaunch, MemoryRegion, ONE_THREAD, Placement, RunInput, RunResult, failure_reason,
     is_seen_here,
@@ -94,7 +94,7 @@ impl LaunchExaminer<'_, '_> {
     /// does not finish, it may be the only one.
     fn run_on_device(&mut self) -> Result<Vec<RunResult>, Error> {
         let mut inputs = vec![RunInput::Recorded; REPEAT_COUNT];
-        inputs.extend(self.areas().into_iter().flat_map(|(area, _)| fills::round(area)));
+        inputs.extend(self.areas().into_iter().flat_map(|(area, _)| fill_patterns::round(area)));
         let failure = self.finding.filter(|finding| is_seen_here(finding));
         let obstacle = match self.finding {
             _ if self.launch.state.pipes(&self.launch.call).next().is_some() => Some(Untried::Pipe.into()),
@@ -159,7 +159,7 @@ impl LaunchExaminer<'_, '_> {
     /// Each round filled an area of all regions at once. Where that changed the results, this finds the regions.
     fn blame_fills(&mut self, runs: &[RunResult]) -> Result<(), Error> {
         for ((area, regions), round) in self.areas().into_iter().zip(runs.as_chunks::<3>().0) {
-            if fills::change(self.launch, area, round).is_some() {
+            if fill_patterns::change(self.launch, area, round).is_some() {
                 regions.into_iter().try_for_each(|region| self.blame_fill(area, region))?;
             }
         }
@@ -167,7 +167,7 @@ impl LaunchExaminer<'_, '_> {
     }
 
     fn blame_fill(&mut self, area: Area, at: usize) -> Result<(), Error> {
-        let Some(mut change) = fills::confirm(&self.experiment, area, Some(at))? else { return Ok(()) };
+        let Some(mut change) = fill_patterns::confirm(&self.experiment, area, Some(at))? else { return Ok(()) };
         let (label, mut unwritten) = (&self.launch.arg_in(at).label, self.launch.regions[at].unwritten.clone());
         if area == Area::GuardZones {
             let evidence = format!("the kernel reads outside {label}: filling the memory around it {change}");
@@ -183,7 +183,8 @@ impl LaunchExaminer<'_, '_> {
             let mut narrowed = self.launch.clone();
             (narrowed.regions[at].unconfirmed, unwritten) = (never_written.clone(), never_written);
             let experiment = Experiment { launch: &narrowed, ..self.experiment.clone() };
-            let confirmed = if unwritten.is_empty() { None } else { fills::confirm(&experiment, area, Some(at))? };
+            let confirmed =
+                if unwritten.is_empty() { None } else { fill_patterns::confirm(&experiment, area, Some(at))? };
             let Some(confirmed) = confirmed else { return Ok(()) };
             change = confirmed;
         }
@@ -228,7 +229,7 @@ impl LaunchExaminer<'_, '_> {
 
     /// What changes with the bytes that an earlier launch leaves in local memory.
     fn change_with_local_memory(&self) -> Result<Option<String>, Error> {
-        let confirm = || fills::confirm(&self.experiment.with_variables(ONE_THREAD), Area::LocalMemory, None);
+        let confirm = || fill_patterns::confirm(&self.experiment.with_variables(ONE_THREAD), Area::LocalMemory, None);
         if self.launch.may_use_local_memory() { confirm() } else { Ok(None) }
     }
 

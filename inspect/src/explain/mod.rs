@@ -4,7 +4,7 @@ mod build_options;
 mod builds;
 mod earlier_launches;
 mod explanation;
-mod fills;
+mod fill_patterns;
 mod launch;
 mod limits;
 mod oclgrind;

@@ -1,7 +1,7 @@
 //! Writes a call's arguments in C, each by its role.
 
+use super::c_variables::c_type;
 use super::syntax::{self, array, unsigned};
-use super::variables::c_type;
 use super::{TranslateError, Translator};
 use clreplay_format::{Action, Call, Family, Key, Kind, ObjectId, Pointer, Position, Provider, Role, Value};
 use clreplay_model::{portability::MAX_OUTPUTS, reasons::Unplayable};

@@ -5,14 +5,14 @@
 
 mod allowances;
 mod arguments;
+mod c_variables;
 mod calls;
 mod checks;
+mod code_layout;
+mod compared_types;
 mod files;
-mod listing;
 mod syntax;
 mod transfers;
-mod types;
-mod variables;
 
 pub use files::Written;
 
@@ -86,9 +86,9 @@ struct Translator<'a> {
     lineage: Lineage,
     memory: checks::ProgramMemory,
     files: files::ExportFiles<'a>,
-    listing: listing::Listing,
-    types: types::TypeDefinitions,
-    variables: variables::Variables,
+    listing: code_layout::Listing,
+    types: compared_types::TypeDefinitions,
+    variables: c_variables::Variables,
     left_out: Vec<Note>,
     /// Present if rounding can be measured.
     noise_runner: Option<NoiseRunner>,
@@ -145,7 +145,7 @@ pub fn export_on(
         settings,
         is_full: trace.summary().origin.contents == Contents::Full,
         state: State::default(),
-        variables: variables::Variables::new(trace, &mut kernel_cache),
+        variables: c_variables::Variables::new(trace, &mut kernel_cache),
         kernel_cache,
         lineage: Lineage::default(),
         memory: Default::default(),

@@ -5,8 +5,8 @@ mod cvise;
 mod data;
 mod minimise;
 mod reducer;
+mod removable_parts;
 mod source;
-mod source_text;
 
 use crate::run::{self, Scope, rerecord};
 use crate::{isolated::is_seen_here, trim};

@@ -2,7 +2,7 @@
 
 use super::minimise::keep_needed;
 use super::reducer::{EarlyEnd, Reducer};
-use super::{cvise, source_text};
+use super::{cvise, removable_parts};
 use crate::synthetic::set_source;
 use crate::trim;
 use clreplay_format::{Call, Fact, Key, Kind, State, Text, Value};
@@ -89,18 +89,19 @@ impl SourceReducer<'_, '_> {
         let whole = self.text.clone();
         keep_needed((0..parts.len()).collect(), |staying: &[usize]| {
             let going = parts.iter().enumerate().filter(|(at, _)| staying.binary_search(at).is_err());
-            self.try_text(source_text::without(&whole, going.flat_map(|(_, spans)| spans.clone())))
+            self.try_text(removable_parts::without(&whole, going.flat_map(|(_, spans)| spans.clone())))
         })
         .map(drop)
     }
 
     /// Removes comments, then ever smaller parts, until a whole pass removes nothing.
     fn reduce(&mut self, options: &BuildOptions) -> Result<(), EarlyEnd> {
-        self.try_text(source_text::without_comments(&self.text))?;
+        self.try_text(removable_parts::without_comments(&self.text))?;
         let mut length = usize::MAX;
         while self.text.len() < std::mem::replace(&mut length, self.text.len()) {
             for depth in 0.. {
-                let pieces = source_text::pieces(&self.text, options).into_iter().filter(|piece| piece.depth == depth);
+                let pieces =
+                    removable_parts::pieces(&self.text, options).into_iter().filter(|piece| piece.depth == depth);
                 let parts: Vec<_> = pieces.map(|piece| vec![piece.span]).collect();
                 if parts.is_empty() {
                     break;
@@ -112,12 +113,12 @@ impl SourceReducer<'_, '_> {
                 continue;
             }
             // A loop, a branch or an `#if` is replaced by its body.
-            let mut blocks = source_text::pieces(&self.text, options);
+            let mut blocks = removable_parts::pieces(&self.text, options);
             blocks.retain(|piece| piece.depth > 0 || self.text[piece.span.start] == b'#');
             let around_body =
                 |it: OutlineNode| it.body.map(|body| vec![it.span.start..body.start, body.end..it.span.end]);
             self.remove(blocks.into_iter().filter_map(around_body).collect())?;
-            self.remove(source_text::whole_lines(&self.text).map(|line| vec![line]).collect())?;
+            self.remove(removable_parts::whole_lines(&self.text).map(|line| vec![line]).collect())?;
         }
         Ok(())
     }

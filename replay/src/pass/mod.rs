@@ -5,12 +5,12 @@
 pub(crate) mod statuses;
 pub(crate) mod steps;
 pub(crate) mod suppressing;
-mod undo;
+mod undo_rejected_command;
 
 use crate::executor::Executor;
 use crate::executor::PlayResult;
 use crate::heartbeat::{Counter, Heartbeat};
-use crate::recorded::LastLaunches;
+use crate::recorded_failures::LastLaunches;
 use crate::sink::Sink;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Settings, Verdict};

@@ -1,7 +1,7 @@
 //! Plays a trace step by step, and lets the pass's modes look at each.
 
 use super::statuses::{StatusMode, compare_status};
-use super::{Pass, suppressing, undo};
+use super::{Pass, suppressing, undo_rejected_command};
 use crate::Event;
 use crate::executor::PlayResult;
 use crate::heartbeat::Counter;
@@ -130,10 +130,11 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
                 self.leave_out(call, pending)?
             }
             _ => {
-                let saved = if S::FOLLOWS_RECORDING { undo::save_if_rejected(pass, call) } else { Vec::new() };
+                let saved =
+                    if S::FOLLOWS_RECORDING { undo_rejected_command::save_if_rejected(pass, call) } else { Vec::new() };
                 let played = self.play(step, &mut pending);
                 if played.is_ok() {
-                    undo::restore(&mut self.pass, saved);
+                    undo_rejected_command::restore(&mut self.pass, saved);
                 }
                 self.pass.applied.end_step().into_iter().for_each(|reason| self.pass.note(Event::Suppressed, reason));
                 if compare_status(&mut self.pass, &self.statuses, call, played)? {

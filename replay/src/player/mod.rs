@@ -6,16 +6,16 @@
 mod arguments;
 mod buffer_copy;
 mod build;
+mod driver_call;
 mod fingerprints;
 mod launch;
 mod memory;
 mod noise;
 mod noise_kernels;
 mod objects;
-mod rebuild;
 mod relocate;
+mod simplified_builds;
 mod sub_buffers;
-mod submit;
 mod transfer;
 mod unsupported;
 
@@ -112,7 +112,7 @@ pub(crate) struct Player<'a> {
     scanners: fingerprints::Scanners,
     copy_tests: buffer_copy::CopyTests,
     relocations: relocate::Relocations,
-    rebuilds: rebuild::Rebuilds,
+    rebuilds: simplified_builds::Rebuilds,
     /// Present in a worker that reruns commands with noise.
     noise: Option<Box<noise::NoiseState>>,
     /// The contexts that such a worker built kernels for, which it never releases.

@@ -1,7 +1,7 @@
 //! Builds the kernels that replace the app's, in a worker that reruns commands with noise.
 
 use super::build::build_log;
-use super::rebuild::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
+use super::simplified_builds::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
 use super::{Player, Result};
 use crate::driver::{Handle, input};
 use clreplay_format::functions as f;

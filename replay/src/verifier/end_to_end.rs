@@ -2,7 +2,7 @@
 
 use super::outputs::{self, SnapshotBytes};
 use super::values::{ComparedTransfer, RerunMethod, compare_parts, unpack_rows};
-use super::{printed, uninitialised};
+use super::{printf_output, uninitialised};
 use crate::executor::PlayResult;
 use crate::job::OtherRun;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
@@ -37,9 +37,9 @@ impl MemoryMode for EndToEndVerifier {
         }
         pass.restore_effects(call)?;
         let no_reruns = || Err("this run cannot repeat a launch by itself".into());
-        match printed.map(|text| printed::compare(pass, call, &text, no_reruns())) {
+        match printed.map(|text| printf_output::compare(pass, call, &text, no_reruns())) {
             Some(Comparison::Differs(_)) if pass.misses_work() => pass.note(Event::Lacking, Unverified::PrintfAfterGap),
-            Some(comparison) => printed::report(pass, call, comparison),
+            Some(comparison) => printf_output::report(pass, call, comparison),
             None => {}
         }
         suppressing::restore_ignored(pass, call)

@@ -2,7 +2,7 @@
 
 use super::outputs::{self, SnapshotBytes};
 use super::values::{CONCURRENT, ComparedTransfer, RerunMethod, compare_parts, unpack_rows};
-use super::{printed, stray_writes};
+use super::{printf_output, stray_writes};
 use crate::executor::PlayResult;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode, usable_outputs};
 use crate::pass::{Pass, has_snapshots_when_full};
@@ -116,8 +116,8 @@ impl MemoryMode for IsolatingVerifier {
         stray_writes::check(pass, call, accesses)?;
         if let (Some(text), sink) = (&command.printed, pass.sink) {
             let reruns = &mut |variation| sink.rerun(RerunTarget::Printed(call.index), variation);
-            let comparison = printed::compare(pass, call, text, Ok(reruns));
-            printed::report(pass, call, comparison);
+            let comparison = printf_output::compare(pass, call, text, Ok(reruns));
+            printf_output::report(pass, call, comparison);
         }
         if pass.suppressions.is_empty() || pass.is_over || call.is_overlapped() {
             return Ok(());

@@ -3,7 +3,7 @@
 mod end_to_end;
 mod isolating;
 mod outputs;
-mod printed;
+mod printf_output;
 mod stray_writes;
 #[cfg(test)]
 mod tests;

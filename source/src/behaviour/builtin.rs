@@ -1,9 +1,9 @@
 //! What OpenCL's built-in functions do with their arguments.
 
 use super::flow::{Analysis, Flow, Taint, TypedValue};
+use crate::interned_tokens::is_among;
 use crate::layout::Scalar;
 use crate::syntax::{AddressSpace, Expr, Parsed, Type, TypeId, Unreadable};
-use crate::tokens::is_among;
 
 /// Functions whose result is as accurate, relatively, as their arguments.
 const NEVER_CANCEL: &str = "sqrt rsqrt cbrt exp exp2 exp10 pow pown powr rootn divide recip hypot ldexp fabs abs \

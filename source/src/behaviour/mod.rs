@@ -5,7 +5,7 @@
 
 mod builtin;
 mod flow;
-mod walk;
+mod follow_values;
 
 use crate::layout::{Scalar, TypeLayout};
 use crate::program::ParsedProgram;

@@ -2,10 +2,10 @@
 //!
 //! A bound is OpenCL C, in terms of the operands `a`, `b` and `c`, the result `r`, and its type's `EPSILON`.
 
-use super::functions::Perturbation;
+use super::generated_functions::Perturbation;
 use super::{MathOptions, Sampling};
+use crate::interned_tokens::is_among;
 use crate::layout::Scalar;
-use crate::tokens::is_among;
 
 /// A sampler that filters or scales may keep 8 bits of a position's fraction, as GPUs do. This is in pixels.
 pub(super) const POSITION: &str = "0x1p-8f";

@@ -4,10 +4,10 @@
 //! up to what the specification allows it, and work-items take each other's ids. docs/comparison.md has the list.
 
 mod accuracy;
-mod calls;
-mod functions;
+mod builtin_calls;
+mod generated_functions;
 mod operators;
-mod uses;
+mod value_uses;
 
 use crate::layout::Scalar;
 use crate::limits::TEXT;
@@ -15,9 +15,9 @@ use crate::options::BuildOptions;
 use crate::program::ParsedProgram;
 use crate::rewrite::{Rewrite, RewriteError, Rewriter, Rewritten, SETTINGS};
 use crate::syntax::{Expr, ExprKind, TypeId};
-use functions::{Float, NoiseFunctions, Operation};
+use generated_functions::{Float, NoiseFunctions, Operation};
 use std::ops::Range;
-use uses::VariableUses;
+use value_uses::VariableUses;
 
 /// What may vary in a launch, as far as the source alone does not tell.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

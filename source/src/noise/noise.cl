@@ -1,4 +1,4 @@
-// The functions that add noise, for any floating-point scalar or vector. functions.rs fills in the capitals:
+// The functions that add noise, for any floating-point scalar or vector. generated_functions.rs fills in the capitals:
 //
 //   TYPE, SCALAR       the type, and its scalar
 //   BITS, WORDS        as many unsigned integers, of the same size and of 32 bits

@@ -1,7 +1,7 @@
 //! Puts noise into the operators of a kernel's statements.
 
-use super::functions::{Operation, Perturbation};
-use super::uses::NextUse;
+use super::generated_functions::{Operation, Perturbation};
+use super::value_uses::NextUse;
 use super::{Instrumenter, accuracy, is_constant};
 use crate::rewrite::{Rewrite, RewriteError};
 use crate::syntax::{AddressSpace, BinaryOp, Expr, ExprKind, Operator, Stmt, StmtKind, Type, TypeId};

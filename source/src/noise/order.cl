@@ -1,5 +1,5 @@
 // The ids that a work-item takes in place of its own, so that work-items reach atomic functions in another order.
-// `run.z` is 0 for no change, 1 for the reverse, or else a prime. functions.rs fills in IN_GROUPS and MOVES_ITEMS.
+// `run.z` is 0 for no change, 1 for the reverse, or else a prime. generated_functions.rs fills in IN_GROUPS and MOVES_ITEMS.
 
 size_t clreplay_permuted(size_t index, size_t count, uint4 run) {
     if (run.z == 0 || count >= run.z && run.z > 1) return index;

@@ -1,12 +1,12 @@
 //! Decides which branches of `#if` directives are read.
 
-use super::device::may_predefine;
+use super::device_macros::may_predefine;
 use super::macros::{Changes, Meaning};
 use super::state::{Conditional, FileCursor, Preprocessor};
 use crate::constant::{Term, evaluate};
+use crate::interned_tokens::{Symbol, Token};
 use crate::lexer::{Lexeme, TokenKind};
 use crate::limits::{Error, Limited, NESTING};
-use crate::tokens::{Symbol, Token};
 
 impl Preprocessor<'_, '_> {
     /// Handles a directive of the `#if` family that has just been read.

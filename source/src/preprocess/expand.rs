@@ -1,9 +1,9 @@
 //! Replaces macros by their bodies, as C99 does.
 
 use super::macros::{Macro, Macros, Meaning};
+use crate::interned_tokens::{Symbol, SymbolTable, Token, TokenOrigin};
 use crate::lexer::{TokenKind, lex};
 use crate::limits::{Budget, Error, Limited, NESTING};
-use crate::tokens::{Symbol, SymbolTable, Token, TokenOrigin};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
 

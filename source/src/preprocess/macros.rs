@@ -1,7 +1,7 @@
 //! The macros in force, including those that depend on a branch that only some devices take.
 
+use crate::interned_tokens::{Symbol, SymbolTable, Token, TokenOrigin};
 use crate::lexer::TokenKind;
-use crate::tokens::{Symbol, SymbolTable, Token, TokenOrigin};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 

@@ -4,20 +4,20 @@
 //! branches is then read from the same starting point, and afterwards a macro has every meaning that any left.
 
 mod condition;
-mod device;
+mod device_macros;
+mod directives;
 mod expand;
-mod flatten;
+mod include_search;
+mod inline_includes;
 mod macros;
-mod search;
 mod state;
-mod walk;
 
 use crate::layout::Scalar;
 use crate::limits::Error;
 use crate::options::BuildOptions;
 use crate::program::ParsedProgram;
 use crate::syntax::{TypeTable, parse};
-pub use device::DeviceFeatures;
+pub use device_macros::DeviceFeatures;
 pub(crate) use expand::quote;
 use state::Preprocessor;
 

@@ -1,12 +1,12 @@
 //! The preprocessor's state: its macros, its output so far, and its place in each open file.
 
 use super::expand::Expander;
-use super::flatten::Flattened;
+use super::include_search::{HeaderFile, HeaderName, IncludeSearch};
+use super::inline_includes::Flattened;
 use super::macros::{Changes, Macros};
-use super::search::{HeaderFile, HeaderName, IncludeSearch};
+use crate::interned_tokens::{Pragma, Symbol, SymbolTable, Token, TokenOrigin};
 use crate::lexer::{Lexeme, Lexer};
 use crate::limits::{Budget, Limited, STEPS};
-use crate::tokens::{Pragma, Symbol, SymbolTable, Token, TokenOrigin};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 

@@ -4,17 +4,17 @@
 //! function that it calls take one more parameter, which carries run-time settings to the changed expressions. So one
 //! build serves any number of experiments.
 
-mod edits;
 pub(crate) mod print;
+mod token_edits;
 
-pub(crate) use edits::TokenEdits;
 pub use print::macros_in_log;
+pub(crate) use token_edits::TokenEdits;
 
+use crate::interned_tokens::Symbol;
 use crate::limits::TEXT;
 use crate::options::{BuildOptions, OptionKind};
 use crate::program::ParsedProgram;
 use crate::syntax::{Declarator, Expr, ExprKind, FunctionDef, Stmt, StmtKind};
-use crate::tokens::Symbol;
 
 /// What starts the new name of each function. One with the name of a built-in could be taken for that by a driver.
 const PREFIX: &str = "clreplay_copy_";

@@ -1,10 +1,10 @@
 //! Writes edited tokens out as source text, each on the line that it came from.
 
 use super::{Rewrite, RewriteError, TokenEdits};
+use crate::interned_tokens::{Symbol, TokenOrigin};
 use crate::limits::TEXT;
 use crate::preprocess::quote;
 use crate::program::ParsedProgram;
-use crate::tokens::{Symbol, TokenOrigin};
 
 /// What precedes a macro's name in the log of a build that read the source with other macros than the device defines.
 const DEFINED: &str = "clreplay_defined_";

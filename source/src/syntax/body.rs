@@ -4,9 +4,9 @@ use super::parser::{Parsed, Parser, Unreadable};
 use super::tree::{BinaryOp, Declarator, Expr, ExprKind, Operator, Stmt, StmtKind, VariableId, VariableScope};
 use super::types::{AddressSpace, Qualified, Type, TypeId};
 use crate::constant::precedence;
+use crate::interned_tokens::Symbol;
 use crate::layout::Scalar;
 use crate::lexer::TokenKind;
-use crate::tokens::Symbol;
 
 fn operator(text: &[u8]) -> Operator {
     match text {

@@ -2,8 +2,8 @@
 
 use super::tree::Expr;
 use super::types::{Type, TypeId, TypeTable};
+use crate::interned_tokens::is_among;
 use crate::layout::Scalar;
-use crate::tokens::is_among;
 
 /// Functions that return the type to which their arguments are converted.
 const LIKE_ALL: &str = "acos acosh acospi asin asinh asinpi atan atan2 atanh atanpi atan2pi cbrt ceil copysign cos \

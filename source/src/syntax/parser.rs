@@ -2,9 +2,9 @@
 
 use super::tree::{Declarator, SyntaxTree, Variable, VariableId, VariableScope};
 use super::types::{Qualified, TypeId, TypeTable};
+use crate::interned_tokens::{Symbol, SymbolTable, Token};
 use crate::lexer::TokenKind;
 use crate::limits::{Budget, NESTING, STEPS};
-use crate::tokens::{Symbol, SymbolTable, Token};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 

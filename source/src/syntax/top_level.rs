@@ -3,7 +3,7 @@
 use super::parser::{Parsed, Parser, Unreadable};
 use super::tree::{FunctionDef, SyntaxTree, TopLevelItem, VariableScope};
 use super::types::TypeTable;
-use crate::tokens::{SymbolTable, Token};
+use crate::interned_tokens::{SymbolTable, Token};
 
 /// Reads all that it can, and skips the declarations that it cannot. Gives the types too, with those that it found.
 pub(crate) fn parse(tokens: &[Token], names: &SymbolTable, types: TypeTable) -> (SyntaxTree, TypeTable) {

@@ -4,7 +4,7 @@
 //! of operators, of `else if` and of labels are lists, so the depth of a tree is within the limit on nesting.
 
 use super::types::{AddressSpace, Qualified, TypeId};
-use crate::tokens::Symbol;
+use crate::interned_tokens::Symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 

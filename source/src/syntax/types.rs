@@ -1,8 +1,8 @@
 //! The types that a program declares.
 
+use crate::interned_tokens::Symbol;
 use crate::layout::{Scalar, TypeLayout};
 use crate::limits::TYPES;
-use crate::tokens::Symbol;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 

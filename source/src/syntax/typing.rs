@@ -3,8 +3,8 @@
 use super::tree::{Expr, Operator};
 use super::types::{Qualified, Type, TypeId, TypeTable};
 use crate::constant::literal;
+use crate::interned_tokens::Symbol;
 use crate::layout::Scalar;
-use crate::tokens::Symbol;
 
 impl TypeTable {
     pub fn number(&mut self, scalar: Scalar, lanes: u8) -> TypeId {

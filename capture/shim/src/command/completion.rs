@@ -2,11 +2,11 @@
 
 use super::pending::{self, is_busy, next_sequence, pending};
 use super::snapshots::{EPOCH, POSSIBLE_WRITES};
-use super::tracked::{CompletionWork, TrackedCommand};
-use crate::call::AppCall;
+use super::tracked_command::{CompletionWork, TrackedCommand};
+use crate::app_call::AppCall;
+use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
 use crate::objects::objects;
-use crate::queue::AppQueue;
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Attribute, Key, Kind, Role, Status, functions::clFlush};
 use opencl_sys as cl;

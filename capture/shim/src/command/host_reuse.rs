@@ -3,11 +3,11 @@
 use super::completion::complete;
 use super::host_transfer::{HostTransfer, SavedCopy};
 use super::pending::{HostUse, pending};
-use super::tracked::TrackedCommand;
+use super::tracked_command::TrackedCommand;
+use crate::app_queue::AppQueue;
 use crate::connection;
-use crate::handle::{SharedEvent, WaitList};
-use crate::queue::AppQueue;
-use crate::read::AsyncRead;
+use crate::snapshot_reader::AsyncRead;
+use crate::typed_handles::{SharedEvent, WaitList};
 use std::ops::Range;
 use std::time::Instant;
 

@@ -5,10 +5,10 @@
 
 use super::snapshots::CommandMemory;
 use crate::app_memory::HostRegion;
+use crate::block_sender;
 use crate::connection;
-use crate::contents;
-use crate::memory::SentData;
-use crate::read::AsyncRead;
+use crate::device_memory::SentData;
+use crate::snapshot_reader::AsyncRead;
 use clreplay_channel::ShimNote;
 use clreplay_format::Layout;
 use std::sync::Arc;
@@ -30,13 +30,13 @@ pub struct SavedCopy {
 
 impl SavedCopy {
     fn send(&self) -> Option<SentData> {
-        Some(contents::send(&self.layout.gather(self.read.bytes().ok()?, self.start)?))
+        Some(block_sender::send(&self.layout.gather(self.read.bytes().ok()?, self.start)?))
     }
 }
 
 impl HostTransfer {
     pub fn record(&self, command: &CommandMemory) {
-        match self.saved.as_ref().map_or_else(|| contents::send_host(&self.host), SavedCopy::send) {
+        match self.saved.as_ref().map_or_else(|| block_sender::send_host(&self.host), SavedCopy::send) {
             Some(contents) if self.is_upload => {
                 command.writes.iter().for_each(|extent| extent.add_pointees(&contents.pointees));
                 connection::note(&ShimNote::Upload(command.call.0, contents.bytes));

@@ -3,20 +3,20 @@
 use super::completion::{LONG_WAIT, complete, complete_ended, flush, wait_for_queue};
 use super::host_transfer::{HostTransfer, SavedCopy};
 use super::pending::{self, HostUse, is_busy, next_sequence, pending};
-use super::plan::{CommandKind, CommandPlan};
 use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
-use super::tracked::{CompletionWork, SharedCommand, TrackedCommand};
-use super::{host_reuse, waiting};
+use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};
+use super::transfer_plan::{CommandKind, CommandPlan};
+use super::{host_reuse, wait_limits};
+use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
-use crate::call::AppCall;
+use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
-use crate::handle::{OwnedEvent, SharedEvent, WaitList};
-use crate::memory::Extent;
+use crate::device_memory::Extent;
 use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
-use crate::queue::AppQueue;
-use crate::read::AsyncRead;
+use crate::snapshot_reader::AsyncRead;
+use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
 use clreplay_format::{Action, Attribute, Key, Kind, Moment, Role, Status};
 use opencl_sys as cl;
 use std::sync::Arc;
@@ -71,7 +71,7 @@ impl InFlight {
         let (queue, waits, mut plan) = (queue_of(call)?, call.handles(Kind::Event)?, CommandPlan::of(call));
         let (full, may_wait) = (connection::settings().full, !ThreadMode::current().in_callback);
         if may_wait && is_busy() {
-            waiting::complete_earlier(&queue, &waits, plan.kind);
+            wait_limits::complete_earlier(&queue, &waits, plan.kind);
         }
         let mut locked = pending();
         let (after, blockers) = locked.dependencies(&queue, &waits, follows_all(call));
@@ -86,9 +86,11 @@ impl InFlight {
         if watched.is_empty() && !plan.has_records(full) && !is_link && pending().with_reads_after().next().is_none() {
             return None;
         }
-        let can_wait = full && may_wait && is_first && waiting::untracked_have_ended(&queue, &waits);
-        let (deadline, raced) =
-            (Instant::now() + waiting::timeout(&watched, plan.kind), watched.iter().map(|_| false.into()).collect());
+        let can_wait = full && may_wait && is_first && wait_limits::untracked_have_ended(&queue, &waits);
+        let (deadline, raced) = (
+            Instant::now() + wait_limits::timeout(&watched, plan.kind),
+            watched.iter().map(|_| false.into()).collect(),
+        );
         let writes = plan.writes.clone();
         let memory = Arc::new(CommandMemory { call: call.token().clone(), kind: plan.kind, writes, watched, raced });
         let command = Arc::new(TrackedCommand {
@@ -144,7 +146,7 @@ impl InFlight {
         let possible_writes = POSSIBLE_WRITES.fetch_add(own_writes, SeqCst) + own_writes;
         if self.can_wait {
             self.alone_since = pending().is_alone(*id).then_some(possible_writes);
-            waiting::with_read_queue(queue, |queue| {
+            wait_limits::with_read_queue(queue, |queue| {
                 snapshots.read_before(queue);
                 self.stray_writes =
                     (self.alone_since.is_some() && call.is_launch()).then(|| StrayWriteCheck::begin(memory, queue));
@@ -249,7 +251,7 @@ impl InFlight {
         let ran_alone = || self.alone_since == Some(POSSIBLE_WRITES.load(SeqCst));
         let epoch = if ran_alone() { work.snapshots.epoch } else { 0 };
         if status.is_success() {
-            waiting::with_read_queue(queue, |queue| {
+            wait_limits::with_read_queue(queue, |queue| {
                 work.snapshots.read_after(queue);
                 self.stray_writes.take().into_iter().for_each(|check| check.finish(memory, queue, epoch, ran_alone));
             });

@@ -3,12 +3,12 @@
 //! A trace's reader derives the same dependencies from the calls. This copy works on live handles, forgets what has
 //! finished, and costs nothing while no command is pending. `tests/shim_agrees.rs` tests the two against each other.
 
-use super::tracked::{SharedCommand, TrackedCommand};
+use super::tracked_command::{SharedCommand, TrackedCommand};
 use super::user_events::{Blocker, UserEventGraph};
+use crate::app_queue::AppQueue;
 use crate::connection;
-use crate::handle::{AppHandle, SharedEvent};
-use crate::memory::overlap;
-use crate::queue::AppQueue;
+use crate::device_memory::overlap;
+use crate::typed_handles::{AppHandle, SharedEvent};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;

@@ -1,13 +1,13 @@
 //! Takes the snapshots of device memory before and after one command.
 
-use super::plan::CommandKind;
+use super::transfer_plan::CommandKind;
+use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
-use crate::handle::{SharedEvent, WaitList};
-use crate::memory::{Extent, SentData};
+use crate::device_memory::{Extent, SentData};
 use crate::objects::objects;
-use crate::queue::AppQueue;
-use crate::read::{self, AsyncRead, NO_ROOM};
-use crate::{contents, linux};
+use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
+use crate::typed_handles::{SharedEvent, WaitList};
+use crate::{block_sender, linux};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Fact, Moment, Status};
 use std::sync::Arc;
@@ -55,7 +55,7 @@ pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>
     let known: Vec<_> = extents.iter().map(fresh).collect();
     let stale: Vec<_> =
         extents.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it.clone()).collect();
-    let mut read = read::all(queue, &stale).into_iter();
+    let mut read = snapshot_reader::all(queue, &stale).into_iter();
     known.into_iter().filter_map(|known| known.map(|cached| Ok(cached.contents)).or_else(|| read.next())).collect()
 }
 
@@ -96,7 +96,8 @@ impl CommandSnapshots {
     /// Reads what the command left, now that it is done.
     pub fn read_after(&mut self, queue: &AppQueue) {
         if self.memory.kind != CommandKind::HostTransfer {
-            self.after = read::all(queue, &self.memory.watched).into_iter().map(|read| self.checked(read)).collect();
+            self.after =
+                snapshot_reader::all(queue, &self.memory.watched).into_iter().map(|read| self.checked(read)).collect();
         }
     }
 
@@ -124,7 +125,7 @@ impl CommandSnapshots {
     /// later command runs, so the memory itself shows what this one left.
     pub fn read_shared_in_place(&mut self) {
         for (_, at, _) in self.reads.iter().filter(|(moment, _, read)| !moment.is_input() && read.bytes().is_err()) {
-            let in_place = || contents::send_host(&self.memory.watched[*at].shared()?).map(Arc::new);
+            let in_place = || block_sender::send_host(&self.memory.watched[*at].shared()?).map(Arc::new);
             self.after[*at] = self.after[*at].take().or_else(in_place);
         }
     }
@@ -144,7 +145,7 @@ impl CommandSnapshots {
     /// Records what the command left, and gives the status that the trace should have for it.
     pub fn finish(&mut self, status: Status) -> Status {
         for (moment, index, read) in self.reads.clone() {
-            let sent = || read.bytes().map(|bytes| Arc::new(contents::send(bytes)));
+            let sent = || read.bytes().map(|bytes| Arc::new(block_sender::send(bytes)));
             if moment.is_input() {
                 self.set_before(index, sent());
             } else if self.after[index].is_none() {

@@ -1,10 +1,10 @@
 //! Checks memory that a launch should not touch, so that a stray write is blamed on the launch that made it.
 
 use super::snapshots::{self, CommandMemory};
-use crate::memory::{Extent, SentData};
+use crate::app_queue::AppQueue;
+use crate::device_memory::{Extent, SentData};
 use crate::objects::objects;
-use crate::queue::AppQueue;
-use crate::read;
+use crate::snapshot_reader;
 use clreplay_format::{Moment, Status, StrayWriteBudget};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -44,7 +44,7 @@ impl StrayWriteCheck {
 
     /// Records the objects that the launch changed, if `ran_alone` says afterwards that nothing else could have.
     pub fn finish(self, launch: &CommandMemory, queue: &AppQueue, epoch: u64, ran_alone: impl Fn() -> bool) {
-        let both = self.before.iter().zip(read::all(queue, &self.extents));
+        let both = self.before.iter().zip(snapshot_reader::all(queue, &self.extents));
         for (extent, both) in self.extents.iter().zip(both).filter(|_| ran_alone()) {
             if let (Ok(before), Ok(after)) = both {
                 if *before != after {

@@ -3,7 +3,7 @@
 //! Only the drivers' own imports of libc's output functions are redirected, so the app's text never comes here. Each
 //! call goes to libc first and unchanged, so descriptors, stdio's buffers and the order of the output stay as they are.
 
-use super::imports::Imports;
+use super::import_patching::Imports;
 use super::keeping_errno;
 use super::libraries::{self, Dlsym, SymbolScope, dlsym_through, is_named};
 use crate::connection::{self, contain_panic};

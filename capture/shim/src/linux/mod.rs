@@ -2,7 +2,7 @@
 
 pub mod cache_redirect;
 pub mod driver_output;
-mod imports;
+mod import_patching;
 pub mod libraries;
 pub mod preload;
 pub mod process;

@@ -6,7 +6,7 @@ use crate::app_memory::AppMemory;
 use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
-use crate::{contents, objects::objects};
+use crate::{block_sender, objects::objects};
 use clreplay_channel::{Channel, ShimConfig, ShimNote, caches};
 use std::any::Any;
 use std::cell::Cell;
@@ -96,7 +96,7 @@ thread_local! {
 }
 
 extern "C" fn before_fork() {
-    let lock_all = || Box::new((objects(), pending(), lock(&contents::SENT), lock(&IDENTITY), lock(&OUTPUT))) as _;
+    let lock_all = || Box::new((objects(), pending(), lock(&block_sender::SENT), lock(&IDENTITY), lock(&OUTPUT))) as _;
     LOCKS.set(contain_panic(lock_all).map(ManuallyDrop::new));
 }
 

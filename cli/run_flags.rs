@@ -1,8 +1,8 @@
 //! The flags of every command that runs a trace, and the set-up that follows from them.
 
-use crate::flags;
 use crate::message::{say, warn};
 use crate::output::quoted;
+use crate::suggested_flags;
 use crate::suppressions::SuppressionsFile;
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
@@ -58,7 +58,7 @@ impl Comparing {
 
     /// The flag with which a next command has the same suppressions.
     pub fn suppressions_flag(&self) -> String {
-        flags::suppressions(self.suppressions_file.as_ref().map(|file| file.path.as_os_str()))
+        suggested_flags::suppressions(self.suppressions_file.as_ref().map(|file| file.path.as_os_str()))
     }
 }
 
@@ -148,7 +148,7 @@ impl Running {
     /// The flags with which a next command runs as `runner` does.
     pub fn flags(&self, runner: &Runner) -> String {
         let sources = self.sources.as_deref().map(crate::output::path);
-        flags::of(&runner.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
+        suggested_flags::of(&runner.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
             + &self.comparing.suppressions_flag()
     }
 

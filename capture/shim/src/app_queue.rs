@@ -1,7 +1,7 @@
 //! A command queue of the app's, on which the shim enqueues commands of its own.
 
 use crate::driver::{self, ClFunction, checked, word};
-use crate::handle::{AppHandle, OwnedEvent, SharedEvent, WaitList};
+use crate::typed_handles::{AppHandle, OwnedEvent, SharedEvent, WaitList};
 use clreplay_format::functions::*;
 use clreplay_format::{Function, Kind, Status};
 use opencl_sys as cl;

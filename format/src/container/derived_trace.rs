@@ -1,6 +1,6 @@
 //! Writes a trace that is made from the calls of another.
 
-use super::calls::try_for_each_blob;
+use super::call_reader::try_for_each_blob;
 use super::trace::Trace;
 use super::writer::Writer;
 use crate::{Blob, Call, CallIndex, Enter, Record, Return, Value};

@@ -3,12 +3,12 @@
 //! Every extent here is one that the current command names, or whose release waits for its readers, so its owner is live.
 
 use crate::app_memory::HostRegion;
-use crate::contents::{self, BlockSender};
+use crate::app_queue::{AppQueue, Enqueued};
+use crate::block_sender::{self, BlockSender};
+use crate::device_memory::{DirectAccess, Extent, OwnerKind, SentData};
 use crate::driver::word;
 use crate::fingerprints;
-use crate::handle::{SharedEvent, WaitList};
-use crate::memory::{DirectAccess, Extent, OwnerKind, SentData};
-use crate::queue::{AppQueue, Enqueued};
+use crate::typed_handles::{SharedEvent, WaitList};
 use clreplay_format::functions::*;
 use clreplay_format::{ImageShape, Layout, Status};
 use opencl_sys as cl;
@@ -134,7 +134,7 @@ pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, St
     };
     let begun: Vec<_> = extents.iter().map(begin).collect();
     let finish = |(extent, begun): (&Extent, Option<Result<Arc<AsyncRead>, Status>>)| match begun {
-        Some(read) => Ok(contents::send(read?.wait()?)),
+        Some(read) => Ok(block_sender::send(read?.wait()?)),
         None => without_copy(queue, extent).map_or_else(|| in_pieces(queue, extent), Ok),
     };
     // In an in-order queue the wait for the last is the only one that sleeps.
@@ -151,7 +151,7 @@ fn is_worth_mapping(queue: &AppQueue, extent: &Extent) -> bool {
 
 fn without_copy(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
     match extent.shared() {
-        Some(host) => contents::send_host(&host),
+        Some(host) => block_sender::send_host(&host),
         None if is_worth_mapping(queue, extent) => mapped(queue, extent),
         None => fingerprints::suit(queue, extent).then(|| fingerprints::read(queue, extent))?,
     }
@@ -163,7 +163,7 @@ fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
     // SAFETY: the buffer is live, and the map blocks. Its bytes are read before the unmap.
     unsafe {
         let address = queue.handle.driver().inject(&clEnqueueMapBuffer, &args)?;
-        let contents = contents::send_host(&HostRegion::new(address, layout)?);
+        let contents = block_sender::send_host(&HostRegion::new(address, layout)?);
         let unmap = queue.enqueue(&clEnqueueUnmapMemObject, &[buffer, address], &WaitList::default());
         unmap.and_then(|event| event.wait()).ok().and(contents)
     }

@@ -1,7 +1,7 @@
 //! Sends bulk bytes to the recorder block by block, leaving out the blocks that it already has.
 
 use crate::app_memory::HostRegion;
-use crate::memory::SentData;
+use crate::device_memory::SentData;
 use crate::{connection, objects::objects};
 use clreplay_channel::{Bytes, Digest, words_in};
 use clreplay_format::Blob;

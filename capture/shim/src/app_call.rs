@@ -2,10 +2,10 @@
 
 use crate::app_memory::AppMemory;
 use crate::connection::OwnedToken;
+use crate::device_memory::MemoryOwner;
 use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
-use crate::handle::{AppHandle, OwnedEvent, SharedEvent};
-use crate::memory::MemoryOwner;
 use crate::objects::{AppMapping, AppObjects};
+use crate::typed_handles::{AppHandle, OwnedEvent, SharedEvent};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
 use opencl_sys::CL_OUT_OF_RESOURCES;

@@ -1,17 +1,17 @@
 //! Walks a source line by line, acting on its directives and entering the files that it includes.
 
-use super::device::{DeviceFeatures, predefined};
+use super::device_macros::{DeviceFeatures, predefined};
 use super::expand::Expander;
-use super::flatten::Flattened;
+use super::include_search::{HeaderFile, HeaderName, IncludeSearch};
+use super::inline_includes::Flattened;
 use super::macros::{Macro, Macros, Meaning};
-use super::search::{HeaderFile, HeaderName, IncludeSearch};
 use super::state::{FileCursor, Preprocessor};
 use super::{BuildInput, FoundIncludes, MAIN_FILE, ReadFile};
 use crate::constant::literal;
+use crate::interned_tokens::{Location, Pragma, Symbol, SymbolTable, Token, TokenOrigin};
 use crate::lexer::{Lexeme, TokenKind, lex};
 use crate::limits::{Budget, Error, Limited, NESTING, STEPS, TEXT};
 use crate::options::OptionKind;
-use crate::tokens::{Location, Pragma, Symbol, SymbolTable, Token, TokenOrigin};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;

@@ -1,8 +1,8 @@
 //! Assembles the text in which includes have been replaced by their files.
 
 use super::expand::quote;
+use crate::interned_tokens::Location;
 use crate::limits::{Budget, Error, Limited, TEXT};
-use crate::tokens::Location;
 use std::collections::BTreeMap;
 
 pub(super) struct Flattened {

@@ -3,10 +3,10 @@
 //! A trace's reader has its own copy of this rule, `State::accesses`, which needs a decoded call and the trace's
 //! objects. This one works on the app's words. `tests/shim_agrees.rs` tests the two against each other.
 
+use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
-use crate::call::AppCall;
-use crate::contents;
-use crate::memory::{Extent, joined};
+use crate::block_sender;
+use crate::device_memory::{Extent, joined};
 use crate::objects::{AppMapping, AppObjects, KernelArg, objects};
 use clreplay_format::{Action, Arguments, ImageShape, Key, Kind, Layout, Place, Position, Role, Transfer};
 use opencl_sys as cl;
@@ -155,7 +155,7 @@ impl CommandPlan {
         while let Some(extent) = frontier.pop() {
             // The app may have stored pointers in shared memory with no call.
             if let Some(shared) = Extent::whole(extent.owner.clone()).shared() {
-                shared.read(|bytes| extent.add_pointees(&contents::pointees_in(bytes)));
+                shared.read(|bytes| extent.add_pointees(&block_sender::pointees_in(bytes)));
             }
             let pointees: Vec<_> = extent.owner.state().pointees.iter().copied().collect();
             let found = pointees.into_iter().filter_map(|address| objects().allocation_from(address));

@@ -3,14 +3,14 @@
 //! An object leaves the table before the driver frees it, and enters after the driver has made it, so that an address
 //! which another thread gets next is never mistaken for it.
 
+use crate::app_call::AppCall;
 use crate::app_memory::kernel_releases;
-use crate::call::AppCall;
-use crate::command::{completion, pending, plan::CommandPlan, stray_writes};
+use crate::app_queue::AppQueue;
+use crate::command::{completion, pending, stray_writes, transfer_plan::CommandPlan};
 use crate::connection::{self, ThreadMode};
-use crate::memory::MemoryOwner;
+use crate::device_memory::MemoryOwner;
 use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
-use crate::queue::AppQueue;
-use crate::{contents, fingerprints, linux, new_memory, printf};
+use crate::{block_sender, fingerprints, linux, new_memory, printf};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use std::os::unix::ffi::OsStrExt;
@@ -108,7 +108,8 @@ fn wait_for_readers(owner: &MemoryOwner) {
 pub fn kernel_arg(call: &AppCall) {
     if objects::tracks_launches() && call.succeeded() {
         let value = call.arg(Key::arg_value);
-        let in_structure = |size| call.memory.bytes(value, size).into_iter().flat_map(contents::pointees_in).collect();
+        let in_structure =
+            |size| call.memory.bytes(value, size).into_iter().flat_map(block_sender::pointees_in).collect();
         let arg = match call.arg(Key::arg_size) {
             _ if !call.function.takes(Key::arg_size) => KernelArg::Pointers(vec![value]),
             8 => KernelArg::Word(call.memory.word(value).unwrap_or(0)),

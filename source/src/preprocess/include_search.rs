@@ -1,10 +1,10 @@
 //! Finds the file that an `#include` names.
 
 use super::{BuildInput, File, ReadFile};
+use crate::interned_tokens::{SymbolTable, Token};
 use crate::lexer::{TokenKind, lex};
 use crate::limits::{Budget, Error, LOOKUPS, Limited, TEXT};
 use crate::options::OptionKind;
-use crate::tokens::{SymbolTable, Token};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 

@@ -1,6 +1,6 @@
 //! Puts noise into the calls of built-in functions.
 
-use super::functions::{Float, Operation, Perturbation};
+use super::generated_functions::{Float, Operation, Perturbation};
 use super::{Instrumenter, Sampling, accuracy};
 use crate::layout::{Scalar, TypeLayout};
 use crate::rewrite::{Rewrite, SETTINGS};

@@ -1,7 +1,7 @@
 //! Turns the words and bytes of a call's parameters into values, each as its role says.
 
+use super::handle_parameters::ParamClass;
 use super::ids::{HandleDetail, IdSource};
-use super::kernels::ParamClass;
 use super::thread::OpenCall;
 use clreplay_channel::{Fields, answer_kind, is_pointer_list, words_in};
 use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Role, Text, Value, Writer};

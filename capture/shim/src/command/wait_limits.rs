@@ -2,14 +2,14 @@
 
 use super::completion::{LONG_WAIT, complete_ended, complete_queue, flush};
 use super::pending::{is_busy, next_sequence, pending};
-use super::plan::CommandKind;
 use super::snapshots::PENDING_BYTES;
-use super::tracked::TrackedCommand;
+use super::tracked_command::TrackedCommand;
+use super::transfer_plan::CommandKind;
+use crate::app_queue::AppQueue;
 use crate::connection;
-use crate::handle::{AppHandle, OwnedEvent};
-use crate::memory::Extent;
+use crate::device_memory::Extent;
 use crate::objects::objects;
-use crate::queue::AppQueue;
+use crate::typed_handles::{AppHandle, OwnedEvent};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 

@@ -1,9 +1,9 @@
 //! Asks the driver what a trace must say of devices, kernels and builds.
 
-use crate::call::AppCall;
+use crate::app_call::AppCall;
 use crate::connection::{self, OwnedToken};
-use crate::handle::{AppHandle, InfoQuery};
 use crate::objects::objects;
+use crate::typed_handles::{AppHandle, InfoQuery};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Built, Device, Fact, KernelInfo, Key, Kind, ObjectId};
 use opencl_sys as cl;

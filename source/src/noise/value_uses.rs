@@ -1,9 +1,9 @@
 //! Finds what becomes of the values in a kernel's variables, and which samplers and images they hold.
 
 use super::Sampling;
+use crate::interned_tokens::is_among;
 use crate::program::ParsedProgram;
 use crate::syntax::{Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind, Type, VariableId, VariableScope};
-use crate::tokens::is_among;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Built-in functions that give one of their arguments, or its negative.

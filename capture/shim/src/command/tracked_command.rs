@@ -1,13 +1,13 @@
 //! A command that the shim follows, from its entry until the trace has all that there is to say of it.
 
 use super::host_transfer::HostTransfer;
-use super::plan::CommandKind;
 use super::snapshots::{CommandMemory, CommandSnapshots};
+use super::transfer_plan::CommandKind;
+use crate::app_queue::AppQueue;
 use crate::connection;
-use crate::handle::SharedEvent;
 use crate::printf::PrintfLaunch;
-use crate::queue::AppQueue;
-use crate::read::AsyncRead;
+use crate::snapshot_reader::AsyncRead;
+use crate::typed_handles::SharedEvent;
 use clreplay_channel::{ShimNote, now};
 use clreplay_format::Status;
 use std::sync::{Arc, Mutex, OnceLock};

@@ -1,7 +1,7 @@
 //! The macros that a device's compiler defines before it reads a source.
 
+use crate::interned_tokens::is_among;
 use crate::options::BuildOptions;
-use crate::tokens::is_among;
 
 /// What a source can find out about a device from predefined macros.
 #[derive(Clone, Copy, Debug)]

@@ -1,7 +1,7 @@
 //! Sends a call's entry and return, each parameter as its role says.
 
+use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
-use crate::call::AppCall;
 use crate::{connection, objects::objects};
 use clreplay_channel::{Packer, now, words_in};
 use clreplay_format::{Key, Kind, Position, Returns, Role};
