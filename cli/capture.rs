@@ -79,7 +79,7 @@ fn print_notice(notice: Notice) {
         Notice::WriteFailed(error) => say(format_args!("recording has stopped ({error}); the app continues")),
         Notice::Full => say("the trace has reached --max-size; the app continues, but is no longer recorded"),
         Notice::Outlived => {
-            say("the command has ended, but a process that it started still calls OpenCL; Ctrl-C ends the capture")
+            say("the app has ended, but a process that it started still calls OpenCL; Ctrl-C ends the capture")
         }
     }
 }
@@ -90,7 +90,7 @@ fn with_next_step(error: Error) -> anyhow::Error {
         Error::Setup(_) => "check that /proc is mounted, and that `ulimit -a` and `ipcs -l` allow enough shared memory",
         Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
         Error::Write(..) => {
-            "the trace has the calls before this error; to record them all, free some space or use -o, --contents host or --max-size"
+            "earlier calls were saved; to record more, free some space, write elsewhere with -o, or use --contents host"
         }
     };
     anyhow!("{error}\nnext: {step}")
@@ -142,5 +142,5 @@ fn warn_without_device(report: &CaptureReport) {
             .into()
     };
     warn(cause);
-    warn("nothing ran on a device, so `replay` and `bisect` give this trace the verdict `incomplete`");
+    warn("the app ran nothing on a device, so `replay` and `bisect` give this trace the verdict `incomplete`");
 }

@@ -106,7 +106,7 @@ fn a_child_that_outlives_the_command_is_recorded_while_it_calls() {
     lab.write("linger", "");
     let captured = capture(&lab, "", "child_outlives").run();
     lab.write("go", "");
-    captured.warns("outlived the command");
+    captured.warns("outlived the app");
     lab.clreplay("info").arg(TRACE).reports(json!({"launches": 1, "complete": false, "ended": {"exit": 0}}));
     verdict(&lab, "incomplete");
 }

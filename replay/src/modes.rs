@@ -5,14 +5,14 @@ use crate::observer::{Observer, ReadCollector};
 use crate::pass::statuses::{ExpectRecordedErrors, ReportRecordedErrors};
 use crate::pass::{Pass, steps};
 use crate::suppress::Suppressions;
-use crate::verifier::{EndToEndVerifier, IsolatingVerifier};
+use crate::verifier::{EndToEndVerifier, PerCommandVerifier};
 use clreplay_format::Damage;
 
 /// Runs a pass to its end. `exact_reads` is for a [`ReadCollector`].
 pub(crate) fn run(mut pass: Pass, exact_reads: u64) -> Result<(), Damage> {
     match pass.job.mode {
         Mode::Free => steps::run(pass, ExpectRecordedErrors, EndToEndVerifier::default()),
-        Mode::Judge if pass.is_full => steps::run(pass, ReportRecordedErrors, IsolatingVerifier::default()),
+        Mode::Judge if pass.is_full => steps::run(pass, ReportRecordedErrors, PerCommandVerifier::default()),
         Mode::Judge => steps::run(pass, ReportRecordedErrors, EndToEndVerifier::default()),
         Mode::Observe => {
             // A new recording needs every call that goes wrong.

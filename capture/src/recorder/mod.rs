@@ -220,7 +220,7 @@ impl Recorder {
 
     /// Says that processes of the command's are still running.
     pub fn note_running_processes(&mut self) -> io::Result<()> {
-        let lack = "outlived the command, so any OpenCL calls that it made later are not in the trace: capture a command that waits for it";
+        let lack = "outlived the app, so any OpenCL calls that it made later are not in the trace: capture a script that waits for it";
         match self.processes.iter().find_map(|process| process.watched.as_ref()).map(|watched| watched.pid) {
             Some(pid) => self.lose(&format!("process {pid} {lack}")),
             None => self.limitation(None, false, &format!("a child process {lack}")),

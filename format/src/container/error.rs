@@ -85,7 +85,7 @@ impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = format_args!("at byte {}, before call {}", self.offset, self.call);
         match self.flaw {
-            Flaw::Cut => write!(f, "the trace is cut short {place}: the capture, or a copy, did not finish"),
+            Flaw::Cut => write!(f, "the trace is cut short {place}: capturing or copying it did not finish"),
             Flaw::Checksum => write!(f, "the trace is damaged {place}: a checksum does not match"),
             Flaw::Malformed(how) => write!(f, "the trace is damaged {place}: {how}"),
             Flaw::Limit(what) => write!(f, "the trace cannot be read {place}: it exceeds clreplay's limit on {what}"),

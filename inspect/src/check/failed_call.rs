@@ -73,7 +73,9 @@ fn usual_cause(call: &Call, status: i32) -> Option<String> {
         cl::CL_PROFILING_INFO_NOT_AVAILABLE => {
             "the command is not complete, or its queue lacks CL_QUEUE_PROFILING_ENABLE"
         }
-        cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE => "the program was not built from source with -cl-kernel-arg-info",
+        cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE => {
+            "argument info needs a program that was built from source with -cl-kernel-arg-info"
+        }
         cl::CL_IMAGE_FORMAT_NOT_SUPPORTED => "the device does not support this format; see clGetSupportedImageFormats",
         cl::CL_INVALID_BINARY => "the binary is damaged, or is for another device or driver",
         cl::CL_INVALID_PROPERTY => "`properties` has a name or value that the driver does not know, or a name twice",

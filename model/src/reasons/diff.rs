@@ -14,7 +14,7 @@ clreplay_format::coded_enum! {
         "different-argument" Argument(name: String) => "{name} differs";
         "different-scalar-arguments" Scalars => "the kernel's scalar arguments have different values";
         "different-argument-object" ArgumentObject(index: u32) => "arg {index} is a different memory object";
-        "different-transfer-object" TransferObject => "this command uses a different memory object";
+        "different-transfer-object" TransferObject => "this command uses a different memory object in each capture";
         "different-status" Status => "this call ends with a different status";
         "different-printf-output" Printed => "the kernel prints different lines";
         "different-outputs" Outputs => "the kernel gives different results from the same inputs";

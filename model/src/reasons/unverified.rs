@@ -34,7 +34,7 @@ clreplay_format::coded_enum! {
         "uninitialised-inputs" UninitialisedInputs =>
             "the values that this call reads were computed from uninitialised memory, which only a `full` trace holds";
         "stores-may-be-dropped" StoresMayBeDropped(count: u64, object: ObjectId) =>
-            "no launch wrote {count} bytes of mem{object} on this device, but one may have in the recording; capture with \
+            "{count} bytes of mem{object} stay unwritten on this device, but may have been written in the recording; capture with \
              --contents full, or use --reference, to tell whether the driver dropped stores";
         "stores-depend-on-optimiser" StoresDependOnOptimiser =>
             "this device writes some of the values only if programs are built with -cl-opt-disable, and they still differ then";

@@ -1,7 +1,7 @@
 //! Compares the memory that commands leave on this device with what the trace holds.
 
+mod each_command;
 mod end_to_end;
-mod isolating;
 mod outputs;
 mod printf_output;
 mod stray_writes;
@@ -10,5 +10,5 @@ mod tests;
 mod uninitialised;
 mod values;
 
+pub(crate) use each_command::PerCommandVerifier;
 pub(crate) use end_to_end::EndToEndVerifier;
-pub(crate) use isolating::IsolatingVerifier;

@@ -116,7 +116,9 @@ impl NoiseRunner {
                     (self.worker, self.last) = (Some(worker), Some((request.until, near_zero, started.elapsed())));
                     return end;
                 }
-                Received::Message(WorkerMessage::Done) => return Err(failed("the worker for reruns ended")),
+                Received::Message(WorkerMessage::Done) => {
+                    return Err(failed("the worker that reruns kernels with noise stopped early"));
+                }
                 Received::Death(death) => return Err(failed(format_args!("{} in a rerun with noise", death.reason))),
                 _ => {}
             }

@@ -7,7 +7,7 @@ use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
 use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};
 use super::transfer_plan::{CommandKind, CommandPlan};
-use super::{host_reuse, wait_limits};
+use super::{save_host_bytes, wait_limits};
 use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
@@ -134,7 +134,7 @@ impl InFlight {
     fn save_reused_host_memory(&mut self) {
         let ended = self.plan.download.iter().chain(self.plan.unmaps.iter().map(|mapping| &mapping.host));
         let reused: Vec<_> = ended.map(HostRegion::span).chain(self.plan.host_writes()).collect();
-        self.waits.add(host_reuse::save(&self.command, &reused));
+        self.waits.add(save_host_bytes::save(&self.command, &reused));
         if let (Some(host), Some(_)) = (self.plan.upload, &self.plan.unmaps) {
             self.add_upload(host, !self.waits.added().is_empty() || self.may_change_before_run(&host));
         }

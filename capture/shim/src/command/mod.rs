@@ -4,14 +4,14 @@
 //! be waiting for the app, and in a `host` capture it never does. Such a command becomes pending: reads are enqueued
 //! before and after it where snapshots are needed, and it is completed before the app can learn that it is done.
 //!
-//! From the top down: `in_flight`, `host_reuse`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`,
+//! From the top down: `in_flight`, `save_host_bytes`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`,
 //! `host_transfer`, `snapshots`, `transfer_plan`, `user_events`.
 
 pub mod completion;
-mod host_reuse;
 mod host_transfer;
 pub mod in_flight;
 pub mod pending;
+mod save_host_bytes;
 pub mod snapshots;
 pub mod stray_writes;
 mod tracked_command;

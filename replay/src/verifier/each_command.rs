@@ -34,7 +34,7 @@ struct OwnerHistory {
 
 /// For `bisect` of a `full` trace. Rounding never piles up, since each command starts from the recorded bytes.
 #[derive(Default)]
-pub(crate) struct IsolatingVerifier {
+pub(crate) struct PerCommandVerifier {
     histories: FxHashMap<ObjectId, OwnerHistory>,
     /// The outputs of the last command, which the next need not check again.
     last_outputs: Vec<Snapshot>,
@@ -42,7 +42,7 @@ pub(crate) struct IsolatingVerifier {
     unordered_inputs: Vec<(ObjectId, Range<u64>)>,
 }
 
-impl MemoryMode for IsolatingVerifier {
+impl MemoryMode for PerCommandVerifier {
     const ISOLATES: bool = true;
 
     fn can_skip(&self, pass: &Pass, call: &Call) -> bool {
@@ -142,7 +142,7 @@ impl MemoryMode for IsolatingVerifier {
     }
 }
 
-impl IsolatingVerifier {
+impl PerCommandVerifier {
     /// Compares a command's outputs, then makes them as they were recorded.
     fn check_outputs(&mut self, pass: &mut Pass, command: &CompletedCommand, all: Vec<&Snapshot>) -> PlayResult {
         let CompletedCommand { call, accesses, was_replaced, .. } = *command;
