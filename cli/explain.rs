@@ -11,6 +11,7 @@ use clreplay_inspect::explain::{self, Explanation, FoundCause, Selection};
 use clreplay_inspect::run::{self, RunOutcome, Scope};
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note};
+use serde_json::json;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -30,16 +31,6 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     running: Running,
-}
-
-#[derive(serde::Serialize)]
-struct ExplainJson<'a> {
-    #[serde(flatten)]
-    explanation: &'a Explanation,
-    /// What `bisect` found, if it chose the call.
-    finding: Option<&'a Finding>,
-    /// What the suppressions kept `bisect` from finding.
-    suppressed: &'a [Note],
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -65,7 +56,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let suppressed = outcome.as_ref().map_or(&[][..], |outcome| &outcome.suppressed);
     let inconclusive = explanation.inconclusive.as_ref().filter(|_| explanation.causes.is_empty());
     if args.json {
-        output::json(out, &ExplainJson { explanation: &explanation, finding, suppressed })?;
+        let mut line = json!(explanation);
+        line["finding"] = json!(finding);
+        line["suppressed"] = json!(suppressed);
+        output::json(out, &line)?;
     } else {
         match (finding, &explanation.calls[..]) {
             (Some(finding), _) => writeln!(out, "{}", finding::headline(finding, trace.summary().launches))?,

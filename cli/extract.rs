@@ -135,10 +135,8 @@ fn save(values: &Values, path: &Path, trace: &Path) -> anyhow::Result<()> {
     } else if extension == "npy" {
         let rest = values.bytes.len() as u64 - values.elements() * values.element.size();
         if rest > 0 {
-            message::warn(format_args!(
-                "the .npy array leaves out the last {}, less than a whole element",
-                output::counted(rest, "byte")
-            ));
+            let bytes = output::counted(rest, "byte");
+            message::warn(format_args!("the .npy array leaves out the last {bytes}, less than a whole element"));
         }
         extract::write_npy(values, &mut file)
     } else {

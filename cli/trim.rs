@@ -87,10 +87,8 @@ fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Res
     let bar = progress::bar("trim", trace.summary().calls);
     let (full, stopped) = run::rerecord(trace, &runner, &mut progress::watcher(&bar))?;
     if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
-        anyhow::bail!(
-            "the replay stops before call {needed} on this device: {}",
-            finding::headline(&stop, trace.summary().launches)
-        );
+        let headline = finding::headline(&stop, trace.summary().launches);
+        anyhow::bail!("the replay stops before call {needed} on this device: {headline}");
     }
     Ok(full)
 }

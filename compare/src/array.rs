@@ -81,7 +81,8 @@ impl Array {
 
     /// The start of the element that holds a byte, if all of it is here.
     pub(crate) fn element_at(&self, at: usize) -> Option<usize> {
-        let start = self.buffer_type.element_start(self.offset.checked_add(at as u64)?)?.checked_sub(self.offset)?;
+        let within = self.offset.checked_add(at as u64)?.checked_sub(self.buffer_type.origin)?;
+        let start = (at as u64).checked_sub(within % self.buffer_type.element.size())?;
         (start.checked_add(self.buffer_type.element.size())? <= self.len as u64).then_some(start as usize)
     }
 

@@ -249,11 +249,6 @@ impl BufferType {
         self.element.scalar_at(within).map(|place| ScalarPlace { offset: place.offset + self.origin, ..place })
     }
 
-    /// The offset of the element that holds a byte of the object.
-    pub(crate) fn element_start(&self, offset: u64) -> Option<u64> {
-        Some(offset - offset.checked_sub(self.origin)? % self.element.size())
-    }
-
     /// The scalar at `offset` in the source's terms, unless each element is one scalar.
     pub(crate) fn describe(&self, offset: u64) -> Option<String> {
         let within = offset.checked_sub(self.origin)?;

@@ -18,9 +18,8 @@ pub fn pairs(call: &Call, owner: ObjectId) -> impl Iterator<Item = (&Snapshot, &
     let before = move |after: &Snapshot| {
         of_owner().filter(|found| found.moment.is_input() && found.range() == after.range()).last()
     };
-    of_owner()
-        .filter(|snapshot| snapshot.moment == Moment::After)
-        .filter_map(move |after| Some((before(after)?, after)))
+    let outputs = of_owner().filter(|snapshot| snapshot.moment == Moment::After);
+    outputs.filter_map(move |after| Some((before(after)?, after)))
 }
 
 /// The snapshot that holds all of an access: before the command if `is_input`, else after it.

@@ -18,8 +18,6 @@ impl PartialEq for PlacedBlob {
     }
 }
 
-impl Eq for PlacedBlob {}
-
 /// Consecutive bytes of an object, which are part of a blob.
 pub struct BlobSlice<'a> {
     /// Where they lie in the object.

@@ -68,11 +68,8 @@ impl Lineage {
     }
 
     fn latest(&self, access: &Access) -> Option<&WrittenRange> {
-        let span = access.layout.span();
-        self.writes
-            .get(&access.owner)?
-            .iter()
-            .rfind(|write| write.range.start < span.end && span.start < write.range.end)
+        let (writes, span) = (self.writes.get(&access.owner)?, access.layout.span());
+        writes.iter().rfind(|write| write.range.start < span.end && span.start < write.range.end)
     }
 
     fn add(&mut self, by: CallIndex, access: &Access, origin: u64, subject: BufferType) {

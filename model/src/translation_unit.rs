@@ -113,19 +113,16 @@ impl TranslationUnit {
     /// The line that a compiler calls line `line` of `file`. Each driver has its own name for the main source.
     pub fn line(&self, file: &str, line: u32) -> Option<SourceLine> {
         let text = String::from_utf8_lossy(&self.text);
-        let (mut name, mut number) = (None, 0);
-        let numbered: Vec<_> = text
-            .lines()
-            .filter_map(|text| {
-                number += 1;
-                let Some((next, named)) = line_directive(text) else {
-                    return (number == i64::from(line)).then_some((name, text));
-                };
+        let (mut name, mut number, mut numbered) = (None, 0, Vec::new());
+        for text in text.lines() {
+            number += 1;
+            if let Some((next, named)) = line_directive(text) {
                 number = i64::from(next) - 1;
                 name = named.or(name).filter(|name| *name != source::MAIN_FILE);
-                None
-            })
-            .collect();
+            } else if number == i64::from(line) {
+                numbered.push((name, text));
+            }
+        }
         let last_part = |path| std::path::Path::new(path).file_name();
         let named = numbered.iter().find(|(name, _)| name.is_some_and(|name| last_part(name) == last_part(file)));
         let (name, text) = named.or(numbered.iter().find(|(name, _)| name.is_none()))?;
@@ -135,14 +132,14 @@ impl TranslationUnit {
 
     /// The line of the first error in a build log.
     pub fn first_error(&self, log: &str) -> Option<SourceLine> {
-        let places = log.lines().filter(|line| line.contains("error")).filter_map(|line| {
+        let mut places = log.lines().filter(|line| line.contains("error")).filter_map(|line| {
             let fields: Vec<_> = line.split(':').collect();
             let is_number = |field: &str| field.parse::<u32>().is_ok();
             // The file, line and column, as clang writes them. Intel's compiler gives the file a number for a name.
             let place = fields.windows(3).rfind(|place| is_number(place[1]) && is_number(place[2]))?;
             Some((place[0].trim(), place[1].parse().ok()?))
         });
-        places.into_iter().find_map(|(file, line)| self.line(file, line))
+        places.find_map(|(file, line)| self.line(file, line))
     }
 }
 

@@ -129,12 +129,8 @@ impl Finding {
 
     /// The finding that this call failed with this status.
     pub fn error(call: &Call, status: Status, seen_in: SeenIn) -> Self {
-        Self {
-            status: Some(status.to_string()),
-            code: Some(status.0),
-            seen_in: Some(seen_in),
-            ..Self::new(Verdict::Error, call)
-        }
+        let finding = Self::new(Verdict::Error, call);
+        Self { status: Some(status.to_string()), code: Some(status.0), seen_in: Some(seen_in), ..finding }
     }
 
     /// A failed call's function and status, as a note.

@@ -10,15 +10,9 @@ pub(crate) struct Integer {
     unsigned: bool,
 }
 
-impl From<i64> for Integer {
-    fn from(value: i64) -> Self {
-        Self { value, unsigned: false }
-    }
-}
-
-impl From<bool> for Integer {
-    fn from(truth: bool) -> Self {
-        i64::from(truth).into()
+impl<T: Into<i64>> From<T> for Integer {
+    fn from(value: T) -> Self {
+        Self { value: value.into(), unsigned: false }
     }
 }
 

@@ -36,10 +36,10 @@ impl ParsedProgram {
     /// The bytes of the top-level declarations that none of these kernels needs.
     pub fn unused_by(&self, kernels: &[&[u8]]) -> Vec<Range<usize>> {
         let needed = self.needed(kernels.iter().filter_map(|name| self.names.find(name)));
-        let spans: Vec<_> = self.tree.items.iter().map(|item| self.bytes(&item.tokens)).collect();
+        let spans = self.tree.items.iter().map(|item| self.bytes(&item.tokens));
         // One call of a macro can produce several, which go or stay together.
         let mut runs: Vec<(Range<usize>, bool)> = Vec::new();
-        for (span, is_needed) in spans.into_iter().zip(needed) {
+        for (span, is_needed) in spans.zip(needed) {
             match runs.last_mut().filter(|last| span.start < last.0.end) {
                 Some(last) => *last = (last.0.start..last.0.end.max(span.end), last.1 || is_needed),
                 None => runs.push((span, is_needed)),

@@ -95,12 +95,8 @@ fn described(info: &Info) -> ParamClass {
 impl KernelParams {
     /// The same kernel, as the driver described it.
     pub fn described(&self, name: Text, params: &[Info]) -> Self {
-        Self {
-            name,
-            units: self.units.clone(),
-            from_driver: params.iter().map(described).collect(),
-            from_source: OnceCell::new(),
-        }
+        let from_driver = params.iter().map(described).collect();
+        Self { name, units: self.units.clone(), from_driver, from_source: OnceCell::new() }
     }
 
     #[inline]

@@ -150,7 +150,7 @@ impl Recorder {
     }
 
     pub fn has_open_calls(&self) -> bool {
-        self.threads.iter().flatten().any(RecordedThread::is_in_call)
+        self.threads.iter().flatten().any(|thread| thread.depth > 0 || thread.open_set_arg.is_some())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -232,13 +232,7 @@ impl Recorder {
         let CaptureFindings { bypassed, has_platform, missing_device_types } = self.findings;
         let (detours, found_no_platform) = (bypassed.into_iter().collect(), has_platform == Some(false));
         let missing_device_types = missing_device_types.into_iter().collect();
-        Ok(CaptureReport {
-            path,
-            summary: self.writer.finish(end)?,
-            ending,
-            detours,
-            found_no_platform,
-            missing_device_types,
-        })
+        let summary = self.writer.finish(end)?;
+        Ok(CaptureReport { path, summary, ending, detours, found_no_platform, missing_device_types })
     }
 }

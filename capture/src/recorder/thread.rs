@@ -44,10 +44,6 @@ impl OpenCall {
 }
 
 impl RecordedThread {
-    pub fn is_in_call(&self) -> bool {
-        self.depth > 0 || self.open_set_arg.is_some()
-    }
-
     pub fn open(&mut self) -> &mut [OpenCall] {
         &mut self.calls[..self.depth]
     }

@@ -147,20 +147,15 @@ impl Writer {
 
     #[inline]
     fn close_if_full(&mut self) -> io::Result<()> {
-        if self.records.size() >= RECORDS_FULL || self.unreferenced >= MAX_UNREFERENCED {
-            self.close_frames()
-        } else {
-            Ok(())
-        }
+        let is_full = self.records.size() >= RECORDS_FULL || self.unreferenced >= MAX_UNREFERENCED;
+        if is_full { self.close_frames() } else { Ok(()) }
     }
 
     /// Blocks go first, so that no record in the file names one that is not.
     fn close_frames(&mut self) -> io::Result<()> {
         self.unreferenced = 0;
-        [self.blocks.close(), self.records.close()]
-            .into_iter()
-            .flatten()
-            .try_for_each(|pending| self.output.send(pending))
+        let frames = [self.blocks.close(), self.records.close()];
+        frames.into_iter().flatten().try_for_each(|pending| self.output.send(pending))
     }
 }
 

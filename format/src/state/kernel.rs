@@ -169,10 +169,8 @@ impl State {
         let Some(id) = call.handle(Kind::CommandBuffer) else { return };
         let kernel = self.kernel_of(call).cloned();
         let arguments = kernel.iter().flat_map(Kernel::objects);
-        self.retain_parents(
-            id,
-            call.uses().map(|(_, used)| used).chain(arguments).filter(|used| *used != id).collect(),
-        );
+        let parents = call.uses().map(|(_, used)| used).chain(arguments).filter(|used| *used != id);
+        self.retain_parents(id, parents.collect());
         if let Some(Detail::Commands(_, commands)) = self.detail_mut(Some(id)) {
             commands.push(Batched { call: call.clone(), kernel });
         }

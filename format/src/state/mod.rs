@@ -209,14 +209,8 @@ impl State {
                 parents.map(|(_, id)| id).collect()
             }
         };
-        let context = match kind {
-            Kind::Context => id,
-            _ => retained
-                .first()
-                .and_then(|parent| self.object(*parent))
-                .map(|parent| parent.context)
-                .unwrap_or_default(),
-        };
+        let parent = retained.first().and_then(|parent| self.object(*parent));
+        let context = if kind == Kind::Context { id } else { parent.map_or(ObjectId::NULL, |parent| parent.context) };
         let (made_by, process) = (call.index, call.process);
         let object =
             Object { kind, made_by, process, context, references: 1, detail, retained: Vec::new(), holders: 0 };

@@ -129,11 +129,8 @@ fn in_order<'a>(a: &[&'a DiffCall], b: &[&'a DiffCall], deadline: Instant) -> Ve
             aligned.extend(own[0].iter().zip(&own[1]).map(|(a, b)| Aligned::Both(a, b)));
         } else {
             let at = sides.clone().map(|(calls, range)| calls.get(range.start).or(calls.last()).copied());
-            aligned.push(Aligned::Unmatched(Unmatched {
-                own,
-                at,
-                ends: sides.map(|(calls, range)| range.start >= calls.len()),
-            }));
+            let ends = sides.map(|(calls, range)| range.start >= calls.len());
+            aligned.push(Aligned::Unmatched(Unmatched { own, at, ends }));
         }
     }
     aligned

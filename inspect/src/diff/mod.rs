@@ -55,7 +55,7 @@ pub struct Divergence {
 }
 
 /// How two captures compare.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Diff {
     /// `same`, `differs` or `incomplete`.
     pub verdict: Verdict,
@@ -105,15 +105,9 @@ pub fn diff_suppressing(
     let gaps: Vec<_> = gaps.collect();
     let mut diff = Diff {
         verdict: if gaps.is_empty() { Verdict::Same } else { Verdict::Incomplete },
-        judged: 0,
-        rounded: 0,
-        consequences: 0,
         skipped: gaps.into_iter().chain(not_compared(traces).map(|reason| Note::new(None, reason))).collect(),
-        inferred: Vec::new(),
-        suppressed: Vec::new(),
-        compared_memory: false,
-        partings: Vec::new(),
         own_kernels: [0, 1].map(|side| kernels[side].difference(&kernels[1 - side]).copied().cloned().collect()),
+        ..Diff::default()
     };
     let aligned = align::align(&normalized[0].calls, &normalized[1].calls);
     let pairs =

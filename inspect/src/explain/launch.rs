@@ -55,10 +55,8 @@ impl LaunchExaminer<'_, '_> {
     /// Makes every experiment. `budget` is Oclgrind's time.
     pub fn run(mut self, oclgrind: Option<&Oclgrind>, budget: Duration) -> Result<(), Error> {
         if let Some(line) = self.finding.and_then(builds::compiler_crash) {
-            self.diagnosis.blame(
-                Cause::CompilerCrash,
-                format!("the driver compiles the kernel when it is launched, and reports: {line}"),
-            );
+            let evidence = format!("the driver compiles the kernel when it is launched, and reports: {line}");
+            self.diagnosis.blame(Cause::CompilerCrash, evidence);
         }
         let (runs, mut variation, mut local_change) = (self.run_on_device()?, None, None);
         let baseline = &runs[0];

@@ -21,11 +21,8 @@ fn rows(call: &Call, layout: &Layout) -> Option<String> {
         return (start > 0).then(|| format!("ROWS(.start = {start})"));
     }
     let pitch = |count, packed| if count > 1 { layout.locate(packed) - start } else { 0 };
-    Some(format!(
-        "ROWS({start}, {width}, {height}, {depth}, {}, {})",
-        pitch(height, width),
-        pitch(depth, width * height)
-    ))
+    let (row_pitch, slice_pitch) = (pitch(height, width), pitch(depth, width * height));
+    Some(format!("ROWS({start}, {width}, {height}, {depth}, {row_pitch}, {slice_pitch})"))
 }
 
 fn region(call: &Call) -> [u64; 3] {

@@ -79,10 +79,8 @@ pub fn picture(values: &Values) -> Result<Picture, PictureError> {
 
 /// The channels of a packed pixel, red first, each from 0 to 1.
 fn unpack(pixel: u32, fields: &[(u32, u32)]) -> impl Iterator<Item = f32> {
-    fields
-        .iter()
-        .rev()
-        .map(move |&(shift, width)| (pixel >> shift & ((1 << width) - 1)) as f32 / ((1 << width) - 1) as f32)
+    let level = move |shift: u32, max: u32| (pixel >> shift & max) as f32 / max as f32;
+    fields.iter().rev().map(move |&(shift, width)| level(shift, (1 << width) - 1))
 }
 
 /// The picture's colours, with the stored channel for each. A channel that is not stored is 0.

@@ -68,11 +68,10 @@ fn directives(text: &[u8]) -> Vec<OutlineNode> {
         let span = line[0].span.start..line[line.len() - 1].span.end;
         match line.get(1).map_or(&b""[..], |name| &text[name.span.clone()]) {
             b"if" | b"ifdef" | b"ifndef" => conditions.push(span),
-            b"endif" => pieces.extend(conditions.pop().map(|first| OutlineNode {
-                span: first.start..span.end,
-                depth: 0,
-                body: Some(first.end..span.start),
-            })),
+            b"endif" => {
+                let Some(first) = conditions.pop() else { continue };
+                pieces.push(OutlineNode { span: first.start..span.end, depth: 0, body: Some(first.end..span.start) });
+            }
             b"else" | b"elif" => {}
             _ => pieces.push(OutlineNode { span, depth: 0, body: None }),
         }

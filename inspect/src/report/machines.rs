@@ -47,13 +47,9 @@ impl MachineTable {
         let mut columns =
             vec![MachineColumn { heading: "Recorded on", machine: &recording, device, options: recorded }];
         for (heading, runner) in [("Replayed on", analysis.runner), ("Reference", analysis.reference)] {
+            let Some(runner) = runner else { continue };
             let options = options.map_or(added.to_string(), or_none);
-            columns.extend(runner.map(|runner| MachineColumn {
-                heading,
-                machine: here,
-                device: &runner.target.device,
-                options,
-            }));
+            columns.push(MachineColumn { heading, machine: here, device: &runner.target.device, options });
         }
 
         let text = |text: Text| text.lossy().trim().to_owned();

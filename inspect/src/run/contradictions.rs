@@ -101,13 +101,9 @@ fn rests_on_recorded_reads(finding: &Finding, call: &Call) -> bool {
 fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
     let limitations = trace.summary().limitations.iter().filter(|it| it.shapes_results);
     let end = limitations.filter_map(|it| it.call).min().unwrap_or(CallIndex(u64::MAX));
-    let mut search = ContradictionSearch {
-        trace,
-        cursor: Cursor::recorded(trace),
-        owners: FxHashMap::default(),
-        launches: 0,
-        found: Vec::new(),
-    };
+    let cursor = Cursor::recorded(trace);
+    let mut search =
+        ContradictionSearch { trace, cursor, owners: FxHashMap::default(), launches: 0, found: Vec::new() };
     let (mut kept, mut is_certain, last) = (Vec::new(), false, calls.iter().max().copied());
     // Only snapshots show what a launch wrote through a cast or a stored pointer.
     let is_full = trace.summary().origin.contents == Contents::Full;

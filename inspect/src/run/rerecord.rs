@@ -49,11 +49,8 @@ pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Tra
             Event::Skipped(Note { call: Some(call), .. }) => observed.entry(call).or_default().was_skipped = true,
             Event::Lacking(note) => {
                 note.call.into_iter().for_each(|call| observed.entry(call).or_default().was_skipped = true);
-                written = writer.record(&Record::Limitation(Limitation {
-                    call: note.call,
-                    shapes_results: true,
-                    message: note.reason.into(),
-                }));
+                let limitation = Limitation { call: note.call, shapes_results: true, message: note.reason.into() };
+                written = writer.record(&Record::Limitation(limitation));
             }
             Event::Finding(finding) => stopped = Some(*finding),
             _ => {}
@@ -88,10 +85,8 @@ pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Tra
         _ => Ending::Exit(0),
     };
     if let Some((process, thread)) = last {
-        writer.record(&Record::ProcessEnd(
-            process,
-            ProcessEnd { ending: Some(ending), exiting_thread: Some(thread), time: end },
-        ))?;
+        let ended = ProcessEnd { ending: Some(ending), exiting_thread: Some(thread), time: end };
+        writer.record(&Record::ProcessEnd(process, ended))?;
     }
     writer.finish(End { ending: Some(ending), complete: trace.is_complete(), time: end })?;
     Ok((Trace::from_file(file)?, stopped))

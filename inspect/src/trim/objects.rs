@@ -118,10 +118,8 @@ impl TrimBuilder<'_> {
             self.add(call.clone());
         }
         if checkpoint.finalized.contains(&id) {
-            self.add_synthetic(Call::synthetic(
-                &f::clFinalizeCommandBufferKHR,
-                [(Key::command_buffer, Value::Object(id))],
-            ));
+            let args = [(Key::command_buffer, Value::Object(id))];
+            self.add_synthetic(Call::synthetic(&f::clFinalizeCommandBufferKHR, args));
         }
     }
 

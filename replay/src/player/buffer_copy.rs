@@ -82,12 +82,10 @@ impl Player<'_> {
         if let Some(known) = self.copy_tests.tested.get(&len) {
             return Ok(*known);
         }
-        let mut correct = None;
-        for function in [CopyFunction::Plain, CopyFunction::Rectangle] {
-            if correct.is_none() && self.copies_correctly(function, context, len)? {
-                correct = Some(function);
-            }
-        }
+        let correct = match self.copies_correctly(CopyFunction::Plain, context, len)? {
+            true => Some(CopyFunction::Plain),
+            false => self.copies_correctly(CopyFunction::Rectangle, context, len)?.then_some(CopyFunction::Rectangle),
+        };
         Ok(*self.copy_tests.tested.entry(len).or_insert(correct))
     }
 

@@ -37,8 +37,7 @@ impl Player<'_> {
 
     /// Brings the emulated sub-buffers that a command uses up to date, and gives its accesses to them.
     pub(super) fn load_sub_buffers(&mut self, call: &Call) -> Result<Vec<Access>> {
-        let arguments =
-            self.state.kernel_of(call).into_iter().flat_map(|it| it.arguments().filter_map(|it| it.1.object()));
+        let arguments = self.state.kernel_of(call).into_iter().flat_map(|it| it.objects());
         if !call.uses().map(|(_, id)| id).chain(arguments).any(|id| self.is_emulated_sub_buffer(id)) {
             return Ok(Vec::new());
         }

@@ -4,9 +4,9 @@ use super::flow::{Analysis, CallFrame, Flow, StorageId, Taint, TypedValue};
 use super::{Behaviour, Usage};
 use crate::layout::Scalar;
 use crate::syntax::{
-    AddressSpace, BinaryOp, Declarator, Expr, ExprKind, FunctionDef, Operator, Parsed, Stmt, StmtKind, VariableScope,
+    AddressSpace, BinaryOp, Declarator, Expr, ExprKind, FunctionDef, Operator, Parsed, Stmt, StmtKind,
 };
-use crate::syntax::{Type, TypeId, Unreadable, VariableId};
+use crate::syntax::{Type, TypeId, Unreadable, VariableId, VariableScope};
 
 const LINEAR_FILTER: &str = "CLK_FILTER_LINEAR";
 

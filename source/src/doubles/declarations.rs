@@ -26,10 +26,8 @@ impl Emulator<'_> {
             |at| items.get(items.partition_point(|it| it.tokens.end <= at)).is_some_and(|it| it.tokens.contains(&at));
         for it in program.tree.variables.iter().filter(|it| is_needed(it.position)) {
             let is_private = it.of.space == AddressSpace::Private && it.scope != VariableScope::Program;
-            self.require(
-                self.is_free_of_double(it.of.id) || (is_private && self.get(it.of.id) == DOUBLE),
-                it.position,
-            )?;
+            let is_private_double = is_private && self.get(it.of.id) == DOUBLE;
+            self.require(self.is_free_of_double(it.of.id) || is_private_double, it.position)?;
             self.after_type.insert(it.position);
         }
         let definitions = items.iter().filter_map(|item| Some(&program.tree.function_of(item)?.declarator));

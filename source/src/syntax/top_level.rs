@@ -17,11 +17,8 @@ pub(crate) fn parse(tokens: &[Token], names: &SymbolTable, types: TypeTable) -> 
             }
         }
         item.names.append(&mut parser.tags_and_enumerators);
-        parser.tree.items.push(TopLevelItem {
-            tokens: start..parser.at,
-            fields: std::mem::take(&mut parser.fields),
-            ..item
-        });
+        item.fields = std::mem::take(&mut parser.fields);
+        parser.tree.items.push(TopLevelItem { tokens: start..parser.at, ..item });
     }
     (parser.tree, parser.types)
 }

@@ -113,10 +113,8 @@ impl Validator<'_> {
         let implied =
             if on_device && offered != 0 { cl::CL_QUEUE_ON_DEVICE | cl::CL_QUEUE_ON_DEVICE_DEFAULT } else { 0 };
         if let lacking @ 1.. = wanted & !offered & !implied {
-            let message = format!(
-                "`properties` has {}, which the device does not offer",
-                Family::QueueProperties.name_of(lacking)
-            );
+            let names = Family::QueueProperties.name_of(lacking);
+            let message = format!("`properties` has {names}, which the device does not offer");
             self.add(cl::CL_INVALID_QUEUE_PROPERTIES, message);
         }
     }

@@ -78,11 +78,8 @@ fn entities(lines: &[String]) -> Vec<Entity<'_>> {
         if ["Entity", "First entity", "Second entity", "Work-item", "Work-group"].contains(&label) {
             let ids = line.split_once("Global(").and_then(|(_, rest)| rest.split_once(')')).map_or("", |(ids, _)| ids);
             let item = ids.split(',').map(|id| id.parse().ok()).collect::<Option<Vec<_>>>();
-            entities.push(Entity {
-                item: item.and_then(|item| item.try_into().ok()),
-                group: line.split_once("Group").map(|(_, group)| group),
-                ..Entity::default()
-            });
+            let group = line.split_once("Group").map(|(_, group)| group);
+            entities.push(Entity { item: item.and_then(|item| item.try_into().ok()), group, ..Entity::default() });
         } else if let Some(entity) = entities.last_mut().filter(|entity| entity.line.is_none()) {
             let place = line.strip_prefix("At line ");
             match place.and_then(|rest| Some((rest.split_once(' ')?.0, rest.split_once(" of ")?.1))) {
