@@ -1,7 +1,7 @@
 //! All that the calls before one point of a trace have left, so that a reader can start there.
 
 use crate::known_bytes::KnownBytes;
-use clreplay_format::{Access, Attribute, Call, CallIndex, Contents, Kind, ObjectId, State};
+use clreplay_format::{Attribute, Call, CallIndex, Contents, Kind, ObjectId, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ impl Checkpoint {
     pub(crate) fn apply(&mut self, call: &Call, recorded: &Call, contents: Contents) -> Vec<ObjectId> {
         self.bytes.apply_outputs(recorded, &self.state, contents);
         if call.function.enqueues {
-            self.apply_command(call, &self.state.accesses(call));
+            self.apply_command(call);
         }
         if call.function.has(Attribute::Finalizes) && call.succeeded() {
             self.finalized.extend(call.handle(Kind::CommandBuffer));
@@ -56,19 +56,19 @@ impl Checkpoint {
         ended
     }
 
-    fn apply_command(&mut self, call: &Call, accesses: &[Access]) {
+    fn apply_command(&mut self, call: &Call) {
+        let accesses = self.state.accesses(call);
         self.last_uses.extend(accesses.iter().map(|access| (access.owner, call.index)));
-        // Other commands were still writing when its snapshots were taken.
-        for access in accesses.iter().filter(|access| access.writes && call.is_overlapped()) {
-            self.bytes.forget(access.owner, access.layout.span());
-        }
         if !call.succeeded() {
             return;
         }
         for access in accesses {
-            match call.is_overlapped() {
-                true => self.overlapped.extend(access.writes.then_some(access.owner)),
-                false => _ = self.overlapped.remove(&access.owner),
+            if !call.is_overlapped() {
+                self.overlapped.remove(&access.owner);
+            } else if access.writes {
+                // Other commands were still writing when its snapshots were taken.
+                self.bytes.forget(access.owner, access.layout.span());
+                self.overlapped.insert(access.owner);
             }
         }
         self.used_pipes.extend(self.state.pipes(call));

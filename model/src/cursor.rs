@@ -94,9 +94,9 @@ impl<'a> Cursor<'a> {
         self.step.as_ref().map_or(&Disposition::Run, |(_, disposition)| disposition)
     }
 
-    /// Whether more calls follow that run for the same call of the app's.
-    pub fn is_within_step(&self) -> bool {
-        !self.pending.is_empty()
+    /// Whether the current call is the last that runs for the app's call.
+    pub fn ends_step(&self) -> bool {
+        self.pending.is_empty()
     }
 
     /// Whether the current call runs.

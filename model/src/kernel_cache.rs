@@ -38,9 +38,9 @@ impl<'a> KernelCache<'a> {
         Self::new(trace, &(), recorded_device(trace.summary()).cloned().unwrap_or_default())
     }
 
-    /// The name of a kernel's parameter, from the driver or else from the source.
+    /// The name of a kernel's parameter, from the driver or else from the source, which is read only then.
     pub fn name(&mut self, kernel: &Kernel, index: u32) -> Option<Text> {
-        parameter_name(kernel, index, || self.of(kernel))
+        kernel.param_name(index).or_else(|| parameter_name(kernel, index, self.of(kernel).as_deref()))
     }
 
     /// The text that defines a kernel.
@@ -131,13 +131,9 @@ pub fn recorded_device(summary: &Summary) -> Option<&Device> {
     summary.used_devices.iter().find_map(|id| summary.device(*id))
 }
 
-/// A parameter's name, from the driver or else from the source, which is read only then.
-pub fn parameter_name<T: std::ops::Deref<Target = KernelTypes>>(
-    kernel: &Kernel,
-    index: u32,
-    types: impl FnOnce() -> Option<T>,
-) -> Option<Text> {
-    let declared = || Some(Text(types()?.signature.parameters.get(index as usize)?.name.clone()));
+/// A parameter's name, from the driver or else from the source.
+pub fn parameter_name(kernel: &Kernel, index: u32, types: Option<&KernelTypes>) -> Option<Text> {
+    let declared = || Some(Text(types?.signature.parameters.get(index as usize)?.name.clone()));
     kernel.param_name(index).or_else(declared).filter(|name| !name.is_empty())
 }
 

@@ -2,7 +2,6 @@
 //!
 //! The index is derived from the calls, so every trace gets one. It grows only as far as someone has sought.
 
-use crate::checkpoint::Checkpoint;
 use crate::cursor::Cursor;
 use crate::index_file::IndexFile;
 use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, ObjectId, RunPosition, Trace};
@@ -90,7 +89,7 @@ impl<'a> SeekIndex<'a> {
         let mut passed = self.file.ending_by(target);
         let (mut cursor, mut due) = (Cursor::replayed(self.trace), MIN_SPACING);
         if let Some(last) = passed.checked_sub(1) {
-            let Some((position, checkpoint, size)) = self.restore(last) else {
+            let Some(((position, checkpoint), size)) = self.file.checkpoint(last) else {
                 self.file.clear();
                 return self.walk(target);
             };
@@ -117,11 +116,6 @@ impl<'a> SeekIndex<'a> {
         }
         self.file.save(self.trace);
         Ok((cursor, passed, writers))
-    }
-
-    fn restore(&self, segment: usize) -> Option<(RunPosition, Checkpoint, u64)> {
-        let ((position, checkpoint), size) = self.file.checkpoint(segment)?;
-        Some((position, checkpoint, size))
     }
 }
 

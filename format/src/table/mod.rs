@@ -11,7 +11,7 @@ mod role;
 pub use key::Key;
 pub use role::{Action, Attribute, CallbackKind, Kind, Place, Position, Provider, Returns, Role, Transfer};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::Error};
 
 /// The number of slots in the newest dispatch table. A function's number is its slot, if it is below this.
 pub const DISPATCH_SLOTS: usize = 150;
@@ -75,8 +75,7 @@ impl Serialize for Function {
 
 impl<'de> Deserialize<'de> for &'static Function {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Function::by_id(FunctionId::deserialize(deserializer)?)
-            .ok_or_else(|| serde::de::Error::custom("unknown function"))
+        Function::by_id(FunctionId::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("unknown function"))
     }
 }
 

@@ -24,7 +24,7 @@ impl IsolatedLaunch<'_> {
     /// The same launch, compared under the runner's suppressions and with rounding measured on its device.
     pub fn compared_on(mut self, runner: &Runner) -> Self {
         for arg in &mut self.args {
-            let name = arg.index.and_then(|index| parameter_name(&self.kernel, index, || self.types.as_deref()));
+            let name = arg.index.and_then(|index| parameter_name(&self.kernel, index, self.types.as_deref()));
             let named = CallOrArgument { arg: arg.index.map(|index| (index, name.as_deref())), ..(&self.call).into() };
             let Some(entry) = runner.suppressions().find(named) else { continue };
             arg.buffer_type = entry.buffer_type(&arg.buffer_type).into_owned();

@@ -220,7 +220,7 @@ impl<'a> IsolatedLaunch<'a> {
             let region = &mut self.regions[at];
             region.range.end = region.range.end.max(span.end);
             region.is_movable &= index.is_some() && image.is_none() && storage(access.object) == storage(owner);
-            let label = |index| argument_label(index, parameter_name(&self.kernel, index, || types).as_ref());
+            let label = |index| argument_label(index, parameter_name(&self.kernel, index, types).as_ref());
             let buffer_type = |index| BufferType::argument(types, index as usize, image.as_ref());
             self.args.push(MemoryArg {
                 index,

@@ -121,7 +121,7 @@ impl TrimPasses<'_> {
             && let Some(call) = cursor.next().transpose()?
         {
             let is_chosen = *cursor.disposition() != Disposition::Restore && self.chosen.contains(&call.index);
-            left -= usize::from(is_chosen && !cursor.is_within_step());
+            left -= usize::from(is_chosen && cursor.ends_step());
             match (is_chosen, cursor.runs()) {
                 (true, true) => builder.choose(&call, cursor.checkpoint(), is_alone)?,
                 (false, true) => builder.leave_out(&call, cursor.checkpoint()),
