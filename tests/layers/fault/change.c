@@ -132,7 +132,7 @@ void change_memory(const struct fault *fault, cl_command_queue queue, cl_mem mem
         next.clRetainEvent(change->user_event);
         next.clSetEventCallback(*event, CL_COMPLETE, change_and_go_on, change);
         next.clFlush(queue);
-        *event = change->user event;
+        *event = change->user_event;
     }
 
     if (svm) THEN(clEnqueueSVMMemcpy, CL_FALSE, svm + offset, change->bytes, length);
