@@ -7,7 +7,7 @@ use clreplay_format::{Access, Call, CallIndex, Device, Kernel, Memory, State, St
 use clreplay_source::{BuildOptions, ParsedProgram};
 use lru::LruCache;
 use opencl_sys as cl;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::num::NonZero;
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub struct KernelCache<'a> {
     trace: &'a Trace,
     edits: &'a dyn SourceEdits,
     device: Device,
-    kernels: LruCache<ProgramKey, FxHashMap<Text, Option<Arc<KernelTypes>>>>,
+    kernels: LruCache<ProgramKey, FxHashMap<Text, Option<Arc<KernelTypes>>>, FxBuildHasher>,
     /// The programs read last, whose other kernels are likely to be asked for. They can be large.
     recent: Vec<(ProgramKey, ParsedProgram, BuildOptions)>,
 }
@@ -30,7 +30,7 @@ pub struct KernelCache<'a> {
 impl<'a> KernelCache<'a> {
     /// Nothing is read until it is asked for.
     pub fn new(trace: &'a Trace, edits: &'a dyn SourceEdits, device: Device) -> Self {
-        Self { trace, edits, device, kernels: LruCache::sparse(MAX_PROGRAMS), recent: Vec::new() }
+        Self { trace, edits, device, kernels: LruCache::with_hasher(MAX_PROGRAMS, FxBuildHasher), recent: Vec::new() }
     }
 
     /// Reads the unedited sources, as the recorded device did.

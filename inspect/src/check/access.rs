@@ -1,8 +1,9 @@
 //! The memory that a command uses, as the rules see it.
 
 use crate::describe::Printable;
-use clreplay_format::{Access, Action, Call, Key, Kind, Ranges, State, Text, Trace, Value};
-use clreplay_model::{Certainty, KernelCache, MemoryUse, argument_label, changes};
+use clreplay_compare::KernelTypes;
+use clreplay_format::{Access, Action, Call, Kernel, Key, Kind, Ranges, State, Text, Trace, Value};
+use clreplay_model::{Certainty, MemoryUse, argument_label, changes, parameter_name};
 use std::ops::Range;
 
 /// Rectangles that interleave for more rows than this count as separate.
@@ -19,23 +20,26 @@ pub(super) struct CheckedAccess {
 }
 
 /// What an accepted command uses, without the arguments that its kernel ignores.
-pub(super) fn of(call: &Call, state: &State, kernels: &mut KernelCache) -> Vec<CheckedAccess> {
+pub(super) fn of(
+    call: &Call,
+    state: &State,
+    kernel: Option<&Kernel>,
+    types: Option<&KernelTypes>,
+) -> Vec<CheckedAccess> {
     let global = call.function.position_of(Key::global_work_size).map(|at| call.at(at));
     let is_empty = global.is_some_and(|global| *global == Value::Null || global.numbers().contains(&0));
     if !call.function.enqueues || !call.succeeded() || call.function.action == Action::Migrate || is_empty {
         return Vec::new();
     }
-    let kernel = state.kernel_of(call);
-    let types = kernel.and_then(|kernel| kernels.of(kernel));
     let maps_to_write = state.new_mapping(call).is_some_and(|mapping| mapping.is_writable());
     let all = state.accesses(call).into_iter().map(|access| {
-        let mut usage = MemoryUse::new(call, &access, types.as_deref());
+        let mut usage = MemoryUse::new(call, &access, types);
         let was_changed = || changes::pairs(call, access.owner).any(|(before, after)| before.data != after.data);
         if maps_to_write || (usage.may_write() && was_changed()) {
             usage.writes = Certainty::Yes;
         }
         let kind = state.object(access.object).map_or(Kind::Mem, |object| object.kind);
-        CheckedAccess { access, usage, kind, name: access.arg.and_then(|index| kernels.name(kernel?, index)) }
+        CheckedAccess { access, usage, kind, name: access.arg.and_then(|index| parameter_name(kernel?, index, types)) }
     });
     all.filter(|used| used.usage.may_read() || used.usage.may_write()).collect()
 }

@@ -30,7 +30,7 @@ pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
 /// The rules that the call breaks: those that give its status, or else all.
 fn broken_rules(current: &CheckedCall) -> Option<String> {
     let device = device(current);
-    let mut kernel = current.state.kernel_of(current.call).into_iter().flat_map(|kernel| &kernel.info.limits);
+    let mut kernel = current.kernel.into_iter().flat_map(|kernel| &kernel.info.limits);
     let limits = kernel.find(|(id, _)| Some(*id) == device.map(|device| device.id)).map(|(_, limits)| limits);
     let mut found =
         violations(current.call, current.state, device.unwrap_or(&Device::default()), limits, current.signature);

@@ -13,7 +13,7 @@ mod violations;
 pub(crate) use violations::{Violation, violations};
 
 pub use crate::compat::check::*;
-use clreplay_format::{Call, CallIndex, Disposition, State, Trace};
+use clreplay_format::{Call, CallIndex, Disposition, Kernel, State, Trace};
 use clreplay_model::{Cursor, Dependencies, EnqueuedCommand, KernelCache};
 use clreplay_source::Signature;
 use serde::Serialize;
@@ -91,11 +91,12 @@ struct CheckedCall<'a> {
     call: &'a Rc<Call>,
     /// The objects before it.
     state: &'a State,
+    kernel: Option<&'a Kernel>,
     /// The memory that it uses, if it is a command that was accepted.
     accesses: &'a [access::CheckedAccess],
     /// How the kernel that it launches, or failed on, is declared.
     signature: Option<&'a Signature>,
-    command: Option<&'a EnqueuedCommand>,
+    command: Option<EnqueuedCommand>,
 }
 
 /// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
@@ -107,13 +108,12 @@ pub fn check(trace: &Trace) -> CheckReport {
     while let Some(Ok(call)) = &cursor.next() {
         match cursor.disposition() {
             Disposition::Run | Disposition::Replaced(_) => {
-                let state = cursor.state();
-                let accesses = &access::of(call, state, &mut kernels);
-                let kernel = state.kernel_of(call).filter(|_| call.is_launch() || !call.succeeded());
-                let types = kernel.and_then(|kernel| kernels.of(kernel));
+                let (state, kernel) = (cursor.state(), cursor.state().kernel_of(call));
+                let types = kernel.filter(|_| call.is_launch() || !call.succeeded()).and_then(|it| kernels.of(it));
+                let accesses = &access::of(call, state, kernel, types.as_deref());
                 let signature = types.as_ref().map(|types| &types.signature);
                 let command = dependencies.advance(call, state);
-                let current = &CheckedCall { trace, call, state, accesses, signature, command: command.as_ref() };
+                let current = &CheckedCall { trace, call, state, kernel, accesses, signature, command };
                 failed_call::check(current, &mut report);
                 released.check(current, &mut report);
                 maps.check(current, &mut report);

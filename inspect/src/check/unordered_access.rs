@@ -56,7 +56,7 @@ impl PendingUses {
         if call.frees_memory() && !call.function.has(Attribute::Blocks) {
             self.check_free(current, order, report);
         }
-        let Some(command) = current.command else { return };
+        let Some(command) = &current.command else { return };
         // The first race that is certain, or else the first that is possible.
         let mut worst: Option<(bool, String, _)> = None;
         for memory in current.accesses.iter().cloned() {
@@ -90,7 +90,7 @@ impl PendingUses {
     fn check_free(&self, current: &CheckedCall, order: &Dependencies, report: &mut CheckReport) {
         let freed = current.call.args.iter().flat_map(Value::pointers);
         let mut uses = freed.filter_map(|pointer| self.0.get(&pointer.allocation)).flatten();
-        let is_complete = |id| current.command.map_or(order.is_complete(id), |free| order.precedes(id, free));
+        let is_complete = |id| current.command.as_ref().map_or(order.is_complete(id), |free| order.precedes(id, free));
         if let Some(old) = uses.find(|old| !is_complete(old.id) && old.call.function.action != Action::Unmap) {
             let (object, user) = (old.memory.label(), old.name());
             let message =
@@ -101,7 +101,7 @@ impl PendingUses {
 }
 
 fn work_hash(current: &CheckedCall) -> u64 {
-    let arguments = current.state.kernel_of(current.call).into_iter().flat_map(|kernel| kernel.arguments());
+    let arguments = current.kernel.into_iter().flat_map(|kernel| kernel.arguments());
     let scalars = arguments.map(|(_, argument)| &argument.value).filter(|value| value.object().is_none());
     let offset = FxBuildHasher.hash_one(current.call.get(Key::global_work_offset));
     scalars.fold(offset, |hash, value| FxBuildHasher.hash_one((hash, value)))

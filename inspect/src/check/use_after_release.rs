@@ -37,8 +37,7 @@ impl Released {
             };
             return report.add(true, Rule::UseAfterRelease, call, message, Some(end));
         }
-        let is_launch = call.function.action == Action::Launch;
-        let Some(kernel) = current.state.kernel_of(call).filter(|_| is_launch) else { return };
+        let Some(kernel) = current.kernel.filter(|_| call.function.action == Action::Launch) else { return };
         for (index, argument) in kernel.arguments().filter(|(_, it)| !matches!(it.value, Value::Either(..))) {
             let Some(end) = argument.object().and_then(end) else { continue };
             let (label, set_by) = (parameter(kernel, current.signature, index).label, argument.set_by);
