@@ -195,7 +195,8 @@ impl Player<'_> {
         let is_copied = is_staged && storage == Storage::Buffer;
         let copy_function = if is_copied { self.copy_function(owner, len)? } else { CopyFunction::Plain };
         let ((context, queue), object) = (self.context_and_queue(owner)?, self.handle(None, owner)?);
-        let (zeros, region) = ([0u64; 3], if let Storage::Image(shape) = storage { shape.extent } else { [0; 3] });
+        // A driver reads a fourth element of the origin, the level, if the image has mipmaps.
+        let (zeros, region) = ([0u64; 4], if let Storage::Image(shape) = storage { shape.extent } else { [0; 3] });
         let (image, origin, region) = (object.word(), input(&zeros), input(&region));
         // SAFETY: the handles are valid, and the range lies in the object. For an image it is the whole region, with
         // its rows packed. The host has as many bytes, and each transfer of them blocks.
