@@ -124,7 +124,8 @@ impl Dependencies {
         for clock in awaited.chain(blocking).map(|command| &command.clock).chain(finished) {
             self.completions.entry(called_back.unwrap_or(returned)).or_default().push(clock.clone());
         }
-        if let Some(event) = call.handle(Kind::Event).filter(|_| action == Action::Release)
+        if action == Action::Release
+            && let Some(event) = call.handle(Kind::Event)
             && state.object(event).is_some_and(|event| event.references == 1)
         {
             self.events.remove(&event);
