@@ -4,6 +4,7 @@
 
 use clreplay_format::{Call, CallIndex, Fate, Key, RunOrder, State, Trace, Value, functions};
 use clreplay_replay::{Readings, Settings, Unit, is_unfinished, recorded_device};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 /// Compiles only if the module has these items, and the types these fields, variants and associated items.
 macro_rules! exports {
@@ -33,6 +34,13 @@ const _: fn(&mut clreplay_channel::Sender, &mut clreplay_source::Options, &Call)
     sender.block(&[], |_| ());
     options.retain(|_| true);
     _ = (call.by_role(|_| true), call.function.find(|_| true), clreplay_format::Blob::from_blocks(0, []));
+};
+
+/// These two may still move between threads, and be used across a panic.
+const _: fn(&Readings, &clreplay_inspect::describe::Describer) = |readings, describer| {
+    fn is_shareable<T: Send + Sync + UnwindSafe + RefUnwindSafe>(_: &T) {}
+    is_shareable(readings);
+    is_shareable(describer);
 };
 
 #[test]

@@ -4,14 +4,14 @@
 use clreplay_format::{Access, Action, Call, CallIndex, Fact, Moment, Place, Snapshot, Trace};
 use clreplay_harness::{Lab, TRACE, program};
 use clreplay_model::{Cursor, Dependencies, EnqueuedCommand};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A snapshot covers all of an object up to this size.
 const SMALL: u64 = 256 << 10;
 
 /// A command as the reader sees it.
 struct ReadCommand {
-    call: Rc<Call>,
+    call: Arc<Call>,
     enqueued: EnqueuedCommand,
     /// Each with the size of its owner.
     accesses: Vec<(Access, u64)>,

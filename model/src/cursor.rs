@@ -4,7 +4,7 @@ use crate::checkpoint::Checkpoint;
 use clreplay_format::{
     Action, Call, CallIndex, Calls, Damage, Disposition, ObjectId, RunOrder, RunPosition, State, Trace,
 };
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// How many ids above the trace's own are left free, for objects that the cursor's user adds.
 const FREE_IDS: u64 = 1 << 24;
@@ -21,11 +21,11 @@ pub struct Cursor<'a> {
     order: CallOrder<'a>,
     checkpoint: Checkpoint,
     /// The app's call, and what run order does with it.
-    step: Option<(Rc<Call>, Disposition)>,
+    step: Option<(Arc<Call>, Disposition)>,
     /// The calls that run for that step and have not been yielded, the next one last.
-    pending: Vec<Rc<Call>>,
+    pending: Vec<Arc<Call>>,
     /// The call that was yielded last, until it has been applied.
-    current: Option<Rc<Call>>,
+    current: Option<Arc<Call>>,
 }
 
 impl<'a> Cursor<'a> {
@@ -85,7 +85,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// The app's call for which the current one runs.
-    pub fn recorded_call(&self) -> Option<&Rc<Call>> {
+    pub fn recorded_call(&self) -> Option<&Arc<Call>> {
         self.step.as_ref().map(|(call, _)| call)
     }
 
@@ -119,7 +119,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Goes on to the app's call with this number, if that is still to come.
-    pub fn advance_to(&mut self, index: CallIndex) -> Result<Option<Rc<Call>>, Damage> {
+    pub fn advance_to(&mut self, index: CallIndex) -> Result<Option<Arc<Call>>, Damage> {
         while let Some(call) = self.next().transpose()? {
             if call.index == index && *self.disposition() != Disposition::Restore {
                 return Ok(self.recorded_call().cloned());
@@ -136,12 +136,12 @@ impl<'a> Cursor<'a> {
             }
         };
         Some(step.map(|(call, disposition)| {
-            let (call, is_replayed) = (Rc::new(call), matches!(self.order, CallOrder::Replayed(_)));
+            let (call, is_replayed) = (Arc::new(call), matches!(self.order, CallOrder::Replayed(_)));
             match &disposition {
                 Disposition::Replaced(calls)
                     if is_replayed && !calls.is_empty() && call.function.action != Action::RunCommands =>
                 {
-                    self.pending.extend(calls.iter().rev().cloned().map(Rc::new));
+                    self.pending.extend(calls.iter().rev().cloned().map(Arc::new));
                 }
                 _ => self.pending.push(call.clone()),
             }
@@ -154,7 +154,7 @@ impl<'a> Cursor<'a> {
 }
 
 impl Iterator for Cursor<'_> {
-    type Item = Result<Rc<Call>, Damage>;
+    type Item = Result<Arc<Call>, Damage>;
 
     fn next(&mut self) -> Option<Self::Item> {
         self.apply();

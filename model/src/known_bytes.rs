@@ -5,16 +5,16 @@ use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A blob, with where in an object its first byte would lie. That may be before the object's start, so it wraps.
 #[derive(Clone, Serialize, Deserialize)]
-struct PlacedBlob(Rc<Blob>, u64);
+struct PlacedBlob(Arc<Blob>, u64);
 
 /// The map joins neighbours that are equal, which is not worth comparing blobs for.
 impl PartialEq for PlacedBlob {
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.0, &other.0) && self.1 == other.1
+        Arc::ptr_eq(&self.0, &other.0) && self.1 == other.1
     }
 }
 
@@ -73,7 +73,7 @@ impl KnownBytes {
     /// Takes in a command's snapshots: those before it if `is_input`, else those after it.
     pub(crate) fn apply_snapshots(&mut self, call: &Call, is_input: bool) {
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input() == is_input) {
-            self.put(snapshot.object, snapshot.range(), Rc::new(snapshot.data.clone()), 0);
+            self.put(snapshot.object, snapshot.range(), Arc::new(snapshot.data.clone()), 0);
         }
     }
 
@@ -82,7 +82,7 @@ impl KnownBytes {
         if let (Some(blob), Some(id)) = (call.upload(), call.result())
             && let Some(memory) = state.new_memory(call, id)
         {
-            self.put(memory.owner, memory.range, Rc::new(blob.clone()), 0);
+            self.put(memory.owner, memory.range, Arc::new(blob.clone()), 0);
         }
         let is_transfer = matches!(call.function.action, Action::Transfer(_) | Action::Unmap);
         for access in if call.function.enqueues && call.succeeded() { state.accesses(call) } else { Vec::new() } {
@@ -104,11 +104,11 @@ impl KnownBytes {
         if access.layout.tracked_rows().is_none() {
             return self.forget(access.owner, access.layout.span());
         }
-        let blob = Rc::new(packed.clone());
+        let blob = Arc::new(packed.clone());
         access.layout.packed_rows().for_each(|(at, row)| self.put(access.owner, row, blob.clone(), at));
     }
 
-    fn put(&mut self, owner: ObjectId, range: Range<u64>, blob: Rc<Blob>, skipped: u64) {
+    fn put(&mut self, owner: ObjectId, range: Range<u64>, blob: Arc<Blob>, skipped: u64) {
         if range.is_empty() || range.end - range.start > blob.len().saturating_sub(skipped) {
             self.forget(owner, range);
         } else {
@@ -138,7 +138,7 @@ mod tests {
         let (mut known, mut memory, owner) = (KnownBytes::default(), vec![0; SIZE], ObjectId(1));
         for range in [0..SIZE, 70..3 * Blob::BLOCK_SIZE + 9, 5..80, 150_000..150_001] {
             random.fill(&mut memory[range.clone()]);
-            let blob = Rc::new(writer.blob(&memory[range.clone()]).unwrap());
+            let blob = Arc::new(writer.blob(&memory[range.clone()]).unwrap());
             known.put(owner, range.start as u64..range.end as u64, blob, 0);
         }
         writer.finish(End { ending: None, complete: true, time: Time(0) }).unwrap();

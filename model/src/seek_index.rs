@@ -7,7 +7,7 @@ use crate::index_file::IndexFile;
 use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, ObjectId, RunPosition, Trace};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The fewest calls between two checkpoints. Following this many takes about as long as starting a process.
 const MIN_SPACING: u64 = 4096;
@@ -125,7 +125,7 @@ fn next_due(position: &RunPosition, size: u64) -> u64 {
 }
 
 fn add_writer(writers: &mut Writers, current: &Call, cursor: &Cursor) {
-    let has_effect = |call: &&Rc<Call>| current.function.enqueues && cursor.runs() && call.succeeded();
+    let has_effect = |call: &&Arc<Call>| current.function.enqueues && cursor.runs() && call.succeeded();
     let Some(call) = cursor.recorded_call().filter(has_effect) else { return };
     let accesses = cursor.state().accesses(call);
     let kind = match (call.function.action, &accesses[..]) {

@@ -17,7 +17,7 @@ pub struct SourceLine {
 }
 
 /// The user's changes to every build. `()` makes none.
-pub trait SourceEdits {
+pub trait SourceEdits: Sync + std::panic::RefUnwindSafe {
     /// Each recorded text with the one to build instead, and the build options to add.
     fn source_edits(&self) -> (&[(Text, Text)], &[u8]);
 }

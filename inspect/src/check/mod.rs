@@ -18,7 +18,7 @@ use clreplay_model::{Cursor, Dependencies, EnqueuedCommand, KernelCache};
 use clreplay_source::Signature;
 use serde::Serialize;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A way to misuse the API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -88,7 +88,7 @@ impl CheckReport {
 /// One call as the rules see it.
 struct CheckedCall<'a> {
     trace: &'a Trace,
-    call: &'a Rc<Call>,
+    call: &'a Arc<Call>,
     /// The objects before it.
     state: &'a State,
     kernel: Option<&'a Kernel>,

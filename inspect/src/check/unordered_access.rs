@@ -9,14 +9,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// How many pending uses of one object are remembered. Forgetting one can hide a race, but never adds one.
 const MAX_PENDING: usize = 128;
 
 /// One command's use of one object.
 struct PendingUse {
-    call: Rc<Call>,
+    call: Arc<Call>,
     id: CommandId,
     memory: CheckedAccess,
     /// A hash of what tells a launch which part of the work is its own: its offset and its scalar arguments.

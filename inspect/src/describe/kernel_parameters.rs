@@ -7,7 +7,7 @@ use clreplay_source::{AddressSpace, ParameterKind};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeInclusive};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The most calls that are read from the start of a trace only to learn its kernels' sources.
 const MAX_HISTORY: CallIndex = CallIndex(16 << 10);
@@ -64,7 +64,7 @@ impl<'a> KernelFinder<'a> {
     }
 
     /// Reads and applies the call `next`.
-    pub fn advance(&mut self) -> Option<Rc<Call>> {
+    pub fn advance(&mut self) -> Option<Arc<Call>> {
         let call = self.cursor.next()?.ok()?;
         self.cursor.apply();
         self.next.0 += 1;

@@ -20,7 +20,7 @@ use argument::kernel_argument;
 use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Role, Text, Trace, Value};
 use kernel_parameters::KernelFinder;
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// Sources of more bytes than this in one call are shown by their sizes.
 const MAX_SOURCE: u64 = 16 << 20;
@@ -95,14 +95,14 @@ impl<'a> Describer<'a> {
     }
 
     /// Reads a call and [follows](Self::follow) it. Consecutive calls are read fastest. `None` from any damage on.
-    pub fn call(&mut self, index: CallIndex) -> Option<Rc<Call>> {
+    pub fn call(&mut self, index: CallIndex) -> Option<Arc<Call>> {
         if index == self.kernels.next {
             return self.kernels.advance();
         }
         self.ahead.take_if(|(next, _)| *next != index);
         let (next, calls) = self.ahead.get_or_insert_with(|| (index, self.trace.calls(index)));
         next.0 = index.0.wrapping_add(1);
-        calls.next()?.ok().map(Rc::new)
+        calls.next()?.ok().map(Arc::new)
     }
 
     /// Takes in a call that is not described. Kernels are known best if no call from the first on is left out.

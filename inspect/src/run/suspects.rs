@@ -5,7 +5,7 @@ use clreplay_model::{CommandId, Cursor, Dependencies, SeekIndex};
 use clreplay_replay::{Finding, Runner, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The most suspects that are named. The latest are kept.
 const MAX_SUSPECTS: usize = 64;
@@ -61,7 +61,7 @@ pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<()
     let failing = trace.call(finding.call)?.filter(|call| can_come_late(finding) && !call.is_build());
     let Some(failing) = failing else { return Ok(()) };
     let (mut cursor, mut dependencies) = (Cursor::recorded(trace), Dependencies::default());
-    let mut pending = VecDeque::<(CommandId, Rc<Call>)>::new();
+    let mut pending = VecDeque::<(CommandId, Arc<Call>)>::new();
     for _ in 0..=failing.index.0 {
         let Some(call) = cursor.next().transpose()? else { break };
         // A wait that failed, or that was for a launch which failed, does not show that anything completed.
