@@ -196,6 +196,7 @@ impl Call {
     /// Every object among its inputs, with the kind that it should have. A kernel argument has no fixed kind.
     pub fn uses(&self) -> impl Iterator<Item = (Option<Kind>, ObjectId)> {
         let inputs = self.function.params.iter().zip(&self.args).filter(|(param, _)| !param.role.is_output());
+        // Most arguments are plain numbers, and it is faster to drop them first.
         let named = inputs.filter(|it| !matches!(it.1, Value::Null | Value::Number(_))).flat_map(|(param, value)| {
             let (kind, inner) = match (param.role, value) {
                 (Role::Handle(kind) | Role::Handles(kind, _), _) => (Some(kind), None),

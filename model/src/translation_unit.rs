@@ -16,7 +16,7 @@ pub struct SourceLine {
     pub text: String,
 }
 
-/// The user's changes to every build. `()` makes none.
+/// The user's changes to every build. `()` makes none. The bounds let a `KernelCache` move between threads.
 pub trait SourceEdits: Sync + std::panic::RefUnwindSafe {
     /// Each recorded text with the one to build instead, and the build options to add.
     fn source_edits(&self) -> (&[(Text, Text)], &[u8]);

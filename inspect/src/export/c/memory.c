@@ -170,7 +170,7 @@ static bool image_region(cl_mem object, size_t region[3]) {
 /* Moves bytes of a buffer, or all of an image, that the host may read and write. */
 static cl_int transfer_directly(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset, void *bytes,
                                 size_t size) {
-    size_t origin[4] = {0}, region[3];
+    size_t origin[4] = {0}, region[3]; /* The origin ends with the mipmap level. */
     if (image_region(object, region))
         return dir == INTO_OBJECT
                    ? clEnqueueWriteImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL)
@@ -181,7 +181,7 @@ static cl_int transfer_directly(enum direction dir, cl_command_queue queue, cl_m
 
 static cl_int copy_with_staging(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset,
                                 cl_mem staging, size_t size) {
-    size_t origin[4] = {0}, region[3];
+    size_t origin[4] = {0}, region[3]; /* The origin ends with the mipmap level. */
     if (image_region(object, region))
         return dir == INTO_OBJECT
                    ? clEnqueueCopyBufferToImage(queue, staging, object, 0, origin, region, 0, NULL, NULL)
