@@ -23,6 +23,9 @@ pub struct Args {
     /// The call to explain [default: the one that `bisect` finds, else the first launch of each kernel]
     #[arg(long, value_name = "N")]
     call: Option<u64>,
+    /// Compare with what this device computes, statement by statement, rather than with the recording
+    #[arg(long, value_name = "DEVICE")]
+    reference: Option<String>,
     /// The time limit for Oclgrind on each launch; 0 turns Oclgrind off
     #[arg(long, value_name = "SECONDS", default_value_t = explain::OCLGRIND_SECONDS)]
     oclgrind_time: u64,
@@ -39,16 +42,19 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let runner = args.running.runner(&trace)?;
     let bar = progress::bar("explain", trace.summary().calls);
     let mut watcher = progress::watcher(&bar);
-    let outcome =
-        args.call.is_none().then(|| run::bisect(&trace, &runner, Scope::default(), &mut watcher)).transpose()?;
+    let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;
+    let scope = Scope { reference: reference.as_ref(), ..Scope::default() };
+    let outcome = args.call.is_none().then(|| run::bisect(&trace, &runner, scope, &mut watcher)).transpose()?;
     let finding = outcome.as_ref().and_then(RunOutcome::preferred);
     let selection = match (args.call, finding) {
         (Some(call), _) => Selection::Call(CallIndex(call)),
         (None, Some(finding)) => Selection::Finding(finding),
         (None, None) => Selection::Everything,
     };
-    let budget = Duration::from_secs(args.oclgrind_time);
-    let explanation = explain::explain(&trace, &runner, selection, budget, &mut watcher)?;
+    let mut options = explain::Options::default();
+    options.oclgrind_time = Duration::from_secs(args.oclgrind_time);
+    (options.reference, options.devices) = (reference.as_ref(), &args.running.devices()?.targets);
+    let explanation = explain::explain_with(&trace, &runner, selection, options, &mut watcher)?;
     bar.finish_and_clear();
 
     let out = &mut io::stdout().lock();

@@ -112,7 +112,8 @@ pub fn find_devices(settings: &Settings) -> anyhow::Result<Devices> {
 }
 
 impl Running {
-    fn devices(&self) -> anyhow::Result<&Devices> {
+    /// The installed devices.
+    pub fn devices(&self) -> anyhow::Result<&Devices> {
         if self.devices.get().is_none() {
             _ = self.devices.set(find_devices(&Settings { sandbox: !self.no_sandbox, ..Settings::default() })?);
         }

@@ -75,10 +75,17 @@ impl NextStep {
 
     fn for_cause(cause: Cause, call: CallIndex, work_item: Option<[u64; 3]>) -> Self {
         match cause {
-            Cause::OutOfBounds | Cause::Uninitialised | Cause::Race => Self::Debug(call, work_item),
-            Cause::Optimiser | Cause::CompilerCrash => Self::Reduce,
-            Cause::FastMath | Cause::BuildError => Self::EditSources,
-            Cause::DeviceLimit => Self::RespectLimit,
+            Cause::OutOfBounds | Cause::Uninitialised | Cause::Race | Cause::Nan | Cause::UnwrittenOutput => {
+                Self::Debug(call, work_item)
+            }
+            Cause::Optimiser | Cause::CompilerCrash | Cause::Driver => Self::Reduce,
+            Cause::FastMath
+            | Cause::BuildError
+            | Cause::NativePrecision
+            | Cause::SubGroupSize
+            | Cause::StructLayout
+            | Cause::StaleBinary => Self::EditSources,
+            Cause::DeviceLimit | Cause::OutOfMemory | Cause::Watchdog => Self::RespectLimit,
         }
     }
 

@@ -26,6 +26,24 @@ pub enum Cause {
     BuildError,
     /// The compiler dies or hangs on the program.
     CompilerCrash,
+    /// Two drivers compute one statement differently from the same operands, and OpenCL does not allow that.
+    Driver,
+    /// The kernel makes a NaN or an infinity from finite inputs, and the app reads it.
+    Nan,
+    /// A `native_` or `half_` function is too inexact on this device.
+    NativePrecision,
+    /// The kernel's results depend on the size of its sub-groups.
+    SubGroupSize,
+    /// The app reads back bytes of a kernel's output that nothing wrote.
+    UnwrittenOutput,
+    /// The host lays a struct out otherwise than the kernel.
+    StructLayout,
+    /// The app's objects fill the device's memory.
+    OutOfMemory,
+    /// The driver ends a launch that runs too long.
+    Watchdog,
+    /// A cached binary behaves otherwise than a fresh build of its source.
+    StaleBinary,
 }
 
 pub(super) const UNDEFINED_BEHAVIOUR: [Cause; 3] = [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race];
@@ -59,6 +77,24 @@ pub struct FoundCause {
     pub call: CallIndex,
     /// That call's kernel, if it is a launch.
     pub kernel: Option<String>,
+    /// The values that went into the statement at that line.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operands: Vec<Operand>,
+    /// That statement's result on the reference device, or in the safer build.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    /// Its result in the launch that goes wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual: Option<String>,
+}
+
+/// A value that goes into a statement.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Operand {
+    /// How the source names it.
+    pub text: String,
+    /// Its value.
+    pub value: String,
 }
 
 impl FoundCause {
@@ -134,13 +170,30 @@ impl<'a> Diagnosis<'a> {
         self.explanation.causes.iter().position(|found| found.cause == cause && found.call == self.examined.call)
     }
 
+    /// The cause of this kind that the call is known to have.
+    pub fn found(&mut self, cause: Cause) -> Option<&mut FoundCause> {
+        self.position(cause).map(|at| &mut self.explanation.causes[at])
+    }
+
     /// Adds evidence for a cause, which is new or known.
     pub fn blame(&mut self, cause: Cause, evidence: impl AsRef<str>) -> &mut FoundCause {
         let (known, causes) = (self.position(cause), &mut self.explanation.causes);
         if known.is_none() {
             let Suspect { call, kernel, .. } = self.examined.clone();
-            let (evidence, line, file, source, work_item) = Default::default();
-            causes.push(FoundCause { cause, evidence, line, file, source, work_item, call, kernel });
+            let (evidence, line, file, source, work_item, operands, expected, actual) = Default::default();
+            causes.push(FoundCause {
+                cause,
+                evidence,
+                line,
+                file,
+                source,
+                work_item,
+                call,
+                kernel,
+                operands,
+                expected,
+                actual,
+            });
         }
         let at = known.unwrap_or(causes.len() - 1);
         causes[at].evidence.extend([if known.is_some() { "\n" } else { "" }, evidence.as_ref()]);

@@ -3,7 +3,9 @@
 use super::build_options::{self, Baseline};
 use super::explanation::{Diagnosis, UNDEFINED_BEHAVIOUR};
 use super::oclgrind::{Oclgrind, Simulation};
-use super::{Cause, Error, builds, earlier_launches, fill_patterns};
+use super::{
+    Cause, Error, Options, access_checks, builds, earlier_launches, fill_patterns, struct_layout, unwritten_output,
+};
 use crate::isolated::{
     Area, Experiment, IsolatedLaunch, MemoryRegion, ONE_THREAD, Placement, RunInput, RunResult, failure_reason,
     is_seen_here,
@@ -52,8 +54,8 @@ pub(super) struct LaunchExaminer<'a, 'e> {
 }
 
 impl LaunchExaminer<'_, '_> {
-    /// Makes every experiment. `budget` is Oclgrind's time.
-    pub fn run(mut self, oclgrind: Option<&Oclgrind>, budget: Duration) -> Result<(), Error> {
+    /// Makes every experiment.
+    pub fn run(mut self, oclgrind: Option<&Oclgrind>, options: Options) -> Result<(), Error> {
         if let Some(line) = self.finding.and_then(builds::compiler_crash) {
             let evidence = format!("the driver compiles the kernel when it is launched, and reports: {line}");
             self.diagnosis.blame(Cause::CompilerCrash, evidence);
@@ -65,11 +67,18 @@ impl LaunchExaminer<'_, '_> {
             (variation, local_change) = (self.variation(&runs[..REPEAT_COUNT])?, self.change_with_local_memory()?);
             self.blame_fills(&runs[REPEAT_COUNT..])?;
         }
+        let checked = access_checks::blame(&self.experiment, self.diagnosis)?;
+        struct_layout::blame(&self.experiment, self.diagnosis)?;
+        unwritten_output::blame(&self.experiment, self.diagnosis)?;
         let simulation = match oclgrind {
-            Some(oclgrind) => oclgrind.simulate(self.launch, self.diagnosis.has(Cause::Uninitialised), budget)?,
+            Some(oclgrind) => {
+                oclgrind.simulate(self.launch, self.diagnosis.has(Cause::Uninitialised), options.oclgrind_time)?
+            }
             None => Simulation::not_run(Untried::OclgrindMissing),
         };
-        self.blame_local_memory(baseline, local_change, &simulation)?;
+        if !checked.has_local_race {
+            self.blame_local_memory(baseline, local_change, &simulation)?;
+        }
         self.quote_oclgrind(&simulation);
         variation.iter().for_each(|runs| self.blame_variation(runs.clone(), &simulation));
         let untried = match baseline {

@@ -1,5 +1,6 @@
 //! Finds out why a call goes wrong, by running it alone with one thing varied at a time.
 
+mod access_checks;
 mod build_options;
 mod builds;
 mod earlier_launches;
@@ -7,11 +8,14 @@ mod explanation;
 mod fill_patterns;
 mod launch;
 mod limits;
+mod misuse;
 mod oclgrind;
+mod struct_layout;
+mod unwritten_output;
 
 pub use crate::compat::explain::*;
 pub use crate::isolated::Error;
-pub use explanation::{Cause, Explanation, FoundCause, NotTried};
+pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
 pub(crate) use oclgrind::Oclgrind;
 
 use crate::isolated::{self, IsolatedLaunch, is_seen_here};
@@ -19,7 +23,7 @@ use crate::run::{self, Scope, Watcher};
 use clreplay_format::{CallIndex, Code, Damage, Trace};
 use clreplay_model::{Cursor, SeekIndex, reasons::Untried};
 use clreplay_replay::suppress::CallOrArgument;
-use clreplay_replay::{Event, Finding, Runner, Suspect, Verdict};
+use clreplay_replay::{Event, Finding, Runner, Suspect, Target, Verdict};
 use explanation::Diagnosis;
 use launch::LaunchExaminer;
 use rustc_hash::FxHashSet;
@@ -46,7 +50,25 @@ pub enum Selection<'a> {
 /// Stands for an experiment's name where none at all was made.
 const EVERY_EXPERIMENT: &str = "every experiment";
 
-/// Runs the experiments that suit the selected calls. `budget` is Oclgrind's time for each launch.
+/// What the experiments may use.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Options<'a> {
+    /// Oclgrind's time for each launch.
+    pub oclgrind_time: Duration,
+    /// A device whose results count as right, in place of the recorded ones.
+    pub reference: Option<&'a Runner>,
+    /// The installed devices. One that computes what was recorded can stand in for a reference.
+    pub devices: &'a [Target],
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self { oclgrind_time: Duration::from_secs(OCLGRIND_SECONDS), reference: None, devices: &[] }
+    }
+}
+
+/// [`explain_with`] the default options, but for Oclgrind's time.
 pub fn explain(
     trace: &Trace,
     runner: &Runner,
@@ -54,7 +76,19 @@ pub fn explain(
     budget: Duration,
     watcher: Watcher,
 ) -> Result<Explanation, Error> {
-    let mut explainer = Explainer { trace, runner, budget, oclgrind: Default::default() };
+    explain_with(trace, runner, selection, Options { oclgrind_time: budget, ..Options::default() }, watcher)
+}
+
+/// Runs the experiments that suit the selected calls.
+pub fn explain_with(
+    trace: &Trace,
+    runner: &Runner,
+    selection: Selection,
+    options: Options,
+    watcher: Watcher,
+) -> Result<Explanation, Error> {
+    let runner = &options.reference.map_or_else(|| runner.clone(), |it| runner.clone().measuring_on(it));
+    let mut explainer = Explainer { trace, runner, options, oclgrind: Default::default() };
     let mut explanation = Explanation::default();
     let mut launches = match selection {
         Selection::Everything => Vec::new(),
@@ -66,8 +100,13 @@ pub fn explain(
         others.retain(|launch| !launches.contains(launch));
         launches.extend(others);
     }
+    launches.splice(0..0, misuse::blame(trace, runner, selection, &mut explanation)?);
     let Some(last) = launches.iter().map(|launch| launch.call).max() else { return Ok(explanation) };
-    let (full, stop) = isolated::rerecord_host_trace(trace, runner, watcher)?.unzip();
+    let rerecorded = match options.reference {
+        Some(reference) => Some(run::rerecord(trace, reference, watcher)?),
+        None => isolated::rerecord_host_trace(trace, runner, watcher)?,
+    };
+    let (full, stop) = rerecorded.unzip();
     let stop = stop.flatten().filter(|stop| stop.call < last);
     // The call that ends the new recording too early needs explaining as well, and comes first.
     if let Some(stop) = &stop {
@@ -99,7 +138,7 @@ pub fn explain(
 struct Explainer<'a> {
     trace: &'a Trace,
     runner: &'a Runner,
-    budget: Duration,
+    options: Options<'a>,
     oclgrind: std::cell::OnceCell<Option<Oclgrind>>,
 }
 
@@ -168,7 +207,7 @@ impl Explainer<'_> {
             Ok(launch) => {
                 let oclgrind = self.oclgrind.get_or_init(|| Oclgrind::find(&runner.settings)).as_ref();
                 let experiment = launch::guarded_experiment(&launch, runner, finding, started.elapsed());
-                LaunchExaminer { launch: &launch, experiment, finding, diagnosis }.run(oclgrind, self.budget)?;
+                LaunchExaminer { launch: &launch, experiment, finding, diagnosis }.run(oclgrind, self.options)?;
             }
             Err(why) => diagnosis.not_tried(EVERY_EXPERIMENT, why),
         }

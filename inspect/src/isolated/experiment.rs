@@ -4,8 +4,8 @@ use super::{Error, IsolatedLaunch, MemoryArg, MemoryRegion};
 use crate::synthetic::{set_source, with_result};
 use clreplay_format::functions as f;
 use clreplay_format::{
-    Action, Argument, Blob, Call, CallIndex, End, Fact, Key, Kind, Moment, ObjectId, Outcome, Pointer, Ranges,
-    Snapshot, Status, Time, Trace, Value, Writer,
+    Action, Argument, Blob, Call, CallIndex, End, Fact, Key, Moment, ObjectId, Outcome, Pointer, Ranges, Snapshot,
+    Status, Time, Trace, Value, Writer,
 };
 use clreplay_replay::Runner;
 use clreplay_source::{BuildOption, BuildOptions};
@@ -129,9 +129,7 @@ impl ExperimentTrace {
     pub fn new(experiment: &Experiment, inputs: &[RunInput]) -> Result<Self, Error> {
         let (file, launch) = (tempfile::tempfile()?, experiment.launch);
         let writer = Writer::derive(file.try_clone()?, launch.trace, "varied for an experiment")?;
-        let created = launch.setup.iter().flat_map(Call::created).map(|(_, id)| id);
-        let last_id = created.fold(launch.trace.summary().highest_id, ObjectId::max);
-        let mut writer = ExperimentWriter { experiment, launch, writer, last_id };
+        let mut writer = ExperimentWriter { experiment, launch, writer, last_id: launch.last_id() };
         writer.copy_setup()?;
         let regions = (0..launch.regions.len()).map(|region| writer.place(region)).collect::<io::Result<Vec<_>>>()?;
         let local_fill = |input: &RunInput| input.fill(Area::LocalMemory, 0);
@@ -154,7 +152,7 @@ struct ExperimentWriter<'a> {
 }
 
 /// A call that sets a kernel's argument.
-fn set_arg(kernel: &Value, index: u32, size: u64, value: Value) -> Call {
+pub(super) fn set_arg(kernel: &Value, index: u32, size: u64, value: Value) -> Call {
     let args = [(Key::kernel, kernel.clone()), (Key::arg_index, Value::Number(index.into())), (Key::arg_value, value)];
     Call::synthetic(&f::clSetKernelArg, args.into_iter().chain([(Key::arg_size, Value::Number(size))]))
 }
@@ -170,7 +168,7 @@ impl ExperimentWriter<'_> {
             if call.is_build() {
                 call.put(Key::options, Value::Bytes(self.experiment.kept_options(call.get(Key::options).bytes())));
             }
-            if let Some(text) = source.filter(|_| launch.defining == Some(call.index) && call.result().is_some()) {
+            if let Some(text) = source.filter(|_| launch.creates_source(&call)) {
                 set_source(&mut call, text);
             }
             self.writer.copy_call(launch.trace, &call)?;
@@ -186,8 +184,7 @@ impl ExperimentWriter<'_> {
 
     /// Adds a call that creates an object in the kernel's context.
     fn create(&mut self, mut call: Call) -> io::Result<ObjectId> {
-        let kernel = self.launch.call.handle(Kind::Kernel).and_then(|id| self.launch.state.object(id));
-        call.put(Key::context, Value::Object(kernel.map(|kernel| kernel.context).unwrap_or_default()));
+        call.put(Key::context, Value::Object(self.launch.context()));
         self.last_id.0 = self.last_id.0.wrapping_add(1);
         self.add(with_result(self.last_id, Call { outcome: Some(Outcome::default()), ..call })).map(|_| self.last_id)
     }

@@ -2,6 +2,7 @@
 
 mod difference;
 mod experiment;
+mod instrumented;
 mod run;
 
 pub(crate) use experiment::{Area, Experiment, ExperimentTrace, Placement, RunInput};
@@ -10,8 +11,8 @@ pub(crate) use run::{RunResult, failure_reason, is_seen_here};
 use crate::run::{Watcher, rerecord};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{
-    Call, CallIndex, Contents, Damage, Fact, Kernel, Moment, ObjectId, OpenError, Program, Ranges, State, Storage,
-    Trace,
+    Call, CallIndex, Contents, Damage, Fact, Kernel, Key, Kind, Moment, ObjectId, OpenError, Program, Ranges, State,
+    Storage, Trace, Value,
 };
 use clreplay_model::reasons::Untried;
 use clreplay_model::{KernelCache, MemoryUse, TranslationUnit, argument_label, parameter_name, recorded_device};
@@ -77,7 +78,7 @@ pub(crate) struct MemoryRegion {
 /// An argument that is memory, or an allocation that the launch reaches through a stored pointer.
 #[derive(Clone)]
 pub(crate) struct MemoryArg {
-    index: Option<u32>,
+    pub index: Option<u32>,
     object: ObjectId,
     /// What to call it: "arg 1 `dst`".
     pub label: String,
@@ -86,7 +87,7 @@ pub(crate) struct MemoryArg {
     pub range: Range<usize>,
     pub buffer_type: BufferType,
     /// Whether the kernel may write it, and the user does not ignore it.
-    is_compared: bool,
+    pub is_compared: bool,
     tolerance: Tolerance,
 }
 
@@ -106,7 +107,8 @@ pub(crate) struct IsolatedLaunch<'a> {
     pub types: Option<Arc<KernelTypes>>,
     pub regions: Vec<MemoryRegion>,
     pub args: Vec<MemoryArg>,
-    before: RegionBytes,
+    /// The regions before the launch.
+    pub before: RegionBytes,
     /// The launch's results in the recording, if those are known.
     pub recorded: Option<RegionBytes>,
     /// Present if rounding can be measured.
@@ -163,6 +165,21 @@ impl<'a> IsolatedLaunch<'a> {
         }
         launch.read_memory()?;
         Ok(Ok(launch))
+    }
+
+    /// Whether this call of the set-up creates the program that has the kernel's text.
+    fn creates_source(&self, call: &Call) -> bool {
+        self.defining == Some(call.index) && call.result().is_some() && call.get(Key::strings) != &Value::Null
+    }
+
+    /// The highest id of an object in the trace or the set-up.
+    fn last_id(&self) -> ObjectId {
+        self.setup.iter().flat_map(Call::created).map(|(_, id)| id).fold(self.trace.summary().highest_id, ObjectId::max)
+    }
+
+    fn context(&self) -> ObjectId {
+        let kernel = self.call.handle(Kind::Kernel).and_then(|id| self.state.object(id));
+        kernel.map(|kernel| kernel.context).unwrap_or_default()
     }
 
     /// The number of bytes that the launch can reach.
