@@ -2,7 +2,7 @@
 
 use crate::worker::list_devices;
 use crate::{Error, Settings, Target, platform};
-use clreplay_format::{Device, Text};
+use clreplay_format::Device;
 use clreplay_model::portability::{is_same_driver, is_same_model};
 use std::path::{Path, PathBuf};
 
@@ -55,7 +55,7 @@ impl Devices {
         Ok(found)
     }
 
-    /// The device with this index, or with this text in its own or its platform's name.
+    /// The device with this index, or with this text in its platform's name, or else in its own.
     pub fn named(&self, wanted: &str) -> Result<&Target, Error> {
         if let Some(target) = wanted.parse().ok().and_then(|index: usize| self.targets.get(index)) {
             return Ok(target);
@@ -63,14 +63,12 @@ impl Devices {
         // A small number is a mistyped index, where a larger one may be part of a name, as in "RTX 4090".
         let is_index = wanted.parse::<u64>().is_ok_and(|index| index < 100);
         let text = wanted.to_lowercase();
-        let matching = |test: &dyn Fn(&str) -> bool| -> Vec<&Target> {
-            let fits = |target: &&Target| !is_index && names(&target.device).iter().any(|name| test(name));
-            self.targets.iter().filter(fits).collect()
-        };
-        match (&matching(&|name| name == text)[..], &matching(&|name| name.contains(&text))[..]) {
-            ([only], _) | (_, [only]) => Ok(only),
-            (_, []) => Err(Error::UnknownDevice(wanted.to_owned(), list(&self.targets))),
-            (_, several) => Err(Error::AmbiguousDevice(wanted.to_owned(), list(several.iter().copied()))),
+        let fit = |target: &Target| NameMatch::of(&target.device, &text).filter(|_| !is_index);
+        let best = self.targets.iter().filter_map(fit).min();
+        match &Vec::from_iter(self.targets.iter().filter(|target| best.is_some() && fit(target) == best))[..] {
+            [only] => Ok(only),
+            [] => Err(Error::UnknownDevice(wanted.to_owned(), list(&self.targets))),
+            several => Err(Error::AmbiguousDevice(wanted.to_owned(), list(several.iter().copied()))),
         }
     }
 
@@ -84,11 +82,29 @@ impl Devices {
     }
 }
 
-fn names(device: &Device) -> [String; 3] {
-    let platform = device.platform_name();
-    // Nobody calls it by its full name.
-    let short = if &*platform == b"Portable Computing Language" { "pocl".into() } else { Text::default() };
-    [device.name(), platform, short].map(|name| name.lossy().to_lowercase())
+/// How a text names a device, best first. A platform goes before a device, since a CPU's name holds its vendor's
+/// whichever driver runs it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum NameMatch {
+    Platform,
+    Device,
+    PartOfPlatform,
+    PartOfDevice,
+}
+
+impl NameMatch {
+    /// `text` is in lower case.
+    fn of(device: &Device, text: &str) -> Option<Self> {
+        let [name, platform] = [device.name(), device.platform_name()].map(|name| name.lossy().to_lowercase());
+        // Nobody calls it by its full name.
+        let short = if platform == "portable computing language" { "pocl" } else { &platform };
+        match () {
+            () if platform == text || short == text => Some(Self::Platform),
+            () if name == text => Some(Self::Device),
+            () if platform.contains(text) || short.contains(text) => Some(Self::PartOfPlatform),
+            () => name.contains(text).then_some(Self::PartOfDevice),
+        }
+    }
 }
 
 fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
@@ -128,4 +144,36 @@ fn drivers() -> Vec<Option<PathBuf>> {
         drivers.push(None);
     }
     drivers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clreplay_format::Info;
+    use opencl_sys as cl;
+
+    #[test]
+    fn a_platforms_name_goes_before_a_devices() {
+        let installed = [
+            ("Portable Computing Language", "pthread-skylake-Intel(R) Core(TM) i7"),
+            ("Intel(R) OpenCL", "Intel(R) Core(TM) i7"),
+            ("NVIDIA CUDA", "NVIDIA RTX 4090"),
+            ("NVIDIA CUDA", "NVIDIA T4"),
+        ];
+        let target = |(index, (platform, name)): (usize, (&str, &str))| {
+            let platform = Info(vec![(cl::CL_PLATFORM_NAME, platform.into())]);
+            let device = Device { platform, info: Info(vec![(cl::CL_DEVICE_NAME, name.into())]), ..Device::default() };
+            Target { index, device, driver: None, slot: 0 }
+        };
+        let devices =
+            Devices { targets: installed.into_iter().enumerate().map(target).collect(), problems: Vec::new() };
+        let named = |wanted| devices.named(wanted).map(|target| target.index);
+        let found = ["intel", "PoCL", "skylake", "Intel(R) Core(TM) i7", "4090", "3"].map(|it| named(it).unwrap());
+        assert_eq!(found, [1, 0, 0, 1, 2, 3]);
+        assert!(matches!(
+            ["nvidia", "i7"].map(named),
+            [Err(Error::AmbiguousDevice(..)), Err(Error::AmbiguousDevice(..))]
+        ));
+        assert!(matches!(["amd", "7"].map(named), [Err(Error::UnknownDevice(..)), Err(Error::UnknownDevice(..))]));
+    }
 }

@@ -48,14 +48,23 @@ static bool contains(const char *text, const char *part) {
     return false;
 }
 
+static bool equals(const char *a, const char *b) { return strlen(a) == strlen(b) && contains(a, b); }
+
+/* A platform's name goes before a device's, since a CPU's name holds its vendor's whichever driver runs it. */
+static int score_name(const struct candidate *it, const char *wanted) {
+    const bool is_pocl = contains(it->platform_name, "Portable Computing Language");
+    if (equals(it->platform_name, wanted) || (is_pocl && equals("pocl", wanted))) return 4;
+    if (equals(it->name, wanted)) return 3;
+    return contains(it->platform_name, wanted) ? 2 : contains(it->name, wanted);
+}
+
 /* How well a device suits; 0 if not at all. */
 static int score(int index, const char *wanted) {
     const struct candidate *it = &candidates[index];
     char *rest;
     const long number = strtol(wanted, &rest, 10);
     if (*wanted && !*rest && number >= 0 && number < count) return number == index;
-    if (*wanted && contains(wanted, "pocl") && contains(it->platform_name, "Portable Computing Language")) return 2;
-    if (*wanted) return contains(it->platform_name, wanted) ? 2 : contains(it->name, wanted);
+    if (*wanted) return score_name(it, wanted);
     for (int i = 0; i < 2; i++)
         if (settings.devices[i] && !strcmp(settings.devices[i], it->name)) return 5 - i;
     /* Oclgrind, a simulator, calls itself a GPU. */
