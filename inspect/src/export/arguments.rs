@@ -155,7 +155,7 @@ impl Translator<'_> {
             }
             (Role::Data(size) | Role::ExecInfo(size), Value::Bytes(bytes)) => {
                 limit(size, bytes.len());
-                syntax::bytes(bytes)
+                self.relocated(bytes, syntax::bytes(bytes))
             }
             (Role::Color, Value::Bytes(bytes)) => syntax::bytes(&[bytes, &[0; 16][bytes.len().min(16)..]].concat()),
             (Role::ImageFormat, Value::Numbers(fields)) if fields.len() == 2 => {
@@ -205,7 +205,16 @@ impl Translator<'_> {
             }
         };
         let typed = parameter.and_then(|parameter| syntax::typed(&bytes, &*parameter.layout?));
-        Ok((typed.unwrap_or_else(|| syntax::bytes(&bytes)), bytes.len()))
+        Ok((self.relocated(&bytes, typed.unwrap_or_else(|| syntax::bytes(&bytes))), bytes.len()))
+    }
+
+    /// The `literal` of these bytes, with any of the app's pointers among them translated when the program runs.
+    fn relocated(&self, bytes: &[u8], literal: String) -> String {
+        let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        match words.any(|word| word != 0 && self.recorded_addresses.overlaps(word..word.saturating_add(1))) {
+            true => format!("relocated({literal}, {})", bytes.len()),
+            false => literal,
+        }
     }
 }
 

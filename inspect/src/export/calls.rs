@@ -151,7 +151,8 @@ impl Translator<'_> {
             let (pointer, size) = (self.handle(None, id)?, syntax::unsigned(call.get(Key::size).number()));
             let (address, is_usm) = (call.address(), call.function.is_usm());
             self.listing.add(&format!("note_allocation({context}, {pointer}, {size}, {address:#x}u, {is_usm});"));
-            self.has_allocations = true;
+            let end = address.saturating_add(call.get(Key::size).number()).saturating_add(1);
+            self.recorded_addresses.insert(address..end);
         }
         if call.is_build() {
             self.listing.paragraph();

@@ -17,7 +17,7 @@ mod transfers;
 pub use files::Written;
 
 use crate::templates::engine;
-use clreplay_format::{Contents, Damage, ObjectId, State, Status, Text, Trace};
+use clreplay_format::{Contents, Damage, ObjectId, Ranges, State, Status, Text, Trace};
 use clreplay_model::reasons::Unplayable;
 use clreplay_model::{KernelCache, Lineage, recorded_device};
 use clreplay_replay::{NoiseRunner, Note, Runner, Settings};
@@ -99,8 +99,8 @@ struct Translator<'a> {
     source_files: FxHashMap<ObjectId, String>,
     /// The `struct rows` of each map of an image.
     map_rows: FxHashMap<ObjectId, String>,
-    /// Whether memory may hold pointers.
-    has_allocations: bool,
+    /// The addresses that the app's allocations had, each with the one just past it. Freed ones stay.
+    recorded_addresses: Ranges,
 }
 
 /// What was written.
@@ -158,7 +158,7 @@ pub fn export_on(
         launches: 0,
         source_files: FxHashMap::default(),
         map_rows: FxHashMap::default(),
-        has_allocations: false,
+        recorded_addresses: Ranges::default(),
     };
     translator.translate()?;
     let Translator { mut files, listing, types, variables, left_out, inferred, .. } = translator;

@@ -86,7 +86,7 @@ impl Translator<'_> {
         let Some((upload, layout)) = call.upload().zip(layout) else { return Ok(memory) };
         let file = self.upload_file(call, upload, layout.size())?;
         Ok(match rows(call, &layout) {
-            None if memory == format!("scratch({})", upload.len()) && !self.has_allocations => {
+            None if memory == format!("scratch({})", upload.len()) && self.recorded_addresses.is_empty() => {
                 format!("read_file({file})")
             }
             rows => format!("fill_from({file}, {memory}, {})", rows.as_deref().unwrap_or("PACKED")),

@@ -102,19 +102,31 @@ void free_allocation(void *pointer) {
     it->is_live = false;
 }
 
+/* The latest allocation with this address: the app's on the way into an object, else this program's. */
+static const struct allocation *allocation_holding(enum direction dir, cl_ulong address) {
+    const struct allocation *it = allocations;
+    while (it && !(it->recorded && address - (dir == INTO_OBJECT ? it->recorded : it->here) < it->size)) it = it->next;
+    return it;
+}
+
 /* Rewrites each aligned word that points into an allocation. The bytes begin at `offset` in their object. */
 static void translate(enum direction dir, unsigned char *bytes, size_t size, size_t offset) {
     for (size_t at = (0 - offset) % 8; allocations && at + 8 <= size; at += 8) {
         cl_ulong word;
         memcpy(&word, bytes + at, 8);
-        for (const struct allocation *it = allocations; it && word >= PAGE; it = it->next) {
-            const cl_ulong from = dir == INTO_OBJECT ? it->recorded : it->here;
-            if (!it->recorded || word - from > it->size) continue;
-            word += (dir == INTO_OBJECT ? it->here : it->recorded) - from;
-            memcpy(bytes + at, &word, 8);
-            break;
-        }
+        if (word < PAGE) continue;
+        /* A pointer may lie just past its allocation, unless another begins there. */
+        const struct allocation *it = allocation_holding(dir, word);
+        if (!it) it = allocation_holding(dir, word - 1);
+        if (!it) continue;
+        word += dir == INTO_OBJECT ? it->here - it->recorded : it->recorded - it->here;
+        memcpy(bytes + at, &word, 8);
     }
+}
+
+void *relocated(void *bytes, size_t size) {
+    translate(INTO_OBJECT, bytes, size, 0);
+    return bytes;
 }
 
 /* Copies `size` packed bytes, which follow `skip` others, to or from their places in the rows. */

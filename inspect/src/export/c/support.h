@@ -92,6 +92,8 @@ void *fill_from(const char *file, void *memory, struct rows rows);
 /* Makes an allocation known, so that pointers to it in the files, which are the app's, are translated. */
 void note_allocation(cl_context context, void *pointer, size_t size, cl_ulong recorded_address, bool is_usm);
 void free_allocation(void *pointer);
+/* Translates those pointers in a kernel's argument or a fill's pattern, and gives the bytes back. */
+void *relocated(void *bytes, size_t size);
 /* These take a buffer, an image or an allocation. */
 void load(void *object, size_t offset, const char *file);
 void fill_uninitialized(void *object, size_t size);
