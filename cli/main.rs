@@ -13,6 +13,7 @@ mod explain;
 mod export;
 mod extract;
 mod finding;
+mod history;
 mod info;
 mod junit;
 mod manual;
@@ -60,6 +61,8 @@ enum Subcommand {
     Diff(diff::Args),
     /// Print or save memory at a launch, or the programs' sources
     Extract(extract::Args),
+    /// List the commands that changed one value, with the work-item and the line
+    History(history::Args),
     /// Cut a trace down to one launch or a range of calls
     Trim(trim::Args),
     /// Find API misuse, without a device
@@ -92,6 +95,7 @@ fn main() -> ExitCode {
         Subcommand::Bisect(args) => bisect::run(args),
         Subcommand::Diff(args) => diff::run(args),
         Subcommand::Extract(args) => extract::run(args),
+        Subcommand::History(args) => history::run(args),
         Subcommand::Trim(args) => trim::run(args),
         Subcommand::Check(args) => check::run(args),
         Subcommand::Explain(args) => explain::run(args),

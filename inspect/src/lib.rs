@@ -8,6 +8,7 @@ pub mod diff;
 pub mod explain;
 pub mod export;
 pub mod extract;
+pub mod history;
 mod isolated;
 pub mod logs;
 mod matched_suppressions;

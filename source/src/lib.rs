@@ -7,6 +7,7 @@
 //! too large is an [`Error`], and what is not understood is `None`.
 
 mod behaviour;
+mod checks;
 mod compat;
 mod constant;
 mod doubles;
@@ -23,6 +24,7 @@ mod rewrite;
 mod syntax;
 
 pub use behaviour::{AtomicOrder, Behaviour, Usage};
+pub use checks::*;
 pub use compat::*;
 pub use interned_tokens::Location;
 pub use layout::{Field, Scalar, ScalarPlace, TypeLayout, TypeShape};

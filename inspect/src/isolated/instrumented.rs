@@ -1,15 +1,94 @@
 //! Replaces an isolated launch's kernel with an instrumented copy, which writes what it sees into one more buffer.
 
 use super::experiment::set_arg;
-use super::{IsolatedLaunch, MemoryRegion, RunResult};
+use super::{Error, Experiment, IsolatedLaunch, MemoryRegion, RunInput, RunResult};
 use crate::synthetic::{set_source, with_result};
 use clreplay_format::{Action, Call, Key, Kind, ObjectId, Outcome, Value, functions as f};
-use clreplay_model::TranslationUnit;
-use clreplay_source::Rewritten;
+use clreplay_model::reasons::Untried;
+use clreplay_model::{Reason, SourceLine, TranslationUnit};
+use clreplay_replay::{Event, MAX_BUILD_ATTEMPTS, add_macros_from_log};
+use clreplay_source::{BuildOptions, ParsedProgram, RewriteError, Rewritten, SitePlace};
 use opencl_sys as cl;
 use std::rc::Rc;
 
+/// A rewritten kernel, with what its added buffer holds before the launch.
+pub(crate) trait InstrumentedKernel {
+    fn program(&self) -> &Rewritten;
+    fn initial_log(&self) -> Vec<u8>;
+}
+
+/// One run of an instrumented kernel.
+pub(crate) struct InstrumentedRun<'a, K> {
+    pub kernel: K,
+    /// Its launch, which can be run again.
+    pub launch: IsolatedLaunch<'a>,
+    pub result: RunResult,
+}
+
+impl<'a> Experiment<'a> {
+    /// Runs the copy that `rewrite` makes of the kernel, from the recorded memory. If the build shows that the device
+    /// defines macros which the source tests, the source is read again with those. The inner error says why the copy
+    /// was not launched.
+    pub fn run_instrumented<K: InstrumentedKernel>(
+        &self,
+        rewrite: impl Fn(&ParsedProgram, &BuildOptions) -> Result<K, RewriteError>,
+    ) -> Result<Result<InstrumentedRun<'a, K>, Reason>, Error> {
+        let not_rewritten = |why: String| Ok(Err(Untried::NotRewritten(why).into()));
+        let Some(unit) = self.launch.unit.as_ref().filter(|_| self.launch.has_own_source()) else {
+            return Ok(Err(Untried::NoSource.into()));
+        };
+        let (mut macros, mut attempts) = (String::new(), 1);
+        loop {
+            let parsed = unit.read(&self.runner.target.device, &macros).map_err(|error| error.to_string());
+            let kernel = match parsed.and_then(|it| rewrite(&it, &unit.options).map_err(|error| error.to_string())) {
+                Ok(kernel) => kernel,
+                Err(why) => return not_rewritten(why),
+            };
+            let (launch, mut log) = (self.launch.instrumented(kernel.program(), kernel.initial_log()), None);
+            let copy = Experiment { launch: &launch, source: None, ..self.clone() };
+            let mut results = copy.run_watched(&[RunInput::Recorded], &mut |event| {
+                if let Event::Finding(finding) = event {
+                    log = finding.log.clone();
+                }
+                None
+            })?;
+            match (results.remove(0), log) {
+                (RunResult::NotRun(_), Some(log))
+                    if attempts < MAX_BUILD_ATTEMPTS && add_macros_from_log(&mut macros, &log) =>
+                {
+                    attempts += 1
+                }
+                (RunResult::NotRun(why), Some(_)) => return not_rewritten(format!("its copy does not build: {why}")),
+                (RunResult::NotRun(why), None) => return Ok(Err(why)),
+                (result, _) => return Ok(Ok(InstrumentedRun { kernel, launch, result })),
+            }
+        }
+    }
+}
+
 impl IsolatedLaunch<'_> {
+    /// Whether the set-up creates the kernel's program from its text, so that another text can take its place.
+    fn has_own_source(&self) -> bool {
+        self.setup.iter().any(|call| self.creates_source(call))
+    }
+
+    /// The line of the kernel's source that a copy names.
+    pub fn source_line(&self, SitePlace { file, line }: &SitePlace) -> SourceLine {
+        let known = self.unit.as_ref().and_then(|unit| unit.line(file, *line));
+        known.unwrap_or_else(|| SourceLine { file: file.clone(), line: *line, text: String::new() })
+    }
+
+    /// The global id of the work-item at this position among all of the launch.
+    pub fn global_id(&self, mut position: u64) -> [u64; 3] {
+        let [sizes, offsets] = [Key::global_work_size, Key::global_work_offset].map(|key| self.call.get(key).numbers());
+        std::array::from_fn(|axis| {
+            let size = sizes.get(axis).copied().unwrap_or(1).max(1);
+            let id = (position % size).saturating_add(offsets.get(axis).copied().unwrap_or(0));
+            position /= size;
+            id
+        })
+    }
+
     /// The same launch of `program`'s kernel, whose added last parameter gets a buffer that starts out as `log`. That
     /// buffer is the last region, and is never compared. So its results can be compared with those of `self`.
     pub fn instrumented(&self, program: &Rewritten, log: Vec<u8>) -> Self {

@@ -4,9 +4,13 @@ mod difference;
 mod experiment;
 mod instrumented;
 mod run;
+mod value_index;
+mod writer;
 
 pub(crate) use experiment::{Area, Experiment, ExperimentTrace, Placement, RunInput};
 pub(crate) use run::{RunResult, failure_reason, is_seen_here};
+pub use value_index::ValueIndex;
+pub(crate) use writer::ValueWriter;
 
 use crate::run::{Watcher, rerecord};
 use crate::trim::{self, Trimmed};

@@ -22,6 +22,10 @@ clreplay_format::coded_enum! {
             "the results depend on bytes of {arg} that may never have been written; not every earlier command can \
             be run again to find out";
         "source-not-recorded" NoSource => "the kernel's source is not in the trace";
+        "kernel-not-rewritten" NotRewritten(why: String) => "the kernel cannot be rewritten: {why}";
+        "no-store-in-rerun" NoStore => "no work-item stores this value when the launch is run again on this device";
+        "rerun-limit" RerunLimit(count: usize) =>
+            "only the newest {count} launches were run again; allow more with --reruns";
         "undefined-behaviour-found" UndefinedBehaviour => "the kernel's undefined behaviour could explain any change";
         "results-not-repeatable" NotRepeatable => "the results vary between runs even with the same build options";
         "oclgrind-missing" OclgrindMissing => "`oclgrind` is not on the PATH; get it with `apt install oclgrind`";

@@ -19,6 +19,7 @@ mod sub_buffers;
 mod transfer;
 mod unsupported;
 
+pub use simplified_builds::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
 pub(crate) use transfer::ReadBack;
 
 use crate::Settings;

@@ -10,7 +10,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 /// How often a source is preprocessed, each time with the macros that its last build showed the device to define.
-pub(super) const MAX_BUILD_ATTEMPTS: usize = 4;
+pub const MAX_BUILD_ATTEMPTS: usize = 4;
 
 /// Programs are known by the call that created them from source.
 #[derive(Default)]
@@ -47,7 +47,7 @@ fn blank_out(text: &[u8], spans: &[Range<usize>]) -> Vec<u8> {
 }
 
 /// Adds the macros that a failed build's log shows the compiler to define, and says whether there were any.
-pub(super) fn add_macros_from_log(macros: &mut String, log: &str) -> bool {
+pub fn add_macros_from_log(macros: &mut String, log: &str) -> bool {
     let defined = clreplay_source::macros_in_log(log);
     // A feature's macro is 1. A constant keeps its name, and so the compiler's value.
     let is_feature = |name: &str| name.starts_with("__") || name.starts_with("cl_");

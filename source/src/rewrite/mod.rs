@@ -14,13 +14,20 @@ use crate::interned_tokens::Symbol;
 use crate::limits::TEXT;
 use crate::options::{BuildOptions, OptionKind};
 use crate::program::ParsedProgram;
-use crate::syntax::{Declarator, Expr, ExprKind, FunctionDef, Stmt, StmtKind};
+use crate::syntax::{Declarator, Expr, ExprKind, FunctionDef, Stmt, StmtKind, TopLevelItem};
 
 /// What starts the new name of each function. One with the name of a built-in could be taken for that by a driver.
 const PREFIX: &str = "clreplay_copy_";
 
-/// The name of the added parameter, a `uint4`.
+/// The name under which each function passes the added parameter on.
 pub(crate) const SETTINGS: &str = "clreplay_run";
+
+/// How the added parameter is declared. If the kernel's is not named [`SETTINGS`], its body must declare that name.
+#[derive(Clone, Copy)]
+pub(crate) struct AddedParameter {
+    pub of_kernel: &'static str,
+    pub of_functions: &'static str,
+}
 
 /// Why a kernel cannot be rewritten.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,18 +68,29 @@ pub(crate) struct Rewriter<'a> {
     /// The kernel, and each function that it may call.
     pub functions: Vec<&'a FunctionDef>,
     kernel: Symbol,
+    parameter: AddedParameter,
     /// For each top-level item, whether it is copied.
     needed: Vec<bool>,
 }
 
 impl<'a> Rewriter<'a> {
+    /// A copy whose added parameter is a `uint4`.
     pub fn new(program: &'a ParsedProgram, kernel: &[u8]) -> Rewrite<Self> {
+        let declaration = "uint4 clreplay_run";
+        Self::with_parameter(program, kernel, AddedParameter { of_kernel: declaration, of_functions: declaration })
+    }
+
+    pub fn with_parameter(program: &'a ParsedProgram, kernel: &[u8], parameter: AddedParameter) -> Rewrite<Self> {
         let kernel = program.function(kernel).and_then(|it| it.declarator.name).ok_or(RewriteError::NoKernel)?;
         let (needed, tree) = (program.needed([kernel].into_iter()), &program.tree);
         let items = tree.items.iter().zip(&needed).filter(|(_, needed)| **needed).map(|(item, _)| item);
         let functions: Vec<_> = items.clone().filter_map(|item| tree.function_of(item)).collect();
-        let mut this = Self { program, edits: TokenEdits::new(program), functions, kernel, needed: needed.clone() };
-        items.flat_map(|item| &item.prototypes).for_each(|prototype| this.extend_declaration(prototype));
+        let edits = TokenEdits::new(program);
+        let mut this = Self { program, edits, functions, kernel, parameter, needed: needed.clone() };
+        items.clone().flat_map(|item| &item.prototypes).for_each(|prototype| this.extend_declaration(prototype));
+        if parameter.of_kernel != parameter.of_functions {
+            items.filter(|item| !item.names.contains(&kernel)).for_each(|item| this.make_plain_function(item));
+        }
         for function in this.functions.clone() {
             this.extend_declaration(&function.declarator);
             this.extend_calls_in(&function.body)?;
@@ -93,6 +111,20 @@ impl<'a> Rewriter<'a> {
             let relaxes = [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero", b"-cl-no-signed-zeroes"];
             option.kind == OptionKind::Standard && option.text != b"-Werror" && !relaxes.contains(&&*option.text)
         });
+        self.print(prelude, options)
+    }
+
+    /// The same with the app's own math options and vendor's options, so that the copy computes what the original does.
+    pub fn finish_with_math_options(self, prelude: &str, options: &BuildOptions) -> Rewrite<Rewritten> {
+        use OptionKind::{Define, Include, IncludeFolder, Undefine};
+        let mut options = options.clone();
+        options.retain(|option| {
+            !matches!(option.kind, Define(_) | Undefine(_) | Include(_) | IncludeFolder(_)) && option.text != b"-Werror"
+        });
+        self.print(prelude, options)
+    }
+
+    fn print(self, prelude: &str, options: BuildOptions) -> Rewrite<Rewritten> {
         let text = print::program(self.program, &self.edits, &self.needed, prelude)?;
         Ok(Rewritten { text, options, kernel: [PREFIX.as_bytes(), self.program.names.text(self.kernel)].concat() })
     }
@@ -108,7 +140,23 @@ impl<'a> Rewriter<'a> {
 
     fn extend_declaration(&mut self, function: &Declarator) {
         let is_empty = function.parameters.as_ref().is_none_or(Vec::is_empty);
-        self.extend(function.position, function.brackets.end - 1, is_empty, &format!("uint4 {SETTINGS}"));
+        let AddedParameter { of_kernel, of_functions } = self.parameter;
+        let added = if function.name == Some(self.kernel) { of_kernel } else { of_functions };
+        self.extend(function.position, function.brackets.end - 1, is_empty, added);
+    }
+
+    /// Another kernel that this one calls may get a parameter that no kernel can have.
+    fn make_plain_function(&mut self, item: &TopLevelItem) {
+        for token in item.tokens.clone() {
+            match self.program.text(token) {
+                b"kernel" | b"__kernel" => self.edits.replace(token, ""),
+                // Only a kernel may have these, and a compiler ignores an attribute that it does not know.
+                b"reqd_work_group_size" | b"work_group_size_hint" | b"intel_reqd_sub_group_size" => {
+                    self.edits.rename(token, PREFIX)
+                }
+                _ => {}
+            }
+        }
     }
 
     fn extend_calls_in(&mut self, statement: &Stmt) -> Rewrite {
