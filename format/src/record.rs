@@ -221,6 +221,18 @@ pub enum Fact {
     Message(Text),
     /// All that a launch or a command buffer printed with `printf`, which may be nothing. It is an optional record.
     Printed(Text),
+    /// The app changed or freed the source of this non-blocking write before it could know that the write was
+    /// complete. It is an optional record.
+    Reused(Reuse),
+}
+
+/// What had become of a write's host memory by the time that the app could know of the write's completion.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reuse {
+    /// The first block in which a change was seen, counted along the packed rows.
+    pub bytes: Range<u64>,
+    /// Whether the memory was no longer mapped.
+    pub is_unmapped: bool,
 }
 
 impl Fact {

@@ -129,6 +129,22 @@ impl HostRegion {
         self.0.span()
     }
 
+    /// Copies these bytes of its packed rows, which need not be mapped any more. Says whether it could.
+    pub fn copy_part(&self, part: Range<u64>, copy: &mut Vec<u8>) -> bool {
+        let row_size = self.0.rows().next().map_or(1, |row| row.end - row.start);
+        let rows = (part.start / row_size..part.end.div_ceil(row_size)).map(|row| {
+            let (start, end) = (part.start.max(row * row_size), part.end.min((row + 1) * row_size));
+            self.0.locate(start)..self.0.locate(start) + (end - start)
+        });
+        copy.resize((part.end - part.start) as usize, 0);
+        linux::copy_memory(&rows.collect::<Vec<_>>(), copy)
+    }
+
+    /// Whether the app has unmapped any of it.
+    pub fn is_unmapped(&self) -> bool {
+        !linux::is_mapped(self.span().start & !(PAGE - 1)..self.span().end)
+    }
+
     /// Passes on each row. `None` if the app has unmapped any, as one that never asks for a read's result may have.
     pub fn read(&self, mut take: impl FnMut(&[u8])) -> Option<()> {
         let (span, memory) = (self.span(), AppMemory::default());

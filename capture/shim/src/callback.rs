@@ -2,7 +2,7 @@
 
 use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
-use crate::command::completion;
+use crate::command::{completion, write_sources};
 use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
 use crate::driver::{self, LoaderTable, function_at, word};
 use crate::typed_handles::{AppHandle, OwnedEvent};
@@ -130,6 +130,11 @@ impl AppCallback {
             CallbackKind::Destroyed => completion::object_destroyed(object),
             CallbackKind::SvmFree => completion::complete_ended(),
             CallbackKind::EventStatus | CallbackKind::NativeKernel => {}
+        }
+        match self.kind {
+            CallbackKind::EventStatus if status.0 <= opencl_sys::CL_RUNNING => write_sources::event_reached(object),
+            CallbackKind::Destroyed | CallbackKind::SvmFree => write_sources::end_all(),
+            _ => {}
         }
         self.call.fact(Fact::CalledBack(status));
     }

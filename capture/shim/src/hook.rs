@@ -5,7 +5,7 @@
 use crate::app_call::AppCall;
 use crate::app_memory::{AppMemory, ArgHash};
 use crate::callback::{self, AppCallback};
-use crate::command::{completion, in_flight::InFlight};
+use crate::command::{completion, in_flight::InFlight, write_sources};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::{call_encoding, driver_info, linux, object_tracking, objects};
@@ -32,6 +32,8 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
                     limitation(&format!("the app called {name}, an extension function that is not recorded"));
                     objects::objects().has_unknown_calls = true;
                 });
+                // It may do anything with the app's memory.
+                contain_panic(write_sources::end_all);
                 let result = driver::invoke(route.target, words);
                 // It may have waited for commands.
                 contain_panic(completion::complete_ended);

@@ -71,7 +71,7 @@ impl RecordEncoder {
             Record::Return(call, returned) => self.returned(*call, returned),
             Record::Fact(call, fact) => {
                 // A reader that does not know this fact can do without it.
-                let tag = if matches!(fact, Fact::Printed(_)) { FACT | OPTIONAL } else { FACT };
+                let tag = if matches!(fact, Fact::Printed(_) | Fact::Reused(_)) { FACT | OPTIONAL } else { FACT };
                 self.append(tag, Some(*call), None, |out| put(out, fact))
             }
             Record::Limitation(limitation) => self.append(LIMITATION, None, None, |out| put(out, limitation)),

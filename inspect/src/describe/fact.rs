@@ -57,6 +57,11 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
             ("callback", vec![("status", Printable::Word(Family::ExecutionStatus.name_of((status.0 as u32).into())))])
         }
         Fact::Printed(text) => ("printed", vec![("text", Printable::Text(text.clone()))]),
+        Fact::Reused(reuse) => {
+            let name = if reuse.is_unmapped { "source-unmapped" } else { "source-changed" };
+            let bytes = total(std::slice::from_ref(&reuse.bytes));
+            (name, vec![("offset", reuse.bytes.start.into()), ("bytes", bytes)])
+        }
         Fact::Message(text) => ("message", vec![("text", Printable::Text(text.clone()))]),
     };
     [("fact", name.into())].into_iter().chain(fields).collect()

@@ -3,6 +3,7 @@
 use super::pending::{self, is_busy, next_sequence, pending};
 use super::snapshots::{EPOCH, POSSIBLE_WRITES};
 use super::tracked_command::{CompletionWork, TrackedCommand};
+use super::write_sources;
 use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
@@ -109,6 +110,9 @@ pub fn before_set_user_event(event: u64, status: i32) {
 
 /// Allocations are about to be freed, which the shim's reads may still be using.
 pub fn before_free(call: &AppCall) {
+    if call.function.enqueues || call.function.has(Attribute::Blocks) {
+        write_sources::end_all();
+    }
     complete_ended();
     wait_for_queues(|_| call.function.has(Attribute::Blocks));
 }
@@ -134,6 +138,7 @@ fn wait_for_released_queues() {
 /// Does what must be done before the app sees the result of a call from which it can learn that commands are done.
 #[inline]
 pub fn after_call(call: &AppCall) {
+    write_sources::after_call(call);
     match call.function.action {
         Action::Finish if is_busy() => {
             // One driver's `clFinish` returns early after a flush, which may have been the shim's.

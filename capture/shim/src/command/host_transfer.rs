@@ -9,7 +9,7 @@ use crate::block_sender;
 use crate::connection;
 use crate::device_memory::SentData;
 use crate::snapshot_reader::AsyncRead;
-use clreplay_channel::ShimNote;
+use clreplay_channel::{Bytes, ShimNote};
 use clreplay_format::Layout;
 use std::sync::Arc;
 
@@ -35,17 +35,20 @@ impl SavedCopy {
 }
 
 impl HostTransfer {
-    pub fn record(&self, command: &CommandMemory) {
-        match self.saved.as_ref().map_or_else(|| block_sender::send_host(&self.host), SavedCopy::send) {
+    /// Gives the bytes that it recorded.
+    pub fn record(&self, command: &CommandMemory) -> Option<Bytes> {
+        let sent = self.saved.as_ref().map_or_else(|| block_sender::send_host(&self.host), SavedCopy::send);
+        match &sent {
             Some(contents) if self.is_upload => {
                 command.writes.iter().for_each(|extent| extent.add_pointees(&contents.pointees));
-                connection::note(&ShimNote::Upload(command.call.0, contents.bytes));
+                connection::note(&ShimNote::Upload(command.call.0, contents.bytes.clone()));
             }
-            Some(contents) => connection::note(&ShimNote::Download(command.call.0, contents.bytes)),
+            Some(contents) => connection::note(&ShimNote::Download(command.call.0, contents.bytes.clone())),
             None if self.is_upload => {
                 connection::limitation("the data that the app wrote to the device could not be recorded")
             }
             None => {}
         }
+        sent.map(|contents| contents.bytes)
     }
 }

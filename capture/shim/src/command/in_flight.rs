@@ -7,7 +7,7 @@ use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
 use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};
 use super::transfer_plan::{CommandKind, CommandPlan};
-use super::{save_host_bytes, wait_limits};
+use super::{save_host_bytes, wait_limits, write_sources};
 use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
@@ -17,6 +17,7 @@ use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
+use clreplay_channel::Bytes;
 use clreplay_format::{Action, Attribute, Key, Kind, Moment, Role, Status};
 use opencl_sys as cl;
 use std::sync::Arc;
@@ -37,6 +38,8 @@ pub struct InFlight {
     alone_since: Option<u64>,
     stray_writes: Option<StrayWriteCheck>,
     waits: WaitList,
+    /// The source of a non-blocking write, unless an earlier command has yet to fill it.
+    watched_source: Option<HostRegion>,
 }
 
 fn queue_of(call: &AppCall) -> Option<AppQueue> {
@@ -76,10 +79,13 @@ impl InFlight {
         let mut locked = pending();
         let (after, blockers) = locked.dependencies(&queue, &waits, follows_all(call));
         let is_first = after.is_empty() && blockers.is_empty() && !locked.has_commands(queue.word());
+        let is_final = |source: &HostRegion| locked.host_uses(&source.span()).all(|used| !used.writes);
+        let watched_source = plan.host_source(call).filter(|source| !is_blocking(call) && is_final(source));
         drop(locked);
         if call.is_launch() && !objects().allocation_ranges().is_empty() {
             plan.follow_pointers();
         }
+        write_sources::before_command_changes(plan.host_changes());
         let watched = plan.watched(full);
         // A command without bytes of its own is tracked if later ones inherit a dependency through it.
         let is_link = !blockers.is_empty() || !after.is_empty() && objects::tracks_launches();
@@ -108,7 +114,9 @@ impl InFlight {
         let (snapshots, printf) = (CommandSnapshots::new(memory), PrintfLaunch::begin(call, &queue));
         let work = CompletionWork { snapshots, transfers: Vec::new(), addresses: Vec::new(), printf };
         let waits = WaitList::of_app(&waits);
-        let mut this = Box::new(Self { command, plan, work, can_wait, alone_since: None, stray_writes: None, waits });
+        let (alone_since, stray_writes) = (None, None);
+        let mut this =
+            Box::new(Self { command, plan, work, can_wait, alone_since, stray_writes, waits, watched_source });
         call.sequence = next_sequence();
         this.wait_for_reads_after(after);
         this.save_reused_host_memory();
@@ -176,9 +184,14 @@ impl InFlight {
         }
     }
 
-    fn add_upload(&mut self, host: HostRegion, is_late: bool) {
+    /// Gives the bytes, if they are recorded at once.
+    fn add_upload(&mut self, host: HostRegion, is_late: bool) -> Option<Bytes> {
         let transfer = HostTransfer { host, is_upload: true, saved: None };
-        if is_late { self.work.transfers.push(transfer) } else { transfer.record(&self.command.memory) }
+        if !is_late {
+            return transfer.record(&self.command.memory);
+        }
+        self.work.transfers.push(transfer);
+        None
     }
 
     /// Whether the app's bytes may still change between now and when the command runs.
@@ -205,8 +218,13 @@ impl InFlight {
         }
         if let Some(mapping) = &self.plan.unmaps {
             objects().end_mapping(mapping);
-        } else if let Some(host) = self.plan.upload {
-            self.add_upload(host, !is_blocking(call) && self.may_change_before_run(&host));
+        } else {
+            let is_late = |host| !is_blocking(call) && self.may_change_before_run(&host);
+            let upload = self.plan.upload.map(|host| (host, is_late(host)));
+            let recorded = upload.and_then(|(host, is_late)| self.add_upload(host, is_late));
+            if let Some(source) = self.watched_source {
+                write_sources::watch(&self.command.memory.call, self.command.queue.word(), source, recorded);
+            }
         }
         self.work.transfers.extend(self.plan.download.map(|host| HostTransfer { host, is_upload: false, saved: None }));
         if is_blocking(call) {

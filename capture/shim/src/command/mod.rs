@@ -5,7 +5,7 @@
 //! before and after it where snapshots are needed, and it is completed before the app can learn that it is done.
 //!
 //! From the top down: `in_flight`, `save_host_bytes`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`,
-//! `host_transfer`, `snapshots`, `transfer_plan`, `user_events`.
+//! `host_transfer`, `snapshots`, `transfer_plan`, `user_events`, `write_sources`.
 
 pub mod completion;
 mod host_transfer;
@@ -18,3 +18,4 @@ mod tracked_command;
 pub mod transfer_plan;
 mod user_events;
 mod wait_limits;
+pub mod write_sources;

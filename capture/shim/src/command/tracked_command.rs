@@ -50,7 +50,7 @@ pub struct CompletionWork {
 impl CompletionWork {
     /// Records the end of a command whose reads have ended too.
     pub fn record(&mut self, status: Status) {
-        self.transfers.iter().filter(|_| status.is_success()).for_each(|it| it.record(&self.snapshots.memory));
+        self.transfers.iter().filter(|_| status.is_success()).for_each(|it| _ = it.record(&self.snapshots.memory));
         let (status, memory) = (self.snapshots.finish(status), &self.snapshots.memory);
         if !status.is_success() || memory.kind != CommandKind::HostTransfer && connection::settings().full {
             connection::note(&ShimNote::Completed(memory.call.0, status, now()));
@@ -59,7 +59,7 @@ impl CompletionWork {
 
     /// Records what is in the app's memory, which the app is about to have back. This does not call the driver.
     pub fn record_host_memory(&mut self) {
-        self.transfers.extract_if(.., |it| it.saved.is_none()).for_each(|it| it.record(&self.snapshots.memory));
+        self.transfers.extract_if(.., |it| it.saved.is_none()).for_each(|it| _ = it.record(&self.snapshots.memory));
     }
 
     /// The shim's own reads for the command.

@@ -6,7 +6,7 @@
 use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::block_sender;
-use crate::device_memory::{Extent, joined};
+use crate::device_memory::{Extent, joined, overlap};
 use crate::objects::{AppMapping, AppObjects, KernelArg, objects};
 use clreplay_format::{Action, Arguments, ImageShape, Key, Kind, Layout, Place, Position, Role, Transfer};
 use opencl_sys as cl;
@@ -172,6 +172,26 @@ impl CommandPlan {
     pub fn host_writes(&self) -> impl Iterator<Item = Range<u64>> {
         let of_objects = self.writes.iter().map(|extent| extent.owner.host.clone());
         self.is_native.then_some(0..u64::MAX).into_iter().chain(of_objects.filter(|host| !host.is_empty()))
+    }
+
+    /// The addresses whose bytes may change because of the command. Through SVM atomics a kernel can tell the app that
+    /// it is running, after which the app may change any.
+    pub fn host_changes(&self) -> impl Iterator<Item = Range<u64>> {
+        let ends = self.download.iter().chain(self.unmaps.iter().map(|mapping| &mapping.host)).map(HostRegion::span);
+        let can_signal = self.writes.iter().any(|extent| extent.owner.has_svm_atomics());
+        // A map brings the app's memory up to date.
+        let is_map = self.writes.is_empty() && self.download.is_none();
+        let mapped = self.reads.iter().filter(move |_| is_map).map(|extent| extent.owner.host.clone());
+        ends.chain(mapped).chain(self.host_writes()).chain(can_signal.then_some(0..u64::MAX))
+    }
+
+    /// For a write or a copy: its source, if the app can store to that without a call.
+    pub fn host_source(&self, call: &AppCall) -> Option<HostRegion> {
+        let is_write = matches!(call.function.action, Action::Transfer(_)) && !self.writes.is_empty();
+        let shared = || self.reads.first().filter(|_| call.by_role(Role::Handle(Kind::Mem)) == 0)?.shared();
+        // A write to an object that uses the app's memory may change its own source.
+        let is_apart = |source: &HostRegion| self.host_writes().all(|span| !overlap(&span, &source.span()));
+        self.upload.or_else(shared).filter(|source| is_write && is_apart(source))
     }
 
     /// Whether the trace needs anything of it besides the snapshots of [`Self::watched`].

@@ -42,6 +42,21 @@ pub fn is_mapped(Range { start, end }: Range<u64>) -> bool {
     keeping_errno(|| unsafe { libc::syscall(libc::SYS_msync, start, end - start, libc::MS_ASYNC) } == 0)
 }
 
+/// Fills `out` from these ranges of the process's memory, and says whether it could. The kernel copies them, so memory
+/// that another thread unmaps meanwhile causes no signal. It refuses memory that is mapped from a device.
+pub fn copy_memory(ranges: &[Range<u64>], mut out: &mut [u8]) -> bool {
+    let vector = |start: u64, len: u64| libc::iovec { iov_base: start as _, iov_len: len as usize };
+    ranges.chunks(libc::UIO_MAXIOV as usize).all(|ranges| {
+        let from: Vec<_> = ranges.iter().map(|range| vector(range.start, range.end - range.start)).collect();
+        let Some(part) = out.split_off_mut(..from.iter().map(|it| it.iov_len).sum()) else { return false };
+        let to = vector(part.as_mut_ptr() as u64, part.len() as u64);
+        // SAFETY: the kernel writes only to `part`, and checks the addresses that it reads.
+        let copy =
+            || unsafe { libc::process_vm_readv(libc::getpid(), &raw const to, 1, from.as_ptr(), from.len() as _, 0) };
+        keeping_errno(copy) == part.len() as isize
+    })
+}
+
 /// Whether an address lies in the frame of a caller, on the thread's own stack. That takes no system call to know.
 #[inline(never)]
 pub fn is_on_stack(address: u64) -> bool {

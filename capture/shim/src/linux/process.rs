@@ -5,6 +5,7 @@ use super::{cache_redirect, driver_output::OUTPUT, keeping_errno};
 use crate::app_memory::AppMemory;
 use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
+use crate::command::write_sources::write_sources;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
 use crate::{block_sender, objects::objects};
 use clreplay_channel::{Channel, ShimConfig, ShimNote, caches};
@@ -96,7 +97,10 @@ thread_local! {
 }
 
 extern "C" fn before_fork() {
-    let lock_all = || Box::new((objects(), pending(), lock(&block_sender::SENT), lock(&IDENTITY), lock(&OUTPUT))) as _;
+    let lock_all = || {
+        Box::new((objects(), pending(), write_sources(), lock(&block_sender::SENT), lock(&IDENTITY), lock(&OUTPUT)))
+            as _
+    };
     LOCKS.set(contain_panic(lock_all).map(ManuallyDrop::new));
 }
 
@@ -106,6 +110,7 @@ extern "C" fn after_fork<const IS_CHILD: bool>() {
         if IS_CHILD {
             // Unfinished commands are the parent's to finish.
             std::mem::forget(std::mem::take(&mut *pending()));
+            std::mem::forget(std::mem::take(&mut *write_sources()));
             PENDING_BYTES.store(0, std::sync::atomic::Ordering::SeqCst);
             lock(&IDENTITY).become_child();
         }
