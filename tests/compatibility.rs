@@ -117,6 +117,7 @@ fn commands_keep_their_flags() {
 
 #[test]
 fn json_keeps_its_words() {
+    use Rule::{AccessFlags, FailedCall, NotAcquired, StillMapped, UnorderedAccess, UseAfterRelease};
     use {Aspect::*, Cause::*, Rule::*, SeenIn::*, Verdict::*};
     let lists = [
         (
@@ -136,6 +137,7 @@ fn json_keeps_its_words() {
             json!([FailedCall, UnorderedAccess, UseAfterRelease, StillMapped, AccessFlags, NotAcquired]),
             "failed-call unordered-access use-after-release still-mapped access-flags not-acquired",
         ),
+        (json!([Rule::HostMemoryReused, Rule::SharedKernel, NewNan]), "host-memory-reused shared-kernel new-nan"),
         (json!([Leak, HarmlessFailure, NeverRan]), "leak harmless-failure never-ran"),
     ];
     for (found, words) in lists {

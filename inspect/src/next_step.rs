@@ -86,6 +86,7 @@ impl NextStep {
             | Cause::StructLayout
             | Cause::StaleBinary => Self::EditSources,
             Cause::DeviceLimit | Cause::OutOfMemory | Cause::Watchdog => Self::RespectLimit,
+            _ => Self::Check,
         }
     }
 

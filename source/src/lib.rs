@@ -16,6 +16,7 @@ mod layout;
 mod lexer;
 mod limits;
 mod noise;
+mod non_finite;
 mod options;
 mod outline;
 mod preprocess;

@@ -25,6 +25,9 @@ pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
     let message = format!("{when}{status}{}", cause.map(|cause| format!(": {cause}")).unwrap_or_default());
     let is_harmless = call.function.fails_harmlessly();
     report.add(!is_harmless, if is_harmless { Rule::HarmlessFailure } else { Rule::FailedCall }, call, message, None);
+    if let Some(finding) = report.findings.last_mut().filter(|_| !is_harmless) {
+        finding.breaks_rule = broken_rules(current).is_some();
+    }
 }
 
 /// The rules that the call breaks: those that give its status, or else all.

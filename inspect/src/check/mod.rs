@@ -3,16 +3,23 @@
 mod access;
 mod access_flags;
 mod failed_call;
+mod host_memory_reused;
 mod leak;
+mod new_nan;
+mod non_finite;
 mod not_acquired;
+mod shared_kernel;
 mod still_mapped;
 mod unordered_access;
 mod use_after_release;
 mod violations;
 
+pub(crate) use new_nan::NewNan;
+pub(crate) use shared_kernel::shared_kernels;
 pub(crate) use violations::{Violation, violations};
 
 pub use crate::compat::check::*;
+use clreplay_compare::KernelTypes;
 use clreplay_format::{Call, CallIndex, Disposition, Kernel, State, Trace};
 use clreplay_model::{Cursor, Dependencies, EnqueuedCommand, KernelCache};
 use clreplay_source::Signature;
@@ -42,6 +49,12 @@ pub enum Rule {
     HarmlessFailure,
     /// A command waits for a user event that is never set.
     NeverRan,
+    /// The source of a non-blocking write changes before the app can know that the write is complete.
+    HostMemoryReused,
+    /// Threads set the arguments of one kernel without taking turns.
+    SharedKernel,
+    /// A launch makes a NaN or an infinity from finite inputs.
+    NewNan,
 }
 
 impl fmt::Display for Rule {
@@ -65,7 +78,10 @@ pub struct Remark {
     pub message: String,
     /// The earlier call that it conflicts with.
     #[serde(skip_serializing_if = "Option::is_none")]
-    other_call: Option<CallIndex>,
+    pub(crate) other_call: Option<CallIndex>,
+    /// For a failed call: whether it breaks a rule of the API, or a limit.
+    #[serde(skip)]
+    pub(crate) breaks_rule: bool,
 }
 
 /// All that the rules say of a trace, by rising call.
@@ -81,7 +97,7 @@ impl CheckReport {
     fn add(&mut self, is_finding: bool, rule: Rule, call: &Call, message: String, other_call: Option<CallIndex>) {
         let (function, kernel) = (call.function.name, call.kernel.as_ref().map(|name| name.lossy().into()));
         let remarks = if is_finding { &mut self.findings } else { &mut self.notes };
-        remarks.push(Remark { rule, call: call.index, function, kernel, message, other_call });
+        remarks.push(Remark { rule, call: call.index, function, kernel, message, other_call, breaks_rule: false });
     }
 }
 
@@ -96,11 +112,18 @@ struct CheckedCall<'a> {
     accesses: &'a [access::CheckedAccess],
     /// How the kernel that it launches, or failed on, is declared.
     signature: Option<&'a Signature>,
+    types: Option<&'a KernelTypes>,
     command: Option<EnqueuedCommand>,
 }
 
 /// Applies every rule, up to the first damage. Time and memory grow in proportion to the calls.
 pub fn check(trace: &Trace) -> CheckReport {
+    check_with_nans(trace).0
+}
+
+/// The same, with what became of each new NaN.
+pub(crate) fn check_with_nans(trace: &Trace) -> (CheckReport, new_nan::Nans) {
+    let (mut nans, mut setters) = (new_nan::NanTracker::default(), shared_kernel::Setters::default());
     let (mut cursor, mut kernels) = (Cursor::scheduled(trace), KernelCache::recorded(trace));
     let (mut dependencies, mut pending) = (Dependencies::default(), unordered_access::PendingUses::default());
     let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::OpenMaps::default());
@@ -111,15 +134,18 @@ pub fn check(trace: &Trace) -> CheckReport {
                 let (state, kernel) = (cursor.state(), cursor.state().kernel_of(call));
                 let types = kernel.filter(|_| call.is_launch() || !call.succeeded()).and_then(|it| kernels.of(it));
                 let accesses = &access::of(call, state, kernel, types.as_deref());
-                let signature = types.as_ref().map(|types| &types.signature);
+                let (types, signature) = (types.as_deref(), types.as_ref().map(|types| &types.signature));
                 let command = dependencies.advance(call, state);
-                let current = &CheckedCall { trace, call, state, kernel, accesses, signature, command };
+                let current = &CheckedCall { trace, call, state, kernel, accesses, signature, types, command };
                 failed_call::check(current, &mut report);
                 released.check(current, &mut report);
                 maps.check(current, &mut report);
                 access_flags::check(current, &mut report);
                 acquired.check(current, &mut report);
                 pending.check(current, &dependencies, &mut report);
+                host_memory_reused::check(current, &mut report);
+                nans.check(current, &kernels, &mut report);
+                setters.note(call);
             }
             Disposition::Stuck if !std::mem::replace(&mut has_stuck, true) => {
                 let message = "this call waits for a user event that the app never set";
@@ -130,9 +156,13 @@ pub fn check(trace: &Trace) -> CheckReport {
         for id in cursor.apply() {
             released.note(id, call);
             pending.forget(id);
+            nans.forget(id);
         }
+    }
+    if setters.are_several() {
+        report.findings.extend(shared_kernels(trace));
     }
     leak::check(trace, cursor.state(), &mut report);
     [&mut report.findings, &mut report.notes].into_iter().for_each(|remarks| remarks.sort_by_key(|remark| remark.call));
-    report
+    (report, nans.found)
 }

@@ -44,6 +44,22 @@ pub enum Cause {
     Watchdog,
     /// A cached binary behaves otherwise than a fresh build of its source.
     StaleBinary,
+    /// A call breaks a rule of the API. This cause and those below are findings of `check`.
+    FailedCall,
+    /// Two commands use the same memory, one of them writes it, and nothing orders them.
+    UnorderedAccess,
+    /// An object is used after its last release.
+    UseAfterRelease,
+    /// A command uses memory that is mapped.
+    StillMapped,
+    /// Memory is used in a way that its flags forbid.
+    AccessFlags,
+    /// An object of another API is used without being acquired.
+    NotAcquired,
+    /// The source of a non-blocking write changes before the app can know that the write is complete.
+    HostMemoryReused,
+    /// Threads set the arguments of one kernel without taking turns.
+    SharedKernel,
 }
 
 pub(super) const UNDEFINED_BEHAVIOUR: [Cause; 3] = [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race];
@@ -150,7 +166,9 @@ pub(super) struct Diagnosis<'a> {
 
 impl<'a> Diagnosis<'a> {
     pub fn new(explanation: &'a mut Explanation, examined: Suspect) -> Self {
-        explanation.calls.push(examined.clone());
+        if explanation.calls.iter().all(|known| known.call != examined.call) {
+            explanation.calls.push(examined.clone());
+        }
         Self { explanation, examined }
     }
 

@@ -3,13 +3,17 @@
 mod access_checks;
 mod build_options;
 mod builds;
+mod cause_order;
 mod earlier_launches;
 mod explanation;
 mod fill_patterns;
+mod host_layouts;
 mod launch;
 mod limits;
 mod misuse;
 mod oclgrind;
+mod relevance;
+mod skipped_values;
 mod struct_layout;
 mod unwritten_output;
 
@@ -100,8 +104,12 @@ pub fn explain_with(
         others.retain(|launch| !launches.contains(launch));
         launches.extend(others);
     }
-    launches.splice(0..0, misuse::blame(trace, runner, selection, &mut explanation)?);
-    let Some(last) = launches.iter().map(|launch| launch.call).max() else { return Ok(explanation) };
+    let making_nans = misuse::blame(trace, runner, selection, &mut explanation)?;
+    launches.retain(|launch| !making_nans.contains(launch));
+    launches.splice(0..0, making_nans);
+    let Some(last) = launches.iter().map(|launch| launch.call).max() else {
+        return cause_order::ordered(trace, selection, explanation);
+    };
     let rerecorded = match options.reference {
         Some(reference) => Some(run::rerecord(trace, reference, watcher)?),
         None => isolated::rerecord_host_trace(trace, runner, watcher)?,
@@ -132,7 +140,7 @@ pub fn explain_with(
             explainer.examine(call, diagnosis)?;
         }
     }
-    Ok(explanation)
+    cause_order::ordered(trace, selection, explanation)
 }
 
 struct Explainer<'a> {

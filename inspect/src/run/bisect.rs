@@ -213,6 +213,7 @@ impl<'a> FindingSearch<'a> {
     fn refine_findings(self) -> Result<RunOutcome, Error> {
         let Self { trace, runner, job, mut outcome, .. } = self;
         contradictions::blame_reads(trace, &mut outcome.findings)?;
+        super::app_mistakes::name(trace, &mut outcome.findings);
         outcome.findings.sort_by_key(|finding| finding.call);
         outcome.findings.dedup_by_key(|finding| (finding.call, finding.verdict));
         let unhandled = outcome.unhandled().and_then(|found| outcome.findings.iter().position(|it| it == found));

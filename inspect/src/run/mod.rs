@@ -1,5 +1,6 @@
 //! Runs a trace on a device, and comes to a verdict. Start reading at `bisect.rs`.
 
+mod app_mistakes;
 mod bisect;
 mod contradictions;
 mod outcome;

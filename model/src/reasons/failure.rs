@@ -32,6 +32,12 @@ clreplay_format::coded_enum! {
             "call {noticed} finds mem{object} wrong, and this is the only command that can have changed it";
         "inputs-already-wrong" InputsAlreadyWrong =>
             "this command's inputs were wrong before it ran, and no command was seen to change them on this device";
+        "kernel-shared" KernelShared(kernel: String, call: CallIndex) =>
+            "the app's threads share kernel `{kernel}` without a lock, from call {call} on, so the recorded launches may have \
+             run with other arguments than the trace holds; this difference shows no fault of a driver";
+        "host-memory-reused" HostMemoryReused(write: CallIndex) =>
+            "the app reused the host memory of call {write} too early, so the recorded device may have got other bytes than \
+             the trace holds; this difference shows no fault of a driver";
         "recorded-reads-wrong" RecordedReadsWrong(object: ObjectId, offset: u64, sources: [ByteSource; 2], has_suspects: bool) =>
             "in the trace, {} and {} disagree about byte {offset} of mem{object}, though no command between them has it as \
              an output. So the recorded driver's reads are wrong{}",
