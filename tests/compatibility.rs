@@ -12,7 +12,7 @@ use clreplay_replay::{SeenIn, Verdict};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const TRACES: [&str; 4] = ["every-record", "every-filter", "chain", "printed"];
+const TRACES: [&str; 5] = ["every-record", "every-filter", "chain", "printed", "reused"];
 
 fn path(name: &str) -> PathBuf {
     repository().join("tests/compatibility").join(name)

@@ -140,9 +140,10 @@ impl HostRegion {
         linux::copy_memory(&rows.collect::<Vec<_>>(), copy)
     }
 
-    /// Whether the app has unmapped any of it.
+    /// Whether the app has unmapped any of it, or has protected it as an allocator does with freed memory.
     pub fn is_unmapped(&self) -> bool {
-        !linux::is_mapped(self.span().start & !(PAGE - 1)..self.span().end)
+        let Range { start, end } = self.span();
+        !linux::is_mapped(start & !(PAGE - 1)..end) || AppMemory::default().bytes(start, 1).is_none()
     }
 
     /// Passes on each row. `None` if the app has unmapped any, as one that never asks for a read's result may have.

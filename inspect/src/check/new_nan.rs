@@ -7,7 +7,7 @@ use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, CallIndex, Contents, Kernel, ObjectId, Text};
 use clreplay_model::{KernelCache, argument_label, changes, parameter_name, recorded_device};
 use clreplay_replay::Suspect;
-use clreplay_source::ParameterKind;
+use clreplay_source::{ParameterKind, Usage};
 use rustc_hash::FxHashMap;
 use std::ops::{ControlFlow, Range};
 
@@ -21,6 +21,8 @@ pub(crate) struct NewNan {
     pub message: String,
     /// The one of [`FINITE_MATH`] that its program was built with.
     pub finite_math: Option<&'static str>,
+    /// Whether they are infinities from `native_` or `half_` functions, whose range each device chooses.
+    pub is_native_overflow: bool,
     /// The first read or map that gave the app one of those values, or a non-finite one that came of them.
     pub read_by: Option<Suspect>,
 }
@@ -108,7 +110,7 @@ impl NanTracker {
                 None => {
                     let is_constant = self.constants(current, kernels);
                     let computed = [1, 0].into_iter().find(|kind| tallies[*kind].count > 0 && !is_constant[*kind]);
-                    let computed = computed.filter(|_| is_computed(current, used));
+                    let computed = computed.filter(|_| usage(current, used).is_some_and(|usage| usage.rounded));
                     computed
                         .map(|kind| *made.get_or_insert_with(|| self.add(current, used, &array, tallies[kind], report)))
                 }
@@ -199,7 +201,9 @@ impl NanTracker {
         let message = describe(current, used, array, tally).unwrap_or_default();
         report.add(false, Rule::NewNan, current.call, message.clone(), None);
         let (launch, finite_math) = (Suspect::from(&**current.call), current.kernel.and_then(finite_math));
-        self.found.new.push(NewNan { launch, message, finite_math, read_by: None });
+        let is_infinite = tally.first.is_some_and(|first| first.value.is_infinite());
+        let is_native_overflow = is_infinite && usage(current, used).is_some_and(|usage| usage.approximate);
+        self.found.new.push(NewNan { launch, message, finite_math, is_native_overflow, read_by: None });
         self.found.new.len() - 1
     }
 
@@ -236,10 +240,8 @@ impl NanTracker {
     }
 }
 
-/// Whether what the kernel stores in an argument passes through arithmetic, and is not only moved.
-fn is_computed(current: &CheckedCall, used: &CheckedAccess) -> bool {
-    let usage = || current.types?.behaviour.as_ref()?.parameters.get(used.access.arg? as usize);
-    usage().is_some_and(|usage| usage.rounded)
+fn usage<'a>(current: &CheckedCall<'a>, used: &CheckedAccess) -> Option<&'a Usage> {
+    current.types?.behaviour.as_ref()?.parameters.get(used.access.arg? as usize)
 }
 
 fn has_non_finite_argument(current: &CheckedCall) -> bool {

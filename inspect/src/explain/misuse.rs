@@ -35,7 +35,7 @@ pub(super) fn blame(
     }
     let chooser = Chooser { runner, selection, relevance: Relevance::of(trace, selection)? };
     blame_findings(trace, &chooser, &report.findings, explanation)?;
-    Ok(blame_nans(&chooser, &nans.new, explanation))
+    Ok(blame_nans(trace, &chooser, &nans.new, explanation))
 }
 
 /// One of a kind of fault, at a call and perhaps a second one that it involves.
@@ -171,8 +171,16 @@ fn refused_struct(trace: &Trace, index: CallIndex) -> Result<Option<String>, Dam
     Ok(cursor.state().kernel_of(&call).and_then(|kernel| struct_layout::of_set_arg(trace, kernel, &call)))
 }
 
-fn blame_nans(chooser: &Chooser, nans: &[NewNan], explanation: &mut Explanation) -> Vec<Suspect> {
-    let read = nans.iter().filter_map(|nan| {
+/// Whether the app was trying out the range of the device's `native_` functions: it read the result, and went on with
+/// other kernels only.
+fn is_probe(trace: &Trace, nan: &NewNan) -> bool {
+    let Some(read) = nan.read_by.as_ref().filter(|_| nan.is_native_overflow) else { return false };
+    let mut later = trace.calls(read.call).map_while(Result::ok).filter(Call::is_launch).peekable();
+    later.peek().is_some() && later.all(|launch| Suspect::from(&launch).kernel != nan.launch.kernel)
+}
+
+fn blame_nans(trace: &Trace, chooser: &Chooser, nans: &[NewNan], explanation: &mut Explanation) -> Vec<Suspect> {
+    let read = nans.iter().filter(|nan| !is_probe(trace, nan)).filter_map(|nan| {
         Some(Instance {
             fault: nan,
             cause: Cause::Nan,
