@@ -20,7 +20,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// A device that runs the trace correctly. It lets a kernel with wrong results be reduced, and must still build the
-    /// reduced source
+    /// reduced source. Without one, a build with optimisation off stands in where it can
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// Stop after this long, with the best trace so far, as Ctrl-C does
@@ -75,8 +75,13 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     writeln!(out, "wrote {}: {}", quoted(&args.output), describe(after))?;
     writeln!(out, "  from {}, after trying {}", describe(before), counted(reduced.tried, "candidate"))?;
-    writeln!(out, "  {}", finding::headline(&reduced.finding, after.launches))?;
-    reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {note}"))?;
+    let kept = &reduced.finding;
+    if kept.verdict.is_finding() {
+        writeln!(out, "  {}", finding::headline(kept, after.launches))?;
+    } else {
+        writeln!(out, "  {}", finding::named(kept.call, &kept.function, kept.kernel.as_deref()))?;
+    }
+    reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {}", finding::shown(note)))?;
     next_step::write(&mut out, NextStep::Report, &args.output, &args.running.flags(&runner))?;
     Ok(Exit::CLEAN)
 }

@@ -30,7 +30,7 @@ fn two_hundred_launches_reduce_to_the_miscompiled_one() {
     let (before, fault) = (lab.read(TRACE), "miscompile from='all += ' to='all -= '");
     let result = reduce(&lab, "").fault(fault).succeeds().json();
     assert_eq!((&result["before"]["launches"], &result["after"]["launches"]), (&json!(201), &json!(1)));
-    assert_eq!(field(&result, "/after/lines"), field(&result, "/before/lines"));
+    assert_eq!((field(&result, "/before/lines"), field(&result, "/after/lines")), (&json!(9), &json!(5)));
     assert!(notes(&result).contains("--reference"), "{result}");
     assert_eq!(result["note_codes"], json!(["reduce-needs-reference"]));
     small(&lab).fault(fault).reports(json!({"verdict": "differs", "kernel": "total"}));

@@ -9,6 +9,7 @@
 mod behaviour;
 mod checks;
 mod compat;
+mod completeness;
 mod constant;
 mod doubles;
 mod interned_tokens;

@@ -5,6 +5,7 @@ use crate::lexer::TokenKind;
 use crate::program::ParsedProgram;
 use crate::syntax::{Stmt, StmtKind};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A declaration or a statement, by its bytes in a source that includes no file.
@@ -31,6 +32,11 @@ impl ParsedProgram {
         nodes.sort_by_key(|node| node.span.start);
         nodes.dedup_by_key(|node| node.span.clone());
         nodes
+    }
+
+    /// Whether the device takes each branch of the conditionals, by the offset of its `#if`, `#elif` or `#else`.
+    pub fn branches(&self) -> &BTreeMap<usize, bool> {
+        &self.branches
     }
 
     /// The bytes of the top-level declarations that none of these kernels needs.

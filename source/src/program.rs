@@ -3,7 +3,7 @@
 use crate::interned_tokens::{Location, Pragma, SymbolTable, Token};
 use crate::layout::TypeLayout;
 use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ pub struct ParsedProgram {
     pub(crate) assumed_undefined: BTreeSet<Vec<u8>>,
     /// The line of an `#error` that no conditional skips.
     pub(crate) error_directive: Option<u32>,
+    pub(crate) branches: BTreeMap<usize, bool>,
 }
 
 /// How a kernel is declared.

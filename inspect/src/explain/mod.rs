@@ -15,12 +15,14 @@ mod oclgrind;
 mod relevance;
 mod skipped_values;
 mod struct_layout;
+mod undefined_behaviour;
 mod unwritten_output;
 
 pub use crate::compat::explain::*;
 pub use crate::isolated::Error;
 pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
 pub(crate) use oclgrind::Oclgrind;
+pub(crate) use undefined_behaviour::{CheckedLaunch, Checker, Fault, without_line_numbers};
 
 use crate::isolated::{self, IsolatedLaunch, is_seen_here};
 use crate::run::{self, Scope, Watcher};
@@ -224,7 +226,7 @@ impl Explainer<'_> {
 }
 
 /// The first launch of each kernel before a call. Kernels of one name, source and options count as one.
-fn first_launches(trace: &Trace, before: CallIndex) -> Result<Vec<Suspect>, Damage> {
+pub(crate) fn first_launches(trace: &Trace, before: CallIndex) -> Result<Vec<Suspect>, Damage> {
     let (mut cursor, mut seen, mut launches) = (Cursor::recorded(trace), FxHashSet::default(), Vec::new());
     while let Some(call) = cursor.next().transpose()?.filter(|call| call.index < before) {
         if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.is_launch() && !call.returned_error()) {

@@ -40,12 +40,15 @@ pub(super) fn reduce(reducer: &mut Reducer) -> Result<bool, EarlyEnd> {
         let candidate = trim::trim(base, &earlier.iter().copied().chain([failing]).collect())?;
         let (is_first, started) = (reducer.kept.calls.is_empty(), Instant::now());
         let fails = reducer.try_candidate(candidate)?;
-        if fails && is_first {
+        if fails && is_first && reducer.cause.is_none() {
             reducer.shorten_timeout(started.elapsed());
         }
         Ok::<_, EarlyEnd>(fails)
     };
     let fails_alone = fails_after(reducer, &[])?;
+    if reducer.cause.is_some() {
+        return Ok(fails_alone);
+    }
     reducer.check_repeatability()?;
     if fails_alone {
         return Ok(true);

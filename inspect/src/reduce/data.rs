@@ -34,8 +34,8 @@ pub(super) fn shrink_buffers(reducer: &mut Reducer) -> Result<(), EarlyEnd> {
     reducer.progress.stage = "data";
     let created: Vec<_> = reducer.kept.calls.iter().flat_map(Call::created).collect();
     for (_, owner) in created.into_iter().filter(|(kind, _)| matches!(kind, Kind::Mem | Kind::Allocation)) {
-        // Only Oclgrind can confirm that nothing reaches past the new end.
-        while reducer.oclgrind.is_some() && shorten(reducer, owner)? {}
+        // Only the checks can confirm that nothing reaches past the new end.
+        while reducer.checks.is_some() && shorten(reducer, owner)? {}
         zero_end(reducer, owner)?;
     }
     Ok(())

@@ -3,21 +3,22 @@
 mod calls;
 mod cvise;
 mod data;
+mod goal;
+mod kernel_checks;
 mod minimise;
 mod reducer;
 mod removable_parts;
 mod source;
+mod unreachable;
 
-use crate::run::{self, Scope, rerecord};
-use crate::{isolated::is_seen_here, trim};
+use crate::isolated::{self, is_seen_here};
+use crate::run::{self, rerecord};
+use crate::trim;
 use clreplay_format::{CallIndex, Contents, Trace};
 use clreplay_model::reasons::ReduceNote;
 use clreplay_replay::{Finding, Runner, Verdict};
 use reducer::{EarlyEnd, Reducer};
 use std::time::{Duration, Instant};
-
-/// A trace that does not fail is tried again, in case it fails only sometimes: this often, within this time.
-const FIRST_TRIES: (usize, Duration) = (20, Duration::from_secs(10));
 
 /// Why there is no reduced trace.
 #[derive(Debug, thiserror::Error)]
@@ -38,12 +39,24 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
+impl From<isolated::Error> for Error {
+    fn from(error: isolated::Error) -> Self {
+        match error {
+            isolated::Error::Trim(error) => error.into(),
+            isolated::Error::Run(error) => error.into(),
+            isolated::Error::Replay(error) => run::Error::from(error).into(),
+            isolated::Error::Damage(error) => run::Error::from(error).into(),
+            error => std::io::Error::other(error).into(),
+        }
+    }
+}
+
 /// How to reduce.
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
     /// The device on which the trace fails.
     pub rig: &'a Runner,
-    /// A device that runs the trace correctly.
+    /// A device that runs the trace correctly. Without one, a build with optimisation off stands in where it can.
     pub reference: Option<&'a Runner>,
     /// No new candidate is tried after this long.
     pub budget: Duration,
@@ -89,7 +102,7 @@ pub struct Progress {
 pub struct Reduced {
     /// The smallest trace that was found, in a temporary file.
     pub trace: Trace,
-    /// The failure, under its number in that trace.
+    /// The failure, under its number in that trace. Its verdict is `same` if only undefined behaviour was kept.
     pub finding: Finding,
     /// How many candidates were tried.
     pub tried: u64,
@@ -111,18 +124,21 @@ impl Reduced {
 /// Reduces a trace. An interruption after the failure was found ends it early, with the best trace so far.
 pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Result<Reduced, Error> {
     let started = Instant::now();
-    let (finding, runs) = first_failure(trace, plan)?;
+    let (goal, alone) = goal::find(trace, plan)?;
     let mut notes = Vec::from_iter(plan.rig.suppressions().has_call_numbers().then_some(ReduceNote::CallNumbers));
+    let (trace, rig) = alone.as_ref().map_or((trace, plan.rig), |alone| (&alone.trace, &alone.runner));
+    let (plan, finding) = (Plan { rig, ..plan }, goal.finding.clone());
     let (is_host, is_wrong_result) =
         (trace.summary().origin.contents == Contents::Host, finding.verdict == Verdict::Differs);
     // Only a reference can tell whether the results of a changed launch are wrong.
-    let can_change = !is_wrong_result || plan.reference.is_some();
+    let reference = goal.reference(plan).filter(|_| is_wrong_result);
+    let can_change = !is_wrong_result || reference.is_some();
     if is_host && !(can_change && is_seen_here(&finding)) {
         notes.push(ReduceNote::HostTrace);
         return Ok(Reduced::new(calls::up_to(trace, finding.last_call())?, finding, &notes));
     }
     // Trimming needs the memory before and after each command: the reference's, if results are compared with it.
-    let recorder = plan.reference.filter(|_| is_wrong_result).or(is_host.then_some(plan.rig));
+    let recorder = reference.as_ref().or(is_host.then_some(plan.rig));
     let recorded = recorder.map(|runner| rerecord(trace, runner, &mut |_| ())).transpose()?;
     let base = recorded.as_ref().map_or(trace, |(recorded, _)| recorded);
     if !is_seen_here(&finding) {
@@ -131,9 +147,9 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
         let call = CallIndex(trimmed.chosen.last().copied().unwrap_or_default() as u64);
         return Ok(Reduced::new(trimmed.to_trace(base, "reduced")?, Finding { call, ..finding }, &notes));
     }
-    let best = (calls::up_to(base, finding.last_call())?, finding);
+    notes.extend((is_wrong_result && goal.uses_unoptimised).then_some(ReduceNote::UnoptimisedReference));
     let plan = Plan { budget: plan.budget.saturating_sub(started.elapsed()), ..plan };
-    let mut reducer = Reducer::new(base, plan, best, runs, &mut notes, show);
+    let mut reducer = Reducer::new(base, plan, calls::up_to(base, finding.last_call())?, goal, &mut notes, show);
     let early_end = run_stages(&mut reducer, can_change, plan.cvise).err();
     let (finished, tried) = (early_end.is_none(), reducer.progress.tried);
     match early_end {
@@ -146,34 +162,31 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
 }
 
 fn run_stages(reducer: &mut Reducer, can_change: bool, with_cvise: bool) -> Result<(), EarlyEnd> {
-    let is_trimmed = calls::reduce(reducer)?;
-    if !is_trimmed || !can_change {
-        reducer.notes.push(if is_trimmed { ReduceNote::NeedsReference } else { ReduceNote::NotWhenTrimmed });
+    if !calls::reduce(reducer)? {
+        reducer.notes.push(ReduceNote::NotWhenTrimmed);
         return Ok(());
     }
-    reducer.begin_changes()?;
-    // Oclgrind is slow, so it starts once the work sizes are small. Fewer work-groups add no undefined behaviour.
-    data::shrink_work_sizes(reducer)?;
-    reducer.start_oclgrind()?;
-    data::shrink_buffers(reducer)?;
-    source::reduce(reducer, with_cvise)?;
-    data::shrink_work_sizes(reducer)?;
-    data::shrink_buffers(reducer)
-}
-
-/// The failure to keep, and how many runs it took to show. One from the recording gets a few runs to show here too.
-fn first_failure(trace: &Trace, plan: Plan) -> Result<(Finding, usize), Error> {
-    let (started, (max_runs, time), mut runs) = (Instant::now(), FIRST_TRIES, 0);
-    let scope = Scope { reference: plan.reference, ..Scope::default() };
-    loop {
-        let outcome = run::bisect(trace, plan.rig, scope, &mut |_| ())?;
-        runs += 1;
-        let is_last =
-            runs >= max_runs || started.elapsed() >= time.min(plan.budget) || outcome.verdict == Verdict::Unsupported;
-        match [outcome.unhandled(), outcome.first()].into_iter().flatten().find(|it| it.verdict.is_finding()) {
-            Some(found) if is_seen_here(found) || is_last || runs >= max_runs / 4 => return Ok((found.clone(), runs)),
-            None if is_last => return Err(Error::DoesNotFail(outcome.verdict, runs)),
-            _ => {}
+    // This changes no result, so it needs no reference, and it makes every later build quicker.
+    let programs = source::cut_unreachable(reducer)?;
+    if !can_change {
+        reducer.notes.push(ReduceNote::NeedsReference);
+        return Ok(());
+    }
+    if reducer.cause.is_some() {
+        reducer.start_checks()?;
+        if reducer.checks.is_none() {
+            reducer.notes.push(ReduceNote::CauseNotCheckable);
+            return Ok(());
         }
     }
+    reducer.begin_changes()?;
+    // Checks are slow, so they start once the work sizes are small. Fewer work-groups add no undefined behaviour.
+    data::shrink_work_sizes(reducer)?;
+    match reducer.cause {
+        Some(_) => reducer.fix_results()?,
+        None => reducer.start_checks()?,
+    }
+    source::reduce(reducer, &programs, with_cvise)?;
+    data::shrink_work_sizes(reducer)?;
+    data::shrink_buffers(reducer)
 }

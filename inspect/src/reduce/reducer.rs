@@ -1,11 +1,13 @@
 //! Tests whether a smaller candidate trace still fails in the same way, and keeps it if so.
 
+use super::goal::{self, Goal};
+use super::kernel_checks::KernelChecks;
 use super::{Error, Plan, Progress, Size};
-use crate::explain::{Cause, Oclgrind};
+use crate::explain::{FoundCause, without_line_numbers};
 use crate::isolated::is_seen_here;
 use crate::run::{self, RunOutcome, Scope, rerecord};
 use crate::trim::Trimmed;
-use clreplay_format::{Call, Fact, Moment, Trace};
+use clreplay_format::{Call, CallIndex, Fact, Moment, Trace};
 use clreplay_model::reasons::ReduceNote;
 use clreplay_replay::{Finding, Runner, SeenIn, Verdict, interruption};
 use std::sync::atomic::Ordering;
@@ -13,9 +15,6 @@ use std::time::{Duration, Instant};
 
 /// How many runs a candidate gets if the failure is intermittent.
 const MAX_RUNS: usize = 12;
-
-/// How long Oclgrind gets for one candidate.
-const OCLGRIND_TIME: Duration = Duration::from_secs(20);
 
 /// Why no more candidates are tried.
 pub(super) enum EarlyEnd {
@@ -69,16 +68,20 @@ pub(super) struct Reducer<'a> {
     pub base: &'a Trace,
     pub runner: Runner,
     reference: Option<Runner>,
+    /// Whether the reference is the same device, with optimisation off.
+    is_reference_unoptimised: bool,
     /// The failure, under its number in `base`.
     pub failure: Finding,
+    /// Undefined behaviour to keep in place of a failure, which `failure` then only places.
+    pub cause: Option<FoundCause>,
     /// The last candidate that was accepted.
     pub kept: Trimmed,
     /// The smallest trace that fails, and its failure.
     best: (Trace, Finding),
     /// Whether candidates differ from the recording in more than which calls they have.
     is_changing: bool,
-    /// Oclgrind, with the kinds of undefined behaviour that it found before the source or data were changed.
-    pub oclgrind: Option<(Oclgrind, Vec<Cause>)>,
+    /// What each candidate's kernels must pass.
+    pub checks: Option<KernelChecks>,
     /// How many runs a candidate gets.
     runs: usize,
     pub progress: Progress,
@@ -88,26 +91,28 @@ pub(super) struct Reducer<'a> {
 }
 
 impl<'a> Reducer<'a> {
-    /// `best` is the trace to improve on, whose failure took `runs` to show. The plan's budget counts from now.
+    /// `best` is the trace to improve on. The plan's budget counts from now.
     pub fn new(
         base: &'a Trace,
         plan: Plan,
-        best: (Trace, Finding),
-        runs: usize,
+        best: Trace,
+        goal: Goal,
         notes: &'a mut Vec<ReduceNote>,
         show: &'a mut dyn FnMut(Progress),
     ) -> Self {
         Self {
             base,
             runner: plan.rig.clone(),
-            reference: plan.reference.cloned(),
-            failure: best.1.clone(),
+            reference: goal.reference(plan),
+            is_reference_unoptimised: goal.uses_unoptimised,
+            failure: goal.finding.clone(),
+            cause: goal.cause,
             kept: Trimmed::default(),
             is_changing: false,
-            oclgrind: None,
-            runs: if runs > 1 { MAX_RUNS } else { 1 },
-            progress: Progress { stage: "calls", tried: 0, best: Size::of(&best.0) },
-            best,
+            checks: None,
+            runs: if goal.runs > 1 { MAX_RUNS } else { 1 },
+            progress: Progress { stage: "calls", tried: 0, best: Size::of(&best) },
+            best: (best, goal.finding),
             notes,
             deadline: Instant::now() + plan.budget.min(Duration::from_secs(1 << 30)),
             show,
@@ -153,29 +158,39 @@ impl<'a> Reducer<'a> {
         if let Some(reference) = self.reference.as_ref().filter(|_| self.failure.verdict != Verdict::Differs)
             && !runs_on(&runner_for(&self.kept, reference), &self.kept.to_trace(self.base, "reduced")?)?
         {
-            self.notes.push(ReduceNote::ReferenceFails);
+            self.notes.extend((!self.is_reference_unoptimised).then_some(ReduceNote::ReferenceFails));
             self.reference = None;
         }
         self.is_changing = true;
         Ok(())
     }
 
-    /// From here on Oclgrind must find no new kind of undefined behaviour in a candidate.
-    pub fn start_oclgrind(&mut self) -> Result<(), EarlyEnd> {
-        if self.failure.kernel.is_some() {
-            let trace = self.kept.to_trace(self.base, "reduced")?;
-            let start = |it: Oclgrind| it.undefined_behaviour(&trace, OCLGRIND_TIME).map(|known| (it, known));
-            self.oclgrind = Oclgrind::find(&self.runner.settings).and_then(start);
-            self.notes.extend(self.oclgrind.is_none().then_some(ReduceNote::Unchecked));
+    /// From here on a candidate must have no new kind of undefined behaviour, and must have the cause that is kept.
+    pub fn start_checks(&mut self) -> Result<(), EarlyEnd> {
+        if let Some(cause) = &self.cause {
+            self.checks = KernelChecks::keeping(cause, &self.best.0, &self.runner)?;
+        } else if self.failure.kernel.is_some() {
+            self.checks = KernelChecks::new(&self.best.0, &self.runner)?;
+            self.notes.extend(self.checks.is_none().then_some(ReduceNote::Unchecked));
         }
         Ok(())
     }
 
-    /// Stops applying the user's edits and build options, once the kept calls contain them.
-    pub fn forget_edits(&mut self) {
+    /// From here on a candidate may leave out results of the launch with the cause, but not change any.
+    pub fn fix_results(&mut self) -> Result<(), EarlyEnd> {
+        Ok(self.checks.iter_mut().try_for_each(|checks| checks.fix_results(&self.best.0))?)
+    }
+
+    /// Stops applying the user's edits and build options, once the kept calls contain them. Gives whether there were any.
+    pub fn forget_edits(&mut self) -> bool {
+        let had_edits = !self.runner.settings.edits.is_empty() || !self.runner.settings.build_options.is_empty();
         for runner in [&mut self.runner].into_iter().chain(&mut self.reference) {
             (runner.settings.edits, runner.settings.build_options) = Default::default();
         }
+        if self.is_reference_unoptimised {
+            self.reference = Some(goal::unoptimised(&self.runner));
+        }
+        had_edits
     }
 
     /// Tries a changed copy of the kept calls. Gives whether it is kept in their place.
@@ -190,21 +205,36 @@ impl<'a> Reducer<'a> {
         self.check_time()?;
         self.progress.tried += 1;
         (self.show)(self.progress);
-        let mut trace = candidate.to_trace(self.base, "reduced")?;
-        let reference = self.reference.as_ref().filter(|_| self.is_changing).map(|it| runner_for(&candidate, it));
-        if let Some(reference) = reference.as_ref().filter(|_| self.failure.verdict == Verdict::Differs) {
-            let (recorded, None) = rerecord(&trace, &self.with_timeout(reference), &mut |_| ())? else {
-                return Ok(false);
-            };
-            trace = recorded;
-        }
-        let found = (0..self.runs).find_map(|_| self.find_failure(&trace, &candidate).transpose());
-        let Some(finding) = found.transpose()? else { return Ok(false) };
-        let is_valid = reference.map_or(Ok(true), |it| self.passes_on(&it, &trace))? && self.passes_oclgrind(&trace);
+        let trace = candidate.to_trace(self.base, "reduced")?;
+        let failing = match self.cause {
+            // The launch is the only chosen call. Whether it still has the cause is for the checks to say.
+            Some(_) => {
+                let call = CallIndex(candidate.chosen.last().copied().unwrap_or_default() as u64);
+                Some((trace, Finding { call, ..self.failure.clone() }))
+            }
+            None => self.run_candidate(trace, &candidate)?,
+        };
+        let Some((trace, finding)) = failing else { return Ok(false) };
+        let is_valid = self.checks.as_ref().map_or(Ok(true), |checks| checks.accept(&trace))?;
         if is_valid {
             (self.progress.best, self.best, self.kept) = (Size::of(&trace), (trace, finding), candidate);
         }
         Ok(is_valid)
+    }
+
+    /// If the trace of these calls fails on the device and not on the reference: that trace, with the reference's
+    /// results where they are compared, and its failure.
+    fn run_candidate(&self, mut trace: Trace, calls: &Trimmed) -> Result<Option<(Trace, Finding)>, EarlyEnd> {
+        let reference = self.reference.as_ref().filter(|_| self.is_changing).map(|it| runner_for(calls, it));
+        if let Some(reference) = reference.as_ref().filter(|_| self.failure.verdict == Verdict::Differs) {
+            let (recorded, None) = rerecord(&trace, &self.with_timeout(reference), &mut |_| ())? else {
+                return Ok(None);
+            };
+            trace = recorded;
+        }
+        let found = (0..self.runs).find_map(|_| self.find_failure(&trace, calls).transpose());
+        let Some(finding) = found.transpose()? else { return Ok(None) };
+        Ok(reference.map_or(Ok(true), |it| self.passes_on(&it, &trace))?.then_some((trace, finding)))
     }
 
     fn passes_on(&self, reference: &Runner, trace: &Trace) -> Result<bool, run::Error> {
@@ -213,12 +243,6 @@ impl<'a> Reducer<'a> {
             Verdict::Differs => bisect(trace, reference).map(|it| it.unhandled().is_none() && !it.is_lacking()),
             _ => runs_on(&self.with_timeout(reference), trace),
         }
-    }
-
-    fn passes_oclgrind(&self, trace: &Trace) -> bool {
-        let Some((oclgrind, known)) = &self.oclgrind else { return true };
-        let found = oclgrind.undefined_behaviour(trace, OCLGRIND_TIME);
-        found.is_some_and(|causes| causes.iter().all(|cause| known.contains(cause)))
     }
 
     /// The reference with the failing device's timeout.
@@ -236,16 +260,20 @@ impl<'a> Reducer<'a> {
         }
     }
 
-    /// The best trace. For a crash, hang or error, it is recorded again, so that it holds the failure.
+    /// The best trace. Unless it keeps a wrong result, it is recorded again, so that it holds what the device does.
     pub fn finish(self) -> (Trace, Finding) {
         self.notes.extend((self.runs > 1).then_some(ReduceNote::Intermittent(self.runs)));
         // A second interruption ends this too.
         interruption().store(false, Ordering::Relaxed);
+        let record = || rerecord(&self.best.0, &runner_for(&self.kept, &self.runner), &mut |_| ());
+        if let Some(cause) = &self.cause {
+            let first_line = cause.evidence.lines().next().unwrap_or_default();
+            self.notes.push(ReduceNote::KeptCause(cause.cause.to_string(), without_line_numbers(first_line)));
+            let fresh = self.is_changing.then(record).and_then(Result::ok);
+            return (fresh.map_or(self.best.0, |(fresh, _)| fresh), self.best.1);
+        }
         for _ in 0..if self.failure.verdict == Verdict::Differs { 0 } else { 3 * self.runs } {
-            let Ok((fresh, stopped)) = rerecord(&self.best.0, &runner_for(&self.kept, &self.runner), &mut |_| ())
-            else {
-                break;
-            };
+            let Ok((fresh, stopped)) = record() else { break };
             let failed = || fresh.call(self.best.1.call).ok().flatten().is_some_and(|call| call.failure().is_some());
             if stopped.map_or_else(failed, |finding| is_same_failure(&self.failure, &finding)) {
                 return (fresh, Finding { seen_in: Some(SeenIn::Both), ..self.best.1 });

@@ -1,6 +1,6 @@
 //! Finds and removes the parts of a source text that can go without unbalancing its braces.
 
-use clreplay_source::{BuildOptions, Lexeme, OutlineNode, ParsedProgram, lex};
+use clreplay_source::{Lexeme, OutlineNode, ParsedProgram, lex};
 use std::ops::Range;
 
 /// What lies deeper than this goes with the block that holds it.
@@ -10,7 +10,8 @@ const MAX_DEPTH: usize = 32;
 pub(super) fn without_comments(text: &[u8]) -> Vec<u8> {
     let mut plain = Vec::new();
     let (mut line, mut in_directive) = (0, false);
-    for token in lex(text) {
+    // Some apps count a string's terminator in its length.
+    for token in lex(text).filter(|token| text[token.span.clone()] != *b"\0") {
         in_directive = if token.starts_line { &text[token.span.clone()] == b"#" } else { in_directive };
         if token.starts_line || (token.line != line && !in_directive) {
             let before = text[..token.span.start].iter().rev().take_while(|byte| matches!(byte, b' ' | b'\t'));
@@ -44,8 +45,8 @@ pub(super) fn whole_lines(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Every declaration, statement, directive and conditional group, at every depth.
-pub(super) fn pieces(text: &[u8], options: &BuildOptions) -> Vec<OutlineNode> {
-    let mut pieces = ParsedProgram::parse(text, options).map(|program| program.outline()).unwrap_or_default();
+pub(super) fn pieces(text: &[u8], program: Option<&ParsedProgram>) -> Vec<OutlineNode> {
+    let mut pieces = program.map(ParsedProgram::outline).unwrap_or_default();
     pieces.retain(|piece| !piece.span.is_empty() && piece.span.end <= text.len());
     let mut directives = directives(text);
     // A directive is one deeper than the innermost piece that holds it, which is sought within its top-level item.
@@ -83,11 +84,15 @@ fn directives(text: &[u8]) -> Vec<OutlineNode> {
 mod tests {
     use super::*;
 
+    fn parsed_pieces(text: &[u8]) -> Vec<OutlineNode> {
+        pieces(text, ParsedProgram::parse(text, &Default::default()).ok().as_ref())
+    }
+
     #[test]
     fn outlines_declarations_and_statements() {
         let text = b"#define N 2\ntypedef struct { int a; } S;\nvoid f() { for (;;) { g(); } if (a) b(); else c(); }\n";
         let at = |depth| {
-            pieces(text, &BuildOptions::default())
+            parsed_pieces(text)
                 .into_iter()
                 .filter(move |it| it.depth == depth)
                 .map(|it| str::from_utf8(&text[it.span]).unwrap())
@@ -99,7 +104,7 @@ mod tests {
     #[test]
     fn outlines_macros_and_statements_that_do_not_compile() {
         let text = b"#define TWICE(x) x; x\nvoid f() {\n#define A 1\nTWICE(g(A)); what ? ; h();\n}\n";
-        let inside = pieces(text, &BuildOptions::default()).into_iter().filter(|it| it.depth == 1);
+        let inside = parsed_pieces(text).into_iter().filter(|it| it.depth == 1);
         let inside: Vec<_> = inside.map(|it| str::from_utf8(&text[it.span]).unwrap()).collect();
         assert_eq!(inside, ["#define A 1", "TWICE(g(A))", "TWICE(g(A));", "what ? ;", "h();"]);
     }

@@ -13,7 +13,13 @@ clreplay_format::coded_enum! {
         "not-reproduced-when-trimmed" NotWhenTrimmed =>
             "only the calls after the failure were removed, since no trimmed trace shows the failure";
         "reduce-needs-reference" NeedsReference =>
-            "the source, work sizes and data were not reduced; give --reference DEVICE to check a changed launch";
+            "only code that the kernel cannot reach was removed; give --reference DEVICE to check a changed launch";
+        "unoptimised-reference" UnoptimisedReference =>
+            "the recorded results of the reduced trace are those of a build with -cl-opt-disable";
+        "cause-kept" KeptCause(cause: String, evidence: String) =>
+            "no result is wrong on this device, so the reduced trace keeps the cause `{cause}`: {evidence}";
+        "cause-not-checkable" CauseNotCheckable =>
+            "only code that the kernel cannot reach was removed, since no check finds the cause's line";
         "reference-also-fails" ReferenceFails => "the reference device fails too, so the reduced source may be invalid";
         "undefined-behaviour-unchecked" Unchecked =>
             "reducing may have added undefined behaviour: Oclgrind is not installed, or cannot run this kernel";

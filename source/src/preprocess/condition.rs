@@ -38,6 +38,14 @@ impl Preprocessor<'_, '_> {
         if lines_moved { self.resume(at) } else { Ok(()) }
     }
 
+    /// Notes whether the branch is taken whose directive starts at `start`, unless that may depend on the device.
+    pub fn note_branch(&mut self, at: &FileCursor, start: usize, operands: &[Lexeme]) {
+        // What looks like an include guard is taken to be one, but may test a macro of the compiler's.
+        let is_guess = self.any_device && operands.iter().any(|word| may_predefine(&word.spelling(at.text)));
+        let taken = at.conditionals.last().and_then(|open| open.taken).filter(|_| !is_guess);
+        self.branches.extend(taken.map(|taken| (start, taken)));
+    }
+
     pub fn end_conditional(&mut self, at: &mut FileCursor) -> Limited {
         let Some(mut open) = at.conditionals.pop() else { return Ok(()) };
         self.end_branch(&mut open);

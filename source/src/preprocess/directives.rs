@@ -13,7 +13,7 @@ use crate::lexer::{Lexeme, TokenKind, lex};
 use crate::limits::{Budget, Error, Limited, NESTING, STEPS, TEXT};
 use crate::options::OptionKind;
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 const START: Location = Location { file: MAIN_FILE.as_bytes(), line: 1 };
@@ -36,6 +36,7 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
             pragmas: Vec::new(),
             assumed_undefined: RefCell::default(),
             error_directive: None,
+            branches: BTreeMap::new(),
             packs: false,
             steps: Budget::new(STEPS, Error::Expansion),
             bytes: Budget::new(TEXT, Error::Text),
@@ -106,6 +107,9 @@ impl<'a, 'r> Preprocessor<'a, 'r> {
         match &*name {
             b"if" | b"ifdef" | b"ifndef" | b"elif" | b"elifdef" | b"elifndef" | b"else" | b"endif" => {
                 self.conditional(at, &name, &operands)?;
+                if at.header.is_none() && *name != *b"endif" {
+                    self.note_branch(at, start, &operands);
+                }
             }
             _ if !at.is_live() => {}
             b"define" => {

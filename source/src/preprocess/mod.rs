@@ -20,6 +20,7 @@ use crate::syntax::{TypeTable, parse};
 pub use device_macros::DeviceFeatures;
 pub(crate) use expand::quote;
 use state::Preprocessor;
+use std::collections::BTreeMap;
 
 /// The file name of the program's own source, in locations and in the flattened text.
 pub const MAIN_FILE: &str = "program.cl";
@@ -67,6 +68,12 @@ impl BuildInput<'_> {
         Ok(Preprocessor::run(self, None, read)?.into_includes(self.source))
     }
 
+    /// Whether each branch of the source's conditionals is taken, by the offset of its `#if`, `#elif` or `#else`. A
+    /// branch that only some devices take is left out. No file is read.
+    pub fn branches(&self) -> Result<BTreeMap<usize, bool>, Error> {
+        Ok(Preprocessor::run(self, None, &mut |_| None)?.branches)
+    }
+
     /// Reads the program as `device` would.
     pub fn program(&self, device: &DeviceFeatures, read: &mut ReadFile) -> Result<ParsedProgram, Error> {
         let done = Preprocessor::run(self, Some(device), read)?;
@@ -74,9 +81,9 @@ impl BuildInput<'_> {
         let is_single = !has_doubles || self.options.has("-cl-single-precision-constant");
         let types =
             TypeTable::new(device.address_bits, if is_single { Scalar::Float } else { Scalar::Double }, done.packs);
-        let Preprocessor { names, output: tokens, pragmas, assumed_undefined, error_directive, .. } = done;
+        let Preprocessor { names, output: tokens, pragmas, assumed_undefined, error_directive, branches, .. } = done;
         let ((tree, types), assumed_undefined) = (parse(&tokens, &names, types), assumed_undefined.into_inner());
-        Ok(ParsedProgram { names, tokens, types, tree, pragmas, assumed_undefined, error_directive })
+        Ok(ParsedProgram { names, tokens, types, tree, pragmas, assumed_undefined, error_directive, branches })
     }
 }
 

@@ -8,7 +8,7 @@ use crate::interned_tokens::{Pragma, Symbol, SymbolTable, Token, TokenOrigin};
 use crate::lexer::{Lexeme, Lexer};
 use crate::limits::{Budget, Limited, STEPS};
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// An `#if` whose `#endif` has not come yet.
 pub(super) struct Conditional {
@@ -38,6 +38,8 @@ pub(super) struct Preprocessor<'a, 'r> {
     pub assumed_undefined: RefCell<BTreeSet<Vec<u8>>>,
     /// The line of an `#error` that no conditional skips.
     pub error_directive: Option<u32>,
+    /// Whether each branch of the source's own conditionals is taken, by the offset of its directive.
+    pub branches: BTreeMap<usize, bool>,
     /// Whether the source has `#pragma pack`.
     pub packs: bool,
     pub steps: Budget,

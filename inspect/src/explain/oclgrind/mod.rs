@@ -4,9 +4,9 @@ mod report;
 
 use super::{Cause, Error};
 use crate::isolated::{Experiment, IsolatedLaunch, Placement, RegionBytes, RunInput, RunResult};
-use clreplay_format::{CallIndex, Key, Trace};
+use clreplay_format::Key;
 use clreplay_model::{limits::work_items, reasons::Untried};
-use clreplay_replay::{Devices, Event, Runner, Settings, Suspect};
+use clreplay_replay::{Devices, Event, Runner, Settings};
 use report::{OclgrindMessage, OclgrindReport};
 use std::time::{Duration, Instant};
 
@@ -69,18 +69,6 @@ impl Oclgrind {
         let mut runner = Runner::new(Devices::oclgrind(&settings)?, settings).ok()?;
         runner.environment.extend(LIMITS.map(|(name, limit)| (name.into(), limit.to_string().into())));
         Some(Self { runner })
-    }
-
-    /// The kinds of undefined behaviour in the first launch of each of a `full` trace's kernels; `None` if it cannot
-    /// run all of each within the budget.
-    pub fn undefined_behaviour(&self, trace: &Trace, budget: Duration) -> Option<Vec<Cause>> {
-        let mut causes = Vec::new();
-        for Suspect { call, .. } in super::first_launches(trace, CallIndex(u64::MAX)).ok()? {
-            let launch = IsolatedLaunch::at(trace, call, &self.runner.settings).ok()?.ok()?;
-            let simulation = self.simulate(&launch, false, budget).ok().filter(|it| it.untried.is_none())?;
-            causes.extend(simulation.reports.iter().map(|report| report.cause));
-        }
-        Some(causes)
     }
 
     /// With `checks_unwritten`, never-written global memory counts as uninitialised.
