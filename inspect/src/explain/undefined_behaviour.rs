@@ -66,6 +66,8 @@ impl Checker {
         let mut oclgrind = Oclgrind::find(&runner.settings)?;
         // A run that ended at the usual limit on reports would give no results, and hide later faults.
         oclgrind.runner.environment.push(("OCLGRIND_MAX_ERRORS".into(), i32::MAX.to_string().into()));
+        // Work-items that store one value in one place race too, though Oclgrind does not usually say so.
+        oclgrind.runner.environment.push(("OCLGRIND_UNIFORM_WRITES".into(), "1".into()));
         Some(Self::Oclgrind(oclgrind))
     }
 

@@ -78,9 +78,7 @@ impl KernelChecks {
     /// Whether a candidate is no less valid than the original, and has the fault that is kept.
     pub fn accept(&self, candidate: &Trace) -> Result<bool, Error> {
         let checked = self.check(candidate)?;
-        let is_known = |new: &Fault| {
-            faults(&self.original).any(|old| old.cause == new.cause && (self.kept.is_none() || old.line == new.line))
-        };
+        let is_known = |new: &Fault| faults(&self.original).any(|old| (old.cause, &old.line) == (new.cause, &new.line));
         // Results that the checker no longer shares with the reference come from something that it does not report.
         let stays_sound = |(old, new): (&CheckedLaunch, &CheckedLaunch)| {
             (new.is_whole || !old.is_whole)

@@ -165,7 +165,7 @@ impl<'a> Reducer<'a> {
         Ok(())
     }
 
-    /// From here on a candidate must have no new kind of undefined behaviour, and must have the cause that is kept.
+    /// From here on a candidate must have no new undefined behaviour, and must have the cause that is kept.
     pub fn start_checks(&mut self) -> Result<(), EarlyEnd> {
         if let Some(cause) = &self.cause {
             self.checks = KernelChecks::keeping(cause, &self.best.0, &self.runner)?;

@@ -162,8 +162,7 @@ impl SourceReducer<'_, '_> {
         let whole = self.unit.text.clone();
         // Without one of its barriers a kernel has another race, even if that is on the same lines.
         if self.reducer.cause.as_ref().is_some_and(|found| found.cause == Cause::Race) {
-            let extent = |spans: &[Range<usize>]| spans[0].start..spans[spans.len() - 1].end;
-            parts.retain(|spans| !mentions(&whole[extent(spans)], "barrier"));
+            parts.retain(|spans| spans.iter().all(|span| !mentions(&whole[span.clone()], "barrier")));
         }
         keep_needed((0..parts.len()).collect(), |staying: &[usize]| {
             let going = parts.iter().enumerate().filter(|(at, _)| staying.binary_search(at).is_err());
@@ -183,6 +182,14 @@ impl SourceReducer<'_, '_> {
 
     fn pieces(&self) -> Vec<OutlineNode> {
         removable_parts::pieces(&self.unit.text, self.parse(&self.unit).as_ref())
+    }
+
+    /// Replaces each loop, branch or `#if` by its body.
+    fn replace_blocks_by_bodies(&mut self) -> Result<(), EarlyEnd> {
+        let mut blocks = self.pieces();
+        blocks.retain(|piece| piece.depth > 0 || self.unit.text[piece.span.start] == b'#');
+        let around_body = |it: OutlineNode| it.body.map(|body| vec![it.span.start..body.start, body.end..it.span.end]);
+        self.remove(blocks.into_iter().filter_map(around_body).collect())
     }
 
     /// Removes comments, then ever smaller parts, until a whole pass removes nothing.
@@ -205,12 +212,10 @@ impl SourceReducer<'_, '_> {
             if self.unit.text.len() < length {
                 continue;
             }
-            // A loop, a branch or an `#if` is replaced by its body.
-            let mut blocks = self.pieces();
-            blocks.retain(|piece| piece.depth > 0 || self.unit.text[piece.span.start] == b'#');
-            let around_body =
-                |it: OutlineNode| it.body.map(|body| vec![it.span.start..body.start, body.end..it.span.end]);
-            self.remove(blocks.into_iter().filter_map(around_body).collect())?;
+            // Loops and branches decide which work-items make an access, and so are a part of undefined behaviour.
+            if self.reducer.cause.is_none() {
+                self.replace_blocks_by_bodies()?;
+            }
             self.remove(removable_parts::whole_lines(&self.unit.text).map(|line| vec![line]).collect())?;
         }
         Ok(())
