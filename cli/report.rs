@@ -8,10 +8,8 @@ use crate::run_flags::{self, Running};
 use crate::save::{self, ATTACHABLE, cannot_write};
 use crate::{message, open, progress, verdict};
 use anyhow::Context;
-use clreplay_format::Trace;
 use clreplay_inspect::reduce::Progress;
 use clreplay_inspect::report::{Bundle, FailureAnalysis, Machine, Report};
-use clreplay_model::recorded_device;
 use clreplay_replay::{Runner, interruption};
 use serde_json::json;
 use std::io::{self, Write};
@@ -30,7 +28,7 @@ pub struct Args {
     /// Compare with what this device computes, rather than with the recording
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
-    /// The time limit for reducing the trace, for a .zip
+    /// The time limit for reducing the trace: for a .zip, or to quote the source where no line is found
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = run_flags::seconds)]
     budget: Duration,
     /// Print one JSON object
@@ -71,10 +69,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let settings = device.map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
     let reference = args.reference.as_ref().zip(device).map(|(wanted, it)| args.running.other_runner(wanted, it));
     let reference = reference.transpose()?;
+    let others = device.map(|runner| other_devices(&args.running, runner)).transpose()?.unwrap_or_default();
 
     let bar = progress::bar("report", trace.summary().calls);
     let mut analysis = match &runner {
-        Ok(runner) => FailureAnalysis::run(&trace, runner, reference.as_ref(), &mut |stage, event| {
+        Ok(runner) => FailureAnalysis::run_among(&trace, runner, reference.as_ref(), &others, &mut |stage, event| {
             bar.set_message(stage);
             progress::watcher(&bar)(event);
         })?,
@@ -84,9 +83,11 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
     };
     let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
-    let recorder = device.and_then(|runner| recorded_device_here(&args.running, &trace, runner));
     let is_bundle = format == ReportFormat::Bundle;
-    let bundle = is_bundle.then(|| Bundle::new(&mut analysis, recorder.as_ref(), args.budget, show)).transpose()?;
+    let bundle = is_bundle.then(|| Bundle::new(&mut analysis, None, args.budget, show)).transpose()?;
+    if !is_bundle {
+        analysis.reduce_source(args.budget, show)?;
+    }
     let here = Machine {
         system: clreplay_capture::system(),
         loader: clreplay_replay::loader_path().unwrap_or_default(),
@@ -96,7 +97,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
     let sent = if is_bundle { &args.output } else { &args.trace };
     let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
-    report.recipes = repro_commands(sent, is_bundle, &trace, &settings, suppressions, [device, reference.as_ref()]);
+    report.recipes = repro_commands(sent, is_bundle, &trace, &settings, suppressions, &analysis);
     report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
     bar.finish_and_clear();
 
@@ -121,7 +122,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let line = json!({
             "output": args.output.to_string_lossy(), "bytes": bytes, "verdict": report.verdict, "title": report.title,
             "finding": analysis.finding, "disclosed": report.disclosed, "suppressed": analysis.suppressed,
-            "compared_memory": analysis.compared_memory(),
+            "compared_memory": analysis.compared_memory(), "expected": analysis.expected_from().code(),
+            "program": analysis.program_runs,
         });
         output::json(&mut out, &line)?;
     } else {
@@ -135,15 +137,18 @@ fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -
     writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
     analysis.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
     verdict::write_notes(out, "suppressed", &analysis.suppressed)?;
+    if let Some(runs) = &analysis.program_runs {
+        writeln!(out, "{}", shown(&runs.conclusion))?;
+        runs.lines().try_for_each(|line| writeln!(out, "  {}", shown(&line)))?;
+    }
     if !report.disclosed.is_empty() {
         writeln!(out, "the bundle will disclose:")?;
     }
     report.disclosed.iter().try_for_each(|it| writeln!(out, "  {:<14} {}", it.what, shown(&it.detail)))
 }
 
-/// The recorded device, if it is installed and is not the one that is under test.
-fn recorded_device_here(running: &Running, trace: &Trace, runner: &Runner) -> Option<Runner> {
-    let recorded = recorded_device(trace.summary())?;
-    let found = running.other_runner(&recorded.platform_name().lossy(), runner).ok()?;
-    (found.target.index != runner.target.index).then_some(found)
+/// The installed devices other than the runner's and the simulator.
+fn other_devices(running: &Running, runner: &Runner) -> anyhow::Result<Vec<Runner>> {
+    let others = running.devices()?.targets.iter().filter(|it| it.index != runner.target.index && !it.is_oclgrind());
+    others.map(|target| running.other_runner(&target.index.to_string(), runner)).collect()
 }

@@ -3,7 +3,7 @@
 use crate::output::{command_line, quoted, shell_word};
 use crate::suggested_flags;
 use clreplay_format::Trace;
-use clreplay_inspect::report::{Bundle, ReproCommands};
+use clreplay_inspect::report::{Bundle, FailureAnalysis, ReproCommands};
 use clreplay_replay::{Runner, Settings};
 use std::path::Path;
 
@@ -15,8 +15,12 @@ pub fn repro_commands(
     trace: &Trace,
     settings: &Settings,
     suppressions: Option<&Path>,
-    [runner, reference]: [Option<&Runner>; 2],
+    analysis: &FailureAnalysis,
 ) -> Vec<ReproCommands> {
+    let [runner, reference] = analysis.runners();
+    // A bundle's trace has the edits in it.
+    let unedited = Settings { edits: Vec::new(), build_options: Default::default(), ..settings.clone() };
+    let settings = if is_bundle { &unedited } else { settings };
     let named = |runner: &Runner| shell_word(&runner.target.device.platform_name());
     let device = runner.map(|runner| runner.target.device.platform_name());
     let flags = suggested_flags::of(settings, device.as_deref(), Some(b"EDITED_SOURCES"));
@@ -34,7 +38,10 @@ pub fn repro_commands(
     );
     let standalone = match is_bundle {
         true => format!("unzip {file}\nmake -C {program} run"),
-        false if reference.is_empty() => format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run"),
+        // Only a bundle's program can expect other values than the recorded ones.
+        false if reference.is_empty() && analysis.expects_recording() => {
+            format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run")
+        }
         false => {
             let report = format!("clreplay report {file} -o bug.zip{flags}{suppressions}{reference}");
             format!("{report}\nunzip bug.zip\nmake -C {program} run")

@@ -31,6 +31,8 @@ pub(crate) struct WorkerConfig {
     pub home: Option<Text>,
     /// Whether the user's terminal is the worker's standard input and output.
     pub on_terminal: bool,
+    /// If set, the worker becomes this exported program once it is confined, for the device at this place.
+    pub program: Option<(Text, usize)>,
 }
 
 /// A line from the worker to its parent.

@@ -14,6 +14,7 @@ use clreplay_format::{CallIndex, Trace};
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, BufReader};
+use std::process::Command;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// It is static because context callbacks use it, from the driver's threads.
@@ -78,6 +79,9 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
         let home = config.home.as_deref().map(platform::path);
         platform::confine(&readable, platform::path(&config.scratch), home, config.on_terminal)
             .map_err(|error| format!("cannot confine the worker ({error}); --no-sandbox runs it unconfined"))?;
+    }
+    if let Some((program, slot)) = &config.program {
+        return Err(platform::replace_process(Command::new(platform::path(program)).arg(slot.to_string())).into());
     }
     let layers: Vec<_> = config.layers.iter().map(|layer| platform::path(layer)).collect();
     let mut driver = Driver::load(&layers, heartbeat)?;

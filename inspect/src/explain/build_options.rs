@@ -10,7 +10,7 @@ pub(super) const EXPERIMENT: &str = "build options";
 
 const RELAXED: &str = "-cl-fast-relaxed-math -cl-denorms-are-zero";
 
-fn relaxes(option: &BuildOption) -> bool {
+pub(crate) fn relaxes(option: &BuildOption) -> bool {
     option.kind == OptionKind::FastMath || [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero"].contains(&&*option.text)
 }
 

@@ -62,7 +62,7 @@ pub enum Cause {
     SharedKernel,
 }
 
-pub(super) const UNDEFINED_BEHAVIOUR: [Cause; 3] = [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race];
+pub(crate) const UNDEFINED_BEHAVIOUR: [Cause; 3] = [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race];
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

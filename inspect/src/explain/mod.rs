@@ -23,6 +23,7 @@ pub use crate::isolated::Error;
 pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
 pub(crate) use oclgrind::Oclgrind;
 pub(crate) use undefined_behaviour::{CheckedLaunch, Checker, Fault, without_line_numbers};
+pub(crate) use {build_options::relaxes, explanation::UNDEFINED_BEHAVIOUR};
 
 use crate::isolated::{self, IsolatedLaunch, is_seen_here};
 use crate::run::{self, Scope, Watcher};

@@ -102,7 +102,9 @@ impl Translator<'_> {
         let has_memory = [true, false].iter().all(|input| call.snapshots().any(|it| it.moment.is_input() == *input));
         // Loading its inputs would hide what overlapping commands left.
         let is_alone = !call.is_overlapped() && self.memory.overlapped.is_empty();
-        let kernel = self.state.kernel_of(call).filter(|_| is_chosen && is_alone && has_memory && self.is_full);
+        // Memory is new only once.
+        let can_reload = has_memory && self.is_full && !self.leaves_unwritten;
+        let kernel = self.state.kernel_of(call).filter(|_| is_chosen && is_alone && can_reload);
         let Some(types) = kernel.and_then(|kernel| self.kernel_cache.of(kernel)) else { return false };
         let keeps_state = |it: &Parameter| matches!(it.kind, ParameterKind::Pipe | ParameterKind::Queue);
         types.behaviour.as_ref().is_some_and(|it| !it.printf && !it.writes_elsewhere && !it.program_variables)
@@ -211,7 +213,8 @@ impl Translator<'_> {
     fn prepare_build(&mut self, call: &mut Call, overrides: &mut Overrides) -> Result<(), TranslateError> {
         let recorded = BuildOptions::parse(call.get(Key::options).bytes());
         let mut options = recorded.clone();
-        if let Some(unit) = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)? {
+        if let Some(mut unit) = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)? {
+            self.keep_include_folders(call, &mut unit)?;
             options = unit.options;
             self.create_program(call.handle(Kind::Program).unwrap_or_default(), Some(unit.text))?;
             portability::drop_headers(call);

@@ -4,7 +4,7 @@ use super::allowances::RecordedValues;
 use super::{Error, Translator, syntax};
 use clreplay_compare::{Array, Tolerance};
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Layout, Moment, ObjectId, Place, Ranges, Snapshot};
-use clreplay_format::{Storage, ThreadId, Transfer};
+use clreplay_format::{Fact, Storage, ThreadId, Transfer};
 use clreplay_model::WrittenRange;
 use clreplay_replay::RerunTarget;
 use opencl_sys as cl;
@@ -35,6 +35,12 @@ impl ProgramMemory {
     }
 }
 
+/// For a command of a trimmed trace, the bytes of each owner that no earlier command could have written.
+pub(crate) fn never_written(call: &Call) -> FxHashMap<ObjectId, Ranges> {
+    let masks = call.facts().filter_map(|fact| if let Fact::Unwritten(masks) = fact { Some(masks) } else { None });
+    masks.filter(|it| !it.untouched.is_empty()).map(|it| (it.object, it.untouched.iter().cloned().collect())).collect()
+}
+
 /// Which bytes a check compares with the recorded ones.
 enum CheckedBytes {
     /// Those in the object of this variable, which the current call wrote and so can be rerun for.
@@ -53,7 +59,11 @@ impl Translator<'_> {
             let thread = self.memory.threads.entry(access.owner).or_insert(Some(call.thread));
             *thread = thread.filter(|thread| *thread == call.thread);
         }
+        let left_alone = if self.leaves_unwritten { never_written(call) } else { FxHashMap::default() };
         for snapshot in call.snapshots().filter(|snapshot| snapshot.moment.is_input()) {
+            if let Some(unwritten) = left_alone.get(&snapshot.object) {
+                self.load_around(call.index, snapshot, unwritten)?;
+            }
             if repeats {
                 self.load(call.index, snapshot)?;
             }
@@ -165,6 +175,23 @@ impl Translator<'_> {
     fn load(&mut self, index: CallIndex, snapshot: &Snapshot) -> Result<(), Error> {
         let Some((name, stem)) = self.variable_and_stem(index, snapshot) else { return Ok(()) };
         self.listing.add(&format!("load({name}, {}, {});", snapshot.offset, self.files.whole(&stem, &snapshot.data)?));
+        self.memory.bytes.insert(snapshot.object, (snapshot.clone(), index));
+        Ok(())
+    }
+
+    /// Loads all but the `unwritten` bytes. An image can be loaded only whole.
+    fn load_around(&mut self, index: CallIndex, snapshot: &Snapshot, unwritten: &Ranges) -> Result<(), Error> {
+        let mut written = Ranges::from(snapshot.range());
+        unwritten.iter().for_each(|range| written.remove(range));
+        let is_image = self.state.memory(snapshot.object).is_some_and(|memory| memory.image().is_some());
+        let is_wanted = !self.memory.holds(snapshot) && (!is_image || written.is_empty());
+        let Some((name, stem)) = self.variable_and_stem(index, snapshot).filter(|_| is_wanted) else { return Ok(()) };
+        self.listing.add(&format!("/* Nothing wrote {} bytes of {name}. They stay as they are. */", unwritten.size()));
+        for range in written.iter() {
+            let part = range.start - snapshot.offset..range.end - snapshot.offset;
+            let file = self.files.part(&stem, &snapshot.data, part)?;
+            self.listing.add(&format!("load({name}, {}, {file});", range.start));
+        }
         self.memory.bytes.insert(snapshot.object, (snapshot.clone(), index));
         Ok(())
     }

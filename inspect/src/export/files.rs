@@ -54,6 +54,12 @@ impl<'a> ExportFiles<'a> {
         Ok(self.create(name, bytes.len() as u64)?.write_all(bytes)?)
     }
 
+    /// The same in a folder of its own, which is created.
+    pub fn write_in_folder(&mut self, name: &str, bytes: &[u8]) -> Result<(), Error> {
+        fs::create_dir_all(self.folder.join(name).parent().unwrap_or(self.folder))?;
+        self.write(name, bytes)
+    }
+
     /// The name, as a C string, of a file that holds a source.
     pub fn source(&mut self, stem: &str, text: Vec<u8>) -> Result<String, Error> {
         let range = 0..text.len() as u64;

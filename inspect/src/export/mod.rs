@@ -11,9 +11,11 @@ mod checks;
 mod code_layout;
 mod compared_types;
 mod files;
+mod include_folders;
 mod syntax;
 mod transfers;
 
+pub(crate) use checks::never_written;
 pub use files::Written;
 
 use crate::templates::engine;
@@ -81,6 +83,8 @@ struct Translator<'a> {
     trace: &'a Trace,
     settings: &'a Settings,
     is_full: bool,
+    /// Whether never-written memory stays as the driver gives it, in place of getting the recorded bytes.
+    leaves_unwritten: bool,
     state: State,
     kernel_cache: KernelCache<'a>,
     lineage: Lineage,
@@ -138,12 +142,34 @@ pub fn export_on(
     device: Option<Text>,
     folder: &Path,
 ) -> Result<Exported, Error> {
+    export_with(trace, settings, runner, ProgramChoices { device, ..ProgramChoices::default() }, folder)
+}
+
+/// What a report knows of its program, beyond the trace.
+#[derive(Default)]
+pub(crate) struct ProgramChoices {
+    /// The name of the device to run on by default.
+    pub device: Option<Text>,
+    /// A sentence on where the trace's results come from.
+    pub expected: Option<String>,
+    /// Whether never-written memory stays as the driver gives it.
+    pub leaves_unwritten: bool,
+}
+
+pub(crate) fn export_with(
+    trace: &Trace,
+    settings: &Settings,
+    runner: Option<&Runner>,
+    ProgramChoices { device, expected, leaves_unwritten }: ProgramChoices,
+    folder: &Path,
+) -> Result<Exported, Error> {
     let recorded = recorded_device(trace.summary()).cloned().unwrap_or_default();
     let mut kernel_cache = KernelCache::new(trace, settings, recorded.clone());
     let mut translator = Translator {
         trace,
         settings,
         is_full: trace.summary().origin.contents == Contents::Full,
+        leaves_unwritten,
         state: State::default(),
         variables: c_variables::Variables::new(trace, &mut kernel_cache),
         kernel_cache,
@@ -171,7 +197,7 @@ pub fn export_on(
     let engine = engine(AutoEscape::None);
     let main = context! {
         version => env!("CARGO_PKG_VERSION"),
-        origin => origin(trace),
+        origin => origin(trace, expected),
         devices,
         recorded_platform => syntax::string(&recorded.platform_name()),
         timeout => settings.timeout.as_secs_f64().ceil() as i32,
@@ -188,10 +214,10 @@ pub fn export_on(
     Ok(Exported { files: files.written, calls, checks, left_out, inferred: allowances::with_largest_errors(inferred) })
 }
 
-fn origin(trace: &Trace) -> Vec<String> {
+fn origin(trace: &Trace, expected: Option<String>) -> Vec<String> {
     let origin = &trace.summary().origin;
     let device = recorded_device(trace.summary()).map(|device| format!("Recorded on {device}"));
     let steps = origin.derivation.iter().map(|step| format!("Then {step}"));
-    let lines = device.into_iter().chain([format!("System: {}", origin.system)]).chain(steps);
+    let lines = device.into_iter().chain([format!("System: {}", origin.system)]).chain(steps).chain(expected);
     lines.map(|line| syntax::comment(&line)).collect()
 }

@@ -1,11 +1,13 @@
 //! Packs a report, the reduced trace and its C program into one zip file.
 
-use super::{Error, FailureAnalysis, Report};
-use crate::export::{Exported, Written, export_on};
-use crate::reduce::{self, Plan, Progress, Size};
+use super::expected::ExpectedRun;
+use super::smaller::{SmallerTrace, without_edits};
+use super::{Error, FailureAnalysis, ProgramRuns, Report, copy};
+use crate::export::{Exported, ProgramChoices, Written, export_with};
+use crate::reduce::{Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
-use clreplay_model::reasons::ReportNote;
-use clreplay_replay::{Runner, SeenIn, Verdict};
+use clreplay_model::reasons::{ExpectedFrom, ReportNote};
+use clreplay_replay::Runner;
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -30,6 +32,8 @@ pub struct Disclosed {
 pub struct Bundle<'a> {
     original: &'a Trace,
     smaller: Option<Trace>,
+    /// Whether that has fewer calls than the original.
+    is_cut: bool,
     program: Option<(TempDir, Exported)>,
 }
 
@@ -37,7 +41,7 @@ impl<'a> Bundle<'a> {
     /// The folder in the bundle that holds the C program.
     pub const PROGRAM: &'static str = "reproducer";
 
-    /// Reduces the trace and exports it. What could not be done is added to the analysis's gaps.
+    /// Reduces the trace, exports it and runs the program. What could not be done is added to the analysis's gaps.
     ///
     /// `recorder` is the recorded device, where it is installed.
     pub fn new(
@@ -46,22 +50,16 @@ impl<'a> Bundle<'a> {
         budget: Duration,
         show: &mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
-        let original = analysis.trace;
-        let smaller = smaller_trace(analysis, recorder, budget, show)?;
-        let (folder, device) = (tempfile::tempdir()?, analysis.failing_device().map(|device| device.name()));
-        let trace = smaller.as_ref().unwrap_or(original);
-        let runner = analysis.runner.map(|runner| runner.clone().measuring_on(analysis.reference.unwrap_or(runner)));
-        let exported = match export_on(trace, analysis.settings, runner.as_ref(), device, folder.path()) {
-            Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
-                analysis.note(ReportNote::NoProgram(error.to_string()));
-                None
-            }
-            exported => Some(exported?),
-        };
-        if exported.is_some() && !analysis.suppressed.is_empty() {
-            analysis.note(ReportNote::ProgramIgnoresSuppressions);
+        let smaller = SmallerTrace::new(analysis, recorder, budget, show)?;
+        analysis.quote(&smaller);
+        analysis.gaps.extend(smaller.notes);
+        let mut bundle =
+            Self { original: analysis.trace, smaller: smaller.trace, is_cut: smaller.is_cut, program: None };
+        bundle.program = program(analysis, bundle.trace())?;
+        if let Some((folder, _)) = &bundle.program {
+            analysis.program_runs = Some(ProgramRuns::new(analysis, folder.path())?);
         }
-        Ok(Self { original, smaller, program: exported.map(|exported| (folder, exported)) })
+        Ok(bundle)
     }
 
     fn trace(&self) -> &Trace {
@@ -83,7 +81,7 @@ impl<'a> Bundle<'a> {
         let listed = |items: Vec<String>| if items.is_empty() { "none".into() } else { items.join(", ") };
         let joined = |words: &[Text]| words.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
         let commands = [&origin.command].into_iter().chain(summary.processes.iter().map(|it| &it.process.command));
-        let share = if self.smaller.is_some() { "" } else { "all that was recorded: " };
+        let share = if self.is_cut { "" } else { "all that was recorded: " };
         let data = match self.program {
             Some(_) => format!("{} bytes", ending(".bin").map(|it| it.bytes).sum::<u64>()),
             None => "all that the trace holds".into(),
@@ -130,34 +128,30 @@ impl<'a> Bundle<'a> {
     }
 }
 
-/// A smaller trace that shows what the analysis found.
-fn smaller_trace(
-    analysis: &mut FailureAnalysis,
-    recorder: Option<&Runner>,
-    budget: Duration,
-    show: &mut dyn FnMut(Progress),
-) -> Result<Option<Trace>, Error> {
-    let (trace, finding) = (analysis.trace, analysis.finding.as_ref());
-    // A call that succeeded in the recording must go on succeeding there, or a good driver would fail it too.
-    let succeeded = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
-    let reference = analysis.reference.or(recorder.filter(|_| succeeded));
-    let is_build_error = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
-    let why_not = match analysis.runner.filter(|_| analysis.verdict().is_finding()) {
-        None => ReportNote::NothingToReduce,
-        Some(_) if succeeded && is_build_error && reference.is_none() => ReportNote::NeedsReference,
-        Some(runner) => match reduce::reduce(trace, Plan { rig: runner, reference, budget, cvise: false }, show) {
-            Ok(reduced) => {
-                analysis.note(ReportNote::Renumbered(reduced.finding.call));
-                analysis.gaps.extend(reduced.notes.iter().map(|note| format!("Reducing: {note}")));
-                return Ok(Some(reduced.trace));
-            }
-            Err(error) => ReportNote::ReduceFailed(error.to_string()),
-        },
+/// Exports the bundle's trace.
+fn program(analysis: &mut FailureAnalysis, trace: &Trace) -> Result<Option<(TempDir, Exported)>, Error> {
+    let (folder, from) = (tempfile::tempdir()?, &analysis.expected.from);
+    let choices = ProgramChoices {
+        device: analysis.failing_device().map(|device| device.name()),
+        expected: (*from != ExpectedFrom::Recording).then(|| from.to_string()),
+        leaves_unwritten: *from == ExpectedFrom::Zeros,
     };
-    analysis.note(why_not);
-    let Some(Ok(trimmed)) = analysis.focus().map(|call| crate::trim::trim(trace, &[call].into())) else {
-        return Ok(None);
+    // Rounding is measured where the expected values come from, so that a faulty device cannot widen its allowance.
+    let trusted = analysis.expected.run.as_ref().and_then(ExpectedRun::as_reference).or(analysis.reference);
+    let runner = analysis.runner.map(|it| without_edits(it).measuring_on(&without_edits(trusted.unwrap_or(it))));
+    // What the app's mistake left in the recording is no device's result.
+    let replayed = runner.as_ref().filter(|_| analysis.host_mistake().is_some());
+    let replayed = replayed.map_or(Ok(None), |runner| ExpectedRun::on(runner).record(trace))?;
+    let (trace, settings) = (replayed.as_ref().unwrap_or(trace), copy::without_edits(analysis.settings));
+    let exported = match export_with(trace, &settings, runner.as_ref(), choices, folder.path()) {
+        Err(error @ (crate::export::Error::Empty | crate::export::Error::TooLarge)) => {
+            analysis.note(ReportNote::NoProgram(error.to_string()));
+            return Ok(None);
+        }
+        exported => exported?,
     };
-    analysis.note(ReportNote::Trimmed);
-    Ok(Some(trimmed.to_trace(trace, "trimmed for a report")?))
+    if !analysis.suppressed.is_empty() {
+        analysis.note(ReportNote::ProgramIgnoresSuppressions);
+    }
+    Ok(Some((folder, exported)))
 }

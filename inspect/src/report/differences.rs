@@ -2,7 +2,7 @@
 
 use super::pictures::Pictures;
 use super::values::{self, Agreement, ValuePair};
-use super::{FailureAnalysis, sentence};
+use super::{FailureAnalysis, wording::sentence};
 use crate::extract::CallState;
 use clreplay_replay::compare::Difference;
 use serde::Serialize;

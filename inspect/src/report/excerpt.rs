@@ -2,7 +2,8 @@
 
 use super::FailureAnalysis;
 use crate::extract::CallState;
-use clreplay_format::Text;
+use crate::reduce::Size;
+use clreplay_format::{Text, Trace};
 use clreplay_model::{TranslationUnit, recorded_device};
 use serde::Serialize;
 
@@ -23,6 +24,15 @@ pub(super) struct SourceExcerpt {
 
 pub(super) fn clipped(line: &str) -> String {
     crate::logs::clipped(line, MAX_LINE_LENGTH)
+}
+
+/// The source of a reduced trace, if it is short enough to quote, and shorter than the original's.
+pub(super) fn reduced_source(reduced: &Trace, original: &Trace) -> Option<String> {
+    let texts = crate::sources::gather(reduced).ok()?.texts;
+    let lines = texts.iter().flat_map(|source| source.text.lines()).filter(|line| !line.is_empty());
+    let lines: Vec<_> = lines.map(|line| clipped(&line.lossy())).collect();
+    let is_reduced = Size::of(reduced).lines < Size::of(original).lines;
+    (is_reduced && (1..=MAX_LINES as usize).contains(&lines.len())).then(|| lines.join("\n"))
 }
 
 impl SourceExcerpt {

@@ -2,23 +2,30 @@
 
 mod analysis;
 mod bundle;
+mod copy;
 mod differences;
 mod excerpt;
+mod expected;
 mod machines;
 mod pictures;
+mod program_runs;
 mod render;
+mod smaller;
 mod timeline;
 mod values;
+mod votes;
+mod wording;
 
 pub use crate::compat::report::*;
 pub use analysis::FailureAnalysis;
 pub use bundle::{Bundle, Disclosed};
 pub use machines::Machine;
+pub use program_runs::ProgramRuns;
 
 use crate::{check, describe, explain, logs};
 use clreplay_format::{CallIndex, Damage, Limitation};
 use clreplay_model::{KernelCache, reasons::Gap};
-use clreplay_replay::{Finding, Note, SeenIn, Verdict};
+use clreplay_replay::{Finding, Note, Verdict};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -48,6 +55,12 @@ pub enum Error {
     /// A template is at fault.
     #[error(transparent)]
     Template(#[from] minijinja::Error),
+}
+
+impl Error {
+    fn is_interruption(&self) -> bool {
+        matches!(self, Self::Run(crate::run::Error::Replay(clreplay_replay::Error::Interrupted)))
+    }
 }
 
 /// Commands that reproduce the finding, with what they do.
@@ -81,6 +94,11 @@ pub struct Report {
     values: Vec<differences::DifferenceView>,
     causes: Vec<explain::FoundCause>,
     excerpt: Option<excerpt::SourceExcerpt>,
+    /// Stands in for a line, where no cause has one.
+    reduced_source: Option<String>,
+    /// What the bundle's program did on each device, then what that shows.
+    program_runs: Vec<String>,
+    program_conclusion: Option<String>,
     misuses: Vec<String>,
     timeline: timeline::TimelineChart,
     setups: machines::MachineTable,
@@ -102,17 +120,24 @@ impl Report {
         let misuses = misuses.iter().filter(|misuse| finding.is_none_or(|finding| finding.call != misuse.call));
         let misuses = misuses.take(MAX_LISTED).map(|it| format!("Call {}, `{}`: {}", it.call, it.rule, it.message));
         Ok(Self {
-            title: title(analysis),
+            title: wording::title(analysis),
             verdict: analysis.verdict(),
             recipes: Vec::new(),
             disclosed: Vec::new(),
             version: env!("CARGO_PKG_VERSION"),
-            lead: lead(analysis),
+            lead: wording::lead(analysis),
             finding: finding.cloned().map(shortened),
             call: call.chain(arguments.map(|arguments| format!("arguments: {arguments}"))).collect(),
-            expected: if analysis.reference.is_some() { "reference" } else { "recorded" },
+            expected: match analysis.reference {
+                Some(_) if !analysis.is_also_recorded => "reference",
+                _ if analysis.expected.values.is_some() && !analysis.expected.blames_recording => "expected",
+                _ => "recorded",
+            },
             values: differences::describe(analysis, at_call.as_ref()),
             causes: analysis.explanation.causes.iter().take(MAX_LISTED).cloned().collect(),
+            reduced_source: analysis.reduced_source.clone(),
+            program_runs: analysis.program_runs.iter().flat_map(ProgramRuns::lines).collect(),
+            program_conclusion: analysis.program_runs.as_ref().map(|runs| runs.conclusion.clone()),
             misuses: misuses.collect(),
             timeline: timeline::TimelineChart::around(trace, focus)?,
             setups: machines::MachineTable::new(analysis, here, options),
@@ -120,75 +145,6 @@ impl Report {
             excerpt,
         })
     }
-}
-
-fn title(analysis: &FailureAnalysis) -> String {
-    let Some(finding) = &analysis.finding else {
-        return match (analysis.explanation.causes.first(), analysis.verdict()) {
-            (Some(explain::FoundCause { kernel, cause, .. }), _) => {
-                format!("Kernel `{}` has a hidden fault: {cause}", kernel.as_deref().unwrap_or_default())
-            }
-            (None, Verdict::Same) if !analysis.compared_memory() => {
-                "No call fails on this device, but no memory was compared".into()
-            }
-            (None, Verdict::Same) => "No failure shows on this device".into(),
-            (None, _) => "Nothing was found, but not everything was checked".into(),
-        };
-    };
-    let subject =
-        finding.kernel.as_ref().map_or(format!("`{}`", finding.function), |kernel| format!("Kernel `{kernel}`"));
-    let what = match finding.verdict {
-        Verdict::Differs if finding.damaged.is_some() => "changes memory that it was not given".into(),
-        Verdict::Differs => "gives wrong values".into(),
-        Verdict::Error => format!("fails with {}", finding.status.as_deref().unwrap_or_default()),
-        Verdict::Crash => "crashes".into(),
-        Verdict::Hang => "hangs".into(),
-        _ => "cannot run".into(),
-    };
-    let device = analysis.failing_device().map(|device| format!(" on {}", device.platform_name().lossy()));
-    format!("{subject} {what}{}", device.unwrap_or_default())
-}
-
-fn lead(analysis: &FailureAnalysis) -> Vec<String> {
-    let (summary, finding) = (analysis.trace.summary(), analysis.finding.as_ref());
-    let (calls, launches) = (summary.calls, summary.launches);
-    let place = finding.map_or(format!("The trace has {calls} calls, {launches} of them launches."), |finding| {
-        let launch = finding.launch.map(|launch| format!(", launch {launch} of {launches}")).unwrap_or_default();
-        let which = match finding.handled || analysis.handled.is_empty() {
-            true => "The first call that goes wrong",
-            false => "Apart from failures that the app handled, the first call that goes wrong",
-        };
-        format!("{which} is call {} of {calls}: `{}`{launch}.", finding.call, finding.function)
-    });
-    let handled =
-        finding.filter(|it| it.handled).map(|_| "The app handled the failure, and went on to launch kernels.");
-    let seen = finding.and_then(|finding| finding.seen_in).map(|seen_in| match seen_in {
-        _ if analysis.runner.is_none() => "The failure shows in the recording.",
-        SeenIn::Recording => "The failure shows in the recording, but not on replay.",
-        SeenIn::Replay => "The failure shows on replay, but not in the recording.",
-        SeenIn::Both => "The failure shows in the recording and on replay.",
-    });
-    let varies =
-        finding.filter(|it| it.varies == Some(true)).map(|_| "The results vary from run to run on this device.");
-    let differing = finding.is_some_and(|finding| finding.verdict == Verdict::Differs);
-    let agreed = analysis.outcome.as_ref().filter(|it| it.compared_memory).and_then(|outcome| {
-        Some(match (outcome.judged.saturating_sub(differing.into()), outcome.rounded) {
-            (0, _) => return None,
-            (1, _) => "The results of 1 command agree.".into(),
-            (all, 0) => format!("The results of {all} commands agree."),
-            (all, rounded) => format!("The results of {all} commands agree, {} up to rounding.", rounded.min(all)),
-        })
-    });
-    let unrun =
-        analysis.runner.is_none().then_some("The trace was not replayed, so this report covers only the recording.");
-    let reason = finding.and_then(|finding| finding.reason.as_deref()).map(sentence);
-    let plain = [seen, handled, varies, unrun].into_iter().flatten().map(String::from);
-    [place].into_iter().chain(reason).chain(plain).chain(agreed).collect()
-}
-
-fn sentence(clause: &str) -> String {
-    let mut chars = clause.chars();
-    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
 }
 
 fn shortened(mut finding: Finding) -> Finding {

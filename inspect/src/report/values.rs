@@ -41,8 +41,8 @@ pub(super) fn rerun(
     call: CallIndex,
     differences: &[Difference],
 ) -> Option<Vec<Option<ValuePair>>> {
-    let by_reference = analysis.reference.map(|reference| record(analysis.trace, reference));
-    let right = by_reference.as_ref().map_or(Some(analysis.trace), Option::as_ref)?;
+    let computed = analysis.expected.values.as_ref().filter(|_| !analysis.expected.blames_recording);
+    let (right, call) = computed.map_or((analysis.trace, call), |expected| (&expected.trace, expected.call));
     let expected = CallState::at(right, call).ok()?;
     let run = |trace: &Trace, calls: Range<u64>| {
         let recorded = record(trace, analysis.runner?)?;

@@ -26,10 +26,12 @@ mod adaptation;
 mod debug_obstacle;
 mod diff;
 pub(crate) mod exceeded_limit;
+mod expected_from;
 mod experiment_remark;
 mod failure;
 mod gap;
 mod missing_feature;
+mod program_note;
 mod reduce_note;
 mod report_note;
 mod suppressed;
@@ -44,10 +46,12 @@ families! {
     debug_obstacle::DebugObstacle,
     exceeded_limit::ExceededLimit,
     diff::DiffReason,
+    expected_from::ExpectedFrom,
     experiment_remark::ExperimentRemark,
     failure::Failure,
     gap::Gap,
     missing_feature::MissingFeature,
+    program_note::ProgramNote,
     reduce_note::ReduceNote,
     report_note::ReportNote,
     suppressed::Suppressed,

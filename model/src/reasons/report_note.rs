@@ -14,5 +14,11 @@ clreplay_format::coded_enum! {
             "The source was not reduced: that needs a device that can build it, so give --reference DEVICE";
         "reduce-failed" ReduceFailed(error: String) => "The trace was not reduced: {error}";
         "trimmed-to-one-call" Trimmed => "The bundle's trace is trimmed to the one call that this report is about";
+        "report-of-other-device" OtherDevice(failing: String, given: String) =>
+            "This report is about {failing}, since the bug shows there and not on {given}";
+        "trimmed-to-misuse" TrimmedToMisuse => "The bundle's trace is trimmed to the calls around the mistake";
+        "host-mistake-not-reduced" HostMistakeNotReduced => "The trace was not reduced, since the mistake is in no kernel";
+        "reducing-changes-failure" ReducingChangesFailure =>
+            "The trace was not reduced, since a smaller launch may not fail for the same reason";
     }
 }

@@ -1,9 +1,11 @@
 //! Holds the code of this crate that is specific to Linux.
 
 mod host_memory;
+mod identity;
 mod sandbox;
 
 pub(crate) use host_memory::HostMemory;
+pub use identity::identity;
 pub(crate) use sandbox::confine;
 pub use sandbox::sandbox_gaps;
 
@@ -62,7 +64,13 @@ pub fn signal_name(signal: i32) -> String {
     format!("signal {signal} ({})", unsafe { CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy())
 }
 
-pub(crate) fn signal_of(status: ExitStatus) -> Option<i32> {
+/// Makes this process another program. It returns only if that fails.
+pub(crate) fn replace_process(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// The signal that ended a process, if one did.
+pub fn signal_of(status: ExitStatus) -> Option<i32> {
     status.signal()
 }
 

@@ -2,6 +2,7 @@
 
 mod noise;
 mod process;
+mod program;
 mod supervise;
 
 pub use noise::NoiseRunner;

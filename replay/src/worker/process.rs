@@ -68,7 +68,7 @@ pub(super) struct WorkerProcess {
 
 /// Layers are put on by the worker itself, so that they work under a loader that has none, and so that one which
 /// fails to load is an error.
-fn layers() -> Vec<PathBuf> {
+pub(super) fn layers() -> Vec<PathBuf> {
     let list = env::var_os("OPENCL_LAYERS").unwrap_or_default();
     let layers = env::split_paths(&list).filter(|layer| !layer.as_os_str().is_empty());
     let mut seen = rustc_hash::FxHashSet::default();
@@ -79,7 +79,7 @@ fn layers() -> Vec<PathBuf> {
         .collect()
 }
 
-fn command(runner: &Runner) -> Result<Command, Error> {
+pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     let (program, scratch) = (env::current_exe()?.into_os_string(), runner.scratch());
     let mut words = runner.debugger.iter().flatten().chain([&program]);
     let mut command = Command::new(words.next().unwrap_or(&program));
@@ -100,7 +100,7 @@ fn command(runner: &Runner) -> Result<Command, Error> {
     Ok(command)
 }
 
-fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
+pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
     let (layers, text) = (layers(), |path: &Path| Text::from(path.as_os_str().as_encoded_bytes()));
     let libraries = ["LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| env::var_os(name).unwrap_or_default());
     let readable =
@@ -115,6 +115,7 @@ fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> Wo
         scratch: text(runner.scratch()),
         home: env::home_dir().as_deref().map(text),
         on_terminal: runner.debugger.is_some(),
+        program: None,
     }
 }
 

@@ -143,7 +143,7 @@ void compare(const char *name, const struct expected *what, const unsigned char 
         const cl_ulong old = bits_at(recorded + at, type), new = bits_at(actual + at, type);
         if (old == new || is_unwritten(mask, actual, at, size) || is_unwritten(mask, actual, end - 1, size)) continue;
         if (passes(type, old, new, bits_at(allowed + at, type)) || faults++ >= SAMPLES) continue;
-        if (faults == 1) printf("%12s %24s %24s %24s\n", "index", "recorded", "here", "allowed error");
+        if (faults == 1) printf("%12s %24s %24s %24s\n", "index", "expected", "here", "allowed error");
         printf("%12llu", (unsigned long long)((what->offset + at) / size_of(type)));
         print_value(type, old);
         print_value(type, new);

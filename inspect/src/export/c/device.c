@@ -91,6 +91,14 @@ void choose_device(const char *wanted) {
 
 bool on_recorded_platform(void) { return !strcmp(chosen->platform_name, settings.recorded_platform); }
 
+bool has_extension(const char *part) {
+    size_t size = 0;
+    clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, 0, NULL, &size);
+    char *names = scratch(size);
+    clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, size, names, NULL);
+    return strstr(names, part) != NULL;
+}
+
 void *extension(const char *name) {
     void *function = clGetExtensionFunctionAddressForPlatform(platform, name);
     if (!function) stop(CANNOT_TELL, "the device lacks %s", name);

@@ -39,6 +39,12 @@ void find_files_beside(const char *program) {
     folder_length = slash ? (int)(slash + 1 - program) : 0;
 }
 
+void require_in_working_folder(const char *name) {
+    FILE *file = fopen(name, "rb");
+    if (!file) stop(CANNOT_TELL, "cannot read %s; run this program in its own folder", name);
+    else fclose(file);
+}
+
 static void *allocate(size_t size, size_t spare) {
     void *memory = size < SIZE_MAX - spare ? calloc(1, size + spare) : NULL;
     if (!memory) stop(CANNOT_TELL, "cannot allocate %llu bytes of host memory", (unsigned long long)size);

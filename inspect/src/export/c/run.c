@@ -78,7 +78,7 @@ int end(void) {
     is_ending = true;
     if (failures) printf("FAILED: %lu of %lu calls failed, as they did in the recording\n", failures, calls);
     else if (omissions) printf("incomplete: nothing went wrong, but some of the app's work was left out\n");
-    else printf("passed: %lu calls succeeded, and every value that was compared is as recorded\n", calls);
+    else printf("passed: %lu calls succeeded, and every value that was compared is as expected\n", calls);
     return failures ? FAILED : omissions ? CANNOT_TELL : PASSED;
 }
 
@@ -114,17 +114,27 @@ void require(cl_int result, const char *doing) {
     if (result != CL_SUCCESS) stop(FAILED, "%s (%d) while %s", status_name(result), result, doing);
 }
 
-static void print_build_log(cl_program program) {
+/* Prints the log of a failed build. Gives the extension whose lack explains it, if there is one. */
+static const char *read_build_log(cl_program program) {
+    static const struct {
+        const char *extension, *provided;
+    } known[] = {{"cl_khr_fp64", "'double"}, {"cl_khr_fp16", "'half"}, {"subgroups", "sub_group_"}};
     size_t size = 0;
-    if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) != CL_SUCCESS) return;
+    if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) != CL_SUCCESS) return NULL;
     char *log = scratch(size);
     if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, size, log, NULL) == CL_SUCCESS) puts(log);
+    for (char *line = strtok(log, "\n"); line; line = strtok(NULL, "\n"))
+        for (size_t i = 0; i < sizeof known / sizeof *known; i++)
+            if (strstr(line, "error") && strstr(line, known[i].provided) && !has_extension(known[i].extension))
+                return known[i].extension;
+    return NULL;
 }
 
 void check(cl_int result, cl_program program) {
     was_refused = result != CL_SUCCESS;
     if (!was_refused) return;
-    if (program) print_build_log(program);
+    const char *lacking = program ? read_build_log(program) : NULL;
+    if (!recorded_failure && lacking) stop(CANNOT_TELL, "the device lacks %s", lacking);
     if (!recorded_failure && result == CL_IMAGE_FORMAT_NOT_SUPPORTED)
         stop(CANNOT_TELL, "the device lacks the image's format");
     if (!recorded_failure) stop(FAILED, "%s (%d)", status_name(result), result);

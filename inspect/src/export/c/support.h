@@ -61,6 +61,8 @@ const char *status_name(cl_int result);
 
 void choose_device(const char *wanted);
 bool on_recorded_platform(void);
+/* Whether the name of one of the device's extensions holds this text. */
+bool has_extension(const char *part);
 void *extension(const char *name);
 /* Those of the properties that the device has. None changes a result. */
 cl_command_queue_properties supported(cl_command_queue_properties wanted);
@@ -81,6 +83,8 @@ struct rows {
 extern void *host; /* The host's side of the current transfer. */
 
 void find_files_beside(const char *program);
+/* Ends the program unless the compiler can find this file by a relative path. */
+void require_in_working_folder(const char *name);
 /* These two give memory that lasts until `free_scratch`. It ends with a zero byte. */
 void *scratch(size_t size);
 void *read_file(const char *name);

@@ -1,0 +1,58 @@
+//! Runs a program that was made from a trace, with one driver in sight and confined as a worker is.
+
+use super::process::{command, config, layers};
+use super::{Runner, interruption};
+use crate::platform::{self, Channel};
+use crate::protocol::{self, WorkerMessage};
+use crate::{Error, heartbeat::Heartbeat};
+use clreplay_format::Text;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// How much of the end of a program's output is kept.
+const MAX_OUTPUT: u64 = 16 << 10;
+
+impl Runner {
+    /// Runs an exported program in its folder, which it may read but not write. Its one argument is this device's index.
+    ///
+    /// Gives how it ended, or `None` if it ran out of time, and the end of its output.
+    pub fn run_exported(&self, program: &Path, timeout: Duration) -> Result<(Option<ExitStatus>, Text), Error> {
+        let text = |path: &Path| Text::from(path.as_os_str().as_encoded_bytes());
+        let (folder, mut config) = (program.parent().unwrap_or(program), config(self, None, None));
+        config.readable.push(text(folder));
+        config.program = Some((text(program), self.target.slot));
+
+        let (mut command, mut output) = (command(self)?, tempfile::tempfile_in(self.scratch())?);
+        command.current_dir(folder).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        // The program leaves layers to its loader.
+        let layers = std::env::join_paths(layers()).map_err(io::Error::other)?;
+        command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
+        let ((channel, far_end), page) = (Channel::pair()?, tempfile::tempfile_in(self.scratch())?);
+        Heartbeat::on(&page)?;
+        let mut child = platform::spawn(&mut command, &[&far_end, &page], false)?;
+        drop(far_end);
+        _ = protocol::send(&channel, &config);
+
+        // The channel closes when the worker becomes the program, and holds a message only if it could not.
+        let failure = protocol::receive_message(&mut BufReader::new(channel));
+        let (started, is_interrupted) = (Instant::now(), || interruption().load(Ordering::Relaxed));
+        while matches!(child.try_wait(), Ok(None)) && started.elapsed() < timeout && !is_interrupted() {
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        let status = child.try_wait();
+        platform::end_group(&mut child);
+        match failure {
+            _ if is_interrupted() => return Err(Error::Interrupted),
+            Ok(WorkerMessage::Failed(reason)) => return Err(Error::Worker(reason)),
+            _ => {}
+        }
+        let mut said = Vec::new();
+        output.seek(SeekFrom::Start(output.metadata()?.len().saturating_sub(MAX_OUTPUT)))?;
+        output.take(MAX_OUTPUT).read_to_end(&mut said)?;
+        Ok((status?, Text(said)))
+    }
+}

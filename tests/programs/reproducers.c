@@ -1,0 +1,25 @@
+/* Mistakes for which the recorded results are not what a reproducer should expect. */
+#include "cases.h"
+
+/* The kernel skips every fourth store, and the app reads the whole output. */
+static void skipped_store(void) {
+    open_device();
+    use_program(build_program("kernel void bump(global const int *src, global int *dst) {\n"
+                              "    size_t i = get_global_id(0);\n"
+                              "    if (src[i] % 4) dst[i] = 3 * src[i] + 1;\n"
+                              "}\n",
+                              ""));
+    bump_and_show();
+}
+
+/* The app refills the source of a write that still waits for an event. */
+static void early_reuse(void) {
+    start();
+    cl_event gate = MAKE(clCreateUserEvent, context);
+    CHECK(clEnqueueWriteBuffer(queue, input, CL_FALSE, 0, BYTES, ramp, 1, &gate, NULL));
+    for (int i = 0; i < N; i++) ramp[i] = i;
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    bump_and_show();
+}
+
+MAIN(CASE(skipped_store), CASE(early_reuse))
