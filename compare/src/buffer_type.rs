@@ -76,6 +76,11 @@ impl BufferType {
         }
     }
 
+    /// Values of one type, in which floating-point arithmetic may have had a part.
+    pub fn computed(scalar: Scalar) -> Self {
+        Self { involves_floats: true, ..Self::bytes() }.retyped(scalar, TypeOrigin::Declared)
+    }
+
     /// An image, whatever wrote it.
     pub fn image(shape: &ImageShape) -> Self {
         let packed = |fields| Some(Channels::Packed(fields));

@@ -85,6 +85,11 @@ impl SyntaxTree {
         (definitions.is_empty() || !self.built_in_calls.contains(&call.tokens.start)).then_some(definitions)
     }
 
+    /// Whether the call that starts at this token has the name of a function of the source, but fits only a built-in.
+    pub fn is_built_in_call(&self, token: usize) -> bool {
+        self.built_in_calls.contains(&token)
+    }
+
     pub fn function_of(&self, item: &TopLevelItem) -> Option<&FunctionDef> {
         item.function.and_then(|(name, at)| self.functions.get(&name)?.get(at))
     }
