@@ -1,10 +1,11 @@
 //! `clreplay debug`: steps through one launch.
 
 use crate::exit::Exit;
-use crate::open;
 use crate::run_flags::Running;
+use crate::{debug_values, history, open, output};
 use clreplay_format::{CallIndex, Contents, Text};
-use clreplay_inspect::debug::{Console, Debugger, debug};
+use clreplay_inspect::debug::{Console, Debugger, debug, values, work_item_storing};
+use clreplay_inspect::history::{Scalar, ValueIndex};
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 
@@ -18,6 +19,24 @@ pub struct Args {
     /// The global id of the work-item to stop in [default: the first]
     #[arg(long, value_name = "X,Y,Z", value_parser = work_item)]
     work_item: Option<[u64; 3]>,
+    /// In place of a work-item: the kernel's argument that holds a value. The work-item that stores it is chosen
+    #[arg(long, value_name = "INDEX|NAME", requires = "index", conflicts_with = "work_item")]
+    arg: Option<String>,
+    /// That value's index, as a finding gives it
+    #[arg(long, value_name = "I", requires = "arg")]
+    index: Option<u64>,
+    /// That value's type, such as float, whatever the kernel declares
+    #[arg(long = "type", value_name = "TYPE", value_parser = history::scalar, requires = "arg")]
+    scalar: Option<Scalar>,
+    /// Print the value of each statement, as the device computes it, rather than open a debugger
+    #[arg(long, conflicts_with = "gdb")]
+    values: bool,
+    /// Print this device's values beside those, and mark the first that differs
+    #[arg(long, value_name = "DEVICE", requires = "values")]
+    reference: Option<String>,
+    /// Print the values as one JSON object
+    #[arg(long, requires = "values")]
+    json: bool,
     /// Run the kernel on PoCL under gdb, rather than in Oclgrind's debugger
     #[arg(long)]
     gdb: bool,
@@ -54,8 +73,26 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         args.running.device.get_or_insert("pocl".into());
     }
     // Oclgrind alone is enough for a trace that holds the launch's inputs.
-    let needs_device = args.gdb || trace.summary().origin.contents == Contents::Host;
+    let needs_device =
+        args.gdb || args.values || args.arg.is_some() || trace.summary().origin.contents == Contents::Host;
     let runner = needs_device.then(|| args.running.runner(&trace)).transpose()?;
+    let (call, mut id) = (CallIndex(args.call), args.work_item);
+    if let Some(runner) = &runner {
+        let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, runner)).transpose()?;
+        if let Some((arg, index)) = args.arg.as_deref().zip(args.index) {
+            let runners = Vec::from_iter(reference.iter().chain([runner]));
+            id = Some(work_item_storing(&trace, &runners, call, ValueIndex { arg, index, scalar: args.scalar })?);
+        }
+        if args.values {
+            let (found, out) = (values(&trace, runner, reference.as_ref(), call, id)?, &mut io::stdout().lock());
+            if args.json {
+                output::json(out, &found)?
+            } else {
+                debug_values::write(out, &found)?
+            }
+            return Ok(Exit::CLEAN);
+        }
+    }
     let settings =
         runner.as_ref().map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
     let debugger = match runner.as_ref().filter(|_| args.gdb) {
@@ -65,6 +102,6 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         Some(runner) => anyhow::bail!("--gdb needs a PoCL CPU device, not {}", runner.target.device),
         None => Debugger::Oclgrind(&mut Terminal),
     };
-    debug(&trace, &settings, runner.as_ref(), CallIndex(args.call), args.work_item, debugger)?;
+    debug(&trace, &settings, runner.as_ref(), call, id, debugger)?;
     Ok(Exit::CLEAN)
 }

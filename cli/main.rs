@@ -5,6 +5,7 @@ mod bisect;
 mod capture;
 mod check;
 mod debug;
+mod debug_values;
 mod devices;
 mod diff;
 mod dump;

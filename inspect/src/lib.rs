@@ -13,6 +13,7 @@ mod isolated;
 pub mod logs;
 mod matched_suppressions;
 mod next_step;
+mod probed;
 pub mod reduce;
 pub mod report;
 pub mod run;

@@ -75,9 +75,12 @@ impl NextStep {
 
     fn for_cause(cause: Cause, call: CallIndex, work_item: Option<[u64; 3]>) -> Self {
         match cause {
-            Cause::OutOfBounds | Cause::Uninitialised | Cause::Race | Cause::Nan | Cause::UnwrittenOutput => {
-                Self::Debug(call, work_item)
-            }
+            Cause::OutOfBounds
+            | Cause::Uninitialised
+            | Cause::Race
+            | Cause::Nan
+            | Cause::UndefinedBehaviour
+            | Cause::UnwrittenOutput => Self::Debug(call, work_item),
             Cause::Optimiser | Cause::CompilerCrash | Cause::Driver => Self::Reduce,
             Cause::FastMath
             | Cause::BuildError

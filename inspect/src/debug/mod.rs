@@ -1,13 +1,15 @@
-//! Opens one launch in a debugger, stopped in one work-item.
+//! Shows what one work-item of a launch does: in a debugger, or as a list of values.
 
 mod debugger_source;
 mod gdb;
 mod oclgrind;
+mod values;
 
 pub use crate::isolated::Error;
 pub use oclgrind::Console;
+pub use values::{StatementValue, Values, values};
 
-use crate::isolated::{self, IsolatedLaunch};
+use crate::isolated::{self, Experiment, IsolatedLaunch, Placement, ValueIndex};
 use clreplay_format::{CallIndex, Key, Text, Trace};
 use clreplay_model::reasons::{DebugObstacle, Untried};
 use clreplay_replay::{Event, Job, Mode, Runner, Settings};
@@ -41,21 +43,53 @@ pub fn debug(
     id: Option<[u64; 3]>,
     debugger: Debugger,
 ) -> Result<(), Error> {
+    with_launch(trace, settings, runner, call, |launch| {
+        let unit = launch.unit.as_ref().ok_or(unfit(DebugObstacle::NoSource))?;
+        let (item, listing) = (WorkItem::of(&launch, id)?, debugger_source::of(&unit.text));
+        match debugger {
+            Debugger::Oclgrind(console) => oclgrind::session(&launch, &listing, item, settings, console),
+            Debugger::Gdb(pocl) => gdb::session(launch, &listing, item, pocl),
+        }
+    })
+}
+
+/// The global id of the work-item that stores a value last, on the first of these devices on which any does.
+pub fn work_item_storing(
+    trace: &Trace,
+    runners: &[&Runner],
+    call: CallIndex,
+    value: ValueIndex,
+) -> Result<[u64; 3], Error> {
+    let Some(first) = runners.first() else { return Err(unfit(Untried::NoStore)) };
+    with_launch(trace, &first.settings, Some(first), call, |launch| {
+        let (arg, bytes) = launch.value_at(value)?;
+        for runner in runners {
+            let writer = Experiment::new(&launch, runner, Placement::Guarded).writer_of(arg, bytes.clone())?;
+            if let Some(writer) = writer.map_err(unfit)? {
+                return Ok(writer.work_item);
+            }
+        }
+        Err(unfit(DebugObstacle::NotStored(arg.label.clone(), value.index)))
+    })
+}
+
+/// Cuts a launch out of its trace. A `host` trace is first run on `runner`, for the launch's inputs.
+fn with_launch<T>(
+    trace: &Trace,
+    settings: &Settings,
+    runner: Option<&Runner>,
+    call: CallIndex,
+    work: impl FnOnce(IsolatedLaunch) -> Result<T, Error>,
+) -> Result<T, Error> {
     let full = runner.map(|runner| isolated::rerecord_host_trace(trace, runner, &mut |_| {})).transpose()?.flatten();
     if let Some(stop) = full.as_ref().and_then(|(_, stop)| stop.as_ref()).filter(|stop| stop.call < call) {
         return Err(unfit(DebugObstacle::NoInputs(Untried::NoInputs(stop.call))));
     }
-    let launch = IsolatedLaunch::at(full.as_ref().map_or(trace, |(full, _)| full), call, settings)?.map_err(unfit)?;
-    let unit = launch.unit.as_ref().ok_or(unfit(DebugObstacle::NoSource))?;
-    let (item, listing) = (WorkItem::of(&launch, id)?, debugger_source::of(&unit.text));
-    match debugger {
-        Debugger::Oclgrind(console) => oclgrind::session(&launch, &listing, item, settings, console),
-        Debugger::Gdb(pocl) => gdb::session(launch, &listing, item, pocl),
-    }
+    work(IsolatedLaunch::at(full.as_ref().map_or(trace, |(full, _)| full), call, settings)?.map_err(unfit)?)
 }
 
 fn unfit(reason: impl Into<clreplay_model::Reason>) -> Error {
-    Error::Unfit(reason.into().sentence)
+    Error::Unfit(Text::from(&reason.into().sentence[..]).to_string())
 }
 
 impl WorkItem {

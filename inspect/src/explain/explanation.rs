@@ -1,5 +1,6 @@
 //! What `explain` finds. These types serialise to the fields of its JSON, and their strings are not escaped.
 
+use crate::probed::ExpressionValue;
 use clreplay_format::CallIndex;
 use clreplay_model::{Note, Reason, SourceLine};
 use clreplay_replay::Suspect;
@@ -44,6 +45,8 @@ pub enum Cause {
     Watchdog,
     /// A cached binary behaves otherwise than a fresh build of its source.
     StaleBinary,
+    /// Two builds differ in a statement for which OpenCL defines no result, such as one that overflows an `int`.
+    UndefinedBehaviour,
     /// A call breaks a rule of the API. This cause and those below are findings of `check`.
     FailedCall,
     /// Two commands use the same memory, one of them writes it, and nothing orders them.
@@ -98,10 +101,10 @@ pub struct FoundCause {
     pub operands: Vec<Operand>,
     /// That statement's result on the reference device, or in the safer build.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub expected: Option<String>,
+    pub expected: Option<ExpressionValue>,
     /// Its result in the launch that goes wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub actual: Option<String>,
+    pub actual: Option<ExpressionValue>,
 }
 
 /// A value that goes into a statement.
@@ -110,7 +113,7 @@ pub struct Operand {
     /// How the source names it.
     pub text: String,
     /// Its value.
-    pub value: String,
+    pub value: ExpressionValue,
 }
 
 impl FoundCause {
@@ -180,8 +183,13 @@ impl<'a> Diagnosis<'a> {
         UNDEFINED_BEHAVIOUR.into_iter().any(|cause| self.has(cause))
     }
 
+    /// The causes that the call has so far.
+    pub fn causes(&self) -> impl Iterator<Item = Cause> {
+        self.explanation.causes.iter().filter(|found| found.call == self.examined.call).map(|found| found.cause)
+    }
+
     pub fn has_any_cause(&self) -> bool {
-        self.explanation.causes.iter().any(|found| found.call == self.examined.call)
+        self.causes().next().is_some()
     }
 
     fn position(&self, cause: Cause) -> Option<usize> {

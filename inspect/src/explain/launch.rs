@@ -1,10 +1,11 @@
 //! Decides from the experiments on one launch which causes it has.
 
-use super::build_options::{self, Baseline};
+use super::compiler::SoundLaunch;
 use super::explanation::{Diagnosis, UNDEFINED_BEHAVIOUR};
 use super::oclgrind::{Oclgrind, Simulation};
 use super::{
-    Cause, Error, Options, access_checks, builds, earlier_launches, fill_patterns, struct_layout, unwritten_output,
+    Cause, Error, Options, access_checks, build_options, builds, earlier_launches, fill_patterns, first_nan,
+    struct_layout, unwritten_output,
 };
 use crate::isolated::{
     Area, Experiment, IsolatedLaunch, MemoryRegion, ONE_THREAD, Placement, RunInput, RunResult, failure_reason,
@@ -86,13 +87,16 @@ impl LaunchExaminer<'_, '_> {
             _ if self.diagnosis.has_undefined_behaviour() => Some(Untried::UndefinedBehaviour.into()),
             _ => variation.map(|_| Untried::NotRepeatable.into()),
         };
-        let (launch, experiment, simulated) = (self.launch, &self.experiment, simulation.memory.as_ref());
+        let (experiment, finding, simulated) =
+            (&self.experiment, self.finding, oclgrind.zip(simulation.memory.as_ref()));
         match untried {
             Some(why) => self.diagnosis.not_tried(build_options::EXPERIMENT, why),
-            None => Baseline { launch, experiment, result: baseline, simulated }.try_other_options(self.diagnosis)?,
+            None => {
+                SoundLaunch { experiment, result: baseline, finding, simulated, options }.examine(self.diagnosis)?
+            }
         }
-        if !self.diagnosis.has_any_cause() {
-            self.suspect_a_driver(baseline, &simulation);
+        if let Some(results) = baseline.memory().filter(|_| self.diagnosis.has(Cause::Nan)) {
+            first_nan::locate(experiment, results, self.diagnosis)?;
         }
         Ok(())
     }
@@ -291,29 +295,5 @@ impl LaunchExaminer<'_, '_> {
             }
         }
         simulation.warnings.iter().for_each(|it| self.diagnosis.remark(ExperimentRemark::OclgrindWarning(it.clone())));
-    }
-
-    /// Where two devices disagree for no cause that was found, Oclgrind's results can still say which to suspect.
-    fn suspect_a_driver(&mut self, baseline: &RunResult, simulation: &Simulation) {
-        let (launch, finding) = (self.launch, self.finding.filter(|finding| !finding.differences.is_empty()));
-        let (Some(finding), Some(recorded), Some(here)) = (finding, &launch.recorded, baseline.memory()) else {
-            return;
-        };
-        if finding.reason.is_some() {
-            return self.diagnosis.remark(failure_reason(finding));
-        }
-        let agreement = |simulated| match [recorded, here].map(|it| launch.agree(simulated, it)) {
-            // A device that miscompiles the kernel may have measured the rounding of other values than the right ones.
-            [false, false] => [recorded, here].map(|it| launch.estimated_difference([simulated, it], &[]).is_none()),
-            agreement => agreement,
-        };
-        match simulation.memory.as_ref().map(agreement) {
-            Some([true, false]) => self.diagnosis.remark(ExperimentRemark::SuspectThisDriver),
-            Some([false, true]) => self.diagnosis.remark(ExperimentRemark::SuspectRecordedDriver),
-            _ => {}
-        }
-        if !launch.agree(recorded, here) && launch.source_may(|kernel| kernel.approximate) {
-            self.diagnosis.remark(ExperimentRemark::ApproximateFunctions);
-        }
     }
 }

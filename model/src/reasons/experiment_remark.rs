@@ -12,6 +12,8 @@ clreplay_format::coded_enum! {
             "{runs}, but Oclgrind finds no race: suspect the driver or the hardware";
         "build-changes-results" BuildChangesResults(options: String, values: String) =>
             "building {options} changes {values}, but nothing shows which build is right";
+        "sub-group-size-queried" SubGroupSizeIsQueried(change: String) =>
+            "{change}, but the app asks the driver for that size, and may allow for it";
         "oclgrind-warning" OclgrindWarning(message: String) => "Oclgrind reports: {message}";
         "oclgrind-unconfirmed" Unconfirmed(report: String) => "Oclgrind reports {report}, but no result depends on it";
         "suspect-this-driver" SuspectThisDriver => "Oclgrind agrees with the recording: suspect this device's driver";

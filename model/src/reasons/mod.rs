@@ -36,6 +36,7 @@ mod reduce_note;
 mod report_note;
 mod suppressed;
 mod unplayable;
+mod unprobed;
 mod untried;
 mod unverified;
 
@@ -56,6 +57,7 @@ families! {
     report_note::ReportNote,
     suppressed::Suppressed,
     unplayable::Unplayable,
+    unprobed::Unprobed,
     untried::Untried,
     unverified::Unverified,
 }

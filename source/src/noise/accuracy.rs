@@ -42,7 +42,7 @@ fn error(bound: impl Into<String>) -> Option<Perturbation> {
     Some(Perturbation::Error(bound.into()))
 }
 
-pub(super) fn is_approximate(name: &str) -> bool {
+pub(crate) fn is_approximate(name: &str) -> bool {
     ["native_", "half_", "fast_"].iter().any(|start| name.starts_with(start))
 }
 

@@ -9,6 +9,8 @@ mod generated_functions;
 mod operators;
 mod value_uses;
 
+pub(crate) use accuracy::is_approximate;
+
 use crate::layout::Scalar;
 use crate::limits::TEXT;
 use crate::options::BuildOptions;

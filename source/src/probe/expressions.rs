@@ -3,6 +3,7 @@
 use super::{Probe, ProbeRole, ProbedStatement, Prober};
 use crate::interned_tokens::is_among;
 use crate::layout::{Scalar, TypeShape};
+use crate::noise::is_approximate;
 use crate::program::ParsedProgram;
 use crate::syntax::{AddressSpace, Expr, ExprKind, Type, TypeId, VariableId};
 use std::ops::Range;
@@ -12,8 +13,18 @@ const MAX_MEMBERS: usize = 16;
 
 /// The starts of the names of built-in functions that have an effect.
 const EFFECTS: [&str; 12] = [
-    "vstore", "write_", "printf", "barrier", "mem_fence", "read_mem_fence", "async_", "wait_group", "prefetch",
-    "enqueue_", "read_pipe", "reserve_",
+    "vstore",
+    "write_",
+    "printf",
+    "barrier",
+    "mem_fence",
+    "read_mem_fence",
+    "async_",
+    "wait_group",
+    "prefetch",
+    "enqueue_",
+    "read_pipe",
+    "reserve_",
 ];
 
 /// The type of a value in the log.
@@ -132,7 +143,6 @@ impl<'a> Prober<'a> {
         let program = self.program;
         let location = program.names.location(program.tokens[tokens.start].origin);
         let built_ins = || tokens.clone().filter_map(|at| built_in_at(program, at));
-        let is_approximate = |name: &str| ["native_", "half_", "fast_"].iter().any(|start| name.starts_with(start));
         self.statements.push(ProbedStatement {
             file: String::from_utf8_lossy(location.file).into(),
             line: location.line,
@@ -154,10 +164,20 @@ impl<'a> Prober<'a> {
     pub(super) fn probe(&mut self, role: ProbeRole, of: ValueType, text: &str) -> Option<String> {
         let (statement, line) = (self.statements.len() - 1, self.current().line);
         let ValueType { scalar, lanes, is_pointer } = of;
-        self.probes.push(Probe { role, statement, text: text.into(), line, scalar, lanes, is_pointer, variable: None });
+        self.probes.push(Probe {
+            role,
+            statement,
+            text: text.into(),
+            line,
+            scalar,
+            lanes,
+            is_pointer,
+            is_approximate: false,
+            variable: None,
+        });
         let is_planned = match role {
             _ if role.is_detail() => self.plan.detailed.contains(&statement),
-            ProbeRole::Result | ProbeRole::Condition => !self.plan.left_out.contains(&statement),
+            _ if role.is_result() => !self.plan.left_out.contains(&statement),
             _ => true,
         };
         is_planned.then(|| self.functions.call(self.probes.len() - 1, scalar, lanes))

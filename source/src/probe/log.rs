@@ -113,8 +113,8 @@ mod tests {
 
     fn probes() -> Vec<Probe> {
         let probe = |(role, scalar, lanes)| {
-            let (statement, text, line, is_pointer, variable) = Default::default();
-            Probe { role, statement, text, line, scalar, lanes, is_pointer, variable }
+            let (statement, text, line, is_pointer, is_approximate, variable) = Default::default();
+            Probe { role, statement, text, line, scalar, lanes, is_pointer, is_approximate, variable }
         };
         let result = ProbeRole::Result;
         [(result, Scalar::Short, 2), (ProbeRole::Barrier, Scalar::Int, 1), (result, Scalar::Long, 1)].map(probe).into()

@@ -87,6 +87,8 @@ pub struct Probe {
     pub lanes: u8,
     /// Whether it is a pointer to global or constant memory.
     pub is_pointer: bool,
+    /// Whether it is the result of a `native_`, `half_` or `fast_` function.
+    pub is_approximate: bool,
     /// A number for the private variable that the value goes into, or for the function that returns it.
     pub variable: Option<usize>,
 }
@@ -96,6 +98,8 @@ pub struct Probe {
 pub enum ProbeRole {
     /// A value that its statement assigns, passes or returns.
     Result,
+    /// Where its statement stores in global memory.
+    Address,
     /// The outcome of the condition of an `if`, a loop or a `switch`.
     Condition,
     /// That the work-item has reached a barrier.
@@ -119,6 +123,11 @@ pub enum ProbeRole {
 }
 
 impl ProbeRole {
+    /// Whether a plan can [leave it out](ProbePlan::left_out).
+    pub fn is_result(self) -> bool {
+        matches!(self, Self::Result | Self::Address | Self::Condition)
+    }
+
     /// Whether only a [detailed](ProbePlan::detailed) statement has it.
     pub fn is_detail(self) -> bool {
         matches!(self, Self::Operands | Self::Operand | Self::Input | Self::Part | Self::Undefined)
@@ -202,7 +211,11 @@ impl ParsedProgram {
         let needed = self.needed(function.declarator.name.into_iter());
         let mut options = options.clone();
         options.retain(|option| !matches!(option.kind, OptionKind::Define(_) | OptionKind::Include(_)));
-        Ok(Rewritten { text: print::program(self, &TokenEdits::new(self), &needed, "")?, options, kernel: kernel.into() })
+        Ok(Rewritten {
+            text: print::program(self, &TokenEdits::new(self), &needed, "")?,
+            options,
+            kernel: kernel.into(),
+        })
     }
 
     /// The tokens of what `kernel` needs. Two devices that give the same ones compile the same kernel.

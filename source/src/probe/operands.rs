@@ -6,6 +6,7 @@
 use super::expressions::{INT, ValueType, unbracketed, walk};
 use super::statements::Sequence;
 use super::{ProbeRole, Prober};
+use crate::noise::is_approximate;
 use crate::syntax::{AddressSpace, BinaryOp, Expr, ExprKind, FunctionDef, Operator, Type, TypeId, VariableScope};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
@@ -57,7 +58,8 @@ impl<'a> Prober<'a> {
                 _ => callees.and_then(result).copied(),
             };
             let statement = self.current();
-            statement.hides_statements |= (callees.is_some() && read.is_none()) || matches!(it.kind, ExprKind::Block(_));
+            statement.hides_statements |=
+                (callees.is_some() && read.is_none()) || matches!(it.kind, ExprKind::Block(_));
             statement.reads.extend(read);
         });
     }
@@ -76,7 +78,13 @@ impl<'a> Prober<'a> {
     }
 
     /// Adds a probe that runs only where the expression at hand is evaluated.
-    pub(super) fn add_detail(&mut self, role: ProbeRole, of: ValueType, [text, code]: [&str; 2], details: &mut Details) {
+    pub(super) fn add_detail(
+        &mut self,
+        role: ProbeRole,
+        of: ValueType,
+        [text, code]: [&str; 2],
+        details: &mut Details,
+    ) {
         let guards = details.guards.join(" && ");
         if details.seen.insert(format!("{guards}{code}")) {
             let guarded = |probe| if guards.is_empty() { probe } else { format!("({guards} ? ({probe}, 0) : 0)") };
@@ -110,7 +118,8 @@ impl<'a> Prober<'a> {
     /// What a load gives, given where it reads.
     fn load_role(&self, pointer: &Expr) -> ProbeRole {
         let element = self.program.types.element(pointer);
-        let is_input = element.space == AddressSpace::Constant || (element.constant && element.space == AddressSpace::Global);
+        let is_input =
+            element.space == AddressSpace::Constant || (element.constant && element.space == AddressSpace::Global);
         if is_input { ProbeRole::Input } else { ProbeRole::Operand }
     }
 
@@ -165,7 +174,9 @@ impl<'a> Prober<'a> {
         };
         self.undefined(expression, details);
         if self.can_copy(expression, details) {
+            let (known, is_approximate) = (self.probes.len(), self.built_in(expression).is_some_and(is_approximate));
             self.copy(role, expression.tokens.clone(), expression.of, expression.tokens.start, details);
+            self.probes[known..].iter_mut().for_each(|probe| probe.is_approximate = is_approximate);
         } else if role != ProbeRole::Part || self.program.tree.callees(expression).is_some() {
             self.current().has_all_operands = false;
         }

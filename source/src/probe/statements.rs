@@ -55,12 +55,16 @@ impl<'a> Prober<'a> {
         let tokens = self.after_labels(first)..last.tokens.end;
         let is_open = |it: &Stmt| it.children().iter().any(|child| self.text.can_wrap(&child.tokens));
         let (before, after) = match (&first.kind, run.len()) {
-            (StmtKind::Return(Some(value)), 1) if self.text.can_wrap(&value.tokens) => return self.result(value, &tokens),
+            (StmtKind::Return(Some(value)), 1) if self.text.can_wrap(&value.tokens) => {
+                return self.result(value, &tokens);
+            }
             (StmtKind::Block(_), 1) if is_open(first) => return self.statement(first),
             (StmtKind::If(..) | StmtKind::Switch(..) | StmtKind::Loop { .. }, 1) if is_open(first) => {
                 return self.control(first);
             }
-            (StmtKind::Declaration(variables), 1) if self.text.can_wrap(&tokens) => self.declaration(variables, &tokens),
+            (StmtKind::Declaration(variables), 1) if self.text.can_wrap(&tokens) => {
+                self.declaration(variables, &tokens)
+            }
             _ => self.sequence(run, &tokens),
         };
         let [before, after] = [before, after].map(|all| String::from_iter(all.iter().map(|it| format!(" {it};"))));
@@ -139,7 +143,11 @@ impl<'a> Prober<'a> {
     }
 
     /// The probes that precede a declaration, and those that follow it.
-    fn declaration(&mut self, all: &'a [(VariableId, Option<Expr>)], tokens: &Range<usize>) -> (Vec<String>, Vec<String>) {
+    fn declaration(
+        &mut self,
+        all: &'a [(VariableId, Option<Expr>)],
+        tokens: &Range<usize>,
+    ) -> (Vec<String>, Vec<String>) {
         let (mut before, mut after) = (Vec::new(), Vec::new());
         for (at, (id, initial)) in all.iter().enumerate() {
             let variable = self.program.variable(*id);
@@ -339,7 +347,8 @@ impl<'a> Prober<'a> {
                 let is_known = once && [offset, pointer].iter().all(|it| self.is_unchanged(it, sequence));
                 let Some(of) = self.value_type(value.of).filter(|_| is_known) else { return };
                 let place = offset.tokens.start..pointer.tokens.end;
-                let [text, code] = [self.text.shown(&place), self.text.code(&place)].map(|it| format!("vload{lanes}({it})"));
+                let [text, code] =
+                    [self.text.shown(&place), self.text.code(&place)].map(|it| format!("vload{lanes}({it})"));
                 results.extend(self.log(ProbeRole::Result, of, &text, &code));
             }
             (_, [.., Expr { kind: ExprKind::Address(place), .. }]) if !name.starts_with("atom") => {
@@ -368,7 +377,7 @@ impl<'a> Prober<'a> {
         (statement.is_approximate, statement.uses_sub_groups, statement.depends_on_others) = (false, false, false);
         let expressions = place.operands().into_iter().map(|it| (it, true)).collect();
         let mut probes = self.operands(&Sequence { expressions, ..Sequence::default() });
-        probes.extend(self.log(ProbeRole::Result, POINTER, &text, &code));
+        probes.extend(self.log(ProbeRole::Address, POINTER, &text, &code));
         Some(probes)
     }
 }

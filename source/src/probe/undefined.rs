@@ -30,7 +30,12 @@ impl Prober<'_> {
     }
 
     /// For a binary operator, whose operands can be copied.
-    pub(super) fn undefined_operation(&mut self, left: (&Range<usize>, TypeId), link: &BinaryOp, details: &mut Details) {
+    pub(super) fn undefined_operation(
+        &mut self,
+        left: (&Range<usize>, TypeId),
+        link: &BinaryOp,
+        details: &mut Details,
+    ) {
         let result = self.number(link.of).filter(|it| !it.0.is_float());
         let (Some((scalar, lanes)), Some(right), Some(_)) = (result, self.number(link.right.of), self.number(left.1))
         else {
@@ -93,14 +98,17 @@ impl Prober<'_> {
         let lanes = self.number(expression.of).map_or(1, |it| it.1);
         match (&expression.kind, self.built_in(expression).unwrap_or_default(), &operands[..]) {
             (ExprKind::Cast(inner), ..) => self.undefined_conversion(inner, expression.of, details),
-            (ExprKind::CompoundAssign(place, link), ..) => self.undefined_operation((&place.tokens, place.of), link, details),
+            (ExprKind::CompoundAssign(place, link), ..) => {
+                self.undefined_operation((&place.tokens, place.of), link, details)
+            }
             (_, name, [value]) if name.starts_with("convert_") && !name.contains("_sat") => {
                 self.undefined_conversion(value, expression.of, details)
             }
             (_, "mul24" | "mad24", [a, b, ..]) => {
                 let is_signed = self.number(a.of).is_some_and(|it| is_signed(it.0));
                 let [a, b] = [a, b].map(|it| self.bracketed(&it.tokens));
-                let too_wide = |it| if is_signed { format!("({it} >> 23) != ({it} >> 31)") } else { format!("({it} >> 24) != 0") };
+                let too_wide =
+                    |it| if is_signed { format!("({it} >> 23) != ({it} >> 31)") } else { format!("({it} >> 24) != 0") };
                 let test = format!("({}) | ({})", too_wide(a), too_wide(b));
                 self.test(format!("a factor of `{text}` has more than 24 bits"), test, lanes, details);
             }
@@ -111,7 +119,10 @@ impl Prober<'_> {
             }
             (_, name, [image, sampler @ .., place]) if name.starts_with("read_image") => {
                 let is_flat = matches!(self.program.types.get(image.of), Type::Image(it) if it.sides == 2);
-                if is_flat && self.number(place.of).is_some_and(|it| it.1 == 2) && !self.clamps(sampler.first().copied()) {
+                if is_flat
+                    && self.number(place.of).is_some_and(|it| it.1 == 2)
+                    && !self.clamps(sampler.first().copied())
+                {
                     let [image, place] = [image, place].map(|it| self.bracketed(&it.tokens));
                     let place = format!("convert_int2_sat_rtn{place}");
                     let test = format!("{place} < (int2)0 || {place} >= get_image_dim{image}");

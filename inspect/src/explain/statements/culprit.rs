@@ -1,0 +1,201 @@
+//! Decides, from their operands, which of the statements whose results differ is to blame.
+
+use super::{Runs, Search};
+use crate::explain::Operand;
+use crate::probed::{ExpressionValue, ProbedRun, Rounding, StepAt, StepPair, Stop, differing, paired_details};
+use clreplay_model::SourceLine;
+use clreplay_model::reasons::Unprobed;
+use clreplay_source::{ProbePlan, ProbeRole};
+use std::collections::BTreeSet;
+
+/// The most statements whose operands are logged.
+const MAX_CANDIDATES: usize = 8;
+
+/// Operands need this many times the room of results.
+const DETAIL_FACTOR: usize = 8;
+
+/// Among very many values, rounding takes one a little past what was measured for it. So a statement that is off by
+/// less than this many allowances gives way to a later one that is off by more.
+const CLEAR_EXCESS: f64 = 4.0;
+
+/// Why a statement's result differs.
+#[derive(Clone, PartialEq)]
+pub(in crate::explain) enum Fault {
+    /// Its operands agree, and OpenCL defines its result.
+    Computed,
+    /// It reads this variable, which has no value.
+    Unset(String),
+    /// It, or a statement that gave it an operand, does this, for which OpenCL defines no result.
+    Undefined(String),
+    /// It calls a sub-group function, and the builds have sub-groups of these sizes.
+    SubGroups([ExpressionValue; 2]),
+}
+
+/// An expression that has two values: the one that counts as right, and the other.
+#[derive(Clone)]
+pub(in crate::explain) struct TwoValues {
+    pub text: String,
+    pub expected: ExpressionValue,
+    pub actual: ExpressionValue,
+}
+
+/// The first statement that two builds compute differently.
+#[derive(Clone)]
+pub(in crate::explain) struct Culprit {
+    pub fault: Fault,
+    pub work_item: [u64; 3],
+    /// The line of `part` if there is one, or else of the statement.
+    pub line: SourceLine,
+    pub statement: String,
+    /// How often the work-item had run it before.
+    pub earlier: usize,
+    pub operands: Vec<Operand>,
+    pub result: TwoValues,
+    /// The smallest part of its expression that differs too.
+    pub part: Option<TwoValues>,
+    /// That part is a `native_`, `half_` or `fast_` function.
+    pub is_approximate: bool,
+    /// It is a macro that makes statements, or calls a function that a macro makes.
+    pub is_in_macro: bool,
+    /// The lines that ran before it, and whose probes make the difference vanish.
+    pub unseen_lines: BTreeSet<u32>,
+}
+
+fn two_values(expected: &ProbedRun, pair: StepPair) -> TwoValues {
+    let text = expected.probe(pair.expected).text.clone();
+    TwoValues { text, expected: expected.shown(pair.expected), actual: pair.run.shown(pair.actual) }
+}
+
+/// The steps that gave a statement's variables the values that they have.
+fn producers(run: &ProbedRun, at: StepAt) -> Vec<StepAt> {
+    let latest = |variable: &usize| run.before(at).find(|it| run.probe(*it).variable == Some(*variable));
+    run.statement(at).reads.iter().filter_map(latest).collect()
+}
+
+/// A variable that a statement reads, and that nothing has written.
+fn unset_variable(run: &ProbedRun, at: StepAt) -> Option<String> {
+    let own = run.before(at).take_while(|it| run.probe(*it).statement == run.probe(at).statement).last().unwrap_or(at);
+    let is_unset = |id: usize| run.before(own).all(|it| run.probe(it).variable != Some(id));
+    run.statement(at).reads_unset.iter().find(|(id, _)| is_unset(*id)).map(|(_, name)| name.clone())
+}
+
+/// What a detailed statement did that has no defined result.
+fn undefined(run: &ProbedRun, result: StepAt) -> Option<String> {
+    let holds = |at: &StepAt| run.probe(*at).role == ProbeRole::Undefined && run.value(*at) != [0; 4];
+    run.details(result)
+        .into_iter()
+        .find(holds)
+        .map(|at| format!("{} at line {}", run.probe(at).text, run.probe(at).line))
+}
+
+impl Search<'_> {
+    /// `differences` are in order, each with how many times its allowance it is off.
+    pub(super) fn culprit(
+        &self,
+        runs: &Runs,
+        differences: &[(StepPair, f64)],
+        rounding: Rounding,
+    ) -> Result<Result<Culprit, Unprobed>, Stop> {
+        let (expected, first) = (&runs.expected, differences[0].0);
+        // Only then is it known that nothing else differed before, and that nothing wrote a variable.
+        let is_complete = runs.plan.left_out.is_empty();
+        if let Some(name) = unset_variable(expected, first.expected).filter(|_| is_complete) {
+            return Ok(Ok(self.describe(runs, first, Fault::Unset(name))));
+        }
+        let mut seen = BTreeSet::new();
+        let is_candidate = |(pair, _): &&(StepPair, f64)| {
+            let (statement, is_first) = (expected.statement(pair.expected), pair.expected == first.expected);
+            let may_depend = statement.hides_statements && self.launch().may(|kernel| kernel.atomics);
+            std::ptr::eq(pair.run, first.run)
+                && !(statement.depends_on_others || may_depend)
+                && (statement.has_all_operands || (is_first && is_complete))
+                && seen.insert(expected.probe(pair.expected).statement)
+        };
+        let candidates: Vec<_> = differences.iter().filter(is_candidate).take(MAX_CANDIDATES).copied().collect();
+        let blamed = if candidates.is_empty() { Vec::new() } else { self.with_operands(runs, &candidates, rounding)? };
+        let clear = blamed.iter().position(|(_, excess)| *excess > CLEAR_EXCESS).unwrap_or(0);
+        if let Some((culprit, _)) = blamed.into_iter().nth(clear) {
+            return Ok(Ok(culprit));
+        }
+        let sizes = expected.sub_group_size().zip(first.run.sub_group_size()).filter(|(first, second)| first != second);
+        let mut in_sub_groups =
+            differences.iter().map(|it| it.0).filter(|it| expected.statement(it.expected).uses_sub_groups);
+        Ok(match sizes.zip(in_sub_groups.next()) {
+            Some((sizes, pair)) => Ok(self.describe(runs, pair, Fault::SubGroups(sizes.into()))),
+            None => Err(Unprobed::OperandsDiffer(expected.statement(first.expected).line)),
+        })
+    }
+
+    /// Runs both builds again, with probes for the candidates' operands. Gives those whose operands agree.
+    fn with_operands(
+        &self,
+        runs: &Runs,
+        candidates: &[(StepPair, f64)],
+        rounding: Rounding,
+    ) -> Result<Vec<(Culprit, f64)>, Stop> {
+        let (source, work_items, words) = (runs.source, runs.expected.work_items, runs.words * DETAIL_FACTOR);
+        let involved = candidates
+            .iter()
+            .flat_map(|(it, _)| producers(&runs.expected, it.expected).into_iter().chain([it.expected]));
+        let detailed = involved.map(|at| runs.expected.probe(at).statement).collect();
+        // The difference need not survive these probes: they only say what went into each statement.
+        let plan = ProbePlan { detailed, ..runs.plan.clone() };
+        let expected = source.run(self.expected.build, &plan, work_items, words)?;
+        let actual = source.run(self.actual.build, &plan, work_items, words)?;
+
+        let details = Vec::from_iter(candidates.iter().map(|(pair, _)| {
+            let [first, second] = [&expected, &actual].map(|run| runs.expected.find_in(pair.expected, run));
+            let result = StepPair { expected: first?, actual: second?, run: &actual };
+            Some((result, paired_details(&expected, result)))
+        }));
+        let all = Vec::from_iter(details.iter().flatten().flat_map(|(_, details)| details.iter().copied()));
+        let different = differing(&expected, &all, rounding);
+
+        let mut blamed = Vec::new();
+        for ((pair, excess), details) in candidates.iter().zip(details) {
+            let Some((result, details)) = details else { continue };
+            let role = |pair: &StepPair| expected.probe(pair.expected).role;
+            let differs = |pair: &&StepPair| different.iter().any(|it| it.0.expected == pair.expected);
+            let part = details.iter().filter(|it| role(it) != ProbeRole::Undefined).find(differs);
+            if part.is_some_and(|part| role(part) == ProbeRole::Operand) {
+                continue;
+            }
+            let earlier = producers(&runs.expected, pair.expected)
+                .into_iter()
+                .filter_map(|at| runs.expected.find_in(at, &expected));
+            let undefined = [result.expected].into_iter().chain(earlier).find_map(|at| undefined(&expected, at));
+            let mut culprit = self.describe(runs, *pair, undefined.map_or(Fault::Computed, Fault::Undefined));
+            let operands = details.iter().filter(|it| matches!(role(it), ProbeRole::Operand | ProbeRole::Input));
+            culprit.operands = Vec::from_iter(
+                operands.map(|it| two_values(&expected, *it)).map(|it| Operand { text: it.text, value: it.actual }),
+            );
+            if let Some(part) = part {
+                let probe = expected.probe(part.expected);
+                culprit.is_approximate = probe.is_approximate;
+                (culprit.part, culprit.line) =
+                    (Some(two_values(&expected, *part)), source.line(probe.statement, probe.line));
+            }
+            blamed.push((culprit, *excess));
+        }
+        Ok(blamed)
+    }
+
+    fn describe(&self, runs: &Runs, pair: StepPair, fault: Fault) -> Culprit {
+        let (run, at) = (&runs.expected, pair.expected);
+        let (statement, before) = (run.statement(at), || run.before(at));
+        let unseen = before().filter(|it| runs.unseen.contains(&run.probe(*it).statement));
+        Culprit {
+            fault,
+            work_item: run.work_items.id(at.item),
+            line: runs.source.line(run.probe(at).statement, statement.line),
+            statement: statement.text.clone(),
+            earlier: before().filter(|it| run.step(*it).probe == run.step(at).probe).count(),
+            operands: Vec::new(),
+            result: two_values(run, pair),
+            part: None,
+            is_approximate: false,
+            is_in_macro: statement.hides_statements,
+            unseen_lines: unseen.map(|it| run.statement(it).line).collect(),
+        }
+    }
+}
