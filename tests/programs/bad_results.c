@@ -93,7 +93,7 @@ static void unwritten(void) {
           "}\n",
           "");
     cl_mem skipped = make_buffer(BYTES, NULL), inner = make_buffer(BYTES, NULL);
-    run("skip", N, floats(), skipped);
+    for (int frame = 0; frame < 12; frame++) run("skip", N, floats(), skipped);
     show_buffer("skipped", copy_of(skipped), BYTES);
     run("interior", N, floats(), inner);
     if (FIXED) {

@@ -16,6 +16,7 @@ mod limits;
 mod misuse;
 mod oclgrind;
 mod other_devices;
+mod read_back;
 mod relevance;
 mod skipped_values;
 mod statements;

@@ -41,6 +41,8 @@ impl Output {
             _ if is_regular && !self.has_idle_items(start..end, first.end - start, gaps.first().copied()) => 0,
             // A range that fills the array goes on past the last store.
             _ if self.items() == self.len && !self.scalars.contains(&end) => self.len,
+            // A border goes all round.
+            _ if is_regular && start + end == self.len => self.len,
             _ => end,
         };
         let mut skipped = Ranges::from(0..checked);
@@ -107,6 +109,7 @@ mod tests {
         assert_eq!(skipped(output(1000, &[1000], &[1000], |at| at % 5 != 0)), 200);
         assert_eq!(skipped(output(1000, &[1024], &[1000], |at| at % 5 != 4)), 199);
         assert_eq!(skipped(output(1024, &[32, 32], &[32, 32], is_interior)), 124);
+        assert_eq!(skipped(output(1024, &[48, 32], &[32, 32], is_interior)), 124);
         assert_eq!(skipped(output(100, &[100], &[100], |at| (1..99).contains(&at))), 2);
         assert_eq!(skipped(output(1000, &[64], &[1000], |at| ![3, 70, 71, 500].contains(&at))), 4);
         assert_eq!(skipped(output(400, &[100], &[], |at| at / 4 % 5 != 0)), 80);

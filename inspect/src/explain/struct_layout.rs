@@ -5,7 +5,7 @@
 
 use super::explanation::Diagnosis;
 use super::host_layouts::{Placement, alternatives};
-use super::{Cause, Error};
+use super::{Cause, Error, read_back};
 use crate::isolated::{Experiment, IsolatedLaunch, MemoryArg};
 use clreplay_format::{Action, Call, Damage, Kernel, Key, Text, Trace};
 use clreplay_model::{KernelCache, SeekIndex, WriteKind, argument_label, parameter_name};
@@ -69,11 +69,11 @@ fn in_memory(launch: &IsolatedLaunch, arg: &MemoryArg, overruns: bool) -> Result
     // Only what the host wrote shows the host's layout.
     let writers = SeekIndex::open(launch.trace).writers(launch.call.index, |owner| owner == region.owner)?;
     let writers = writers.into_values().next().unwrap_or_default();
-    if writers.last().is_some_and(|last| last.kind == WriteKind::Launch) {
-        return Ok(None);
-    }
     let unwritten = region.unwritten.within(span.clone()).chain(region.unconfirmed.within(span.clone()));
     let written = unwritten.map(|range| range.start).min().unwrap_or(span.end) - span.start;
+    if written > 0 && writers.last().is_some_and(|last| last.kind == WriteKind::Launch) {
+        return Ok(None);
+    }
     let data = &launch.before[arg.region][arg.range.start..][..written as usize];
     let upload = writers.last().map(|last| launch.trace.call(last.call)).transpose()?.flatten();
     let transferred = upload.and_then(|call| Some(call.upload()?.len())).into_iter().chain(next_download(launch, arg)?);
@@ -98,9 +98,8 @@ fn in_memory(launch: &IsolatedLaunch, arg: &MemoryArg, overruns: bool) -> Result
 fn next_download(launch: &IsolatedLaunch, arg: &MemoryArg) -> Result<Option<u64>, Damage> {
     let (mut cursor, owner) =
         (SeekIndex::open(launch.trace).seek(launch.call.index)?, launch.regions[arg.region].owner);
-    while let Some(call) =
-        cursor.next().transpose()?.filter(|_| arg.is_compared && cursor.state().memory(owner).is_some())
-    {
+    for _ in (0..read_back::MAX_CALLS).take_while(|_| arg.is_compared) {
+        let Some(call) = cursor.next().transpose()?.filter(|_| cursor.state().memory(owner).is_some()) else { break };
         let is_read = matches!(call.function.action, Action::Transfer(_)) && call.download().is_some();
         if is_read && cursor.state().accesses(&call).iter().any(|access| access.owner == owner) {
             return Ok(call.download().map(|data| data.len()));

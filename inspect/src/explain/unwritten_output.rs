@@ -1,20 +1,19 @@
 //! Finds out whether the app reads back bytes of a launch's output that nothing wrote.
 
 use super::explanation::Diagnosis;
+use super::read_back::{self, ReadBack, place};
 use super::skipped_values::Output;
 use super::{Cause, Error, earlier_launches, fill_patterns, struct_layout};
 use crate::isolated::{Area, Experiment, IsolatedLaunch, MemoryArg, RegionBytes, RunResult};
-use clreplay_format::{Access, Action, CallIndex, Damage, Key, ObjectId, Ranges};
-use clreplay_model::{KernelCache, SeekIndex, changes};
+use clreplay_format::{Key, Ranges};
 use clreplay_replay::Suspect;
 use clreplay_replay::compare::Number;
-use std::ops::Range;
 
 pub(super) fn blame(experiment: &Experiment, diagnosis: &mut Diagnosis) -> Result<(), Error> {
     let launch = experiment.launch;
     let is_list = |arg: &MemoryArg| arg.buffer_type.depends_on_order();
     for arg in launch.args.iter().filter(|arg| arg.is_compared && arg.index.is_some() && !is_list(arg)) {
-        let Some(read) = read_back(launch, arg)? else { continue };
+        let Some(read) = read_back::find(launch, arg, element_size(launch, arg))? else { continue };
         // What the app reads is what the last launch left. Another kernel's is judged when that kernel is examined.
         let last = match read.last_launch {
             None => None,
@@ -34,98 +33,6 @@ pub(super) fn blame(experiment: &Experiment, diagnosis: &mut Diagnosis) -> Resul
     Ok(())
 }
 
-/// An argument's owner, and its bytes there.
-fn place(launch: &IsolatedLaunch, arg: &MemoryArg) -> (ObjectId, Range<u64>) {
-    let region = &launch.regions[arg.region];
-    (region.owner, region.range.start + arg.range.start as u64..region.range.start + arg.range.end as u64)
-}
-
-/// The parts of `ranges` within `from`, moved so that `from` begins at `to`.
-fn moved(ranges: &Ranges, from: Range<u64>, to: u64) -> Ranges {
-    ranges.within(from.clone()).map(|it| it.start - from.start + to..it.end - from.start + to).collect()
-}
-
-/// A read or map that gives the app bytes of an argument which may be unwritten.
-struct ReadBack {
-    call: Suspect,
-    /// Those bytes, from the argument's start.
-    bytes: Ranges,
-    /// The last launch before it that may have written them, if that is a later one.
-    last_launch: Option<CallIndex>,
-}
-
-/// Bytes of the argument that no command is known to have written, in its own object or in a copy.
-struct Unchanged {
-    owner: ObjectId,
-    /// What to add, with wrap-around, to an offset in the owner to get the one in the argument.
-    shift: u64,
-    bytes: Ranges,
-    last_launch: Option<CallIndex>,
-}
-
-impl Unchanged {
-    fn within(&self, access: &Access) -> Ranges {
-        let shared = (access.owner == self.owner).then(|| access.layout.unpack(&access.layout.pack(&self.bytes)));
-        shared.unwrap_or_default()
-    }
-}
-
-/// Follows what may be unwritten to the first command that gives it to the app. This needs no device.
-fn read_back(launch: &IsolatedLaunch, arg: &MemoryArg) -> Result<Option<ReadBack>, Damage> {
-    let (trace, region, (owner, span)) = (launch.trace, &launch.regions[arg.region], place(launch, arg));
-    let undefined = region.unwritten.iter().chain(region.unconfirmed.iter()).collect();
-    let bytes = moved(&undefined, arg.range.start as u64..arg.range.end as u64, span.start);
-    if bytes.is_empty() {
-        return Ok(None);
-    }
-    let mut followed = vec![Unchanged { owner, shift: span.start.wrapping_neg(), bytes, last_launch: None }];
-    let (mut cursor, mut kernels) = (SeekIndex::open(trace).seek(launch.call.index)?, KernelCache::recorded(trace));
-    while let Some(call) = cursor.next().transpose()?.filter(|_| !followed.is_empty()) {
-        let state = cursor.state();
-        let accesses = if call.function.enqueues && call.succeeded() { state.accesses(&call) } else { Vec::new() };
-        let mut copies = Vec::new();
-        for (it, access) in
-            accesses.iter().flat_map(|access| (0..followed.len()).map(move |it| (it, access))).collect::<Vec<_>>()
-        {
-            let Some(it) = followed.get_mut(it).filter(|it| it.owner == access.owner) else { continue };
-            match (call.function.action, &accesses[..]) {
-                (Action::Launch, _) if kernels.argument(&call, access, state).1 => {
-                    let changed = changes::changed(trace, &call, it.owner, 1, &it.bytes)?;
-                    changed.iter().for_each(|range| it.bytes.remove(range));
-                    it.last_launch = Some(call.index).filter(|index| *index != launch.call.index);
-                }
-                (Action::Launch, _) => {}
-                (Action::Transfer(_) | Action::Unmap, _) if access.writes => {
-                    it.within(access).iter().for_each(|range| it.bytes.remove(range));
-                }
-                (Action::Transfer(_), [from, to]) if from.layout.is_packed() && to.layout.is_packed() => {
-                    let (source, start) = (from.layout.span(), to.layout.span().start);
-                    let shift = it.shift.wrapping_add(source.start).wrapping_sub(start);
-                    copies.push(Unchanged { owner: to.owner, shift, bytes: moved(&it.bytes, source, start), ..*it });
-                }
-                // An app that maps memory to write it may be about to fill it.
-                (Action::Transfer(_), [_]) if call.download().is_some() && is_for_reading(&call) => {
-                    let in_argument =
-                        |range: Range<u64>| range.start.wrapping_add(it.shift)..range.end.wrapping_add(it.shift);
-                    let bytes: Ranges = it.within(access).iter().map(in_argument).collect();
-                    if !bytes.is_empty() {
-                        return Ok(Some(ReadBack { call: Suspect::from(&*call), bytes, last_launch: it.last_launch }));
-                    }
-                }
-                _ if access.writes => it.bytes = Ranges::default(),
-                _ => {}
-            }
-        }
-        followed.extend(copies);
-        followed.retain(|it| !it.bytes.is_empty() && state.memory(it.owner).is_some());
-    }
-    Ok(None)
-}
-
-fn is_for_reading(call: &clreplay_format::Call) -> bool {
-    !call.function.takes(Key::map_flags) || call.get(Key::map_flags).number() & opencl_sys::CL_MAP_READ != 0
-}
-
 /// Runs the launch over fills, to tell a store of what was there from no store. Gives the evidence and a work-item.
 fn examine(
     experiment: &Experiment,
@@ -133,10 +40,6 @@ fn examine(
     read: &ReadBack,
 ) -> Result<Option<(String, Option<[u64; 3]>)>, Error> {
     let (launch, size) = (experiment.launch, element_size(experiment.launch, arg));
-    // An element of which the recording shows a change needs no experiment.
-    if whole_elements(&read.bytes, size).is_empty() {
-        return Ok(None);
-    }
     let mut filled = launch.clone();
     if !launch.regions[arg.region].unconfirmed.is_empty() {
         let Some(never_written) = earlier_launches::never_written(experiment, arg.region)? else { return Ok(None) };
