@@ -3,9 +3,10 @@
 use crate::exit::Exit;
 use crate::junit::{self, TestCase};
 use crate::run_flags::Running;
-use crate::{message, open, output, progress, save, verdict};
+use crate::{message, next_step, open, output, progress, save, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
+use clreplay_inspect::NextStep;
 use clreplay_inspect::run::{RunOutcome, Watcher};
 use clreplay_replay::Runner;
 use indicatif::ProgressBar;
@@ -47,7 +48,14 @@ struct OutcomeLine<'a> {
 }
 
 impl Batch {
-    pub fn run(&self, command: &'static str, running: &Running, verify: TraceCommand) -> anyhow::Result<Exit> {
+    /// `reference` is the device that `verify` compares with, as the user named it.
+    pub fn run(
+        &self,
+        command: &'static str,
+        running: &Running,
+        reference: Option<&str>,
+        verify: TraceCommand,
+    ) -> anyhow::Result<Exit> {
         let inputs: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
         let junit = self.junit.as_deref().map(|path| save::OutputFile::beside(path, &inputs)).transpose()?;
         // `--junit *.cltrace` takes the first trace for the file to write.
@@ -65,7 +73,16 @@ impl Batch {
             let bar = if all.is_some() { ProgressBar::hidden() } else { progress::bar(command, trace.summary().calls) };
             let outcome = verify(&trace, &runner, &mut progress::watcher(&bar))?;
             let mut text = Vec::new();
-            verdict::write(&mut text, &outcome, &trace, path, &running.flags(&runner))?;
+            verdict::write(&mut text, &outcome, &trace)?;
+            let (step, reference) = match NextStep::after_run(&outcome, &trace) {
+                Some(NextStep::BisectWithReference) => match running.index_of_another_device(&trace, &runner)? {
+                    Some(index) => (Some(NextStep::BisectWithReference), Some(index.to_string())),
+                    None => (Some(NextStep::CaptureFull), None),
+                },
+                step => (step, reference.map(String::from)),
+            };
+            let flags = running.flags(&runner) + &next_step::reference_flag(reference.as_deref());
+            next_step::write(&mut text, step, path, &flags)?;
             Ok((outcome, String::from_utf8(text)?))
         };
         in_order(&inputs, jobs, run_one, |path, result, time| {

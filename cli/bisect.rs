@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    args.batch.run("bisect", &args.running, &|trace, runner, watcher| {
+    args.batch.run("bisect", &args.running, args.reference.as_deref(), &|trace, runner, watcher| {
         let calls = trace.summary().calls;
         if let Some(from) = args.from.filter(|from| *from >= calls) {
             anyhow::bail!(NoSuchCall(CallIndex(from), calls));

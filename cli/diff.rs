@@ -129,5 +129,7 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         let commands = counted(diff.consequences, "later command");
         writeln!(out, "\nthe memory of {commands} differs too, since their inputs already differed")?;
     }
-    next_step::write(out, NextStep::after_diff(diff), &args.a, &args.comparing.suppressions_flag())
+    let device = recorded_device(traces[1].summary()).map(|it| format!(" --device {}", output::shell_word(&it.name())));
+    let flags = device.unwrap_or_default() + &args.comparing.suppressions_flag();
+    next_step::write(out, NextStep::after_diff(diff), &args.a, &flags)
 }

@@ -83,7 +83,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
         verdict::write_notes(out, "handled", &handled.map(Finding::status_note).collect::<Vec<_>>())?;
         verdict::write_notes(out, "suppressed", suppressed)?;
-        next_step::write(out, NextStep::after_explain(&explanation), &args.trace, &args.running.flags(&runner))?;
+        let flags = args.running.flags(&runner) + &next_step::reference_flag(args.reference.as_deref());
+        next_step::write(out, NextStep::after_explain(&explanation).map(|it| it.given(finding)), &args.trace, &flags)?;
     }
     if let Some(why) = inconclusive {
         message::say(format_args!("the experiments could not be run, since {}", shown(why)));

@@ -1,38 +1,58 @@
-//! Prints the suggested next step as a command line.
+//! Prints the suggested next step as a command line, which works when it is pasted. Advice follows as a comment.
 
-use crate::output::quoted;
+use crate::output::{quoted, shell_word};
 use clreplay_inspect::NextStep;
 use std::io::{self, Write};
 use std::path::Path;
 
+/// The flag that repeats the user's reference device, with a space before it.
+pub fn reference_flag(reference: Option<&str>) -> String {
+    reference.map(|device| format!(" --reference {}", shell_word(device.as_bytes()))).unwrap_or_default()
+}
+
 /// `path` is the trace or folder that the step is about, and `flags` are those that a command which runs it repeats.
+/// For a step that needs another device, they name that.
 pub fn write(out: &mut impl Write, step: impl Into<Option<NextStep>>, path: &Path, flags: &str) -> io::Result<()> {
-    let (Some(step), path) = (step.into(), quoted(path)) else { return Ok(()) };
+    // A name that begins with a dash would be taken for a flag.
+    let is_like_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
+    let path = quoted(if is_like_flag { Path::new(".").join(path) } else { path.into() });
+    let Some(step) = step.into() else { return Ok(()) };
     let line = match step {
         NextStep::Bisect => format!("clreplay bisect {path}{flags}"),
         NextStep::BisectOnOtherDevice => {
-            format!("clreplay bisect {path}{flags} on the other trace's device, to compare each launch by itself")
+            format!("clreplay bisect {path}{flags} # compares each launch by itself, where that device is installed")
         }
-        NextStep::BisectWithReference => {
-            format!("clreplay bisect {path}{flags} --reference DEVICE, to find the launch")
+        NextStep::BisectWithReference => format!("clreplay bisect {path}{flags} # finds the launch"),
+        NextStep::CaptureFull => {
+            format!("clreplay explain {path}{flags} # or capture again with --contents full, to find the launch")
         }
-        NextStep::CaptureFull => "capture again with --contents full, to find the launch".into(),
         NextStep::Check => format!("clreplay check {path}"),
+        NextStep::ClearCache(call) => {
+            format!("clreplay dump {path} --calls {call} # then delete the cached binary, and run the app again")
+        }
         NextStep::Debug(call, item) => {
             let item = item.map(|[x, y, z]| format!(" --work-item {x},{y},{z}")).unwrap_or_default();
-            format!("clreplay debug {path} --call {call}{item}{flags}")
+            format!("clreplay debug {path} --call {call}{item} --values{flags}")
         }
         NextStep::Dump(calls) => format!("clreplay dump {path} --calls {}-{}", calls.start(), calls.end()),
-        NextStep::EditSources => format!("clreplay extract {path} --sources DIR, to edit and rerun"),
+        NextStep::EditSources => {
+            format!("clreplay extract {path} --sources kernels # edit them, then rerun with --sources kernels")
+        }
         NextStep::Explain(call) => format!("clreplay explain {path} --call {call}{flags}"),
         NextStep::ExplainOrSuppress => {
-            format!("clreplay explain {path}{flags}; or, if the failure is expected, ignore it with --suppressions")
+            format!("clreplay explain {path}{flags} # or, if the failure is expected, ignore it with --suppressions")
         }
         NextStep::ListDevices => "clreplay devices".into(),
         NextStep::Reduce => format!("clreplay reduce {path}{flags} -o small.cltrace"),
+        NextStep::ReleaseObjects => format!("clreplay check {path} # lists the objects that the app never released"),
         NextStep::Report => format!("clreplay report {path}{flags} -o report.zip"),
-        NextStep::RespectLimit => "change the app to query this limit of the device, and to stay within it".into(),
+        NextStep::RespectLimit => {
+            "clreplay devices # use another device, or make the app query this limit and stay within it".into()
+        }
         NextStep::RunExported => format!("make -C {path} run"),
+        NextStep::SplitLaunch(call) => {
+            format!("clreplay dump {path} --calls {call} # then split this launch into shorter ones")
+        }
     };
     writeln!(out, "next: {line}")
 }

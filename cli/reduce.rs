@@ -82,6 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         writeln!(out, "  {}", finding::named(kept.call, &kept.function, kept.kernel.as_deref()))?;
     }
     reduced.notes.iter().try_for_each(|note| writeln!(out, "  note: {}", finding::shown(note)))?;
-    next_step::write(&mut out, NextStep::Report, &args.output, &args.running.flags(&runner))?;
+    let flags = args.running.flags(&runner) + &next_step::reference_flag(args.reference.as_deref());
+    next_step::write(&mut out, NextStep::Report, &args.output, &flags)?;
     Ok(Exit::CLEAN)
 }

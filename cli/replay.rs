@@ -13,7 +13,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    args.batch.run("replay", &args.running, &|trace, runner, watcher| {
+    args.batch.run("replay", &args.running, None, &|trace, runner, watcher| {
         Ok(clreplay_inspect::run::replay(trace, runner, watcher)?)
     })
 }

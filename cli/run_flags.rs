@@ -153,6 +153,14 @@ impl Running {
             + &self.comparing.suppressions_flag()
     }
 
+    /// The index of a device that can be a reference for `runner`'s: the recorded one, or else any.
+    pub fn index_of_another_device(&self, trace: &Trace, runner: &Runner) -> anyhow::Result<Option<usize>> {
+        let recorded = recorded_device(trace.summary()).map(|device| device.name());
+        let all = self.devices()?.targets.iter().enumerate();
+        let others = all.filter(|(_, target)| target.device != runner.target.device && !target.is_oclgrind());
+        Ok(others.min_by_key(|(_, target)| Some(target.device.name()) != recorded).map(|(index, _)| index))
+    }
+
     /// Another device, with the same settings as `runner`.
     pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
         let other = Runner::new(self.devices()?.named(wanted)?.clone(), runner.settings.clone())?;

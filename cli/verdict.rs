@@ -1,16 +1,13 @@
 //! Prints the outcome of a run as a compiler prints a diagnostic: what, where, evidence, next step.
 
 use crate::finding::{self, shown};
-use crate::next_step;
 use crate::output::counted;
 use clreplay_format::{Ending, Text, Trace};
-use clreplay_inspect::NextStep;
 use clreplay_inspect::run::RunOutcome;
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note, Verdict, signal_name};
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::path::Path;
 
 /// How many call numbers stand beside one note.
 const MAX_CALL_NUMBERS: usize = 4;
@@ -18,8 +15,7 @@ const MAX_CALL_NUMBERS: usize = 4;
 /// Follows a statement that things agree.
 pub const APART_FROM_SUPPRESSED: &str = ", apart from what is suppressed";
 
-/// `flags` are those that a next command should repeat.
-pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace, path: &Path, flags: &str) -> io::Result<()> {
+pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> io::Result<()> {
     let summary = trace.summary();
     write_printed(out, outcome, trace)?;
     match outcome.first() {
@@ -42,8 +38,7 @@ pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace, path: &P
     write_notes(out, "adapted", &outcome.adapted)?;
     write_notes(out, "inferred", &outcome.inferred)?;
     write_notes(out, "unstable", &outcome.unstable)?;
-    write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)?;
-    next_step::write(out, NextStep::after_run(outcome, trace), path, flags)
+    write_suppressed(out, &outcome.suppressed, outcome.suppressed_count)
 }
 
 /// The evidence for the first finding and, if the app handled that, for the next one that it did not.

@@ -10,6 +10,9 @@ use std::ops::RangeInclusive;
 /// How many calls before a finding are worth listing.
 const EARLIER_CALLS: u64 = 10;
 
+/// The codes of the reasons that put a difference down to a finding of `check`.
+const APP_MISTAKES: [&str; 2] = ["kernel-shared", "host-memory-reused"];
+
 /// The suggestion that ends a command's output. It is about the trace or folder that the command read or wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum NextStep {
@@ -19,11 +22,13 @@ pub enum NextStep {
     BisectOnOtherDevice,
     /// Run `bisect` with a reference device.
     BisectWithReference,
-    /// Capture a `full` trace.
+    /// Capture a `full` trace, or let `explain` make one.
     CaptureFull,
     /// Run `check`.
     Check,
-    /// Run `debug` on this launch and, if one is known to go wrong, this work-item.
+    /// Delete the cached binary that this call loads or runs.
+    ClearCache(CallIndex),
+    /// Run `debug --values` on this launch and, if one is known to go wrong, this work-item.
     Debug(CallIndex, Option<[u64; 3]>),
     /// List these calls.
     Dump(RangeInclusive<CallIndex>),
@@ -37,12 +42,16 @@ pub enum NextStep {
     ListDevices,
     /// Run `reduce`.
     Reduce,
-    /// Run `report` on a reduced trace.
+    /// Release the objects that fill the device's memory.
+    ReleaseObjects,
+    /// Run `report`.
     Report,
     /// Change the app, so that it keeps within the device's limit.
     RespectLimit,
     /// Build and run an exported program.
     RunExported,
+    /// Split this launch into shorter ones.
+    SplitLaunch(CallIndex),
 }
 
 impl NextStep {
@@ -59,13 +68,18 @@ impl NextStep {
         let is_host = contents == Contents::Host;
         match finding.verdict {
             _ if finding.handled => Self::ExplainOrSuppress,
+            _ if finding.reason_code.as_deref().is_some_and(|code| APP_MISTAKES.contains(&code)) => Self::Check,
             _ if finding.kernel.is_some() || is_build => Self::Explain(finding.call),
             Verdict::Unsupported => Self::ListDevices,
             Verdict::Differs if is_host => Self::BisectWithReference,
             _ if is_host && !finding.suspects.is_empty() => Self::CaptureFull,
             Verdict::Error => Self::Check,
-            _ => Self::Dump(CallIndex(finding.call.0.saturating_sub(EARLIER_CALLS))..=finding.call),
+            _ => Self::dump_up_to(finding.call),
         }
+    }
+
+    fn dump_up_to(call: CallIndex) -> Self {
+        Self::Dump(CallIndex(call.0.saturating_sub(EARLIER_CALLS))..=call)
     }
 
     /// After `explain`. It follows from the first cause, which is the most certain.
@@ -73,23 +87,28 @@ impl NextStep {
         explanation.causes.first().map(|first| Self::for_cause(first.cause, first.call, first.work_item))
     }
 
+    /// The same step, if `bisect` has this finding. Without one there may be nothing to reduce, but there is something
+    /// to report.
+    pub fn given(self, finding: Option<&Finding>) -> Self {
+        if self == Self::Reduce && finding.is_none() { Self::Report } else { self }
+    }
+
+    /// A work-item is known only for a kernel whose source can be followed, which `debug` needs too.
     fn for_cause(cause: Cause, call: CallIndex, work_item: Option<[u64; 3]>) -> Self {
+        use Cause::*;
         match cause {
-            Cause::OutOfBounds
-            | Cause::Uninitialised
-            | Cause::Race
-            | Cause::Nan
-            | Cause::UndefinedBehaviour
-            | Cause::UnwrittenOutput => Self::Debug(call, work_item),
-            Cause::Optimiser | Cause::CompilerCrash | Cause::Driver => Self::Reduce,
-            Cause::FastMath
-            | Cause::BuildError
-            | Cause::NativePrecision
-            | Cause::SubGroupSize
-            | Cause::StructLayout
-            | Cause::StaleBinary => Self::EditSources,
-            Cause::DeviceLimit | Cause::OutOfMemory | Cause::Watchdog => Self::RespectLimit,
-            _ => Self::Check,
+            OutOfBounds | Uninitialised | Race | UnwrittenOutput if work_item.is_none() => Self::dump_up_to(call),
+            OutOfBounds | Uninitialised | Race | UnwrittenOutput | Nan | UndefinedBehaviour => Self::Debug(call, work_item),
+            Optimiser | CompilerCrash | Driver => Self::Reduce,
+            FastMath | BuildError | NativePrecision | SubGroupSize | StructLayout => Self::EditSources,
+            DeviceLimit => Self::RespectLimit,
+            OutOfMemory => Self::ReleaseObjects,
+            Watchdog => Self::SplitLaunch(call),
+            StaleBinary => Self::ClearCache(call),
+            FailedCall | SharedKernel => Self::dump_up_to(call),
+            HostMemoryReused | UnorderedAccess | UseAfterRelease | StillMapped | AccessFlags | NotAcquired => {
+                Self::Check
+            }
         }
     }
 
@@ -144,6 +163,7 @@ mod tests {
         let next = |cause| NextStep::for_cause(cause, CallIndex(3), Some([7, 0, 0]));
         assert_eq!(next(Cause::Race), NextStep::Debug(CallIndex(3), Some([7, 0, 0])));
         assert_eq!(next(Cause::Optimiser), NextStep::Reduce);
+        assert_eq!(next(Cause::Optimiser).given(None), NextStep::Report);
         assert_eq!(next(Cause::BuildError), NextStep::EditSources);
         assert_eq!(next(Cause::DeviceLimit), NextStep::RespectLimit);
     }
