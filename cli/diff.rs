@@ -7,6 +7,7 @@ use crate::{finding, next_step, open, output, verdict};
 use clreplay_format::{Text, Trace};
 use clreplay_inspect::NextStep;
 use clreplay_inspect::diff::{self, Diff, Divergence};
+use clreplay_inspect::explain::Cause;
 use clreplay_model::recorded_device;
 use clreplay_replay::Verdict;
 use serde_json::{Value, json};
@@ -61,6 +62,7 @@ fn as_json(diff: &Diff, all: bool) -> Value {
     let [only_a, only_b] = diff.own_kernels.each_ref().map(|names| names.iter().map(Text::lossy).collect::<Vec<_>>());
     let mut line = json!({
         "verdict": diff.verdict,
+        "cause": diff.stale_binary().map(|_| Cause::StaleBinary),
         "judged": diff.judged,
         "rounded": diff.rounded,
         "skipped": diff.skipped,
@@ -115,7 +117,11 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
     for (at, divergence) in shown.iter().enumerate() {
         let Divergence { finding: found, call_b, .. } = divergence;
         let function = finding::function_with_kernel(&found.function, found.kernel.as_deref());
-        let which = if at == 0 { "first difference" } else { "then" };
+        let which = match at {
+            0 if diff.stale_binary().is_some() => &Cause::StaleBinary.to_string(),
+            0 => "first difference",
+            _ => "then",
+        };
         let handled = if found.handled { ", handled by the app" } else { "" };
         write!(out, "\n{which}: call {} of A, call {call_b} of B, {function}{handled}", found.call)?;
         finding::evidence(out, found, "A", "B")?;

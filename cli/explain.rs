@@ -6,12 +6,13 @@ use crate::output::{self, counted};
 use crate::run_flags::Running;
 use crate::{message, next_step, open, progress, verdict};
 use clreplay_format::CallIndex;
-use clreplay_inspect::NextStep;
 use clreplay_inspect::explain::{self, Explanation, FoundCause, Selection};
-use clreplay_inspect::run::{self, RunOutcome, Scope};
+use clreplay_inspect::run::RunOutcome;
+use clreplay_inspect::{NextStep, describe};
 use clreplay_model::recorded_device;
-use clreplay_replay::{Finding, Note};
+use clreplay_replay::{Finding, Note, Suspect};
 use serde_json::json;
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use std::time::Duration;
 pub struct Args {
     /// The trace
     trace: PathBuf,
-    /// The call to explain [default: the one that `bisect` finds, else the first launch of each kernel]
+    /// The call to explain [default: the one that `bisect` finds, else each kernel and shape of launch]
     #[arg(long, value_name = "N")]
     call: Option<u64>,
     /// Compare with what this device computes, statement by statement, rather than with the recording
@@ -29,6 +30,9 @@ pub struct Args {
     /// The time limit for Oclgrind on each launch; 0 turns Oclgrind off
     #[arg(long, value_name = "SECONDS", default_value_t = explain::OCLGRIND_SECONDS)]
     oclgrind_time: u64,
+    /// The time for further shapes of launch, once one launch of each kernel has been examined
+    #[arg(long, value_name = "SECONDS", default_value_t = explain::BUDGET_SECONDS)]
+    budget: u64,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -39,22 +43,21 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     args.running.comparing.warn_of_unmatched(&trace);
+    let sources = args.running.sources_for_binaries(&trace)?;
     let runner = args.running.runner(&trace)?;
-    let bar = progress::bar("explain", trace.summary().calls);
-    let mut watcher = progress::watcher(&bar);
     let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;
-    let scope = Scope { reference: reference.as_ref(), ..Scope::default() };
-    let outcome = args.call.is_none().then(|| run::bisect(&trace, &runner, scope, &mut watcher)).transpose()?;
-    let finding = outcome.as_ref().and_then(RunOutcome::preferred);
-    let selection = match (args.call, finding) {
-        (Some(call), _) => Selection::Call(CallIndex(call)),
-        (None, Some(finding)) => Selection::Finding(finding),
-        (None, None) => Selection::Everything,
-    };
     let mut options = explain::Options::default();
-    options.oclgrind_time = Duration::from_secs(args.oclgrind_time);
+    (options.oclgrind_time, options.budget) =
+        (Duration::from_secs(args.oclgrind_time), Duration::from_secs(args.budget));
     (options.reference, options.devices) = (reference.as_ref(), &args.running.devices()?.targets);
-    let explanation = explain::explain_with(&trace, &runner, selection, options, &mut watcher)?;
+    options.sources = sources;
+    let bar = progress::bar("explain", trace.summary().calls);
+    let watcher = &mut progress::watcher(&bar);
+    let (outcome, explanation) = match args.call.map(CallIndex).map(Selection::Call) {
+        Some(call) => (None, explain::explain_with(&trace, &runner, call, options, watcher)?),
+        None => explain::bisect_and_explain(&trace, &runner, options, watcher).map(|it| (Some(it.0), it.1))?,
+    };
+    let finding = outcome.as_ref().and_then(RunOutcome::preferred);
     bar.finish_and_clear();
 
     let out = &mut io::stdout().lock();
@@ -65,6 +68,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let mut line = json!(explanation);
         line["finding"] = json!(finding);
         line["suppressed"] = json!(suppressed);
+        if let Some(reference) = &reference {
+            line["reference"] = json!(describe::device(&reference.target.device));
+        }
         output::json(out, &line)?;
     } else {
         match (finding, &explanation.calls[..]) {
@@ -72,12 +78,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             (None, [first, ..]) if args.call.is_some() => writeln!(out, "{}", suspect(first))?,
             (None, calls) => writeln!(
                 out,
-                "`bisect` finds nothing{}; examined the first launch of {}",
+                "`bisect` finds nothing{}; examined {}",
                 if is_incomplete { ", though it could not check everything" } else { "" },
-                counted(calls.len() as u64, "kernel"),
+                examined(calls),
             )?,
         }
-        recorded_device(trace.summary()).map_or(Ok(()), |device| writeln!(out, "  recorded on  {device}"))?;
+        match (&reference, recorded_device(trace.summary())) {
+            (Some(reference), _) => writeln!(out, "  reference    {}", reference.target.device)?,
+            (None, Some(recorded)) => writeln!(out, "  recorded on  {recorded}")?,
+            (None, None) => {}
+        }
         writeln!(out, "  replayed on  {}", runner.target.device)?;
         write(out, &explanation)?;
         let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
@@ -87,13 +97,20 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         next_step::write(out, NextStep::after_explain(&explanation).map(|it| it.given(finding)), &args.trace, &flags)?;
     }
     if let Some(why) = inconclusive {
-        message::say(format_args!("the experiments could not be run, since {}", shown(why)));
+        message::say(format_args!("finding no cause shows nothing, since {}", shown(why)));
     }
     Ok(match &explanation.causes[..] {
         [] if is_incomplete || inconclusive.is_some() => Exit::TROUBLE,
         [] => Exit::CLEAN,
         _ => Exit::FINDING,
     })
+}
+
+/// "7 launches of 3 kernels".
+fn examined(calls: &[Suspect]) -> String {
+    let kernels: Vec<_> = calls.iter().filter_map(|it| it.kernel.as_ref()).collect();
+    let launches = format!("{} {}", kernels.len(), if kernels.len() == 1 { "launch" } else { "launches" });
+    format!("{launches} of {}", counted(HashSet::<_>::from_iter(kernels).len() as u64, "kernel"))
 }
 
 fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
@@ -107,7 +124,7 @@ fn write(out: &mut impl Write, explanation: &Explanation) -> io::Result<()> {
     }
     match (&explanation.causes[..], &explanation.inconclusive) {
         ([], None) => writeln!(out, "\nno cause found")?,
-        ([], Some(_)) => writeln!(out, "\nno cause found, but the experiments could not be run")?,
+        ([], Some(_)) => writeln!(out, "\nno cause found, but not every call could be run")?,
         _ => writeln!(out)?,
     }
     verdict::write_notes(out, "note", &explanation.remarks)?;

@@ -7,6 +7,7 @@ use crate::suppressions::SuppressionsFile;
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clreplay_format::{Text, Trace};
+use clreplay_inspect::sources;
 use clreplay_model::recorded_device;
 use clreplay_replay::compare::Tolerance;
 use clreplay_replay::suppress::Suppressions;
@@ -89,6 +90,8 @@ pub struct Running {
     pub comparing: Comparing,
     #[arg(skip)]
     devices: OnceLock<Devices>,
+    #[arg(skip)]
+    sources_for_binaries: OnceLock<Vec<Text>>,
 }
 
 fn amount(text: &str) -> Result<f64, &'static str> {
@@ -129,7 +132,7 @@ impl Running {
         Ok(Settings {
             timeout: self.timeout.unwrap_or(Settings::default().timeout),
             tolerance: self.comparing.tolerance(),
-            edits: self.sources.as_deref().map(|folder| edits(trace, folder)).transpose()?.unwrap_or_default(),
+            edits: self.sources.as_deref().map(|folder| self.edits(trace, folder)).transpose()?.unwrap_or_default(),
             build_options: self.build_options.as_ref().map(|text| text.as_encoded_bytes().into()).unwrap_or_default(),
             recorded_binaries: self.recorded_binaries,
             sandbox: !self.no_sandbox,
@@ -166,16 +169,31 @@ impl Running {
         let other = Runner::new(self.devices()?.named(wanted)?.clone(), runner.settings.clone())?;
         Ok(other.with_suppressions(runner.suppressions().clone()))
     }
-}
 
-fn edits(trace: &Trace, folder: &Path) -> anyhow::Result<Vec<(Text, Text)>> {
-    let edits = clreplay_inspect::sources::edits(trace, folder)?;
-    for file in &edits.unmatched {
-        warn(format_args!("{} matches no program of the trace, and is not used", quoted(file)));
+    /// The files of `--sources` that are no edits, if the trace has programs whose source they may be. After this,
+    /// [`Self::settings`] does not warn that they are unused.
+    pub fn sources_for_binaries(&self, trace: &Trace) -> anyhow::Result<&[Text]> {
+        let mut texts = Vec::new();
+        if let Some(folder) = &self.sources
+            && !sources::gather(trace)?.without_source.is_empty()
+        {
+            for file in sources::edits(trace, folder)?.unmatched {
+                texts.push(Text(std::fs::read(&file).with_context(|| format!("cannot read {}", quoted(&file)))?));
+            }
+        }
+        Ok(self.sources_for_binaries.get_or_init(|| texts))
     }
-    edits.files.iter().for_each(|file| say(format_args!("building the edited {}", quoted(file))));
-    if edits.texts.is_empty() {
-        warn(format_args!("no file in {} differs from the trace's", quoted(folder)));
+
+    fn edits(&self, trace: &Trace, folder: &Path) -> anyhow::Result<Vec<(Text, Text)>> {
+        let edits = sources::edits(trace, folder)?;
+        let uses_unmatched = self.sources_for_binaries.get().is_some_and(|texts| !texts.is_empty());
+        for file in edits.unmatched.iter().filter(|_| !uses_unmatched) {
+            warn(format_args!("{} matches no program of the trace, and is not used", quoted(file)));
+        }
+        edits.files.iter().for_each(|file| say(format_args!("building the edited {}", quoted(file))));
+        if edits.texts.is_empty() && !uses_unmatched {
+            warn(format_args!("no file in {} differs from the trace's", quoted(folder)));
+        }
+        Ok(edits.texts)
     }
-    Ok(edits.texts)
 }

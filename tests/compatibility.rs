@@ -193,6 +193,7 @@ const RUNS: &[(&str, &str)] = &[
     ("check broken every-record unordered absent", ""),
     ("explain broken --no-sandbox", ""),
     ("explain overrun --no-sandbox", ""),
+    ("explain broken --reference 0 --no-sandbox", ""),
     ("explain chain --no-sandbox", "miscompile from='2.0f +' to='3.0f +' platform=Portable"),
     ("reduce broken -o reduced --budget 0.001 --no-sandbox", ""),
     ("export cut -o exported", ""),

@@ -114,6 +114,16 @@ pub(super) struct DiffCall {
     pub objects: Vec<(Option<u32>, CallIndex)>,
     /// Whether another command may have written to its outputs meanwhile.
     pub is_overlapped: bool,
+    /// For a launch, where its kernel's code comes from.
+    pub code: Option<KernelCode>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum KernelCode {
+    /// A build within the capture, from source or IL.
+    Fresh,
+    /// A binary from outside the capture, which this call loaded.
+    Cached(CallIndex),
 }
 
 impl DiffCall {

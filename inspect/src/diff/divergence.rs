@@ -3,7 +3,7 @@
 //! The user's suppressions select calls by their numbers in the first capture.
 
 use super::align::Unmatched;
-use super::call::{DiffCall, Operand};
+use super::call::{DiffCall, KernelCode, Operand};
 use super::normalize::{DiffTrace, OPTIONS};
 use super::{Aspect, Diff, Divergence, values};
 use clreplay_compare::{BufferType, Comparison, Difference, Excuse, Tolerance, compare_printed};
@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 /// How many of some unmatched calls are named.
 const MAX_NAMED: usize = 4;
 
-type CallPair<'a> = [&'a DiffCall; 2];
+pub(super) type CallPair<'a> = [&'a DiffCall; 2];
 
 pub(super) struct Differ<'a> {
     pub traces: &'a [DiffTrace<'a>; 2],
@@ -27,7 +27,12 @@ pub(super) struct Differ<'a> {
     pub diff: &'a mut Diff,
 }
 
-fn divergence([a, b]: CallPair, aspect: Aspect, reason: DiffReason, sides: Option<[String; 2]>) -> Divergence {
+pub(super) fn divergence(
+    [a, b]: CallPair,
+    aspect: Aspect,
+    reason: DiffReason,
+    sides: Option<[String; 2]>,
+) -> Divergence {
     let call = Call { index: a.index, kernel: a.kernel.clone(), ..Call::synthetic(a.function, []) };
     let finding = Finding::new(Verdict::Differs, &call).with_reason(reason);
     Divergence { finding, aspect, call_b: b.index, kernel_b: b.kernel.as_ref().map(|name| name.lossy().into()), sides }
@@ -143,9 +148,12 @@ impl Differ<'_> {
         let index = |operand: &Operand| operand.arg.as_ref().map(|(index, _)| *index);
         for a in of_a {
             let Some(at) = others.iter().position(|b| index(a) == index(b)) else { continue };
+            let b = others.remove(at);
+            // Without its source, little is known of what a kernel stores.
+            let buffer_type = if let Some(KernelCode::Cached(_)) = call.code { &b.buffer_type } else { &a.buffer_type };
             // Even a copy is rounded if its inputs were.
-            let rounded = inputs_differ.then(|| a.buffer_type.clone().with_rounding(true));
-            match self.compare_values(call, [a, others.remove(at)], rounded.as_ref().unwrap_or(&a.buffer_type))? {
+            let rounded = inputs_differ.then(|| buffer_type.clone().with_rounding(true));
+            match self.compare_values(call, [a, b], rounded.as_ref().unwrap_or(buffer_type))? {
                 Comparison::Differs(difference) => differences.push(*difference),
                 Comparison::Excused(excuse) => {
                     is_rounded = true;

@@ -4,6 +4,7 @@ mod align;
 mod call;
 mod divergence;
 mod normalize;
+mod stale_binary;
 mod values;
 
 pub use crate::compat::diff::*;
@@ -79,6 +80,13 @@ pub struct Diff {
     pub own_kernels: [Vec<Text>; 2],
 }
 
+impl Diff {
+    /// The divergence that shows a cached binary to behave otherwise than a fresh build, if there is one.
+    pub fn stale_binary(&self) -> Option<&Divergence> {
+        self.partings.iter().find(|it| it.finding.reason_code.as_deref() == Some("stale-binary"))
+    }
+}
+
 /// Compares two captures.
 pub fn diff(traces: [&Trace; 2], tolerance: &Tolerance) -> Result<Diff, Damage> {
     diff_suppressing(traces, tolerance, &Suppressions::default())
@@ -114,12 +122,13 @@ pub fn diff_suppressing(
         aligned.iter().filter_map(|it| if let Aligned::Both(a, b) = it { Some((a.index, b.index)) } else { None });
     let counterparts = pairs.collect();
     let mut differ = divergence::Differ { traces: &normalized, tolerance, suppressions, counterparts, diff: &mut diff };
-    for aligned in aligned {
+    for aligned in &aligned {
         match aligned {
             Aligned::Both(a, b) => differ.compare([a, b])?,
-            Aligned::Unmatched(unmatched) => _ = differ.add_unmatched(&unmatched),
+            Aligned::Unmatched(unmatched) => _ = differ.add_unmatched(unmatched),
         }
     }
+    stale_binary::blame(&normalized, &aligned, &mut diff.partings);
     mark_handled(traces, &mut diff.partings);
     if !diff.partings.is_empty() {
         diff.verdict = Verdict::Differs;

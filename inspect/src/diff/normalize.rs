@@ -1,6 +1,6 @@
 //! Reduces a trace to the calls that another run of the app should repeat.
 
-use super::call::{DiffCall, HashedBytes, NamedArguments, Operand, Texts, WritingLaunch, plain_arguments};
+use super::call::{DiffCall, HashedBytes, KernelCode, NamedArguments, Operand, Texts, WritingLaunch, plain_arguments};
 use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, Memory, ObjectId};
 use clreplay_format::{State, Storage, Text, ThreadId, Trace, Value};
@@ -129,6 +129,10 @@ impl Normalizer<'_> {
             printed,
             objects,
             is_overlapped: call.is_overlapped(),
+            code: kernel.map(|kernel| match kernel.program.code {
+                Code::Binaries(_, None) => KernelCode::Cached(kernel.program.made_by),
+                _ => KernelCode::Fresh,
+            }),
         });
         Ok(())
     }

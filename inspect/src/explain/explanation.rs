@@ -242,6 +242,12 @@ impl<'a> Diagnosis<'a> {
         self.explanation.inconclusive.get_or_insert(format!("no run of call {} finished: {why}", self.examined.call));
     }
 
+    /// Notes that some run died in each experiment on the call.
+    pub fn no_experiment_finished(&mut self, why: impl fmt::Display) {
+        let call = self.examined.call;
+        self.explanation.inconclusive.get_or_insert(format!("no experiment on call {call} finished: {why}"));
+    }
+
     pub fn remark(&mut self, remark: impl Into<Reason>) {
         self.explanation.remarks.push(Note::new(self.examined.call, remark));
     }

@@ -64,6 +64,7 @@ impl LaunchExaminer<'_, '_> {
         let (runs, mut variation, mut local_change) = (self.run_on_device()?, None, None);
         let baseline = &runs[0];
         if baseline.memory().is_some() {
+            super::dead_runs::note(&runs[..REPEAT_COUNT], &runs[REPEAT_COUNT..], self.diagnosis);
             self.blame_guard_writes(&runs);
             (variation, local_change) = (self.variation(&runs[..REPEAT_COUNT])?, self.change_with_local_memory()?);
             self.blame_fills(&runs[REPEAT_COUNT..])?;
@@ -143,7 +144,7 @@ impl LaunchExaminer<'_, '_> {
         areas.into_iter().filter(|(_, regions)| !regions.is_empty()).collect()
     }
 
-    fn blame_guard_writes(&mut self, runs: &[RunResult]) {
+    pub(super) fn blame_guard_writes(&mut self, runs: &[RunResult]) {
         let mut extents = BTreeMap::new();
         for run in runs {
             let RunResult::Finished(_, guard_writes) = run else { continue };
@@ -281,7 +282,7 @@ impl LaunchExaminer<'_, '_> {
     }
 
     /// Adds what Oclgrind found. An unconfirmed report is quoted only for a cause that the device has shown.
-    fn quote_oclgrind(&mut self, simulation: &Simulation) {
+    pub(super) fn quote_oclgrind(&mut self, simulation: &Simulation) {
         if simulation.has_run {
             self.diagnosis.tried(OCLGRIND);
         }

@@ -9,7 +9,7 @@
 //! 6. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
 
 use super::outcome::RunOutcome;
-use super::{Error, Watcher, contradictions, rerecord::rerecord, suspects};
+use super::{Error, Rerecording, Watcher, contradictions, long_launch, rerecord::rerecord, suspects};
 use clreplay_format::{CallIndex, Contents, ObjectId, Trace};
 use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
 use clreplay_replay::{
@@ -39,15 +39,26 @@ pub fn replay(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<RunOut
 
 /// Finds the first call that fails, crashes, hangs or leaves other memory.
 pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) -> Result<RunOutcome, Error> {
+    let by_reference = scope.reference.map(|reference| rerecord(trace, reference, watcher)).transpose()?;
+    bisect_rerecorded(trace, by_reference.as_ref(), runner, scope, watcher)
+}
+
+/// The same, where the scope's reference has recorded the trace again already.
+pub(crate) fn bisect_rerecorded(
+    trace: &Trace,
+    by_reference: Option<&Rerecording>,
+    runner: &Runner,
+    scope: Scope,
+    watcher: Watcher,
+) -> Result<RunOutcome, Error> {
     let job = Job { from: scope.from, all: scope.all, ..Job::new(Mode::Judge) };
-    let Some(reference) = scope.reference else {
+    let Some((reference, (by_reference, stopped))) = scope.reference.zip(by_reference) else {
         return Ok(FindingSearch::run(trace, runner, job, watcher)?.concluded(trace));
     };
-    let (by_reference, stopped) = rerecord(trace, reference, watcher)?;
     // The failures of the reference device are not this device's.
     let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
     let mut outcome =
-        FindingSearch::run(&by_reference, &runner.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
+        FindingSearch::run(by_reference, &runner.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
     for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
         let recorded =
             trace.call(finding.call)?.and_then(|it| recorded_failure(&it, trace.summary(), runner.settings.timeout));
@@ -56,12 +67,12 @@ pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) ->
         }
     }
     outcome.reference = Some(reference.target.device.clone());
-    if let Some(Finding { verdict, call, reason, status, .. }) = stopped {
+    if let Some(Finding { verdict, call, reason, status, .. }) = stopped.clone() {
         let why = reason.or(status).unwrap_or_default();
         outcome.note_lacking(Note::new(call, Unverified::ReferenceStopped(verdict.to_string(), why)));
     }
     // What the reference device could not run is missing from its recording.
-    clreplay_model::gaps::of(&by_reference).into_iter().for_each(|gap| outcome.note_lacking(gap));
+    clreplay_model::gaps::of(by_reference).into_iter().for_each(|gap| outcome.note_lacking(gap));
     Ok(outcome.concluded(trace))
 }
 
@@ -229,6 +240,13 @@ impl<'a> FindingSearch<'a> {
                 (Some(SeenIn::Recording), Contents::Host) => suspects::name_unfinished(trace, shown)?,
                 (Some(_), _) if job.mode == Mode::Free => suspects::name_unfinished(trace, shown)?,
                 _ => {}
+            }
+            let is_recorded_error = shown.verdict == Verdict::Error && shown.seen_in != Some(SeenIn::Replay);
+            if is_recorded_error
+                && shown.reason.is_none()
+                && let Some(long) = long_launch::at(trace, shown.call)?.last()
+            {
+                *shown = shown.clone().with_reason(Failure::from(long));
             }
         }
         Ok(outcome)

@@ -3,13 +3,16 @@
 mod app_mistakes;
 mod bisect;
 mod contradictions;
+pub(crate) mod long_launch;
 mod outcome;
 mod rerecord;
 pub(crate) mod suspects;
 
 pub use crate::compat::run::*;
+pub(crate) use bisect::bisect_rerecorded;
 pub use bisect::{Scope, bisect, replay};
 pub use outcome::{Printed, RunOutcome};
+pub(crate) use rerecord::Rerecording;
 pub use rerecord::rerecord;
 
 use clreplay_format::Damage;

@@ -12,6 +12,9 @@ use std::collections::{BTreeMap, hash_map::Entry};
 use std::fs::File;
 use std::ops::ControlFlow;
 
+/// What [`rerecord`] gives: the new trace, and the finding that ends it early.
+pub(crate) type Rerecording = (Trace, Option<Finding>);
+
 /// What the device did with one call.
 #[derive(Default)]
 struct ObservedCall {

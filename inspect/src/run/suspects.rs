@@ -11,7 +11,7 @@ use std::sync::Arc;
 const MAX_SUSPECTS: usize = 64;
 
 /// The statuses by which drivers report an earlier command's failure. NVIDIA's has no name.
-const LATE_STATUSES: [i32; 6] = [
+pub(super) const LATE_STATUSES: [i32; 6] = [
     cl::CL_OUT_OF_RESOURCES,
     cl::CL_INVALID_COMMAND_QUEUE,
     cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
@@ -28,7 +28,7 @@ fn runs_kernels(call: &Call) -> bool {
     call.succeeded() && (call.is_launch() || call.function.action == Action::RunCommands)
 }
 
-fn shows_completion(call: &Call) -> bool {
+pub(super) fn shows_completion(call: &Call) -> bool {
     call.failure().is_none() && call.succeeded() && call.blocks_on_queue()
 }
 

@@ -1,6 +1,6 @@
 //! Reasons why two captures differ, or were not compared in full.
 
-use clreplay_format::{Ending, Text};
+use clreplay_format::{CallIndex, Ending, Text};
 
 clreplay_format::coded_enum! {
     /// What `diff` found at one call.
@@ -20,6 +20,10 @@ clreplay_format::coded_enum! {
         "different-outputs" Outputs => "the kernel gives different results from the same inputs";
         "different-inputs-and-outputs" InputsAndOutputs =>
             "the kernel gives different results, but its inputs were not identical; `bisect` verifies it alone";
+        "stale-binary" StaleBinary(side: &'static str, kernel: Text, call: CallIndex, others: usize) =>
+            "the {side} capture loads a cached binary here, and its kernel `{}` gives other results than the fresh build \
+            in the other capture, on the same driver; that shows at call {call} of the {side}{}",
+            kernel.lossy(), if *others > 0 { ", which also depends on other cached binaries" } else { "" };
         "different-transfer-data" TransferData => "this call transfers different data";
         "different-app-ending" AppEnding(a: Ending, b: Ending) =>
             "the app ended with {a} in the first capture and with {b} in the second; that is not compared";

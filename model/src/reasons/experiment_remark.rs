@@ -1,6 +1,7 @@
 //! Reasons that tell what `explain` saw, where that establishes no cause.
 
 use super::Reason;
+use std::time::Duration;
 
 clreplay_format::coded_enum! {
     /// What an experiment showed. `values` names the values that differ, with an example.
@@ -14,6 +15,16 @@ clreplay_format::coded_enum! {
             "building {options} changes {values}, but nothing shows which build is right";
         "sub-group-size-queried" SubGroupSizeIsQueried(change: String) =>
             "{change}, but the app asks the driver for that size, and may allow for it";
+        "runs-died" RunsDied(died: usize, runs: usize, why: Reason) =>
+            "{died} of {runs} runs from the same inputs did not finish: {why}";
+        "memory-not-full" MemoryNotFull(amount: String) =>
+            "the app holds only {amount}; other programs may hold the rest";
+        "launch-quick-here" QuickHere(recorded: Duration, here: Duration) =>
+            "the launch was enqueued {:.1} s before the recorded failure, but takes only {:.3} s on this device, so \
+            nothing shows that a watchdog ended it", recorded.as_secs_f64(), here.as_secs_f64();
+        "binary-without-source" BinaryWithoutSource =>
+            "the app loads a program binary whose source is not in the trace, so a stale binary from its cache cannot \
+            be told from a good one; compare it with a fresh build, by `diff` or with the source in --sources";
         "oclgrind-warning" OclgrindWarning(message: String) => "Oclgrind reports: {message}";
         "oclgrind-unconfirmed" Unconfirmed(report: String) => "Oclgrind reports {report}, but no result depends on it";
         "suspect-this-driver" SuspectThisDriver => "Oclgrind agrees with the recording: suspect this device's driver";

@@ -12,6 +12,12 @@ clreplay_format::coded_enum! {
         "driver-crashed" DriverCrashed(signal: String) => "the driver died of {signal}";
         "driver-exited" DriverExited(status: i32) => "the driver called exit({status})";
         "driver-timeout" DriverTimeout(time: Duration) => "the driver did not return within {} s", time.as_secs_f64();
+        "worker-stalled" WorkerStalled(time: Duration) =>
+            "the worker made no progress for {} s after this call; this or an earlier kernel may have overwritten its memory",
+            time.as_secs_f64();
+        "long-launch" LongLaunch(launch: CallIndex, time: Duration) =>
+            "the launch at call {launch} was enqueued {:.1} s before the failure, so the driver's watchdog may have ended it",
+            time.as_secs_f64();
         "accepted-on-replay" AcceptedHere => "this call failed in the recording, but succeeds on this device";
         "call-failed" CallFailed(function: String, status: String) => "{function} gave {status}";
         "printf-differs" PrintfDiffers => "the kernel's printf output differs";

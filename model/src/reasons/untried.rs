@@ -2,12 +2,20 @@
 
 use super::Reason;
 use clreplay_format::CallIndex;
+use std::time::Duration;
 
 clreplay_format::coded_enum! {
     /// What stood in an experiment's way.
     Untried {
         "launch-ignored" Ignored(line: usize) => "line {line} of the suppressions ignores this launch";
         "too-many-launches" TooManyLaunches => "the trace has too many launches to examine; choose one with --call";
+        "shapes-over-budget" OverBudget(left: usize, all: usize, budget: Duration) =>
+            "{left} of the {all} further shapes of launch were left out after {} s; allow more with --budget",
+            budget.as_secs_f64();
+        "launch-not-isolated" NotIsolated(why: String) => "{why}";
+        "launch-too-slow" TooSlow => "the launch takes too long to be run many times";
+        "no-reference-results" ReferenceStopped(stop: CallIndex, why: Reason) =>
+            "the reference device stops at call {stop}, so the launch is examined without it: {why}";
         "inputs-not-recorded" NoInputs(stop: CallIndex) =>
             "the trace does not hold the launch's inputs, and replay on this device stops earlier, at call {stop}";
         "call-does-not-fail" NoFailure => "this call does not go wrong, and is neither a launch nor a build";

@@ -105,6 +105,23 @@ pub fn end_group(worker: &mut Child) {
     _ = worker.wait();
 }
 
+/// What a process is doing.
+#[derive(Clone, Copy)]
+pub(crate) struct Activity {
+    /// Whether its main thread waits for something other than a processor or the disk.
+    pub is_asleep: bool,
+    /// What all its threads have used, in clock ticks.
+    pub processor_time: u64,
+}
+
+pub(crate) fn activity(process: &Child) -> Option<Activity> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).ok()?;
+    // After the name come the state and, ten fields later, the times in user and kernel mode. See proc_pid_stat(5).
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    let is_asleep = fields.next()? == "S";
+    Some(Activity { is_asleep, processor_time: fields.skip(10).take(2).filter_map(|it| it.parse::<u64>().ok()).sum() })
+}
+
 /// Takes over a file that [`spawn`] passed on, and keeps it from the programs that a driver starts.
 pub(crate) fn inherited<T: From<OwnedFd>>(number: i32) -> io::Result<T> {
     // SAFETY: the call takes no pointer.

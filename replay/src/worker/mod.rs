@@ -3,6 +3,7 @@
 mod noise;
 mod process;
 mod program;
+mod stall;
 mod supervise;
 
 pub use noise::NoiseRunner;

@@ -1,5 +1,6 @@
 //! One worker process, from its start to its end.
 
+use super::stall::Stall;
 use super::{Runner, VENDORS};
 use crate::heartbeat::{Counter, Heartbeat};
 use crate::platform::{self, Channel};
@@ -61,6 +62,7 @@ pub(super) struct WorkerProcess {
     /// The count of driver transitions at the last poll, and when it last changed.
     transitions: (u64, Instant),
     last_poll: Instant,
+    stall: Stall,
     stderr: VecDeque<Text>,
     /// Whether the worker has said that it is done, so that only its last lines are awaited.
     done: bool,
@@ -147,8 +149,21 @@ impl WorkerProcess {
         let reader = thread::spawn(move || _ = std::iter::from_fn(next_message).try_for_each(|it| sender.send(it)));
         _ = protocol::send(&channel, &config(runner, work.map(|(_, job)| job), reruns_for));
         let (timeout, last_poll) = ((!on_terminal).then_some(runner.settings.timeout), Instant::now());
-        let (transitions, (ended, stderr, done)) = ((0, last_poll), Default::default());
-        Ok(Self { heartbeat, timeout, child, ended, channel, reader, messages, transitions, last_poll, stderr, done })
+        let (transitions, (ended, stall, stderr, done)) = ((0, last_poll), Default::default());
+        Ok(Self {
+            heartbeat,
+            timeout,
+            child,
+            ended,
+            channel,
+            reader,
+            messages,
+            transitions,
+            last_poll,
+            stall,
+            stderr,
+            done,
+        })
     }
 
     /// Waits for the worker's next message, or for its death.
@@ -159,14 +174,23 @@ impl WorkerProcess {
                 if self.timeout.is_some() && interruption().load(Ordering::Relaxed) {
                     return Err(Error::Interrupted);
                 }
-                if let Some(reason) = self.exceeded_timeout().map(Failure::DriverTimeout) {
+                if let Some(reason) = self.hang() {
+                    if self.done {
+                        return Ok(Received::Message(WorkerMessage::Done));
+                    }
                     return Ok(Received::Death(DriverDeath { verdict: Verdict::Hang, signal: None, reason }));
                 }
                 if let Some(call) = self.heartbeat.call() {
                     return Ok(Received::Event(Event::Progress(call)));
                 }
             }
-            match self.messages.recv_timeout(POLL_INTERVAL) {
+            let received = self.messages.recv_timeout(POLL_INTERVAL);
+            match &received {
+                Ok(WorkerMessage::Event(Event::Said(_), _)) => {}
+                Err(_) if !self.is_in_driver() => self.stall.add(POLL_INTERVAL, platform::activity(&self.child)),
+                _ => self.stall = Stall::default(),
+            }
+            match received {
                 Ok(WorkerMessage::Failed(reason)) => return Err(Error::Worker(Text::from(reason).to_string())),
                 Ok(WorkerMessage::Done) => self.done = true,
                 Ok(WorkerMessage::Event(event, _)) => {
@@ -205,15 +229,23 @@ impl WorkerProcess {
         Ok(self.reader.is_finished() && self.ended.is_some_and(|ended| ended.elapsed() > STDERR_TIMEOUT))
     }
 
-    /// The timeout, if one call into the driver has taken longer. A driver's start gets the default one at least.
-    fn exceeded_timeout(&mut self) -> Option<Duration> {
+    fn is_in_driver(&self) -> bool {
+        self.transitions.0 % 2 == 1
+    }
+
+    /// How the worker hangs, if it does. A driver's start gets the default timeout at least.
+    fn hang(&mut self) -> Option<Failure> {
         let transitions = self.heartbeat.get(Counter::DriverTransitions);
         if transitions != self.transitions.0 {
-            self.transitions = (transitions, Instant::now());
+            (self.transitions, self.stall) = ((transitions, Instant::now()), Stall::default());
         }
-        let least = if self.heartbeat.call().is_some() { Duration::ZERO } else { Settings::default().timeout };
-        let (timeout, is_in_driver) = (self.timeout?.max(least), transitions % 2 == 1 && self.ended.is_none());
-        (is_in_driver && self.transitions.1.elapsed() > timeout).then_some(timeout)
+        let has_started = self.heartbeat.call().is_some();
+        let least = if has_started { Duration::ZERO } else { Settings::default().timeout };
+        let timeout = self.timeout.filter(|_| self.ended.is_none())?.max(least);
+        match self.is_in_driver() {
+            true => (self.transitions.1.elapsed() > timeout).then_some(Failure::DriverTimeout(timeout)),
+            false => self.stall.exceeded(timeout).filter(|_| has_started || self.done).map(Failure::WorkerStalled),
+        }
     }
 
     /// The last lines of its standard error.

@@ -26,7 +26,7 @@ void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 uint64_t random_bits(void);
 
 /* notes.c: what the layer remembers about handles. */
-enum topic { SOURCE, FAILED_BUILD, MEMORY, ARGUMENT, SVM_ARGUMENT, OPEN_GATE, DOOMED, NOTIFY, NOTIFY_DATA };
+enum topic { SOURCE, FAILED_BUILD, MEMORY, ARGUMENT, SVM_ARGUMENT, OPEN_GATE, DOOMED, NOTIFY, NOTIFY_DATA, SVM_SIZE };
 /* A NULL value forgets. */
 void remember(enum topic topic, const void *handle, size_t index, void *value);
 void *recall(enum topic topic, const void *handle, size_t index);
@@ -49,11 +49,16 @@ cl_int late_status(const char *command);
 /* Marks an event as one that will turn out to have failed, if the device is dead. */
 cl_int doom(cl_int status, const cl_event *event);
 
+/* capacity.c: counts a new object against the device's memory, and refuses it or a later launch if that is full. */
+cl_mem take_memory(cl_mem memory, cl_int *status_ret);
+cl_int check_capacity(void);
+
 /* limits.c */
 cl_int check_work_group(cl_uint dimensions, const size_t *local);
 bool lacks_format(const cl_image_format *format);
 
 void hook_builds(cl_icd_dispatch *table);
+void hook_capacity(cl_icd_dispatch *table);
 void hook_late_errors(cl_icd_dispatch *table);
 void hook_launches(cl_icd_dispatch *table);
 void hook_limits(cl_icd_dispatch *table);

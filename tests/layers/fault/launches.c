@@ -1,6 +1,10 @@
 /* Launches that go wrong. */
 #include "fault.h"
 
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+
 enum { MOST_ARGUMENTS = 64 };
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
@@ -76,6 +80,28 @@ static void after_launch(cl_command_queue queue, cl_kernel kernel, const char *n
     }
 }
 
+/* Processor time does not grow with the machine's load, as the time on a clock would. */
+static void watch(cl_command_queue queue, const char *name, clock_t started) {
+    EACH_FAULT(fault, "watchdog") {
+        if (!strikes_kernel(fault, name)) continue;
+        next.clFinish(queue);
+        if ((clock() - started) / (CLOCKS_PER_SEC / 1000) > number(fault, "ms", 1000)) kill_device();
+    }
+}
+
+static void *hold_output(void *unused) {
+    flockfile(stdout);
+    while (true) pause();
+    return unused;
+}
+
+/* Leaves a lock of the C library taken for ever, as a kernel may that overwrites the heap. */
+static void lock_output(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, hold_output, NULL);
+    while (!ftrylockfile(stdout)) funlockfile(stdout), usleep(1000);
+}
+
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t *offset,
                      const size_t *global, const size_t *local, cl_uint wait_count, const cl_event *waits,
                      cl_event *event_ret) {
@@ -83,6 +109,7 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
     next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
     note("launch %s", name);
     cl_int status = check_work_group(dimensions, local);
+    if (status == CL_SUCCESS) status = check_capacity();
     EACH_FAULT(fault, "launch-")
         if (status == CL_SUCCESS && strikes_kernel(fault, name)) status = misbehave(fault, CL_OUT_OF_RESOURCES);
     if (status != CL_SUCCESS) return status;
@@ -93,9 +120,14 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
         kill_device();
     }
 
+    EACH_FAULT(fault, "lock-output")
+        if (strikes_kernel(fault, name)) lock_output();
+
+    const clock_t started = clock();
     cl_event event;
     status = next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, wait_count, waits, &event);
     if (status != CL_SUCCESS) return status;
+    watch(queue, name, started);
     after_launch(queue, kernel, name, &event);
     hand_over(event, event_ret);
     return doom(status, event_ret);

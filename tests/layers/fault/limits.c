@@ -31,6 +31,8 @@ static cl_int device_info(cl_device_id device, cl_device_info name, size_t size,
     if (name == CL_DEVICE_HOST_UNIFIED_MEMORY && next_fault("gpu", NULL)) *(cl_bool *)value = CL_FALSE;
     if (name == CL_DEVICE_MAX_WORK_GROUP_SIZE) lower(value, "work-group");
     if (name == CL_DEVICE_MAX_MEM_ALLOC_SIZE) lower(value, "allocation");
+    EACH_FAULT(fault, "capacity")
+        if (name == CL_DEVICE_GLOBAL_MEM_SIZE) *(cl_ulong *)value = (cl_ulong)number(fault, "bytes", 0);
     for (size_t i = 0; name == CL_DEVICE_MAX_WORK_ITEM_SIZES && i < 3; i++) lower((size_t *)value + i, "work-group");
     if (name == CL_DEVICE_MEM_BASE_ADDR_ALIGN && limit("align", 0)) *(cl_uint *)value = 8 * (cl_uint)limit("align", 0);
     return status;

@@ -44,7 +44,7 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
     note("buffer %zu", size);
     EACH_FAULT(fault, "limit")
         if (size > (size_t)number(fault, "allocation", -1)) return refuse(CL_INVALID_BUFFER_SIZE, status);
-    cl_mem buffer = next.clCreateBuffer(context, flags, size, host, status);
+    cl_mem buffer = take_memory(next.clCreateBuffer(context, flags, size, host, status), status);
     EACH_FAULT(fault, "dirty")
         if (buffer && !host) dirty(fault, context, buffer, size);
     EACH_FAULT(fault, "bad-creation")
@@ -68,7 +68,7 @@ static cl_mem create_sub_buffer(cl_mem parent, cl_mem_flags flags, cl_buffer_cre
 static cl_mem create_image(cl_context context, cl_mem_flags flags, const cl_image_format *format,
                            const cl_image_desc *shape, void *host, cl_int *status) {
     if (lacks_format(format)) return refuse(CL_IMAGE_FORMAT_NOT_SUPPORTED, status);
-    return track(next.clCreateImage(context, flags, format, shape, host, status));
+    return track(take_memory(next.clCreateImage(context, flags, format, shape, host, status), status));
 }
 
 static cl_mem create_image_2d(cl_context context, cl_mem_flags flags, const cl_image_format *format, size_t width,

@@ -10,10 +10,11 @@
 static const char KINDS[] =
     " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
     " launch-exit launch-hang launch-fail late-error bad-copy bad-rectangle bad-fill bad-write bad-read"
-    " bad-creation bad-migration bad-svm-copy bad-svm-unmap short-fill ignore-option dirty limit gpu log ";
+    " bad-creation bad-migration bad-svm-copy bad-svm-unmap short-fill ignore-option dirty limit gpu log"
+    " capacity watchdog lock-output ";
 static const char KEYS[] =
     " platform from to with unless source and kernel nth since chance arg index count size scale add"
-    " nan plus xor vary bytes status ms byte heap work-group align order type allocation ";
+    " nan plus xor vary bytes status ms byte heap work-group align order type allocation lazy ";
 
 static struct fault faults[MOST_FAULTS];
 static size_t fault_count;
@@ -70,6 +71,7 @@ void install_hooks(cl_icd_dispatch *table) {
     static char *script;
     if (!script && getenv("CLFAULT") && (script = strdup(getenv("CLFAULT")))) parse(script);
     hook_builds(table);
+    hook_capacity(table);
     hook_late_errors(table);
     hook_launches(table);
     hook_limits(table);

@@ -1,0 +1,16 @@
+//! Says when runs of a launch died after the first had finished, since an experiment that lacks a run shows nothing.
+
+use super::explanation::Diagnosis;
+use crate::isolated::RunResult;
+use clreplay_model::reasons::ExperimentRemark;
+
+/// `repeats` started from the same inputs. Each three of the `filled` runs are one experiment.
+pub(super) fn note(repeats: &[RunResult], filled: &[RunResult], diagnosis: &mut Diagnosis) {
+    let died: Vec<_> = repeats.iter().filter_map(RunResult::failure).collect();
+    let Some(why) = died.first() else { return };
+    let remark = ExperimentRemark::RunsDied(died.len(), repeats.len(), why.clone());
+    if filled.chunks(3).all(|round| round.iter().any(|run| run.failure().is_some())) {
+        diagnosis.no_experiment_finished(&remark);
+    }
+    diagnosis.remark(remark);
+}

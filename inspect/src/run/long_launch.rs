@@ -1,0 +1,82 @@
+//! Finds in a recording's times the launches that had run for long when the device failed.
+
+use super::suspects;
+use clreplay_format::{Call, CallIndex, Damage, Status, Trace};
+use clreplay_model::reasons::Failure;
+use clreplay_replay::{Finding, SeenIn, Suspect};
+use opencl_sys as cl;
+use std::time::Duration;
+
+/// A watchdog is not suspected of ending a shorter launch. Windows allows 2 s by default.
+pub(crate) const SHORTEST_WATCHDOG: Duration = Duration::from_secs(1);
+
+/// A launch that may have outlasted a watchdog.
+#[derive(Clone, Debug)]
+pub(crate) struct LongLaunch {
+    pub launch: Suspect,
+    /// From its enqueue until it was seen to end. That includes any wait for earlier commands, and the time that a CPU
+    /// driver takes to compile a kernel at its first launch, so the launch itself may have been quick.
+    pub time: Duration,
+    /// The call that failed, which may be the launch.
+    pub failed: Suspect,
+    pub status: Status,
+}
+
+impl From<&LongLaunch> for Failure {
+    fn from(LongLaunch { launch, time, .. }: &LongLaunch) -> Self {
+        Self::LongLaunch(launch.call, *time)
+    }
+}
+
+/// Whether a driver can give this status for a device that it has reset.
+pub(crate) fn means_lost_device(status: i32) -> bool {
+    let is_late = suspects::LATE_STATUSES.contains(&status) && status != cl::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    is_late || [cl::CL_DEVICE_NOT_AVAILABLE, cl::CL_DEVICE_NOT_FOUND].contains(&status)
+}
+
+/// The long launches before the failure that shows at this call or, in a `host` trace, at the app's next wait.
+pub(crate) fn at(trace: &Trace, index: CallIndex) -> Result<Vec<LongLaunch>, Damage> {
+    let Some((failed, status)) = next_failure(trace, index)? else { return Ok(Vec::new()) };
+    let mut finding = Finding::error(&failed, status, SeenIn::Recording);
+    suspects::name_unfinished(trace, &mut finding)?;
+    let mut launches = Vec::new();
+    for suspect in &finding.suspects {
+        launches.extend(trace.call(suspect.call)?);
+    }
+    launches.extend((failed.is_launch() && failed.succeeded()).then(|| failed.clone()));
+    // A launch did not lose the device if another was seen to complete after it.
+    let last_completed = launches.iter().rposition(|it| it.completion().is_some() && it.failure().is_none());
+    let is_followed = last_completed.is_some_and(|at| at + 1 < launches.len());
+    launches.drain(..last_completed.unwrap_or(0) + usize::from(is_followed));
+
+    let noticed = failed.completion().or(failed.outcome.as_ref().and_then(|outcome| outcome.time));
+    let timed = launches.iter().filter_map(|launch| {
+        let time = Duration::from_micros(launch.completion().or(noticed)?.0.checked_sub(launch.time?.0)?);
+        Some(LongLaunch { launch: launch.into(), time, failed: (&failed).into(), status })
+    });
+    Ok(timed.filter(|it| it.time >= SHORTEST_WATCHDOG).collect())
+}
+
+/// The first call of one process, from `index` on, that shows a lost device before any wait has succeeded.
+fn next_failure(trace: &Trace, index: CallIndex) -> Result<Option<(Call, Status)>, Damage> {
+    let mut process = None;
+    for call in trace.calls(index) {
+        let call = call?;
+        if *process.get_or_insert(call.process) != call.process {
+            continue;
+        }
+        // Any negative status of an event means that its command was ended.
+        let was_ended = |status: &Status| call.is_launch() && call.succeeded() && !is_allocation_failure(*status);
+        if let Some(status) = call.failure().filter(|status| means_lost_device(status.0) || was_ended(status)) {
+            return Ok(Some((call, status)));
+        }
+        if suspects::shows_completion(&call) || (call.index != index && call.completion().is_some()) {
+            break;
+        }
+    }
+    Ok(None)
+}
+
+fn is_allocation_failure(status: Status) -> bool {
+    [cl::CL_MEM_OBJECT_ALLOCATION_FAILURE, cl::CL_OUT_OF_HOST_MEMORY].contains(&status.0)
+}
