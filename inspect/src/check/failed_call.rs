@@ -1,15 +1,18 @@
 //! `failed-call` and `harmless-failure`: a call failed, and why.
 
 use super::{CheckReport, CheckedCall, Rule, violations};
-use crate::logs;
+use crate::{logs, run::long_launch};
 use clreplay_format::{Call, Device, Fact, Key, Kind, Text};
+use clreplay_model::reasons::Failure;
 use clreplay_replay::{Settings, recorded_failure};
 use opencl_sys as cl;
+use std::cell::OnceCell;
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(Settings::TIMEOUT_SECONDS);
 
-pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
+/// `long_launch` keeps what [`watchdog`] finds.
+pub(super) fn check(current: &CheckedCall, long_launch: &OnceCell<Option<String>>, report: &mut CheckReport) {
     let call = current.call;
     let Some(status) = call.failure() else {
         let crash = recorded_failure(call, current.trace.summary(), TIMEOUT);
@@ -20,6 +23,7 @@ pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
     let when = if call.succeeded() { "the call returned CL_SUCCESS, but failed later with " } else { "" };
     let cause = build_log_line(call)
         .or_else(|| broken_rules(current))
+        .or_else(|| watchdog(current, long_launch, status.0))
         .or_else(|| driver_message(call))
         .or_else(|| usual_cause(call, status.0));
     let message = format!("{when}{status}{}", cause.map(|cause| format!(": {cause}")).unwrap_or_default());
@@ -58,6 +62,13 @@ fn build_log_line(call: &Call) -> Option<String> {
     let log = builds.find(|built| !built.succeeded)?.log.lossy();
     let line = logs::errors(&log).next().or_else(|| log.lines().find(|line| !line.trim().is_empty()))?;
     Some(Text::from(line.trim_end()).to_string())
+}
+
+/// The launch that had run for long when the device was lost. All later failures follow from the first.
+fn watchdog(current: &CheckedCall, found: &OnceCell<Option<String>>, status: i32) -> Option<String> {
+    let find = || Some(Failure::from(long_launch::at(current.trace, current.call.index).ok()?.last()?).to_string());
+    (current.call.function.is_timed() && long_launch::means_lost_device(status))
+        .then(|| found.get_or_init(find).clone())?
 }
 
 fn driver_message(call: &Call) -> Option<String> {

@@ -128,6 +128,7 @@ pub(crate) fn check_with_nans(trace: &Trace) -> (CheckReport, new_nan::Nans) {
     let (mut dependencies, mut pending) = (Dependencies::default(), unordered_access::PendingUses::default());
     let (mut released, mut maps) = (use_after_release::Released::default(), still_mapped::OpenMaps::default());
     let (mut acquired, mut report, mut has_stuck) = (not_acquired::Acquired::default(), CheckReport::default(), false);
+    let long_launch = std::cell::OnceCell::new();
     while let Some(Ok(call)) = &cursor.next() {
         match cursor.disposition() {
             Disposition::Run | Disposition::Replaced(_) => {
@@ -137,7 +138,7 @@ pub(crate) fn check_with_nans(trace: &Trace) -> (CheckReport, new_nan::Nans) {
                 let (types, signature) = (types.as_deref(), types.as_ref().map(|types| &types.signature));
                 let command = dependencies.advance(call, state);
                 let current = &CheckedCall { trace, call, state, kernel, accesses, signature, types, command };
-                failed_call::check(current, &mut report);
+                failed_call::check(current, &long_launch, &mut report);
                 released.check(current, &mut report);
                 maps.check(current, &mut report);
                 access_flags::check(current, &mut report);

@@ -5,12 +5,15 @@ use crate::isolated::RunResult;
 use clreplay_model::reasons::ExperimentRemark;
 
 /// `repeats` started from the same inputs. Each three of the `filled` runs are one experiment.
-pub(super) fn note(repeats: &[RunResult], filled: &[RunResult], diagnosis: &mut Diagnosis) {
+///
+/// Gives whether any of the repeats died. If so, a death after a fill is no evidence that the fill matters.
+pub(super) fn note((repeats, filled): (&[RunResult], &[RunResult]), diagnosis: &mut Diagnosis) -> bool {
     let died: Vec<_> = repeats.iter().filter_map(RunResult::failure).collect();
-    let Some(why) = died.first() else { return };
+    let Some(why) = died.first() else { return false };
     let remark = ExperimentRemark::RunsDied(died.len(), repeats.len(), why.clone());
     if filled.chunks(3).all(|round| round.iter().any(|run| run.failure().is_some())) {
         diagnosis.no_experiment_finished(&remark);
     }
     diagnosis.remark(remark);
+    true
 }

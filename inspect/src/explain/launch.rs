@@ -63,9 +63,8 @@ impl LaunchExaminer<'_, '_> {
         }
         let (runs, mut variation, mut local_change) = (self.run_on_device()?, None, None);
         let baseline = &runs[0];
-        if baseline.memory().is_some() {
-            super::dead_runs::note(&runs[..REPEAT_COUNT], &runs[REPEAT_COUNT..], self.diagnosis);
-            self.blame_guard_writes(&runs);
+        self.blame_guard_writes(&runs);
+        if baseline.memory().is_some() && !super::dead_runs::note(runs.split_at(REPEAT_COUNT), self.diagnosis) {
             (variation, local_change) = (self.variation(&runs[..REPEAT_COUNT])?, self.change_with_local_memory()?);
             self.blame_fills(&runs[REPEAT_COUNT..])?;
         }

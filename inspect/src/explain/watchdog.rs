@@ -6,7 +6,7 @@
 use super::launch::LaunchExaminer;
 use super::oclgrind::Oclgrind;
 use super::{Cause, Error, Options, access_checks};
-use crate::isolated::{Experiment, RunInput, RunResult, is_seen_here};
+use crate::isolated::{Area, Experiment, RunInput, RunResult, is_seen_here};
 use crate::run::long_launch::{LongLaunch, SHORTEST_WATCHDOG, means_lost_device};
 use clreplay_format::{Device, Moment};
 use clreplay_model::reasons::{ExperimentRemark, Untried};
@@ -15,6 +15,9 @@ use opencl_sys as cl;
 use std::time::{Duration, Instant};
 
 const TIMING: &str = "the launch's time";
+
+/// The one run has guard zones of a byte that kernels seldom write, as they do zero.
+const GUARD_FILL: u8 = 0x4B;
 
 /// Why a launch is suspected.
 pub(super) struct Suspicion<'a> {
@@ -42,7 +45,7 @@ impl<'a> Suspicion<'a> {
 /// driver's cache, so compiling takes no part of that.
 fn timed_run(experiment: &Experiment) -> Result<(RunResult, Duration), Error> {
     let (mut started, mut ended) = (None, None);
-    let mut runs = experiment.run_watched(&[RunInput::Recorded], &mut |event| {
+    let mut runs = experiment.run_watched(&[RunInput::Filled(Area::GuardZones, None, GUARD_FILL)], &mut |event| {
         match event {
             Event::Memory(memory) if memory.place.is_some_and(|(.., moment)| moment == Moment::Before) => {
                 started = Some(Instant::now());
