@@ -37,6 +37,9 @@ pub(super) fn blame(traces: &[DiffTrace; 2], aligned: &[Aligned], divergences: &
     let calls = if side == 0 { [loading, creating] } else { [creating, loading] };
     let mut found = divergence(calls, Aspect::Source, reason, None);
     found.finding.differences = first.finding.differences.clone();
+    // It stands for the other way of creating the program, and for the results.
+    let replaced = [(Aspect::Calls, found.finding.call), (Aspect::Contents, first.finding.call)];
+    divergences.retain(|it| !replaced.contains(&(it.aspect, it.finding.call)));
     divergences.insert(0, found);
     Some(())
 }

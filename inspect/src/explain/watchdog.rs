@@ -1,7 +1,7 @@
 //! Decides whether the driver ended a launch for running too long.
 //!
 //! A wild write gives the same statuses. What tells the two apart is that the launch really takes long, and that
-//! neither guard zones nor checks of its accesses find a fault. Each run is slow, so there is only one of each.
+//! neither guard zones nor checks of its accesses find a fault. Each run is slow, so there are few.
 
 use super::launch::LaunchExaminer;
 use super::oclgrind::Oclgrind;
@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 const TIMING: &str = "the launch's time";
 
-/// The one run has guard zones of a byte that kernels seldom write, as they do zero.
+/// The guard zones hold a byte that kernels seldom write, as they do zero.
 const GUARD_FILL: u8 = 0x4B;
 
 /// Why a launch is suspected.
@@ -41,14 +41,15 @@ impl<'a> Suspicion<'a> {
     }
 }
 
-/// One run, with the time from its inputs being in place until it ended. An earlier run has left the kernel in the
-/// driver's cache, so compiling takes no part of that.
-fn timed_run(experiment: &Experiment) -> Result<(RunResult, Duration), Error> {
+/// The last run that was made, with the time from its inputs being in place until it ended. A CPU driver may compile
+/// the kernel in the first run, so there is a second unless the device `is_lost` in the first.
+fn timed_run(experiment: &Experiment, is_lost: bool) -> Result<(RunResult, Duration), Error> {
     let (mut started, mut ended) = (None, None);
-    let mut runs = experiment.run_watched(&[RunInput::Filled(Area::GuardZones, None, GUARD_FILL)], &mut |event| {
+    let inputs = [RunInput::Filled(Area::GuardZones, None, GUARD_FILL); 2];
+    let mut runs = experiment.run_watched(&inputs[usize::from(is_lost)..], &mut |event| {
         match event {
             Event::Memory(memory) if memory.place.is_some_and(|(.., moment)| moment == Moment::Before) => {
-                started = Some(Instant::now());
+                (started, ended) = (Some(Instant::now()), None);
             }
             Event::Memory(_) | Event::Finding(_) => _ = ended.get_or_insert_with(Instant::now),
             _ => {}
@@ -56,7 +57,8 @@ fn timed_run(experiment: &Experiment) -> Result<(RunResult, Duration), Error> {
         None
     })?;
     let time = started.map(|started| ended.unwrap_or_else(Instant::now).saturating_duration_since(started));
-    Ok((runs.remove(0), time.unwrap_or_default()))
+    let last = runs.iter().rposition(|run| !matches!(run, RunResult::NotRun(_))).unwrap_or(0);
+    Ok((runs.swap_remove(last), time.unwrap_or_default()))
 }
 
 impl LaunchExaminer<'_, '_> {
@@ -68,7 +70,7 @@ impl LaunchExaminer<'_, '_> {
         oclgrind: Option<&Oclgrind>,
         options: Options,
     ) -> Result<bool, Error> {
-        let (run, time) = timed_run(&self.experiment)?;
+        let (run, time) = timed_run(&self.experiment, fails_here)?;
         self.diagnosis.tried(TIMING);
         let seconds = time.as_secs_f64();
         let here = match &run {

@@ -131,7 +131,8 @@ impl<'a> FailureAnalysis<'a> {
                 Some(finding) => (Selection::Finding(finding), Duration::from_secs(explain::OCLGRIND_SECONDS)),
                 None => (Selection::Everything, SURVEY_TIME),
             };
-            let options = explain::Options { oclgrind_time: budget, reference, devices: &targets };
+            let options =
+                explain::Options { oclgrind_time: budget, reference, devices: &targets, ..Default::default() };
             explain::explain_with(trace, runner, selection, options, watcher)
         };
         let mut outcome = bisect(stage)?;
