@@ -135,6 +135,11 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         let commands = counted(diff.consequences, "later command");
         writeln!(out, "\nthe memory of {commands} differs too, since their inputs already differed")?;
     }
+    if let Some(Divergence { finding, call_b, .. }) = diff.stale_binary() {
+        let is_in_a = finding.function == clreplay_format::functions::clCreateProgramWithBinary.name;
+        let (path, call) = if is_in_a { (&args.a, finding.call) } else { (&args.b, *call_b) };
+        return next_step::write(out, NextStep::ClearCache(call), path, "");
+    }
     let device = recorded_device(traces[1].summary()).map(|it| format!(" --device {}", output::shell_word(&it.name())));
     let flags = device.unwrap_or_default() + &args.comparing.suppressions_flag();
     next_step::write(out, NextStep::after_diff(diff), &args.a, &flags)

@@ -23,6 +23,10 @@ pub fn write(out: &mut impl Write, step: impl Into<Option<NextStep>>, path: &Pat
             format!("clreplay bisect {path}{flags} # compares each launch by itself, where that device is installed")
         }
         NextStep::BisectWithReference => format!("clreplay bisect {path}{flags} # finds the launch"),
+        NextStep::CaptureCold => format!(
+            "clreplay info {path} # shows the app's command: empty its program cache, capture it again as cold.cltrace, \
+            then run clreplay diff {path} cold.cltrace"
+        ),
         NextStep::CaptureFull => {
             format!("clreplay explain {path}{flags} # or capture again with --contents full, to find the launch")
         }

@@ -91,7 +91,7 @@ fn a_launch_outlasts_the_watchdog() {
     assert!(!checked.prints("watchdog may have ended it").stdout.contains("out of bounds"), "{checked}");
     let explain = || lab.clreplay(EXPLAIN).fault("log");
     let outcome = explain().exits(1);
-    outcome.prints("watchdog: call").prints("on this device it finishes in");
+    outcome.prints("watchdog: call").prints("on this device it finishes in").prints("split this launch");
     capture(&lab, "", "long_launch").fault("watchdog ms=800 since=3").env("FIXED", "1").succeeds();
     assert_no_cause(explain(), 0);
 }
@@ -137,9 +137,16 @@ fn a_cached_binary_is_compared_with_a_fresh_build() {
             assert_cause(lab.clreplay(EXPLAIN).args("--sources sources"), "stale-binary", &["256 values"]);
         assert_holds(&explanation, json!({"causes": [{"call": loading, "kernel": "bump"}]}));
         lab.clreplay("diff app.cltrace cold --json").exits(1).holds(json!({"cause": "stale-binary", "call": loading}));
-        lab.clreplay("diff cold app.cltrace").exits(1).prints("stale-binary: ").prints("the second capture loads");
+        lab.clreplay("diff cold app.cltrace")
+            .exits(1)
+            .prints("stale-binary: ")
+            .prints("the second capture loads")
+            .prints(&format!("dump app.cltrace --calls {loading} "));
     }
-    lab.clreplay(EXPLAIN).succeeds().prints("whose source is not in the trace");
+    lab.clreplay(EXPLAIN)
+        .succeeds()
+        .prints("whose source is not in the trace")
+        .prints("clreplay diff app.cltrace cold");
 
     cached("", "good").succeeds();
     assert_no_cause(lab.clreplay(EXPLAIN).args("--sources sources"), 0);

@@ -4,6 +4,7 @@ use crate::diff::{Aspect, Diff};
 use crate::explain::{Cause, Explanation};
 use crate::run::RunOutcome;
 use clreplay_format::{Action, CallIndex, Contents, Function, Trace};
+use clreplay_model::reasons::ExperimentRemark;
 use clreplay_replay::{Finding, Verdict};
 use std::ops::RangeInclusive;
 
@@ -22,6 +23,8 @@ pub enum NextStep {
     BisectOnOtherDevice,
     /// Run `bisect` with a reference device.
     BisectWithReference,
+    /// Capture again with the app's program cache empty, and run `diff`.
+    CaptureCold,
     /// Capture a `full` trace, or let `explain` make one.
     CaptureFull,
     /// Run `check`.
@@ -73,6 +76,7 @@ impl NextStep {
             Verdict::Unsupported => Self::ListDevices,
             Verdict::Differs if is_host => Self::BisectWithReference,
             _ if is_host && !finding.suspects.is_empty() => Self::CaptureFull,
+            _ if finding.code == Some(opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE) => Self::Explain(finding.call),
             Verdict::Error => Self::Check,
             _ => Self::dump_up_to(finding.call),
         }
@@ -84,7 +88,10 @@ impl NextStep {
 
     /// After `explain`. It follows from the first cause, which is the most certain.
     pub fn after_explain(explanation: &Explanation) -> Option<Self> {
-        explanation.causes.first().map(|first| Self::for_cause(first.cause, first.call, first.work_item))
+        let lacks_source = explanation.remarks.iter().any(|it| it.code == ExperimentRemark::BinaryWithoutSource.code());
+        let for_cause =
+            explanation.causes.first().map(|first| Self::for_cause(first.cause, first.call, first.work_item));
+        for_cause.or(lacks_source.then_some(Self::CaptureCold))
     }
 
     /// The same step, if `bisect` has this finding. Without one there may be nothing to reduce, but there is something
@@ -98,7 +105,9 @@ impl NextStep {
         use Cause::*;
         match cause {
             OutOfBounds | Uninitialised | Race | UnwrittenOutput if work_item.is_none() => Self::dump_up_to(call),
-            OutOfBounds | Uninitialised | Race | UnwrittenOutput | Nan | UndefinedBehaviour => Self::Debug(call, work_item),
+            OutOfBounds | Uninitialised | Race | UnwrittenOutput | Nan | UndefinedBehaviour => {
+                Self::Debug(call, work_item)
+            }
             Optimiser | CompilerCrash | Driver => Self::Reduce,
             FastMath | BuildError | NativePrecision | SubGroupSize | StructLayout => Self::EditSources,
             DeviceLimit => Self::RespectLimit,

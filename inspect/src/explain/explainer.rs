@@ -11,7 +11,8 @@ use crate::isolated::{self, IsolatedLaunch, failure_reason};
 use crate::run::{Rerecording, Watcher};
 use crate::trim;
 use clreplay_format::{Call, CallIndex, Trace};
-use clreplay_model::{Reason, reasons::Untried, recorded_device};
+use clreplay_model::reasons::{ExperimentRemark, Untried};
+use clreplay_model::{Reason, recorded_device};
 use clreplay_replay::suppress::CallOrArgument;
 use clreplay_replay::{Event, Finding, Runner, Suspect};
 use rustc_hash::FxHashMap;
@@ -217,6 +218,12 @@ impl<'a> Explainer<'a> {
         let faults = causes.iter().filter(|found| matches!(found.cause, Cause::OutOfBounds | Cause::Watchdog));
         if let Some(first_fault) = faults.map(|found| found.call).min() {
             causes.retain(|found| found.call < first_fault || !failed.provisional.contains(&(found.cause, found.call)));
+        }
+        // In a `host` trace, the quick launches before the slow one were suspects too.
+        if causes.iter().any(|found| found.cause == Cause::Watchdog) {
+            explanation
+                .remarks
+                .retain(|it| it.code != ExperimentRemark::QuickHere(Duration::ZERO, Duration::ZERO).code());
         }
         repeated_causes::merge(causes, &kernels);
         let mut listed = rustc_hash::FxHashSet::default();
