@@ -143,6 +143,7 @@ fn output_that_some_work_items_skip_is_found() {
     let found = causes(explain(&lab), &["unwritten-output"; 2]);
     assert_says(&found[0]["evidence"], &["52 of the 256 values of arg 1 `out`", "from index 0"]);
     assert_says(&found[1]["evidence"], &["2 of the 256 values"]);
+    assert_holds(&json!(found), json!([{"line": 3, "work_item": [0, 0, 0]}, {"line": 11}]));
     causes(explain(&captured("", "bad_results", "unwritten", fixed)), &[]);
 }
 

@@ -42,6 +42,7 @@ fn each_sort_of_cause_has_a_command() {
     let cases = [
         (sample("build_error"), "", "extract"),
         (sample("work_group"), "", "devices"),
+        (program("bad_results"), "nan_read", "debug"),
         (sample("missing_wait"), "", "check"),
         (program("shared_kernel"), "replaced", "dump"),
     ];

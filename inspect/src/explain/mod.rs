@@ -27,6 +27,7 @@ mod relevance;
 mod repeated_causes;
 mod shapes;
 mod skipped_values;
+mod skipping_guard;
 mod stale_binary;
 mod statements;
 mod struct_layout;

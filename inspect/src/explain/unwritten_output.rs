@@ -3,6 +3,7 @@
 use super::explanation::Diagnosis;
 use super::read_back::{self, ReadBack, place};
 use super::skipped_values::Output;
+use super::skipping_guard::{self, Skip};
 use super::{Cause, Error, earlier_launches, fill_patterns, struct_layout};
 use crate::isolated::{Area, Experiment, IsolatedLaunch, MemoryArg, RegionBytes, RunResult};
 use clreplay_format::{Key, Ranges};
@@ -25,37 +26,30 @@ pub(super) fn blame(experiment: &Experiment, diagnosis: &mut Diagnosis) -> Resul
         let last = last.as_ref().unwrap_or(launch);
         let is_same = |it: &&MemoryArg| it.index == arg.index && place(last, it) == place(launch, arg);
         let Some(arg) = last.args.iter().find(is_same) else { continue };
-        if let Some((evidence, item)) = examine(&Experiment { launch: last, ..experiment.clone() }, arg, &read)? {
-            let found = diagnosis.blame(Cause::UnwrittenOutput, evidence);
-            found.work_item = found.work_item.or(item);
-        }
+        examine(&Experiment { launch: last, ..experiment.clone() }, arg, &read, diagnosis)?;
     }
     Ok(())
 }
 
-/// Runs the launch over fills, to tell a store of what was there from no store. Gives the evidence and a work-item.
-fn examine(
-    experiment: &Experiment,
-    arg: &MemoryArg,
-    read: &ReadBack,
-) -> Result<Option<(String, Option<[u64; 3]>)>, Error> {
+/// Runs the launch over fills, to tell a store of what was there from no store.
+fn examine(experiment: &Experiment, arg: &MemoryArg, read: &ReadBack, diagnosis: &mut Diagnosis) -> Result<(), Error> {
     let (launch, size) = (experiment.launch, element_size(experiment.launch, arg));
     let mut filled = launch.clone();
     if !launch.regions[arg.region].unconfirmed.is_empty() {
-        let Some(never_written) = earlier_launches::never_written(experiment, arg.region)? else { return Ok(None) };
+        let Some(never_written) = earlier_launches::never_written(experiment, arg.region)? else { return Ok(()) };
         filled.regions[arg.region].unwritten.extend(never_written.iter());
     }
     let runs = Experiment { launch: &filled, ..experiment.clone() }.run(&fill_patterns::round(Area::Unwritten))?;
-    let Some(runs) = runs.iter().map(RunResult::memory).collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let Some(runs) = runs.iter().map(RunResult::memory).collect::<Option<Vec<_>>>() else { return Ok(()) };
     let left =
         |arg: &MemoryArg| fill_patterns::pattern_bytes([0, 1, 2].map(|run| &runs[run][arg.region][arg.range.clone()]));
     let output = output(launch, arg.range.len() as u64 / size, size, &whole_elements(&left(arg), size));
     let read_elements = whole_elements(&read.bytes, size);
     let skipped: Ranges = output.skipped().iter().flat_map(|range| read_elements.within(range)).collect();
-    let Some(first) = skipped.iter().next().map(|range| range.start) else { return Ok(None) };
+    let Some(first) = skipped.iter().next().map(|range| range.start) else { return Ok(()) };
     let mut others = launch.args.iter().filter(|other| other.is_compared && other.index != arg.index);
     if others.any(|other| left(other).is_empty() && output.is_indexed_by(&integers(other, runs[0]))) {
-        return Ok(None);
+        return Ok(());
     }
     let (count, Suspect { call, function, .. }) = (skipped.size(), &read.call);
     let evidence = format!(
@@ -63,7 +57,16 @@ fn examine(
          the app reads them back in call {call}, {function}, and gets whatever the memory held before",
         output.len, arg.label
     );
-    Ok(Some((evidence, work_item(launch, &output, first))))
+    let found = diagnosis.blame(Cause::UnwrittenOutput, evidence);
+    // The work-item must be one of the launch that is blamed.
+    let is_wanted = found.work_item.is_none() && found.call == launch.call.index;
+    let skip = if is_wanted { skipping_guard::find(experiment, arg, size, &output, first)? } else { None };
+    let Some(Skip { work_item, guard }) = skip else { return Ok(()) };
+    found.work_item = Some(work_item);
+    if let Some((line, sentence)) = guard {
+        diagnosis.blame(Cause::UnwrittenOutput, sentence).place(Some(line));
+    }
+    Ok(())
 }
 
 fn element_size(launch: &IsolatedLaunch, arg: &MemoryArg) -> u64 {
@@ -96,14 +99,4 @@ fn integers(arg: &MemoryArg, memory: &RegionBytes) -> Vec<i64> {
         .chunks_exact(scalar.size())
         .map(|it| Number::real(scalar, it) as i64)
         .collect()
-}
-
-/// The work-item whose element this is, where the range has the shape of the array.
-fn work_item(launch: &IsolatedLaunch, output: &Output, index: u64) -> Option<[u64; 3]> {
-    let has_offset = launch.call.get(Key::global_work_offset).numbers().iter().any(|offset| *offset != 0);
-    let size = |axis: usize| output.range.get(axis).copied().unwrap_or(1).max(1);
-    let last_written = output.written.iter().last()?.end;
-    let is_one_each = output.items() == output.len || (output.range.len() == 1 && output.items() >= last_written);
-    let item = [index % size(0), index / size(0) % size(1), index / size(0) / size(1)];
-    (is_one_each && !has_offset && index < output.items()).then_some(item)
 }
