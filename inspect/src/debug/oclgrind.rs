@@ -3,7 +3,7 @@
 //! Left to itself it starts in the first work-item, stops at a breakpoint in every one, and cannot step past a barrier.
 
 use super::{Error, WorkItem, debugger_source, unfit};
-use crate::explain::Oclgrind;
+use crate::explain::{Language, Oclgrind};
 use crate::isolated::{Experiment, ExperimentTrace, IsolatedLaunch, Placement, RunInput};
 use clreplay_format::Text;
 use clreplay_model::reasons::DebugObstacle;
@@ -35,11 +35,11 @@ pub(super) fn session(
     console: &mut dyn Console,
 ) -> Result<(), Error> {
     let oclgrind = Oclgrind::find(settings).ok_or(unfit(DebugObstacle::NoOclgrind))?;
-    let mut experiment =
+    let experiment =
         Experiment::new(launch, &oclgrind.runner, Placement::Separate).with_variables(&["OCLGRIND_INTERACTIVE"]);
-    // With an optimiser's option among the app's, it would optimise, and lose the variables.
-    experiment.drops_option = |option| option.text.starts_with(b"-O");
-    experiment.source = Some(listing);
+    let language = Language::to_try(launch)[0];
+    let listing = &language.source(listing);
+    let experiment = Experiment { source: Some(listing), ..language.options(&experiment) };
     let (trace, mut runner) = (ExperimentTrace::new(&experiment, &[RunInput::Recorded])?.trace, experiment.runner);
     let ((its_input, commands), (output, its_output)) = (io::pipe()?, io::pipe()?);
     // Ctrl-C is to interrupt a running kernel, for which it has a handler, and not to end the session.

@@ -248,6 +248,12 @@ impl<'a> Diagnosis<'a> {
         self.explanation.inconclusive.get_or_insert(format!("no experiment on call {call} finished: {why}"));
     }
 
+    /// Takes [`Self::never_ran`] back, since a copy of the call's kernel has finished and shown a cause.
+    pub fn has_run(&mut self) {
+        let start = format!("no run of call {} finished", self.examined.call);
+        self.explanation.inconclusive.take_if(|why| why.starts_with(&start));
+    }
+
     pub fn remark(&mut self, remark: impl Into<Reason>) {
         self.explanation.remarks.push(Note::new(self.examined.call, remark));
     }

@@ -68,16 +68,18 @@ impl LaunchExaminer<'_, '_> {
             (variation, local_change) = (self.variation(&runs[..REPEAT_COUNT])?, self.change_with_local_memory()?);
             self.blame_fills(&runs[REPEAT_COUNT..])?;
         }
-        let checked = access_checks::blame(&self.experiment, self.diagnosis)?;
+        let unchecked = access_checks::UncheckedRuns { baseline: Some(baseline), finding: self.finding };
+        let checked = access_checks::blame(&self.experiment, unchecked, self.diagnosis)?;
         struct_layout::blame(&self.experiment, self.diagnosis)?;
         unwritten_output::blame(&self.experiment, self.diagnosis)?;
-        let simulation = match oclgrind {
+        let mut simulation = match oclgrind {
             Some(oclgrind) => {
                 oclgrind.simulate(self.launch, self.diagnosis.has(Cause::Uninitialised), options.oclgrind_time)?
             }
             None => Simulation::not_run(Untried::OclgrindMissing),
         };
-        if !checked.has_local_race {
+        simulation.drop_reads(&checked.unused_reads);
+        if !checked.has_local_fault {
             self.blame_local_memory(baseline, local_change, &simulation)?;
         }
         self.quote_oclgrind(&simulation);

@@ -8,6 +8,7 @@ mod cause_order;
 mod compiler;
 mod dead_runs;
 mod driver;
+mod check_evidence;
 mod earlier_launches;
 mod explainer;
 mod explanation;
@@ -40,7 +41,7 @@ pub use crate::compat::explain::*;
 pub use crate::isolated::Error;
 pub use crate::probed::ExpressionValue;
 pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
-pub(crate) use oclgrind::Oclgrind;
+pub(crate) use oclgrind::{Language, Oclgrind};
 pub(crate) use undefined_behaviour::{CheckedLaunch, Checker, Fault, without_line_numbers};
 pub(crate) use {build_options::relaxes, explanation::UNDEFINED_BEHAVIOUR};
 

@@ -18,21 +18,26 @@ pub(crate) trait InstrumentedKernel {
 }
 
 /// One run of an instrumented kernel.
-pub(crate) struct InstrumentedRun<'a, K> {
+pub(crate) struct InstrumentedRun<K> {
     pub kernel: K,
-    /// Its launch, which can be run again.
-    pub launch: IsolatedLaunch<'a>,
     pub result: RunResult,
 }
 
-impl<'a> Experiment<'a> {
+impl Experiment<'_> {
+    /// The work-group size that a copy must be built for. On a GPU, its further registers could make the app's too large.
+    pub fn group_size_for_copy(&self) -> Option<[u64; 3]> {
+        let is_cpu = self.runner.target.device.info.number(cl::CL_DEVICE_TYPE).is_none_or(|it| it & cl::CL_DEVICE_TYPE_CPU != 0);
+        let sizes = self.launch.call.get(Key::local_work_size).numbers();
+        (!is_cpu && !sizes.is_empty()).then(|| std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
+    }
+
     /// Runs the copy that `rewrite` makes of the kernel, from the recorded memory. If the build shows that the device
     /// defines macros which the source tests, the source is read again with those. The inner error says why the copy
     /// was not launched.
     pub fn run_instrumented<K: InstrumentedKernel>(
         &self,
         rewrite: impl Fn(&ParsedProgram, &BuildOptions) -> Result<K, RewriteError>,
-    ) -> Result<Result<InstrumentedRun<'a, K>, Reason>, Error> {
+    ) -> Result<Result<InstrumentedRun<K>, Reason>, Error> {
         let not_rewritten = |why: String| Ok(Err(Untried::NotRewritten(why).into()));
         let Some(unit) = self.launch.unit.as_ref().filter(|_| self.launch.has_own_source()) else {
             return Ok(Err(Untried::NoSource.into()));
@@ -60,7 +65,7 @@ impl<'a> Experiment<'a> {
                 }
                 (RunResult::NotRun(why), Some(_)) => return not_rewritten(format!("its copy does not build: {why}")),
                 (RunResult::NotRun(why), None) => return Ok(Err(why)),
-                (result, _) => return Ok(Ok(InstrumentedRun { kernel, launch, result })),
+                (result, _) => return Ok(Ok(InstrumentedRun { kernel, result })),
             }
         }
     }

@@ -9,6 +9,7 @@ mod writer;
 
 pub(crate) use difference::ArgDifference;
 pub(crate) use experiment::{Area, Experiment, ExperimentTrace, Placement, RunInput};
+pub(crate) use instrumented::{InstrumentedKernel, InstrumentedRun};
 pub(crate) use run::{RunResult, failure_reason, is_seen_here};
 pub use value_index::ValueIndex;
 pub(crate) use writer::ValueWriter;
@@ -78,6 +79,9 @@ pub(crate) struct MemoryRegion {
     pub unwritten: Ranges,
     /// The bytes that an earlier launch could have written, but did not change.
     pub unconfirmed: Ranges,
+    /// The bytes that an instrumented kernel reads in place of memory outside its objects. They are filled as guard
+    /// zones are.
+    pub spare: Ranges,
 }
 
 /// An argument that is memory, or an allocation that the launch reaches through a stored pointer.
@@ -213,6 +217,11 @@ impl<'a> IsolatedLaunch<'a> {
     /// Whether the kernel's language lets it keep variables from one launch to the next.
     pub fn has_program_variables(&self) -> bool {
         self.unit.as_ref().is_none_or(|unit| unit.options.allows_program_variables())
+    }
+
+    /// Whether any of its memory is an SVM or USM allocation, to which a stored pointer may lead.
+    pub fn reaches_allocations(&self) -> bool {
+        self.regions.iter().any(|region| region.is_allocation)
     }
 
     /// The first of the arguments that lie in a region.

@@ -27,6 +27,9 @@ clreplay_format::coded_enum! {
             be told from a good one; compare it with a fresh build, by `diff` or with the source in --sources";
         "oclgrind-warning" OclgrindWarning(message: String) => "Oclgrind reports: {message}";
         "oclgrind-unconfirmed" Unconfirmed(report: String) => "Oclgrind reports {report}, but no result depends on it";
+        "unused-read-out-of-bounds" UnusedRead(read: String) => "{read}, but no result depends on what it reads there";
+        "read-partly-out-of-bounds" PartialRead(read: String) =>
+            "{read}; the read is partly inside, and the kernel may use only that part";
         "suspect-this-driver" SuspectThisDriver => "Oclgrind agrees with the recording: suspect this device's driver";
         "suspect-recorded-driver" SuspectRecordedDriver =>
             "Oclgrind agrees with this device: suspect the recorded driver, and run `explain` with that driver";

@@ -34,6 +34,7 @@ clreplay_format::coded_enum! {
         "no-store-in-rerun" NoStore => "no work-item stores this value when the launch is run again on this device";
         "rerun-limit" RerunLimit(count: usize) =>
             "only the newest {count} launches were run again; allow more with --reruns";
+        "barrier-diverges" Divergence => "a barrier that only some work-items reach keeps the launch from finishing";
         "undefined-behaviour-found" UndefinedBehaviour => "the kernel's undefined behaviour could explain any change";
         "results-not-repeatable" NotRepeatable => "the results vary between runs even with the same build options";
         "sub-group-size-fixed" FixedSubGroupSize => "this device cannot be told which size of sub-group to use";

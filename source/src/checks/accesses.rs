@@ -44,6 +44,20 @@ pub(super) enum Target<'a> {
     Pixel { image: &'a Expr, coordinates: &'a Expr },
 }
 
+impl Target<'_> {
+    /// Where it lies, as far as its types say. [`AddressSpace::Private`] may be the generic space.
+    pub fn space(self, program: &ParsedProgram) -> AddressSpace {
+        match self {
+            Self::Place(Expr { kind: ExprKind::Index(vector, _), .. }) if is_vector(program, vector) => vector.space,
+            Self::Place(place) => place.space,
+            Self::Pointee(pointer) | Self::Vector { pointer, .. } | Self::Copied { pointer, .. } => {
+                program.types.element(pointer).space
+            }
+            Self::Pixel { .. } => AddressSpace::Global,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Access<'a> {
     pub kind: AccessKind,

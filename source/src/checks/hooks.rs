@@ -1,6 +1,6 @@
 //! Passes the address of each chosen access through a function of the copy's own, which gives the address to use.
 //!
-//! `a[i].y` becomes `(*(__typeof__(&(a[i])))clreplay_access(clreplay_run, SITE, &(a[i]), 4, 0x2)).y`: the access covers
+//! `a[i].y` becomes `(*(__typeof__(&(a[i])))clreplay_access(clreplay_run, SITE, &(a[i]), 4, 0x2u)).y`: the access covers
 //! those parts, of 4 bytes each, that have a bit in the mask. The function is overloaded for each address space, so the
 //! compiler decides which one a pointer is in.
 
@@ -109,17 +109,6 @@ impl<'a> Hooks<'a> {
         Some(self.text(parameter.position..parameter.position + 1))
     }
 
-    /// Where an access lies, as far as its types say. [`AddressSpace::Private`] may be the generic space.
-    pub fn space(&self, target: Target) -> AddressSpace {
-        match target {
-            Target::Place(place) => Addressable::new(self.program, place).whole.space,
-            Target::Pointee(pointer) | Target::Vector { pointer, .. } | Target::Copied { pointer, .. } => {
-                self.program.types.element(pointer).space
-            }
-            Target::Pixel { .. } => AddressSpace::Global,
-        }
-    }
-
     /// Hooks an access. `site` is the text of the arguments that tell the hook which one it is.
     pub fn hook(&mut self, access: &Access, site: &str) -> Rewrite {
         let call = format!("clreplay_access({SETTINGS}, {site}, ");
@@ -131,7 +120,7 @@ impl<'a> Hooks<'a> {
                 let is_half = function_name(self.program, access.whole).contains("_half");
                 let size = if is_half { "2".into() } else { format!("sizeof(*({text}))") };
                 let before = format!("0, (__typeof__(({text}) + 0)){call}(size_t)(");
-                let after = format!("), {size}, {:#x})", (1 << lanes) - 1);
+                let after = format!("), {size}, {:#x}u)", (1 << lanes) - 1);
                 self.rewriter.edits.replace(offset.tokens.end, format!(") * {stride} + ("));
                 self.rewriter.edits.wrap(offset.tokens.start..pointer.tokens.end, before, &after);
             }
@@ -142,19 +131,25 @@ impl<'a> Hooks<'a> {
             }
             Target::Copied { call, pointer } => self.hook_copy(call, pointer, site),
         }
+        self.check_size()
+    }
+
+    pub fn check_size(&self) -> Rewrite {
         if self.rewriter.edits.size > TEXT { Err(RewriteError::TooLarge) } else { Ok(()) }
     }
 
-    /// An image's extent as an `int4`, which does not limit the layer of an array.
+    /// An image's extent as an `int4`, in which an array's layers follow its sides.
     fn image_size(&self, image: &Expr, text: &str) -> String {
-        let sides = if let Type::Image(shape) = self.program.types.get(image.of) { shape.sides } else { 1 };
-        let side = |(name, at)| if at < sides { format!("get_image_{name}({text})") } else { "INT_MAX".into() };
-        format!("(int4)({}, INT_MAX)", [("width", 0), ("height", 1), ("depth", 2)].map(side).join(", "))
+        let Type::Image(shape) = self.program.types.get(image.of) else { return "(int4)INT_MAX".into() };
+        let sides = ["width", "height", "depth"].into_iter().take(shape.sides.into());
+        let known = sides.chain(shape.is_array.then_some("array_size")).map(|side| format!("(int)get_image_{side}({text})"));
+        let all: Vec<_> = known.chain(std::iter::repeat("INT_MAX".into())).take(4).collect();
+        format!("(int4)({})", all.join(", "))
     }
 
     fn hook_pointer(&mut self, pointer: &Expr, call: &str, parts: &str, mask: u32) {
         let text = self.text(pointer.tokens.clone());
-        let after = format!("), sizeof(*({text})){parts}, {mask:#x}))");
+        let after = format!("), sizeof(*({text})){parts}, {mask:#x}u))");
         self.rewriter.edits.wrap(pointer.tokens.clone(), format!("((__typeof__(({text}) + 0)){call}("), &after);
     }
 
@@ -171,7 +166,7 @@ impl<'a> Hooks<'a> {
             return self.hook_pointer(pointer, call, &parts, mask);
         }
         let text = self.text(whole.tokens.clone());
-        let rest = format!("), sizeof({text}){parts}, {mask:#x})");
+        let rest = format!("), sizeof({text}){parts}, {mask:#x}u)");
         // A pointer to a field of a packed struct must not promise the alignment of the field's type.
         let (before, after) = if self.has_packed_structs {
             let unaligned = format!("typedef __typeof__({text}) __attribute__((aligned(1))) clreplay_type;");
@@ -215,7 +210,12 @@ impl<'a> Hooks<'a> {
     }
 
     /// The copy. `state` declares `clreplay_state`, `functions` defines the hooks, and `start` begins the kernel.
-    pub fn finish(mut self, state: &str, functions: &str, start: &str, options: &BuildOptions) -> Rewrite<Rewritten> {
+    pub fn finish(mut self, state: &str, functions: &str, start: &str, options: &BuildOptions, group_size: Option<[u64; 3]>) -> Rewrite<Rewritten> {
+        let declarator = &self.kernel.declarator;
+        let has_size = declarator.name.is_some_and(|name| self.program.tree.group_sizes.contains_key(&name));
+        if let Some(size) = group_size.filter(|_| !has_size) {
+            self.rewriter.require_group_size(self.kernel, size);
+        }
         let own = format!("clreplay_state clreplay_own = {{clreplay_log}}, *{SETTINGS} = &clreplay_own;");
         self.rewriter.edits.replace(self.kernel.body.tokens.start, format!("{{ {own} {start}"));
         let prelude = [state, include_str!("spaces.cl"), functions].join("\n");

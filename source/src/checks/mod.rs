@@ -3,9 +3,21 @@
 //! docs/kernel-checks.md says what they find.
 
 mod accesses;
+mod barriers;
+mod checked_kernel;
+mod findings;
 mod hooks;
+mod log;
 mod origins;
+mod races;
+mod sites;
 mod store_watch;
+mod uniformity;
 
+pub use accesses::AccessKind;
+pub use barriers::Divergence;
+pub use checked_kernel::{CheckedKernel, CheckedLaunch};
+pub use findings::{CheckFindings, CheckLog, LocalRace, MemoryObject, Missed, OutOfBounds, SeenAccess};
 pub use hooks::SitePlace;
+pub use log::Handling;
 pub use store_watch::{StoreWatch, Watched};

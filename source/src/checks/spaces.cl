@@ -2,17 +2,23 @@
 
 #define CLREPLAY_OVERLOADED __attribute__((overloadable))
 
-// Addresses in different spaces can be compared only where there is a generic one to convert them to.
-#if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_generic_address_space)
-#define CLREPLAY_GENERIC 1
-CLREPLAY_OVERLOADED ulong clreplay_address(const volatile void *p) { return (size_t)p; }
+// Addresses in different spaces can be compared only as generic ones. No macro says whether there are such: PoCL defines
+// that of the feature without having it. So this asks whether a global pointer converts to a plain one.
+#if __OPENCL_C_VERSION__ >= 200
+CLREPLAY_OVERLOADED char clreplay_converts(void *p);
+CLREPLAY_OVERLOADED long clreplay_converts(bool p);
+#define CLREPLAY_COMPARABLE(SPACE) __typeof__(__builtin_choose_expr(sizeof(clreplay_converts((global void *)1)) == 1, \
+    (const volatile void *)1, (const volatile SPACE void *)1))
 #else
-#define CLREPLAY_GENERIC 0
-CLREPLAY_OVERLOADED ulong clreplay_address(const volatile global void *p) { return (size_t)p; }
-CLREPLAY_OVERLOADED ulong clreplay_address(const volatile local void *p) { return (size_t)p; }
-CLREPLAY_OVERLOADED ulong clreplay_address(const volatile private void *p) { return (size_t)p; }
+#define CLREPLAY_COMPARABLE(SPACE) const volatile SPACE void *
 #endif
+CLREPLAY_OVERLOADED ulong clreplay_address(const volatile global void *p) { return (size_t)(CLREPLAY_COMPARABLE(global))p; }
+CLREPLAY_OVERLOADED ulong clreplay_address(const volatile local void *p) { return (size_t)(CLREPLAY_COMPARABLE(local))p; }
 CLREPLAY_OVERLOADED ulong clreplay_address(const volatile constant void *p) { return (size_t)p; }
+CLREPLAY_OVERLOADED ulong clreplay_address(const volatile void *p) { return (size_t)p; }
+
+// Each copy defines clreplay_access for each space, and for a plain pointer. Without a generic space that is a private
+// pointer too, so its mask has another type, and the overload for the private space is chosen.
 
 // The work-item's position among all of the launch.
 ulong clreplay_item(void) {

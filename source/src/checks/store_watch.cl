@@ -16,18 +16,16 @@ void clreplay_watch(clreplay_state *run, uint site, ulong at, uint size, uint ma
         if ((mask & 1) && clreplay_overlaps(run, at, size)) clreplay_note(run, site);
 }
 
-#define CLREPLAY_ACCESS(SPACE, MAY_BE_GLOBAL) \
+#define CLREPLAY_ACCESS(SPACE, MASK, MAY_BE_GLOBAL) \
     CLREPLAY_OVERLOADED SPACE void *clreplay_access( \
-        clreplay_state *run, uint site, const volatile SPACE void *p, uint size, uint mask) { \
+        clreplay_state *run, uint site, const volatile SPACE void *p, uint size, MASK mask) { \
         if (MAY_BE_GLOBAL) clreplay_watch(run, site, clreplay_address(p), size, mask); \
         return (SPACE void *)p; \
     }
-CLREPLAY_ACCESS(global, 1)
-CLREPLAY_ACCESS(local, 0)
-CLREPLAY_ACCESS(private, 0)
-#if CLREPLAY_GENERIC
-CLREPLAY_ACCESS(, 1)
-#endif
+CLREPLAY_ACCESS(global, uint, true)
+CLREPLAY_ACCESS(local, uint, false)
+CLREPLAY_ACCESS(private, uint, false)
+CLREPLAY_ACCESS(, ulong, true)
 
 // All work-items of a group make a copy together. The first stands for them.
 size_t clreplay_copy(clreplay_state *run, uint site, ulong at, ulong size, size_t count, size_t stride) {

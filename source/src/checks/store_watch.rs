@@ -52,12 +52,14 @@ impl StoreWatch {
 }
 
 impl ParsedProgram {
-    /// `kernel`, noting its stores to some memory, for a program that was built with `options`.
+    /// `kernel`, noting its stores to some memory, for a program that was built with `options`. The copy is built for
+    /// `group_size`, if that is given.
     pub fn with_store_watch(
         &self,
         kernel: &[u8],
         options: &BuildOptions,
         watched: Watched,
+        group_size: Option<[u64; 3]>,
     ) -> Result<StoreWatch, RewriteError> {
         let mut hooks = Hooks::new(self, kernel)?;
         let origins = Origins::find(self, hooks.kernel, &hooks.rewriter.functions);
@@ -69,7 +71,7 @@ impl ParsedProgram {
                 (Target::Pixel { .. }, _) | (_, Watched::Pixel(..)) => false,
                 // Any argument may overlap the watched one, or be overrun into it.
                 _ => {
-                    matches!(hooks.space(access.target), AddressSpace::Global | AddressSpace::Private)
+                    matches!(access.target.space(self), AddressSpace::Global | AddressSpace::Private)
                         && from.iter().any(|origin| !matches!(origin, Origin::Variable(_)))
                 }
             };
@@ -89,7 +91,7 @@ impl ParsedProgram {
             }
         };
         let functions = include_str!("store_watch.cl").replace("SITE_BITS", &SITE_BITS.to_string());
-        let program = hooks.finish(STATE, &functions, &start, options)?;
+        let program = hooks.finish(STATE, &functions, &start, options, group_size)?;
         Ok(StoreWatch { program, log: words.map(u64::to_le_bytes).concat(), sites })
     }
 }

@@ -185,9 +185,8 @@ impl ParsedProgram {
             functions.delay();
             rewriter.edits.replace(function.body.tokens.start, format!("{{ if (clreplay_delay({SETTINGS})) return;"));
         }
-        if let Some([x, y, z]) = noise.group_size {
-            let name = function.declarator.position;
-            rewriter.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
+        if let Some(size) = noise.group_size {
+            rewriter.require_group_size(function, size);
         }
         let program = rewriter.finish(&functions.text(operations), options)?;
         Ok(NoisyKernel { program, operations, permutes: permutes.is_some() })

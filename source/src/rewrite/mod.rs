@@ -104,6 +104,12 @@ impl<'a> Rewriter<'a> {
         tokens.any(|at| self.program.text(at).windows(part.len()).any(|it| it == part.as_bytes()))
     }
 
+    /// Tells the compiler the size of the work-groups. A copy needs more registers, and else may not fit one.
+    pub fn require_group_size(&mut self, kernel: &FunctionDef, [x, y, z]: [u64; 3]) {
+        let name = kernel.declarator.position;
+        self.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
+    }
+
     /// The program, with `prelude` before it. Options that relax arithmetic are left out, and macros are expanded.
     pub fn finish(self, prelude: &str, options: &BuildOptions) -> Rewrite<Rewritten> {
         let mut options = options.clone();

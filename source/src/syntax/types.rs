@@ -67,6 +67,7 @@ pub(crate) struct ImageType {
     pub sides: u8,
     /// Whether it is a depth image, whose pixels are scalars.
     pub depth: bool,
+    pub is_array: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -140,7 +141,8 @@ impl TypeTable {
             b"queue_t" => Type::Queue,
             b"event_t" | b"clk_event_t" | b"ndrange_t" | b"reserve_id_t" => Type::Unknown,
             [b'i', b'm', b'a', b'g', b'e', sides @ b'1'..=b'3', b'd', .., b'_', b't'] => {
-                Type::Image(ImageType { sides: sides - b'0', depth: name.ends_with(b"depth_t") })
+                let is_array = name.windows(5).any(|part| part == b"array");
+                Type::Image(ImageType { sides: sides - b'0', depth: name.ends_with(b"depth_t"), is_array })
             }
             _ => Scalar::parse_vector(name).map(|(scalar, lanes)| Type::Number(scalar, lanes))?,
         })

@@ -1,12 +1,15 @@
 //! Runs a launch in Oclgrind's simulator, which sees every access, within a time budget.
 
+mod language;
 mod report;
+
+pub(crate) use language::Language;
 
 use super::{Cause, Error};
 use crate::isolated::{Experiment, IsolatedLaunch, Placement, RegionBytes, RunInput, RunResult};
 use clreplay_format::Key;
 use clreplay_model::{limits::work_items, reasons::Untried};
-use clreplay_replay::{Devices, Event, Runner, Settings};
+use clreplay_replay::{Devices, Event, Runner, Settings, SourceLine};
 use report::{OclgrindMessage, OclgrindReport};
 use std::time::{Duration, Instant};
 
@@ -59,6 +62,18 @@ impl Simulation {
     pub fn not_run(why: Untried) -> Self {
         Self { untried: Some(why), ..Self::default() }
     }
+
+    /// Drops its reports of reads out of bounds at these lines.
+    pub fn drop_reads(&mut self, lines: &[SourceLine]) {
+        let is_at_one = |report: &OclgrindReport| report.line.as_ref().is_some_and(|line| lines.contains(line));
+        let count = self.reports.len();
+        self.reports.retain(|report| report.cause != Cause::OutOfBounds || report.is_write || !is_at_one(report));
+        // It reads none of a vector that is partly out of bounds, so what it computed from there on is wrong.
+        if self.reports.len() < count {
+            self.reports.retain(|report| report.cause != Cause::Uninitialised);
+            (self.unconfirmed, self.unconfirmed_local, self.memory) = Default::default();
+        }
+    }
 }
 
 impl Oclgrind {
@@ -83,13 +98,20 @@ impl Oclgrind {
             return Ok(Simulation::not_run(Untried::OclgrindDisabled));
         }
         // The optimiser would drop or move the very accesses that are undefined.
-        let mut experiment = Experiment::new(launch, &self.runner, Placement::Separate).with_options("-cl-opt-disable");
+        let plain = Experiment::new(launch, &self.runner, Placement::Separate).with_options("-cl-opt-disable");
         let writes_images = unit.text.windows(11).any(|word| word == b"write_image");
-        let with_image_checks = [include_bytes!("images.cl"), &b"#line 1\n"[..], &unit.text].concat();
-        experiment.source = (writes_images && !launch.has_program_variables()).then_some(&with_image_checks);
+        let mut sources = Vec::new();
+        for language in Language::to_try(launch) {
+            let text = language.source(&unit.text);
+            if writes_images && !matches!(language, Language::Version2(_)) {
+                sources.push((language, Some([include_bytes!("images.cl"), &b"#line 1\n"[..], &text].concat())));
+            }
+            sources.push((language, Some(text).filter(|text| *text != unit.text)));
+        }
+        let builds = sources.iter().map(|(language, text)| Experiment { source: text.as_deref(), ..language.options(&plain) });
         let is_large = work_items(launch.call.get(Key::global_work_size).numbers()) > SMALL_LAUNCH;
-        OclgrindRuns { experiment, time_left: budget, checks_unwritten, is_large, found: Simulation::default() }
-            .run_all()
+        let (experiment, found) = (plain.clone(), Simulation::default());
+        OclgrindRuns { experiment, time_left: budget, checks_unwritten, is_large, found }.run_all(builds)
     }
 }
 
@@ -102,19 +124,22 @@ struct OclgrindRuns<'a> {
     found: Simulation,
 }
 
-impl OclgrindRuns<'_> {
-    fn run_all(mut self) -> Result<Simulation, Error> {
+impl<'a> OclgrindRuns<'a> {
+    /// It uses the first of the `builds` in which the kernel runs.
+    fn run_all(mut self, builds: impl Iterator<Item = Experiment<'a>>) -> Result<Simulation, Error> {
         let (launch, seconds) = (self.experiment.launch, self.time_left.as_secs_f64());
         let quick: &[&str] = if self.is_large { &[QUICK] } else { &[] };
         let races: &[&str] = if launch.size() <= MAX_RACE_BYTES { &["OCLGRIND_DATA_RACES"] } else { &[] };
 
-        let mut first = self.run("", &[quick, races].concat(), RunInput::Recorded)?;
-        // The checks on images may be what kept the kernel from running.
-        let has_run = |first: &RunResult, found: &Simulation| first.memory().is_some() || !found.reports.is_empty();
-        if !has_run(&first, &self.found) && !self.time_left.is_zero() && self.experiment.source.take().is_some() {
+        let mut first = RunResult::NotRun(Untried::NoSource.into());
+        for build in builds {
+            self.experiment = build;
             first = self.run("", &[quick, races].concat(), RunInput::Recorded)?;
+            self.found.has_run = first.memory().is_some() || !self.found.reports.is_empty();
+            if self.found.has_run || self.time_left.is_zero() {
+                break;
+            }
         }
-        self.found.has_run = has_run(&first, &self.found);
         first.memory().map_or(Ok(()), |zeroed| self.find_uninitialised(quick, zeroed))?;
         let is_sampled = self.is_large && first.memory().is_some();
         let whole = if is_sampled { self.run("", races, RunInput::Recorded)? } else { first };

@@ -15,7 +15,7 @@ pub(crate) struct OclgrindReport {
     /// The global id of the first work-item that did it.
     pub item: Option<[u64; 3]>,
     pub is_local: bool,
-    is_write: bool,
+    pub(super) is_write: bool,
     /// Whether it concerns one number, which has no padding and no unused lanes.
     pub(super) is_scalar: bool,
     /// More words, to follow the work-item and line.
