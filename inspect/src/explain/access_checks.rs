@@ -10,8 +10,8 @@ use clreplay_model::reasons::{ExperimentRemark, Untried};
 use clreplay_model::{Reason, SourceLine};
 use clreplay_replay::{Finding, Verdict};
 use clreplay_source::{
-    AddressSpace, CheckFindings, CheckedKernel, CheckedLaunch, Divergence, Handling, Missed, OutOfBounds,
-    Parameter, ParameterKind, Rewritten, SitePlace,
+    AddressSpace, CheckFindings, CheckedKernel, CheckedLaunch, Divergence, Handling, Missed, OutOfBounds, Parameter,
+    ParameterKind, Rewritten, SitePlace,
 };
 use std::ops::Range;
 
@@ -94,7 +94,9 @@ impl Checker<'_, '_> {
             (None, Some(divergence)) => self.blame_divergence(divergence),
             (None, None) => {
                 for race in found.races.iter().take(MAX_QUOTED) {
-                    self.add(Cause::Race, Evidence(self.launch).of_race(race), &race.other.place, race.other.item);
+                    // A missing barrier belongs before the later of the two lines.
+                    let later = if race.write.place.line > race.other.place.line { &race.write } else { &race.other };
+                    self.add(Cause::Race, Evidence(self.launch).of_race(race), &later.place, later.item);
                     self.checked.has_local_fault = true;
                 }
             }
@@ -179,7 +181,8 @@ impl Checker<'_, '_> {
         let Missed::Bytes { object, .. } = &read.missed else { return false };
         let arg = self.launch.args.iter().find(|arg| arg.index.is_some_and(|it| Some(it as usize) == object.argument));
         let fills_region = |arg: &&MemoryArg| arg.range.len() == self.launch.before[arg.region].len();
-        read.handling == Handling::Redirected || arg.filter(fills_region).is_some_and(|arg| self.launch.regions[arg.region].is_movable)
+        read.handling == Handling::Redirected
+            || arg.filter(fills_region).is_some_and(|arg| self.launch.regions[arg.region].is_movable)
     }
 }
 

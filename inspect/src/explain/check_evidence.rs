@@ -21,7 +21,8 @@ impl Evidence<'_> {
                 format!("{who} writes outside the image {images} at {line}: at pixel ({x},{y},{z})")
             }
             Missed::Bytes { object, others, offset, size } => {
-                let mut text = format!("{who} {verb} outside {} at {line}: {}", label(object), self.miss(object, *offset, *size));
+                let mut text =
+                    format!("{who} {verb} outside {} at {line}: {}", label(object), self.miss(object, *offset, *size));
                 if !others.is_empty() {
                     let others = Vec::from_iter(others.iter().take(MAX_OTHERS).map(label)).join(" or ");
                     text += &format!("; the pointer may also come from {others}, but this is nearest");
@@ -42,9 +43,12 @@ impl Evidence<'_> {
     }
 
     pub fn of_divergence(self, Divergence { place, item, other_item, other_place }: &Divergence) -> String {
-        let instead = other_place.as_ref().map_or("does not".into(), |it| format!("reaches one at {} instead", line(it)));
+        let instead =
+            other_place.as_ref().map_or("does not".into(), |it| format!("reaches one at {} instead", line(it)));
         let (item, other_item, line) = (self.item(*item), self.item(*other_item), line(place));
-        format!("a barrier that only some work-items of a work-group reach: {item} reaches it at {line}, but {other_item} {instead}")
+        format!(
+            "a barrier that only some work-items of a work-group reach: {item} reaches it at {line}, but {other_item} {instead}"
+        )
     }
 
     fn item(self, position: u64) -> String {
@@ -65,7 +69,8 @@ impl Evidence<'_> {
             _ => object.layout.as_ref().map_or(0, |layout| layout.size()),
         };
         let (name, stride) = element(object).map_or(("uchar", 1), |element| (element.name(), element.size()));
-        let [first, last] = [0, size.saturating_sub(1)].map(|at| offset.saturating_add_unsigned(at).div_euclid(stride as i64));
+        let [first, last] =
+            [0, size.saturating_sub(1)].map(|at| offset.saturating_add_unsigned(at).div_euclid(stride as i64));
         let indexes = if first == last { format!("index {first}") } else { format!("indexes {first} to {last}") };
         let values = if bytes / stride == 1 { "value" } else { "values" };
         let is_inside_allocation = arg.is_some_and(|arg| launch.pointer_offset(arg) > 0);

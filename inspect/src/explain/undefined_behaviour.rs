@@ -105,7 +105,11 @@ fn check_on_device(runner: &Runner, launch: &IsolatedLaunch, time: Duration) -> 
     let mut experiment = Experiment::new(launch, runner, Placement::Guarded).with_variables(ONE_THREAD);
     experiment.runner.settings.timeout = runner.settings.timeout.min(time);
     let mut explanation = Explanation::default();
-    access_checks::blame(&experiment, Default::default(), &mut Diagnosis::new(&mut explanation, Suspect::from(&launch.call)))?;
+    access_checks::blame(
+        &experiment,
+        Default::default(),
+        &mut Diagnosis::new(&mut explanation, Suspect::from(&launch.call)),
+    )?;
     let (faults, is_whole) =
         (Vec::from_iter(explanation.causes.iter().map(Fault::from)), explanation.not_tried.is_empty());
     // Only a candidate that still has a fault is worth another build.

@@ -283,7 +283,9 @@ impl ExperimentWriter<'_> {
         let mut bytes = [&zone[..], &self.launch.before[at], &zone].concat();
         let shifted = |range: Range<u64>| range.start + placed.guard..range.end + placed.guard;
         let MemoryRegion { unwritten, unconfirmed, spare, .. } = region;
-        for (area, ranges) in [(Area::Unwritten, unwritten), (Area::Unconfirmed, unconfirmed), (Area::GuardZones, spare)] {
+        for (area, ranges) in
+            [(Area::Unwritten, unwritten), (Area::Unconfirmed, unconfirmed), (Area::GuardZones, spare)]
+        {
             let Some(byte) = input.fill(area, at) else { continue };
             ranges.iter().map(shifted).for_each(|it| bytes[it.start as usize..it.end as usize].fill(byte));
         }

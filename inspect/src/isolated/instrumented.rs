@@ -26,7 +26,8 @@ pub(crate) struct InstrumentedRun<K> {
 impl Experiment<'_> {
     /// The work-group size that a copy must be built for. On a GPU, its further registers could make the app's too large.
     pub fn group_size_for_copy(&self) -> Option<[u64; 3]> {
-        let is_cpu = self.runner.target.device.info.number(cl::CL_DEVICE_TYPE).is_none_or(|it| it & cl::CL_DEVICE_TYPE_CPU != 0);
+        let is_cpu =
+            self.runner.target.device.info.number(cl::CL_DEVICE_TYPE).is_none_or(|it| it & cl::CL_DEVICE_TYPE_CPU != 0);
         let sizes = self.launch.call.get(Key::local_work_size).numbers();
         (!is_cpu && !sizes.is_empty()).then(|| std::array::from_fn(|axis| sizes.get(axis).copied().unwrap_or(1)))
     }

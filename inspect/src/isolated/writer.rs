@@ -35,7 +35,8 @@ impl Experiment<'_> {
     ) -> Result<Result<Option<ValueWriter>, Reason>, Error> {
         let (launch, watched) = (self.launch, self.launch.watched(arg, bytes));
         let (name, group_size) = (&launch.kernel.info.name, self.group_size_for_copy());
-        let run = self.run_instrumented(|program, options| program.with_store_watch(name, options, watched, group_size))?;
+        let run =
+            self.run_instrumented(|program, options| program.with_store_watch(name, options, watched, group_size))?;
         Ok(run.and_then(|run| {
             run.result.failure().map_or(Ok(()), Err)?;
             let store = run.result.log().and_then(|log| run.kernel.last_store(log));

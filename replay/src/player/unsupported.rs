@@ -106,6 +106,10 @@ impl Player<'_> {
     }
 
     fn missing_for_build(&self, call: &Call, error: &DriverError) -> Option<MissingFeature> {
+        // A rewritten kernel fails like this on purpose, and its log is needed to rewrite it again.
+        if error.log.as_ref().is_some_and(|log| !clreplay_source::macros_in_log(log).is_empty()) {
+            return None;
+        }
         let (device, options) = (&self.target.device, String::from_utf8_lossy(call.get(Key::options).bytes()));
         if let Some((_, standard)) = options.rsplit_once("-cl-std=") {
             let (major, minor) = version(standard.as_bytes());

@@ -26,7 +26,12 @@ pub struct Divergence {
 }
 
 /// Hooks each barrier among these calls, and gives their places. The accesses around them must be hooked later.
-pub(super) fn hook_barriers(hooks: &mut Hooks, calls: &[&Expr], uniformity: &Uniformity, skips: bool) -> Vec<SitePlace> {
+pub(super) fn hook_barriers(
+    hooks: &mut Hooks,
+    calls: &[&Expr],
+    uniformity: &Uniformity,
+    skips: bool,
+) -> Vec<SitePlace> {
     let mut places = Vec::new();
     for call in calls {
         let (name, ExprKind::Call(_, arguments)) = (function_name(hooks.program, call), &call.kind) else { continue };

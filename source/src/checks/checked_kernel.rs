@@ -134,7 +134,8 @@ impl ParsedProgram {
             include_str!("checks.cl").into(),
             sites.value_functions(),
         ];
-        let named = sites.all.iter().flat_map(|site| &site.candidates).map(|it| (*it, self.describe(&hooks, &objects, *it)));
+        let named =
+            sites.all.iter().flat_map(|site| &site.candidates).map(|it| (*it, self.describe(&hooks, &objects, *it)));
         let log = CheckLog { objects: named.collect(), sites: sites.all, barriers, layout, skips_barriers: skips };
         let program = hooks.finish(&state, &prelude.concat(), &start, options, launch.group_size)?;
         Ok(CheckedKernel { program, log, extents: launch.extents.clone() })

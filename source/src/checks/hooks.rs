@@ -142,7 +142,8 @@ impl<'a> Hooks<'a> {
     fn image_size(&self, image: &Expr, text: &str) -> String {
         let Type::Image(shape) = self.program.types.get(image.of) else { return "(int4)INT_MAX".into() };
         let sides = ["width", "height", "depth"].into_iter().take(shape.sides.into());
-        let known = sides.chain(shape.is_array.then_some("array_size")).map(|side| format!("(int)get_image_{side}({text})"));
+        let known =
+            sides.chain(shape.is_array.then_some("array_size")).map(|side| format!("(int)get_image_{side}({text})"));
         let all: Vec<_> = known.chain(std::iter::repeat("INT_MAX".into())).take(4).collect();
         format!("(int4)({})", all.join(", "))
     }
@@ -210,7 +211,14 @@ impl<'a> Hooks<'a> {
     }
 
     /// The copy. `state` declares `clreplay_state`, `functions` defines the hooks, and `start` begins the kernel.
-    pub fn finish(mut self, state: &str, functions: &str, start: &str, options: &BuildOptions, group_size: Option<[u64; 3]>) -> Rewrite<Rewritten> {
+    pub fn finish(
+        mut self,
+        state: &str,
+        functions: &str,
+        start: &str,
+        options: &BuildOptions,
+        group_size: Option<[u64; 3]>,
+    ) -> Rewrite<Rewritten> {
         let declarator = &self.kernel.declarator;
         let has_size = declarator.name.is_some_and(|name| self.program.tree.group_sizes.contains_key(&name));
         if let Some(size) = group_size.filter(|_| !has_size) {

@@ -56,7 +56,8 @@ impl LocalAccess {
     /// Whether two stores may leave the same bytes, in either order.
     fn may_equal(&self, other: &Self) -> bool {
         let has_same_shape = (self.offset, self.size, self.mask) == (other.offset, other.size, other.mask);
-        let is_known_to_differ = has_same_shape && self.value.zip(other.value).is_some_and(|(own, others)| own != others);
+        let is_known_to_differ =
+            has_same_shape && self.value.zip(other.value).is_some_and(|(own, others)| own != others);
         self.kind == AccessKind::Write && other.kind == AccessKind::Write && !is_known_to_differ
     }
 }

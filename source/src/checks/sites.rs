@@ -61,7 +61,8 @@ impl Objects<'_> {
     }
 
     fn all_in(&self, space: AddressSpace) -> OriginSet {
-        let all = (0..self.arguments.len()).map(Origin::Argument).chain(self.variables.iter().copied().map(Origin::Variable));
+        let all =
+            (0..self.arguments.len()).map(Origin::Argument).chain(self.variables.iter().copied().map(Origin::Variable));
         all.filter(|origin| self.space(*origin) == Some(space)).collect()
     }
 
@@ -167,8 +168,10 @@ impl Sites {
     /// The functions that those calls need.
     pub fn value_functions(&self) -> String {
         let function = |(name, size): (&String, &usize)| {
-            let extension = [("half", "cl_khr_fp16"), ("double", "cl_khr_fp64")].into_iter().find(|it| name.starts_with(it.0));
-            let pragma = extension.map(|it| format!("#pragma OPENCL EXTENSION {} : enable\n", it.1)).unwrap_or_default();
+            let extension =
+                [("half", "cl_khr_fp16"), ("double", "cl_khr_fp64")].into_iter().find(|it| name.starts_with(it.0));
+            let pragma =
+                extension.map(|it| format!("#pragma OPENCL EXTENSION {} : enable\n", it.1)).unwrap_or_default();
             let body = format!("clreplay_note_value(run, (const private uchar *)&value, {size}); return value;");
             format!("{pragma}{name} clreplay_stored_{name}(clreplay_state *run, {name} value) {{ {body} }}\n")
         };
@@ -180,7 +183,8 @@ impl Sites {
         let mut calls = BTreeMap::<_, String>::new();
         for (slot, &origin) in self.slots.iter().enumerate() {
             let is_local = u8::from(objects.space(origin) == Some(AddressSpace::Local));
-            *calls.entry(origin).or_default() += &format!("clreplay_set({SETTINGS}, {slot}, {}, {is_local}), ", bounds(origin));
+            *calls.entry(origin).or_default() +=
+                &format!("clreplay_set({SETTINGS}, {slot}, {}, {is_local}), ", bounds(origin));
         }
         calls
     }

@@ -7,7 +7,9 @@ use super::accesses::{Access, Target, function_name};
 use super::origins::{Origin, OriginSet, Origins};
 use crate::interned_tokens::{Symbol, is_among};
 use crate::program::ParsedProgram;
-use crate::syntax::{AddressSpace, Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind, Type, VariableId, VariableScope};
+use crate::syntax::{
+    AddressSpace, Expr, ExprKind, FunctionDef, Operator, Stmt, StmtKind, Type, VariableId, VariableScope,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A set of the following bits. With none, a value is the same throughout a work-group.
@@ -289,7 +291,8 @@ impl<'a> Uniformity<'a> {
         }
         let is_shared = is_collective || name.starts_with("atom") || name.contains("pipe");
         let types = &self.program.types;
-        let pointers = arguments.iter().filter(|it| types.is_address(it.of) || matches!(types.get(it.of), Type::Image(_)));
+        let pointers =
+            arguments.iter().filter(|it| types.is_address(it.of) || matches!(types.get(it.of), Type::Image(_)));
         let loaded = pointers.clone().fold(0, |all, pointer| all | self.load(Target::Pointee(pointer)));
         let result = given | loaded | if is_shared { ON_ID | ON_OTHERS } else { 0 };
         if !name.starts_with("vload") {

@@ -83,7 +83,9 @@ impl Language {
     /// The source to build, whose lines keep their numbers.
     pub fn source(self, text: &[u8]) -> Vec<u8> {
         let (mut changed, mut copied) = (Vec::new(), 0);
-        for word in lex(text).filter(|word| self != Self::Recorded && text[word.span.clone()] == *b"__OPENCL_C_VERSION__") {
+        for word in
+            lex(text).filter(|word| self != Self::Recorded && text[word.span.clone()] == *b"__OPENCL_C_VERSION__")
+        {
             changed.extend([&text[copied..word.span.start], VERSION_MACRO.as_bytes()].concat());
             copied = word.span.end;
         }

@@ -108,7 +108,8 @@ impl Oclgrind {
             }
             sources.push((language, Some(text).filter(|text| *text != unit.text)));
         }
-        let builds = sources.iter().map(|(language, text)| Experiment { source: text.as_deref(), ..language.options(&plain) });
+        let builds =
+            sources.iter().map(|(language, text)| Experiment { source: text.as_deref(), ..language.options(&plain) });
         let is_large = work_items(launch.call.get(Key::global_work_size).numbers()) > SMALL_LAUNCH;
         let (experiment, found) = (plain.clone(), Simulation::default());
         OclgrindRuns { experiment, time_left: budget, checks_unwritten, is_large, found }.run_all(builds)
