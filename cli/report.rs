@@ -8,9 +8,10 @@ use crate::run_flags::{self, Running};
 use crate::save::{self, ATTACHABLE, cannot_write};
 use crate::{message, open, progress, verdict};
 use anyhow::Context;
+use clreplay_format::Trace;
 use clreplay_inspect::reduce::Progress;
-use clreplay_inspect::report::{Bundle, FailureAnalysis, Machine, Report};
-use clreplay_replay::{Runner, interruption};
+use clreplay_inspect::report::{Bundle, FailureAnalysis, Machine, Redacted, Report};
+use clreplay_replay::{Runner, Settings, interruption};
 use serde_json::json;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -31,11 +32,73 @@ pub struct Args {
     /// The time limit for reducing the trace: for a .zip, or to quote the source where no line is found
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = run_flags::seconds)]
     budget: Duration,
+    /// Leave out paths, user and host names, command lines, variables and comments, and replace the data where the
+    /// failure survives that
+    #[arg(long)]
+    redact: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     running: Running,
+}
+
+impl Args {
+    /// The trace or bundle that the report's commands name, and the suppressions. A file's name may be private too.
+    fn files_to_name(&self, is_bundle: bool) -> (&Path, Option<&Path>) {
+        let suppressions = self.running.comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
+        match self.redact {
+            true => (
+                Path::new(if is_bundle { "bug.zip" } else { "app.cltrace" }),
+                suppressions.map(|_| Path::new("suppressions.toml")),
+            ),
+            false => (if is_bundle { &self.output } else { &self.trace }, suppressions),
+        }
+    }
+}
+
+/// The devices that a report uses, and their settings.
+struct ReportDevices {
+    /// The device under test, or why there is none.
+    runner: anyhow::Result<Runner>,
+    reference: Option<Runner>,
+    /// The installed devices other than the runner's and the simulator.
+    others: Vec<Runner>,
+    settings: Settings,
+}
+
+impl ReportDevices {
+    /// A device that the user named has to be there. Otherwise the report can be made from the recording alone.
+    fn find(Args { running, reference, .. }: &Args, trace: &Trace) -> anyhow::Result<Self> {
+        let runner = match running.runner(trace) {
+            Ok(runner) => runner,
+            Err(error) if running.device.is_some() || reference.is_some() => return Err(error),
+            none => {
+                return Ok(Self {
+                    runner: none,
+                    reference: None,
+                    others: Vec::new(),
+                    settings: running.settings(trace)?,
+                });
+            }
+        };
+        let reference = reference.as_ref().map(|wanted| running.other_runner(wanted, &runner)).transpose()?;
+        let others =
+            running.devices()?.targets.iter().filter(|it| it.index != runner.target.index && !it.is_oclgrind());
+        let others = others.map(|it| running.other_runner(&it.index.to_string(), &runner)).collect::<Result<_, _>>()?;
+        Ok(Self { settings: runner.settings.clone(), runner: Ok(runner), reference, others })
+    }
+
+    /// The redacted trace has the user's edits in it, so the devices stop making them.
+    fn redact(&mut self, trace: &Trace) -> anyhow::Result<Redacted> {
+        let runners = [self.runner.as_ref().ok(), self.reference.as_ref()];
+        let redacted = Redacted::new(trace, &self.settings, runners, &clreplay_replay::identity())?;
+        let runners = self.runner.iter_mut().chain(&mut self.reference).chain(&mut self.others);
+        for settings in runners.map(|runner| &mut runner.settings).chain([&mut self.settings]) {
+            (settings.edits, settings.build_options) = Default::default();
+        }
+        Ok(redacted)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,34 +123,30 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let saved = save::OutputFile::beside(&args.output, &[&args.trace])?;
     let comparing = &args.running.comparing;
     comparing.warn_of_unmatched(&trace);
-    // A device that the user named has to be there. Otherwise the report can be made from the recording alone.
-    let runner = match args.running.runner(&trace) {
-        Err(error) if args.running.device.is_some() || args.reference.is_some() => return Err(error),
-        runner => runner,
-    };
-    let device = runner.as_ref().ok();
-    let settings = device.map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
-    let reference = args.reference.as_ref().zip(device).map(|(wanted, it)| args.running.other_runner(wanted, it));
-    let reference = reference.transpose()?;
-    let others = device.map(|runner| other_devices(&args.running, runner)).transpose()?.unwrap_or_default();
+    let mut devices = ReportDevices::find(&args, &trace)?;
+    let redacted = args.redact.then(|| devices.redact(&trace)).transpose()?;
+    let trace = redacted.as_ref().map_or(&*trace, |redacted| &redacted.trace);
+    let ReportDevices { runner, reference, others, settings } = &devices;
 
     let bar = progress::bar("report", trace.summary().calls);
-    let mut analysis = match &runner {
-        Ok(runner) => FailureAnalysis::run_among(&trace, runner, reference.as_ref(), &others, &mut |stage, event| {
+    let mut analysis = match runner {
+        Ok(runner) => FailureAnalysis::run_among(trace, runner, reference.as_ref(), others, &mut |stage, event| {
             bar.set_message(stage);
             progress::watcher(&bar)(event);
         })?,
         Err(error) => {
             bar.suspend(|| message::warn(format_args!("the trace is not replayed: {error:#}")));
-            FailureAnalysis::from_recording(&trace, &settings, &comparing.suppressions(), &format!("{error:#}"))?
+            FailureAnalysis::from_recording(trace, settings, &comparing.suppressions(), &format!("{error:#}"))?
         }
     };
+    analysis.gaps.extend(redacted.iter().flat_map(|redacted| redacted.notes.clone()));
     let show = &mut |progress: Progress| bar.set_message(format!("reduce: {}", progress.stage));
     let is_bundle = format == ReportFormat::Bundle;
-    let bundle = is_bundle.then(|| Bundle::new(&mut analysis, None, args.budget, show)).transpose()?;
-    if !is_bundle {
-        analysis.reduce_source(args.budget, show)?;
-    }
+    let bundle = match &redacted {
+        _ if !is_bundle => analysis.reduce_source(args.budget, show).map(|()| None)?,
+        Some(redacted) => Some(Bundle::redacted(&mut analysis, redacted, args.budget, show)?),
+        None => Some(Bundle::new(&mut analysis, None, args.budget, show)?),
+    };
     let here = Machine {
         system: clreplay_capture::system(),
         loader: clreplay_replay::loader_path().unwrap_or_default(),
@@ -95,15 +154,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let mut report = Report::new(&analysis, &here)?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
-    let sent = if is_bundle { &args.output } else { &args.trace };
-    let suppressions = comparing.suppressions_file.as_ref().map(|file| file.path.as_path());
-    report.recipes = repro_commands(sent, is_bundle, &trace, &settings, suppressions, &analysis);
-    report.disclosed = bundle.as_ref().map(Bundle::disclosed).unwrap_or_default();
+    let (sent, suppressions) = args.files_to_name(is_bundle);
+    report.recipes = repro_commands(sent, is_bundle, trace, settings, suppressions, &analysis);
+    report.disclosed =
+        bundle.as_ref().map(Bundle::disclosed).or(redacted.as_ref().map(Redacted::disclosed)).unwrap_or_default();
+    redacted.iter().for_each(|redacted| report.redact(redacted));
     bar.finish_and_clear();
 
     let mut out = io::stdout().lock();
     if !args.json {
-        announce(&mut out, &report, &analysis)?;
+        announce(&mut out, &report, &analysis, is_bundle)?;
     }
     let write = || {
         match (&bundle, format) {
@@ -133,7 +193,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Says what was found and what the bundle will disclose, before anything is written.
-fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -> io::Result<()> {
+fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis, is_bundle: bool) -> io::Result<()> {
     writeln!(out, "{}: {}", report.verdict, shown(&report.title))?;
     analysis.gaps.iter().try_for_each(|gap| writeln!(out, "  {}", shown(gap)))?;
     verdict::write_notes(out, "suppressed", &analysis.suppressed)?;
@@ -142,13 +202,7 @@ fn announce(out: &mut impl Write, report: &Report, analysis: &FailureAnalysis) -
         runs.lines().try_for_each(|line| writeln!(out, "  {}", shown(&line)))?;
     }
     if !report.disclosed.is_empty() {
-        writeln!(out, "the bundle will disclose:")?;
+        writeln!(out, "the {} will disclose:", if is_bundle { "bundle" } else { "report" })?;
     }
     report.disclosed.iter().try_for_each(|it| writeln!(out, "  {:<14} {}", it.what, shown(&it.detail)))
-}
-
-/// The installed devices other than the runner's and the simulator.
-fn other_devices(running: &Running, runner: &Runner) -> anyhow::Result<Vec<Runner>> {
-    let others = running.devices()?.targets.iter().filter(|it| it.index != runner.target.index && !it.is_oclgrind());
-    others.map(|target| running.other_runner(&target.index.to_string(), runner)).collect()
 }

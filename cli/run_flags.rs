@@ -67,8 +67,8 @@ impl Comparing {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct Running {
-    /// An index from `clreplay devices`, or part of a device's or platform's name [default: the recorded device, else
-    /// the first GPU, else the first device]
+    /// An index from `clreplay devices`, or part of a platform's or else a device's name [default: the recorded device,
+    /// else the first GPU, else the first device]
     #[arg(long, value_name = "D")]
     pub device: Option<String>,
     /// How long one call may take before it counts as a hang

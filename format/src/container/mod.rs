@@ -17,7 +17,7 @@ mod trace;
 mod writer;
 
 pub use blocks::block_hash;
-pub use call_reader::Calls;
+pub use call_reader::{Calls, try_for_each_blob};
 pub use error::{Damage, Flaw, OpenError};
 pub use summary::{ProcessSummary, Sizes, Summary};
 pub use trace::Trace;

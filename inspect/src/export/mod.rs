@@ -17,6 +17,7 @@ mod transfers;
 
 pub(crate) use checks::never_written;
 pub use files::Written;
+pub(crate) use include_folders::with_other_folder;
 
 use crate::templates::engine;
 use clreplay_format::{Contents, Damage, ObjectId, Ranges, State, Status, Text, Trace};
@@ -120,6 +121,11 @@ pub struct Exported {
     pub left_out: Vec<Note>,
     /// The comparisons whose allowances could not be measured on the kernel itself.
     pub inferred: Vec<Note>,
+}
+
+/// The text that every export holds.
+pub(crate) fn fixed_text() -> impl Iterator<Item = &'static str> {
+    SUPPORT_FILES.iter().map(|(_, text)| *text).chain([include_str!("main.c.jinja"), include_str!("statuses.c.jinja")])
 }
 
 /// Whether an earlier export was written to this folder.

@@ -1,8 +1,9 @@
 //! Packs a report, the reduced trace and its C program into one zip file.
 
 use super::expected::ExpectedRun;
+use super::redact::{PrivateNames, Redacted, RedactedBundle};
 use super::smaller::{SmallerTrace, without_edits};
-use super::{Error, FailureAnalysis, ProgramRuns, Report, copy};
+use super::{Error, FailureAnalysis, ProgramRuns, Report, copy, wording};
 use crate::export::{Exported, ProgramChoices, Written, export_with};
 use crate::reduce::{Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
@@ -35,6 +36,8 @@ pub struct Bundle<'a> {
     /// Whether that has fewer calls than the original.
     is_cut: bool,
     program: Option<(TempDir, Exported)>,
+    /// If it is redacted, what is left of the app's data too.
+    redacted: Option<(&'a Redacted, String)>,
 }
 
 impl<'a> Bundle<'a> {
@@ -51,15 +54,38 @@ impl<'a> Bundle<'a> {
         show: &mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
         let smaller = SmallerTrace::new(analysis, recorder, budget, show)?;
-        analysis.quote(&smaller);
+        Self::of(analysis, smaller).with_program(analysis)
+    }
+
+    /// The same for an analysis of this redacted trace. The bundle's data and binaries are redacted too.
+    pub fn redacted(
+        analysis: &mut FailureAnalysis<'a>,
+        redacted: &'a Redacted,
+        budget: Duration,
+        show: &mut dyn FnMut(Progress),
+    ) -> Result<Self, Error> {
+        let smaller = SmallerTrace::new(analysis, None, budget, show)?;
+        let bundle = Self::of(analysis, smaller);
+        let RedactedBundle { trace, can_run, data, notes } =
+            redacted.for_bundle(analysis, bundle.trace(), bundle.is_cut)?;
+        notes.into_iter().for_each(|note| analysis.note(note));
+        let bundle = Self { smaller: Some(trace), redacted: Some((redacted, data)), ..bundle };
+        if can_run { bundle.with_program(analysis) } else { Ok(bundle) }
+    }
+
+    fn of(analysis: &mut FailureAnalysis<'a>, smaller: SmallerTrace) -> Self {
+        analysis.reduced_source = smaller.source_to_quote(analysis);
         analysis.gaps.extend(smaller.notes);
-        let mut bundle =
-            Self { original: analysis.trace, smaller: smaller.trace, is_cut: smaller.is_cut, program: None };
-        bundle.program = program(analysis, bundle.trace())?;
-        if let Some((folder, _)) = &bundle.program {
-            analysis.program_runs = Some(ProgramRuns::new(analysis, folder.path())?);
+        Self { original: analysis.trace, smaller: smaller.trace, is_cut: smaller.is_cut, program: None, redacted: None }
+    }
+
+    fn with_program(self, analysis: &mut FailureAnalysis) -> Result<Self, Error> {
+        let program = program(analysis, self.trace(), self.redacted.as_ref().map(|(redacted, _)| &redacted.names))?;
+        if let Some((folder, _)) = &program {
+            let conclude = |results: &[(&Runner, _)]| wording::conclusion(analysis, results);
+            analysis.program_runs = Some(ProgramRuns::new(folder.path(), analysis.devices_at_hand(), conclude)?);
         }
-        Ok(bundle)
+        Ok(Self { program, ..self })
     }
 
     fn trace(&self) -> &Trace {
@@ -99,17 +125,32 @@ impl<'a> Bundle<'a> {
             ("machines", "the system, loader, device and driver on which it was recorded and replayed".into()),
         ];
         let items = items.into_iter().filter(|(what, _)| printed > 0 || *what != "printf output");
-        items.map(|(what, detail)| Disclosed { what, detail }).collect()
+        let items = items.map(|(what, detail)| Disclosed { what, detail });
+        let Some((redacted, data)) = &self.redacted else { return items.collect() };
+        let unchanged = items.filter(|item| ["the trace", "the C program", "kernels"].contains(&item.what));
+        let data = Disclosed { what: "data", detail: format!("{data}; the kernels' scalar arguments") };
+        unchanged.chain([data]).chain(redacted.disclosed()).collect()
+    }
+
+    /// Refuses a redacted bundle in whose trace or program a name is left. A report searches itself.
+    fn search(&self, names: &PrivateNames) -> Result<(), Error> {
+        names.search_trace(TRACE, self.trace())?;
+        let Some((folder, exported)) = &self.program else { return Ok(()) };
+        exported.files.iter().try_for_each(|Written { file, .. }| {
+            names.search_file(&format!("{}/{file}", Self::PROGRAM), &std::fs::read(folder.path().join(file))?)
+        })
     }
 
     /// Writes the zip file.
     pub fn write(&self, report: &Report, file: File) -> Result<(), Error> {
+        let texts = [("report.md", report.markdown()?), ("report.html", report.html()?)];
+        self.redacted.iter().try_for_each(|(redacted, _)| self.search(&redacted.names))?;
         let mut zip = ZipWriter::new(io::BufWriter::new(file));
         let options = |size: u64| {
             let options = SimpleFileOptions::default().compression_method(CompressionMethod::Deflated);
             options.unix_permissions(0o644).large_file(size >= u32::MAX.into())
         };
-        for (name, text) in [("report.md", report.markdown()?), ("report.html", report.html()?)] {
+        for (name, text) in texts {
             zip.start_file(name, options(0))?;
             zip.write_all(text.as_bytes())?;
         }
@@ -129,11 +170,16 @@ impl<'a> Bundle<'a> {
 }
 
 /// Exports the bundle's trace.
-fn program(analysis: &mut FailureAnalysis, trace: &Trace) -> Result<Option<(TempDir, Exported)>, Error> {
+fn program(
+    analysis: &mut FailureAnalysis,
+    trace: &Trace,
+    names: Option<&PrivateNames>,
+) -> Result<Option<(TempDir, Exported)>, Error> {
     let (folder, from) = (tempfile::tempdir()?, &analysis.expected.from);
+    let public = |text: &[u8]| Text(names.map_or(text.into(), |names| names.removed_from(text)));
     let choices = ProgramChoices {
-        device: analysis.failing_device().map(|device| device.name()),
-        expected: (*from != ExpectedFrom::Recording).then(|| from.to_string()),
+        device: analysis.failing_device().map(|device| public(&device.name())),
+        expected: (*from != ExpectedFrom::Recording).then(|| public(from.to_string().as_bytes()).lossy().into()),
         leaves_unwritten: *from == ExpectedFrom::Zeros,
     };
     // Rounding is measured where the expected values come from, so that a faulty device cannot widen its allowance.

@@ -19,7 +19,7 @@ pub(super) struct DifferenceView {
     samples: Vec<[String; 3]>,
     inferred: Vec<String>,
     plot: Option<Plot>,
-    pictures: Option<Pictures>,
+    pub pictures: Option<Pictures>,
 }
 
 /// For each range of indexes, the percentages of its values that are wrong and that are only rounded.

@@ -7,6 +7,9 @@ use clreplay_replay::compare::Tolerance;
 use opencl_sys as cl;
 use serde::Serialize;
 
+const LOADER: &str = "Loader";
+const VARIABLES: &str = "Variables";
+
 /// What on a machine can affect OpenCL.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
@@ -63,8 +66,8 @@ impl MachineTable {
             row("Driver", &|it| text(it.device.driver())),
             row("OpenCL", &|it| text(it.device.platform.text(cl::CL_PLATFORM_VERSION))),
             row("System", &|it| text(it.machine.system.clone())),
-            row("Loader", &|it| text(it.machine.loader.clone())),
-            row("Variables", &|it| it.machine.environment.iter().map(variable).collect::<Vec<_>>().join(" ")),
+            row(LOADER, &|it| text(it.machine.loader.clone())),
+            row(VARIABLES, &|it| it.machine.environment.iter().map(variable).collect::<Vec<_>>().join(" ")),
             row("Build options", &|it| it.options.clone()),
             row("Tolerance", &|it| {
                 if is_recording(it) { String::new() } else { tolerance(&analysis.settings.tolerance) }
@@ -72,6 +75,10 @@ impl MachineTable {
         ];
         let rows = rows.into_iter().filter(|(_, cells)| !cells.iter().all(String::is_empty)).collect();
         Self { headings: columns.iter().map(|column| column.heading).collect(), rows }
+    }
+
+    pub fn leave_out_paths(&mut self) {
+        self.rows.retain(|(label, _)| ![LOADER, VARIABLES].contains(label));
     }
 }
 

@@ -4,11 +4,14 @@ mod analysis;
 mod bundle;
 mod copy;
 mod differences;
+mod evidence;
 mod excerpt;
 mod expected;
+mod investigation;
 mod machines;
 mod pictures;
 mod program_runs;
+mod redact;
 mod render;
 mod smaller;
 mod timeline;
@@ -21,6 +24,7 @@ pub use analysis::FailureAnalysis;
 pub use bundle::{Bundle, Disclosed};
 pub use machines::Machine;
 pub use program_runs::ProgramRuns;
+pub use redact::Redacted;
 
 use crate::{check, describe, explain, logs};
 use clreplay_format::{CallIndex, Damage, Limitation};
@@ -55,6 +59,15 @@ pub enum Error {
     /// A template is at fault.
     #[error(transparent)]
     Template(#[from] minijinja::Error),
+    /// The redacted trace does not fail as the original does.
+    #[error(
+        "the trace goes wrong in another way without its paths, names and comments, so nothing was written; \
+         write the report without --redact, and read it before you send it"
+    )]
+    LostByRedacting,
+    /// A name is left in a file of a redacted report.
+    #[error("{0} would hold the name of a user, a home folder or a host, so nothing was written")]
+    WouldDisclose(String),
 }
 
 impl Error {
@@ -103,6 +116,9 @@ pub struct Report {
     timeline: timeline::TimelineChart,
     setups: machines::MachineTable,
     remarks: Vec<String>,
+    /// The names that it must not hold, if it is redacted.
+    #[serde(skip)]
+    private_names: Option<redact::PrivateNames>,
 }
 
 impl Report {
@@ -143,7 +159,15 @@ impl Report {
             setups: machines::MachineTable::new(analysis, here, options),
             remarks: remarks(analysis),
             excerpt,
+            private_names: None,
         })
+    }
+
+    /// For a report that was made from this trace: leaves out what this machine has added to it, and its pictures.
+    pub fn redact(&mut self, redacted: &Redacted) {
+        self.setups.leave_out_paths();
+        self.values.iter_mut().for_each(|difference| difference.pictures = None);
+        self.private_names = Some(redacted.names.clone());
     }
 }
 

@@ -1,8 +1,8 @@
-//! Builds a bundle's C program, runs it on each device at hand, and says whether it shows the bug.
+//! Builds a bundle's C program, and runs it on each device at hand.
 
-use super::{Error, FailureAnalysis, votes};
+use super::Error;
 use crate::describe;
-use clreplay_model::reasons::{ExpectedFrom, ProgramNote};
+use clreplay_model::reasons::ProgramNote;
 use clreplay_replay::{Runner, signal_name};
 use serde::Serialize;
 use std::path::Path;
@@ -45,9 +45,12 @@ pub struct ProgramRuns {
 
 impl ProgramRuns {
     /// Builds the program in `folder`, and runs it. The C is clreplay's own, so only running it needs the sandbox.
-    pub(super) fn new(analysis: &FailureAnalysis, folder: &Path) -> Result<Self, Error> {
+    pub(super) fn new(
+        folder: &Path,
+        runners: Vec<&Runner>,
+        conclude: impl FnOnce(&[(&Runner, RunResult)]) -> ProgramNote,
+    ) -> Result<Self, Error> {
         let concluded = |runs, note: ProgramNote| Self { runs, conclusion: note.to_string(), code: note.code() };
-        let runners = analysis.devices_at_hand();
         if runners.is_empty() {
             return Ok(concluded(Vec::new(), ProgramNote::NoDevice));
         }
@@ -56,7 +59,7 @@ impl ProgramRuns {
         }
         let runs = runners.iter().map(|runner| run(runner, folder)).collect::<Result<Vec<_>, _>>()?;
         let results: Vec<_> = runners.into_iter().zip(runs.iter().map(|run| run.result)).collect();
-        Ok(concluded(runs, conclusion(analysis, &results)))
+        Ok(concluded(runs, conclude(&results)))
     }
 
     /// A line for each device.
@@ -106,33 +109,5 @@ fn ending(status: ExitStatus, output: &str) -> (RunResult, String) {
         }
         (_, Some(signal)) => (RunResult::Fails, format!("it ended with {}", signal_name(signal))),
         _ => after(&["FAILED: "]).map_or((RunResult::CannotTell, last_line()), |line| (RunResult::Fails, line)),
-    }
-}
-
-fn conclusion(analysis: &FailureAnalysis, results: &[(&Runner, RunResult)]) -> ProgramNote {
-    let count = |wanted| results.iter().filter(|(_, result)| *result == wanted).count();
-    let (failed, passed) = (count(RunResult::Fails), count(RunResult::Passes));
-    if let Some(cause) = analysis.host_mistake() {
-        return ProgramNote::HostMistake(cause.to_string());
-    }
-    let is_unwritten = analysis.expected.from == ExpectedFrom::Zeros;
-    if analysis.finding.is_none() || is_unwritten {
-        return match analysis.explanation.causes.first() {
-            _ if is_unwritten => ProgramNote::FailsWhereDirty,
-            Some(found) if failed == 0 => ProgramNote::FaultStaysHidden(found.cause.to_string()),
-            None if failed == 0 => ProgramNote::NothingToShow,
-            _ if passed == 0 && failed > 1 => ProgramNote::FailsEverywhere,
-            _ => ProgramNote::FailsOnSome,
-        };
-    }
-    let Some(failing) = analysis.failing_runner() else { return ProgramNote::FailingDeviceAbsent };
-    let fails_there = results.iter().any(|(it, result)| std::ptr::eq(*it, failing) && *result == RunResult::Fails);
-    let name = votes::name(failing);
-    match () {
-        () if !fails_there => ProgramNote::DoesNotFail(name),
-        () if passed > 0 && analysis.is_undecided() => ProgramNote::ShowsDisagreement(name),
-        () if passed > 0 => ProgramNote::ShowsBug(name),
-        () if failed > 1 => ProgramNote::FailsEverywhere,
-        () => ProgramNote::NoneToPass(name),
     }
 }

@@ -3,7 +3,7 @@
 use super::{Error, Report};
 use crate::templates::engine;
 use clreplay_format::Text;
-use minijinja::{AutoEscape, HtmlEscape, Value, escape_formatter};
+use minijinja::{AutoEscape, Environment, HtmlEscape, Value, escape_formatter};
 use std::fmt::Write;
 
 impl Report {
@@ -24,7 +24,7 @@ impl Report {
             Some(text) => escape_formatter(out, state, &visible(text).into()),
             None => escape_formatter(out, state, value),
         });
-        Ok(engine.render_str(include_str!("page.html.jinja"), self)?)
+        self.render(&engine, include_str!("page.html.jinja"))
     }
 
     /// Markdown to paste into an issue tracker.
@@ -38,7 +38,25 @@ impl Report {
             let text = value.to_string();
             Ok(out.write_str(&if value.is_safe() { text } else { inline(&text) })?)
         });
-        Ok(engine.render_str(include_str!("report.md.jinja"), self)?)
+        self.render(&engine, include_str!("report.md.jinja"))
+    }
+
+    /// A redacted report loses its names and paths before anything is escaped, which would hide them from a search.
+    fn render(&self, engine: &Environment, template: &str) -> Result<String, Error> {
+        let Some(names) = &self.private_names else { return Ok(engine.render_str(template, self)?) };
+        let mut fields = serde_json::to_value(self).map_err(std::io::Error::from)?;
+        change_strings(&mut fields, &|text| names.removed_from_str(text));
+        let text = engine.render_str(template, fields)?;
+        names.search_file("the report", text.as_bytes()).map(|()| text)
+    }
+}
+
+fn change_strings(value: &mut serde_json::Value, change: &dyn Fn(&str) -> String) {
+    match value {
+        serde_json::Value::String(text) => *text = change(text),
+        serde_json::Value::Array(items) => items.iter_mut().for_each(|item| change_strings(item, change)),
+        serde_json::Value::Object(fields) => fields.values_mut().for_each(|field| change_strings(field, change)),
+        _ => {}
     }
 }
 

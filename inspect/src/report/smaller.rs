@@ -1,6 +1,6 @@
 //! Finds a small trace that shows what an analysis found, and holds the expected values.
 
-use super::{Error, FailureAnalysis, copy};
+use super::{Error, FailureAnalysis, copy, excerpt};
 use crate::check;
 use crate::explain::Cause;
 use crate::reduce::{self, Plan, Progress};
@@ -75,6 +75,12 @@ impl SmallerTrace {
         let Some((trace, note)) = trimmed else { return Ok(Self { trace: edited, notes, ..Self::default() }) };
         notes.push(note.to_string());
         Ok(cut(trace, notes))
+    }
+
+    /// The reduced source, for a report that has no line to show.
+    pub fn source_to_quote(&self, analysis: &FailureAnalysis) -> Option<String> {
+        let reduced = self.trace.as_ref().filter(|_| self.is_reduced && analysis.lacks_line())?;
+        excerpt::reduced_source(reduced, analysis.trace)
     }
 }
 

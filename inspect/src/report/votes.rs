@@ -1,6 +1,6 @@
 //! Runs a call on every device at hand, to see whose results the most drivers agree with.
 
-use super::expected::{Expected, ExpectedRun, TraceWithCall, unoptimised};
+use super::expected::{Expected, ExpectedRun, TraceWithCall, driver_name, unoptimised};
 use super::{Error, FailureAnalysis};
 use crate::explain::{Cause, UNDEFINED_BEHAVIOUR};
 use crate::run::{self, Scope};
@@ -12,11 +12,6 @@ use std::time::Duration;
 
 /// How long the simulator may take over one call.
 const SIMULATOR_TIME: Duration = Duration::from_secs(10);
-
-/// What reports call a device's driver.
-pub(super) fn name(runner: &Runner) -> String {
-    runner.target.device.platform_name().lossy().trim().into()
-}
 
 /// Runs that agree with each other.
 #[derive(Default)]
@@ -47,11 +42,11 @@ fn voters(analysis: &FailureAnalysis, runner: &Runner) -> Vec<(ExpectedRun, Stri
     settings.timeout = settings.timeout.min(SIMULATOR_TIME);
     let simulator = Devices::oclgrind(&settings).and_then(|target| Runner::new(target, settings).ok());
     let devices = [runner].into_iter().chain(analysis.others.iter().copied()).chain(&simulator);
-    let mut voters: Vec<_> = devices.map(|it| (ExpectedRun::on(it), name(it))).collect();
+    let mut voters: Vec<_> = devices.map(|it| (ExpectedRun::on(it), driver_name(it))).collect();
     // `explain` has tried this device's unoptimised build, but not the recorded device's.
     let is_defined = analysis.explanation.causes.iter().all(|found| !UNDEFINED_BEHAVIOUR.contains(&found.cause));
     let recorder = analysis.recorded_device_here().filter(|it| is_defined && it.target.index != runner.target.index);
-    voters.extend(recorder.map(|it| (unoptimised(it), format!("{} with -cl-opt-disable", name(it)))));
+    voters.extend(recorder.map(|it| (unoptimised(it), format!("{} with -cl-opt-disable", driver_name(it)))));
     voters
 }
 

@@ -1,10 +1,13 @@
-//! Words a report's title and its opening sentences.
+//! Words what a report concludes: its title, its opening sentences, and what its program shows.
 
 use super::FailureAnalysis;
+use super::expected::driver_name;
+use super::program_runs::RunResult;
 use crate::explain::{Cause, FoundCause};
 use clreplay_format::Device;
-use clreplay_model::{reasons::ExpectedFrom, recorded_device};
-use clreplay_replay::{Finding, SeenIn, Verdict};
+use clreplay_model::reasons::{ExpectedFrom, ProgramNote};
+use clreplay_model::recorded_device;
+use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
 
 pub(super) fn title(analysis: &FailureAnalysis) -> String {
     let cause = analysis.explanation.causes.first();
@@ -36,7 +39,10 @@ pub(super) fn title(analysis: &FailureAnalysis) -> String {
     };
     // A title that names only a device would seem to blame it.
     let is_the_apps = |found: &&FoundCause| {
-        !matches!(found.cause, Cause::Optimiser | Cause::Driver | Cause::CompilerCrash | Cause::BuildError)
+        !matches!(
+            found.cause,
+            Cause::Optimiser | Cause::Driver | Cause::CompilerCrash | Cause::BuildError | Cause::FailedCall
+        )
     };
     let cause = cause.filter(is_the_apps).map(|found| format!(": {}", found.cause));
     format!("{subject} {what}{}", cause.unwrap_or_default())
@@ -108,4 +114,33 @@ pub(super) fn lead(analysis: &FailureAnalysis) -> Vec<String> {
 pub(super) fn sentence(clause: &str) -> String {
     let mut chars = clause.chars();
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
+}
+
+/// What it shows that the bundle's program ended so on these devices.
+pub(super) fn conclusion(analysis: &FailureAnalysis, results: &[(&Runner, RunResult)]) -> ProgramNote {
+    let count = |wanted| results.iter().filter(|(_, result)| *result == wanted).count();
+    let (failed, passed) = (count(RunResult::Fails), count(RunResult::Passes));
+    if let Some(cause) = analysis.host_mistake() {
+        return ProgramNote::HostMistake(cause.to_string());
+    }
+    let is_unwritten = analysis.expected.from == ExpectedFrom::Zeros;
+    if analysis.finding.is_none() || is_unwritten {
+        return match analysis.explanation.causes.first() {
+            _ if is_unwritten => ProgramNote::FailsWhereDirty,
+            Some(found) if failed == 0 => ProgramNote::FaultStaysHidden(found.cause.to_string()),
+            None if failed == 0 => ProgramNote::NothingToShow,
+            _ if passed == 0 && failed > 1 => ProgramNote::FailsEverywhere,
+            _ => ProgramNote::FailsOnSome,
+        };
+    }
+    let Some(failing) = analysis.failing_runner() else { return ProgramNote::FailingDeviceAbsent };
+    let fails_there = results.iter().any(|(it, result)| std::ptr::eq(*it, failing) && *result == RunResult::Fails);
+    let name = driver_name(failing);
+    match () {
+        () if !fails_there => ProgramNote::DoesNotFail(name),
+        () if passed > 0 && analysis.is_undecided() => ProgramNote::ShowsDisagreement(name),
+        () if passed > 0 => ProgramNote::ShowsBug(name),
+        () if failed > 1 => ProgramNote::FailsEverywhere,
+        () => ProgramNote::NoneToPass(name),
+    }
 }

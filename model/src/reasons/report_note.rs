@@ -16,6 +16,12 @@ clreplay_format::coded_enum! {
         "trimmed-to-one-call" Trimmed => "The bundle's trace is trimmed to the one call that this report is about";
         "report-of-other-device" OtherDevice(failing: String, given: String) =>
             "This report is about {failing}, since the bug shows there and not on {given}";
+        "redacted-binary" BinaryLeftOut =>
+            "The bundle cannot be run: it needs a driver's binary, which may hold paths and is left out. Capture again \
+             with the app's program cache emptied";
+        "redacted-text-in-data" TextOverwritten =>
+            "Text in the app's data was overwritten, so the expected values may no longer be right for those inputs";
+        "redacted-printf" PrintfLeftOut => "The recorded printf output is left out, so a fault that shows only there is not found";
         "trimmed-to-misuse" TrimmedToMisuse => "The bundle's trace is trimmed to the calls around the mistake";
         "host-mistake-not-reduced" HostMistakeNotReduced => "The trace was not reduced, since the mistake is in no kernel";
         "reducing-changes-failure" ReducingChangesFailure =>
