@@ -123,6 +123,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let saved = save::OutputFile::beside(&args.output, &[&args.trace])?;
     let comparing = &args.running.comparing;
     comparing.warn_of_unmatched(&trace);
+    let sources = args.running.sources_for_binaries(&trace)?;
+    // Those sources are not in the trace, so they would not be redacted with it.
+    let sources = if args.redact { &[] } else { sources };
     let mut devices = ReportDevices::find(&args, &trace)?;
     let redacted = args.redact.then(|| devices.redact(&trace)).transpose()?;
     let trace = redacted.as_ref().map_or(&*trace, |redacted| &redacted.trace);
@@ -130,10 +133,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 
     let bar = progress::bar("report", trace.summary().calls);
     let mut analysis = match runner {
-        Ok(runner) => FailureAnalysis::run_among(trace, runner, reference.as_ref(), others, &mut |stage, event| {
-            bar.set_message(stage);
-            progress::watcher(&bar)(event);
-        })?,
+        Ok(runner) => {
+            FailureAnalysis::run_among(trace, runner, reference.as_ref(), others, sources, &mut |stage, event| {
+                bar.set_message(stage);
+                progress::watcher(&bar)(event);
+            })?
+        }
         Err(error) => {
             bar.suspend(|| message::warn(format_args!("the trace is not replayed: {error:#}")));
             FailureAnalysis::from_recording(trace, settings, &comparing.suppressions(), &format!("{error:#}"))?

@@ -152,3 +152,43 @@ fn a_mistake_of_the_host_stays_in_the_trace_and_blames_no_device() {
     }));
     lab.clreplay("check bug.zip").exits(1).prints("host-memory-reused");
 }
+
+#[test]
+fn relaxed_arithmetic_is_checked_against_the_strict_build() {
+    let (lab, fault) = (Lab::new(), "miscompile from='* 3.0f' to='* 3.1f' with=-cl-fast-relaxed-math");
+    let source = kernel_source("global float *", "out[i] = in[i] * 3.0f");
+    lab.capture(program("compute")).arg(source).arg("-cl-fast-relaxed-math").fault(fault).succeeds();
+    let said = json!({"expected": "expected-from-strict", "program": {"runs": [{"result": "fails"}]}});
+    report(&lab).fault(fault).succeeds().holds(said);
+    unzip(&lab);
+    make_run(&lab).succeeds();
+}
+
+#[test]
+fn a_stale_binary_is_checked_against_a_fresh_build() {
+    let lab = Lab::new();
+    lab.write(
+        "sources/bump.cl",
+        "kernel void bump(global const int *src, global int *dst) { dst[get_global_id(0)] = 7; }",
+    );
+    let app = |run: Run| run.arg("cached").env("SOURCE", lab.path("sources/bump.cl"));
+    app(lab.bare(program("reproducers"))).fault("miscompile from='= 7' to='= 8'").succeeds();
+    app(lab.capture(program("reproducers"))).succeeds();
+    let said = json!({"expected": "expected-from-fresh-build", "program": {"runs": [{"result": "fails"}]}});
+    report(&lab).args("--sources sources").succeeds().holds(said);
+    unzip(&lab);
+    make_run(&lab).on(Rusticl).exits(2).prints("cannot tell");
+}
+
+#[test]
+#[ignore = "needs Intel's CPU runtime, in CLREPLAY_TEST_VENDORS"]
+fn a_dependence_on_the_sub_group_size_fails_with_narrow_ones() {
+    let (lab, vendors) = (Lab::new(), std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS"));
+    let on_intel = |run: Run| run.env("OCL_ICD_VENDORS", &vendors).env("CL_CONFIG_CPU_VECTORIZER_MODE", "8");
+    on_intel(capture(&lab, "out[i] = sub_group_reduce_add(i)").arg("-cl-std=CL3.0")).succeeds();
+    let said = json!({"expected": "expected-from-sub-group-size", "program": {"runs": [{"result": "fails"}]}});
+    on_intel(report(&lab)).succeeds().holds(said);
+    unzip(&lab);
+    on_intel(make_run(&lab)).env("CL_CONFIG_CPU_VECTORIZER_MODE", "16").succeeds();
+    make_run(&lab).exits(2).prints("cannot tell");
+}

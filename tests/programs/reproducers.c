@@ -22,4 +22,24 @@ static void early_reuse(void) {
     bump_and_show();
 }
 
-MAIN(CASE(skipped_store), CASE(early_reuse))
+/* The first run builds the file that SOURCE names and saves its binary. Later runs load that, whatever has changed. */
+static void cached(void) {
+    static unsigned char bytes[1 << 22], *binary = bytes;
+    open_device();
+    FILE *cache = fopen("cache.bin", "rb");
+    size_t size = fread(bytes, 1, sizeof bytes, cache ? cache : fopen(getenv("SOURCE"), "rb"));
+    cl_program program;
+    if (cache) {
+        program = MAKE(clCreateProgramWithBinary, context, 1, &device, &size, (const unsigned char **)&binary, NULL);
+        CHECK(clBuildProgram(program, 1, &device, "", NULL, NULL));
+    } else {
+        program = build_program((char *)bytes, "");
+        CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+        CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+        fwrite(binary, 1, size, fopen("cache.bin", "wb"));
+    }
+    use_program(program);
+    bump_and_show();
+}
+
+MAIN(CASE(skipped_store), CASE(early_reuse), CASE(cached))

@@ -15,6 +15,7 @@ mod explanation;
 mod failed_call;
 mod fill_patterns;
 mod first_nan;
+mod fresh_build;
 mod host_layouts;
 mod launch;
 mod limits;
@@ -41,7 +42,9 @@ pub use crate::compat::explain::*;
 pub use crate::isolated::Error;
 pub use crate::probed::ExpressionValue;
 pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
+pub(crate) use fresh_build::cached_and_fresh;
 pub(crate) use oclgrind::{Language, Oclgrind};
+pub(crate) use sub_groups::SIZES as SUB_GROUP_SIZES;
 pub(crate) use undefined_behaviour::{CheckedLaunch, Checker, Fault, without_line_numbers};
 pub(crate) use {build_options::relaxes, explanation::UNDEFINED_BEHAVIOUR};
 

@@ -15,11 +15,11 @@ use std::collections::BTreeMap;
 const EXPERIMENT: &str = "a fresh build";
 
 /// A kernel whose binary the loading process did not build itself.
-struct CachedKernel {
-    kernel: Kernel,
+pub(super) struct CachedKernel {
+    pub kernel: Kernel,
     process: ProcessId,
     /// Its first and last launch, and those that were examined.
-    launches: Vec<CallIndex>,
+    pub launches: Vec<CallIndex>,
 }
 
 /// A program that was created from source.
@@ -30,15 +30,15 @@ struct SourceProgram {
 }
 
 #[derive(Default)]
-struct Programs {
+pub(super) struct Programs {
     /// By the call that loaded the binary, and the kernel's name.
-    cached: BTreeMap<(CallIndex, Text), CachedKernel>,
+    pub cached: BTreeMap<(CallIndex, Text), CachedKernel>,
     /// By the call that created each.
     sources: BTreeMap<CallIndex, SourceProgram>,
 }
 
 impl Programs {
-    fn of(trace: &Trace, examined: &[Suspect]) -> Result<Self, Damage> {
+    pub fn of(trace: &Trace, examined: &[Suspect]) -> Result<Self, Damage> {
         let (mut this, mut cursor, mut makers) = (Self::default(), Cursor::recorded(trace), FxHashMap::default());
         while let Some(call) = cursor.next().transpose()? {
             cursor.apply();
@@ -81,7 +81,7 @@ impl Programs {
     }
 
     /// The program to build in place of a cached one, with words for where it comes from.
-    fn fresh(
+    pub fn fresh(
         &self,
         cached: &CachedKernel,
         given: &[Text],
@@ -234,7 +234,7 @@ fn compare(
 }
 
 /// The calls of one launch, with its kernel made from another program.
-fn with_program(trimmed: &Trimmed, program: &Program, trace: &Trace) -> Trimmed {
+pub(super) fn with_program(trimmed: &Trimmed, program: &Program, trace: &Trace) -> Trimmed {
     let (mut changed, at) = (trimmed.clone(), trimmed.chosen.last().copied().unwrap_or_default());
     let (launch, state) = (&trimmed.calls[at], isolated::state_after(&trimmed.calls[..at]));
     let id = state.kernel_of(launch).map(|kernel| kernel.program_id).unwrap_or_default();

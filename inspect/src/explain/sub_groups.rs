@@ -12,7 +12,7 @@ use opencl_sys as cl;
 const EXPERIMENT: &str = "sub-group sizes";
 
 /// Those of Intel's, NVIDIA's and AMD's GPUs.
-const SIZES: [u32; 4] = [8, 16, 32, 64];
+pub(crate) const SIZES: [u32; 4] = [8, 16, 32, 64];
 
 /// What the experiment showed.
 #[derive(Clone, Copy, PartialEq)]

@@ -127,6 +127,10 @@ impl Translator<'_> {
         match call.function.action {
             // Only its build tells which files a source includes.
             Action::MakeProgram if call.function.takes(Key::strings) && call.succeeded() => return Ok(()),
+            Action::MakeProgram if call.function.takes(Key::binaries) && call.succeeded() => {
+                self.listing.add("require_recorded_platform();")
+            }
+            Action::Allocate if call.succeeded() && !call.function.is_usm() => self.listing.add("require_svm();"),
             Action::Wait if call.succeeded() && !call.completed_events().iter().any(is_known) => return Ok(()),
             Action::Build | Action::Compile | Action::Link => self.prepare_build(&mut call, &mut overrides)?,
             Action::MakeQueue if !call.returned_error() => {

@@ -80,7 +80,7 @@ impl<'a> Build<'a> {
     }
 
     /// A text of the kernel, as this build gives it to the compiler.
-    pub(super) fn edited(&self, text: &[u8]) -> Vec<u8> {
+    pub fn edited(&self, text: &[u8]) -> Vec<u8> {
         match self.edit {
             SourceEdit::None => text.to_vec(),
             SourceEdit::PreciseFunctions => {

@@ -87,7 +87,7 @@ impl<'a> FailureAnalysis<'a> {
         // Devices that agree on what OpenCL leaves open are no more right than one that does not.
         let is_open = |it: &FoundCause| matches!(it.cause, Cause::Race | Cause::Uninitialised | Cause::SubGroupSize);
         let has_evidence = match self.expected.from {
-            ExpectedFrom::Recording => false,
+            ExpectedFrom::Recording | ExpectedFrom::SubGroupSize(_) => false,
             ExpectedFrom::Majority(_) => !self.explanation.causes.first().is_some_and(is_open),
             _ => true,
         };

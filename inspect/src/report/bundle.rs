@@ -3,13 +3,12 @@
 use super::expected::ExpectedRun;
 use super::redact::{PrivateNames, Redacted, RedactedBundle};
 use super::smaller::{SmallerTrace, without_edits};
-use super::{Error, FailureAnalysis, ProgramRuns, Report, copy, wording};
+use super::{Disclosed, Error, FailureAnalysis, ProgramRuns, Report, copy, wording};
 use crate::export::{Exported, ProgramChoices, Written, export_with};
 use crate::reduce::{Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
 use clreplay_model::reasons::{ExpectedFrom, ReportNote};
 use clreplay_replay::Runner;
-use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -19,15 +18,6 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 const TRACE: &str = "reduced.cltrace";
-
-/// One thing that a bundle discloses.
-#[derive(Clone, Debug, Serialize)]
-pub struct Disclosed {
-    /// Its kind.
-    pub what: &'static str,
-    /// What it is.
-    pub detail: String,
-}
 
 /// A bundle that is ready to be written.
 pub struct Bundle<'a> {
@@ -182,9 +172,8 @@ fn program(
         expected: (*from != ExpectedFrom::Recording).then(|| public(from.to_string().as_bytes()).lossy().into()),
         leaves_unwritten: *from == ExpectedFrom::Zeros,
     };
-    // Rounding is measured where the expected values come from, so that a faulty device cannot widen its allowance.
-    let trusted = analysis.expected.run.as_ref().and_then(ExpectedRun::as_reference).or(analysis.reference);
-    let runner = analysis.runner.map(|it| without_edits(it).measuring_on(&without_edits(trusted.unwrap_or(it))));
+    let trusted = analysis.expected.measuring_runner().or(analysis.reference);
+    let runner = analysis.runner.map(|it| without_edits(it).measuring_on(trusted.unwrap_or(&without_edits(it))));
     // What the app's mistake left in the recording is no device's result.
     let replayed = runner.as_ref().filter(|_| analysis.host_mistake().is_some());
     let replayed = replayed.map_or(Ok(None), |runner| ExpectedRun::on(runner).record(trace))?;

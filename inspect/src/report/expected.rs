@@ -1,10 +1,11 @@
 //! Describes the values that a reproducer expects, and computes them.
 
 use super::{Error, copy};
-use crate::run::rerecord;
-use clreplay_format::{Call, CallIndex, Key, Text, Trace, Value};
+use crate::run::{self, Scope, rerecord};
+use crate::sources::{self, Source};
+use clreplay_format::{Call, CallIndex, Damage, Key, Text, Trace, Value};
 use clreplay_model::reasons::ExpectedFrom;
-use clreplay_replay::Runner;
+use clreplay_replay::{Finding, Runner, Verdict};
 use clreplay_source::BuildOptions;
 
 /// What reports call a device's driver.
@@ -16,7 +17,7 @@ pub(super) fn driver_name(runner: &Runner) -> String {
 #[derive(Clone)]
 pub(super) struct ExpectedRun {
     pub runner: Runner,
-    /// Changes a build's options.
+    /// Changes a build's options. It is absent only if the run builds what the runner would.
     options: Option<fn(&mut BuildOptions)>,
 }
 
@@ -27,6 +28,17 @@ impl ExpectedRun {
 
     pub fn with_options(runner: &Runner, change: fn(&mut BuildOptions)) -> Self {
         Self { runner: runner.clone(), options: Some(change) }
+    }
+
+    /// With each source of `trace` changed, after the user's own edits.
+    pub fn with_sources(runner: &Runner, trace: &Trace, change: impl Fn(&[u8]) -> Vec<u8>) -> Result<Self, Damage> {
+        let mut changing = runner.clone();
+        let edit = |Source { text, .. }| {
+            let edited = runner.settings.edits.iter().find(|(recorded, _)| *recorded == text).map_or(&text, |it| &it.1);
+            (text.clone(), Text(change(edited)))
+        };
+        changing.settings.edits = sources::gather(trace)?.texts.into_iter().map(edit).collect();
+        Ok(Self::with_options(&changing, |_| ()))
     }
 
     /// Its device, if that runs a trace as it is, and fast enough to check each step of a reduction.
@@ -96,6 +108,8 @@ pub(super) struct Expected {
     /// The call with those values, unless they are the recorded ones.
     pub values: Option<TraceWithCall>,
     pub run: Option<ExpectedRun>,
+    /// The launch that has those values, if the cause is at another call.
+    pub launch: Option<CallIndex>,
     /// Whether the recording has wrong values, and this device the expected ones.
     pub blames_recording: bool,
 }
@@ -103,12 +117,25 @@ pub(super) struct Expected {
 impl Expected {
     /// The recorded values, for which nothing else speaks.
     pub fn recorded() -> Self {
-        Self { from: ExpectedFrom::Recording, values: None, run: None, blames_recording: false }
+        Self { from: ExpectedFrom::Recording, values: None, run: None, launch: None, blames_recording: false }
+    }
+
+    /// How this device's results differ from them, if they do.
+    pub fn difference_on(&self, runner: &Runner) -> Result<Option<Finding>, Error> {
+        let Some(TraceWithCall { trace, call }) = &self.values else { return Ok(None) };
+        let runner = runner.clone().measuring_on(self.measuring_runner().unwrap_or(runner));
+        let outcome = run::bisect(trace, &runner, Scope::default(), &mut |_| ())?;
+        Ok(outcome.unhandled().filter(|found| found.verdict == Verdict::Differs && found.call == *call).cloned())
+    }
+
+    /// Rounding is measured where the values come from, so that a faulty device cannot widen its own allowance.
+    pub fn measuring_runner(&self) -> Option<&Runner> {
+        self.run.as_ref().map(|run| &run.runner).filter(|runner| !runner.target.is_oclgrind())
     }
 
     /// What `run` computes for a call of `trace`, or else the recorded values.
     pub fn computed(from: ExpectedFrom, run: ExpectedRun, trace: &Trace, call: CallIndex) -> Result<Self, Error> {
         let Some(trace) = run.record(trace)? else { return Ok(Self::recorded()) };
-        Ok(Self { from, values: Some(TraceWithCall { trace, call }), run: Some(run), blames_recording: false })
+        Ok(Self { from, values: Some(TraceWithCall { trace, call }), run: Some(run), ..Self::recorded() })
     }
 }

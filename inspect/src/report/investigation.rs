@@ -6,7 +6,7 @@ use super::{Error, FailureAnalysis, evidence};
 use crate::explain::{self, Explanation, Selection, UNDEFINED_BEHAVIOUR};
 use crate::reduce::Progress;
 use crate::run::{self, RunOutcome, Scope};
-use clreplay_format::Trace;
+use clreplay_format::{Text, Trace};
 use clreplay_model::reasons::{ExpectedFrom, ReportNote};
 use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Event, Finding, Runner, Settings, Verdict, recorded_failures};
@@ -30,36 +30,38 @@ impl<'a> FailureAnalysis<'a> {
         reference: Option<&'a Runner>,
         stage: StageWatcher,
     ) -> Result<Self, Error> {
-        Self::run_among(trace, runner, reference, &[], stage)
+        Self::run_among(trace, runner, reference, &[], &[], stage)
     }
 
     /// The same, with the other installed `devices` to say which side of a disagreement is right. If the bug shows on one
-    /// of them and not on the runner's, the analysis is of that device.
+    /// of them and not on the runner's, the analysis is of that device. `sources` are for the kernels that the app
+    /// loaded from binaries.
     pub fn run_among(
         trace: &'a Trace,
         runner: &'a Runner,
         reference: Option<&'a Runner>,
         devices: &'a [Runner],
+        sources: &[Text],
         stage: StageWatcher,
     ) -> Result<Self, Error> {
-        let mut analysis = Self::examine(trace, runner, reference, devices, stage)?;
-        analysis.expected = evidence::expected(&analysis)?;
+        let mut analysis = Self::examine(trace, runner, reference, devices, sources, stage)?;
+        analysis.expected = evidence::expected(&analysis, sources)?;
         let recorder = analysis.recorded_device_here().filter(|it| it.target.index != runner.target.index);
         if let Some(recorder) = recorder.filter(|_| analysis.expected.blames_recording) {
-            let mut swapped = Self::examine(trace, recorder, Some(runner), devices, stage)?;
+            let mut swapped = Self::examine(trace, recorder, Some(runner), devices, sources, stage)?;
             if swapped.verdict() == Verdict::Differs {
-                swapped.expected = Expected { from: analysis.expected.from, ..evidence::expected(&swapped)? };
+                swapped.expected = Expected { from: analysis.expected.from, ..evidence::expected(&swapped, sources)? };
                 swapped.note(ReportNote::OtherDevice(driver_name(recorder), driver_name(runner)));
                 return Ok(swapped);
             }
         }
         analysis.compare_with_expected()?;
         if let Some(other) = analysis.device_that_shows_hidden_fault(stage) {
-            let mut shown = Self::examine(trace, other, reference, devices, stage)?;
+            let mut shown = Self::examine(trace, other, reference, devices, sources, stage)?;
             if shown.verdict().is_finding() {
                 shown.others.retain(|it| it.target.index != runner.target.index);
                 shown.others.insert(0, runner);
-                shown.expected = evidence::expected(&shown)?;
+                shown.expected = evidence::expected(&shown, sources)?;
                 shown.note(ReportNote::OtherDevice(driver_name(other), driver_name(runner)));
                 return Ok(shown);
             }
@@ -84,6 +86,7 @@ impl<'a> FailureAnalysis<'a> {
         runner: &'a Runner,
         reference: Option<&'a Runner>,
         devices: &'a [Runner],
+        sources: &[Text],
         stage: StageWatcher,
     ) -> Result<Self, Error> {
         let is_chosen =
@@ -102,7 +105,7 @@ impl<'a> FailureAnalysis<'a> {
                 None => (Selection::Everything, SURVEY_TIME),
             };
             let options =
-                explain::Options { oclgrind_time: budget, reference, devices: &targets, ..Default::default() };
+                explain::Options { oclgrind_time: budget, reference, devices: &targets, sources, ..Default::default() };
             explain::explain_with(trace, runner, selection, options, watcher)
         };
         let mut outcome = bisect(stage)?;
@@ -132,16 +135,14 @@ impl<'a> FailureAnalysis<'a> {
 
     /// Makes a finding of a launch that goes wrong here as it did in the recording, and so shows none to `bisect`.
     fn compare_with_expected(&mut self) -> Result<(), Error> {
-        let (Some(runner), Some(expected), Some(call)) = (self.runner, &self.expected.values, self.focus()) else {
-            return Ok(());
-        };
-        if self.expected.blames_recording || (self.finding.is_some() && self.expected.from != ExpectedFrom::Strict) {
+        let Some((runner, call)) = self.runner.zip(self.expected.launch.or(self.focus())) else { return Ok(()) };
+        let is_settled = self.finding.is_some() && self.expected.from != ExpectedFrom::Strict;
+        if self.expects_recording() || self.expected.blames_recording || is_settled {
             return Ok(());
         }
-        let outcome = run::bisect(&expected.trace, runner, Scope::default(), &mut |_| ())?;
-        match outcome.unhandled().filter(|found| found.verdict == Verdict::Differs && found.call == expected.call) {
+        match self.expected.difference_on(runner)? {
             Some(found) if self.finding.is_none() => {
-                (self.finding, self.is_also_recorded) = (Some(Finding { call, launch: None, ..found.clone() }), true);
+                (self.finding, self.is_also_recorded) = (Some(Finding { call, launch: None, ..found }), true);
             }
             // The arithmetic that was relaxed is the recorded device's.
             None if self.finding.is_some() => self.expected.blames_recording = true,

@@ -4,6 +4,8 @@ mod analysis;
 mod bundle;
 mod copy;
 mod differences;
+mod disclosed;
+mod error;
 mod evidence;
 mod excerpt;
 mod expected;
@@ -21,13 +23,15 @@ mod wording;
 
 pub use crate::compat::report::*;
 pub use analysis::FailureAnalysis;
-pub use bundle::{Bundle, Disclosed};
+pub use bundle::Bundle;
+pub use disclosed::Disclosed;
+pub use error::Error;
 pub use machines::Machine;
 pub use program_runs::ProgramRuns;
 pub use redact::Redacted;
 
 use crate::{check, describe, explain, logs};
-use clreplay_format::{CallIndex, Damage, Limitation};
+use clreplay_format::{CallIndex, Limitation};
 use clreplay_model::{KernelCache, reasons::Gap};
 use clreplay_replay::{Finding, Note, Verdict};
 use serde::Serialize;
@@ -37,44 +41,6 @@ use std::collections::BTreeMap;
 const MAX_LOG_LINES: usize = 60;
 /// How many misuses, suspects and remarks are listed.
 const MAX_LISTED: usize = 20;
-
-/// Why there is no report.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The trace cannot be run.
-    #[error(transparent)]
-    Run(#[from] crate::run::Error),
-    /// The trace cannot be read.
-    #[error(transparent)]
-    Damage(#[from] Damage),
-    /// The C program cannot be written.
-    #[error(transparent)]
-    Export(#[from] crate::export::Error),
-    /// A file cannot be written.
-    #[error(transparent)]
-    Write(#[from] std::io::Error),
-    /// The bundle cannot be packed.
-    #[error(transparent)]
-    Zip(#[from] zip::result::ZipError),
-    /// A template is at fault.
-    #[error(transparent)]
-    Template(#[from] minijinja::Error),
-    /// The redacted trace does not fail as the original does.
-    #[error(
-        "the trace goes wrong in another way without its paths, names and comments, so nothing was written; \
-         write the report without --redact, and read it before you send it"
-    )]
-    LostByRedacting,
-    /// A name is left in a file of a redacted report.
-    #[error("{0} would hold the name of a user, a home folder or a host, so nothing was written")]
-    WouldDisclose(String),
-}
-
-impl Error {
-    fn is_interruption(&self) -> bool {
-        matches!(self, Self::Run(crate::run::Error::Replay(clreplay_replay::Error::Interrupted)))
-    }
-}
 
 /// Commands that reproduce the finding, with what they do.
 #[derive(Clone, Debug, Serialize)]

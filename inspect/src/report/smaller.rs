@@ -94,7 +94,15 @@ fn reduction(analysis: &FailureAnalysis, recorder: Option<&Runner>) -> Result<(R
     let runner = analysis.runner.filter(|_| can_show).ok_or(ReportNote::NothingToReduce)?;
     // The smallest launch that outlasts a watchdog would do so only just, and only on this machine.
     let is_slow = analysis.explanation.causes.first().is_some_and(|found| found.cause == Cause::Watchdog);
-    if is_slow || matches!(expected.from, ExpectedFrom::Strict | ExpectedFrom::Zeros) {
+    let can_check_candidates = !matches!(
+        expected.from,
+        ExpectedFrom::Strict
+            | ExpectedFrom::Precise
+            | ExpectedFrom::SubGroupSize(_)
+            | ExpectedFrom::FreshBuild
+            | ExpectedFrom::Zeros
+    );
+    if is_slow || !can_check_candidates {
         return Err(ReportNote::ReducingChangesFailure);
     }
     // A call that succeeded in the recording must go on succeeding there, or a good driver would fail it too.

@@ -116,5 +116,11 @@ pub(super) fn count(analysis: &FailureAnalysis, trace: &Trace, call: CallIndex) 
     };
     // The first is this device, if that is among them.
     let run = (!runs.is_empty()).then(|| runs.remove(0).0);
-    Ok(Expected { from, values: results.map(|trace| TraceWithCall { trace, call }), run, blames_recording })
+    Ok(Expected {
+        from,
+        values: results.map(|trace| TraceWithCall { trace, call }),
+        run,
+        launch: None,
+        blames_recording,
+    })
 }

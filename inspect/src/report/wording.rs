@@ -63,6 +63,9 @@ fn difference(analysis: &FailureAnalysis, finding: &Finding) -> String {
         }
         () if is_decided => format!("gives wrong values{here}"),
         () if finding.varies == Some(true) => format!("gives values that vary from run to run{here}"),
+        () if matches!(analysis.expected.from, ExpectedFrom::SubGroupSize(_)) => {
+            format!("gives other values with sub-groups of another size{here}")
+        }
         () if !analysis.expects_recording() => format!("gives other values{here} than on other devices"),
         () if here == there => format!("gives different values in the recording and on replay{here}"),
         () => format!("gives different values{there} and{here}"),
@@ -122,6 +125,9 @@ pub(super) fn conclusion(analysis: &FailureAnalysis, results: &[(&Runner, RunRes
     let (failed, passed) = (count(RunResult::Fails), count(RunResult::Passes));
     if let Some(cause) = analysis.host_mistake() {
         return ProgramNote::HostMistake(cause.to_string());
+    }
+    if analysis.explanation.causes.first().is_some_and(|found| found.cause == Cause::StructLayout) {
+        return ProgramNote::HostLayout;
     }
     let is_unwritten = analysis.expected.from == ExpectedFrom::Zeros;
     if analysis.finding.is_none() || is_unwritten {

@@ -25,6 +25,10 @@ clreplay_format::coded_enum! {
         "program-lacks-host-mistake" HostMistake(cause: String) =>
             "The C program does NOT show the mistake ({cause}), which is in the app's own code and no driver's: it makes \
              the calls from one thread, and waits for each. `clreplay check` shows the mistake in the bundle's trace";
+        "program-has-host-layout" HostLayout =>
+            "No device is right or wrong here: the C program gives the kernel the bytes as the app laid them out, and what the \
+             app meant is not in the trace. It fails only where the results vary, as they may if the kernel reads past \
+             those bytes. `clreplay explain` shows the mistake in the bundle's trace";
         "program-nothing-to-show" NothingToShow => "The C program fails on no device here, and no bug was found for it to show";
         "program-no-device" NoDevice => "The C program was not run, since there is no device here";
         "program-not-built" NotBuilt(error: String) => "The C program was not run, since it could not be built: {error}";

@@ -91,6 +91,16 @@ void choose_device(const char *wanted) {
 
 bool on_recorded_platform(void) { return !strcmp(chosen->platform_name, settings.recorded_platform); }
 
+void require_recorded_platform(void) {
+    if (!on_recorded_platform()) stop(CANNOT_TELL, "the next call loads a binary for %s", settings.recorded_platform);
+}
+
+void require_svm(void) {
+    cl_device_svm_capabilities offered = 0;
+    clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES, sizeof offered, &offered, NULL);
+    if (!offered) stop(CANNOT_TELL, "the device lacks shared virtual memory, which the next call needs");
+}
+
 bool has_extension(const char *part) {
     size_t size = 0;
     clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, 0, NULL, &size);

@@ -61,6 +61,9 @@ const char *status_name(cl_int result);
 
 void choose_device(const char *wanted);
 bool on_recorded_platform(void);
+/* Ends the program on any other platform, which cannot load the recorded one's binary. */
+void require_recorded_platform(void);
+void require_svm(void);
 /* Whether the name of one of the device's extensions holds this text. */
 bool has_extension(const char *part);
 void *extension(const char *name);

@@ -93,6 +93,9 @@ impl<'a> FailureTest<'a> {
             }
         };
         expected.iter_mut().for_each(|it| it.runner.settings.timeout = it.runner.settings.timeout.min(MAX_CALL_TIME));
+        if let Some(measuring) = analysis.expected.measuring_runner() {
+            runner = runner.measuring_on(measuring);
+        }
         let known = |it: Checker| undefined_behaviour(&it, trace).map(|causes| (it, causes));
         Some(Self { oclgrind: Checker::oclgrind(&runner).and_then(known), runner, symptom, expected })
     }
