@@ -1,7 +1,7 @@
 //! Chooses what to suggest that the user do after a command.
 
 use crate::diff::{Aspect, Diff};
-use crate::explain::{Cause, Explanation};
+use crate::explain::{Cause, Explanation, REPEATS};
 use crate::run::RunOutcome;
 use clreplay_format::{Action, CallIndex, Contents, Function, Trace};
 use clreplay_model::reasons::ExperimentRemark;
@@ -89,8 +89,11 @@ impl NextStep {
     /// After `explain`. It follows from the first cause, which is the most certain.
     pub fn after_explain(explanation: &Explanation) -> Option<Self> {
         let lacks_source = explanation.remarks.iter().any(|it| it.code == ExperimentRemark::BinaryWithoutSource.code());
-        let for_cause =
-            explanation.causes.first().map(|first| Self::for_cause(first.cause, first.call, first.work_item));
+        let for_cause = explanation.causes.first().map(|first| {
+            // A launch that does not finish here leaves no values to print.
+            let finishes = explanation.not_tried.iter().all(|it| it.call != first.call || it.experiment != REPEATS);
+            Self::for_cause(first.cause, first.call, first.work_item.filter(|_| finishes))
+        });
         for_cause.or(lacks_source.then_some(Self::CaptureCold))
     }
 
@@ -104,7 +107,9 @@ impl NextStep {
     fn for_cause(cause: Cause, call: CallIndex, work_item: Option<[u64; 3]>) -> Self {
         use Cause::*;
         match cause {
-            OutOfBounds | Uninitialised | Race | UnwrittenOutput if work_item.is_none() => Self::dump_up_to(call),
+            OutOfBounds | Uninitialised | Race | UnwrittenOutput | Nan | UndefinedBehaviour if work_item.is_none() => {
+                Self::dump_up_to(call)
+            }
             OutOfBounds | Uninitialised | Race | UnwrittenOutput | Nan | UndefinedBehaviour => {
                 Self::Debug(call, work_item)
             }

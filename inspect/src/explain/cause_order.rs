@@ -17,6 +17,8 @@ enum Level {
     BadResult,
     /// Arithmetic that is less exact than the kernel needs.
     Precision,
+    /// A misuse that most drivers let pass without effect.
+    Flags,
     /// The call failed, for no deeper cause that was found.
     Failure,
 }
@@ -25,9 +27,10 @@ fn level(cause: Cause) -> Level {
     use Cause::*;
     match cause {
         StructLayout | SharedKernel | HostMemoryReused | UnorderedAccess | UseAfterRelease | StillMapped
-        | AccessFlags | NotAcquired => Level::HostMistake,
+        | NotAcquired => Level::HostMistake,
         Nan | UnwrittenOutput => Level::BadResult,
         FastMath | NativePrecision => Level::Precision,
+        AccessFlags => Level::Flags,
         FailedCall => Level::Failure,
         _ => Level::Fault,
     }
@@ -35,7 +38,7 @@ fn level(cause: Cause) -> Level {
 
 /// Whether `check` finds it anywhere in a trace. The experiments run only on calls that bear on the selection.
 fn is_from_check(cause: Cause) -> bool {
-    matches!(cause, Cause::Nan | Cause::FailedCall) || level(cause) == Level::HostMistake
+    matches!(cause, Cause::Nan | Cause::AccessFlags | Cause::FailedCall) || level(cause) == Level::HostMistake
 }
 
 /// Whether the host's mistake leaves the results of this call undefined, so that they show nothing about a driver.

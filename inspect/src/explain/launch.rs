@@ -19,7 +19,7 @@ use std::time::Duration;
 
 const GUARDS: &str = "guard zones";
 const FILLS: &str = "fills of never-written memory";
-const REPEATS: &str = "repeats";
+pub(crate) const REPEATS: &str = "repeats";
 const OCLGRIND: &str = "Oclgrind";
 
 /// How often the launch is run unchanged.

@@ -98,7 +98,7 @@ fn name_others(diagnosis: &mut Diagnosis, cause: Cause, mut others: Vec<CallInde
     let evidence = match others.len() {
         0 => return,
         1 => format!("the same holds for call {named}"),
-        ..=MAX_NAMED => format!("the same holds for calls {named}"),
+        2..=MAX_NAMED => format!("the same holds for calls {named}"),
         count => format!("the same holds for calls {named} and {} more", count - MAX_NAMED),
     };
     diagnosis.blame(cause, evidence);

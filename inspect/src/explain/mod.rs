@@ -43,6 +43,7 @@ pub use crate::isolated::Error;
 pub use crate::probed::ExpressionValue;
 pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
 pub(crate) use fresh_build::cached_and_fresh;
+pub(crate) use launch::REPEATS;
 pub(crate) use oclgrind::{Language, Oclgrind};
 pub(crate) use sub_groups::SIZES as SUB_GROUP_SIZES;
 pub(crate) use undefined_behaviour::{CheckedLaunch, Checker, Fault, without_line_numbers};
