@@ -71,7 +71,8 @@ static void long_launch(void) {
 static void two_launches(void) {
     start();
     run_bump(input, output);
-    cl_kernel clear = make_kernel(build_program("kernel void clear(global int *v) { v[get_global_id(0)] = 0; }", ""), "clear");
+    const char *source = "kernel void clear(global int *v) { v[get_global_id(0)] = 0; }";
+    cl_kernel clear = make_kernel(build_program(source, ""), "clear");
     cl_mem half = make_buffer(BYTES / 2 - (is_fixed() ? 0 : sizeof(int)), NULL);
     SET_ARG(clear, 0, half);
     launch(clear, N / 2, 0);

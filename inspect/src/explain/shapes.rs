@@ -1,4 +1,4 @@
-//! Chooses the launches to examine when none is known to go wrong: one of each shape, the likeliest to show a bug first.
+//! Chooses the launches to examine when none is known to go wrong: one of each shape, the most suspect first.
 //!
 //! A shape is a list of numbers: the range, the sizes of the memory arguments, and the scalars. Bugs hide at the ends
 //! of their ranges, and where one size does not divide another. So a shape scores for each number of which it has the

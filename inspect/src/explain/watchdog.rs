@@ -91,7 +91,8 @@ impl LaunchExaminer<'_, '_> {
         }
 
         self.blame_guard_writes(std::slice::from_ref(&run));
-        access_checks::blame(&self.experiment, Default::default(), self.diagnosis)?;
+        let unchecked = access_checks::UncheckedRuns { baseline: Some(&run), finding: self.finding };
+        access_checks::blame(&self.experiment, unchecked, self.diagnosis)?;
         // Oclgrind gets through only the start of such a launch, which is worth its time if nothing else finished.
         if let Some(oclgrind) = oclgrind.filter(|_| run.memory().is_none() && !self.diagnosis.has_any_cause()) {
             self.quote_oclgrind(&oclgrind.simulate(self.launch, false, options.oclgrind_time)?);
