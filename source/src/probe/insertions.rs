@@ -75,12 +75,7 @@ impl<'a> Insertions<'a> {
         };
         let mut text = Vec::new();
         for (word, spaced) in words.into_iter().take(MAX_SHOWN) {
-            // An expanded source has a space after every token.
-            let follows_name = text.last().is_some_and(|last: &u8| last.is_ascii_alphanumeric() || *last == b'_');
-            let is_joined = matches!(&word[..], b")" | b"]" | b"[" | b"," | b";" | b"." | b"->")
-                || matches!(text[..], [] | [.., b'(' | b'[' | b'.'] | [.., b'-', b'>'])
-                || (word == b"(" && follows_name && !matches!(&text[..], b"if" | b"while" | b"switch" | b"return"));
-            text.extend((spaced && !is_joined).then_some(b' '));
+            text.extend((spaced && !text.is_empty()).then_some(b' '));
             text.extend(word);
         }
         let text = String::from_utf8_lossy(&text);

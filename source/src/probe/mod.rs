@@ -211,11 +211,9 @@ impl ParsedProgram {
         let needed = self.needed(function.declarator.name.into_iter());
         let mut options = options.clone();
         options.retain(|option| !matches!(option.kind, OptionKind::Define(_) | OptionKind::Include(_)));
-        Ok(Rewritten {
-            text: print::program(self, &TokenEdits::new(self), &needed, "")?,
-            options,
-            kernel: kernel.into(),
-        })
+        let mut edits = TokenEdits::new(self);
+        edits.keep_spacing();
+        Ok(Rewritten { text: print::program(self, &edits, &needed, "")?, options, kernel: kernel.into() })
     }
 
     /// The tokens of what `kernel` needs. Two devices that give the same ones compile the same kernel.

@@ -105,6 +105,9 @@ impl<'a> Prober<'a> {
     }
 
     fn condition(&mut self, condition: &'a Expr, is_boolean: bool) {
+        if self.is_constant(condition) {
+            return;
+        }
         let sequence = self.begin_expression(condition, &condition.tokens);
         self.untrack_writes(&sequence);
         let of = if is_boolean { Some(INT) } else { self.value_type(condition.of) };
@@ -278,13 +281,19 @@ impl<'a> Prober<'a> {
         expression.operands().into_iter().for_each(|operand| self.log_arguments(operand));
         let ExprKind::Call(_, arguments) = &expression.kind else { return };
         let writes = |name: &str| ["write_image", "vstore", "atom"].iter().any(|start| name.starts_with(start));
-        if !self.built_in(expression).is_none_or(writes) {
+        let is_read_again = self.stored_lanes(expression).is_some() && arguments[1..].iter().all(|it| self.is_pure(it));
+        if is_read_again || !self.built_in(expression).is_none_or(writes) {
             return;
         }
         let computed: Vec<_> = arguments.iter().filter(|it| !self.is_plain(it) && !self.is_constant(it)).collect();
         for argument in computed {
             self.log_in_place(argument, argument.of, &self.text.shown(&argument.tokens), None);
         }
+    }
+
+    /// The `n` of a call of `vstoren`.
+    fn stored_lanes(&self, call: &Expr) -> Option<u8> {
+        self.built_in(call)?.strip_prefix("vstore")?.parse().ok().filter(|_| call.operands().len() == 3)
     }
 
     /// The probes that follow a sequence. They read again each place that it has written.
@@ -342,7 +351,7 @@ impl<'a> Prober<'a> {
             }
         }
         let (Some(name), ExprKind::Call(_, arguments)) = (self.built_in(expression), &expression.kind) else { return };
-        match (name.strip_prefix("vstore").and_then(|lanes| lanes.parse::<u8>().ok()), &arguments[..]) {
+        match (self.stored_lanes(expression), &arguments[..]) {
             (Some(lanes), [value, offset, pointer]) => {
                 let is_known = once && [offset, pointer].iter().all(|it| self.is_unchanged(it, sequence));
                 let Some(of) = self.value_type(value.of).filter(|_| is_known) else { return };
