@@ -3,7 +3,7 @@
 use super::{Error, WorkItem, unfit, with_launch};
 use crate::isolated::{Experiment, IsolatedLaunch, Placement};
 use crate::probed::{
-    Build, ExpressionValue, ProbedRun, ProbedSource, Rounding, Stop, WorkItems, aligned, differing, split,
+    Build, ExpressionValue, LOG_WORDS, ProbedRun, ProbedSource, Rounding, Stop, WorkItems, aligned, differing, split,
 };
 use clreplay_format::{CallIndex, Trace};
 use clreplay_model::Note;
@@ -12,9 +12,6 @@ use clreplay_replay::Runner;
 use clreplay_source::{ProbePlan, ProbeRole};
 use serde::Serialize;
 use std::collections::BTreeMap;
-
-/// The size of the log, in words. A scalar takes two.
-const LOG_WORDS: usize = 1 << 18;
 
 /// What one work-item computed. Its strings are not escaped.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -72,8 +69,9 @@ fn run_all<'r>(
     work_item: WorkItems,
 ) -> Result<(Vec<ProbedRun<'r>>, Vec<Unprobed>), Stop> {
     let (mut runs, mut changed) = (Vec::new(), Vec::new());
+    let plan = ProbePlan { inlined: true, ..ProbePlan::default() };
     for build in builds {
-        let (run, plain) = (source.run(build, &ProbePlan::default(), work_item, LOG_WORDS)?, build.run(1)?);
+        let (run, plain) = (source.run(build, &plan, work_item, LOG_WORDS[0])?, build.run(1)?);
         if plain[0].memory().is_none_or(|plain| !build.experiment.launch.agree(plain, &run.memory)) {
             changed.push(Unprobed::ChangesResults(build.how.clone()));
         }

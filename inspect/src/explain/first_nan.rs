@@ -4,17 +4,14 @@ use super::explanation::Diagnosis;
 use super::statements::{self, listed};
 use super::{Cause, Error, Operand};
 use crate::isolated::{Experiment, IsolatedLaunch, MemoryArg, RegionBytes};
-use crate::probed::{Build, ProbedRun, ProbedSource, StepAt, Stop, WorkItems, because, split};
+use crate::probed::{Build, LOG_WORDS, ProbedRun, ProbedSource, StepAt, Stop, WorkItems, because, split};
 use clreplay_compare::Number;
 use clreplay_model::reasons::Unprobed;
 use clreplay_source::{ProbePlan, ProbeRole};
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-/// The size of the log, in words.
-const LOG_WORDS: usize = 1 << 22;
-
-/// The most statements whose operands are logged.
+/// The most steps of other work-items whose operands are logged.
 const MAX_CANDIDATES: usize = 8;
 
 /// Gives the launch's cause `nan` its line. `results` are those of this device.
@@ -91,25 +88,21 @@ fn add_line(experiment: &Experiment, results: &RegionBytes, diagnosis: &mut Diag
     let written = ProbedSource::new(&[&build])?;
     let source = written.expanded(&[&build]).unwrap_or(written);
     let work_items = WorkItems::around(launch, writer.work_item);
-    let run = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS)?;
+    let mut run = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS[0])?;
+    if run.is_full() {
+        run = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS[1])?;
+    }
 
     // The value may have come from another work-item, through local memory.
     let mut others: Vec<_> = run.all_steps().filter(|at| is_suspect(&run, *at)).collect();
     others.sort_by_key(|at| run.order(*at));
-    let (own, mut detailed) = (origins(&run, writer.line.line), BTreeSet::new());
-    let is_new = |at: &StepAt| detailed.insert(run.probe(*at).statement);
-    let first_of_each: Vec<_> =
-        own.iter().take(1).chain(&others).copied().filter(is_new).take(MAX_CANDIDATES).collect();
-    let candidates: Vec<_> = own
-        .iter()
-        .take(1)
-        .chain(&others)
-        .copied()
-        .filter(|at| first_of_each.iter().any(|it| run.probe(*it).statement == run.probe(*at).statement))
-        .take(LOG_WORDS.isqrt())
-        .collect();
-    let plan = ProbePlan { detailed, ..ProbePlan::default() };
-    let run_with_operands = source.run(&build, &plan, work_items, 2 * LOG_WORDS)?;
+    let (mut candidates, mut detailed) =
+        (Vec::from_iter(origins(&run, writer.line.line).first().copied()), BTreeSet::new());
+    candidates.extend(others.into_iter().take(MAX_CANDIDATES));
+    detailed.extend(candidates.iter().map(|at| run.probe(*at).statement));
+    let (plan, words) =
+        (ProbePlan { detailed, ..ProbePlan::default() }, run.words_with_operands(candidates.iter().copied()));
+    let run_with_operands = source.run(&build, &plan, work_items, words)?;
     let steps = candidates.iter().filter_map(|at| run.find_in(*at, &run_with_operands));
     let run = &run_with_operands;
 

@@ -18,6 +18,9 @@ use clreplay_model::{Reason, SourceLine, TranslationUnit};
 use clreplay_replay::MAX_BUILD_ATTEMPTS;
 use clreplay_source::{ParsedProgram, ProbePlan, ProbeRole, ProbedKernel, Rewritten, SitePlace};
 
+/// The sizes of a log, in words, of which a scalar takes two. The second is for when the first proves too small.
+pub(crate) const LOG_WORDS: [usize; 2] = [1 << 18, 1 << 22];
+
 /// Why statements were not logged or compared.
 pub(crate) enum Stop {
     /// Something about the kernel is in the way. Other experiments can go on.

@@ -8,7 +8,7 @@ use clreplay_compare::{
 };
 use clreplay_format::{CallIndex, Ranges};
 use clreplay_replay::{RerunTarget, Runner};
-use clreplay_source::{ProbePlan, ProbeRole, WorkItemLog};
+use clreplay_source::{ProbePlan, ProbeRole, Scalar, WorkItemLog};
 use std::collections::BTreeMap;
 
 /// One execution of a probe, in the run that counts as right and in another.
@@ -127,6 +127,9 @@ fn allowances(run: &ProbedRun, values: &[ProbeValues], arrays: &[Pair], runner: 
         let (target, mut noise) =
             (RerunTarget::Memory(launch, vec![(log.owner, log.range.clone())]), runner.noise_runner());
         measure(Measured::Pairs(arrays), &mut |variation| {
+            if variation.near_zero && !has_tiny_values(run) {
+                return Err(Unmeasured::NoNoise);
+            }
             let Rerun { arrays, basis } = noise.run(&experiment.trace, &target, variation)?;
             let logs =
                 arrays.first().and_then(|log| run.read(log)).ok_or(Unmeasured::Failed("its log is damaged".into()))?;
@@ -134,6 +137,20 @@ fn allowances(run: &ProbedRun, values: &[ProbeValues], arrays: &[Pair], runner: 
         })
     });
     measured.unwrap_or_else(|why| arrays.iter().map(|it| Allowance::estimated(it.array, it.expected, &why)).collect())
+}
+
+/// Whether a logged number is so small that its square would be subnormal. Only then is noise near zero worth its build.
+fn has_tiny_values(run: &ProbedRun) -> bool {
+    run.all_steps().any(|at| {
+        let least_normal = match run.probe(at).scalar {
+            Scalar::Half => 2f64.powi(-14),
+            Scalar::Float => f32::MIN_POSITIVE.into(),
+            _ => f64::MIN_POSITIVE,
+        };
+        run.numbers(at)
+            .iter()
+            .any(|it| matches!(it, Number::Float(value) if *value != 0.0 && value.abs() < least_normal.sqrt()))
+    })
 }
 
 /// The values that a rerun gave those steps. Where noise has led a work-item another way, they stay as they were.

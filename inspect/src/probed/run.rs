@@ -11,6 +11,11 @@ use clreplay_source::{LogLayout, Probe, ProbeRole, ProbedKernel, ProbedStatement
 /// bits, and its offset. One that points into no argument becomes 0.
 const OFFSET_BITS: u32 = 48;
 
+/// A guess at the room that a result takes with its operands, the fewest results to make room for, and the largest log.
+const WORDS_PER_DETAILED_STEP: usize = 64;
+const MIN_STEPS: usize = 128;
+const MAX_WORDS: usize = 1 << 25;
+
 /// A step's work-item, as a part of the log, and its position there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct StepAt {
@@ -118,6 +123,12 @@ impl<'a> ProbedRun<'a> {
 
     pub fn is_full(&self) -> bool {
         self.logs.iter().any(|log| log.is_full)
+    }
+
+    /// The size of a log that reaches these steps when some statements log their operands too.
+    pub fn words_with_operands(&self, steps: impl Iterator<Item = StepAt>) -> usize {
+        let longest = steps.map(|at| at.position).max().unwrap_or(0) + MIN_STEPS;
+        (longest * self.logs.len() * WORDS_PER_DETAILED_STEP).min(MAX_WORDS)
     }
 
     /// The same execution of a step's probe, in a run with another plan.

@@ -40,14 +40,17 @@ impl ProbeFunctions {
         _ = writeln!(self.macro_tests, "\n#ifdef {name}\n{probe};\n#endif");
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(&self, inlined: bool) -> String {
         let mut text = String::new();
         for (scalar, extension) in [("double", "cl_khr_fp64"), ("half", "cl_khr_fp16")] {
             if self.types.iter().any(|it| it.0 == scalar) {
                 _ = writeln!(text, "#pragma OPENCL EXTENSION {extension} : enable");
             }
         }
-        text.extend(self.types.iter().map(|(scalar, lanes)| logging_function(scalar, *lanes)));
+        let attribute = if inlined { "" } else { "__attribute__((noinline)) " };
+        text.extend(
+            self.types.iter().map(|(scalar, lanes)| format!("{attribute}{}", logging_function(scalar, *lanes))),
+        );
         text + &include_str!("probe.cl").replace("CLREPLAY_MACROS", &self.macro_tests) + &self.call_macros
     }
 }

@@ -32,6 +32,9 @@ pub struct ProbePlan {
     pub left_out: BTreeSet<usize>,
     /// The statements whose operands are logged too.
     pub detailed: BTreeSet<usize>,
+    /// Whether the compiler may inline the probes. That takes it several times as long, but lets it vectorise the kernel
+    /// as it does without them.
+    pub inlined: bool,
 }
 
 /// A kernel with probes. Its last parameter takes a buffer that a [`LogLayout`] describes.
@@ -198,7 +201,7 @@ impl ParsedProgram {
         statements.iter_mut().for_each(|it| it.reads_unset.retain(|(id, _)| !untracked.contains(&VariableId(*id))));
         let mut options = options.clone();
         options.retain(|option| option.text != b"-Werror");
-        let text = [functions.text().as_bytes(), b"#line 1\n", &text.finish()].concat();
+        let text = [functions.text(plan.inlined).as_bytes(), b"#line 1\n", &text.finish()].concat();
         if text.len() > TEXT {
             return Err(RewriteError::TooLarge);
         }

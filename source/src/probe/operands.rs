@@ -86,7 +86,7 @@ impl<'a> Prober<'a> {
         details: &mut Details,
     ) {
         let guards = details.guards.join(" && ");
-        if details.seen.insert(format!("{guards}{code}")) {
+        if !details.seen.contains(code) && details.seen.insert(format!("{guards}{code}")) {
             let guarded = |probe| if guards.is_empty() { probe } else { format!("({guards} ? ({probe}, 0) : 0)") };
             details.probes.extend(self.log(role, of, text, code).map(guarded));
         }

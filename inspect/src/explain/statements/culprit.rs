@@ -1,6 +1,6 @@
 //! Decides, from their operands, which of the statements whose results differ is to blame.
 
-use super::{Runs, Search};
+use super::{LARGE_ERROR, Runs, Search, Side};
 use crate::explain::Operand;
 use crate::probed::{ExpressionValue, ProbedRun, Rounding, StepAt, StepPair, Stop, differing, paired_details};
 use clreplay_model::SourceLine;
@@ -10,9 +10,6 @@ use std::collections::BTreeSet;
 
 /// The most statements whose operands are logged.
 const MAX_CANDIDATES: usize = 8;
-
-/// Operands need this many times the room of results.
-const DETAIL_FACTOR: usize = 8;
 
 /// Among very many values, rounding takes one a little past what was measured for it. So a statement that is off by
 /// less than this many allowances gives way to a later one that is off by more.
@@ -88,7 +85,18 @@ fn undefined(run: &ProbedRun, result: StepAt) -> Option<String> {
         .map(|at| format!("{} at line {}", run.probe(at).text, run.probe(at).line))
 }
 
-impl Search<'_> {
+/// The operands and parts that differ. Where all operands have the same bits, a part that is far off needs no measuring.
+fn differing_details<'r>(expected: &ProbedRun, all: &[StepPair<'r>], rounding: Rounding) -> Vec<(StepPair<'r>, f64)> {
+    let needs_measuring = |pair: &StepPair| {
+        let probe = expected.probe(pair.expected);
+        (probe.role == ProbeRole::Operand || probe.is_approximate)
+            && expected.value(pair.expected) != pair.run.value(pair.actual)
+    };
+    let far_off = (!all.iter().any(needs_measuring)).then(|| differing(expected, all, Rounding::Relative(LARGE_ERROR)));
+    far_off.filter(|found| !found.is_empty()).unwrap_or_else(|| differing(expected, all, rounding))
+}
+
+impl<'a> Search<'a> {
     /// `differences` are in order, each with how many times its allowance it is off.
     pub(super) fn culprit(
         &self,
@@ -112,9 +120,7 @@ impl Search<'_> {
                 && seen.insert(expected.probe(pair.expected).statement)
         };
         let candidates: Vec<_> = differences.iter().filter(is_candidate).take(MAX_CANDIDATES).copied().collect();
-        let blamed = if candidates.is_empty() { Vec::new() } else { self.with_operands(runs, &candidates, rounding)? };
-        let clear = blamed.iter().position(|(_, excess)| *excess > CLEAR_EXCESS).unwrap_or(0);
-        if let Some((culprit, _)) = blamed.into_iter().nth(clear) {
+        if let Some(culprit) = self.with_operands(runs, &candidates, rounding)? {
             return Ok(Ok(culprit));
         }
         let sizes = expected.sub_group_size().zip(first.run.sub_group_size()).filter(|(first, second)| first != second);
@@ -126,58 +132,64 @@ impl Search<'_> {
         })
     }
 
-    /// Runs both builds again, with probes for the candidates' operands. Gives those whose operands agree.
+    /// Runs both builds again, with probes for the candidates' operands. Gives the first whose operands agree.
     fn with_operands(
         &self,
         runs: &Runs,
         candidates: &[(StepPair, f64)],
         rounding: Rounding,
-    ) -> Result<Vec<(Culprit, f64)>, Stop> {
-        let (source, work_items, words) = (runs.source, runs.expected.work_items, runs.words * DETAIL_FACTOR);
-        let involved = candidates
-            .iter()
-            .flat_map(|(it, _)| producers(&runs.expected, it.expected).into_iter().chain([it.expected]));
-        let detailed = involved.map(|at| runs.expected.probe(at).statement).collect();
-        // The difference need not survive these probes: they only say what went into each statement.
-        let plan = ProbePlan { detailed, ..runs.plan.clone() };
-        let expected = source.run(self.expected.build, &plan, work_items, words)?;
-        let actual = source.run(self.actual.build, &plan, work_items, words)?;
-
-        let details = Vec::from_iter(candidates.iter().map(|(pair, _)| {
-            let [first, second] = [&expected, &actual].map(|run| runs.expected.find_in(pair.expected, run));
-            let result = StepPair { expected: first?, actual: second?, run: &actual };
-            Some((result, paired_details(&expected, result)))
-        }));
-        let all = Vec::from_iter(details.iter().flatten().flat_map(|(_, details)| details.iter().copied()));
-        let different = differing(&expected, &all, rounding);
-
-        let mut blamed = Vec::new();
-        for ((pair, excess), details) in candidates.iter().zip(details) {
-            let Some((result, details)) = details else { continue };
-            let role = |pair: &StepPair| expected.probe(pair.expected).role;
-            let differs = |pair: &&StepPair| different.iter().any(|it| it.0.expected == pair.expected);
-            let part = details.iter().filter(|it| role(it) != ProbeRole::Undefined).find(differs);
-            if part.is_some_and(|part| role(part) == ProbeRole::Operand) {
-                continue;
-            }
-            let earlier = producers(&runs.expected, pair.expected)
-                .into_iter()
-                .filter_map(|at| runs.expected.find_in(at, &expected));
-            let undefined = [result.expected].into_iter().chain(earlier).find_map(|at| undefined(&expected, at));
-            let mut culprit = self.describe(runs, *pair, undefined.map_or(Fault::Computed, Fault::Undefined));
-            let operands = details.iter().filter(|it| matches!(role(it), ProbeRole::Operand | ProbeRole::Input));
-            culprit.operands = Vec::from_iter(
-                operands.map(|it| two_values(&expected, *it)).map(|it| Operand { text: it.text, value: it.actual }),
-            );
-            if let Some(part) = part {
-                let probe = expected.probe(part.expected);
-                culprit.is_approximate = probe.is_approximate;
-                (culprit.part, culprit.line) =
-                    (Some(two_values(&expected, *part)), source.line(probe.statement, probe.line));
-            }
-            blamed.push((culprit, *excess));
+    ) -> Result<Option<Culprit>, Stop> {
+        let Runs { source, expected: results, .. } = runs;
+        let involved =
+            candidates.iter().flat_map(|(it, _)| producers(results, it.expected).into_iter().chain([it.expected]));
+        let plan =
+            ProbePlan { detailed: involved.map(|at| results.probe(at).statement).collect(), ..runs.plan.clone() };
+        if plan.detailed.is_empty() {
+            return Ok(None);
         }
-        Ok(blamed)
+        // The difference need not survive these probes: they only say what went into each statement.
+        let words = results.words_with_operands(candidates.iter().map(|(it, _)| it.expected));
+        let run = |side: Side<'a>| source.run(side.build, &plan, results.work_items, words);
+        let detailed = [run(self.expected)?, run(self.actual)?];
+
+        let mut doubtful = None;
+        for (pair, excess) in candidates {
+            match self.with_agreeing_operands(runs, *pair, &detailed, rounding) {
+                Some(culprit) if *excess > CLEAR_EXCESS => return Ok(Some(culprit)),
+                culprit => doubtful = doubtful.or(culprit),
+            }
+        }
+        Ok(doubtful)
+    }
+
+    fn with_agreeing_operands(
+        &self,
+        runs: &Runs,
+        pair: StepPair,
+        [expected, actual]: &[ProbedRun; 2],
+        rounding: Rounding,
+    ) -> Option<Culprit> {
+        let find = |at, run| runs.expected.find_in(at, run);
+        let result =
+            StepPair { expected: find(pair.expected, expected)?, actual: find(pair.expected, actual)?, run: actual };
+        let role = |pair: &StepPair| expected.probe(pair.expected).role;
+        let mut details = paired_details(expected, result);
+        details.retain(|it| role(it) != ProbeRole::Undefined);
+        let part = differing_details(expected, &details, rounding).first().map(|(part, _)| *part);
+        if part.is_some_and(|part| role(&part) == ProbeRole::Operand) {
+            return None;
+        }
+        let earlier = producers(&runs.expected, pair.expected).into_iter().filter_map(|at| find(at, expected));
+        let undefined = [result.expected].into_iter().chain(earlier).find_map(|at| undefined(expected, at));
+        let mut culprit = self.describe(runs, pair, undefined.map_or(Fault::Computed, Fault::Undefined));
+        let operands = details.iter().filter(|it| role(it) != ProbeRole::Part).map(|it| two_values(expected, *it));
+        culprit.operands = operands.map(|it| Operand { text: it.text, value: it.actual }).collect();
+        if let Some(part) = part {
+            let probe = expected.probe(part.expected);
+            (culprit.part, culprit.is_approximate) = (Some(two_values(expected, part)), probe.is_approximate);
+            culprit.line = runs.source.line(probe.statement, probe.line);
+        }
+        Some(culprit)
     }
 
     fn describe(&self, runs: &Runs, pair: StepPair, fault: Fault) -> Culprit {

@@ -13,7 +13,9 @@ pub(super) use evidence::listed;
 
 use super::Error;
 use crate::isolated::{ArgDifference, IsolatedLaunch, RegionBytes};
-use crate::probed::{Build, ProbedRun, ProbedSource, Rounding, Stop, WorkItems, aligned, because, differing, split};
+use crate::probed::{
+    Build, LOG_WORDS, ProbedRun, ProbedSource, Rounding, Stop, WorkItems, aligned, because, differing, split,
+};
 use clreplay_model::Reason;
 use clreplay_model::reasons::Unprobed;
 use clreplay_replay::Runner;
@@ -22,10 +24,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 pub(super) const EXPERIMENT: &str = "probes";
 
-/// The sizes of the log, in words. The second is used only if the first is full before anything differs.
-const LOG_WORDS: [usize; 2] = [1 << 18, 1 << 22];
-
-/// If that is full too, the statements that ran this often in one work-item lose their probes, a few times over.
+/// If the largest log is full before anything differs, the statements that ran this often in one work-item lose their probes, a few times over.
 const MANY_STEPS: usize = 64;
 const MAX_THINNINGS: usize = 3;
 
@@ -174,7 +173,12 @@ impl<'a> Search<'a> {
     where
         'a: 'r,
     {
-        let expected = source.run(self.expected.build, &plan, work_items, words)?;
+        let mut expected = source.run(self.expected.build, &plan, work_items, words)?;
+        // The build that counts as right may in truth be the faulty one.
+        if self.difference(&expected.memory).is_some() {
+            expected =
+                source.run(self.expected.build, &ProbePlan { inlined: true, ..plan.clone() }, work_items, words)?;
+        }
         if self.difference(&expected.memory).is_some() {
             return Err(because(Unprobed::ChangesResults(self.expected.build.how.clone())));
         }
@@ -191,7 +195,7 @@ impl<'a> Search<'a> {
     {
         let Runs { source, words, expected: ProbedRun { work_items, .. }, .. } = *runs;
         let run = |plan: ProbePlan| -> Result<_, Stop> {
-            let run = source.run(self.actual.build, &plan, work_items, words)?;
+            let run = source.run(self.actual.build, &ProbePlan { inlined: true, ..plan.clone() }, work_items, words)?;
             Ok(self.difference(&run.memory).is_some().then_some((plan, run)))
         };
         if let Some(whole) = run(runs.plan.clone())? {
