@@ -101,7 +101,7 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         writeln!(out, "  {side}  {}{device}", output::quoted(path))?;
     }
     for (side, names) in ["A", "B"].into_iter().zip(&diff.own_kernels).filter(|(_, names)| !names.is_empty()) {
-        let names: Vec<_> = names.iter().map(|name| format!("`{name}`")).collect();
+        let names: Vec<_> = names.iter().map(|name| format!("`{}`", finding::kernel_name(&name.lossy()))).collect();
         writeln!(out, "  only {side} launches {}", names.join(", "))?;
     }
     verdict::write_notes(out, "skipped", &diff.skipped)?;

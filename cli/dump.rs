@@ -5,6 +5,7 @@ use crate::{message, open, output, range, save};
 use anyhow::Context;
 use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, Text, Trace};
 use clreplay_inspect::describe::{self, Describer, Description, Printable, Timeline};
+use clreplay_model::shown_kernel_name;
 use serde_json::{Map, json};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufWriter, Write};
@@ -84,7 +85,8 @@ fn select(
     for index in from.0..=range.end().0 {
         let Some(call) = describer.call(CallIndex(index)) else { break };
         kernels.extend(args.kernel.as_ref().and_then(|_| call.kernel.clone()));
-        let is_selected = args.kernel.as_ref().is_none_or(|name| call.kernel.as_deref() == Some(name.as_bytes()));
+        let is_selected =
+            args.kernel.as_ref().is_none_or(|name| call.kernel.as_ref().is_some_and(|it| is_named(it, name)));
         if is_selected && range.contains(&call.index) && (!args.errors || has_error(&call)) {
             visit(&call, &mut describer)?;
         }
@@ -92,8 +94,9 @@ fn select(
     let calls = trace.summary().calls;
     if args.calls.is_some() && range.start().0 >= calls {
         message::say(format_args!("the trace has {}, numbered from 0", output::counted(calls, "call")));
-    } else if let Some(name) = args.kernel.as_deref().map(Text::from).filter(|name| !kernels.contains(name)) {
-        let others = Printable::List(kernels.into_iter().map(Printable::Text).collect());
+    } else if let Some(name) = args.kernel.as_deref().filter(|name| !kernels.iter().any(|it| is_named(it, name))) {
+        let others = Printable::List(kernels.iter().map(shown_kernel_name).map(Printable::Text).collect());
+        let name = Text::from(name);
         message::say(format_args!("no kernel named `{name}` is launched; the trace launches {others}"));
     }
     Ok(())
@@ -206,4 +209,9 @@ fn print_fact(out: &mut impl Write, fact: &Fact, verbose: bool) -> io::Result<()
         }
         _ => Ok(()),
     }
+}
+
+/// Whether a kernel has this name, as it was recorded or as it is shown.
+fn is_named(kernel: &Text, name: &str) -> bool {
+    **kernel == *name.as_bytes() || *shown_kernel_name(kernel) == *name.as_bytes()
 }

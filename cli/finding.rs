@@ -3,6 +3,7 @@
 use clreplay_format::{CallIndex, Text};
 use clreplay_inspect::extract::argument_label;
 use clreplay_inspect::logs;
+use clreplay_model::readable_kernel_name;
 use clreplay_replay::compare::Difference;
 use clreplay_replay::{Finding, SeenIn, Suspect, Verdict};
 use std::io::{self, Write};
@@ -18,6 +19,11 @@ pub fn shown(text: &str) -> Text {
     text.into()
 }
 
+/// A kernel's name, demangled and fit for a terminal.
+pub fn kernel_name(recorded: &str) -> Text {
+    shown(&readable_kernel_name(recorded))
+}
+
 /// "call 412, clEnqueueNDRangeKernel `blur`".
 pub fn named(call: CallIndex, function: &str, kernel: Option<&str>) -> String {
     format!("call {call}, {}", function_with_kernel(function, kernel))
@@ -25,7 +31,7 @@ pub fn named(call: CallIndex, function: &str, kernel: Option<&str>) -> String {
 
 /// "clEnqueueNDRangeKernel `blur`".
 pub fn function_with_kernel(function: &str, kernel: Option<&str>) -> String {
-    let kernel = kernel.map(|name| format!(" `{}`", shown(name))).unwrap_or_default();
+    let kernel = kernel.map(|name| format!(" `{}`", kernel_name(name))).unwrap_or_default();
     format!("{}{kernel}", shown(function))
 }
 

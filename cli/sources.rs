@@ -1,20 +1,23 @@
-//! `clreplay extract --sources`: writes a trace's sources into a folder.
+//! `clreplay extract --sources`: writes a trace's sources and SPIR-V modules into a folder.
 
 use crate::{message, output};
-use clreplay_format::{Text, Trace};
+use clreplay_format::{Key, Text, Trace};
 use clreplay_inspect::sources;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::path::Path;
 
 pub fn write(out: &mut impl Write, trace: &Trace, folder: &Path, json: bool) -> anyhow::Result<()> {
-    let found = sources::gather(trace)?;
+    let (found, modules) = (sources::gather(trace)?, sources::modules(trace)?);
     for call in &found.without_source {
+        if trace.call(*call)?.is_some_and(|call| call.function.takes(Key::il)) && !modules.is_empty() {
+            continue;
+        }
         message::warn(format_args!("the trace has no source for the program that call {call} created"));
     }
-    anyhow::ensure!(!found.texts.is_empty(), "the trace holds no source");
+    anyhow::ensure!(!found.texts.is_empty() || !modules.is_empty(), "the trace holds no source");
     let mut listed = Vec::new();
-    for source in &found.texts {
+    for source in found.texts.iter().chain(&modules) {
         let (path, kept) = source.write(folder)?;
         if kept {
             message::warn(format_args!("{} has been edited, so it is not overwritten", output::quoted(&path)));

@@ -90,7 +90,7 @@ fn write_printed(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> i
         }
     }
     for printed in &outcome.printed {
-        writeln!(out, "call {}, `{}` printed:", printed.call, kernels[&printed.call])?;
+        writeln!(out, "call {}, `{}` printed:", printed.call, finding::kernel_name(&kernels[&printed.call].lossy()))?;
         printed.text.lines().try_for_each(|line| writeln!(out, "    {}", shown(line)))?;
     }
     Ok(())
@@ -132,7 +132,7 @@ fn by_kernel(out: &mut impl Write, findings: &[Finding]) -> io::Result<()> {
     for ((name, verdict, handled), group) in groups {
         let handled = if handled { " (handled)" } else { "" };
         let calls = numbers(group.iter().map(|it| it.call.to_string()).collect());
-        writeln!(out, "    `{}`: {verdict}{handled}, {calls}", shown(name))?;
+        writeln!(out, "    `{}`: {verdict}{handled}, {calls}", finding::kernel_name(name))?;
     }
     Ok(())
 }

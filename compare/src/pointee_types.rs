@@ -1,6 +1,8 @@
 //! Works out what a kernel's pointers really point to.
 
-use clreplay_source::{Behaviour, BuildOptions, ParsedProgram, Scalar, Signature, TypeLayout, TypeShape, Usage};
+use clreplay_source::{
+    Behaviour, BuildOptions, ParsedProgram, Scalar, Signature, SpirvModule, TypeLayout, TypeShape, Usage,
+};
 use std::sync::Arc;
 
 /// What a kernel's source says about the values that it leaves.
@@ -24,6 +26,14 @@ impl KernelTypes {
         let parameters = signature.parameters.iter().enumerate();
         let elements = parameters.map(|(index, parameter)| element(parameter.layout.as_ref(), usage(index))).collect();
         Some(Self { signature, behaviour, fast_math: options.is_fast_math(), elements })
+    }
+
+    /// The same for a kernel of a SPIR-V module, whose behaviour is not followed.
+    pub fn of_module(module: &SpirvModule, kernel: &[u8], options: &BuildOptions) -> Option<Self> {
+        let (signature, usages) = module.signature(kernel)?;
+        let parameters = signature.parameters.iter().zip(&usages);
+        let elements = parameters.map(|(parameter, usage)| element(parameter.layout.as_ref(), Some(usage))).collect();
+        Some(Self { signature, behaviour: None, fast_math: options.is_fast_math(), elements })
     }
 
     /// Whether the kernel may write through the argument. An object that is bound to several arguments should be

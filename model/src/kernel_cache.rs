@@ -3,8 +3,10 @@
 use crate::memory_use::MemoryUse;
 use crate::translation_unit::{SourceEdits, TranslationUnit};
 use clreplay_compare::{BufferType, KernelTypes};
-use clreplay_format::{Access, Call, CallIndex, Device, Kernel, Memory, State, Storage, Summary, Text, Trace};
-use clreplay_source::{BuildOptions, ParsedProgram};
+use clreplay_format::{
+    Access, Call, CallIndex, Code, Device, Kernel, Memory, Program, State, Storage, Summary, Text, Trace,
+};
+use clreplay_source::{BuildOptions, ParsedProgram, SpirvModule};
 use lru::LruCache;
 use opencl_sys as cl;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -51,7 +53,7 @@ impl<'a> KernelCache<'a> {
         }
     }
 
-    /// The kernel's signature and behaviour; `None` if neither its source nor the recorded driver tells them.
+    /// The kernel's signature and behaviour; `None` if neither its source, its module nor the recorded driver tells them.
     pub fn of(&mut self, kernel: &Kernel) -> Option<Arc<KernelTypes>> {
         let mut types = self.of_source(kernel)?;
         if kernel.arguments().any(|(_, argument)| argument.filters) {
@@ -100,13 +102,27 @@ impl<'a> KernelCache<'a> {
             self.recent.insert(0, (key, program, unit.options));
             read(&self.recent)
         });
-        let types = types.or_else(|| declared(kernel)).map(Arc::new);
+        let types = types.or_else(|| self.of_module(&kernel.program, name)).or_else(|| declared(kernel)).map(Arc::new);
         self.kernels.get_or_insert_mut(key, FxHashMap::default).insert(name.clone(), types.clone());
         types
     }
+
+    /// The kernel's types from the SPIR-V module that defines it, through links and binaries.
+    fn of_module(&self, program: &Program, kernel: &[u8]) -> Option<KernelTypes> {
+        match &program.code {
+            Code::Il(module) => {
+                let options = program.build.as_ref().map(|build| BuildOptions::parse(&build.options));
+                let module = SpirvModule::parse(&self.trace.read(module).ok()?)?;
+                KernelTypes::of_module(&module, kernel, &options.unwrap_or_default())
+            }
+            Code::Binaries(_, Some(original)) => self.of_module(original, kernel),
+            Code::Linked(inputs) => inputs.iter().find_map(|input| self.of_module(input, kernel)),
+            _ => None,
+        }
+    }
 }
 
-/// Without a source, as for SPIR-V, the recorded driver may still have named the parameters' types.
+/// For a binary, the recorded driver may still have named the parameters' types.
 fn declared(kernel: &Kernel) -> Option<KernelTypes> {
     let params = kernel.info.params.iter().enumerate().map(|(index, param)| {
         let type_name = param.text(cl::CL_KERNEL_ARG_TYPE_NAME);

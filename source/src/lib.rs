@@ -24,6 +24,7 @@ mod preprocess;
 mod probe;
 mod program;
 mod rewrite;
+mod spirv;
 mod syntax;
 
 pub use behaviour::{AtomicOrder, Behaviour, Usage};
@@ -40,4 +41,5 @@ pub use preprocess::{BuildInput, DeviceFeatures, File, FoundIncludes, MAIN_FILE,
 pub use probe::{LogLayout, Probe, ProbePlan, ProbeRole, ProbedKernel, ProbedStatement, Step, WorkItemLog};
 pub use program::{Parameter, ParameterKind, ParsedProgram, Signature};
 pub use rewrite::{RewriteError, Rewritten, macros_in_log};
+pub use spirv::SpirvModule;
 pub use syntax::AddressSpace;

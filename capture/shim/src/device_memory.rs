@@ -39,7 +39,7 @@ pub enum DirectAccess {
     None,
     /// `CL_MEM_USE_HOST_PTR`, and whether the device shares the host's memory. If not, it may work on a copy.
     HostPointer(bool),
-    /// Fine-grained SVM, and host or shared USM.
+    /// Fine-grained SVM, host or shared USM, and a CPU's device USM.
     Shared,
     /// Another API writes to it.
     OtherApi,

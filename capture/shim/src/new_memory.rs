@@ -114,12 +114,20 @@ fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent 
 /// A new SVM or USM allocation.
 pub fn allocation(call: &AppCall) -> Arc<MemoryOwner> {
     let kind = if call.function.is_usm() { OwnerKind::Usm(usm_copy_function(call)) } else { OwnerKind::Svm };
-    let is_shared =
-        call.function.has(Attribute::HostVisible) || call.arg(Key::flags) & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0;
+    let is_shared = call.function.has(Attribute::HostVisible)
+        || call.arg(Key::flags) & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0
+        || call.handle(Kind::Device).is_some_and(is_the_host);
     let (start, size) = (call.result(), call.arg(Key::size));
     let (access, host) =
         if is_shared { (DirectAccess::Shared, start..start + size) } else { (DirectAccess::None, 0..0) };
     owner(call, kind, size, access, host)
+}
+
+/// Whether a device is the host's own processor. Its device USM is then ordinary memory, and libraries such as oneMKL
+/// compute in it with host code.
+fn is_the_host(device: AppHandle) -> bool {
+    let is_cpu = device.number(cl::CL_DEVICE_TYPE).is_some_and(|kind| kind & cl::CL_DEVICE_TYPE_CPU != 0);
+    is_cpu && device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1)
 }
 
 fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, host: Range<u64>) -> Arc<MemoryOwner> {

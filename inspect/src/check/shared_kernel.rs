@@ -149,7 +149,7 @@ impl KernelUse {
             "thread {} set {} of `{}` in call {}, at the same time as thread {} made this call",
             setting.thread.0,
             label(index_of(setting)),
-            kernel.info.name,
+            clreplay_model::shown_kernel_name(&kernel.info.name),
             setting.index,
             blamed.thread.0,
         );

@@ -37,7 +37,8 @@ impl PendingUse {
 
     /// "call 12 (clEnqueueReadBuffer)", or with a launch's kernel.
     fn name(&self) -> String {
-        let kernel = self.call.kernel.as_ref().map(|kernel| format!("kernel `{kernel}`"));
+        let kernel =
+            self.call.kernel.as_ref().map(|kernel| format!("kernel `{}`", clreplay_model::shown_kernel_name(kernel)));
         format!("call {} ({})", self.call.index, kernel.as_deref().unwrap_or(self.call.function.name))
     }
 }

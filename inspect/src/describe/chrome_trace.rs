@@ -41,7 +41,7 @@ impl<'a, W: Write> Timeline<'a, W> {
         for (name, value) in arguments(call).into_iter().filter(|(_, value)| *value != Printable::Null) {
             args[name] = value.to_string().into();
         }
-        let kernel = call.kernel.as_ref().map(|name| name.lossy());
+        let kernel = call.kernel.as_ref().map(|name| clreplay_model::readable_kernel_name(&name.lossy()).into_owned());
         let name = kernel.as_ref().map_or(call.function.name.into(), |name| format!("{} {name}", call.function.name));
 
         // A call that never returned lasts as long as its process.

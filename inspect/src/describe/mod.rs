@@ -18,6 +18,7 @@ pub use query_result::answer;
 
 use argument::kernel_argument;
 use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Role, Text, Trace, Value};
+use clreplay_model::shown_kernel_name;
 use kernel_parameters::KernelFinder;
 use std::fmt;
 use std::sync::Arc;
@@ -67,7 +68,8 @@ impl fmt::Display for Description<'_> {
             write!(f, "{}{name}=", if place == 0 { "" } else { ", " })?;
             value.fmt(f)?;
             match (*name, &call.kernel, &self.parameter) {
-                ("kernel", Some(label), _) | ("arg_index", _, Some(label)) => write!(f, " `{label}`")?,
+                ("kernel", Some(name), _) => write!(f, " `{}`", shown_kernel_name(name))?,
+                ("arg_index", _, Some(label)) => write!(f, " `{label}`")?,
                 _ => {}
             }
         }

@@ -206,7 +206,11 @@ impl Differ<'_> {
 fn list(calls: &[&DiffCall]) -> String {
     let has_launch = calls.iter().any(|call| call.is_launch());
     let named = calls.iter().filter(|call| call.is_launch() || !has_launch).take(MAX_NAMED).map(|call| {
-        let kernel = call.kernel.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+        let kernel = call
+            .kernel
+            .as_ref()
+            .map(|name| format!(" `{}`", clreplay_model::shown_kernel_name(name)))
+            .unwrap_or_default();
         format!("call {}, {}{kernel}", call.index, call.function.name)
     });
     let mut names: Vec<_> = named.collect();

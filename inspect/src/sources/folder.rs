@@ -3,9 +3,10 @@
 //! A path holds a hash of the original text, and is matched by that alone: `blur-1a2b3c4d.cl` for a program,
 //! `include/5e6f7a8b/filter.h` for an included file or a header. So a folder fits every trace that has those texts.
 
-use super::{Source, gather};
+use super::{Source, gather, modules};
 use clreplay_format::{Damage, Text, Trace, block_hash};
-use clreplay_source::{BuildOptions, ParsedProgram};
+use clreplay_model::readable_kernel_name;
+use clreplay_source::{BuildOptions, ParsedProgram, SpirvModule};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Write};
@@ -44,12 +45,23 @@ fn file_name(path: &[u8]) -> String {
     if name.is_empty() || name.starts_with(['.', '-']) { format!("_{name}") } else { name }
 }
 
+/// A kernel's name without namespaces and template arguments, as a file's name.
+fn bare_name(kernel: &Text) -> String {
+    let name = readable_kernel_name(&kernel.lossy()).into_owned();
+    let qualified = name.split(['<', '(', '{']).next().unwrap_or_default().trim_end_matches(':');
+    file_name(qualified.rsplit("::").next().unwrap_or_default().as_bytes())
+}
+
 impl Source {
     /// Its place in a folder of sources.
     fn path(&self) -> PathBuf {
         let hash = short_hash(&self.text);
         if let Some(path) = self.included_as.first() {
             return ["include".into(), hash, file_name(path)].iter().collect();
+        }
+        if SpirvModule::is_module(&self.text) {
+            let kernel = self.kernels.first().map_or("module".into(), |name| bare_name(name));
+            return format!("{kernel}-{hash}.spv").into();
         }
         let defined =
             || Some(file_name(ParsedProgram::parse(&self.text, &BuildOptions::default()).ok()?.kernels().first()?));
@@ -91,12 +103,16 @@ pub struct Edits {
 
 /// Reads a folder of sources back. Line endings and a byte-order mark alone are no edit.
 pub fn edits(trace: &Trace, folder: &Path) -> Result<Edits, Error> {
-    let sources = gather(trace)?.texts;
+    let (sources, modules) = (gather(trace)?.texts, modules(trace)?);
     let originals: BTreeMap<_, _> = sources.iter().map(|source| (short_hash(&source.text), source)).collect();
     let mut edits = Edits::default();
     for path in files_under(folder)? {
         let Some(original) = original_of(&path, &originals) else {
-            edits.unmatched.push(path);
+            // A module cannot be edited, so one that is as it was extracted needs no mention.
+            let is_module = path.extension().is_some_and(|it| it == "spv");
+            if !is_module || !fs::read(&path).is_ok_and(|bytes| modules.iter().any(|module| *module.text == bytes)) {
+                edits.unmatched.push(path);
+            }
             continue;
         };
         let edited = Text(normalized(&fs::read(&path).map_err(|error| Error::Io(path.clone(), error))?));

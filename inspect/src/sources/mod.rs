@@ -4,8 +4,9 @@ mod folder;
 
 pub use folder::{Edits, Error, edits};
 
-use clreplay_format::{Action, Blob, CallIndex, Code, Damage, Kind, Text, Trace, block_hash};
+use clreplay_format::{Action, Blob, CallIndex, Code, Damage, Key, Kind, Text, Trace, block_hash};
 use clreplay_model::Cursor;
+use clreplay_source::SpirvModule;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One distinct text that a compiler was given.
@@ -91,4 +92,24 @@ pub fn gather(trace: &Trace) -> Result<Sources, Damage> {
         }
     }
     Ok(collector.sources)
+}
+
+/// Each distinct SPIR-V module that the trace's programs are made from, as a source whose text is its bytes.
+pub fn modules(trace: &Trace) -> Result<Vec<Source>, Damage> {
+    let (mut cursor, mut collector) = (Cursor::recorded(trace), Collector::default());
+    while let Some(call) = cursor.next().transpose()? {
+        let state = cursor.state();
+        if let Some(module) = call.get(Key::il).blobs().next() {
+            collector.source(trace, std::slice::from_ref(module), call.index)?;
+        }
+        let program = call.handle(Kind::Program).and_then(|id| state.program(id));
+        if let Some((Code::Il(module), build)) = program.map(|it| &it.code).zip(state.new_build(&call)) {
+            collector.source(trace, std::slice::from_ref(module), call.index)?.options.insert(build.options);
+        }
+    }
+    let with_kernels = |source: Source| {
+        let kernels = SpirvModule::parse(&source.text)?.kernels().map(Text::from).collect();
+        Some(Source { kernels, ..source })
+    };
+    Ok(collector.sources.texts.into_iter().filter_map(with_kernels).collect())
 }

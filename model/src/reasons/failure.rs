@@ -39,8 +39,9 @@ clreplay_format::coded_enum! {
         "inputs-already-wrong" InputsAlreadyWrong =>
             "this command's inputs were wrong before it ran, and no command was seen to change them on this device";
         "kernel-shared" KernelShared(kernel: String, call: CallIndex) =>
-            "the app's threads share kernel `{kernel}` without a lock, from call {call} on, so the recorded launches may have \
-             run with other arguments than the trace holds; this difference shows no fault of a driver";
+            "the app's threads share kernel `{}` without a lock, from call {call} on, so the recorded launches may have \
+             run with other arguments than the trace holds; this difference shows no fault of a driver",
+            crate::readable_kernel_name(kernel);
         "host-memory-reused" HostMemoryReused(write: CallIndex) =>
             "the app reused the host memory of call {write} too early, so the recorded device may have got other bytes than \
              the trace holds; this difference shows no fault of a driver";

@@ -81,7 +81,8 @@ impl Reason {
 
     /// The same reason, about a kernel's argument, as far as their names are known.
     pub fn about_argument(self, kernel: Option<&Text>, argument: Option<&Text>) -> Self {
-        match (kernel.map(Text::lossy), argument.map(Text::lossy)) {
+        let kernel = kernel.map(crate::shown_kernel_name);
+        match (kernel.as_ref().map(Text::lossy), argument.map(Text::lossy)) {
             (Some(kernel), Some(argument)) => self.about(format_args!("`{argument}` of `{kernel}`")),
             (Some(name), None) | (None, Some(name)) => self.about(format_args!("`{name}`")),
             (None, None) => self,

@@ -15,6 +15,7 @@ clreplay_format::coded_enum! {
         "unplayable-call-ignored" CallNotMade(why: Reason, line: usize) =>
             "this call was not replayed: {why}; line {line} of the suppressions ignores it";
         "kernel-not-relaunched" NotLaunchedAgain(kernel: String, verdict: String, line: usize) =>
-            "kernel `{kernel}` is not launched again after its {verdict}; line {line} of the suppressions ignores it";
+            "kernel `{}` is not launched again after its {verdict}; line {line} of the suppressions ignores it",
+            crate::readable_kernel_name(kernel);
     }
 }

@@ -24,7 +24,7 @@ clreplay_format::coded_enum! {
             "other commands used this command's memory while it ran, so only their combined result is compared";
         "earlier-launches-missing" EarlierLaunchesMissing(kernel: Text) =>
             "kernel `{}` gave different results, but the trace is missing earlier launches that may have written its inputs",
-            kernel.lossy();
+            crate::readable_kernel_name(&kernel.lossy());
         "memory-differs-after-gap" MemoryAfterGap =>
             "this command's memory differs, but the cause may be earlier work that was not recorded or not run";
         "printf-differs-after-gap" PrintfAfterGap =>

@@ -68,7 +68,7 @@ impl NoiseKernels {
         kernel: &Kernel,
         noise: &Noise,
     ) -> KernelVariant {
-        let name = kernel.info.name.lossy();
+        let name = clreplay_model::readable_kernel_name(&kernel.info.name.lossy()).into_owned();
         let not_rewritten = |why: &str| KernelVariant::NoisyInputs(format!("`{name}` cannot be rewritten: {why}"));
         let types = player.kernel_cache.of(kernel);
         match types.as_ref().and_then(|types| types.behaviour.as_ref()) {

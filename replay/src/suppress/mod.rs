@@ -190,7 +190,10 @@ impl<'a> CallOrArgument<'a> {
     }
 
     fn label(&self) -> String {
-        self.kernel.map_or_else(|| self.function.into(), |name| format!("kernel `{}`", String::from_utf8_lossy(name)))
+        self.kernel.map_or_else(
+            || self.function.into(),
+            |name| format!("kernel `{}`", clreplay_model::readable_kernel_name(&String::from_utf8_lossy(name))),
+        )
     }
 }
 

@@ -84,7 +84,7 @@ impl Validator<'_> {
         let Some(kernel) = self.state.kernel_of(self.call) else { return };
         let (index, size, value) =
             (self.number(Key::arg_index) as u32, self.number(Key::arg_size), self.call.get(Key::arg_value));
-        let (name, count) = (&kernel.info.name, kernel.info.params.len());
+        let (name, count) = (clreplay_model::shown_kernel_name(&kernel.info.name), kernel.info.params.len());
         if index as usize >= count {
             let message = format!("`arg_index` is {index}, but `{name}` has {count} parameters, numbered from 0");
             return self.add(cl::CL_INVALID_ARG_INDEX, message);

@@ -97,6 +97,7 @@ impl Validator<'_> {
         let program = self.call.handle(Kind::Program);
         let kernels = self.state.objects().filter_map(|(id, _)| self.state.kernel(id));
         if let Some(name) = kernels.filter(|it| Some(it.program_id) == program).map(|it| &it.info.name).min() {
+            let name = clreplay_model::shown_kernel_name(name);
             self.add(cl::CL_INVALID_OPERATION, format!("the program's kernel `{name}` has not been released"));
         }
     }
