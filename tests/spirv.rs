@@ -129,6 +129,17 @@ fn a_finding_shows_the_demangled_name_and_its_json_the_recorded_one() {
     lab.bisect().fault(fault).reports(json!({"verdict": "differs", "kernel": SCALE}));
 }
 
+#[test]
+fn a_launch_alone_keeps_the_memory_behind_a_captured_pointer() {
+    for contents in ["--contents full", "--contents host"] {
+        let lab = Lab::new();
+        lab.capture_with(contents, program("sycl_calls")).arg("captured_pointer").succeeds();
+        let launch = lab.calls_of("lambda")[0];
+        lab.clreplay(&format!("trim app.cltrace --call {launch} -o alone.cltrace")).succeeds();
+        lab.clreplay("bisect alone.cltrace --no-sandbox").reports(json!({"verdict": "same", "judged": 1}));
+    }
+}
+
 fn on_intel(run: Run) -> Run {
     run.env("OCL_ICD_VENDORS", std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS"))
 }

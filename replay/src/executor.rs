@@ -63,6 +63,7 @@ executor! {
         chunks.try_for_each(|it| self.write(owner, it.start, &mut vec![byte; (it.end - it.start) as usize]))
     };
     fn fix_stale_pointers<'b>(self: &Self, owner: ObjectId, offset: u64, expected: &[u8], actual: &'b [u8]) -> Cow<'b, [u8]>;
+    fn pointees(self: &Self, bytes: &[u8]) -> Vec<ObjectId>;
     fn needs_maps(self: &mut Self, owner: ObjectId, range: Range<u64>) -> PlayResult<bool>;
     fn has_wrong_copies(self: &mut Self) -> bool;
 }

@@ -1,7 +1,7 @@
 //! Chooses how a pass treats statuses and memory, from its job's mode. Nothing else looks at the mode.
 
 use crate::Mode;
-use crate::observer::{Observer, ReadCollector};
+use crate::observer::{MemoryObserver, Observer, ReadCollector};
 use crate::pass::statuses::{ExpectRecordedErrors, ReportRecordedErrors};
 use crate::pass::{Pass, steps};
 use crate::suppress::Suppressions;
@@ -17,7 +17,7 @@ pub(crate) fn run(mut pass: Pass, exact_reads: u64) -> Result<(), Damage> {
         Mode::Observe => {
             // A new recording needs every call that goes wrong.
             pass.suppressions = Suppressions::default();
-            steps::run(pass, Observer, Observer)
+            steps::run(pass, Observer, MemoryObserver::default())
         }
         Mode::ReadBack => {
             pass.reports_from = None;

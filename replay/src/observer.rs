@@ -6,9 +6,11 @@ use crate::pass::steps::{CompletedCommand, MemoryMode};
 use crate::pass::{Pass, has_snapshots_when_full, suppressing};
 use crate::player::DriverError;
 use crate::{Event, Finding, ObservedBytes};
-use clreplay_format::{Access, Call, Moment, Status};
+use clreplay_format::{Access, Call, Moment, ObjectId, Status};
+use rustc_hash::FxHashSet;
+use std::collections::VecDeque;
 
-/// Sends what a `full` trace would hold: the memory before and after each command, and each status that changed.
+/// Sends each status that changed.
 pub(crate) struct Observer;
 
 impl StatusMode for Observer {
@@ -33,10 +35,18 @@ impl StatusMode for Observer {
     }
 }
 
-impl MemoryMode for Observer {
+/// Sends what a `full` trace would hold of memory: that before and after each command.
+#[derive(Default)]
+pub(crate) struct MemoryObserver {
+    /// The objects that the current command can reach.
+    reached: Vec<ObjectId>,
+}
+
+impl MemoryMode for MemoryObserver {
     fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
         pass.restore_unknown_inputs(call)?;
-        send_memory(pass, call, accesses, Moment::Before)
+        self.reached = send_memory(pass, call, accesses, &[], Moment::Before)?;
+        Ok(())
     }
 
     fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
@@ -46,23 +56,48 @@ impl MemoryMode for Observer {
     }
 
     fn after_recorded_failure(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
-        send_memory(pass, call, accesses, Moment::After)?;
+        // A kernel may have overwritten the pointer through which it reached an allocation.
+        send_memory(pass, call, accesses, &std::mem::take(&mut self.reached), Moment::After)?;
         pass.restore_effects(call)
     }
 }
 
-fn send_memory(pass: &mut Pass, call: &Call, accesses: &[Access], moment: Moment) -> PlayResult {
-    let mut sent = Vec::new();
-    for access in accesses {
-        let Some(whole) = pass.state().whole(access.object, false) else { continue };
+/// Sends the memory that a command names, and `others`. As capture does, it adds the allocations that a kernel can
+/// reach through pointers in that memory. Gives the objects that it sent.
+fn send_memory(
+    pass: &mut Pass,
+    call: &Call,
+    accesses: &[Access],
+    others: &[ObjectId],
+    moment: Moment,
+) -> PlayResult<Vec<ObjectId>> {
+    if !has_snapshots_when_full(call, accesses) || !pass.is_reporting() {
+        return Ok(Vec::new());
+    }
+    let named = accesses.iter().map(|access| access.object);
+    let mut open: VecDeque<_> = named.chain(others.iter().copied()).chain(unnamed_allocations(pass, call)).collect();
+    let (mut objects, mut places) = (Vec::new(), FxHashSet::default());
+    while let Some(object) = open.pop_front() {
+        let Some(whole) = pass.state().whole(object, false) else { continue };
         let (owner, range) = (whole.owner, whole.layout.span());
-        if has_snapshots_when_full(call, accesses) && pass.is_reporting() && !sent.contains(&(owner, range.clone())) {
-            let (place, bytes) = (Some((owner, range.start, moment)), pass.read(owner, range.clone())?);
+        if places.insert((owner, range.clone())) {
+            let (place, bytes) = (Some((owner, range.start, moment)), pass.read(owner, range)?);
+            if call.is_launch() {
+                open.extend(pass.player.pointees(&bytes));
+            }
             pass.sink.send(Event::Memory(ObservedBytes { call: call.index, place, bytes }));
-            sent.push((owner, range));
+            objects.push(object);
         }
     }
-    Ok(())
+    Ok(objects)
+}
+
+/// The allocations that a launch's by-value arguments point into, and those of which the recording has snapshots.
+fn unnamed_allocations(pass: &Pass, call: &Call) -> Vec<ObjectId> {
+    let Some(kernel) = pass.state().kernel_of(call).filter(|_| call.is_launch()) else { return Vec::new() };
+    let pointed_to = kernel.arguments().flat_map(|(_, argument)| pass.player.pointees(argument.value.bytes()));
+    let recorded = call.snapshots().map(|snapshot| snapshot.object).filter(|id| pass.is_allocation(*id));
+    pointed_to.chain(recorded).collect()
 }
 
 /// Sends only the bytes that the app reads back.

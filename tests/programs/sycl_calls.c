@@ -64,10 +64,29 @@ static void scale_device_memory(void) {
     }
 }
 
+/* A lambda captures a pointer, which reaches the kernel inside a by-value argument and in no other way. */
+static void scale_through_captured_pointer(void) {
+    static const char lambda[] = "typedef struct { ulong values; } Captured;\n"
+                                 "kernel void lambda(Captured captured, global float *b, float c) {\n"
+                                 "    b[get_global_id(0)] = ((global float *)captured.values)[get_global_id(0)] * c;\n"
+                                 "}\n";
+    float values[N];
+    fill(values);
+    const struct { float *values; } captured = {clSVMAlloc(context, CL_MEM_READ_WRITE, BYTES, 0)};
+    CHECK(clEnqueueSVMMemcpy(queue, CL_TRUE, captured.values, values, BYTES, NO_EVENTS));
+    cl_kernel kernel = make_kernel(build_program(lambda, ""), "lambda");
+    cl_mem out = make_buffer(BYTES, values);
+    SET_ARG(kernel, 0, captured);
+    SET_ARG(kernel, 1, out);
+    scale(kernel);
+    show_buffer("scaled", out, BYTES);
+}
+
 int main(int argc, char **argv) {
     const char *name = argc > 1 ? argv[1] : "source";
     open_device();
     if (!strcmp(name, "device_memory")) scale_device_memory();
+    else if (!strcmp(name, "captured_pointer")) scale_through_captured_pointer();
     else scale_buffer(!strcmp(name, "module") ? build_module() : build_program(source, ""));
     return 0;
 }

@@ -111,9 +111,15 @@ impl Player<'_> {
             && let Storage::Allocation(recorded) = memory.storage
         {
             self.relocations.add(recorded, object.handle.word(), memory.size());
+            self.relocations.name(recorded, memory.size(), id);
         }
         ended.iter().for_each(|id| self.release_object(*id));
         ended
+    }
+
+    /// The allocations that these bytes seem to point into.
+    pub(crate) fn pointees(&self, bytes: &[u8]) -> Vec<ObjectId> {
+        self.relocations.pointees(bytes).into_iter().filter(|id| self.objects.contains_key(id)).collect()
     }
 
     /// Releases all that a process created.

@@ -1,8 +1,9 @@
 //! Translates the pointers that are stored inside memory, between the app's addresses and this process's.
 
+use clreplay_format::ObjectId;
 use rangemap::RangeMap;
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 /// How many of the allocations whose addresses were reused here are remembered.
 const MAX_DISPLACED: usize = 4096;
@@ -26,6 +27,8 @@ pub(super) struct Relocations {
     pub to_recorded: AddressMap,
     /// What later allocations took out of `to_recorded`, the latest first.
     displaced: VecDeque<Relocated>,
+    /// The allocation that last had each of the app's addresses.
+    owners: RangeMap<u64, ObjectId>,
 }
 
 impl Relocations {
@@ -38,6 +41,22 @@ impl Relocations {
             }
             self.displaced.truncate(MAX_DISPLACED);
         }
+    }
+
+    pub(super) fn name(&mut self, recorded: u64, size: u64, id: ObjectId) {
+        if let Some(end) = recorded.checked_add(size).filter(|_| recorded != 0 && size != 0) {
+            self.owners.insert(recorded..end, id);
+        }
+    }
+
+    /// The allocations that aligned words of these bytes point into, or just past, by the app's addresses.
+    pub(super) fn pointees(&self, bytes: &[u8]) -> BTreeSet<ObjectId> {
+        let Some(((first, _), (last, _))) = self.owners.first_range_value().zip(self.owners.last_range_value()) else {
+            return BTreeSet::new();
+        };
+        let words = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        let addresses = words.filter(|address| (first.start..=last.end).contains(address));
+        addresses.filter_map(|at| self.owners.get(&at).or_else(|| self.owners.get(&(at - 1)))).copied().collect()
     }
 
     /// Gives its `expected` value to each word of `actual` that points to the same freed allocation, but was translated

@@ -186,6 +186,10 @@ impl<'t> Executor<'t> for SimulatedDevice<'t> {
     fn take_printed(&mut self, _: usize) -> Vec<u8> {
         Vec::new()
     }
+    fn pointees(&self, _: &[u8]) -> Vec<ObjectId> {
+        Vec::new()
+    }
+
     fn needs_maps(&mut self, _: ObjectId, _: Range<u64>) -> Result<bool, PlayError> {
         Ok(false)
     }
