@@ -10,5 +10,6 @@ pub(crate) fn engine(escape: AutoEscape) -> Environment<'static> {
     engine.set_keep_trailing_newline(true);
     engine.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     engine.set_auto_escape_callback(move |_| escape);
+    engine.add_filter("demangled", |name: &str| clreplay_model::readable_kernel_name(name).into_owned());
     engine
 }

@@ -129,7 +129,7 @@ pub(super) fn groups(trace: &Trace, failed: &Call, state: &State) -> Result<Vec<
             if let Use::None | Use::Transfers = object.used_as {
                 object.used_as = state.kernel_of(&call).zip(access.arg).map_or(Use::Transfers, |(kernel, index)| {
                     let label = argument_label(index, kernels.name(kernel, index).as_ref());
-                    Use::Argument(kernel.info.name.to_string(), label)
+                    Use::Argument(clreplay_model::shown_kernel_name(&kernel.info.name).to_string(), label)
                 });
             }
         }

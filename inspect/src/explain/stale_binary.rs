@@ -154,8 +154,10 @@ pub(super) fn blame(
         let diagnosis = &mut Diagnosis::new(explanation, Suspect::from(&loading));
         for launch in &cached.launches {
             if let Some(change) = compare(trace, *launch, [&cached.kernel.program, &fresh], runner, diagnosis)? {
-                let evidence =
-                    format!("kernel `{name}` of this binary behaves otherwise than a fresh build of {origin}");
+                let evidence = format!(
+                    "kernel `{}` of this binary behaves otherwise than a fresh build of {origin}",
+                    clreplay_model::readable_kernel_name(&name.to_string())
+                );
                 diagnosis.blame(Cause::StaleBinary, evidence).kernel = Some(name.lossy().into());
                 diagnosis.blame(
                     Cause::StaleBinary,

@@ -1,7 +1,7 @@
 //! Keeps a reduction from bringing in undefined behaviour, or from losing the undefined behaviour that it is about.
 
 use super::Error;
-use crate::explain::{CheckedLaunch, Checker, Fault, FoundCause, first_launches};
+use crate::explain::{Cause, CheckedLaunch, Checker, Fault, FoundCause, first_launches};
 use crate::isolated::RegionBytes;
 use crate::trim;
 use clreplay_format::{CallIndex, Trace};
@@ -73,6 +73,11 @@ impl KernelChecks {
     fn check(&self, trace: &Trace) -> Result<Vec<CheckedLaunch>, Error> {
         let launches = first_launches(trace, CallIndex(u64::MAX)).map_err(trim::Error::from)?;
         launches.iter().map(|launch| Ok(self.checker.check(trace, launch.call, self.time)?)).collect()
+    }
+
+    /// Whether the original has this kind of undefined behaviour.
+    pub fn has_found(&self, cause: Cause) -> bool {
+        faults(&self.original).any(|fault| fault.cause == cause)
     }
 
     /// Whether a candidate is no less valid than the original, and has the fault that is kept.

@@ -161,7 +161,7 @@ impl SourceReducer<'_, '_> {
     fn remove(&mut self, mut parts: Vec<Vec<Range<usize>>>) -> Result<(), EarlyEnd> {
         let whole = self.unit.text.clone();
         // Without one of its barriers a kernel has another race, even if that is on the same lines.
-        if self.reducer.cause.as_ref().is_some_and(|found| found.cause == Cause::Race) {
+        if self.has_race() {
             parts.retain(|spans| spans.iter().all(|span| !mentions(&whole[span.clone()], "barrier")));
         }
         keep_needed((0..parts.len()).collect(), |staying: &[usize]| {
@@ -178,6 +178,10 @@ impl SourceReducer<'_, '_> {
         let [shortest, portable] =
             [&resolved, &self.unit].map(|it| unreachable::cut(it, self.used_names.as_deref(), device));
         Ok(self.try_text(shortest)? || self.try_text(portable)?)
+    }
+
+    fn has_race(&self) -> bool {
+        self.reducer.checks.as_ref().is_some_and(|checks| checks.has_found(Cause::Race))
     }
 
     fn pieces(&self) -> Vec<OutlineNode> {
@@ -213,7 +217,7 @@ impl SourceReducer<'_, '_> {
                 continue;
             }
             // Loops and branches decide which work-items make an access, and so are a part of undefined behaviour.
-            if self.reducer.cause.is_none() {
+            if self.reducer.cause.is_none() && !self.has_race() {
                 self.replace_blocks_by_bodies()?;
             }
             self.remove(removable_parts::whole_lines(&self.unit.text).map(|line| vec![line]).collect())?;

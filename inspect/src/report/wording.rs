@@ -6,7 +6,7 @@ use super::program_runs::RunResult;
 use crate::explain::{Cause, FoundCause};
 use clreplay_format::Device;
 use clreplay_model::reasons::{ExpectedFrom, ProgramNote};
-use clreplay_model::recorded_device;
+use clreplay_model::{readable_kernel_name, recorded_device};
 use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
 
 pub(super) fn title(analysis: &FailureAnalysis) -> String {
@@ -17,7 +17,10 @@ pub(super) fn title(analysis: &FailureAnalysis) -> String {
     let Some(finding) = &analysis.finding else {
         return match (cause, analysis.verdict()) {
             (Some(FoundCause { kernel, cause, .. }), _) => {
-                format!("Kernel `{}` has a hidden fault: {cause}", kernel.as_deref().unwrap_or_default())
+                format!(
+                    "Kernel `{}` has a hidden fault: {cause}",
+                    readable_kernel_name(kernel.as_deref().unwrap_or_default())
+                )
             }
             (None, Verdict::Same) if !analysis.compared_memory() => {
                 "No call fails on this device, but no memory was compared".into()
@@ -26,8 +29,10 @@ pub(super) fn title(analysis: &FailureAnalysis) -> String {
             (None, _) => "Nothing was found, but not everything was checked".into(),
         };
     };
-    let subject =
-        finding.kernel.as_ref().map_or(format!("`{}`", finding.function), |kernel| format!("Kernel `{kernel}`"));
+    let subject = finding
+        .kernel
+        .as_ref()
+        .map_or(format!("`{}`", finding.function), |kernel| format!("Kernel `{}`", readable_kernel_name(kernel)));
     let place = on(analysis.failing_device());
     let what = match finding.verdict {
         Verdict::Differs if finding.damaged.is_some() => format!("changes memory that it was not given{place}"),

@@ -23,7 +23,7 @@ clreplay_format::coded_enum! {
         "stale-binary" StaleBinary(side: &'static str, kernel: Text, call: CallIndex, others: usize) =>
             "the {side} capture loads a cached binary here, and its kernel `{}` gives other results than the fresh build \
             in the other capture, on the same driver; that shows at call {call} of the {side}{}",
-            kernel.lossy(), if *others > 0 { ", which also depends on other cached binaries" } else { "" };
+            crate::readable_kernel_name(&kernel.lossy()), if *others > 0 { ", which also depends on other cached binaries" } else { "" };
         "different-transfer-data" TransferData => "this call transfers different data";
         "different-app-ending" AppEnding(a: Ending, b: Ending) =>
             "the app ended with {a} in the first capture and with {b} in the second; that is not compared";
