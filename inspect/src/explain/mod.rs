@@ -137,7 +137,13 @@ pub fn bisect_and_explain(
     Ok((outcome, explanation))
 }
 
-/// The first launch of each kernel before a call. Kernels of one name, source and options count as one.
+/// The first launch of each kernel before a call.
 pub(crate) fn first_launches(trace: &Trace, before: CallIndex) -> Result<Vec<Suspect>, Damage> {
     Ok(shapes::survey(trace, before)?.first)
+}
+
+/// The first launch of each kernel, then that of each other shape.
+pub(crate) fn distinct_launches(trace: &Trace) -> Result<Vec<Suspect>, Damage> {
+    let survey = shapes::survey(trace, CallIndex(u64::MAX))?;
+    Ok([survey.first, survey.further].concat())
 }

@@ -1,7 +1,7 @@
 //! Decides what a reduction keeps: a failure, a result that optimisation changes, or undefined behaviour.
 
 use super::{Error, Plan};
-use crate::explain::{self, Cause, FoundCause, Selection, first_launches};
+use crate::explain::{self, Cause, FoundCause, Selection, distinct_launches};
 use crate::isolated::{is_seen_here, rerecord_host_trace};
 use crate::run::{self, RunOutcome, Scope};
 use crate::trim;
@@ -143,7 +143,7 @@ impl FailureSearch<'_> {
     fn hidden_cause(&self) -> Result<Option<(Goal, LaunchAlone)>, Error> {
         let rerecorded = rerecord_host_trace(self.trace, self.plan.rig, &mut |_| ())?;
         let trace = rerecorded.as_ref().map_or(self.trace, |(full, _)| full);
-        let launches = first_launches(trace, CallIndex(u64::MAX)).map_err(trim::Error::from)?;
+        let launches = distinct_launches(trace).map_err(trim::Error::from)?;
         for launch in launches.into_iter().take_while(|_| !self.is_out_of_time()) {
             let Some(cause) = cause_of(trace, launch.call, self.plan.rig)? else { continue };
             let alone = LaunchAlone::new(trace, launch.call, self.plan.rig)?;

@@ -1,10 +1,10 @@
 //! Keeps a reduction from bringing in undefined behaviour, or from losing the undefined behaviour that it is about.
 
 use super::Error;
-use crate::explain::{Cause, CheckedLaunch, Checker, Fault, FoundCause, first_launches};
+use crate::explain::{Cause, CheckedLaunch, Checker, Fault, FoundCause, distinct_launches};
 use crate::isolated::RegionBytes;
 use crate::trim;
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::Trace;
 use clreplay_replay::Runner;
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ const TIME: Range<Duration> = Duration::from_secs(3)..Duration::from_secs(20);
 pub(super) struct KernelChecks {
     checker: Checker,
     time: Duration,
-    /// What it saw in the first launch of each kernel, before the source or data were changed.
+    /// What it saw in each distinct launch, before the source or data were changed.
     original: Vec<CheckedLaunch>,
     kept: Option<KeptFault>,
 }
@@ -71,7 +71,7 @@ impl KernelChecks {
     }
 
     fn check(&self, trace: &Trace) -> Result<Vec<CheckedLaunch>, Error> {
-        let launches = first_launches(trace, CallIndex(u64::MAX)).map_err(trim::Error::from)?;
+        let launches = distinct_launches(trace).map_err(trim::Error::from)?;
         launches.iter().map(|launch| Ok(self.checker.check(trace, launch.call, self.time)?)).collect()
     }
 

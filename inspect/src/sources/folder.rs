@@ -60,7 +60,7 @@ impl Source {
             return ["include".into(), hash, file_name(path)].iter().collect();
         }
         if SpirvModule::is_module(&self.text) {
-            let kernel = self.kernels.first().map_or("module".into(), |name| bare_name(name));
+            let kernel = self.kernels.first().map_or("module".into(), bare_name);
             return format!("{kernel}-{hash}.spv").into();
         }
         let defined =
