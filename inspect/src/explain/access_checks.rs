@@ -20,6 +20,9 @@ const EXPERIMENT: &str = "checks in the kernel";
 /// The most accesses, or races, that are quoted for one launch.
 const MAX_QUOTED: usize = 4;
 
+/// The copy gets this many times as long as the kernel, to build and to run.
+const SLOWDOWN: u32 = 4;
+
 /// What the checks showed, beyond the causes that they added.
 #[derive(Default)]
 pub(super) struct Checked {
@@ -55,6 +58,11 @@ pub(super) fn blame(
 ) -> Result<Checked, Error> {
     let fails = matches!(baseline, Some(RunResult::Failed(..)));
     let dies = fails || finding.is_some_and(|it| matches!(it.verdict, Verdict::Crash | Verdict::Error));
+    let mut experiment = experiment.clone();
+    if !matches!(baseline, Some(RunResult::Failed(Verdict::Hang, _))) {
+        experiment.runner.settings.timeout = experiment.runner.settings.timeout.saturating_mul(SLOWDOWN);
+    }
+    let experiment = &experiment;
     let mut checker = Checker { experiment, launch: experiment.launch, diagnosis, dies, checked: Checked::default() };
     let obstacle = match baseline {
         Some(RunResult::NotRun(why)) => Some(why.clone()),

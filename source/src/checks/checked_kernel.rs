@@ -115,7 +115,8 @@ impl ParsedProgram {
             work_items: launch.work_items,
         });
         let has = |space| sites.slots.iter().any(|origin| objects.space(*origin) == Some(space));
-        let mut start = register_objects(&mut hooks, &sites, &objects, &accesses, &layout)?;
+        let mut start = format!("clreplay_start({SETTINGS}); ");
+        start += &register_objects(&mut hooks, &sites, &objects, &accesses, &layout)?;
         for (space, name) in [(AddressSpace::Local, "local"), (AddressSpace::Private, "private")] {
             start.extend(has(space).then(|| spare_memory(name, layout.spare_bytes().len())));
         }

@@ -2,9 +2,16 @@
 
 #define CLREPLAY_WORDS ((volatile global uint *)run->log)
 
-uint clreplay_item32(void) { return min(clreplay_item(), (ulong)UINT_MAX - 1); }
-uint clreplay_group(void) { return get_group_id(0) + get_num_groups(0) * (get_group_id(1) + get_num_groups(1) * get_group_id(2)); }
-bool clreplay_is_last_group(void) { return clreplay_group() + 1 == get_num_groups(0) * get_num_groups(1) * get_num_groups(2); }
+// A copy of the rare paths at every access would take several times as long to build. PoCL inlines any function that
+// asks for an id, so those are kept in the state.
+#define CLREPLAY_RARE __attribute__((noinline))
+
+void clreplay_start(clreplay_state *run) {
+    run->item = min(clreplay_item(), (ulong)UINT_MAX - 1);
+    run->group = get_group_id(0) + get_num_groups(0) * (get_group_id(1) + get_num_groups(1) * get_group_id(2));
+    run->is_in_last_group = run->group + 1 == get_num_groups(0) * get_num_groups(1) * get_num_groups(2);
+    run->sub_group = CLREPLAY_SUB_GROUP;
+}
 
 // The next record of a list, or 0 if the list is full.
 global uint *clreplay_append(clreplay_state *run, uint counter, uint start, uint capacity, uint words) {
@@ -26,10 +33,10 @@ void clreplay_set(clreplay_state *run, uint slot, ulong start, ulong size, uint 
 bool clreplay_goes_on(clreplay_state *run) { return run->faults < CLREPLAY_MAX_FAULTS; }
 
 // A record is added only by a work-item that is the lowest so far at its site.
-void clreplay_fault(clreplay_state *run, uint site, uint detail, long offset, ulong size) {
+CLREPLAY_RARE void clreplay_fault(clreplay_state *run, uint site, uint detail, long offset, ulong size) {
     if (!clreplay_goes_on(run)) return;
     if (++run->faults == CLREPLAY_MAX_FAULTS && run->path) run->path[0] = 0;
-    uint item = clreplay_item32();
+    uint item = run->item;
     volatile global uint *lowest = CLREPLAY_WORDS + CLREPLAY_LOWEST + site;
     if (*lowest >= ~item || atomic_max(lowest, ~item) >= ~item) return;
     global uint *record = clreplay_append(run, CLREPLAY_FAULT_COUNT, CLREPLAY_FAULTS, CLREPLAY_FAULT_CAPACITY, 8);
@@ -66,18 +73,18 @@ void clreplay_note_local(clreplay_state *run, uint site, uint flags, uint counte
         return;
     }
     run->counts[counter]++;
-    uint group = clreplay_group(), list = group == 0 ? 0 : clreplay_is_last_group() ? 1 : 2;
+    uint list = run->group == 0 ? 0 : run->is_in_last_group ? 1 : 2;
     uint capacity = CLREPLAY_WORDS[CLREPLAY_LOCAL_CAPACITY], start = CLREPLAY_WORDS[CLREPLAY_LOCAL_START];
     global uint *record = clreplay_append(run, CLREPLAY_LOCAL_COUNTS + list, start + list * capacity * 8, capacity, 8);
     if (!record) return;
     uint4 what = (uint4)(site << 8 | member, offset << 1 | run->has_dropped_store, size << 16 | mask, 0);
-    uint sub_group = CLREPLAY_SUB_GROUP << 20 | (run->sub_group_barriers & 0xFFFFF);
-    clreplay_fill(record, (uint8)(what, clreplay_item32(), group, run->barriers, sub_group));
+    uint sub_group = run->sub_group << 20 | (run->sub_group_barriers & 0xFFFFF);
+    clreplay_fill(record, (uint8)(what, run->item, run->group, run->barriers, sub_group));
     run->stored = record + 3;
 }
 
 // Adds a hash of the value to the record of the store that was just noted.
-void clreplay_note_value(clreplay_state *run, const private uchar *bytes, uint size) {
+CLREPLAY_RARE void clreplay_note_value(clreplay_state *run, const private uchar *bytes, uint size) {
     if (!run->stored) return;
     uint hash = 0x811C9DC5u;
     for (uint at = 0; at < size; at++) hash = (hash ^ bytes[at]) * 0x01000193u;
@@ -87,7 +94,7 @@ void clreplay_note_value(clreplay_state *run, const private uchar *bytes, uint s
 
 // Whether an access may be made where the kernel wants it. A read that is partly inside its object must be, since the
 // kernel may use just that part.
-bool clreplay_allows(clreplay_state *run, uint site, uint flags, uint first, uint count, uint counter, ulong at, uint size, uint mask) {
+CLREPLAY_RARE bool clreplay_allows(clreplay_state *run, uint site, uint flags, uint first, uint count, uint counter, ulong at, uint size, uint mask) {
     ulong skipped = (ulong)size * (31 - clz(mask & -mask)), extent = (ulong)size * (32 - clz(mask)) - skipped;
     uint member;
     clreplay_object object = clreplay_nearest(run, first, count, at + skipped, extent, &member);
@@ -104,13 +111,20 @@ bool clreplay_allows(clreplay_state *run, uint site, uint flags, uint first, uin
     return is_made;
 }
 
+// The common case, in which there is nothing to note.
+bool clreplay_is_plainly_inside(clreplay_state *run, uint flags, uint first, ulong at, ulong extent) {
+    ulong offset = at - run->objects[first].start, size = run->objects[first].size;
+    return !(flags & CLREPLAY_MAY_RACE) && (offset <= size) & (extent <= size - offset);
+}
+
 // Without a generic space, a private address may equal that of an object in another space.
 #define CLREPLAY_ACCESS(SPACE, MASK, IS_CHECKED, SPARE) \
     CLREPLAY_OVERLOADED SPACE void *clreplay_access(clreplay_state *run, uint site, uint flags, uint first, uint count, \
                                                     uint counter, const volatile SPACE void *p, uint size, MASK mask) { \
-        if (!(IS_CHECKED) || clreplay_allows(run, site, flags, first, count, counter, clreplay_address(p), size, mask)) \
-            return (SPACE void *)p; \
-        return size * (32 - clz((uint)mask)) <= CLREPLAY_SPARE_SIZE ? (SPACE void *)(SPARE) : (SPACE void *)p; \
+        ulong at = clreplay_address(p), extent = (ulong)size * (32 - clz((uint)mask)); \
+        if (!(IS_CHECKED) || clreplay_is_plainly_inside(run, flags, first, at, extent)) return (SPACE void *)p; \
+        bool is_allowed = clreplay_allows(run, site, flags, first, count, counter, at, size, mask); \
+        return is_allowed || extent > CLREPLAY_SPARE_SIZE ? (SPACE void *)p : (SPACE void *)(SPARE); \
     }
 CLREPLAY_ACCESS(global, uint, true, (global uint *)run->log + CLREPLAY_SPARE)
 CLREPLAY_ACCESS(local, uint, true, run->local_spare)
@@ -121,7 +135,7 @@ CLREPLAY_ACCESS(constant, uint, true, clreplay_constant_spare + (CLREPLAY_WORDS[
 CLREPLAY_ACCESS(, ulong, true, (size_t)clreplay_address((global uint *)run->log + CLREPLAY_SPARE))
 
 // A copy that reads only a little past its object is made, as a vector's load is.
-size_t clreplay_copy(clreplay_state *run, uint site, uint flags, uint first, uint count, uint counter,
+CLREPLAY_RARE size_t clreplay_copy(clreplay_state *run, uint site, uint flags, uint first, uint count, uint counter,
                      ulong at, ulong size, size_t elements, size_t stride) {
     if (elements == 0 || !(flags & CLREPLAY_IS_BOUNDED)) return elements;
     ulong extent = min(min((ulong)elements - 1, (ulong)UINT_MAX) * min((ulong)stride, (ulong)INT_MAX) + 1, 1ul << 48) * size;
@@ -141,16 +155,16 @@ int4 clreplay_any_pixel(clreplay_state *run, uint site, int4 size, int4 at) {
 }
 
 // Gives the work-items of evenly spaced work-groups a record of the barriers that they reach.
-bool clreplay_start_path(clreplay_state *run) {
-    if (clreplay_group() % CLREPLAY_WORDS[CLREPLAY_PATH_SPACING] != 0 && !clreplay_is_last_group()) return false;
+CLREPLAY_RARE bool clreplay_start_path(clreplay_state *run) {
+    if (run->group % CLREPLAY_WORDS[CLREPLAY_PATH_SPACING] != 0 && !run->is_in_last_group) return false;
     uint capacity = CLREPLAY_WORDS[CLREPLAY_PATH_CAPACITY], start = CLREPLAY_WORDS[CLREPLAY_PATH_START];
     run->path = clreplay_append(run, CLREPLAY_PATH_COUNT, start, capacity, CLREPLAY_PATH_WORDS);
-    if (run->path) clreplay_fill(run->path, (uint8)(clreplay_item32() + 1, clreplay_group(), (uint2)0, (uint4)0));
+    if (run->path) clreplay_fill(run->path, (uint8)(run->item + 1, run->group, (uint2)0, (uint4)0));
     return true;
 }
 
 // A barrier `is_counted` unless, with the barriers skipped, a work-item may reach it by mistake.
-void clreplay_barrier(clreplay_state *run, uint site, uint is_counted, uint fences) {
+CLREPLAY_RARE void clreplay_barrier(clreplay_state *run, uint site, uint is_counted, uint fences) {
     if (fences & CLK_LOCAL_MEM_FENCE) {
         run->barriers++;
         run->sub_group_barriers = run->has_dropped_store = 0;

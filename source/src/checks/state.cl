@@ -7,6 +7,7 @@ typedef struct {
 
 typedef struct {
     global ulong *log;
+    uint item, group, is_in_last_group, sub_group;
     clreplay_object objects[OBJECTS];
     // Where an access goes that is out of bounds. That for global memory is in the log.
     local uint *local_spare;
