@@ -107,10 +107,23 @@ fn oclgrind_runs_newer_versions_of_the_language() {
 }
 
 #[test]
+fn a_read_in_a_guard_zone_is_not_blamed_for_a_drivers_crash() {
+    let lab = Lab::new();
+    lab.capture(program("kernel_checks")).arg(SOURCE).args("-DFIXED=0 unused_read").succeeds();
+    let explain = lab.clreplay("explain app.cltrace --json --no-sandbox --oclgrind-time 0");
+    let explanation = explain.fault("launch-crash kernel=unused_read").run().json();
+    assert!(
+        explanation["causes"].as_array().unwrap().iter().all(|it| it["cause"] != "out-of-bounds"),
+        "{explanation:#}"
+    );
+    assert!(explanation["tried"].as_array().unwrap().contains(&json!("checks in the kernel")), "{explanation:#}");
+}
+
+#[test]
 fn correct_kernels_get_no_report() {
     let twins = "wild_write endless_loop other_argument small_arrays used_read reduction wrong_fence early_return \
-        uneven_loop beside_image look_alikes";
+        uneven_loop beside_image look_alikes until_settled";
     let explanation = explain_with(Driver::Pocl, "-DFIXED=1", twins, 0);
     assert_eq!([&explanation["causes"], &explanation["remarks"]], [&json!([]); 2], "{explanation:#}");
-    assert_eq!(explanation["calls"].as_array().unwrap().len(), 11);
+    assert_eq!(explanation["calls"].as_array().unwrap().len(), 12);
 }

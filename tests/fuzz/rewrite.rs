@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use clreplay_source::{BuildOptions, Error, Noise, ParsedProgram, Sampling};
+use clreplay_source::{BuildOptions, CheckedLaunch, Error, Noise, ParsedProgram, Sampling, Watched};
 
 /// Whether the tokens read the same when they are written out. A stray quote or `#` does not, nor does the name of a
 /// predefined macro that the source has undefined.
@@ -28,6 +28,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         group_size: Some([8, 1, 1]),
     };
     for kernel in program.kernels().into_iter().take(2) {
+        _ = program.with_store_watch(kernel, &options, Watched::Bytes { argument: Some(0), offset: 0, size: 4 }, None);
+        for skips_barriers in [false, true] {
+            let mut launch = CheckedLaunch::default();
+            launch.skips_barriers = skips_barriers;
+            // Any bytes may come back as the log.
+            _ = program.with_checks(kernel, &options, &launch).map(|checked| checked.log.read(input));
+        }
         for noise in [&Noise::default(), &most] {
             let Ok(noisy) = program.with_noise(kernel, &options, noise) else { continue };
             let Some(copy) = is_stable.then_some(noisy.program) else { continue };

@@ -73,6 +73,22 @@ KERNEL(early_return) {
     out[I] = scratch[0];
 }
 
+// The work-items agree on whether to go on, though they learn it from each other.
+KERNEL(until_settled) {
+    local int has_changed;
+    scratch[L] = in[I] % 9;
+    do {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (L == 0) has_changed = 0;
+        int next = scratch[(L + 1) % GROUP];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (next < scratch[L]) scratch[L] = next, has_changed = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+    } while (has_changed);
+    for (int left = (N + L) / GROUP; left; left--) barrier(CLK_LOCAL_MEM_FENCE);
+    out[I] = scratch[L];
+}
+
 KERNEL(uneven_loop) {
     int sum = 0;
     for (int at = FIXED ? 0 : L; at < 100; at += GROUP) {

@@ -3,7 +3,9 @@
 use super::check_evidence::Evidence;
 use super::explanation::Diagnosis;
 use super::{Cause, Error, fill_patterns};
-use crate::isolated::{Area, Experiment, InstrumentedKernel, InstrumentedRun, IsolatedLaunch, MemoryArg, RunResult};
+use crate::isolated::{
+    Area, Experiment, GUARD, InstrumentedKernel, InstrumentedRun, IsolatedLaunch, MemoryArg, RunResult,
+};
 use clreplay_format::{Key, Value};
 use clreplay_model::limits::work_items;
 use clreplay_model::reasons::{ExperimentRemark, Untried};
@@ -57,16 +59,17 @@ pub(super) fn blame(
     diagnosis: &mut Diagnosis,
 ) -> Result<Checked, Error> {
     let fails = matches!(baseline, Some(RunResult::Failed(..)));
-    let dies = fails || finding.is_some_and(|it| matches!(it.verdict, Verdict::Crash | Verdict::Error));
+    let dies_alone = finding.is_some_and(|it| matches!(it.verdict, Verdict::Crash | Verdict::Error));
     let mut experiment = experiment.clone();
     if !matches!(baseline, Some(RunResult::Failed(Verdict::Hang, _))) {
         experiment.runner.settings.timeout = experiment.runner.settings.timeout.saturating_mul(SLOWDOWN);
     }
     let experiment = &experiment;
-    let mut checker = Checker { experiment, launch: experiment.launch, diagnosis, dies, checked: Checked::default() };
+    let mut checker =
+        Checker { experiment, launch: experiment.launch, diagnosis, fails, dies_alone, checked: Checked::default() };
     let obstacle = match baseline {
         Some(RunResult::NotRun(why)) => Some(why.clone()),
-        _ => checker.check_all(!fails)?.err(),
+        _ => checker.check_all()?.err(),
     };
     obstacle.into_iter().for_each(|why| checker.diagnosis.not_tried(EXPERIMENT, why));
     Ok(checker.checked)
@@ -76,18 +79,20 @@ struct Checker<'a, 'e> {
     experiment: &'a Experiment<'a>,
     launch: &'a IsolatedLaunch<'a>,
     diagnosis: &'a mut Diagnosis<'e>,
-    /// Whether the unchanged launch crashes or fails.
-    dies: bool,
+    /// Whether the launch without checks fails in this experiment.
+    fails: bool,
+    /// Whether it does in the app's own memory, which has no guard zones.
+    dies_alone: bool,
     checked: Checked,
 }
 
 impl Checker<'_, '_> {
     /// The inner error says why some check was not made.
-    fn check_all(&mut self, baseline_finishes: bool) -> Result<Result<(), Reason>, Error> {
+    fn check_all(&mut self) -> Result<Result<(), Reason>, Error> {
         let without_barriers = self.may_diverge().then(|| self.run(true)).transpose()?.transpose();
         let divergence = without_barriers.as_ref().ok().and_then(|run| run.as_ref()?.1.divergence.as_ref());
         divergence.into_iter().for_each(|divergence| self.blame_divergence(divergence));
-        if divergence.is_some() && !baseline_finishes {
+        if divergence.is_some() && self.fails {
             return Ok(Err(Untried::Divergence.into()));
         }
         let (kernel, found) = match self.run(false)? {
@@ -150,12 +155,14 @@ impl Checker<'_, '_> {
     /// A write out of bounds is a cause. A read is one if the launch dies, or if the results depend on what it gets.
     fn blame_accesses(&mut self, kernel: &CheckedKernel, accesses: &[OutOfBounds]) -> Result<(), Error> {
         let is_certain = |it: &OutOfBounds| it.access.kind.writes() || it.handling == Handling::Dropped;
-        let is_known = self.dies || self.diagnosis.has(Cause::OutOfBounds) || accesses.iter().any(is_certain);
+        let may_kill = |it: &OutOfBounds| if self.fails { !self.is_in_guard_zone(it) } else { self.dies_alone };
+        let is_known =
+            self.diagnosis.has(Cause::OutOfBounds) || accesses.iter().any(|it| is_certain(it) || may_kill(it));
         let change = if is_known || accesses.is_empty() { None } else { self.change_with_outside(kernel)? };
         let evidence = Evidence(self.launch);
         if !is_known && change.is_none() {
             for (count, read) in accesses.iter().enumerate() {
-                let is_varied = self.is_varied(read);
+                let is_varied = read.handling == Handling::Redirected || self.is_in_guard_zone(read);
                 let remark = if is_varied { ExperimentRemark::UnusedRead } else { ExperimentRemark::PartialRead };
                 if count < MAX_QUOTED {
                     self.diagnosis.remark(remark(evidence.of_access(read)));
@@ -184,13 +191,17 @@ impl Checker<'_, '_> {
         fill_patterns::confirm(&Experiment { launch: &copy, ..self.experiment.clone() }, Area::GuardZones, None)
     }
 
-    /// Whether that experiment varies what this read gets: it goes to spare memory, or into a guard zone.
-    fn is_varied(&self, read: &OutOfBounds) -> bool {
-        let Missed::Bytes { object, .. } = &read.missed else { return false };
-        let arg = self.launch.args.iter().find(|arg| arg.index.is_some_and(|it| Some(it as usize) == object.argument));
-        let fills_region = |arg: &&MemoryArg| arg.range.len() == self.launch.before[arg.region].len();
-        read.handling == Handling::Redirected
-            || arg.filter(fills_region).is_some_and(|arg| self.launch.regions[arg.region].is_movable)
+    /// Whether the part of an access that is out of bounds lies in a guard zone, where it does no harm.
+    fn is_in_guard_zone(&self, access: &OutOfBounds) -> bool {
+        let Missed::Bytes { object, offset, .. } = &access.missed else { return false };
+        let is_own = |arg: &&MemoryArg| arg.index.is_some_and(|index| Some(index as usize) == object.argument);
+        self.launch.args.iter().find(is_own).is_some_and(|arg| {
+            let is_guarded = self.launch.regions[arg.region].is_movable;
+            let has_own_region = arg.range.len() == self.launch.before[arg.region].len();
+            let (from_start, guard) =
+                (offset.saturating_add_unsigned(self.launch.pointer_offset(arg)), GUARD.start as i64);
+            is_guarded && has_own_region && (-guard..arg.range.len() as i64 + guard).contains(&from_start)
+        })
     }
 }
 

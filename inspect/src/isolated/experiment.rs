@@ -14,7 +14,7 @@ use std::io;
 use std::ops::Range;
 
 /// A guard zone is as long as its region, within these bounds. Both keep any device's alignment of sub-buffers.
-const GUARD: Range<u64> = 64 << 10..4 << 20;
+pub(crate) const GUARD: Range<u64> = 64 << 10..4 << 20;
 
 /// The most local memory that is filled. CPU drivers offer far more than kernels use.
 const MAX_LOCAL_BYTES: u64 = 256 << 10;

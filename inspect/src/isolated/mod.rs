@@ -8,7 +8,7 @@ mod value_index;
 mod writer;
 
 pub(crate) use difference::ArgDifference;
-pub(crate) use experiment::{Area, Experiment, ExperimentTrace, Placement, RunInput};
+pub(crate) use experiment::{Area, Experiment, ExperimentTrace, GUARD, Placement, RunInput};
 pub(crate) use instrumented::{InstrumentedKernel, InstrumentedRun};
 pub(crate) use run::{RunResult, failure_reason, is_seen_here};
 pub use value_index::ValueIndex;
