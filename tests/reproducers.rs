@@ -92,7 +92,7 @@ fn a_program_that_does_not_show_the_fault_says_so_and_runs_in_the_sandbox() {
     said.prints("does NOT show the fault (out-of-bounds)").prints("passes on Portable Computing Language");
 
     let without_make = report(&lab).env("PATH", lab.folder());
-    without_make.succeeds().holds(json!({"program": {"code": "program-not-built"}}));
+    without_make.succeeds().holds(json!({"program": {"code": "c-program-not-built"}}));
 }
 
 #[test]
@@ -139,6 +139,7 @@ fn a_report_with_no_line_quotes_the_reduced_source() {
     report.fault("build-crash source='3 * i'").succeeds();
     let text = String::from_utf8(lab.read("bug.md")).unwrap();
     let (_, quoted) = text.split_once("The source reduces to this").expect(&text);
+    let (quoted, _) = quoted.split_once("## Reproduce it").unwrap();
     assert!(quoted.contains("3 * i") && !quoted.contains("unused"), "{text}");
 }
 
@@ -155,7 +156,8 @@ fn a_mistake_of_the_host_stays_in_the_trace_and_blames_no_device() {
 
 #[test]
 fn relaxed_arithmetic_is_checked_against_the_strict_build() {
-    let (lab, fault) = (Lab::new(), "miscompile from='* 3.0f' to='* 3.1f' with=-cl-fast-relaxed-math");
+    let (lab, fault) =
+        (Lab::new(), "miscompile from='* 3.0f' to='* 3.1f' with=-cl-fast-relaxed-math platform=Portable");
     let source = kernel_source("global float *", "out[i] = in[i] * 3.0f");
     lab.capture(program("compute")).arg(source).arg("-cl-fast-relaxed-math").fault(fault).succeeds();
     let said = json!({"expected": "expected-from-strict", "program": {"runs": [{"result": "fails"}]}});
@@ -184,11 +186,11 @@ fn a_stale_binary_is_checked_against_a_fresh_build() {
 #[ignore = "needs Intel's CPU runtime, in CLREPLAY_TEST_VENDORS"]
 fn a_dependence_on_the_sub_group_size_fails_with_narrow_ones() {
     let (lab, vendors) = (Lab::new(), std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS"));
-    let on_intel = |run: Run| run.env("OCL_ICD_VENDORS", &vendors).env("CL_CONFIG_CPU_VECTORIZER_MODE", "8");
+    let on_intel = |run: Run| run.env("OCL_ICD_VENDORS", &vendors);
     on_intel(capture(&lab, "out[i] = sub_group_reduce_add(i)").arg("-cl-std=CL3.0")).succeeds();
     let said = json!({"expected": "expected-from-sub-group-size", "program": {"runs": [{"result": "fails"}]}});
     on_intel(report(&lab)).succeeds().holds(said);
     unzip(&lab);
-    on_intel(make_run(&lab)).env("CL_CONFIG_CPU_VECTORIZER_MODE", "16").succeeds();
+    on_intel(make_run(&lab)).env("CL_CONFIG_CPU_VECTORIZER_MODE", "64").succeeds();
     make_run(&lab).exits(2).prints("cannot tell");
 }

@@ -31,6 +31,6 @@ clreplay_format::coded_enum! {
              those bytes. `clreplay explain` shows the mistake in the bundle's trace";
         "program-nothing-to-show" NothingToShow => "The C program fails on no device here, and no bug was found for it to show";
         "program-no-device" NoDevice => "The C program was not run, since there is no device here";
-        "program-not-built" NotBuilt(error: String) => "The C program was not run, since it could not be built: {error}";
+        "c-program-not-built" NotBuilt(error: String) => "The C program was not run, since it could not be built: {error}";
     }
 }
