@@ -23,7 +23,7 @@ const EXPERIMENT: &str = "checks in the kernel";
 const MAX_QUOTED: usize = 4;
 
 /// The copy gets this many times as long as the kernel, to build and to run.
-const SLOWDOWN: u32 = 4;
+const SLOWDOWN: u32 = 2;
 
 /// What the checks showed, beyond the causes that they added.
 #[derive(Default)]
