@@ -190,7 +190,7 @@ const RUNS: &[(&str, &str)] = &[
     ("extract chain --call 14 --arg dst", ""),
     ("extract every-record --sources sources", ""),
     ("history chain --call 14 --arg dst --index 9 --no-sandbox", ""),
-    ("history chain --call 14 --arg dst --index 9 --no-sandbox", "launch-crash"),
+    ("history chain --call 14 --arg dst --index 9 --no-sandbox", "launch-crash kernel=clreplay_copy_wave"),
     ("trim chain --call 14 -o trimmed", ""),
     ("check broken every-record unordered absent", ""),
     ("explain broken --no-sandbox", ""),
