@@ -78,7 +78,7 @@ fn a_miscompile_that_one_probe_hides_is_found_with_the_others() {
     let fault = format!("miscompile from='* 2; b ^= 5' to='* 2; b ^= 6' {OPTIMISED}");
     let found = cause(explain(&captured(&short_kernel(&lines), "")).fault(&fault));
     assert_holds(&found, json!({"cause": "optimiser", "line": 3, "expected": 3, "actual": 0}));
-    assert_says(&found, "a probe at line 3 makes the difference vanish");
+    assert_says(&found, "is `b ^= 5;`");
 }
 
 #[test]

@@ -196,11 +196,6 @@ impl<'a> Diagnosis<'a> {
         self.explanation.causes.iter().position(|found| found.cause == cause && found.call == self.examined.call)
     }
 
-    /// The cause of this kind that the call is known to have.
-    pub fn found(&mut self, cause: Cause) -> Option<&mut FoundCause> {
-        self.position(cause).map(|at| &mut self.explanation.causes[at])
-    }
-
     /// Adds evidence for a cause, which is new or known.
     pub fn blame(&mut self, cause: Cause, evidence: impl AsRef<str>) -> &mut FoundCause {
         let (known, causes) = (self.position(cause), &mut self.explanation.causes);

@@ -9,10 +9,15 @@ use clreplay_compare::Number;
 use clreplay_model::reasons::Unprobed;
 use clreplay_source::{ProbePlan, ProbeRole};
 use std::collections::BTreeSet;
+use std::iter::successors;
+use std::mem::replace;
 use std::ops::Range;
 
-/// The most steps of other work-items whose operands are logged.
+/// The most steps of the work-item, and of its work-group, whose operands are logged.
 const MAX_CANDIDATES: usize = 8;
+
+/// The most steps through which a value is followed back.
+const MAX_FOLLOWED: usize = 1 << 12;
 
 /// Gives the launch's cause `nan` its line. `results` are those of this device.
 pub(super) fn locate(experiment: &Experiment, results: &RegionBytes, diagnosis: &mut Diagnosis) -> Result<(), Error> {
@@ -47,38 +52,55 @@ fn new_value<'l>(launch: &'l IsolatedLaunch, results: &RegionBytes) -> Option<(&
     first
 }
 
-fn is_finite(run: &ProbedRun, at: StepAt) -> bool {
-    run.numbers(at).iter().all(|number| !matches!(number, Number::Float(value) if !value.is_finite()))
+/// The worst lane of a value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    Finite,
+    Infinite,
+    Nan,
+}
+
+fn class(run: &ProbedRun, at: StepAt) -> Class {
+    let of_lane = |number| match number {
+        Number::Float(value) if value.is_nan() => Class::Nan,
+        Number::Float(value) if value.is_infinite() => Class::Infinite,
+        _ => Class::Finite,
+    };
+    run.numbers(at).into_iter().map(of_lane).max().unwrap_or(Class::Finite)
 }
 
 /// Whether a step is a result that is not finite, of a statement that does more than assign a constant.
 fn is_suspect(run: &ProbedRun, at: StepAt) -> bool {
-    run.probe(at).role == ProbeRole::Result && !is_finite(run, at) && !run.statement(at).reads.is_empty()
+    run.probe(at).role == ProbeRole::Result && class(run, at) != Class::Finite && !run.statement(at).reads.is_empty()
 }
 
-/// The steps through which the work-item's last value that is not finite came to be, the earliest first. A NaN that the
-/// kernel makes and then discards is not among them.
-fn origins(run: &ProbedRun, store_line: u32) -> Vec<StepAt> {
+/// The step that gave a statement a variable which is not finite. A NaN may come of an infinity, but not the reverse.
+fn source_of(run: &ProbedRun, at: StepAt) -> Option<StepAt> {
+    let current_writes = |variable: &usize| {
+        // A store to one lane, member or element leaves the others as they were.
+        let (variable, mut seen, mut is_replaced) = (Some(*variable), BTreeSet::new(), false);
+        let writes = run.before(at).filter(move |it| run.probe(*it).variable == variable);
+        let since_whole =
+            writes.take_while(move |it| !replace(&mut is_replaced, !run.probe(*it).text.contains(['.', '['])));
+        since_whole.filter(move |it| run.probe(*it).text.contains('[') || seen.insert(&run.probe(*it).text))
+    };
+    let sources = run.statement(at).reads.iter().flat_map(current_writes);
+    sources
+        .filter(|it| is_suspect(run, *it) && class(run, *it) <= class(run, at))
+        .max_by_key(|it| (class(run, *it), it.position))
+}
+
+/// The steps in which the stored value may have begun, the likeliest first. Following variables back passes over a NaN
+/// that the kernel makes and then discards. But the value may also have come through a parameter or through memory.
+fn candidates(run: &ProbedRun, store_line: u32) -> Vec<StepAt> {
     let suspects = run.steps(run.work_items.chosen()).rev().filter(|at| is_suspect(run, *at));
-    let mut stores = suspects.clone().filter(|at| run.statement(*at).line == store_line).chain(suspects);
-    let Some(store) = stores.next() else { return Vec::new() };
-    let (mut found, mut wanted) = (vec![store], BTreeSet::from_iter(run.statement(store).reads.clone()));
-    for at in run.before(store).filter(|at| run.probe(*at).role == ProbeRole::Result) {
-        let probe = run.probe(at);
-        if !probe.variable.is_none_or(|variable| wanted.contains(&variable)) {
-            continue;
-        }
-        // A store to one lane or element leaves the others as they were.
-        if !probe.text.contains(['.', '[']) {
-            probe.variable.iter().for_each(|variable| _ = wanted.remove(variable));
-        }
-        if is_suspect(run, at) {
-            wanted.extend(&run.statement(at).reads);
-            found.push(at);
-        }
-    }
-    found.reverse();
-    found
+    let store = suspects.clone().filter(|at| run.statement(*at).line == store_line).chain(suspects).next();
+    let origin = |store| successors(Some(store), |at| source_of(run, *at)).take(MAX_FOLLOWED).last();
+    let earlier = |at: &StepAt| run.before(*at).find(|it| is_suspect(run, *it)).and_then(origin);
+    let own = successors(store.and_then(origin), earlier).take(MAX_CANDIDATES);
+    let mut in_group: Vec<_> = run.all_steps().filter(|at| is_suspect(run, *at)).collect();
+    in_group.sort_by_key(|at| run.order(*at));
+    own.chain(in_group.into_iter().take(MAX_CANDIDATES)).collect()
 }
 
 fn add_line(experiment: &Experiment, results: &RegionBytes, diagnosis: &mut Diagnosis) -> Result<(), Stop> {
@@ -88,33 +110,35 @@ fn add_line(experiment: &Experiment, results: &RegionBytes, diagnosis: &mut Diag
     let written = ProbedSource::new(&[&build])?;
     let source = written.expanded(&[&build]).unwrap_or(written);
     let work_items = WorkItems::around(launch, writer.work_item);
-    let mut run = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS[0])?;
-    if run.is_full() {
-        run = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS[1])?;
+    let mut first = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS[0])?;
+    if first.is_full() {
+        first = source.run(&build, &ProbePlan::default(), work_items, LOG_WORDS[1])?;
+    }
+    let candidates = candidates(&first, writer.line.line);
+    if candidates.is_empty() {
+        return Err(because(if first.is_full() { Unprobed::TooManySteps } else { Unprobed::NoNan }));
     }
 
-    // The value may have come from another work-item, through local memory.
-    let mut others: Vec<_> = run.all_steps().filter(|at| is_suspect(&run, *at)).collect();
-    others.sort_by_key(|at| run.order(*at));
-    let (mut candidates, mut detailed) =
-        (Vec::from_iter(origins(&run, writer.line.line).first().copied()), BTreeSet::new());
-    candidates.extend(others.into_iter().take(MAX_CANDIDATES));
-    detailed.extend(candidates.iter().map(|at| run.probe(*at).statement));
-    let (plan, words) =
-        (ProbePlan { detailed, ..ProbePlan::default() }, run.words_with_operands(candidates.iter().copied()));
-    let run_with_operands = source.run(&build, &plan, work_items, words)?;
-    let steps = candidates.iter().filter_map(|at| run.find_in(*at, &run_with_operands));
-    let run = &run_with_operands;
-
+    let plan = ProbePlan {
+        detailed: candidates.iter().map(|at| first.probe(*at).statement).collect(),
+        ..ProbePlan::default()
+    };
+    let run = &source.run(&build, &plan, work_items, first.words_with_operands(candidates.iter().copied()))?;
     let is_operand = |at: &StepAt| matches!(run.probe(*at).role, ProbeRole::Operand | ProbeRole::Input);
-    let is_origin = |at: &StepAt| run.details(*at).iter().filter(|it| is_operand(it)).all(|it| is_finite(run, *it));
-    let at = steps.clone().find(is_origin).or(steps.clone().next());
-    let at = at.ok_or(because(if run.is_full() { Unprobed::TooManySteps } else { Unprobed::NoNan }))?;
+    let is_origin =
+        |at: &StepAt| run.details(*at).into_iter().filter(is_operand).all(|it| class(run, it) < class(run, *at));
+    let at = candidates
+        .iter()
+        .filter_map(|at| first.find_in(*at, run))
+        .find(is_origin)
+        .ok_or(because(Unprobed::NanFromElsewhere))?;
     let (details, statement, [x, y, z]) = (run.details(at), run.statement(at), work_items.id(at.item));
     let operand = |at: StepAt| Operand { text: run.probe(at).text.clone(), value: run.shown(at) };
     let operands: Vec<_> = details.iter().copied().filter(is_operand).map(operand).collect();
-    let part =
-        details.iter().find(|it| run.probe(**it).role == ProbeRole::Part && !is_finite(run, **it)).unwrap_or(&at);
+    let part = details
+        .iter()
+        .find(|it| run.probe(**it).role == ProbeRole::Part && class(run, **it) == class(run, at))
+        .unwrap_or(&at);
     let Operand { text, value } = operand(*part);
 
     diagnosis.tried(statements::EXPERIMENT);

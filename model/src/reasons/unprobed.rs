@@ -21,6 +21,7 @@ clreplay_format::coded_enum! {
         "too-many-steps" TooManySteps => "the work-item runs more statements than can be logged";
         "reference-takes-other-path" OtherPath(line: u32) =>
             "from line {line} on the reference takes another path, so its values are not shown";
+        "nan-from-elsewhere" NanFromElsewhere => "the value is not finite already when the work-group first reads it";
         "no-nan-here" NoNan => "on this device, with probes, the launch makes no NaN or infinity";
     }
 }

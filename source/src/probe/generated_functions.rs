@@ -48,15 +48,14 @@ impl ProbeFunctions {
             }
         }
         let attribute = if inlined { "" } else { "__attribute__((noinline)) " };
-        text.extend(
-            self.types.iter().map(|(scalar, lanes)| format!("{attribute}{}", logging_function(scalar, *lanes))),
-        );
-        text + &include_str!("probe.cl").replace("CLREPLAY_MACROS", &self.macro_tests) + &self.call_macros
+        let functions =
+            self.types.iter().map(|(scalar, lanes)| format!("{attribute}{}", logging_function(scalar, *lanes)));
+        let fixed = include_str!("probe.cl").replace("CLREPLAY_FUNCTIONS", &String::from_iter(functions));
+        text + &fixed.replace("CLREPLAY_MACROS", &self.macro_tests) + &self.call_macros
     }
 }
 
-/// A step is the probe's number, then one word for each lane, or two if that has 64 bits. The first word of a log counts
-/// the words that are used, and the second those that there are. A step that does not fit ends the log.
+/// A step is the probe's number, then one word for each lane, or two if that has 64 bits.
 fn logging_function(scalar: &str, lanes: u8) -> String {
     let lane = |at| if lanes > 1 { format!("clreplay_value.s{at:x}") } else { "clreplay_value".into() };
     let words = (0..lanes).map(lane).flat_map(|lane| match scalar {
@@ -70,12 +69,13 @@ fn logging_function(scalar: &str, lanes: u8) -> String {
     let (name, count) = (type_name(scalar, lanes), words.len());
     format!(
         "{name} clreplay_{name}(global void *{LOG}, uint clreplay_probe, {name} clreplay_value) {{
-    global uint *clreplay_head = (global uint *){LOG};
-    if (clreplay_head && clreplay_head[0] + {count} <= clreplay_head[1]) {{
-        global uint *clreplay_next = clreplay_head + clreplay_head[0];
-        clreplay_head[0] += {count};{stores}
+    global clreplay_part_head *clreplay_head = (global clreplay_part_head *){LOG};
+    if (clreplay_head && {count}u + clreplay_head->clreplay_used <= clreplay_head->clreplay_words) {{
+        global uint *clreplay_start = (global uint *){LOG};
+        global uint *clreplay_next = clreplay_start + clreplay_head->clreplay_used;{stores}
+        clreplay_head->clreplay_used = clreplay_next - clreplay_start;
     }} else if (clreplay_head) {{
-        clreplay_head[1] = 0;
+        clreplay_head->clreplay_words = 0;
     }}
     return clreplay_value;
 }}

@@ -3,10 +3,8 @@
 use super::{Probe, ProbeRole};
 use std::ops::Range;
 
-/// The words of the head: the first work-item and the count along each axis, and the size of a part.
+/// The words of probe.cl's two heads: that of the log, and that of each part.
 const HEAD: usize = 8;
-
-/// The words at the start of a part: how many are used, and how many there are, or 0 once a step did not fit.
 const PART_HEAD: usize = 2;
 
 /// Which work-items log their steps, and how many.
@@ -88,7 +86,7 @@ impl LogLayout {
     /// The buffer before a launch.
     pub fn empty_log(&self) -> Vec<u8> {
         let (Self { first, size, .. }, part) = (self, self.part_words());
-        let mut words = vec![first[0], size[0], first[1], size[1], first[2], size[2], part as u32, 0];
+        let mut words = vec![first[0], first[1], first[2], 0, size[0], size[1], size[2], part as u32];
         for _ in 0..self.count() {
             words.extend([PART_HEAD as u32, part as u32]);
             words.resize(words.len() + part - PART_HEAD, 0);

@@ -20,6 +20,8 @@ const CLEAR_EXCESS: f64 = 4.0;
 pub(in crate::explain) enum Fault {
     /// Its operands agree, and OpenCL defines its result.
     Computed,
+    /// A probe of its own makes the difference vanish, and its result differs where a later statement reads it.
+    Unseen,
     /// It reads this variable, which has no value.
     Unset(String),
     /// It, or a statement that gave it an operand, does this, for which OpenCL defines no result.
@@ -147,10 +149,13 @@ impl<'a> Search<'a> {
         if plan.detailed.is_empty() {
             return Ok(None);
         }
-        // The difference need not survive these probes: they only say what went into each statement.
+        // The difference need not survive these probes, unless statements without any may have caused it.
         let words = results.words_with_operands(candidates.iter().map(|(it, _)| it.expected));
-        let run = |side: Side<'a>| source.run(side.build, &plan, results.work_items, words);
-        let detailed = [run(self.expected)?, run(self.actual)?];
+        let faulty =
+            ProbePlan { left_out: &plan.left_out | &runs.unseen, inlined: !runs.unseen.is_empty(), ..plan.clone() };
+        let faulty = ProbePlan { detailed: &faulty.detailed - &runs.unseen, ..faulty };
+        let run = |side: Side<'a>, plan| source.run(side.build, plan, results.work_items, words);
+        let detailed = [run(self.expected, &plan)?, run(self.actual, &faulty)?];
 
         let mut doubtful = None;
         for (pair, excess) in candidates {
@@ -176,8 +181,19 @@ impl<'a> Search<'a> {
         let mut details = paired_details(expected, result);
         details.retain(|it| role(it) != ProbeRole::Undefined);
         let part = differing_details(expected, &details, rounding).first().map(|(part, _)| *part);
-        if part.is_some_and(|part| role(&part) == ProbeRole::Operand) {
-            return None;
+        if let Some(operand) = part.filter(|part| role(part) == ProbeRole::Operand) {
+            // The operand may be the result of a statement that cannot have a probe of its own.
+            let values = two_values(expected, operand);
+            let is_source = |at: &StepAt| {
+                let probe = runs.expected.probe(*at);
+                runs.unseen.contains(&probe.statement) && probe.text == values.text
+            };
+            let source = producers(&runs.expected, pair.expected).into_iter().find(is_source)?;
+            let fault = undefined(expected, find(source, expected)?).map_or(Fault::Unseen, Fault::Undefined);
+            return Some(Culprit {
+                result: values,
+                ..self.describe(runs, StepPair { expected: source, ..pair }, fault)
+            });
         }
         let earlier = producers(&runs.expected, pair.expected).into_iter().filter_map(|at| find(at, expected));
         let undefined = [result.expected].into_iter().chain(earlier).find_map(|at| undefined(expected, at));

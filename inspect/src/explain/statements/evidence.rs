@@ -19,7 +19,7 @@ impl Culprit {
     pub fn cause(&self, computed: Cause) -> Cause {
         match self.fault {
             Fault::Computed if self.is_approximate && computed == Cause::Driver => Cause::NativePrecision,
-            Fault::Computed => computed,
+            Fault::Computed | Fault::Unseen => computed,
             Fault::Unset(_) => Cause::Uninitialised,
             Fault::Undefined(_) => Cause::UndefinedBehaviour,
             Fault::SubGroups(_) => Cause::SubGroupSize,
@@ -36,7 +36,7 @@ impl Search<'_> {
         let again = if *earlier > 0 { format!(", in its execution number {}", earlier + 1) } else { String::new() };
         let how = match fault {
             Fault::Computed | Fault::Undefined(_) => "whose result differs while its operands agree",
-            Fault::Unset(_) | Fault::SubGroups(_) => "whose result differs",
+            Fault::Unseen | Fault::Unset(_) | Fault::SubGroups(_) => "whose result differs",
         };
         let mut lines = vec![format!("in work-item ({x},{y},{z}), the first statement {how} is `{statement}`{again}")];
         lines.extend((!operands.is_empty()).then(|| format!("operands: {}", listed(operands))));
@@ -51,6 +51,9 @@ impl Search<'_> {
         lines.extend(part.iter().filter(|part| !is_whole(part)).map(|part| format!("within it, {}", values(part))));
         lines.extend(match fault {
             Fault::Computed => None,
+            Fault::Unseen => {
+                Some("a probe there makes the difference vanish, so it was seen in a later statement".into())
+            }
             Fault::Unset(name) => Some(format!("it reads the private variable `{name}`, which nothing has written")),
             Fault::Undefined(what) => Some(format!("{what}; OpenCL defines no result for that")),
             Fault::SubGroups([expected, actual]) if !wrong.contains("sub-groups") => {
