@@ -1,4 +1,4 @@
-/* private SOURCE OPTIONS TEXT: launches `k(global uint *out, global const uchar *in)` over bytes that begin with TEXT. */
+/* private SOURCE OPTIONS TEXT: launches `k(global uint *out, global const uchar *in)` on bytes that begin with TEXT. */
 #include "program.h"
 
 enum { ITEMS = 64, BYTES = 1024 };

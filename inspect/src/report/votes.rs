@@ -62,7 +62,10 @@ fn join(sides: &mut Vec<Side>, trace: &Trace, (run, name): (ExpectedRun, String)
     for side in sides.iter_mut() {
         match agrees(side.results.as_ref().unwrap_or(trace))? {
             Some(false) => {}
-            Some(true) => return Ok(side.add(run, name)),
+            Some(true) => {
+                side.add(run, name);
+                return Ok(());
+            }
             None => return Ok(()),
         }
     }

@@ -26,7 +26,7 @@ pub(super) struct ReplacedData {
 }
 
 /// The bytes that a fact brings into the trace from outside, with their object and their offset in it.
-fn input<'f>(object: ObjectId, fact: &'f mut Fact) -> Option<(ObjectId, u64, &'f mut Blob)> {
+fn input(object: ObjectId, fact: &mut Fact) -> Option<(ObjectId, u64, &mut Blob)> {
     match fact {
         Fact::Upload(blob) => Some((object, 0, blob)),
         Fact::Snapshot(it) if matches!(it.moment, Moment::Given | Moment::Effect) => {
@@ -118,8 +118,10 @@ impl<'a> Inputs<'a> {
                 let mut bytes = self.trace.read(blob)?;
                 if objects.contains(&object) {
                     make_up(&mut bytes, offset, self.types.get(&object), object.0);
-                    let unwritten =
-                        unwritten.get(&object).into_iter().flat_map(|it| it.within(offset..offset + blob.len()));
+                    let unwritten = unwritten
+                        .get(&object)
+                        .into_iter()
+                        .flat_map(|it| it.within(offset..offset.saturating_add(blob.len())));
                     unwritten.for_each(|it| bytes[(it.start - offset) as usize..(it.end - offset) as usize].fill(0));
                 } else {
                     overwrite(&mut bytes, self.names, hides_text);
