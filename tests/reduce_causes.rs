@@ -60,7 +60,7 @@ fn without_any_reference_one_candidate_cuts_what_the_kernel_cannot_reach() {
 #[test]
 fn a_race_that_fails_nowhere_is_kept_with_its_barriers_and_its_result() {
     let lab = Lab::new();
-    lab.capture(program("reducible")).arg("sum").succeeds();
+    lab.capture(program("reducible")).args("sum write-only").succeeds();
     assert_eq!(reduce(&lab).succeeds().json()["note_codes"], json!(["cause-kept"]));
     let race =
         ["partial[id] = value;", "if (id < step) partial[id] +=", "if (step >= last_barrier) barrier", "= total;"];
@@ -68,7 +68,10 @@ fn a_race_that_fails_nowhere_is_kept_with_its_barriers_and_its_result() {
     small(&lab).reports(json!({"verdict": "same", "judged": 1}));
     let explained = lab.clreplay("explain small.cltrace --no-sandbox --json").exits(1).json();
     let causes = Vec::from_iter(explained["causes"].as_array().unwrap().iter().map(|found| &found["cause"]));
-    assert_eq!(causes, ["race"]);
+    assert!(
+        causes.contains(&&json!("race")) && causes.iter().all(|it| *it == "race" || *it == "access-flags"),
+        "{explained}"
+    );
 }
 
 #[test]

@@ -19,8 +19,12 @@ impl ParsedProgram {
         let variables = self.tree.variables.iter().filter_map(|it| Some(self.tokens.get(it.position)?.symbol));
         let declared: FxHashSet<Symbol> =
             self.tree.items.iter().flat_map(|item| item.names.iter().copied()).chain(variables).collect();
-        let mut places =
-            Vec::from_iter((0..self.tokens.len()).filter(|at| !declared.contains(&self.tokens[*at].symbol)));
+        // A field or a lane may have the name of a variable that is gone.
+        let fields: FxHashSet<_> =
+            self.tree.items.iter().flat_map(|item| item.fields.iter().cloned().flatten()).collect();
+        let is_member = |at: usize| fields.contains(&at) || matches!(self.text(at.wrapping_sub(1)), b"." | b"->");
+        let is_undeclared = |at: &usize| !declared.contains(&self.tokens[*at].symbol) && !is_member(*at);
+        let mut places = Vec::from_iter((0..self.tokens.len()).filter(is_undeclared));
         self.tree.functions.values().flatten().for_each(|function| constants_in(&function.body, &mut places));
         let words = places.into_iter().filter_map(|at| self.tokens.get(at));
         words.filter(|word| word.kind == TokenKind::Identifier).map(|word| self.names.text(word.symbol)).collect()
@@ -60,10 +64,11 @@ mod tests {
     #[test]
     fn notices_what_a_removal_breaks() {
         let whole = "#define N 2\ntypedef int T; T f(int x) { int y = 1; x++; return x + y; } \
-                     kernel void k(global int *o) { int y = 3; o[0] = f(N) + y; o[1] = 0; }";
+                     kernel void k(global int *o) { int y = 3; o[0] = f(N) + y; o[1] = 0; \
+                     int2 v = 1; int lo = 2; o[2] = v.lo; }";
         let parse = |text: &str| ParsedProgram::parse(text.as_bytes(), &Default::default()).unwrap();
         let stays_complete = |part| parse(&whole.replace(part, "")).is_as_complete_as(&parse(whole));
-        assert_eq!(["x++;", "o[1] = 0;", "o[0] = f(N) + y;"].map(stays_complete), [true; 3]);
+        assert_eq!(["x++;", "o[1] = 0;", "int lo = 2;", "o[0] = f(N) + y;"].map(stays_complete), [true; 4]);
         assert_eq!(["#define N 2", "typedef int T;", "int y = 3;", "return x + y;"].map(stays_complete), [false; 4]);
     }
 }

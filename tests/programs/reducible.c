@@ -1,7 +1,8 @@
-/* reducible CASE: one program, of which each kernel reaches only a part.
+/* reducible CASE [write-only]: one program, of which each kernel reaches only a part.
  *
  * `scale` is correct. `sum` leaves out the barriers of its last steps, as code for GPUs with wide warps does, and
- * `safe_sum` has them all. The app launches `ramp`, then the kernel CASE, and reads the result. */
+ * `safe_sum` has them all. The app launches `ramp`, then the kernel CASE, and reads the result. With
+ * `write-only` it also creates CASE's input with the wrong flag. */
 #include "program.h"
 
 static const char *source =
@@ -53,7 +54,8 @@ int main(int argc, char **argv) {
     open_device();
     cl_program program = build_program(source, "");
     cl_kernel ramp = make_kernel(program, "ramp"), chosen = make_kernel(program, argc > 1 ? argv[1] : "scale");
-    cl_mem in = make_buffer(N * sizeof(int), NULL), out = make_buffer(sizeof zeros, zeros);
+    const cl_mem_flags flags = argc > 2 ? CL_MEM_WRITE_ONLY : CL_MEM_READ_WRITE;
+    cl_mem in = MAKE(clCreateBuffer, context, flags, N * sizeof(int), NULL), out = make_buffer(sizeof zeros, zeros);
     SET_ARG(ramp, 0, in);
     launch(ramp, N, 64);
     SET_ARG(chosen, 0, in);

@@ -15,6 +15,8 @@ const FIRST_RUNS: usize = 5;
 const LATER_RUNS: usize = 15;
 const RUNS_TIME: Duration = Duration::from_secs(5);
 
+const TESTABLE: [Cause; 4] = [Cause::Optimiser, Cause::OutOfBounds, Cause::Race, Cause::Uninitialised];
+
 pub(super) struct Goal {
     /// The failure, or just the launch that has `cause`.
     pub finding: Finding,
@@ -63,21 +65,16 @@ impl LaunchAlone {
         Ok(Self { trace: trimmed.to_trace(trace, "reduced")?, runner: run::renumbered(runner, &trimmed), call })
     }
 
-    /// The goal that keeps this cause, if it is of a kind that a candidate can be tested for.
+    /// The goal that keeps this cause. `None` if optimisation changes no result after all.
     fn goal(&self, cause: FoundCause) -> Result<Option<Goal>, Error> {
-        match cause.cause {
-            Cause::Optimiser => {
-                let outcome = bisect(&self.trace, &self.runner, Some(&unoptimised(&self.runner)))?;
-                let finding = outcome.unhandled().filter(|it| it.verdict.is_finding()).cloned();
-                Ok(finding.map(|finding| Goal { finding, runs: 1, cause: None, uses_unoptimised: true }))
-            }
-            Cause::OutOfBounds | Cause::Race | Cause::Uninitialised => {
-                let launch = self.trace.call(self.call).map_err(trim::Error::from)?;
-                let finding = launch.map(|launch| Finding::new(Verdict::Same, &launch));
-                Ok(finding.map(|finding| Goal { finding, runs: 1, cause: Some(cause), uses_unoptimised: false }))
-            }
-            _ => Ok(None),
+        if cause.cause == Cause::Optimiser {
+            let outcome = bisect(&self.trace, &self.runner, Some(&unoptimised(&self.runner)))?;
+            let finding = outcome.unhandled().filter(|it| it.verdict.is_finding()).cloned();
+            return Ok(finding.map(|finding| Goal { finding, runs: 1, cause: None, uses_unoptimised: true }));
         }
+        let launch = self.trace.call(self.call).map_err(trim::Error::from)?;
+        let finding = launch.map(|launch| Finding::new(Verdict::Same, &launch));
+        Ok(finding.map(|finding| Goal { finding, runs: 1, cause: Some(cause), uses_unoptimised: false }))
     }
 }
 
@@ -99,11 +96,11 @@ pub(super) fn find(trace: &Trace, plan: Plan) -> Result<(Goal, Option<LaunchAlon
     Ok((Goal::failure(finding, search.runs, plan), None))
 }
 
-/// The first cause that `explain` finds for a launch. It gets the whole trace, since only earlier launches tell which
-/// bytes are uninitialised.
+/// The first cause that `explain` finds for a launch, of those that a candidate can be tested for. It gets the whole
+/// trace, since only earlier launches tell which bytes are uninitialised.
 fn cause_of(trace: &Trace, call: CallIndex, runner: &Runner) -> Result<Option<FoundCause>, Error> {
     let explanation = explain::explain_with(trace, runner, Selection::Call(call), Default::default(), &mut |_| ())?;
-    Ok(explanation.causes.into_iter().find(|found| found.call == call))
+    Ok(explanation.causes.into_iter().find(|found| found.call == call && TESTABLE.contains(&found.cause)))
 }
 
 fn bisect(trace: &Trace, runner: &Runner, reference: Option<&Runner>) -> Result<RunOutcome, run::Error> {
