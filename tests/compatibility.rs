@@ -137,6 +137,11 @@ fn json_keeps_its_words() {
             json!([FailedCall, UnorderedAccess, UseAfterRelease, StillMapped, AccessFlags, NotAcquired]),
             "failed-call unordered-access use-after-release still-mapped access-flags not-acquired",
         ),
+        (
+            json!([Driver, Nan, NativePrecision, SubGroupSize, UnwrittenOutput, StructLayout, UndefinedBehaviour]),
+            "driver nan native-precision sub-group-size unwritten-output struct-layout undefined-behaviour",
+        ),
+        (json!([OutOfMemory, Watchdog, StaleBinary]), "out-of-memory watchdog stale-binary"),
         (json!([Rule::HostMemoryReused, Rule::SharedKernel, NewNan]), "host-memory-reused shared-kernel new-nan"),
         (json!([Leak, HarmlessFailure, NeverRan]), "leak harmless-failure never-ran"),
     ];
@@ -196,7 +201,9 @@ const RUNS: &[(&str, &str)] = &[
     ("explain broken --no-sandbox", ""),
     ("explain overrun --no-sandbox", ""),
     ("explain broken --reference 0 --no-sandbox", ""),
-    ("explain chain --no-sandbox", "miscompile from='2.0f +' to='3.0f +' platform=Portable"),
+    ("explain chain --oclgrind-time 0 --no-sandbox", "miscompile from='2.0f +' to='3.0f +' unless=-cl-opt-disable"),
+    ("explain chain --no-sandbox", "corrupt kernel=wave arg=1 index=7 platform=Portable"),
+    ("debug chain --call 14 --values --no-sandbox", "corrupt kernel=wave arg=1 vary"),
     ("reduce broken -o reduced --budget 0.001 --no-sandbox", ""),
     ("export cut -o exported", ""),
     ("report broken -o report.zip --budget 0.001 --no-sandbox", ""),

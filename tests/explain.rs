@@ -57,7 +57,7 @@ faults! {
     fresh_variable: "uninitialised", "private variables", 6;
     missing_barrier: "race", "race in local memory", 6;
     shared_counter: "race", "race in global memory", 3;
-    compensated_sum: "fast-math", "without -cl-fast-relaxed-math", absent();
+    compensated_sum: "fast-math", "without -cl-fast-relaxed-math", 7;
 }
 
 macro_rules! correct {
@@ -112,9 +112,11 @@ fn a_miscompile_that_needs_the_optimiser() {
     assert_only(&optimised, "optimiser", "the results then agree with the recording");
     assert_none(&explain("miscompile from='+ 1' to='- 1' with=-cl-opt-disable platform=Portable"));
     let always = explain("miscompile from='+ 1' to='- 1' platform=Portable");
-    assert_none(&always);
-    assert_eq!(always["remarks"][0]["code"], "suspect-this-driver", "{always:#}");
-    assert!(always["remarks"].to_string().contains("suspect this device's driver"), "{always:#}");
+    assert_only(&always, "driver", " in Oclgrind");
+    // No statement computes what is changed after the launch.
+    let changed = explain("corrupt kernel=work arg=1 index=7 platform=Portable");
+    assert_none(&changed);
+    assert_eq!(changed["remarks"][0]["code"], "suspect-this-driver", "{changed:#}");
 }
 
 #[test]

@@ -41,9 +41,9 @@ impl<'a> OtherDevices<'a> {
         simulated: Option<(&Oclgrind, &RegionBytes)>,
     ) -> Self {
         let simulated = simulated.map(|(oclgrind, results)| {
-            let mut simulation = Experiment::new(experiment.launch, &oclgrind.runner, Placement::Separate);
+            let mut simulation = oclgrind.experiment(experiment.launch);
             simulation.runner.settings.timeout = experiment.runner.settings.timeout.max(options.oclgrind_time);
-            let build = Build::new(simulation.with_options("-cl-opt-disable"), "in Oclgrind");
+            let build = Build::new(simulation, "in Oclgrind");
             OtherResults { build, results: results.clone() }
         });
         Self { experiment, options, simulated, installed: OnceCell::new() }

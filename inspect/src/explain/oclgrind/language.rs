@@ -3,6 +3,7 @@
 //! It cannot build 3.0, and cannot run a generic pointer, which in 2.0 most built-in functions take. So such a program
 //! is built as 1.2, with macros for the newer built-ins; or as 2.0, which has program-scope variables.
 
+use crate::explain::relaxes;
 use crate::isolated::{Experiment, IsolatedLaunch};
 use clreplay_source::{BuildOption, lex};
 
@@ -65,7 +66,7 @@ impl Language {
     /// move the very accesses that are undefined.
     pub fn options<'a>(self, experiment: &Experiment<'a>) -> Experiment<'a> {
         let (asked, mut macros) = match self {
-            Self::Recorded => return Experiment { drops_option: is_optimiser, ..experiment.clone() },
+            Self::Recorded => return Experiment { drops_option: changes_code, ..experiment.clone() },
             Self::Version1(asked) => (asked, NEWER_BUILT_INS.to_vec()),
             Self::Version2(asked) => (asked, Vec::new()),
         };
@@ -73,10 +74,10 @@ impl Language {
         macros.extend(FEATURES.into_iter().filter(|_| asked >= 3).chain([&version[..]]));
         let mut changed = experiment.with_options(&Vec::from_iter(macros.iter().map(|it| format!("-D{it}"))).join(" "));
         if self == Self::Version1(asked) {
-            changed.drops_option = |option| is_optimiser(option) || major_version(option).is_some();
+            changed.drops_option = |option| changes_code(option) || major_version(option).is_some();
             return changed;
         }
-        changed.drops_option = |option| is_optimiser(option) || major_version(option).is_some_and(|major| major != 2);
+        changed.drops_option = |option| changes_code(option) || major_version(option).is_some_and(|major| major != 2);
         changed.with_options("-cl-std=CL2.0")
     }
 
@@ -93,6 +94,7 @@ impl Language {
     }
 }
 
-fn is_optimiser(option: &BuildOption) -> bool {
-    option.text.starts_with(b"-O")
+/// Whether an option turns the optimiser on, or relaxes arithmetic. Oclgrind's results are a witness only without those.
+fn changes_code(option: &BuildOption) -> bool {
+    option.text.starts_with(b"-O") || relaxes(option)
 }

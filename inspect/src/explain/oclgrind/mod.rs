@@ -5,7 +5,7 @@ mod report;
 
 pub(crate) use language::Language;
 
-use super::{Cause, Error};
+use super::{Cause, Error, relaxes};
 use crate::isolated::{Experiment, IsolatedLaunch, Placement, RegionBytes, RunInput, RunResult};
 use clreplay_format::Key;
 use clreplay_model::{limits::work_items, reasons::Untried};
@@ -86,6 +86,13 @@ impl Oclgrind {
         Some(Self { runner })
     }
 
+    /// A launch as it is simulated. The optimiser would drop or move the very accesses that are undefined, and relaxed
+    /// arithmetic would make its results no witness for those of other builds.
+    pub(super) fn experiment<'a>(&self, launch: &'a IsolatedLaunch) -> Experiment<'a> {
+        let separate = Experiment::new(launch, &self.runner, Placement::Separate);
+        Experiment { drops_option: relaxes, ..separate }.with_options("-cl-opt-disable")
+    }
+
     /// With `checks_unwritten`, never-written global memory counts as uninitialised.
     pub(super) fn simulate(
         &self,
@@ -97,8 +104,7 @@ impl Oclgrind {
         if budget.is_zero() {
             return Ok(Simulation::not_run(Untried::OclgrindDisabled));
         }
-        // The optimiser would drop or move the very accesses that are undefined.
-        let plain = Experiment::new(launch, &self.runner, Placement::Separate).with_options("-cl-opt-disable");
+        let plain = self.experiment(launch);
         let writes_images = unit.text.windows(11).any(|word| word == b"write_image");
         let mut sources = Vec::new();
         for language in Language::to_try(launch) {
