@@ -107,7 +107,8 @@ fn no_driver_is_blamed_for_a_shared_kernel() {
 
 #[test]
 fn threads_that_take_turns_may_share_a_kernel() {
-    for (contents, case) in [(CONTENTS[0], "locked"), (CONTENTS[1], "locked"), (CONTENTS[0], "handed_over")] {
+    let cases = ["locked", "handed_over", "cached"].map(|case| (CONTENTS[0], case));
+    for (contents, case) in cases.into_iter().chain([(CONTENTS[1], "locked")]) {
         captured(contents, "shared_kernel", case, |run| run).clreplay("check app.cltrace").succeeds();
     }
 }

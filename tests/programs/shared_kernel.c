@@ -76,9 +76,25 @@ static void *hand_over(void *worker) {
     return NULL;
 }
 
+/* The threads take turns. In the second round they both want the value that is already set. */
+static void *skip_if_set(void *worker) {
+    static cl_kernel add;
+    struct worker *own = worker;
+    const char *source = "kernel void add(global int *sum, int step) { sum[get_global_id(0)] += step; }";
+    IN_TURN(add = add ? add : make_kernel(build_program(source, ""), "add"));
+    for (int round = 0; round < 2; round++)
+        IN_TURN({
+            SET_ARG(add, 0, own->output);
+            if (round == 0) SET_ARG(add, 1, own->number);
+            launch_on(own->queue, add);
+        });
+    return NULL;
+}
+
+static void cached(void) { run_threads(skip_if_set); }
 static void replaced(void) { run_threads(set_then_launch); }
 static void stale(void) { run_threads(set_only_once); }
 static void locked(void) { run_threads(hold_lock); }
 static void handed_over(void) { run_threads(hand_over); }
 
-MAIN(CASE(replaced), CASE(stale), CASE(locked), CASE(handed_over))
+MAIN(CASE(replaced), CASE(stale), CASE(locked), CASE(handed_over), CASE(cached))

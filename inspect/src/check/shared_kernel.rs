@@ -39,6 +39,11 @@ struct Setting {
 }
 
 impl Setting {
+    fn is_memory(&self) -> bool {
+        let value = self.call.get(Key::arg_value);
+        value.object().is_some() || !value.pointers().is_empty()
+    }
+
     fn value(&self) -> [&Value; 2] {
         [Key::arg_size, Key::arg_value].map(|key| self.call.get(key))
     }
@@ -118,8 +123,10 @@ impl KernelUse {
                 Some(own) if own.value() == holding.value() => own.launched_on = launch.queue(),
                 Some(own) => {
                     // A thread that has used its setting may hand the kernel over, and go on with the other's. But then
-                    // the two do not work on queues of their own.
-                    let is_other_work = holding.launched_on.is_some_and(|queue| Some(queue) != launch.queue());
+                    // the two do not work on memory and queues of their own. A scalar says nothing: under a lock, an
+                    // app may skip setting one that already has the value that it wants.
+                    let is_other_queue = holding.launched_on.is_some_and(|queue| Some(queue) != launch.queue());
+                    let is_other_work = is_other_queue && holding.is_memory();
                     if own.launched_on.is_none() || is_other_work {
                         found = found.or(Some((*index, own.call.index, holding.call.index, holding.call.thread)));
                     }
