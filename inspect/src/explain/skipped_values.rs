@@ -1,10 +1,11 @@
 //! Tells output that a kernel should have written from output that is left out by design.
 //!
 //! Values are skipped when some work-items store nothing where their neighbours do. Rows with a pitch, elements with a
-//! stride, spare room at the end and lists with a count are all unwritten by design.
+//! stride, triangles, a halo, spare room at the end and lists with a count are all unwritten by design.
 
 use clreplay_format::Ranges;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// The most by which a range is taken to be rounded to whole work-groups.
 const MAX_GROUP: u64 = 256;
@@ -36,6 +37,7 @@ impl Output {
         let is_regular = lengths.len() == 1 && gaps.len() <= 2;
         let checked = match () {
             _ if runs.len() == 1 && start == 0 => self.end_of_short_range(end),
+            _ if is_triangular(&runs) => 0,
             // Every work-item has its share, or every work-group.
             _ if count.is_multiple_of(self.items()) || self.groups == Some(runs.len() as u64) && is_regular => 0,
             _ if is_regular && !self.has_idle_items(start..end, first.end - start, gaps.first().copied()) => 0,
@@ -57,12 +59,12 @@ impl Output {
     }
 
     /// For runs of one length: whether the gaps belong to work-items, as the border of a stencil does, and are no pitch.
-    fn has_idle_items(&self, span: std::ops::Range<u64>, run: u64, gap: Option<u64>) -> bool {
+    fn has_idle_items(&self, span: Range<u64>, run: u64, gap: Option<u64>) -> bool {
         let is_given = |number| self.scalars.contains(&number);
         let is_by_design = match (span.start, gap) {
             (0, Some(gap)) => self.range.iter().skip(1).any(|size| *size > 1) || is_given(run) || is_given(run + gap),
-            // A part of a larger array.
-            (start, _) => is_given(start) && is_given(run),
+            // A part of a larger array, or the inside of a halo, whose size the app has given.
+            _ => is_given(run),
         };
         let per_item = [run, gap.unwrap_or(0), span.start].into_iter().fold(0, greatest_common_divisor);
         let covers = |each: u64| (span.end..2 * self.len + MAX_GROUP).contains(&self.items().saturating_mul(each));
@@ -84,6 +86,17 @@ impl Output {
             && absent.iter().all(|(_, it)| Some(*it) == mark)
             && present.iter().all(|(_, it)| Some(*it) != mark)
     }
+}
+
+/// Whether the runs are the rows of triangular matrices: evenly spaced, and longer or shorter by one step each time. The
+/// pattern breaks only where the next matrix begins.
+fn is_triangular(runs: &[Range<u64>]) -> bool {
+    let step = |from: &Range<u64>, to: &Range<u64>| (to.start - from.start, to.end - from.end);
+    let is_steady = |rows: &&[Range<u64>]| {
+        let (of_start, of_end) = step(&rows[0], &rows[1]);
+        of_start != of_end && step(&rows[1], &rows[2]) == (of_start, of_end)
+    };
+    2 * runs.windows(3).filter(is_steady).count() > runs.windows(3).len()
 }
 
 fn greatest_common_divisor(a: u64, b: u64) -> u64 {
@@ -126,6 +139,11 @@ mod tests {
             output(1024, &[30, 30], &[32], is_interior),
             output(400, &[128], &[100], |at| at % 4 != 3),
             output(1000, &[128], &[20, 100], |at| (20..120).contains(&at)),
+            output(1024, &[32, 32], &[32], |at| at % 32 <= at / 32),
+            output(1024, &[32], &[32], |at| at % 32 > at / 32),
+            output(4096, &[32, 32, 4], &[32], |at| at % 32 >= at / 32 % 32),
+            output(1024, &[32, 32], &[30], is_interior),
+            output(1032, &[1024], &[1000], |at| (16..1016).contains(&at)),
             output(100, &[4], &[], |at| [3, 9, 10, 77].contains(&at)),
         ];
         by_design.iter().enumerate().for_each(|(at, output)| assert!(output.skipped().is_empty(), "{at}"));
