@@ -21,7 +21,8 @@ fn capture(lab: &Lab, statement: &str) -> Run {
     let header = format!("/* By {USER} */\nint twice_for_{USER}(int x) {{ return 2 * x; }} // obsidian\n");
     let header = lab.write(format!("{HOME}/wolframite/cinnabar.h"), header);
     let source = format!(
-        "#include \"{}\"\n/* Built on {HOST},\n   in malachite. */ kernel void k(global uint *out, global const uchar *in) {{\n\
+        "#include \"{}\"\n/* Built on {HOST},\n   in malachite. */ struct label {{ char text[256]; }}; \
+         kernel void k(global uint *out, global const uchar *in, struct label label) {{\n\
          int i = get_global_id(0); if (i == 0) printf(\"%s of tourmaline, {USER}, %s\\n\", __FILE__, WHO);\n\
          {statement};\n}}\n",
         header.display()
@@ -56,6 +57,7 @@ fn search_bundle(lab: &Lab, name: &str) -> String {
     }
     let trace = Trace::open(&lab.path(name)).unwrap();
     for mut call in trace.calls(Default::default()).map(Result::unwrap) {
+        call.args.iter().for_each(|value| assert_is_public(lab, "an argument", value.bytes()));
         try_for_each_blob(&mut call, |blob, _| trace.read(blob).map(|it| assert_is_public(lab, "a blob", &it)))
             .unwrap();
     }

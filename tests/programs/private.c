@@ -1,4 +1,5 @@
-/* private SOURCE OPTIONS TEXT: launches `k(global uint *out, global const uchar *in)` on bytes that begin with TEXT. */
+/* private SOURCE OPTIONS TEXT: launches `k(global uint *out, global const uchar *in)` on bytes that begin with TEXT.
+ * A third parameter, if there is one, gets their first 256 by value. */
 #include "program.h"
 
 enum { ITEMS = 64, BYTES = 1024 };
@@ -24,6 +25,9 @@ int main(int argc, char **argv) {
     cl_mem out = make_buffer(BYTES, zeros), in = make_buffer(BYTES, bytes);
     SET_ARG(kernel, 0, out);
     SET_ARG(kernel, 1, in);
+    cl_uint parameters;
+    CHECK(clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof parameters, &parameters, NULL));
+    if (parameters > 2) CHECK(clSetKernelArg(kernel, 2, 256, bytes));
     launch(kernel, ITEMS, 16);
     show_buffer("out", out, BYTES);
 }

@@ -157,7 +157,7 @@ fn make_up(bytes: &mut [u8], offset: u64, element: Option<&TypeLayout>, seed: u6
 }
 
 /// Overwrites the names and, with `hides_text`, whatever looks like a C string: it may hold names that are not known.
-fn overwrite(bytes: &mut [u8], names: &PrivateNames, hides_text: bool) {
+pub(super) fn overwrite(bytes: &mut [u8], names: &PrivateNames, hides_text: bool) {
     names.overwrite_in_data(bytes);
     let is_text = |run: &&mut [u8]| {
         let Ok(text) = std::str::from_utf8(run) else { return false };

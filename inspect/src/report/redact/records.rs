@@ -2,6 +2,7 @@
 //!
 //! The matches here name every variant, so that a new kind of record cannot get through unexamined.
 
+use super::data;
 use super::names::PrivateNames;
 use super::source::SourceRedactor;
 use crate::report::{Error, copy};
@@ -27,7 +28,8 @@ fn describes_model(query: u32) -> bool {
 /// The trace without its paths, names, comments and messages. Its data and binaries are as they were.
 pub(super) fn redacted(trace: &Trace, names: &PrivateNames, keeps_strings: bool) -> Result<Trace, Error> {
     let sources = SourceRedactor::new(names, keeps_strings);
-    let mut redactor = CallRedactor { trace, names, sources, texts: Default::default(), options: Default::default() };
+    let mut redactor =
+        CallRedactor { trace, names, keeps_strings, sources, texts: Default::default(), options: Default::default() };
     redactor.read_builds()?;
     copy::changed(trace, &summary(trace.summary(), names), |call| redactor.redact(call))
 }
@@ -51,6 +53,7 @@ fn summary(summary: &Summary, names: &PrivateNames) -> Summary {
 struct CallRedactor<'a> {
     trace: &'a Trace,
     names: &'a PrivateNames,
+    keeps_strings: bool,
     sources: SourceRedactor<'a>,
     /// The text of each program that is built, with its includes in place.
     texts: FxHashMap<ObjectId, Vec<u8>>,
@@ -89,7 +92,13 @@ impl CallRedactor<'_> {
                     *value = Value::Present
                 }
                 Value::Bytes(text) if param.role == Role::Name => text.0 = names.removed_from(text),
-                Value::Bytes(bytes) => names.overwrite_in_data(&mut bytes.0),
+                Value::Bytes(bytes) => {
+                    // A struct may hold a C string. Numbers that only look like text seldom come with its closing zero.
+                    let may_hold_text = param.key == Key::arg_value && bytes.len() > size_of::<u64>();
+                    let text_end = bytes.iter().rposition(|byte| *byte == 0).filter(|_| may_hold_text).unwrap_or(0);
+                    data::overwrite(&mut bytes.0[..text_end], names, !self.keeps_strings);
+                    names.overwrite_in_data(&mut bytes.0);
+                }
                 Value::Texts(texts) => texts.iter_mut().flatten().for_each(|text| *text = "left out".into()),
                 // Sources follow, and `binaries` sees to the other blobs.
                 Value::Blobs(_) | Value::Null | Value::Present | Value::Number(_) | Value::Numbers(_) => {}
