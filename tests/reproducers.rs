@@ -63,6 +63,26 @@ fn a_wrong_recording_is_outvoted_and_its_device_gets_the_report() {
     make_run(&lab).fault(&fault).exits(2).prints("FAILED");
 }
 
+#[test]
+fn a_driver_that_agrees_with_its_own_recording_is_outvoted() {
+    let (lab, fault) = (Lab::new(), format!("{MISCOMPILE} platform=Portable"));
+    let source = kernel_source("global int *", SUM);
+    lab.clreplay("capture --contents host -o app.cltrace --")
+        .arg(program("compute"))
+        .arg(source)
+        .fault(&fault)
+        .succeeds();
+    report(&lab).seeing(&[Pocl, Rusticl]).fault(&fault).succeeds().holds(json!({
+        "title": "Kernel `k` gives wrong values on Portable Computing Language",
+        "program": {"code": "program-shows-bug", "runs": [{"result": "fails"}, {"result": "passes"}]},
+    }));
+
+    // Without that device only a read is known to differ, and the launch before it must stay.
+    report(&lab).on(Rusticl).succeeds().holds(json!({"program": {"runs": [{"result": "passes"}]}}));
+    unzip(&lab);
+    make_run(&lab).fault(&fault).exits(2).prints("FAILED");
+}
+
 /// The layer lies over the simulator too, which therefore agrees with the replay.
 #[test]
 fn where_nothing_favours_a_side_neither_is_blamed() {
@@ -149,9 +169,28 @@ fn a_mistake_of_the_host_stays_in_the_trace_and_blames_no_device() {
     lab.capture(program("reproducers")).arg("early_reuse").succeeds();
     report(&lab).succeeds().holds(json!({
         "title": "The app misuses OpenCL: host-memory-reused",
-        "program": {"code": "program-lacks-host-mistake", "runs": [{"result": "passes"}]},
+        "program": {"code": "program-fails-where-read-late", "runs": [{"result": "fails"}]},
     }));
+    // The program fails through that mistake alone.
+    unzip(&lab);
+    let main = String::from_utf8(lab.read("bug/reproducer/main.c")).unwrap();
+    lab.write(
+        "bug/reproducer/main.c",
+        main.replace("change_and_release(host, 0, ", "change_and_release(host, 0, 0 * "),
+    );
+    make_run(&lab).succeeds();
     lab.clreplay("check bug.zip").exits(1).prints("host-memory-reused");
+}
+
+#[test]
+fn a_leak_keeps_the_calls_that_fill_the_device() {
+    let (lab, fault) = (Lab::new(), "capacity bytes=4200000");
+    lab.capture(program("host_causes")).arg("leak_buffers").fault(fault).exits(1);
+    report(&lab).succeeds().holds(json!({"program": {"runs": [{"result": "passes"}]}}));
+    unzip(&lab);
+    make_run(&lab).fault(fault).exits(2).prints("CL_MEM_OBJECT_ALLOCATION_FAILURE");
+    lab.clreplay("reduce app.cltrace -o small.cltrace --no-sandbox").succeeds();
+    lab.clreplay("bisect small.cltrace --no-sandbox").fault(fault).reports(json!({"seen_in": "both"}));
 }
 
 #[test]

@@ -193,10 +193,20 @@ impl Translator<'_> {
             None if call.outcome.is_none() => self.listing.add("/* In the recording, this call never returned. */"),
             None => {}
         }
+        let reused = self.reused_span(call).zip(queue.as_ref());
+        if let Some((_, queue)) = &reused {
+            self.listing
+                .add("/* The app changes the source of this write before it waits for it, and so does this. */");
+            self.listing.add(&format!("hold_queue({queue});"));
+        }
         let name = self.parameter(call).map(|it| syntax::suffixed("", &it.name));
         self.listing
             .add(&(statement + &name.map(|it| format!(" /* {} */", it.trim_start_matches('_'))).unwrap_or_default()));
         self.listing.calls += 1;
+        if let Some((span, _)) = reused {
+            let [start, end] = [span.start, span.end].map(syntax::unsigned);
+            self.listing.add(&format!("change_and_release(host, {start}, {end});"));
+        }
         if let Some(queue) = queue {
             self.listing.add(&format!("finish({queue}, {});", event.as_deref().unwrap_or("NULL")));
         }

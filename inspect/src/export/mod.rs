@@ -18,6 +18,7 @@ mod transfers;
 pub(crate) use checks::never_written;
 pub use files::Written;
 pub(crate) use include_folders::with_other_folder;
+pub(crate) use transfers::reused_bytes;
 
 use crate::templates::engine;
 use clreplay_format::{Contents, Damage, ObjectId, Ranges, State, Status, Text, Trace};
@@ -86,6 +87,8 @@ struct Translator<'a> {
     is_full: bool,
     /// Whether never-written memory stays as the driver gives it, in place of getting the recorded bytes.
     leaves_unwritten: bool,
+    /// Whether the source of a write is changed too early wherever the app did that.
+    reuses_sources: bool,
     state: State,
     kernel_cache: KernelCache<'a>,
     lineage: Lineage,
@@ -160,13 +163,15 @@ pub(crate) struct ProgramChoices {
     pub expected: Option<String>,
     /// Whether never-written memory stays as the driver gives it.
     pub leaves_unwritten: bool,
+    /// Whether the source of a write is changed too early wherever the app did that.
+    pub reuses_sources: bool,
 }
 
 pub(crate) fn export_with(
     trace: &Trace,
     settings: &Settings,
     runner: Option<&Runner>,
-    ProgramChoices { device, expected, leaves_unwritten }: ProgramChoices,
+    ProgramChoices { device, expected, leaves_unwritten, reuses_sources }: ProgramChoices,
     folder: &Path,
 ) -> Result<Exported, Error> {
     let recorded = recorded_device(trace.summary()).cloned().unwrap_or_default();
@@ -176,6 +181,7 @@ pub(crate) fn export_with(
         settings,
         is_full: trace.summary().origin.contents == Contents::Full,
         leaves_unwritten,
+        reuses_sources,
         state: State::default(),
         variables: c_variables::Variables::new(trace, &mut kernel_cache),
         kernel_cache,

@@ -3,10 +3,11 @@
 use super::arguments::Overrides;
 use super::syntax::unsigned;
 use super::{TranslateError, Translator};
-use clreplay_format::{Action, Blob, Call, Key, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
+use clreplay_format::{Action, Blob, Call, Fact, Key, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
 use clreplay_model::portability::{host_end, initial_host_memory};
 use clreplay_model::reasons::Unplayable;
 use opencl_sys as cl;
+use std::ops::Range;
 
 const PAGE: u64 = 4096;
 
@@ -34,7 +35,24 @@ fn host_size(call: &Call, size: Option<u64>) -> Result<String, Unplayable> {
     size.map(unsigned).ok_or(Unplayable::InvalidHostSize)
 }
 
+/// For a non-blocking write from the app's own memory: the bytes of its upload among which the app changed some too early.
+pub(crate) fn reused_bytes(call: &Call) -> Option<Range<u64>> {
+    let reuse = call.facts().find_map(|fact| if let Fact::Reused(reuse) = fact { Some(reuse) } else { None })?;
+    let is_write = matches!(call.function.action, Action::Transfer(it) if host_end(call, &it) == Some(it.from));
+    let is_non_blocking = call.by_role(|role| role == Role::Blocking).number() == 0;
+    let is_inside = !reuse.bytes.is_empty() && reuse.bytes.end <= call.upload()?.len();
+    (is_write && is_non_blocking && is_inside && call.succeeded()).then(|| reuse.bytes.clone())
+}
+
 impl Translator<'_> {
+    /// The part of `host` that the program changes while this write waits.
+    pub(super) fn reused_span(&self, call: &Call) -> Option<Range<u64>> {
+        let bytes = reused_bytes(call).filter(|_| self.reuses_sources)?;
+        let Action::Transfer(transfer) = call.function.action else { return None };
+        let layout = self.state.layout(call, &transfer, transfer.from).filter(|it| bytes.end <= it.size())?;
+        Some(layout.locate(bytes.start)..layout.locate(bytes.end - 1) + 1)
+    }
+
     /// Gives a call the memory that replaces the app's, with the recorded bytes in it.
     pub(super) fn host_side(&mut self, call: &Call, overrides: &mut Overrides) -> Result<(), TranslateError> {
         match call.function.action {
@@ -55,6 +73,8 @@ impl Translator<'_> {
                 let memory = format!("scratch({})", host_size(call, layout.map(|layout| layout.span().end))?);
                 let memory = if end == transfer.to {
                     format!("host = {memory}")
+                } else if self.reused_span(call).is_some() {
+                    format!("host = {}", self.with_upload(call, layout, memory)?)
                 } else {
                     self.with_upload(call, layout, memory)?
                 };

@@ -143,6 +143,9 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
     let base = recorded.as_ref().map_or(trace, |(recorded, _)| recorded);
     if !is_seen_here(&finding) {
         notes.push(ReduceNote::NotReproduced);
+        if comes_of_earlier_calls(&finding) {
+            return Ok(Reduced::new(calls::up_to(base, finding.last_call())?, finding, &notes));
+        }
         let trimmed = trim::trim(base, &[finding.call].into())?;
         let call = CallIndex(trimmed.chosen.last().copied().unwrap_or_default() as u64);
         return Ok(Reduced::new(trimmed.to_trace(base, "reduced")?, Finding { call, ..finding }, &notes));
@@ -159,6 +162,12 @@ pub fn reduce(trace: &Trace, plan: Plan, show: &mut dyn FnMut(Progress)) -> Resu
     }
     let (trace, finding) = reducer.finish();
     Ok(Reduced { tried, finished, ..Reduced::new(trace, finding, &notes) })
+}
+
+/// Whether the call would not fail by itself: it finds the memory used up, or reports what a launch did.
+fn comes_of_earlier_calls(finding: &Finding) -> bool {
+    let reports_launch = finding.kernel.is_none() && !finding.suspects.is_empty();
+    reports_launch || finding.code == Some(opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE)
 }
 
 fn run_stages(reducer: &mut Reducer, can_change: bool, with_cvise: bool) -> Result<(), EarlyEnd> {

@@ -4,7 +4,8 @@ use super::expected::ExpectedRun;
 use super::redact::{PrivateNames, Redacted, RedactedBundle};
 use super::smaller::{SmallerTrace, without_edits};
 use super::{Disclosed, Error, FailureAnalysis, ProgramRuns, Report, copy, wording};
-use crate::export::{Exported, ProgramChoices, Written, export_with};
+use crate::explain::Cause;
+use crate::export::{Exported, ProgramChoices, Written, export_with, reused_bytes};
 use crate::reduce::{Progress, Size};
 use clreplay_format::{CallIndex, Fact, Text, Trace};
 use clreplay_model::reasons::{ExpectedFrom, ReportNote};
@@ -72,7 +73,8 @@ impl<'a> Bundle<'a> {
     fn with_program(self, analysis: &mut FailureAnalysis) -> Result<Self, Error> {
         let program = program(analysis, self.trace(), self.redacted.as_ref().map(|(redacted, _)| &redacted.names))?;
         if let Some((folder, _)) = &program {
-            let conclude = |results: &[(&Runner, _)]| wording::conclusion(analysis, results);
+            let reuses_sources = reuses_sources(analysis, self.trace());
+            let conclude = |results: &[(&Runner, _)]| wording::conclusion(analysis, results, reuses_sources);
             analysis.program_runs = Some(ProgramRuns::new(folder.path(), analysis.devices_at_hand(), conclude)?);
         }
         Ok(Self { program, ..self })
@@ -159,6 +161,12 @@ impl<'a> Bundle<'a> {
     }
 }
 
+/// Whether the program for this trace repeats the app's mistake of changing the source of a write too early.
+fn reuses_sources(analysis: &FailureAnalysis, trace: &Trace) -> bool {
+    analysis.host_mistake() == Some(Cause::HostMemoryReused)
+        && trace.calls(CallIndex(0)).map_while(Result::ok).any(|call| reused_bytes(&call).is_some())
+}
+
 /// Exports the bundle's trace.
 fn program(
     analysis: &mut FailureAnalysis,
@@ -171,6 +179,7 @@ fn program(
         device: analysis.failing_device().map(|device| public(&device.name())),
         expected: (*from != ExpectedFrom::Recording).then(|| public(from.to_string().as_bytes()).lossy().into()),
         leaves_unwritten: *from == ExpectedFrom::Zeros,
+        reuses_sources: reuses_sources(analysis, trace),
     };
     let trusted = analysis.expected.measuring_runner().or(analysis.reference);
     let runner = analysis.runner.map(|it| without_edits(it).measuring_on(trusted.unwrap_or(&without_edits(it))));

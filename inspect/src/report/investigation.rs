@@ -44,6 +44,34 @@ impl<'a> FailureAnalysis<'a> {
         sources: &[Text],
         stage: StageWatcher,
     ) -> Result<Self, Error> {
+        let devices = &Vec::from_iter([runner].into_iter().chain(devices));
+        let analysis = Self::weigh(trace, runner, reference, devices, sources, stage)?;
+        // A driver that goes wrong in the same way every time agrees with its own recording.
+        let Some(other) = analysis.device_that_disagrees(stage) else { return Ok(analysis) };
+        let mut disputed = Self::weigh(trace, other, None, devices, sources, stage)?;
+        if disputed.failing_runner().is_none_or(|it| it.target.index != runner.target.index) {
+            return Ok(analysis);
+        }
+        disputed.gaps.retain(|it| *it != ReportNote::OtherDevice(driver_name(runner), driver_name(other)).to_string());
+        Ok(disputed)
+    }
+
+    /// Where nothing was found: another device whose results differ from the recorded ones.
+    fn device_that_disagrees(&self, stage: StageWatcher) -> Option<&'a Runner> {
+        self.others.iter().copied().filter(|_| self.focus().is_none() && self.reference.is_none()).find(|other| {
+            let outcome = run::bisect(self.trace, other, Scope::default(), &mut |event| stage("bisect", event));
+            outcome.is_ok_and(|outcome| outcome.unhandled().is_some_and(|it| it.verdict == Verdict::Differs))
+        })
+    }
+
+    fn weigh(
+        trace: &'a Trace,
+        runner: &'a Runner,
+        reference: Option<&'a Runner>,
+        devices: &[&'a Runner],
+        sources: &[Text],
+        stage: StageWatcher,
+    ) -> Result<Self, Error> {
         let mut analysis = Self::examine(trace, runner, reference, devices, sources, stage)?;
         analysis.expected = evidence::expected(&analysis, sources)?;
         let recorder = analysis.recorded_device_here().filter(|it| it.target.index != runner.target.index);
@@ -59,8 +87,6 @@ impl<'a> FailureAnalysis<'a> {
         if let Some(other) = analysis.device_that_shows_hidden_fault(stage) {
             let mut shown = Self::examine(trace, other, reference, devices, sources, stage)?;
             if shown.verdict().is_finding() {
-                shown.others.retain(|it| it.target.index != runner.target.index);
-                shown.others.insert(0, runner);
                 shown.expected = evidence::expected(&shown, sources)?;
                 shown.note(ReportNote::OtherDevice(driver_name(other), driver_name(runner)));
                 return Ok(shown);
@@ -85,14 +111,15 @@ impl<'a> FailureAnalysis<'a> {
         trace: &'a Trace,
         runner: &'a Runner,
         reference: Option<&'a Runner>,
-        devices: &'a [Runner],
+        devices: &[&'a Runner],
         sources: &[Text],
         stage: StageWatcher,
     ) -> Result<Self, Error> {
         let is_chosen =
             |it: &&Runner| [runner].into_iter().chain(reference).any(|of| of.target.index == it.target.index);
         let reference_apart = reference.filter(|it| it.target.index != runner.target.index);
-        let others: Vec<_> = reference_apart.into_iter().chain(devices.iter().filter(|it| !is_chosen(it))).collect();
+        let others: Vec<_> =
+            reference_apart.into_iter().chain(devices.iter().copied().filter(|it| !is_chosen(it))).collect();
         let targets: Vec<_> = others.iter().chain([&runner]).map(|it| it.target.clone()).collect();
         let bisect = |stage: StageWatcher| {
             run::bisect(trace, runner, Scope { reference, ..Scope::default() }, &mut |event| stage("bisect", event))

@@ -3,9 +3,10 @@
 use super::{Error, FailureAnalysis, copy, excerpt};
 use crate::check;
 use crate::explain::Cause;
+use crate::isolated::is_seen_here;
 use crate::reduce::{self, Plan, Progress};
 use crate::trim::trim;
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::{CallIndex, Contents, Trace};
 use clreplay_model::reasons::{ExpectedFrom, ReportNote};
 use clreplay_replay::{Runner, SeenIn, Verdict};
 use std::time::Duration;
@@ -67,8 +68,10 @@ impl SmallerTrace {
         let trimmed = match (focus, analysis.host_mistake()) {
             (Some(call), Some(cause)) => with_misuse(base, call, cause)?.map(|it| (it, ReportNote::TrimmedToMisuse)),
             (Some(call), None) => {
-                let trimmed = trim(base, &[call].into()).ok().map(|trimmed| trimmed.to_trace(base, STEP));
-                trimmed.transpose()?.map(|trace| (trace, ReportNote::Trimmed))
+                let first = first_needed(analysis).unwrap_or(call);
+                let note = if first == call { ReportNote::Trimmed } else { ReportNote::TrimmedWithEarlierCalls };
+                let trimmed = trim(base, &(first.0..=call.0).map(CallIndex).collect()).ok();
+                trimmed.map(|trimmed| trimmed.to_trace(base, STEP)).transpose()?.map(|trace| (trace, note))
             }
             (None, _) => None,
         };
@@ -94,6 +97,8 @@ fn reduction(analysis: &FailureAnalysis, recorder: Option<&Runner>) -> Result<(R
     let runner = analysis.runner.filter(|_| can_show).ok_or(ReportNote::NothingToReduce)?;
     // The smallest launch that outlasts a watchdog would do so only just, and only on this machine.
     let is_slow = analysis.explanation.causes.first().is_some_and(|found| found.cause == Cause::Watchdog);
+    // What fills the memory of a device that is not here cannot be told from what does not.
+    let is_full_elsewhere = lacks_memory(analysis) && !finding.is_some_and(is_seen_here);
     let can_check_candidates = !matches!(
         expected.from,
         ExpectedFrom::Strict
@@ -102,7 +107,7 @@ fn reduction(analysis: &FailureAnalysis, recorder: Option<&Runner>) -> Result<(R
             | ExpectedFrom::FreshBuild
             | ExpectedFrom::Zeros
     );
-    if is_slow || !can_check_candidates {
+    if is_slow || is_full_elsewhere || !can_check_candidates {
         return Err(ReportNote::ReducingChangesFailure);
     }
     // A call that succeeded in the recording must go on succeeding there, or a good driver would fail it too.
@@ -116,6 +121,27 @@ fn reduction(analysis: &FailureAnalysis, recorder: Option<&Runner>) -> Result<(R
         return Err(ReportNote::NeedsReference);
     }
     Ok((without_edits(runner), reference.map(without_edits)))
+}
+
+fn lacks_memory(analysis: &FailureAnalysis) -> bool {
+    analysis.explanation.causes.first().is_some_and(|found| found.cause == Cause::OutOfMemory)
+}
+
+/// Where the bundle's trace must begin, if the call that goes wrong only shows what earlier ones did: a read in a `host`
+/// trace, a wait that reports a launch's error, or a request for memory that is used up.
+fn first_needed(analysis: &FailureAnalysis) -> Option<CallIndex> {
+    let finding = analysis.finding.as_ref()?;
+    let is_read = finding.verdict == Verdict::Differs && finding.kernel.is_none();
+    let is_host = analysis.trace.summary().origin.contents == Contents::Host;
+    // Values that were computed for one launch alone are in a trace with other numbers.
+    let has_numbers = analysis.expected.values.as_ref().is_none_or(|values| values.call == finding.call);
+    let suspect = finding.suspects.iter().map(|suspect| suspect.call).filter(|call| *call < finding.call).min();
+    let first = if lacks_memory(analysis) || (is_host && (is_read || suspect.is_some())) {
+        Some(CallIndex(0))
+    } else {
+        suspect
+    };
+    first.filter(|_| has_numbers)
 }
 
 /// The fewest calls around `call`, among ranges that grow fourfold, in which `check` still finds the mistake.

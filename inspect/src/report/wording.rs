@@ -124,12 +124,20 @@ pub(super) fn sentence(clause: &str) -> String {
     chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).chain(['.']).collect()
 }
 
-/// What it shows that the bundle's program ended so on these devices.
-pub(super) fn conclusion(analysis: &FailureAnalysis, results: &[(&Runner, RunResult)]) -> ProgramNote {
+/// What it shows that the bundle's program ended so on these devices. One that `reuses_sources` repeats the app's mistake.
+pub(super) fn conclusion(
+    analysis: &FailureAnalysis,
+    results: &[(&Runner, RunResult)],
+    reuses_sources: bool,
+) -> ProgramNote {
     let count = |wanted| results.iter().filter(|(_, result)| *result == wanted).count();
     let (failed, passed) = (count(RunResult::Fails), count(RunResult::Passes));
     if let Some(cause) = analysis.host_mistake() {
-        return ProgramNote::HostMistake(cause.to_string());
+        return match (reuses_sources, failed) {
+            (false, _) => ProgramNote::HostMistake(cause.to_string()),
+            (true, 0) => ProgramNote::FaultStaysHidden(cause.to_string()),
+            (true, _) => ProgramNote::FailsWhereReadLate,
+        };
     }
     if analysis.explanation.causes.first().is_some_and(|found| found.cause == Cause::StructLayout) {
         return ProgramNote::HostLayout;
@@ -141,6 +149,10 @@ pub(super) fn conclusion(analysis: &FailureAnalysis, results: &[(&Runner, RunRes
             Some(found) if failed == 0 => ProgramNote::FaultStaysHidden(found.cause.to_string()),
             None if failed == 0 => ProgramNote::NothingToShow,
             _ if passed == 0 && failed > 1 => ProgramNote::FailsEverywhere,
+            None if passed > 0 => {
+                let failing = results.iter().filter(|(_, result)| *result == RunResult::Fails);
+                ProgramNote::ShowsDisagreement(Vec::from_iter(failing.map(|(it, _)| driver_name(it))).join(", "))
+            }
             _ => ProgramNote::FailsOnSome,
         };
     }

@@ -22,6 +22,9 @@ clreplay_format::coded_enum! {
         "program-fails-where-dirty" FailsWhereDirty =>
             "The C program fails where new memory does not hold zeros. OpenCL does not promise zeros, so that is a fault \
              of the app, and of no driver";
+        "program-fails-where-read-late" FailsWhereReadLate =>
+            "The C program changes the source of a non-blocking write too early, as the app does. It fails where the driver \
+             reads that memory after the call has returned. OpenCL allows that, so it is a fault of the app, and of no driver";
         "program-lacks-host-mistake" HostMistake(cause: String) =>
             "The C program does NOT show the mistake ({cause}), which is in the app's own code and no driver's: it makes \
              the calls from one thread, and waits for each. `clreplay check` shows the mistake in the bundle's trace";

@@ -22,6 +22,8 @@ clreplay_format::coded_enum! {
         "redacted-text-in-data" TextOverwritten =>
             "Text in the app's data was overwritten, so the expected values may no longer be right for those inputs";
         "redacted-printf" PrintfLeftOut => "The recorded printf output is left out, so a fault that shows only there is not found";
+        "trimmed-with-earlier-calls" TrimmedWithEarlierCalls =>
+            "The bundle's trace ends with the call that this report is about, and keeps the earlier ones that lead to it";
         "trimmed-to-misuse" TrimmedToMisuse => "The bundle's trace is trimmed to the calls around the mistake";
         "host-mistake-not-reduced" HostMistakeNotReduced => "The trace was not reduced, since the mistake is in no kernel";
         "reducing-changes-failure" ReducingChangesFailure =>

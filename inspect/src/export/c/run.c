@@ -178,3 +178,19 @@ void finish(cl_command_queue queue, cl_event *event) {
     require(ending < 0 ? ending : CL_SUCCESS, "it ran");
     if (event == &done) clReleaseEvent(done);
 }
+
+static cl_event gate;
+
+void hold_queue(cl_command_queue queue) {
+    cl_context context;
+    require(clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof context, &context, NULL), "holding the queue");
+    gate = clCreateUserEvent(context, &status);
+    require(status, "holding the queue");
+    require(clEnqueueBarrierWithWaitList(queue, 1, &gate, NULL), "holding the queue");
+}
+
+void change_and_release(void *memory, size_t start, size_t end) {
+    for (size_t at = start; at < end; at++) ((unsigned char *)memory)[at] ^= 0xFF;
+    require(clSetUserEventStatus(gate, CL_COMPLETE), "releasing the queue");
+    clReleaseEvent(gate);
+}

@@ -51,6 +51,10 @@ void mark_inconclusive(void);
 bool another_round(unsigned long round);
 /* Waits for the command just enqueued, and checks how it ended. */
 void finish(cl_command_queue queue, cl_event *event);
+/* Keeps the queue's next commands waiting, as earlier work does in an app. */
+void hold_queue(cl_command_queue queue);
+/* Inverts these bytes of the memory, and then lets that queue go on. */
+void change_and_release(void *memory, size_t start, size_t end);
 /* Says what went wrong in the current call, and ends the program. */
 void stop(int code, const char *format, ...);
 /* Ends the program if one of this code's own calls failed. */
