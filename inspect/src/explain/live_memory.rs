@@ -43,9 +43,11 @@ impl Group {
         self.0.len()
     }
 
-    /// How many are never used again once the next has been created.
+    /// How many are never used again once the next has been created. One that is never used at all, and is released,
+    /// belongs to a pool or to a test of how much memory there is.
     pub fn superseded(&self) -> usize {
-        self.0.windows(2).filter(|pair| pair[0].last_use < pair[1].made_by).count()
+        let is_spare = |object: &LiveObject| object.used_as == Use::None && object.is_released_later;
+        self.0.windows(2).filter(|pair| pair[0].last_use < pair[1].made_by && !is_spare(&pair[0])).count()
     }
 }
 
@@ -159,6 +161,15 @@ fn grouped(mut objects: Vec<LiveObject>) -> Vec<Group> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pool_that_is_released_does_not_pile_up() {
+        let pool = |is_released_later| {
+            let spare = |at| LiveObject { made_by: CallIndex(at), is_released_later, ..LiveObject::default() };
+            Group((1..10).map(spare).collect()).superseded()
+        };
+        assert_eq!([pool(true), pool(false)], [0, 8]);
+    }
 
     #[test]
     fn a_common_size_makes_a_group_and_rare_ones_share_one() {
