@@ -57,7 +57,7 @@ faults! {
     fresh_variable: "uninitialised", "private variables", 6;
     missing_barrier: "race", "race in local memory", 6;
     shared_counter: "race", "race in global memory", 3;
-    compensated_sum: "fast-math", "without -cl-fast-relaxed-math", 7;
+    compensated_sum: "fast-math", "without -cl-fast-relaxed-math", 3;
 }
 
 macro_rules! correct {
