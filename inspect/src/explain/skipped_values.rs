@@ -61,10 +61,11 @@ impl Output {
     /// For runs of one length: whether the gaps belong to work-items, as the border of a stencil does, and are no pitch.
     fn has_idle_items(&self, span: Range<u64>, run: u64, gap: Option<u64>) -> bool {
         let is_given = |number| self.scalars.contains(&number);
+        let has_rows = self.range.iter().skip(1).any(|size| *size > 1);
         let is_by_design = match (span.start, gap) {
-            (0, Some(gap)) => self.range.iter().skip(1).any(|size| *size > 1) || is_given(run) || is_given(run + gap),
+            (0, Some(gap)) => has_rows || is_given(run) || is_given(run + gap),
             // A part of a larger array, or the inside of a halo, whose size the app has given.
-            _ => is_given(run),
+            (start, gap) => is_given(run) && (is_given(start) || gap.is_none() || has_rows),
         };
         let per_item = [run, gap.unwrap_or(0), span.start].into_iter().fold(0, greatest_common_divisor);
         let covers = |each: u64| (span.end..2 * self.len + MAX_GROUP).contains(&self.items().saturating_mul(each));
@@ -120,6 +121,7 @@ mod tests {
     fn work_items_that_store_nothing_leave_skipped_values() {
         let skipped = |output: Output| output.skipped().size();
         assert_eq!(skipped(output(1000, &[1000], &[1000], |at| at % 5 != 0)), 200);
+        assert_eq!(skipped(output(1000, &[1000], &[1000, 4], |at| at % 5 != 0)), 200);
         assert_eq!(skipped(output(1000, &[1024], &[1000], |at| at % 5 != 4)), 199);
         assert_eq!(skipped(output(1024, &[32, 32], &[32, 32], is_interior)), 124);
         assert_eq!(skipped(output(1024, &[48, 32], &[32, 32], is_interior)), 124);
