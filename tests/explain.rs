@@ -74,6 +74,14 @@ macro_rules! correct {
 correct!(correct_relaxed, correct_copy_of_fresh, correct_append, correct_float_atomics, correct_padding);
 
 #[test]
+fn zeros_that_a_trimmed_launch_stored_are_not_uninitialised() {
+    let lab = Lab::new();
+    lab.capture(program("causes")).arg("half_cleared").env("FIXED", "1").succeeds();
+    lab.clreplay(&format!("trim app.cltrace --call {} -o last.cltrace", lab.calls_of("work")[1])).succeeds();
+    assert_none(&explained(lab.clreplay("explain last.cltrace --oclgrind-time 0 --no-sandbox")));
+}
+
+#[test]
 fn without_oclgrind_the_rest_works_and_the_output_says_how_to_get_it() {
     let lab = Lab::new();
     lab.capture(sample("overrun")).succeeds().prints("out[999] = 998001");

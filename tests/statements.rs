@@ -95,6 +95,27 @@ fn no_compiler_is_blamed_for_a_statement_that_has_no_defined_result() {
 }
 
 #[test]
+fn no_compiler_is_blamed_for_what_follows_from_the_kernels_own_fault() {
+    let blamed = |lines: &[&str]| cause(explain(&captured(&short_kernel(lines), "")));
+    let punned = blamed(&["out[i] = 1;", "((global int *)out)[i + *count] = 0;", "out[i + 1024] = out[i]"]);
+    assert_holds(&punned, json!({"cause": "undefined-behaviour", "line": 4}));
+    let unset = blamed(&["float x;", "float a[4]; x = a[*count] = in[i];", "out[i] = x + as_uint(a[*count + 2])"]);
+    assert_holds(&unset, json!({"cause": "uninitialised", "line": 3}));
+
+    let (lab, lines) = (Lab::new(), ["float4 v = *(global const float4 *)(in + i);", "vstore4(v * v, i, out)"]);
+    lab.capture(program("compute")).arg(short_kernel(&lines)).exits(139);
+    let misaligned = cause(explain(&lab));
+    assert_holds(&misaligned, json!({"cause": "undefined-behaviour", "line": 2, "work_item": [1, 0, 0]}));
+}
+
+#[test]
+fn a_miscompiled_index_is_not_the_kernels_fault() {
+    let lab = captured(&short_kernel(&["int row = i * 16;", "out[row] = in[i]"]), "");
+    let found = cause(explain(&lab).fault(&format!("miscompile from='* 16' to='* 17' {OPTIMISED}")));
+    assert_holds(&found, json!({"cause": "optimiser", "line": 2}));
+}
+
+#[test]
 fn a_native_function_that_is_too_inexact() {
     let lab = captured(&short_kernel(&["float x = native_sqrt(in[i]);", "out[i] = 2 * native_cos(x)"]), "");
     assert_holds(&explain(&lab).succeeds().json(), json!({"causes": []}));

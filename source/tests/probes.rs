@@ -87,8 +87,23 @@ fn what_has_no_defined_result_is_tested() {
     let tests = [
         "`in[i]` does not fit the type `int`",
         "`n / i` divides by zero",
+        "`n / i` overflows the signed type `int`",
         "a factor of `mul24(n, i)` has more than 24 bits",
         "`mul24(n, i) * i` overflows the signed type `int`",
+    ];
+    assert_eq!(texts(&probed, ProbeRole::Undefined), tests);
+}
+
+#[test]
+fn signs_steps_and_choices_between_floats_are_tested() {
+    let probed = probed("uint u = i; u++; i = -i; i--; i = min(i, 4); *out = max(*in, 0.f); *out = fmin(*in, 1.f);");
+    let tests = [
+        "`-i` overflows the signed type `int`",
+        "`i--` overflows the signed type `int`",
+        "an operand of `max(*in, 0.f)` is NaN",
+        "an operand of `max(*in, 0.f)` is NaN",
+        "`max(*in, 0.f)` chooses between zeros of both signs",
+        "`fmin(*in, 1.f)` chooses between zeros of both signs",
     ];
     assert_eq!(texts(&probed, ProbeRole::Undefined), tests);
 }

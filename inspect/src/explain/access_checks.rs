@@ -16,6 +16,7 @@ use clreplay_source::{
     ParameterKind, Rewritten, SitePlace,
 };
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 const EXPERIMENT: &str = "checks in the kernel";
 
@@ -24,6 +25,14 @@ const MAX_QUOTED: usize = 4;
 
 /// The copy gets this many times as long as the kernel, to build and to run.
 const SLOWDOWN: u32 = 2;
+
+/// What a copy is made for.
+#[derive(Clone, Copy, PartialEq)]
+enum Checks {
+    Barriers,
+    Accesses,
+    Alignment,
+}
 
 /// What the checks showed, beyond the causes that they added.
 #[derive(Default)]
@@ -61,8 +70,13 @@ pub(super) fn blame(
     let fails = matches!(baseline, Some(RunResult::Failed(..)));
     let dies_alone = finding.is_some_and(|it| matches!(it.verdict, Verdict::Crash | Verdict::Error));
     let mut experiment = experiment.clone();
-    if !matches!(baseline, Some(RunResult::Failed(Verdict::Hang, _))) {
-        experiment.runner.settings.timeout = experiment.runner.settings.timeout.saturating_mul(SLOWDOWN);
+    let (timeout, has_timed_out) =
+        (&mut experiment.runner.settings.timeout, diagnosis.has_met(Untried::CopyTooSlow(Duration::ZERO).code()));
+    match baseline {
+        Some(RunResult::Failed(Verdict::Hang, _)) => {}
+        // A compiler that was stuck on one copy usually is on more. Only a launch that fails is worth the full wait again.
+        _ if has_timed_out && finding.is_none() && !fails => *timeout /= SLOWDOWN,
+        _ => *timeout = timeout.saturating_mul(SLOWDOWN),
     }
     let experiment = &experiment;
     let mut checker =
@@ -71,8 +85,60 @@ pub(super) fn blame(
         Some(RunResult::NotRun(why)) => Some(why.clone()),
         _ => checker.check_all()?.err(),
     };
+    // Many kernels rely on their device to allow a misaligned access, so it is a cause only of a launch that dies.
+    let dies = matches!(baseline, Some(RunResult::Failed(Verdict::Crash | Verdict::Error, _)));
+    if dies
+        && !checker.diagnosis.has_undefined_behaviour()
+        && let Ok((_, CheckFindings { misaligned: Some(found), .. })) = run_checked(experiment, Checks::Alignment)?
+    {
+        let evidence = Evidence(experiment.launch).of_misalignment(&found);
+        checker.add(Cause::UndefinedBehaviour, evidence, &found.access.place, found.access.item);
+    }
     obstacle.into_iter().for_each(|why| checker.diagnosis.not_tried(EXPERIMENT, why));
     Ok(checker.checked)
+}
+
+/// Whether the checked copies finish, and find nothing at all.
+pub(super) fn finds_nothing(experiment: &Experiment) -> Result<bool, Error> {
+    for subject in may_diverge(experiment).then_some(Checks::Barriers).into_iter().chain([Checks::Accesses]) {
+        let Ok((_, found)) = run_checked(experiment, subject)? else { return Ok(false) };
+        if !found.out_of_bounds.is_empty() || !found.races.is_empty() || found.divergence.is_some() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn may_diverge(experiment: &Experiment) -> bool {
+    let launch = experiment.launch;
+    let program = launch.unit.as_ref().and_then(|it| it.read(&experiment.runner.target.device, "").ok());
+    program.is_some_and(|program| program.barriers_may_diverge(&launch.kernel.info.name) == Ok(true))
+}
+
+fn run_checked(
+    experiment: &Experiment,
+    checks: Checks,
+) -> Result<Result<(CheckedKernel, CheckFindings), Reason>, Error> {
+    let launch = experiment.launch;
+    let mut checked = CheckedLaunch::default();
+    checked.extents = extents(launch);
+    checked.work_items = work_items(launch.call.get(Key::global_work_size).numbers());
+    checked.group_size = experiment.group_size_for_copy();
+    checked.has_stored_pointers = launch.reaches_allocations();
+    checked.arguments_overlap = launch.args.len() > launch.regions.len();
+    checked.skips_barriers = checks == Checks::Barriers;
+    checked.checks_alignment = checks == Checks::Alignment;
+    let name = &launch.kernel.info.name;
+    let (started, timeout) = (Instant::now(), experiment.runner.settings.timeout);
+    let run = experiment.run_instrumented(|program, options| program.with_checks(name, options, &checked))?;
+    if started.elapsed() >= timeout && !run.as_ref().is_ok_and(|run| run.result.memory().is_some()) {
+        return Ok(Err(Untried::CopyTooSlow(timeout).into()));
+    }
+    Ok(run.and_then(|InstrumentedRun { kernel, result }| {
+        result.failure().map_or(Ok(()), Err)?;
+        let found = kernel.log.read(result.log().unwrap_or_default());
+        Ok((kernel, found))
+    }))
 }
 
 struct Checker<'a, 'e> {
@@ -89,13 +155,16 @@ struct Checker<'a, 'e> {
 impl Checker<'_, '_> {
     /// The inner error says why some check was not made.
     fn check_all(&mut self) -> Result<Result<(), Reason>, Error> {
-        let without_barriers = self.may_diverge().then(|| self.run(true)).transpose()?.transpose();
+        let without_barriers = may_diverge(self.experiment)
+            .then(|| run_checked(self.experiment, Checks::Barriers))
+            .transpose()?
+            .transpose();
         let divergence = without_barriers.as_ref().ok().and_then(|run| run.as_ref()?.1.divergence.as_ref());
         divergence.into_iter().for_each(|divergence| self.blame_divergence(divergence));
         if divergence.is_some() && self.fails {
             return Ok(Err(Untried::Divergence.into()));
         }
-        let (kernel, found) = match self.run(false)? {
+        let (kernel, found) = match run_checked(self.experiment, Checks::Accesses)? {
             Ok(run) => run,
             Err(why) => return Ok(Err(why)),
         };
@@ -115,29 +184,6 @@ impl Checker<'_, '_> {
             }
         }
         Ok(without_barriers.map(drop))
-    }
-
-    fn may_diverge(&self) -> bool {
-        let program = self.launch.unit.as_ref().and_then(|it| it.read(&self.experiment.runner.target.device, "").ok());
-        program.is_some_and(|program| program.barriers_may_diverge(&self.launch.kernel.info.name) == Ok(true))
-    }
-
-    fn run(&self, skips_barriers: bool) -> Result<Result<(CheckedKernel, CheckFindings), Reason>, Error> {
-        let launch = self.launch;
-        let mut checked = CheckedLaunch::default();
-        checked.extents = extents(launch);
-        checked.work_items = work_items(launch.call.get(Key::global_work_size).numbers());
-        checked.group_size = self.experiment.group_size_for_copy();
-        checked.has_stored_pointers = launch.reaches_allocations();
-        checked.arguments_overlap = launch.args.len() > launch.regions.len();
-        checked.skips_barriers = skips_barriers;
-        let name = &launch.kernel.info.name;
-        let run = self.experiment.run_instrumented(|program, options| program.with_checks(name, options, &checked))?;
-        Ok(run.and_then(|InstrumentedRun { kernel, result }| {
-            result.failure().map_or(Ok(()), Err)?;
-            let found = kernel.log.read(result.log().unwrap_or_default());
-            Ok((kernel, found))
-        }))
     }
 
     fn add(&mut self, cause: Cause, evidence: String, place: &SitePlace, item: u64) {

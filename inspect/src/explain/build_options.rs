@@ -3,7 +3,7 @@
 use super::explanation::Diagnosis;
 use super::statements::{self, Search, Side, Variation};
 use super::sub_groups::SubGroups;
-use super::{Cause, Error};
+use super::{Cause, Error, own_faults, unset_values};
 use crate::isolated::{Experiment, RegionBytes, RunResult};
 use crate::probed::Build;
 use clreplay_model::reasons::{ExperimentRemark, Untried};
@@ -119,7 +119,14 @@ impl<'a> Baseline<'a> {
         }
         let is_confirmed = confirmations.iter().any(|(_, agrees)| *agrees);
         let undecided = ExperimentRemark::BuildChangesResults(how.clone(), change.to_string());
-        if !launch.agree(first, second) || (!is_confirmed && matches_oclgrind(usual)) {
+        let varies = launch.difference(first, second);
+        let seen = |values| format!("{how}, two runs from the same inputs disagree in {values}");
+        if let Some(values) = &varies
+            && unset_values::blame(&build.experiment, values, &seen(values), diagnosis)?
+        {
+            return Ok(true);
+        }
+        if varies.is_some() || (!is_confirmed && matches_oclgrind(usual)) {
             diagnosis.remark(undecided);
             return Ok(false);
         }
@@ -128,6 +135,10 @@ impl<'a> Baseline<'a> {
         let (expected, actual) = (Side { build, results: first }, Side { build: &own, results: usual });
         let search = Search { expected, actual, variation: *variation };
         let culprit = search.run()?;
+        if *cause == Cause::Optimiser && own_faults::excuse_compiler(&search, culprit.as_ref().ok(), diagnosis)? {
+            culprit.err().into_iter().for_each(|why| diagnosis.not_tried(statements::EXPERIMENT, why));
+            return Ok(true);
+        }
         // Without the statement, another order of work-items, size of sub-group or rounding may be all that differs.
         let is_shown = match () {
             () if culprit.is_ok() => true,

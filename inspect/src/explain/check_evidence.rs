@@ -2,8 +2,8 @@
 
 use crate::isolated::IsolatedLaunch;
 use clreplay_source::{
-    AccessKind, AddressSpace, Divergence, LocalRace, MAIN_FILE, MemoryObject, Missed, OutOfBounds, SeenAccess,
-    SitePlace, TypeLayout, TypeShape,
+    AccessKind, AddressSpace, Divergence, LocalRace, MAIN_FILE, MemoryObject, Misaligned, Missed, OutOfBounds,
+    SeenAccess, SitePlace, TypeLayout, TypeShape,
 };
 
 /// The most other objects that are named, where a pointer may come from several.
@@ -30,6 +30,14 @@ impl Evidence<'_> {
                 text
             }
         }
+    }
+
+    pub fn of_misalignment(self, Misaligned { access, alignment, excess }: &Misaligned) -> String {
+        let (who, verb, line) = (self.item(access.item), verb(access.kind), line(&access.place));
+        format!(
+            "the launch dies, and {who} {verb} a misaligned address at {line}: it is {excess} bytes past a multiple of \
+            {alignment}, the size of its type; vloadn and vstoren need only the alignment of one element"
+        )
     }
 
     pub fn of_race(self, LocalRace { write, other, object, offset }: &LocalRace) -> String {

@@ -3,7 +3,7 @@
 use super::explanation::Diagnosis;
 use super::other_devices::{OtherDevices, OtherResults, short_name};
 use super::statements::{self, Search, Side, Variation};
-use super::{Cause, Error};
+use super::{Cause, Error, own_faults};
 use crate::isolated::{Experiment, IsolatedLaunch, RegionBytes};
 use crate::probed::Build;
 use clreplay_model::reasons::{ExperimentRemark, Unprobed};
@@ -35,7 +35,11 @@ pub(super) fn blame(
             let build = Build::new(experiment.clone(), format!("on {device}"));
             let expected = Side { build: &other.build, results: &other.results };
             let search = Search { expected, actual: Side { build: &build, results: here }, variation: Variation::None };
-            match search.run()? {
+            let culprit = search.run()?;
+            if own_faults::excuse_compiler(&search, culprit.as_ref().ok(), diagnosis)? {
+                return Ok(());
+            }
+            match culprit {
                 Ok(culprit) => {
                     let cause = culprit.cause(Cause::Driver);
                     search.add_evidence(culprit, cause, diagnosis);

@@ -3,7 +3,7 @@
 
 use super::{Error, fill_patterns};
 use crate::isolated::{Area, Experiment, IsolatedLaunch, RunResult, relative_to};
-use clreplay_format::Ranges;
+use clreplay_format::{Fact, Ranges};
 use clreplay_model::{SeekIndex, WriteKind};
 
 /// The most earlier launches that are run again for one object.
@@ -16,7 +16,13 @@ pub(super) fn never_written(experiment: &Experiment, region: usize) -> Result<Op
     let mut writers =
         SeekIndex::open(trace).writers(last, |owner| owner == region.owner)?.remove(&region.owner).unwrap_or_default();
     writers.retain(|writer| writer.kind != WriteKind::Host);
-    if writers.len() > MAX_LAUNCHES || writers.iter().any(|writer| writer.kind != WriteKind::Launch) {
+    // A trimmed trace notes which bytes the launches that it lacks could have written. They cannot be run again.
+    let mut lacks_writers = writers.is_empty();
+    for call in writers.iter().map(|writer| writer.call).take(MAX_LAUNCHES) {
+        let is_noted = |fact: &Fact| matches!(fact, Fact::Unwritten(it) if it.object == region.owner && it.untouched != it.unconfirmed);
+        lacks_writers |= trace.call(call)?.is_some_and(|call| call.facts().any(is_noted));
+    }
+    if lacks_writers || writers.len() > MAX_LAUNCHES || writers.iter().any(|writer| writer.kind != WriteKind::Launch) {
         return Ok(None);
     }
     let in_owner = |ranges: &Ranges, start| Vec::from_iter(ranges.iter().map(|it| it.start + start..it.end + start));

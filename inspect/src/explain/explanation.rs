@@ -221,6 +221,16 @@ impl<'a> Diagnosis<'a> {
         &mut causes[at]
     }
 
+    /// Takes a cause back.
+    pub fn withdraw(&mut self, cause: Cause) -> Option<FoundCause> {
+        self.position(cause).map(|at| self.explanation.causes.remove(at))
+    }
+
+    /// Whether an experiment on any call was not made for the reason that has this code.
+    pub fn has_met(&self, code: &str) -> bool {
+        self.explanation.not_tried.iter().any(|it| it.code == code)
+    }
+
     pub fn tried(&mut self, experiment: &str) {
         if !self.explanation.tried.iter().any(|tried| tried == experiment) {
             self.explanation.tried.push(experiment.into());

@@ -5,11 +5,11 @@ use super::explanation::{Diagnosis, UNDEFINED_BEHAVIOUR};
 use super::oclgrind::{Oclgrind, Simulation};
 use super::{
     Cause, Error, Options, access_checks, build_options, builds, earlier_launches, fill_patterns, first_nan,
-    struct_layout, unwritten_output,
+    second_build, struct_layout, unset_values, unwritten_output,
 };
 use crate::isolated::{
-    Area, Experiment, IsolatedLaunch, MemoryRegion, ONE_THREAD, Placement, RunInput, RunResult, failure_reason,
-    is_seen_here,
+    Area, ArgDifference, Experiment, IsolatedLaunch, MemoryRegion, ONE_THREAD, Placement, RunInput, RunResult,
+    failure_reason, is_seen_here,
 };
 use clreplay_model::Reason;
 use clreplay_model::reasons::{ExperimentRemark, Untried};
@@ -54,7 +54,7 @@ pub(super) struct LaunchExaminer<'a, 'e> {
     pub diagnosis: &'a mut Diagnosis<'e>,
 }
 
-impl LaunchExaminer<'_, '_> {
+impl<'a> LaunchExaminer<'a, '_> {
     /// Makes every experiment.
     pub fn run(mut self, oclgrind: Option<&Oclgrind>, options: Options) -> Result<(), Error> {
         if let Some(line) = self.finding.and_then(builds::compiler_crash) {
@@ -69,7 +69,11 @@ impl LaunchExaminer<'_, '_> {
             self.blame_fills(&runs[REPEAT_COUNT..])?;
         }
         let unchecked = access_checks::UncheckedRuns { baseline: Some(baseline), finding: self.finding };
-        let checked = access_checks::blame(&self.experiment, unchecked, self.diagnosis)?;
+        let shown = (baseline, self.diagnosis.has(Cause::OutOfBounds));
+        let mut checked = access_checks::blame(&self.experiment, unchecked, self.diagnosis)?;
+        if second_build::withdraw_unconfirmed(&self.experiment, shown, options, self.diagnosis)? {
+            checked.unused_reads.clear();
+        }
         struct_layout::blame(&self.experiment, self.diagnosis)?;
         unwritten_output::blame(&self.experiment, self.diagnosis)?;
         let mut simulation = match oclgrind {
@@ -83,10 +87,12 @@ impl LaunchExaminer<'_, '_> {
             self.blame_local_memory(baseline, local_change, &simulation)?;
         }
         self.quote_oclgrind(&simulation);
-        variation.iter().for_each(|runs| self.blame_variation(runs.clone(), &simulation));
+        variation.iter().try_for_each(|variation| self.blame_variation(variation, &simulation))?;
         let untried = match baseline {
             RunResult::NotRun(why) => Some(why.clone()),
-            _ if self.diagnosis.has_undefined_behaviour() => Some(Untried::UndefinedBehaviour.into()),
+            _ if self.diagnosis.has_undefined_behaviour() || self.diagnosis.has(Cause::UndefinedBehaviour) => {
+                Some(Untried::UndefinedBehaviour.into())
+            }
             _ => variation.map(|_| Untried::NotRepeatable.into()),
         };
         let (experiment, finding, simulated) =
@@ -208,7 +214,7 @@ impl LaunchExaminer<'_, '_> {
     }
 
     /// How unchanged runs disagree, beyond rounding and the order that atomics may give.
-    fn variation(&self, repeats: &[RunResult]) -> Result<Option<Reason>, Error> {
+    fn variation(&self, repeats: &[RunResult]) -> Result<Option<(Reason, ArgDifference<'a>)>, Error> {
         let runs: Vec<_> = repeats.iter().filter_map(RunResult::memory).collect();
         let Some(values) = runs.iter().find_map(|later| self.launch.difference(runs[0], later)) else {
             return Ok(None);
@@ -217,16 +223,23 @@ impl LaunchExaminer<'_, '_> {
         let repeat = || self.experiment.run(&[RunInput::Recorded; REPEAT_COUNT]);
         let is_same = |again: Vec<RunResult>| again.iter().filter_map(RunResult::memory).eq(runs.iter().copied());
         let is_carried_over = self.launch.has_program_variables() && is_same(repeat()?);
-        Ok((!is_carried_over).then(|| ExperimentRemark::ResultsVary(runs.len(), values.to_string()).into()))
+        Ok((!is_carried_over).then(|| (ExperimentRemark::ResultsVary(runs.len(), values.to_string()).into(), values)))
     }
 
     /// Blames a race for runs that disagree, unless something else explains them.
-    fn blame_variation(&mut self, runs: Reason, simulation: &Simulation) {
+    fn blame_variation(
+        &mut self,
+        (runs, values): &(Reason, ArgDifference),
+        simulation: &Simulation,
+    ) -> Result<(), Error> {
+        let runs = runs.clone();
         let args_overlap = self.launch.args.len() > self.launch.regions.len();
         if self.diagnosis.has(Cause::Race) {
             self.diagnosis.blame(Cause::Race, runs.sentence);
         } else if self.diagnosis.has_undefined_behaviour() {
             self.diagnosis.remark(runs);
+        } else if unset_values::blame(&self.experiment, values, &runs.sentence, self.diagnosis)? {
+            return Ok(());
         } else if self.launch.source_may(|kernel| kernel.atomics) {
             self.diagnosis.remark(ExperimentRemark::WithAtomics(runs));
         } else if simulation.checked_all_races && !args_overlap {
@@ -238,6 +251,7 @@ impl LaunchExaminer<'_, '_> {
                 self.diagnosis.blame(Cause::Race, caveat);
             }
         }
+        Ok(())
     }
 
     /// What changes with the bytes that an earlier launch leaves in local memory.

@@ -206,6 +206,11 @@ impl<'a> IsolatedLaunch<'a> {
         self.unit.is_some() && self.types.is_some() && self.may(test)
     }
 
+    /// Whether the driver chooses the size of the work-groups, and the kernel may depend on it.
+    pub fn leaves_group_size_open(&self) -> bool {
+        self.call.get(Key::local_work_size).numbers().is_empty() && self.may(|kernel| kernel.depends_on_group_size)
+    }
+
     pub fn may_use_local_memory(&self) -> bool {
         let mentions_local = |unit: &TranslationUnit| {
             lex(&unit.text).any(|word| matches!(&*word.spelling(&unit.text), b"local" | b"__local"))

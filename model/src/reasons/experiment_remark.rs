@@ -13,6 +13,16 @@ clreplay_format::coded_enum! {
             "{runs}, but Oclgrind finds no race: suspect the driver or the hardware";
         "build-changes-results" BuildChangesResults(options: String, values: String) =>
             "building {options} changes {values}, but nothing shows which build is right";
+        "fault-only-in-this-build" OnlyInThisBuild(fault: String, other: String) =>
+            "{fault}; but that does not happen {other}, so the compiler may be the cause";
+        "type-punning" TypePunning(difference: String, write: u32, other: u32) =>
+            "{difference}; line {write} writes memory as one type and line {other} uses it as another, which a compiler \
+            may assume not to happen; use as_type() or a union";
+        "possible-global-race" PossibleGlobalRace(difference: String, write: u32, read: u32) =>
+            "{difference}; but line {read} reads global memory that line {write} may write in another work-item, and \
+            only Oclgrind can rule out that race";
+        "group-size-left-open" OpenGroupSize(difference: String) =>
+            "{difference}; but the app leaves the size of the work-groups to the driver, and the kernel may depend on it";
         "sub-group-size-queried" SubGroupSizeIsQueried(change: String) =>
             "{change}, but the app asks the driver for that size, and may allow for it";
         "runs-died" RunsDied(died: usize, runs: usize, why: Reason) =>

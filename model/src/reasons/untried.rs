@@ -13,6 +13,8 @@ clreplay_format::coded_enum! {
             "{left} of the {all} further shapes of launch were left out after {} s; allow more with --budget",
             budget.as_secs_f64();
         "launch-not-isolated" NotIsolated(why: String) => "{why}";
+        "copy-too-slow" CopyTooSlow(limit: Duration) =>
+            "the kernel's copy was not built and run within {} s; try another device", limit.as_secs();
         "launch-too-slow" TooSlow => "the launch takes too long to be run many times";
         "no-reference-results" ReferenceStopped(stop: CallIndex, why: Reason) =>
             "the reference device stops at call {stop}, so the launch is examined without it: {why}";

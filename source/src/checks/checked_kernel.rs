@@ -34,6 +34,8 @@ pub struct CheckedLaunch {
     /// Whether to skip the barriers, so that one which only some work-items reach does no harm. Such a copy finds
     /// nothing else.
     pub skips_barriers: bool,
+    /// Whether to redirect the accesses whose addresses are not aligned for their types. Such a copy finds nothing else.
+    pub checks_alignment: bool,
 }
 
 /// A kernel with checks. Its added last parameter takes a buffer that holds [`Self::initial_log`].
@@ -102,6 +104,8 @@ impl ParsedProgram {
         };
         let barriers = hook_barriers(&mut hooks, &accesses.built_in_calls, &uniformity, skips);
         let mut sites = Sites::default();
+        // An attribute can lower the alignment of a type.
+        sites.checks_alignment = launch.checks_alignment && !hooks.has_packed_structs;
         accesses.all.iter().try_for_each(|access| sites.add(&mut hooks, &objects, access, !skips))?;
         hook_loops(&mut hooks, &uniformity, skips);
 

@@ -122,6 +122,11 @@ bool clreplay_is_plainly_inside(clreplay_state *run, uint flags, uint first, ulo
     CLREPLAY_OVERLOADED SPACE void *clreplay_access(clreplay_state *run, uint site, uint flags, uint first, uint count, \
                                                     uint counter, const volatile SPACE void *p, uint size, MASK mask) { \
         ulong at = clreplay_address(p), extent = (ulong)size * (32 - clz((uint)mask)); \
+        uint low_bits = flags >> CLREPLAY_ALIGNMENT_SHIFT; \
+        if ((IS_CHECKED) && (at & low_bits)) { \
+            clreplay_fault(run, site, CLREPLAY_MISALIGNED, at & low_bits, low_bits + 1); \
+            return (SPACE void *)(SPARE); \
+        } \
         if (!(IS_CHECKED) || clreplay_is_plainly_inside(run, flags, first, at, extent)) return (SPACE void *)p; \
         bool is_allowed = clreplay_allows(run, site, flags, first, count, counter, at, size, mask); \
         return is_allowed || extent > CLREPLAY_SPARE_SIZE ? (SPACE void *)p : (SPACE void *)(SPARE); \

@@ -3,7 +3,7 @@
 use super::accesses::AccessKind;
 use super::barriers::{self, Divergence};
 use super::hooks::SitePlace;
-use super::log::{Handling, LogLayout, RECORD_WORDS};
+use super::log::{Handling, LogLayout, MISALIGNED, RECORD_WORDS};
 use super::origins::Origin;
 use super::races::{self, LocalAccess};
 use super::sites::Site;
@@ -65,6 +65,17 @@ pub struct OutOfBounds {
     pub handling: Handling,
 }
 
+/// An access whose address is not a multiple of its type's size.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Misaligned {
+    /// Who made it.
+    pub access: SeenAccess,
+    /// That size.
+    pub alignment: u32,
+    /// How far the address is past a multiple of it.
+    pub excess: u32,
+}
+
 /// Two work-items' accesses to the same local memory, with no barrier between them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LocalRace {
@@ -84,6 +95,8 @@ pub struct LocalRace {
 pub struct CheckFindings {
     /// One for each place in the source.
     pub out_of_bounds: Vec<OutOfBounds>,
+    /// The first in the source.
+    pub misaligned: Option<Misaligned>,
     /// One for each pair of places.
     pub races: Vec<LocalRace>,
     /// The first.
@@ -117,7 +130,14 @@ impl CheckLog {
             object: self.objects[&write.object].clone(),
             offset: offset.into(),
         };
+        let misaligned =
+            faults.iter().find(|[site, _, detail, ..]| *detail == MISALIGNED && (*site as usize) < self.sites.len());
         CheckFindings {
+            misaligned: misaligned.map(|&[site, item, _, _, excess, _, alignment, _]| Misaligned {
+                access: self.seen(site as usize, item),
+                alignment,
+                excess,
+            }),
             out_of_bounds: faults.into_iter().filter_map(|record| self.fault(record)).collect(),
             races: races::find(accesses.collect()).into_iter().map(race).collect(),
             divergence,

@@ -25,13 +25,20 @@ pub struct SitePlace {
     pub line: u32,
 }
 
+impl SitePlace {
+    pub(super) fn of(program: &ParsedProgram, token: usize) -> Self {
+        let location = program.names.location(program.tokens[token].origin);
+        Self { file: String::from_utf8_lossy(location.file).into(), line: location.line }
+    }
+}
+
 pub(super) struct Hooks<'a> {
     pub program: &'a ParsedProgram,
     pub rewriter: Rewriter<'a>,
     pub kernel: &'a FunctionDef,
     /// The same functions without hooks. `__typeof__` repeats their text, which would otherwise double at each level.
     plain: Rewriter<'a>,
-    has_packed_structs: bool,
+    pub has_packed_structs: bool,
 }
 
 /// An lvalue without its selection of lanes, since a lane has no address.
@@ -94,8 +101,7 @@ impl<'a> Hooks<'a> {
     }
 
     pub fn place(&self, token: usize) -> SitePlace {
-        let location = self.program.names.location(self.program.tokens[token].origin);
-        SitePlace { file: String::from_utf8_lossy(location.file).into(), line: location.line }
+        SitePlace::of(self.program, token)
     }
 
     /// Some tokens as the source has them.

@@ -41,6 +41,12 @@ pub(super) const STORES: u32 = 2;
 pub(super) const IS_BOUNDED: u32 = 4;
 pub(super) const MAY_RACE: u32 = 8;
 
+/// Above those are the bits that must be zeros in the address, if the copy checks that.
+pub(super) const ALIGNMENT_SHIFT: u32 = 4;
+
+/// What a fault's record has in place of a [`Handling`] if its address is not aligned.
+pub(super) const MISALIGNED: u32 = 0xFF;
+
 /// What became of an access out of bounds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Handling {
@@ -117,6 +123,8 @@ impl LogLayout {
             ("STORES", STORES as usize),
             ("IS_BOUNDED", IS_BOUNDED as usize),
             ("MAY_RACE", MAY_RACE as usize),
+            ("ALIGNMENT_SHIFT", ALIGNMENT_SHIFT as usize),
+            ("MISALIGNED", MISALIGNED as usize),
             ("MADE", Handling::Made as usize),
             ("REDIRECTED", Handling::Redirected as usize),
             ("DROPPED", Handling::Dropped as usize),

@@ -2,7 +2,7 @@
 
 use super::accesses::{Access, AccessKind, Target, bracketed};
 use super::hooks::{Addressable, Hooks, SitePlace};
-use super::log::{IS_BOUNDED, MAY_RACE, STORES, WRITES};
+use super::log::{ALIGNMENT_SHIFT, IS_BOUNDED, MAY_RACE, STORES, WRITES};
 use super::origins::{Origin, OriginSet, Origins};
 use crate::constant::literal;
 use crate::layout::{Scalar, TypeLayout};
@@ -28,6 +28,7 @@ pub(super) struct Site {
 #[derive(Default)]
 pub(super) struct Sites {
     pub all: Vec<Site>,
+    pub checks_alignment: bool,
     /// How many may race.
     pub local: usize,
     /// The objects whose bounds a work-item keeps. Each set of candidates has consecutive slots.
@@ -114,6 +115,17 @@ fn extent(program: &ParsedProgram, target: Target) -> Option<u64> {
     }
 }
 
+/// The bits of an access's address that must be zeros.
+fn alignment_bits(program: &ParsedProgram, target: Target) -> u32 {
+    let Target::Place(place) = target else { return 0 };
+    let whole = Addressable::new(program, place).whole;
+    let (ExprKind::Index(pointer, _) | ExprKind::Dereference(pointer)) = &whole.kind else { return 0 };
+    match (program.types.get(whole.of), program.types.element(pointer).align) {
+        (Type::Number(scalar, lanes), None) => scalar.size() as u32 * u32::from(lanes).next_power_of_two() - 1,
+        _ => 0,
+    }
+}
+
 impl Sites {
     /// Hooks an access, unless it can be neither out of bounds nor in a race.
     pub fn add(&mut self, hooks: &mut Hooks, objects: &Objects, access: &Access, finds_races: bool) -> Rewrite {
@@ -146,6 +158,7 @@ impl Sites {
         let is_store = kind == AccessKind::Write;
         let flags = [(WRITES, kind.writes()), (STORES, is_store), (IS_BOUNDED, is_bounded), (MAY_RACE, may_race)];
         let flags: u32 = flags.iter().map(|&(flag, is_set)| if is_set { flag } else { 0 }).sum();
+        let flags = flags | if self.checks_alignment { alignment_bits(program, target) << ALIGNMENT_SHIFT } else { 0 };
         let (site, count, counter) = (self.all.len(), candidates.len(), if may_race { self.local } else { 0 });
         hooks.hook(access, &format!("{site}, {flags}, {first}, {count}, {counter}"))?;
         if let (Target::Place(place), true) = (target, may_race && is_store)

@@ -14,6 +14,15 @@ fn is_signed(scalar: Scalar) -> bool {
     matches!(scalar, Scalar::Char | Scalar::Short | Scalar::Int | Scalar::Long)
 }
 
+/// The least value of a type whose arithmetic can overflow. Narrower types are promoted first.
+fn least_value(scalar: Scalar) -> Option<&'static str> {
+    match scalar {
+        Scalar::Int => Some("INT_MIN"),
+        Scalar::Long => Some("LONG_MIN"),
+        _ => None,
+    }
+}
+
 impl Prober<'_> {
     fn number(&self, of: TypeId) -> Option<(Scalar, u8)> {
         if let Type::Number(scalar, lanes) = self.program.types.get(of) { Some((scalar, lanes)) } else { None }
@@ -49,7 +58,9 @@ impl Prober<'_> {
         let overflows = match self.program.text(link.at).first() {
             Some(b'/' | b'%') if !self.is_constant(&link.right) => {
                 let zero = format!("({})0", type_name(right.0.name(), right.1));
-                return self.test(format!("`{text}` divides by zero"), format!("{b} == {zero}"), right.1, details);
+                self.test(format!("`{text}` divides by zero"), format!("{b} == {zero}"), right.1, details);
+                let Some(least) = least_value(scalar) else { return };
+                format!("({x} == ({signed}){least}) & ({y} == ({signed})-1)")
             }
             _ if !matches!(scalar, Scalar::Int | Scalar::Long) => return,
             Some(b'+') => format!("add_sat({x}, {y}) != {}", wrapped('+')),
@@ -73,12 +84,54 @@ impl Prober<'_> {
         self.test(what, test, lanes, details);
     }
 
+    /// For `-x`, `++x` or `--x`.
+    fn undefined_sign_or_step(&mut self, whole: &Expr, operand: &Expr, details: &mut Details) {
+        let Some((scalar, lanes)) = self.number(operand.of) else { return };
+        let Some(least) = least_value(scalar) else { return };
+        let is_prefix = whole.tokens.start < operand.tokens.start;
+        let limit = match self.program.text(if is_prefix { whole.tokens.start } else { whole.tokens.end - 1 }) {
+            b"-" | b"--" => least.into(),
+            b"++" => format!("~{least}"),
+            _ => return,
+        };
+        let (text, signed) = (self.text.shown(&whole.tokens), type_name(scalar.name(), lanes));
+        let test = format!("{} == ({signed}){limit}", self.bracketed(&operand.tokens));
+        self.test(format!("`{text}` overflows the signed type `{signed}`"), test, lanes, details);
+    }
+
+    /// For the built-ins that leave their result open for some floats.
+    fn undefined_for_floats(&mut self, name: &str, text: &str, operands: &[&Expr], details: &mut Details) {
+        let floats = Vec::from_iter(operands.iter().filter_map(|it| Some((*it, self.program.types.float(it.of)?))));
+        if matches!(name, "min" | "max" | "smoothstep") {
+            for (operand, (_, lanes)) in &floats {
+                let test = format!("isnan{}", self.bracketed(&operand.tokens));
+                self.test(format!("an operand of `{text}` is NaN"), test, *lanes, details);
+            }
+        }
+        let [(a, (scalar, lanes)), (b, _), ..] = floats[..] else { return };
+        let of = type_name(scalar.name(), lanes);
+        let [a, b] = [a, b].map(|it| format!("(({of}){})", self.bracketed(&it.tokens)));
+        if name == "smoothstep" {
+            self.test(
+                format!("the edges of `{text}` are not in rising order"),
+                format!("!({a} < {b})"),
+                lanes,
+                details,
+            );
+        } else {
+            let test = format!("({a} == {b}) & (signbit{a} ^ signbit{b})");
+            self.test(format!("`{text}` chooses between zeros of both signs"), test, lanes, details);
+        }
+    }
+
     /// For what a statement's own assignment or declaration converts.
     pub(super) fn undefined_assignment(&mut self, whole: &Expr, details: &mut Details) {
         if let ExprKind::Assign(place, value) = &whole.kind {
             self.undefined_conversion(value, place.of, details);
         } else if let Some(variable) = self.initialised_by(whole) {
             self.undefined_conversion(whole, variable, details);
+        } else if self.program.text(whole.tokens.start.saturating_sub(1)) == b"return" {
+            self.undefined_conversion(whole, self.function.declarator.of.id, details);
         }
     }
 
@@ -89,7 +142,7 @@ impl Prober<'_> {
         latest.initial.contains(&value.tokens.start).then_some(latest.of.id)
     }
 
-    /// For a cast, a call or a compound assignment.
+    /// For a cast, a call, a compound assignment or an operator with one operand.
     pub(super) fn undefined(&mut self, expression: &Expr, details: &mut Details) {
         let (operands, text) = (expression.operands(), self.text.shown(&expression.tokens));
         if !operands.iter().all(|operand| self.can_copy(operand, details)) {
@@ -98,6 +151,12 @@ impl Prober<'_> {
         let lanes = self.number(expression.of).map_or(1, |it| it.1);
         match (&expression.kind, self.built_in(expression).unwrap_or_default(), &operands[..]) {
             (ExprKind::Cast(inner), ..) => self.undefined_conversion(inner, expression.of, details),
+            (ExprKind::Unary(inner) | ExprKind::Increment(inner), ..) => {
+                self.undefined_sign_or_step(expression, inner, details)
+            }
+            (_, name @ ("min" | "max" | "fmin" | "fmax" | "smoothstep"), _) => {
+                self.undefined_for_floats(name, &text, &operands, details)
+            }
             (ExprKind::CompoundAssign(place, link), ..) => {
                 self.undefined_operation((&place.tokens, place.of), link, details)
             }

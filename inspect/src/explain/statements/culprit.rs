@@ -3,6 +3,7 @@
 use super::{LARGE_ERROR, Runs, Search, Side};
 use crate::explain::Operand;
 use crate::probed::{ExpressionValue, ProbedRun, Rounding, StepAt, StepPair, Stop, differing, paired_details};
+use clreplay_compare::Number;
 use clreplay_model::SourceLine;
 use clreplay_model::reasons::Unprobed;
 use clreplay_source::{ProbePlan, ProbeRole};
@@ -10,6 +11,9 @@ use std::collections::BTreeSet;
 
 /// The most statements whose operands are logged.
 const MAX_CANDIDATES: usize = 8;
+
+/// The most steps whose producers are followed.
+const MAX_FOLLOWED: usize = 8;
 
 /// Among very many values, rounding takes one a little past what was measured for it. So a statement that is off by
 /// less than this many allowances gives way to a later one that is off by more.
@@ -69,6 +73,20 @@ fn two_values(expected: &ProbedRun, pair: StepPair) -> TwoValues {
 fn producers(run: &ProbedRun, at: StepAt) -> Vec<StepAt> {
     let latest = |variable: &usize| run.before(at).find(|it| run.probe(*it).variable == Some(*variable));
     run.statement(at).reads.iter().filter_map(latest).collect()
+}
+
+/// The steps that a result may take undefined behaviour from. A compiler that assumes an overflow not to happen decides
+/// comparisons any number of statements later, so for a truth value those of the producers count too.
+fn sources(run: &ProbedRun, at: StepAt) -> Vec<StepAt> {
+    let is_truth_value = matches!(run.numbers(at)[..], [Number::Integer(0 | 1)]);
+    let compares = run.probe(at).role == ProbeRole::Condition || run.statement(at).text.contains(['<', '>']);
+    let (mut found, mut followed) = (producers(run, at), 0);
+    while is_truth_value && compares && followed < found.len().min(MAX_FOLLOWED) {
+        let further = Vec::from_iter(producers(run, found[followed]).into_iter().filter(|it| !found.contains(it)));
+        found.extend(further);
+        followed += 1;
+    }
+    found
 }
 
 /// A variable that a statement reads, and that nothing has written.
@@ -143,7 +161,7 @@ impl<'a> Search<'a> {
     ) -> Result<Option<Culprit>, Stop> {
         let Runs { source, expected: results, .. } = runs;
         let involved =
-            candidates.iter().flat_map(|(it, _)| producers(results, it.expected).into_iter().chain([it.expected]));
+            candidates.iter().flat_map(|(it, _)| sources(results, it.expected).into_iter().chain([it.expected]));
         let plan =
             ProbePlan { detailed: involved.map(|at| results.probe(at).statement).collect(), ..runs.plan.clone() };
         if plan.detailed.is_empty() {
@@ -195,7 +213,7 @@ impl<'a> Search<'a> {
                 ..self.describe(runs, StepPair { expected: source, ..pair }, fault)
             });
         }
-        let earlier = producers(&runs.expected, pair.expected).into_iter().filter_map(|at| find(at, expected));
+        let earlier = sources(&runs.expected, pair.expected).into_iter().filter_map(|at| find(at, expected));
         let undefined = [result.expected].into_iter().chain(earlier).find_map(|at| undefined(expected, at));
         let mut culprit = self.describe(runs, pair, undefined.map_or(Fault::Computed, Fault::Undefined));
         let operands = details.iter().filter(|it| role(it) != ProbeRole::Part).map(|it| two_values(expected, *it));

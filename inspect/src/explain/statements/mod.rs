@@ -8,7 +8,7 @@
 mod culprit;
 mod evidence;
 
-use culprit::{Culprit, Fault};
+pub(super) use culprit::{Culprit, Fault};
 pub(super) use evidence::listed;
 
 use super::Error;
@@ -93,11 +93,11 @@ impl<'a> Search<'a> {
         split(self.in_any_source())
     }
 
-    fn launch(&self) -> &'a IsolatedLaunch<'a> {
+    pub fn launch(&self) -> &'a IsolatedLaunch<'a> {
         self.actual.build.experiment.launch
     }
 
-    fn difference(&self, results: &RegionBytes) -> Option<ArgDifference<'a>> {
+    pub fn difference(&self, results: &RegionBytes) -> Option<ArgDifference<'a>> {
         self.variation.difference(self.launch(), [self.expected.results, results])
     }
 
