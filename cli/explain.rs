@@ -93,8 +93,16 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         let handled = outcome.iter().flat_map(|it| &it.findings).filter(|it| it.handled && Some(*it) != finding);
         verdict::write_notes(out, "handled", &handled.map(Finding::status_note).collect::<Vec<_>>())?;
         verdict::write_notes(out, "suppressed", suppressed)?;
-        let flags = args.running.flags(&runner) + &next_step::reference_flag(args.reference.as_deref());
-        next_step::write(out, NextStep::after_explain(&explanation).map(|it| it.given(finding)), &args.trace, &flags)?;
+        let (mut step, mut reference) =
+            (NextStep::after_explain(&explanation).map(|it| it.given(finding)), args.reference);
+        // A `host` trace has no results for a launch, but another device can give them.
+        let after_bisect = outcome.as_ref().and_then(|outcome| NextStep::after_run(outcome, &trace));
+        if step.is_none() && after_bisect == Some(NextStep::BisectWithReference) {
+            reference = args.running.index_of_another_device(&trace, &runner)?.map(|index| index.to_string());
+            step = after_bisect.filter(|_| reference.is_some());
+        }
+        let flags = args.running.flags(&runner) + &next_step::reference_flag(reference.as_deref());
+        next_step::write(out, step, &args.trace, &flags)?;
     }
     if let Some(why) = inconclusive {
         message::say(format_args!("finding no cause shows nothing, since {}", shown(why)));

@@ -3,7 +3,7 @@
 
 use clreplay_harness::{Driver, Lab, Value, assert_holds, json, program};
 
-const SOURCE: &str = include_str!("programs/kernel_checks.cl");
+const SOURCE: &str = include_str!("../programs/kernel_checks.cl");
 
 /// The number of the line that ends with this comment.
 fn line(comment: &str) -> usize {

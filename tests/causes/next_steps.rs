@@ -25,6 +25,9 @@ fn a_difference_in_a_host_trace_leads_to_its_launch() {
     let launch = paste(&lab, &found, "bisect ./-app --reference ", faulty);
     assert!(launch.prints("`saxpy`").stdout.lines().last().unwrap().contains(" --reference "), "{launch}");
 
+    let explained = faulty(lab.clreplay("explain --oclgrind-time 0 --no-sandbox ./-app")).succeeds();
+    explained.prints("next: clreplay bisect ./-app --reference ");
+
     let alone = lab.clreplay("bisect --no-sandbox ./-app").fault(ON_POCL_ONLY).exits(1);
     alone.prints("next: clreplay explain ./-app # ");
 }
