@@ -3,8 +3,13 @@
 #define CLREPLAY_WORDS ((volatile global uint *)run->log)
 
 // A copy of the rare paths at every access would take several times as long to build. PoCL inlines any function that
-// asks for an id, so those are kept in the state.
+// asks for an id, so those are kept in the state. With NVIDIA's driver 580, a function that is not inlined finds wrong
+// addresses in the state if the kernel also calls async_work_group_copy.
+#ifdef __NV_CL_C_VERSION
+#define CLREPLAY_RARE
+#else
 #define CLREPLAY_RARE __attribute__((noinline))
+#endif
 
 void clreplay_start(clreplay_state *run) {
     run->item = min(clreplay_item(), (ulong)UINT_MAX - 1);
