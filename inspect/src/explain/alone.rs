@@ -1,7 +1,8 @@
 //! Runs one launch or build with only the calls that it needs, and explains a failure that needs no experiment.
 
 use super::explanation::Diagnosis;
-use super::{Error, builds, limits, stale_binary};
+use super::host::stale_binary;
+use super::{Error, builds, limits};
 use crate::isolated::{self, failure_reason};
 use crate::run::{self, Scope};
 use crate::trim::Trimmed;

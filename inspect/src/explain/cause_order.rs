@@ -1,6 +1,6 @@
 //! Puts the causes in order, the most fundamental first, and drops those that another one accounts for.
 
-use super::relevance::Relevance;
+use super::host::relevance::Relevance;
 use super::{Cause, Error, Explanation, FoundCause, Selection};
 use clreplay_format::Trace;
 use clreplay_model::reasons::ExperimentRemark;

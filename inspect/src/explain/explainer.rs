@@ -2,11 +2,12 @@
 
 use super::explanation::Diagnosis;
 use super::failed_call::FailedCalls;
+use super::host::watchdog::Suspicion;
+use super::host::{misuse, stale_binary};
 use super::launch::{self, LaunchExaminer};
 use super::shapes::{self, KernelId, Survey};
-use super::watchdog::Suspicion;
 use super::{Cause, EVERY_EXPERIMENT, Error, Explanation, NotTried, Oclgrind, Options, Selection};
-use super::{alone, cause_order, limits, misuse, repeated_causes, stale_binary};
+use super::{alone, cause_order, limits, repeated_causes};
 use crate::isolated::{self, IsolatedLaunch, failure_reason};
 use crate::run::{Rerecording, Watcher};
 use crate::trim;

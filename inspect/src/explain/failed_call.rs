@@ -1,8 +1,9 @@
 //! Follows a call that goes wrong to the launches that may be to blame, and explains what needs no launch.
 
 use super::explanation::Diagnosis;
+use super::host::{out_of_memory, stale_binary};
 use super::shapes::{self, Survey};
-use super::{Cause, EVERY_EXPERIMENT, Error, Explanation, alone, limits, out_of_memory, stale_binary};
+use super::{Cause, EVERY_EXPERIMENT, Error, Explanation, alone, limits};
 use crate::isolated::{failure_reason, is_seen_here};
 use crate::run::long_launch::{self, LongLaunch};
 use crate::run::{self, Rerecording, Scope, Watcher};

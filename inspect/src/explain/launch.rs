@@ -1,12 +1,14 @@
 //! Decides from the experiments on one launch which causes it has.
 
-use super::compiler::SoundLaunch;
+use super::compiler::CompilerExperiments;
+use super::compiler::build_options;
 use super::explanation::{Diagnosis, UNDEFINED_BEHAVIOUR};
-use super::oclgrind::{Oclgrind, Simulation};
-use super::{
-    Cause, Error, Options, access_checks, build_options, builds, earlier_launches, fill_patterns, first_nan,
-    second_build, struct_layout, unset_values, unwritten_output,
+use super::host::struct_layout;
+use super::kernel::{
+    access_checks, earlier_launches, fill_patterns, first_nan, second_build, unset_values, unwritten_output,
 };
+use super::oclgrind::{Oclgrind, Simulation};
+use super::{Cause, Error, Options, builds};
 use crate::isolated::{
     Area, ArgDifference, Experiment, IsolatedLaunch, MemoryRegion, ONE_THREAD, Placement, RunInput, RunResult,
     failure_reason, is_seen_here,
@@ -64,7 +66,7 @@ impl<'a> LaunchExaminer<'a, '_> {
         let (runs, mut variation, mut local_change) = (self.run_on_device()?, None, None);
         let baseline = &runs[0];
         self.blame_guard_writes(&runs);
-        if baseline.memory().is_some() && !super::dead_runs::note(runs.split_at(REPEAT_COUNT), self.diagnosis) {
+        if baseline.memory().is_some() && !super::kernel::dead_runs::note(runs.split_at(REPEAT_COUNT), self.diagnosis) {
             (variation, local_change) = (self.variation(&runs[..REPEAT_COUNT])?, self.change_with_local_memory()?);
             self.blame_fills(&runs[REPEAT_COUNT..])?;
         }
@@ -99,9 +101,8 @@ impl<'a> LaunchExaminer<'a, '_> {
             (&self.experiment, self.finding, oclgrind.zip(simulation.memory.as_ref()));
         match untried {
             Some(why) => self.diagnosis.not_tried(build_options::EXPERIMENT, why),
-            None => {
-                SoundLaunch { experiment, result: baseline, finding, simulated, options }.examine(self.diagnosis)?
-            }
+            None => CompilerExperiments { experiment, result: baseline, finding, simulated, options }
+                .examine(self.diagnosis)?,
         }
         if let Some(results) = baseline.memory().filter(|_| self.diagnosis.has(Cause::Nan)) {
             first_nan::locate(experiment, results, self.diagnosis)?;

@@ -9,6 +9,8 @@ mod generated_functions;
 mod insertions;
 mod log;
 mod operands;
+mod results;
+mod sequence;
 mod statements;
 mod undefined;
 

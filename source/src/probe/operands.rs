@@ -4,7 +4,7 @@
 //! them that differs between two builds is the smallest expression that is computed differently.
 
 use super::expressions::{INT, ValueType, unbracketed, walk};
-use super::statements::Sequence;
+use super::sequence::Sequence;
 use super::{ProbeRole, Prober};
 use crate::noise::is_approximate;
 use crate::syntax::{AddressSpace, BinaryOp, Expr, ExprKind, FunctionDef, Operator, Type, TypeId, VariableScope};

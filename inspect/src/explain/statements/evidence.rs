@@ -1,7 +1,7 @@
 //! Writes the statement that two builds compute differently into a cause.
 
-use super::culprit::TwoValues;
-use super::{Culprit, Fault, Search};
+use super::blamed::TwoValues;
+use super::{BlamedStatement, Fault, Search};
 use crate::explain::explanation::Diagnosis;
 use crate::explain::{Cause, Operand};
 
@@ -14,7 +14,7 @@ pub(in crate::explain) fn listed(operands: &[Operand]) -> String {
     shown.join(", ") + if operands.len() > MAX_OPERANDS { ", …" } else { "" }
 }
 
-impl Culprit {
+impl BlamedStatement {
     /// The cause that it shows, where a statement that is computed differently shows `computed`.
     pub fn cause(&self, computed: Cause) -> Cause {
         match self.fault {
@@ -29,9 +29,18 @@ impl Culprit {
 
 impl Search<'_> {
     /// Adds the statement, its operands and both of its results to a cause.
-    pub fn add_evidence(&self, culprit: Culprit, cause: Cause, diagnosis: &mut Diagnosis) {
-        let Culprit { fault, work_item: [x, y, z], statement, earlier, operands, result, part, unseen_lines, .. } =
-            &culprit;
+    pub fn add_evidence(&self, blamed: BlamedStatement, cause: Cause, diagnosis: &mut Diagnosis) {
+        let BlamedStatement {
+            fault,
+            work_item: [x, y, z],
+            statement,
+            earlier,
+            operands,
+            result,
+            part,
+            unseen_lines,
+            ..
+        } = &blamed;
         let (right, wrong) = (&self.expected.build.how, &self.actual.build.how);
         let again = if *earlier > 0 { format!(", in its execution number {}", earlier + 1) } else { String::new() };
         let how = match fault {
@@ -70,9 +79,9 @@ impl Search<'_> {
         diagnosis.tried(super::EXPERIMENT);
         let found = diagnosis.blame(cause, lines.join("\n"));
         if found.line.is_none() {
-            (found.work_item, found.operands) = (Some(culprit.work_item), culprit.operands);
-            (found.expected, found.actual) = (Some(culprit.result.expected), Some(culprit.result.actual));
-            found.place(Some(culprit.line));
+            (found.work_item, found.operands) = (Some(blamed.work_item), blamed.operands);
+            (found.expected, found.actual) = (Some(blamed.result.expected), Some(blamed.result.actual));
+            found.place(Some(blamed.line));
         }
     }
 }

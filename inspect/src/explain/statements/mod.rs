@@ -2,13 +2,13 @@
 //!
 //! 1. The work-item that stored the value is found, and both builds log the results of its statements.
 //! 2. If the probes make the difference vanish, the faulty build gets fewer of them at a time ([`Search::faulty_runs`]).
-//! 3. Both builds log the operands of the first statements whose results differ (`culprit.rs`). A statement is blamed
+//! 3. Both builds log the operands of the first statements whose results differ (`blamed.rs`). A statement is blamed
 //!    only if those agree.
 
-mod culprit;
+mod blamed;
 mod evidence;
 
-pub(super) use culprit::{Culprit, Fault};
+pub(super) use blamed::{BlamedStatement, Fault};
 pub(super) use evidence::listed;
 
 use super::Error;
@@ -89,7 +89,7 @@ struct Runs<'r> {
 
 impl<'a> Search<'a> {
     /// The inner error says why no statement can be named.
-    pub fn run(&self) -> Result<Result<Culprit, Reason>, Error> {
+    pub fn run(&self) -> Result<Result<BlamedStatement, Reason>, Error> {
         split(self.in_any_source())
     }
 
@@ -102,11 +102,11 @@ impl<'a> Search<'a> {
     }
 
     /// The app's own text comes first, since a miscompile is most likely to survive there.
-    fn in_any_source(&self) -> Result<Culprit, Stop> {
+    fn in_any_source(&self) -> Result<BlamedStatement, Stop> {
         let builds = [self.actual.build, self.expected.build];
         let (source, mut work_items) = (ProbedSource::new(&builds)?, Vec::new());
         let found = split(self.in_source(&source, &mut work_items))?;
-        let may_improve = found.as_ref().map_or(true, |culprit| culprit.is_in_macro);
+        let may_improve = found.as_ref().map_or(true, |blamed| blamed.is_in_macro);
         let expanded = source.expanded(&builds).filter(|_| may_improve);
         let better = expanded.map(|source| split(self.in_source(&source, &mut work_items))).transpose()?;
         better.and_then(Result::ok).map_or(found, Ok).map_err(Stop::Because)
@@ -114,7 +114,7 @@ impl<'a> Search<'a> {
 
     /// Looks round the writers of the first and the worst wrong value, then at the first work-items. `known` keeps
     /// those that have been found.
-    fn in_source(&self, source: &ProbedSource, known: &mut Vec<Option<WorkItems>>) -> Result<Culprit, Stop> {
+    fn in_source(&self, source: &ProbedSource, known: &mut Vec<Option<WorkItems>>) -> Result<BlamedStatement, Stop> {
         let Some(ArgDifference(arg, difference)) = self.difference(self.actual.results) else {
             return Err(because(Unprobed::NoStatement));
         };
@@ -139,7 +139,7 @@ impl<'a> Search<'a> {
                 continue;
             };
             match self.among(source, work_items)? {
-                Ok(culprit) => return Ok(culprit),
+                Ok(blamed) => return Ok(blamed),
                 Err(reason) => _ = why.get_or_insert(reason),
             }
         }
@@ -148,7 +148,7 @@ impl<'a> Search<'a> {
 
     /// Looks at some work-items, with a larger log or fewer probes if it fills before anything differs. The inner
     /// error says why other work-items should be tried.
-    fn among(&self, source: &ProbedSource, work_items: WorkItems) -> Result<Result<Culprit, Unprobed>, Stop> {
+    fn among(&self, source: &ProbedSource, work_items: WorkItems) -> Result<Result<BlamedStatement, Unprobed>, Stop> {
         let mut plan = ProbePlan::default();
         for words in LOG_WORDS.into_iter().chain([LOG_WORDS[1]; MAX_THINNINGS]) {
             let runs = self.both(source, plan.clone(), work_items, words)?;
@@ -231,7 +231,7 @@ impl<'a> Search<'a> {
         actual.clone().measuring_on(if expected.target.is_oclgrind() { actual } else { expected })
     }
 
-    fn judge(&self, runs: &Runs) -> Result<Result<Culprit, Unprobed>, Stop> {
+    fn judge(&self, runs: &Runs) -> Result<Result<BlamedStatement, Unprobed>, Stop> {
         let pairs = Vec::from_iter(runs.actual.iter().flat_map(|(plan, run)| aligned(&runs.expected, run, plan)));
         let (runner, mut found) = (self.noise_runner(), Err(Unprobed::NoStatement));
         let large = (self.variation != Variation::None).then_some(Rounding::Relative(LARGE_ERROR));
@@ -239,7 +239,7 @@ impl<'a> Search<'a> {
             let mut differences = differing(&runs.expected, &pairs, rounding);
             differences.retain(|(pair, _)| self.variation.can_affect(runs.expected.statement(pair.expected)));
             if !differences.is_empty() {
-                found = self.culprit(runs, &differences, rounding)?;
+                found = self.blamed(runs, &differences, rounding)?;
             }
             if found.is_ok() {
                 break;
