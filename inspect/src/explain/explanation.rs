@@ -65,6 +65,9 @@ pub enum Cause {
     SharedKernel,
 }
 
+/// Stands for an experiment's name where none at all was made.
+pub(super) const EVERY_EXPERIMENT: &str = "every experiment";
+
 pub(crate) const UNDEFINED_BEHAVIOUR: [Cause; 3] = [Cause::OutOfBounds, Cause::Uninitialised, Cause::Race];
 
 impl fmt::Display for Cause {

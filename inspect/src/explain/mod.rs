@@ -13,6 +13,7 @@ mod launch;
 mod limits;
 mod oclgrind;
 mod repeated_causes;
+mod request;
 mod shapes;
 mod statements;
 
@@ -20,62 +21,20 @@ pub use crate::compat::explain::*;
 pub use crate::isolated::Error;
 pub use crate::probed::ExpressionValue;
 pub(crate) use compiler::sub_groups::SIZES as SUB_GROUP_SIZES;
+use explanation::EVERY_EXPERIMENT;
 pub use explanation::{Cause, Explanation, FoundCause, NotTried, Operand};
 pub(crate) use host::fresh_build::cached_and_fresh;
 pub(crate) use kernel::undefined_behaviour::{CheckedLaunch, Checker, Fault, without_line_numbers};
 pub(crate) use launch::REPEATS;
 pub(crate) use oclgrind::{Language, Oclgrind};
+pub use request::{BUDGET_SECONDS, OCLGRIND_SECONDS, Options, Selection};
 pub(crate) use {compiler::build_options::relaxes, explanation::UNDEFINED_BEHAVIOUR};
 
 use crate::run::{self, RunOutcome, Scope, Watcher};
-use clreplay_format::{CallIndex, Damage, Text, Trace};
-use clreplay_replay::{Finding, Runner, Suspect, Target};
+use clreplay_format::{CallIndex, Damage, Trace};
+use clreplay_replay::{Runner, Suspect};
 use explainer::Explainer;
 use std::time::Duration;
-
-/// How long Oclgrind may take over one launch, unless the user says otherwise.
-pub const OCLGRIND_SECONDS: u64 = 20;
-
-/// How long further shapes of launch are examined, unless the user says otherwise.
-pub const BUDGET_SECONDS: u64 = 60;
-
-/// What to explain.
-#[derive(Clone, Copy)]
-pub enum Selection<'a> {
-    /// This call, whether or not it goes wrong.
-    Call(CallIndex),
-    /// The call of a finding, or the launches that it leads back to. After a failure that the app handled, also
-    /// everything else, as if nothing had been found.
-    Finding(&'a Finding),
-    /// The first launch of each kernel, then other shapes of launch within the budget.
-    Everything,
-}
-
-/// Stands for an experiment's name where none at all was made.
-const EVERY_EXPERIMENT: &str = "every experiment";
-
-/// What the experiments may use.
-#[derive(Clone, Copy)]
-#[non_exhaustive]
-pub struct Options<'a> {
-    /// Oclgrind's time for each launch.
-    pub oclgrind_time: Duration,
-    /// A device whose results count as right, in place of the recorded ones.
-    pub reference: Option<&'a Runner>,
-    /// The installed devices. One that computes what was recorded can stand in for a reference.
-    pub devices: &'a [Target],
-    /// The time for launches of other shapes, once one launch of each kernel has been examined.
-    pub budget: Duration,
-    /// Sources from outside the trace, from which to build afresh the kernels that the app loaded from binaries.
-    pub sources: &'a [Text],
-}
-
-impl Default for Options<'_> {
-    fn default() -> Self {
-        let [oclgrind_time, budget] = [OCLGRIND_SECONDS, BUDGET_SECONDS].map(Duration::from_secs);
-        Self { oclgrind_time, reference: None, devices: &[], budget, sources: &[] }
-    }
-}
 
 /// [`explain_with`] the default options, but for Oclgrind's time.
 pub fn explain(
