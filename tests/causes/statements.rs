@@ -88,7 +88,10 @@ fn no_compiler_is_blamed_for_a_statement_that_has_no_defined_result() {
         cause(explain(&captured(&short_kernel(lines), "")).fault(&fault))
     };
     let unset = blamed(&["int n; if (in[i] > 2) n = 1;", "out[i] = n"]);
-    assert_holds(&unset, json!({"cause": "uninitialised", "line": 3}));
+    // If the variable holds something else in each run, fills find its declaration. If not, probes find the read.
+    assert_holds(&unset, json!({"cause": "uninitialised"}));
+    assert_says(&unset, "the private variable `n`");
+    assert!(unset["source"].as_str().unwrap().contains(" n;"), "{unset:#}");
     let overflow = blamed(&["int n = (i + 2) * 0x40000000;", "out[i] = n"]);
     assert_holds(&overflow, json!({"cause": "undefined-behaviour", "line": 3}));
     assert_says(&overflow, "`(i + 2) * 0x40000000` overflows the signed type `int` at line 2");

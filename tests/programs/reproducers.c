@@ -36,7 +36,10 @@ static void cached(void) {
         program = build_program((char *)bytes, "");
         CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
         CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
-        fwrite(binary, 1, size, fopen("cache.bin", "wb"));
+        FILE *saved = fopen("cache.bin", "wb");
+        if (!saved) exit(2);
+        fwrite(binary, 1, size, saved);
+        fclose(saved);
     }
     use_program(program);
     bump_and_show();

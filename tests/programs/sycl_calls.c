@@ -37,7 +37,9 @@ static void scale_buffer(cl_program program) {
 static cl_program build_module(void) {
     static char module[1 << 12];
     FILE *file = fopen("module.spv", "rb");
-    const size_t size = file ? fread(module, 1, sizeof module, file) : 0;
+    if (!file) exit(2);
+    const size_t size = fread(module, 1, sizeof module, file);
+    fclose(file);
     cl_program program = MAKE(clCreateProgramWithIL, context, module, size);
     CHECK(clBuildProgram(program, 1, &device, "", NULL, NULL));
     return program;

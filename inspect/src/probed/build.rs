@@ -75,6 +75,10 @@ impl<'a> Build<'a> {
         Self { experiment: usual.clone(), how, edit: SourceEdit::SubGroupSize(size) }
     }
 
+    pub fn sets_sub_group_size(&self) -> bool {
+        matches!(self.edit, SourceEdit::SubGroupSize(_))
+    }
+
     pub fn device(&self) -> &Device {
         &self.experiment.runner.target.device
     }

@@ -65,7 +65,7 @@ impl Search<'_> {
             }
             Fault::Unset(name) => Some(format!("it reads the private variable `{name}`, which nothing has written")),
             Fault::Undefined(what) => Some(format!("{what}; OpenCL defines no result for that")),
-            Fault::SubGroups([expected, actual]) if !wrong.contains("sub-groups") => {
+            Fault::SubGroups([expected, actual]) if !self.actual.build.sets_sub_group_size() => {
                 Some(format!("sub-groups have {actual} work-items {wrong}, but {expected} {right}"))
             }
             Fault::SubGroups(_) => None,
