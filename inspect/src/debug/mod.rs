@@ -94,8 +94,7 @@ fn unfit(reason: impl Into<clreplay_model::Reason>) -> Error {
 
 impl WorkItem {
     fn of(launch: &IsolatedLaunch, id: Option<[u64; 3]>) -> Result<Self, Error> {
-        let axes = |key, rest| [0, 1, 2].map(|axis| launch.call.get(key).numbers().get(axis).copied().unwrap_or(rest));
-        let (offset, size) = (axes(Key::global_work_offset, 0), axes(Key::global_work_size, 1));
+        let (offset, size) = (launch.axes(Key::global_work_offset, 0), launch.axes(Key::global_work_size, 1));
         let id = id.unwrap_or(offset);
         if (0..3).all(|axis| id[axis].checked_sub(offset[axis]).is_some_and(|index| index < size[axis])) {
             return Ok(Self { id, offset });

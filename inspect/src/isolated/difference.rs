@@ -6,11 +6,19 @@ use clreplay_format::Ranges;
 use clreplay_model::parameter_name;
 use clreplay_replay::suppress::CallOrArgument;
 use clreplay_replay::{RerunTarget, Runner};
+use clreplay_source::Scalar;
 use std::fmt;
 use std::rc::Rc;
 
 /// How one argument's values differ between two runs.
 pub(crate) struct ArgDifference<'a>(pub &'a MemoryArg, pub Difference);
+
+impl ArgDifference<'_> {
+    /// The size of the scalars that its indexes count.
+    pub fn scalar_size(&self) -> usize {
+        Scalar::parse_vector(self.1.scalar.as_bytes()).map_or(1, |(scalar, _)| scalar.size())
+    }
+}
 
 impl fmt::Display for ArgDifference<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -86,10 +86,10 @@ impl IsolatedLaunch<'_> {
 
     /// The global id of the work-item at this position among all of the launch.
     pub fn global_id(&self, mut position: u64) -> [u64; 3] {
-        let [sizes, offsets] = [Key::global_work_size, Key::global_work_offset].map(|key| self.call.get(key).numbers());
+        let (sizes, offsets) = (self.axes(Key::global_work_size, 1), self.axes(Key::global_work_offset, 0));
         std::array::from_fn(|axis| {
-            let size = sizes.get(axis).copied().unwrap_or(1).max(1);
-            let id = (position % size).saturating_add(offsets.get(axis).copied().unwrap_or(0));
+            let size = sizes[axis].max(1);
+            let id = (position % size).saturating_add(offsets[axis]);
             position /= size;
             id
         })

@@ -191,6 +191,11 @@ impl<'a> IsolatedLaunch<'a> {
         kernel.map(|kernel| kernel.context).unwrap_or_default()
     }
 
+    /// One of the launch's sizes or its offset, with `rest` for each dimension that it does not give.
+    pub fn axes(&self, key: Key, rest: u64) -> [u64; 3] {
+        [0, 1, 2].map(|axis| self.call.get(key).numbers().get(axis).copied().unwrap_or(rest))
+    }
+
     /// The number of bytes that the launch can reach.
     pub fn size(&self) -> u64 {
         self.regions.iter().fold(0, |sum, region| sum.saturating_add(region.range.end - region.range.start))

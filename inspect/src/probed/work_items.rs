@@ -20,21 +20,17 @@ pub(crate) struct WorkItems {
     chosen: [u64; 3],
 }
 
-fn axes(launch: &IsolatedLaunch, key: Key, rest: u64) -> [u64; 3] {
-    [0, 1, 2].map(|axis| launch.call.get(key).numbers().get(axis).copied().unwrap_or(rest))
-}
-
 impl WorkItems {
     /// The work-item that has this global id.
     pub fn one(launch: &IsolatedLaunch, id: [u64; 3]) -> Self {
-        let offset = axes(launch, Key::global_work_offset, 0);
+        let offset = launch.axes(Key::global_work_offset, 0);
         let chosen = [0, 1, 2].map(|axis| id[axis].wrapping_sub(offset[axis]));
         Self { offset, first: chosen, size: [1; 3], chosen }
     }
 
     /// The same, with the rest of its work-group if they may pass values to it.
     pub fn around(launch: &IsolatedLaunch, id: [u64; 3]) -> Self {
-        let (one, size) = (Self::one(launch, id), axes(launch, Key::local_work_size, 1).map(|size| size.max(1)));
+        let (one, size) = (Self::one(launch, id), launch.axes(Key::local_work_size, 1).map(|size| size.max(1)));
         let count = size.iter().fold(1u64, |count, size| count.saturating_mul(*size));
         if count > MAX_COUNT || !launch.may(|kernel| kernel.depends_on_group_size) {
             return one;
@@ -44,11 +40,11 @@ impl WorkItems {
 
     /// The first work-items of the launch: its first work-group, or else about `count`.
     pub fn first(launch: &IsolatedLaunch, count: u64) -> Self {
-        let id = axes(launch, Key::global_work_offset, 0);
+        let id = launch.axes(Key::global_work_offset, 0);
         match Self::around(launch, id) {
             group if count > 1 && group.size != [1; 3] => group,
             _ => Self {
-                size: [count.min(axes(launch, Key::global_work_size, 1)[0]).max(1), 1, 1],
+                size: [count.min(launch.axes(Key::global_work_size, 1)[0]).max(1), 1, 1],
                 ..Self::one(launch, id)
             },
         }

@@ -58,9 +58,15 @@ impl<'a> FailureAnalysis<'a> {
 
     /// Where nothing was found: another device whose results differ from the recorded ones.
     fn device_that_disagrees(&self, stage: StageWatcher) -> Option<&'a Runner> {
-        self.others.iter().copied().filter(|_| self.focus().is_none() && self.reference.is_none()).find(|other| {
+        let is_needed = self.focus().is_none() && self.reference.is_none();
+        is_needed.then(|| self.other_device_with(|finding| finding.verdict == Verdict::Differs, stage)).flatten()
+    }
+
+    /// The first other device on which `bisect` has such a finding, which the app did not handle.
+    fn other_device_with(&self, is_wanted: impl Fn(&Finding) -> bool, stage: StageWatcher) -> Option<&'a Runner> {
+        self.others.iter().copied().find(|other| {
             let outcome = run::bisect(self.trace, other, Scope::default(), &mut |event| stage("bisect", event));
-            outcome.is_ok_and(|outcome| outcome.unhandled().is_some_and(|it| it.verdict == Verdict::Differs))
+            outcome.is_ok_and(|outcome| outcome.unhandled().is_some_and(&is_wanted))
         })
     }
 
@@ -100,11 +106,7 @@ impl<'a> FailureAnalysis<'a> {
         let is_hidden = self.finding.is_none() && self.expected.from != ExpectedFrom::Zeros;
         let found =
             self.explanation.causes.first().filter(|it| is_hidden && UNDEFINED_BEHAVIOUR.contains(&it.cause))?;
-        let is_that_kernel = |finding: &Finding| finding.verdict.is_finding() && finding.kernel == found.kernel;
-        self.others.iter().copied().find(|other| {
-            let outcome = run::bisect(self.trace, other, Scope::default(), &mut |event| stage("bisect", event));
-            outcome.is_ok_and(|outcome| outcome.unhandled().is_some_and(is_that_kernel))
-        })
+        self.other_device_with(|finding| finding.verdict.is_finding() && finding.kernel == found.kernel, stage)
     }
 
     fn examine(

@@ -26,10 +26,14 @@ pub(in crate::explain) fn blame(
     diagnosis: &mut Diagnosis,
 ) -> Result<(), Error> {
     let launch = experiment.launch;
-    let siding = |wanted: [bool; 2]| -> Result<Vec<&OtherResults>, Error> {
-        Ok(others.all()?.filter(|other| agreement(launch, &other.results, [recorded, here]) == wanted).collect())
-    };
-    let (with_recording, with_here) = (siding([true, false])?, siding([false, true])?);
+    let (mut with_recording, mut with_here) = (Vec::new(), Vec::new());
+    for other in others.all()? {
+        match agreement(launch, &other.results, [recorded, here]) {
+            [true, false] => with_recording.push(other),
+            [false, true] => with_here.push(other),
+            _ => {}
+        }
+    }
     let why = match with_recording.first() {
         Some(other) => {
             let device = short_name(&experiment.runner.target.device, other.build.device());
@@ -74,7 +78,7 @@ fn which_is_wrong(here: &Build, with_recording: &[&OtherResults], with_here: &[&
     let (this, other) = (&here.how, &with_recording[0].build.how);
     match (&with_recording[1..], with_here) {
         ([], []) => {
-            "no undefined behaviour is in sight, so one of the two drivers is wrong; a third device would say which"
+            "no undefined behaviour was found, so one of the two drivers is wrong; a third device would say which"
                 .into()
         }
         (more, []) => {

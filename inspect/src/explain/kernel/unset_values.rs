@@ -3,7 +3,7 @@
 use crate::explain::explanation::Diagnosis;
 use crate::explain::{Cause, Error};
 use crate::isolated::{ArgDifference, Experiment, InstrumentedKernel, RunInput};
-use clreplay_source::{FilledKernel, Rewritten, Scalar, UnsetValue};
+use clreplay_source::{FilledKernel, Rewritten, UnsetValue};
 
 /// What unset values are filled with, besides zeros: a large number, and -1 or NaN.
 const PATTERNS: [u8; 2] = [0x4B, 0xFF];
@@ -38,7 +38,10 @@ pub(in crate::explain) fn blame(
     Ok(true)
 }
 
-fn find(experiment: &Experiment, ArgDifference(arg, difference): &ArgDifference) -> Result<Option<UnsetValue>, Error> {
+fn find(
+    experiment: &Experiment,
+    change @ ArgDifference(arg, difference): &ArgDifference,
+) -> Result<Option<UnsetValue>, Error> {
     let (launch, name) = (experiment.launch, &experiment.launch.kernel.info.name);
     let has_any = launch.unit.as_ref().is_some_and(|unit| {
         let program = unit.read(&experiment.runner.target.device, "");
@@ -46,7 +49,7 @@ fn find(experiment: &Experiment, ArgDifference(arg, difference): &ArgDifference)
     });
     let run = has_any.then(|| experiment.run_instrumented(|it, options| it.with_unset_values_filled(name, options)));
     let Some(Ok(run)) = run.transpose()? else { return Ok(None) };
-    let size = Scalar::parse_vector(difference.scalar.as_bytes()).map_or(1, |(scalar, _)| scalar.size());
+    let size = change.scalar_size();
     let start = arg.range.start + difference.first_index as usize * size;
     // The value when the first `count` unset values get this byte, unless it varies.
     let value = |byte: u8, count: usize| -> Result<Option<Vec<u8>>, Error> {

@@ -19,7 +19,7 @@ use crate::probed::{
 use clreplay_model::Reason;
 use clreplay_model::reasons::Unprobed;
 use clreplay_replay::Runner;
-use clreplay_source::{ProbePlan, ProbedStatement, Scalar};
+use clreplay_source::{ProbePlan, ProbedStatement};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 pub(super) const EXPERIMENT: &str = "probes";
@@ -115,10 +115,10 @@ impl<'a> Search<'a> {
     /// Looks round the writers of the first and the worst wrong value, then at the first work-items. `known` keeps
     /// those that have been found.
     fn in_source(&self, source: &ProbedSource, known: &mut Vec<Option<WorkItems>>) -> Result<BlamedStatement, Stop> {
-        let Some(ArgDifference(arg, difference)) = self.difference(self.actual.results) else {
+        let Some(change @ ArgDifference(arg, difference)) = &self.difference(self.actual.results) else {
             return Err(because(Unprobed::NoStatement));
         };
-        let size = Scalar::parse_vector(difference.scalar.as_bytes()).map_or(1, |(scalar, _)| scalar.size());
+        let size = change.scalar_size();
         let indexes = [difference.first_index, difference.max_index].map(|index| index as usize * size);
         let mut why = None;
         for attempt in 0..=indexes.len() {
