@@ -20,10 +20,8 @@ fn svm_pointers_inside_arguments_are_translated() {
 }
 
 #[test]
-#[ignore = "needs a driver with Intel's unified shared memory, in CLREPLAY_TEST_VENDORS"]
 fn usm_pointers_inside_arguments_are_translated() {
-    let vendors = std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS");
-    check_pointers("usm", |run| run.env("OCL_ICD_VENDORS", &vendors));
+    check_pointers("usm", |run| run.on(Driver::Intel));
 }
 
 #[test]

@@ -16,17 +16,14 @@ enum Drivers {
     Simulated,
     /// No other driver in Debian has the feature.
     PoclAlone,
-    /// No driver in Debian has the feature. `CLREPLAY_TEST_VENDORS` names the `OCL_ICD_VENDORS` of one that does.
-    Named,
+    /// Only Intel's CPU runtime has the feature.
+    IntelAlone,
 }
-use Drivers::{Both, Named, PoclAlone, Simulated};
+use Drivers::{Both, IntelAlone, PoclAlone, Simulated};
 
 fn check(file: &str, case: &str, drivers: Drivers) {
     let (lab, app) = (Lab::new(), program(file));
-    let home = |run: Run| match drivers {
-        Named => run.env("OCL_ICD_VENDORS", std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS")),
-        _ => run,
-    };
+    let home = |run: Run| run.on(if drivers == IntelAlone { Driver::Intel } else { Driver::Pocl });
     let recording = |run: Run| match case {
         "gl_sharing" => home(run).layer("gl"),
         "other_names" | "read_learnt_from_an_empty_read" => home(run).layer("vendor"),
@@ -49,7 +46,7 @@ fn check(file: &str, case: &str, drivers: Drivers) {
     let abroad = |run: Run| match drivers {
         Both => run.on(Driver::Rusticl),
         Simulated => run.on(Driver::Oclgrind).args("--device oclgrind"),
-        PoclAlone | Named => run,
+        PoclAlone | IntelAlone => run,
     };
     abroad(tool("bisect full.cltrace")).reports(same());
     abroad(tool("replay host.cltrace")).reports(same());
@@ -68,10 +65,9 @@ fn check(file: &str, case: &str, drivers: Drivers) {
 }
 
 macro_rules! cases {
-    ($($file:ident { $($(#[$attribute:meta])? $case:ident: $drivers:ident,)* })*) => {$(
+    ($($file:ident { $($case:ident: $drivers:ident,)* })*) => {$(
         mod $file {$(
             #[test]
-            $(#[$attribute])?
             fn $case() {
                 super::check(stringify!($file), stringify!($case), super::$drivers);
             }
@@ -142,8 +138,7 @@ cases! {
         build_callback: Both,
         rebuilt_with_other_options: Simulated,
         kernel_prints: Both,
-        #[ignore = "needs CLREPLAY_TEST_VENDORS"]
-        spirv: Named,
+        spirv: IntelAlone,
     }
     svm {
         coarse: PoclAlone,
@@ -159,12 +154,9 @@ cases! {
         command_buffer: PoclAlone,
         other_names: Both,
         gl_sharing: Both,
-        #[ignore = "needs CLREPLAY_TEST_VENDORS"]
-        unified_memory: Named,
-        #[ignore = "needs CLREPLAY_TEST_VENDORS"]
-        pipes: Named,
-        #[ignore = "needs CLREPLAY_TEST_VENDORS"]
-        device_queue: Named,
+        unified_memory: IntelAlone,
+        pipes: IntelAlone,
+        device_queue: IntelAlone,
     }
 }
 

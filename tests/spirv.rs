@@ -3,7 +3,7 @@
 mod spirv_module;
 
 use clreplay_format::{Blob, CallIndex, Fact, Key, Trace, Value, Writer, functions};
-use clreplay_harness::{Lab, Run, TRACE, json, program};
+use clreplay_harness::{Driver, Lab, Run, TRACE, json, program};
 use clreplay_source::{AddressSpace, ParameterKind, SpirvModule};
 use spirv::{Decoration, FunctionParameterAttribute, Op, StorageClass};
 use spirv_module::{GLOBAL, Module, SCALE, ids, scale};
@@ -141,11 +141,10 @@ fn a_launch_alone_keeps_the_memory_behind_a_captured_pointer() {
 }
 
 fn on_intel(run: Run) -> Run {
-    run.env("OCL_ICD_VENDORS", std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS"))
+    run.on(Driver::Intel)
 }
 
 #[test]
-#[ignore = "needs a driver that takes SPIR-V, in CLREPLAY_TEST_VENDORS"]
 fn a_modules_floats_may_differ_by_rounding_and_no_more() {
     let lab = Lab::new();
     lab.write("module.spv", scale().to_bytes());
@@ -156,7 +155,6 @@ fn a_modules_floats_may_differ_by_rounding_and_no_more() {
 }
 
 #[test]
-#[ignore = "needs a CPU driver with Intel's unified shared memory, in CLREPLAY_TEST_VENDORS"]
 fn what_host_code_stores_in_a_cpus_device_memory_is_recorded() {
     for contents in ["--contents full", "--contents host"] {
         let lab = Lab::new();

@@ -87,13 +87,12 @@ fn a_barrier_that_only_some_reach_is_found() {
 }
 
 #[test]
-#[ignore = "needs CLREPLAY_TEST_VENDORS"]
 fn generic_pointers_are_followed() {
-    let (lab, vendors) = (Lab::new(), std::env::var("CLREPLAY_TEST_VENDORS").unwrap());
+    let lab = Lab::new();
     let capture = lab.capture(program("kernel_checks")).arg(SOURCE).arg("-DFIXED=0 -DGENERIC -cl-std=CL2.0");
-    capture.arg("generic_pointers").env("OCL_ICD_VENDORS", &vendors).succeeds();
+    capture.arg("generic_pointers").on(Driver::Intel).succeeds();
     let explain = lab.clreplay("explain app.cltrace --json --oclgrind-time 0");
-    let explanation = explain.env("OCL_ICD_VENDORS", &vendors).exits(1).json();
+    let explanation = explain.on(Driver::Intel).exits(1).json();
     let causes = json!([{"cause": "out-of-bounds", "line": line("generic")}, {"cause": "race", "line": line("held")}]);
     assert_holds(&explanation, json!({"causes": causes}));
 }

@@ -222,10 +222,9 @@ fn a_stale_binary_is_checked_against_a_fresh_build() {
 }
 
 #[test]
-#[ignore = "needs Intel's CPU runtime, in CLREPLAY_TEST_VENDORS"]
 fn a_dependence_on_the_sub_group_size_fails_with_narrow_ones() {
-    let (lab, vendors) = (Lab::new(), std::env::var_os("CLREPLAY_TEST_VENDORS").expect("CLREPLAY_TEST_VENDORS"));
-    let on_intel = |run: Run| run.env("OCL_ICD_VENDORS", &vendors);
+    let lab = Lab::new();
+    let on_intel = |run: Run| run.on(Driver::Intel);
     on_intel(capture(&lab, "out[i] = sub_group_reduce_add(i)").arg("-cl-std=CL3.0")).succeeds();
     let said = json!({"expected": "expected-from-sub-group-size", "program": {"runs": [{"result": "fails"}]}});
     on_intel(report(&lab)).succeeds().holds(said);

@@ -167,15 +167,14 @@ fn values_are_listed_for_every_kind_of_statement_and_compared_with_a_reference()
     lab.clreplay(&command).args("--arg out --index 7").exits(2).warns("no work-item of this launch stores to index 7");
 }
 
-/// A lab with a capture on the driver that `CLREPLAY_TEST_VENDORS` names, and `explain` for it.
+/// What `explain` says of a kernel that was captured on Intel's runtime.
 fn on_intel(source: &str, options: &str) -> Value {
-    let (lab, vendors) = (Lab::new(), std::env::var("CLREPLAY_TEST_VENDORS").expect("it names a folder of .icd files"));
-    lab.capture(program("compute")).arg(source).arg(options).env("OCL_ICD_VENDORS", &vendors).succeeds();
-    explain(&lab).env("OCL_ICD_VENDORS", vendors).run().json()
+    let lab = Lab::new();
+    lab.capture(program("compute")).arg(source).arg(options).on(Driver::Intel).succeeds();
+    explain(&lab).on(Driver::Intel).run().json()
 }
 
 #[test]
-#[ignore = "needs Intel's CPU runtime, through CLREPLAY_TEST_VENDORS"]
 fn a_kernel_that_takes_its_work_group_for_one_sub_group() {
     let with = |store| on_intel(&short_kernel(&["int most = sub_group_reduce_max(i);", store]), "-cl-std=CL3.0");
     let faulty = with("if (get_local_id(0) == 0) out[get_group_id(0)] = most");

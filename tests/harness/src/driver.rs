@@ -4,9 +4,9 @@ use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::compile::cache;
+use crate::compile::{cache, repository};
 
-/// A driver that Debian packages.
+/// A driver that `scripts/test.sh` installs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
     /// PoCL, the default.
@@ -15,18 +15,19 @@ pub enum Driver {
     Rusticl,
     /// The Oclgrind simulator.
     Oclgrind,
+    /// Intel's CPU runtime, which alone has SPIR-V, USM, sub-groups, pipes and queues on the device.
+    Intel,
 }
 
 impl Driver {
     /// What its `.icd` file holds. A missing driver fails the test: a skipped test would look like a pass.
-    fn library(self) -> String {
+    pub fn library(self) -> String {
+        let existing = |library: PathBuf| library.exists().then(|| library.display().to_string());
         let (found, package) = match self {
             Self::Pocl => (fs::read_to_string("/etc/OpenCL/vendors/pocl.icd").ok(), "pocl-opencl-icd"),
             Self::Rusticl => (fs::read_to_string("/etc/OpenCL/vendors/rusticl.icd").ok(), "mesa-opencl-icd"),
-            Self::Oclgrind => {
-                let library = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
-                (fs::exists(library).unwrap_or(false).then(|| library.to_owned()), "oclgrind")
-            }
+            Self::Oclgrind => (existing("/usr/lib/oclgrind/liboclgrind-rt-icd.so".into()), "oclgrind"),
+            Self::Intel => (existing(repository().join("target/intel/lib/libintelocl.so")), "intel-opencl-rt"),
         };
         found.unwrap_or_else(|| panic!("{self:?} is missing: install {package}, or run scripts/test.sh"))
     }
