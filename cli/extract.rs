@@ -24,6 +24,9 @@ pub struct Args {
     /// The kernel's argument; without it, a summary of each is printed
     #[arg(long, value_name = "INDEX|NAME")]
     arg: Option<String>,
+    /// One level of an argument that is a mipmapped image; without it, all levels in one flat array
+    #[arg(long, value_name = "N", requires = "arg")]
+    level: Option<u32>,
     /// Show the memory before the call, instead of after it
     #[arg(long)]
     before: bool,
@@ -63,7 +66,12 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
     let side = if args.before { Side::Before } else { Side::After };
     let index = args.arg.as_deref().map(|wanted| at_call.find(wanted)).transpose()?;
     let values = match index {
-        Some(index) => at_call.argument(index, side)?,
+        Some(index) => match args.level {
+            Some(level) => at_call.level(index, level, side)?.with_context(|| {
+                format!("argument {index} is not an image with a level {level}; levels are numbered from 0")
+            })?,
+            None => at_call.argument(index, side)?,
+        },
         None if !at_call.call.is_launch() => at_call.transferred(side)?,
         None if args.output.is_some() || args.slice.is_some() || args.element.is_some() || !args.shape.is_empty() => {
             bail!("say which argument to extract, with --arg INDEX or --arg NAME")

@@ -269,6 +269,11 @@ impl Call {
         self.facts().filter_map(|fact| if let Fact::Snapshot(snapshot) = fact { Some(snapshot) } else { None })
     }
 
+    /// For a call that makes an image, the `num_mip_levels` of its descriptor; otherwise 0.
+    pub fn num_mip_levels(&self) -> u32 {
+        self.get(Key::image_desc).numbers().get(7).map_or(0, |count| *count as u32)
+    }
+
     /// For a call that makes an image, the shape that it asks for.
     pub fn image_shape(&self) -> Option<ImageShape> {
         let format = self.get(Key::image_format).numbers().try_into().ok()?;

@@ -229,6 +229,10 @@ pub trait Arguments {
     fn triple(&self, at: Position) -> Option<[u64; 3]>;
     /// The shape of the image at this position, with pitches only if it is a view of a buffer.
     fn image(&self, at: Position) -> Option<ImageShape>;
+    /// The bytes of a region in the image at one position, from the origin at another, which may name a mipmap level.
+    fn pixels(&self, image: Position, origin: Position, region: [u64; 3]) -> Option<Layout> {
+        self.image(image)?.region(self.triple(origin)?, region)
+    }
 }
 
 impl Transfer {
@@ -250,7 +254,7 @@ impl Transfer {
             Place::Rect(_, origin, row, slice) | Place::HostRect(_, origin, row, slice) => {
                 Layout::boxed(args.triple(origin)?, region()?, args.number(row), args.number(slice))
             }
-            Place::Pixels(image, origin) => args.image(image)?.region(args.triple(origin)?, region()?),
+            Place::Pixels(image, origin) => args.pixels(image, origin, region()?),
             Place::HostPixels(_, row, slice) => image()??.in_host(region()?, args.number(row), args.number(slice)),
             Place::Pattern => None,
         }

@@ -9,6 +9,7 @@ mod compat;
 mod container;
 mod dependency;
 mod geometry;
+mod mipmaps;
 mod names;
 #[cfg(feature = "file")]
 mod order;
@@ -26,6 +27,7 @@ pub use compat::*;
 #[cfg(feature = "file")]
 pub use container::*;
 pub use geometry::{Arguments, ImageShape, Layout};
+pub use mipmaps::{MipLevel, MipLevels};
 pub use names::{Family, Status};
 #[cfg(feature = "file")]
 pub use order::{Disposition, RunOrder, RunPosition, Step};

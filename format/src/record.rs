@@ -264,7 +264,7 @@ impl Moment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Snapshot {
     /// The object that owns the bytes, never a view: a buffer, an allocation, or an image with storage of its own,
-    /// which is taken whole with its rows packed.
+    /// which is taken whole with its rows packed, one mipmap level after another.
     pub object: ObjectId,
     /// Where in it they begin.
     pub offset: u64,

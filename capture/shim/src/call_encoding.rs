@@ -34,8 +34,9 @@ fn pointee(call: &AppCall, role: Role, at: Position, packer: &mut Packer) {
     let (address, memory) = (call.args()[at.index()], call.memory);
     let array =
         |count: Position, size: u64| memory.bytes(address, size * Some(call.at(count)).filter(|n| *n <= MAX_ITEMS)?);
-    let is_depth =
-        |image| objects().mems.get(&image).and_then(|it| it.image).is_some_and(|it| it.channel_order == cl::CL_DEPTH);
+    let is_depth = |image| {
+        objects().mems.get(&image).and_then(|it| it.image).is_some_and(|it| it.first().channel_order == cl::CL_DEPTH)
+    };
     let found = match role {
         Role::Data(size) | Role::ArgValue(size) | Role::ExecInfo(size) => array(size, 1),
         Role::Sizes(count) if call.at(count) > 3 && call.function.params[count.index()].key == Key::work_dim => None,

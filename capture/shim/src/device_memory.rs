@@ -4,7 +4,7 @@ use crate::app_memory::HostRegion;
 use crate::connection::{self, OwnedToken};
 use crate::driver::ClFunction;
 use clreplay_channel::Bytes;
-use clreplay_format::{ImageShape, Layout};
+use clreplay_format::{Layout, MipLevels};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
@@ -27,7 +27,7 @@ pub struct SentData {
 pub enum OwnerKind {
     Buffer,
     /// An image with storage of its own, whose rows count as packed.
-    Image(ImageShape),
+    Image(MipLevels),
     Svm,
     /// With the function that copies from it.
     Usm(Option<ClFunction>),

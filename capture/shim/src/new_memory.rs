@@ -6,11 +6,12 @@ use crate::block_sender;
 use crate::connection::{self, OwnedToken};
 use crate::device_memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::driver::{ClFunction, function_at, word};
+use crate::mipmaps;
 use crate::objects::{self, AppMem, objects};
 use crate::typed_handles::AppHandle;
 use clreplay_channel::ShimNote;
 use clreplay_format::functions::clGetExtensionFunctionAddressForPlatform;
-use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, Layout, Shape};
+use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, Layout, MipLevels, Shape};
 use opencl_sys as cl;
 use std::ops::Range;
 use std::sync::Arc;
@@ -56,26 +57,25 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
         _ => Layout::linear(0, mem.number(cl::CL_MEM_SIZE)?)?,
     };
     let desc = call.memory.words(call.arg(Key::image_desc), 9).unwrap_or(vec![0; 9]);
-    let (has_mipmaps, parent) = (desc[7] as u32 > 1, desc[8]);
-    if has_mipmaps {
-        connection::limitation("an image has mipmaps, which are not recorded");
-    }
-    if parent != 0 {
+    let (num_mip_levels, parent) = (desc[7] as u32, desc[8]);
+    let mut mem = if parent == 0 {
+        let levels = image.map(|shape| mipmaps::recorded_levels(call, mem, shape.packed(), num_mip_levels));
+        AppMem::new(storage(call, layout, levels), levels, read_only)
+    } else {
         let parent = objects().mems.get(&parent)?.clone();
-        // A view of an image has that image's rows. One of a buffer has its own pitches.
-        let (extent, pitch) = (parent.extent()?, parent.image.map(|image| image.row_pitch));
+        // A view of an image has that image's rows and levels. One of a buffer has its own pitches.
+        let (extent, pitch) = (parent.extent()?, parent.image.map(|image| image.first().row_pitch));
+        let count = parent.image.map_or(1, |image| image.count()).min(num_mip_levels);
         let image = image.map(|image| ImageShape { row_pitch: pitch.unwrap_or(image.row_pitch), ..image });
-        return Some(AppMem::new(if pitch.is_some() { extent } else { extent.part(layout.span())? }, image, read_only));
-    }
-    let mut mem = AppMem::new(storage(call, layout, image), image.map(ImageShape::packed), read_only);
-    let has_three_axes =
-        |it: ImageShape| matches!(it.image_type, cl::CL_MEM_OBJECT_IMAGE3D | cl::CL_MEM_OBJECT_IMAGE2D_ARRAY);
-    mem.has_long_origins = has_mipmaps && image.is_some_and(has_three_axes);
+        let levels = image.map(|image| MipLevels::new(image, count));
+        AppMem::new(if pitch.is_some() { extent } else { extent.part(layout.span())? }, levels, read_only)
+    };
+    mem.has_long_origins = image.is_some_and(|shape| MipLevels::new(shape, num_mip_levels).has_long_origins());
     Some(mem)
 }
 
 /// The bytes of an object that is no view of another memory object: its own, or those of the allocation that it uses.
-fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent {
+fn storage(call: &AppCall, layout: Layout, image: Option<MipLevels>) -> Extent {
     let (flags, pointer) = (call.arg(Key::flags), call.arg(Key::host_ptr));
     let has_contents = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0;
     // SAFETY: the driver has made the object from these bytes.
@@ -92,15 +92,15 @@ fn storage(call: &AppCall, layout: Layout, image: Option<ImageShape>) -> Extent 
             DirectAccess::HostPointer(devices(call).any(is_unified))
         }
         None if call.function.action == Action::MakeShared => {
-            call.token().fact(Fact::Shared(image.map_or(Shape::Buffer(layout.size()), Shape::Image)));
+            call.token().fact(Fact::Shared(image.map_or(Shape::Buffer(layout.size()), |it| Shape::Image(it.first()))));
             DirectAccess::OtherApi
         }
         // Properties may import memory that must not be touched until it is acquired.
         None if call.memory.word(call.arg(Key::properties)).is_some_and(|key| key != 0) => DirectAccess::OtherApi,
         None => DirectAccess::None,
     };
-    let kind = image.map_or(OwnerKind::Buffer, |image| OwnerKind::Image(image.packed()));
-    let extent = Extent::whole(owner(call, kind, layout.size(), access, used.map_or(0..0, |host| host.span())));
+    let (kind, size) = image.map_or((OwnerKind::Buffer, layout.size()), |it| (OwnerKind::Image(it), it.size()));
+    let extent = Extent::whole(owner(call, kind, size, access, used.map_or(0..0, |host| host.span())));
     if let Some(contents) = host.as_ref().and_then(block_sender::send_host) {
         connection::note(&ShimNote::Upload(call.token().0, contents.bytes.clone()));
         extent.add_pointees(&contents.pointees);

@@ -7,7 +7,7 @@ use crate::device_memory::{Extent, MemoryOwner};
 use crate::driver::LoaderTable;
 use clreplay_channel::{Digest, Printf};
 use clreplay_fingerprint::Scanner;
-use clreplay_format::{ImageShape, Kind, Layout};
+use clreplay_format::{Kind, Layout, MipLevels};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -22,16 +22,17 @@ pub struct AppMem {
     pub held: Option<Arc<MemoryOwner>>,
     pub references: u32,
     range: Range<u64>,
-    /// Its shape, with pitches only if it is a view of a buffer.
-    pub image: Option<ImageShape>,
+    /// Its levels, with pitches only if it is a view of a buffer.
+    pub image: Option<MipLevels>,
     /// Whether kernels may not write to it.
     pub read_only: bool,
-    /// Whether its origins have a fourth element, as those of a 3D image or a 2D array with mipmaps do.
+    /// Whether its origins have a fourth element, as those of a 3D image or a 2D array with mipmaps do. That holds even
+    /// if only its first level is recorded.
     pub has_long_origins: bool,
 }
 
 impl AppMem {
-    pub fn new(Extent { owner, range }: Extent, image: Option<ImageShape>, read_only: bool) -> Self {
+    pub fn new(Extent { owner, range }: Extent, image: Option<MipLevels>, read_only: bool) -> Self {
         let (owner, held) = (Arc::downgrade(&owner), Some(owner));
         Self { owner, held, references: 1, range, image, read_only, has_long_origins: false }
     }

@@ -10,7 +10,7 @@ use crate::driver::word;
 use crate::fingerprints;
 use crate::typed_handles::{SharedEvent, WaitList};
 use clreplay_format::functions::*;
-use clreplay_format::{ImageShape, Layout, Status};
+use clreplay_format::{ImageShape, Layout, MipLevel, MipLevels, Status};
 use opencl_sys as cl;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -32,36 +32,58 @@ pub struct AsyncRead {
 }
 
 impl AsyncRead {
-    /// Enqueues a read of an extent. Part of an image must be whole rows of a slice, or whole slices.
+    /// Enqueues a read of an extent. Part of a level must be whole rows of a slice, or whole slices.
     pub fn new(queue: &AppQueue, extent: &Extent, waits: &WaitList) -> Result<Arc<Self>, Status> {
         let (handle, start, len) = (extent.owner.handle, extent.range.start, extent.len());
-        let (origin, region) = if let OwnerKind::Image(shape) = extent.owner.kind {
-            pixels(&shape, &extent.range)
-        } else {
-            Default::default()
-        };
-        let (origin, region) = (word(&origin), word(&region));
         // SAFETY: the owner is live and of the kind that each function takes, and each destination has `len` bytes.
         unsafe {
-            match (extent.owner.kind, extent.owner.forbids_host_reads()) {
-                (OwnerKind::Buffer, true) => Self::staged(queue, len, |staging| {
+            match extent.owner.kind {
+                OwnerKind::Image(levels) => Self::of_image(queue, extent, &levels, waits),
+                OwnerKind::Buffer if extent.owner.forbids_host_reads() => Self::staged(queue, len, |staging| {
                     queue.enqueue(&clEnqueueCopyBuffer, &[handle, staging, start, 0, len], waits)
                 }),
-                (OwnerKind::Image(_), true) => Self::staged(queue, len, |staging| {
-                    queue.enqueue(&clEnqueueCopyImageToBuffer, &[handle, staging, origin, region, 0], waits)
+                OwnerKind::Buffer => Self::with_room(queue, len, |to| {
+                    queue.enqueue(&clEnqueueReadBuffer, &[handle, 0, start, len, to], waits)
                 }),
-                (kind, _) => Self::with_room(queue, len, |to| match kind {
-                    OwnerKind::Buffer => queue.enqueue(&clEnqueueReadBuffer, &[handle, 0, start, len, to], waits),
-                    OwnerKind::Image(_) => {
-                        queue.enqueue(&clEnqueueReadImage, &[handle, 0, origin, region, 0, 0, to], waits)
-                    }
-                    OwnerKind::Svm => queue.enqueue(&clEnqueueSVMMemcpy, &[0, to, handle + start, len], waits),
-                    OwnerKind::Usm(copy) => {
-                        queue.enqueue_with(copy, &[&[0, to, handle + start, len][..], &waits.args()].concat())
-                    }
+                OwnerKind::Svm => Self::with_room(queue, len, |to| {
+                    queue.enqueue(&clEnqueueSVMMemcpy, &[0, to, handle + start, len], waits)
+                }),
+                OwnerKind::Usm(copy) => Self::with_room(queue, len, |to| {
+                    queue.enqueue_with(copy, &[&[0, to, handle + start, len][..], &waits.args()].concat())
                 }),
             }
         }
+    }
+
+    /// Each level takes a command, which waits for the one before. So the last one's event stands for all.
+    fn of_image(queue: &AppQueue, extent: &Extent, levels: &MipLevels, waits: &WaitList) -> Result<Arc<Self>, Status> {
+        let (image, is_staged) = (extent.owner.handle, extent.owner.forbids_host_reads());
+        let enqueue = |level: &MipLevel, to: u64, waits: &WaitList| {
+            let part = extent.range.start.max(level.range.start)..extent.range.end.min(level.range.end);
+            let (origin, region) = pixels(level, &part);
+            let (origin, region, offset) = (word(&origin), word(&region), part.start - extent.range.start);
+            // SAFETY: the image is live, and `to` is a buffer or an address with room for the whole extent.
+            unsafe {
+                match is_staged {
+                    true => queue.enqueue(&clEnqueueCopyImageToBuffer, &[image, to, origin, region, offset], waits),
+                    false => queue.enqueue(&clEnqueueReadImage, &[image, 0, origin, region, 0, 0, to + offset], waits),
+                }
+            }
+        };
+        let mut levels = levels.overlapping(extent.range.clone());
+        let first = levels.next().ok_or(NO_ROOM)?;
+        if is_staged {
+            return Self::staged(queue, extent.len(), |to| {
+                levels.try_fold(enqueue(&first, to, waits)?, |event, level| enqueue(&level, to, &WaitList::of(&event)))
+            });
+        }
+        // If a later command is refused, dropping this keeps the bytes for those that were not.
+        let mut read = Self::with_room(queue, extent.len(), |to| enqueue(&first, to, waits))?;
+        let Self { event, bytes, .. } = Arc::get_mut(&mut read).ok_or(NO_ROOM)?;
+        for level in levels {
+            *event = enqueue(&level, word(bytes.as_mut_ptr()), &WaitList::of(event))?;
+        }
+        Ok(read)
     }
 
     /// Enqueues a copy of the app's own memory, as it will be once these events are complete.
@@ -173,7 +195,7 @@ fn in_pieces(queue: &AppQueue, extent: &Extent) -> Result<SentData, Status> {
     let (mut sender, mut start) = (BlockSender::new(), extent.range.start);
     while start < extent.range.end {
         let end =
-            if let OwnerKind::Image(shape) = extent.owner.kind { end_of_piece(&shape, start) } else { start + PIECE };
+            if let OwnerKind::Image(levels) = extent.owner.kind { end_of_piece(&levels, start) } else { start + PIECE };
         let piece = Extent { owner: extent.owner.clone(), range: start..end.min(extent.range.end) };
         sender.push(AsyncRead::new(queue, &piece, &WaitList::default())?.wait()?);
         start = piece.range.end;
@@ -187,16 +209,22 @@ fn pitches(shape: &ImageShape) -> (u64, u64) {
     (row, row * shape.extent[1])
 }
 
-fn end_of_piece(shape: &ImageShape, start: u64) -> u64 {
-    match pitches(shape) {
+/// A piece stays within one level.
+fn end_of_piece(levels: &MipLevels, start: u64) -> u64 {
+    let Some(level) = levels.overlapping(start..u64::MAX).next() else { return u64::MAX };
+    let start = start - level.range.start;
+    let end = match pitches(&level.shape) {
         (_, slice) if slice <= PIECE => start + PIECE / slice * slice,
         (row, slice) => (start + (PIECE / row).max(1) * row).min((start / slice + 1) * slice),
-    }
+    };
+    (level.range.start + end).min(level.range.end)
 }
 
-/// The origin and region of a piece of an image. A driver reads the origin's fourth element if the image has mipmaps.
-fn pixels(shape: &ImageShape, piece: &Range<u64>) -> ([u64; 4], [u64; 3]) {
-    let ((row, slice), len) = (pitches(shape), piece.end - piece.start);
-    let origin = [0, piece.start % slice / row, piece.start / slice, 0];
-    (origin, [shape.extent[0], len.min(slice) / row, len.div_ceil(slice)])
+/// The origin and region of a piece of one level.
+fn pixels(level: &MipLevel, piece: &Range<u64>) -> ([u64; 4], [u64; 3]) {
+    let ((row, slice), len, start) = (pitches(&level.shape), piece.end - piece.start, piece.start - level.range.start);
+    let mut origin = level.origin;
+    origin[1] += start % slice / row;
+    origin[2] += start / slice;
+    (origin, [level.shape.extent[0], len.min(slice) / row, len.div_ceil(slice)])
 }

@@ -33,6 +33,10 @@ impl Arguments for RecordedArguments<'_> {
     fn image(&self, at: Position) -> Option<ImageShape> {
         self.0.memory(self.1.at(at).object()?)?.image()
     }
+
+    fn pixels(&self, image: Position, origin: Position, region: [u64; 3]) -> Option<Layout> {
+        self.0.memory(self.1.at(image).object()?)?.levels()?.region(self.1.at(origin).numbers(), region)
+    }
 }
 
 impl State {

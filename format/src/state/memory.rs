@@ -1,7 +1,7 @@
 //! Memory objects: whose bytes they are, and which of those hold a defined value.
 
 use super::{Access, Detail, State};
-use crate::{Action, Attribute, Call, Fact, ImageShape, Key, Kind, Moment, ObjectId};
+use crate::{Action, Attribute, Call, Fact, ImageShape, Key, Kind, MipLevels, Moment, ObjectId};
 use crate::{Place, Ranges, Shape, Transfer, Value};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -40,6 +40,7 @@ pub struct Memory {
     /// Of an owner: the bytes that nothing is known to have written. A launch alone takes none away.
     pub unconfirmed: Ranges,
     maps: u64,
+    num_mip_levels: u32,
 }
 
 impl Memory {
@@ -51,6 +52,16 @@ impl Memory {
     /// Its shape, if it is an image.
     pub fn image(&self) -> Option<ImageShape> {
         if let Storage::Image(shape) = self.storage { Some(shape) } else { None }
+    }
+
+    /// Its levels, if it is an image. [`Self::image`] is the shape of the first.
+    pub fn levels(&self) -> Option<MipLevels> {
+        Some(MipLevels::new(self.image()?, self.num_mip_levels))
+    }
+
+    /// The least range that holds these bytes and can be read or written: of an image, whole levels.
+    pub fn movable_range(&self, range: Range<u64>) -> Range<u64> {
+        self.levels().map_or(range.clone(), |levels| levels.covering(range))
     }
 
     /// Whether it was made with the app's bytes in it.
@@ -85,9 +96,9 @@ impl State {
         if let Detail::Memory(memory) = self.detail(id) { Some(memory) } else { None }
     }
 
-    /// The object, if it owns its bytes and one transfer can move this range of them. An image moves only whole.
+    /// The object, if it owns its bytes and this range of them can be moved. An image moves in whole levels.
     pub fn owner_of_range(&self, id: ObjectId, range: &Range<u64>) -> Option<&Memory> {
-        let fits = |it: &&Memory| if it.image().is_some() { *range == it.range } else { range.end <= it.range.end };
+        let fits = |it: &&Memory| range.end <= it.range.end && it.movable_range(range.clone()) == *range;
         self.memory(id).filter(|memory| memory.owner == id).filter(fits)
     }
 
@@ -140,15 +151,29 @@ impl State {
         let owning = |storage, size| {
             let untouched = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
             let (unconfirmed, shared) = (untouched.clone(), call.function.action == Action::MakeShared);
-            Memory { storage, flags, owner: id, range: 0..size, shared, untouched, unconfirmed, maps: 0 }
+            Memory {
+                storage,
+                flags,
+                owner: id,
+                range: 0..size,
+                shared,
+                untouched,
+                unconfirmed,
+                maps: 0,
+                num_mip_levels: 0,
+            }
         };
         let view = |storage, parent: &Memory, offset: u64, size: u64| {
             let start = parent.range.start.checked_add(offset)?;
             let range = start..start.checked_add(size).filter(|end| *end <= parent.range.end)?;
             Some(Memory { owner: parent.owner, range, shared: parent.shared, ..owning(storage, 0) })
         };
-        let span = |shape: ImageShape| shape.pitched().map_or(0, |layout| layout.span().end);
-        let image = |shape: ImageShape| owning(Storage::Image(shape.packed()), span(shape.packed()));
+        // Where an image has the app's bytes in it, only its first level is recorded.
+        let num_mip_levels = if flags & INITIALISING == 0 { call.num_mip_levels() } else { 0 };
+        let image = |shape: ImageShape| {
+            let size = MipLevels::new(shape.packed(), num_mip_levels).size();
+            Memory { num_mip_levels, ..owning(Storage::Image(shape.packed()), size) }
+        };
         let size = call.get(Key::size).number();
         match call.function.action {
             Action::MakeBuffer => match call.get(Key::host_ptr) {
@@ -169,7 +194,9 @@ impl State {
                 };
                 let parent = self.memory(parent)?;
                 let shape = parent.image().map_or(shape, |of| ImageShape { channel_order: shape.channel_order, ..of });
-                view(Storage::Image(shape), parent, 0, span(shape))
+                let num_mip_levels = num_mip_levels.min(parent.num_mip_levels);
+                let size = MipLevels::new(shape, num_mip_levels).size();
+                Some(Memory { num_mip_levels, ..view(Storage::Image(shape), parent, 0, size)? })
             }
             Action::MakeShared => Some(match call.shared_shape()? {
                 Shape::Buffer(size) => owning(Storage::Buffer, size),

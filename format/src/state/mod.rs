@@ -194,7 +194,10 @@ impl State {
             Kind::Sampler => {
                 let listed = call.get(Key::sampler_properties).property(cl::CL_SAMPLER_FILTER_MODE.into());
                 let filter = listed.unwrap_or(call.get(Key::filter_mode).number());
-                (filter == u64::from(cl::CL_FILTER_LINEAR)).then_some(Detail::LinearSampler)
+                let between_levels = call.get(Key::sampler_properties).property(cl::CL_SAMPLER_MIP_FILTER_MODE.into());
+                [Some(filter), between_levels]
+                    .contains(&Some(cl::CL_FILTER_LINEAR.into()))
+                    .then_some(Detail::LinearSampler)
             }
             Kind::Platform | Kind::Device | Kind::Event => None,
         };

@@ -124,7 +124,7 @@ impl Translator<'_> {
                 limit(count, numbers.len());
                 syntax::numbers("size_t", numbers)
             }
-            (Role::Triple, Value::Numbers(numbers)) if numbers.len() == 3 => syntax::numbers("size_t", numbers),
+            (Role::Triple, Value::Numbers(numbers)) if numbers.len() >= 3 => syntax::numbers("size_t", numbers),
             (Role::Partition, Value::Numbers(numbers)) => {
                 syntax::numbers("cl_device_partition_property", &[numbers, &[0, 0][..]].concat())
             }

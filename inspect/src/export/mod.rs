@@ -12,6 +12,7 @@ mod code_layout;
 mod compared_types;
 mod files;
 mod include_folders;
+mod mipmaps;
 mod syntax;
 mod transfers;
 

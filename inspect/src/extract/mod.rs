@@ -98,7 +98,8 @@ impl<'a> CallState<'a> {
         self.arguments.iter().find(is_wanted).map(|(index, _)| *index).ok_or_else(|| self.no_argument(wanted))
     }
 
-    /// The values of an argument: all of a buffer or image, an allocation from the pointer on, or a scalar.
+    /// The values of an argument: all of a buffer or image, an allocation from the pointer on, or a scalar. The levels
+    /// of a mipmapped image follow one another in one flat array.
     pub fn argument(&self, index: u32, side: Side) -> Result<Values, Error> {
         let mut arguments = self.state.kernel_of(&self.call).into_iter().flat_map(Kernel::arguments);
         let (_, argument) =
@@ -108,7 +109,8 @@ impl<'a> CallState<'a> {
         let Some(object) = argument.object().filter(|_| !is_value) else { return self.scalar(index, argument) };
         let no_contents = || Error::NoContents(index, "a sampler, a pipe, a queue or a released object");
         let whole = self.state.whole(object, false).ok_or_else(no_contents)?;
-        let image = self.state.memory(object).and_then(|memory| memory.image());
+        let levels = self.state.memory(object).and_then(|memory| memory.levels());
+        let image = levels.map(|levels| levels.first());
         let skipped = argument.value.pointers().first().map_or(0, |pointer| pointer.offset);
         let layout = match image {
             Some(shape) => shape.pitched(),
@@ -116,7 +118,23 @@ impl<'a> CallState<'a> {
         };
         let layout = layout.and_then(|layout| layout.shifted(whole.layout.span().start)).ok_or_else(no_contents)?;
         let subject = BufferType::argument(self.types.as_deref(), index as usize, image.as_ref());
-        Ok(Values::new(self.bytes(&Access { layout, ..whole }, side)?, subject.element().clone(), image))
+        // Older traces hold only the first level.
+        let all_levels = levels.filter(|levels| levels.count() > 1).and_then(|_| self.bytes(&whole, side).ok());
+        let bytes = all_levels.map_or_else(|| self.bytes(&Access { layout, ..whole }, side), Ok)?;
+        Ok(Values::new(bytes, subject.element().clone(), image))
+    }
+
+    /// The values of one level of an argument that is an image; `None` if it has no such level.
+    pub fn level(&self, index: u32, number: u32, side: Side) -> Result<Option<Values>, Error> {
+        let found = || {
+            let object = self.state.kernel_of(&self.call)?.arguments().find(|(at, _)| *at == index)?.1.object()?;
+            let whole = self.state.whole(object, false)?;
+            let level = self.state.memory(object)?.levels()?.iter().nth(number as usize)?;
+            let layout = level.shape.pitched()?.shifted(level.range.start)?.shifted(whole.layout.span().start)?;
+            Some((Access { layout, ..whole }, level.shape))
+        };
+        let Some((access, shape)) = found() else { return Ok(None) };
+        Ok(Some(Values::new(self.bytes(&access, side)?, BufferType::image(&shape).element().clone(), Some(shape))))
     }
 
     /// The bytes that a read, write, map, copy or fill moves, at its destination if that is an object.

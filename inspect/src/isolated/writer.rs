@@ -59,8 +59,12 @@ impl IsolatedLaunch<'_> {
     fn watched(&self, arg: &MemoryArg, bytes: Range<usize>) -> Watched {
         let (start, size) = (bytes.start as u64, bytes.len() as u64);
         let argument = arg.index.map(|index| index as usize);
-        let offset = match (self.state.memory(arg.object).map(|memory| memory.storage), argument) {
-            (Some(Storage::Image(shape)), Some(index)) => return Watched::Pixel(index, pixel_at(&shape, start)),
+        let memory = self.state.memory(arg.object);
+        let level = memory.and_then(|memory| memory.levels()?.overlapping(start..u64::MAX).next());
+        if let Some((level, index)) = level.zip(argument) {
+            return Watched::Pixel(index, pixel_at(&level.shape, start - level.range.start));
+        }
+        let offset = match (memory.map(|memory| memory.storage), argument) {
             // Replay translates this address as it does any pointer that is stored in memory.
             (Some(Storage::Allocation(address)), None) => address.wrapping_add(start),
             _ => start.wrapping_sub(self.pointer_offset(arg)),
@@ -69,7 +73,7 @@ impl IsolatedLaunch<'_> {
     }
 }
 
-/// The coordinates of the pixel that holds the byte at this offset in an image's memory.
+/// The coordinates of the pixel that holds the byte at this offset in one level of an image.
 fn pixel_at(shape: &ImageShape, offset: u64) -> [u64; 3] {
     // Along an axis that has only one pixel, no offset is a step further.
     let pitch = |next| shape.region(next, [1; 3]).map_or(u64::MAX, |pixel| pixel.span().start.max(1));

@@ -1,5 +1,9 @@
 //! Rewrites a recorded call for another device, where that keeps its meaning.
 
+mod mipmaps;
+
+pub use mipmaps::needs_mipmaps;
+
 use crate::limits::unsupported_svm_flags;
 use crate::reasons::{Adaptation, MissingFeature, Unplayable};
 use crate::translation_unit::version;

@@ -5,7 +5,7 @@ use super::objects::Attachment;
 use super::{Player, Result};
 use crate::driver::{Handle, Word, input, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Blob, Memory, ObjectId, Ranges, Storage};
+use clreplay_format::{Blob, Memory, MipLevel, ObjectId, Ranges, Storage};
 use clreplay_model::reasons::Unplayable;
 use opencl_sys as cl;
 use std::borrow::Cow;
@@ -30,6 +30,14 @@ impl HostBytes<'_> {
         match self {
             Self::Destination(bytes) => (true, output(*bytes), bytes.len() as u64),
             Self::Source(bytes) => (false, input(*bytes), bytes.len() as u64),
+        }
+    }
+
+    fn part(&mut self, range: Range<u64>) -> HostBytes<'_> {
+        let range = range.start as usize..range.end as usize;
+        match self {
+            Self::Destination(bytes) => HostBytes::Destination(&mut bytes[range]),
+            Self::Source(bytes) => HostBytes::Source(&bytes[range]),
         }
     }
 
@@ -176,13 +184,31 @@ impl Player<'_> {
         Ok(false)
     }
 
-    /// The owner, if it exists on this device and one transfer can move this range of it.
+    /// The owner, if it exists on this device and this range of it can be moved.
     fn checked_owner(&self, owner: ObjectId, range: &Range<u64>) -> Result<&Memory, Unplayable> {
         self.handle(None, owner)?;
         self.state.owner_of_range(owner, range).ok_or(Unplayable::SnapshotSizeMismatch)
     }
 
     fn move_bytes(&mut self, owner: ObjectId, offset: u64, mut host: HostBytes) -> Result<()> {
+        let range = offset..offset.saturating_add(host.parts().2);
+        let Some(levels) = self.checked_owner(owner, &range)?.levels() else {
+            return self.move_at_once(owner, offset, None, host);
+        };
+        levels.overlapping(range).try_for_each(|level| {
+            let part = host.part(level.range.start - offset..level.range.end - offset);
+            self.move_at_once(owner, level.range.start, Some(level), part)
+        })
+    }
+
+    /// Moves bytes of a buffer or an allocation, or one level of an image.
+    fn move_at_once(
+        &mut self,
+        owner: ObjectId,
+        offset: u64,
+        level: Option<MipLevel>,
+        mut host: HostBytes,
+    ) -> Result<()> {
         let (is_read, address, len) = host.parts();
         let &Memory { storage, flags, .. } = self.checked_owner(owner, &(offset..offset.saturating_add(len)))?;
         if len == 0 {
@@ -195,10 +221,9 @@ impl Player<'_> {
         let is_copied = is_staged && storage == Storage::Buffer;
         let copy_function = if is_copied { self.copy_function(owner, len)? } else { CopyFunction::Plain };
         let ((context, queue), object) = (self.context_and_queue(owner)?, self.handle(None, owner)?);
-        // A driver reads a fourth element of the origin, the level, if the image has mipmaps.
-        let (zeros, region) = ([0u64; 4], if let Storage::Image(shape) = storage { shape.extent } else { [0; 3] });
-        let (image, origin, region) = (object.word(), input(&zeros), input(&region));
-        // SAFETY: the handles are valid, and the range lies in the object. For an image it is the whole region, with
+        let (origin, region) = level.map(|level| (level.origin, level.shape.extent)).unwrap_or_default();
+        let (image, origin, region) = (object.word(), input(&origin), input(&region));
+        // SAFETY: the handles are valid, and the range lies in the object. For an image it is a whole level, with
         // its rows packed. The host has as many bytes, and each transfer of them blocks.
         unsafe {
             let run = |function, words: &[Word]| {

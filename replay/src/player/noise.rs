@@ -9,7 +9,7 @@ use super::{PlayError, PlayOutcome, Player, Result};
 use crate::driver::{Handle, input};
 use clreplay_compare::{Array, Basis, BufferType, Variation};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Device, Kernel, Key, Kind, ObjectId, Text, Value};
+use clreplay_format::{Action, Call, Detail, Device, Kernel, Key, Kind, ObjectId, Text, Value};
 use clreplay_model::reasons::Unplayable;
 use clreplay_model::recorded_device;
 use clreplay_source::{Noise, Sampling};
@@ -146,7 +146,7 @@ impl Player<'_> {
             return Some(Sampling { levels: BufferType::image(&shape).levels(), srgb, half, ..Sampling::default() });
         }
         let info = |name| self.handle(Some(Kind::Sampler), id).ok()?.info(&f::clGetSamplerInfo, name);
-        let linear = info(cl::CL_SAMPLER_FILTER_MODE)? == cl::CL_FILTER_LINEAR.to_le_bytes();
+        let linear = matches!(self.state.object(id)?.detail, Detail::LinearSampler);
         let normalised = info(cl::CL_SAMPLER_NORMALIZED_COORDS)?.iter().any(|byte| *byte != 0);
         Some(Sampling { linear, normalised, ..Sampling::default() })
     }

@@ -6,8 +6,9 @@ use super::build::COMPILER_ERRORS;
 use super::{DriverError, Player};
 use crate::driver::{Handle, input, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, ImageShape, Info, Key, Kind, Status};
+use clreplay_format::{Action, Call, ImageShape, Info, Key, Kind, MipLevels, Status};
 use clreplay_model::limits::{self, KernelResources};
+use clreplay_model::portability::needs_mipmaps;
 use clreplay_model::reasons::ExceededLimit::{
     AllocationSize, DeviceWorkGroup, ImageSize, KernelWorkGroup, LocalMemory, WorkItemSize,
 };
@@ -21,6 +22,9 @@ impl Player<'_> {
         let (function, lacks) = (call.function, |name| self.target.limit(name) == 0);
         match function.action {
             Action::MakeImage if lacks(cl::CL_DEVICE_IMAGE_SUPPORT) => Some(MissingFeature::Images),
+            _ if needs_mipmaps(call) && !self.target.accepts_mipmaps(recorded_device(self.trace.summary())) => {
+                Some(MissingFeature::Extension(MipLevels::EXTENSION.into()))
+            }
             Action::MakeImage if call.succeeded() => self.missing_for_image(call),
             Action::Build => self.is_built_differently_for_each_device(call).then_some(MissingFeature::SecondDevice),
             Action::MakePipe => lacks(cl::CL_DEVICE_MAX_PIPE_ARGS).then_some(MissingFeature::Pipes),
@@ -52,11 +56,6 @@ impl Player<'_> {
     }
 
     fn missing_for_image(&self, call: &Call) -> Option<MissingFeature> {
-        const MIPMAPS: &str = "cl_khr_mipmap_image";
-        let has_levels = call.get(Key::image_desc).numbers().get(7).is_some_and(|levels| *levels > 1);
-        if has_levels && !self.target.is_recorded && !self.target.device.has_extension(MIPMAPS) {
-            return Some(MissingFeature::Extension(MIPMAPS.into()));
-        }
         let (shape, context) =
             (call.image_shape()?, self.handle(Some(Kind::Context), call.handle(Kind::Context)?).ok()?);
         let access =

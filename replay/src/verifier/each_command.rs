@@ -236,8 +236,7 @@ impl PerCommandVerifier {
         let Access { owner, layout, writes, .. } = *access;
         let upload = call.upload().filter(|upload| writes && upload.len() == layout.size());
         let Some((upload, memory)) = upload.zip(pass.state().memory(owner)) else { return Ok(()) };
-        // An image can only be read whole.
-        let (span, range) = (layout.span(), memory.image().map_or(layout.span(), |_| memory.range.clone()));
+        let (span, range) = (layout.span(), memory.movable_range(layout.span()));
         if (call.function.action == Action::Unmap && pass.state().is_mapped(owner))
             || (layout.is_packed() && range == span && pass.player.memory_equals(owner, span.start, upload)?)
         {

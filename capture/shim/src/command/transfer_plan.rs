@@ -55,7 +55,12 @@ impl Arguments for LiveArguments<'_> {
     }
 
     fn image(&self, at: Position) -> Option<ImageShape> {
-        self.1.mems.get(&self.0.at(at))?.image
+        Some(self.1.mems.get(&self.0.at(at))?.image?.first())
+    }
+
+    fn pixels(&self, image: Position, origin: Position, region: [u64; 3]) -> Option<Layout> {
+        let origin = self.0.memory.words(self.0.at(origin), self.0.triple_length(origin, self.1))?;
+        self.1.mems.get(&self.0.at(image))?.image?.region(&origin, region)
     }
 }
 

@@ -95,10 +95,11 @@ impl Validator<'_> {
         }
         let (extent, is_empty) = (call.at(transfer.extent), *call.at(transfer.extent) == Value::Number(0));
         let region = format_sizes(extent.numbers());
-        let message = match (place, memory.image(), self.state.layout(call, transfer, place)) {
-            (Place::Pixels(_, origin), Some(shape), _) => {
-                let (origin, size) = (call.at(origin).numbers(), format_sizes(&shape.extent));
-                format!("region {region} at {origin:?} does not lie in `{name}`, of {size} pixels")
+        let message = match (place, memory.levels(), self.state.layout(call, transfer, place)) {
+            (Place::Pixels(_, origin), Some(levels), _) => {
+                let (origin, size) = (call.at(origin).numbers(), format_sizes(&levels.first().extent));
+                let count = if levels.count() > 1 { format!(" and {} levels", levels.count()) } else { String::new() };
+                format!("region {region} at {origin:?} does not lie in `{name}`, of {size} pixels{count}")
             }
             (.., Some(layout)) => {
                 let span = layout.span();

@@ -109,6 +109,10 @@ bool has_extension(const char *part) {
     return strstr(names, part) != NULL;
 }
 
+void require_extension(const char *name) {
+    if (!has_extension(name)) stop(CANNOT_TELL, "the device lacks %s, which the next call needs", name);
+}
+
 void *extension(const char *name) {
     void *function = clGetExtensionFunctionAddressForPlatform(platform, name);
     if (!function) stop(CANNOT_TELL, "the device lacks %s", name);

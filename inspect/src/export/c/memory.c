@@ -169,43 +169,58 @@ static cl_command_queue queue_in(cl_context context) {
     return queue;
 }
 
-/* Gives whether the object is an image, with the region that covers it. */
-static bool image_region(cl_mem object, size_t region[3]) {
+/* One level of an image. An image's bytes are its levels, one after another. */
+struct level {
+    size_t origin[4], region[3], size;
+};
+
+static size_t image_size(cl_mem image, cl_image_info name, unsigned halvings) {
+    size_t size = 0;
+    clGetImageInfo(image, name, sizeof size, &size, NULL);
+    return size >> halvings ? size >> halvings : 1;
+}
+
+static struct level level_of(cl_mem image, cl_mem_object_type type, unsigned number) {
+    struct level it = {{0}, {image_size(image, CL_IMAGE_WIDTH, number), 1, 1}, 0};
+    size_t axes = 1;
+    if (type == CL_MEM_OBJECT_IMAGE2D || type == CL_MEM_OBJECT_IMAGE2D_ARRAY || type == CL_MEM_OBJECT_IMAGE3D)
+        it.region[axes++] = image_size(image, CL_IMAGE_HEIGHT, number);
+    if (type == CL_MEM_OBJECT_IMAGE3D) it.region[axes++] = image_size(image, CL_IMAGE_DEPTH, number);
+    if (type == CL_MEM_OBJECT_IMAGE1D_ARRAY || type == CL_MEM_OBJECT_IMAGE2D_ARRAY)
+        it.region[axes++] = image_size(image, CL_IMAGE_ARRAY_SIZE, 0);
+    it.origin[axes] = number;
+    it.size = it.region[0] * it.region[1] * it.region[2] * image_size(image, CL_IMAGE_ELEMENT_SIZE, 0);
+    return it;
+}
+
+/* Moves bytes of a buffer, or whole levels of an image, to or from `staging`. If that is NULL, it is `bytes`. */
+static cl_int move(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset, size_t size,
+                   cl_mem staging, unsigned char *bytes) {
+    const bool in = dir == INTO_OBJECT;
     cl_mem_object_type type = CL_MEM_OBJECT_BUFFER;
     clGetMemObjectInfo(object, CL_MEM_TYPE, sizeof type, &type, NULL);
-    if (type == CL_MEM_OBJECT_BUFFER) return false;
-    region[1] = region[2] = 1;
-    clGetImageInfo(object, CL_IMAGE_WIDTH, sizeof *region, &region[0], NULL);
-    if (type == CL_MEM_OBJECT_IMAGE1D_ARRAY)
-        clGetImageInfo(object, CL_IMAGE_ARRAY_SIZE, sizeof *region, &region[1], NULL);
-    else if (type != CL_MEM_OBJECT_IMAGE1D) clGetImageInfo(object, CL_IMAGE_HEIGHT, sizeof *region, &region[1], NULL);
-    if (type == CL_MEM_OBJECT_IMAGE2D_ARRAY)
-        clGetImageInfo(object, CL_IMAGE_ARRAY_SIZE, sizeof *region, &region[2], NULL);
-    if (type == CL_MEM_OBJECT_IMAGE3D) clGetImageInfo(object, CL_IMAGE_DEPTH, sizeof *region, &region[2], NULL);
-    return true;
-}
-
-/* Moves bytes of a buffer, or all of an image, that the host may read and write. */
-static cl_int transfer_directly(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset, void *bytes,
-                                size_t size) {
-    size_t origin[4] = {0}, region[3]; /* The origin ends with the mipmap level. */
-    if (image_region(object, region))
-        return dir == INTO_OBJECT
-                   ? clEnqueueWriteImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL)
-                   : clEnqueueReadImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
-    return dir == INTO_OBJECT ? clEnqueueWriteBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
-                              : clEnqueueReadBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
-}
-
-static cl_int copy_with_staging(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset,
-                                cl_mem staging, size_t size) {
-    size_t origin[4] = {0}, region[3]; /* The origin ends with the mipmap level. */
-    if (image_region(object, region))
-        return dir == INTO_OBJECT
-                   ? clEnqueueCopyBufferToImage(queue, staging, object, 0, origin, region, 0, NULL, NULL)
-                   : clEnqueueCopyImageToBuffer(queue, object, staging, origin, region, 0, 0, NULL, NULL);
-    return dir == INTO_OBJECT ? clEnqueueCopyBuffer(queue, staging, object, 0, offset, size, 0, NULL, NULL)
-                              : clEnqueueCopyBuffer(queue, object, staging, offset, 0, size, 0, NULL, NULL);
+    if (type == CL_MEM_OBJECT_BUFFER && staging)
+        return in ? clEnqueueCopyBuffer(queue, staging, object, 0, offset, size, 0, NULL, NULL)
+                  : clEnqueueCopyBuffer(queue, object, staging, offset, 0, size, 0, NULL, NULL);
+    if (type == CL_MEM_OBJECT_BUFFER)
+        return in ? clEnqueueWriteBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
+                  : clEnqueueReadBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
+    cl_int result = CL_SUCCESS;
+    size_t end = 0;
+    for (unsigned number = 0; number < 8 * sizeof end && end < offset + size && result == CL_SUCCESS; number++) {
+        const struct level it = level_of(object, type, number);
+        const size_t *origin = it.origin, *region = it.region, start = end;
+        end += it.size;
+        if (start < offset) continue;
+        const size_t at = start - offset;
+        if (staging)
+            result = in ? clEnqueueCopyBufferToImage(queue, staging, object, at, origin, region, 0, NULL, NULL)
+                        : clEnqueueCopyImageToBuffer(queue, object, staging, origin, region, at, 0, NULL, NULL);
+        else
+            result = in ? clEnqueueWriteImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes + at, 0, NULL, NULL)
+                        : clEnqueueReadImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes + at, 0, NULL, NULL);
+    }
+    return result;
 }
 
 static void transfer(enum direction dir, void *object, size_t offset, unsigned char *bytes, size_t size) {
@@ -230,12 +245,12 @@ static void transfer(enum direction dir, void *object, size_t offset, unsigned c
         cl_int result;
         cl_mem staging = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &result);
         require(result, doing);
-        if (dir == INTO_OBJECT) require(transfer_directly(dir, queue, staging, 0, bytes, size), doing);
-        require(copy_with_staging(dir, queue, object, offset, staging, size), doing);
-        if (dir == OUT_OF_OBJECT) require(transfer_directly(dir, queue, staging, 0, bytes, size), doing);
+        if (dir == INTO_OBJECT) require(move(dir, queue, staging, 0, size, NULL, bytes), doing);
+        require(move(dir, queue, object, offset, size, staging, NULL), doing);
+        if (dir == OUT_OF_OBJECT) require(move(dir, queue, staging, 0, size, NULL, bytes), doing);
         clReleaseMemObject(staging);
     } else {
-        require(transfer_directly(dir, queue, object, offset, bytes, size), doing);
+        require(move(dir, queue, object, offset, size, NULL, bytes), doing);
     }
     /* A blocking write only promises that the host's bytes were taken. */
     require(clFinish(queue), doing);

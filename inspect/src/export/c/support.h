@@ -68,6 +68,7 @@ bool on_recorded_platform(void);
 /* Ends the program on any other platform, which cannot load the recorded one's binary. */
 void require_recorded_platform(void);
 void require_svm(void);
+void require_extension(const char *name);
 /* Whether the name of one of the device's extensions holds this text. */
 bool has_extension(const char *part);
 void *extension(const char *name);
