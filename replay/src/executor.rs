@@ -43,6 +43,7 @@ executor! {
     fn release_object(self: &mut Self, id: ObjectId) -> ();
     fn prints(self: &Self, kernel: ObjectId) -> bool;
     fn keeps_state(self: &Self, launch: &Call) -> bool;
+    fn is_context_lost(self: &Self, command: &Call) -> bool;
     fn runs_as_recorded(self: &Self) -> bool;
     fn take_adaptations(self: &mut Self) -> Vec<Adaptation> { std::mem::take(&mut self.adaptations) };
     /// What launches have printed since this was last called, up to `limit` bytes.

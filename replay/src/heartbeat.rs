@@ -23,12 +23,22 @@ pub(crate) enum Counter {
     DriverTransitions,
     Verified,
     Launches,
+    /// Not 0 during a transfer that the worker adds to the trace's calls.
+    OwnTransfers,
 }
 
 pub(crate) struct Heartbeat(MmapRaw);
 
+pub(crate) struct OwnTransferMark<'a>(&'a AtomicU64);
+
+impl Drop for OwnTransferMark<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
+
 impl Heartbeat {
-    const SIZE: usize = 4 * size_of::<u64>();
+    const SIZE: usize = 5 * size_of::<u64>();
 
     pub(crate) fn on(file: &File) -> io::Result<Self> {
         file.set_len(Self::SIZE as u64)?;
@@ -47,6 +57,13 @@ impl Heartbeat {
     /// Only the worker's main thread counts, so this need not be one atomic step.
     pub(crate) fn count(&self, counter: Counter) {
         self.counter(counter).store(self.get(counter).wrapping_add(1), Relaxed);
+    }
+
+    /// Marks the worker as busy with a transfer of its own, until the result is dropped.
+    pub(crate) fn in_own_transfer(&self) -> OwnTransferMark<'_> {
+        let counter = self.counter(Counter::OwnTransfers);
+        counter.fetch_add(1, Relaxed);
+        OwnTransferMark(counter)
     }
 
     pub(crate) fn set_call(&self, call: CallIndex) {

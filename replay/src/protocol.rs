@@ -21,6 +21,8 @@ pub(crate) struct WorkerConfig {
     pub suppressions: Suppressions,
     /// If set, the worker takes [`RerunRequest`]s in place of its job, to measure the rounding of this device.
     pub reruns_for: Option<Device>,
+    /// Whether the job is done without its launches, and reports nothing.
+    pub skips_launches: bool,
     /// The loader layers to put on top of the driver, the lowest first.
     pub layers: Vec<Text>,
     /// Files and folders that a confined worker may read, beyond the system's.

@@ -101,8 +101,9 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
             send(&WorkerMessage::RerunEnded(worker.rerun(with_parent(protocol::receive), &ParentSink)));
         }
     }
-    player.by_maps = job.by_maps;
+    (player.by_maps, player.skips_launches) = (job.by_maps, config.skips_launches);
     let mut pass = Pass::new(&mut player, &ParentSink, &job, config.suppressions);
+    pass.reports_from.take_if(|_| config.skips_launches);
     pass.collects_printed = !config.on_terminal;
     Ok(modes::run(pass, 0)?)
 }

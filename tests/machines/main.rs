@@ -1,2 +1,3 @@
 //! Capture and replay on other vendors' drivers, which layers stand in for, and inside sandboxes. These tests have a
 //! command of their own: `scripts/test.sh --test machines`.
+mod own_transfers;

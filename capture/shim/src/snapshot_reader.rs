@@ -57,26 +57,30 @@ impl AsyncRead {
 
     /// Each level takes a command, which waits for the one before. So the last one's event stands for all.
     fn of_image(queue: &AppQueue, extent: &Extent, levels: &MipLevels, waits: &WaitList) -> Result<Arc<Self>, Status> {
-        let (image, is_staged) = (extent.owner.handle, extent.owner.forbids_host_reads());
+        let owner = &extent.owner;
         let enqueue = |level: &MipLevel, to: u64, waits: &WaitList| {
             let part = extent.range.start.max(level.range.start)..extent.range.end.min(level.range.end);
-            let (origin, region) = pixels(level, &part);
-            let (origin, region, offset) = (word(&origin), word(&region), part.start - extent.range.start);
-            // SAFETY: the image is live, and `to` is a buffer or an address with room for the whole extent.
+            let ((origin, region), to) = (pixels(level, &part), to + (part.start - extent.range.start));
+            // SAFETY: each image is live, and `to` has room for the region.
             unsafe {
-                match is_staged {
-                    true => queue.enqueue(&clEnqueueCopyImageToBuffer, &[image, to, origin, region, offset], waits),
-                    false => queue.enqueue(&clEnqueueReadImage, &[image, 0, origin, region, 0, 0, to + offset], waits),
+                let read = |image, origin: &[u64; 4], waits: &WaitList| {
+                    queue.enqueue(&clEnqueueReadImage, &[image, 0, word(origin), word(&region), 0, 0, to], waits)
+                };
+                if !owner.forbids_host_reads() {
+                    return read(owner.handle, &origin, waits);
                 }
+                // NVIDIA refuses to copy between a buffer and a 1D array, so an image is staged in another image.
+                let (staging, start) =
+                    (new_image(queue, owner.flags, ImageShape { extent: region, ..level.shape })?, [0; 4]);
+                let ends = [owner.handle, staging, word(&origin), word(&start), word(&region)];
+                let copied = queue.enqueue(&clEnqueueCopyImage, &ends, waits);
+                let enqueued = copied.and_then(|copied| read(staging, &start, &WaitList::of(&copied)));
+                queue.handle.driver().inject(&clReleaseMemObject, &[staging]);
+                enqueued
             }
         };
         let mut levels = levels.overlapping(extent.range.clone());
         let first = levels.next().ok_or(NO_ROOM)?;
-        if is_staged {
-            return Self::staged(queue, extent.len(), |to| {
-                levels.try_fold(enqueue(&first, to, waits)?, |event, level| enqueue(&level, to, &WaitList::of(&event)))
-            });
-        }
         // If a later command is refused, dropping this keeps the bytes for those that were not.
         let mut read = Self::with_room(queue, extent.len(), |to| enqueue(&first, to, waits))?;
         let Self { event, bytes, .. } = Arc::get_mut(&mut read).ok_or(NO_ROOM)?;
@@ -144,6 +148,16 @@ impl Drop for AsyncRead {
             std::mem::forget(std::mem::take(&mut self.bytes));
         }
     }
+}
+
+/// An image that the host may read, which the caller releases. Which formats exist depends on the kernels' access.
+fn new_image(queue: &AppQueue, flags: u64, shape: ImageShape) -> Result<u64, Status> {
+    let access = flags & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+    let (format, desc) = ([shape.channel_order, shape.channel_type], [shape.packed().desc(), [0; 7]]);
+    // SAFETY: the queue keeps its context alive, and both structures are whole.
+    let made =
+        unsafe { queue.handle.driver().inject(&clCreateImage, &[queue.context, access, word(&format), word(&desc)]) };
+    made.filter(|made| *made != 0).ok_or(NO_ROOM)
 }
 
 /// Reads several extents that no command is writing. Small ones share one wait.

@@ -92,6 +92,11 @@ fn extra_workers(runner: &Runner, job: &Job) -> Option<ExtraWorkers> {
     })
 }
 
+fn as_note(death: &Finding) -> Note {
+    let (reason, code) = (death.reason.clone().unwrap_or_default(), death.reason_code.clone().unwrap_or_default());
+    Note { call: Some(death.call), reason, code }
+}
+
 /// The search for findings in one trace on one device.
 struct FindingSearch<'a> {
     trace: &'a Trace,
@@ -174,6 +179,11 @@ impl<'a> FindingSearch<'a> {
 
     /// Takes in a crash or a hang, and decides whether another worker goes on after it.
     fn after_death(&mut self, death: Finding) -> ControlFlow<()> {
+        if death.verdict == Verdict::Incomplete {
+            self.outcome.note_lacking(as_note(&death));
+            self.outcome.note_lacking(Note::new(death.call, Unverified::RunStopped));
+            return ControlFlow::Break(());
+        }
         let (call, is_wanted, is_ignored) = (death.call, death.call >= self.job.from, self.suppresses(&death));
         // Only then can later commands start from their recorded inputs.
         let isolates = self.job.mode == Mode::Judge && self.trace.summary().origin.contents == Contents::Full;
@@ -183,10 +193,7 @@ impl<'a> FindingSearch<'a> {
         match (is_ignored, goes_on) {
             (true, true) => self.avoid_later_launches(&death),
             (true, false) => {}
-            (false, true) if !is_wanted => {
-                let (reason, code) = (death.reason.unwrap_or_default(), death.reason_code.unwrap_or_default());
-                self.outcome.note_lacking(Note { call: Some(call), reason, code });
-            }
+            (false, true) if !is_wanted => self.outcome.note_lacking(as_note(&death)),
             (false, _) => self.outcome.findings.push(death),
         }
         if !goes_on {

@@ -20,6 +20,10 @@ clreplay_format::coded_enum! {
         "earlier-call-fails" EarlierCallFails => "this call fails on this device, and later calls may depend on it";
         "cannot-undo" CannotUndo => "the recorded driver rejected this command, but this device ran it, and it cannot be undone";
         "finish-failed" FinishFailed(status: Status) => "waiting for the queues at this call gave {status}";
+        "own-transfer-failed" OwnTransferFailed(object: ObjectId, status: Status) =>
+            "a read or write of mem{object} that clreplay adds at this call failed with {status}; the app did not make it";
+        "own-transfer-died" OwnTransferDied(how: String) =>
+            "in a read or write that clreplay adds at this call, {how}; that happens without the app's kernels too";
         "concurrent-commands" Concurrent =>
             "other commands used this command's memory while it ran, so only their combined result is compared";
         "earlier-launches-missing" EarlierLaunchesMissing(kernel: Text) =>

@@ -47,6 +47,7 @@ impl<'a> NoiseWorker<'a> {
             Ok(()) => return player.noise_basis().ok_or(Unmeasured::NoNoise),
             Err(PlayError::Impossible(why) | PlayError::Unsupported(why)) => why.sentence,
             Err(PlayError::Failed(error)) => format!("a rerun failed with {}", error.status),
+            Err(PlayError::OwnTransfer(_, status)) => format!("a transfer for a rerun failed with {status}"),
             Err(PlayError::Damaged(damage)) => damage.to_string(),
         }))
     }

@@ -2,6 +2,7 @@
 //!
 //! [`steps`] plays the trace. It leaves each decision to a [`statuses::StatusMode`] and a [`steps::MemoryMode`].
 
+mod own_failures;
 pub(crate) mod statuses;
 pub(crate) mod steps;
 pub(crate) mod suppressing;
@@ -101,6 +102,11 @@ impl<'a, 't> Pass<'a, 't> {
     /// Whether work that was not recorded or not run may have left memory wrong by now.
     pub fn misses_work(&self) -> bool {
         self.incomplete_from.is_some_and(|from| from <= self.current)
+    }
+
+    /// Notes that some of the current call's work was not done.
+    pub fn miss_work(&mut self) {
+        self.incomplete_from = Some(self.incomplete_from.map_or(self.current, |from| from.min(self.current)));
     }
 
     /// Sends a note on the current call.

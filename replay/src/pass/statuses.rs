@@ -91,6 +91,11 @@ pub(super) fn compare_status<S: StatusMode>(
     let (finding, has_recorded_effect) = match played {
         Ok(played) => (mode.did_not_fail(pass, call, !matches!(played, PlayOutcome::Skipped), recorded), true),
         Err(PlayError::Damaged(damage)) => return Err(damage),
+        Err(PlayError::OwnTransfer(owner, status)) => {
+            pass.note(Event::Lacking, Unverified::OwnTransferFailed(owner, status));
+            pass.miss_work();
+            (recorded.filter(|_| S::FOLLOWS_RECORDING && !is_recorded_error), false)
+        }
         Err(_) if is_harmless => (recorded, true),
         Err(PlayError::Failed(error)) if is_recorded_error => (mode.failed_again(pass, call, error), true),
         Err(PlayError::Impossible(why) | PlayError::Unsupported(why)) if is_recorded_error => {

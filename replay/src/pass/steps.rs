@@ -1,5 +1,6 @@
 //! Plays a trace step by step, and lets the pass's modes look at each.
 
+use super::own_failures::OwnFailures;
 use super::statuses::{StatusMode, compare_status};
 use super::{Pass, suppressing, undo_rejected_command};
 use crate::Event;
@@ -64,7 +65,7 @@ pub(crate) trait MemoryMode {
 
     /// After a step that was skipped, or that failed only on this device.
     fn left_out(&mut self, pass: &mut Pass, call: &Call) -> PlayResult {
-        pass.incomplete_from = Some(pass.incomplete_from.map_or(call.index, |from| from.min(call.index)));
+        pass.miss_work();
         usable_outputs(call).try_for_each(|output| pass.restore(output).map(|()| pass.confirm(output)))
     }
 
@@ -82,6 +83,7 @@ struct StepPlayer<'a, 't, S, M> {
     statuses: S,
     memory: M,
     avoided: FxHashSet<CallIndex>,
+    own_failures: OwnFailures,
 }
 
 /// Plays the trace to its end, or to the job's last call, or to a finding that ends the pass.
@@ -90,7 +92,8 @@ pub(crate) fn run(pass: Pass, statuses: impl StatusMode, memory: impl MemoryMode
     let mut ends = process_ends(trace.summary());
     let mut order = RunOrder::new(trace.calls(CallIndex(0)), trace.summary().highest_id)
         .with_recorded_binaries(pass.settings.recorded_binaries);
-    let mut this = StepPlayer { avoided: pass.job.avoid.iter().copied().collect(), pass, statuses, memory };
+    let (avoided, own_failures) = (pass.job.avoid.iter().copied().collect(), OwnFailures::default());
+    let mut this = StepPlayer { pass, statuses, memory, avoided, own_failures };
     while let Some(step) = order.next(this.pass.state()).transpose()? {
         this.step(&step)?;
         let index = step.call.index;
@@ -163,9 +166,10 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
             || !completed || is_unfinished(call, pass.trace.summary()) || pass.suppressions.may_match(call.into());
         let wait = is_command && (S::WAITS || prints || may_fail());
         self.memory.begin(pass, call, accesses);
-        if is_command {
-            self.memory.before(pass, call, accesses)?;
-        }
+        self.own_failures.before(pass, call, accesses);
+        let prepared = if is_command { self.memory.before(pass, call, accesses) } else { Ok(()) };
+        // A command whose inputs could not be restored is still run: a lack of memory, for one, is then its own finding.
+        let has_inputs = self.own_failures.required(pass, prepared)?;
         if pass.is_over {
             return Ok(PlayOutcome::Skipped);
         }
@@ -180,8 +184,8 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
             self.apply(part);
             *pending = rest;
             if let Some(id) = part.result().filter(|id| self.pass.player.exists(*id)) {
-                self.fill_uninitialised(id)?;
-                self.memory.created(&mut self.pass, part, id)?;
+                let prepared = self.fill_uninitialised(id).and_then(|()| self.memory.created(&mut self.pass, part, id));
+                self.own_failures.optional(&mut self.pass, prepared)?;
             }
         }
         let pass = &mut self.pass;
@@ -189,13 +193,17 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
         if let Some(text) = printed.as_ref().filter(|text| !text.is_empty() && pass.is_reporting()) {
             pass.sink.send(Event::Printed(call.index, Text(text.clone())));
         }
-        if completed {
+        let checked = if !has_inputs || !is_command {
+            Ok(())
+        } else if completed {
             let read = call.download().and_then(|recorded| {
                 pass.player.bytes_read(&played).map(|(access, bytes)| HostRead { access, recorded, bytes })
             });
-            self.memory.after(pass, CompletedCommand { call, was_replaced, accesses, read, printed })?;
-        } else if is_command {
-            self.memory.after_recorded_failure(pass, call, accesses)?;
+            self.memory.after(pass, CompletedCommand { call, was_replaced, accesses, read, printed })
+        } else {
+            self.memory.after_recorded_failure(pass, call, accesses)
+        };
+        if !(self.own_failures.after(pass, call, checked)? && has_inputs && completed) {
             pass.discard_writes(accesses);
         }
         Ok(played)
@@ -234,7 +242,10 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
         self.pass.discard_writes(&accesses);
         match self.memory.left_out(&mut self.pass, call) {
             Err(PlayError::Damaged(damage)) => Err(damage),
-            _ => Ok(()),
+            restored => {
+                _ = self.own_failures.required(&mut self.pass, restored);
+                Ok(())
+            }
         }
     }
 

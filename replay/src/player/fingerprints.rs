@@ -78,6 +78,7 @@ impl Player<'_> {
         let id = self.context_of(owner);
         let context = self.word(Some(Kind::Context), id).ok()?;
         let driver = self.driver;
+        let _marked = driver.heartbeat.in_own_transfer();
         // SAFETY: the context is valid, and is for this device.
         let slot =
             self.scanners.entry(id).or_insert_with(|| unsafe { Scanner::open(driver, context, driver.device()) });

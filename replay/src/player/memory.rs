@@ -192,12 +192,13 @@ impl Player<'_> {
 
     fn move_bytes(&mut self, owner: ObjectId, offset: u64, mut host: HostBytes) -> Result<()> {
         let range = offset..offset.saturating_add(host.parts().2);
-        let Some(levels) = self.checked_owner(owner, &range)?.levels() else {
-            return self.move_at_once(owner, offset, None, host);
-        };
-        levels.overlapping(range).try_for_each(|level| {
-            let part = host.part(level.range.start - offset..level.range.end - offset);
-            self.move_at_once(owner, level.range.start, Some(level), part)
+        let levels = self.checked_owner(owner, &range)?.levels();
+        self.own_transfer(owner, |this| match levels {
+            None => this.move_at_once(owner, offset, None, host),
+            Some(levels) => levels.overlapping(range).try_for_each(|level| {
+                let part = host.part(level.range.start - offset..level.range.end - offset);
+                this.move_at_once(owner, level.range.start, Some(level), part)
+            }),
         })
     }
 
@@ -214,14 +215,15 @@ impl Player<'_> {
         if len == 0 {
             return Ok(());
         }
-        self.finish_all()?;
         let forbidding =
             cl::CL_MEM_HOST_NO_ACCESS | if is_read { cl::CL_MEM_HOST_WRITE_ONLY } else { cl::CL_MEM_HOST_READ_ONLY };
         let is_staged = flags & forbidding != 0 || self.by_maps;
         let is_copied = is_staged && storage == Storage::Buffer;
         let copy_function = if is_copied { self.copy_function(owner, len)? } else { CopyFunction::Plain };
         let ((context, queue), object) = (self.context_and_queue(owner)?, self.handle(None, owner)?);
-        let (origin, region) = level.map(|level| (level.origin, level.shape.extent)).unwrap_or_default();
+        let (origin, shape) = level.map(|level| (level.origin, level.shape)).unwrap_or_default();
+        let (zeros, region) = ([0u64; 4], shape.extent);
+        let move_pixels = if is_read { &f::clEnqueueReadImage } else { &f::clEnqueueWriteImage };
         let (image, origin, region) = (object.word(), input(&origin), input(&region));
         // SAFETY: the handles are valid, and the range lies in the object. For an image it is a whole level, with
         // its rows packed. The host has as many bytes, and each transfer of them blocks.
@@ -244,6 +246,19 @@ impl Player<'_> {
                         run(memcpy, &[BLOCKING, to, from, len])?;
                     }
                 }
+                // NVIDIA refuses to copy between a buffer and a 1D array, so an image is staged in another image.
+                Storage::Image(_) if is_staged && !self.by_maps => {
+                    let staging = context.create_image(flags, shape)?;
+                    let (staging, start) = (staging.word(), input(&zeros));
+                    let with_host = || run(move_pixels, &[staging, BLOCKING, start, region, 0, 0, address]);
+                    if is_read {
+                        run(&f::clEnqueueCopyImage, &[image, staging, origin, start, region])?;
+                        with_host()?;
+                    } else {
+                        with_host()?;
+                        run(&f::clEnqueueCopyImage, &[staging, image, start, origin, region])?;
+                    }
+                }
                 _ if is_staged => {
                     let staging = &context.create_buffer(len)?;
                     let (word, is_image) = (staging.word(), matches!(storage, Storage::Image(_)));
@@ -256,10 +271,7 @@ impl Player<'_> {
                     let with_host = || self.move_buffer_bytes(queue, (staging, 0), host);
                     if is_read { copy().and_then(|()| with_host()) } else { with_host().and_then(|()| copy()) }?;
                 }
-                Storage::Image(_) => {
-                    let function = if is_read { &f::clEnqueueReadImage } else { &f::clEnqueueWriteImage };
-                    run(function, &[image, BLOCKING, origin, region, 0, 0, address])?;
-                }
+                Storage::Image(_) => run(move_pixels, &[image, BLOCKING, origin, region, 0, 0, address])?,
                 Storage::Buffer | Storage::Pipe => self.move_buffer_bytes(queue, (object, offset), host)?,
             }
         }

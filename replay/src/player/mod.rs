@@ -13,6 +13,7 @@ mod memory;
 mod noise;
 mod noise_kernels;
 mod objects;
+mod own_transfers;
 mod relocate;
 mod simplified_builds;
 mod sub_buffers;
@@ -39,6 +40,8 @@ use std::rc::Rc;
 pub(crate) enum PlayError {
     /// The driver gave an error.
     Failed(DriverError),
+    /// The driver gave an error to a transfer of this owner's bytes that the player added.
+    OwnTransfer(ObjectId, Status),
     /// The device lacks a feature, or states a limit that the call exceeds.
     Unsupported(Reason),
     /// The call cannot be made, whatever the device offers.
@@ -101,6 +104,8 @@ pub(crate) struct Player<'a> {
     pub adaptations: Vec<Adaptation>,
     /// Whether the player's own reads and writes of objects go through maps.
     pub by_maps: bool,
+    /// Whether launches are left out, while all else is done as if they ran.
+    pub skips_launches: bool,
     target: Capabilities,
     /// What is left at the end is not released, since some drivers then crash or hang.
     objects: ManuallyDrop<FxHashMap<ObjectId, objects::DriverObject>>,
@@ -141,6 +146,7 @@ impl<'a> Player<'a> {
             kernel_cache: KernelCache::new(trace, settings, device.clone()),
             adaptations: Vec::new(),
             by_maps: false,
+            skips_launches: false,
             target: Capabilities::new(device, recorded_device(trace.summary()), |function| driver.has(function)),
             objects: ManuallyDrop::default(),
             busy_queues: Vec::new(),
@@ -162,7 +168,7 @@ impl<'a> Player<'a> {
         if let Some(outcome) = self.play_with_noise(recorded, wait) {
             return outcome;
         }
-        if self.is_for_dropped_kernel(recorded) {
+        if self.is_for_dropped_kernel(recorded) || (self.skips_launches && recorded.is_launch()) {
             return Ok(PlayOutcome::Skipped);
         }
         self.synchronize_before(recorded);

@@ -51,18 +51,18 @@ impl Player<'_> {
             return Err(MissingFeature::MisalignedOverlap(sub_buffer_alignment(&self.target.device)).into());
         }
         if call.function.action != Action::Unmap {
-            emulated.iter().try_for_each(|access| self.copy_sub_buffer(access, false))?;
+            emulated.iter().try_for_each(|it| self.own_transfer(it.owner, |this| this.copy_sub_buffer(it, false)))?;
         }
         Ok(emulated)
     }
 
     /// Copies back what a complete command wrote.
     pub(super) fn store_sub_buffers(&mut self, accesses: &[Access]) -> Result<()> {
-        accesses.iter().filter(|access| access.writes).try_for_each(|access| self.copy_sub_buffer(access, true))
+        let mut written = accesses.iter().filter(|access| access.writes);
+        written.try_for_each(|it| self.own_transfer(it.owner, |this| this.copy_sub_buffer(it, true)))
     }
 
     fn copy_sub_buffer(&mut self, access: &Access, to_owner: bool) -> Result<()> {
-        self.finish_all()?;
         let (span, origin) =
             (access.layout.span(), self.state.memory(access.object).map_or(0, |view| view.range.start));
         let function = self.copy_function(access.owner, span.end - span.start)?;

@@ -4,7 +4,7 @@
 
 use super::build::COMPILER_ERRORS;
 use super::{DriverError, Player};
-use crate::driver::{Handle, input, output};
+use crate::driver::{Handle, output};
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, ImageShape, Info, Key, Kind, MipLevels, Status};
 use clreplay_model::limits::{self, KernelResources};
@@ -152,10 +152,7 @@ impl Player<'_> {
 }
 
 fn refuses_format(context: &Handle, access: u64, shape: ImageShape) -> bool {
-    let format = [shape.channel_order, shape.channel_type];
-    let desc = [ImageShape { extent: [2; 3], ..shape.packed() }.desc(), [0; 7]];
-    // SAFETY: both structures are whole, and there is no host pointer.
-    let image = unsafe { context.create(&f::clCreateImage, &[access, input(&format), input(&desc), 0]) };
+    let image = context.create_image(access, ImageShape { extent: [2; 3], ..shape });
     image.err() == Some(Status(cl::CL_IMAGE_FORMAT_NOT_SUPPORTED))
 }
 

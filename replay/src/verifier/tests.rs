@@ -149,6 +149,9 @@ impl<'t> Executor<'t> for SimulatedDevice<'t> {
     fn inputs(&self) -> (&'t Trace, &'t Settings, &'t Heartbeat) {
         self.inputs
     }
+    fn is_context_lost(&self, _: &Call) -> bool {
+        false
+    }
     fn state(&self) -> &State {
         &self.state
     }

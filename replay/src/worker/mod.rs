@@ -39,6 +39,8 @@ pub struct Runner {
     suppressions: Suppressions,
     /// The device on which rounding is measured, if not this one.
     reference: Option<Arc<Runner>>,
+    /// Whether its workers leave out every launch, to show if a crash or a hang needs one.
+    skips_launches: bool,
     scratch: Arc<TempDir>,
 }
 
@@ -51,8 +53,8 @@ impl Runner {
             std::fs::create_dir(&vendors)?;
             std::fs::write(vendors.join("driver.icd"), [driver.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         }
-        let (environment, debugger, console, suppressions, reference) = Default::default();
-        Ok(Self { target, settings, environment, debugger, console, suppressions, reference, scratch })
+        let (environment, debugger, console, suppressions, reference, skips_launches) = Default::default();
+        Ok(Self { target, settings, environment, debugger, console, suppressions, reference, skips_launches, scratch })
     }
 
     /// The same, with these suppressions for every job that compares.

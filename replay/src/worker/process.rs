@@ -112,6 +112,7 @@ pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Dev
         settings: runner.settings.clone(),
         suppressions: runner.suppressions().clone(),
         reruns_for: reruns_for.cloned(),
+        skips_launches: runner.skips_launches,
         layers: layers.iter().map(|path| text(path)).collect(),
         readable: readable.filter(|path| path.is_absolute()).map(|path| text(&path)).collect(),
         scratch: text(runner.scratch()),

@@ -3,11 +3,13 @@
 use super::Runner;
 use super::noise::NoiseRunner;
 use super::process::{DriverDeath, Received, WorkerProcess, interruption};
+use crate::heartbeat::Counter;
 use crate::job::{Event, Job, Mode, OtherRun};
 use crate::protocol::{self, WorkerMessage};
-use crate::{Error, Finding, JobCounts, SeenIn, Settings, Target, platform, recorded_failure};
+use crate::{Error, Finding, JobCounts, SeenIn, Settings, Target, Verdict, platform, recorded_failure};
 use clreplay_compare::{Basis, Rerun, Unmeasured};
 use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_model::reasons::Unverified;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::atomic::Ordering;
@@ -17,7 +19,7 @@ use std::sync::atomic::Ordering;
 pub struct JobEnd {
     /// How much was done.
     pub tally: JobCounts,
-    /// The crash or hang that ended the worker, if one did.
+    /// The crash or hang that ended the worker, if one did. It is `incomplete` if no call of the trace caused it.
     pub death: Option<Finding>,
 }
 
@@ -89,13 +91,19 @@ impl Runner {
                     _ = protocol::send_answer(&worker.channel, &answer);
                 }
                 (Received::Message(_), None) => return Err(unexpected_request()),
-                (Received::Death(death), _) => break Some(self.finding_of(trace, &worker, death)?),
+                (Received::Death(death), _) => break Some(self.finding_of(trace, job, &worker, death)?),
             }
         };
         Ok(JobEnd { tally: worker.heartbeat.counts(), death })
     }
 
-    fn finding_of(&self, trace: &Trace, worker: &WorkerProcess, death: DriverDeath) -> Result<Finding, Error> {
+    fn finding_of(
+        &self,
+        trace: &Trace,
+        job: &Job,
+        worker: &WorkerProcess,
+        death: DriverDeath,
+    ) -> Result<Finding, Error> {
         let DriverDeath { verdict, signal, reason } = death;
         let Some(call) = worker.heartbeat.call().and_then(|index| trace.calls(index).next()?.ok()) else {
             return Err(Error::Worker(format!("{reason} before the first call{}", worker.indented_stderr())));
@@ -106,6 +114,10 @@ impl Runner {
                 "the worker was killed by {signal} at call {at}; memory may have run out"
             )));
         }
+        if self.dies_by_own_transfer(trace, job, worker)? {
+            let reason = Unverified::OwnTransferDied(reason.to_string());
+            return Ok(Finding::new(Verdict::Incomplete, &call).with_reason(reason));
+        }
         let recorded = recorded_failure(&call, trace.summary(), self.settings.timeout);
         Ok(Finding {
             signal,
@@ -114,6 +126,25 @@ impl Runner {
             log: Some(worker.stderr()).filter(|lines| !lines.is_empty()),
             ..Finding::new(verdict, &call).with_reason(reason)
         })
+    }
+
+    /// Whether a worker died in a transfer of its own, through no fault of the app's. On a CPU device, a kernel that
+    /// writes out of bounds can kill the next transfer. So if any has run, another worker does the job without them.
+    fn dies_by_own_transfer(&self, trace: &Trace, job: &Job, dead: &WorkerProcess) -> Result<bool, Error> {
+        let is_in_own_transfer = |worker: &WorkerProcess| worker.heartbeat.get(Counter::OwnTransfers) > 0;
+        if !is_in_own_transfer(dead) || dead.heartbeat.counts().launches == 0 || self.debugger.is_some() {
+            return Ok(is_in_own_transfer(dead) && self.debugger.is_none());
+        }
+        let (runner, job) =
+            (Self { skips_launches: true, ..self.clone() }, Job { until: dead.heartbeat.call(), ..job.clone() });
+        let mut worker = WorkerProcess::start(&runner, Some((trace, &job)), None)?;
+        loop {
+            match worker.receive()? {
+                Received::Event(_) => {}
+                Received::Message(_) => return Ok(false),
+                Received::Death(_) => return Ok(is_in_own_transfer(&worker)),
+            }
+        }
     }
 }
 

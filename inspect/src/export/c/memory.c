@@ -193,32 +193,75 @@ static struct level level_of(cl_mem image, cl_mem_object_type type, unsigned num
     return it;
 }
 
-/* Moves bytes of a buffer, or whole levels of an image, to or from `staging`. If that is NULL, it is `bytes`. */
-static cl_int move(enum direction dir, cl_command_queue queue, cl_mem object, size_t offset, size_t size,
-                   cl_mem staging, unsigned char *bytes) {
-    const bool in = dir == INTO_OBJECT;
+static cl_int move_bytes(enum direction dir, cl_command_queue queue, cl_mem buffer, size_t offset, size_t size,
+                         unsigned char *bytes) {
+    return dir == INTO_OBJECT ? clEnqueueWriteBuffer(queue, buffer, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
+                              : clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
+}
+
+static cl_int move_pixels(enum direction dir, cl_command_queue queue, cl_mem image, const size_t *origin,
+                          const size_t *region, unsigned char *bytes) {
+    return dir == INTO_OBJECT ? clEnqueueWriteImage(queue, image, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL)
+                              : clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, bytes, 0, NULL, NULL);
+}
+
+/* Reaches a buffer that the host may not access, through one that it may. */
+static cl_int stage_bytes(enum direction dir, cl_context context, cl_mem buffer, size_t offset, size_t size,
+                          unsigned char *bytes) {
+    cl_command_queue queue = queue_in(context);
+    cl_int result;
+    cl_mem staging = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &result);
+    if (!result && dir == OUT_OF_OBJECT)
+        result = clEnqueueCopyBuffer(queue, buffer, staging, offset, 0, size, 0, NULL, NULL);
+    if (!result) result = move_bytes(dir, queue, staging, 0, size, bytes);
+    if (!result && dir == INTO_OBJECT)
+        result = clEnqueueCopyBuffer(queue, staging, buffer, 0, offset, size, 0, NULL, NULL);
+    if (staging) clReleaseMemObject(staging);
+    return result;
+}
+
+/* Likewise for a level of an image. NVIDIA refuses to copy between a buffer and a 1D array, so this takes an image. */
+static cl_int stage_pixels(enum direction dir, cl_context context, cl_mem image, cl_mem_object_type type,
+                           cl_mem_flags flags, const struct level *level, unsigned char *bytes) {
+    const size_t start[4] = {0}, *region = level->region;
+    const cl_image_desc shape = {.image_type = type,
+                                 .image_width = region[0],
+                                 .image_height = region[1],
+                                 .image_depth = region[2],
+                                 .image_array_size = region[type == CL_MEM_OBJECT_IMAGE1D_ARRAY ? 1 : 2]};
+    const cl_mem_flags access = flags & (CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY);
+    cl_command_queue queue = queue_in(context);
+    cl_image_format format;
+    cl_int result = clGetImageInfo(image, CL_IMAGE_FORMAT, sizeof format, &format, NULL);
+    cl_mem staging = result ? NULL : clCreateImage(context, access, &format, &shape, NULL, &result);
+    if (!result && dir == OUT_OF_OBJECT)
+        result = clEnqueueCopyImage(queue, image, staging, level->origin, start, region, 0, NULL, NULL);
+    if (!result) result = move_pixels(dir, queue, staging, start, region, bytes);
+    if (!result && dir == INTO_OBJECT)
+        result = clEnqueueCopyImage(queue, staging, image, start, level->origin, region, 0, NULL, NULL);
+    if (staging) clReleaseMemObject(staging);
+    return result;
+}
+
+/* Moves bytes of a buffer, or whole levels of an image. */
+static cl_int move(enum direction dir, cl_context context, cl_mem object, cl_mem_flags flags, size_t offset,
+                   size_t size, unsigned char *bytes) {
+    const bool is_staged = flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY);
     cl_mem_object_type type = CL_MEM_OBJECT_BUFFER;
     clGetMemObjectInfo(object, CL_MEM_TYPE, sizeof type, &type, NULL);
-    if (type == CL_MEM_OBJECT_BUFFER && staging)
-        return in ? clEnqueueCopyBuffer(queue, staging, object, 0, offset, size, 0, NULL, NULL)
-                  : clEnqueueCopyBuffer(queue, object, staging, offset, 0, size, 0, NULL, NULL);
     if (type == CL_MEM_OBJECT_BUFFER)
-        return in ? clEnqueueWriteBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL)
-                  : clEnqueueReadBuffer(queue, object, CL_TRUE, offset, size, bytes, 0, NULL, NULL);
+        return is_staged ? stage_bytes(dir, context, object, offset, size, bytes)
+                         : move_bytes(dir, queue_in(context), object, offset, size, bytes);
     cl_int result = CL_SUCCESS;
     size_t end = 0;
     for (unsigned number = 0; number < 8 * sizeof end && end < offset + size && result == CL_SUCCESS; number++) {
         const struct level it = level_of(object, type, number);
-        const size_t *origin = it.origin, *region = it.region, start = end;
+        const size_t start = end;
         end += it.size;
         if (start < offset) continue;
-        const size_t at = start - offset;
-        if (staging)
-            result = in ? clEnqueueCopyBufferToImage(queue, staging, object, at, origin, region, 0, NULL, NULL)
-                        : clEnqueueCopyImageToBuffer(queue, object, staging, origin, region, at, 0, NULL, NULL);
-        else
-            result = in ? clEnqueueWriteImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes + at, 0, NULL, NULL)
-                        : clEnqueueReadImage(queue, object, CL_TRUE, origin, region, 0, 0, bytes + at, 0, NULL, NULL);
+        unsigned char *part = bytes + (start - offset);
+        result = is_staged ? stage_pixels(dir, context, object, type, flags, &it, part)
+                           : move_pixels(dir, queue_in(context), object, it.origin, it.region, part);
     }
     return result;
 }
@@ -241,16 +284,8 @@ static void transfer(enum direction dir, void *object, size_t offset, unsigned c
         require(dir == INTO_OBJECT ? copy(queue, CL_TRUE, place, bytes, size, 0, NULL, NULL)
                                    : copy(queue, CL_TRUE, bytes, place, size, 0, NULL, NULL),
                 doing);
-    } else if (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY)) {
-        cl_int result;
-        cl_mem staging = clCreateBuffer(context, CL_MEM_READ_WRITE, size, NULL, &result);
-        require(result, doing);
-        if (dir == INTO_OBJECT) require(move(dir, queue, staging, 0, size, NULL, bytes), doing);
-        require(move(dir, queue, object, offset, size, staging, NULL), doing);
-        if (dir == OUT_OF_OBJECT) require(move(dir, queue, staging, 0, size, NULL, bytes), doing);
-        clReleaseMemObject(staging);
     } else {
-        require(move(dir, queue, object, offset, size, NULL, bytes), doing);
+        require(move(dir, context, object, flags, offset, size, bytes), doing);
     }
     /* A blocking write only promises that the host's bytes were taken. */
     require(clFinish(queue), doing);
