@@ -8,15 +8,16 @@ use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::NextStep;
 use clreplay_inspect::run::{RunOutcome, Watcher};
+use clreplay_model::recorded_device;
 use clreplay_replay::Runner;
 use indicatif::ProgressBar;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 #[derive(clap::Args)]
@@ -65,9 +66,12 @@ impl Batch {
         let jobs = self.jobs.get().min(self.traces.len());
         let all = (jobs > 1).then(|| progress::bar(command, self.traces.len() as u64));
         let (mut highest, mut cases) = (Exit::CLEAN, Vec::new());
+        let recorded_devices = Mutex::new(BTreeMap::new());
         let run_one = |path: &Path| {
             let trace = open::verified(path)?;
             running.comparing.suppressions_file.iter().for_each(|file| file.match_in(&trace));
+            let device = recorded_device(trace.summary()).cloned();
+            recorded_devices.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), device);
             let runner = running.runner(&trace)?;
             // Where several traces run at once, one bar counts them all, and none has its own.
             let bar = if all.is_some() { ProgressBar::hidden() } else { progress::bar(command, trace.summary().calls) };
@@ -90,7 +94,9 @@ impl Batch {
             highest = highest.max(exit);
             cases.extend(junit.is_some().then(|| TestCase::new(path, &result, time)));
             all.iter().for_each(|bar| bar.inc(1));
-            all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, result))
+            let recorded = recorded_devices.lock().unwrap_or_else(PoisonError::into_inner).get(path).cloned().flatten();
+            let complete = |line| running.with_fields(line, recorded.as_ref());
+            all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, result, complete))
         })?;
         running.comparing.suppressions_file.iter().for_each(|file| file.warn_of_unmatched(inputs.len()));
         if let Some((junit, path)) = junit.zip(self.junit.as_ref()) {
@@ -100,16 +106,19 @@ impl Batch {
         Ok(highest)
     }
 
-    fn print(&self, path: &Path, result: TraceResult) -> anyhow::Result<()> {
+    /// `complete` adds to the JSON how the device was chosen.
+    fn print(&self, path: &Path, result: TraceResult, complete: impl Fn(Value) -> Value) -> anyhow::Result<()> {
         let (mut out, trace) = (std::io::stdout().lock(), path.to_string_lossy());
         match result {
-            Ok((outcome, _)) if self.json => output::json(&mut out, &OutcomeLine { trace, outcome: &outcome }),
+            Ok((outcome, _)) if self.json => {
+                output::json(&mut out, &complete(json!(OutcomeLine { trace, outcome: &outcome })))
+            }
             Ok((_, text)) if self.traces.len() > 1 => Ok(write!(out, "{}:\n{text}", output::quoted(path))?),
             Ok((_, text)) => Ok(write!(out, "{text}")?),
             Err(error) => {
                 message::say(format_args!("{error:#}"));
                 let line = json!({"trace": trace, "verdict": null, "error": format!("{error:#}")});
-                if self.json { output::json(&mut out, &line) } else { Ok(()) }
+                if self.json { output::json(&mut out, &complete(line)) } else { Ok(()) }
             }
         }
     }

@@ -86,7 +86,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         if args.values {
             let (found, out) = (values(&trace, runner, reference.as_ref(), call, id)?, &mut io::stdout().lock());
             if args.json {
-                output::json(out, &found)?
+                output::json(out, &args.running.with_device_fields(&found, &trace))?
             } else {
                 debug_values::write(out, &found)?
             }

@@ -1,9 +1,11 @@
 //! `clreplay devices`: lists the devices that a trace can run on.
 
+use crate::device_choice::DeviceChoice;
 use crate::exit::Exit;
-use crate::{output, run_flags};
+use crate::output;
 use clreplay_inspect::describe;
-use clreplay_replay::Settings;
+use clreplay_replay::InstalledDriver;
+use serde_json::json;
 use std::io::Write;
 
 #[derive(clap::Args)]
@@ -11,23 +13,30 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// With --json, also list each driver that gives no device, with no index and with its problem
+    #[arg(long, requires = "json")]
+    all: bool,
     /// Ask the drivers with all your rights
     #[arg(long)]
     no_sandbox: bool,
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let targets = run_flags::find_devices(&Settings { sandbox: !args.no_sandbox, ..Settings::default() })?.targets;
+    let choice = DeviceChoice::new(!args.no_sandbox)?;
+    choice.warn_of_every_driver();
+    let targets = if args.all { &choice.drivers.devices.targets } else { &choice.devices()?.targets };
     let mut out = std::io::stdout().lock();
     if args.json {
-        let each = targets.iter().map(|target| {
+        let devices = targets.iter().map(|target| {
             let mut fields = describe::device(&target.device);
             fields["index"] = target.index.into();
             fields
         });
-        output::json(&mut out, &each.collect::<Vec<_>>())?;
+        let unusable = choice.drivers.installed.iter().filter(|driver| args.all && driver.devices.is_empty());
+        let unusable = unusable.filter_map(InstalledDriver::problem).map(|it| json!({"index": null, "problem": it}));
+        output::json(&mut out, &devices.chain(unusable).collect::<Vec<_>>())?;
     } else {
         targets.iter().try_for_each(|target| writeln!(out, "{}  {}", target.index, target.device))?;
     }
-    Ok(Exit::CLEAN)
+    choice.devices().map(|_| Exit::CLEAN)
 }

@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         if let Some(reference) = &reference {
             line["reference"] = json!(describe::device(&reference.target.device));
         }
-        output::json(out, &line)?;
+        output::json(out, &args.running.with_device_fields(line, &trace))?;
     } else {
         match (finding, &explanation.calls[..]) {
             (Some(finding), _) => writeln!(out, "{}", finding::headline(finding, trace.summary().launches))?,

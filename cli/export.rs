@@ -54,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     if args.json {
         let mut line = serde_json::json!(exported);
         line["output"] = folder.to_string_lossy().into();
-        return output::json(&mut out, &line).map(|()| Exit::CLEAN);
+        return output::json(&mut out, &args.running.with_device_fields(line, &trace)).map(|()| Exit::CLEAN);
     }
     let (calls, checks) = (counted(exported.calls, "call"), counted(exported.checks, "comparison"));
     let (files, bytes) = (exported.files.len(), output::size(exported.files.iter().map(|it| it.bytes).sum()));

@@ -61,7 +61,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let out = &mut io::stdout().lock();
     if args.json {
-        output::json(out, &found)?
+        output::json(out, &args.running.with_device_fields(&found, &trace))?
     } else {
         print(out, &found, args.call)?
     }

@@ -6,8 +6,10 @@ mod capture;
 mod check;
 mod debug;
 mod debug_values;
+mod device_choice;
 mod devices;
 mod diff;
+mod doctor;
 mod dump;
 mod exit;
 mod explain;
@@ -50,6 +52,8 @@ enum Subcommand {
     Capture(capture::Args),
     /// List the OpenCL devices
     Devices(devices::Args),
+    /// Check this machine's loaders, drivers and sandbox, with a small capture and replay on each device
+    Doctor(doctor::Args),
     /// Show where a trace comes from and what it holds
     Info(info::Args),
     /// Print a trace's calls
@@ -84,12 +88,19 @@ enum Subcommand {
     /// Run a driver for another clreplay process
     #[command(hide = true)]
     Worker { files: Vec<i32> },
+    /// Run one kernel for `doctor`, on the device at this place among the loader's
+    #[command(hide = true)]
+    TestApp { slot: usize },
+    /// Print a loader's version for `doctor`
+    #[command(hide = true)]
+    LoaderVersion { loader: std::path::PathBuf },
 }
 
 fn main() -> ExitCode {
     let result = match Subcommand::parse() {
         Subcommand::Capture(args) => capture::run(args),
         Subcommand::Devices(args) => devices::run(args),
+        Subcommand::Doctor(args) => doctor::run(args),
         Subcommand::Info(args) => info::run(args),
         Subcommand::Dump(args) => dump::run(args),
         Subcommand::Replay(args) => replay::run(args),
@@ -105,6 +116,8 @@ fn main() -> ExitCode {
         Subcommand::Export(args) => export::run(args),
         Subcommand::Report(args) => report::run(args),
         Subcommand::Manual(args) => manual::run(args, Subcommand::command()),
+        Subcommand::TestApp { slot } => doctor::run_test_app(slot),
+        Subcommand::LoaderVersion { loader } => doctor::print_loader_version(&loader),
         Subcommand::Worker { files } => clreplay_replay::serve(&files).map(|never| match never {}).map_err(Into::into),
     };
     let exit = result.unwrap_or_else(|error| {

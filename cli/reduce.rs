@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "tried": reduced.tried, "finished": reduced.finished, "notes": reduced.notes,
             "note_codes": reduced.note_codes,
         });
-        return output::json(&mut out, &line).map(|()| Exit::CLEAN);
+        return output::json(&mut out, &args.running.with_device_fields(line, &trace)).map(|()| Exit::CLEAN);
     }
     writeln!(out, "wrote {}: {}", quoted(&args.output), describe(after))?;
     writeln!(out, "  from {}, after trying {}", describe(before), counted(reduced.tried, "candidate"))?;

@@ -1,18 +1,18 @@
 //! The flags of every command that runs a trace, and the set-up that follows from them.
 
+use crate::device_choice::DeviceChoice;
 use crate::message::{say, warn};
 use crate::output::quoted;
 use crate::suggested_flags;
 use crate::suppressions::SuppressionsFile;
 use anyhow::Context;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use clreplay_format::{Text, Trace};
+use clreplay_format::{Device, Text, Trace};
 use clreplay_inspect::sources;
 use clreplay_model::recorded_device;
 use clreplay_replay::compare::Tolerance;
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Devices, Runner, Settings, interruption, sandbox_gaps};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use clreplay_replay::{Devices, Runner, Settings, sandbox_gaps};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
@@ -89,7 +89,7 @@ pub struct Running {
     #[command(flatten)]
     pub comparing: Comparing,
     #[arg(skip)]
-    devices: OnceLock<Devices>,
+    choice: OnceLock<DeviceChoice>,
     #[arg(skip)]
     sources_for_binaries: OnceLock<Vec<Text>>,
 }
@@ -104,23 +104,30 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     time.filter(|time| !time.is_zero()).ok_or("give a number of seconds above 0, such as 2.5")
 }
 
-/// Finds the devices, and warns of drivers that could not be asked.
-pub fn find_devices(settings: &Settings) -> anyhow::Result<Devices> {
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
-        signal_hook::flag::register(signal, interruption().clone())?;
-    }
-    let devices = Devices::find(settings)?;
-    devices.problems.iter().for_each(warn);
-    Ok(devices)
-}
-
 impl Running {
-    /// The installed devices.
-    pub fn devices(&self) -> anyhow::Result<&Devices> {
-        if self.devices.get().is_none() {
-            _ = self.devices.set(find_devices(&Settings { sandbox: !self.no_sandbox, ..Settings::default() })?);
+    fn choice(&self) -> anyhow::Result<&DeviceChoice> {
+        if self.choice.get().is_none() {
+            _ = self.choice.set(DeviceChoice::new(!self.no_sandbox)?);
         }
-        self.devices.get().context("the devices were just found")
+        self.choice.get().context("the drivers were just found")
+    }
+
+    /// The installed devices, of which there is at least one.
+    pub fn devices(&self) -> anyhow::Result<&Devices> {
+        self.choice()?.devices()
+    }
+
+    /// A command's JSON, with what is known of the choice of a device for this trace, if the command looked for one.
+    pub fn with_device_fields(&self, line: impl serde::Serialize, trace: &Trace) -> serde_json::Value {
+        self.with_fields(serde_json::json!(line), recorded_device(trace.summary()))
+    }
+
+    /// The same, given the trace's device.
+    pub fn with_fields(&self, mut line: serde_json::Value, recorded: Option<&Device>) -> serde_json::Value {
+        if let Some(choice) = self.choice.get() {
+            choice.add_fields(&mut line, recorded.filter(|_| self.device.is_none()));
+        }
+        line
     }
 
     /// The settings for running this trace.
@@ -141,10 +148,10 @@ impl Running {
 
     /// The device that `--device` names, or the default one for this trace.
     pub fn runner(&self, trace: &Trace) -> anyhow::Result<Runner> {
-        let (settings, devices) = (self.settings(trace)?, self.devices()?);
+        let (settings, choice) = (self.settings(trace)?, self.choice()?);
         let target = match &self.device {
-            Some(wanted) => devices.named(wanted)?,
-            None => devices.default_for(recorded_device(trace.summary()))?,
+            Some(wanted) => choice.named(wanted)?,
+            None => choice.default_for(recorded_device(trace.summary()))?,
         };
         Ok(Runner::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions()))
     }
@@ -166,7 +173,7 @@ impl Running {
 
     /// Another device, with the same settings as `runner`.
     pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
-        let other = Runner::new(self.devices()?.named(wanted)?.clone(), runner.settings.clone())?;
+        let other = Runner::new(self.choice()?.named(wanted)?.clone(), runner.settings.clone())?;
         Ok(other.with_suppressions(runner.suppressions().clone()))
     }
 

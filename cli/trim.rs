@@ -64,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "output": args.output.to_string_lossy(), "calls": summary.calls, "launches": summary.launches,
             "bytes": size, "call": new_first, "last_call": new_last,
         });
-        output::json(&mut out, &line)?;
+        output::json(&mut out, &args.running.with_device_fields(line, &trace))?;
         return Ok(Exit::CLEAN);
     }
     let (calls, launches) = (output::counted(summary.calls, "call"), output::counted(summary.launches, "launch"));

@@ -156,6 +156,10 @@ const OPEN_ENDED: [&str; 4] = ["dump.args", "dump.kernel_args", "info.environmen
 /// Adds the path of each field, such as `bisect.differences[].arg`.
 fn note_fields(path: &str, value: &Value, found: &mut Vec<String>) {
     found.push(path.to_owned());
+    // Whether a device stands in depends on the machine. tests/machines/missing_drivers.rs pins its fields.
+    if path.ends_with(".stand_in") {
+        return;
+    }
     match value {
         Value::Array(items) => items.iter().for_each(|item| note_fields(&format!("{path}[]"), item, found)),
         Value::Object(fields) if !OPEN_ENDED.contains(&path) => {
@@ -241,6 +245,12 @@ fn json_keeps_its_fields() {
         let run = [fault].into_iter().filter(|fault| !fault.is_empty()).fold(lab.clreplay(words), Run::fault);
         let command = words.split(' ').next().unwrap();
         run.arg("--json").run().json_lines().iter().for_each(|line| note_fields(command, line, &mut found));
+    }
+    lab.write("vendors/empty.icd", "");
+    lab.write("vendors/pocl.icd", "libpocl.so.2\r\n");
+    for words in ["devices --all", "doctor --timeout 120", "bisect chain --no-sandbox"] {
+        let printed = lab.clreplay(words).env("OCL_ICD_VENDORS", lab.path("vendors")).arg("--json").run().json();
+        note_fields(words.split(' ').next().unwrap(), &printed, &mut found);
     }
     assert_listed("fields.txt", found.into_iter().filter(|path| path.contains(['.', '['])));
 }

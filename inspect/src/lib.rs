@@ -5,6 +5,7 @@ mod compat;
 pub mod debug;
 pub mod describe;
 pub mod diff;
+pub mod doctor;
 pub mod explain;
 pub mod export;
 pub mod extract;

@@ -1,60 +1,19 @@
-//! Finds the machine's devices, asking each driver in a process of its own, since drivers clash in one.
+//! Chooses among the machine's devices.
 
-use crate::worker::list_devices;
-use crate::{Error, Settings, Target, platform};
+use crate::{Error, Target};
 use clreplay_format::Device;
-use clreplay_model::portability::{is_same_driver, is_same_model};
-use std::path::{Path, PathBuf};
+use clreplay_model::portability::is_same_model;
 
 /// The devices that the user's environment shows.
 #[derive(Debug)]
 pub struct Devices {
     /// The devices, by index.
     pub targets: Vec<Target>,
-    /// For each driver that could not be asked, why.
+    /// For each driver that gives no device, why.
     pub problems: Vec<String>,
 }
 
 impl Devices {
-    /// Asks every installed driver.
-    pub fn find(settings: &Settings) -> Result<Self, Error> {
-        Self::of(&drivers(), settings)
-    }
-
-    /// Oclgrind, if it is installed, whether or not it is registered as a driver.
-    pub fn oclgrind(settings: &Settings) -> Option<Target> {
-        Self::of(&[Some(platform::oclgrind_library()?)], settings).ok()?.targets.pop()
-    }
-
-    fn of(drivers: &[Option<PathBuf>], settings: &Settings) -> Result<Self, Error> {
-        let answers: Vec<_> = std::thread::scope(|scope| {
-            let asking: Vec<_> =
-                drivers.iter().map(|driver| scope.spawn(|| list_devices(driver.as_deref(), settings))).collect();
-            asking.into_iter().map(|thread| thread.join().expect("a probe does not panic")).collect()
-        });
-        let mut found = Self { targets: Vec::new(), problems: Vec::new() };
-        for (driver, answer) in drivers.iter().zip(answers) {
-            let is_known = |device: &Device| found.targets.iter().any(|it| is_same_driver(&it.device, device));
-            match answer? {
-                // One library can be listed under two names.
-                Ok(devices) if !devices.is_empty() && devices.iter().all(is_known) => {}
-                Ok(devices) => {
-                    for (slot, device) in devices.into_iter().enumerate() {
-                        found.targets.push(Target { index: found.targets.len(), device, driver: driver.clone(), slot });
-                    }
-                }
-                Err(how) => {
-                    let name = driver.as_deref().unwrap_or(Path::new("the OpenCL loader"));
-                    found.problems.push(format!("cannot list the devices of {}: {how}", name.display()));
-                }
-            }
-        }
-        if found.targets.is_empty() {
-            return Err(Error::NoDevice(found.problems.iter().map(|problem| format!("; {problem}")).collect()));
-        }
-        Ok(found)
-    }
-
     /// The device with this index, or with this text in its platform's name, or else in its own.
     pub fn named(&self, wanted: &str) -> Result<&Target, Error> {
         if let Some(target) = wanted.parse().ok().and_then(|index: usize| self.targets.get(index)) {
@@ -109,41 +68,6 @@ impl NameMatch {
 
 fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
     targets.into_iter().map(|target| format!("\n  {}  {}", target.index, target.device)).collect()
-}
-
-/// The drivers' libraries, found as the loaders find them.
-fn drivers() -> Vec<Option<PathBuf>> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let system = variable("OPENCL_VENDOR_PATH").map_or(platform::VENDORS.into(), PathBuf::from);
-    let is_icd = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "icd");
-    let library = |icd: PathBuf| std::fs::read(icd).ok().map(|text| platform::path(text.trim_ascii()).to_owned());
-    let chosen = variable("OCL_ICD_VENDORS").map(PathBuf::from);
-    let mut libraries: Vec<PathBuf> = match chosen.clone().unwrap_or(system.clone()) {
-        folder if folder.is_dir() => {
-            let mut files: Vec<_> =
-                folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-            files.sort();
-            files.into_iter().filter(is_icd).filter_map(library).collect()
-        }
-        file if is_icd(&file) => library(system.join(&file)).or_else(|| library(file)).into_iter().collect(),
-        file => chosen.iter().map(|_| file.clone()).collect(),
-    };
-    if chosen.is_none() {
-        libraries.extend(variable("OCL_ICD_FILENAMES").iter().flat_map(std::env::split_paths));
-    }
-    // A relative path must still hold in the worker's own folder.
-    let absolute = |library: &PathBuf| library.components().nth(1).and_then(|_| std::path::absolute(library).ok());
-    let mut drivers = Vec::new();
-    for library in libraries.into_iter().map(|library| Some(absolute(&library).unwrap_or(library))) {
-        if !drivers.contains(&library) {
-            drivers.push(library);
-        }
-    }
-    if drivers.is_empty() && chosen.is_none() {
-        // Some embedded systems ship a `libOpenCL` that is itself the driver.
-        drivers.push(None);
-    }
-    drivers
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The messages between a worker and its parent. Each is a line of JSON, then any raw bytes that it announces.
 
 use crate::Settings;
+use crate::driver::NoDevices;
 use crate::job::{Event, Job, OtherRun, RerunTarget};
 use crate::suppress::Suppressions;
 use clreplay_compare::{Basis, Rerun, Unmeasured, Variation};
@@ -23,6 +24,8 @@ pub(crate) struct WorkerConfig {
     pub reruns_for: Option<Device>,
     /// Whether the job is done without its launches, and reports nothing.
     pub skips_launches: bool,
+    /// The driver's library, unless the loader chooses.
+    pub driver: Option<Text>,
     /// The loader layers to put on top of the driver, the lowest first.
     pub layers: Vec<Text>,
     /// Files and folders that a confined worker may read, beyond the system's.
@@ -50,6 +53,8 @@ pub(crate) enum WorkerMessage {
     RerunEnded(RerunEnd),
     /// The driver's devices.
     Devices(Vec<Device>),
+    /// Why it has none.
+    NoDevices(NoDevices),
     /// The job cannot be done.
     Failed(String),
     /// The job is done.

@@ -87,7 +87,10 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
     let mut driver = Driver::load(&layers, heartbeat)?;
     let devices = driver.devices();
     let Some(((slot, job), trace)) = config.job.zip(trace) else {
-        send(&WorkerMessage::Devices(devices.into_iter().map(|device| driver.choose(device)).collect()));
+        send(&match devices.is_empty() {
+            true => WorkerMessage::NoDevices(driver.why_no_devices(config.driver.as_deref().map(platform::path))),
+            false => WorkerMessage::Devices(devices.into_iter().map(|device| driver.choose(device)).collect()),
+        });
         return Ok(());
     };
     let device = driver.choose(*devices.get(slot).ok_or("the driver no longer lists the device")?);

@@ -34,6 +34,8 @@ mod missing_feature;
 mod program_note;
 mod reduce_note;
 mod report_note;
+mod setup_fault;
+mod stand_in;
 mod suppressed;
 mod unplayable;
 mod unprobed;
@@ -55,6 +57,8 @@ families! {
     program_note::ProgramNote,
     reduce_note::ReduceNote,
     report_note::ReportNote,
+    setup_fault::SetupFault,
+    stand_in::StandIn,
     suppressed::Suppressed,
     unplayable::Unplayable,
     unprobed::Unprobed,

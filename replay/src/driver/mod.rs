@@ -2,8 +2,10 @@
 
 mod handle;
 mod layers;
+mod no_devices;
 
 pub(crate) use handle::Handle;
+pub(crate) use no_devices::NoDevices;
 
 use crate::heartbeat::{Counter, Heartbeat};
 use crate::platform::LOADER;

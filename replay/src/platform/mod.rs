@@ -1,9 +1,15 @@
 //! Holds the code of this crate that is specific to Linux.
 
+mod gpu_files;
+mod grants;
 mod host_memory;
 mod identity;
+pub(crate) mod libraries;
 mod sandbox;
+mod vulkan;
 
+pub(crate) use gpu_files::{GpuFileFault, gpu_file_fault};
+pub(crate) use grants::grants;
 pub(crate) use host_memory::HostMemory;
 pub use identity::identity;
 pub(crate) use sandbox::confine;
@@ -26,6 +32,9 @@ pub(crate) const VENDORS: &str = "/etc/OpenCL/vendors";
 /// The loader's file name.
 pub(crate) const LOADER: &str = "libOpenCL.so.1";
 
+/// The name by which programs are linked to it, and by which some open it.
+pub(crate) const LINKED_LOADER: &str = "libOpenCL.so";
+
 /// The variables by which drivers choose where to write.
 pub(crate) const CACHE_VARIABLES: [&str; 8] = [
     "HOME",
@@ -40,6 +49,15 @@ pub(crate) const CACHE_VARIABLES: [&str; 8] = [
 
 pub(crate) fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+/// Loads a library, and fails at once if a symbol that it uses is missing.
+///
+/// # Safety
+/// The library's initialisers run.
+pub(crate) unsafe fn open_with_all_symbols(library: &Path) -> Result<libloading::Library, libloading::Error> {
+    // SAFETY: the caller vouches for the library.
+    unsafe { libloading::os::unix::Library::open(Some(library), libc::RTLD_NOW) }.map(Into::into)
 }
 
 /// Oclgrind's driver, which lies near the `oclgrind` on the search path.
@@ -92,6 +110,12 @@ pub(crate) fn spawn(command: &mut Command, files: &[&dyn AsRawFd], on_terminal: 
     };
     // SAFETY: `prepare` neither allocates nor takes a lock.
     unsafe { command.pre_exec(prepare) }.spawn()
+}
+
+/// Has this process killed when its parent ends, whichever process group it is in.
+pub(crate) fn end_with_parent() {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
 }
 
 /// Ends a process that leads its group, with all that it started, unless it has ended already.

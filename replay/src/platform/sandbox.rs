@@ -1,5 +1,6 @@
 //! Confines a worker with Landlock and seccomp. docs/security.md says what that does and does not protect.
 
+use super::grants::{SYSTEM_FOLDERS, exposes_private_files};
 use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
@@ -11,23 +12,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const RULES: ABI = ABI::V6;
 
-const SYSTEM_FOLDERS: [&str; 12] = [
-    "/usr",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/bin",
-    "/sbin",
-    "/sys",
-    "/nix/store",
-    "/gnu/store",
-    "/opt/rocm",
-    "/run/opengl-driver",
-    "/run/udev/data",
-];
-
 /// What drivers read in `/etc`, by the start of its name. The rest can hold secrets that root may read.
-const ETC_ENTRIES: [&str; 13] = [
+const ETC_ENTRIES: [&str; 14] = [
     "OpenCL",
     "ld.so",
     "alternatives",
@@ -41,6 +27,7 @@ const ETC_ENTRIES: [&str; 13] = [
     "hwloc",
     "vulkan",
     "ati",
+    "clvk.conf",
 ];
 
 /// What drivers open in `/dev`, by the start of its name.
@@ -83,7 +70,7 @@ pub(crate) fn confine(readable: &[&Path], scratch: &Path, home: Option<&Path>, o
     let home = home.and_then(|home| home.canonicalize().ok());
     let mut read: Vec<PathBuf> = SYSTEM_FOLDERS.iter().map(PathBuf::from).chain(named("/etc", &ETC_ENTRIES)).collect();
     read.extend(PROC_ENTRIES.map(|name| Path::new("/proc").join(name)));
-    read.extend(readable.iter().flat_map(|path| installation_of(path, home.as_deref())));
+    read.extend(readable.iter().map(PathBuf::from));
     read.retain(|path| path.canonicalize().is_ok_and(|path| !exposes_private_files(&path, home.as_deref())));
     let mut devices = named("/dev", &DEV_ENTRIES);
     devices.extend(on_terminal.then(|| "/dev/tty".into()));
@@ -105,30 +92,6 @@ pub(crate) fn confine(readable: &[&Path], scratch: &Path, home: Option<&Path>, o
         seccompiler::apply_filter(&forbidden_calls()?)?;
     }
     Ok(())
-}
-
-/// Whether granting the folder would grant the user's home, or a folder that everybody's files share.
-fn exposes_private_files(folder: &Path, home: Option<&Path>) -> bool {
-    let shared = ["/home", "/root", "/tmp", "/var/tmp", "/dev/shm", "/mnt", "/media", "/etc"].map(Path::new);
-    home.into_iter().chain(shared).any(|private| private.starts_with(folder))
-}
-
-/// What a library or a folder of libraries needs: itself, its folder and, if it lies under a `lib`, the parts of that
-/// installation in which drivers keep their compilers and headers.
-fn installation_of(path: &Path, home: Option<&Path>) -> Vec<PathBuf> {
-    let Ok(path) = path.canonicalize() else { return Vec::new() };
-    let mut granted = Vec::from_iter(path.ancestors().take(if path.is_dir() { 1 } else { 2 }).map(Path::to_owned));
-    let lib = path.ancestors().find(|folder| folder.file_name().is_some_and(|name| name == "lib" || name == "lib64"));
-    if let Some((lib, prefix)) = lib.zip(lib.and_then(Path::parent)) {
-        granted.push(lib.to_owned());
-        // The home folder and `~/.local` are prefixes too, and their other parts are the user's own.
-        if !exposes_private_files(prefix, home) {
-            let target = format!("{}-conda-linux-gnu", std::env::consts::ARCH);
-            let parts = ["bin", "libexec", "include", "share/pocl", "share/clc", &target];
-            granted.extend(parts.map(|part| prefix.join(part)));
-        }
-    }
-    granted
 }
 
 /// Takes away root's capabilities, so that it has only the rights of a file's owner.

@@ -1,14 +1,19 @@
 //! The parent's side of worker processes: it starts them, and takes in what they send.
 
+mod apps;
+mod configuration;
+mod listing;
 mod noise;
 mod process;
 mod program;
 mod stall;
 mod supervise;
 
+pub(crate) use apps::run_apart;
+pub(crate) use configuration::configuration_files;
+pub(crate) use listing::{Lister, Listing};
 pub use noise::NoiseRunner;
 pub use process::interruption;
-pub(crate) use supervise::list_devices;
 pub use supervise::{ExtraWorkers, JobEnd, ReadBackRunner};
 
 use crate::suppress::Suppressions;
@@ -47,6 +52,13 @@ pub struct Runner {
 impl Runner {
     /// Sets up for this device.
     pub fn new(target: Target, settings: Settings) -> Result<Self, Error> {
+        let runner = Self::unconfigured(target, settings)?;
+        configuration::copy_to(runner.scratch())?;
+        Ok(runner)
+    }
+
+    /// The same, without the drivers' configuration files in the user's working folder.
+    fn unconfigured(target: Target, settings: Settings) -> Result<Self, Error> {
         let scratch = Arc::new(tempfile::Builder::new().prefix("clreplay-").tempdir()?);
         if let Some(driver) = &target.driver {
             let vendors = scratch.path().join(VENDORS);

@@ -51,6 +51,8 @@ pub(super) struct WorkerProcess {
     pub heartbeat: Heartbeat,
     /// How long one call into the driver may take.
     pub timeout: Option<Duration>,
+    /// How long the worker may take in all, and from when.
+    time_limit: Option<(Duration, Instant)>,
     child: Child,
     /// When it was seen to have ended.
     ended: Option<Instant>,
@@ -81,6 +83,12 @@ pub(super) fn layers() -> Vec<PathBuf> {
         .collect()
 }
 
+/// The user's library path, such that a relative folder in it still holds in the worker's own.
+pub(super) fn library_path() -> Option<(&'static str, std::ffi::OsString)> {
+    let list = env::join_paths(platform::libraries::library_path()).ok()?;
+    (!list.is_empty()).then_some(("LD_LIBRARY_PATH", list))
+}
+
 pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     let (program, scratch) = (env::current_exe()?.into_os_string(), runner.scratch());
     let mut words = runner.debugger.iter().flatten().chain([&program]);
@@ -89,6 +97,7 @@ pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     if runner.target.driver.is_some() {
         command.env("OCL_ICD_VENDORS", scratch.join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
     }
+    command.envs(library_path());
     if runner.settings.sandbox {
         command.envs(platform::CACHE_VARIABLES.map(|name| (name, scratch)));
     }
@@ -104,17 +113,17 @@ pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
 
 pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
     let (layers, text) = (layers(), |path: &Path| Text::from(path.as_os_str().as_encoded_bytes()));
-    let libraries = ["LD_LIBRARY_PATH", "LD_PRELOAD"].map(|name| env::var_os(name).unwrap_or_default());
-    let readable =
-        libraries.iter().flat_map(env::split_paths).chain(layers.clone()).chain(runner.target.driver.clone());
+    let libraries = runner.target.driver.iter().chain(&layers).cloned().collect();
+    let readable = if runner.settings.sandbox { platform::grants(libraries) } else { Vec::new() };
     WorkerConfig {
         job: job.map(|job| (runner.target.slot, job.clone())),
         settings: runner.settings.clone(),
         suppressions: runner.suppressions().clone(),
         reruns_for: reruns_for.cloned(),
         skips_launches: runner.skips_launches,
+        driver: runner.target.driver.as_deref().map(text),
         layers: layers.iter().map(|path| text(path)).collect(),
-        readable: readable.filter(|path| path.is_absolute()).map(|path| text(&path)).collect(),
+        readable: readable.iter().map(|path| text(path)).collect(),
         scratch: text(runner.scratch()),
         home: env::home_dir().as_deref().map(text),
         on_terminal: runner.debugger.is_some(),
@@ -154,6 +163,7 @@ impl WorkerProcess {
         Ok(Self {
             heartbeat,
             timeout,
+            time_limit: None,
             child,
             ended,
             channel,
@@ -165,6 +175,11 @@ impl WorkerProcess {
             stderr,
             done,
         })
+    }
+
+    /// Makes it a hang if the worker is not done after this time, in the driver or outside it.
+    pub fn end_after(&mut self, limit: Duration) {
+        self.time_limit = Some((limit, Instant::now()));
     }
 
     /// Waits for the worker's next message, or for its death.
@@ -236,6 +251,9 @@ impl WorkerProcess {
 
     /// How the worker hangs, if it does. A driver's start gets the default timeout at least.
     fn hang(&mut self) -> Option<Failure> {
+        if let Some((limit, _)) = self.time_limit.filter(|(limit, since)| since.elapsed() > *limit) {
+            return Some(Failure::DriverTimeout(limit));
+        }
         let transitions = self.heartbeat.get(Counter::DriverTransitions);
         if transitions != self.transitions.0 {
             (self.transitions, self.stall) = ((transitions, Instant::now()), Stall::default());

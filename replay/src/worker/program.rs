@@ -6,9 +6,10 @@ use crate::platform::{self, Channel};
 use crate::protocol::{self, WorkerMessage};
 use crate::{Error, heartbeat::Heartbeat};
 use clreplay_format::Text;
+use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{Child, ExitStatus};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -26,33 +27,44 @@ impl Runner {
         config.readable.push(text(folder));
         config.program = Some((text(program), self.target.slot));
 
-        let (mut command, mut output) = (command(self)?, tempfile::tempfile_in(self.scratch())?);
+        let (mut command, output) = (command(self)?, tempfile::tempfile_in(self.scratch())?);
         command.current_dir(folder).stdout(output.try_clone()?).stderr(output.try_clone()?);
         // The program leaves layers to its loader.
         let layers = std::env::join_paths(layers()).map_err(io::Error::other)?;
         command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
         let ((channel, far_end), page) = (Channel::pair()?, tempfile::tempfile_in(self.scratch())?);
         Heartbeat::on(&page)?;
-        let mut child = platform::spawn(&mut command, &[&far_end, &page], false)?;
+        let child = platform::spawn(&mut command, &[&far_end, &page], false)?;
         drop(far_end);
         _ = protocol::send(&channel, &config);
 
         // The channel closes when the worker becomes the program, and holds a message only if it could not.
         let failure = protocol::receive_message(&mut BufReader::new(channel));
-        let (started, is_interrupted) = (Instant::now(), || interruption().load(Ordering::Relaxed));
-        while matches!(child.try_wait(), Ok(None)) && started.elapsed() < timeout && !is_interrupted() {
-            std::thread::sleep(POLL_INTERVAL);
-        }
-        let status = child.try_wait();
-        platform::end_group(&mut child);
+        let ended = wait_for_output(child, output, timeout)?;
         match failure {
-            _ if is_interrupted() => return Err(Error::Interrupted),
-            Ok(WorkerMessage::Failed(reason)) => return Err(Error::Worker(reason)),
-            _ => {}
+            Ok(WorkerMessage::Failed(reason)) => Err(Error::Worker(reason)),
+            _ => Ok(ended),
         }
-        let mut said = Vec::new();
-        output.seek(SeekFrom::Start(output.metadata()?.len().saturating_sub(MAX_OUTPUT)))?;
-        output.take(MAX_OUTPUT).read_to_end(&mut said)?;
-        Ok((status?, Text(said)))
     }
+}
+
+/// Gives how a program ended, or `None` if it ran out of time, and the end of the file that it wrote to.
+pub(super) fn wait_for_output(
+    mut child: Child,
+    mut output: File,
+    timeout: Duration,
+) -> Result<(Option<ExitStatus>, Text), Error> {
+    let (started, is_interrupted) = (Instant::now(), || interruption().load(Ordering::Relaxed));
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < timeout && !is_interrupted() {
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    let status = child.try_wait();
+    platform::end_group(&mut child);
+    if is_interrupted() {
+        return Err(Error::Interrupted);
+    }
+    let mut said = Vec::new();
+    output.seek(SeekFrom::Start(output.metadata()?.len().saturating_sub(MAX_OUTPUT)))?;
+    output.take(MAX_OUTPUT).read_to_end(&mut said)?;
+    Ok((status?, Text(said)))
 }

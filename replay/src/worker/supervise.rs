@@ -6,12 +6,11 @@ use super::process::{DriverDeath, Received, WorkerProcess, interruption};
 use crate::heartbeat::Counter;
 use crate::job::{Event, Job, Mode, OtherRun};
 use crate::protocol::{self, WorkerMessage};
-use crate::{Error, Finding, JobCounts, SeenIn, Settings, Target, Verdict, platform, recorded_failure};
+use crate::{Error, Finding, JobCounts, SeenIn, Verdict, platform, recorded_failure};
 use clreplay_compare::{Basis, Rerun, Unmeasured};
-use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_format::{CallIndex, Trace};
 use clreplay_model::reasons::Unverified;
 use std::ops::ControlFlow;
-use std::path::Path;
 use std::sync::atomic::Ordering;
 
 /// How a job ended.
@@ -163,19 +162,4 @@ impl ExtraWorkers {
 
 fn unexpected_request() -> Error {
     Error::Worker("a worker sent a request that its job does not allow".into())
-}
-
-/// Asks one driver for its devices. The inner error says how the driver died.
-pub(crate) fn list_devices(driver: Option<&Path>, settings: &Settings) -> Result<Result<Vec<Device>, String>, Error> {
-    let target = Target { index: 0, device: Device::default(), driver: driver.map(Into::into), slot: 0 };
-    // The other settings, such as a short timeout, are meant for the trace's calls and not for a driver's start.
-    let runner = Runner::new(target, Settings { sandbox: settings.sandbox, ..Settings::default() })?;
-    let mut worker = WorkerProcess::start(&runner, None, None)?;
-    loop {
-        match worker.receive()? {
-            Received::Message(WorkerMessage::Devices(devices)) => return Ok(Ok(devices)),
-            Received::Death(death) => return Ok(Err(format!("{}{}", death.reason, worker.indented_stderr()))),
-            _ => {}
-        }
-    }
 }

@@ -1,0 +1,41 @@
+//! Runs clreplay's own small OpenCL programs, unconfined, as the user's apps run.
+
+use super::program::wait_for_output;
+use super::{Runner, VENDORS, process};
+use crate::{Error, platform};
+use clreplay_format::Text;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+impl Runner {
+    /// Runs the test app on this device, in the scratch folder, under a command that may be empty. That is the running
+    /// executable, whose arguments `test-app N` must lead to [`run_test_app`](crate::run_test_app).
+    ///
+    /// Gives how it ended, or `None` if it ran out of time, and the end of its output.
+    pub fn run_test_app(&self, wrapper: &[OsString]) -> Result<(Option<ExitStatus>, Text), Error> {
+        let app = [std::env::current_exe()?.into(), "test-app".into(), self.target.slot.to_string().into()];
+        let words = [wrapper, &app].concat();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(self.scratch()).envs(process::library_path());
+        if self.target.driver.is_some() {
+            command.env("OCL_ICD_VENDORS", self.scratch().join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
+        }
+        let layers = std::env::join_paths(process::layers()).map_err(std::io::Error::other)?;
+        command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
+        command.envs(platform::CACHE_VARIABLES.iter().filter(|name| **name != "HOME").map(|it| (it, self.scratch())));
+        run_apart(&mut command, self.scratch(), self.settings.timeout)
+    }
+}
+
+/// Runs a command in a process group of its own, which is ended if time runs out.
+pub(crate) fn run_apart(
+    command: &mut Command,
+    scratch: &Path,
+    timeout: Duration,
+) -> Result<(Option<ExitStatus>, Text), Error> {
+    let output = tempfile::tempfile_in(scratch)?;
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    wait_for_output(platform::start_group(command)?, output, timeout)
+}

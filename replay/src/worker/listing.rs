@@ -1,0 +1,77 @@
+//! Asks one driver for its devices, in a worker that gets no trace.
+
+use super::Runner;
+use super::process::{Received, WorkerProcess};
+use crate::driver::NoDevices;
+use crate::protocol::WorkerMessage;
+use crate::{Error, Settings, Target, platform};
+use clreplay_format::Device;
+use std::path::Path;
+use std::time::Duration;
+
+/// A driver's answer.
+pub(crate) enum Listing {
+    /// At least one.
+    Devices(Vec<Device>),
+    Empty(NoDevices),
+    /// How it crashed or hung, with its last lines of output.
+    Died(String),
+}
+
+/// The conditions under which drivers are asked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Lister {
+    is_confined: bool,
+    /// Whether the driver gets the configuration files in the user's working folder.
+    is_configured: bool,
+    /// Whether it writes to the user's own caches.
+    uses_real_caches: bool,
+    timeout: Duration,
+}
+
+impl Lister {
+    /// The conditions of a worker with these settings.
+    pub fn new(settings: &Settings, timeout: Duration) -> Self {
+        Self { is_confined: settings.sandbox, is_configured: true, uses_real_caches: !settings.sandbox, timeout }
+    }
+
+    pub fn is_confined(self) -> bool {
+        self.is_confined
+    }
+
+    pub fn unconfigured(self) -> Self {
+        Self { is_configured: false, ..self }
+    }
+
+    /// The working folder may hold a stranger's files, and a driver's configuration can name a file to overwrite. So
+    /// only `--no-sandbox` lets an unconfined driver read it.
+    pub fn unconfined(self) -> Self {
+        Self { is_confined: false, ..self.unconfigured() }
+    }
+
+    /// Without a `driver`, the loader chooses.
+    pub fn list(self, driver: Option<&Path>) -> Result<Listing, Error> {
+        let target = Target { index: 0, device: Device::default(), driver: driver.map(Into::into), slot: 0 };
+        let mut runner = Runner::unconfigured(target, Settings { sandbox: self.is_confined, ..Settings::default() })?;
+        if self.is_configured {
+            super::configuration::copy_to(runner.scratch())?;
+        }
+        if !self.uses_real_caches {
+            let caches = platform::CACHE_VARIABLES.into_iter().filter(|name| *name != "HOME");
+            runner.environment = caches.map(|name| (name.into(), runner.scratch().into())).collect();
+        }
+        let mut worker = WorkerProcess::start(&runner, None, None)?;
+        worker.end_after(self.timeout);
+        loop {
+            match worker.receive()? {
+                Received::Message(WorkerMessage::Devices(devices)) => return Ok(Listing::Devices(devices)),
+                Received::Message(WorkerMessage::NoDevices(why)) => return Ok(Listing::Empty(why)),
+                Received::Message(_) => return Ok(Listing::Died("the driver ended the worker".into())),
+                Received::Death(death) => {
+                    return Ok(Listing::Died(format!("{}{}", death.reason, worker.indented_stderr())));
+                }
+                Received::Event(_) => {}
+            }
+        }
+    }
+}

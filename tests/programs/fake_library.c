@@ -1,0 +1,101 @@
+/* One library of a made-up driver installation. It works only if it can reach all that these macros name:
+ *
+ *   NEEDS   the function of a library that it is linked to
+ *   OPENS   a library to dlopen, whose function is `opened`
+ *   READS   a file, as it would be passed to fopen
+ *   DATA    a file, by its path from this library's folder
+ *
+ * WORKS names the function that says so. With ICD, the library is a driver that then passes on PoCL's platform, and
+ * otherwise has none. CRASHES and HANGS do that as it starts. BUILD_READS names a file without which no program builds,
+ * and UNLESS one with which it has no platform. */
+#define _GNU_SOURCE
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_icd.h>
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#ifndef WORKS
+#define WORKS works
+#endif
+
+#ifdef NEEDS
+bool NEEDS(void);
+#endif
+
+static inline bool can_read(const char *path) {
+    FILE *file = fopen(path, "r");
+    return file && fclose(file) == 0;
+}
+
+static inline bool can_read_beside(const char *name) {
+    Dl_info own;
+    char library[PATH_MAX], path[2 * PATH_MAX];
+    if (!dladdr((void *)can_read, &own) || !realpath(own.dli_fname, library)) return false;
+    snprintf(path, sizeof path, "%s/%s", dirname(library), name);
+    return can_read(path);
+}
+
+bool WORKS(void) {
+#ifdef CRASHES
+    fputs("fake driver: cannot go on\n", stderr);
+    raise(SIGSEGV);
+#endif
+#ifdef HANGS
+    pause();
+#endif
+#ifdef NEEDS
+    if (!NEEDS()) return false;
+#endif
+#ifdef OPENS
+    void *library = dlopen(OPENS, RTLD_NOW);
+    bool (*opened)(void) = library ? dlsym(library, "opened") : NULL;
+    if (!opened || !opened()) return false;
+#endif
+#ifdef READS
+    if (!can_read(READS)) return false;
+#endif
+#ifdef UNLESS
+    if (can_read(UNLESS)) return false;
+#endif
+#ifdef DATA
+    if (!can_read_beside(DATA)) return false;
+#endif
+    return true;
+}
+
+#ifdef ICD
+static void *of_pocl(const char *name) {
+    void *(*get_address)(const char *) = dlsym(dlopen("libpocl.so.2", RTLD_NOW), "clGetExtensionFunctionAddress");
+    return get_address(name);
+}
+
+#ifdef BUILD_READS
+static cl_int failing_build(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+                            void (*notify)(cl_program, void *), void *data) {
+    (void)program, (void)count, (void)devices, (void)options, (void)notify, (void)data;
+    return CL_BUILD_PROGRAM_FAILURE;
+}
+#endif
+
+static cl_int get_platforms(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
+    if (!WORKS()) return CL_PLATFORM_NOT_FOUND_KHR;
+    clIcdGetPlatformIDsKHR_fn real = of_pocl("clIcdGetPlatformIDsKHR");
+    cl_int status = real(room, platforms, count);
+#ifdef BUILD_READS
+    /* Every object of PoCL's begins with the address of its one table. */
+    if (platforms && !can_read(BUILD_READS)) (*(cl_icd_dispatch **)platforms[0])->clBuildProgram = failing_build;
+#endif
+    return status;
+}
+
+void *clGetExtensionFunctionAddress(const char *name) {
+    return strcmp(name, "clIcdGetPlatformIDsKHR") == 0 ? (void *)get_platforms : of_pocl(name);
+}
+#endif
