@@ -203,6 +203,7 @@ impl Call {
                 (Role::ImageDesc, _) => (Some(Kind::Mem), value.numbers().get(9).copied().map(ObjectId)),
                 (Role::ArgValue(_), Value::Either(_, id)) => (None, Some(*id)),
                 (Role::ArgValue(_), _) => (None, None),
+                (_, Value::Pointer(_) | Value::Pointers(_)) if self.takes_device_addresses() => (Some(Kind::Mem), None),
                 _ => (Some(Kind::Allocation), None),
             };
             let pointed = value.pointers().iter().map(|pointer| pointer.allocation);

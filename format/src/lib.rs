@@ -8,6 +8,7 @@ mod compat;
 #[cfg(feature = "file")]
 mod container;
 mod dependency;
+pub mod device_address;
 mod geometry;
 mod mipmaps;
 mod names;

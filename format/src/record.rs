@@ -224,6 +224,8 @@ pub enum Fact {
     /// The app changed or freed the source of this non-blocking write before it could know that the write was
     /// complete. It is an optional record.
     Reused(Reuse),
+    /// The address by which kernels can reach a new buffer, under `cl_ext_buffer_device_address`.
+    DeviceAddress(u64),
 }
 
 /// What had become of a write's host memory by the time that the app could know of the write's completion.

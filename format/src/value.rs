@@ -35,7 +35,8 @@ impl fmt::Display for ObjectId {
     }
 }
 
-/// A pointer into an SVM or USM allocation. In a list, a null allocation stands for a pointer outside them all.
+/// A pointer into an SVM or USM allocation, or a device address in a buffer. In a list, a null allocation stands for a
+/// pointer outside them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Pointer {
     /// The allocation.

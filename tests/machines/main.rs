@@ -5,3 +5,5 @@ mod driver_installs;
 mod fake_install;
 mod missing_drivers;
 mod own_transfers;
+
+mod vendor_buffers;

@@ -4,7 +4,7 @@
 //! by the bytes that it points to, where its role has any. A return is the status, the result, the time likewise,
 //! then a position and bytes for each output. Handles are sent as addresses, also where a type says `ObjectId`.
 
-use clreplay_format::{Device, Fact, FunctionId, Kind, Moment, Status, Text};
+use clreplay_format::{Device, Fact, FunctionId, Kind, Moment, Status, Text, device_address};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
@@ -111,6 +111,15 @@ pub enum ShimNote {
     Redirected(usize),
     /// The thread waits to be told whether the program at this address can print.
     AskPrintf(u64),
+    /// The call made a buffer that has an address on the device.
+    DeviceAddress {
+        /// The call.
+        call: CallToken,
+        /// The buffer's handle.
+        buffer: u64,
+        /// Its addresses.
+        range: std::ops::Range<u64>,
+    },
 }
 
 /// Whether a program can call `printf`. Of several programs, the greatest answer holds.
@@ -210,9 +219,10 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// Whether the value that `clSetKernelExecInfo` takes under this name is a list of SVM or USM pointers.
+/// Whether the value that `clSetKernelExecInfo` takes under this name is a list of SVM or USM pointers, or of device
+/// addresses.
 pub fn is_pointer_list(name: u64) -> bool {
-    matches!(name, 0x11B6 | 0x4203)
+    matches!(name, 0x11B6 | 0x4203 | device_address::EXEC_INFO)
 }
 
 /// The kind of the handles that a query gives under this name, if it gives any.

@@ -49,7 +49,7 @@ pub struct BlockSender {
 
 impl BlockSender {
     pub fn new() -> Self {
-        Self { allocations: objects().allocation_ranges(), ..Self::default() }
+        Self { allocations: objects().pointee_ranges(), ..Self::default() }
     }
 
     pub fn push(&mut self, mut bytes: &[u8]) {

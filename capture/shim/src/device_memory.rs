@@ -72,6 +72,8 @@ pub struct OwnerState {
     pub pointees: FxHashSet<u64>,
     /// How many maps of it are open for writing.
     pub write_maps: u32,
+    /// The address by which kernels can reach a buffer, if it has one.
+    pub device_address: Option<u64>,
 }
 
 #[derive(Clone)]

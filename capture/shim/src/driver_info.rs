@@ -24,6 +24,7 @@ pub fn before_return(call: &AppCall) {
         }
         // These have facts that follow the return.
         Action::MakeKernels | Action::CloneKernel | Action::Build | Action::Compile | Action::Link => _ = call.token(),
+        Action::MakeBuffer if call.arg(Key::properties) != 0 => _ = call.token(),
         Action::MakeShared => _ = call.token(),
         Action::MakeBuffer | Action::MakeImage if call.arg(Key::host_ptr) != 0 => _ = call.token(),
         _ => {}

@@ -7,7 +7,8 @@
 //!
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
-//! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `printf`, `snapshot_reader`, `fingerprints`, `block_sender`.
+//! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `device_address`, `printf`,
+//!    `snapshot_reader`, `fingerprints`, `block_sender`.
 //! 4. What the app has: `app_call`, `objects`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `connection`, `app_memory`, the rest of `linux`.
@@ -24,6 +25,7 @@ mod callback;
 mod callback_thread;
 mod command;
 mod connection;
+mod device_address;
 mod device_memory;
 mod driver;
 mod driver_info;

@@ -4,6 +4,7 @@ use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::block_sender;
 use crate::connection::{self, OwnedToken};
+use crate::device_address;
 use crate::device_memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::driver::{ClFunction, function_at, word};
 use crate::mipmaps;
@@ -96,7 +97,7 @@ fn storage(call: &AppCall, layout: Layout, image: Option<MipLevels>) -> Extent {
             DirectAccess::OtherApi
         }
         // Properties may import memory that must not be touched until it is acquired.
-        None if call.memory.word(call.arg(Key::properties)).is_some_and(|key| key != 0) => DirectAccess::OtherApi,
+        None if !device_address::has_no_other_property(call) => DirectAccess::OtherApi,
         None => DirectAccess::None,
     };
     let (kind, size) = image.map_or((OwnerKind::Buffer, layout.size()), |it| (OwnerKind::Image(it), it.size()));

@@ -10,16 +10,13 @@ use crate::command::{completion, pending, stray_writes, transfer_plan::CommandPl
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
 use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
-use crate::{block_sender, fingerprints, linux, new_memory, printf};
+use crate::{block_sender, device_address, fingerprints, linux, new_memory, printf};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
-
-/// `CL_KERNEL_EXEC_INFO_DEVICE_PTRS_EXT`.
-const DEVICE_POINTERS: u64 = 0x5002;
 
 #[inline]
 pub fn before(call: &mut AppCall) {
@@ -86,12 +83,13 @@ fn count_down(handle: (Kind, u64)) -> bool {
 
 /// Gives the owner of the object's bytes, if this was the app's last reference to the object.
 fn release_mem(handle: u64) -> Option<Arc<MemoryOwner>> {
-    let mems = &mut objects().mems;
-    let mem = mems.get_mut(&handle)?;
+    let mut objects = objects();
+    let mem = objects.mems.get_mut(&handle)?;
     mem.references = mem.references.checked_sub(1)?;
     let owner = mem.held.take_if(|_| mem.references == 0)?;
+    objects.forget_address_unless_held(&owner);
     if Arc::strong_count(&owner) == 1 {
-        mems.remove(&handle);
+        objects.mems.remove(&handle);
     }
     Some(owner)
 }
@@ -144,6 +142,7 @@ pub fn after(call: &mut AppCall) {
         Action::MakeBuffer | Action::MakeImage | Action::MakeSubBuffer | Action::MakeShared | Action::MakePipe => {
             let made = new_memory::mem(call);
             stray_writes::note_use(&made.as_ref().and_then(|mem| mem.extent()));
+            made.iter().filter_map(AppMem::extent).for_each(|bytes| device_address::note_new_buffer(call, bytes));
             objects().mems.remove(&result);
             objects().mems.extend(made.map(|mem| (result, mem)));
         }
@@ -164,11 +163,6 @@ pub fn after(call: &mut AppCall) {
             let pointers = call.memory.words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
             let kernels = &mut objects().kernels;
             kernels.entry(first).or_default().indirect.insert(call.arg(Key::param_name), pointers.unwrap_or_default());
-        }
-        Action::SetExecInfo if call.arg(Key::param_name) == DEVICE_POINTERS => {
-            connection::limitation(
-                "a kernel reaches buffers by their device addresses, and the trace does not record which buffers those are",
-            );
         }
         Action::MakeUserEvent => pending::change_user_events(|events| events.add(result)),
         _ if call.function.batches => {

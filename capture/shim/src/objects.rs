@@ -121,7 +121,9 @@ pub struct AppObjects {
     /// Whether the app has called an unknown extension function, which may write memory unseen.
     pub has_unknown_calls: bool,
     allocations: BTreeMap<u64, Arc<MemoryOwner>>,
-    allocation_ranges: Option<Arc<[Range<u64>]>>,
+    /// The buffers that have device addresses, by those.
+    addressed_buffers: BTreeMap<u64, Arc<MemoryOwner>>,
+    pointee_ranges: Option<Arc<[Range<u64>]>>,
 }
 
 /// The lock is never held across a call to the driver.
@@ -160,18 +162,47 @@ impl AppObjects {
 
     pub fn add_allocation(&mut self, owner: Arc<MemoryOwner>) {
         self.allocations.insert(owner.handle, owner);
-        self.allocation_ranges = None;
+        self.pointee_ranges = None;
     }
 
     pub fn remove_allocation(&mut self, address: u64) -> Option<Arc<MemoryOwner>> {
-        self.allocation_ranges = None;
+        self.pointee_ranges = None;
         self.allocations.remove(&address)
     }
 
-    /// The addresses of all allocations, in rising order.
-    pub fn allocation_ranges(&mut self) -> Arc<[Range<u64>]> {
-        let ranges = || self.allocations.values().map(|owner| owner.handle..owner.handle + owner.size).collect();
-        self.allocation_ranges.get_or_insert_with(ranges).clone()
+    pub fn add_addressed_buffer(&mut self, address: u64, owner: Arc<MemoryOwner>) {
+        owner.state().device_address = Some(address);
+        self.addressed_buffers.insert(address, owner);
+        self.pointee_ranges = None;
+    }
+
+    /// A buffer keeps its device address while the app holds it or a view of it.
+    pub fn forget_address_unless_held(&mut self, owner: &Arc<MemoryOwner>) {
+        let Some(address) = owner.state().device_address else { return };
+        let is_held = |held: &Arc<MemoryOwner>| Arc::ptr_eq(held, owner);
+        if !self.mems.values().flat_map(|it| &it.held).any(is_held) {
+            self.addressed_buffers.remove(&address);
+            self.pointee_ranges = None;
+        }
+    }
+
+    /// The allocation or the buffer that a kernel can reach through this pointer.
+    pub fn pointee(&self, address: u64) -> Option<Arc<MemoryOwner>> {
+        [&self.allocations, &self.addressed_buffers].into_iter().find_map(|owners| {
+            let (start, owner) = owners.range(..=address).next_back()?;
+            (address - start < owner.size).then(|| owner.clone())
+        })
+    }
+
+    /// The addresses of all those, in rising order.
+    pub fn pointee_ranges(&mut self) -> Arc<[Range<u64>]> {
+        let sorted = || {
+            let all = self.allocations.iter().chain(&self.addressed_buffers);
+            let mut ranges: Vec<_> = all.map(|(start, owner)| *start..start + owner.size).collect();
+            ranges.sort_by_key(|range| range.start);
+            ranges.into()
+        };
+        self.pointee_ranges.get_or_insert_with(sorted).clone()
     }
 
     /// Whether the app itself still holds the owner.

@@ -53,7 +53,9 @@ impl AppHandle {
             (Kind::Device, _) => (&clGetDeviceInfo, None),
             (Kind::Context, _) => (&clGetContextInfo, None),
             (Kind::Queue, _) => (&clGetCommandQueueInfo, None),
-            (Kind::Mem, _) if name >= cl::CL_IMAGE_FORMAT => (&clGetImageInfo, None),
+            (Kind::Mem, _) if (cl::CL_IMAGE_FORMAT..=cl::CL_IMAGE_NUM_SAMPLES).contains(&name) => {
+                (&clGetImageInfo, None)
+            }
             (Kind::Mem, _) => (&clGetMemObjectInfo, None),
             (Kind::Program, _) => (&clGetProgramInfo, None),
             (Kind::Kernel, _) => (&clGetKernelInfo, None),

@@ -1,7 +1,7 @@
 //! Turns the words and bytes of a call's parameters into values, each as its role says.
 
 use super::handle_parameters::ParamClass;
-use super::ids::{HandleDetail, IdSource};
+use super::ids::{HandleDetail, IdSource, ProcessIds};
 use super::thread::OpenCall;
 use clreplay_channel::{Fields, answer_kind, is_pointer_list, words_in};
 use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Role, Text, Value, Writer};
@@ -38,6 +38,9 @@ impl ArgDecoder<'_> {
                 _ if word == 0 => Value::Null,
                 Role::Handle(kind) => Value::Object(self.ids.of(kind, word)),
                 Role::Pointer if copies_host(call) => Value::Present,
+                Role::Pointer if call.function.has(Attribute::DeviceAddress) => {
+                    self.ids.objects.device_pointer(word).map_or(Value::Number(word), Value::Pointer)
+                }
                 Role::Pointer => self.ids.objects.pointer(word).map_or(Value::Present, Value::Pointer),
                 Role::Host | Role::Callback(_) | Role::Opaque => Value::Present,
                 Role::ArgValue(_) => {
@@ -84,9 +87,11 @@ impl ArgDecoder<'_> {
             Role::Bulk(_) => Value::Blobs(vec![Some(self.writer.blob(bytes)?)]),
             Role::ExecInfo(_) if !is_pointer_list(u64::from(call.raw[1] as u32)) => Value::Bytes(bytes.into()),
             Role::Pointers(_) | Role::ExecInfo(_) => {
-                call.listed.extend(words_in(bytes));
+                let are_on_device = call.function.takes_device_addresses(u64::from(call.raw[1] as u32));
+                call.listed.extend(words_in(bytes).filter(|_| !are_on_device));
                 let outside = Pointer { allocation: ObjectId::NULL, offset: 0 };
-                let pointer = |address| self.ids.objects.pointer(address).unwrap_or(outside);
+                let find = if are_on_device { ProcessIds::device_pointer } else { ProcessIds::pointer };
+                let pointer = |address| find(self.ids.objects, address).unwrap_or(outside);
                 Value::Pointers(words_in(bytes).map(pointer).collect())
             }
             _ => Value::Bytes(bytes.into()),

@@ -5,6 +5,7 @@ use clreplay_channel::CallToken;
 use clreplay_format::{CallIndex, Kind, ObjectId, Pointer};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 /// What is known of the object at an address.
@@ -43,6 +44,8 @@ pub struct ProcessIds {
     mappings: FxHashMap<u64, ObjectId>,
     /// Each allocation's id and size, by its address.
     pub allocations: BTreeMap<u64, (ObjectId, u64)>,
+    /// The buffer that last had each device address, with its size. These may equal addresses of the host.
+    device_addresses: BTreeMap<u64, (ObjectId, u64)>,
     pub tokens: FxHashMap<CallToken, TokenTarget>,
 }
 
@@ -78,6 +81,19 @@ impl ProcessIds {
     pub fn pointer(&self, address: u64) -> Option<Pointer> {
         let (start, &(allocation, size)) = self.allocations.range(..=address).next_back()?;
         (address - start < size).then_some(Pointer { allocation, offset: address - start })
+    }
+
+    /// Gives a buffer these device addresses, which released buffers may have had.
+    pub fn add_device_addresses(&mut self, buffer: ObjectId, range: Range<u64>) {
+        let reused: Vec<_> = self.device_addresses.range(range.clone()).map(|(start, _)| *start).collect();
+        reused.iter().for_each(|start| _ = self.device_addresses.remove(start));
+        self.device_addresses.insert(range.start, (buffer, range.end - range.start));
+    }
+
+    /// A device address may lie just past its buffer.
+    pub fn device_pointer(&self, address: u64) -> Option<Pointer> {
+        let (start, &(allocation, size)) = self.device_addresses.range(..=address).next_back()?;
+        (address - start <= size).then_some(Pointer { allocation, offset: address - start })
     }
 }
 

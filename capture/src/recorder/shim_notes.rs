@@ -95,6 +95,11 @@ impl Recorder {
                 *detail = HandleDetail::None;
                 (call, Ok(Fact::Completed(status, self.time(now()))))
             }
+            ShimNote::DeviceAddress { call, buffer, range } if !range.is_empty() => {
+                let (buffer, fact) = (ids.of(Kind::Mem, buffer), Fact::DeviceAddress(range.start));
+                ids.objects.add_device_addresses(buffer, range);
+                (ids.objects.call(call)?, Ok(fact))
+            }
             ShimNote::Said(text) => (current?, Ok(Fact::Message(text))),
             ShimNote::Fact(call, fact) => (ids.objects.call(call)?, Ok(with_ids(&mut ids, call, fact)?)),
             ShimNote::Lacks(message) => return Some(self.limitation(current, true, &message)),

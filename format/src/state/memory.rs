@@ -41,6 +41,7 @@ pub struct Memory {
     pub unconfirmed: Ranges,
     maps: u64,
     num_mip_levels: u32,
+    device_address: Option<u64>,
 }
 
 impl Memory {
@@ -62,6 +63,11 @@ impl Memory {
     /// The least range that holds these bytes and can be read or written: of an image, whole levels.
     pub fn movable_range(&self, range: Range<u64>) -> Range<u64> {
         self.levels().map_or(range.clone(), |levels| levels.covering(range))
+    }
+
+    /// Where it lay in the app, if kernels can reach it through a pointer: an allocation, or a buffer with a device address.
+    pub fn address(&self) -> Option<u64> {
+        if let Storage::Allocation(address) = self.storage { Some(address) } else { self.device_address }
     }
 
     /// Whether it was made with the app's bytes in it.
@@ -151,6 +157,7 @@ impl State {
         let owning = |storage, size| {
             let untouched = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
             let (unconfirmed, shared) = (untouched.clone(), call.function.action == Action::MakeShared);
+            let device_address = call.device_address();
             Memory {
                 storage,
                 flags,
@@ -161,6 +168,7 @@ impl State {
                 unconfirmed,
                 maps: 0,
                 num_mip_levels: 0,
+                device_address,
             }
         };
         let view = |storage, parent: &Memory, offset: u64, size: u64| {

@@ -436,4 +436,11 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     pattern_size: Size, size: Size, num_sync_points_in_wait_list: Uint,
     sync_point_wait_list: Uints(num_sync_points_in_wait_list), sync_point: OutUint, mutable_handle: Opaque)
     -> Status => fill(At(svm_ptr), size);
+
+// Other extensions' buffers
+2000 clCreateBufferNV [Extension("cl_nv_create_buffer"), clCreateBuffer] (context: Handle(Context),
+    flags: Flags(MemFlags), flags_NV: Size, size: Size, host_ptr: Pointer, errcode_ret: OutStatus)
+    -> New(Mem) => MakeBuffer;
+2001 clSetKernelArgDevicePointerEXT [Extension("cl_ext_buffer_device_address")] (kernel: Handle(Kernel),
+    arg_index: Uint, arg_value: Pointer) -> Status => SetArg.with(&[DeviceAddress]);
 } } }

@@ -151,6 +151,7 @@ pub enum Role {
     /// The app's memory, whose bytes are in an `Upload` or `Download` fact: `Present`.
     Host,
     /// A pointer: `Pointer` if it lies in an SVM or USM allocation, else as for `Host`, as is one that a new buffer copies.
+    /// A device address is a `Pointer` into its buffer, or else a `Number`.
     Pointer,
     /// As many such pointers as the given parameter counts: `Pointers`.
     Pointers(Position),
@@ -277,6 +278,8 @@ pub enum Attribute {
     AnswersStatus,
     /// It waits for the commands that use the memory which it frees.
     Blocks,
+    /// Its pointer is a buffer's address on the device, which need not mean anything on the host.
+    DeviceAddress,
     /// Where a platform lacks it, this older or core function can do its work, given the arguments of the same names.
     FallsBackTo(&'static Function),
     /// It makes a command buffer ready to run.

@@ -13,7 +13,27 @@ const MAX_ITEMS: usize = 1 << 16;
 pub fn arguments(call: &Call) -> Vec<(&'static str, Printable)> {
     let name = call.get(Key::param_name).number() as u32;
     let params = call.function.params.iter().zip(&call.args);
-    params.map(|(param, value)| (param.name, show(param.role, value, name))).collect()
+    let of_buffer = |value| call.takes_device_addresses().then(|| device_addresses(value)).flatten();
+    params
+        .map(|(param, value)| (param.name, of_buffer(value).unwrap_or_else(|| show(param.role, value, name))))
+        .collect()
+}
+
+/// Pointers that lie in buffers.
+pub(super) fn device_addresses(value: &Value) -> Option<Printable> {
+    match value {
+        Value::Pointer(at) => Some(pointer(Kind::Mem, at)),
+        Value::Pointers(pointers) => Some(capped_list(pointers, |at| pointer(Kind::Mem, at))),
+        _ => None,
+    }
+}
+
+fn pointer(kind: Kind, &Pointer { allocation, offset }: &Pointer) -> Printable {
+    match Printable::object(kind, allocation) {
+        Printable::Null => untyped(&Value::Present, None),
+        start if offset == 0 => start,
+        start => Printable::Word(format!("{start}+{offset}")),
+    }
 }
 
 /// The object or address that a call returned, if its function returns one.
@@ -84,11 +104,7 @@ pub(super) fn untyped(value: &Value, kind: Option<Kind>) -> Printable {
         (None, Some(id)) => Printable::Word(format!("object{id}")),
         _ => Printable::object(kind.unwrap_or(Kind::Mem), *id),
     };
-    let pointer = |&Pointer { allocation, offset }: &Pointer| match Printable::object(Kind::Allocation, allocation) {
-        Printable::Null => untyped(&Value::Present, None),
-        start if offset == 0 => start,
-        start => Printable::Word(format!("{start}+{offset}")),
-    };
+    let pointer = |at: &Pointer| pointer(Kind::Allocation, at);
     match value {
         Value::Null => Printable::Null,
         Value::Present => "<pointer>".into(),

@@ -47,6 +47,7 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
             ("built", vec![("device", device), ("status", status.into()), ("log", Printable::Text(built.log.clone()))])
         }
         Fact::Address(address) => ("address", vec![("address", Printable::Word(format!("{address:#x}")))]),
+        Fact::DeviceAddress(at) => ("device-address", vec![("address", Printable::Word(format!("{at:#x}")))]),
         Fact::Shared(Shape::Buffer(size)) => ("shared", vec![("bytes", (*size).into())]),
         Fact::Shared(Shape::Image(image)) => {
             let format = image_format(image.channel_order.into(), image.channel_type.into());

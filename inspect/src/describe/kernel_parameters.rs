@@ -1,7 +1,10 @@
 //! Finds the names and types of a kernel's parameters, without reading all that came before.
 
+use super::argument::device_addresses;
 use super::{Printable, kernel_argument};
-use clreplay_format::{Action, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, Text, Trace};
+use clreplay_format::{
+    Action, Attribute, Call, CallIndex, Fact, Info, Kernel, Key, Kind, ObjectId, ParamKind, Text, Trace,
+};
 use clreplay_model::{Cursor, KernelCache};
 use clreplay_source::{AddressSpace, ParameterKind};
 use opencl_sys as cl;
@@ -115,8 +118,12 @@ impl<'a> KernelFinder<'a> {
 pub fn launch_arguments(kernel: &Kernel, types: &mut KernelCache) -> Printable {
     let arguments = kernel.arguments().map(|(index, argument)| {
         let NamedParameter { name, type_name, is_local } = NamedParameter::of(kernel, index as usize, types);
-        let value =
-            if is_local { Printable::Size(argument.size) } else { kernel_argument(&argument.value, &type_name) };
+        let of_buffer = device_addresses(&argument.value).filter(|_| argument.function.has(Attribute::DeviceAddress));
+        let value = if is_local {
+            Printable::Size(argument.size)
+        } else {
+            of_buffer.unwrap_or_else(|| kernel_argument(&argument.value, &type_name))
+        };
         (if name.is_empty() { index.to_string() } else { name.to_string() }, value)
     });
     Printable::Fields(arguments.collect())

@@ -3,7 +3,7 @@
 use super::call::{DiffCall, HashedBytes, KernelCode, NamedArguments, Operand, Texts, WritingLaunch, plain_arguments};
 use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, Memory, ObjectId};
-use clreplay_format::{State, Storage, Text, ThreadId, Trace, Value};
+use clreplay_format::{State, Text, ThreadId, Trace, Value};
 use clreplay_model::{Cursor, KernelCache, MemoryUse, argument_label, changes, gaps};
 use clreplay_source::BuildOptions;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -60,7 +60,7 @@ impl<'a> DiffTrace<'a> {
             cursor.apply().iter().for_each(|id| _ = normalizer.memory.remove(id));
             changes::confirm(trace, call, cursor.state_mut(), &mut normalizer.kernels, |_| true)?;
             for memory in call.created().filter_map(|(_, id)| cursor.state().memory(id)) {
-                if let Storage::Allocation(address) = memory.storage {
+                if let Some(address) = memory.address() {
                     allocations.insert(address, memory.size());
                 }
             }

@@ -62,7 +62,10 @@ impl Translator<'_> {
     }
 
     pub(super) fn pointer(&self, Pointer { allocation, offset }: Pointer) -> Result<String, Unplayable> {
-        let start = self.handle(Some(Kind::Allocation), allocation)?;
+        let start = match self.has_device_address(allocation) {
+            true => format!("device_address({})", self.handle(Some(Kind::Mem), allocation)?),
+            false => self.handle(Some(Kind::Allocation), allocation)?,
+        };
         let offset = offset.min(self.state.memory(allocation).map_or(0, |memory| memory.size()));
         Ok(if offset == 0 { start } else { format!("(char *){start} + {offset}") })
     }

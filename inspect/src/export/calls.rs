@@ -117,7 +117,10 @@ impl Translator<'_> {
         self.left_out.push(note);
     }
 
-    fn call(&mut self, recorded: &Call) -> Result<(), TranslateError> {
+    pub(super) fn call(&mut self, recorded: &Call) -> Result<(), TranslateError> {
+        if self.device_address_call(recorded)? {
+            return Ok(());
+        }
         portability::check_replayable(recorded)?;
         let portable = portability::rewrite(recorded, None, &mut Vec::new()).expect("only a target can lack a feature");
         let Some(mut call) = portable.filter(|_| !named_wrong_device(recorded)).map(Cow::into_owned) else {
@@ -283,7 +286,9 @@ impl Translator<'_> {
         self.source_files.remove(&id);
         self.map_rows.remove(&id);
         let Some((kind, name)) = self.variables.live.remove(&id) else { return };
-        if let Some([_, release]) = Function::retain_and_release(kind) {
+        if self.has_device_address(id) {
+            self.listing.add(&format!("release_addressed_buffer({name});"));
+        } else if let Some([_, release]) = Function::retain_and_release(kind) {
             self.listing.add(&format!("{}({name});", release.name));
         } else if kind == Kind::Allocation {
             self.listing.add(&format!("free_allocation({name});"));

@@ -4,7 +4,7 @@ use super::allowances::RecordedValues;
 use super::{Error, Translator, syntax};
 use clreplay_compare::{Array, Tolerance};
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Layout, Moment, ObjectId, Place, Ranges, Snapshot};
-use clreplay_format::{Fact, Storage, ThreadId, Transfer};
+use clreplay_format::{Fact, ThreadId, Transfer};
 use clreplay_model::WrittenRange;
 use clreplay_replay::RerunTarget;
 use opencl_sys as cl;
@@ -112,8 +112,7 @@ impl Translator<'_> {
             matches!(call.function.action, Action::Transfer(Transfer { from, .. }) if from != Place::Pattern);
         for snapshot in call.snapshots().filter(|snapshot| !snapshot.moment.is_input()) {
             // Pointers can lead a launch to any allocation.
-            let is_svm =
-                self.state.memory(snapshot.object).is_some_and(|it| matches!(it.storage, Storage::Allocation(_)));
+            let is_svm = self.state.memory(snapshot.object).is_some_and(|it| it.address().is_some());
             let may_round = |by| !is_full || (!only_copies && (by == call.index || is_svm));
             match snapshot.moment {
                 Moment::After if is_compared => self.expect(call.index, snapshot, &may_round, CheckedBytes::Output)?,

@@ -10,6 +10,7 @@ mod calls;
 mod checks;
 mod code_layout;
 mod compared_types;
+mod device_addresses;
 mod files;
 mod include_folders;
 mod mipmaps;
@@ -27,7 +28,7 @@ use clreplay_model::reasons::Unplayable;
 use clreplay_model::{KernelCache, Lineage, recorded_device};
 use clreplay_replay::{NoiseRunner, Note, Runner, Settings};
 use minijinja::{AutoEscape, context};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::path::Path;
 
 /// The file by which a folder is known to hold an export, and the words that it has in every version.
@@ -110,6 +111,8 @@ struct Translator<'a> {
     map_rows: FxHashMap<ObjectId, String>,
     /// The addresses that the app's allocations had, each with the one just past it. Freed ones stay.
     recorded_addresses: Ranges,
+    /// The buffers that have device addresses, once any call has used that extension.
+    addressed_buffers: Option<FxHashSet<ObjectId>>,
 }
 
 /// What was written.
@@ -129,7 +132,8 @@ pub struct Exported {
 
 /// The text that every export holds.
 pub(crate) fn fixed_text() -> impl Iterator<Item = &'static str> {
-    SUPPORT_FILES.iter().map(|(_, text)| *text).chain([include_str!("main.c.jinja"), include_str!("statuses.c.jinja")])
+    let support = SUPPORT_FILES.iter().chain([&device_addresses::SUPPORT_FILE]);
+    support.map(|(_, text)| *text).chain([include_str!("main.c.jinja"), include_str!("statuses.c.jinja")])
 }
 
 /// Whether an earlier export was written to this folder.
@@ -198,9 +202,10 @@ pub(crate) fn export_with(
         source_files: FxHashMap::default(),
         map_rows: FxHashMap::default(),
         recorded_addresses: Ranges::default(),
+        addressed_buffers: None,
     };
     translator.translate()?;
-    let Translator { mut files, listing, types, variables, left_out, inferred, .. } = translator;
+    let Translator { mut files, listing, types, variables, left_out, inferred, addressed_buffers, .. } = translator;
     let (calls, checks) = (listing.calls, listing.checks);
     if calls == 0 {
         return Err(Error::Empty);
@@ -223,7 +228,8 @@ pub(crate) fn export_with(
     let statuses: Vec<_> = statuses.filter(|(_, name)| name.starts_with("CL_")).collect();
     let names = engine.render_str(include_str!("statuses.c.jinja"), context! { statuses })?;
     files.write("support/statuses.c", names.as_bytes())?;
-    SUPPORT_FILES.iter().try_for_each(|(name, text)| files.write(name, text.as_bytes()))?;
+    let optional = addressed_buffers.map(|_| device_addresses::SUPPORT_FILE);
+    SUPPORT_FILES.iter().chain(&optional).try_for_each(|(name, text)| files.write(name, text.as_bytes()))?;
     Ok(Exported { files: files.written, calls, checks, left_out, inferred: allowances::with_largest_errors(inferred) })
 }
 

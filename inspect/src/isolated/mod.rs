@@ -242,7 +242,7 @@ impl<'a> IsolatedLaunch<'a> {
     fn find_regions(&mut self, tolerance: Tolerance) {
         let (state, types) = (&self.state, self.types.as_deref());
         let storage = |id| state.memory(id).map(|memory| memory.storage);
-        let is_allocation = |id| matches!(storage(id), Some(Storage::Allocation(_)));
+        let is_allocation = |id| state.memory(id).is_some_and(|memory| memory.address().is_some());
         let mut accesses = state.accesses(&self.call);
         // Stored pointers can lead to any allocation of which the recording has a snapshot.
         for id in self.call.snapshots().map(|snapshot| snapshot.object).collect::<BTreeSet<_>>() {
@@ -261,6 +261,8 @@ impl<'a> IsolatedLaunch<'a> {
             let region = &mut self.regions[at];
             region.range.end = region.range.end.max(span.end);
             region.is_movable &= index.is_some() && image.is_none() && storage(access.object) == storage(owner);
+            // A buffer that was made in its place would have no device address.
+            region.is_movable &= !region.is_allocation || storage(owner) != Some(Storage::Buffer);
             let label = |index| argument_label(index, parameter_name(&self.kernel, index, types).as_ref());
             let buffer_type = |index| BufferType::argument(types, index as usize, image.as_ref());
             self.args.push(MemoryArg {
@@ -317,7 +319,7 @@ impl<'a> IsolatedLaunch<'a> {
     fn holds_pointers(&self) -> bool {
         let addresses = self.regions.iter().filter_map(|region| {
             let memory = self.state.memory(region.owner)?;
-            if let Storage::Allocation(at) = memory.storage { Some(at..at.saturating_add(memory.size())) } else { None }
+            memory.address().map(|at| at..at.saturating_add(memory.size()))
         });
         let addresses: Ranges = addresses.collect();
         // Never-written memory often holds the allocator's own pointers.

@@ -2,7 +2,7 @@
 
 use super::instrumented::InstrumentedKernel;
 use super::{Error, Experiment, IsolatedLaunch, MemoryArg};
-use clreplay_format::{ImageShape, Storage};
+use clreplay_format::{ImageShape, Memory};
 use clreplay_model::{Reason, SourceLine};
 use clreplay_source::{Rewritten, StoreWatch, Watched};
 use std::ops::Range;
@@ -64,9 +64,9 @@ impl IsolatedLaunch<'_> {
         if let Some((level, index)) = level.zip(argument) {
             return Watched::Pixel(index, pixel_at(&level.shape, start - level.range.start));
         }
-        let offset = match (memory.map(|memory| memory.storage), argument) {
+        let offset = match (memory.and_then(Memory::address), argument) {
             // Replay translates this address as it does any pointer that is stored in memory.
-            (Some(Storage::Allocation(address)), None) => address.wrapping_add(start),
+            (Some(address), None) => address.wrapping_add(start),
             _ => start.wrapping_sub(self.pointer_offset(arg)),
         };
         Watched::Bytes { argument, offset: offset as i64, size }

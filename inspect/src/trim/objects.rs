@@ -159,7 +159,9 @@ pub(super) fn drop_contents(call: &mut Call) {
 /// The call that made an object, less its first contents, its waits, and what has changed since.
 fn creation_call(creator: &Call, detail: &Detail) -> Call {
     let mut call = creator.clone();
-    call.facts.retain(|(_, fact)| matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::Upload(_)));
+    call.facts.retain(|(_, fact)| {
+        matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::DeviceAddress(_) | Fact::Upload(_))
+    });
     let flags = call.get(Key::flags).number();
     match detail {
         Detail::Memory(_) if flags & cl::CL_MEM_COPY_HOST_PTR != 0 => drop_contents(&mut call),

@@ -99,6 +99,14 @@ pub fn rewrite<'c>(
         return Ok(None);
     }
     let core = call.function.stands_for.filter(|_| target.is_none_or(|it| !it.offers(call.function)));
+    if core.is_some() && call.function.takes(Key::flags_NV) {
+        // It may have been refused for the flags that `clCreateBuffer` cannot be given.
+        match (call.returned_error(), call.get(Key::flags_NV).number()) {
+            (true, 0) => {}
+            (true, _) => return Ok(None),
+            (false, flags) => changes.push(Adaptation::NvBufferFlags(flags)),
+        }
+    }
     let mut call = core.map_or(Cow::Borrowed(call), |core| Cow::Owned(call.with_function(core)));
     // A refused call keeps its arguments, so that it is refused for the same reason.
     if !call.returned_error()

@@ -14,6 +14,10 @@ clreplay_format::coded_enum! {
         "coarse-grained-svm" CoarseGrainedSvm
             => "coarse-grained SVM replaces fine-grained SVM, and what the app wrote to it is copied in";
         "svm-for-usm" SvmForUsm => "coarse-grained SVM replaces Intel's unified shared memory";
+        "svm-for-device-address" SvmForDeviceAddress
+            => "the buffer is created over coarse-grained SVM, since this device lacks cl_ext_buffer_device_address";
+        "nv-buffer-flags-dropped" NvBufferFlags(flags: u64)
+            => "clCreateBuffer replaces clCreateBufferNV, whose flags ({flags:#x}) only say where the memory lies";
         "empty-launch" EmptyLaunch => "a marker replaces a launch with no work-items, which needs OpenCL 2.1";
         "empty-local-argument" EmptyLocalArgument
             => "a local memory argument of size 0 gets 1 byte, since size 0 needs OpenCL 3.1";

@@ -53,6 +53,8 @@ impl<'a> CommandRunner<'a> {
 
     fn skip(&mut self, player: &mut Player, call: &Call) {
         match call.created().next() {
+            // Pointers to it are translated from now on.
+            Some((Kind::Mem, _)) if call.device_address().is_some() => _ = player.play(call, false),
             Some((Kind::Mem, id)) => _ = self.creators.insert(id, call.clone()),
             // What cannot be made shows when a command needs it.
             Some((Kind::Context | Kind::Queue | Kind::Sampler | Kind::Allocation, _)) => _ = player.play(call, false),

@@ -17,7 +17,7 @@ use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Settings, Verdict};
 use clreplay_compare::KernelTypes;
 use clreplay_format::{Access, Action, Call, CallIndex, Contents, Moment, ObjectId, Place, Ranges, Snapshot};
-use clreplay_format::{State, Storage, Text, Trace, Transfer};
+use clreplay_format::{State, Text, Trace, Transfer};
 use clreplay_model::{Lineage, Note, Reason};
 use lru::LruCache;
 use opencl_sys as cl;
@@ -186,9 +186,9 @@ impl<'a, 't> Pass<'a, 't> {
         self.state().memory(owner).map(|memory| memory.unconfirmed.within(range).collect()).unwrap_or_default()
     }
 
-    /// Whether the owner is SVM or USM. Any launch can reach those through a stored pointer.
+    /// Whether the owner is SVM or USM, or has a device address. Any launch can reach those through a stored pointer.
     pub fn is_allocation(&self, owner: ObjectId) -> bool {
-        self.state().memory(owner).is_some_and(|memory| matches!(memory.storage, Storage::Allocation(_)))
+        self.state().memory(owner).is_some_and(|memory| memory.address().is_some())
     }
 
     /// Whether the app can read and write the owner with no call.

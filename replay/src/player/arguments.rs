@@ -125,6 +125,8 @@ impl Player<'_> {
         let array = match (role, value) {
             (Role::Handle(kind), Value::Object(id)) => return Ok(self.word(Some(kind), *id)?),
             (Role::Pointer, Value::Pointer(pointer)) => return Ok(self.pointer(*pointer)?),
+            // A device address outside every buffer is valid, as long as no kernel follows it.
+            (Role::Pointer, Value::Number(address)) if call.function.action == Action::SetArg => return Ok(*address),
             (Role::Name | Role::Color, Value::Bytes(bytes)) => return Ok(arguments.store_bytes(at, bytes)),
             (Role::Data(size) | Role::ArgValue(size) | Role::ExecInfo(size), Value::Bytes(bytes)) => {
                 arguments.clamp(size, bytes.len());

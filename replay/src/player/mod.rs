@@ -6,6 +6,7 @@
 mod arguments;
 mod buffer_copy;
 mod build;
+mod device_addresses;
 mod driver_call;
 mod fingerprints;
 mod launch;
@@ -118,6 +119,7 @@ pub(crate) struct Player<'a> {
     scanners: fingerprints::Scanners,
     copy_tests: buffer_copy::CopyTests,
     relocations: relocate::Relocations,
+    buffer_addresses: FxHashMap<ObjectId, device_addresses::BufferAddress>,
     rebuilds: simplified_builds::Rebuilds,
     /// Present in a worker that reruns commands with noise.
     noise: Option<Box<noise::NoiseState>>,
@@ -155,6 +157,7 @@ impl<'a> Player<'a> {
             scanners: Default::default(),
             copy_tests: Default::default(),
             relocations: Default::default(),
+            buffer_addresses: Default::default(),
             rebuilds: Default::default(),
             noise: None,
             kept_contexts: FxHashSet::default(),
@@ -170,6 +173,9 @@ impl<'a> Player<'a> {
         }
         if self.is_for_dropped_kernel(recorded) || (self.skips_launches && recorded.is_launch()) {
             return Ok(PlayOutcome::Skipped);
+        }
+        if let Some(outcome) = self.play_with_device_addresses(recorded) {
+            return outcome;
         }
         self.synchronize_before(recorded);
         portability::check_replayable(recorded)?;

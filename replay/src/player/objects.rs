@@ -4,7 +4,7 @@ use super::{Player, Result};
 use crate::driver::{Handle, Word};
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
-use clreplay_format::{Call, Kind, Layout, ObjectId, Pointer, ProcessId, Storage};
+use clreplay_format::{Call, Kind, Layout, ObjectId, Pointer, ProcessId};
 use clreplay_model::portability::CHOSEN_DEVICE;
 use clreplay_model::reasons::Unplayable;
 use std::cell::OnceCell;
@@ -64,7 +64,8 @@ impl Player<'_> {
 
     pub(super) fn pointer(&self, Pointer { allocation, offset }: Pointer) -> Result<Word, Unplayable> {
         let size = self.state.memory(allocation).map_or(0, |memory| memory.size());
-        Ok(self.word(Some(Kind::Allocation), allocation)? + offset.min(size))
+        let of_buffer = self.buffer_addresses.get(&allocation).map(|buffer| Ok(buffer.address));
+        Ok(of_buffer.unwrap_or_else(|| self.word(Some(Kind::Allocation), allocation))? + offset.min(size))
     }
 
     pub(super) fn context_of(&self, object: ObjectId) -> ObjectId {
@@ -108,9 +109,10 @@ impl Player<'_> {
         let ended = self.state.apply(call);
         if let Some(id) = call.result()
             && let Some((memory, object)) = self.state.memory(id).zip(self.objects.get(&id))
-            && let Storage::Allocation(recorded) = memory.storage
+            && let Some(recorded) = memory.address()
         {
-            self.relocations.add(recorded, object.handle.word(), memory.size());
+            let here = self.buffer_addresses.get(&id).map_or(object.handle.word(), |buffer| buffer.address);
+            self.relocations.add(recorded, here, memory.size());
             self.relocations.name(recorded, memory.size(), id);
         }
         ended.iter().for_each(|id| self.release_object(*id));
@@ -149,6 +151,7 @@ impl Player<'_> {
             // SAFETY: the allocation is this context's, which it kept alive, and no command is in flight.
             _ = unsafe { self.driver.call(free, &[*context, handle.word()]) };
         }
+        self.forget_device_address(id);
     }
 
     /// Mapped memory must not go away while a `ReadBack` points into it.

@@ -82,7 +82,7 @@ impl InFlight {
         let is_final = |source: &HostRegion| locked.host_uses(&source.span()).all(|used| !used.writes);
         let watched_source = plan.host_source(call).filter(|source| !is_blocking(call) && is_final(source));
         drop(locked);
-        if call.is_launch() && !objects().allocation_ranges().is_empty() {
+        if call.is_launch() && !objects().pointee_ranges().is_empty() {
             plan.follow_pointers();
         }
         write_sources::before_command_changes(plan.host_changes());

@@ -107,8 +107,7 @@ impl LiveArguments<'_> {
                 KernelArg::Word(pointer) => pointers.push(pointer),
             }
         }
-        let allocations = pointers.into_iter().filter_map(|pointer| objects.allocation_from(pointer));
-        plan.writes.extend(allocations.map(|allocation| Extent::whole(allocation.owner)));
+        plan.writes.extend(pointers.into_iter().filter_map(|pointer| objects.pointee(pointer)).map(Extent::whole));
         plan
     }
 
@@ -153,7 +152,7 @@ impl CommandPlan {
         self.reads.iter().chain(&self.writes)
     }
 
-    /// Adds the allocations that a kernel can reach through stored pointers.
+    /// Adds the allocations and buffers that a kernel can reach through stored pointers.
     pub fn follow_pointers(&mut self) {
         let mut frontier: Vec<_> = self.extents().cloned().collect();
         let mut known: FxHashSet<_> = frontier.iter().map(|extent| extent.owner.handle).collect();
@@ -163,8 +162,8 @@ impl CommandPlan {
                 shared.read(|bytes| extent.add_pointees(&block_sender::pointees_in(bytes)));
             }
             let pointees: Vec<_> = extent.owner.state().pointees.iter().copied().collect();
-            let found = pointees.into_iter().filter_map(|address| objects().allocation_from(address));
-            for owner in found.map(|found| found.owner).filter(|owner| owner.context == extent.owner.context) {
+            let found = pointees.into_iter().filter_map(|address| objects().pointee(address));
+            for owner in found.filter(|owner| owner.context == extent.owner.context) {
                 if known.insert(owner.handle) {
                     frontier.push(Extent::whole(owner.clone()));
                     self.writes.push(Extent::whole(owner));

@@ -110,6 +110,17 @@ void *relocated(void *bytes, size_t size);
 void load(void *object, size_t offset, const char *file);
 void fill_uninitialized(void *object, size_t size);
 
+/* ---- Buffers with device addresses (device_address.c, which is there only if the app has any) ---- */
+
+/* It sets `status`. Pointers to the buffer in the files are translated from then on. */
+cl_mem create_addressed_buffer(cl_context context, cl_mem_flags flags, size_t size, void *contents, bool uses_svm,
+                               cl_ulong recorded_address);
+void *device_address(cl_mem buffer);
+void release_addressed_buffer(cl_mem buffer);
+cl_int set_device_pointer(cl_kernel kernel, cl_uint index, void *address);
+/* Lists what a kernel uses indirectly: first so many device addresses, then so many SVM pointers. */
+cl_int set_indirect_pointers(cl_kernel kernel, size_t addresses, size_t svm_pointers, void **both);
+
 /* ---- Comparison (compare.c) ---- */
 
 /* What memory holds. */
