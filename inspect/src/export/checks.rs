@@ -214,6 +214,8 @@ impl Translator<'_> {
     fn unwritten(&self, access: &Access) -> [Ranges; 2] {
         let Some(memory) = self.state.memory(access.owner) else { return Default::default() };
         let [untouched, unconfirmed] = [&memory.untouched, &memory.unconfirmed].map(|mask| access.layout.pack(mask));
+        // A launch that follows stored pointers writes memory which none of its arguments names.
+        let untouched = if memory.address().is_some() { Ranges::default() } else { untouched };
         if self.is_full { [unconfirmed, Ranges::default()] } else { [untouched, unconfirmed] }
     }
 

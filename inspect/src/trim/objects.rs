@@ -147,7 +147,7 @@ impl TrimBuilder<'_> {
 /// Makes a call that creates a buffer or an image take none of the app's memory.
 pub(super) fn drop_contents(call: &mut Call) {
     let flags = call.get(Key::flags).number() & !(cl::CL_MEM_COPY_HOST_PTR | cl::CL_MEM_USE_HOST_PTR);
-    call.facts.clear();
+    call.facts.retain(|(_, fact)| matches!(fact, Fact::DeviceAddress(_)));
     call.put(Key::flags, Value::Number(flags));
     call.put(Key::host_ptr, Value::Null);
     [Key::image_row_pitch, Key::image_slice_pitch].into_iter().for_each(|pitch| call.put(pitch, Value::Number(0)));

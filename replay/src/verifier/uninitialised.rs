@@ -29,7 +29,9 @@ pub(super) fn unwritten_bytes(pass: &Pass, read: &ComparedTransfer) -> Ranges {
     let (owner, span, fill) = (read.access.owner, read.access.layout.span(), pass.job.fill);
     let unconfirmed = pass.unconfirmed(owner, span.clone());
     let Some(memory) = pass.state().memory(owner).filter(|_| !pass.is_full) else { return unconfirmed };
-    let mut unwritten: Ranges = memory.untouched.within(span).collect();
+    // A launch that follows stored pointers writes memory which none of its arguments names.
+    let may_be_reached = pass.is_allocation(owner) && pass.heartbeat.counts().launches > 0;
+    let mut unwritten: Ranges = memory.untouched.within(span).filter(|_| !may_be_reached).collect();
     for part in unconfirmed.iter() {
         let mut at = part.start;
         for run in read.bytes.actual[read.bytes.indexes(&part)].chunk_by(|a, b| (*a == fill) == (*b == fill)) {
