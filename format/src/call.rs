@@ -1,7 +1,7 @@
 //! A call, with all the records that name it put together.
 
 use crate::{Action, Blob, CallIndex, Enter, Fact, Function, ImageShape, Key, Kind, ObjectId, Position, ProcessId};
-use crate::{Return, Returns, Role, Shape, Snapshot, Status, Text, ThreadId, Time, Value};
+use crate::{Property, Return, Returns, Role, Shape, Snapshot, Status, Text, ThreadId, Time, Value};
 use serde::{Deserialize, Serialize};
 
 /// How a call returned.
@@ -252,7 +252,18 @@ impl Call {
 
     /// The shape of the object that it shares with another API.
     pub fn shared_shape(&self) -> Option<Shape> {
-        self.facts().find_map(|fact| if let Fact::Shared(shape) = fact { Some(*shape) } else { None })
+        self.facts().find_map(|fact| if let Fact::Shared(it) | Fact::Imported(it) = fact { Some(*it) } else { None })
+    }
+
+    /// Whether it makes an object whose memory can change with no call, or the plain object that stands for one.
+    pub fn is_import(&self) -> bool {
+        self.facts().any(|fact| matches!(fact, Fact::Imported(_)))
+    }
+
+    /// Whether its properties hold a handle of `cl_khr_external_memory`, which means nothing outside the app.
+    pub fn has_external_handle(&self) -> bool {
+        matches!(self.function.action, Action::MakeBuffer | Action::MakeImage)
+            && Property::all(self.get(Key::properties).numbers()).any(|property| property.imports_memory())
     }
 
     /// When its command was seen to end.

@@ -14,6 +14,7 @@ mod mipmaps;
 mod names;
 #[cfg(feature = "file")]
 mod order;
+mod properties;
 mod ranges;
 mod record;
 #[cfg(feature = "file")]
@@ -32,6 +33,7 @@ pub use mipmaps::{MipLevel, MipLevels};
 pub use names::{Family, Status};
 #[cfg(feature = "file")]
 pub use order::{Disposition, RunOrder, RunPosition, Step};
+pub use properties::Property;
 pub use ranges::Ranges;
 pub use record::*;
 #[cfg(feature = "file")]

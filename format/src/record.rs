@@ -226,6 +226,11 @@ pub enum Fact {
     Reused(Reuse),
     /// The address by which kernels can reach a new buffer, under `cl_ext_buffer_device_address`.
     DeviceAddress(u64),
+    /// The shape of an object whose memory another API, a device or the app can change with no call. Each command that
+    /// uses it has a `Given` snapshot of it.
+    Imported(Shape),
+    /// This wait for an external semaphore had not ended when the latest call before this record was entered.
+    Waiting,
 }
 
 /// What had become of a write's host memory by the time that the app could know of the write's completion.

@@ -3,9 +3,9 @@
 //! A trace does not show the app's locks and joins, so the host counts as one timeline: what any thread has learnt to
 //! be complete precedes every command that is enqueued later. Only the commands still pending need clocks.
 
-use clreplay_format::{Action, Call, CallIndex, Fact, Kind, ObjectId, Queue, State};
+use clreplay_format::{Action, Attribute, Call, CallIndex, Fact, Kind, ObjectId, Queue, State};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 /// A clock with more sequences than this stands for all earlier commands. That can hide a race, but never adds one.
 const MAX_SEQUENCES: usize = 128;
@@ -95,6 +95,10 @@ pub struct Dependencies {
     events: FxHashMap<ObjectId, EnqueuedCommand>,
     /// The last command of each chain that can still grow.
     chain_ends: FxHashMap<Sequence, u64>,
+    /// For each internal semaphore, the signals that no wait has taken yet, the oldest first.
+    signals: FxHashMap<ObjectId, VecDeque<VectorClock>>,
+    /// Every signal of an external semaphore. Through another API, any of them may lead to the end of a wait for one.
+    external_signals: VectorClock,
 }
 
 impl Dependencies {
@@ -151,6 +155,12 @@ impl Dependencies {
                 sequence = chain;
             }
         }
+        let semaphores = |attribute| if call.function.has(attribute) { call.handles(Kind::Semaphore) } else { &[] };
+        for semaphore in semaphores(Attribute::WaitsForSemaphores) {
+            let taken = self.signals.get_mut(semaphore).and_then(VecDeque::pop_front);
+            let external = (!state.is_internal_semaphore(*semaphore)).then_some(&self.external_signals);
+            taken.iter().chain(external).for_each(|signal| clock.join(signal, &self.complete));
+        }
         if !follows_all && call.event().is_some() {
             self.chain_ends.insert(sequence, number);
         } else {
@@ -166,6 +176,14 @@ impl Dependencies {
         all.limit_size();
         if action.blocks_later_commands(is_in_order) {
             *barrier = clock.clone();
+        }
+        for semaphore in semaphores(Attribute::SignalsSemaphores) {
+            if state.is_internal_semaphore(*semaphore) {
+                self.signals.entry(*semaphore).or_default().push_back(clock.clone());
+            } else {
+                self.external_signals.join(&clock, &self.complete);
+                self.external_signals.limit_size();
+            }
         }
         let command = EnqueuedCommand { id, clock };
         self.events.extend(call.event().map(|event| (event, command.clone())));

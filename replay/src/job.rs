@@ -110,7 +110,7 @@ pub enum RerunTarget {
     Memory(CallIndex, Vec<(ObjectId, Range<u64>)>),
     /// What it prints, likewise.
     Printed(CallIndex),
-    /// What it reads back, with its rows packed, when every launch before it has noise.
+    /// What it reads back, with its rows packed, or leaves in imported memory, when every launch so far has noise.
     ReadBack {
         /// The read.
         call: CallIndex,

@@ -3,7 +3,7 @@
 use crate::executor::PlayResult;
 use crate::pass::statuses::{ExpectRecordedErrors, StatusMode};
 use crate::pass::steps::{CompletedCommand, MemoryMode};
-use crate::pass::{Pass, has_snapshots_when_full, suppressing};
+use crate::pass::{Pass, has_snapshots_when_full, imported_outputs, suppressing};
 use crate::player::DriverError;
 use crate::{Event, Finding, ObservedBytes};
 use clreplay_format::{Access, Call, Moment, ObjectId, Status};
@@ -100,7 +100,7 @@ fn unnamed_allocations(pass: &Pass, call: &Call) -> Vec<ObjectId> {
     pointed_to.chain(recorded).collect()
 }
 
-/// Sends only the bytes that the app reads back.
+/// Sends only the bytes that the app reads back, or finds in imported memory.
 pub(crate) struct ReadCollector {
     /// How many of the next reads had the recorded bits in the run that is being verified. No rounding was in those
     /// bytes, so a run with noise gets the recorded ones back.
@@ -119,6 +119,9 @@ impl MemoryMode for ReadCollector {
             } else if call.index >= pass.job.from {
                 pass.sink.send_result(call.index, read.bytes.into_owned());
             }
+        } else if call.index >= pass.job.from && !imported_outputs::of(pass, call).is_empty() {
+            let bytes = imported_outputs::read(pass, call)?;
+            pass.sink.send_result(call.index, bytes);
         }
         pass.restore_effects(call)?;
         suppressing::restore_ignored(pass, call)

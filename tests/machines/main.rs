@@ -7,3 +7,4 @@ mod missing_drivers;
 mod own_transfers;
 
 mod vendor_buffers;
+mod interop;

@@ -241,6 +241,7 @@ pub fn answer_kind(name: u32) -> Option<Kind> {
         PARENT_DEVICE_EXT | USM_DEVICE | CURRENT_DEVICE_FOR_GL | DEVICES_FOR_GL => Kind::Device,
         cl::CL_QUEUE_CONTEXT | cl::CL_MEM_CONTEXT | cl::CL_SAMPLER_CONTEXT | cl::CL_PROGRAM_CONTEXT => Kind::Context,
         cl::CL_KERNEL_CONTEXT | cl::CL_EVENT_CONTEXT | COMMAND_BUFFER_CONTEXT => Kind::Context,
+        cl::CL_SEMAPHORE_CONTEXT_KHR => Kind::Context,
         cl::CL_QUEUE_DEVICE_DEFAULT | cl::CL_EVENT_COMMAND_QUEUE | COMMAND_BUFFER_QUEUES => Kind::Queue,
         cl::CL_MEM_ASSOCIATED_MEMOBJECT | cl::CL_IMAGE_BUFFER => Kind::Mem,
         cl::CL_KERNEL_PROGRAM => Kind::Program,

@@ -216,8 +216,9 @@ impl<'a> AppCall<'a> {
 
     /// Where the driver puts the command's event. An acquire or release of no objects may leave the app's variable alone.
     fn event_position(&self) -> Option<usize> {
-        let is_idle =
-            matches!(self.function.action, Action::Acquire | Action::Relinquish) && self.arg(Key::num_objects) == 0;
+        let is_idle = matches!(self.function.action, Action::Acquire | Action::Relinquish)
+            && self.function.takes(Key::num_objects)
+            && self.arg(Key::num_objects) == 0;
         let at = self.function.find(|role| role == Role::OutHandle(Kind::Event))?.index();
         (!is_idle || !self.app_wants(at)).then_some(at)
     }

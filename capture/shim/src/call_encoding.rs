@@ -4,13 +4,15 @@ use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
 use crate::{connection, objects::objects};
 use clreplay_channel::{Packer, now, words_in};
-use clreplay_format::{Key, Kind, Position, Returns, Role};
+use clreplay_format::{Key, Kind, Position, Property, Returns, Role};
 use opencl_sys as cl;
 
 /// No driver accepts a longer list, nor a larger argument or pattern, so one that claims to be is not followed.
 const MAX_ITEMS: u64 = 1 << 20;
 /// Likewise for a source or a binary.
 const MAX_PROGRAM_BYTES: u64 = 1 << 31;
+/// Likewise for a property list.
+const MAX_PROPERTY_WORDS: u64 = 4096;
 
 #[inline]
 pub fn enter(call: &AppCall) {
@@ -77,14 +79,23 @@ fn list<'a>(packer: &mut Packer, pointers: Option<&[u8]>, follow: impl Fn(u64, u
     }
 }
 
-/// The index of the first word that equals `end`, looking at every `step`th from `from`.
-fn find(memory: &AppMemory, address: u64, from: u64, step: usize, end: u64) -> Option<u64> {
-    let words = (from..4096).step_by(step).map_while(|at| Some((at, memory.word(address.checked_add(8 * at)?)?)));
+/// The index of the first word that equals `end`, from index `from` on.
+fn find(memory: &AppMemory, address: u64, from: u64, end: u64) -> Option<u64> {
+    let words = (from..MAX_PROPERTY_WORDS).map_while(|at| Some((at, memory.word(address.checked_add(8 * at)?)?)));
     words.filter(|(_, word)| *word == end).map(|(at, _)| at).next()
 }
 
-fn properties(memory: &AppMemory, address: u64) -> Option<&[u8]> {
-    memory.bytes(address, 8 * (find(memory, address, 0, 2, 0)? + 1))
+/// A property list, with its terminators.
+pub fn properties(memory: &AppMemory, address: u64) -> Option<&[u8]> {
+    let mut at = 0;
+    while at < MAX_PROPERTY_WORDS {
+        at = match memory.word(address.checked_add(8 * at)?)? {
+            0 => return memory.bytes(address, 8 * (at + 1)),
+            key if Property::takes_list(key) => find(memory, address, at + 1, 0)? + 1,
+            _ => at + 2,
+        };
+    }
+    None
 }
 
 fn partition(memory: &AppMemory, address: u64) -> Option<&[u8]> {
@@ -92,8 +103,8 @@ fn partition(memory: &AppMemory, address: u64) -> Option<&[u8]> {
     const BY_NAMES: u64 = 0x4052;
     const BY_COUNTS: u64 = cl::CL_DEVICE_PARTITION_BY_COUNTS as u64;
     let inner_end = match memory.word(address)? {
-        BY_COUNTS | BY_COUNTS_EXT => find(memory, address, 1, 1, 0)?,
-        BY_NAMES => find(memory, address, 1, 1, u64::MAX)?,
+        BY_COUNTS | BY_COUNTS_EXT => find(memory, address, 1, 0)?,
+        BY_NAMES => find(memory, address, 1, u64::MAX)?,
         _ => return properties(memory, address),
     };
     memory.bytes(address, 8 * (inner_end + 2))

@@ -43,6 +43,8 @@ pub enum DirectAccess {
     Shared,
     /// Another API writes to it.
     OtherApi,
+    /// It is imported, and may change between any two commands. Only commands may read it.
+    Imported,
 }
 
 /// A buffer, image or allocation that has bytes of its own, unlike a sub-buffer.
@@ -91,7 +93,7 @@ impl MemoryOwner {
     /// Whether the app can change its bytes with no call, as far as this kind of capture cares.
     pub fn is_host_writable(&self) -> bool {
         match self.access {
-            DirectAccess::Shared | DirectAccess::HostPointer(true) => true,
+            DirectAccess::Shared | DirectAccess::HostPointer(true) | DirectAccess::Imported => true,
             DirectAccess::HostPointer(false) => connection::settings().full,
             DirectAccess::None | DirectAccess::OtherApi => connection::settings().full && self.state().write_maps > 0,
         }
@@ -140,7 +142,12 @@ impl Extent {
 
     /// What a snapshot of it covers.
     pub fn widened(&self) -> Self {
-        if self.owner.size <= SMALL { Self::whole(self.owner.clone()) } else { self.smallest_snapshot() }
+        // The rest of imported memory may be in use elsewhere.
+        if self.owner.size <= SMALL && self.owner.access != DirectAccess::Imported {
+            Self::whole(self.owner.clone())
+        } else {
+            self.smallest_snapshot()
+        }
     }
 
     /// The least that a snapshot of it can cover.

@@ -2,6 +2,7 @@
 
 use crate::app_call::AppCall;
 use crate::connection::{self, OwnedToken};
+use crate::imported_memory;
 use crate::objects::objects;
 use crate::typed_handles::{AppHandle, InfoQuery};
 use clreplay_channel::ShimNote;
@@ -26,6 +27,7 @@ pub fn before_return(call: &AppCall) {
         Action::MakeKernels | Action::CloneKernel | Action::Build | Action::Compile | Action::Link => _ = call.token(),
         Action::MakeBuffer if call.arg(Key::properties) != 0 => _ = call.token(),
         Action::MakeShared => _ = call.token(),
+        Action::MakeBuffer | Action::MakeImage if imported_memory::is_made_by(call) => _ = call.token(),
         Action::MakeBuffer | Action::MakeImage if call.arg(Key::host_ptr) != 0 => _ = call.token(),
         _ => {}
     }

@@ -31,6 +31,7 @@ mod driver;
 mod driver_info;
 mod fingerprints;
 mod hook;
+mod imported_memory;
 mod layer;
 mod linux;
 mod mipmaps;

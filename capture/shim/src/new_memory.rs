@@ -131,7 +131,7 @@ fn is_the_host(device: AppHandle) -> bool {
     is_cpu && device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1)
 }
 
-fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, host: Range<u64>) -> Arc<MemoryOwner> {
+pub fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, host: Range<u64>) -> Arc<MemoryOwner> {
     let (handle, context, flags) = (call.result(), call.arg(Key::context), call.arg(Key::flags));
     let is_allocation = call.function.action == Action::Allocate;
     let token = OwnedToken::new(|token| ShimNote::NameMemory(token, handle, is_allocation));

@@ -6,11 +6,11 @@
 use crate::app_call::AppCall;
 use crate::app_memory::kernel_releases;
 use crate::app_queue::AppQueue;
-use crate::command::{completion, pending, stray_writes, transfer_plan::CommandPlan};
+use crate::command::{completion, pending, semaphores, stray_writes, transfer_plan::CommandPlan};
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
 use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
-use crate::{block_sender, device_address, fingerprints, linux, new_memory, printf};
+use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use std::os::unix::ffi::OsStrExt;
@@ -140,7 +140,8 @@ pub fn after(call: &mut AppCall) {
             objects().queues.extend(queue.map(|queue| (queue.word(), queue)));
         }
         Action::MakeBuffer | Action::MakeImage | Action::MakeSubBuffer | Action::MakeShared | Action::MakePipe => {
-            let made = new_memory::mem(call);
+            let made =
+                if imported_memory::is_made_by(call) { imported_memory::mem(call) } else { new_memory::mem(call) };
             stray_writes::note_use(&made.as_ref().and_then(|mem| mem.extent()));
             made.iter().filter_map(AppMem::extent).for_each(|bytes| device_address::note_new_buffer(call, bytes));
             objects().mems.remove(&result);
@@ -165,6 +166,10 @@ pub fn after(call: &mut AppCall) {
             kernels.entry(first).or_default().indirect.insert(call.arg(Key::param_name), pointers.unwrap_or_default());
         }
         Action::MakeUserEvent => pending::change_user_events(|events| events.add(result)),
+        _ if matches!(call.function.returns, Returns::New(Kind::Semaphore)) => {
+            let is_internal = semaphores::is_internal(call);
+            pending::pending().semaphores.add(result, is_internal);
+        }
         _ if call.function.batches => {
             let (plan, printf) = (CommandPlan::of(call), printf::of_launch(call));
             if let Some(buffer) = objects().command_buffers.get_mut(&first) {

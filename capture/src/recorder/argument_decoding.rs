@@ -4,7 +4,7 @@ use super::handle_parameters::ParamClass;
 use super::ids::{HandleDetail, IdSource, ProcessIds};
 use super::thread::OpenCall;
 use clreplay_channel::{Fields, answer_kind, is_pointer_list, words_in};
-use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Role, Text, Value, Writer};
+use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Property, Role, Text, Value, Writer};
 use opencl_sys as cl;
 use std::io;
 
@@ -66,12 +66,15 @@ impl ArgDecoder<'_> {
             Role::Sizes(_) | Role::Triple | Role::Partition | Role::Region => Value::Numbers(words_in(bytes).collect()),
             Role::Uints(_) | Role::ImageFormat => ints(bytes),
             Role::Properties => {
-                let mut list: Vec<_> = words_in(bytes).collect();
-                for [name, value] in list.as_chunks_mut().0 {
-                    if *name == cl::CL_CONTEXT_PLATFORM as u64 {
-                        *value = self.ids.of(Kind::Platform, *value).0;
-                    }
+                let (words, mut list) = (words_in(bytes).collect::<Vec<_>>(), Vec::new());
+                for Property { key, values } in Property::all(&words) {
+                    let platform = (key == cl::CL_CONTEXT_PLATFORM as u64).then_some(Kind::Platform);
+                    let kind = platform.or(Property::lists_devices(key).then_some(Kind::Device));
+                    list.push(key);
+                    list.extend(values.iter().map(|value| kind.map_or(*value, |kind| self.ids.of(kind, *value).0)));
+                    list.extend(Property::takes_list(key).then_some(0));
                 }
+                list.push(0);
                 Value::Numbers(list)
             }
             Role::ImageDesc => {

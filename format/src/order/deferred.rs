@@ -1,9 +1,9 @@
-//! Defers calls until the user events that they depend on are set.
+//! Defers calls until the user events that they depend on are set, and the semaphores signalled.
 //!
 //! Each deferred call counts what it waits for, and is listed with each of those. So a call is looked at once, in
 //! whatever order the app sets its events.
 
-use crate::{Action, Call, Kernel, ObjectId, Queue, State, Status};
+use crate::{Action, Attribute, Call, CallIndex, Fact, Kernel, Kind, ObjectId, Queue, State, Status};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,8 +41,14 @@ pub(super) struct DeferredCalls {
     unset: FxHashMap<ObjectId, Vec<DeferredId>>,
     calls: BTreeMap<DeferredId, DeferredCall>,
     hazards: BTreeSet<(Hazard, DeferredId)>,
-    /// The calls that no longer wait for anything.
+    /// The calls that no longer wait for anything, unless for a semaphore.
     ready: BTreeSet<DeferredId>,
+    /// How many signals each internal semaphore has that no wait has taken, if any.
+    signals: FxHashMap<ObjectId, u64>,
+    /// The waits that lack a signal of an internal semaphore.
+    unsignalled: FxHashMap<ObjectId, Vec<DeferredId>>,
+    /// The waits for external semaphores, each with its [`earliest_end`].
+    external: BTreeSet<(CallIndex, DeferredId)>,
     next_id: DeferredId,
 }
 
@@ -53,6 +59,18 @@ fn can_wait(call: &Call) -> bool {
 
 fn waits_for_whole_queue(call: &Call) -> bool {
     can_wait(call) && call.function.action.waits_for_whole_queue(!call.wait_list().is_empty())
+}
+
+fn awaited_semaphores(call: &Call) -> &[ObjectId] {
+    let waits = call.function.has(Attribute::WaitsForSemaphores) && !call.returned_error();
+    if waits { call.handles(Kind::Semaphore) } else { &[] }
+}
+
+/// The first call that a wait for an external semaphore may precede. Handles do not show which signal of the app's, if
+/// any, ended it, so it runs after all the calls that were entered while it was known to be waiting.
+fn earliest_end(wait: &Call) -> CallIndex {
+    let seen_waiting = wait.facts.iter().filter(|(_, fact)| *fact == Fact::Waiting).map(|(before, _)| *before);
+    seen_waiting.chain(wait.outcome.as_ref().map(|outcome| outcome.before)).max().unwrap_or_default()
 }
 
 /// The hazards of earlier calls that the call must wait for.
@@ -88,9 +106,10 @@ impl DeferredCalls {
         self.calls.is_empty()
     }
 
-    /// Gives the call back, unless it has to wait for a user event, or for a call that does.
+    /// Gives the call back, unless it has to wait for a user event or a semaphore, or for a call that does.
     pub(super) fn defer_if_blocked(&mut self, call: Call, state: &State) -> Option<Call> {
-        if self.unset.is_empty() {
+        let waits_for_semaphores = !awaited_semaphores(&call).is_empty();
+        if self.unset.is_empty() && self.calls.is_empty() && !waits_for_semaphores {
             return Some(call);
         }
         let (id, mut blockers) = (self.next_id, 0);
@@ -101,7 +120,8 @@ impl DeferredCalls {
             }
         }
         let conflicts = conflicts(&call, state);
-        if blockers == 0 && conflicts.iter().all(|hazard| self.calls_with(*hazard).next().is_none()) {
+        let is_free = blockers == 0 && conflicts.iter().all(|hazard| self.calls_with(*hazard).next().is_none());
+        if is_free && !waits_for_semaphores {
             return Some(call);
         }
         let kernel = state.kernel_of(&call).filter(|_| call.is_launch()).cloned();
@@ -118,6 +138,7 @@ impl DeferredCalls {
         }
         self.hazards.extend(hazards.iter().map(|hazard| (*hazard, id)));
         self.calls.insert(id, DeferredCall { call, kernel, hazards, blockers, dependents: Vec::new() });
+        self.ready.extend(is_free.then_some(id));
         self.next_id += 1;
         None
     }
@@ -135,6 +156,41 @@ impl DeferredCalls {
         self.unblock(waiting);
     }
 
+    pub(super) fn signal(&mut self, semaphore: ObjectId) {
+        *self.signals.entry(semaphore).or_default() += 1;
+        self.ready.extend(self.unsignalled.remove(&semaphore).unwrap_or_default());
+    }
+
+    /// Takes the signals that a call needs, if they are all there. If not, it is listed with what it lacks.
+    ///
+    /// A signal goes to the first wait that nothing else holds back, which need not be the first that was enqueued.
+    fn take_signals(&mut self, id: DeferredId, next_call: CallIndex, state: &State) -> bool {
+        let Some(DeferredCall { call, .. }) = self.calls.get(&id) else { return false };
+        let (internal, external): (Vec<ObjectId>, Vec<_>) =
+            awaited_semaphores(call).iter().partition(|semaphore| state.is_internal_semaphore(**semaphore));
+        if !external.is_empty() && next_call < earliest_end(call) {
+            self.external.insert((earliest_end(call), id));
+            return false;
+        }
+        if let Some(lacking) = internal.iter().find(|semaphore| !self.signals.contains_key(semaphore)) {
+            self.unsignalled.entry(*lacking).or_default().push(id);
+            return false;
+        }
+        for semaphore in internal {
+            let left = self.signals.remove(&semaphore).unwrap_or(1) - 1;
+            self.signals.extend((left > 0).then_some((semaphore, left)));
+        }
+        true
+    }
+
+    /// A call that may be able to run. An external wait comes last, so that it follows the signals among the others.
+    fn next_candidate(&mut self, next_call: CallIndex) -> Option<DeferredId> {
+        self.ready.pop_first().or_else(|| {
+            self.external.first().filter(|(earliest_end, _)| *earliest_end <= next_call)?;
+            self.external.pop_first().map(|(_, id)| id)
+        })
+    }
+
     fn unblock(&mut self, ids: Vec<DeferredId>) {
         for id in ids {
             let Some(deferred) = self.calls.get_mut(&id) else { continue };
@@ -143,9 +199,12 @@ impl DeferredCalls {
         }
     }
 
-    /// The earliest deferred call that can now run, with its kernel.
-    pub(super) fn take_ready(&mut self) -> Option<(Call, Option<Kernel>)> {
-        let id = self.ready.pop_first()?;
+    /// The earliest deferred call that can run before call `next_call` is read, with its kernel.
+    pub(super) fn take_ready(&mut self, next_call: CallIndex, state: &State) -> Option<(Call, Option<Kernel>)> {
+        let mut id = self.next_candidate(next_call)?;
+        while !self.take_signals(id, next_call, state) {
+            id = self.next_candidate(next_call)?;
+        }
         let DeferredCall { call, kernel, hazards, dependents, .. } = self.calls.remove(&id)?;
         hazards.into_iter().for_each(|hazard| _ = self.hazards.remove(&(hazard, id)));
         self.unblock(dependents);

@@ -1,13 +1,14 @@
 //! Puts a trace's calls in an order in which one thread can run them, waiting after any of them.
 //!
 //! A command that waits for an unset user event is moved to after the call that sets it, with all that depends on
-//! the command. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
+//! the command. A wait for a semaphore is moved in the same way, to after its signal. So when a step is reached, all that it waits for has been enqueued, and no wait can deadlock.
 
 mod cancelled;
 mod deferred;
+mod semaphores;
 mod substitute;
 
-use crate::{Action, Call, CallIndex, Key, Kind, ObjectId, State};
+use crate::{Action, Attribute, Call, CallIndex, Key, Kind, ObjectId, State};
 use cancelled::Cancellations;
 use deferred::DeferredCalls;
 use serde::{Deserialize, Serialize};
@@ -22,12 +23,12 @@ pub enum Disposition {
     /// The app did not make it at this point: it gives a kernel the arguments that a moved launch needs, or takes
     /// them back.
     Restore,
-    /// These calls are made in its place: the source of a binary, a plain object for a shared one, or the commands
-    /// of a command buffer. There may be none. They, and not the step's call, are applied to the state.
+    /// These calls are made in its place: the source of a binary, a plain object for a shared one, markers for a
+    /// semaphore, or the commands of a command buffer. There may be none. They, and not the step's call, are applied to the state.
     Replaced(Vec<Call>),
     /// It did not run, because the app failed a user event that it depends on.
     Cancelled,
-    /// It never ran, because the app never set a user event that it depends on.
+    /// It never ran, because the app never set a user event, or signalled a semaphore, that it depends on.
     Stuck,
 }
 
@@ -67,8 +68,12 @@ impl RunPosition {
         self.next_call
     }
 
-    fn track_user_events(&mut self, call: &Call) {
+    fn unblock_dependents(&mut self, call: &Call, state: &State) {
         match call.function.action {
+            Action::Plain if call.function.has(Attribute::SignalsSemaphores) && call.succeeded() => {
+                let internal = call.handles(Kind::Semaphore).iter().filter(|id| state.is_internal_semaphore(**id));
+                internal.for_each(|semaphore| self.deferred.signal(*semaphore));
+            }
             Action::MakeUserEvent => call.result().into_iter().for_each(|event| self.deferred.add_user_event(event)),
             Action::SetUserEvent if call.succeeded() => {
                 let event = call.handle(Kind::Event).unwrap_or_default();
@@ -123,18 +128,23 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
         if let Some(step) = at.ready.pop_front() {
             return Some(Ok(step));
         }
-        let mut runnable = at.deferred.take_ready();
         let (call, kernel) = loop {
+            if let Some(runnable) = at.deferred.take_ready(at.next_call, state) {
+                break runnable;
+            }
+            let runnable = match self.calls.next().inspect(|_| at.next_call.0 += 1) {
+                Some(Ok(call)) => at.deferred.defer_if_blocked(call, state).map(|call| (call, None)),
+                Some(Err(error)) => return Some(Err(error)),
+                None => match at.deferred.take_ready(CallIndex(u64::MAX), state) {
+                    None => return at.deferred.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
+                    runnable => runnable,
+                },
+            };
             if let Some(runnable) = runnable {
                 break runnable;
             }
-            runnable = match self.calls.next().inspect(|_| at.next_call.0 += 1) {
-                Some(Ok(call)) => at.deferred.defer_if_blocked(call, state).map(|call| (call, None)),
-                Some(Err(error)) => return Some(Err(error)),
-                None => return at.deferred.take_stuck().map(|call| Ok(Step { call, fate: Disposition::Stuck })),
-            };
         };
-        at.track_user_events(&call);
+        at.unblock_dependents(&call, state);
         let is_cancelled = at.cancellations.cancels(&call, state);
         let fate = if is_cancelled { Disposition::Cancelled } else { at.substitutions.disposition(&call, state) };
         let Some((kernel, id)) = kernel.zip(call.handle(Kind::Kernel)) else { return Some(Ok(Step { call, fate })) };

@@ -1,6 +1,7 @@
 //! Finds the calls that replace one which cannot be replayed elsewhere.
 
 use super::Disposition;
+use super::semaphores::SignalEvents;
 use crate::table::functions as f;
 use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Key, Kind, ObjectId, Shape, Stage, State, Value};
 use opencl_sys as cl;
@@ -13,6 +14,7 @@ pub(super) struct Substitutions {
     pub recorded_binaries: bool,
     /// Programs made from binaries, which their replacements have built already.
     prebuilt: HashSet<ObjectId>,
+    signals: SignalEvents,
 }
 
 impl Substitutions {
@@ -23,7 +25,11 @@ impl Substitutions {
             Action::Build => call.handle(Kind::Program).filter(|id| self.prebuilt.contains(id)).map(|_| Vec::new()),
             // PoCL gives a context without devices when it has none of the wanted type. Nothing can run in it.
             Action::MakeContext => call.facts().any(|fact| *fact == Fact::Devices(Vec::new())).then(Vec::new),
+            Action::MakeShared | Action::MakeImage if is_planar(call) => Some(Vec::new()),
             Action::MakeShared => plain_object(call).map(|call| vec![call]),
+            Action::MakeBuffer | Action::MakeImage if call.is_import() => {
+                plain_object(call).filter(|plain| plain.args != call.args).map(|call| vec![call])
+            }
             Action::MakeSharedEvent => {
                 let event = Value::Object(call.result().unwrap_or_default());
                 let set = Call::synthetic(&f::clSetUserEventStatus, [(Key::event, event)]);
@@ -33,6 +39,7 @@ impl Substitutions {
                 Some(vec![call.with_function(&f::clEnqueueMarkerWithWaitList)])
             }
             Action::RunCommands => commands_one_by_one(call, state),
+            Action::Plain => self.signals.markers(call, state, &mut self.next_id),
             _ => None,
         };
         let placed = |part| Call { index: call.index, process: call.process, thread: call.thread, ..part };
@@ -47,6 +54,11 @@ impl Substitutions {
         }
         Some(original.calls_to_build(id, call.handle(Kind::Context)?, state, &mut self.next_id))
     }
+}
+
+/// Whether it imports a planar image. Its planes are imported objects of their own, and the trace has only their pixels.
+fn is_planar(call: &Call) -> bool {
+    matches!(call.shared_shape(), Some(Shape::Image(shape)) if shape.channel_order == cl::CL_NV12_INTEL)
 }
 
 fn plain_object(call: &Call) -> Option<Call> {

@@ -27,13 +27,13 @@ pub enum Storage {
 pub struct Memory {
     /// What sort it is.
     pub storage: Storage,
-    /// The flags that it was made with. USM that the app can touch has `CL_MEM_SVM_FINE_GRAIN_BUFFER`.
+    /// The flags that it was made with. USM that the app can touch, and imported memory, have `CL_MEM_SVM_FINE_GRAIN_BUFFER`.
     pub flags: u64,
     /// The object that owns its bytes: itself, unless it is a view.
     pub owner: ObjectId,
     /// Where its bytes lie in the owner. It is empty where they cannot be known.
     pub range: Range<u64>,
-    /// Whether it is shared with another API.
+    /// Whether it is shared with another API, from which it has to be acquired.
     pub shared: bool,
     /// Of an owner: the bytes that no command could have written.
     pub untouched: Ranges,
@@ -153,10 +153,12 @@ impl State {
 
     /// The object that a call would make, under this id.
     pub fn new_memory(&self, call: &Call, id: ObjectId) -> Option<Memory> {
-        let flags = call.get(Key::flags).number();
+        let flags = call.get(Key::flags).number() | if call.is_import() { cl::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
+        let is_of_other_api = call.function.action == Action::MakeShared || call.has_external_handle();
+        let shared = is_of_other_api && !call.function.has(Attribute::NeedsNoAcquire);
         let owning = |storage, size| {
             let untouched = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });
-            let (unconfirmed, shared) = (untouched.clone(), call.function.action == Action::MakeShared);
+            let unconfirmed = untouched.clone();
             let device_address = call.device_address();
             Memory {
                 storage,
@@ -183,6 +185,11 @@ impl State {
             Memory { num_mip_levels, ..owning(Storage::Image(shape.packed()), size) }
         };
         let size = call.get(Key::size).number();
+        match call.shared_shape() {
+            Some(Shape::Buffer(size)) => return Some(owning(Storage::Buffer, size)),
+            Some(Shape::Image(shape)) => return Some(image(shape)),
+            None => {}
+        }
         match call.function.action {
             Action::MakeBuffer => match call.get(Key::host_ptr) {
                 // A buffer that uses an allocation's memory is a view of it.
@@ -206,10 +213,6 @@ impl State {
                 let size = MipLevels::new(shape, num_mip_levels).size();
                 Some(Memory { num_mip_levels, ..view(Storage::Image(shape), parent, 0, size)? })
             }
-            Action::MakeShared => Some(match call.shared_shape()? {
-                Shape::Buffer(size) => owning(Storage::Buffer, size),
-                Shape::Image(shape) => image(shape),
-            }),
             Action::MakePipe => Some(owning(Storage::Pipe, 0)),
             Action::Allocate => {
                 let is_visible = call.function.has(Attribute::HostVisible);

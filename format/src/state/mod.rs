@@ -12,7 +12,7 @@ pub use kernel::{Argument, Batched, Kernel, ParamKind};
 pub use memory::{Mapping, Memory, Storage};
 pub use program::{Build, Code, Program, Stage};
 
-use crate::{Action, Blob, Call, CallIndex, Key, Kind, ObjectId, Pointer, ProcessId, Value};
+use crate::{Action, Blob, Call, CallIndex, Key, Kind, ObjectId, Pointer, ProcessId, Property, Value};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -58,6 +58,8 @@ pub enum Detail {
     Kernel(Kernel),
     /// A command buffer's queue, with its commands.
     Commands(ObjectId, Vec<Batched>),
+    /// A semaphore that is not imported and cannot be exported, so that the trace has all its signals and waits.
+    InternalSemaphore,
 }
 
 /// A command queue.
@@ -118,6 +120,11 @@ impl State {
     /// The queue.
     pub fn queue(&self, id: ObjectId) -> Option<&Queue> {
         if let Detail::Queue(queue) = self.detail(id) { Some(queue) } else { None }
+    }
+
+    /// Whether it is a [`Detail::InternalSemaphore`].
+    pub fn is_internal_semaphore(&self, id: ObjectId) -> bool {
+        matches!(self.detail(id), Detail::InternalSemaphore)
     }
 
     /// The queue that a command goes on, or that a call waits for.
@@ -198,6 +205,10 @@ impl State {
                 [Some(filter), between_levels]
                     .contains(&Some(cl::CL_FILTER_LINEAR.into()))
                     .then_some(Detail::LinearSampler)
+            }
+            Kind::Semaphore => {
+                let is_shared = Property::all(call.get(Key::sema_props).numbers()).any(|it| it.shares_semaphore());
+                (!is_shared).then_some(Detail::InternalSemaphore)
             }
             Kind::Platform | Kind::Device | Kind::Event => None,
         };

@@ -443,4 +443,50 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     -> New(Mem) => MakeBuffer;
 2001 clSetKernelArgDevicePointerEXT [Extension("cl_ext_buffer_device_address")] (kernel: Handle(Kernel),
     arg_index: Uint, arg_value: Pointer) -> Status => SetArg.with(&[DeviceAddress]);
+
+// Memory of other APIs
+2100 clEnqueueAcquireExternalMemObjectsKHR [Extension("cl_khr_external_memory")] (command_queue: Handle(Queue),
+    num_mem_objects: Uint, mem_objects: Handles(Mem, num_mem_objects),
+    num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
+    -> Status => Acquire;
+2101 clEnqueueReleaseExternalMemObjectsKHR [Extension("cl_khr_external_memory")] (command_queue: Handle(Queue),
+    num_mem_objects: Uint, mem_objects: Handles(Mem, num_mem_objects),
+    num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
+    -> Status => Relinquish;
+2102 clImportMemoryARM [Extension("cl_arm_import_memory")] (context: Handle(Context), flags: Flags(MemFlags),
+    properties: Properties, memory: Opaque, size: Size, errcode_ret: OutStatus)
+    -> New(Mem) => MakeShared.with(&[Imports, NeedsNoAcquire]);
+2103 clGetDeviceIDsFromVA_APIMediaAdapterINTEL [VA_API] (platform: Handle(Platform), media_adapter_type: Enum(Constant),
+    media_adapter: Opaque, media_adapter_set: Enum(Constant), num_entries: Uint,
+    devices: OutHandles(Device, num_entries), num_devices: OutUint) -> Status => Query.with(&[Interop]);
+2104 clCreateFromVA_APIMediaSurfaceINTEL [VA_API] (context: Handle(Context), flags: Flags(MemFlags), surface: Opaque,
+    plane: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared.with(&[Imports]);
+2105 clEnqueueAcquireVA_APIMediaSurfacesINTEL [VA_API] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+2106 clEnqueueReleaseVA_APIMediaSurfacesINTEL [VA_API] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
+
+// Semaphores
+2110 clCreateSemaphoreWithPropertiesKHR [SEMAPHORE] (context: Handle(Context), sema_props: Properties,
+    errcode_ret: OutStatus) -> New(Semaphore) => Plain.with(&[Interop]);
+2111 clRetainSemaphoreKHR [SEMAPHORE] (sema_object: Handle(Semaphore)) -> Status => Retain.with(&[Interop]);
+2112 clReleaseSemaphoreKHR [SEMAPHORE] (sema_object: Handle(Semaphore)) -> Status => Release.with(&[Interop]);
+2113 clGetSemaphoreInfoKHR [SEMAPHORE] (sema_object: Handle(Semaphore), param_name: Enum(Constant),
+    param_value_size: Size, param_value: OutInfo(param_value_size), param_value_size_ret: OutSize)
+    -> Status => Query.with(&[Interop]);
+2114 clEnqueueWaitSemaphoresKHR [SEMAPHORE] (command_queue: Handle(Queue), num_sema_objects: Uint,
+    sema_objects: Handles(Semaphore, num_sema_objects), sema_payload_list: Sizes(num_sema_objects),
+    num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
+    -> Status => Plain.with(&[Interop, WaitsForSemaphores]);
+2115 clEnqueueSignalSemaphoresKHR [SEMAPHORE] (command_queue: Handle(Queue), num_sema_objects: Uint,
+    sema_objects: Handles(Semaphore, num_sema_objects), sema_payload_list: Sizes(num_sema_objects),
+    num_events_in_wait_list: Uint, event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event))
+    -> Status => Plain.with(&[Interop, SignalsSemaphores]);
+2116 clGetSemaphoreHandleForTypeKHR [Extension("cl_khr_external_semaphore")] (sema_object: Handle(Semaphore),
+    device: Handle(Device), handle_type: Enum(Constant), handle_size: Size, handle_ptr: OutInfo(handle_size),
+    handle_size_ret: OutSize) -> Status => Query.with(&[Interop]);
+2117 clReImportSemaphoreSyncFdKHR [Extension("cl_khr_external_semaphore_sync_fd")] (sema_object: Handle(Semaphore),
+    reimport_props: Properties, fd: Int) -> Status => Plain.with(&[Interop]);
 } } }

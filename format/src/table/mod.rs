@@ -95,7 +95,7 @@ macro_rules! define_functions {
         #[allow(non_upper_case_globals, non_camel_case_types, dead_code, reason = "names are the specification's")]
         pub mod functions {
             use super::{Action::*, Attribute::*, CallbackKind as On, Kind::*, Place::*, Provider::*, Returns::*, Role::*};
-            use super::role::{COMMAND_BUFFER, GL, USM, fill, transfer};
+            use super::role::{COMMAND_BUFFER, GL, SEMAPHORE, USM, VA_API, fill, transfer};
             use super::{Function, FunctionId, Key, Param, Position, starts_with};
             use crate::names::Family::*;
             use opencl_sys::{CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE3D};
@@ -173,7 +173,7 @@ impl Function {
 
     /// The functions that retain and release an object of this kind.
     pub fn retain_and_release(kind: Kind) -> Option<[&'static Function; 2]> {
-        const BY_KIND: [Option<[&Function; 2]>; Kind::Allocation as usize + 1] = {
+        const BY_KIND: [Option<[&Function; 2]>; Kind::Semaphore as usize + 1] = {
             let (mut by_kind, mut rest) = ([None; _], Function::ALL);
             // In the table, each release follows its retain.
             while let [retain, tail @ ..] = rest {
@@ -189,7 +189,7 @@ impl Function {
         BY_KIND[kind as usize]
     }
 
-    /// Whether it serves to share objects with OpenGL or EGL.
+    /// Whether it serves to share objects with another API, or belongs to semaphores.
     pub fn is_interop(&self) -> bool {
         matches!(self.action, Action::MakeShared | Action::MakeSharedEvent | Action::Acquire | Action::Relinquish)
             || self.has(Attribute::Interop)

@@ -27,6 +27,8 @@ pub enum Provider {
 pub(super) const GL: Provider = Provider::Extension("cl_khr_gl_sharing");
 pub(super) const USM: Provider = Provider::Extension("cl_intel_unified_shared_memory");
 pub(super) const COMMAND_BUFFER: Provider = Provider::Extension("cl_khr_command_buffer");
+pub(super) const VA_API: Provider = Provider::Extension("cl_intel_va_api_media_sharing");
+pub(super) const SEMAPHORE: Provider = Provider::Extension("cl_khr_semaphore");
 
 /// A kind of object that has an id in a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -55,6 +57,8 @@ pub enum Kind {
     Mapping,
     /// An SVM or USM allocation.
     Allocation,
+    /// `cl_semaphore_khr`.
+    Semaphore,
 }
 
 impl Kind {
@@ -73,6 +77,7 @@ impl Kind {
             Self::CommandBuffer => "commands",
             Self::Mapping => "map",
             Self::Allocation => "svm",
+            Self::Semaphore => "semaphore",
         }
     }
 }
@@ -124,7 +129,7 @@ pub enum Role {
     Uints(Position),
     /// Three `size_t`, an origin or a region: `Numbers`. An origin has a fourth only if that is a mipmap level above 0.
     Triple,
-    /// Key and value pairs up to a zero key: `Numbers`, with the terminator. A `CL_CONTEXT_PLATFORM` value is an id.
+    /// Keys with their values, up to a zero key: `Numbers`, with the terminators. Platforms and listed devices are ids.
     Properties,
     /// A device partition list: `Numbers`, with its terminators.
     Partition,
@@ -288,16 +293,24 @@ pub enum Attribute {
     HostVisible,
     /// It makes images of this type only.
     ImageType(u32),
-    /// A query about objects that are shared with OpenGL.
+    /// It makes an object of memory that can change with no call, and so gets a `Fact::Imported`.
+    Imports,
+    /// It concerns semaphores, or objects that are shared with another API. A replay has neither.
     Interop,
     /// It succeeds only once its event is complete.
     NeedsCompletion,
     /// It refuses a null pointer for its event.
     NeedsEvent,
+    /// Commands may use the shared object that it makes without acquiring it.
+    NeedsNoAcquire,
     /// It refuses an empty wait list.
     NeedsWaitList,
     /// Its parameter of the first name has the second name in the function that it [falls back to](Self::FallsBackTo).
     Renames(Key, Key),
+    /// Its command signals the semaphores that it lists.
+    SignalsSemaphores,
+    /// Its command ends once each semaphore that it lists is signalled, and takes those signals.
+    WaitsForSemaphores,
 }
 
 /// An action with the attributes that its entry adds.

@@ -84,7 +84,9 @@ fn each_kind_has_its_own_retain_and_release() {
 #[test]
 fn attributes_agree_with_names() {
     for function in Function::ALL {
-        assert_eq!(function.is_interop(), function.name.contains("GL"), "{}", function.name);
+        let is_interop =
+            ["GL", "External", "Import", "VA_API", "Semaphore"].iter().any(|it| function.name.contains(it));
+        assert_eq!(function.is_interop(), is_interop, "{}", function.name);
         for attribute in function.attributes {
             if let Attribute::Renames(old, new) = attribute {
                 assert!(function.takes(*old) && function.fallback().unwrap().takes(*new), "{}", function.name);

@@ -47,7 +47,7 @@ pub enum Rule {
     Leak,
     /// A query, retain or release failed.
     HarmlessFailure,
-    /// A command waits for a user event that is never set.
+    /// A command waits for a user event that is never set, or a semaphore that is never signalled.
     NeverRan,
     /// The source of a non-blocking write changes before the app can know that the write is complete.
     HostMemoryReused,
@@ -149,7 +149,8 @@ pub(crate) fn check_with_nans(trace: &Trace) -> (CheckReport, new_nan::Nans) {
                 setters.note(call);
             }
             Disposition::Stuck if !std::mem::replace(&mut has_stuck, true) => {
-                let message = "this call waits for a user event that the app never set";
+                let message =
+                    "this call waits for a user event that the app never set, or a semaphore that it never signalled";
                 report.add(false, Rule::NeverRan, call, message.into(), None);
             }
             _ => {}

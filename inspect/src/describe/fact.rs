@@ -48,12 +48,9 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
         }
         Fact::Address(address) => ("address", vec![("address", Printable::Word(format!("{address:#x}")))]),
         Fact::DeviceAddress(at) => ("device-address", vec![("address", Printable::Word(format!("{at:#x}")))]),
-        Fact::Shared(Shape::Buffer(size)) => ("shared", vec![("bytes", (*size).into())]),
-        Fact::Shared(Shape::Image(image)) => {
-            let format = image_format(image.channel_order.into(), image.channel_type.into());
-            let extent = Printable::list(image.extent, Printable::from);
-            ("shared", vec![("type", constant(image.image_type.into())), ("format", format), ("extent", extent)])
-        }
+        Fact::Shared(shape) => ("shared", shape_fields(shape)),
+        Fact::Imported(shape) => ("imported", shape_fields(shape)),
+        Fact::Waiting => ("still-waiting", Vec::new()),
         Fact::CalledBack(status) => {
             ("callback", vec![("status", Printable::Word(Family::ExecutionStatus.name_of((status.0 as u32).into())))])
         }
@@ -66,4 +63,15 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
         Fact::Message(text) => ("message", vec![("text", Printable::Text(text.clone()))]),
     };
     [("fact", name.into())].into_iter().chain(fields).collect()
+}
+
+fn shape_fields(shape: &Shape) -> Vec<(&'static str, Printable)> {
+    match shape {
+        Shape::Buffer(size) => vec![("bytes", (*size).into())],
+        Shape::Image(image) => {
+            let format = image_format(image.channel_order.into(), image.channel_type.into());
+            let extent = Printable::list(image.extent, Printable::from);
+            vec![("type", constant(image.image_type.into())), ("format", format), ("extent", extent)]
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! The answers to `clGet*Info`, and the values in property lists, by their types.
 
 use super::Printable;
-use clreplay_format::{Family, Info, Kind, ObjectId, Text};
+use clreplay_format::{Family, Info, Kind, ObjectId, Property, Text};
 use opencl_sys::*;
 
 /// The bytes of a `cl_name_version`.
@@ -80,7 +80,7 @@ pub fn kind(name: u32) -> Option<Kind> {
             Kind::Device
         }
         CL_QUEUE_CONTEXT | CL_MEM_CONTEXT | CL_SAMPLER_CONTEXT | CL_PROGRAM_CONTEXT => Kind::Context,
-        CL_KERNEL_CONTEXT | CL_EVENT_CONTEXT => Kind::Context,
+        CL_KERNEL_CONTEXT | CL_EVENT_CONTEXT | CL_SEMAPHORE_CONTEXT_KHR => Kind::Context,
         CL_EVENT_COMMAND_QUEUE | CL_QUEUE_DEVICE_DEFAULT | CL_COMMAND_BUFFER_QUEUES_KHR => Kind::Queue,
         CL_MEM_ASSOCIATED_MEMOBJECT | CL_IMAGE_BUFFER => Kind::Mem,
         CL_KERNEL_PROGRAM => Kind::Program,
@@ -88,15 +88,21 @@ pub fn kind(name: u32) -> Option<Kind> {
     })
 }
 
-/// A property list, whose platform is an id.
+/// A property list, whose platform and listed devices are ids.
 pub fn properties(list: &[u64]) -> Printable {
-    let property = |&[key, value]: &[u64; 2]| {
-        let is_platform = key == CL_CONTEXT_PLATFORM as u64;
-        let shown =
-            if is_platform { Printable::object(Kind::Platform, ObjectId(value)) } else { number(key as u32, value) };
+    let property = |Property { key, values }| {
+        let shown = match *values {
+            _ if Property::lists_devices(key) => {
+                Printable::list(values, |id| Printable::object(Kind::Device, ObjectId(*id)))
+            }
+            [id] if key == CL_CONTEXT_PLATFORM as u64 => Printable::object(Kind::Platform, ObjectId(id)),
+            [value] if key == CL_IMPORT_TYPE_ARM as u64 => constant(value),
+            [value] if !Property::takes_list(key) => number(key as u32, value),
+            _ => Printable::list(values, |value| constant(*value)),
+        };
         (Family::Constant.name_of(key), shown)
     };
-    Printable::Fields(list.as_chunks().0.iter().take_while(|[key, _]| *key != 0).map(property).collect())
+    Printable::Fields(Property::all(list).map(property).collect())
 }
 
 /// A `cl_image_format`.

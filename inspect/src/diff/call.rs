@@ -151,7 +151,11 @@ impl DiffCall {
 
 /// The call's arguments, without handles, addresses, events and answers.
 pub(super) fn plain_arguments(call: &Call) -> NamedArguments {
-    if matches!(call.function.action, Action::MakeContext | Action::MakeShared | Action::MakeProgram | Action::Wait) {
+    let has_other_handles =
+        call.has_external_handle() || call.function.takes(Key::sema_props) || call.function.takes(Key::fd);
+    if has_other_handles
+        || matches!(call.function.action, Action::MakeContext | Action::MakeShared | Action::MakeProgram | Action::Wait)
+    {
         return Vec::new();
     }
     let printable = describe::arguments(call).into_iter().zip(call.function.params).zip(&call.args);

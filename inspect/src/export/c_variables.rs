@@ -29,7 +29,7 @@ pub(super) fn c_type(kind: Kind) -> &'static str {
         Kind::Program => "cl_program",
         Kind::Kernel => "cl_kernel",
         Kind::Event => "cl_event",
-        Kind::CommandBuffer | Kind::Mapping | Kind::Allocation => "void *",
+        Kind::CommandBuffer | Kind::Mapping | Kind::Allocation | Kind::Semaphore => "void *",
     }
 }
 

@@ -43,7 +43,7 @@ impl Translator<'_> {
     fn step(&mut self, step: &Step) -> Result<(), Error> {
         let call = &step.call;
         if matches!(step.fate, Disposition::Cancelled | Disposition::Stuck) {
-            let why = "it waited for a user event that the app failed or never set";
+            let why = "it waited for a user event that the app failed or never set, or for a semaphore";
             self.listing.add(&format!("/* Call {}, {}, never ran: {why}. */", call.index, call.function.name));
             return Ok(());
         }

@@ -3,24 +3,29 @@
 use super::minimise::keep_needed;
 use super::reducer::{EarlyEnd, Reducer};
 use crate::{run, trim};
-use clreplay_format::{Action, CallIndex, End, Record, Trace, Writer};
+use clreplay_format::{Action, Attribute, CallIndex, End, Kind, ObjectId, Record, Trace, Writer};
+use rustc_hash::FxHashMap;
 use std::time::Instant;
 
 /// The trace as it is, without the calls after `last`.
 pub(super) fn up_to(trace: &Trace, last: CallIndex) -> Result<Trace, run::Error> {
     let (file, summary) = (tempfile::tempfile()?, trace.summary());
     let mut writer = Writer::derive(file.try_clone()?, trace, &format!("cut after call {last}"))?;
-    let mut unset_events = 0i64;
-    // A command behind a user event runs only once a later call has set it.
+    let (mut unset_events, mut unsignalled_waits) = (0i64, FxHashMap::<ObjectId, i64>::default());
+    // A command behind a user event or a semaphore runs only once a later call has set or signalled that.
     for call in trace.calls(CallIndex(0)) {
         let call = call?;
-        if call.index > last && unset_events <= 0 {
+        if call.index > last && unset_events <= 0 && unsignalled_waits.values().all(|waits| *waits <= 0) {
             break;
         }
         match call.function.action {
             Action::MakeUserEvent if call.succeeded() => unset_events += 1,
             Action::SetUserEvent if call.succeeded() => unset_events -= 1,
             _ => {}
+        }
+        for semaphore in call.handles(Kind::Semaphore).iter().filter(|_| call.succeeded()) {
+            let is_wait = call.function.has(Attribute::WaitsForSemaphores);
+            *unsignalled_waits.entry(*semaphore).or_default() += if is_wait { 1 } else { -1 };
         }
         writer.copy_call(trace, &call)?;
     }

@@ -35,7 +35,7 @@ struct RecordedContents {
     records: Vec<RecordedBytes>,
     /// The thread and queue of its first command.
     user: Option<(ThreadId, Option<ObjectId>)>,
-    /// Whether its commands may have run in another order than they were recorded in.
+    /// Whether its commands may have run in another order than run order.
     is_unordered: bool,
 }
 
@@ -101,7 +101,7 @@ fn rests_on_recorded_reads(finding: &Finding, call: &Call) -> bool {
 fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
     let limitations = trace.summary().limitations.iter().filter(|it| it.shapes_results);
     let end = limitations.filter_map(|it| it.call).min().unwrap_or(CallIndex(u64::MAX));
-    let cursor = Cursor::recorded(trace);
+    let cursor = Cursor::scheduled(trace);
     let mut search =
         ContradictionSearch { trace, cursor, owners: FxHashMap::default(), launches: 0, found: Vec::new() };
     let (mut kept, mut is_certain, last) = (Vec::new(), false, calls.iter().max().copied());
@@ -109,7 +109,7 @@ fn search(trace: &Trace, calls: &FxHashSet<CallIndex>) -> Vec<Contradiction> {
     let is_full = trace.summary().origin.contents == Contents::Full;
     // Damage further on must not take away a finding that was made before it.
     while let Some(call) = search.cursor.next().and_then(Result::ok).filter(|call| call.index < end) {
-        if search.step(&call).is_err() {
+        if search.cursor.runs() && search.step(&call).is_err() {
             break;
         }
         for it in search.found.drain(..).filter(|it| is_full || !it.spans_launch) {

@@ -20,7 +20,7 @@ pub enum Error {
     #[error("{}", crate::NoSuchCall(*.0, *.1))]
     NoSuchCall(CallIndex, u64),
     /// None of the calls ran.
-    #[error("call {0} never ran: it waits for a user event that the app failed or never set")]
+    #[error("call {0} never ran: it waits for a user event that the app failed or never set, or for a semaphore")]
     NeverRan(CallIndex),
     /// It is a `host` trace, and the call needs memory that only a `full` one holds.
     #[error("the trace does not hold the memory before and after call {0}; capture again without `--contents host`")]

@@ -191,6 +191,9 @@ fn with(mut call: Call, numbers: impl IntoIterator<Item = (Key, u64)>) -> Call {
 
 /// Fails for a call whose meaning no rewrite can keep.
 pub fn check_replayable(call: &Call) -> Result<(), Unplayable> {
+    if call.has_external_handle() {
+        return Err(Unplayable::ExternalProperty);
+    }
     let is_host_pointer = call.function.action == Action::SetArg && *call.get(Key::arg_value) == Value::Present;
     if is_host_pointer && call.succeeded() { Err(Unplayable::HostPointerArgument) } else { Ok(()) }
 }

@@ -34,7 +34,8 @@ clreplay_format::coded_enum! {
         "double-emulated" DoubleEmulated(cause: Reason)
             => "`double` arithmetic is emulated with integers, correctly rounded, since {cause}";
         "source-for-binary" SourceForBinary => "the program is built from its source, in place of the recorded binary";
-        "plain-for-shared" PlainForShared => "a plain memory object replaces one that was shared with OpenGL";
+        "plain-for-shared" PlainForShared => "a plain memory object replaces one that was shared with another API";
+        "markers-for-semaphore" MarkersForSemaphore => "markers and their events replace the semaphore, and keep its order";
         "native-kernel-effect" NativeKernelEffect => "a native kernel cannot be replayed, so its recorded results are copied in";
         "separate-commands" SeparateCommands => "the command buffer's commands are enqueued one by one";
         "host-memory-changed" HostMemoryChanged =>

@@ -7,7 +7,8 @@ clreplay_format::coded_enum! {
     /// What was skipped, and why.
     Unverified {
         "command-cancelled" Cancelled => "the app cancelled this command, by setting a user event to an error";
-        "user-event-never-set" UserEventNeverSet => "this command waits for a user event that the app never set";
+        "user-event-never-set" UserEventNeverSet =>
+            "this command waits for a user event that the app never set, or a semaphore that it never signalled";
         "call-never-returned" NeverReturned => "this call never returned in the recording, and the trace does not say why";
         "app-crashed-elsewhere" AppCrashedElsewhere => "this call was still waiting when the app crashed elsewhere";
         "app-ended-first" AppEndedFirst => "the app ended before this call completed, so there is nothing to compare";

@@ -2,6 +2,7 @@
 //!
 //! [`steps`] plays the trace. It leaves each decision to a [`statuses::StatusMode`] and a [`steps::MemoryMode`].
 
+pub(crate) mod imported_outputs;
 mod own_failures;
 pub(crate) mod statuses;
 pub(crate) mod steps;

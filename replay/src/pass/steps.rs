@@ -266,9 +266,10 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
 
 fn substitution(step: &Step) -> Option<Adaptation> {
     match step.call.function.action {
+        _ if step.call.created().any(|(kind, _)| kind == Kind::Semaphore) => Some(Adaptation::MarkersForSemaphore),
         _ if !matches!(step.fate, Disposition::Replaced(_)) => None,
         Action::MakeProgram => Some(Adaptation::SourceForBinary),
-        Action::MakeShared => Some(Adaptation::PlainForShared),
+        Action::MakeShared | Action::MakeBuffer | Action::MakeImage => Some(Adaptation::PlainForShared),
         Action::RunNative => Some(Adaptation::NativeKernelEffect),
         Action::RunCommands => Some(Adaptation::SeparateCommands),
         _ => None,

@@ -6,13 +6,14 @@ use super::{printf_output, uninitialised};
 use crate::executor::PlayResult;
 use crate::job::OtherRun;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
-use crate::pass::{Pass, suppressing};
+use crate::pass::{Pass, imported_outputs, suppressing};
 use crate::{Event, Finding};
 use clreplay_compare::Comparison;
 use clreplay_format::{Access, Call, Moment, Snapshot};
 use clreplay_model::reasons::Unverified;
 
-/// For `replay`, and for `bisect` of a `host` trace. It compares reads, maps, fine-grained SVM and `printf` output.
+/// For `replay`, and for `bisect` of a `host` trace. It compares reads, maps, fine-grained SVM, imported memory and
+/// `printf` output.
 #[derive(Default)]
 pub(crate) struct EndToEndVerifier {
     reads: u64,
@@ -30,7 +31,7 @@ impl MemoryMode for EndToEndVerifier {
         if call.is_overlapped() {
             pass.note(Event::Skipped, Unverified::Concurrent);
         } else if !outputs.is_empty() {
-            check_fine_grained(pass, call, accesses, outputs)?;
+            check_fine_grained(pass, call, accesses, outputs, self.exact_reads)?;
         }
         if pass.is_over {
             return Ok(());
@@ -82,18 +83,23 @@ impl EndToEndVerifier {
     }
 }
 
-fn check_fine_grained(pass: &mut Pass, call: &Call, accesses: &[Access], all: Vec<&Snapshot>) -> PlayResult {
+fn check_fine_grained(
+    pass: &mut Pass,
+    call: &Call,
+    accesses: &[Access],
+    all: Vec<&Snapshot>,
+    exact_reads: u64,
+) -> PlayResult {
     pass.count_verified();
+    let method = match imported_outputs::of(pass, call).len() == all.len() {
+        true => RerunMethod::ImportsFromStart(exact_reads),
+        false => RerunMethod::Impossible("the app reads the values from shared memory, with no OpenCL call"),
+    };
     let mismatched = outputs::mismatched(pass, &all)?;
     let chosen = if !mismatched.is_empty() && outputs::has_atomics(pass, call) { all } else { mismatched };
     let compared = chosen.into_iter().map(|it| SnapshotBytes::read(pass, it)).collect::<Result<Vec<_>, _>>()?;
     let parts = compared.iter().flat_map(|it| it.parts(pass, call, accesses, pass.settings.tolerance)).collect();
-    let found = compare_parts(
-        pass,
-        call,
-        parts,
-        RerunMethod::Impossible("the app reads the values from shared memory, with no OpenCL call"),
-    );
+    let found = compare_parts(pass, call, parts, method);
     outputs::finding(pass, call, found).into_iter().for_each(|finding| pass.report(finding));
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Compares values, under an allowance that is measured when their bits differ.
 
-use crate::pass::{Pass, suppressing::AppliedEntry};
+use crate::pass::{Pass, imported_outputs, suppressing::AppliedEntry};
 use crate::{Event, RerunTarget};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, Rerun, Tolerance, Unmeasured};
 use clreplay_compare::{Variation, compare, measure};
@@ -41,6 +41,8 @@ pub(super) enum RerunMethod<'a> {
     Isolated,
     /// After all the calls before it. It reads back these bytes, and so many reads at the start were exact.
     FromStart(&'a Layout, u64),
+    /// Likewise, for what it leaves in [imported memory](imported_outputs).
+    ImportsFromStart(u64),
     /// It cannot, for this reason.
     Impossible(&'static str),
 }
@@ -193,6 +195,13 @@ fn rerun(
     method: RerunMethod,
     variation: Variation,
 ) -> Result<Rerun, Unmeasured> {
+    if let RerunMethod::ImportsFromStart(exact_reads) = method {
+        let Rerun { arrays, basis } =
+            pass.sink.rerun(RerunTarget::ReadBack { call: call.index, exact_reads }, variation)?;
+        let own =
+            |part: &&TypedPart| imported_outputs::find(pass, call, arrays.first()?, part.bytes.owner, part.range());
+        return Ok(Rerun { arrays: parts.iter().filter_map(own).map(<[u8]>::to_vec).collect(), basis });
+    }
     let RerunMethod::FromStart(layout, exact_reads) = method else {
         let places = parts.iter().map(|part| (part.bytes.owner, part.range()));
         return pass.sink.rerun(RerunTarget::Memory(call.index, places.collect()), variation);

@@ -5,7 +5,7 @@ use super::process::{Received, WorkerProcess};
 use crate::job::{Event, Job, Mode, ObservedBytes, RerunTarget};
 use crate::protocol::{self, RerunEnd, RerunRequest, WorkerMessage};
 use clreplay_compare::{Rerun, Unmeasured, Variation};
-use clreplay_format::{CallIndex, Device, Trace};
+use clreplay_format::{Blob, CallIndex, Device, Moment, Trace};
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -129,7 +129,12 @@ impl NoiseRunner {
 /// The last read that a pass for this one goes on to. Passes that double in length cost little more than the last.
 fn read_ahead(trace: &Trace, call: CallIndex) -> CallIndex {
     let later = trace.calls(call).take(call.0.saturating_add(1) as usize).map_while(Result::ok);
-    let reads = later.filter_map(|call| Some((call.index, call.download()?.len())));
+    let reads = later.filter_map(|call| {
+        let is_given = |owner| call.snapshots().any(|it| it.object == owner && it.moment == Moment::Given);
+        let shared = call.snapshots().filter(|it| it.moment == Moment::After && is_given(it.object));
+        let blobs = call.download().into_iter().chain(shared.map(|output| &output.data));
+        Some((call.index, blobs.map(Blob::len).reduce(u64::saturating_add)?))
+    });
     let kept = reads.scan(0u64, |bytes, (index, len)| {
         *bytes = bytes.saturating_add(len);
         (*bytes <= MAX_READ_AHEAD).then_some(index)

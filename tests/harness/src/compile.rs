@@ -62,7 +62,8 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 
 /// Outputs are named by their inputs and renamed into place, so concurrent tests need no lock.
 fn compile(name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
-    let headers = ["samples", "tests/programs", "tests/layers", "tests/layers/fault", "tests/layers/gl"];
+    let headers =
+        ["samples", "tests/programs", "tests/layers", "tests/layers/fault", "tests/layers/gl", "tests/layers/interop"];
     let mut hasher = DefaultHasher::new();
     flags.hash(&mut hasher);
     for input in sources.iter().cloned().chain(headers.iter().flat_map(|folder| files(folder, "h"))) {

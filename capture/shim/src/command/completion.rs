@@ -104,6 +104,7 @@ pub fn before_set_user_event(event: u64, status: i32) {
         complete_ended();
         EPOCH.fetch_add(1, SeqCst);
         POSSIBLE_WRITES.fetch_add(1, SeqCst);
+        pending().record_external_waits(None);
         pending().set_user_event(event, status < 0);
     }
 }

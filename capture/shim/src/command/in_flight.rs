@@ -3,6 +3,7 @@
 use super::completion::{LONG_WAIT, complete, complete_ended, flush, wait_for_queue};
 use super::host_transfer::{HostTransfer, SavedCopy};
 use super::pending::{self, HostUse, is_busy, next_sequence, pending};
+use super::semaphores::{SemaphoreUse, Signal};
 use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
 use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};
@@ -40,6 +41,8 @@ pub struct InFlight {
     waits: WaitList,
     /// The source of a non-blocking write, unless an earlier command has yet to fill it.
     watched_source: Option<HostRegion>,
+    semaphores: SemaphoreUse,
+    taken_signals: Vec<Signal>,
 }
 
 fn queue_of(call: &AppCall) -> Option<AppQueue> {
@@ -64,7 +67,8 @@ impl InFlight {
     pub fn begin(call: &mut AppCall) -> Option<Box<Self>> {
         let has_bytes = match call.function.action {
             Action::Launch | Action::RunCommands => objects::tracks_launches(),
-            Action::Marker | Action::Barrier | Action::Free | Action::Plain => false,
+            Action::Marker | Action::Barrier | Action::Free => false,
+            Action::Plain => call.list(Kind::Semaphore).is_some(),
             _ => true,
         };
         if has_bytes || is_busy() { Self::track(call) } else { None }
@@ -76,8 +80,11 @@ impl InFlight {
         if may_wait && is_busy() {
             wait_limits::complete_earlier(&queue, &waits, plan.kind);
         }
+        let semaphores = SemaphoreUse::of(call);
         let mut locked = pending();
-        let (after, blockers) = locked.dependencies(&queue, &waits, follows_all(call));
+        let (mut after, mut blockers) = locked.dependencies(&queue, &waits, follows_all(call));
+        let id = next_sequence();
+        let taken_signals = locked.wait_for_semaphores(id, &semaphores.waits_for, &mut after, &mut blockers);
         let is_first = after.is_empty() && blockers.is_empty() && !locked.has_commands(queue.word());
         let is_final = |source: &HostRegion| locked.host_uses(&source.span()).all(|used| !used.writes);
         let watched_source = plan.host_source(call).filter(|source| !is_blocking(call) && is_final(source));
@@ -88,7 +95,7 @@ impl InFlight {
         write_sources::before_command_changes(plan.host_changes());
         let watched = plan.watched(full);
         // A command without bytes of its own is tracked if later ones inherit a dependency through it.
-        let is_link = !blockers.is_empty() || !after.is_empty() && objects::tracks_launches();
+        let is_link = !blockers.is_empty() || !after.is_empty() && objects::tracks_launches() || !semaphores.is_empty();
         if watched.is_empty() && !plan.has_records(full) && !is_link && pending().with_reads_after().next().is_none() {
             return None;
         }
@@ -100,7 +107,7 @@ impl InFlight {
         let writes = plan.writes.clone();
         let memory = Arc::new(CommandMemory { call: call.token().clone(), kind: plan.kind, writes, watched, raced });
         let command = Arc::new(TrackedCommand {
-            id: next_sequence(),
+            id,
             queue,
             is_barrier: call.function.action == Action::Barrier,
             after: after.iter().map(|command| command.id).collect(),
@@ -115,14 +122,34 @@ impl InFlight {
         let work = CompletionWork { snapshots, transfers: Vec::new(), addresses: Vec::new(), printf };
         let waits = WaitList::of_app(&waits);
         let (alone_since, stray_writes) = (None, None);
-        let mut this =
-            Box::new(Self { command, plan, work, can_wait, alone_since, stray_writes, waits, watched_source });
+        let mut this = Box::new(Self {
+            command,
+            plan,
+            work,
+            can_wait,
+            alone_since,
+            stray_writes,
+            waits,
+            watched_source,
+            semaphores,
+            taken_signals,
+        });
         call.sequence = next_sequence();
         this.wait_for_reads_after(after);
         this.save_reused_host_memory();
         this.snapshot_before(call);
         this.change_arguments(call);
+        this.before_signals();
         Some(this)
+    }
+
+    /// A signal can let other commands run, as a user event does.
+    fn before_signals(&self) {
+        if !self.semaphores.signals.is_empty() && pending().semaphores.blocks_any() {
+            EPOCH.fetch_add(1, SeqCst);
+            POSSIBLE_WRITES.fetch_add(1, SeqCst);
+            pending().record_external_waits(Some(&self.command.queue));
+        }
     }
 
     /// Makes the command wait for the shim's reads after those that it follows.
@@ -203,7 +230,10 @@ impl InFlight {
     /// Does what must precede the record of the return.
     pub fn before_return(&mut self, call: &mut AppCall) {
         if !call.succeeded() {
-            return;
+            return pending().semaphores.undo_wait(&self.taken_signals);
+        }
+        for &semaphore in &self.semaphores.signals {
+            pending().signal_semaphore(Signal { semaphore, command: self.command.id });
         }
         if is_blocking(call) {
             wait_for_queue(self.command.queue.word(), if self.command.queue.in_order { call.sequence } else { 0 });

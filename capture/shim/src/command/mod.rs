@@ -5,13 +5,14 @@
 //! before and after it where snapshots are needed, and it is completed before the app can learn that it is done.
 //!
 //! From the top down: `in_flight`, `save_host_bytes`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`,
-//! `host_transfer`, `snapshots`, `transfer_plan`, `user_events`, `write_sources`.
+//! `host_transfer`, `snapshots`, `transfer_plan`, `user_events`, `semaphores`, `write_sources`.
 
 pub mod completion;
 mod host_transfer;
 pub mod in_flight;
 pub mod pending;
 mod save_host_bytes;
+pub mod semaphores;
 pub mod snapshots;
 pub mod stray_writes;
 mod tracked_command;

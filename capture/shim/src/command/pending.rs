@@ -3,12 +3,14 @@
 //! A trace's reader derives the same dependencies from the calls. This copy works on live handles, forgets what has
 //! finished, and costs nothing while no command is pending. `tests/shim_agrees.rs` tests the two against each other.
 
+use super::semaphores::{Semaphores, Signal, blocking_event};
 use super::tracked_command::{SharedCommand, TrackedCommand};
 use super::user_events::{Blocker, UserEventGraph};
 use crate::app_queue::AppQueue;
 use crate::connection;
 use crate::device_memory::overlap;
 use crate::typed_handles::{AppHandle, SharedEvent};
+use clreplay_format::Fact;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -46,6 +48,7 @@ pub struct PendingCommands {
     host_uses: BTreeMap<(u64, u64), HostUse>,
     longest_use: u64,
     pub user_events: UserEventGraph,
+    pub semaphores: Semaphores,
 }
 
 static SEQUENCE: AtomicU64 = AtomicU64::new(1);
@@ -89,6 +92,9 @@ pub fn remove(command: &TrackedCommand, addresses: &[u64]) {
         }
     }
     addresses.iter().for_each(|address| drop(pending.host_uses.remove(&(*address, command.id))));
+    if pending.semaphores.end_wait(command.id) {
+        pending.set_user_event(blocking_event(command.id), false);
+    }
     pending.update();
     let _released_after_unlocking = pending.reads_after.remove(&command.id);
     drop(guard);
@@ -107,6 +113,11 @@ impl PendingCommands {
         self.user_events.blocks(command.id)
     }
 
+    /// Whether it may be running. While another API can signal a semaphore, so may the commands that count as blocked.
+    fn may_run(&self, command: &TrackedCommand) -> bool {
+        !self.is_blocked(command) || !self.semaphores.external_waits().is_empty()
+    }
+
     /// Whether any command of a queue is blocked, in which case a driver that runs commands at a flush would never return.
     pub fn has_blocked(&self, queue: u64) -> bool {
         self.queues.get(&queue).is_some_and(|queue| queue.unblocked.len() < queue.commands.len())
@@ -121,7 +132,7 @@ impl PendingCommands {
 
     /// Whether this is the only command that may be running.
     pub fn is_alone(&self, id: u64) -> bool {
-        self.all.len() < 64 && self.all.values().all(|other| other.id == id || self.is_blocked(other))
+        self.all.len() < 64 && self.all.values().all(|other| other.id == id || !self.may_run(other))
     }
 
     pub fn by_event(&self, event: u64) -> Option<&SharedCommand> {
@@ -137,7 +148,7 @@ impl PendingCommands {
         let queue = self.queues.get(&queue)?;
         let (mut position, next) = queue.commands.range(position + 1..).next()?;
         // In order, the first that has not ended stops the search anyway.
-        if !next.queue.in_order && !self.user_events.in_doubt {
+        if !next.queue.in_order && !self.user_events.in_doubt && !self.semaphores.blocks_any() {
             position = queue.unblocked.range(position..).next()?;
         }
         Some((*position, queue.commands[position].clone()))
@@ -201,11 +212,50 @@ impl PendingCommands {
     /// Adds a command whose call has begun.
     pub fn enter(&mut self, command: &SharedCommand, blockers: &[Blocker]) {
         self.user_events.enter(command.id, blockers);
-        if !self.is_blocked(command) {
+        if self.may_run(command) {
             self.mark_races(command);
         }
         self.all.insert(command.id, command.clone());
         self.in_call.insert(command.id);
+    }
+
+    /// Adds to what a new command follows, and to what blocks it, if it waits for these semaphores. Gives the signals
+    /// that it has taken.
+    pub fn wait_for_semaphores(
+        &mut self,
+        id: u64,
+        semaphores: &[u64],
+        after: &mut Vec<SharedCommand>,
+        blockers: &mut Vec<Blocker>,
+    ) -> Vec<Signal> {
+        let taken = self.semaphores.begin_wait(id, semaphores);
+        after.extend(taken.iter().filter_map(|signal| self.all.get(&signal.command)).cloned());
+        let signals = taken.iter().map(|signal| Blocker::Command(signal.command));
+        blockers.extend(signals.filter(|signal| self.user_events.is_active(signal)));
+        if self.semaphores.blocks(id) {
+            self.user_events.add(blocking_event(id));
+            blockers.push(Blocker::Event(blocking_event(id)));
+            self.update();
+        }
+        taken
+    }
+
+    /// The driver has accepted a signal. A wait that needed it is now blocked only by what blocks the signal.
+    pub fn signal_semaphore(&mut self, signal: Signal) {
+        let is_held_back = |wait| self.user_events.blocker_count(wait) > 1;
+        let Some(wait) = self.semaphores.signal(signal, is_held_back) else { return };
+        self.user_events.add_blocker(wait, Blocker::Command(signal.command));
+        if !self.semaphores.blocks(wait) {
+            self.set_user_event(blocking_event(wait), false);
+        }
+    }
+
+    /// Records which waits for external semaphores have not ended, at a call that may lead to their signals. Nothing on
+    /// `queue` can lead to the signal of a wait that is ahead of it there.
+    pub fn record_external_waits(&self, queue: Option<&AppQueue>) {
+        let is_ahead = |wait: &SharedCommand| queue.is_some_and(|it| it.in_order && it.word() == wait.queue.word());
+        let waits = self.semaphores.external_waits().iter().filter_map(|wait| self.all.get(wait));
+        waits.filter(|wait| !is_ahead(wait)).for_each(|wait| wait.memory.call.fact(Fact::Waiting));
     }
 
     /// A user event is about to be set. One that fails ends its commands, whatever else they wait for.
@@ -230,9 +280,14 @@ impl PendingCommands {
         }
         let unordered =
             self.queues.iter().filter(|(queue, _)| **queue != command.queue.word() || !command.queue.in_order);
-        let pending = unordered.flat_map(|(_, queue)| queue.unblocked.iter().map(|position| &queue.commands[position]));
+        let has_external_waits = !self.semaphores.external_waits().is_empty();
+        let pending = unordered.flat_map(|(_, queue)| {
+            let unblocked = queue.unblocked.iter().map(|position| &queue.commands[position]);
+            let blocked = has_external_waits.then(|| queue.commands.values().filter(|other| self.is_blocked(other)));
+            unblocked.chain(blocked.into_iter().flatten())
+        });
         let others = pending.chain(self.in_call.iter().map(|id| &self.all[id]));
-        for other in others.filter(|other| other.id != command.id && !self.is_blocked(other)) {
+        for other in others.filter(|other| other.id != command.id && self.may_run(other)) {
             let (ours, theirs) = (&command.memory, &other.memory);
             let mut shared = ours.written_by(theirs).chain(theirs.written_by(ours)).peekable();
             if shared.peek().is_some() && !self.are_ordered(command, other) {

@@ -3,7 +3,7 @@
 use super::transfer_plan::CommandKind;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
-use crate::device_memory::{Extent, SentData};
+use crate::device_memory::{DirectAccess, Extent, SentData};
 use crate::objects::objects;
 use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
 use crate::typed_handles::{SharedEvent, WaitList};
@@ -135,7 +135,8 @@ impl CommandSnapshots {
         let (extent, Some(contents)) = (&self.memory.watched[index], &self.before[index]) else { return };
         // Of two commands enqueued together, the later finds what the earlier left only now.
         let earlier = extent.cached().map(|cached| cached.contents).or_else(|| self.earlier[index].clone());
-        if extent.owner.is_host_writable() && earlier.as_ref() != Some(contents) {
+        let is_imported = extent.owner.access == DirectAccess::Imported;
+        if is_imported || extent.owner.is_host_writable() && earlier.as_ref() != Some(contents) {
             self.memory.send_snapshot(extent, Moment::Given, contents);
         } else if self.memory.kind == CommandKind::Compute && connection::settings().full {
             self.memory.send_snapshot(extent, Moment::Before, contents);

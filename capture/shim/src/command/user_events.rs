@@ -70,6 +70,18 @@ impl UserEventGraph {
         }
     }
 
+    /// Makes a blocked command wait for this too, if it is still active.
+    pub fn add_blocker(&mut self, command: u64, blocker: Blocker) {
+        if self.is_active(&blocker) && self.blocked.get_mut(&command).is_some_and(|left| left.insert(blocker)) {
+            self.waiters.entry(blocker).or_default().push(command);
+        }
+    }
+
+    /// How many events and commands are directly in a command's way.
+    pub fn blocker_count(&self, command: u64) -> usize {
+        self.blocked.get(&command).map_or(0, FxHashSet::len)
+    }
+
     /// Sets a user event, and gives the commands that are now free to run.
     pub fn set(&mut self, event: u64) -> Vec<u64> {
         self.unset.remove(&event);

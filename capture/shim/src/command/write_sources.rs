@@ -108,6 +108,8 @@ pub fn after_call(call: &AppCall) {
         _ if !call.succeeded() => {}
         // Handing an object back to another API may wait for the queue.
         Action::Relinquish => end_all(),
+        // Whatever waits for the semaphore, in OpenCL or not, can tell the app.
+        _ if call.function.has(Attribute::SignalsSemaphores) => end_all(),
         Action::Query if call.function.has(Attribute::NeedsCompletion) => event_reached(call.args()[0]),
         _ if call.asks(Kind::Event, cl::CL_EVENT_COMMAND_EXECUTION_STATUS) && has_started() => {
             event_reached(call.args()[0])

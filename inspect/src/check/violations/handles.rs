@@ -16,6 +16,7 @@ fn status(kind: Kind) -> Option<i32> {
         Kind::Kernel => cl::CL_INVALID_KERNEL,
         Kind::Event => cl::CL_INVALID_EVENT,
         Kind::CommandBuffer => cl::CL_INVALID_COMMAND_BUFFER_KHR,
+        Kind::Semaphore => cl::CL_INVALID_SEMAPHORE_KHR,
         Kind::Mapping | Kind::Allocation => cl::CL_INVALID_VALUE,
         Kind::Platform | Kind::Device => return None,
     })

@@ -1,7 +1,7 @@
 //! Decides which calls can bear on what `explain` was asked about.
 
 use crate::explain::Selection;
-use clreplay_format::{CallIndex, Contents, Damage, ObjectId, Trace};
+use clreplay_format::{CallIndex, Contents, Damage, Disposition, ObjectId, Trace};
 use clreplay_model::Cursor;
 use clreplay_replay::{Finding, Verdict};
 use rustc_hash::FxHashSet;
@@ -32,10 +32,13 @@ impl Relevance {
 
 /// The earlier commands whose results may have flowed into a command's memory.
 fn sources_of(trace: &Trace, last: CallIndex) -> Result<FxHashSet<CallIndex>, Damage> {
-    let (mut cursor, mut uses) = (Cursor::recorded(trace), Vec::<(CallIndex, ObjectId, bool)>::new());
-    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index <= last) {
+    let (mut cursor, mut uses) = (Cursor::scheduled(trace), Vec::<(CallIndex, ObjectId, bool)>::new());
+    while let Some(call) = cursor.next().transpose()? {
         let accesses = if call.function.enqueues { cursor.state().accesses(&call) } else { Vec::new() };
         uses.extend(accesses.iter().map(|access| (call.index, access.owner, access.writes)));
+        if call.index == last && *cursor.disposition() != Disposition::Restore {
+            break;
+        }
     }
     let (mut owners, mut calls) = (FxHashSet::default(), FxHashSet::default());
     for command in uses.chunk_by(|a, b| a.0 == b.0).rev() {
