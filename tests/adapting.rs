@@ -79,12 +79,10 @@ fn another_vendors_build_option_is_dropped() {
 fn what_the_device_lacks_is_named() {
     lacks(captured("portability", "doubles"), |run| run.on(Driver::Rusticl), "fp64", "missing-extension");
     lacks(captured("svm", "coarse"), |run| run.on(Driver::Rusticl), "svm", "missing-svm");
-    lacks(
-        captured("images", "sampled"),
-        |run| run.fault("limit type=0x10DA"),
-        "cl_unsigned_int8",
-        "missing-image-format",
-    );
+    // Nothing is wider than CL_RGBA, CL_FLOAT.
+    let floats = Lab::new();
+    floats.capture(program("image_formats")).arg("kernels").env("FORMATS", "10B5 10DE").succeeds();
+    lacks(floats, |run| run.fault("limit type=0x10DE"), "cl_float", "missing-image-format");
     lacks(
         captured("host_memory", "sub_buffers"),
         |run| run.fault("limit allocation=2048"),

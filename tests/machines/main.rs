@@ -4,6 +4,8 @@ mod doctor;
 mod driver_installs;
 mod fake_install;
 mod missing_drivers;
+mod image_formats;
+mod mipmaps;
 mod own_transfers;
 
 mod vendor_buffers;

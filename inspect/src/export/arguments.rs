@@ -28,7 +28,7 @@ const DESC_FIELDS: [&str; 9] = [
 ];
 
 /// A constant's name, unless older headers or `cl_gl.h` would be needed for it.
-fn constant(value: u64) -> String {
+pub(super) fn constant(value: u64) -> String {
     let is_core = (0x1000..0x1300).contains(&value);
     if is_core { Family::Constant.name_of(value) } else { unsigned(value) }
 }

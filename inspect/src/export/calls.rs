@@ -126,7 +126,7 @@ impl Translator<'_> {
         let Some(mut call) = portable.filter(|_| !named_wrong_device(recorded)).map(Cow::into_owned) else {
             return Ok(());
         };
-        self.prepare_for_mipmaps(&mut call);
+        self.prepare_for_images(&mut call);
         let (mut overrides, is_known) = (Overrides::new(), |id: &ObjectId| self.variables.get(*id).is_some());
         match call.function.action {
             // Only its build tells which files a source includes.

@@ -12,8 +12,8 @@ mod code_layout;
 mod compared_types;
 mod device_addresses;
 mod files;
+mod images;
 mod include_folders;
-mod mipmaps;
 mod syntax;
 mod transfers;
 

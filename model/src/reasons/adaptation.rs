@@ -1,7 +1,8 @@
 //! Ways in which a call is changed to suit a device.
 
 use super::Reason;
-use clreplay_format::{Family, Text};
+use super::exceeded_limit::constant_name;
+use clreplay_format::{Family, ImageShape, Text};
 
 clreplay_format::coded_enum! {
     /// A change to a call that keeps its meaning.
@@ -27,6 +28,10 @@ clreplay_format::coded_enum! {
             => "the driver chooses the work-group size, since the kernel does not depend on it: {cause}";
         "sub-buffer-copied" SubBufferCopied(alignment: u64)
             => "a separate buffer replaces the sub-buffer, since this device aligns sub-buffers to {alignment} bytes";
+        "wider-image-format" WiderImageFormat(recorded: ImageShape, wider: ImageShape)
+            => "an image of {}, {} replaces one of {}, {}, and its pixels are converted",
+            constant_name(wider.channel_order), constant_name(wider.channel_type),
+            constant_name(recorded.channel_order), constant_name(recorded.channel_type);
         "vendor-option-dropped" VendorOption(option: Text)
             => "the build option {} is left out, since it is for another vendor's compiler", option.lossy();
         "unused-kernels-dropped" UnusedKernels(cause: Reason)

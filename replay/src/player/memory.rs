@@ -215,6 +215,11 @@ impl Player<'_> {
         if len == 0 {
             return Ok(());
         }
+        match &mut host {
+            HostBytes::Destination(bytes) if self.is_widened(owner) => return self.read_wider(owner, offset, bytes),
+            HostBytes::Source(bytes) if self.is_widened(owner) => return self.write_wider(owner, offset, bytes),
+            _ => {}
+        }
         let forbidding =
             cl::CL_MEM_HOST_NO_ACCESS | if is_read { cl::CL_MEM_HOST_WRITE_ONLY } else { cl::CL_MEM_HOST_READ_ONLY };
         let is_staged = flags & forbidding != 0 || self.by_maps;

@@ -20,6 +20,7 @@ mod simplified_builds;
 mod sub_buffers;
 mod transfer;
 mod unsupported;
+mod wider_images;
 
 pub use simplified_builds::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
 pub(crate) use transfer::ReadBack;
@@ -121,6 +122,8 @@ pub(crate) struct Player<'a> {
     relocations: relocate::Relocations,
     buffer_addresses: FxHashMap<ObjectId, device_addresses::BufferAddress>,
     rebuilds: simplified_builds::Rebuilds,
+    /// How kernels use image formats. It is present once an image has been widened.
+    kernel_uses: Option<wider_images::KernelUses>,
     /// Present in a worker that reruns commands with noise.
     noise: Option<Box<noise::NoiseState>>,
     /// The contexts that such a worker built kernels for, which it never releases.
@@ -159,6 +162,7 @@ impl<'a> Player<'a> {
             relocations: Default::default(),
             buffer_addresses: Default::default(),
             rebuilds: Default::default(),
+            kernel_uses: None,
             noise: None,
             kept_contexts: FxHashSet::default(),
             guard_page: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
@@ -183,7 +187,11 @@ impl<'a> Player<'a> {
             return Ok(PlayOutcome::Skipped);
         };
         self.resolve_argument(&mut call);
-        if let Some(feature) = self.missing_feature(&call).filter(|_| !self.target.may_crash_again(&call)) {
+        let missing = self.missing_feature(&call).filter(|_| !self.target.may_crash_again(&call));
+        if let Some(outcome) = self.create_wider_image(&call, missing.as_ref()) {
+            return outcome;
+        }
+        if let Some(feature) = missing {
             return if call.returned_error() { Ok(PlayOutcome::Skipped) } else { Err(feature.into()) };
         }
         match self.dispatch(&call, wait) {
@@ -202,7 +210,7 @@ impl<'a> Player<'a> {
             Action::Wait if call.succeeded() && !call.completed_events().iter().any(|event| self.exists(*event)) => {
                 return Ok(PlayOutcome::Skipped);
             }
-            _ if call.function.enqueues => return self.enqueue(call, wait),
+            _ if call.function.enqueues => return self.enqueue_with_wider_images(call, wait),
             Action::Build | Action::Compile | Action::Link => self.build(call)?,
             Action::MakeBuffer | Action::MakeImage => self.create_memory(call)?,
             Action::MakeSubBuffer if self.is_misaligned(call) => self.emulate_sub_buffer(call)?,

@@ -25,6 +25,8 @@ pub(super) enum Attachment {
     HostMemory(#[allow(dead_code, reason = "the driver uses it")] HostMemory),
     /// The sub-buffer is really a separate buffer.
     EmulatedSubBuffer,
+    /// The image really has a wider format.
+    WiderImage(Box<super::wider_images::WiderImage>),
     /// Where a map's rows lie behind its pointer.
     MapLayout(Layout),
     Allocation {

@@ -23,6 +23,14 @@ pub(crate) struct ReadBack {
     _keep_alive: Rc<dyn std::any::Any>,
 }
 
+impl ReadBack {
+    /// Bytes that the player has read itself, with their rows packed.
+    pub(super) fn of_packed(access: Access, bytes: Vec<u8>) -> Result<Self, Unplayable> {
+        let layout = Layout::linear(0, bytes.len() as u64).ok_or(Unplayable::OutOfBounds)?;
+        Ok(Self { access, address: bytes.as_ptr() as Word, layout, _keep_alive: Rc::new(bytes) })
+    }
+}
+
 /// Memory for the app's side of a transfer. Where a refused call's size is too large, it is only a guard page.
 fn host_memory(call: &Call, size: Option<u64>, address: u64) -> Result<HostMemory, Unplayable> {
     let memory = size.and_then(|size| HostMemory::new(size, address));

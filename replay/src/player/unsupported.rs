@@ -75,7 +75,7 @@ impl Player<'_> {
         (is_2d_view && !is_aligned && !self.target.is_recorded).then_some(MissingFeature::ImagePitch(pitch))
     }
 
-    fn is_unlisted_format(&self, context: &Handle, access: u64, shape: ImageShape) -> bool {
+    pub(super) fn is_unlisted_format(&self, context: &Handle, access: u64, shape: ImageShape) -> bool {
         let (mut formats, mut count, access) = ([[0u32; 2]; 512], 0u32, access.max(cl::CL_MEM_READ_WRITE));
         let words = [context.word(), access, shape.image_type.into(), 512, output(&mut formats), output(&mut count)];
         // SAFETY: the context is valid, and the list is as long as the call is told.

@@ -130,13 +130,30 @@ static const char *read_build_log(cl_program program) {
     return NULL;
 }
 
+/* The format of the image that the next call makes. Drivers refuse one that they lack with various statuses. */
+static const char *next_format;
+static bool is_unlisted;
+
+void note_format(cl_context context, cl_mem_flags access, cl_mem_object_type type, cl_image_format format,
+                 const char *name) {
+    cl_uint count = 0;
+    clGetSupportedImageFormats(context, access, type, 0, NULL, &count);
+    cl_image_format *listed = scratch(count * sizeof *listed);
+    is_unlisted = !count || clGetSupportedImageFormats(context, access, type, count, listed, NULL) == CL_SUCCESS;
+    for (cl_uint i = 0; i < count; i++)
+        if (!memcmp(&listed[i], &format, sizeof format)) is_unlisted = false;
+    next_format = name;
+}
+
 void check(cl_int result, cl_program program) {
+    const char *format = next_format;
+    next_format = NULL;
     was_refused = result != CL_SUCCESS;
     if (!was_refused) return;
     const char *lacking = program ? read_build_log(program) : NULL;
     if (!recorded_failure && lacking) stop(CANNOT_TELL, "the device lacks %s", lacking);
-    if (!recorded_failure && result == CL_IMAGE_FORMAT_NOT_SUPPORTED)
-        stop(CANNOT_TELL, "the device lacks the image's format");
+    if (!recorded_failure && format && (is_unlisted || result == CL_IMAGE_FORMAT_NOT_SUPPORTED))
+        stop(CANNOT_TELL, "the device lacks the image's format (%s); `clreplay bisect` may find a wider one", format);
     if (!recorded_failure) stop(FAILED, "%s (%d)", status_name(result), result);
     printf("FAILED: %s: %s (%d); the recording has %s\n", current_call, status_name(result), result, recorded_failure);
     failures++;

@@ -34,6 +34,9 @@ extern void *unused;  /* What a call makes that made nothing in the recording. *
 #define MAKE(number, object, ...) (enter(number, #__VA_ARGS__), object = __VA_ARGS__, check_made(object, NULL))
 #define BUILD(number, program, ...) (enter(number, #__VA_ARGS__), check(__VA_ARGS__, program))
 #define LINK(number, program, ...) (enter(number, #__VA_ARGS__), program = __VA_ARGS__, check_made(program, program))
+/* Names the format of the image that the next call makes, in case the device lacks it. */
+#define FORMAT(context, access, type, ...)                                                                             \
+    note_format(context, access, type, (cl_image_format){__VA_ARGS__}, #__VA_ARGS__)
 #define EXTENSION(name) ((name##_fn)extension(#name))
 
 void begin(int argc, char **argv);
@@ -59,6 +62,8 @@ void change_and_release(void *memory, size_t start, size_t end);
 void stop(int code, const char *format, ...);
 /* Ends the program if one of this code's own calls failed. */
 void require(cl_int result, const char *doing);
+void note_format(cl_context context, cl_mem_flags access, cl_mem_object_type type, cl_image_format format,
+                 const char *name);
 const char *status_name(cl_int result);
 
 /* ---- The device (device.c) ---- */
