@@ -1,5 +1,7 @@
 //! Builds the shim, which the executable carries inside it because `cargo install` copies nothing else.
 
+mod symbol_versions;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -33,10 +35,14 @@ fn main() {
     assert!(cargo.status().expect("cargo runs").success(), "the shim did not build");
 
     let built = work.join(&target).join("release");
-    fs::copy(built.join("libclreplay_shim.so"), out.join("shim.so")).expect("the shim was built");
+    let mut shim = fs::read(built.join("libclreplay_shim.so")).expect("the shim was built");
+    symbol_versions::drop_newer(&mut shim);
+    fs::write(out.join("shim.so"), shim).expect("OUT_DIR is writable");
     let sources = fs::read_to_string(built.join("libclreplay_shim.d")).expect("cargo lists the shim's sources");
     let sources = sources.replace("\\ ", "\0");
-    for source in sources.split_whitespace().skip(1).chain(["shim/Cargo.toml", "channel/Cargo.toml"]) {
+    for source in
+        sources.split_whitespace().skip(1).chain(["shim/Cargo.toml", "channel/Cargo.toml", "sandbox/Cargo.toml"])
+    {
         println!("cargo::rerun-if-changed={}", Path::new(&source.replace('\0', " ")).display());
     }
 }

@@ -87,7 +87,9 @@ fn print_notice(notice: Notice) {
 fn with_next_step(error: Error) -> anyhow::Error {
     let step = match error {
         Error::Output(..) => "name a file that can be written, with -o",
-        Error::Setup(_) => "check that /proc is mounted, and that `ulimit -a` and `ipcs -l` allow enough shared memory",
+        Error::Setup(_) => {
+            "check that /proc is mounted, and that `ulimit -a` allows files of 4 MB and two more processes"
+        }
         Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
         Error::Write(..) => {
             "earlier calls were saved; to record more, free some space, write elsewhere with -o, or use --contents host"

@@ -2,9 +2,9 @@
 
 use clreplay_channel::caches;
 use clreplay_format::Text;
+use clreplay_sandbox::ASAN_SETTING;
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
 
 /// How the names begin of the variables that affect a loader, a driver or a library's use of OpenCL.
 const OPENCL_PREFIXES: &[&str] = &[
@@ -48,18 +48,14 @@ fn extended(name: &str, entry: impl AsRef<std::ffi::OsStr>) -> OsString {
 }
 
 /// `OPENCL_LAYERS` with the shim last, which is nearest the app.
-pub fn layers(shim: &Path) -> OsString {
+pub fn layers(shim: &OsString) -> OsString {
     extended("OPENCL_LAYERS", shim)
 }
 
-/// What to set for the app.
-pub fn for_app(shim: &Path, keep_caches: bool) -> Vec<(&'static str, OsString)> {
-    let mut variables = vec![
-        ("OPENCL_LAYERS", layers(shim)),
-        ("LD_PRELOAD", extended("LD_PRELOAD", shim)),
-        // AddressSanitizer otherwise stops an app in which any library precedes its own.
-        ("ASAN_OPTIONS", extended("ASAN_OPTIONS", "verify_asan_link_order=0")),
-    ];
+/// What to set for the app, given the shim's entry in each of its variables.
+pub fn for_app(shim: &[(&'static str, OsString)], keep_caches: bool) -> Vec<(&'static str, OsString)> {
+    let mut variables: Vec<_> = shim.iter().map(|(name, entry)| (*name, extended(name, entry))).collect();
+    variables.push((ASAN_SETTING.0, extended(ASAN_SETTING.0, ASAN_SETTING.1)));
     variables.extend(caches::switches().filter(|_| !keep_caches).map(|(name, value)| (name, value.into())));
     variables
 }

@@ -3,9 +3,11 @@
 //! The shim, inside the app, writes each call to shared memory. This crate starts the app with the shim in it, drains
 //! that memory, turns addresses into ids and writes the file. It does no OpenCL.
 
+mod app_command;
 mod compat;
 mod environment;
 mod linux;
+mod lost_processes;
 mod options;
 mod recorder;
 mod session;

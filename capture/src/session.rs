@@ -1,24 +1,23 @@
 //! Runs one capture, from starting the app to closing the trace.
 
-use crate::environment;
-use crate::linux::{self, ShimFile, Signals};
+use crate::linux::{self, ShimFiles, Signals, descendants};
+use crate::lost_processes::LostProcesses;
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::recorder::Recorder;
 use crate::trace_file::TraceFile;
-use clreplay_channel::{Channel, ChannelSettings, Receiver, ShimConfig, now};
+use crate::{app_command, environment};
+use clreplay_channel::{Channel, ChannelSettings, Receiver, Server, ShimConfig, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
+use clreplay_sandbox::SOCKET;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, Instant, SystemTime};
 
 /// The longest that a record stays out of the file.
 const FLUSH_EVERY: Duration = Duration::from_millis(500);
 /// How often the recorder looks for processes that have ended.
 const POLL_EVERY: Duration = Duration::from_millis(20);
-/// How often it looks for processes that have lost the shim.
-const SEARCH_EVERY: Duration = Duration::from_millis(200);
 /// How long processes that outlive the command may go without a call before the capture ends without them.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -64,21 +63,26 @@ pub fn capture(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<Capt
     let app = PathBuf::from(&options.command[0]);
     let CaptureOptions { sync, keep_caches, .. } = *options;
     let settings = ChannelSettings { full: options.contents == Contents::Full, sync };
-    let (channel, address) = Channel::create(settings).map_err(Error::Setup)?;
+    let mut server = Server::new(settings).map_err(Error::Setup)?;
+    let (channel, address) = (server.channel, server.address);
     linux::adopt_orphans();
-    let signals = Signals::catch(channel).map_err(Error::Setup)?;
+    let mut signals = Signals::catch(channel).map_err(Error::Setup)?;
     let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
     let scratch = TempFolder(std::path::absolute(scratch).map_err(Error::Setup)?);
-    let shim = ShimFile::create().map_err(Error::Setup)?;
-    let layers = environment::layers(&shim.path).as_bytes().to_vec();
-    let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_bytes().to_vec());
-    shim.configure(&ShimConfig { channel: address, layers, empty_folder }).map_err(Error::Setup)?;
+    let shim = ShimFiles::create(&|entry, file| {
+        let layers = environment::layers(entry).as_bytes().to_vec();
+        let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_bytes().to_vec());
+        ShimConfig { channel: address, layers, empty_folder }.append(file)
+    });
+    let shim = shim.map_err(Error::Setup)?;
+    shim.folder.iter().try_for_each(|folder| server.listen_at(&folder.0.join(SOCKET))).map_err(Error::Setup)?;
+    signals.start_witnesses(shim.removal()).map_err(Error::Setup)?;
+    let (requests, lost) = (server.start(descendants::admits).map_err(Error::Setup)?, LostProcesses::new(&shim));
 
     let output = TraceFile::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
     let (path, origin, began) = (output.path.clone(), origin(options), now());
-    let started =
-        Command::new(&app).args(&options.command[1..]).envs(environment::for_app(&shim.path, keep_caches)).spawn();
-    let command = match started {
+    let (mut command, foreseen) = app_command::prepare(options, &shim);
+    let command = match command.spawn() {
         Ok(child) => child.id(),
         Err(error) => {
             output.discard();
@@ -86,13 +90,14 @@ pub fn capture(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<Capt
         }
     };
 
-    let mut session =
-        CaptureSession { channel, receiver: Receiver::new(channel), shim, signals, command, ending: None };
-    let recorded =
-        output.take().and_then(|file| Recorder::new(file, channel, origin, began, options)).and_then(|mut recorder| {
-            session.record(&mut recorder, &notify)?;
-            Ok(recorder)
-        });
+    let receiver = Receiver::new(channel);
+    let mut session = CaptureSession { channel, receiver, shim, lost, signals, command, ending: None };
+    let recorded = output.take().and_then(|file| {
+        let mut recorder = Recorder::new(file, channel, requests, origin, began, options)?;
+        foreseen.into_iter().try_for_each(|request| session.lost.take(request, &mut recorder))?;
+        session.record(&mut recorder, &notify)?;
+        Ok(recorder)
+    });
     channel.close();
     session.receiver.release_senders();
     recorded.as_ref().inspect_err(|error| notify(Notice::WriteFailed(error))).ok();
@@ -116,7 +121,8 @@ fn origin(options: &CaptureOptions) -> Origin {
 struct CaptureSession {
     channel: Channel,
     receiver: Receiver,
-    shim: ShimFile,
+    shim: ShimFiles,
+    lost: LostProcesses,
     signals: Signals,
     /// The process that was started.
     command: u32,
@@ -129,6 +135,7 @@ impl CaptureSession {
         let signalled = self.signals.forward(Some(self.command).filter(|_| self.ending.is_none()));
         let mut reaped = Vec::new();
         let any_left = linux::reap(|pid, ending| reaped.push((pid, ending)));
+        self.shim.has_users = any_left;
         self.ending = self.ending.or(reaped.iter().find(|child| child.0 == self.command).map(|child| child.1));
         (reaped, any_left, signalled)
     }
@@ -136,15 +143,16 @@ impl CaptureSession {
     fn drain(&mut self, recorder: &mut Recorder) -> io::Result<bool> {
         let latest = recorder.latest_call();
         let any = self.receiver.drain(|ring, message| recorder.take(ring, message))?;
+        recorder.take_requests().into_iter().try_for_each(|request| self.lost.take(request, recorder))?;
         if self.channel.has_lost() {
-            recorder.lose_since(latest, "some OpenCL calls are not in the trace: the app has too many threads, it made the recorder unreachable, or clreplay failed")?;
+            recorder.lose_since(latest, "some OpenCL calls are not in the trace: the app has too many threads or too little address space, or clreplay failed")?;
         }
         Ok(any)
     }
 
     /// Records until there is nothing more to record, or no room for it.
     fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Notice)) -> io::Result<()> {
-        let [mut flushed, mut polled, mut searched, mut active] = [Instant::now(); 4];
+        let [mut flushed, mut polled, mut active] = [Instant::now(); 3];
         let (mut interrupted, mut has_notified) = (false, false);
         loop {
             let was_running = self.ending.is_none();
@@ -176,21 +184,19 @@ impl CaptureSession {
                     notify(Notice::Outlived);
                 }
             }
-            if searched.elapsed() >= SEARCH_EVERY {
-                self.shim.programs_without_shim().iter().try_for_each(|program| recorder.note_missing_shim(program))?;
-                searched = Instant::now();
-            }
+            let until_search = self.lost.search(recorder)?;
             if flushed.elapsed() >= FLUSH_EVERY {
                 recorder.flush()?;
                 flushed = Instant::now();
             }
-            self.receiver.sleep(POLL_EVERY);
+            self.receiver.sleep(POLL_EVERY.min(until_search));
         }
     }
 
     fn conclude(&mut self, recorder: &mut Recorder, any_left: bool) -> io::Result<()> {
         self.channel.close();
         self.drain(recorder)?;
+        self.lost.conclude(recorder)?;
         if any_left { recorder.note_running_processes() } else { Ok(()) }
     }
 

@@ -8,5 +8,9 @@ mod image_formats;
 mod mipmaps;
 mod own_transfers;
 
+mod flatpak;
+mod lost_processes;
+mod sandboxes;
+mod signals;
 mod vendor_buffers;
 mod interop;

@@ -12,7 +12,7 @@ static atomic_int readings_left, callbacks;
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
     Dl_info caller;
-    const bool is_shim = dladdr(__builtin_return_address(0), &caller) && !strncmp(caller.dli_fname, "/proc/", 6);
+    const bool is_shim = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "clreplay-shim");
     if (!is_shim || readings_left <= 0 || --readings_left) return (int)syscall(SYS_clock_gettime, clock, time);
     fputs("the clock fails\n", stderr);
     *time = (struct timespec){0};

@@ -2,6 +2,8 @@
 //!
 //! Each thread of the app owns a ring. What it has published there is safe whatever then becomes of it, and what it
 //! had not finished is never seen, so a death needs no handling. The recorder merges the rings into one order.
+//!
+//! A process gets that memory over a socket, which crosses namespaces and tells the recorder who the process is.
 
 pub mod caches;
 mod compat;
@@ -9,15 +11,21 @@ mod config;
 mod linux;
 mod message;
 mod receiver;
+mod request;
+mod rings;
 mod sender;
+mod server;
 mod shared_memory;
 
 #[allow(deprecated)]
 pub use compat::{Briefing, Note, Settings, Token, pointer_list};
 pub use config::ShimConfig;
-pub use linux::{Address, now};
+pub use linux::now;
+pub use linux::socket::{Address, Peer};
 pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
 pub use message::{answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
+pub use request::{Client, LossCause, Request};
 pub use sender::Sender;
+pub use server::Server;
 pub use shared_memory::{Channel, ChannelSettings, RingId};

@@ -55,7 +55,7 @@ pub enum ShimNote {
     Process {
         /// Its key.
         key: ProcessKey,
-        /// Its number in `/proc`.
+        /// Its number in its own namespace.
         pid: u32,
         /// The process whose objects it inherited.
         forked_from: Option<ProcessKey>,

@@ -1,14 +1,15 @@
 //! The recorder's end of all the rings.
 
-use crate::shared_memory::{CONTINUED, PADDING, RINGS};
+use crate::rings::{RINGS, Ring};
+use crate::shared_memory::{CONTINUED, PADDING};
 use crate::{Channel, Message, ProcessKey, RingId, linux};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::time::Duration;
 
-#[derive(Default)]
 struct RingCursor {
+    ring: Ring,
     read: u64,
     /// How far the ring was published when this drain began.
     limit: u64,
@@ -35,13 +36,13 @@ impl Receiver {
         // Whatever happened before a message with a lower sequence number than this is published by now. Later messages
         // must wait for the next drain, since their causes may be in a ring that has already been looked at.
         let cutoff = header.next_sequence();
-        self.cursors.resize_with((header.rings_used.load(SeqCst) as usize).min(RINGS), RingCursor::default);
+        self.map_new_rings();
         let mut next = BinaryHeap::new();
         for index in 0..self.cursors.len() {
             let control = &header.controls[index];
             let released = control.released.load(Acquire);
             self.cursors[index].limit = control.written.0.load(Acquire);
-            match self.cursors[index].peek(&self.channel, index) {
+            match self.cursors[index].peek(&self.channel) {
                 Some((sequence, ..)) if sequence < cutoff => next.push(Reverse((sequence, index))),
                 None if released => self.free(index),
                 _ => {}
@@ -51,7 +52,7 @@ impl Receiver {
         while let Some(Reverse((_, index))) = next.pop() {
             let until = next.peek().map_or(cutoff, |Reverse((sequence, _))| *sequence);
             let mut acknowledged = self.cursors[index].read;
-            while let Some((sequence, tag, body)) = self.cursors[index].peek(&self.channel, index) {
+            while let Some((sequence, tag, body)) = self.cursors[index].peek(&self.channel) {
                 if sequence > until || sequence >= cutoff {
                     next.extend((sequence < cutoff).then_some(Reverse((sequence, index))));
                     break;
@@ -70,7 +71,7 @@ impl Receiver {
                     }
                 }
                 cursor.read += body.len() as u64 + 2;
-                if cursor.read - acknowledged >= self.channel.ring(index).1 as u64 / 4 {
+                if cursor.read - acknowledged >= cursor.ring.words as u64 / 4 {
                     acknowledged = cursor.read;
                     self.acknowledge(index);
                 }
@@ -78,6 +79,17 @@ impl Receiver {
             self.acknowledge(index);
         }
         Ok(any)
+    }
+
+    fn map_new_rings(&mut self) {
+        for index in self.cursors.len()..(self.channel.header.rings_used.load(SeqCst) as usize).min(RINGS) {
+            let Some(ring) = self.channel.ring(index) else {
+                // Its sender would wait for ever.
+                self.channel.report_loss();
+                return self.channel.close();
+            };
+            self.cursors.push(RingCursor { ring, read: 0, limit: 0, partial: Vec::new() });
+        }
     }
 
     /// Sleeps for `limit`, unless woken since the last sleep.
@@ -123,8 +135,8 @@ impl Receiver {
 impl RingCursor {
     /// The sequence number, tag and body of the ring's next packet. The body must not be used once it is acknowledged.
     #[inline(always)]
-    fn peek<'a>(&mut self, channel: &'a Channel, index: usize) -> Option<(u64, u32, &'a [u64])> {
-        let (ring, words) = channel.ring(index);
+    fn peek<'a>(&mut self, channel: &'a Channel) -> Option<(u64, u32, &'a [u64])> {
+        let Ring { start: ring, words } = self.ring;
         while self.read < self.limit {
             let at = self.read as usize & (words - 1);
             // SAFETY: the word lies in the ring, and is published.

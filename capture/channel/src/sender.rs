@@ -1,6 +1,7 @@
 //! A thread's end of its ring.
 
 use crate::message::{BLOCK, ENTER, NOTE, RETURN};
+use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
 use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, linux};
 use clreplay_format::FunctionId;
@@ -33,12 +34,16 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Claims a free ring, if there is one.
+    /// Claims a free ring, if there is one and the process has address space for it.
     pub fn claim(channel: Channel, process: ProcessKey, recorder_lives: fn() -> bool) -> Option<Self> {
         let take = |control: &RingControl| control.owner.compare_exchange(0, process.0, SeqCst, Relaxed).is_ok();
         let index = channel.header.controls.iter().position(take)?;
+        let control = &channel.header.controls[index];
+        let Some(Ring { start: ring, words }) = channel.ring(index) else {
+            control.owner.store(0, SeqCst);
+            return None;
+        };
         channel.header.rings_used.fetch_max(index as u32 + 1, SeqCst);
-        let (control, (ring, words)) = (&channel.header.controls[index], channel.ring(index));
         let written = control.written.0.load(Acquire);
         let (read, next_wake, packer) = (written, written, Packer::default());
         let (sequence, slots) = (u64::MAX - 1, Default::default());

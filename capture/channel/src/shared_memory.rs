@@ -1,18 +1,13 @@
 //! The layout of the shared memory.
 
-use crate::linux::{self, Address};
+use crate::linux::{self, RobustMutex};
 use crate::message::{CallToken, Printf, ProcessKey};
+use crate::rings::{RINGS, Ring, RingLayout, RingMappings};
+use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-
-/// The most threads that can be recorded at once. A ring costs memory only once it is used.
-pub(crate) const RINGS: usize = 2048;
-/// The first rings are large, since few apps have more threads than this.
-const LARGE_RINGS: usize = 16;
-const LARGE_WORDS: usize = (2 << 20) / 8;
-const SMALL_WORDS: usize = (128 << 10) / 8;
-const SIZE: usize = size_of::<ChannelHeader>() + 8 * (LARGE_RINGS * LARGE_WORDS + (RINGS - LARGE_RINGS) * SMALL_WORDS);
+use std::sync::{Mutex, PoisonError};
 
 /// A packet is a word with its length and tag, a word with its sequence number, and at most this many more.
 pub(crate) const PACKET_WORDS: usize = (40 << 10) / 8;
@@ -61,6 +56,9 @@ pub(crate) struct RingControl {
 #[repr(C)]
 pub(crate) struct ChannelHeader {
     settings: ChannelSettings,
+    layout: RingLayout,
+    /// Held for as long as the recorder lives.
+    pub recorder: RobustMutex,
     closed: AtomicBool,
     lost: AtomicBool,
     pub has_receiver: AtomicBool,
@@ -88,42 +86,47 @@ impl ChannelHeader {
 #[derive(Clone, Copy)]
 pub struct Channel {
     pub(crate) header: &'static ChannelHeader,
-    rings: *mut u64,
+    rings: &'static Mutex<RingMappings>,
 }
 
-// SAFETY: the header is atomic or constant, and each ring's counters say who may touch which of its words.
-unsafe impl Send for Channel {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Channel {}
+// A panic leaves the header's mutex as it was, since only libc touches it.
+impl std::panic::RefUnwindSafe for ChannelHeader {}
 
 impl Channel {
-    /// Makes a channel.
-    pub fn create(settings: ChannelSettings) -> io::Result<(Self, Address)> {
-        let (address, memory) = linux::create(SIZE)?;
-        // SAFETY: the segment has `SIZE` bytes, nobody else knows of it yet, and the settings are its first field.
-        unsafe {
-            memory.cast::<ChannelSettings>().write(settings);
-            Ok((Self::over(memory), address))
-        }
+    /// Makes a channel, and the files by which other processes can join it: the header's, then the rings'.
+    pub(crate) fn with_files(settings: ChannelSettings) -> io::Result<(Self, Vec<File>)> {
+        let layout = RingLayout::within(linux::largest_file());
+        let mut files = vec![linux::memory_file(size_of::<ChannelHeader>())?];
+        files.extend(layout.create_files()?);
+        let header = linux::map(&files[0], size_of::<ChannelHeader>())?.cast::<ChannelHeader>();
+        // SAFETY: nobody else knows of the header yet, zeros are valid for the rest of it, and it is never unmapped.
+        let header = unsafe {
+            ((*header).settings, (*header).layout) = (settings, layout);
+            &*header
+        };
+        Ok((Self::with_rings(header, &files[1..])?, files))
     }
 
-    /// Joins the channel that a recorder made.
-    pub fn attach(address: Address) -> io::Result<Self> {
-        // SAFETY: `attach` checks the size, and only `create` makes an `Address`.
-        linux::attach(address, SIZE).map(|memory| unsafe { Self::over(memory) })
+    /// Joins the channel whose files a recorder has sent.
+    pub(crate) fn over(files: &[File]) -> io::Result<Self> {
+        let (header, rings) = files.split_first().ok_or(io::Error::from_raw_os_error(libc::EMFILE))?;
+        // SAFETY: the first file holds a header, which is never unmapped.
+        Self::with_rings(unsafe { &*linux::map(header, size_of::<ChannelHeader>())?.cast() }, rings)
     }
 
-    unsafe fn over(memory: *mut u8) -> Self {
-        // SAFETY: the caller passes a channel's segment, which is never unmapped. Zeros are a valid header.
-        unsafe { Self { header: &*memory.cast(), rings: memory.add(size_of::<ChannelHeader>()).cast() } }
+    fn with_rings(header: &'static ChannelHeader, files: &[File]) -> io::Result<Self> {
+        let rings = RingMappings::new(header.layout, files).inspect_err(|_| header.lost.store(true, SeqCst))?;
+        Ok(Self { header, rings: Box::leak(Box::new(Mutex::new(rings))) })
     }
 
-    /// A ring's first word and its length, which is a power of two.
-    #[inline]
-    pub(crate) fn ring(&self, index: usize) -> (*mut u64, usize) {
-        let large = index.min(LARGE_RINGS);
-        let start = self.rings.wrapping_add(large * LARGE_WORDS + (index - large) * SMALL_WORDS);
-        (start, if index < LARGE_RINGS { LARGE_WORDS } else { SMALL_WORDS })
+    /// Maps a ring, unless there is no address space for it. It takes a lock, so no thread may fork meanwhile.
+    pub(crate) fn ring(&self, index: usize) -> Option<Ring> {
+        self.rings.lock().unwrap_or_else(PoisonError::into_inner).get(index)
+    }
+
+    /// Whether the process that made the channel still runs.
+    pub fn recorder_lives(&self) -> bool {
+        self.header.recorder.is_held()
     }
 
     /// What the user asked for.

@@ -1,6 +1,6 @@
 //! Each thread's connection to the recorder.
 
-use crate::linux::{self, libraries};
+use crate::linux::{self, recorder};
 use clreplay_channel::{CallToken, Channel, ChannelSettings, ProcessKey, Sender, ShimNote};
 use clreplay_format::{Fact, Text};
 use std::cell::Cell;
@@ -98,6 +98,10 @@ pub fn channel() -> Option<&'static Channel> {
     CHANNEL.get()?.as_ref()
 }
 
+pub fn recorder_lives() -> bool {
+    channel().is_some_and(Channel::recorder_lives)
+}
+
 #[inline]
 pub fn settings() -> ChannelSettings {
     channel().map_or(ChannelSettings { full: false, sync: false }, Channel::settings)
@@ -152,12 +156,14 @@ fn connect(loader: Option<&Text>) -> Option<&'static mut Sender> {
     let channel = *channel().filter(|channel| !channel.is_closed())?;
     let mut process = lock(&IDENTITY);
     let key = process.key.or_else(|| loader.map(|_| channel.new_process()))?;
-    let Some(mut sender) = Sender::claim(channel, key, libraries::recorder_lives) else {
+    let Some(mut sender) = Sender::claim(channel, key, recorder_lives) else {
         channel.report_loss();
         return None;
     };
     if let (None, Some(loader)) = (process.key.replace(key), loader.cloned()) {
-        sender.note(&ShimNote::Process { key, pid: linux::pid(), forked_from: process.parent, loader });
+        // If this fails, the recorder looks for the process by its id.
+        recorder::link().map(|link| link.client.introduce(key));
+        sender.note(&ShimNote::Process { key, pid: std::process::id(), forked_from: process.parent, loader });
         // The recorder must get hold of the process while it lives.
         sender.drain();
     }

@@ -10,7 +10,7 @@
 //! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `device_address`, `printf`,
 //!    `snapshot_reader`, `fingerprints`, `block_sender`.
 //! 4. What the app has: `app_call`, `objects`, `device_memory`.
-//! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`.
+//! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `connection`, `app_memory`, the rest of `linux`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside

@@ -9,10 +9,10 @@ mod set_arg;
 mod shim_notes;
 mod thread;
 
-use crate::linux::ProcessWatch;
+use crate::linux::{ProcessWatch, descendants};
 use crate::options::{CaptureOptions, CaptureReport};
-use clreplay_channel::{Channel, Message, ProcessKey, RingId, ShimNote, now};
-use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record, Text};
+use clreplay_channel::{Channel, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
+use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
 use clreplay_format::{ThreadId, Time, Writer};
 use ids::ProcessIds;
 use programs::KnownBinaries;
@@ -21,6 +21,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::mpsc;
 use thread::RecordedThread;
 
 /// Room kept under `--max-size` for the end of the trace.
@@ -54,6 +55,11 @@ struct CaptureFindings {
 pub struct Recorder {
     writer: Writer,
     channel: Channel,
+    /// What processes have sent to the socket, and what of that has been set aside.
+    requests: mpsc::Receiver<(Peer, Request)>,
+    other_requests: Vec<Request>,
+    /// The true ids of processes whose first message has not come yet.
+    introduced: FxHashMap<ProcessKey, u32>,
     options: CaptureOptions,
     /// When the capture began, on the shim's clock.
     began: u64,
@@ -74,7 +80,14 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(file: File, channel: Channel, origin: Origin, began: u64, options: &CaptureOptions) -> io::Result<Self> {
+    pub fn new(
+        file: File,
+        channel: Channel,
+        requests: mpsc::Receiver<(Peer, Request)>,
+        origin: Origin,
+        began: u64,
+        options: &CaptureOptions,
+    ) -> io::Result<Self> {
         let mut writer = Writer::new(file)?;
         writer.record(&Record::Origin(origin))?;
         writer.flush()?;
@@ -82,6 +95,9 @@ impl Recorder {
         Ok(Self {
             writer,
             channel,
+            requests,
+            other_requests: Vec::new(),
+            introduced: FxHashMap::default(),
             options: options.clone(),
             began,
             is_at_max_size: false,
@@ -189,9 +205,30 @@ impl Recorder {
         self.limitation(Some(call.unwrap_or_default()), true, message)
     }
 
-    /// Says that this program of the command's has OpenCL, but not the shim.
-    pub fn note_missing_shim(&mut self, program: &Text) -> io::Result<()> {
-        self.limitation(None, false, &format!("{program} loaded OpenCL with its environment cleared, so its calls are not in the trace: let it keep LD_PRELOAD and OPENCL_LAYERS"))
+    /// Says that a whole process is missing. That leaves the calls of the others as good as they were.
+    pub fn lose_process(&mut self, message: &str) -> io::Result<()> {
+        self.has_lost = true;
+        self.limitation(None, true, message)
+    }
+
+    /// Says that calls may be missing, though nothing shows that there were any.
+    pub fn advise(&mut self, message: &str) -> io::Result<()> {
+        self.limitation(None, false, message)
+    }
+
+    fn sort_requests(&mut self) {
+        for (peer, request) in self.requests.try_iter() {
+            match request {
+                Request::Introduce(key) => _ = self.introduced.insert(key, peer.pid),
+                other => self.other_requests.push(other),
+            }
+        }
+    }
+
+    /// The new requests, but for those by which processes introduce themselves.
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        self.sort_requests();
+        std::mem::take(&mut self.other_requests)
     }
 
     /// The processes that have ended but have no record of it, given the recorder's children that have.
@@ -223,7 +260,10 @@ impl Recorder {
         let lack = "outlived the app, so any OpenCL calls that it made later are not in the trace: capture a script that waits for it";
         match self.processes.iter().find_map(|process| process.watched.as_ref()).map(|watched| watched.pid) {
             Some(pid) => self.lose(&format!("process {pid} {lack}")),
-            None => self.limitation(None, false, &format!("a child process {lack}")),
+            None => match descendants::any_with_loader() {
+                Some(program) => self.lose_process(&format!("{program} {lack}")),
+                None => self.advise(&format!("a child process {lack}")),
+            },
         }
     }
 

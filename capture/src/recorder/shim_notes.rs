@@ -3,7 +3,7 @@
 use super::ids::{HandleDetail, IdSource, TokenTarget};
 use super::thread::RecordedThread;
 use super::{RecordedProcess, Recorder, programs};
-use crate::linux::ProcessWatch;
+use crate::linux::{ProcessWatch, descendants};
 use clreplay_channel::caches::{Bypass, CACHES};
 use clreplay_channel::{Bytes, CallToken, ProcessKey, RingId, ShimNote, now};
 use clreplay_format::{Blob, BlockId, Fact, Includes, Kind, ObjectId, Process, ProcessId, Record};
@@ -13,6 +13,9 @@ use std::rc::Rc;
 
 /// Stands for a thread that never called OpenCL, so that its `exit` is not blamed on another thread's call.
 const NON_OPENCL_THREAD: ThreadId = ThreadId(u32::MAX);
+
+const CLOSED_FILES: &str = "a program's #include files are not recorded, since clreplay may not read the files of the \
+    process that built it: run `clreplay capture` inside its sandbox";
 
 impl Recorder {
     #[inline(never)]
@@ -36,9 +39,20 @@ impl Recorder {
         Ok(())
     }
 
-    fn add_process(&mut self, key: ProcessKey, pid: u32, parent: Option<ProcessKey>, loader: Text) -> io::Result<()> {
+    fn add_process(
+        &mut self,
+        key: ProcessKey,
+        inner_pid: u32,
+        parent: Option<ProcessKey>,
+        loader: Text,
+    ) -> io::Result<()> {
+        self.sort_requests();
+        // A forked child has the channel even where it cannot reach the socket.
+        let pid = self.introduced.remove(&key).or_else(|| descendants::find_by_inner_pid(inner_pid)).unwrap_or(0);
         let has_pid = |place: usize| self.processes[place].watched.as_ref().is_some_and(|watched| watched.pid == pid);
-        if let Some(replaced) = self.process_indexes.iter().find(|(_, place)| has_pid(**place)).map(|(key, _)| *key) {
+        if let Some(replaced) =
+            self.process_indexes.iter().find(|(_, place)| pid != 0 && has_pid(**place)).map(|(key, _)| *key)
+        {
             self.end_process(replaced, None)?;
             self.replaced.push(replaced);
         }
@@ -159,8 +173,10 @@ impl Recorder {
                 |bypass: &Bypass| matches!(bypass, Bypass::Switch { library, .. } if libraries.contains(library));
             self.findings.bypassed.extend(CACHES.iter().find(|cache| is_loaded(&cache.detour)).map(|cache| cache.app));
         }
-        let index = call.index;
-        match programs::build(&process.objects, call, &directory, &mut |path| watched.read_file(path)) {
+        let (index, mut seen) = (call.index, None);
+        let read = &mut |path: &[u8]| seen.get_or_insert_with(|| watched.files(&directory)).as_ref()?.read(path);
+        match programs::build(&process.objects, call, &directory, read) {
+            Ok(_) if matches!(seen, Some(None)) => self.limitation(Some(index), true, CLOSED_FILES),
             Ok(files) if files.is_empty() => Ok(()),
             Ok(files) => {
                 let files = files.into_iter().map(|file| Ok((Text(file.path), self.writer.blob(&file.text)?)));

@@ -37,11 +37,13 @@ unsafe fn redirect(path: *const c_char) -> Option<CString> {
     let (cache, tail) = caches::redirected(path).filter(|_| !path.starts_with(empty.as_os_str().as_bytes()))?;
     let folder = empty.join(OsStr::from_bytes(tail.split(|&byte| byte == b'/').next()?));
     keeping_errno(|| {
-        let _ = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        // In a sandbox with nowhere to write, the app keeps its own cache.
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
         if REDIRECTED.fetch_or(1 << cache, Relaxed) & 1 << cache == 0 {
             connection::note(&ShimNote::Redirected(cache));
         }
-    });
+        Some(())
+    })?;
     CString::new(empty.join(OsStr::from_bytes(tail)).as_os_str().as_bytes()).ok()
 }
 

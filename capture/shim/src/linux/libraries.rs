@@ -108,16 +108,11 @@ pub fn path_of(address: *const c_void) -> Option<CString> {
     }
 }
 
-/// The path by which the shim was loaded: a descriptor of the recorder's, in `/proc`.
+/// The path by which the shim was loaded.
 pub fn own_path() -> Option<CString> {
     path_of(own_path as *const c_void)
 }
 
 pub fn own_file() -> Option<PathBuf> {
     own_path().map(|path| OsStr::from_bytes(path.to_bytes()).into())
-}
-
-/// The shim's file is one of the recorder's descriptors, so it goes when the recorder does.
-pub fn recorder_lives() -> bool {
-    own_file().is_some_and(|file| !file.symlink_metadata().is_err_and(|it| it.kind() == std::io::ErrorKind::NotFound))
 }

@@ -4,8 +4,11 @@ pub mod cache_redirect;
 pub mod driver_output;
 mod import_patching;
 pub mod libraries;
+mod new_program;
+mod older_glibc;
 pub mod preload;
 pub mod process;
+pub mod recorder;
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -122,10 +125,4 @@ pub fn at_thread_exit(handler: extern "C" fn(*mut c_void)) {
         let key = KEY.get_or_init(|| (libc::pthread_key_create(&raw mut key, Some(handler)) == 0).then_some(key));
         key.map(|key| libc::pthread_setspecific(key, std::ptr::dangling()));
     }
-}
-
-/// The process's number as the recorder sees it, which differs from `getpid` in a namespace of its own.
-pub fn pid() -> u32 {
-    let named = std::fs::read_link("/proc/self").ok().and_then(|link| link.to_str()?.parse().ok());
-    named.unwrap_or_else(std::process::id)
 }

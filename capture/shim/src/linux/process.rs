@@ -1,38 +1,41 @@
 //! Follows the life of the app's process: its start under a recorder, its forks and its exit.
 
 use super::libraries::{self, SymbolScope};
-use super::{cache_redirect, driver_output::OUTPUT, keeping_errno};
+use super::{cache_redirect, driver_output::OUTPUT, keeping_errno, new_program, recorder};
 use crate::app_memory::AppMemory;
 use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
 use crate::command::write_sources::write_sources;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
 use crate::{block_sender, objects::objects};
-use clreplay_channel::{Channel, ShimConfig, ShimNote, caches};
+use clreplay_channel::{Channel, ShimNote, caches};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(i32, *mut c_void), data: *mut c_void) -> i32;
 }
 
-fn config() -> Option<ShimConfig> {
-    ShimConfig::read(&std::fs::File::open(libraries::own_file()?).ok()?)
-}
-
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = on_load;
+static ON_LOAD: unsafe extern "C" fn(i32, new_program::Strings) = on_load;
 
-extern "C" fn on_load() {
+/// # Safety
+/// These must be the process's own arguments, which glibc passes to every initialiser.
+unsafe extern "C" fn on_load(_: i32, arguments: new_program::Strings) {
     contain_panic(|| {
         // The app's own messages are all that its users should see. The hook runs under any lock, so it takes none.
         std::panic::set_hook(Box::new(|panic| _ = PANIC.set(panic.to_string().replace('\n', " "))));
+        new_program::find_libc_functions();
+        // SAFETY: the caller's promise.
+        keeping_errno(|| unsafe { new_program::enter_sandbox(arguments) });
+        LAYERS.get_or_init(layer_list);
         // The apps' switches are set as each program starts, so that no wrapper script's setting comes after.
-        if keeping_errno(config).is_some_and(|config| config.empty_folder.is_some()) {
+        if recorder::link().is_some_and(|link| link.config.empty_folder.is_some()) {
             for (name, value) in caches::switches().filter(|(name, value)| std::env::var(name).as_deref() != Ok(value))
             {
                 // SAFETY: a preloaded library starts before the app's threads. Loaded later, it finds these set already.
@@ -51,12 +54,11 @@ pub fn join_recorder() -> Option<&'static Channel> {
 fn attach() -> Option<Channel> {
     // A loader unloads its layers, but the handlers below must last.
     SymbolScope::pin(&libraries::own_path()?);
-    let config = config()?;
-    let channel = Channel::attach(config.channel).ok()?;
+    let link = recorder::link()?;
+    let channel = link.join()?;
     // A panic before now could not be reported, and may have let a loader bypass the shim.
     PANIC.get().inspect(|_| channel.report_loss());
-    config.empty_folder.iter().for_each(|folder| cache_redirect::set_empty_folder(folder));
-    LAYERS.get_or_init(|| config.layers);
+    link.config.empty_folder.iter().for_each(|folder| cache_redirect::set_empty_folder(folder));
     // SAFETY: the handlers take what libc passes, and the shim is never unloaded.
     unsafe {
         libc::pthread_atfork(Some(before_fork), Some(after_fork::<false>), Some(after_fork::<true>));
@@ -65,8 +67,15 @@ fn attach() -> Option<Channel> {
     Some(channel)
 }
 
-/// `OPENCL_LAYERS` as the recorder set it.
+/// `OPENCL_LAYERS` before any loader cut it.
 static LAYERS: OnceLock<Vec<u8>> = OnceLock::new();
+
+/// A sandbox may have a list of its own. But a shim that is loaded as a layer finds the list cut already.
+fn layer_list() -> Vec<u8> {
+    let own = std::env::var_os("OPENCL_LAYERS").map(OsStringExt::into_vec);
+    let whole = own.filter(|list| String::from_utf8_lossy(list).contains(clreplay_sandbox::LAYER));
+    whole.or_else(|| Some(recorder::link()?.config.layers.clone())).unwrap_or_default()
+}
 
 /// Undoes ocl-icd's cutting of `OPENCL_LAYERS` in place, which would hide the shim from children and second loaders.
 pub fn restore_layer_list() {
@@ -85,7 +94,7 @@ pub fn restore_layer_list() {
 extern "C" fn exiting(status: i32, _: *mut c_void) {
     contain_panic(|| {
         connection::note(&ShimNote::Exit(status & 0xff));
-        if !libraries::recorder_lives() {
+        if !connection::recorder_lives() {
             cache_redirect::remove_empty_folder();
         }
     });

@@ -1,0 +1,96 @@
+//! The folder that holds the shim and the recorder's socket, and the variables that name it.
+//!
+//! The variables hold `$PLATFORM`, which ld.so replaces with the kind of processor that a program is for. So a 32-bit
+//! program is led to an empty library of its own kind, and prints no error. For 64-bit programs it leads back to the
+//! folder, as it does if a shell replaces it with nothing.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::PathBuf;
+
+/// The name of the shim's file, for `LD_PRELOAD`.
+pub const SHIM: &str = "clreplay-shim.so";
+/// Its second name, for `OPENCL_LAYERS`. Only an OpenCL loader opens this one.
+pub const LAYER: &str = "clreplay-layer.so";
+/// The name of the recorder's socket.
+pub const SOCKET: &str = "socket";
+
+/// The name of a file that the shim opens if it cannot reach the recorder, which watches for that.
+pub const UNREACHABLE: &str = "unreachable";
+
+/// AddressSanitizer otherwise stops an app in which any library precedes its own.
+pub const ASAN_SETTING: (&str, &str) = ("ASAN_OPTIONS", "verify_asan_link_order=0");
+
+const PLATFORM: &str = "$PLATFORM";
+
+/// The folder, by its path in some mount namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShimFolder(pub PathBuf);
+
+impl ShimFolder {
+    /// The variables through which the shim gets in, each with its entry.
+    pub fn variables(&self) -> [(&'static str, OsString); 2] {
+        [("LD_PRELOAD", SHIM), ("OPENCL_LAYERS", LAYER)]
+            .map(|(name, file)| (name, self.0.join(PLATFORM).join(file).into()))
+    }
+
+    /// Those, and the setting that the shim needs beside them.
+    pub(crate) fn all_variables(&self) -> impl Iterator<Item = (&'static str, OsString)> + use<> {
+        self.variables().into_iter().chain([(ASAN_SETTING.0, ASAN_SETTING.1.into())])
+    }
+
+    /// The folder that holds those of all of this user's captures.
+    pub(crate) fn parent(&self) -> &std::path::Path {
+        self.0.parent().unwrap_or(&self.0)
+    }
+}
+
+/// The folder in an entry of one of the variables, if that entry is the shim.
+fn folder_in(entry: &[u8]) -> Option<&[u8]> {
+    let folder = [SHIM, LAYER].iter().find_map(|file| entry.strip_suffix(file.as_bytes()))?.strip_suffix(b"/")?;
+    Some(folder.strip_suffix(PLATFORM.as_bytes()).unwrap_or(folder))
+}
+
+/// The path of the shim that a variable's value names, as a C string in `buffer`. It allocates nothing.
+pub fn shim_in<'a>(list: &[u8], buffer: &'a mut [u8; 512]) -> Option<&'a std::ffi::CStr> {
+    let (folder, mut rest) =
+        (list.split(|byte| b": ".contains(byte)).filter_map(folder_in).next_back()?, &mut buffer[..]);
+    for part in [folder, b"/", SHIM.as_bytes(), b"\0"] {
+        rest.split_off_mut(..part.len())?.copy_from_slice(part);
+    }
+    std::ffi::CStr::from_bytes_until_nul(buffer).ok()
+}
+
+/// A variable's value with this entry last, and no other shim. If it has the entry already, it stays as it is.
+pub(crate) fn with_entry(list: &OsStr, entry: &OsStr) -> OsString {
+    let entries = list.as_bytes().split(|&byte| byte == b':').filter(|it| !it.is_empty());
+    if entries.clone().any(|it| it == entry.as_bytes()) {
+        return list.into();
+    }
+    let others = entries.map(|it| {
+        // LD_PRELOAD may be separated by spaces too.
+        it.split(|&byte| byte == b' ').filter(|it| folder_in(it).is_none()).collect::<Vec<_>>().join(&b' ')
+    });
+    let all: Vec<_> = others.filter(|it| !it.is_empty()).chain([entry.as_bytes().to_vec()]).collect();
+    OsString::from_vec(all.join(&b':'))
+}
+
+/// Joins pieces into one argument.
+pub(crate) fn joined(pieces: &[&dyn AsRef<OsStr>]) -> OsString {
+    pieces.iter().map(|piece| piece.as_ref()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_users_entries_stay_and_a_shim_from_outside_goes() {
+        let [(_, entry), _] = ShimFolder("/in".into()).variables();
+        let list = |list: &str| with_entry(list.as_ref(), &entry).into_string().unwrap();
+        assert_eq!(list(""), "/in/$PLATFORM/clreplay-shim.so");
+        assert_eq!(list("a.so /out/$PLATFORM/clreplay-shim.so:b c.so"), "a.so:b c.so:/in/$PLATFORM/clreplay-shim.so");
+        assert_eq!(list("/in/$PLATFORM/clreplay-shim.so:a.so"), "/in/$PLATFORM/clreplay-shim.so:a.so");
+        assert_eq!(shim_in(list("a.so").as_bytes(), &mut [0; 512]), Some(c"/in//clreplay-shim.so"));
+    }
+}
