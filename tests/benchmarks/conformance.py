@@ -77,12 +77,12 @@ def check(test: Test, folder: Path, options: argparse.Namespace) -> dict[str, st
         trace = folder / f"{contents}.cltrace"
         capture = [options.clreplay, "capture", "--contents", contents, "-o", str(trace), "--", *test.command()]
         status = run(capture, folder / f"capture-{contents}.log", options.timeout)
-        # A test may fail on this driver anyway.
-        is_changed = status not in (0, None) and status != run(test.command(), folder / "bare.log", options.timeout)
+        # A test may fail, crash or hang on this driver anyway.
+        is_changed = status != 0 and status != run(test.command(), folder / "bare.log", options.timeout)
         for command in options.command or ["replay"]:
             name = f"{command}-{contents}"
             if status is None or is_changed:
-                results[name] = TIMED_OUT if status is None else "changed by capture"
+                results[name] = "changed by capture" if is_changed else "timeout without capture too"
             else:
                 words = [options.clreplay, command, str(trace), "--json", *options.flag]
                 results[name] = verdict(words, folder / f"{name}.log", options.timeout)
