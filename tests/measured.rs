@@ -36,6 +36,24 @@ fn a_fault_in_only_some_builds_with_noise_is_no_spread() {
 }
 
 #[test]
+fn the_fourth_lane_of_a_3_vector_may_hold_anything() {
+    let integers = "kernel void k(global uint4 *out, global const uint *in, global int *count) {
+        size_t i = get_global_id(0);
+        uint3 v = vload3(i, in);
+        out[i] = i % 2 ? as_uint4(v) : (uint4)(v.xy, v.odd);
+    }";
+    let doubles = kernel_source("global double2 *", "out[i] = convert_double3(vload3(i, in)).hi");
+    for (source, size, undefined, defined) in [(integers, 4, [3, 7], 6), (&doubles, 8, [1, 3], 2)] {
+        let lab = Lab::new();
+        lab.capture(program("compute")).arg(source).succeeds();
+        for (index, bits) in undefined.into_iter().zip([0x7fe0_1234_ffff_0000, u64::MAX]) {
+            corrupted(&lab, &format!("index={index} size={size} xor={bits}")).reports(same());
+        }
+        corrupted(&lab, &format!("index={defined} size={size} xor=1")).reports(differs());
+    }
+}
+
+#[test]
 fn subnormal_results_have_an_ulp_too() {
     let lab = capture_kernel("global float *", "out[i] = exp(-90 - in[i])", &[]);
     corrupted(&lab, "index=3 plus=2").reports(same());

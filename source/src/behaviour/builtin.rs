@@ -36,6 +36,7 @@ impl Analysis<'_> {
             [_] if starts(&["convert_"]) => Ok(self.named_type(all, &name["convert_".len()..])),
             // The bits of a float are no rounded value: a change of 1 in them may be of any size.
             [_] if starts(&["as_"]) => {
+                call.operands().into_iter().for_each(|vector| self.note_undefined_lane(vector, call));
                 let float = ["as_float", "as_double", "as_half"].iter().any(|prefix| name.starts_with(prefix));
                 let origins = Taint::COUNTER_VALUE | Taint::IDENTITY | Taint::ORDER | Taint::SCALED;
                 if !float {

@@ -148,7 +148,12 @@ impl Analysis<'_> {
             ExprKind::Ternary(parts) => analysis.choice(parts),
             ExprKind::Cast(_) | ExprKind::List(_) => analysis.converted(expression),
             ExprKind::Index(base, index) => analysis.element(base, index),
-            ExprKind::Member(whole, _) => analysis.member(whole, expression.of),
+            ExprKind::Member(whole, name) => {
+                if matches!(analysis.program.names.text(*name), b"hi" | b"odd") {
+                    analysis.note_undefined_lane(whole, expression);
+                }
+                analysis.member(whole, expression.of)
+            }
             ExprKind::Call(_, arguments) => analysis.invoke(expression, arguments),
             ExprKind::Block(block) => analysis.statement(block).map(|()| std::mem::take(&mut analysis.frame.last)),
         })
@@ -282,6 +287,10 @@ impl Analysis<'_> {
         }
         let pointer = self.load(base).and_then(|base| self.combine(base, Operator::Integer, index))?;
         Ok(self.dereference(pointer))
+    }
+
+    pub fn note_undefined_lane(&mut self, vector: &Expr, result: &Expr) {
+        self.found.floats |= self.program.types.with_undefined_lane(vector.of, result.of).is_some();
     }
 
     fn member(&mut self, whole: &Expr, of: TypeId) -> Parsed<TypedValue> {

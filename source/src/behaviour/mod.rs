@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// What a kernel and the functions that it calls may do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Behaviour {
-    /// It handles floating-point values.
+    /// It handles floating-point values, or others that differ between correct devices: a 3-vector's fourth lane.
     pub floats: bool,
     /// It calls atomic functions.
     pub atomics: bool,

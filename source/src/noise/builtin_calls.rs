@@ -70,12 +70,7 @@ impl Instrumenter<'_> {
 
     /// The last lane of `result` is undefined, if it is the fourth of a vector that has three.
     pub(super) fn fourth_lane(&mut self, vector: &Expr, result: &Expr) -> Rewrite {
-        let types = &self.program.types;
-        let (Type::Number(from, 3), Type::Number(to, lanes @ (2 | 4))) = (types.get(vector.of), types.get(result.of))
-        else {
-            return Ok(());
-        };
-        if from.size() == to.size() {
+        if let Some((to, lanes)) = self.program.types.with_undefined_lane(vector.of, result.of) {
             let function = self.functions.undefined_lane(to, lanes);
             let prefix = self.call_prefix(&function)?;
             self.rewriter.edits.wrap(result.tokens.clone(), prefix, ")");

@@ -214,9 +214,20 @@ impl NoiseFunctions {
         let name = format!("clreplay_undefined_{of}");
         if self.written.insert(name.clone()) {
             self.scalars.insert(scalar);
-            let bits =
-                format!("((union {{ ulong bits; {element} value; }}){{run.x * 0x9E3779B97F4A7C15ul * site}}).value");
-            let body = format!("if (run.x) v.s{lane} = {bits}; return v;");
+            let sign = 1u64 << (8 * scalar.size() - 1);
+            let largest = match scalar {
+                Scalar::Half => 0x7BFF,
+                Scalar::Float => f32::MAX.to_bits().into(),
+                Scalar::Double => f64::MAX.to_bits(),
+                _ => sign - 1,
+            };
+            let least = if scalar.is_float() { sign | largest } else { sign };
+            // The spread must cover every value. All ones is a NaN, or the largest unsigned number.
+            let any = "run.x * 0x9E3779B97F4A7C15ul * site";
+            let ends = format!("run.y == ~1u ? {largest:#x}ul : run.y == ~2u ? {least:#x}ul : run.y ? {any} : ~0ul");
+            let body = format!(
+                "if (run.x) v.s{lane} = ((union {{ ulong bits; {element} value; }}){{{ends}}}).value; return v;"
+            );
             _ = writeln!(self.text, "{of} {name}(uint4 run, uint site, {of} v) {{ {body} }}");
         }
         name

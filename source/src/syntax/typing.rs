@@ -19,6 +19,15 @@ impl TypeTable {
         }
     }
 
+    /// The scalar and the lanes of `result`, if `.hi`, `.odd` or `as_` gives it the fourth lane of a vector that has three.
+    /// OpenCL leaves that lane undefined.
+    pub fn with_undefined_lane(&self, vector: TypeId, result: TypeId) -> Option<(Scalar, u8)> {
+        match (self.get(vector), self.get(result)) {
+            (Type::Number(from, 3), Type::Number(to, lanes @ (2 | 4))) if from.size() == to.size() => Some((to, lanes)),
+            _ => None,
+        }
+    }
+
     pub fn literal(&mut self, text: &[u8]) -> TypeId {
         let has = |letter: u8| text.iter().any(|byte| byte.to_ascii_lowercase() == letter);
         let scalar = match (literal(text).map(|integer| integer.value as u64), text.last().map(u8::to_ascii_lowercase))
