@@ -24,10 +24,9 @@ impl Cancellations {
             return false;
         }
         // Drivers differ in what a failure does to the rest of its queue, so what the recording shows counts most.
-        let ran = call.facts().any(|fact| match fact {
-            Fact::Completed(status, _) => status.is_success(),
-            fact => matches!(fact, Fact::Download(_)) && call.failure().is_none(),
-        });
+        // Intel's runtime says that a cancelled command is complete, and tells only its callback of the failure.
+        let has_results = call.facts().any(|fact| matches!(fact, Fact::Completed(..) | Fact::Download(_)));
+        let ran = has_results && call.failure().is_none();
         let queue = state.queue_of(call).filter(|_| call.function.enqueues || call.function.action == Action::Finish);
         let follows = call.failure().is_some() && queue.is_some_and(|queue| self.failed_queues.contains(&queue));
         let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
