@@ -3,6 +3,7 @@
 use crate::number::bits;
 use crate::{BufferType, Tolerance};
 use clreplay_source::Scalar;
+use std::ops::Range;
 
 /// Equal runs are skipped this many bytes at a time.
 const STRIDE: usize = 256;
@@ -66,10 +67,19 @@ impl Array {
 
     /// The scalars whose bits differ between two versions, in order.
     pub(crate) fn differing<'a>(&'a self, a: &'a [u8], b: &'a [u8]) -> impl Iterator<Item = ScalarSlot> + 'a {
-        let mut from = 0;
+        self.differing_within(a, b, 0..a.len().min(b.len()))
+    }
+
+    /// Those of them that differ within some bytes.
+    pub(crate) fn differing_within<'a>(
+        &'a self,
+        a: &'a [u8],
+        b: &'a [u8],
+        Range { start: mut from, end }: Range<usize>,
+    ) -> impl Iterator<Item = ScalarSlot> + 'a {
         std::iter::from_fn(move || {
             loop {
-                let at = next_difference(a.get(from..)?, b.get(from..)?)? + from;
+                let at = next_difference(a.get(from..end)?, b.get(from..end)?)? + from;
                 let slot = self.slot(at);
                 from = slot.map_or(at + 1, ScalarSlot::end);
                 if slot.is_some() {

@@ -4,6 +4,7 @@ use crate::array::{Array, ScalarSlot};
 use crate::number::{at_least, channel, infinity, rank, real, sign};
 use crate::{Tolerance, addresses};
 use clreplay_format::Ranges;
+use std::ops::Range;
 
 /// What is allowed of one value.
 #[derive(Clone, Copy, Debug, Default)]
@@ -100,8 +101,14 @@ impl Pair<'_> {
     /// counted.
     pub(crate) fn mismatches<'s>(&'s self, moved: &'s mut u64) -> impl Iterator<Item = Mismatch> + 's {
         let Self { array, expected, actual, ignored, tolerance } = self;
+        // Most of a large read may be bytes that nothing wrote, so ignored ranges are skipped whole.
+        let whole = array.offset..array.offset.saturating_add(expected.len().min(actual.len()) as u64);
+        let mut counted = Ranges::from(whole.clone());
+        ignored.within(whole).for_each(|part| counted.remove(part));
+        let indexes = |part: Range<u64>| (part.start - array.offset) as usize..(part.end - array.offset) as usize;
+        let parts: Vec<_> = counted.iter().map(indexes).collect();
         let shifts = if tolerance.exact { Vec::new() } else { addresses::shifts(array, expected, actual) };
-        array.differing(expected, actual).filter_map(move |slot| {
+        parts.into_iter().flat_map(|part| array.differing_within(expected, actual, part)).filter_map(move |slot| {
             let (expected, actual, start) = (slot.get(expected), slot.get(actual), array.offset + slot.at as u64);
             let is_address =
                 addresses::shift(slot, expected, actual).is_some_and(|it| shifts.binary_search(&it).is_ok());
