@@ -26,9 +26,10 @@ pub(super) struct CompilerExperiments<'a> {
     pub options: Options<'a>,
 }
 
-/// Whether the call has a cause that can make two builds or two devices disagree. A NaN cannot: it is made on all.
+/// Whether the call has a cause that can make two builds or two devices disagree. A NaN cannot, since it is made on
+/// all, and nor can unwritten output, since each run starts from the same bytes.
 fn is_explained(diagnosis: &Diagnosis) -> bool {
-    diagnosis.causes().any(|cause| !matches!(cause, Cause::Nan | Cause::DeviceLimit))
+    diagnosis.causes().any(|cause| !matches!(cause, Cause::Nan | Cause::UnwrittenOutput | Cause::DeviceLimit))
 }
 
 impl CompilerExperiments<'_> {

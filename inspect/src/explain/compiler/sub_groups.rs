@@ -1,5 +1,6 @@
 //! Finds out whether a kernel's results depend on the size of its sub-groups, which differs between devices and builds.
 
+use super::own_faults;
 use crate::explain::explanation::Diagnosis;
 use crate::explain::statements::{self, Search, Side, Variation};
 use crate::explain::{Cause, Error};
@@ -69,6 +70,9 @@ pub(in crate::explain) fn blame(usual: &Experiment, diagnosis: &mut Diagnosis) -
     let blamed = search.run()?;
     let evidence = format!("sub-groups of {} instead of {} work-items change {change}", other.0, widest.0);
     let cause = blamed.as_ref().map_or(Cause::SubGroupSize, |blamed| blamed.cause(Cause::Optimiser));
+    if cause == Cause::Optimiser && own_faults::excuse_compiler(&search, blamed.as_ref().ok(), diagnosis)? {
+        return Ok(SubGroups::Possible);
+    }
     let is_as_recorded = |results| launch.recorded.as_ref().is_some_and(|recorded| launch.agree(recorded, results));
     if cause == Cause::SubGroupSize && app_asks_for_size(launch) {
         diagnosis.remark(ExperimentRemark::SubGroupSizeIsQueried(evidence));
