@@ -108,7 +108,7 @@ impl SetupFault {
         }
     }
 
-    /// Whether the driver is sound, and only has no hardware to run on or is switched off.
+    /// Whether the driver is sound, and only reaches no hardware or is switched off.
     pub fn is_idle_driver(&self) -> bool {
         matches!(
             self,
@@ -116,6 +116,7 @@ impl SetupFault {
                 | Self::NoDevice(_)
                 | Self::RusticlNotEnabled
                 | Self::DeviceVariableSet(_)
+                | Self::GpuFileDenied(_)
                 | Self::GpuFileAbsent(..)
         )
     }

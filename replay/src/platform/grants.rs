@@ -71,7 +71,9 @@ impl Grants {
         for folder in listed("LD_LIBRARY_PATH").iter().filter(|folder| folder.is_absolute()) {
             grants.add_named(folder);
         }
-        for name in named.iter().chain(&listed("LD_PRELOAD")) {
+        // A relative path means nothing in the worker's own folder, and would grant the user's working folder.
+        let is_name_or_absolute = |name: &&PathBuf| name.is_absolute() || name.components().count() == 1;
+        for name in named.iter().chain(&listed("LD_PRELOAD")).filter(is_name_or_absolute) {
             libraries::candidates(name).iter().take(1).for_each(|path| grants.add_named(path));
             for library in grants.dependencies.follow(name) {
                 grants.add_needed(&library.path);
