@@ -190,7 +190,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             "compared_memory": analysis.compared_memory(), "expected": analysis.expected_from().code(),
             "program": analysis.program_runs,
         });
-        output::json(&mut out, &args.running.with_device_fields(line, &trace))?;
+        output::json(&mut out, &args.running.with_device_fields(line, trace))?;
     } else {
         writeln!(out, "wrote {} ({})", quoted(&args.output), output::size(bytes))?;
     }
