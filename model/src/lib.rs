@@ -8,6 +8,7 @@ mod checkpoint;
 mod compat;
 mod cursor;
 mod dependencies;
+mod device_features;
 pub mod gaps;
 mod index_file;
 mod kernel_cache;

@@ -96,6 +96,11 @@ fn local_size_limits(local: &[u64], device: &Device, kernel: &KernelResources) -
 }
 
 impl ExceededLimit {
+    /// Whether it is a limit on constant memory.
+    pub fn is_of_constants(&self) -> bool {
+        matches!(self, Self::ConstantBufferSize(..) | Self::ConstantArguments(..))
+    }
+
     /// The status that a driver should give for it.
     pub fn status(&self) -> Status {
         Status(match *self {

@@ -94,13 +94,13 @@ impl TranslationUnit {
         })
     }
 
-    /// The program as this device's compiler would read it. `macros` are those that it defines beyond its extensions,
-    /// each after a space.
+    /// The program as this device's compiler would read it. `macros` are those that it defines beyond its extensions
+    /// and features, each after a space.
     pub fn read(&self, device: &Device, macros: &str) -> Result<source::ParsedProgram, source::Error> {
-        let extensions = [&device.info.text(cl::CL_DEVICE_EXTENSIONS)[..], macros.as_bytes()].concat();
+        let extensions = crate::device_features::macros(device, &self.options).join(" ") + macros;
         let (major, minor) = version(&device.info.text(cl::CL_DEVICE_VERSION));
         let compiler = source::DeviceFeatures {
-            extensions: &extensions,
+            extensions: extensions.as_bytes(),
             version: u32::from(major) * 100 + u32::from(minor) * 10,
             images: device.info.number(cl::CL_DEVICE_IMAGE_SUPPORT) != Some(0),
             address_bits: device.info.number(cl::CL_DEVICE_ADDRESS_BITS).unwrap_or(64) as u32,

@@ -32,6 +32,22 @@ pub struct BuildOption {
     pub kind: OptionKind,
 }
 
+impl BuildOption {
+    /// Whether it is an option that OpenCL does not define, so that only some compilers take it. Options that name
+    /// files are not counted: replay puts those files into the source.
+    pub fn is_nonstandard(&self) -> bool {
+        // A word with no dash, or with half a quotation, is the rest of a definition that holds spaces.
+        let is_whole = self.text.starts_with(b"-") && self.text.iter().filter(|byte| **byte == b'\'').count() % 2 == 0;
+        matches!(self.kind, OptionKind::Vendor(_) | OptionKind::Undefine(_))
+            || (self.kind == OptionKind::Other && is_whole)
+    }
+
+    /// Whether it is an option of some version of OpenCL that a compiler is free to ignore. Some refuse it instead.
+    pub fn is_hint(&self) -> bool {
+        is_among(HINTS, &self.text)
+    }
+}
+
 /// The options of `clBuildProgram`, `clCompileProgram` or `clLinkProgram`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BuildOptions(Vec<BuildOption>);
@@ -42,6 +58,11 @@ const FAST_MATH: &str = "-cl-fast-relaxed-math -cl-unsafe-math-optimizations -cl
 const STANDARD: &str = "-cl-single-precision-constant -cl-denorms-are-zero -cl-fp32-correctly-rounded-divide-sqrt \
     -cl-opt-disable -cl-strict-aliasing -cl-uniform-work-group-size -cl-no-subgroup-ifp -cl-mad-enable \
     -cl-kernel-arg-info -w -Werror -g -create-library -enable-link-options -cl-no-signed-zeroes";
+
+const HINTS: &str = "-g -cl-strict-aliasing -cl-no-subgroup-ifp -cl-uniform-work-group-size -cl-no-signed-zeroes";
+
+/// Options that hand the next word to another part of the compiler, so that it may look like an option itself.
+const FORWARDING: &str = "-mllvm -Xclang -Xlinker -Xassembler -Xpreprocessor -igc_opts";
 
 /// Each vendor, with the prefixes of its options.
 const VENDORS: [(&str, &[&str]); 6] = [
@@ -56,14 +77,13 @@ const VENDORS: [(&str, &[&str]); 6] = [
 /// Makes an option's kind from its argument.
 type WithArgument = fn(Vec<u8>) -> OptionKind;
 
-const WITH_ARGUMENT: [(&str, WithArgument); 7] = [
+const WITH_ARGUMENT: [(&str, WithArgument); 6] = [
     ("-include", OptionKind::Include),
     ("-isystem", OptionKind::IncludeFolder),
     ("-iquote", OptionKind::IncludeFolder),
     ("-I", OptionKind::IncludeFolder),
     ("-D", OptionKind::Define),
     ("-U", OptionKind::Undefine),
-    ("-x", |_| OptionKind::Other),
 ];
 
 impl BuildOptions {
@@ -72,16 +92,19 @@ impl BuildOptions {
         let mut options = Vec::new();
         let mut rest = text.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii();
         while !rest.is_empty() {
-            let (word, mut after) = split_word(rest);
+            let (word, mut after) = split_word(rest, false);
             let kind = match WITH_ARGUMENT.iter().find(|(flag, _)| word.starts_with(flag.as_bytes())) {
                 Some((flag, kind)) if word.len() == flag.len() => {
                     let argument;
-                    (argument, after) = split_word(after.trim_ascii_start());
+                    (argument, after) = split_word(after.trim_ascii_start(), false);
                     kind(argument)
                 }
                 Some((flag, kind)) => kind(word[flag.len()..].to_vec()),
                 None => classify(&word),
             };
+            if matches!(kind, OptionKind::Vendor(_) | OptionKind::Other) && word.starts_with(b"-") {
+                after = after_arguments(rest);
+            }
             options.push(BuildOption { text: rest[..rest.len() - after.len()].to_vec(), kind });
             rest = after.trim_ascii_start();
         }
@@ -115,6 +138,16 @@ impl BuildOptions {
         self.value("-cl-std=").is_some_and(|version| !version.starts_with(b"CL1"))
     }
 
+    /// The version of OpenCL C that they ask for, or on which the C++ for OpenCL that they ask for is based.
+    pub fn language_version(&self) -> Option<(u8, u8)> {
+        match self.value("-cl-std=")?.to_ascii_uppercase().strip_prefix(b"CL")? {
+            b"C++2021" => Some((3, 0)),
+            [b'C', b'+', b'+', ..] => Some((2, 0)),
+            [major @ b'0'..=b'9', b'.', minor @ b'0'..=b'9'] => Some((major - b'0', minor - b'0')),
+            _ => None,
+        }
+    }
+
     /// The options as one string for a driver.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.iter().map(|option| &option.text[..]).collect::<Vec<_>>().join(&b' ')
@@ -142,9 +175,28 @@ fn classify(word: &[u8]) -> OptionKind {
     }
 }
 
+/// The text after an option that OpenCL does not define. Every option starts with a dash, so the words up to the next
+/// dash are its arguments.
+fn after_arguments(text: &[u8]) -> &[u8] {
+    let (name, mut after) = split_word(text, true);
+    if is_among(FORWARDING, &name) {
+        after = split_word(after.trim_ascii_start(), true).1;
+    }
+    loop {
+        let next = after.trim_ascii_start();
+        let (word, after_word) = split_word(next, true);
+        // An option may be quoted as a whole, as in `"-DS=x y"`.
+        let is_option = next.starts_with(b"-") || word.starts_with(b"-D") || word.starts_with(b"-I");
+        if next.is_empty() || is_option {
+            return after;
+        }
+        after = after_word;
+    }
+}
+
 /// The first word without its quotes, and the text after it. An apostrophe quotes only where a path or a whole
-/// definition starts, so that `-DC='x'` keeps its character literal.
-fn split_word(text: &[u8]) -> (Vec<u8>, &[u8]) {
+/// definition starts, so that `-DC='x'` keeps its character literal. With `in_value`, it does so after `=` or `,` too.
+fn split_word(text: &[u8], in_value: bool) -> (Vec<u8>, &[u8]) {
     let (mut word, mut quote, mut rest) = (Vec::new(), None, text);
     while let [byte, after @ ..] = rest {
         rest = match (*byte, after) {
@@ -154,9 +206,13 @@ fn split_word(text: &[u8]) -> (Vec<u8>, &[u8]) {
             }
             (byte, _) if quote.is_none() && byte.is_ascii_whitespace() => break,
             (byte, _) => {
+                let apostrophe_quotes = || {
+                    matches!(&word[..], b"" | b"-I")
+                        || (in_value && word.last().is_some_and(|last| b"=,".contains(last)) && after.contains(&b'\''))
+                };
                 if quote == Some(byte) {
                     quote = None;
-                } else if quote.is_none() && (byte == b'"' || (byte == b'\'' && matches!(&word[..], b"" | b"-I"))) {
+                } else if quote.is_none() && (byte == b'"' || (byte == b'\'' && apostrophe_quotes())) {
                     quote = Some(byte);
                 } else {
                     word.push(byte);

@@ -3,14 +3,16 @@
 mod doctor;
 mod driver_installs;
 mod fake_install;
-mod missing_drivers;
 mod image_formats;
 mod mipmaps;
+mod missing_drivers;
 mod own_transfers;
 
 mod flatpak;
+mod interop;
 mod lost_processes;
+mod portability;
 mod sandboxes;
 mod signals;
 mod vendor_buffers;
-mod interop;
+mod vendor_buffers;

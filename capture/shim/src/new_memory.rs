@@ -77,7 +77,7 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
 
 /// The bytes of an object that is no view of another memory object: its own, or those of the allocation that it uses.
 fn storage(call: &AppCall, layout: Layout, image: Option<MipLevels>) -> Extent {
-    let (flags, pointer) = (call.arg(Key::flags), call.arg(Key::host_ptr));
+    let (flags, pointer) = (call.arg(Key::flags) | flags_in_properties(call), call.arg(Key::host_ptr));
     let has_contents = flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR) != 0;
     // SAFETY: the driver has made the object from these bytes.
     let host = unsafe { HostRegion::new(pointer, layout) }.filter(|_| has_contents && flags & POINTS_TO_STRUCTURE == 0);
@@ -110,6 +110,16 @@ fn storage(call: &AppCall, layout: Layout, image: Option<MipLevels>) -> Extent {
         connection::limitation("the initial contents of a buffer or image (its host_ptr) could not be recorded");
     }
     extent
+}
+
+/// Intel's drivers take memory flags as the property `CL_MEM_FLAGS` too.
+fn flags_in_properties(call: &AppCall) -> u64 {
+    let pairs = (0..).map_while(|at| {
+        let address = call.arg(Key::properties).checked_add(16 * at)?;
+        let name = call.memory.word(address).filter(|name| *name != 0)?;
+        Some((name, call.memory.word(address.checked_add(8)?)?))
+    });
+    pairs.filter(|(name, _)| *name == u64::from(cl::CL_MEM_FLAGS)).fold(0, |all, (_, flags)| all | flags)
 }
 
 /// A new SVM or USM allocation.

@@ -108,10 +108,12 @@ impl AppHandle {
         self.numbers(name).into_iter().map(|word| Self { kind: Kind::Device, word, ..self }).collect()
     }
 
-    /// Whether a device's platform has the functions of OpenCL 1.2. A loader calls them in a driver that lacks them too.
+    /// Whether a device and its platform have the functions of OpenCL 1.2. A loader calls them in a driver that lacks
+    /// them too.
     pub fn has_1_2(self) -> bool {
-        let version = self.parent(cl::CL_DEVICE_PLATFORM).map(|platform| platform.text(cl::CL_PLATFORM_VERSION));
-        !version.is_some_and(|version| version.starts_with(b"OpenCL 1.0") || version.starts_with(b"OpenCL 1.1"))
+        let of_platform = self.parent(cl::CL_DEVICE_PLATFORM).map(|platform| platform.text(cl::CL_PLATFORM_VERSION));
+        let mut versions = of_platform.into_iter().chain([self.text(cl::CL_DEVICE_VERSION)]);
+        !versions.any(|version| version.starts_with(b"OpenCL 1.0") || version.starts_with(b"OpenCL 1.1"))
     }
 
     /// How an event's command ended, if it has. A query that fails counts as the command's failure.

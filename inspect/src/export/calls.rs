@@ -1,7 +1,7 @@
 //! Walks a trace in run order, and writes a statement for each call.
 
 use super::arguments::Overrides;
-use super::{Error, TranslateError, Translator, syntax};
+use super::{Error, TranslateError, Translator, hints, syntax};
 use crate::synthetic::with_result;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, CallIndex, Code, Disposition, Fact, Family, Function, Key, Kind, ObjectId};
@@ -128,6 +128,7 @@ impl Translator<'_> {
         };
         self.prepare_for_images(&mut call);
         let (mut overrides, is_known) = (Overrides::new(), |id: &ObjectId| self.variables.get(*id).is_some());
+        overrides.extend(hints::memory_flags(recorded, &call).map(|text| (Key::flags, text)));
         match call.function.action {
             // Only its build tells which files a source includes.
             Action::MakeProgram if call.function.takes(Key::strings) && call.succeeded() => return Ok(()),
@@ -180,7 +181,11 @@ impl Translator<'_> {
             None => "&done".into(),
         });
         overrides.extend(event.clone().map(|event| (Key::event, event)));
-        let expression = self.expression(call, overrides)?;
+        let mut expression = self.expression(call, overrides)?;
+        if let Some((queue, event)) = queue.as_ref().zip(event.as_ref()).filter(|_| portability::is_empty_launch(call))
+        {
+            expression = format!("or_marker({expression}, {queue}, {event})");
+        }
         let statement = match (function.returns, function.action) {
             (Returns::New(kind), action) => {
                 let result = call.result().map_or("unused".into(), |id| self.variables.create(kind, id));
@@ -233,15 +238,12 @@ impl Translator<'_> {
         let mut options = recorded.clone();
         if let Some(mut unit) = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)? {
             self.keep_include_folders(call, &mut unit)?;
+            portability::undefine_in_source(&mut unit, |_| call.succeeded(), &mut Vec::new());
             options = unit.options;
             self.create_program(call.handle(Kind::Program).unwrap_or_default(), Some(unit.text))?;
             portability::drop_headers(call);
         }
-        let mut portable = options.clone();
-        portability::drop_vendor_options(&mut portable, &recorded, &mut Vec::new());
-        let [all, some] = [&options, &portable].map(|options| syntax::string(&options.to_bytes()));
-        let text = if all == some { all } else { format!("on_recorded_platform() ? {all} : {some}") };
-        overrides.extend((options != recorded || portable != options).then_some((Key::options, text)));
+        overrides.extend(hints::build_options(call, &recorded, &options).map(|text| (Key::options, text)));
         Ok(())
     }
 

@@ -12,6 +12,7 @@ mod code_layout;
 mod compared_types;
 mod device_addresses;
 mod files;
+mod hints;
 mod images;
 mod include_folders;
 mod syntax;

@@ -160,7 +160,10 @@ pub(super) fn drop_contents(call: &mut Call) {
 fn creation_call(creator: &Call, detail: &Detail) -> Call {
     let mut call = creator.clone();
     call.facts.retain(|(_, fact)| {
-        matches!(fact, Fact::Devices(_) | Fact::Address(_) | Fact::DeviceAddress(_) | Fact::Upload(_) | Fact::Imported(_))
+        matches!(
+            fact,
+            Fact::Devices(_) | Fact::Address(_) | Fact::DeviceAddress(_) | Fact::Upload(_) | Fact::Imported(_)
+        )
     });
     let flags = call.get(Key::flags).number();
     match detail {

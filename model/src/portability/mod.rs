@@ -1,8 +1,18 @@
 //! Rewrites a recorded call for another device, where that keeps its meaning.
 
+mod build_log;
+mod built_ins;
+mod hints;
+mod kernel_needs;
 mod mipmaps;
+mod options;
+mod vendors;
 
+pub use build_log::{FailedBuild, repeats_error};
+pub use hints::{STANDARD_MEMORY_FLAGS, WithoutHints, without_refused_hints};
+pub use kernel_needs::{foreign_assembly, missing_built_in, unsupported_kernels};
 pub use mipmaps::needs_mipmaps;
+pub use options::{drop_options, drop_vendor_options, undefine_in_source};
 
 use crate::limits::unsupported_svm_flags;
 use crate::reasons::{Adaptation, MissingFeature, Unplayable};
@@ -11,7 +21,6 @@ use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Attribute, Call, Device, Fact, Function, Key, Kind, Layout, ObjectId, Place, Provider, Transfer, Value,
 };
-use clreplay_source::{BuildOptions, OptionKind};
 use opencl_sys as cl;
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -35,8 +44,11 @@ pub struct Capabilities {
     pub device: Device,
     /// Whether the trace was recorded on the same model and driver.
     pub is_recorded: bool,
-    /// Its platform's version of OpenCL.
+    is_same_vendor: bool,
+    /// The version of OpenCL whose rules it follows: its own, which may be older than its platform's.
     version: (u8, u8),
+    /// The version whose functions can be called on it.
+    function_version: (u8, u8),
     has_entry_point: Box<dyn Fn(&'static Function) -> bool>,
 }
 
@@ -48,14 +60,31 @@ impl Capabilities {
         has_entry_point: impl Fn(&'static Function) -> bool + 'static,
     ) -> Self {
         let is_recorded = recorded.is_none_or(|recorded| is_same_driver(recorded, &device));
-        let version = version(&device.platform.text(cl::CL_PLATFORM_VERSION));
-        Self { device, is_recorded, version, has_entry_point: Box::new(has_entry_point) }
+        let is_same_vendor = recorded.is_none_or(|recorded| vendors::is_same_vendor(recorded, &device));
+        let version = device_version(&device);
+        // ROCm, for one, offers its platform's functions on older devices too. A trace can show that only for its
+        // own vendor, and for devices that are no older than its own.
+        let is_shown = is_same_vendor && recorded.is_some_and(|recorded| device_version(recorded) <= version);
+        let function_version = if is_shown { platform_version(&device) } else { version };
+        Self {
+            device,
+            is_recorded,
+            is_same_vendor,
+            version,
+            function_version,
+            has_entry_point: Box::new(has_entry_point),
+        }
     }
 
-    /// Whether the platform has the function. A loader exports functions that an older driver leaves null.
+    /// Whether the trace was recorded on a driver from the same vendor.
+    pub fn is_same_vendor(&self) -> bool {
+        self.is_same_vendor
+    }
+
+    /// Whether the device has the function. A loader exports functions that an older driver leaves null.
     pub fn offers(&self, function: &'static Function) -> bool {
         let is_claimed = match function.provider {
-            Provider::Core(major, minor) => (major, minor) <= self.version,
+            Provider::Core(major, minor) => (major, minor) <= self.function_version,
             Provider::Extension(name) => self.device.has_extension(name),
         };
         is_claimed && (self.has_entry_point)(function)
@@ -70,6 +99,15 @@ impl Capabilities {
     pub fn may_crash_again(&self, call: &Call) -> bool {
         call.outcome.is_none() && self.is_recorded
     }
+}
+
+fn platform_version(device: &Device) -> (u8, u8) {
+    version(&device.platform.text(cl::CL_PLATFORM_VERSION))
+}
+
+fn device_version(device: &Device) -> (u8, u8) {
+    let of_platform = platform_version(device);
+    device.info.get(cl::CL_DEVICE_VERSION).map_or(of_platform, |own| version(own).min(of_platform))
 }
 
 /// Whether two devices have one name on one platform.
@@ -98,6 +136,11 @@ pub fn rewrite<'c>(
         changes.extend(splits.then_some(Adaptation::WholeDevice));
         return Ok(None);
     }
+    let keeps_hints = target.is_some_and(|it| it.is_same_vendor && it.offers(call.function));
+    if let Some(name) = hints::kernel_hint(call).filter(|_| !keeps_hints && call.succeeded()) {
+        changes.push(Adaptation::KernelHint(name));
+        return Ok(None);
+    }
     let core = call.function.stands_for.filter(|_| target.is_none_or(|it| !it.offers(call.function)));
     if core.is_some() && call.function.takes(Key::flags_NV) {
         // It may have been refused for the flags that `clCreateBuffer` cannot be given.
@@ -109,6 +152,11 @@ pub fn rewrite<'c>(
     }
     let mut call = core.map_or(Cow::Borrowed(call), |core| Cow::Owned(call.with_function(core)));
     // A refused call keeps its arguments, so that it is refused for the same reason.
+    if !call.returned_error()
+        && let Some(changed) = hints::without_memory_hints(&call, keeps_hints, changes)
+    {
+        call = Cow::Owned(changed);
+    }
     if !call.returned_error()
         && let Some(changed) = change_arguments(&call, target, changes)?
     {
@@ -158,14 +206,13 @@ fn change_arguments(call: &Call, target: Option<&Capabilities>, changes: &mut Ve
     let is_other_device = || target.is_some_and(|it| !it.is_recorded);
     let svm_capabilities = || target.map_or(0, |it| it.limit(cl::CL_DEVICE_SVM_CAPABILITIES));
     let is_empty_local = || (call.get(Key::arg_size), call.get(Key::arg_value)) == (&Value::Number(0), &Value::Null);
-    let is_empty = || call.get(Key::global_work_size).numbers().iter().min().is_none_or(|size| *size == 0);
     let marker = || call.with_function(&f::clEnqueueMarkerWithWaitList);
     Ok(Some(match call.function.action {
         Action::MakeContext => return one_device_context(call, target, changes),
         Action::MakeQueue if !target.is_some_and(|it| it.may_crash_again(call)) => return queue(call, target, changes),
         Action::Free => marker(),
         Action::Transfer(_) if is_empty_transfer(call) => marker(),
-        Action::Launch if predates((2, 1)) && call.succeeded() && call.function.takes(Key::work_dim) && is_empty() => {
+        Action::Launch if predates((2, 1)) && is_empty_launch(call) => {
             changes.push(Adaptation::EmptyLaunch);
             marker()
         }
@@ -196,6 +243,12 @@ pub fn check_replayable(call: &Call) -> Result<(), Unplayable> {
     }
     let is_host_pointer = call.function.action == Action::SetArg && *call.get(Key::arg_value) == Value::Present;
     if is_host_pointer && call.succeeded() { Err(Unplayable::HostPointerArgument) } else { Ok(()) }
+}
+
+/// Whether a launch succeeded with no work-items. All that is left is its place in its queue.
+pub fn is_empty_launch(call: &Call) -> bool {
+    let is_empty = || call.get(Key::global_work_size).numbers().iter().min().is_none_or(|size| *size == 0);
+    call.function.action == Action::Launch && call.succeeded() && call.function.takes(Key::work_dim) && is_empty()
 }
 
 /// Whether a transfer succeeded without touching the device's memory. All that is left is its place in its queue.
@@ -269,16 +322,6 @@ fn fallback(call: &Call) -> Option<Call> {
         (Key::filter_mode, sampler(cl::CL_SAMPLER_FILTER_MODE, cl::CL_FILTER_NEAREST)),
     ];
     Some(with(older, converted))
-}
-
-/// Removes the app's options that tune one vendor's compiler, since another vendor's rejects them. Options that the
-/// user added are not among the `recorded` ones, and stay.
-pub fn drop_vendor_options(options: &mut BuildOptions, recorded: &BuildOptions, changes: &mut Vec<Adaptation>) {
-    options.retain(|option| {
-        let is_dropped = matches!(option.kind, OptionKind::Vendor(_)) && recorded.iter().any(|own| own == option);
-        changes.extend(is_dropped.then(|| Adaptation::VendorOption(option.text[..].into())));
-        !is_dropped
-    });
 }
 
 /// Takes the headers out of a compile whose source now has them in place.

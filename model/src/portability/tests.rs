@@ -2,6 +2,7 @@
 
 use super::*;
 use clreplay_format::{Info, Pointer, Status};
+use clreplay_source::BuildOptions;
 
 fn opencl(major: u8, minor: u8) -> Capabilities {
     let platform = Info(vec![(cl::CL_PLATFORM_VERSION, format!("OpenCL {major}.{minor}").into())]);
@@ -39,7 +40,7 @@ fn a_newer_function_falls_back_only_if_its_arguments_fit() {
     assert_eq!((on(&opencl(1, 2), &buffer).0, anywhere(&buffer)), (older.clone(), older));
     assert_eq!(on(&opencl(3, 0), &buffer).0.unwrap().function, &f::clCreateBufferWithProperties);
 
-    buffer.put(Key::properties, Value::Numbers(vec![7, 1, 0]));
+    buffer.put(Key::properties, Value::Numbers(vec![0x2FFF, 1, 0]));
     let lack = MissingFeature::Version(3, 0, "clCreateBufferWithProperties");
     assert_eq!(rewrite(&buffer, Some(&opencl(1, 2)), &mut Vec::new()), Err(lack));
     assert_eq!(anywhere(&buffer).unwrap().function, &f::clCreateBufferWithProperties);
@@ -119,6 +120,20 @@ fn empty_work_becomes_what_older_devices_accept() {
     assert_eq!(anywhere(&call(&f::clEnqueueReadBuffer, &[])), marker);
     assert_eq!(on(&opencl(3, 0), &call(&f::clSetKernelArg, &[])).0.unwrap().get(Key::arg_size).number(), 1);
     assert_eq!(on(&opencl(3, 0), &call(&f::clSetKernelArgSVMPointer, &[])).1, []);
+}
+
+#[test]
+fn a_device_may_be_older_than_its_platform() {
+    let device = |platform: &str, version: &str| Device {
+        platform: Info(vec![(cl::CL_PLATFORM_NAME, platform.into()), (cl::CL_PLATFORM_VERSION, "OpenCL 2.1".into())]),
+        info: Info(vec![(cl::CL_DEVICE_VERSION, version.into())]),
+        ..Device::default()
+    };
+    let old = device("ROCm", "OpenCL 1.2");
+    let from_elsewhere = Capabilities::new(old.clone(), Some(&device("other", "OpenCL 2.1")), |_| true);
+    assert_eq!(on(&from_elsewhere, &call(&f::clEnqueueNDRangeKernel, &[])).1, [Adaptation::EmptyLaunch]);
+    assert!(!from_elsewhere.offers(&f::clSVMAlloc));
+    assert!(Capabilities::new(old.clone(), Some(&old), |_| true).offers(&f::clCloneKernel));
 }
 
 #[test]

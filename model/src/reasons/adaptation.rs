@@ -19,7 +19,7 @@ clreplay_format::coded_enum! {
             => "the buffer is created over coarse-grained SVM, since this device lacks cl_ext_buffer_device_address";
         "nv-buffer-flags-dropped" NvBufferFlags(flags: u64)
             => "clCreateBuffer replaces clCreateBufferNV, whose flags ({flags:#x}) only say where the memory lies";
-        "empty-launch" EmptyLaunch => "a marker replaces a launch with no work-items, which needs OpenCL 2.1";
+        "empty-launch" EmptyLaunch => "a marker replaces a launch with no work-items, which this device does not accept";
         "empty-local-argument" EmptyLocalArgument
             => "a local memory argument of size 0 gets 1 byte, since size 0 needs OpenCL 3.1";
         "argument-assumed-handle" AssumedHandle
@@ -34,6 +34,16 @@ clreplay_format::coded_enum! {
             constant_name(recorded.channel_order), constant_name(recorded.channel_type);
         "vendor-option-dropped" VendorOption(option: Text)
             => "the build option {} is left out, since it is for another vendor's compiler", option.lossy();
+        "hint-option-dropped" HintOption(option: Text)
+            => "the build option {} is left out, since it is only a hint and this compiler refuses it", option.lossy();
+        "undefined-in-source" UndefinedInSource(option: Text)
+            => "`#undef` replaces the build option {}, which OpenCL does not define", option.lossy();
+        "memory-flags-dropped" MemoryFlags(flags: u64)
+            => "the memory flags {flags:#x} are left out, since they are hints for another driver";
+        "memory-property-dropped" MemoryProperty(name: u64)
+            => "the memory property {name:#x} is left out, since it is for another driver or process";
+        "kernel-hint-dropped" KernelHint(name: u32)
+            => "the kernel setting {name:#x} is left out, since it is a hint for another driver";
         "unused-kernels-dropped" UnusedKernels(cause: Reason)
             => "the program is built without the kernels that the app never launches, since {cause}";
         "double-emulated" DoubleEmulated(cause: Reason)

@@ -11,6 +11,19 @@ clreplay_format::coded_enum! {
             => "the device lacks OpenCL {major}.{minor}, which {function} needs";
         "missing-opencl-c-version" LanguageVersion(major: u8, minor: u8) => "the device lacks OpenCL C {major}.{minor}";
         "missing-extension" Extension(name: String) => "the device lacks the extension {name}";
+        "missing-language-feature" LanguageFeature(name: String) => "the device lacks the OpenCL C feature {name}";
+        "missing-built-in" BuiltIn(name: String, provider: String)
+            => "the device lacks the built-in `{name}`, which comes with {provider}";
+        "missing-vendor-built-in" VendorBuiltIn(name: String, vendor: &'static str)
+            => "the device lacks {vendor}'s built-in `{name}`";
+        "missing-instruction-set" Assembly(set: &'static str) => "the device cannot run inline {set} assembly";
+        "missing-cxx" Cxx => "the device's compiler lacks AMD's C++ kernel language (-x clc++)";
+        "missing-correct-rounding" CorrectRounding
+            => "the device lacks correctly rounded division and square root (-cl-fp32-correctly-rounded-divide-sqrt)";
+        "missing-sub-group-size" SubGroupSize(size: u64)
+            => "the device does not offer sub-groups of {size} work-items (intel_reqd_sub_group_size)";
+        "missing-parameter-types" ParameterTypes(feature: String)
+            => "the device lacks {feature}, without which the kernel's parameters have other types than the app's data";
         "missing-device-queues" DeviceQueues => "the device lacks device-side queues";
         "missing-images" Images => "the device does not support images";
         "missing-image-format" ImageFormat(shape: ImageShape) => "the device lacks the image format {}, {} for {}",
@@ -36,5 +49,12 @@ clreplay_format::coded_enum! {
             => "the sub-buffer lies in SVM, and its origin is not aligned to the {alignment} bytes this device needs";
         "misaligned-sub-buffers-overlap" MisalignedOverlap(alignment: u64)
             => "the command uses overlapping buffers, and one is not aligned to {alignment} bytes for this device";
+    }
+}
+
+impl MissingFeature {
+    /// The lack of an extension, or of an optional feature of OpenCL C by the name of its macro.
+    pub(crate) fn named(name: &str) -> Self {
+        if name.starts_with("__") { Self::LanguageFeature(name.into()) } else { Self::Extension(name.into()) }
     }
 }

@@ -1,11 +1,12 @@
 //! Plays builds, compiles and links.
 
+use super::build_options::INVALID_OPTIONS;
 use super::objects::Attachment;
 use super::{DriverError, PlayError, Player, Result};
 use crate::driver::Handle;
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Device, Key, Kind, ObjectId, Text, Value};
-use clreplay_model::{TranslationUnit, portability, recorded_device};
+use clreplay_format::{Action, Call, Key, Kind, ObjectId, Text, Value};
+use clreplay_model::{TranslationUnit, portability};
 use clreplay_source::BuildOptions;
 use opencl_sys as cl;
 
@@ -14,7 +15,7 @@ pub(super) const COMPILER_ERRORS: [i32; 3] =
     [cl::CL_BUILD_PROGRAM_FAILURE, cl::CL_COMPILE_PROGRAM_FAILURE, cl::CL_LINK_PROGRAM_FAILURE];
 
 fn had_bad_options(call: &Call) -> bool {
-    [cl::CL_INVALID_BUILD_OPTIONS, cl::CL_INVALID_COMPILER_OPTIONS].contains(&call.status().unwrap_or_default().0)
+    INVALID_OPTIONS.contains(&call.status().unwrap_or_default().0)
 }
 
 pub(super) fn build_log(program: &Handle) -> Option<String> {
@@ -33,13 +34,30 @@ impl Player<'_> {
 
     /// Makes a build, compile or link, with this text for a program that has a source.
     pub(super) fn build_unit(&mut self, call: &Call, unit: Option<TranslationUnit>) -> Result<()> {
+        let foreign = unit.as_ref().filter(|_| !self.target.is_recorded && call.failure().is_none());
+        if let Some(feature) = foreign.and_then(|unit| portability::foreign_assembly(unit, &self.target.device)) {
+            return Err(feature.into());
+        }
+        let adaptations = self.adaptations.len();
+        match self.submit_build(call, unit.clone()) {
+            Err(PlayError::Failed(error)) if self.finds_refused_option(call, error.status) => {
+                self.adaptations.truncate(adaptations);
+                // Some drivers cannot build a program again after a failure.
+                self.submit_build(call, unit.map(|unit| TranslationUnit { is_original: false, ..unit }))
+            }
+            built => built,
+        }
+    }
+
+    fn submit_build(&mut self, call: &Call, mut unit: Option<TranslationUnit>) -> Result<()> {
         let (id, mut call) = (call.handle(Kind::Program), call.clone());
         let recorded = BuildOptions::parse(call.get(Key::options).bytes());
-        let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
-        if recorded_device(self.trace.summary()).map(Device::platform_name) != Some(self.target.device.platform_name())
-        {
-            portability::drop_vendor_options(&mut options, &recorded, &mut self.adaptations);
+        let unwanted = if had_bad_options(&call) { Vec::new() } else { self.unwanted_options(&call) };
+        if let Some(unit) = &mut unit {
+            portability::undefine_in_source(unit, |option| unwanted.contains(option), &mut self.adaptations);
         }
+        let mut options = unit.as_ref().map_or_else(|| recorded.clone(), |unit| unit.options.clone());
+        portability::drop_options(&mut options, |option| unwanted.contains(option), &mut self.adaptations);
         if options != recorded && !had_bad_options(&call) {
             call.put(Key::options, Value::Bytes(Text(options.to_bytes())));
         }

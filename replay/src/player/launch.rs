@@ -4,11 +4,13 @@ use super::{PlayError, Player, Result};
 use crate::driver::input;
 use clreplay_format::functions as f;
 use clreplay_format::{Call, Key, Kind, Value};
-use clreplay_model::portability::USM_EXEC_INFO;
+use clreplay_model::portability::{USM_EXEC_INFO, is_empty_launch};
 use clreplay_model::reasons::{Adaptation, MissingFeature};
 use clreplay_source::ParameterKind;
 use opencl_sys as cl;
 use std::borrow::Cow;
+
+const INVALID_RANGE: [i32; 2] = [cl::CL_INVALID_GLOBAL_WORK_SIZE, cl::CL_INVALID_WORK_GROUP_SIZE];
 
 impl Player<'_> {
     /// Where the recorded driver gave no signature, the source tells a scalar from the handle that it equals.
@@ -24,12 +26,24 @@ impl Player<'_> {
         }
     }
 
+    pub(super) fn set_argument(&mut self, call: &Call) -> Result<()> {
+        self.submit(call, false).map_err(|error| self.missing_for_kernel(call).map_or(error, PlayError::from))
+    }
+
     /// Launches a kernel. If the work-group is too large here and the kernel does not depend on its size, the driver
     /// chooses another.
     pub(super) fn launch(&mut self, call: &Call, wait: bool) -> Result<()> {
+        if let Some(feature) = self.missing_for_kernel(call) {
+            return Err(feature.into());
+        }
         self.declare_allocations(call)?;
         let submitted = self.submit(call, wait);
         let cause = match &submitted {
+            // Drivers refuse this whatever version they claim, ROCm if a local size is given.
+            Err(PlayError::Failed(error)) if is_empty_launch(call) && INVALID_RANGE.contains(&error.status.0) => {
+                self.adaptations.push(Adaptation::EmptyLaunch);
+                return self.submit(&call.with_function(&f::clEnqueueMarkerWithWaitList), wait);
+            }
             Err(PlayError::Failed(error)) if call.failure().is_none() => self.work_group_limit(call, error.status),
             _ => None,
         };

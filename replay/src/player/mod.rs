@@ -6,6 +6,7 @@
 mod arguments;
 mod buffer_copy;
 mod build;
+mod build_options;
 mod device_addresses;
 mod driver_call;
 mod fingerprints;
@@ -20,6 +21,7 @@ mod simplified_builds;
 mod sub_buffers;
 mod transfer;
 mod unsupported;
+mod unsupported_code;
 mod wider_images;
 
 pub use simplified_builds::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
@@ -30,7 +32,7 @@ use crate::driver::{Driver, Word, input};
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Damage, Device, Kind, ObjectId, State, Status, Trace};
-use clreplay_model::portability::{self, Capabilities};
+use clreplay_model::portability::{self, Capabilities, WithoutHints};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_model::{KernelCache, Reason, SourceLine, recorded_device};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -124,6 +126,8 @@ pub(crate) struct Player<'a> {
     rebuilds: simplified_builds::Rebuilds,
     /// How kernels use image formats. It is present once an image has been widened.
     kernel_uses: Option<wider_images::KernelUses>,
+    refused_options: build_options::RefusedOptions,
+    unsupported_kernels: unsupported_code::UnsupportedKernels,
     /// Present in a worker that reruns commands with noise.
     noise: Option<Box<noise::NoiseState>>,
     /// The contexts that such a worker built kernels for, which it never releases.
@@ -163,6 +167,8 @@ impl<'a> Player<'a> {
             buffer_addresses: Default::default(),
             rebuilds: Default::default(),
             kernel_uses: None,
+            refused_options: Default::default(),
+            unsupported_kernels: Default::default(),
             noise: None,
             kept_contexts: FxHashSet::default(),
             guard_page: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
@@ -195,12 +201,23 @@ impl<'a> Player<'a> {
             return if call.returned_error() { Ok(PlayOutcome::Skipped) } else { Err(feature.into()) };
         }
         match self.dispatch(&call, wait) {
-            Err(PlayError::Failed(error)) if call.failure().is_none() => match self.cause_of(&call, &error) {
-                Some(cause) if call.is_build() => self.rebuild(&call, cause).map(|()| PlayOutcome::Accepted),
-                cause => Err(cause.map_or(PlayError::Failed(error), PlayError::Unsupported)),
-            },
+            Err(PlayError::Failed(error)) if call.failure().is_none() => self.recover(&call, error, wait),
+            Err(PlayError::Unsupported(cause)) if call.is_build() => self.rebuild(&call, cause, None),
             Ok(_) if portability::is_empty_transfer(recorded) => Ok(PlayOutcome::Skipped),
             outcome => outcome,
+        }
+    }
+
+    /// Deals with a call that has failed here and not in the recording: adapts it, or tells what the device lacks.
+    fn recover(&mut self, call: &Call, error: DriverError, wait: bool) -> Result<PlayOutcome> {
+        match portability::without_refused_hints(call, error.status.0, &mut self.adaptations) {
+            Some(WithoutHints::Call(plain)) => return self.play(&plain, wait),
+            Some(WithoutHints::Nothing) => return Ok(PlayOutcome::Skipped),
+            None => {}
+        }
+        match self.cause_of(call, &error) {
+            Some(cause) if call.is_build() => self.rebuild(call, cause, error.log.as_deref()),
+            cause => Err(cause.map_or(PlayError::Failed(error), PlayError::Unsupported)),
         }
     }
 
@@ -215,6 +232,7 @@ impl<'a> Player<'a> {
             Action::MakeBuffer | Action::MakeImage => self.create_memory(call)?,
             Action::MakeSubBuffer if self.is_misaligned(call) => self.emulate_sub_buffer(call)?,
             Action::Release => self.submit_release(call)?,
+            Action::SetArg => self.set_argument(call)?,
             _ => self.submit(call, false)?,
         }
         Ok(PlayOutcome::Accepted)

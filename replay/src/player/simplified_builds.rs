@@ -1,9 +1,9 @@
 //! Builds a program again in a simpler form, where the device lacks something that it needs.
 
-use super::{DriverError, PlayError, Player, Result};
+use super::{DriverError, PlayError, PlayOutcome, Player, Result};
 use clreplay_format::{Action, Call, CallIndex, Kernel, Key, Kind, ObjectId, Text, Trace};
 use clreplay_model::reasons::Adaptation;
-use clreplay_model::{Cursor, Reason, TranslationUnit};
+use clreplay_model::{Cursor, Reason, TranslationUnit, portability};
 use clreplay_source::{OptionKind, lex};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
@@ -62,8 +62,8 @@ impl Player<'_> {
     }
 
     /// Repeats a build that failed for `cause`, with only what the launched kernels need. If they need `double`, it is
-    /// emulated.
-    pub(super) fn rebuild(&mut self, call: &Call, cause: Reason) -> Result<()> {
+    /// emulated. `log` is the failed build's.
+    pub(super) fn rebuild(&mut self, call: &Call, cause: Reason, log: Option<&str>) -> Result<PlayOutcome> {
         let id = call.handle(Kind::Program).filter(|_| call.function.action == Action::Build);
         let program = id.and_then(|id| self.state.program(id)).map(|program| program.made_by);
         let unit = TranslationUnit::of_call(self.trace, call, &self.state, self.settings)?;
@@ -71,16 +71,23 @@ impl Player<'_> {
         let names = self.launched_kernels(program);
         let unused = unit.read(&self.target.device, "").map(|parsed| parsed.unused_by(&names)).unwrap_or_default();
         let reduced = TranslationUnit { text: blank_out(&unit.text, &unused), is_original: false, ..unit.clone() };
-        let adaptation = if !unused.is_empty() && self.build_unit(call, Some(reduced)).is_ok() {
-            Adaptation::UnusedKernels(cause)
-        } else if self.build_without_double(call, &unit, program) {
-            Adaptation::DoubleEmulated(cause)
-        } else {
-            return Err(PlayError::Unsupported(cause));
+        let adaptation = match (!unused.is_empty()).then(|| self.build_unit(call, Some(reduced))) {
+            Some(Ok(())) => Adaptation::UnusedKernels(cause),
+            _ if self.build_without_double(call, &unit, program) => Adaptation::DoubleEmulated(cause),
+            // What the launched kernels run into says more than what the others do.
+            Some(Err(PlayError::Failed(error))) => {
+                let is_apps_own =
+                    error.log.as_ref().zip(log).is_some_and(|(now, then)| portability::repeats_error(now, then));
+                return Err(match self.missing_for_build(call, &error) {
+                    None if is_apps_own => PlayError::Failed(error),
+                    own_cause => PlayError::Unsupported(own_cause.unwrap_or(cause)),
+                });
+            }
+            _ => return Err(PlayError::Unsupported(cause)),
         };
         self.rebuilds.reduced.insert(program);
         self.adaptations.push(adaptation);
-        Ok(())
+        Ok(PlayOutcome::Accepted)
     }
 
     /// Whether a call creates or sets up a kernel that was left out of its program.

@@ -2,7 +2,6 @@
 //!
 //! Only a feature or limit that the device itself states makes a call unsupported. Any other failure is an error.
 
-use super::build::COMPILER_ERRORS;
 use super::{DriverError, Player};
 use crate::driver::{Handle, output};
 use clreplay_format::functions as f;
@@ -13,7 +12,7 @@ use clreplay_model::reasons::ExceededLimit::{
     AllocationSize, DeviceWorkGroup, ImageSize, KernelWorkGroup, LocalMemory, WorkItemSize,
 };
 use clreplay_model::reasons::MissingFeature;
-use clreplay_model::{Reason, recorded_device, version};
+use clreplay_model::{Reason, recorded_device};
 use opencl_sys as cl;
 
 impl Player<'_> {
@@ -84,10 +83,16 @@ impl Player<'_> {
     }
 
     /// The feature or limit that explains why a call failed here, when it did not in the recording.
-    pub(super) fn cause_of(&self, call: &Call, error: &DriverError) -> Option<Reason> {
+    pub(super) fn cause_of(&mut self, call: &Call, error: &DriverError) -> Option<Reason> {
+        if matches!(call.function.action, Action::MakeKernels | Action::Launch)
+            && let Some(feature) = self.missing_for_late_link(call, error)
+        {
+            return Some(feature.into());
+        }
         let mut kernel = KernelResources::default();
         match call.function.action {
-            _ if call.is_build() => return self.missing_for_build(call, error).map(Reason::from),
+            _ if call.is_build() => return self.missing_for_build(call, error),
+            Action::MakeKernels => return self.exceeded_by_new_kernel(call),
             Action::SetExecInfo => {
                 let wants =
                     call.get(Key::param_name).number() == u64::from(cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM);
@@ -95,6 +100,9 @@ impl Player<'_> {
                 return (wants && !has).then(|| MissingFeature::SystemSvm.into());
             }
             Action::Launch | Action::SetArg => {
+                if let Some(limit) = self.exceeded_by_arguments(call) {
+                    return Some(limit);
+                }
                 let local_memory = self.kernel_limit(call, cl::CL_KERNEL_LOCAL_MEM_SIZE).unwrap_or(0);
                 kernel.local_memory = local_memory.max(call.get(Key::arg_size).number());
             }
@@ -102,30 +110,6 @@ impl Player<'_> {
         }
         let mut exceeded = limits::exceeded(call, &self.target.device, &kernel).into_iter();
         exceeded.find(|limit| matches!(limit, AllocationSize(..) | ImageSize(..) | LocalMemory(..))).map(Reason::from)
-    }
-
-    fn missing_for_build(&self, call: &Call, error: &DriverError) -> Option<MissingFeature> {
-        // A rewritten kernel fails like this on purpose, and its log is needed to rewrite it again.
-        if error.log.as_ref().is_some_and(|log| !clreplay_source::macros_in_log(log).is_empty()) {
-            return None;
-        }
-        let (device, options) = (&self.target.device, String::from_utf8_lossy(call.get(Key::options).bytes()));
-        if let Some((_, standard)) = options.rsplit_once("-cl-std=") {
-            let (major, minor) = version(standard.as_bytes());
-            let all = device.info.get(cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS).unwrap_or_default();
-            // A `cl_version` has its major version in bits 22 to 31, and its minor in bits 12 to 21.
-            let is_wanted = |it: &[u8]| {
-                u32::from_le_bytes([it[0], it[1], it[2], it[3]]) >> 12 == u32::from(major) << 10 | u32::from(minor)
-            };
-            let newest = version(&device.info.text(cl::CL_DEVICE_OPENCL_C_VERSION));
-            if (major, minor) > newest && !all.chunks_exact(size_of::<cl::cl_name_version>()).any(is_wanted) {
-                return Some(MissingFeature::LanguageVersion(major, minor));
-            }
-        }
-        let log = error.log.as_ref().filter(|_| COMPILER_ERRORS.contains(&error.status.0))?;
-        let recorded = recorded_device(self.trace.summary())?.info.text(cl::CL_DEVICE_EXTENSIONS);
-        let is_missing = |name: &&str| !device.has_extension(name) && log_blames(log, name);
-        recorded.lossy().split_whitespace().find(is_missing).map(|name| MissingFeature::Extension(name.into()))
     }
 
     /// One answer of `clGetKernelWorkGroupInfo` for the kernel that a call names.
@@ -154,16 +138,4 @@ impl Player<'_> {
 fn refuses_format(context: &Handle, access: u64, shape: ImageShape) -> bool {
     let image = context.create_image(access, ImageShape { extent: [2; 3], ..shape });
     image.err() == Some(Status(cl::CL_IMAGE_FORMAT_NOT_SUPPORTED))
-}
-
-/// Whether a build log names an extension, or has an error about what that extension provides.
-fn log_blames(log: &str, extension: &str) -> bool {
-    let provided = match extension {
-        "cl_khr_fp64" => "'double",
-        "cl_khr_fp16" => "'half",
-        "cl_khr_subgroups" => "sub_group_",
-        name => name,
-    };
-    let mut lines = log.lines().filter(|line| !line.contains("define"));
-    lines.any(|line| line.contains(extension) || (line.contains(provided) && line.contains("error")))
 }

@@ -31,15 +31,13 @@ impl Default for DeviceFeatures<'_> {
 pub(super) fn predefined(device: Option<&DeviceFeatures>, options: &BuildOptions) -> Vec<Vec<u8>> {
     let versions = [(1, 0), (1, 1), (1, 2)].iter().chain(device.map_or(&[][..], |_| &[(2, 0), (3, 0)]));
     let mut macros: Vec<String> = versions.map(|(a, b)| format!("CL_VERSION_{a}_{b}={a}{b}0")).collect();
-    let asked = match options.value("-cl-std=CL") {
-        Some(&[major @ b'1'..=b'9', b'.', minor @ b'0'..=b'9']) => Some(format!("{}{}0", major as char, minor as char)),
-        _ => None,
-    };
+    let is_cxx = options.value("-cl-std=CLC++").is_some();
+    let asked = options.language_version().filter(|_| !is_cxx).map(|(major, minor)| format!("{major}{minor}0"));
     let language = asked.unwrap_or_else(|| device.map_or(UNKNOWN, |_| "120").into());
     macros.push(format!("__OPENCL_C_VERSION__={language}"));
     macros.push(format!("__OPENCL_VERSION__={}", device.map_or(UNKNOWN.into(), |device| device.version.to_string())));
     macros.extend(options.value("-cl-fast-relaxed-math").map(|_| "__FAST_RELAXED_MATH__".into()));
-    macros.extend(options.value("-cl-std=CLC++").map(|_| format!("__cplusplus={UNKNOWN}")));
+    macros.extend(is_cxx.then(|| format!("__cplusplus={UNKNOWN}")));
     macros.extend(device.map(|_| "__ENDIAN_LITTLE__".into()));
     macros.extend(device.filter(|device| device.images).map(|_| "__IMAGE_SUPPORT__".into()));
     let extensions = device.iter().flat_map(|device| device.extensions.split(|&byte| byte <= b' '));

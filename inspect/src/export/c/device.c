@@ -91,6 +91,34 @@ void choose_device(const char *wanted) {
 
 bool on_recorded_platform(void) { return !strcmp(chosen->platform_name, settings.recorded_platform); }
 
+bool takes_options(const char *options, bool is_link) {
+    if (!on_recorded_platform()) return false;
+    const char *source = "kernel void clreplay_empty() {}";
+    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL), linked = NULL;
+    cl_int result = clCompileProgram(program, 0, NULL, is_link ? "" : options, 0, NULL, NULL, NULL, NULL);
+    if (is_link) linked = clLinkProgram(context, 0, NULL, options, 1, &program, NULL, NULL, &result);
+    if (linked) clReleaseProgram(linked);
+    clReleaseProgram(program);
+    clReleaseContext(context);
+    if (result != CL_SUCCESS) printf("this driver refuses the build options \"%s\", so they are left out\n", options);
+    return result == CL_SUCCESS;
+}
+
+cl_mem_flags memory_hints(cl_mem_flags hints) {
+    if (!on_recorded_platform()) return 0;
+    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+    cl_mem buffer = clCreateBuffer(context, hints, 64, NULL, NULL);
+    if (buffer) clReleaseMemObject(buffer);
+    clReleaseContext(context);
+    return buffer ? hints : 0;
+}
+
+cl_int or_marker(cl_int result, cl_command_queue queue, cl_event *event) {
+    const bool is_refused = result == CL_INVALID_GLOBAL_WORK_SIZE || result == CL_INVALID_WORK_GROUP_SIZE;
+    return is_refused ? clEnqueueMarkerWithWaitList(queue, 0, NULL, event) : result;
+}
+
 void require_recorded_platform(void) {
     if (!on_recorded_platform()) stop(CANNOT_TELL, "the next call loads a binary for %s", settings.recorded_platform);
 }

@@ -118,7 +118,12 @@ void require(cl_int result, const char *doing) {
 static const char *read_build_log(cl_program program) {
     static const struct {
         const char *extension, *provided;
-    } known[] = {{"cl_khr_fp64", "'double"}, {"cl_khr_fp16", "'half"}, {"subgroups", "sub_group_"}};
+    } known[] = {{"cl_khr_fp64", "'double"},
+                 {"cl_khr_fp16", "'half"},
+                 {"cl_intel_subgroups", "'intel_sub_group_"},
+                 {"subgroups", "sub_group_"},
+                 {"cl_amd_media_ops", "'amd_"},
+                 {"cl_arm_integer_dot_product", "'arm_dot"}};
     size_t size = 0;
     if (clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &size) != CL_SUCCESS) return NULL;
     char *log = scratch(size);

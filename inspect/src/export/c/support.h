@@ -70,6 +70,12 @@ const char *status_name(cl_int result);
 
 void choose_device(const char *wanted);
 bool on_recorded_platform(void);
+/* Whether this is the recorded platform, and it takes these options of its vendor's for an empty kernel. */
+bool takes_options(const char *options, bool is_link);
+/* These memory flags of its vendor's on the same conditions, and otherwise 0. */
+cl_mem_flags memory_hints(cl_mem_flags hints);
+/* Gives the result of a launch with no work-items. Where the device has refused that, a marker takes its place. */
+cl_int or_marker(cl_int result, cl_command_queue queue, cl_event *event);
 /* Ends the program on any other platform, which cannot load the recorded one's binary. */
 void require_recorded_platform(void);
 void require_svm(void);
