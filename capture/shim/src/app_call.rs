@@ -4,7 +4,7 @@ use crate::app_memory::AppMemory;
 use crate::connection::OwnedToken;
 use crate::device_memory::MemoryOwner;
 use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
-use crate::objects::{AppMapping, AppObjects};
+use crate::objects::{AppMapping, AppObjects, UsmReach};
 use crate::typed_handles::{AppHandle, OwnedEvent, SharedEvent};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
@@ -27,6 +27,10 @@ pub struct AppCall<'a> {
     pub mapping: u64,
     /// The allocations that it frees, until the driver has agreed.
     pub freed: Vec<Arc<MemoryOwner>>,
+    /// The memory objects that its command uses.
+    pub used: Vec<Arc<MemoryOwner>>,
+    /// The shared USM that the host had as it began, and that its command may take to the device.
+    pub usm_on_host: Vec<(UsmReach, Arc<MemoryOwner>)>,
     /// For a call that waits for a queue: pending commands numbered below this were enqueued before it.
     pub sequence: u64,
     /// A bit for each output that the shim asked for, and the app did not.
@@ -49,7 +53,22 @@ impl<'a> AppCall<'a> {
             args[PROPERTIES] = 0;
         }
         let (status, (result, mapping, freed, sequence, added_outputs, token)) = (Status::SUCCESS, Default::default());
-        Self { route, function, memory, args, result, status, mapping, freed, sequence, added_outputs, token }
+        let (used, usm_on_host) = Default::default();
+        Self {
+            route,
+            function,
+            memory,
+            args,
+            result,
+            status,
+            mapping,
+            freed,
+            used,
+            usm_on_host,
+            sequence,
+            added_outputs,
+            token,
+        }
     }
 
     pub fn driver(&self) -> &'static LoaderTable {

@@ -4,7 +4,8 @@
 //! So each page is probed first, with a system call. The answer holds for that call only: memory can be unmapped in
 //! ways that the shim cannot see, such as by `free`.
 
-use crate::linux;
+use crate::linux::{self, memory_copy};
+use crate::shared_usm;
 use clreplay_channel::words_in;
 use clreplay_format::Layout;
 use std::cell::Cell;
@@ -12,6 +13,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const PAGE: u64 = 4096;
+/// How much shared USM is copied at a time.
+const SHARED_USM_PIECE: u64 = 256 << 10;
 
 /// Access to the app's memory during one call.
 #[derive(Default)]
@@ -35,7 +38,10 @@ impl AppMemory {
     #[inline]
     fn is_readable(&self, page: u64) -> bool {
         let (slot, last) = (&self.pages[page as usize % 4], page * PAGE + (PAGE - 1));
-        if page != 0 && slot.get() != last && (linux::is_on_stack(last) || linux::is_readable(last)) {
+        // The driver is about to load from a call's arguments itself, so that moves no shared USM which would have stayed.
+        let is_shared_usm = || shared_usm::overlaps(&(page * PAGE..last));
+        if page != 0 && slot.get() != last && (linux::is_on_stack(last) || linux::is_readable(last) || is_shared_usm())
+        {
             slot.set(last);
         }
         slot.get() == last && page != 0
@@ -129,6 +135,10 @@ impl HostRegion {
         self.0.span()
     }
 
+    pub fn is_shared_usm(&self) -> bool {
+        shared_usm::overlaps(&self.span())
+    }
+
     /// Copies these bytes of its packed rows, which need not be mapped any more. Says whether it could.
     pub fn copy_part(&self, part: Range<u64>, copy: &mut Vec<u8>) -> bool {
         let row_size = self.0.rows().next().map_or(1, |row| row.end - row.start);
@@ -143,11 +153,15 @@ impl HostRegion {
     /// Whether the app has unmapped any of it, or has protected it as an allocator does with freed memory.
     pub fn is_unmapped(&self) -> bool {
         let Range { start, end } = self.span();
-        !linux::is_mapped(start & !(PAGE - 1)..end) || AppMemory::default().bytes(start, 1).is_none()
+        !self.is_shared_usm() && (!linux::is_mapped(start & !(PAGE - 1)..end) || !linux::is_readable(start))
     }
 
-    /// Passes on each row. `None` if the app has unmapped any, as one that never asks for a read's result may have.
+    /// Passes on each row. `None` if the app has unmapped any, as one that never asks for a read's result may have,
+    /// or if it is shared USM that the device has. A long row may come in pieces of whole words.
     pub fn read(&self, mut take: impl FnMut(&[u8])) -> Option<()> {
+        if self.is_shared_usm() {
+            return self.read_shared_usm(take);
+        }
         let (span, memory) = (self.span(), AppMemory::default());
         memory.bytes(span.start, 1).and(memory.bytes(span.end - 1, 1))?;
         // One system call serves for all the pages in between.
@@ -156,6 +170,18 @@ impl HostRegion {
             // SAFETY: the driver accepted these bytes, their ends are still readable, and all of them are still mapped.
             let unprobed = || unsafe { std::slice::from_raw_parts(start as _, (end - start) as usize) };
             take(if is_mapped { unprobed() } else { memory.bytes(start, end - start)? });
+        }
+        Some(())
+    }
+
+    /// Another thread's command may take the memory to the device meanwhile, so no probe would make a load safe.
+    fn read_shared_usm(&self, mut take: impl FnMut(&[u8])) -> Option<()> {
+        let mut copy = Vec::new();
+        for row in self.0.rows() {
+            for start in row.clone().step_by(SHARED_USM_PIECE as usize) {
+                copy.resize(SHARED_USM_PIECE.min(row.end - start) as usize, 0);
+                memory_copy::copy_unless_protected(start, &mut copy).then(|| take(&copy))?;
+            }
         }
         Some(())
     }

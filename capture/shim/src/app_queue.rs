@@ -15,6 +15,8 @@ pub struct AppQueue {
     pub device: AppHandle,
     pub in_order: bool,
     pub device_type: u64,
+    /// Whether the shim made it for its own reads.
+    pub is_private: bool,
     has_1_2: bool,
 }
 
@@ -24,7 +26,7 @@ impl AppQueue {
         let in_order =
             handle.number(cl::CL_QUEUE_PROPERTIES).unwrap_or(0) & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0;
         let device_type = device.number(cl::CL_DEVICE_TYPE).unwrap_or(0);
-        Some(Self { handle, context, device, in_order, device_type, has_1_2: device.has_1_2() })
+        Some(Self { handle, context, device, in_order, device_type, is_private: false, has_1_2: device.has_1_2() })
     }
 
     pub fn word(&self) -> u64 {
@@ -71,7 +73,7 @@ impl AppQueue {
             let Some(handle) = made.and_then(|made| AppHandle::new(driver, Kind::Queue, made)) else {
                 return work(self);
             };
-            work(&Self { handle, in_order: true, ..*self });
+            work(&Self { handle, in_order: true, is_private: true, ..*self });
             driver.inject(&clReleaseCommandQueue, &[handle.word()]);
         }
     }

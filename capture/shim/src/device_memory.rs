@@ -1,14 +1,16 @@
 //! Ranges of device memory: which object owns the bytes, and what the shim last read from them.
 
 use crate::app_memory::HostRegion;
+use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
 use crate::driver::ClFunction;
+use crate::typed_handles::OwnedEvent;
 use clreplay_channel::Bytes;
 use clreplay_format::{Layout, MipLevels};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 /// A snapshot covers all of an owner up to this size, which shows writes that stray from a sub-buffer.
 const SMALL: u64 = 256 << 10;
@@ -37,7 +39,7 @@ pub enum OwnerKind {
 #[derive(Clone, Copy, PartialEq)]
 pub enum DirectAccess {
     None,
-    /// `CL_MEM_USE_HOST_PTR`, and whether the device shares the host's memory. If not, it may work on a copy.
+    /// `CL_MEM_USE_HOST_PTR`, and whether kernels may work on the app's memory itself. If not, they work on a copy.
     HostPointer(bool),
     /// Fine-grained SVM, host or shared USM, and a CPU's device USM.
     Shared,
@@ -58,6 +60,8 @@ pub struct MemoryOwner {
     pub access: DirectAccess,
     /// The addresses at which the app can reach it; empty if there are none.
     pub host: Range<u64>,
+    /// Whether it is shared USM, which the driver may move between the host and the device.
+    pub migrates: bool,
     /// The flags that it was made with.
     pub flags: u64,
     /// How many stray-write checks are reading it. Its release waits for them.
@@ -76,6 +80,30 @@ pub struct OwnerState {
     pub write_maps: u32,
     /// The address by which kernels can reach a buffer, if it has one.
     pub device_address: Option<u64>,
+    /// Whether a launch, copy or fill has been seen to use it. By then the device has made any copy of a `host_ptr`.
+    pub was_used: bool,
+    /// How many commands have taken it from the host to the device, if it migrates.
+    pub migrations: u64,
+    /// The app's last command on it.
+    pub last_command: Option<LastCommand>,
+    /// The shim's last read of it, if that came after.
+    pub last_read: Option<LastRead>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LastCommand {
+    /// No other command has it.
+    pub number: u64,
+    pub queue: u64,
+    /// Its event, if the app asked for that, or else 0.
+    pub event: u64,
+}
+
+#[derive(Clone)]
+pub struct LastRead {
+    pub queue: AppQueue,
+    /// It is alive while the command that the read is for is pending.
+    pub event: Weak<OwnedEvent>,
 }
 
 #[derive(Clone)]
@@ -94,7 +122,7 @@ impl MemoryOwner {
     pub fn is_host_writable(&self) -> bool {
         match self.access {
             DirectAccess::Shared | DirectAccess::HostPointer(true) | DirectAccess::Imported => true,
-            DirectAccess::HostPointer(false) => connection::settings().full,
+            DirectAccess::HostPointer(false) => connection::settings().full || !self.state().was_used,
             DirectAccess::None | DirectAccess::OtherApi => connection::settings().full && self.state().write_maps > 0,
         }
     }

@@ -5,7 +5,7 @@
 use crate::app_call::AppCall;
 use crate::app_memory::{AppMemory, ArgHash};
 use crate::callback::{self, AppCallback};
-use crate::command::{completion, in_flight::InFlight, write_sources};
+use crate::command::{completion, in_flight::InFlight, reference_counts, usm_migration, write_sources};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::{call_encoding, driver_info, linux, object_tracking, objects};
@@ -112,6 +112,7 @@ fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> O
         call.prepare_outputs();
         *late_callback = callback::wrap(call);
         object_tracking::before(call);
+        reference_counts::before(call);
     }
     let in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
     if connection::settings().sync && call.is_launch() {
@@ -130,7 +131,8 @@ fn after(call: &mut AppCall, mut in_flight: Option<Box<InFlight>>) {
     if let Some(in_flight) = &mut in_flight {
         in_flight.before_return(call);
     }
-    completion::hide_event_reference(call);
+    usm_migration::after(call);
+    reference_counts::after(call);
     driver_info::before_return(call);
     call_encoding::leave(call);
     object_tracking::after(call);

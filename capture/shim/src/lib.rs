@@ -7,11 +7,12 @@
 //!
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
-//! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `device_address`, `printf`,
+//! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
 //!    `snapshot_reader`, `fingerprints`, `block_sender`.
 //! 4. What the app has: `app_call`, `objects`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
-//! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `connection`, `app_memory`, the rest of `linux`.
+//! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
+//!    `connection`, the rest of `linux`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside
 //! [`connection::contain_panic`]. The call that it passes on stays outside, since that may unwind for reasons of its own.
@@ -31,6 +32,7 @@ mod driver;
 mod driver_info;
 mod fingerprints;
 mod hook;
+mod host_pointer;
 mod imported_memory;
 mod layer;
 mod linux;
@@ -39,6 +41,7 @@ mod new_memory;
 mod object_tracking;
 mod objects;
 mod printf;
+mod shared_usm;
 mod snapshot_reader;
 mod stubs;
 mod typed_handles;

@@ -7,6 +7,7 @@ use crate::connection::{self, OwnedToken};
 use crate::device_address;
 use crate::device_memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
 use crate::driver::{ClFunction, function_at, word};
+use crate::host_pointer;
 use crate::mipmaps;
 use crate::objects::{self, AppMem, objects};
 use crate::typed_handles::AppHandle;
@@ -89,8 +90,7 @@ fn storage(call: &AppCall, layout: Layout, image: Option<MipLevels>) -> Extent {
     let access = match used {
         Some(host) => {
             call.token().fact(Fact::Address(host.span().start));
-            let is_unified = |device: AppHandle| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
-            DirectAccess::HostPointer(devices(call).any(is_unified))
+            DirectAccess::HostPointer(host_pointer::may_be_zero_copy(call, layout.size()))
         }
         None if call.function.action == Action::MakeShared => {
             call.token().fact(Fact::Shared(image.map_or(Shape::Buffer(layout.size()), |it| Shape::Image(it.first()))));
@@ -146,7 +146,8 @@ pub fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, h
     let is_allocation = call.function.action == Action::Allocate;
     let token = OwnedToken::new(|token| ShimNote::NameMemory(token, handle, is_allocation));
     let (readers, state) = Default::default();
-    let owner = MemoryOwner { token, handle, context, size, kind, access, host, flags, readers, state };
+    let migrates = call.function.has(Attribute::HostVisible) && call.function.takes(Key::device);
+    let owner = MemoryOwner { token, handle, context, size, kind, access, host, migrates, flags, readers, state };
     // Through any allocation a kernel may reach memory that the host writes.
     if is_allocation || owner.is_host_writable() {
         objects::start_tracking_launches();

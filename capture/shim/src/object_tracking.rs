@@ -6,13 +6,15 @@
 use crate::app_call::AppCall;
 use crate::app_memory::kernel_releases;
 use crate::app_queue::AppQueue;
-use crate::command::{completion, pending, semaphores, stray_writes, transfer_plan::CommandPlan};
+use crate::command::transfer_plan::CommandPlan;
+use crate::command::{completion, destructors, pending, reference_counts, semaphores, stray_writes};
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
 use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
 use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
+use opencl_sys::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -38,7 +40,6 @@ pub fn before(call: &mut AppCall) {
         }
         Action::SetUserEvent => completion::before_set_user_event(first, call.arg(Key::execution_status) as i32),
         Action::Finish => call.sequence = pending::next_sequence(),
-        _ if call.asks(Kind::Context, opencl_sys::CL_CONTEXT_REFERENCE_COUNT) => fingerprints::close(first),
         _ => {}
     }
 }
@@ -46,7 +47,10 @@ pub fn before(call: &mut AppCall) {
 fn retain(kind: Option<Kind>, handle: u64) {
     match kind {
         Some(Kind::Mem) => _ = objects().mems.entry(handle).and_modify(AppMem::retain),
-        Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.retain(handle)),
+        Some(Kind::Event) => {
+            reference_counts::count_app_reference(handle, 1);
+            pending::is_busy().then(|| pending::change_user_events(|events| events.retain(handle)));
+        }
         Some(kind @ (Kind::Context | Kind::Queue | Kind::CommandBuffer)) => {
             *objects().references.entry((kind, handle)).or_default() += 1
         }
@@ -60,8 +64,14 @@ fn release(kind: Option<Kind>, handle: u64) {
         completion::complete_ended();
     }
     match kind {
-        Some(Kind::Mem) => _ = release_mem(handle).inspect(|owner| wait_for_readers(owner)),
-        Some(Kind::Event) if pending::is_busy() => pending::change_user_events(|events| events.release(handle)),
+        Some(Kind::Mem) => {
+            release_mem(handle).inspect(|owner| wait_for_readers(owner));
+            destructors::before_release();
+        }
+        Some(Kind::Event) => {
+            reference_counts::count_app_reference(handle, -1);
+            pending::is_busy().then(|| pending::change_user_events(|events| events.release(handle)));
+        }
         Some(Kind::Queue) => _ = count_down((Kind::Queue, handle)),
         Some(Kind::Context) if count_down((Kind::Context, handle)) => fingerprints::close(handle),
         Some(Kind::CommandBuffer) if count_down((Kind::CommandBuffer, handle)) => {
@@ -135,6 +145,7 @@ pub fn after(call: &mut AppCall) {
         Action::Subscribe if call.first_kind() == Some(Kind::Context) => {
             objects().contexts.entry(first).and_modify(|context| context.has_destructor = true);
         }
+        Action::Subscribe if call.first_kind() == Some(Kind::Mem) => destructors::note_callback(),
         Action::MakeQueue | Action::SetQueueProperty => {
             let queue = call.made().pop().or(call.handle(Kind::Queue)).and_then(AppQueue::new);
             objects().queues.extend(queue.map(|queue| (queue.word(), queue)));
@@ -164,6 +175,10 @@ pub fn after(call: &mut AppCall) {
             let pointers = call.memory.words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
             let kernels = &mut objects().kernels;
             kernels.entry(first).or_default().indirect.insert(call.arg(Key::param_name), pointers.unwrap_or_default());
+        }
+        Action::SetExecInfo if call.arg(Key::param_name) == CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL.into() => {
+            let is_allowed = call.memory.bytes(call.arg(Key::param_value), 1) != Some(&[0]);
+            objects().kernels.entry(first).or_default().reaches_shared_usm = is_allowed;
         }
         Action::MakeUserEvent => pending::change_user_events(|events| events.add(result)),
         _ if matches!(call.function.returns, Returns::New(Kind::Semaphore)) => {

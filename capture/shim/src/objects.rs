@@ -5,9 +5,10 @@ use crate::app_queue::AppQueue;
 use crate::connection;
 use crate::device_memory::{Extent, MemoryOwner};
 use crate::driver::LoaderTable;
+use crate::shared_usm;
 use clreplay_channel::{Digest, Printf};
 use clreplay_fingerprint::Scanner;
-use clreplay_format::{Kind, Layout, MipLevels};
+use clreplay_format::{FunctionId, Kind, Layout, MipLevels};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -54,11 +55,43 @@ pub struct AppContext {
     pub has_faulted: bool,
     /// Whether it has a destructor callback.
     pub has_destructor: bool,
+    /// Whether `CL_MEM_USE_HOST_PTR` may be zero-copy, by the access flags and the size for which that was tested.
+    pub zero_copy: FxHashMap<(u64, u64), bool>,
+    /// Whether a command takes shared USM to the device, for each way of reaching it that has been seen.
+    pub takes_shared_usm: FxHashMap<UsmReach, bool>,
+    /// What its driver holds for a command, once that has been measured.
+    pub command_references: Option<CommandReferences>,
+}
+
+/// How a command relates to an allocation of shared USM.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum UsmReach {
+    /// A call of this function names it.
+    Named(FunctionId),
+    /// A launch does not name it, and may or may not have been allowed to use any shared USM.
+    Unnamed(bool),
+}
+
+/// The references that a driver takes for one unfinished command, as the counts that it reports show them.
+#[derive(Clone, Copy)]
+pub struct CommandReferences {
+    pub context: i64,
+    pub queue: i64,
+    pub mem: i64,
+    pub awaited_event: i64,
+    /// Those that a buffer has to its context.
+    pub context_of_buffer: i64,
+    /// Those that a queue has to its context.
+    pub context_of_queue: i64,
+    /// Whether a memory object keeps the event of its last command, finished or not.
+    pub keeps_last_event: bool,
 }
 
 impl AppContext {
     pub fn new(driver: &'static LoaderTable) -> Self {
-        Self { driver, scanners: BTreeMap::new(), has_faulted: false, has_destructor: false }
+        let (scanners, has_faulted, has_destructor, zero_copy, takes_shared_usm, command_references) =
+            Default::default();
+        Self { driver, scanners, has_faulted, has_destructor, zero_copy, takes_shared_usm, command_references }
     }
 }
 
@@ -76,6 +109,8 @@ pub struct AppKernel {
     pub args: Vec<KernelArg>,
     /// The pointers given to `clSetKernelExecInfo`, under each name.
     pub indirect: BTreeMap<u64, Vec<u64>>,
+    /// Whether the app has allowed it to use shared USM that it does not name.
+    pub reaches_shared_usm: bool,
     /// Whether its program can print. Only a `full` capture finds that out.
     pub printf: Printf,
 }
@@ -116,6 +151,8 @@ pub struct AppObjects {
     pub kernels: FxHashMap<u64, AppKernel>,
     pub command_buffers: FxHashMap<u64, AppCommandBuffer>,
     pub mappings: FxHashMap<u64, Vec<AppMapping>>,
+    /// The events that the app holds of commands on memory: each command's number, and the app's references.
+    pub command_events: FxHashMap<u64, (u64, u32)>,
     /// The owners that commands used last, newest first.
     pub recent: VecDeque<Weak<MemoryOwner>>,
     /// Whether the app has called an unknown extension function, which may write memory unseen.
@@ -161,13 +198,20 @@ impl AppObjects {
     }
 
     pub fn add_allocation(&mut self, owner: Arc<MemoryOwner>) {
+        if owner.migrates {
+            shared_usm::add(&owner.host);
+        }
         self.allocations.insert(owner.handle, owner);
         self.pointee_ranges = None;
     }
 
     pub fn remove_allocation(&mut self, address: u64) -> Option<Arc<MemoryOwner>> {
         self.pointee_ranges = None;
-        self.allocations.remove(&address)
+        self.allocations.remove(&address).inspect(|_| _ = shared_usm::allocations().remove(&address))
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = &Arc<MemoryOwner>> {
+        self.allocations.values()
     }
 
     pub fn add_addressed_buffer(&mut self, address: u64, owner: Arc<MemoryOwner>) {

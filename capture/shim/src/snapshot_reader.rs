@@ -5,7 +5,7 @@
 use crate::app_memory::HostRegion;
 use crate::app_queue::{AppQueue, Enqueued};
 use crate::block_sender::{self, BlockSender};
-use crate::device_memory::{DirectAccess, Extent, OwnerKind, SentData};
+use crate::device_memory::{DirectAccess, Extent, LastRead, OwnerKind, SentData};
 use crate::driver::word;
 use crate::fingerprints;
 use crate::typed_handles::{SharedEvent, WaitList};
@@ -27,13 +27,42 @@ pub const NO_ROOM: Status = Status(cl::CL_OUT_OF_HOST_MEMORY);
 pub struct AsyncRead {
     pub event: SharedEvent,
     pub queue: AppQueue,
+    pub uses: ReadUses,
     status: OnceLock<Status>,
     bytes: Vec<u8>,
+}
+
+/// The objects for which a read makes the driver take references, besides its queue.
+#[derive(Default)]
+pub struct ReadUses {
+    /// The handle of the object that it reads, or 0.
+    pub mem: u64,
+    pub awaited: Vec<u64>,
+    /// Whether it goes through a buffer of its own, which takes a second command.
+    pub is_staged: bool,
+}
+
+/// Notes the shim's command that now comes last on an extent's owner.
+fn note_last_read(queue: &AppQueue, extent: &Extent, event: &SharedEvent) {
+    extent.owner.state().last_read = Some(LastRead { queue: *queue, event: Arc::downgrade(event) });
 }
 
 impl AsyncRead {
     /// Enqueues a read of an extent. Part of a level must be whole rows of a slice, or whole slices.
     pub fn new(queue: &AppQueue, extent: &Extent, waits: &WaitList) -> Result<Arc<Self>, Status> {
+        let read = Self::of_extent(queue, extent, waits)?;
+        note_last_read(queue, extent, &read.event);
+        Ok(read.using(extent.owner.handle, waits, extent.owner.forbids_host_reads()))
+    }
+
+    fn using(mut self: Arc<Self>, mem: u64, waits: &WaitList, is_staged: bool) -> Arc<Self> {
+        if let Some(read) = Arc::get_mut(&mut self) {
+            read.uses = ReadUses { mem, awaited: waits.words().to_vec(), is_staged };
+        }
+        self
+    }
+
+    fn of_extent(queue: &AppQueue, extent: &Extent, waits: &WaitList) -> Result<Arc<Self>, Status> {
         let (handle, start, len) = (extent.owner.handle, extent.range.start, extent.len());
         // SAFETY: the owner is live and of the kind that each function takes, and each destination has `len` bytes.
         unsafe {
@@ -97,9 +126,8 @@ impl AsyncRead {
     pub unsafe fn of_host(queue: &AppQueue, span: Range<u64>, waits: &WaitList) -> Result<Arc<Self>, Status> {
         let len = span.end - span.start;
         // SAFETY: the caller's promise, and the staging buffer has `len` bytes.
-        Self::staged(queue, len, |to| unsafe {
-            queue.enqueue(&clEnqueueWriteBuffer, &[to, 0, 0, len, span.start], waits)
-        })
+        let write = |to| unsafe { queue.enqueue(&clEnqueueWriteBuffer, &[to, 0, 0, len, span.start], waits) };
+        Ok(Self::staged(queue, len, write)?.using(0, waits, true))
     }
 
     /// Reads a new buffer, once `fill` has written to it.
@@ -122,7 +150,13 @@ impl AsyncRead {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(len as usize).map_err(|_| NO_ROOM)?;
         bytes.resize(len as usize, 0);
-        Ok(Arc::new(Self { event: enqueue(word(bytes.as_mut_ptr()))?, queue: *queue, status: OnceLock::new(), bytes }))
+        let event = enqueue(word(bytes.as_mut_ptr()))?;
+        Ok(Arc::new(Self { event, queue: *queue, uses: ReadUses::default(), status: OnceLock::new(), bytes }))
+    }
+
+    /// The driver has reported its end to a callback, in which its event must not be asked.
+    pub fn note_end(&self, status: Status) {
+        _ = self.status.set(status);
     }
 
     pub fn has_ended_by(&self, deadline: Instant) -> bool {
@@ -201,7 +235,7 @@ fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
         let address = queue.handle.driver().inject(&clEnqueueMapBuffer, &args)?;
         let contents = block_sender::send_host(&HostRegion::new(address, layout)?);
         let unmap = queue.enqueue(&clEnqueueUnmapMemObject, &[buffer, address], &WaitList::default());
-        unmap.and_then(|event| event.wait()).ok().and(contents)
+        unmap.inspect(|event| note_last_read(queue, extent, event)).and_then(|event| event.wait()).ok().and(contents)
     }
 }
 

@@ -5,7 +5,7 @@ use crate::driver::{self, LoaderTable, checked, word};
 use crate::linux;
 use clreplay_channel::{answer_kind, words_in};
 use clreplay_format::functions::*;
-use clreplay_format::{Info, Kind, Status, Text};
+use clreplay_format::{Function, Info, Kind, Returns, Status, Text};
 use opencl_sys as cl;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -124,6 +124,35 @@ impl AppHandle {
     }
 }
 
+/// An object that the shim has made for itself.
+pub struct OwnedObject(pub AppHandle);
+
+impl OwnedObject {
+    /// # Safety
+    /// The function must make an object that has references, given `parent`, then `args`, then zeros.
+    pub unsafe fn new(parent: AppHandle, function: &Function, args: &[u64]) -> Option<Self> {
+        let Returns::New(kind) = function.returns else { return None };
+        // SAFETY: the caller's promise.
+        unsafe {
+            let made = driver::inject(parent.driver.get(function), &[&[parent.word], args])?;
+            AppHandle::new(parent.driver, kind, made).map(Self)
+        }
+    }
+
+    pub fn word(&self) -> u64 {
+        self.0.word
+    }
+}
+
+impl Drop for OwnedObject {
+    fn drop(&mut self) {
+        if let Some([_, release]) = Function::retain_and_release(self.0.kind) {
+            // SAFETY: this gives back its own reference.
+            unsafe { self.0.driver.inject(release, &[self.0.word]) };
+        }
+    }
+}
+
 /// A reference that the shim holds to an event.
 pub struct OwnedEvent(AppHandle);
 
@@ -146,6 +175,10 @@ impl OwnedEvent {
 
     pub fn word(&self) -> u64 {
         self.0.word
+    }
+
+    pub fn handle(&self) -> AppHandle {
+        self.0
     }
 
     pub fn final_status(&self) -> Option<Status> {
@@ -198,6 +231,10 @@ impl WaitList {
     pub fn add(&mut self, events: Vec<SharedEvent>) {
         self.words.extend(events.iter().map(|event| event.word()));
         self.added.extend(events);
+    }
+
+    pub fn words(&self) -> &[u64] {
+        &self.words
     }
 
     /// The shim's events in it.

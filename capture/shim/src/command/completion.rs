@@ -88,7 +88,7 @@ pub fn complete_ended() {
 }
 
 #[inline]
-fn complete_all(reported: Reported) {
+pub(super) fn complete_all(reported: Reported) {
     let queues = if is_busy() { pending().queues() } else { Vec::new() };
     queues.into_iter().for_each(|queue| complete_queue(queue, 0, |_| Instant::now(), reported));
 }
@@ -171,17 +171,5 @@ pub fn after_call(call: &AppCall) {
 fn report_failure(event: u64, status: Option<Status>) {
     if let Some(status) = status.filter(|status| !status.is_success()) {
         connection::note(&ShimNote::Failed(event, status));
-    }
-}
-
-/// Takes the shim's own reference out of the answer to a query for an event's count.
-#[inline]
-pub fn hide_event_reference(call: &AppCall) {
-    if call.asks(Kind::Event, cl::CL_EVENT_REFERENCE_COUNT) && call.succeeded() {
-        let count = call.arg(Key::param_value) as *mut u32;
-        if !count.is_null() && pending().by_event(call.args()[0]).is_some() {
-            // SAFETY: the driver has just written the count there.
-            unsafe { count.write_unaligned(count.read_unaligned().saturating_sub(1)) };
-        }
     }
 }

@@ -19,6 +19,8 @@ pub struct HostTransfer {
     pub is_upload: bool,
     /// A copy to take the bytes from, instead of the app's memory.
     pub saved: Option<SavedCopy>,
+    /// For a read into shared USM: a copy of its source, in case the device has that memory when the read is complete.
+    pub fallback: Option<SavedCopy>,
 }
 
 pub struct SavedCopy {
@@ -28,6 +30,9 @@ pub struct SavedCopy {
     pub start: u64,
 }
 
+/// The host cannot read the bytes without taking them from the device.
+pub struct OnDevice;
+
 impl SavedCopy {
     fn send(&self) -> Option<SentData> {
         Some(block_sender::send(&self.layout.gather(self.read.bytes().ok()?, self.start)?))
@@ -35,9 +40,28 @@ impl SavedCopy {
 }
 
 impl HostTransfer {
-    /// Gives the bytes that it recorded.
-    pub fn record(&self, command: &CommandMemory) -> Option<Bytes> {
-        let sent = self.saved.as_ref().map_or_else(|| block_sender::send_host(&self.host), SavedCopy::send);
+    pub fn new(host: HostRegion, is_upload: bool) -> Self {
+        Self { host, is_upload, saved: None, fallback: None }
+    }
+
+    /// Records its bytes, from wherever they are. The shim's reads must have ended.
+    pub fn record(&self, command: &CommandMemory) {
+        let in_place = || block_sender::send_host(&self.host).or_else(|| self.fallback.as_ref()?.send());
+        self.note(self.saved.as_ref().map_or_else(in_place, SavedCopy::send), command);
+    }
+
+    /// Records the app's bytes as they are now, and gives them. It is an error if they are shared USM that the device
+    /// has, so that they must be read from there.
+    pub fn record_in_place(&mut self, command: &CommandMemory) -> Result<Option<Bytes>, OnDevice> {
+        let sent = block_sender::send_host(&self.host);
+        if sent.is_none() && self.host.is_shared_usm() {
+            self.saved = self.fallback.take();
+            return Err(OnDevice);
+        }
+        Ok(self.note(sent, command))
+    }
+
+    fn note(&self, sent: Option<SentData>, command: &CommandMemory) -> Option<Bytes> {
         match &sent {
             Some(contents) if self.is_upload => {
                 command.writes.iter().for_each(|extent| extent.add_pointees(&contents.pointees));

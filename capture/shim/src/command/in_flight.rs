@@ -8,7 +8,7 @@ use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
 use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};
 use super::transfer_plan::{CommandKind, CommandPlan};
-use super::{save_host_bytes, wait_limits, write_sources};
+use super::{reference_counts, save_host_bytes, usm_migration, wait_limits, write_sources};
 use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
@@ -89,6 +89,8 @@ impl InFlight {
         let is_final = |source: &HostRegion| locked.host_uses(&source.span()).all(|used| !used.writes);
         let watched_source = plan.host_source(call).filter(|source| !is_blocking(call) && is_final(source));
         drop(locked);
+        usm_migration::before(call, queue.context, &plan);
+        reference_counts::note_memory(call, &plan);
         if call.is_launch() && !objects().pointee_ranges().is_empty() {
             plan.follow_pointers();
         }
@@ -115,6 +117,7 @@ impl InFlight {
             memory: memory.clone(),
             deadline,
             pending: Default::default(),
+            reports_end: false.into(),
             work: Default::default(),
         });
         pending().enter(&command, &blockers);
@@ -213,9 +216,9 @@ impl InFlight {
 
     /// Gives the bytes, if they are recorded at once.
     fn add_upload(&mut self, host: HostRegion, is_late: bool) -> Option<Bytes> {
-        let transfer = HostTransfer { host, is_upload: true, saved: None };
-        if !is_late {
-            return transfer.record(&self.command.memory);
+        let mut transfer = HostTransfer::new(host, true);
+        if !is_late && let Ok(recorded) = transfer.record_in_place(&self.command.memory) {
+            return recorded;
         }
         self.work.transfers.push(transfer);
         None
@@ -256,7 +259,7 @@ impl InFlight {
                 write_sources::watch(&self.command.memory.call, self.command.queue.word(), source, recorded);
             }
         }
-        self.work.transfers.extend(self.plan.download.map(|host| HostTransfer { host, is_upload: false, saved: None }));
+        self.work.transfers.extend(self.plan.download.map(|host| HostTransfer::new(host, false)));
         if is_blocking(call) {
             self.work.record_host_memory();
         }
@@ -270,7 +273,7 @@ impl InFlight {
         if connection::settings().full {
             stray_writes::note_use(self.plan.extents());
         }
-        let read_back = self.read_back_upload(&event);
+        let read_back = self.read_back_upload(&event).or_else(|| self.read_download_again(call, &event));
         if self.can_wait {
             flush(&self.command.queue);
             if let Some(status) = event.poll_until(self.command.deadline.max(Instant::now() + Duration::from_secs(1))) {
@@ -292,6 +295,14 @@ impl InFlight {
         let (extent, layout) = (self.plan.writes.first()?.smallest_snapshot(), self.plan.on_device?);
         let read = AsyncRead::new(&self.command.queue, &extent, &WaitList::of(event)).ok()?;
         Some(upload.saved.insert(SavedCopy { read, layout, start: extent.range.start }).read.event.clone())
+    }
+
+    /// Reads the source of a read into shared USM once more, since the host may be unable to look at the destination.
+    fn read_download_again(&mut self, call: &AppCall, event: &SharedEvent) -> Option<SharedEvent> {
+        let download = self.work.transfers.iter_mut().find(|it| it.host.is_shared_usm() && call.mapping == 0)?;
+        let (extent, layout) = (self.plan.reads.first()?.smallest_snapshot(), self.plan.on_device?);
+        let read = AsyncRead::new(&self.command.queue, &extent, &WaitList::of(event)).ok()?;
+        Some(download.fallback.insert(SavedCopy { read, layout, start: extent.range.start }).read.event.clone())
     }
 
     fn complete_now(mut self, event: &OwnedEvent, status: Status) {

@@ -4,13 +4,17 @@
 //! be waiting for the app, and in a `host` capture it never does. Such a command becomes pending: reads are enqueued
 //! before and after it where snapshots are needed, and it is completed before the app can learn that it is done.
 //!
-//! From the top down: `in_flight`, `save_host_bytes`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`,
-//! `host_transfer`, `snapshots`, `transfer_plan`, `user_events`, `semaphores`, `write_sources`.
+//! From the top down: `in_flight`, `reference_counts`, `command_references`, `usm_migration`, `save_host_bytes`,
+//! `destructors`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`, `host_transfer`, `snapshots`,
+//! `transfer_plan`, `user_events`, `semaphores`, `write_sources`.
 
+mod command_references;
 pub mod completion;
+pub mod destructors;
 mod host_transfer;
 pub mod in_flight;
 pub mod pending;
+pub mod reference_counts;
 mod save_host_bytes;
 pub mod semaphores;
 pub mod snapshots;
@@ -18,5 +22,6 @@ pub mod stray_writes;
 mod tracked_command;
 pub mod transfer_plan;
 mod user_events;
+pub mod usm_migration;
 mod wait_limits;
 pub mod write_sources;

@@ -139,6 +139,10 @@ impl PendingCommands {
         self.by_event.get(&event)
     }
 
+    pub fn commands(&self) -> impl Iterator<Item = &SharedCommand> {
+        self.all.values()
+    }
+
     pub fn has_commands(&self, queue: u64) -> bool {
         self.queues.contains_key(&queue)
     }

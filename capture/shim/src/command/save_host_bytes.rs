@@ -6,6 +6,7 @@ use super::pending::{HostUse, pending};
 use super::tracked_command::TrackedCommand;
 use crate::app_queue::AppQueue;
 use crate::connection;
+use crate::shared_usm;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::{SharedEvent, WaitList};
 use std::ops::Range;
@@ -32,6 +33,13 @@ fn copy_away(used: &HostUse, queue: &AppQueue) -> Option<SharedEvent> {
     let needs_copy = |transfer: &HostTransfer| transfer.saved.is_none() && transfer.host.span() == used.span;
     let (work, event) = (&used.command.work, used.command.event()?);
     connection::lock(work).as_ref().filter(|work| work.transfers.iter().any(needs_copy))?;
+    if shared_usm::overlaps(&used.span) {
+        // A copy from there could take it from the device. The other end of each transfer is being read instead.
+        let mut work = connection::lock(work);
+        let transfers = work.iter_mut().flat_map(|work| &mut work.transfers).filter(|transfer| needs_copy(transfer));
+        transfers.for_each(|transfer| transfer.saved = transfer.fallback.take());
+        return None;
+    }
     // Only CPU drivers read the app's memory in queue order. On others the trace lacks bytes that the app never sees.
     // SAFETY: the app keeps this memory for its new command, which waits for the copy.
     let read = queue.is_on_cpu().then(|| unsafe { AsyncRead::of_host(queue, used.span.clone(), &WaitList::of(event)) });

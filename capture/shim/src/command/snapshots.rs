@@ -68,6 +68,8 @@ pub struct CommandSnapshots {
     after: Vec<Option<Arc<SentData>>>,
     /// The reads enqueued for those, each with the moment and the index that it is for.
     pub reads: Vec<(Moment, usize, Arc<AsyncRead>)>,
+    /// The extents that the device had when the app got them back, each with its count of migrations then.
+    left_on_device: Vec<(usize, u64)>,
     /// The first error of the shim's own commands.
     failure: Option<Status>,
     /// The epoch that the command began, if nothing else ran from then on.
@@ -79,7 +81,8 @@ impl CommandSnapshots {
     pub fn new(memory: Arc<CommandMemory>) -> Self {
         let earlier = memory.watched.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
         let (before, after) = (vec![None; memory.watched.len()], vec![None; memory.watched.len()]);
-        Self { memory, earlier, before, after, reads: Vec::new(), failure: None, epoch: 0, pending_bytes: 0 }
+        let (reads, left_on_device) = Default::default();
+        Self { memory, earlier, before, after, reads, left_on_device, failure: None, epoch: 0, pending_bytes: 0 }
     }
 
     fn checked<T>(&mut self, outcome: Result<T, Status>) -> Option<T> {
@@ -127,6 +130,8 @@ impl CommandSnapshots {
         for (_, at, _) in self.reads.iter().filter(|(moment, _, read)| !moment.is_input() && read.bytes().is_err()) {
             let in_place = || block_sender::send_host(&self.memory.watched[*at].shared()?).map(Arc::new);
             self.after[*at] = self.after[*at].take().or_else(in_place);
+            let owner = &self.memory.watched[*at].owner;
+            self.left_on_device.extend(self.after[*at].is_none().then(|| (*at, owner.state().migrations)));
         }
     }
 
@@ -153,6 +158,9 @@ impl CommandSnapshots {
                 self.after[index] = self.checked(sent());
             }
         }
+        // A migration does not keep to the queue's order, so the app's later stores may have overtaken the read.
+        let was_replaced = |(at, count): &&(usize, u64)| self.memory.watched[*at].owner.state().migrations != *count;
+        self.left_on_device.iter().filter(was_replaced).for_each(|(at, _)| self.memory.raced[*at].store(true, SeqCst));
         let (memory, mut overlapped) = (&self.memory, false);
         let (snapshots, moment) = match memory.kind {
             CommandKind::HostTransfer => (&self.before, None),
@@ -162,6 +170,7 @@ impl CommandSnapshots {
         memory.writes.iter().for_each(Extent::invalidate);
         for (index, (extent, taken)) in memory.watched.iter().zip(snapshots).enumerate() {
             let (Some(contents), true) = (taken, status.is_success()) else { continue };
+            extent.owner.state().was_used |= memory.kind == CommandKind::Compute;
             moment.inspect(|moment| memory.send_snapshot(extent, *moment, contents));
             match memory.raced[index].load(SeqCst) {
                 true => overlapped |= self.before[index] != *taken,

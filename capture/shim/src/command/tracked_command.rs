@@ -10,6 +10,7 @@ use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::SharedEvent;
 use clreplay_channel::{ShimNote, now};
 use clreplay_format::Status;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -26,6 +27,8 @@ pub struct TrackedCommand {
     pub deadline: Instant,
     /// Its position among the pending commands, and its event, once it is one of them.
     pub pending: OnceLock<(u64, SharedEvent)>,
+    /// Whether the driver has been asked to report its end, and those of its reads.
+    pub reports_end: AtomicBool,
     /// Whoever does this work holds the lock, so that others can wait for them.
     pub work: Mutex<Option<CompletionWork>>,
 }
@@ -50,7 +53,7 @@ pub struct CompletionWork {
 impl CompletionWork {
     /// Records the end of a command whose reads have ended too.
     pub fn record(&mut self, status: Status) {
-        self.transfers.iter().filter(|_| status.is_success()).for_each(|it| _ = it.record(&self.snapshots.memory));
+        self.transfers.iter().filter(|_| status.is_success()).for_each(|it| it.record(&self.snapshots.memory));
         let (status, memory) = (self.snapshots.finish(status), &self.snapshots.memory);
         if !status.is_success() || memory.kind != CommandKind::HostTransfer && connection::settings().full {
             connection::note(&ShimNote::Completed(memory.call.0, status, now()));
@@ -59,12 +62,12 @@ impl CompletionWork {
 
     /// Records what is in the app's memory, which the app is about to have back. This does not call the driver.
     pub fn record_host_memory(&mut self) {
-        self.transfers.extract_if(.., |it| it.saved.is_none()).for_each(|it| _ = it.record(&self.snapshots.memory));
+        self.transfers.retain_mut(|it| it.saved.is_some() || it.record_in_place(&self.snapshots.memory).is_err());
     }
 
     /// The shim's own reads for the command.
     pub fn reads(&self) -> Vec<Arc<AsyncRead>> {
-        let saved = self.transfers.iter().filter_map(|transfer| Some(&transfer.saved.as_ref()?.read));
+        let saved = self.transfers.iter().flat_map(|it| it.saved.iter().chain(&it.fallback)).map(|copy| &copy.read);
         self.snapshots.reads.iter().map(|(.., read)| read).chain(saved).cloned().collect()
     }
 }

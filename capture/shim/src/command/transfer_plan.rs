@@ -6,8 +6,9 @@
 use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::block_sender;
-use crate::device_memory::{Extent, joined, overlap};
-use crate::objects::{AppMapping, AppObjects, KernelArg, objects};
+use crate::device_memory::{Extent, MemoryOwner, joined, overlap};
+use crate::objects::{AppContext, AppMapping, AppObjects, KernelArg, objects};
+use crate::shared_usm;
 use clreplay_format::{Action, Arguments, ImageShape, Key, Kind, Layout, Place, Position, Role, Transfer};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
@@ -29,6 +30,8 @@ pub struct CommandPlan {
     pub kind: CommandKind,
     /// Whether it runs a function of the app's, which may write to any of the app's memory.
     pub is_native: bool,
+    /// Whether its kernels may have been allowed to use shared USM that they do not name.
+    pub reaches_shared_usm: bool,
 }
 
 /// How a trace accounts for what a command writes.
@@ -41,6 +44,13 @@ pub enum CommandKind {
     Compute,
     /// Replay cannot run it, and takes its effect from snapshots.
     External,
+}
+
+/// Notes the pointers that the app may have stored in shared memory with no call, if the host has that memory.
+pub fn scan_for_pointers(extent: &Extent) {
+    if let Some(shared) = extent.shared() {
+        shared.read(|bytes| extent.add_pointees(&block_sender::pointees_in(bytes)));
+    }
 }
 
 struct LiveArguments<'a>(&'a AppCall<'a>, &'a AppObjects);
@@ -96,6 +106,7 @@ impl LiveArguments<'_> {
     fn launch(&self, kernel: u64) -> CommandPlan {
         let (objects, mut plan) = (self.1, CommandPlan { kind: CommandKind::Compute, ..Default::default() });
         let Some(kernel) = objects.kernels.get(&kernel) else { return plan };
+        plan.reaches_shared_usm = kernel.reaches_shared_usm;
         let mut pointers: Vec<u64> = kernel.indirect.values().flatten().copied().collect();
         for argument in &kernel.args {
             match *argument {
@@ -127,7 +138,7 @@ impl CommandPlan {
             Action::RunCommands => {
                 let buffer = objects.command_buffers.get(&call.arg(Key::command_buffer));
                 let (reads, writes) = buffer.map(|it| (it.reads.clone(), it.writes.clone())).unwrap_or_default();
-                Self { reads, ..writing(writes, CommandKind::Compute) }
+                Self { reads, reaches_shared_usm: true, ..writing(writes, CommandKind::Compute) }
             }
             Action::RunNative => Self { is_native: true, ..writing(args.listed(), CommandKind::External) },
             Action::Acquire => writing(args.listed(), CommandKind::External),
@@ -157,19 +168,25 @@ impl CommandPlan {
         let mut frontier: Vec<_> = self.extents().cloned().collect();
         let mut known: FxHashSet<_> = frontier.iter().map(|extent| extent.owner.handle).collect();
         while let Some(extent) = frontier.pop() {
-            // The app may have stored pointers in shared memory with no call.
-            if let Some(shared) = Extent::whole(extent.owner.clone()).shared() {
-                shared.read(|bytes| extent.add_pointees(&block_sender::pointees_in(bytes)));
-            }
+            scan_for_pointers(&Extent::whole(extent.owner.clone()));
             let pointees: Vec<_> = extent.owner.state().pointees.iter().copied().collect();
             let found = pointees.into_iter().filter_map(|address| objects().pointee(address));
             for owner in found.filter(|owner| owner.context == extent.owner.context) {
-                if known.insert(owner.handle) {
+                if known.insert(owner.handle) && !self.stays_on_host(&owner) {
                     frontier.push(Extent::whole(owner.clone()));
                     self.writes.push(Extent::whole(owner));
                 }
             }
         }
+    }
+
+    /// Whether shared USM is out of the kernel's reach, whatever points to it. A snapshot would take it from the app.
+    fn stays_on_host(&self, owner: &MemoryOwner) -> bool {
+        let is_ever_taken = |context: &AppContext| context.takes_shared_usm.values().any(|takes| *takes);
+        owner.migrates
+            && !self.reaches_shared_usm
+            && objects().contexts.get(&owner.context).is_some_and(is_ever_taken)
+            && shared_usm::is_on_host(owner.handle)
     }
 
     /// The addresses at which the app sees what the command writes, other than as one end of a transfer.

@@ -4,6 +4,7 @@ pub mod cache_redirect;
 pub mod driver_output;
 mod import_patching;
 pub mod libraries;
+pub mod memory_copy;
 mod new_program;
 mod older_glibc;
 pub mod preload;

@@ -7,7 +7,7 @@ use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
 use crate::command::write_sources::write_sources;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
-use crate::{block_sender, objects::objects};
+use crate::{block_sender, objects::objects, shared_usm};
 use clreplay_channel::{Channel, ShimNote, caches};
 use std::any::Any;
 use std::cell::Cell;
@@ -107,8 +107,15 @@ thread_local! {
 
 extern "C" fn before_fork() {
     let lock_all = || {
-        Box::new((objects(), pending(), write_sources(), lock(&block_sender::SENT), lock(&IDENTITY), lock(&OUTPUT)))
-            as _
+        Box::new((
+            objects(),
+            pending(),
+            write_sources(),
+            shared_usm::allocations(),
+            lock(&block_sender::SENT),
+            lock(&IDENTITY),
+            lock(&OUTPUT),
+        )) as _
     };
     LOCKS.set(contain_panic(lock_all).map(ManuallyDrop::new));
 }
