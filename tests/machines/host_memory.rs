@@ -88,7 +88,6 @@ fn check_host_pointer(case: &str, copies: Option<&str>) -> String {
         let captured = discrete(lab.capture_with(&format!("--contents {contents}"), &app)).arg(case).succeeds();
         assert_eq!(captured.stdout, bare, "{case}, {contents}");
         discrete(lab.bisect()).reports(json!({"verdict": "same"}));
-        lab.bisect().reports(json!({"verdict": "same"}));
         discrete(lab.bisect()).fault(MISCOMPILE).reports(json!({"verdict": "differs"}));
     }
     bare
@@ -115,6 +114,14 @@ fn stores_that_never_reach_the_devices_copy_are_not_replayed() {
 #[test]
 fn host_memory_that_is_stale_after_a_kernel_is_not_replayed() {
     assert_ne!(check_host_pointer("written_by_kernel", Some("early")), check_host_pointer("written_by_kernel", None));
+}
+
+#[test]
+fn a_host_trace_compares_results_that_the_app_reads_in_place() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("host_pointers")).arg("read_in_place").layer("discrete").succeeds();
+    lab.bisect().on(Driver::Intel).reports(json!({"verdict": "same"}));
+    lab.bisect().fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "wave"}));
 }
 
 #[test]

@@ -3,7 +3,9 @@
 
 static const char *const SOURCE =
     BUMP "kernel void bump_image(read_only image2d_t src, global int *dst) {\n"
-         "    int i = get_global_id(0); dst[i] = 3 * read_imagei(src, (int2)(i % 8, i / 32)).x + 1; }\n";
+         "    int i = get_global_id(0); dst[i] = 3 * read_imagei(src, (int2)(i % 8, i / 32)).x + 1; }\n"
+         "kernel void wave(global const int *src, global float *dst) {\n"
+         "    size_t i = get_global_id(0); dst[i] = native_sin(src[i] / 999.0f) / 3 + 1; }\n";
 
 static int memory[2 * N] __attribute__((aligned(4096)));
 static cl_program program;
@@ -57,4 +59,13 @@ static void written_by_kernel(void) {
     bump_and_show();
 }
 
-MAIN(CASE(buffer), CASE(sub_buffer), CASE(image), CASE(written_by_kernel))
+/* The app makes no read at all. Drivers round these results differently. */
+static void read_in_place(void) {
+    output = start_with_buffer();
+    bump = make_kernel(program, "wave");
+    run_bump(input, output);
+    CHECK(clFinish(queue));
+    show("memory", memory, BYTES);
+}
+
+MAIN(CASE(read_in_place), CASE(buffer), CASE(sub_buffer), CASE(image), CASE(written_by_kernel))

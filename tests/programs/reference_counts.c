@@ -58,7 +58,8 @@ static void count_through_commands(cl_mem_flags flags) {
     print_counts("its user event", gate);
     launch(bump, N, 0);
     CHECK(clEnqueueWriteBuffer(queue, input, CL_FALSE, 0, BYTES, ramp, NO_EVENTS));
-    if (!(flags & CL_MEM_HOST_NO_ACCESS)) CHECK(clEnqueueReadBuffer(queue, output, CL_FALSE, 0, BYTES, results, NO_EVENTS));
+    if (!(flags & CL_MEM_HOST_NO_ACCESS))
+        CHECK(clEnqueueReadBuffer(queue, output, CL_FALSE, 0, BYTES, results, NO_EVENTS));
     print_counts("more blocked", launched);
     CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
     CHECK(clFinish(queue));

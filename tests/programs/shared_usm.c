@@ -7,7 +7,8 @@
 
 static const char *const SOURCE =
     BUMP "kernel void add(global int *values, int step) { values[get_global_id(0)] += step + 1; }\n"
-         "kernel void add_indirectly(global const ulong *table) { ((global int *)*table)[get_global_id(0)] += 7 + 1; }\n";
+         "kernel void add_indirectly(global const ulong *table) {\n"
+         "    ((global int *)*table)[get_global_id(0)] += 7 + 1; }\n";
 
 static cl_program program;
 static cl_kernel add;

@@ -20,13 +20,17 @@ static void nv_buffer(void) {
 
 static const char *const POINTERS = BUMP
     "typedef struct { ulong src, dst; } Pair;\n"
-    "void run(ulong src, ulong dst) { size_t i = get_global_id(0); ((global int *)dst)[i] = 3 * ((global int *)src)[i] + 1; }\n"
+    "void run(ulong src, ulong dst) {\n"
+    "    size_t i = get_global_id(0); ((global int *)dst)[i] = 3 * ((global int *)src)[i] + 1; }\n"
     "kernel void by_scalars(ulong src, ulong dst) { run(src, dst); }\n"
     "kernel void by_structure(Pair pair) { run(pair.src, pair.dst); }\n"
     "kernel void by_table(global const ulong *table) { run(table[0], table[1]); }\n"
-    "kernel void by_chain(global const ulong *head) { global ulong *table = (global ulong *)*head; run(table[0], table[1]); }\n"
-    "kernel void fill_table(global ulong *table, global int *src, global int *dst) { table[0] = (ulong)src; table[1] = (ulong)dst; }\n"
-    "kernel void third(global float *values) { size_t i = get_global_id(0); values[i] = native_sin(values[i]) / 3 + 1; }\n";
+    "kernel void by_chain(global const ulong *head) {\n"
+    "    global ulong *table = (global ulong *)*head; run(table[0], table[1]); }\n"
+    "kernel void fill_table(global ulong *table, global int *src, global int *dst) {\n"
+    "    table[0] = (ulong)src; table[1] = (ulong)dst; }\n"
+    "kernel void third(global float *values) {\n"
+    "    size_t i = get_global_id(0); values[i] = native_sin(values[i]) / 3 + 1; }\n";
 
 static cl_program program;
 static cl_ulong addresses[2];

@@ -1,5 +1,5 @@
-//! What a command leaves in imported memory. The app gets those bytes with no read, so a run with noise sends them at
-//! the command itself, one snapshot's after another's.
+//! What a command leaves in imported memory, or behind a host pointer. The app gets those bytes with no read, so a run
+//! with noise sends them at the command itself, one snapshot's after another's.
 
 use super::Pass;
 use crate::executor::PlayResult;
@@ -8,7 +8,7 @@ use std::ops::Range;
 
 /// The recorded ones.
 pub(crate) fn of<'c>(pass: &Pass, call: &'c Call) -> Vec<&'c Snapshot> {
-    let is_imported = |owner| pass.is_fine_grained(owner) && !pass.is_allocation(owner);
+    let is_imported = |owner| pass.is_seen_in_place(owner) && !pass.is_allocation(owner);
     call.snapshots().filter(|snapshot| snapshot.moment == Moment::After && is_imported(snapshot.object)).collect()
 }
 

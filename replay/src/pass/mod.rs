@@ -197,6 +197,13 @@ impl<'a, 't> Pass<'a, 't> {
         self.state().memory(owner).is_some_and(|memory| memory.flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0)
     }
 
+    /// Whether the app may see what a command leaves in the owner with no read, so that its snapshot must stand for one.
+    /// A `host` trace has snapshots of `CL_MEM_USE_HOST_PTR` memory for that case, where `bisect` has no others.
+    pub fn is_seen_in_place(&self, owner: ObjectId) -> bool {
+        let uses_host_pointer = self.state().memory(owner).is_some_and(|it| it.flags & cl::CL_MEM_USE_HOST_PTR != 0);
+        self.is_fine_grained(owner) || (uses_host_pointer && !self.is_full)
+    }
+
     pub fn read(&mut self, owner: ObjectId, range: Range<u64>) -> PlayResult<Vec<u8>> {
         let mut bytes = Vec::new();
         self.player.read(owner, range, &mut bytes).map(|()| bytes)

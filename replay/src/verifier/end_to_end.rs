@@ -24,7 +24,7 @@ pub(crate) struct EndToEndVerifier {
 impl MemoryMode for EndToEndVerifier {
     fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
         let CompletedCommand { call, accesses, read, printed, .. } = command;
-        let is_output = |it: &&Snapshot| it.moment == Moment::After && pass.is_fine_grained(it.object);
+        let is_output = |it: &&Snapshot| it.moment == Moment::After && pass.is_seen_in_place(it.object);
         let outputs: Vec<_> = call.snapshots().filter(is_output).collect();
         outputs::note_coverage(pass, call, &outputs, read.as_ref());
         read.map_or(Ok(()), |read| self.check_read(pass, call, &read))?;

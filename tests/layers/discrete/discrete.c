@@ -31,7 +31,8 @@ static void CL_CALLBACK forget(cl_mem object, void *it) { (void)object, ((struct
 static cl_mem remember(cl_mem object, cl_mem_flags flags, void *host, size_t width, size_t height) {
     if (!object || !(flags & CL_MEM_USE_HOST_PTR)) return object;
     if (count == MOST_OBJECTS) abort();
-    copied[count] = (struct copied){object, host, {width, height, height != 0}, !strcmp(getenv("DISCRETE_COPIES"), "late")};
+    const bool is_late = !strcmp(getenv("DISCRETE_COPIES"), "late");
+    copied[count] = (struct copied){object, host, {width, height, height != 0}, is_late};
     next.clSetMemObjectDestructorCallback(object, forget, &copied[count++]);
     return object;
 }
@@ -56,7 +57,8 @@ static void upload(cl_command_queue queue, cl_mem object) {
     struct copied *it = object ? find(object) : NULL;
     if (!it || !it->is_stale) return;
     it->is_stale = false;
-    if (it->region[1]) next.clEnqueueWriteImage(queue, object, CL_TRUE, origin, it->region, 0, 0, it->host, 0, NULL, NULL);
+    if (it->region[1])
+        next.clEnqueueWriteImage(queue, object, CL_TRUE, origin, it->region, 0, 0, it->host, 0, NULL, NULL);
     else next.clEnqueueWriteBuffer(queue, object, CL_TRUE, 0, it->region[0], it->host, 0, NULL, NULL);
 }
 
@@ -86,11 +88,25 @@ static cl_int read_image(cl_command_queue queue, cl_mem image, cl_bool blocking,
     return next.clEnqueueReadImage(queue, image, blocking, origin, region, row, slice, to, wait_count, waits, event);
 }
 
+static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
+                           const void *from, cl_uint wait_count, const cl_event *waits, cl_event *event) {
+    upload(queue, buffer);
+    return next.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, wait_count, waits, event);
+}
+
+static cl_int write_image(cl_command_queue queue, cl_mem image, cl_bool blocking, const size_t *origin,
+                          const size_t *region, size_t row, size_t slice, const void *from, cl_uint wait_count,
+                          const cl_event *waits, cl_event *event) {
+    upload(queue, image);
+    return next.clEnqueueWriteImage(queue, image, blocking, origin, region, row, slice, from, wait_count, waits, event);
+}
+
 /* Only maps of a whole buffer are followed. */
 static void *map_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, cl_map_flags flags, size_t offset,
                         size_t size, cl_uint wait_count, const cl_event *waits, cl_event *event, cl_int *status) {
     const struct copied *it = find(buffer);
-    if (!it) return next.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, size, wait_count, waits, event, status);
+    if (!it)
+        return next.clEnqueueMapBuffer(queue, buffer, blocking, flags, offset, size, wait_count, waits, event, status);
     if (size != it->region[0]) return refuse(CL_MAP_FAILURE, status);
     refuse(read_buffer(queue, buffer, blocking, 0, size, it->host, wait_count, waits, event), status);
     return it->host;
@@ -112,6 +128,8 @@ void install_hooks(cl_icd_dispatch *table) {
     table->clEnqueueCopyBuffer = copy_buffer;
     table->clEnqueueReadBuffer = read_buffer;
     table->clEnqueueReadImage = read_image;
+    table->clEnqueueWriteBuffer = write_buffer;
+    table->clEnqueueWriteImage = write_image;
     table->clEnqueueMapBuffer = map_buffer;
     table->clEnqueueUnmapMemObject = unmap;
 }

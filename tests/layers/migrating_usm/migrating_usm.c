@@ -85,7 +85,9 @@ static void *allocate(cl_context context, cl_device_id device, const cl_mem_prop
     return host;
 }
 
-static cl_int free_now(cl_context context, void *pointer) { return NEXT(clMemFreeINTEL)(context, device_side(pointer)); }
+static cl_int free_now(cl_context context, void *pointer) {
+    return NEXT(clMemFreeINTEL)(context, device_side(pointer));
+}
 
 static cl_int set_pointer(cl_kernel kernel, cl_uint index, const void *pointer) {
     return NEXT(clSetKernelArgMemPointerINTEL)(kernel, index, device_side(pointer));
