@@ -262,8 +262,7 @@ impl Call {
 
     /// Whether its properties hold a handle of `cl_khr_external_memory`, which means nothing outside the app.
     pub fn has_external_handle(&self) -> bool {
-        matches!(self.function.action, Action::MakeBuffer | Action::MakeImage)
-            && Property::all(self.get(Key::properties).numbers()).any(|property| property.imports_memory())
+        Property::all(self.get(Key::properties).numbers()).any(|property| property.imports_memory())
     }
 
     /// When its command was seen to end.

@@ -229,7 +229,7 @@ pub enum Fact {
     /// The shape of an object whose memory another API, a device or the app can change with no call. Each command that
     /// uses it has a `Given` snapshot of it.
     Imported(Shape),
-    /// This wait for an external semaphore had not ended when the latest call before this record was entered.
+    /// This wait for an external semaphore had not been seen to end when the latest call before this record was entered.
     Waiting,
 }
 

@@ -33,7 +33,8 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
             ..Finding::error(call, status, SeenIn::Recording)
         });
     }
-    if !is_unfinished(call, summary) {
+    let is_unsignalled = call.facts().any(|fact| *fact == Fact::Waiting) && call.completion().is_none();
+    if !is_unfinished(call, summary) && !is_unsignalled {
         return None;
     }
     let process = summary.process(call.process)?;
@@ -46,7 +47,9 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
     let is_waiting = call.blocks_on_queue() || call.function.action == Action::Wait;
     match end.ending {
         // Nor is one that was waiting while others went on.
-        Some(Ending::Signal(signal)) if platform::is_fault(signal) && is_waiting && !is_last => None,
+        Some(Ending::Signal(signal)) if platform::is_fault(signal) && (is_unsignalled || is_waiting && !is_last) => {
+            None
+        }
         Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
             let reason = Failure::AppCrashed(platform::signal_name(signal));
             Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).with_reason(reason) })

@@ -1,6 +1,6 @@
 //! Imported memory and semaphores. They are captured under the `interop` layer, and replayed without it.
 
-use clreplay_harness::{Driver, Lab, Run, Value, json, program};
+use clreplay_harness::{Driver, Lab, Run, Value, json, program, repository};
 
 const MISCOMPILE: &str = "miscompile from='+ 1' to='+ 2'";
 
@@ -100,6 +100,7 @@ cases! {
         nv12_planes: Pocl 0,
         va_surfaces: Intel 0,
         arm_imports: Pocl 0,
+        overwritten_in_callback: Pocl 0,
     }
     semaphores {
         signal_first: Pocl 0,
@@ -143,6 +144,26 @@ fn memory_that_only_semaphores_hand_over_is_recorded_at_each_launch() {
 fn check_finds_memory_that_is_used_after_its_release() {
     let captured = Captured::new("imports", "used_after_release", Driver::Pocl);
     captured.check(json!([{"rule": "not-acquired", "call": captured.launches()[0]}]));
+}
+
+#[test]
+fn a_kernel_that_reads_a_whole_planar_image_makes_the_trace_incomplete() {
+    let lab = Lab::new();
+    let capture = lab.capture_with("--contents host", program("imports")).layer("interop");
+    capture.arg("nv12_whole").succeeds().warns("a whole NV12 image");
+    lab.bisect().arg("--no-sandbox").reports(json!({"verdict": "incomplete"}));
+}
+
+#[test]
+fn an_import_function_that_the_app_links_to_is_recorded() {
+    let lab = Lab::new();
+    let compile = |name| lab.bare("cc").arg(repository().join("tests/programs").join(name));
+    compile("arm_library.c").args("-shared -fPIC -o libarm.so -lOpenCL").succeeds();
+    compile("imports.c").args("-o app -Wl,--no-as-needed ./libarm.so -lOpenCL").succeeds();
+    lab.capture("./app").arg("arm_linked").succeeds();
+    assert_eq!(lab.calls_of("clImportMemoryARM").len(), 1);
+    lab.bisect().arg("--no-sandbox").reports(json!({"verdict": "same"}));
+    lab.bisect().arg("--no-sandbox").fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "bump"}));
 }
 
 #[test]
@@ -195,4 +216,13 @@ fn commands_behind_a_semaphore_that_is_never_signalled_do_not_run() {
     captured.replays(1);
     let notes = captured.check(json!([]))["notes"].as_array().unwrap().clone();
     assert!(notes.iter().any(|note| note["rule"] == "never-ran"), "{notes:?}");
+}
+
+#[test]
+fn a_signal_that_another_api_never_gave_is_told_from_a_later_hang() {
+    for (case, function) in [("waits_for_ever", "clEnqueueWaitSemaphoresKHR"), ("sleeps_after_wait", "clFinish")] {
+        let lab = Lab::new();
+        lab.capture_with("--contents host", program("semaphores")).layer("interop").arg(case).exits(128 + 14);
+        lab.bisect().args("--no-sandbox --timeout 2").reports(json!({"verdict": "hang", "function": function}));
+    }
 }

@@ -165,6 +165,18 @@ static void nv12_planes(void) {
     for (int i = 0; i < 2; i++) CHECK(clReleaseMemObject(whole[i]));
 }
 
+static void nv12_whole(void) {
+    open_device();
+    const cl_kernel kernel = make_kernel(build_program(IMAGE_KERNELS, ""), "brighten");
+    const cl_image_desc size = {.image_width = SIDE, .image_height = SIDE};
+    const cl_mem objects[] = {import_image(share(), CL_MEM_READ_ONLY, NV12, size),
+                              import_image(share(), CL_MEM_WRITE_ONLY, CL_R, size)};
+    hand_over(ACQUIRE, 2, objects);
+    brighten(kernel, objects[0], objects[1], SIDE);
+    hand_over(RELEASE, 2, objects);
+    CHECK(clFinish(queue));
+}
+
 /* All frames are enqueued before the other API has drawn the first. */
 static void without_acquire(void) {
     start();
@@ -242,6 +254,34 @@ static void arm_imports(void) {
     }
 }
 
+static atomic_int has_redrawn;
+
+static void CL_CALLBACK redraw(cl_event event, cl_int status, void *memory) {
+    (void)event, (void)status;
+    const struct shared *both = memory;
+    show("frame", both[0].bytes, BYTES);
+    draw(both[0], 1);
+    draw(both[1], 1);
+    has_redrawn = 1;
+}
+
+/* The app overwrites each result as soon as a callback tells it that the launch is done. */
+static void overwritten_in_callback(void) {
+    start();
+    struct shared both[] = {share(), share()};
+    const cl_mem objects[] = {import_arm(NULL, both[0].bytes, BYTES),
+                              import_arm((cl_properties[]){IMPORT_TYPE, IMPORT_TYPE_DMA_BUF, 0}, &both[1].file, BYTES)};
+    for (int i = 0; i < 2; i++) {
+        const cl_event gate = MAKE(clCreateUserEvent, context);
+        has_redrawn = 0;
+        CHECK(clSetEventCallback(bump_on(queue, input, objects[i], gate), CL_COMPLETE, redraw, both));
+        CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+        CHECK(clFlush(queue));
+        await(&has_redrawn);
+        CHECK(clFinish(queue));
+    }
+}
+
 /* Each step rounds, and the last cancels most of what the others computed. */
 static void rounding(void) {
     open_device();
@@ -268,6 +308,16 @@ static void rounding(void) {
     CHECK(clFinish(queue));
 }
 
+/* Arm's own library exports this, and `arm_library.c` stands in for that. */
+extern cl_mem clImportMemoryARM(cl_context, cl_mem_flags, const intptr_t *, void *, size_t, cl_int *) __attribute__((weak));
+
+static void arm_linked(void) {
+    start();
+    const cl_mem imported = MAKE(clImportMemoryARM, context, CL_MEM_READ_WRITE, NULL, ramp, BYTES);
+    run_bump(imported, imported);
+    CHECK(clFinish(queue));
+}
+
 static void refused_import(void) {
     start();
     const cl_mem_properties properties[] = {MEMORY_OPAQUE_FD, 987, 0};
@@ -288,5 +338,5 @@ static void used_after_release(void) {
 }
 
 MAIN(CASE(external_buffers), CASE(out_of_order), CASE(external_views), CASE(external_images), CASE(nv12_planes),
-     CASE(without_acquire), CASE(va_surfaces), CASE(arm_imports), CASE(rounding), CASE(refused_import),
+     CASE(nv12_whole), CASE(without_acquire), CASE(overwritten_in_callback), CASE(va_surfaces), CASE(arm_imports), CASE(arm_linked), CASE(rounding), CASE(refused_import),
      CASE(used_after_release))

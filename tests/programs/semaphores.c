@@ -167,5 +167,29 @@ static void never_signalled(void) {
     _exit(0);
 }
 
+/* The other API never signals, and the app is killed as it waits. */
+static void waits_for_ever(void) {
+    open_device();
+    wait_on(queue, exportable_semaphore());
+    alarm(3);
+    CHECK(clFinish(queue));
+}
+
+static void CL_CALLBACK sleep_long(void *unused) {
+    (void)unused;
+    for (;;) pause();
+}
+
+/* The other API does signal, and it is the next command that never ends. */
+static void sleeps_after_wait(void) {
+    open_device();
+    const semaphore drawn = exportable_semaphore();
+    wait_on(queue, drawn);
+    signal_file(export_semaphore(drawn));
+    CHECK(clEnqueueNativeKernel(queue, sleep_long, &(int){0}, sizeof(int), 0, NULL, NULL, NO_EVENTS));
+    alarm(3);
+    CHECK(clFinish(queue));
+}
+
 MAIN(CASE(signal_first), CASE(refused_wait), CASE(no_wait), CASE(wait_first), CASE(out_of_order), CASE(other_thread), CASE(exported),
-     CASE(signalled_elsewhere), CASE(never_signalled))
+     CASE(signalled_elsewhere), CASE(never_signalled), CASE(waits_for_ever), CASE(sleeps_after_wait))

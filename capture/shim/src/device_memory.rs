@@ -195,6 +195,14 @@ impl Extent {
         unsafe { HostRegion::new(self.owner.handle, layout) }
     }
 
+    /// Where the host can read it in place, if it was imported from the app's own memory.
+    pub fn imported_from_host(&self) -> Option<HostRegion> {
+        let is_hosts = self.owner.access == DirectAccess::Imported && !self.owner.host.is_empty();
+        let layout = Layout::linear(self.range.start, self.len()).filter(|_| is_hosts)?;
+        // SAFETY: the app keeps this memory for as long as commands use the object.
+        unsafe { HostRegion::new(self.owner.host.start, layout) }
+    }
+
     /// What it last held.
     pub fn cached(&self) -> Option<CachedRead> {
         self.owner.state().cache.iter().find(|(range, _)| *range == self.range).map(|(_, read)| read.clone())

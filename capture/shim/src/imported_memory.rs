@@ -9,10 +9,10 @@ use crate::call_encoding;
 use crate::connection;
 use crate::device_memory::{DirectAccess, Extent, OwnerKind};
 use crate::new_memory;
-use crate::objects::AppMem;
+use crate::objects::{self, AppMem, KernelArg, objects};
 use crate::typed_handles::AppHandle;
 use clreplay_channel::words_in;
-use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, MipLevels, Property, Shape};
+use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, MipLevels, Property, Role, Shape};
 use opencl_sys as cl;
 use std::ops::Range;
 
@@ -41,7 +41,11 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
     call.token().fact(Fact::Imported(shape));
     let (kind, size, image) = match shape {
         Shape::Buffer(size) => (OwnerKind::Buffer, size, None),
-        Shape::Image(image) if image.channel_order == cl::CL_NV12_INTEL => return None,
+        Shape::Image(image) if image.channel_order == cl::CL_NV12_INTEL => {
+            objects::start_tracking_launches();
+            objects().planar_images.insert(mem.word());
+            return None;
+        }
         Shape::Image(image) => {
             let has_mipmaps = image_desc(call).is_some_and(|desc| desc[7] as u32 > 1);
             let Some(layout) = image.pitched().filter(|_| !has_mipmaps) else {
@@ -60,6 +64,26 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
         owner.flags |= parent.number(cl::CL_MEM_FLAGS).unwrap_or(0) & cl::CL_MEM_HOST_NO_ACCESS;
     }
     Some(AppMem::new(Extent::whole(owner), image, call.arg(Key::flags) & cl::CL_MEM_READ_ONLY != 0))
+}
+
+/// Says so if a launch or a transfer uses a planar image other than through its planes.
+pub fn report_planar_use(call: &AppCall) {
+    let objects = objects();
+    if objects.planar_images.is_empty() {
+        return;
+    }
+    let params = call.function.params.iter().zip(call.args());
+    let named = params.filter(|(param, _)| param.role == Role::Handle(Kind::Mem)).map(|(_, word)| *word);
+    let arguments = objects.kernels.get(&call.arg(Key::kernel)).into_iter().flat_map(|kernel| &kernel.args);
+    let words = arguments.filter_map(|argument| if let KernelArg::Word(word) = argument { Some(*word) } else { None });
+    // Another object may have the address of a released image.
+    let is_planar = |word| objects.planar_images.contains(&word) && !objects.mems.contains_key(&word);
+    if named.chain(words).any(is_planar) {
+        drop(objects);
+        connection::limitation(
+            "a command uses a whole NV12 image, and only the images made from its planes are recorded",
+        );
+    }
 }
 
 fn properties(call: &AppCall) -> Vec<u64> {

@@ -146,6 +146,8 @@ pub struct AppObjects {
     /// How many references the app holds to each context, queue and command buffer, if any.
     pub references: FxHashMap<(Kind, u64), u32>,
     pub mems: FxHashMap<u64, AppMem>,
+    /// The NV12 images, which are not among those.
+    pub planar_images: FxHashSet<u64>,
     /// Whether programs can print, until they are built again or released.
     pub programs: FxHashMap<u64, Printf>,
     pub kernels: FxHashMap<u64, AppKernel>,

@@ -7,6 +7,8 @@ mod cancelled;
 mod deferred;
 mod semaphores;
 mod substitute;
+#[cfg(test)]
+mod tests;
 
 use crate::{Action, Attribute, Call, CallIndex, Key, Kind, ObjectId, State};
 use cancelled::Cancellations;

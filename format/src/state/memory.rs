@@ -154,7 +154,8 @@ impl State {
     /// The object that a call would make, under this id.
     pub fn new_memory(&self, call: &Call, id: ObjectId) -> Option<Memory> {
         let flags = call.get(Key::flags).number() | if call.is_import() { cl::CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
-        let is_of_other_api = call.function.action == Action::MakeShared || call.has_external_handle();
+        let is_of_other_api =
+            call.function.action == Action::MakeShared || (call.has_external_handle() && call.is_import());
         let shared = is_of_other_api && !call.function.has(Attribute::NeedsNoAcquire);
         let owning = |storage, size| {
             let untouched = Ranges::from(0..if flags & INITIALISING == 0 { size } else { 0 });

@@ -14,7 +14,8 @@ use std::ops::RangeInclusive;
 
 /// Properties whose values are addresses, handles or descriptors of the app's process: of OpenGL and its window
 /// systems, of lists of devices, and of external memory.
-const EXTERNAL_PROPERTIES: [RangeInclusive<u64>; 3] = [0x2008..=0x200C, 0x2051..=0x2051, 0x4097..=0x4097];
+const EXTERNAL_PROPERTIES: [RangeInclusive<u64>; 4] =
+    [0x2008..=0x200C, 0x2051..=0x2051, 0x2060..=0x2070, 0x4097..=0x4097];
 
 /// How many zeros follow each array.
 const TERMINATORS: usize = 3;

@@ -3,7 +3,7 @@
 use super::completion::{LONG_WAIT, complete, complete_ended, flush, wait_for_queue};
 use super::host_transfer::{HostTransfer, SavedCopy};
 use super::pending::{self, HostUse, is_busy, next_sequence, pending};
-use super::semaphores::{SemaphoreUse, Signal};
+use super::semaphores::{self, SemaphoreUse, Signal};
 use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
 use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};
@@ -14,6 +14,7 @@ use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::Extent;
+use crate::imported_memory;
 use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
 use crate::snapshot_reader::AsyncRead;
@@ -80,6 +81,7 @@ impl InFlight {
         if may_wait && is_busy() {
             wait_limits::complete_earlier(&queue, &waits, plan.kind);
         }
+        imported_memory::report_planar_use(call);
         let semaphores = SemaphoreUse::of(call);
         let mut locked = pending();
         let (mut after, mut blockers) = locked.dependencies(&queue, &waits, follows_all(call));
@@ -270,6 +272,10 @@ impl InFlight {
         // A marker stands for a command that has no event, as the oldest barriers have none.
         let event = call.take_event().or_else(|| call.succeeded().then(|| self.command.queue.marker().ok())?);
         let Some(event) = event else { return pending::remove(&self.command, &[]) };
+        let is_external = || pending().semaphores.external_waits().contains(&self.command.id);
+        if !self.semaphores.waits_for.is_empty() && is_external() {
+            semaphores::record_end_of_wait(call, &event);
+        }
         if connection::settings().full {
             stray_writes::note_use(self.plan.extents());
         }

@@ -4,10 +4,14 @@
 //! signals, or else when the wait is seen to end: the only news of a signal that comes from another API.
 
 use crate::app_call::AppCall;
-use clreplay_channel::words_in;
-use clreplay_format::{Attribute, Key, Kind, Property};
+use crate::connection::{self, OwnedToken, contain_panic};
+use crate::driver::{checked, word};
+use crate::typed_handles::OwnedEvent;
+use clreplay_channel::{ShimNote, now, words_in};
+use clreplay_format::{Attribute, Fact, Key, Kind, Property, Status, functions::clSetEventCallback};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 /// What a command does with semaphores, by their handles.
 #[derive(Default)]
@@ -34,6 +38,22 @@ impl SemaphoreUse {
 pub fn is_internal(call: &AppCall) -> bool {
     let list = crate::call_encoding::properties(call.memory, call.arg(Key::sema_props)).unwrap_or_default();
     !Property::all(&words_in(list).collect::<Vec<_>>()).any(|property| property.shares_semaphore())
+}
+
+/// Records that a wait for an external semaphore has begun, and later that it has ended. If the app then hangs, the trace
+/// shows whether it is the other API that never signalled, or a command after the wait that never ended.
+pub fn record_end_of_wait(call: &AppCall, event: &OwnedEvent) {
+    extern "C" fn on_end(_event: u64, status: i32, token: *const OwnedToken) {
+        // SAFETY: the driver passes the reference that it was given, and calls only once.
+        let token = unsafe { Arc::from_raw(token) };
+        contain_panic(move || connection::note(&ShimNote::Completed(token.0, Status(status), now())));
+    }
+    let token = word(Arc::into_raw(call.token().clone()));
+    let args = [event.word(), opencl_sys::CL_COMPLETE as u64, word(on_end as *const ()), token];
+    // SAFETY: the event is held, and the function takes an event callback's arguments.
+    if checked(unsafe { call.driver().inject(&clSetEventCallback, &args) }).is_ok() {
+        call.token().fact(Fact::Waiting);
+    }
 }
 
 /// The handle of the user event that blocks a wait. No real handle has its highest bit set.
@@ -118,5 +138,40 @@ impl Semaphores {
     /// The waits for external semaphores that have not been seen to end.
     pub fn external_waits(&self) -> &[u64] {
         &self.external_waits
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INTERNAL: u64 = 0x100;
+    const EXTERNAL: u64 = 0x200;
+
+    fn semaphores() -> Semaphores {
+        let mut semaphores = Semaphores::default();
+        semaphores.add(INTERNAL, true);
+        semaphores.add(EXTERNAL, false);
+        semaphores
+    }
+
+    #[test]
+    fn a_signal_goes_to_a_wait_that_nothing_else_holds_back() {
+        let mut semaphores = semaphores();
+        assert_eq!([1, 2].map(|wait| semaphores.begin_wait(wait, &[INTERNAL]).len()), [0, 0]);
+        assert_eq!(semaphores.signal(Signal { semaphore: INTERNAL, command: 3 }, |wait| wait == 1), Some(2));
+        assert_eq!([1, 2].map(|wait| semaphores.blocks(wait)), [true, false]);
+    }
+
+    #[test]
+    fn no_signal_of_the_apps_unblocks_a_wait_for_an_external_semaphore() {
+        let mut semaphores = semaphores();
+        semaphores.signal(Signal { semaphore: EXTERNAL, command: 1 }, |_| false);
+        semaphores.begin_wait(2, &[EXTERNAL, INTERNAL]);
+        for semaphore in [EXTERNAL, INTERNAL] {
+            semaphores.signal(Signal { semaphore, command: 3 }, |_| false);
+        }
+        assert!(semaphores.blocks(2) && semaphores.external_waits() == [2]);
+        assert!(semaphores.end_wait(2) && semaphores.external_waits().is_empty());
     }
 }

@@ -75,14 +75,16 @@ pub struct CommandSnapshots {
     /// The epoch that the command began, if nothing else ran from then on.
     pub epoch: u64,
     pending_bytes: u64,
+    /// Whether the app may have changed the memory before it was read.
+    is_read_late: bool,
 }
 
 impl CommandSnapshots {
     pub fn new(memory: Arc<CommandMemory>) -> Self {
         let earlier = memory.watched.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
         let (before, after) = (vec![None; memory.watched.len()], vec![None; memory.watched.len()]);
-        let (reads, left_on_device) = Default::default();
-        Self { memory, earlier, before, after, reads, left_on_device, failure: None, epoch: 0, pending_bytes: 0 }
+        let (reads, left_on_device, is_read_late) = Default::default();
+        Self { memory, earlier, before, after, reads, left_on_device, is_read_late, failure: None, epoch: 0, pending_bytes: 0 }
     }
 
     fn checked<T>(&mut self, outcome: Result<T, Status>) -> Option<T> {
@@ -128,10 +130,13 @@ impl CommandSnapshots {
     /// later command runs, so the memory itself shows what this one left.
     pub fn read_shared_in_place(&mut self) {
         for (_, at, _) in self.reads.iter().filter(|(moment, _, read)| !moment.is_input() && read.bytes().is_err()) {
-            let in_place = || block_sender::send_host(&self.memory.watched[*at].shared()?).map(Arc::new);
+            let extent = &self.memory.watched[*at];
+            let in_place = || block_sender::send_host(&extent.shared().or(extent.imported_from_host())?).map(Arc::new);
             self.after[*at] = self.after[*at].take().or_else(in_place);
             let owner = &self.memory.watched[*at].owner;
             self.left_on_device.extend(self.after[*at].is_none().then(|| (*at, owner.state().migrations)));
+            // The shim has no address for other imported memory, so the read may get what the app writes next.
+            self.is_read_late |= self.after[*at].is_none() && extent.owner.access == DirectAccess::Imported;
         }
     }
 
@@ -161,7 +166,7 @@ impl CommandSnapshots {
         // A migration does not keep to the queue's order, so the app's later stores may have overtaken the read.
         let was_replaced = |(at, count): &&(usize, u64)| self.memory.watched[*at].owner.state().migrations != *count;
         self.left_on_device.iter().filter(was_replaced).for_each(|(at, _)| self.memory.raced[*at].store(true, SeqCst));
-        let (memory, mut overlapped) = (&self.memory, false);
+        let (memory, mut overlapped) = (&self.memory, self.is_read_late);
         let (snapshots, moment) = match memory.kind {
             CommandKind::HostTransfer => (&self.before, None),
             CommandKind::Compute => (&self.after, Some(Moment::After)),

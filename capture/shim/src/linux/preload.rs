@@ -16,7 +16,8 @@ dlsym_through! { #[unsafe(no_mangle)] dlsym, choose_dlsym }
 
 fn core_function(name: &CStr) -> Option<&'static Function> {
     let name = str::from_utf8(name.to_bytes()).ok().filter(|name| name.starts_with("cl"))?;
-    Function::by_name(name).filter(|function| usize::from(function.id.0) < DISPATCH_SLOTS)
+    Function::by_name(name)
+        .filter(|function| usize::from(function.id.0) < DISPATCH_SLOTS || **function == functions::clImportMemoryARM)
 }
 
 thread_local! {
@@ -145,6 +146,10 @@ macro_rules! export_core_functions {
             // SAFETY: the app called the export as the function of that name.
             unsafe { exported(&functions::$name, &ROUTE, words) }
         });
+    };
+    // Arm's `libOpenCL.so` exports this too, and FFmpeg links to it.
+    (@one Extension clImportMemoryARM) => {
+        export_core_functions!(@one Core clImportMemoryARM);
     };
     (@one $extension:ident $name:ident) => {};
 }
