@@ -12,7 +12,7 @@ use clreplay_replay::{SeenIn, Verdict};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const TRACES: [&str; 6] = ["every-record", "every-filter", "chain", "printed", "reused", "device-address"];
+const TRACES: [&str; 7] = ["every-record", "every-filter", "chain", "printed", "reused", "device-address", "imported"];
 
 fn path(name: &str) -> PathBuf {
     repository().join("tests/compatibility").join(name)

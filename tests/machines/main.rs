@@ -19,5 +19,4 @@ mod reference_counts;
 mod sandboxes;
 mod signals;
 mod vendor_buffers;
-mod interop;
 mod vendor_buffers;

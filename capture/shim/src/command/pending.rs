@@ -257,9 +257,11 @@ impl PendingCommands {
     /// Records which waits for external semaphores have not ended, at a call that may lead to their signals. Nothing on
     /// `queue` can lead to the signal of a wait that is ahead of it there.
     pub fn record_external_waits(&self, queue: Option<&AppQueue>) {
-        let is_ahead = |wait: &SharedCommand| queue.is_some_and(|it| it.in_order && it.word() == wait.queue.word());
+        // In order, the first wait of a queue holds back the others.
+        let mut passed: FxHashSet<_> = queue.filter(|queue| queue.in_order).map(AppQueue::word).into_iter().collect();
         let waits = self.semaphores.external_waits().iter().filter_map(|wait| self.all.get(wait));
-        waits.filter(|wait| !is_ahead(wait)).for_each(|wait| wait.memory.call.fact(Fact::Waiting));
+        let first = waits.filter(|wait| !wait.queue.in_order || passed.insert(wait.queue.word()));
+        first.for_each(|wait| wait.memory.call.fact(Fact::Waiting));
     }
 
     /// A user event is about to be set. One that fails ends its commands, whatever else they wait for.
