@@ -1,22 +1,19 @@
 //! Capture and replay on other vendors' drivers, which layers stand in for, and inside sandboxes. These tests have a
 //! command of their own: `scripts/test.sh --test machines`.
+
 mod doctor;
 mod driver_installs;
 mod fake_install;
+mod flatpak;
+mod host_memory;
 mod image_formats;
+mod interop;
+mod lost_processes;
 mod mipmaps;
 mod missing_drivers;
 mod own_transfers;
-
-mod flatpak;
-mod interop;
-mod lost_processes;
 mod portability;
-mod host_memory;
-mod interop;
-mod lost_processes;
 mod reference_counts;
 mod sandboxes;
 mod signals;
-mod vendor_buffers;
 mod vendor_buffers;

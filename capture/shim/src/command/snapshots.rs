@@ -84,7 +84,18 @@ impl CommandSnapshots {
         let earlier = memory.watched.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
         let (before, after) = (vec![None; memory.watched.len()], vec![None; memory.watched.len()]);
         let (reads, left_on_device, is_read_late) = Default::default();
-        Self { memory, earlier, before, after, reads, left_on_device, is_read_late, failure: None, epoch: 0, pending_bytes: 0 }
+        Self {
+            memory,
+            earlier,
+            before,
+            after,
+            reads,
+            left_on_device,
+            is_read_late,
+            failure: None,
+            epoch: 0,
+            pending_bytes: 0,
+        }
     }
 
     fn checked<T>(&mut self, outcome: Result<T, Status>) -> Option<T> {
