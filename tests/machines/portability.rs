@@ -103,9 +103,12 @@ fn a_compile_and_a_link_lose_options_too() {
 #[test]
 fn an_undefined_macro_stays_undefined_and_a_refused_hint_goes() {
     let source =
-        format!("#if defined A || defined __IMAGE_SUPPORT__\n#error\n#endif\n{}", floats("out[i] = in[i] + 1"));
+        format!("#if defined A || defined __IMAGE_SUPPORT__\n#error\n#endif\n{}", floats("out[i] = tan(in[i]) + 1"));
     let lab = captured(&source, "-DA -UA -U__IMAGE_SUPPORT__ -cl-strict-aliasing", |run| run.on(Driver::Rusticl));
-    adapts(bisect(&lab, Driver::Intel), &["undefined-in-source", "undefined-in-source", "hint-option-dropped"]);
+    let codes = ["undefined-in-source", "undefined-in-source", "hint-option-dropped"];
+    let report = adapts(bisect(&lab, Driver::Intel), &codes);
+    // The copy that measures rounding builds too, or a weaker method would be listed.
+    assert_eq!((&report["rounded"], &report["inferred"]), (&json!(1), &json!([])), "{report}");
     finds(bisect(&lab, Driver::Pocl), WRONG_SUM);
     exported(&lab).succeeds().prints("passed");
 }

@@ -110,12 +110,14 @@ impl<'a> Rewriter<'a> {
         self.edits.wrap(name..name + 1, format!("__attribute__((reqd_work_group_size({x}, {y}, {z}))) "), "");
     }
 
-    /// The program, with `prelude` before it. Options that relax arithmetic are left out, and macros are expanded.
+    /// The program, with `prelude` before it. Options that relax arithmetic are left out, as are hints, which some
+    /// compilers refuse. Macros are expanded.
     pub fn finish(self, prelude: &str, options: &BuildOptions) -> Rewrite<Rewritten> {
         let mut options = options.clone();
         options.retain(|option| {
-            let relaxes = [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero", b"-cl-no-signed-zeroes"];
-            option.kind == OptionKind::Standard && option.text != b"-Werror" && !relaxes.contains(&&*option.text)
+            let relaxes = [&b"-cl-mad-enable"[..], b"-cl-denorms-are-zero"];
+            let is_needed = option.kind == OptionKind::Standard && !option.is_hint() && option.text != b"-Werror";
+            is_needed && !relaxes.contains(&&*option.text)
         });
         self.print(prelude, options)
     }
