@@ -44,7 +44,9 @@ fn a_flatpak_app_is_captured_and_keeps_its_own_preloads() {
 
     is_whole(&lab, runs(&lab, &format!("{OWN_FOLDERS} flatpak run test.clreplay.App plain")));
     same_unless_miscompiled(&lab);
-    let [_, preloads] =
-        runs(&lab, &format!("{OWN_FOLDERS} flatpak run --command=printenv test.clreplay.App LD_PRELOAD"));
+    let [_, preloads] = runs(
+        &lab,
+        &format!("{OWN_FOLDERS} env -u LD_PRELOAD flatpak run --command=printenv test.clreplay.App LD_PRELOAD"),
+    );
     preloads.succeeds().prints("libanl.so.1:/");
 }

@@ -79,9 +79,11 @@ fn capture_takes_little_address_space_and_the_app_survives_having_none() {
     let lab = lab_with_app();
     let size = |run: clreplay_harness::Run| run.arg("measures_itself").succeeds().stdout.trim().parse::<u64>().unwrap();
     let (bare, captured) = (size(lab.bare(program("isolated"))), size(lab.capture(program("isolated"))));
-    assert!(captured < bare + (8 << 20), "{bare} {captured}");
+    assert!(captured < bare + (10 << 20), "{bare} {captured}");
 
-    let [_, captured] = runs(&lab, "./app runs_out_of_address_space");
-    captured.succeeds().prints("finished").warns("too little address space");
-    lab.bisect().arg("--no-sandbox").reports(json!({"verdict": "incomplete"}));
+    for case in ["runs_out_of_address_space", "fills_its_heap"] {
+        let [bare, captured] = runs(&lab, &format!("./app {case}"));
+        assert_eq!(captured.succeeds().warns("too little address space").stdout, bare.succeeds().stdout);
+        lab.clreplay("info").arg(TRACE).reports(json!({"complete": false, "ended": {"exit": 0}}));
+    }
 }

@@ -65,7 +65,7 @@ fn bubblewrap_is_entered_behind_a_script_and_with_options_from_a_file_or_a_pipe(
     lab.write("options", options.collect::<String>());
     lab.write("more", "--setenv\0GREETING\0two words\0");
     lab.write("file.sh", "bwrap --unshare-all --args 3 --args 4 -- ./app plain 3<options 4<more; exit");
-    lab.write("pipe.sh", "cat options | env bwrap --args 3 --unshare-all ./app plain 3<&0 </dev/null");
+    lab.write("pipe.sh", "cat options | env -i bwrap --args 3 --unshare-all ./app plain 3<&0 </dev/null");
     is_whole(&lab, runs(&lab, "sh file.sh"));
     is_whole(&lab, runs(&lab, "sh pipe.sh"));
     is_whole(&lab, runs(&lab, &format!("bwrap --unshare-all {HOST} --proc /proc sh file.sh")));

@@ -102,16 +102,34 @@ static void *ask_when_limited(void *unused) {
     return ask(unused);
 }
 
+static void limit_address_space(void) {
+    if (setrlimit(RLIMIT_AS, &(struct rlimit){address_space() + (64 << 10), RLIM_INFINITY})) exit(1);
+}
+
 /* A second thread makes its first call when there is no address space left. */
 static void runs_out_of_address_space(void) {
     pthread_t thread;
     plain();
     pthread_create(&thread, NULL, ask_when_limited, NULL);
     await(&is_limited);
-    if (setrlimit(RLIMIT_AS, &(struct rlimit){address_space() + (64 << 10), RLIM_INFINITY})) exit(1);
+    limit_address_space();
     is_limited = 1;
     pthread_join(thread, NULL);
     puts("finished");
+}
+
+/* The heap has no room for a copy of the source, which the driver refuses unread. */
+static void fills_its_heap(void) {
+    static char source[300 << 10];
+    static void *volatile taken;
+    const char *text = memset(source, ' ', sizeof source - 1);
+    cl_int status;
+    plain();
+    limit_address_space();
+    do taken = malloc(100 << 10);
+    while (taken);
+    clCreateProgramWithSource(NULL, 1, &text, NULL, &status);
+    printf("%d\n", status);
 }
 
 /* Sends more than the shared memory holds, once the file `go` exists. */
@@ -125,4 +143,5 @@ static void pauses(void) {
 }
 
 MAIN(CASE(plain), CASE(asks), CASE(asks_later), CASE(is_killed), CASE(includes), CASE(changes_user_first),
-     CASE(changes_user_later), CASE(changes_root), CASE(measures_itself), CASE(runs_out_of_address_space), CASE(pauses))
+     CASE(changes_user_later), CASE(changes_root), CASE(measures_itself), CASE(runs_out_of_address_space),
+     CASE(fills_its_heap), CASE(pauses))

@@ -70,7 +70,8 @@ pub fn foresee(program: &OsStr, arguments: &[OsString], access: ShimAccess, fold
         if is_snap(file.as_os_str()) { ("snap".into(), &snap_run[..]) } else { (shown(&file), arguments) };
     if let Some(advice) = advice::for_command(&launcher, arguments, folder) {
         let app = arguments.iter().find_map(|word| find(word).filter(|file| elf::links_opencl(file)));
-        let app = app.filter(|_| CLEARS_VARIABLES.contains(&&*launcher));
+        let keeps_some = arguments.iter().any(|it| it == "-E" || it.as_bytes().starts_with(b"--preserve-env"));
+        let app = app.filter(|_| CLEARS_VARIABLES.contains(&&*launcher) && !keeps_some);
         let lost = app.map(|app| Request::Lost(shown(&app), LossCause::StartedBy(launcher)));
         return lost.into_iter().chain([Request::Advice(advice), Request::StartsWithoutShim]).collect();
     }

@@ -39,6 +39,18 @@ impl ShimFolder {
         self.variables().into_iter().chain([(ASAN_SETTING.0, ASAN_SETTING.1.into())])
     }
 
+    /// An environment, as `NAME=value` entries, with the shim's variables added.
+    pub fn added_to<'a>(&self, environment: impl Iterator<Item = &'a OsStr>) -> Vec<OsString> {
+        let mut environment: Vec<OsString> = environment.map(OsString::from).collect();
+        for (name, entry) in self.all_variables() {
+            let start = format!("{name}=");
+            let old = environment.extract_if(.., |it| it.as_bytes().starts_with(start.as_bytes())).next();
+            let list = old.as_ref().map_or(&[][..], |old| &old.as_bytes()[start.len()..]);
+            environment.push(joined(&[&start, &with_entry(OsStr::from_bytes(list), &entry)]));
+        }
+        environment
+    }
+
     /// The folder that holds those of all of this user's captures.
     pub(crate) fn parent(&self) -> &std::path::Path {
         self.0.parent().unwrap_or(&self.0)

@@ -43,5 +43,6 @@ mod objects;
 mod printf;
 mod shared_usm;
 mod snapshot_reader;
+mod spare_memory;
 mod stubs;
 mod typed_handles;

@@ -65,11 +65,8 @@ impl Signals {
         for info in self.caught.pending().filter(|info| info.si_signo != libc::SIGXFSZ) {
             asked |= ASK_FOR_AN_END.contains(&info.si_signo);
             // SAFETY: the field is an integer, and 0 in a signal from a terminal.
-            self.undecided.push(Delivery {
-                signal: info.si_signo,
-                sender: unsafe { info.si_pid() } as u32,
-                time: now(),
-            });
+            let sender = unsafe { info.si_pid() } as u32;
+            self.undecided.push(Delivery { signal: info.si_signo, sender, time: now() });
         }
         while let Some(&delivery) = self.undecided.first().filter(|it| it.time + SAME_SIGNAL_WITHIN <= now()) {
             self.undecided.remove(0);

@@ -30,6 +30,23 @@ unsafe fn strings<'a>(array: Strings) -> impl Iterator<Item = &'a OsStr> + Clone
     (0..).map_while(string).map(|string| OsStr::from_bytes(string.to_bytes()))
 }
 
+/// Such an array, with its strings.
+struct OwnedStrings {
+    pointers: Vec<*const c_char>,
+    _strings: Vec<CString>,
+}
+
+impl OwnedStrings {
+    fn new(words: Vec<OsString>) -> Option<Self> {
+        let strings: Vec<_> =
+            words.into_iter().map(|word| CString::new(word.into_vec()).ok()).collect::<Option<_>>()?;
+        Some(Self {
+            pointers: strings.iter().map(|it| it.as_ptr()).chain([std::ptr::null()]).collect(),
+            _strings: strings,
+        })
+    }
+}
+
 /// If this process is about to make a sandbox that the shim would not get into, this starts it anew and never returns.
 ///
 /// # Safety
@@ -48,29 +65,32 @@ pub unsafe fn enter_sandbox(arguments: Strings) -> Option<()> {
         Adapted::Unchanged => {}
         Adapted::Advice(advice) => link.send(&Request::Advice(advice)),
         Adapted::Command(words) => {
-            let words: Vec<_> =
-                words.into_iter().map(|word| CString::new(word.into_vec()).ok()).collect::<Option<_>>()?;
-            let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+            let words = OwnedStrings::new(words)?;
             // SAFETY: the path is a C string, and both arrays are as the call needs them.
-            unsafe { libc::syscall(libc::SYS_execve, file.as_ptr(), pointers.as_ptr(), environ) };
+            unsafe { libc::syscall(libc::SYS_execve, file.as_ptr(), words.pointers.as_ptr(), environ) };
         }
     }
     None
 }
 
+/// Gives the variables to start the program with, if they must change: a sandbox can be entered only from inside `bwrap`
+/// or its like, and scripts often start those with `env -i`.
+///
 /// It may run in a signal handler or after `vfork`, so for an ordinary program it neither allocates nor locks.
 ///
 /// # Safety
 /// These must be as `execve` takes them.
-unsafe fn before_start(program: *const c_char, arguments: Strings, variables: Strings) -> Option<()> {
+unsafe fn before_start(program: *const c_char, arguments: Strings, variables: Strings) -> Option<OwnedStrings> {
     let link = recorder::link().filter(|link| link.has_folder() && !program.is_null())?;
     // SAFETY: the caller's promise.
     let (program, arguments, variables) =
         unsafe { (OsStr::from_bytes(CStr::from_ptr(program).to_bytes()), strings(arguments), strings(variables)) };
     let value = |start: &[u8]| variables.clone().find_map(|it| it.as_bytes().strip_prefix(start)).unwrap_or_default();
-    // SAFETY: the path is a C string.
-    let exists = |path: &CStr| unsafe { libc::faccessat(libc::AT_FDCWD, path.as_ptr(), libc::R_OK, 0) == 0 };
+    let exists = |path: &CStr| std::fs::File::open(OsStr::from_bytes(path.to_bytes())).is_ok();
     let access = ShimAccess::of(value(b"LD_PRELOAD="), value(b"OPENCL_LAYERS="), exists);
+    if access != ShimAccess::Preloaded && makes_sandbox(program) {
+        return OwnedStrings::new(link.folder()?.added_to(variables));
+    }
     if access != ShimAccess::Preloaded
         || is_launcher(program)
         || program.as_bytes().contains(&b'/') && is_32_bit(program)
@@ -81,28 +101,30 @@ unsafe fn before_start(program: *const c_char, arguments: Strings, variables: St
     None
 }
 
-/// Defines libc's functions anew, given which of their arguments are the program, its arguments and its variables.
+/// Defines libc's functions anew, given which of their arguments is the program and which its arguments, which its
+/// variables follow. One that takes no variables names the function that does.
 macro_rules! starting {
-    ($($name:ident: $program:literal, $arguments:literal, $variables:expr;)*) => {
+    ($($name:ident: $program:literal, $arguments:literal, $with_variables:ident;)*) => {
         const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0")),*];
+        #[derive(Clone, Copy, PartialEq)]
         enum Start { $(#[allow(non_camel_case_types)] $name),* }
         $(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> i32 {
                 // SAFETY: these are the caller's own arguments.
-                unsafe { forward(Start::$name, [a, b, c, d, e, f], $program, $arguments, $variables) }
+                unsafe { forward(Start::$name, Start::$with_variables, [a, b, c, d, e, f], $program, $arguments) }
             }
         )*
     };
 }
 
 starting! {
-    execv: 0, 1, None;
-    execvp: 0, 1, None;
-    execve: 0, 1, Some(2);
-    execvpe: 0, 1, Some(2);
-    posix_spawn: 1, 4, Some(5);
-    posix_spawnp: 1, 4, Some(5);
+    execv: 0, 1, execve;
+    execvp: 0, 1, execvpe;
+    execve: 0, 1, execve;
+    execvpe: 0, 1, execvpe;
+    posix_spawn: 1, 4, posix_spawn;
+    posix_spawnp: 1, 4, posix_spawnp;
 }
 
 static NEXT: [AtomicPtr<c_void>; NAMES.len()] = [const { AtomicPtr::new(std::ptr::null_mut()) }; NAMES.len()];
@@ -117,17 +139,26 @@ pub fn find_libc_functions() {
     }
 }
 
-unsafe fn forward(start: Start, words: [usize; 6], program: usize, arguments: usize, variables: Option<usize>) -> i32 {
-    let next = &NEXT[start as usize];
-    if next.load(Relaxed).is_null() {
+unsafe fn forward(
+    mut start: Start,
+    with_variables: Start,
+    mut words: [usize; 6],
+    program: usize,
+    arguments: usize,
+) -> i32 {
+    if NEXT[start as usize].load(Relaxed).is_null() {
         find_libc_functions();
     }
     type LibcFunction = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
-    // SAFETY: the function takes these kinds of arguments at these places, and at most six. A caller found it in libc.
+    // SAFETY: the function takes these kinds of arguments at these places, and at most six. Every glibc has it.
     unsafe {
-        let variables = variables.map_or(environ, |at| words[at] as Strings);
-        contain_panic(|| keeping_errno(|| before_start(words[program] as _, words[arguments] as _, variables)));
+        let variables = if start == with_variables { words[arguments + 1] as Strings } else { environ };
+        let look = || before_start(words[program] as _, words[arguments] as _, variables);
+        let new_variables = contain_panic(|| keeping_errno(look)).flatten();
+        if let Some(variables) = &new_variables {
+            (start, words[arguments + 1]) = (with_variables, variables.pointers.as_ptr() as usize);
+        }
         let [a, b, c, d, e, f] = words;
-        std::mem::transmute::<*mut c_void, LibcFunction>(next.load(Relaxed))(a, b, c, d, e, f)
+        std::mem::transmute::<*mut c_void, LibcFunction>(NEXT[start as usize].load(Relaxed))(a, b, c, d, e, f)
     }
 }
