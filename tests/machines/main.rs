@@ -13,6 +13,7 @@ mod mipmaps;
 mod missing_drivers;
 mod own_transfers;
 mod portability;
+mod host_memory;
 mod reference_counts;
 mod sandboxes;
 mod signals;

@@ -66,6 +66,9 @@ fn a_kernel_that_writes_a_smaller_level_is_verified() {
     extract("--slice 640-642").reports(json!({"shape": [672], "values": [19, 20, 21]}));
     extract("--level 3").exits(2).warns("level 3");
 
+    let history = lab.clreplay("history app.cltrace --arg dst --index 640 --call").arg(launches[2].to_string());
+    history.layer("mipmaps").succeeds().prints("-> 19").prints("mipmapped image cannot be found");
+
     // The wider format has levels too.
     let lacking = || lab.bisect().fault("limit type=0x10DA").layer("mipmaps");
     lacking().succeeds().prints("CL_RGBA, CL_UNSIGNED_INT32 replaces");

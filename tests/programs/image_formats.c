@@ -1,4 +1,4 @@
-/* Uses images of formats that other devices lack. FORMATS lists them, as pairs of an order and a type in hexadecimal. */
+/* Uses image formats that other devices lack. FORMATS lists them, each as an order and a type in hexadecimal. */
 #include "cases.h"
 
 enum { WIDTH = 16, HEIGHT = 8, PIXELS = WIDTH * HEIGHT, MOST_BYTES = PIXELS * 16, PITCH = 512 };
@@ -98,9 +98,10 @@ static void kernels(void) {
 }
 
 static void transfers(void) {
+    static unsigned char memory[sizeof pattern];
     const size_t here[3] = {1, 2, 0}, there[3] = {9, 4, 0}, part[3] = {5, 3, 1};
     while (next_format()) {
-        cl_mem used = make_image(CL_MEM_USE_HOST_PTR, memcpy(malloc(sizeof pattern), pattern, sizeof pattern));
+        cl_mem used = make_image(CL_MEM_USE_HOST_PTR, memcpy(memory, pattern, sizeof pattern));
         cl_mem hidden = make_image(CL_MEM_HOST_NO_ACCESS, NULL), buffer = make_buffer(MOST_BYTES, pattern);
         cl_event user_event = MAKE(clCreateUserEvent, context), written;
         CHECK(clEnqueueWriteImage(queue, used, CL_FALSE, here, part, 96, 0, pattern + 4, 1, &user_event, &written));
@@ -111,7 +112,7 @@ static void transfers(void) {
         CHECK(clEnqueueCopyImageToBuffer(queue, used, buffer, here, part, 16, NO_EVENTS));
         CHECK(clEnqueueCopyBufferToImage(queue, buffer, hidden, 0, CORNER, part, NO_EVENTS));
         run("sample_", suffix(), hidden, results, NULL);
-        size_t pitch;
+        size_t pitch = 0;
         unsigned char *mapped = MAKE(clEnqueueMapImage, queue, used, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, there, part,
                                      &pitch, NULL, NO_EVENTS);
         mapped[pitch] += 100;
@@ -119,6 +120,7 @@ static void transfers(void) {
         run("sample_", suffix(), used, results, NULL);
         show_image(used);
         show_buffer("buffer", buffer, MOST_BYTES);
+        CHECK(clReleaseMemObject(used));
     }
 }
 

@@ -105,12 +105,12 @@ static void kernels(void) {
     write_levels(src, type);
     for (int level = 0; level < LEVELS; level++) {
         const struct box all = whole_level(type, level);
-        const bool waits = level == LEVELS - 1;
+        const cl_event *wait = level == LEVELS - 1 ? &user_event : NULL;
         SET_ARG(kernel, 0, src);
         SET_ARG(kernel, 1, dst);
         SET_ARG(kernel, 2, sampler);
         SET_ARG(kernel, 3, level);
-        CHECK(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, all.region, NULL, waits, waits ? &user_event : NULL, NULL));
+        CHECK(clEnqueueNDRangeKernel(queue, kernel, 2, NULL, all.region, NULL, wait != NULL, wait, NULL));
     }
     CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     for (int level = 0; level < LEVELS; level++) {

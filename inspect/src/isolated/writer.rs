@@ -3,6 +3,7 @@
 use super::instrumented::InstrumentedKernel;
 use super::{Error, Experiment, IsolatedLaunch, MemoryArg};
 use clreplay_format::{ImageShape, Memory};
+use clreplay_model::reasons::Untried;
 use clreplay_model::{Reason, SourceLine};
 use clreplay_source::{Rewritten, StoreWatch, Watched};
 use std::ops::Range;
@@ -33,6 +34,10 @@ impl Experiment<'_> {
         arg: &MemoryArg,
         bytes: Range<usize>,
     ) -> Result<Result<Option<ValueWriter>, Reason>, Error> {
+        let levels = self.launch.state.memory(arg.object).and_then(|memory| memory.levels());
+        if levels.is_some_and(|levels| levels.count() > 1) {
+            return Ok(Err(Untried::MipmapStores.into()));
+        }
         let (launch, watched) = (self.launch, self.launch.watched(arg, bytes));
         let (name, group_size) = (&launch.kernel.info.name, self.group_size_for_copy());
         let run =
@@ -60,9 +65,8 @@ impl IsolatedLaunch<'_> {
         let (start, size) = (bytes.start as u64, bytes.len() as u64);
         let argument = arg.index.map(|index| index as usize);
         let memory = self.state.memory(arg.object);
-        let level = memory.and_then(|memory| memory.levels()?.overlapping(start..u64::MAX).next());
-        if let Some((level, index)) = level.zip(argument) {
-            return Watched::Pixel(index, pixel_at(&level.shape, start - level.range.start));
+        if let Some((shape, index)) = memory.and_then(Memory::image).zip(argument) {
+            return Watched::Pixel(index, pixel_at(&shape, start));
         }
         let offset = match (memory.and_then(Memory::address), argument) {
             // Replay translates this address as it does any pointer that is stored in memory.
@@ -73,7 +77,7 @@ impl IsolatedLaunch<'_> {
     }
 }
 
-/// The coordinates of the pixel that holds the byte at this offset in one level of an image.
+/// The coordinates of the pixel that holds the byte at this offset in an image's memory.
 fn pixel_at(shape: &ImageShape, offset: u64) -> [u64; 3] {
     // Along an axis that has only one pixel, no offset is a step further.
     let pitch = |next| shape.region(next, [1; 3]).map_or(u64::MAX, |pixel| pixel.span().start.max(1));

@@ -34,6 +34,7 @@ clreplay_format::coded_enum! {
         "source-not-recorded" NoSource => "the kernel's source is not in the trace";
         "kernel-not-rewritten" NotRewritten(why: String) => "the kernel cannot be rewritten: {why}";
         "no-store-in-rerun" NoStore => "no work-item stores this value when the launch is run again on this device";
+        "mipmap-stores-not-followed" MipmapStores => "the work-item that wrote a pixel of a mipmapped image cannot be found";
         "rerun-limit" RerunLimit(count: usize) =>
             "only the newest {count} launches were run again; allow more with --reruns";
         "barrier-diverges" Divergence => "a barrier that only some work-items reach keeps the launch from finishing";
