@@ -12,8 +12,12 @@ mod lost_processes;
 mod mipmaps;
 mod missing_drivers;
 mod own_transfers;
-mod portability;
+
+mod flatpak;
 mod host_memory;
+mod interop;
+mod lost_processes;
+mod portability;
 mod reference_counts;
 mod sandboxes;
 mod signals;

@@ -97,7 +97,15 @@ impl Conversion {
         }
     }
 
+    /// A view may need storage of its own in its own format. Its unused bits are then kept too.
+    fn is_identity(&self) -> bool {
+        !self.changes_order() && !self.changes_type()
+    }
+
     fn wide_pixel(&self, narrow: Pixel) -> Pixel {
+        if self.is_identity() {
+            return narrow;
+        }
         let channels = self.wide.channels.iter().zip(&self.held);
         let placed = channels.map(|(channel, source)| match *source {
             Source::Channel(at) => {
@@ -111,6 +119,9 @@ impl Conversion {
     }
 
     fn narrow_pixel(&self, wide: Pixel) -> Pixel {
+        if self.is_identity() {
+            return wide;
+        }
         let placed = self.narrow.channels.iter().zip(&self.written).map(|(channel, at)| {
             let bits = self.wide.channels[*at].of(wide);
             channel.placed(if self.changes_type() { channel.encode(bits) } else { bits })
