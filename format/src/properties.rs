@@ -26,12 +26,12 @@ impl<'a> Property<'a> {
 
     /// Whether this key is followed by any number of values, and then a zero.
     pub fn takes_list(key: u64) -> bool {
-        Self::lists_devices(key) || key == cl::CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR as u64
+        Self::lists_devices(key) || key == cl::CL_SEMAPHORE_EXPORT_HANDLE_TYPES_KHR
     }
 
     /// Whether this key's values are devices. In a trace they are ids.
     pub fn lists_devices(key: u64) -> bool {
-        key == cl::CL_MEM_DEVICE_HANDLE_LIST_KHR as u64 || key == cl::CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR as u64
+        key == cl::CL_MEM_DEVICE_HANDLE_LIST_KHR || key == cl::CL_SEMAPHORE_DEVICE_HANDLE_LIST_KHR as u64
     }
 
     /// Whether it gives a buffer or an image a handle of `cl_khr_external_memory`: a file descriptor, a Windows or
