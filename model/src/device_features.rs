@@ -1,6 +1,5 @@
 //! Tells which versions and optional features of OpenCL C a device has.
 
-use crate::translation_unit::version;
 use clreplay_format::{Device, Text};
 use clreplay_source::BuildOptions;
 use opencl_sys as cl;
@@ -42,6 +41,12 @@ const BY_QUERY: [(&str, u32, u64); 12] = [
 /// Features that an extension brings.
 const BY_EXTENSION: [(&str, &str); 3] =
     [("fp64", "cl_khr_fp64"), ("3d_image_writes", "cl_khr_3d_image_writes"), ("subgroups", "cl_khr_subgroups")];
+
+/// The first "major.minor" in a version string.
+pub fn version(text: &[u8]) -> (u8, u8) {
+    let is_version = |three: &&[u8]| three[0].is_ascii_digit() && three[1] == b'.' && three[2].is_ascii_digit();
+    text.windows(3).find(is_version).map_or((1, 0), |three| (three[0] - b'0', three[2] - b'0'))
+}
 
 fn macro_name(feature: &str) -> String {
     format!("__opencl_c_{feature}")

@@ -1,5 +1,6 @@
 //! Joins a program's sources, includes and the user's edits into the one text that replay builds.
 
+use crate::device_features::{self, version};
 use clreplay_format::{Blob, Build, Call, Code, Damage, Device, Kernel, Kind, Program, State, Text, Trace};
 use clreplay_source::{self as source, BuildOptions};
 use opencl_sys as cl;
@@ -97,7 +98,7 @@ impl TranslationUnit {
     /// The program as this device's compiler would read it. `macros` are those that it defines beyond its extensions
     /// and features, each after a space.
     pub fn read(&self, device: &Device, macros: &str) -> Result<source::ParsedProgram, source::Error> {
-        let extensions = crate::device_features::macros(device, &self.options).join(" ") + macros;
+        let extensions = device_features::macros(device, &self.options).join(" ") + macros;
         let (major, minor) = version(&device.info.text(cl::CL_DEVICE_VERSION));
         let compiler = source::DeviceFeatures {
             extensions: extensions.as_bytes(),
@@ -146,10 +147,4 @@ impl TranslationUnit {
 fn line_directive(line: &str) -> Option<(u32, Option<&str>)> {
     let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("line")?;
     Some((rest.split_whitespace().next()?.parse().ok()?, rest.split('"').nth(1)))
-}
-
-/// The first "major.minor" in a version string.
-pub fn version(text: &[u8]) -> (u8, u8) {
-    let is_version = |three: &&[u8]| three[0].is_ascii_digit() && three[1] == b'.' && three[2].is_ascii_digit();
-    text.windows(3).find(is_version).map_or((1, 0), |three| (three[0] - b'0', three[2] - b'0'))
 }

@@ -14,9 +14,9 @@ pub use kernel_needs::{foreign_assembly, missing_built_in, unsupported_kernels};
 pub use mipmaps::needs_mipmaps;
 pub use options::{drop_options, drop_vendor_options, undefine_in_source};
 
+use crate::device_features::version;
 use crate::limits::unsupported_svm_flags;
 use crate::reasons::{Adaptation, MissingFeature, Unplayable};
-use crate::translation_unit::version;
 use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Attribute, Call, Device, Fact, Function, Key, Kind, Layout, ObjectId, Place, Provider, Transfer, Value,
