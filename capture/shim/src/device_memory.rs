@@ -9,13 +9,15 @@ use clreplay_channel::Bytes;
 use clreplay_format::{Layout, MipLevels};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 /// A snapshot covers all of an owner up to this size, which shows writes that stray from a sub-buffer.
 const SMALL: u64 = 256 << 10;
 /// How many ranges of one owner keep their last contents.
 const MAX_CACHED: usize = 16;
+
+pub const NO_HOST_READS: u64 = opencl_sys::CL_MEM_HOST_NO_ACCESS | opencl_sys::CL_MEM_HOST_WRITE_ONLY;
 
 /// Bytes that the recorder has.
 #[derive(Clone, PartialEq)]
@@ -66,6 +68,8 @@ pub struct MemoryOwner {
     pub flags: u64,
     /// How many stray-write checks are reading it. Its release waits for them.
     pub readers: AtomicU32,
+    /// Whether the app has released its handle, so that it lives on only through its views.
+    pub is_released: AtomicBool,
     pub state: Mutex<OwnerState>,
 }
 
@@ -138,7 +142,7 @@ impl MemoryOwner {
     }
 
     pub fn forbids_host_reads(&self) -> bool {
-        self.flags & (opencl_sys::CL_MEM_HOST_NO_ACCESS | opencl_sys::CL_MEM_HOST_WRITE_ONLY) != 0
+        self.flags & NO_HOST_READS != 0
     }
 }
 
@@ -146,16 +150,28 @@ pub fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start < b.end && b.start < a.end
 }
 
+/// A sub-buffer, or an image whose rows are packed in a buffer.
+pub struct View {
+    pub handle: u64,
+    /// Where it lies in its owner.
+    pub range: Range<u64>,
+    /// An image's size in pixels.
+    pub region: Option<[u64; 3]>,
+}
+
 /// Consecutive bytes of one owner.
 #[derive(Clone)]
 pub struct Extent {
     pub owner: Arc<MemoryOwner>,
     pub range: Range<u64>,
+    /// The view that holds the range, if the app has released the owner. Intel's runtime then refuses the owner's
+    /// handle. Retaining that would let the app go on using it too.
+    pub through: Option<Arc<View>>,
 }
 
 impl Extent {
     pub fn whole(owner: Arc<MemoryOwner>) -> Self {
-        Self { range: 0..owner.size, owner }
+        Self { range: 0..owner.size, owner, through: None }
     }
 
     pub fn len(&self) -> u64 {
@@ -165,13 +181,13 @@ impl Extent {
     /// Some of its bytes, counted from its start, if it has them all.
     pub fn part(&self, part: Range<u64>) -> Option<Self> {
         let range = self.range.start.checked_add(part.start)?..self.range.start.checked_add(part.end)?;
-        (range.end <= self.range.end && !range.is_empty()).then(|| Self { owner: self.owner.clone(), range })
+        (range.end <= self.range.end && !range.is_empty()).then(|| Self { range, ..self.clone() })
     }
 
     /// What a snapshot of it covers.
     pub fn widened(&self) -> Self {
         // The rest of imported memory may be in use elsewhere.
-        if self.owner.size <= SMALL && self.owner.access != DirectAccess::Imported {
+        if self.owner.size <= SMALL && self.owner.access != DirectAccess::Imported && self.through.is_none() {
             Self::whole(self.owner.clone())
         } else {
             self.smallest_snapshot()
@@ -180,7 +196,11 @@ impl Extent {
 
     /// The least that a snapshot of it can cover.
     pub fn smallest_snapshot(&self) -> Self {
-        if let OwnerKind::Image(_) = self.owner.kind { Self::whole(self.owner.clone()) } else { self.clone() }
+        match (self.owner.kind, &self.through) {
+            (OwnerKind::Image(_), _) => Self::whole(self.owner.clone()),
+            (_, Some(view)) if view.region.is_some() => Self { range: view.range.clone(), ..self.clone() },
+            _ => self.clone(),
+        }
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -232,6 +252,8 @@ pub fn joined(mut extents: Vec<Extent>) -> Vec<Extent> {
         let joins = kept.overlaps(next);
         if joins {
             kept.range.end = kept.range.end.max(next.range.end);
+            let mut views = [kept.through.take(), next.through.take()].into_iter().flatten();
+            kept.through = views.find(|it| it.range.start <= kept.range.start && kept.range.end <= it.range.end);
         }
         joins
     });

@@ -17,7 +17,7 @@ pub fn close(context: u64) {
 
 /// Whether an extent is worth scanning, and a kernel can read it.
 pub fn suit(queue: &AppQueue, extent: &Extent) -> bool {
-    let is_linear = matches!(extent.owner.kind, OwnerKind::Buffer | OwnerKind::Svm);
+    let is_linear = matches!(extent.owner.kind, OwnerKind::Buffer | OwnerKind::Svm) && extent.through.is_none();
     is_linear && is_worthwhile(queue.device_type, extent.len()) && extent.owner.is_device_only()
 }
 

@@ -5,7 +5,7 @@ use crate::app_memory::HostRegion;
 use crate::block_sender;
 use crate::connection::{self, OwnedToken};
 use crate::device_address;
-use crate::device_memory::{DirectAccess, Extent, MemoryOwner, OwnerKind};
+use crate::device_memory::{DirectAccess, Extent, MemoryOwner, NO_HOST_READS, OwnerKind, View};
 use crate::driver::{ClFunction, function_at, word};
 use crate::host_pointer;
 use crate::mipmaps;
@@ -50,7 +50,7 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
             let [origin, size] = call.memory.words(call.arg(Key::buffer_create_info), 2)?.try_into().ok()?;
             let parent = objects().mems.get(&call.arg(Key::buffer))?.clone();
             let extent = parent.extent()?.part(origin..origin + size)?;
-            return Some(AppMem::new(extent, None, read_only || parent.read_only));
+            return Some(as_view(mem, AppMem::new(extent, None, read_only || parent.read_only)));
         }
         (_, Some(shape)) => shape.pitched().or_else(|| {
             connection::limitation("an image has an unknown pixel format, so its contents are not recorded");
@@ -70,10 +70,23 @@ pub fn mem(call: &AppCall) -> Option<AppMem> {
         let count = parent.image.map_or(1, |image| image.count()).min(num_mip_levels);
         let image = image.map(|image| ImageShape { row_pitch: pitch.unwrap_or(image.row_pitch), ..image });
         let levels = image.map(|image| MipLevels::new(image, count));
-        AppMem::new(if pitch.is_some() { extent } else { extent.part(layout.span())? }, levels, read_only)
+        as_view(mem, AppMem::new(if pitch.is_some() { extent } else { extent.part(layout.span())? }, levels, read_only))
     };
     mem.has_long_origins = image.is_some_and(|shape| MipLevels::new(shape, num_mip_levels).has_long_origins());
     Some(mem)
+}
+
+/// Notes how a view of a buffer can be read once the buffer is released. An image gives none of the bytes between its rows.
+fn as_view(handle: AppHandle, mut mem: AppMem) -> AppMem {
+    let Some(Extent { owner, range, .. }) = mem.extent() else { return mem };
+    let image = mem.image.map(|levels| levels.first());
+    let is_packed = image.is_none_or(|shape| shape.pitched().is_some_and(|rows| rows.is_packed()));
+    let is_readable =
+        || handle.number(cl::CL_MEM_FLAGS).is_some_and(|flags| (flags | owner.flags) & NO_HOST_READS == 0);
+    if matches!(owner.kind, OwnerKind::Buffer) && is_packed && is_readable() {
+        mem.view = Some(Arc::new(View { handle: handle.word(), range, region: image.map(|shape| shape.extent) }));
+    }
+    mem
 }
 
 /// The bytes of an object that is no view of another memory object: its own, or those of the allocation that it uses.
@@ -145,9 +158,10 @@ pub fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, h
     let (handle, context, flags) = (call.result(), call.arg(Key::context), call.arg(Key::flags));
     let is_allocation = call.function.action == Action::Allocate;
     let token = OwnedToken::new(|token| ShimNote::NameMemory(token, handle, is_allocation));
-    let (readers, state) = Default::default();
+    let (readers, is_released, state) = Default::default();
     let migrates = call.function.has(Attribute::HostVisible) && call.function.takes(Key::device);
-    let owner = MemoryOwner { token, handle, context, size, kind, access, host, migrates, flags, readers, state };
+    let owner =
+        MemoryOwner { token, handle, context, size, kind, access, host, migrates, flags, readers, is_released, state };
     // Through any allocation a kernel may reach memory that the host writes.
     if is_allocation || owner.is_host_writable() {
         objects::start_tracking_launches();

@@ -46,7 +46,7 @@ pub fn before(call: &mut AppCall) {
 
 fn retain(kind: Option<Kind>, handle: u64) {
     match kind {
-        Some(Kind::Mem) => _ = objects().mems.entry(handle).and_modify(AppMem::retain),
+        Some(Kind::Mem) => _ = objects().mems.entry(handle).and_modify(|mem| mem.retain(handle)),
         Some(Kind::Event) => {
             reference_counts::count_app_reference(handle, 1);
             pending::is_busy().then(|| pending::change_user_events(|events| events.retain(handle)));
@@ -97,6 +97,7 @@ fn release_mem(handle: u64) -> Option<Arc<MemoryOwner>> {
     let mem = objects.mems.get_mut(&handle)?;
     mem.references = mem.references.checked_sub(1)?;
     let owner = mem.held.take_if(|_| mem.references == 0)?;
+    owner.is_released.fetch_or(owner.handle == handle, SeqCst);
     objects.forget_address_unless_held(&owner);
     if Arc::strong_count(&owner) == 1 {
         objects.mems.remove(&handle);

@@ -3,7 +3,7 @@
 use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
 use crate::connection;
-use crate::device_memory::{Extent, MemoryOwner};
+use crate::device_memory::{Extent, MemoryOwner, View};
 use crate::driver::LoaderTable;
 use crate::shared_usm;
 use clreplay_channel::{Digest, Printf};
@@ -25,6 +25,8 @@ pub struct AppMem {
     range: Range<u64>,
     /// Its levels, with pitches only if it is a view of a buffer.
     pub image: Option<MipLevels>,
+    /// How to read its bytes without their owner, if it is a view that allows that.
+    pub view: Option<Arc<View>>,
     /// Whether kernels may not write to it.
     pub read_only: bool,
     /// Whether its origins have a fourth element, as those of a 3D image or a 2D array with mipmaps do. That holds even
@@ -33,17 +35,20 @@ pub struct AppMem {
 }
 
 impl AppMem {
-    pub fn new(Extent { owner, range }: Extent, image: Option<MipLevels>, read_only: bool) -> Self {
+    pub fn new(Extent { owner, range, .. }: Extent, image: Option<MipLevels>, read_only: bool) -> Self {
         let (owner, held) = (Arc::downgrade(&owner), Some(owner));
-        Self { owner, held, references: 1, range, image, read_only, has_long_origins: false }
+        Self { owner, held, references: 1, range, image, view: None, read_only, has_long_origins: false }
     }
 
-    pub fn retain(&mut self) {
+    pub fn retain(&mut self, handle: u64) {
         (self.references, self.held) = (self.references + 1, self.owner.upgrade());
+        self.held.iter().filter(|owner| owner.handle == handle).for_each(|it| it.is_released.store(false, Relaxed));
     }
 
     pub fn extent(&self) -> Option<Extent> {
-        Some(Extent { owner: self.owner.upgrade()?, range: self.range.clone() })
+        let owner = self.owner.upgrade()?;
+        let through = self.view.clone().filter(|_| owner.is_released.load(Relaxed));
+        Some(Extent { owner, range: self.range.clone(), through })
     }
 }
 

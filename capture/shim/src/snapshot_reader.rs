@@ -5,7 +5,7 @@
 use crate::app_memory::HostRegion;
 use crate::app_queue::{AppQueue, Enqueued};
 use crate::block_sender::{self, BlockSender};
-use crate::device_memory::{DirectAccess, Extent, LastRead, OwnerKind, SentData};
+use crate::device_memory::{DirectAccess, Extent, LastRead, OwnerKind, SentData, View};
 use crate::driver::word;
 use crate::fingerprints;
 use crate::typed_handles::{SharedEvent, WaitList};
@@ -50,9 +50,12 @@ fn note_last_read(queue: &AppQueue, extent: &Extent, event: &SharedEvent) {
 impl AsyncRead {
     /// Enqueues a read of an extent. Part of a level must be whole rows of a slice, or whole slices.
     pub fn new(queue: &AppQueue, extent: &Extent, waits: &WaitList) -> Result<Arc<Self>, Status> {
-        let read = Self::of_extent(queue, extent, waits)?;
+        let (read, handle) = match &extent.through {
+            Some(view) => (Self::of_view(queue, extent, view, waits)?, view.handle),
+            None => (Self::of_extent(queue, extent, waits)?, extent.owner.handle),
+        };
         note_last_read(queue, extent, &read.event);
-        Ok(read.using(extent.owner.handle, waits, extent.owner.forbids_host_reads()))
+        Ok(read.using(handle, waits, extent.owner.forbids_host_reads()))
     }
 
     fn using(mut self: Arc<Self>, mem: u64, waits: &WaitList, is_staged: bool) -> Arc<Self> {
@@ -82,6 +85,22 @@ impl AsyncRead {
                 }),
             }
         }
+    }
+
+    fn of_view(queue: &AppQueue, extent: &Extent, view: &View, waits: &WaitList) -> Result<Arc<Self>, Status> {
+        let (start, len) = (extent.range.start - view.range.start, extent.len());
+        // SAFETY: the command names the view, which holds the extent. An image is read only into room for all of it.
+        Self::with_room(queue, len, |to| unsafe {
+            match &view.region {
+                None => queue.enqueue(&clEnqueueReadBuffer, &[view.handle, 0, start, len, to], waits),
+                Some(region) if extent.range == view.range => queue.enqueue(
+                    &clEnqueueReadImage,
+                    &[view.handle, 0, word(&[0u64; 3]), word(region), 0, 0, to],
+                    waits,
+                ),
+                Some(_) => Err(Status(cl::CL_INVALID_VALUE)),
+            }
+        })
     }
 
     /// Each level takes a command, which waits for the one before. So the last one's event stands for all.
@@ -163,6 +182,11 @@ impl AsyncRead {
         self.status.get().is_some() || self.event.poll_until(deadline).map(|status| self.status.set(status)).is_some()
     }
 
+    /// The error with which the read has been seen to end.
+    pub fn failure(&self) -> Option<Status> {
+        self.status.get().copied().filter(|status| !status.is_success())
+    }
+
     /// The bytes, if the read has been seen to succeed. This does not call the driver.
     pub fn bytes(&self) -> Result<&[u8], Status> {
         let status = self.status.get().copied().unwrap_or(NO_ROOM);
@@ -216,7 +240,7 @@ pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, St
 fn is_worth_mapping(queue: &AppQueue, extent: &Extent) -> bool {
     let owner = &extent.owner;
     let is_plain = matches!(owner.kind, OwnerKind::Buffer) && !owner.forbids_host_reads() && !owner.is_host_writable();
-    is_plain && queue.is_on_cpu() && extent.len() >= WORTH_MAPPING
+    is_plain && extent.through.is_none() && queue.is_on_cpu() && extent.len() >= WORTH_MAPPING
 }
 
 fn without_copy(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
@@ -242,9 +266,12 @@ fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
 fn in_pieces(queue: &AppQueue, extent: &Extent) -> Result<SentData, Status> {
     let (mut sender, mut start) = (BlockSender::new(), extent.range.start);
     while start < extent.range.end {
-        let end =
-            if let OwnerKind::Image(levels) = extent.owner.kind { end_of_piece(&levels, start) } else { start + PIECE };
-        let piece = Extent { owner: extent.owner.clone(), range: start..end.min(extent.range.end) };
+        let end = match (extent.owner.kind, &extent.through) {
+            (OwnerKind::Image(levels), _) => end_of_piece(&levels, start),
+            (_, Some(view)) if view.region.is_some() => extent.range.end,
+            _ => start + PIECE,
+        };
+        let piece = Extent { range: start..end.min(extent.range.end), ..extent.clone() };
         sender.push(AsyncRead::new(queue, &piece, &WaitList::default())?.wait()?);
         start = piece.range.end;
     }

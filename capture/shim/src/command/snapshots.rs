@@ -166,6 +166,9 @@ impl CommandSnapshots {
 
     /// Records what the command left, and gives the status that the trace should have for it.
     pub fn finish(&mut self, status: Status) -> Status {
+        // The command waited for the reads before it, so it failed if they did. NVIDIA's driver may not say so.
+        let failed_before = self.reads.iter().filter(|(moment, ..)| moment.is_input()).find_map(|it| it.2.failure());
+        let status = failed_before.filter(|_| status.is_success()).unwrap_or(status);
         for (moment, index, read) in self.reads.clone() {
             let sent = || read.bytes().map(|bytes| Arc::new(block_sender::send(bytes)));
             if moment.is_input() {
