@@ -1,6 +1,7 @@
 //! Capture and replay on other vendors' drivers, which layers stand in for, and inside sandboxes. These tests have a
 //! command of their own: `scripts/test.sh --test machines`.
 
+
 mod doctor;
 mod driver_installs;
 mod fake_install;
@@ -13,11 +14,6 @@ mod lost_processes;
 mod mipmaps;
 mod missing_drivers;
 mod own_transfers;
-
-mod flatpak;
-mod host_memory;
-mod interop;
-mod lost_processes;
 mod portability;
 mod reference_counts;
 mod sandboxes;

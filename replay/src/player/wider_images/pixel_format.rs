@@ -53,6 +53,10 @@ impl PixelFormat {
         let sources = sources(order)?;
         let count = (0..4).filter(|at| sources.contains(&Source::Channel(*at))).count();
         let mut channels = channels(channel_type, count as u32).filter(|channels| channels.len() == count)?;
+        // Only in this order does OpenCL say which component has the two bits.
+        if channel_type == cl::CL_UNORM_INT_101010_2 && order != cl::CL_RGBA {
+            return None;
+        }
         if is_srgb(order) {
             for source in &sources[..3] {
                 let Source::Channel(at) = *source else { continue };
