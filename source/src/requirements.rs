@@ -51,6 +51,12 @@ impl ParsedProgram {
         found
     }
 
+    /// Whether these programs, linked together, call a function that none of them defines.
+    pub fn calls_undefined(programs: &[Self], name: &[u8]) -> bool {
+        let calls = |it: &Self| (0..it.tokens.len()).any(|at| it.text(at) == name && it.text(at + 1) == b"(");
+        programs.iter().any(calls) && programs.iter().all(|program| program.function(name).is_none())
+    }
+
     /// The string literals that open an `asm` statement, joined. Its keyword is just before this token.
     fn instructions(&self, start: usize) -> String {
         let words = (start..self.tokens.len()).map(|at| self.text(at));

@@ -219,6 +219,23 @@ fn a_failure_is_an_error_if_the_feature_is_claimed_or_beside_the_point() {
 }
 
 #[test]
+fn a_name_of_the_programs_own_is_no_vendors_built_in() {
+    let source =
+        format!("float img_at(float x) {{ return x; }}\n{}", floats("int img_width = 2; out[i] = img_at(img_width)"));
+    let lab = captured(&source, "", |run| run);
+    for fault in ["miscompile from='int img_width' to='int w'", "miscompile from='float img_at' to='float at'"] {
+        bisect(&lab, Driver::Pocl).fault(fault).reports(json!({"verdict": "error"}));
+    }
+}
+
+#[test]
+fn a_version_that_the_recorded_driver_took_without_claiming_it_excuses_no_failure() {
+    let lab = captured(&floats("out[i] = in[i] + 1"), "-cl-std=CL2.0", |run| run);
+    bisect(&lab, Driver::Pocl).fault("miscompile from='+ 1' to='+ )'").reports(json!({"verdict": "error"}));
+    lacks(bisect(&lab, Driver::Pocl).fault("build-fail source=kernel with=-cl-std"), "missing-opencl-c-version", "2.0");
+}
+
+#[test]
 fn a_gpus_own_instructions_are_missing_elsewhere() {
     let gpu = [("PRELUDE", "#define __asm__(...)\n#define __builtin_amdgcn_readfirstlane(x) (x)")];
     let ptx = r#"int lane = 0; __asm__("mov.u32 %0, %%laneid;" : "=r"(lane)); out[i] = lane"#;
@@ -261,6 +278,8 @@ fn a_feature_macro_picks_the_type_of_a_buffer() {
     let wrong = bisect(&lab, Driver::Intel).fault("corrupt kernel=k arg=0 index=7 size=8 scale=1.000000001");
     wrong.reports(json!({"verdict": "differs", "differences": [{"type": "double", "first_index": 7, "count": 1}]}));
     lacks(bisect(&lab, Driver::Rusticl), "missing-parameter-types", "__opencl_c_fp64");
+    let lab = captured(&source, "-cl-std=CL3.0", |run| run.on(Driver::Rusticl));
+    lacks(bisect(&lab, Driver::Pocl), "other-parameter-types", "__opencl_c_fp64");
 }
 
 #[test]

@@ -56,6 +56,8 @@ pub struct FailedBuild<'a> {
     pub options: &'a BuildOptions,
     /// Whether the program's source has this name. One that it lacks is the compiler's own doing.
     pub mentions: &'a dyn Fn(&str) -> bool,
+    /// Whether the program, as the recorded device read it, calls a function of this name and does not define it.
+    pub calls_undefined: &'a dyn Fn(&str) -> bool,
 }
 
 impl FailedBuild<'_> {
@@ -102,7 +104,10 @@ impl FailedBuild<'_> {
     fn missing_for_error(&self, error: &str, log: &str) -> Option<MissingFeature> {
         let lacks_overload = error.contains("no matching function") || error.contains("is ambiguous");
         let is_about_name = lacks_overload || is_about_unknown_name(error) || error.contains("needs target feature");
-        let names: Vec<_> = names(error).filter(|name| is_about_name && (self.mentions)(name)).collect();
+        let may_be_built_in = |name: &&str| {
+            if built_ins::is_guessed(name) { (self.calls_undefined)(name) } else { (self.mentions)(name) }
+        };
+        let names: Vec<_> = names(error).filter(|name| is_about_name && may_be_built_in(name)).collect();
 
         let of_types = quoted(error).flat_map(words).filter_map(built_ins::extension_of_type);
         let is_version_2 = self.options.language_version().is_some_and(|version| version >= (2, 0));
@@ -191,7 +196,8 @@ mod tests {
         let with =
             |names: &str| Device { info: Info(vec![(cl::CL_DEVICE_EXTENSIONS, names.into())]), ..Device::default() };
         let (device, recorded, options) = (&with(extensions), &with("cl_khr_fp16"), &BuildOptions::default());
-        let build = FailedBuild { device, recorded, options, mentions: &|name| name != "amd_sad" };
+        let (mentions, calls_undefined) = (&|name: &str| name != "amd_sad", &|name: &str| name == "qcom_dot");
+        let build = FailedBuild { device, recorded, options, mentions, calls_undefined };
         build.missing_in_log(log).map(|feature| feature.code())
     }
 
@@ -208,6 +214,12 @@ mod tests {
             assert_eq!(missing(log, ""), Some("missing-built-in"), "{log}");
             assert_eq!(missing(log, "cl_amd_media_ops2"), None, "{log}");
         }
+    }
+
+    #[test]
+    fn a_vendors_prefix_counts_only_for_a_function_that_the_program_lacks() {
+        let of = |name| missing(&format!("a:1:1: error: use of undeclared identifier '{name}'"), "");
+        assert_eq!([of("qcom_dot"), of("img_width")], [Some("missing-vendor-built-in"), None]);
     }
 
     #[test]

@@ -93,6 +93,11 @@ fn vendor_of(name: &str) -> Option<&'static str> {
     VENDORS.iter().find(|(_, patterns)| matches_any(patterns, name)).map(|(vendor, _)| *vendor)
 }
 
+/// Whether only its prefix makes a name look like a vendor's. A program may well have an `img_width` of its own.
+pub(super) fn is_guessed(name: &str) -> bool {
+    providers(name).is_none() && vendor_of(name).is_some() && !name.starts_with("__") && !name.starts_with("llvm.")
+}
+
 /// The extension of `double` or `half`, if the name is of such a type or of a function that gives one.
 pub(super) fn extension_of_type(name: &str) -> Option<&'static str> {
     providers(name).filter(|extension| extension.starts_with("cl_khr_fp"))
@@ -134,8 +139,10 @@ pub(super) fn missing_instructions(instructions: &str, device: &Device) -> Optio
     let is_in_mnemonic = |it: char| it.is_ascii_alphanumeric() || matches!(it, '_' | '.');
     let text = instructions.replace("\\n", " ").replace("\\t", " ");
     let (vendor, set) = text.split(|it| !is_in_mnemonic(it)).filter(|word| word.len() < 100).find_map(|word| {
-        let is_amds = matches_any("v_* s_* ds_* global_load_* global_store_* global_atomic_*", word);
-        matches_any(PTX, word).then_some(("NVIDIA", "PTX")).or(is_amds.then_some(("AMD", "AMDGPU")))
+        let is_amds = matches_any("v_* s_* ds_* global_load_* global_store_* global_atomic_* llvm.amdgcn.*", word);
+        // A declaration may name one of LLVM's intrinsics, such as `llvm.fma.f32`. Most exist on every processor.
+        let is_ptx = if word.starts_with("llvm.") { word.starts_with("llvm.nvvm.") } else { matches_any(PTX, word) };
+        is_ptx.then_some(("NVIDIA", "PTX")).or(is_amds.then_some(("AMD", "AMDGPU")))
     })?;
     (!vendors::is_gpu_of(device, vendor)).then_some(MissingFeature::Assembly(set))
 }
@@ -175,6 +182,7 @@ mod tests {
         let set = |text| missing_instructions(text, &Device::default());
         assert_eq!(set("{\\n\\tprmt.b32 %0, %1, 0, 0x0123; }"), Some(MissingFeature::Assembly("PTX")));
         assert_eq!(set("v_add_u32 %0, %1, %2"), Some(MissingFeature::Assembly("AMDGPU")));
-        assert_eq!([set(""), set("llvm.fma.f32x"), set("bswap %0")], [None, None, None]);
+        assert_eq!([set(""), set("llvm.fma.f32"), set("bswap %0")], [None, None, None]);
+        assert_eq!(set("llvm.amdgcn.rcp.f32"), Some(MissingFeature::Assembly("AMDGPU")));
     }
 }

@@ -6,7 +6,7 @@ use crate::reasons::MissingFeature;
 use crate::translation_unit::TranslationUnit;
 use clreplay_format::{Device, Text};
 use clreplay_source::{Requirements, Signature, lex};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const REQUIRED_SIZE: &str = "cl_intel_required_subgroup_size";
 
@@ -43,27 +43,40 @@ pub fn unsupported_kernels(unit: &TranslationUnit, device: &Device, recorded: &D
     let words = words(&unit.text);
     let mentions = |name: &str| words.contains(name.as_bytes()) || String::from_utf8_lossy(&options).contains(name);
     let [here, then] = [device, recorded].map(|device| device_features::macros(device, &unit.options));
-    let lost_macros: Vec<_> = then.iter().filter(|name| !here.contains(name) && mentions(name)).collect();
+    let only_in = |own: &[String], other: &[String], without: &Device| -> Vec<String> {
+        own.iter().filter(|name| !other.contains(name) && mentions(name) && !claims(without, name)).cloned().collect()
+    };
+    let (lost, gained) = (only_in(&then, &here, device), only_in(&here, &then, recorded));
     // Most programs need not be parsed.
     let is_unclaimed = |word: &&[u8]| built_ins::unclaimed(&String::from_utf8_lossy(word), device, recorded).is_some();
-    if lost_macros.is_empty() && !words.iter().any(is_unclaimed) && !mentions("intel_reqd_sub_group_size") {
+    if lost.is_empty() && gained.is_empty() && !words.iter().any(is_unclaimed) && !mentions("intel_reqd_sub_group_size")
+    {
         return Vec::new();
     }
     let Ok(program) = unit.read(device, "") else { return Vec::new() };
-    let with_macro = |name: &&String| Some((name.to_string(), unit.read(device, &format!(" {name}")).ok()?));
-    let with_lost_macros: Vec<_> =
-        lost_macros.iter().filter(|name| !claims(device, name)).filter_map(with_macro).collect();
+    let (by_lost, by_gained) = (retyped_kernels(unit, device, &lost), retyped_kernels(unit, recorded, &gained));
     let lack_of = |kernel: &[u8]| {
-        let layouts = |signature: Signature| signature.parameters.into_iter().map(|it| it.layout.map(|it| it.size()));
-        let changes_types = |other: &clreplay_source::ParsedProgram| {
-            let signatures = program.signature(kernel).zip(other.signature(kernel));
-            signatures.is_some_and(|(here, then)| !layouts(here).eq(layouts(then)))
-        };
-        let by_types = with_lost_macros.iter().find(|(_, other)| changes_types(other));
-        let by_types = by_types.map(|(name, _)| MissingFeature::ParameterTypes(name.clone()));
+        let lost = by_lost.get(kernel).cloned().map(MissingFeature::ParameterTypes);
+        let by_types = lost.or_else(|| by_gained.get(kernel).cloned().map(MissingFeature::OtherParameterTypes));
         by_types.or_else(|| unclaimed_built_in(&program.requirements(&[kernel]), device, recorded))
     };
     program.kernels().into_iter().filter_map(|kernel| Some((kernel.into(), lack_of(kernel)?))).collect()
+}
+
+/// The kernels whose parameters change in size if a device defines one of these macros too, each with that macro.
+fn retyped_kernels(unit: &TranslationUnit, device: &Device, macros: &[String]) -> FxHashMap<Vec<u8>, String> {
+    let mut retyped = FxHashMap::default();
+    let Some(without) = macros.first().and_then(|_| unit.read(device, "").ok()) else { return retyped };
+    let sizes = |signature: Signature| signature.parameters.into_iter().map(|it| it.layout.map(|it| it.size()));
+    for name in macros {
+        let Ok(with) = unit.read(device, &format!(" {name}")) else { continue };
+        for kernel in without.kernels() {
+            if without.signature(kernel).zip(with.signature(kernel)).is_some_and(|(a, b)| !sizes(a).eq(sizes(b))) {
+                retyped.entry(kernel.to_vec()).or_insert_with(|| name.clone());
+            }
+        }
+    }
+    retyped
 }
 
 fn unclaimed_built_in(needs: &Requirements, device: &Device, recorded: &Device) -> Option<MissingFeature> {

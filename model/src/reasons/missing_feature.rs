@@ -24,6 +24,8 @@ clreplay_format::coded_enum! {
             => "the device does not offer sub-groups of {size} work-items (intel_reqd_sub_group_size)";
         "missing-parameter-types" ParameterTypes(feature: String)
             => "the device lacks {feature}, without which the kernel's parameters have other types than the app's data";
+        "other-parameter-types" OtherParameterTypes(feature: String)
+            => "the recorded device lacked {feature}, with which the kernel's parameters have other types than the app's data";
         "missing-device-queues" DeviceQueues => "the device lacks device-side queues";
         "missing-images" Images => "the device does not support images";
         "missing-image-format" ImageFormat(shape: ImageShape) => "the device lacks the image format {}, {} for {}",

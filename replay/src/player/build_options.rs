@@ -69,6 +69,13 @@ impl Player<'_> {
         found
     }
 
+    /// Whether the compiler refuses one of a call's options that OpenCL defines, such as its `-cl-std`.
+    pub(super) fn refuses_standard_option(&self, call: &Call) -> bool {
+        let recorded = BuildOptions::parse(call.get(Key::options).bytes());
+        let mut standard = recorded.iter().filter(|it| it.text.starts_with(b"-cl-") && !it.is_nonstandard());
+        standard.any(|option| !self.is_left_out(option) && self.refuses(call, &option.text))
+    }
+
     /// Whether an empty kernel builds without this option, and not with it.
     fn refuses(&self, call: &Call, option: &[u8]) -> bool {
         let context = call.handle(Kind::Context).or_else(|| Some(self.context_of(call.handle(Kind::Program)?)));

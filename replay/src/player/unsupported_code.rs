@@ -75,8 +75,18 @@ impl Player<'_> {
                 || programs.iter().any(|program| program.tokens().any(|(word, _)| has_name(word)))
                 || units.iter().any(|unit| unit.text.windows(name.len().max(1)).any(has_name))
         };
-        let build = FailedBuild { device, recorded: recorded_device(self.trace.summary())?, options, mentions };
-        if let Some(feature) = build.missing_for_options() {
+        let recorded = recorded_device(self.trace.summary())?;
+        let calls_undefined = &|name: &str| {
+            let as_recorded: Result<Vec<_>, _> = units.iter().map(|unit| unit.read(recorded, "")).collect();
+            match as_recorded {
+                Ok(all) if !all.is_empty() => ParsedProgram::calls_undefined(&all, name.as_bytes()),
+                _ => mentions(name),
+            }
+        };
+        let build = FailedBuild { device, recorded, options, mentions, calls_undefined };
+        // The recorded driver built this, whatever it claims. So what it does not claim explains no failure now.
+        let may_be_cause = || !self.target.is_recorded || self.refuses_standard_option(call);
+        if let Some(feature) = build.missing_for_options().filter(|_| may_be_cause()) {
             return Some(feature.into());
         }
         let log = error.log.as_deref().unwrap_or_default();
