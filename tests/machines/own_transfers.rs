@@ -1,6 +1,6 @@
 //! Replay adds reads and writes to the app's calls. If a driver cannot do one, no call of the app's is blamed.
 
-use clreplay_harness::{Lab, Run, absent, json, program};
+use clreplay_harness::{Driver, Lab, Run, absent, json, program};
 
 const MISCOMPILE: &str = "miscompile from='+ 1' to='+ 2'";
 
@@ -76,4 +76,17 @@ fn a_1d_array_without_host_access_needs_no_copy_to_a_buffer() {
         lab.bare("make").args("-C c run").layer("refuse").succeeds();
         lab.bare("make").args("-C c run").layer("refuse").fault(MISCOMPILE).exits(2);
     }
+}
+
+#[test]
+fn a_call_that_an_adaptation_adds_is_not_the_apps() {
+    let lab = Lab::new();
+    lab.capture(program("pointer_arguments")).arg("usm").on(Driver::Intel).succeeds();
+    lab.bisect().reports(json!({"verdict": "same"}));
+    is_incomplete(refusing(lab.bisect(), "clSetKernelExecInfo", "error"), "own-call-failed");
+
+    let lab = Lab::new();
+    lab.capture(program("portability")).arg("finely_aligned_sub_buffer").succeeds();
+    // There is room for the app's buffers, and none for a copy of the sub-buffer.
+    is_incomplete(lab.bisect().fault("limit align=512; capacity bytes=4096"), "own-call-failed");
 }

@@ -42,6 +42,12 @@ fn device_addresses_replay_with_the_extension_and_over_svm() {
 }
 
 #[test]
+fn a_failed_copy_to_the_svm_behind_a_device_address_is_no_finding() {
+    let lab = capture("full", "device_address", "arguments");
+    lab.bisect().layer("refuse").env("REFUSE", "clEnqueueSVMMemcpy").reports(json!({"verdict": "incomplete"}));
+}
+
+#[test]
 fn a_host_trace_relocates_stored_device_addresses() {
     let lab = capture("host", "device_address", "chain");
     lab.replay().layer("device_address").reports(json!({"verdict": "same"}));

@@ -1,5 +1,7 @@
 //! Reasons why a call cannot be replayed, other than a feature that the device lacks.
 
+use clreplay_format::Status;
+
 clreplay_format::coded_enum! {
     /// Why replay or an exported program cannot make a call.
     Unplayable {
@@ -21,6 +23,8 @@ clreplay_format::coded_enum! {
         "map-pointer-missing" MissingMapPointer => "there is no pointer for the mapped region";
         "device-copies-wrong" WrongCopies(len: u64)
             => "replay must copy {len} bytes between buffers, but this device's copies change the bytes";
+        "own-call-failed" OwnCallFailed(function: &'static str, status: Status)
+            => "a {function} that clreplay adds at this call failed with {status}; the app did not make it";
         "kernel-keeps-state" KernelKeepsState => "the kernel keeps values from one launch to the next";
         "program-not-built" ProgramNotBuilt => "the kernel's program cannot be built";
         "command-not-reached" CommandNotReached => "the trace ends before the command";

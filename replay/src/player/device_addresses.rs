@@ -85,9 +85,11 @@ impl Player<'_> {
             let mut bytes = Some(self.trace.read(upload)?.to_vec()).filter(|bytes| bytes.len() as u64 == size);
             let bytes = bytes.as_mut().ok_or(Unplayable::DataSizeMismatch)?;
             self.relocations.to_replay.apply(bytes, 0);
-            let words = [self.context_and_queue(context)?.1.word(), 1, address, bytes.as_ptr() as Word, size];
-            // SAFETY: the queue is valid, both ends have `size` bytes, and the copy blocks.
-            unsafe { self.driver.run(&f::clEnqueueSVMMemcpy, &words) }?;
+            self.own_transfer(id, |this| {
+                let words = [this.context_and_queue(context)?.1.word(), 1, address, bytes.as_ptr() as Word, size];
+                // SAFETY: the queue is valid, both ends have `size` bytes, and the copy blocks.
+                Ok(unsafe { this.driver.run(&f::clEnqueueSVMMemcpy, &words) }?)
+            })?;
         }
         buffer.put(Key::host_ptr, Value::Present);
         // SAFETY: the SVM has the buffer's size, and is freed after it.

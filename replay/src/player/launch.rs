@@ -5,7 +5,7 @@ use crate::driver::input;
 use clreplay_format::functions as f;
 use clreplay_format::{Call, Key, Kind, Value};
 use clreplay_model::portability::{USM_EXEC_INFO, is_empty_launch};
-use clreplay_model::reasons::{Adaptation, MissingFeature};
+use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_source::ParameterKind;
 use opencl_sys as cl;
 use std::borrow::Cow;
@@ -71,6 +71,8 @@ impl Player<'_> {
         let (name, size) = (cl::CL_KERNEL_EXEC_INFO_SVM_PTRS.into(), size_of_val(&pointers[..]) as u64);
         let words = [self.word(Some(Kind::Kernel), kernel)?, name, size, input(&pointers[..])];
         // SAFETY: the kernel and the allocations are valid, and the list has the size given.
-        Ok(if pointers.is_empty() { Ok(()) } else { unsafe { self.driver.run(&f::clSetKernelExecInfo, &words) } }?)
+        let set =
+            if pointers.is_empty() { Ok(()) } else { unsafe { self.driver.run(&f::clSetKernelExecInfo, &words) } };
+        Ok(set.map_err(|status| Unplayable::OwnCallFailed("clSetKernelExecInfo", status))?)
     }
 }

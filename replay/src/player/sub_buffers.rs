@@ -6,7 +6,7 @@
 use super::objects::{Attachment, DriverObject};
 use super::{Player, Result};
 use clreplay_format::functions as f;
-use clreplay_format::{Access, Action, Call, ObjectId, Storage};
+use clreplay_format::{Access, Action, Call, Kind, ObjectId, Storage};
 use clreplay_model::limits::{is_misaligned, sub_buffer_alignment};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_model::recorded_device;
@@ -25,7 +25,8 @@ impl Player<'_> {
         if self.state.memory(view.owner).is_none_or(|owner| owner.storage != Storage::Buffer) {
             return Err(MissingFeature::MisalignedSvm(alignment).into());
         }
-        let buffer = self.context_and_queue(view.owner)?.0.create_buffer(view.size())?;
+        let buffer = self.handle(Some(Kind::Context), self.context_of(view.owner))?.create_buffer(view.size());
+        let buffer = buffer.map_err(|status| Unplayable::OwnCallFailed("clCreateBuffer", status))?;
         self.objects.insert(id, DriverObject::new(buffer, Attachment::EmulatedSubBuffer));
         self.adaptations.push(Adaptation::SubBufferCopied(alignment));
         Ok(())

@@ -66,7 +66,18 @@ static cl_int to_buffer(cl_command_queue queue, cl_mem image, cl_mem buffer, con
     return next.clEnqueueCopyImageToBuffer(queue, image, buffer, origin, region, offset, count, waits, event);
 }
 
+static cl_int set_exec_info(cl_kernel kernel, cl_kernel_exec_info name, size_t size, const void *value) {
+    return refuses("clSetKernelExecInfo") ? CL_OUT_OF_RESOURCES : next.clSetKernelExecInfo(kernel, name, size, value);
+}
+
+static cl_int copy_svm(cl_command_queue queue, cl_bool blocking, void *to, const void *from, size_t size, WAITS) {
+    if (refuses("clEnqueueSVMMemcpy")) return CL_OUT_OF_RESOURCES;
+    return next.clEnqueueSVMMemcpy(queue, blocking, to, from, size, count, waits, event);
+}
+
 void install_hooks(cl_icd_dispatch *table) {
+    table->clEnqueueSVMMemcpy = copy_svm;
+    table->clSetKernelExecInfo = set_exec_info;
     table->clEnqueueNDRangeKernel = launch;
     table->clEnqueueReadBuffer = read_buffer;
     table->clEnqueueWriteBuffer = write_buffer;
