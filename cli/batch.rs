@@ -6,10 +6,10 @@ use crate::run_flags::Running;
 use crate::{message, next_step, open, output, progress, save, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
-use clreplay_inspect::NextStep;
 use clreplay_inspect::run::{RunOutcome, Watcher};
+use clreplay_inspect::{NextStep, doctor};
 use clreplay_model::recorded_device;
-use clreplay_replay::Runner;
+use clreplay_replay::{Problem, Runner};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -76,6 +76,11 @@ impl Batch {
             // Where several traces run at once, one bar counts them all, and none has its own.
             let bar = if all.is_some() { ProgressBar::hidden() } else { progress::bar(command, trace.summary().calls) };
             let outcome = verify(&trace, &runner, &mut progress::watcher(&bar))?;
+            if let Some(finding) = outcome.unhandled()
+                && let Some(Problem { subject, message, advice, .. }) = doctor::compiler_shut_out(finding, &runner)?
+            {
+                anyhow::bail!("{subject} builds no program in the sandbox: {message}\nnext: {advice}");
+            }
             let mut text = Vec::new();
             verdict::write(&mut text, &outcome, &trace)?;
             let (step, reference) = match NextStep::after_run(&outcome, &trace) {

@@ -1,7 +1,7 @@
 //! `doctor` passes a sound machine, and names each planted fault.
 
 use crate::fake_install::{POCL, RUSTICL, clreplay, library, register, text_macro};
-use clreplay_harness::{Driver, Lab, json};
+use clreplay_harness::{Driver, Lab, json, kernel_source, program};
 
 #[test]
 fn a_sound_machine_has_no_problem_and_needs_no_compiler() {
@@ -50,8 +50,21 @@ fn a_compiler_that_fails_only_in_the_sandbox_is_told_from_a_broken_one() {
     register(&lab, "driver", library(&lab, "driver/libdriver.so", &["-DICD", &text_macro("BUILD_READS", &headers)]));
     let doctor = || clreplay(&lab, "doctor --json --timeout 120").exits(1);
     doctor().holds(json!({"problems": [{"code": "test-replay-shut-out"}]})).prints("clBuildProgram");
+    let source = kernel_source("global float *", "out[i] = in[i] + 1");
+    lab.capture(program("compute")).arg(&source).arg("").succeeds();
+    clreplay(&lab, "bisect app.cltrace").exits(2).warns("builds no program in the sandbox");
+    clreplay(&lab, "bisect app.cltrace --no-sandbox").succeeds();
+    lab.bisect().fault("build-fail source=in[i]").reports(json!({"verdict": "error"}));
     std::fs::remove_file(headers).unwrap();
     doctor().holds(json!({"problems": [{"code": "test-app-failed"}]}));
+}
+
+#[test]
+fn a_cache_that_stops_every_app_is_a_problem() {
+    let lab = Lab::new();
+    let below_a_file = lab.write("file", "").join("cache");
+    let doctor = lab.clreplay("doctor --json --timeout 120").env("POCL_CACHE_DIR", below_a_file);
+    doctor.exits(1).holds(json!({"problems": [{"code": "test-cache-failed"}], "devices": [{"failed": "cache"}]}));
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! Capture and replay on other vendors' drivers, which layers stand in for, and inside sandboxes. These tests have a
 //! command of their own: `scripts/test.sh --test machines`.
 
-
 mod doctor;
 mod driver_installs;
 mod fake_install;

@@ -7,7 +7,9 @@ use crate::describe;
 use clreplay_format::{Device, Text};
 use clreplay_model::portability::is_same_driver;
 use clreplay_model::reasons::SetupFault;
-use clreplay_replay::{Drivers, Error, InstalledDriver, Loader, Problem, Settings, Target, sandbox_gaps};
+use clreplay_replay::{
+    Drivers, Error, Finding, InstalledDriver, Loader, Problem, Runner, SeenIn, Settings, Target, Verdict, sandbox_gaps,
+};
 use privacy::Privacy;
 use serde::Serialize;
 use serde_json::Value;
@@ -95,13 +97,34 @@ pub fn check_machine(system: &Text, variables: &[(Text, Text)], timeout: Duratio
     Ok(check)
 }
 
+/// What is wrong, if a build has failed only because the sandbox keeps the driver's compiler from working at all.
+///
+/// The built-in app tells that. Nothing of the trace runs outside the sandbox.
+pub fn compiler_shut_out(finding: &Finding, runner: &Runner) -> Result<Option<Problem>, Error> {
+    const MIN_TIMEOUT: Duration = Duration::from_secs(20);
+    let is_build = matches!(&finding.function[..], "clBuildProgram" | "clCompileProgram" | "clLinkProgram");
+    let fails_here =
+        matches!(finding.verdict, Verdict::Error | Verdict::Crash) && finding.seen_in == Some(SeenIn::Replay);
+    if !(is_build && fails_here && runner.settings.sandbox) {
+        return Ok(None);
+    }
+    Ok(match test_run::on(&runner.target, runner.settings.timeout.max(MIN_TIMEOUT)) {
+        Ok(test_run::TestRun { failure: Some((_, fault @ SetupFault::TestReplayShutOut(_))), .. }) => {
+            Some(Problem::new(subject_of(&runner.target), &fault))
+        }
+        Err(Error::Interrupted) => return Err(Error::Interrupted),
+        _ => None,
+    })
+}
+
 impl MachineCheck {
     fn add_drivers(&mut self, drivers: &Drivers, timeout: Duration) -> Result<(), Error> {
         let targets = &drivers.devices.targets;
         // A driver that dies alone would only die again among the others.
         let any_dies = drivers.installed.iter().any(|driver| matches!(driver.fault, Some(SetupFault::StartFailed(_))));
         let (runs, shut_out, together) = std::thread::scope(|scope| {
-            let runs = Vec::from_iter(targets.iter().map(|it| scope.spawn(move || test_run::on(it, timeout))));
+            let runs =
+                Vec::from_iter(targets.iter().map(|it| scope.spawn(move || test_run::with_cache_on(it, timeout))));
             let shut_out =
                 Vec::from_iter(drivers.installed.iter().map(|it| scope.spawn(|| it.check_for_shut_out_devices())));
             let together = (!any_dies && !targets.is_empty()).then(|| Drivers::devices_in_one_process(timeout));

@@ -1,11 +1,12 @@
 //! Takes the built-in test app through three steps on one device. The first that fails shows whose fault it is.
 
 use crate::run::{self, Scope};
-use clreplay_format::Trace;
+use clreplay_format::{Text, Trace};
 use clreplay_model::reasons::{Failure, SetupFault};
 use clreplay_replay::{Error, Runner, Settings, Target, Verdict, signal_name, signal_of};
 use opencl_sys as cl;
 use std::ffi::OsString;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 const TRACE: &str = "test.cltrace";
@@ -38,17 +39,30 @@ pub(super) fn on(target: &Target, timeout: Duration) -> Result<TestRun, Error> {
     Ok(run)
 }
 
+/// The same, and then the app alone with the driver's real cache. The steps before have an empty one.
+pub(super) fn with_cache_on(target: &Target, timeout: Duration) -> Result<TestRun, Error> {
+    let mut run = on(target, timeout)?;
+    if run.failure.is_none() && !run.passed.is_empty() {
+        let runner = Runner::new(target.clone(), Settings { timeout, ..Settings::default() })?;
+        let failure = app_failure(&runner, runner.run_test_app_with_cache()?);
+        run.failure = failure.map(|how| ("cache", SetupFault::TestCacheFailed(how)));
+    }
+    Ok(run)
+}
+
 fn run_bare(runner: &Runner) -> Result<Option<SetupFault>, Error> {
-    Ok(app_failure(runner, &[])?.map(SetupFault::TestAppFailed))
+    Ok(app_failure(runner, runner.run_test_app(&[])?).map(SetupFault::TestAppFailed))
 }
 
 fn capture(runner: &Runner) -> Result<Option<SetupFault>, Error> {
     let mut wrapper = vec![std::env::current_exe()?.into()];
     wrapper.extend(["capture", "-o", TRACE, "--"].map(OsString::from));
-    let failure = app_failure(runner, &wrapper)?.or_else(|| match Trace::open(&runner.scratch().join(TRACE)) {
-        Ok(trace) if trace.summary().launches == 0 => Some("its launch is not in the trace".into()),
-        Ok(_) => None,
-        Err(error) => Some(format!("the trace cannot be opened: {error}")),
+    let failure = app_failure(runner, runner.run_test_app(&wrapper)?).or_else(|| {
+        match Trace::open(&runner.scratch().join(TRACE)) {
+            Ok(trace) if trace.summary().launches == 0 => Some("its launch is not in the trace".into()),
+            Ok(_) => None,
+            Err(error) => Some(format!("the trace cannot be opened: {error}")),
+        }
     });
     Ok(failure.map(SetupFault::TestCaptureFailed))
 }
@@ -63,11 +77,10 @@ fn replay(runner: &Runner) -> Result<Option<SetupFault>, Error> {
     }))
 }
 
-/// How the app fails under this command, if it does.
-fn app_failure(runner: &Runner, wrapper: &[OsString]) -> Result<Option<String>, Error> {
-    let (status, output) = runner.run_test_app(wrapper)?;
+/// How a run of the app failed, if it did.
+fn app_failure(runner: &Runner, (status, output): (Option<ExitStatus>, Text)) -> Option<String> {
     let ending = match status {
-        Some(status) if status.success() => return Ok(None),
+        Some(status) if status.success() => return None,
         Some(status) => match signal_of(status) {
             Some(signal) => Failure::DriverCrashed(signal_name(signal)).to_string(),
             None => format!("it exits with status {}", status.code().unwrap_or_default()),
@@ -77,7 +90,7 @@ fn app_failure(runner: &Runner, wrapper: &[OsString]) -> Result<Option<String>, 
     let output = output.lossy();
     let lines: Vec<_> = output.trim_end().lines().map(|line| line.trim_start_matches("clreplay: ")).collect();
     let last = &lines[lines.len().saturating_sub(MAX_LINES)..];
-    Ok(Some(last.iter().fold(ending, |text, line| format!("{text}\n  {line}"))))
+    Some(last.iter().fold(ending, |text, line| format!("{text}\n  {line}")))
 }
 
 /// Why `bisect` does not give `same`, if it does not.

@@ -42,6 +42,8 @@ clreplay_format::coded_enum! {
         "sandbox-incomplete" SandboxGap(gap: String) => "workers are not fully confined: {gap}";
         "device-without-compiler" NoCompiler => "the device has no compiler, so the test app was not run on it";
         "test-app-failed" TestAppFailed(how: String) => "a small test app fails even without capture or sandbox: {how}";
+        "test-cache-failed" TestCacheFailed(how: String) =>
+            "a small test app works with an empty cache, but not with the driver's own: {how}";
         "test-capture-failed" TestCaptureFailed(how: String) => "a small test app works, but not under capture: {how}";
         "test-replay-shut-out" TestReplayShutOut(how: String) =>
             "a small trace replays only outside clreplay's sandbox. Inside, {how}";
@@ -98,6 +100,9 @@ impl SetupFault {
             Self::NoCompiler => "if it should have one, install the driver's compiler package",
             Self::TestAppFailed(_) => {
                 "update or reinstall the driver, and try without OPENCL_LAYERS; on a slow machine, raise --timeout"
+            }
+            Self::TestCacheFailed(_) => {
+                "empty the driver's cache, usually in ~/.cache, and check that you can write there and that it has room"
             }
             Self::TestCaptureFailed(_) | Self::TestReplayFailed(_) => {
                 "report this to clreplay, with all of this output"

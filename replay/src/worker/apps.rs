@@ -15,6 +15,17 @@ impl Runner {
     ///
     /// Gives how it ended, or `None` if it ran out of time, and the end of its output.
     pub fn run_test_app(&self, wrapper: &[OsString]) -> Result<(Option<ExitStatus>, Text), Error> {
+        let mut command = self.test_app(wrapper)?;
+        command.envs(platform::CACHE_VARIABLES.iter().filter(|name| **name != "HOME").map(|it| (it, self.scratch())));
+        run_apart(&mut command, self.scratch(), self.settings.timeout)
+    }
+
+    /// The same under no command, and with the driver's real cache, which the user's apps depend on.
+    pub fn run_test_app_with_cache(&self) -> Result<(Option<ExitStatus>, Text), Error> {
+        run_apart(&mut self.test_app(&[])?, self.scratch(), self.settings.timeout)
+    }
+
+    fn test_app(&self, wrapper: &[OsString]) -> Result<Command, Error> {
         let app = [std::env::current_exe()?.into(), "test-app".into(), self.target.slot.to_string().into()];
         let words = [wrapper, &app].concat();
         let mut command = Command::new(&words[0]);
@@ -24,8 +35,7 @@ impl Runner {
         }
         let layers = std::env::join_paths(process::layers()).map_err(std::io::Error::other)?;
         command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
-        command.envs(platform::CACHE_VARIABLES.iter().filter(|name| **name != "HOME").map(|it| (it, self.scratch())));
-        run_apart(&mut command, self.scratch(), self.settings.timeout)
+        Ok(command)
     }
 }
 
