@@ -70,9 +70,11 @@ impl Player<'_> {
         let pointers: Vec<_> = allocations.map(|allocation| allocation.word()).collect();
         let (name, size) = (cl::CL_KERNEL_EXEC_INFO_SVM_PTRS.into(), size_of_val(&pointers[..]) as u64);
         let words = [self.word(Some(Kind::Kernel), kernel)?, name, size, input(&pointers[..])];
+        if pointers.is_empty() {
+            return Ok(());
+        }
         // SAFETY: the kernel and the allocations are valid, and the list has the size given.
-        let set =
-            if pointers.is_empty() { Ok(()) } else { unsafe { self.driver.run(&f::clSetKernelExecInfo, &words) } };
+        let set = unsafe { self.driver.run(&f::clSetKernelExecInfo, &words) };
         Ok(set.map_err(|status| Unplayable::OwnCallFailed("clSetKernelExecInfo", status))?)
     }
 }
