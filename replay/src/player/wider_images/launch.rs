@@ -3,15 +3,11 @@
 use super::conversion::{Conversion, Redundant};
 use crate::player::{PlayError, PlayOutcome, Player, Result};
 use clreplay_format::functions as f;
-use clreplay_format::{Access, Call, CallIndex, Kernel, Kind, Text};
+use clreplay_format::{Access, Call, Kernel, Kind};
 use clreplay_model::reasons::Unplayable;
 use clreplay_model::{MemoryUse, Reason, TranslationUnit};
 use clreplay_source::FormatUses;
 use opencl_sys as cl;
-use rustc_hash::FxHashMap;
-
-/// By the calls that made and built a program, and a kernel's name.
-pub(in crate::player) type KernelUses = FxHashMap<(CallIndex, Option<CallIndex>, Text), Option<FormatUses>>;
 
 /// What one launch does with one image, through all the arguments that name it.
 #[derive(Clone, Copy)]

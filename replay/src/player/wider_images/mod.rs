@@ -4,41 +4,29 @@
 //! An image that is a view of other memory gets storage of its own, which is copied around each launch.
 
 mod conversion;
+mod image;
 mod launch;
 mod pixel_format;
 mod transfer;
 
-pub(super) use launch::KernelUses;
+pub(super) use image::WiderImage;
 
 use super::objects::{Attachment, DriverObject};
 use super::{PlayOutcome, Player, Result};
 use crate::driver::{Handle, Word, input, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, Function, ImageShape, Key, Kind, MipLevel, MipLevels, ObjectId};
+use clreplay_format::{Action, Call, CallIndex, Function, ImageShape, Key, Kind, MipLevel, MipLevels, ObjectId, Text};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
+use clreplay_source::FormatUses;
 use conversion::{Conversion, Redundant};
 use opencl_sys as cl;
+use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
 const KERNEL_ACCESS: u64 = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
 
-pub(super) struct WiderImage {
-    conversion: Conversion,
-    /// Its levels in the recorded format, with their rows packed.
-    levels: MipLevels,
-    context: ObjectId,
-    /// Its latest bytes in the recorded format, if the wide one does not hold every bit of them.
-    latest: RefCell<Vec<u8>>,
-    /// The storage of a 1D image buffer.
-    _buffer: Option<Handle>,
-}
-
-impl WiderImage {
-    /// Why a call with this image cannot be made after all.
-    fn missing_format(&self) -> MissingFeature {
-        MissingFeature::ImageFormat(self.levels.first())
-    }
-}
+/// By the calls that made and built a program, and a kernel's name.
+pub(super) type KernelUses = FxHashMap<(CallIndex, Option<CallIndex>, Text), Option<FormatUses>>;
 
 fn with_format(shape: ImageShape, conversion: &Conversion) -> ImageShape {
     ImageShape { channel_order: conversion.wide.order, channel_type: conversion.wide.channel_type, ..shape.packed() }
