@@ -56,7 +56,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let destination = args.output.map_or(Destination::Fresh, Destination::Named);
     let options = CaptureOptions { command, destination, contents, sync, keep_caches, max_size };
-    let report = clreplay_capture::capture(&options, print_notice).map_err(with_next_step)?;
+    let report = clreplay_capture::capture_as_wrapper(&options, print_notice).map_err(with_next_step)?;
     if args.json {
         warn_without_device(&report);
         let summary = &report.summary;

@@ -1,7 +1,7 @@
 //! Makes the command that starts the app, with the shim in it and in any sandbox that it makes.
 
 use crate::environment;
-use crate::linux::ShimFiles;
+use crate::linux::{ShimFiles, inherited};
 use crate::options::CaptureOptions;
 use clreplay_channel::Request;
 use clreplay_sandbox::{Adapted, ShimAccess, adapt, foresee};
@@ -30,5 +30,6 @@ pub fn prepare(options: &CaptureOptions, shim: &ShimFiles) -> (Command, Vec<Requ
     }
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).envs(variables);
+    inherited::pass_on(&mut command);
     (command, foreseen)
 }

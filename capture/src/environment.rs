@@ -2,7 +2,7 @@
 
 use clreplay_channel::caches;
 use clreplay_format::Text;
-use clreplay_sandbox::ASAN_SETTING;
+use clreplay_sandbox::{ASAN_SETTING, with_shim_before_opencl};
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
@@ -54,7 +54,8 @@ pub fn layers(shim: &OsString) -> OsString {
 
 /// What to set for the app, given the shim's entry in each of its variables.
 pub fn for_app(shim: &[(&'static str, OsString)], keep_caches: bool) -> Vec<(&'static str, OsString)> {
-    let mut variables: Vec<_> = shim.iter().map(|(name, entry)| (*name, extended(name, entry))).collect();
+    let in_order = |list: OsString| with_shim_before_opencl(list.as_bytes()).unwrap_or(list);
+    let mut variables: Vec<_> = shim.iter().map(|(name, entry)| (*name, in_order(extended(name, entry)))).collect();
     variables.push((ASAN_SETTING.0, extended(ASAN_SETTING.0, ASAN_SETTING.1)));
     variables.extend(caches::switches().filter(|_| !keep_caches).map(|(name, value)| (name, value.into())));
     variables

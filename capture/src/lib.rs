@@ -18,5 +18,5 @@ pub use compat::*;
 pub use environment::opencl_variables;
 pub use linux::system;
 pub use options::{CaptureOptions, CaptureReport};
-pub use session::{Error, Notice, capture};
+pub use session::{Error, Notice, capture, capture_as_wrapper};
 pub use trace_file::Destination;

@@ -1,6 +1,6 @@
 //! Runs one capture, from starting the app to closing the trace.
 
-use crate::linux::{self, ShimFiles, Signals, descendants};
+use crate::linux::{self, ShimFiles, Signals, descendants, inherited};
 use crate::lost_processes::LostProcesses;
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::recorder::Recorder;
@@ -11,7 +11,7 @@ use clreplay_format::{Contents, Ending, Origin, Text};
 use clreplay_sandbox::SOCKET;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 /// The longest that a record stays out of the file.
@@ -60,6 +60,16 @@ impl Drop for TempFolder {
 
 /// Runs an app to its end and records it. It takes over this process's children and signals.
 pub fn capture(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<CaptureReport, Error> {
+    run(options, notify, |_| ())
+}
+
+/// The same in a process that only stands in for the app: of the descriptors that both have, it keeps standard error.
+pub fn capture_as_wrapper(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<CaptureReport, Error> {
+    run(options, notify, inherited::release_descriptors)
+}
+
+/// `started` is called with the trace's path once the app runs.
+fn run(options: &CaptureOptions, notify: impl Fn(Notice), started: fn(&Path)) -> Result<CaptureReport, Error> {
     let app = PathBuf::from(&options.command[0]);
     let CaptureOptions { sync, keep_caches, .. } = *options;
     let settings = ChannelSettings { full: options.contents == Contents::Full, sync };
@@ -89,6 +99,7 @@ pub fn capture(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<Capt
             return Err(Error::Start(app, error));
         }
     };
+    started(&path);
 
     let receiver = Receiver::new(channel);
     let mut session = CaptureSession { channel, receiver, shim, lost, signals, command, ending: None };

@@ -1,7 +1,7 @@
 //! A process that cannot be recorded goes on as it would have, and the trace says that it is missing.
 
 use crate::sandboxes::{lab_with_app, runs};
-use clreplay_harness::{Lab, TRACE, json, program};
+use clreplay_harness::{Lab, TRACE, executable, json, program};
 
 /// Runs a script after an app that is recorded, so that only the loss keeps the trace from being `same`.
 #[track_caller]
@@ -22,6 +22,23 @@ fn a_short_lived_process_without_the_variables_makes_the_trace_incomplete() {
     lab.bisect().arg("--no-sandbox").reports(json!({"verdict": "incomplete"}));
     let python = r#"/usr/bin/python3 -c 'import subprocess; subprocess.run(["./app", "asks"], env={})'"#;
     is_lost(&lab, python, "app loaded OpenCL with its environment cleared");
+}
+
+#[test]
+fn every_way_to_start_a_program_without_the_variables_is_noticed() {
+    let lab = lab_with_app();
+    for function in ["execl", "execlp", "execle", "fexecve", "system", "popen"] {
+        is_lost(&lab, &format!("START={function} ./app starts_another"), "loaded OpenCL with its environment cleared");
+    }
+}
+
+#[test]
+fn a_preloaded_opencl_library_does_not_take_the_calls_first() {
+    let lab = lab_with_app();
+    lab.capture("oclgrind").args("./app plain").succeeds();
+    lab.clreplay("info").arg(TRACE).reports(json!({"launches": 1, "complete": true}));
+    lab.bare("oclgrind").arg(executable()).args("capture -o outer.cltrace ./app plain").succeeds();
+    lab.clreplay("info outer.cltrace").reports(json!({"launches": 1, "complete": true}));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod fake_install;
 mod flatpak;
 mod host_memory;
 mod image_formats;
+mod inheritance;
 mod intel_traits;
 mod interop;
 mod lost_processes;

@@ -127,6 +127,31 @@ fn an_app_that_locks_itself_in_keeps_its_new_threads_and_children() {
     assert!(found.len() == 2 && found[0].0 == found[1].0, "{found:?}");
 }
 
+#[test]
+fn an_app_that_locks_itself_in_before_its_first_call_is_recorded() {
+    let lab = lab_with_app();
+    let [_, captured] = runs(&lab, "./app locks_itself_in_first");
+    captured.succeeds();
+    lab.clreplay("info").arg(TRACE).reports(json!({"calls": 1, "complete": true}));
+}
+
+#[test]
+fn bubblewrap_is_entered_under_the_name_that_steam_gives_it() {
+    let lab = lab_with_app();
+    std::os::unix::fs::symlink("/usr/bin/bwrap", lab.path("srt-bwrap")).unwrap();
+    is_whole(&lab, runs(&lab, &format!("env ./srt-bwrap --unshare-all {BARE_ROOT} ./app plain")));
+}
+
+#[test]
+fn of_two_captures_the_inner_one_enters_a_sandbox_and_the_outer_one_is_incomplete() {
+    let lab = lab_with_app();
+    std::os::unix::fs::symlink(executable(), lab.path("clreplay")).unwrap();
+    let [_, captured] = runs(&lab, &format!("./clreplay capture -o inner.cltrace bwrap {BARE_ROOT} ./app plain"));
+    captured.succeeds().warns("under a second capture");
+    lab.clreplay("info inner.cltrace").reports(json!({"launches": 1, "complete": true}));
+    lab.clreplay("info").arg(TRACE).reports(json!({"complete": false}));
+}
+
 /// Only root can change its user. For anyone else these tests check that the change fails as it does without a capture.
 fn is_root() -> bool {
     // SAFETY: the call takes nothing.

@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -81,6 +82,44 @@ static void changes_root(void) {
     in_forked_child(asks);
 }
 
+/* It has no way left to the recorder by its first call. Nor does it find a driver, which does not matter. */
+static void locks_itself_in_first(void) {
+    cl_uint count;
+    mkdir("empty", 0700);
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) || chroot("empty") || chdir("/")) exit(1);
+    clGetPlatformIDs(0, NULL, &count);
+}
+
+/* Starts `./app asks` without any variables, through the function that START names. */
+static void starts_another(void) {
+    const char *how = strdup(getenv("START"));
+    char *arguments[] = {"./app", "asks", NULL}, *variables[] = {NULL};
+    if (!strcmp(how, "execle")) execle("./app", "./app", "asks", NULL, variables);
+    if (!strcmp(how, "fexecve")) fexecve(open("./app", O_RDONLY), arguments, variables);
+    clearenv();
+    if (!strcmp(how, "execl")) execl("./app", "./app", "asks", NULL);
+    if (!strcmp(how, "execlp")) execlp("./app", "./app", "asks", NULL);
+    if (!strcmp(how, "system")) exit(system("./app asks") != 0);
+    exit(strcmp(how, "popen") || pclose(popen("./app asks", "r")));
+}
+
+/* More arguments than fit in registers, first for a program that does not exist. */
+static void lists_arguments(void) {
+    char *variables[] = {"GREETING=hello", NULL};
+    const int result = execl("/no/such/program", "1", "2", "3", "4", "5", "6", "7", "8", "9", NULL);
+    printf("%d %m\n", result);
+    fflush(stdout);
+    execle("/bin/sh", "sh", "-c", "echo $GREETING $*", "sh", "1", "2", "3", "4", "5", "6", NULL, variables);
+}
+
+/* Outlives the capture, and then starts programs in two ways. */
+static void starts_programs_later(void) {
+    while (access("go", F_OK)) usleep(5000);
+    if (!fork()) execl("/bin/echo", "echo", "first", NULL);
+    wait(NULL);
+    exit(system("echo second; touch finished") != 0);
+}
+
 static unsigned long address_space(void) {
     unsigned long pages = 0;
     FILE *sizes = fopen("/proc/self/statm", "r");
@@ -144,4 +183,5 @@ static void pauses(void) {
 
 MAIN(CASE(plain), CASE(asks), CASE(asks_later), CASE(is_killed), CASE(includes), CASE(changes_user_first),
      CASE(changes_user_later), CASE(changes_root), CASE(measures_itself), CASE(runs_out_of_address_space),
-     CASE(fills_its_heap), CASE(pauses))
+     CASE(fills_its_heap), CASE(pauses), CASE(locks_itself_in_first), CASE(starts_another),
+     CASE(lists_arguments), CASE(starts_programs_later))

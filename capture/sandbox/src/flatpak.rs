@@ -26,7 +26,8 @@ fn adapt_with(
     // Flatpak too takes the first two words that are no options for its subcommand and the app.
     let mut plain_words = (1..command.len()).filter(|&at| !command[at].as_bytes().starts_with(b"-"));
     let (Some(subcommand), Some(app)) = (plain_words.next(), plain_words.next()) else { return Adapted::Unchanged };
-    let (options, access) = (&command[..app], joined(&[&"--filesystem=", &folder.0, &":ro"]));
+    let options_end = (subcommand..app).find(|&at| command[at] == "--").unwrap_or(app);
+    let (options, access) = (&command[..options_end], joined(&[&"--filesystem=", &folder.0, &":ro"]));
     if command[subcommand] != "run" || options.contains(&access) {
         return Adapted::Unchanged;
     }
@@ -35,7 +36,7 @@ fn adapt_with(
         let value = value_inside(name, options, &permissions, environment);
         added.push(joined(&[&"--env=", &name, &"=", &with_entry(&value, &entry)]));
     }
-    Adapted::Command([options, &added, &command[app..]].concat())
+    Adapted::Command([options, &added, &command[options_end..]].concat())
 }
 
 fn value_inside(name: &str, options: &[OsString], permissions: &[u8], environment: Environment) -> OsString {
@@ -70,6 +71,8 @@ mod tests {
             adapt(&words("flatpak -v run --env=OPENCL_LAYERS=l.so org.App --env=x")),
             Adapted::Command(expected)
         );
+        let Adapted::Command(ended) = adapt(&words("flatpak run -- org.App")) else { panic!("it is adapted") };
+        assert!(ended.ends_with(&words("-- org.App")));
         assert_eq!(adapt(&words("flatpak info run")), Adapted::Unchanged);
     }
 }

@@ -14,7 +14,9 @@ mod shim_folder;
 pub use apptainer::apptainer_script;
 pub use linux::elf::is_32_bit;
 pub use program::{ShimAccess, foresee, is_launcher};
-pub use shim_folder::{ASAN_SETTING, LAYER, SHIM, SOCKET, ShimFolder, UNREACHABLE};
+pub use shim_folder::{
+    ASAN_SETTING, LAYER, SHIM, SOCKET, ShimFolder, UNREACHABLE, with_shim_before_opencl, without_shim,
+};
 
 use std::ffi::OsString;
 
@@ -34,17 +36,23 @@ pub type Environment<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// Whether [`adapt`] may have anything to do for this program.
 pub fn makes_sandbox(program: &std::ffi::OsStr) -> bool {
-    matches!(program::name(program), b"bwrap" | b"flatpak" | b"apptainer" | b"singularity")
+    adapter(program).is_some()
+}
+
+fn adapter(program: &std::ffi::OsStr) -> Option<fn(&[OsString], &ShimFolder, Environment) -> Adapted> {
+    match program::name(program) {
+        // Flatpak and Steam bring bubblewrap under names of their own.
+        b"bwrap" | b"flatpak-bwrap" | b"srt-bwrap" | b"pv-bwrap" => Some(bubblewrap::adapt),
+        b"flatpak" => Some(flatpak::adapt),
+        b"apptainer" | b"singularity" => Some(|command, folder, _| apptainer::adapt(command, folder)),
+        _ => None,
+    }
 }
 
 /// Adapts a command that this process is about to run with its own descriptors.
 pub fn adapt(command: &[OsString], folder: &ShimFolder, environment: Environment) -> Adapted {
-    match command.first().map(|program| program::name(program)) {
-        Some(b"bwrap") => bubblewrap::adapt(command, folder, environment),
-        Some(b"flatpak") => flatpak::adapt(command, folder, environment),
-        Some(b"apptainer" | b"singularity") => apptainer::adapt(command, folder),
-        _ => Adapted::Unchanged,
-    }
+    let adapter = command.first().and_then(|program| adapter(program));
+    adapter.map_or(Adapted::Unchanged, |adapt| adapt(command, folder, environment))
 }
 
 #[cfg(test)]

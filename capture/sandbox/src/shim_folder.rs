@@ -51,6 +51,13 @@ impl ShimFolder {
         environment
     }
 
+    /// Whether the last shim in this value of `LD_PRELOAD` is another capture's.
+    pub fn has_inner_capture(&self, preload: &OsStr) -> bool {
+        let mut buffer = [0; 512];
+        let last = shim_in(preload.as_bytes(), &mut buffer).map(|path| OsStr::from_bytes(path.to_bytes()));
+        last.and_then(|path| std::fs::canonicalize(path).ok()).is_some_and(|path| path != self.0.join(SHIM))
+    }
+
     /// The folder that holds those of all of this user's captures.
     pub(crate) fn parent(&self) -> &std::path::Path {
         self.0.parent().unwrap_or(&self.0)
@@ -73,18 +80,39 @@ pub fn shim_in<'a>(list: &[u8], buffer: &'a mut [u8; 512]) -> Option<&'a std::ff
     std::ffi::CStr::from_bytes_until_nul(buffer).ok()
 }
 
-/// A variable's value with this entry last, and no other shim. If it has the entry already, it stays as it is.
-pub(crate) fn with_entry(list: &OsStr, entry: &OsStr) -> OsString {
-    let entries = list.as_bytes().split(|&byte| byte == b':').filter(|it| !it.is_empty());
-    if entries.clone().any(|it| it == entry.as_bytes()) {
-        return list.into();
-    }
-    let others = entries.map(|it| {
+/// A variable's value without any shim.
+pub fn without_shim(list: &OsStr) -> OsString {
+    let others = list.as_bytes().split(|&byte| byte == b':').map(|it| {
         // LD_PRELOAD may be separated by spaces too.
         it.split(|&byte| byte == b' ').filter(|it| folder_in(it).is_none()).collect::<Vec<_>>().join(&b' ')
     });
-    let all: Vec<_> = others.filter(|it| !it.is_empty()).chain([entry.as_bytes().to_vec()]).collect();
-    OsString::from_vec(all.join(&b':'))
+    OsString::from_vec(others.filter(|it| !it.is_empty()).collect::<Vec<_>>().join(&b':'))
+}
+
+/// `LD_PRELOAD` with the shim before any OpenCL library in it, which would take the app's calls first. If it is so
+/// already, or is another variable's value, this gives `None` and allocates nothing.
+pub fn with_shim_before_opencl(list: &[u8]) -> Option<OsString> {
+    let is_opencl = |entry: &[u8]| {
+        let name = crate::program::name(OsStr::from_bytes(entry));
+        name.starts_with(b"libOpenCL.so") || name.starts_with(b"liboclgrind-rt")
+    };
+    let entries = list.split(|byte| b": ".contains(byte));
+    let first = entries.clone().position(is_opencl)?;
+    let (shims, others) = [true, false]
+        .map(|is_shim| entries.clone().skip(first).filter(move |entry| entry.ends_with(SHIM.as_bytes()) == is_shim))
+        .into();
+    shims.clone().next()?;
+    Some(OsString::from_vec(entries.clone().take(first).chain(shims).chain(others).collect::<Vec<_>>().join(&b':')))
+}
+
+/// A variable's value with this entry added, and no other shim. If it has the entry already, it stays as it is.
+pub(crate) fn with_entry(list: &OsStr, entry: &OsStr) -> OsString {
+    if list.as_bytes().split(|&byte| byte == b':').any(|it| it == entry.as_bytes()) {
+        return list.into();
+    }
+    let others = without_shim(list);
+    let all = if others.is_empty() { entry.into() } else { joined(&[&others, &":", &entry]) };
+    with_shim_before_opencl(all.as_bytes()).unwrap_or(all)
 }
 
 /// Joins pieces into one argument.
@@ -103,6 +131,7 @@ mod tests {
         assert_eq!(list(""), "/in/$PLATFORM/clreplay-shim.so");
         assert_eq!(list("a.so /out/$PLATFORM/clreplay-shim.so:b c.so"), "a.so:b c.so:/in/$PLATFORM/clreplay-shim.so");
         assert_eq!(list("/in/$PLATFORM/clreplay-shim.so:a.so"), "/in/$PLATFORM/clreplay-shim.so:a.so");
+        assert_eq!(list("a.so /cuda/libOpenCL.so b.so"), "a.so:/in/$PLATFORM/clreplay-shim.so:/cuda/libOpenCL.so:b.so");
         assert_eq!(shim_in(list("a.so").as_bytes(), &mut [0; 512]), Some(c"/in//clreplay-shim.so"));
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod descendants;
 mod empty_library;
+pub mod inherited;
 mod opened_files;
 mod process_watch;
 mod shim_files;

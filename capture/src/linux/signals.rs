@@ -1,5 +1,6 @@
 //! Catches the signals that would end the recorder, and sees to it that the app gets each of them once.
 
+use super::inherited::is_ignored;
 use super::shim_files::Removal;
 use super::signal_witness::{Delivery, SignalWitness};
 use clreplay_channel::{Channel, now};
@@ -37,12 +38,6 @@ pub struct Signals {
 impl Signals {
     /// A signal that is ignored stays so, for the app to inherit.
     pub fn catch(channel: Channel) -> io::Result<Self> {
-        // SAFETY: zeros are valid for the structure, and the action is only read.
-        let is_ignored = |signal: &i32| unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(*signal, std::ptr::null(), &raw mut action);
-            action.sa_sigaction == libc::SIG_IGN
-        };
         // SAFETY: the handler is one atomic swap and one system call.
         unsafe { signal_hook::low_level::register(libc::SIGCHLD, move || channel.wake_recorder())? };
         let wanted = ASK_FOR_AN_END.into_iter().chain(OTHERS).chain(libc::SIGRTMIN()..libc::SIGRTMAX());

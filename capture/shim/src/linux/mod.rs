@@ -9,6 +9,7 @@ mod new_program;
 mod older_glibc;
 pub mod preload;
 pub mod process;
+mod process_calls;
 pub mod recorder;
 
 use std::cell::Cell;

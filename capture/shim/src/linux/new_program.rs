@@ -3,26 +3,25 @@
 //! One that makes a sandbox is started anew with the arguments that let the shim in. Of one that will be without the
 //! shim, the recorder is told.
 
-use super::libraries::SymbolScope;
-use super::{keeping_errno, recorder};
-use crate::connection::contain_panic;
-use clreplay_channel::Request;
-use clreplay_sandbox::{Adapted, ShimAccess, adapt, foresee, is_32_bit, is_launcher, makes_sandbox};
-use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_void};
+use super::recorder;
+use clreplay_channel::{LossCause, Request};
+use clreplay_sandbox::{
+    Adapted, ShimAccess, adapt, foresee, is_32_bit, is_launcher, makes_sandbox, with_shim_before_opencl, without_shim,
+};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// An array of C strings that ends with a null pointer. It may be null itself.
 pub type Strings = *const *const c_char;
 
 unsafe extern "C" {
-    static environ: Strings;
+    pub static environ: Strings;
 }
 
 /// # Safety
 /// The array and its strings must last as long as the result is used.
-unsafe fn strings<'a>(array: Strings) -> impl Iterator<Item = &'a OsStr> + Clone {
+pub unsafe fn strings<'a>(array: Strings) -> impl Iterator<Item = &'a OsStr> + Clone {
     // SAFETY: the caller's promise. Nothing past the null pointer is read.
     let string = move |index| unsafe {
         (!array.is_null() && !(*array.add(index)).is_null()).then(|| CStr::from_ptr(*array.add(index)))
@@ -31,8 +30,8 @@ unsafe fn strings<'a>(array: Strings) -> impl Iterator<Item = &'a OsStr> + Clone
 }
 
 /// Such an array, with its strings.
-struct OwnedStrings {
-    pointers: Vec<*const c_char>,
+pub struct OwnedStrings {
+    pub pointers: Vec<*const c_char>,
     _strings: Vec<CString>,
 }
 
@@ -61,9 +60,14 @@ pub unsafe fn enter_sandbox(arguments: Strings) -> Option<()> {
         return None;
     }
     let (link, command) = (recorder::link()?, arguments.map(OsString::from).collect::<Vec<_>>());
-    match adapt(&command, &link.folder()?, &|name| std::env::var_os(name)) {
+    let folder = link.folder()?;
+    match adapt(&command, &folder, &|name| std::env::var_os(name)) {
         Adapted::Unchanged => {}
         Adapted::Advice(advice) => link.send(&Request::Advice(advice)),
+        // Under two captures, each shim would put itself in the other's place for ever.
+        Adapted::Command(_) if folder.has_inner_capture(&std::env::var_os("LD_PRELOAD").unwrap_or_default()) => {
+            link.send(&Request::Lost("a sandbox under a second capture".into(), LossCause::HiddenShim));
+        }
         Adapted::Command(words) => {
             let words = OwnedStrings::new(words)?;
             // SAFETY: the path is a C string, and both arrays are as the call needs them.
@@ -73,23 +77,44 @@ pub unsafe fn enter_sandbox(arguments: Strings) -> Option<()> {
     None
 }
 
-/// Gives the variables to start the program with, if they must change: a sandbox can be entered only from inside `bwrap`
+const PRELOAD: &[u8] = b"LD_PRELOAD=";
+
+/// The value that `LD_PRELOAD` must have instead, if any. ld.so prints an error about a shim that is not there, as after
+/// `chroot` or once the capture has ended.
+fn changed_preload<'a>(mut variables: impl Iterator<Item = &'a OsStr>, access: ShimAccess) -> Option<OsString> {
+    let list = variables.find_map(|entry| entry.as_bytes().strip_prefix(PRELOAD))?;
+    if access == ShimAccess::Hidden {
+        Some(without_shim(OsStr::from_bytes(list)))
+    } else {
+        with_shim_before_opencl(list)
+    }
+}
+
+fn shim_access<'a>(variables: impl Iterator<Item = &'a OsStr> + Clone) -> ShimAccess {
+    let value = |start: &[u8]| variables.clone().find_map(|it| it.as_bytes().strip_prefix(start)).unwrap_or_default();
+    // SAFETY: the path is a C string. Opening the file would fail in a process that has no descriptor left.
+    let exists = |path: &CStr| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0;
+    ShimAccess::of(value(PRELOAD), value(b"OPENCL_LAYERS="), exists)
+}
+
+/// Gives the variables to start the program with, if they must change. A sandbox can be entered only from inside `bwrap`
 /// or its like, and scripts often start those with `env -i`.
 ///
 /// It may run in a signal handler or after `vfork`, so for an ordinary program it neither allocates nor locks.
 ///
 /// # Safety
 /// These must be as `execve` takes them.
-unsafe fn before_start(program: *const c_char, arguments: Strings, variables: Strings) -> Option<OwnedStrings> {
+pub unsafe fn before_start(program: *const c_char, arguments: Strings, variables: Strings) -> Option<OwnedStrings> {
     let link = recorder::link().filter(|link| link.has_folder() && !program.is_null())?;
     // SAFETY: the caller's promise.
     let (program, arguments, variables) =
         unsafe { (OsStr::from_bytes(CStr::from_ptr(program).to_bytes()), strings(arguments), strings(variables)) };
-    let value = |start: &[u8]| variables.clone().find_map(|it| it.as_bytes().strip_prefix(start)).unwrap_or_default();
-    let exists = |path: &CStr| std::fs::File::open(OsStr::from_bytes(path.to_bytes())).is_ok();
-    let access = ShimAccess::of(value(b"LD_PRELOAD="), value(b"OPENCL_LAYERS="), exists);
-    if access != ShimAccess::Preloaded && makes_sandbox(program) {
-        return OwnedStrings::new(link.folder()?.added_to(variables));
+    let access = shim_access(variables.clone());
+    if access != ShimAccess::Preloaded
+        && makes_sandbox(program)
+        && let Some(folder) = link.folder().filter(|folder| folder.0.exists())
+    {
+        return OwnedStrings::new(folder.added_to(variables));
     }
     if access != ShimAccess::Preloaded
         || is_launcher(program)
@@ -98,67 +123,28 @@ unsafe fn before_start(program: *const c_char, arguments: Strings, variables: St
         let arguments: Vec<_> = arguments.skip(1).map(OsString::from).collect();
         foresee(program, &arguments, access, &link.folder()?).iter().for_each(|request| link.send(request));
     }
+    let others = variables.clone().filter(|entry| !entry.as_bytes().starts_with(PRELOAD)).map(OsString::from);
+    let preload = OsString::from_vec([PRELOAD, changed_preload(variables.clone(), access)?.as_bytes()].concat());
+    OwnedStrings::new(others.chain([preload]).collect())
+}
+
+/// The same before `system` or `popen`. A shell that has the shim looks at its programs itself.
+///
+/// # Safety
+/// The command must be a C string, or null.
+pub unsafe fn before_shell(command: *const c_char) -> Option<()> {
+    let link = recorder::link().filter(|link| link.has_folder() && !command.is_null())?;
+    // SAFETY: the caller's promise.
+    let (command, variables) = unsafe { (CStr::from_ptr(command), strings(environ)) };
+    let access = shim_access(variables.clone());
+    if access == ShimAccess::Preloaded {
+        return None;
+    }
+    let first_word = command.to_bytes().trim_ascii_start().split(u8::is_ascii_whitespace).next()?;
+    let foreseen = foresee(OsStr::from_bytes(first_word), &[], access, &link.folder()?);
+    foreseen.iter().chain([&Request::StartsWithoutShim]).for_each(|request| link.send(request));
+    let preload = changed_preload(variables, access)?;
+    // SAFETY: the variable exists, so glibc replaces one pointer and frees nothing that another thread may be reading.
+    unsafe { std::env::set_var("LD_PRELOAD", preload) };
     None
-}
-
-/// Defines libc's functions anew, given which of their arguments is the program and which its arguments, which its
-/// variables follow. One that takes no variables names the function that does.
-macro_rules! starting {
-    ($($name:ident: $program:literal, $arguments:literal, $with_variables:ident;)*) => {
-        const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0")),*];
-        #[derive(Clone, Copy, PartialEq)]
-        enum Start { $(#[allow(non_camel_case_types)] $name),* }
-        $(
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> i32 {
-                // SAFETY: these are the caller's own arguments.
-                unsafe { forward(Start::$name, Start::$with_variables, [a, b, c, d, e, f], $program, $arguments) }
-            }
-        )*
-    };
-}
-
-starting! {
-    execv: 0, 1, execve;
-    execvp: 0, 1, execvpe;
-    execve: 0, 1, execve;
-    execvpe: 0, 1, execvpe;
-    posix_spawn: 1, 4, posix_spawn;
-    posix_spawnp: 1, 4, posix_spawnp;
-}
-
-static NEXT: [AtomicPtr<c_void>; NAMES.len()] = [const { AtomicPtr::new(std::ptr::null_mut()) }; NAMES.len()];
-
-/// Looks libc's functions up ahead of their use, since that takes a lock.
-pub fn find_libc_functions() {
-    for (next, name) in NEXT.iter().zip(NAMES) {
-        next.store(
-            SymbolScope::AFTER_SHIM.symbol(CStr::from_bytes_with_nul(name.as_bytes()).unwrap_or_default()),
-            Relaxed,
-        );
-    }
-}
-
-unsafe fn forward(
-    mut start: Start,
-    with_variables: Start,
-    mut words: [usize; 6],
-    program: usize,
-    arguments: usize,
-) -> i32 {
-    if NEXT[start as usize].load(Relaxed).is_null() {
-        find_libc_functions();
-    }
-    type LibcFunction = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
-    // SAFETY: the function takes these kinds of arguments at these places, and at most six. Every glibc has it.
-    unsafe {
-        let variables = if start == with_variables { words[arguments + 1] as Strings } else { environ };
-        let look = || before_start(words[program] as _, words[arguments] as _, variables);
-        let new_variables = contain_panic(|| keeping_errno(look)).flatten();
-        if let Some(variables) = &new_variables {
-            (start, words[arguments + 1]) = (with_variables, variables.pointers.as_ptr() as usize);
-        }
-        let [a, b, c, d, e, f] = words;
-        std::mem::transmute::<*mut c_void, LibcFunction>(NEXT[start as usize].load(Relaxed))(a, b, c, d, e, f)
-    }
 }

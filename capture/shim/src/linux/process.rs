@@ -1,7 +1,7 @@
 //! Follows the life of the app's process: its start under a recorder, its forks and its exit.
 
 use super::libraries::{self, SymbolScope};
-use super::{cache_redirect, driver_output::OUTPUT, keeping_errno, new_program, recorder};
+use super::{cache_redirect, driver_output::OUTPUT, keeping_errno, new_program, process_calls, recorder};
 use crate::app_memory::AppMemory;
 use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
@@ -30,7 +30,7 @@ unsafe extern "C" fn on_load(_: i32, arguments: new_program::Strings) {
     contain_panic(|| {
         // The app's own messages are all that its users should see. The hook runs under any lock, so it takes none.
         std::panic::set_hook(Box::new(|panic| _ = PANIC.set(panic.to_string().replace('\n', " "))));
-        new_program::find_libc_functions();
+        process_calls::find_libc_functions();
         // SAFETY: the caller's promise.
         keeping_errno(|| unsafe { new_program::enter_sandbox(arguments) });
         LAYERS.get_or_init(layer_list);

@@ -14,6 +14,7 @@ pub struct RecorderLink {
     pub client: Client,
     /// The folder of the shim's file, unless that is one of the recorder's descriptors.
     folder: Option<PathBuf>,
+    joined_early: OnceLock<Channel>,
 }
 
 pub fn link() -> Option<&'static RecorderLink> {
@@ -23,7 +24,7 @@ pub fn link() -> Option<&'static RecorderLink> {
         let config = ShimConfig::read(&File::open(&file).ok()?)?;
         let folder = file.parent().filter(|_| file.extension().is_some()).map(PathBuf::from);
         let client = Client { address: config.channel, socket: folder.as_ref().map(|folder| folder.join(SOCKET)) };
-        Some(RecorderLink { config, client, folder })
+        Some(RecorderLink { config, client, folder, joined_early: OnceLock::new() })
     };
     LINK.get_or_init(|| keeping_errno(read)).as_ref()
 }
@@ -38,6 +39,12 @@ impl RecorderLink {
         self.folder.as_ref().map(|folder| ShimFolder(folder.canonicalize().unwrap_or_else(|_| folder.clone())))
     }
 
+    /// Joins the channel while the process can still reach the recorder, in case it calls OpenCL when it no longer can.
+    pub fn join_early(&self) -> Option<()> {
+        let has_joined = self.joined_early.get().or(crate::connection::channel()).is_some();
+        if has_joined { Some(()) } else { self.joined_early.set(self.client.join().ok()?).ok() }
+    }
+
     /// Joins the channel, or else lets the recorder know that this process is lost.
     pub fn join(&self) -> Option<Channel> {
         let report = |error: std::io::Error| {
@@ -50,7 +57,7 @@ impl RecorderLink {
                 self.send(&Request::Lost(name, LossCause::NoChannel(error.to_string())))
             }
         };
-        keeping_errno(|| self.client.join().map_err(report).ok())
+        self.joined_early.get().copied().or_else(|| keeping_errno(|| self.client.join().map_err(report).ok()))
     }
 
     pub fn send(&self, request: &Request) {
