@@ -39,7 +39,9 @@ pub fn makes_sandbox(program: &std::ffi::OsStr) -> bool {
     adapter(program).is_some()
 }
 
-fn adapter(program: &std::ffi::OsStr) -> Option<fn(&[OsString], &ShimFolder, Environment) -> Adapted> {
+type Adapter = fn(&[OsString], &ShimFolder, Environment) -> Adapted;
+
+fn adapter(program: &std::ffi::OsStr) -> Option<Adapter> {
     match program::name(program) {
         // Flatpak and Steam bring bubblewrap under names of their own.
         b"bwrap" | b"flatpak-bwrap" | b"srt-bwrap" | b"pv-bwrap" => Some(bubblewrap::adapt),

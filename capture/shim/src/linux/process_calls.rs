@@ -3,7 +3,7 @@
 use super::libraries::SymbolScope;
 use super::new_program::{Strings, before_shell, before_start, environ, strings};
 use super::{keeping_errno, recorder};
-use crate::connection::contain_panic;
+use crate::connection::{self, contain_panic};
 use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 /// A function's arguments. None of these has more.
 type Words = [usize; 6];
 
-/// Defines each function to call the handler beside it.
+/// Defines each function as the expression beside it, in which the two names stand for libc's own and the arguments.
 macro_rules! interposing {
-    ($($name:ident => $handler:expr;)*) => {
+    ($next:ident, $words:ident; $($name:ident => $body:expr;)*) => {
         const NAMES: &[&str] = &[$(concat!(stringify!($name), "\0")),*];
         #[derive(Clone, Copy)]
         enum Libc { $(#[allow(non_camel_case_types)] $name),* }
@@ -21,27 +21,28 @@ macro_rules! interposing {
             // A thread may be cancelled in `system`, which unwinds.
             #[unsafe(no_mangle)]
             unsafe extern "C-unwind" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
-                let handler: fn(Libc, Words) -> usize = $handler;
-                handler(Libc::$name, [a, b, c, d, e, f])
+                let ($next, $words) = (Libc::$name, [a, b, c, d, e, f]);
+                // SAFETY: these are the caller's own arguments, and the expression knows their places.
+                unsafe { $body }
             }
         )*
     };
 }
 
-// SAFETY: each handler gets the caller's own arguments, and knows their places.
 interposing! {
-    execv => |libc, words| unsafe { start_with_own_variables(libc, Libc::execve, words) };
-    execvp => |libc, words| unsafe { start_with_own_variables(libc, Libc::execvpe, words) };
-    execve => |libc, words| unsafe { start(libc, words, words[0] as _, 1) };
-    execvpe => |libc, words| unsafe { start(libc, words, words[0] as _, 1) };
-    fexecve => |libc, words| unsafe { start_descriptor(libc, words) };
-    posix_spawn => |libc, words| unsafe { start(libc, words, words[1] as _, 4) };
-    posix_spawnp => |libc, words| unsafe { start(libc, words, words[1] as _, 4) };
-    system => |libc, words| unsafe { start_shell(libc, words) };
-    popen => |libc, words| unsafe { start_shell(libc, words) };
-    unshare => |libc, words| unsafe { isolate(libc, words, words[0] as i32 & libc::CLONE_NEWNET != 0) };
-    setns => |libc, words| unsafe { isolate(libc, words, true) };
-    chroot => |libc, words| unsafe { isolate(libc, words, true) };
+    next, words;
+    execv => start_with_own_variables(next, Libc::execve, words);
+    execvp => start_with_own_variables(next, Libc::execvpe, words);
+    execve => start(next, words, words[0] as _, 1);
+    execvpe => start(next, words, words[0] as _, 1);
+    fexecve => start_descriptor(next, words);
+    posix_spawn => start(next, words, words[1] as _, 4);
+    posix_spawnp => start(next, words, words[1] as _, 4);
+    system => start_shell(next, words);
+    popen => start_shell(next, words);
+    unshare => isolate(next, words, words[0] as i32 & libc::CLONE_NEWNET != 0);
+    setns => isolate(next, words, true);
+    chroot => isolate(next, words, true);
 }
 
 static NEXT: [AtomicPtr<c_void>; NAMES.len()] = [const { AtomicPtr::new(std::ptr::null_mut()) }; NAMES.len()];
@@ -109,7 +110,7 @@ unsafe fn start_shell(function: Libc, words: Words) -> usize {
 }
 
 unsafe fn isolate(function: Libc, words: Words, may_lose_socket: bool) -> usize {
-    if may_lose_socket {
+    if may_lose_socket && connection::channel().is_none() {
         unnoticed(|| recorder::link()?.join_early());
     }
     // SAFETY: these are the caller's own arguments.

@@ -41,8 +41,7 @@ impl RecorderLink {
 
     /// Joins the channel while the process can still reach the recorder, in case it calls OpenCL when it no longer can.
     pub fn join_early(&self) -> Option<()> {
-        let has_joined = self.joined_early.get().or(crate::connection::channel()).is_some();
-        if has_joined { Some(()) } else { self.joined_early.set(self.client.join().ok()?).ok() }
+        if self.joined_early.get().is_some() { Some(()) } else { self.joined_early.set(self.client.join().ok()?).ok() }
     }
 
     /// Joins the channel, or else lets the recorder know that this process is lost.
