@@ -93,7 +93,7 @@ pub fn without_shim(list: &OsStr) -> OsString {
 /// already, or is another variable's value, this gives `None` and allocates nothing.
 pub fn with_shim_before_opencl(list: &[u8]) -> Option<OsString> {
     let is_opencl = |entry: &[u8]| {
-        let name = crate::program::name(OsStr::from_bytes(entry));
+        let name = entry.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         name.starts_with(b"libOpenCL.so") || name.starts_with(b"liboclgrind-rt")
     };
     let entries = list.split(|byte| b": ".contains(byte));
