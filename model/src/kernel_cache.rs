@@ -4,7 +4,7 @@ use crate::memory_use::MemoryUse;
 use crate::translation_unit::{SourceEdits, TranslationUnit};
 use clreplay_compare::{BufferType, KernelTypes};
 use clreplay_format::{Access, Call, CallIndex, Code, Device, Kernel, Memory, Program, State, Summary, Text, Trace};
-use clreplay_source::{BuildOptions, ParsedProgram, SpirvModule};
+use clreplay_source::{AddressSpace, BuildOptions, ParameterKind, ParsedProgram, SpirvModule};
 use lru::LruCache;
 use opencl_sys as cl;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -78,7 +78,9 @@ impl<'a> KernelCache<'a> {
         let is_shared = |at: &&usize| {
             let object =
                 kernel.arguments().find(|it| it.0 as usize == **at).and_then(|it| state.memory(it.1.object()?));
-            object.is_none_or(|memory| memory.address().is_some())
+            let kind = types.as_ref().and_then(|types| Some(types.signature.parameters.get(**at)?.kind));
+            kind != Some(ParameterKind::Pointer(AddressSpace::Local))
+                && object.is_none_or(|memory| memory.address().is_some())
         };
         let shared = usage.map_or(0, |usage| usage.addresses.iter().flatten().filter(is_shared).count());
         (BufferType::argument(types.as_deref(), index as usize, image.as_ref()).with_fixed_addresses(shared), writes)

@@ -3,9 +3,9 @@
 use clreplay_harness::{Driver::Intel, Lab, json, program};
 
 #[test]
-fn views_of_a_released_buffer_and_cancelled_commands_replay() {
+fn released_buffers_cancelled_commands_and_local_addresses_replay() {
     let (lab, app) = (Lab::new(), program("intel_traits"));
-    for case in ["sub_buffers", "image", "cancelled"] {
+    for case in ["sub_buffers", "image", "cancelled", "local_address"] {
         let bare = lab.bare(&app).arg(case).on(Intel).succeeds();
         assert_eq!(lab.capture(&app).arg(case).on(Intel).succeeds().stdout, bare.stdout);
         assert_eq!(lab.info()["limitations"], json!([]), "{case}");

@@ -61,4 +61,19 @@ static void cancelled(void) {
     bump_and_show();
 }
 
-MAIN(CASE(sub_buffers), CASE(use_after_release), CASE(image), CASE(cancelled))
+/* Local memory lies on a stack, and so at another address in each run. */
+static void local_address(void) {
+    open_device();
+    use_program(build_program("kernel void bump(local int *scratch, global ulong *dst) {\n"
+                              "    for (int i = 0; i < 8; i++) dst[i] = (ulong)&scratch[i * (i + 1)];\n"
+                              "}\n",
+                              ""));
+    CHECK(clSetKernelArg(bump, 0, BYTES, NULL));
+    SET_ARG(bump, 1, input);
+    launch(bump, 1, 1);
+    cl_ulong addresses[8];
+    read_buffer(input, sizeof addresses, addresses);
+    printf("%lu apart\n", (unsigned long)(addresses[7] - addresses[0]));
+}
+
+MAIN(CASE(sub_buffers), CASE(use_after_release), CASE(image), CASE(cancelled), CASE(local_address))
