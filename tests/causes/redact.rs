@@ -125,6 +125,10 @@ fn nothing_is_written_if_a_name_is_left_or_the_failure_is_lost() {
     let lost = report(&lab, "bug.zip").fault("build-crash source=tourmaline and=obsidian");
     lost.exits(2).warns("goes wrong in another way");
     // Only the program's own calls spell this.
-    report(&lab, "bug.zip").seeing(&[]).env("USER", "clSetKernelArg").exits(2).warns("main.c would hold the name");
+    report(&lab, "bug.zip")
+        .seeing(&[])
+        .env("USER", "clEnqueueNDRangeKernel")
+        .exits(2)
+        .warns("main.c would hold the name");
     assert!(!lab.path("bug.zip").exists());
 }
