@@ -22,3 +22,11 @@ fn capture_does_not_keep_a_released_handle_usable() {
         run.arg("use_after_release").on(Intel).succeeds().prints("the parent gives -38");
     }
 }
+
+#[test]
+fn other_stores_without_the_optimiser_cast_no_doubt_on_the_recorded_driver() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("intel_traits")).arg("some_of_each_sub_group").on(Intel).succeeds();
+    lab.replay().on(Intel).reports(json!({"verdict": "same"}));
+    lab.replay().on(Intel).fault("miscompile from='+ 1' to='+ 2'").reports(json!({"verdict": "differs"}));
+}

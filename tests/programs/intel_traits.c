@@ -76,4 +76,25 @@ static void local_address(void) {
     printf("%lu apart\n", (unsigned long)(addresses[7] - addresses[0]));
 }
 
-MAIN(CASE(sub_buffers), CASE(use_after_release), CASE(image), CASE(cancelled), CASE(local_address))
+/* Some work-items store, and the others' places keep what a released buffer left there. With -cl-opt-disable, Intel's
+ * runtime stores to those too. */
+static void some_of_each_sub_group(void) {
+    open_device();
+    use_program(build_program("kernel void bump(global const int *src, global int *dst) {\n"
+                              "    size_t i = get_global_id(0);\n"
+                              "    if (get_sub_group_local_id() % 8 > 3)\n"
+                              "        dst[i] = sub_group_non_uniform_all_equal(src[i]) + 1;\n"
+                              "}\n",
+                              "-cl-std=CL3.0"));
+    int results[N];
+    for (int i = 0; i < 4; i++) {
+        CHECK(clReleaseMemObject(make_buffer(BYTES, ramp)));
+        output = make_buffer(BYTES, NULL);
+        run_bump(input, output);
+        read_buffer(output, BYTES, results);
+        CHECK(clReleaseMemObject(output));
+    }
+}
+
+MAIN(CASE(sub_buffers), CASE(use_after_release), CASE(image), CASE(cancelled), CASE(local_address),
+     CASE(some_of_each_sub_group))

@@ -126,6 +126,10 @@ fn report_dropped_stores(
         return Ok(false);
     }
     if !read.with_actual(&unoptimised).differences(pass, &without(unwritten.clone(), &stored)).is_empty() {
+        // Those stores are not the recorded ones, so they cast no doubt on the recorded driver's run of the same programs.
+        if pass.player.runs_as_recorded() {
+            return Ok(false);
+        }
         pass.note(Event::Lacking, Unverified::StoresDependOnOptimiser);
         return Ok(true);
     }
