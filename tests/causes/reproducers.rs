@@ -1,7 +1,7 @@
 //! A bundle fails where the bug is and passes elsewhere, or says that it does not.
 
 use clreplay_harness::Driver::{Pocl, Rusticl};
-use clreplay_harness::{Lab, Run, json, kernel_source, program};
+use clreplay_harness::{Driver, Lab, Run, json, kernel_source, program};
 use std::fs::File;
 use std::net::{TcpListener, UdpSocket};
 
