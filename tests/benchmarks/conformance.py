@@ -1,7 +1,7 @@
 """Captures each test of Khronos' conformance suite, and runs its traces on the driver that recorded them.
 
 Usage: conformance.py FOLDER, where FOLDER holds the suite's `test_*` executables at any depth. It prints a line for
-each test, then the totals, and exits with 1 unless every trace is `same` and no test's result changes under capture.
+each test, then the totals, and exits with 1 unless every trace is `same` and capture makes no test fail.
 """
 
 import argparse
