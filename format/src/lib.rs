@@ -10,6 +10,7 @@ mod container;
 mod dependency;
 pub mod device_address;
 mod geometry;
+mod memory_flags;
 mod mipmaps;
 mod names;
 #[cfg(feature = "file")]
@@ -29,6 +30,7 @@ pub use compat::*;
 #[cfg(feature = "file")]
 pub use container::*;
 pub use geometry::{Arguments, ImageShape, Layout};
+pub use memory_flags::KERNEL_ACCESS;
 pub use mipmaps::{MipLevel, MipLevels};
 pub use names::{Family, Status};
 #[cfg(feature = "file")]

@@ -9,7 +9,7 @@ use crate::driver::{checked, word};
 use crate::objects::objects;
 use crate::typed_handles::{AppHandle, OwnedObject};
 use clreplay_format::functions::*;
-use clreplay_format::{Key, Kind};
+use clreplay_format::{KERNEL_ACCESS, Key, Kind};
 use opencl_sys as cl;
 
 const PAGE: u64 = 4096;
@@ -21,7 +21,7 @@ pub fn may_be_zero_copy(call: &AppCall, size: u64) -> bool {
     // A `full` capture takes the snapshots in any case, and a callback must not block.
     let can_help = !connection::settings().full && !ThreadMode::current().in_callback;
     let Some(context) = call.handle(Kind::Context).filter(|_| can_help) else { return true };
-    let access = call.arg(Key::flags) & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+    let access = call.arg(Key::flags) & KERNEL_ACCESS;
     let size = size.clamp(PAGE, MAX_SIZE).next_power_of_two();
     let known = objects().live_context(context.word()).and_then(|it| it.zero_copy.get(&(access, size)).copied());
     known.unwrap_or_else(|| {

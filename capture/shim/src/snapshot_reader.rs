@@ -10,7 +10,7 @@ use crate::driver::word;
 use crate::fingerprints;
 use crate::typed_handles::{SharedEvent, WaitList};
 use clreplay_format::functions::*;
-use clreplay_format::{ImageShape, Layout, MipLevel, MipLevels, Status};
+use clreplay_format::{ImageShape, KERNEL_ACCESS, Layout, MipLevel, MipLevels, Status};
 use opencl_sys as cl;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -210,7 +210,7 @@ impl Drop for AsyncRead {
 
 /// An image that the host may read, which the caller releases. Which formats exist depends on the kernels' access.
 fn new_image(queue: &AppQueue, flags: u64, shape: ImageShape) -> Result<u64, Status> {
-    let access = flags & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+    let access = flags & KERNEL_ACCESS;
     let (format, desc) = ([shape.channel_order, shape.channel_type], [shape.packed().desc(), [0; 7]]);
     // SAFETY: the queue keeps its context alive, and both structures are whole.
     let made =

@@ -3,7 +3,9 @@
 use super::Disposition;
 use super::semaphores::SignalEvents;
 use crate::table::functions as f;
-use crate::{Action, Batched, Call, Code, Detail, Fact, Kernel, Key, Kind, ObjectId, Shape, Stage, State, Value};
+use crate::{
+    Action, Batched, Call, Code, Detail, Fact, KERNEL_ACCESS, Kernel, Key, Kind, ObjectId, Shape, Stage, State, Value,
+};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 use std::collections::HashSet;
@@ -71,8 +73,7 @@ fn plain_object(call: &Call) -> Option<Call> {
         }
     };
     args.into_iter().for_each(|(key, value)| plain.put(key, value));
-    let access = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
-    plain.put(Key::flags, Value::Number(call.get(Key::flags).number() & access));
+    plain.put(Key::flags, Value::Number(call.get(Key::flags).number() & KERNEL_ACCESS));
     Some(plain)
 }
 

@@ -2,10 +2,9 @@
 
 use super::violations::host_access;
 use super::{CheckReport, CheckedCall, Rule};
+use clreplay_format::KERNEL_ACCESS;
 use clreplay_model::Certainty;
 use opencl_sys as cl;
-
-const KERNEL_FLAGS: u64 = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
 
 pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
     let call = current.call;
@@ -16,7 +15,7 @@ pub(super) fn check(current: &CheckedCall, report: &mut CheckReport) {
         // A sub-buffer or image without flags of its own has its parent's.
         let created_with =
             [used.access.object, used.access.owner].map(|id| current.state.memory(id).map_or(0, |memory| memory.flags));
-        let flags = created_with.into_iter().map(|flags| flags & KERNEL_FLAGS).find(|flags| *flags != 0);
+        let flags = created_with.into_iter().map(|flags| flags & KERNEL_ACCESS).find(|flags| *flags != 0);
         if flags == Some(cl::CL_MEM_READ_ONLY) && used.usage.writes >= Certainty::Conditional {
             // A store in the source may lie on a path that this launch does not take.
             let changed = used.changed(current.trace, call).map(|bytes| !bytes.is_empty());

@@ -2,7 +2,7 @@
 
 use super::{Driver, Word, input};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Function, ImageShape, Kind, Returns, Role, Status};
+use clreplay_format::{Action, Function, ImageShape, KERNEL_ACCESS, Kind, Returns, Role, Status};
 use opencl_sys as cl;
 
 /// A valid OpenCL object, which is released when this is dropped. A map or an allocation is only an address here.
@@ -66,7 +66,7 @@ impl Handle {
 
     /// An image without mipmaps that the host may access. Which formats exist depends on the kernels' access in `flags`.
     pub fn create_image(&self, flags: u64, shape: ImageShape) -> Result<Self, Status> {
-        let access = flags & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+        let access = flags & KERNEL_ACCESS;
         let (format, desc) = ([shape.channel_order, shape.channel_type], [shape.packed().desc(), [0; 7]]);
         // SAFETY: both structures are whole, and there is no host pointer.
         unsafe { self.create(&f::clCreateImage, &[access, input(&format), input(&desc), 0]) }

@@ -5,7 +5,7 @@
 use super::{DriverError, Player};
 use crate::driver::{Handle, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, ImageShape, Info, Key, Kind, MipLevels, Status};
+use clreplay_format::{Action, Call, ImageShape, Info, KERNEL_ACCESS, Key, Kind, MipLevels, Status};
 use clreplay_model::limits::{self, KernelResources};
 use clreplay_model::portability::needs_mipmaps;
 use clreplay_model::reasons::ExceededLimit::{
@@ -57,8 +57,7 @@ impl Player<'_> {
     fn missing_for_image(&self, call: &Call) -> Option<MissingFeature> {
         let (shape, context) =
             (call.image_shape()?, self.handle(Some(Kind::Context), call.handle(Kind::Context)?).ok()?);
-        let access =
-            call.get(Key::flags).number() & (cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY);
+        let access = call.get(Key::flags).number() & KERNEL_ACCESS;
         if self.is_unlisted_format(context, access, shape) {
             // The recorded driver may accept more than it lists, and then so will this one.
             let is_missing = !self.target.is_recorded || refuses_format(context, access, shape);

@@ -31,7 +31,7 @@ impl MemoryMode for EndToEndVerifier {
         if call.is_overlapped() {
             pass.note(Event::Skipped, Unverified::Concurrent);
         } else if !outputs.is_empty() {
-            check_fine_grained(pass, call, accesses, outputs, self.exact_reads)?;
+            check_seen_in_place(pass, call, accesses, outputs, self.exact_reads)?;
         }
         if pass.is_over {
             return Ok(());
@@ -83,7 +83,7 @@ impl EndToEndVerifier {
     }
 }
 
-fn check_fine_grained(
+fn check_seen_in_place(
     pass: &mut Pass,
     call: &Call,
     accesses: &[Access],

@@ -10,7 +10,7 @@ use crate::job::OtherRun;
 use crate::pass::Pass;
 use crate::{Event, Finding, Suspect};
 use clreplay_compare::Difference;
-use clreplay_format::{Layout, Ranges};
+use clreplay_format::{Layout, ObjectId, Ranges};
 use clreplay_model::reasons::{Adaptation, Failure, Unverified};
 use std::collections::BTreeSet;
 use std::{iter::Copied, ops::Range, slice::Iter};
@@ -24,13 +24,17 @@ pub(super) fn in_other_run(pass: &Pass, read: &ComparedTransfer, run: OtherRun) 
     (bytes.len() as u64 == layout.size()).then(|| unpack_rows(&bytes, layout).into_owned())
 }
 
+/// A launch that follows stored pointers writes memory which none of its arguments names.
+fn may_be_written_through_pointers(pass: &Pass, owner: ObjectId) -> bool {
+    pass.is_allocation(owner) && pass.heartbeat.counts().launches > 0
+}
+
 /// The bytes of a read that nothing has written, by their place in the owner.
 pub(super) fn unwritten_bytes(pass: &Pass, read: &ComparedTransfer) -> Ranges {
     let (owner, span, fill) = (read.access.owner, read.access.layout.span(), pass.job.fill);
     let unconfirmed = pass.unconfirmed(owner, span.clone());
     let Some(memory) = pass.state().memory(owner).filter(|_| !pass.is_full) else { return unconfirmed };
-    // A launch that follows stored pointers writes memory which none of its arguments names.
-    let may_be_reached = pass.is_allocation(owner) && pass.heartbeat.counts().launches > 0;
+    let may_be_reached = may_be_written_through_pointers(pass, owner);
     let mut unwritten: Ranges = memory.untouched.within(span).filter(|_| !may_be_reached).collect();
     for part in unconfirmed.iter() {
         let mut at = part.start;
@@ -58,7 +62,7 @@ pub(super) fn compare_with_zeros(
     // Where a transfer has written the bytes, it is a fault if the fill shows through.
     let mut may_vary = pass.unconfirmed(owner, read.access.layout.span());
     may_vary.extend(pass.lineage.computed(read.access));
-    if pass.is_allocation(owner) && pass.heartbeat.counts().launches > 0 {
+    if may_be_written_through_pointers(pass, owner) {
         may_vary.insert(read.access.layout.span());
     }
     let (mut zeroed, mut computed) = (actual.to_vec(), Ranges::default());

@@ -1,7 +1,7 @@
 //! Runs clreplay's own small OpenCL programs, unconfined, as the user's apps run.
 
 use super::program::wait_for_output;
-use super::{Runner, VENDORS, process};
+use super::{Runner, process};
 use crate::{Error, platform};
 use clreplay_format::Text;
 use std::ffi::OsString;
@@ -29,10 +29,8 @@ impl Runner {
         let app = [std::env::current_exe()?.into(), "test-app".into(), self.target.slot.to_string().into()];
         let words = [wrapper, &app].concat();
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).current_dir(self.scratch()).envs(process::library_path());
-        if self.target.driver.is_some() {
-            command.env("OCL_ICD_VENDORS", self.scratch().join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
-        }
+        command.args(&words[1..]).current_dir(self.scratch());
+        process::choose_driver(self, &mut command);
         let layers = std::env::join_paths(process::layers()).map_err(std::io::Error::other)?;
         command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
         Ok(command)

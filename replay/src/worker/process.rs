@@ -89,15 +89,20 @@ pub(super) fn library_path() -> Option<(&'static str, std::ffi::OsString)> {
     (!list.is_empty()).then_some(("LD_LIBRARY_PATH", list))
 }
 
+/// Shows a process's loader the runner's driver alone, and lets that find its libraries.
+pub(super) fn choose_driver(runner: &Runner, command: &mut Command) {
+    if runner.target.driver.is_some() {
+        command.env("OCL_ICD_VENDORS", runner.scratch().join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
+    }
+    command.envs(library_path());
+}
+
 pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     let (program, scratch) = (env::current_exe()?.into_os_string(), runner.scratch());
     let mut words = runner.debugger.iter().flatten().chain([&program]);
     let mut command = Command::new(words.next().unwrap_or(&program));
     command.args(words).arg("worker").current_dir(scratch).env_remove("OPENCL_LAYERS");
-    if runner.target.driver.is_some() {
-        command.env("OCL_ICD_VENDORS", scratch.join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
-    }
-    command.envs(library_path());
+    choose_driver(runner, &mut command);
     if runner.settings.sandbox {
         command.envs(platform::CACHE_VARIABLES.map(|name| (name, scratch)));
     }

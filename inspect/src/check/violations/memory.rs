@@ -1,13 +1,13 @@
 //! The rules for making buffers, sub-buffers, images and allocations.
 
 use super::Validator;
-use clreplay_format::{Family, Key, Kind, Value};
+use clreplay_format::{Family, KERNEL_ACCESS, Key, Kind, Value};
 use clreplay_model::limits::{self, format_sizes};
 use opencl_sys as cl;
 
 /// Of each of these, at most one flag may be given.
 const EXCLUSIVE: [u64; 4] = [
-    cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY,
+    KERNEL_ACCESS,
     cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_WRITE_ONLY | cl::CL_MEM_HOST_NO_ACCESS,
     cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_ALLOC_HOST_PTR,
     cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR,

@@ -15,15 +15,15 @@ use super::objects::{Attachment, DriverObject};
 use super::{PlayOutcome, Player, Result};
 use crate::driver::{Handle, Word, input, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Action, Call, CallIndex, Function, ImageShape, Key, Kind, MipLevel, MipLevels, ObjectId, Text};
+use clreplay_format::{
+    Action, Call, CallIndex, Function, ImageShape, KERNEL_ACCESS, Key, Kind, MipLevel, MipLevels, ObjectId, Text,
+};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_source::FormatUses;
 use conversion::{Conversion, Redundant};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-
-const KERNEL_ACCESS: u64 = cl::CL_MEM_READ_WRITE | cl::CL_MEM_READ_ONLY | cl::CL_MEM_WRITE_ONLY;
 
 /// By the calls that made and built a program, and a kernel's name.
 pub(super) type KernelUses = FxHashMap<(CallIndex, Option<CallIndex>, Text), Option<FormatUses>>;
