@@ -5,10 +5,12 @@ use crate::info;
 use crate::message::{say, warn};
 use crate::output::{self, counted, quoted};
 use crate::save::ATTACHABLE;
+use crate::when;
 use anyhow::anyhow;
-use clreplay_capture::{CaptureOptions, CaptureReport, Destination, Error, Notice};
+use clreplay_capture::{CaptureOptions, CapturePlan, CaptureReport, Destination, Error, Notice, Update, When};
 use clreplay_format::{Contents, Ending, Family};
 use std::ffi::OsString;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -19,6 +21,15 @@ pub struct Args {
     /// Which memory the trace holds
     #[arg(long, value_enum, default_value = "full")]
     contents: ContentsFlag,
+    /// Begin to record at launch:N (counted from 0), at kernel:NAME, after a time such as 90s, or at `enter`
+    #[arg(long, value_name = "WHEN", value_parser = when::parse)]
+    start: Option<When>,
+    /// Stop recording just before that moment; the app goes on
+    #[arg(long, value_name = "WHEN", value_parser = when::parse)]
+    stop: Option<When>,
+    /// Keep the last N launches, or up to twice as many, however the app ends
+    #[arg(long, value_name = "N")]
+    last: Option<NonZeroU64>,
     /// Put each launch on disk before the driver sees it, for bugs that freeze the machine
     #[arg(long)]
     sync: bool,
@@ -40,6 +51,8 @@ pub struct Args {
 enum ContentsFlag {
     /// Also memory before and after each launch, so that bisect can verify it
     Full,
+    /// That memory for the first few launches of each kernel and size, then ever more rarely
+    Sampled,
     /// Only the bytes transferred between host and device; adds no waits
     Host,
 }
@@ -52,11 +65,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let Args { sync, keep_caches, max_size, command, .. } = args;
     let contents = match args.contents {
         ContentsFlag::Full => Contents::Full,
-        ContentsFlag::Host => Contents::Host,
+        ContentsFlag::Sampled | ContentsFlag::Host => Contents::Host,
     };
     let destination = args.output.map_or(Destination::Fresh, Destination::Named);
     let options = CaptureOptions { command, destination, contents, sync, keep_caches, max_size };
-    let report = clreplay_capture::capture_as_wrapper(&options, print_notice).map_err(with_next_step)?;
+    let mut plan = CapturePlan::default();
+    plan.is_sampled = matches!(args.contents, ContentsFlag::Sampled);
+    (plan.start, plan.stop, plan.last) = (args.start, args.stop, args.last);
+    let report = clreplay_capture::capture_part(&options, &plan, print_update).map_err(with_next_step)?;
     if args.json {
         warn_without_device(&report);
         let summary = &report.summary;
@@ -72,6 +88,12 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         Ending::Exit(status) => status as u8,
         Ending::Signal(signal) => 128 + signal as u8,
     }))
+}
+
+fn print_update(update: Update) {
+    if let Update::Notice(notice) = update {
+        print_notice(notice);
+    }
 }
 
 fn print_notice(notice: Notice) {

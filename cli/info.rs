@@ -39,10 +39,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(trace.exit())
 }
 
-fn contents_name(contents: Contents) -> &'static str {
-    match contents {
-        Contents::Full => "full",
-        Contents::Host => "host",
+/// The value of `capture --contents` that it was made with, and what that means.
+fn contents(trace: &Trace) -> (&'static str, &'static str) {
+    match trace.summary().origin.contents {
+        Contents::Full => ("full", "transfers between host and device, and memory before and after each launch"),
+        Contents::Host if trace.selection().is_sampled => {
+            ("sampled", "transfers between host and device, and memory before and after some launches")
+        }
+        Contents::Host => ("host", "only transfers between host and device"),
     }
 }
 
@@ -80,7 +84,8 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
         "format_version": summary.format_version,
         "calls": summary.calls,
         "launches": summary.launches,
-        "contents": contents_name(origin.contents),
+        "contents": contents(trace).0,
+        "window": trace.selection().first_launch.map(|first| json!({"first_launch": first})),
         "limitations": limitations(summary),
         "ended": summary.end.and_then(|end| end.ending).map(ended),
         "complete": trace.is_complete(),
@@ -132,11 +137,10 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
         row(out, "written by", [format!("clreplay {}, in format version {}", origin.tool, summary.format_version)])?;
         row(out, "derived by", origin.derivation.iter().map(Text::to_string))?;
         row(out, "environment", origin.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
-        let meaning = match origin.contents {
-            Contents::Full => "transfers between host and device, and memory before and after each launch",
-            Contents::Host => "only transfers between host and device",
-        };
-        row(out, "contents", [format!("{}: {meaning}", contents_name(origin.contents))])?;
+        let (name, meaning) = contents(trace);
+        row(out, "contents", [format!("{name}: {meaning}")])?;
+        let window = |first| format!("begins at launch {first} of the app's run, counted from 0");
+        row(out, "window", trace.selection().first_launch.map(window))?;
     }
     let loaders: std::collections::BTreeSet<_> = summary.processes.iter().map(|each| &each.process.loader).collect();
     row(out, "loader", loaders.into_iter().filter(|loader| !loader.is_empty()).map(Text::to_string))?;

@@ -37,6 +37,7 @@ mod suggested_flags;
 mod suppressions;
 mod trim;
 mod verdict;
+mod when;
 
 use clap::{CommandFactory, Parser};
 use exit::Exit;

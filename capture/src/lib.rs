@@ -9,14 +9,18 @@ mod environment;
 mod linux;
 mod lost_processes;
 mod options;
+mod plan;
 mod recorder;
 mod session;
 mod trace_file;
+mod update;
 
 #[allow(deprecated)]
 pub use compat::*;
 pub use environment::opencl_variables;
 pub use linux::system;
 pub use options::{CaptureOptions, CaptureReport};
-pub use session::{Error, Notice, capture, capture_as_wrapper};
+pub use plan::{CapturePlan, When};
+pub use session::{Error, capture, capture_as_wrapper, capture_part};
 pub use trace_file::Destination;
+pub use update::{Notice, Update};

@@ -3,8 +3,10 @@
 use crate::linux::{self, ShimFiles, Signals, descendants, inherited};
 use crate::lost_processes::LostProcesses;
 use crate::options::{CaptureOptions, CaptureReport};
+use crate::plan::CapturePlan;
 use crate::recorder::Recorder;
 use crate::trace_file::TraceFile;
+use crate::update::{Notice, Update};
 use crate::{app_command, environment};
 use clreplay_channel::{Channel, ChannelSettings, Receiver, Server, ShimConfig, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
@@ -38,17 +40,6 @@ pub enum Error {
     Write(PathBuf, io::Error),
 }
 
-/// Something that the user should hear of while the app runs.
-#[derive(Debug)]
-pub enum Notice<'a> {
-    /// Writing failed, so the app goes on unrecorded.
-    WriteFailed(&'a io::Error),
-    /// The trace has reached its largest size, so the app goes on unrecorded.
-    Full,
-    /// The command has ended, but a process that it started still calls OpenCL.
-    Outlived,
-}
-
 /// Removes a folder, if it came to exist.
 struct TempFolder(PathBuf);
 
@@ -60,21 +51,36 @@ impl Drop for TempFolder {
 
 /// Runs an app to its end and records it. It takes over this process's children and signals.
 pub fn capture(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<CaptureReport, Error> {
-    run(options, notify, |_| ())
+    run(options, &CapturePlan::default(), |update| update.if_notice(&notify), |_| ())
 }
 
 /// The same in a process that only stands in for the app: of the descriptors that both have, it keeps standard error.
 pub fn capture_as_wrapper(options: &CaptureOptions, notify: impl Fn(Notice)) -> Result<CaptureReport, Error> {
-    run(options, notify, inherited::release_descriptors)
+    capture_part(options, &CapturePlan::default(), |update| update.if_notice(&notify))
+}
+
+/// As [`capture_as_wrapper`], for the part of the run that `plan` selects.
+pub fn capture_part(
+    options: &CaptureOptions,
+    plan: &CapturePlan,
+    notify: impl Fn(Update),
+) -> Result<CaptureReport, Error> {
+    run(options, plan, notify, inherited::release_descriptors)
 }
 
 /// `started` is called with the trace's path once the app runs.
-fn run(options: &CaptureOptions, notify: impl Fn(Notice), started: fn(&Path)) -> Result<CaptureReport, Error> {
+fn run(
+    options: &CaptureOptions,
+    plan: &CapturePlan,
+    notify: impl Fn(Update),
+    started: fn(&Path),
+) -> Result<CaptureReport, Error> {
     let app = PathBuf::from(&options.command[0]);
     let CaptureOptions { sync, keep_caches, .. } = *options;
     let settings = ChannelSettings { full: options.contents == Contents::Full, sync };
     let mut server = Server::new(settings).map_err(Error::Setup)?;
     let (channel, address) = (server.channel, server.address);
+    channel.selection().set_sampled(plan.is_sampled);
     linux::adopt_orphans();
     let mut signals = Signals::catch(channel).map_err(Error::Setup)?;
     let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
@@ -104,14 +110,14 @@ fn run(options: &CaptureOptions, notify: impl Fn(Notice), started: fn(&Path)) ->
     let receiver = Receiver::new(channel);
     let mut session = CaptureSession { channel, receiver, shim, lost, signals, command, ending: None };
     let recorded = output.take().and_then(|file| {
-        let mut recorder = Recorder::new(file, channel, requests, origin, began, options)?;
+        let mut recorder = Recorder::new(file, channel, requests, origin, began, options, plan)?;
         foreseen.into_iter().try_for_each(|request| session.lost.take(request, &mut recorder))?;
         session.record(&mut recorder, &notify)?;
         Ok(recorder)
     });
     channel.close();
     session.receiver.release_senders();
-    recorded.as_ref().inspect_err(|error| notify(Notice::WriteFailed(error))).ok();
+    recorded.as_ref().inspect_err(|error| notify(Update::Notice(Notice::WriteFailed(error)))).ok();
     let ending = session.wait();
     let finished = recorded.and_then(|recorder| recorder.finish(path.clone(), ending));
     finished.map_err(|error| Error::Write(path, error))
@@ -162,7 +168,7 @@ impl CaptureSession {
     }
 
     /// Records until there is nothing more to record, or no room for it.
-    fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Notice)) -> io::Result<()> {
+    fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Update)) -> io::Result<()> {
         let [mut flushed, mut polled, mut active] = [Instant::now(); 3];
         let (mut interrupted, mut has_notified) = (false, false);
         loop {
@@ -180,7 +186,7 @@ impl CaptureSession {
                 self.receiver.forget(process);
             }
             if recorder.is_full() {
-                notify(Notice::Full);
+                notify(Update::Notice(Notice::Full));
                 return Ok(());
             }
             let calling = busy || recorder.has_open_calls();
@@ -192,7 +198,7 @@ impl CaptureSession {
                     return self.conclude(recorder, any_left);
                 }
                 if calling && !was_running && !interrupted && !std::mem::replace(&mut has_notified, true) {
-                    notify(Notice::Outlived);
+                    notify(Update::Notice(Notice::Outlived));
                 }
             }
             let until_search = self.lost.search(recorder)?;

@@ -13,6 +13,7 @@ mod message;
 mod receiver;
 mod request;
 mod rings;
+mod selection;
 mod sender;
 mod server;
 mod shared_memory;
@@ -26,6 +27,7 @@ pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, Pro
 pub use message::{answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
 pub use request::{Client, LossCause, Request};
+pub use selection::SharedSelection;
 pub use sender::Sender;
 pub use server::Server;
 pub use shared_memory::{Channel, ChannelSettings, RingId};

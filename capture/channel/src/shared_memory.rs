@@ -3,6 +3,7 @@
 use crate::linux::{self, RobustMutex};
 use crate::message::{CallToken, Printf, ProcessKey};
 use crate::rings::{RINGS, Ring, RingLayout, RingMappings};
+use crate::selection::SharedSelection;
 use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -57,6 +58,7 @@ pub(crate) struct RingControl {
 pub(crate) struct ChannelHeader {
     settings: ChannelSettings,
     layout: RingLayout,
+    selection: CacheAligned<SharedSelection>,
     /// Held for as long as the recorder lives.
     pub recorder: RobustMutex,
     closed: AtomicBool,
@@ -133,6 +135,12 @@ impl Channel {
     #[inline]
     pub fn settings(&self) -> ChannelSettings {
         self.header.settings
+    }
+
+    /// Which part of the run is recorded.
+    #[inline]
+    pub fn selection(&self) -> &'static SharedSelection {
+        &self.header.selection.0
     }
 
     /// Ends the recording: from now on the shim passes calls through.

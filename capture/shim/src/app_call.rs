@@ -5,6 +5,7 @@ use crate::connection::OwnedToken;
 use crate::device_memory::MemoryOwner;
 use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
 use crate::objects::{AppMapping, AppObjects, UsmReach};
+use crate::recording::Recording;
 use crate::typed_handles::{AppHandle, OwnedEvent, SharedEvent};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
@@ -19,6 +20,7 @@ pub struct AppCall<'a> {
     route: &'a Route,
     pub function: &'static Function,
     pub memory: &'a AppMemory,
+    pub recording: Recording,
     /// The arguments that the driver gets: the app's own until the entry is recorded.
     args: ArgWords,
     result: u64,
@@ -58,6 +60,7 @@ impl<'a> AppCall<'a> {
             route,
             function,
             memory,
+            recording: Recording::of_capture(),
             args,
             result,
             status,

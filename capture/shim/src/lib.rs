@@ -12,7 +12,7 @@
 //! 4. What the app has: `app_call`, `objects`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
-//!    `spare_memory`, `connection`, the rest of `linux`.
+//!    `spare_memory`, `recording`, `connection`, the rest of `linux`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside
 //! [`connection::contain_panic`]. The call that it passes on stays outside, since that may unwind for reasons of its own.
@@ -41,6 +41,7 @@ mod new_memory;
 mod object_tracking;
 mod objects;
 mod printf;
+mod recording;
 mod shared_usm;
 mod snapshot_reader;
 mod spare_memory;

@@ -8,6 +8,7 @@ use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken, ThreadMode, lock};
 use crate::linux::driver_output::{self, OUTPUT};
 use crate::objects::objects;
+use crate::recording::Recording;
 use crate::typed_handles::{AppHandle, OwnedEvent};
 use clreplay_channel::Printf;
 use clreplay_format::{Action, Fact, Kind, Role, Status, Text};
@@ -55,7 +56,8 @@ pub struct PrintfLaunch {
 impl PrintfLaunch {
     /// Prepares for a command that the driver has not seen yet. `None` if it cannot print.
     pub fn begin(call: &AppCall, queue: &AppQueue) -> Option<Self> {
-        let printf = connection::settings().full.then(|| of_launch(call)).filter(|printf| *printf != Printf::Absent)?;
+        let printf =
+            (call.recording == Recording::Full).then(|| of_launch(call)).filter(|printf| *printf != Printf::Absent)?;
         // An unknown extension function may have launched a kernel that is still printing.
         let is_certain = printf == Printf::Present && !objects().has_unknown_calls;
         let is_copied = is_certain && driver_output::start_copying();

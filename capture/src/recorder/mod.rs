@@ -11,9 +11,10 @@ mod thread;
 
 use crate::linux::{ProcessWatch, descendants};
 use crate::options::{CaptureOptions, CaptureReport};
+use crate::plan::CapturePlan;
 use clreplay_channel::{Channel, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
-use clreplay_format::{ThreadId, Time, Writer};
+use clreplay_format::{Selection, ThreadId, Time, Writer};
 use ids::ProcessIds;
 use programs::KnownBinaries;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -87,9 +88,13 @@ impl Recorder {
         origin: Origin,
         began: u64,
         options: &CaptureOptions,
+        plan: &CapturePlan,
     ) -> io::Result<Self> {
         let mut writer = Writer::new(file)?;
         writer.record(&Record::Origin(origin))?;
+        let mut selection = Selection::default();
+        selection.is_sampled = plan.is_sampled;
+        writer.select(selection)?;
         writer.flush()?;
         let (threads, processes, process_indexes, binaries, limitations, findings) = Default::default();
         Ok(Self {

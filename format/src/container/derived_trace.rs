@@ -1,6 +1,7 @@
 //! Writes a trace that is made from the calls of another.
 
 use super::call_reader::try_for_each_blob;
+use super::selection::Selection;
 use super::trace::Trace;
 use super::writer::Writer;
 use crate::{Blob, Call, CallIndex, Enter, Record, Return, Value};
@@ -14,6 +15,7 @@ impl Writer {
         let mut origin = summary.origin.clone();
         origin.derivation.push(step.into());
         writer.record(&Record::Origin(origin))?;
+        writer.select(Selection { first_launch: None, ..trace.selection() })?;
         summary.processes.iter().try_for_each(|process| writer.record(&Record::Process(process.process.clone())))?;
         summary.devices.iter().try_for_each(|device| writer.record(&Record::Device(device.clone())))?;
         Ok(writer)

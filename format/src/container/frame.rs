@@ -23,6 +23,7 @@ pub mod kind {
     pub const INDEX: u16 = 3;
     /// A reader that does not know a kind with this bit skips the frame.
     pub const OPTIONAL: u16 = 0x8000;
+    pub const SELECTION: u16 = OPTIONAL | 4;
 }
 
 /// Mapping a small frame takes longer than checking it, so those within this many bytes are mapped together.

@@ -4,6 +4,7 @@ use super::blocks::{BlockCache, BlockEntry, BlockFrame, block_hash};
 use super::error::{Damage, Flaw, OpenError};
 use super::frame::{self, MappedFile, PREAMBLE};
 use super::index::Index;
+use super::selection::Selection;
 use super::summary::Summary;
 use super::{FORMAT_VERSION, archive, codec};
 use crate::{Blob, BlockId, CallIndex};
@@ -21,6 +22,7 @@ const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
 pub struct Trace {
     pub(super) mapped: MappedFile,
     pub(super) index: Index,
+    selection: Selection,
     cache: BlockCache,
     /// The earliest damage found so far.
     damage: Mutex<Option<Damage>>,
@@ -47,7 +49,8 @@ impl Trace {
         if version > FORMAT_VERSION && index.damage.is_some_and(|damage| damage.flaw == Flaw::Unknown) {
             return Err(OpenError::Newer(version));
         }
-        Ok(Self { damage: Mutex::new(index.damage), mapped, index, cache: BlockCache::new() })
+        let selection = Selection::read(&mapped, &index.frames);
+        Ok(Self { damage: Mutex::new(index.damage), mapped, index, selection, cache: BlockCache::new() })
     }
 
     /// Checks every frame, and cuts the trace, with its summary, at the first damage.
@@ -66,6 +69,11 @@ impl Trace {
     /// What is known without reading the calls.
     pub fn summary(&self) -> &Summary {
         &self.index.summary
+    }
+
+    /// Which part of the app's run it holds.
+    pub fn selection(&self) -> Selection {
+        self.selection
     }
 
     /// A hash of the summary and of every frame's size and checksum. It tells traces apart without reading them.

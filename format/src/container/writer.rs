@@ -4,6 +4,7 @@ use super::blocks::{BlockEncoder, block_hash};
 use super::frame::HEADER;
 use super::frame_writer::FrameWriter;
 use super::records::RecordEncoder;
+use super::selection::Selection;
 use super::summary::{Summary, SummaryBuilder};
 use super::{FORMAT_VERSION, index};
 use crate::{Blob, BlockId, CallIndex, End, Enter, Record, Return};
@@ -49,6 +50,11 @@ impl Writer {
         self.records.record(record)?;
         self.builder.record(record);
         self.close_if_full()
+    }
+
+    /// Says which part of the app's run the trace holds. It replaces what was said before.
+    pub fn select(&mut self, selection: Selection) -> io::Result<()> {
+        if selection == Selection::default() { Ok(()) } else { self.output.send(selection.to_frame()) }
     }
 
     /// Appends an entry, and gives its number.

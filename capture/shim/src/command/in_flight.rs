@@ -17,6 +17,7 @@ use crate::device_memory::Extent;
 use crate::imported_memory;
 use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
+use crate::recording::Recording;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
 use clreplay_channel::Bytes;
@@ -77,9 +78,9 @@ impl InFlight {
 
     fn track(call: &mut AppCall) -> Option<Box<Self>> {
         let (queue, waits, mut plan) = (queue_of(call)?, call.handles(Kind::Event)?, CommandPlan::of(call));
-        let (full, may_wait) = (connection::settings().full, !ThreadMode::current().in_callback);
+        let (full, may_wait) = (call.recording == Recording::Full, !ThreadMode::current().in_callback);
         if may_wait && is_busy() {
-            wait_limits::complete_earlier(&queue, &waits, plan.kind);
+            wait_limits::complete_earlier(&queue, &waits, plan.kind, full);
         }
         imported_memory::report_planar_use(call);
         let semaphores = SemaphoreUse::of(call);
@@ -109,7 +110,8 @@ impl InFlight {
             watched.iter().map(|_| false.into()).collect(),
         );
         let writes = plan.writes.clone();
-        let memory = Arc::new(CommandMemory { call: call.token().clone(), kind: plan.kind, writes, watched, raced });
+        let (token, recording) = (call.token().clone(), call.recording);
+        let memory = Arc::new(CommandMemory { call: token, kind: plan.kind, recording, writes, watched, raced });
         let command = Arc::new(TrackedCommand {
             id,
             queue,
@@ -276,7 +278,7 @@ impl InFlight {
         if !self.semaphores.waits_for.is_empty() && is_external() {
             semaphores::record_end_of_wait(call, &event);
         }
-        if connection::settings().full {
+        if call.recording == Recording::Full {
             stray_writes::note_use(self.plan.extents());
         }
         let read_back = self.read_back_upload(&event).or_else(|| self.read_download_again(call, &event));

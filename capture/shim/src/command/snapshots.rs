@@ -5,6 +5,7 @@ use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
 use crate::device_memory::{DirectAccess, Extent, SentData};
 use crate::objects::objects;
+use crate::recording::Recording;
 use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
 use crate::typed_handles::{SharedEvent, WaitList};
 use crate::{block_sender, linux};
@@ -24,6 +25,7 @@ pub static PENDING_BYTES: AtomicU64 = AtomicU64::new(0);
 pub struct CommandMemory {
     pub call: Arc<OwnedToken>,
     pub kind: CommandKind,
+    pub recording: Recording,
     pub writes: Vec<Extent>,
     /// The memory of its snapshots.
     pub watched: Vec<Extent>,
@@ -159,7 +161,7 @@ impl CommandSnapshots {
         let is_imported = extent.owner.access == DirectAccess::Imported;
         if is_imported || extent.owner.is_host_writable() && earlier.as_ref() != Some(contents) {
             self.memory.send_snapshot(extent, Moment::Given, contents);
-        } else if self.memory.kind == CommandKind::Compute && connection::settings().full {
+        } else if self.memory.kind == CommandKind::Compute && self.memory.recording == Recording::Full {
             self.memory.send_snapshot(extent, Moment::Before, contents);
         }
     }

@@ -6,6 +6,7 @@ use super::transfer_plan::CommandKind;
 use crate::app_queue::AppQueue;
 use crate::connection;
 use crate::printf::PrintfLaunch;
+use crate::recording::Recording;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::SharedEvent;
 use clreplay_channel::{ShimNote, now};
@@ -55,7 +56,7 @@ impl CompletionWork {
     pub fn record(&mut self, status: Status) {
         self.transfers.iter().filter(|_| status.is_success()).for_each(|it| it.record(&self.snapshots.memory));
         let (status, memory) = (self.snapshots.finish(status), &self.snapshots.memory);
-        if !status.is_success() || memory.kind != CommandKind::HostTransfer && connection::settings().full {
+        if !status.is_success() || memory.kind != CommandKind::HostTransfer && memory.recording == Recording::Full {
             connection::note(&ShimNote::Completed(memory.call.0, status, now()));
         }
     }

@@ -25,9 +25,9 @@ pub fn timeout(watched: &[Extent], kind: CommandKind) -> Duration {
 }
 
 /// Completes what it can of the pending commands. A `full` capture waits for those that a new one follows.
-pub fn complete_earlier(queue: &AppQueue, waits: &[AppHandle], kind: CommandKind) {
+pub fn complete_earlier(queue: &AppQueue, waits: &[AppHandle], kind: CommandKind, full: bool) {
     let is_over_limit = PENDING_BYTES.load(SeqCst) > MAX_PENDING_BYTES;
-    if connection::settings().full || is_over_limit {
+    if full || is_over_limit {
         let deadline = |it: &TrackedCommand| if is_over_limit { it.deadline + LONG_WAIT } else { it.deadline };
         let followed: Vec<_> = waits.iter().filter_map(|event| Some(pending().by_event(event.word())?.queue)).collect();
         for queue in followed.iter().chain([queue]).filter(|queue| pending().has_commands(queue.word())) {

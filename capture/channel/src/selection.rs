@@ -1,0 +1,22 @@
+//! What the shim and the recorder share about the part of the run that is recorded.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Zeros are valid, and mean that the whole run is recorded.
+#[repr(C)]
+pub struct SharedSelection {
+    is_sampled: AtomicBool,
+}
+
+impl SharedSelection {
+    /// Whether some launches of a capture that is not `full` get snapshots.
+    #[inline]
+    pub fn is_sampled(&self) -> bool {
+        self.is_sampled.load(Relaxed)
+    }
+
+    /// Sets that, before the app starts.
+    pub fn set_sampled(&self, is_sampled: bool) {
+        self.is_sampled.store(is_sampled, Relaxed);
+    }
+}

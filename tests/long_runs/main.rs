@@ -1,0 +1,2 @@
+//! Captures of long runs: windows, samples, and costs that stay in proportion to the work. These tests have a command of
+//! their own: `scripts/test.sh --test long_runs`.
