@@ -24,6 +24,12 @@ static const char *SOURCE =
     "kernel void wave(global const float *from, global float *to) {\n"
     "    size_t i = get_global_id(0);\n"
     "    to[i] = sin(from[i] + i * 0.001f);\n"
+    "}\n"
+    "kernel void heat(global const float *from, global float *to, uint width) {\n"
+    "    size_t i = get_global_id(0), cells = get_global_size(0);\n"
+    "    float across = from[i ? i - 1 : i] + from[i + 1 < cells ? i + 1 : i];\n"
+    "    float down = from[i >= width ? i - width : i] + from[i + width < cells ? i + width : i];\n"
+    "    to[i] = from[i] + 0.2f * (across + down - 4 * from[i]);\n"
     "}\n";
 
 static cl_program program;
@@ -191,6 +197,33 @@ static void chain(void) {
     free(values);
 }
 
+/* COUNT steps of the heat equation, on two buffers of SIZE bytes that swap. The plate starts as smooth hills with
+ * noise on top, so nearly every value changes at each step. SIZE is a multiple of 256. */
+static void stencil(void) {
+    cl_uint width = 8;
+    size_t cells = size / sizeof(float);
+    while ((size_t)width * width < cells) width *= 2;
+    float *plate = randomise(malloc(size));
+    for (size_t i = 0; i < cells; i++) {
+        uint32_t noise;
+        memcpy(&noise, &plate[i], sizeof noise);
+        float x = (float)(i % width % 512) / 512, y = (float)(i / width % 512) / 512;
+        plate[i] = 16 * x * (1 - x) * y * (1 - y) + (float)noise * 0x1p-32f;
+    }
+    cl_kernel kernel = make_kernel(program, "heat");
+    cl_mem buffers[] = {make_buffer(size, plate), make_buffer(size, NULL)};
+    SET_ARG(kernel, 2, width);
+    begin();
+    for (size_t i = 0; i < count; i++) {
+        SET_ARG(kernel, 0, buffers[i % 2]);
+        SET_ARG(kernel, 1, buffers[1 - i % 2]);
+        launch(kernel, cells, 64);
+    }
+    read_buffer(buffers[count % 2], size, plate);
+    end();
+    free(plate);
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
@@ -199,7 +232,7 @@ int main(int argc, char **argv) {
                  {"uploads", uploads},    {"transfers", transfers},
                  {"bytes", change_bytes}, {"mebibyte", change_mebibyte},
                  {"chain", chain},        {"pinned", change_and_read_pinned},
-                 {"mixed", mixed}};
+                 {"mixed", mixed},        {"stencil", stencil}};
     const char *type = getenv("SPEED_DEVICE"), *log_path = getenv("SPEED_LOG");
     for (size_t i = 0; argc > 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name)) continue;
