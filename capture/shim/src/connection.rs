@@ -107,6 +107,12 @@ pub fn settings() -> ChannelSettings {
     channel().map_or(ChannelSettings { full: false, sync: false }, Channel::settings)
 }
 
+/// Whether some launches of a capture that is not `full` get snapshots.
+#[inline]
+pub fn is_sampled() -> bool {
+    channel().is_some_and(|channel| channel.selection().is_sampled())
+}
+
 /// Whether more than one thread has sent anything to the recorder.
 pub fn has_threads() -> bool {
     THREADS.load(Relaxed) > 1

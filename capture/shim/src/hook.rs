@@ -57,7 +57,7 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
         } else {
             new_arg = hash;
         }
-        let size = Some(size).filter(|size| (1..=8).contains(size) && !objects::tracks_launches())?;
+        let size = Some(size).filter(|size| (1..=8).contains(size) && !objects::knows_arguments())?;
         let value = match *memory.bytes(address, size)? {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
             ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),

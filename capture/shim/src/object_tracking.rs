@@ -115,7 +115,7 @@ fn wait_for_readers(owner: &MemoryOwner) {
 
 #[inline]
 pub fn kernel_arg(call: &AppCall) {
-    if objects::tracks_launches() && call.succeeded() {
+    if objects::knows_arguments() && call.succeeded() {
         let value = call.arg(Key::arg_value);
         let in_structure =
             |size| call.memory.bytes(value, size).into_iter().flat_map(block_sender::pointees_in).collect();

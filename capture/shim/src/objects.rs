@@ -178,10 +178,16 @@ pub fn objects() -> MutexGuard<'static, AppObjects> {
 
 static ANY_HOST_WRITABLE: AtomicBool = AtomicBool::new(false);
 
-/// Whether it matters which memory a launch reaches. Until it does, no argument can be memory that matters.
+/// Whether it matters for every launch which memory it reaches.
 #[inline]
 pub fn tracks_launches() -> bool {
     ANY_HOST_WRITABLE.load(Relaxed) || connection::settings().full
+}
+
+/// Whether it may matter for some launch. Until it does, no argument can be memory that matters.
+#[inline]
+pub fn knows_arguments() -> bool {
+    tracks_launches() || connection::is_sampled()
 }
 
 pub fn start_tracking_launches() {
