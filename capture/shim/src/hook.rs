@@ -57,12 +57,13 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
         } else {
             new_arg = hash;
         }
-        let size = Some(size).filter(|size| (1..=8).contains(size) && !objects::knows_arguments())?;
+        let size = Some(size).filter(|size| (1..=8).contains(size))?;
         let value = match *memory.bytes(address, size)? {
             [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
             ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
         };
-        with_sender(|sender| sender.enter_cheap(function.id, kernel, [kernel, index, size, address, size, value]))
+        with_sender(|sender| sender.enter_cheap(function.id, kernel, [kernel, index, size, address, size, value]))?;
+        Some(value)
     });
     // SAFETY: the caller's promise.
     let result = unsafe {
@@ -73,7 +74,10 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
         }
     };
     contain_panic(|| {
-        sent.flatten().and_then(|()| with_sender(|sender| sender.leave_cheap(result as i32)));
+        if let Some(Some(value)) = sent {
+            with_sender(|sender| sender.leave_cheap(result as i32));
+            (result as i32 == 0).then(|| object_tracking::small_kernel_arg(kernel, index as u32, size, value));
+        }
         new_arg.filter(|_| result as i32 == 0).map(ArgHash::accept)
     });
     result

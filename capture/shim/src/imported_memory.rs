@@ -8,8 +8,9 @@ use crate::app_call::AppCall;
 use crate::call_encoding;
 use crate::connection;
 use crate::device_memory::{DirectAccess, Extent, OwnerKind};
+use crate::kernel_args::KernelArg;
 use crate::new_memory;
-use crate::objects::{self, AppMem, KernelArg, objects};
+use crate::objects::{self, AppMem, objects};
 use crate::typed_handles::AppHandle;
 use clreplay_channel::words_in;
 use clreplay_format::{Action, Attribute, Fact, ImageShape, Key, Kind, MipLevels, Property, Role, Shape};
@@ -74,8 +75,8 @@ pub fn report_planar_use(call: &AppCall) {
     }
     let params = call.function.params.iter().zip(call.args());
     let named = params.filter(|(param, _)| param.role == Role::Handle(Kind::Mem)).map(|(_, word)| *word);
-    let arguments = objects.kernels.get(&call.arg(Key::kernel)).into_iter().flat_map(|kernel| &kernel.args);
-    let words = arguments.filter_map(|argument| if let KernelArg::Word(word) = argument { Some(*word) } else { None });
+    let arguments = objects.kernels.get(&call.arg(Key::kernel)).into_iter().flat_map(|kernel| kernel.args.iter());
+    let words = arguments.filter_map(|(_, arg)| if let KernelArg::Word(word) = arg { Some(word) } else { None });
     // Another object may have the address of a released image.
     let is_planar = |word| objects.planar_images.contains(&word) && !objects.mems.contains_key(&word);
     if named.chain(words).any(is_planar) {

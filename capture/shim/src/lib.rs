@@ -9,7 +9,7 @@
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
 //! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
 //!    `snapshot_reader`, `fingerprints`, `block_sender`.
-//! 4. What the app has: `app_call`, `objects`, `device_memory`.
+//! 4. What the app has: `app_call`, `objects`, `kernel_args`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
 //!    `spare_memory`, `recording`, `connection`, the rest of `linux`.
@@ -34,6 +34,7 @@ mod fingerprints;
 mod hook;
 mod host_pointer;
 mod imported_memory;
+mod kernel_args;
 mod layer;
 mod linux;
 mod mipmaps;

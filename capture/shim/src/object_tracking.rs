@@ -10,7 +10,8 @@ use crate::command::transfer_plan::CommandPlan;
 use crate::command::{completion, destructors, pending, reference_counts, semaphores, stray_writes};
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
-use crate::objects::{self, AppCommandBuffer, AppContext, AppKernel, AppMem, KernelArg, objects};
+use crate::kernel_args::{self, KernelArg};
+use crate::objects::{self, AppCommandBuffer, AppContext, AppMem, objects};
 use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
@@ -122,13 +123,25 @@ pub fn kernel_arg(call: &AppCall) {
         let arg = match call.arg(Key::arg_size) {
             _ if !call.function.takes(Key::arg_size) => KernelArg::Pointers(vec![value]),
             8 => KernelArg::Word(call.memory.word(value).unwrap_or(0)),
-            size => KernelArg::Pointers(if size >= 16 { in_structure(size) } else { Vec::new() }),
+            size @ 16.. => KernelArg::Pointers(in_structure(size)),
+            _ => KernelArg::Word(0),
         };
-        let (mut objects, index) = (objects(), usize::from(call.arg(Key::arg_index) as u16));
-        let args = &mut objects.kernels.entry(call.arg(Key::kernel)).or_default().args;
-        args.resize(args.len().max(index + 1), KernelArg::Word(0));
-        args[index] = arg;
+        set_kernel_arg(call.arg(Key::kernel), call.arg(Key::arg_index) as u32, arg);
     }
+}
+
+/// The driver has accepted a value of one word or less as a kernel's argument.
+#[inline(always)]
+pub fn small_kernel_arg(kernel: u64, index: u32, size: u64, value: u64) {
+    let word = if size == 8 { value } else { 0 };
+    if !kernel_args::try_set_word(kernel, index, word) {
+        set_kernel_arg(kernel, index, KernelArg::Word(word));
+    }
+}
+
+#[inline(never)]
+fn set_kernel_arg(kernel: u64, index: u32, arg: KernelArg) {
+    objects().kernels.entry(kernel).or_default().args.set(kernel, index, arg);
 }
 
 #[inline]
@@ -165,13 +178,9 @@ pub fn after(call: &mut AppCall) {
         }
         Action::MakeKernels => {
             let printf = if connection::settings().full { printf::of_program(first) } else { Printf::Absent };
-            let kernels = call.made().into_iter().map(|made| (made.word(), AppKernel { printf, ..Default::default() }));
-            objects().kernels.extend(kernels);
+            call.made().into_iter().for_each(|made| _ = objects().add_kernel(made.word(), printf));
         }
-        Action::CloneKernel => {
-            let copy = objects().kernels.get(&first).cloned().unwrap_or_default();
-            objects().kernels.insert(result, copy);
-        }
+        Action::CloneKernel => objects().clone_kernel(first, result),
         Action::SetExecInfo if is_pointer_list(call.arg(Key::param_name)) => {
             let pointers = call.memory.words(call.arg(Key::param_value), call.arg(Key::param_value_size) / 8);
             let kernels = &mut objects().kernels;

@@ -5,6 +5,7 @@ use crate::app_queue::AppQueue;
 use crate::connection;
 use crate::device_memory::{Extent, MemoryOwner, View};
 use crate::driver::LoaderTable;
+use crate::kernel_args::KernelArgs;
 use crate::shared_usm;
 use clreplay_channel::{Digest, Printf};
 use clreplay_fingerprint::Scanner;
@@ -100,18 +101,9 @@ impl AppContext {
     }
 }
 
-/// A kernel argument that may be memory. Whether it is shows at the launch, since arguments are not retained.
-#[derive(Clone)]
-pub enum KernelArg {
-    /// A handle, a pointer or a number.
-    Word(u64),
-    /// An SVM or USM pointer, or those in a structure. For any other value there are none.
-    Pointers(Vec<u64>),
-}
-
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct AppKernel {
-    pub args: Vec<KernelArg>,
+    pub args: KernelArgs,
     /// The pointers given to `clSetKernelExecInfo`, under each name.
     pub indirect: BTreeMap<u64, Vec<u64>>,
     /// Whether the app has allowed it to use shared USM that it does not name.
@@ -198,6 +190,23 @@ impl AppObjects {
     /// A context to which the app still holds a reference.
     pub fn live_context(&mut self, context: u64) -> Option<&mut AppContext> {
         self.contexts.get_mut(&context).filter(|_| self.references.contains_key(&(Kind::Context, context)))
+    }
+
+    /// Adds a kernel without arguments, in place of any that had its address.
+    pub fn add_kernel(&mut self, handle: u64, printf: Printf) -> &mut AppKernel {
+        let kernel = self.kernels.entry(handle).or_default();
+        kernel.args.clear();
+        *kernel = AppKernel { args: std::mem::take(&mut kernel.args), printf, ..Default::default() };
+        kernel
+    }
+
+    pub fn clone_kernel(&mut self, original: u64, copy: u64) {
+        let original = self.kernels.entry(original).or_default();
+        let (args, indirect): (Vec<_>, _) = (original.args.iter().collect(), original.indirect.clone());
+        let (reaches_shared_usm, printf) = (original.reaches_shared_usm, original.printf);
+        let kernel = self.add_kernel(copy, printf);
+        (kernel.indirect, kernel.reaches_shared_usm) = (indirect, reaches_shared_usm);
+        args.into_iter().for_each(|(index, arg)| kernel.args.set(copy, index, arg));
     }
 
     pub fn extent(&self, mem: u64) -> Option<Extent> {

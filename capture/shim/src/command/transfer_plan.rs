@@ -7,7 +7,8 @@ use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::block_sender;
 use crate::device_memory::{Extent, MemoryOwner, joined, overlap};
-use crate::objects::{AppContext, AppMapping, AppObjects, KernelArg, objects};
+use crate::kernel_args::KernelArg;
+use crate::objects::{AppContext, AppMapping, AppObjects, objects};
 use crate::shared_usm;
 use clreplay_format::{Action, Arguments, ImageShape, Key, Kind, Layout, Place, Position, Role, Transfer};
 use opencl_sys as cl;
@@ -108,9 +109,9 @@ impl LiveArguments<'_> {
         let Some(kernel) = objects.kernels.get(&kernel) else { return plan };
         plan.reaches_shared_usm = kernel.reaches_shared_usm;
         let mut pointers: Vec<u64> = kernel.indirect.values().flatten().copied().collect();
-        for argument in &kernel.args {
-            match *argument {
-                KernelArg::Pointers(ref inside) => pointers.extend(inside),
+        for (_, argument) in kernel.args.iter() {
+            match argument {
+                KernelArg::Pointers(inside) => pointers.extend(inside),
                 KernelArg::Word(word) if objects.mems.contains_key(&word) => {
                     let list = if objects.mems[&word].read_only { &mut plan.reads } else { &mut plan.writes };
                     list.extend(objects.extent(word));
