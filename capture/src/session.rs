@@ -8,7 +8,7 @@ use crate::recorder::Recorder;
 use crate::trace_file::TraceFile;
 use crate::update::{Notice, Update};
 use crate::{app_command, environment};
-use clreplay_channel::{Channel, ChannelSettings, Receiver, Server, ShimConfig, now};
+use clreplay_channel::{Channel, ChannelSettings, Received, Receiver, Server, ShimConfig, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
 use clreplay_sandbox::SOCKET;
 use std::io;
@@ -159,7 +159,10 @@ impl CaptureSession {
 
     fn drain(&mut self, recorder: &mut Recorder) -> io::Result<bool> {
         let latest = recorder.latest_call();
-        let any = self.receiver.drain(|ring, message| recorder.take(ring, message))?;
+        let any = self.receiver.receive(|ring, received| match received {
+            Received::Message(message) => recorder.take(ring, message),
+            Received::Block(digest, block) => recorder.take_block(digest, block),
+        })?;
         recorder.take_requests().into_iter().try_for_each(|request| self.lost.take(request, recorder))?;
         if self.channel.has_lost() {
             recorder.lose_since(latest, "some OpenCL calls are not in the trace: the app has too many threads or too little address space, or clreplay failed")?;

@@ -12,6 +12,7 @@ pub(crate) const ENTER: u32 = 1 << 16;
 pub(crate) const RETURN: u32 = 0;
 pub(crate) const BLOCK: u32 = 1;
 pub(crate) const NOTE: u32 = 2;
+pub(crate) const HASHED_BLOCK: u32 = 3;
 
 /// Stands for a length where there are no bytes.
 const ABSENT: u64 = u64::MAX;
@@ -146,9 +147,29 @@ pub enum Message<'a> {
     Note(Box<ShimNote>),
 }
 
-impl<'a> Message<'a> {
+/// A message, or a block that came with its digest.
+pub enum Received<'a> {
+    /// A message.
+    Message(Message<'a>),
+    /// A block, with the digest that its sender took of these very bytes.
+    Block(Digest, &'a [u8]),
+}
+
+impl<'a> Received<'a> {
     #[inline(always)]
     pub(crate) fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
+        if tag != HASHED_BLOCK {
+            return Message::parse(tag, words).map(Self::Message);
+        }
+        let mut fields = Fields(words);
+        let (low, high) = (fields.word(), fields.word());
+        Some(Self::Block(u128::from(high) << 64 | u128::from(low), fields.bytes()?))
+    }
+}
+
+impl<'a> Message<'a> {
+    #[inline(always)]
+    fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
         let mut fields = Fields(words);
         Some(match tag {
             RETURN => Self::Return(fields),

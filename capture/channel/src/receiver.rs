@@ -2,7 +2,7 @@
 
 use crate::rings::{RINGS, Ring};
 use crate::shared_memory::{CONTINUED, PADDING};
-use crate::{Channel, Message, ProcessKey, RingId, linux};
+use crate::{Channel, Message, ProcessKey, Received, RingId, linux};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
@@ -32,6 +32,14 @@ impl Receiver {
 
     /// Hands over every message that was published before now, and says whether there was any.
     pub fn drain<E>(&mut self, mut handle: impl FnMut(RingId, Message) -> Result<(), E>) -> Result<bool, E> {
+        self.receive(|ring, received| match received {
+            Received::Message(message) => handle(ring, message),
+            Received::Block(_, block) => handle(ring, Message::Block(block)),
+        })
+    }
+
+    /// The same, with the digests that came with blocks.
+    pub fn receive<E>(&mut self, mut handle: impl FnMut(RingId, Received) -> Result<(), E>) -> Result<bool, E> {
         let header = self.channel.header;
         // Whatever happened before a message with a lower sequence number than this is published by now. Later messages
         // must wait for the next drain, since their causes may be in a ring that has already been looked at.
@@ -62,7 +70,7 @@ impl Receiver {
                     cursor.partial.extend_from_slice(body);
                 }
                 if tag != CONTINUED {
-                    match Message::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
+                    match Received::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
                         Some(message) => handle(RingId(index), message)?,
                         None => self.channel.report_loss(),
                     }
@@ -125,8 +133,10 @@ impl Receiver {
     /// Tells a ring's sender how far it has been read.
     fn acknowledge(&self, index: usize) {
         let control = &self.channel.header.controls[index];
-        control.read.0.store(self.cursors[index].read, SeqCst);
-        if control.waiting.load(SeqCst) == 1 && control.waiting.swap(0, SeqCst) == 1 {
+        let read = self.cursors[index].read;
+        control.read.0.store(read, SeqCst);
+        let is_satisfied = || read >= control.awaited.load(SeqCst) || self.channel.is_closed();
+        if control.waiting.load(SeqCst) == 1 && is_satisfied() && control.waiting.swap(0, SeqCst) == 1 {
             linux::wake(&control.waiting);
         }
     }

@@ -1,6 +1,6 @@
 //! A thread's end of its ring.
 
-use crate::message::{BLOCK, ENTER, NOTE, RETURN};
+use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN};
 use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
 use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, linux};
@@ -32,6 +32,9 @@ pub struct Sender {
     /// The digests that the recorder holds in each of this thread's slots.
     slots: [Vec<Digest>; SLOTS],
 }
+
+// SAFETY: a ring has one sender at a time, whichever thread holds that.
+unsafe impl Send for Sender {}
 
 impl Sender {
     /// Claims a free ring, if there is one and the process has address space for it.
@@ -110,17 +113,37 @@ impl Sender {
 
     /// Sends a block, and gives what `inspect` makes of the very bytes that were sent.
     pub fn block<T>(&mut self, bytes: &[u8], inspect: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let words = 1 + bytes.len().div_ceil(8);
+        self.send_bytes(BLOCK, bytes, |copy| (inspect(copy), []))
+    }
+
+    /// Sends a block with its digest, which spares the recorder hashing it. `hash` gets the very bytes that are sent.
+    pub fn hashed_block(&mut self, bytes: &[u8], hash: impl FnOnce(&[u8]) -> Digest) -> Option<Digest> {
+        self.send_bytes(HASHED_BLOCK, bytes, |copy| {
+            let digest = hash(copy);
+            (digest, [digest as u64, (digest >> 64) as u64])
+        })
+    }
+
+    /// Sends a packet of the words that `inspect` gives for a copy of the bytes, and then that copy.
+    fn send_bytes<T, const N: usize>(
+        &mut self,
+        tag: u32,
+        bytes: &[u8],
+        inspect: impl FnOnce(&[u8]) -> (T, [u64; N]),
+    ) -> Option<T> {
+        let words = N + 1 + bytes.len().div_ceil(8);
         assert!(words <= PACKET_WORDS);
         let body = self.reserve(words)?;
         // SAFETY: `reserve` gave this thread `words` words.
-        let copy = unsafe {
-            body.write(bytes.len() as u64);
-            body.add(1).cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
-            std::slice::from_raw_parts(body.add(1).cast::<u8>(), bytes.len())
+        let seen = unsafe {
+            body.add(N).write(bytes.len() as u64);
+            let copy = body.add(N + 1).cast::<u8>();
+            copy.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            let (seen, first_words) = inspect(std::slice::from_raw_parts(copy, bytes.len()));
+            body.cast::<[u64; N]>().write(first_words);
+            seen
         };
-        let seen = inspect(copy);
-        self.publish(BLOCK, words, false);
+        self.publish(tag, words, false);
         Some(seen)
     }
 
@@ -225,6 +248,7 @@ impl Sender {
     #[cold]
     fn wait_until_read(&mut self, target: u64) -> bool {
         let mut asked = linux::now();
+        self.control.awaited.store(target, SeqCst);
         loop {
             self.control.waiting.store(1, SeqCst);
             self.read = self.control.read.0.load(SeqCst);

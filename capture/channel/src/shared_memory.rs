@@ -50,6 +50,8 @@ pub(crate) struct RingControl {
     pub released: AtomicBool,
     /// 1 while its thread sleeps until the recorder has read on.
     pub waiting: AtomicU32,
+    /// The value of `read` for which it waits. It is set before `waiting`.
+    pub awaited: AtomicU64,
     /// The recorder's answer to its thread's last question.
     pub answer: AtomicU32,
 }

@@ -16,6 +16,20 @@ const MAX_REMEMBERED: usize = 450_000;
 /// The blocks that this process has sent.
 pub static SENT: Mutex<FxHashSet<Digest>> = Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
 
+/// Whether the recorder has a block. Any thread may ask.
+fn was_sent(digest: Digest) -> bool {
+    connection::lock(&SENT).contains(&digest)
+}
+
+/// Notes a block that is in a ring, and so comes before whatever any thread sends from now on.
+fn note_sent(digest: Digest) {
+    let mut sent = connection::lock(&SENT);
+    if sent.len() >= MAX_REMEMBERED {
+        sent.clear();
+    }
+    sent.insert(digest);
+}
+
 pub fn send(bytes: &[u8]) -> SentData {
     let mut sender = BlockSender::new();
     sender.push(bytes);
@@ -89,14 +103,10 @@ impl BlockSender {
     /// Makes sure that the recorder has a block. Gives its digest, and whether it seems to hold pointers.
     pub fn send_block(&mut self, block: &[u8]) -> (Digest, bool) {
         let (has_pointers, mut digest) = (self.find_pointers(block), xxh3_128(block));
-        if !connection::lock(&SENT).contains(&digest) {
+        if !was_sent(digest) {
             // A racing kernel or thread may have changed the block since, so the copy is hashed afresh.
-            digest = connection::with_sender(|sender| sender.block(block, xxh3_128)).flatten().unwrap_or(digest);
-            let mut sent = connection::lock(&SENT);
-            if sent.len() >= MAX_REMEMBERED {
-                sent.clear();
-            }
-            sent.insert(digest);
+            digest = connection::with_sender(|sender| sender.hashed_block(block, xxh3_128)).flatten().unwrap_or(digest);
+            note_sent(digest);
         }
         (digest, has_pointers)
     }

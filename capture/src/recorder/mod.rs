@@ -12,9 +12,9 @@ mod thread;
 use crate::linux::{ProcessWatch, descendants};
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
-use clreplay_channel::{Channel, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
+use clreplay_channel::{Channel, Digest, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
-use clreplay_format::{Selection, ThreadId, Time, Writer};
+use clreplay_format::{Selection, ThreadId, Time, Writer, block_hash};
 use ids::ProcessIds;
 use programs::KnownBinaries;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -132,7 +132,7 @@ impl Recorder {
             Message::Return(fields) => {
                 self.leave_set_arg(ring, fields.clone()).unwrap_or_else(|| self.leave(ring, fields))
             }
-            Message::Block(block) => self.writer.block(block).map(drop),
+            Message::Block(block) => self.take_block(block_hash(block), block),
             Message::Note(note) => self.note(ring, *note),
         };
         match taken {
@@ -141,6 +141,14 @@ impl Recorder {
             }
             taken => taken,
         }
+    }
+
+    /// Stores a block. Every block of the app's comes through here.
+    pub fn take_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
+        if self.options.max_size.is_some() && !self.has_room(&Message::Block(block))? {
+            return Ok(());
+        }
+        self.writer.hashed_block(digest, block).map(drop)
     }
 
     fn has_room(&mut self, message: &Message) -> io::Result<bool> {

@@ -86,8 +86,8 @@ impl Writer {
         self.hashed_block(block_hash(block), block)
     }
 
-    /// The same, for a block whose [`block_hash`] is known.
-    pub(super) fn hashed_block(&mut self, hash: u128, block: &[u8]) -> io::Result<BlockId> {
+    /// The same, for a block whose [`block_hash`] is known. Under any other hash, readers will refuse its frame.
+    pub fn hashed_block(&mut self, hash: u128, block: &[u8]) -> io::Result<BlockId> {
         assert!((1..=Blob::BLOCK_SIZE).contains(&block.len()), "a block of {} bytes", block.len());
         if let Some(id) = self.known_block(hash) {
             return Ok(id);
