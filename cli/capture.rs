@@ -1,5 +1,6 @@
 //! `clreplay capture`: records an app.
 
+use crate::capture_updates::UpdatePrinter;
 use crate::exit::Exit;
 use crate::info;
 use crate::message::{say, warn};
@@ -7,7 +8,7 @@ use crate::output::{self, counted, quoted};
 use crate::save::ATTACHABLE;
 use crate::when;
 use anyhow::anyhow;
-use clreplay_capture::{CaptureOptions, CapturePlan, CaptureReport, Destination, Error, Notice, Update, When};
+use clreplay_capture::{CaptureOptions, CapturePlan, CaptureReport, Destination, Error, When};
 use clreplay_format::{Contents, Ending, Family};
 use std::ffi::OsString;
 use std::num::NonZeroU64;
@@ -72,7 +73,9 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let mut plan = CapturePlan::default();
     plan.is_sampled = matches!(args.contents, ContentsFlag::Sampled);
     (plan.start, plan.stop, plan.last) = (args.start, args.stop, args.last);
-    let report = clreplay_capture::capture_part(&options, &plan, print_update).map_err(with_next_step)?;
+    let printer = UpdatePrinter::new();
+    let report = clreplay_capture::capture_part(&options, &plan, move |update| printer.print(update));
+    let report = report.map_err(with_next_step)?;
     if args.json {
         warn_without_device(&report);
         let summary = &report.summary;
@@ -90,22 +93,6 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }))
 }
 
-fn print_update(update: Update) {
-    if let Update::Notice(notice) = update {
-        print_notice(notice);
-    }
-}
-
-fn print_notice(notice: Notice) {
-    match notice {
-        Notice::WriteFailed(error) => say(format_args!("recording has stopped ({error}); the app continues")),
-        Notice::Full => say("the trace has reached --max-size; the app continues, but is no longer recorded"),
-        Notice::Outlived => {
-            say("the app has ended, but a process that it started still calls OpenCL; Ctrl-C ends the capture")
-        }
-    }
-}
-
 fn with_next_step(error: Error) -> anyhow::Error {
     let step = match error {
         Error::Output(..) => "name a file that can be written, with -o",
@@ -114,7 +101,8 @@ fn with_next_step(error: Error) -> anyhow::Error {
         }
         Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
         Error::Write(..) => {
-            "earlier calls were saved; to record more, free some space, write elsewhere with -o, or use --contents host"
+            "earlier calls were saved; to record more, free some space, write elsewhere with -o, or use --contents \
+             sampled, --contents host or --last"
         }
     };
     anyhow!("{error}\nnext: {step}")

@@ -3,6 +3,7 @@
 mod batch;
 mod bisect;
 mod capture;
+mod capture_updates;
 mod check;
 mod debug;
 mod debug_values;
@@ -19,6 +20,7 @@ mod finding;
 mod history;
 mod info;
 mod junit;
+mod linux;
 mod manual;
 mod message;
 mod next_step;

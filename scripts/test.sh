@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 scripts/install-packages.sh gcc libc6-dev make cmake clang gdb \
     ocl-icd-opencl-dev pocl-opencl-icd mesa-opencl-icd oclgrind \
     ffmpeg python3-numpy python3-pyopencl chromium libxml2-utils \
-    bubblewrap flatpak
+    bubblewrap flatpak tmux
 [ "$(uname -m)" != x86_64 ] || scripts/install-packages.sh gcc-multilib
 scripts/install-intel-runtime.sh
 cargo test --workspace --locked --no-fail-fast "$@"

@@ -5,11 +5,13 @@
 
 mod app_command;
 mod compat;
+mod disk_room;
 mod environment;
 mod linux;
 mod lost_processes;
 mod options;
 mod plan;
+mod progress;
 mod recorder;
 mod session;
 mod trace_file;
@@ -21,6 +23,7 @@ pub use environment::opencl_variables;
 pub use linux::system;
 pub use options::{CaptureOptions, CaptureReport};
 pub use plan::{CapturePlan, When};
+pub use progress::{FastGrowth, Progress};
 pub use session::{Error, capture, capture_as_wrapper, capture_part};
 pub use trace_file::Destination;
 pub use update::{Notice, Update};

@@ -4,6 +4,7 @@ use crate::linux::{self, ShimFiles, Signals, descendants, inherited};
 use crate::lost_processes::LostProcesses;
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
+use crate::progress::GrowthWatch;
 use crate::recorder::Recorder;
 use crate::trace_file::TraceFile;
 use crate::update::{Notice, Update};
@@ -35,7 +36,8 @@ pub enum Error {
     /// The app could not be started.
     #[error("cannot run {}: {}", .0.display(), .1)]
     Start(PathBuf, io::Error),
-    /// Writing failed while the app ran. The app has run to its end, and the file holds the calls before the failure.
+    /// Writing failed, or stopped because the disk was nearly full. The app has run to its end, and the file holds the
+    /// calls up to there.
     #[error("cannot write all of {}: {}", .0.display(), .1)]
     Write(PathBuf, io::Error),
 }
@@ -108,7 +110,8 @@ fn run(
     started(&path);
 
     let receiver = Receiver::new(channel);
-    let mut session = CaptureSession { channel, receiver, shim, lost, signals, command, ending: None };
+    let growth = (options.contents == Contents::Full && plan.last.is_none()).then(GrowthWatch::new);
+    let mut session = CaptureSession { channel, receiver, shim, lost, signals, growth, command, ending: None };
     let recorded = output.take().and_then(|file| {
         let mut recorder = Recorder::new(file, channel, requests, origin, began, options, plan)?;
         foreseen.into_iter().try_for_each(|request| session.lost.take(request, &mut recorder))?;
@@ -119,7 +122,11 @@ fn run(
     session.receiver.release_senders();
     recorded.as_ref().inspect_err(|error| notify(Update::Notice(Notice::WriteFailed(error)))).ok();
     let ending = session.wait();
-    let finished = recorded.and_then(|recorder| recorder.finish(path.clone(), ending));
+    let finished = recorded.and_then(|recorder| {
+        let lack_of_disk = recorder.lack_of_disk();
+        let report = recorder.finish(path.clone(), ending)?;
+        lack_of_disk.map_or(Ok(report), Err)
+    });
     finished.map_err(|error| Error::Write(path, error))
 }
 
@@ -141,6 +148,8 @@ struct CaptureSession {
     shim: ShimFiles,
     lost: LostProcesses,
     signals: Signals,
+    /// Where another option would give a smaller trace.
+    growth: Option<GrowthWatch>,
     /// The process that was started.
     command: u32,
     ending: Option<Ending>,
@@ -189,7 +198,7 @@ impl CaptureSession {
                 self.receiver.forget(process);
             }
             if recorder.is_full() {
-                notify(Update::Notice(Notice::Full));
+                notify(Update::Notice(recorder.lack_of_disk().as_ref().map_or(Notice::Full, Notice::WriteFailed)));
                 return Ok(());
             }
             let calling = busy || recorder.has_open_calls();
@@ -207,9 +216,19 @@ impl CaptureSession {
             let until_search = self.lost.search(recorder)?;
             if flushed.elapsed() >= FLUSH_EVERY {
                 recorder.flush()?;
+                recorder.watch_disk()?;
+                self.report_progress(recorder, notify);
                 flushed = Instant::now();
             }
             self.receiver.sleep(POLL_EVERY.min(until_search));
+        }
+    }
+
+    fn report_progress(&mut self, recorder: &Recorder, notify: &impl Fn(Update)) {
+        let progress = recorder.progress();
+        notify(Update::Progress(progress));
+        if let Some(growth) = self.growth.as_mut().and_then(|watch| watch.observe(progress)) {
+            notify(Update::FastGrowth(growth));
         }
     }
 

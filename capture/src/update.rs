@@ -1,11 +1,12 @@
 //! What the user hears while the app runs.
 
+use crate::progress::{FastGrowth, Progress};
 use std::io;
 
 /// Something that the user should hear of while the app runs.
 #[derive(Debug)]
 pub enum Notice<'a> {
-    /// Writing failed, so the app goes on unrecorded.
+    /// Writing failed, or the disk is nearly full, so the app goes on unrecorded.
     WriteFailed(&'a io::Error),
     /// The trace has reached its largest size, so the app goes on unrecorded.
     Full,
@@ -19,12 +20,15 @@ pub enum Notice<'a> {
 pub enum Update<'a> {
     /// One that every caller gets.
     Notice(Notice<'a>),
+    /// The figures so far, about twice a second.
+    Progress(Progress),
+    /// A trace with full contents grows fast. It comes at most once.
+    FastGrowth(FastGrowth),
 }
 
 impl<'a> Update<'a> {
     /// Passes it on if it is a [`Notice`].
     pub(crate) fn if_notice(self, notify: impl Fn(Notice<'a>)) {
-        #[allow(irrefutable_let_patterns)]
         if let Self::Notice(notice) = self {
             notify(notice);
         }

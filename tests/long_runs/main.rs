@@ -1,2 +1,5 @@
 //! Captures of long runs: windows, samples, and costs that stay in proportion to the work. These tests have a command of
 //! their own: `scripts/test.sh --test long_runs`.
+
+mod full_disk;
+mod progress;

@@ -1,6 +1,7 @@
 //! The Linux calls behind the recorder. Its modules hold the shim's files, the app's processes, and signals.
 
 pub mod descendants;
+pub mod disk;
 mod empty_library;
 pub mod inherited;
 mod opened_files;

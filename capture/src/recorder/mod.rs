@@ -2,6 +2,7 @@
 
 mod argument_decoding;
 mod calls;
+mod full_disk;
 mod handle_parameters;
 mod ids;
 mod programs;
@@ -9,9 +10,11 @@ mod set_arg;
 mod shim_notes;
 mod thread;
 
+use crate::disk_room::DiskRoom;
 use crate::linux::{ProcessWatch, descendants};
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
+use crate::progress::Progress;
 use clreplay_channel::{Channel, Digest, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
 use clreplay_format::{Selection, ThreadId, Time, Writer, block_hash};
@@ -23,6 +26,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::mpsc;
+use std::time::Duration;
 use thread::RecordedThread;
 
 /// Room kept under `--max-size` for the end of the trace.
@@ -55,6 +59,8 @@ struct CaptureFindings {
 
 pub struct Recorder {
     writer: Writer,
+    /// It comes after the writer, so that it is dropped after it.
+    disk: DiskRoom,
     channel: Channel,
     /// What processes have sent to the socket, and what of that has been set aside.
     requests: mpsc::Receiver<(Peer, Request)>,
@@ -65,6 +71,7 @@ pub struct Recorder {
     /// When the capture began, on the shim's clock.
     began: u64,
     is_at_max_size: bool,
+    is_out_of_disk: bool,
     has_lost: bool,
     /// By ring.
     threads: Vec<Option<RecordedThread>>,
@@ -90,6 +97,7 @@ impl Recorder {
         options: &CaptureOptions,
         plan: &CapturePlan,
     ) -> io::Result<Self> {
+        let disk = DiskRoom::new(&file)?;
         let mut writer = Writer::new(file)?;
         writer.record(&Record::Origin(origin))?;
         let mut selection = Selection::default();
@@ -99,6 +107,7 @@ impl Recorder {
         let (threads, processes, process_indexes, binaries, limitations, findings) = Default::default();
         Ok(Self {
             writer,
+            disk,
             channel,
             requests,
             other_requests: Vec::new(),
@@ -106,6 +115,7 @@ impl Recorder {
             options: options.clone(),
             began,
             is_at_max_size: false,
+            is_out_of_disk: false,
             has_lost: false,
             threads,
             thread_count: 0,
@@ -122,7 +132,7 @@ impl Recorder {
     /// Acts on one message.
     #[inline]
     pub fn take(&mut self, ring: RingId, message: Message) -> io::Result<()> {
-        if self.options.max_size.is_some() && !self.has_room(&message)? {
+        if !self.has_disk_room(&message)? || self.options.max_size.is_some() && !self.has_room(&message)? {
             return Ok(());
         }
         let taken = match message {
@@ -173,9 +183,15 @@ impl Recorder {
         Ok(!self.is_at_max_size)
     }
 
-    /// Whether the trace has reached its largest size.
+    /// Whether the trace has reached its largest size, or has no more room on its disk.
     pub fn is_full(&self) -> bool {
-        self.is_at_max_size
+        self.is_at_max_size || self.is_out_of_disk
+    }
+
+    /// The figures for the user. The size is exact just after a flush.
+    pub fn progress(&self) -> Progress {
+        let (summary, elapsed) = (self.writer.summary(), Duration::from_micros(self.time(now()).0));
+        Progress { elapsed, calls: summary.calls, launches: summary.launches, bytes: self.writer.size() }
     }
 
     pub fn has_open_calls(&self) -> bool {
@@ -259,7 +275,8 @@ impl Recorder {
         let process = &mut self.processes[place];
         self.threads.iter_mut().for_each(|thread| drop(thread.take_if(|thread| thread.process == place)));
         // Once the recording has stopped early, a call that lacks its return is not where the process ended.
-        let has_stopped = self.is_at_max_size || self.channel.is_closed() && self.channel.has_lost();
+        let has_stopped =
+            self.is_at_max_size || self.is_out_of_disk || self.channel.is_closed() && self.channel.has_lost();
         if process.watched.take().is_none() || has_stopped {
             return Ok(());
         }

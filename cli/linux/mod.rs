@@ -1,0 +1,3 @@
+//! The Linux calls behind the command line.
+
+pub mod window_title;
