@@ -80,6 +80,12 @@ impl Call {
         Self { function, args: Self::synthetic(function, named).args, ..self.clone() }
     }
 
+    /// The same call, with this object as its result.
+    pub fn with_result(mut self, id: ObjectId) -> Self {
+        self.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
+        self
+    }
+
     /// Adds the return, which was recorded just before the entry of call `before`.
     pub fn add_return(&mut self, Return { status, time, result, outputs }: Return, before: CallIndex) {
         for (at, value) in outputs {

@@ -1,12 +1,6 @@
 //! Fills in synthetic calls: those that clreplay adds to a trace, and the app never made.
 
-use clreplay_format::{Blob, Call, Key, ObjectId, Value};
-
-/// The call, with this object as its result.
-pub(crate) fn with_result(id: ObjectId, mut call: Call) -> Call {
-    call.outcome.iter_mut().for_each(|outcome| outcome.result = Value::Object(id));
-    call
-}
+use clreplay_format::{Blob, Call, Key, Value};
 
 /// Makes this text the one string of a `clCreateProgramWithSource`.
 pub(crate) fn set_source(call: &mut Call, text: &[u8]) {

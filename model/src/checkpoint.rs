@@ -34,6 +34,15 @@ impl Checkpoint {
         if call.function.enqueues {
             self.apply_command(call);
         }
+        self.apply_without_bytes(call)
+    }
+
+    /// Moves past a call, and follows only the objects. Gives those that it brought to an end.
+    pub fn apply_without_bytes(&mut self, call: &Call) -> Vec<ObjectId> {
+        if call.function.enqueues && call.succeeded() {
+            self.used_pipes.extend(self.state.pipes(call));
+            self.used_programs.extend(self.state.kernel_of(call).map(|kernel| kernel.program.made_by));
+        }
         if call.function.has(Attribute::Finalizes) && call.succeeded() {
             self.finalized.extend(call.handle(Kind::CommandBuffer));
         }
@@ -71,7 +80,5 @@ impl Checkpoint {
                 self.overlapped.insert(access.owner);
             }
         }
-        self.used_pipes.extend(self.state.pipes(call));
-        self.used_programs.extend(self.state.kernel_of(call).map(|kernel| kernel.program.made_by));
     }
 }

@@ -19,6 +19,7 @@ mod lineage;
 mod memory_use;
 pub mod portability;
 pub mod reasons;
+mod recreate;
 mod seek_index;
 mod translation_unit;
 
@@ -32,5 +33,6 @@ pub use known_bytes::{BlobSlice, KnownBytes};
 pub use lineage::{Lineage, WrittenRange, phase};
 pub use memory_use::{Certainty, MemoryUse};
 pub use reasons::{Note, Reason};
+pub use recreate::{CallSink, Recreator, drop_contents};
 pub use seek_index::{MemoryWrite, SeekIndex, WriteKind};
 pub use translation_unit::{SourceEdits, SourceLine, TranslationUnit};

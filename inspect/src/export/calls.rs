@@ -2,7 +2,6 @@
 
 use super::arguments::Overrides;
 use super::{Error, TranslateError, Translator, hints, syntax};
-use crate::synthetic::with_result;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, CallIndex, Code, Disposition, Fact, Family, Function, Key, Kind, ObjectId};
 use clreplay_format::{Returns, Role, RunOrder, Step, Text, Value};
@@ -226,7 +225,7 @@ impl Translator<'_> {
     fn create_each_kernel(&mut self, call: &Call) -> Result<(), TranslateError> {
         for kernel in call.facts().filter_map(|fact| if let Fact::Kernel(kernel) = fact { Some(kernel) } else { None })
         {
-            let mut one = with_result(kernel.id, call.with_function(&f::clCreateKernel));
+            let mut one = call.with_function(&f::clCreateKernel).with_result(kernel.id);
             one.put(Key::kernel_name, Value::Bytes(kernel.name.clone()));
             self.statement(&one, Overrides::new())?;
         }
@@ -254,7 +253,7 @@ impl Translator<'_> {
         let text = text.map_or_else(|| self.trace.read_joined(strings), Ok)?;
         let args = [(Key::context, Value::Object(object.context)), (Key::count, Value::Number(1))];
         let create =
-            with_result(id, Call { index: object.made_by, ..Call::synthetic(&f::clCreateProgramWithSource, args) });
+            Call { index: object.made_by, ..Call::synthetic(&f::clCreateProgramWithSource, args) }.with_result(id);
         let file = self.files.source(&self.variables.name(Kind::Program, id), text)?;
         if self.source_files.insert(id, file.clone()).is_some_and(|old| old == file) {
             return Ok(());

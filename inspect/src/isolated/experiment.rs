@@ -1,7 +1,7 @@
 //! Turns an experiment into a trace that runs an isolated launch once for each input, on one build.
 
 use super::{Error, IsolatedLaunch, MemoryArg, MemoryRegion};
-use crate::synthetic::{set_source, with_result};
+use crate::synthetic::set_source;
 use clreplay_format::functions as f;
 use clreplay_format::{
     Action, Argument, Blob, Call, CallIndex, End, Fact, Key, Moment, ObjectId, Outcome, Pointer, Ranges, Snapshot,
@@ -186,7 +186,7 @@ impl ExperimentWriter<'_> {
     fn create(&mut self, mut call: Call) -> io::Result<ObjectId> {
         call.put(Key::context, Value::Object(self.launch.context()));
         self.last_id.0 = self.last_id.0.wrapping_add(1);
-        self.add(with_result(self.last_id, Call { outcome: Some(Outcome::default()), ..call })).map(|_| self.last_id)
+        self.add(Call { outcome: Some(Outcome::default()), ..call }.with_result(self.last_id)).map(|_| self.last_id)
     }
 
     /// Adds a command that waits for nothing, and is known to succeed.

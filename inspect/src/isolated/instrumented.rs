@@ -2,7 +2,7 @@
 
 use super::experiment::set_arg;
 use super::{Error, Experiment, IsolatedLaunch, MemoryRegion, RunInput, RunResult};
-use crate::synthetic::{set_source, with_result};
+use crate::synthetic::set_source;
 use clreplay_format::{Action, Call, Key, Kind, ObjectId, Outcome, Value, functions as f};
 use clreplay_model::reasons::Untried;
 use clreplay_model::{Reason, SourceLine, TranslationUnit};
@@ -119,7 +119,7 @@ impl IsolatedLaunch<'_> {
         let parameter = self.types.as_ref().map_or(0, |types| types.signature.parameters.len()) as u32;
         let set = set_arg(kernel, parameter, size_of::<cl::cl_mem>() as u64, Value::Object(owner));
         let Call { process, thread, .. } = self.call;
-        launch.setup.extend([with_result(owner, create), set].map(|call| Call { process, thread, ..call }));
+        launch.setup.extend([create.with_result(owner), set].map(|call| Call { process, thread, ..call }));
         launch.regions.push(MemoryRegion { owner, range: 0..size, ..MemoryRegion::default() });
         launch.before.push(Rc::new(log));
         let (text, options) = (program.text.clone(), program.options.clone());

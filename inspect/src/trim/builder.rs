@@ -6,7 +6,7 @@ use clreplay_format::{
     Action, Attribute, Call, CallIndex, Key, Kind, ObjectId, ProcessId, Ranges, Role, State, ThreadId, Trace, Value,
     functions as f,
 };
-use clreplay_model::{Checkpoint, KernelCache, gaps::is_unfinished};
+use clreplay_model::{CallSink, Checkpoint, KernelCache, Recreator, gaps::is_unfinished};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
 
@@ -115,17 +115,9 @@ impl<'a> TrimBuilder<'a> {
         self.trimmed
     }
 
-    /// Adds a call that a chosen one needs. It is over before the next begins.
-    pub fn add(&mut self, mut call: Call) {
-        (_, call.process, call.thread) = self.current;
-        call.outcome.iter_mut().for_each(|outcome| outcome.before = CallIndex(0));
-        call.facts.iter_mut().for_each(|(before, _)| *before = CallIndex(0));
-        self.push(call);
-    }
-
-    /// Adds a call that the app did not make.
-    pub fn add_synthetic(&mut self, call: Call) {
-        self.add(Call { index: self.current.0, ..call });
+    /// Adds the calls that bring the objects that `call` uses to the state that they have in the source.
+    pub fn need_objects(&mut self, call: &Call, checkpoint: &Checkpoint) {
+        Recreator::new(self, checkpoint).need_objects(call);
     }
 
     fn push(&mut self, call: Call) {
@@ -179,5 +171,27 @@ impl<'a> TrimBuilder<'a> {
             self.add_synthetic(Call::synthetic(&f::clFinish, [(Key::command_queue, Value::Object(queue))]));
         }
         self.current = current;
+    }
+}
+
+impl CallSink for TrimBuilder<'_> {
+    fn state(&self) -> &State {
+        &self.state
+    }
+
+    fn next_id(&mut self) -> &mut ObjectId {
+        &mut self.next_id
+    }
+
+    /// The call is over before the next begins.
+    fn add(&mut self, mut call: Call) {
+        (_, call.process, call.thread) = self.current;
+        call.outcome.iter_mut().for_each(|outcome| outcome.before = CallIndex(0));
+        call.facts.iter_mut().for_each(|(before, _)| *before = CallIndex(0));
+        self.push(call);
+    }
+
+    fn add_synthetic(&mut self, call: Call) {
+        self.add(Call { index: self.current.0, ..call });
     }
 }

@@ -2,7 +2,6 @@
 
 mod builder;
 mod initial_contents;
-mod objects;
 mod overlaps;
 mod stray_writes;
 mod write;

@@ -4,9 +4,8 @@
 //! exist: none of its contents are kept.
 
 use super::builder::TrimBuilder;
-use crate::synthetic::with_result;
 use clreplay_format::{Call, Key, Limitation, Memory, ObjectId, Storage, StrayWriteBudget};
-use clreplay_model::{Checkpoint, gaps::UNCHECKED};
+use clreplay_model::{CallSink, Checkpoint, drop_contents, gaps::UNCHECKED};
 use opencl_sys as cl;
 
 /// How many of the objects beyond the budget a limitation names.
@@ -56,8 +55,8 @@ impl TrimBuilder<'_> {
             id = self.next_id;
             self.next_id.0 = id.0.wrapping_add(1);
         }
-        super::objects::drop_contents(&mut creator);
+        drop_contents(&mut creator);
         self.need_objects(&creator, checkpoint);
-        self.add(with_result(id, creator));
+        self.add(creator.with_result(id));
     }
 }
