@@ -155,7 +155,8 @@ impl Recorder {
 
     /// Stores a block. Every block of the app's comes through here.
     pub fn take_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
-        if self.options.max_size.is_some() && !self.has_room(&Message::Block(block))? {
+        let message = Message::Block(block);
+        if !self.has_disk_room(&message)? || self.options.max_size.is_some() && !self.has_room(&message)? {
             return Ok(());
         }
         self.writer.hashed_block(digest, block).map(drop)
