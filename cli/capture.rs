@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", value_parser = when::parse)]
     stop: Option<When>,
     /// Keep the last N launches, or up to twice as many, however the app ends
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "max_size")]
     last: Option<NonZeroU64>,
     /// Put each launch on disk before the driver sees it, for bugs that freeze the machine
     #[arg(long)]
@@ -68,6 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         ContentsFlag::Full => Contents::Full,
         ContentsFlag::Sampled | ContentsFlag::Host => Contents::Host,
     };
+    when::check_order(args.start.as_ref(), args.stop.as_ref())?;
     let destination = args.output.map_or(Destination::Fresh, Destination::Named);
     let options = CaptureOptions { command, destination, contents, sync, keep_caches, max_size };
     let mut plan = CapturePlan::default();

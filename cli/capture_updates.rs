@@ -24,6 +24,11 @@ impl UpdatePrinter {
             Update::Notice(notice) => print_notice(notice),
             Update::Progress(progress) if self.has_title && progress.elapsed >= QUIET_FOR => show_progress(progress),
             Update::FastGrowth(growth) => advise(growth),
+            Update::Started(launch) => say(format_args!("recording from launch {launch}")),
+            Update::Stopped(None) => say("recording has stopped, and the trace is closed; the app continues"),
+            Update::Stopped(Some(status)) => say(format_args!(
+                "the device has failed with {status}, so the trace keeps the launches up to here; the app continues"
+            )),
             _ => {}
         }
     }

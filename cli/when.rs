@@ -2,6 +2,7 @@
 
 use clreplay_capture::When;
 use jiff::SignedDuration;
+use std::time::Duration;
 
 pub fn parse(text: &str) -> Result<When, &'static str> {
     match text.split_once(':') {
@@ -18,10 +19,20 @@ pub fn parse(text: &str) -> Result<When, &'static str> {
     }
 }
 
+/// Refuses a window that is certain to be empty, before the app runs.
+pub fn check_order(start: Option<&When>, stop: Option<&When>) -> anyhow::Result<()> {
+    let is_empty = match (start, stop) {
+        (Some(When::Launch(start)), Some(When::Launch(stop))) => stop <= start,
+        (Some(When::Time(start)), Some(When::Time(stop))) => stop <= start,
+        (_, stop) => [Some(&When::Launch(0)), Some(&When::Time(Duration::ZERO))].contains(&stop),
+    };
+    anyhow::ensure!(!is_empty, "--stop must come after the start; both count from the start of the app's run");
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::time::Duration;
 
     #[test]
     fn each_form_is_read() {

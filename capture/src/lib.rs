@@ -16,6 +16,7 @@ mod recorder;
 mod session;
 mod trace_file;
 mod update;
+mod window;
 
 #[allow(deprecated)]
 pub use compat::*;

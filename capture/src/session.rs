@@ -5,9 +5,10 @@ use crate::lost_processes::LostProcesses;
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
 use crate::progress::GrowthWatch;
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, WindowProgress};
 use crate::trace_file::TraceFile;
 use crate::update::{Notice, Update};
+use crate::window::triggers;
 use crate::{app_command, environment};
 use clreplay_channel::{Channel, ChannelSettings, Received, Receiver, Server, ShimConfig, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
@@ -100,6 +101,7 @@ fn run(
     let output = TraceFile::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
     let (path, origin, began) = (output.path.clone(), origin(options), now());
     let (mut command, foreseen) = app_command::prepare(options, &shim);
+    triggers::arm(&channel.selection().window, plan).map_err(Error::Setup)?;
     let command = match command.spawn() {
         Ok(child) => child.id(),
         Err(error) => {
@@ -113,21 +115,25 @@ fn run(
     let growth = (options.contents == Contents::Full && plan.last.is_none()).then(GrowthWatch::new);
     let mut session = CaptureSession { channel, receiver, shim, lost, signals, growth, command, ending: None };
     let recorded = output.take().and_then(|file| {
-        let mut recorder = Recorder::new(file, channel, requests, origin, began, options, plan)?;
+        let mut recorder = Recorder::new((file, &path), channel, requests, origin, began, options, plan)?;
         foreseen.into_iter().try_for_each(|request| session.lost.take(request, &mut recorder))?;
-        session.record(&mut recorder, &notify)?;
+        session.record(&mut recorder, plan.start.is_some(), &notify)?;
         Ok(recorder)
     });
     channel.close();
     session.receiver.release_senders();
     recorded.as_ref().inspect_err(|error| notify(Update::Notice(Notice::WriteFailed(error)))).ok();
-    let ending = session.wait();
-    let finished = recorded.and_then(|recorder| {
-        let lack_of_disk = recorder.lack_of_disk();
-        let report = recorder.finish(path.clone(), ending)?;
+    let finished = recorded.and_then(|mut recorder| {
+        let (lack_of_disk, window) = (recorder.lack_of_disk(), recorder.window_progress());
+        // A trace whose window has ended can be used while the app runs on.
+        let report = recorder.finish(path.clone(), (!window.has_ended).then(|| session.wait()))?;
+        if window.has_ended && window.first_launch.is_some() {
+            notify(Update::Stopped(window.failure));
+        }
         lack_of_disk.map_or(Ok(report), Err)
     });
-    finished.map_err(|error| Error::Write(path, error))
+    let ending = session.wait();
+    finished.map(|report| report(ending)).map_err(|error| Error::Write(path, error))
 }
 
 fn origin(options: &CaptureOptions) -> Origin {
@@ -180,7 +186,7 @@ impl CaptureSession {
     }
 
     /// Records until there is nothing more to record, or no room for it.
-    fn record(&mut self, recorder: &mut Recorder, notify: &impl Fn(Update)) -> io::Result<()> {
+    fn record(&mut self, recorder: &mut Recorder, mut awaits_start: bool, notify: &impl Fn(Update)) -> io::Result<()> {
         let [mut flushed, mut polled, mut active] = [Instant::now(); 3];
         let (mut interrupted, mut has_notified) = (false, false);
         loop {
@@ -199,6 +205,13 @@ impl CaptureSession {
             }
             if recorder.is_full() {
                 notify(Update::Notice(recorder.lack_of_disk().as_ref().map_or(Notice::Full, Notice::WriteFailed)));
+                return Ok(());
+            }
+            let WindowProgress { first_launch, has_ended, .. } = recorder.window_progress();
+            if let Some(first_launch) = first_launch.filter(|_| std::mem::take(&mut awaits_start)) {
+                notify(Update::Started(first_launch));
+            }
+            if has_ended {
                 return Ok(());
             }
             let calling = busy || recorder.has_open_calls();

@@ -1,6 +1,7 @@
 //! What the user hears while the app runs.
 
 use crate::progress::{FastGrowth, Progress};
+use clreplay_format::Status;
 use std::io;
 
 /// Something that the user should hear of while the app runs.
@@ -24,6 +25,10 @@ pub enum Update<'a> {
     Progress(Progress),
     /// A trace with full contents grows fast. It comes at most once.
     FastGrowth(FastGrowth),
+    /// The window that [`CapturePlan::start`](crate::CapturePlan::start) asks for has begun, at the launch with this number.
+    Started(u64),
+    /// The window has ended and the trace is closed, but the app goes on. It has the error of a device that was lost.
+    Stopped(Option<Status>),
 }
 
 impl<'a> Update<'a> {

@@ -1,7 +1,7 @@
 //! All that the calls before one point of a trace have left, so that a reader can start there.
 
 use crate::known_bytes::KnownBytes;
-use clreplay_format::{Attribute, Call, CallIndex, Contents, Kind, ObjectId, State};
+use clreplay_format::{Attribute, Call, CallIndex, Contents, Kind, ObjectId, ProcessId, State};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
@@ -54,6 +54,16 @@ impl Checkpoint {
             }
         }
         let ended = self.state.apply(call);
+        self.forget(ended)
+    }
+
+    /// Ends all that a process created. Gives those objects.
+    pub fn end_process(&mut self, process: ProcessId) -> Vec<ObjectId> {
+        let ended = self.state.end_process(process);
+        self.forget(ended)
+    }
+
+    fn forget(&mut self, ended: Vec<ObjectId>) -> Vec<ObjectId> {
         for id in &ended {
             self.bytes.remove(*id);
             self.creators.remove(id);

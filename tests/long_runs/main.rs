@@ -3,3 +3,4 @@
 
 mod full_disk;
 mod progress;
+mod windows;

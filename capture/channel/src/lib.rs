@@ -17,6 +17,7 @@ mod selection;
 mod sender;
 mod server;
 mod shared_memory;
+mod window;
 
 #[allow(deprecated)]
 pub use compat::{Briefing, Note, Settings, Token, pointer_list};
@@ -24,10 +25,11 @@ pub use config::ShimConfig;
 pub use linux::now;
 pub use linux::socket::{Address, Peer};
 pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
-pub use message::{Received, answer_kind, is_pointer_list, words_in};
+pub use message::{InitialBytes, Received, WindowNote, answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
 pub use request::{Client, LossCause, Request};
 pub use selection::SharedSelection;
 pub use sender::Sender;
 pub use server::Server;
 pub use shared_memory::{Channel, ChannelSettings, RingId};
+pub use window::{KernelEdges, Segment, SharedWindow, WindowEdge};

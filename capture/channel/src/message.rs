@@ -4,6 +4,7 @@
 //! by the bytes that it points to, where its role has any. A return is the status, the result, the time likewise,
 //! then a position and bytes for each output. Handles are sent as addresses, also where a type says `ObjectId`.
 
+use crate::window::Segment;
 use clreplay_format::{Device, Fact, FunctionId, Kind, Moment, Status, Text, device_address};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
@@ -121,6 +122,46 @@ pub enum ShimNote {
         /// Its addresses.
         range: std::ops::Range<u64>,
     },
+    /// Something about the window.
+    Window(WindowNote),
+}
+
+/// What some bytes of an object held when a segment began.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum InitialBytes {
+    /// These.
+    Read(Bytes),
+    /// It does not matter, since a command has overwritten them.
+    Overwritten,
+    /// The thread's innermost call will get a `Given` snapshot of them. If so marked, it would have had one anyway.
+    InSnapshot(bool),
+    /// They could not be read.
+    Unavailable,
+}
+
+/// A message of the shim's about the window. Handles are addresses.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum WindowNote {
+    /// The process's calls belong to this segment from now on.
+    Begin {
+        /// The segment.
+        segment: Segment,
+        /// The earliest segment whose blocks it may name without sending them again.
+        oldest_blocks: Segment,
+    },
+    /// The contents of memory that the segment is about to use for the first time.
+    Initial {
+        /// The queue of the command that uses it, with its context and device.
+        queue: [u64; 3],
+        /// Whether that queue has commands that wait for a user event.
+        is_blocked: bool,
+        /// Each object that owns bytes, with their place in it.
+        parts: Vec<(CallToken, std::ops::Range<u64>, InitialBytes)>,
+    },
+    /// The process may go on naming this block, which it sent in an earlier segment.
+    KeepBlock(Digest),
+    /// Nothing runs on this queue any more.
+    QueueFailed(u64, Status),
 }
 
 /// Whether a program can call `printf`. Of several programs, the greatest answer holds.

@@ -1,11 +1,14 @@
 //! What the shim and the recorder share about the part of the run that is recorded.
 
+use crate::window::SharedWindow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Zeros are valid, and mean that the whole run is recorded.
 #[repr(C)]
 pub struct SharedSelection {
     is_sampled: AtomicBool,
+    /// The window.
+    pub window: SharedWindow,
 }
 
 impl SharedSelection {

@@ -2,7 +2,7 @@
 
 use crate::app_memory::AppMemory;
 use crate::connection::OwnedToken;
-use crate::device_memory::MemoryOwner;
+use crate::device_memory::{Extent, MemoryOwner};
 use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
 use crate::objects::{AppMapping, AppObjects, UsmReach};
 use crate::recording::Recording;
@@ -31,6 +31,8 @@ pub struct AppCall<'a> {
     pub freed: Vec<Arc<MemoryOwner>>,
     /// The memory objects that its command uses.
     pub used: Vec<Arc<MemoryOwner>>,
+    /// The memory whose `Given` snapshots are its initial contents in the window.
+    pub initial: Vec<Extent>,
     /// The shared USM that the host had as it began, and that its command may take to the device.
     pub usm_on_host: Vec<(UsmReach, Arc<MemoryOwner>)>,
     /// For a call that waits for a queue: pending commands numbered below this were enqueued before it.
@@ -55,7 +57,7 @@ impl<'a> AppCall<'a> {
             args[PROPERTIES] = 0;
         }
         let (status, (result, mapping, freed, sequence, added_outputs, token)) = (Status::SUCCESS, Default::default());
-        let (used, usm_on_host) = Default::default();
+        let (used, initial, usm_on_host) = Default::default();
         Self {
             route,
             function,
@@ -67,6 +69,7 @@ impl<'a> AppCall<'a> {
             mapping,
             freed,
             used,
+            initial,
             usm_on_host,
             sequence,
             added_outputs,

@@ -2,33 +2,14 @@
 
 use crate::app_memory::HostRegion;
 use crate::device_memory::SentData;
+use crate::sent_blocks::{note_sent, was_sent};
 use crate::{connection, objects::objects};
 use clreplay_channel::{Bytes, Digest, words_in};
 use clreplay_format::Blob;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
-
-/// Beyond this many blocks (about 14 GiB) the shim forgets which it has sent.
-const MAX_REMEMBERED: usize = 450_000;
-
-/// The blocks that this process has sent.
-pub static SENT: Mutex<FxHashSet<Digest>> = Mutex::new(FxHashSet::with_hasher(FxBuildHasher));
-
-/// Whether the recorder has a block. Any thread may ask.
-fn was_sent(digest: Digest) -> bool {
-    connection::lock(&SENT).contains(&digest)
-}
-
-/// Notes a block that is in a ring, and so comes before whatever any thread sends from now on.
-fn note_sent(digest: Digest) {
-    let mut sent = connection::lock(&SENT);
-    if sent.len() >= MAX_REMEMBERED {
-        sent.clear();
-    }
-    sent.insert(digest);
-}
 
 pub fn send(bytes: &[u8]) -> SentData {
     let mut sender = BlockSender::new();

@@ -1,7 +1,7 @@
 //! Each thread's connection to the recorder.
 
 use crate::linux::{self, recorder};
-use clreplay_channel::{CallToken, Channel, ChannelSettings, ProcessKey, Sender, ShimNote};
+use clreplay_channel::{CallToken, Channel, ChannelSettings, ProcessKey, Sender, SharedWindow, ShimNote};
 use clreplay_format::{Fact, Text};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -111,6 +111,12 @@ pub fn settings() -> ChannelSettings {
 #[inline]
 pub fn is_sampled() -> bool {
     channel().is_some_and(|channel| channel.selection().is_sampled())
+}
+
+/// The window, if the capture has one.
+#[inline]
+pub fn window() -> Option<&'static SharedWindow> {
+    channel().map(|channel| &channel.selection().window).filter(|window| window.is_used())
 }
 
 /// Whether more than one thread has sent anything to the recorder.

@@ -5,8 +5,8 @@ use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
 use crate::driver::ClFunction;
 use crate::typed_handles::OwnedEvent;
-use clreplay_channel::Bytes;
-use clreplay_format::{Layout, MipLevels};
+use clreplay_channel::{Bytes, Segment};
+use clreplay_format::{Layout, MipLevels, Ranges};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -92,6 +92,17 @@ pub struct OwnerState {
     pub last_command: Option<LastCommand>,
     /// The shim's last read of it, if that came after.
     pub last_read: Option<LastRead>,
+    /// The bytes that a trace which began with this segment of the window would know.
+    recorded: (Segment, Ranges),
+}
+
+impl OwnerState {
+    pub fn recorded_in(&mut self, segment: Segment) -> &mut Ranges {
+        if self.recorded.0 != segment {
+            self.recorded = (segment, Ranges::default());
+        }
+        &mut self.recorded.1
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

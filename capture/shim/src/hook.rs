@@ -8,6 +8,8 @@ use crate::callback::{self, AppCallback};
 use crate::command::{completion, in_flight::InFlight, reference_counts, usm_migration, write_sources};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
+use crate::recording::Recording;
+use crate::window::WindowCall;
 use crate::{call_encoding, driver_info, linux, object_tracking, objects};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key};
@@ -85,16 +87,19 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
 
 #[inline(never)]
 unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, memory: &AppMemory) -> u64 {
-    let mut late_callback = None;
+    let (mut late_callback, mut window) = (None, None);
     // SAFETY: the caller's promise.
     let call = &mut unsafe { AppCall::new(route, function, *words, memory) };
-    let Some(in_flight) = contain_panic(|| before(call, &mut late_callback)) else {
+    let Some(in_flight) = contain_panic(|| before(call, &mut late_callback, &mut window)) else {
         // SAFETY: the caller's promise. The arguments in `call` may be half changed, so they are not used.
         return unsafe { driver::invoke(route.target, words) };
     };
     // SAFETY: the driver has not had the call yet, and `in_flight` holds the wait list that it may have put in.
     let result = unsafe { call.forward() };
-    contain_panic(|| after(call, in_flight));
+    contain_panic(|| {
+        after(call, in_flight);
+        window.into_iter().for_each(|window| window.after_return(call));
+    });
     // The driver does not have this callback, so the app is owed it whatever became of the recording.
     if let Some(callback) = late_callback {
         contain_panic(|| callback.run_late(call));
@@ -103,12 +108,18 @@ unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, m
 }
 
 #[inline]
-fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> Option<Box<InFlight>> {
+fn before(
+    call: &mut AppCall,
+    late_callback: &mut Option<Box<AppCallback>>,
+    window: &mut Option<WindowCall>,
+) -> Option<Box<InFlight>> {
     let action = call.function.action;
     if matches!(action, Action::Unmap) {
         call.mapping = call.mapping_to_end(&objects::objects()).map_or(call.unmapped_address(), |mapping| mapping.key);
     }
+    *window = WindowCall::before_entry(call);
     call_encoding::enter(call);
+    window.iter_mut().for_each(|window| window.after_entry(call));
     if matches!(action, Action::SetArg) {
         return None;
     }
@@ -119,7 +130,7 @@ fn before(call: &mut AppCall, late_callback: &mut Option<Box<AppCallback>>) -> O
         reference_counts::before(call);
     }
     let in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
-    if connection::settings().sync && call.is_launch() {
+    if connection::settings().sync && call.is_launch() && call.recording != Recording::Objects {
         connection::request(&ShimNote::Sync);
     }
     in_flight

@@ -7,8 +7,8 @@
 //!
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
-//! 3. A command's bytes: `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
-//!    `snapshot_reader`, `fingerprints`, `block_sender`.
+//! 3. A command's bytes: `window`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
+//!    `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
 //! 4. What the app has: `app_call`, `objects`, `kernel_args`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
@@ -43,8 +43,10 @@ mod object_tracking;
 mod objects;
 mod printf;
 mod recording;
+mod sent_blocks;
 mod shared_usm;
 mod snapshot_reader;
 mod spare_memory;
 mod stubs;
 mod typed_handles;
+mod window;

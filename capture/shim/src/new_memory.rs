@@ -10,6 +10,7 @@ use crate::driver::{ClFunction, function_at, word};
 use crate::host_pointer;
 use crate::mipmaps;
 use crate::objects::{self, AppMem, objects};
+use crate::recording::Recording;
 use crate::typed_handles::AppHandle;
 use clreplay_channel::ShimNote;
 use clreplay_format::functions::clGetExtensionFunctionAddressForPlatform;
@@ -115,6 +116,9 @@ fn storage(call: &AppCall, layout: Layout, image: Option<MipLevels>) -> Extent {
     };
     let (kind, size) = image.map_or((OwnerKind::Buffer, layout.size()), |it| (OwnerKind::Image(it), it.size()));
     let extent = Extent::whole(owner(call, kind, size, access, used.map_or(0..0, |host| host.span())));
+    if call.recording == Recording::Objects {
+        return extent;
+    }
     if let Some(contents) = host.as_ref().and_then(block_sender::send_host) {
         connection::note(&ShimNote::Upload(call.token().0, contents.bytes.clone()));
         extent.add_pointees(&contents.pointees);

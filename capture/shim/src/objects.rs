@@ -7,7 +7,7 @@ use crate::device_memory::{Extent, MemoryOwner, View};
 use crate::driver::LoaderTable;
 use crate::kernel_args::KernelArgs;
 use crate::shared_usm;
-use clreplay_channel::{Digest, Printf};
+use clreplay_channel::{Digest, KernelEdges, Printf};
 use clreplay_fingerprint::Scanner;
 use clreplay_format::{FunctionId, Kind, Layout, MipLevels};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -156,6 +156,10 @@ pub struct AppObjects {
     pub recent: VecDeque<Weak<MemoryOwner>>,
     /// Whether the app has called an unknown extension function, which may write memory unseen.
     pub has_unknown_calls: bool,
+    /// For each kernel and command buffer, the edges of the window that name it.
+    pub kernel_edges: FxHashMap<u64, KernelEdges>,
+    /// The small owners that the current segment of the window has used.
+    pub used_in_segment: FxHashMap<u64, Weak<MemoryOwner>>,
     allocations: BTreeMap<u64, Arc<MemoryOwner>>,
     /// The buffers that have device addresses, by those.
     addressed_buffers: BTreeMap<u64, Arc<MemoryOwner>>,
@@ -179,7 +183,7 @@ pub fn tracks_launches() -> bool {
 /// Whether it may matter for some launch. Until it does, no argument can be memory that matters.
 #[inline]
 pub fn knows_arguments() -> bool {
-    tracks_launches() || connection::is_sampled()
+    tracks_launches() || connection::is_sampled() || connection::window().is_some()
 }
 
 pub fn start_tracking_launches() {

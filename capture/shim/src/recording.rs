@@ -1,6 +1,8 @@
 //! How much is recorded of one call.
 
 use crate::connection;
+use clreplay_channel::Segment;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// How much is recorded of a call, which is decided as it is entered.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,4 +21,22 @@ impl Recording {
     pub fn of_capture() -> Self {
         if connection::settings().full { Self::Full } else { Self::Host }
     }
+}
+
+/// The segment of the window in which this process is.
+static SEGMENT: AtomicU64 = AtomicU64::new(Segment::BEFORE.0);
+
+#[inline]
+pub fn segment() -> Segment {
+    Segment(SEGMENT.load(SeqCst))
+}
+
+pub fn set_segment(segment: Segment) {
+    SEGMENT.store(segment.0, SeqCst);
+}
+
+/// Whether the capture has a window, and this process is in it.
+#[inline]
+pub fn is_inside_window() -> bool {
+    segment().first_launch().is_some()
 }

@@ -9,6 +9,7 @@ mod process_watch;
 mod shim_files;
 mod signal_witness;
 mod signals;
+pub mod terminal;
 
 pub use opened_files::{Opened, OpenedFiles};
 pub use process_watch::ProcessWatch;

@@ -2,15 +2,16 @@
 
 use super::handle_parameters::ParamClass;
 use super::ids::{HandleDetail, IdSource, ProcessIds};
+use super::output::Output;
 use super::thread::OpenCall;
 use clreplay_channel::{Fields, answer_kind, is_pointer_list, words_in};
-use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Property, Role, Text, Value, Writer};
+use clreplay_format::{Action, Attribute, Key, Kind, ObjectId, Pointer, Property, Role, Text, Value};
 use opencl_sys as cl;
 use std::io;
 
 pub struct ArgDecoder<'a> {
     pub ids: IdSource<'a>,
-    pub writer: &'a mut Writer,
+    pub writer: &'a mut Output,
 }
 
 fn ints(bytes: &[u8]) -> Value {

@@ -5,10 +5,12 @@ mod calls;
 mod full_disk;
 mod handle_parameters;
 mod ids;
+mod output;
 mod programs;
 mod set_arg;
 mod shim_notes;
 mod thread;
+mod window_notes;
 
 use crate::disk_room::DiskRoom;
 use crate::linux::{ProcessWatch, descendants};
@@ -17,17 +19,19 @@ use crate::plan::CapturePlan;
 use crate::progress::Progress;
 use clreplay_channel::{Channel, Digest, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
-use clreplay_format::{Selection, ThreadId, Time, Writer, block_hash};
+use clreplay_format::{Status, ThreadId, Time, block_hash};
 use ids::ProcessIds;
+use output::Output;
 use programs::KnownBinaries;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::Duration;
 use thread::RecordedThread;
+pub use window_notes::WindowProgress;
 
 /// Room kept under `--max-size` for the end of the trace.
 const END_RESERVE: u64 = 16 << 10;
@@ -55,10 +59,12 @@ struct CaptureFindings {
     has_platform: Option<bool>,
     /// The types of device that the app asked for and did not find.
     missing_device_types: BTreeSet<u64>,
+    /// The error of a queue on which nothing runs any more, if that ended the window.
+    queue_failure: Option<Status>,
 }
 
 pub struct Recorder {
-    writer: Writer,
+    writer: Output,
     /// It comes after the writer, so that it is dropped after it.
     disk: DiskRoom,
     channel: Channel,
@@ -73,6 +79,8 @@ pub struct Recorder {
     is_at_max_size: bool,
     is_out_of_disk: bool,
     has_lost: bool,
+    /// The calls from this one on come after the window.
+    first_call_after_window: Option<CallIndex>,
     /// By ring.
     threads: Vec<Option<RecordedThread>>,
     thread_count: u32,
@@ -89,7 +97,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(
-        file: File,
+        (file, path): (File, &Path),
         channel: Channel,
         requests: mpsc::Receiver<(Peer, Request)>,
         origin: Origin,
@@ -98,11 +106,7 @@ impl Recorder {
         plan: &CapturePlan,
     ) -> io::Result<Self> {
         let disk = DiskRoom::new(&file)?;
-        let mut writer = Writer::new(file)?;
-        writer.record(&Record::Origin(origin))?;
-        let mut selection = Selection::default();
-        selection.is_sampled = plan.is_sampled;
-        writer.select(selection)?;
+        let mut writer = Output::new(file, path, origin, plan)?;
         writer.flush()?;
         let (threads, processes, process_indexes, binaries, limitations, findings) = Default::default();
         Ok(Self {
@@ -117,6 +121,7 @@ impl Recorder {
             is_at_max_size: false,
             is_out_of_disk: false,
             has_lost: false,
+            first_call_after_window: None,
             threads,
             thread_count: 0,
             processes,
@@ -159,7 +164,7 @@ impl Recorder {
         if !self.has_disk_room(&message)? || self.options.max_size.is_some() && !self.has_room(&message)? {
             return Ok(());
         }
-        self.writer.hashed_block(digest, block).map(drop)
+        self.writer.add_block(digest, block)
     }
 
     fn has_room(&mut self, message: &Message) -> io::Result<bool> {
@@ -298,12 +303,22 @@ impl Recorder {
         }
     }
 
-    pub fn finish(self, path: PathBuf, ending: Ending) -> io::Result<CaptureReport> {
-        let end = End { ending: Some(ending), complete: !self.has_lost, time: self.time(now()) };
-        let CaptureFindings { bypassed, has_platform, missing_device_types } = self.findings;
+    /// Closes the trace, which may be before the app has ended. What it gives needs that ending.
+    pub fn finish(
+        mut self,
+        path: PathBuf,
+        ending: Option<Ending>,
+    ) -> io::Result<impl FnOnce(Ending) -> CaptureReport + use<>> {
+        self.note_missed_window()?;
+        let end = End { ending, complete: !self.has_lost, time: self.time(now()) };
+        if self.writer.window().is_some_and(|window| window.keeps_last()) {
+            // The room was set aside for the new file that takes this one's place.
+            drop(self.disk);
+        }
+        let CaptureFindings { bypassed, has_platform, missing_device_types, .. } = self.findings;
         let (detours, found_no_platform) = (bypassed.into_iter().collect(), has_platform == Some(false));
         let missing_device_types = missing_device_types.into_iter().collect();
         let summary = self.writer.finish(end)?;
-        Ok(CaptureReport { path, summary, ending, detours, found_no_platform, missing_device_types })
+        Ok(move |ending| CaptureReport { path, summary, ending, detours, found_no_platform, missing_device_types })
     }
 }

@@ -27,6 +27,7 @@ impl Recorder {
                 self.threads[ring.0] =
                     self.process_indexes.get(&key).map(|&process| RecordedThread { process, ..Default::default() });
             }
+            ShimNote::Window(note) => self.window_note(ring, note)?,
             ShimNote::Sync => self.writer.sync()?,
             ShimNote::Redirected(cache) => self.findings.bypassed.extend(CACHES.get(cache).map(|cache| cache.app)),
             ShimNote::Building(directory) => self.building(ring, directory)?,
@@ -66,7 +67,10 @@ impl Recorder {
         self.writer.record(&Record::Process(record))
     }
 
-    fn blob(&mut self, ring: RingId, bytes: Bytes) -> io::Result<Blob> {
+    pub(super) fn blob(&mut self, ring: RingId, bytes: Bytes) -> io::Result<Blob> {
+        if self.drops_bytes(ring) {
+            return Ok(Blob::Inline(Vec::new()));
+        }
         let of_blocks = |len, blocks: &[Option<BlockId>]| {
             (!blocks.contains(&None)).then(|| Blob::from_blocks(len, blocks.iter().flatten().copied()))
         };
@@ -120,7 +124,7 @@ impl Recorder {
             ShimNote::Device(mut device) => {
                 device.platform_id = ids.found(Kind::Platform, device.platform_id.0);
                 device.id = ids.made(Kind::Device, device.id.0, HandleDetail::None);
-                return Some(self.writer.record(&Record::Device(*device)));
+                return Some(self.writer.device(process.id, *device));
             }
             ShimNote::Snapshot { call, object, offset, moment, bytes } => {
                 let (call, object) = (ids.objects.call(call), ids.objects.tokens.get(&object).cloned());

@@ -13,7 +13,7 @@ use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
-use crate::device_memory::Extent;
+use crate::device_memory::{Extent, joined};
 use crate::imported_memory;
 use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
@@ -21,7 +21,7 @@ use crate::recording::Recording;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
 use clreplay_channel::Bytes;
-use clreplay_format::{Action, Attribute, Key, Kind, Moment, Role, Status};
+use clreplay_format::{Action, Attribute, Key, Kind, Moment, Place, Role, Status, Transfer};
 use opencl_sys as cl;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -47,7 +47,7 @@ pub struct InFlight {
     taken_signals: Vec<Signal>,
 }
 
-fn queue_of(call: &AppCall) -> Option<AppQueue> {
+pub fn queue_of(call: &AppCall) -> Option<AppQueue> {
     let (listed, objects) = (call.handles(Kind::Queue)?.first().map(|queue| queue.word()), objects());
     let of_buffer = || Some(objects.command_buffers.get(&call.arg(Key::command_buffer))?.queue);
     let queue = objects.queues.get(&listed.or_else(of_buffer).unwrap_or(call.args()[0]))?;
@@ -59,7 +59,7 @@ fn is_blocking(call: &AppCall) -> bool {
 }
 
 /// Whether it waits for all that is in its queue, as a marker or barrier without a wait list does.
-fn follows_all(call: &AppCall) -> bool {
+pub fn follows_all(call: &AppCall) -> bool {
     call.function.action.waits_for_whole_queue(call.list(Kind::Event).is_some_and(|(_, count)| call.at(count) > 0))
 }
 
@@ -68,6 +68,10 @@ impl InFlight {
     #[inline]
     pub fn begin(call: &mut AppCall) -> Option<Box<Self>> {
         let has_bytes = match call.function.action {
+            // Outside a window, it matters only which maps are open and which semaphores are signalled.
+            Action::Transfer(Transfer { to: Place::Mapped, .. }) | Action::Unmap => true,
+            _ if call.recording == Recording::Objects => call.list(Kind::Semaphore).is_some(),
+            _ if !call.initial.is_empty() => true,
             Action::Launch | Action::RunCommands => objects::tracks_launches(),
             Action::Marker | Action::Barrier | Action::Free => false,
             Action::Plain => call.list(Kind::Semaphore).is_some(),
@@ -79,6 +83,9 @@ impl InFlight {
     fn track(call: &mut AppCall) -> Option<Box<Self>> {
         let (queue, waits, mut plan) = (queue_of(call)?, call.handles(Kind::Event)?, CommandPlan::of(call));
         let (full, may_wait) = (call.recording == Recording::Full, !ThreadMode::current().in_callback);
+        if call.recording == Recording::Objects {
+            (plan.upload, plan.download) = (None, None);
+        }
         if may_wait && is_busy() {
             wait_limits::complete_earlier(&queue, &waits, plan.kind, full);
         }
@@ -98,7 +105,12 @@ impl InFlight {
             plan.follow_pointers();
         }
         write_sources::before_command_changes(plan.host_changes());
-        let watched = plan.watched(full);
+        let (mut watched, initial) = (plan.watched(full), std::mem::take(&mut call.initial));
+        if call.recording == Recording::Objects {
+            watched.clear();
+        } else if !initial.is_empty() {
+            watched = joined([watched, initial.clone()].concat());
+        }
         // A command without bytes of its own is tracked if later ones inherit a dependency through it.
         let is_link = !blockers.is_empty() || !after.is_empty() && objects::tracks_launches() || !semaphores.is_empty();
         if watched.is_empty() && !plan.has_records(full) && !is_link && pending().with_reads_after().next().is_none() {
@@ -111,7 +123,8 @@ impl InFlight {
         );
         let writes = plan.writes.clone();
         let (token, recording) = (call.token().clone(), call.recording);
-        let memory = Arc::new(CommandMemory { call: token, kind: plan.kind, recording, writes, watched, raced });
+        let memory =
+            Arc::new(CommandMemory { call: token, kind: plan.kind, recording, writes, initial, watched, raced });
         let command = Arc::new(TrackedCommand {
             id,
             queue,
@@ -247,7 +260,8 @@ impl InFlight {
             complete_ended();
         }
         if let Some(mapping) = self.plan.mapping(call) {
-            let keeps_contents = call.arg(Key::map_flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0;
+            let keeps_contents = call.arg(Key::map_flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0
+                && call.recording != Recording::Objects;
             (call.mapping, self.plan.download) = (mapping.key, keeps_contents.then_some(mapping.host));
             mapping.extent.owner.state().write_maps += u32::from(mapping.writable);
             POSSIBLE_WRITES.fetch_add(1, SeqCst);

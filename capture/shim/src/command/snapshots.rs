@@ -27,6 +27,8 @@ pub struct CommandMemory {
     pub kind: CommandKind,
     pub recording: Recording,
     pub writes: Vec<Extent>,
+    /// The memory that gets its initial contents in a window from a snapshot before it.
+    pub initial: Vec<Extent>,
     /// The memory of its snapshots.
     pub watched: Vec<Extent>,
     /// For each of those, whether another command may have written to it meanwhile.
@@ -38,7 +40,10 @@ impl CommandMemory {
         extent.add_pointees(&contents.pointees);
         let (call, object, offset) = (self.call.0, extent.owner.token.0, extent.range.start);
         connection::with_sender(|sender| {
-            let bytes = sender.as_delta(object.0 ^ offset, &contents.bytes);
+            // In a window the recorder may drop the blocks that a delta would leave in place.
+            let has_window = connection::window().is_some();
+            let bytes =
+                if has_window { contents.bytes.clone() } else { sender.as_delta(object.0 ^ offset, &contents.bytes) };
             sender.note(&ShimNote::Snapshot { call, object, offset, moment, bytes });
         });
     }
@@ -159,9 +164,12 @@ impl CommandSnapshots {
         // Of two commands enqueued together, the later finds what the earlier left only now.
         let earlier = extent.cached().map(|cached| cached.contents).or_else(|| self.earlier[index].clone());
         let is_imported = extent.owner.access == DirectAccess::Imported;
-        if is_imported || extent.owner.is_host_writable() && earlier.as_ref() != Some(contents) {
+        let is_given = is_imported || extent.owner.is_host_writable() && earlier.as_ref() != Some(contents);
+        // The recorder drops initial contents that the trace does not need.
+        if is_given || self.memory.initial.iter().any(|initial| initial.overlaps(extent)) {
             self.memory.send_snapshot(extent, Moment::Given, contents);
-        } else if self.memory.kind == CommandKind::Compute && self.memory.recording == Recording::Full {
+        }
+        if !is_given && self.memory.kind == CommandKind::Compute && self.memory.recording == Recording::Full {
             self.memory.send_snapshot(extent, Moment::Before, contents);
         }
     }

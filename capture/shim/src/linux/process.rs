@@ -7,8 +7,9 @@ use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
 use crate::command::write_sources::write_sources;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
-use crate::{block_sender, objects::objects, shared_usm};
-use clreplay_channel::{Channel, ShimNote, caches};
+use crate::window::pause;
+use crate::{objects::objects, recording, sent_blocks, shared_usm};
+use clreplay_channel::{Channel, Segment, ShimNote, caches};
 use std::any::Any;
 use std::cell::Cell;
 use std::ffi::{CStr, c_void};
@@ -112,7 +113,7 @@ extern "C" fn before_fork() {
             pending(),
             write_sources(),
             shared_usm::allocations(),
-            lock(&block_sender::SENT),
+            lock(&sent_blocks::SENT),
             lock(&IDENTITY),
             lock(&OUTPUT),
         )) as _
@@ -129,6 +130,8 @@ extern "C" fn after_fork<const IS_CHILD: bool>() {
             std::mem::forget(std::mem::take(&mut *write_sources()));
             PENDING_BYTES.store(0, std::sync::atomic::Ordering::SeqCst);
             lock(&IDENTITY).become_child();
+            pause::reset_after_fork();
+            recording::set_segment(Segment::BEFORE);
         }
     });
 }

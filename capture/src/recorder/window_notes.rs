@@ -1,0 +1,100 @@
+//! Acts on the shim's messages about the window.
+
+use super::Recorder;
+use super::ids::{IdSource, TokenTarget};
+use crate::window::entry::{Caller, Entry, InitialContents, InitialData};
+use clreplay_channel::{InitialBytes, RingId, Segment, WindowNote};
+use clreplay_format::{CallIndex, Kind, ObjectId, ProcessId, Status, ThreadId};
+use std::io;
+
+/// What has become of the window.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct WindowProgress {
+    /// The number of its first launch, once it has begun.
+    pub first_launch: Option<u64>,
+    /// Whether all of it has been recorded.
+    pub has_ended: bool,
+    /// The error for which it ended early.
+    pub failure: Option<Status>,
+}
+
+impl Recorder {
+    pub(super) fn window_note(&mut self, ring: RingId, note: WindowNote) -> io::Result<()> {
+        let Some(Some(thread)) = self.threads.get_mut(ring.0) else { return Ok(()) };
+        let id = *thread.id.get_or_insert_with(|| (ThreadId(self.thread_count), self.thread_count += 1).0);
+        let (place, innermost) = (thread.process, thread.open().last().map(|open| open.index));
+        let caller = Caller { process: self.processes[place].id, thread: id };
+        let entry = match note {
+            WindowNote::Begin { segment, oldest_blocks } => {
+                if segment == Segment::AFTER {
+                    self.first_call_after_window = Some(CallIndex(self.writer.summary().calls));
+                }
+                return self.writer.window_mut().map_or(Ok(()), |window| window.begin(caller, segment, oldest_blocks));
+            }
+            WindowNote::KeepBlock(digest) => {
+                self.writer.known_block(digest);
+                return Ok(());
+            }
+            WindowNote::QueueFailed(queue, status) => {
+                self.findings.queue_failure = Some(status);
+                Entry::QueueFailed(caller, self.id_of(place, Kind::Queue, queue), status)
+            }
+            WindowNote::Initial { queue: [queue, context, device], is_blocked, parts: sent } => {
+                let queue = [(Kind::Queue, queue), (Kind::Context, context), (Kind::Device, device)];
+                let (queue, mut parts) = (queue.map(|(kind, handle)| self.id_of(place, kind, handle)), Vec::new());
+                for (token, range, bytes) in sent {
+                    let Some(&TokenTarget::Memory(object)) = self.processes[place].objects.tokens.get(&token) else {
+                        continue;
+                    };
+                    let data = match (bytes, innermost) {
+                        (InitialBytes::Read(bytes), _) => InitialData::Read(self.blob(ring, bytes)?),
+                        (InitialBytes::Overwritten, _) => InitialData::Overwritten,
+                        (InitialBytes::InSnapshot(is_given_anyway), Some(call)) => {
+                            InitialData::InSnapshot { call, is_given_anyway }
+                        }
+                        (InitialBytes::InSnapshot(_) | InitialBytes::Unavailable, _) => InitialData::Unavailable,
+                    };
+                    parts.push((object, range, data));
+                }
+                Entry::Initial(InitialContents { caller, queue, is_blocked, parts })
+            }
+        };
+        self.writer.window_mut().map_or(Ok(()), |window| window.push(entry))
+    }
+
+    fn id_of(&mut self, process: usize, kind: Kind, handle: u64) -> ObjectId {
+        IdSource { objects: &mut self.processes[process].objects, last: &mut self.last_id }.of(kind, handle)
+    }
+
+    /// Whether a thread's bytes are of no use, since its process is outside the window.
+    pub(super) fn drops_bytes(&self, ring: RingId) -> bool {
+        let process = || Some(ProcessId(self.threads.get(ring.0)?.as_ref()?.process as u32));
+        self.writer.window().is_some_and(|window| !process().is_some_and(|process| window.keeps_bytes_of(process)))
+    }
+
+    pub fn window_progress(&mut self) -> WindowProgress {
+        let Some(window) = self.writer.window() else { return WindowProgress::default() };
+        let mut open = self.threads.iter_mut().flatten().flat_map(|thread| thread.open()).map(|call| call.index);
+        let has_returned = self.first_call_after_window.is_some_and(|after| open.all(|call| call >= after));
+        let first_launch = window.first.and_then(Segment::first_launch);
+        WindowProgress {
+            first_launch,
+            has_ended: has_returned && window.is_left(),
+            failure: self.findings.queue_failure,
+        }
+    }
+
+    /// Says why the trace is empty, if the window never began.
+    pub(super) fn note_missed_window(&mut self) -> io::Result<()> {
+        let Some(run) = self.writer.window().filter(|window| window.first.is_none()).map(|window| &window.run) else {
+            return Ok(());
+        };
+        let launches = self.channel.selection().window.launches();
+        let cause = match self.first_call_after_window {
+            _ if run.devices.is_empty() => return Ok(()),
+            Some(_) => "the moment of --stop came first".into(),
+            None => format!("the app ended first, after {launches} launches"),
+        };
+        self.lose_process(&format!("nothing was recorded, since the moment of --start never came: {cause}"))
+    }
+}

@@ -1,0 +1,157 @@
+//! The trace of a capture that has a window.
+//!
+//! From the top down: `rolling_trace`, `last_segments`, `window_trace`, `live_objects`, `earlier_calls`, and their parts.
+
+mod block_store;
+mod call_numbers;
+mod device_state;
+mod earlier_calls;
+pub mod entry;
+mod last_segments;
+mod live_objects;
+mod missing_contents;
+mod open_commands;
+mod rolling_trace;
+mod spill_file;
+mod trace_output;
+pub mod triggers;
+mod window_trace;
+
+use clreplay_channel::{Digest, Segment};
+use clreplay_format::{Action, BlockId, End, Function, Origin, ProcessId, Record, Selection, Summary, Writer};
+use earlier_calls::EarlierCalls;
+use entry::Entry;
+use rolling_trace::RollingTrace;
+use rustc_hash::FxHashMap;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use trace_output::TraceOutput;
+use window_trace::WindowTrace;
+
+enum Kept {
+    /// The whole window, which is written as it comes.
+    All(Box<(Writer, WindowTrace)>),
+    Last(Box<RollingTrace>),
+}
+
+pub struct Window {
+    kept: Kept,
+    /// The counts of the whole run, with its first device.
+    pub run: Summary,
+    /// For each running process, its segment and the earliest one whose blocks it may name.
+    segments: FxHashMap<ProcessId, (Segment, Segment)>,
+    /// The first segment that any process has begun.
+    pub first: Option<Segment>,
+}
+
+impl Window {
+    pub fn new(file: File, path: &Path, origin: Origin, selection: Selection, keeps_last: bool) -> io::Result<Self> {
+        let kept = if keeps_last {
+            Kept::Last(Box::new(RollingTrace::new(file, path, origin, selection)?))
+        } else {
+            let mut writer = Writer::new(file)?;
+            writer.record(&Record::Origin(origin))?;
+            writer.select(selection)?;
+            Kept::All(Box::new((writer, WindowTrace::new(EarlierCalls::default(), Segment::BEFORE, selection))))
+        };
+        Ok(Self { kept, run: Summary::default(), segments: FxHashMap::default(), first: None })
+    }
+
+    pub fn push(&mut self, entry: Entry) -> io::Result<()> {
+        match &entry {
+            Entry::Enter(_, enter) => {
+                let is_launch =
+                    Function::by_id(enter.function).is_some_and(|it| it.enqueues && it.action == Action::Launch);
+                (self.run.calls, self.run.launches) = (self.run.calls + 1, self.run.launches + u64::from(is_launch));
+            }
+            Entry::Device(_, device) if self.run.devices.is_empty() => self.run.devices.push(device.clone()),
+            Entry::ProcessEnd(process, _) => _ = self.segments.remove(process),
+            _ => {}
+        }
+        match &mut self.kept {
+            Kept::All(kept) => kept.1.take(entry, &mut TraceOutput { writer: &mut kept.0, store: None }),
+            Kept::Last(rolling) => rolling.push(entry),
+        }
+    }
+
+    /// A process has moved to another segment.
+    pub fn begin(&mut self, caller: entry::Caller, segment: Segment, oldest_blocks: Segment) -> io::Result<()> {
+        self.segments.insert(caller.process, (segment, oldest_blocks));
+        self.first = self.first.or(segment.first_launch().map(|_| segment));
+        self.push(Entry::Begin(caller, segment))?;
+        if let Kept::Last(rolling) = &mut self.kept {
+            let oldest = rolling.segments.oldest();
+            let named = self.segments.values().filter(|(segment, _)| *segment >= oldest).map(|(_, blocks)| *blocks);
+            rolling.segments.store.drop_before(named.fold(oldest, Segment::min));
+        }
+        Ok(())
+    }
+
+    pub fn segment_of(&self, process: ProcessId) -> Segment {
+        self.segments.get(&process).map_or(Segment::BEFORE, |(segment, _)| *segment)
+    }
+
+    /// Whether a process's bytes may yet be written.
+    pub fn keeps_bytes_of(&self, process: ProcessId) -> bool {
+        let segment = self.segment_of(process);
+        segment != Segment::BEFORE && !matches!(&self.kept, Kept::Last(rolling) if segment < rolling.segments.oldest())
+    }
+
+    /// Whether every process that was in the window has left it.
+    pub fn is_left(&self) -> bool {
+        self.segments.values().all(|(segment, _)| *segment == Segment::AFTER)
+    }
+
+    pub fn keeps_last(&self) -> bool {
+        matches!(self.kept, Kept::Last(_))
+    }
+
+    pub fn add_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
+        match &mut self.kept {
+            _ if self.first.is_none() => Ok(()),
+            Kept::All(kept) => kept.0.hashed_block(digest, block).map(drop),
+            Kept::Last(rolling) => rolling.segments.store.add(digest, block).map(drop),
+        }
+    }
+
+    pub fn known_block(&mut self, digest: Digest) -> Option<BlockId> {
+        match &mut self.kept {
+            Kept::All(kept) => kept.0.known_block(digest),
+            Kept::Last(rolling) => rolling.segments.store.find(digest),
+        }
+    }
+
+    /// The most bytes that the trace has so far.
+    pub fn size(&self) -> u64 {
+        match &self.kept {
+            Kept::All(kept) => kept.0.size(),
+            Kept::Last(rolling) => rolling.segments.size(),
+        }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        match &mut self.kept {
+            Kept::All(kept) => kept.0.flush(),
+            Kept::Last(rolling) => rolling.save_if_due(),
+        }
+    }
+
+    pub fn sync(&mut self) -> io::Result<()> {
+        match &mut self.kept {
+            Kept::All(kept) => kept.0.sync(),
+            Kept::Last(rolling) => rolling.sync(),
+        }
+    }
+
+    pub fn finish(self, end: End) -> io::Result<Summary> {
+        match self.kept {
+            Kept::All(kept) => {
+                let (mut writer, mut trace) = *kept;
+                trace.finish(&mut TraceOutput { writer: &mut writer, store: None })?;
+                writer.finish(end)
+            }
+            Kept::Last(rolling) => rolling.finish(end),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Makes a trace that stands alone from the entries of a window.
+//!
+//! A process's calls are left out until it reaches the window's first segment. Its live objects are then created again,
+//! and its calls follow, with markers among them that give memory its initial contents.
+
+use super::call_numbers::CallNumbers;
+use super::device_state;
+use super::earlier_calls::EarlierCalls;
+use super::entry::{Caller, Entry, InitialContents, InitialData};
+use super::live_objects::LiveObjects;
+use super::missing_contents::MissingContents;
+use super::trace_output::TraceOutput;
+use clreplay_channel::Segment;
+use clreplay_format::{Call, CallIndex, Enter, Fact, Key, Limitation, Moment, ObjectId, ProcessId, Record, Selection};
+use clreplay_format::{Snapshot, Value, functions as f};
+use clreplay_model::CallSink;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::io;
+
+const NO_CONTENTS: &str = "the trace lacks what some memory held when the window began, since the device had failed or a \
+    command that uses it was waiting for a user event: capture a window that begins earlier";
+
+/// How far a process has got.
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Inside,
+    After,
+}
+
+pub struct WindowTrace {
+    earlier: EarlierCalls,
+    /// The earliest segment that it may hold.
+    first_segment: Segment,
+    selection: Selection,
+    phases: FxHashMap<ProcessId, Phase>,
+    described: FxHashSet<ProcessId>,
+    objects: LiveObjects,
+    contents: MissingContents,
+    numbers: CallNumbers,
+    has_missing_contents: bool,
+}
+
+impl WindowTrace {
+    pub fn new(earlier: EarlierCalls, first_segment: Segment, selection: Selection) -> Self {
+        let (phases, described, contents, numbers, has_missing_contents) = Default::default();
+        let objects = LiveObjects::new();
+        Self { earlier, first_segment, selection, phases, described, objects, contents, numbers, has_missing_contents }
+    }
+
+    pub fn take(&mut self, entry: Entry, out: &mut TraceOutput) -> io::Result<()> {
+        match entry {
+            Entry::Begin(caller, segment) => self.begin(caller, segment, out),
+            Entry::Enter(old, enter) if self.is_inside(enter.process) => self.enter(old, enter.into_owned(), out),
+            Entry::Enter(_, enter) if self.phases.contains_key(&enter.process) => Ok(()),
+            Entry::Return(old, returned) if self.numbers.get(old).is_some() => {
+                let (call, mut returned) = (self.numbers.get(old).unwrap_or_default(), returned.into_owned());
+                out.adopt_values(returned.outputs.iter_mut().map(|(_, value)| value))?;
+                out.writer.returned(call, &returned)
+            }
+            Entry::Fact(old, fact) if self.numbers.get(old).is_some() => self.fact(old, fact.into_owned(), out),
+            Entry::Initial(contents) if self.is_inside(contents.caller.process) => self.give(contents, out),
+            Entry::QueueFailed(caller, queue, status) if self.is_inside(caller.process) => {
+                let mut finish = Call::synthetic(&f::clFinish, [(Key::command_queue, Value::Object(queue))]);
+                finish.outcome.iter_mut().for_each(|outcome| outcome.status = status);
+                out.add_synthetic(finish, caller).map(drop)
+            }
+            Entry::Device(process, device) if self.described.contains(&process) => {
+                out.writer.record(&Record::Device(device))
+            }
+            Entry::Limitation(limitation) => self.limitation(limitation, out),
+            Entry::ProcessEnd(process, end) if self.is_inside(process) => {
+                out.writer.record(&Record::ProcessEnd(process, end))
+            }
+            left_out => {
+                let mut late = Vec::new();
+                let phases = &self.phases;
+                self.earlier
+                    .take(left_out, &mut |call| late.extend(phases.contains_key(&call.process).then_some(call)));
+                self.add_late_calls(late, out)
+            }
+        }
+    }
+
+    /// Adds what only the end of the entries shows.
+    pub fn finish(&mut self, out: &mut TraceOutput) -> io::Result<()> {
+        if self.selection.first_launch.is_none() {
+            self.write_earlier_limitations(out)?;
+        }
+        let awaited = self.contents.first_awaited().and_then(|old| self.numbers.get(old));
+        awaited.map_or(Ok(()), |call| self.report_missing_contents(call, out))
+    }
+
+    fn is_inside(&self, process: ProcessId) -> bool {
+        self.phases.get(&process) == Some(&Phase::Inside)
+    }
+
+    fn begin(&mut self, caller: Caller, segment: Segment, out: &mut TraceOutput) -> io::Result<()> {
+        let Some(first_launch) = segment.first_launch() else {
+            self.phases.entry(caller.process).and_modify(|phase| *phase = Phase::After);
+            return Ok(());
+        };
+        if segment < self.first_segment || self.phases.contains_key(&caller.process) {
+            return Ok(());
+        }
+        if self.selection.first_launch.is_none() {
+            self.selection.first_launch = Some(first_launch);
+            out.writer.select(self.selection)?;
+            self.write_earlier_limitations(out)?;
+        }
+        self.phases.insert(caller.process, Phase::Inside);
+        let ancestry = self.earlier.ancestry(caller.process);
+        for id in ancestry.iter().rev().filter(|id| self.described.insert(**id)) {
+            let Some((process, devices)) = self.earlier.processes.get(id) else { continue };
+            out.writer.record(&Record::Process(process.clone()))?;
+            devices.iter().try_for_each(|device| out.writer.record(&Record::Device(device.clone())))?;
+        }
+        self.earlier.apply_undescribed(|call| call.process == caller.process, &mut drop);
+        let made = self.objects.add_processes(&self.earlier, &ancestry);
+        self.write_objects(&made, caller, out)?;
+        device_state::lost(&self.earlier.checkpoint, &made).try_for_each(|what| {
+            let message = format!("the window lacks {what}: capture from the start of the run").into();
+            out.writer.record(&Record::Limitation(Limitation {
+                call: Some(CallIndex(0)),
+                shapes_results: true,
+                message,
+            }))
+        })
+    }
+
+    /// Work that went unrecorded before the window may go on in it, and is reported only once.
+    fn write_earlier_limitations(&mut self, out: &mut TraceOutput) -> io::Result<()> {
+        std::mem::take(&mut self.earlier.limitations).into_iter().try_for_each(|it| self.write_limitation(it, out))
+    }
+
+    fn limitation(&mut self, limitation: Limitation, out: &mut TraceOutput) -> io::Result<()> {
+        self.earlier.limitations.push(limitation);
+        if self.selection.first_launch.is_some() { self.write_earlier_limitations(out) } else { Ok(()) }
+    }
+
+    fn write_limitation(&self, limitation: Limitation, out: &mut TraceOutput) -> io::Result<()> {
+        let latest = || CallIndex(out.writer.summary().calls.saturating_sub(1));
+        let call = limitation.call.and_then(|old| self.numbers.get(old).or(limitation.shapes_results.then(latest)));
+        out.writer.record(&Record::Limitation(Limitation { call, ..limitation }))
+    }
+
+    /// Writes the synthetic calls that are due. They have created `made`.
+    fn write_objects(&mut self, made: &[ObjectId], caller: Caller, out: &mut TraceOutput) -> io::Result<()> {
+        let size_if_owner =
+            |objects: &LiveObjects, id| objects.state().memory(id).filter(|it| it.owner == id).map(|it| it.size());
+        for (id, size) in made.iter().filter_map(|id| Some((*id, size_if_owner(&self.objects, *id)?))) {
+            self.contents.add_object(id, size);
+        }
+        for mut call in std::mem::take(&mut self.objects.calls) {
+            // An object that uses the app's memory must be given some. Its real contents follow before its first use.
+            let size = call.result().and_then(|id| size_if_owner(&self.objects, id));
+            if let Some(size) = size.filter(|_| *call.get(Key::host_ptr) != Value::Null && !call.is_import()) {
+                call.facts.push((CallIndex(0), Fact::Upload(out.zeros(size)?)));
+            }
+            out.add_synthetic(call, caller)?;
+        }
+        Ok(())
+    }
+
+    fn add_late_calls(&mut self, calls: Vec<Call>, out: &mut TraceOutput) -> io::Result<()> {
+        for call in calls {
+            if self.is_inside(call.process) {
+                let made = self.objects.add_late_call(&self.earlier, &call);
+                self.write_objects(&made, Caller { process: call.process, thread: call.thread }, out)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, old: CallIndex, mut enter: Enter, out: &mut TraceOutput) -> io::Result<()> {
+        let (mut late, uses) = (Vec::new(), || enter.args.iter().flat_map(Value::objects).copied().collect());
+        self.earlier.apply_needed_by(enter.thread, uses, &mut |call| late.push(call));
+        self.add_late_calls(late, out)?;
+        self.objects.prepare_for(&self.earlier, &enter);
+        self.write_objects(&[], Caller { process: enter.process, thread: enter.thread }, out)?;
+        out.adopt_values(&mut enter.args)?;
+        out.writer.enter(&enter).map(|new| self.numbers.insert(old, new))
+    }
+
+    fn fact(&mut self, old: CallIndex, mut fact: Fact, out: &mut TraceOutput) -> io::Result<()> {
+        if let Fact::Snapshot(Snapshot { object, moment: Moment::Given, .. }) = fact
+            && !self.contents.accept_snapshot(old, object)
+        {
+            return Ok(());
+        }
+        out.adopt_fact(&mut fact)?;
+        out.writer.record(&Record::Fact(self.numbers.get(old).unwrap_or_default(), fact))
+    }
+
+    /// A marker carries the contents, since the command that uses them first in the recording may run later in a replay.
+    fn give(&mut self, contents: InitialContents, out: &mut TraceOutput) -> io::Result<()> {
+        let InitialContents { caller, queue: [queue, context, device], is_blocked, parts } = contents;
+        let mut marker = Call::synthetic(&f::clEnqueueMarkerWithWaitList, [(Key::command_queue, Value::Object(queue))]);
+        let mut is_lacking = false;
+        for (object, range, data) in parts {
+            match data {
+                InitialData::Read(blob) => {
+                    for part in self.contents.take(object, &range) {
+                        let data = out.part(&blob, part.start - range.start..part.end - range.start)?;
+                        let given =
+                            |data| Fact::Snapshot(Snapshot { object, offset: part.start, moment: Moment::Given, data });
+                        is_lacking |= data.is_none();
+                        marker.facts.extend(data.map(|data| (CallIndex(0), given(data))));
+                    }
+                }
+                InitialData::Overwritten => _ = self.contents.take(object, &range),
+                InitialData::InSnapshot { call, is_given_anyway } => {
+                    self.contents.expect(call, object, range, is_given_anyway)
+                }
+                InitialData::Unavailable => is_lacking |= self.contents.lacks(object, &range),
+            }
+        }
+        if is_lacking {
+            self.report_missing_contents(CallIndex(out.writer.summary().calls.saturating_sub(1)), out)?;
+        }
+        match (marker.facts.is_empty(), is_blocked) {
+            (true, _) => {}
+            (false, true) => self.objects.add_on_own_queue(marker, context, device),
+            (false, false) => self.objects.calls.push(marker),
+        }
+        self.write_objects(&[], caller, out)
+    }
+
+    fn report_missing_contents(&mut self, call: CallIndex, out: &mut TraceOutput) -> io::Result<()> {
+        if std::mem::replace(&mut self.has_missing_contents, true) {
+            return Ok(());
+        }
+        out.writer.record(&Record::Limitation(Limitation {
+            call: Some(call),
+            shapes_results: true,
+            message: NO_CONTENTS.into(),
+        }))
+    }
+}
