@@ -84,6 +84,9 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
         writeln!(out, "\n  may have been caused by:")?;
     }
     let latest = &finding.suspects[finding.suspects.len().saturating_sub(MAX_LINES)..];
+    if latest.len() < finding.suspects.len() {
+        writeln!(out, "    commands before these, or")?;
+    }
     latest.iter().try_for_each(|it| writeln!(out, "    {}", suspect(it)))
 }
 

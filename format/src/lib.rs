@@ -40,7 +40,7 @@ pub use ranges::Ranges;
 pub use record::*;
 #[cfg(feature = "file")]
 pub use state::*;
-pub use stray_writes::StrayWriteBudget;
+pub use stray_writes::{StrayWriteBudget, StrayWriteCredit};
 pub use table::*;
 pub use text::Text;
 pub use value::{Blob, BlockId, CallIndex, ObjectId, Pointer, Run, Value};

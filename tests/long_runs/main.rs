@@ -4,3 +4,4 @@
 mod full_disk;
 mod progress;
 mod windows;
+mod stray_writes;

@@ -176,6 +176,7 @@ pub fn after(call: &mut AppCall) {
             let owner = new_memory::allocation(call);
             objects().add_allocation(owner);
         }
+        Action::Build | Action::Link => stray_writes::note_build(),
         Action::MakeKernels => {
             let printf = if connection::settings().full { printf::of_program(first) } else { Printf::Absent };
             call.made().into_iter().for_each(|made| _ = objects().add_kernel(made.word(), printf));

@@ -9,7 +9,7 @@ use crate::kernel_args::KernelArgs;
 use crate::shared_usm;
 use clreplay_channel::{Digest, KernelEdges, Printf};
 use clreplay_fingerprint::Scanner;
-use clreplay_format::{FunctionId, Kind, Layout, MipLevels};
+use clreplay_format::{FunctionId, Kind, Layout, MipLevels, StrayWriteCredit};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -134,6 +134,16 @@ pub struct AppCommandBuffer {
     pub printf: Printf,
 }
 
+/// What decides which launches are checked for stray writes.
+#[derive(Default)]
+pub struct StrayWriteSchedule {
+    pub credit: StrayWriteCredit,
+    /// The sizes of the reads for which the credit was last not enough. No objects are chosen until it is.
+    pub awaited_reads: Vec<u64>,
+    /// Whether any launch has gone unchecked for lack of credit.
+    pub has_skipped: bool,
+}
+
 #[derive(Default)]
 pub struct AppObjects {
     /// The devices that the recorder knows.
@@ -154,6 +164,7 @@ pub struct AppObjects {
     pub command_events: FxHashMap<u64, (u64, u32)>,
     /// The owners that commands used last, newest first.
     pub recent: VecDeque<Weak<MemoryOwner>>,
+    pub stray_write_checks: StrayWriteSchedule,
     /// Whether the app has called an unknown extension function, which may write memory unseen.
     pub has_unknown_calls: bool,
     /// For each kernel and command buffer, the edges of the window that name it.

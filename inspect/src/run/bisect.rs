@@ -146,8 +146,13 @@ impl<'a> FindingSearch<'a> {
     }
 
     /// Finds the command that damaged an owner, which was last as recorded at call `verified`.
-    fn find_damaging_call(&self, noticed: Finding, owner: ObjectId, verified: CallIndex) -> Result<Finding, Error> {
-        let (suspects, mut caught) = (suspects::between(self.trace, verified, noticed.call, owner)?, None);
+    fn find_damaging_call(&self, mut noticed: Finding, owner: ObjectId, verified: CallIndex) -> Result<Finding, Error> {
+        // The stray-write check knows its suspects, and what it found is no input of the call that noticed it.
+        let (is_stray_write, mut caught) = (!noticed.suspects.is_empty(), None);
+        let suspects = match is_stray_write {
+            true => std::mem::take(&mut noticed.suspects),
+            false => suspects::between(self.trace, verified, noticed.call, owner)?,
+        };
         if suspects.len() > 1 || suspects.iter().any(|suspect| suspect.kernel.is_some()) {
             let (from, until) = (CallIndex(verified.0 + 1), Some(noticed.call));
             let job = Job { from, until, all: true, watch: Some(owner), ..self.job.clone() };
@@ -161,7 +166,7 @@ impl<'a> FindingSearch<'a> {
                 _ => ControlFlow::Continue(()),
             })?;
         }
-        let is_read = self.trace.call(noticed.call)?.is_some_and(|call| call.download().is_some());
+        let is_read = !is_stray_write && self.trace.call(noticed.call)?.is_some_and(|call| call.download().is_some());
         let (varies, damaged) = (Some(false), Some(owner));
         Ok(match (caught, &suspects[..]) {
             (Some(caught), _) => caught,
@@ -173,6 +178,7 @@ impl<'a> FindingSearch<'a> {
                 finding.differences.iter_mut().for_each(|it| (it.arg, it.name) = (None, None));
                 finding.with_reason(Failure::OnlyPossibleWriter(owner, at))
             }
+            (None, _) if is_stray_write => Finding { suspects, varies: Some(true), ..noticed },
             (None, _) => Finding { suspects, varies, damaged, ..noticed }.with_reason(Failure::InputsAlreadyWrong),
         })
     }

@@ -23,6 +23,8 @@ clreplay_format::coded_enum! {
         "printf-differs" PrintfDiffers => "the kernel's printf output differs";
         "upload-wrong" UploadWrong => "the memory object does not hold the bytes that this call wrote to it";
         "stray-write" StrayWrite(object: ObjectId) => "this command wrote to mem{object}, outside the memory that it was given";
+        "stray-write-among" StrayWriteAmong(object: ObjectId) =>
+            "one of the commands listed below wrote to mem{object}, outside the memory that it was given; none did so when they ran again";
         "migration-changed-bytes" MigrationChangedBytes(object: ObjectId) => "this migration changed the contents of mem{object}";
         "differs-outside-arguments" OutsideArguments =>
             "memory outside the kernel's arguments differs: the kernel wrote there, on this device or in the recording";
@@ -48,7 +50,7 @@ clreplay_format::coded_enum! {
         "recorded-reads-wrong" RecordedReadsWrong(object: ObjectId, offset: u64, sources: [ByteSource; 2], has_suspects: bool) =>
             "in the trace, {} and {} disagree about byte {offset} of mem{object}, though no command between them has it as \
              an output. So the recorded driver's reads are wrong{}",
-            source(sources[0]), source(sources[1]), if *has_suspects { ", or a command listed below damaged it" } else { "" };
+            source(sources[0]), source(sources[1]), if *has_suspects { ", or a command between them damaged it" } else { "" };
     }
 }
 

@@ -1,12 +1,15 @@
 //! Reasons why `replay` or `bisect` did not run, compare or list something.
 
 use super::Reason;
-use clreplay_format::{ObjectId, Status, Text};
+use clreplay_format::{CallIndex, ObjectId, Status, Text};
 
 clreplay_format::coded_enum! {
     /// What was skipped, and why.
     Unverified {
         "command-cancelled" Cancelled => "the app cancelled this command, by setting a user event to an error";
+        "stray-write-in-both" StrayWriteInBoth(object: ObjectId, shown_by: CallIndex) =>
+            "a command wrote to mem{object}, outside the memory that it was given, and so did one in the recording; \
+             those bytes are compared at call {shown_by}";
         "user-event-never-set" UserEventNeverSet =>
             "this command waits for a user event that the app never set, or a semaphore that it never signalled";
         "call-never-returned" NeverReturned => "this call never returned in the recording, and the trace does not say why";

@@ -8,6 +8,7 @@ pub(crate) mod statuses;
 pub(crate) mod steps;
 pub(crate) mod suppressing;
 mod undo_rejected_command;
+pub(crate) mod watched;
 
 use crate::executor::Executor;
 use crate::executor::PlayResult;
@@ -20,12 +21,12 @@ use clreplay_compare::KernelTypes;
 use clreplay_format::{Access, Action, Call, CallIndex, Contents, Moment, ObjectId, Place, Ranges, Snapshot};
 use clreplay_format::{State, Text, Trace, Transfer};
 use clreplay_model::{Lineage, Note, Reason};
-use lru::LruCache;
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use std::sync::Arc;
 use suppressing::AppliedEntries;
+use watched::WatchedOwners;
 
 pub(crate) struct Pass<'a, 't> {
     pub player: &'a mut dyn Executor<'t>,
@@ -50,8 +51,7 @@ pub(crate) struct Pass<'a, 't> {
     pub applied: AppliedEntries,
     /// The last call whose finding the suppressions ignored.
     pub last_ignored: Option<CallIndex>,
-    /// Copies of the owners that are checked for stray writes. A write that the pass itself makes drops the copy.
-    pub watched: LruCache<ObjectId, Vec<u8>>,
+    pub watched: WatchedOwners,
     /// The bytes that the pass itself reads and writes for the current call.
     pub transferred: Vec<(ObjectId, Range<u64>)>,
     /// Those on which the device's reads and writes have been tested.
@@ -89,7 +89,7 @@ impl<'a, 't> Pass<'a, 't> {
             suppressions,
             applied: AppliedEntries::default(),
             last_ignored: None,
-            watched: LruCache::unbounded(),
+            watched: WatchedOwners::default(),
             transferred: Vec::new(),
             tested: FxHashSet::default(),
             launches: LastLaunches::new(trace),
@@ -220,9 +220,7 @@ impl<'a, 't> Pass<'a, 't> {
     }
 
     fn restore_parts(&mut self, snapshot: &Snapshot, parts: &Ranges) -> PlayResult {
-        if !parts.is_empty() {
-            self.watched.pop(&snapshot.object);
-        }
+        parts.iter().for_each(|part| self.watched.outdate(snapshot.object, part));
         self.player.restore(snapshot.object, snapshot.offset, &snapshot.data, parts)
     }
 
@@ -259,7 +257,7 @@ impl<'a, 't> Pass<'a, 't> {
     pub fn discard_writes(&mut self, accesses: &[Access]) {
         for access in accesses.iter().filter(|access| access.writes) {
             self.player.state_mut().discard(access.owner, access.layout.span());
-            self.watched.pop(&access.owner);
+            self.watched.outdate(access.owner, access.layout.span());
         }
     }
 }

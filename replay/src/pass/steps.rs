@@ -69,6 +69,9 @@ pub(crate) trait MemoryMode {
         usable_outputs(call).try_for_each(|output| pass.restore(output).map(|()| pass.confirm(output)))
     }
 
+    /// Before the pass or a process ends, after this call.
+    fn catch_up(&mut self, _: &mut Pass, _: &Call) {}
+
     /// After an object's life has ended.
     fn forget(&mut self, _: ObjectId) {}
 }
@@ -98,14 +101,17 @@ pub(crate) fn run(pass: Pass, statuses: impl StatusMode, memory: impl MemoryMode
         this.step(&step)?;
         let index = step.call.index;
         if this.pass.is_over || (this.pass.job.until == Some(index) && step.fate != Disposition::Restore) {
+            this.memory.catch_up(&mut this.pass, &step.call);
             return Ok(());
         }
         while let Some((_, process)) = ends.pop_if(|(last, _)| *last < index && order.is_caught_up()) {
+            this.memory.catch_up(&mut this.pass, &step.call);
             let ended = this.pass.player.end_process(process);
             this.forget(ended);
         }
         last_command = if step.call.function.enqueues { Some(step.call) } else { last_command };
     }
+    last_command.iter().for_each(|call| this.memory.catch_up(&mut this.pass, call));
     if let (Err(status), Some(call)) = (this.pass.player.finish_all(), last_command) {
         this.pass.heartbeat.set_call(call.index);
         compare_status(&mut this.pass, &this.statuses, &call, Err(status.into()))?;
@@ -258,7 +264,7 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
         for id in ended {
             self.pass.lineage.forget(id);
             self.pass.applied.forget(id);
-            self.pass.watched.pop(&id);
+            self.pass.watched.forget(id);
             self.memory.forget(id);
         }
     }

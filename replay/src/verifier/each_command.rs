@@ -50,6 +50,7 @@ impl MemoryMode for PerCommandVerifier {
     }
 
     fn begin(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) {
+        stray_writes::before_release(pass, call);
         pass.transferred.clear();
         pass.transferred.extend(call.snapshots().map(|snapshot| (snapshot.object, snapshot.range())));
         let whole = accesses.iter().filter_map(|access| pass.player.state().whole(access.owner, false));
@@ -57,7 +58,8 @@ impl MemoryMode for PerCommandVerifier {
     }
 
     fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
-        for owner in accesses.iter().map(|access| access.owner) {
+        let shown = call.snapshots().filter(|it| it.moment.is_input() && !pass.is_allocation(it.object));
+        for owner in accesses.iter().map(|access| access.owner).chain(shown.map(|snapshot| snapshot.object)) {
             let is_initialised = pass.state().memory(owner).is_some_and(|memory| memory.is_initialised());
             let verified = pass.state().object(owner).filter(|_| is_initialised).map_or(call.index, |it| it.made_by);
             let new = OwnerHistory { verified, thread: Some(call.thread), concurrent: Vec::new() };
@@ -82,6 +84,7 @@ impl MemoryMode for PerCommandVerifier {
                 self.histories.entry(owner).and_modify(|history| history.concurrent.clear());
             }
         }
+        stray_writes::before(pass, call, accesses);
         Ok(())
     }
 
@@ -90,7 +93,8 @@ impl MemoryMode for PerCommandVerifier {
             pass.transferred.push((id, whole.layout.span()));
             self.check_upload(pass, call, &whole)?;
         }
-        stray_writes::watch(pass, id)
+        stray_writes::created(pass, id);
+        Ok(())
     }
 
     fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
@@ -113,7 +117,7 @@ impl MemoryMode for PerCommandVerifier {
         {
             self.check_upload(pass, call, only)?;
         }
-        stray_writes::check(pass, call, accesses)?;
+        stray_writes::after(pass, call, accesses)?;
         if let (Some(text), sink) = (&command.printed, pass.sink) {
             let reruns = &mut |variation| sink.rerun(RerunTarget::Printed(call.index), variation);
             let comparison = printf_output::compare(pass, call, text, Ok(reruns));
@@ -135,6 +139,10 @@ impl MemoryMode for PerCommandVerifier {
         self.last_outputs.clear();
         usable_outputs(call)
             .try_for_each(|output| pass.restore(output).map(|()| self.mark_verified(pass, call, output)))
+    }
+
+    fn catch_up(&mut self, pass: &mut Pass, call: &Call) {
+        stray_writes::catch_up(pass, call);
     }
 
     fn forget(&mut self, id: ObjectId) {

@@ -2,6 +2,7 @@
 
 mod each_command;
 mod end_to_end;
+mod later_contents;
 mod outputs;
 mod printf_output;
 mod stray_writes;

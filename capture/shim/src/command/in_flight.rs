@@ -203,8 +203,9 @@ impl InFlight {
             self.alone_since = pending().is_alone(*id).then_some(possible_writes);
             wait_limits::with_read_queue(queue, |queue| {
                 snapshots.read_before(queue);
-                self.stray_writes =
-                    (self.alone_since.is_some() && call.is_launch()).then(|| StrayWriteCheck::begin(memory, queue));
+                if self.alone_since.is_some() && call.is_launch() {
+                    self.stray_writes = StrayWriteCheck::begin(memory, queue);
+                }
             });
         } else {
             self.waits.add(snapshots.enqueue_reads(Moment::Before, queue, &self.waits));

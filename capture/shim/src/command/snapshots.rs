@@ -3,7 +3,7 @@
 use super::transfer_plan::CommandKind;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
-use crate::device_memory::{DirectAccess, Extent, SentData};
+use crate::device_memory::{CachedRead, DirectAccess, Extent, SentData};
 use crate::objects::objects;
 use crate::recording::Recording;
 use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
@@ -55,10 +55,15 @@ impl CommandMemory {
     }
 }
 
+/// Whether no launch, copy or fill has begun since a read.
+pub fn is_fresh(read: &CachedRead) -> bool {
+    read.epoch == EPOCH.load(SeqCst)
+}
+
 /// The contents of idle extents. One is read only if it could have changed since it was last read.
 pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
     let is_trusted = |extent: &Extent| !objects().has_unknown_calls && !extent.owner.is_host_writable();
-    let fresh = |extent: &Extent| extent.cached().filter(|it| it.epoch == EPOCH.load(SeqCst) && is_trusted(extent));
+    let fresh = |extent: &Extent| extent.cached().filter(|it| is_fresh(it) && is_trusted(extent));
     let known: Vec<_> = extents.iter().map(fresh).collect();
     let stale: Vec<_> =
         extents.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it.clone()).collect();

@@ -1,17 +1,25 @@
 //! Checks memory that a launch should not touch, so that a stray write is blamed on the launch that made it.
+//!
+//! A long run is checked only after some launches, as the credit allows. Each check reads the objects before and after
+//! its one launch, so damage from an unchecked launch is never taken for that one's.
 
 use super::snapshots::{self, CommandMemory};
 use crate::app_queue::AppQueue;
 use crate::device_memory::{Extent, SentData};
 use crate::objects::objects;
 use crate::snapshot_reader;
-use clreplay_format::{Moment, Status, StrayWriteBudget};
+use clreplay_format::{Moment, Status, StrayWriteBudget, StrayWriteCredit};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+
+/// How many checks of a whole budget each build pays for.
+const CHECKS_FOR_BUILD: usize = 8;
 
 /// Other objects than a launch's own, with what they held before it. The app's release of one waits until this is dropped.
 pub struct StrayWriteCheck {
     extents: Vec<Extent>,
+    /// What each held when it was last read, unless a command has written to it since.
+    earlier: Vec<Option<Arc<SentData>>>,
     before: Vec<Result<Arc<SentData>, Status>>,
 }
 
@@ -25,33 +33,63 @@ pub fn note_use<'a>(extents: impl IntoIterator<Item = &'a Extent>) {
     recent.truncate(4 * StrayWriteBudget::MAX_OBJECTS);
 }
 
-/// The objects used last, within the budget, that are not the launch's and that only a command can change.
+/// A program has been built. New kernels are the likeliest to stray, and the build took longer than their first checks.
+pub fn note_build() {
+    objects().stray_write_checks.credit.add([StrayWriteBudget::MAX_BYTES; CHECKS_FOR_BUILD]);
+}
+
+/// The objects used last, within the budget, that are not the launch's and that only a command can change. There are
+/// none if the credit is not enough for all.
 fn choose(launch: &CommandMemory, context: u64) -> Vec<Extent> {
-    let (objects, mut budget) = (objects(), StrayWriteBudget::default());
+    let (objects, mut budget) = (&mut *objects(), StrayWriteBudget::default());
+    let schedule = &mut objects.stray_write_checks;
+    schedule.credit.earn(launch.watched.iter().map(Extent::len));
+    if !{ schedule.credit }.spend(schedule.awaited_reads.iter().copied()) {
+        return Vec::new();
+    }
     let live = objects.recent.iter().filter_map(|owner| owner.upgrade()).filter(|owner| objects.holds(owner));
     let idle = live.filter(|owner| owner.context == context && owner.is_device_only()).map(Extent::whole);
     let others = idle.filter(|extent| !launch.watched.iter().any(|own| own.overlaps(extent)));
-    let affordable = others.filter(|extent| budget.take(extent.len()));
-    affordable.inspect(|extent| _ = extent.owner.readers.fetch_add(1, SeqCst)).collect()
+    let chosen: Vec<_> = others.filter(|extent| budget.take(extent.len())).collect();
+    // An object is read before the launch too, unless the last launch left it known.
+    let reads =
+        chosen.iter().chain(chosen.iter().filter(|it| it.cached().is_none_or(|read| !snapshots::is_fresh(&read))));
+    let schedule = &mut objects.stray_write_checks;
+    schedule.awaited_reads = reads.map(Extent::len).collect();
+    if !schedule.credit.spend(schedule.awaited_reads.iter().copied()) {
+        schedule.has_skipped = true;
+        return Vec::new();
+    }
+    schedule.awaited_reads.clear();
+    chosen.iter().for_each(|extent| _ = extent.owner.readers.fetch_add(1, SeqCst));
+    chosen
 }
 
 impl StrayWriteCheck {
-    pub fn begin(launch: &CommandMemory, queue: &AppQueue) -> Self {
-        let mut check = Self { extents: choose(launch, queue.context), before: Vec::new() };
+    /// `None` if nothing is checked after this launch.
+    pub fn begin(launch: &CommandMemory, queue: &AppQueue) -> Option<Self> {
+        let extents = Some(choose(launch, queue.context)).filter(|extents| !extents.is_empty())?;
+        let earlier = extents.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
+        let mut check = Self { extents, earlier, before: Vec::new() };
         check.before = snapshots::current(queue, &check.extents);
-        check
+        Some(check)
     }
 
-    /// Records the objects that the launch changed, if `ran_alone` says afterwards that nothing else could have.
+    /// Records the objects that have changed, if `ran_alone` says afterwards that nothing else could have changed them.
     pub fn finish(self, launch: &CommandMemory, queue: &AppQueue, epoch: u64, ran_alone: impl Fn() -> bool) {
-        let both = self.before.iter().zip(snapshot_reader::all(queue, &self.extents));
-        for (extent, both) in self.extents.iter().zip(both).filter(|_| ran_alone()) {
-            if let (Ok(before), Ok(after)) = both {
-                if *before != after {
-                    launch.send_snapshot(extent, Moment::After, &after);
-                }
-                extent.cache(after, epoch);
+        let reads = self.earlier.iter().zip(&self.before).zip(snapshot_reader::all(queue, &self.extents));
+        let has_skipped = objects().stray_write_checks.has_skipped;
+        for (extent, reads) in self.extents.iter().zip(reads).filter(|_| ran_alone()) {
+            let ((earlier, Ok(before)), Ok(after)) = reads else { continue };
+            let was_damaged = has_skipped && earlier.as_ref().is_some_and(|earlier| earlier != before);
+            if was_damaged || *before != after {
+                // Without this, the launch would be blamed for what unchecked ones did.
+                has_skipped.then(|| launch.send_snapshot(extent, Moment::Before, before));
+                launch.send_snapshot(extent, Moment::After, &after);
+                // A kernel that has strayed is likely to do so again.
+                objects().stray_write_checks.credit = StrayWriteCredit::default();
             }
+            extent.cache(after, epoch);
         }
     }
 }
