@@ -83,7 +83,8 @@ impl Player<'_> {
     fn note_enqueued(&mut self, call: &Call, event: Option<&Handle>, wait: bool) -> Result<(), Status> {
         let Some(queue) = call.function.enqueues.then(|| self.state.queue_of(call)).flatten() else { return Ok(()) };
         if !wait {
-            self.busy_queues.extend((!self.busy_queues.contains(&queue)).then_some(queue));
+            self.busy_queues.insert(queue);
+            self.unflushed_queues.insert(queue);
             return Ok(());
         }
         let finished = self.finish(queue);

@@ -36,6 +36,7 @@ use clreplay_model::portability::{self, Capabilities, WithoutHints};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_model::{KernelCache, Reason, SourceLine, recorded_device};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
@@ -114,7 +115,9 @@ pub(crate) struct Player<'a> {
     /// What is left at the end is not released, since some drivers then crash or hang.
     objects: ManuallyDrop<FxHashMap<ObjectId, objects::DriverObject>>,
     /// Queues with commands that nothing has waited for.
-    busy_queues: Vec<ObjectId>,
+    busy_queues: BTreeSet<ObjectId>,
+    /// Those of them that have got a command since the player last flushed them.
+    unflushed_queues: BTreeSet<ObjectId>,
     /// A buffer for one chunk of an object, kept between uses.
     chunk_buffer: Vec<u8>,
     /// Each [`ReadBack`] that points into a map holds a copy of this.
@@ -158,7 +161,8 @@ impl<'a> Player<'a> {
             skips_launches: false,
             target: Capabilities::new(device, recorded_device(trace.summary()), |function| driver.has(function)),
             objects: ManuallyDrop::default(),
-            busy_queues: Vec::new(),
+            busy_queues: BTreeSet::new(),
+            unflushed_queues: BTreeSet::new(),
             chunk_buffer: Vec::new(),
             map_readers: Rc::default(),
             scanners: Default::default(),
@@ -251,7 +255,7 @@ impl<'a> Player<'a> {
     }
 
     /// Flushes what a call may wait for, and waits for the events that a query or callback showed to be complete.
-    fn synchronize_before(&self, call: &Call) {
+    fn synchronize_before(&mut self, call: &Call) {
         let completed = call.completed_events();
         if call.blocks_on_queue() || !completed.is_empty() {
             self.flush_other_queues(call.handle(Kind::Queue));
@@ -265,10 +269,11 @@ impl<'a> Player<'a> {
 
     /// A command may wait for an event of another queue, which need not start until it is flushed. The app may have
     /// flushed it later than the player waits. A queue's failure shows when it is waited for.
-    fn flush_other_queues(&self, own: Option<ObjectId>) {
-        for queue in self.busy_queues.iter().filter(|busy| Some(**busy) != own) {
-            _ = self.objects.get(queue).map(|queue| queue.handle.sync(&f::clFlush));
-            self.enqueue_marker(queue);
+    fn flush_other_queues(&mut self, own: Option<ObjectId>) {
+        while let Some(&queue) = self.unflushed_queues.iter().find(|queue| Some(**queue) != own) {
+            self.unflushed_queues.remove(&queue);
+            _ = self.objects.get(&queue).map(|queue| queue.handle.sync(&f::clFlush));
+            self.enqueue_marker(&queue);
         }
     }
 
@@ -280,14 +285,19 @@ impl<'a> Player<'a> {
 
     fn finish(&mut self, queue: ObjectId) -> Result<(), Status> {
         self.flush_other_queues(Some(queue));
-        self.busy_queues.retain(|busy| *busy != queue);
+        self.unflushed_queues.remove(&queue);
+        if self.busy_queues.remove(&queue) {
+            self.enqueue_marker(&queue);
+        }
         self.objects.get(&queue).map_or(Ok(()), |queue| queue.handle.sync(&f::clFinish))
     }
 
     /// Waits for every command.
     pub(crate) fn finish_all(&mut self) -> Result<(), Status> {
-        self.busy_queues.iter().for_each(|queue| self.enqueue_marker(queue));
-        self.busy_queues.clone().into_iter().try_for_each(|queue| self.finish(queue))
+        while let Some(&queue) = self.busy_queues.first() {
+            self.finish(queue)?;
+        }
+        Ok(())
     }
 
     /// Whether the recorded driver runs the recorded programs, with no layer in between.
