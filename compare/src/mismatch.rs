@@ -103,18 +103,29 @@ impl Pair<'_> {
         let Self { array, expected, actual, ignored, tolerance } = self;
         // Most of a large read may be bytes that nothing wrote, so ignored ranges are skipped whole.
         let whole = array.offset..array.offset.saturating_add(expected.len().min(actual.len()) as u64);
-        let mut counted = Ranges::from(whole.clone());
-        ignored.within(whole).for_each(|part| counted.remove(part));
-        let indexes = |part: Range<u64>| (part.start - array.offset) as usize..(part.end - array.offset) as usize;
-        let parts: Vec<_> = counted.iter().map(indexes).collect();
+        let indexes = move |part: Range<u64>| (part.start - array.offset) as usize..(part.end - array.offset) as usize;
+        let slots = ignored.gaps(whole).map(indexes).flat_map(|part| {
+            let is_inside = move |slot: ScalarSlot| part.start <= slot.at && slot.end() <= part.end;
+            array.differing_within(expected, actual, part.start..part.end).map(move |slot| (slot, is_inside(slot)))
+        });
         let shifts = if tolerance.exact { Vec::new() } else { addresses::shifts(array, expected, actual) };
-        parts.into_iter().flat_map(|part| array.differing_within(expected, actual, part)).filter_map(move |slot| {
+        slots.filter_map(move |(slot, is_inside)| {
             let (expected, actual, start) = (slot.get(expected), slot.get(actual), array.offset + slot.at as u64);
             let is_address =
                 addresses::shift(slot, expected, actual).is_some_and(|it| shifts.binary_search(&it).is_ok());
             *moved += u64::from(is_address);
-            let counts = !is_address && !ignored.overlaps(start..start.saturating_add(slot.scalar.size() as u64));
-            counts.then_some(Mismatch { slot, expected, actual })
+            let is_ignored = !is_inside && ignored.overlaps(start..start.saturating_add(slot.scalar.size() as u64));
+            (!is_address && !is_ignored).then_some(Mismatch { slot, expected, actual })
         })
+    }
+
+    /// Whether a value that counts has other bits, however near it is. This stops at the first.
+    pub fn differs(&self) -> bool {
+        if self.expected == self.actual {
+            return false;
+        }
+        let (array, mut moved) = (&self.array.under(self.tolerance), 0);
+        let is_unequal = |value: Mismatch| value.check(array, self.tolerance, Allowed::default()).is_some();
+        Pair { array, ..*self }.mismatches(&mut moved).any(is_unequal) || moved > 0
     }
 }

@@ -35,19 +35,13 @@ pub(super) fn unwritten_bytes(pass: &Pass, read: &ComparedTransfer) -> Ranges {
     let unconfirmed = pass.unconfirmed(owner, span.clone());
     let Some(memory) = pass.state().memory(owner).filter(|_| !pass.is_full) else { return unconfirmed };
     let may_be_reached = may_be_written_through_pointers(pass, owner);
-    let mut unwritten: Ranges = memory.untouched.within(span).filter(|_| !may_be_reached).collect();
-    for part in unconfirmed.iter() {
-        let mut at = part.start;
-        for run in read.bytes.actual[read.bytes.indexes(&part)].chunk_by(|a, b| (*a == fill) == (*b == fill)) {
-            let end = at + run.len() as u64;
-            // Only whole words count: a single byte can equal the fill by chance.
-            if run[0] == fill {
-                unwritten.insert(at.next_multiple_of(4)..end / 4 * 4);
-            }
-            at = end;
-        }
-    }
-    unwritten
+    // Only whole words count: a single byte can equal the fill by chance.
+    let filled_words = unconfirmed.iter().flat_map(|part| {
+        let first = part.start.next_multiple_of(4).min(part.end);
+        let words = read.bytes.actual[read.bytes.indexes(&(first..part.end))].as_chunks().0.iter();
+        words.zip((first..).step_by(4)).filter(move |(word, _)| **word == [fill; 4]).map(|(_, at)| at..at + 4)
+    });
+    memory.untouched.within(span).filter(|_| !may_be_reached).chain(filled_words).collect()
 }
 
 /// If the read changes when new memory holds zeros, gives the differences that uninitialised memory does not explain.
@@ -65,27 +59,23 @@ pub(super) fn compare_with_zeros(
     if may_be_written_through_pointers(pass, owner) {
         may_vary.insert(read.access.layout.span());
     }
-    let (mut zeroed, mut computed) = (actual.to_vec(), Ranges::default());
+    let (mut zeroed, fill) = (actual.to_vec(), pass.job.fill);
     for part in may_vary.iter().map(|part| read.bytes.indexes(&part)) {
         zeroed[part.clone()].copy_from_slice(&other[part]);
     }
-    for (at, pair) in (start..).zip(actual.iter().copied().zip(zeroed.iter().copied())) {
-        match pair {
-            (filled, 0) if filled == pass.job.fill => unwritten.insert(at..at + 1),
-            (filled, zeroed) if filled != zeroed => computed.insert(at / 4 * 4..at / 4 * 4 + 4),
-            _ => {}
-        }
-    }
+    let pairs = || (start..).zip(actual.iter().copied().zip(zeroed.iter().copied()));
+    let follow_fill = pairs().filter(|(_, pair)| *pair == (fill, 0)).map(|(at, _)| at..at + 1);
+    let changed = pairs().filter(|(_, pair)| *pair != (fill, 0) && pair.0 != pair.1);
+    let computed: Ranges = changed.map(|(at, _)| at / 4 * 4..at / 4 * 4 + 4).collect();
     // A small sum leaves the upper bytes of its word as they were.
-    computed.iter().for_each(|word| unwritten.remove(word));
+    *unwritten = without(&unwritten.iter().chain(follow_fill).collect(), &computed);
     if read.with_actual(&zeroed).differences(pass, unwritten).is_empty() {
         if !computed.is_empty() {
             pass.note(Event::Adapted, Adaptation::ZerosAssumed);
         }
         return Some(Vec::new());
     }
-    computed.extend(unwritten.iter());
-    let left = read.differences(pass, &computed);
+    let left = read.differences(pass, &computed.iter().chain(unwritten.iter()).collect());
     if left.is_empty() {
         pass.note(Event::Lacking, Unverified::UninitialisedInputs);
     }
@@ -96,40 +86,60 @@ pub(super) fn compare_with_zeros(
 pub(super) fn may_skip(pass: &mut Pass, read: &ComparedTransfer, unwritten: &Ranges) -> PlayResult<bool> {
     let Some(owner) = pass.state().memory(read.access.owner) else { return Ok(true) };
     // These are the bytes that some launch could have written.
-    let unstored = without(read.access.layout.rows().flat_map(|row| unwritten.within(row)).collect(), &owner.untouched);
-    if differences_in(pass, read, &unstored).is_empty() {
+    let (layout, span) = (&read.access.layout, read.access.layout.span());
+    let unstored = without(&layout.rows().flat_map(|row| unwritten.within(row)).collect(), &owner.untouched);
+    let has_other_bits_in = |parts: &Ranges| read.has_other_bits(pass, &parts.gaps(span.clone()).collect());
+    if !has_other_bits_in(&unstored) {
         return Ok(true);
     }
-    let possible = possible_results(&read.bytes, &read.access.layout, unwritten, &unstored);
-    let may_be_results = !differences_in(pass, read, &possible).is_empty();
+    let possible = possible_results(&read.bytes, layout, unwritten, &unstored);
     // The same driver makes the same stores from the same programs, unless it varies.
     let is_as_recorded = pass.player.runs_as_recorded();
-    if (may_be_results || !is_as_recorded) && report_dropped_stores(pass, read, unwritten, &unstored)? {
+    if is_as_recorded && !has_other_bits_in(&possible) {
+        return Ok(true);
+    }
+    // This may take many reruns, so it is asked last.
+    let may_be_results = |pass: &mut Pass| !differences_in(pass, read, &possible).is_empty();
+    if let Some(dropped) = dropped_stores(pass, read, &unstored)
+        && (!is_as_recorded || may_be_results(pass))
+        && report_dropped_stores(pass, read, unwritten, dropped)?
+    {
         return Ok(false);
     }
-    if may_be_results && !is_as_recorded {
+    let is_in_doubt = !is_as_recorded && may_be_results(pass);
+    if is_in_doubt {
         pass.note(Event::Lacking, Unverified::StoresMayBeDropped(possible.size(), read.access.owner));
     }
-    Ok(!may_be_results || is_as_recorded)
+    Ok(!is_in_doubt)
 }
 
-/// Reports the bytes that only unoptimised programs write, and tells whether there are any.
-fn report_dropped_stores(
-    pass: &mut Pass,
-    read: &ComparedTransfer,
-    unwritten: &Ranges,
-    unstored: &Ranges,
-) -> PlayResult<bool> {
-    let Some(unoptimised) = in_other_run(pass, read, OtherRun::Unoptimised) else { return Ok(false) };
+/// Bytes that only unoptimised programs write.
+struct DroppedStores {
+    /// The whole read, with those programs.
+    unoptimised: Vec<u8>,
+    stored: Ranges,
+    /// How this run differs from the recording there.
+    differences: Vec<Difference>,
+}
+
+fn dropped_stores(pass: &mut Pass, read: &ComparedTransfer, unstored: &Ranges) -> Option<DroppedStores> {
+    let unoptimised = in_other_run(pass, read, OtherRun::Unoptimised)?;
     // A stored byte can equal the fill by chance. It is then the recorded one too.
     let is_stored = |at: usize| unoptimised[at] != read.bytes.actual[at] || unoptimised[at] == read.bytes.expected[at];
     let places = unstored.iter().flat_map(|part| read.bytes.indexes(&part).zip(part));
     let stored: Ranges = places.filter(|(index, _)| is_stored(*index)).map(|(_, at)| at..at + 1).collect();
     let differences = differences_in(pass, read, &stored);
-    if differences.is_empty() {
-        return Ok(false);
-    }
-    if !read.with_actual(&unoptimised).differences(pass, &without(unwritten.clone(), &stored)).is_empty() {
+    (!differences.is_empty()).then_some(DroppedStores { unoptimised, stored, differences })
+}
+
+/// Reports them, and tells whether they cast doubt on the read.
+fn report_dropped_stores(
+    pass: &mut Pass,
+    read: &ComparedTransfer,
+    unwritten: &Ranges,
+    DroppedStores { unoptimised, stored, differences }: DroppedStores,
+) -> PlayResult<bool> {
+    if !read.with_actual(&unoptimised).differences(pass, &without(unwritten, &stored)).is_empty() {
         // Those stores are not the recorded ones, so they cast no doubt on the recorded driver's run of the same programs.
         if pass.player.runs_as_recorded() {
             return Ok(false);
@@ -149,11 +159,7 @@ fn report_dropped_stores(
 
 /// How these parts of a read differ from the recording. Padding does not count.
 fn differences_in(pass: &mut Pass, read: &ComparedTransfer, parts: &Ranges) -> Vec<Difference> {
-    if parts.is_empty() {
-        Vec::new()
-    } else {
-        read.differences(pass, &without(read.access.layout.span().into(), parts))
-    }
+    if parts.is_empty() { Vec::new() } else { read.differences(pass, &parts.gaps(read.access.layout.span()).collect()) }
 }
 
 /// The parts of `unstored` whose recorded bytes are not what an allocator leaves, and so may be results.
@@ -162,7 +168,7 @@ fn differences_in(pass: &mut Pass, read: &ComparedTransfer, parts: &Ranges) -> V
 /// But results may lie at the edge of old heap contents. They show by being as near to the written value beside
 /// them as written values are to each other.
 fn possible_results(bytes: &ComparedBytes, layout: &Layout, unwritten: &Ranges, unstored: &Ranges) -> Ranges {
-    let (written, span) = (without(layout.rows().collect(), unwritten), layout.span());
+    let (written, span) = (without(&layout.rows().collect(), unwritten), layout.span());
     // Nothing shows that the launch stored anything, so even a repeated byte may be its result.
     if written.is_empty() && span.start == 0 {
         return unstored.clone();
@@ -194,7 +200,6 @@ fn recorded_values<'a, const N: usize>(bytes: &ComparedBytes<'a>, part: &Range<u
     bytes.expected[bytes.indexes(&aligned)].as_chunks().0.iter().copied()
 }
 
-fn without(mut ranges: Ranges, removed: &Ranges) -> Ranges {
-    removed.iter().for_each(|part| ranges.remove(part));
-    ranges
+fn without(ranges: &Ranges, removed: &Ranges) -> Ranges {
+    ranges.iter().flat_map(|part| removed.gaps(part)).collect()
 }

@@ -104,7 +104,7 @@ impl TypedPart<'_> {
 
     /// Whether a value that counts has other bits.
     fn differs(&self) -> bool {
-        compare(self.pair(), &Allowance::default()) != Comparison::Equal
+        self.pair().differs()
     }
 
     fn estimated(&self, why: &str) -> Allowance {
@@ -257,10 +257,24 @@ impl<'a> ComparedTransfer<'a> {
     }
 
     pub fn differences(&self, pass: &mut Pass, ignored: &Ranges) -> Vec<Difference> {
-        let ComparedBytes { owner, start, expected, actual, .. } = self.bytes;
-        let actual = &pass.player.fix_stale_pointers(owner, start, expected, actual);
-        let Some(object) = pass.state().memory(self.access.object) else { return Vec::new() };
-        let parts = self.with_actual(actual).bytes.parts(pass, self.access.layout.span().into(), ignored, object);
+        let actual = &self.actual_with_recorded_pointers(pass);
+        let parts = self.with_actual(actual).parts(pass, ignored);
         compare_parts(pass, self.call, parts, self.method).into_iter().map(|(_, difference)| difference).collect()
+    }
+
+    /// Whether a value that counts has other bits. Unlike [`Self::differences`], this measures nothing.
+    pub fn has_other_bits(&self, pass: &Pass, ignored: &Ranges) -> bool {
+        let actual = &self.actual_with_recorded_pointers(pass);
+        self.with_actual(actual).parts(pass, ignored).iter().any(TypedPart::differs)
+    }
+
+    fn actual_with_recorded_pointers(&self, pass: &Pass) -> Cow<'a, [u8]> {
+        let ComparedBytes { owner, start, expected, actual, .. } = self.bytes;
+        pass.player.fix_stale_pointers(owner, start, expected, actual)
+    }
+
+    fn parts(self, pass: &Pass, ignored: &Ranges) -> Vec<TypedPart<'a>> {
+        let Some(object) = pass.state().memory(self.access.object) else { return Vec::new() };
+        self.bytes.parts(pass, self.access.layout.span().into(), ignored, object)
     }
 }
