@@ -2,9 +2,11 @@
 
 use crate::array::Array;
 use crate::unordered_records::{ElementRef, UnorderedSet};
+use clreplay_format::Ranges;
 use rustc_hash::{FxHashMap, FxHasher};
 use std::collections::BTreeMap;
 use std::hash::Hasher;
+use std::ops::Range;
 
 /// How many runs are kept, to learn from them which elements move together.
 const KEPT_RUNS: usize = 8;
@@ -12,29 +14,66 @@ const KEPT_RUNS: usize = 8;
 /// The most elements of one array that are tried as one record.
 const MAX_RECORD_WIDTH: usize = 16;
 
+/// How many values are remembered in any case. Beyond those, there are as many as the kept runs can show. The nodes of
+/// a linked list have new values in every run, and remembering them all would take far more memory than the list.
+const MIN_VALUES: usize = 1 << 20;
+
 /// Two places belong together once the same value has been seen to come to, or leave, both.
 pub(crate) struct SetFinder<'a> {
     arrays: &'a [Array],
     /// The first has the usual order.
     runs: Vec<Vec<Vec<u8>>>,
-    /// The places that have changed, each with its entry of `parents`.
-    places: FxHashMap<ElementRef, usize>,
+    changes: Vec<ChangedPlaces>,
     /// A union-find forest, with one tree for each set.
     parents: Vec<usize>,
-    /// An entry of a place that has held each value, by its array and its hash.
-    holders: FxHashMap<(usize, u64), usize>,
+    /// The values that all arrays remember.
+    values: usize,
+}
+
+/// What has changed in one array. It is empty until something has.
+#[derive(Default)]
+struct ChangedPlaces {
+    /// The bytes of an element that are not padding.
+    value_bytes: Vec<Range<usize>>,
+    /// Where the first whole element starts.
+    first: usize,
+    /// For each element that has changed, its entry of the forest.
+    entries: Vec<Option<usize>>,
+    /// An entry of a place that has held each value, by its hash.
+    holders: FxHashMap<u64, usize>,
+}
+
+impl ChangedPlaces {
+    /// For an array in which an element starts here.
+    fn new(array: &Array, start: usize) -> Self {
+        let size = array.element_size();
+        let scalars = array.slots(start..start + size).map(|it| (it.at - start) as u64..(it.end() - start) as u64);
+        let value_bytes = Ranges::from_iter(scalars).iter().map(|it| it.start as usize..it.end as usize).collect();
+        Self { value_bytes, first: start % size, entries: vec![None; array.len / size], holders: FxHashMap::default() }
+    }
+
+    fn hash(&self, bytes: &[u8], start: usize) -> u64 {
+        let mut hasher = FxHasher::default();
+        self.value_bytes.iter().for_each(|part| hasher.write(&bytes[start + part.start..start + part.end]));
+        hasher.finish()
+    }
+}
+
+/// Where each whole element starts that differs between two versions.
+fn changed_elements(array: &Array, a: &[u8], b: &[u8]) -> Vec<usize> {
+    let (mut starts, mut from) = (Vec::new(), 0);
+    while let Some(slot) = array.differing_within(a, b, from..array.len).next() {
+        let start = array.element_at(slot.at);
+        from = start.map_or(slot.end(), |start| start + array.element_size());
+        starts.extend(start);
+    }
+    starts
 }
 
 impl<'a> SetFinder<'a> {
     pub fn new(arrays: &'a [Array], usual: Vec<Vec<u8>>) -> Self {
-        let (places, parents, holders) = Default::default();
-        Self { arrays, runs: vec![usual], places, parents, holders }
-    }
-
-    fn value(&self, (array, start): ElementRef, run: &[Vec<u8>]) -> (usize, u64) {
-        let (mut hasher, of) = (FxHasher::default(), &self.arrays[array]);
-        of.slots(start..start + of.element_size()).for_each(|slot| hasher.write_u64(slot.get(&run[array])));
-        (array, hasher.finish())
+        let changes = arrays.iter().map(|_| ChangedPlaces::default()).collect();
+        Self { arrays, runs: vec![usual], changes, parents: Vec::new(), values: 0 }
     }
 
     fn root(&mut self, mut entry: usize) -> usize {
@@ -47,31 +86,61 @@ impl<'a> SetFinder<'a> {
 
     /// Adds a run in another order, and says whether it showed anything new.
     pub fn add(&mut self, run: Vec<Vec<u8>>) -> bool {
-        let mut is_new = false;
+        let (places, mut has_joined) = (self.parents.len(), false);
         for (at, array) in self.arrays.iter().enumerate().filter(|(_, array)| array.buffer_type.order.is_some()) {
-            let changed = array.differing(&self.runs[0][at], &run[at]).filter_map(|slot| array.element_at(slot.at));
-            let mut changed: Vec<_> = changed.collect();
-            changed.dedup();
-            for cell in changed.into_iter().map(|start| (at, start)) {
-                let fresh = self.parents.len();
-                let entry = *self.places.entry(cell).or_insert(fresh);
-                self.parents.extend((entry == fresh).then_some(fresh));
-                is_new |= entry == fresh;
-                for value in [self.value(cell, &self.runs[0]), self.value(cell, &run)] {
-                    let holder = *self.holders.entry(value).or_insert(entry);
-                    let (own, other) = (self.root(entry), self.root(holder));
-                    self.parents[own] = other;
-                    is_new |= own != other;
-                }
+            let changed = changed_elements(array, &self.runs[0][at], &run[at]);
+            if let Some(&start) = changed.first().filter(|_| !self.has_changed(at)) {
+                self.changes[at] = ChangedPlaces::new(array, start);
+            }
+            // The values that have left their places come first, so that they are known wherever they arrive.
+            let entries: Vec<_> = changed.iter().map(|start| self.entry((at, *start))).collect();
+            for (start, entry) in changed.into_iter().zip(entries) {
+                let value = self.changes[at].hash(&run[at], start);
+                let has_room = self.values < MIN_VALUES.max(KEPT_RUNS * self.parents.len());
+                has_joined |= self.join(entry, at, value, has_room);
             }
         }
         self.runs.extend((self.runs.len() < KEPT_RUNS).then_some(run));
-        is_new
+        has_joined || self.parents.len() > places
+    }
+
+    /// The entry of a place that has changed. A new one holds the place's usual value.
+    fn entry(&mut self, (array, start): ElementRef) -> usize {
+        let (fresh, changes) = (self.parents.len(), &mut self.changes[array]);
+        let entry = *changes.entries[start / self.arrays[array].element_size()].get_or_insert(fresh);
+        if entry == fresh {
+            let usual = changes.hash(&self.runs[0][array], start);
+            self.parents.push(entry);
+            self.join(entry, array, usual, true);
+        }
+        entry
+    }
+
+    /// Joins a place with those that have held a value of its array, and says whether they were apart.
+    fn join(&mut self, entry: usize, array: usize, value: u64, remembers: bool) -> bool {
+        let holders = &mut self.changes[array].holders;
+        let Some(&holder) = holders.get(&value) else {
+            holders.extend(remembers.then_some((value, entry)));
+            self.values += usize::from(remembers);
+            return false;
+        };
+        let (own, other) = (self.root(entry), self.root(holder));
+        self.parents[own] = other;
+        own != other
     }
 
     /// Whether any place of this array has changed.
     pub fn has_changed(&self, array: usize) -> bool {
-        self.places.keys().any(|cell| cell.0 == array)
+        !self.changes[array].entries.is_empty()
+    }
+
+    /// The places that have changed, in order, each with its entry.
+    fn places(&self) -> Vec<(ElementRef, usize)> {
+        let each = self.changes.iter().zip(self.arrays).enumerate().flat_map(|(at, (changes, array))| {
+            let starts = (changes.first..).step_by(array.element_size());
+            changes.entries.iter().zip(starts).filter_map(move |(entry, start)| Some(((at, start), (*entry)?)))
+        });
+        each.collect()
     }
 
     /// The sets whose records every run had, and the others. Unless they may `span` arrays, each lies in one.
@@ -103,8 +172,7 @@ impl<'a> SetFinder<'a> {
     /// where many records are equal, some places are never seen to change.
     fn groups(&mut self) -> Vec<Vec<ElementRef>> {
         let mut groups: BTreeMap<usize, Vec<ElementRef>> = BTreeMap::new();
-        let mut places: Vec<_> = self.places.iter().map(|(cell, entry)| (*cell, *entry)).collect();
-        places.sort_unstable();
+        let places = self.places();
         for (at, &(cell, entry)) in places.iter().enumerate() {
             let root = self.root(entry);
             let mut cells = vec![cell];
@@ -113,7 +181,8 @@ impl<'a> SetFinder<'a> {
             if let Some(((_, next), _)) = places.get(at + 1).filter(|next| is_joined(self, next)) {
                 let starts = (cell.1..*next).step_by(self.arrays[cell.0].element_size());
                 for between in starts.skip(1).map(|start| (cell.0, start)) {
-                    let holder = self.holders.get(&self.value(between, &self.runs[0])).copied();
+                    let changes = &self.changes[cell.0];
+                    let holder = changes.holders.get(&changes.hash(&self.runs[0][cell.0], between.1)).copied();
                     cells.extend(holder.filter(|holder| self.root(*holder) == root).map(|_| between));
                 }
             }

@@ -6,6 +6,7 @@
 use crate::array::{Array, ScalarSlot};
 use crate::mismatch::{Allowed, Mismatch, Pair};
 use crate::number::rank;
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 
 /// An element of one of several arrays: the array's index, and where in it the element starts.
@@ -46,9 +47,10 @@ impl UnorderedSet {
 
     /// The scalars of a record, in the order by which records sort. Integers come first, since rounding cannot disturb
     /// their order.
-    fn fields(&self, arrays: &[&Array]) -> Vec<RecordField> {
+    fn fields(&self, arrays: &[impl Borrow<Array>]) -> Vec<RecordField> {
         let of_element = |(which, &(array, start)): (usize, &ElementRef)| {
-            let slots = arrays[array].slots(start..start + arrays[array].element_size());
+            let array: &Array = arrays[array].borrow();
+            let slots = array.slots(start..start + array.element_size());
             slots.map(move |slot| (which, ScalarSlot { at: slot.at - start, ..slot }))
         };
         let mut fields: Vec<_> = self.place(0).iter().enumerate().flat_map(of_element).collect();
@@ -101,7 +103,7 @@ impl UnorderedSet {
     /// Whether all runs have the same records in it.
     pub(crate) fn keeps_its_records(&self, arrays: &[Array], runs: &[Vec<Vec<u8>>]) -> bool {
         let Some((first, others)) = runs.split_first() else { return true };
-        let fields = self.fields(&arrays.iter().collect::<Vec<_>>());
+        let fields = self.fields(arrays);
         let order = self.sorted(&fields, first);
         others.iter().all(|run| {
             let mut pairs = order.iter().zip(self.sorted(&fields, run));
