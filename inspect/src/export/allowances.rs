@@ -53,19 +53,16 @@ impl Translator<'_> {
         self.inferred.extend(reason.map(|reason| (Note::new(call, reason), allowance.largest(array))));
         Ok(allowance.with_overrides(array, &expected, tolerance))
     }
+}
 
-    /// The fields of a `struct expected` that name an allowance's files.
-    pub(super) fn allowance_fields(&mut self, stem: &str, allowance: Allowance) -> Result<Vec<String>, Error> {
-        let mut sets = Vec::new();
-        for (width, starts) in allowance.sets.iter().map(|set| set.elements()) {
-            let starts: Vec<_> = starts.collect();
-            sets.extend([width, starts.len()].into_iter().chain(starts).flat_map(|it| (it as u64).to_le_bytes()));
-        }
-        let sets = (!sets.is_empty()).then(|| [sets, vec![0; 8]].concat());
-        let errors = Some(allowance.errors).filter(|errors| errors.iter().any(|byte| *byte != 0));
-        let files = [("allowed", errors), ("sets", sets)].into_iter().filter_map(|(name, bytes)| Some((name, bytes?)));
-        files.map(|(name, bytes)| Ok(format!(".{name} = {}", self.files.derived(stem, name, &bytes)?))).collect()
+/// An allowance's sets as support.h describes them, if it has any.
+pub(super) fn encoded_sets(allowance: &Allowance) -> Option<Vec<u8>> {
+    let mut sets = Vec::new();
+    for (width, starts) in allowance.sets.iter().map(|set| set.elements()) {
+        let starts: Vec<_> = starts.collect();
+        sets.extend([width, starts.len()].into_iter().chain(starts).flat_map(|it| (it as u64).to_le_bytes()));
     }
+    (!sets.is_empty()).then(|| [sets, vec![0; 8]].concat())
 }
 
 /// The notes, in which each reason ends with the largest error that was allowed for it.

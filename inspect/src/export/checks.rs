@@ -1,12 +1,10 @@
 //! Writes the statements that check and restore memory before and after a command.
 
-use super::allowances::RecordedValues;
+use super::expectations::CheckedBytes;
+use super::file_contents::FileContents;
 use super::{Error, Translator, syntax};
-use clreplay_compare::{Array, Tolerance};
-use clreplay_format::{Access, Action, Blob, Call, CallIndex, Layout, Moment, ObjectId, Place, Ranges, Snapshot};
+use clreplay_format::{Access, Action, Call, CallIndex, Layout, Moment, ObjectId, Place, Ranges, Snapshot};
 use clreplay_format::{Fact, ThreadId, Transfer};
-use clreplay_model::WrittenRange;
-use clreplay_replay::RerunTarget;
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -39,16 +37,6 @@ impl ProgramMemory {
 pub(crate) fn never_written(call: &Call) -> FxHashMap<ObjectId, Ranges> {
     let masks = call.facts().filter_map(|fact| if let Fact::Unwritten(masks) = fact { Some(masks) } else { None });
     masks.filter(|it| !it.untouched.is_empty()).map(|it| (it.object, it.untouched.iter().cloned().collect())).collect()
-}
-
-/// Which bytes a check compares with the recorded ones.
-enum CheckedBytes {
-    /// Those in the object of this variable, which the current call wrote and so can be rerun for.
-    Output(String),
-    /// Those that were in the object of this variable already.
-    Earlier(String),
-    /// Those that a read or a map left at this pointer, with any `struct rows`.
-    Read(String, Option<String>),
 }
 
 impl Translator<'_> {
@@ -173,7 +161,9 @@ impl Translator<'_> {
 
     fn load(&mut self, index: CallIndex, snapshot: &Snapshot) -> Result<(), Error> {
         let Some((name, stem)) = self.variable_and_stem(index, snapshot) else { return Ok(()) };
-        self.listing.add(&format!("load({name}, {}, {});", snapshot.offset, self.files.whole(&stem, &snapshot.data)?));
+        let place = Some((snapshot.object, snapshot.offset));
+        let file = self.files.data(&stem, "bin", place, FileContents::whole(&snapshot.data))?;
+        self.listing.add(&format!("load({name}, {}, {file});", snapshot.offset));
         self.memory.bytes.insert(snapshot.object, (snapshot.clone(), index));
         Ok(())
     }
@@ -188,7 +178,8 @@ impl Translator<'_> {
         self.listing.add(&format!("/* Nothing wrote {} bytes of {name}. They stay as they are. */", unwritten.size()));
         for range in written.iter() {
             let part = range.start - snapshot.offset..range.end - snapshot.offset;
-            let file = self.files.part(&stem, &snapshot.data, part)?;
+            let contents = FileContents::Part(snapshot.data.clone(), part);
+            let file = self.files.data(&stem, "bin", Some((snapshot.object, range.start)), contents)?;
             self.listing.add(&format!("load({name}, {}, {file});", range.start));
         }
         self.memory.bytes.insert(snapshot.object, (snapshot.clone(), index));
@@ -207,79 +198,6 @@ impl Translator<'_> {
         let access = Access { object, owner: object, layout, writes: false, arg: None };
         self.check(index, &access, &snapshot.data, &stem, may_round, checked(name))?;
         self.memory.bytes.insert(object, (snapshot.clone(), index));
-        Ok(())
-    }
-
-    /// The bytes of an access that nothing wrote, and those that nothing may have written, counted along its rows.
-    fn unwritten(&self, access: &Access) -> [Ranges; 2] {
-        let Some(memory) = self.state.memory(access.owner) else { return Default::default() };
-        let [untouched, unconfirmed] = [&memory.untouched, &memory.unconfirmed].map(|mask| access.layout.pack(mask));
-        // A launch that follows stored pointers writes memory which none of its arguments names.
-        let untouched = if memory.address().is_some() { Ranges::default() } else { untouched };
-        if self.is_full { [unconfirmed, Ranges::default()] } else { [untouched, unconfirmed] }
-    }
-
-    /// Compares each part of `data` as the values that were last written there. `may_round` says whether what a
-    /// given call wrote may differ by rounding.
-    fn check(
-        &mut self,
-        index: CallIndex,
-        access: &Access,
-        data: &Blob,
-        stem: &str,
-        may_round: &dyn Fn(CallIndex) -> bool,
-        checked: CheckedBytes,
-    ) -> Result<(), Error> {
-        let (Some(memory), span) = (self.state.memory(access.object), access.layout.span()) else { return Ok(()) };
-        let (mut parts, unwritten) =
-            (self.lineage.parts(access.owner, span.clone().into(), memory), self.unwritten(access));
-        if memory.image().is_some() || !access.layout.is_packed() {
-            let latest = parts.into_iter().max_by_key(|part| may_round(part.by));
-            parts =
-                Vec::from_iter(latest.map(|part| WrittenRange { range: span.start..span.start + data.len(), ..part }));
-        }
-        let (opening, rows) = match &checked {
-            CheckedBytes::Output(name) | CheckedBytes::Earlier(name) => (format!("EXPECT({name}"), None),
-            CheckedBytes::Read(pointer, rows) => (format!("EXPECT_READ({pointer}"), Some(rows)),
-        };
-        for part in parts {
-            let range = part.range.start - span.start..part.range.end - span.start;
-            if unwritten[0].within(range.clone()).next() == Some(range.clone()) {
-                continue;
-            }
-            let tolerance = if may_round(part.by) { self.settings.tolerance } else { Tolerance::EXACT };
-            let buffer_type = tolerance.effective_type(&part.subject).into_owned().starting_at(0);
-            let phase =
-                |size: u64| (i128::from(part.range.start) - i128::from(part.origin)).rem_euclid(size.into()) as u64;
-            let (type_name, element_size) = self.types.define(&buffer_type, &tolerance).unzip();
-            let numbers = [
-                ("offset", part.range.start),
-                ("skip", rows.map_or(0, |_| range.start)),
-                ("phase", element_size.map_or(0, phase)),
-            ];
-            let mut fields = vec![opening.clone(), format!(".file = {}", self.files.part(stem, data, range.clone())?)];
-            fields.extend(numbers.iter().filter(|it| it.1 > 0).map(|(name, number)| format!(".{name} = {number}")));
-            fields.extend(type_name.map(|name| format!(".type = &{name}")));
-            let target = match (self.is_full, &checked) {
-                (true, CheckedBytes::Output(_)) => {
-                    Ok(RerunTarget::Memory(index, vec![(access.owner, part.range.clone())]))
-                }
-                (true, _) => Err("the commands that wrote the values ran at the same time"),
-                (false, CheckedBytes::Read(..)) => Ok(RerunTarget::ReadBack { call: index, exact_reads: 0 }),
-                (false, _) => Err("the app reads the values from shared memory, with no OpenCL call"),
-            };
-            let size = buffer_type.element().size();
-            let array = Array { offset: phase(size), len: (range.end - range.start) as usize, buffer_type };
-            let mut allowance =
-                self.allowance(index, RecordedValues { array, data, range: range.clone(), target, tolerance })?;
-            // The program can sort only whole elements.
-            allowance.sets.retain(|_| element_size.unwrap_or(1) == size);
-            fields.extend(self.allowance_fields(stem, allowance)?);
-            fields.extend(self.files.mask(stem, &range, &unwritten)?.map(|mask| format!(".mask = {mask}")));
-            fields.extend(rows.into_iter().flatten().map(|rows| format!(".rows = {rows}")));
-            self.listing.add(&format!("{});", fields.join(", ")));
-            self.listing.checks += 1;
-        }
         Ok(())
     }
 }

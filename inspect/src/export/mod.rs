@@ -11,10 +11,13 @@ mod checks;
 mod code_layout;
 mod compared_types;
 mod device_addresses;
+mod expectations;
+mod file_contents;
 mod files;
 mod hints;
 mod images;
 mod include_folders;
+mod patches;
 mod syntax;
 mod transfers;
 
@@ -35,12 +38,13 @@ use std::path::Path;
 /// The file by which a folder is known to hold an export, and the words that it has in every version.
 const MARKER: (&str, &str) = ("support/support.h", "#define CLREPLAY_SUPPORT_H");
 
-const SUPPORT_FILES: [(&str, &str); 7] = [
+const SUPPORT_FILES: [(&str, &str); 8] = [
     ("Makefile", include_str!("c/Makefile")),
     ("CMakeLists.txt", include_str!("c/CMakeLists.txt")),
     (MARKER.0, include_str!("c/support.h")),
     ("support/compare.c", include_str!("c/compare.c")),
     ("support/device.c", include_str!("c/device.c")),
+    ("support/files.c", include_str!("c/files.c")),
     ("support/memory.c", include_str!("c/memory.c")),
     ("support/run.c", include_str!("c/run.c")),
 ];

@@ -1,6 +1,7 @@
 //! Supplies the host's side of the calls that move bytes.
 
 use super::arguments::Overrides;
+use super::file_contents::FileContents;
 use super::syntax::unsigned;
 use super::{TranslateError, Translator};
 use clreplay_format::{Action, Blob, Call, Fact, Key, Kind, Layout, ObjectId, Place, Role, Transfer, Value};
@@ -115,7 +116,8 @@ impl Translator<'_> {
 
     fn upload_file(&mut self, call: &Call, bytes: &Blob, size: u64) -> Result<String, TranslateError> {
         let bytes = Some(bytes).filter(|bytes| bytes.len() == size).ok_or(Unplayable::DataSizeMismatch)?;
-        Ok(self.files.whole(&format!("{}-input", call.index), bytes)?)
+        let place = self.state.accesses(call).last().map(|to| (to.owner, to.layout.span().start));
+        Ok(self.files.data(&format!("{}-input", call.index), "bin", place, FileContents::whole(bytes))?)
     }
 
     /// The pitches of an image's map are the driver's choice, so they are variables.

@@ -101,7 +101,7 @@ impl<'a> Bundle<'a> {
         let commands = [&origin.command].into_iter().chain(summary.processes.iter().map(|it| &it.process.command));
         let share = if self.is_cut { "" } else { "all that was recorded: " };
         let data = match self.program {
-            Some(_) => format!("{} bytes", ending(".bin").map(|it| it.bytes).sum::<u64>()),
+            Some(_) => format!("{} bytes", ending(".bin").chain(ending(".bin.patch")).map(|it| it.bytes).sum::<u64>()),
             None => "all that the trace holds".into(),
         };
         let items = [

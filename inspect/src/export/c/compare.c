@@ -117,9 +117,11 @@ static void print_value(char type, cl_ulong bits) {
     else printf(" %24llu", (unsigned long long)bits);
 }
 
-void compare(const char *name, const struct expected *what, const unsigned char *recorded, const unsigned char *actual,
-             const unsigned char *mask, size_t size) {
-    const unsigned char *allowed = what->allowed ? read_file(what->allowed) : scratch(size);
+void compare(const char *name, const struct expected *what, const unsigned char *recorded,
+             const unsigned char *actual) {
+    size_t size = what->size;
+    const unsigned char *mask = what->mask ? read_part(what->mask, what->from, &size) : NULL;
+    const unsigned char *allowed = what->allowed ? read_part(what->allowed, what->from, &size) : scratch(size);
     compared = what->type ? *what->type : (struct buffer_type){.element = "C"};
     element_size = 0;
     for (const char *type = compared.element; *type; type++) element_size += size_of(*type);

@@ -2,7 +2,6 @@
 #include "support.h"
 
 #include <stdint.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,9 +13,6 @@ typedef cl_int(CL_API_CALL *memcpy_function)(cl_command_queue, cl_bool, void *, 
 typedef cl_int(CL_API_CALL *free_function)(cl_context, void *);
 
 void *host;
-
-static const char *folder = "";
-static int folder_length;
 
 static struct scratch_block {
     struct scratch_block *next;
@@ -30,22 +26,7 @@ static struct allocation {
     bool is_usm, is_live;
 } *allocations;
 
-void find_files_beside(const char *program) {
-#ifdef FOLDER
-    program = FOLDER "/";
-#endif
-    const char *slash = strrchr(program, '/');
-    folder = program;
-    folder_length = slash ? (int)(slash + 1 - program) : 0;
-}
-
-void require_in_working_folder(const char *name) {
-    FILE *file = fopen(name, "rb");
-    if (!file) stop(CANNOT_TELL, "cannot read %s; run this program in its own folder", name);
-    else fclose(file);
-}
-
-static void *allocate(size_t size, size_t spare) {
+void *allocate(size_t size, size_t spare) {
     void *memory = size < SIZE_MAX - spare ? calloc(1, size + spare) : NULL;
     if (!memory) stop(CANNOT_TELL, "cannot allocate %llu bytes of host memory", (unsigned long long)size);
     return memory;
@@ -69,24 +50,6 @@ void free_scratch(void) {
 }
 
 void *permanent(size_t size, size_t misalignment) { return next_page(allocate(size, 3 * PAGE)) + misalignment; }
-
-static unsigned char *read_sized(const char *name, size_t *size) {
-    char *path = scratch((size_t)folder_length + strlen(name));
-    sprintf(path, "%.*s%s", folder_length, folder, name);
-    FILE *file = fopen(path, "rb");
-    const long length = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
-    *size = length < 0 ? 0 : (size_t)length;
-    unsigned char *bytes = scratch(*size);
-    if (length < 0 || fseek(file, 0, SEEK_SET) || fread(bytes, 1, *size, file) != *size)
-        stop(CANNOT_TELL, "cannot read %s", path);
-    if (file) fclose(file);
-    return bytes;
-}
-
-void *read_file(const char *name) {
-    size_t size;
-    return read_sized(name, &size);
-}
 
 void note_allocation(cl_context context, void *pointer, size_t size, cl_ulong recorded_address, bool is_usm) {
     struct allocation *it = allocate(sizeof *it, 0);
@@ -150,8 +113,8 @@ static void copy_rows(enum direction dir, unsigned char *memory, struct rows row
 }
 
 void *fill_from(const char *file, void *memory, struct rows rows) {
-    size_t size;
-    unsigned char *bytes = read_sized(file, &size);
+    size_t size = 0;
+    unsigned char *bytes = read_part(file, 0, &size);
     translate(INTO_OBJECT, bytes, size, 0);
     copy_rows(INTO_OBJECT, memory, rows, bytes, 0, size);
     return memory;
@@ -293,8 +256,8 @@ static void transfer(enum direction dir, void *object, size_t offset, unsigned c
 }
 
 void load(void *object, size_t offset, const char *file) {
-    size_t size;
-    unsigned char *bytes = read_sized(file, &size);
+    size_t size = 0;
+    unsigned char *bytes = read_part(file, 0, &size);
     transfer(INTO_OBJECT, object, offset, bytes, size);
 }
 
@@ -303,19 +266,21 @@ void fill_uninitialized(void *object, size_t size) {
 }
 
 void expect(const char *name, void *object, struct expected expected) {
-    size_t size;
-    unsigned char *recorded = read_sized(expected.file, &size), *actual = scratch(size);
+    unsigned char *recorded = read_part(expected.file, expected.from, &expected.size);
+    const size_t size = expected.size;
+    unsigned char *actual = scratch(size);
     transfer(OUT_OF_OBJECT, object, expected.offset, actual, size);
     if (!memcmp(recorded, actual, size)) return;
-    compare(name, &expected, recorded, actual, expected.mask ? read_file(expected.mask) : NULL, size);
+    compare(name, &expected, recorded, actual);
     transfer(INTO_OBJECT, object, expected.offset, recorded, size);
 }
 
 void expect_read(const void *memory, struct expected expected) {
-    size_t size;
-    unsigned char *recorded = read_sized(expected.file, &size), *actual = scratch(size);
+    unsigned char *recorded = read_part(expected.file, expected.from, &expected.size);
+    const size_t size = expected.size;
+    unsigned char *actual = scratch(size);
     copy_rows(OUT_OF_OBJECT, (unsigned char *)memory, expected.rows, actual, expected.skip, size);
     translate(OUT_OF_OBJECT, actual, size, expected.offset);
     if (!memcmp(recorded, actual, size)) return;
-    compare("what was read", &expected, recorded, actual, expected.mask ? read_file(expected.mask) : NULL, size);
+    compare("what was read", &expected, recorded, actual);
 }

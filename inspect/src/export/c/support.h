@@ -90,6 +90,15 @@ void check_alignment(size_t origin);
 /* The work-group size, or NULL if it is too large here. For kernels whose results do not depend on it. */
 const size_t *size_if_supported(cl_kernel kernel, cl_uint dimensions, const size_t *local);
 
+/* ---- Files (files.c) ---- */
+
+void find_files_beside(const char *program);
+/* Ends the program unless the compiler can find this file by a relative path. */
+void require_in_working_folder(const char *name);
+/* These two give `scratch` memory. A `size` of 0 means the rest of the file, and is set to that. */
+void *read_file(const char *name);
+unsigned char *read_part(const char *name, size_t from, size_t *size);
+
 /* ---- Memory (memory.c) ---- */
 
 /* A box of bytes in the host's memory. Files hold its rows packed. With a width of 0, it is consecutive bytes. */
@@ -101,12 +110,10 @@ struct rows {
 
 extern void *host; /* The host's side of the current transfer. */
 
-void find_files_beside(const char *program);
-/* Ends the program unless the compiler can find this file by a relative path. */
-void require_in_working_folder(const char *name);
-/* These two give memory that lasts until `free_scratch`. It ends with a zero byte. */
+/* Zeroed memory of both sizes together, to be freed. */
+void *allocate(size_t size, size_t spare);
+/* Memory that lasts until `free_scratch`. It ends with a zero byte. */
 void *scratch(size_t size);
-void *read_file(const char *name);
 void free_scratch(void);
 /* Memory that is never freed, `misalignment` bytes into a page. */
 void *permanent(size_t size, size_t misalignment);
@@ -149,6 +156,7 @@ enum { UNWRITTEN = 1, MAYBE_UNWRITTEN = 2, FILL_BYTE = 0xCD };
 
 struct expected {
     const char *file;      /* The recorded bytes. */
+    size_t from, size;     /* The part of that file, of `allowed` and of `mask` that is meant; without a size, all. */
     size_t offset;         /* Where they lie in the object. */
     const struct buffer_type *type; /* What they are; without it, plain bytes. */
     size_t phase;          /* Where in an element the first of them lies. */
@@ -171,7 +179,7 @@ struct expected {
 
 void expect(const char *name, void *object, struct expected expected);
 void expect_read(const void *memory, struct expected expected);
-void compare(const char *name, const struct expected *what, const unsigned char *recorded, const unsigned char *actual,
-             const unsigned char *mask, size_t size);
+void compare(const char *name, const struct expected *what, const unsigned char *recorded,
+             const unsigned char *actual);
 
 #endif
