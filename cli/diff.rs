@@ -6,7 +6,7 @@ use crate::run_flags::Comparing;
 use crate::{finding, next_step, open, output, verdict};
 use clreplay_format::{Text, Trace};
 use clreplay_inspect::NextStep;
-use clreplay_inspect::diff::{self, Diff, Divergence};
+use clreplay_inspect::diff::{self, Diff, Divergence, Lists, Unlisted};
 use clreplay_inspect::explain::Cause;
 use clreplay_model::recorded_device;
 use clreplay_replay::Verdict;
@@ -41,15 +41,27 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         file.match_names_in(&b);
         file.warn_of_unmatched(2);
     }
-    let diff = diff::diff_suppressing([&a, &b], &args.comparing.tolerance(), &args.comparing.suppressions())?;
+    let (tolerance, suppressions) = (args.comparing.tolerance(), args.comparing.suppressions());
+    let compare = |all_divergences| {
+        diff::diff_listing([&a, &b], &tolerance, &suppressions, Lists { all_divergences, all_inferred: args.json })
+    };
+    let (mut diff, mut unlisted) = compare(args.all)?;
+    if args.json && unlisted.divergences > 0 && has_handled(&diff) {
+        (diff, unlisted) = compare(true)?;
+    }
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         output::json(&mut out, &as_json(&diff, args.all))?;
     } else {
-        print(&mut out, &diff, [&a, &b], &args)?;
+        print(&mut out, &diff, unlisted, [&a, &b], &args)?;
     }
     out.flush()?;
     Ok(diff.verdict.into())
+}
+
+/// With such a divergence the JSON lists them all, as with `--all`.
+fn has_handled(diff: &Diff) -> bool {
+    diff.partings.iter().any(|divergence| divergence.finding.handled)
 }
 
 fn as_json(diff: &Diff, all: bool) -> Value {
@@ -77,16 +89,17 @@ fn as_json(diff: &Diff, all: bool) -> Value {
     if let Some(Value::Object(first)) = diff.partings.first().map(finding) {
         first.into_iter().for_each(|(name, value)| line[name] = value);
     }
-    if all || diff.partings.iter().any(|divergence| divergence.finding.handled) {
+    if all || has_handled(diff) {
         line["findings"] = diff.partings.iter().map(finding).collect();
     }
     line
 }
 
-fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) -> io::Result<()> {
+fn print(out: &mut impl Write, diff: &Diff, unlisted: Unlisted, traces: [&Trace; 2], args: &Args) -> io::Result<()> {
+    let (divergences, inferred) = (diff.partings.len() + unlisted.divergences, diff.inferred.len() + unlisted.inferred);
     let rounding = if diff.rounded > 0 { format!(", {} of them up to rounding", diff.rounded) } else { String::new() };
     let apart = if diff.suppressed.is_empty() { "" } else { verdict::APART_FROM_SUPPRESSED };
-    let (commands, places) = (counted(diff.judged, "command"), counted(diff.partings.len() as u64, "place"));
+    let (commands, places) = (counted(diff.judged, "command"), counted(divergences as u64, "place"));
     match diff.verdict {
         Verdict::Same if !diff.compared_memory => {
             writeln!(out, "same: the calls agree{apart}, but no memory was compared")
@@ -106,8 +119,8 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
     }
     verdict::write_notes(out, "skipped", &diff.skipped)?;
     verdict::write_notes(out, "inferred", &diff.inferred[..diff.inferred.len().min(MAX_INFERRED)])?;
-    if diff.inferred.len() > MAX_INFERRED {
-        writeln!(out, "  and {} more notes of this kind; --json lists them", diff.inferred.len() - MAX_INFERRED)?;
+    if inferred > MAX_INFERRED {
+        writeln!(out, "  and {} more notes of this kind; --json lists them", inferred - MAX_INFERRED)?;
     }
     verdict::write_suppressed(out, &diff.suppressed, diff.suppressed.len() as u64)?;
 
@@ -127,8 +140,8 @@ fn print(out: &mut impl Write, diff: &Diff, traces: [&Trace; 2], args: &Args) ->
         finding::evidence(out, found, "A", "B")?;
         divergence.sides.iter().try_for_each(|[a, b]| writeln!(out, "    A: {a}\n    B: {b}"))?;
     }
-    if diff.partings.len() > shown.len() {
-        let more = counted((diff.partings.len() - shown.len()) as u64, "more difference");
+    if divergences > shown.len() {
+        let more = counted((divergences - shown.len()) as u64, "more difference");
         writeln!(out, "\n{more} of the same kinds; --all shows them")?;
     }
     if diff.consequences > 0 {

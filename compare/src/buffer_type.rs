@@ -2,12 +2,13 @@
 
 use crate::pointee_types::{KernelTypes, TypeOrigin, scalars};
 use clreplay_format::ImageShape;
-use clreplay_source::{AtomicOrder, Scalar, ScalarPlace, TypeLayout};
+use clreplay_source::{AtomicOrder, Scalar, ScalarPlace, TypeLayout, TypeShape};
 use opencl_sys as cl;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 /// The channels of a normalised image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Channels {
     /// Each is a scalar.
     Plain,
@@ -206,6 +207,38 @@ impl BufferType {
             filtered: self.filtered || input.filtered,
             ..self
         }
+    }
+
+    /// A hash that two live values share only if they are the same. Structs count as the same only if they come from
+    /// one reading of a source, since comparing their members can take very long.
+    pub fn identity(&self) -> u64 {
+        let Self {
+            element,
+            origin,
+            type_origin,
+            normalised,
+            holds_bits,
+            involves_floats,
+            packed,
+            order,
+            addresses,
+            is_selected,
+            rounded,
+            precision,
+            cancels,
+            approximate,
+            filtered,
+            unordered,
+            has_exchanges,
+        } = self;
+        let mut hasher = DefaultHasher::new();
+        match element.shape() {
+            TypeShape::Vector(scalar, lanes) => (scalar, lanes, element.name(), element.size()).hash(&mut hasher),
+            _ => Arc::as_ptr(element).hash(&mut hasher),
+        }
+        (origin, type_origin, normalised, holds_bits, involves_floats, packed, order, addresses).hash(&mut hasher);
+        (is_selected, rounded, precision, cancels, approximate, filtered, unordered, has_exchanges).hash(&mut hasher);
+        hasher.finish()
     }
 
     /// The type of the elements.

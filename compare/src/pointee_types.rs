@@ -49,7 +49,7 @@ impl KernelTypes {
 }
 
 /// How sure it is that memory holds its [`BufferType::element`](crate::BufferType::element).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum TypeOrigin {
     Declared,
     /// The kernel casts the pointer to it.

@@ -1,137 +1,257 @@
 //! Pairs the calls of one capture with those of the other.
 
-use super::call::DiffCall;
-use clreplay_format::ThreadId;
+use super::Error;
+use super::normalize::DiffTrace;
+use super::store::{CallStore, Position};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use similar::{Algorithm, DiffTag};
-use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
+use std::ops::Index;
 use std::time::{Duration, Instant};
 
 /// After this long, what is still unaligned counts as unmatched.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// No store has a call at this position.
+const UNPAIRED: Position = Position::MAX;
+
 pub(super) enum Aligned<'a> {
-    Both(&'a DiffCall, &'a DiffCall),
-    Unmatched(Unmatched<'a>),
+    Both([Position; 2]),
+    Unmatched(&'a Unmatched),
 }
 
 /// Calls that have no counterpart.
-pub(super) struct Unmatched<'a> {
+pub(super) struct Unmatched {
     /// Each capture's own calls. One of the two may have none.
-    pub own: [Vec<&'a DiffCall>; 2],
+    pub own: [Vec<Position>; 2],
     /// Each capture's call at that place: its first own call, else its next, else its last.
-    pub at: [Option<&'a DiffCall>; 2],
+    pub at: [Option<Position>; 2],
     /// Whether each capture's thread ends there.
     pub ends: [bool; 2],
 }
 
-/// A hash that two threads share if they are alike in some way.
-type ThreadHash<'a> = &'a dyn Fn(&Vec<&DiffCall>) -> u64;
+impl Unmatched {
+    /// Its place in the first capture, where a pair has `true`.
+    fn place(&self) -> (Position, bool) {
+        (self.at[0].unwrap_or(UNPAIRED), self.ends[0])
+    }
+}
 
-type Threads<'a> = Vec<Vec<&'a DiffCall>>;
+pub(super) struct Alignment {
+    /// For each call of the first capture, its counterpart or [`UNPAIRED`].
+    counterparts: Vec<Position>,
+    unmatched: Vec<Unmatched>,
+}
 
-/// The pairs and the unmatched calls, in the first capture's order.
-pub(super) fn align<'a>(a: &'a [DiffCall], b: &'a [DiffCall]) -> Vec<Aligned<'a>> {
-    let deadline = Instant::now() + TIMEOUT;
-    let (of_a, of_b) = (threads(a.iter()), threads(b.iter()));
-    let is_threaded = of_a.len().max(of_b.len()) > 1;
-    let mut aligned = by_thread(of_a, of_b, deadline);
+impl Alignment {
+    fn new(first: &CallStore) -> Self {
+        Self { counterparts: vec![UNPAIRED; first.len() as usize], unmatched: Vec::new() }
+    }
+
+    /// The call of the second capture that is paired with one of the first.
+    pub fn counterpart(&self, of: Position) -> Option<Position> {
+        Some(self.counterparts[of as usize]).filter(|it| *it != UNPAIRED)
+    }
+
+    pub fn pairs(&self) -> impl Iterator<Item = [Position; 2]> {
+        (0..).zip(&self.counterparts).filter(|(_, b)| **b != UNPAIRED).map(|(a, b)| [a, *b])
+    }
+
+    /// The pairs and the unmatched calls, in the first capture's order.
+    pub fn iter(&self) -> impl Iterator<Item = Aligned<'_>> {
+        let (mut pairs, mut unmatched) = (self.pairs().peekable(), self.unmatched.iter().peekable());
+        std::iter::from_fn(move || {
+            let earlier = unmatched.next_if(|it| pairs.peek().is_none_or(|[a, _]| it.place() < (*a, true)));
+            earlier.map(Aligned::Unmatched).or_else(|| pairs.next().map(Aligned::Both))
+        })
+    }
+
+    fn pair(&mut self, a: Position, b: Position) {
+        self.counterparts[a as usize] = b;
+    }
+}
+
+/// The positions of one thread's calls.
+type Thread<'a> = &'a [Position];
+
+/// A hash that two threads share if they are alike in some way. It is given the number of the thread's capture.
+type ThreadHash<'a> = &'a dyn Fn(usize, Thread) -> Result<u64, Error>;
+
+struct Aligner<'a> {
+    stores: [&'a CallStore; 2],
+    /// The fingerprint of each call. They are needed, and filled in, only where there are threads.
+    fingerprints: [Vec<u64>; 2],
+    deadline: Instant,
+}
+
+pub(super) fn align(traces: &[DiffTrace; 2]) -> Result<Alignment, Error> {
+    let stores = traces.each_ref().map(|trace| &trace.calls);
+    let threads = traces.each_ref().map(|trace| Vec::from_iter(trace.threads.values().map(Vec::as_slice)));
+    let is_threaded = threads.iter().any(|threads| threads.len() > 1);
+    let mut fingerprints = [Vec::new(), Vec::new()];
+    for (fingerprints, store) in fingerprints.iter_mut().zip(stores).filter(|_| is_threaded) {
+        fingerprints.reserve_exact(store.len() as usize);
+        (0..store.len()).try_for_each(|at| store.get(at).map(|call| fingerprints.push(call.fingerprint())))?;
+    }
+    let aligner = Aligner { stores, fingerprints, deadline: Instant::now() + TIMEOUT };
+    let mut aligned = Alignment::new(stores[0]);
+    aligner.by_thread(&threads, &mut aligned)?;
     // Threads of a pool share the work out differently in each run.
-    if is_threaded && mismatches(&aligned) > 0 {
-        let (identical, [rest_a, rest_b]) =
-            pair_by_key(a.iter().collect(), b.iter().collect(), |call| call.fingerprint());
-        let (alike, [rest_a, rest_b]) = pair_by_key(rest_a, rest_b, |call| call.key());
-        let mut pooled: Vec<_> = identical.into_iter().chain(alike).map(|(a, b)| Aligned::Both(a, b)).collect();
-        pooled.extend(by_thread(threads(rest_a.into_iter()), threads(rest_b.into_iter()), deadline));
-        if mismatches(&pooled) < mismatches(&aligned) && !differs_in_one_thread(&aligned) {
+    if is_threaded && aligner.mismatches(&aligned) > 0 && !aligner.differs_in_one_thread(&aligned)? {
+        let pooled = aligner.pooled(&threads)?;
+        if aligner.mismatches(&pooled) < aligner.mismatches(&aligned) {
             aligned = pooled;
         }
     }
-    aligned.sort_by_key(|aligned| match aligned {
-        Aligned::Both(a, _) => (a.index.0, true),
-        Aligned::Unmatched(unmatched) => (unmatched.at[0].map_or(u64::MAX, |call| call.index.0), unmatched.ends[0]),
-    });
-    aligned
+    aligned.unmatched.sort_by_key(Unmatched::place);
+    Ok(aligned)
 }
 
-fn threads<'a>(calls: impl Iterator<Item = &'a DiffCall>) -> Threads<'a> {
-    let mut threads = BTreeMap::<ThreadId, Vec<_>>::new();
-    calls.for_each(|call| threads.entry(call.thread).or_default().push(call));
-    threads.into_values().collect()
-}
+impl Aligner<'_> {
+    fn key(&self, side: usize, at: Position) -> u64 {
+        self.stores[side].class(at).key
+    }
 
-fn mismatches(aligned: &[Aligned]) -> usize {
-    let each = aligned.iter().map(|aligned| match aligned {
-        Aligned::Both(a, b) => 2 * usize::from(a.fingerprint() != b.fingerprint()),
-        Aligned::Unmatched(unmatched) => unmatched.own[0].len() + unmatched.own[1].len(),
-    });
-    each.sum()
-}
+    fn fingerprint(&self, side: usize, at: Position) -> u64 {
+        self.fingerprints[side][at as usize]
+    }
 
-/// Whether all that differs lies within one thread, so that it is not the work of a pool.
-fn differs_in_one_thread(aligned: &[Aligned]) -> bool {
-    let mut differing = aligned.iter().filter_map(|aligned| match aligned {
-        Aligned::Both(a, b) => (a.fingerprint() != b.fingerprint()).then_some(Some(a.thread)),
-        Aligned::Unmatched(unmatched) => Some(unmatched.at[0].map(|call| call.thread)),
-    });
-    differing.next().is_some_and(|first| differing.all(|thread| thread == first))
-}
+    fn differing_pairs(&self, aligned: &Alignment) -> impl Iterator<Item = [Position; 2]> {
+        aligned.pairs().filter(|[a, b]| self.fingerprint(0, *a) != self.fingerprint(1, *b))
+    }
 
-/// Pairs items that have one key, in order. Gives the pairs, and each side's other items.
-fn pair_by_key<T>(a: Vec<T>, b: Vec<T>, key: impl Fn(&T) -> u64) -> (Vec<(T, T)>, [Vec<T>; 2]) {
-    let mut positions = FxHashMap::<u64, VecDeque<usize>>::default();
-    b.iter().enumerate().for_each(|(at, item)| positions.entry(key(item)).or_default().push_back(at));
-    let (mut b, mut pairs, mut rest): (Vec<_>, _, _) = (b.into_iter().map(Some).collect(), Vec::new(), Vec::new());
-    for item in a {
-        match positions.get_mut(&key(&item)).and_then(VecDeque::pop_front).and_then(|at| b[at].take()) {
-            Some(other) => pairs.push((item, other)),
-            None => rest.push(item),
+    fn mismatches(&self, aligned: &Alignment) -> usize {
+        let unmatched: usize = aligned.unmatched.iter().flat_map(|it| &it.own).map(Vec::len).sum();
+        2 * self.differing_pairs(aligned).count() + unmatched
+    }
+
+    /// Whether all that differs lies within one thread, so that it is not the work of a pool.
+    fn differs_in_one_thread(&self, aligned: &Alignment) -> Result<bool, Error> {
+        let (paired, mut first) = (self.differing_pairs(aligned).map(|[a, _]| Some(a)), None);
+        for at in paired.chain(aligned.unmatched.iter().map(|it| it.at[0])) {
+            let thread = at.map(|at| self.stores[0].get(at)).transpose()?.map(|call| call.thread);
+            if *first.get_or_insert(thread) != thread {
+                return Ok(false);
+            }
+        }
+        Ok(first.is_some())
+    }
+
+    /// Pairs calls whichever threads make them: first the identical ones, and then those that are alike.
+    fn pooled(&self, threads: &[Vec<Thread>; 2]) -> Result<Alignment, Error> {
+        let (mut aligned, all) = (Alignment::new(self.stores[0]), self.stores.map(|it| (0..it.len()).collect()));
+        let rest = pair_by_key(all, |side, at| self.fingerprint(side, at), |a, b| aligned.pair(a, b));
+        let rest = pair_by_key(rest, |side, at| self.key(side, at), |a, b| aligned.pair(a, b));
+        let rest = [0, 1].map(|side| -> Vec<Vec<_>> {
+            let is_left = |at: &Position| rest[side].binary_search(at).is_ok();
+            threads[side].iter().map(|calls| calls.iter().copied().filter(is_left).collect()).collect()
+        });
+        let threads = rest.each_ref().map(|all| all.iter().map(Vec::as_slice).filter(|it| !it.is_empty()).collect());
+        self.by_thread(&threads, &mut aligned).map(|()| aligned)
+    }
+
+    /// Threads and processes start in any order, so each is paired with the one that is most like it.
+    fn by_thread(&self, threads: &[Vec<Thread>; 2], aligned: &mut Alignment) -> Result<(), Error> {
+        let all = |side, calls: Thread, of: fn(&Self, usize, Position) -> u64| {
+            calls.iter().fold(0, |hash, at| FxBuildHasher.hash_one((hash, of(self, side, *at))))
+        };
+        let hashes: [ThreadHash; 4] = [
+            &|side, calls| Ok(all(side, calls, Self::fingerprint)),
+            &|side, calls| Ok(all(side, calls, Self::key) ^ self.first_upload(side, calls)?),
+            &|side, calls| Ok(all(side, calls, Self::key)),
+            &|side, calls| Ok(calls.first().map_or(0, |at| self.key(side, *at))),
+        ];
+        let (mut pairs, mut rest) = (Vec::new(), threads.each_ref().map(|all| Vec::from_iter(0..all.len() as u32)));
+        for hash in hashes {
+            if rest.iter().all(|left| left.len() <= 1) {
+                break;
+            }
+            let left = [0, 1].into_iter().flat_map(|side| rest[side].iter().map(move |thread| (side, *thread)));
+            let keys = left.map(|(side, thread)| Ok(((side, thread), hash(side, threads[side][thread as usize])?)));
+            let keys: FxHashMap<_, _> = keys.collect::<Result<_, Error>>()?;
+            rest = pair_by_key(rest, |side, thread| keys[&(side, thread)], |a, b| pairs.push([Some(a), Some(b)]));
+        }
+        let others = (0..rest[0].len().max(rest[1].len())).map(|at| rest.each_ref().map(|left| left.get(at).copied()));
+        for pair in pairs.into_iter().chain(others) {
+            self.in_order([0, 1].map(|side| pair[side].map_or(&[][..], |it| threads[side][it as usize])), aligned);
+        }
+        Ok(())
+    }
+
+    fn first_upload(&self, side: usize, calls: Thread) -> Result<u64, Error> {
+        for &at in calls {
+            if !self.stores[side].get(at)?.outputs.is_empty() {
+                return Ok(self.fingerprint(side, at));
+            }
+        }
+        Ok(0)
+    }
+
+    fn in_order(&self, [a, b]: [Thread; 2], aligned: &mut Alignment) {
+        // The common start is paired first, so that an extra call is found at its last repeat, not its first.
+        let common = a.iter().zip(b).take_while(|(a, b)| self.key(0, **a) == self.key(1, **b)).count();
+        a.iter().zip(b).take(common).for_each(|(a, b)| aligned.pair(*a, *b));
+        let (keys_a, keys_b) = (Keys(self.stores[0], &a[common..]), Keys(self.stores[1], &b[common..]));
+        let (rest_a, rest_b, deadline) = (0..keys_a.1.len(), 0..keys_b.1.len(), Some(self.deadline));
+        for change in similar::capture_diff_deadline(Algorithm::Myers, &keys_a, rest_a, &keys_b, rest_b, deadline) {
+            let (tag, of_a, of_b) = change.as_tag_tuple();
+            let sides = [(a, of_a), (b, of_b)].map(|(calls, range)| (calls, common + range.start..common + range.end));
+            let own = sides.clone().map(|(calls, range)| &calls[range]);
+            if tag == DiffTag::Equal {
+                own[0].iter().zip(own[1]).for_each(|(a, b)| aligned.pair(*a, *b));
+            } else {
+                let at = sides.clone().map(|(calls, range)| calls.get(range.start).or(calls.last()).copied());
+                let ends = sides.map(|(calls, range)| range.start >= calls.len());
+                aligned.unmatched.push(Unmatched { own: own.map(<[_]>::to_vec), at, ends });
+            }
         }
     }
-    (pairs, [rest, b.into_iter().flatten().collect()])
 }
 
-/// Threads and processes start in any order, so each is paired with the one that is most like it.
-fn by_thread<'a>(mut a: Threads<'a>, mut b: Threads<'a>, deadline: Instant) -> Vec<Aligned<'a>> {
-    let first_upload =
-        |calls: &[&DiffCall]| calls.iter().find(|call| !call.outputs.is_empty()).map_or(0, |call| call.fingerprint());
-    let all = |calls: &[&DiffCall], of: fn(&DiffCall) -> u64| {
-        FxBuildHasher.hash_one(calls.iter().map(|call| of(call)).collect::<Vec<_>>())
-    };
-    let hashes: [ThreadHash; 5] = [
-        &|calls| all(calls, DiffCall::fingerprint),
-        &|calls| all(calls, DiffCall::key) ^ first_upload(calls),
-        &|calls| all(calls, DiffCall::key),
-        &|calls| calls.first().map_or(0, |call| call.key()),
-        &|_| 0,
-    ];
-    let mut pairs = Vec::new();
-    for hash in hashes {
-        let found;
-        (found, [a, b]) = pair_by_key(a, b, hash);
-        pairs.extend(found);
+/// The keys of some calls, without a copy of them.
+struct Keys<'a>(&'a CallStore, Thread<'a>);
+
+impl Index<usize> for Keys<'_> {
+    type Output = u64;
+
+    fn index(&self, at: usize) -> &u64 {
+        &self.0.class(self.1[at]).key
     }
-    pairs.extend(a.into_iter().map(|own| (own, Vec::new())).chain(b.into_iter().map(|own| (Vec::new(), own))));
-    pairs.iter().flat_map(|(a, b)| in_order(a, b, deadline)).collect()
 }
 
-fn in_order<'a>(a: &[&'a DiffCall], b: &[&'a DiffCall], deadline: Instant) -> Vec<Aligned<'a>> {
-    // The common start is paired first, so that an extra call is found at its last repeat, not its first.
-    let common = a.iter().zip(b).take_while(|(a, b)| a.key() == b.key()).count();
-    let mut aligned: Vec<_> = a.iter().zip(b).take(common).map(|(a, b)| Aligned::Both(a, b)).collect();
-    let [keys_a, keys_b] = [a, b].map(|calls| calls[common..].iter().map(|call| call.key()).collect::<Vec<_>>());
-    for change in similar::capture_diff_slices_deadline(Algorithm::Myers, &keys_a, &keys_b, Some(deadline)) {
-        let (tag, of_a, of_b) = change.as_tag_tuple();
-        let sides = [(a, of_a), (b, of_b)].map(|(calls, range)| (calls, common + range.start..common + range.end));
-        let own = sides.clone().map(|(calls, range)| calls[range].to_vec());
-        if tag == DiffTag::Equal {
-            aligned.extend(own[0].iter().zip(&own[1]).map(|(a, b)| Aligned::Both(a, b)));
-        } else {
-            let at = sides.clone().map(|(calls, range)| calls.get(range.start).or(calls.last()).copied());
-            let ends = sides.map(|(calls, range)| range.start >= calls.len());
-            aligned.push(Aligned::Unmatched(Unmatched { own, at, ends }));
+/// Pairs the items of two sides that have one key, in order. Gives each side's other items, in order.
+fn pair_by_key(
+    mut items: [Vec<u32>; 2],
+    key: impl Fn(usize, u32) -> u64,
+    mut pair: impl FnMut(u32, u32),
+) -> [Vec<u32>; 2] {
+    for (side, items) in items.iter_mut().enumerate() {
+        items.sort_unstable_by_key(|item| (key(side, *item), *item));
+    }
+    let ([of_a, of_b], mut rest) = (items, [Vec::new(), Vec::new()]);
+    let mut of_b = of_b.into_iter().peekable();
+    for a in of_a {
+        rest[1].extend(std::iter::from_fn(|| of_b.next_if(|b| key(1, *b) < key(0, a))));
+        match of_b.next_if(|b| key(1, *b) == key(0, a)) {
+            Some(b) => pair(a, b),
+            None => rest[0].push(a),
         }
     }
-    aligned
+    rest[1].extend(of_b);
+    rest.iter_mut().for_each(|items| items.sort_unstable());
+    rest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn items_with_one_key_are_paired_in_order() {
+        let (keys, mut pairs) = ([&[7, 3, 7, 9, 7][..], &[1, 7, 3, 7, 3]], Vec::new());
+        let all = [(0..5).collect(), (0..5).collect()];
+        let rest = pair_by_key(all, |side, item| keys[side][item as usize], |a, b| pairs.push((a, b)));
+        pairs.sort();
+        assert_eq!((pairs, rest), (vec![(0, 1), (1, 2), (2, 3)], [vec![3, 4], vec![0, 4]]));
+    }
 }

@@ -5,6 +5,7 @@ use clreplay_compare::{BufferType, KernelTypes};
 use clreplay_format::{Action, Blob, Call, CallIndex, Damage, Function, Key, Ranges, Role, Text, ThreadId, Trace};
 use clreplay_replay::suppress::CallOrArgument;
 use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
 use std::hash::BuildHasher;
 use std::ops::Range;
 use std::rc::Rc;
@@ -17,7 +18,7 @@ pub(super) type NamedArguments = Vec<(String, String)>;
 pub(super) type Texts = Vec<(Text, Text)>;
 
 /// Some bytes of a blob.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct HashedBytes {
     blob: Blob,
     range: Range<u64>,
@@ -52,10 +53,11 @@ impl HashedBytes {
 }
 
 /// Memory that a call reads or writes, or a kernel's scalar argument.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Operand {
     /// The kernel's argument, with its name.
     pub arg: Option<(u32, Option<Text>)>,
+    #[serde(skip, default = "BufferType::bytes")]
     pub buffer_type: BufferType,
     /// Where the bytes begin in their object.
     pub offset: u64,
@@ -69,8 +71,10 @@ pub(super) struct Operand {
 }
 
 /// The argument of a launch through which some bytes were written.
+#[derive(Serialize, Deserialize)]
 pub(super) struct WritingLaunch {
     pub call: CallIndex,
+    #[serde(with = "by_id")]
     pub function: &'static Function,
     pub kernel: Option<Text>,
     pub arg: Option<(u32, Option<Text>)>,
@@ -94,22 +98,28 @@ impl Operand {
     }
 }
 
+/// The fields that are skipped, here and in an [`Operand`], are shared among calls. The store keeps them by number.
+#[derive(Serialize, Deserialize)]
 pub(super) struct DiffCall {
     pub index: CallIndex,
     pub thread: ThreadId,
+    #[serde(with = "by_id")]
     pub function: &'static Function,
     /// The kernel that it launches, or the first that is made of the program that it makes or builds.
     pub kernel: Option<Text>,
     /// How it ended; `None` if the trace stops too early to tell.
     pub status: Option<String>,
-    pub arguments: Rc<NamedArguments>,
+    pub arguments: NamedArguments,
     pub texts: Texts,
     pub scalars: Vec<Operand>,
     /// The memory that a command reads.
     pub inputs: Vec<Operand>,
     pub outputs: Vec<Operand>,
-    /// What a launch printed, if that was recorded, with its kernel.
-    pub printed: Option<(Text, Option<Arc<KernelTypes>>)>,
+    /// What a launch printed, if that was recorded.
+    pub printed: Option<Text>,
+    /// The kernel that printed it, if its source is known.
+    #[serde(skip)]
+    pub printing_kernel: Option<Arc<KernelTypes>>,
     /// The call that made each object which it uses, with the kernel's argument.
     pub objects: Vec<(Option<u32>, CallIndex)>,
     /// Whether another command may have written to its outputs meanwhile.
@@ -118,7 +128,7 @@ pub(super) struct DiffCall {
     pub code: Option<KernelCode>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum KernelCode {
     /// A build within the capture, from source or IL.
     Fresh,
@@ -135,17 +145,41 @@ impl DiffCall {
         CallOrArgument { call: self.index, function: self.function.name, kernel: self.kernel.as_deref(), arg: None }
     }
 
-    /// What two calls must share to be paired.
-    pub fn key(&self) -> u64 {
-        let function = self.function.stands_for.filter(|_| !self.function.batches).unwrap_or(self.function);
-        FxBuildHasher.hash_one((function.id, &self.kernel))
+    pub fn operands_mut(&mut self) -> impl Iterator<Item = &mut Operand> {
+        self.scalars.iter_mut().chain(&mut self.inputs).chain(&mut self.outputs)
     }
 
     /// What two calls share if nothing about them differs.
     pub fn fingerprint(&self) -> u64 {
         let operands = self.scalars.iter().chain(&self.inputs).chain(&self.outputs);
         let hashes: Vec<_> = operands.map(|operand| operand.data.hash).collect();
-        FxBuildHasher.hash_one((self.key(), &self.status, &self.arguments, &self.texts, hashes))
+        FxBuildHasher.hash_one((
+            pairing_key(self.function, &self.kernel),
+            &self.status,
+            &self.arguments,
+            &self.texts,
+            hashes,
+        ))
+    }
+}
+
+/// What two calls must share to be paired.
+pub(super) fn pairing_key(function: &'static Function, kernel: &Option<Text>) -> u64 {
+    let function = function.stands_for.filter(|_| !function.batches).unwrap_or(function);
+    FxBuildHasher.hash_one((function.id, kernel))
+}
+
+/// Stores a function as its number.
+mod by_id {
+    use clreplay_format::{Function, FunctionId};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+    pub fn serialize<S: Serializer>(function: &&Function, serializer: S) -> Result<S::Ok, S::Error> {
+        function.id.serialize(serializer)
+    }
+
+    pub fn deserialize<'d, D: Deserializer<'d>>(deserializer: D) -> Result<&'static Function, D::Error> {
+        Function::by_id(FunctionId::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("unknown function"))
     }
 }
 

@@ -2,16 +2,17 @@
 //!
 //! The user's suppressions select calls by their numbers in the first capture.
 
-use super::align::Unmatched;
+use super::align::{Alignment, Unmatched};
 use super::call::{DiffCall, KernelCode, Operand};
+use super::listing::Listing;
 use super::normalize::{DiffTrace, OPTIONS};
-use super::{Aspect, Diff, Divergence, values};
+use super::store::{CallStore, Position};
+use super::{Aspect, Divergence, Error, values};
 use clreplay_compare::{BufferType, Comparison, Difference, Excuse, Tolerance, compare_printed};
-use clreplay_format::{Call, CallIndex, Damage, Text};
+use clreplay_format::{Action, Call, CallIndex, Damage, Text};
 use clreplay_model::reasons::{DiffReason, Note, Reason, Suppressed};
 use clreplay_replay::suppress::{CallOrArgument, Suppression, Suppressions};
 use clreplay_replay::{Finding, Verdict};
-use rustc_hash::FxHashMap;
 
 /// How many of some unmatched calls are named.
 const MAX_NAMED: usize = 4;
@@ -22,9 +23,8 @@ pub(super) struct Differ<'a> {
     pub traces: &'a [DiffTrace<'a>; 2],
     pub tolerance: &'a Tolerance,
     pub suppressions: &'a Suppressions,
-    /// The call of the second capture that is paired with each of the first.
-    pub counterparts: FxHashMap<CallIndex, CallIndex>,
-    pub diff: &'a mut Diff,
+    pub alignment: &'a Alignment,
+    pub listing: Listing<'a>,
 }
 
 pub(super) fn divergence(
@@ -40,34 +40,47 @@ pub(super) fn divergence(
 
 impl Differ<'_> {
     /// They are suppressed only if entries ignore each of their launches, or each call if there is no launch.
-    pub fn add_unmatched(&mut self, Unmatched { own, at, ends }: &Unmatched) -> Option<()> {
+    pub fn add_unmatched(&mut self, Unmatched { own, at, ends }: &Unmatched) -> Result<(), Error> {
         // What follows the end of a trace that was cut is not known to be missing.
         if (0..2).any(|side| ends[side] && !self.traces[side].trace.is_complete()) {
-            return None;
+            return Ok(());
         }
+        let stores = self.traces.each_ref().map(|trace| &trace.calls);
         // A launch says more than the buffers and builds that lead up to it.
-        let launches = own.each_ref().map(|calls| calls.iter().copied().find(|call| call.is_launch()));
-        let [a, b] = [0, 1].map(|side| launches[side].or(at[side]).or(self.traces[side].calls.last()));
+        let launches = [0, 1].map(|side| own[side].iter().copied().find(|at| is_launch(stores[side], *at)));
+        let [a, b] = [0, 1].map(|side| {
+            launches[side].or(at[side]).or(stores[side].len().checked_sub(1)).map(|at| stores[side].get(at))
+        });
+        let (a, b) = (a.transpose()?, b.transpose()?);
+        let Some((a, b)) = a.as_ref().or(b.as_ref()).zip(b.as_ref().or(a.as_ref())) else { return Ok(()) };
         let reason = match own.each_ref().map(Vec::is_empty) {
             [true, _] => DiffReason::OnlyInB,
             [_, true] => DiffReason::OnlyInA,
             _ => DiffReason::Calls,
         };
-        let found = divergence([a.or(b)?, b.or(a)?], Aspect::Calls, reason, Some(own.each_ref().map(|it| list(it))));
-        let counts = |call: &&&DiffCall| call.is_launch() || launches.iter().all(Option::is_none);
-        let of_b =
-            own[1].iter().filter(counts).map(|call| CallOrArgument { call: CallIndex(u64::MAX), ..call.place() });
-        let places = own[0].iter().filter(counts).map(|call| call.place()).chain(of_b);
-        let entries: Option<Vec<_>> = places.map(|place| self.suppressions.ignoring(place)).collect();
-        self.add_unless(entries.and_then(|entries| entries.first().copied()), found);
-        Some(())
+        let sides = [list(stores[0], &own[0])?, list(stores[1], &own[1])?];
+        let found = divergence([a, b], Aspect::Calls, reason, Some(sides));
+        let all = [0, 1].into_iter().flat_map(|side| own[side].iter().map(move |at| (side, *at)));
+        let mut first_entry = None;
+        for (side, at) in all.filter(|(side, at)| is_launch(stores[*side], *at) || launches == [None; 2]) {
+            let call = stores[side].get(at)?;
+            let place =
+                CallOrArgument { call: if side == 0 { call.index } else { CallIndex(u64::MAX) }, ..call.place() };
+            let Some(entry) = self.suppressions.ignoring(place) else {
+                first_entry = None;
+                break;
+            };
+            first_entry.get_or_insert(entry);
+        }
+        self.add_unless(first_entry, found);
+        Ok(())
     }
 
-    pub fn compare(&mut self, calls @ [a, b]: CallPair) -> Result<(), Damage> {
+    pub fn compare(&mut self, calls @ [a, b]: CallPair) -> Result<(), Error> {
         if let Some(found) = in_source(calls).or_else(|| in_arguments(calls)).or_else(|| in_status(calls)) {
             self.add(found);
             // Launches that differ only in their work-group size should still give the same results.
-            let are_same = a.arguments.iter().zip(&*b.arguments).all(|(a, b)| a == b || a.0 == "`local_work_size`");
+            let are_same = a.arguments.iter().zip(&b.arguments).all(|(a, b)| a == b || a.0 == "`local_work_size`");
             if !(a.is_launch() && a.status == b.status && are_same) {
                 return Ok(());
             }
@@ -80,21 +93,21 @@ impl Differ<'_> {
         self.compare_printed(calls);
         match a.is_overlapped || b.is_overlapped {
             _ if a.outputs.is_empty() || b.outputs.is_empty() => {}
-            true => self.diff.skipped.push(Note::new(a.index, DiffReason::Overlapped)),
+            true => self.listing.diff.skipped.push(Note::new(a.index, DiffReason::Overlapped)),
             false => self.compare_outputs(calls)?,
         }
         Ok(())
     }
 
-    fn compare_outputs(&mut self, calls @ [a, b]: CallPair) -> Result<(), Damage> {
+    fn compare_outputs(&mut self, calls @ [a, b]: CallPair) -> Result<(), Error> {
         let has_written_bytes =
             |(a, b): (&Operand, &Operand)| a.data.len() == b.data.len() && a.unwritten_in_both(b).size() < a.data.len();
-        self.diff.judged += 1;
-        self.diff.compared_memory |= a.outputs.iter().zip(&b.outputs).any(has_written_bytes);
+        self.listing.diff.judged += 1;
+        self.listing.diff.compared_memory |= a.outputs.iter().zip(&b.outputs).any(has_written_bytes);
         let same_inputs = a.inputs.iter().map(|it| it.data.hash).eq(b.inputs.iter().map(|it| it.data.hash));
         let (differences, is_rounded) = self.compare_operands(a, [&a.outputs, &b.outputs], !same_inputs)?;
         if differences.is_empty() {
-            self.diff.rounded += u64::from(is_rounded);
+            self.listing.diff.rounded += u64::from(is_rounded);
             return Ok(());
         }
         let reason = match a.is_launch() {
@@ -104,18 +117,19 @@ impl Differ<'_> {
         };
         // Unless the kernel itself is the cause, an earlier difference in memory or another object may be.
         if reason != DiffReason::Outputs {
-            if self.diff.consequences > 0 || self.diff.partings.iter().any(|it| it.aspect == Aspect::Contents) {
-                self.diff.consequences += 1;
+            if self.listing.diff.consequences > 0 || self.listing.has(Aspect::Contents) {
+                self.listing.diff.consequences += 1;
                 return Ok(());
             }
-            self.in_objects(calls).into_iter().for_each(|found| self.add(found));
+            self.in_objects(calls)?.into_iter().for_each(|found| self.add(found));
         }
         self.add_values(calls, Aspect::Contents, reason, differences);
         Ok(())
     }
 
     fn compare_printed(&mut self, calls @ [a, b]: CallPair) {
-        let Some(((of_a, kernel), (of_b, _))) = a.printed.as_ref().zip(b.printed.as_ref()) else { return };
+        let Some((of_a, of_b)) = a.printed.as_ref().zip(b.printed.as_ref()) else { return };
+        let kernel = &a.printing_kernel;
         let tolerance = self.suppressions.find(a.place()).and_then(|entry| entry.tolerance).unwrap_or(*self.tolerance);
         match compare_printed([of_a, of_b], kernel.as_deref(), &tolerance, Err("nothing is run on a device".into())) {
             Comparison::Differs(difference) => {
@@ -129,12 +143,16 @@ impl Differ<'_> {
 
     /// Whether the calls use objects that are not counterparts. A pool may hand out any of its objects, so that counts
     /// only where the contents differ too.
-    fn in_objects(&self, calls @ [a, b]: CallPair) -> Option<Divergence> {
-        let mut pairs = a.objects.iter().zip(&b.objects);
-        let (of_a, of_b) = pairs.find(|(a, b)| self.counterparts.get(&a.1).is_some_and(|creator| *creator != b.1))?;
-        let reason = of_a.0.map_or(DiffReason::TransferObject, DiffReason::ArgumentObject);
-        let sides = [of_a, of_b].map(|(_, creator)| format!("the one from call {creator}"));
-        Some(divergence(calls, Aspect::Arguments, reason, Some(sides)))
+    fn in_objects(&self, calls @ [a, b]: CallPair) -> Result<Option<Divergence>, Error> {
+        for (of_a, of_b) in a.objects.iter().zip(&b.objects) {
+            let creator = self.traces[0].calls.find(of_a.1)?.and_then(|at| self.alignment.counterpart(at));
+            if creator.map(|at| self.traces[1].calls.get(at)).transpose()?.is_some_and(|it| it.index != of_b.1) {
+                let reason = of_a.0.map_or(DiffReason::TransferObject, DiffReason::ArgumentObject);
+                let sides = [of_a, of_b].map(|(_, creator)| format!("the one from call {creator}"));
+                return Ok(Some(divergence(calls, Aspect::Arguments, reason, Some(sides))));
+            }
+        }
+        Ok(None)
     }
 
     /// The differences between the operands of the same arguments, and whether any were put down to rounding.
@@ -174,7 +192,7 @@ impl Differ<'_> {
         let found = places.filter_map(|place| Some((self.suppressions.find(place)?, place)));
         let Some((entry, place)) = found.min_by_key(|it| !it.0.ignore) else { return compare(of, self.tolerance) };
         Ok(entry.compare(of, self.tolerance, compare)?.unwrap_or_else(|| {
-            self.diff.suppressed.push(Note::new(call.index, entry.of_values(place)));
+            self.listing.diff.suppressed.push(Note::new(call.index, entry.of_values(place)));
             Comparison::Equal
         }))
     }
@@ -182,7 +200,7 @@ impl Differ<'_> {
     fn note_inferences(&mut self, call: &DiffCall, argument: Option<&Text>, excuse: Excuse) {
         let reasons = excuse.inferences.into_iter().map(Reason::from);
         let reasons = reasons.map(|reason| reason.about_argument(call.kernel.as_ref(), argument));
-        self.diff.inferred.extend(reasons.map(|reason| Note::new(call.index, reason)));
+        reasons.for_each(|reason| self.listing.add_inferred(Note::new(call.index, reason)));
     }
 
     fn add_values(&mut self, calls: CallPair, aspect: Aspect, reason: DiffReason, differences: Vec<Difference>) {
@@ -196,28 +214,33 @@ impl Differ<'_> {
     }
 
     fn add_unless(&mut self, ignoring: Option<Suppression>, found: Divergence) {
-        let Some(entry) = ignoring else { return self.diff.partings.push(found) };
+        let Some(entry) = ignoring else { return self.listing.add(found) };
         let reason = Suppressed::Divergence(found.finding.reason.unwrap_or_default(), entry.line);
-        self.diff.suppressed.push(Note::new(found.finding.call, reason));
+        self.listing.diff.suppressed.push(Note::new(found.finding.call, reason));
     }
 }
 
+fn is_launch(store: &CallStore, at: Position) -> bool {
+    store.class(at).function.action == Action::Launch
+}
+
 /// The launches among some calls, or else the calls.
-fn list(calls: &[&DiffCall]) -> String {
-    let has_launch = calls.iter().any(|call| call.is_launch());
-    let named = calls.iter().filter(|call| call.is_launch() || !has_launch).take(MAX_NAMED).map(|call| {
+fn list(store: &CallStore, calls: &[Position]) -> Result<String, Error> {
+    let has_launch = calls.iter().any(|at| is_launch(store, *at));
+    let named = calls.iter().filter(|at| is_launch(store, **at) || !has_launch).take(MAX_NAMED).map(|at| {
+        let call = store.get(*at)?;
         let kernel = call
             .kernel
             .as_ref()
             .map(|name| format!(" `{}`", clreplay_model::shown_kernel_name(name)))
             .unwrap_or_default();
-        format!("call {}, {}{kernel}", call.index, call.function.name)
+        Ok(format!("call {}, {}{kernel}", call.index, call.function.name))
     });
-    let mut names: Vec<_> = named.collect();
+    let mut names = named.collect::<Result<Vec<_>, Error>>()?;
     if calls.len() > names.len() {
         names.push(format!("{} more", calls.len() - names.len()));
     }
-    if names.is_empty() { "nothing".into() } else { names.join("; ") }
+    Ok(if names.is_empty() { "nothing".into() } else { names.join("; ") })
 }
 
 fn in_source(calls @ [a, b]: CallPair) -> Option<Divergence> {

@@ -3,22 +3,41 @@
 mod align;
 mod call;
 mod divergence;
+mod listing;
 mod normalize;
 mod stale_binary;
+mod store;
 mod values;
 
 pub use crate::compat::diff::*;
+pub use listing::{Lists, Unlisted};
 
 use align::Aligned;
 use clreplay_compare::Tolerance;
-use clreplay_format::{CallIndex, Contents, Damage, Text, Trace};
+use clreplay_format::{Action, CallIndex, Contents, Damage, Flaw, Text, Trace};
 use clreplay_model::reasons::{DiffReason, Note, Reason};
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Finding, Verdict, recorded_failures};
+use clreplay_replay::{Finding, Verdict};
+use listing::Listing;
 use normalize::DiffTrace;
 use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeSet;
+use std::io;
+
+/// Why two captures were not compared.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A trace cannot be read.
+    #[error(transparent)]
+    Damage(#[from] Damage),
+    /// The temporary file that holds the calls cannot be written or read.
+    #[error("cannot keep the calls in a temporary file (TMPDIR chooses its folder)")]
+    TemporaryFile(#[from] io::Error),
+    /// A trace has more calls that count than can be numbered.
+    #[error("a trace has more than {} calls to compare; use `clreplay trim` first", store::Position::MAX)]
+    TooManyCalls,
+}
 
 /// What differs at one place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -98,54 +117,60 @@ pub fn diff_suppressing(
     tolerance: &Tolerance,
     suppressions: &Suppressions,
 ) -> Result<Diff, Damage> {
+    let unreadable = |kind| Damage { offset: 0, call: CallIndex(0), flaw: Flaw::Unreadable(kind) };
+    match diff_listing(traces, tolerance, suppressions, Lists { all_divergences: true, all_inferred: true }) {
+        Ok((diff, _)) => Ok(diff),
+        Err(Error::Damage(damage)) => Err(damage),
+        Err(Error::TemporaryFile(error)) => Err(unreadable(error.kind())),
+        Err(Error::TooManyCalls) => Err(unreadable(io::ErrorKind::FileTooLarge)),
+    }
+}
+
+/// The same, with only the lists in full that the caller needs.
+pub fn diff_listing(
+    traces: [&Trace; 2],
+    tolerance: &Tolerance,
+    suppressions: &Suppressions,
+    lists: Lists,
+) -> Result<(Diff, Unlisted), Error> {
     let mut normalized = [DiffTrace::of(traces[0])?, DiffTrace::of(traces[1])?];
     // A trace may be cut between a program and the kernel that would have named it.
-    if !traces.iter().all(|trace| trace.is_complete()) {
-        let calls = normalized.iter_mut().flat_map(|trace| &mut trace.calls);
-        calls.filter(|call| !call.is_launch()).for_each(|call| call.kernel = None);
+    let is_cut = !traces.iter().all(|trace| trace.is_complete());
+    for DiffTrace { calls, .. } in normalized.iter_mut().filter(|_| is_cut) {
+        for at in 0..calls.len() {
+            if calls.class(at).function.action != Action::Launch {
+                calls.set_kernel(at, None);
+            }
+        }
     }
     let kernels = normalized.each_ref().map(|trace| -> BTreeSet<_> {
-        trace.calls.iter().filter(|call| call.is_launch()).filter_map(|call| call.kernel.as_ref()).collect()
+        let launches = trace.calls.classes().iter().filter(|class| class.function.action == Action::Launch);
+        launches.filter_map(|class| class.kernel.as_ref()).collect()
     });
     let gaps = traces.into_iter().zip(["in the first trace", "in the second trace"]).flat_map(|(trace, side)| {
         clreplay_model::gaps::of(trace).into_iter().map(move |gap| Note::new(None, Reason::from(gap).about(side)))
     });
     let gaps: Vec<_> = gaps.collect();
-    let mut diff = Diff {
+    let diff = Diff {
         verdict: if gaps.is_empty() { Verdict::Same } else { Verdict::Incomplete },
         skipped: gaps.into_iter().chain(not_compared(traces).map(|reason| Note::new(None, reason))).collect(),
         own_kernels: [0, 1].map(|side| kernels[side].difference(&kernels[1 - side]).copied().cloned().collect()),
         ..Diff::default()
     };
-    let aligned = align::align(&normalized[0].calls, &normalized[1].calls);
-    let pairs =
-        aligned.iter().filter_map(|it| if let Aligned::Both(a, b) = it { Some((a.index, b.index)) } else { None });
-    let counterparts = pairs.collect();
-    let mut differ = divergence::Differ { traces: &normalized, tolerance, suppressions, counterparts, diff: &mut diff };
-    for aligned in &aligned {
+    let (alignment, listing) = (&align::align(&normalized)?, Listing::new(traces, diff, lists));
+    let mut differ = divergence::Differ { traces: &normalized, tolerance, suppressions, alignment, listing };
+    for aligned in alignment.iter() {
         match aligned {
-            Aligned::Both(a, b) => differ.compare([a, b])?,
-            Aligned::Unmatched(unmatched) => _ = differ.add_unmatched(unmatched),
+            Aligned::Both([a, b]) => differ.compare([&normalized[0].calls.get(a)?, &normalized[1].calls.get(b)?])?,
+            Aligned::Unmatched(unmatched) => differ.add_unmatched(unmatched)?,
         }
     }
-    stale_binary::blame(&normalized, &aligned, &mut diff.partings);
-    mark_handled(traces, &mut diff.partings);
+    let Listing { mut diff, unlisted, .. } = differ.listing;
+    stale_binary::blame(&normalized, alignment, &mut diff.partings)?;
     if !diff.partings.is_empty() {
         diff.verdict = Verdict::Differs;
     }
-    Ok(diff)
-}
-
-/// Marks the calls that end differently, where the app went on to launch kernels in each capture in which they fail.
-fn mark_handled(traces: [&Trace; 2], divergences: &mut [Divergence]) {
-    let failures = std::cell::LazyCell::new(|| {
-        let failures = traces.map(|trace| recorded_failures(trace, Duration::ZERO).map_while(Result::ok));
-        failures.map(|failures| BTreeMap::from_iter(failures.map(|it| (it.call, it.handled))))
-    });
-    for divergence in divergences.iter_mut().filter(|divergence| divergence.aspect == Aspect::Status) {
-        let sides = [failures[0].get(&divergence.finding.call), failures[1].get(&divergence.call_b)];
-        divergence.finding.handled = sides.contains(&Some(&true)) && !sides.contains(&Some(&false));
-    }
+    Ok((diff, unlisted))
 }
 
 /// What is left out of the comparison without changing its verdict.

@@ -1,12 +1,14 @@
 //! Reduces a trace to the calls that another run of the app should repeat.
 
+use super::Error;
 use super::call::{DiffCall, HashedBytes, KernelCode, NamedArguments, Operand, Texts, WritingLaunch, plain_arguments};
+use super::store::{CallStore, Position};
 use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, Memory, ObjectId};
 use clreplay_format::{State, Text, ThreadId, Trace, Value};
 use clreplay_model::{Cursor, KernelCache, MemoryUse, argument_label, changes, gaps};
 use clreplay_source::BuildOptions;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -16,7 +18,9 @@ pub(super) const OPTIONS: &str = "the options";
 
 pub(super) struct DiffTrace<'a> {
     pub trace: &'a Trace,
-    pub calls: Vec<DiffCall>,
+    pub calls: CallStore,
+    /// The calls of each thread.
+    pub threads: BTreeMap<ThreadId, Vec<Position>>,
     /// The size of each SVM or USM allocation, by its address.
     pub allocations: BTreeMap<u64, u64>,
 }
@@ -25,7 +29,7 @@ pub(super) struct DiffTrace<'a> {
 #[derive(Default)]
 struct MemoryHistory {
     /// The positions of the uploads that no launch has yet given a type.
-    untyped_uploads: Vec<usize>,
+    untyped_uploads: Vec<Position>,
     /// What the latest launch left in it.
     buffer_type: Option<BufferType>,
     /// The bytes that were written last, if they come from a launch, with that launch.
@@ -36,21 +40,18 @@ struct MemoryHistory {
 
 struct Normalizer<'a> {
     trace: &'a Trace,
-    calls: Vec<DiffCall>,
+    calls: CallStore,
     kernels: KernelCache<'a>,
-    /// The distinct lists of arguments, which most calls share.
-    arguments: FxHashSet<Rc<NamedArguments>>,
-    /// The position of each thread's latest call.
-    latest: FxHashMap<ThreadId, usize>,
+    threads: BTreeMap<ThreadId, Vec<Position>>,
     /// The positions of the calls that made and built each program, until a kernel is made of it.
-    unnamed: FxHashMap<CallIndex, Vec<usize>>,
+    unnamed: FxHashMap<CallIndex, Vec<Position>>,
     memory: FxHashMap<ObjectId, MemoryHistory>,
 }
 
 impl<'a> DiffTrace<'a> {
-    pub fn of(trace: &'a Trace) -> Result<Self, Damage> {
-        let (kernels, (calls, arguments, latest, unnamed, memory)) = (KernelCache::recorded(trace), Default::default());
-        let mut normalizer = Normalizer { trace, calls, kernels, arguments, latest, unnamed, memory };
+    pub fn of(trace: &'a Trace) -> Result<Self, Error> {
+        let (kernels, (threads, unnamed, memory)) = (KernelCache::recorded(trace), Default::default());
+        let mut normalizer = Normalizer { trace, calls: CallStore::new(), kernels, threads, unnamed, memory };
         let (mut cursor, mut allocations) = (Cursor::recorded(trace), BTreeMap::new());
         // The trace remembers the damage at which its calls end.
         while let Some(Ok(call)) = &cursor.next() {
@@ -66,7 +67,7 @@ impl<'a> DiffTrace<'a> {
             }
             normalizer.name_programs(call, cursor.state());
         }
-        Ok(Self { trace, calls: normalizer.calls, allocations })
+        Ok(Self { trace, calls: normalizer.calls, threads: normalizer.threads, allocations })
     }
 }
 
@@ -84,7 +85,7 @@ impl Normalizer<'_> {
     /// Queries, references and repeated waits depend on timing and on the device. Arguments count at their launch.
     fn is_repeatable(&self, call: &Call) -> bool {
         use Action::{CloneKernel, Finish, Flush, MakeKernels, Marker, SetArg, SetExecInfo, Subscribe, Wait};
-        let previous = || self.latest.get(&call.thread).map(|at| self.calls[*at].function);
+        let previous = || Some(self.calls.class(*self.threads.get(&call.thread)?.last()?).function);
         match call.function.action {
             _ if call.function.fails_harmlessly() => call.outcome.is_none() && self.trace.is_complete(),
             _ if !call.succeeded() => true,
@@ -94,7 +95,7 @@ impl Normalizer<'_> {
         }
     }
 
-    fn add(&mut self, call: &Call, state: &State) -> Result<(), Damage> {
+    fn add(&mut self, call: &Call, state: &State) -> Result<(), Error> {
         let is_unfinished = gaps::is_unfinished(call, self.trace.summary());
         let status = match call.failure() {
             None if is_unfinished => self.trace.is_complete().then(|| "it never ended".into()),
@@ -104,7 +105,8 @@ impl Normalizer<'_> {
         let texts = self.program_texts(call, state, &mut arguments)?;
         let kernel = state.kernel_of(call).filter(|_| call.function.action == Action::Launch);
         let scalars = kernel.map_or(Ok(Vec::new()), |kernel| self.scalars(kernel, state, &mut arguments))?;
-        let printed = call.printed().zip(kernel).map(|(text, kernel)| (text.clone(), self.kernels.of(kernel)));
+        let printed = kernel.and(call.printed()).cloned();
+        let printing_kernel = kernel.filter(|_| printed.is_some()).and_then(|kernel| self.kernels.of(kernel));
         let accesses = if call.function.enqueues { state.accesses(call) } else { Vec::new() };
         let objects = accesses.iter().filter_map(|it| Some((it.arg, state.object(it.owner)?.made_by))).collect();
         let [inputs, outputs] = match (call.upload(), call.download().zip(accesses.first())) {
@@ -112,9 +114,7 @@ impl Normalizer<'_> {
             (_, Some((blob, access))) => [Vec::new(), vec![self.download(call, blob, access, state)?]],
             _ => self.snapshots(call, &accesses, state)?,
         };
-        let arguments = self.arguments.get(&arguments).cloned().unwrap_or_else(|| Rc::new(arguments));
-        self.arguments.insert(arguments.clone());
-        self.latest.insert(call.thread, self.calls.len());
+        self.threads.entry(call.thread).or_default().push(self.calls.len());
         self.calls.push(DiffCall {
             index: call.index,
             thread: call.thread,
@@ -127,14 +127,14 @@ impl Normalizer<'_> {
             inputs,
             outputs,
             printed,
+            printing_kernel,
             objects,
             is_overlapped: call.is_overlapped(),
             code: kernel.map(|kernel| match kernel.program.code {
                 Code::Binaries(_, None) => KernelCode::Cached(kernel.program.made_by),
                 _ => KernelCode::Fresh,
             }),
-        });
-        Ok(())
+        })
     }
 
     /// The code that a call creates a program from, or the files that its build includes. Adds a build's options.
@@ -174,7 +174,7 @@ impl Normalizer<'_> {
         let Some(kernel) = kernels.min_by_key(|kernel| &kernel.info.name) else { return };
         for program in kernel.program.sources().into_iter().chain([&*kernel.program]) {
             for at in self.unnamed.remove(&program.made_by).unwrap_or_default() {
-                self.calls[at].kernel = Some(kernel.info.name.clone());
+                self.calls.set_kernel(at, Some(kernel.info.name.clone()));
             }
         }
     }
@@ -284,9 +284,7 @@ impl Normalizer<'_> {
     /// The app may have computed it from results that were rounded.
     fn type_uploads(&mut self, owner: ObjectId, buffer_type: &BufferType, is_read: bool) {
         for at in self.memory.entry(owner).or_default().untyped_uploads.drain(..) {
-            let outputs = &mut self.calls[at].outputs;
-            outputs.retain(|_| is_read);
-            outputs.iter_mut().for_each(|upload| upload.buffer_type = buffer_type.clone().with_rounding(true));
+            self.calls.set_upload_type(at, is_read.then(|| buffer_type.clone().with_rounding(true)).as_ref());
         }
     }
 

@@ -81,7 +81,7 @@ pub struct Usage {
 }
 
 /// How the order of atomic functions can move values about in some memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct AtomicOrder {
     /// One bit for each call of an atomic function whose result picks a place in it.
     pub counters: u32,
