@@ -2,6 +2,7 @@
 //! their own: `scripts/test.sh --test long_runs`.
 
 mod full_disk;
+mod growth;
 mod progress;
 mod windows;
 mod stray_writes;
