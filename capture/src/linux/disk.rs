@@ -16,7 +16,7 @@ pub fn free_bytes(file: &File) -> Option<u64> {
     (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// Gives the file the disk's blocks for these bytes, without changing its length. Setting the length frees those beyond it.
+/// Gives the file the disk's blocks for these bytes, without changing its length. Truncating it frees them.
 pub fn allocate(file: &File, bytes: Range<u64>) -> io::Result<()> {
     let (offset, length) = (bytes.start as libc::off_t, (bytes.end - bytes.start) as libc::off_t);
     // SAFETY: the call takes no pointer.

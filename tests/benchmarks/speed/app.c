@@ -1,14 +1,13 @@
 /* The work that the speed benchmark measures: `app CASE COUNT [SIZE]`.
  *
- * SPEED_DEVICE is `cpu` or `gpu`. With SPEED_LOG, each repeated call first writes one unbuffered line to that file.
+ * With SPEED_LOG, each repeated call first writes one unbuffered line to that file.
  * The last line printed is the seconds that one step of the case's loop took. */
 #define _GNU_SOURCE
-#include "../../../samples/sample.h"
+#include "device.h"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
-#include <string.h>
 #include <time.h>
 
 #define MIB ((size_t)1 << 20)
@@ -51,19 +50,6 @@ static void begin(void) {
 static void end(void) {
     CHECK(clFinish(queue));
     ended = now();
-}
-
-static void open_device_of_type(cl_device_type type) {
-    cl_platform_id platforms[16];
-    cl_uint found = 0;
-    cl_int status = CL_DEVICE_NOT_FOUND;
-    CHECK(clGetPlatformIDs(16, platforms, &found));
-    for (cl_uint i = 0; i < found && i < 16 && status; i++)
-        status = clGetDeviceIDs(platforms[i], type, 1, &device, NULL);
-    CHECK(status);
-    context = clCreateContext(NULL, 1, &device, print_message, NULL, &status);
-    CHECK(status);
-    queue = make_queue(0);
 }
 
 /* Fills `size` bytes with ones that no earlier call gave. */
@@ -172,6 +158,13 @@ static void change(size_t changed, void *copy) {
 static void change_bytes(void) { change(256, NULL); }
 static void change_mebibyte(void) { change(MIB, NULL); }
 
+/* COUNT launches that each change all of SIZE bytes, which the app then reads. */
+static void renew(void) {
+    void *copy = malloc(size);
+    change(size, copy);
+    free(copy);
+}
+
 static void change_and_read_pinned(void) {
     cl_int status;
     cl_mem pinned = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
@@ -232,13 +225,14 @@ int main(int argc, char **argv) {
                  {"uploads", uploads},    {"transfers", transfers},
                  {"bytes", change_bytes}, {"mebibyte", change_mebibyte},
                  {"chain", chain},        {"pinned", change_and_read_pinned},
-                 {"mixed", mixed},        {"stencil", stencil}};
-    const char *type = getenv("SPEED_DEVICE"), *log_path = getenv("SPEED_LOG");
+                 {"mixed", mixed},        {"stencil", stencil},
+                 {"renew", renew}};
+    const char *log_path = getenv("SPEED_LOG");
     for (size_t i = 0; argc > 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name)) continue;
         count = strtoull(argv[2], NULL, 10), size = argc > 3 ? strtoull(argv[3], NULL, 10) : 1;
         if (log_path) log_file = open(log_path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
-        open_device_of_type(type && !strcmp(type, "gpu") ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
+        open_chosen_device();
         char name[256] = "";
         CHECK(clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name, name, NULL));
         program = build_program(SOURCE, "");

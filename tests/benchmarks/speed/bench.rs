@@ -6,31 +6,46 @@ use crate::table::Table;
 use anyhow::{Context, Result, ensure};
 use std::ffi::OsString;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use tempfile::TempDir;
 
-const APP: &str = "tests/benchmarks/speed/app.c";
-const PIPELINE: &str = "pipeline.py";
+pub const MIB: u64 = 1 << 20;
+pub const HOST: &str = "--keep-caches --contents host";
+pub const SAMPLED: &str = "--keep-caches --contents sampled";
+pub const FULL: &str = "--keep-caches --contents full";
+
+/// Outside the sandbox a worker finds its programs in the driver's cache, as the app does. That puts builds aside.
+pub const REPLAY: &str = "replay --no-sandbox";
+pub const BISECT: &str = "bisect --no-sandbox";
 
 /// They are inside the executable so that it can be taken to a machine without the checkout.
-const SOURCES: [(&str, &str); 3] = [
-    (APP, include_str!("app.c")),
+const SOURCES: [(&str, &str); 6] = [
+    ("tests/benchmarks/speed/app.c", include_str!("app.c")),
+    ("tests/benchmarks/speed/shapes.c", include_str!("shapes.c")),
+    ("tests/benchmarks/speed/device.h", include_str!("device.h")),
     ("samples/sample.h", include_str!("../../../samples/sample.h")),
-    (PIPELINE, include_str!("pipeline.py")),
+    ("pipeline.py", include_str!("pipeline.py")),
+    ("molecules.py", include_str!("molecules.py")),
 ];
 
 /// The command line of something that uses OpenCL.
 pub type App = Vec<OsString>;
 
 pub struct Bench {
+    /// For the apps and the drivers' caches.
     folder: TempDir,
+    /// For what the subjects write.
+    outputs: TempDir,
     clreplay: PathBuf,
     released: Option<PathBuf>,
     python: PathBuf,
     /// The peer's library, and the loader that it passes calls to.
     peer: Option<(PathBuf, PathBuf)>,
     device: &'static str,
+    shapes: Vec<String>,
+    timeout: Duration,
     scale: f64,
     runs: u16,
 }
@@ -44,21 +59,37 @@ impl Bench {
             fs::write(path, text)?;
         }
         let cc = |words: &[&str]| output_of(Command::new("cc").current_dir(&folder).args(words));
-        cc(&["-O2", "-pthread", "-o", "app", APP, "-l:libOpenCL.so.1"])?;
-        let peer = options.peer.as_ref().map(|library| {
-            let library = library.canonicalize().with_context(|| format!("no peer at {}", library.display()))?;
-            anyhow::Ok((library, cc(&["-print-file-name=libOpenCL.so.1"])?.trim().into()))
-        });
+        for app in ["app", "shapes"] {
+            cc(&["-O2", "-pthread", "-o", app, &format!("tests/benchmarks/speed/{app}.c"), "-l:libOpenCL.so.1"])?;
+        }
+        let given = |path: &Option<PathBuf>| {
+            let found = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot find {}", path.display()));
+            path.as_ref().map(found).transpose()
+        };
+        let loader = cc(&["-print-file-name=libOpenCL.so.1"])?.trim().into();
+        let traces = given(&options.folder)?.unwrap_or_else(|| folder.path().to_owned());
         Ok(Self {
-            peer: peer.transpose()?,
+            outputs: TempDir::with_prefix_in("clreplay-speed-", traces)?,
             folder,
-            clreplay: clreplay_harness::executable(),
-            released: options.released.as_ref().map(|path| path.canonicalize()).transpose()?,
+            clreplay: given(&options.clreplay)?.unwrap_or_else(clreplay_harness::executable),
+            released: given(&options.released)?,
             python: options.python.clone(),
+            peer: given(&options.peer)?.map(|library| (library, loader)),
             device: if options.gpu { "gpu" } else { "cpu" },
+            shapes: options.shapes.clone(),
+            timeout: Duration::from_secs(options.timeout),
             scale: options.scale,
             runs: options.runs,
         })
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.device == "gpu"
+    }
+
+    /// Whether the row `growth` is to measure this shape.
+    pub fn has_chosen(&self, shape: &str) -> bool {
+        self.shapes.is_empty() || self.shapes.iter().any(|chosen| chosen == shape)
     }
 
     pub fn device_name(&self) -> Result<String> {
@@ -69,6 +100,10 @@ impl Bench {
     /// Begins a row, with none of the last one's files.
     pub fn start(&mut self, scale: f64, runs: u16) -> Result<()> {
         (self.scale, self.runs) = (scale, runs);
+        self.clear_outputs()
+    }
+
+    pub fn clear_outputs(&self) -> Result<()> {
         measure::remove(&self.output(""))?;
         Ok(fs::create_dir(self.output(""))?)
     }
@@ -83,36 +118,56 @@ impl Bench {
         vec![self.folder.path().join("app").into(), case.into(), count.to_string().into(), size.to_string().into()]
     }
 
+    /// An app of `shapes.c`.
+    pub fn shape(&self, shape: &str, count: u64) -> App {
+        vec![self.folder.path().join("shapes").into(), shape.into(), count.to_string().into()]
+    }
+
     pub fn pipeline(&self, frames: u64) -> App {
-        vec![self.python.clone().into(), self.folder.path().join(PIPELINE).into(), frames.to_string().into()]
+        self.script("pipeline.py", frames)
+    }
+
+    pub fn molecules(&self, steps: u64) -> App {
+        self.script("molecules.py", steps)
+    }
+
+    fn script(&self, name: &str, count: u64) -> App {
+        vec![self.python.clone().into(), self.folder.path().join(name).into(), count.to_string().into()]
     }
 
     pub fn bare(&self, label: &str, app: &App) -> Subject {
-        Subject { label: label.into(), command: self.command(app), output: None }
+        Subject::new(label, self.command(app), self.timeout)
     }
 
     /// The app of `app.c`, writing one unbuffered line a call.
     pub fn logged(&self, label: &str, app: &App) -> Subject {
-        let mut subject = Subject { output: Some(self.output(label)), ..self.bare(label, app) };
+        let mut subject = self.bare(label, app).writing(self.output(label));
         subject.command.env("SPEED_LOG", self.output(label));
         subject
     }
 
     /// `clreplay capture`, to a trace that is named by the label.
     pub fn captured(&self, label: &str, options: &str, app: &App) -> Subject {
-        let mut subject = self.on_trace(label, &format!("capture {options} -o"), label);
-        subject.command.arg("--").args(app);
-        Subject { output: Some(self.output(label)), ..subject }
+        self.captured_by(&self.clreplay, label, options, app)
     }
 
-    /// Records a `full` trace with the earlier release, if one was given. Gives its first and last launch.
-    pub fn record_released(&self, label: &str, app: &App) -> Result<[u64; 2]> {
-        let mut capture = self.command(&vec![self.released.as_ref().unwrap_or(&self.clreplay).into()]);
-        output_of(capture.args(["capture", "--keep-caches", "-o"]).arg(self.output(label)).arg("--").args(app))?;
+    /// A `full` capture by the earlier release, if one was given.
+    pub fn captured_by_release(&self, label: &str, app: &App) -> Option<Subject> {
+        Some(self.captured_by(self.released.as_ref()?, label, FULL, app))
+    }
+
+    fn captured_by(&self, clreplay: &Path, label: &str, options: &str, app: &App) -> Subject {
+        let mut subject = self.bare(label, &vec![clreplay.into(), "capture".into()]).writing(self.output(label));
+        subject.command.args(options.split_whitespace()).arg("-o").arg(self.output(label)).arg("--").args(app);
+        subject
+    }
+
+    /// The numbers of those two calls, in the trace with this label.
+    pub fn first_and_last_launch(&self, label: &str) -> Result<[u64; 2]> {
         let trace = clreplay_format::Trace::open(&self.output(label))?;
         let mut launches = trace.calls(Default::default()).flatten().filter(|call| call.is_launch());
-        let ends = launches.next().zip(launches.last()).context("the app made fewer than two launches")?;
-        Ok([ends.0.index.0, ends.1.index.0])
+        let first = launches.next().context("the app made no launch")?.index.0;
+        Ok([first, launches.last().map_or(first, |call| call.index.0)])
     }
 
     /// `clreplay WORDS TRACE`, which must find nothing.
@@ -122,10 +177,18 @@ impl Bench {
         subject
     }
 
+    /// The same command on a machine that seems to have no OpenCL driver.
+    pub fn without_drivers(&self, mut subject: Subject) -> Result<Subject> {
+        let empty = self.folder.path().join("no-drivers/");
+        fs::create_dir_all(&empty)?;
+        subject.command.env("OCL_ICD_VENDORS", empty).env_remove("OCL_ICD_FILENAMES");
+        Ok(subject)
+    }
+
     /// The app under the peer, if there is one, with these of its controls on.
     pub fn intercepted(&self, label: &str, controls: &[&str], app: &App) -> Option<Subject> {
         let (library, loader) = self.peer.as_ref()?;
-        let mut subject = Subject { output: Some(self.output(label)), ..self.bare(label, app) };
+        let mut subject = self.bare(label, app).writing(self.output(label));
         subject.command.env("LD_PRELOAD", library).env("OPENCV_OPENCL_RUNTIME", library);
         subject.command.env("CLI_OpenCLFileName", loader).env("CLI_DumpDir", self.output(label));
         subject.command.envs(["CallLogging", "LogToFile"].iter().chain(controls).map(|it| (format!("CLI_{it}"), "1")));
@@ -135,9 +198,9 @@ impl Bench {
     /// Runs the subjects in turn, again and again. Times are shown as ratios to the first's.
     pub fn compare(&self, title: String, subjects: impl IntoIterator<Item = Subject>) -> Result<Table> {
         let mut subjects: Vec<_> = subjects.into_iter().map(|subject| (subject, Vec::new())).collect();
-        for _ in 0..self.runs {
-            for (subject, samples) in &mut subjects {
-                samples.push(subject.run().with_context(|| format!("`{}` failed", subject.label))?);
+        for run in 0..self.runs {
+            for (subject, samples) in subjects.iter_mut().filter(|(subject, _)| run == 0 || !subject.runs_once) {
+                samples.push(subject.run()?);
             }
         }
         Ok(Table::new(title, subjects.into_iter().map(|(subject, samples)| (subject.label, samples))))
@@ -145,7 +208,7 @@ impl Bench {
 
     /// Where the subject with this label writes.
     pub fn output(&self, label: &str) -> PathBuf {
-        self.folder.path().join("out").join(label)
+        self.outputs.path().join("out").join(label)
     }
 
     fn command(&self, words: &App) -> Command {

@@ -1,52 +1,60 @@
 //! What is measured, and against which targets.
 
-use crate::bench::{App, Bench};
+use crate::bench::{App, BISECT, Bench, FULL, HOST, MIB, REPLAY};
+use crate::growth::growth;
+use crate::long_runs::{last, openmm, processor, stencil, tiny, window};
 use crate::measure::{Subject, size_after_zstd};
 use crate::table::{MB, Table};
 use anyhow::Result;
 
-const MIB: u64 = 1 << 20;
-const HOST: &str = "--keep-caches --contents host";
-const FULL: &str = "--keep-caches --contents full";
-
-/// Outside the sandbox a worker finds its programs in the driver's cache, as the app does. That puts builds aside.
-const REPLAY: &str = "replay --no-sandbox";
-const BISECT: &str = "bisect --no-sandbox";
-
+/// When a row runs without being named.
 #[derive(PartialEq)]
-enum Needs {
-    AnyDevice,
+enum DefaultOn {
+    Cpu,
     Gpu,
-    /// Minutes, whatever the scale.
-    Minutes,
+    /// It takes minutes, or needs a rare package.
+    Neither,
+}
+
+/// How a row gets its programs into the driver's cache.
+#[derive(PartialEq)]
+pub enum WarmUp {
+    /// The whole row first runs with hardly any work.
+    SmallRun,
+    /// It sees to that itself.
+    Own,
 }
 
 pub struct Row {
     pub name: &'static str,
     pub measure: fn(&Bench) -> Result<Table>,
-    needs: Needs,
+    pub warm_up: WarmUp,
+    default_on: DefaultOn,
 }
 
 impl Row {
     pub fn is_default(&self, on_gpu: bool) -> bool {
-        self.needs == if on_gpu { Needs::Gpu } else { Needs::AnyDevice }
-    }
-
-    pub fn warms_up(&self) -> bool {
-        self.needs == Needs::AnyDevice
+        self.default_on == if on_gpu { DefaultOn::Gpu } else { DefaultOn::Cpu }
     }
 }
 
 macro_rules! rows {
-    ($($needs:ident: $($name:ident)*;)*) => {
-        &[$($(Row { name: stringify!($name), measure: $name, needs: Needs::$needs },)*)*]
+    ($($device:ident, $warm_up:ident: $($name:ident)*;)*) => {
+        &[$($(Row {
+            name: stringify!($name),
+            measure: $name,
+            warm_up: WarmUp::$warm_up,
+            default_on: DefaultOn::$device,
+        },)*)*]
     };
 }
 
 pub const ALL: &[Row] = rows! {
-    AnyDevice: call launches threads pipeline caches uploads sparse transfers chain open seek check;
-    Gpu: gibibyte huge;
-    Minutes: clpeak;
+    Cpu, SmallRun: call launches processor threads pipeline caches uploads sparse transfers chain open seek check;
+    Cpu, SmallRun: last window;
+    Cpu, Own: sandbox;
+    Gpu, Own: stencil tiny gibibyte huge;
+    Neither, Own: openmm growth clpeak;
 };
 
 /// Every way of logging an app's calls.
@@ -77,7 +85,8 @@ fn call(bench: &Bench) -> Result<Table> {
 fn launches(bench: &Bench) -> Result<Table> {
     let count = bench.scaled(200_000);
     let app = bench.app("launches", count, 1000);
-    let replays = [bench.on_trace("replay", REPLAY, "capture"), bench.on_trace("replay, cold", "replay", "capture")];
+    let replays =
+        [bench.on_trace("replay", REPLAY, "capture"), bench.on_trace("replay, sandboxed", "replay", "capture")];
     let mut table = bench.compare(format!("{count} tiny launches, `host`"), loggers(bench, &app).chain(replays))?;
     table.target("capture / bare", table.ratio("capture", "bare"), 1.25);
     table.target("replay / bare", table.ratio("replay", "bare"), 1.25);
@@ -85,13 +94,13 @@ fn launches(bench: &Bench) -> Result<Table> {
 }
 
 fn threads(bench: &Bench) -> Result<Table> {
-    let (count, cores) = (bench.scaled(1_000_000), std::thread::available_parallelism()?.get() as u64);
+    let (count, cores) = (bench.scaled(4_000_000), std::thread::available_parallelism()?.get() as u64);
     let counts: Vec<_> = (0..=cores.ilog2()).map(|power| 1 << power).collect();
     let subjects = counts.iter().flat_map(|threads| {
-        let app = bench.app("calls", count, *threads);
+        let app = bench.app("calls", count.div_ceil(*threads), *threads);
         [bench.bare(&format!("bare, {threads}"), &app), bench.captured(&format!("capture, {threads}"), HOST, &app)]
     });
-    let mut table = bench.compare(format!("{count} calls of clSetKernelArg on each thread, `host`"), subjects)?;
+    let mut table = bench.compare(format!("{count} calls of clSetKernelArg shared among threads, `host`"), subjects)?;
     for threads in counts {
         let rate = threads as f64 / table[&format!("capture, {threads}")].step / 1e6;
         table.figure(&format!("million calls a second on {threads} threads"), rate);
@@ -127,6 +136,18 @@ fn caches(bench: &Bench) -> Result<Table> {
     let subjects = [bench.captured("caches kept", FULL, &app), bench.captured("caches bypassed", "", &app)];
     let mut table = bench.compare("the OpenCV pipeline on 2 frames, with a warm program cache".into(), subjects)?;
     table.figure("seconds added", table["caches bypassed"].seconds - table["caches kept"].seconds);
+    Ok(table)
+}
+
+fn sandbox(bench: &Bench) -> Result<Table> {
+    bench.captured("capture", "", &bench.pipeline(2)).run()?;
+    let mut subjects =
+        [bench.on_trace("no sandbox", BISECT, "capture"), bench.on_trace("sandbox", "bisect", "capture")];
+    subjects[0].run()?;
+    let first = subjects[1].run()?.seconds;
+    let mut table = bench.compare("`bisect` of the OpenCV pipeline on 2 frames, after a first one".into(), subjects)?;
+    table.figure("seconds for the first in the sandbox", first);
+    table.target("sandbox / no sandbox", table.ratio("sandbox", "no sandbox"), 1.3);
     Ok(table)
 }
 
@@ -190,7 +211,9 @@ fn open(bench: &Bench) -> Result<Table> {
 
 fn seek(bench: &Bench) -> Result<Table> {
     let calls = bench.scaled(5_000_000);
-    let [first, last] = bench.record_released("trace", &bench.app("mixed", calls, 100))?;
+    let app = bench.app("mixed", calls, 100);
+    bench.captured_by_release("trace", &app).unwrap_or_else(|| bench.captured("trace", FULL, &app)).run()?;
+    let [first, last] = bench.first_and_last_launch("trace")?;
     let extract = |label, call| bench.on_trace(label, &format!("extract --arg 0 --call {call}"), "trace");
     let first_use = extract("last launch", last).run()?.seconds;
     let subjects = [extract("first launch", first), extract("last launch", last)];

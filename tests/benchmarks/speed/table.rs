@@ -11,8 +11,10 @@ pub struct Medians {
     pub seconds: f64,
     /// From the fastest run to the slowest, as a part of the median.
     spread: f64,
+    pub processor: f64,
     pub step: f64,
     pub memory: f64,
+    pub disk: f64,
     pub size: f64,
 }
 
@@ -39,8 +41,10 @@ impl Table {
                 label,
                 seconds,
                 spread: (slowest - fastest) / seconds,
+                processor: of(|sample| Some(sample.processor))[1],
                 step: of(|sample| sample.step)[1],
-                memory: of(|sample| Some(sample.memory as f64).filter(|bytes| *bytes > 0.0))[1],
+                memory: of(|sample| Some(sample.peaks.memory as f64).filter(|bytes| *bytes > 0.0))[1],
+                disk: of(|sample| Some(sample.peaks.disk as f64))[1],
                 size: of(|sample| sample.size.map(|bytes| bytes as f64))[1],
             }
         });
@@ -56,20 +60,37 @@ impl Table {
         self[label].seconds / self[base].seconds
     }
 
+    /// The same for their processor times.
+    pub fn processor_ratio(&self, label: &str, base: &str) -> f64 {
+        self[label].processor / self[base].processor
+    }
+
     /// How much more memory one subject took than another, in MB.
     pub fn extra_memory(&self, label: &str, base: &str) -> f64 {
         (self[label].memory - self[base].memory) / MB
     }
 
+    fn note(&mut self, line: String) {
+        self.figures.push(line);
+    }
+
     pub fn figure(&mut self, what: &str, value: f64) {
-        self.figures.push(format!("{what}: {value:.3}"));
+        self.note(format!("{what}: {value:.3}"));
     }
 
     /// A figure that should be at most `target`.
     pub fn target(&mut self, what: &str, value: f64, target: f64) {
-        let verdict = if value <= target { "met" } else { "MISSED" };
-        self.figures.push(format!("{what}: {value:.3} (at most {target}: {verdict})"));
+        self.note(format!("{what}: {value:.3} (at most {target}: {})", verdict(value <= target)));
     }
+
+    /// A figure that should be at least `target`.
+    pub fn least(&mut self, what: &str, value: f64, target: f64) {
+        self.note(format!("{what}: {value:.3} (at least {target}: {})", verdict(value >= target)));
+    }
+}
+
+fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "MISSED" }
 }
 
 impl std::ops::Index<&str> for Table {
@@ -83,11 +104,14 @@ impl std::ops::Index<&str> for Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let megabytes = |bytes: f64| if bytes.is_nan() { String::new() } else { format!("{:.2}", bytes / MB) };
-        writeln!(f, "{}\n{:22}  median s  spread   ratio  memory MB  output MB", self.title, "")?;
-        for Medians { label, seconds, spread, memory, size, .. } in &self.lines {
+        writeln!(f, "{}", self.title)?;
+        if !self.lines.is_empty() {
+            writeln!(f, "{:22}  median s  spread   ratio  processor s  memory MB  output MB", "")?;
+        }
+        for Medians { label, seconds, spread, processor, memory, size, .. } in &self.lines {
             let (spread, ratio) = (spread * 100.0, seconds / self.lines[0].seconds);
             let (memory, size) = (megabytes(*memory), megabytes(*size));
-            writeln!(f, "{label:22} {seconds:9.4} {spread:6.0}% {ratio:7.2} {memory:>10} {size:>10}")?;
+            writeln!(f, "{label:22} {seconds:9.4} {spread:6.0}% {ratio:7.2} {processor:12.3} {memory:>10} {size:>10}")?;
         }
         write!(f, "{}", self.figures.join("\n"))
     }
