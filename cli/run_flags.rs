@@ -153,7 +153,9 @@ impl Running {
             Some(wanted) => choice.named(wanted)?,
             None => choice.default_for(recorded_device(trace.summary()))?,
         };
-        Ok(Runner::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions()))
+        let runner = Runner::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions());
+        let is_cache_off = std::env::var_os("CLREPLAY_NO_BUILD_CACHE").is_some_and(|value| !value.is_empty());
+        Ok(if is_cache_off { runner } else { runner.caching_builds_of(trace) })
     }
 
     /// The flags with which a next command runs as `runner` does.
@@ -174,7 +176,7 @@ impl Running {
     /// Another device, with the same settings as `runner`.
     pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
         let other = Runner::new(self.choice()?.named(wanted)?.clone(), runner.settings.clone())?;
-        Ok(other.with_suppressions(runner.suppressions().clone()))
+        Ok(other.with_suppressions(runner.suppressions().clone()).caching_builds_like(runner))
     }
 
     /// The files of `--sources` that are no edits, if the trace has programs whose source they may be. After this,

@@ -4,6 +4,7 @@
 //! loads the driver, plays the trace and tells its parent of [`Event`]s. A driver that crashes or hangs takes only the
 //! worker with it.
 
+mod build_cache;
 pub mod compare;
 mod compat;
 mod devices;
@@ -45,5 +46,5 @@ pub use recorded_failures::{recorded_failure, recorded_failures};
 pub use settings::Settings;
 pub use target::Target;
 pub use test_app::run_test_app;
-pub use worker::{ExtraWorkers, JobEnd, NoiseRunner, ReadBackRunner, Runner, interruption};
+pub use worker::{ExtraWorkers, JobEnd, NoiseRunner, ReadBackRunner, Runner, interruption, with_cached_builds};
 pub use worker_main::serve;

@@ -30,8 +30,8 @@ pub(crate) struct WorkerConfig {
     pub layers: Vec<Text>,
     /// Files and folders that a confined worker may read, beyond the system's.
     pub readable: Vec<Text>,
-    /// The only folder in which a confined worker may write.
-    pub scratch: Text,
+    /// The only folders in which a confined worker may write.
+    pub writable: Vec<Text>,
     /// The user's home folder, which a confined worker never gets whole.
     pub home: Option<Text>,
     /// Whether the user's terminal is the worker's standard input and output.

@@ -75,9 +75,10 @@ pub fn serve(files: &[i32]) -> Result<std::convert::Infallible, crate::Error> {
 fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>> {
     let config: WorkerConfig = with_parent(protocol::receive);
     if config.settings.sandbox {
-        let readable: Vec<_> = config.readable.iter().map(|path| platform::path(path)).collect();
+        let [readable, writable] =
+            [&config.readable, &config.writable].map(|paths| Vec::from_iter(paths.iter().map(|it| platform::path(it))));
         let home = config.home.as_deref().map(platform::path);
-        platform::confine(&readable, platform::path(&config.scratch), home, config.on_terminal)
+        platform::confine(&readable, &writable, home, config.on_terminal)
             .map_err(|error| format!("cannot confine the worker ({error}); --no-sandbox runs it unconfined"))?;
     }
     if let Some((program, slot)) = &config.program {

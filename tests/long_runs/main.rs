@@ -6,3 +6,4 @@ mod growth;
 mod progress;
 mod windows;
 mod stray_writes;
+mod build_cache;

@@ -46,7 +46,8 @@ pub(super) fn session(mut launch: IsolatedLaunch, listing: &[u8], item: WorkItem
         std::fs::write(folder.path().join(name), text)?;
     }
     let experiment = Experiment { source: Some(&text), ..Experiment::new(&launch, pocl, Placement::Recorded) };
-    let experiment = experiment.with_options("-g -cl-opt-disable").with_variables(ONE_THREAD);
+    // The worker has the terminal, where the compiler would count its warnings.
+    let experiment = experiment.with_options("-g -cl-opt-disable -w").with_variables(ONE_THREAD);
     let (trace, mut runner) = (ExperimentTrace::new(&experiment, &[RunInput::Recorded])?.trace, experiment.runner);
     runner.environment.extend(ENVIRONMENT.map(|(name, value)| (name.into(), value.into())));
     let gdb = ["gdb", "--quiet", "-iex", "set auto-load off", "-d"].map(Into::into);

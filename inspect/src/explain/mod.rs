@@ -66,9 +66,8 @@ pub fn bisect_and_explain(
     options: Options,
     watcher: Watcher,
 ) -> Result<(RunOutcome, Explanation), Error> {
-    let by_reference = options.reference.map(|reference| run::rerecord(trace, reference, watcher)).transpose()?;
     let scope = Scope { reference: options.reference, ..Scope::default() };
-    let outcome = run::bisect_rerecorded(trace, by_reference.as_ref(), runner, scope, watcher)?;
+    let (outcome, by_reference) = run::rerecord_and_bisect(trace, runner, scope, watcher)?;
     let selection = outcome.preferred().map_or(Selection::Everything, Selection::Finding);
     let explanation = Explainer::new(trace, runner, options, by_reference.as_ref()).explain(selection, watcher)?;
     Ok((outcome, explanation))

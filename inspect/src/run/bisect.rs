@@ -15,7 +15,7 @@ use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
 use clreplay_replay::{
     Event, ExtraWorkers, Finding, Job, Mode, Note, ReadBackRunner, Runner, SeenIn, Suspect, Verdict,
 };
-use clreplay_replay::{recorded_failure, suppress::Suppressions};
+use clreplay_replay::{recorded_failure, suppress::Suppressions, with_cached_builds};
 use std::ops::ControlFlow;
 
 /// How many crashes and hangs `--all` starts a new worker after.
@@ -34,13 +34,28 @@ pub struct Scope<'a> {
 
 /// Runs the trace without waiting for each command, and asks whether the device does what was recorded.
 pub fn replay(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<RunOutcome, Error> {
-    Ok(FindingSearch::run(trace, runner, Job::new(Mode::Free), watcher)?.concluded(trace))
+    let run = || Ok(FindingSearch::run(trace, runner, Job::new(Mode::Free), watcher)?.concluded(trace));
+    with_cached_builds(trace, [runner], run, |outcome| (outcome.verdict, &outcome.findings))
 }
 
 /// Finds the first call that fails, crashes, hangs or leaves other memory.
 pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) -> Result<RunOutcome, Error> {
-    let by_reference = scope.reference.map(|reference| rerecord(trace, reference, watcher)).transpose()?;
-    bisect_rerecorded(trace, by_reference.as_ref(), runner, scope, watcher)
+    rerecord_and_bisect(trace, runner, scope, watcher).map(|(outcome, _)| outcome)
+}
+
+/// The same, which also gives the trace as the scope's reference recorded it.
+pub(crate) fn rerecord_and_bisect(
+    trace: &Trace,
+    runner: &Runner,
+    scope: Scope,
+    watcher: Watcher,
+) -> Result<(RunOutcome, Option<Rerecording>), Error> {
+    let run = || {
+        let by_reference = scope.reference.map(|reference| rerecord(trace, reference, watcher)).transpose()?;
+        Ok((bisect_rerecorded(trace, by_reference.as_ref(), runner, scope, watcher)?, by_reference))
+    };
+    let runners = [runner].into_iter().chain(scope.reference);
+    with_cached_builds(trace, runners, run, |(outcome, _)| (outcome.verdict, &outcome.findings))
 }
 
 /// The same, where the scope's reference has recorded the trace again already.

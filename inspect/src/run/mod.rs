@@ -9,8 +9,8 @@ mod rerecord;
 pub(crate) mod suspects;
 
 pub use crate::compat::run::*;
-pub(crate) use bisect::bisect_rerecorded;
 pub use bisect::{Scope, bisect, replay};
+pub(crate) use bisect::{bisect_rerecorded, rerecord_and_bisect};
 pub use outcome::{Printed, RunOutcome};
 pub(crate) use rerecord::Rerecording;
 pub use rerecord::rerecord;

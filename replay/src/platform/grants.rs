@@ -55,6 +55,23 @@ pub(crate) fn grants(named: Vec<PathBuf>) -> Vec<PathBuf> {
     })
 }
 
+/// The files of which one changes when these libraries, or any that they load, are upgraded or configured anew.
+///
+/// What a library opens by itself lies beside it, or is the system's. Installing any of those rewrites `ld.so.cache`.
+pub(crate) fn driver_files(driver: Option<&Path>, layers: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let driver = driver.unwrap_or(Path::new(LOADER));
+    let mut dependencies = Dependencies::default();
+    let named = [driver].into_iter().chain(layers.iter().map(PathBuf::as_path));
+    let linked = named.flat_map(|name| dependencies.follow(name)).map(|library| library.path);
+
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    let folder =
+        libraries::candidates(driver).first().and_then(|it| Some(it.canonicalize().ok()?.parent()?.to_owned()));
+    let own_folder = folder.filter(|folder| !is_in_system(folder) && !exposes_private_files(folder, home.as_deref()));
+    let beside = own_folder.into_iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|it| it.path());
+    linked.chain(beside).chain(["/etc/ld.so.cache", "/etc/clvk.conf", "/etc/drirc"].map(PathBuf::from)).collect()
+}
+
 #[derive(Default)]
 struct Grants {
     home: Option<PathBuf>,

@@ -1,5 +1,6 @@
 //! Holds the code of this crate that is specific to Linux.
 
+pub(crate) mod files;
 mod gpu_files;
 mod grants;
 mod host_memory;
@@ -9,7 +10,7 @@ mod sandbox;
 mod vulkan;
 
 pub(crate) use gpu_files::{GpuFileFault, gpu_file_fault};
-pub(crate) use grants::grants;
+pub(crate) use grants::{driver_files, grants};
 pub(crate) use host_memory::HostMemory;
 pub use identity::identity;
 pub(crate) use sandbox::confine;
@@ -35,7 +36,7 @@ pub(crate) const LOADER: &str = "libOpenCL.so.1";
 /// The name by which programs are linked to it, and by which some open it.
 pub(crate) const LINKED_LOADER: &str = "libOpenCL.so";
 
-/// The variables by which drivers choose where to write.
+/// The variables by which drivers choose where to write. The first two are for more than their built programs.
 pub(crate) const CACHE_VARIABLES: [&str; 8] = [
     "HOME",
     "TMPDIR",
@@ -46,6 +47,9 @@ pub(crate) const CACHE_VARIABLES: [&str; 8] = [
     "NEO_CACHE_DIR",
     "AMD_COMGR_CACHE_DIR",
 ];
+
+/// Those that say only where built programs are kept.
+pub(crate) const BUILD_CACHE_VARIABLES: &[&str] = CACHE_VARIABLES.split_at(2).1;
 
 pub(crate) fn path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))

@@ -61,7 +61,7 @@ pub fn sandbox_gaps() -> Option<&'static str> {
 }
 
 /// Confines this process, which must not have started a thread yet, and all that it starts.
-pub(crate) fn confine(readable: &[&Path], scratch: &Path, home: Option<&Path>, on_terminal: bool) -> Result<()> {
+pub(crate) fn confine(readable: &[&Path], writable: &[&Path], home: Option<&Path>, on_terminal: bool) -> Result<()> {
     let named = |folder: &str, starts: &[&str]| -> Vec<PathBuf> {
         let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
         let fits = |name: &[u8]| starts.iter().any(|start| name.starts_with(start.as_bytes()));
@@ -84,7 +84,7 @@ pub(crate) fn confine(readable: &[&Path], scratch: &Path, home: Option<&Path>, o
         // NVIDIA's driver names its threads by writing to `/proc/self/task`.
         .add_rules(path_beneath_rules(["/proc/self/task"], AccessFs::WriteFile | AccessFs::Truncate))?
         .add_rules(path_beneath_rules(devices, AccessFs::from_read(RULES) | AccessFs::WriteFile | AccessFs::IoctlDev))?
-        .add_rules(path_beneath_rules([scratch], AccessFs::from_all(RULES) & !device_nodes))?
+        .add_rules(path_beneath_rules(writable, AccessFs::from_all(RULES) & !device_nodes))?
         .restrict_self()?;
     drop_capabilities();
     // SAFETY: the call takes no pointer.

@@ -1,6 +1,8 @@
 //! The parent's side of worker processes: it starts them, and takes in what they send.
 
 mod apps;
+mod cached_builds;
+mod chatter;
 mod configuration;
 mod listing;
 mod noise;
@@ -10,6 +12,7 @@ mod stall;
 mod supervise;
 
 pub(crate) use apps::run_apart;
+pub use cached_builds::with_cached_builds;
 pub(crate) use configuration::configuration_files;
 pub(crate) use listing::{Lister, Listing};
 pub use noise::NoiseRunner;
@@ -47,6 +50,8 @@ pub struct Runner {
     /// Whether its workers leave out every launch, to show if a crash or a hang needs one.
     skips_launches: bool,
     scratch: Arc<TempDir>,
+    /// Present if its builds may be kept for later commands.
+    builds: Option<Arc<cached_builds::Builds>>,
 }
 
 impl Runner {
@@ -65,8 +70,19 @@ impl Runner {
             std::fs::create_dir(&vendors)?;
             std::fs::write(vendors.join("driver.icd"), [driver.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         }
-        let (environment, debugger, console, suppressions, reference, skips_launches) = Default::default();
-        Ok(Self { target, settings, environment, debugger, console, suppressions, reference, skips_launches, scratch })
+        let (environment, debugger, console, suppressions, reference, skips_launches, builds) = Default::default();
+        Ok(Self {
+            target,
+            settings,
+            environment,
+            debugger,
+            console,
+            suppressions,
+            reference,
+            skips_launches,
+            scratch,
+            builds,
+        })
     }
 
     /// The same, with these suppressions for every job that compares.
@@ -84,7 +100,7 @@ impl Runner {
         &self.suppressions
     }
 
-    /// The workers' working folder, which is the only one that they may write in.
+    /// The workers' working folder. They may write nowhere else, but in a temporary copy of their cached builds.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
     }

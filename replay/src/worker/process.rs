@@ -1,5 +1,6 @@
 //! One worker process, from its start to its end.
 
+use super::chatter::is_diagnostics_count;
 use super::stall::Stall;
 use super::{Runner, VENDORS};
 use crate::heartbeat::{Counter, Heartbeat};
@@ -106,6 +107,9 @@ pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     if runner.settings.sandbox {
         command.envs(platform::CACHE_VARIABLES.map(|name| (name, scratch)));
     }
+    if let Some(builds) = runner.builds_folder() {
+        command.envs(platform::BUILD_CACHE_VARIABLES.iter().map(|name| (name, &builds)));
+    }
     command.envs(runner.environment.iter().cloned());
     if runner.debugger.is_none() {
         let printed = tempfile::Builder::new().append(true).tempfile_in(scratch)?.into_file();
@@ -129,7 +133,7 @@ pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Dev
         driver: runner.target.driver.as_deref().map(text),
         layers: layers.iter().map(|path| text(path)).collect(),
         readable: readable.iter().map(|path| text(path)).collect(),
-        scratch: text(runner.scratch()),
+        writable: [runner.scratch()].into_iter().chain(runner.builds_folder().as_deref()).map(text).collect(),
         home: env::home_dir().as_deref().map(text),
         on_terminal: runner.debugger.is_some(),
         program: None,
@@ -155,9 +159,10 @@ impl WorkerProcess {
             let next_line = move || {
                 let mut line = Vec::new();
                 errors.by_ref().take(MAX_STDERR_LINE).read_until(b'\n', &mut line).ok().filter(|len| *len > 0)?;
-                Some(WorkerMessage::Event(Event::Said(line.trim_ascii_end().into()), 0))
+                Some(Text::from(line.trim_ascii_end()))
             };
-            thread::spawn(move || std::iter::from_fn(next_line).try_for_each(|line| sender.send(line)));
+            let mut said = std::iter::from_fn(next_line).filter(|line| !is_diagnostics_count(line)).map(Event::Said);
+            thread::spawn(move || said.try_for_each(|line| sender.send(WorkerMessage::Event(line, 0))));
         }
         let mut incoming = BufReader::new(channel.try_clone()?);
         let next_message = move || protocol::receive_message(&mut incoming).ok();

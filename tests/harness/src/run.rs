@@ -30,6 +30,8 @@ impl Run {
         command.current_dir(folder).stdin(Stdio::null()).process_group(0);
         // Kernel builds take most of a test's time, so all tests share the drivers' caches.
         command.env("POCL_CACHE_DIR", cache("pocl")).env("MESA_SHADER_CACHE_DIR", cache("mesa"));
+        // No test may fill the user's cache folder, or be served by what another test left in clreplay's own cache.
+        command.env("XDG_CACHE_HOME", cache("user")).env("CLREPLAY_NO_BUILD_CACHE", "1");
         command.env("RUSTICL_ENABLE", "llvmpipe");
         for inherited in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES", "CLFAULT"] {
             if env::var_os(inherited).is_some() {
