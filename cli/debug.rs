@@ -73,8 +73,9 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         args.running.device.get_or_insert("pocl".into());
     }
     // Oclgrind alone is enough for a trace that holds the launch's inputs.
-    let needs_device =
-        args.gdb || args.values || args.arg.is_some() || trace.summary().origin.contents == Contents::Host;
+    let is_sample = trace.call(CallIndex(args.call))?.is_some_and(|call| clreplay_model::samples::is_sample(&call));
+    let lacks_inputs = trace.summary().origin.contents == Contents::Host && !is_sample;
+    let needs_device = args.gdb || args.values || args.arg.is_some() || lacks_inputs;
     let runner = needs_device.then(|| args.running.runner(&trace)).transpose()?;
     let (call, mut id) = (CallIndex(args.call), args.work_item);
     if let Some(runner) = &runner {

@@ -83,9 +83,12 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
     if !finding.suspects.is_empty() {
         writeln!(out, "\n  may have been caused by:")?;
     }
-    let latest = &finding.suspects[finding.suspects.len().saturating_sub(MAX_LINES)..];
-    if latest.len() < finding.suspects.len() {
-        writeln!(out, "    commands before these, or")?;
+    let (earlier, latest) = finding.suspects.split_at(finding.suspects.len().saturating_sub(MAX_LINES));
+    if let [first, others @ ..] = earlier {
+        writeln!(out, "    {}", suspect(first))?;
+        if !others.is_empty() {
+            writeln!(out, "    … {} more", others.len())?;
+        }
     }
     latest.iter().try_for_each(|it| writeln!(out, "    {}", suspect(it)))
 }

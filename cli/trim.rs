@@ -43,13 +43,21 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let chosen = (first..=last).map(CallIndex).collect();
     let which = if first == last { format!("call {first}") } else { format!("calls {first}-{last}") };
 
-    let (trimmed, full) = match trim::trim_for_stray_writes(&trace, &chosen) {
+    let (mut trimmed, full) = match trim::trim_for_stray_writes(&trace, &chosen) {
         Err(trim::Error::NoContents(_)) => {
-            let full = make_full(&trace, &args.running, CallIndex(last))?;
+            let full = make_full(&trace, &args.running, CallIndex(first)..=CallIndex(last))?;
             (trim::trim_for_stray_writes(&full, &chosen)?, Some(full))
         }
         trimmed => (trimmed?, None),
     };
+    if let Some(launch) = trimmed.launch_without_inputs() {
+        let runner = args.running.runner(&trace)?;
+        let device = &runner.target.device;
+        message::say(format_args!("call {launch} is not among the samples, so its inputs come from a run on {device}"));
+        if !trimmed.add_inputs(&trace, &runner, &mut progress::watcher(&progress::bar("trim", launch.0)))? {
+            message::warn("that run gave none, so the launch has only the inputs that the trace holds");
+        }
+    }
     let written = trimmed.write(full.as_ref().unwrap_or(&trace), output.file()?, &format!("trimmed to {which}"));
     let summary = written.with_context(|| save::cannot_write(&args.output))?;
     let size = output.file()?.metadata()?.len();
@@ -77,15 +85,25 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     Ok(Exit::CLEAN)
 }
 
-/// Records the memory before and after each command of a `host` trace, on a device, at least as far as the call `needed`.
-fn make_full(trace: &Trace, running: &Running, needed: CallIndex) -> anyhow::Result<Trace> {
+/// Records the memory before and after each command of a `host` trace, on a device, at least for the `chosen` calls.
+fn make_full(trace: &Trace, running: &Running, chosen: RangeInclusive<CallIndex>) -> anyhow::Result<Trace> {
+    let needed = *chosen.end();
     let runner = running.runner(trace)?;
+    let why = if trace.selection().is_sampled {
+        "the samples do not cover these calls, so the trace"
+    } else {
+        "this is a `host` trace, so it"
+    };
     message::say(format_args!(
-        "this is a `host` trace, so it is run on {} first; the trimmed trace holds that device's results",
+        "{why} is run on {} first; the trimmed trace holds that device's results",
         runner.target.device
     ));
     let bar = progress::bar("trim", trace.summary().calls);
-    let (full, stopped) = run::rerecord(trace, &runner, &mut progress::watcher(&bar))?;
+    let watcher = &mut progress::watcher(&bar);
+    let (full, stopped) = match *chosen.start() == needed {
+        true => run::rerecord_for(trace, &runner, needed, watcher)?,
+        false => run::rerecord(trace, &runner, watcher)?,
+    };
     if let Some(stop) = stopped.filter(|finding| finding.call < needed) {
         let headline = finding::headline(&stop, trace.summary().launches);
         anyhow::bail!("the replay stops before call {needed} on this device: {headline}");

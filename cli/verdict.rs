@@ -31,8 +31,14 @@ pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> io::R
     writeln!(out, "  replayed on  {}", outcome.device)?;
     if let Some(first) = outcome.first() {
         write_findings(out, first, outcome, summary.launches)?;
-    } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending) {
+    } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending)
+        && (outcome.verified_alone.is_none() || !outcome.is_lacking())
+    {
         writeln!(out, "  The app was ended by {}, and no OpenCL call caused that.", signal_name(signal))?;
+    }
+    if let Some(alone) = outcome.verified_alone {
+        let (launches, were) = (counted(summary.launches, "launch"), if alone == 1 { "was" } else { "were" });
+        writeln!(out, "  The trace is sampled: {alone} of its {launches} {were} verified alone.")?;
     }
     write_notes(out, "skipped", &outcome.skipped)?;
     write_notes(out, "adapted", &outcome.adapted)?;

@@ -190,6 +190,8 @@ const RUNS: &[(&str, &str)] = &[
     ("bisect large-group --reference 0 --no-sandbox", "limit work-group=64"),
     ("bisect chain --no-sandbox", CRASH),
     ("bisect chain --no-sandbox", "damage kernel=wave nth=2 bytes=1000 index=9"),
+    ("bisect sampled --no-sandbox", ""),
+    ("replay sampled --no-sandbox", ""),
     ("diff chain wrong --all", ""),
     ("diff cut printing", ""),
     ("diff chain wrong --suppressions known.toml", ""),
@@ -229,6 +231,7 @@ fn json_keeps_its_fields() {
     lab.write("chain", chain);
     lab.write("known.toml", "[[suppress]]\nkernel = 'wave'\nignore = true");
     lab.write("every-record", std::fs::read(path("every-record.cltrace")).unwrap());
+    lab.write("sampled", std::fs::read(path("sampled.cltrace")).unwrap());
     lab.capture_with("-o wrong", program("chain")).args("3").fault(CORRUPT).succeeds();
     lab.capture_with("-o late --contents host", program("chain")).args("3").fault(LATE).exits(1);
     lab.capture_with("-o appending", program("compute")).arg(APPENDING).succeeds();

@@ -1,6 +1,7 @@
 //! Finds the values that a command changed, from its snapshots.
 
 use crate::kernel_cache::KernelCache;
+use crate::samples;
 use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, Blob, Call, Damage, Moment, ObjectId, Ranges, Snapshot, State, Trace};
 use std::ops::Range;
@@ -78,8 +79,14 @@ pub fn confirm(
     if !matches!(call.function.action, Action::Launch | Action::RunCommands) {
         return Ok(());
     }
+    let lacks_outputs = call.succeeded() && call.failure().is_none() && call.snapshots().all(|it| it.moment.is_input());
     for access in state.accesses(call).iter().filter(|access| access.writes && is_watched(access.owner)) {
         let Some(memory) = state.memory(access.owner).filter(|memory| !memory.unconfirmed.is_empty()) else { continue };
+        // What a launch between two samples wrote is not known. It must not be taken for never written.
+        if lacks_outputs && (samples::is_sampled(trace) || call.completion().is_some()) {
+            state.confirm(access.owner, access.layout.span());
+            continue;
+        }
         let values = changed(trace, call, access.owner, value_size(call, access, state, types), &memory.unconfirmed)?;
         values.iter().for_each(|range| state.confirm(access.owner, range));
     }

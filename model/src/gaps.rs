@@ -1,6 +1,7 @@
 //! Lists what a trace is missing, which keeps a verdict on it from being `same`.
 
 use crate::reasons::{Gap, Note};
+use crate::samples;
 use clreplay_format::{Call, CallIndex, Contents, Damage, Limitation, Summary, Trace};
 
 /// How the limitation begins that names the objects which a trimmed trace leaves out of the stray-write check.
@@ -38,6 +39,6 @@ fn note(limitation: &Limitation) -> Note {
 /// Whether the trace ends while the call, or the launch that it enqueued, is under way.
 pub fn is_unfinished(call: &Call, summary: &Summary) -> bool {
     let completed = call.completion().is_some();
-    call.outcome.is_none()
-        || (summary.origin.contents == Contents::Full && call.is_launch() && call.succeeded() && !completed)
+    let is_awaited = || summary.origin.contents == Contents::Full || samples::inputs(call).next().is_some();
+    call.outcome.is_none() || (call.is_launch() && call.succeeded() && !completed && is_awaited())
 }

@@ -1,5 +1,6 @@
 //! Follows what each memory object holds, as far as the records up to some call say.
 
+use crate::samples;
 use clreplay_format::{Access, Action, Blob, Call, Contents, Damage, ObjectId, State, Trace};
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
@@ -58,7 +59,11 @@ impl BlobSlice<'_> {
 
 /// The known bytes of every owner. It refers to blobs, and reads none.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct KnownBytes(FxHashMap<ObjectId, RangeMap<u64, PlacedBlob>>);
+pub struct KnownBytes(
+    FxHashMap<ObjectId, RangeMap<u64, PlacedBlob>>,
+    /// The owners whose bytes a sample has shown, and that a later launch may reach through a stored pointer.
+    Vec<ObjectId>,
+);
 
 impl KnownBytes {
     /// The known parts of `bounds`, in rising order.
@@ -92,7 +97,21 @@ impl KnownBytes {
                 _ => {}
             }
         }
+        if contents == Contents::Host && samples::runs_kernels(call) && call.succeeded() {
+            self.forget_pointees(call, state);
+        }
         self.apply_snapshots(call, false);
+    }
+
+    /// A launch without snapshots does not show which memory it wrote through pointers.
+    fn forget_pointees(&mut self, launch: &Call, state: &State) {
+        if samples::is_sample(launch) {
+            let has_address = |id: &ObjectId| state.memory(*id).is_some_and(|memory| memory.address().is_some());
+            let outputs = launch.snapshots().filter(|snapshot| !snapshot.moment.is_input());
+            self.1.extend(outputs.map(|output| output.object).filter(has_address));
+        } else {
+            self.1.drain(..).for_each(|owner| drop(self.0.remove(&owner)));
+        }
     }
 
     /// Drops an object that has ended.

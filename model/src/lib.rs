@@ -20,6 +20,7 @@ mod memory_use;
 pub mod portability;
 pub mod reasons;
 mod recreate;
+pub mod samples;
 mod seek_index;
 mod translation_unit;
 

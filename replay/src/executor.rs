@@ -45,6 +45,7 @@ executor! {
     fn keeps_state(self: &Self, launch: &Call) -> bool;
     fn is_context_lost(self: &Self, command: &Call) -> bool;
     fn runs_as_recorded(self: &Self) -> bool;
+    fn is_recorded_setup(self: &Self) -> bool;
     fn take_adaptations(self: &mut Self) -> Vec<Adaptation> { std::mem::take(&mut self.adaptations) };
     /// What launches have printed since this was last called, up to `limit` bytes.
     fn take_printed(self: &mut Self, limit: usize) -> Vec<u8> { platform::take_printed(limit) };

@@ -3,7 +3,7 @@
 use crate::executor::PlayResult;
 use crate::pass::statuses::{ExpectRecordedErrors, StatusMode};
 use crate::pass::steps::{CompletedCommand, MemoryMode};
-use crate::pass::{Pass, has_snapshots_when_full, imported_outputs, suppressing};
+use crate::pass::{Pass, has_snapshots_when_full, imported_outputs, samples, suppressing};
 use crate::player::DriverError;
 use crate::{Event, Finding, ObservedBytes};
 use clreplay_format::{Access, Call, Moment, ObjectId, Status};
@@ -100,7 +100,7 @@ fn unnamed_allocations(pass: &Pass, call: &Call) -> Vec<ObjectId> {
     pointed_to.chain(recorded).collect()
 }
 
-/// Sends only the bytes that the app reads back, or finds in imported memory.
+/// Sends only the bytes that the app reads back, finds in imported memory, or gives a sampled launch.
 pub(crate) struct ReadCollector {
     /// How many of the next reads had the recorded bits in the run that is being verified. No rounding was in those
     /// bytes, so a run with noise gets the recorded ones back.
@@ -108,8 +108,19 @@ pub(crate) struct ReadCollector {
 }
 
 impl MemoryMode for ReadCollector {
+    fn before(&mut self, pass: &mut Pass, call: &Call, _: &[Access]) -> PlayResult {
+        if samples::is_sample(pass, call) && call.index >= pass.job.from {
+            samples::restore_given(pass, call)?;
+            let bytes = samples::read_inputs(pass, call)?;
+            pass.sink.send_result(call.index, bytes);
+        }
+        pass.restore_unknown_inputs(call)
+    }
+
     fn after(&mut self, pass: &mut Pass, CompletedCommand { call, read, .. }: CompletedCommand) -> PlayResult {
-        if let Some(read) = read {
+        if samples::is_sample(pass, call) {
+            samples::restore_outputs(pass, call)?;
+        } else if let Some(read) = read {
             let Access { owner, layout, .. } = read.access;
             let is_buffer = pass.state().memory(owner).is_some_and(|memory| memory.image().is_none());
             let was_exact = self.exact_reads > 0;

@@ -4,6 +4,8 @@
 mod full_disk;
 mod growth;
 mod progress;
-mod windows;
+mod sampled;
+mod sampled_commands;
 mod stray_writes;
 mod build_cache;
+mod windows;

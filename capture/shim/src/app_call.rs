@@ -6,6 +6,7 @@ use crate::device_memory::{Extent, MemoryOwner};
 use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
 use crate::objects::{AppMapping, AppObjects, UsmReach};
 use crate::recording::Recording;
+use crate::sample::Sample;
 use crate::typed_handles::{AppHandle, OwnedEvent, SharedEvent};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, Key, Kind, Place, Position, Returns, Role, Status};
@@ -21,6 +22,10 @@ pub struct AppCall<'a> {
     pub function: &'static Function,
     pub memory: &'a AppMemory,
     pub recording: Recording,
+    /// Present from when a launch is chosen as a sample until its command takes it over.
+    pub sample: Option<Sample>,
+    /// Whether its command must be followed to its end, since it may run beside a sample.
+    pub is_followed: bool,
     /// The arguments that the driver gets: the app's own until the entry is recorded.
     args: ArgWords,
     result: u64,
@@ -63,6 +68,8 @@ impl<'a> AppCall<'a> {
             function,
             memory,
             recording: Recording::of_capture(),
+            sample: None,
+            is_followed: false,
             args,
             result,
             status,

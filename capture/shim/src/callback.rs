@@ -44,8 +44,8 @@ pub fn wrap(call: &mut AppCall) -> Option<Box<AppCallback>> {
     let (is_link, devices) = (call.function.action == Action::Link, call.handles(Kind::Device).unwrap_or_default());
     let (driver, token) = (call.driver(), call.token().clone());
     let callback = Box::new(AppCallback { kind, function, user_data, driver, call: token, is_link, devices });
-    let may_be_late =
-        kind == CallbackKind::EventStatus && connection::settings().full && !ThreadMode::current().in_callback;
+    let waits_for_commands = connection::settings().full || connection::is_sampled();
+    let may_be_late = kind == CallbackKind::EventStatus && waits_for_commands && !ThreadMode::current().in_callback;
     // SAFETY: each replacement takes this kind's arguments, and the user data lasts until the callback has run.
     unsafe {
         if may_be_late && call.handle(Kind::Event).and_then(AppHandle::final_status) == Some(Status::SUCCESS) {

@@ -9,6 +9,7 @@ use crate::command::{completion, in_flight::InFlight, reference_counts, usm_migr
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::recording::Recording;
+use crate::sampling::SampledCall;
 use crate::window::WindowCall;
 use crate::{call_encoding, driver_info, linux, object_tracking, objects};
 use clreplay_channel::ShimNote;
@@ -87,10 +88,10 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
 
 #[inline(never)]
 unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, memory: &AppMemory) -> u64 {
-    let (mut late_callback, mut window) = (None, None);
+    let (mut late_callback, mut window, mut sampled) = (None, None, None);
     // SAFETY: the caller's promise.
     let call = &mut unsafe { AppCall::new(route, function, *words, memory) };
-    let Some(in_flight) = contain_panic(|| before(call, &mut late_callback, &mut window)) else {
+    let Some(in_flight) = contain_panic(|| before(call, &mut late_callback, &mut window, &mut sampled)) else {
         // SAFETY: the caller's promise. The arguments in `call` may be half changed, so they are not used.
         return unsafe { driver::invoke(route.target, words) };
     };
@@ -98,6 +99,7 @@ unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, m
     let result = unsafe { call.forward() };
     contain_panic(|| {
         after(call, in_flight);
+        sampled.into_iter().for_each(|sampled| sampled.after_return(call));
         window.into_iter().for_each(|window| window.after_return(call));
     });
     // The driver does not have this callback, so the app is owed it whatever became of the recording.
@@ -112,12 +114,14 @@ fn before(
     call: &mut AppCall,
     late_callback: &mut Option<Box<AppCallback>>,
     window: &mut Option<WindowCall>,
+    sampled: &mut Option<SampledCall>,
 ) -> Option<Box<InFlight>> {
     let action = call.function.action;
     if matches!(action, Action::Unmap) {
         call.mapping = call.mapping_to_end(&objects::objects()).map_or(call.unmapped_address(), |mapping| mapping.key);
     }
     *window = WindowCall::before_entry(call);
+    *sampled = SampledCall::before_entry(call);
     call_encoding::enter(call);
     window.iter_mut().for_each(|window| window.after_entry(call));
     if matches!(action, Action::SetArg) {

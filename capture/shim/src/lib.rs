@@ -7,12 +7,12 @@
 //!
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
-//! 3. A command's bytes: `window`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
+//! 3. A command's bytes: `window`, `sampling`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
 //!    `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
 //! 4. What the app has: `app_call`, `objects`, `kernel_args`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
-//!    `spare_memory`, `recording`, `connection`, the rest of `linux`.
+//!    `spare_memory`, `recording`, `sample`, `connection`, the rest of `linux`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside
 //! [`connection::contain_panic`]. The call that it passes on stays outside, since that may unwind for reasons of its own.
@@ -43,6 +43,8 @@ mod object_tracking;
 mod objects;
 mod printf;
 mod recording;
+mod sample;
+mod sampling;
 mod sent_blocks;
 mod shared_usm;
 mod snapshot_reader;

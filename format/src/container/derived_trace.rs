@@ -4,18 +4,30 @@ use super::call_reader::try_for_each_blob;
 use super::selection::Selection;
 use super::trace::Trace;
 use super::writer::Writer;
-use crate::{Blob, Call, CallIndex, Enter, Record, Return, Value};
+use crate::{Blob, Call, CallIndex, Contents, Enter, Record, Return, Value};
 use std::fs::File;
 use std::io;
 
 impl Writer {
     /// Begins a trace with the origin, processes and devices of another, and notes the `step` that makes it.
     pub fn derive(file: File, trace: &Trace, step: &str) -> io::Result<Self> {
+        Self::derive_as(file, trace, step, trace.selection())
+    }
+
+    /// The same for calls whose launches, copies and fills all have snapshots. Those of a sampled trace make a `full` one.
+    pub fn derive_from_samples(file: File, trace: &Trace, step: &str) -> io::Result<Self> {
+        Self::derive_as(file, trace, step, Selection::default())
+    }
+
+    fn derive_as(file: File, trace: &Trace, step: &str, selection: Selection) -> io::Result<Self> {
         let (mut writer, summary) = (Self::new(file)?, trace.summary());
         let mut origin = summary.origin.clone();
+        if trace.selection().is_sampled && !selection.is_sampled {
+            origin.contents = Contents::Full;
+        }
         origin.derivation.push(step.into());
         writer.record(&Record::Origin(origin))?;
-        writer.select(Selection { first_launch: None, ..trace.selection() })?;
+        writer.select(Selection { first_launch: None, ..selection })?;
         summary.processes.iter().try_for_each(|process| writer.record(&Record::Process(process.process.clone())))?;
         summary.devices.iter().try_for_each(|device| writer.record(&Record::Device(device.clone())))?;
         Ok(writer)

@@ -6,7 +6,7 @@ use super::error::Flaw;
 use super::frame::{Header, PendingFrame, kind};
 use super::limits;
 use crate::{CallIndex, Enter, Fact, Function, FunctionId, MAX_PARAMS, ProcessId, Record, Return};
-use crate::{ThreadId, Time, Value};
+use crate::{Contents, Moment, ThreadId, Time, Value};
 use std::io;
 use std::ops::Range;
 
@@ -20,6 +20,9 @@ const FACT: u64 = 5 << 3;
 const LIMITATION: u64 = 6 << 3;
 const PROCESS_END: u64 = 7 << 3;
 const END: u64 = 8 << 3;
+/// The snapshot before a sampled launch. As a fact, older readers would copy it into memory that launches have written,
+/// and so hide their faults. They skip this record, and see a `host` trace.
+const SAMPLE_INPUT: u64 = 9 << 3;
 
 /// The bits of a tag below its kind.
 const OPTIONAL: u64 = 1;
@@ -35,6 +38,8 @@ pub struct RecordEncoder {
     oldest: u64,
     calls: u64,
     clock: u64,
+    /// Whether the origin says [`Contents::Host`].
+    is_host: bool,
 }
 
 impl RecordEncoder {
@@ -64,11 +69,17 @@ impl RecordEncoder {
     /// Appends any record.
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
         match record {
-            Record::Origin(origin) => self.append(ORIGIN, None, None, |out| put(out, origin)),
+            Record::Origin(origin) => {
+                self.is_host = origin.contents == Contents::Host;
+                self.append(ORIGIN, None, None, |out| put(out, origin))
+            }
             Record::Process(process) => self.append(PROCESS, None, None, |out| put(out, process)),
             Record::Device(device) => self.append(DEVICE, None, None, |out| put(out, device)),
             Record::Enter(enter) => self.enter(enter).map(drop),
             Record::Return(call, returned) => self.returned(*call, returned),
+            Record::Fact(call, Fact::Snapshot(input)) if self.is_host && input.moment == Moment::Before => {
+                self.append(SAMPLE_INPUT | OPTIONAL, Some(*call), None, |out| put(out, input))
+            }
             Record::Fact(call, fact) => {
                 // A reader that does not know this fact can do without it.
                 let tag = if matches!(fact, Fact::Printed(_) | Fact::Reused(_)) { FACT | OPTIONAL } else { FACT };
@@ -220,6 +231,7 @@ impl RecordHeader {
                 Err(Flaw::Malformed(_)) => return Err(Flaw::Unknown),
                 fact => Record::Fact(self.call, fact?),
             },
+            (SAMPLE_INPUT, true) => Record::Fact(self.call, Fact::Snapshot(take(payload)?)),
             (LIMITATION, false) => Record::Limitation(take(payload)?),
             (PROCESS_END, false) => Record::ProcessEnd(take(payload)?, take(payload)?),
             (END, false) => Record::End(take(payload)?),

@@ -5,6 +5,7 @@ use super::non_finite::{self, FloatArray, NonFinite, Scanner};
 use super::{CheckReport, CheckedCall, Rule};
 use clreplay_compare::BufferType;
 use clreplay_format::{Access, Action, CallIndex, Contents, Kernel, ObjectId, Text};
+use clreplay_model::samples::is_sample;
 use clreplay_model::{KernelCache, argument_label, changes, parameter_name, recorded_device};
 use clreplay_replay::Suspect;
 use clreplay_source::{ParameterKind, Usage};
@@ -97,7 +98,7 @@ impl NanTracker {
         outputs: Vec<(&CheckedAccess, FloatArray)>,
         report: &mut CheckReport,
     ) {
-        if current.trace.summary().origin.contents == Contents::Host {
+        if current.trace.summary().origin.contents == Contents::Host && !is_sample(current.call) {
             let possible = |array: FloatArray| Stored { span: array.bytes.clone(), array, origin: None };
             return self.stored.extend(outputs.into_iter().map(|(used, array)| (used.access.owner, possible(array))));
         }

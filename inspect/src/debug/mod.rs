@@ -10,7 +10,7 @@ pub use oclgrind::Console;
 pub use values::{StatementValue, Values, values};
 
 use crate::isolated::{self, Experiment, IsolatedLaunch, Placement, ValueIndex};
-use clreplay_format::{CallIndex, Key, Text, Trace};
+use clreplay_format::{CallIndex, Contents, Key, Text, Trace};
 use clreplay_model::reasons::{DebugObstacle, Untried};
 use clreplay_replay::{Event, Job, Mode, Runner, Settings};
 use std::ops::ControlFlow;
@@ -81,7 +81,9 @@ fn with_launch<T>(
     call: CallIndex,
     work: impl FnOnce(IsolatedLaunch) -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let full = runner.map(|runner| isolated::rerecord_host_trace(trace, runner, &mut |_| {})).transpose()?.flatten();
+    let runner =
+        runner.filter(|_| trace.summary().origin.contents == Contents::Host && !isolated::is_sample(trace, call));
+    let full = runner.map(|runner| crate::run::rerecord_for(trace, runner, call, &mut |_| {})).transpose()?;
     if let Some(stop) = full.as_ref().and_then(|(_, stop)| stop.as_ref()).filter(|stop| stop.call < call) {
         return Err(unfit(DebugObstacle::NoInputs(Untried::NoInputs(stop.call))));
     }

@@ -177,6 +177,9 @@ pub fn diff_listing(
 fn not_compared(traces: [&Trace; 2]) -> impl Iterator<Item = DiffReason> {
     let [a, b] = traces.map(|trace| trace.summary().end.and_then(|end| end.ending));
     let endings = a.zip(b).filter(|(a, b)| a != b).map(|(a, b)| DiffReason::AppEnding(a, b));
-    let has_host_trace = traces.iter().any(|trace| trace.summary().origin.contents == Contents::Host);
-    endings.into_iter().chain(has_host_trace.then_some(DiffReason::HostTrace))
+    let lacking = traces.into_iter().filter(|trace| trace.summary().origin.contents == Contents::Host);
+    let all_are_sampled = lacking.map(|trace| trace.selection().is_sampled).min();
+    endings
+        .into_iter()
+        .chain(all_are_sampled.map(|it| if it { DiffReason::SampledTrace } else { DiffReason::HostTrace }))
 }

@@ -76,7 +76,7 @@ impl<'a> Explainer<'a> {
 
         let lacking =
             launches.iter().chain(&further).map(|it| it.call).filter(|call| !self.has_reference_results(*call));
-        let last = lacking.max();
+        let last = lacking.filter(|call| !isolated::is_sample(self.trace, *call)).max();
         let own = last.map(|_| isolated::rerecord_host_trace(self.trace, self.runner, watcher)).transpose()?.flatten();
         let stop = own.as_ref().and_then(|(_, stop)| stop.as_ref()).filter(|stop| Some(stop.call) < last);
         // The call that ends the new recording too early needs explaining as well, and comes first.
@@ -119,6 +119,7 @@ impl<'a> Explainer<'a> {
         let named = CallOrArgument { call, function, kernel: kernel.as_deref().map(str::as_bytes), arg: None };
         let ignored = self.runner.suppressions().ignoring(named).map(|entry| Untried::Ignored(entry.line));
         let stop = stop.filter(|stop| stop.call < call && !self.has_reference_results(call));
+        let stop = stop.filter(|_| !isolated::is_sample(self.trace, call));
         ignored.or(stop.map(|stop| Untried::NoInputs(stop.call)))
     }
 
@@ -163,6 +164,7 @@ impl<'a> Explainer<'a> {
             }
             reference => {
                 let options = Options { reference: None, ..options };
+                let own = if isolated::is_sample(self.trace, launch.call) { self.trace } else { own };
                 self.examine(Recording { trace: own, runner: self.runner, options }, launch, further.is_some())?;
                 if let Some(stop) = reference.and_then(|((_, stop), _)| stop.as_ref()) {
                     let why = Untried::ReferenceStopped(stop.call, failure_reason(stop));

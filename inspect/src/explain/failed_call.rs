@@ -6,10 +6,12 @@ use super::shapes::{self, Survey};
 use super::{Cause, EVERY_EXPERIMENT, Error, Explanation, alone, limits};
 use crate::isolated::{failure_reason, is_seen_here};
 use crate::run::long_launch::{self, LongLaunch};
+use crate::run::suspects::MAX_SUSPECTS;
 use crate::run::{self, Rerecording, Scope, Watcher};
 use clreplay_format::{Call, CallIndex, State, Trace};
 use clreplay_model::SeekIndex;
 use clreplay_model::reasons::{ExperimentRemark, Untried};
+use clreplay_model::samples::is_sampled;
 use clreplay_replay::{Finding, Runner, Suspect, Verdict, recorded_failure};
 
 pub(super) struct FailedCalls<'a> {
@@ -53,7 +55,12 @@ impl<'a> FailedCalls<'a> {
             launches.extend(long.iter().filter(|_| finding.is_some() || !call.is_launch()).map(|it| it.launch.clone()));
             self.long_launches.extend(long);
         }
-        launches.extend(found.iter().flat_map(|it| &it.suspects).filter(|it| it.kernel.is_some()).cloned());
+        let suspects = found.iter().flat_map(|it| &it.suspects).filter(|it| it.kernel.is_some());
+        // Between two samples lie any number of launches, so the first of each kernel stands for its others.
+        let is_long = |it: &Finding| it.verdict == Verdict::Differs || it.suspects.len() > MAX_SUSPECTS;
+        let is_range = is_sampled(trace) && found.as_ref().is_some_and(is_long);
+        let mut kernels = rustc_hash::FxHashSet::default();
+        launches.extend(suspects.filter(|it| !is_range || kernels.insert(&it.kernel)).cloned());
         launches.extend(call.is_launch().then(|| Suspect::from(&call)));
         let mut survey = Survey { first: launches, further: Vec::new() };
 

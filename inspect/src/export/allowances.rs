@@ -13,6 +13,8 @@ pub(super) struct RecordedValues<'a> {
     pub data: &'a Blob,
     /// Where they are in `data`.
     pub range: Range<u64>,
+    /// Where `data` begins in what a rerun reads back.
+    pub start_in_rerun: u64,
     /// How a rerun gives them, or why none can.
     pub target: Result<RerunTarget, &'static str>,
     pub tolerance: Tolerance,
@@ -21,7 +23,7 @@ pub(super) struct RecordedValues<'a> {
 impl Translator<'_> {
     /// The allowance, measured if there is a device.
     pub(super) fn allowance(&mut self, call: CallIndex, values: RecordedValues) -> Result<Allowance, Error> {
-        let RecordedValues { array, data, range, target, tolerance } = &values;
+        let RecordedValues { array, data, range, start_in_rerun, target, tolerance } = &values;
         if tolerance.exact {
             return Ok(Allowance::default());
         }
@@ -33,8 +35,8 @@ impl Translator<'_> {
             (_, Err(why)) => Err((*why).into()),
             (Some(noise_runner), Ok(target)) => {
                 // A rerun of a read gives all that was read.
-                let part =
-                    matches!(target, RerunTarget::ReadBack { .. }).then_some(range.start as usize..range.end as usize);
+                let [start, end] = [range.start, range.end].map(|at| (start_in_rerun + at) as usize);
+                let part = matches!(target, RerunTarget::ReadBack { .. }).then_some(start..end);
                 let own =
                     |all: Vec<u8>| part.clone().map(|part| all.get(part).unwrap_or_default().into()).unwrap_or(all);
                 let mut reruns = |variation| {

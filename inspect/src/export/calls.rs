@@ -83,7 +83,13 @@ impl Translator<'_> {
                 }
                 Ok(()) if call.function.enqueues && call.succeeded() => {
                     let accesses = self.state.accesses(call);
-                    self.lineage.note(call, &accesses, &self.state, &mut self.kernel_cache, self.is_full);
+                    self.lineage.note(
+                        call,
+                        &accesses,
+                        &self.state,
+                        &mut self.kernel_cache,
+                        self.is_full || clreplay_model::samples::is_sample(call),
+                    );
                 }
                 Ok(()) => {}
             }

@@ -5,6 +5,7 @@ use super::file_contents::FileContents;
 use super::{Error, Translator, syntax};
 use clreplay_format::{Access, Action, Call, CallIndex, Layout, Moment, ObjectId, Place, Ranges, Snapshot};
 use clreplay_format::{Fact, ThreadId, Transfer};
+use clreplay_model::samples;
 use opencl_sys as cl;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeMap;
@@ -58,6 +59,10 @@ impl Translator<'_> {
             let Some(memory) = self.state.memory(snapshot.object).filter(|_| !self.memory.holds(snapshot)) else {
                 continue;
             };
+            if !self.is_full && snapshot.moment == Moment::Before {
+                self.prepare_sample_input(call, snapshot)?;
+                continue;
+            }
             let is_accounted_for = snapshot.moment == Moment::Before
                 && !memory.unconfirmed.overlaps(snapshot.range())
                 && memory.flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_SVM_FINE_GRAIN_BUFFER) == 0;
@@ -74,6 +79,17 @@ impl Translator<'_> {
             }
         }
         accesses.iter().filter(|access| access.writes).for_each(|access| _ = self.memory.bytes.remove(&access.owner));
+        Ok(())
+    }
+
+    /// Checks what the launches before a sample have left, and gives it the recorded bytes.
+    fn prepare_sample_input(&mut self, call: &Call, input: &Snapshot) -> Result<(), Error> {
+        let Some(place) = samples::place_of_input(call, input.object, input.offset) else { return Ok(()) };
+        if !self.may_be_reordered(call, input.object) && !self.state.is_mapped(input.object) {
+            self.expect(call.index, input, &|_| true, |name| CheckedBytes::SampleInput(name, place.start as u64))?;
+        }
+        self.load(call.index, input)?;
+        self.state.confirm(input.object, input.range());
         Ok(())
     }
 
@@ -103,6 +119,9 @@ impl Translator<'_> {
             let is_svm = self.state.memory(snapshot.object).is_some_and(|it| it.address().is_some());
             let may_round = |by| !is_full || (!only_copies && (by == call.index || is_svm));
             match snapshot.moment {
+                Moment::After if is_compared && !is_full && samples::is_sample(call) => {
+                    self.expect(call.index, snapshot, &may_round, CheckedBytes::SampleOutput)?
+                }
                 Moment::After if is_compared => self.expect(call.index, snapshot, &may_round, CheckedBytes::Output)?,
                 _ => self.load(call.index, snapshot)?,
             }
@@ -191,7 +210,7 @@ impl Translator<'_> {
         index: CallIndex,
         snapshot: &Snapshot,
         may_round: &dyn Fn(CallIndex) -> bool,
-        checked: fn(String) -> CheckedBytes,
+        checked: impl FnOnce(String) -> CheckedBytes,
     ) -> Result<(), Error> {
         let (object, layout) = (snapshot.object, Layout::linear(snapshot.offset, snapshot.data.len()));
         let Some(((name, stem), layout)) = self.variable_and_stem(index, snapshot).zip(layout) else { return Ok(()) };

@@ -21,6 +21,10 @@ pub(super) enum CheckedBytes {
     Output(String),
     /// Those that were in the object of this variable already.
     Earlier(String),
+    /// Those that the launches before a sample left in the object of this variable, and where they lie among its inputs.
+    SampleInput(String, u64),
+    /// Those that a sample left in the object of this variable.
+    SampleOutput(String),
     /// Those that a read or a map left at this pointer, with any `struct rows`.
     Read(String, Option<String>),
 }
@@ -95,7 +99,10 @@ impl Translator<'_> {
         let mask = all.iter().any(is_masked).then(|| file("mask", FileContents::Mask(data.len(), unwritten.clone())));
         let mask = mask.transpose()?;
         let opening = match &checked {
-            CheckedBytes::Output(name) | CheckedBytes::Earlier(name) => format!("EXPECT({name}"),
+            CheckedBytes::Output(name)
+            | CheckedBytes::Earlier(name)
+            | CheckedBytes::SampleInput(name, _)
+            | CheckedBytes::SampleOutput(name) => format!("EXPECT({name}"),
             CheckedBytes::Read(pointer, _) => format!("EXPECT_READ({pointer}"),
         };
         for part in &all {
@@ -163,15 +170,20 @@ impl Translator<'_> {
         fields.extend(type_name.map(|name| format!(".type = &{name}")));
         fields.extend(rows.into_iter().flatten().map(|rows| format!(".rows = {rows}")));
         let target = match (self.is_full, checked) {
-            (true, CheckedBytes::Output(_)) => Ok(RerunTarget::Memory(index, vec![(access.owner, part.range.clone())])),
+            (true, CheckedBytes::Output(_)) | (_, CheckedBytes::SampleOutput(_)) => {
+                Ok(RerunTarget::Memory(index, vec![(access.owner, part.range.clone())]))
+            }
             (true, _) => Err("the commands that wrote the values ran at the same time"),
-            (false, CheckedBytes::Read(..)) => Ok(RerunTarget::ReadBack { call: index, exact_reads: 0 }),
+            (false, CheckedBytes::Read(..) | CheckedBytes::SampleInput(..)) => {
+                Ok(RerunTarget::ReadBack { call: index, exact_reads: 0 })
+            }
             (false, _) => Err("the app reads the values from shared memory, with no OpenCL call"),
         };
         let size = buffer_type.element().size();
         let array = Array { offset: phase(size), len: (range.end - range.start) as usize, buffer_type };
-        let mut allowance =
-            self.allowance(index, RecordedValues { array, data, range: range.clone(), target, tolerance })?;
+        let start_in_rerun = if let CheckedBytes::SampleInput(_, start) = checked { *start } else { 0 };
+        let values = RecordedValues { array, data, range: range.clone(), start_in_rerun, target, tolerance };
+        let mut allowance = self.allowance(index, values)?;
         // The program can sort only whole elements.
         allowance.sets.retain(|_| element_size.unwrap_or(1) == size);
         Ok(Expectation { range, fields, allowance })

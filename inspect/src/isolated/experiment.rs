@@ -128,7 +128,7 @@ pub(crate) struct ExperimentTrace {
 impl ExperimentTrace {
     pub fn new(experiment: &Experiment, inputs: &[RunInput]) -> Result<Self, Error> {
         let (file, launch) = (tempfile::tempfile()?, experiment.launch);
-        let writer = Writer::derive(file.try_clone()?, launch.trace, "varied for an experiment")?;
+        let writer = Writer::derive_from_samples(file.try_clone()?, launch.trace, "varied for an experiment")?;
         let mut writer = ExperimentWriter { experiment, launch, writer, last_id: launch.last_id() };
         writer.copy_setup()?;
         let regions = (0..launch.regions.len()).map(|region| writer.place(region)).collect::<io::Result<Vec<_>>>()?;

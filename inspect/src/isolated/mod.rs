@@ -21,7 +21,9 @@ use clreplay_format::{
     Storage, Trace, Value,
 };
 use clreplay_model::reasons::Untried;
-use clreplay_model::{KernelCache, MemoryUse, TranslationUnit, argument_label, parameter_name, recorded_device};
+use clreplay_model::{
+    KernelCache, MemoryUse, TranslationUnit, argument_label, parameter_name, recorded_device, samples,
+};
 use clreplay_replay::compare::{BufferType, KernelTypes, Tolerance};
 use clreplay_replay::{Finding, NoiseRunner, Runner, Settings};
 use clreplay_source::{Behaviour, lex};
@@ -131,6 +133,11 @@ pub(crate) fn rerecord_host_trace(
     watcher: Watcher,
 ) -> Result<Option<(Trace, Option<Finding>)>, Error> {
     Ok((trace.summary().origin.contents != Contents::Full).then(|| rerecord(trace, runner, watcher)).transpose()?)
+}
+
+/// Whether a call of a trace that is not `full` is a launch whose inputs it holds.
+pub(crate) fn is_sample(trace: &Trace, call: CallIndex) -> bool {
+    samples::is_sampled(trace) && trace.call(call).is_ok_and(|call| call.is_some_and(|call| samples::is_sample(&call)))
 }
 
 /// The objects after these calls.

@@ -2,7 +2,7 @@
 
 use super::{Error, Plan};
 use crate::explain::{self, Cause, FoundCause, Selection, distinct_launches};
-use crate::isolated::{is_seen_here, rerecord_host_trace};
+use crate::isolated::{is_sample, is_seen_here, rerecord_host_trace};
 use crate::run::{self, RunOutcome, Scope};
 use crate::trim;
 use clreplay_format::{CallIndex, Contents, Trace};
@@ -93,7 +93,16 @@ pub(super) fn find(trace: &Trace, plan: Plan) -> Result<(Goal, Option<LaunchAlon
     if lacks_reference && let Some((goal, alone)) = search.optimiser_fault(&finding)? {
         return Ok((Goal { runs: search.runs, ..goal }, Some(alone)));
     }
+    // A sample is wrong by itself, and by itself it makes a `full` trace.
+    if lacks_reference && is_wrong_sample(trace, &finding) {
+        let alone = LaunchAlone::new(trace, finding.call, plan.rig)?;
+        return Ok((Goal::failure(Finding { call: alone.call, ..finding }, search.runs, plan), Some(alone)));
+    }
     Ok((Goal::failure(finding, search.runs, plan), None))
+}
+
+fn is_wrong_sample(trace: &Trace, finding: &Finding) -> bool {
+    finding.kernel.is_some() && finding.noticed_at.is_none() && is_sample(trace, finding.call)
 }
 
 /// The first cause that `explain` finds for a launch, of those that a candidate can be tested for. It gets the whole
@@ -155,7 +164,7 @@ impl FailureSearch<'_> {
     fn optimiser_fault(&self, finding: &Finding) -> Result<Option<(Goal, LaunchAlone)>, Error> {
         let Self { trace, plan: Plan { rig, .. }, .. } = *self;
         let mut rerecorded = None;
-        if trace.summary().origin.contents == Contents::Host {
+        if trace.summary().origin.contents == Contents::Host && !is_wrong_sample(trace, finding) {
             let outcome = bisect(trace, &unoptimised(rig), None)?;
             if outcome.unhandled().is_some_and(|still_wrong| still_wrong.call <= finding.last_call()) {
                 return Ok(None);

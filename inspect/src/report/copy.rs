@@ -17,6 +17,7 @@ pub(super) fn changed(
     let file = tempfile::tempfile()?;
     let mut writer = Writer::new(file.try_clone()?)?;
     writer.record(&Record::Origin(summary.origin.clone()))?;
+    writer.select(trace.selection())?;
     summary.processes.iter().try_for_each(|it| writer.record(&Record::Process(it.process.clone())))?;
     summary.devices.iter().try_for_each(|device| writer.record(&Record::Device(device.clone())))?;
     for mut call in trace.calls(CallIndex(0)).map_while(Result::ok) {

@@ -3,9 +3,9 @@
 use super::expected::{Expected, ExpectedRun, TraceWithCall, driver_name, unoptimised};
 use super::{Error, FailureAnalysis, copy, votes};
 use crate::explain::{Cause, FoundCause, SUB_GROUP_SIZES, cached_and_fresh, relaxes};
-use crate::isolated::{Experiment, IsolatedLaunch, Placement};
+use crate::isolated::{self, Experiment, IsolatedLaunch, Placement};
 use crate::probed::Build;
-use crate::run::rerecord;
+use crate::run::{rerecord, rerecord_for};
 use crate::trim::trim;
 use clreplay_format::{Blob, CallIndex, Contents, Damage, Fact, Ranges, Text, Trace, try_for_each_blob};
 use clreplay_model::reasons::ExpectedFrom;
@@ -26,7 +26,8 @@ pub(super) fn expected(analysis: &FailureAnalysis, given: &[Text]) -> Result<Exp
         return Ok(Expected { from, values, run: Some(ExpectedRun::on(reference)), ..Expected::recorded() });
     }
 
-    let is_full = trace.summary().origin.contents == Contents::Full;
+    let is_sample = finding.is_some_and(|it| it.kernel.is_some() && isolated::is_sample(trace, it.call));
+    let is_full = trace.summary().origin.contents == Contents::Full || is_sample;
     let cause = analysis.explanation.causes.first();
     if let Some(found) = cause.filter(|found| found.cause == Cause::StaleBinary) {
         return of_fresh_build(analysis, runner, given, found);
@@ -115,8 +116,8 @@ fn of_fresh_build(
 
 /// One call with its inputs, which for a `host` trace are those that this device computes.
 fn launch_alone(trace: &Trace, runner: &Runner, call: CallIndex) -> Result<Option<TraceWithCall>, Error> {
-    let is_host = trace.summary().origin.contents == Contents::Host;
-    let full = is_host.then(|| rerecord(trace, runner, &mut |_| ())).transpose()?;
+    let is_host = trace.summary().origin.contents == Contents::Host && !isolated::is_sample(trace, call);
+    let full = is_host.then(|| rerecord_for(trace, runner, call, &mut |_| ())).transpose()?;
     let full = full.as_ref().map_or(trace, |(full, _)| full);
     let Ok(trimmed) = trim(full, &[call].into()) else { return Ok(None) };
     let call = CallIndex(trimmed.chosen.last().copied().unwrap_or_default() as u64);

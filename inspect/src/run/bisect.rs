@@ -9,9 +9,10 @@
 //! 6. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
 
 use super::outcome::RunOutcome;
-use super::{Error, Rerecording, Watcher, contradictions, long_launch, rerecord::rerecord, suspects};
+use super::{Error, Rerecording, Watcher, contradictions, long_launch, rerecord::rerecord, samples, suspects};
 use clreplay_format::{CallIndex, Contents, ObjectId, Trace};
 use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
+use clreplay_model::samples::{is_sample, is_sampled};
 use clreplay_replay::{
     Event, ExtraWorkers, Finding, Job, Mode, Note, ReadBackRunner, Runner, SeenIn, Suspect, Verdict,
 };
@@ -265,6 +266,9 @@ impl<'a> FindingSearch<'a> {
                 (Some(SeenIn::Replay), Contents::Host) if shown.kernel.is_some() => {
                     suspects::match_late_failure(trace, runner, shown)?
                 }
+                // A sample was waited for, and so were the launches before it.
+                (Some(SeenIn::Recording), _)
+                    if trace.call(shown.call)?.is_some_and(|it| is_sampled(trace) && is_sample(&it)) => {}
                 (Some(SeenIn::Recording), Contents::Host) => suspects::name_unfinished(trace, shown)?,
                 (Some(_), _) if job.mode == Mode::Free => suspects::name_unfinished(trace, shown)?,
                 _ => {}
@@ -275,6 +279,12 @@ impl<'a> FindingSearch<'a> {
                 && let Some(long) = long_launch::at(trace, shown.call)?.last()
             {
                 *shown = shown.clone().with_reason(Failure::from(long));
+            }
+        }
+        if is_sampled(trace) {
+            outcome.verified_alone = Some(samples::count_verified(trace, &job, &outcome.findings, &outcome.unverified));
+            if outcome.unhandled().is_none() {
+                samples::crashes_between_calls(trace)?.into_iter().for_each(|note| outcome.note_lacking(note));
             }
         }
         Ok(outcome)

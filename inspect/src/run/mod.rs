@@ -6,6 +6,7 @@ mod contradictions;
 pub(crate) mod long_launch;
 mod outcome;
 mod rerecord;
+mod samples;
 pub(crate) mod suspects;
 
 pub use crate::compat::run::*;
@@ -13,7 +14,7 @@ pub use bisect::{Scope, bisect, replay};
 pub(crate) use bisect::{bisect_rerecorded, rerecord_and_bisect};
 pub use outcome::{Printed, RunOutcome};
 pub(crate) use rerecord::Rerecording;
-pub use rerecord::rerecord;
+pub use rerecord::{rerecord, rerecord_for};
 
 use clreplay_format::Damage;
 use clreplay_replay::{Event, Runner};

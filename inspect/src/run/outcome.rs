@@ -3,6 +3,7 @@
 use clreplay_format::{CallIndex, Device, Trace};
 use clreplay_model::reasons::Unverified;
 use clreplay_replay::{Event, Finding, Job, Mode, Note, Verdict};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 /// How many notes of each sort are kept one by one. After that, only new reasons are.
@@ -51,7 +52,11 @@ pub struct RunOutcome {
     pub compared_memory: bool,
     /// The findings, by call. Without `all`, they are the failures that the app handled, and the first other finding.
     pub findings: Vec<Finding>,
+    /// In a sampled trace: how many launches were run from their recorded inputs, and agreed.
+    pub verified_alone: Option<u64>,
     pub(crate) is_replay: bool,
+    /// The calls on which something was noted as lacking.
+    pub(super) unverified: FxHashSet<CallIndex>,
     wants_all: bool,
     is_lacking: bool,
     last_rounded: Option<CallIndex>,
@@ -121,6 +126,7 @@ impl RunOutcome {
 
     pub(super) fn note_lacking(&mut self, note: Note) {
         self.is_lacking = true;
+        self.unverified.extend(note.call);
         add(&mut self.skipped, note);
     }
 
@@ -150,6 +156,7 @@ impl Serialize for RunOutcome {
             json!(self.first()),
             json!({"rounded": rounded, "inferred": inferred, "printed": printed}),
             json!({"unstable": self.unstable, "suppressed": suppressed, "compared_memory": compared_memory}),
+            json!(self.verified_alone.map(|count| json!({"verified_alone": count}))),
             json!(self.reference.as_ref().map(|device| json!({"reference": named(device)}))),
             json!(lists_findings.then(|| json!({"findings": self.findings}))),
         ];

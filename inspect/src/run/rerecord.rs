@@ -5,7 +5,7 @@ use clreplay_format::{
     Action, Built, Call, CallIndex, Code, Contents, Damage, Detail, Device, End, Ending, Fact, Kernel, Kind,
     Limitation, Moment, ObjectId, Outcome, ProcessEnd, Record, Snapshot, State, Status, Text, Time, Trace, Writer,
 };
-use clreplay_model::{Cursor, TranslationUnit, recorded_device};
+use clreplay_model::{Cursor, TranslationUnit, recorded_device, samples};
 use clreplay_replay::{Event, Finding, Job, Mode, Note, ObservedBytes, Runner, Verdict};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, hash_map::Entry};
@@ -31,11 +31,35 @@ struct ObservedCall {
 /// The new trace ends with the first call that goes wrong where the recording did not, or that crashes or hangs. That
 /// finding is given back.
 pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Trace, Option<Finding>), Error> {
+    rerecord_from(trace, runner, CallIndex(0), None, watcher)
+}
+
+/// The same for a trace that is only to be trimmed to one call. A sampled trace may be long, so if that call is a launch,
+/// the run ends there and no other command gets snapshots.
+pub fn rerecord_for(
+    trace: &Trace,
+    runner: &Runner,
+    call: CallIndex,
+    watcher: Watcher,
+) -> Result<(Trace, Option<Finding>), Error> {
+    match samples::is_sampled(trace) && trace.call(call)?.is_some_and(|call| samples::runs_kernels(&call)) {
+        true => rerecord_from(trace, runner, call, Some(call), watcher),
+        false => rerecord(trace, runner, watcher),
+    }
+}
+
+fn rerecord_from(
+    trace: &Trace,
+    runner: &Runner,
+    from: CallIndex,
+    until: Option<CallIndex>,
+    watcher: Watcher,
+) -> Result<Rerecording, Error> {
     let file = tempfile::tempfile()?;
     let mut writer = begin(trace, runner, file.try_clone()?)?;
     let (mut observed, mut stopped, mut written) = (BTreeMap::<CallIndex, ObservedCall>::new(), None, Ok(()));
     // Zeros are what an app most often finds in new memory.
-    let ran = runner.run_job(trace, &Job { fill: 0, ..Job::new(Mode::Observe) }, None, &mut |event| {
+    let ran = runner.run_job(trace, &Job { from, until, fill: 0, ..Job::new(Mode::Observe) }, None, &mut |event| {
         watcher(&event);
         match event {
             Event::Memory(ObservedBytes { call, place, bytes }) => {
@@ -67,6 +91,9 @@ pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Tra
     let device = recorded_device(trace.summary()).map(|device| device.id).unwrap_or_default();
     for _ in 0..stopped.as_ref().map_or(u64::MAX, |finding| finding.call.0 + 1) {
         let Some(mut call) = cursor.next().transpose()?.as_deref().cloned() else { break };
+        if samples::is_sampled(trace) {
+            give_inputs(&mut call);
+        }
         let results = observed.remove(&call.index).unwrap_or_default();
         let finding = stopped.as_ref().filter(|finding| finding.call == call.index);
         let can_print = can_print(trace, runner, &call, cursor.state(), &mut printing_builds)?;
@@ -93,6 +120,16 @@ pub fn rerecord(trace: &Trace, runner: &Runner, watcher: Watcher) -> Result<(Tra
     }
     writer.finish(End { ending: Some(ending), complete: trace.is_complete(), time: end })?;
     Ok((Trace::from_file(file)?, stopped))
+}
+
+/// A run restores each sample's inputs, so no call of the new trace accounts for them.
+fn give_inputs(call: &mut Call) {
+    let is_sample = samples::is_sample(call);
+    for (_, fact) in call.facts.iter_mut().filter(|_| is_sample) {
+        if let Fact::Snapshot(Snapshot { moment: moment @ Moment::Before, .. }) = fact {
+            *moment = Moment::Given;
+        }
+    }
 }
 
 fn begin(trace: &Trace, runner: &Runner, file: File) -> Result<Writer, Error> {

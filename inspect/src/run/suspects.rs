@@ -1,6 +1,7 @@
 //! Names the earlier commands that may have caused what a later call noticed.
 
 use clreplay_format::{Action, Call, CallIndex, Damage, Disposition, ObjectId, Trace};
+use clreplay_model::samples::{is_sample, is_sampled};
 use clreplay_model::{CommandId, Cursor, Dependencies, SeekIndex};
 use clreplay_replay::{Finding, Runner, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
@@ -8,7 +9,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// The most suspects that are named. The latest are kept.
-const MAX_SUSPECTS: usize = 64;
+pub(crate) const MAX_SUSPECTS: usize = 64;
+/// The same for the unfinished launches of a sampled trace, whose apps run long between waits.
+const MAX_UNFINISHED: usize = 10_000;
 
 /// The statuses by which drivers report an earlier command's failure. NVIDIA's has no name.
 pub(super) const LATE_STATUSES: [i32; 6] = [
@@ -62,18 +65,27 @@ pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<()
     let Some(failing) = failing else { return Ok(()) };
     let (mut cursor, mut dependencies) = (Cursor::recorded(trace), Dependencies::default());
     let mut pending = VecDeque::<(CommandId, Arc<Call>)>::new();
+    let most = if is_sampled(trace) { MAX_UNFINISHED } else { MAX_SUSPECTS };
     for _ in 0..=failing.index.0 {
         let Some(call) = cursor.next().transpose()? else { break };
         // A wait that failed, or that was for a launch which failed, does not show that anything completed.
-        let awaits = |launch: &Call| launch.event().is_some_and(|event| call.completed_events().contains(&event));
-        let awaits_failure = pending.iter().any(|(_, launch)| launch.failure().is_some() && awaits(launch));
+        let awaited = call.completed_events();
+        let awaits = |launch: &Call| launch.event().is_some_and(|event| awaited.contains(&event));
+        let awaits_failure =
+            !awaited.is_empty() && pending.iter().any(|(_, launch)| launch.failure().is_some() && awaits(launch));
         let is_reliable =
             (call.failure().is_none() && !awaits_failure) || runs_kernels(&call) || call.index == failing.index;
         let command = is_reliable.then(|| dependencies.advance(&call, cursor.state())).flatten();
-        pending.retain(|(id, _)| !dependencies.is_complete(*id));
-        if runs_kernels(&call) && call.process == failing.process && call.index < failing.index {
+        if pending.len() <= MAX_SUSPECTS || call.blocks_on_queue() || !awaited.is_empty() || call.index == failing.index
+        {
+            pending.retain(|(id, _)| !dependencies.is_complete(*id));
+        }
+        let is_in_order = || call.queue().and_then(|id| cursor.state().queue(id)).is_some_and(|it| it.is_in_order());
+        if is_sampled(trace) && is_sample(&call) && call.completion().is_some() && call.failure().is_none() {
+            pending.retain(|(_, launch)| launch.queue() != call.queue() || !is_in_order());
+        } else if runs_kernels(&call) && call.process == failing.process && call.index < failing.index {
             pending.extend(command.map(|command| (command.id, call)));
-            pending.drain(..pending.len().saturating_sub(MAX_SUSPECTS));
+            pending.drain(..pending.len().saturating_sub(most));
         }
     }
     finding.suspects = pending.iter().map(|(_, launch)| Suspect::from(&**launch)).collect();

@@ -5,7 +5,7 @@ use super::builder::TrimBuilder;
 use clreplay_format::{
     Action, Call, CallIndex, Contents, Fact, Kernel, Limitation, Moment, ObjectId, Ranges, Snapshot, Unwritten,
 };
-use clreplay_model::Checkpoint;
+use clreplay_model::{Checkpoint, samples::is_sampled};
 use clreplay_source::BuildOptions;
 use std::collections::BTreeMap;
 
@@ -13,9 +13,11 @@ impl TrimBuilder<'_> {
     /// Turns what the command finds, and no kept call left, into `Given` snapshots with their masks.
     pub fn add_initial_contents(&mut self, call: &mut Call, checkpoint: &Checkpoint) -> Result<(), Error> {
         let is_host = self.trace.summary().origin.contents == Contents::Host;
-        if is_host && call.is_launch() && call.succeeded() {
-            return Err(Error::NoContents(call.index));
-        }
+        let needs_inputs = match is_sampled(self.trace) {
+            true => self.trimmed.commands.add(call, &checkpoint.state)?,
+            false if is_host && call.is_launch() && call.succeeded() => return Err(Error::NoContents(call.index)),
+            false => is_host && call.succeeded(),
+        };
         self.note_lost_device_state(call, checkpoint);
         for (owner, mut missing) in inputs(call, checkpoint) {
             let Some(memory) = checkpoint.state.memory(owner) else { continue };
@@ -51,7 +53,7 @@ impl TrimBuilder<'_> {
                 missing.remove(piece.range);
             }
             untouched.iter().for_each(|range| missing.remove(range));
-            if is_host && call.succeeded() && !missing.is_empty() {
+            if needs_inputs && !missing.is_empty() {
                 return Err(Error::NoContents(call.index));
             }
             // What cannot be given cannot be expected.

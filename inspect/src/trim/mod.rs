@@ -3,6 +3,7 @@
 mod builder;
 mod initial_contents;
 mod overlaps;
+mod samples;
 mod stray_writes;
 mod write;
 
@@ -39,6 +40,7 @@ pub struct Trimmed {
     pub chosen: Vec<usize>,
     /// What they lack, with the source trace's numbers.
     limitations: Vec<Limitation>,
+    commands: samples::KeptCommands,
 }
 
 /// The `chosen` calls, with the objects, programs and memory that they need.
@@ -139,6 +141,7 @@ impl TrimPasses<'_> {
             })?;
         }
         let mut trimmed = builder.finish();
+        trimmed.commands.check()?;
         trimmed.limitations.extend(limitations(self.trace, &trimmed));
         Ok(trimmed)
     }

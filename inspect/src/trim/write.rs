@@ -11,7 +11,8 @@ use std::io;
 impl Trimmed {
     /// Writes the calls to an empty file, with blobs from `source`. `step` says how they were made from it.
     pub fn write(&self, source: &Trace, file: File, step: &str) -> io::Result<Summary> {
-        let mut writer = Writer::derive(file, source, step)?;
+        let derive = if self.commands.are_all_samples() { Writer::derive_from_samples } else { Writer::derive };
+        let mut writer = derive(file, source, step)?;
         for call in &self.calls {
             writer.copy_call(source, call)?;
         }

@@ -31,5 +31,7 @@ clreplay_format::coded_enum! {
             "this command's memory is not compared, since another command may have written to it at the same time";
         "kernel-outputs-not-captured" HostTrace =>
             "kernel output is not compared, since a `host` trace holds only what the app read back";
+        "kernel-outputs-sampled" SampledTrace =>
+            "kernel output is compared only for the launches of which both traces hold snapshots";
     }
 }

@@ -40,6 +40,9 @@ clreplay_format::coded_enum! {
             "call {noticed} finds mem{object} wrong, and this is the only command that can have changed it";
         "inputs-already-wrong" InputsAlreadyWrong =>
             "this command's inputs were wrong before it ran, and no command was seen to change them on this device";
+        "wrong-between-samples" BetweenSamples(first: CallIndex, last: CallIndex, launches: u64, noticed: CallIndex) =>
+            "call {noticed} finds its memory wrong. The cause lies between calls {first} and {last}, where the trace lacks \
+             the results of {launches} launch{}", if *launches == 1 { "" } else { "es" };
         "kernel-shared" KernelShared(kernel: String, call: CallIndex) =>
             "the app's threads share kernel `{}` without a lock, from call {call} on, so the recorded launches may have \
              run with other arguments than the trace holds; this difference shows no fault of a driver",

@@ -46,6 +46,12 @@ clreplay_format::coded_enum! {
              --contents full, or use --reference, to tell whether the driver dropped stores";
         "stores-depend-on-optimiser" StoresDependOnOptimiser =>
             "this device writes some of the values only if programs are built with -cl-opt-disable, and they still differ then";
+        "rounding-between-samples" RoundingBetweenSamples(why: String) =>
+            "this command's memory differs, but the rounding of the launches before it cannot be measured, since {why}; \
+             use --reference to verify each of them";
+        "app-crashed-during-launches" AppCrashedDuringLaunches(signal: String, launches: usize) =>
+            "the app died of {signal} outside any OpenCL call, before it had seen this launch end{}; a kernel may have crashed it",
+            if *launches > 1 { " or the ones after it" } else { "" };
         "reference-stopped" ReferenceStopped(verdict: String, why: String) =>
             "the reference device stopped at this call ({verdict}), so later calls are not compared: {why}";
         "run-stopped" RunStopped => "no call after this one was run";

@@ -4,6 +4,7 @@
 
 pub(crate) mod imported_outputs;
 mod own_failures;
+pub(crate) mod samples;
 pub(crate) mod statuses;
 pub(crate) mod steps;
 pub(crate) mod suppressing;
@@ -231,7 +232,11 @@ impl<'a, 't> Pass<'a, 't> {
         self.restore_parts(input, &unknown).map(|()| unknown)
     }
 
+    /// Does that for each input. A sample's are all written, since the launches that left them were not verified alone.
     pub fn restore_unknown_inputs(&mut self, call: &Call) -> PlayResult {
+        if !self.is_full {
+            return samples::restore_given(self, call).and_then(|()| samples::restore_inputs(self, call));
+        }
         call.snapshots().filter(|it| it.moment.is_input()).try_for_each(|input| self.restore_unknown(input).map(drop))
     }
 

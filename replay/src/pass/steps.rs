@@ -2,7 +2,7 @@
 
 use super::own_failures::OwnFailures;
 use super::statuses::{StatusMode, compare_status};
-use super::{Pass, suppressing, undo_rejected_command};
+use super::{Pass, samples, suppressing, undo_rejected_command};
 use crate::Event;
 use crate::executor::PlayResult;
 use crate::heartbeat::Counter;
@@ -218,9 +218,10 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
     /// Notes which type and which suppression each written byte has. Suppressions go first, since a copy inherits that
     /// of the bytes that it reads.
     fn track_writes(&mut self, call: &Call, accesses: &[Access]) {
-        suppressing::find_entries(&mut self.pass, call, accesses, !M::ISOLATES || call.is_overlapped());
+        let is_alone = M::ISOLATES || samples::is_sample(&self.pass, call);
+        suppressing::find_entries(&mut self.pass, call, accesses, !is_alone || call.is_overlapped());
         let (state, kernels) = self.pass.player.kernels();
-        self.pass.lineage.note(call, accesses, state, kernels, M::ISOLATES);
+        self.pass.lineage.note(call, accesses, state, kernels, is_alone);
     }
 
     /// A `host` trace does not hold what new memory held, so it is filled with a byte by which it can be recognised.

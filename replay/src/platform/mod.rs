@@ -75,7 +75,7 @@ pub(crate) fn oclgrind_library() -> Option<PathBuf> {
 }
 
 /// Whether a process causes this signal itself, as opposed to being killed from outside.
-pub(crate) fn is_fault(signal: i32) -> bool {
+pub fn is_fault(signal: i32) -> bool {
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS]
         .contains(&signal)
 }

@@ -302,7 +302,11 @@ impl<'a> Player<'a> {
 
     /// Whether the recorded driver runs the recorded programs, with no layer in between.
     pub(crate) fn runs_as_recorded(&self) -> bool {
-        let is_edited = !self.settings.edits.is_empty() || !self.settings.build_options.is_empty();
-        self.target.is_recorded && !is_edited && !self.driver.has_layers
+        self.is_recorded_setup() && !self.driver.has_layers
+    }
+
+    /// Whether the recorded driver runs the recorded programs.
+    pub(crate) fn is_recorded_setup(&self) -> bool {
+        self.target.is_recorded && self.settings.edits.is_empty() && self.settings.build_options.is_empty()
     }
 }

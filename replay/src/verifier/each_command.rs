@@ -104,7 +104,7 @@ impl MemoryMode for PerCommandVerifier {
         command.read.as_ref().map_or(Ok(()), |read| self.check_read(pass, call, read))?;
         match call.is_overlapped() {
             true => pass.note(Event::Skipped, Unverified::Concurrent),
-            false => self.check_outputs(pass, &command, outputs)?,
+            false => _ = self.check_outputs(pass, &command, outputs)?,
         }
         if pass.is_over {
             return Ok(());
@@ -151,8 +151,13 @@ impl MemoryMode for PerCommandVerifier {
 }
 
 impl PerCommandVerifier {
-    /// Compares a command's outputs, then makes them as they were recorded.
-    fn check_outputs(&mut self, pass: &mut Pass, command: &CompletedCommand, all: Vec<&Snapshot>) -> PlayResult {
+    /// Compares a command's outputs, then makes them as they were recorded. Says whether they had the recorded bits.
+    pub(super) fn check_outputs(
+        &mut self,
+        pass: &mut Pass,
+        command: &CompletedCommand,
+        all: Vec<&Snapshot>,
+    ) -> PlayResult<bool> {
         let CompletedCommand { call, accesses, was_replaced, .. } = *command;
         if !all.is_empty() || (has_snapshots_when_full(call, accesses) && !is_unfinished(call, pass.trace.summary())) {
             pass.count_verified();
@@ -178,12 +183,13 @@ impl PerCommandVerifier {
             let varies = !was_replaced && !pass.player.keeps_state(call) && varies(pass, call, &compared)?;
             pass.report(Finding { varies: Some(varies), ..finding });
         }
+        let is_exact = mismatched.is_empty();
         if !pass.is_over {
             mismatched.into_iter().try_for_each(|output| pass.restore(output))?;
             all.iter().for_each(|output| self.mark_verified(pass, call, output));
             self.last_outputs = all.into_iter().cloned().collect();
         }
-        Ok(())
+        Ok(is_exact)
     }
 
     fn mark_verified(&mut self, pass: &mut Pass, call: &Call, output: &Snapshot) {

@@ -8,7 +8,7 @@ use crate::job::OtherRun;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
 use crate::pass::{Pass, imported_outputs, suppressing};
 use crate::{Event, Finding};
-use clreplay_compare::Comparison;
+use clreplay_compare::{Comparison, Tolerance};
 use clreplay_format::{Access, Call, Moment, Snapshot};
 use clreplay_model::reasons::Unverified;
 
@@ -18,7 +18,7 @@ use clreplay_model::reasons::Unverified;
 pub(crate) struct EndToEndVerifier {
     reads: u64,
     /// How many of the reads, from the first on, have the recorded bits.
-    exact_reads: u64,
+    pub(super) exact_reads: u64,
 }
 
 impl MemoryMode for EndToEndVerifier {
@@ -48,39 +48,54 @@ impl MemoryMode for EndToEndVerifier {
 }
 
 impl EndToEndVerifier {
-    fn check_read(&mut self, pass: &mut Pass, call: &Call, read: &HostRead) -> PlayResult {
+    /// Counts a read, and says whether it has the recorded bits.
+    pub(super) fn count_read(&mut self, pass: &Pass, read: &HostRead) -> PlayResult<bool> {
         self.reads += 1;
         let is_exact = outputs::is_exact(pass, read)?;
         self.exact_reads += u64::from(is_exact && self.exact_reads + 1 == self.reads);
-        if is_exact || !pass.is_reporting() {
-            return Ok(());
-        }
-        let (layout, recorded) = (&read.access.layout, pass.trace.read(read.recorded)?);
-        let (expected, actual) = (&*unpack_rows(&recorded, layout), &*unpack_rows(&read.bytes, layout));
-        let mut read = ComparedTransfer::new(call, &read.access, [expected, actual], pass.settings.tolerance);
-        read.method = RerunMethod::FromStart(layout, self.exact_reads);
-        let mut unwritten = uninitialised::unwritten_bytes(pass, &read);
-        let (mut differences, mut varies) = (read.differences(pass, &unwritten), false);
-        if !differences.is_empty()
-            && let Some(again) = uninitialised::in_other_run(pass, &read, OtherRun::Repeated)
-        {
-            varies = again != actual;
-            if !varies && !pass.is_full {
-                differences = uninitialised::compare_with_zeros(pass, &read, &mut unwritten).unwrap_or(differences);
-            }
-        }
-        let skipped = layout.pack(&unwritten).size();
-        if skipped > 0 && (pass.is_full || !differences.is_empty() || uninitialised::may_skip(pass, &read, &unwritten)?)
-        {
-            pass.note(Event::Skipped, Unverified::UnwrittenBytes(skipped));
-        }
-        match differences[..] {
-            [] => {}
-            _ if pass.misses_work() => pass.note(Event::Lacking, Unverified::MemoryAfterGap),
-            _ => pass.report(Finding { varies: Some(varies), ..Finding::differs(call, differences) }),
+        Ok(is_exact)
+    }
+
+    fn check_read(&mut self, pass: &mut Pass, call: &Call, read: &HostRead) -> PlayResult {
+        if !self.count_read(pass, read)? && pass.is_reporting() {
+            let finding = compare_read(pass, call, read, pass.settings.tolerance, self.exact_reads)?;
+            finding.into_iter().for_each(|finding| pass.report(finding));
         }
         Ok(())
     }
+}
+
+/// Compares bytes that differ from the recorded ones, and gives the finding if nothing explains that.
+pub(super) fn compare_read(
+    pass: &mut Pass,
+    call: &Call,
+    read: &HostRead,
+    tolerance: Tolerance,
+    exact_reads: u64,
+) -> PlayResult<Option<Finding>> {
+    let (layout, recorded) = (&read.access.layout, pass.trace.read(read.recorded)?);
+    let (expected, actual) = (&*unpack_rows(&recorded, layout), &*unpack_rows(&read.bytes, layout));
+    let mut read = ComparedTransfer::new(call, &read.access, [expected, actual], tolerance);
+    read.method = RerunMethod::FromStart(layout, exact_reads);
+    let mut unwritten = uninitialised::unwritten_bytes(pass, &read);
+    let (mut differences, mut varies) = (read.differences(pass, &unwritten), false);
+    if !differences.is_empty()
+        && let Some(again) = uninitialised::in_other_run(pass, &read, OtherRun::Repeated)
+    {
+        varies = again != actual;
+        if !varies && !pass.is_full {
+            differences = uninitialised::compare_with_zeros(pass, &read, &mut unwritten).unwrap_or(differences);
+        }
+    }
+    let skipped = layout.pack(&unwritten).size();
+    if skipped > 0 && (pass.is_full || !differences.is_empty() || uninitialised::may_skip(pass, &read, &unwritten)?) {
+        pass.note(Event::Skipped, Unverified::UnwrittenBytes(skipped));
+    }
+    if !differences.is_empty() && pass.misses_work() {
+        pass.note(Event::Lacking, Unverified::MemoryAfterGap);
+        return Ok(None);
+    }
+    Ok((!differences.is_empty()).then(|| Finding { varies: Some(varies), ..Finding::differs(call, differences) }))
 }
 
 fn check_seen_in_place(

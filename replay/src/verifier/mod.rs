@@ -5,11 +5,14 @@ mod end_to_end;
 mod later_contents;
 mod outputs;
 mod printf_output;
+mod samples;
 mod stray_writes;
 #[cfg(test)]
 mod tests;
 mod uninitialised;
+mod unverified;
 mod values;
 
 pub(crate) use each_command::PerCommandVerifier;
 pub(crate) use end_to_end::EndToEndVerifier;
+pub(crate) use samples::SampleVerifier;

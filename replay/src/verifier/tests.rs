@@ -180,6 +180,9 @@ impl<'t> Executor<'t> for SimulatedDevice<'t> {
     fn keeps_state(&self, _: &Call) -> bool {
         false
     }
+    fn is_recorded_setup(&self) -> bool {
+        false
+    }
     fn runs_as_recorded(&self) -> bool {
         false
     }

@@ -7,7 +7,7 @@
 use super::values::{ComparedBytes, ComparedTransfer, unpack_rows};
 use crate::executor::PlayResult;
 use crate::job::OtherRun;
-use crate::pass::Pass;
+use crate::pass::{Pass, samples};
 use crate::{Event, Finding, Suspect};
 use clreplay_compare::Difference;
 use clreplay_format::{Layout, ObjectId, Ranges};
@@ -21,7 +21,8 @@ const HOST_ADDRESSES: Range<u64> = 1 << 46..1 << 47;
 /// The bytes of the same read in another worker, if that gets as far.
 pub(super) fn in_other_run(pass: &Pass, read: &ComparedTransfer, run: OtherRun) -> Option<Vec<u8>> {
     let (bytes, layout) = (pass.sink.read_back(read.call.index, run)?, &read.access.layout);
-    (bytes.len() as u64 == layout.size()).then(|| unpack_rows(&bytes, layout).into_owned())
+    let bytes = samples::part_read(read.call, read.access.owner, layout.span().start, &bytes);
+    (bytes.len() as u64 == layout.size()).then(|| unpack_rows(bytes, layout).into_owned())
 }
 
 /// A launch that follows stored pointers writes memory which none of its arguments names.
@@ -150,6 +151,8 @@ fn report_dropped_stores(
     let writes =
         pass.state().memory(read.access.object).map(|object| pass.lineage.parts(read.access.owner, stored, object));
     let mut finding = Finding::differs(read.call, differences).with_reason(Failure::StoresDropped);
+    // A sample only found them missing.
+    finding.kernel = None;
     for writer in writes.iter().flatten().map(|write| write.by).collect::<BTreeSet<_>>().range(..pass.current) {
         finding.suspects.extend(pass.trace.call(*writer)?.as_ref().map(Suspect::from));
     }

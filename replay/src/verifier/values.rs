@@ -1,6 +1,6 @@
 //! Compares values, under an allowance that is measured when their bits differ.
 
-use crate::pass::{Pass, imported_outputs, suppressing::AppliedEntry};
+use crate::pass::{Pass, imported_outputs, samples, suppressing::AppliedEntry};
 use crate::{Event, RerunTarget};
 use clreplay_compare::{Allowance, Array, Comparison, Difference, Measured, Pair, Rerun, Tolerance, Unmeasured};
 use clreplay_compare::{Variation, compare, measure};
@@ -208,7 +208,9 @@ fn rerun(
     };
     let Rerun { arrays, basis } =
         pass.sink.rerun(RerunTarget::ReadBack { call: call.index, exact_reads }, variation)?;
-    let packed = arrays.first().filter(|packed| packed.len() as u64 == layout.size());
+    let packed = arrays.first().zip(parts.first());
+    let packed = packed.map(|(all, part)| samples::part_read(call, part.bytes.owner, layout.span().start, all));
+    let packed = packed.filter(|packed| packed.len() as u64 == layout.size());
     let (bytes, start) = (packed.map(|packed| unpack_rows(packed, layout)), layout.span().start);
     let own = |part: &&TypedPart| bytes.as_ref()?.get((part.bytes.start - start) as usize..)?.get(..part.array.len);
     Ok(Rerun { arrays: parts.iter().filter_map(own).map(<[u8]>::to_vec).collect(), basis })

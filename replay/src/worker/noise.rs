@@ -6,6 +6,7 @@ use crate::job::{Event, Job, Mode, ObservedBytes, RerunTarget};
 use crate::protocol::{self, RerunEnd, RerunRequest, WorkerMessage};
 use clreplay_compare::{Rerun, Unmeasured, Variation};
 use clreplay_format::{Blob, CallIndex, Device, Moment, Trace};
+use clreplay_model::samples;
 use rustc_hash::FxHashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom, Write};
@@ -132,7 +133,8 @@ fn read_ahead(trace: &Trace, call: CallIndex) -> CallIndex {
     let reads = later.filter_map(|call| {
         let is_given = |owner| call.snapshots().any(|it| it.object == owner && it.moment == Moment::Given);
         let shared = call.snapshots().filter(|it| it.moment == Moment::After && is_given(it.object));
-        let blobs = call.download().into_iter().chain(shared.map(|output| &output.data));
+        let inputs = samples::inputs(&call).filter(|_| samples::is_sampled(trace));
+        let blobs = call.download().into_iter().chain(shared.chain(inputs).map(|snapshot| &snapshot.data));
         Some((call.index, blobs.map(Blob::len).reduce(u64::saturating_add)?))
     });
     let kept = reads.scan(0u64, |bytes, (index, len)| {

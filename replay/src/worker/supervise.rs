@@ -39,12 +39,14 @@ pub struct ExtraWorkers {
 pub struct ReadBackRunner {
     unstarted: Option<(Runner, Job)>,
     worker: Option<WorkerProcess>,
+    /// The last answer. It is asked for again for each input of a sample.
+    last: Option<(CallIndex, Vec<u8>)>,
 }
 
 impl ReadBackRunner {
     /// For a run of the same calls as `job`.
     pub fn new(runner: Runner, job: Job) -> Self {
-        Self { unstarted: Some((runner, Job { mode: Mode::ReadBack, all: true, ..job })), worker: None }
+        Self { unstarted: Some((runner, Job { mode: Mode::ReadBack, all: true, ..job })), worker: None, last: None }
     }
 
     /// The bytes of a later read; none if the worker ends first.
@@ -52,14 +54,15 @@ impl ReadBackRunner {
         if let Some((runner, job)) = self.unstarted.take() {
             self.worker = Some(WorkerProcess::start(&runner, Some((trace, &job)), None)?);
         }
-        while let Some(worker) = &mut self.worker {
+        self.last.take_if(|(answered, _)| *answered != call);
+        while let Some(worker) = self.worker.as_mut().filter(|_| self.last.is_none()) {
             match worker.receive()? {
-                Received::Event(Event::Memory(read)) if read.call == call => return Ok(Some(read.bytes)),
+                Received::Event(Event::Memory(read)) if read.call == call => self.last = Some((call, read.bytes)),
                 Received::Event(_) => {}
                 _ => self.worker = None,
             }
         }
-        Ok(None)
+        Ok(self.last.as_ref().map(|(_, bytes)| bytes.clone()))
     }
 }
 

@@ -77,7 +77,7 @@ impl InFlight {
             Action::Plain => call.list(Kind::Semaphore).is_some(),
             _ => true,
         };
-        if has_bytes || is_busy() { Self::track(call) } else { None }
+        if has_bytes || call.is_followed || is_busy() { Self::track(call) } else { None }
     }
 
     fn track(call: &mut AppCall) -> Option<Box<Self>> {
@@ -113,9 +113,12 @@ impl InFlight {
         }
         // A command without bytes of its own is tracked if later ones inherit a dependency through it.
         let is_link = !blockers.is_empty() || !after.is_empty() && objects::tracks_launches() || !semaphores.is_empty();
+        let is_link = is_link || call.is_followed;
         if watched.is_empty() && !plan.has_records(full) && !is_link && pending().with_reads_after().next().is_none() {
             return None;
         }
+        let sample = call.sample.take();
+        let is_first = is_first && sample.as_ref().is_none_or(|sample| sample.is_queue_idle);
         let can_wait = full && may_wait && is_first && wait_limits::untracked_have_ended(&queue, &waits);
         let (deadline, raced) = (
             Instant::now() + wait_limits::timeout(&watched, plan.kind),
@@ -123,8 +126,16 @@ impl InFlight {
         );
         let writes = plan.writes.clone();
         let (token, recording) = (call.token().clone(), call.recording);
-        let memory =
-            Arc::new(CommandMemory { call: token, kind: plan.kind, recording, writes, initial, watched, raced });
+        let memory = Arc::new(CommandMemory {
+            call: token,
+            kind: plan.kind,
+            recording,
+            sample,
+            writes,
+            initial,
+            watched,
+            raced,
+        });
         let command = Arc::new(TrackedCommand {
             id,
             queue,
@@ -353,7 +364,8 @@ impl InFlight {
         let mut reads = self.work.snapshots.enqueue_reads(Moment::After, &command.queue, &WaitList::of(&event));
         reads.extend(read_back);
         let has_work = !reads.is_empty() || !self.waits.added().is_empty() || !self.work.transfers.is_empty();
-        if !has_work && !self.plan.is_native && !objects::tracks_launches() && !pending().is_blocked(command) {
+        let is_followed = call.is_followed || objects::tracks_launches();
+        if !has_work && !self.plan.is_native && !is_followed && !pending().is_blocked(command) {
             return pending::remove(command, &[]);
         }
         if command.is_barrier {

@@ -6,6 +6,7 @@ use crate::connection::{self, OwnedToken};
 use crate::device_memory::{CachedRead, DirectAccess, Extent, SentData};
 use crate::objects::objects;
 use crate::recording::Recording;
+use crate::sample::Sample;
 use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
 use crate::typed_handles::{SharedEvent, WaitList};
 use crate::{block_sender, linux};
@@ -26,6 +27,7 @@ pub struct CommandMemory {
     pub call: Arc<OwnedToken>,
     pub kind: CommandKind,
     pub recording: Recording,
+    pub sample: Option<Sample>,
     pub writes: Vec<Extent>,
     /// The memory that gets its initial contents in a window from a snapshot before it.
     pub initial: Vec<Extent>,
@@ -177,6 +179,11 @@ impl CommandSnapshots {
         if !is_given && self.memory.kind == CommandKind::Compute && self.memory.recording == Recording::Full {
             self.memory.send_snapshot(extent, Moment::Before, contents);
         }
+    }
+
+    /// Whether it is a sample whose memory could not be read before it. An earlier launch may have caused that.
+    pub fn is_lost_sample(&self) -> bool {
+        self.memory.sample.is_some() && self.before.iter().any(Option::is_none)
     }
 
     /// Records what the command left, and gives the status that the trace should have for it.

@@ -56,6 +56,9 @@ impl CompletionWork {
     pub fn record(&mut self, status: Status) {
         self.transfers.iter().filter(|_| status.is_success()).for_each(|it| it.record(&self.snapshots.memory));
         let (status, memory) = (self.snapshots.finish(status), &self.snapshots.memory);
+        if self.snapshots.is_lost_sample() {
+            return;
+        }
         if !status.is_success() || memory.kind != CommandKind::HostTransfer && memory.recording == Recording::Full {
             connection::note(&ShimNote::Completed(memory.call.0, status, now()));
         }

@@ -111,6 +111,7 @@ extern "C" fn before_fork() {
         Box::new((
             objects(),
             pending(),
+            crate::sampling::sampler(),
             write_sources(),
             shared_usm::allocations(),
             lock(&sent_blocks::SENT),

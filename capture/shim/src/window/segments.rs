@@ -8,7 +8,7 @@ use crate::command::pending::pending;
 use crate::command::snapshots::EPOCH;
 use crate::connection::{self, ThreadMode};
 use crate::objects::objects;
-use crate::{recording, sent_blocks};
+use crate::{recording, sampling, sent_blocks};
 use clreplay_channel::{KernelEdges, Segment, SharedWindow, ShimNote, WindowNote, now};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -94,6 +94,7 @@ fn begin(previous: Segment, segment: Segment, is_adjacent: bool) {
     EPOCH.fetch_add(1, SeqCst);
     recording::set_segment(segment);
     initial_contents::begin_segment();
+    sampling::restart();
     let oldest_blocks = if keeps_blocks { previous } else { segment };
     connection::note(&ShimNote::Window(WindowNote::Begin { segment, oldest_blocks }));
 }

@@ -1,6 +1,7 @@
 //! Decides which calls can bear on what `explain` was asked about.
 
 use crate::explain::Selection;
+use crate::isolated;
 use clreplay_format::{CallIndex, Contents, Damage, Disposition, ObjectId, Trace};
 use clreplay_model::Cursor;
 use clreplay_replay::{Finding, Verdict};
@@ -16,7 +17,8 @@ impl Relevance {
             Selection::Call(call) => Some([call].into_iter().collect()),
             Selection::Finding(finding) => {
                 // A launch in a `full` trace is verified from its recorded inputs, wherever those came from.
-                let is_isolated = trace.summary().origin.contents == Contents::Full && finding.kernel.is_some();
+                let is_full = trace.summary().origin.contents == Contents::Full;
+                let is_isolated = finding.kernel.is_some() && (is_full || isolated::is_sample(trace, finding.call));
                 let follows_data = finding.verdict == Verdict::Differs && !is_isolated;
                 let mut calls = if follows_data { sources_of(trace, finding.call)? } else { FxHashSet::default() };
                 calls.extend(finding.suspects.iter().map(|suspect| suspect.call).chain([finding.call]));

@@ -2,6 +2,7 @@
 
 use crate::explain::explanation::Diagnosis;
 use crate::explain::{Cause, Error, Explanation};
+use crate::isolated::is_sample;
 use crate::isolated::{self, Experiment, IsolatedLaunch, Placement, RunInput, RunResult};
 use crate::trim::{self, Trimmed};
 use clreplay_format::{Action, Blob, Call, CallIndex, Code, Contents, Damage, Kernel, Kind, ObjectId, ProcessId};
@@ -145,14 +146,16 @@ pub(in crate::explain) fn blame(
         if has_cause || !explanation.calls.iter().any(|it| is_this(&it.kernel)) {
             continue;
         }
-        let has_inputs = trace.summary().origin.contents == Contents::Full;
+        let is_full = trace.summary().origin.contents == Contents::Full;
+        let launches: Vec<_> = cached.launches.iter().filter(|it| is_full || is_sample(trace, **it)).collect();
+        let has_inputs = is_full || !launches.is_empty();
         let Some((fresh, origin)) = programs.fresh(cached, given, trace, runner).filter(|_| has_inputs) else {
             let note = Note::new(loaded_by, ExperimentRemark::BinaryWithoutSource);
             explanation.remarks.extend((!explanation.remarks.contains(&note)).then_some(note));
             continue;
         };
         let diagnosis = &mut Diagnosis::new(explanation, Suspect::from(&loading));
-        for launch in &cached.launches {
+        for launch in launches {
             if let Some(change) = compare(trace, *launch, [&cached.kernel.program, &fresh], runner, diagnosis)? {
                 let evidence = format!(
                     "kernel `{}` of this binary behaves otherwise than a fresh build of {origin}",
