@@ -223,7 +223,7 @@ fn every_command_takes_a_window() {
     let lab = captured("--start launch:10", "parts");
     let launch = lab.calls_of("step_on")[0];
     lab.replay().reports(json!({"verdict": "same"}));
-    lab.clreplay(&format!("extract {TRACE} --call {launch} -o memory")).succeeds();
+    lab.clreplay(&format!("extract {TRACE} --call {launch} --arg 0 -o memory.bin")).succeeds();
     lab.clreplay(&format!("history {TRACE} --call {launch} --arg 0 --index 3")).succeeds().prints("step_on");
     lab.clreplay(&format!("trim {TRACE} --call {launch} -o one.cltrace")).succeeds();
     lab.clreplay("bisect one.cltrace").fault(MISCOMPILE).reports(json!({"verdict": "differs"}));
