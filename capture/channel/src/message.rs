@@ -148,6 +148,8 @@ pub enum WindowNote {
         segment: Segment,
         /// The earliest segment whose blocks it may name without sending them again.
         oldest_blocks: Segment,
+        /// Whether an earlier command still waits for a semaphore.
+        awaits_semaphore: bool,
     },
     /// The contents of memory that the segment is about to use for the first time.
     Initial {

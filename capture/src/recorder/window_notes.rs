@@ -2,7 +2,7 @@
 
 use super::Recorder;
 use super::ids::{IdSource, TokenTarget};
-use crate::window::entry::{Caller, Entry, InitialContents, InitialData};
+use crate::window::entry::{Caller, Entry, InitialContents, InitialData, SegmentStart};
 use clreplay_channel::{InitialBytes, RingId, Segment, WindowNote};
 use clreplay_format::{CallIndex, Kind, ObjectId, ProcessId, Status, ThreadId};
 use std::io;
@@ -25,11 +25,12 @@ impl Recorder {
         let (place, innermost) = (thread.process, thread.open().last().map(|open| open.index));
         let caller = Caller { process: self.processes[place].id, thread: id };
         let entry = match note {
-            WindowNote::Begin { segment, oldest_blocks } => {
+            WindowNote::Begin { segment, oldest_blocks, awaits_semaphore } => {
                 if segment == Segment::AFTER {
                     self.first_call_after_window = Some(CallIndex(self.writer.summary().calls));
                 }
-                return self.writer.window_mut().map_or(Ok(()), |window| window.begin(caller, segment, oldest_blocks));
+                let start = SegmentStart { caller, segment, awaits_semaphore };
+                return self.writer.window_mut().map_or(Ok(()), |window| window.begin(start, oldest_blocks));
             }
             WindowNote::KeepBlock(digest) => {
                 self.writer.known_block(digest);

@@ -17,8 +17,7 @@ pub enum Entry<'a> {
     Enter(CallIndex, Cow<'a, Enter>),
     Return(CallIndex, Cow<'a, Return>),
     Fact(CallIndex, Cow<'a, Fact>),
-    /// The calls of this thread's process belong to this segment from now on.
-    Begin(Caller, Segment),
+    Begin(SegmentStart),
     Initial(InitialContents),
     /// The shim found that nothing runs on this queue any more.
     QueueFailed(Caller, ObjectId, Status),
@@ -29,6 +28,15 @@ pub enum Entry<'a> {
 pub struct Caller {
     pub process: ProcessId,
     pub thread: ThreadId,
+}
+
+/// The calls of a thread's process belong to a segment from now on.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SegmentStart {
+    pub caller: Caller,
+    pub segment: Segment,
+    /// Whether an earlier command still waits for a semaphore.
+    pub awaits_semaphore: bool,
 }
 
 /// What some memory held when a segment began.

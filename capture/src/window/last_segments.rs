@@ -2,7 +2,7 @@
 
 use super::block_store::BlockStore;
 use super::earlier_calls::EarlierCalls;
-use super::entry::Entry;
+use super::entry::{Entry, SegmentStart};
 use super::spill_file::SpillFile;
 use super::trace_output::TraceOutput;
 use super::window_trace::WindowTrace;
@@ -78,7 +78,7 @@ impl LastSegments {
     }
 
     pub fn push(&mut self, entry: &Entry) -> io::Result<()> {
-        if let Entry::Begin(_, segment) = *entry
+        if let Entry::Begin(SegmentStart { segment, .. }) = *entry
             && segment.first_launch().is_some()
             && self.held.back().is_none_or(|latest| latest.segment < segment)
         {

@@ -55,9 +55,9 @@ impl MissingContents {
         is_missing || awaited.any(|(_, other)| other.start < range.end && range.start < other.end)
     }
 
-    /// The first call whose snapshot has not come.
-    pub fn first_awaited(&self) -> Option<CallIndex> {
-        self.awaited.values().flatten().map(|it| it.0).min()
+    /// Whether a snapshot has not come.
+    pub fn awaits_any(&self) -> bool {
+        self.awaited.values().any(|calls| !calls.is_empty())
     }
 }
 
@@ -81,8 +81,8 @@ mod tests {
         let mut contents = MissingContents::default();
         contents.add_object(OLD, 100);
         [5, 9].into_iter().for_each(|call| contents.expect(CallIndex(call), OLD, 0..100, false));
-        assert!(contents.lacks(OLD, &(0..1)) && contents.first_awaited() == Some(CallIndex(5)));
+        assert!(contents.lacks(OLD, &(0..1)) && contents.awaits_any());
         assert_eq!([5, 9].map(|call| contents.accept_snapshot(CallIndex(call), OLD)), [true, false]);
-        assert!(!contents.lacks(OLD, &(0..1)) && contents.first_awaited().is_none());
+        assert!(!contents.lacks(OLD, &(0..1)) && !contents.awaits_any());
     }
 }

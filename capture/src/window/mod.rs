@@ -20,7 +20,7 @@ mod window_trace;
 use clreplay_channel::{Digest, Segment};
 use clreplay_format::{Action, BlockId, End, Function, Origin, ProcessId, Record, Selection, Summary, Writer};
 use earlier_calls::EarlierCalls;
-use entry::Entry;
+use entry::{Entry, SegmentStart};
 use rolling_trace::RollingTrace;
 use rustc_hash::FxHashMap;
 use std::fs::File;
@@ -76,10 +76,11 @@ impl Window {
     }
 
     /// A process has moved to another segment.
-    pub fn begin(&mut self, caller: entry::Caller, segment: Segment, oldest_blocks: Segment) -> io::Result<()> {
+    pub fn begin(&mut self, start: SegmentStart, oldest_blocks: Segment) -> io::Result<()> {
+        let SegmentStart { caller, segment, .. } = start;
         self.segments.insert(caller.process, (segment, oldest_blocks));
         self.first = self.first.or(segment.first_launch().map(|_| segment));
-        self.push(Entry::Begin(caller, segment))?;
+        self.push(Entry::Begin(start))?;
         if let Kept::Last(rolling) = &mut self.kept {
             let oldest = rolling.segments.oldest();
             let named = self.segments.values().filter(|(segment, _)| *segment >= oldest).map(|(_, blocks)| *blocks);

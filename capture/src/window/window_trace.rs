@@ -6,7 +6,7 @@
 use super::call_numbers::CallNumbers;
 use super::device_state;
 use super::earlier_calls::EarlierCalls;
-use super::entry::{Caller, Entry, InitialContents, InitialData};
+use super::entry::{Caller, Entry, InitialContents, InitialData, SegmentStart};
 use super::live_objects::LiveObjects;
 use super::missing_contents::MissingContents;
 use super::trace_output::TraceOutput;
@@ -17,8 +17,8 @@ use clreplay_model::CallSink;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
 
-const NO_CONTENTS: &str = "the trace lacks what some memory held when the window began, since the device had failed or a \
-    command that uses it was waiting for a user event: capture a window that begins earlier";
+const NO_CONTENTS: &str =
+    "some of the memory that it uses, since the device had failed or an earlier command was waiting for a user event";
 
 /// How far a process has got.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,7 +49,7 @@ impl WindowTrace {
 
     pub fn take(&mut self, entry: Entry, out: &mut TraceOutput) -> io::Result<()> {
         match entry {
-            Entry::Begin(caller, segment) => self.begin(caller, segment, out),
+            Entry::Begin(start) => self.begin(start, out),
             Entry::Enter(old, enter) if self.is_inside(enter.process) => self.enter(old, enter.into_owned(), out),
             Entry::Enter(_, enter) if self.phases.contains_key(&enter.process) => Ok(()),
             Entry::Return(old, returned) if self.numbers.get(old).is_some() => {
@@ -86,15 +86,15 @@ impl WindowTrace {
         if self.selection.first_launch.is_none() {
             self.write_earlier_limitations(out)?;
         }
-        let awaited = self.contents.first_awaited().and_then(|old| self.numbers.get(old));
-        awaited.map_or(Ok(()), |call| self.report_missing_contents(call, out))
+        if self.contents.awaits_any() { self.report_missing_contents(out) } else { Ok(()) }
     }
 
     fn is_inside(&self, process: ProcessId) -> bool {
         self.phases.get(&process) == Some(&Phase::Inside)
     }
 
-    fn begin(&mut self, caller: Caller, segment: Segment, out: &mut TraceOutput) -> io::Result<()> {
+    fn begin(&mut self, start: SegmentStart, out: &mut TraceOutput) -> io::Result<()> {
+        let SegmentStart { caller, segment, awaits_semaphore } = start;
         let Some(first_launch) = segment.first_launch() else {
             self.phases.entry(caller.process).and_modify(|phase| *phase = Phase::After);
             return Ok(());
@@ -117,14 +117,8 @@ impl WindowTrace {
         self.earlier.apply_undescribed(|call| call.process == caller.process, &mut drop);
         let made = self.objects.add_processes(&self.earlier, &ancestry);
         self.write_objects(&made, caller, out)?;
-        device_state::lost(&self.earlier.checkpoint, &made).try_for_each(|what| {
-            let message = format!("the window lacks {what}: capture from the start of the run").into();
-            out.writer.record(&Record::Limitation(Limitation {
-                call: Some(CallIndex(0)),
-                shapes_results: true,
-                message,
-            }))
-        })
+        let wait = awaits_semaphore.then_some("a wait for a semaphore that was enqueued before it");
+        device_state::lost(&self.earlier.checkpoint, &made).chain(wait).try_for_each(|what| report_lack(what, out))
     }
 
     /// Work that went unrecorded before the window may go on in it, and is reported only once.
@@ -215,7 +209,7 @@ impl WindowTrace {
             }
         }
         if is_lacking {
-            self.report_missing_contents(CallIndex(out.writer.summary().calls.saturating_sub(1)), out)?;
+            self.report_missing_contents(out)?;
         }
         match (marker.facts.is_empty(), is_blocked) {
             (true, _) => {}
@@ -225,14 +219,16 @@ impl WindowTrace {
         self.write_objects(&[], caller, out)
     }
 
-    fn report_missing_contents(&mut self, call: CallIndex, out: &mut TraceOutput) -> io::Result<()> {
+    fn report_missing_contents(&mut self, out: &mut TraceOutput) -> io::Result<()> {
         if std::mem::replace(&mut self.has_missing_contents, true) {
             return Ok(());
         }
-        out.writer.record(&Record::Limitation(Limitation {
-            call: Some(call),
-            shapes_results: true,
-            message: NO_CONTENTS.into(),
-        }))
+        report_lack(NO_CONTENTS, out)
     }
+}
+
+/// It concerns every call, since one that waits for a user event runs after later ones.
+fn report_lack(what: &str, out: &mut TraceOutput) -> io::Result<()> {
+    let message = format!("the window lacks {what}: capture one that begins earlier").into();
+    out.writer.record(&Record::Limitation(Limitation { call: Some(CallIndex(0)), shapes_results: true, message }))
 }

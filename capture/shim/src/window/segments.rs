@@ -96,5 +96,6 @@ fn begin(previous: Segment, segment: Segment, is_adjacent: bool) {
     initial_contents::begin_segment();
     sampling::restart();
     let oldest_blocks = if keeps_blocks { previous } else { segment };
-    connection::note(&ShimNote::Window(WindowNote::Begin { segment, oldest_blocks }));
+    let awaits_semaphore = pending().semaphores.blocks_any();
+    connection::note(&ShimNote::Window(WindowNote::Begin { segment, oldest_blocks, awaits_semaphore }));
 }
