@@ -1,11 +1,11 @@
 //! Captures of long runs: windows, samples, and costs that stay in proportion to the work. These tests have a command of
 //! their own: `scripts/test.sh --test long_runs`.
 
+mod build_cache;
 mod full_disk;
 mod growth;
 mod progress;
 mod sampled;
 mod sampled_commands;
 mod stray_writes;
-mod build_cache;
 mod windows;

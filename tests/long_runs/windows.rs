@@ -156,6 +156,13 @@ fn a_kernel_starts_and_stops_the_window() {
 }
 
 #[test]
+fn a_window_without_a_read_still_has_results() {
+    for case in ["steps 30", "parts"] {
+        stands_alone(&captured("--contents host --start launch:10 --stop launch:15", case));
+    }
+}
+
+#[test]
 fn a_time_starts_the_window_and_its_end_closes_the_trace() {
     let lab = Lab::new();
     let capture = |options| lab.capture_with(options, program("windows")).arg("endless");

@@ -160,6 +160,13 @@ pub enum WindowNote {
         /// Each object that owns bytes, with their place in it.
         parts: Vec<(CallToken, std::ops::Range<u64>, InitialBytes)>,
     },
+    /// The contents of buffers at the window's end.
+    Final {
+        /// The queues whose commands have all ended.
+        queues: Vec<u64>,
+        /// Each with its queue, buffer and offset.
+        reads: Vec<(u64, CallToken, u64, Bytes)>,
+    },
     /// The process may go on naming this block, which it sent in an earlier segment.
     KeepBlock(Digest),
     /// Nothing runs on this queue any more.

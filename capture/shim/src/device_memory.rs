@@ -92,16 +92,25 @@ pub struct OwnerState {
     pub last_command: Option<LastCommand>,
     /// The shim's last read of it, if that came after.
     pub last_read: Option<LastRead>,
-    /// The bytes that a trace which began with this segment of the window would know.
-    recorded: (Segment, Ranges),
+    latest_use: (Segment, SegmentUse),
+}
+
+/// What one segment of a window has done with an owner.
+#[derive(Default)]
+pub struct SegmentUse {
+    /// The bytes that a trace which began with the segment would know.
+    pub recorded: Ranges,
+    pub is_used: bool,
+    /// Whether a launch, copy or fill may have written to it.
+    pub is_written: bool,
 }
 
 impl OwnerState {
-    pub fn recorded_in(&mut self, segment: Segment) -> &mut Ranges {
-        if self.recorded.0 != segment {
-            self.recorded = (segment, Ranges::default());
+    pub fn use_in(&mut self, segment: Segment) -> &mut SegmentUse {
+        if self.latest_use.0 != segment {
+            self.latest_use = (segment, SegmentUse::default());
         }
-        &mut self.recorded.1
+        &mut self.latest_use.1
     }
 }
 

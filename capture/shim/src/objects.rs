@@ -169,7 +169,7 @@ pub struct AppObjects {
     pub has_unknown_calls: bool,
     /// For each kernel and command buffer, the edges of the window that name it.
     pub kernel_edges: FxHashMap<u64, KernelEdges>,
-    /// The small owners that the current segment of the window has used.
+    /// The owners that the current segment of the window has used.
     pub used_in_segment: FxHashMap<u64, Weak<MemoryOwner>>,
     allocations: BTreeMap<u64, Arc<MemoryOwner>>,
     /// The buffers that have device addresses, by those.

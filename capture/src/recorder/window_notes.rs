@@ -3,8 +3,9 @@
 use super::Recorder;
 use super::ids::{IdSource, TokenTarget};
 use crate::window::entry::{Caller, Entry, InitialContents, InitialData, SegmentStart};
-use clreplay_channel::{InitialBytes, RingId, Segment, WindowNote};
-use clreplay_format::{CallIndex, Kind, ObjectId, ProcessId, Status, ThreadId};
+use clreplay_channel::{CallToken, InitialBytes, RingId, Segment, WindowNote};
+use clreplay_format::{Blob, Call, CallIndex, Fact, Key, Kind, ObjectId, Outcome, ProcessId, Status, ThreadId};
+use clreplay_format::{Value, functions as f};
 use std::io;
 
 /// What has become of the window.
@@ -38,15 +39,23 @@ impl Recorder {
             }
             WindowNote::QueueFailed(queue, status) => {
                 self.findings.queue_failure = Some(status);
-                Entry::QueueFailed(caller, self.id_of(place, Kind::Queue, queue), status)
+                Entry::OwnCall(caller, self.finish_call(place, queue, status))
+            }
+            WindowNote::Final { queues, reads } => {
+                let mut calls =
+                    Vec::from_iter(queues.into_iter().map(|queue| self.finish_call(place, queue, Status::SUCCESS)));
+                for (queue, token, offset, bytes) in reads {
+                    let (queue, data) = (self.id_of(place, Kind::Queue, queue), self.blob(ring, bytes)?);
+                    calls.extend(self.memory_named(place, token).map(|buffer| read_call(queue, buffer, offset, data)));
+                }
+                let Some(window) = self.writer.window_mut() else { return Ok(()) };
+                return calls.into_iter().try_for_each(|call| window.push(Entry::OwnCall(caller, call)));
             }
             WindowNote::Initial { queue: [queue, context, device], is_blocked, parts: sent } => {
                 let queue = [(Kind::Queue, queue), (Kind::Context, context), (Kind::Device, device)];
                 let (queue, mut parts) = (queue.map(|(kind, handle)| self.id_of(place, kind, handle)), Vec::new());
                 for (token, range, bytes) in sent {
-                    let Some(&TokenTarget::Memory(object)) = self.processes[place].objects.tokens.get(&token) else {
-                        continue;
-                    };
+                    let Some(object) = self.memory_named(place, token) else { continue };
                     let data = match (bytes, innermost) {
                         (InitialBytes::Read(bytes), _) => InitialData::Read(self.blob(ring, bytes)?),
                         (InitialBytes::Overwritten, _) => InitialData::Overwritten,
@@ -61,6 +70,18 @@ impl Recorder {
             }
         };
         self.writer.window_mut().map_or(Ok(()), |window| window.push(entry))
+    }
+
+    fn memory_named(&self, process: usize, token: CallToken) -> Option<ObjectId> {
+        if let TokenTarget::Memory(id) = self.processes[process].objects.tokens.get(&token)? { Some(*id) } else { None }
+    }
+
+    fn finish_call(&mut self, process: usize, queue: u64, status: Status) -> Call {
+        let queue = Value::Object(self.id_of(process, Kind::Queue, queue));
+        Call {
+            outcome: Some(Outcome { status, ..Outcome::default() }),
+            ..Call::synthetic(&f::clFinish, [(Key::command_queue, queue)])
+        }
     }
 
     fn id_of(&mut self, process: usize, kind: Kind, handle: u64) -> ObjectId {
@@ -98,4 +119,12 @@ impl Recorder {
         };
         self.lose_process(&format!("nothing was recorded, since the moment of --start never came: {cause}"))
     }
+}
+
+fn read_call(queue: ObjectId, buffer: ObjectId, offset: u64, data: Blob) -> Call {
+    let objects = [(Key::command_queue, queue), (Key::buffer, buffer)].map(|(name, id)| (name, Value::Object(id)));
+    let numbers = [(Key::blocking_read, 1), (Key::offset, offset), (Key::size, data.len())];
+    let args = objects.into_iter().chain(numbers.map(|(name, number)| (name, Value::Number(number))));
+    let read = Call::synthetic(&f::clEnqueueReadBuffer, args.chain([(Key::ptr, Value::Present)]));
+    Call { facts: vec![(CallIndex(0), Fact::Download(data))], ..read }
 }

@@ -46,7 +46,7 @@ impl EarlierCalls {
                 }
             }
             Entry::Fact(index, fact) => self.add_fact(index, &fact),
-            Entry::Begin(..) | Entry::Initial(_) | Entry::QueueFailed(..) => {}
+            Entry::Begin(..) | Entry::Initial(_) | Entry::OwnCall(..) => {}
         }
     }
 

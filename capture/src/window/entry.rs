@@ -1,8 +1,10 @@
 //! What the recorder passes on in a capture that has a window. Calls have their numbers in the whole run.
 
 use clreplay_channel::Segment;
-use clreplay_format::{Blob, CallIndex, Device, Enter, Fact, Limitation, ObjectId, Process, ProcessEnd, ProcessId};
-use clreplay_format::{Return, Status, ThreadId};
+use clreplay_format::{
+    Blob, Call, CallIndex, Device, Enter, Fact, Limitation, ObjectId, Process, ProcessEnd, ProcessId,
+};
+use clreplay_format::{Return, ThreadId};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -19,8 +21,8 @@ pub enum Entry<'a> {
     Fact(CallIndex, Cow<'a, Fact>),
     Begin(SegmentStart),
     Initial(InitialContents),
-    /// The shim found that nothing runs on this queue any more.
-    QueueFailed(Caller, ObjectId, Status),
+    /// A wait or a read of the shim's own, which the trace shows as if the app had made it.
+    OwnCall(Caller, Call),
 }
 
 /// The thread to which synthetic calls are put down.

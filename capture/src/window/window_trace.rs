@@ -59,10 +59,9 @@ impl WindowTrace {
             }
             Entry::Fact(old, fact) if self.numbers.get(old).is_some() => self.fact(old, fact.into_owned(), out),
             Entry::Initial(contents) if self.is_inside(contents.caller.process) => self.give(contents, out),
-            Entry::QueueFailed(caller, queue, status) if self.is_inside(caller.process) => {
-                let mut finish = Call::synthetic(&f::clFinish, [(Key::command_queue, Value::Object(queue))]);
-                finish.outcome.iter_mut().for_each(|outcome| outcome.status = status);
-                out.add_synthetic(finish, caller).map(drop)
+            Entry::OwnCall(caller, mut call) if self.is_inside(caller.process) => {
+                call.facts.iter_mut().try_for_each(|(_, fact)| out.adopt_fact(fact))?;
+                out.add_synthetic(call, caller).map(drop)
             }
             Entry::Device(process, device) if self.described.contains(&process) => {
                 out.writer.record(&Record::Device(device))

@@ -19,21 +19,25 @@ pub enum Drained {
     Failed(u64, Status),
 }
 
-/// No other thread may release a queue meanwhile.
+/// The queues that the app holds and enqueues on. They stay valid only while no other thread can release one.
+pub fn host_queues() -> Vec<AppQueue> {
+    let objects = objects();
+    let is_held = |queue: &&AppQueue| objects.references.contains_key(&(Kind::Queue, queue.word()));
+    let mut queues: Vec<_> = objects.queues.values().filter(is_held).copied().collect();
+    drop(objects);
+    queues.retain(|queue| !is_on_device(queue));
+    queues
+}
+
 pub fn all_queues() -> Drained {
-    let queues: Vec<AppQueue> = {
-        let objects = objects();
-        let held =
-            objects.queues.values().filter(|queue| objects.references.contains_key(&(Kind::Queue, queue.word())));
-        held.copied().collect()
-    };
     complete_ended();
     // A kernel can wait for the app only through memory that they share, and such a kernel is pending.
     let may_wait_for_app = is_busy() && objects::tracks_launches() || objects().has_unknown_calls;
     let deadline = Instant::now() + if may_wait_for_app { Duration::from_secs(1) } else { LONG_WAIT };
-    let (blocked, free): (Vec<_>, Vec<_>) = queues.into_iter().partition(|queue| pending().has_blocked(queue.word()));
+    let (blocked, free): (Vec<_>, Vec<_>) =
+        host_queues().into_iter().partition(|queue| pending().has_blocked(queue.word()));
     free.iter().for_each(flush);
-    for queue in free.iter().filter(|queue| !is_on_device(queue)) {
+    for queue in &free {
         // A marker fails with a command that the app cancelled, but the next one does not.
         match wait(queue, deadline)
             .and_then(|status| if status.is_success() { Some(status) } else { wait(queue, deadline) })

@@ -43,7 +43,7 @@ pub fn begin_segment() {
 /// The parts of an extent of which the trace would know nothing, if it began with this segment.
 fn unrecorded_parts(extent: &Extent) -> Vec<Extent> {
     let mut state = extent.owner.state();
-    let recorded = state.recorded_in(recording::segment());
+    let recorded = &state.use_in(recording::segment()).recorded;
     if recorded.within(extent.range.clone()).next() == Some(extent.range.clone()) {
         return Vec::new();
     }
@@ -53,7 +53,7 @@ fn unrecorded_parts(extent: &Extent) -> Vec<Extent> {
 }
 
 fn mark_recorded(extent: &Extent) {
-    extent.owner.state().recorded_in(recording::segment()).insert(extent.range.clone());
+    extent.owner.state().use_in(recording::segment()).recorded.insert(extent.range.clone());
 }
 
 /// An object that the segment has made needs no initial contents.
@@ -96,9 +96,10 @@ impl FirstUse {
             if has_pointers {
                 plan.follow_pointers();
             }
+            note_use(&plan);
             // Imported memory has a snapshot before each command anyway.
             let used = plan.extents().filter(|extent| extent.owner.access != DirectAccess::Imported);
-            let new = joined(used.inspect(|it| note_use(it)).flat_map(|it| unrecorded_parts(&it.widened())).collect());
+            let new = joined(used.flat_map(|it| unrecorded_parts(&it.widened())).collect());
             if !is_idle {
                 this.in_snapshots = new;
                 this.report_blocked_writers(call, &plan);
@@ -148,7 +149,9 @@ impl FirstUse {
     fn read_small_objects(&self) {
         let mut objects = objects();
         let used = std::mem::take(&mut objects.used_in_segment).into_values().filter_map(|owner| owner.upgrade());
-        let live = used.filter(|it| objects.holds(it) && it.context == self.queue.context && it.is_device_only());
+        let live = used.filter(|it| {
+            it.size <= SMALL && objects.holds(it) && it.context == self.queue.context && it.is_device_only()
+        });
         let owners: Vec<_> = live.inspect(|owner| _ = owner.readers.fetch_add(1, SeqCst)).collect();
         drop(objects);
         self.read(&Vec::from_iter(owners.iter().flat_map(|owner| unrecorded_parts(&Extent::whole(owner.clone())))));
@@ -201,8 +204,15 @@ fn overwrites(call: &AppCall, plan: &CommandPlan) -> bool {
     plan.kind == CommandKind::External || is_upload && !pending().user_events.any_unset()
 }
 
-fn note_use(extent: &Extent) {
-    if extent.owner.size <= SMALL && connection::window().is_some_and(|window| window.keeps_last()) {
-        objects().used_in_segment.entry(extent.owner.handle).insert_entry(Arc::downgrade(&extent.owner));
+fn note_use(plan: &CommandPlan) {
+    let reads = plan.reads.iter().map(|extent| (&extent.owner, false));
+    for (owner, writes) in reads.chain(plan.writes.iter().map(|extent| (&extent.owner, true))) {
+        let mut state = owner.state();
+        let used = state.use_in(recording::segment());
+        used.is_written |= writes && plan.kind == CommandKind::Compute;
+        if !std::mem::replace(&mut used.is_used, true) {
+            drop(state);
+            objects().used_in_segment.insert(owner.handle, Arc::downgrade(owner));
+        }
     }
 }

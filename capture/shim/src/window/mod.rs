@@ -4,9 +4,10 @@
 //! begins once all earlier commands have ended. Memory that the segment has not used yet is then idle, so it is read only
 //! when a command is about to use it, and what it holds then is what it held at the start.
 //!
-//! From the top down: `segments`, `initial_contents`, `drain`, `kernel_edges`, `pause`.
+//! From the top down: `segments`, `initial_contents`, `final_contents`, `drain`, `kernel_edges`, `pause`.
 
 mod drain;
+mod final_contents;
 mod initial_contents;
 mod kernel_edges;
 pub mod pause;

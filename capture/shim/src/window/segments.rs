@@ -2,7 +2,7 @@
 
 use super::drain::{self, Drained};
 use super::pause::{CallInProgress, Pause};
-use super::{initial_contents, kernel_edges};
+use super::{final_contents, initial_contents, kernel_edges};
 use crate::app_call::AppCall;
 use crate::command::pending::pending;
 use crate::command::snapshots::EPOCH;
@@ -66,6 +66,14 @@ fn advance(window: &SharedWindow, pause: &Pause, kernel: Option<KernelEdges>) {
     let mut drained = if pause.wait_for_calls(deadline()) && may_wait { drain::all_queues() } else { Drained::Blocked };
     if drained != Drained::Ended && may_wait {
         NEXT_TRY.store(if now() - began > 500_000 { now() + 10 * (now() - began) } else { 0 }, SeqCst);
+    }
+    // A `full` capture has the result of every command already.
+    if drained == Drained::Ended
+        && due == Segment::AFTER
+        && recording::is_inside_window()
+        && !connection::settings().full
+    {
+        final_contents::record(&drain::host_queues());
     }
     let has_new_commands = pause.hold_callbacks();
     let is_alone = pause.wait_for_calls(deadline());
