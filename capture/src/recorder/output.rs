@@ -26,6 +26,7 @@ impl Output {
             return Ok(Self::Window(Box::new(Window::new(file, path, origin, selection, plan.last.is_some())?)));
         }
         let mut writer = Writer::new(file)?;
+        writer.allow_quick_compression();
         writer.record(&Record::Origin(origin))?;
         writer.select(selection)?;
         Ok(Self::Whole(writer))

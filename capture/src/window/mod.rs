@@ -51,6 +51,7 @@ impl Window {
             Kept::Last(Box::new(RollingTrace::new(file, path, origin, selection)?))
         } else {
             let mut writer = Writer::new(file)?;
+            writer.allow_quick_compression();
             writer.record(&Record::Origin(origin))?;
             writer.select(selection)?;
             Kept::All(Box::new((writer, WindowTrace::new(EarlierCalls::default(), Segment::BEFORE, selection))))

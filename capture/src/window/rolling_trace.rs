@@ -98,6 +98,7 @@ impl RollingTrace {
     ) -> io::Result<T> {
         let write = |file| {
             let mut writer = Writer::new(file)?;
+            writer.allow_quick_compression();
             writer.record(&Record::Origin(self.origin.clone()))?;
             writer.select(self.selection)?;
             let trace = self.segments.write(&mut writer, self.selection)?;

@@ -1,6 +1,7 @@
 //! Frames of blocks, which hold the contents of memory.
 
 use super::compression_filter::Filter;
+use super::compressor::Compressor;
 use super::error::Flaw;
 use super::frame::{Frame, Header, MappedFile, PendingFrame, kind};
 use super::limits;
@@ -8,13 +9,15 @@ use crate::{Blob, BlockId, Run};
 use lru::LruCache;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use zstd::bulk::Compressor;
 
 /// The bytes of a directory's entry: a hash, a size and a filter.
 const ENTRY_SIZE: usize = 20;
 
 /// The bytes at which a frame of blocks is closed.
 const FULL: usize = 1 << 20;
+
+/// Room for the fullest body, even where compression makes it longer, so that memory that is used again never moves.
+const BODY_CAPACITY: usize = FULL + 2 * Blob::BLOCK_SIZE;
 
 /// The most blocks for which one filter is chosen.
 const BLOCKS_PER_CHOICE: usize = 16;
@@ -72,13 +75,15 @@ impl BlockEncoder {
         self.body.len() >= FULL || self.directory.len() >= limits::FRAME_BLOCKS * ENTRY_SIZE
     }
 
-    /// Appends a block.
-    pub fn add(&mut self, hash: u128, block: &[u8]) -> BlockId {
+    /// Appends a block. The first of a frame goes into the memory that `spare_body` gives.
+    pub fn add(&mut self, hash: u128, block: &[u8], spare_body: impl FnOnce() -> Vec<u8>) -> BlockId {
         self.directory.extend(hash.to_le_bytes());
         self.directory.extend((block.len() as u16).to_le_bytes());
         self.directory.extend(Filter::NONE.0);
         if self.body.is_empty() {
-            self.body.reserve(FULL + Blob::BLOCK_SIZE);
+            self.body = spare_body();
+            self.body.clear();
+            self.body.reserve_exact(BODY_CAPACITY);
         }
         self.body.extend_from_slice(block);
         self.stored += 1;
@@ -94,16 +99,22 @@ impl BlockEncoder {
     }
 }
 
-/// Filters the blocks of a frame, and notes how in the directory.
-pub fn filter(pending: &mut PendingFrame, compressor: &mut Compressor) {
+/// Filters the blocks of a frame, and notes how in the directory. The body may trade its memory with `scratch`.
+pub fn filter(pending: &mut PendingFrame, compressor: &mut Compressor, scratch: &mut Vec<u8>) {
+    scratch.reserve_exact(BODY_CAPACITY.saturating_sub(scratch.len()));
     let mut entries = entries(&pending.directory);
     for group in entries.chunk_by_mut(BlockEntry::continues_with).flat_map(|span| span.chunks_mut(BLOCKS_PER_CHOICE)) {
         let filter = Filter::choose(&pending.body[place(group)], compressor);
         group.iter_mut().for_each(|entry| entry.filter = filter);
     }
-    for span in entries.chunk_by(BlockEntry::continues_with) {
-        span[0].filter.apply(&mut pending.body[place(span)]);
+    if entries.iter().all(|entry| entry.filter == Filter::NONE) {
+        return;
     }
+    scratch.resize(pending.body.len(), 0);
+    for span in entries.chunk_by(BlockEntry::continues_with) {
+        span[0].filter.apply(&pending.body[place(span)], &mut scratch[place(span)]);
+    }
+    std::mem::swap(&mut pending.body, scratch);
     for (entry, bytes) in entries.iter().zip(pending.directory.chunks_exact_mut(ENTRY_SIZE)) {
         bytes[ENTRY_SIZE - 2..].copy_from_slice(&entry.filter.0);
     }

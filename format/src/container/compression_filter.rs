@@ -3,9 +3,9 @@
 //! A filter takes bytes for integers of some width, replaces each by its difference from an earlier one, and stores
 //! their first bytes together, then their second, and so on. Nothing says what memory holds, so it is tried on a sample.
 
+use super::compressor::{Compressor, Effort};
 use super::error::Flaw;
 use std::sync::LazyLock;
-use zstd::bulk::Compressor;
 
 /// The width of the integers in bytes, and how far back the one lies that is subtracted; 0 if none is.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,14 +103,18 @@ impl Filter {
         };
         // The estimate does not see repeats, which compress better as they are.
         apply(sample(TESTED), &mut scratch);
-        let mut size = |bytes: &[u8]| compressor.compress(bytes).map_or(usize::MAX, |packed| packed.len());
+        let mut packed = Vec::new();
+        let mut size = |bytes: &[u8]| {
+            compressor.compress(bytes, Effort::Normal, &mut packed).map_or(usize::MAX, |()| packed.len())
+        };
         if size(&scratch) < size(sample(TESTED)) { filter } else { Self::NONE }
     }
 
-    /// Rearranges the bytes.
-    pub fn apply(self, bytes: &mut [u8]) {
-        if let Some((_, apply, _)) = FILTERS.iter().find(|(filter, ..)| *filter == self) {
-            apply(&Vec::from(&*bytes), bytes);
+    /// Rearranges the bytes into `out`, which is as long.
+    pub fn apply(self, bytes: &[u8], out: &mut [u8]) {
+        match FILTERS.iter().find(|(filter, ..)| *filter == self) {
+            Some((_, apply, _)) => apply(bytes, out),
+            None => out.copy_from_slice(bytes),
         }
     }
 
@@ -146,8 +150,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for ((filter, ..), size) in FILTERS.iter().flat_map(|filter| (0..70).map(move |size| (filter, size))) {
             let original: Vec<u8> = (0..size).map(|_| random.u8(..)).collect();
-            let mut bytes = original.clone();
-            filter.apply(&mut bytes);
+            let mut bytes = vec![0; size];
+            filter.apply(&original, &mut bytes);
             filter.undo(&mut bytes).unwrap();
             assert_eq!(bytes, original, "{filter:?}");
         }
@@ -155,14 +159,14 @@ mod tests {
 
     #[test]
     fn the_example_in_the_specification_holds() {
-        let mut bytes = [0x00, 0x01, 0x02, 0x01, 0x01, 0x01, 0xAA];
-        Filter([2, 1]).apply(&mut bytes);
+        let mut bytes = [0; 7];
+        Filter([2, 1]).apply(&[0x00, 0x01, 0x02, 0x01, 0x01, 0x01, 0xAA], &mut bytes);
         assert_eq!(bytes, [0x00, 0x04, 0x01, 0x02, 0x00, 0x00, 0xAA]);
     }
 
     #[test]
     fn the_choice_follows_the_data() {
-        let (mut random, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::new(1).unwrap());
+        let (mut random, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::new().unwrap());
         let mut choose = |bytes: Vec<u8>| Filter::choose(&bytes, &mut compressor);
         let wave = |at: u32| (at as f32 / 900.0).sin();
         let pixel = |at: u32| [40.0, 120.0, 200.0].map(|level| (level + 30.0 * wave(at * 9)) as u8 + random.u8(..3));

@@ -1,5 +1,6 @@
 //! The file's outer layer: a preamble, then checksummed frames.
 
+use super::compressor::{Compressor, Effort};
 use super::error::{Flaw, OpenError};
 use super::{FORMAT_VERSION, codec, limits};
 use memmap2::{Mmap, MmapOptions};
@@ -132,12 +133,14 @@ pub struct PendingFrame {
 }
 
 impl PendingFrame {
-    /// Compresses the body, unless that gains almost nothing, and completes the header.
-    pub fn pack(&mut self, compressor: &mut zstd::bulk::Compressor) -> io::Result<()> {
+    /// Compresses the body, unless that gains almost nothing, and completes the header. The body may trade its memory
+    /// with `scratch`.
+    pub fn pack(&mut self, compressor: &mut Compressor, effort: Effort, scratch: &mut Vec<u8>) -> io::Result<()> {
         let (header, size) = (&mut self.header, self.body.len());
-        let packed = compressor.compress(&self.body)?;
-        if packed.len() < size - size / 64 {
-            (header.packing, self.body) = (ZSTD, packed);
+        compressor.compress(&self.body, effort, scratch)?;
+        if scratch.len() < size - size / 64 {
+            header.packing = ZSTD;
+            std::mem::swap(&mut self.body, scratch);
         }
         // Padding keeps a body that compresses very well within the limit on expansion.
         let least = (size as u64).div_ceil(limits::EXPANSION).saturating_sub(HEADER + self.body.len() as u64);

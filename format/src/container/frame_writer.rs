@@ -1,98 +1,146 @@
-//! Compresses frames on several threads, and appends them to the file in order.
+//! Hands frames to the threads that compress and write them.
 
-use super::blocks;
-use super::frame::{self, Frame, HEADER, PendingFrame, kind};
-use std::collections::VecDeque;
+use super::compressor::Effort;
+use super::frame::{self, Frame, PendingFrame, kind};
+use super::frame_queue::FrameQueue;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use zstd::bulk::Compressor;
 
-const LEVEL: i32 = 1;
-
-/// More threads than this are faster than a disk, and each holds two frames' worth of memory.
+/// More threads than this are faster than a file, even one in memory, and each holds two frames' worth of memory.
 const MAX_THREADS: usize = 12;
 
-type Packed = io::Result<(PendingFrame, Compressor<'static>)>;
+/// How many more frames may be on their way than there are threads, so that no thread waits for the next.
+const EXTRA_FRAMES: usize = 2;
+
+/// The bytes of blocks that always get the normal effort. They take a fraction of a second, and a trace of this size
+/// may well be sent.
+const NEVER_QUICK: u64 = 64 << 20;
+
+/// The bytes of blocks that get the quick effort once a frame had to wait. Bytes come in bursts, and the start of a
+/// burst finds the threads idle however slow they are.
+const QUICK_AFTER_WAIT: u64 = 32 << 20;
+
+/// Chooses the effort for frames of blocks, by whether the threads keep up.
+#[derive(Default)]
+struct EffortChoice {
+    may_be_quick: bool,
+    /// The bytes of blocks so far, and the count up to which they get the quick effort.
+    bytes: u64,
+    quick_until: u64,
+}
+
+impl EffortChoice {
+    fn next(&mut self, bytes: u64, must_wait: bool) -> Effort {
+        self.bytes += bytes;
+        if must_wait && self.may_be_quick && self.bytes > NEVER_QUICK {
+            self.quick_until = self.bytes + QUICK_AFTER_WAIT;
+        }
+        if self.bytes <= self.quick_until { Effort::Quick } else { Effort::Normal }
+    }
+}
 
 /// The end of a file that is being written.
 pub struct FrameWriter {
-    file: File,
-    /// The bytes in the file.
-    pub size: u64,
-    pub frames: Vec<Frame>,
-    /// The frames being compressed, oldest first, each with its uncompressed size.
-    packing: VecDeque<(JoinHandle<Packed>, u64)>,
-    threads: usize,
-    idle: Vec<Compressor<'static>>,
-    /// Once a frame is lost no other may follow it, so that the file stays a prefix of the trace.
-    failure: Option<io::ErrorKind>,
+    queue: Arc<FrameQueue>,
+    /// They are started as they are needed.
+    threads: Vec<JoinHandle<()>>,
+    max_threads: usize,
+    effort: EffortChoice,
+    /// Why a frame never reached the queue. No other may follow it.
+    failure: Option<ErrorKind>,
 }
 
 impl FrameWriter {
     /// Begins a trace in an empty file.
-    pub fn new(file: File) -> io::Result<Self> {
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS) + 1;
-        let (frames, packing, idle) = Default::default();
-        let mut this = Self { file, size: 0, frames, packing, threads, idle, failure: None };
-        this.write(&frame::preamble())?;
-        Ok(this)
+    pub fn new(mut file: File) -> io::Result<Self> {
+        file.write_all(&frame::preamble())?;
+        let max_threads = thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_THREADS);
+        let (threads, effort, failure) = Default::default();
+        Ok(Self { queue: Arc::new(FrameQueue::new(file)), threads, max_threads, effort, failure })
     }
 
-    /// The most bytes that the frames being compressed can add.
-    pub fn pending(&self) -> u64 {
-        self.packing.iter().map(|(_, size)| size).sum()
+    /// Lets blocks be compressed less while the threads do not keep up.
+    pub fn allow_quick_compression(&mut self) {
+        self.effort.may_be_quick = true;
     }
 
-    /// Starts compressing a frame, and waits if too many are pending.
-    pub fn send(&mut self, mut pending: PendingFrame) -> io::Result<()> {
-        self.unless_failed(|this| {
-            while this.packing.len() >= this.threads || this.packing.front().is_some_and(|(job, _)| job.is_finished()) {
-                this.write_oldest()?;
-            }
-            let mut compressor = this.idle.pop().map_or_else(|| Compressor::new(LEVEL), Ok)?;
-            let size = HEADER + (pending.directory.len() + pending.body.len()) as u64;
-            let job = thread::Builder::new().name("compress".into()).spawn(move || {
-                if pending.header.kind == kind::BLOCKS {
-                    blocks::filter(&mut pending, &mut compressor);
+    /// The file's size, with each frame that is on its way as if it would not compress.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        self.queue.size_bound()
+    }
+
+    /// Looks at the frames that are in the file.
+    pub fn with_frames<T>(&self, look: impl FnOnce(&[Frame]) -> T) -> T {
+        look(&self.queue.lock().written)
+    }
+
+    /// Memory for the body of a frame of blocks. It is that of an earlier one if possible, which saves page faults.
+    pub fn spare_body(&self) -> Vec<u8> {
+        self.queue.lock().spare_bodies.pop().unwrap_or_default()
+    }
+
+    /// Starts compressing a frame, and waits if too many are on their way.
+    pub fn send(&mut self, frame: PendingFrame) -> io::Result<()> {
+        self.check()?;
+        let state = self.queue.wait_until_at_most(self.max_threads + EXTRA_FRAMES - 1)?;
+        let mut must_wait = state.lacks_thread();
+        if must_wait && self.threads.len() < self.max_threads {
+            let queue = self.queue.clone();
+            match thread::Builder::new().name("compress".into()).spawn(move || queue.serve()) {
+                Ok(thread) => self.threads.push(thread),
+                Err(_) if !self.threads.is_empty() => self.max_threads = self.threads.len(),
+                Err(error) => {
+                    self.failure = Some(error.kind());
+                    return Err(error);
                 }
-                pending.pack(&mut compressor).map(|()| (pending, compressor))
-            })?;
-            this.packing.push_back((job, size));
-            Ok(())
-        })
+            }
+            must_wait = false;
+        }
+        let is_blocks = frame.header.kind == kind::BLOCKS;
+        let effort = if is_blocks { self.effort.next(frame.body.len() as u64, must_wait) } else { Effort::Normal };
+        self.queue.add(state, frame, effort);
+        Ok(())
     }
 
     /// Waits until every frame is in the file.
-    pub fn drain(&mut self) -> io::Result<()> {
-        self.unless_failed(|this| (0..this.packing.len()).try_for_each(|_| this.write_oldest()))
+    pub fn drain(&self) -> io::Result<()> {
+        self.check()?;
+        self.queue.wait_until_at_most(0).map(drop)
     }
 
     /// Waits until what is in the file is on the disk. A pipe or a device has nothing to wait for.
     pub fn sync(&self) -> io::Result<()> {
-        self.file.sync_data().or_else(|error| if self.file.metadata()?.is_file() { Err(error) } else { Ok(()) })
+        let file = &self.queue.file;
+        file.sync_data().or_else(|error| if file.metadata()?.is_file() { Err(error) } else { Ok(()) })
     }
 
-    /// Appends bytes that are no frame.
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all(bytes)?;
-        self.size += bytes.len() as u64;
-        Ok(())
+    /// Appends the file's last bytes after every frame, and gives its size.
+    pub fn end_with(&self, bytes: &[u8]) -> io::Result<u64> {
+        self.drain()?;
+        (&self.queue.file).write_all(bytes).map(|()| self.size() + bytes.len() as u64)
     }
 
-    fn write_oldest(&mut self) -> io::Result<()> {
-        let Some((job, _)) = self.packing.pop_front() else { return Ok(()) };
-        let (pending, compressor) = job.join().map_err(|_| io::Error::other("compression failed"))??;
-        self.idle.push(compressor);
-        self.frames.push(Frame { offset: self.size, header: pending.header });
-        self.write(&[pending.header.to_bytes(self.size), pending.directory].concat())?;
-        self.write(&pending.body)
+    fn check(&self) -> io::Result<()> {
+        self.failure.map_or(Ok(()), |kind| Err(kind.into()))
     }
+}
 
-    fn unless_failed(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
-        match self.failure {
-            Some(kind) => Err(kind.into()),
-            None => work(self).inspect_err(|error| self.failure = Some(error.kind())),
-        }
+impl Drop for FrameWriter {
+    fn drop(&mut self) {
+        self.queue.close();
+        self.threads.drain(..).for_each(|thread| _ = thread.join());
     }
+}
+
+#[test]
+fn the_effort_is_quick_only_late_in_a_trace_and_shortly_after_a_wait() {
+    let quick_frames = |may_be_quick, waits: &[u64]| {
+        let mut choice = EffortChoice { may_be_quick, ..Default::default() };
+        (1..300).filter(|frame| choice.next(1 << 20, waits.contains(frame)) == Effort::Quick).collect::<Vec<_>>()
+    };
+    assert_eq!(quick_frames(true, &[3, 64, 100, 110, 200]), Vec::from_iter((100..=142).chain(200..=232)));
+    assert_eq!(quick_frames(false, &[100]), []);
 }

@@ -45,6 +45,12 @@ impl Writer {
         Ok(Self { output, records, blocks, unreferenced, known, builder, postponed, last_copied })
     }
 
+    /// Lets a large trace be compressed less while the writer's threads do not keep up. The file's bytes then depend
+    /// on timing, though its contents do not.
+    pub fn allow_quick_compression(&mut self) {
+        self.output.allow_quick_compression();
+    }
+
     /// Appends any record but the end, which is for [`Self::finish`].
     pub fn record(&mut self, record: &Record) -> io::Result<()> {
         self.records.record(record)?;
@@ -92,7 +98,7 @@ impl Writer {
         if let Some(id) = self.known_block(hash) {
             return Ok(id);
         }
-        let id = self.blocks.add(hash, block);
+        let id = self.blocks.add(hash, block, || self.output.spare_body());
         self.known.insert(hash.to_le_bytes(), id);
         self.unreferenced += block.len();
         if self.blocks.is_full() {
@@ -114,7 +120,7 @@ impl Writer {
     /// The file's size after a flush: exact just after one, and otherwise as if no pending frame would compress.
     pub fn size(&self) -> u64 {
         let open = [self.records.size(), self.blocks.size()].into_iter().filter(|&size| size > 0);
-        self.output.size + self.output.pending() + open.map(|size| HEADER + size as u64).sum::<u64>()
+        self.output.size() + open.map(|size| HEADER + size as u64).sum::<u64>()
     }
 
     /// Puts everything so far in the file.
@@ -134,11 +140,10 @@ impl Writer {
         self.write_postponed(None)?;
         self.record(&Record::End(end))?;
         self.flush()?;
-        let (summary, offset) = (self.builder.finish(), self.output.size);
-        self.output.send(index::to_frame(&self.output.frames, &summary))?;
-        self.output.drain()?;
-        self.output.write(&index::trailer(offset))?;
-        Ok(summary.of_file(FORMAT_VERSION, self.output.size, &self.output.frames))
+        let (summary, offset) = (self.builder.finish(), self.output.size());
+        self.output.send(self.output.with_frames(|frames| index::to_frame(frames, &summary)))?;
+        let size = self.output.end_with(&index::trailer(offset))?;
+        Ok(self.output.with_frames(|frames| summary.of_file(FORMAT_VERSION, size, frames)))
     }
 
     /// Appends what came before the entry with this old number, or else everything.
