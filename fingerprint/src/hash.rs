@@ -45,6 +45,36 @@ impl HashKey {
     }
 
     pub fn fingerprint(&self, block: &[u8; BLOCK]) -> Fingerprint {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            // SAFETY: the processor has AVX2.
+            return unsafe { self.fingerprint_with_avx2(block) };
+        }
+        self.portable_fingerprint(block)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    fn fingerprint_with_avx2(&self, block: &[u8; BLOCK]) -> Fingerprint {
+        use std::arch::x86_64::*;
+        use std::mem::transmute;
+        let keys: [&[[u32; 8]]; LANES] = std::array::from_fn(|lane| self.0[lane * SHIFT..][..WORDS].as_chunks().0);
+        let mut sums = [_mm256_setzero_si256(); LANES];
+        for (at, bytes) in block.as_chunks::<32>().0.iter().enumerate() {
+            for (sum, key) in sums.iter_mut().zip(keys) {
+                // SAFETY: any 32 bytes are a vector.
+                let (words, key) =
+                    unsafe { (transmute::<[u8; 32], __m256i>(*bytes), transmute::<[u32; 8], __m256i>(key[at])) };
+                let pairs = _mm256_add_epi32(words, key);
+                *sum = _mm256_add_epi64(*sum, _mm256_mul_epu32(pairs, _mm256_srli_epi64::<32>(pairs)));
+            }
+        }
+        // SAFETY: a vector is any four words.
+        let parts = unsafe { transmute::<[__m256i; LANES], [[u64; 4]; LANES]>(sums) };
+        Fingerprint(parts.map(|lane| lane.into_iter().fold(0, u64::wrapping_add)))
+    }
+
+    fn portable_fingerprint(&self, block: &[u8; BLOCK]) -> Fingerprint {
         Fingerprint(std::array::from_fn(|lane| {
             let pairs = block.as_chunks().0.iter().zip(self.0[lane * SHIFT..].as_chunks().0);
             pairs.fold(0, |sum: u64, (pair, [low, high])| {
@@ -99,6 +129,14 @@ mod tests {
                 (words[a], words[b]) = (words[a].wrapping_add(change), words[b].wrapping_sub(change));
             });
             changes_every_lane(&key, |words| (words[a], words[b]) = (words[a] ^ change, words[b] ^ change));
+        }
+    }
+
+    #[test]
+    fn every_processor_gives_the_same_fingerprint() {
+        let (key, words) = (seeded(1), seeded(2));
+        for block in [std::array::from_fn(|at| words.0[at / 4].to_le_bytes()[at % 4]), [0xFF; BLOCK]] {
+            assert_eq!(key.fingerprint(&block), key.portable_fingerprint(&block));
         }
     }
 

@@ -10,6 +10,6 @@ mod scanner;
 
 pub use compat::*;
 pub use gpu::{KernelDriver, MemoryHandle, Region};
-pub use scanner::{Scanner, is_worthwhile};
+pub use scanner::{ReadBlock, Scanner, is_worthwhile};
 
 const BLOCK: usize = clreplay_format::Blob::BLOCK_SIZE;

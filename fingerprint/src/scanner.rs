@@ -9,6 +9,7 @@ use opencl_sys as cl;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use std::num::NonZero;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 /// Below this many bytes, one read costs less than a launch and two.
 const MIN_SIZE: u64 = 1 << 20;
@@ -21,6 +22,35 @@ const MAX_KNOWN: NonZero<usize> = NonZero::new(7 << 16).unwrap();
 
 /// Gives the id of the block with this index and these bytes, if it should have one.
 type Identify<'a, T> = &'a mut dyn FnMut(usize, &[u8]) -> Option<T>;
+
+/// Gives ids to those of some blocks that should have one.
+type IdentifyBatch<'a, T> = &'a mut dyn FnMut(&[ReadBlock<T>]);
+
+/// A block that has been read from the device. Its bytes do not change.
+pub struct ReadBlock<'a, T> {
+    index: usize,
+    bytes: &'a [u8],
+    key: &'a HashKey,
+    /// A short block has no fingerprint.
+    identity: OnceLock<(T, Option<Fingerprint>)>,
+}
+
+impl<T> ReadBlock<'_, T> {
+    /// Its place among the region's blocks.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// Its bytes.
+    pub fn bytes(&self) -> &[u8] {
+        self.bytes
+    }
+
+    /// Gives it an id, and takes its fingerprint. Any thread may do that.
+    pub fn set_id(&self, id: T) {
+        self.identity.get_or_init(|| (id, self.bytes.try_into().ok().map(|whole| self.key.fingerprint(whole))));
+    }
+}
 
 /// Whether fingerprints beat a read, for this many bytes on a device of this `CL_DEVICE_TYPE`. On a CPU they never do.
 pub fn is_worthwhile(device_type: u64, size: u64) -> bool {
@@ -102,6 +132,25 @@ impl<T: Copy> Scanner<T> {
         region: &Region,
         identify: Identify<T>,
     ) -> Result<&[Option<T>], Status> {
+        let mut one_by_one = |blocks: &[ReadBlock<T>]| {
+            for block in blocks {
+                identify(block.index, block.bytes).inspect(|id| block.set_id(*id));
+            }
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.scan_in_batches(driver, region, &mut one_by_one) }
+    }
+
+    /// The same, but `identify` gets all the blocks that have arrived together, so that several threads can share them.
+    ///
+    /// # Safety
+    /// As for [`Self::look_up`].
+    pub unsafe fn scan_in_batches(
+        &mut self,
+        driver: &dyn KernelDriver,
+        region: &Region,
+        identify: IdentifyBatch<T>,
+    ) -> Result<&[Option<T>], Status> {
         // SAFETY: the caller's promise.
         unsafe { self.look_up(driver, region) }?;
         // Of equal blocks the first is read. The others are then known, unless it got no id or changed meanwhile.
@@ -127,7 +176,7 @@ impl<T: Copy> Scanner<T> {
         driver: &dyn KernelDriver,
         region: &Region,
         wanted: &[usize],
-        identify: Identify<T>,
+        identify: IdentifyBatch<T>,
     ) -> Result<(), Status> {
         let (batches, size) = (batches(wanted), (region.range.end - region.range.start) as usize);
         let mut wanted = wanted.iter().peekable();
@@ -140,14 +189,19 @@ impl<T: Copy> Scanner<T> {
             let Some(last) = turn.checked_sub(1) else { continue };
             // SAFETY: the caller vouches for the driver.
             let arrived = unsafe { self.gpu.wait(driver, last % 2) }?.chunks(BLOCK);
-            for (index, block) in batches[last].iter().cloned().flatten().zip(arrived) {
-                if wanted.next_if_eq(&&index).is_some() {
-                    let block = &block[..BLOCK.min(size - index * BLOCK)];
-                    self.ids[index] = identify(index, block);
-                    if let (Some(id), Ok(whole)) = (self.ids[index], block.try_into()) {
-                        self.hashes[index] = self.key.fingerprint(whole);
-                        self.known.put(self.hashes[index], id);
-                    }
+            let with_gaps = batches[last].iter().cloned().flatten().zip(arrived);
+            let blocks = with_gaps.filter(|(index, _)| wanted.next_if_eq(&index).is_some()).map(|(index, bytes)| {
+                let bytes = &bytes[..BLOCK.min(size - index * BLOCK)];
+                ReadBlock { index, bytes, key: &self.key, identity: OnceLock::new() }
+            });
+            let blocks: Vec<_> = blocks.collect();
+            identify(&blocks);
+            for ReadBlock { index, identity, .. } in blocks {
+                let Some((id, fingerprint)) = identity.into_inner() else { continue };
+                self.ids[index] = Some(id);
+                if let Some(fingerprint) = fingerprint {
+                    self.hashes[index] = fingerprint;
+                    self.known.put(fingerprint, id);
                 }
             }
         }

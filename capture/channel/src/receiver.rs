@@ -1,5 +1,6 @@
 //! The recorder's end of all the rings.
 
+use crate::message::HASHED_BLOCK;
 use crate::rings::{RINGS, Ring};
 use crate::shared_memory::{CONTINUED, PADDING};
 use crate::{Channel, Message, ProcessKey, Received, RingId, linux};
@@ -61,7 +62,8 @@ impl Receiver {
             let until = next.peek().map_or(cutoff, |Reverse((sequence, _))| *sequence);
             let mut acknowledged = self.cursors[index].read;
             while let Some((sequence, tag, body)) = self.cursors[index].peek(&self.channel) {
-                if sequence > until || sequence >= cutoff {
+                // A block depends on nothing before it. Taking it early keeps each thread's blocks together in the trace.
+                if (sequence > until || sequence >= cutoff) && tag != HASHED_BLOCK {
                     next.extend((sequence < cutoff).then_some(Reverse((sequence, index))));
                     break;
                 }

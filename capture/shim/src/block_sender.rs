@@ -40,11 +40,28 @@ pub struct BlockSender {
     partial: Vec<u8>,
     allocations: Arc<[Range<u64>]>,
     pointees: FxHashSet<u64>,
+    /// Whether the bytes are the shim's own copy, which nothing can change.
+    is_own_copy: bool,
 }
 
 impl BlockSender {
     pub fn new() -> Self {
         Self { allocations: objects().pointee_ranges(), ..Self::default() }
+    }
+
+    /// For bytes that the shim has read into its own memory.
+    pub fn of_own_copy() -> Self {
+        Self { is_own_copy: true, ..Self::new() }
+    }
+
+    /// A sender for another thread's share of the same blocks.
+    pub fn split(&self) -> Self {
+        Self { allocations: self.allocations.clone(), is_own_copy: self.is_own_copy, ..Self::default() }
+    }
+
+    /// Takes in the pointers that such a sender has found.
+    pub fn merge(&mut self, share: Self) {
+        self.pointees.extend(share.pointees);
     }
 
     pub fn push(&mut self, mut bytes: &[u8]) {
@@ -85,8 +102,9 @@ impl BlockSender {
     pub fn send_block(&mut self, block: &[u8]) -> (Digest, bool) {
         let (has_pointers, mut digest) = (self.find_pointers(block), xxh3_128(block));
         if !was_sent(digest) {
-            // A racing kernel or thread may have changed the block since, so the copy is hashed afresh.
-            digest = connection::with_sender(|sender| sender.hashed_block(block, xxh3_128)).flatten().unwrap_or(digest);
+            // A racing kernel or thread may have changed the app's block since, so its copy is hashed afresh.
+            let hash = |copy: &[u8]| if self.is_own_copy { digest } else { xxh3_128(copy) };
+            digest = connection::with_sender(|sender| sender.hashed_block(block, hash)).flatten().unwrap_or(digest);
             note_sent(digest);
         }
         (digest, has_pointers)

@@ -12,18 +12,22 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 pub static CHANNEL: OnceLock<Option<Channel>> = OnceLock::new();
 /// The place and the message of the first panic.
 pub static PANIC: OnceLock<String> = OnceLock::new();
-pub static IDENTITY: Mutex<ProcessIdentity> = Mutex::new(ProcessIdentity { key: None, parent: None });
+pub static IDENTITY: Mutex<ProcessIdentity> =
+    Mutex::new(ProcessIdentity { key: None, parent: None, helper_senders: Vec::new() });
 static THREADS: AtomicU32 = AtomicU32::new(0);
 
 pub struct ProcessIdentity {
     key: Option<ProcessKey>,
     parent: Option<ProcessKey>,
+    /// The rings of helper threads that have ended, for the next ones.
+    helper_senders: Vec<&'static mut Sender>,
 }
 
 impl ProcessIdentity {
     /// This is the child of a fork, and the ring that its thread had is the parent's.
     pub fn become_child(&mut self) {
         self.parent = self.key.take().or(self.parent);
+        self.helper_senders.clear();
         THREAD.with(|thread| thread.sender.take());
     }
 }
@@ -145,6 +149,18 @@ pub fn with_sender<T>(action: impl FnOnce(&mut Sender) -> T) -> Option<T> {
         thread.sender.set(Some(sender));
         Some(result)
     })
+}
+
+/// Runs `work` on a new thread of the shim's, which sends only blocks, if there is a ring for it.
+pub fn with_helper_sender(work: impl FnOnce()) {
+    let mut process = lock(&IDENTITY);
+    let key = process.key;
+    let claim = || Some(Box::leak(Box::new(Sender::claim(*channel()?, key?, recorder_lives)?)));
+    let Some(sender) = process.helper_senders.pop().or_else(claim) else { return };
+    drop(process);
+    THREAD.with(|thread| thread.sender.set(Some(sender)));
+    work();
+    lock(&IDENTITY).helper_senders.extend(THREAD.with(|thread| thread.sender.take()));
 }
 
 pub fn note(note: &ShimNote) {

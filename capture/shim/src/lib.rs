@@ -31,6 +31,7 @@ mod device_memory;
 mod driver;
 mod driver_info;
 mod fingerprints;
+mod helper_threads;
 mod hook;
 mod host_pointer;
 mod imported_memory;

@@ -264,7 +264,7 @@ fn mapped(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
 }
 
 fn in_pieces(queue: &AppQueue, extent: &Extent) -> Result<SentData, Status> {
-    let (mut sender, mut start) = (BlockSender::new(), extent.range.start);
+    let (mut sender, mut start) = (BlockSender::of_own_copy(), extent.range.start);
     while start < extent.range.end {
         let end = match (extent.owner.kind, &extent.through) {
             (OwnerKind::Image(levels), _) => end_of_piece(&levels, start),

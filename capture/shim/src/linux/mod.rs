@@ -16,6 +16,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 // Loading the system's libgcc_s ahead of the app would keep a driver from getting the newer one that it brings.
@@ -104,7 +105,7 @@ pub fn sleep(time: Duration) {
 }
 
 /// Starts a thread that leaves the app's signals to the app's threads. If it cannot, the work is dropped.
-pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) {
+pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> Option<JoinHandle<()>> {
     // SAFETY: zeros are a valid set, and the pointers outlive the calls.
     unsafe {
         let [mut all, mut before]: [libc::sigset_t; 2] = std::mem::zeroed();
@@ -113,8 +114,36 @@ pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) {
             libc::sigdelset(&raw mut all, fault);
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut before);
-        drop(std::thread::Builder::new().name("clreplay".into()).stack_size(8 << 20).spawn(work));
+        let thread = std::thread::Builder::new().name("clreplay".into()).stack_size(8 << 20).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut());
+        thread.ok()
+    }
+}
+
+/// Waits for a thread's end. Unlike libc's wait, it is no point of cancellation.
+pub fn join(thread: JoinHandle<()>) {
+    const CANCEL_DISABLE: i32 = 1;
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: i32, before: *mut i32) -> i32;
+    }
+    let mut before = 0;
+    // SAFETY: the pointer outlives each call.
+    unsafe {
+        pthread_setcancelstate(CANCEL_DISABLE, &raw mut before);
+        _ = thread.join();
+        pthread_setcancelstate(before, &raw mut before);
+    }
+}
+
+/// The cores on which a thread that this one starts may run. There are none under `ulimit -v`, since glibc reserves
+/// 72 MB for each thread, which the app may need.
+pub fn cores_for_threads() -> usize {
+    // SAFETY: zeros are valid for both structures, which outlive the calls.
+    unsafe {
+        let (mut cores, mut address_space): (libc::cpu_set_t, libc::rlimit) = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&cores), &raw mut cores);
+        libc::getrlimit(libc::RLIMIT_AS, &raw mut address_space);
+        if address_space.rlim_cur == libc::RLIM_INFINITY { libc::CPU_COUNT(&cores) as usize } else { 0 }
     }
 }
 
