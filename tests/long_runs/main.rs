@@ -4,6 +4,7 @@
 mod build_cache;
 mod full_disk;
 mod growth;
+mod large_changes;
 mod progress;
 mod sampled;
 mod sampled_commands;

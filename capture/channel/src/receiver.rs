@@ -58,12 +58,16 @@ impl Receiver {
             }
         }
         let any = !next.is_empty();
+        let after_blocks =
+            next.iter().filter_map(|Reverse((_, index))| self.cursors[*index].after_blocks(&self.channel));
+        let only_blocks_until = after_blocks.fold(cutoff, u64::min);
         while let Some(Reverse((_, index))) = next.pop() {
             let until = next.peek().map_or(cutoff, |Reverse((sequence, _))| *sequence);
             let mut acknowledged = self.cursors[index].read;
             while let Some((sequence, tag, body)) = self.cursors[index].peek(&self.channel) {
-                // A block depends on nothing before it. Taking it early keeps each thread's blocks together in the trace.
-                if (sequence > until || sequence >= cutoff) && tag != HASHED_BLOCK {
+                // Among themselves blocks need no order. Keeping each thread's together keeps neighbours so in the trace.
+                let may_overtake = tag == HASHED_BLOCK && sequence < only_blocks_until;
+                if sequence > until && !may_overtake || sequence >= cutoff {
                     next.extend((sequence < cutoff).then_some(Reverse((sequence, index))));
                     break;
                 }
@@ -145,6 +149,18 @@ impl Receiver {
 }
 
 impl RingCursor {
+    /// The sequence number of the ring's first packet that is no block.
+    fn after_blocks(&self, channel: &Channel) -> Option<u64> {
+        let mut ahead = Self { partial: Vec::new(), ..*self };
+        loop {
+            let (sequence, tag, body) = ahead.peek(channel)?;
+            if tag != HASHED_BLOCK {
+                return Some(sequence);
+            }
+            ahead.read += body.len() as u64 + 2;
+        }
+    }
+
     /// The sequence number, tag and body of the ring's next packet. The body must not be used once it is acknowledged.
     #[inline(always)]
     fn peek<'a>(&mut self, channel: &'a Channel) -> Option<(u64, u32, &'a [u64])> {
@@ -176,6 +192,30 @@ mod tests {
     use crate::*;
     use clreplay_format::FunctionId;
     use std::sync::Mutex;
+
+    #[test]
+    fn blocks_overtake_other_blocks_but_no_other_message() {
+        let (channel, _) = Channel::create(ChannelSettings { full: true, sync: false }).unwrap();
+        let mut senders = [(); 2].map(|()| Sender::claim(channel, ProcessKey(1), || true).unwrap());
+        for number in 0..8u8 {
+            let sender = &mut senders[usize::from(number % 2)];
+            match number {
+                5 => sender.note(&ShimNote::Sync),
+                _ => _ = sender.hashed_block(&[number; 3], |bytes| u128::from(bytes[0]) << 100 | 9),
+            }
+        }
+        let mut order = Vec::new();
+        let take = |_, received: Received| {
+            order.push(match received {
+                Received::Block(digest, &[number, _, _]) if digest == u128::from(number) << 100 | 9 => number,
+                Received::Message(Message::Note(_)) => 5,
+                _ => return Err(()),
+            });
+            Ok(())
+        };
+        Receiver::new(channel).receive(take).unwrap();
+        assert_eq!(order, [0, 2, 4, 1, 3, 5, 6, 7]);
+    }
 
     #[test]
     fn messages_arrive_whole_and_in_the_order_of_their_causes() {

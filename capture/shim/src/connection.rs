@@ -151,7 +151,7 @@ pub fn with_sender<T>(action: impl FnOnce(&mut Sender) -> T) -> Option<T> {
     })
 }
 
-/// Runs `work` on a new thread of the shim's, which sends only blocks, if there is a ring for it.
+/// Runs `work` on a new thread of the shim's, which only deals with blocks, if there is a ring for it.
 pub fn with_helper_sender(work: impl FnOnce()) {
     let mut process = lock(&IDENTITY);
     let key = process.key;

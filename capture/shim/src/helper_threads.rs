@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 /// With the app's thread, this many send blocks faster than the recorder takes them.
-const MAX_HELPERS: usize = 3;
+const MAX_HELPERS: usize = 2;
 
 type Work<'a> = &'a (dyn Fn() + Sync);
 

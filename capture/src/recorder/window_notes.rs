@@ -21,6 +21,11 @@ pub struct WindowProgress {
 
 impl Recorder {
     pub(super) fn window_note(&mut self, ring: RingId, note: WindowNote) -> io::Result<()> {
+        // The shim's helper threads send this too, and are no threads of the app's.
+        if let WindowNote::KeepBlock(digest) = note {
+            self.writer.known_block(digest);
+            return Ok(());
+        }
         let Some(Some(thread)) = self.threads.get_mut(ring.0) else { return Ok(()) };
         let id = *thread.id.get_or_insert_with(|| (ThreadId(self.thread_count), self.thread_count += 1).0);
         let (place, innermost) = (thread.process, thread.open().last().map(|open| open.index));
@@ -33,10 +38,7 @@ impl Recorder {
                 let start = SegmentStart { caller, segment, awaits_semaphore };
                 return self.writer.window_mut().map_or(Ok(()), |window| window.begin(start, oldest_blocks));
             }
-            WindowNote::KeepBlock(digest) => {
-                self.writer.known_block(digest);
-                return Ok(());
-            }
+            WindowNote::KeepBlock(_) => return Ok(()),
             WindowNote::QueueFailed(queue, status) => {
                 self.findings.queue_failure = Some(status);
                 Entry::OwnCall(caller, self.finish_call(place, queue, status))

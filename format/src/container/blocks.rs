@@ -1,7 +1,7 @@
 //! Frames of blocks, which hold the contents of memory.
 
 use super::compression_filter::Filter;
-use super::compressor::Compressor;
+use super::compressor::{Compressor, Effort};
 use super::error::Flaw;
 use super::frame::{Frame, Header, MappedFile, PendingFrame, kind};
 use super::limits;
@@ -100,11 +100,11 @@ impl BlockEncoder {
 }
 
 /// Filters the blocks of a frame, and notes how in the directory. The body may trade its memory with `scratch`.
-pub fn filter(pending: &mut PendingFrame, compressor: &mut Compressor, scratch: &mut Vec<u8>) {
+pub fn filter(pending: &mut PendingFrame, compressor: &mut Compressor, effort: Effort, scratch: &mut Vec<u8>) {
     scratch.reserve_exact(BODY_CAPACITY.saturating_sub(scratch.len()));
     let mut entries = entries(&pending.directory);
     for group in entries.chunk_by_mut(BlockEntry::continues_with).flat_map(|span| span.chunks_mut(BLOCKS_PER_CHOICE)) {
-        let filter = Filter::choose(&pending.body[place(group)], compressor);
+        let filter = Filter::choose(&pending.body[place(group)], compressor, effort);
         group.iter_mut().for_each(|entry| entry.filter = filter);
     }
     if entries.iter().all(|entry| entry.filter == Filter::NONE) {

@@ -30,12 +30,18 @@ macro_rules! filter {
                 let change = item.wrapping_sub(<$signed>::from_le_bytes(*earlier));
                 (if LAG == 0 { item } else { change << 1 ^ change >> (<$signed>::BITS - 1) }) as $unsigned
             };
-            for (byte, plane) in planes.chunks_mut(items.len().max(1)).enumerate() {
-                for (out, item) in plane.iter_mut().zip(&items[..head]) {
-                    *out = (coded(item, &[0; WIDTH]) >> (8 * byte)) as u8;
-                }
-                for ((out, item), earlier) in plane[head..].iter_mut().zip(&items[head..]).zip(items) {
-                    *out = (coded(item, earlier) >> (8 * byte)) as u8;
+            let mut rest = planes;
+            let planes: [&mut [u8]; WIDTH] =
+                std::array::from_fn(|_| rest.split_off_mut(..items.len()).expect("each item has a byte in each plane"));
+            for (at, item) in items[..head].iter().enumerate() {
+                (0..WIDTH).for_each(|byte| planes[byte][at] = (coded(item, &[0; WIDTH]) >> (8 * byte)) as u8);
+            }
+            // The items are read once, since they usually lie in another core's cache.
+            let planes = planes.map(|plane| &mut plane[head..items.len()]);
+            for (at, (item, earlier)) in items[head..].iter().zip(items).enumerate() {
+                let value = coded(item, earlier);
+                for byte in 0..WIDTH {
+                    planes[byte][at] = (value >> (8 * byte)) as u8;
                 }
             }
         }
@@ -86,7 +92,7 @@ impl Filter {
     pub const NONE: Self = Self([0, 0]);
 
     /// The filter that suits these bytes.
-    pub fn choose(bytes: &[u8], compressor: &mut Compressor) -> Self {
+    pub fn choose(bytes: &[u8], compressor: &mut Compressor, effort: Effort) -> Self {
         if bytes.len() < TESTED {
             return Self::NONE;
         }
@@ -101,12 +107,14 @@ impl Filter {
         let Some((_, filter, apply)) = best.filter(|(estimate, ..)| *estimate < plain - plain / 32) else {
             return Self::NONE;
         };
-        // The estimate does not see repeats, which compress better as they are.
+        // The estimate does not see short repeats, which compress better as they are. A quick effort finds none.
+        if effort == Effort::Quick {
+            return filter;
+        }
         apply(sample(TESTED), &mut scratch);
         let mut packed = Vec::new();
-        let mut size = |bytes: &[u8]| {
-            compressor.compress(bytes, Effort::Normal, &mut packed).map_or(usize::MAX, |()| packed.len())
-        };
+        let mut size =
+            |bytes: &[u8]| compressor.compress(bytes, effort, &mut packed).map_or(usize::MAX, |()| packed.len());
         if size(&scratch) < size(sample(TESTED)) { filter } else { Self::NONE }
     }
 
@@ -167,7 +175,7 @@ mod tests {
     #[test]
     fn the_choice_follows_the_data() {
         let (mut random, mut compressor) = (fastrand::Rng::with_seed(1), Compressor::new().unwrap());
-        let mut choose = |bytes: Vec<u8>| Filter::choose(&bytes, &mut compressor);
+        let mut choose = |bytes: Vec<u8>| Filter::choose(&bytes, &mut compressor, Effort::Normal);
         let wave = |at: u32| (at as f32 / 900.0).sin();
         let pixel = |at: u32| [40.0, 120.0, 200.0].map(|level| (level + 30.0 * wave(at * 9)) as u8 + random.u8(..3));
         assert_eq!(choose((0..9000).flat_map(pixel).collect()), Filter([1, 3]));

@@ -39,9 +39,9 @@ pub struct QueueState {
 }
 
 impl QueueState {
-    /// Whether a new frame would have to wait for a thread.
-    pub fn lacks_thread(&self) -> bool {
-        self.waiting.len() >= self.idle_threads
+    /// How many frames, with a new one, would have to wait for a thread.
+    pub fn frames_without_thread(&self) -> usize {
+        (self.waiting.len() + 1).saturating_sub(self.idle_threads)
     }
 
     /// Where the last written frame ends.
@@ -118,7 +118,7 @@ impl FrameQueue {
         let mut state = self.lock();
         while let Some(mut job) = self.next_job(state) {
             if job.frame.header.kind == kind::BLOCKS {
-                blocks::filter(&mut job.frame, &mut compressor, &mut scratch);
+                blocks::filter(&mut job.frame, &mut compressor, job.effort, &mut scratch);
                 job.frame.pack(&mut compressor, job.effort, &mut scratch)?;
             } else {
                 job.frame.pack(&mut compressor, job.effort, &mut Vec::new())?;

@@ -11,14 +11,11 @@ use std::thread::{self, JoinHandle};
 /// More threads than this are faster than a file, even one in memory, and each holds two frames' worth of memory.
 const MAX_THREADS: usize = 12;
 
-/// How many more frames may be on their way than there are threads, so that no thread waits for the next.
-const EXTRA_FRAMES: usize = 2;
-
 /// The bytes of blocks that always get the normal effort. They take a fraction of a second, and a trace of this size
 /// may well be sent.
 const NEVER_QUICK: u64 = 64 << 20;
 
-/// The bytes of blocks that get the quick effort once a frame had to wait. Bytes come in bursts, and the start of a
+/// The bytes of blocks that get the quick effort once the threads are behind. Bytes come in bursts, and the start of a
 /// burst finds the threads idle however slow they are.
 const QUICK_AFTER_WAIT: u64 = 32 << 20;
 
@@ -32,9 +29,9 @@ struct EffortChoice {
 }
 
 impl EffortChoice {
-    fn next(&mut self, bytes: u64, must_wait: bool) -> Effort {
+    fn next(&mut self, bytes: u64, is_behind: bool) -> Effort {
         self.bytes += bytes;
-        if must_wait && self.may_be_quick && self.bytes > NEVER_QUICK {
+        if is_behind && self.may_be_quick && self.bytes > NEVER_QUICK {
             self.quick_until = self.bytes + QUICK_AFTER_WAIT;
         }
         if self.bytes <= self.quick_until { Effort::Quick } else { Effort::Normal }
@@ -85,9 +82,10 @@ impl FrameWriter {
     /// Starts compressing a frame, and waits if too many are on their way.
     pub fn send(&mut self, frame: PendingFrame) -> io::Result<()> {
         self.check()?;
-        let state = self.queue.wait_until_at_most(self.max_threads + EXTRA_FRAMES - 1)?;
-        let mut must_wait = state.lacks_thread();
-        if must_wait && self.threads.len() < self.max_threads {
+        // Beyond one frame for each thread, some wait to be compressed or written, so that neither has to pause.
+        let state = self.queue.wait_until_at_most(self.max_threads * 3 / 2)?;
+        let without_thread = state.frames_without_thread();
+        if without_thread > 0 && self.threads.len() < self.max_threads {
             let queue = self.queue.clone();
             match thread::Builder::new().name("compress".into()).spawn(move || queue.serve()) {
                 Ok(thread) => self.threads.push(thread),
@@ -97,10 +95,9 @@ impl FrameWriter {
                     return Err(error);
                 }
             }
-            must_wait = false;
         }
-        let is_blocks = frame.header.kind == kind::BLOCKS;
-        let effort = if is_blocks { self.effort.next(frame.body.len() as u64, must_wait) } else { Effort::Normal };
+        let (is_blocks, is_behind) = (frame.header.kind == kind::BLOCKS, without_thread > self.max_threads.div_ceil(4));
+        let effort = if is_blocks { self.effort.next(frame.body.len() as u64, is_behind) } else { Effort::Normal };
         self.queue.add(state, frame, effort);
         Ok(())
     }
@@ -136,7 +133,7 @@ impl Drop for FrameWriter {
 }
 
 #[test]
-fn the_effort_is_quick_only_late_in_a_trace_and_shortly_after_a_wait() {
+fn the_effort_is_quick_only_late_in_a_trace_and_shortly_after_the_threads_were_behind() {
     let quick_frames = |may_be_quick, waits: &[u64]| {
         let mut choice = EffortChoice { may_be_quick, ..Default::default() };
         (1..300).filter(|frame| choice.next(1 << 20, waits.contains(frame)) == Effort::Quick).collect::<Vec<_>>()
