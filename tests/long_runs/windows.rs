@@ -237,7 +237,7 @@ fn every_command_takes_a_window() {
 
     lab.clreplay(&format!("export {TRACE} -o program")).succeeds();
     lab.bare("make").args("-C program").succeeds();
-    let exported = || lab.bare("sh").arg("-c").arg("cd program && ./repro");
+    let exported = || lab.bare("sh").arg("-c").arg("cd program && ./reproducer");
     exported().succeeds();
     exported().fault(MISCOMPILE).exits(1);
 
