@@ -44,7 +44,17 @@ macro_rules! what_began_earlier {
 }
 
 what_began_earlier!(released_parents, parts, open_map, host_pointer, hidden_buffer, image, svm_pointers, old_events);
-what_began_earlier!(user_event, always_waiting, waiting_aside, from_callbacks, programs);
+what_began_earlier!(user_event, always_waiting, waiting_aside, from_callbacks, programs, released_queues);
+
+#[test]
+fn a_sampled_window_has_samples_of_its_own() {
+    for options in ["--contents sampled --start launch:500", "--contents sampled --last 50"] {
+        let lab = captured(options, "steps 600");
+        bisect(&lab).reports(json!({"verdict": "same"}));
+        let finding = bisect(&lab).fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "step_on"}));
+        assert_eq!(named_launch(&lab, &finding), 500);
+    }
+}
 
 #[test]
 fn threads_keep_their_objects_across_each_start() {

@@ -208,6 +208,25 @@ static void old_events(void) {
     show_buffer("values", input, BYTES);
 }
 
+/* Each launch has a queue of its own, which is released at once. Those before the windows are slow. */
+static void released_queues(void) {
+    open_device();
+    use_step(build_program("kernel void step_on(global uint *values, int rounds) { uint x = values[get_global_id(0)];\n"
+                           "    while (rounds--) x = (x ^ x >> 7) * 3 + 1;\n"
+                           "    values[get_global_id(0)] = x; }\n", ""));
+    cl_event done = NULL;
+    for (int i = 0; i < 20; i++) {
+        const int rounds = i == 9 || i == 11 ? 100000 : 1;
+        cl_command_queue own = new_queue(0);
+        SET_ARG(step, 0, input);
+        SET_ARG(step, 1, rounds);
+        enqueue(own, step, N, done, &done);
+        CHECK(clReleaseCommandQueue(own));
+    }
+    CHECK(clWaitForEvents(1, &done));
+    show_buffer("values", input, BYTES);
+}
+
 /* Launches 5 to 14 wait for a user event. */
 static void user_event(void) {
     begin();
@@ -337,4 +356,4 @@ __attribute__((constructor)) static void keep_arguments(int count, char **all) {
 MAIN(CASE(steps), CASE(killed), CASE(careless), CASE(endless), CASE(two_kernels), CASE(released_parents), CASE(parts),
      CASE(open_map), CASE(host_pointer), CASE(hidden_buffer), CASE(image), CASE(svm_pointers), CASE(old_events),
      CASE(user_event), CASE(always_waiting), CASE(waiting_aside), CASE(overtaken), CASE(from_callbacks), CASE(threads),
-     CASE(programs), CASE(program_variable))
+     CASE(programs), CASE(released_queues), CASE(program_variable))

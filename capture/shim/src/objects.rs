@@ -169,6 +169,8 @@ pub struct AppObjects {
     pub has_unknown_calls: bool,
     /// For each kernel and command buffer, the edges of the window that name it.
     pub kernel_edges: FxHashMap<u64, KernelEdges>,
+    /// In a capture that has a window, the queues that have had commands since the shim last waited for all of them.
+    pub busy_queues: FxHashSet<u64>,
     /// The owners that the current segment of the window has used.
     pub used_in_segment: FxHashMap<u64, Weak<MemoryOwner>>,
     allocations: BTreeMap<u64, Arc<MemoryOwner>>,

@@ -16,6 +16,8 @@ pub struct EarlierCalls {
     pub limitations: Vec<Limitation>,
     /// The programs whose latest build failed.
     pub failed_builds: FxHashSet<ObjectId>,
+    /// The processes that have forked a child which calls OpenCL.
+    parents: FxHashSet<ProcessId>,
     /// The calls that have not returned.
     entered: Vec<Call>,
     /// Those that have returned new objects, which facts may yet describe. The app gets an object only after those.
@@ -26,7 +28,10 @@ impl EarlierCalls {
     /// Takes in an entry. `applied` gets each call once it is in the checkpoint.
     pub fn take(&mut self, entry: Entry, applied: &mut impl FnMut(Call)) {
         match entry {
-            Entry::Process(process) => _ = self.processes.insert(process.id, (process, Vec::new())),
+            Entry::Process(process) => {
+                self.parents.extend(process.forked_from);
+                self.processes.insert(process.id, (process, Vec::new()));
+            }
             Entry::Device(process, device) => _ = self.processes.entry(process).and_modify(|it| it.1.push(device)),
             Entry::Limitation(limitation) => self.limitations.push(limitation),
             Entry::ProcessEnd(process, _) => self.end_process(process),
@@ -128,7 +133,7 @@ impl EarlierCalls {
         self.entered.retain(|call| call.process != process);
         self.apply_undescribed(|call| call.process == process, &mut drop);
         // A child that it has forked may go on using its objects.
-        if self.processes.values().all(|(other, _)| other.forked_from != Some(process)) {
+        if !self.parents.remove(&process) {
             let ended = self.checkpoint.end_process(process);
             self.forget(&ended);
         }

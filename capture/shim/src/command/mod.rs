@@ -6,7 +6,7 @@
 //!
 //! From the top down: `in_flight`, `reference_counts`, `command_references`, `usm_migration`, `save_host_bytes`,
 //! `destructors`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`, `host_transfer`, `snapshots`,
-//! `transfer_plan`, `user_events`, `semaphores`, `write_sources`.
+//! `transfer_plan`, `user_events`, `semaphores`, `write_sources`, `released_queues`.
 
 mod command_references;
 pub mod completion;
@@ -15,6 +15,7 @@ mod host_transfer;
 pub mod in_flight;
 pub mod pending;
 pub mod reference_counts;
+pub mod released_queues;
 mod save_host_bytes;
 pub mod semaphores;
 pub mod snapshots;

@@ -4,18 +4,12 @@ use super::state::sampler;
 use crate::app_queue::AppQueue;
 use crate::command::completion::flush;
 use crate::command::pending::{is_busy, pending};
+use crate::command::released_queues::{self, held_queue};
 use crate::connection::ThreadMode;
-use crate::driver::{checked, word};
 use crate::linux;
-use crate::objects::objects;
-use crate::typed_handles::{OwnedObject, SharedEvent};
-use clreplay_format::Kind;
-use clreplay_format::functions::{clRetainCommandQueue, clSetEventCallback};
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use crate::typed_handles::OwnedObject;
+use clreplay_format::functions::clRetainCommandQueue;
 use std::time::{Duration, Instant};
-
-/// How many queues the app has released whose last commands may still be running.
-static RELEASED: AtomicU64 = AtomicU64::new(0);
 
 /// What is known of the unfollowed commands that could write a launch's memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,17 +23,12 @@ pub enum EarlierCommands {
     Unfinished,
 }
 
-fn held_queue(word: u64) -> Option<AppQueue> {
-    let objects = objects();
-    objects.queues.get(&word).copied().filter(|_| objects.references.contains_key(&(Kind::Queue, word)))
-}
-
 /// Waits for them. The caller has made sure that every command from now on is followed.
 pub fn wait(own: &AppQueue) -> EarlierCommands {
     let words = sampler().unfollowed.all().into_iter().filter(|word| *word != own.word() || !own.in_order);
     let unordered: Vec<_> = words.filter_map(held_queue).filter(|queue| queue.context == own.context).collect();
     let can_wait = |queue: &AppQueue| !ThreadMode::current().in_callback && !pending().has_blocked(queue.word());
-    if !unordered.iter().all(can_wait) || (ThreadMode::current().in_callback && RELEASED.load(SeqCst) > 0) {
+    if !unordered.iter().all(can_wait) || (ThreadMode::current().in_callback && !released_queues::have_ended()) {
         return EarlierCommands::Blocked;
     }
     let deadline = Instant::now() + timeout();
@@ -47,7 +36,7 @@ pub fn wait(own: &AppQueue) -> EarlierCommands {
     let is_quiet = || !unordered.iter().chain([own]).any(|queue| sampler().unfollowed.is_in_call(queue.word()));
     let are_idle = poll_until(deadline, is_quiet)
         && unordered.iter().all(|queue| drain(queue, deadline) == Some(true))
-        && poll_until(deadline, || RELEASED.load(SeqCst) == 0);
+        && poll_until(deadline, released_queues::have_ended);
     let found = match are_idle && own.in_order {
         true if !can_wait(own) => return EarlierCommands::Ahead,
         true => match drain(own, deadline) {
@@ -97,24 +86,4 @@ fn drain(queue: &AppQueue, deadline: Instant) -> Option<bool> {
         sampler().unfollowed.reached(queue.word(), position);
     }
     Some(has_succeeded)
-}
-
-/// The app is about to release a queue. After its last release no marker can be enqueued there, so one is now. The shim
-/// keeps no reference to it, since that would keep the context alive.
-pub fn before_release(handle: u64) {
-    extern "C" fn on_end() {
-        RELEASED.fetch_sub(1, SeqCst);
-    }
-    let is_last = objects().references.get(&(Kind::Queue, handle)) == Some(&1);
-    let Some(queue) = held_queue(handle).filter(|_| is_last) else { return };
-    RELEASED.fetch_add(1, SeqCst);
-    let is_unfollowed = sampler().unfollowed.remove(handle);
-    let report_end = |marker: SharedEvent| {
-        let args = [marker.word(), opencl_sys::CL_COMPLETE as u64, word(on_end as *const ())];
-        // SAFETY: the event is held, and the callback uses none of its arguments.
-        checked(unsafe { queue.handle.driver().inject(&clSetEventCallback, &args) })
-    };
-    if !is_unfollowed || queue.marker().and_then(report_end).is_err() {
-        on_end();
-    }
 }

@@ -16,6 +16,7 @@ pub use state::sampler;
 
 use crate::app_call::AppCall;
 use crate::command::in_flight::queue_of;
+use crate::command::released_queues;
 use crate::command::snapshots::EPOCH;
 use crate::connection;
 use crate::recording::Recording;
@@ -61,7 +62,9 @@ impl SampledCall {
         }
         let (mut this, first) = (Self::default(), call.args()[0]);
         match call.function.action {
-            Action::Release if call.first_kind() == Some(Kind::Queue) => earlier_commands::before_release(first),
+            Action::Release if call.first_kind() == Some(Kind::Queue) => {
+                released_queues::before_release(first, || sampler().unfollowed.remove(first))
+            }
             Action::Finish => this.waits_for = sampler().unfollowed.position(first).map(|position| (first, position)),
             _ if call.function.enqueues => this.before_command(call),
             _ => {}

@@ -1,10 +1,14 @@
 //! Waits for all the commands that the app has enqueued so far.
 
+use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
 use crate::command::completion::{LONG_WAIT, complete_ended, flush};
+use crate::command::in_flight::queue_of;
 use crate::command::pending::{is_busy, pending};
+use crate::command::released_queues::{self, held_queue};
+use crate::linux;
 use crate::objects::{self, objects};
-use clreplay_format::{Kind, Status};
+use clreplay_format::{Action, Kind, Status};
 use std::time::{Duration, Instant};
 
 /// What became of the commands.
@@ -19,48 +23,76 @@ pub enum Drained {
     Failed(u64, Status),
 }
 
-/// The queues that the app holds and enqueues on. They stay valid only while no other thread can release one.
-pub fn host_queues() -> Vec<AppQueue> {
-    let objects = objects();
-    let is_held = |queue: &&AppQueue| objects.references.contains_key(&(Kind::Queue, queue.word()));
-    let mut queues: Vec<_> = objects.queues.values().filter(is_held).copied().collect();
-    drop(objects);
-    queues.retain(|queue| !is_on_device(queue));
-    queues
+/// Notes the queues that a call gives work, so that a wait need not visit the others.
+pub fn note_call(call: &AppCall) {
+    let first = call.args()[0];
+    match call.function.action {
+        Action::Release if call.first_kind() == Some(Kind::Queue) => {
+            released_queues::before_release(first, || objects().busy_queues.remove(&first));
+        }
+        Action::RunCommands => {
+            queue_of(call).into_iter().for_each(|queue| _ = objects().busy_queues.insert(queue.word()))
+        }
+        _ if call.function.enqueues => _ = objects().busy_queues.insert(first),
+        _ => {}
+    }
 }
 
+/// No other thread may release a queue meanwhile.
 pub fn all_queues() -> Drained {
     complete_ended();
+    let handles = std::mem::take(&mut objects().busy_queues);
+    // An unknown extension's commands may be on any queue.
+    let unknown = objects().has_unknown_calls.then(held_queues).into_iter().flatten();
+    let queues: Vec<_> = handles.iter().copied().filter_map(held_queue).chain(unknown).collect();
+    let drained = wait_for(&queues);
+    if drained != Drained::Ended {
+        objects().busy_queues.extend(handles);
+    }
+    drained
+}
+
+/// The queues that the app holds, but for those on which only kernels enqueue.
+pub fn held_queues() -> Vec<AppQueue> {
+    let properties = |queue: &AppQueue| queue.handle.number(opencl_sys::CL_QUEUE_PROPERTIES).unwrap_or(0);
+    let handles = Vec::from_iter(objects().queues.keys().copied());
+    let held = handles.into_iter().filter_map(held_queue);
+    held.filter(|queue| queue.in_order || properties(queue) & opencl_sys::CL_QUEUE_ON_DEVICE == 0).collect()
+}
+
+fn wait_for(queues: &[AppQueue]) -> Drained {
     // A kernel can wait for the app only through memory that they share, and such a kernel is pending.
     let may_wait_for_app = is_busy() && objects::tracks_launches() || objects().has_unknown_calls;
-    let deadline = Instant::now() + if may_wait_for_app { Duration::from_secs(1) } else { LONG_WAIT };
-    let (blocked, free): (Vec<_>, Vec<_>) =
-        host_queues().into_iter().partition(|queue| pending().has_blocked(queue.word()));
-    free.iter().for_each(flush);
-    for queue in &free {
+    let (timeout, timed_out) =
+        if may_wait_for_app { (Duration::from_secs(1), Drained::Blocked) } else { (LONG_WAIT, Drained::Running) };
+    let deadline = Instant::now() + timeout;
+    let free = || queues.iter().filter(|queue| !pending().has_blocked(queue.word()));
+    free().for_each(flush);
+    for queue in free() {
         // A marker fails with a command that the app cancelled, but the next one does not.
-        match wait(queue, deadline)
-            .and_then(|status| if status.is_success() { Some(status) } else { wait(queue, deadline) })
-        {
-            None if may_wait_for_app => return Drained::Blocked,
-            None => return Drained::Running,
+        let first = wait_for_marker(queue, deadline);
+        match first.and_then(|it| if it.is_success() { first } else { wait_for_marker(queue, deadline) }) {
+            None => return timed_out,
             Some(status) if !status.is_success() => return Drained::Failed(queue.word(), status),
             Some(_) => {}
         }
     }
+    let is_any_blocked = || {
+        let pending = pending();
+        pending.queues().into_iter().any(|queue| pending.has_blocked(queue))
+    };
+    while !released_queues::have_ended() && !is_any_blocked() {
+        if Instant::now() >= deadline {
+            return timed_out;
+        }
+        linux::sleep(Duration::from_micros(50));
+    }
     complete_ended();
-    // A queue that the app has released may have pending commands too.
-    if blocked.is_empty() && pending().queues().is_empty() { Drained::Ended } else { Drained::Blocked }
-}
-
-/// Only kernels enqueue on such a queue.
-fn is_on_device(queue: &AppQueue) -> bool {
-    let properties = || queue.handle.number(opencl_sys::CL_QUEUE_PROPERTIES).unwrap_or(0);
-    !queue.in_order && properties() & opencl_sys::CL_QUEUE_ON_DEVICE != 0
+    if pending().queues().is_empty() { Drained::Ended } else { Drained::Blocked }
 }
 
 /// How a marker behind all of a queue's commands ends, if it does by the deadline.
-fn wait(queue: &AppQueue, deadline: Instant) -> Option<Status> {
+fn wait_for_marker(queue: &AppQueue, deadline: Instant) -> Option<Status> {
     queue.marker().map_or_else(Some, |marker| {
         flush(queue);
         marker.poll_until(deadline)

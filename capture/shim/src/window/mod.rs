@@ -43,6 +43,7 @@ impl WindowCall {
     pub fn before_entry(call: &mut AppCall) -> Option<Self> {
         let window = connection::window().filter(|_| call.function.action != Action::SetArg)?;
         let in_progress = Some(segments::enter(window, call));
+        drain::note_call(call);
         let is_inside = recording::is_inside_window();
         if !is_inside {
             call.recording = Recording::Objects;

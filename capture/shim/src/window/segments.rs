@@ -73,7 +73,7 @@ fn advance(window: &SharedWindow, pause: &Pause, kernel: Option<KernelEdges>) {
         && recording::is_inside_window()
         && !connection::settings().full
     {
-        final_contents::record(&drain::host_queues());
+        final_contents::record(&drain::held_queues());
     }
     let has_new_commands = pause.hold_callbacks();
     let is_alone = pause.wait_for_calls(deadline());
