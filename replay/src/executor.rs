@@ -1,7 +1,7 @@
 //! What a pass over a trace needs of the player, as a trait, so that tests can run a pass without a driver.
 
 use crate::heartbeat::Heartbeat;
-use crate::player::{PlayError, PlayOutcome, Player};
+use crate::player::{PlayError, PlayOutcome, Player, PreparedCall};
 use crate::{Settings, platform};
 use clreplay_format::{Access, Blob, Call, ObjectId, ProcessId, Ranges, State, Status, Trace};
 use clreplay_model::KernelCache;
@@ -36,6 +36,8 @@ executor! {
     fn kernels(self: &mut Self) -> (&State, &mut KernelCache<'t>) { (&self.state, &mut self.kernel_cache) };
 
     fn play(self: &mut Self, call: &Call, wait: bool) -> PlayResult<PlayOutcome>;
+    fn take_prepared(self: &mut Self, call: &Call) -> Option<PreparedCall>;
+    fn repeat(self: &mut Self, call: &mut PreparedCall, value: &[u8]) -> bool;
     fn apply(self: &mut Self, call: &Call) -> Vec<ObjectId>;
     fn end_process(self: &mut Self, process: ProcessId) -> Vec<ObjectId>;
     fn finish_all(self: &mut Self) -> Result<(), Status>;

@@ -59,6 +59,11 @@ impl Heartbeat {
         self.counter(counter).store(self.get(counter).wrapping_add(1), Relaxed);
     }
 
+    /// Takes back one [`Self::count`].
+    pub(crate) fn uncount(&self, counter: Counter) {
+        self.counter(counter).store(self.get(counter).wrapping_sub(1), Relaxed);
+    }
+
     /// Marks the worker as busy with a transfer of its own, until the result is dropped.
     pub(crate) fn in_own_transfer(&self) -> OwnTransferMark<'_> {
         let counter = self.counter(Counter::OwnTransfers);

@@ -8,5 +8,7 @@ mod large_changes;
 mod progress;
 mod sampled;
 mod sampled_commands;
+mod loops;
+mod progress;
 mod stray_writes;
 mod windows;

@@ -1,5 +1,6 @@
 //! Assembles whole calls from records that may lie frames apart.
 
+use super::call_pattern::EncodedCall;
 use super::error::{Damage, Flaw};
 use super::limits;
 use super::records::{self, RecordHeader};
@@ -37,9 +38,11 @@ pub struct Calls<'a> {
     read_ahead_size: usize,
     /// The first frame found to be damaged, at which the calls end.
     stop: Option<(usize, Damage)>,
-    /// The current frame's records that remain, by call and then in record order, with the bytes that they lie in.
-    records: std::iter::Peekable<std::vec::IntoIter<RecordHeader>>,
+    /// The current frame's records, by call and then in record order, with the bytes that they lie in.
+    records: Vec<RecordHeader>,
     bytes: Vec<u8>,
+    /// How many of those records have been taken.
+    taken: usize,
 }
 
 impl Trace {
@@ -53,8 +56,8 @@ impl Trace {
         let is_late = |at: &usize| frames[*at].header.oldest < frames[*at].header.first;
         let mut late_frames: Vec<_> = (next_frame + 1..frames.len()).filter(is_late).collect();
         late_frames.sort_unstable_by_key(|&at| std::cmp::Reverse((frames[at].header.oldest, at)));
-        let (read_ahead, bytes, records) = (BTreeMap::new(), Vec::new(), Vec::new().into_iter().peekable());
-        Calls { trace: self, from, next_frame, late_frames, read_ahead, read_ahead_size: 0, stop: None, records, bytes }
+        let (read_ahead, read_ahead_size, stop, records, bytes, taken) = Default::default();
+        Calls { trace: self, from, next_frame, late_frames, read_ahead, read_ahead_size, stop, records, bytes, taken }
     }
 
     /// One call, if the trace has it. To read many, use [`Self::calls`].
@@ -64,6 +67,25 @@ impl Trace {
 }
 
 impl Calls<'_> {
+    /// The next call, if it is a plain one and its frame has been read. That costs far less than decoding it.
+    #[inline]
+    pub fn peek_encoded(&self) -> Option<EncodedCall<'_>> {
+        let [entry, returned, rest @ ..] = &self.records[self.taken..] else { return None };
+        let is_plain = returned.is_plain_return() && returned.call == entry.call;
+        let has_no_more = rest.first().is_none_or(|next| next.call != entry.call);
+        (is_plain && has_no_more).then(|| EncodedCall { index: entry.call, entry: entry.payload(&self.bytes) })
+    }
+
+    /// Passes over the call that [`Self::peek_encoded`] has just given.
+    #[inline]
+    pub fn skip_encoded(&mut self) {
+        self.taken = self.records.len().min(self.taken + 2);
+    }
+
+    fn take_record(&mut self, is_wanted: impl Fn(&RecordHeader) -> bool) -> Option<RecordHeader> {
+        self.records.get(self.taken).filter(|record| is_wanted(record)).inspect(|_| self.taken += 1).cloned()
+    }
+
     fn read_late_frame(&mut self, position: usize) -> Result<(), Flaw> {
         let frames = &self.trace.index.record_frames;
         let (header, body) = (frames[position].header, self.trace.mapped.body(&frames[position])?);
@@ -91,7 +113,10 @@ impl Calls<'_> {
         let frames = &self.trace.index.record_frames;
         let header = frames[position].header;
         let mut bytes = self.trace.mapped.body(&frames[position])?;
-        let mut records = Vec::new();
+        // The list takes megabytes, which are quicker to keep than to map again.
+        let mut records = std::mem::take(&mut self.records);
+        records.clear();
+        self.taken = 0;
         let first = self.from.0.max(header.first);
         records::walk(&header, &bytes, |record| {
             if !record.is_entry() && !record.names_call() {
@@ -122,7 +147,7 @@ impl Calls<'_> {
             }));
         }
         records.sort_by_key(|record| record.call);
-        (self.records, self.bytes) = (records.into_iter().peekable(), bytes);
+        (self.records, self.bytes) = (records, bytes);
         Ok(())
     }
 
@@ -130,7 +155,7 @@ impl Calls<'_> {
         let Some(Record::Enter(enter)) = entry.open(&self.bytes)? else { return Err(Flaw::Unknown) };
         let mut call = Call::entered(entry.call, enter).ok_or(Flaw::Unknown)?;
         let mut size = entry.payload.len();
-        while let Some(record) = self.records.next_if(|record| record.call == entry.call) {
+        while let Some(record) = self.take_record(|record| record.call == entry.call) {
             size += record.payload.len();
             if size > limits::CALL || call.facts.len() >= limits::CALL_FACTS {
                 return Err(Flaw::Limit("the records of one call"));
@@ -154,7 +179,7 @@ impl Calls<'_> {
 
     /// Yields nothing after this damage.
     fn end_with(&mut self, damage: Damage) -> Option<Result<Call, Damage>> {
-        (self.next_frame, self.records) = (usize::MAX, Vec::new().into_iter().peekable());
+        (self.next_frame, self.taken) = (usize::MAX, self.records.len());
         Some(Err(self.trace.record_damage(damage)))
     }
 }
@@ -165,7 +190,7 @@ impl Iterator for Calls<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         let frames = &self.trace.index.record_frames;
         loop {
-            if let Some(entry) = self.records.next() {
+            if let Some(entry) = self.take_record(|_| true) {
                 let offset = frames[self.next_frame - 1].offset;
                 return match self.assemble(&entry) {
                     Ok(call) => Some(Ok(call)),

@@ -2,6 +2,7 @@
 
 mod archive;
 mod blocks;
+mod call_pattern;
 mod call_reader;
 mod codec;
 mod compression_filter;
@@ -20,6 +21,7 @@ mod trace;
 mod writer;
 
 pub use blocks::block_hash;
+pub use call_pattern::{CallPattern, EncodedCall};
 pub use call_reader::{Calls, try_for_each_blob};
 pub use error::{Damage, Flaw, OpenError};
 pub use selection::Selection;

@@ -185,6 +185,12 @@ impl RecordHeader {
         self.tag & !FLAGS == ENTER
     }
 
+    /// Whether it is a return with `CL_SUCCESS`, and with no result or output.
+    #[inline]
+    pub fn is_plain_return(&self) -> bool {
+        self.tag & !(OPTIONAL | TIMED) == RETURN | NAMES_CALL && self.payload.is_empty()
+    }
+
     /// Whether it says something of an earlier entry.
     pub fn names_call(&self) -> bool {
         self.tag & NAMES_CALL != 0

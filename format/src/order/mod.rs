@@ -10,7 +10,7 @@ mod substitute;
 #[cfg(test)]
 mod tests;
 
-use crate::{Action, Attribute, Call, CallIndex, Key, Kind, ObjectId, State};
+use crate::{Action, Attribute, Call, CallIndex, Calls, EncodedCall, Key, Kind, ObjectId, State};
 use cancelled::Cancellations;
 use deferred::DeferredCalls;
 use serde::{Deserialize, Serialize};
@@ -157,5 +157,21 @@ impl<E, I: Iterator<Item = Result<Call, E>>> RunOrder<I> {
         at.ready.push_back(Step { call, fate });
         at.ready.extend(argument_changes(deferred, current, id, state).into_iter().map(restore));
         at.ready.pop_front().map(Ok)
+    }
+}
+
+impl RunOrder<Calls<'_>> {
+    /// The trace's next call, as [`Calls::peek_encoded`] gives it, unless another is waiting for its turn.
+    #[inline]
+    pub fn peek_encoded(&self) -> Option<EncodedCall<'_>> {
+        self.calls.peek_encoded().filter(|_| self.is_caught_up())
+    }
+
+    /// Passes over that call. It must be a launch or a kernel argument, and like one that has run in its recorded place
+    /// with only such steps since. Then it would run in its own place too, and change nothing in the order.
+    #[inline]
+    pub fn skip_encoded(&mut self) {
+        self.calls.skip_encoded();
+        self.at.next_call.0 += 1;
     }
 }

@@ -4,6 +4,7 @@
 
 pub(crate) mod imported_outputs;
 mod own_failures;
+mod repeats;
 pub(crate) mod samples;
 pub(crate) mod statuses;
 pub(crate) mod steps;

@@ -1,14 +1,15 @@
 //! Plays a trace step by step, and lets the pass's modes look at each.
 
 use super::own_failures::OwnFailures;
+use super::repeats::{Follower, Repeats};
 use super::statuses::{StatusMode, compare_status};
 use super::{Pass, samples, suppressing, undo_rejected_command};
 use crate::Event;
 use crate::executor::PlayResult;
 use crate::heartbeat::Counter;
-use crate::player::{PlayError, PlayOutcome};
+use crate::player::{PlayError, PlayOutcome, PreparedCall};
 use clreplay_format::{Access, Action, Blob, Call, CallIndex, Damage, Disposition, Fact, Kind, ObjectId, ProcessId};
-use clreplay_format::{RunOrder, Snapshot, Step, Summary, Text};
+use clreplay_format::{RunOrder, Snapshot, State, Step, Summary, Text};
 use clreplay_model::gaps::is_unfinished;
 use clreplay_model::reasons::{Adaptation, Unverified};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -36,6 +37,8 @@ pub(crate) struct HostRead<'c> {
 pub(crate) trait MemoryMode {
     /// Whether each command starts from its recorded inputs, so that nothing of it reaches a later one.
     const ISOLATES: bool = false;
+    /// Whether it does nothing about a launch or a kernel argument that succeeds, and that has no facts.
+    const IGNORES_PLAIN_CALLS: bool = false;
 
     /// Whether the step need not be played.
     fn can_skip(&self, _: &Pass, _: &Call) -> bool {
@@ -97,6 +100,7 @@ pub(crate) fn run(pass: Pass, statuses: impl StatusMode, memory: impl MemoryMode
         .with_recorded_binaries(pass.settings.recorded_binaries);
     let (avoided, own_failures) = (pass.job.avoid.iter().copied().collect(), OwnFailures::default());
     let mut this = StepPlayer { pass, statuses, memory, avoided, own_failures };
+    let mut repeats = this.can_repeat().then(Repeats::default);
     while let Some(step) = order.next(this.pass.state()).transpose()? {
         this.step(&step)?;
         let index = step.call.index;
@@ -109,7 +113,12 @@ pub(crate) fn run(pass: Pass, statuses: impl StatusMode, memory: impl MemoryMode
             let ended = this.pass.player.end_process(process);
             this.forget(ended);
         }
-        last_command = if step.call.function.enqueues { Some(step.call) } else { last_command };
+        let repeated_launch = repeats.as_mut().and_then(|repeats| {
+            repeats.learn(&mut this.pass, &step);
+            let end = ends.last().map(|(last, _)| *last).into_iter().chain(this.pass.job.until).min();
+            repeats.play(&mut order, end.unwrap_or(CallIndex(u64::MAX)), this.pass.heartbeat, &mut this)
+        });
+        last_command = repeated_launch.or(step.call.function.enqueues.then_some(step.call)).or(last_command);
     }
     last_command.iter().for_each(|call| this.memory.catch_up(&mut this.pass, call));
     if let (Err(status), Some(call)) = (this.pass.player.finish_all(), last_command) {
@@ -119,7 +128,32 @@ pub(crate) fn run(pass: Pass, statuses: impl StatusMode, memory: impl MemoryMode
     Ok(())
 }
 
+impl<S: StatusMode, M: MemoryMode> Follower for StepPlayer<'_, '_, S, M> {
+    fn state(&self) -> &State {
+        self.pass.state()
+    }
+
+    fn repeat(&mut self, call: &mut PreparedCall, value: &[u8]) -> bool {
+        self.pass.player.repeat(call, value)
+    }
+
+    fn follow(&mut self, call: &Call) {
+        if call.function.enqueues {
+            let accesses = self.pass.state().accesses(call);
+            self.pass.current = call.index;
+            self.own_failures.before(&mut self.pass, call, &accesses);
+            self.track_writes(call, &accesses);
+        }
+        self.apply(call);
+    }
+}
+
 impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
+    /// Whether all calls that look alike are played alike, and without a wait.
+    fn can_repeat(&self) -> bool {
+        M::IGNORES_PLAIN_CALLS && !S::WAITS && self.avoided.is_empty() && self.pass.suppressions.is_empty()
+    }
+
     fn step(&mut self, step: &Step) -> Result<(), Damage> {
         let (call, mut pending, pass) = (&step.call, step.calls(), &mut self.pass);
         pass.current = call.index;

@@ -53,6 +53,13 @@ impl DriverArguments {
         self.arrays.iter().rfind(|array| array.0 == at).map_or(&[], |array| &array.1)
     }
 
+    /// The first bytes of the array that was stored last.
+    pub(super) fn last_bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        let words = self.arrays.last_mut().map_or(&mut [][..], |array| &mut array.1);
+        // SAFETY: any bytes make a valid word.
+        &mut unsafe { words.align_to_mut::<u8>() }.1[..len]
+    }
+
     fn clamp(&mut self, count: Position, max: usize) {
         self.words[count.index()] = self.words[count.index()].min(max as Word);
     }

@@ -12,7 +12,7 @@ impl Player<'_> {
     /// Makes a call that needs none of the app's memory. With `wait`, a command is complete on return.
     pub(super) fn submit(&mut self, call: &Call, wait: bool) -> Result<()> {
         // SAFETY: any access to the guard page faults.
-        unsafe { self.submit_with_host(call, self.guard_page, wait) }.map(drop)
+        unsafe { self.submit_with_host(call, self.guard_page, wait) }.map(|words| self.keep_prepared(call, words))
     }
 
     /// Makes a call in which `host` replaces the pointer to the app's memory.
@@ -26,7 +26,7 @@ impl Player<'_> {
         event_at.filter(|_| wait && !call.returned_error()).into_iter().for_each(|at| arguments.set_array(at, vec![0]));
         // SAFETY: each handle is valid, each other pointer is to memory in `arguments` or is `host`, and each count is
         // cut to fit.
-        let result = unsafe { self.driver.call(function, &arguments.words) }?;
+        let result = self.refusal.take().unwrap_or_else(|| unsafe { self.driver.call(function, &arguments.words) })?;
         let status = match (function.returns, function.find(|role| role == Role::OutStatus)) {
             (Returns::Status, _) => result as i32,
             (_, Some(at)) => arguments.array(at)[0] as i32,

@@ -16,6 +16,7 @@ mod noise;
 mod noise_kernels;
 mod objects;
 mod own_transfers;
+mod prepared_call;
 mod relocate;
 mod simplified_builds;
 mod sub_buffers;
@@ -24,6 +25,7 @@ mod unsupported;
 mod unsupported_code;
 mod wider_images;
 
+pub(crate) use prepared_call::PreparedCall;
 pub use simplified_builds::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
 pub(crate) use transfer::ReadBack;
 
@@ -135,6 +137,12 @@ pub(crate) struct Player<'a> {
     noise: Option<Box<noise::NoiseState>>,
     /// The contexts that such a worker built kernels for, which it never releases.
     kept_contexts: FxHashSet<ObjectId>,
+    /// The last launch or kernel argument that could be made again.
+    prepared: Option<PreparedCall>,
+    /// How many objects have been released.
+    releases: u64,
+    /// What the driver has returned already for the call that is played next.
+    refusal: Option<Result<Word, Status>>,
     /// The address of a page that faults, for pointers that no driver should follow.
     guard_page: Word,
     on_message: fn(&[u8]),
@@ -175,6 +183,9 @@ impl<'a> Player<'a> {
             unsupported_kernels: Default::default(),
             noise: None,
             kept_contexts: FxHashSet::default(),
+            prepared: None,
+            releases: 0,
+            refusal: None,
             guard_page: HostMemory::new(0, 0).map_or(1, |page| Box::leak(Box::new(page)).address()),
             on_message,
         }

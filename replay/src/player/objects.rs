@@ -136,6 +136,7 @@ impl Player<'_> {
     /// Releases an object. Calls that need it can no longer be made.
     pub(crate) fn release_object(&mut self, id: ObjectId) {
         let Some(object) = self.objects.get(&id).filter(|_| !self.kept_contexts.contains(&id)) else { return };
+        self.releases += 1;
         if matches!(object.handle.kind(), Kind::Mem | Kind::Allocation) {
             self.assert_no_map_is_read();
         }

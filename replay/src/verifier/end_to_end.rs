@@ -22,6 +22,8 @@ pub(crate) struct EndToEndVerifier {
 }
 
 impl MemoryMode for EndToEndVerifier {
+    const IGNORES_PLAIN_CALLS: bool = true;
+
     fn after(&mut self, pass: &mut Pass, command: CompletedCommand) -> PlayResult {
         let CompletedCommand { call, accesses, read, printed, .. } = command;
         let is_output = |it: &&Snapshot| it.moment == Moment::After && pass.is_seen_in_place(it.object);

@@ -4,7 +4,7 @@ use crate::executor::Executor;
 use crate::heartbeat::Heartbeat;
 use crate::job::OtherRun;
 use crate::pass::Pass;
-use crate::player::{PlayError, PlayOutcome};
+use crate::player::{PlayError, PlayOutcome, PreparedCall};
 use crate::sink::Sink;
 use crate::suppress::Suppressions;
 use crate::{Event, Finding, Job, Mode, RerunTarget, SeenIn, Settings, Verdict, modes};
@@ -113,6 +113,12 @@ impl<'t> Executor<'t> for SimulatedDevice<'t> {
             _ => {}
         }
         Ok(PlayOutcome::Accepted)
+    }
+    fn take_prepared(&mut self, _: &Call) -> Option<PreparedCall> {
+        None
+    }
+    fn repeat(&mut self, _: &mut PreparedCall, _: &[u8]) -> bool {
+        false
     }
     fn bytes_read<'r>(&self, _: &'r PlayOutcome) -> Option<(Access, Cow<'r, [u8]>)> {
         self.last_read.map(|access| (access, self.memory[&access.owner].clone().into()))
