@@ -23,8 +23,8 @@ def platform_index() -> int:
     wanted = ctypes.c_uint64(DEVICE_TYPES[os.environ.get("SPEED_DEVICE", "cpu")])
     platforms, count = (ctypes.c_void_p * 16)(), ctypes.c_uint()
     loader.clGetPlatformIDs(len(platforms), platforms, None)
-    for index, platform in enumerate(filter(None, platforms)):
-        if loader.clGetDeviceIDs(ctypes.c_void_p(platform), wanted, 0, None, ctypes.byref(count)) == 0:
+    for index, platform in enumerate(platforms):
+        if platform and loader.clGetDeviceIDs(ctypes.c_void_p(platform), wanted, 0, None, ctypes.byref(count)) == 0:
             return index
     sys.exit("no OpenCL device of that type")
 

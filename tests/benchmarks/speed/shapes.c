@@ -84,7 +84,11 @@ static void use_each_once(cl_mem (*make)(void)) {
 
 static cl_mem buffer_in_host_memory(void) {
     enum { BYTES = 128 };
-    return MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, BYTES, memset(aligned_alloc(BYTES, BYTES), 0, BYTES));
+    void *memory = aligned_alloc(BYTES, BYTES);
+    if (!memory) abort();
+    memset(memory, 0, BYTES);
+    // cppcheck-suppress memleak ; the buffer uses it until the app ends
+    return MAKE(clCreateBuffer, context, CL_MEM_USE_HOST_PTR, BYTES, memory);
 }
 
 static void buffers(void) { use_each_once(small_buffer); }
