@@ -20,6 +20,10 @@ impl UpdatePrinter {
     }
 
     pub fn print(&self, update: Update) {
+        // No more figures will come, though the app may run for long.
+        if matches!(update, Update::Stopped(_) | Update::Notice(Notice::WriteFailed(_) | Notice::Full)) {
+            window_title::restore();
+        }
         match update {
             Update::Notice(notice) => print_notice(notice),
             Update::Progress(progress) if self.has_title && progress.elapsed >= QUIET_FOR => show_progress(progress),
@@ -56,9 +60,6 @@ fn advise(growth: FastGrowth) {
 }
 
 fn print_notice(notice: Notice) {
-    if !matches!(notice, Notice::Outlived) {
-        window_title::restore();
-    }
     match notice {
         Notice::WriteFailed(error) => say(format_args!("recording has stopped ({error}); the app continues")),
         Notice::Full => say("the trace has reached --max-size; the app continues, but is no longer recorded"),

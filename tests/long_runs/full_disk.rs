@@ -2,13 +2,13 @@
 
 use clreplay_harness::{Lab, Outcome, TRACE, executable, json, program};
 
-/// Runs a script with a disk of this size at `disk`, and `capture APP-STEPS` as a function that writes there. It then
-/// prints how `capture` exited and what the disk holds, and copies the trace out.
+/// Runs a script with a disk of this size at `disk`, and `capture APP-STEPS` as a function that writes there, with
+/// `$options`. It then prints how `capture` exited, notes what the disk holds, and copies the trace out.
 fn on_small_disk(lab: &Lab, size: &str, script: &str) -> Outcome {
     let whole = format!(
         r#"mkdir disk && mount -t tmpfs -o size={size} none disk || exit
         clreplay=$0 app=$1
-        capture() {{ "$clreplay" capture -o disk/{TRACE} -- "$app" "$@"; }}
+        capture() {{ "$clreplay" capture $options -o disk/{TRACE} -- "$app" "$@"; }}
         {script}
         echo " exit $?"
         echo "$(stat -f -c '%a * %S' disk) $(stat -c '%b * %B %s' disk/{TRACE})" | tr -d '*' >space
@@ -61,6 +61,15 @@ fn the_trace_is_closed_though_another_program_takes_all_the_rest() {
         exec <said; head -c 5; cat /dev/zero >disk/other; touch go; cat; wait $!";
     let outcome = on_small_disk(&lab, "20m", script);
     is_closed_with_the_reason(&lab, outcome.warns("No space left"));
+}
+
+#[test]
+fn the_last_launches_need_room_only_for_themselves() {
+    let lab = Lab::new();
+    on_small_disk(&lab, "20m", "options='--last 2'; capture launch:40 say:finished").prints("finished exit 0");
+    let lab = Lab::new();
+    let outcome = on_small_disk(&lab, "20m", "options='--last 100'; capture launch:40 say:finished");
+    is_closed_with_the_reason(&lab, &outcome);
 }
 
 #[test]

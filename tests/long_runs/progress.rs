@@ -96,6 +96,18 @@ fn a_crash_gives_the_title_back() {
 }
 
 #[test]
+fn the_end_of_a_window_gives_the_title_back() {
+    let terminal = Terminal::open();
+    let (clreplay, app) = (executable(), program("long_running"));
+    let steps = "launch:1 await:go launch:2 await:never";
+    terminal.enter(&format!("'{}' capture --stop launch:2 -- '{}' {steps}", clreplay.display(), app.display()));
+    terminal.wait_for_title("1 launch");
+    terminal.lab.write("go", "");
+    terminal.wait_for_text("recording has stopped");
+    assert_eq!(terminal.title(), USERS_TITLE);
+}
+
+#[test]
 fn the_title_is_borrowed_only_while_the_job_is_in_the_foreground() {
     let terminal = Terminal::open();
     terminal.enter("stty tostop; capture await:never");

@@ -41,8 +41,7 @@ impl Recorder {
         }
         self.is_out_of_disk = true;
         self.disk.keep_for_end(self.writer.size());
-        let calls = self.writer.summary().calls;
-        self.lose(&format!("recording stopped after {calls} calls, because the disk was nearly full: free some space, or capture with --contents sampled or --last"))?;
+        self.lose("recording stopped here because the disk was nearly full: free some space, or keep less with --contents sampled or --last")?;
         self.writer.flush()
     }
 }
