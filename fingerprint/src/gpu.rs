@@ -64,19 +64,19 @@ impl Region {
     }
 }
 
-fn word<T: ?Sized>(pointer: *const T) -> u64 {
+pub(crate) fn word<T: ?Sized>(pointer: *const T) -> u64 {
     pointer.cast::<u8>().expose_provenance() as u64
 }
 
 /// Calls a function that returns a status.
-unsafe fn run(driver: &dyn KernelDriver, function: &'static Function, words: &[u64]) -> Result {
+pub(crate) unsafe fn run(driver: &dyn KernelDriver, function: &'static Function, words: &[u64]) -> Result {
     // SAFETY: the caller vouches for the words.
     let status = Status(unsafe { driver.call(function, words) }? as i32);
     if status.is_success() { Ok(()) } else { Err(status) }
 }
 
 /// Calls a function whose last parameter, which is left off, receives the status.
-unsafe fn create(driver: &dyn KernelDriver, function: &'static Function, words: &[u64]) -> Result<u64> {
+pub(crate) unsafe fn create(driver: &dyn KernelDriver, function: &'static Function, words: &[u64]) -> Result<u64> {
     let mut status = cl::CL_SUCCESS;
     // SAFETY: the caller vouches for the words, and the status outlives the call.
     let made = unsafe { driver.call(function, &[words, &[word(&raw mut status)]].concat()) }?;

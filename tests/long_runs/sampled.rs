@@ -202,3 +202,26 @@ fn a_window_has_samples_of_its_own() {
         bisect(&lab).fault(&slip(7)).reports(json!({"noticed_at": lab.calls_of("step_on")[next_sample - 1]}));
     }
 }
+
+#[test]
+fn fingerprints_name_the_first_launch_that_differs_on_the_recorded_gpu() {
+    let (good, bad) = (capture("large", "gpu"), capture("large", &format!("gpu; {}", slip(9))));
+    let (launches, read) = (good.calls_of("step_on"), good.calls_of("clEnqueueReadBuffer")[0]);
+    let named = |nth: usize, noticed: u64| json!({"call": launches[nth - 1], "kernel": "step_on", "noticed_at": noticed, "reason_code": "first-other-fingerprint"});
+    bisect(&good).reports(same(5));
+    bisect(&good).fault(&slip(17)).reports(named(17, read));
+    bisect(&bad).reports(named(9, launches[12]));
+    bisect(&bad).on(Driver::Rusticl).reports(range(&launches[4..12], launches[12]));
+}
+
+#[test]
+fn fingerprints_add_no_wait_and_a_wrong_kernel_gives_none() {
+    let lab = Lab::new();
+    let logged = lab.capture_with("--contents sampled", program("sampled")).arg("large").fault("gpu; log").succeeds();
+    let after_last_sample: Vec<_> = logged.stderr.split("clfault: launch step_on\n").skip(14).take(6).collect();
+    assert_eq!(after_last_sample, vec!["clfault: launch clreplay_log_fingerprint\n".repeat(2); 6], "{logged}");
+
+    let lab = capture("large", "gpu; miscompile from='low +=' to='low ^='");
+    let launches = lab.calls_of("step_on");
+    bisect(&lab).fault(&slip(9)).reports(range(&launches[4..12], launches[12]));
+}

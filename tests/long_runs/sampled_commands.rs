@@ -1,6 +1,8 @@
 //! The other commands use the samples of a trace, and run the launches between them.
 
 use crate::sampled::{bisect, capture, range, slip};
+use clreplay_fingerprint::whole_fingerprint;
+use clreplay_format::{CallIndex, Trace};
 use clreplay_harness::{Driver, Lab, Run, TRACE, json, program, repository};
 
 fn on_trace(lab: &Lab, command: &str, options: &str) -> Run {
@@ -108,4 +110,13 @@ fn a_released_sampled_trace_still_bisects() {
     let launches = lab.calls_of("step_on");
     bisect(&lab).reports(json!({"verdict": "same", "verified_alone": 6}));
     bisect(&lab).fault(&slip(7)).reports(range(&launches[4..12], launches[12]));
+}
+
+#[test]
+fn released_fingerprints_are_those_of_the_same_bytes() {
+    let trace = Trace::open(&repository().join("tests/compatibility/fingerprints.cltrace")).unwrap();
+    let all: Vec<_> = trace.launch_fingerprints(CallIndex(0)..CallIndex(u64::MAX)).collect();
+    // The fifth launch of the case `large` computes 121 from 40.
+    let expected = [121u32, 40].map(|value| whole_fingerprint(&value.to_le_bytes().repeat(1 << 17)));
+    assert_eq!((all.len(), [all[1].value, all[0].value]), (2 * 15, expected));
 }

@@ -166,6 +166,16 @@ static void threads(void) {
     show("results", results, sizeof results);
 }
 
+/* Its buffers are large enough for fingerprints on a GPU. */
+static void large(void) {
+    enum { COUNT = 1 << 17 };
+    static int values[COUNT];
+    begin();
+    for (int i = 0; i < 2; i++) pair[i] = make_buffer(sizeof values, values);
+    for (int i = 0; i < 20; i++) step_with(queue, step, i, COUNT, NULL);
+    end();
+}
+
 static void dies_between_calls(void) {
     begin();
     run_steps(0, 20);
@@ -174,4 +184,4 @@ static void dies_between_calls(void) {
 }
 
 MAIN(CASE(steps), CASE(new_kernels), CASE(new_sizes), CASE(copies), CASE(other_queue), CASE(released_queue),
-     CASE(gated), CASE(gated_elsewhere), CASE(overlapping), CASE(threads), CASE(dies_between_calls))
+     CASE(gated), CASE(gated_elsewhere), CASE(overlapping), CASE(threads), CASE(large), CASE(dies_between_calls))

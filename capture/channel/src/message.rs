@@ -122,6 +122,17 @@ pub enum ShimNote {
         /// Its addresses.
         range: std::ops::Range<u64>,
     },
+    /// The fingerprint of some bytes just after a launch.
+    Fingerprint {
+        /// The launch.
+        call: CallToken,
+        /// The object that owns the bytes.
+        object: CallToken,
+        /// Where they lie in it.
+        range: std::ops::Range<u64>,
+        /// The fingerprint.
+        value: u64,
+    },
     /// Something about the window.
     Window(WindowNote),
 }

@@ -28,6 +28,8 @@ struct Found {
 
 /// Releases the scanners' objects in a context before the app could notice them: by its end, or by its reference count.
 pub fn close(context: u64) {
+    let logged = objects().contexts.get_mut(&context).and_then(|it| Some((it.driver, it.logged_launches.take()?)));
+    logged.into_iter().for_each(|(driver, logged)| logged.log.close(driver));
     let taken = objects().contexts.get_mut(&context).map(|it| (it.driver, std::mem::take(&mut it.scanners)));
     if let Some((driver, scanners)) = taken {
         scanners.into_values().flatten().for_each(|scanner| scanner.close(driver));

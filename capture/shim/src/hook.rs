@@ -124,6 +124,7 @@ fn before(
     *sampled = SampledCall::before_entry(call);
     call_encoding::enter(call);
     window.iter_mut().for_each(|window| window.after_entry(call));
+    sampled.iter().for_each(|sampled| sampled.after_entry(call));
     if matches!(action, Action::SetArg) {
         return None;
     }

@@ -2,13 +2,13 @@
 
 use crate::app_memory::HostRegion;
 use crate::app_queue::AppQueue;
-use crate::connection;
+use crate::connection::{self, OwnedToken};
 use crate::device_memory::{Extent, MemoryOwner, View};
 use crate::driver::LoaderTable;
 use crate::kernel_args::KernelArgs;
 use crate::shared_usm;
-use clreplay_channel::{Digest, KernelEdges, Printf};
-use clreplay_fingerprint::Scanner;
+use clreplay_channel::{CallToken, Digest, KernelEdges, Printf};
+use clreplay_fingerprint::{LaunchLog, Scanner};
 use clreplay_format::{FunctionId, Kind, Layout, MipLevels, StrayWriteCredit};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
@@ -57,6 +57,9 @@ pub struct AppContext {
     pub driver: &'static LoaderTable,
     /// By device. `None` stands for one that has failed, or that a thread is using.
     pub scanners: BTreeMap<u64, Option<Scanner<Digest>>>,
+    pub logged_launches: Option<LoggedLaunches>,
+    /// Whether such a log has been made, which is done only once.
+    pub has_tried_log: bool,
     /// Whether its device has faulted for good. Commands of the shim's would only add to the app's errors.
     pub has_faulted: bool,
     /// Whether it has a destructor callback.
@@ -67,6 +70,20 @@ pub struct AppContext {
     pub takes_shared_usm: FxHashMap<UsmReach, bool>,
     /// What its driver holds for a command, once that has been measured.
     pub command_references: Option<CommandReferences>,
+}
+
+/// The fingerprints of one queue's launches that are still on the device, in a sampled capture.
+pub struct LoggedLaunches {
+    pub log: LaunchLog,
+    pub queue: u64,
+    pub entries: Vec<LoggedBytes>,
+}
+
+/// What one fingerprint is of.
+pub struct LoggedBytes {
+    pub call: Arc<OwnedToken>,
+    pub object: CallToken,
+    pub range: Range<u64>,
 }
 
 /// How a command relates to an allocation of shared USM.
@@ -97,7 +114,17 @@ impl AppContext {
     pub fn new(driver: &'static LoaderTable) -> Self {
         let (scanners, has_faulted, has_destructor, zero_copy, takes_shared_usm, command_references) =
             Default::default();
-        Self { driver, scanners, has_faulted, has_destructor, zero_copy, takes_shared_usm, command_references }
+        Self {
+            driver,
+            scanners,
+            logged_launches: None,
+            has_tried_log: false,
+            has_faulted,
+            has_destructor,
+            zero_copy,
+            takes_shared_usm,
+            command_references,
+        }
     }
 }
 

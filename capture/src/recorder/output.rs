@@ -5,7 +5,7 @@ use crate::window::Window;
 use crate::window::entry::Entry;
 use clreplay_channel::Digest;
 use clreplay_format::{Blob, BlockId, CallIndex, Device, End, Enter, Origin, ProcessId, Record, Return, Selection};
-use clreplay_format::{Summary, Writer};
+use clreplay_format::{LaunchFingerprint, Summary, Writer};
 use std::borrow::Cow;
 use std::fs::File;
 use std::io;
@@ -64,6 +64,11 @@ impl Output {
             Self::Whole(writer) => writer.record(&Record::Device(device)),
             Self::Window(window) => window.push(Entry::Device(process, device)),
         }
+    }
+
+    /// The shim takes none where there is a window, whose calls get other numbers.
+    pub fn launch_fingerprint(&mut self, fingerprint: LaunchFingerprint) -> io::Result<()> {
+        if let Self::Whole(writer) = self { writer.launch_fingerprint(fingerprint) } else { Ok(()) }
     }
 
     /// Appends a record that has no method of its own.

@@ -7,7 +7,7 @@ use crate::linux::{ProcessWatch, descendants};
 use clreplay_channel::caches::{Bypass, CACHES};
 use clreplay_channel::{Bytes, CallToken, ProcessKey, RingId, ShimNote, now};
 use clreplay_format::{Blob, BlockId, Fact, Includes, Kind, ObjectId, Process, ProcessId, Record};
-use clreplay_format::{Snapshot, Text, ThreadId};
+use clreplay_format::{LaunchFingerprint, Snapshot, Text, ThreadId};
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
@@ -125,6 +125,11 @@ impl Recorder {
                 device.platform_id = ids.found(Kind::Platform, device.platform_id.0);
                 device.id = ids.made(Kind::Device, device.id.0, HandleDetail::None);
                 return Some(self.writer.device(process.id, *device));
+            }
+            ShimNote::Fingerprint { call, object, range, value } => {
+                let &TokenTarget::Memory(object) = ids.objects.tokens.get(&object)? else { return None };
+                let call = ids.objects.call(call)?;
+                return Some(self.writer.launch_fingerprint(LaunchFingerprint { call, object, range, value }));
             }
             ShimNote::Snapshot { call, object, offset, moment, bytes } => {
                 let (call, object) = (ids.objects.call(call), ids.objects.tokens.get(&object).cloned());

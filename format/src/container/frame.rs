@@ -25,6 +25,7 @@ pub mod kind {
     /// A reader that does not know a kind with this bit skips the frame.
     pub const OPTIONAL: u16 = 0x8000;
     pub const SELECTION: u16 = OPTIONAL | 4;
+    pub const FINGERPRINTS: u16 = OPTIONAL | 5;
 }
 
 /// Mapping a small frame takes longer than checking it, so those within this many bytes are mapped together.

@@ -3,6 +3,7 @@
 use super::blocks::{BlockEncoder, block_hash};
 use super::frame::HEADER;
 use super::frame_writer::FrameWriter;
+use super::launch_fingerprints::{self, LaunchFingerprint};
 use super::records::RecordEncoder;
 use super::selection::Selection;
 use super::summary::{Summary, SummaryBuilder};
@@ -31,6 +32,7 @@ pub struct Writer {
     /// Each stored block by its hash, which is kept as bytes so that an entry needs no padding.
     known: FxHashMap<[u8; 16], BlockId>,
     builder: SummaryBuilder,
+    fingerprints: Vec<LaunchFingerprint>,
     /// Copied returns and facts that came after later entries, by the old number of the first entry that followed them.
     pub(super) postponed: BTreeMap<CallIndex, Vec<Record>>,
     /// The old number of the call that was copied last.
@@ -42,7 +44,17 @@ impl Writer {
     pub fn new(file: File) -> io::Result<Self> {
         let (records, blocks, unreferenced, known, builder, postponed, last_copied) = Default::default();
         let output = FrameWriter::new(file)?;
-        Ok(Self { output, records, blocks, unreferenced, known, builder, postponed, last_copied })
+        Ok(Self {
+            output,
+            records,
+            blocks,
+            unreferenced,
+            known,
+            builder,
+            fingerprints: Vec::new(),
+            postponed,
+            last_copied,
+        })
     }
 
     /// Lets a large trace be compressed less while the writer's threads do not keep up. The file's bytes then depend
@@ -61,6 +73,17 @@ impl Writer {
     /// Says which part of the app's run the trace holds. It replaces what was said before.
     pub fn select(&mut self, selection: Selection) -> io::Result<()> {
         if selection == Selection::default() { Ok(()) } else { self.output.send(selection.to_frame()) }
+    }
+
+    /// Adds a fingerprint of what a launch left.
+    pub fn launch_fingerprint(&mut self, fingerprint: LaunchFingerprint) -> io::Result<()> {
+        self.fingerprints.push(fingerprint);
+        if self.fingerprints.len() < launch_fingerprints::PER_FRAME { Ok(()) } else { self.close_fingerprints() }
+    }
+
+    fn close_fingerprints(&mut self) -> io::Result<()> {
+        let fingerprints = std::mem::take(&mut self.fingerprints);
+        if fingerprints.is_empty() { Ok(()) } else { self.output.send(launch_fingerprints::to_frame(&fingerprints)) }
     }
 
     /// Appends an entry, and gives its number.
@@ -164,6 +187,7 @@ impl Writer {
 
     /// Blocks go first, so that no record in the file names one that is not.
     fn close_frames(&mut self) -> io::Result<()> {
+        self.close_fingerprints()?;
         self.unreferenced = 0;
         let frames = [self.blocks.close(), self.records.close()];
         frames.into_iter().flatten().try_for_each(|pending| self.output.send(pending))

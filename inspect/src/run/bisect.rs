@@ -6,12 +6,14 @@
 //! 3. If the device's own reads or writes prove wrong, step 2 starts again, through maps.
 //! 4. For each input that was already wrong, one worker watches that object ([`FindingSearch::find_damaging_call`]).
 //! 5. After a crash or a hang, step 2 may go on without that call ([`FindingSearch::after_death`]).
-//! 6. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
+//! 6. A range of a sampled trace is narrowed by its fingerprints, in two more workers ([`samples::narrow`]).
+//! 7. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
 
 use super::outcome::RunOutcome;
 use super::{Error, Rerecording, Watcher, contradictions, long_launch, rerecord::rerecord, samples, suspects};
-use clreplay_format::{CallIndex, Contents, ObjectId, Trace};
+use clreplay_format::{CallIndex, Contents, Device, ObjectId, Trace};
 use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
+use clreplay_model::recorded_device;
 use clreplay_model::samples::{is_sample, is_sampled};
 use clreplay_replay::{
     Event, ExtraWorkers, Finding, Job, Mode, Note, ReadBackRunner, Runner, SeenIn, Suspect, Verdict,
@@ -106,6 +108,18 @@ fn extra_workers(runner: &Runner, job: &Job) -> Option<ExtraWorkers> {
         // Only bytes that no kernel wrote differ. If unoptimised kernels write them, the compiler dropped stores.
         unoptimised: ReadBackRunner::new(unoptimised, job.clone()),
     })
+}
+
+fn first_difference(trace: &Trace, runner: &Runner, job: &Job) -> Result<Option<Finding>, Error> {
+    let mut found = None;
+    runner.run_job(trace, job, extra_workers(runner, job), &mut |event| match event {
+        Event::Finding(finding) if finding.verdict == Verdict::Differs => {
+            found = Some(*finding);
+            ControlFlow::Break(())
+        }
+        _ => ControlFlow::Continue(()),
+    })?;
+    Ok(found)
 }
 
 fn as_note(death: &Finding) -> Note {
@@ -252,6 +266,14 @@ impl<'a> FindingSearch<'a> {
     /// Checks the findings against the trace, puts them in order, and adds suspects to those that will be shown.
     fn refine_findings(self) -> Result<RunOutcome, Error> {
         let Self { trace, runner, job, mut outcome, .. } = self;
+        let is_this = |recorded: &Device| recorded.to_string() == runner.target.device.to_string();
+        if let Some(first) = outcome.findings.iter_mut().find(|finding| !finding.handled)
+            && job.mode == Mode::Judge
+            && is_sampled(trace)
+            && recorded_device(trace.summary()).is_some_and(is_this)
+        {
+            samples::narrow(trace, &job, first, |job| first_difference(trace, runner, job))?;
+        }
         contradictions::blame_reads(trace, &mut outcome.findings)?;
         super::app_mistakes::name(trace, &mut outcome.findings);
         outcome.findings.sort_by_key(|finding| finding.call);

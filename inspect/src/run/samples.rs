@@ -1,6 +1,6 @@
-//! Says how much of a sampled trace a run has verified.
+//! Completes the outcome of a run of a sampled trace.
 
-use super::suspects;
+use super::{Error, suspects};
 use clreplay_format::{CallIndex, Damage, Ending, Trace};
 use clreplay_model::reasons::Unverified;
 use clreplay_model::samples::is_sample;
@@ -36,4 +36,30 @@ pub(super) fn crashes_between_calls(trace: &Trace) -> Result<Vec<Note>, Damage> 
         notes.extend(crash.suspects.first().map(|first| Note::new(first.call, reason())));
     }
     Ok(notes)
+}
+
+/// Narrows a range of launches by the fingerprints that the recorded device took of them. `first_finding` runs a job.
+///
+/// It is run twice, since a race can make any launch the first whose bits differ.
+pub(super) fn narrow(
+    trace: &Trace,
+    job: &Job,
+    range: &mut Finding,
+    mut first_finding: impl FnMut(&Job) -> Result<Option<Finding>, Error>,
+) -> Result<(), Error> {
+    let Some(from) = range.suspects.first().map(|first| first.call).filter(|_| range.verdict == Verdict::Differs)
+    else {
+        return Ok(());
+    };
+    let Some(fingerprint) = trace.launch_fingerprints(from..range.call).next() else { return Ok(()) };
+    let job = Job { from, until: Some(range.call), all: false, watch: Some(fingerprint.object), ..job.clone() };
+    let Some(found) = first_finding(&job)?.filter(|found| found.noticed_at == range.noticed_at) else { return Ok(()) };
+    if first_finding(&job)?.is_none_or(|again| (again.call, &again.suspects) != (found.call, &found.suspects)) {
+        range.varies = Some(true);
+    } else if found.kernel.is_some() {
+        *range = Finding { differences: std::mem::take(&mut range.differences), varies: range.varies, ..found };
+    } else {
+        (range.suspects, range.reason, range.reason_code) = (found.suspects, found.reason, found.reason_code);
+    }
+    Ok(())
 }

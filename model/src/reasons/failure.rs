@@ -43,6 +43,9 @@ clreplay_format::coded_enum! {
         "wrong-between-samples" BetweenSamples(first: CallIndex, last: CallIndex, launches: u64, noticed: CallIndex) =>
             "call {noticed} finds its memory wrong. The cause lies between calls {first} and {last}, where the trace lacks \
              the results of {launches} launch{}", if *launches == 1 { "" } else { "es" };
+        "first-other-fingerprint" FirstOtherFingerprint(noticed: CallIndex) =>
+            "call {noticed} finds its memory wrong, and this is the first launch that leaves other bits than it did in the \
+             recording, going by its fingerprint";
         "kernel-shared" KernelShared(kernel: String, call: CallIndex) =>
             "the app's threads share kernel `{}` without a lock, from call {call} on, so the recorded launches may have \
              run with other arguments than the trace holds; this difference shows no fault of a driver",

@@ -3,6 +3,7 @@
 mod each_command;
 mod end_to_end;
 mod later_contents;
+mod launch_fingerprints;
 mod outputs;
 mod printf_output;
 mod samples;

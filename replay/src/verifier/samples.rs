@@ -2,14 +2,15 @@
 
 use super::each_command::PerCommandVerifier;
 use super::end_to_end::{EndToEndVerifier, compare_read};
+use super::launch_fingerprints::RecordedFingerprints;
 use super::unverified::{SuspectRange, UnverifiedCommands};
 use super::{outputs, printf_output};
 use crate::executor::PlayResult;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
 use crate::pass::{Pass, samples};
-use crate::{Event, Finding, RerunTarget, Suspect};
+use crate::{Event, Finding, RerunTarget, Suspect, Verdict};
 use clreplay_compare::{BufferType, Tolerance, Unmeasured, Variation};
-use clreplay_format::{Access, Call, Layout, Moment, ObjectId, Snapshot, ThreadId};
+use clreplay_format::{Access, Call, LaunchFingerprint, Layout, Moment, ObjectId, Snapshot, ThreadId};
 use clreplay_model::reasons::{Adaptation, Failure, Unverified};
 use clreplay_model::samples::{inputs, runs_kernels};
 use rustc_hash::FxHashMap;
@@ -20,6 +21,7 @@ pub(crate) struct SampleVerifier {
     alone: PerCommandVerifier,
     between: EndToEndVerifier,
     unverified: UnverifiedCommands,
+    fingerprints: RecordedFingerprints,
     /// Whether every sample so far has left the recorded bits; `None` before the first.
     are_samples_exact: Option<bool>,
     /// For each owner, the one thread that has used it, if there is only one.
@@ -71,6 +73,7 @@ impl MemoryMode for SampleVerifier {
         let writes: Vec<_> = written.map(|access| (access.owner, access.layout.span())).collect();
         if runs_kernels(call) || !writes.is_empty() {
             self.unverified.add(call, accesses.iter().map(|access| access.owner), &writes);
+            self.check_fingerprints(pass, call)?;
         }
         self.between.after(pass, command)
     }
@@ -147,6 +150,30 @@ impl SampleVerifier {
             let is_whole = pass.state().memory(owner).is_some_and(|memory| memory.range == layout.span());
             self.unverified.verified(owner, layout.span(), is_whole);
         }
+        Ok(())
+    }
+
+    /// Narrows a range that is known to go wrong, and that the job's last call noticed.
+    fn check_fingerprints(&mut self, pass: &mut Pass, launch: &Call) -> PlayResult {
+        let mut wrong = None;
+        for (LaunchFingerprint { object, range, .. }, matches) in self.fingerprints.compare(pass, launch)? {
+            let Some(whole) = pass.state().whole(object, false) else { continue };
+            if matches {
+                self.unverified.verified(object, range.clone(), whole.layout.span() == range);
+            } else if pass.unconfirmed(object, range).is_empty() && self.repeats_recording(pass, &whole) {
+                wrong = wrong.or(Some(object));
+            }
+        }
+        let Some((owner, noticed)) = wrong.zip(pass.job.until) else { return Ok(()) };
+        let SuspectRange { suspects, launches } = self.unverified.sources_of(owner);
+        let finding = Finding { noticed_at: Some(noticed), ..Finding::new(Verdict::Differs, launch) };
+        pass.report(match &suspects[..] {
+            [first, .., last] => {
+                let reason = Failure::BetweenSamples(first.call, last.call, launches, noticed);
+                Finding { kernel: None, suspects, ..finding }.with_reason(reason)
+            }
+            _ => finding.with_reason(Failure::FirstOtherFingerprint(noticed)),
+        });
         Ok(())
     }
 

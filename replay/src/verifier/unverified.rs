@@ -104,6 +104,16 @@ impl UnverifiedCommands {
         let past = self.past(owner);
         let is_written = !past.written.is_empty();
         let first = if is_written { past.since.min(past.source) } else { past.since };
+        self.suspects_from(first, is_written)
+    }
+
+    /// The commands from whose results an owner's unverified bytes were computed, and those between them.
+    pub fn sources_of(&mut self, owner: ObjectId) -> SuspectRange {
+        let first = self.past(owner).source;
+        self.suspects_from(first, true)
+    }
+
+    fn suspects_from(&mut self, first: usize, is_written: bool) -> SuspectRange {
         let limit = if std::mem::replace(&mut self.has_reported, true) { MAX_LATER_SUSPECTS } else { MAX_SUSPECTS };
         let range = &self.writers[first..];
         let (head, rest) = range.split_at(range.len().min(limit / 2));

@@ -4,9 +4,10 @@
 //! those have ended, or are ahead of it in its queue. From then until its snapshots are taken every command is followed, as
 //! in a `full` capture, so that one which may write the sample's memory marks it as overlapped.
 //!
-//! From the top down: `earlier_commands`, `state`, `launch_keys`, `schedule`, `queues`.
+//! From the top down: `launch_fingerprints`, `earlier_commands`, `state`, `launch_keys`, `schedule`, `queues`.
 
 mod earlier_commands;
+mod launch_fingerprints;
 mod launch_keys;
 mod queues;
 mod schedule;
@@ -16,6 +17,7 @@ pub use state::sampler;
 
 use crate::app_call::AppCall;
 use crate::command::in_flight::queue_of;
+use crate::command::pending::is_busy;
 use crate::command::released_queues;
 use crate::command::snapshots::EPOCH;
 use crate::connection;
@@ -23,6 +25,7 @@ use crate::recording::Recording;
 use crate::sample::Sample;
 use clreplay_format::{Action, Kind, Place, Returns, Role, Transfer};
 use earlier_commands::EarlierCommands;
+use launch_fingerprints::FingerprintedLaunch;
 use queues::QueuePosition;
 use schedule::Turn;
 use std::sync::atomic::Ordering::SeqCst;
@@ -40,6 +43,7 @@ pub struct SampledCall {
     unfollowed_on: Option<u64>,
     /// The queue that it waits for, with the commands there that this covers.
     waits_for: Option<(u64, QueuePosition)>,
+    fingerprinted: Option<Box<FingerprintedLaunch>>,
 }
 
 /// Whether its command can change device memory. The app's stores into a map arrive with the unmap.
@@ -63,6 +67,7 @@ impl SampledCall {
         let (mut this, first) = (Self::default(), call.args()[0]);
         match call.function.action {
             Action::Release if call.first_kind() == Some(Kind::Queue) => {
+                launch_fingerprints::before_release(first);
                 released_queues::before_release(first, || sampler().unfollowed.remove(first))
             }
             Action::Finish => this.waits_for = sampler().unfollowed.position(first).map(|position| (first, position)),
@@ -97,6 +102,16 @@ impl SampledCall {
             locked.unfollowed.enter(queue);
             self.unfollowed_on = Some(queue);
         }
+        drop(locked);
+        if sizes.is_some() && call.function.action == Action::Launch && !call.is_followed {
+            self.fingerprinted = FingerprintedLaunch::begin(call).map(Box::new);
+        }
+    }
+
+    #[inline]
+    pub fn after_entry(&self, call: &AppCall) {
+        // A token can be made only while its call is open.
+        self.fingerprinted.as_ref().map(|_| call.token());
     }
 
     #[inline]
@@ -105,7 +120,11 @@ impl SampledCall {
         if !call.succeeded() {
             return;
         }
-        self.waits_for.into_iter().for_each(|(queue, position)| sampler().unfollowed.reached(queue, position));
+        self.fingerprinted.into_iter().for_each(|launch| launch.finish(call.token()));
+        if let Some((queue, position)) = self.waits_for {
+            sampler().unfollowed.reached(queue, position);
+            launch_fingerprints::record(queue);
+        }
         let (first, result) = (call.args()[0], call.result());
         match (call.function.action, call.function.returns) {
             (Action::MakeKernels, _) => {
@@ -129,6 +148,10 @@ fn take_sample(call: &mut AppCall, turn: Turn, mut sample: Sample) -> bool {
     let earlier = queue_of(call).map_or(EarlierCommands::Blocked, |queue| earlier_commands::wait(&queue));
     if earlier != EarlierCommands::Blocked {
         sampler().schedule.take(turn);
+    }
+    if earlier == EarlierCommands::Ended && call.function.action == Action::Launch && !is_busy() {
+        launch_fingerprints::open_for(call);
+        launch_fingerprints::record(call.args()[0]);
     }
     if let EarlierCommands::Ended | EarlierCommands::Ahead = earlier {
         // Commands that were not followed may have changed whatever the shim has read before.
