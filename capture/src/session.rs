@@ -176,7 +176,7 @@ impl CaptureSession {
         let latest = recorder.latest_call();
         let any = self.receiver.receive(|ring, received| match received {
             Received::Message(message) => recorder.take(ring, message),
-            Received::Block(digest, block) => recorder.take_block(digest, block),
+            Received::Blocks(blocks) => recorder.take_blocks(blocks),
         })?;
         recorder.take_requests().into_iter().try_for_each(|request| self.lost.take(request, recorder))?;
         if self.channel.has_lost() {

@@ -73,3 +73,28 @@ fn equal_bytes_are_stored_once() {
     writer.flush().unwrap();
     assert!((1 << 20..(1 << 20) + 2000).contains(&writer.size()), "{}", writer.size());
 }
+
+#[test]
+fn blocks_in_batches_make_the_same_file_as_one_by_one() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut block = |number: usize| {
+        let size = if number % 9 == 4 { random.usize(1..Blob::BLOCK_SIZE) } else { Blob::BLOCK_SIZE };
+        let is_repeated = number % 5 == 3;
+        (0..size).map(|at| if is_repeated { 7 } else { (at / 64) as u8 ^ random.u8(..4) }).collect::<Vec<_>>()
+    };
+    let blocks: Vec<_> = (0..150).map(&mut block).collect();
+    let hashed: Vec<_> = blocks.iter().map(|block| (clreplay_format::block_hash(block), &block[..])).collect();
+    let written = |write: &dyn Fn(&mut Writer)| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut writer = Writer::new(file.reopen().unwrap()).unwrap();
+        write(&mut writer);
+        writer.flush().unwrap();
+        let bytes = std::fs::read(file.path()).unwrap();
+        assert_eq!(writer.size(), bytes.len() as u64);
+        bytes
+    };
+    let one_by_one = written(&|writer| blocks.iter().for_each(|block| _ = writer.block(block).unwrap()));
+    for size in [1, 23, 150] {
+        assert!(one_by_one == written(&|writer| hashed.chunks(size).for_each(|it| writer.hashed_blocks(it).unwrap())));
+    }
+}

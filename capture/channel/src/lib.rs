@@ -25,7 +25,7 @@ pub use config::ShimConfig;
 pub use linux::now;
 pub use linux::socket::{Address, Peer};
 pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
-pub use message::{InitialBytes, Received, WindowNote, answer_kind, is_pointer_list, words_in};
+pub use message::{HashedBlock, InitialBytes, Received, WindowNote, answer_kind, is_pointer_list, words_in};
 pub use receiver::Receiver;
 pub use request::{Client, LossCause, Request};
 pub use selection::SharedSelection;

@@ -5,7 +5,7 @@
 //! then a position and bytes for each output. Handles are sent as addresses, also where a type says `ObjectId`.
 
 use crate::window::Segment;
-use clreplay_format::{Device, Fact, FunctionId, Kind, Moment, Status, Text, device_address};
+use clreplay_format::{Blob, Device, Fact, FunctionId, Kind, Moment, Status, Text, device_address};
 use opencl_sys as cl;
 use serde::{Deserialize, Serialize};
 
@@ -208,29 +208,27 @@ pub enum Message<'a> {
     Note(Box<ShimNote>),
 }
 
-/// A message, or a block that came with its digest.
+/// A block, with the digest that its sender took of these very bytes.
+pub type HashedBlock<'a> = (Digest, &'a [u8]);
+
+/// A message, or blocks that came with their digests.
 pub enum Received<'a> {
     /// A message.
     Message(Message<'a>),
-    /// A block, with the digest that its sender took of these very bytes.
-    Block(Digest, &'a [u8]),
+    /// Blocks, of any threads, between which no message came.
+    Blocks(&'a [HashedBlock<'a>]),
 }
 
-impl<'a> Received<'a> {
-    #[inline(always)]
-    pub(crate) fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
-        if tag != HASHED_BLOCK {
-            return Message::parse(tag, words).map(Self::Message);
-        }
-        let mut fields = Fields(words);
-        let (low, high) = (fields.word(), fields.word());
-        Some(Self::Block(u128::from(high) << 64 | u128::from(low), fields.bytes()?))
-    }
+pub(crate) fn parse_hashed_block(words: &[u64]) -> Option<HashedBlock<'_>> {
+    let mut fields = Fields(words);
+    let (low, high) = (fields.word(), fields.word());
+    let block = fields.bytes().filter(|block| (1..=Blob::BLOCK_SIZE).contains(&block.len()))?;
+    Some((u128::from(high) << 64 | u128::from(low), block))
 }
 
 impl<'a> Message<'a> {
     #[inline(always)]
-    fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
+    pub(crate) fn parse(tag: u32, words: &'a [u64]) -> Option<Self> {
         let mut fields = Fields(words);
         Some(match tag {
             RETURN => Self::Return(fields),

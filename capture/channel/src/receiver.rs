@@ -1,11 +1,12 @@
 //! The recorder's end of all the rings.
 
-use crate::message::HASHED_BLOCK;
+use crate::message::{HASHED_BLOCK, parse_hashed_block};
 use crate::rings::{RINGS, Ring};
 use crate::shared_memory::{CONTINUED, PADDING};
-use crate::{Channel, Message, ProcessKey, Received, RingId, linux};
+use crate::{Channel, HashedBlock, Message, ProcessKey, Received, RingId, linux};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::time::Duration;
 
@@ -35,11 +36,11 @@ impl Receiver {
     pub fn drain<E>(&mut self, mut handle: impl FnMut(RingId, Message) -> Result<(), E>) -> Result<bool, E> {
         self.receive(|ring, received| match received {
             Received::Message(message) => handle(ring, message),
-            Received::Block(_, block) => handle(ring, Message::Block(block)),
+            Received::Blocks(blocks) => blocks.iter().try_for_each(|(_, block)| handle(ring, Message::Block(block))),
         })
     }
 
-    /// The same, with the digests that came with blocks.
+    /// The same, but blocks come in batches, and with their digests.
     pub fn receive<E>(&mut self, mut handle: impl FnMut(RingId, Received) -> Result<(), E>) -> Result<bool, E> {
         let header = self.channel.header;
         // Whatever happened before a message with a lower sequence number than this is published by now. Later messages
@@ -58,17 +59,22 @@ impl Receiver {
             }
         }
         let any = !next.is_empty();
-        let after_blocks =
-            next.iter().filter_map(|Reverse((_, index))| self.cursors[*index].after_blocks(&self.channel));
-        let only_blocks_until = after_blocks.fold(cutoff, u64::min);
         while let Some(Reverse((_, index))) = next.pop() {
             let until = next.peek().map_or(cutoff, |Reverse((sequence, _))| *sequence);
             let mut acknowledged = self.cursors[index].read;
             while let Some((sequence, tag, body)) = self.cursors[index].peek(&self.channel) {
-                // Among themselves blocks need no order. Keeping each thread's together keeps neighbours so in the trace.
-                let may_overtake = tag == HASHED_BLOCK && sequence < only_blocks_until;
-                if sequence > until && !may_overtake || sequence >= cutoff {
+                if sequence > until || sequence >= cutoff {
                     next.extend((sequence < cutoff).then_some(Reverse((sequence, index))));
+                    break;
+                }
+                if tag == HASHED_BLOCK {
+                    let mut rings: Vec<_> = next.drain().map(|Reverse((_, other))| other).collect();
+                    rings.push(index);
+                    self.receive_blocks(&rings, sequence..cutoff, |blocks| {
+                        handle(RingId(index), Received::Blocks(blocks))
+                    })?;
+                    let head = |ring: usize| Some((self.cursors[ring].peek(&self.channel)?.0, ring));
+                    next.extend(rings.into_iter().filter_map(head).filter(|head| head.0 < cutoff).map(Reverse));
                     break;
                 }
                 let cursor = &mut self.cursors[index];
@@ -76,8 +82,8 @@ impl Receiver {
                     cursor.partial.extend_from_slice(body);
                 }
                 if tag != CONTINUED {
-                    match Received::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
-                        Some(message) => handle(RingId(index), message)?,
+                    match Message::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
+                        Some(message) => handle(RingId(index), Received::Message(message))?,
                         None => self.channel.report_loss(),
                     }
                     if !cursor.partial.is_empty() {
@@ -93,6 +99,42 @@ impl Receiver {
             self.acknowledge(index);
         }
         Ok(any)
+    }
+
+    /// Hands over the blocks with which these rings go on, as far as no other message comes before them.
+    ///
+    /// Among themselves blocks need no order, so each thread's stay together, and neighbours remain so in the trace.
+    #[inline(never)]
+    fn receive_blocks<E>(
+        &mut self,
+        rings: &[usize],
+        Range { start: first, end: cutoff }: Range<u64>,
+        handle: impl FnOnce(&[HashedBlock]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let channel = self.channel;
+        let until = rings.iter().filter_map(|ring| self.cursors[*ring].after_blocks(&channel)).fold(cutoff, u64::min);
+        let mut blocks = Vec::new();
+        for ring in rings {
+            let cursor = &mut self.cursors[*ring];
+            // The sender fills one half of its ring while the other is handled.
+            let end = cursor.read + cursor.ring.words as u64 / 2;
+            while let Some((sequence, HASHED_BLOCK, body)) = cursor.peek(&channel)
+                && sequence <= until.max(first)
+                && sequence < cutoff
+            {
+                match parse_hashed_block(body) {
+                    Some(block) => blocks.push(block),
+                    None => channel.report_loss(),
+                }
+                cursor.read += body.len() as u64 + 2;
+                if cursor.read >= end {
+                    break;
+                }
+            }
+        }
+        handle(&blocks)?;
+        rings.iter().for_each(|ring| self.acknowledge(*ring));
+        Ok(())
     }
 
     fn map_new_rings(&mut self) {
@@ -206,15 +248,18 @@ mod tests {
         }
         let mut order = Vec::new();
         let take = |_, received: Received| {
-            order.push(match received {
-                Received::Block(digest, &[number, _, _]) if digest == u128::from(number) << 100 | 9 => number,
-                Received::Message(Message::Note(_)) => 5,
-                _ => return Err(()),
-            });
+            match received {
+                Received::Blocks(blocks) => {
+                    assert!(blocks.iter().all(|(digest, bytes)| *digest == u128::from(bytes[2]) << 100 | 9));
+                    order.push(blocks.iter().map(|(_, bytes)| bytes[0]).collect());
+                }
+                Received::Message(Message::Note(_)) => order.push(vec![5]),
+                Received::Message(_) => return Err(()),
+            }
             Ok(())
         };
         Receiver::new(channel).receive(take).unwrap();
-        assert_eq!(order, [0, 2, 4, 1, 3, 5, 6, 7]);
+        assert_eq!(order, [vec![1, 3, 0, 2, 4], vec![5], vec![7, 6]]);
     }
 
     #[test]

@@ -17,7 +17,7 @@ use crate::linux::{ProcessWatch, descendants};
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
 use crate::progress::Progress;
-use clreplay_channel::{Channel, Digest, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
+use clreplay_channel::{Channel, Digest, HashedBlock, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
 use clreplay_format::{Status, ThreadId, Time, block_hash};
 use ids::ProcessIds;
@@ -158,13 +158,22 @@ impl Recorder {
         }
     }
 
-    /// Stores a block. Every block of the app's comes through here.
-    pub fn take_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
+    /// Stores blocks. Near a limit it takes them one by one, since they may still fit once they are compressed.
+    pub fn take_blocks(&mut self, blocks: &[HashedBlock]) -> io::Result<()> {
+        let size_after = self.writer.size() + blocks.iter().map(|(_, block)| block.len() as u64).sum::<u64>();
+        let is_within_max_size = self.options.max_size.is_none_or(|limit| size_after + 2 * END_RESERVE <= limit);
+        if !self.is_full() && is_within_max_size && self.disk.allows(size_after) {
+            return self.writer.add_blocks(blocks);
+        }
+        blocks.iter().try_for_each(|&(digest, block)| self.take_block(digest, block))
+    }
+
+    fn take_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
         let message = Message::Block(block);
         if !self.has_disk_room(&message)? || self.options.max_size.is_some() && !self.has_room(&message)? {
             return Ok(());
         }
-        self.writer.add_block(digest, block)
+        self.writer.add_blocks(&[(digest, block)])
     }
 
     fn has_room(&mut self, message: &Message) -> io::Result<bool> {

@@ -3,7 +3,7 @@
 use crate::plan::CapturePlan;
 use crate::window::Window;
 use crate::window::entry::Entry;
-use clreplay_channel::Digest;
+use clreplay_channel::{Digest, HashedBlock};
 use clreplay_format::{Blob, BlockId, CallIndex, Device, End, Enter, Origin, ProcessId, Record, Return, Selection};
 use clreplay_format::{LaunchFingerprint, Summary, Writer};
 use std::borrow::Cow;
@@ -94,10 +94,11 @@ impl Output {
         }
     }
 
-    pub fn add_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
+    /// Every block of the app's comes through here.
+    pub fn add_blocks(&mut self, blocks: &[HashedBlock]) -> io::Result<()> {
         match self {
-            Self::Whole(writer) => writer.hashed_block(digest, block).map(drop),
-            Self::Window(window) => window.add_block(digest, block),
+            Self::Whole(writer) => writer.hashed_blocks(blocks),
+            Self::Window(window) => blocks.iter().try_for_each(|&(digest, block)| window.add_block(digest, block)),
         }
     }
 

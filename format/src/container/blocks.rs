@@ -13,11 +13,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 /// The bytes of a directory's entry: a hash, a size and a filter.
 const ENTRY_SIZE: usize = 20;
 
-/// The bytes at which a frame of blocks is closed.
-const FULL: usize = 1 << 20;
+/// The bytes at which a frame of blocks is closed. Such a frame and its filtered copy fit in one core's cache.
+const FULL: usize = 512 << 10;
 
 /// Room for the fullest body, even where compression makes it longer, so that memory that is used again never moves.
-const BODY_CAPACITY: usize = FULL + 2 * Blob::BLOCK_SIZE;
+const BODY_CAPACITY: usize = FULL + Blob::BLOCK_SIZE + FULL / 128;
 
 /// The most blocks for which one filter is chosen.
 const BLOCKS_PER_CHOICE: usize = 16;
@@ -61,33 +61,40 @@ impl Blob {
 pub struct BlockEncoder {
     directory: Vec<u8>,
     body: Vec<u8>,
+    /// The size of the body once all of the directory's blocks are in it.
+    body_size: usize,
     stored: u64,
 }
 
 impl BlockEncoder {
     /// The bytes so far.
     pub fn size(&self) -> usize {
-        self.directory.len() + self.body.len()
+        self.directory.len() + self.body_size
     }
 
     /// Whether it should be closed.
     pub fn is_full(&self) -> bool {
-        self.body.len() >= FULL || self.directory.len() >= limits::FRAME_BLOCKS * ENTRY_SIZE
+        self.body_size >= FULL || self.directory.len() >= limits::FRAME_BLOCKS * ENTRY_SIZE
     }
 
-    /// Appends a block. The first of a frame goes into the memory that `spare_body` gives.
-    pub fn add(&mut self, hash: u128, block: &[u8], spare_body: impl FnOnce() -> Vec<u8>) -> BlockId {
-        self.directory.extend(hash.to_le_bytes());
-        self.directory.extend((block.len() as u16).to_le_bytes());
-        self.directory.extend(Filter::NONE.0);
-        if self.body.is_empty() {
+    /// Lists a block, whose bytes must follow. The first of a frame goes into the memory that `spare_body` gives.
+    pub fn add_entry(&mut self, hash: u128, size: usize, spare_body: impl FnOnce() -> Vec<u8>) -> BlockId {
+        if self.directory.is_empty() {
             self.body = spare_body();
             self.body.clear();
             self.body.reserve_exact(BODY_CAPACITY);
         }
-        self.body.extend_from_slice(block);
+        self.directory.extend(hash.to_le_bytes());
+        self.directory.extend((size as u16).to_le_bytes());
+        self.directory.extend(Filter::NONE.0);
+        self.body_size += size;
         self.stored += 1;
         BlockId(self.stored - 1)
+    }
+
+    /// Appends the bytes of the next listed block.
+    pub fn add_bytes(&mut self, block: &[u8]) {
+        self.body.extend_from_slice(block);
     }
 
     /// Takes the frame, unless it is empty, and begins the next.
@@ -95,6 +102,7 @@ impl BlockEncoder {
         let count = self.directory.len() / ENTRY_SIZE;
         let header = Header::new(kind::BLOCKS, self.stored - count as u64, count);
         let (directory, body) = (std::mem::take(&mut self.directory), std::mem::take(&mut self.body));
+        self.body_size = 0;
         (count > 0).then_some(PendingFrame { header, directory, body })
     }
 }

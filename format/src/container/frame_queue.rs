@@ -4,11 +4,12 @@
 //! as long as the next one is ready too. So the file grows in order, and no write waits for a thread to wake.
 
 use super::blocks;
+use super::borrowed_blocks::BorrowedBlocks;
 use super::compressor::{Compressor, Effort};
 use super::frame::{Frame, HEADER, PREAMBLE, PendingFrame, kind};
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -17,6 +18,8 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 struct Job {
     number: usize,
     frame: PendingFrame,
+    /// The blocks that its body still lacks.
+    rest: Option<BorrowedBlocks>,
     effort: Effort,
     unpacked_size: u64,
 }
@@ -87,12 +90,13 @@ impl FrameQueue {
         }
     }
 
-    pub fn add(&self, mut state: Locked, frame: PendingFrame, effort: Effort) {
+    pub fn add(&self, mut state: Locked, frame: PendingFrame, rest: Option<BorrowedBlocks>, effort: Effort) {
         let number = state.written.len() + state.places.len();
-        let unpacked_size = HEADER + (frame.directory.len() + frame.body.len()) as u64;
+        let unpacked_size =
+            HEADER + (frame.directory.len() + frame.body.len() + rest.as_ref().map_or(0, BorrowedBlocks::size)) as u64;
         self.size_bound.fetch_add(unpacked_size, Relaxed);
         state.places.push_back(None);
-        state.waiting.push_back(Job { number, frame, effort, unpacked_size });
+        state.waiting.push_back(Job { number, frame, rest, effort, unpacked_size });
         drop(state);
         self.has_work.notify_one();
     }
@@ -117,6 +121,7 @@ impl FrameQueue {
         let (mut compressor, mut scratch) = (Compressor::new()?, Vec::new());
         let mut state = self.lock();
         while let Some(mut job) = self.next_job(state) {
+            job.rest.take().into_iter().for_each(|rest| rest.append_to(&mut job.frame.body));
             if job.frame.header.kind == kind::BLOCKS {
                 blocks::filter(&mut job.frame, &mut compressor, job.effort, &mut scratch);
                 job.frame.pack(&mut compressor, job.effort, &mut scratch)?;
@@ -144,8 +149,7 @@ impl FrameQueue {
         while let Some(Job { frame, unpacked_size, .. }) = state.places.front_mut().and_then(Option::take) {
             let (PendingFrame { header, directory, body }, offset) = (frame, state.end());
             drop(state);
-            (&self.file).write_all(&[header.to_bytes(offset), directory].concat())?;
-            (&self.file).write_all(&body)?;
+            write_together(&self.file, [&header.to_bytes(offset), &directory, &body])?;
             self.size_bound.fetch_add(header.size().wrapping_sub(unpacked_size), Relaxed);
             state = self.lock();
             state.places.pop_front();
@@ -155,6 +159,20 @@ impl FrameQueue {
         }
         Ok(state)
     }
+}
+
+/// Writes the parts with one system call, unless that takes only some of their bytes.
+fn write_together(mut file: &File, parts: [&[u8]; 3]) -> io::Result<()> {
+    let mut written = match file.write_vectored(&parts.map(IoSlice::new)) {
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
+        outcome => outcome?,
+    };
+    for part in parts {
+        let done = written.min(part.len());
+        written -= done;
+        file.write_all(&part[done..])?;
+    }
+    Ok(())
 }
 
 fn copy_of(error: &io::Error) -> io::Error {

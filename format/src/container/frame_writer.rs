@@ -1,5 +1,6 @@
 //! Hands frames to the threads that compress and write them.
 
+use super::borrowed_blocks::BorrowedBlocks;
 use super::compressor::Effort;
 use super::frame::{self, Frame, PendingFrame, kind};
 use super::frame_queue::FrameQueue;
@@ -81,9 +82,14 @@ impl FrameWriter {
 
     /// Starts compressing a frame, and waits if too many are on their way.
     pub fn send(&mut self, frame: PendingFrame) -> io::Result<()> {
+        self.send_with(frame, None)
+    }
+
+    /// The same for a frame whose body lacks its last blocks.
+    pub fn send_with(&mut self, mut frame: PendingFrame, mut rest: Option<BorrowedBlocks>) -> io::Result<()> {
         self.check()?;
         // Beyond one frame for each thread, some wait to be compressed or written, so that neither has to pause.
-        let state = self.queue.wait_until_at_most(self.max_threads * 3 / 2)?;
+        let mut state = self.queue.wait_until_at_most(self.max_threads * 3 / 2)?;
         let without_thread = state.frames_without_thread();
         if without_thread > 0 && self.threads.len() < self.max_threads {
             let queue = self.queue.clone();
@@ -96,9 +102,16 @@ impl FrameWriter {
                 }
             }
         }
+        // Blocks are lent only to a thread that is free, since their owner waits for them.
+        if let Some(rest) = rest.take_if(|_| without_thread > 0) {
+            drop(state);
+            rest.append_to(&mut frame.body);
+            state = self.queue.lock();
+        }
+        let size = (frame.body.len() + rest.as_ref().map_or(0, BorrowedBlocks::size)) as u64;
         let (is_blocks, is_behind) = (frame.header.kind == kind::BLOCKS, without_thread > self.max_threads.div_ceil(4));
-        let effort = if is_blocks { self.effort.next(frame.body.len() as u64, is_behind) } else { Effort::Normal };
-        self.queue.add(state, frame, effort);
+        let effort = if is_blocks { self.effort.next(size, is_behind) } else { Effort::Normal };
+        self.queue.add(state, frame, rest, effort);
         Ok(())
     }
 

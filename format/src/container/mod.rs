@@ -2,6 +2,7 @@
 
 mod archive;
 mod blocks;
+mod borrowed_blocks;
 mod call_pattern;
 mod call_reader;
 mod codec;

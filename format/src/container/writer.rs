@@ -1,6 +1,7 @@
 //! Writes a trace.
 
 use super::blocks::{BlockEncoder, block_hash};
+use super::borrowed_blocks::Lender;
 use super::frame::HEADER;
 use super::frame_writer::FrameWriter;
 use super::launch_fingerprints::{self, LaunchFingerprint};
@@ -11,6 +12,7 @@ use super::{FORMAT_VERSION, index};
 use crate::{Blob, BlockId, CallIndex, End, Enter, Record, Return};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::fs::File;
 use std::io;
 
@@ -117,17 +119,42 @@ impl Writer {
 
     /// The same, for a block whose [`block_hash`] is known. Under any other hash, readers will refuse its frame.
     pub fn hashed_block(&mut self, hash: u128, block: &[u8]) -> io::Result<BlockId> {
-        assert!((1..=Blob::BLOCK_SIZE).contains(&block.len()), "a block of {} bytes", block.len());
-        if let Some(id) = self.known_block(hash) {
-            return Ok(id);
+        let (id, is_new) = self.list_block(hash, block);
+        if is_new {
+            self.blocks.add_bytes(block);
         }
-        let id = self.blocks.add(hash, block, || self.output.spare_body());
-        self.known.insert(hash.to_le_bytes(), id);
-        self.unreferenced += block.len();
         if self.blocks.is_full() {
             self.blocks.close().map_or(Ok(()), |pending| self.output.send(pending))?;
         }
         Ok(id)
+    }
+
+    /// The same for many blocks, which several threads copy.
+    pub fn hashed_blocks(&mut self, blocks: &[(u128, &[u8])]) -> io::Result<()> {
+        // SAFETY: it is dropped as this function ends.
+        let lender = unsafe { Lender::new() };
+        let mut uncopied = Vec::new();
+        for &(hash, block) in blocks {
+            let (_, is_new) = self.list_block(hash, block);
+            uncopied.extend(is_new.then_some(block));
+            if let Some(pending) = self.blocks.is_full().then(|| self.blocks.close()).flatten() {
+                self.output.send_with(pending, Some(lender.lend(std::mem::take(&mut uncopied))))?;
+            }
+        }
+        uncopied.into_iter().for_each(|block| self.blocks.add_bytes(block));
+        Ok(())
+    }
+
+    /// A block's id, and whether it is new. Then it is in the open frame's directory, but not yet in its body.
+    fn list_block(&mut self, hash: u128, block: &[u8]) -> (BlockId, bool) {
+        assert!((1..=Blob::BLOCK_SIZE).contains(&block.len()), "a block of {} bytes", block.len());
+        match self.known.entry(hash.to_le_bytes()) {
+            Entry::Occupied(known) => (*known.get(), false),
+            Entry::Vacant(place) => {
+                self.unreferenced += block.len();
+                (*place.insert(self.blocks.add_entry(hash, block.len(), || self.output.spare_body())), true)
+            }
+        }
     }
 
     /// The stored block that has this [`block_hash`].
