@@ -138,10 +138,11 @@ impl<T: Copy> Scanner<T> {
             }
         };
         // SAFETY: the caller's promise.
-        unsafe { self.scan_in_batches(driver, region, &mut one_by_one) }
+        unsafe { self.scan_in_batches(driver, region, &|_| true, &mut one_by_one) }
     }
 
     /// The same, but `identify` gets all the blocks that have arrived together, so that several threads can share them.
+    /// A remembered id counts only if it still `is_valid`.
     ///
     /// # Safety
     /// As for [`Self::look_up`].
@@ -149,10 +150,12 @@ impl<T: Copy> Scanner<T> {
         &mut self,
         driver: &dyn KernelDriver,
         region: &Region,
+        is_valid: &dyn Fn(&T) -> bool,
         identify: IdentifyBatch<T>,
     ) -> Result<&[Option<T>], Status> {
         // SAFETY: the caller's promise.
         unsafe { self.look_up(driver, region) }?;
+        self.ids.iter_mut().for_each(|id| *id = id.filter(is_valid));
         // Of equal blocks the first is read. The others are then known, unless it got no id or changed meanwhile.
         let mut seen = FxHashSet::default();
         let (firsts, mut others): (Vec<_>, Vec<_>) = (0..self.ids.len())
@@ -162,7 +165,7 @@ impl<T: Copy> Scanner<T> {
         unsafe {
             self.read(driver, region, &firsts, identify)?;
             others.retain(|&index| {
-                self.ids[index] = self.known.get(&self.hashes[index]).copied();
+                self.ids[index] = self.known.get(&self.hashes[index]).copied().filter(is_valid);
                 self.ids[index].is_none()
             });
             self.read(driver, region, &others, identify)?;

@@ -78,7 +78,8 @@ fn a_launch_that_crashes_has_its_inputs() {
 #[test]
 fn the_last_launches_keep_the_blocks_that_earlier_ones_sent() {
     let lab = Lab::new();
-    capture(&lab, "--last 1", "buffer 5").fault("gpu").succeeds();
+    capture(&lab, "--last 1", "buffer 6").fault("gpu").succeeds();
+    assert_eq!(lab.info()["limitations"], json!([]));
     bisect(&lab).reports(json!({"verdict": "same", "skipped": []}));
     bisect(&lab).fault("corrupt kernel=mix_up arg=0 index=5 xor=1").reports(json!({"verdict": "differs"}));
 }

@@ -1,7 +1,8 @@
 /* Changes nearly every block of a large piece of memory at each launch: `large_changes KIND STEPS`.
  *
- * KIND is `buffer`, or `svm`, where many blocks hold a pointer to an allocation that is no argument. The program prints
- * how many threads were started during its launches, and how many more it has after them than before. */
+ * KIND is `buffer`, or `svm`, where many blocks hold a pointer to an allocation that is no argument. One block in seven
+ * stays the same, and one gets its old contents back at every fifth step. The program prints how many threads were
+ * started during its launches, and how many more it has after them than before. */
 #include "program.h"
 
 #include <dirent.h>
@@ -18,6 +19,7 @@ static const char *SOURCE =
     "    ulong i = get_global_id(0), block = i / 4096, x = (i + 1) * 0x9E3779B97F4A7C15ul;\n"
     "    if (has_pointers && i % 40960 == 16 * 4096 % 40960 && block >= 16 && block < 256) *(global ulong *)v[i] += 1;\n"
     "    else if (block % 7 == 0) v[i] = x;\n"
+    "    else if (block % 7 == 1) v[i] = x + step % 5;\n"
     "    else v[i] = (v[i] ^ v[i] >> 29) * 0xBF58476D1CE4E5B9ul + x + step;\n"
     "}\n";
 

@@ -2,10 +2,11 @@
 
 use crate::app_queue::AppQueue;
 use crate::block_sender::BlockSender;
-use crate::connection::lock;
+use crate::connection::{self, lock};
 use crate::device_memory::{Extent, OwnerKind, SentData};
 use crate::helper_threads::HelperThreads;
 use crate::objects::objects;
+use crate::sent_blocks::was_sent;
 use clreplay_channel::{Bytes, Digest};
 use clreplay_fingerprint::{MemoryHandle, ReadBlock, Region, Scanner, is_worthwhile};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -67,9 +68,11 @@ pub fn read(queue: &AppQueue, extent: &Extent) -> Option<SentData> {
             false => work(),
         }
     };
+    // The recorder drops the blocks of a window's earlier segments.
+    let is_recorded = |digest: &Digest| connection::window().is_none() || was_sent(*digest);
+    let region = Region { holder, range: extent.range.clone() };
     // SAFETY: the extent is live and in this context, and what writes it has been waited for.
-    let known =
-        unsafe { scanner.scan_in_batches(driver, &Region { holder, range: extent.range.clone() }, &mut identify) };
+    let known = unsafe { scanner.scan_in_batches(driver, &region, &is_recorded, &mut identify) };
     drop(helpers);
     let Found { sender, with_pointers } = found.into_inner().unwrap_or_else(PoisonError::into_inner);
     let digests = known.ok().and_then(|known| {
