@@ -9,6 +9,7 @@
 //! 6. A range of a sampled trace is narrowed by its fingerprints, in two more workers ([`samples::narrow`]).
 //! 7. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
 
+use super::call_lookup::CallLookup;
 use super::outcome::RunOutcome;
 use super::{Error, Rerecording, Watcher, contradictions, long_launch, rerecord::rerecord, samples, suspects};
 use clreplay_format::{CallIndex, Contents, Device, ObjectId, Trace};
@@ -77,9 +78,10 @@ pub(crate) fn bisect_rerecorded(
     let until = stopped.as_ref().map(|finding| CallIndex(finding.call.0.saturating_sub(1)));
     let mut outcome =
         FindingSearch::run(by_reference, &runner.clone().measuring_on(reference), Job { until, ..job }, watcher)?;
+    let mut calls = CallLookup::new(trace);
     for finding in outcome.findings.iter_mut().filter(|finding| finding.seen_in == Some(SeenIn::Replay)) {
         let recorded =
-            trace.call(finding.call)?.and_then(|it| recorded_failure(&it, trace.summary(), runner.settings.timeout));
+            calls.call(finding.call)?.and_then(|it| recorded_failure(&it, trace.summary(), runner.settings.timeout));
         if recorded.is_some_and(|recorded| recorded.verdict == finding.verdict) {
             finding.seen_in = Some(SeenIn::Both);
         }

@@ -3,7 +3,7 @@
 //! Snapshots and read-backs both come from the recorded driver's reads. If those are wrong, a correct kernel seems to
 //! have left wrong values, so no kernel may be blamed on their evidence.
 
-use super::suspects;
+use super::{call_lookup::CallLookup, suspects};
 use clreplay_format::{
     Access, Action, Blob, Call, CallIndex, Contents, Damage, Moment, ObjectId, Ranges, ThreadId, Trace,
 };
@@ -61,9 +61,9 @@ struct ContradictionSearch<'a> {
 /// Takes the blame off kernels where the recorded reads that a difference rests on cannot be trusted. Such a
 /// finding goes to the command at which the difference showed.
 pub(super) fn blame_reads(trace: &Trace, findings: &mut [Finding]) -> Result<(), Damage> {
-    let mut affected = Vec::new();
+    let (mut affected, mut calls) = (Vec::new(), CallLookup::new(trace));
     for finding in findings.iter_mut().filter(|finding| finding.verdict == Verdict::Differs) {
-        if trace.call(finding.call)?.is_some_and(|call| rests_on_recorded_reads(finding, &call)) {
+        if calls.call(finding.call)?.is_some_and(|call| rests_on_recorded_reads(finding, &call)) {
             affected.push(finding);
         }
     }
@@ -72,11 +72,13 @@ pub(super) fn blame_reads(trace: &Trace, findings: &mut [Finding]) -> Result<(),
     }
     let found = search(trace, &affected.iter().map(|finding| finding.last_call()).collect());
     let general = found.iter().find(|it| !it.spans_launch).map(|it| it.evidence(trace)).transpose()?;
+    let by_call: FxHashMap<_, _> = found.iter().rev().flat_map(|it| [(it.earlier, it), (it.later, it)]).collect();
     for finding in affected {
         // A launch that wrote outside its arguments is no reason to doubt the findings at other calls.
-        let own = found.iter().find(|it| [it.earlier, it.later].contains(&finding.last_call()));
+        let own = by_call.get(&finding.last_call());
         let evidence = own.map(|it| it.evidence(trace)).transpose()?.or_else(|| general.clone());
-        let Some(((reason, mut suspects), noticing)) = evidence.zip(trace.call(finding.last_call())?) else { continue };
+        let Some((reason, mut suspects)) = evidence else { continue };
+        let Some(noticing) = calls.call(finding.last_call())? else { continue };
         suspects.retain(|suspect| suspect.call != noticing.index);
         *finding = Finding {
             kernel: None,

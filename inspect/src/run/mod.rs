@@ -2,6 +2,7 @@
 
 mod app_mistakes;
 mod bisect;
+mod call_lookup;
 mod contradictions;
 pub(crate) mod long_launch;
 mod outcome;
