@@ -7,6 +7,7 @@ mod growth;
 mod large_changes;
 mod loops;
 mod progress;
+mod progress;
 mod sampled;
 mod sampled_commands;
 mod stray_writes;
