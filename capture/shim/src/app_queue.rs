@@ -17,7 +17,7 @@ pub struct AppQueue {
     pub device_type: u64,
     /// Whether the shim made it for its own reads.
     pub is_private: bool,
-    has_1_2: bool,
+    pub has_1_2: bool,
 }
 
 impl AppQueue {

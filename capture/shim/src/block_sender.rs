@@ -2,13 +2,12 @@
 
 use crate::app_memory::HostRegion;
 use crate::device_memory::SentData;
+use crate::pointee_ranges::PointeeRanges;
 use crate::sent_blocks::{note_sent, was_sent};
 use crate::{connection, objects::objects};
-use clreplay_channel::{Bytes, Digest, words_in};
+use clreplay_channel::{Bytes, Digest};
 use clreplay_format::Blob;
 use rustc_hash::FxHashSet;
-use std::ops::Range;
-use std::sync::Arc;
 use xxhash_rust::xxh3::xxh3_128;
 
 pub fn send(bytes: &[u8]) -> SentData {
@@ -38,7 +37,7 @@ pub struct BlockSender {
     digests: Vec<Digest>,
     /// The start of the next block.
     partial: Vec<u8>,
-    allocations: Arc<[Range<u64>]>,
+    allocations: PointeeRanges,
     pointees: FxHashSet<u64>,
     /// Whether the bytes are the shim's own copy, which nothing can change.
     is_own_copy: bool,
@@ -112,15 +111,11 @@ impl BlockSender {
 
     /// Tells whether there were any.
     fn find_pointers(&mut self, bytes: &[u8]) -> bool {
-        let (Some(first), Some(last)) = (self.allocations.first(), self.allocations.last()) else { return false };
         let mut any = false;
-        for word in words_in(bytes).filter(|word| (first.start..last.end).contains(word)) {
-            let nearest = &self.allocations[self.allocations.partition_point(|range| range.start <= word) - 1];
-            if nearest.contains(&word) {
-                self.pointees.insert(nearest.start);
-                any = true;
-            }
-        }
+        self.allocations.find_pointers(bytes, |start| {
+            self.pointees.insert(start);
+            any = true;
+        });
         any
     }
 }

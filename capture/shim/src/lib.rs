@@ -8,8 +8,8 @@
 //! 1. Entry points: `layer`, `linux::preload`, `stubs`.
 //! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
 //! 3. A command's bytes: `window`, `sampling`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
-//!    `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
-//! 4. What the app has: `app_call`, `objects`, `kernel_args`, `device_memory`.
+//!    `small_reads`, `short_wait`, `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
+//! 4. What the app has: `app_call`, `objects`, `kernel_args`, `pointee_ranges`, `read_space`, `device_memory`.
 //! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
 //!    `spare_memory`, `recording`, `sample`, `connection`, the rest of `linux`.
@@ -42,12 +42,16 @@ mod mipmaps;
 mod new_memory;
 mod object_tracking;
 mod objects;
+mod pointee_ranges;
 mod printf;
+mod read_space;
 mod recording;
 mod sample;
 mod sampling;
 mod sent_blocks;
 mod shared_usm;
+mod short_wait;
+mod small_reads;
 mod snapshot_reader;
 mod spare_memory;
 mod stubs;

@@ -12,7 +12,7 @@ use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
 use crate::kernel_args::{self, KernelArg};
 use crate::objects::{self, AppCommandBuffer, AppContext, AppMem, objects};
-use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf};
+use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf, small_reads};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use opencl_sys::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL;
@@ -74,7 +74,10 @@ fn release(kind: Option<Kind>, handle: u64) {
             pending::is_busy().then(|| pending::change_user_events(|events| events.release(handle)));
         }
         Some(Kind::Queue) => _ = count_down((Kind::Queue, handle)),
-        Some(Kind::Context) if count_down((Kind::Context, handle)) => fingerprints::close(handle),
+        Some(Kind::Context) if count_down((Kind::Context, handle)) => {
+            fingerprints::close(handle);
+            small_reads::close(handle);
+        }
         Some(Kind::CommandBuffer) if count_down((Kind::CommandBuffer, handle)) => {
             _ = objects().command_buffers.remove(&handle)
         }

@@ -6,6 +6,8 @@ use crate::connection::{self, OwnedToken};
 use crate::device_memory::{Extent, MemoryOwner, View};
 use crate::driver::LoaderTable;
 use crate::kernel_args::KernelArgs;
+use crate::pointee_ranges::{Addresses, PointeeRanges};
+use crate::read_space::ReadSpace;
 use crate::shared_usm;
 use clreplay_channel::{CallToken, Digest, KernelEdges, Printf};
 use clreplay_fingerprint::{LaunchLog, Scanner};
@@ -60,6 +62,8 @@ pub struct AppContext {
     pub logged_launches: Option<LoggedLaunches>,
     /// Whether such a log has been made, which is done only once.
     pub has_tried_log: bool,
+    /// By device. `None` stands for one that a thread is using.
+    pub read_spaces: BTreeMap<u64, Option<ReadSpace>>,
     /// Whether its device has faulted for good. Commands of the shim's would only add to the app's errors.
     pub has_faulted: bool,
     /// Whether it has a destructor callback.
@@ -112,13 +116,14 @@ pub struct CommandReferences {
 
 impl AppContext {
     pub fn new(driver: &'static LoaderTable) -> Self {
-        let (scanners, has_faulted, has_destructor, zero_copy, takes_shared_usm, command_references) =
+        let (scanners, read_spaces, has_faulted, has_destructor, zero_copy, takes_shared_usm, command_references) =
             Default::default();
         Self {
             driver,
             scanners,
             logged_launches: None,
             has_tried_log: false,
+            read_spaces,
             has_faulted,
             has_destructor,
             zero_copy,
@@ -203,7 +208,7 @@ pub struct AppObjects {
     allocations: BTreeMap<u64, Arc<MemoryOwner>>,
     /// The buffers that have device addresses, by those.
     addressed_buffers: BTreeMap<u64, Arc<MemoryOwner>>,
-    pointee_ranges: Option<Arc<[Range<u64>]>>,
+    pointee_ranges: PointeeRanges,
 }
 
 /// The lock is never held across a call to the driver.
@@ -267,12 +272,12 @@ impl AppObjects {
         if owner.migrates {
             shared_usm::add(&owner.host);
         }
+        self.pointee_ranges.insert(Addresses::Allocation, owner.handle..owner.handle + owner.size);
         self.allocations.insert(owner.handle, owner);
-        self.pointee_ranges = None;
     }
 
     pub fn remove_allocation(&mut self, address: u64) -> Option<Arc<MemoryOwner>> {
-        self.pointee_ranges = None;
+        self.pointee_ranges.remove(Addresses::Allocation, address);
         self.allocations.remove(&address).inspect(|_| _ = shared_usm::allocations().remove(&address))
     }
 
@@ -282,8 +287,8 @@ impl AppObjects {
 
     pub fn add_addressed_buffer(&mut self, address: u64, owner: Arc<MemoryOwner>) {
         owner.state().device_address = Some(address);
+        self.pointee_ranges.insert(Addresses::Buffer, address..address + owner.size);
         self.addressed_buffers.insert(address, owner);
-        self.pointee_ranges = None;
     }
 
     /// A buffer keeps its device address while the app holds it or a view of it.
@@ -292,7 +297,7 @@ impl AppObjects {
         let is_held = |held: &Arc<MemoryOwner>| Arc::ptr_eq(held, owner);
         if !self.mems.values().flat_map(|it| &it.held).any(is_held) {
             self.addressed_buffers.remove(&address);
-            self.pointee_ranges = None;
+            self.pointee_ranges.remove(Addresses::Buffer, address);
         }
     }
 
@@ -304,15 +309,9 @@ impl AppObjects {
         })
     }
 
-    /// The addresses of all those, in rising order.
-    pub fn pointee_ranges(&mut self) -> Arc<[Range<u64>]> {
-        let sorted = || {
-            let all = self.allocations.iter().chain(&self.addressed_buffers);
-            let mut ranges: Vec<_> = all.map(|(start, owner)| *start..start + owner.size).collect();
-            ranges.sort_by_key(|range| range.start);
-            ranges.into()
-        };
-        self.pointee_ranges.get_or_insert_with(sorted).clone()
+    /// The addresses of all those.
+    pub fn pointee_ranges(&self) -> PointeeRanges {
+        self.pointee_ranges.clone()
     }
 
     /// Whether the app itself still holds the owner.

@@ -18,6 +18,8 @@ use crate::imported_memory;
 use crate::objects::{self, objects};
 use crate::printf::PrintfLaunch;
 use crate::recording::Recording;
+use crate::short_wait;
+use crate::small_reads::SmallReads;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
 use clreplay_channel::Bytes;
@@ -309,9 +311,13 @@ impl InFlight {
         }
         let read_back = self.read_back_upload(&event).or_else(|| self.read_download_again(call, &event));
         if self.can_wait {
-            flush(&self.command.queue);
+            let queue = &self.command.queue;
+            let enqueue = || self.work.snapshots.enqueue_small_reads(queue, &event);
+            let reads = (!wait_limits::may_block_reads()).then(enqueue).flatten();
+            flush(queue);
+            reads.iter().filter_map(SmallReads::last).for_each(|last| short_wait::for_event(queue, last));
             if let Some(status) = event.poll_until(self.command.deadline.max(Instant::now() + Duration::from_secs(1))) {
-                return self.complete_now(&event, status);
+                return self.complete_now(&event, status, reads);
             }
             if self.command.memory.writes.iter().any(|extent| extent.owner.has_svm_atomics()) {
                 connection::limitation(
@@ -339,13 +345,13 @@ impl InFlight {
         Some(download.fallback.insert(SavedCopy { read, layout, start: extent.range.start }).read.event.clone())
     }
 
-    fn complete_now(mut self, event: &OwnedEvent, status: Status) {
+    fn complete_now(mut self, event: &OwnedEvent, status: Status, reads: Option<SmallReads>) {
         let (TrackedCommand { queue, memory, .. }, work) = (&*self.command, &mut self.work);
         let ran_alone = || self.alone_since == Some(POSSIBLE_WRITES.load(SeqCst));
         let epoch = if ran_alone() { work.snapshots.epoch } else { 0 };
         if status.is_success() {
             wait_limits::with_read_queue(queue, |queue| {
-                work.snapshots.read_after(queue);
+                work.snapshots.read_after(queue, reads);
                 self.stray_writes.take().into_iter().for_each(|check| check.finish(memory, queue, epoch, ran_alone));
             });
         }

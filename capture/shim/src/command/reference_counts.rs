@@ -11,10 +11,10 @@ use super::{command_references, completion};
 use crate::app_call::AppCall;
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::{LastCommand, LastRead, OwnerKind};
-use crate::fingerprints;
 use crate::objects::{CommandReferences, objects};
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::AppHandle;
+use crate::{fingerprints, small_reads};
 use clreplay_format::{Action, Key, Kind, Role};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
@@ -59,7 +59,8 @@ pub fn before(call: &AppCall) {
         Kind::Device => objects().contexts.keys().copied().collect(),
         _ => return,
     };
-    contexts.into_iter().for_each(fingerprints::close);
+    contexts.iter().copied().for_each(fingerprints::close);
+    contexts.into_iter().for_each(small_reads::close);
 }
 
 /// Follows the app's commands and events, and corrects the answer of a query.

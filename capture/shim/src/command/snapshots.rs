@@ -7,6 +7,7 @@ use crate::device_memory::{CachedRead, DirectAccess, Extent, SentData};
 use crate::objects::objects;
 use crate::recording::Recording;
 use crate::sample::Sample;
+use crate::small_reads::{self, SmallReads};
 use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
 use crate::typed_handles::{SharedEvent, WaitList};
 use crate::{block_sender, linux};
@@ -69,7 +70,7 @@ pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>
     let known: Vec<_> = extents.iter().map(fresh).collect();
     let stale: Vec<_> =
         extents.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it.clone()).collect();
-    let mut read = snapshot_reader::all(queue, &stale).into_iter();
+    let mut read = small_reads::all(queue, &stale).into_iter();
     known.into_iter().filter_map(|known| known.map(|cached| Ok(cached.contents)).or_else(|| read.next())).collect()
 }
 
@@ -123,11 +124,17 @@ impl CommandSnapshots {
         }
     }
 
+    /// Enqueues the reads for [`Self::read_after`] behind the command, if its memory is small.
+    pub fn enqueue_small_reads(&self, queue: &AppQueue, command: &SharedEvent) -> Option<SmallReads> {
+        let has_outputs = self.memory.kind != CommandKind::HostTransfer;
+        has_outputs.then(|| SmallReads::enqueue(queue, &self.memory.watched, Some(command)))?
+    }
+
     /// Reads what the command left, now that it is done.
-    pub fn read_after(&mut self, queue: &AppQueue) {
+    pub fn read_after(&mut self, queue: &AppQueue, enqueued: Option<SmallReads>) {
         if self.memory.kind != CommandKind::HostTransfer {
-            self.after =
-                snapshot_reader::all(queue, &self.memory.watched).into_iter().map(|read| self.checked(read)).collect();
+            let reads = enqueued.map_or_else(|| snapshot_reader::all(queue, &self.memory.watched), SmallReads::finish);
+            self.after = reads.into_iter().map(|read| self.checked(read)).collect();
         }
     }
 

@@ -7,7 +7,7 @@ use super::snapshots::{self, CommandMemory};
 use crate::app_queue::AppQueue;
 use crate::device_memory::{Extent, SentData};
 use crate::objects::objects;
-use crate::snapshot_reader;
+use crate::small_reads;
 use clreplay_format::{Moment, Status, StrayWriteBudget, StrayWriteCredit};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -77,7 +77,7 @@ impl StrayWriteCheck {
 
     /// Records the objects that have changed, if `ran_alone` says afterwards that nothing else could have changed them.
     pub fn finish(self, launch: &CommandMemory, queue: &AppQueue, epoch: u64, ran_alone: impl Fn() -> bool) {
-        let reads = self.earlier.iter().zip(&self.before).zip(snapshot_reader::all(queue, &self.extents));
+        let reads = self.earlier.iter().zip(&self.before).zip(small_reads::all(queue, &self.extents));
         let has_skipped = objects().stray_write_checks.has_skipped;
         for (extent, reads) in self.extents.iter().zip(reads).filter(|_| ran_alone()) {
             let ((earlier, Ok(before)), Ok(after)) = reads else { continue };

@@ -52,8 +52,12 @@ pub fn untracked_have_ended(queue: &AppQueue, waits: &[AppHandle]) -> bool {
     marker.into_iter().chain(waits.iter().copied().map(OwnedEvent::retain)).all(|it| it.poll_until(deadline).is_some())
 }
 
-/// Runs blocking reads. They get a queue of their own if another thread could put a blocked command ahead of them.
+/// Whether another thread could put a blocked command ahead of the shim's reads.
+pub fn may_block_reads() -> bool {
+    connection::has_threads() && pending().user_events.were_used
+}
+
+/// Runs blocking reads. They get a queue of their own if they could be blocked in this one.
 pub fn with_read_queue(queue: &AppQueue, work: impl FnOnce(&AppQueue)) {
-    let may_be_blocked = connection::has_threads() && pending().user_events.were_used;
-    if may_be_blocked { queue.with_private_queue(work) } else { work(queue) }
+    if may_block_reads() { queue.with_private_queue(work) } else { work(queue) }
 }

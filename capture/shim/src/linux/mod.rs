@@ -2,6 +2,7 @@
 
 pub mod cache_redirect;
 pub mod driver_output;
+pub mod futex;
 mod import_patching;
 pub mod libraries;
 pub mod memory_copy;
