@@ -28,7 +28,7 @@ fn main() {
     });
     cargo.envs(profile.iter().map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
     if !optimised {
-        for hot in ["xxhash-rust", "clreplay-fingerprint"] {
+        for hot in ["twox-hash", "clreplay-fingerprint"] {
             cargo.args(["--config", &format!("profile.release.package.{hot}.opt-level=3")]);
         }
     }

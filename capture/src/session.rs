@@ -177,6 +177,7 @@ impl CaptureSession {
         let any = self.receiver.receive(|ring, received| match received {
             Received::Message(message) => recorder.take(ring, message),
             Received::Blocks(blocks) => recorder.take_blocks(blocks),
+            Received::SetArgs(run) => recorder.take_set_args(ring, run),
         })?;
         recorder.take_requests().into_iter().try_for_each(|request| self.lost.take(request, recorder))?;
         if self.channel.has_lost() {

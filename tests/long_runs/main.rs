@@ -10,5 +10,6 @@ mod progress;
 mod progress;
 mod sampled;
 mod sampled_commands;
+mod small_launches;
 mod stray_writes;
 mod windows;

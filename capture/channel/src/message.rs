@@ -211,14 +211,6 @@ pub enum Message<'a> {
 /// A block, with the digest that its sender took of these very bytes.
 pub type HashedBlock<'a> = (Digest, &'a [u8]);
 
-/// A message, or blocks that came with their digests.
-pub enum Received<'a> {
-    /// A message.
-    Message(Message<'a>),
-    /// Blocks, of any threads, between which no message came.
-    Blocks(&'a [HashedBlock<'a>]),
-}
-
 pub(crate) fn parse_hashed_block(words: &[u64]) -> Option<HashedBlock<'_>> {
     let mut fields = Fields(words);
     let (low, high) = (fields.word(), fields.word());
@@ -246,7 +238,10 @@ fn decode_note(bytes: &[u8]) -> Option<Box<ShimNote>> {
 
 /// Puts a message together.
 #[derive(Default)]
-pub struct Packer(pub(crate) Vec<u64>);
+pub struct Packer(pub(crate) Vec<u64>, EncodedNote);
+
+/// Kept from one note to the next, since each launch sends several.
+type EncodedNote = Vec<u8>;
 
 impl Packer {
     /// Adds a word.
@@ -268,13 +263,17 @@ impl Packer {
     }
 
     pub(crate) fn note(&mut self, note: &ShimNote) {
-        self.bytes(bincode::serde::encode_to_vec(note, bincode::config::legacy()).ok().as_deref());
+        let mut encoded = std::mem::take(&mut self.1);
+        encoded.clear();
+        let is_encoded = bincode::serde::encode_into_std_write(note, &mut encoded, bincode::config::legacy()).is_ok();
+        self.bytes(is_encoded.then_some(&encoded));
+        self.1 = encoded;
     }
 }
 
 /// Takes a message apart. Past its end there are zeros and no bytes.
 #[derive(Clone)]
-pub struct Fields<'a>(&'a [u64]);
+pub struct Fields<'a>(pub(crate) &'a [u64]);
 
 impl<'a> Fields<'a> {
     /// Whether all has been taken.

@@ -3,7 +3,7 @@
 use crate::message::{HASHED_BLOCK, parse_hashed_block};
 use crate::rings::{RINGS, Ring};
 use crate::shared_memory::{CONTINUED, PADDING};
-use crate::{Channel, HashedBlock, Message, ProcessKey, Received, RingId, linux};
+use crate::{Channel, HashedBlock, Message, ProcessKey, Received, RingId, SmallArg, SmallArgRun, linux};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
@@ -37,6 +37,9 @@ impl Receiver {
         self.receive(|ring, received| match received {
             Received::Message(message) => handle(ring, message),
             Received::Blocks(blocks) => blocks.iter().try_for_each(|(_, block)| handle(ring, Message::Block(block))),
+            Received::SetArgs(run) => {
+                run.calls().try_for_each(|call| call.as_messages(|message| handle(ring, message)))
+            }
         })
     }
 
@@ -77,11 +80,18 @@ impl Receiver {
                     next.extend(rings.into_iter().filter_map(head).filter(|head| head.0 < cutoff).map(Reverse));
                     break;
                 }
-                let cursor = &mut self.cursors[index];
+                let (cursor, mut words) = (&mut self.cursors[index], body.len() + 2);
                 if tag == CONTINUED || !cursor.partial.is_empty() {
                     cursor.partial.extend_from_slice(body);
                 }
-                if tag != CONTINUED {
+                if let Some(call) = SmallArg::parse(tag, body) {
+                    let run = SmallArgRun::at_start_of(cursor.published(), sequence);
+                    match run.words() {
+                        0 => call.as_entry(|entry| handle(RingId(index), Received::Message(entry)))?,
+                        _ => handle(RingId(index), Received::SetArgs(run))?,
+                    }
+                    words = words.max(run.words());
+                } else if tag != CONTINUED {
                     match Message::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
                         Some(message) => handle(RingId(index), Received::Message(message))?,
                         None => self.channel.report_loss(),
@@ -90,7 +100,7 @@ impl Receiver {
                         cursor.partial = Vec::new();
                     }
                 }
-                cursor.read += body.len() as u64 + 2;
+                cursor.read += words as u64;
                 if cursor.read - acknowledged >= cursor.ring.words as u64 / 4 {
                     acknowledged = cursor.read;
                     self.acknowledge(index);
@@ -201,6 +211,14 @@ impl RingCursor {
             }
             ahead.read += body.len() as u64 + 2;
         }
+    }
+
+    /// The words that are left to read, up to the ring's end. They must not be used once they are acknowledged.
+    fn published(&self) -> &[u64] {
+        let at = self.read as usize & (self.ring.words - 1);
+        let len = (self.limit.saturating_sub(self.read) as usize).min(self.ring.words - at);
+        // SAFETY: the words lie in the ring, and their sender leaves them alone until they are acknowledged.
+        unsafe { std::slice::from_raw_parts(self.ring.start.add(at), len) }
     }
 
     /// The sequence number, tag and body of the ring's next packet. The body must not be used once it is acknowledged.

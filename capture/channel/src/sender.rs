@@ -3,7 +3,7 @@
 use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN};
 use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
-use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, linux};
+use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, linux};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -74,18 +74,31 @@ impl Sender {
     /// objects commute, so threads that make them need not agree on their order.
     #[inline]
     pub fn enter_cheap<const N: usize>(&mut self, function: FunctionId, object: u64, words: [u64; N]) {
+        self.send_words(ENTER | u32::from(function.0), words, self.was_last_user(object));
+    }
+
+    /// The same in fewer words, for the commonest such call.
+    #[inline(always)]
+    pub fn enter_set_arg(&mut self, call: SmallArg) {
+        let (tag, words) = call.packet();
+        self.send_words(tag, words, self.was_last_user(call.kernel()));
+    }
+
+    /// Whether this thread sent the last cheap call on an object. From now on it has.
+    #[inline(always)]
+    fn was_last_user(&self, object: u64) -> bool {
         let last_user = &LAST_USERS[(object >> 4) as usize % LAST_USERS.len()];
         let commutes = last_user.load(Relaxed) == self.ring;
         if !commutes {
             last_user.store(self.ring, Relaxed);
         }
-        self.send_words(ENTER | u32::from(function.0), words, commutes);
+        commutes
     }
 
     /// Sends the return of that call.
-    #[inline]
+    #[inline(always)]
     pub fn leave_cheap(&mut self, status: i32) {
-        self.send_words(RETURN, [status as u64], true);
+        if status == 0 { self.send_words(RETURN, [], true) } else { self.send_words(RETURN, [status as u64], true) }
     }
 
     /// The same bytes, as their difference from the last ones under this key. The result must be sent next.

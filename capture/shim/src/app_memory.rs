@@ -103,7 +103,7 @@ impl ArgHash {
     /// `None` if the value is absent, or spans pages.
     pub fn new(kernel: u64, index: u32, size: u64, address: u64) -> Option<Self> {
         let words = [kernel, size << 32 | u64::from(index), address / PAGE, kernel_releases(kernel).load(Relaxed)];
-        let hash = || Self(xxhash_rust::xxh3::xxh3_64(words.map(u64::to_le_bytes).as_flattened()));
+        let hash = || Self(twox_hash::XxHash3_64::oneshot(words.map(u64::to_le_bytes).as_flattened()));
         (address != 0 && (1..=PAGE - address % PAGE).contains(&size)).then(hash)
     }
 

@@ -8,7 +8,11 @@ use crate::{connection, objects::objects};
 use clreplay_channel::{Bytes, Digest};
 use clreplay_format::Blob;
 use rustc_hash::FxHashSet;
-use xxhash_rust::xxh3::xxh3_128;
+
+/// The hash by which the recorder knows these bytes.
+pub fn xxh3_128(bytes: &[u8]) -> Digest {
+    twox_hash::XxHash3_128::oneshot(bytes)
+}
 
 pub fn send(bytes: &[u8]) -> SentData {
     let mut sender = BlockSender::new();

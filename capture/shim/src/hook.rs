@@ -12,8 +12,8 @@ use crate::recording::Recording;
 use crate::sampling::SampledCall;
 use crate::window::WindowCall;
 use crate::{call_encoding, driver_info, linux, object_tracking, objects};
-use clreplay_channel::ShimNote;
-use clreplay_format::{Action, Function, Key};
+use clreplay_channel::{ShimNote, SmallArg};
+use clreplay_format::{Action, Function, functions::clSetKernelArg};
 
 /// Records and runs a call of the app's.
 ///
@@ -24,9 +24,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match &route.callee {
-            Callee::Known(function) if matches!(function.action, Action::SetArg) && function.takes(Key::arg_size) => {
-                set_arg(route, function, words)
-            }
+            Callee::Known(function) if function.id == clSetKernelArg.id => set_arg(route, function, words),
             Callee::Known(function) | Callee::WithoutProperties(function) => {
                 record(route, function, words, &AppMemory::default())
             }
@@ -46,7 +44,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
     }
 }
 
-/// `clSetKernelArg`, the commonest call by far. For a small value it sends what [`encode`] would, but faster.
+/// `clSetKernelArg`, the commonest call by far. A small value takes a short message, and no lock.
 #[inline(always)]
 unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) -> u64 {
     let ([kernel, index, size, address, ..], memory) = (*words, &AppMemory::default());
@@ -60,13 +58,9 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
         } else {
             new_arg = hash;
         }
-        let size = Some(size).filter(|size| (1..=8).contains(size))?;
-        let value = match *memory.bytes(address, size)? {
-            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-            ref bytes => bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
-        };
-        with_sender(|sender| sender.enter_cheap(function.id, kernel, [kernel, index, size, address, size, value]))?;
-        Some(value)
+        let value = memory.bytes(address, Some(size).filter(|size| *size <= 8)?)?;
+        let call = SmallArg::new(kernel, index as u32, value)?;
+        with_sender(|sender| sender.enter_set_arg(call)).map(|()| call)
     });
     // SAFETY: the caller's promise.
     let result = unsafe {
@@ -77,9 +71,9 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
         }
     };
     contain_panic(|| {
-        if let Some(Some(value)) = sent {
+        if let Some(Some(call)) = sent {
             with_sender(|sender| sender.leave_cheap(result as i32));
-            (result as i32 == 0).then(|| object_tracking::small_kernel_arg(kernel, index as u32, size, value));
+            (result as i32 == 0).then(|| object_tracking::small_kernel_arg(call));
         }
         new_arg.filter(|_| result as i32 == 0).map(ArgHash::accept)
     });

@@ -13,7 +13,7 @@ use crate::device_memory::MemoryOwner;
 use crate::kernel_args::{self, KernelArg};
 use crate::objects::{self, AppCommandBuffer, AppContext, AppMem, objects};
 use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf, small_reads};
-use clreplay_channel::{Printf, ShimNote, is_pointer_list};
+use clreplay_channel::{Printf, ShimNote, SmallArg, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use opencl_sys::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL;
 use std::os::unix::ffi::OsStrExt;
@@ -135,8 +135,8 @@ pub fn kernel_arg(call: &AppCall) {
 
 /// The driver has accepted a value of one word or less as a kernel's argument.
 #[inline(always)]
-pub fn small_kernel_arg(kernel: u64, index: u32, size: u64, value: u64) {
-    let word = if size == 8 { value } else { 0 };
+pub fn small_kernel_arg(call: SmallArg) {
+    let (kernel, index, word) = (call.kernel(), call.index(), if call.size() == 8 { call.value() } else { 0 });
     if !kernel_args::try_set_word(kernel, index, word) {
         set_kernel_arg(kernel, index, KernelArg::Word(word));
     }

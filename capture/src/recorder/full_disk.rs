@@ -30,7 +30,7 @@ impl Recorder {
     }
 
     #[inline(never)]
-    fn stop_without_room(&mut self) -> io::Result<()> {
+    pub(super) fn stop_without_room(&mut self) -> io::Result<()> {
         if self.is_full() || self.disk.allows(self.writer.size()) {
             return Ok(());
         }

@@ -1,17 +1,52 @@
-//! A fast path for `clSetKernelArg`, the commonest call by far, that reuses one record for each thread.
+//! Fast paths for `clSetKernelArg`, the commonest call by far.
 
 use super::Recorder;
 use super::argument_decoding::ArgDecoder;
 use super::ids::IdSource;
-use clreplay_channel::{Fields, RingId};
-use clreplay_format::{Action, Enter, Function, FunctionId, Key, Kind, ObjectId, Return, Status, Value};
+use super::output::Output;
+use clreplay_channel::{Fields, RingId, SmallArg, SmallArgRun};
+use clreplay_format::functions::clSetKernelArg;
+use clreplay_format::{Enter, FunctionId, Kind, ObjectId, Return, Status, Value};
 use std::io;
 
 impl Recorder {
-    /// `None` for another function, and for an unusual call of this one, which are recorded as the table says.
+    /// Records calls that have succeeded, in fewer steps than their messages would take.
+    pub fn take_set_args(&mut self, ring: RingId, run: SmallArgRun) -> io::Result<()> {
+        self.stop_without_room()?;
+        let mut calls = run.calls();
+        while let Some(other) = self.write_plain_values(ring, &mut calls)? {
+            other.as_messages(|message| self.take(ring, message))?;
+        }
+        Ok(())
+    }
+
+    /// Writes calls straight to the trace, up to one that needs more, which it gives.
+    fn write_plain_values(
+        &mut self,
+        ring: RingId,
+        calls: &mut impl Iterator<Item = SmallArg>,
+    ) -> io::Result<Option<SmallArg>> {
+        let has_room = self.options.max_size.is_none() && !self.is_full();
+        let caller = self.threads.get(ring.0).and_then(Option::as_ref).and_then(|it| Some((it.process, it.id?)));
+        let (Output::Whole(writer), Some((process, thread)), true) = (&mut self.writer, caller, has_room) else {
+            return Ok(calls.next());
+        };
+        let process = &mut self.processes[process];
+        for call in calls {
+            // Eight bytes can be a handle.
+            let Some(kernel) = process.objects.get(call.kernel()).filter(|_| call.size() < 8) else {
+                return Ok(Some(call));
+            };
+            let value = &call.value().to_le_bytes()[..call.size()];
+            process.last_call = Some(writer.set_kernel_arg(process.id, thread, kernel.id, call.index(), value)?);
+        }
+        Ok(None)
+    }
+
+    /// Reuses one record for each thread. `None` for another function, and for an unusual call of this one, which are recorded as the table says.
     #[inline]
     pub(super) fn enter_set_arg(&mut self, ring: RingId, id: FunctionId, mut fields: Fields) -> Option<io::Result<()>> {
-        Function::by_id(id).filter(|function| function.action == Action::SetArg && function.takes(Key::arg_size))?;
+        (id == clSetKernelArg.id).then_some(())?;
         let thread = self.threads.get_mut(ring.0)?.as_mut().filter(|thread| thread.open_set_arg.is_none())?;
         let [kernel, index, size, _address] = std::array::from_fn(|_| fields.word());
         let bytes = fields.bytes().filter(|_| kernel != 0)?;

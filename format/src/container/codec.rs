@@ -16,6 +16,11 @@ const TWO: u8 = 251;
 const FOUR: u8 = 252;
 const EIGHT: u8 = 253;
 
+/// The tags of the commonest kinds of [`Value`].
+pub const NUMBER: u8 = 2;
+pub const OBJECT: u8 = 3;
+pub const BYTES: u8 = 4;
+
 /// The tag of [`Value::Numbers`]. Each launch has short lists of them.
 const NUMBERS: u8 = 5;
 
@@ -57,6 +62,55 @@ pub fn put_number(out: &mut Vec<u8>, number: u64) {
         251..=0xFFFF => out.extend_from_slice(&[TWO, a, b]),
         0x1_0000..=0xFFFF_FFFF => out.extend_from_slice(&[FOUR, a, b, c, d]),
         _ => out.extend_from_slice(&[EIGHT, a, b, c, d, e, f, g, h]),
+    }
+}
+
+/// Room at the end of a body for a few short records, which are then written with no check of its capacity.
+pub struct ShortRecords<'a> {
+    room: &'a mut [u8],
+    /// Where the room begins in the body.
+    start: usize,
+    used: usize,
+}
+
+impl<'a> ShortRecords<'a> {
+    const ROOM: usize = 64;
+
+    /// The caller must cut the body at [`Self::end`] afterwards.
+    #[inline(always)]
+    pub fn after(body: &'a mut Vec<u8>) -> Self {
+        let start = body.len();
+        body.extend_from_slice(&[0; Self::ROOM]);
+        Self { room: &mut body[start..][..Self::ROOM], start, used: 0 }
+    }
+
+    #[inline(always)]
+    pub fn put<const N: usize>(&mut self, bytes: [u8; N]) {
+        self.room[self.used..][..N].copy_from_slice(&bytes);
+        self.used += N;
+    }
+
+    /// As [`put_number`].
+    #[inline(always)]
+    pub fn put_number(&mut self, number: u64) {
+        let [a, b, c, d, e, f, g, h] = number.to_le_bytes();
+        match number {
+            0..251 => self.put([a]),
+            251..=0xFFFF => self.put([TWO, a, b]),
+            0x1_0000..=0xFFFF_FFFF => self.put([FOUR, a, b, c, d]),
+            _ => self.put([EIGHT, a, b, c, d, e, f, g, h]),
+        }
+    }
+
+    /// Sets the byte at this place in the room to the count of those after it.
+    #[inline(always)]
+    pub fn set_size_at(&mut self, at: usize) {
+        self.room[at] = (self.used - at - 1) as u8;
+    }
+
+    #[inline(always)]
+    pub fn end(self) -> usize {
+        self.start + self.used
     }
 }
 
@@ -126,16 +180,21 @@ pub fn put_value(out: &mut Vec<u8>, value: &Value) {
         Value::Null => out.push(0),
         Value::Present => out.push(1),
         Value::Number(number) => {
-            out.push(2);
+            out.push(NUMBER);
             put_number(out, *number);
         }
         Value::Object(id) => {
-            out.push(3);
+            out.push(OBJECT);
             put_number(out, id.0);
         }
         Value::Bytes(text) => {
-            out.push(4);
+            out.push(BYTES);
             put_text(out, text);
+        }
+        Value::Numbers(numbers) => {
+            out.push(NUMBERS);
+            put_number(out, numbers.len() as u64);
+            numbers.iter().for_each(|number| put_number(out, *number));
         }
         _ => put(out, value),
     }

@@ -1,5 +1,6 @@
 //! Encodes and decodes the records in a frame's body. Each has a header, by which any reader can skip its payload.
 
+use super::codec::{BYTES, NUMBER, OBJECT, ShortRecords};
 use super::codec::{ONE_BYTE, put, put_name, put_number, put_signed, put_value};
 use super::codec::{take, take_list, take_name, take_number, take_signed, take_value};
 use super::error::Flaw;
@@ -7,6 +8,7 @@ use super::frame::{Header, PendingFrame, kind};
 use super::limits;
 use crate::{CallIndex, Enter, Fact, Function, FunctionId, MAX_PARAMS, ProcessId, Record, Return};
 use crate::{Contents, Moment, ThreadId, Time, Value};
+use crate::{ObjectId, functions::clSetKernelArg};
 use std::io;
 use std::ops::Range;
 
@@ -44,6 +46,7 @@ pub struct RecordEncoder {
 
 impl RecordEncoder {
     /// The bytes so far.
+    #[inline]
     pub fn size(&self) -> usize {
         self.body.len()
     }
@@ -62,6 +65,44 @@ impl RecordEncoder {
             args.iter().for_each(|value| put_value(out, value));
             put_name(out, kernel.as_ref());
         })?;
+        self.calls += 1;
+        Ok(CallIndex(self.calls - 1))
+    }
+
+    /// Appends what [`Self::enter`] and [`Self::returned`] would for a `clSetKernelArg` of a few bytes that succeeded.
+    #[inline(always)]
+    pub fn set_kernel_arg(
+        &mut self,
+        process: ProcessId,
+        thread: ThreadId,
+        kernel: ObjectId,
+        index: u32,
+        value: &[u8],
+    ) -> io::Result<CallIndex> {
+        if value.len() > 8 {
+            return Err(invalid("an argument is too long for a short record"));
+        }
+        let (mut out, size) = (ShortRecords::after(&mut self.body), value.len() as u8);
+        out.put([ENTER as u8, 0]);
+        out.put_number(clSetKernelArg.id.0.into());
+        out.put_number(process.0.into());
+        out.put_number(thread.0.into());
+        out.put([clSetKernelArg.params.len() as u8, OBJECT]);
+        out.put_number(kernel.0);
+        out.put([NUMBER]);
+        out.put_number(index.into());
+        out.put([NUMBER, size, BYTES, size]);
+        match *value {
+            [a, b, c, d] => out.put([a, b, c, d]),
+            _ => value.iter().for_each(|byte| out.put([*byte])),
+        }
+        let no_kernel_name = 0;
+        out.put([no_kernel_name]);
+        out.set_size_at(1);
+        // The return names the last call, and has no payload.
+        out.put([(RETURN | NAMES_CALL) as u8, 0, 0]);
+        let end = out.end();
+        self.body.truncate(end);
         self.calls += 1;
         Ok(CallIndex(self.calls - 1))
     }
@@ -282,4 +323,26 @@ pub fn walk(header: &Header, body: &[u8], mut visit: impl FnMut(RecordHeader) ->
         visit(record)?;
     }
     if calls == header.end() { Ok(()) } else { Err(Flaw::Malformed("a frame does not hold the calls that it states")) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fast_path_for_an_argument_gives_the_same_records() {
+        let (mut fast, mut general) = (RecordEncoder::default(), RecordEncoder::default());
+        let numbers = [0, 250, 251, 0xFFFF, 0x1_0000, u32::MAX.into(), u64::MAX];
+        for (number, size) in numbers.into_iter().zip([0, 1, 2, 4, 3, 7, 8]) {
+            let (process, thread, kernel) = (ProcessId(number as u32), ThreadId(number as u32), ObjectId(number));
+            let (index, value) = (number as u32, &[9, 8, 7, 6, 5, 4, 3, 2][..size]);
+            let numbers = [index.into(), size as u64].map(Value::Number);
+            let args = [&[Value::Object(kernel)], &numbers[..], &[Value::Bytes(value.into())]].concat();
+            let enter = Enter { function: clSetKernelArg.id, process, thread, time: None, args, kernel: None };
+            let call = general.enter(&enter).unwrap();
+            general.returned(call, &Return::default()).unwrap();
+            assert_eq!(fast.set_kernel_arg(process, thread, kernel, index, value).unwrap(), call);
+        }
+        assert_eq!((fast.body, fast.oldest), (general.body, general.oldest));
+    }
 }

@@ -146,11 +146,7 @@ impl SummaryBuilder {
     /// Adds an entry.
     #[inline(always)]
     pub fn enter(&mut self, enter: &Enter) {
-        let call = CallIndex(self.summary.calls);
-        self.summary.calls += 1;
-        if let Some(process) = self.process(enter.process) {
-            process.last_call = Some(call);
-        }
+        self.call_on(enter.process, ObjectId::NULL);
         enter.args.iter().for_each(|value| self.value(value));
         let Some(function) = Function::by_id(enter.function) else { return };
         let purpose = match function.action {
@@ -164,6 +160,17 @@ impl SummaryBuilder {
         if let Some(devices) = devices.and_then(|at| enter.args.get(at.index())) {
             self.note_use(purpose, devices.objects());
         }
+    }
+
+    /// Adds a call of which it matters only that it names this object.
+    #[inline(always)]
+    pub fn call_on(&mut self, process: ProcessId, object: ObjectId) {
+        let call = CallIndex(self.summary.calls);
+        self.summary.calls += 1;
+        if let Some(process) = self.process(process) {
+            process.last_call = Some(call);
+        }
+        self.note_ids([object]);
     }
 
     /// Adds a return.

@@ -9,7 +9,7 @@ use super::records::RecordEncoder;
 use super::selection::Selection;
 use super::summary::{Summary, SummaryBuilder};
 use super::{FORMAT_VERSION, index};
-use crate::{Blob, BlockId, CallIndex, End, Enter, Record, Return};
+use crate::{Blob, BlockId, CallIndex, End, Enter, ObjectId, ProcessId, Record, Return, ThreadId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
@@ -101,6 +101,22 @@ impl Writer {
         self.records.returned(call, returned)?;
         self.builder.returned(returned);
         self.close_if_full()
+    }
+
+    /// Appends the entry and the return of a `clSetKernelArg` that succeeded, faster than [`Self::enter`] and
+    /// [`Self::returned`] do. Its value is no handle, and has at most eight bytes.
+    #[inline]
+    pub fn set_kernel_arg(
+        &mut self,
+        process: ProcessId,
+        thread: ThreadId,
+        kernel: ObjectId,
+        index: u32,
+        value: &[u8],
+    ) -> io::Result<CallIndex> {
+        let call = self.records.set_kernel_arg(process, thread, kernel, index, value)?;
+        self.builder.call_on(process, kernel);
+        self.close_if_full().map(|()| call)
     }
 
     /// Stores bytes, as far as they are new.

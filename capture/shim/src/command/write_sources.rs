@@ -7,6 +7,7 @@
 
 use crate::app_call::AppCall;
 use crate::app_memory::HostRegion;
+use crate::block_sender::xxh3_128;
 use crate::connection::{self, OwnedToken};
 use crate::device_memory::overlap;
 use clreplay_channel::{Bytes, Digest};
@@ -16,7 +17,6 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
-use xxhash_rust::xxh3::xxh3_128;
 
 const BLOCK: u64 = Blob::BLOCK_SIZE as u64;
 

@@ -1,0 +1,14 @@
+//! What the receiver hands to the recorder.
+
+use crate::message::{HashedBlock, Message};
+use crate::set_arg::SmallArgRun;
+
+/// A message, or several of a kind that is common enough to be taken in batches.
+pub enum Received<'a> {
+    /// A message.
+    Message(Message<'a>),
+    /// Blocks, of any threads, between which no message came.
+    Blocks(&'a [HashedBlock<'a>]),
+    /// Calls of one thread, with their returns.
+    SetArgs(SmallArgRun<'a>),
+}
