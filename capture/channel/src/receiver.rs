@@ -272,7 +272,7 @@ mod tests {
                     order.push(blocks.iter().map(|(_, bytes)| bytes[0]).collect());
                 }
                 Received::Message(Message::Note(_)) => order.push(vec![5]),
-                Received::Message(_) => return Err(()),
+                _ => return Err(()),
             }
             Ok(())
         };

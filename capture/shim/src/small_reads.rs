@@ -8,7 +8,7 @@ use crate::device_memory::{Extent, LastRead, OwnerKind, SentData};
 use crate::objects::objects;
 use crate::read_space::{self, ReadSpace};
 use crate::typed_handles::{SharedEvent, WaitList};
-use crate::{block_sender, snapshot_reader};
+use crate::{block_sender::BlockSender, snapshot_reader};
 use clreplay_format::{Status, functions::clEnqueueReadBuffer};
 use std::sync::Arc;
 
@@ -79,7 +79,9 @@ impl SmallReads {
             read.event.wait()?;
             // SAFETY: the read has filled these bytes of the space, which is still held.
             let bytes = unsafe { std::slice::from_raw_parts(read.address as *const u8, read.len as usize) };
-            Ok(Arc::new(block_sender::send(bytes)))
+            let mut sender = BlockSender::of_own_copy();
+            sender.push(bytes);
+            Ok(Arc::new(sender.finish()))
         };
         let contents: Vec<_> = self.reads.iter().map(send).collect();
         if contents.iter().all(Result::is_ok) {
