@@ -2,6 +2,7 @@
 //!
 //! One thread copies about 6 GB/s from other cores' caches, which would be the limit of a whole capture.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
@@ -27,7 +28,8 @@ impl BorrowedBlocks {
 pub struct Lender<'a> {
     loans: Option<Sender<()>>,
     all_returned: Receiver<()>,
-    lifetime: PhantomData<fn(&'a [u8]) -> &'a [u8]>,
+    /// The cell keeps `'a` from being shortened.
+    lifetime: PhantomData<Cell<&'a [u8]>>,
 }
 
 impl<'a> Lender<'a> {
