@@ -37,8 +37,16 @@ pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> io::R
         writeln!(out, "  The app was ended by {}, and no OpenCL call caused that.", signal_name(signal))?;
     }
     if let Some(alone) = outcome.verified_alone {
-        let (launches, were) = (counted(summary.launches, "launch"), if alone == 1 { "was" } else { "were" });
-        writeln!(out, "  The trace is sampled: {alone} of its {launches} {were} verified alone.")?;
+        // Runs of command buffers are verified too, but are not counted among the trace's launches.
+        let launches = match alone <= summary.launches {
+            true => format!("{alone} of its {}", counted(summary.launches, "launch")),
+            false => counted(alone, "launch"),
+        };
+        writeln!(
+            out,
+            "  The trace is sampled: {launches} {} verified alone.",
+            if alone == 1 { "was" } else { "were" }
+        )?;
     }
     write_notes(out, "skipped", &outcome.skipped)?;
     write_notes(out, "adapted", &outcome.adapted)?;

@@ -1,7 +1,6 @@
 //! Decides what a trim of a sampled trace can keep without running it, and gets a failed launch its inputs from a run.
 
 use super::{Error, Trimmed};
-use crate::run::{self, Watcher};
 use clreplay_format::{Action, Blob, Call, CallIndex, Fact, Moment, Snapshot, State, Trace};
 use clreplay_model::samples::{is_sample, runs_kernels};
 use clreplay_replay::{Event, Job, Mode, ObservedBytes, Runner};
@@ -62,7 +61,12 @@ impl Trimmed {
 
     /// Runs `source` up to that launch, and gives it the inputs that it has there. It keeps its recorded failure. Says
     /// whether the run got that far.
-    pub fn add_inputs(&mut self, source: &Trace, runner: &Runner, watcher: Watcher) -> Result<bool, run::Error> {
+    pub fn add_inputs(
+        &mut self,
+        source: &Trace,
+        runner: &Runner,
+        watcher: &mut dyn FnMut(&Event),
+    ) -> Result<bool, clreplay_replay::Error> {
         let Some(index) = self.launch_without_inputs() else { return Ok(false) };
         let (job, mut inputs) =
             (Job { from: index, until: Some(index), fill: 0, ..Job::new(Mode::Observe) }, Vec::new());

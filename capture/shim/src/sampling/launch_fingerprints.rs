@@ -58,7 +58,9 @@ fn with_log(queue: &AppQueue, work: impl FnOnce(&mut LoggedLaunches) -> bool) {
     let taken = objects().live_context(queue.context).and_then(|context| context.logged_launches.take_if(is_its));
     let Some(mut logged) = taken else { return };
     let mut logged = if work(&mut logged) { Some(logged) } else { return logged.log.close(queue.handle.driver()) };
-    objects().live_context(queue.context).map(|context| std::mem::swap(&mut context.logged_launches, &mut logged));
+    if let Some(context) = objects().live_context(queue.context) {
+        context.logged_launches = logged.take();
+    }
     logged.into_iter().for_each(|unwanted| unwanted.log.close(queue.handle.driver()));
 }
 
