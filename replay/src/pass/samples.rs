@@ -7,7 +7,7 @@ use clreplay_format::{Call, Moment, ObjectId, Snapshot};
 use clreplay_model::samples;
 
 pub(crate) fn is_sample(pass: &Pass, call: &Call) -> bool {
-    !pass.is_full && samples::is_sample(call)
+    samples::is_sampled(pass.trace) && samples::is_sample(call)
 }
 
 fn restore<'c>(pass: &mut Pass, mut snapshots: impl Iterator<Item = &'c Snapshot>) -> PlayResult {
