@@ -27,6 +27,9 @@ fn first_values(lab: &Lab, moment: Moment) -> Vec<Vec<(ObjectId, u8)>> {
 fn each_launch_has_its_own_results_on_a_cpu_and_through_pinned_memory() {
     for (driver, fault, variant) in [
         (Driver::Pocl, "", ""),
+        (Driver::Pocl, "", "large"),
+        (Driver::Rusticl, "", "large"),
+        (Driver::Intel, "", "large"),
         (Driver::Pocl, "gpu", ""),
         (Driver::Pocl, "gpu", "out_of_order"),
         (Driver::Intel, "", "out_of_order"),

@@ -1,5 +1,6 @@
-/* small_launches LAUNCHES [out_of_order | crash | many_arguments]: tiny launches on two buffers in turn.
+/* small_launches LAUNCHES [out_of_order | large | crash | many_arguments]: tiny launches on two buffers in turn.
  *
+ * With `large` those have 256 KiB each, and there is a third in the turn.
  * With `crash`, the last launch stores through a null pointer. With `many_arguments`, a kernel and its clone each get
  * a buffer as their first and as their 41st argument. It prints the reference counts that are left at the end. */
 #include "program.h"
@@ -41,26 +42,29 @@ int main(int argc, char **argv) {
     cl_program program = build_program(source, "");
     cl_kernel kernel = make_kernel(program, "add");
     cl_int values[ITEMS] = {0}, launches = atoi(argv[1]);
+    static char zeros[256 << 10];
+    int is_large = !strcmp(variant, "large"), turn = 2 + is_large;
     cl_mem buffers[3];
-    for (int i = 0; i < 3; i++) buffers[i] = make_buffer(sizeof values, values);
+    for (int i = 0; i < 3; i++) buffers[i] = make_buffer(is_large ? sizeof zeros : sizeof values, zeros);
     cl_ulong address = 0;
     SET_ARG(kernel, 3, address);
     for (cl_int i = 0; i < launches; i++) {
         cl_int amount = i + 1 == launches && !strcmp(variant, "crash") ? -1 : 1;
-        SET_ARG(kernel, 0, buffers[i % 2]);
-        SET_ARG(kernel, 1, buffers[1 - i % 2]);
+        SET_ARG(kernel, 0, buffers[i % turn]);
+        SET_ARG(kernel, 1, buffers[(i + 1) % turn]);
         SET_ARG(kernel, 2, amount);
         launch(kernel, ITEMS, ITEMS);
         if (!strcmp(variant, "out_of_order")) CHECK(clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL));
     }
     if (!strcmp(variant, "many_arguments")) use_many_arguments(program, buffers);
-    read_buffer(buffers[launches % 2], sizeof values, values);
+    read_buffer(buffers[launches % turn], sizeof values, values);
     CHECK(clFinish(queue));
     // A driver may drop its own references a little after the wait has returned.
     usleep(100000);
-    cl_uint of_context, of_queue;
+    cl_uint of_context, of_queue, maps;
+    CHECK(clGetMemObjectInfo(buffers[0], CL_MEM_MAP_COUNT, sizeof maps, &maps, NULL));
     CHECK(clGetContextInfo(context, CL_CONTEXT_REFERENCE_COUNT, sizeof of_context, &of_context, NULL));
     CHECK(clGetCommandQueueInfo(queue, CL_QUEUE_REFERENCE_COUNT, sizeof of_queue, &of_queue, NULL));
-    printf("value %d, context %u, queue %u\n", values[0], of_context, of_queue);
+    printf("value %d, context %u, queue %u, maps %u\n", values[0], of_context, of_queue, maps);
     return 0;
 }

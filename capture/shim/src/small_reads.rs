@@ -5,11 +5,14 @@
 
 use crate::app_queue::AppQueue;
 use crate::device_memory::{Extent, LastRead, OwnerKind, SentData};
+use crate::driver::word;
 use crate::objects::objects;
 use crate::read_space::{self, ReadSpace};
-use crate::typed_handles::{SharedEvent, WaitList};
+use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
 use crate::{block_sender::BlockSender, snapshot_reader};
-use clreplay_format::{Status, functions::clEnqueueReadBuffer};
+use clreplay_format::Status;
+use clreplay_format::functions::{clEnqueueMapBuffer, clEnqueueReadBuffer, clEnqueueUnmapMemObject};
+use opencl_sys::CL_MAP_READ;
 use std::sync::Arc;
 
 /// Each read begins at a multiple of this in the space, which is what drivers copy fastest.
@@ -21,12 +24,16 @@ pub struct SmallReads {
     /// Present until it goes back to its context.
     space: Option<ReadSpace>,
     reads: Vec<SmallRead>,
+    /// Whether a command that the shim will wait for comes next in the queue, and so after any unmap.
+    is_followed: bool,
 }
 
 struct SmallRead {
     event: SharedEvent,
     address: u64,
     len: u64,
+    /// The extent, while it is mapped. If it is read instead, its bytes are in the space.
+    mapped: Option<Extent>,
 }
 
 /// Releases a context's spaces before the app could notice them: by its end, or by its reference count.
@@ -38,6 +45,61 @@ pub fn close(context: u64) {
 /// As [`snapshot_reader::all`], but faster for small buffers.
 pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
     SmallReads::enqueue(queue, extents, None).map_or_else(|| snapshot_reader::all(queue, extents), SmallReads::finish)
+}
+
+/// The same, just before a command is enqueued for which the shim will wait.
+pub fn before_command(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
+    let Some(mut reads) = SmallReads::enqueue(queue, extents, None) else {
+        return snapshot_reader::all(queue, extents);
+    };
+    reads.is_followed = queue.in_order && !queue.is_private;
+    reads.finish()
+}
+
+fn note_last_read(queue: &AppQueue, extent: &Extent, event: &SharedEvent) {
+    extent.owner.state().last_read = Some(LastRead { queue: *queue, event: Arc::downgrade(event) });
+}
+
+impl SmallRead {
+    /// # Safety
+    /// The extent must be a live buffer's, and `address` must have room for it until the read has ended.
+    unsafe fn copy(queue: &AppQueue, extent: &Extent, address: u64, waits: &WaitList) -> Option<Self> {
+        let args = [extent.owner.handle, 0, extent.range.start, extent.len(), address];
+        // SAFETY: the caller's promise.
+        let event = unsafe { queue.enqueue(&clEnqueueReadBuffer, &args, waits) }.ok()?;
+        Some(Self { event, address, len: extent.len(), mapped: None })
+    }
+
+    /// # Safety
+    /// The extent must be a live buffer's.
+    unsafe fn map(queue: &AppQueue, extent: &Extent, waits: &WaitList) -> Option<Self> {
+        let (driver, [count, list], mut event) = (queue.handle.driver(), waits.args(), 0);
+        let (buffer, start, len) = (extent.owner.handle, extent.range.start, extent.len());
+        let args = [queue.word(), buffer, 0, CL_MAP_READ, start, len, count, list, word(&raw mut event)];
+        // SAFETY: the caller's promise. The event outlives the call, which gives the shim a reference to it.
+        unsafe {
+            let address = driver.inject(&clEnqueueMapBuffer, &args).filter(|address| *address != 0)?;
+            Some(Self { event: OwnedEvent::adopt(driver, event), address, len, mapped: Some(extent.clone()) })
+        }
+    }
+
+    /// Waits for it, and sends its bytes.
+    fn send(&self) -> Result<Arc<SentData>, Status> {
+        self.event.wait()?;
+        let mut sender = if self.mapped.is_some() { BlockSender::new() } else { BlockSender::of_own_copy() };
+        // SAFETY: the command has filled these bytes, and the map or the space is still held.
+        sender.push(unsafe { std::slice::from_raw_parts(self.address as *const u8, self.len as usize) });
+        Ok(Arc::new(sender.finish()))
+    }
+
+    /// Enqueues the end of its map, if it has one.
+    fn unmap(&mut self, queue: &AppQueue) -> Option<SharedEvent> {
+        let extent = self.mapped.take()?;
+        let waits = if queue.in_order { WaitList::default() } else { WaitList::of(&self.event) };
+        // SAFETY: the buffer is still live, and nothing reads the map after this.
+        let event = unsafe { queue.enqueue(&clEnqueueUnmapMemObject, &[extent.owner.handle, self.address], &waits) };
+        event.ok().inspect(|event| note_last_read(queue, &extent, event))
+    }
 }
 
 fn is_plain_buffer(extent: &Extent) -> bool {
@@ -52,17 +114,20 @@ impl SmallReads {
         extents.iter().all(is_plain_buffer).then_some(())?;
         let slot = objects().live_context(queue.context)?.read_spaces.insert(queue.device.word(), None);
         let space = Some(slot.unwrap_or_else(|| Some(ReadSpace::default()))?);
-        let mut this = Self { queue: *queue, space, reads: Vec::with_capacity(extents.len()) };
+        let mut this = Self { queue: *queue, space, reads: Vec::with_capacity(extents.len()), is_followed: false };
         let mut address = this.space.as_mut()?.reserve(queue, len)?;
         for extent in extents {
             let previous = this.reads.last().map(|read| &read.event).or(command).filter(|_| !queue.in_order);
-            let args = [extent.owner.handle, 0, extent.range.start, extent.len(), address];
+            let waits = previous.map(WaitList::of).unwrap_or_default();
             // SAFETY: the buffer is live. The space has room, and is neither used again nor freed before the read ends.
-            let event =
-                unsafe { queue.enqueue(&clEnqueueReadBuffer, &args, &previous.map(WaitList::of).unwrap_or_default()) };
-            let event = event.ok()?;
-            extent.owner.state().last_read = Some(LastRead { queue: *queue, event: Arc::downgrade(&event) });
-            this.reads.push(SmallRead { event, address, len: extent.len() });
+            let read = unsafe {
+                match snapshot_reader::is_worth_mapping(queue, extent) {
+                    true => SmallRead::map(queue, extent, &waits)?,
+                    false => SmallRead::copy(queue, extent, address, &waits)?,
+                }
+            };
+            note_last_read(queue, extent, &read.event);
+            this.reads.push(read);
             address += room(extent);
         }
         Some(this)
@@ -75,15 +140,9 @@ impl SmallReads {
 
     /// Waits for the reads, and sends their bytes.
     pub fn finish(mut self) -> Vec<Result<Arc<SentData>, Status>> {
-        let send = |read: &SmallRead| {
-            read.event.wait()?;
-            // SAFETY: the read has filled these bytes of the space, which is still held.
-            let bytes = unsafe { std::slice::from_raw_parts(read.address as *const u8, read.len as usize) };
-            let mut sender = BlockSender::of_own_copy();
-            sender.push(bytes);
-            Ok(Arc::new(sender.finish()))
-        };
-        let contents: Vec<_> = self.reads.iter().map(send).collect();
+        let contents: Vec<_> = self.reads.iter().map(SmallRead::send).collect();
+        let unmaps: Vec<_> = self.reads.iter_mut().filter_map(|read| read.unmap(&self.queue)).collect();
+        unmaps.iter().rev().filter(|_| !self.is_followed).for_each(|unmap| _ = unmap.wait());
         if contents.iter().all(Result::is_ok) {
             self.reads.clear();
         }
@@ -93,6 +152,7 @@ impl SmallReads {
 
 impl Drop for SmallReads {
     fn drop(&mut self) {
+        self.reads.iter_mut().for_each(|read| _ = read.unmap(&self.queue));
         if let (Some(space), Some(read)) = (&mut self.space, self.reads.pop()) {
             space.unfinished = Some(read.event).filter(|event| event.final_status().is_none());
         }

@@ -237,7 +237,7 @@ pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, St
     read
 }
 
-fn is_worth_mapping(queue: &AppQueue, extent: &Extent) -> bool {
+pub fn is_worth_mapping(queue: &AppQueue, extent: &Extent) -> bool {
     let owner = &extent.owner;
     let is_plain = matches!(owner.kind, OwnerKind::Buffer) && !owner.forbids_host_reads() && !owner.is_host_writable();
     is_plain && extent.through.is_none() && queue.is_on_cpu() && extent.len() >= WORTH_MAPPING

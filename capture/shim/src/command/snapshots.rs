@@ -63,14 +63,14 @@ pub fn is_fresh(read: &CachedRead) -> bool {
     read.epoch == EPOCH.load(SeqCst)
 }
 
-/// The contents of idle extents. One is read only if it could have changed since it was last read.
+/// The contents of idle extents, just before a command. One is read only if it could have changed since it was last read.
 pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
     let is_trusted = |extent: &Extent| !objects().has_unknown_calls && !extent.owner.is_host_writable();
     let fresh = |extent: &Extent| extent.cached().filter(|it| is_fresh(it) && is_trusted(extent));
     let known: Vec<_> = extents.iter().map(fresh).collect();
     let stale: Vec<_> =
         extents.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it.clone()).collect();
-    let mut read = small_reads::all(queue, &stale).into_iter();
+    let mut read = small_reads::before_command(queue, &stale).into_iter();
     known.into_iter().filter_map(|known| known.map(|cached| Ok(cached.contents)).or_else(|| read.next())).collect()
 }
 
