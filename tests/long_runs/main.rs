@@ -7,7 +7,6 @@ mod growth;
 mod large_changes;
 mod loops;
 mod progress;
-mod progress;
 mod sampled;
 mod sampled_commands;
 mod small_launches;
