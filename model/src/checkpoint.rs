@@ -34,15 +34,25 @@ impl Checkpoint {
         if call.function.enqueues {
             self.apply_command(call);
         }
-        self.apply_without_bytes(call)
+        self.note_device_state(call);
+        self.apply_to_objects(call)
     }
 
     /// Moves past a call, and follows only the objects. Gives those that it brought to an end.
     pub fn apply_without_bytes(&mut self, call: &Call) -> Vec<ObjectId> {
+        self.note_device_state(call);
+        // All else that a launch changes is which bytes have been written.
+        if call.is_launch() && call.event().is_none() { Vec::new() } else { self.apply_to_objects(call) }
+    }
+
+    fn note_device_state(&mut self, call: &Call) {
         if call.function.enqueues && call.succeeded() {
             self.used_pipes.extend(self.state.pipes(call));
             self.used_programs.extend(self.state.kernel_of(call).map(|kernel| kernel.program.made_by));
         }
+    }
+
+    fn apply_to_objects(&mut self, call: &Call) -> Vec<ObjectId> {
         if call.function.has(Attribute::Finalizes) && call.succeeded() {
             self.finalized.extend(call.handle(Kind::CommandBuffer));
         }

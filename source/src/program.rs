@@ -2,6 +2,7 @@
 
 use crate::interned_tokens::{Location, Pragma, SymbolTable, Token};
 use crate::layout::TypeLayout;
+use crate::syntax::VariableScope;
 use crate::syntax::{AddressSpace, Declarator, FunctionDef, SyntaxTree, Type, TypeTable, Variable, VariableId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -67,6 +68,15 @@ impl ParsedProgram {
     /// The tokens after macro expansion, each with its place.
     pub fn tokens(&self) -> impl Iterator<Item = (&[u8], Location<'_>)> {
         self.tokens.iter().map(|token| (self.names.text(token.symbol), self.names.location(token.origin)))
+    }
+
+    /// Whether it declares a variable that keeps its value between launches, whichever kernels use it.
+    pub fn has_program_variables(&self) -> bool {
+        self.tree.variables.iter().any(|Variable { of, scope, .. }| match scope {
+            VariableScope::Program => !of.is_constant() && self.types.get(of.id) != Type::Sampler,
+            VariableScope::Block => of.space == AddressSpace::Global && !of.constant,
+            VariableScope::Parameter => false,
+        })
     }
 
     /// The names of the kernels, in the order of their definitions.

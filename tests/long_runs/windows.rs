@@ -1,6 +1,6 @@
 //! A window of a run stands alone, and a fault in it is found as in the whole trace.
 
-use clreplay_harness::{Lab, TRACE, Value, json, program};
+use clreplay_harness::{Driver, Lab, TRACE, Value, json, program};
 
 const MISCOMPILE: &str = "miscompile from='+ 1;' to='+ 2;'";
 
@@ -45,6 +45,7 @@ macro_rules! what_began_earlier {
 
 what_began_earlier!(released_parents, parts, open_map, host_pointer, hidden_buffer, image, svm_pointers, old_events);
 what_began_earlier!(user_event, always_waiting, waiting_aside, from_callbacks, programs, released_queues);
+what_began_earlier!(host_stores, cancelled);
 
 #[test]
 fn a_sampled_window_has_samples_of_its_own() {
@@ -54,6 +55,24 @@ fn a_sampled_window_has_samples_of_its_own() {
         let finding = bisect(&lab).fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "step_on"}));
         assert_eq!(named_launch(&lab, &finding), 500);
     }
+}
+
+/// That driver holds an event's lock during its callbacks.
+#[test]
+fn launches_from_callbacks_do_not_hang_on_rusticl() {
+    for options in ["--contents full", "--contents host --start launch:10", "--contents host --last 3"] {
+        let lab = Lab::new();
+        lab.capture_with(options, program("windows")).arg("from_callbacks").on(Driver::Rusticl).succeeds();
+        bisect(&lab).reports(json!({"verdict": "same"}));
+        bisect(&lab).fault(MISCOMPILE).reports(json!({"verdict": "differs"}));
+    }
+}
+
+#[test]
+fn a_process_that_died_before_the_window_is_mentioned() {
+    let lab = Lab::new();
+    let capture = lab.capture_with("--last 3", "sh").arg("-c").arg("\"$0\" killed; \"$0\" steps 20");
+    capture.arg(program("windows")).succeeds().warns("ended with signal 9 outside the window");
 }
 
 #[test]
@@ -80,10 +99,14 @@ fn random_programs_stand_alone_from_any_launch() {
 
 #[test]
 fn what_cannot_be_read_makes_the_verdict_incomplete() {
-    for (case, lack) in [("overtaken", "waiting for a user event"), ("program_variable", "program-scope variables")] {
+    for (case, lack) in [
+        ("overtaken", "waiting for a user event"),
+        ("program_variable", "program-scope variables"),
+        ("linked_variable", "program-scope variables"),
+    ] {
         let lab = Lab::new();
         let capture = lab.capture_with("--start launch:10", program("windows")).arg(case);
-        let driver = if case == "overtaken" { clreplay_harness::Driver::Pocl } else { clreplay_harness::Driver::Intel };
+        let driver = if case == "overtaken" { Driver::Pocl } else { Driver::Intel };
         capture.on(driver).succeeds().warns(lack);
         assert_ne!(bisect(&lab).on(driver).arg("--json").run().json()["verdict"], "same");
     }
@@ -167,7 +190,7 @@ fn a_kernel_starts_and_stops_the_window() {
 
 #[test]
 fn a_window_without_a_read_still_has_results() {
-    for case in ["steps 30", "parts"] {
+    for case in ["steps 30", "parts", "painted_image", "svm_pointers"] {
         stands_alone(&captured("--contents host --start launch:10 --stop launch:15", case));
     }
 }

@@ -155,6 +155,32 @@ static void host_pointer(void) {
     show_buffer("values", values, BYTES);
 }
 
+/* The app stores into fine-grained SVM between launches. */
+static void host_stores(void) {
+    begin();
+    int *values = clSVMAlloc(context, CL_MEM_SVM_FINE_GRAIN_BUFFER, BYTES, 0);
+    memcpy(values, ramp, BYTES);
+    set_step(step, input);
+    CHECK(clSetKernelArgSVMPointer(step, 0, values));
+    for (int i = 0; i < 20; i++) {
+        values[i] = i;
+        repeat(1);
+        CHECK(clFinish(queue));
+    }
+    show("values", values, BYTES);
+}
+
+/* The app waits for a command that it cancelled before the window. */
+static void cancelled(void) {
+    begin();
+    cl_event go = MAKE(clCreateUserEvent, context), copied;
+    CHECK(clEnqueueCopyBuffer(new_queue(0), output, make_buffer(BYTES, NULL), 0, 0, BYTES, 1, &go, &copied));
+    CHECK(clSetUserEventStatus(go, -5));
+    twenty_on(input);
+    printf("wait %d\n", clWaitForEvents(1, &copied));
+    show_buffer("values", input, BYTES);
+}
+
 static void hidden_buffer(void) {
     begin();
     cl_mem values = MAKE(clCreateBuffer, context, CL_MEM_COPY_HOST_PTR | CL_MEM_HOST_NO_ACCESS, BYTES, ramp);
@@ -351,9 +377,34 @@ static void program_variable(void) {
     show_buffer("values", input, BYTES);
 }
 
+static void linked_variable(void) {
+    open_device();
+    const char *sources[] = {"global int total; int add(int by) { return total += by + 1; }\n",
+                             "int add(int);\n"
+                             "kernel void step_on(global int *values, int by) { if (!get_global_id(0)) *values = add(by); }\n"};
+    cl_program units[2];
+    for (int i = 0; i < 2; i++) {
+        units[i] = MAKE(clCreateProgramWithSource, context, 1, &sources[i], NULL);
+        CHECK(clCompileProgram(units[i], 0, NULL, "-cl-std=CL2.0", 0, NULL, NULL, NULL, NULL));
+    }
+    use_step(MAKE(clLinkProgram, context, 0, NULL, "", 2, units, NULL, NULL));
+    twenty_on(input);
+    show_buffer("values", input, BYTES);
+}
+
+static void painted_image(void) {
+    open_device();
+    use_step(build_program("kernel void step_on(write_only image2d_t picture, int by) { int i = get_global_id(0), value = i + by + 1;\n"
+                           "    write_imagei(picture, (int2)(i % 16, i / 16), value); }\n", ""));
+    const cl_image_format format = {CL_R, CL_SIGNED_INT32};
+    twenty_on(MAKE(clCreateImage2D, context, CL_MEM_COPY_HOST_PTR, &format, 16, N / 16, 0, ramp));
+    CHECK(clFinish(queue));
+}
+
 __attribute__((constructor)) static void keep_arguments(int count, char **all) { (void)count, arguments = all; }
 
 MAIN(CASE(steps), CASE(killed), CASE(careless), CASE(endless), CASE(two_kernels), CASE(released_parents), CASE(parts),
      CASE(open_map), CASE(host_pointer), CASE(hidden_buffer), CASE(image), CASE(svm_pointers), CASE(old_events),
      CASE(user_event), CASE(always_waiting), CASE(waiting_aside), CASE(overtaken), CASE(from_callbacks), CASE(threads),
-     CASE(programs), CASE(released_queues), CASE(program_variable))
+     CASE(programs), CASE(host_stores), CASE(cancelled), CASE(linked_variable), CASE(painted_image),
+     CASE(released_queues), CASE(program_variable))

@@ -27,7 +27,7 @@ pub use config::ShimConfig;
 pub use linux::now;
 pub use linux::socket::{Address, Peer};
 pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
-pub use message::{HashedBlock, InitialBytes, WindowNote, answer_kind, is_pointer_list, words_in};
+pub use message::{HashedBlock, InitialBytes, ReadPlace, WindowNote, answer_kind, is_pointer_list, words_in};
 pub use received::Received;
 pub use receiver::Receiver;
 pub use request::{Client, LossCause, Request};

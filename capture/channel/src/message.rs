@@ -150,6 +150,17 @@ pub enum InitialBytes {
     Unavailable,
 }
 
+/// Where in its object a read begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ReadPlace {
+    /// At this offset of a buffer.
+    Buffer(u64),
+    /// At this offset of an SVM allocation.
+    Svm(u64),
+    /// It is all of an image, of this size in pixels.
+    Image([u64; 3]),
+}
+
 /// A message of the shim's about the window. Handles are addresses.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum WindowNote {
@@ -171,12 +182,12 @@ pub enum WindowNote {
         /// Each object that owns bytes, with their place in it.
         parts: Vec<(CallToken, std::ops::Range<u64>, InitialBytes)>,
     },
-    /// The contents of buffers at the window's end.
+    /// The contents of memory at the window's end.
     Final {
         /// The queues whose commands have all ended.
         queues: Vec<u64>,
-        /// Each with its queue, buffer and offset.
-        reads: Vec<(u64, CallToken, u64, Bytes)>,
+        /// Each with its queue and its object.
+        reads: Vec<(u64, CallToken, ReadPlace, Bytes)>,
     },
     /// The process may go on naming this block, which it sent in an earlier segment.
     KeepBlock(Digest),

@@ -60,6 +60,11 @@ impl WindowEdge {
         self.has_come.store(true, Relaxed);
     }
 
+    /// Whether it has been put there.
+    pub fn has_come(&self) -> bool {
+        self.has_come.load(Relaxed)
+    }
+
     /// Whether it lies before the launch of some kernel.
     pub fn has_kernel(&self) -> bool {
         self.kernel.load(Relaxed) != 0

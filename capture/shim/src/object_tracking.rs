@@ -90,9 +90,11 @@ fn release(kind: Option<Kind>, handle: u64) {
 /// Drops one reference, and says whether none is left.
 fn count_down(handle: (Kind, u64)) -> bool {
     let references = &mut objects().references;
-    let left = references.remove(&handle).unwrap_or(1) - 1;
-    references.extend((left > 0).then_some((handle, left)));
-    left == 0
+    match references.get_mut(&handle) {
+        Some(count @ 2..) => *count -= 1,
+        _ => _ = references.remove(&handle),
+    }
+    !references.contains_key(&handle)
 }
 
 /// Gives the owner of the object's bytes, if this was the app's last reference to the object.
@@ -120,6 +122,11 @@ fn wait_for_readers(owner: &MemoryOwner) {
 #[inline]
 pub fn kernel_arg(call: &AppCall) {
     if objects::knows_arguments() && call.succeeded() {
+        let (kernel, index) = (call.arg(Key::kernel), call.arg(Key::arg_index) as u32);
+        // A structure can hold no pointer until there is memory for one to point to.
+        if call.arg(Key::arg_size) > 8 && !objects::tracks_launches() && kernel_args::try_set_word(kernel, index, 0) {
+            return;
+        }
         let value = call.arg(Key::arg_value);
         let in_structure =
             |size| call.memory.bytes(value, size).into_iter().flat_map(block_sender::pointees_in).collect();
@@ -129,7 +136,7 @@ pub fn kernel_arg(call: &AppCall) {
             size @ 16.. => KernelArg::Pointers(in_structure(size)),
             _ => KernelArg::Word(0),
         };
-        set_kernel_arg(call.arg(Key::kernel), call.arg(Key::arg_index) as u32, arg);
+        set_kernel_arg(kernel, index, arg);
     }
 }
 

@@ -9,7 +9,7 @@ use crate::kernel_args::KernelArgs;
 use crate::pointee_ranges::{Addresses, PointeeRanges};
 use crate::read_space::ReadSpace;
 use crate::shared_usm;
-use clreplay_channel::{CallToken, Digest, KernelEdges, Printf};
+use clreplay_channel::{CallToken, Digest, KernelEdges, Printf, Segment};
 use clreplay_fingerprint::{LaunchLog, Scanner};
 use clreplay_format::{FunctionId, Kind, Layout, MipLevels, StrayWriteCredit};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,12 +35,24 @@ pub struct AppMem {
     /// Whether its origins have a fourth element, as those of a 3D image or a 2D array with mipmaps do. That holds even
     /// if only its first level is recorded.
     pub has_long_origins: bool,
+    /// The latest segment of a window that has recorded all its bytes for a launch.
+    pub launched_in: Segment,
 }
 
 impl AppMem {
     pub fn new(Extent { owner, range, .. }: Extent, image: Option<MipLevels>, read_only: bool) -> Self {
         let (owner, held) = (Arc::downgrade(&owner), Some(owner));
-        Self { owner, held, references: 1, range, image, view: None, read_only, has_long_origins: false }
+        Self {
+            owner,
+            held,
+            references: 1,
+            range,
+            image,
+            view: None,
+            read_only,
+            has_long_origins: false,
+            launched_in: Segment::BEFORE,
+        }
     }
 
     pub fn retain(&mut self, handle: u64) {
@@ -299,6 +311,11 @@ impl AppObjects {
             self.addressed_buffers.remove(&address);
             self.pointee_ranges.remove(Addresses::Buffer, address);
         }
+    }
+
+    /// Whether a kernel can reach any memory through a pointer.
+    pub fn has_pointees(&self) -> bool {
+        !self.allocations.is_empty() || !self.addressed_buffers.is_empty()
     }
 
     /// The allocation or the buffer that a kernel can reach through this pointer.

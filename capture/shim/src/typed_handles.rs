@@ -118,10 +118,18 @@ impl AppHandle {
 
     /// How an event's command ended, if it has. A query that fails counts as the command's failure.
     pub fn final_status(self) -> Option<Status> {
+        if let Some((_, status)) = REPORTED.get().filter(|(event, _)| *event == self.word) {
+            return Some(status).filter(|status| status.0 <= cl::CL_COMPLETE);
+        }
         let mut answer = [0; 4];
         let asked = self.ask(InfoQuery::Object, cl::CL_EVENT_COMMAND_EXECUTION_STATUS, &mut answer);
         Some(asked.err().unwrap_or(Status(i32::from_le_bytes(answer)))).filter(|status| status.0 <= cl::CL_COMPLETE)
     }
+}
+
+thread_local! {
+    /// The event whose callback is running on this thread, with its status. The driver may hold its lock meanwhile.
+    pub static REPORTED: std::cell::Cell<Option<(u64, Status)>> = const { std::cell::Cell::new(None) };
 }
 
 /// An object that the shim has made for itself.

@@ -81,6 +81,8 @@ pub struct Recorder {
     has_lost: bool,
     /// The calls from this one on come after the window.
     first_call_after_window: Option<CallIndex>,
+    /// Since when the window could have ended, with the number of its calls then.
+    stop_due_since: Option<(std::time::Instant, u64)>,
     /// By ring.
     threads: Vec<Option<RecordedThread>>,
     thread_count: u32,
@@ -122,6 +124,7 @@ impl Recorder {
             is_out_of_disk: false,
             has_lost: false,
             first_call_after_window: None,
+            stop_due_since: None,
             threads,
             thread_count: 0,
             processes,

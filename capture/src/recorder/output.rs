@@ -6,7 +6,6 @@ use crate::window::entry::Entry;
 use clreplay_channel::{Digest, HashedBlock};
 use clreplay_format::{Blob, BlockId, CallIndex, Device, End, Enter, Origin, ProcessId, Record, Return, Selection};
 use clreplay_format::{LaunchFingerprint, Summary, Writer};
-use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -44,10 +43,7 @@ impl Output {
     pub fn enter(&mut self, enter: &Enter) -> io::Result<CallIndex> {
         match self {
             Self::Whole(writer) => writer.enter(enter),
-            Self::Window(window) => {
-                let call = CallIndex(window.run.calls);
-                window.push(Entry::Enter(call, Cow::Borrowed(enter))).map(|()| call)
-            }
+            Self::Window(window) => window.enter(enter),
         }
     }
 
@@ -55,14 +51,14 @@ impl Output {
     pub fn returned(&mut self, call: CallIndex, returned: &Return) -> io::Result<()> {
         match self {
             Self::Whole(writer) => writer.returned(call, returned),
-            Self::Window(window) => window.push(Entry::Return(call, Cow::Borrowed(returned))),
+            Self::Window(window) => window.returned(call, returned),
         }
     }
 
     pub fn device(&mut self, process: ProcessId, device: Device) -> io::Result<()> {
         match self {
             Self::Whole(writer) => writer.record(&Record::Device(device)),
-            Self::Window(window) => window.push(Entry::Device(process, device)),
+            Self::Window(window) => window.push(Entry::Device(process, Box::new(device))),
         }
     }
 
@@ -78,8 +74,8 @@ impl Output {
             Self::Window(window) => window,
         };
         window.push(match record {
-            Record::Process(process) => Entry::Process(process.clone()),
-            Record::Fact(call, fact) => Entry::Fact(*call, Cow::Borrowed(fact)),
+            Record::Process(process) => Entry::Process(Box::new(process.clone())),
+            Record::Fact(call, fact) => Entry::Fact(*call, Box::new(fact.clone())),
             Record::Limitation(limitation) => Entry::Limitation(limitation.clone()),
             Record::ProcessEnd(process, end) => Entry::ProcessEnd(*process, *end),
             _ => return Err(io::Error::other("a record came the wrong way")),

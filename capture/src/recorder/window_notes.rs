@@ -3,10 +3,14 @@
 use super::Recorder;
 use super::ids::{IdSource, TokenTarget};
 use crate::window::entry::{Caller, Entry, InitialContents, InitialData, SegmentStart};
-use clreplay_channel::{CallToken, InitialBytes, RingId, Segment, WindowNote};
+use clreplay_channel::{CallToken, InitialBytes, ReadPlace, RingId, Segment, WindowNote};
 use clreplay_format::{Blob, Call, CallIndex, Fact, Key, Kind, ObjectId, Outcome, ProcessId, Status, ThreadId};
-use clreplay_format::{Value, functions as f};
+use clreplay_format::{Pointer, Value, functions as f};
 use std::io;
+use std::time::{Duration, Instant};
+
+/// How long the end of a window waits for processes that make no call.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What has become of the window.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -41,17 +45,17 @@ impl Recorder {
             WindowNote::KeepBlock(_) => return Ok(()),
             WindowNote::QueueFailed(queue, status) => {
                 self.findings.queue_failure = Some(status);
-                Entry::OwnCall(caller, self.finish_call(place, queue, status))
+                Entry::OwnCall(caller, Box::new(self.finish_call(place, queue, status)))
             }
             WindowNote::Final { queues, reads } => {
                 let mut calls =
                     Vec::from_iter(queues.into_iter().map(|queue| self.finish_call(place, queue, Status::SUCCESS)));
-                for (queue, token, offset, bytes) in reads {
+                for (queue, token, at, bytes) in reads {
                     let (queue, data) = (self.id_of(place, Kind::Queue, queue), self.blob(ring, bytes)?);
-                    calls.extend(self.memory_named(place, token).map(|buffer| read_call(queue, buffer, offset, data)));
+                    calls.extend(self.memory_named(place, token).map(|object| read_call(queue, object, at, data)));
                 }
                 let Some(window) = self.writer.window_mut() else { return Ok(()) };
-                return calls.into_iter().try_for_each(|call| window.push(Entry::OwnCall(caller, call)));
+                return calls.into_iter().try_for_each(|call| window.push(Entry::OwnCall(caller, Box::new(call))));
             }
             WindowNote::Initial { queue: [queue, context, device], is_blocked, parts: sent } => {
                 let queue = [(Kind::Queue, queue), (Kind::Context, context), (Kind::Device, device)];
@@ -98,12 +102,20 @@ impl Recorder {
 
     pub fn window_progress(&mut self) -> WindowProgress {
         let Some(window) = self.writer.window() else { return WindowProgress::default() };
-        let mut open = self.threads.iter_mut().flatten().flat_map(|thread| thread.open()).map(|call| call.index);
-        let has_returned = self.first_call_after_window.is_some_and(|after| open.all(|call| call >= after));
-        let first_launch = window.first.and_then(Segment::first_launch);
+        let oldest_open =
+            self.threads.iter_mut().flatten().flat_map(|thread| thread.open()).map(|call| call.index).min();
+        let has_returned =
+            self.first_call_after_window.is_some_and(|after| oldest_open.is_none_or(|call| call >= after));
+        // A process leaves the window with its next command, which an idle one may never enqueue.
+        let is_due = has_returned || self.channel.selection().window.stop.has_come() && oldest_open.is_none();
+        let calls = self.first_call_after_window.map_or(window.run.calls, |after| after.0);
+        self.stop_due_since =
+            self.stop_due_since.filter(|since| is_due && since.1 == calls).or(is_due.then(|| (Instant::now(), calls)));
+        let is_overdue = self.stop_due_since.is_some_and(|since| since.0.elapsed() >= IDLE_TIMEOUT);
+        let has_ended = has_returned && window.is_left() || is_overdue;
         WindowProgress {
-            first_launch,
-            has_ended: has_returned && window.is_left(),
+            first_launch: window.first.and_then(Segment::first_launch),
+            has_ended,
             failure: self.findings.queue_failure,
         }
     }
@@ -114,7 +126,7 @@ impl Recorder {
             return Ok(());
         };
         let launches = self.channel.selection().window.launches();
-        let cause = match self.first_call_after_window {
+        let cause = match self.first_call_after_window.map(drop).or(self.stop_due_since.map(drop)) {
             _ if run.devices.is_empty() => return Ok(()),
             Some(_) => "the moment of --stop came first".into(),
             None => format!("the app ended first, after {launches} launches"),
@@ -123,10 +135,29 @@ impl Recorder {
     }
 }
 
-fn read_call(queue: ObjectId, buffer: ObjectId, offset: u64, data: Blob) -> Call {
-    let objects = [(Key::command_queue, queue), (Key::buffer, buffer)].map(|(name, id)| (name, Value::Object(id)));
-    let numbers = [(Key::blocking_read, 1), (Key::offset, offset), (Key::size, data.len())];
-    let args = objects.into_iter().chain(numbers.map(|(name, number)| (name, Value::Number(number))));
-    let read = Call::synthetic(&f::clEnqueueReadBuffer, args.chain([(Key::ptr, Value::Present)]));
-    Call { facts: vec![(CallIndex(0), Fact::Download(data))], ..read }
+fn read_call(queue: ObjectId, object: ObjectId, place: ReadPlace, data: Blob) -> Call {
+    let (function, args) = match place {
+        ReadPlace::Buffer(offset) => {
+            (&f::clEnqueueReadBuffer, vec![(Key::buffer, Value::Object(object)), (Key::offset, Value::Number(offset))])
+        }
+        ReadPlace::Svm(offset) => {
+            (&f::clEnqueueSVMMemcpy, vec![(Key::src_ptr, Value::Pointer(Pointer { allocation: object, offset }))])
+        }
+        ReadPlace::Image(region) => {
+            let [origin, region] = [[0; 3], region].map(|numbers| Value::Numbers(numbers.into()));
+            (
+                &f::clEnqueueReadImage,
+                vec![(Key::image, Value::Object(object)), (Key::origin, origin), (Key::region, region)],
+            )
+        }
+    };
+    // Each function takes those of these names that it has.
+    let numbers = [(Key::blocking_read, 1), (Key::blocking_copy, 1), (Key::size, data.len())]
+        .map(|(name, number)| (name, Value::Number(number)));
+    let common =
+        [(Key::command_queue, Value::Object(queue)), (Key::ptr, Value::Present), (Key::dst_ptr, Value::Present)];
+    Call {
+        facts: vec![(CallIndex(0), Fact::Download(data))],
+        ..Call::synthetic(function, args.into_iter().chain(numbers).chain(common))
+    }
 }

@@ -9,11 +9,10 @@ pub fn lost(checkpoint: &Checkpoint, objects: &[ObjectId]) -> impl Iterator<Item
     let has_packets = objects.iter().any(|id| checkpoint.used_pipes.contains(id));
     let programs = objects.iter().filter_map(|id| checkpoint.state.program(*id));
     let mut launched = programs.filter(|program| checkpoint.used_programs.contains(&program.made_by));
-    let has_variables =
-        launched.any(|program| program.sources().into_iter().any(|it| uses_variables(it) == Some(true)));
+    let has_variables = launched.any(|program| may_use_variables(program));
     let lost = [
         has_packets.then_some("the packets that earlier launches wrote to a pipe"),
-        has_variables.then_some("the values that earlier launches wrote to program-scope variables"),
+        has_variables.then_some("any values that earlier launches wrote to program-scope variables"),
     ];
     lost.into_iter().flatten()
 }
@@ -22,10 +21,21 @@ fn joined<'a>(blobs: impl IntoIterator<Item = &'a Blob>) -> Vec<u8> {
     blobs.into_iter().flat_map(|blob| if let Blob::Inline(bytes) = blob { &bytes[..] } else { &[] }).copied().collect()
 }
 
-/// Whether any kernel of a program that was made from source uses program-scope variables.
-fn uses_variables(program: &Program) -> Option<bool> {
+/// Without its source, only a program's options tell.
+fn may_use_variables(program: &Program) -> bool {
+    let allows =
+        |it: &Program| it.build.as_ref().is_some_and(|it| BuildOptions::parse(&it.options).allows_program_variables());
+    match &program.sources()[..] {
+        [] => allows(program),
+        sources => {
+            sources.iter().any(|source| allows(source) && parsed(source).is_none_or(|it| it.has_program_variables()))
+        }
+    }
+}
+
+fn parsed(program: &Program) -> Option<ParsedProgram> {
     let (Code::Source(strings), Some(build)) = (&program.code, &program.build) else { return None };
-    let options = Some(BuildOptions::parse(&build.options)).filter(BuildOptions::allows_program_variables)?;
+    let options = BuildOptions::parse(&build.options);
     let headers: Vec<_> = build.headers.iter().map(|(name, strings)| (name, joined(strings))).collect();
     let headers: Vec<_> = headers.iter().map(|(name, text)| (&name[..], &text[..])).collect();
     let (source, working_directory) = (&joined(strings), &build.includes.directory);
@@ -33,6 +43,5 @@ fn uses_variables(program: &Program) -> Option<bool> {
         |path: &[u8]| build.includes.files.iter().find(|file| *file.0 == *path).map(|file| joined([&file.1]));
     let text =
         BuildInput { source, options: &options, working_directory, headers: &headers }.includes(&mut read).ok()?;
-    let parsed = ParsedProgram::parse(&text.flattened, &options.without_includes()).ok()?;
-    Some(parsed.kernels().into_iter().any(|kernel| parsed.behaviour(kernel).is_some_and(|it| it.program_variables)))
+    ParsedProgram::parse(&text.flattened, &options.without_includes()).ok()
 }

@@ -2,7 +2,10 @@
 
 use super::entry::Entry;
 use super::open_commands::OpenCommands;
-use clreplay_format::{Call, CallIndex, Device, Fact, Kind, Limitation, ObjectId, Process, ProcessId, ThreadId};
+use clreplay_format::functions::clSetKernelArg;
+use clreplay_format::{
+    Call, CallIndex, Device, Ending, Fact, Kind, Limitation, ObjectId, Process, ProcessEnd, ProcessId, ThreadId,
+};
 use clreplay_model::Checkpoint;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,33 +25,44 @@ pub struct EarlierCalls {
     entered: Vec<Call>,
     /// Those that have returned new objects, which facts may yet describe. The app gets an object only after those.
     undescribed: Vec<Call>,
+    has_killed_process: bool,
+    spare_call: Option<Call>,
 }
 
 impl EarlierCalls {
     /// Takes in an entry. `applied` gets each call once it is in the checkpoint.
-    pub fn take(&mut self, entry: Entry, applied: &mut impl FnMut(Call)) {
+    pub fn take(&mut self, entry: Entry, applied: &mut impl FnMut(&Call)) {
         match entry {
             Entry::Process(process) => {
                 self.parents.extend(process.forked_from);
-                self.processes.insert(process.id, (process, Vec::new()));
+                self.processes.insert(process.id, (*process, Vec::new()));
             }
-            Entry::Device(process, device) => _ = self.processes.entry(process).and_modify(|it| it.1.push(device)),
+            Entry::Device(process, device) => _ = self.processes.entry(process).and_modify(|it| it.1.push(*device)),
             Entry::Limitation(limitation) => self.limitations.push(limitation),
-            Entry::ProcessEnd(process, _) => self.end_process(process),
+            Entry::ProcessEnd(process, end) => self.end_process(process, end),
             Entry::Enter(index, enter) => {
-                let Some(call) = Call::entered(index, enter.into_owned()) else { return };
+                let Some(call) = Call::entered(index, enter) else { return };
                 self.apply_needed_by(call.thread, || call.uses().map(|(_, id)| id).collect(), applied);
                 self.entered.push(call);
             }
             Entry::Return(index, returned) => {
                 let Some(at) = self.entered.iter().rposition(|call| call.index == index) else { return };
                 let mut call = self.entered.swap_remove(at);
-                call.add_return(returned.into_owned(), index);
+                call.add_return(returned, index);
                 if call.created().any(|(kind, _)| !matches!(kind, Kind::Event | Kind::Mapping)) {
                     self.undescribed.push(call);
                 } else {
-                    applied(self.apply(call));
+                    self.apply(&call);
+                    applied(&call);
                 }
+            }
+            Entry::Short(short) => {
+                let mut call = self.spare_call.take().unwrap_or_else(|| Call::synthetic(&clSetKernelArg, []));
+                short.overwrite(&mut call);
+                self.apply_needed_by(call.thread, || call.uses().map(|(_, id)| id).collect(), applied);
+                self.apply(&call);
+                applied(&call);
+                self.spare_call = Some(call);
             }
             Entry::Fact(index, fact) => self.add_fact(index, &fact),
             Entry::Begin(..) | Entry::Initial(_) | Entry::OwnCall(..) => {}
@@ -60,7 +74,7 @@ impl EarlierCalls {
         &mut self,
         thread: ThreadId,
         uses: impl FnOnce() -> Vec<ObjectId>,
-        applied: &mut impl FnMut(Call),
+        applied: &mut impl FnMut(&Call),
     ) {
         if !self.undescribed.is_empty() {
             let uses = uses();
@@ -72,9 +86,10 @@ impl EarlierCalls {
     }
 
     /// Applies those of the calls that have returned which pass a test.
-    pub fn apply_undescribed(&mut self, is_whole: impl Fn(&Call) -> bool, applied: &mut impl FnMut(Call)) {
+    pub fn apply_undescribed(&mut self, is_whole: impl Fn(&Call) -> bool, applied: &mut impl FnMut(&Call)) {
         for call in Vec::from_iter(self.undescribed.extract_if(.., |call| is_whole(call))) {
-            applied(self.apply(call));
+            self.apply(&call);
+            applied(&call);
         }
     }
 
@@ -83,9 +98,9 @@ impl EarlierCalls {
         std::iter::successors(Some(process), |id| self.processes.get(id)?.0.forked_from).collect()
     }
 
-    fn apply(&mut self, call: Call) -> Call {
+    fn apply(&mut self, call: &Call) {
         if call.succeeded() {
-            self.open_commands.apply(&call, &self.checkpoint.state);
+            self.open_commands.apply(call, &self.checkpoint.state);
         }
         if call.is_build() {
             let program = call.result().or(call.handle(Kind::Program)).unwrap_or_default();
@@ -96,9 +111,8 @@ impl EarlierCalls {
                 Some(_) => self.failed_builds.extend((!was_built).then_some(program)),
             }
         }
-        let ended = self.checkpoint.apply_without_bytes(&call);
+        let ended = self.checkpoint.apply_without_bytes(call);
         self.forget(&ended);
-        call
     }
 
     fn forget(&mut self, ended: &[ObjectId]) {
@@ -110,6 +124,13 @@ impl EarlierCalls {
 
     fn add_fact(&mut self, index: CallIndex, fact: &Fact) {
         use Fact::{Address, Built, DeviceAddress, Devices, Imported, Includes, Kernel, Shared};
+        if let Fact::Completed(status, _) = *fact
+            && status.0 < 0
+        {
+            let mut objects = self.checkpoint.state.objects();
+            let event = objects.find(|(_, object)| object.kind == Kind::Event && object.made_by == index);
+            self.open_commands.failed_events.extend(event.map(|(id, _)| (id, u64::from(status.0 as u32))));
+        }
         if !matches!(
             fact,
             Address(_) | Built(_) | DeviceAddress(_) | Devices(_) | Imported(_) | Includes(_) | Kernel(_) | Shared(_)
@@ -129,9 +150,18 @@ impl EarlierCalls {
         }
     }
 
-    fn end_process(&mut self, process: ProcessId) {
+    fn end_process(&mut self, process: ProcessId, end: ProcessEnd) {
+        if let (Some(ending @ Ending::Signal(_)), Some((ended, _))) = (end.ending, self.processes.get(&process))
+            && !std::mem::replace(&mut self.has_killed_process, true)
+        {
+            let message = format!(
+                "process {} ended with {ending} outside the window, so its calls are not in the trace",
+                ended.pid
+            );
+            self.limitations.push(Limitation { call: None, shapes_results: false, message: message.into() });
+        }
         self.entered.retain(|call| call.process != process);
-        self.apply_undescribed(|call| call.process == process, &mut drop);
+        self.apply_undescribed(|call| call.process == process, &mut |_| ());
         // A child that it has forked may go on using its objects.
         if !self.parents.remove(&process) {
             let ended = self.checkpoint.end_process(process);

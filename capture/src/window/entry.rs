@@ -1,28 +1,59 @@
 //! What the recorder passes on in a capture that has a window. Calls have their numbers in the whole run.
 
+use super::short_call::ShortCall;
 use clreplay_channel::Segment;
 use clreplay_format::{
     Blob, Call, CallIndex, Device, Enter, Fact, Limitation, ObjectId, Process, ProcessEnd, ProcessId,
 };
-use clreplay_format::{Return, ThreadId};
+use clreplay_format::{Return, ThreadId, Value};
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
 use std::ops::Range;
 
 /// A record, or something from which the start of a trace is made.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Entry<'a> {
-    Process(Process),
-    Device(ProcessId, Device),
+pub enum Entry {
+    Process(Box<Process>),
+    Device(ProcessId, Box<Device>),
     Limitation(Limitation),
     ProcessEnd(ProcessId, ProcessEnd),
-    Enter(CallIndex, Cow<'a, Enter>),
-    Return(CallIndex, Cow<'a, Return>),
-    Fact(CallIndex, Cow<'a, Fact>),
+    Enter(CallIndex, Enter),
+    Return(CallIndex, Return),
+    /// An entry that its return followed at once, with success.
+    Short(ShortCall),
+    Fact(CallIndex, Box<Fact>),
     Begin(SegmentStart),
     Initial(InitialContents),
     /// A wait or a read of the shim's own, which the trace shows as if the app had made it.
-    OwnCall(Caller, Call),
+    OwnCall(Caller, Box<Call>),
+}
+
+impl Entry {
+    /// About how many bytes of memory it takes.
+    #[inline]
+    pub fn size(&self) -> u64 {
+        let of_blob = |blob: &Blob| match blob {
+            Blob::Inline(bytes) => bytes.len(),
+            Blob::Blocks { runs, .. } => size_of_val(&runs[..]),
+        };
+        let of_value = |value: &Value| {
+            let inside = value.bytes().len() + size_of_val(value.numbers()) + size_of_val(value.objects());
+            size_of::<Value>() + inside + value.blobs().map(of_blob).sum::<usize>()
+        };
+        let inside = match self {
+            Self::Short(_) => 0,
+            Self::Enter(_, enter) => enter.args.iter().map(of_value).sum(),
+            Self::Return(_, returned) => returned.outputs.iter().map(|(_, value)| of_value(value)).sum(),
+            Self::Fact(_, fact) => match &**fact {
+                Fact::Upload(blob) | Fact::Download(blob) => of_blob(blob),
+                Fact::Snapshot(snapshot) => of_blob(&snapshot.data),
+                Fact::Printed(text) | Fact::Message(text) => text.len(),
+                _ => size_of::<Fact>(),
+            },
+            Self::Initial(contents) => size_of_val(&contents.parts[..]),
+            _ => size_of::<Call>(),
+        };
+        (size_of::<Self>() + inside) as u64
+    }
 }
 
 /// The thread to which synthetic calls are put down.

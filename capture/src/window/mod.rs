@@ -12,17 +12,22 @@ mod live_objects;
 mod missing_contents;
 mod open_commands;
 mod rolling_trace;
+mod short_call;
 mod spill_file;
 mod trace_output;
 pub mod triggers;
 mod window_trace;
 
 use clreplay_channel::{Digest, Segment};
-use clreplay_format::{Action, BlockId, End, Function, Origin, ProcessId, Record, Selection, Summary, Writer};
+use clreplay_format::{
+    Action, BlockId, CallIndex, Device, End, Enter, Function, Origin, ProcessId, Record, Return, Selection, Summary,
+    Writer,
+};
 use earlier_calls::EarlierCalls;
 use entry::{Entry, SegmentStart};
 use rolling_trace::RollingTrace;
 use rustc_hash::FxHashMap;
+use short_call::ShortCall;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -37,6 +42,8 @@ enum Kept {
 
 pub struct Window {
     kept: Kept,
+    /// The latest entry, which is held back until it is known whether its return comes next.
+    unreturned: Option<ShortCall>,
     /// The counts of the whole run, with its first device.
     pub run: Summary,
     /// For each running process, its segment and the earliest one whose blocks it may name.
@@ -56,17 +63,39 @@ impl Window {
             writer.select(selection)?;
             Kept::All(Box::new((writer, WindowTrace::new(EarlierCalls::default(), Segment::BEFORE, selection))))
         };
-        Ok(Self { kept, run: Summary::default(), segments: FxHashMap::default(), first: None })
+        Ok(Self { kept, unreturned: None, run: Summary::default(), segments: FxHashMap::default(), first: None })
+    }
+
+    #[inline]
+    pub fn enter(&mut self, enter: &Enter) -> io::Result<CallIndex> {
+        let call = CallIndex(self.run.calls);
+        self.run.calls += 1;
+        self.run.launches +=
+            u64::from(Function::by_id(enter.function).is_some_and(|it| it.enqueues && it.action == Action::Launch));
+        match ShortCall::of(call, enter) {
+            Some(short) => self.push_unreturned().map(|()| self.unreturned = Some(short))?,
+            None => self.push(Entry::Enter(call, enter.clone()))?,
+        }
+        Ok(call)
+    }
+
+    #[inline]
+    pub fn returned(&mut self, call: CallIndex, returned: &Return) -> io::Result<()> {
+        match self.unreturned.take_if(|short| short.index == call && *returned == Return::default()) {
+            Some(short) => self.push(Entry::Short(short)),
+            None => self.push(Entry::Return(call, returned.clone())),
+        }
+    }
+
+    #[inline]
+    fn push_unreturned(&mut self) -> io::Result<()> {
+        self.unreturned.take().map_or(Ok(()), |short| self.push(Entry::Enter(short.index, short.to_enter())))
     }
 
     pub fn push(&mut self, entry: Entry) -> io::Result<()> {
+        self.push_unreturned()?;
         match &entry {
-            Entry::Enter(_, enter) => {
-                let is_launch =
-                    Function::by_id(enter.function).is_some_and(|it| it.enqueues && it.action == Action::Launch);
-                (self.run.calls, self.run.launches) = (self.run.calls + 1, self.run.launches + u64::from(is_launch));
-            }
-            Entry::Device(_, device) if self.run.devices.is_empty() => self.run.devices.push(device.clone()),
+            Entry::Device(_, device) if self.run.devices.is_empty() => self.run.devices.push(Device::clone(device)),
             Entry::ProcessEnd(process, _) => _ = self.segments.remove(process),
             _ => {}
         }
@@ -133,6 +162,7 @@ impl Window {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
+        self.push_unreturned()?;
         match &mut self.kept {
             Kept::All(kept) => kept.0.flush(),
             Kept::Last(rolling) => rolling.save_if_due(),
@@ -140,13 +170,15 @@ impl Window {
     }
 
     pub fn sync(&mut self) -> io::Result<()> {
+        self.push_unreturned()?;
         match &mut self.kept {
             Kept::All(kept) => kept.0.sync(),
             Kept::Last(rolling) => rolling.sync(),
         }
     }
 
-    pub fn finish(self, end: End) -> io::Result<Summary> {
+    pub fn finish(mut self, end: End) -> io::Result<Summary> {
+        self.push_unreturned()?;
         match self.kept {
             Kept::All(kept) => {
                 let (mut writer, mut trace) = *kept;

@@ -20,7 +20,7 @@ pub struct BlockedCommand {
 pub struct OpenCommands {
     /// The user events that have not been set.
     pub unset_events: FxHashSet<ObjectId>,
-    /// Those that were given an error, with it.
+    /// The events that ended with an error, with it.
     pub failed_events: FxHashMap<ObjectId, u64>,
     /// The acquires, semaphore signals and SVM maps that nothing has undone, by their objects.
     pub unpaired: BTreeMap<ObjectId, Vec<Call>>,
@@ -56,6 +56,8 @@ impl OpenCommands {
             Action::SetUserEvent => self.set_user_event(call),
             _ if call.function.enqueues => {
                 self.pair(call, state);
+                let failure = call.handles(Kind::Event).iter().find_map(|event| self.failed_events.get(event)).copied();
+                self.failed_events.extend(call.event().zip(failure));
                 if let Some(queue) = state.queue_of(call).filter(|_| !self.unset_events.is_empty()) {
                     let is_in_order = state.queue(queue).is_none_or(|queue| queue.is_in_order());
                     let holds_queue = is_in_order || call.function.action == Action::Barrier;
@@ -95,7 +97,13 @@ impl OpenCommands {
     fn set_user_event(&mut self, call: &Call) {
         let (event, status) = (call.handle(Kind::Event).unwrap_or_default(), call.get(Key::execution_status).number());
         self.unset_events.remove(&event);
-        self.failed_events.extend((status != 0).then_some((event, status)));
+        if status != 0 {
+            self.failed_events.insert(event, status);
+            for command in &self.blocked.commands {
+                let is_cancelled = command.waits.iter().any(|event| self.failed_events.contains_key(event));
+                self.failed_events.extend(command.event.filter(|_| is_cancelled).map(|event| (event, status)));
+            }
+        }
         if self.unset_events.is_empty() || self.blocked.commands.len() > 2 * self.known_blocked {
             self.blocked = self.still_blocked();
             self.known_blocked = self.blocked.commands.len();

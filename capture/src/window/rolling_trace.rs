@@ -51,10 +51,11 @@ impl RollingTrace {
 
     pub fn push(&mut self, entry: Entry) -> io::Result<()> {
         let oldest = self.segments.oldest();
-        self.segments.push(&entry)?;
+        let copy = self.synced.as_ref().map(|_| entry.clone());
+        self.segments.push(entry)?;
         self.has_changed = true;
         self.synced.take_if(|_| self.segments.oldest() != oldest);
-        let Some((writer, trace)) = &mut self.synced else { return Ok(()) };
+        let (Some((writer, trace)), Some(entry)) = (&mut self.synced, copy) else { return Ok(()) };
         trace.take(entry, &mut TraceOutput { writer, store: Some(&mut self.segments.store) })
     }
 

@@ -12,13 +12,16 @@ use super::missing_contents::MissingContents;
 use super::trace_output::TraceOutput;
 use clreplay_channel::Segment;
 use clreplay_format::{Call, CallIndex, Enter, Fact, Key, Limitation, Moment, ObjectId, ProcessId, Record, Selection};
-use clreplay_format::{Snapshot, Value, functions as f};
+use clreplay_format::{Return, Snapshot, Value, functions as f};
 use clreplay_model::CallSink;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
 
 const NO_CONTENTS: &str =
     "some of the memory that it uses, since the device had failed or an earlier command was waiting for a user event";
+
+const BLOCKED: &str = "commands from before the window were still waiting for a user event, so the trace has what they \
+    wrote but cannot verify them";
 
 /// How far a process has got.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,21 +53,26 @@ impl WindowTrace {
     pub fn take(&mut self, entry: Entry, out: &mut TraceOutput) -> io::Result<()> {
         match entry {
             Entry::Begin(start) => self.begin(start, out),
-            Entry::Enter(old, enter) if self.is_inside(enter.process) => self.enter(old, enter.into_owned(), out),
+            Entry::Enter(old, enter) if self.is_inside(enter.process) => self.enter(old, enter, out),
             Entry::Enter(_, enter) if self.phases.contains_key(&enter.process) => Ok(()),
+            Entry::Short(short) if self.is_inside(short.process) => {
+                self.enter(short.index, short.to_enter(), out)?;
+                self.take(Entry::Return(short.index, Return::default()), out)
+            }
+            Entry::Short(short) if self.phases.contains_key(&short.process) => Ok(()),
             Entry::Return(old, returned) if self.numbers.get(old).is_some() => {
-                let (call, mut returned) = (self.numbers.get(old).unwrap_or_default(), returned.into_owned());
+                let (call, mut returned) = (self.numbers.get(old).unwrap_or_default(), returned);
                 out.adopt_values(returned.outputs.iter_mut().map(|(_, value)| value))?;
                 out.writer.returned(call, &returned)
             }
-            Entry::Fact(old, fact) if self.numbers.get(old).is_some() => self.fact(old, fact.into_owned(), out),
+            Entry::Fact(old, fact) if self.numbers.get(old).is_some() => self.fact(old, *fact, out),
             Entry::Initial(contents) if self.is_inside(contents.caller.process) => self.give(contents, out),
             Entry::OwnCall(caller, mut call) if self.is_inside(caller.process) => {
                 call.facts.iter_mut().try_for_each(|(_, fact)| out.adopt_fact(fact))?;
-                out.add_synthetic(call, caller).map(drop)
+                out.add_synthetic(*call, caller).map(drop)
             }
             Entry::Device(process, device) if self.described.contains(&process) => {
-                out.writer.record(&Record::Device(device))
+                out.writer.record(&Record::Device(*device))
             }
             Entry::Limitation(limitation) => self.limitation(limitation, out),
             Entry::ProcessEnd(process, end) if self.is_inside(process) => {
@@ -74,7 +82,7 @@ impl WindowTrace {
                 let mut late = Vec::new();
                 let phases = &self.phases;
                 self.earlier
-                    .take(left_out, &mut |call| late.extend(phases.contains_key(&call.process).then_some(call)));
+                    .take(left_out, &mut |call| late.extend(phases.contains_key(&call.process).then(|| call.clone())));
                 self.add_late_calls(late, out)
             }
         }
@@ -82,9 +90,7 @@ impl WindowTrace {
 
     /// Adds what only the end of the entries shows.
     pub fn finish(&mut self, out: &mut TraceOutput) -> io::Result<()> {
-        if self.selection.first_launch.is_none() {
-            self.write_earlier_limitations(out)?;
-        }
+        self.write_earlier_limitations(out)?;
         if self.contents.awaits_any() { self.report_missing_contents(out) } else { Ok(()) }
     }
 
@@ -113,9 +119,16 @@ impl WindowTrace {
             out.writer.record(&Record::Process(process.clone()))?;
             devices.iter().try_for_each(|device| out.writer.record(&Record::Device(device.clone())))?;
         }
-        self.earlier.apply_undescribed(|call| call.process == caller.process, &mut drop);
+        self.earlier.apply_undescribed(|call| call.process == caller.process, &mut |_| ());
         let made = self.objects.add_processes(&self.earlier, &ancestry);
         self.write_objects(&made, caller, out)?;
+        if self.earlier.open_commands.blocked().iter().any(|command| made.binary_search(&command.queue).is_ok()) {
+            out.writer.record(&Record::Limitation(Limitation {
+                call: None,
+                shapes_results: false,
+                message: BLOCKED.into(),
+            }))?;
+        }
         let wait = awaits_semaphore.then_some("a wait for a semaphore that was enqueued before it");
         device_state::lost(&self.earlier.checkpoint, &made).chain(wait).try_for_each(|what| report_lack(what, out))
     }
@@ -166,7 +179,7 @@ impl WindowTrace {
 
     fn enter(&mut self, old: CallIndex, mut enter: Enter, out: &mut TraceOutput) -> io::Result<()> {
         let (mut late, uses) = (Vec::new(), || enter.args.iter().flat_map(Value::objects).copied().collect());
-        self.earlier.apply_needed_by(enter.thread, uses, &mut |call| late.push(call));
+        self.earlier.apply_needed_by(enter.thread, uses, &mut |call| late.push(call.clone()));
         self.add_late_calls(late, out)?;
         self.objects.prepare_for(&self.earlier, &enter);
         self.write_objects(&[], Caller { process: enter.process, thread: enter.thread }, out)?;

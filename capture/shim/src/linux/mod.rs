@@ -158,3 +158,16 @@ pub fn at_thread_exit(handler: extern "C" fn(*mut c_void)) {
         key.map(|key| libc::pthread_setspecific(key, std::ptr::dangling()));
     }
 }
+
+/// Sleeps until a condition holds, and says whether it did by the deadline.
+pub fn wait_until(deadline: std::time::Instant, is_done: impl Fn() -> bool) -> bool {
+    let began = std::time::Instant::now();
+    while !is_done() {
+        let now = std::time::Instant::now();
+        if now >= deadline {
+            return false;
+        }
+        sleep(((now - began) / 8).clamp(Duration::from_micros(50), Duration::from_millis(1)));
+    }
+    true
+}

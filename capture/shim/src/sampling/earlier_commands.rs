@@ -34,9 +34,9 @@ pub fn wait(own: &AppQueue) -> EarlierCommands {
     let deadline = Instant::now() + timeout();
     // A call that another thread is making now may yet put its command behind the launch's reads.
     let is_quiet = || !unordered.iter().chain([own]).any(|queue| sampler().unfollowed.is_in_call(queue.word()));
-    let are_idle = poll_until(deadline, is_quiet)
+    let are_idle = linux::wait_until(deadline, is_quiet)
         && unordered.iter().all(|queue| drain(queue, deadline) == Some(true))
-        && poll_until(deadline, released_queues::have_ended);
+        && linux::wait_until(deadline, released_queues::have_ended);
     let found = match are_idle && own.in_order {
         true if !can_wait(own) => return EarlierCommands::Ahead,
         true => match drain(own, deadline) {
@@ -58,16 +58,6 @@ fn timeout() -> Duration {
         () if is_busy() => Duration::from_secs(1),
         () => Duration::from_secs(5),
     }
-}
-
-fn poll_until(deadline: Instant, is_done: impl Fn() -> bool) -> bool {
-    while !is_done() {
-        if Instant::now() >= deadline {
-            return false;
-        }
-        linux::sleep(Duration::from_micros(50));
-    }
-    true
 }
 
 /// Whether the commands of a queue succeeded; `None` if they did not end in time.

@@ -2,9 +2,9 @@
 
 use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
-use crate::command::completion::{LONG_WAIT, complete_ended, flush};
+use crate::command::completion::{LONG_WAIT, complete_ended, complete_queue, flush};
 use crate::command::in_flight::queue_of;
-use crate::command::pending::{is_busy, pending};
+use crate::command::pending::{is_busy, next_sequence, pending};
 use crate::command::released_queues::{self, held_queue};
 use crate::linux;
 use crate::objects::{self, objects};
@@ -81,12 +81,15 @@ fn wait_for(queues: &[AppQueue]) -> Drained {
         let pending = pending();
         pending.queues().into_iter().any(|queue| pending.has_blocked(queue))
     };
-    while !released_queues::have_ended() && !is_any_blocked() {
-        if Instant::now() >= deadline {
-            return timed_out;
-        }
-        linux::sleep(Duration::from_micros(50));
+    if !linux::wait_until(deadline, || released_queues::have_ended() || is_any_blocked()) {
+        return timed_out;
     }
+    // In a queue that has blocked commands, those that a user event has set free can still be waited for.
+    let (with_pending, limit) = (pending().queues(), next_sequence());
+    with_pending
+        .into_iter()
+        .filter(|_| !may_wait_for_app)
+        .for_each(|queue| complete_queue(queue, limit, |_| deadline, None));
     complete_ended();
     if pending().queues().is_empty() { Drained::Ended } else { Drained::Blocked }
 }
@@ -95,6 +98,8 @@ fn wait_for(queues: &[AppQueue]) -> Drained {
 fn wait_for_marker(queue: &AppQueue, deadline: Instant) -> Option<Status> {
     queue.marker().map_or_else(Some, |marker| {
         flush(queue);
-        marker.poll_until(deadline)
+        // The wait is for many commands, so polling without a sleep would take a core from them for nothing.
+        linux::wait_until(deadline, || marker.final_status().is_some());
+        marker.final_status()
     })
 }

@@ -1,11 +1,21 @@
-//! Reads what the window's launches have left in buffers, since the app may never read it before the window ends.
+//! Reads what the window's launches have left in memory, since the app may never read it before the window ends.
 
 use crate::app_queue::AppQueue;
 use crate::connection;
 use crate::device_memory::{Extent, OwnerKind};
 use crate::objects::objects;
 use crate::{recording, snapshot_reader};
-use clreplay_channel::{ShimNote, WindowNote};
+use clreplay_channel::{ReadPlace, ShimNote, WindowNote};
+
+/// `None` unless one core function reads it.
+fn place_of(extent: &Extent) -> Option<ReadPlace> {
+    match extent.owner.kind {
+        OwnerKind::Buffer => Some(ReadPlace::Buffer(extent.range.start)),
+        OwnerKind::Svm => Some(ReadPlace::Svm(extent.range.start)),
+        OwnerKind::Image(levels) => (levels.count() == 1).then(|| ReadPlace::Image(levels.first().extent)),
+        OwnerKind::Usm(_) => None,
+    }
+}
 
 /// The queues must be idle, and no other thread may be in a call.
 pub fn record(queues: &[AppQueue]) {
@@ -13,9 +23,8 @@ pub fn record(queues: &[AppQueue]) {
         let objects = objects();
         objects.used_in_segment.values().filter_map(|owner| owner.upgrade()).filter(|it| objects.holds(it)).collect()
     };
-    let is_readable = |it: &Extent| {
-        matches!(it.owner.kind, OwnerKind::Buffer) && it.owner.is_device_only() && !it.owner.forbids_host_reads()
-    };
+    let is_readable =
+        |it: &Extent| place_of(it).is_some() && it.owner.is_device_only() && !it.owner.forbids_host_reads();
     let mut reads = Vec::new();
     for whole in owners.into_iter().map(Extent::whole).filter(is_readable) {
         let Some(queue) = queues.iter().find(|queue| queue.context == whole.owner.context) else { continue };
@@ -28,11 +37,11 @@ pub fn record(queues: &[AppQueue]) {
         let read = parts.iter().zip(snapshot_reader::all(queue, &parts));
         reads.extend(
             read.filter_map(|(it, read)| {
-                Some((queue.word(), it.owner.token.0, it.range.start, read.ok()?.bytes.clone()))
+                Some((queue.word(), it.owner.token.0, place_of(it)?, read.ok()?.bytes.clone()))
             }),
         );
     }
-    reads.sort_by_key(|(_, owner, offset, _)| (*owner, *offset));
+    reads.sort_by_key(|(_, owner, place, _)| (*owner, *place));
     connection::note(&ShimNote::Window(WindowNote::Final {
         queues: queues.iter().map(AppQueue::word).collect(),
         reads,

@@ -9,10 +9,11 @@ use crate::command::transfer_plan::{CommandKind, CommandPlan};
 use crate::command::wait_limits::with_read_queue;
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::{DirectAccess, Extent, OwnerKind, joined};
-use crate::objects::{self, objects};
+use crate::kernel_args::KernelArg;
+use crate::objects::{self, AppObjects, objects};
 use crate::{recording, snapshot_reader};
 use clreplay_channel::{InitialBytes, ShimNote, WindowNote};
-use clreplay_format::{Action, Kind, Ranges, Returns};
+use clreplay_format::{Action, Key, Kind, Ranges, Returns};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -66,6 +67,25 @@ pub fn note_new_memory(call: &AppCall) {
     made.iter().filter(|extent| extent.owner.handle == call.result()).for_each(mark_recorded);
 }
 
+/// Whether the segment has launched kernels on all of this one's memory before, as it has for most launches.
+fn is_launched_again(kernel: u64) -> bool {
+    let (objects, segment) = (objects(), recording::segment());
+    let is_known = |(_, argument)| match argument {
+        KernelArg::Word(word) => objects.mems.get(&word).is_none_or(|mem| mem.launched_in == segment),
+        KernelArg::Pointers(_) => true,
+    };
+    !objects.has_pointees() && objects.kernels.get(&kernel).is_some_and(|kernel| kernel.args.iter().all(is_known))
+}
+
+fn note_launch(kernel: u64) {
+    let AppObjects { kernels, mems, .. } = &mut *objects();
+    for (_, argument) in kernels.get(&kernel).into_iter().flat_map(|kernel| kernel.args.iter()) {
+        if let KernelArg::Word(word) = argument {
+            mems.entry(word).and_modify(|mem| mem.launched_in = recording::segment());
+        }
+    }
+}
+
 /// A command's memory that is new to the segment.
 pub struct FirstUse {
     queue: AppQueue,
@@ -82,6 +102,9 @@ impl FirstUse {
         if !matches!(call.function.action, Launch | RunCommands | Transfer(_) | Unmap | Acquire | RunNative) {
             return None;
         }
+        if call.function.action == Launch && is_launched_again(call.arg(Key::kernel)) {
+            return None;
+        }
         let (queue, mut plan) = (queue_of(call)?, CommandPlan::of(call));
         let mut this = Self { queue, in_snapshots: Vec::new(), overwritten: Vec::new() };
         let is_idle = is_drained() && !ThreadMode::current().in_callback;
@@ -91,7 +114,7 @@ impl FirstUse {
         if overwrites(call, &plan) {
             this.overwritten = std::mem::take(&mut plan.writes);
         }
-        let has_pointers = call.is_launch() && !objects().pointee_ranges().is_empty();
+        let has_pointers = call.is_launch() && objects().has_pointees();
         loop {
             if has_pointers {
                 plan.follow_pointers();
@@ -108,6 +131,9 @@ impl FirstUse {
             this.read(&new);
             // What was read may point to more.
             if new.is_empty() || !has_pointers {
+                if call.function.action == Launch {
+                    note_launch(call.arg(Key::kernel));
+                }
                 return Some(this);
             }
         }
@@ -131,8 +157,11 @@ impl FirstUse {
             let parts = extents.iter().zip(snapshot_reader::all(queue, extents)).map(|(extent, contents)| {
                 let Ok(contents) = contents else { return (extent.clone(), InitialBytes::Unavailable) };
                 extent.add_pointees(&contents.pointees);
-                // Shared memory gets a snapshot wherever it differs from what the trace last said.
-                extent.cache(contents.clone(), 0);
+                // Memory that the host writes gets a snapshot wherever it differs from what the trace last said.
+                // The recorder may drop these contents, so they do not count as said.
+                if extent.cached().is_some_and(|cached| cached.contents != contents) {
+                    extent.invalidate();
+                }
                 (extent.clone(), InitialBytes::Read(contents.bytes.clone()))
             });
             self.send(parts);

@@ -67,13 +67,7 @@ impl Pause {
 
     /// Says whether the calls of other threads have returned by the deadline.
     pub fn wait_for_calls(&self, deadline: Instant) -> bool {
-        while IN_PROGRESS.load(SeqCst) > OWN_CALLS.get() {
-            if Instant::now() >= deadline {
-                return false;
-            }
-            linux::sleep(POLL_EVERY);
-        }
-        true
+        linux::wait_until(deadline, || IN_PROGRESS.load(SeqCst) <= OWN_CALLS.get())
     }
 
     /// Holds back callbacks too, after which the driver must not be waited for. Says whether any has enqueued a command.
