@@ -87,7 +87,7 @@ pub fn evidence(out: &mut impl Write, finding: &Finding, expected: &str, actual:
     if let [first, others @ ..] = earlier {
         writeln!(out, "    {}", suspect(first))?;
         if !others.is_empty() {
-            writeln!(out, "    … {} more", others.len())?;
+            writeln!(out, "    … {} more, of {} in all", others.len(), finding.suspects.len())?;
         }
     }
     latest.iter().try_for_each(|it| writeln!(out, "    {}", suspect(it)))

@@ -26,7 +26,7 @@ pub struct WrittenRange {
 }
 
 /// Where the bytes of each owner come from.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lineage {
     /// Its writes, the latest last.
     writes: FxHashMap<ObjectId, Vec<WrittenRange>>,

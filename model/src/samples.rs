@@ -3,7 +3,8 @@
 //! Such a trace is a `host` trace with more in it. These functions find nothing in any other `host` trace, and mean
 //! nothing in a `full` one.
 
-use clreplay_format::{Action, Call, Contents, Moment, ObjectId, Snapshot, Trace};
+use crate::Lineage;
+use clreplay_format::{Action, Call, Contents, Moment, ObjectId, Ranges, Snapshot, State, Trace};
 use std::ops::Range;
 
 /// Whether some of a trace's launches have snapshots, and the others lack them.
@@ -26,6 +27,23 @@ pub fn is_sample(call: &Call) -> bool {
 /// What earlier commands had left in a sample's memory.
 pub fn inputs(call: &Call) -> impl Iterator<Item = &Snapshot> {
     call.snapshots().filter(|snapshot| snapshot.moment == Moment::Before && !call.is_overlapped())
+}
+
+/// Whether the order of atomic functions had a part in an input. Other objects may then hold the same order, so a run that
+/// got another one cannot go on with the recorded bytes in this object alone.
+pub fn depends_on_order(input: &Snapshot, lineage: &Lineage, state: &State) -> bool {
+    let parts = state.memory(input.object).map(|memory| lineage.parts(input.object, input.range().into(), memory));
+    parts.into_iter().flatten().any(|part| part.subject.depends_on_order())
+}
+
+/// The bytes of an input that the app has mapped for writing, and so can have changed with no command.
+pub fn mapped_for_writing(input: &Snapshot, state: &State) -> Ranges {
+    let Some(memory) = state.memory(input.object).filter(|_| state.is_mapped(input.object)) else {
+        return Ranges::default();
+    };
+    let maps = state.mappings().filter(|map| map.access.owner == input.object && map.is_writable());
+    let mapped: Ranges = maps.map(|map| memory.movable_range(map.access.layout.span())).collect();
+    mapped.within(input.range()).collect()
 }
 
 /// Where the input that begins at this byte of an owner lies, if all the inputs are laid one after another.

@@ -118,7 +118,7 @@ impl MemoryMode for ReadCollector {
     }
 
     fn after(&mut self, pass: &mut Pass, CompletedCommand { call, read, .. }: CompletedCommand) -> PlayResult {
-        if samples::is_sample(pass, call) {
+        if samples::is_restored(pass, call) {
             samples::restore_outputs(pass, call)?;
         } else if let Some(read) = read {
             let Access { owner, layout, .. } = read.access;

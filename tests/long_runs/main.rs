@@ -9,6 +9,7 @@ mod loops;
 mod progress;
 mod sampled;
 mod sampled_commands;
+mod sampled_memory;
 mod small_launches;
 mod stray_writes;
 mod windows;

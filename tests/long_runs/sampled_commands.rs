@@ -86,7 +86,7 @@ fn an_exported_program_checks_each_sample() {
     lab.bare("make").args("-s -C exported CFLAGS=-O0").succeeds();
     let run = || lab.bare("make").args("-s -C exported CFLAGS=-O0 run");
     run().on(Driver::Rusticl).succeeds();
-    let input = format!("{}-", lab.calls_of("wave")[12]);
+    let input = format!("FAILED: the inputs of call {}", lab.calls_of("wave")[12]);
     run().fault("corrupt kernel=wave nth=11 arg=1 index=7 scale=1.1").exits(2).prints(&input);
 }
 

@@ -21,8 +21,7 @@ fn finds(lab: &Lab, fault: &str, launch: usize) {
     let call = lab.calls_of("bump")[launch];
     let finding = lab.clreplay("bisect app.cltrace --no-sandbox").fault(fault).reports(json!({"verdict": "differs"}));
     let suspects: Vec<_> = finding["suspects"].as_array().into_iter().flatten().map(|it| &it["call"]).collect();
-    // A long list keeps only the latest.
-    let is_suspect = suspects.contains(&&json!(call)) || suspects.len() >= 64 && suspects[0].as_u64() > Some(call);
+    let is_suspect = suspects.contains(&&json!(call));
     assert!(if finding["kernel"].is_string() { finding["call"] == call } else { is_suspect }, "{call}: {finding}");
 }
 
@@ -54,6 +53,7 @@ fn late_damage_on_replay_is_found_whatever_becomes_of_the_object() {
 #[test]
 fn late_damage_in_the_recording_is_not_blamed_on_another_launch() {
     finds(&capture(LAUNCHES, "read", &damage_in(150)), "", 150);
+    finds(&capture(400, "read", &damage_in(150)), "", 150);
     // No call shows these bytes again, but a later check does.
     finds(&capture(400, "leave", &damage_in(150)), "", 150);
 }

@@ -55,16 +55,14 @@ impl<'a> FailedCalls<'a> {
             launches.extend(long.iter().filter(|_| finding.is_some() || !call.is_launch()).map(|it| it.launch.clone()));
             self.long_launches.extend(long);
         }
-        let suspects = found.iter().flat_map(|it| &it.suspects).filter(|it| it.kernel.is_some());
-        // Between two samples lie any number of launches, so the first of each kernel stands for its others.
-        let is_long = |it: &Finding| it.verdict == Verdict::Differs || it.suspects.len() > MAX_SUSPECTS;
-        let is_range = is_sampled(trace) && found.as_ref().is_some_and(is_long);
-        let mut kernels = rustc_hash::FxHashSet::default();
-        launches.extend(suspects.filter(|it| !is_range || kernels.insert(&it.kernel)).cloned());
-        launches.extend(call.is_launch().then(|| Suspect::from(&call)));
-        let mut survey = Survey { first: launches, further: Vec::new() };
+        let (mut survey, repeated) = found.as_ref().map_or(Ok(Default::default()), |it| self.choose_suspects(it))?;
+        survey.first.splice(0..0, launches);
+        survey.first.extend(call.is_launch().then(|| Suspect::from(&call)));
 
         let diagnosis = &mut Diagnosis::new(explanation, Suspect::from(&call));
+        if repeated > 0 {
+            diagnosis.not_tried("repeated launches", Untried::SameShape(repeated));
+        }
         let Some(finding) = found else {
             if !call.is_launch() {
                 diagnosis.not_tried(EVERY_EXPERIMENT, Untried::NoFailure);
@@ -99,6 +97,19 @@ impl<'a> FailedCalls<'a> {
             }
         }
         Ok(survey)
+    }
+
+    /// The suspects to examine, and how many others are left out. In a long range, one launch stands for all of its shape.
+    fn choose_suspects(&self, finding: &Finding) -> Result<(Survey, usize), Error> {
+        let launches: Vec<_> = finding.suspects.iter().filter(|it| it.kernel.is_some()).cloned().collect();
+        let is_long = launches.len() > MAX_SUSPECTS || (is_sampled(self.trace) && finding.verdict == Verdict::Differs);
+        let calls = || launches.iter().map(|launch| launch.call);
+        let Some((first, last)) = calls().min().zip(calls().max()).filter(|_| is_long) else {
+            return Ok((Survey { first: launches, further: Vec::new() }, 0));
+        };
+        let survey = shapes::survey_range(self.trace, first..CallIndex(last.0.saturating_add(1)))?;
+        let repeated = launches.len().saturating_sub(survey.first.len() + survey.further.len());
+        Ok((survey, repeated))
     }
 
     /// How a call that the user has chosen goes wrong, as far as running it alone would not show.

@@ -11,6 +11,7 @@ use clreplay_replay::Suspect;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
+use std::ops::Range;
 
 /// How many 4-byte words of a by-value argument are scored. All of its bytes count towards the shape.
 const MAX_WORDS: usize = 16;
@@ -46,11 +47,17 @@ pub(super) struct Survey {
 
 /// Surveys the launches before a call.
 pub(super) fn survey(trace: &Trace, before: CallIndex) -> Result<Survey, Damage> {
+    survey_range(trace, CallIndex(0)..before)
+}
+
+/// Surveys the launches among some calls.
+pub(super) fn survey_range(trace: &Trace, calls: Range<CallIndex>) -> Result<Survey, Damage> {
     let (mut cursor, mut kernels) = (Cursor::recorded(trace), FxHashMap::<_, KernelShapes<Suspect>>::default());
     // Hashing a program's code for each launch would be slow.
     let mut ids = FxHashMap::default();
-    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index < before) {
-        if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| call.is_launch() && !call.returned_error()) {
+    while let Some(call) = cursor.next().transpose()?.filter(|call| call.index < calls.end) {
+        let is_chosen = call.index >= calls.start && call.is_launch() && !call.returned_error();
+        if let Some(kernel) = cursor.state().kernel_of(&call).filter(|_| is_chosen) {
             let id = *ids.entry(kernel.info.id).or_insert_with(|| KernelId::of(kernel));
             kernels.entry(id).or_default().add(&Shape::of(&call, kernel, cursor.state()), || Suspect::from(&*call));
         }

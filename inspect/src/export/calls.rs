@@ -88,7 +88,9 @@ impl Translator<'_> {
                         &accesses,
                         &self.state,
                         &mut self.kernel_cache,
-                        self.is_full || clreplay_model::samples::is_sample(call),
+                        self.is_full
+                            || (clreplay_model::samples::is_sample(call)
+                                && self.memory.unrestored_sample != Some(call.index)),
                     );
                 }
                 Ok(()) => {}

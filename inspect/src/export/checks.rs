@@ -20,6 +20,8 @@ pub(super) struct ProgramMemory {
     /// The owners that overlapping commands wrote, which are checked at their next use.
     pub overlapped: FxHashSet<ObjectId>,
     last_launch: Option<CallIndex>,
+    /// The last sample that runs on the program's own memory, as any other launch does.
+    pub unrestored_sample: Option<CallIndex>,
 }
 
 impl ProgramMemory {
@@ -85,7 +87,15 @@ impl Translator<'_> {
     /// Checks what the launches before a sample have left, and gives it the recorded bytes.
     fn prepare_sample_input(&mut self, call: &Call, input: &Snapshot) -> Result<(), Error> {
         let Some(place) = samples::place_of_input(call, input.object, input.offset) else { return Ok(()) };
-        if !self.may_be_reordered(call, input.object) && !self.state.is_mapped(input.object) {
+        if samples::depends_on_order(input, &self.lineage, &self.state) {
+            if self.memory.unrestored_sample.replace(call.index) != Some(call.index) {
+                self.listing
+                    .add("/* This sample is not checked: its inputs depend on the order of atomic functions. */");
+            }
+            return Ok(());
+        }
+        if !self.may_be_reordered(call, input.object) && samples::mapped_for_writing(input, &self.state).is_empty() {
+            self.listing.add(&format!("before_call({});", call.index));
             self.expect(call.index, input, &|_| true, |name| CheckedBytes::SampleInput(name, place.start as u64))?;
         }
         self.load(call.index, input)?;
@@ -119,6 +129,7 @@ impl Translator<'_> {
             let is_svm = self.state.memory(snapshot.object).is_some_and(|it| it.address().is_some());
             let may_round = |by| !is_full || (!only_copies && (by == call.index || is_svm));
             match snapshot.moment {
+                Moment::After if self.memory.unrestored_sample == Some(call.index) => continue,
                 Moment::After if is_compared && !is_full && samples::is_sample(call) => {
                     self.expect(call.index, snapshot, &may_round, CheckedBytes::SampleOutput)?
                 }

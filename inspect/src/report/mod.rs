@@ -66,6 +66,8 @@ pub struct Report {
     /// The opening sentences.
     lead: Vec<String>,
     finding: Option<Finding>,
+    /// How many suspects there are and where, if not all are listed.
+    all_suspects: Option<String>,
     /// The call, as `dump` shows it, with a launch's arguments.
     call: Vec<String>,
     /// The heading of the right values.
@@ -109,6 +111,7 @@ impl Report {
             version: env!("CARGO_PKG_VERSION"),
             lead: wording::lead(analysis),
             finding: finding.cloned().map(shortened),
+            all_suspects: finding.filter(|it| it.suspects.len() > MAX_LISTED).and_then(wording::all_suspects),
             call: call.chain(arguments.map(|arguments| format!("arguments: {arguments}"))).collect(),
             expected: match analysis.reference {
                 Some(_) if !analysis.is_also_recorded => "reference",
@@ -143,7 +146,9 @@ fn shortened(mut finding: Finding) -> Finding {
         let lines = logs::excerpt(&log, MAX_LOG_LINES).map(excerpt::clipped);
         lines.chain(is_long.then(|| "[shortened]".into())).collect::<Vec<_>>().join("\n")
     });
-    finding.suspects.drain(..finding.suspects.len().saturating_sub(MAX_LISTED));
+    if finding.suspects.len() > MAX_LISTED {
+        finding.suspects.drain(MAX_LISTED / 2..finding.suspects.len() - MAX_LISTED / 2);
+    }
     finding
 }
 

@@ -4,7 +4,7 @@ use super::FailureAnalysis;
 use super::expected::driver_name;
 use super::program_runs::RunResult;
 use crate::explain::{Cause, FoundCause};
-use clreplay_format::Device;
+use clreplay_format::{CallIndex, Device};
 use clreplay_model::reasons::{ExpectedFrom, ProgramNote};
 use clreplay_model::{readable_kernel_name, recorded_device};
 use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
@@ -29,10 +29,11 @@ pub(super) fn title(analysis: &FailureAnalysis) -> String {
             (None, _) => "Nothing was found, but not everything was checked".into(),
         };
     };
-    let subject = finding
-        .kernel
-        .as_ref()
-        .map_or(format!("`{}`", finding.function), |kernel| format!("Kernel `{}`", readable_kernel_name(kernel)));
+    let subject = match (suspect_range(analysis, finding), &finding.kernel) {
+        (Some((first, last)), _) => format!("One of calls {first} to {last}"),
+        (None, Some(kernel)) => format!("Kernel `{}`", readable_kernel_name(kernel)),
+        (None, None) => format!("`{}`", finding.function),
+    };
     let place = on(analysis.failing_device());
     let what = match finding.verdict {
         Verdict::Differs if finding.damaged.is_some() => format!("changes memory that it was not given{place}"),
@@ -51,6 +52,23 @@ pub(super) fn title(analysis: &FailureAnalysis) -> String {
     };
     let cause = cause.filter(is_the_apps).map(|found| format!(": {}", found.cause));
     format!("{subject} {what}{}", cause.unwrap_or_default())
+}
+
+/// The first and the last call that can be at fault, where the finding's own call only came upon wrong memory.
+fn suspect_range(analysis: &FailureAnalysis, finding: &Finding) -> Option<(CallIndex, CallIndex)> {
+    let (first, last) = (finding.suspects.first()?.call, finding.suspects.last()?.call);
+    if finding.verdict != Verdict::Differs || finding.kernel.is_some() {
+        return None;
+    }
+    // A read may have gone wrong itself.
+    let is_read = analysis.trace.call(finding.call).ok()??.download().is_some();
+    Some((first, if is_read { last.max(finding.call) } else { last })).filter(|(first, last)| first < last)
+}
+
+/// Stands before a list that leaves out the suspects in its middle.
+pub(super) fn all_suspects(finding: &Finding) -> Option<String> {
+    let (first, last, count) = (finding.suspects.first()?.call, finding.suspects.last()?.call, finding.suspects.len());
+    Some(format!("any of {count} commands from call {first} to call {last}. These are the first and the last of them"))
 }
 
 fn on(device: Option<&Device>) -> String {
@@ -83,6 +101,7 @@ pub(super) fn lead(analysis: &FailureAnalysis) -> Vec<String> {
     let place = finding.map_or(format!("The trace has {calls} calls, {launches} of them launches."), |finding| {
         let launch = finding.launch.map(|launch| format!(", launch {launch} of {launches}")).unwrap_or_default();
         let which = match finding.handled || analysis.handled.is_empty() {
+            _ if suspect_range(analysis, finding).is_some() => "The first call that finds wrong values",
             true => "The first call that goes wrong",
             false => "Apart from failures that the app handled, the first call that goes wrong",
         };

@@ -8,7 +8,7 @@ use opencl_sys as cl;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// The most suspects that are named. The latest are kept.
+/// The most unfinished launches that are named. The latest are kept.
 pub(crate) const MAX_SUSPECTS: usize = 64;
 /// The same for the unfinished launches of a sampled trace, whose apps run long between waits.
 const MAX_UNFINISHED: usize = 10_000;
@@ -43,7 +43,7 @@ pub(super) fn between(
     before: CallIndex,
     owner: ObjectId,
 ) -> Result<Vec<Suspect>, Damage> {
-    let (mut cursor, mut suspects) = (SeekIndex::open(trace).seek(after)?, VecDeque::new());
+    let (mut cursor, mut suspects) = (SeekIndex::open(trace).seek(after)?, Vec::new());
     // Where `after` waited for a user event, the seek stops short of it.
     let mut has_begun = false;
     while let Some(call) = cursor.next().transpose()?.filter(|call| after < before && call.index != before) {
@@ -52,11 +52,10 @@ pub(super) fn between(
         let reaches = || call.result() == Some(owner) || state.accesses(&call).iter().any(|it| it.owner == owner);
         let moves = call.succeeded() && (call.upload().is_some() || call.function.action == Action::Migrate);
         if has_begun && cursor.runs() && ((call.index != after && runs_kernels(&call)) || (moves && reaches())) {
-            suspects.push_back(Suspect::from(&*call));
-            suspects.drain(..suspects.len().saturating_sub(MAX_SUSPECTS));
+            suspects.push(Suspect::from(&*call));
         }
     }
-    Ok(suspects.into())
+    Ok(suspects)
 }
 
 /// Adds to a failure the launches that were not known to be complete when it showed.

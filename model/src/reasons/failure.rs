@@ -40,9 +40,10 @@ clreplay_format::coded_enum! {
             "call {noticed} finds mem{object} wrong, and this is the only command that can have changed it";
         "inputs-already-wrong" InputsAlreadyWrong =>
             "this command's inputs were wrong before it ran, and no command was seen to change them on this device";
-        "wrong-between-samples" BetweenSamples(first: CallIndex, last: CallIndex, launches: u64, noticed: CallIndex) =>
-            "call {noticed} finds its memory wrong. The cause lies between calls {first} and {last}, where the trace lacks \
-             the results of {launches} launch{}", if *launches == 1 { "" } else { "es" };
+        "wrong-between-samples" BetweenSamples(first: CallIndex, last: CallIndex, launches: u64, noticed: CallIndex, is_read: bool) =>
+            "call {noticed} finds its memory wrong. The cause lies {}between calls {first} and {last}, where the trace lacks \
+             the results of {launches} launch{}",
+            if *is_read { "in this read itself, or " } else { "" }, if *launches == 1 { "" } else { "es" };
         "first-other-fingerprint" FirstOtherFingerprint(noticed: CallIndex) =>
             "call {noticed} finds its memory wrong, and this is the first launch that leaves other bits than it did in the \
              recording, going by its fingerprint";

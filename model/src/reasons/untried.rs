@@ -22,6 +22,8 @@ clreplay_format::coded_enum! {
             "the trace does not hold the launch's inputs, and replay on this device stops earlier, at call {stop}";
         "call-does-not-fail" NoFailure => "this call does not go wrong, and is neither a launch nor a build";
         "no-launch-suspected" NoSuspect => "this call is neither a launch nor a build, and no launch is suspected";
+        "suspects-of-same-shape" SameShape(launches: usize) =>
+            "{launches} of the suspects have the kernel, sizes and scalars of an earlier one; choose one with --call";
         "not-a-launch" NotALaunch(call: CallIndex, name: &'static str) => "call {call}, {name}, launches no kernel";
         "launch-too-large" TooLarge(mib: u64) => "the launch uses more than {mib} MiB of memory";
         "launch-uses-pipe" Pipe => "the launch uses a pipe, whose packets cannot be restored for another run";

@@ -53,6 +53,8 @@ pub(crate) struct Pass<'a, 't> {
     pub applied: AppliedEntries,
     /// The last call whose finding the suppressions ignored.
     pub last_ignored: Option<CallIndex>,
+    /// The last sample that ran on this run's own memory, as any other launch does.
+    pub unrestored_sample: Option<CallIndex>,
     pub watched: WatchedOwners,
     /// The bytes that the pass itself reads and writes for the current call.
     pub transferred: Vec<(ObjectId, Range<u64>)>,
@@ -91,6 +93,7 @@ impl<'a, 't> Pass<'a, 't> {
             suppressions,
             applied: AppliedEntries::default(),
             last_ignored: None,
+            unrestored_sample: None,
             watched: WatchedOwners::default(),
             transferred: Vec::new(),
             tested: FxHashSet::default(),
@@ -233,10 +236,10 @@ impl<'a, 't> Pass<'a, 't> {
         self.restore_parts(input, &unknown).map(|()| unknown)
     }
 
-    /// Does that for each input. A sample's are all written, since the launches that left them were not verified alone.
+    /// Does that for each input. For a sample, see [`samples::restore_inputs`].
     pub fn restore_unknown_inputs(&mut self, call: &Call) -> PlayResult {
         if !self.is_full {
-            return samples::restore_given(self, call).and_then(|()| samples::restore_inputs(self, call));
+            return samples::restore_given(self, call).and_then(|_| samples::restore_inputs(self, call));
         }
         call.snapshots().filter(|it| it.moment.is_input()).try_for_each(|input| self.restore_unknown(input).map(drop))
     }

@@ -252,7 +252,7 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
     /// Notes which type and which suppression each written byte has. Suppressions go first, since a copy inherits that
     /// of the bytes that it reads.
     fn track_writes(&mut self, call: &Call, accesses: &[Access]) {
-        let is_alone = M::ISOLATES || samples::is_sample(&self.pass, call);
+        let is_alone = M::ISOLATES || samples::is_restored(&self.pass, call);
         suppressing::find_entries(&mut self.pass, call, accesses, !is_alone || call.is_overlapped());
         let (state, kernels) = self.pass.player.kernels();
         self.pass.lineage.note(call, accesses, state, kernels, is_alone);

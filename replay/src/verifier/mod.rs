@@ -5,6 +5,7 @@ mod end_to_end;
 mod later_contents;
 mod launch_fingerprints;
 mod outputs;
+mod own_memory;
 mod printf_output;
 mod samples;
 mod stray_writes;

@@ -3,16 +3,17 @@
 use super::each_command::PerCommandVerifier;
 use super::end_to_end::{EndToEndVerifier, compare_read};
 use super::launch_fingerprints::RecordedFingerprints;
+use super::own_memory::OwnMemory;
 use super::unverified::{SuspectRange, UnverifiedCommands};
 use super::{outputs, printf_output};
 use crate::executor::PlayResult;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
-use crate::pass::{Pass, samples};
+use crate::pass::{Pass, samples, suppressing};
 use crate::{Event, Finding, RerunTarget, Suspect, Verdict};
 use clreplay_compare::{BufferType, Tolerance, Unmeasured, Variation};
 use clreplay_format::{Access, Call, LaunchFingerprint, Layout, Moment, ObjectId, Snapshot, ThreadId};
 use clreplay_model::reasons::{Adaptation, Failure, Unverified};
-use clreplay_model::samples::{inputs, runs_kernels};
+use clreplay_model::samples::{depends_on_order, inputs, runs_kernels};
 use rustc_hash::FxHashMap;
 
 /// For `bisect` and `replay`. Rounding piles up only from one sample to the next, since each restores its memory.
@@ -24,6 +25,8 @@ pub(crate) struct SampleVerifier {
     fingerprints: RecordedFingerprints,
     /// Whether every sample so far has left the recorded bits; `None` before the first.
     are_samples_exact: Option<bool>,
+    /// Of the current sample, if this run's atomic functions have left its inputs in another order.
+    own_memory: Option<OwnMemory>,
     /// For each owner, the one thread that has used it, if there is only one.
     threads: FxHashMap<ObjectId, Option<ThreadId>>,
 }
@@ -31,6 +34,7 @@ pub(crate) struct SampleVerifier {
 impl MemoryMode for SampleVerifier {
     fn begin(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) {
         pass.transferred.clear();
+        self.own_memory = None;
         if samples::is_sample(pass, call) {
             self.alone.begin(pass, call, accesses);
         }
@@ -40,7 +44,9 @@ impl MemoryMode for SampleVerifier {
         for access in accesses {
             self.threads.entry(access.owner).or_insert(Some(call.thread)).take_if(|thread| *thread != call.thread);
         }
-        samples::restore_given(pass, call)?;
+        if samples::restore_given(pass, call)? {
+            pass.note(Event::Adapted, Adaptation::HostMemoryChanged);
+        }
         // All are compared before any is restored, as other runs read them.
         let mut mismatched = Vec::new();
         for input in inputs(call) {
@@ -49,10 +55,20 @@ impl MemoryMode for SampleVerifier {
                 mismatched.push(input);
             }
         }
-        if !pass.is_over {
-            mismatched.into_iter().try_for_each(|input| pass.restore(input))?;
-            inputs(call).for_each(|input| self.mark_verified(pass, input));
+        if pass.is_over {
+            return Ok(());
         }
+        let reordered: Vec<_> =
+            mismatched.iter().copied().filter(|input| depends_on_order(input, &pass.lineage, pass.state())).collect();
+        if !reordered.is_empty() && OwnMemory::can_be_kept(pass, call) {
+            self.own_memory = Some(OwnMemory::save(pass, call, &reordered)?);
+        } else if !reordered.is_empty() {
+            pass.note(Event::Skipped, Unverified::SampleInOtherOrder);
+            pass.unrestored_sample = Some(call.index);
+            mismatched.retain(|input| !reordered.contains(input));
+        }
+        mismatched.into_iter().try_for_each(|input| pass.restore(input))?;
+        inputs(call).filter(|input| !reordered.contains(input)).for_each(|input| self.mark_verified(pass, input));
         Ok(())
     }
 
@@ -63,16 +79,13 @@ impl MemoryMode for SampleVerifier {
 
     fn after(&mut self, pass: &mut Pass, mut command: CompletedCommand) -> PlayResult {
         let CompletedCommand { call, accesses, .. } = command;
-        if samples::is_sample(pass, call) {
+        if samples::is_restored(pass, call) {
             return self.check_sample(pass, &command);
         }
         if let Some(read) = command.read.take() {
             self.check_read(pass, call, &read)?;
         }
-        let written = accesses.iter().filter(|access| pass.may_write(call, access));
-        let writes: Vec<_> = written.map(|access| (access.owner, access.layout.span())).collect();
-        if runs_kernels(call) || !writes.is_empty() {
-            self.unverified.add(call, accesses.iter().map(|access| access.owner), &writes);
+        if self.add_unverified(pass, call, accesses) {
             self.check_fingerprints(pass, call)?;
         }
         self.between.after(pass, command)
@@ -85,6 +98,17 @@ impl MemoryMode for SampleVerifier {
 }
 
 impl SampleVerifier {
+    /// Notes a command whose results are not compared, and says whether it can have changed any memory.
+    fn add_unverified(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> bool {
+        let written = accesses.iter().filter(|access| pass.may_write(call, access));
+        let writes: Vec<_> = written.map(|access| (access.owner, access.layout.span())).collect();
+        let changes_memory = runs_kernels(call) || !writes.is_empty();
+        if changes_memory {
+            self.unverified.add(call, accesses.iter().map(|access| access.owner), &writes);
+        }
+        changes_memory
+    }
+
     fn mark_verified(&mut self, pass: &mut Pass, snapshot: &Snapshot) {
         pass.confirm(snapshot);
         let is_whole = pass.state().memory(snapshot.object).is_some_and(|it| it.range == snapshot.range());
@@ -100,6 +124,15 @@ impl SampleVerifier {
         if pass.is_over {
             return Ok(());
         }
+        if let Some(text) = &command.printed {
+            let comparison = printf_output::compare(pass, call, text, Err("the launch is a sample".into()));
+            printf_output::report(pass, call, comparison);
+        }
+        if let Some(own_memory) = self.own_memory.take() {
+            own_memory.run_on(pass, call, command.accesses)?;
+            self.add_unverified(pass, call, command.accesses);
+            return suppressing::restore_ignored(pass, call);
+        }
         // The repeats of a launch that differs may have changed its inputs.
         if pass.last_ignored == Some(call.index) {
             samples::restore_outputs(pass, call)?;
@@ -108,10 +141,6 @@ impl SampleVerifier {
         for output in all {
             self.mark_verified(pass, output);
             pass.applied.forget(output.object);
-        }
-        if let Some(text) = &command.printed {
-            let comparison = printf_output::compare(pass, call, text, Err("the launch is a sample".into()));
-            printf_output::report(pass, call, comparison);
         }
         Ok(())
     }
@@ -126,7 +155,8 @@ impl SampleVerifier {
         let was_overtaken = call.outcome.as_ref().is_some_and(|outcome| outcome.before.0 > call.index.0 + 1);
         if memory.untouched.within(range.clone()).eq([range.clone()]) && memory.address().is_none() {
             // No command can have written it.
-        } else if pass.state().is_mapped(owner) || memory.shared {
+        } else if memory.shared && !self.unverified.is_written(owner) {
+            // Only the other API can have changed it.
             pass.note(Event::Adapted, Adaptation::HostMemoryChanged);
         } else if was_overtaken && self.threads.get(&owner) == Some(&None) {
             // Another thread's call may have reached the object out of its recorded order.
@@ -169,7 +199,7 @@ impl SampleVerifier {
         let finding = Finding { noticed_at: Some(noticed), ..Finding::new(Verdict::Differs, launch) };
         pass.report(match &suspects[..] {
             [first, .., last] => {
-                let reason = Failure::BetweenSamples(first.call, last.call, launches, noticed);
+                let reason = Failure::BetweenSamples(first.call, last.call, launches, noticed, false);
                 Finding { kernel: None, suspects, ..finding }.with_reason(reason)
             }
             _ => finding.with_reason(Failure::FirstOtherFingerprint(noticed)),
@@ -226,7 +256,7 @@ impl SampleVerifier {
                 Finding { call, function, kernel, ..noticed }.with_reason(Failure::OnlyPossibleWriter(owner, at))
             }
             [first, .., last] | [first @ last] => {
-                let reason = Failure::BetweenSamples(first.call, last.call, launches, at);
+                let reason = Failure::BetweenSamples(first.call, last.call, launches, at, !runs_kernels(noticing));
                 Finding { suspects, ..noticed }.with_reason(reason)
             }
         });

@@ -18,7 +18,6 @@ struct Writer {
     name: u32,
     /// How many launches that are no samples came before it.
     launches: u64,
-    is_sample: bool,
 }
 
 /// Positions are those in [`UnverifiedCommands::writers`].
@@ -87,7 +86,7 @@ impl UnverifiedCommands {
             self.names.push((function, kernel));
             self.names.len() as u32 - 1
         });
-        self.writers.push(Writer { call: call.index, name, launches: self.launches, is_sample });
+        self.writers.push(Writer { call: call.index, name, launches: self.launches });
         self.launches += u64::from(runs_kernels(call) && !is_sample);
     }
 
@@ -100,26 +99,29 @@ impl UnverifiedCommands {
         }
     }
 
+    /// Whether a command has written bytes of an owner that have not been compared since.
+    pub fn is_written(&self, owner: ObjectId) -> bool {
+        self.owners.get(&owner).is_some_and(|past| !past.written.is_empty())
+    }
+
     pub fn suspects_for(&mut self, owner: ObjectId) -> SuspectRange {
         let past = self.past(owner);
-        let is_written = !past.written.is_empty();
-        let first = if is_written { past.since.min(past.source) } else { past.since };
-        self.suspects_from(first, is_written)
+        let first = if past.written.is_empty() { past.since } else { past.since.min(past.source) };
+        self.suspects_from(first)
     }
 
     /// The commands from whose results an owner's unverified bytes were computed, and those between them.
     pub fn sources_of(&mut self, owner: ObjectId) -> SuspectRange {
         let first = self.past(owner).source;
-        self.suspects_from(first, true)
+        self.suspects_from(first)
     }
 
-    fn suspects_from(&mut self, first: usize, is_written: bool) -> SuspectRange {
+    fn suspects_from(&mut self, first: usize) -> SuspectRange {
         let limit = if std::mem::replace(&mut self.has_reported, true) { MAX_LATER_SUSPECTS } else { MAX_SUSPECTS };
         let range = &self.writers[first..];
         let (head, rest) = range.split_at(range.len().min(limit / 2));
         let listed = head.iter().chain(&rest[rest.len().saturating_sub(limit / 2)..]);
-        // A sample is suspected only where no command names the object.
-        let suspects = listed.filter(|writer| !writer.is_sample || !is_written).map(|writer| {
+        let suspects = listed.map(|writer| {
             let (function, kernel) = self.names[writer.name as usize].clone();
             Suspect { call: writer.call, function, kernel }
         });
@@ -157,7 +159,7 @@ mod tests {
         computes(commands, 13, a, c);
         assert_eq!(suspects(commands, c), [13]);
         computes(commands, 14, b, c);
-        assert_eq!(suspects(commands, c), [10, 11, 13, 14]);
+        assert_eq!(suspects(commands, c), [10, 11, 12, 13, 14]);
     }
 
     #[test]

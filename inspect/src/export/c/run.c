@@ -98,6 +98,10 @@ void enter(cl_ulong number, const char *call) {
     restart_timeout();
 }
 
+void before_call(cl_ulong number) {
+    snprintf(current_call, sizeof current_call, "the inputs of call %llu", (unsigned long long)number);
+}
+
 void stop(int code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

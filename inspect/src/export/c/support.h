@@ -34,6 +34,8 @@ extern void *unused;  /* What a call makes that made nothing in the recording. *
 #define MAKE(number, object, ...) (enter(number, #__VA_ARGS__), object = __VA_ARGS__, check_made(object, NULL))
 #define BUILD(number, program, ...) (enter(number, #__VA_ARGS__), check(__VA_ARGS__, program))
 #define LINK(number, program, ...) (enter(number, #__VA_ARGS__), program = __VA_ARGS__, check_made(program, program))
+/* Says that the next checks are of what earlier commands have left for this call. */
+void before_call(cl_ulong number);
 /* Names the format of the image that the next call makes, in case the device lacks it. */
 #define FORMAT(context, access, type, ...)                                                                             \
     note_format(context, access, type, (cl_image_format){__VA_ARGS__}, #__VA_ARGS__)
