@@ -76,3 +76,13 @@ fn a_read_that_finds_wrong_values_may_be_the_cause() {
     bisect(&lab).fault(&slip(50)).exits(1).prints("The cause lies in this read itself, or between");
     bisect(&lab).fault(&slip(7)).exits(1).prints("The cause lies between");
 }
+
+#[test]
+fn a_late_error_keeps_every_unfinished_launch_as_a_suspect() {
+    for contents in ["host", "sampled"] {
+        let (lab, late) = (Lab::new(), "late-error kernel=step_on nth=160");
+        lab.capture_with(&format!("--contents {contents}"), program("sampled")).arg("new_sizes").fault(late).exits(1);
+        let (call, report) = (lab.calls_of("step_on")[159], bisect(&lab).reports(json!({"verdict": "error"})));
+        assert!(report["suspects"].as_array().unwrap().iter().any(|suspect| suspect["call"] == call), "{report}");
+    }
+}

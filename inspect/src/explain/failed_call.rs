@@ -107,7 +107,13 @@ impl<'a> FailedCalls<'a> {
         let Some((first, last)) = calls().min().zip(calls().max()).filter(|_| is_long) else {
             return Ok((Survey { first: launches, further: Vec::new() }, 0));
         };
-        let survey = shapes::survey_range(self.trace, first..CallIndex(last.0.saturating_add(1)))?;
+        let mut survey = shapes::survey_range(self.trace, first..CallIndex(last.0.saturating_add(1)))?;
+        // A launch that fails mostly stops the app soon after.
+        if finding.verdict != Verdict::Differs && !is_sampled(self.trace) {
+            let latest = &launches[launches.len() - MAX_SUSPECTS..];
+            let earlier = std::mem::take(&mut survey.first).into_iter().chain(std::mem::take(&mut survey.further));
+            survey = Survey { first: latest.into(), further: earlier.filter(|it| it.call < latest[0].call).collect() };
+        }
         let repeated = launches.len().saturating_sub(survey.first.len() + survey.further.len());
         Ok((survey, repeated))
     }

@@ -40,7 +40,7 @@ pub(crate) fn at(trace: &Trace, index: CallIndex) -> Result<Vec<LongLaunch>, Dam
     let mut finding = Finding::error(&failed, status, SeenIn::Recording);
     suspects::name_unfinished(trace, &mut finding)?;
     let mut launches = Vec::new();
-    for suspect in &finding.suspects {
+    for suspect in &finding.suspects[finding.suspects.len().saturating_sub(suspects::MAX_SUSPECTS)..] {
         launches.extend(trace.call(suspect.call)?);
     }
     launches.extend((failed.is_launch() && failed.succeeded()).then(|| failed.clone()));

@@ -5,13 +5,12 @@ use clreplay_model::samples::{is_sample, is_sampled};
 use clreplay_model::{CommandId, Cursor, Dependencies, SeekIndex};
 use clreplay_replay::{Finding, Runner, SeenIn, Suspect, Verdict, recorded_failure};
 use opencl_sys as cl;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// The most unfinished launches that are named. The latest are kept.
+/// The most suspects that are each looked into.
 pub(crate) const MAX_SUSPECTS: usize = 64;
-/// The same for the unfinished launches of a sampled trace, whose apps run long between waits.
-const MAX_UNFINISHED: usize = 10_000;
 
 /// The statuses by which drivers report an earlier command's failure. NVIDIA's has no name.
 pub(super) const LATE_STATUSES: [i32; 6] = [
@@ -64,30 +63,39 @@ pub(crate) fn name_unfinished(trace: &Trace, finding: &mut Finding) -> Result<()
     let Some(failing) = failing else { return Ok(()) };
     let (mut cursor, mut dependencies) = (Cursor::recorded(trace), Dependencies::default());
     let mut pending = VecDeque::<(CommandId, Arc<Call>)>::new();
-    let most = if is_sampled(trace) { MAX_UNFINISHED } else { MAX_SUSPECTS };
+    // Those before the latest, by their queue. A long run has millions, which no wait may have to go through.
+    let mut earlier = FxHashMap::<Option<ObjectId>, VecDeque<(CommandId, Suspect)>>::default();
+    let mut failed_events = FxHashSet::default();
     for _ in 0..=failing.index.0 {
         let Some(call) = cursor.next().transpose()? else { break };
         // A wait that failed, or that was for a launch which failed, does not show that anything completed.
         let awaited = call.completed_events();
-        let awaits = |launch: &Call| launch.event().is_some_and(|event| awaited.contains(&event));
-        let awaits_failure =
-            !awaited.is_empty() && pending.iter().any(|(_, launch)| launch.failure().is_some() && awaits(launch));
+        let awaits_failure = awaited.iter().any(|event| failed_events.contains(event));
         let is_reliable =
             (call.failure().is_none() && !awaits_failure) || runs_kernels(&call) || call.index == failing.index;
         let command = is_reliable.then(|| dependencies.advance(&call, cursor.state())).flatten();
-        if pending.len() <= MAX_SUSPECTS || call.blocks_on_queue() || !awaited.is_empty() || call.index == failing.index
-        {
-            pending.retain(|(id, _)| !dependencies.is_complete(*id));
-        }
+        pending.retain(|(id, _)| !dependencies.is_complete(*id));
+        earlier.retain(|_, launches| {
+            let complete = launches.iter().take_while(|(id, _)| dependencies.is_complete(*id)).count();
+            launches.drain(..complete);
+            !launches.is_empty()
+        });
         let is_in_order = || call.queue().and_then(|id| cursor.state().queue(id)).is_some_and(|it| it.is_in_order());
         if is_sampled(trace) && is_sample(&call) && call.completion().is_some() && call.failure().is_none() {
             pending.retain(|(_, launch)| launch.queue() != call.queue() || !is_in_order());
+            earlier.retain(|queue, _| *queue != call.queue() || !is_in_order());
         } else if runs_kernels(&call) && call.process == failing.process && call.index < failing.index {
+            failed_events.extend(call.event().filter(|_| call.failure().is_some()));
             pending.extend(command.map(|command| (command.id, call)));
-            pending.drain(..pending.len().saturating_sub(most));
+            for (id, launch) in pending.drain(..pending.len().saturating_sub(MAX_SUSPECTS)) {
+                earlier.entry(launch.queue()).or_default().push_back((id, Suspect::from(&*launch)));
+            }
         }
     }
-    finding.suspects = pending.iter().map(|(_, launch)| Suspect::from(&**launch)).collect();
+    let earlier = earlier.into_values().flatten().filter(|(id, _)| !dependencies.is_complete(*id));
+    let latest = pending.iter().map(|(_, launch)| Suspect::from(&**launch));
+    finding.suspects = earlier.map(|(_, launch)| launch).chain(latest).collect();
+    finding.suspects.sort_by_key(|suspect| suspect.call);
     Ok(())
 }
 
