@@ -237,12 +237,23 @@ fn the_file_holds_recent_launches_if_clreplay_is_killed() {
         let lab = Lab::new();
         let mut running = lab.capture_with(options, program("windows")).arg("endless").spawn();
         running.wait_for("round 29");
-        while lab.clreplay("info --json").arg(TRACE).run().json()["window"]["first_launch"].as_u64() < Some(20) {
+        let has_recent_launches = || {
+            let info = serde_json::from_str::<Value>(&lab.clreplay("info --json").arg(TRACE).run().stdout);
+            let number = |pointer| info.as_ref().ok().and_then(|info| info.pointer(pointer)?.as_u64()).unwrap_or(0);
+            number("/window/first_launch") >= 20 && (5..=10).contains(&number("/launches"))
+        };
+        // It is stopped for each look, since the file may be half rewritten.
+        loop {
+            running.signal_group(libc::SIGSTOP);
+            if has_recent_launches() {
+                break;
+            }
+            running.signal_group(libc::SIGCONT);
             running.wait_for("round");
+            std::thread::sleep(std::time::Duration::from_millis(100));
         }
         running.signal_group(libc::SIGKILL);
         running.wait();
-        assert!((5..=10).contains(&lab.clreplay("info --json").arg(TRACE).run().json()["launches"].as_u64().unwrap()));
         bisect(&lab).fault(MISCOMPILE).reports(json!({"verdict": "differs", "kernel": "step_on"}));
     }
 }

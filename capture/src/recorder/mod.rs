@@ -323,10 +323,6 @@ impl Recorder {
     ) -> io::Result<impl FnOnce(Ending) -> CaptureReport + use<>> {
         self.note_missed_window()?;
         let end = End { ending, complete: !self.has_lost, time: self.time(now()) };
-        if self.writer.window().is_some_and(|window| window.keeps_last()) {
-            // The room was set aside for the new file that takes this one's place.
-            drop(self.disk);
-        }
         let CaptureFindings { bypassed, has_platform, missing_device_types, .. } = self.findings;
         let (detours, found_no_platform) = (bypassed.into_iter().collect(), has_platform == Some(false));
         let missing_device_types = missing_device_types.into_iter().collect();

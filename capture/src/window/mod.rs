@@ -134,10 +134,6 @@ impl Window {
         self.segments.values().all(|(segment, _)| *segment == Segment::AFTER)
     }
 
-    pub fn keeps_last(&self) -> bool {
-        matches!(self.kept, Kept::Last(_))
-    }
-
     pub fn add_block(&mut self, digest: Digest, block: &[u8]) -> io::Result<()> {
         match &mut self.kept {
             _ if self.first.is_none() => Ok(()),
@@ -165,7 +161,7 @@ impl Window {
         self.push_unreturned()?;
         match &mut self.kept {
             Kept::All(kept) => kept.0.flush(),
-            Kept::Last(rolling) => rolling.save_if_due(),
+            Kept::Last(rolling) => rolling.flush(),
         }
     }
 
