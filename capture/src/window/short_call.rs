@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_short_call_comes_back_as_it_was_and_no_other_is_taken() {
-        let (bytes, object) = (|size| Value::Bytes(vec![7; size].into()), || Value::Object(ObjectId(9)));
+        let (bytes, object) = (|size| Value::Bytes(vec![7u8; size][..].into()), || Value::Object(ObjectId(9)));
         let short = [set_arg(1, bytes(1)), set_arg(32, bytes(32)), set_arg(8, object()), set_arg(4096, Value::Null)];
         for call in short.into_iter().chain([enter(&clReleaseEvent, vec![object()])]) {
             assert_eq!(ShortCall::of(CallIndex(0), &call).map(ShortCall::to_enter), Some(call));
