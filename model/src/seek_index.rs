@@ -87,14 +87,16 @@ impl<'a> SeekIndex<'a> {
     /// segments behind it, and the writers since those.
     fn walk(&mut self, target: CallIndex) -> Result<(Cursor<'a>, usize, Writers), Damage> {
         let mut passed = self.file.ending_by(target);
-        let (mut cursor, mut due) = (Cursor::replayed(self.trace), MIN_SPACING);
+        let mut cursor = Cursor::replayed(self.trace);
+        let mut latest = SavedCheckpoint::default();
         if let Some(last) = passed.checked_sub(1) {
             let Some(((position, checkpoint), size)) = self.file.checkpoint(last) else {
                 self.file.clear();
                 return self.walk(target);
             };
-            due = next_due(&position, size);
+            let call = position.next_call();
             cursor = Cursor::resume(self.trace, position, checkpoint);
+            latest = SavedCheckpoint::new(call, size, &cursor);
         }
         let (mut writers, extends) = (Writers::default(), passed == self.file.len());
         while let Some(call) = cursor.next().transpose()? {
@@ -105,10 +107,11 @@ impl<'a> SeekIndex<'a> {
             add_writer(&mut writers, &call, &cursor);
             cursor.apply();
             // A checkpoint from which the target could not be reached is of no use, and would hide writers from it.
-            let is_due = |position: &&RunPosition| extends && (due..=target.0).contains(&position.next_call().0);
+            let is_due =
+                |at: &&RunPosition| extends && at.next_call() <= target && latest.is_next_due(at.next_call(), &cursor);
             if let Some(position) = cursor.position().filter(is_due) {
                 let size = self.file.push(position.next_call(), &(position, cursor.checkpoint()), &writers);
-                due = next_due(position, size);
+                latest = SavedCheckpoint::new(position.next_call(), size, &cursor);
                 if self.file.len() > passed {
                     (passed, writers) = (passed + 1, Writers::default());
                 }
@@ -119,9 +122,28 @@ impl<'a> SeekIndex<'a> {
     }
 }
 
-/// The call at which a checkpoint should follow one of `size` bytes.
-fn next_due(position: &RunPosition, size: u64) -> u64 {
-    position.next_call().0 + MIN_SPACING.max(size / BYTES_PER_CALL)
+/// Where a checkpoint lies, with its size in bytes and in objects.
+#[derive(Default)]
+struct SavedCheckpoint {
+    call: CallIndex,
+    size: u64,
+    objects: usize,
+}
+
+fn object_count(cursor: &Cursor) -> usize {
+    cursor.state().objects().size_hint().0
+}
+
+impl SavedCheckpoint {
+    fn new(call: CallIndex, size: u64, cursor: &Cursor) -> Self {
+        Self { call, size, objects: object_count(cursor) }
+    }
+
+    /// Once most of its objects are gone, the next is cheap to save, and spares later seeks loading this one.
+    fn is_next_due(&self, call: CallIndex, cursor: &Cursor) -> bool {
+        let calls = call.0.saturating_sub(self.call.0);
+        calls >= MIN_SPACING && (calls >= self.size / BYTES_PER_CALL || object_count(cursor) < self.objects / 4)
+    }
 }
 
 fn add_writer(writers: &mut Writers, current: &Call, cursor: &Cursor) {

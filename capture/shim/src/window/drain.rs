@@ -6,8 +6,8 @@ use crate::command::completion::{LONG_WAIT, complete_ended, complete_queue, flus
 use crate::command::in_flight::queue_of;
 use crate::command::pending::{is_busy, next_sequence, pending};
 use crate::command::released_queues::{self, held_queue};
-use crate::linux;
 use crate::objects::{self, objects};
+use crate::{linux, short_wait};
 use clreplay_format::{Action, Kind, Status};
 use std::time::{Duration, Instant};
 
@@ -98,7 +98,7 @@ fn wait_for(queues: &[AppQueue]) -> Drained {
 fn wait_for_marker(queue: &AppQueue, deadline: Instant) -> Option<Status> {
     queue.marker().map_or_else(Some, |marker| {
         flush(queue);
-        // The wait is for many commands, so polling without a sleep would take a core from them for nothing.
+        short_wait::for_event(queue, &marker);
         linux::wait_until(deadline, || marker.final_status().is_some());
         marker.final_status()
     })

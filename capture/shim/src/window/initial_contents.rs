@@ -11,7 +11,7 @@ use crate::connection::{self, ThreadMode};
 use crate::device_memory::{DirectAccess, Extent, OwnerKind, joined};
 use crate::kernel_args::KernelArg;
 use crate::objects::{self, AppObjects, objects};
-use crate::{recording, snapshot_reader};
+use crate::{recording, small_reads};
 use clreplay_channel::{InitialBytes, ShimNote, WindowNote};
 use clreplay_format::{Action, Key, Kind, Ranges, Returns};
 use std::sync::Arc;
@@ -154,7 +154,7 @@ impl FirstUse {
             return;
         }
         let read = |queue: &AppQueue| {
-            let parts = extents.iter().zip(snapshot_reader::all(queue, extents)).map(|(extent, contents)| {
+            let parts = extents.iter().zip(small_reads::all(queue, extents)).map(|(extent, contents)| {
                 let Ok(contents) = contents else { return (extent.clone(), InitialBytes::Unavailable) };
                 extent.add_pointees(&contents.pointees);
                 // Memory that the host writes gets a snapshot wherever it differs from what the trace last said.
