@@ -3,14 +3,6 @@
 use clreplay_format::{Call, CallIndex, Moment, ObjectId, Trace};
 use clreplay_harness::{Driver, Lab, TRACE, json, program};
 
-// The shim cannot be linked into a test, so its tables are tested from here.
-#[allow(dead_code)]
-#[path = "../../capture/shim/src/kernel_args.rs"]
-mod kernel_args;
-#[allow(dead_code)]
-#[path = "../../capture/shim/src/pointee_ranges.rs"]
-mod pointee_ranges;
-
 const BISECT: &str = "bisect app.cltrace --no-sandbox";
 
 /// Each launch's snapshots at one moment: the object, and its first value.

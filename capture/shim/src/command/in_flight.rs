@@ -3,7 +3,8 @@
 use super::completion::{LONG_WAIT, complete, complete_ended, flush, wait_for_queue};
 use super::host_transfer::{HostTransfer, SavedCopy};
 use super::pending::{self, HostUse, is_busy, next_sequence, pending};
-use super::semaphores::{self, SemaphoreUse, Signal};
+use super::semaphore_signals::Signal;
+use super::semaphores::{self, SemaphoreUse};
 use super::snapshots::{CommandMemory, CommandSnapshots, EPOCH, POSSIBLE_WRITES};
 use super::stray_writes::{self, StrayWriteCheck};
 use super::tracked_command::{CompletionWork, SharedCommand, TrackedCommand};

@@ -6,7 +6,7 @@
 //!
 //! From the top down: `in_flight`, `reference_counts`, `command_references`, `usm_migration`, `save_host_bytes`,
 //! `destructors`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`, `host_transfer`, `snapshots`,
-//! `transfer_plan`, `user_events`, `semaphores`, `write_sources`, `released_queues`.
+//! `transfer_plan`, `user_events`, `semaphores`, `semaphore_signals`, `write_sources`, `released_queues`.
 
 mod command_references;
 pub mod completion;
@@ -17,6 +17,7 @@ pub mod pending;
 pub mod reference_counts;
 pub mod released_queues;
 mod save_host_bytes;
+mod semaphore_signals;
 pub mod semaphores;
 pub mod snapshots;
 pub mod stray_writes;

@@ -3,7 +3,8 @@
 //! A trace's reader derives the same dependencies from the calls. This copy works on live handles, forgets what has
 //! finished, and costs nothing while no command is pending. `tests/shim_agrees.rs` tests the two against each other.
 
-use super::semaphores::{Semaphores, Signal, blocking_event};
+use super::semaphore_signals::{Semaphores, Signal};
+use super::semaphores::blocking_event;
 use super::tracked_command::{SharedCommand, TrackedCommand};
 use super::user_events::{Blocker, UserEventGraph};
 use crate::app_queue::AppQueue;
