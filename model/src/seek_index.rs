@@ -94,7 +94,7 @@ impl<'a> SeekIndex<'a> {
                 self.file.clear();
                 return self.walk(target);
             };
-            let call = position.next_call();
+            let call = RunPosition::next_call(&position);
             cursor = Cursor::resume(self.trace, position, checkpoint);
             latest = SavedCheckpoint::new(call, size, &cursor);
         }
