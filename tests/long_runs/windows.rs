@@ -1,6 +1,6 @@
 //! A window of a run stands alone, and a fault in it is found as in the whole trace.
 
-use clreplay_harness::{Driver, Lab, TRACE, Value, json, program};
+use clreplay_harness::{Driver, Lab, TRACE, Value, json, program, repository};
 
 const MISCOMPILE: &str = "miscompile from='+ 1;' to='+ 2;'";
 
@@ -290,4 +290,12 @@ fn every_command_takes_a_window() {
     lab.clreplay(&format!("diff {TRACE} again.cltrace")).succeeds();
     again().fault("corrupt kernel=step_on nth=13 arg=0").succeeds();
     lab.clreplay(&format!("diff {TRACE} again.cltrace")).exits(1).prints("step_on");
+}
+
+#[test]
+fn a_released_window_still_stands_alone() {
+    let lab = Lab::new();
+    lab.write(TRACE, std::fs::read(repository().join("tests/compatibility/window.cltrace")).unwrap());
+    assert_eq!(launches(&lab), 10..20);
+    stands_alone(&lab);
 }

@@ -76,7 +76,7 @@ mod tests {
 
         let after_call = queues.position(7).unwrap();
         queues.reached(7, after_call);
-        assert_eq!(queues.all(), []);
+        assert!(queues.all().is_empty());
 
         // Another thread's wait, which began at the same time, returns only after the next command.
         queues.enter(7);
