@@ -86,7 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         });
         let _ = output::json(&mut std::io::stderr(), &fields);
     } else {
-        print_summary(&report, contents);
+        print_summary(&report, contents, &plan);
     }
     Ok(Exit(match report.ending {
         Ending::Exit(status) => status as u8,
@@ -109,7 +109,7 @@ fn with_next_step(error: Error) -> anyhow::Error {
     anyhow!("{error}\nnext: {step}")
 }
 
-fn print_summary(report: &CaptureReport, contents: Contents) {
+fn print_summary(report: &CaptureReport, contents: Contents, plan: &CapturePlan) {
     let (summary, path) = (&report.summary, quoted(&report.path));
     if !report.detours.is_empty() {
         let apps = report.detours.join(", ");
@@ -119,7 +119,11 @@ fn print_summary(report: &CaptureReport, contents: Contents) {
     }
     summary.limitations.iter().for_each(|limitation| warn(&limitation.message));
     warn_without_device(report);
-    let flag = if contents == Contents::Full { "--contents host" } else { "--max-size" };
+    let flag = match contents {
+        _ if plan.last.is_some() => "a smaller --last",
+        Contents::Full => "--contents host, --contents sampled or --last",
+        Contents::Host => "--max-size or --last",
+    };
     let advice = format!("; to send less, use `clreplay trim {path} --call N -o FILE` or capture with {flag}");
     let advice = if summary.sizes.file > ATTACHABLE { &advice } else { "" };
     let (calls, launches) = (counted(summary.calls, "call"), counted(summary.launches, "launch"));
