@@ -1,5 +1,6 @@
 //! Records what memory held when the segment began, just before the segment first uses it.
 
+use super::pause::Pause;
 use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
 use crate::command::in_flight::{follows_all, queue_of};
@@ -175,7 +176,11 @@ impl FirstUse {
         extents.iter().for_each(mark_recorded);
     }
 
+    /// Another thread could release one of them before its contents are in the trace, so there must be none.
     fn read_small_objects(&self) {
+        let Some(_pause) = Pause::begin().filter(|_| !connection::has_threads()) else {
+            return objects().used_in_segment.clear();
+        };
         let mut objects = objects();
         let used = std::mem::take(&mut objects.used_in_segment).into_values().filter_map(|owner| owner.upgrade());
         let live = used.filter(|it| {
