@@ -10,6 +10,7 @@ mod compat;
 mod config;
 mod linux;
 mod message;
+mod note_encoding;
 mod received;
 mod receiver;
 mod request;

@@ -4,6 +4,7 @@
 //! by the bytes that it points to, where its role has any. A return is the status, the result, the time likewise,
 //! then a position and bytes for each output. Handles are sent as addresses, also where a type says `ObjectId`.
 
+use crate::note_encoding;
 use crate::window::Segment;
 use clreplay_format::{Blob, Device, Fact, FunctionId, Kind, Moment, Status, Text, device_address};
 use opencl_sys as cl;
@@ -236,22 +237,17 @@ impl<'a> Message<'a> {
         Some(match tag {
             RETURN => Self::Return(fields),
             BLOCK => Self::Block(fields.bytes()?),
-            NOTE => Self::Note(decode_note(fields.bytes()?)?),
+            NOTE => Self::Note(note_encoding::unpack(fields)?),
             _ => Self::Enter(FunctionId(tag.checked_sub(ENTER)?.try_into().ok()?), fields),
         })
     }
 }
 
-#[inline(never)]
-fn decode_note(bytes: &[u8]) -> Option<Box<ShimNote>> {
-    Some(bincode::serde::decode_from_slice(bytes, bincode::config::legacy()).ok()?.0)
-}
-
 /// Puts a message together.
 #[derive(Default)]
-pub struct Packer(pub(crate) Vec<u64>, EncodedNote);
+pub struct Packer(pub(crate) Vec<u64>, pub(crate) EncodedNote);
 
-/// Kept from one note to the next, since each launch sends several.
+/// Kept from one note to the next, which saves an allocation.
 type EncodedNote = Vec<u8>;
 
 impl Packer {
@@ -271,14 +267,6 @@ impl Packer {
         if !rest.is_empty() {
             self.word(rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
         }
-    }
-
-    pub(crate) fn note(&mut self, note: &ShimNote) {
-        let mut encoded = std::mem::take(&mut self.1);
-        encoded.clear();
-        let is_encoded = bincode::serde::encode_into_std_write(note, &mut encoded, bincode::config::legacy()).is_ok();
-        self.bytes(is_encoded.then_some(&encoded));
-        self.1 = encoded;
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN};
 use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
-use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, linux};
+use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, linux, note_encoding};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -121,7 +121,7 @@ impl Sender {
 
     /// Sends a note.
     pub fn note(&mut self, note: &ShimNote) {
-        self.send(NOTE, |packer| packer.note(note));
+        self.send(NOTE, |packer| note_encoding::pack(note, packer));
     }
 
     /// Sends a block, and gives what `inspect` makes of the very bytes that were sent.
@@ -186,6 +186,7 @@ impl Sender {
             unsafe { body.copy_from_nonoverlapping(self.packer.0.as_ptr().add(at), words) };
             at += words;
             self.publish(if at == total { tag } else { CONTINUED }, words, false);
+            self.prefetch(words + 2);
             if at == total {
                 break;
             }
@@ -201,6 +202,18 @@ impl Sender {
         // SAFETY: `reserve` gave this thread `N` words.
         unsafe { body.cast::<[u64; N]>().write(words) };
         self.publish(tag, N, commutes);
+        self.prefetch(N + 2);
+    }
+
+    /// Asks for the cache lines that come some messages after the last `words` words. The recorder has had them last, and
+    /// the shim's next lock would otherwise wait for them.
+    #[inline(always)]
+    fn prefetch(&self, words: usize) {
+        const AHEAD: usize = 128;
+        const LINE: usize = 8;
+        for back in (0..words.min(AHEAD)).step_by(LINE) {
+            prefetch_for_writing(self.ring.wrapping_add((self.position() + AHEAD - back) & (self.words - 1)));
+        }
     }
 
     #[inline]
@@ -279,5 +292,14 @@ impl Sender {
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch_for_writing(_word: *const u64) {
+    // SAFETY: it is only a hint, for any address.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) _word, options(nostack, preserves_flags, readonly));
     }
 }
