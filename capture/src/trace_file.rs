@@ -3,6 +3,7 @@
 //! It is written in place, not renamed at the end, so that it is a trace however the capture ends. But it is emptied
 //! only once the app has started.
 
+use clreplay_format::{Origin, Record, Selection, Writer};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -55,4 +56,12 @@ impl TraceFile {
         }
         Ok(self.file)
     }
+}
+
+/// Writes the records with which every capture begins.
+pub fn begin(file: File, origin: Origin, selection: Selection) -> io::Result<Writer> {
+    let mut writer = Writer::new(file)?;
+    writer.record(&Record::Origin(origin))?;
+    writer.select(selection)?;
+    Ok(writer)
 }

@@ -2,12 +2,12 @@
 
 mod argument_decoding;
 mod calls;
+mod cheap_calls;
 mod full_disk;
 mod handle_parameters;
 mod ids;
 mod output;
 mod programs;
-mod set_arg;
 mod shim_notes;
 mod thread;
 mod window_notes;
@@ -145,10 +145,10 @@ impl Recorder {
         }
         let taken = match message {
             Message::Enter(function, fields) => {
-                self.enter_set_arg(ring, function, fields.clone()).unwrap_or_else(|| self.enter(ring, function, fields))
+                self.enter_cheap(ring, function, fields.clone()).unwrap_or_else(|| self.enter(ring, function, fields))
             }
             Message::Return(fields) => {
-                self.leave_set_arg(ring, fields.clone()).unwrap_or_else(|| self.leave(ring, fields))
+                self.leave_cheap(ring, fields.clone()).unwrap_or_else(|| self.leave(ring, fields))
             }
             Message::Block(block) => self.take_block(block_hash(block), block),
             Message::Note(note) => self.note(ring, *note),
@@ -213,7 +213,7 @@ impl Recorder {
     }
 
     pub fn has_open_calls(&self) -> bool {
-        self.threads.iter().flatten().any(|thread| thread.depth > 0 || thread.open_set_arg.is_some())
+        self.threads.iter().flatten().any(|thread| thread.depth > 0 || thread.open_cheap_call.is_some())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {

@@ -1,11 +1,12 @@
 //! Where the recorder's records go: straight to the file, or through a window.
 
 use crate::plan::CapturePlan;
+use crate::trace_file;
 use crate::window::Window;
-use crate::window::entry::Entry;
+use crate::window::entry::{Caller, Entry};
 use clreplay_channel::{Digest, HashedBlock};
 use clreplay_format::{Blob, BlockId, CallIndex, Device, End, Enter, Origin, ProcessId, Record, Return, Selection};
-use clreplay_format::{LaunchFingerprint, Summary, Writer};
+use clreplay_format::{LaunchFingerprint, ObjectId, Summary, ThreadId, Writer};
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -24,10 +25,8 @@ impl Output {
         if plan.has_window() {
             return Ok(Self::Window(Box::new(Window::new(file, path, origin, selection, plan.last.is_some())?)));
         }
-        let mut writer = Writer::new(file)?;
+        let mut writer = trace_file::begin(file, origin, selection)?;
         writer.allow_quick_compression();
-        writer.record(&Record::Origin(origin))?;
-        writer.select(selection)?;
         Ok(Self::Whole(writer))
     }
 
@@ -52,6 +51,22 @@ impl Output {
         match self {
             Self::Whole(writer) => writer.returned(call, returned),
             Self::Window(window) => window.returned(call, returned),
+        }
+    }
+
+    /// Appends a whole `clSetKernelArg` that has succeeded, with a value that is no handle.
+    #[inline]
+    pub fn set_kernel_arg(
+        &mut self,
+        process: ProcessId,
+        thread: ThreadId,
+        kernel: ObjectId,
+        index: u32,
+        value: &[u8],
+    ) -> io::Result<CallIndex> {
+        match self {
+            Self::Whole(writer) => writer.set_kernel_arg(process, thread, kernel, index, value),
+            Self::Window(window) => window.set_kernel_arg(Caller { process, thread }, kernel, index, value),
         }
     }
 

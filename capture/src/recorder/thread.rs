@@ -12,10 +12,11 @@ pub struct RecordedThread {
     /// The calls that it is in are the first `depth`. Those beyond are kept for their memory.
     pub calls: Vec<OpenCall>,
     pub depth: usize,
-    /// The record of its last `clSetKernelArg`, which the next one reuses.
+    /// The records of its last `clSetKernelArg`, and of its last retain or release, which the next ones reuse.
     pub set_arg: Option<Enter>,
-    /// Until that call returns: its number, and how many other calls the thread was in.
-    pub open_set_arg: Option<(CallIndex, usize)>,
+    pub count: Option<Enter>,
+    /// Until such a call returns: its number, and how many other calls the thread was in.
+    pub open_cheap_call: Option<(CallIndex, usize)>,
     /// The lists of blocks that its large snapshots edit. `None` is a block that never arrived.
     pub slots: [Vec<Option<BlockId>>; SLOTS],
 }

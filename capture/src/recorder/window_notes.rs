@@ -25,29 +25,25 @@ pub struct WindowProgress {
 
 impl Recorder {
     pub(super) fn window_note(&mut self, ring: RingId, note: WindowNote) -> io::Result<()> {
-        // The shim's helper threads send this too, and are no threads of the app's.
-        if let WindowNote::KeepBlock(digest) = note {
-            self.writer.known_block(digest);
-            return Ok(());
-        }
-        let Some(Some(thread)) = self.threads.get_mut(ring.0) else { return Ok(()) };
-        let id = *thread.id.get_or_insert_with(|| (ThreadId(self.thread_count), self.thread_count += 1).0);
-        let (place, innermost) = (thread.process, thread.open().last().map(|open| open.index));
-        let caller = Caller { process: self.processes[place].id, thread: id };
-        let entry = match note {
-            WindowNote::Begin { segment, oldest_blocks, awaits_semaphore } => {
+        let entry = match (note, self.caller(ring)) {
+            // The shim's helper threads send this too, and are no threads of the app's.
+            (WindowNote::KeepBlock(digest), _) => {
+                self.writer.known_block(digest);
+                return Ok(());
+            }
+            (_, None) => return Ok(()),
+            (WindowNote::Begin { segment, oldest_blocks, awaits_semaphore }, Some((caller, _))) => {
                 if segment == Segment::AFTER {
                     self.first_call_after_window = Some(CallIndex(self.writer.summary().calls));
                 }
                 let start = SegmentStart { caller, segment, awaits_semaphore };
                 return self.writer.window_mut().map_or(Ok(()), |window| window.begin(start, oldest_blocks));
             }
-            WindowNote::KeepBlock(_) => return Ok(()),
-            WindowNote::QueueFailed(queue, status) => {
+            (WindowNote::QueueFailed(queue, status), Some((caller, place))) => {
                 self.findings.queue_failure = Some(status);
                 Entry::OwnCall(caller, Box::new(self.finish_call(place, queue, status)))
             }
-            WindowNote::Final { queues, reads } => {
+            (WindowNote::Final { queues, reads }, Some((caller, place))) => {
                 let mut calls =
                     Vec::from_iter(queues.into_iter().map(|queue| self.finish_call(place, queue, Status::SUCCESS)));
                 for (queue, token, at, bytes) in reads {
@@ -57,7 +53,11 @@ impl Recorder {
                 let Some(window) = self.writer.window_mut() else { return Ok(()) };
                 return calls.into_iter().try_for_each(|call| window.push(Entry::OwnCall(caller, Box::new(call))));
             }
-            WindowNote::Initial { queue: [queue, context, device], is_blocked, parts: sent } => {
+            (
+                WindowNote::Initial { queue: [queue, context, device], is_blocked, parts: sent },
+                Some((caller, place)),
+            ) => {
+                let innermost = self.threads[ring.0].as_mut().and_then(|thread| Some(thread.open().last()?.index));
                 let queue = [(Kind::Queue, queue), (Kind::Context, context), (Kind::Device, device)];
                 let (queue, mut parts) = (queue.map(|(kind, handle)| self.id_of(place, kind, handle)), Vec::new());
                 for (token, range, bytes) in sent {
@@ -76,6 +76,13 @@ impl Recorder {
             }
         };
         self.writer.window_mut().map_or(Ok(()), |window| window.push(entry))
+    }
+
+    /// The app's thread that has a ring, with its process's place in the recorder's list.
+    fn caller(&mut self, ring: RingId) -> Option<(Caller, usize)> {
+        let thread = self.threads.get_mut(ring.0)?.as_mut()?;
+        let id = *thread.id.get_or_insert_with(|| (ThreadId(self.thread_count), self.thread_count += 1).0);
+        Some((Caller { process: self.processes[thread.process].id, thread: id }, thread.process))
     }
 
     fn memory_named(&self, process: usize, token: CallToken) -> Option<ObjectId> {

@@ -2,9 +2,10 @@
 
 use super::entry::Entry;
 use super::open_commands::OpenCommands;
+use super::short_call::ShortCall;
 use clreplay_format::functions::clSetKernelArg;
 use clreplay_format::{
-    Call, CallIndex, Device, Ending, Fact, Kind, Limitation, ObjectId, Process, ProcessEnd, ProcessId, ThreadId,
+    Action, Call, CallIndex, Device, Ending, Fact, Kind, Limitation, ObjectId, Process, ProcessEnd, ProcessId, ThreadId,
 };
 use clreplay_model::Checkpoint;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -56,17 +57,35 @@ impl EarlierCalls {
                     applied(&call);
                 }
             }
+            Entry::Short(short) if self.undescribed.is_empty() && self.take_directly(&short) => {}
             Entry::Short(short) => {
                 let mut call = self.spare_call.take().unwrap_or_else(|| Call::synthetic(&clSetKernelArg, []));
                 short.overwrite(&mut call);
-                self.apply_needed_by(call.thread, || call.uses().map(|(_, id)| id).collect(), applied);
-                self.apply(&call);
-                applied(&call);
+                self.take_whole(&call, applied);
                 self.spare_call = Some(call);
             }
+            Entry::Launch(launch) => self.take_whole(&launch.like, applied),
             Entry::Fact(index, fact) => self.add_fact(index, &fact),
             Entry::Begin(..) | Entry::Initial(_) | Entry::OwnCall(..) => {}
         }
+    }
+
+    /// Takes in a call that changes no more than a count of references, and says whether it is one.
+    #[inline]
+    fn take_directly(&mut self, call: &ShortCall) -> bool {
+        let state = &mut self.checkpoint.state;
+        match call.action() {
+            Some(Action::Retain) => state.add_references(call.object, 1),
+            Some(Action::Release) => state.add_references(call.object, -1),
+            _ => call.repeats_argument(state),
+        }
+    }
+
+    /// Takes in a call that has succeeded, and created nothing.
+    fn take_whole(&mut self, call: &Call, applied: &mut impl FnMut(&Call)) {
+        self.apply_needed_by(call.thread, || call.uses().map(|(_, id)| id).collect(), applied);
+        self.apply(call);
+        applied(call);
     }
 
     /// Applies the calls whose descriptions must be whole, now that this thread has entered a call with these objects.

@@ -1,5 +1,6 @@
 //! What the recorder passes on in a capture that has a window. Calls have their numbers in the whole run.
 
+use super::plain_launch::PlainLaunch;
 use super::short_call::ShortCall;
 use clreplay_channel::Segment;
 use clreplay_format::{
@@ -20,6 +21,8 @@ pub enum Entry {
     Return(CallIndex, Return),
     /// An entry that its return followed at once, with success.
     Short(ShortCall),
+    /// Likewise.
+    Launch(PlainLaunch),
     Fact(CallIndex, Box<Fact>),
     Begin(SegmentStart),
     Initial(InitialContents),

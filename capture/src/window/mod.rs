@@ -11,6 +11,7 @@ mod last_segments;
 mod live_objects;
 mod missing_contents;
 mod open_commands;
+mod plain_launch;
 mod rolling_trace;
 mod short_call;
 mod spill_file;
@@ -18,13 +19,15 @@ mod trace_output;
 pub mod triggers;
 mod window_trace;
 
+use crate::trace_file;
 use clreplay_channel::{Digest, Segment};
 use clreplay_format::{
-    Action, BlockId, CallIndex, Device, End, Enter, Function, Origin, ProcessId, Record, Return, Selection, Summary,
-    Writer,
+    Action, BlockId, CallIndex, Device, End, Enter, Function, ObjectId, Origin, ProcessId, Return, Selection, Summary,
+    Value, Writer,
 };
 use earlier_calls::EarlierCalls;
-use entry::{Entry, SegmentStart};
+use entry::{Caller, Entry, SegmentStart};
+use plain_launch::{LatestLaunches, PlainLaunch};
 use rolling_trace::RollingTrace;
 use rustc_hash::FxHashMap;
 use short_call::ShortCall;
@@ -40,10 +43,17 @@ enum Kept {
     Last(Box<RollingTrace>),
 }
 
+/// An entry that takes little room if its return comes next.
+enum Unreturned {
+    Short(ShortCall),
+    Launch(PlainLaunch),
+}
+
 pub struct Window {
     kept: Kept,
     /// The latest entry, which is held back until it is known whether its return comes next.
-    unreturned: Option<ShortCall>,
+    unreturned: Option<Unreturned>,
+    launches: LatestLaunches,
     /// The counts of the whole run, with its first device.
     pub run: Summary,
     /// For each running process, its segment and the earliest one whose blocks it may name.
@@ -57,39 +67,65 @@ impl Window {
         let kept = if keeps_last {
             Kept::Last(Box::new(RollingTrace::new(file, path, origin, selection)?))
         } else {
-            let mut writer = Writer::new(file)?;
+            let mut writer = trace_file::begin(file, origin, selection)?;
             writer.allow_quick_compression();
-            writer.record(&Record::Origin(origin))?;
-            writer.select(selection)?;
             Kept::All(Box::new((writer, WindowTrace::new(EarlierCalls::default(), Segment::BEFORE, selection))))
         };
-        Ok(Self { kept, unreturned: None, run: Summary::default(), segments: FxHashMap::default(), first: None })
+        let (unreturned, launches, run, segments, first) = Default::default();
+        Ok(Self { kept, unreturned, launches, run, segments, first })
     }
 
     #[inline]
     pub fn enter(&mut self, enter: &Enter) -> io::Result<CallIndex> {
         let call = CallIndex(self.run.calls);
         self.run.calls += 1;
-        self.run.launches +=
-            u64::from(Function::by_id(enter.function).is_some_and(|it| it.enqueues && it.action == Action::Launch));
-        match ShortCall::of(call, enter) {
-            Some(short) => self.push_unreturned().map(|()| self.unreturned = Some(short))?,
-            None => self.push(Entry::Enter(call, enter.clone()))?,
+        self.push_unreturned()?;
+        self.unreturned = match Function::by_id(enter.function) {
+            Some(launch @ Function { enqueues: true, action: Action::Launch, .. }) => {
+                self.run.launches += 1;
+                self.launches.plain(call, launch, enter).map(Unreturned::Launch)
+            }
+            _ => ShortCall::of(call, enter).map(Unreturned::Short),
+        };
+        if self.unreturned.is_none() {
+            self.keep(Entry::Enter(call, enter.clone()))?;
         }
         Ok(call)
     }
 
     #[inline]
     pub fn returned(&mut self, call: CallIndex, returned: &Return) -> io::Result<()> {
-        match self.unreturned.take_if(|short| short.index == call && *returned == Return::default()) {
-            Some(short) => self.push(Entry::Short(short)),
-            None => self.push(Entry::Return(call, returned.clone())),
+        let is_plain = returned.status.is_success() && returned.result == Value::Null && returned.outputs.is_empty();
+        match self.unreturned.take() {
+            Some(Unreturned::Short(short)) if is_plain && short.index == call => self.keep(Entry::Short(short)),
+            Some(Unreturned::Launch(mut launch)) if is_plain && launch.index == call => {
+                launch.returned = returned.time;
+                self.keep(Entry::Launch(launch))
+            }
+            other => {
+                self.unreturned = other;
+                self.push(Entry::Return(call, returned.clone()))
+            }
         }
+    }
+
+    /// Takes a whole `clSetKernelArg` that has succeeded, with a value of under one word.
+    #[inline(never)]
+    pub fn set_kernel_arg(&mut self, caller: Caller, kernel: ObjectId, at: u32, value: &[u8]) -> io::Result<CallIndex> {
+        let call = CallIndex(self.run.calls);
+        self.run.calls += 1;
+        self.push_unreturned()?;
+        self.keep(Entry::Short(ShortCall::of_scalar(call, (caller.process, caller.thread), kernel, at, value)))
+            .map(|()| call)
     }
 
     #[inline]
     fn push_unreturned(&mut self) -> io::Result<()> {
-        self.unreturned.take().map_or(Ok(()), |short| self.push(Entry::Enter(short.index, short.to_enter())))
+        match self.unreturned.take() {
+            None => Ok(()),
+            Some(Unreturned::Short(short)) => self.keep(Entry::Enter(short.index, short.to_enter())),
+            Some(Unreturned::Launch(launch)) => self.keep(Entry::Enter(launch.index, launch.to_enter())),
+        }
     }
 
     pub fn push(&mut self, entry: Entry) -> io::Result<()> {
@@ -99,6 +135,11 @@ impl Window {
             Entry::ProcessEnd(process, _) => _ = self.segments.remove(process),
             _ => {}
         }
+        self.keep(entry)
+    }
+
+    #[inline]
+    fn keep(&mut self, entry: Entry) -> io::Result<()> {
         match &mut self.kept {
             Kept::All(kept) => kept.1.take(entry, &mut TraceOutput { writer: &mut kept.0, store: None }),
             Kept::Last(rolling) => rolling.push(entry),

@@ -4,7 +4,8 @@ use super::entry::Entry;
 use super::last_segments::LastSegments;
 use super::trace_output::TraceOutput;
 use super::window_trace::WindowTrace;
-use clreplay_format::{End, Origin, Record, Selection, Summary, Writer};
+use crate::trace_file;
+use clreplay_format::{End, Origin, Selection, Summary, Writer};
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::Path;
@@ -98,9 +99,7 @@ impl RollingTrace {
             self.file.set_len(0)?;
             self.file.rewind()?;
         }
-        let mut writer = Writer::new(self.file.try_clone()?)?;
-        writer.record(&Record::Origin(self.origin.clone()))?;
-        writer.select(self.selection)?;
+        let mut writer = trace_file::begin(self.file.try_clone()?, self.origin.clone(), self.selection)?;
         self.segments.write(&mut writer, self.selection).map(|trace| (writer, trace))
     }
 }

@@ -1,7 +1,8 @@
 //! Holds the commonest calls in a few words each, since a window leaves out nearly all of a long run.
 
 use clreplay_format::functions::clSetKernelArg;
-use clreplay_format::{Action, Call, CallIndex, Enter, Function, FunctionId, ObjectId, ProcessId, ThreadId, Value};
+use clreplay_format::{Action, Call, CallIndex, Enter, Function, FunctionId, ObjectId, ProcessId, State};
+use clreplay_format::{ThreadId, Value};
 use serde::{Deserialize, Serialize};
 
 /// The most bytes of a kernel argument that fit.
@@ -14,7 +15,7 @@ pub struct ShortCall {
     function: FunctionId,
     pub process: ProcessId,
     pub thread: ThreadId,
-    object: ObjectId,
+    pub object: ObjectId,
     /// A kernel argument's index, size and value.
     argument: Option<(u32, u32, ShortValue)>,
 }
@@ -56,6 +57,24 @@ impl ShortCall {
         Some(Self { index, function, process, thread, object, argument })
     }
 
+    /// A `clSetKernelArg` whose value fits, and is no handle.
+    pub fn of_scalar(
+        index: CallIndex,
+        (process, thread): (ProcessId, ThreadId),
+        kernel: ObjectId,
+        at: u32,
+        value: &[u8],
+    ) -> Self {
+        let mut padded = [0; MAX_BYTES];
+        padded[..value.len()].copy_from_slice(value);
+        let argument = Some((at, value.len() as u32, ShortValue::Bytes(padded)));
+        Self { index, function: clSetKernelArg.id, process, thread, object: kernel, argument }
+    }
+
+    pub fn action(&self) -> Option<Action> {
+        Function::by_id(self.function).map(|function| function.action)
+    }
+
     fn put_arguments(&self, args: &mut Vec<Value>) {
         args.clear();
         args.push(Value::Object(self.object));
@@ -67,6 +86,19 @@ impl ShortCall {
             };
             args.extend([Value::Number(at.into()), Value::Number(size.into()), value]);
         }
+    }
+
+    /// Whether it gives a kernel's argument the value that it has.
+    pub fn repeats_argument(&self, state: &State) -> bool {
+        let Some((at, size, value)) = &self.argument else { return false };
+        let held = state.kernel(self.object).and_then(|kernel| kernel.argument(*at));
+        let held = held.filter(|held| held.function.id == self.function && held.size == u64::from(*size));
+        held.is_some_and(|held| match (value, &held.value) {
+            (ShortValue::Null, Value::Null) => true,
+            (ShortValue::Object(id), Value::Object(held)) => id == held,
+            (ShortValue::Bytes(bytes), Value::Bytes(held)) => bytes[..*size as usize] == held[..],
+            _ => false,
+        })
     }
 
     pub fn to_enter(self) -> Enter {

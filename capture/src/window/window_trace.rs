@@ -60,6 +60,11 @@ impl WindowTrace {
                 self.take(Entry::Return(short.index, Return::default()), out)
             }
             Entry::Short(short) if self.phases.contains_key(&short.process) => Ok(()),
+            Entry::Launch(launch) if self.is_inside(launch.like.process) => {
+                self.enter(launch.index, launch.to_enter(), out)?;
+                self.take(Entry::Return(launch.index, launch.to_return()), out)
+            }
+            Entry::Launch(launch) if self.phases.contains_key(&launch.like.process) => Ok(()),
             Entry::Return(old, returned) if self.numbers.get(old).is_some() => {
                 let (call, mut returned) = (self.numbers.get(old).unwrap_or_default(), returned);
                 out.adopt_values(returned.outputs.iter_mut().map(|(_, value)| value))?;

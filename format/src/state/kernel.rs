@@ -75,6 +75,11 @@ impl Kernel {
         self.arguments.iter().map(|(index, argument)| (*index, argument))
     }
 
+    /// One of those.
+    pub fn argument(&self, index: u32) -> Option<&Argument> {
+        self.arguments.get(&index)
+    }
+
     /// The objects and allocations that those name.
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
         self.arguments.values().filter_map(Argument::object)

@@ -179,6 +179,13 @@ impl State {
         ended
     }
 
+    /// Counts a retain (1) or a release (-1) without its call, unless that could destroy the object. Says whether it did.
+    pub fn add_references(&mut self, id: ObjectId, change: i64) -> bool {
+        let Some(object) = self.objects.get_mut(&id) else { return false };
+        let count = object.references.checked_add_signed(change).filter(|count| *count > 0);
+        count.map(|count| object.references = count).is_some()
+    }
+
     /// Destroys all that a process created. Gives those objects, the latest first.
     pub fn end_process(&mut self, process: ProcessId) -> Vec<ObjectId> {
         let mut ended: Vec<_> = self.objects.extract_if(|_, object| object.process == process).collect();
