@@ -17,6 +17,12 @@ use std::sync::Arc;
 /// Where `properties` stands in a command-buffer function that has it.
 const PROPERTIES: usize = 2;
 
+/// The kind of a function's first parameter, if that is a handle.
+#[inline]
+pub fn first_kind(function: &Function) -> Option<Kind> {
+    if let Role::Handle(kind) = function.params.first()?.role { Some(kind) } else { None }
+}
+
 pub struct AppCall<'a> {
     route: &'a Route,
     pub function: &'static Function,
@@ -104,13 +110,26 @@ impl<'a> AppCall<'a> {
     }
 
     /// The argument of this name, or 0.
+    #[inline]
     pub fn arg(&self, name: Key) -> u64 {
         self.function.position_of(name).map_or(0, |at| self.at(at))
+    }
+
+    /// The first handle of this kind among its arguments, or 0.
+    #[inline]
+    pub fn handle_word(&self, kind: Kind) -> u64 {
+        self.function.find(|role| matches!(role, Role::Handle(of) if of == kind)).map_or(0, |at| self.at(at))
     }
 
     /// The first argument of this role, or 0.
     pub fn by_role(&self, role: Role) -> u64 {
         self.function.find(|has| has == role).map_or(0, |at| self.at(at))
+    }
+
+    /// Whether it asks to block until its command is complete.
+    #[inline]
+    pub fn is_blocking(&self) -> bool {
+        self.function.find(|role| matches!(role, Role::Blocking)).is_some_and(|at| self.at(at) != 0)
     }
 
     /// Gives the driver another argument than the app's.
@@ -121,10 +140,9 @@ impl<'a> AppCall<'a> {
         self.args[at] = word;
     }
 
-    /// The kind of its first argument, if that is a handle.
     #[inline]
     pub fn first_kind(&self) -> Option<Kind> {
-        if let Role::Handle(kind) = self.function.params.first()?.role { Some(kind) } else { None }
+        first_kind(self.function)
     }
 
     /// Whether it asks an object of this kind for the info of this name.
@@ -148,7 +166,7 @@ impl<'a> AppCall<'a> {
 
     /// Its first argument that is a handle of this kind.
     pub fn handle(&self, kind: Kind) -> Option<AppHandle> {
-        self.typed(kind, [self.by_role(Role::Handle(kind))]).next()
+        self.typed(kind, [self.handle_word(kind)]).next()
     }
 
     /// Where its list of handles of this kind stands, and where that list's length.
@@ -164,8 +182,11 @@ impl<'a> AppCall<'a> {
     pub fn handles(&self, kind: Kind) -> Option<Vec<AppHandle>> {
         let Some((list, count)) = self.list(kind) else { return Some(Vec::new()) };
         let (list, count) = (self.at(list), self.at(count));
+        if list == 0 {
+            return (count == 0).then(Vec::new);
+        }
         let is_valid = |words: &Vec<u64>| !matches!(kind, Kind::Event | Kind::Queue) || !words.contains(&0);
-        let words = self.memory.words(list, count).filter(|words| (list == 0) == (count == 0) && is_valid(words))?;
+        let words = self.memory.words(list, count).filter(|words| count > 0 && is_valid(words))?;
         Some(self.typed(kind, words).collect())
     }
 
@@ -189,12 +210,12 @@ impl<'a> AppCall<'a> {
     }
 
     pub fn unmapped_address(&self) -> u64 {
-        self.by_role(Role::Handle(Kind::Mapping)) | self.by_role(Role::Pointer)
+        self.handle_word(Kind::Mapping) | self.by_role(Role::Pointer)
     }
 
     /// The map that an unmap ends. The widest write map goes last, since the app may still be using it.
     pub fn mapping_to_end<'o>(&self, objects: &'o AppObjects) -> Option<&'o AppMapping> {
-        let mem = self.by_role(Role::Handle(Kind::Mem));
+        let mem = self.handle_word(Kind::Mem);
         let open = objects.mappings.get(&self.unmapped_address())?.iter().filter(|mapping| mapping.mem == mem);
         open.min_by_key(|mapping| (mapping.writable, mapping.host.layout().size()))
     }
@@ -251,8 +272,16 @@ impl<'a> AppCall<'a> {
         let is_idle = matches!(self.function.action, Action::Acquire | Action::Relinquish)
             && self.function.takes(Key::num_objects)
             && self.arg(Key::num_objects) == 0;
-        let at = self.function.find(|role| role == Role::OutHandle(Kind::Event))?.index();
-        (!is_idle || !self.app_wants(at)).then_some(at)
+        self.event_output().filter(|at| !is_idle || !self.app_wants(*at))
+    }
+
+    fn event_output(&self) -> Option<usize> {
+        self.function.params.iter().rposition(|param| matches!(param.role, Role::OutHandle(Kind::Event)))
+    }
+
+    /// The event of its command, if the app asked for that.
+    pub fn app_event(&self) -> Option<u64> {
+        self.memory.word(self.args[self.event_output().filter(|at| self.app_wants(*at))?])
     }
 
     /// Asks for the command's event, where the app did not.

@@ -41,27 +41,29 @@ impl AppQueue {
     ///
     /// # Safety
     /// `args` must be its other arguments, and host memory among them must outlive the command.
+    #[inline]
     pub unsafe fn enqueue(&self, function: &Function, args: &[u64], waits: &WaitList) -> Enqueued {
         // SAFETY: the caller's promise is the same.
-        unsafe { self.enqueue_with(self.handle.driver().get(function), &[args, &waits.args()].concat()) }
+        unsafe { self.enqueue_with(self.handle.driver().get(function), args, &waits.args()) }
     }
 
-    /// As [`Self::enqueue`], with any wait list among `args`.
-    pub unsafe fn enqueue_with(&self, function: Option<ClFunction>, args: &[u64]) -> Enqueued {
+    /// As [`Self::enqueue`], with the wait list's length and address, if the function takes them.
+    #[inline]
+    pub unsafe fn enqueue_with(&self, function: Option<ClFunction>, args: &[u64], waits: &[u64]) -> Enqueued {
         let mut event = 0;
         // SAFETY: the caller's promise. The event outlives the call, which gives the shim a reference to it.
         unsafe {
-            checked(driver::inject(function, &[&[self.word()], args, &[word(&raw mut event)]]))?;
+            checked(driver::inject(function, [&[self.word()], args, waits, &[word(&raw mut event)]]))?;
             Ok(OwnedEvent::adopt(self.handle.driver(), event))
         }
     }
 
     /// Enqueues a marker that follows all that is in the queue.
     pub fn marker(&self) -> Enqueued {
-        let (function, args) =
+        let (function, waits) =
             if self.has_1_2 { (&clEnqueueMarkerWithWaitList, &[0; 2][..]) } else { (&clEnqueueMarker, &[][..]) };
         // SAFETY: the newer function gets an empty wait list, and the older takes none.
-        unsafe { self.enqueue_with(self.handle.driver().get(function), args) }
+        unsafe { self.enqueue_with(self.handle.driver().get(function), &[], waits) }
     }
 
     /// Runs `work` with a new in-order queue on the same device, or with this one if none can be made.

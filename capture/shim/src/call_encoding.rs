@@ -3,8 +3,8 @@
 use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
 use crate::{connection, objects::objects};
-use clreplay_channel::{Packer, now, words_in};
-use clreplay_format::{Key, Kind, Position, Property, Returns, Role};
+use clreplay_channel::{Packer, SmallArg, now, words_in};
+use clreplay_format::{Key, Kind, Position, Property, Returns, Role, functions::clSetKernelArg};
 use opencl_sys as cl;
 
 /// No driver accepts a longer list, nor a larger argument or pattern, so one that claims to be is not followed.
@@ -26,6 +26,30 @@ pub fn enter(call: &AppCall) {
                 if word != 0 {
                     pointee(call, param.role, Position(at), packer);
                 }
+            }
+        });
+    });
+}
+
+/// The same for a `clSetKernelArg`. Gives its value, if that can be read.
+#[inline(always)]
+pub fn enter_set_arg(words: [u64; 4], memory: &AppMemory) -> Option<&[u8]> {
+    let [kernel, index, size, address] = words;
+    let value = (address != 0 && size <= MAX_ITEMS).then(|| memory.bytes(address, size)).flatten();
+    match value.and_then(|value| SmallArg::new(kernel, index as u32, value)) {
+        Some(call) => _ = connection::with_sender(|sender| sender.enter_set_arg(call)),
+        None => enter_long_arg(words, value),
+    }
+    value
+}
+
+#[inline(never)]
+fn enter_long_arg(words: [u64; 4], value: Option<&[u8]>) {
+    connection::with_sender(|sender| {
+        sender.enter(clSetKernelArg.id, |packer| {
+            words.into_iter().for_each(|word| packer.word(word));
+            if words[3] != 0 {
+                packer.bytes(value);
             }
         });
     });

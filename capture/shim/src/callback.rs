@@ -5,7 +5,7 @@ use crate::app_memory::AppMemory;
 use crate::command::{completion, write_sources};
 use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
 use crate::driver::{self, LoaderTable, function_at, word};
-use crate::typed_handles::{AppHandle, OwnedEvent, REPORTED};
+use crate::typed_handles::{AppHandle, OwnedEvent, while_reported};
 use crate::{callback_thread, driver_info};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, CallbackKind, Fact, Kind, Role, Status};
@@ -101,17 +101,15 @@ impl AppCallback {
         let mode = ThreadMode { in_callback: true, ..ThreadMode::APP };
         let _restore = ThreadMode { inside: true, ..mode }.enter();
         let reported = (self.kind == CallbackKind::EventStatus).then_some((args[0], Status(args[1] as i32)));
-        let outer = REPORTED.replace(reported.or(REPORTED.get()));
         // SAFETY: the caller's promise. The app registered this function for these arguments.
-        unsafe {
+        while_reported(reported, || unsafe {
             if connection::channel().is_some_and(|channel| !channel.is_closed()) {
                 contain_panic(|| self.record(args));
             }
             let _app = mode.enter();
             args[count] = self.user_data;
             function_at(self.function).map(|function| driver::invoke(function, &args));
-        }
-        REPORTED.set(outer);
+        });
     }
 
     unsafe fn record(&self, [object, second, ..]: [u64; 4]) {

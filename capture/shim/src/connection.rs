@@ -76,6 +76,14 @@ impl ThreadMode {
     }
 }
 
+/// Makes a call of the shim's own, which is not recorded.
+#[inline(always)]
+pub fn while_injecting<T>(call: impl FnOnce() -> T) -> T {
+    let mode = THREAD.with(|it| it.mode.replace(ThreadMode { inside: true, injecting: true, ..it.mode.get() }));
+    let _restore = ModeGuard(mode);
+    call()
+}
+
 /// Runs work of the shim's. If that panics, the recording ends as incomplete, and the app continues.
 #[inline(always)]
 pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Option<T> {

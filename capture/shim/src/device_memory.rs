@@ -9,7 +9,7 @@ use clreplay_channel::{Bytes, Segment};
 use clreplay_format::{Layout, MipLevels, Ranges};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 /// A snapshot covers all of an owner up to this size, which shows writes that stray from a sub-buffer.
@@ -66,6 +66,8 @@ pub struct MemoryOwner {
     pub migrates: bool,
     /// The flags that it was made with.
     pub flags: u64,
+    /// How many maps of it are open for writing.
+    pub write_maps: AtomicU32,
     /// How many stray-write checks are reading it. Its release waits for them.
     pub readers: AtomicU32,
     /// Whether the app has released its handle, so that it lives on only through its views.
@@ -80,8 +82,6 @@ pub struct OwnerState {
     cache: Vec<(Range<u64>, CachedRead)>,
     /// The allocations into which it has ever been seen to point.
     pub pointees: FxHashSet<u64>,
-    /// How many maps of it are open for writing.
-    pub write_maps: u32,
     /// The address by which kernels can reach a buffer, if it has one.
     pub device_address: Option<u64>,
     /// Whether a launch, copy or fill has been seen to use it. By then the device has made any copy of a `host_ptr`.
@@ -147,8 +147,12 @@ impl MemoryOwner {
         match self.access {
             DirectAccess::Shared | DirectAccess::HostPointer(true) | DirectAccess::Imported => true,
             DirectAccess::HostPointer(false) => connection::settings().full || !self.state().was_used,
-            DirectAccess::None | DirectAccess::OtherApi => connection::settings().full && self.state().write_maps > 0,
+            DirectAccess::None | DirectAccess::OtherApi => connection::settings().full && self.is_mapped_for_writing(),
         }
+    }
+
+    pub fn is_mapped_for_writing(&self) -> bool {
+        self.write_maps.load(SeqCst) > 0
     }
 
     /// Whether only a command can change its bytes.
@@ -249,8 +253,8 @@ impl Extent {
     }
 
     pub fn cache(&self, contents: Arc<SentData>, epoch: u64) {
-        self.invalidate();
         let cache = &mut self.owner.state().cache;
+        cache.retain(|(range, _)| !overlap(range, &self.range));
         cache.truncate(MAX_CACHED - 1);
         cache.insert(0, (self.range.clone(), CachedRead { contents, epoch }));
     }
@@ -261,7 +265,9 @@ impl Extent {
 
     /// Notes the pointers in bytes that it holds or is about to.
     pub fn add_pointees(&self, pointees: &FxHashSet<u64>) {
-        self.owner.state().pointees.extend(pointees);
+        if !pointees.is_empty() {
+            self.owner.state().pointees.extend(pointees);
+        }
     }
 }
 

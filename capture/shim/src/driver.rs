@@ -1,6 +1,6 @@
 //! Calls the OpenCL functions beneath the shim, with raw words as arguments.
 
-use crate::connection::ThreadMode;
+use crate::connection;
 use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId, MAX_PARAMS, Status, Text};
 use opencl_sys as cl;
 
@@ -23,12 +23,21 @@ pub unsafe fn invoke(function: ClFunction, words: &[u64]) -> u64 {
 }
 
 /// As [`invoke`], for a call of the shim's own that the app must not see. `None` if there is no such function.
-pub unsafe fn inject(function: Option<ClFunction>, args: &[&[u64]]) -> Option<u64> {
-    let mut words = ArgWords::default();
-    words.iter_mut().zip(args.iter().copied().flatten()).for_each(|(word, arg)| *word = *arg);
-    let _unseen = ThreadMode { inside: true, injecting: true, ..ThreadMode::current() }.enter();
+#[inline(always)]
+pub unsafe fn inject<const N: usize>(function: Option<ClFunction>, args: [&[u64]; N]) -> Option<u64> {
+    let (mut words, mut count) = (ArgWords::default(), 0);
+    for part in args {
+        words[count..][..part.len()].copy_from_slice(part);
+        count += part.len();
+    }
     // SAFETY: the caller's promise.
-    function.map(|function| unsafe { invoke(function, &words) })
+    function.map(|function| unsafe { invoke_unseen(function, &words) })
+}
+
+#[inline(never)]
+unsafe fn invoke_unseen(function: ClFunction, words: &ArgWords) -> u64 {
+    // SAFETY: the caller's promise.
+    connection::while_injecting(|| unsafe { invoke(function, words) })
 }
 
 /// The function at an address that a lookup returned.
@@ -68,9 +77,10 @@ impl LoaderTable {
     }
 
     /// As [`inject`].
+    #[inline]
     pub unsafe fn inject(&self, function: &Function, args: &[u64]) -> Option<u64> {
         // SAFETY: the caller's promise is the same.
-        unsafe { inject(self.get(function), &[args]) }
+        unsafe { inject(self.get(function), [args]) }
     }
 }
 

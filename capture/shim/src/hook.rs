@@ -2,17 +2,17 @@
 //!
 //! The driver gets each call exactly once, and the app its result, even if the work before or after it panics.
 
-use crate::app_call::AppCall;
+use crate::app_call::{AppCall, first_kind};
 use crate::app_memory::{AppMemory, ArgHash};
 use crate::callback::{self, AppCallback};
-use crate::command::{completion, in_flight::InFlight, reference_counts, usm_migration, write_sources};
+use crate::command::{completion, in_flight::InFlight, last_launch, reference_counts, usm_migration, write_sources};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::recording::Recording;
 use crate::sampling::SampledCall;
-use crate::window::WindowCall;
+use crate::window::{WindowCall, pause::CallInProgress};
 use crate::{call_encoding, driver_info, linux, object_tracking, objects};
-use clreplay_channel::{ShimNote, SmallArg};
+use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, functions::clSetKernelArg};
 
 /// Records and runs a call of the app's.
@@ -24,15 +24,15 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match &route.callee {
-            Callee::Known(function) if function.id == clSetKernelArg.id => set_arg(route, function, words),
-            Callee::Known(function) | Callee::WithoutProperties(function) => {
-                record(route, function, words, &AppMemory::default())
-            }
+            Callee::Known(function) if function.id == clSetKernelArg.id => set_arg(route, words),
+            Callee::Known(function) if only_counts(function, words[0]) => count_reference(route, function, words[0]),
+            Callee::Known(function) | Callee::WithoutProperties(function) => record(route, function, words),
             Callee::Unknown(name) => {
                 contain_panic(|| {
                     limitation(&format!("the app called {name}, an extension function that is not recorded"));
-                    objects::objects().has_unknown_calls = true;
+                    objects::note_unknown_call();
                 });
+                contain_panic(last_launch::end);
                 // It may do anything with the app's memory.
                 contain_panic(write_sources::end_all);
                 let result = driver::invoke(route.target, words);
@@ -44,12 +44,12 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
     }
 }
 
-/// `clSetKernelArg`, the commonest call by far. A small value takes a short message, and no lock.
+/// `clSetKernelArg`, the commonest call by far. It takes no lock, and a small value takes a short message.
 #[inline(always)]
-unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) -> u64 {
+unsafe fn set_arg(route: &Route, words: &ArgWords) -> u64 {
     let ([kernel, index, size, address, ..], memory) = (*words, &AppMemory::default());
     let mut new_arg = None;
-    let sent = contain_panic(|| {
+    let value = contain_panic(|| {
         let is_on_stack = linux::is_on_stack(address);
         let hash = if is_on_stack { None } else { ArgHash::new(kernel, index as u32, size, address) };
         if is_on_stack || hash.as_ref().is_some_and(ArgHash::was_accepted) {
@@ -58,30 +58,56 @@ unsafe fn set_arg(route: &Route, function: &'static Function, words: &ArgWords) 
         } else {
             new_arg = hash;
         }
-        let value = memory.bytes(address, Some(size).filter(|size| *size <= 8)?)?;
-        let call = SmallArg::new(kernel, index as u32, value)?;
-        with_sender(|sender| sender.enter_set_arg(call)).map(|()| call)
+        call_encoding::enter_set_arg([kernel, index, size, address], memory)
     });
     // SAFETY: the caller's promise.
-    let result = unsafe {
-        if sent == Some(None) {
-            record(route, function, words, memory)
-        } else {
-            driver::invoke(route.target, &words[..4])
-        }
-    };
+    let result = unsafe { driver::invoke(route.target, &words[..4]) };
     contain_panic(|| {
-        if let Some(Some(call)) = sent {
-            with_sender(|sender| sender.leave_cheap(result as i32));
-            (result as i32 == 0).then(|| object_tracking::small_kernel_arg(call));
+        let Some(value) = value else { return };
+        with_sender(|sender| sender.leave_cheap(result as i32));
+        if result as i32 == 0 {
+            object_tracking::kernel_arg(kernel, index as u32, value.unwrap_or_default());
+            new_arg.map(ArgHash::accept);
         }
-        new_arg.filter(|_| result as i32 == 0).map(ArgHash::accept)
+    });
+    result
+}
+
+/// Whether a call is a retain, or a release that is known not to be the last. Such a release is counted at once.
+#[inline(always)]
+fn only_counts(function: &Function, handle: u64) -> bool {
+    match function.action {
+        Action::Retain => true,
+        Action::Release => {
+            contain_panic(|| objects::objects().drop_spare_reference(first_kind(function)?, handle)).flatten().is_some()
+        }
+        _ => false,
+    }
+}
+
+/// Such a call. C++ bindings make two for each command.
+#[inline(never)]
+unsafe fn count_reference(route: &Route, function: &'static Function, handle: u64) -> u64 {
+    let in_progress = contain_panic(|| {
+        let in_progress = connection::window().map(|_| CallInProgress::begin(false));
+        with_sender(|sender| sender.enter(function.id, |packer| packer.word(handle)));
+        in_progress
+    });
+    // SAFETY: the caller's promise.
+    let result = unsafe { driver::invoke(route.target, &[handle]) };
+    contain_panic(|| {
+        let Some(_in_progress) = in_progress else { return };
+        with_sender(|sender| sender.leave_cheap(result as i32));
+        if function.action == Action::Retain && result as i32 == 0 {
+            object_tracking::retain(first_kind(function), handle);
+        }
     });
     result
 }
 
 #[inline(never)]
-unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords, memory: &AppMemory) -> u64 {
+unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords) -> u64 {
+    let memory = &AppMemory::default();
     let (mut late_callback, mut window, mut sampled) = (None, None, None);
     // SAFETY: the caller's promise.
     let call = &mut unsafe { AppCall::new(route, function, *words, memory) };
@@ -111,6 +137,7 @@ fn before(
     sampled: &mut Option<SampledCall>,
 ) -> Option<Box<InFlight>> {
     let action = call.function.action;
+    let mut previous = last_launch::before_call(call);
     if matches!(action, Action::Unmap) {
         call.mapping = call.mapping_to_end(&objects::objects()).map_or(call.unmapped_address(), |mapping| mapping.key);
     }
@@ -119,16 +146,17 @@ fn before(
     call_encoding::enter(call);
     window.iter_mut().for_each(|window| window.after_entry(call));
     sampled.iter().for_each(|sampled| sampled.after_entry(call));
-    if matches!(action, Action::SetArg) {
-        return None;
-    }
     if !matches!(action, Action::Launch) {
         call.prepare_outputs();
         *late_callback = callback::wrap(call);
         object_tracking::before(call);
         reference_counts::before(call);
     }
-    let in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
+    let mut in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
+    previous.iter_mut().for_each(|previous| previous.reads.unmap());
+    if let Some(in_flight) = &mut in_flight {
+        in_flight.previous = previous;
+    }
     if connection::settings().sync && call.is_launch() && call.recording != Recording::Objects {
         connection::request(&ShimNote::Sync);
     }
@@ -138,10 +166,6 @@ fn before(
 #[inline]
 fn after(call: &mut AppCall, mut in_flight: Option<Box<InFlight>>) {
     call.read_status();
-    if matches!(call.function.action, Action::SetArg) {
-        call_encoding::leave(call);
-        return object_tracking::kernel_arg(call);
-    }
     if let Some(in_flight) = &mut in_flight {
         in_flight.before_return(call);
     }

@@ -72,7 +72,7 @@ impl KernelArgs {
 
     /// Each argument that is not zero, with its index.
     pub fn iter(&self) -> impl Iterator<Item = (u32, KernelArg)> {
-        let words = self.first.iter().flat_map(|first| (0..).zip(&first.words));
+        let words = (0..).zip(self.first.map_or(&[][..], |first| &first.words));
         let words = words.map(|(index, word)| (index, word.load(Relaxed))).filter(|(_, word)| *word != 0);
         let others = self.others.iter().map(|(index, arg)| (*index, arg.clone()));
         words.map(|(index, word)| (index, KernelArg::Word(word))).chain(others)

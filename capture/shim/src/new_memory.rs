@@ -162,10 +162,23 @@ pub fn owner(call: &AppCall, kind: OwnerKind, size: u64, access: DirectAccess, h
     let (handle, context, flags) = (call.result(), call.arg(Key::context), call.arg(Key::flags));
     let is_allocation = call.function.action == Action::Allocate;
     let token = OwnedToken::new(|token| ShimNote::NameMemory(token, handle, is_allocation));
-    let (readers, is_released, state) = Default::default();
+    let (write_maps, readers, is_released, state) = Default::default();
     let migrates = call.function.has(Attribute::HostVisible) && call.function.takes(Key::device);
-    let owner =
-        MemoryOwner { token, handle, context, size, kind, access, host, migrates, flags, readers, is_released, state };
+    let owner = MemoryOwner {
+        token,
+        handle,
+        context,
+        size,
+        kind,
+        access,
+        host,
+        migrates,
+        flags,
+        write_maps,
+        readers,
+        is_released,
+        state,
+    };
     // Through any allocation a kernel may reach memory that the host writes.
     if is_allocation || owner.is_host_writable() {
         objects::start_tracking_launches();

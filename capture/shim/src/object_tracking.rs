@@ -13,7 +13,7 @@ use crate::device_memory::MemoryOwner;
 use crate::kernel_args::{self, KernelArg};
 use crate::objects::{self, AppCommandBuffer, AppContext, AppMem, objects};
 use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf, small_reads};
-use clreplay_channel::{Printf, ShimNote, SmallArg, is_pointer_list};
+use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use opencl_sys::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL;
 use std::os::unix::ffi::OsStrExt;
@@ -45,7 +45,7 @@ pub fn before(call: &mut AppCall) {
     }
 }
 
-fn retain(kind: Option<Kind>, handle: u64) {
+pub fn retain(kind: Option<Kind>, handle: u64) {
     match kind {
         Some(Kind::Mem) => _ = objects().mems.entry(handle).and_modify(|mem| mem.retain(handle)),
         Some(Kind::Event) => {
@@ -60,10 +60,6 @@ fn retain(kind: Option<Kind>, handle: u64) {
 }
 
 fn release(kind: Option<Kind>, handle: u64) {
-    // The app is entitled to free what its finished reads wrote to.
-    if let Some(Kind::Context | Kind::Queue) = kind {
-        completion::complete_ended();
-    }
     match kind {
         Some(Kind::Mem) => {
             release_mem(handle).inspect(|owner| wait_for_readers(owner));
@@ -73,12 +69,14 @@ fn release(kind: Option<Kind>, handle: u64) {
             reference_counts::count_app_reference(handle, -1);
             pending::is_busy().then(|| pending::change_user_events(|events| events.release(handle)));
         }
-        Some(Kind::Queue) => _ = count_down((Kind::Queue, handle)),
-        Some(Kind::Context) if count_down((Kind::Context, handle)) => {
+        // The app is entitled to free what its finished reads wrote to.
+        Some(Kind::Queue) if count_down(Kind::Queue, handle) => completion::complete_ended(),
+        Some(Kind::Context) if count_down(Kind::Context, handle) => {
+            completion::complete_ended();
             fingerprints::close(handle);
             small_reads::close(handle);
         }
-        Some(Kind::CommandBuffer) if count_down((Kind::CommandBuffer, handle)) => {
+        Some(Kind::CommandBuffer) if count_down(Kind::CommandBuffer, handle) => {
             _ = objects().command_buffers.remove(&handle)
         }
         Some(Kind::Program) => _ = objects().programs.remove(&handle),
@@ -88,13 +86,13 @@ fn release(kind: Option<Kind>, handle: u64) {
 }
 
 /// Drops one reference, and says whether none is left.
-fn count_down(handle: (Kind, u64)) -> bool {
-    let references = &mut objects().references;
-    match references.get_mut(&handle) {
-        Some(count @ 2..) => *count -= 1,
-        _ => _ = references.remove(&handle),
+fn count_down(kind: Kind, handle: u64) -> bool {
+    let mut objects = objects();
+    let is_last = objects.drop_spare_reference(kind, handle).is_none();
+    if is_last {
+        objects.references.remove(&(kind, handle));
     }
-    !references.contains_key(&handle)
+    is_last
 }
 
 /// Gives the owner of the object's bytes, if this was the app's last reference to the object.
@@ -119,34 +117,30 @@ fn wait_for_readers(owner: &MemoryOwner) {
     }
 }
 
-#[inline]
-pub fn kernel_arg(call: &AppCall) {
-    if objects::knows_arguments() && call.succeeded() {
+/// The driver has accepted an SVM or USM pointer, or a device address, as a kernel's argument.
+fn pointer_arg(call: &AppCall) {
+    if objects::knows_arguments() {
         let (kernel, index) = (call.arg(Key::kernel), call.arg(Key::arg_index) as u32);
-        // A structure can hold no pointer until there is memory for one to point to.
-        if call.arg(Key::arg_size) > 8 && !objects::tracks_launches() && kernel_args::try_set_word(kernel, index, 0) {
-            return;
-        }
-        let value = call.arg(Key::arg_value);
-        let in_structure =
-            |size| call.memory.bytes(value, size).into_iter().flat_map(block_sender::pointees_in).collect();
-        let arg = match call.arg(Key::arg_size) {
-            _ if !call.function.takes(Key::arg_size) => KernelArg::Pointers(vec![value]),
-            8 => KernelArg::Word(call.memory.word(value).unwrap_or(0)),
-            size @ 16.. => KernelArg::Pointers(in_structure(size)),
-            _ => KernelArg::Word(0),
-        };
-        set_kernel_arg(kernel, index, arg);
+        set_kernel_arg(kernel, index, KernelArg::Pointers(vec![call.arg(Key::arg_value)]));
     }
 }
 
-/// The driver has accepted a value of one word or less as a kernel's argument.
+/// The driver has accepted these bytes as a kernel's argument.
 #[inline(always)]
-pub fn small_kernel_arg(call: SmallArg) {
-    let (kernel, index, word) = (call.kernel(), call.index(), if call.size() == 8 { call.value() } else { 0 });
+pub fn kernel_arg(kernel: u64, index: u32, value: &[u8]) {
+    // A structure can hold no pointer until there is memory for one to point to.
+    if value.len() >= 16 && objects::tracks_launches() {
+        return structure_arg(kernel, index, value);
+    }
+    let word = value.try_into().map_or(0, u64::from_le_bytes);
     if !kernel_args::try_set_word(kernel, index, word) {
         set_kernel_arg(kernel, index, KernelArg::Word(word));
     }
+}
+
+#[inline(never)]
+fn structure_arg(kernel: u64, index: u32, value: &[u8]) {
+    set_kernel_arg(kernel, index, KernelArg::Pointers(block_sender::pointees_in(value).into_iter().collect()));
 }
 
 #[inline(never)]
@@ -164,7 +158,7 @@ pub fn after(call: &mut AppCall) {
         objects().references.insert((kind, result), 1);
     }
     match call.function.action {
-        Action::Retain => retain(call.first_kind(), first),
+        Action::SetArg => pointer_arg(call),
         Action::MakeContext => _ = objects().contexts.insert(result, AppContext::new(call.driver())),
         Action::Subscribe if call.first_kind() == Some(Kind::Context) => {
             objects().contexts.entry(first).and_modify(|context| context.has_destructor = true);

@@ -15,7 +15,8 @@ use clreplay_format::{FunctionId, Kind, Layout, MipLevels, StrayWriteCredit};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Weak};
 
 /// A buffer or an image.
@@ -209,8 +210,6 @@ pub struct AppObjects {
     /// The owners that commands used last, newest first.
     pub recent: VecDeque<Weak<MemoryOwner>>,
     pub stray_write_checks: StrayWriteSchedule,
-    /// Whether the app has called an unknown extension function, which may write memory unseen.
-    pub has_unknown_calls: bool,
     /// For each kernel and command buffer, the edges of the window that name it.
     pub kernel_edges: FxHashMap<u64, KernelEdges>,
     /// In a capture that has a window, the queues that have had commands since the shim last waited for all of them.
@@ -227,6 +226,17 @@ pub struct AppObjects {
 pub fn objects() -> MutexGuard<'static, AppObjects> {
     static OBJECTS: LazyLock<Mutex<AppObjects>> = LazyLock::new(Mutex::default);
     connection::lock(&OBJECTS)
+}
+
+static HAS_UNKNOWN_CALLS: AtomicBool = AtomicBool::new(false);
+
+/// Whether the app has called an unknown extension function, which may write memory unseen.
+pub fn has_unknown_calls() -> bool {
+    HAS_UNKNOWN_CALLS.load(SeqCst)
+}
+
+pub fn note_unknown_call() {
+    HAS_UNKNOWN_CALLS.store(true, SeqCst);
 }
 
 static ANY_HOST_WRITABLE: AtomicBool = AtomicBool::new(false);
@@ -251,6 +261,11 @@ impl AppObjects {
     /// A context to which the app still holds a reference.
     pub fn live_context(&mut self, context: u64) -> Option<&mut AppContext> {
         self.contexts.get_mut(&context).filter(|_| self.references.contains_key(&(Kind::Context, context)))
+    }
+
+    /// Takes away a reference of the app's, if those of this kind are counted and it is not the last.
+    pub fn drop_spare_reference(&mut self, kind: Kind, handle: u64) -> Option<()> {
+        self.references.get_mut(&(kind, handle)).filter(|count| **count > 1).map(|count| *count -= 1)
     }
 
     /// Adds a kernel without arguments, in place of any that had its address.
@@ -341,7 +356,7 @@ impl AppObjects {
         let address = ended.host.span().start;
         let Some(open) = self.mappings.get_mut(&address) else { return };
         if open.extract_if(.., |mapping| mapping.key == ended.key).next().is_some() {
-            ended.extent.owner.state().write_maps -= u32::from(ended.writable);
+            ended.extent.owner.write_maps.fetch_sub(ended.writable.into(), SeqCst);
         }
         if open.is_empty() {
             self.mappings.remove(&address);

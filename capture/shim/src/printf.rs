@@ -7,11 +7,11 @@ use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken, ThreadMode, lock};
 use crate::linux::driver_output::{self, OUTPUT};
-use crate::objects::objects;
+use crate::objects::{self, objects};
 use crate::recording::Recording;
 use crate::typed_handles::{AppHandle, OwnedEvent};
 use clreplay_channel::Printf;
-use clreplay_format::{Action, Fact, Kind, Role, Status, Text};
+use clreplay_format::{Action, Fact, Kind, Status, Text};
 use opencl_sys as cl;
 
 /// The drivers whose CPU devices are known to print through the functions that are copied, and before the launch's
@@ -37,7 +37,7 @@ pub fn of_program(program: u64) -> Printf {
 
 /// Whether the kernel or command buffer that a call launches can print.
 pub fn of_launch(call: &AppCall) -> Printf {
-    let handle = |kind| call.by_role(Role::Handle(kind));
+    let handle = |kind| call.handle_word(kind);
     let known = match call.function.action {
         Action::Launch => objects().kernels.get(&handle(Kind::Kernel)).map(|kernel| kernel.printf),
         Action::RunCommands => objects().command_buffers.get(&handle(Kind::CommandBuffer)).map(|buffer| buffer.printf),
@@ -59,7 +59,7 @@ impl PrintfLaunch {
         let printf =
             (call.recording == Recording::Full).then(|| of_launch(call)).filter(|printf| *printf != Printf::Absent)?;
         // An unknown extension function may have launched a kernel that is still printing.
-        let is_certain = printf == Printf::Present && !objects().has_unknown_calls;
+        let is_certain = printf == Printf::Present && !objects::has_unknown_calls();
         let is_copied = is_certain && driver_output::start_copying();
         let is_tested = is_copied && queue.is_on_cpu() && is_tested(queue.device);
         let mut output = lock(&OUTPUT);

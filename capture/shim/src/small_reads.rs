@@ -1,15 +1,17 @@
 //! Reads small buffers for their snapshots, with as few waits as possible.
 //!
 //! Each wait for a driver costs about as much as a small launch. So these reads are enqueued straight behind their
-//! command, and the shim waits once for it and for them.
+//! command, and the shim waits once for it and for them. Each burst of commands also wakes a CPU driver's threads, so
+//! unmaps are left until just before the next command where that is possible.
 
 use crate::app_queue::AppQueue;
-use crate::device_memory::{Extent, LastRead, OwnerKind, SentData};
+use crate::block_sender::BlockSender;
+use crate::device_memory::{Extent, OwnerKind, SentData};
 use crate::driver::word;
 use crate::objects::objects;
 use crate::read_space::{self, ReadSpace};
+use crate::snapshot_reader::{self, note_last_read};
 use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
-use crate::{block_sender::BlockSender, snapshot_reader};
 use clreplay_format::Status;
 use clreplay_format::functions::{clEnqueueMapBuffer, clEnqueueReadBuffer, clEnqueueUnmapMemObject};
 use opencl_sys::CL_MAP_READ;
@@ -24,16 +26,16 @@ pub struct SmallReads {
     /// Present until it goes back to its context.
     space: Option<ReadSpace>,
     reads: Vec<SmallRead>,
-    /// Whether a command that the shim will wait for comes next in the queue, and so after any unmap.
-    is_followed: bool,
 }
 
 struct SmallRead {
+    /// That of the read or the map, and later that of the unmap.
     event: SharedEvent,
     address: u64,
     len: u64,
     /// The extent, while it is mapped. If it is read instead, its bytes are in the space.
     mapped: Option<Extent>,
+    is_unmapped: bool,
 }
 
 /// Releases a context's spaces before the app could notice them: by its end, or by its reference count.
@@ -44,20 +46,15 @@ pub fn close(context: u64) {
 
 /// As [`snapshot_reader::all`], but faster for small buffers.
 pub fn all(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
-    SmallReads::enqueue(queue, extents, None).map_or_else(|| snapshot_reader::all(queue, extents), SmallReads::finish)
+    let (contents, reads) = leaving_maps(queue, extents);
+    reads.into_iter().for_each(SmallReads::finish);
+    contents
 }
 
-/// The same, just before a command is enqueued for which the shim will wait.
-pub fn before_command(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
-    let Some(mut reads) = SmallReads::enqueue(queue, extents, None) else {
-        return snapshot_reader::all(queue, extents);
-    };
-    reads.is_followed = queue.in_order && !queue.is_private;
-    reads.finish()
-}
-
-fn note_last_read(queue: &AppQueue, extent: &Extent, event: &SharedEvent) {
-    extent.owner.state().last_read = Some(LastRead { queue: *queue, event: Arc::downgrade(event) });
+/// The same, but any maps stay open until the reads that it gives are unmapped or dropped.
+pub fn leaving_maps(queue: &AppQueue, extents: &[Extent]) -> (Vec<Result<Arc<SentData>, Status>>, Option<SmallReads>) {
+    let mut reads = SmallReads::enqueue(queue, extents, None);
+    (reads.as_mut().map_or_else(|| snapshot_reader::all(queue, extents), SmallReads::send), reads)
 }
 
 impl SmallRead {
@@ -67,7 +64,7 @@ impl SmallRead {
         let args = [extent.owner.handle, 0, extent.range.start, extent.len(), address];
         // SAFETY: the caller's promise.
         let event = unsafe { queue.enqueue(&clEnqueueReadBuffer, &args, waits) }.ok()?;
-        Some(Self { event, address, len: extent.len(), mapped: None })
+        Some(Self { event, address, len: extent.len(), mapped: None, is_unmapped: false })
     }
 
     /// # Safety
@@ -79,26 +76,30 @@ impl SmallRead {
         // SAFETY: the caller's promise. The event outlives the call, which gives the shim a reference to it.
         unsafe {
             let address = driver.inject(&clEnqueueMapBuffer, &args).filter(|address| *address != 0)?;
-            Some(Self { event: OwnedEvent::adopt(driver, event), address, len, mapped: Some(extent.clone()) })
+            let event = OwnedEvent::adopt(driver, event);
+            Some(Self { event, address, len, mapped: Some(extent.clone()), is_unmapped: false })
         }
     }
 
     /// Waits for it, and sends its bytes.
     fn send(&self) -> Result<Arc<SentData>, Status> {
-        self.event.wait()?;
         let mut sender = if self.mapped.is_some() { BlockSender::new() } else { BlockSender::of_own_copy() };
+        self.event.wait()?;
         // SAFETY: the command has filled these bytes, and the map or the space is still held.
         sender.push(unsafe { std::slice::from_raw_parts(self.address as *const u8, self.len as usize) });
         Ok(Arc::new(sender.finish()))
     }
 
     /// Enqueues the end of its map, if it has one.
-    fn unmap(&mut self, queue: &AppQueue) -> Option<SharedEvent> {
-        let extent = self.mapped.take()?;
+    fn unmap(&mut self, queue: &AppQueue) {
+        let Some(extent) = self.mapped.take() else { return };
         let waits = if queue.in_order { WaitList::default() } else { WaitList::of(&self.event) };
         // SAFETY: the buffer is still live, and nothing reads the map after this.
         let event = unsafe { queue.enqueue(&clEnqueueUnmapMemObject, &[extent.owner.handle, self.address], &waits) };
-        event.ok().inspect(|event| note_last_read(queue, &extent, event))
+        if let Ok(event) = event {
+            note_last_read(queue, &extent, &event);
+            (self.event, self.is_unmapped) = (event, true);
+        }
     }
 }
 
@@ -114,7 +115,7 @@ impl SmallReads {
         extents.iter().all(is_plain_buffer).then_some(())?;
         let slot = objects().live_context(queue.context)?.read_spaces.insert(queue.device.word(), None);
         let space = Some(slot.unwrap_or_else(|| Some(ReadSpace::default()))?);
-        let mut this = Self { queue: *queue, space, reads: Vec::with_capacity(extents.len()), is_followed: false };
+        let mut this = Self { queue: *queue, space, reads: Vec::with_capacity(extents.len()) };
         let mut address = this.space.as_mut()?.reserve(queue, len)?;
         for extent in extents {
             let previous = this.reads.last().map(|read| &read.event).or(command).filter(|_| !queue.in_order);
@@ -138,27 +139,43 @@ impl SmallReads {
         self.reads.last().map(|read| &read.event)
     }
 
-    /// Waits for the reads, and sends their bytes.
-    pub fn finish(mut self) -> Vec<Result<Arc<SentData>, Status>> {
+    /// Waits for the reads, and sends their bytes. It must be done only once.
+    pub fn send(&mut self) -> Vec<Result<Arc<SentData>, Status>> {
+        // The others have ended once the last has, so the thread sleeps only once.
+        self.reads.iter().skip(1).next_back().inspect(|last| _ = last.event.wait());
         let contents: Vec<_> = self.reads.iter().map(SmallRead::send).collect();
-        let unmaps: Vec<_> = self.reads.iter_mut().filter_map(|read| read.unmap(&self.queue)).collect();
-        unmaps.iter().rev().filter(|_| !self.is_followed).for_each(|unmap| _ = unmap.wait());
-        if contents.iter().all(Result::is_ok) {
-            self.reads.clear();
-        }
+        self.give_space_back(contents.iter().all(Result::is_ok));
         contents
+    }
+
+    /// Enqueues the ends of its maps.
+    pub fn unmap(&mut self) {
+        self.reads.iter_mut().for_each(|read| read.unmap(&self.queue));
+    }
+
+    /// Ends its maps, and waits for that.
+    pub fn finish(mut self) {
+        self.unmap();
+        self.reads.iter().rev().filter(|read| read.is_unmapped).for_each(|read| _ = read.event.wait());
+    }
+
+    fn give_space_back(&mut self, have_ended: bool) {
+        let Some(mut space) = self.space.take() else { return };
+        if let Some(last) = self.last().filter(|last| !have_ended && last.final_status().is_none()) {
+            space.unfinished = Some(last.clone());
+        }
+        // Whatever this leaves in `space` is dropped after the lock is.
+        let mut space = Some(space);
+        if let Some(context) = objects().live_context(self.queue.context) {
+            std::mem::swap(context.read_spaces.entry(self.queue.device.word()).or_default(), &mut space);
+        }
+        drop(space);
     }
 }
 
 impl Drop for SmallReads {
     fn drop(&mut self) {
-        self.reads.iter_mut().for_each(|read| _ = read.unmap(&self.queue));
-        if let (Some(space), Some(read)) = (&mut self.space, self.reads.pop()) {
-            space.unfinished = Some(read.event).filter(|event| event.final_status().is_none());
-        }
-        // Whatever this leaves in `self.space` is dropped after the lock is.
-        if let Some(context) = objects().live_context(self.queue.context) {
-            std::mem::swap(context.read_spaces.entry(self.queue.device.word()).or_default(), &mut self.space);
-        }
+        self.give_space_back(false);
+        self.unmap();
     }
 }

@@ -43,7 +43,7 @@ pub struct ReadUses {
 }
 
 /// Notes the shim's command that now comes last on an extent's owner.
-fn note_last_read(queue: &AppQueue, extent: &Extent, event: &SharedEvent) {
+pub fn note_last_read(queue: &AppQueue, extent: &Extent, event: &SharedEvent) {
     extent.owner.state().last_read = Some(LastRead { queue: *queue, event: Arc::downgrade(event) });
 }
 
@@ -81,7 +81,7 @@ impl AsyncRead {
                     queue.enqueue(&clEnqueueSVMMemcpy, &[0, to, handle + start, len], waits)
                 }),
                 OwnerKind::Usm(copy) => Self::with_room(queue, len, |to| {
-                    queue.enqueue_with(copy, &[&[0, to, handle + start, len][..], &waits.args()].concat())
+                    queue.enqueue_with(copy, &[0, to, handle + start, len], &waits.args())
                 }),
             }
         }

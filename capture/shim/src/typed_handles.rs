@@ -7,8 +7,9 @@ use clreplay_channel::{answer_kind, words_in};
 use clreplay_format::functions::*;
 use clreplay_format::{Function, Info, Kind, Returns, Status, Text};
 use opencl_sys as cl;
+use std::cell::Cell;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// An object of the app's. It holds no reference, since the app could notice one.
 #[derive(Clone, Copy)]
@@ -44,6 +45,7 @@ impl AppHandle {
     }
 
     /// Asks `clGet*Info` for an answer of at most the room given, and gives its size.
+    #[inline]
     fn ask(self, query: InfoQuery, name: u32, room: &mut [u8]) -> Result<usize, Status> {
         let (function, detail) = match (self.kind, query) {
             (Kind::Kernel, InfoQuery::KernelArg(index)) => (&clGetKernelArgInfo, Some(index)),
@@ -65,7 +67,7 @@ impl AppHandle {
         let (mut size, value) = (0usize, if room.is_empty() { 0 } else { word(room.as_mut_ptr()) });
         let rest = [name.into(), room.len() as u64, value, word(&raw mut size)];
         // SAFETY: the function is for this kind of handle, and ends with these four parameters. The pointers outlive it.
-        checked(unsafe { driver::inject(self.driver.get(function), &[&[self.word], detail.as_slice(), &rest]) })?;
+        checked(unsafe { driver::inject(self.driver.get(function), [&[self.word], detail.as_slice(), &rest]) })?;
         Ok(size)
     }
 
@@ -129,7 +131,14 @@ impl AppHandle {
 
 thread_local! {
     /// The event whose callback is running on this thread, with its status. The driver may hold its lock meanwhile.
-    pub static REPORTED: std::cell::Cell<Option<(u64, Status)>> = const { std::cell::Cell::new(None) };
+    static REPORTED: Cell<Option<(u64, Status)>> = const { Cell::new(None) };
+}
+
+/// Runs the work of a callback. If that reports an event's status, the driver is not asked for it meanwhile.
+pub fn while_reported(reported: Option<(u64, Status)>, work: impl FnOnce()) {
+    let outer = REPORTED.replace(reported.or(REPORTED.get()));
+    work();
+    REPORTED.set(outer);
 }
 
 /// An object that the shim has made for itself.
@@ -142,7 +151,7 @@ impl OwnedObject {
         let Returns::New(kind) = function.returns else { return None };
         // SAFETY: the caller's promise.
         unsafe {
-            let made = driver::inject(parent.driver.get(function), &[&[parent.word], args])?;
+            let made = driver::inject(parent.driver.get(function), [&[parent.word], args])?;
             AppHandle::new(parent.driver, kind, made).map(Self)
         }
     }
@@ -195,14 +204,7 @@ impl OwnedEvent {
 
     /// How its command ended, if it does by the deadline. It polls, because OpenCL has no wait with a timeout.
     pub fn poll_until(&self, deadline: Instant) -> Option<Status> {
-        let start = Instant::now();
-        loop {
-            match (self.final_status(), Instant::now()) {
-                (status, now) if status.is_some() || now >= deadline => return status,
-                (_, now) if now - start < Duration::from_micros(200) => std::thread::yield_now(),
-                (_, now) => linux::sleep(((now - start) / 32).min(Duration::from_millis(1))),
-            }
-        }
+        linux::poll_until(deadline, || self.final_status())
     }
 
     /// Blocks until its command has ended.

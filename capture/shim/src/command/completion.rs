@@ -9,16 +9,13 @@ use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
 use crate::objects::objects;
 use clreplay_channel::ShimNote;
-use clreplay_format::{Action, Attribute, Key, Kind, Role, Status, functions::clFlush};
+use clreplay_format::{Action, Attribute, Key, Kind, Status, functions::clFlush};
 use opencl_sys as cl;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 /// How long to wait for what can only be a matter of time.
 pub const LONG_WAIT: Duration = Duration::from_secs(30);
-
-/// An event whose callback is running, with its status. The driver may hold its lock, so it must not be asked.
-type Reported = Option<(u64, Status)>;
 
 /// Submits a queue's commands, so that polling them can end. Its last release did that too, and may have ended it.
 pub fn flush(queue: &AppQueue) {
@@ -30,10 +27,9 @@ pub fn flush(queue: &AppQueue) {
 }
 
 /// Completes a pending command if it ends by the deadline, and says whether it did.
-pub fn complete(command: &TrackedCommand, deadline: Instant, reported: Reported) -> bool {
+pub fn complete(command: &TrackedCommand, deadline: Instant) -> bool {
     let (Some(event), work) = (command.event(), || connection::lock(&command.work)) else { return false };
-    let reported = reported.filter(|reported| reported.0 == event.word()).map(|reported| reported.1);
-    let Some(status) = reported.or_else(|| event.poll_until(deadline)) else { return false };
+    let Some(status) = event.poll_until(deadline) else { return false };
     let reads = work().as_ref().map(CompletionWork::reads).unwrap_or_default();
     if ThreadMode::current().in_callback && reads.iter().filter(|read| !read.has_ended_by(deadline)).count() > 0 {
         // The reads may need this very thread.
@@ -58,14 +54,14 @@ pub fn complete(command: &TrackedCommand, deadline: Instant, reported: Reported)
 }
 
 /// Completes the commands of one queue that have ended. Those positioned before `limit` are waited for.
-pub fn complete_queue(queue: u64, limit: u64, deadline: impl Fn(&TrackedCommand) -> Instant, reported: Reported) {
+pub fn complete_queue(queue: u64, limit: u64, deadline: impl Fn(&TrackedCommand) -> Instant) {
     let mut position = 0;
     loop {
         let Some((at, command)) = pending().next_to_complete(queue, position) else { return };
         position = at;
         let can_wait = position < limit && !pending().is_blocked(&command);
         let deadline = if can_wait { deadline(&command) } else { Instant::now() };
-        if !complete(&command, deadline, reported) && command.queue.in_order {
+        if !complete(&command, deadline) && command.queue.in_order {
             return;
         }
     }
@@ -73,7 +69,7 @@ pub fn complete_queue(queue: u64, limit: u64, deadline: impl Fn(&TrackedCommand)
 
 /// The app has waited for the commands of a queue that are positioned before `limit`.
 pub fn wait_for_queue(queue: u64, limit: u64) {
-    complete_queue(queue, limit, |_| Instant::now() + LONG_WAIT, None);
+    complete_queue(queue, limit, |_| Instant::now() + LONG_WAIT);
 }
 
 fn wait_for_queues(wanted: impl Fn(&u64) -> bool) {
@@ -84,18 +80,15 @@ fn wait_for_queues(wanted: impl Fn(&u64) -> bool) {
 /// Completes every command that has ended.
 #[inline]
 pub fn complete_ended() {
-    complete_all(None);
-}
-
-#[inline]
-pub(super) fn complete_all(reported: Reported) {
-    let queues = if is_busy() { pending().queues() } else { Vec::new() };
-    queues.into_iter().for_each(|queue| complete_queue(queue, 0, |_| Instant::now(), reported));
+    if is_busy() {
+        let (queues, now) = (pending().queues(), Instant::now());
+        queues.into_iter().for_each(|queue| complete_queue(queue, 0, |_| now));
+    }
 }
 
 /// The app is about to learn from a callback that this event has ended.
 pub fn event_ended(event: u64, status: Status) {
-    complete_all(Some((event, status)));
+    complete_ended();
     report_failure(event, Some(status));
 }
 
@@ -146,7 +139,7 @@ pub fn after_call(call: &AppCall) {
             wait_for_queue(call.args()[0], if call.succeeded() { call.sequence } else { 0 });
             complete_ended();
         }
-        Action::Transfer(_) if is_busy() && call.by_role(Role::Blocking) != 0 => complete_ended(),
+        Action::Transfer(_) if is_busy() && call.is_blocking() => complete_ended(),
         Action::Release if call.first_kind() == Some(Kind::Queue) => wait_for_released_queues(),
         Action::Subscribe if call.first_kind() == Some(Kind::Context) => wait_for_released_queues(),
         Action::Wait => {

@@ -9,7 +9,7 @@ use super::tracked_command::{CompletionWork, SharedCommand};
 use crate::connection::{self, ThreadMode, contain_panic};
 use crate::driver::word;
 use crate::snapshot_reader::AsyncRead;
-use crate::typed_handles::OwnedEvent;
+use crate::typed_handles::{OwnedEvent, while_reported};
 use clreplay_format::{Status, functions::clSetEventCallback};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -49,6 +49,6 @@ unsafe extern "C" fn ended(event: u64, status: i32, read: *const AsyncRead) {
         if let Some(read) = unsafe { Weak::from_raw(read) }.upgrade() {
             read.note_end(Status(status));
         }
-        completion::complete_all(Some((event, Status(status))));
+        while_reported(Some((event, Status(status))), completion::complete_ended);
     });
 }

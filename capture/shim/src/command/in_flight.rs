@@ -2,6 +2,7 @@
 
 use super::completion::{LONG_WAIT, complete, complete_ended, flush, wait_for_queue};
 use super::host_transfer::{HostTransfer, SavedCopy};
+use super::last_launch::{self, FinishedLaunch};
 use super::pending::{self, HostUse, is_busy, next_sequence, pending};
 use super::semaphore_signals::Signal;
 use super::semaphores::{self, SemaphoreUse};
@@ -22,9 +23,9 @@ use crate::recording::Recording;
 use crate::short_wait;
 use crate::small_reads::SmallReads;
 use crate::snapshot_reader::AsyncRead;
-use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
+use crate::typed_handles::{SharedEvent, WaitList};
 use clreplay_channel::Bytes;
-use clreplay_format::{Action, Attribute, Key, Kind, Moment, Place, Role, Status, Transfer};
+use clreplay_format::{Action, Attribute, Key, Kind, Moment, Place, Status, Transfer};
 use opencl_sys as cl;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -48,17 +49,21 @@ pub struct InFlight {
     watched_source: Option<HostRegion>,
     semaphores: SemaphoreUse,
     taken_signals: Vec<Signal>,
+    /// The launch before it in its queue, whose events are released while this one runs.
+    pub previous: Option<FinishedLaunch>,
 }
 
 pub fn queue_of(call: &AppCall) -> Option<AppQueue> {
-    let (listed, objects) = (call.handles(Kind::Queue)?.first().map(|queue| queue.word()), objects());
-    let of_buffer = || Some(objects.command_buffers.get(&call.arg(Key::command_buffer))?.queue);
-    let queue = objects.queues.get(&listed.or_else(of_buffer).unwrap_or(call.args()[0]))?;
+    let handle = if call.function.action == Action::RunCommands { queue_of_commands(call)? } else { call.args()[0] };
+    let objects = objects();
+    let queue = objects.queues.get(&handle)?;
     objects.contexts.get(&queue.context).is_none_or(|context| !context.has_faulted).then_some(*queue)
 }
 
-fn is_blocking(call: &AppCall) -> bool {
-    call.by_role(Role::Blocking) != 0
+/// The queue that a command buffer is to run on.
+fn queue_of_commands(call: &AppCall) -> Option<u64> {
+    let listed = call.handles(Kind::Queue)?.first().map(|queue| queue.word());
+    listed.or_else(|| Some(objects().command_buffers.get(&call.arg(Key::command_buffer))?.queue))
 }
 
 /// Whether it waits for all that is in its queue, as a marker or barrier without a wait list does.
@@ -80,7 +85,10 @@ impl InFlight {
             Action::Plain => call.list(Kind::Semaphore).is_some(),
             _ => true,
         };
-        if has_bytes || call.is_followed || is_busy() { Self::track(call) } else { None }
+        // Without bytes of its own, a launch matters only if it follows the shim's reads or may be blocked.
+        let is_launch = call.function.action == Action::Launch && !objects::tracks_launches();
+        let may_matter = || is_busy() && !(is_launch && pending().impose_nothing());
+        if has_bytes || call.is_followed || may_matter() { Self::track(call) } else { None }
     }
 
     fn track(call: &mut AppCall) -> Option<Box<Self>> {
@@ -100,11 +108,11 @@ impl InFlight {
         let taken_signals = locked.wait_for_semaphores(id, &semaphores.waits_for, &mut after, &mut blockers);
         let is_first = after.is_empty() && blockers.is_empty() && !locked.has_commands(queue.word());
         let is_final = |source: &HostRegion| locked.host_uses(&source.span()).all(|used| !used.writes);
-        let watched_source = plan.host_source(call).filter(|source| !is_blocking(call) && is_final(source));
+        let watched_source = plan.host_source(call).filter(|source| !call.is_blocking() && is_final(source));
         drop(locked);
         usm_migration::before(call, queue.context, &plan);
         reference_counts::note_memory(call, &plan);
-        if call.is_launch() && !objects().pointee_ranges().is_empty() {
+        if call.is_launch() && objects().has_pointees() {
             plan.follow_pointers();
         }
         write_sources::before_command_changes(plan.host_changes());
@@ -144,7 +152,7 @@ impl InFlight {
             queue,
             is_barrier: call.function.action == Action::Barrier,
             after: after.iter().map(|command| command.id).collect(),
-            mem: call.by_role(Role::Handle(Kind::Mem)),
+            mem: call.handle_word(Kind::Mem),
             memory: memory.clone(),
             deadline,
             pending: Default::default(),
@@ -167,11 +175,12 @@ impl InFlight {
             watched_source,
             semaphores,
             taken_signals,
+            previous: None,
         });
         call.sequence = next_sequence();
         this.wait_for_reads_after(after);
         this.save_reused_host_memory();
-        this.snapshot_before(call);
+        let _open_maps = this.snapshot_before(call);
         this.change_arguments(call);
         this.before_signals();
         Some(this)
@@ -203,20 +212,24 @@ impl InFlight {
     fn save_reused_host_memory(&mut self) {
         let ended = self.plan.download.iter().chain(self.plan.unmaps.iter().map(|mapping| &mapping.host));
         let reused: Vec<_> = ended.map(HostRegion::span).chain(self.plan.host_writes()).collect();
-        self.waits.add(save_host_bytes::save(&self.command, &reused));
+        if !reused.is_empty() {
+            self.waits.add(save_host_bytes::save(&self.command, &reused));
+        }
         if let (Some(host), Some(_)) = (self.plan.upload, &self.plan.unmaps) {
             self.add_upload(host, !self.waits.added().is_empty() || self.may_change_before_run(&host));
         }
     }
 
-    fn snapshot_before(&mut self, call: &AppCall) {
+    /// Gives the reads whose maps end when they are dropped.
+    fn snapshot_before(&mut self, call: &AppCall) -> Option<SmallReads> {
+        let mut reads = None;
         let (TrackedCommand { id, queue, memory, .. }, snapshots) = (&*self.command, &mut self.work.snapshots);
         let own_writes = u64::from(!memory.writes.is_empty());
         let possible_writes = POSSIBLE_WRITES.fetch_add(own_writes, SeqCst) + own_writes;
         if self.can_wait {
             self.alone_since = pending().is_alone(*id).then_some(possible_writes);
             wait_limits::with_read_queue(queue, |queue| {
-                snapshots.read_before(queue);
+                reads = snapshots.read_before(queue);
                 if self.alone_since.is_some() && call.is_launch() {
                     self.stray_writes = StrayWriteCheck::begin(memory, queue);
                 }
@@ -228,6 +241,7 @@ impl InFlight {
         if memory.kind == CommandKind::Compute {
             snapshots.epoch = EPOCH.fetch_add(1, SeqCst) + 1;
         }
+        reads
     }
 
     /// Adds the shim's reads to the command's wait list, and asks for its event.
@@ -270,7 +284,7 @@ impl InFlight {
         for &semaphore in &self.semaphores.signals {
             pending().signal_semaphore(Signal { semaphore, command: self.command.id });
         }
-        if is_blocking(call) {
+        if call.is_blocking() {
             wait_for_queue(self.command.queue.word(), if self.command.queue.in_order { call.sequence } else { 0 });
             complete_ended();
         }
@@ -278,14 +292,14 @@ impl InFlight {
             let keeps_contents = call.arg(Key::map_flags) & cl::CL_MAP_WRITE_INVALIDATE_REGION == 0
                 && call.recording != Recording::Objects;
             (call.mapping, self.plan.download) = (mapping.key, keeps_contents.then_some(mapping.host));
-            mapping.extent.owner.state().write_maps += u32::from(mapping.writable);
+            mapping.extent.owner.write_maps.fetch_add(mapping.writable.into(), SeqCst);
             POSSIBLE_WRITES.fetch_add(1, SeqCst);
             objects().mappings.entry(mapping.host.span().start).or_default().push(mapping);
         }
         if let Some(mapping) = &self.plan.unmaps {
             objects().end_mapping(mapping);
         } else {
-            let is_late = |host| !is_blocking(call) && self.may_change_before_run(&host);
+            let is_late = |host| !call.is_blocking() && self.may_change_before_run(&host);
             let upload = self.plan.upload.map(|host| (host, is_late(host)));
             let recorded = upload.and_then(|(host, is_late)| self.add_upload(host, is_late));
             if let Some(source) = self.watched_source {
@@ -293,7 +307,7 @@ impl InFlight {
             }
         }
         self.work.transfers.extend(self.plan.download.map(|host| HostTransfer::new(host, false)));
-        if is_blocking(call) {
+        if call.is_blocking() {
             self.work.record_host_memory();
         }
     }
@@ -307,19 +321,24 @@ impl InFlight {
         if !self.semaphores.waits_for.is_empty() && is_external() {
             semaphores::record_end_of_wait(call, &event);
         }
+        let read_back = self.read_back_upload(&event).or_else(|| self.read_download_again(call, &event));
+        let queue = &self.command.queue;
+        let enqueue = || self.work.snapshots.enqueue_small_reads(queue, &event);
+        let reads = (self.can_wait && !wait_limits::may_block_reads()).then(enqueue).flatten();
         if call.recording == Recording::Full {
             stray_writes::note_use(self.plan.extents());
         }
-        let read_back = self.read_back_upload(&event).or_else(|| self.read_download_again(call, &event));
         if self.can_wait {
-            let queue = &self.command.queue;
-            let enqueue = || self.work.snapshots.enqueue_small_reads(queue, &event);
-            let reads = (!wait_limits::may_block_reads()).then(enqueue).flatten();
             flush(queue);
-            reads.iter().filter_map(SmallReads::last).for_each(|last| short_wait::for_event(queue, last));
-            if let Some(status) = event.poll_until(self.command.deadline.max(Instant::now() + Duration::from_secs(1))) {
-                return self.complete_now(&event, status, reads);
+            self.previous = None;
+            let deadline = self.command.deadline.max(Instant::now() + Duration::from_secs(1));
+            // On a CPU each wait is a sleep, so there must be only one. A GPU is polled, and the reads end last anyway.
+            let awaited = reads.iter().filter_map(|reads| if queue.is_on_cpu() { reads.last() } else { Some(&event) });
+            awaited.for_each(|awaited| short_wait::for_event(queue, awaited));
+            if let Some(status) = event.poll_until(deadline) {
+                return self.complete_now(event, status, reads, call);
             }
+            drop(reads);
             if self.command.memory.writes.iter().any(|extent| extent.owner.has_svm_atomics()) {
                 connection::limitation(
                     "a kernel that uses SVM atomics ran at the same time as the app, and the app's stores to SVM during that kernel are not recorded",
@@ -346,17 +365,24 @@ impl InFlight {
         Some(download.fallback.insert(SavedCopy { read, layout, start: extent.range.start }).read.event.clone())
     }
 
-    fn complete_now(mut self, event: &OwnedEvent, status: Status, reads: Option<SmallReads>) {
+    fn complete_now(
+        mut self: Box<Self>,
+        event: SharedEvent,
+        status: Status,
+        reads: Option<SmallReads>,
+        call: &AppCall,
+    ) {
+        let mut reads = reads.filter(|_| status.is_success());
         let (TrackedCommand { queue, memory, .. }, work) = (&*self.command, &mut self.work);
         let ran_alone = || self.alone_since == Some(POSSIBLE_WRITES.load(SeqCst));
         let epoch = if ran_alone() { work.snapshots.epoch } else { 0 };
         if status.is_success() {
             wait_limits::with_read_queue(queue, |queue| {
-                work.snapshots.read_after(queue, reads);
+                work.snapshots.read_after(queue, reads.as_mut());
                 self.stray_writes.take().into_iter().for_each(|check| check.finish(memory, queue, epoch, ran_alone));
             });
         }
-        work.printf.take().into_iter().for_each(|printf| printf.finish(&memory.call, event, status));
+        work.printf.take().into_iter().for_each(|printf| printf.finish(&memory.call, &event, status));
         if status == NVIDIA_FAULT {
             objects().contexts.entry(queue.context).and_modify(|context| context.has_faulted = true);
         }
@@ -364,9 +390,16 @@ impl InFlight {
         work.reads().iter().for_each(|read| _ = read.has_ended_by(Instant::now() + LONG_WAIT));
         work.record(status);
         pending::remove(&self.command, &[]);
+        match (reads, self.command.queue) {
+            // Every command is followed for as long as a sample exists.
+            (Some(reads), queue) if call.is_launch() && memory.sample.is_none() => {
+                last_launch::keep(&queue, FinishedLaunch { reads, _held: (event, self.work, self.command) })
+            }
+            (reads, _) => reads.into_iter().for_each(SmallReads::finish),
+        }
     }
 
-    fn make_pending(mut self, event: SharedEvent, read_back: Option<SharedEvent>, call: &AppCall) {
+    fn make_pending(mut self: Box<Self>, event: SharedEvent, read_back: Option<SharedEvent>, call: &AppCall) {
         let command = &self.command;
         let mut reads = self.work.snapshots.enqueue_reads(Moment::After, &command.queue, &WaitList::of(&event));
         reads.extend(read_back);
@@ -387,8 +420,8 @@ impl InFlight {
         self.work.snapshots.epoch = 0;
         *connection::lock(&command.work) = Some(self.work);
         pending().add(command, event, reads, uses);
-        if is_blocking(call) {
-            complete(command, Instant::now() + LONG_WAIT, None);
+        if call.is_blocking() {
+            complete(command, Instant::now() + LONG_WAIT);
         }
     }
 }

@@ -4,7 +4,7 @@
 //! be waiting for the app, and in a `host` capture it never does. Such a command becomes pending: reads are enqueued
 //! before and after it where snapshots are needed, and it is completed before the app can learn that it is done.
 //!
-//! From the top down: `in_flight`, `reference_counts`, `command_references`, `usm_migration`, `save_host_bytes`,
+//! From the top down: `in_flight`, `last_launch`, `reference_counts`, `command_references`, `usm_migration`, `save_host_bytes`,
 //! `destructors`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`, `host_transfer`, `snapshots`,
 //! `transfer_plan`, `user_events`, `semaphores`, `semaphore_signals`, `write_sources`, `released_queues`.
 
@@ -13,6 +13,7 @@ pub mod completion;
 pub mod destructors;
 mod host_transfer;
 pub mod in_flight;
+pub mod last_launch;
 pub mod pending;
 pub mod reference_counts;
 pub mod released_queues;

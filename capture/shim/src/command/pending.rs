@@ -40,7 +40,7 @@ pub struct HostUse {
 pub struct PendingCommands {
     /// The commands whose calls are in progress, and those that are pending.
     all: FxHashMap<u64, SharedCommand>,
-    in_call: BTreeSet<u64>,
+    in_call: Vec<u64>,
     queues: FxHashMap<u64, QueueCommands>,
     by_event: FxHashMap<u64, SharedCommand>,
     /// The events of the reads enqueued after a command, for which whatever follows it must wait.
@@ -83,7 +83,7 @@ pub fn remove(command: &TrackedCommand, addresses: &[u64]) {
     let mut guard = pending();
     let pending = &mut *guard;
     pending.all.remove(&command.id);
-    pending.in_call.remove(&command.id);
+    pending.in_call.retain(|id| *id != command.id);
     if let Some(((position, event), queue)) = command.pending.get().zip(pending.queues.get_mut(&command.queue.word())) {
         pending.by_event.remove(&event.word());
         queue.commands.remove(position);
@@ -103,7 +103,10 @@ pub fn remove(command: &TrackedCommand, addresses: &[u64]) {
 
 impl PendingCommands {
     fn update(&mut self) {
-        BUSY.store(!self.queues.is_empty() || self.user_events.any_unset(), SeqCst);
+        let is_now_busy = !self.queues.is_empty() || self.user_events.any_unset();
+        if is_now_busy != is_busy() {
+            BUSY.store(is_now_busy, SeqCst);
+        }
         if self.host_uses.is_empty() {
             self.longest_use = 0;
         }
@@ -134,6 +137,11 @@ impl PendingCommands {
     /// Whether this is the only command that may be running.
     pub fn is_alone(&self, id: u64) -> bool {
         self.all.len() < 64 && self.all.values().all(|other| other.id == id || !self.may_run(other))
+    }
+
+    /// Whether no command is blocked or has reads of the shim's after it, so that a new one inherits nothing.
+    pub fn impose_nothing(&self) -> bool {
+        self.reads_after.is_empty() && !self.user_events.any_unset()
     }
 
     pub fn by_event(&self, event: u64) -> Option<&SharedCommand> {
@@ -176,6 +184,9 @@ impl PendingCommands {
         waits: &[AppHandle],
         follows_all: bool,
     ) -> (Vec<SharedCommand>, Vec<Blocker>) {
+        if self.all.is_empty() && waits.is_empty() {
+            return Default::default();
+        }
         let mut commands: Vec<_> = waits.iter().filter_map(|event| self.by_event(event.word())).cloned().collect();
         if let Some(earlier) = self.queues.get(&queue.word()) {
             match queue.in_order {
@@ -221,7 +232,7 @@ impl PendingCommands {
             self.mark_races(command);
         }
         self.all.insert(command.id, command.clone());
-        self.in_call.insert(command.id);
+        self.in_call.push(command.id);
     }
 
     /// Adds to what a new command follows, and to what blocks it, if it waits for these semaphores. Gives the signals
@@ -282,7 +293,7 @@ impl PendingCommands {
 
     /// From now on a command may run. Marks the memory that it shares with others that may, in no fixed order.
     fn mark_races(&self, command: &TrackedCommand) {
-        if command.memory.writes.is_empty() && command.memory.watched.is_empty() {
+        if self.all.is_empty() || command.memory.writes.is_empty() && command.memory.watched.is_empty() {
             return;
         }
         let unordered =
@@ -322,7 +333,7 @@ impl PendingCommands {
         let position = next_sequence();
         self.by_event.insert(event.word(), command.clone());
         command.pending.get_or_init(|| (position, event));
-        self.in_call.remove(&command.id);
+        self.in_call.retain(|id| *id != command.id);
         let queue = self.queues.entry(command.queue.word()).or_default();
         queue.commands.insert(position, command.clone());
         queue.unblocked.extend((!self.user_events.blocks(command.id)).then_some(position));

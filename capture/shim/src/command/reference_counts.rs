@@ -15,7 +15,7 @@ use crate::objects::{CommandReferences, objects};
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::AppHandle;
 use crate::{fingerprints, small_reads};
-use clreplay_format::{Action, Key, Kind, Role};
+use clreplay_format::{Action, Key, Kind};
 use opencl_sys as cl;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
@@ -85,8 +85,7 @@ pub fn after(call: &mut AppCall) {
 }
 
 fn note_last_command(call: &mut AppCall) {
-    let at = call.function.find(|role| role == Role::OutHandle(Kind::Event)).filter(|at| call.app_wants(at.index()));
-    let event = at.and_then(|at| call.memory.word(call.at(at))).unwrap_or(0);
+    let event = call.app_event().unwrap_or(0);
     let command = LastCommand { number: next_sequence(), queue: call.args()[0], event };
     if event != 0 {
         COUNTS_EVENTS.store(true, Relaxed);

@@ -26,7 +26,7 @@ pub fn before_release(handle: u64, forget: impl FnOnce() -> bool) {
         RELEASED.fetch_sub(1, SeqCst);
     }
     let is_last = objects().references.get(&(Kind::Queue, handle)) == Some(&1);
-    let Some(queue) = held_queue(handle).filter(|_| is_last) else { return };
+    let Some(queue) = is_last.then(|| held_queue(handle)).flatten() else { return };
     RELEASED.fetch_add(1, SeqCst);
     let report_end = |marker: SharedEvent| {
         let args = [marker.word(), opencl_sys::CL_COMPLETE as u64, word(on_end as *const ())];

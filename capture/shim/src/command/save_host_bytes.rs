@@ -17,8 +17,7 @@ pub fn save(new: &TrackedCommand, reused: &[Range<u64>]) -> Vec<SharedEvent> {
     let uses: Vec<_> = reused.iter().flat_map(|span| pending().host_uses(span).cloned().collect::<Vec<_>>()).collect();
     let can_follow =
         |other: &TrackedCommand| other.queue.context == new.queue.context && pending().unblocks_first(other, new);
-    let unfinished =
-        uses.iter().filter(|used| can_follow(&used.command) && !complete(&used.command, Instant::now(), None));
+    let unfinished = uses.iter().filter(|used| can_follow(&used.command) && !complete(&used.command, Instant::now()));
     let save = |used: &HostUse| {
         let event = copy_away(used, &new.queue);
         if reused.iter().any(|span| span.start <= used.span.start && used.span.end <= span.end) {

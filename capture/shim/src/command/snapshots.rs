@@ -4,7 +4,7 @@ use super::transfer_plan::CommandKind;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken};
 use crate::device_memory::{CachedRead, DirectAccess, Extent, SentData};
-use crate::objects::objects;
+use crate::objects;
 use crate::recording::Recording;
 use crate::sample::Sample;
 use crate::small_reads::{self, SmallReads};
@@ -64,14 +64,21 @@ pub fn is_fresh(read: &CachedRead) -> bool {
 }
 
 /// The contents of idle extents, just before a command. One is read only if it could have changed since it was last read.
-pub fn current(queue: &AppQueue, extents: &[Extent]) -> Vec<Result<Arc<SentData>, Status>> {
-    let is_trusted = |extent: &Extent| !objects().has_unknown_calls && !extent.owner.is_host_writable();
+/// The reads that it gives must be dropped before the command is enqueued, for which the shim must then wait.
+pub fn current(queue: &AppQueue, extents: &[Extent]) -> (Vec<Result<Arc<SentData>, Status>>, Option<SmallReads>) {
+    let is_trusted = |extent: &Extent| !objects::has_unknown_calls() && !extent.owner.is_host_writable();
     let fresh = |extent: &Extent| extent.cached().filter(|it| is_fresh(it) && is_trusted(extent));
-    let known: Vec<_> = extents.iter().map(fresh).collect();
-    let stale: Vec<_> =
-        extents.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(it, _)| it.clone()).collect();
-    let mut read = small_reads::before_command(queue, &stale).into_iter();
-    known.into_iter().filter_map(|known| known.map(|cached| Ok(cached.contents)).or_else(|| read.next())).collect()
+    let mut contents: Vec<_> =
+        extents.iter().map(|it| fresh(it).map(|cached| cached.contents).ok_or(NO_ROOM)).collect();
+    let stale = Vec::from_iter(extents.iter().zip(&contents).filter(|it| it.1.is_err()).map(|it| it.0.clone()));
+    if stale.is_empty() {
+        return (contents, None);
+    }
+    let (read, mut reads) = small_reads::leaving_maps(queue, &stale);
+    contents.iter_mut().filter(|contents| contents.is_err()).zip(read).for_each(|(contents, read)| *contents = read);
+    // Only there does the command follow the unmaps.
+    reads.take_if(|_| !queue.in_order || queue.is_private).into_iter().for_each(SmallReads::finish);
+    (contents, reads)
 }
 
 /// The snapshots of one command, in the order of the extents that it watches.
@@ -97,7 +104,7 @@ pub struct CommandSnapshots {
 impl CommandSnapshots {
     pub fn new(memory: Arc<CommandMemory>) -> Self {
         let earlier = memory.watched.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
-        let (before, after) = (vec![None; memory.watched.len()], vec![None; memory.watched.len()]);
+        let [before, after] = [(); 2].map(|()| Vec::from_iter(memory.watched.iter().map(|_| None)));
         let (reads, left_on_device, is_read_late) = Default::default();
         Self {
             memory,
@@ -117,11 +124,12 @@ impl CommandSnapshots {
         outcome.inspect_err(|status| _ = self.failure.get_or_insert(*status)).ok()
     }
 
-    /// Records what the command will find. Nothing that it waits for may be unfinished.
-    pub fn read_before(&mut self, queue: &AppQueue) {
-        if self.memory.kind != CommandKind::External {
-            current(queue, &self.memory.watched).into_iter().zip(0..).for_each(|(read, at)| self.set_before(at, read));
-        }
+    /// Records what the command will find. Nothing that it waits for may be unfinished. Gives what [`current`] does.
+    pub fn read_before(&mut self, queue: &AppQueue) -> Option<SmallReads> {
+        let (contents, reads) =
+            (self.memory.kind != CommandKind::External).then(|| current(queue, &self.memory.watched))?;
+        contents.into_iter().zip(0..).for_each(|(read, at)| self.set_before(at, read));
+        reads
     }
 
     /// Enqueues the reads for [`Self::read_after`] behind the command, if its memory is small.
@@ -131,9 +139,9 @@ impl CommandSnapshots {
     }
 
     /// Reads what the command left, now that it is done.
-    pub fn read_after(&mut self, queue: &AppQueue, enqueued: Option<SmallReads>) {
+    pub fn read_after(&mut self, queue: &AppQueue, enqueued: Option<&mut SmallReads>) {
         if self.memory.kind != CommandKind::HostTransfer {
-            let reads = enqueued.map_or_else(|| snapshot_reader::all(queue, &self.memory.watched), SmallReads::finish);
+            let reads = enqueued.map_or_else(|| snapshot_reader::all(queue, &self.memory.watched), SmallReads::send);
             self.after = reads.into_iter().map(|read| self.checked(read)).collect();
         }
     }
@@ -176,9 +184,9 @@ impl CommandSnapshots {
         self.before[index] = self.checked(read);
         let (extent, Some(contents)) = (&self.memory.watched[index], &self.before[index]) else { return };
         // Of two commands enqueued together, the later finds what the earlier left only now.
-        let earlier = extent.cached().map(|cached| cached.contents).or_else(|| self.earlier[index].clone());
+        let earlier = || extent.cached().map(|cached| cached.contents).or_else(|| self.earlier[index].clone());
         let is_imported = extent.owner.access == DirectAccess::Imported;
-        let is_given = is_imported || extent.owner.is_host_writable() && earlier.as_ref() != Some(contents);
+        let is_given = is_imported || extent.owner.is_host_writable() && earlier().as_ref() != Some(contents);
         // The recorder drops initial contents that the trace does not need.
         if is_given || self.memory.initial.iter().any(|initial| initial.overlaps(extent)) {
             self.memory.send_snapshot(extent, Moment::Given, contents);

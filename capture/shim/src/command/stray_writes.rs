@@ -9,8 +9,8 @@ use crate::device_memory::{Extent, SentData};
 use crate::objects::objects;
 use crate::small_reads;
 use clreplay_format::{Moment, Status, StrayWriteBudget, StrayWriteCredit};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
 
 /// How many checks of a whole budget each build pays for.
 const CHECKS_FOR_BUILD: usize = 8;
@@ -47,10 +47,10 @@ fn choose(launch: &CommandMemory, context: u64) -> Vec<Extent> {
     if !{ schedule.credit }.spend(schedule.awaited_reads.iter().copied()) {
         return Vec::new();
     }
-    let live = objects.recent.iter().filter_map(|owner| owner.upgrade()).filter(|owner| objects.holds(owner));
-    let idle = live.filter(|owner| owner.context == context && owner.is_device_only()).map(Extent::whole);
-    let others = idle.filter(|extent| !launch.watched.iter().any(|own| own.overlaps(extent)));
-    let chosen: Vec<_> = others.filter(|extent| budget.take(extent.len())).collect();
+    let is_own = |owner: &&Weak<_>| launch.watched.iter().any(|own| Arc::as_ptr(&own.owner) == owner.as_ptr());
+    let others = objects.recent.iter().filter(|owner| !is_own(owner)).filter_map(Weak::upgrade);
+    let idle = others.filter(|owner| objects.holds(owner) && owner.context == context && owner.is_device_only());
+    let chosen: Vec<_> = idle.map(Extent::whole).filter(|extent| budget.take(extent.len())).collect();
     // An object is read before the launch too, unless the last launch left it known.
     let reads =
         chosen.iter().chain(chosen.iter().filter(|it| it.cached().is_none_or(|read| !snapshots::is_fresh(&read))));
@@ -71,7 +71,7 @@ impl StrayWriteCheck {
         let extents = Some(choose(launch, queue.context)).filter(|extents| !extents.is_empty())?;
         let earlier = extents.iter().map(|extent| extent.cached().map(|cached| cached.contents)).collect();
         let mut check = Self { extents, earlier, before: Vec::new() };
-        check.before = snapshots::current(queue, &check.extents);
+        (check.before, _) = snapshots::current(queue, &check.extents);
         Some(check)
     }
 

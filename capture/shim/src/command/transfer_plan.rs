@@ -112,11 +112,11 @@ impl LiveArguments<'_> {
         for (_, argument) in kernel.args.iter() {
             match argument {
                 KernelArg::Pointers(inside) => pointers.extend(inside),
-                KernelArg::Word(word) if objects.mems.contains_key(&word) => {
-                    let list = if objects.mems[&word].read_only { &mut plan.reads } else { &mut plan.writes };
-                    list.extend(objects.extent(word));
-                }
-                KernelArg::Word(pointer) => pointers.push(pointer),
+                KernelArg::Word(word) => match objects.mems.get(&word) {
+                    Some(mem) if mem.read_only => plan.reads.extend(mem.extent()),
+                    Some(mem) => plan.writes.extend(mem.extent()),
+                    None => pointers.push(word),
+                },
             }
         }
         plan.writes.extend(pointers.into_iter().filter_map(|pointer| objects.pointee(pointer)).map(Extent::whole));
@@ -210,7 +210,7 @@ impl CommandPlan {
     /// For a write or a copy: its source, if the app can store to that without a call.
     pub fn host_source(&self, call: &AppCall) -> Option<HostRegion> {
         let is_write = matches!(call.function.action, Action::Transfer(_)) && !self.writes.is_empty();
-        let shared = || self.reads.first().filter(|_| call.by_role(Role::Handle(Kind::Mem)) == 0)?.shared();
+        let shared = || self.reads.first().filter(|_| call.handle_word(Kind::Mem) == 0)?.shared();
         // A write to an object that uses the app's memory may change its own source.
         let is_apart = |source: &HostRegion| self.host_writes().all(|span| !overlap(&span, &source.span()));
         self.upload.or_else(shared).filter(|source| is_write && is_apart(source))

@@ -8,7 +8,7 @@ use super::transfer_plan::CommandKind;
 use crate::app_queue::AppQueue;
 use crate::connection;
 use crate::device_memory::Extent;
-use crate::objects::objects;
+use crate::objects;
 use crate::typed_handles::{AppHandle, OwnedEvent};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
@@ -32,7 +32,7 @@ pub fn complete_earlier(queue: &AppQueue, waits: &[AppHandle], kind: CommandKind
         let followed: Vec<_> = waits.iter().filter_map(|event| Some(pending().by_event(event.word())?.queue)).collect();
         for queue in followed.iter().chain([queue]).filter(|queue| pending().has_commands(queue.word())) {
             flush(queue);
-            complete_queue(queue.word(), next_sequence(), deadline, None);
+            complete_queue(queue.word(), next_sequence(), deadline);
         }
     } else if kind == CommandKind::Compute && pending().with_reads_after().next().is_none() {
         // Cheap launches stay cheap: only commands with reads after them can be in their way.
@@ -44,7 +44,7 @@ pub fn complete_earlier(queue: &AppQueue, waits: &[AppHandle], kind: CommandKind
 /// Whether all that a new command follows has ended, given that none of it is pending. An unknown extension's commands
 /// are not tracked, and may be waiting for the app.
 pub fn untracked_have_ended(queue: &AppQueue, waits: &[AppHandle]) -> bool {
-    if !objects().has_unknown_calls {
+    if !objects::has_unknown_calls() {
         return true;
     }
     let (marker, deadline) = (queue.marker().ok(), Instant::now() + Duration::from_secs(1));

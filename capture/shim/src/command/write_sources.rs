@@ -11,7 +11,7 @@ use crate::block_sender::xxh3_128;
 use crate::connection::{self, OwnedToken};
 use crate::device_memory::overlap;
 use clreplay_channel::{Bytes, Digest};
-use clreplay_format::{Action, Attribute, Blob, Fact, Key, Kind, Reuse, Role};
+use clreplay_format::{Action, Attribute, Blob, Fact, Key, Kind, Reuse};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -104,7 +104,7 @@ pub fn after_call(call: &AppCall) {
         Action::Finish => queue_finished(call.args()[0]),
         Action::Wait => call.handles(Kind::Event).into_iter().flatten().for_each(|event| event_reached(event.word())),
         // After a blocking command has failed, the app cannot be expected to wait for those before it.
-        _ if !call.succeeded() && call.by_role(Role::Blocking) != 0 => end_all(),
+        _ if !call.succeeded() && call.is_blocking() => end_all(),
         _ if !call.succeeded() => {}
         // Handing an object back to another API may wait for the queue.
         Action::Relinquish => end_all(),
@@ -131,12 +131,10 @@ fn enqueued(call: &AppCall) {
             let is_new = |write: &&mut WatchedWrite| write.precedes(*awaited) && !write.precedes(place);
             sources.writes.iter_mut().filter(is_new).for_each(|write| write.followers.push(place));
         }
-        let event = call.function.find(|role| role == Role::OutHandle(Kind::Event));
-        let event = event.filter(|at| call.app_wants(at.index())).and_then(|at| call.memory.word(call.at(at)));
-        sources.events.extend(event.map(|event| (event, place)));
+        sources.events.extend(call.app_event().map(|event| (event, place)));
         if sources.events.len() > MAX_EVENTS {
             sources.end(|_| true);
-        } else if call.by_role(Role::Blocking) != 0 {
+        } else if call.is_blocking() {
             sources.end(|write| write.precedes(place));
         }
     });

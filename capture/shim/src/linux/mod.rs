@@ -18,7 +18,7 @@ use std::ffi::c_void;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 // Loading the system's libgcc_s ahead of the app would keep a driver from getting the newer one that it brings.
 #[link(name = "gcc_eh", kind = "static", modifiers = "+whole-archive,-bundle")]
@@ -159,15 +159,22 @@ pub fn at_thread_exit(handler: extern "C" fn(*mut c_void)) {
     }
 }
 
-/// Sleeps until a condition holds, and says whether it did by the deadline.
-pub fn wait_until(deadline: std::time::Instant, is_done: impl Fn() -> bool) -> bool {
-    let began = std::time::Instant::now();
-    while !is_done() {
-        let now = std::time::Instant::now();
-        if now >= deadline {
-            return false;
+/// Asks until there is an answer, or the deadline has passed. The longer that takes, the longer it sleeps in between.
+pub fn poll_until<T>(deadline: Instant, ask: impl Fn() -> Option<T>) -> Option<T> {
+    let mut began = None;
+    loop {
+        if let Some(answer) = ask() {
+            return Some(answer);
         }
-        sleep(((now - began) / 8).clamp(Duration::from_micros(50), Duration::from_millis(1)));
+        let now = Some(Instant::now()).filter(|now| *now < deadline)?;
+        match now - *began.get_or_insert(now) {
+            waited if waited < Duration::from_micros(200) => std::thread::yield_now(),
+            waited => sleep((waited / 32).min(Duration::from_millis(1))),
+        }
     }
-    true
+}
+
+/// Waits until a condition holds, and says whether it did by the deadline.
+pub fn wait_until(deadline: Instant, is_done: impl Fn() -> bool) -> bool {
+    poll_until(deadline, || is_done().then_some(())).is_some()
 }

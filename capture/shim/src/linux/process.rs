@@ -3,6 +3,7 @@
 use super::libraries::{self, SymbolScope};
 use super::{cache_redirect, driver_output::OUTPUT, keeping_errno, new_program, process_calls, recorder};
 use crate::app_memory::AppMemory;
+use crate::command::last_launch;
 use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
 use crate::command::write_sources::write_sources;
@@ -113,6 +114,7 @@ extern "C" fn before_fork() {
             pending(),
             crate::sampling::sampler(),
             write_sources(),
+            lock(&last_launch::LAST_LAUNCH),
             shared_usm::allocations(),
             lock(&sent_blocks::SENT),
             lock(&IDENTITY),
@@ -129,6 +131,7 @@ extern "C" fn after_fork<const IS_CHILD: bool>() {
             // Unfinished commands are the parent's to finish.
             std::mem::forget(std::mem::take(&mut *pending()));
             std::mem::forget(std::mem::take(&mut *write_sources()));
+            last_launch::forget();
             PENDING_BYTES.store(0, std::sync::atomic::Ordering::SeqCst);
             lock(&IDENTITY).become_child();
             pause::reset_after_fork();

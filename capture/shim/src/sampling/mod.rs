@@ -83,7 +83,7 @@ impl SampledCall {
             _ => call.args()[0],
         };
         let sizes = (call.is_launch() && call.recording == Recording::Host).then(|| launch_keys::sizes_of(call));
-        let is_blocking = sizes.is_none() && call.by_role(Role::Blocking) != 0;
+        let is_blocking = sizes.is_none() && call.is_blocking();
         let waits_for_queue = is_blocking && queue_of(call).is_some_and(|queue| queue.in_order);
         let mut locked = sampler();
         let key = sizes.map(|sizes| locked.keys.of(call, sizes));

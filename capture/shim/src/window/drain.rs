@@ -43,7 +43,7 @@ pub fn all_queues() -> Drained {
     complete_ended();
     let handles = std::mem::take(&mut objects().busy_queues);
     // An unknown extension's commands may be on any queue.
-    let unknown = objects().has_unknown_calls.then(held_queues).into_iter().flatten();
+    let unknown = objects::has_unknown_calls().then(held_queues).into_iter().flatten();
     let queues: Vec<_> = handles.iter().copied().filter_map(held_queue).chain(unknown).collect();
     let drained = wait_for(&queues);
     if drained != Drained::Ended {
@@ -62,7 +62,7 @@ pub fn held_queues() -> Vec<AppQueue> {
 
 fn wait_for(queues: &[AppQueue]) -> Drained {
     // A kernel can wait for the app only through memory that they share, and such a kernel is pending.
-    let may_wait_for_app = is_busy() && objects::tracks_launches() || objects().has_unknown_calls;
+    let may_wait_for_app = is_busy() && objects::tracks_launches() || objects::has_unknown_calls();
     let (timeout, timed_out) =
         if may_wait_for_app { (Duration::from_secs(1), Drained::Blocked) } else { (LONG_WAIT, Drained::Running) };
     let deadline = Instant::now() + timeout;
@@ -86,10 +86,7 @@ fn wait_for(queues: &[AppQueue]) -> Drained {
     }
     // In a queue that has blocked commands, those that a user event has set free can still be waited for.
     let (with_pending, limit) = (pending().queues(), next_sequence());
-    with_pending
-        .into_iter()
-        .filter(|_| !may_wait_for_app)
-        .for_each(|queue| complete_queue(queue, limit, |_| deadline, None));
+    with_pending.into_iter().filter(|_| !may_wait_for_app).for_each(|queue| complete_queue(queue, limit, |_| deadline));
     complete_ended();
     if pending().queues().is_empty() { Drained::Ended } else { Drained::Blocked }
 }
@@ -99,7 +96,6 @@ fn wait_for_marker(queue: &AppQueue, deadline: Instant) -> Option<Status> {
     queue.marker().map_or_else(Some, |marker| {
         flush(queue);
         short_wait::for_event(queue, &marker);
-        linux::wait_until(deadline, || marker.final_status().is_some());
-        marker.final_status()
+        marker.poll_until(deadline)
     })
 }

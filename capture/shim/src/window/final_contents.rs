@@ -29,7 +29,7 @@ pub fn record(queues: &[AppQueue]) {
     for whole in owners.into_iter().map(Extent::whole).filter(is_readable) {
         let Some(queue) = queues.iter().find(|queue| queue.context == whole.owner.context) else { continue };
         let mut state = whole.owner.state();
-        let is_mapped = state.write_maps > 0;
+        let is_mapped = whole.owner.is_mapped_for_writing();
         let segment = state.use_in(recording::segment());
         let known = segment.recorded.iter().filter(|_| segment.is_written && !is_mapped);
         let parts: Vec<_> = known.map(|range| Extent { range, ..whole.clone() }).collect();

@@ -186,10 +186,9 @@ impl FirstUse {
         let live = used.filter(|it| {
             it.size <= SMALL && objects.holds(it) && it.context == self.queue.context && it.is_device_only()
         });
-        let owners: Vec<_> = live.inspect(|owner| _ = owner.readers.fetch_add(1, SeqCst)).collect();
+        let wholes: Vec<_> = live.map(Extent::whole).collect();
         drop(objects);
-        self.read(&Vec::from_iter(owners.iter().flat_map(|owner| unrecorded_parts(&Extent::whole(owner.clone())))));
-        owners.iter().for_each(|owner| _ = owner.readers.fetch_sub(1, SeqCst));
+        self.read(&Vec::from_iter(wholes.iter().flat_map(unrecorded_parts)));
     }
 
     /// A command that runs ahead of a blocked one cannot rely on that one's snapshots, and its own would not outlast it.

@@ -17,7 +17,7 @@ use crate::app_call::AppCall;
 use crate::command::pending::pending;
 use crate::connection;
 use crate::recording::{self, Recording};
-use clreplay_format::{Action, Attribute, Place, Role, Transfer};
+use clreplay_format::{Action, Attribute, Place, Transfer};
 use initial_contents::FirstUse;
 use pause::CallInProgress;
 
@@ -31,7 +31,7 @@ pub struct WindowCall {
 fn may_last(call: &AppCall) -> bool {
     match call.function.action {
         Action::Finish | Action::Wait | Action::Build | Action::Compile | Action::Link => true,
-        _ if call.by_role(Role::Blocking) == 0 => call.function.has(Attribute::Blocks),
+        _ if !call.is_blocking() => call.function.has(Attribute::Blocks),
         Action::Transfer(Transfer { to: Place::Mapped, .. }) => true,
         _ => pending().user_events.any_unset(),
     }
