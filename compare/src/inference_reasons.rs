@@ -12,6 +12,9 @@ clreplay_format::coded_enum! {
         "type-assumed-float" AssumedFloat => "its type is unknown, so it is compared as float, with the given tolerance";
         "order-ignored" OrderIgnored =>
             "atomic functions decide the order of its elements, so the order is ignored; --exact compares it";
+        "order-changes-integers" OrderChangesIntegers(count: u64, largest: u64) =>
+            "{count} of its integers differ{} by up to {largest}, which reruns in other orders of atomic functions allow; \
+             a fault of that size would pass too", if *count == 1 { "s" } else { "" };
         "addresses-ignored" AddressesIgnored => "it holds addresses, which differ from run to run; --exact compares them";
         "atomic-exchange" AtomicExchange => "the kernel exchanges values atomically, so the order of work-items may matter";
         "rounding-from-inputs" RoundingFromInputs(why: String, largest_accepted: Option<f64>) =>

@@ -6,6 +6,7 @@ use crate::mismatch::{Mismatch, Pair};
 use crate::reordering::SetFinder;
 use crate::spread::Spread;
 use crate::unordered_records::{self, UnorderedSet};
+use crate::{Comparison, compare};
 use clreplay_source::Seeds;
 use serde::{Deserialize, Serialize};
 use std::time::{Duration, Instant};
@@ -36,6 +37,8 @@ pub struct Variation {
     pub near_zero: bool,
     /// It tells a second run from a first that is otherwise the same, so that no stored result stands in for it.
     is_repeat: bool,
+    /// It does the same for a whole measurement that is made again.
+    round: u8,
 }
 
 impl Variation {
@@ -80,22 +83,49 @@ struct Measurement<'a> {
     /// `None` if the allowances are kept for a later run. Then each must stand alone, and hold only sizes of errors.
     pairs: Option<Vec<Pair<'a>>>,
     reruns: Reruns<'a>,
+    round: u8,
     failures: u32,
     sets: Vec<UnorderedSet>,
     spreads: Vec<Spread<'a>>,
     /// For each pair, the values that do not pass yet, once its sets are sorted.
     failing: Vec<Vec<Mismatch>>,
+    /// Whether a value that depends on the order of work-items differs even so.
+    needs_order_spread: bool,
+}
+
+/// The result of one measurement.
+struct Round {
+    allowances: Vec<Allowance>,
+    needs_order_spread: bool,
 }
 
 /// An allowance for each array. The error says why there can be no reruns.
+///
+/// The device may go wrong in a rerun as it did in the run that is compared, and that must not excuse it. So each run is
+/// made twice, and a value on which the two disagree gets no allowance. Values that depend on the order of work-items may
+/// disagree by right. A spread excuses those only if two measurements of three do, since one wrong run is in only one.
 pub fn measure(measured: Measured, reruns: Reruns) -> Result<Vec<Allowance>, String> {
+    let Round { allowances, needs_order_spread } = measure_once(measured, reruns, 0)?;
+    let Measured::Pairs(pairs) = measured else { return Ok(allowances) };
+    let all_pass = |allowances: &[Allowance]| {
+        pairs.iter().zip(allowances).all(|(pair, it)| !matches!(compare(*pair, it), Comparison::Differs(_)))
+    };
+    if !needs_order_spread || !all_pass(&allowances) {
+        return Ok(allowances);
+    }
+    let second = measure_once(measured, reruns, 1)?.allowances;
+    Ok(if all_pass(&second) { second } else { measure_once(measured, reruns, 2)?.allowances })
+}
+
+fn measure_once(measured: Measured, reruns: Reruns, round: u8) -> Result<Round, String> {
     let (arrays, pairs): (Vec<_>, _) = match measured {
         Measured::Pairs(pairs) => (pairs.iter().map(|pair| pair.array.under(pair.tolerance)).collect(), Some(pairs)),
         Measured::Arrays(arrays) => (arrays.to_vec(), None),
     };
     let pairs = pairs.map(|pairs| pairs.iter().zip(&arrays).map(|(pair, array)| Pair { array, ..*pair }).collect());
-    let (sets, spreads, failing) = Default::default();
-    let mut this = Measurement { arrays: &arrays, pairs, reruns, failures: 0, sets, spreads, failing };
+    let (failures, sets, spreads, failing, needs_order_spread) = Default::default();
+    let mut this =
+        Measurement { arrays: &arrays, pairs, reruns, round, failures, sets, spreads, failing, needs_order_spread };
     let mut basis = None;
     for near_zero in [false, true] {
         if basis.is_some() && this.count_failing() == 0 {
@@ -110,14 +140,15 @@ pub fn measure(measured: Measured, reruns: Reruns) -> Result<Vec<Allowance>, Str
             (Err(Unmeasured::Failed(why)), None) => return Err(why),
             (Err(_), _) => continue,
         }
+        this.repeat_without_noise(near_zero);
         this.add_noise(near_zero)?;
     }
-    Ok(this.allowances(basis.unwrap_or_default()))
+    Ok(Round { needs_order_spread: this.needs_order_spread, allowances: this.allowances(basis.unwrap_or_default()) })
 }
 
 impl Measurement<'_> {
     fn run(&mut self, variation: Variation) -> Result<Rerun, Unmeasured> {
-        let rerun = (self.reruns)(variation)?;
+        let rerun = (self.reruns)(Variation { round: self.round, ..variation })?;
         let fits = rerun.arrays.iter().map(Vec::len).eq(self.arrays.iter().map(|array| array.len));
         if fits { Ok(rerun) } else { Err(Unmeasured::Failed("a rerun left memory of another size".into())) }
     }
@@ -163,7 +194,20 @@ impl Measurement<'_> {
             let sorted = |at: usize| Pair { expected: &expected[at], actual: &actual[at], ..pairs[at] };
             self.failing = (0..pairs.len()).map(|at| sorted(at).mismatches(&mut 0).collect()).collect();
         }
+        let mut each = self.failing.iter().zip(self.arrays);
+        self.needs_order_spread =
+            each.any(|(failing, array)| !failing.is_empty() && array.buffer_type.depends_on_order());
         first.basis
+    }
+
+    /// Makes the run without noise again, since every spread starts from it.
+    fn repeat_without_noise(&mut self, near_zero: bool) {
+        if self.arrays.iter().all(|array| array.buffer_type.depends_on_order()) || self.count_failing() == 0 {
+            return;
+        }
+        if let Ok(again) = self.run(Variation { near_zero, is_repeat: true, ..Variation::default() }) {
+            self.spreads.iter_mut().zip(again.arrays).for_each(|(spread, again)| spread.repeat_first(&again));
+        }
     }
 
     /// How many values do not pass yet; without pairs, how many have not moved yet.
@@ -194,7 +238,7 @@ impl Measurement<'_> {
                 break;
             }
             // The repeat has the usual order, so memory that no atomic function reaches gains nothing from the other.
-            let repeat = Variation { rounding: seed, order: 0, near_zero, is_repeat: true };
+            let repeat = Variation { rounding: seed, order: 0, near_zero, is_repeat: true, ..Variation::default() };
             let variation = Variation { order: if self.has_order() { seed } else { 0 }, is_repeat: false, ..repeat };
             match self.run(variation).and_then(|run| Ok([run, self.run(repeat)?])) {
                 Ok(runs) => {

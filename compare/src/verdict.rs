@@ -18,6 +18,9 @@ struct MismatchTotals {
     passed: u64,
     unstable: u64,
     largest_passed: f64,
+    /// The integers that pass by a measured spread and are not unstable, and the largest error among them.
+    near_integers: u64,
+    largest_near_integer: f64,
     failed: u64,
     smallest_failed: Option<f64>,
     /// The first few that fail, and the worst, of the type of the first.
@@ -33,6 +36,10 @@ impl MismatchTotals {
             let spread = (checked.allowed / MARGIN).max(if scalar.is_float() { 0.0 } else { 1.0 });
             let is_unstable = checked.error.is_infinite() || (checked.error > 0.0 && spread >= size);
             self.unstable += u64::from(is_measured && is_unstable);
+            if is_measured && !is_unstable && !scalar.is_float() {
+                self.near_integers += 1;
+                self.largest_near_integer = self.largest_near_integer.max(checked.error);
+            }
             self.largest_passed = self.largest_passed.max(checked.error);
             self.passed += 1;
             return;
@@ -97,12 +104,17 @@ pub fn compare(pair: Pair, allowance: &Allowance) -> Comparison {
         checked.into_iter().for_each(|checked| totals.add(value, checked, is_measured));
     }
 
-    let (is_reordered, rounding) = (expected != pair.expected, totals.passed > 0);
+    let (is_reordered, has_order) = (expected != pair.expected, array.buffer_type.depends_on_order());
+    let is_only_order = is_measured && has_order && !array.buffer_type.involves_floats;
+    let rounding = totals.passed > 0 && !is_only_order;
     let mut inferences = Vec::from_iter(type_inference(&array.buffer_type, tolerance));
     inferences.extend(is_reordered.then_some(Inference::OrderIgnored));
+    if has_order && totals.near_integers > 0 {
+        inferences.push(Inference::OrderChangesIntegers(totals.near_integers, totals.largest_near_integer as u64));
+    }
     inferences.extend((moved_addresses > 0).then_some(Inference::AddressesIgnored));
     if totals.passed + totals.failed > 0 && !tolerance.decides(&array.buffer_type) {
-        inferences.extend(allowance.basis.note(rounding.then_some(totals.largest_passed)));
+        inferences.extend(allowance.basis.note((totals.passed > 0).then_some(totals.largest_passed)));
     }
     if totals.failed > 0 && array.buffer_type.has_exchanges && !is_measured {
         inferences.push(Inference::AtomicExchange);

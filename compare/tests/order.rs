@@ -119,3 +119,26 @@ fn sets_can_be_measured_before_the_run_that_they_are_for() {
     assert_excused(recorded.allowing(&[2, 3, 1, 7], &allowance));
     assert_eq!(wrong(recorded.allowing(&[7, 2, 3, 1], &allowance)), [0, 3]);
 }
+
+#[test]
+fn a_fault_in_any_one_rerun_excuses_nothing() {
+    let values = [10, 20, 30, 40, 50];
+    let (recorded, faulty) = (Recorded::new(appended("int"), &values), [10, 20, 99, 40, 50]);
+    for wrong_run in 1..60 {
+        let mut runs = 0;
+        let rerun = |variation| {
+            runs += 1;
+            permuted(if runs == wrong_run { &faulty } else { &values }, variation)
+        };
+        assert!(matches!(recorded.measured(&faulty, rerun), Comparison::Differs(_)), "{wrong_run}");
+    }
+}
+
+#[test]
+fn an_integer_that_the_order_changes_passes_within_its_spread_and_says_so() {
+    let recorded = Recorded::new(output("int", "out[i] = 1000 + atomic_inc(count);"), &[1000]);
+    let rerun = |variation: Variation| vec![1000 + variation.seeds().order as i32 % 8];
+    let excuse = assert_excused(recorded.measured(&[1005], rerun));
+    assert!(!excuse.rounding && excuse.inferred[0].starts_with("1 of its integers differs by up to 5,"), "{excuse:?}");
+    assert_eq!(wrong(recorded.measured(&[1050], rerun)), [0]);
+}

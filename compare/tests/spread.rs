@@ -164,3 +164,13 @@ fn reruns_that_cannot_be_made_allow_nothing() {
     assert_eq!(with(Err(Unmeasured::Failed("it hangs".into()))), Err("it hangs".into()));
     assert!(with(Ok(Rerun { arrays: vec![vec![0; 3]], basis: Basis::Operations })).is_err());
 }
+
+#[test]
+fn a_fault_in_the_run_without_noise_is_no_spread() {
+    let (recorded, mut runs) = (Recorded::new(computed("float"), &[100.0f32]), 0);
+    let wrong_at_first = |variation| {
+        runs += 1;
+        vec![if runs == 1 { 150.0 } else { 100.0 + noise(variation) }]
+    };
+    assert_eq!(wrong(recorded.measured(&[150.0], wrong_at_first)), [0]);
+}

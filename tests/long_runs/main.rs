@@ -7,6 +7,7 @@ mod growth;
 mod large_changes;
 mod loops;
 mod progress;
+mod rerun_faults;
 mod sampled;
 mod sampled_commands;
 mod sampled_memory;
