@@ -2,6 +2,7 @@
 //! their own: `scripts/test.sh --test long_runs`.
 
 mod build_cache;
+mod cancelled;
 mod full_disk;
 mod growth;
 mod large_changes;

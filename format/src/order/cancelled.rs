@@ -1,6 +1,6 @@
 //! Follows the failure of a user event to the commands that it cancels.
 
-use crate::{Action, Call, Fact, Kind, ObjectId, State};
+use crate::{Action, Call, Kind, ObjectId, State};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -23,14 +23,14 @@ impl Cancellations {
         if self.failed.is_empty() {
             return false;
         }
-        // Drivers differ in what a failure does to the rest of its queue, so what the recording shows counts most.
-        // Intel's runtime says that a cancelled command is complete, and tells only its callback of the failure.
-        let has_results = call.facts().any(|fact| matches!(fact, Fact::Completed(..) | Fact::Download(_)));
-        let ran = has_results && call.failure().is_none();
+        // OpenCL ends a command that waits for a failed event, so its recorded status and bytes count for nothing. Intel's
+        // runtime says that it is complete, and says the same of capture's reads for it, which did not run either.
+        let waits_for_failed = call.wait_list().iter().any(|event| self.failed.contains(event));
+        // Drivers differ in what a failure does to the rest of its queue, so there the recording decides.
         let queue = state.queue_of(call).filter(|_| call.function.enqueues || call.function.action == Action::Finish);
         let follows = call.failure().is_some() && queue.is_some_and(|queue| self.failed_queues.contains(&queue));
         let unmaps = call.handle(Kind::Mapping).is_some_and(|map| self.failed.contains(&map));
-        let cancelled = unmaps || !ran && (follows || call.wait_list().iter().any(|event| self.failed.contains(event)));
+        let cancelled = waits_for_failed || follows || unmaps;
         if cancelled {
             self.failed.extend(call.created().map(|(_, id)| id));
             self.failed_queues.extend(queue);
