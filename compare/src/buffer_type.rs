@@ -192,6 +192,13 @@ impl BufferType {
         self.involves_floats || self.order.is_some()
     }
 
+    /// Whether there may be integers among the values that rounding has had a part in, such as counts or indexes.
+    /// Normalised pixels are read as floats, so they do not count.
+    pub fn may_hold_rounded_integers(&self) -> bool {
+        let are_floats = self.element.uniform().is_some_and(Scalar::is_float) && !self.holds_integers();
+        self.involves_floats && !are_floats && self.normalised.is_none()
+    }
+
     /// The same, for a launch that read `input` as this device had left it rather than as it was recorded. Whatever
     /// rounding and reordering the input was allowed reaches the output.
     pub fn downstream_of(self, input: &Self) -> Self {

@@ -32,6 +32,7 @@ pub struct Lineage {
     writes: FxHashMap<ObjectId, Vec<WrittenRange>>,
     /// The bytes that a launch may have written, or that were copied from such bytes.
     computed: FxHashMap<ObjectId, Ranges>,
+    has_rounded_integers: bool,
 }
 
 fn untyped(memory: Option<&Memory>) -> BufferType {
@@ -44,6 +45,11 @@ impl Lineage {
     pub fn forget(&mut self, owner: ObjectId) {
         self.writes.remove(&owner);
         self.computed.remove(&owner);
+    }
+
+    /// Whether any launch so far may have written integers that rounding had a part in.
+    pub fn has_rounded_integers(&self) -> bool {
+        self.has_rounded_integers
     }
 
     /// Those bytes of an access that may come from a launch.
@@ -124,7 +130,9 @@ impl Lineage {
             let inside = argument.and_then(|(_, it)| it.value.pointers().first()).map_or(0, |pointer| pointer.offset);
             let origin = access.layout.span().start.saturating_add(inside);
             if writes && access.arg.is_some() {
-                self.add(call.index, access, origin, held.downstream_of(&upstream));
+                let written = held.downstream_of(&upstream);
+                self.has_rounded_integers |= written.may_hold_rounded_integers();
+                self.add(call.index, access, origin, written);
             } else if !writes && self.latest(access).is_none() {
                 // The types of an input serve to show damage to it.
                 self.add(NO_COMMAND, access, origin, held.as_input());

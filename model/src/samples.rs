@@ -4,6 +4,7 @@
 //! nothing in a `full` one.
 
 use crate::Lineage;
+use clreplay_compare::BufferType;
 use clreplay_format::{Action, Call, Contents, Moment, ObjectId, Ranges, Snapshot, State, Trace};
 use std::ops::Range;
 
@@ -32,8 +33,21 @@ pub fn inputs(call: &Call) -> impl Iterator<Item = &Snapshot> {
 /// Whether the order of atomic functions had a part in an input. Other objects may then hold the same order, so a run that
 /// got another one cannot go on with the recorded bytes in this object alone.
 pub fn depends_on_order(input: &Snapshot, lineage: &Lineage, state: &State) -> bool {
-    let parts = state.memory(input.object).map(|memory| lineage.parts(input.object, input.range().into(), memory));
-    parts.into_iter().flatten().any(|part| part.subject.depends_on_order())
+    has_part(input, lineage, state, BufferType::depends_on_order)
+}
+
+/// Whether rounding may have had a part in a snapshot, in a run that has made integers from rounded values.
+///
+/// Counts and indexes must fit exactly: each other, and the floats that they were made from or select. A sample takes only
+/// some of those objects, so a run that rounded otherwise cannot go on with the recorded bytes in any of them.
+pub fn is_tied_to_integers(snapshot: &Snapshot, lineage: &Lineage, state: &State) -> bool {
+    lineage.has_rounded_integers() && has_part(snapshot, lineage, state, BufferType::is_computed)
+}
+
+fn has_part(snapshot: &Snapshot, lineage: &Lineage, state: &State, is_wanted: fn(&BufferType) -> bool) -> bool {
+    let (owner, range) = (snapshot.object, snapshot.range());
+    let parts = state.memory(owner).map(|memory| lineage.parts(owner, range.into(), memory));
+    parts.into_iter().flatten().any(|part| is_wanted(&part.subject))
 }
 
 /// The bytes of an input that the app has mapped for writing, and so can have changed with no command.

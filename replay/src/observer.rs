@@ -7,6 +7,7 @@ use crate::pass::{Pass, has_snapshots_when_full, imported_outputs, samples, supp
 use crate::player::DriverError;
 use crate::{Event, Finding, ObservedBytes};
 use clreplay_format::{Access, Call, Moment, ObjectId, Status};
+use clreplay_model::samples::inputs;
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 
@@ -45,6 +46,7 @@ pub(crate) struct MemoryObserver {
 impl MemoryMode for MemoryObserver {
     fn before(&mut self, pass: &mut Pass, call: &Call, accesses: &[Access]) -> PlayResult {
         pass.restore_unknown_inputs(call)?;
+        send_sample_inputs(pass, call)?;
         self.reached = send_memory(pass, call, accesses, &[], Moment::Before)?;
         Ok(())
     }
@@ -60,6 +62,18 @@ impl MemoryMode for MemoryObserver {
         send_memory(pass, call, accesses, &std::mem::take(&mut self.reached), Moment::After)?;
         pass.restore_effects(call)
     }
+}
+
+/// A run restores some of a sample's inputs and keeps others, so no call of the new trace accounts for them.
+fn send_sample_inputs(pass: &mut Pass, call: &Call) -> PlayResult {
+    if samples::is_sample(pass, call) && pass.is_reporting() {
+        for input in inputs(call) {
+            let (place, bytes) =
+                (Some((input.object, input.offset, Moment::Given)), pass.read(input.object, input.range())?);
+            pass.sink.send(Event::Memory(ObservedBytes { call: call.index, place, bytes }));
+        }
+    }
+    Ok(())
 }
 
 /// Sends the memory that a command names, and `others`. As capture does, it adds the allocations that a kernel can

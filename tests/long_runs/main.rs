@@ -8,6 +8,7 @@ mod growth;
 mod large_changes;
 mod loops;
 mod progress;
+mod related_buffers;
 mod rerun_faults;
 mod sampled;
 mod sampled_commands;

@@ -91,9 +91,6 @@ fn rerecord_from(
     let device = recorded_device(trace.summary()).map(|device| device.id).unwrap_or_default();
     for _ in 0..stopped.as_ref().map_or(u64::MAX, |finding| finding.call.0 + 1) {
         let Some(mut call) = cursor.next().transpose()?.as_deref().cloned() else { break };
-        if samples::is_sampled(trace) {
-            give_inputs(&mut call);
-        }
         let results = observed.remove(&call.index).unwrap_or_default();
         let finding = stopped.as_ref().filter(|finding| finding.call == call.index);
         let can_print = can_print(trace, runner, &call, cursor.state(), &mut printing_builds)?;
@@ -120,16 +117,6 @@ fn rerecord_from(
     }
     writer.finish(End { ending: Some(ending), complete: trace.is_complete(), time: end })?;
     Ok((Trace::from_file(file)?, stopped))
-}
-
-/// A run restores each sample's inputs, so no call of the new trace accounts for them.
-fn give_inputs(call: &mut Call) {
-    let is_sample = samples::is_sample(call);
-    for (_, fact) in call.facts.iter_mut().filter(|_| is_sample) {
-        if let Fact::Snapshot(Snapshot { moment: moment @ Moment::Before, .. }) = fact {
-            *moment = Moment::Given;
-        }
-    }
 }
 
 fn begin(trace: &Trace, runner: &Runner, file: File) -> Result<Writer, Error> {

@@ -50,7 +50,8 @@ clreplay_format::coded_enum! {
             "this command's memory differs, but the rounding of the launches before it cannot be measured, since {why}; \
              use --reference to verify each of them";
         "sample-in-other-order" SampleInOtherOrder =>
-            "atomic functions left this sample's inputs in another order, and it cannot be run twice, so it is not verified alone";
+            "rounding or the order of atomic functions changed this sample's inputs, and it cannot be run twice, so it is not \
+             verified alone";
         "app-crashed-during-launches" AppCrashedDuringLaunches(signal: String, launches: usize) =>
             "the app died of {signal} outside any OpenCL call, before it had seen this launch end{}; a kernel may have crashed it",
             if *launches > 1 { " or the ones after it" } else { "" };

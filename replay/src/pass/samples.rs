@@ -1,8 +1,8 @@
 //! Moves the memory of a sampled trace's samples. Every kind of run restores it in the same way, so that each computes
 //! from the same bytes as the run that is verified.
 //!
-//! The exception is an input that this run's atomic functions have left in another order. The sample may not take all the
-//! objects that hold that order, so each run goes on with its own bytes there.
+//! The exception is memory that must fit other objects exactly, through the order of atomic functions or through integers
+//! that come from rounding. The sample may not take all of those objects, so each run goes on with its own bytes there.
 
 use super::Pass;
 use crate::executor::PlayResult;
@@ -16,10 +16,6 @@ pub(crate) fn is_sample(pass: &Pass, call: &Call) -> bool {
 /// Whether the call is a sample that starts from the recorded inputs.
 pub(crate) fn is_restored(pass: &Pass, call: &Call) -> bool {
     is_sample(pass, call) && pass.unrestored_sample != Some(call.index)
-}
-
-fn restore<'c>(pass: &mut Pass, mut snapshots: impl Iterator<Item = &'c Snapshot>) -> PlayResult {
-    snapshots.try_for_each(|snapshot| pass.restore(snapshot).map(|()| pass.confirm(snapshot)))
 }
 
 /// Writes the inputs of any command that no earlier call accounts for. Says whether the app had changed any through a map.
@@ -38,20 +34,62 @@ pub(crate) fn restore_given(pass: &mut Pass, call: &Call) -> PlayResult<bool> {
     Ok(was_changed)
 }
 
-/// Writes a sample's inputs, since the launches that left them were not verified alone. Those in another order stay.
+/// Whether an input holds other bytes than the recorded ones, with which the run must go on.
+pub(crate) fn keeps_own_input(pass: &mut Pass, input: &Snapshot) -> PlayResult<bool> {
+    let is_tied = samples::depends_on_order(input, &pass.lineage, pass.state()) || is_tied_to_integers(pass, input);
+    if !is_tied {
+        return Ok(false);
+    }
+    restore_unwritten(pass, input)?;
+    Ok(!pass.matches(input)?)
+}
+
+pub(crate) fn is_tied_to_integers(pass: &Pass, snapshot: &Snapshot) -> bool {
+    samples::is_tied_to_integers(snapshot, &pass.lineage, pass.state())
+}
+
+/// Gives the recorded bytes to the words of an input that still hold the fill of new memory. Nothing is tied to those.
+fn restore_unwritten(pass: &mut Pass, input: &Snapshot) -> PlayResult {
+    let unconfirmed = pass.unconfirmed(input.object, input.range());
+    if unconfirmed.is_empty() {
+        return Ok(());
+    }
+    let (mut own, recorded) = (pass.read(input.object, input.range())?, pass.trace.read(&input.data)?);
+    for part in unconfirmed.iter() {
+        let words = (part.start.next_multiple_of(4)..part.end.saturating_sub(3)).step_by(4);
+        for word in words.map(|at| (at - input.offset) as usize).map(|at| at..at + 4) {
+            if own[word.clone()] == [pass.job.fill; 4] {
+                own[word.clone()].copy_from_slice(&recorded[word]);
+            }
+        }
+    }
+    pass.player.write(input.object, input.offset, &mut own)?;
+    pass.confirm(input);
+    Ok(())
+}
+
+/// Writes a sample's inputs, since the launches that left them were not verified alone. Those that the run keeps stay.
 pub(crate) fn restore_inputs(pass: &mut Pass, call: &Call) -> PlayResult {
     for input in samples::inputs(call) {
-        if samples::depends_on_order(input, &pass.lineage, pass.state()) && !pass.matches(input)? {
+        if keeps_own_input(pass, input)? {
             pass.unrestored_sample = Some(call.index);
         } else {
-            restore(pass, [input].into_iter())?;
+            pass.restore(input)?;
+            pass.confirm(input);
         }
     }
     Ok(())
 }
 
+/// Writes a sample's outputs, apart from those that the run keeps.
 pub(crate) fn restore_outputs(pass: &mut Pass, call: &Call) -> PlayResult {
-    restore(pass, call.snapshots().filter(|snapshot| snapshot.moment == Moment::After))
+    for output in call.snapshots().filter(|snapshot| snapshot.moment == Moment::After) {
+        if !is_tied_to_integers(pass, output) {
+            pass.restore(output)?;
+        }
+        pass.confirm(output);
+    }
+    Ok(())
 }
 
 /// What the device holds in the place of a sample's inputs, one after another. Another run gives this as what the sample

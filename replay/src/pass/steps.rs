@@ -253,7 +253,8 @@ impl<S: StatusMode, M: MemoryMode> StepPlayer<'_, '_, S, M> {
     /// of the bytes that it reads.
     fn track_writes(&mut self, call: &Call, accesses: &[Access]) {
         let is_alone = M::ISOLATES || samples::is_restored(&self.pass, call);
-        suppressing::find_entries(&mut self.pass, call, accesses, !is_alone || call.is_overlapped());
+        // A sample's outputs may stay too. Its verifier forgets the entries of those that it restores.
+        suppressing::find_entries(&mut self.pass, call, accesses, !M::ISOLATES || call.is_overlapped());
         let (state, kernels) = self.pass.player.kernels();
         self.pass.lineage.note(call, accesses, state, kernels, is_alone);
     }

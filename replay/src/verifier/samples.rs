@@ -3,7 +3,7 @@
 use super::each_command::PerCommandVerifier;
 use super::end_to_end::{EndToEndVerifier, compare_read};
 use super::launch_fingerprints::RecordedFingerprints;
-use super::own_memory::OwnMemory;
+use super::own_memory::{OwnBytes, OwnMemory};
 use super::unverified::{SuspectRange, UnverifiedCommands};
 use super::{outputs, printf_output};
 use crate::executor::PlayResult;
@@ -13,10 +13,10 @@ use crate::{Event, Finding, RerunTarget, Suspect, Verdict};
 use clreplay_compare::{BufferType, Tolerance, Unmeasured, Variation};
 use clreplay_format::{Access, Call, LaunchFingerprint, Layout, Moment, ObjectId, Snapshot, ThreadId};
 use clreplay_model::reasons::{Adaptation, Failure, Unverified};
-use clreplay_model::samples::{depends_on_order, inputs, runs_kernels};
+use clreplay_model::samples::{inputs, runs_kernels};
 use rustc_hash::FxHashMap;
 
-/// For `bisect` and `replay`. Rounding piles up only from one sample to the next, since each restores its memory.
+/// For `bisect` and `replay`. Rounding piles up only from one sample to the next, where each can [restore](samples) its memory.
 #[derive(Default)]
 pub(crate) struct SampleVerifier {
     alone: PerCommandVerifier,
@@ -25,7 +25,7 @@ pub(crate) struct SampleVerifier {
     fingerprints: RecordedFingerprints,
     /// Whether every sample so far has left the recorded bits; `None` before the first.
     are_samples_exact: Option<bool>,
-    /// Of the current sample, if this run's atomic functions have left its inputs in another order.
+    /// Of the current sample, if this run must go on with inputs of its own.
     own_memory: Option<OwnMemory>,
     /// For each owner, the one thread that has used it, if there is only one.
     threads: FxHashMap<ObjectId, Option<ThreadId>>,
@@ -58,17 +58,19 @@ impl MemoryMode for SampleVerifier {
         if pass.is_over {
             return Ok(());
         }
-        let reordered: Vec<_> =
-            mismatched.iter().copied().filter(|input| depends_on_order(input, &pass.lineage, pass.state())).collect();
-        if !reordered.is_empty() && OwnMemory::can_be_kept(pass, call) {
-            self.own_memory = Some(OwnMemory::save(pass, call, &reordered)?);
-        } else if !reordered.is_empty() {
+        let mut kept = Vec::new();
+        for input in &mismatched {
+            kept.extend(samples::keeps_own_input(pass, input)?.then_some(*input));
+        }
+        if !kept.is_empty() && OwnMemory::can_be_kept(pass, call) {
+            self.own_memory = Some(OwnMemory::save(pass, call, &kept)?);
+        } else if !kept.is_empty() {
             pass.note(Event::Skipped, Unverified::SampleInOtherOrder);
             pass.unrestored_sample = Some(call.index);
-            mismatched.retain(|input| !reordered.contains(input));
+            mismatched.retain(|input| !kept.contains(input));
         }
         mismatched.into_iter().try_for_each(|input| pass.restore(input))?;
-        inputs(call).filter(|input| !reordered.contains(input)).for_each(|input| self.mark_verified(pass, input));
+        inputs(call).filter(|input| !kept.contains(input)).for_each(|input| self.mark_verified(pass, input));
         Ok(())
     }
 
@@ -119,6 +121,11 @@ impl SampleVerifier {
         let call = command.call;
         let all: Vec<_> = call.snapshots().filter(|snapshot| snapshot.moment == Moment::After).collect();
         outputs::note_coverage(pass, call, &all, None);
+        // Verifying restores all outputs. A sample that runs again on the run's own memory needs none of them kept.
+        let is_tied = |output: &&Snapshot| self.own_memory.is_none() && samples::is_tied_to_integers(pass, output);
+        let tied: Vec<_> = all.iter().copied().filter(is_tied).collect();
+        let mut kept = outputs::mismatched(pass, &tied)?;
+        let own_outputs = OwnBytes::save(pass, kept.iter().copied())?;
         let is_exact = self.alone.check_outputs(pass, command, all.clone())?;
         *self.are_samples_exact.get_or_insert(true) &= is_exact;
         if pass.is_over {
@@ -133,12 +140,19 @@ impl SampleVerifier {
             self.add_unverified(pass, call, command.accesses);
             return suppressing::restore_ignored(pass, call);
         }
-        // The repeats of a launch that differs may have changed its inputs.
         if pass.last_ignored == Some(call.index) {
-            samples::restore_outputs(pass, call)?;
+            // The repeats of a launch that differs may have changed its inputs.
+            all.iter().try_for_each(|output| pass.restore(output))?;
+            kept.clear();
         }
-        self.unverified.add_sample(call);
-        for output in all {
+        if kept.is_empty() {
+            self.unverified.add_sample(call);
+        } else {
+            own_outputs.put_back(pass)?;
+            self.add_unverified(pass, call, command.accesses);
+            suppressing::restore_ignored(pass, call)?;
+        }
+        for output in all.into_iter().filter(|output| !kept.contains(output)) {
             self.mark_verified(pass, output);
             pass.applied.forget(output.object);
         }
