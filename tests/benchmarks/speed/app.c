@@ -165,13 +165,36 @@ static void renew(void) {
     free(copy);
 }
 
-static void change_and_read_pinned(void) {
+static void *pinned_memory(size_t bytes) {
     cl_int status;
-    cl_mem pinned = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, size, NULL, &status);
+    cl_mem pinned = clCreateBuffer(context, CL_MEM_ALLOC_HOST_PTR, bytes, NULL, &status);
     CHECK(status);
-    void *copy = clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE, 0, size, 0, NULL, NULL, &status);
+    void *mapped = clEnqueueMapBuffer(queue, pinned, CL_TRUE, CL_MAP_WRITE, 0, bytes, 0, NULL, NULL, &status);
     CHECK(status);
-    change(MIB, copy);
+    return mapped;
+}
+
+static void change_and_read_pinned(void) { change(MIB, pinned_memory(size)); }
+
+/* As `launches`, with the least that a `full` capture asks of the driver: each one's event, a read and a wait. */
+static void launches_with_reads(void) {
+    cl_uint values[64] = {0};
+    const size_t items = 64;
+    cl_kernel kernel = make_kernel(program, "add");
+    cl_mem buffer = make_buffer(sizeof values, values);
+    void *copy = pinned_memory(sizeof values);
+    SET_ARG(kernel, 0, buffer);
+    begin();
+    for (cl_uint i = 1; i <= count; i++) {
+        cl_event launched, read;
+        SET_ARG(kernel, 1, i);
+        CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 0, NULL, &launched));
+        CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof values, copy, 0, NULL, &read));
+        CHECK(clWaitForEvents(1, &read));
+        CHECK(clReleaseEvent(launched));
+        CHECK(clReleaseEvent(read));
+    }
+    end();
 }
 
 /* COUNT launches, each of which computes SIZE bytes of floats from the last one's. */
@@ -226,7 +249,7 @@ int main(int argc, char **argv) {
                  {"bytes", change_bytes}, {"mebibyte", change_mebibyte},
                  {"chain", chain},        {"pinned", change_and_read_pinned},
                  {"mixed", mixed},        {"stencil", stencil},
-                 {"renew", renew}};
+                 {"renew", renew},        {"launches-with-reads", launches_with_reads}};
     const char *log_path = getenv("SPEED_LOG");
     for (size_t i = 0; argc > 2 && i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name)) continue;

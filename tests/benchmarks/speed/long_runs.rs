@@ -25,11 +25,13 @@ pub fn tiny(bench: &Bench) -> Result<Table> {
     let count = bench.scaled(20_000);
     bench.bare("warm-up", &bench.app("launches", 1, 1)).run()?;
     let app = bench.app("launches", count, 1000);
-    let subjects = [bench.bare("bare", &app), bench.captured("full", FULL, &app)];
+    let reads = bench.bare("reads", &bench.app("launches-with-reads", count, 1));
+    let subjects = [bench.bare("bare", &app), reads, bench.captured("full", FULL, &app)];
     let mut table = bench.compare(format!("{count} tiny launches"), subjects)?;
-    for label in ["bare", "full"] {
+    for label in ["bare", "reads", "full"] {
         table.figure(&format!("µs a launch, {label}"), table[label].step * 1e6);
     }
+    table.figure("the app's own reads / bare, the loop alone", table["reads"].step / table["bare"].step);
     table.target("full / bare, the loop alone", table["full"].step / table["bare"].step, 4.0);
     Ok(table)
 }
@@ -41,15 +43,17 @@ pub fn processor(bench: &Bench) -> Result<Table> {
         shapes.iter().flat_map(|(shape, count, _)| [(shape, 0), (shape, *count)]).flat_map(|(shape, count)| {
             let app = bench.shape(shape, count);
             let label = |how| format!("{shape} {count}, {how}");
-            [bench.bare(&label("bare"), &app), bench.captured(&label("full"), FULL, &app)]
+            let reads = bench.bare(&label("reads"), &bench.shape(&format!("{shape}-with-reads"), count));
+            [bench.bare(&label("bare"), &app), reads, bench.captured(&label("full"), FULL, &app)]
         });
     let mut table = bench.compare("small launches on one buffer, and on 16 of 256 KiB in turn".into(), subjects)?;
     for (shape, count, target) in shapes {
-        let [bare, full] = ["bare", "full"].map(|how| {
+        let [bare, reads, full] = ["bare", "reads", "full"].map(|how| {
             let spent = |count| table[&format!("{shape} {count}, {how}")].processor;
             (spent(count) - spent(0)) * 1e6 / count as f64
         });
         table.figure(&format!("µs of processor time a launch, {shape}, bare"), bare);
+        table.figure(&format!("µs of processor time a launch, {shape}, the app's own reads"), reads);
         table.target(&format!("µs of processor time a launch, {shape}, full"), full, target);
     }
     Ok(table)

@@ -59,6 +59,29 @@ static void launch_and_read(cl_kernel kernel, cl_mem buffer, cl_uint term) {
     read_buffer(buffer, SMALL, result);
 }
 
+/* The least that a `full` capture asks of the driver: the app itself reads each result before it goes on. */
+static void one_buffer_with_reads(void) {
+    FOR_EACH(i) launch_and_read(add, sums, i);
+}
+
+static void map_and_unmap(cl_mem buffer) {
+    cl_int status;
+    void *mapped = clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, RING_BYTES, 0, NULL, NULL, &status);
+    CHECK(status);
+    CHECK(clEnqueueUnmapMemObject(queue, buffer, mapped, 0, NULL, NULL));
+}
+
+/* Likewise for `ring`, whose buffers are read before their launches too. It does not look at their bytes. */
+static void ring_with_reads(void) {
+    cl_mem buffers[RING];
+    for (int i = 0; i < RING; i++) buffers[i] = make_buffer(RING_BYTES, zeros);
+    FOR_EACH(i) {
+        map_and_unmap(buffers[i % RING]);
+        add_to(buffers[i % RING], i);
+        map_and_unmap(buffers[i % RING]);
+    }
+}
+
 static void launch_in_turn(const cl_mem *buffers, size_t how_many) {
     FOR_EACH(i) {
         add_to(buffers[i % how_many], i);
@@ -265,6 +288,8 @@ static const struct {
 } SHAPES[] = {
     {"launch", one_buffer},
     {"ring", ring},
+    {"launch-with-reads", one_buffer_with_reads},
+    {"ring-with-reads", ring_with_reads},
     {"buffers", buffers},
     {"host-pointers", host_pointers},
     {"sub-buffers", sub_buffers},
