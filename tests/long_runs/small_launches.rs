@@ -61,3 +61,28 @@ fn a_clone_and_its_original_have_snapshots_of_their_own_arguments() {
     let [(first, 0), (second, 100)] = outputs[0][..] else { panic!("{outputs:?}") };
     assert!(matches!(outputs[1][..], [(from, 100), (to, 200)] if from == second && to != first), "{outputs:?}");
 }
+
+#[test]
+fn no_call_after_a_launch_finds_its_buffers_mapped() {
+    for next in ["query", "queue", "release", "fork", "exit"] {
+        let (lab, app, args) = (Lab::new(), program("after_launch"), format!("80 {next}"));
+        let bare = lab.bare(&app).args(&args).layer("no_maps").succeeds();
+        let captured = lab.capture(&app).args(&args).layer("no_maps").succeeds();
+        assert_eq!(captured.stdout, bare.stdout, "{next}");
+        assert!(captured.stderr.contains("no_maps: first map"), "{next}");
+        lab.clreplay(BISECT).reports(json!({"verdict": "same"}));
+        let found = json!({"verdict": "differs", "call": lab.calls_of("add")[79]});
+        lab.clreplay(BISECT).fault("corrupt since=80 arg=0 plus=1").reports(found);
+    }
+}
+
+#[test]
+fn no_buffer_stays_mapped_once_the_recording_has_ended() {
+    for options in ["--max-size 60K", "--stop launch:70"] {
+        let (lab, app) = (Lab::new(), program("after_launch"));
+        let captured = lab.capture_with(options, &app).args("4000 query").layer("no_maps").succeeds();
+        assert_eq!(captured.stdout, "sum 4002000, maps 0\n", "{options}");
+        let recorded = lab.calls_of("add").len();
+        assert!((2..4000).contains(&recorded), "{options}: {recorded}");
+    }
+}

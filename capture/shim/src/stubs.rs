@@ -4,6 +4,7 @@
 //! sixteen words serves for all functions, known or not: the words that a function lacks are arbitrary and unused.
 
 use crate::app_memory::AppMemory;
+use crate::command::last_launch;
 use crate::connection::{self, contain_panic};
 use crate::driver::{self, ArgWords, Callee, ClFunction, Route, function_at, word};
 use crate::typed_handles::{AppHandle, InfoQuery};
@@ -74,7 +75,10 @@ pub unsafe fn dispatch(route: &Route, words: &ArgWords) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match route.callee {
-            _ if recording.is_none() => driver::invoke(route.target, words),
+            _ if recording.is_none() => {
+                contain_panic(last_launch::before_unrecorded_call);
+                driver::invoke(route.target, words)
+            }
             Callee::Known(lookup) if matches!(lookup.action, Action::Lookup) => {
                 let found = hook::run(route, words);
                 contain_panic(|| for_extension(route, lookup, words, function_at(found)?)).flatten().unwrap_or(found)

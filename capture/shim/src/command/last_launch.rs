@@ -52,6 +52,14 @@ pub fn before_call(call: &AppCall) -> Option<FinishedLaunch> {
     None
 }
 
+/// The recording has ended, unless the call is the shim's own or has been recorded already.
+#[inline]
+pub fn before_unrecorded_call() {
+    if QUEUE.load(SeqCst) != 0 && !ThreadMode::current().inside {
+        end();
+    }
+}
+
 /// A callback must not wait for the driver, so there the unmaps are only enqueued.
 pub fn end() {
     take().filter(|_| !ThreadMode::current().in_callback).into_iter().for_each(|launch| launch.reads.finish());
