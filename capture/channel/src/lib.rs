@@ -10,7 +10,6 @@ mod compat;
 mod config;
 mod linux;
 mod message;
-mod note_encoding;
 mod received;
 mod receiver;
 mod request;

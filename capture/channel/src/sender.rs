@@ -1,9 +1,9 @@
 //! A thread's end of its ring.
 
-use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN};
+use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN, note_encoding};
 use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
-use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, linux, note_encoding};
+use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, linux};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};

@@ -1,6 +1,6 @@
 //! Packs notes into words. Those that each launch sends are a few words, and the rest go through `bincode`.
 
-use crate::message::{Bytes, CallToken, Fields, Packer, ShimNote};
+use super::{Bytes, CallToken, Fields, Packer, ShimNote};
 use clreplay_format::{Moment, Status};
 
 const SERIALIZED: u64 = 0;

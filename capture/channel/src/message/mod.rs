@@ -4,7 +4,8 @@
 //! by the bytes that it points to, where its role has any. A return is the status, the result, the time likewise,
 //! then a position and bytes for each output. Handles are sent as addresses, also where a type says `ObjectId`.
 
-use crate::note_encoding;
+pub(crate) mod note_encoding;
+
 use crate::window::Segment;
 use clreplay_format::{Blob, Device, Fact, FunctionId, Kind, Moment, Status, Text, device_address};
 use opencl_sys as cl;
@@ -245,7 +246,7 @@ impl<'a> Message<'a> {
 
 /// Puts a message together.
 #[derive(Default)]
-pub struct Packer(pub(crate) Vec<u64>, pub(crate) EncodedNote);
+pub struct Packer(pub(crate) Vec<u64>, EncodedNote);
 
 /// Kept from one note to the next, which saves an allocation.
 type EncodedNote = Vec<u8>;
