@@ -64,13 +64,14 @@ fn a_clone_and_its_original_have_snapshots_of_their_own_arguments() {
 
 #[test]
 fn no_call_after_a_launch_finds_its_buffers_mapped() {
-    for next in ["query", "queue", "release", "fork", "exit"] {
+    for next in ["query", "refused", "queue", "release", "fork", "exit"] {
         let (lab, app, args) = (Lab::new(), program("after_launch"), format!("80 {next}"));
         let bare = lab.bare(&app).args(&args).layer("no_maps").succeeds();
         let captured = lab.capture(&app).args(&args).layer("no_maps").succeeds();
         assert_eq!(captured.stdout, bare.stdout, "{next}");
         assert!(captured.stderr.contains("no_maps: first map"), "{next}");
-        lab.clreplay(BISECT).reports(json!({"verdict": "same"}));
+        let unplanted = if next == "refused" { "error" } else { "same" };
+        lab.clreplay(BISECT).reports(json!({"verdict": unplanted}));
         let found = json!({"verdict": "differs", "call": lab.calls_of("add")[79]});
         lab.clreplay(BISECT).fault("corrupt since=80 arg=0 plus=1").reports(found);
     }

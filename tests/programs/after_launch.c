@@ -1,7 +1,7 @@
 /* after_launch LAUNCHES NEXT: launches on two buffers of 256 KiB in turn, and straight after the last does NEXT.
  *
- * `query` asks for its buffer's map count, `queue` launches on a second queue, `release` releases its buffer, `fork`
- * waits for a child that makes a call, and `exit` returns from main. */
+ * `query` asks for its buffer's map count, and `refused` does so after an invalid launch. `queue` launches on a second
+ * queue, `release` releases its buffer, `fork` waits for a child that makes a call, and `exit` returns from main. */
 #include "program.h"
 
 #include <sys/wait.h>
@@ -28,7 +28,10 @@ int main(int argc, char **argv) {
         CHECK(clReleaseCommandQueue(queue));
     }
     if (!strcmp(next, "exit")) return 0;
-    if (!strcmp(next, "query")) CHECK(clGetMemObjectInfo(buffers[1], CL_MEM_MAP_COUNT, sizeof maps, &maps, NULL));
+    int is_refused = !strcmp(next, "refused");
+    if (is_refused && clEnqueueNDRangeKernel(queue, kernel, 0, NULL, &items, &items, 0, NULL, NULL) == 0) return 1;
+    if (is_refused || !strcmp(next, "query"))
+        CHECK(clGetMemObjectInfo(buffers[1], CL_MEM_MAP_COUNT, sizeof maps, &maps, NULL));
     if (!strcmp(next, "queue")) CHECK(clEnqueueNDRangeKernel(second, kernel, 1, NULL, &items, &items, 1, &last, NULL));
     if (!strcmp(next, "release")) CHECK(clReleaseMemObject(buffers[1]));
     if (!strcmp(next, "fork")) {

@@ -67,7 +67,7 @@ unsafe fn set_arg(route: &Route, words: &ArgWords) -> u64 {
         with_sender(|sender| sender.leave_cheap(result as i32));
         if result as i32 == 0 {
             object_tracking::kernel_arg(kernel, index as u32, value.unwrap_or_default());
-            new_arg.map(ArgHash::accept);
+            new_arg.into_iter().for_each(ArgHash::accept);
         }
     });
     result

@@ -25,10 +25,6 @@ impl PointeeRanges {
         Arc::make_mut(self.0.get_or_insert_default()).remove(&(start, of));
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.as_ref().is_none_or(|ends| ends.is_empty())
-    }
-
     /// Passes on the start of the range into which each word seems to point.
     pub fn find_pointers(&self, bytes: &[u8], mut found: impl FnMut(u64)) {
         let Some(ends) = &self.0 else { return };

@@ -279,6 +279,7 @@ impl InFlight {
     /// Does what must precede the record of the return.
     pub fn before_return(&mut self, call: &mut AppCall) {
         if !call.succeeded() {
+            self.previous.take().into_iter().for_each(FinishedLaunch::end);
             return pending().semaphores.undo_wait(&self.taken_signals);
         }
         for &semaphore in &self.semaphores.signals {

@@ -20,6 +20,15 @@ pub struct FinishedLaunch {
     pub _held: (SharedEvent, CompletionWork, SharedCommand),
 }
 
+impl FinishedLaunch {
+    /// A callback must not wait for the driver, so there the unmaps are only enqueued.
+    pub fn end(self) {
+        if !ThreadMode::current().in_callback {
+            self.reads.finish();
+        }
+    }
+}
+
 /// The lock is never held across a call to the driver.
 pub static LAST_LAUNCH: Mutex<Option<FinishedLaunch>> = Mutex::new(None);
 /// Its queue, or 0 if there is none.
@@ -28,7 +37,7 @@ static QUEUE: AtomicU64 = AtomicU64::new(0);
 /// Keeps a launch, or ends it now unless the next command of its queue is sure to follow its unmaps.
 pub fn keep(queue: &AppQueue, launch: FinishedLaunch) {
     if !queue.in_order || connection::has_threads() {
-        return launch.reads.finish();
+        return launch.end();
     }
     let earlier = connection::lock(&LAST_LAUNCH).replace(launch);
     QUEUE.store(queue.word(), SeqCst);
@@ -60,9 +69,8 @@ pub fn before_unrecorded_call() {
     }
 }
 
-/// A callback must not wait for the driver, so there the unmaps are only enqueued.
 pub fn end() {
-    take().filter(|_| !ThreadMode::current().in_callback).into_iter().for_each(|launch| launch.reads.finish());
+    take().into_iter().for_each(FinishedLaunch::end);
 }
 
 /// The child of a fork must leave its parent's events alone.
