@@ -64,7 +64,7 @@ fn a_clone_and_its_original_have_snapshots_of_their_own_arguments() {
 
 #[test]
 fn no_call_after_a_launch_finds_its_buffers_mapped() {
-    for next in ["query", "refused", "queue", "release", "fork", "exit"] {
+    for next in ["query", "refused", "blocked", "queue", "release", "fork", "exit"] {
         let (lab, app, args) = (Lab::new(), program("after_launch"), format!("80 {next}"));
         let bare = lab.bare(&app).args(&args).layer("no_maps").succeeds();
         let captured = lab.capture(&app).args(&args).layer("no_maps").succeeds();

@@ -1,7 +1,8 @@
 /* after_launch LAUNCHES NEXT: launches on two buffers of 256 KiB in turn, and straight after the last does NEXT.
  *
- * `query` asks for its buffer's map count, and `refused` does so after an invalid launch. `queue` launches on a second
- * queue, `release` releases its buffer, `fork` waits for a child that makes a call, and `exit` returns from main. */
+ * `query` asks for its buffer's map count, and `refused` does so after an invalid launch, and `blocked` after one that
+ * waits for a user event. `queue` launches on a second queue, `release` releases its buffer,
+ * `fork` waits for a child that makes a call, and `exit` returns from main. */
 #include "program.h"
 
 #include <sys/wait.h>
@@ -19,7 +20,8 @@ int main(int argc, char **argv) {
     cl_mem buffers[] = {make_buffer(sizeof zeros, zeros), make_buffer(sizeof zeros, zeros)};
     cl_uint launches = atoi(argv[1]), maps = 0, sum = 0;
     const size_t items = ITEMS;
-    cl_event last;
+    const int is_blocked = !strcmp(next, "blocked");
+    cl_event last, user_event = is_blocked ? MAKE(clCreateUserEvent, context) : NULL;
     for (cl_uint left = launches; left > 0; left--) {
         SET_ARG(kernel, 0, buffers[left % 2]);
         SET_ARG(kernel, 1, left);
@@ -30,7 +32,8 @@ int main(int argc, char **argv) {
     if (!strcmp(next, "exit")) return 0;
     int is_refused = !strcmp(next, "refused");
     if (is_refused && clEnqueueNDRangeKernel(queue, kernel, 0, NULL, &items, &items, 0, NULL, NULL) == 0) return 1;
-    if (is_refused || !strcmp(next, "query"))
+    if (is_blocked) CHECK(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &items, 1, &user_event, NULL));
+    if (is_refused || is_blocked || !strcmp(next, "query"))
         CHECK(clGetMemObjectInfo(buffers[1], CL_MEM_MAP_COUNT, sizeof maps, &maps, NULL));
     if (!strcmp(next, "queue")) CHECK(clEnqueueNDRangeKernel(second, kernel, 1, NULL, &items, &items, 1, &last, NULL));
     if (!strcmp(next, "release")) CHECK(clReleaseMemObject(buffers[1]));
@@ -40,6 +43,7 @@ int main(int argc, char **argv) {
         int status;
         if (wait(&status) < 0 || status != 0) return 1;
     }
+    if (is_blocked) CHECK(clSetUserEventStatus(user_event, CL_COMPLETE));
     CHECK(clFinish(second));
     read_buffer(buffers[0], sizeof sum, &sum);
     printf("sum %u, maps %u\n", sum, maps);

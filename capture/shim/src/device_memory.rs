@@ -68,7 +68,7 @@ pub struct MemoryOwner {
     pub flags: u64,
     /// How many maps of it are open for writing.
     pub write_maps: AtomicU32,
-    /// How many stray-write checks are reading it. Its release waits for them.
+    /// How many stray-write checks are reading it, and maps of the shim's are open. Its release waits for them.
     pub readers: AtomicU32,
     /// Whether the app has released its handle, so that it lives on only through its views.
     pub is_released: AtomicBool,

@@ -5,7 +5,8 @@
 use crate::app_call::{AppCall, first_kind};
 use crate::app_memory::{AppMemory, ArgHash};
 use crate::callback::{self, AppCallback};
-use crate::command::{completion, in_flight::InFlight, last_launch, reference_counts, usm_migration, write_sources};
+use crate::command::last_launch::{self, FinishedLaunch};
+use crate::command::{completion, in_flight::InFlight, reference_counts, usm_migration, write_sources};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::recording::Recording;
@@ -137,7 +138,7 @@ fn before(
     sampled: &mut Option<SampledCall>,
 ) -> Option<Box<InFlight>> {
     let action = call.function.action;
-    let mut previous = last_launch::before_call(call);
+    let previous = last_launch::before_call(call);
     if matches!(action, Action::Unmap) {
         call.mapping = call.mapping_to_end(&objects::objects()).map_or(call.unmapped_address(), |mapping| mapping.key);
     }
@@ -153,9 +154,9 @@ fn before(
         reference_counts::before(call);
     }
     let mut in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
-    previous.iter_mut().for_each(|previous| previous.reads.unmap());
-    if let Some(in_flight) = &mut in_flight {
-        in_flight.previous = previous;
+    match (previous, &mut in_flight) {
+        (Some(previous), Some(in_flight)) => in_flight.follow(previous),
+        (previous, _) => previous.into_iter().for_each(FinishedLaunch::end),
     }
     if connection::settings().sync && call.is_launch() && call.recording != Recording::Objects {
         connection::request(&ShimNote::Sync);

@@ -16,6 +16,7 @@ use clreplay_format::Status;
 use clreplay_format::functions::{clEnqueueMapBuffer, clEnqueueReadBuffer, clEnqueueUnmapMemObject};
 use opencl_sys::CL_MAP_READ;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// Each read begins at a multiple of this in the space, which is what drivers copy fastest.
 const ALIGNMENT: u64 = 256;
@@ -77,6 +78,7 @@ impl SmallRead {
         unsafe {
             let address = driver.inject(&clEnqueueMapBuffer, &args).filter(|address| *address != 0)?;
             let event = OwnedEvent::adopt(driver, event);
+            extent.owner.readers.fetch_add(1, SeqCst);
             Some(Self { event, address, len, mapped: Some(extent.clone()), is_unmapped: false })
         }
     }
@@ -96,6 +98,7 @@ impl SmallRead {
         let waits = if queue.in_order { WaitList::default() } else { WaitList::of(&self.event) };
         // SAFETY: the buffer is still live, and nothing reads the map after this.
         let event = unsafe { queue.enqueue(&clEnqueueUnmapMemObject, &[extent.owner.handle, self.address], &waits) };
+        extent.owner.readers.fetch_sub(1, SeqCst);
         if let Ok(event) = event {
             note_last_read(queue, &extent, &event);
             (self.event, self.is_unmapped) = (event, true);

@@ -98,14 +98,6 @@ impl Translator<'_> {
             self.listing.add(&format!("before_call({});", call.index));
             self.expect(call.index, input, &|_| true, |name| CheckedBytes::SampleInput(name, place.start as u64))?;
         }
-        if samples::is_tied_to_integers(input, &self.lineage, &self.state) {
-            self.memory.bytes.remove(&input.object);
-            if self.memory.unrestored_sample.replace(call.index) != Some(call.index) {
-                self.listing
-                    .add("/* This sample goes on from the program's own values, so its outputs are checked later. */");
-            }
-            return Ok(());
-        }
         self.load(call.index, input)?;
         self.state.confirm(input.object, input.range());
         Ok(())
@@ -139,10 +131,7 @@ impl Translator<'_> {
             match snapshot.moment {
                 Moment::After if self.memory.unrestored_sample == Some(call.index) => continue,
                 Moment::After if is_compared && !is_full && samples::is_sample(call) => {
-                    self.expect(call.index, snapshot, &may_round, CheckedBytes::SampleOutput)?;
-                    if samples::is_tied_to_integers(snapshot, &self.lineage, &self.state) {
-                        self.memory.bytes.remove(&snapshot.object);
-                    }
+                    self.expect(call.index, snapshot, &may_round, CheckedBytes::SampleOutput)?
                 }
                 Moment::After if is_compared => self.expect(call.index, snapshot, &may_round, CheckedBytes::Output)?,
                 _ => self.load(call.index, snapshot)?,

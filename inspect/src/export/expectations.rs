@@ -105,11 +105,8 @@ impl Translator<'_> {
             | CheckedBytes::SampleOutput(name) => format!("EXPECT({name}"),
             CheckedBytes::Read(pointer, _) => format!("EXPECT_READ({pointer}"),
         };
-        let is_of_sample = matches!(checked, CheckedBytes::SampleInput(..) | CheckedBytes::SampleOutput(_));
-        let keeps_own = is_of_sample && self.lineage.has_rounded_integers();
         for part in &all {
             let mut fields = vec![opening.clone(), format!(".file = {recorded}")];
-            fields.extend(keeps_own.then(|| ".keeps_own = 1".into()));
             if part.range != (0..data.len()) {
                 fields.push(format!(".from = {}, .size = {}", part.range.start, part.range.end - part.range.start));
             }

@@ -50,7 +50,7 @@ pub struct InFlight {
     semaphores: SemaphoreUse,
     taken_signals: Vec<Signal>,
     /// The launch before it in its queue, whose events are released while this one runs.
-    pub previous: Option<FinishedLaunch>,
+    previous: Option<FinishedLaunch>,
 }
 
 pub fn queue_of(call: &AppCall) -> Option<AppQueue> {
@@ -184,6 +184,16 @@ impl InFlight {
         this.change_arguments(call);
         this.before_signals();
         Some(this)
+    }
+
+    /// Takes over the launch before it in its queue. The wait for this one is also that for the other's unmaps.
+    pub fn follow(&mut self, mut previous: FinishedLaunch) {
+        if self.can_wait {
+            previous.reads.unmap();
+            self.previous = Some(previous);
+        } else {
+            previous.end();
+        }
     }
 
     /// A signal can let other commands run, as a user event does.

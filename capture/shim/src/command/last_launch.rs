@@ -4,6 +4,7 @@
 //! app's next call is a launch on the same queue, the unmaps go just ahead of it, and the events are released while it
 //! runs. Other calls could notice them, by a count or from another queue, so they end them first.
 
+use super::pending::is_busy;
 use super::tracked_command::{CompletionWork, SharedCommand};
 use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
@@ -34,9 +35,9 @@ pub static LAST_LAUNCH: Mutex<Option<FinishedLaunch>> = Mutex::new(None);
 /// Its queue, or 0 if there is none.
 static QUEUE: AtomicU64 = AtomicU64::new(0);
 
-/// Keeps a launch, or ends it now unless the next command of its queue is sure to follow its unmaps.
+/// Keeps a launch, or ends it now unless its unmaps are sure to run at once, and ahead of its queue's next command.
 pub fn keep(queue: &AppQueue, launch: FinishedLaunch) {
-    if !queue.in_order || connection::has_threads() {
+    if !queue.in_order || connection::has_threads() || is_busy() {
         return launch.end();
     }
     let earlier = connection::lock(&LAST_LAUNCH).replace(launch);
@@ -50,7 +51,7 @@ fn take() -> Option<FinishedLaunch> {
     last.take()
 }
 
-/// Gives the last launch if the call is one that follows it. The caller must unmap its reads before the driver has that.
+/// Gives the last launch if the call is one that follows it. The caller must unmap or end it before the driver has that.
 #[inline]
 pub fn before_call(call: &AppCall) -> Option<FinishedLaunch> {
     let queue = Some(QUEUE.load(SeqCst)).filter(|queue| *queue != 0)?;

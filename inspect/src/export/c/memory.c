@@ -272,7 +272,7 @@ void expect(const char *name, void *object, struct expected expected) {
     transfer(OUT_OF_OBJECT, object, expected.offset, actual, size);
     if (!memcmp(recorded, actual, size)) return;
     compare(name, &expected, recorded, actual);
-    if (!expected.keeps_own) transfer(INTO_OBJECT, object, expected.offset, recorded, size);
+    transfer(INTO_OBJECT, object, expected.offset, recorded, size);
 }
 
 void expect_read(const void *memory, struct expected expected) {

@@ -169,7 +169,6 @@ struct expected {
      * in a record, the elements in the set, and where each starts; then 0. The errors are for the sorted records. */
     const char *sets;
     const char *mask;      /* A file with a byte for each of them, which is 0 if that one counts. */
-    int keeps_own;         /* The object keeps values that pass, since counts or indexes elsewhere must fit them. */
     struct rows rows;      /* For a read: how the host's memory is laid out, */
     size_t skip;           /* and how many of its bytes come before these. */
 };
