@@ -25,3 +25,13 @@ fn what_was_recorded_for_a_cancelled_command_blames_nothing() {
         }
     }
 }
+
+#[test]
+fn a_launch_that_ran_in_spite_of_a_failed_event_is_replayed() {
+    let lab = Lab::new();
+    lab.capture(program("cancelled")).arg("behind_barrier").on(Driver::Intel).succeeds();
+    let run = || lab.clreplay(&format!("bisect {TRACE} --no-sandbox")).on(Driver::Intel);
+    run().reports(json!({"verdict": "same"}));
+    let found = json!({"verdict": "differs", "call": lab.calls_of("bump")[1]});
+    run().fault("corrupt kernel=bump since=2 arg=1 index=7").reports(found);
+}

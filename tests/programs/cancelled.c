@@ -24,4 +24,17 @@ static void commands(void) {
     show_buffer("target", target, BYTES);
 }
 
-MAIN(CASE(commands))
+/* Intel's runtime runs this launch, though the barrier that it waits for has been cancelled. */
+static void behind_barrier(void) {
+    start();
+    cl_event user_event = MAKE(clCreateUserEvent, context), barrier;
+    CHECK(clEnqueueBarrierWithWaitList(queue, 1, &user_event, &barrier));
+    bump_on(queue, input, output, barrier);
+    CHECK(clSetUserEventStatus(user_event, CL_INVALID_VALUE));
+    clFinish(queue);
+    queue = make_queue(0);
+    run_bump(output, input);
+    show_buffer("input", input, BYTES);
+}
+
+MAIN(CASE(commands), CASE(behind_barrier))
