@@ -45,6 +45,7 @@ executor! {
     fn release_object(self: &mut Self, id: ObjectId) -> ();
     fn prints(self: &Self, kernel: ObjectId) -> bool;
     fn keeps_state(self: &Self, launch: &Call) -> bool;
+    fn keeps_own_rounding(self: &Self) -> bool;
     fn is_context_lost(self: &Self, command: &Call) -> bool;
     fn runs_as_recorded(self: &Self) -> bool;
     fn is_recorded_setup(self: &Self) -> bool;

@@ -24,6 +24,8 @@ pub(crate) struct WorkerConfig {
     pub reruns_for: Option<Device>,
     /// Whether the job is done without its launches, and reports nothing.
     pub skips_launches: bool,
+    /// See [`Runner::keeping_own_rounding`](crate::Runner::keeping_own_rounding).
+    pub keeps_own_rounding: bool,
     /// The driver's library, unless the loader chooses.
     pub driver: Option<Text>,
     /// The loader layers to put on top of the driver, the lowest first.

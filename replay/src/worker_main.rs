@@ -99,6 +99,7 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
     trace.verify();
     let mut player =
         Player::new(driver, device, &trace, &config.settings, |text| ParentSink.send(Event::Said(text.into())));
+    player.keeps_own_rounding = config.keeps_own_rounding;
     if let Some(verified) = &config.reruns_for {
         let mut worker = NoiseWorker::new(player, verified);
         loop {

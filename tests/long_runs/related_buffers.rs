@@ -1,44 +1,46 @@
-//! A sample never gives one object the recorded rounding while a related one keeps that of the replay.
+//! A sample may give one object the recorded rounding while a related one keeps that of the replay. That blames no kernel.
 
 use crate::sampled::bisect;
-use clreplay_harness::{Driver, Lab, TRACE, json, program};
+use clreplay_harness::{Lab, json, program};
 
 /// The recorded device rounds a quotient up, as it may, and so finds one more large value.
 const IN_TEST: &str = "miscompile from='value / limit' to='nextafter(value / limit, 1e9f)'";
 const IN_VALUES: &str = "miscompile from='in[i] / by' to='nextafter(in[i] / by, 1e9f)'";
 
-fn count_fits_list(case: &str, rounding: &str) -> Lab {
+fn recorded(case: &str, rounding: &str) -> Lab {
     let lab = Lab::new();
     lab.capture_with("--contents sampled", program("related_buffers")).arg(case).fault(rounding).succeeds();
-    bisect(&lab).reports(json!({"verdict": "same", "verified_alone": 17, "skipped": []}));
-    let faulty = bisect(&lab).fault("corrupt kernel=visit nth=6 arg=2 index=100 plus=1");
-    faulty.reports(json!({"verdict": "differs", "differences": [{"count": 1, "first_index": 100}]}));
     lab
 }
 
 #[test]
-fn a_sample_that_reads_a_count_leaves_it_to_fit_its_list() {
-    let lab = count_fits_list("sample_of_count", IN_TEST);
-    lab.clreplay(&format!("export {TRACE} -o exported --no-sandbox")).succeeds();
-    let run = || lab.bare("make").args("-s -C exported CFLAGS=-O0 run");
-    run().succeeds();
-    run().fault("corrupt kernel=visit nth=2 arg=2 index=100 plus=1").exits(2).prints("FAILED");
+fn a_crash_from_a_count_that_no_longer_fits_its_list_is_no_finding() {
+    for (case, rounding) in
+        [("sample_of_count", IN_TEST), ("sample_of_counting", IN_TEST), ("sample_of_values", IN_VALUES)]
+    {
+        let lab = recorded(case, rounding);
+        let skipped = json!([{"call": lab.calls_of("visit")[5], "code": "only-with-recorded-rounding"}]);
+        bisect(&lab).reports(json!({"verdict": "incomplete", "skipped": skipped}));
+        let crashing = bisect(&lab).fault("launch-crash kernel=list_large since=6");
+        crashing.reports(json!({"verdict": "crash", "call": lab.calls_of("list_large")[5]}));
+    }
 }
 
 #[test]
-fn a_sample_that_writes_a_count_leaves_it_to_fit_its_list() {
-    count_fits_list("sample_of_counting", IN_TEST);
+fn a_list_is_restored_to_fit_the_count_that_the_app_read() {
+    let lab = recorded("count_on_host", IN_TEST);
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    let faulty = bisect(&lab).fault("corrupt kernel=visit_each since=2 arg=1 index=100 plus=1");
+    faulty.reports(json!({"verdict": "differs", "call": lab.calls_of("visit_each")[1]}));
 }
 
 #[test]
-fn a_sample_leaves_floats_to_fit_the_count_that_was_made_of_them() {
-    let lab = count_fits_list("sample_of_values", IN_VALUES);
-    // The reference keeps its own values too, and its new recording must have those.
-    let with_reference = || bisect(&lab).args("--reference pthread");
-    with_reference().reports(json!({"verdict": "same", "skipped": []}));
-    let only_here = "corrupt kernel=visit nth=6 arg=2 index=100 plus=1 platform=rusticl";
-    let faulty = with_reference().seeing(&[Driver::Pocl, Driver::Rusticl]).args("--device rusticl").fault(only_here);
-    faulty.reports(json!({"verdict": "differs", "call": lab.calls_of("visit")[5]}));
+fn a_fault_that_piled_up_rounding_would_hide_does_not_pass() {
+    let lab =
+        recorded("chaotic", "miscompile from='rate * x * (1 - x) / 1.1f' to='nextafter(rate * x * (1 - x) / 1.1f, 9)'");
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    let faulty = bisect(&lab).fault("corrupt kernel=iterate nth=28 arg=0 index=7 count=30 scale=0.9");
+    faulty.reports(json!({"verdict": "incomplete", "skipped": [{"code": "only-with-recorded-rounding"}]}));
 }
 
 #[test]

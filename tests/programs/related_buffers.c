@@ -31,6 +31,11 @@ static const char *source =
     "kernel void visit(global const int *count, global const long *list, global int *visits) {\n"
     "    for (int at = 0; at != *count || list[at] != END; at++) visits[list[at]] += 100;\n"
     "}\n"
+    "kernel void visit_each(global const long *list, global int *visits) { visits[list[get_global_id(0)]] += 100; }\n"
+    "kernel void iterate(global float *values, float rate) {\n"
+    "    float x = values[get_global_id(0)];\n"
+    "    values[get_global_id(0)] = rate * x * (1 - x) / 1.1f;\n"
+    "}\n"
     "kernel void look(global const int *any) {}\n";
 
 static cl_program program;
@@ -123,5 +128,39 @@ static void sample_of_values(void) { count_and_list(OF_VALUES); }
 
 static void sample_of_counting(void) { count_and_list(OF_COUNTING); }
 
+/* The app reads the count, and launches one work-item for each entry of the list. */
+static void count_on_host(void) {
+    begin();
+    const float three = 3;
+    float numbers[N];
+    for (int i = 0; i < N; i++) numbers[i] = i + 1;
+    cl_mem in = make_buffer(BYTES, numbers), count = make_buffer(4, zeros), list = make_buffer(sizeof zeros, zeros);
+    cl_mem visits = make_buffer(BYTES, zeros);
+    cl_kernel count_large = kernel_on("count_large", in, count), list_large = kernel_on("list_large", in, list);
+    SET_ARG(count_large, 2, three);
+    SET_ARG(list_large, 2, three);
+    for (int round = 0, found; round < 2; round++) {
+        launch(count_large, 1, 1);
+        launch(list_large, 1, 1);
+        read_buffer(count, sizeof found, &found);
+        launch(kernel_on("visit_each", list, visits), found, 1);
+    }
+    show_buffer("visits", visits, BYTES);
+}
+
+/* Rounding errors double with each launch of `iterate`. Other buffers have had integers made from floats. */
+static void chaotic(void) {
+    begin();
+    const float rate = 3.9f * 1.1f;
+    float in[N];
+    for (int i = 0; i < N; i++) in[i] = (i + 1) / (N + 2.0f);
+    launch(kernel_on("quantise", make_buffer(BYTES, in), make_buffer(BYTES, zeros)), N, N);
+    cl_mem values = make_buffer(BYTES, in);
+    cl_kernel iterate = kernel_on("iterate", values, NULL);
+    SET_ARG(iterate, 1, rate);
+    for (int i = 0; i < 40; i++) launch(iterate, N, N);
+    show_buffer("values", values, BYTES);
+}
+
 MAIN(CASE(sums_of_turns), CASE(sums_of_levels), CASE(half_written), CASE(sample_of_count), CASE(sample_of_values),
-     CASE(sample_of_counting))
+     CASE(sample_of_counting), CASE(count_on_host), CASE(chaotic))

@@ -8,6 +8,7 @@
 //! 5. After a crash or a hang, step 2 may go on without that call ([`FindingSearch::after_death`]).
 //! 6. A range of a sampled trace is narrowed by its fingerprints, in two more workers ([`samples::narrow`]).
 //! 7. With no worker, the trace itself is checked for reads that contradict it ([`FindingSearch::refine_findings`]).
+//! 8. If samples have replaced this device's rounding, a run that keeps it must confirm a finding ([`samples::confirm`]).
 
 use super::call_lookup::CallLookup;
 use super::outcome::RunOutcome;
@@ -140,8 +141,14 @@ struct FindingSearch<'a> {
 }
 
 impl<'a> FindingSearch<'a> {
+    fn run(trace: &Trace, runner: &Runner, job: Job, watcher: Watcher) -> Result<RunOutcome, Error> {
+        let mut outcome = FindingSearch::search(trace, runner, job.clone(), watcher)?;
+        let again = || FindingSearch::search(trace, &runner.clone().keeping_own_rounding(), job, watcher);
+        samples::confirm(trace, &mut outcome, again).map(|()| outcome)
+    }
+
     /// Starts verifying workers until one gets to the end, or to a finding that ends the search.
-    fn run(trace: &'a Trace, runner: &'a Runner, job: Job, watcher: Watcher) -> Result<RunOutcome, Error> {
+    fn search(trace: &'a Trace, runner: &'a Runner, job: Job, watcher: Watcher) -> Result<RunOutcome, Error> {
         let mut this =
             Self { trace, runner, outcome: RunOutcome::new(runner.target.device.clone(), &job), job, deaths: 0 };
         loop {

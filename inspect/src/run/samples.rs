@@ -1,10 +1,11 @@
 //! Completes the outcome of a run of a sampled trace.
 
+use super::outcome::RunOutcome;
 use super::{Error, suspects};
 use clreplay_format::{CallIndex, Damage, Ending, Trace};
-use clreplay_model::reasons::Unverified;
+use clreplay_model::reasons::{Adaptation, Unverified};
 use clreplay_model::samples::is_sample;
-use clreplay_replay::{Finding, Job, Note, Verdict, is_fault, signal_name};
+use clreplay_replay::{Finding, Job, Note, SeenIn, Verdict, is_fault, signal_name};
 use rustc_hash::FxHashSet;
 
 /// How many samples a job ran from their recorded inputs and found right. `unverified` are the calls that it could not
@@ -36,6 +37,41 @@ pub(super) fn crashes_between_calls(trace: &Trace) -> Result<Vec<Note>, Damage> 
         notes.extend(crash.suspects.first().map(|first| Note::new(first.call, reason())));
     }
     Ok(notes)
+}
+
+/// Takes back the findings that may come only from the samples' restoring. A sample can replace a count and leave its list
+/// as this device made it, and a correct kernel then goes wrong. `keeping_own_rounding` is a run that replaces neither.
+///
+/// That run cannot clear the call, since rounding piles up in it and can hide a fault.
+pub(super) fn confirm(
+    trace: &Trace,
+    outcome: &mut RunOutcome,
+    keeping_own_rounding: impl FnOnce() -> Result<RunOutcome, Error>,
+) -> Result<(), Error> {
+    let replaced = outcome.adapted.iter().find(|note| note.code == Adaptation::RoundingReplaced.code());
+    let Some(since) = replaced.and_then(|note| note.call) else { return Ok(()) };
+    let is_doubtful = |finding: &Finding| {
+        let is_of_sample =
+            || finding.noticed_at.is_none() && trace.call(finding.call).ok().flatten().is_some_and(|it| is_sample(&it));
+        let needs_data = matches!(finding.verdict, Verdict::Differs | Verdict::Crash | Verdict::Hang)
+            || finding.verdict == Verdict::Error && finding.kernel.is_some();
+        let is_only_here = finding.seen_in.is_none_or(|seen| seen == SeenIn::Replay);
+        needs_data && is_only_here && finding.last_call() > since && !is_of_sample()
+    };
+    if !outcome.findings.iter().any(is_doubtful) {
+        return Ok(());
+    }
+    let others = keeping_own_rounding()?.findings;
+    // Where rounding piles up, the same fault may first show at another call.
+    let recurs = |finding: &Finding| {
+        let is_alike = |other: &&Finding| other.verdict == finding.verdict;
+        others.iter().filter(is_alike).any(|other| other.kernel == finding.kernel || other.verdict == Verdict::Differs)
+    };
+    for finding in Vec::from_iter(outcome.findings.extract_if(.., |it| is_doubtful(it) && !recurs(it))) {
+        outcome
+            .note_lacking(Note::new(finding.call, Unverified::OnlyWithRecordedRounding(finding.verdict.to_string())));
+    }
+    Ok(())
 }
 
 /// Narrows a range of launches by the fingerprints that the recorded device took of them. `first_finding` runs a job.

@@ -55,6 +55,8 @@ clreplay_format::coded_enum! {
         "separate-commands" SeparateCommands => "the command buffer's commands are enqueued one by one";
         "host-memory-changed" HostMemoryChanged =>
             "the app changed the host memory that a memory object uses, and the change is copied in";
+        "rounding-replaced" RoundingReplaced =>
+            "this sample and later ones go on from the recorded values, where this device rounded otherwise";
         "zeros-assumed" ZerosAssumed =>
             "the values that this call reads were computed from uninitialised memory, and agree if that holds zeros";
         "include-found" IncludeFound => "the recorded driver could not find an included file, but the trace holds it";

@@ -49,6 +49,9 @@ clreplay_format::coded_enum! {
         "rounding-between-samples" RoundingBetweenSamples(why: String) =>
             "this command's memory differs, but the rounding of the launches before it cannot be measured, since {why}; \
              use --reference to verify each of them";
+        "only-with-recorded-rounding" OnlyWithRecordedRounding(verdict: String) =>
+            "this call gives `{verdict}` only if samples restore the recorded values, which may no longer fit a count or indexes \
+             that this device made; to tell whether it is a fault, capture it with `full` contents, by --start or --last";
         "sample-in-other-order" SampleInOtherOrder =>
             "rounding or the order of atomic functions changed this sample's inputs, and it cannot be run twice, so it is not \
              verified alone";

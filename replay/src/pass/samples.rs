@@ -1,8 +1,9 @@
 //! Moves the memory of a sampled trace's samples. Every kind of run restores it in the same way, so that each computes
 //! from the same bytes as the run that is verified.
 //!
-//! The exception is memory that must fit other objects exactly, through the order of atomic functions or through integers
-//! that come from rounding. The sample may not take all of those objects, so each run goes on with its own bytes there.
+//! The exception is memory that must fit other objects exactly, through the order of atomic functions. The sample may not
+//! take all of those objects, so each run goes on with its own bytes there. Integers that come from rounding tie objects
+//! too, but without the restoring a small fault could pass as rounding. So only a run that confirms a finding keeps those.
 
 use super::Pass;
 use crate::executor::PlayResult;
@@ -36,7 +37,7 @@ pub(crate) fn restore_given(pass: &mut Pass, call: &Call) -> PlayResult<bool> {
 
 /// Whether an input holds other bytes than the recorded ones, with which the run must go on.
 pub(crate) fn keeps_own_input(pass: &mut Pass, input: &Snapshot) -> PlayResult<bool> {
-    let is_tied = samples::depends_on_order(input, &pass.lineage, pass.state()) || is_tied_to_integers(pass, input);
+    let is_tied = samples::depends_on_order(input, &pass.lineage, pass.state()) || keeps_own_rounding(pass, input);
     if !is_tied {
         return Ok(false);
     }
@@ -44,8 +45,8 @@ pub(crate) fn keeps_own_input(pass: &mut Pass, input: &Snapshot) -> PlayResult<b
     Ok(!pass.matches(input)?)
 }
 
-pub(crate) fn is_tied_to_integers(pass: &Pass, snapshot: &Snapshot) -> bool {
-    samples::is_tied_to_integers(snapshot, &pass.lineage, pass.state())
+pub(crate) fn keeps_own_rounding(pass: &Pass, snapshot: &Snapshot) -> bool {
+    pass.player.keeps_own_rounding() && samples::is_tied_to_integers(snapshot, &pass.lineage, pass.state())
 }
 
 /// Gives the recorded bytes to the words of an input that still hold the fill of new memory. Nothing is tied to those.
@@ -84,7 +85,7 @@ pub(crate) fn restore_inputs(pass: &mut Pass, call: &Call) -> PlayResult {
 /// Writes a sample's outputs, apart from those that the run keeps.
 pub(crate) fn restore_outputs(pass: &mut Pass, call: &Call) -> PlayResult {
     for output in call.snapshots().filter(|snapshot| snapshot.moment == Moment::After) {
-        if !is_tied_to_integers(pass, output) {
+        if !keeps_own_rounding(pass, output) {
             pass.restore(output)?;
         }
         pass.confirm(output);

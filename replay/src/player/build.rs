@@ -79,6 +79,10 @@ impl Player<'_> {
         })
     }
 
+    pub(crate) fn keeps_own_rounding(&self) -> bool {
+        self.keeps_own_rounding
+    }
+
     /// Whether a launch can leave something that no snapshot holds: in a pipe, or in its program's variables.
     pub(crate) fn keeps_state(&self, launch: &Call) -> bool {
         let Some(kernel) = self.state.kernel_of(launch) else { return false };

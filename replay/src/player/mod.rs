@@ -113,6 +113,7 @@ pub(crate) struct Player<'a> {
     pub by_maps: bool,
     /// Whether launches are left out, while all else is done as if they ran.
     pub skips_launches: bool,
+    pub keeps_own_rounding: bool,
     target: Capabilities,
     /// What is left at the end is not released, since some drivers then crash or hang.
     objects: ManuallyDrop<FxHashMap<ObjectId, objects::DriverObject>>,
@@ -167,6 +168,7 @@ impl<'a> Player<'a> {
             adaptations: Vec::new(),
             by_maps: false,
             skips_launches: false,
+            keeps_own_rounding: false,
             target: Capabilities::new(device, recorded_device(trace.summary()), |function| driver.has(function)),
             objects: ManuallyDrop::default(),
             busy_queues: BTreeSet::new(),

@@ -9,11 +9,11 @@ use super::{outputs, printf_output};
 use crate::executor::PlayResult;
 use crate::pass::steps::{CompletedCommand, HostRead, MemoryMode};
 use crate::pass::{Pass, samples, suppressing};
-use crate::{Event, Finding, RerunTarget, Suspect, Verdict};
+use crate::{Event, Finding, Note, RerunTarget, Suspect, Verdict};
 use clreplay_compare::{BufferType, Tolerance, Unmeasured, Variation};
 use clreplay_format::{Access, Call, LaunchFingerprint, Layout, Moment, ObjectId, Snapshot, ThreadId};
 use clreplay_model::reasons::{Adaptation, Failure, Unverified};
-use clreplay_model::samples::{inputs, runs_kernels};
+use clreplay_model::samples::{inputs, is_tied_to_integers, runs_kernels};
 use rustc_hash::FxHashMap;
 
 /// For `bisect` and `replay`. Rounding piles up only from one sample to the next, where each can [restore](samples) its memory.
@@ -27,6 +27,8 @@ pub(crate) struct SampleVerifier {
     are_samples_exact: Option<bool>,
     /// Of the current sample, if this run must go on with inputs of its own.
     own_memory: Option<OwnMemory>,
+    /// Whether a sample has replaced values that integers elsewhere may have been made from, or must fit.
+    has_replaced_rounding: bool,
     /// For each owner, the one thread that has used it, if there is only one.
     threads: FxHashMap<ObjectId, Option<ThreadId>>,
 }
@@ -69,6 +71,7 @@ impl MemoryMode for SampleVerifier {
             pass.unrestored_sample = Some(call.index);
             mismatched.retain(|input| !kept.contains(input));
         }
+        self.note_replaced(pass, call, &mismatched);
         mismatched.into_iter().try_for_each(|input| pass.restore(input))?;
         inputs(call).filter(|input| !kept.contains(input)).for_each(|input| self.mark_verified(pass, input));
         Ok(())
@@ -111,6 +114,15 @@ impl SampleVerifier {
         changes_memory
     }
 
+    /// Says, once, that the run may hold objects which no longer fit each other. That matters before `from` too.
+    fn note_replaced(&mut self, pass: &Pass, call: &Call, replaced: &[&Snapshot]) {
+        let is_tied = |snapshot: &&Snapshot| is_tied_to_integers(snapshot, &pass.lineage, pass.state());
+        if !self.has_replaced_rounding && !pass.player.keeps_own_rounding() && replaced.iter().any(is_tied) {
+            self.has_replaced_rounding = true;
+            pass.sink.send(Event::Adapted(Note::new(call.index, Adaptation::RoundingReplaced)));
+        }
+    }
+
     fn mark_verified(&mut self, pass: &mut Pass, snapshot: &Snapshot) {
         pass.confirm(snapshot);
         let is_whole = pass.state().memory(snapshot.object).is_some_and(|it| it.range == snapshot.range());
@@ -122,7 +134,7 @@ impl SampleVerifier {
         let all: Vec<_> = call.snapshots().filter(|snapshot| snapshot.moment == Moment::After).collect();
         outputs::note_coverage(pass, call, &all, None);
         // Verifying restores all outputs. A sample that runs again on the run's own memory needs none of them kept.
-        let is_tied = |output: &&Snapshot| self.own_memory.is_none() && samples::is_tied_to_integers(pass, output);
+        let is_tied = |output: &&Snapshot| self.own_memory.is_none() && samples::keeps_own_rounding(pass, output);
         let tied: Vec<_> = all.iter().copied().filter(is_tied).collect();
         let mut kept = outputs::mismatched(pass, &tied)?;
         let own_outputs = OwnBytes::save(pass, kept.iter().copied())?;
@@ -130,6 +142,9 @@ impl SampleVerifier {
         *self.are_samples_exact.get_or_insert(true) &= is_exact;
         if pass.is_over {
             return Ok(());
+        }
+        if !is_exact {
+            self.note_replaced(pass, call, &all);
         }
         if let Some(text) = &command.printed {
             let comparison = printf_output::compare(pass, call, text, Err("the launch is a sample".into()));

@@ -186,6 +186,9 @@ impl<'t> Executor<'t> for SimulatedDevice<'t> {
     fn keeps_state(&self, _: &Call) -> bool {
         false
     }
+    fn keeps_own_rounding(&self) -> bool {
+        false
+    }
     fn is_recorded_setup(&self) -> bool {
         false
     }

@@ -49,6 +49,7 @@ pub struct Runner {
     reference: Option<Arc<Runner>>,
     /// Whether its workers leave out every launch, to show if a crash or a hang needs one.
     skips_launches: bool,
+    keeps_own_rounding: bool,
     scratch: Arc<TempDir>,
     /// Present if its builds may be kept for later commands.
     builds: Option<Arc<cached_builds::Builds>>,
@@ -80,6 +81,7 @@ impl Runner {
             suppressions,
             reference,
             skips_launches,
+            keeps_own_rounding: false,
             scratch,
             builds,
         })
@@ -93,6 +95,12 @@ impl Runner {
     /// The same, with rounding measured on another device, so that a faulty one cannot widen its own allowance.
     pub fn measuring_on(self, reference: &Runner) -> Self {
         Self { reference: Some(Arc::new(Self { reference: None, ..reference.clone() })), ..self }
+    }
+
+    /// The same, but once integers have come from floats, the samples of a sampled trace restore nothing that was computed.
+    pub fn keeping_own_rounding(self) -> Self {
+        let reference = self.reference.as_deref().map(|it| Arc::new(it.clone().keeping_own_rounding()));
+        Self { keeps_own_rounding: true, reference, ..self }
     }
 
     /// Its suppressions.

@@ -130,6 +130,7 @@ pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Dev
         suppressions: runner.suppressions().clone(),
         reruns_for: reruns_for.cloned(),
         skips_launches: runner.skips_launches,
+        keeps_own_rounding: runner.keeps_own_rounding,
         driver: runner.target.driver.as_deref().map(text),
         layers: layers.iter().map(|path| text(path)).collect(),
         readable: readable.iter().map(|path| text(path)).collect(),
