@@ -12,14 +12,17 @@ use crate::objects::objects;
 use crate::read_space::{self, ReadSpace};
 use crate::snapshot_reader::{self, note_last_read};
 use crate::typed_handles::{OwnedEvent, SharedEvent, WaitList};
-use clreplay_format::Status;
 use clreplay_format::functions::{clEnqueueMapBuffer, clEnqueueReadBuffer, clEnqueueUnmapMemObject};
+use clreplay_format::{Status, StrayWriteBudget};
 use opencl_sys::CL_MAP_READ;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 /// Each read begins at a multiple of this in the space, which is what drivers copy fastest.
 const ALIGNMENT: u64 = 256;
+
+/// The most that is read in one go. It is enough for a check for stray writes.
+const MAX_BYTES: u64 = StrayWriteBudget::MAX_BYTES;
 
 /// Reads that have been enqueued. Each follows the one before.
 pub struct SmallReads {
@@ -113,26 +116,32 @@ fn is_plain_buffer(extent: &Extent) -> bool {
 impl SmallReads {
     /// Enqueues reads of live extents, after a command of this queue if one is given. `None` unless all are small.
     pub fn enqueue(queue: &AppQueue, extents: &[Extent], command: Option<&SharedEvent>) -> Option<Self> {
-        let room = |extent: &Extent| extent.len().min(read_space::SIZE).next_multiple_of(ALIGNMENT);
-        let len = Some(extents.iter().map(room).sum()).filter(|len| (1..read_space::SIZE).contains(len))?;
-        extents.iter().all(is_plain_buffer).then_some(())?;
+        let all_bytes = extents.iter().map(Extent::len).fold(0, u64::saturating_add);
+        ((1..=MAX_BYTES).contains(&all_bytes) && extents.iter().all(is_plain_buffer)).then_some(())?;
+        // A buffer that is mapped needs no room.
+        let room = |extent: &Extent| match snapshot_reader::is_worth_mapping(queue, extent) {
+            true => None,
+            false => Some(extent.len().next_multiple_of(ALIGNMENT)),
+        };
+        let rooms = Vec::from_iter(extents.iter().map(room));
+        let len = Some(rooms.iter().flatten().sum()).filter(|len| *len < read_space::SIZE)?;
         let slot = objects().live_context(queue.context)?.read_spaces.insert(queue.device.word(), None);
         let space = Some(slot.unwrap_or_else(|| Some(ReadSpace::default()))?);
         let mut this = Self { queue: *queue, space, reads: Vec::with_capacity(extents.len()) };
         let mut address = this.space.as_mut()?.reserve(queue, len)?;
-        for extent in extents {
+        for (extent, room) in extents.iter().zip(rooms) {
             let previous = this.reads.last().map(|read| &read.event).or(command).filter(|_| !queue.in_order);
             let waits = previous.map(WaitList::of).unwrap_or_default();
             // SAFETY: the buffer is live. The space has room, and is neither used again nor freed before the read ends.
             let read = unsafe {
-                match snapshot_reader::is_worth_mapping(queue, extent) {
-                    true => SmallRead::map(queue, extent, &waits)?,
-                    false => SmallRead::copy(queue, extent, address, &waits)?,
+                match room {
+                    None => SmallRead::map(queue, extent, &waits)?,
+                    Some(_) => SmallRead::copy(queue, extent, address, &waits)?,
                 }
             };
             note_last_read(queue, extent, &read.event);
             this.reads.push(read);
-            address += room(extent);
+            address += room.unwrap_or(0);
         }
         Some(this)
     }
