@@ -26,6 +26,8 @@ pub struct EarlierCalls {
     entered: Vec<Call>,
     /// Those that have returned new objects, which facts may yet describe. The app gets an object only after those.
     undescribed: Vec<Call>,
+    /// The kernels that have been launched with the arguments that they have now. Another such launch adds nothing.
+    launched: FxHashSet<ObjectId>,
     has_killed_process: bool,
     spare_call: Option<Call>,
 }
@@ -64,7 +66,12 @@ impl EarlierCalls {
                 self.take_whole(&call, applied);
                 self.spare_call = Some(call);
             }
-            Entry::Launch(launch) => self.take_whole(&launch.like, applied),
+            Entry::Launch(launch) => {
+                let is_new = self.launched.insert(launch.like.handle(Kind::Kernel).unwrap_or_default());
+                if is_new || !self.undescribed.is_empty() {
+                    self.take_whole(&launch.like, applied);
+                }
+            }
             Entry::Fact(index, fact) => self.add_fact(index, &fact),
             Entry::Begin(..) | Entry::Initial(_) | Entry::OwnCall(..) => {}
         }
@@ -121,6 +128,9 @@ impl EarlierCalls {
         if call.succeeded() {
             self.open_commands.apply(call, &self.checkpoint.state);
         }
+        if call.function.action == Action::SetArg {
+            self.launched.remove(&call.handle(Kind::Kernel).unwrap_or_default());
+        }
         if call.is_build() {
             let program = call.result().or(call.handle(Kind::Program)).unwrap_or_default();
             let was_built = self.checkpoint.state.program(program).is_some_and(|it| it.build.is_some());
@@ -138,6 +148,7 @@ impl EarlierCalls {
         for id in ended {
             self.open_commands.forget(*id);
             self.failed_builds.remove(id);
+            self.launched.remove(id);
         }
     }
 

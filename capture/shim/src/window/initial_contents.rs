@@ -49,6 +49,9 @@ fn unrecorded_parts(extent: &Extent) -> Vec<Extent> {
     if recorded.within(extent.range.clone()).next() == Some(extent.range.clone()) {
         return Vec::new();
     }
+    if recorded.is_empty() {
+        return vec![extent.smallest_snapshot()];
+    }
     let mut missing = Ranges::from(extent.range.clone());
     recorded.within(extent.range.clone()).for_each(|range| missing.remove(range));
     missing.iter().map(|range| Extent { range, ..extent.clone() }.smallest_snapshot()).collect()
