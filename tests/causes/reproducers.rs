@@ -225,7 +225,8 @@ fn a_stale_binary_is_checked_against_a_fresh_build() {
 fn a_dependence_on_the_sub_group_size_fails_with_narrow_ones() {
     let lab = Lab::new();
     let on_intel = |run: Run| run.on(Driver::Intel);
-    on_intel(capture(&lab, "out[i] = sub_group_reduce_add(i)").arg("-cl-std=CL3.0")).succeeds();
+    // The driver chooses sub-groups of 8 or of 16, by the processor, so the work-groups must have room for wider ones.
+    on_intel(capture(&lab, "out[i] = sub_group_reduce_add(i)").arg("-cl-std=CL3.0")).env("GROUP_SIZE", "64").succeeds();
     let said = json!({"expected": "expected-from-sub-group-size", "program": {"runs": [{"result": "fails"}]}});
     on_intel(report(&lab)).succeeds().holds(said);
     unzip(&lab);

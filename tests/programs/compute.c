@@ -1,7 +1,8 @@
 /* compute SOURCE [OPTIONS [CHANNEL_TYPE]]: launches `k(out, global const float *in, global int *count)` once.
  *
- * There are 1024 work-items. `in` holds 4096 floats scattered over (0, 1), and `count` is 0. `out` is 64 KiB of zeros,
- * or a 32 x 32 RGBA image with the given cl_channel_type. It is read back and saved as out.bin. */
+ * There are 1024 work-items, in groups of 16 or of $GROUP_SIZE. `in` holds 4096 floats scattered over (0, 1), and
+ * `count` is 0. `out` is 64 KiB of zeros, or a 32 x 32 RGBA image with the given cl_channel_type. It is read back and
+ * saved as out.bin. */
 #include "program.h"
 
 #include <stdbool.h>
@@ -29,7 +30,8 @@ int main(int argc, char **argv) {
     SET_ARG(kernel, 0, out);
     SET_ARG(kernel, 1, in);
     SET_ARG(kernel, 2, count);
-    launch(kernel, ITEMS, 16);
+    const char *group_size = getenv("GROUP_SIZE");
+    launch(kernel, ITEMS, group_size ? strtoul(group_size, NULL, 10) : 16);
 
     const size_t origin[3] = {0, 0, 0}, region[3] = {SIDE, SIDE, 1};
     if (image) CHECK(clEnqueueReadImage(queue, out, CL_TRUE, origin, region, 0, 0, bytes, NO_EVENTS));
