@@ -9,6 +9,7 @@ mod compat;
 mod container;
 mod dependency;
 pub mod device_address;
+mod ending;
 mod geometry;
 mod memory_flags;
 mod mipmaps;
@@ -29,6 +30,7 @@ pub use call::{Call, Outcome};
 pub use compat::*;
 #[cfg(feature = "file")]
 pub use container::*;
+pub use ending::{Ending, is_fault, signal_name};
 pub use geometry::{Arguments, ImageShape, Layout};
 pub use memory_flags::KERNEL_ACCESS;
 pub use mipmaps::{MipLevel, MipLevels};

@@ -3,6 +3,7 @@
 //! Their encoding follows from the order of fields and variants here. Once released, neither may change: what is new
 //! becomes a new record or fact.
 
+use crate::Ending;
 use crate::{Blob, CallIndex, FunctionId, ImageShape, ObjectId, Status, Text, Value};
 use serde::{Deserialize, Serialize};
 use std::ops::Range;
@@ -350,24 +351,6 @@ pub struct Limitation {
     pub shapes_results: bool,
     /// What is lacking, and what to do about it.
     pub message: Text,
-}
-
-/// How a process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
-    /// With this exit status.
-    Exit(i32),
-    /// By this signal.
-    Signal(i32),
-}
-
-impl std::fmt::Display for Ending {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Exit(status) => write!(f, "exit status {status}"),
-            Self::Signal(signal) => write!(f, "signal {signal}"),
-        }
-    }
 }
 
 /// The end of a process.
