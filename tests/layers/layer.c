@@ -1,8 +1,6 @@
 /* The entry points that an OpenCL loader looks for in a layer. */
 #include "layer.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 /* Loaders know more functions than the installed headers may, and those pass through. */
 enum { MOST_ENTRIES = 256 };
 static union {

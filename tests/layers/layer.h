@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../platform/system.h"
+
 /* The layer or driver beneath this one. */
 extern cl_icd_dispatch next;
 

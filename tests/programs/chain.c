@@ -5,7 +5,7 @@
  * (read back after every tenth launch) or `stuck` (always read the first buffer). */
 #include "program.h"
 
-#include <signal.h>
+#include "../platform/system.h"
 
 static const char *source =
     "kernel void wave(global const float *src, global float *dst) {\n"
@@ -38,7 +38,7 @@ int main(int argc, char **argv) {
         launch(wave, N, 64);
         if (!strcmp(ending, "watch") && i % 10 == 9) show_buffer("so far", buffers[1 - i % 2], sizeof values);
     }
-    if (!strcmp(ending, "kill")) raise(SIGKILL);
+    if (!strcmp(ending, "kill")) kill_process();
     show_buffer("wave", buffers[launches % 2], sizeof values);
 
     SET_ARG(total, 0, other);

@@ -1,6 +1,8 @@
 /* Kernels that call printf, in apps that use standard output in different ways. The app's lines begin with "app". */
 #include "cases.h"
 
+#include "../platform/system.h"
+
 #include <fcntl.h>
 #include <signal.h>
 
@@ -104,7 +106,7 @@ static void killed(void) {
     printf("app first\n");
     run_say(1, 1);
     run_say(2, 1);
-    raise(SIGKILL);
+    kill_process();
 }
 
 static void closed(void) {

@@ -3,6 +3,8 @@
  * `windows steps N` makes N launches. With a third argument K, launch K faults on the device. */
 #include "cases.h"
 
+#include "../platform/system.h"
+
 #include <signal.h>
 
 #define STEP "kernel void step_on(global int *values, int by) { size_t i = get_global_id(0); values[i] = 3 * values[i] + by + 1; }\n"
@@ -64,7 +66,7 @@ static void killed(void) {
     begin();
     twenty_on(input);
     show_buffer("values", input, BYTES);
-    raise(SIGKILL);
+    kill_process();
 }
 
 /* It takes no notice of errors. */

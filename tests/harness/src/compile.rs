@@ -1,5 +1,6 @@
 //! Finds what the tests run, compiling the C parts on first use.
 
+use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -28,9 +29,17 @@ pub fn sample(name: &str) -> PathBuf {
 
 /// The loader layer made from the C files in `tests/layers/NAME`.
 pub fn layer(name: &str) -> PathBuf {
-    let mut sources = files(&format!("tests/layers/{name}"), "c");
-    sources.extend(files("tests/layers", "c"));
-    compile(&format!("lib{name}.so"), &sources, &["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-Bsymbolic"])
+    let sources = layer_sources(&repository().join("tests/layers").join(name));
+    compile_with(
+        "cc",
+        &format!("lib{name}.so"),
+        &sources,
+        &["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-Bsymbolic"],
+    )
+}
+
+pub(crate) fn layer_sources(folder: &Path) -> Vec<PathBuf> {
+    [files(folder, "c"), files(&repository().join("tests/layers"), "c")].concat()
 }
 
 /// A folder under `target` that all tests share, and that outlives them.
@@ -41,7 +50,7 @@ pub(crate) fn cache(name: &str) -> PathBuf {
 }
 
 /// Tests and benchmarks run from `target/PROFILE/deps`.
-fn profile_folder() -> PathBuf {
+pub(crate) fn profile_folder() -> PathBuf {
     let test = env::current_exe().expect("a test knows its own path");
     test.ancestors().nth(2).expect("tests run from the target folder").to_owned()
 }
@@ -49,11 +58,11 @@ fn profile_folder() -> PathBuf {
 fn application(folder: &str, name: &str) -> PathBuf {
     let source = repository().join(folder).join(format!("{name}.c"));
     // A program that opens the loader itself must not also be linked to it.
-    compile(name, &[source], &["-Wl,--as-needed", "-lOpenCL", "-lm", "-ldl"])
+    compile_with("cc", name, &[source], &["-Wl,--as-needed", "-lOpenCL", "-lm", "-ldl"])
 }
 
-fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(repository().join(folder)).unwrap_or_else(|error| panic!("{folder}: {error}"));
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
     let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
@@ -61,12 +70,13 @@ fn files(folder: &str, extension: &str) -> Vec<PathBuf> {
 }
 
 /// Outputs are named by their inputs and renamed into place, so concurrent tests need no lock.
-fn compile(name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
-    let headers =
-        ["samples", "tests/programs", "tests/layers", "tests/layers/fault", "tests/layers/gl", "tests/layers/interop"];
+pub(crate) fn compile_with(compiler: &str, name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
+    let shared = ["samples", "tests/platform", "tests/programs", "tests/layers", "tests/layers/gl"];
+    let mut folders = BTreeSet::from(shared.map(|folder| repository().join(folder)));
+    folders.extend(sources.iter().filter_map(|source| Some(source.parent()?.to_owned())));
     let mut hasher = DefaultHasher::new();
-    flags.hash(&mut hasher);
-    for input in sources.iter().cloned().chain(headers.iter().flat_map(|folder| files(folder, "h"))) {
+    (compiler, flags).hash(&mut hasher);
+    for input in sources.iter().cloned().chain(folders.iter().flat_map(|folder| files(folder, "h"))) {
         fs::read(&input).unwrap_or_else(|error| panic!("{}: {error}", input.display())).hash(&mut hasher);
     }
     let folder = cache(&format!("c/{:016x}", hasher.finish()));
@@ -74,11 +84,12 @@ fn compile(name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
     if !output.exists() {
         let scratch = tempfile::tempdir_in(&folder).expect("the target folder is writable");
         let fresh = scratch.path().join(name);
-        let mut compiler = Command::new("cc");
+        let mut compiler = Command::new(compiler);
         compiler.args(["-std=gnu11", "-O1", "-Wall", "-Wextra", "-pthread", "-o"]).arg(&fresh);
-        let result = compiler.args(sources).args(flags).output().expect("no C compiler: run scripts/test.sh");
+        let result = compiler.args(sources).args(flags).output().expect("no C compiler: run the test script");
         assert!(result.status.success(), "{compiler:?}\n{}", String::from_utf8_lossy(&result.stderr));
-        fs::rename(fresh, &output).expect("the target folder is writable");
+        // Windows refuses to replace a program that another test has compiled and started meanwhile.
+        assert!(fs::rename(fresh, &output).is_ok() || output.exists(), "the target folder is not writable");
     }
     output
 }

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use crate::compile::{cache, repository};
+use crate::platform;
 
 /// A driver that `scripts/test.sh` installs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,8 +43,7 @@ pub(crate) fn vendors(drivers: &[Driver]) -> PathBuf {
         if fs::read_to_string(&path).ok().as_ref() != Some(&line) {
             let mut fresh = tempfile::NamedTempFile::new_in(cache("")).expect("the target folder is writable");
             fresh.write_all(line.as_bytes()).expect("the target folder is writable");
-            let readable = std::os::unix::fs::PermissionsExt::from_mode(0o644);
-            fresh.as_file().set_permissions(readable).expect("the file is ours");
+            platform::let_all_read(fresh.as_file());
             fresh.persist(path).expect("the target folder is writable");
         }
     }

@@ -3,24 +3,53 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Run, executable};
+use crate::system::System;
+use crate::{Run, executable, windows};
 
 /// The file that [`Lab::capture`] writes, and that [`Lab::bisect`] and its like read.
 pub const TRACE: &str = "app.cltrace";
 
 /// A temporary folder, which is kept if the test fails.
 pub struct Lab {
-    folder: TempDir,
+    folder: Arc<TempDir>,
+    system: System,
 }
 
 impl Lab {
     /// An empty folder.
     pub fn new() -> Self {
-        Self { folder: TempDir::with_prefix("clreplay-test-").expect("the temporary folder is writable") }
+        let folder = TempDir::with_prefix("clreplay-test-").expect("the temporary folder is writable");
+        Self { folder: Arc::new(folder), system: System::Linux }
+    }
+
+    /// An empty folder whose commands are Windows programs on Intel's driver, with `clreplay.exe` for `clreplay`.
+    pub fn windows() -> Self {
+        Self { folder: Self::new().folder.clone(), system: System::Windows }
+    }
+
+    /// The same folder, with Linux programs for its commands. The test must have `linux` in its name or in that of its
+    /// module, by which `scripts/test-windows.sh` leaves it out on Windows itself.
+    #[track_caller]
+    pub fn linux(&self) -> Self {
+        let named = thread::current().name().is_none_or(|test| test.contains("linux"));
+        assert!(named, "put `linux` in the name of this test");
+        Self { folder: self.folder.clone(), system: System::Linux }
+    }
+
+    /// Copies a Windows program into a folder of the lab that holds the old `OpenCL.dll`, which it then loads.
+    /// That loader takes no layer of the tests, so no fault can be planted beneath it.
+    pub fn beside_old_loader(&self, program: impl AsRef<Path>) -> PathBuf {
+        let copy = |file: &Path| {
+            self.write(Path::new("old-loader").join(file.file_name().expect("it is a file")), self.read(file))
+        };
+        copy(&windows::old_loader());
+        copy(program.as_ref())
     }
 
     /// The folder itself.
@@ -50,12 +79,15 @@ impl Lab {
 
     /// Any program, without clreplay.
     pub fn bare(&self, program: impl AsRef<OsStr>) -> Run {
-        Run::new(program.as_ref(), self.folder())
+        Run::new(self.system, program.as_ref(), self.folder())
     }
 
     /// `clreplay WORDS`, split at spaces.
     pub fn clreplay(&self, words: &str) -> Run {
-        self.bare(executable()).args(words)
+        match self.system {
+            System::Linux => self.bare(executable()).args(words),
+            System::Windows => self.bare(windows::executable()).args(words),
+        }
     }
 
     /// `clreplay capture -o app.cltrace -- APP`. Further arguments go to the app.
@@ -69,7 +101,10 @@ impl Lab {
         if !options.split_whitespace().any(|word| word == "-o") {
             run = run.arg("-o").arg(TRACE);
         }
-        run.arg("--").arg(app)
+        match self.system {
+            System::Linux => run.arg("--").arg(app),
+            System::Windows => run.arg("--").arg(windows::path(app)),
+        }
     }
 
     /// `clreplay replay app.cltrace`.
@@ -114,6 +149,8 @@ impl Default for Lab {
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        self.folder.disable_cleanup(std::thread::panicking());
+        if let Some(folder) = Arc::get_mut(&mut self.folder) {
+            folder.disable_cleanup(thread::panicking());
+        }
     }
 }

@@ -17,7 +17,10 @@ mod driver;
 mod expect;
 mod lab;
 mod outcome;
+mod platform;
 mod run;
+mod system;
+pub mod windows;
 
 pub use compile::{executable, layer, program, repository, sample};
 pub use compute::{capture_kernel, kernel_source};

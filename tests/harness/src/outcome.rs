@@ -8,7 +8,7 @@ use crate::expect::holds;
 
 /// A finished command. Its `Display` is a line that reruns it in a shell, then its output.
 pub struct Outcome {
-    /// The exit status, or 128 plus the signal that killed it.
+    /// The exit status, or 128 plus the signal that killed it. That of a Windows program has all its 32 bits.
     pub code: i32,
     /// Standard output.
     pub stdout: String,

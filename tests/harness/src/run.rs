@@ -2,7 +2,6 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -13,11 +12,13 @@ use tempfile::NamedTempFile;
 
 use crate::compile::cache;
 use crate::driver::vendors;
-use crate::{Driver, Outcome, layer};
+use crate::system::System;
+use crate::{Driver, Outcome, layer, platform, windows};
 
-/// A command that has not started. It sees PoCL alone unless told otherwise.
+/// A command that has not started. It sees PoCL alone unless told otherwise, or Intel's driver if it is for Windows.
 #[must_use = "nothing runs until `run`, `succeeds`, `exits`, `reports` or `spawn`"]
 pub struct Run {
+    system: System,
     command: Command,
     layers: Vec<PathBuf>,
     faults: Vec<String>,
@@ -25,20 +26,25 @@ pub struct Run {
 }
 
 impl Run {
-    pub(crate) fn new(program: &OsStr, folder: &Path) -> Self {
-        let mut command = Command::new(program);
-        command.current_dir(folder).stdin(Stdio::null()).process_group(0);
+    pub(crate) fn new(system: System, program: &OsStr, folder: &Path) -> Self {
+        let mut command = match system {
+            System::Linux => Command::new(program),
+            System::Windows => windows::command(program),
+        };
+        command.current_dir(folder).stdin(Stdio::null());
+        platform::start_own_group(&mut command);
         // Kernel builds take most of a test's time, so all tests share the drivers' caches.
         command.env("POCL_CACHE_DIR", cache("pocl")).env("MESA_SHADER_CACHE_DIR", cache("mesa"));
         // No test may fill the user's cache folder, or be served by what another test left in clreplay's own cache.
         command.env("XDG_CACHE_HOME", cache("user")).env("CLREPLAY_NO_BUILD_CACHE", "1");
         command.env("RUSTICL_ENABLE", "llvmpipe");
-        for inherited in ["OPENCL_LAYERS", "OCL_ICD_FILENAMES", "CLFAULT"] {
+        for inherited in ["OPENCL_LAYERS", "TEST_OPENCL_LAYERS", "OCL_ICD_FILENAMES", "CLFAULT"] {
             if env::var_os(inherited).is_some() {
                 command.env_remove(inherited);
             }
         }
-        Self { command, layers: Vec::new(), faults: Vec::new(), timeout: Duration::from_secs(180) }.on(Driver::Pocl)
+        let run = Self { system, command, layers: Vec::new(), faults: Vec::new(), timeout: Duration::from_secs(180) };
+        if system == System::Linux { run.on(Driver::Pocl) } else { run }
     }
 
     /// Adds one argument as it is.
@@ -66,12 +72,13 @@ impl Run {
 
     /// Makes these the drivers in sight. With none, the machine seems to have no OpenCL driver.
     pub fn seeing(self, drivers: &[Driver]) -> Self {
+        assert!(self.system == System::Linux, "a Windows program sees the drivers in the registry");
         self.env("OCL_ICD_VENDORS", vendors(drivers))
     }
 
     /// Loads the layer in `tests/layers/NAME`, nearer the app than those added before.
     pub fn layer(mut self, name: &str) -> Self {
-        self.layers.push(layer(name));
+        self.layers.push(if self.system == System::Linux { layer(name) } else { windows::layer(name) });
         self
     }
 
@@ -96,7 +103,10 @@ impl Run {
 
     /// The command as it would be started, in a process group of its own, for tests that need more control.
     pub fn into_command(mut self) -> Command {
-        if !self.layers.is_empty() {
+        if self.system == System::Windows && !self.layers.is_empty() {
+            // `tests/harness/c/layer_list.c` reads this.
+            self.command.env("TEST_OPENCL_LAYERS", Vec::from_iter(self.layers.iter().map(windows::path)).join(";"));
+        } else if !self.layers.is_empty() {
             self.command.env("OPENCL_LAYERS", env::join_paths(&self.layers).expect("no colon in the target folder"));
         }
         if !self.faults.is_empty() {
@@ -109,14 +119,17 @@ impl Run {
     #[track_caller]
     pub fn spawn(self) -> Running {
         let deadline = Instant::now() + self.timeout;
+        let temporary_file = || NamedTempFile::new().expect("the temporary folder is writable");
+        let whole_code = (self.system == System::Windows).then(temporary_file);
         let mut command = self.into_command();
         // Files, not pipes: a process that outlives the command must not keep the test waiting.
-        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("the temporary folder is writable"));
+        let [stdout, stderr] = [temporary_file(), temporary_file()];
         let append = |file| File::options().append(true).open(file).expect("it was just made");
         command.stdout(append(&stdout)).stderr(append(&stderr));
         let shown = format!("{command:?}");
+        command.envs(whole_code.iter().map(|file| ("EXIT_CODE_FILE", windows::path(file.path()))));
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {shown}: {error}"));
-        Running { child, shown, stdout, stderr, deadline }
+        Running { child, shown, stdout, stderr, whole_code, deadline }
     }
 
     /// Runs the command to its end, whatever its exit status.
@@ -161,6 +174,8 @@ pub struct Running {
     shown: String,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
+    /// Where `tests/harness/c/exit_code.c` writes the exit code of a Windows program.
+    whole_code: Option<NamedTempFile>,
     deadline: Instant,
 }
 
@@ -170,10 +185,9 @@ impl Running {
         self.child.id()
     }
 
-    /// Sends a signal to the whole process group, as a terminal does on Ctrl-C.
-    pub fn signal_group(&self, signal: i32) {
-        // SAFETY: `killpg` takes no pointers. The leader has not been waited for, so the id is still this group's.
-        unsafe { libc::killpg(self.child.id().cast_signed(), signal) };
+    /// Sends Ctrl-C to the whole process group. On Windows itself, it is Ctrl-Break.
+    pub fn interrupt(&self) {
+        platform::interrupt_group(self);
     }
 
     /// Waits until the command has printed this text on stdout or stderr, and returns its stdout so far.
@@ -204,7 +218,8 @@ impl Running {
         thread::sleep(Duration::from_millis(5));
         let status = self.child.try_wait().expect("the child is ours");
         assert!(status.is_some() || Instant::now() < self.deadline, "timed out\n{}", self.outcome(-1));
-        status.map(|status| status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)))
+        let written = || fs::read_to_string(self.whole_code.as_ref()?).ok()?.parse().ok();
+        status.map(|status| written().unwrap_or_else(|| platform::exit_code(status)))
     }
 
     fn outcome(&self, code: i32) -> Outcome {
@@ -216,7 +231,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         if let Ok(None) = self.child.try_wait() {
-            self.signal_group(libc::SIGKILL);
+            platform::kill_group(self);
             let _ = self.child.wait();
         }
     }

@@ -3,14 +3,20 @@
 
 static const char FAILURE_LOG[] = "error: internal compiler error, planted by the fault layer\n";
 
+static void append(char **string, const char *more, size_t length) {
+    char *longer;
+    if (asprintf(&longer, "%s%.*s", *string, (int)length, more) < 0) abort();
+    free(*string);
+    *string = longer;
+}
+
 static char *replaced(const char *source, const char *from, const char *to) {
-    char *result = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&result, &length);
-    for (const char *hit; *from && (hit = strstr(source, from)); source = hit + strlen(from))
-        fprintf(out, "%.*s%s", (int)(hit - source), source, to);
-    fputs(source, out);
-    fclose(out);
+    char *result = strdup("");
+    for (const char *hit; *from && (hit = strstr(source, from)); source = hit + strlen(from)) {
+        append(&result, source, (size_t)(hit - source));
+        append(&result, to, strlen(to));
+    }
+    append(&result, source, strlen(source));
     return result;
 }
 
@@ -44,12 +50,9 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     /* The driver checks the arguments before the layer reads them. */
     cl_program program = next.clCreateProgramWithSource(context, count, strings, lengths, status);
     if (!program) return NULL;
-    char *source = NULL;
-    size_t length = 0;
-    FILE *out = open_memstream(&source, &length);
+    char *source = strdup("");
     for (cl_uint i = 0; i < count; i++)
-        fwrite(strings[i], 1, lengths && lengths[i] ? lengths[i] : strlen(strings[i]), out);
-    fclose(out);
+        append(&source, strings[i], lengths && lengths[i] ? lengths[i] : strlen(strings[i]));
 
     char *bad = miscompiled(source);
     if (strcmp(bad, source)) {

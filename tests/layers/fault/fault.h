@@ -22,7 +22,7 @@ long long number(const struct fault *fault, const char *key, long long absent);
 bool strikes(struct fault *fault);
 /* Crashes, exits or hangs if the fault says so; otherwise gives the status to fail with. */
 cl_int misbehave(const struct fault *fault, cl_int usual_status);
-void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void note(const char *format, ...) __attribute__((format(gnu_printf, 1, 2)));
 uint64_t random_bits(void);
 
 /* notes.c: what the layer remembers about handles. */

@@ -26,7 +26,7 @@ cl_int doom(cl_int status, const cl_event *event) {
     return status;
 }
 
-static cl_context listen(cl_context context, context_callback callback, void *data) {
+static cl_context remember_callback(cl_context context, context_callback callback, void *data) {
     cl_device_id devices[16];
     if (context && !next.clGetContextInfo(context, CL_CONTEXT_DEVICES, sizeof devices, devices, NULL))
         use_device(devices[0]);
@@ -38,13 +38,13 @@ static cl_context listen(cl_context context, context_callback callback, void *da
 static cl_context create_context(const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
                                  context_callback callback, void *data, cl_int *status) {
     if (dead) return refuse(CL_OUT_OF_RESOURCES, status);
-    return listen(next.clCreateContext(properties, count, devices, callback, data, status), callback, data);
+    return remember_callback(next.clCreateContext(properties, count, devices, callback, data, status), callback, data);
 }
 
 static cl_context create_context_from_type(const cl_context_properties *properties, cl_device_type type,
                                            context_callback callback, void *data, cl_int *status) {
     if (dead) return refuse(CL_OUT_OF_RESOURCES, status);
-    return listen(next.clCreateContextFromType(properties, type, callback, data, status), callback, data);
+    return remember_callback(next.clCreateContextFromType(properties, type, callback, data, status), callback, data);
 }
 
 static cl_int finish(cl_command_queue queue) {

@@ -89,9 +89,12 @@ static void watch(cl_command_queue queue, const char *name, clock_t started) {
     }
 }
 
+static _Atomic bool output_is_locked;
+
 static void *hold_output(void *unused) {
-    flockfile(stdout);
-    while (true) pause();
+    lock_stream(stdout);
+    output_is_locked = true;
+    while (true) sleep(3600);
     return unused;
 }
 
@@ -99,7 +102,7 @@ static void *hold_output(void *unused) {
 static void lock_output(void) {
     pthread_t thread;
     pthread_create(&thread, NULL, hold_output, NULL);
-    while (!ftrylockfile(stdout)) funlockfile(stdout), usleep(1000);
+    while (!output_is_locked) usleep(1000);
 }
 
 static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t *offset,

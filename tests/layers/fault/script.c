@@ -1,10 +1,7 @@
 /* Reads CLFAULT, which says what goes wrong and when. */
 #include "fault.h"
 
-#include <signal.h>
 #include <stdarg.h>
-#include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 static const char KINDS[] =
@@ -111,7 +108,7 @@ long long number(const struct fault *fault, const char *key, long long absent) {
 
 uint64_t random_bits(void) {
     uint64_t bits = 0;
-    require(getrandom(&bits, sizeof bits, 0) == sizeof bits, "getrandom");
+    require(fill_randomly(&bits, sizeof bits), "random bits");
     return bits;
 }
 
@@ -122,12 +119,7 @@ bool strikes(struct fault *fault) {
 }
 
 cl_int misbehave(const struct fault *fault, cl_int usual_status) {
-    if (strstr(fault->kind, "-crash")) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        /* LLVM's handler, which drivers install, returns from the first signal. */
-        signal(SIGSEGV, SIG_DFL);
-        raise(SIGSEGV);
-    }
+    if (strstr(fault->kind, "-crash")) crash();
     if (strstr(fault->kind, "-exit")) exit((int)number(fault, "status", 2));
     if (strstr(fault->kind, "-hang")) {
         fprintf(stderr, "clfault: hanging\n");

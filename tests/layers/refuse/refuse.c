@@ -3,8 +3,6 @@
  * and several layers of a 1D array. */
 #include "../layer.h"
 
-#include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define WAITS cl_uint count, const cl_event *waits, cl_event *event
@@ -16,11 +14,7 @@ static bool is(const char *variable, const char *value) { return getenv(variable
 static bool refuses(const char *function) {
     if (!is("REFUSE", function) || (getenv("REFUSE_AFTER_LAUNCH") && !has_launched)) return false;
     while (is("REFUSE_BY", "hang")) sleep(1);
-    if (is("REFUSE_BY", "crash")) {
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        signal(SIGSEGV, SIG_DFL);
-        raise(SIGSEGV);
-    }
+    if (is("REFUSE_BY", "crash")) crash();
     return true;
 }
 

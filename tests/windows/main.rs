@@ -1,0 +1,6 @@
+//! `clreplay.exe` and Windows programs on Intel's Windows driver. These tests have a command of their own:
+//! `scripts/test-windows.sh`.
+//!
+//! On Linux, the programs run under Wine. On Windows itself, tests with `linux` or `wine` in their names are left out.
+
+mod set_up;
