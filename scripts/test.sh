@@ -7,6 +7,7 @@ scripts/install-packages.sh gcc libc6-dev make cmake clang gdb \
     ocl-icd-opencl-dev pocl-opencl-icd mesa-opencl-icd oclgrind \
     ffmpeg python3-numpy python3-pyopencl chromium libxml2-utils \
     bubblewrap flatpak tmux
-[ "$(uname -m)" != x86_64 ] || scripts/install-packages.sh gcc-multilib
+# The package gcc-multilib, without a version, would remove the compiler for Arm.
+[ "$(uname -m)" != x86_64 ] || scripts/install-packages.sh "gcc-$(gcc -dumpversion)-multilib"
 scripts/install-intel-runtime.sh
 cargo test --workspace --locked --no-fail-fast "$@"
