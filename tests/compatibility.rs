@@ -12,7 +12,8 @@ use clreplay_replay::{SeenIn, Verdict};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const TRACES: [&str; 7] = ["every-record", "every-filter", "chain", "printed", "reused", "device-address", "imported"];
+const TRACES: [&str; 8] =
+    ["every-record", "every-filter", "chain", "printed", "reused", "device-address", "imported", "direct3d"];
 
 fn path(name: &str) -> PathBuf {
     repository().join("tests/compatibility").join(name)
@@ -73,6 +74,14 @@ fn an_old_capture_still_bisects() {
         .arg("--no-sandbox")
         .fault("corrupt kernel=wave nth=2 arg=1 index=7")
         .reports(json!({"verdict": "differs", "kernel": "wave"}));
+}
+
+#[test]
+fn an_old_capture_of_direct3d_sharing_still_bisects() {
+    let bisect = |lab: &Lab| lab.clreplay("bisect --no-sandbox").arg(path("direct3d.cltrace"));
+    let lab = Lab::new();
+    bisect(&lab).reports(json!({"verdict": "same"}));
+    bisect(&lab).fault("corrupt kernel=volume nth=2 arg=1").reports(json!({"verdict": "differs", "kernel": "volume"}));
 }
 
 /// The parameters' names are the fields of `args` in `dump --json`.

@@ -40,6 +40,13 @@ impl<'a> Property<'a> {
         matches!(self.key, 0x2060..=0x2067 | 0x2069 | 0x2070)
     }
 
+    /// Whether its value is an address, a handle or a descriptor that only the app's process can use: of OpenGL and its
+    /// window systems, of Direct3D, DXVA or VA-API, of a list of devices, or of external memory.
+    pub fn holds_app_handle(key: u64) -> bool {
+        let is_of_direct3d = matches!(key, 0x2025..=0x2027 | 0x4014 | 0x401D | 0x4026 | 0x4072 | 0x4073);
+        is_of_direct3d || matches!(key, 0x2008..=0x200C | 0x2051 | 0x2060..=0x2070 | 0x4097)
+    }
+
     /// Whether it lets something other than the app's OpenCL calls signal a semaphore, or wait for it. Any key that
     /// this version does not know may.
     pub fn shares_semaphore(&self) -> bool {

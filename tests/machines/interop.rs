@@ -5,17 +5,21 @@ use clreplay_harness::{Driver, Lab, Run, Value, json, program, repository};
 const MISCOMPILE: &str = "miscompile from='+ 1' to='+ 2'";
 
 /// One case of a program, captured as `full.cltrace` and `host.cltrace`.
-struct Captured {
-    lab: Lab,
+pub struct Captured {
+    pub lab: Lab,
     driver: Driver,
 }
 
 impl Captured {
-    /// Capture must not change what the app prints, and must lack nothing.
     fn new(file: &str, case: &str, driver: Driver) -> Self {
+        Self::under("interop", file, case, driver)
+    }
+
+    /// Capture must not change what the app prints, and must lack nothing.
+    pub fn under(layer: &str, file: &str, case: &str, driver: Driver) -> Self {
         let (lab, app) = (Lab::new(), program(file));
         let recording = |run: Run| {
-            let run = run.on(driver).layer("interop").arg(case);
+            let run = run.on(driver).layer(layer).arg(case);
             let needs_no_acquire = ["without_acquire", "used_after_release"].contains(&case);
             if needs_no_acquire { run.env("INTEROP_NEEDS_NO_ACQUIRE", "1") } else { run }
         };
@@ -30,21 +34,21 @@ impl Captured {
     }
 
     /// Outside the sandbox the drivers' caches serve the builds.
-    fn run(&self, words: &str) -> Run {
+    pub fn run(&self, words: &str) -> Run {
         self.lab.clreplay(words).arg("--no-sandbox").on(self.driver)
     }
 
-    fn calls(&self, trace: &str, function: &str) -> Vec<Value> {
+    pub fn calls(&self, trace: &str, function: &str) -> Vec<Value> {
         let calls = self.lab.clreplay(&format!("dump {trace} --json")).succeeds().json_lines();
         calls.into_iter().filter(|call| call["function"] == function).collect()
     }
 
-    fn launches(&self) -> Vec<u64> {
+    pub fn launches(&self) -> Vec<u64> {
         self.calls("full.cltrace", "clEnqueueNDRangeKernel").iter().map(|it| it["call"].as_u64().unwrap()).collect()
     }
 
     /// Both traces are `same`, and a miscompile is found in both: in the `full` one at the launch that runs first.
-    fn replays(&self, first_launch: usize) {
+    pub fn replays(&self, first_launch: usize) {
         for command in ["bisect full.cltrace", "replay full.cltrace", "bisect host.cltrace", "replay host.cltrace"] {
             self.run(command).reports(json!({"verdict": "same"}));
         }
@@ -55,12 +59,12 @@ impl Captured {
         self.run("replay host.cltrace").fault(MISCOMPILE).reports(json!({"verdict": "differs"}));
     }
 
-    fn check(&self, findings: Value) -> Value {
+    pub fn check(&self, findings: Value) -> Value {
         self.lab.clreplay("check full.cltrace --json").run().holds(json!({"findings": findings})).json()
     }
 
     /// The C program made from a trace passes, and fails under a miscompile.
-    fn exports(&self, trace: &str) {
+    pub fn exports(&self, trace: &str) {
         self.lab.clreplay(&format!("export {trace} -o exported")).succeeds();
         self.lab.bare("make").args("-C exported").succeeds();
         let run = || self.lab.bare("make").args("-s -C exported run");
@@ -69,7 +73,7 @@ impl Captured {
     }
 
     /// A trace of these calls alone is `same`, and shows a miscompile.
-    fn trims(&self, calls: &str) {
+    pub fn trims(&self, calls: &str) {
         self.lab.clreplay(&format!("trim full.cltrace {calls} -o trimmed.cltrace")).succeeds();
         self.run("bisect trimmed.cltrace").reports(json!({"verdict": "same"}));
         self.run("bisect trimmed.cltrace").fault(MISCOMPILE).reports(json!({"verdict": "differs"}));

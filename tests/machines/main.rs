@@ -1,6 +1,7 @@
 //! Capture and replay on other vendors' drivers, which layers stand in for, and inside sandboxes. These tests have a
 //! command of their own: `scripts/test.sh --test machines`.
 
+mod direct3d;
 mod doctor;
 mod driver_installs;
 mod fake_install;

@@ -172,6 +172,21 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
 74 clGetGLContextInfoKHR [GL] (properties: Properties, param_name: Enum(Constant), param_value_size: Size,
     param_value: OutInfo(param_value_size), param_value_size_ret: OutSize) -> Status => Query.with(&[Interop]);
+75 clGetDeviceIDsFromD3D10KHR [D3D10] (platform: Handle(Platform), d3d_device_source: Enum(Constant),
+    d3d_object: Opaque, d3d_device_set: Enum(Constant), num_entries: Uint, devices: OutHandles(Device, num_entries),
+    num_devices: OutUint) -> Status => Query.with(&[Interop]);
+76 clCreateFromD3D10BufferKHR [D3D10] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+77 clCreateFromD3D10Texture2DKHR [D3D10] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+78 clCreateFromD3D10Texture3DKHR [D3D10] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+79 clEnqueueAcquireD3D10ObjectsKHR [D3D10] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+80 clEnqueueReleaseD3D10ObjectsKHR [D3D10] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
 81 clSetEventCallback [Core(1, 1)] (event: Handle(Event), command_exec_callback_type: Enum(ExecutionStatus),
     pfn_notify: Callback(On::EventStatus), user_data: Opaque) -> Status => Subscribe;
 82 clCreateSubBuffer [Core(1, 1)] (buffer: Handle(Mem), flags: Flags(MemFlags), buffer_create_type: Enum(Constant),
@@ -244,6 +259,33 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     -> Address => Lookup;
 108 clCreateFromGLTexture [Core(1, 2)] (context: Handle(Context), flags: Flags(MemFlags), target: Uint, miplevel: Int,
     texture: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+109 clGetDeviceIDsFromD3D11KHR [D3D11] (platform: Handle(Platform), d3d_device_source: Enum(Constant),
+    d3d_object: Opaque, d3d_device_set: Enum(Constant), num_entries: Uint, devices: OutHandles(Device, num_entries),
+    num_devices: OutUint) -> Status => Query.with(&[Interop]);
+110 clCreateFromD3D11BufferKHR [D3D11] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+111 clCreateFromD3D11Texture2DKHR [D3D11] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+112 clCreateFromD3D11Texture3DKHR [D3D11] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+113 clCreateFromDX9MediaSurfaceKHR [DX9] (context: Handle(Context), flags: Flags(MemFlags),
+    adapter_type: Enum(Constant), surface_info: Opaque, plane: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+114 clEnqueueAcquireD3D11ObjectsKHR [D3D11] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+115 clEnqueueReleaseD3D11ObjectsKHR [D3D11] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
+116 clGetDeviceIDsFromDX9MediaAdapterKHR [DX9] (platform: Handle(Platform), num_media_adapters: Uint,
+    media_adapter_type: Uints(num_media_adapters), media_adapters: Opaque, media_adapter_set: Enum(Constant),
+    num_entries: Uint, devices: OutHandles(Device, num_entries), num_devices: OutUint)
+    -> Status => Query.with(&[Interop]);
+117 clEnqueueAcquireDX9MediaSurfacesKHR [DX9] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+118 clEnqueueReleaseDX9MediaSurfacesKHR [DX9] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
 119 clCreateFromEGLImageKHR [Extension("cl_khr_egl_image")] (context: Handle(Context), display: Opaque, image: Opaque,
     flags: Flags(MemFlags), properties: Properties, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
 120 clEnqueueAcquireEGLObjectsKHR [Extension("cl_khr_egl_image")] (command_queue: Handle(Queue), num_objects: Uint,
@@ -489,4 +531,68 @@ macro_rules! with_table_of_calls { ($callback:ident) => { $callback! {
     handle_size_ret: OutSize) -> Status => Query.with(&[Interop]);
 2117 clReImportSemaphoreSyncFdKHR [Extension("cl_khr_external_semaphore_sync_fd")] (sema_object: Handle(Semaphore),
     reimport_props: Properties, fd: Int) -> Status => Plain.with(&[Interop]);
+
+// Vendors' own extensions for Direct3D
+2200 clGetDeviceIDsFromD3D9NV [NV_D3D9] (platform: Handle(Platform), d3d_device_source: Enum(Constant),
+    d3d_object: Opaque, d3d_device_set: Enum(Constant), num_entries: Uint, devices: OutHandles(Device, num_entries),
+    num_devices: OutUint) -> Status => Query.with(&[Interop]);
+2201 clCreateFromD3D9VertexBufferNV [NV_D3D9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2202 clCreateFromD3D9IndexBufferNV [NV_D3D9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2203 clCreateFromD3D9SurfaceNV [NV_D3D9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2204 clCreateFromD3D9TextureNV [NV_D3D9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    miplevel: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2205 clCreateFromD3D9CubeTextureNV [NV_D3D9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    facetype: Uint, miplevel: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2206 clCreateFromD3D9VolumeTextureNV [NV_D3D9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    miplevel: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2207 clEnqueueAcquireD3D9ObjectsNV [NV_D3D9] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+2208 clEnqueueReleaseD3D9ObjectsNV [NV_D3D9] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
+2210 clGetDeviceIDsFromD3D10NV [NV_D3D10] (platform: Handle(Platform), d3d_device_source: Enum(Constant),
+    d3d_object: Opaque, d3d_device_set: Enum(Constant), num_entries: Uint, devices: OutHandles(Device, num_entries),
+    num_devices: OutUint) -> Status => Query.with(&[Interop]);
+2211 clCreateFromD3D10BufferNV [NV_D3D10] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2212 clCreateFromD3D10Texture2DNV [NV_D3D10] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2213 clCreateFromD3D10Texture3DNV [NV_D3D10] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2214 clEnqueueAcquireD3D10ObjectsNV [NV_D3D10] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+2215 clEnqueueReleaseD3D10ObjectsNV [NV_D3D10] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
+2220 clGetDeviceIDsFromD3D11NV [NV_D3D11] (platform: Handle(Platform), d3d_device_source: Enum(Constant),
+    d3d_object: Opaque, d3d_device_set: Enum(Constant), num_entries: Uint, devices: OutHandles(Device, num_entries),
+    num_devices: OutUint) -> Status => Query.with(&[Interop]);
+2221 clCreateFromD3D11BufferNV [NV_D3D11] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2222 clCreateFromD3D11Texture2DNV [NV_D3D11] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2223 clCreateFromD3D11Texture3DNV [NV_D3D11] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    subresource: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2224 clEnqueueAcquireD3D11ObjectsNV [NV_D3D11] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+2225 clEnqueueReleaseD3D11ObjectsNV [NV_D3D11] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
+2230 clGetDeviceIDsFromDX9INTEL [INTEL_DX9] (platform: Handle(Platform), dx9_device_source: Enum(Constant),
+    dx9_object: Opaque, dx9_device_set: Enum(Constant), num_entries: Uint, devices: OutHandles(Device, num_entries),
+    num_devices: OutUint) -> Status => Query.with(&[Interop]);
+2231 clCreateFromDX9MediaSurfaceINTEL [INTEL_DX9] (context: Handle(Context), flags: Flags(MemFlags), resource: Opaque,
+    shared_handle: Opaque, plane: Uint, errcode_ret: OutStatus) -> New(Mem) => MakeShared;
+2232 clEnqueueAcquireDX9ObjectsINTEL [INTEL_DX9] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Acquire;
+2233 clEnqueueReleaseDX9ObjectsINTEL [INTEL_DX9] (command_queue: Handle(Queue), num_objects: Uint,
+    mem_objects: Handles(Mem, num_objects), num_events_in_wait_list: Uint,
+    event_wait_list: Handles(Event, num_events_in_wait_list), event: OutHandle(Event)) -> Status => Relinquish;
 } } }

@@ -96,6 +96,7 @@ macro_rules! define_functions {
         pub mod functions {
             use super::{Action::*, Attribute::*, CallbackKind as On, Kind::*, Place::*, Provider::*, Returns::*, Role::*};
             use super::role::{COMMAND_BUFFER, GL, SEMAPHORE, USM, VA_API, fill, transfer};
+            use super::role::{D3D10, D3D11, DX9, INTEL_DX9, NV_D3D9, NV_D3D10, NV_D3D11};
             use super::{Function, FunctionId, Key, Param, Position, starts_with};
             use crate::names::Family::*;
             use opencl_sys::{CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE3D};

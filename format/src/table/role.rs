@@ -25,6 +25,13 @@ pub enum Provider {
 }
 
 pub(super) const GL: Provider = Provider::Extension("cl_khr_gl_sharing");
+pub(super) const D3D10: Provider = Provider::Extension("cl_khr_d3d10_sharing");
+pub(super) const D3D11: Provider = Provider::Extension("cl_khr_d3d11_sharing");
+pub(super) const DX9: Provider = Provider::Extension("cl_khr_dx9_media_sharing");
+pub(super) const NV_D3D9: Provider = Provider::Extension("cl_nv_d3d9_sharing");
+pub(super) const NV_D3D10: Provider = Provider::Extension("cl_nv_d3d10_sharing");
+pub(super) const NV_D3D11: Provider = Provider::Extension("cl_nv_d3d11_sharing");
+pub(super) const INTEL_DX9: Provider = Provider::Extension("cl_intel_dx9_media_sharing");
 pub(super) const USM: Provider = Provider::Extension("cl_intel_unified_shared_memory");
 pub(super) const COMMAND_BUFFER: Provider = Provider::Extension("cl_khr_command_buffer");
 pub(super) const VA_API: Provider = Provider::Extension("cl_intel_va_api_media_sharing");

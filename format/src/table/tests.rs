@@ -11,19 +11,12 @@ fn dispatch_slots() -> Vec<String> {
     fields.lines().filter_map(|line| Some(line.trim().split_once(':')?.0.to_owned())).collect()
 }
 
-fn reason_for_no_entry(name: &str) -> Option<&'static str> {
-    (name.contains("D3D") || name.contains("DX9")).then_some("Direct3D exists only on Windows")
-}
-
 #[test]
-fn every_dispatch_slot_has_an_entry_or_a_reason() {
+fn every_dispatch_slot_has_an_entry() {
     let slots = dispatch_slots();
     assert_eq!(slots.len(), DISPATCH_SLOTS);
     for (slot, name) in slots.iter().enumerate() {
-        match Function::by_id(FunctionId(slot as u16)) {
-            Some(function) => assert_eq!(function.name, name),
-            None => assert!(reason_for_no_entry(name).is_some(), "{name} has neither an entry nor a reason"),
-        }
+        assert_eq!(Function::by_id(FunctionId(slot as u16)).map(|function| function.name), Some(&name[..]));
     }
 }
 
@@ -84,8 +77,9 @@ fn each_kind_has_its_own_retain_and_release() {
 #[test]
 fn attributes_agree_with_names() {
     for function in Function::ALL {
-        let is_interop =
-            ["GL", "External", "Import", "VA_API", "Semaphore"].iter().any(|it| function.name.contains(it));
+        let is_interop = ["GL", "D3D", "DX9", "External", "Import", "VA_API", "Semaphore"]
+            .iter()
+            .any(|it| function.name.contains(it));
         assert_eq!(function.is_interop(), is_interop, "{}", function.name);
         for attribute in function.attributes {
             if let Attribute::Renames(old, new) = attribute {

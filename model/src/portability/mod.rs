@@ -19,7 +19,8 @@ use crate::limits::unsupported_svm_flags;
 use crate::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_format::functions as f;
 use clreplay_format::{
-    Action, Attribute, Call, Device, Fact, Function, Key, Kind, Layout, ObjectId, Place, Provider, Transfer, Value,
+    Action, Attribute, Call, Device, Fact, Function, Key, Kind, Layout, ObjectId, Place, Property, Provider, Transfer,
+    Value,
 };
 use opencl_sys as cl;
 use std::borrow::Cow;
@@ -186,7 +187,7 @@ fn is_unneeded(call: &Call, target: Option<&Capabilities>) -> bool {
     match (call.function.action, target) {
         _ if call.function.is_of_command_buffers() || call.function.is_interop() => true,
         (Action::Retain | Action::Release, _) | (Action::Query, None) => has_returned,
-        (Action::Query, Some(_)) if name() == cl::CL_PROGRAM_BINARIES => true,
+        (Action::Query, Some(_)) if name() == cl::CL_PROGRAM_BINARIES || asks_about_direct3d(name()) => true,
         // Another device's answers are its own, and some drivers exit on a query that they do not know.
         (Action::Query, Some(it)) => has_returned && (!it.is_recorded || name() == cl::CL_PROGRAM_BINARY_SIZES),
         (Action::Lookup, _) => true,
@@ -198,6 +199,13 @@ fn is_unneeded(call: &Call, target: Option<&Capabilities>) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether a query of this name asks for an object's Direct3D resource, subresource, face, level or plane, or how a
+/// context shares them. The plain objects of a replay have none, and a driver need not check that.
+fn asks_about_direct3d(name: u32) -> bool {
+    matches!(name, 0x2028..=0x202A | 0x4015 | 0x4016 | 0x401E | 0x401F | 0x402C | 0x402D)
+        || matches!(name, 0x4027..=0x4029 | 0x4074 | 0x4075)
 }
 
 /// The call with arguments that the target accepts.
@@ -238,7 +246,11 @@ fn with(mut call: Call, numbers: impl IntoIterator<Item = (Key, u64)>) -> Call {
 
 /// Fails for a call whose meaning no rewrite can keep.
 pub fn check_replayable(call: &Call) -> Result<(), Unplayable> {
-    if call.has_external_handle() {
+    // Only a context that was refused keeps its properties.
+    let is_refused_context = call.function.action == Action::MakeContext && call.returned_error();
+    let holds_handle =
+        || Property::all(call.get(Key::properties).numbers()).any(|it| Property::holds_app_handle(it.key));
+    if call.has_external_handle() || (is_refused_context && holds_handle()) {
         return Err(Unplayable::ExternalProperty);
     }
     let is_host_pointer = call.function.action == Action::SetArg && *call.get(Key::arg_value) == Value::Present;

@@ -5,17 +5,11 @@
 
 use super::{Player, Result};
 use crate::driver::{Word, output};
-use clreplay_format::{Action, Call, CallbackKind, Kind, MAX_PARAMS, ObjectId, Position, Role, Value};
+use clreplay_format::{Action, Call, CallbackKind, Kind, MAX_PARAMS, ObjectId, Position, Property, Role, Value};
 use clreplay_model::{portability::MAX_OUTPUTS, reasons::Unplayable};
 use opencl_sys as cl;
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
-use std::ops::RangeInclusive;
-
-/// Properties whose values are addresses, handles or descriptors of the app's process: of OpenGL and its window
-/// systems, of lists of devices, and of external memory.
-const EXTERNAL_PROPERTIES: [RangeInclusive<u64>; 4] =
-    [0x2008..=0x200C, 0x2051..=0x2051, 0x2060..=0x2070, 0x4097..=0x4097];
 
 /// How many zeros follow each array.
 const TERMINATORS: usize = 3;
@@ -170,8 +164,7 @@ impl Player<'_> {
             }
             (Role::Triple | Role::Region | Role::Partition, Value::Numbers(numbers)) => with_spare_capacity(numbers),
             (Role::Properties, Value::Numbers(numbers)) => {
-                let is_external = |key: &u64| EXTERNAL_PROPERTIES.iter().any(|keys| keys.contains(key));
-                if numbers.iter().step_by(2).any(is_external) {
+                if numbers.iter().step_by(2).any(|key| Property::holds_app_handle(*key)) {
                     return Err(Unplayable::ExternalProperty.into());
                 }
                 let mut properties = with_spare_capacity(numbers);
