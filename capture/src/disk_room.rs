@@ -3,7 +3,7 @@
 //! Other programs write to the disk too. Where they could fill it between two looks, the file's next bytes are
 //! allocated before they are written, with enough beyond them to close a trace.
 
-use crate::linux::disk;
+use crate::platform::disk;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 

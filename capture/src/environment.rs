@@ -1,10 +1,9 @@
 //! The environment variables that a capture sets, and those that it records.
 
+use crate::platform;
 use clreplay_channel::caches;
 use clreplay_format::Text;
-use clreplay_sandbox::{ASAN_SETTING, with_shim_before_opencl};
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::ffi::{OsStr, OsString};
 
 /// How the names begin of the variables that affect a loader, a driver or a library's use of OpenCL.
 const OPENCL_PREFIXES: &[&str] = &[
@@ -30,33 +29,25 @@ const OPENCL_PREFIXES: &[&str] = &[
 
 /// The user's variables that affect OpenCL. No others go into a trace, since they may hold secrets.
 pub fn opencl_variables() -> Vec<(Text, Text)> {
-    let is_opencl = |name: &OsString| OPENCL_PREFIXES.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()));
+    let is_opencl = |name: &OsString| OPENCL_PREFIXES.iter().any(|start| platform::variable_starts_with(name, start));
     let found = std::env::vars_os().filter(|(name, _)| is_opencl(name));
-    let mut found: Vec<_> = found.map(|(name, value)| (Text(name.into_vec()), Text(value.into_vec()))).collect();
+    let mut found: Vec<_> =
+        found.map(|(name, value)| (Text(name.into_encoded_bytes()), Text(value.into_encoded_bytes()))).collect();
     found.sort();
     found
 }
 
-/// The user's list of this name, with one more entry at its end.
-fn extended(name: &str, entry: impl AsRef<std::ffi::OsStr>) -> OsString {
+/// The user's list of this name, with one more entry at its end. In `OPENCL_LAYERS` that is nearest the app.
+pub fn extended(name: &str, entry: impl AsRef<OsStr>) -> OsString {
     let mut list = std::env::var_os(name).unwrap_or_default();
     if !list.is_empty() {
-        list.push(":");
+        list.push(platform::LIST_SEPARATOR);
     }
     list.push(entry);
     list
 }
 
-/// `OPENCL_LAYERS` with the shim last, which is nearest the app.
-pub fn layers(shim: &OsString) -> OsString {
-    extended("OPENCL_LAYERS", shim)
-}
-
-/// What to set for the app, given the shim's entry in each of its variables.
-pub fn for_app(shim: &[(&'static str, OsString)], keep_caches: bool) -> Vec<(&'static str, OsString)> {
-    let in_order = |list: OsString| with_shim_before_opencl(list.as_bytes()).unwrap_or(list);
-    let mut variables: Vec<_> = shim.iter().map(|(name, entry)| (*name, in_order(extended(name, entry)))).collect();
-    variables.push((ASAN_SETTING.0, extended(ASAN_SETTING.0, ASAN_SETTING.1)));
-    variables.extend(caches::switches().filter(|_| !keep_caches).map(|(name, value)| (name, value.into())));
-    variables
+/// What to set so that apps do not use their program caches.
+pub fn cache_switches(keep_caches: bool) -> impl Iterator<Item = (&'static str, OsString)> {
+    caches::switches().filter(move |_| !keep_caches).map(|(name, value)| (name, value.into()))
 }

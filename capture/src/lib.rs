@@ -3,14 +3,13 @@
 //! The shim, inside the app, writes each call to shared memory. This crate starts the app with the shim in it, drains
 //! that memory, turns addresses into ids and writes the file. It does no OpenCL.
 
-mod app_command;
 mod compat;
 mod disk_room;
 mod environment;
-mod linux;
 mod lost_processes;
 mod options;
 mod plan;
+mod platform;
 mod progress;
 mod recorder;
 mod session;
@@ -21,9 +20,9 @@ mod window;
 #[allow(deprecated)]
 pub use compat::*;
 pub use environment::opencl_variables;
-pub use linux::system;
 pub use options::{CaptureOptions, CaptureReport};
 pub use plan::{CapturePlan, When};
+pub use platform::system;
 pub use progress::{FastGrowth, Progress};
 pub use session::{Error, capture, capture_as_wrapper, capture_part};
 pub use trace_file::Destination;

@@ -1,20 +1,18 @@
 //! Runs one capture, from starting the app to closing the trace.
 
-use crate::linux::{self, ShimFiles, Signals, descendants, inherited};
+use crate::environment;
 use crate::lost_processes::LostProcesses;
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
+use crate::platform::{self, AppProcesses, descendants, inherited};
 use crate::progress::GrowthWatch;
 use crate::recorder::{Recorder, WindowProgress};
 use crate::trace_file::TraceFile;
 use crate::update::{Notice, Update};
 use crate::window::triggers;
-use crate::{app_command, environment};
-use clreplay_channel::{Channel, ChannelSettings, Received, Receiver, Server, ShimConfig, now};
+use clreplay_channel::{Channel, ChannelSettings, Received, Receiver, Server, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
-use clreplay_sandbox::SOCKET;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -82,28 +80,19 @@ fn run(
     let CaptureOptions { sync, keep_caches, .. } = *options;
     let settings = ChannelSettings { full: options.contents == Contents::Full, sync };
     let mut server = Server::new(settings).map_err(Error::Setup)?;
-    let (channel, address) = (server.channel, server.address);
+    let channel = server.channel;
     channel.selection().set_sampled(plan.is_sampled);
-    linux::adopt_orphans();
-    let mut signals = Signals::catch(channel).map_err(Error::Setup)?;
     let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
     let scratch = TempFolder(std::path::absolute(scratch).map_err(Error::Setup)?);
-    let shim = ShimFiles::create(&|entry, file| {
-        let layers = environment::layers(entry).as_bytes().to_vec();
-        let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_bytes().to_vec());
-        ShimConfig { channel: address, layers, empty_folder }.append(file)
-    });
-    let shim = shim.map_err(Error::Setup)?;
-    shim.folder.iter().try_for_each(|folder| server.listen_at(&folder.0.join(SOCKET))).map_err(Error::Setup)?;
-    signals.start_witnesses(shim.removal()).map_err(Error::Setup)?;
-    let (requests, lost) = (server.start(descendants::admits).map_err(Error::Setup)?, LostProcesses::new(&shim));
+    let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_encoded_bytes().to_vec());
+    let mut processes = AppProcesses::prepare(&mut server, empty_folder).map_err(Error::Setup)?;
+    let (requests, lost) = (server.start(descendants::admits).map_err(Error::Setup)?, LostProcesses::new(&processes));
 
     let output = TraceFile::open(&options.destination, &app).map_err(|(path, error)| Error::Output(path, error))?;
     let (path, origin, began) = (output.path.clone(), origin(options), now());
-    let (mut command, foreseen) = app_command::prepare(options, &shim);
     triggers::arm(&channel.selection().window, plan).map_err(Error::Setup)?;
-    let command = match command.spawn() {
-        Ok(child) => child.id(),
+    let (command, foreseen) = match processes.start(options) {
+        Ok(started) => started,
         Err(error) => {
             output.discard();
             return Err(Error::Start(app, error));
@@ -113,10 +102,10 @@ fn run(
 
     let receiver = Receiver::new(channel);
     let growth = (options.contents == Contents::Full && plan.last.is_none()).then(GrowthWatch::new);
-    let mut session = CaptureSession { channel, receiver, shim, lost, signals, growth, command, ending: None };
+    let mut session = CaptureSession { channel, receiver, processes, lost, growth, command, ending: None };
     let recorded = output.take().and_then(|file| {
         let mut recorder = Recorder::new((file, &path), channel, requests, origin, began, options, plan)?;
-        foreseen.into_iter().try_for_each(|request| session.lost.take(request, &mut recorder))?;
+        foreseen.into_iter().try_for_each(|request| session.lost.take(command, request, &mut recorder))?;
         session.record(&mut recorder, plan.start.is_some(), &notify)?;
         Ok(recorder)
     });
@@ -140,8 +129,8 @@ fn origin(options: &CaptureOptions) -> Origin {
     Origin {
         tool: env!("CARGO_PKG_VERSION").into(),
         contents: options.contents,
-        command: options.command.iter().map(|word| Text::from(word.as_bytes())).collect(),
-        system: linux::system(),
+        command: options.command.iter().map(|word| Text::from(word.as_encoded_bytes())).collect(),
+        system: platform::system(),
         started: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()),
         environment: environment::opencl_variables(),
         derivation: Vec::new(),
@@ -151,9 +140,8 @@ fn origin(options: &CaptureOptions) -> Origin {
 struct CaptureSession {
     channel: Channel,
     receiver: Receiver,
-    shim: ShimFiles,
+    processes: AppProcesses,
     lost: LostProcesses,
-    signals: Signals,
     /// Where another option would give a smaller trace.
     growth: Option<GrowthWatch>,
     /// The process that was started.
@@ -164,10 +152,9 @@ struct CaptureSession {
 impl CaptureSession {
     /// Looks after children and signals. Gives the children that ended, whether any are left, and whether a signal came.
     fn poll(&mut self) -> (Vec<(u32, Ending)>, bool, bool) {
-        let signalled = self.signals.forward(Some(self.command).filter(|_| self.ending.is_none()));
+        let signalled = self.processes.forward_signals(Some(self.command).filter(|_| self.ending.is_none()));
         let mut reaped = Vec::new();
-        let any_left = linux::reap(|pid, ending| reaped.push((pid, ending)));
-        self.shim.has_users = any_left;
+        let any_left = self.processes.reap(|pid, ending| reaped.push((pid, ending)));
         self.ending = self.ending.or(reaped.iter().find(|child| child.0 == self.command).map(|child| child.1));
         (reaped, any_left, signalled)
     }
@@ -179,7 +166,7 @@ impl CaptureSession {
             Received::Blocks(blocks) => recorder.take_blocks(blocks),
             Received::SetArgs(run) => recorder.take_set_args(ring, run),
         })?;
-        recorder.take_requests().into_iter().try_for_each(|request| self.lost.take(request, recorder))?;
+        recorder.take_requests().into_iter().try_for_each(|(pid, request)| self.lost.take(pid, request, recorder))?;
         if self.channel.has_lost() {
             recorder.lose_since(latest, "some OpenCL calls are not in the trace: the app has too many threads or too little address space, or clreplay failed")?;
         }

@@ -42,6 +42,8 @@ const fn redirect(app: &'static str, folder: &'static str, ending: &'static str)
 pub const CACHES: &[Cache] = &[
     switch("PyOpenCL", "/pyopencl/", &[("PYOPENCL_NO_CACHE", "1")]),
     switch("OpenCV", "opencv", &[("OPENCV_OPENCL_CACHE_ENABLE", "0")]),
+    // Its Python wheel for Windows has all of it in one library.
+    switch("OpenCV", "/cv2.pyd", &[]),
     switch("tinygrad", "/_sqlite3.", &[("CCACHE", "0"), ("DISABLE_COMPILER_CACHE", "1")]),
     redirect("darktable", "cached_*kernels_for_*", ""),
     redirect("hashcat", "kernels", ".kernel"),

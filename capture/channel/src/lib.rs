@@ -3,13 +3,15 @@
 //! Each thread of the app owns a ring. What it has published there is safe whatever then becomes of it, and what it
 //! had not finished is never seen, so a death needs no handling. The recorder merges the rings into one order.
 //!
-//! A process gets that memory over a socket, which crosses namespaces and tells the recorder who the process is.
+//! A process gets that memory over a socket, which crosses namespaces, or a named pipe. Either tells the recorder who the
+//! process is.
 
 pub mod caches;
+mod clock;
 mod compat;
 mod config;
-mod linux;
 mod message;
+mod platform;
 mod received;
 mod receiver;
 mod request;
@@ -21,13 +23,13 @@ mod set_arg;
 mod shared_memory;
 mod window;
 
+pub use clock::now;
 #[allow(deprecated)]
 pub use compat::{Briefing, Note, Settings, Token, pointer_list};
 pub use config::ShimConfig;
-pub use linux::now;
-pub use linux::socket::{Address, Peer};
 pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
 pub use message::{HashedBlock, InitialBytes, ReadPlace, WindowNote, answer_kind, is_pointer_list, words_in};
+pub use platform::{Address, Listeners, Peer};
 pub use received::Received;
 pub use receiver::Receiver;
 pub use request::{Client, LossCause, Request};

@@ -3,7 +3,7 @@
 use crate::message::{HASHED_BLOCK, parse_hashed_block};
 use crate::rings::{RINGS, Ring};
 use crate::shared_memory::{CONTINUED, PADDING};
-use crate::{Channel, HashedBlock, Message, ProcessKey, Received, RingId, SmallArg, SmallArgRun, linux};
+use crate::{Channel, HashedBlock, Message, ProcessKey, Received, RingId, SmallArg, SmallArgRun};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
@@ -162,7 +162,7 @@ impl Receiver {
     pub fn sleep(&self, limit: Duration) {
         let wake_flag = &self.channel.header.wake_flag.0;
         if wake_flag.load(SeqCst) == 0 {
-            linux::wait(wake_flag, 0, limit);
+            self.channel.waits().wait(wake_flag, 0, limit);
         }
         wake_flag.store(0, SeqCst);
     }
@@ -195,7 +195,7 @@ impl Receiver {
         control.read.0.store(read, SeqCst);
         let is_satisfied = || read >= control.awaited.load(SeqCst) || self.channel.is_closed();
         if control.waiting.load(SeqCst) == 1 && is_satisfied() && control.waiting.swap(0, SeqCst) == 1 {
-            linux::wake(&control.waiting);
+            self.channel.waits().wake(&control.waiting);
         }
     }
 }

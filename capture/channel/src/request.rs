@@ -1,13 +1,11 @@
-//! What a process asks of the recorder over a socket, before it has a ring or without ever having one.
+//! What a process asks of the recorder over a socket or pipe, before it has a ring or without ever having one.
 //!
 //! Each request has a connection of its own, so the app is left with no descriptor.
 
-use crate::linux::{self, socket};
-use crate::{Address, Channel, ProcessKey};
+use crate::platform::{Connection, SharedFiles};
+use crate::{Address, Channel, ProcessKey, clock};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
+use std::io;
 use std::path::PathBuf;
 
 const MAX_BYTES: usize = 16 << 10;
@@ -25,6 +23,12 @@ pub enum Request {
     StartsWithoutShim,
     /// A program that the shim cannot follow is starting. This tells the user what to do.
     Advice(String),
+    /// The program at this path is starting, and the shim cannot be loaded into it. It may never use OpenCL.
+    CannotLoadShim(String, LossCause),
+    /// The program of this name has loaded a driver outside any call. Its calls are lost unless it joins.
+    LoadsDriver(String),
+    /// Asks only whether the recorder is still there.
+    Ping,
 }
 
 /// Why a program's calls cannot be recorded.
@@ -42,10 +46,14 @@ pub enum LossCause {
     NoChannel(String),
     /// The program of this name starts it, and the shim cannot follow.
     StartedBy(String),
+    /// The system keeps foreign code out of the process, or the process runs in a sandbox or as another user.
+    Protected,
+    /// It reaches its driver through no library that exports OpenCL's functions.
+    NoLoader,
 }
 
 impl Request {
-    pub(crate) fn read(mut stream: &UnixStream) -> io::Result<Self> {
+    pub(crate) fn read(stream: &Connection) -> io::Result<Self> {
         let mut length = [0; 2];
         stream.read_exact(&mut length)?;
         let mut bytes = vec![0; u16::from_le_bytes(length).into()];
@@ -54,10 +62,10 @@ impl Request {
         Ok(bincode::serde::decode_from_slice(&bytes, config).map_err(io::Error::other)?.0)
     }
 
-    fn write(&self, stream: &UnixStream) -> io::Result<()> {
+    fn write(&self, stream: &Connection) -> io::Result<()> {
         let bytes = bincode::serde::encode_to_vec(self, bincode::config::legacy()).map_err(io::Error::other)?;
         let length = u16::try_from(bytes.len()).map_err(io::Error::other)?;
-        socket::send(stream, &[&length.to_le_bytes(), &bytes[..]].concat(), &[])
+        stream.send(&[&length.to_le_bytes(), &bytes[..]].concat(), None)
     }
 }
 
@@ -65,7 +73,7 @@ impl Request {
 pub struct Client {
     /// The socket that has no file.
     pub address: Address,
-    /// The socket that has one.
+    /// The socket that has one. Windows has none.
     pub socket: Option<PathBuf>,
 }
 
@@ -77,9 +85,9 @@ impl Client {
 
     /// Tells the recorder which process has this key, and takes on the recorder's clock.
     pub fn introduce(&self, process: ProcessKey) -> io::Result<()> {
-        let asked = linux::now();
+        let asked = clock::now();
         let (recorder_time, _) = self.exchange(&Request::Introduce(process))?;
-        linux::follow_clock(asked, recorder_time);
+        clock::follow_clock(asked, recorder_time);
         Ok(())
     }
 
@@ -89,10 +97,9 @@ impl Client {
     }
 
     /// Every answer is the recorder's time, and any files.
-    fn exchange(&self, request: &Request) -> io::Result<(u64, Vec<File>)> {
-        let by_file = self.socket.as_ref().and_then(|path| UnixStream::connect(path).ok());
-        let stream = by_file.map_or_else(|| self.address.connect(), Ok)?;
+    fn exchange(&self, request: &Request) -> io::Result<(u64, SharedFiles)> {
+        let stream = Connection::open(self.address, self.socket.as_deref())?;
         request.write(&stream)?;
-        socket::receive(&stream)
+        stream.receive()
     }
 }

@@ -3,7 +3,7 @@
 use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN, note_encoding};
 use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
-use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, linux};
+use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, clock};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -273,7 +273,7 @@ impl Sender {
 
     #[cold]
     fn wait_until_read(&mut self, target: u64) -> bool {
-        let mut asked = linux::now();
+        let mut asked = clock::now();
         self.control.awaited.store(target, SeqCst);
         loop {
             self.control.waiting.store(1, SeqCst);
@@ -283,9 +283,9 @@ impl Sender {
                 return self.read >= target;
             }
             self.wake_recorder();
-            linux::wait(&self.control.waiting, 1, LIVENESS_INTERVAL);
-            if linux::now() - asked >= LIVENESS_INTERVAL.as_micros() as u64 {
-                asked = linux::now();
+            self.channel.waits().wait(&self.control.waiting, 1, LIVENESS_INTERVAL);
+            if clock::now() - asked >= LIVENESS_INTERVAL.as_micros() as u64 {
+                asked = clock::now();
                 if !(self.recorder_lives)() {
                     self.channel.report_loss();
                     self.channel.close();

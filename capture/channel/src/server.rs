@@ -1,11 +1,8 @@
 //! Answers requests on the recorder's sockets, on a thread that lives as long as the recorder.
 
-use crate::linux::{self, socket};
-use crate::{Address, Channel, ChannelSettings, Client, Peer, Request};
-use std::fs::File;
+use crate::platform::{Connection, Listeners, SharedFiles};
+use crate::{Address, Channel, ChannelSettings, Client, Peer, Request, clock};
 use std::io;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -21,34 +18,29 @@ pub struct Server {
     pub channel: Channel,
     /// The socket that has no file.
     pub address: Address,
-    files: Vec<File>,
-    /// The first is at `address`.
-    listeners: Vec<UnixListener>,
+    /// Where it listens, at first only at `address`.
+    pub listeners: Listeners,
+    files: SharedFiles,
 }
 
 impl Server {
     /// Makes a channel.
     pub fn new(settings: ChannelSettings) -> io::Result<Self> {
-        let (address, (channel, files)) = (Address::new(), Channel::with_files(settings)?);
-        Ok(Self { channel, address, files, listeners: vec![address.listen()?] })
-    }
-
-    /// Listens at this path too.
-    pub fn listen_at(&mut self, path: &Path) -> io::Result<()> {
-        self.listeners.push(socket::listen_at(path)?);
-        Ok(())
+        let address = Address::new();
+        let (channel, files) = Channel::with_files(settings, address)?;
+        Ok(Self { channel, address, files, listeners: Listeners::new(address)? })
     }
 
     /// Starts to answer. Each request of an admitted process is queued before that process has its answer.
-    pub fn start(self, admits: Admission) -> io::Result<mpsc::Receiver<(Peer, Request)>> {
+    pub fn start(mut self, admits: Admission) -> io::Result<mpsc::Receiver<(Peer, Request)>> {
         let (queue, requests) = mpsc::channel();
         std::thread::Builder::new().stack_size(256 << 10).spawn(move || {
             // SAFETY: no other process has the files yet.
             unsafe { self.channel.header.recorder.hold() };
             loop {
-                match socket::accept(&self.listeners) {
+                match self.listeners.accept(REQUEST_TIMEOUT) {
                     // A process that gets no answer reports that itself.
-                    Ok((listener, stream)) => _ = self.answer(&stream, |peer| admits(peer, listener > 0), &queue),
+                    Ok((stream, came_by_file)) => _ = self.answer(&stream, |peer| admits(peer, came_by_file), &queue),
                     // The recorder has no descriptor left, until a process that it watches ends.
                     Err(_) => std::thread::sleep(Duration::from_millis(10)),
                 }
@@ -59,20 +51,19 @@ impl Server {
 
     fn answer(
         &self,
-        stream: &UnixStream,
+        stream: &Connection,
         admits: impl Fn(Peer) -> bool,
         queue: &mpsc::Sender<(Peer, Request)>,
     ) -> io::Result<()> {
-        let peer = Peer::of(stream)?;
+        let peer = stream.peer()?;
         if !admits(peer) {
             return Ok(());
         }
-        stream.set_read_timeout(Some(REQUEST_TIMEOUT))?;
         let request = Request::read(stream)?;
-        let files = if matches!(request, Request::Join) { &self.files[..] } else { &[] };
+        let files = matches!(request, Request::Join).then_some(&self.files);
         _ = queue.send((peer, request));
         self.channel.wake_recorder();
-        socket::send(stream, &linux::now().to_ne_bytes(), files)
+        stream.send(&clock::now().to_ne_bytes(), files)
     }
 }
 

@@ -1,10 +1,9 @@
 //! The layout of the shared memory.
 
-use crate::linux::{self, RobustMutex};
 use crate::message::{CallToken, Printf, ProcessKey};
-use crate::rings::{RINGS, Ring, RingLayout, RingMappings};
+use crate::platform::{Address, RecorderLife, RingLayout, RingMappings, SharedFiles, Waits};
+use crate::rings::{RINGS, Ring};
 use crate::selection::SharedSelection;
-use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -62,7 +61,7 @@ pub(crate) struct ChannelHeader {
     layout: RingLayout,
     selection: CacheAligned<SharedSelection>,
     /// Held for as long as the recorder lives.
-    pub recorder: RobustMutex,
+    pub recorder: RecorderLife,
     closed: AtomicBool,
     lost: AtomicBool,
     pub has_receiver: AtomicBool,
@@ -90,42 +89,52 @@ impl ChannelHeader {
 #[derive(Clone, Copy)]
 pub struct Channel {
     pub(crate) header: &'static ChannelHeader,
-    rings: &'static Mutex<RingMappings>,
+    local: &'static LocalState,
+}
+
+/// What each process has of its own.
+struct LocalState {
+    rings: Mutex<RingMappings>,
+    waits: Waits,
 }
 
 // A panic leaves the header's mutex as it was, since only libc touches it.
 impl std::panic::RefUnwindSafe for ChannelHeader {}
 
 impl Channel {
-    /// Makes a channel, and the files by which other processes can join it: the header's, then the rings'.
-    pub(crate) fn with_files(settings: ChannelSettings) -> io::Result<(Self, Vec<File>)> {
-        let layout = RingLayout::within(linux::largest_file());
-        let mut files = vec![linux::memory_file(size_of::<ChannelHeader>())?];
-        files.extend(layout.create_files()?);
-        let header = linux::map(&files[0], size_of::<ChannelHeader>())?.cast::<ChannelHeader>();
+    /// Makes a channel, and the files by which other processes can join it.
+    pub(crate) fn with_files(settings: ChannelSettings, address: Address) -> io::Result<(Self, SharedFiles)> {
+        let layout = RingLayout::new();
+        let files = layout.create_files(address, size_of::<ChannelHeader>())?;
+        let header = files.map_header(size_of::<ChannelHeader>())?.cast::<ChannelHeader>();
         // SAFETY: nobody else knows of the header yet, zeros are valid for the rest of it, and it is never unmapped.
         let header = unsafe {
             ((*header).settings, (*header).layout) = (settings, layout);
             &*header
         };
-        Ok((Self::with_rings(header, &files[1..])?, files))
+        Ok((Self::with_rings(header, &files)?, files))
     }
 
     /// Joins the channel whose files a recorder has sent.
-    pub(crate) fn over(files: &[File]) -> io::Result<Self> {
-        let (header, rings) = files.split_first().ok_or(io::Error::from_raw_os_error(libc::EMFILE))?;
-        // SAFETY: the first file holds a header, which is never unmapped.
-        Self::with_rings(unsafe { &*linux::map(header, size_of::<ChannelHeader>())?.cast() }, rings)
+    pub(crate) fn over(files: &SharedFiles) -> io::Result<Self> {
+        // SAFETY: the recorder has made a header there, which is never unmapped.
+        Self::with_rings(unsafe { &*files.map_header(size_of::<ChannelHeader>())?.cast() }, files)
     }
 
-    fn with_rings(header: &'static ChannelHeader, files: &[File]) -> io::Result<Self> {
+    fn with_rings(header: &'static ChannelHeader, files: &SharedFiles) -> io::Result<Self> {
         let rings = RingMappings::new(header.layout, files).inspect_err(|_| header.lost.store(true, SeqCst))?;
-        Ok(Self { header, rings: Box::leak(Box::new(Mutex::new(rings))) })
+        let start = std::ptr::from_ref(header).addr();
+        let waits = Waits::new(files, start..start + size_of_val(header));
+        Ok(Self { header, local: Box::leak(Box::new(LocalState { rings: Mutex::new(rings), waits })) })
+    }
+
+    pub(crate) fn waits(&self) -> &Waits {
+        &self.local.waits
     }
 
     /// Maps a ring, unless there is no address space for it. It takes a lock, so no thread may fork meanwhile.
     pub(crate) fn ring(&self, index: usize) -> Option<Ring> {
-        self.rings.lock().unwrap_or_else(PoisonError::into_inner).get(index)
+        self.local.rings.lock().unwrap_or_else(PoisonError::into_inner).get(index)
     }
 
     /// Whether the process that made the channel still runs.
@@ -159,7 +168,7 @@ impl Channel {
     /// Wakes the recorder, or cancels its next sleep. It is safe in a signal handler.
     pub fn wake_recorder(&self) {
         if self.header.wake_flag.0.swap(1, SeqCst) == 0 {
-            linux::wake(&self.header.wake_flag.0);
+            self.waits().wake(&self.header.wake_flag.0);
         }
     }
 

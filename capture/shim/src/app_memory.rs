@@ -4,7 +4,7 @@
 //! So each page is probed first, with a system call. The answer holds for that call only: memory can be unmapped in
 //! ways that the shim cannot see, such as by `free`.
 
-use crate::linux::{self, memory_copy};
+use crate::platform::{self, memory_copy};
 use crate::shared_usm;
 use clreplay_channel::words_in;
 use clreplay_format::Layout;
@@ -40,7 +40,9 @@ impl AppMemory {
         let (slot, last) = (&self.pages[page as usize % 4], page * PAGE + (PAGE - 1));
         // The driver is about to load from a call's arguments itself, so that moves no shared USM which would have stayed.
         let is_shared_usm = || shared_usm::overlaps(&(page * PAGE..last));
-        if page != 0 && slot.get() != last && (linux::is_on_stack(last) || linux::is_readable(last) || is_shared_usm())
+        if page != 0
+            && slot.get() != last
+            && (platform::is_on_stack(last) || platform::is_readable(last) || is_shared_usm())
         {
             slot.set(last);
         }
@@ -147,13 +149,13 @@ impl HostRegion {
             self.0.locate(start)..self.0.locate(start) + (end - start)
         });
         copy.resize((part.end - part.start) as usize, 0);
-        linux::copy_memory(&rows.collect::<Vec<_>>(), copy)
+        platform::copy_memory(&rows.collect::<Vec<_>>(), copy)
     }
 
     /// Whether the app has unmapped any of it, or has protected it as an allocator does with freed memory.
     pub fn is_unmapped(&self) -> bool {
         let Range { start, end } = self.span();
-        !self.is_shared_usm() && (!linux::is_mapped(start & !(PAGE - 1)..end) || !linux::is_readable(start))
+        !self.is_shared_usm() && (!platform::is_mapped(start & !(PAGE - 1)..end) || !platform::is_readable(start))
     }
 
     /// Passes on each row. `None` if the app has unmapped any, as one that never asks for a read's result may have,
@@ -165,7 +167,7 @@ impl HostRegion {
         let (span, memory) = (self.span(), AppMemory::default());
         memory.bytes(span.start, 1).and(memory.bytes(span.end - 1, 1))?;
         // One system call serves for all the pages in between.
-        let is_mapped = span.end - span.start > 2 * PAGE && linux::is_mapped(span.start & !(PAGE - 1)..span.end);
+        let is_mapped = span.end - span.start > 2 * PAGE && platform::is_mapped(span.start & !(PAGE - 1)..span.end);
         for Range { start, end } in self.0.rows() {
             // SAFETY: the driver accepted these bytes, their ends are still readable, and all of them are still mapped.
             let unprobed = || unsafe { std::slice::from_raw_parts(start as _, (end - start) as usize) };

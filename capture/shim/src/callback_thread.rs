@@ -3,7 +3,7 @@
 //! Without the capture's waits the driver would have called from a thread of its own. Now it would call at once, under
 //! whatever lock the app holds, or never (Oclgrind). So the shim has a thread for it.
 
-use crate::{connection, linux};
+use crate::{connection, platform};
 use std::sync::Mutex;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub fn run(callback: impl FnOnce() + Send + 'static) {
     std::mem::forget(thread.take_if(|(process, _)| *process != std::process::id()));
     let (_, jobs) = thread.get_or_insert_with(|| {
         let (jobs, queue) = channel::<CallbackJob>();
-        linux::spawn_without_signals(move || queue.into_iter().for_each(|job| job()));
+        platform::spawn_without_signals(move || queue.into_iter().for_each(|job| job()));
         (std::process::id(), jobs)
     });
     let sent = jobs.send(Box::new(move || {

@@ -1,12 +1,12 @@
 //! Each thread's connection to the recorder.
 
-use crate::linux::{self, recorder};
+use crate::platform::{self, recorder};
 use clreplay_channel::{CallToken, Channel, ChannelSettings, ProcessKey, Sender, SharedWindow, ShimNote};
 use clreplay_format::{Fact, Text};
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
 
 /// Set at the process's first call: `None` if there is no recorder.
 pub static CHANNEL: OnceLock<Option<Channel>> = OnceLock::new();
@@ -25,6 +25,7 @@ pub struct ProcessIdentity {
 
 impl ProcessIdentity {
     /// This is the child of a fork, and the ring that its thread had is the parent's.
+    #[allow(dead_code, reason = "Windows has no fork")]
     pub fn become_child(&mut self) {
         self.parent = self.key.take().or(self.parent);
         self.helper_senders.clear();
@@ -84,6 +85,11 @@ pub fn while_injecting<T>(call: impl FnOnce() -> T) -> T {
     call()
 }
 
+/// The app's own messages are all that its users should see. The hook runs under any lock, so it takes none.
+pub fn silence_panics() {
+    std::panic::set_hook(Box::new(|panic| _ = PANIC.set(panic.to_string().replace('\n', " "))));
+}
+
 /// Runs work of the shim's. If that panics, the recording ends as incomplete, and the app continues.
 #[inline(always)]
 pub fn contain_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
@@ -101,6 +107,8 @@ fn stop_after_panic() {
 
 /// Locks a mutex. One that a panic poisoned serves as well, since a panic ends the recording.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    let is_abandoned = platform::are_other_threads_ended() && matches!(mutex.try_lock(), Err(TryLockError::WouldBlock));
+    assert!(!is_abandoned, "the app exited while another of its threads was in an OpenCL call");
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -205,8 +213,9 @@ fn connect(loader: Option<&Text>) -> Option<&'static mut Sender> {
     }
     sender.note(&ShimNote::Thread(key));
     THREADS.fetch_add(1, Relaxed);
-    linux::at_thread_exit(disconnect);
-    Some(Box::leak(Box::new(sender)))
+    let sender = Box::leak(Box::new(sender));
+    platform::release_at_thread_exit(sender, disconnect);
+    Some(sender)
 }
 
 extern "C" fn disconnect(_: *mut std::ffi::c_void) {

@@ -4,7 +4,7 @@
 //! signal, and call neither the driver nor the app. The snapshot does not depend on them: where none can start, or one
 //! is slow to, the app's thread does the work.
 
-use crate::{connection, linux};
+use crate::{connection, platform};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
@@ -76,9 +76,9 @@ impl HelperThreads {
         let start = |_| {
             let rounds = rounds.clone();
             let help = move || _ = connection::contain_panic(|| connection::with_helper_sender(|| rounds.serve()));
-            linux::spawn_without_signals(help)
+            platform::spawn_without_signals(help)
         };
-        let threads = (0..(linux::cores_for_threads() / 2).min(MAX_HELPERS)).map_while(start).collect();
+        let threads = (0..(platform::cores_for_threads() / 2).min(MAX_HELPERS)).map_while(start).collect();
         Self { rounds, threads }
     }
 
@@ -99,6 +99,6 @@ impl Drop for HelperThreads {
     fn drop(&mut self) {
         self.rounds.lock().is_last = true;
         self.rounds.has_begun.notify_all();
-        self.threads.drain(..).for_each(linux::join);
+        self.threads.drain(..).for_each(platform::join);
     }
 }

@@ -12,7 +12,7 @@ use crate::driver::{self, ArgWords, Callee, Route};
 use crate::recording::Recording;
 use crate::sampling::SampledCall;
 use crate::window::{WindowCall, pause::CallInProgress};
-use crate::{call_encoding, driver_info, linux, object_tracking, objects};
+use crate::{call_encoding, driver_info, object_tracking, objects, platform};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, functions::clSetKernelArg};
 
@@ -51,7 +51,7 @@ unsafe fn set_arg(route: &Route, words: &ArgWords) -> u64 {
     let ([kernel, index, size, address, ..], memory) = (*words, &AppMemory::default());
     let mut new_arg = None;
     let value = contain_panic(|| {
-        let is_on_stack = linux::is_on_stack(address);
+        let is_on_stack = platform::is_on_stack(address);
         let hash = if is_on_stack { None } else { ArgHash::new(kernel, index as u32, size, address) };
         if is_on_stack || hash.as_ref().is_some_and(ArgHash::was_accepted) {
             // SAFETY: the page holds a caller's frame, or else the driver is about to read it: see `ArgHash`.

@@ -2,8 +2,7 @@
 
 use crate::connection::contain_panic;
 use crate::driver::{Callee, ClFunction, LoaderTable, Route};
-use crate::linux::{preload, process};
-use crate::stubs;
+use crate::{platform, stubs};
 use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId};
 use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LAYER_NAME};
 use opencl_sys::{CL_INVALID_VALUE, CL_SUCCESS};
@@ -45,7 +44,7 @@ macro_rules! export_starts {
             // SAFETY: these are the caller's own arguments, and a function of this name has this contract.
             unsafe {
                 let as_init = |address| std::mem::transmute::<*mut c_void, StartLayer>(address);
-                match contain_panic(|| preload::other_layers_function($text)).flatten().map(as_init) {
+                match contain_panic(|| platform::other_layers_function($text)).flatten().map(as_init) {
                     Some(other) => other(count, below, count_ret, table_ret, properties),
                     None => contain_panic(|| start(count, below, count_ret, table_ret)).unwrap_or(CL_INVALID_VALUE),
                 }
@@ -62,12 +61,12 @@ unsafe fn start(count: u32, below: *const TableSlot, count_ret: *mut u32, table_
     if below.is_null() || count_ret.is_null() || table_ret.is_null() {
         return CL_INVALID_VALUE;
     }
-    process::restore_layer_list();
+    platform::restore_layer_list();
     // SAFETY: the loader's table has `count` slots.
     let below = unsafe { std::slice::from_raw_parts(below, (count as usize).min(DISPATCH_SLOTS)) };
     // SAFETY: a function's number is its slot.
     let driver =
-        unsafe { LoaderTable::new(preload::loader_path(), |function| *below.get(usize::from(function.id.0))?) };
+        unsafe { LoaderTable::new(platform::loader_path(), |function| *below.get(usize::from(function.id.0))?) };
     let hooked = below.iter().enumerate().map(|(slot, &target)| match Function::by_id(FunctionId(slot as u16)) {
         Some(function) => Some(stubs::for_route(Route { callee: Callee::Known(function), target: target?, driver })),
         None => target,

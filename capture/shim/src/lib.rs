@@ -1,18 +1,18 @@
 //! The part of clreplay that runs inside the captured app.
 //!
-//! It is preloaded, so that it replaces any loader's functions, and it is a loader layer, for where preloading is undone.
-//! A call is recorded where it first meets the shim, and passes through wherever it meets it again.
+//! It replaces any loader's functions: on Linux by being preloaded, on Windows by hooking them. It is also a loader layer,
+//! for where that is undone. A call is recorded where it first meets the shim, and passes through wherever it meets it again.
 //!
 //! Each file uses only those listed after it:
 //!
-//! 1. Entry points: `layer`, `linux::preload`, `stubs`.
-//! 2. The path of a call: `hook`, `linux::process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
+//! 1. Entry points: `layer`, the platform's `preload` or `loaders`, `stubs`.
+//! 2. The path of a call: `hook`, `process_exit`, the platform's `process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
 //! 3. A command's bytes: `window`, `sampling`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
 //!    `small_reads`, `short_wait`, `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
 //! 4. What the app has: `app_call`, `objects`, `kernel_args`, `pointee_ranges`, `read_space`, `device_memory`.
-//! 5. Redirected libc functions: `linux::cache_redirect`, `linux::driver_output`, `linux::new_program`.
+//! 5. Redirected system functions: the platform's `cache_redirect`, `driver_output` and `new_program`, `empty_cache`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
-//!    `spare_memory`, `recording`, `sample`, `connection`, the rest of `linux`.
+//!    `spare_memory`, `recording`, `sample`, `connection`, `polling`, the rest of `platform`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside
 //! [`connection::contain_panic`]. The call that it passes on stays outside, since that may unwind for reasons of its own.
@@ -30,6 +30,7 @@ mod device_address;
 mod device_memory;
 mod driver;
 mod driver_info;
+mod empty_cache;
 mod fingerprints;
 mod helper_threads;
 mod hook;
@@ -37,13 +38,16 @@ mod host_pointer;
 mod imported_memory;
 mod kernel_args;
 mod layer;
-mod linux;
 mod mipmaps;
 mod new_memory;
 mod object_tracking;
 mod objects;
+mod platform;
 mod pointee_ranges;
+mod polling;
+mod printed_output;
 mod printf;
+mod process_exit;
 mod read_space;
 mod recording;
 mod sample;

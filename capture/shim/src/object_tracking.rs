@@ -12,11 +12,10 @@ use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
 use crate::kernel_args::{self, KernelArg};
 use crate::objects::{self, AppCommandBuffer, AppContext, AppMem, objects};
-use crate::{block_sender, device_address, fingerprints, imported_memory, linux, new_memory, printf, small_reads};
+use crate::{block_sender, device_address, fingerprints, imported_memory, new_memory, platform, printf, small_reads};
 use clreplay_channel::{Printf, ShimNote, is_pointer_list};
 use clreplay_format::{Action, Key, Kind, Returns};
 use opencl_sys::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -37,7 +36,7 @@ pub fn before(call: &mut AppCall) {
         Action::Build | Action::Compile => {
             objects().programs.remove(&first);
             let directory = std::env::current_dir().unwrap_or_default();
-            connection::request(&ShimNote::Building(directory.as_os_str().as_bytes().into()));
+            connection::request(&ShimNote::Building(directory.as_os_str().as_encoded_bytes().into()));
         }
         Action::SetUserEvent => completion::before_set_user_event(first, call.arg(Key::execution_status) as i32),
         Action::Finish => call.sequence = pending::next_sequence(),
@@ -113,7 +112,7 @@ fn wait_for_readers(owner: &MemoryOwner) {
     // They may be waiting for this very thread if it is the driver's, but then the driver holds the object for them.
     let max_tries = if ThreadMode::current().in_callback { 1_000 } else { 100_000 };
     for _ in (0..max_tries).take_while(|_| owner.readers.load(SeqCst) > 0) {
-        linux::sleep(Duration::from_micros(50));
+        platform::sleep(Duration::from_micros(50));
     }
 }
 

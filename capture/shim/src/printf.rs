@@ -6,8 +6,9 @@
 use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, OwnedToken, ThreadMode, lock};
-use crate::linux::driver_output::{self, OUTPUT};
 use crate::objects::{self, objects};
+use crate::platform::driver_output;
+use crate::printed_output::OUTPUT;
 use crate::recording::Recording;
 use crate::typed_handles::{AppHandle, OwnedEvent};
 use clreplay_channel::Printf;

@@ -4,7 +4,7 @@
 //! waiting for any queue, so the results of unfinished commands are lost. The shim therefore never loads from it. It has
 //! the system copy it, which fails without a signal if the memory is protected, and then asks the driver for the bytes.
 
-use crate::{connection, linux};
+use crate::{connection, platform};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -37,5 +37,5 @@ pub fn overlaps(span: &Range<u64>) -> bool {
 
 /// Whether the host has the allocation at this address now. Asking does not move it.
 pub fn is_on_host(address: u64) -> bool {
-    linux::is_readable(address)
+    platform::is_readable(address)
 }

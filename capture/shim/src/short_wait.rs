@@ -4,7 +4,7 @@
 
 use crate::app_queue::AppQueue;
 use crate::driver::{checked, word};
-use crate::linux::futex;
+use crate::platform::futex;
 use crate::typed_handles::OwnedEvent;
 use clreplay_format::functions::clSetEventCallback;
 use std::sync::Arc;

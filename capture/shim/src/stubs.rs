@@ -8,7 +8,7 @@ use crate::command::last_launch;
 use crate::connection::{self, contain_panic};
 use crate::driver::{self, ArgWords, Callee, ClFunction, Route, function_at, word};
 use crate::typed_handles::{AppHandle, InfoQuery};
-use crate::{hook, linux::process};
+use crate::{hook, platform, process_exit};
 use clreplay_format::{Action, Function, Key, Kind, functions::clGetDeviceIDs};
 use opencl_sys as cl;
 use std::sync::OnceLock;
@@ -31,6 +31,7 @@ macro_rules! entry_point {
         }
     };
 }
+#[allow(unused_imports, reason = "only Linux has more entry points")]
 pub(crate) use entry_point;
 
 entry_point!(stub<INDEX> |words| {
@@ -56,13 +57,30 @@ static STUBS: [[ClFunction; 32]; CAPACITY / 32] =
 pub fn for_route(new: Route) -> ClFunction {
     let same = |route: &Route| route.target as usize == new.target as usize && route.callee == new.callee;
     let known = ROUTES.iter().take(USED.load(SeqCst)).position(|route| route.get().is_some_and(same));
-    let index = known.unwrap_or_else(|| USED.fetch_add(1, SeqCst));
-    let Some(slot) = ROUTES.get(index) else {
+    let Some(stub) = known.map(UnroutedStub).or_else(UnroutedStub::take) else {
         connection::channel().inspect(|channel| channel.report_loss());
         return new.target;
     };
-    slot.get_or_init(|| new);
-    STUBS[index / 32][index % 32]
+    stub.route(new)
+}
+
+/// A stub whose address is needed before its route is known. A call to it waits until then.
+pub struct UnroutedStub(usize);
+
+impl UnroutedStub {
+    /// `None` if all are in use.
+    pub fn take() -> Option<Self> {
+        Some(USED.fetch_add(1, SeqCst)).filter(|index| *index < CAPACITY).map(Self)
+    }
+
+    pub fn address(&self) -> ClFunction {
+        STUBS[self.0 / 32][self.0 % 32]
+    }
+
+    pub fn route(self, route: Route) -> ClFunction {
+        ROUTES[self.0].get_or_init(|| route);
+        self.address()
+    }
 }
 
 /// Runs a call of the app's, and records it unless that is being done already.
@@ -71,7 +89,8 @@ pub fn for_route(new: Route) -> ClFunction {
 /// The words must be the app's arguments to the route's function.
 #[inline(never)]
 pub unsafe fn dispatch(route: &Route, words: &ArgWords) -> u64 {
-    let recording = contain_panic(|| connection::begin_call(process::join_recorder()?, &route.driver.loader)).flatten();
+    let recording =
+        contain_panic(|| connection::begin_call(platform::join_recorder()?, &route.driver.loader)).flatten();
     // SAFETY: the caller's promise.
     unsafe {
         match route.callee {
@@ -79,6 +98,7 @@ pub unsafe fn dispatch(route: &Route, words: &ArgWords) -> u64 {
                 contain_panic(last_launch::before_unrecorded_call);
                 driver::invoke(route.target, words)
             }
+            _ if platform::are_other_threads_ended() => process_exit::run(route, words),
             Callee::Known(lookup) if matches!(lookup.action, Action::Lookup) => {
                 let found = hook::run(route, words);
                 contain_panic(|| for_extension(route, lookup, words, function_at(found)?)).flatten().unwrap_or(found)

@@ -2,7 +2,7 @@
 
 use crate::connection::ThreadMode;
 use crate::driver::{self, LoaderTable, checked, word};
-use crate::linux;
+use crate::polling;
 use clreplay_channel::{answer_kind, words_in};
 use clreplay_format::functions::*;
 use clreplay_format::{Function, Info, Kind, Returns, Status, Text};
@@ -204,7 +204,7 @@ impl OwnedEvent {
 
     /// How its command ended, if it does by the deadline. It polls, because OpenCL has no wait with a timeout.
     pub fn poll_until(&self, deadline: Instant) -> Option<Status> {
-        linux::poll_until(deadline, || self.final_status())
+        polling::poll_until(deadline, || self.final_status())
     }
 
     /// Blocks until its command has ended.

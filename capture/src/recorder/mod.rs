@@ -13,9 +13,9 @@ mod thread;
 mod window_notes;
 
 use crate::disk_room::DiskRoom;
-use crate::linux::{ProcessWatch, descendants};
 use crate::options::{CaptureOptions, CaptureReport};
 use crate::plan::CapturePlan;
+use crate::platform::{ProcessWatch, descendants};
 use crate::progress::Progress;
 use clreplay_channel::{Channel, Digest, HashedBlock, Message, Peer, ProcessKey, Request, RingId, ShimNote, now};
 use clreplay_format::{CallIndex, End, Ending, Fact, Limitation, Origin, ProcessEnd, ProcessId, Record};
@@ -70,7 +70,7 @@ pub struct Recorder {
     channel: Channel,
     /// What processes have sent to the socket, and what of that has been set aside.
     requests: mpsc::Receiver<(Peer, Request)>,
-    other_requests: Vec<Request>,
+    other_requests: Vec<(u32, Request)>,
     /// The true ids of processes whose first message has not come yet.
     introduced: FxHashMap<ProcessKey, u32>,
     options: CaptureOptions,
@@ -267,13 +267,13 @@ impl Recorder {
         for (peer, request) in self.requests.try_iter() {
             match request {
                 Request::Introduce(key) => _ = self.introduced.insert(key, peer.pid),
-                other => self.other_requests.push(other),
+                other => self.other_requests.push((peer.pid, other)),
             }
         }
     }
 
-    /// The new requests, but for those by which processes introduce themselves.
-    pub fn take_requests(&mut self) -> Vec<Request> {
+    /// The new requests with their senders' ids, but for those by which processes introduce themselves.
+    pub fn take_requests(&mut self) -> Vec<(u32, Request)> {
         self.sort_requests();
         std::mem::take(&mut self.other_requests)
     }

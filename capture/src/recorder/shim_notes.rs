@@ -3,7 +3,7 @@
 use super::ids::{HandleDetail, IdSource, TokenTarget};
 use super::thread::RecordedThread;
 use super::{RecordedProcess, Recorder, programs};
-use crate::linux::{ProcessWatch, descendants};
+use crate::platform::{ProcessWatch, descendants};
 use clreplay_channel::caches::{Bypass, CACHES};
 use clreplay_channel::{Bytes, CallToken, ProcessKey, RingId, ShimNote, now};
 use clreplay_format::{Blob, BlockId, Fact, Includes, Kind, ObjectId, Process, ProcessId, Record};

@@ -1,7 +1,7 @@
 //! Tells the shim where the window begins and ends.
 
-use crate::linux::terminal;
 use crate::plan::{CapturePlan, When};
+use crate::platform::terminal;
 use clreplay_channel::{Segment, SharedWindow, WindowEdge};
 use std::io::{self, Read};
 use std::time::Instant;

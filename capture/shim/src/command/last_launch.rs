@@ -75,6 +75,7 @@ pub fn end() {
 }
 
 /// The child of a fork must leave its parent's events alone.
+#[allow(dead_code, reason = "Windows has no fork")]
 pub fn forget() {
     std::mem::forget(take());
 }

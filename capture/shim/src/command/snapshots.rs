@@ -10,7 +10,7 @@ use crate::sample::Sample;
 use crate::small_reads::{self, SmallReads};
 use crate::snapshot_reader::{self, AsyncRead, NO_ROOM};
 use crate::typed_handles::{SharedEvent, WaitList};
-use crate::{block_sender, linux};
+use crate::{block_sender, platform};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Fact, Moment, Status};
 use std::sync::Arc;
@@ -154,7 +154,7 @@ impl CommandSnapshots {
         }
         let bytes: u64 = memory.watched.iter().map(Extent::len).sum();
         // Commands behind a user event cannot be waited for, and the app must not run out of memory for their snapshots.
-        let has_room = PENDING_BYTES.load(SeqCst) + bytes <= linux::physical_memory() / 4;
+        let has_room = PENDING_BYTES.load(SeqCst) + bytes <= platform::physical_memory() / 4;
         if has_room {
             self.pending_bytes += bytes;
             PENDING_BYTES.fetch_add(bytes, SeqCst);

@@ -6,7 +6,7 @@ use crate::command::completion::flush;
 use crate::command::pending::{is_busy, pending};
 use crate::command::released_queues::{self, held_queue};
 use crate::connection::ThreadMode;
-use crate::linux;
+use crate::polling;
 use crate::typed_handles::OwnedObject;
 use clreplay_format::functions::clRetainCommandQueue;
 use std::time::{Duration, Instant};
@@ -34,9 +34,9 @@ pub fn wait(own: &AppQueue) -> EarlierCommands {
     let deadline = Instant::now() + timeout();
     // A call that another thread is making now may yet put its command behind the launch's reads.
     let is_quiet = || !unordered.iter().chain([own]).any(|queue| sampler().unfollowed.is_in_call(queue.word()));
-    let are_idle = linux::wait_until(deadline, is_quiet)
+    let are_idle = polling::wait_until(deadline, is_quiet)
         && unordered.iter().all(|queue| drain(queue, deadline) == Some(true))
-        && linux::wait_until(deadline, released_queues::have_ended);
+        && polling::wait_until(deadline, released_queues::have_ended);
     let found = match are_idle && own.in_order {
         true if !can_wait(own) => return EarlierCommands::Ahead,
         true => match drain(own, deadline) {

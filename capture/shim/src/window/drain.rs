@@ -7,7 +7,7 @@ use crate::command::in_flight::queue_of;
 use crate::command::pending::{is_busy, next_sequence, pending};
 use crate::command::released_queues::{self, held_queue};
 use crate::objects::{self, objects};
-use crate::{linux, short_wait};
+use crate::{polling, short_wait};
 use clreplay_format::{Action, Kind, Status};
 use std::time::{Duration, Instant};
 
@@ -81,7 +81,7 @@ fn wait_for(queues: &[AppQueue]) -> Drained {
         let pending = pending();
         pending.queues().into_iter().any(|queue| pending.has_blocked(queue))
     };
-    if !linux::wait_until(deadline, || released_queues::have_ended() || is_any_blocked()) {
+    if !polling::wait_until(deadline, || released_queues::have_ended() || is_any_blocked()) {
         return timed_out;
     }
     // In a queue that has blocked commands, those that a user event has set free can still be waited for.

@@ -1,7 +1,7 @@
 //! Holds back the calls of other threads while a segment begins, so that each call lies wholly in one segment.
 
 use crate::connection::ThreadMode;
-use crate::linux;
+use crate::{platform, polling};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
@@ -42,7 +42,7 @@ impl CallInProgress {
                 }
                 _ => drop(call),
             }
-            linux::sleep(POLL_EVERY);
+            platform::sleep(POLL_EVERY);
         }
     }
 }
@@ -67,7 +67,7 @@ impl Pause {
 
     /// Says whether the calls of other threads have returned by the deadline.
     pub fn wait_for_calls(&self, deadline: Instant) -> bool {
-        linux::wait_until(deadline, || IN_PROGRESS.load(SeqCst) <= OWN_CALLS.get())
+        polling::wait_until(deadline, || IN_PROGRESS.load(SeqCst) <= OWN_CALLS.get())
     }
 
     /// Holds back callbacks too, after which the driver must not be waited for. Says whether any has enqueued a command.
@@ -84,6 +84,7 @@ impl Drop for Pause {
 }
 
 /// The child of a fork has none of the other threads.
+#[allow(dead_code, reason = "Windows has no fork")]
 pub fn reset_after_fork() {
     HELD.store(NONE, SeqCst);
     IN_PROGRESS.store(OWN_CALLS.get(), SeqCst);

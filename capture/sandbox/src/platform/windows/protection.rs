@@ -1,0 +1,62 @@
+//! Decides whether Windows would let a new process load the shim and reach the recorder.
+
+use std::os::windows::io::{AsRawHandle, BorrowedHandle, FromRawHandle, OwnedHandle};
+use windows_sys::Win32::Foundation::HANDLE;
+use windows_sys::Win32::Security::{
+    GetLengthSid, GetTokenInformation, IsTokenRestricted, PSID, TOKEN_INFORMATION_CLASS, TOKEN_QUERY,
+    TokenIntegrityLevel, TokenUser,
+};
+use windows_sys::Win32::System::SystemInformation::IMAGE_FILE_MACHINE_ARM64;
+use windows_sys::Win32::System::Threading::{
+    GetCurrentProcess, GetProcessInformation, GetProcessMitigationPolicy, OpenProcessToken,
+    PROCESS_MACHINE_INFORMATION, ProcessMachineTypeInfo, ProcessSignaturePolicy,
+};
+
+/// The bits of the signature policy that admit only Microsoft's DLLs, the Store's, or drivers'.
+const SIGNED_ONLY: u32 = 0b111;
+
+pub(super) fn could_load_shim(process: BorrowedHandle) -> bool {
+    let (process, mut signatures, mut machine) = (process.as_raw_handle(), 0, PROCESS_MACHINE_INFORMATION::default());
+    // SAFETY: the handle is open, and each output has the size given. Where Windows cannot answer, it stays zero.
+    let own = unsafe {
+        GetProcessMitigationPolicy(process, ProcessSignaturePolicy, (&raw mut signatures).cast(), size_of::<u32>());
+        GetProcessInformation(process, ProcessMachineTypeInfo, (&raw mut machine).cast(), size_of_val(&machine) as u32);
+        GetCurrentProcess()
+    };
+    signatures & SIGNED_ONLY == 0
+        && machine.ProcessMachine != IMAGE_FILE_MACHINE_ARM64
+        && Rights::of(process).is_some_and(|rights| Some(rights) == Rights::of(own))
+}
+
+/// What decides which files and kernel objects a process may open. An AppContainer has a low integrity level.
+#[derive(PartialEq)]
+struct Rights {
+    user: Vec<u8>,
+    integrity_level: Vec<u8>,
+    is_restricted: bool,
+}
+
+impl Rights {
+    fn of(process: HANDLE) -> Option<Self> {
+        let mut token = std::ptr::null_mut();
+        // SAFETY: the pointer outlives the call, and the handle that it gives is new.
+        let token = unsafe {
+            (OpenProcessToken(process, TOKEN_QUERY, &raw mut token) != 0)
+                .then(|| OwnedHandle::from_raw_handle(token))?
+        };
+        // SAFETY: the handle is open.
+        let is_restricted = unsafe { IsTokenRestricted(token.as_raw_handle()) } != 0;
+        Some(Self { user: sid(&token, TokenUser)?, integrity_level: sid(&token, TokenIntegrityLevel)?, is_restricted })
+    }
+}
+
+/// The answer to a question whose structure begins with a pointer to a SID.
+fn sid(token: &OwnedHandle, question: TOKEN_INFORMATION_CLASS) -> Option<Vec<u8>> {
+    let (mut answer, mut length): ([PSID; 16], _) = ([std::ptr::null_mut(); 16], 0);
+    // SAFETY: the buffer has the size given, which holds any SID. The pointer leads into that buffer.
+    unsafe {
+        let (place, size) = (answer.as_mut_ptr().cast(), size_of_val(&answer) as u32);
+        (GetTokenInformation(token.as_raw_handle(), question, place, size, &raw mut length) != 0)
+            .then(|| std::slice::from_raw_parts(answer[0].cast(), GetLengthSid(answer[0]) as usize).to_vec())
+    }
+}

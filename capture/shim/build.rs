@@ -1,7 +1,0 @@
-//! Links the two libraries that were apart from libc before glibc 2.34, so that the shim loads in an older container.
-
-fn main() {
-    println!(
-        "cargo::rustc-link-arg-cdylib=-Wl,--push-state,--no-as-needed,-l:libdl.so.2,-l:libpthread.so.0,--pop-state"
-    );
-}
