@@ -5,11 +5,12 @@ use crate::exit::Exit;
 use crate::info;
 use crate::message::{say, warn};
 use crate::output::{self, counted, quoted};
+use crate::platform;
 use crate::save::ATTACHABLE;
 use crate::when;
 use anyhow::anyhow;
 use clreplay_capture::{CaptureOptions, CapturePlan, CaptureReport, Destination, Error, When};
-use clreplay_format::{Contents, Ending, Family};
+use clreplay_format::{Contents, Family};
 use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -88,10 +89,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     } else {
         print_summary(&report, contents, &plan);
     }
-    Ok(Exit(match report.ending {
-        Ending::Exit(status) => status as u8,
-        Ending::Signal(signal) => 128 + signal as u8,
-    }))
+    Ok(Exit(platform::status_of_app(report.ending)))
 }
 
 fn with_next_step(error: Error) -> anyhow::Error {

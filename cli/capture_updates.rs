@@ -1,8 +1,8 @@
 //! Tells the user how a capture is going, while the app runs.
 
-use crate::linux::window_title;
 use crate::message::say;
 use crate::output::{self, counted};
+use crate::platform::window_title;
 use clreplay_capture::{FastGrowth, Notice, Progress, Update};
 use std::time::Duration;
 

@@ -1,23 +1,16 @@
 //! Picks a device for a command, and tells the user of whatever narrowed that choice.
 
 use crate::message::{say, warn};
+use crate::platform::catch_interruptions;
 use anyhow::bail;
 use clreplay_format::Device;
 use clreplay_inspect::describe;
 use clreplay_model::portability::{is_same_driver, is_same_model};
 use clreplay_model::reasons::{SetupFault, StandIn};
-use clreplay_replay::{Devices, Drivers, Error, InstalledDriver, Problem, Settings, Target, interruption};
+use clreplay_replay::{Devices, Drivers, Error, InstalledDriver, Problem, Settings, Target};
 use serde_json::{Value, json};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
-
-/// Lets a signal end the workers' jobs, so that their scratch folders are cleared away.
-pub fn catch_interruptions() -> std::io::Result<()> {
-    [SIGINT, SIGTERM, SIGHUP]
-        .into_iter()
-        .try_for_each(|it| signal_hook::flag::register(it, interruption().clone()).map(drop))
-}
 
 pub struct DeviceChoice {
     pub drivers: Drivers,

@@ -2,7 +2,7 @@
 
 use crate::exit::Exit;
 use crate::output::{self, counted};
-use crate::{device_choice, run_flags};
+use crate::{platform, run_flags};
 use clreplay_format::Text;
 use clreplay_inspect::doctor::{DeviceCheck, DriverCheck, MachineCheck, check_machine};
 use clreplay_replay::{Loader, Problem};
@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    device_choice::catch_interruptions()?;
+    platform::catch_interruptions()?;
     let check = check_machine(&clreplay_capture::system(), &clreplay_capture::opencl_variables(), args.timeout)?;
     let out = &mut io::stdout().lock();
     if args.json {

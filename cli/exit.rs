@@ -4,7 +4,7 @@ use clreplay_replay::Verdict;
 
 /// A command's exit status. Of several, the highest counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Exit(pub u8);
+pub struct Exit(pub u32);
 
 impl Exit {
     /// Nothing was found, or the file asked for was written.

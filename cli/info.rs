@@ -167,8 +167,7 @@ fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
 }
 
 fn ending_words(ending: Ending) -> String {
-    let name = if let Ending::Signal(signal) = ending { signal_hook::low_level::signal_name(signal) } else { None };
-    name.map_or(ending.to_string(), |name| format!("{ending} ({name})"))
+    ending.name().map_or(ending.to_string(), |name| format!("{ending} ({name})"))
 }
 
 fn process_line(ProcessSummary { process, end, .. }: &ProcessSummary) -> String {

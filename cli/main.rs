@@ -20,12 +20,12 @@ mod finding;
 mod history;
 mod info;
 mod junit;
-mod linux;
 mod manual;
 mod message;
 mod next_step;
 mod open;
 mod output;
+mod platform;
 mod progress;
 mod range;
 mod reduce;
@@ -43,7 +43,6 @@ mod when;
 
 use clap::{CommandFactory, Parser};
 use exit::Exit;
-use std::process::ExitCode;
 
 /// Record and replay for OpenCL: find the first call that goes wrong on another device.
 ///
@@ -99,7 +98,7 @@ enum Subcommand {
     LoaderVersion { loader: std::path::PathBuf },
 }
 
-fn main() -> ExitCode {
+fn main() {
     let result = match Subcommand::parse() {
         Subcommand::Capture(args) => capture::run(args),
         Subcommand::Devices(args) => devices::run(args),
@@ -129,5 +128,5 @@ fn main() -> ExitCode {
         }
         Exit::TROUBLE
     });
-    ExitCode::from(exit.0)
+    std::process::exit(exit.0 as i32)
 }

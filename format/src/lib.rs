@@ -10,6 +10,7 @@ mod container;
 mod dependency;
 pub mod device_address;
 mod ending;
+mod file_name;
 mod geometry;
 mod memory_flags;
 mod mipmaps;
@@ -31,6 +32,7 @@ pub use compat::*;
 #[cfg(feature = "file")]
 pub use container::*;
 pub use ending::{Ending, is_fault, signal_name};
+pub use file_name::is_portable_file_name;
 pub use geometry::{Arguments, ImageShape, Layout};
 pub use memory_flags::KERNEL_ACCESS;
 pub use mipmaps::{MipLevel, MipLevels};

@@ -41,7 +41,10 @@ impl Heartbeat {
     const SIZE: usize = 5 * size_of::<u64>();
 
     pub(crate) fn on(file: &File) -> io::Result<Self> {
-        file.set_len(Self::SIZE as u64)?;
+        // Windows may refuse to set the length of a file that the parent has mapped.
+        if file.metadata()?.len() != Self::SIZE as u64 {
+            file.set_len(Self::SIZE as u64)?;
+        }
         MmapRaw::map_raw(file).map(Self)
     }
 

@@ -1,7 +1,9 @@
 //! What went wrong in a call while it was being recorded.
 
-use crate::{Finding, SeenIn, Verdict, platform};
-use clreplay_format::{Action, Call, CallIndex, Damage, Ending, Fact, ProcessId, Summary, Trace};
+use crate::{Finding, SeenIn, Verdict};
+use clreplay_format::{
+    Action, Call, CallIndex, Damage, Ending, Fact, ProcessId, Summary, Trace, is_fault, signal_name,
+};
 use clreplay_model::{gaps::is_unfinished, reasons::Failure};
 use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
@@ -47,11 +49,9 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
     let is_waiting = call.blocks_on_queue() || call.function.action == Action::Wait;
     match end.ending {
         // Nor is one that was waiting while others went on.
-        Some(Ending::Signal(signal)) if platform::is_fault(signal) && (is_unsignalled || is_waiting && !is_last) => {
-            None
-        }
-        Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
-            let reason = Failure::AppCrashed(platform::signal_name(signal));
+        Some(Ending::Signal(signal)) if is_fault(signal) && (is_unsignalled || is_waiting && !is_last) => None,
+        Some(Ending::Signal(signal)) if is_fault(signal) => {
+            let reason = Failure::AppCrashed(signal_name(signal));
             Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).with_reason(reason) })
         }
         Some(Ending::Exit(code)) => exited_here.then(|| finding(Verdict::Crash).with_reason(Failure::AppExited(code))),

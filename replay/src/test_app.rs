@@ -19,7 +19,8 @@ const COUNT: usize = 1024;
 /// Runs one kernel on the device at this place among the loader's, as an app would, and checks what it computes.
 pub fn run_test_app(slot: usize) -> Result<(), Box<dyn Error + Send + Sync>> {
     platform::end_with_parent();
-    let mut driver = Driver::load(&[], Heartbeat::on(&tempfile::tempfile()?)?)?;
+    platform::prepare_worker();
+    let mut driver = Driver::load(None, &[], Heartbeat::on(&tempfile::tempfile()?)?)?;
     driver.choose(*driver.devices().get(slot).ok_or("the driver does not list the device")?);
     // These are small whole numbers, so no device rounds them.
     let x: Vec<f32> = (1..=COUNT).map(|i| i as f32).collect();

@@ -60,12 +60,15 @@ impl Sink for ParentSink {
 /// [`Runner`](crate::Runner) starts the running executable with the argument `worker`, which must lead here before any
 /// thread is started.
 pub fn serve(files: &[i32]) -> Result<std::convert::Infallible, crate::Error> {
-    let [channel, page, trace @ ..] = files else {
+    platform::prepare_worker();
+    let mut files =
+        files.iter().map(|number| platform::inherited(*number)).collect::<io::Result<Vec<_>>>()?.into_iter();
+    let (Some(channel), Some(page), trace) = (Channel::of_worker(&mut files), files.next(), files.next()) else {
         return Err(crate::Error::Worker("only clreplay starts workers".into()));
     };
-    _ = CHANNEL.set(Mutex::new(BufReader::new(platform::inherited(*channel)?)));
-    let heartbeat = Heartbeat::on(&platform::inherited(*page)?)?;
-    let trace = trace.first().map(|trace| platform::inherited(*trace)).transpose()?;
+    _ = CHANNEL.set(Mutex::new(BufReader::new(channel)));
+    let heartbeat = Heartbeat::on(&page)?;
+    drop(page);
     // A fault of ours must never pass for a crash of the driver's.
     std::panic::set_hook(Box::new(|panic| exit(&WorkerMessage::Failed(format!("this is a bug in clreplay: {panic}")))));
     let failed = |error: Box<dyn Error>| WorkerMessage::Failed(error.to_string());
@@ -85,11 +88,12 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
         return Err(platform::replace_process(Command::new(platform::path(program)).arg(slot.to_string())).into());
     }
     let layers: Vec<_> = config.layers.iter().map(|layer| platform::path(layer)).collect();
-    let mut driver = Driver::load(&layers, heartbeat)?;
+    let library = config.driver.as_deref().map(platform::path);
+    let mut driver = Driver::load(library, &layers, heartbeat)?;
     let devices = driver.devices();
     let Some(((slot, job), trace)) = config.job.zip(trace) else {
         send(&match devices.is_empty() {
-            true => WorkerMessage::NoDevices(driver.why_no_devices(config.driver.as_deref().map(platform::path))),
+            true => WorkerMessage::NoDevices(driver.why_no_devices(library)),
             false => WorkerMessage::Devices(devices.into_iter().map(|device| driver.choose(device)).collect()),
         });
         return Ok(());

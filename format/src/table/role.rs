@@ -69,6 +69,25 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// The status of a call that is given a bad handle of this kind.
+    pub const fn invalid_status(self) -> i32 {
+        use opencl_sys as cl;
+        match self {
+            Self::Platform => cl::CL_INVALID_PLATFORM,
+            Self::Device => cl::CL_INVALID_DEVICE,
+            Self::Context => cl::CL_INVALID_CONTEXT,
+            Self::Queue => cl::CL_INVALID_COMMAND_QUEUE,
+            Self::Mem => cl::CL_INVALID_MEM_OBJECT,
+            Self::Sampler => cl::CL_INVALID_SAMPLER,
+            Self::Program => cl::CL_INVALID_PROGRAM,
+            Self::Kernel => cl::CL_INVALID_KERNEL,
+            Self::Event => cl::CL_INVALID_EVENT,
+            Self::CommandBuffer => cl::CL_INVALID_COMMAND_BUFFER_KHR,
+            Self::Semaphore => cl::CL_INVALID_SEMAPHORE_KHR,
+            Self::Mapping | Self::Allocation => cl::CL_INVALID_VALUE,
+        }
+    }
+
     /// A short lower-case name, fit for a variable in C.
     pub const fn name(self) -> &'static str {
         match self {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 /// A folder with more files and folders, or more bytes, is not kept.
 const MAX_ENTRIES: usize = 20_000;
@@ -76,9 +76,10 @@ pub(super) fn unpack(from: impl Read, key: &Key, folder: &Path) -> io::Result<Co
     }
     let (mut files, mut bytes_left) = (BTreeSet::new(), MAX_BYTES);
     while let Some((path, len)) = receive::<Option<(Text, u64)>>(&mut from)? {
+        let is_plain = path.split(|byte| std::path::is_separator(*byte as char)).all(files::is_plain_name);
         let path = platform::path(&path);
         bytes_left = bytes_left.checked_sub(len).ok_or(ErrorKind::InvalidData)?;
-        if files.len() >= MAX_ENTRIES || !path.components().all(|part| matches!(part, Component::Normal(_))) {
+        if files.len() >= MAX_ENTRIES || !is_plain {
             return Err(ErrorKind::InvalidData.into());
         }
         fs::create_dir_all(folder.join(path.parent().ok_or(ErrorKind::InvalidData)?))?;

@@ -7,7 +7,7 @@ use clreplay_format::{Text, Trace};
 use opencl_sys as cl;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -18,7 +18,7 @@ const HASHED_BYTES: u64 = 64 << 20;
 /// stands for all that begin so. Any other may change a build, without the driver's own cache allowing for it.
 const UNRELATED_VARIABLES: &str = "_ PWD OLDPWD SHLVL TERM* COLUMNS LINES WINDOWID STY TMUX* GPG_TTY SSH_* XDG_SESSION_* \
     DBUS_* GNOME_TERMINAL_* KONSOLE_* KITTY_* ALACRITTY_* WT_* VSCODE_* INVOCATION_ID JOURNAL_STREAM GITHUB_* RUNNER_* \
-    CI_* SLURM_*";
+    CI_* SLURM_* =* PROMPT SESSIONNAME CLIENTNAME PSModulePath";
 
 /// What decides the builds of a worker, apart from its trace and this process's environment.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl Key {
         // Variables name files too, as `LD_PRELOAD` and `CLVK_CONFIG_FILE` do.
         paths.extend(variables.values().flat_map(env::split_paths).filter(|path| path.is_absolute()));
         paths.extend(configuration.iter().map(PathBuf::from));
-        let files = Vec::from_iter(paths.iter().filter_map(|path| Some((text(path), version_of(path)?))));
+        let files = Vec::from_iter(paths.iter().filter_map(|path| Some((text(path), files::version_at(path)?))));
         let layers = Vec::from_iter(layers.iter().map(|layer| text(layer)));
 
         let described = (device, Vec::from_iter(&variables), files, layers, edits, build_options);
@@ -75,10 +75,6 @@ fn text(path: &Path) -> Text {
     path.as_os_str().as_encoded_bytes().into()
 }
 
-fn version_of(path: &Path) -> Option<[u64; 5]> {
-    fs::metadata(path).ok().filter(fs::Metadata::is_file).as_ref().map(files::version)
-}
-
 fn may_steer(variable: &OsStr) -> bool {
     let name = variable.to_string_lossy();
     let fits = |pattern: &str| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start));
@@ -95,9 +91,9 @@ pub(crate) fn hash_trace(trace: &Trace) -> io::Result<Hash> {
 /// changed. A temporary file has a new record each time, so all of it is hashed: unpacking it has cost more.
 fn hash_file(file: &File, max_bytes: u64) -> io::Result<Hash> {
     let about = file.metadata()?;
-    let is_whole = about.len() <= max_bytes || !files::has_name(&about);
+    let is_whole = about.len() <= max_bytes || !files::has_name(file)?;
     let mut hasher = Hasher::new();
-    serde_json::to_writer(&mut hasher, &[(!is_whole).then(|| files::version(&about))])?;
+    serde_json::to_writer(&mut hasher, &[(!is_whole).then(|| files::version(file)).transpose()?])?;
     let (end, mut chunk) = (if is_whole { about.len() } else { max_bytes }, vec![0; 256 << 10]);
     for offset in (0..end).step_by(chunk.len()) {
         chunk.truncate(usize::try_from(end - offset).unwrap_or(usize::MAX));

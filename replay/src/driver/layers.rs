@@ -1,8 +1,7 @@
 //! Puts a loader layer on top of a dispatch table, as a loader would.
 
-use super::DispatchTable;
+use crate::platform::{self, DispatchTable};
 use clreplay_format::DISPATCH_SLOTS;
-use libloading::Library;
 use std::error::Error;
 use std::path::Path;
 use std::ptr::{null, null_mut};
@@ -19,7 +18,7 @@ pub(super) fn load(layer: &Path, below: &'static DispatchTable) -> Result<&'stat
     let failed = |why: String| format!("the layer {} cannot be loaded ({why}); check OPENCL_LAYERS", layer.display());
     let explain = |error: libloading::Error| failed(error.source().map_or(error.to_string(), ToString::to_string));
     // SAFETY: the user asked for this library to run. It is never unloaded.
-    let library = Box::leak(Box::new(unsafe { Library::new(layer) }.map_err(explain)?));
+    let library = Box::leak(Box::new(unsafe { platform::open_library(layer) }.map_err(explain)?));
     let mut version = 0;
     // SAFETY: this is the signature that the layer interface gives the name, and the answer has the size given.
     unsafe {

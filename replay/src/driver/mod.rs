@@ -8,7 +8,7 @@ pub(crate) use handle::Handle;
 pub(crate) use no_devices::NoDevices;
 
 use crate::heartbeat::{Counter, Heartbeat};
-use crate::platform::LOADER;
+use crate::platform::{self, DispatchTable, LOADER, LOADER_ADVICE};
 use clreplay_format::functions as f;
 use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MAX_PARAMS, Provider, Status};
 use libloading::Library;
@@ -21,8 +21,6 @@ use std::path::Path;
 
 /// A handle, pointer or integer, as a driver takes it.
 pub(crate) type Word = u64;
-
-type DispatchTable = [usize; DISPATCH_SLOTS];
 
 /// The address of something that the driver reads.
 pub(crate) fn input<T: ?Sized>(value: &T) -> Word {
@@ -54,18 +52,23 @@ pub(crate) struct Driver {
     pub has_layers: bool,
 }
 
+/// The functions of the system's loader.
+fn load_loader() -> Result<DispatchTable, String> {
+    // SAFETY: running the system's loader is this process's purpose. It is never unloaded.
+    let loader = unsafe { Library::new(LOADER) }.map(|loader| &*Box::leak(Box::new(loader)));
+    let loader = loader.map_err(|_| format!("OpenCL is not installed ({LOADER} cannot be loaded): {LOADER_ADVICE}"))?;
+    let mut table = [0; DISPATCH_SLOTS];
+    for function in Function::ALL.iter().filter(|function| matches!(function.provider, Provider::Core(..))) {
+        // SAFETY: only the address is taken.
+        table[usize::from(function.id.0)] = unsafe { loader.get::<usize>(function.name) }.map_or(0, |symbol| *symbol);
+    }
+    Ok(table)
+}
+
 impl Driver {
-    pub(crate) fn load(layers: &[&Path], heartbeat: Heartbeat) -> Result<Self, String> {
-        // SAFETY: running the system's loader is this process's purpose. It is never unloaded.
-        let loader = unsafe { Library::new(LOADER) }.map(|loader| &*Box::leak(Box::new(loader)));
-        let advice = "install a driver, such as `pocl-opencl-icd`";
-        let loader = loader.map_err(|_| format!("OpenCL is not installed ({LOADER} cannot be loaded): {advice}"))?;
-        let mut table = [0; DISPATCH_SLOTS];
-        for function in Function::ALL.iter().filter(|function| matches!(function.provider, Provider::Core(..))) {
-            // SAFETY: only the address is taken.
-            table[usize::from(function.id.0)] =
-                unsafe { loader.get::<usize>(function.name) }.map_or(0, |symbol| *symbol);
-        }
+    /// `driver` is the only one that the process is to use, if its parent has chosen one.
+    pub(crate) fn load(driver: Option<&Path>, layers: &[&Path], heartbeat: Heartbeat) -> Result<Self, String> {
+        let table = driver.and_then(platform::load_alone).map_or_else(load_loader, Ok)?;
         let table = layers.iter().try_fold(&*Box::leak(Box::new(table)), |below, layer| layers::load(layer, below))?;
         let (extensions, chosen) = Default::default();
         Ok(Self { table, extensions, heartbeat, chosen, has_layers: !layers.is_empty() })

@@ -1,8 +1,8 @@
 //! Says why a driver gave no device, from what its worker saw and from the files on this machine.
 
 use crate::driver::NoDevices;
-use crate::platform::libraries::{self, Dependencies, Links, NotLoadable};
-use crate::platform::{GpuFileFault, gpu_file_fault};
+use crate::platform::libraries::{self, Dependencies, Links};
+use crate::platform::{GpuFileFault, NotLoadable, gpu_file_fault};
 use crate::worker::Listing;
 use clreplay_model::reasons::SetupFault;
 use std::path::Path;
@@ -10,10 +10,11 @@ use std::path::Path;
 const RENDER_NODES: &str = "/dev/dri/renderD*";
 
 /// For a part of a library's name: the device files that the driver needs, and the variables that limit its devices.
-const KNOWN_DRIVERS: [(&str, &[&str], &[&str]); 7] = [
+const KNOWN_DRIVERS: [(&str, &[&str], &[&str]); 8] = [
     ("amdocl", &["/dev/kfd", RENDER_NODES], &["ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]),
     ("igdrcl", &[RENDER_NODES], &["ZE_AFFINITY_MASK"]),
     ("nvidia", &["/dev/nvidiactl"], &["CUDA_VISIBLE_DEVICES"]),
+    ("nvopencl", &["/dev/nvidiactl"], &["CUDA_VISIBLE_DEVICES"]),
     ("Rusticl", &[RENDER_NODES], &["RUSTICL_ENABLE"]),
     ("MesaOpenCL", &[RENDER_NODES], &[]),
     ("clvk", &[RENDER_NODES], &[]),
@@ -70,7 +71,7 @@ fn file_fault(library: &Path) -> Option<SetupFault> {
     Some(match Links::read(first).err()? {
         NotLoadable::Unreadable(error) => SetupFault::LibraryUnreadable(path, error.to_string()),
         NotLoadable::Is32Bit => SetupFault::Library32Bit(path),
-        NotLoadable::NotElf | NotLoadable::OtherProcessor => SetupFault::LibraryInvalid(path),
+        NotLoadable::NotALibrary | NotLoadable::OtherProcessor => SetupFault::LibraryInvalid(path),
     })
 }
 

@@ -1,9 +1,8 @@
 //! Describes the OpenCL loaders on the library path.
 
 use crate::platform::libraries::{self, Links};
-use crate::platform::{LINKED_LOADER, LOADER};
+use crate::platform::{self, LOADER_NAMES};
 use crate::worker::run_apart;
-use libloading::Library;
 use std::error::Error;
 use std::ffi::{CStr, c_char};
 use std::path::{Path, PathBuf};
@@ -19,7 +18,7 @@ const CL_ICDL_VERSION: u32 = 2;
 const CL_ICDL_NAME: u32 = 3;
 const CL_ICDL_VENDOR: u32 = 4;
 
-/// A `libOpenCL`.
+/// A `libOpenCL` or an `OpenCL.dll`.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Loader {
@@ -36,8 +35,8 @@ impl Loader {
     /// executable, whose arguments `loader-version PATH` must lead to [`Self::version_of`].
     pub fn all(timeout: Duration) -> Vec<Self> {
         let mut files: Vec<PathBuf> = Vec::new();
-        for path in [LOADER, LINKED_LOADER].iter().flat_map(|name| libraries::candidates(Path::new(name))) {
-            let file = path.canonicalize().unwrap_or(path);
+        for path in LOADER_NAMES.iter().flat_map(|name| libraries::candidates(Path::new(name))) {
+            let file = dunce::canonicalize(&path).unwrap_or(path);
             if !files.contains(&file) && Links::read(&file).is_ok() {
                 files.push(file);
             }
@@ -54,7 +53,7 @@ impl Loader {
     /// Loads a loader into this process, and gives its name and versions.
     pub fn version_of(file: &Path) -> Result<String, Box<dyn Error + Send + Sync>> {
         // SAFETY: running the loader is this process's purpose. It is never unloaded.
-        let loader = Box::leak(Box::new(unsafe { Library::new(file) }?));
+        let loader = Box::leak(Box::new(unsafe { platform::open_library(file) }?));
         // SAFETY: this is the signature that OpenCL gives the name, and the argument is a C string.
         let get_info =
             unsafe { loader.get::<GetAddress>("clGetExtensionFunctionAddress")?(c"clGetICDLoaderInfoOCLICD".as_ptr()) };
@@ -73,8 +72,8 @@ impl Loader {
 fn ask_version(file: &Path, timeout: Duration) -> Option<String> {
     let no_drivers = tempfile::tempdir().ok()?;
     let mut command = Command::new(std::env::current_exe().ok()?);
-    command.arg("loader-version").arg(file).env("OCL_ICD_VENDORS", no_drivers.path().join(""));
+    command.arg("loader-version").arg(file).envs(platform::show_one_driver(None, no_drivers.path()).ok()?);
     command.env_remove("OCL_ICD_FILENAMES").env_remove("OPENCL_LAYERS");
-    let (status, said) = run_apart(&mut command, no_drivers.path(), timeout).ok()?;
+    let (status, said) = run_apart(command, no_drivers.path(), timeout).ok()?;
     status?.success().then(|| said.lossy().lines().last().map(String::from))?
 }

@@ -1,19 +1,18 @@
 //! Finds the machine's drivers, asking each in a process of its own, since drivers clash in one.
 
 mod diagnosis;
-mod entries;
 mod loaders;
 mod one_driver;
 
 pub use loaders::Loader;
 pub use one_driver::InstalledDriver;
 
+use crate::platform::Entry;
 use crate::worker::{Lister, Listing};
 use crate::{Devices, Error, Settings, Target, platform};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
 use clreplay_model::reasons::SetupFault;
-use entries::Entry;
 use std::time::Duration;
 
 /// How long a driver may take to list its devices. The user's timeout is meant for the trace's calls.
@@ -58,8 +57,8 @@ impl Drivers {
 
     /// The same, where a driver that takes longer than `timeout` counts as hanging.
     pub fn find_within(settings: &Settings, timeout: Duration) -> Result<Self, Error> {
-        let mut entries = entries::entries();
-        if entries.iter().all(|entry| entry.library.is_none()) && !entries::are_chosen() {
+        let mut entries = platform::entries();
+        if entries.iter().all(|entry| entry.library.is_none()) && !platform::are_drivers_chosen() {
             // Some embedded systems ship a `libOpenCL` that is itself the driver.
             entries.push(Entry { subject: platform::LOADER.into(), library: None, fault: None });
         }

@@ -2,8 +2,8 @@
 
 use super::Problem;
 use super::diagnosis::{as_seen, fault_of};
-use super::entries::Entry;
 use crate::Error;
+use crate::platform::Entry;
 use crate::worker::{Lister, Listing, configuration_files};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
@@ -11,7 +11,7 @@ use clreplay_model::reasons::SetupFault;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-/// One `.icd` file, or one library that a variable names.
+/// One `.icd` file or registry value, or one library that a variable names.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct InstalledDriver {

@@ -3,8 +3,8 @@
 use super::Pass;
 use crate::executor::PlayResult;
 use crate::player::{DriverError, PlayError, PlayOutcome};
-use crate::{Event, Finding, SeenIn, Verdict, platform, recorded_failure};
-use clreplay_format::{Call, Damage, Ending, Kind, Returns, Role};
+use crate::{Event, Finding, SeenIn, Verdict, recorded_failure};
+use clreplay_format::{Call, Damage, Ending, Kind, Returns, Role, is_fault};
 use clreplay_model::reasons::{Adaptation, Failure, Suppressed, Unverified};
 use clreplay_model::{Note, TranslationUnit, gaps::is_unfinished};
 
@@ -36,7 +36,7 @@ impl StatusMode for ReportRecordedErrors {
         if recorded.is_none() && is_unfinished(call, pass.trace.summary()) {
             match pass.trace.summary().process(call.process).and_then(|process| process.end?.ending) {
                 None if call.outcome.is_none() => pass.note(Event::Lacking, Unverified::NeverReturned),
-                Some(Ending::Signal(signal)) if platform::is_fault(signal) => {
+                Some(Ending::Signal(signal)) if is_fault(signal) => {
                     pass.note(Event::Lacking, Unverified::AppCrashedElsewhere)
                 }
                 _ => pass.note(Event::Skipped, Unverified::AppEndedFirst),

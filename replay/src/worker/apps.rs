@@ -1,12 +1,13 @@
 //! Runs clreplay's own small OpenCL programs, unconfined, as the user's apps run.
 
-use super::program::wait_for_output;
+use super::program::{streams_to, wait_for_output};
 use super::{Runner, process};
-use crate::{Error, platform};
+use crate::Error;
+use crate::platform::{self, Process, Start};
 use clreplay_format::Text;
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 impl Runner {
@@ -17,16 +18,16 @@ impl Runner {
     pub fn run_test_app(&self, wrapper: &[OsString]) -> Result<(Option<ExitStatus>, Text), Error> {
         let mut command = self.test_app(wrapper)?;
         command.envs(platform::CACHE_VARIABLES.iter().filter(|name| **name != "HOME").map(|it| (it, self.scratch())));
-        run_apart(&mut command, self.scratch(), self.settings.timeout)
+        run_apart(command, self.scratch(), self.settings.timeout)
     }
 
     /// The same under no command, and with the driver's real cache, which the user's apps depend on.
     pub fn run_test_app_with_cache(&self) -> Result<(Option<ExitStatus>, Text), Error> {
-        run_apart(&mut self.test_app(&[])?, self.scratch(), self.settings.timeout)
+        run_apart(self.test_app(&[])?, self.scratch(), self.settings.timeout)
     }
 
     fn test_app(&self, wrapper: &[OsString]) -> Result<Command, Error> {
-        let app = [std::env::current_exe()?.into(), "test-app".into(), self.target.slot.to_string().into()];
+        let app = [std::env::current_exe()?.into(), "test-app".into(), self.slot_in_loader(false)?.to_string().into()];
         let words = [wrapper, &app].concat();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.scratch());
@@ -39,11 +40,11 @@ impl Runner {
 
 /// Runs a command in a process group of its own, which is ended if time runs out.
 pub(crate) fn run_apart(
-    command: &mut Command,
+    command: Command,
     scratch: &Path,
     timeout: Duration,
 ) -> Result<(Option<ExitStatus>, Text), Error> {
     let output = tempfile::tempfile_in(scratch)?;
-    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-    wait_for_output(platform::start_group(command)?, output, timeout)
+    let start = Start { streams: streams_to(&output)?, files: Vec::new(), on_terminal: false, writable: None };
+    wait_for_output(Process::start(command, start)?, output, timeout)
 }

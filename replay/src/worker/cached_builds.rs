@@ -33,7 +33,7 @@ impl Builds {
 }
 
 fn identity(trace: &Trace) -> Option<[u64; 2]> {
-    trace.file().metadata().ok().as_ref().map(files::identity)
+    files::identity(trace.file()).ok()
 }
 
 impl Runner {

@@ -6,7 +6,8 @@ use crate::driver::NoDevices;
 use crate::protocol::WorkerMessage;
 use crate::{Error, Settings, Target, platform};
 use clreplay_format::Device;
-use std::path::Path;
+use clreplay_model::portability::is_same_driver;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// A driver's answer.
@@ -51,6 +52,10 @@ impl Lister {
 
     /// Without a `driver`, the loader chooses.
     pub fn list(self, driver: Option<&Path>) -> Result<Listing, Error> {
+        self.list_with(driver, &[])
+    }
+
+    fn list_with(self, driver: Option<&Path>, loader_variables: &[(&str, PathBuf)]) -> Result<Listing, Error> {
         let target = Target { index: 0, device: Device::default(), driver: driver.map(Into::into), slot: 0 };
         let mut runner = Runner::unconfigured(target, Settings { sandbox: self.is_confined, ..Settings::default() })?;
         if self.is_configured {
@@ -60,6 +65,7 @@ impl Lister {
             let caches = platform::CACHE_VARIABLES.into_iter().filter(|name| *name != "HOME");
             runner.environment = caches.map(|name| (name.into(), runner.scratch().into())).collect();
         }
+        runner.environment.extend(loader_variables.iter().map(|(name, value)| (name.into(), value.into())));
         let mut worker = WorkerProcess::start(&runner, None, None)?;
         worker.end_after(self.timeout);
         loop {
@@ -73,5 +79,26 @@ impl Lister {
                 Received::Event(_) => {}
             }
         }
+    }
+}
+
+impl Runner {
+    /// The device's place among those that the loader gives a program of this runner, confined or not.
+    pub(super) fn slot_in_loader(&self, is_confined: bool) -> Result<usize, Error> {
+        if platform::LOADER_SHOWS_ONE_DRIVER || self.target.driver.is_none() {
+            return Ok(self.target.slot);
+        }
+        let lister =
+            Lister::new(&Settings { sandbox: is_confined, ..Settings::default() }, Settings::default().timeout);
+        let unreached =
+            |why: &str| Error::Worker(format!("an app cannot reach this device through {}: {why}", platform::LOADER));
+        let devices = match lister.list_with(None, &self.loader_variables)? {
+            Listing::Devices(devices) => devices,
+            Listing::Empty(_) => Vec::new(),
+            Listing::Died(how) => return Err(unreached(&how)),
+        };
+        // Of several devices of one model, any serves.
+        let slot = devices.iter().position(|device| is_same_driver(device, &self.target.device));
+        slot.ok_or_else(|| unreached("it does not list the device"))
     }
 }

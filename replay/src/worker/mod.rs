@@ -20,16 +20,12 @@ pub use process::interruption;
 pub use supervise::{ExtraWorkers, JobEnd, ReadBackRunner};
 
 use crate::suppress::Suppressions;
-use crate::{Error, Settings, Target};
+use crate::{Error, Settings, Target, platform};
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tempfile::TempDir;
-
-/// The folder in scratch that shows the loader one driver. A folder is the one form that all loaders take, and
-/// CUDA's needs the slash.
-const VENDORS: &str = "vendors/";
 
 /// A device, with all that a worker needs to run on it. Its clones share one scratch folder, and so the driver's cache.
 #[derive(Clone, Debug)]
@@ -50,6 +46,8 @@ pub struct Runner {
     /// Whether its workers leave out every launch, to show if a crash or a hang needs one.
     skips_launches: bool,
     keeps_own_rounding: bool,
+    /// The variables that show a loader its driver.
+    loader_variables: Vec<(&'static str, PathBuf)>,
     scratch: Arc<TempDir>,
     /// Present if its builds may be kept for later commands.
     builds: Option<Arc<cached_builds::Builds>>,
@@ -66,11 +64,8 @@ impl Runner {
     /// The same, without the drivers' configuration files in the user's working folder.
     fn unconfigured(target: Target, settings: Settings) -> Result<Self, Error> {
         let scratch = Arc::new(tempfile::Builder::new().prefix("clreplay-").tempdir()?);
-        if let Some(driver) = &target.driver {
-            let vendors = scratch.path().join(VENDORS);
-            std::fs::create_dir(&vendors)?;
-            std::fs::write(vendors.join("driver.icd"), [driver.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
-        }
+        let show = |driver| platform::show_one_driver(Some(driver), scratch.path());
+        let loader_variables = target.driver.as_deref().map(show).transpose()?.unwrap_or_default();
         let (environment, debugger, console, suppressions, reference, skips_launches, builds) = Default::default();
         Ok(Self {
             target,
@@ -82,6 +77,7 @@ impl Runner {
             reference,
             skips_launches,
             keeps_own_rounding: false,
+            loader_variables,
             scratch,
             builds,
         })

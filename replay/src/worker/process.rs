@@ -1,20 +1,19 @@
 //! One worker process, from its start to its end.
 
+use super::Runner;
 use super::chatter::is_diagnostics_count;
 use super::stall::Stall;
-use super::{Runner, VENDORS};
 use crate::heartbeat::{Counter, Heartbeat};
-use crate::platform::{self, Channel};
+use crate::platform::{self, Channel, Process, Start, Stream};
 use crate::protocol::{self, WorkerConfig, WorkerMessage};
 use crate::{Error, Event, Job, Settings, Verdict};
-use clreplay_format::{Device, Text, Trace};
+use clreplay_format::{Device, Text, Trace, signal_name};
 use clreplay_model::reasons::Failure;
 use std::collections::VecDeque;
 use std::env;
-use std::io::{BufRead, BufReader, Read};
-use std::net::Shutdown;
+use std::io::{self, BufRead, BufReader, PipeReader, Read};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
@@ -49,12 +48,13 @@ pub(super) enum Received {
 }
 
 pub(super) struct WorkerProcess {
+    /// It comes first, so that the worker is ended before its channel closes.
+    child: Process,
     pub heartbeat: Heartbeat,
     /// How long one call into the driver may take.
     pub timeout: Option<Duration>,
     /// How long the worker may take in all, and from when.
     time_limit: Option<(Duration, Instant)>,
-    child: Child,
     /// When it was seen to have ended.
     ended: Option<Instant>,
     /// A worker that cannot take a message has died, which [`Self::receive`] will tell.
@@ -78,7 +78,7 @@ pub(super) fn layers() -> Vec<PathBuf> {
     let layers = env::split_paths(&list).filter(|layer| !layer.as_os_str().is_empty());
     let mut seen = rustc_hash::FxHashSet::default();
     layers
-        .map(|layer| layer.canonicalize().ok().filter(|_| layer.components().count() > 1).unwrap_or(layer))
+        .map(|layer| dunce::canonicalize(&layer).ok().filter(|_| layer.components().count() > 1).unwrap_or(layer))
         // As loaders do: a layer that lay on top of itself would call itself for ever.
         .filter(|layer| seen.insert(layer.clone()))
         .collect()
@@ -87,13 +87,13 @@ pub(super) fn layers() -> Vec<PathBuf> {
 /// The user's library path, such that a relative folder in it still holds in the worker's own.
 pub(super) fn library_path() -> Option<(&'static str, std::ffi::OsString)> {
     let list = env::join_paths(platform::libraries::library_path()).ok()?;
-    (!list.is_empty()).then_some(("LD_LIBRARY_PATH", list))
+    (!list.is_empty()).then_some((platform::LIBRARY_PATH, list))
 }
 
 /// Shows a process's loader the runner's driver alone, and lets that find its libraries.
 pub(super) fn choose_driver(runner: &Runner, command: &mut Command) {
     if runner.target.driver.is_some() {
-        command.env("OCL_ICD_VENDORS", runner.scratch().join(VENDORS)).env_remove("OCL_ICD_FILENAMES");
+        command.env_remove("OCL_ICD_FILENAMES").envs(runner.loader_variables.iter().cloned());
     }
     command.envs(library_path());
 }
@@ -111,13 +111,26 @@ pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
         command.envs(platform::BUILD_CACHE_VARIABLES.iter().map(|name| (name, &builds)));
     }
     command.envs(runner.environment.iter().cloned());
-    if runner.debugger.is_none() {
-        let printed = tempfile::Builder::new().append(true).tempfile_in(scratch)?.into_file();
-        command.stdin(Stdio::null()).stdout(printed).stderr(Stdio::piped());
-    } else if let Some((input, output)) = runner.console.as_deref() {
-        command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(output.try_clone()?);
-    }
     Ok(command)
+}
+
+/// A worker's standard streams, with the pipe from which its errors can be read, if they are the parent's to read.
+fn streams(runner: &Runner) -> io::Result<([Stream; 3], Option<PipeReader>)> {
+    Ok(if runner.debugger.is_none() {
+        let (errors, its_errors) = io::pipe()?;
+        let printed = platform::printed_file(runner.scratch())?;
+        ([Stream::Null, Stream::File(printed), Stream::Writer(its_errors)], Some(errors))
+    } else if let Some((input, output)) = runner.console.as_deref() {
+        let output = || output.try_clone().map(Stream::Writer);
+        ([Stream::Reader(input.try_clone()?), output()?, output()?], None)
+    } else {
+        ([Stream::Inherited, Stream::Inherited, Stream::Inherited], None)
+    })
+}
+
+/// The only folders in which the runner's workers may write, if they are confined.
+pub(super) fn writable(runner: &Runner) -> Option<Vec<PathBuf>> {
+    runner.settings.sandbox.then(|| [runner.scratch().to_owned()].into_iter().chain(runner.builds_folder()).collect())
 }
 
 pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
@@ -134,7 +147,7 @@ pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Dev
         driver: runner.target.driver.as_deref().map(text),
         layers: layers.iter().map(|path| text(path)).collect(),
         readable: readable.iter().map(|path| text(path)).collect(),
-        writable: [runner.scratch()].into_iter().chain(runner.builds_folder().as_deref()).map(text).collect(),
+        writable: writable(runner).iter().flatten().map(|path| text(path)).collect(),
         home: env::home_dir().as_deref().map(text),
         on_terminal: runner.debugger.is_some(),
         program: None,
@@ -147,15 +160,14 @@ impl WorkerProcess {
         let on_terminal = runner.debugger.is_some();
         let (channel, far_end) = Channel::pair()?;
         let page = tempfile::tempfile_in(runner.scratch())?;
-        let (heartbeat, mut command) = (Heartbeat::on(&page)?, command(runner)?);
-        let mut child = match work {
-            Some((trace, _)) => platform::spawn(&mut command, &[&far_end, &page, trace.file()], on_terminal),
-            None => platform::spawn(&mut command, &[&far_end, &page], on_terminal),
-        }?;
+        let (heartbeat, (streams, errors)) = (Heartbeat::on(&page)?, streams(runner)?);
+        let files = far_end.iter().chain([&page]).chain(work.map(|(trace, _)| trace.file())).collect();
+        let child =
+            Process::start(command(runner)?, Start { streams, files, on_terminal, writable: writable(runner) })?;
         drop(far_end);
         // With no room in the queue, a worker waits for its parent, and no more than one snapshot piles up.
         let (sender, messages) = mpsc::sync_channel(0);
-        if let Some(errors) = child.stderr.take() {
+        if let Some(errors) = errors {
             let (sender, mut errors) = (sender.clone(), BufReader::new(errors));
             let next_line = move || {
                 let mut line = Vec::new();
@@ -214,7 +226,7 @@ impl WorkerProcess {
             let received = self.messages.recv_timeout(POLL_INTERVAL);
             match &received {
                 Ok(WorkerMessage::Event(Event::Said(_), _)) => {}
-                Err(_) if !self.is_in_driver() => self.stall.add(POLL_INTERVAL, platform::activity(&self.child)),
+                Err(_) if !self.is_in_driver() => self.stall.add(POLL_INTERVAL, self.child.activity()),
                 _ => self.stall = Stall::default(),
             }
             match received {
@@ -239,7 +251,7 @@ impl WorkerProcess {
         let signal = platform::signal_of(status);
         let reason = match signal {
             _ if self.done => return Ok(Received::Message(WorkerMessage::Done)),
-            Some(signal) => Failure::DriverCrashed(platform::signal_name(signal)),
+            Some(signal) => Failure::DriverCrashed(signal_name(signal)),
             None => Failure::DriverExited(status.code().unwrap_or_default()),
         };
         Ok(Received::Death(DriverDeath { verdict: Verdict::Crash, signal, reason }))
@@ -250,8 +262,7 @@ impl WorkerProcess {
     fn is_drained(&mut self) -> Result<bool, Error> {
         if self.ended.is_none() && self.child.try_wait()?.is_some() {
             self.ended = Some(Instant::now());
-            // What was sent can still be read, and then the channel ends, whoever else holds it open.
-            self.channel.shutdown(Shutdown::Read)?;
+            self.channel.stop_receiving()?;
         }
         Ok(self.reader.is_finished() && self.ended.is_some_and(|ended| ended.elapsed() > STDERR_TIMEOUT))
     }
@@ -286,11 +297,5 @@ impl WorkerProcess {
     /// The same, escaped and indented, to follow a message.
     pub fn indented_stderr(&self) -> String {
         self.stderr.iter().map(|line| format!("\n  {line}")).collect()
-    }
-}
-
-impl Drop for WorkerProcess {
-    fn drop(&mut self) {
-        platform::end_group(&mut self.child);
     }
 }

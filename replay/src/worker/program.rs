@@ -1,15 +1,15 @@
 //! Runs a program that was made from a trace, with one driver in sight and confined as a worker is.
 
-use super::process::{command, config, layers};
+use super::process::{command, config, layers, writable};
 use super::{Runner, interruption};
-use crate::platform::{self, Channel};
+use crate::platform::{Channel, Process, Start, Stream};
 use crate::protocol::{self, WorkerMessage};
 use crate::{Error, heartbeat::Heartbeat};
 use clreplay_format::Text;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
-use std::process::{Child, ExitStatus};
+use std::process::ExitStatus;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -25,32 +25,38 @@ impl Runner {
         let text = |path: &Path| Text::from(path.as_os_str().as_encoded_bytes());
         let (folder, mut config) = (program.parent().unwrap_or(program), config(self, None, None));
         config.readable.push(text(folder));
-        config.program = Some((text(program), self.target.slot));
+        config.program = Some((text(program), self.slot_in_loader(self.settings.sandbox)?));
 
         let (mut command, output) = (command(self)?, tempfile::tempfile_in(self.scratch())?);
-        command.current_dir(folder).stdout(output.try_clone()?).stderr(output.try_clone()?);
+        command.current_dir(folder);
         // The program leaves layers to its loader.
         let layers = std::env::join_paths(layers()).map_err(io::Error::other)?;
         command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
         let ((channel, far_end), page) = (Channel::pair()?, tempfile::tempfile_in(self.scratch())?);
         Heartbeat::on(&page)?;
-        let child = platform::spawn(&mut command, &[&far_end, &page], false)?;
+        let (streams, files) = (streams_to(&output)?, far_end.iter().chain([&page]).collect());
+        let child = Process::start(command, Start { streams, files, on_terminal: false, writable: writable(self) })?;
         drop(far_end);
         _ = protocol::send(&channel, &config);
 
-        // The channel closes when the worker becomes the program, and holds a message only if it could not.
-        let failure = protocol::receive_message(&mut BufReader::new(channel));
         let ended = wait_for_output(child, output, timeout)?;
-        match failure {
+        // The channel holds a message only if the worker could not become the program.
+        channel.stop_receiving()?;
+        match protocol::receive_message(&mut BufReader::new(channel)) {
             Ok(WorkerMessage::Failed(reason)) => Err(Error::Worker(reason)),
             _ => Ok(ended),
         }
     }
 }
 
+/// No input, and all output to this file.
+pub(super) fn streams_to(output: &File) -> io::Result<[Stream; 3]> {
+    Ok([Stream::Null, Stream::File(output.try_clone()?), Stream::File(output.try_clone()?)])
+}
+
 /// Gives how a program ended, or `None` if it ran out of time, and the end of the file that it wrote to.
 pub(super) fn wait_for_output(
-    mut child: Child,
+    mut child: Process,
     mut output: File,
     timeout: Duration,
 ) -> Result<(Option<ExitStatus>, Text), Error> {
@@ -59,7 +65,7 @@ pub(super) fn wait_for_output(
         std::thread::sleep(POLL_INTERVAL);
     }
     let status = child.try_wait();
-    platform::end_group(&mut child);
+    drop(child);
     if is_interrupted() {
         return Err(Error::Interrupted);
     }

@@ -6,9 +6,9 @@ use super::process::{DriverDeath, Received, WorkerProcess, interruption};
 use crate::heartbeat::Counter;
 use crate::job::{Event, Job, Mode, OtherRun};
 use crate::protocol::{self, WorkerMessage};
-use crate::{Error, Finding, JobCounts, SeenIn, Verdict, platform, recorded_failure};
+use crate::{Error, Finding, JobCounts, SeenIn, Verdict, recorded_failure};
 use clreplay_compare::{Basis, Rerun, Unmeasured};
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::{CallIndex, Trace, is_fault, signal_name};
 use clreplay_model::reasons::Unverified;
 use std::ops::ControlFlow;
 use std::sync::atomic::Ordering;
@@ -110,7 +110,7 @@ impl Runner {
         let Some(call) = worker.heartbeat.call().and_then(|index| trace.calls(index).next()?.ok()) else {
             return Err(Error::Worker(format!("{reason} before the first call{}", worker.indented_stderr())));
         };
-        if let Some(signal) = signal.filter(|signal| !platform::is_fault(*signal)).map(platform::signal_name) {
+        if let Some(signal) = signal.filter(|signal| !is_fault(*signal)).map(signal_name) {
             let at = call.index;
             return Err(Error::Worker(format!(
                 "the worker was killed by {signal} at call {at}; memory may have run out"

@@ -7,19 +7,7 @@ use opencl_sys as cl;
 
 /// The status for a bad handle of this kind. Platforms and root devices are not objects that a trace follows.
 fn status(kind: Kind) -> Option<i32> {
-    Some(match kind {
-        Kind::Context => cl::CL_INVALID_CONTEXT,
-        Kind::Queue => cl::CL_INVALID_COMMAND_QUEUE,
-        Kind::Mem => cl::CL_INVALID_MEM_OBJECT,
-        Kind::Sampler => cl::CL_INVALID_SAMPLER,
-        Kind::Program => cl::CL_INVALID_PROGRAM,
-        Kind::Kernel => cl::CL_INVALID_KERNEL,
-        Kind::Event => cl::CL_INVALID_EVENT,
-        Kind::CommandBuffer => cl::CL_INVALID_COMMAND_BUFFER_KHR,
-        Kind::Semaphore => cl::CL_INVALID_SEMAPHORE_KHR,
-        Kind::Mapping | Kind::Allocation => cl::CL_INVALID_VALUE,
-        Kind::Platform | Kind::Device => return None,
-    })
+    (!matches!(kind, Kind::Platform | Kind::Device)).then(|| kind.invalid_status())
 }
 
 /// Whether a pointer with this role must not be null.

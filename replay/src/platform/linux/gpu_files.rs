@@ -1,19 +1,12 @@
 //! Checks whether the user can open the device files through which a driver reaches a GPU.
 
+use crate::platform::types::GpuFileFault;
 use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Where WSL shows every GPU, in place of the usual files.
 const WSL_GPU: &str = "/dev/dxg";
-
-/// Why a driver cannot reach a GPU.
-pub(crate) enum GpuFileFault {
-    /// No file matches this pattern.
-    Absent(&'static str),
-    /// The user may not open this one.
-    Denied(PathBuf),
-}
 
 /// The first obstacle among the files that a driver needs, each given as a glob.
 pub(crate) fn gpu_file_fault(patterns: &[&'static str]) -> Option<GpuFileFault> {

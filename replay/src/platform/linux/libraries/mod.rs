@@ -3,7 +3,7 @@
 mod elf;
 mod linker_cache;
 
-pub(crate) use elf::{Links, NotLoadable};
+pub(crate) use elf::Links;
 
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;

@@ -11,18 +11,27 @@ use std::path::Path;
 const MAX_DEPTH: usize = 16;
 
 /// Which file this is, for as long as it stays open.
-pub(crate) fn identity(file: &Metadata) -> [u64; 2] {
-    [file.dev(), file.ino()]
+pub(crate) fn identity(file: &File) -> io::Result<[u64; 2]> {
+    file.metadata().map(|file| [file.dev(), file.ino()])
 }
 
 /// Which file this is, and which version of it. The system sets the time of the last change, and no program can.
-pub(crate) fn version(file: &Metadata) -> [u64; 5] {
+pub(crate) fn version(file: &File) -> io::Result<[u64; 5]> {
+    file.metadata().map(version_in)
+}
+
+/// The same, if a regular file is at this path.
+pub(crate) fn version_at(path: &Path) -> Option<[u64; 5]> {
+    path.metadata().ok().filter(Metadata::is_file).map(version_in)
+}
+
+fn version_in(file: Metadata) -> [u64; 5] {
     [file.dev(), file.ino(), file.len(), file.ctime() as u64, file.ctime_nsec() as u64]
 }
 
 /// Whether the file is in some folder, as a temporary one is not.
-pub(crate) fn has_name(file: &Metadata) -> bool {
-    file.nlink() > 0
+pub(crate) fn has_name(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.nlink() > 0)
 }
 
 /// Fills `bytes` without using the file's position, which workers share.
@@ -83,4 +92,9 @@ fn walk(folder: &File, path: &Path, entries_left: &mut usize, visit: FileVisitor
         }
     }
     Ok(())
+}
+
+/// Whether this name, in a folder, stands for a file in that folder.
+pub(crate) fn is_plain_name(name: &[u8]) -> bool {
+    !matches!(name, b"" | b"." | b"..")
 }

@@ -1,11 +1,11 @@
 //! Reads from an ELF file which libraries it needs, with the folders that it names for them.
 
+use crate::platform::types::NotLoadable;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{Dyn, FileHeader, ProgramHeader};
 use object::{FileKind, NativeEndian};
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -26,27 +26,19 @@ pub(crate) struct Links {
     pub runpath: Vec<PathBuf>,
 }
 
-/// Why this process cannot load a file.
-pub(crate) enum NotLoadable {
-    Unreadable(io::Error),
-    NotElf,
-    Is32Bit,
-    OtherProcessor,
-}
-
 impl Links {
     pub(crate) fn read(path: &Path) -> Result<Self, NotLoadable> {
         let file = File::open(path).map_err(NotLoadable::Unreadable)?;
         // SAFETY: an installed library is replaced, never changed in place. The dynamic linker relies on that too.
-        let bytes = unsafe { memmap2::Mmap::map(&file) }.map_err(|_| NotLoadable::NotElf)?;
+        let bytes = unsafe { memmap2::Mmap::map(&file) }.map_err(|_| NotLoadable::NotALibrary)?;
         if matches!(FileKind::parse(&bytes[..]), Ok(FileKind::Elf32)) {
             return Err(NotLoadable::Is32Bit);
         }
-        let header = FileHeader64::<NativeEndian>::parse(&bytes[..]).map_err(|_| NotLoadable::NotElf)?;
+        let header = FileHeader64::<NativeEndian>::parse(&bytes[..]).map_err(|_| NotLoadable::NotALibrary)?;
         if header.e_machine(NativeEndian::default()) != MACHINE {
             return Err(NotLoadable::OtherProcessor);
         }
-        Self::of(header, &bytes, path.parent().unwrap_or(path)).ok_or(NotLoadable::NotElf)
+        Self::of(header, &bytes, path.parent().unwrap_or(path)).ok_or(NotLoadable::NotALibrary)
     }
 
     /// It goes by segments, as the dynamic linker does, since a library need not have sections.
@@ -96,7 +88,7 @@ mod tests {
         let (bytes, cut) = (std::fs::read(program).unwrap(), tempfile::NamedTempFile::new().unwrap());
         for length in [0, 3, 63, 64, 500, 4096] {
             std::fs::write(&cut, &bytes[..length]).unwrap();
-            assert!(matches!(Links::read(cut.path()), Err(NotLoadable::NotElf)), "{length}");
+            assert!(matches!(Links::read(cut.path()), Err(NotLoadable::NotALibrary)), "{length}");
         }
     }
 

@@ -1,49 +1,50 @@
 //! Reads which drivers are registered, from the places in which loaders look.
 
-use crate::platform;
+use crate::platform::types::{Entry, absolute};
 use clreplay_model::reasons::SetupFault;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+/// The folder of `.icd` files.
+const VENDORS: &str = "/etc/OpenCL/vendors";
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// No path is longer.
 const MAX_ICD_SIZE: u64 = 4096;
 
-/// One `.icd` file, or one library that a variable names.
-pub(super) struct Entry {
-    /// The file, or the variable with the library.
-    pub subject: String,
-    /// A path, or a name to search for. There is none if the file gives none.
-    pub library: Option<PathBuf>,
-    /// What is wrong with the file.
-    pub fault: Option<SetupFault>,
-}
-
-/// Those of the vendors folder, then those of `OCL_ICD_FILENAMES`. Khronos' loader takes the variable first, but in
-/// this order setting it changes no device's index.
-pub(super) fn entries() -> Vec<Entry> {
+/// Those of the vendors folder, then those of `OCL_ICD_FILENAMES`.
+pub(crate) fn entries() -> Vec<Entry> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let system = variable("OPENCL_VENDOR_PATH").map_or(platform::VENDORS.into(), PathBuf::from);
+    let system = variable("OPENCL_VENDOR_PATH").map_or(VENDORS.into(), PathBuf::from);
     let mut entries = match variable("OCL_ICD_VENDORS").map(PathBuf::from) {
-        None if system == Path::new(platform::VENDORS) && !system.exists() => Vec::new(),
+        None if system == Path::new(VENDORS) && !system.exists() => Vec::new(),
         None => of_folder(&system),
         Some(folder) if folder.is_dir() => of_folder(&folder),
         Some(file) if is_icd(&file) && system.join(&file).exists() => vec![of_file(&system.join(file))],
         Some(file) if is_icd(&file) => vec![of_file(&file)],
         Some(library) if library.is_file() || library.to_string_lossy().contains(".so") => {
-            vec![of_variable("OCL_ICD_VENDORS", &library)]
+            vec![Entry::of_variable("OCL_ICD_VENDORS", &library)]
         }
         Some(folder) => of_folder(&folder),
     };
-    let listed = variable("OCL_ICD_FILENAMES").unwrap_or_default();
-    let libraries = std::env::split_paths(&listed).filter(|library| !library.as_os_str().is_empty());
-    entries.extend(libraries.map(|library| of_variable("OCL_ICD_FILENAMES", &library)));
+    entries.extend(Entry::of_listed_libraries());
     entries
 }
 
 /// Whether the user chose the vendors folder, so that no other driver may be used.
-pub(super) fn are_chosen() -> bool {
+pub(crate) fn are_drivers_chosen() -> bool {
     std::env::var_os("OCL_ICD_VENDORS").is_some_and(|value| !value.is_empty())
+}
+
+/// Has a process's loader load this driver alone, or none, through a folder that is made in `scratch`. A folder is the
+/// one form that all loaders take, and CUDA's needs the slash.
+pub(crate) fn show_one_driver(driver: Option<&Path>, scratch: &Path) -> io::Result<Vec<(&'static str, PathBuf)>> {
+    let vendors = scratch.join("vendors/");
+    std::fs::create_dir(&vendors)?;
+    if let Some(driver) = driver {
+        std::fs::write(vendors.join("driver.icd"), [driver.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
+    }
+    Ok(vec![("OCL_ICD_VENDORS", vendors)])
 }
 
 fn is_icd(path: &Path) -> bool {
@@ -64,16 +65,12 @@ fn of_folder(folder: &Path) -> Vec<Entry> {
     }
 }
 
-fn of_variable(name: &str, library: &Path) -> Entry {
-    Entry { subject: format!("{} in {name}", library.display()), library: Some(absolute(library)), fault: None }
-}
-
 fn of_file(file: &Path) -> Entry {
     let subject = file.display().to_string();
     match read_icd(file) {
         Ok(bytes) => {
             let (name, fault) = library_name(&bytes);
-            Entry { subject, library: name.map(|name| absolute(platform::path(name))), fault }
+            Entry { subject, library: name.map(|name| absolute(super::path(name))), fault }
         }
         Err(error) => Entry { subject, library: None, fault: Some(SetupFault::IcdUnreadable(error.to_string())) },
     }
@@ -103,12 +100,6 @@ fn library_name(bytes: &[u8]) -> (Option<&[u8]>, Option<SetupFault>) {
         () => "extra spaces or lines",
     };
     (Some(name), Some(SetupFault::IcdExtraCharacters(extra.into())))
-}
-
-/// A relative path must still hold in the worker's own folder. A bare name is searched for.
-fn absolute(library: &Path) -> PathBuf {
-    let path = library.components().nth(1).and_then(|_| std::path::absolute(library).ok());
-    path.unwrap_or_else(|| library.to_owned())
 }
 
 #[cfg(test)]

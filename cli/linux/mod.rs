@@ -1,3 +1,0 @@
-//! The Linux calls behind the command line.
-
-pub mod window_title;

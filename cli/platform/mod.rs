@@ -1,0 +1,13 @@
+//! Gives the command line one interface to Linux and to Windows.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+use linux as system;
+
+#[cfg(windows)]
+mod windows;
+#[cfg(windows)]
+use windows as system;
+
+pub use system::{catch_interruptions, status_of_app, window_title};

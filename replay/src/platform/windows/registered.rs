@@ -1,0 +1,61 @@
+//! Reads which drivers are registered, from the places in which Khronos' loader looks.
+
+use super::{display_adapters, wide};
+use crate::platform::types::{Entry, absolute};
+use std::ffi::OsString;
+use std::io;
+use std::os::windows::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use windows_registry::{LOCAL_MACHINE, Type};
+use windows_sys::Win32::Storage::Packaging::Appx::{GetPackagePathByFullName, GetPackagesByPackageFamily};
+
+const VENDORS: &str = r"SOFTWARE\Khronos\OpenCL\Vendors";
+
+/// The package with Microsoft's driver on top of Direct3D 12.
+const COMPATIBILITY_PACK: &str = "Microsoft.D3DMappingLayers_8wekyb3d8bbwe";
+
+/// Those of the display adapters, of Microsoft's package, of the `Vendors` key, and of `OCL_ICD_FILENAMES`. A library
+/// that is registered twice is given once.
+pub(crate) fn entries() -> Vec<Entry> {
+    let entry =
+        |(subject, library): (String, PathBuf)| Entry { subject, library: Some(absolute(&library)), fault: None };
+    let pack = compatibility_pack().map(|library| ("the OpenCL Compatibility Pack".to_owned(), library));
+    let registered = display_adapters::drivers().into_iter().chain(pack).chain(vendors()).map(entry);
+    let mut seen = std::collections::BTreeSet::new();
+    let is_new = |entry: &Entry| seen.insert(entry.library.as_ref().map(|it| it.to_string_lossy().to_lowercase()));
+    registered.chain(Entry::of_listed_libraries()).filter(is_new).collect()
+}
+
+/// Each value is named after a library. One that is not the number 0 is turned off.
+fn vendors() -> Vec<(String, PathBuf)> {
+    let Ok(key) = LOCAL_MACHINE.open(VENDORS) else { return Vec::new() };
+    let enabled = key.values().into_iter().flatten().filter(|(_, value)| value.ty() == Type::U32 && **value == [0; 4]);
+    enabled.map(|(library, _)| (format!(r"{library} in HKLM\{VENDORS}"), library.into())).collect()
+}
+
+fn compatibility_pack() -> Option<PathBuf> {
+    let (family, mut packages) = (wide(COMPATIBILITY_PACK), [null_mut(); 16]);
+    let (mut names, mut folder) = ([0; 4096], [0; 1024]);
+    let [mut count, mut names_length, mut length] = [packages.len(), names.len(), folder.len()].map(|it| it as u32);
+    // SAFETY: each list is as long as its call is told. The first call points `packages` into `names`.
+    let is_found = unsafe {
+        let (list, names) = (packages.as_mut_ptr(), names.as_mut_ptr());
+        GetPackagesByPackageFamily(family.as_ptr(), &mut count, list, &mut names_length, names) == 0
+            && count > 0
+            && GetPackagePathByFullName(packages[0], &mut length, folder.as_mut_ptr()) == 0
+    };
+    let folder = folder.split(|unit| *unit == 0).next().filter(|_| is_found)?;
+    Some(Path::new(&OsString::from_wide(folder)).join(r"x64\OpenCLOn12.dll"))
+}
+
+/// Whether the user chose the drivers, so that no other may be used. No variable does that on Windows.
+pub(crate) fn are_drivers_chosen() -> bool {
+    false
+}
+
+/// The variables that have a process's loader load this driver, beside the registered ones. The loader of an elevated
+/// process ignores them.
+pub(crate) fn show_one_driver(driver: Option<&Path>, _scratch: &Path) -> io::Result<Vec<(&'static str, PathBuf)>> {
+    Ok(Vec::from_iter(driver.map(|driver| ("OCL_ICD_FILENAMES", driver.to_owned()))))
+}
