@@ -26,16 +26,11 @@ if [ "$(uname -s)" = Linux ]; then
 else
     tools=
     windows_path() { cygpath --windows "$1"; }
-    reg() { MSYS_NO_PATHCONV=1 reg.exe "$@"; }
+    reg() { MSYS2_ARG_CONV_EXCL='*' reg.exe "$@"; }
 fi
 
 stamp=$({ echo "$folder" && cat scripts/install-windows-tools.sh tests/harness/c/*.c; } | cksum)
 [ "$(cat "$folder/installed" 2>/dev/null)" != "$stamp" ] || exit 0
-if ! command -v micromamba >/dev/null; then
-    echo "Install micromamba first. It fetches Python for Windows from conda-forge." >&2
-    exit 1
-fi
-echo "Installing Intel's Windows driver $driver into $folder, under Intel's licence" >&2
 mkdir -p "$folder"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -54,20 +49,20 @@ part() {
 }
 
 install_driver() {
+    echo "Installing Intel's Windows driver $driver into $1, under Intel's licence" >&2
     windows_pip download --dest "$work/driver" "intel-opencl-rt==$driver"
     for wheel in "$work"/driver/intel_opencl_rt-* "$work"/driver/tbb-* "$work"/driver/tcmlib-*; do
-        unzip -q -j "$wheel" '*/Library/bin/*' -d "$1"
+        unzip -q -j "$wheel" '*.data/data/Library/bin/*' -d "$1"
     done
 }
 
 install_old_loader() {
     windows_pip download --dest "$work/old" --no-deps "intel-opencl-rt==$old_loader"
-    unzip -q -j "$work"/old/*.whl '*/Library/bin/OpenCL.dll' -d "$1"
+    unzip -q -j "$work"/old/*.whl '*.data/data/Library/bin/OpenCL.dll' -d "$1"
 }
 
 install_python() {
-    micromamba create --quiet --yes --prefix "$1" --platform win-64 --override-channels --channel conda-forge \
-        "python=$python" pip
+    scripts/install-conda-packages.sh "$1" --platform win-64 "python=$python" pip
     # For another platform, micromamba unpacks pure Python packages where Linux would look for them.
     [ ! -d "$1/lib/python$python/site-packages" ] || cp -R "$1/lib/python$python/site-packages" "$1/Lib"
     [ "$(uname -s)" != Linux ] || rm -rf "${1:?}/lib"
