@@ -200,6 +200,11 @@ fn split_word(text: &[u8], in_value: bool) -> (Vec<u8>, &[u8]) {
     let (mut word, mut quote, mut rest) = (Vec::new(), None, text);
     while let [byte, after @ ..] = rest {
         rest = match (*byte, after) {
+            // A Windows folder's last backslash is doubled, so that it does not escape the quote.
+            (b'\\', [b'\\', after @ ..]) if after.starts_with(b"\"") => {
+                word.extend(br"\\");
+                after
+            }
             (b'\\', [escaped @ (b'"' | b' '), after @ ..]) => {
                 word.push(*escaped);
                 after

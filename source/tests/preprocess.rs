@@ -161,3 +161,19 @@ fn include_next_goes_on_in_the_later_folders() {
     let found = includes("#include <x.h>", "-Ia -Ib", &files).unwrap();
     assert_eq!(located(&found.flattened, ""), ["inner /app/b/x.h:1", "outer /app/a/x.h:2"]);
 }
+
+#[test]
+fn includes_recorded_on_windows_are_found_by_its_rules() {
+    let options = BuildOptions::parse(br#"-I "D:\my inc\\" -I cl -DX"#);
+    let source = b"#include <Sub\\A.h>\n#include \"\\top.h\"\n#include <c.h>";
+    let files = [
+        ("D:/my inc/Sub/A.h", "#include \"..\\b.h\""),
+        ("D:/my inc/b.h", "from_b"),
+        ("C:/top.h", ""),
+        ("C:/app/cl/c.h", ""),
+    ];
+    let build = BuildInput { source, options: &options, working_directory: br"C:\app", headers: &[] };
+    let found = build.includes(&mut |path| files.iter().find(|it| it.0.as_bytes() == path).map(|it| it.1.into()));
+    assert_eq!(paths(&found.unwrap()), files.map(|it| it.0));
+    assert_eq!(options.without_includes().to_bytes(), b"-DX");
+}

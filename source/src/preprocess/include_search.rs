@@ -1,5 +1,6 @@
 //! Finds the file that an `#include` names.
 
+use super::paths::PathStyle;
 use super::{BuildInput, File, ReadFile};
 use crate::interned_tokens::{SymbolTable, Token};
 use crate::lexer::{TokenKind, lex};
@@ -45,6 +46,7 @@ pub(super) struct HeaderFile {
 pub(super) struct IncludeSearch<'a, 'r> {
     build: &'a BuildInput<'a>,
     read: &'a mut ReadFile<'r>,
+    style: PathStyle,
     folders: Vec<Vec<u8>>,
     /// What lies at each path tried. Named headers are here from the start, under their relative names.
     tried: FxHashMap<Vec<u8>, Option<Rc<HeaderFile>>>,
@@ -65,6 +67,7 @@ impl<'a, 'r> IncludeSearch<'a, 'r> {
         let mut search = Self {
             build,
             read,
+            style: PathStyle::of(build.working_directory),
             folders: folders.chain([Vec::new()]).collect(),
             tried: FxHashMap::default(),
             files: Vec::new(),
@@ -74,7 +77,7 @@ impl<'a, 'r> IncludeSearch<'a, 'r> {
         };
         // Of two headers with one name, the first counts.
         for (name, text) in build.headers.iter().rev() {
-            let header = search.header(named_header_key(name), text.to_vec())?;
+            let header = search.header(search.style.named_header_key(name), text.to_vec())?;
             search.tried.insert(header.path.clone(), Some(header));
         }
         Ok(search)
@@ -85,10 +88,10 @@ impl<'a, 'r> IncludeSearch<'a, 'r> {
     pub fn find(&mut self, wanted: &HeaderName, includer: Option<&HeaderFile>) -> Limited<Option<Rc<HeaderFile>>> {
         let includer = includer.map_or(&[][..], |header| &header.path);
         let beside = &includer[..includer.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1)];
-        let beside = (!wanted.angled).then(|| join(beside, &wanted.name));
+        let beside = (!wanted.angled).then(|| self.style.join(beside, &wanted.name));
         for name in beside.iter().chain([&wanted.name]) {
-            let key = named_header_key(name);
-            if let Some(Some(header)) = self.tried.get(&key).filter(|_| !key.starts_with(b"/")) {
+            let key = self.style.named_header_key(name);
+            if let Some(Some(header)) = self.tried.get(&key).filter(|_| !self.style.is_absolute(&key)) {
                 return Ok(Some(header.clone()));
             }
         }
@@ -101,7 +104,7 @@ impl<'a, 'r> IncludeSearch<'a, 'r> {
     /// For `#include_next`: looks in the folders after the one in which the including file lies.
     pub fn find_next(&mut self, wanted: &HeaderName, includer: &HeaderFile) -> Limited<Option<Rc<HeaderFile>>> {
         let holds = |folder: &Vec<u8>| {
-            let rest = includer.path.strip_prefix(&join(self.build.working_directory, folder)[..]);
+            let rest = includer.path.strip_prefix(&self.style.join(self.build.working_directory, folder)[..]);
             rest.is_some_and(|rest| rest.starts_with(b"/"))
         };
         self.find_from(self.folders.iter().position(holds).map_or(0, |at| at + 1), wanted)
@@ -109,7 +112,7 @@ impl<'a, 'r> IncludeSearch<'a, 'r> {
 
     fn find_from(&mut self, first: usize, wanted: &HeaderName) -> Limited<Option<Rc<HeaderFile>>> {
         for index in first..self.folders.len() {
-            if let Some(header) = self.open(&join(&self.folders[index], &wanted.name))? {
+            if let Some(header) = self.open(&self.style.join(&self.folders[index], &wanted.name))? {
                 return Ok(Some(header));
             }
         }
@@ -121,7 +124,7 @@ impl<'a, 'r> IncludeSearch<'a, 'r> {
     }
 
     fn open(&mut self, path: &[u8]) -> Limited<Option<Rc<HeaderFile>>> {
-        let path = join(self.build.working_directory, path);
+        let path = self.style.join(self.build.working_directory, path);
         self.lookups.spend(1 + path.len() / 256)?;
         if let Some(known) = self.tried.get(&path) {
             return Ok(known.clone());
@@ -161,24 +164,4 @@ fn include_guards(text: &[u8]) -> (bool, Option<Vec<u8>>) {
         first = false;
     }
     (once, guard)
-}
-
-/// `name` seen from `folder`, without `.` or doubled slashes. `..` stays, since a folder may be a link.
-fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
-    let whole = if folder.is_empty() || name.starts_with(b"/") { name.to_vec() } else { [folder, name].join(&b'/') };
-    let root = whole.starts_with(b"/").then_some(&b""[..]);
-    let parts = whole.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."));
-    root.into_iter().chain(parts).collect::<Vec<_>>().join(&b'/')
-}
-
-/// Named headers lie in no real folder, so `..` can be resolved in their names.
-fn named_header_key(name: &[u8]) -> Vec<u8> {
-    let path = join(b"", name);
-    let mut parts: Vec<&[u8]> = Vec::new();
-    for part in path.split(|&byte| byte == b'/') {
-        if part != b".." || parts.pop_if(|last| *last != b"..").is_none() {
-            parts.push(part);
-        }
-    }
-    parts.join(&b'/')
 }

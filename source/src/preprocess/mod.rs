@@ -10,6 +10,7 @@ mod expand;
 mod include_search;
 mod inline_includes;
 mod macros;
+mod paths;
 mod state;
 
 use crate::layout::Scalar;
@@ -35,7 +36,7 @@ pub struct BuildInput<'a> {
     pub source: &'a [u8],
     /// The build or compile options.
     pub options: &'a BuildOptions,
-    /// The app's working directory, from which relative paths start.
+    /// The app's working directory, from which relative paths start. If it is a Windows path, so are all others.
     pub working_directory: &'a [u8],
     /// The names and texts of the headers given to `clCompileProgram`.
     pub headers: &'a [(&'a [u8], &'a [u8])],
