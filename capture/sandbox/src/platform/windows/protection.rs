@@ -1,6 +1,7 @@
 //! Decides whether Windows would let a new process load the shim and reach the recorder.
 
 use std::os::windows::io::{AsRawHandle, BorrowedHandle, FromRawHandle, OwnedHandle};
+use windows_sys::Wdk::System::Threading::{NtQueryInformationProcess, PROCESSINFOCLASS};
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::Security::{
     GetLengthSid, GetTokenInformation, IsTokenRestricted, PSID, TOKEN_INFORMATION_CLASS, TOKEN_QUERY,
@@ -8,24 +9,39 @@ use windows_sys::Win32::Security::{
 };
 use windows_sys::Win32::System::SystemInformation::IMAGE_FILE_MACHINE_ARM64;
 use windows_sys::Win32::System::Threading::{
-    GetCurrentProcess, GetProcessInformation, GetProcessMitigationPolicy, OpenProcessToken,
-    PROCESS_MACHINE_INFORMATION, ProcessMachineTypeInfo, ProcessSignaturePolicy,
+    GetCurrentProcess, GetProcessMitigationPolicy, OpenProcessToken, ProcessSignaturePolicy,
 };
 
 /// The bits of the signature policy that admit only Microsoft's DLLs, the Store's, or drivers'.
 const SIGNED_ONLY: u32 = 0b111;
 
 pub(super) fn could_load_shim(process: BorrowedHandle) -> bool {
-    let (process, mut signatures, mut machine) = (process.as_raw_handle(), 0, PROCESS_MACHINE_INFORMATION::default());
-    // SAFETY: the handle is open, and each output has the size given. Where Windows cannot answer, it stays zero.
+    let (process, mut signatures) = (process.as_raw_handle(), 0);
+    // SAFETY: the handle is open, and the output has the size given. Where Windows cannot answer, it stays zero.
     let own = unsafe {
         GetProcessMitigationPolicy(process, ProcessSignaturePolicy, (&raw mut signatures).cast(), size_of::<u32>());
-        GetProcessInformation(process, ProcessMachineTypeInfo, (&raw mut machine).cast(), size_of_val(&machine) as u32);
         GetCurrentProcess()
     };
     signatures & SIGNED_ONLY == 0
-        && machine.ProcessMachine != IMAGE_FILE_MACHINE_ARM64
+        && !is_for_arm(process)
         && Rights::of(process).is_some_and(|rights| Some(rights) == Rights::of(own))
+}
+
+/// Windows on Arm runs clreplay in emulation, beside programs of its own.
+fn is_for_arm(process: HANDLE) -> bool {
+    const IMAGE_INFORMATION: PROCESSINFOCLASS = 37;
+    #[repr(C)]
+    #[derive(Default)]
+    struct SectionImageInformation {
+        before: [u64; 6],
+        machine: u16,
+        after: [u16; 7],
+    }
+    let mut image = SectionImageInformation::default();
+    let (place, size) = ((&raw mut image).cast(), size_of_val(&image) as u32);
+    // SAFETY: the structure has the size given.
+    unsafe { NtQueryInformationProcess(process, IMAGE_INFORMATION, place, size, std::ptr::null_mut()) };
+    image.machine == IMAGE_FILE_MACHINE_ARM64
 }
 
 /// What decides which files and kernel objects a process may open. An AppContainer has a low integrity level.
