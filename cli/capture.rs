@@ -5,7 +5,7 @@ use crate::exit::Exit;
 use crate::info;
 use crate::message::{say, warn};
 use crate::output::{self, counted, quoted};
-use crate::platform;
+use crate::platform::{self, capture_advice};
 use crate::save::ATTACHABLE;
 use crate::when;
 use anyhow::anyhow;
@@ -95,10 +95,8 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn with_next_step(error: Error) -> anyhow::Error {
     let step = match error {
         Error::Output(..) => "name a file that can be written, with -o",
-        Error::Setup(_) => {
-            "check that /proc is mounted, and that `ulimit -a` allows files of 4 MB and two more processes"
-        }
-        Error::Start(..) => "check the app's name and that it is executable; one in this folder needs ./ before it",
+        Error::Setup(_) => capture_advice::AFTER_FAILED_SETUP,
+        Error::Start(..) => capture_advice::AFTER_FAILED_START,
         Error::Write(..) => {
             "earlier calls were saved; to record more, free some space, write elsewhere with -o, or use --contents \
              sampled, --contents host or --last"
@@ -136,15 +134,15 @@ fn warn_without_device(report: &CaptureReport) {
     }
     let types: Vec<_> = report.missing_device_types.iter().map(|kind| Family::DeviceType.name_of(*kind)).collect();
     let cause = if summary.calls == 0 {
-        "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a device, and \
-         that no wrapper clears its environment"
-            .into()
+        format!(
+            "the app made no OpenCL call: check that it is set to use OpenCL, that `clreplay devices` lists a device, and \
+             that {}",
+            capture_advice::SHIM_REACHES_APP
+        )
     } else if report.found_no_platform {
         "the app found no OpenCL platform: install a driver, and check it with `clreplay devices`".into()
     } else if types.iter().any(|kind| kind == "CL_DEVICE_TYPE_ALL") {
-        "the app found an OpenCL platform that has no device: check with `clreplay devices` that the driver is enabled \
-         (rusticl needs RUSTICL_ENABLE), and that you may open the GPU's files in /dev"
-            .into()
+        format!("the app found an OpenCL platform that has no device: {}", capture_advice::WITHOUT_DEVICE)
     } else if !types.is_empty() {
         format!(
             "the app found no OpenCL device of type {}: set it to use a type that `clreplay devices` lists, or install \

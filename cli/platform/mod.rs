@@ -10,4 +10,4 @@ mod windows;
 #[cfg(windows)]
 use windows as system;
 
-pub use system::{catch_interruptions, status_of_app, window_title};
+pub use system::{capture_advice, catch_interruptions, status_of_app, window_title};

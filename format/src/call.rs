@@ -281,6 +281,16 @@ impl Call {
         self.facts().any(|fact| *fact == Fact::Overlapped)
     }
 
+    /// Whether it has [`Fact::DuringExit`].
+    pub fn is_during_exit(&self) -> bool {
+        self.facts().any(|fact| *fact == Fact::DuringExit)
+    }
+
+    /// Whether an error from it says nothing of the app's results or of the device.
+    pub fn fails_harmlessly(&self) -> bool {
+        self.function.fails_harmlessly() || self.is_during_exit()
+    }
+
     /// Its snapshots.
     pub fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
         self.facts().filter_map(|fact| if let Fact::Snapshot(snapshot) = fact { Some(snapshot) } else { None })

@@ -232,6 +232,9 @@ pub enum Fact {
     Imported(Shape),
     /// This wait for an external semaphore had not been seen to end when the latest call before this record was entered.
     Waiting,
+    /// The call was made after the process's exit had ended its other threads, when the driver may have been shut down.
+    /// Only Windows has such calls. It is an optional record.
+    DuringExit,
 }
 
 /// What had become of a write's host memory by the time that the app could know of the write's completion.

@@ -16,7 +16,7 @@ pub fn recorded_failures(trace: &Trace, timeout: Duration) -> impl Iterator<Item
     let of_call = move |call: Call| {
         let finding = recorded_failure(&call, trace.summary(), timeout)?;
         let is_error = finding.verdict == Verdict::Error;
-        let matters = !is_error || !call.function.fails_harmlessly();
+        let matters = !is_error || !call.fails_harmlessly();
         matters.then(|| Finding { handled: is_error && launches.any_after(&call), ..finding })
     };
     trace.calls(CallIndex(0)).filter_map(move |call| call.map(&of_call).transpose())

@@ -3,4 +3,8 @@
 //!
 //! On Linux, the programs run under Wine. On Windows itself, tests with `linux` or `wine` in their names are left out.
 
+mod capture;
+mod capture_files;
+mod capture_processes;
+mod real_apps;
 mod set_up;

@@ -6,8 +6,9 @@
 use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
 use crate::call_encoding;
-use crate::connection::{contain_panic, limitation};
+use crate::connection::{contain_panic, limitation, note};
 use crate::driver::{self, ArgWords, Callee, Route};
+use clreplay_channel::ShimNote;
 use clreplay_format::Action::{Finish, Flush, Free, Query, Release, Retain, Wait};
 use clreplay_format::Function;
 
@@ -30,6 +31,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
                 let call = &mut AppCall::new(route, function, *words, memory);
                 let entered = contain_panic(|| {
                     call_encoding::enter(call);
+                    note(&ShimNote::DuringExit);
                     call.prepare_outputs();
                 });
                 let result = call.forward();

@@ -118,6 +118,7 @@ impl Recorder {
                 ids.objects.add_device_addresses(buffer, range);
                 (ids.objects.call(call)?, Ok(fact))
             }
+            ShimNote::DuringExit => (current?, Ok(Fact::DuringExit)),
             ShimNote::Said(text) => (current?, Ok(Fact::Message(text))),
             ShimNote::Fact(call, fact) => (ids.objects.call(call)?, Ok(with_ids(&mut ids, call, fact)?)),
             ShimNote::Lacks(message) => return Some(self.limitation(current, true, &message)),

@@ -1,5 +1,6 @@
 //! The Windows calls behind the command line.
 
+pub mod capture_advice;
 pub mod window_title;
 
 use clreplay_format::Ending;

@@ -123,7 +123,11 @@ impl RecordEncoder {
             }
             Record::Fact(call, fact) => {
                 // A reader that does not know this fact can do without it.
-                let tag = if matches!(fact, Fact::Printed(_) | Fact::Reused(_)) { FACT | OPTIONAL } else { FACT };
+                let tag = if matches!(fact, Fact::Printed(_) | Fact::Reused(_) | Fact::DuringExit) {
+                    FACT | OPTIONAL
+                } else {
+                    FACT
+                };
                 self.append(tag, Some(*call), None, |out| put(out, fact))
             }
             Record::Limitation(limitation) => self.append(LIMITATION, None, None, |out| put(out, limitation)),

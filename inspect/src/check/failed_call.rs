@@ -11,6 +11,9 @@ use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(Settings::TIMEOUT_SECONDS);
 
+const DURING_EXIT: &str = "a DLL made this call while the app was exiting, when Windows has ended the driver's threads and \
+    may have unloaded it; release OpenCL objects before `main` returns, or not at all";
+
 /// `long_launch` keeps what [`watchdog`] finds.
 pub(super) fn check(current: &CheckedCall, long_launch: &OnceCell<Option<String>>, report: &mut CheckReport) {
     let call = current.call;
@@ -18,7 +21,9 @@ pub(super) fn check(current: &CheckedCall, long_launch: &OnceCell<Option<String>
         let crash = recorded_failure(call, current.trace.summary(), TIMEOUT);
         let Some(reason) = crash.and_then(|finding| finding.reason) else { return };
         let cause = broken_rules(current).map(|rules| format!(": {rules}")).unwrap_or_default();
-        return report.add(true, Rule::FailedCall, call, format!("{reason}{cause}"), None);
+        report.add(true, Rule::FailedCall, call, format!("{reason}{cause}"), None);
+        report.findings.last_mut().into_iter().for_each(|finding| finding.breaks_rule = call.is_during_exit());
+        return;
     };
     let when = if call.succeeded() { "the call returned CL_SUCCESS, but failed later with " } else { "" };
     let cause = build_log_line(call)
@@ -27,7 +32,7 @@ pub(super) fn check(current: &CheckedCall, long_launch: &OnceCell<Option<String>
         .or_else(|| driver_message(call))
         .or_else(|| usual_cause(call, status.0));
     let message = format!("{when}{status}{}", cause.map(|cause| format!(": {cause}")).unwrap_or_default());
-    let is_harmless = call.function.fails_harmlessly();
+    let is_harmless = call.fails_harmlessly();
     report.add(!is_harmless, if is_harmless { Rule::HarmlessFailure } else { Rule::FailedCall }, call, message, None);
     if let Some(finding) = report.findings.last_mut().filter(|_| !is_harmless) {
         finding.breaks_rule = broken_rules(current).is_some();
@@ -36,6 +41,9 @@ pub(super) fn check(current: &CheckedCall, long_launch: &OnceCell<Option<String>
 
 /// The rules that the call breaks: those that give its status, or else all.
 fn broken_rules(current: &CheckedCall) -> Option<String> {
+    if current.call.is_during_exit() {
+        return Some(DURING_EXIT.into());
+    }
     let device = device(current);
     let mut kernel = current.kernel.into_iter().flat_map(|kernel| &kernel.info.limits);
     let limits = kernel.find(|(id, _)| Some(*id) == device.map(|device| device.id)).map(|(_, limits)| limits);

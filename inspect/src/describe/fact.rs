@@ -50,6 +50,7 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
         Fact::DeviceAddress(at) => ("device-address", vec![("address", Printable::Word(format!("{at:#x}")))]),
         Fact::Shared(shape) => ("shared", shape_fields(shape)),
         Fact::Imported(shape) => ("imported", shape_fields(shape)),
+        Fact::DuringExit => ("during-exit", Vec::new()),
         Fact::Waiting => ("still-waiting", Vec::new()),
         Fact::CalledBack(status) => {
             ("callback", vec![("status", Printable::Word(Family::ExecutionStatus.name_of((status.0 as u32).into())))])

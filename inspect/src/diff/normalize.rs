@@ -87,7 +87,7 @@ impl Normalizer<'_> {
         use Action::{CloneKernel, Finish, Flush, MakeKernels, Marker, SetArg, SetExecInfo, Subscribe, Wait};
         let previous = || Some(self.calls.class(*self.threads.get(&call.thread)?.last()?).function);
         match call.function.action {
-            _ if call.function.fails_harmlessly() => call.outcome.is_none() && self.trace.is_complete(),
+            _ if call.fails_harmlessly() => call.outcome.is_none() && self.trace.is_complete(),
             _ if !call.succeeded() => true,
             CloneKernel | Flush | MakeKernels | SetArg | SetExecInfo | Subscribe => false,
             Finish | Marker | Wait => previous() != Some(call.function),

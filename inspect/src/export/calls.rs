@@ -76,7 +76,7 @@ impl Translator<'_> {
                 Err(TranslateError::Unplayable(why)) => {
                     is_whole = false;
                     call.created().for_each(|(_, id)| _ = self.variables.live.remove(&id));
-                    match call.function.fails_harmlessly() || call.returned_error() {
+                    match call.fails_harmlessly() || call.returned_error() {
                         true => self.listing.add(&format!("/* Call {} is left out: {why}. */", call.index)),
                         false => self.leave_out(Note::new(call.index, why)),
                     }

@@ -19,6 +19,9 @@ clreplay_format::coded_enum! {
             "this call failed in the recording, and cannot be replayed: {why}";
         "device-list-error" DeviceListError =>
             "this call failed in the recording because of its device list. Replay uses one device, so the result is not compared";
+        "failed-during-exit" FailedDuringExit(status: Status) =>
+            "this call failed with {status} in the recording, but a DLL made it while the app was exiting, when Windows may \
+             have unloaded the driver; the result is not compared";
         "other-error" OtherError(here: Status, recorded: Status) =>
             "this call fails with {here} on this device, and failed with {recorded} in the recording";
         "earlier-call-fails" EarlierCallFails => "this call fails on this device, and later calls may depend on it";

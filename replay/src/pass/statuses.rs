@@ -84,9 +84,12 @@ pub(super) fn compare_status<S: StatusMode>(
     call: &Call,
     played: PlayResult<PlayOutcome>,
 ) -> Result<bool, Damage> {
-    let is_harmless = call.function.fails_harmlessly();
+    let is_harmless = call.fails_harmlessly();
     let recorded = recorded_failure(call, pass.trace.summary(), pass.settings.timeout);
     let recorded = recorded.filter(|finding| !is_harmless || finding.verdict != Verdict::Error);
+    if let Some(status) = call.failure().filter(|_| is_harmless && !call.function.fails_harmlessly()) {
+        pass.note(Event::Skipped, Unverified::FailedDuringExit(status));
+    }
     let is_recorded_error = recorded.as_ref().is_some_and(|finding| finding.verdict == Verdict::Error);
     let (finding, has_recorded_effect) = match played {
         Ok(played) => (mode.did_not_fail(pass, call, !matches!(played, PlayOutcome::Skipped), recorded), true),

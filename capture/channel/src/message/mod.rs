@@ -137,6 +137,8 @@ pub enum ShimNote {
     },
     /// Something about the window.
     Window(WindowNote),
+    /// The process's exit had ended its other threads before the call that was just entered.
+    DuringExit,
 }
 
 /// What some bytes of an object held when a segment began.

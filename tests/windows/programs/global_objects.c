@@ -1,0 +1,21 @@
+/* A DLL that calls OpenCL as it is loaded, and releases its objects as the process exits. */
+#include "bump.h"
+
+#include <stdbool.h>
+
+static bool crashes;
+
+__declspec(dllexport) void work(bool crash_at_exit) {
+    bump();
+    crashes = crash_at_exit;
+}
+
+BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
+    (void)self, (void)reserved;
+    if (reason == DLL_PROCESS_ATTACH) clGetPlatformIDs(0, NULL, NULL);
+    if (reason == DLL_PROCESS_DETACH) {
+        clFinish(queue);
+        clReleaseCommandQueue(crashes ? (cl_command_queue)8 : queue);
+    }
+    return TRUE;
+}

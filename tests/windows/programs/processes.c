@@ -1,0 +1,79 @@
+/* processes CASE: does what Windows programs do with their processes and threads. */
+#include "bump.h"
+
+static char self[MAX_PATH];
+
+/* Starts this program with another case. */
+static PROCESS_INFORMATION start(const char *what, DWORD flags, void *variables) {
+    char line[2 * MAX_PATH];
+    STARTUPINFOA startup = {.cb = sizeof startup};
+    PROCESS_INFORMATION child;
+    snprintf(line, sizeof line, "\"%s\" %s", self, what);
+    if (!CreateProcessA(NULL, line, NULL, NULL, TRUE, flags, variables, NULL, &startup, &child)) exit(3);
+    return child;
+}
+
+static DWORD finish(PROCESS_INFORMATION child) {
+    DWORD code = 0;
+    WaitForSingleObject(child.hProcess, INFINITE);
+    GetExitCodeProcess(child.hProcess, &code);
+    return code;
+}
+
+static void children(void) {
+    char line[2 * MAX_PATH], variables[8192] = "PATH=";
+    finish(start("ask", 0, NULL));
+    GetEnvironmentVariableA("PATH", variables + 5, sizeof variables - 7);
+    finish(start("ask", 0, variables));
+    PROCESS_INFORMATION suspended = start("ask", CREATE_SUSPENDED, NULL);
+    printf("it was suspended %lu times\n", ResumeThread(suspended.hThread));
+    finish(suspended);
+    snprintf(line, sizeof line, "\"%s\" ask", self);
+    printf("the shell gave %d\n", system(line));
+    printf("the last ended with %lx\n", finish(start("crash", 0, NULL)));
+}
+
+static DWORD WINAPI ask(void *unused) {
+    (void)unused;
+    return clGetPlatformIDs(0, NULL, NULL) == CL_SUCCESS;
+}
+
+static void threads(int count) {
+    for (int i = 0; i < count; i++) {
+        HANDLE thread = CreateThread(NULL, 0, ask, NULL, 0, NULL);
+        WaitForSingleObject(thread, INFINITE);
+        CloseHandle(thread);
+    }
+}
+
+/* Pointers that a driver refuses without following them. */
+static void bad_pointers(void) {
+    void *reserved = VirtualAlloc(NULL, 4096, MEM_RESERVE, PAGE_NOACCESS);
+    open_device();
+    printf("%d %d\n", clSetKernelArg(NULL, 0, 4, reserved), clEnqueueMarkerWithWaitList(NULL, 1, (void *)0x10000000000, NULL));
+}
+
+/* What a program can see of how it was started. */
+static void describe(void) {
+    const char *image = (const char *)GetModuleHandleA(NULL);
+    const IMAGE_NT_HEADERS *headers = (const void *)(image + ((const IMAGE_DOS_HEADER *)image)->e_lfanew);
+    printf("imports at %lx\n", headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress);
+    printf("error mode %x\n", GetErrorMode());
+    printf("line %s\n", strstr(GetCommandLineA(), "describe"));
+    for (int letter; (letter = getchar()) != EOF;) putchar(letter);
+}
+
+int main(int argc, char **argv) {
+    const char *what = argc > 1 ? argv[1] : "";
+    GetModuleFileNameA(NULL, self, sizeof self);
+    if (!strcmp(what, "ask") || !strcmp(what, "crash") || !strcmp(what, "exit")) ask(NULL);
+    if (!strcmp(what, "crash")) RaiseException(EXCEPTION_INT_DIVIDE_BY_ZERO, EXCEPTION_NONCONTINUABLE, 0, NULL);
+    if (!strcmp(what, "exit")) ExitProcess(0x12345678);
+    if (!strcmp(what, "children")) children();
+    if (!strcmp(what, "detach")) start("late", 0, NULL);
+    if (!strcmp(what, "late")) Sleep(300), bump();
+    if (!strcmp(what, "threads")) threads(atoi(argv[2]));
+    if (!strcmp(what, "bad-pointers")) bad_pointers();
+    if (!strcmp(what, "describe")) describe();
+    return 0;
+}
