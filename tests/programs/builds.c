@@ -7,9 +7,10 @@
 static void unterminated_strings(void) {
     open_device();
     enum { CUT = 30 };
-    char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(pages + 4096, 4096, PROT_NONE);
-    const char *whole = BUMP, *strings[] = {memcpy(pages + 4096 - CUT, whole, CUT), whole + CUT};
+    const size_t page = getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(pages + page, page, PROT_NONE));
+    const char *whole = BUMP, *strings[] = {memcpy(pages + page - CUT, whole, CUT), whole + CUT};
     cl_program program = MAKE(clCreateProgramWithSource, context, 2, strings, (size_t[]){CUT, 0});
     CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
     CHECK(clCreateKernelsInProgram(program, 1, &bump, NULL));

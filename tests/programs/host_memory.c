@@ -204,10 +204,11 @@ static void use_host_ptr(void) {
 
 /* Memory that ends where an unreadable page begins. */
 static char *at_edge(size_t size) {
-    char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(pages + 4096, 4096, PROT_NONE);
-    for (int i = 0; i < 4096; i++) pages[i] = (char)(i % 7);
-    return pages + 4096 - size;
+    const size_t page = getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(pages + page, page, PROT_NONE));
+    for (size_t i = 0; i < page; i++) pages[i] = (char)(i % 7);
+    return pages + page - size;
 }
 
 static void rectangles(void) {

@@ -180,7 +180,8 @@ static void unmapped_pointers(void) {
 
 /* The read has ended, though the app never asks, when the middle of its memory goes. */
 static void unmaps_part_of_a_read(void) {
-    enum { PAGE = 4096 };
+    /* A whole number of pages on any processor. */
+    enum { PAGE = 64 << 10 };
     start();
     char *pages = mmap(NULL, 3 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     static char ones[3 * PAGE];
@@ -188,7 +189,7 @@ static void unmaps_part_of_a_read(void) {
     CHECK(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, sizeof ones, pages, NO_EVENTS));
     CHECK(clFlush(queue));
     while (memcmp(pages, ones, sizeof ones)) usleep(1000);
-    munmap(pages + PAGE, PAGE);
+    CHECK(munmap(pages + PAGE, PAGE));
     CHECK(clFinish(queue));
     say("finished");
 }

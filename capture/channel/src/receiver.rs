@@ -54,7 +54,9 @@ impl Receiver {
         for index in 0..self.cursors.len() {
             let control = &header.controls[index];
             let released = control.released.load(Acquire);
-            self.cursors[index].limit = control.written.0.load(Acquire);
+            // A sender may have only read the sequence number, which orders nothing before `cutoff`. So this load must
+            // not pass the store of `cutoff`, as on Arm an acquiring one may.
+            self.cursors[index].limit = control.written.0.load(SeqCst);
             match self.cursors[index].peek(&self.channel) {
                 Some((sequence, ..)) if sequence < cutoff => next.push(Reverse((sequence, index))),
                 None if released => self.free(index),

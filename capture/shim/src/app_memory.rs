@@ -12,6 +12,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+/// The smallest size of pages. What holds for one byte of such a piece holds for all, where pages are larger too.
 const PAGE: u64 = 4096;
 /// How much shared USM is copied at a time.
 const SHARED_USM_PIECE: u64 = 256 << 10;

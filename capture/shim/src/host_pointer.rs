@@ -13,6 +13,8 @@ use clreplay_format::{KERNEL_ACCESS, Key, Kind};
 use opencl_sys as cl;
 
 const PAGE: u64 = 4096;
+/// The largest pages that Arm has.
+const ALIGNMENT: u64 = 64 << 10;
 /// A driver may decide by the size, so the test buffer is about as large as the app's object, up to this.
 const MAX_SIZE: u64 = 16 << 20;
 
@@ -37,8 +39,8 @@ pub fn may_be_zero_copy(call: &AppCall, size: u64) -> bool {
 /// Whether a device that has used a buffer sees a later store to the memory behind it. That is aligned to a page, as
 /// the drivers require that copy only some buffers.
 fn sees_stores(context: AppHandle, device: AppHandle, access: u64, size: u64) -> Option<bool> {
-    let mut memory = vec![0u8; (size + PAGE) as usize];
-    let start = word(memory.as_mut_ptr()).next_multiple_of(PAGE);
+    let mut memory = vec![0u8; (size + ALIGNMENT) as usize];
+    let start = word(memory.as_mut_ptr()).next_multiple_of(ALIGNMENT);
     // SAFETY: the app holds the context, which has the device. The memory outlives the buffers and their commands.
     unsafe {
         let queue = OwnedObject::new(context, &clCreateCommandQueue, &[device.word()])?;

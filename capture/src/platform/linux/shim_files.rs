@@ -22,7 +22,7 @@ const PLACES: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// What ld.so may put for `$PLATFORM` in a 64-bit program.
 const PLATFORMS: &[&str] = if cfg!(target_arch = "x86_64") { &["x86_64", "haswell", "xeon_phi"] } else { &["aarch64"] };
 /// The same in a 32-bit one. The first is a folder, and the others lead to it.
-pub const PLATFORMS_32: [&str; 2] = ["i686", "i586"];
+pub const PLATFORMS_32: [&str; 2] = if cfg!(target_arch = "x86_64") { ["i686", "i586"] } else { ["v8l", "v7l"] };
 
 /// A file that keeps the user's folder from being removed. While a process lives whose variables name a path in
 /// there, no other user may get to make that path.
@@ -191,7 +191,7 @@ fn fill(folder: &Path) -> io::Result<()> {
     make_folder(&folder_32)?;
     symlink(PLATFORMS_32[0], alias)?;
     for name in [SHIM, LAYER] {
-        new_file(&folder_32.join(name), &empty_library::for_i386())?;
+        new_file(&folder_32.join(name), &empty_library::for_32_bit_programs())?;
     }
     let (script, text) = apptainer_script();
     new_file(&folder.join(script), text.as_bytes())?;

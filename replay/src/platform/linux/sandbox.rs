@@ -135,3 +135,41 @@ fn forbidden_calls() -> Result<BpfProgram> {
     let refuse = SeccompAction::Errno(EPERM as u32);
     Ok(SeccompFilter::new(rules, SeccompAction::Allow, refuse, std::env::consts::ARCH.try_into()?)?.try_into()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CString;
+    use std::os::unix::ffi::OsStrExt;
+
+    /// Libc reaches these through other system calls on each processor: Arm has only those whose names end in `at`.
+    #[test]
+    fn no_function_of_libc_changes_a_files_mode_or_owner() {
+        let folder = tempfile::tempdir().unwrap();
+        let missing = CString::new(folder.path().join("missing").as_os_str().as_bytes()).unwrap();
+        let errors = move || {
+            let (path, here, same) = (missing.as_ptr(), libc::AT_FDCWD, u32::MAX);
+            let error = |_| std::io::Error::last_os_error().raw_os_error().unwrap();
+            // SAFETY: the path is a C string, and neither it nor the descriptor names a file.
+            unsafe {
+                [
+                    error(libc::chmod(path, 0)),
+                    error(libc::fchmod(-1, 0)),
+                    error(libc::fchmodat(here, path, 0, 0)),
+                    error(libc::chown(path, same, same)),
+                    error(libc::lchown(path, same, same)),
+                    error(libc::fchown(-1, same, same)),
+                    error(libc::fchownat(here, path, same, same, 0)),
+                    error(libc::access(path, libc::F_OK)),
+                ]
+            }
+        };
+        // A filter holds only for the thread that applies it.
+        let confined = std::thread::spawn(move || {
+            assert!(!errors().contains(&libc::EPERM));
+            seccompiler::apply_filter(&super::forbidden_calls().unwrap()).unwrap();
+            errors()
+        });
+        let [refused @ .., allowed] = confined.join().unwrap();
+        assert_eq!((refused, allowed), ([libc::EPERM; 7], libc::ENOENT));
+    }
+}

@@ -47,8 +47,10 @@ pub fn is_readable(address: u64) -> bool {
     })
 }
 
-/// Whether all of a range that starts at a page is mapped.
+/// Whether all of a range is mapped.
 pub fn is_mapped(Range { start, end }: Range<u64>) -> bool {
+    // SAFETY: the call takes no pointer.
+    let start = start - start % unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     // SAFETY: with this flag the kernel only looks the range up.
     keeping_errno(|| unsafe { libc::syscall(libc::SYS_msync, start, end - start, libc::MS_ASYNC) } == 0)
 }
