@@ -36,10 +36,21 @@ fn assert_listed(name: &str, found: impl IntoIterator<Item = String>) {
 fn old_traces_read_as_they_did() {
     let lab = Lab::new();
     for name in TRACES {
-        let run = |command| lab.clreplay(command).arg(path(&format!("{name}.cltrace"))).succeeds();
-        let dumped = run("dump --verbose");
-        assert_eq!((dumped.stdout, dumped.stderr), (text(&format!("{name}.dump")), String::new()));
-        run("info --verify --json").holds(serde_json::from_str(&text(&format!("{name}.json"))).unwrap());
+        let info = lab.clreplay("info --verify --json").arg(path(&format!("{name}.cltrace"))).succeeds();
+        info.holds(serde_json::from_str(&text(&format!("{name}.json"))).unwrap());
+    }
+}
+
+/// The dumps were written on x86-64, and `scripts/test-arm.sh` runs this test too.
+#[test]
+fn every_old_trace_gives_the_same_dump() {
+    let files = path("").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let traces = Vec::from_iter(files.filter(|file| file.extension().is_some_and(|it| it == "cltrace")));
+    assert!(traces.len() > TRACES.len());
+    for trace in traces {
+        let dumped = Lab::new().clreplay("dump --verbose").arg(&trace).succeeds();
+        let expected = std::fs::read_to_string(trace.with_extension("dump")).expect("each trace has a dump beside it");
+        assert_eq!((dumped.stdout, dumped.stderr), (expected, String::new()), "{}", trace.display());
     }
 }
 
