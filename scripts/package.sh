@@ -51,7 +51,7 @@ make_tarball() {
 
 # The argument lists the packages that it depends on.
 make_deb() {
-    mkdir "$work/root/DEBIAN"
+    mkdir -p "$work/root/DEBIAN"
     cat >"$work/root/DEBIAN/control" <<CONTROL
 Package: clreplay
 Version: $version
@@ -136,8 +136,9 @@ if [ -n "$given" ]; then
     fill_usr "$executable"
     make_tarball
     # dpkg-shlibdeps insists on being inside a source package.
-    install -D /dev/null "$work/debian/control"
-    libraries=$(cd "$work" && dpkg-shlibdeps -O "$executable")
+    mkdir "$work/debian" "$work/root/DEBIAN"
+    touch "$work/debian/control"
+    libraries=$(cd "$work" && dpkg-shlibdeps -O root/usr/bin/clreplay)
     make_deb "${libraries#shlibs:Depends=}"
 else
     [ $# -gt 0 ] || set -- x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu x86_64-pc-windows-gnu
