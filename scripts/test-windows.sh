@@ -8,19 +8,23 @@ target=x86_64-pc-windows-gnu
 scripts/install-rust-target.sh "$target"
 scripts/install-windows-tools.sh
 
+# Always with --workspace, as in test.sh, so that the crates get the same features and are built once.
+cargo_test() { cargo test --workspace --locked "$@"; }
+
 if [ "$(uname -s)" = Linux ]; then
     # Traces cross to the Linux executable and back.
     scripts/install-packages.sh gcc libc6-dev make cmake ocl-icd-opencl-dev pocl-opencl-icd ffmpeg
     # shellcheck source=/dev/null
     . "${CLREPLAY_WINDOWS_TOOLS:-target/windows}/env"
     export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
-    windows_tests() { cargo test --locked --test windows -- "$@"; }
+    windows_tests() { cargo_test --test windows -- "$@"; }
 else
-    windows_tests() { cargo test --locked --target "$target" --test windows -- --skip linux --skip wine "$@"; }
+    windows_tests() { cargo_test --target "$target" --test windows -- --skip linux --skip wine "$@"; }
 fi
 
-cargo build --locked --target "$target"
+# This builds clreplay.exe too.
+cargo_test --target "$target" --test windows --no-run
 status=0
-[ $# -gt 0 ] || cargo test --workspace --lib --bins --locked --no-fail-fast --target "$target" || status=$?
+[ $# -gt 0 ] || cargo_test --target "$target" --lib --bins --no-fail-fast || status=$?
 windows_tests "$@"
 exit "$status"
