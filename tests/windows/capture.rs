@@ -70,8 +70,19 @@ fn a_driver_that_the_app_loads_itself_is_reported() {
     let lab = Lab::windows();
     let driver = windows::path(windows::loader().with_file_name("intelocl64.dll"));
     let outcome = lab.capture(windows::program_with("by_name", &[])).arg(driver).succeeds();
-    outcome.prints("a driver").warns("loaded an OpenCL driver by itself");
+    outcome.prints("Intel").warns("loaded an OpenCL driver by itself");
     assert_eq!(lab.info()["complete"], false);
+}
+
+/// It passes OpenCL 1.2 to the host's driver, and has no layers.
+#[test]
+fn wines_own_loader_is_recorded_on_a_linux_driver() {
+    let lab = Lab::windows();
+    let run = lab.capture(windows::sample("saxpy")).env("WINEDLLOVERRIDES", "mscoree,mshtml=;opencl=b");
+    run.succeeds().prints("should be 61");
+    lab.clreplay("info").arg(TRACE).succeeds().prints("Portable Computing Language").prints("with 3 launches");
+    lab.linux().bisect().reports(json!({"verdict": "same"}));
+    lab.linux().bisect().fault("corrupt kernel=saxpy arg=2").reports(json!({"verdict": "differs"}));
 }
 
 #[test]

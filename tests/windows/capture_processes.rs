@@ -69,6 +69,17 @@ fn a_child_that_outlives_the_command_is_recorded() {
 }
 
 #[test]
+fn under_wine_a_child_without_hooks_is_reported_unless_the_layer_records_it() {
+    let lab = Lab::windows();
+    lab.write("app.exe", lab.read(processes()));
+    lab.capture("app").arg("native").succeeds().warns("app.exe was started in a way that clreplay cannot follow");
+    assert_eq!(lab.info()["complete"], false);
+    lab.write("run.bat", "@set TEST_OPENCL_LAYERS=%OPENCL_LAYERS%\r\n@app native\r\n");
+    lab.capture("run").succeeds();
+    assert_eq!((lab.calls_of("bump").len(), &lab.info()["limitations"]), (1, &json!([])));
+}
+
+#[test]
 fn a_dll_is_recorded_from_its_load_to_its_unload_and_the_driver_is_not_blamed() {
     let (lab, dll) = (Lab::windows(), windows::dll("global_objects"));
     let program = windows::program_with("imports_dll", &[dll.to_str().unwrap()]);

@@ -12,7 +12,7 @@ fn pyopencl_with_its_own_loader_and_a_warm_cache_crosses_to_linux() {
     let python = |run| with_script(run, "pyopencl_sum.py").env("XDG_CACHE_HOME", windows::path(lab.path("cache")));
     python(lab.bare(windows::python())).succeeds().prints("5559680");
     python(lab.capture(windows::python())).succeeds().prints("5559680").warns("program cache of PyOpenCL");
-    lab.clreplay("info").arg(TRACE).succeeds().prints(r"pyopencl.libs\OpenCL-");
+    lab.clreplay("info").arg(TRACE).succeeds().prints(r"pyopencl.libs\opencl-");
     lab.linux().bisect().reports(json!({"verdict": "same"}));
     let differs = json!({"verdict": "differs", "kernel": "square"});
     lab.linux().bisect().fault("miscompile from='* v' to='+ v'").reports(differs);
@@ -30,7 +30,7 @@ fn opencv_with_a_warm_cache_crosses_to_linux() {
     assert!(lab.calls_of("clCreateProgramWithBinary").is_empty());
     lab.linux().bisect().reports(json!({"verdict": "same"}));
     let differs = json!({"verdict": "differs", "kernel": "RGB2Gray"});
-    lab.linux().bisect().fault("corrupt kernel=RGB2Gray arg=5 size=1").reports(differs);
+    lab.linux().bisect().fault("corrupt kernel=RGB2Gray arg=3 size=1").reports(differs);
 }
 
 /// A picture of 640 by 480 ends where a page does, and the kernel reads 2 bytes past it.

@@ -73,7 +73,9 @@ impl AppHandle {
 
     /// The answer to a query.
     pub fn info(self, query: InfoQuery, name: u32) -> Option<Vec<u8>> {
-        let mut answer = vec![0; self.ask(query, name, &mut []).ok().filter(|size| *size < 1 << 28)?];
+        // Wine's OpenCL.dll writes this answer even where only its size is asked for.
+        let room: &mut [u8] = if name == cl::CL_DEVICE_EXECUTION_CAPABILITIES { &mut [0; 8] } else { &mut [] };
+        let mut answer = vec![0; self.ask(query, name, room).ok().filter(|size| *size < 1 << 28)?];
         (answer.is_empty() || self.ask(query, name, &mut answer).is_ok()).then_some(answer)
     }
 

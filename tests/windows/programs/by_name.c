@@ -1,4 +1,4 @@
-/* by_name DLL: loads that library, frees it, loads it again, and asks it for its platforms through GetProcAddress. */
+/* by_name DLL: loads that loader or driver, frees it, loads it again, and asks it for its platforms through GetProcAddress. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl.h>
 #include <stdio.h>
@@ -12,8 +12,6 @@ int main(int argc, char **argv) {
     FreeLibrary(LoadLibraryA(argv[argc - 1]));
     HMODULE library = LoadLibraryA(argv[argc - 1]);
     if (!library) return 1;
-    /* A driver's own way to its platforms, as a loader that is linked into the app would take. */
-    if (GetProcAddress(library, "clIcdGetPlatformIDsKHR")) return puts("a driver") < 0;
     if (FIND(library, clGetPlatformIDs)(1, &platform, NULL)) return 2;
     FIND(library, clGetPlatformInfo)(platform, CL_PLATFORM_NAME, sizeof name, name, NULL);
     puts(name);

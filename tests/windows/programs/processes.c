@@ -1,6 +1,8 @@
 /* processes CASE: does what Windows programs do with their processes and threads. */
 #include "bump.h"
 
+#include <winternl.h>
+
 static char self[MAX_PATH];
 
 /* Starts this program with another case. */
@@ -31,6 +33,32 @@ static void children(void) {
     snprintf(line, sizeof line, "\"%s\" ask", self);
     printf("the shell gave %d\n", system(line));
     printf("the last ended with %lx\n", finish(start("crash", 0, NULL)));
+}
+
+static UNICODE_STRING counted(wchar_t *text) {
+    USHORT size = (USHORT)(wcslen(text) * sizeof *text);
+    return (UNICODE_STRING){size, size, text};
+}
+
+/* Starts the case `slow` with ntdll alone, so that no hook sees it. */
+static void start_natively(void) {
+    typedef NTSTATUS(NTAPI * NtFunction)();
+    HMODULE ntdll = GetModuleHandleA("ntdll.dll");
+    NtFunction make_parameters = (NtFunction)(void (*)(void))GetProcAddress(ntdll, "RtlCreateProcessParameters");
+    NtFunction create = (NtFunction)(void (*)(void))GetProcAddress(ntdll, "RtlCreateUserProcess");
+    struct {
+        ULONG size;
+        HANDLE process, thread;
+        char rest[128];
+    } child = {0};
+    wchar_t path[MAX_PATH + 4] = L"\\??\\";
+    void *parameters = NULL;
+    GetModuleFileNameW(NULL, path + 4, MAX_PATH);
+    UNICODE_STRING kernel_path = counted(path), image = counted(path + 4), line = counted(L"processes slow");
+    if (make_parameters(&parameters, &image, NULL, NULL, &line, NULL, NULL, NULL, NULL, NULL)) exit(3);
+    if (create(&kernel_path, OBJ_CASE_INSENSITIVE, parameters, NULL, NULL, NULL, FALSE, NULL, NULL, &child)) exit(4);
+    ResumeThread(child.thread);
+    WaitForSingleObject(child.process, INFINITE);
 }
 
 static DWORD WINAPI ask(void *unused) {
@@ -72,6 +100,8 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "children")) children();
     if (!strcmp(what, "detach")) start("late", 0, NULL);
     if (!strcmp(what, "late")) Sleep(300), bump();
+    if (!strcmp(what, "native")) start_natively();
+    if (!strcmp(what, "slow")) Sleep(1000), bump();
     if (!strcmp(what, "threads")) threads(atoi(argv[2]));
     if (!strcmp(what, "bad-pointers")) bad_pointers();
     if (!strcmp(what, "describe")) describe();

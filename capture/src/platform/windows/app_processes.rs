@@ -55,7 +55,8 @@ impl AppProcesses {
     /// them, so the command is ended here as that key would have ended it.
     pub fn forward_signals(&mut self, command: Option<u32>) -> bool {
         let Some(told) = console_events::take() else { return false };
-        if let Some(child) = self.command.as_ref().filter(|_| command.is_some_and(|pid| !told.contains(&pid))) {
+        let was_left_out = |pid| told.contains(&std::process::id()) && !told.contains(&pid);
+        if let Some(child) = self.command.as_ref().filter(|_| command.is_some_and(was_left_out)) {
             // SAFETY: the handle is open.
             unsafe { TerminateProcess(child.as_raw_handle(), STATUS_CONTROL_C_EXIT as u32) };
         }

@@ -23,6 +23,8 @@ pub struct LossEvidence {
     /// The programs that could not load the shim, in lower case, each with its name and the cause.
     without_shim: BTreeMap<String, (String, LossCause)>,
     unrecorded: BTreeMap<u32, Unrecorded>,
+    /// The running processes that need no more searches.
+    with_shim: BTreeMap<u32, ProcessWatch>,
     has_named_32_bit_program: bool,
 }
 
@@ -61,21 +63,33 @@ impl LossEvidence {
 
     /// Notes the processes that have a loader and no shim. Gives none as lost yet, and whether any may be the next.
     pub fn search(&mut self) -> (Vec<(String, LossCause)>, bool) {
-        let mut has_suspects = false;
-        // Only a process without the shim starts others without it.
-        let Some((launcher, _)) = self.without_shim.values().next().cloned() else { return (Vec::new(), false) };
-        for process in descendants::running().into_iter().map(ProcessWatch::new) {
+        let (running, mut has_suspects) = (descendants::running(), false);
+        self.with_shim.retain(|pid, _| running.contains(pid));
+        for pid in running {
+            if self.with_shim.contains_key(&pid) {
+                continue;
+            }
+            let process = ProcessWatch::new(pid);
             let modules = process.modules();
             if modules.iter().any(|path| file_name(path) == SHIM) {
+                // The last search may have seen it halfway through loading its imports.
+                self.unrecorded.retain(|other, it| *other != pid || it.cause == LossCause::NoLoader);
+                self.with_shim.insert(pid, process);
                 continue;
             }
             has_suspects = true;
             if let Some(program) = process.program().filter(|_| modules.iter().any(|path| is_named_as_loader(path))) {
-                let known = self.without_shim.get(&program.to_lowercase()).map(|it| it.1.clone());
-                self.add(process, program, known.unwrap_or_else(|| LossCause::StartedBy(launcher.clone())));
+                let cause = self.cause_for(&program);
+                self.add(process, program, cause);
             }
         }
         (Vec::new(), has_suspects)
+    }
+
+    /// Why a program has no shim.
+    fn cause_for(&self, program: &str) -> LossCause {
+        let launcher = self.without_shim.values().next().map_or("its parent", |it| &it.0);
+        self.without_shim.get(&program.to_lowercase()).map_or(LossCause::StartedBy(launcher.into()), |it| it.1.clone())
     }
 
     /// Reports the processes that never joined.
@@ -111,7 +125,7 @@ fn what_and_step(cause: &LossCause) -> (String, &'static str) {
             "run it as the same user as clreplay, and outside any sandbox",
         ),
         LossCause::StartedBy(launcher) => (
-            format!("was started by a process that cannot load clreplay's DLL, such as {launcher}"),
+            format!("was started in a way that clreplay cannot follow, perhaps by {launcher}"),
             "capture that program itself",
         ),
         LossCause::NoLoader | LossCause::NoLayers => (

@@ -75,17 +75,13 @@ unsafe fn examine(module: HMODULE) -> Option<()> {
     // SAFETY: the caller's promise.
     let exports = unsafe { Exports::of(module) }?;
     let has = |name| exports.function(name).is_some();
-    if has("clIcdGetPlatformIDsKHR") || has("clGetExtensionFunctionAddress") && !has("clGetPlatformIDs") {
-        // A hooked loader loads its drivers within a call, so after the process has joined.
+    let path = (has("clGetPlatformIDs") || has("clGetExtensionFunctionAddress")).then(|| module_path(module))??;
+    // What is loaded within a call is a driver, or a part of one.
+    if !is_named_as_loader(&path) && (ThreadMode::current().inside || is_driver(&path)) {
         if connection::CHANNEL.get().is_none() {
             recorder::send(&Request::LoadsDriver(recorder::program()));
         }
-        return None;
-    }
-    let path = has("clGetPlatformIDs").then(|| module_path(module))??;
-    // Some drivers export all that a loader does.
-    let is_loader = !ThreadMode::current().inside || is_named_as_loader(&path);
-    if is_loader && lock(&HOOKED).iter().all(|(hooked, _)| *hooked != module.addr()) {
+    } else if lock(&HOOKED).iter().all(|(hooked, _)| *hooked != module.addr()) {
         lock(&HOOKED).push((module.addr(), path.clone()));
         // SAFETY: the caller's promise. Pinned, the loader outlives the shim's own calls to it.
         if recorder::pin(module).and_then(|_| unsafe { hook(&exports, &path) }).is_none() {
@@ -93,6 +89,14 @@ unsafe fn examine(module: HMODULE) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Some drivers export all that a loader does. Both have the name of the function that links them, but only a loader has
+/// that of the registry key which lists the drivers.
+fn is_driver(path: &str) -> bool {
+    let bytes = std::fs::read(path).unwrap_or_default();
+    let has = |name: &str| bytes.windows(name.len()).any(|text| text == name.as_bytes());
+    has("clIcdGetPlatformIDsKHR") && !has(r"Khronos\OpenCL\Vendors")
 }
 
 /// # Safety

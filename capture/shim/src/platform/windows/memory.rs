@@ -3,21 +3,46 @@
 use super::memory_copy::copy_unless_protected;
 use std::ops::Range;
 use std::sync::OnceLock;
-use windows_sys::Win32::System::Memory::{MEM_COMMIT, MEMORY_BASIC_INFORMATION, VirtualQuery};
+use windows_sys::Win32::System::Memory::{
+    MEM_COMMIT, MEM_FREE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE, PAGE_GUARD, PAGE_NOACCESS, VirtualQuery,
+};
+use windows_sys::Win32::System::ProcessStatus::{K32QueryWorkingSetEx, PSAPI_WORKING_SET_EX_INFORMATION};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
-use windows_sys::Win32::System::Threading::GetCurrentThreadStackLimits;
+use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadStackLimits};
 
-/// Whether the page of this address can be read. `VirtualQuery` would walk all of the allocation after it.
+fn region_at(address: u64) -> MEMORY_BASIC_INFORMATION {
+    let mut region = MEMORY_BASIC_INFORMATION::default();
+    // SAFETY: the structure has the size given. After a failure it stays zero.
+    unsafe { VirtualQuery(address as _, &raw mut region, size_of_val(&region)) };
+    region
+}
+
+/// A page's protection, if it is in the working set. Unlike [`region_at`], this does not walk the pages after it.
+fn resident_protection(address: u64) -> Option<u32> {
+    let mut page = PSAPI_WORKING_SET_EX_INFORMATION { VirtualAddress: address as _, ..Default::default() };
+    // SAFETY: the structure has the size given, and any bits are valid for its flags.
+    let flags = unsafe {
+        K32QueryWorkingSetEx(GetCurrentProcess(), (&raw mut page).cast(), size_of_val(&page) as u32);
+        page.VirtualAttributes.Flags as u32
+    };
+    (flags & 1 != 0).then_some(flags >> 4 & 0x7ff)
+}
+
+/// Whether the page of this address can be read.
 pub fn is_readable(address: u64) -> bool {
-    copy_unless_protected(address, &mut [0])
+    let allows = |protection| protection != 0 && protection & (PAGE_NOACCESS | PAGE_EXECUTE | PAGE_GUARD) == 0;
+    resident_protection(address).is_some_and(allows)
+        || match region_at(address) {
+            // Wine knows nothing of the memory that a Linux driver gives out.
+            MEMORY_BASIC_INFORMATION { State: MEM_FREE, .. } => copy_unless_protected(address, &mut [0]),
+            region => region.State == MEM_COMMIT && allows(region.Protect),
+        }
 }
 
 /// Whether all of a range is committed.
 pub fn is_mapped(Range { mut start, end }: Range<u64>) -> bool {
     while start < end {
-        let mut region = MEMORY_BASIC_INFORMATION::default();
-        // SAFETY: the structure has the size given. After a failure it stays zero.
-        unsafe { VirtualQuery(start as _, &raw mut region, size_of_val(&region)) };
+        let region = region_at(start);
         if region.State != MEM_COMMIT {
             return false;
         }
