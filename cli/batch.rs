@@ -2,6 +2,7 @@
 
 use crate::exit::Exit;
 use crate::junit::{self, TestCase};
+use crate::platform::shell;
 use crate::run_flags::Running;
 use crate::{message, next_step, open, output, progress, save, verdict};
 use anyhow::Context;
@@ -49,6 +50,10 @@ struct OutcomeLine<'a> {
 }
 
 impl Batch {
+    pub fn expand_wildcards(&mut self) {
+        self.traces = shell::expanded(&self.traces);
+    }
+
     /// `reference` is the device that `verify` compares with, as the user named it.
     pub fn run(
         &self,

@@ -24,7 +24,8 @@ pub struct Args {
     running: Running,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    args.batch.expand_wildcards();
     args.batch.run("bisect", &args.running, args.reference.as_deref(), &|trace, runner, watcher| {
         let calls = trace.summary().calls;
         if let Some(from) = args.from.filter(|from| *from >= calls) {

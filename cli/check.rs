@@ -25,7 +25,8 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    args.traces = crate::platform::shell::expanded(&args.traces);
     let (mut out, mut highest) = (BufWriter::new(io::stdout().lock()), Exit::CLEAN);
     for path in &args.traces {
         let exit = match open::verified(path) {

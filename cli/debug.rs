@@ -68,6 +68,10 @@ impl Console for Terminal {
 }
 
 pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    anyhow::ensure!(
+        !args.gdb || crate::platform::HAS_GDB_AND_CVISE,
+        "--gdb works only on Linux; leave it out for Oclgrind's debugger, use --values, or copy the trace to Linux"
+    );
     let trace = open::verified(&args.trace)?;
     if args.gdb {
         args.running.device.get_or_insert("pocl".into());

@@ -5,7 +5,7 @@ use crate::output::{self, counted};
 use crate::{platform, run_flags};
 use clreplay_format::Text;
 use clreplay_inspect::doctor::{DeviceCheck, DriverCheck, MachineCheck, check_machine};
-use clreplay_replay::{Loader, Problem};
+use clreplay_replay::{CONFINEMENT, Loader, Problem};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -44,7 +44,7 @@ pub fn print_loader_version(loader: &Path) -> anyhow::Result<Exit> {
 fn write(out: &mut impl Write, check: &MachineCheck) -> io::Result<()> {
     write_rows(out, "clreplay", [check.version.to_owned()])?;
     write_rows(out, "system", [check.system.clone()])?;
-    write_rows(out, "sandbox", [if check.sandbox { "Landlock and seccomp" } else { "incomplete" }.to_owned()])?;
+    write_rows(out, "sandbox", [if check.sandbox { CONFINEMENT } else { "incomplete" }.to_owned()])?;
     write_rows(out, "loaders", check.loaders.iter().enumerate().map(|(at, loader)| loader_row(loader, at == 0)))?;
     write_rows(out, "variables", check.variables.iter().cloned())?;
     write_rows(out, "drivers", check.drivers.iter().map(driver_row))?;

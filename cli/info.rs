@@ -62,6 +62,9 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
     let texts = |texts: &[Text]| Value::from_iter(texts.iter().map(Text::lossy));
     let ended = |ending| match ending {
         Ending::Exit(status) => json!({"exit": status}),
+        Ending::Signal(code @ ..0) => {
+            json!({"signal": code, "exception": format!("{code:#010X}"), "exception_name": ending.name()})
+        }
         Ending::Signal(signal) => json!({"signal": signal}),
     };
     let processes = summary.processes.iter().map(|ProcessSummary { process, end, last_call }| {

@@ -11,6 +11,7 @@ mod device_choice;
 mod devices;
 mod diff;
 mod doctor;
+mod double_click;
 mod dump;
 mod exit;
 mod explain;
@@ -99,7 +100,17 @@ enum Subcommand {
 }
 
 fn main() {
-    let result = match Subcommand::parse() {
+    if let Some(files) = double_click::dropped_files() {
+        _ = double_click::show(&files, |words| {
+            run(Subcommand::parse_from([&["clreplay".into()], words].concat())) == Exit::CLEAN
+        });
+        return;
+    }
+    std::process::exit(run(Subcommand::parse()).0 as i32)
+}
+
+fn run(subcommand: Subcommand) -> Exit {
+    let result = match subcommand {
         Subcommand::Capture(args) => capture::run(args),
         Subcommand::Devices(args) => devices::run(args),
         Subcommand::Doctor(args) => doctor::run(args),
@@ -122,11 +133,10 @@ fn main() {
         Subcommand::LoaderVersion { loader } => doctor::print_loader_version(&loader),
         Subcommand::Worker { files } => clreplay_replay::serve(&files).map(|never| match never {}).map_err(Into::into),
     };
-    let exit = result.unwrap_or_else(|error| {
+    result.unwrap_or_else(|error| {
         if !output::reader_left(&error) {
             message::say(format_args!("{error:#}"));
         }
         Exit::TROUBLE
-    });
-    std::process::exit(exit.0 as i32)
+    })
 }

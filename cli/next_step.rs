@@ -1,6 +1,7 @@
-//! Prints the suggested next step as a command line, which works when it is pasted. Advice follows as a comment.
+//! Prints the suggested next step as a command line, which works when it is pasted. Advice follows as a comment, or on a line of its own.
 
 use crate::output::{quoted, shell_word};
+use crate::platform::shell::{self, BEFORE_ADVICE};
 use clreplay_inspect::NextStep;
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,47 +16,63 @@ pub fn reference_flag(reference: Option<&str>) -> String {
 pub fn write(out: &mut impl Write, step: impl Into<Option<NextStep>>, path: &Path, flags: &str) -> io::Result<()> {
     // A name that begins with a dash would be taken for a flag.
     let is_like_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
-    let path = quoted(if is_like_flag { Path::new(".").join(path) } else { path.into() });
+    let file = if is_like_flag { Path::new(".").join(path) } else { path.into() };
+    let path = quoted(&file);
     let Some(step) = step.into() else { return Ok(()) };
     let line = match step {
         NextStep::Bisect => format!("clreplay bisect {path}{flags}"),
         NextStep::BisectOnOtherDevice => {
-            format!("clreplay bisect {path}{flags} # compares each launch by itself, where that device is installed")
+            format!(
+                "clreplay bisect {path}{flags}{BEFORE_ADVICE}compares each launch by itself, where that device is installed"
+            )
         }
-        NextStep::BisectWithReference => format!("clreplay bisect {path}{flags} # finds the launch"),
+        NextStep::BisectWithReference => format!("clreplay bisect {path}{flags}{BEFORE_ADVICE}finds the launch"),
         NextStep::CaptureCold => format!(
-            "clreplay info {path} # shows the app's command: empty its program cache, capture it again as cold.cltrace, \
+            "clreplay info {path}{BEFORE_ADVICE}shows the app's command: empty its program cache, capture it again as cold.cltrace, \
             then run clreplay diff {path} cold.cltrace"
         ),
         NextStep::CaptureFull => {
-            format!("clreplay explain {path}{flags} # or capture again with --contents full, to find the launch")
+            format!(
+                "clreplay explain {path}{flags}{BEFORE_ADVICE}or capture again with --contents full, to find the launch"
+            )
         }
         NextStep::Check => format!("clreplay check {path}"),
         NextStep::ClearCache(call) => {
-            format!("clreplay dump {path} --calls {call} # then delete the cached binary, and run the app again")
+            format!(
+                "clreplay dump {path} --calls {call}{BEFORE_ADVICE}then delete the cached binary, and run the app again"
+            )
         }
         NextStep::Debug(call, item) => {
-            let item = item.map(|[x, y, z]| format!(" --work-item {x},{y},{z}")).unwrap_or_default();
+            let item =
+                item.map(|[x, y, z]| format!(" --work-item {}", quoted(format!("{x},{y},{z}")))).unwrap_or_default();
             format!("clreplay debug {path} --call {call}{item} --values{flags}")
         }
         NextStep::Dump(calls) => format!("clreplay dump {path} --calls {}-{}", calls.start(), calls.end()),
         NextStep::EditSources => {
-            format!("clreplay extract {path} --sources kernels # edit them, then rerun with --sources kernels")
+            format!(
+                "clreplay extract {path} --sources kernels{BEFORE_ADVICE}edit them, then rerun with --sources kernels"
+            )
         }
         NextStep::Explain(call) => format!("clreplay explain {path} --call {call}{flags}"),
         NextStep::ExplainOrSuppress => {
-            format!("clreplay explain {path}{flags} # or, if the failure is expected, ignore it with --suppressions")
+            format!(
+                "clreplay explain {path}{flags}{BEFORE_ADVICE}or, if the failure is expected, ignore it with --suppressions"
+            )
         }
         NextStep::ListDevices => "clreplay devices".into(),
         NextStep::Reduce => format!("clreplay reduce {path}{flags} -o small.cltrace"),
-        NextStep::ReleaseObjects => format!("clreplay check {path} # lists the objects that the app never released"),
+        NextStep::ReleaseObjects => {
+            format!("clreplay check {path}{BEFORE_ADVICE}lists the objects that the app never released")
+        }
         NextStep::Report => format!("clreplay report {path}{flags} -o report.zip"),
         NextStep::RespectLimit => {
-            "clreplay devices # use another device, or make the app query this limit and stay within it".into()
+            format!(
+                "clreplay devices{BEFORE_ADVICE}use another device, or make the app query this limit and stay within it"
+            )
         }
-        NextStep::RunExported => format!("make -C {path} run"),
+        NextStep::RunExported => shell::run_exported(file.as_os_str().as_encoded_bytes()),
         NextStep::SplitLaunch(call) => {
-            format!("clreplay dump {path} --calls {call} # then split this launch into shorter ones")
+            format!("clreplay dump {path} --calls {call}{BEFORE_ADVICE}then split this launch into shorter ones")
         }
     };
     writeln!(out, "next: {line}")

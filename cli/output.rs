@@ -1,5 +1,7 @@
 //! Formats results for a terminal or for a script.
 
+pub use crate::platform::shell::shell_word;
+
 use clreplay_format::Text;
 use serde::Serialize;
 use serde_json::Value;
@@ -65,17 +67,6 @@ pub fn quoted(word: impl AsRef<OsStr>) -> String {
 /// The words, quoted for a shell.
 pub fn command_line(words: &[Text]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
-}
-
-pub fn shell_word(word: &[u8]) -> String {
-    let shown = Text::from(word).to_string();
-    if shown.as_bytes() != word {
-        format!("$'{}'", word.escape_ascii())
-    } else if !shown.is_empty() && shown.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c)) {
-        shown
-    } else {
-        format!("'{}'", shown.replace('\'', r"'\''"))
-    }
 }
 
 /// Whether the error only says that whatever read the output has closed the pipe, as `head` does.

@@ -43,6 +43,10 @@ fn describe(size: Size) -> String {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
+    anyhow::ensure!(
+        !args.cvise || crate::platform::HAS_GDB_AND_CVISE,
+        "--cvise works only on Linux; leave it out, or copy the trace to Linux"
+    );
     let trace = open::verified(&args.trace)?;
     let output = save::OutputFile::beside(&args.output, &[&args.trace])?;
     args.running.comparing.warn_of_unmatched(&trace);

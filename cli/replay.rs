@@ -12,7 +12,8 @@ pub struct Args {
     running: Running,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
+    args.batch.expand_wildcards();
     args.batch.run("replay", &args.running, None, &|trace, runner, watcher| {
         Ok(clreplay_inspect::run::replay(trace, runner, watcher)?)
     })

@@ -176,7 +176,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             (None, ReportFormat::Page) => saved.file()?.write_all(report.html()?.as_bytes())?,
             (None, _) => saved.file()?.write_all(report.markdown()?.as_bytes())?,
         }
-        anyhow::Ok(saved.file()?.metadata()?.len())
+        anyhow::Ok(saved.size()?)
     };
     let bytes = write().with_context(|| cannot_write(&args.output))?;
     saved.commit()?;

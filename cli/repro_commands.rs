@@ -1,6 +1,7 @@
 //! Writes the commands with which a report's reader reproduces its finding.
 
 use crate::output::{command_line, quoted, shell_word};
+use crate::platform::shell::{self, CHOOSING_DEVICE, UNZIP};
 use crate::suggested_flags;
 use clreplay_format::Trace;
 use clreplay_inspect::report::{Bundle, FailureAnalysis, ReproCommands};
@@ -27,8 +28,10 @@ pub fn repro_commands(
     let suppressions = suggested_flags::suppressions(suppressions.and_then(Path::file_name));
     let file = quoted(file.file_name().unwrap_or_default());
     let titled = |purpose: &str, commands: String| ReproCommands { purpose: purpose.into(), commands };
-    let without_tool =
-        "As a C program that needs only OpenCL. It fails when the bug shows; add `DEVICE=name` to choose a device.";
+    let without_tool = &format!(
+        "As a C program that needs only OpenCL. It fails when the bug shows; {CHOOSING_DEVICE} to choose a device."
+    );
+    let run = shell::run_exported(Bundle::PROGRAM.as_bytes());
     let (program, command) = (Bundle::PROGRAM, &trace.summary().origin.command);
     let reference =
         reference.filter(|_| !is_bundle).map(|runner| format!(" --reference {}", named(runner))).unwrap_or_default();
@@ -37,14 +40,14 @@ pub fn repro_commands(
         format!("clreplay bisect {file}{flags}{suppressions}{reference}\nclreplay explain {file}{flags}{suppressions}"),
     );
     let standalone = match is_bundle {
-        true => format!("unzip {file}\nmake -C {program} run"),
+        true => format!("{UNZIP} {file}\n{run}"),
         // Only a bundle's program can expect other values than the recorded ones.
         false if reference.is_empty() && analysis.expects_recording() => {
-            format!("clreplay export {file} -o {program}{flags}\nmake -C {program} run")
+            format!("clreplay export {file} -o {program}{flags}\n{run}")
         }
         false => {
             let report = format!("clreplay report {file} -o bug.zip{flags}{suppressions}{reference}");
-            format!("{report}\nunzip bug.zip\nmake -C {program} run")
+            format!("{report}\n{UNZIP} bug.zip\n{run}")
         }
     };
     let mut ways = vec![with_tool, titled(without_tool, standalone)];

@@ -1,6 +1,6 @@
 //! Writes an output file so that it appears whole or not at all, and never in the place of an input.
 
-use crate::output;
+use crate::{output, platform};
 use anyhow::{Context, ensure};
 use std::fs::{self, File};
 use std::io;
@@ -22,13 +22,13 @@ impl OutputFile {
     /// Begins a temporary file beside `target`.
     pub fn beside(target: &Path, inputs: &[&Path]) -> anyhow::Result<Self> {
         let failed = || cannot_write(target);
-        if target.metadata().is_ok_and(|found| !found.is_file()) {
+        if platform::is_device(target) {
             let file = File::options().write(true).open(target).with_context(failed)?;
             return Ok(Self { file, temporary: None, target: target.to_owned() });
         }
         // A symbolic link stays one, and the file that it names is replaced.
-        let target = fs::canonicalize(target).unwrap_or_else(|_| target.to_owned());
-        let is_input = inputs.iter().any(|input| fs::canonicalize(input).is_ok_and(|input| input == target));
+        let target = dunce::canonicalize(target).unwrap_or_else(|_| target.to_owned());
+        let is_input = inputs.iter().any(|input| dunce::canonicalize(input).is_ok_and(|input| input == target));
         ensure!(!is_input, "{}: that file is also the input; choose another name", failed());
         let create = |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
         let folder = target.parent().unwrap_or(Path::new("."));
@@ -42,10 +42,18 @@ impl OutputFile {
         self.file.try_clone()
     }
 
+    /// How much has been written to it; 0 for a device or a pipe.
+    pub fn size(&self) -> io::Result<u64> {
+        self.temporary.as_ref().map_or(Ok(0), |_| Ok(self.file.metadata()?.len()))
+    }
+
     /// Moves the file to its target.
     pub fn commit(self) -> anyhow::Result<()> {
-        let moved = self.temporary.map(|temporary| temporary.persist(&self.target).map_err(|failure| failure.error));
-        moved.unwrap_or(Ok(())).with_context(|| cannot_write(&self.target))
+        let Some(mut temporary) = self.temporary else { return Ok(()) };
+        // Unlike `persist`, this takes a long path on Windows, and replaces a file that another process is reading.
+        fs::rename(&temporary, &self.target).with_context(|| cannot_write(&self.target))?;
+        temporary.disable_cleanup(true);
+        Ok(())
     }
 }
 

@@ -60,7 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let written = trimmed.write(full.as_ref().unwrap_or(&trace), output.file()?, &format!("trimmed to {which}"));
     let summary = written.with_context(|| save::cannot_write(&args.output))?;
-    let size = output.file()?.metadata()?.len();
+    let size = output.size()?;
     output.commit()?;
     summary.limitations.iter().for_each(|limitation| message::warn(&limitation.message));
 

@@ -10,4 +10,6 @@ mod windows;
 #[cfg(windows)]
 use windows as system;
 
-pub use system::{capture_advice, catch_interruptions, status_of_app, window_title};
+pub use system::{
+    HAS_GDB_AND_CVISE, capture_advice, catch_interruptions, is_device, own_window, shell, status_of_app, window_title,
+};

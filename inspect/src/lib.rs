@@ -14,6 +14,7 @@ mod isolated;
 pub mod logs;
 mod matched_suppressions;
 mod next_step;
+mod platform;
 mod probed;
 pub mod reduce;
 pub mod report;

@@ -135,7 +135,9 @@ impl IndexFile {
         [&self.unsaved[..], &encode(&self.table)?.0, &start.to_le_bytes()]
             .iter()
             .try_for_each(|it| file.write_all(it))?;
-        Ok(file.persist(path)?)
+        // Unlike `persist`, this replaces a file that is open on Windows too.
+        let (file, temporary) = file.keep()?;
+        fs::rename(&temporary, path).inspect_err(|_| _ = fs::remove_file(&temporary)).map(|()| file)
     }
 }
 

@@ -17,6 +17,7 @@ mod known_bytes;
 pub mod limits;
 mod lineage;
 mod memory_use;
+mod platform;
 pub mod portability;
 pub mod reasons;
 mod recreate;

@@ -124,7 +124,7 @@ impl TranslationUnit {
                 numbered.push((name, text));
             }
         }
-        let last_part = |path| std::path::Path::new(path).file_name();
+        let last_part = |path: &str| path.rsplit(['/', '\\']).next().map(str::to_owned);
         let named = numbered.iter().find(|(name, _)| name.is_some_and(|name| last_part(name) == last_part(file)));
         let (name, text) = named.or(numbered.iter().find(|(name, _)| name.is_none()))?;
         let file = name.unwrap_or(source::MAIN_FILE).to_owned();

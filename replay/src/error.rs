@@ -1,12 +1,13 @@
 //! Why a trace could not be run at all.
 
+use crate::platform::NO_DEVICE_ADVICE;
 use std::io;
 
 /// A failure of the tool, as opposed to a finding.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// No driver offers a device.
-    #[error("no OpenCL device was found{0}\nInstall your GPU's OpenCL driver, or `pocl-opencl-icd` to run on the CPU")]
+    #[error("no OpenCL device was found{0}\n{NO_DEVICE_ADVICE}")]
     NoDevice(String),
     /// `--device` matches nothing.
     #[error("no device matches `{0}`. Give an index, or part of a name, from these:{1}")]

@@ -1,7 +1,7 @@
 //! What a run finds. These types serialise to the fields of the command line's JSON.
 
 use clreplay_compare::Difference;
-use clreplay_format::{Call, CallIndex, ObjectId, Status};
+use clreplay_format::{Call, CallIndex, Ending, ObjectId, Status};
 use clreplay_model::{Note, Reason, SourceLine, reasons::Failure};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -90,6 +90,12 @@ pub struct Finding {
     /// With `crash`: the signal, unless the driver called `exit`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
+    /// Where that stands for a Windows exception: its code, such as `0xC0000005`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception: Option<String>,
+    /// That exception's name, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exception_name: Option<String>,
     /// With `error`, `crash` and `hang`: where it shows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seen_in: Option<SeenIn>,
@@ -136,6 +142,13 @@ impl Finding {
     /// A failed call's function and status, as a note.
     pub fn status_note(&self) -> Note {
         Note::new(self.call, Failure::CallFailed(self.function.clone(), self.status.clone().unwrap_or_default()))
+    }
+
+    /// The same finding, of a process that this signal or exception ended.
+    pub(crate) fn with_signal(self, signal: Option<i32>) -> Self {
+        let exception = signal.filter(|code| *code < 0);
+        let exception_name = exception.and_then(|code| Ending::Signal(code).name()).map(String::from);
+        Self { signal, exception: exception.map(|code| format!("{code:#010X}")), exception_name, ..self }
     }
 
     /// The same finding with this reason.

@@ -41,7 +41,7 @@ pub use finding::{Finding, SeenIn, Suspect, Verdict};
 pub use heartbeat::JobCounts;
 pub use installed::{Drivers, InstalledDriver, Loader, Problem};
 pub use job::{Event, Job, Mode, ObservedBytes, RerunTarget};
-pub use platform::{end_group, identity, loader_path, sandbox_gaps, signal_of, start_group, write_script};
+pub use platform::{CONFINEMENT, end_group, identity, loader_path, sandbox_gaps, signal_of, start_group, write_script};
 pub use player::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
 pub use recorded_failures::{recorded_failure, recorded_failures};
 pub use settings::Settings;

@@ -52,7 +52,7 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
         Some(Ending::Signal(signal)) if is_fault(signal) && (is_unsignalled || is_waiting && !is_last) => None,
         Some(Ending::Signal(signal)) if is_fault(signal) => {
             let reason = Failure::AppCrashed(signal_name(signal));
-            Some(Finding { signal: Some(signal), ..finding(Verdict::Crash).with_reason(reason) })
+            Some(finding(Verdict::Crash).with_reason(reason).with_signal(Some(signal)))
         }
         Some(Ending::Exit(code)) => exited_here.then(|| finding(Verdict::Crash).with_reason(Failure::AppExited(code))),
         _ => (lasted > timeout).then(|| finding(Verdict::Hang).with_reason(Failure::AppKilled(lasted))),

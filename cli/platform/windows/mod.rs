@@ -1,12 +1,18 @@
 //! The Windows calls behind the command line.
 
 pub mod capture_advice;
+pub mod own_window;
+pub mod shell;
 pub mod window_title;
 
 use clreplay_format::Ending;
 use std::io;
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetConsoleCtrlHandler};
+
+/// Whether `debug --gdb` and `reduce --cvise` work here.
+pub const HAS_GDB_AND_CVISE: bool = false;
 
 /// Lets Ctrl-C, Ctrl-Break or the closing of the console end the workers' jobs, so that their scratch folders are
 /// cleared away.
@@ -27,4 +33,10 @@ pub fn catch_interruptions() -> io::Result<()> {
 pub fn status_of_app(ending: Ending) -> u32 {
     let (Ending::Exit(code) | Ending::Signal(code)) = ending;
     code as u32
+}
+
+/// Whether a path leads to something other than a regular file, such as `NUL`, `CON` or a pipe.
+pub fn is_device(path: &Path) -> bool {
+    let is_in_device_namespace = |path: std::path::PathBuf| path.as_os_str().as_encoded_bytes().starts_with(br"\\.\");
+    std::path::absolute(path).is_ok_and(is_in_device_namespace) || path.is_dir()
 }

@@ -43,8 +43,8 @@ pub(super) fn session(
     let (trace, mut runner) = (ExperimentTrace::new(&experiment, &[RunInput::Recorded])?.trace, experiment.runner);
     let ((its_input, commands), (output, its_output)) = (io::pipe()?, io::pipe()?);
     // Ctrl-C is to interrupt a running kernel, for which it has a handler, and not to end the session.
-    let shell = ["sh", "-c", r#"trap "" INT; exec "$@""#, "sh"].map(Into::into);
-    (runner.debugger, runner.console) = (Some(shell.into()), Some(Arc::new((its_input, its_output))));
+    let shell = crate::platform::IGNORING_INTERRUPTS.iter().map(Into::into).collect();
+    (runner.debugger, runner.console) = (Some(shell), Some(Arc::new((its_input, its_output))));
     let is_over = &AtomicBool::new(false);
     std::thread::scope(|scope| {
         // The runner ends with this thread, which closes the pipes.

@@ -146,7 +146,9 @@ impl Normalizer<'_> {
         let mut texts = Vec::new();
         if call.function.action == Action::MakeProgram {
             match state.new_program(call).code {
-                Code::Source(strings) => texts.push(("the source".into(), Text(self.trace.read_joined(&strings)?))),
+                Code::Source(strings) => {
+                    texts.push(("the source".into(), with_line_feeds(&self.trace.read_joined(&strings)?)))
+                }
                 Code::Il(blob) => texts.push(("the intermediate language".into(), digest(&[blob])?)),
                 Code::Binaries(blobs, None) => texts.push(("the binary".into(), digest(&blobs)?)),
                 _ => {}
@@ -156,8 +158,8 @@ impl Normalizer<'_> {
             let options = BuildOptions::parse(&build.options).without_includes();
             all.push((OPTIONS.into(), Text(options.to_bytes()).to_string()));
             for (path, blob) in &build.includes.files {
-                let name = Text::from(path.rsplit(|byte| *byte == b'/').next().unwrap_or_default());
-                texts.push((format!("the included file {name}").into(), Text(self.trace.read(blob)?)));
+                let name = Text::from(path.rsplit(|byte| matches!(byte, b'/' | b'\\')).next().unwrap_or_default());
+                texts.push((format!("the included file {name}").into(), with_line_feeds(&self.trace.read(blob)?)));
             }
         } else {
             return Ok(texts);
@@ -293,4 +295,9 @@ impl Normalizer<'_> {
         let Range { start, end } = access.layout.span();
         HashedBytes::new(self.trace, &snapshot.data, start - snapshot.offset..end - snapshot.offset).map(Some)
     }
+}
+
+/// A checkout on Windows often has CRLF where one on Linux has LF, and a compiler takes both alike.
+fn with_line_feeds(source: &[u8]) -> Text {
+    Text((0..source.len()).filter(|at| !source[*at..].starts_with(b"\r\n")).map(|at| source[at]).collect())
 }

@@ -149,6 +149,10 @@ impl MachineCheck {
             }
             self.devices.push(DeviceCheck { index, device, passed, failed: failure.map(|(step, _)| step) });
         }
+        if let Some(Err(Error::Worker(why))) = together {
+            self.problems.push(Problem::new("OpenCL", &SetupFault::CannotStart(why)));
+            return Ok(());
+        }
         match together.transpose()? {
             Some(Some(devices)) => {
                 let lost = targets.iter().filter(|it| !devices.iter().any(|device| is_same_driver(device, &it.device)));

@@ -32,7 +32,7 @@ impl Privacy {
     /// `identity` holds the user's home folders and names, and the machine's name.
     pub fn new(identity: &[Text]) -> Self {
         let names = identity.iter().map(|name| name.lossy().trim_end_matches('/').to_owned());
-        let replaced = |name: String| if name.starts_with('/') { (name, "~") } else { (name, "NAME") };
+        let replaced = |name: String| if name.contains(['/', '\\']) { (name, "~") } else { (name, "NAME") };
         let mut replacements: Vec<_> = names.filter(|name| name.len() > 1).map(replaced).collect();
         replacements.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
         Self { replacements }
@@ -42,15 +42,22 @@ impl Privacy {
     pub fn without_names(&self, text: &str) -> String {
         self.replacements.iter().fold(text.to_owned(), |text, (name, replacement)| {
             let (mut kept, mut rest) = (String::new(), &text[..]);
-            while let Some((before, after)) = rest.split_once(name) {
+            while let Some((before, after)) = split_at_name(rest, name) {
                 kept += before;
                 let is_in_word = kept.ends_with(char::is_alphanumeric) || after.starts_with(char::is_alphanumeric);
-                kept += if is_in_word { name } else { replacement };
+                kept += if is_in_word { &rest[before.len()..][..name.len()] } else { replacement };
                 rest = after;
             }
             kept + rest
         })
     }
+}
+
+/// A path with a drive is found in any letter case.
+fn split_at_name<'a>(text: &'a str, name: &str) -> Option<(&'a str, &'a str)> {
+    let has_drive = name.as_bytes().get(1) == Some(&b':');
+    let at = if has_drive { text.to_ascii_lowercase().find(&name.to_ascii_lowercase()) } else { text.find(name) }?;
+    Some((&text[..at], &text[at + name.len()..]))
 }
 
 #[cfg(test)]
@@ -62,6 +69,8 @@ mod tests {
         let privacy = Privacy::new(&["al", "/home/al/", "/", ""].map(Text::from));
         let text = "/home/al/lib:/home/alice:/scratch/al/local";
         assert_eq!(privacy.without_names(text), "~/lib:/home/alice:/scratch/NAME/local");
+        let privacy = Privacy::new(&["al", r"C:\Users\Al"].map(Text::from));
+        assert_eq!(privacy.without_names(r"c:\users\AL\a.dll;C:\Users\ALICE"), r"~\a.dll;C:\Users\ALICE");
     }
 
     #[test]

@@ -51,7 +51,12 @@ pub(super) fn with_cache_on(target: &Target, timeout: Duration) -> Result<TestRu
 }
 
 fn run_bare(runner: &Runner) -> Result<Option<SetupFault>, Error> {
-    Ok(app_failure(runner, runner.run_test_app(&[])?).map(SetupFault::TestAppFailed))
+    let failure = match runner.run_test_app(&[]) {
+        // On Windows, a worker can have a device that the loader does not give an app.
+        Err(Error::Worker(why)) => Some(why),
+        ran => app_failure(runner, ran?),
+    };
+    Ok(failure.map(SetupFault::TestAppFailed))
 }
 
 fn capture(runner: &Runner) -> Result<Option<SetupFault>, Error> {

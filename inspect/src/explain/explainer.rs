@@ -12,8 +12,8 @@ use crate::isolated::{self, IsolatedLaunch, failure_reason};
 use crate::run::{Rerecording, Watcher};
 use crate::trim;
 use clreplay_format::{Call, CallIndex, Trace};
+use clreplay_model::Reason;
 use clreplay_model::reasons::{ExperimentRemark, Untried};
-use clreplay_model::{Reason, recorded_device};
 use clreplay_replay::suppress::CallOrArgument;
 use clreplay_replay::{Event, Finding, Runner, Suspect};
 use rustc_hash::FxHashMap;
@@ -208,7 +208,7 @@ impl<'a> Explainer<'a> {
         let experiment = launch::guarded_experiment(&launch, runner, finding, took);
         let mut examiner = LaunchExaminer { launch: &launch, experiment, finding, diagnosis };
         let long = self.failed.long_launches.iter().find(|long| long.launch.call == examined.call);
-        let suspicion = Suspicion::new(long.zip(recorded_device(self.trace.summary())), finding, took);
+        let suspicion = Suspicion::new(self.trace, long, &runner.target.device, finding, took);
         match suspicion.map(|it| examiner.examine_slow_launch(it, oclgrind, options)).transpose()? {
             Some(true) => Ok(()),
             _ => examiner.run(oclgrind, options),

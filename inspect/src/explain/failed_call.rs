@@ -49,8 +49,9 @@ impl<'a> FailedCalls<'a> {
         let found = if finding.is_some() { finding.cloned() } else { self.find(&call, state, watcher)? };
 
         let mut launches = Vec::new();
-        if found.as_ref().is_none_or(|it| matches!(it.verdict, Verdict::Error | Verdict::Hang)) {
-            let long = long_launch::at(trace, index)?;
+        if found.as_ref().is_none_or(|it| matches!(it.verdict, Verdict::Error | Verdict::Hang | Verdict::Crash)) {
+            let mut long = long_launch::at(trace, index)?;
+            long.retain(|long| long.status.is_none() || found.as_ref().is_none_or(|it| it.verdict != Verdict::Crash));
             // A launch that the user has chosen is examined by itself.
             launches.extend(long.iter().filter(|_| finding.is_some() || !call.is_launch()).map(|it| it.launch.clone()));
             self.long_launches.extend(long);
@@ -62,6 +63,10 @@ impl<'a> FailedCalls<'a> {
         let diagnosis = &mut Diagnosis::new(explanation, Suspect::from(&call));
         if repeated > 0 {
             diagnosis.not_tried("repeated launches", Untried::SameShape(repeated));
+        }
+        let may_differ = found.as_ref().is_none_or(|it| it.verdict == Verdict::Differs);
+        if let Some(time) = long_launch::time_past_tdr(trace, &call).filter(|_| may_differ) {
+            diagnosis.remark(ExperimentRemark::TdrPossible(time));
         }
         let Some(finding) = found else {
             if !call.is_launch() {

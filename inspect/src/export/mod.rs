@@ -38,15 +38,19 @@ use std::path::Path;
 /// The file by which a folder is known to hold an export, and the words that it has in every version.
 const MARKER: (&str, &str) = ("support/support.h", "#define CLREPLAY_SUPPORT_H");
 
-const SUPPORT_FILES: [(&str, &str); 8] = [
+const SUPPORT_FILES: [(&str, &str); 12] = [
     ("Makefile", include_str!("c/Makefile")),
     ("CMakeLists.txt", include_str!("c/CMakeLists.txt")),
+    ("run.cmake", include_str!("c/run.cmake")),
     (MARKER.0, include_str!("c/support.h")),
     ("support/compare.c", include_str!("c/compare.c")),
     ("support/device.c", include_str!("c/device.c")),
     ("support/files.c", include_str!("c/files.c")),
     ("support/memory.c", include_str!("c/memory.c")),
     ("support/run.c", include_str!("c/run.c")),
+    ("support/system.h", include_str!("c/system.h")),
+    ("support/posix.c", include_str!("c/platform/linux/posix.c")),
+    ("support/windows.c", include_str!("c/platform/windows/windows.c")),
 ];
 
 /// Why a trace was not exported.

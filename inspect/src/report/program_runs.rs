@@ -1,12 +1,12 @@
 //! Builds a bundle's C program, and runs it on each device at hand.
 
 use super::Error;
-use crate::describe;
+use crate::{describe, platform};
 use clreplay_model::reasons::ProgramNote;
 use clreplay_replay::{Runner, signal_name};
 use serde::Serialize;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 /// What a run may take beyond the timeout of one call. A launch is repeated for up to 10 s.
@@ -76,8 +76,9 @@ impl ProgramRuns {
 }
 
 fn build(folder: &Path) -> Result<(), String> {
-    let made = Command::new("make").arg("-C").arg(folder).env_remove("MAKEFLAGS").stdin(Stdio::null()).output();
-    let made = made.map_err(|error| format!("cannot run `make`: {error}"))?;
+    let mut command = platform::build_command(folder);
+    let made = command.stdin(Stdio::null()).output();
+    let made = made.map_err(|error| format!("cannot run `{}`: {error}", command.get_program().display()))?;
     let log = String::from_utf8_lossy(&made.stderr);
     let first_error = crate::logs::errors(&log).next().or(log.lines().next()).unwrap_or_default();
     if made.status.success() { Ok(()) } else { Err(crate::logs::clipped(first_error, MAX_MESSAGE_LENGTH)) }
@@ -85,7 +86,7 @@ fn build(folder: &Path) -> Result<(), String> {
 
 fn run(runner: &Runner, folder: &Path) -> Result<ProgramRun, Error> {
     let timeout = runner.settings.timeout.saturating_add(EXTRA_TIME);
-    let (result, message) = match runner.run_exported(&folder.join("reproducer"), timeout) {
+    let (result, message) = match runner.run_exported(&folder.join(platform::EXPORTED_PROGRAM), timeout) {
         Ok((Some(status), output)) => ending(status, &output.lossy()),
         Ok((None, _)) => (RunResult::CannotTell, format!("it was stopped after {} s", timeout.as_secs())),
         Err(error @ clreplay_replay::Error::Interrupted) => return Err(crate::run::Error::from(error).into()),

@@ -4,7 +4,7 @@
 //! `include/5e6f7a8b/filter.h` for an included file or a header. So a folder fits every trace that has those texts.
 
 use super::{Source, gather, modules};
-use clreplay_format::{Damage, Text, Trace, block_hash};
+use clreplay_format::{Damage, Text, Trace, block_hash, is_portable_file_name};
 use clreplay_model::readable_kernel_name;
 use clreplay_source::{BuildOptions, ParsedProgram, SpirvModule};
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,7 +42,8 @@ fn file_name(path: &[u8]) -> String {
     let last = path.rsplit(|byte| b"/\\".contains(byte)).next().unwrap_or_default();
     let safe = |c: char| if c.is_alphanumeric() || "._-".contains(c) { c } else { '_' };
     let name: String = String::from_utf8_lossy(last).chars().map(safe).take(MAX_NAME).collect();
-    if name.is_empty() || name.starts_with(['.', '-']) { format!("_{name}") } else { name }
+    let name = name.strip_suffix('.').map_or(name.clone(), |start| format!("{start}_"));
+    if name.starts_with(['.', '-']) || !is_portable_file_name(name.as_bytes()) { format!("_{name}") } else { name }
 }
 
 /// A kernel's name without namespaces and template arguments, as a file's name.
@@ -74,10 +75,12 @@ impl Source {
         let path = folder.join(self.path());
         let write = || {
             let parent = path.parent().unwrap_or(folder);
-            fs::create_dir_all(parent)?;
-            if !parent.canonicalize()?.starts_with(folder.canonicalize()?) {
-                return Err(io::Error::other("a symbolic link leads out of the folder"));
+            for link in parent.ancestors().take_while(|it| *it != folder).filter(|it| it.is_symlink()) {
+                if !link.canonicalize()?.starts_with(folder.canonicalize()?) {
+                    return Err(io::Error::other("a symbolic link leads out of the folder"));
+                }
             }
+            fs::create_dir_all(parent)?;
             match fs::File::create_new(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                     Ok(normalized(&fs::read(&path)?) != normalized(&self.text))
@@ -138,7 +141,9 @@ fn original_of<'a>(path: &Path, originals: &BTreeMap<String, &'a Source>) -> Opt
     let as_program = || originals.get(&name.strip_suffix(".cl")?.rsplit('-').next()?.to_ascii_lowercase());
     let as_include = || {
         let source = originals.get(&path.parent()?.file_name()?.to_str()?.to_ascii_lowercase())?;
-        source.included_as.iter().any(|path| file_name(path) == name).then_some(source)
+        // Earlier versions gave a file that is named like a device no underscore.
+        let is_named = |path: &Text| [name, &format!("_{name}")].contains(&&file_name(path)[..]);
+        source.included_as.iter().any(is_named).then_some(source)
     };
     as_include().or_else(as_program).copied()
 }
@@ -164,4 +169,16 @@ fn normalized(text: &[u8]) -> Vec<u8> {
     let lines = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_inclusive(|&byte| byte == b'\n');
     let parts = lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |line| [line, b"\n"]));
     parts.flatten().copied().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::file_name;
+
+    #[test]
+    fn a_name_is_never_a_device_a_stream_or_another_folder() {
+        let paths = [r"C:\a b\filter.h", "/src/aux.h", r"..\CON", "C:x.h:stream", r"a\..", "a.", "", "COM¹.h"];
+        let names = ["filter.h", "_aux.h", "_CON", "C_x.h_stream", "_._", "a_", "_", "_COM¹.h"];
+        assert_eq!(paths.map(|path| file_name(path.as_bytes())), names);
+    }
 }

@@ -32,6 +32,9 @@ clreplay_format::coded_enum! {
         "launch-quick-here" QuickHere(recorded: Duration, here: Duration) =>
             "the launch was enqueued {:.1} s before the recorded failure, but takes only {:.3} s on this device, so \
             nothing shows that a watchdog ended it", recorded.as_secs_f64(), here.as_secs_f64();
+        "tdr-possible" TdrPossible(recorded: Duration) =>
+            "in the recording the launch runs for {:.1} s, and Windows resets a GPU that is busy for 2 s (TDR). Some drivers \
+            then report success with partial results, so also try shorter launches or a greater TdrDelay", recorded.as_secs_f64();
         "binary-without-source" BinaryWithoutSource =>
             "the app loads a program binary whose source is not in the trace, so a stale binary from its cache cannot \
             be told from a good one; compare it with a fresh build, by `diff` or with the source in --sources";

@@ -54,6 +54,10 @@ clreplay_format::coded_enum! {
 impl SetupFault {
     /// What the user can do about it.
     pub fn advice(&self) -> &'static str {
+        crate::platform::own_advice(self.code()).unwrap_or_else(|| self.general_advice())
+    }
+
+    fn general_advice(&self) -> &'static str {
         match self {
             Self::VendorsUnreadable(_) => "make the folder readable, or correct OCL_ICD_VENDORS or OPENCL_VENDOR_PATH",
             Self::IcdUnreadable(_) => "make the file readable, or remove it if its driver is no longer installed",

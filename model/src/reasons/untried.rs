@@ -43,7 +43,7 @@ clreplay_format::coded_enum! {
         "undefined-behaviour-found" UndefinedBehaviour => "the kernel's undefined behaviour could explain any change";
         "results-not-repeatable" NotRepeatable => "the results vary between runs even with the same build options";
         "sub-group-size-fixed" FixedSubGroupSize => "this device cannot be told which size of sub-group to use";
-        "oclgrind-missing" OclgrindMissing => "`oclgrind` is not on the PATH; get it with `apt install oclgrind`";
+        "oclgrind-missing" OclgrindMissing => "`oclgrind` is not on the PATH; {}", crate::platform::OCLGRIND_ADVICE;
         "oclgrind-disabled" OclgrindDisabled => "--oclgrind-time is 0";
         "oclgrind-timeout" OclgrindTimeout(seconds: f64) =>
             "only part of the launch was simulated in {seconds} s; allow more with --oclgrind-time";

@@ -122,11 +122,10 @@ impl Runner {
         }
         let recorded = recorded_failure(&call, trace.summary(), self.settings.timeout);
         Ok(Finding {
-            signal,
             seen_in: Some(if recorded.is_some_and(|it| it.verdict == verdict) { SeenIn::Both } else { SeenIn::Replay }),
             launch: call.is_launch().then(|| worker.heartbeat.counts().launches),
             log: Some(worker.stderr()).filter(|lines| !lines.is_empty()),
-            ..Finding::new(verdict, &call).with_reason(reason)
+            ..Finding::new(verdict, &call).with_reason(reason).with_signal(signal)
         })
     }
 

@@ -8,11 +8,14 @@ use crate::explain::launch::LaunchExaminer;
 use crate::explain::oclgrind::Oclgrind;
 use crate::explain::{Cause, Error, Options};
 use crate::isolated::{Area, Experiment, RunInput, RunResult, is_seen_here};
-use crate::run::long_launch::{LongLaunch, SHORTEST_WATCHDOG, means_lost_device};
-use clreplay_format::{Device, Moment};
+use crate::platform::HAS_TDR;
+use crate::run::long_launch::{
+    LongLaunch, SHORTEST_WATCHDOG, TDR_DELAY, is_gpu, is_recorded_under_tdr, means_lost_device,
+};
+use clreplay_format::{Device, Moment, Trace};
 use clreplay_model::reasons::{ExperimentRemark, Untried};
+use clreplay_model::recorded_device;
 use clreplay_replay::{Event, Finding, Verdict};
-use opencl_sys as cl;
 use std::time::{Duration, Instant};
 
 const TIMING: &str = "the launch's time";
@@ -20,25 +23,42 @@ const TIMING: &str = "the launch's time";
 /// The guard zones hold a byte that kernels seldom write, as they do zero.
 const GUARD_FILL: u8 = 0x4B;
 
+const TDR_EVIDENCE: [&str; 2] = [
+    "so Windows has probably reset the GPU (TDR), as it does by default when that is busy for 2 s",
+    r"to confirm it, set the DWORD TdrDelay in HKLM\SYSTEM\CurrentControlSet\Control\GraphicsDrivers to more seconds, and restart",
+];
+
 /// Why a launch is suspected.
 pub(in crate::explain) struct Suspicion<'a> {
     /// What the recording shows, with the recorded device.
     recorded: Option<(&'a LongLaunch, &'a Device)>,
     /// Whether this device is lost too when the launch runs alone.
     fails_here: bool,
+    /// Whether the suspect is Windows, as opposed to a driver's own watchdog.
+    is_tdr: bool,
 }
 
 impl<'a> Suspicion<'a> {
-    /// Run alone, the launch gave `finding` and `took` this long, with its build.
+    /// Run alone on `device`, the launch gave `finding` and `took` this long, with its build.
     pub fn new(
-        recorded: Option<(&'a LongLaunch, &'a Device)>,
+        trace: &'a Trace,
+        long: Option<&'a LongLaunch>,
+        device: &Device,
         finding: Option<&Finding>,
         took: Duration,
     ) -> Option<Self> {
-        let loses_device =
-            |it: &Finding| it.kernel.is_some() && is_seen_here(it) && it.code.is_some_and(means_lost_device);
+        let (recorded, has_tdr) = (long.zip(recorded_device(trace.summary())), HAS_TDR && is_gpu(device));
+        let loses_device = |it: &Finding| {
+            let dies = has_tdr && it.verdict == Verdict::Crash && took >= TDR_DELAY;
+            it.kernel.is_some() && is_seen_here(it) && (dies || it.code.is_some_and(means_lost_device))
+        };
         let fails_here = finding.is_some_and(loses_device);
-        (recorded.is_some() || (fails_here && took >= SHORTEST_WATCHDOG)).then_some(Self { recorded, fails_here })
+        let is_tdr = (fails_here && has_tdr) || (recorded.is_some() && is_recorded_under_tdr(trace));
+        (recorded.is_some() || (fails_here && took >= SHORTEST_WATCHDOG)).then_some(Self {
+            recorded,
+            fails_here,
+            is_tdr,
+        })
     }
 }
 
@@ -67,7 +87,7 @@ impl LaunchExaminer<'_, '_> {
     /// fails in another way, so that the usual experiments are wanted.
     pub(in crate::explain) fn examine_slow_launch(
         &mut self,
-        Suspicion { recorded, fails_here }: Suspicion,
+        Suspicion { recorded, fails_here, is_tdr }: Suspicion,
         oclgrind: Option<&Oclgrind>,
         options: Options,
     ) -> Result<bool, Error> {
@@ -77,6 +97,9 @@ impl LaunchExaminer<'_, '_> {
         let here = match &run {
             RunResult::Finished(..) => format!("on this device it finishes in {seconds:.2} s"),
             RunResult::Failed(Verdict::Error, why) => format!("on this device it runs for {seconds:.2} s, then {why}"),
+            RunResult::Failed(Verdict::Crash, why) if fails_here && is_tdr && time >= TDR_DELAY => {
+                format!("on this device it runs for {seconds:.2} s, then {why}")
+            }
             RunResult::Failed(Verdict::Hang, _) => {
                 format!("on this device it has not ended after {seconds:.0} s, so it may never end")
             }
@@ -108,23 +131,34 @@ impl LaunchExaminer<'_, '_> {
         };
         let lines = recorded.map(|(long, _)| recorded_evidence(long)).into_iter().chain([here, memory.into()]);
         lines.for_each(|line| _ = self.diagnosis.blame(Cause::Watchdog, line));
-        self.diagnosis.blame(Cause::Watchdog, "so the driver's watchdog has probably ended it for running too long");
+        let general = ["so the driver's watchdog has probably ended it for running too long"];
+        let conclusion = if is_tdr { &TDR_EVIDENCE[..] } else { &general };
+        conclusion.iter().for_each(|line| _ = self.diagnosis.blame(Cause::Watchdog, *line));
         Ok(true)
     }
 
     /// Whether the recorded time was the launch's own, and not that of a compiler, of earlier commands or of the app.
     fn confirms(&self, long: &LongLaunch, recorded: &Device, run: &RunResult, time: Duration) -> bool {
-        let is_gpu = recorded.info.number(cl::CL_DEVICE_TYPE).unwrap_or(0) & cl::CL_DEVICE_TYPE_GPU != 0;
         let is_other_device = recorded.name() != self.experiment.runner.target.device.name();
         // A GPU's driver compiles beforehand, so a launch that was timed by itself took that long, however fast this
         // device is.
-        let was_timed_alone = long.failed == long.launch && is_gpu && is_other_device && run.memory().is_some();
+        let was_timed_alone = long.failed == long.launch
+            && long.status.is_some()
+            && is_gpu(recorded)
+            && is_other_device
+            && run.memory().is_some();
         time >= SHORTEST_WATCHDOG / 2 || was_timed_alone
     }
 }
 
 fn recorded_evidence(LongLaunch { launch, time, failed, status }: &LongLaunch) -> String {
     let seconds = time.as_secs_f64();
+    let Some(status) = status else {
+        return format!(
+            "in the recording the launch runs for up to {seconds:.1} s, then the app dies in call {}",
+            failed.call
+        );
+    };
     if failed == launch {
         return format!("in the recording the launch runs for {seconds:.1} s, then fails with {status}");
     }

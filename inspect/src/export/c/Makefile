@@ -3,7 +3,7 @@ CFLAGS ?= -std=c99 -g -Wall -Wextra
 LDLIBS ?= -lOpenCL
 SOURCES = main.c $(wildcard support/*.c)
 
-reproducer: $(SOURCES) support/support.h
+reproducer: $(SOURCES) $(wildcard support/*.h)
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(SOURCES) $(LDLIBS) -lm
 
 run: reproducer

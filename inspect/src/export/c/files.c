@@ -9,6 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef HAS_FOLDER_H
+#include "folder.h"
+#endif
+
 enum { RUN_HEADER = 16, MAX_KEPT_FILES = 64, MAX_KEPT_BYTES = 256 << 20 };
 
 struct file {
@@ -34,7 +38,7 @@ void find_files_beside(const char *program) {
 }
 
 void require_in_working_folder(const char *name) {
-    FILE *file = fopen(name, "rb");
+    FILE *file = open_to_read(name);
     if (!file) stop(CANNOT_TELL, "cannot read %s; run this program in its own folder", name);
     else fclose(file);
 }
@@ -42,8 +46,8 @@ void require_in_working_folder(const char *name) {
 static FILE *open_sized(const char *name, size_t *size) {
     char *path = allocate((size_t)folder_length + strlen(name), 1);
     sprintf(path, "%.*s%s", folder_length, folder, name);
-    FILE *file = fopen(path, "rb");
-    const long length = file && !fseek(file, 0, SEEK_END) ? ftell(file) : -1;
+    FILE *file = open_to_read(path);
+    const long long length = file ? seek(file, 0, SEEK_END) : -1;
     if (length < 0) stop(CANNOT_TELL, "cannot read %s", path);
     free(path);
     *size = length < 0 ? 0 : (size_t)length;
@@ -51,7 +55,7 @@ static FILE *open_sized(const char *name, size_t *size) {
 }
 
 static void read_and_close(FILE *file, const char *name, size_t from, size_t size, unsigned char *bytes) {
-    if (fseek(file, (long)from, SEEK_SET) || fread(bytes, 1, size, file) != size)
+    if (seek(file, (long long)from, SEEK_SET) < 0 || fread(bytes, 1, size, file) != size)
         stop(CANNOT_TELL, "cannot read %s", name);
     fclose(file);
 }

@@ -1,12 +1,6 @@
 /* Follows the program from call to call, so that an error, a crash or a hang is reported with its place. */
-#if defined(__unix__) || defined(__APPLE__)
-#define _POSIX_C_SOURCE 200809L
-#include <unistd.h>
-#endif
-
 #include "support.h"
 
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,47 +25,25 @@ static int failure = FAILED;
 
 static const char *heading(int code) { return code == FAILED ? "FAILED" : "cannot tell"; }
 
-static void report_and_exit(const char *what) {
-#ifdef _POSIX_C_SOURCE
+void report_and_exit(const char *what) {
     const char *parts[] = {heading(failure), ": ", current_call, ": ", what, "\n"};
-    for (int i = 0; i < 6 && write(STDOUT_FILENO, parts[i], strlen(parts[i])) > 0; i++) continue;
-#else
-    printf("%s: %s: %s\n", heading(failure), current_call, what);
-#endif
-    _Exit(failure);
+    for (int i = 0; i < 6; i++) print_unbuffered(parts[i]);
+    exit_now(failure);
 }
 
-static void on_signal(int number) {
-    report_and_exit(number == SIGSEGV ? "crashed (SIGSEGV)" : number == SIGABRT ? "crashed (SIGABRT)" : "crashed");
-}
+void report_hang(void) { report_and_exit("hung: the call took longer than the timeout in `settings`"); }
 
 /* A driver that calls exit(0) must not make the run pass. */
-static void on_exit_call(void) {
+void report_early_exit(void) {
     if (!is_ending) report_and_exit("the driver ended the process");
 }
 
-#ifdef _POSIX_C_SOURCE
-static void on_alarm(int number) {
-    (void)number;
-    report_and_exit("hung: the call took longer than the timeout in `settings`");
-}
-
-static void restart_timeout(void) {
-    signal(SIGALRM, on_alarm);
-    alarm(settings.timeout);
-}
-#else
-static void restart_timeout(void) {}
-#endif
-
 void begin(int argc, char **argv) {
     setvbuf(stdout, NULL, _IONBF, 0);
-    find_files_beside(argv[0]);
-    /* Drivers that handle faults of their own come later, and pass on the others. */
-    const int faults[] = {SIGSEGV, SIGABRT, SIGILL};
-    for (int i = 0; i < 3; i++) signal(faults[i], on_signal);
+    find_files_beside(own_path(argv[0]));
+    catch_crashes();
     choose_device(argc > 1 ? argv[1] : "");
-    atexit(on_exit_call);
+    catch_exits();
 }
 
 int end(void) {
@@ -95,7 +67,7 @@ void enter(cl_ulong number, const char *call) {
     const size_t used = strlen(current_call);
     if (current_round > 1) snprintf(current_call + used, sizeof current_call - used, ", round %lu", current_round);
     free_scratch();
-    restart_timeout();
+    restart_timeout(settings.timeout);
 }
 
 void before_call(cl_ulong number) {
@@ -111,7 +83,7 @@ void stop(int code, const char *format, ...) {
     printf("\n");
     va_end(arguments);
     /* A driver in this state may hang or crash in its own exit handlers. */
-    _Exit(code);
+    exit_now(code);
 }
 
 void require(cl_int result, const char *doing) {

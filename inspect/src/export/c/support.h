@@ -12,6 +12,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "system.h"
+
 enum { PASSED = 0, FAILED = 1, CANNOT_TELL = 2 };
 
 /* ---- The run (run.c) ---- */

@@ -14,11 +14,11 @@ const COMMON_WORDS: &str = "kernel global local constant private generic read_on
     atomic float double half char short long uchar ushort uint ulong vector sub_group work_group pipe event_t queue_t \
     min max abs sin cos tan exp log pow dot mix mad fma all any step sign cross length distance normalize select round \
     floor clamp convert shuffle printf pragma define include unroll attribute extension true false \
-    amd arm gpu cpu pocl mesa rusticl llvmpipe oclgrind linux home tmp data";
+    amd arm gpu cpu pocl mesa rusticl llvmpipe oclgrind linux windows public home tmp data";
 
 /// The folders whose parts are home folders, and the folders that lie in one.
-const HOME_PARENTS: [&str; 2] = ["/home/", "/Users/"];
-const HOME_CHILDREN: [&str; 3] = ["/.cache/", "/.local/", "/.config/"];
+const HOME_PARENTS: [&str; 4] = ["/home/", "/Users/", "/users/", "/USERS/"];
+const HOME_CHILDREN: [&str; 4] = ["/.cache/", "/.local/", "/.config/", "/AppData/"];
 
 /// What a path is replaced by.
 const PATH: &[u8] = b"PATH";
@@ -54,7 +54,12 @@ impl PrivateNames {
         let names = names.into_iter().map(|name| name.strip_suffix(b"/").map_or(name.clone(), Vec::from));
         let (common, mut names): (Vec<_>, Vec<_>) = names.filter(|name| !name.is_empty()).partition(is_common);
         names.sort_by_key(|name| std::cmp::Reverse(name.len()));
-        Self { names, too_common: common.len() }
+        // Windows apps keep text in UTF-16.
+        let distinct =
+            names.iter().filter_map(|name| str::from_utf8(name).ok()).filter(|it| it.len() >= DISTINCT_LENGTH);
+        let wide: Vec<Vec<u8>> =
+            distinct.map(|name| name.encode_utf16().flat_map(u16::to_le_bytes).collect()).collect();
+        Self { names: [names, wide].concat(), too_common: common.len() }
     }
 
     fn at_least(&self, length: usize) -> impl Iterator<Item = &Vec<u8>> {
@@ -82,7 +87,7 @@ impl PrivateNames {
         for (name, letter) in self.at_least(min_length).zip(b"xyzwvq".iter().cycle()) {
             for at in places(name, bytes).into_iter().flatten() {
                 bytes[at] = match bytes[at] {
-                    b'/' => b'/',
+                    kept @ (b'/' | b'\\' | b':' | 0) => kept,
                     b'A'..=b'Z' => letter.to_ascii_uppercase(),
                     _ => *letter,
                 };
@@ -98,7 +103,7 @@ impl PrivateNames {
         while let [first, after @ ..] = rest {
             let begins_word =
                 kept.last().is_none_or(|byte: &u8| byte.is_ascii_whitespace() || b"\"'`=(<[:,".contains(byte));
-            match path_length(rest).filter(|_| begins_word) {
+            match path_length(rest).or_else(|| windows_path_length(rest)).filter(|_| begins_word) {
                 Some(length) => (_, rest) = (kept.extend(PATH), &rest[length..]),
                 None => (_, rest) = (kept.push(*first), after),
             }
@@ -125,6 +130,49 @@ fn path_length(text: &[u8]) -> Option<usize> {
         length += 1 + word(length + 1).len();
     }
     (text[..length].iter().filter(|byte| **byte == b'/').count() > 1).then_some(length)
+}
+
+/// The same for a path that begins with a drive, a server, or a dot and a backslash. In a C string its backslashes are
+/// doubled, and what looks like one may be a label and escapes, as in `x:\n\t`.
+fn windows_path_length(text: &[u8]) -> Option<usize> {
+    const MAX_WORDS_IN_NAME: usize = 4;
+    let is_separator = |byte: &u8| matches!(byte, b'\\' | b'/');
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'$' | b'-' | 0x80..);
+    let (start, min_separators) = match text {
+        [b'\\', b'\\', b'?', b'\\', rest @ ..] if !rest.starts_with(br"\") => {
+            return Some(4 + windows_path_length(rest).unwrap_or(0));
+        }
+        [b'A'..=b'Z', b':', b'\\' | b'/', ..] => (2, 1),
+        [b'a'..=b'z', b':', b'\\' | b'/', ..] | [b'.', b'.', b'\\', ..] => (2, 2),
+        [b'.' | b'~', b'\\', ..] => (1, 2),
+        [b'\\', b'\\', ..] => (0, 2),
+        _ => return None,
+    };
+    let first_name = text[start..].iter().skip_while(|byte| is_separator(byte)).take_while(|byte| is_in_name(byte));
+    if first_name.take(2).count() < 2 {
+        return None;
+    }
+    let word_end = |from: usize| {
+        let ends_word = |byte: &u8| byte.is_ascii_whitespace() || b"\"'`:;,<>|\0".contains(byte);
+        from + text[from..].iter().position(ends_word).unwrap_or(text.len() - from)
+    };
+    // A folder's name may hold spaces, as `Program Files (x86)` does. An option or a sentence may follow a path too.
+    let next_word = |end: &usize| {
+        let is_more = text.get(*end) == Some(&b' ') && !matches!(text.get(end + 1..end + 3), Some([b'-', b'A'..=b'z']));
+        is_more.then(|| word_end(end + 1))
+    };
+    let mut length = word_end(start);
+    while let Some(end) = std::iter::successors(next_word(&length), next_word)
+        .take(MAX_WORDS_IN_NAME)
+        .find(|end| text[length..*end].iter().any(is_separator))
+    {
+        length = end;
+    }
+    // The last backslash may escape a quote.
+    length -= text[..length].iter().rev().take_while(|byte| matches!(byte, b'\\' | b')')).count();
+    let separators =
+        text[..length].chunk_by(|a, b| is_separator(a) == is_separator(b)).filter(|it| is_separator(&it[0]));
+    (separators.count() >= min_separators).then_some(length)
 }
 
 /// Where a name stands in some bytes.
@@ -160,9 +208,12 @@ fn texts_with_paths(trace: &Trace) -> BTreeSet<Text> {
 
 /// The home folders that the paths in a text lie in.
 fn home_folders(text: &str) -> Vec<Vec<u8>> {
+    if text.contains(r":\") || text.contains(r"\Users\") {
+        return home_folders(&text.replace(r"\\", "/").replace('\\', "/"));
+    }
     let under_parent = HOME_PARENTS.iter().flat_map(|parent| text.match_indices(parent)).map(|(at, parent)| {
         let after = &text[at + parent.len()..];
-        let length = after.find(['/', '"', '\'', ':']).or(after.find(' ')).unwrap_or(after.len());
+        let length = after.find(['/', '"', '\'', ':', ';']).or(after.find(' ')).unwrap_or(after.len());
         &text[at..at + parent.len() + length]
     });
     let over_child = HOME_CHILDREN.iter().flat_map(|child| text.match_indices(child)).filter_map(|(end, _)| {
@@ -197,6 +248,26 @@ mod tests {
         let removed = |text| PrivateNames::default().removed_from_str(text);
         assert_eq!(removed("error: /srv/My Work/a.cl:3:1: in '~/b/c.h'"), "error: PATH:3:1: in 'PATH'");
         assert_eq!(removed("a /b + c/d/e /2.0f/x // f"), "a /b + c/d/e /2.0f/x // f");
+    }
+
+    #[test]
+    fn windows_paths_go_and_escapes_stay() {
+        let removed = |text| PrivateNames::default().removed_from_str(text);
+        assert_eq!(removed(r"C:\Program Files (x86)\My Own App\a.cl:3:1: in 'd:/b/c.h'"), "PATH:3:1: in 'PATH'");
+        assert_eq!(
+            removed(r#"-DA=\"D:\\work\" -DB=\\server\share -DC=\\?\C:\ab\c ..\ab\c"#),
+            r#"-DA=\"PATH\" -DB=PATH -DC=PATH PATH"#
+        );
+        assert_eq!(removed(r#""x:\n\t" L:\n\tmov c:/2"#), r#""x:\n\t" L:\n\tmov c:/2"#);
+    }
+
+    #[test]
+    fn a_windows_user_is_found_and_goes_from_utf_16_too() {
+        let found = home_folders(r#"-IC:\Users\Jane Doe\src -DLOG="d:\\profiles\\kim\\AppData\\x""#);
+        assert_eq!(found, [&b"/Users/Jane Doe"[..], b"/profiles/kim"]);
+        let mut data = *b"\x07\0M\0a\0r\0i\0a\0";
+        PrivateNames::for_test(&["maria"]).overwrite_in_data(&mut data);
+        assert_eq!(&data, b"\x07\0Y\0y\0y\0y\0y\0");
     }
 
     #[test]

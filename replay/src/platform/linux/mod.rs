@@ -40,6 +40,12 @@ pub(crate) const LOADER_NAMES: &[&str] = &[LOADER, "libOpenCL.so"];
 /// What to do on a machine without a loader.
 pub(crate) const LOADER_ADVICE: &str = "install a driver, such as `pocl-opencl-icd`";
 
+/// What to do on one without a device.
+pub(crate) const NO_DEVICE_ADVICE: &str = "Install your GPU's OpenCL driver, or `pocl-opencl-icd` to run on the CPU";
+
+/// What confines a worker, in words.
+pub const CONFINEMENT: &str = "Landlock and seccomp";
+
 /// Whether [`show_one_driver`] keeps the loader from the others.
 pub(crate) const LOADER_SHOWS_ONE_DRIVER: bool = true;
 

@@ -43,6 +43,13 @@ pub(crate) const LOADER_NAMES: &[&str] = &[LOADER];
 /// What to do on a machine without a loader.
 pub(crate) const LOADER_ADVICE: &str = "install the driver from your GPU's vendor, or Intel's CPU Runtime for OpenCL";
 
+/// What to do on one without a device.
+pub(crate) const NO_DEVICE_ADVICE: &str =
+    "Install the driver from your GPU's vendor, or Intel's CPU Runtime for OpenCL";
+
+/// What confines a worker, in words.
+pub const CONFINEMENT: &str = "job object and restricted token, which leave your files readable and the network open";
+
 /// Whether [`show_one_driver`] keeps the loader from the others. It always loads those in the registry.
 pub(crate) const LOADER_SHOWS_ONE_DRIVER: bool = false;
 

@@ -8,7 +8,9 @@ use std::os::windows::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use windows_registry::{LOCAL_MACHINE, Type};
-use windows_sys::Win32::Storage::Packaging::Appx::{GetPackagePathByFullName, GetPackagesByPackageFamily};
+
+type GetPackages = unsafe extern "system" fn(*const u16, *mut u32, *mut *mut u16, *mut u32, *mut u16) -> u32;
+type GetPackagePath = unsafe extern "system" fn(*const u16, *mut u32, *mut u16) -> u32;
 
 const VENDORS: &str = r"SOFTWARE\Khronos\OpenCL\Vendors";
 
@@ -38,12 +40,16 @@ fn compatibility_pack() -> Option<PathBuf> {
     let (family, mut packages) = (wide(COMPATIBILITY_PACK), [null_mut(); 16]);
     let (mut names, mut folder) = ([0; 4096], [0; 1024]);
     let [mut count, mut names_length, mut length] = [packages.len(), names.len(), folder.len()].map(|it| it as u32);
-    // SAFETY: each list is as long as its call is told. The first call points `packages` into `names`.
+    // SAFETY: these are the functions' signatures, and each list is as long as its call is told. The first call points
+    // `packages` into `names`. A system without packages, such as Wine, lacks the functions.
     let is_found = unsafe {
+        let system = libloading::Library::new("kernel32.dll").ok()?;
+        let packages_of = system.get::<GetPackages>("GetPackagesByPackageFamily").ok()?;
+        let path_of = system.get::<GetPackagePath>("GetPackagePathByFullName").ok()?;
         let (list, names) = (packages.as_mut_ptr(), names.as_mut_ptr());
-        GetPackagesByPackageFamily(family.as_ptr(), &mut count, list, &mut names_length, names) == 0
+        packages_of(family.as_ptr(), &mut count, list, &mut names_length, names) == 0
             && count > 0
-            && GetPackagePathByFullName(packages[0], &mut length, folder.as_mut_ptr()) == 0
+            && path_of(packages[0], &mut length, folder.as_mut_ptr()) == 0
     };
     let folder = folder.split(|unit| *unit == 0).next().filter(|_| is_found)?;
     Some(Path::new(&OsString::from_wide(folder)).join(r"x64\OpenCLOn12.dll"))

@@ -2,15 +2,18 @@
 
 use super::{checked, wide};
 use std::ffi::c_void;
+use std::fs::File;
 use std::io;
+use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
-use windows_sys::Win32::Foundation::{GENERIC_ALL, LocalFree};
+use windows_sys::Win32::Foundation::{GENERIC_ALL, LUID, LocalFree};
 use windows_sys::Win32::Security::Authorization::{
-    ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1, SE_FILE_OBJECT, SetNamedSecurityInfoW,
+    ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1, SE_FILE_OBJECT, SetSecurityInfo,
 };
 use windows_sys::Win32::Security::*;
+use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_GENERIC_READ, WRITE_OWNER};
 use windows_sys::Win32::System::SystemServices::SE_GROUP_INTEGRITY;
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
@@ -44,26 +47,32 @@ pub(super) fn restricted_token() -> io::Result<OwnedHandle> {
     let disabled = SID_AND_ATTRIBUTES { Sid: administrators.as_mut_ptr().cast(), Attributes: 0 };
     let access = TOKEN_DUPLICATE | TOKEN_QUERY | TOKEN_ASSIGN_PRIMARY | TOKEN_ADJUST_DEFAULT;
     let (mut own, mut restricted) = (null_mut(), null_mut());
-    // SAFETY: each call fills its handle if it succeeds, and nothing else owns that. The one SID outlives the call.
+    // SAFETY: each call fills its handle if it succeeds, and nothing else owns that. The lists outlive the call.
     let token = unsafe {
         checked(OpenProcessToken(GetCurrentProcess(), access, &mut own))?;
-        let (own, flags) = (OwnedHandle::from_raw_handle(own), DISABLE_MAX_PRIVILEGE);
-        checked(CreateRestrictedToken(
-            own.as_raw_handle(),
-            flags,
-            1,
-            &disabled,
-            0,
-            null(),
-            0,
-            null(),
-            &mut restricted,
-        ))?;
+        let own = OwnedHandle::from_raw_handle(own);
+        let removed = removable_privileges(&own)?;
+        let (count, list) = (removed.len() as u32, removed.as_ptr());
+        checked(CreateRestrictedToken(own.as_raw_handle(), 0, 1, &disabled, count, list, 0, null(), &mut restricted))?;
         OwnedHandle::from_raw_handle(restricted)
     };
     give_new_objects_to_user(&token)?;
     let label = SID_AND_ATTRIBUTES { Sid: low.as_mut_ptr().cast(), Attributes: SE_GROUP_INTEGRITY as u32 };
     set(&token, TokenIntegrityLevel, &TOKEN_MANDATORY_LABEL { Label: label }).map(|()| token)
+}
+
+/// All of a token's privileges but the one that everybody has, to pass through folders that they may not list.
+fn removable_privileges(token: &OwnedHandle) -> io::Result<Vec<LUID_AND_ATTRIBUTES>> {
+    let (mut answer, mut kept) = ([0u32; 1024], LUID::default());
+    let (size, list) = (size_of_val(&answer) as u32, answer.as_mut_ptr().cast::<TOKEN_PRIVILEGES>());
+    // SAFETY: the buffer is as large as the call is told, and then holds as many privileges as it says.
+    let all = unsafe {
+        checked(LookupPrivilegeValueW(null(), SE_CHANGE_NOTIFY_NAME, &mut kept))?;
+        checked(GetTokenInformation(token.as_raw_handle(), TokenPrivileges, list.cast(), size, &mut 0))?;
+        let first = (&raw const (*list).Privileges).cast::<LUID_AND_ATTRIBUTES>();
+        std::slice::from_raw_parts(first, (*list).PrivilegeCount as usize)
+    };
+    Ok(all.iter().filter(|it| it.Luid.LowPart != kept.LowPart).copied().collect())
 }
 
 fn set<T>(token: &OwnedHandle, class: TOKEN_INFORMATION_CLASS, value: &T) -> io::Result<()> {
@@ -89,15 +98,18 @@ fn give_new_objects_to_user(token: &OwnedHandle) -> io::Result<()> {
 
 /// Lets processes at low integrity write in a folder, and in all that it holds.
 pub(super) fn allow_writes(folder: &Path) -> io::Result<()> {
-    let (path, low) = (wide(folder.canonicalize()?), wide("S:(ML;OICI;NW;;;LW)"));
+    let access = FILE_GENERIC_READ | WRITE_OWNER;
+    let folder = File::options().access_mode(access).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(folder)?;
+    let low = wide("S:(ML;OICI;NW;;;LW)");
     let (mut descriptor, mut label): (*mut c_void, _) = (null_mut(), null_mut());
-    // SAFETY: both texts end in a zero. The label lies in the descriptor, which is freed after its last use.
+    // SAFETY: the text ends in a zero. The label lies in the descriptor, which is freed after its last use.
     let status = unsafe {
         let parse = ConvertStringSecurityDescriptorToSecurityDescriptorW;
         checked(parse(low.as_ptr(), SDDL_REVISION_1, &mut descriptor, null_mut()))?;
         GetSecurityDescriptorSacl(descriptor, &mut 0, &mut label, &mut 0);
         let part = LABEL_SECURITY_INFORMATION;
-        let status = SetNamedSecurityInfoW(path.as_ptr(), SE_FILE_OBJECT, part, null_mut(), null_mut(), null(), label);
+        let status =
+            SetSecurityInfo(folder.as_raw_handle(), SE_FILE_OBJECT, part, null_mut(), null_mut(), null(), label);
         LocalFree(descriptor);
         status
     };
