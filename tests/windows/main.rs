@@ -6,5 +6,10 @@
 mod capture;
 mod capture_files;
 mod capture_processes;
+mod commands;
+mod drivers;
+mod export;
 mod real_apps;
+mod replay;
+mod replay_watchdog;
 mod set_up;

@@ -104,8 +104,11 @@ impl Run {
     /// The command as it would be started, in a process group of its own, for tests that need more control.
     pub fn into_command(mut self) -> Command {
         if self.system == System::Windows && !self.layers.is_empty() {
-            // `tests/harness/c/layer_list.c` reads this.
-            self.command.env("TEST_OPENCL_LAYERS", Vec::from_iter(self.layers.iter().map(windows::path)).join(";"));
+            // A worker puts on layers by itself. An app gets them through `tests/harness/c/layer_list.c`.
+            let words = Vec::from_iter(self.command.get_args().map(OsStr::to_string_lossy));
+            let runs_workers = words.windows(2).any(|it| it[0].ends_with("clreplay.exe") && it[1] != "capture");
+            let variable = if runs_workers { "OPENCL_LAYERS" } else { "TEST_OPENCL_LAYERS" };
+            self.command.env(variable, Vec::from_iter(self.layers.iter().map(windows::path)).join(";"));
         } else if !self.layers.is_empty() {
             self.command.env("OPENCL_LAYERS", env::join_paths(&self.layers).expect("no colon in the target folder"));
         }
