@@ -13,5 +13,6 @@ if ! command -v micromamba >/dev/null; then
 fi
 echo "Installing with micromamba into $folder: $*" >&2
 rm -rf "$folder"
-micromamba create --quiet --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
+# With --quiet, it would not say why it fails.
+micromamba create --yes --prefix "$folder" --override-channels --channel conda-forge "$@" >/dev/null
 echo "$folder $*" >"$folder/installed"

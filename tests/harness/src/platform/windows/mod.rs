@@ -43,7 +43,7 @@ pub fn start_own_group(command: &mut Command) {
 
 /// Ctrl-C cannot be sent to one group, but Ctrl-Break can.
 pub fn interrupt_group(leader: &Running) {
-    GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, leader.id());
+    assert!(GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, leader.id()) != 0, "the tests need a console");
 }
 
 pub fn kill_group(leader: &Running) {
