@@ -72,6 +72,13 @@ pub struct Origin {
     pub derivation: Vec<Text>,
 }
 
+impl Origin {
+    /// Whether the app ran on Windows, or under Wine.
+    pub fn is_windows(&self) -> bool {
+        self.system.starts_with(b"Windows")
+    }
+}
+
 /// A process that called OpenCL. One that replaces itself by `exec` counts as two.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Process {

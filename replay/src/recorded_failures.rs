@@ -47,6 +47,8 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
     let is_last = process.last_call.is_none_or(|last: CallIndex| last == call.index);
     let exited_here = call.outcome.is_none() && end.exiting_thread.map_or(is_last, |thread| thread == call.thread);
     let is_waiting = call.blocks_on_queue() || call.function.action == Action::Wait;
+    // On Windows a process that another one ends has an exit code too.
+    let was_terminated = summary.origin.is_windows() && end.exiting_thread.is_none();
     match end.ending {
         // Nor is one that was waiting while others went on.
         Some(Ending::Signal(signal)) if is_fault(signal) && (is_unsignalled || is_waiting && !is_last) => None,
@@ -54,7 +56,9 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
             let reason = Failure::AppCrashed(signal_name(signal));
             Some(finding(Verdict::Crash).with_reason(reason).with_signal(Some(signal)))
         }
-        Some(Ending::Exit(code)) => exited_here.then(|| finding(Verdict::Crash).with_reason(Failure::AppExited(code))),
+        Some(Ending::Exit(code)) if !was_terminated => {
+            exited_here.then(|| finding(Verdict::Crash).with_reason(Failure::AppExited(code)))
+        }
         _ => (lasted > timeout).then(|| finding(Verdict::Hang).with_reason(Failure::AppKilled(lasted))),
     }
 }

@@ -32,6 +32,14 @@ fn a_warm_cache_is_bypassed_and_left_alone() {
 }
 
 #[test]
+fn a_wrapper_cannot_turn_a_cache_on_again() {
+    let (lab, program) = (Lab::windows(), windows::program_with("processes", &["-lOpenCL-delayed"]));
+    let outcome = lab.capture(&program).arg("undo-switch").succeeds();
+    outcome.prints("switch 1, other own").prints("switch 1, other narrow").prints("switch 1, other wide");
+    lab.capture_with("--keep-caches", &program).arg("undo-switch").succeeds().prints("switch 0");
+}
+
+#[test]
 fn paths_may_be_long_and_in_any_script() {
     let lab = Lab::windows();
     let folder = ["ein Ordner 测试"; 20].join("/");

@@ -44,6 +44,15 @@ fn no_call_is_lost_to_terminate_process() {
 }
 
 #[test]
+fn on_linux_too_a_process_that_another_ends_has_hung_and_one_that_exits_has_crashed() {
+    let lab = Lab::windows();
+    lab.capture(processes()).arg("end-child").succeeds();
+    lab.linux().bisect().args("--timeout 2").reports(json!({"verdict": "hang", "function": "clWaitForEvents"}));
+    lab.capture(windows::program("chain")).fault("launch-exit kernel=wave status=1").exits(1);
+    lab.bisect().reports(json!({"verdict": "crash", "kernel": "wave"}));
+}
+
+#[test]
 fn ctrl_c_reaches_the_app_and_the_trace_is_closed() {
     let lab = Lab::windows();
     let mut running = lab.capture(windows::program("loader_path")).arg("wait").spawn();

@@ -29,7 +29,7 @@ pub(crate) struct LongLaunch {
 /// Whether the trace comes from a GPU on Windows.
 pub(crate) fn is_recorded_under_tdr(trace: &Trace) -> bool {
     let summary = trace.summary();
-    summary.origin.system.starts_with(b"Windows") && recorded_device(summary).is_some_and(is_gpu)
+    summary.origin.is_windows() && recorded_device(summary).is_some_and(is_gpu)
 }
 
 pub(crate) fn is_gpu(device: &Device) -> bool {

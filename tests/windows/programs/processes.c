@@ -74,6 +74,32 @@ static void threads(int count) {
     }
 }
 
+/* Waits for an event that nothing sets. */
+static void hang(void) {
+    open_device();
+    cl_event event = MAKE(clCreateUserEvent, context);
+    SetEvent(OpenEventA(EVENT_MODIFY_STATE, FALSE, "processes-hangs"));
+    clWaitForEvents(1, &event);
+}
+
+/* Ends a child that hangs, as Task Manager does. */
+static void end_child(void) {
+    HANDLE hangs = CreateEventA(NULL, FALSE, FALSE, "processes-hangs");
+    PROCESS_INFORMATION child = start("hang", 0, NULL);
+    WaitForSingleObject(hangs, INFINITE);
+    Sleep(2500);
+    TerminateProcess(child.hProcess, 1);
+    finish(child);
+}
+
+static void undo_switch(void) {
+    SetEnvironmentVariableA("pyopencl_no_cache", "0");
+    SetEnvironmentVariableA("OTHER", "own");
+    finish(start("switch", 0, NULL));
+    finish(start("switch", 0, "OTHER=narrow\0"));
+    finish(start("switch", CREATE_UNICODE_ENVIRONMENT, L"OTHER=wide\0PyOpenCL_no_cache=0\0"));
+}
+
 /* Pointers that a driver refuses without following them. */
 static void bad_pointers(void) {
     void *reserved = VirtualAlloc(NULL, 4096, MEM_RESERVE, PAGE_NOACCESS);
@@ -102,6 +128,10 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "late")) Sleep(300), bump();
     if (!strcmp(what, "native")) start_natively();
     if (!strcmp(what, "slow")) Sleep(1000), bump();
+    if (!strcmp(what, "hang")) hang();
+    if (!strcmp(what, "end-child")) end_child();
+    if (!strcmp(what, "switch")) printf("switch %s, other %s\n", getenv("PYOPENCL_NO_CACHE"), getenv("OTHER"));
+    if (!strcmp(what, "undo-switch")) undo_switch();
     if (!strcmp(what, "threads")) threads(atoi(argv[2]));
     if (!strcmp(what, "bad-pointers")) bad_pointers();
     if (!strcmp(what, "describe")) describe();

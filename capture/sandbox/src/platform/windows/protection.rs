@@ -9,20 +9,32 @@ use windows_sys::Win32::Security::{
 };
 use windows_sys::Win32::System::SystemInformation::IMAGE_FILE_MACHINE_ARM64;
 use windows_sys::Win32::System::Threading::{
-    GetCurrentProcess, GetProcessMitigationPolicy, OpenProcessToken, ProcessSignaturePolicy,
+    GetCurrentProcess, GetProcessMitigationPolicy, OpenProcessToken, PROCESS_MITIGATION_POLICY,
+    ProcessControlFlowGuardPolicy, ProcessDynamicCodePolicy, ProcessSignaturePolicy, ProcessUserShadowStackPolicy,
 };
 
-/// The bits of the signature policy that admit only Microsoft's DLLs, the Store's, or drivers'.
-const SIGNED_ONLY: u32 = 0b111;
+/// The bits of each mitigation policy that keep the shim or its hooks out.
+const FORBIDDING: [(PROCESS_MITIGATION_POLICY, u32); 4] = [
+    // MicrosoftSignedOnly, StoreSignedOnly and MitigationOptIn.
+    (ProcessSignaturePolicy, 0b111),
+    // ProhibitDynamicCode.
+    (ProcessDynamicCodePolicy, 1),
+    // StrictMode.
+    (ProcessControlFlowGuardPolicy, 1 << 2),
+    // BlockNonCetBinaries.
+    (ProcessUserShadowStackPolicy, 1 << 5),
+];
 
 pub(super) fn could_load_shim(process: BorrowedHandle) -> bool {
-    let (process, mut signatures) = (process.as_raw_handle(), 0);
-    // SAFETY: the handle is open, and the output has the size given. Where Windows cannot answer, it stays zero.
-    let own = unsafe {
-        GetProcessMitigationPolicy(process, ProcessSignaturePolicy, (&raw mut signatures).cast(), size_of::<u32>());
-        GetCurrentProcess()
+    // SAFETY: the call takes nothing.
+    let (process, own) = (process.as_raw_handle(), unsafe { GetCurrentProcess() });
+    let allows = |(policy, forbidding)| {
+        let mut bits = 0u32;
+        // SAFETY: the handle is open, and the output has the size given. Where Windows cannot answer, it stays zero.
+        unsafe { GetProcessMitigationPolicy(process, policy, (&raw mut bits).cast(), size_of_val(&bits)) };
+        bits & forbidding == 0
     };
-    signatures & SIGNED_ONLY == 0
+    FORBIDDING.into_iter().all(allows)
         && !is_for_arm(process)
         && Rights::of(process).is_some_and(|rights| Some(rights) == Rights::of(own))
 }

@@ -11,6 +11,7 @@ pub mod memory_copy;
 mod new_program;
 mod process;
 pub mod recorder;
+mod variables;
 
 pub use loaders::loader_path;
 pub use memory::{copy_memory, is_mapped, is_on_stack, is_readable, physical_memory};

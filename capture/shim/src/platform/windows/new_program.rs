@@ -1,7 +1,8 @@
 //! Loads the shim into each process that the app starts.
 
 use super::hooks::{self, Original};
-use super::recorder;
+use super::recorder::{self, RecorderLink};
+use super::variables::Variables;
 use crate::connection::contain_panic;
 use clreplay_channel::Request;
 use clreplay_sandbox::load_shim_into;
@@ -53,6 +54,12 @@ unsafe extern "system-unwind" fn create_process(
 ) -> BOOL {
     // SAFETY: these are the caller's own arguments. After a success the structure holds open handles, or null.
     unsafe {
+        // Once the recorder is gone the shim's file may go too, and a process that lacks an import does not start.
+        let link = contain_panic(|| recorder::link().filter(|link| link.client.send(&Request::Ping).is_ok())).flatten();
+        let bypasses_caches = link.is_some_and(|link| link.config.empty_folder.is_some());
+        let changed =
+            contain_panic(|| bypasses_caches.then(|| Variables::with_switches(variables as _, flags))?).flatten();
+        let (variables, flags) = changed.as_ref().map_or((variables as _, flags), |it| it.as_arguments(flags));
         let result = CREATE_PROCESS.get::<CreateProcessInternal>()(
             token,
             program,
@@ -61,7 +68,7 @@ unsafe extern "system-unwind" fn create_process(
             thread_security,
             inherits,
             flags | CREATE_SUSPENDED,
-            variables,
+            variables as Word,
             directory,
             startup,
             created,
@@ -69,7 +76,7 @@ unsafe extern "system-unwind" fn create_process(
         );
         if result != 0 && !(*created).hProcess.is_null() {
             let error = GetLastError();
-            contain_panic(|| follow(BorrowedHandle::borrow_raw((*created).hProcess)));
+            contain_panic(|| link.map(|link| follow(BorrowedHandle::borrow_raw((*created).hProcess), link)));
             if flags & CREATE_SUSPENDED == 0 {
                 ResumeThread((*created).hThread);
             }
@@ -79,9 +86,7 @@ unsafe extern "system-unwind" fn create_process(
     }
 }
 
-/// Once the recorder is gone the shim's file may go too, and a process that lacks an import does not start.
-fn follow(process: BorrowedHandle) {
-    let Some(link) = recorder::link().filter(|link| link.client.send(&Request::Ping).is_ok()) else { return };
+fn follow(process: BorrowedHandle, link: &RecorderLink) {
     if let Err(request) = load_shim_into(process, &link.shim) {
         recorder::send(&request);
     }

@@ -2,13 +2,14 @@
 
 use super::hooks::{self, Original};
 use super::{cache_redirect, loaders, new_program, recorder};
-use crate::connection::{self, CHANNEL, PANIC, contain_panic};
+use crate::connection::{self, CHANNEL, PANIC, ThreadMode, contain_panic};
 use crate::empty_cache;
-use clreplay_channel::{Channel, LossCause, Request, ShimNote, caches};
-use std::ffi::{CString, c_char, c_void};
-use windows_sys::Win32::Foundation::HMODULE;
-use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
+use clreplay_channel::{Channel, LossCause, Request, ShimNote};
+use clreplay_format::Ending;
+use std::ffi::c_void;
+use windows_sys::Win32::Foundation::{HANDLE, HMODULE};
 use windows_sys::Win32::System::SystemServices::DLL_PROCESS_ATTACH;
+use windows_sys::Win32::System::Threading::GetProcessId;
 use windows_sys::core::BOOL;
 
 /// # Safety
@@ -16,51 +17,28 @@ use windows_sys::core::BOOL;
 #[unsafe(no_mangle)]
 unsafe extern "system" fn DllMain(_: HMODULE, reason: u32, imported: *mut c_void) -> BOOL {
     if reason == DLL_PROCESS_ATTACH {
-        contain_panic(connection::silence_panics);
         // SAFETY: the caller's promise.
-        contain_panic(|| (!imported.is_null()).then(|| unsafe { start() }));
+        contain_panic(|| unsafe { start(!imported.is_null()) });
     }
     1
 }
 
 /// # Safety
-/// The process must be starting.
-unsafe fn start() {
-    // SAFETY: the caller's promise, and `exit_process` has the signature of the function that it replaces.
+/// The shim must be loading, and `is_process_starting` must be true only if no code of the app's has run.
+unsafe fn start(is_process_starting: bool) {
+    connection::silence_panics();
+    // SAFETY: the caller's promise. A thread that is inside a function which ends the process does not come back.
     unsafe {
         // The app's headers become what they were before the shim was added to its imports.
         detours_sys2::DetourRestoreAfterWith();
         let Some(link) = recorder::link() else { return };
-        let exit = (c"RtlExitUserProcess", &EXIT_PROCESS, exit_process as *const ());
-        if !(loaders::start() && new_program::start() && hooks::attach_in(c"ntdll.dll", &[exit])) {
+        let has_hooks = hooks::attach_in(c"ntdll.dll", &[(c"RtlExitUserProcess", &EXIT, exit as *const ())])
+            && hooks::attach_in(c"kernelbase.dll", &[(c"TerminateProcess", &TERMINATE, terminate as *const ())]);
+        if is_process_starting && !(has_hooks && loaders::start() && new_program::start()) {
             recorder::send(&Request::Lost(recorder::program(), LossCause::Protected));
         }
-        if link.config.empty_folder.is_some() {
+        if is_process_starting && link.config.empty_folder.is_some() {
             cache_redirect::start();
-            set_cache_switches();
-        }
-    }
-}
-
-/// The apps' switches are set as each program starts, so that no wrapper script's setting comes after.
-///
-/// # Safety
-/// The process must be starting.
-unsafe fn set_cache_switches() {
-    for (name, value) in caches::switches().filter(|(name, value)| std::env::var(name).as_deref() != Ok(value)) {
-        let Ok(setting) = CString::new(format!("{name}={value}")) else { continue };
-        // SAFETY: the app has no other thread yet. The names are C strings, and `_putenv` copies its own.
-        unsafe {
-            std::env::set_var(name, value);
-            // A C runtime that has started has its own copy of the variables.
-            for runtime in [c"msvcrt.dll", c"ucrtbase.dll"].map(|name| GetModuleHandleA(name.as_ptr().cast())) {
-                let put = (!runtime.is_null()).then(|| GetProcAddress(runtime, c"_putenv".as_ptr().cast())).flatten();
-                let as_putenv = std::mem::transmute::<
-                    unsafe extern "system" fn() -> isize,
-                    unsafe extern "C" fn(*const c_char) -> i32,
-                >;
-                put.map(|put| as_putenv(put)(setting.as_ptr()));
-            }
         }
     }
 }
@@ -81,13 +59,27 @@ fn attach() -> Option<Channel> {
 }
 
 /// `ExitProcess` and a return from the last thread both end in this.
-static EXIT_PROCESS: Original = Original::at(std::ptr::null_mut());
+static EXIT: Original = Original::at(std::ptr::null_mut());
+static TERMINATE: Original = Original::at(std::ptr::null_mut());
 
-unsafe extern "system" fn exit_process(status: i32) {
+unsafe extern "system" fn exit(status: i32) {
     contain_panic(|| {
         connection::note(&ShimNote::Exit(status));
         empty_cache::clean_up();
     });
     // SAFETY: the original has this signature.
-    unsafe { EXIT_PROCESS.get::<unsafe extern "system" fn(i32)>()(status) }
+    unsafe { EXIT.get::<unsafe extern "system" fn(i32)>()(status) }
+}
+
+/// A process that ends itself within a call must not be taken for one that the user ended there. After an exception
+/// nothing is done, since the code says it all, and the process may be in any state.
+unsafe extern "system" fn terminate(process: HANDLE, code: u32) -> BOOL {
+    // SAFETY: the handle is only looked up, and the original has this signature.
+    unsafe {
+        if let Ending::Exit(status) = Ending::of_windows_status(code) {
+            let is_own_call = || ThreadMode::current().inside && GetProcessId(process) == std::process::id();
+            contain_panic(|| is_own_call().then(|| connection::note(&ShimNote::Exit(status))));
+        }
+        TERMINATE.get::<unsafe extern "system" fn(HANDLE, u32) -> BOOL>()(process, code)
+    }
 }
