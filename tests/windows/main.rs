@@ -7,6 +7,7 @@ mod capture;
 mod capture_files;
 mod capture_processes;
 mod commands;
+mod direct3d;
 mod drivers;
 mod export;
 mod real_apps;
