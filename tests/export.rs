@@ -191,6 +191,8 @@ fn cmake_builds_it_and_it_runs_from_any_folder() {
     lab.bare("cmake").args("-S c -B build").succeeds();
     lab.bare("cmake").args("--build build").succeeds();
     lab.bare(lab.path("build/reproducer")).succeeds().prints("passed");
+    lab.bare("cmake").args("-P c/run.cmake").succeeds().prints("passed");
+    lab.bare("cmake").args("-DDEVICE=absent -P c/run.cmake").exits(1).prints("no device matches");
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn a_worker_is_confined() {
 }
 
 /// Runs the further arguments with [`TEMPORARY`] for their temporary files.
-fn with_temporary_folder(lab: &Lab) -> Run {
+pub fn with_temporary_folder(lab: &Lab) -> Run {
     lab.bare(windows::program_with("with_temporary_folder", &[]))
 }
 

@@ -80,8 +80,11 @@ fn extract(kind: &'static str, mut packed: impl Read, mut archive: &File) -> Res
         return Err(refuse(format!("it is damaged ({error}); get it again")));
     }
     recognise(&start).map_err(|error| refuse(format!("the file inside cannot be opened: {error}")))?;
-    let no_space =
-        |error| refuse(format!("it cannot be unpacked ({error}); set TMPDIR to a folder with more free space"));
+    let no_space = |error| {
+        refuse(format!(
+            "it cannot be unpacked ({error}); set TMPDIR, or TMP on Windows, to a folder with more free space"
+        ))
+    };
     let mut plain = tempfile::tempfile().map_err(no_space)?;
     let (mut packed, mut buffer, mut size) = (start.chain(packed), vec![0; 1 << 16], 0);
     while let Ok(count @ 1..) = packed.read(&mut buffer) {

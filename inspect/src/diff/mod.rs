@@ -32,7 +32,7 @@ pub enum Error {
     #[error(transparent)]
     Damage(#[from] Damage),
     /// The temporary file that holds the calls cannot be written or read.
-    #[error("cannot keep the calls in a temporary file (TMPDIR chooses its folder)")]
+    #[error("cannot keep the calls in a temporary file (TMPDIR chooses its folder, or TMP on Windows)")]
     TemporaryFile(#[from] io::Error),
     /// A trace has more calls that count than can be numbered.
     #[error("a trace has more than {} calls to compare; use `clreplay trim` first", store::Position::MAX)]

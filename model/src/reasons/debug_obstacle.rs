@@ -7,7 +7,7 @@ clreplay_format::coded_enum! {
     DebugObstacle {
         "debug-needs-inputs" NoInputs(why: Untried) => "{why}; choose another device with --device";
         "debug-needs-source" NoSource => "{}; if the app has it, capture without --keep-caches", Untried::NoSource;
-        "debug-needs-oclgrind" NoOclgrind => "{}, or use --values or --gdb", Untried::OclgrindMissing;
+        "debug-needs-oclgrind" NoOclgrind => "{}, or use --values or, on Linux, --gdb", Untried::OclgrindMissing;
         "debug-needs-gdb" NoGdb => "gdb is not installed; get it with `apt install gdb`";
         "no-such-work-item" NoSuchWorkItem(id: String, first: String, last: String) =>
             "the launch has no work-item {id}: its global ids run from {first} to {last}";
@@ -16,7 +16,7 @@ clreplay_format::coded_enum! {
         "kernel-defined-by-macro" DefinedByMacro =>
             "a macro defines this kernel, so gdb can stop only in its first work-item; leave out --gdb or --work-item";
         "pocl-cannot-run" PoclFailed(log: String) => "PoCL cannot run the launch: {log}";
-        "oclgrind-cannot-run" OclgrindFailed(log: String) => "Oclgrind cannot run the launch: {log}\nTry --gdb";
+        "oclgrind-cannot-run" OclgrindFailed(log: String) => "Oclgrind cannot run the launch: {log}\nTry --values or, on Linux, --gdb";
         "terminal-failed" Terminal(error: String) => "cannot use the terminal: {error}";
     }
 }

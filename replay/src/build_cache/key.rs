@@ -108,29 +108,33 @@ mod tests {
     use super::*;
     use std::io::Write;
 
-    fn named(bytes: &[u8]) -> tempfile::NamedTempFile {
-        let mut file = tempfile::NamedTempFile::new().unwrap();
-        file.write_all(bytes).unwrap();
-        file
-    }
-
     #[test]
     fn files_that_differ_anywhere_have_different_hashes() {
         let bytes = vec![7; 600_000];
-        let files = [named(&bytes), named(&bytes), named(&[&bytes[1..], &[8]].concat())];
-        let hashes = |max_bytes| files.each_ref().map(|file| hash_file(file.as_file(), max_bytes).unwrap());
+        let contents = [("first", bytes.clone()), ("copy", bytes.clone()), ("other", [&bytes[1..], &[8]].concat())];
+        let folder = tempfile::tempdir().unwrap();
+        let filled = |mut file: File, bytes: &[u8]| file.write_all(bytes).map(|()| file).unwrap();
+        let files =
+            contents.each_ref().map(|(name, it)| filled(File::create_new(folder.path().join(name)).unwrap(), it));
+        let hashes = |max_bytes| files.each_ref().map(|file| hash_file(file, max_bytes).unwrap());
         let [first, copy, other] = hashes(HASHED_BYTES);
         assert!(first == copy && first != other);
         let [first, copy, other] = hashes(1000);
         assert!(first == hashes(1000)[0] && first != copy && first != other);
-        let [first, copy, other] = files.map(|file| hash_file(&file.into_file(), 1000).unwrap());
-        assert!(first == copy && first != other);
+        let files = contents.map(|(_, bytes)| filled(tempfile::tempfile().unwrap(), &bytes));
+        let [first, copy, other] = files.each_ref().map(|file| hash_file(file, 1000).unwrap());
+        // Wine does not tell that a file is temporary.
+        assert!((first == copy) != files::has_name(&files[0]).unwrap() && first != other);
     }
 
     #[test]
     fn an_unknown_variable_may_steer_a_driver() {
         let steers = |name: &str| may_steer(name.as_ref());
         assert!(["POCL_EXTRA_BUILD_FLAGS", "IGC_ForceOCLSIMDWidth", "_X", "PATH"].into_iter().all(steers));
-        assert!(!["_", "PWD", "SSH_TTY", "GITHUB_RUN_ID", "CI_JOB_ID", "TMPDIR"].into_iter().any(steers));
+        assert!(
+            !["_", "PWD", "SSH_TTY", "GITHUB_RUN_ID", "CI_JOB_ID", platform::CACHE_VARIABLES[1]]
+                .into_iter()
+                .any(steers)
+        );
     }
 }

@@ -149,7 +149,7 @@ fn windows_path_length(text: &[u8]) -> Option<usize> {
         _ => return None,
     };
     let first_name = text[start..].iter().skip_while(|byte| is_separator(byte)).take_while(|byte| is_in_name(byte));
-    if first_name.take(2).count() < 2 {
+    if matches!(Vec::from_iter(first_name.take(2))[..], [] | [b'n' | b'r' | b't' | b'0']) {
         return None;
     }
     let word_end = |from: usize| {
@@ -254,6 +254,7 @@ mod tests {
     fn windows_paths_go_and_escapes_stay() {
         let removed = |text| PrivateNames::default().removed_from_str(text);
         assert_eq!(removed(r"C:\Program Files (x86)\My Own App\a.cl:3:1: in 'd:/b/c.h'"), "PATH:3:1: in 'PATH'");
+        assert_eq!(removed(r"in D:\a\secret\b.h, line 3"), "in PATH, line 3");
         assert_eq!(
             removed(r#"-DA=\"D:\\work\" -DB=\\server\share -DC=\\?\C:\ab\c ..\ab\c"#),
             r#"-DA=\"PATH\" -DB=PATH -DC=PATH PATH"#

@@ -98,3 +98,11 @@ fn walk(folder: &File, path: &Path, entries_left: &mut usize, visit: FileVisitor
 pub(crate) fn is_plain_name(name: &[u8]) -> bool {
     !matches!(name, b"" | b"." | b"..")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_temporary_file_has_no_name() {
+        assert!(!super::has_name(&tempfile::tempfile().unwrap()).unwrap());
+    }
+}
