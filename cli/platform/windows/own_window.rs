@@ -22,7 +22,7 @@ pub fn wait_for_key() {
         let console = GetStdHandle(STD_INPUT_HANDLE);
         FlushConsoleInputBuffer(console);
         while ReadConsoleInputW(console, &mut input, 1, &mut 0) != 0 {
-            let key = (u32::from(input.EventType) == KEY_EVENT).then(|| input.Event.KeyEvent);
+            let key = (u32::from(input.EventType) == KEY_EVENT).then_some(input.Event.KeyEvent);
             if key.is_some_and(|key| key.bKeyDown != 0 && key.uChar.UnicodeChar != 0) {
                 break;
             }

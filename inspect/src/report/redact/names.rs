@@ -256,8 +256,8 @@ mod tests {
         assert_eq!(removed(r"C:\Program Files (x86)\My Own App\a.cl:3:1: in 'd:/b/c.h'"), "PATH:3:1: in 'PATH'");
         assert_eq!(removed(r"in D:\a\secret\b.h, line 3"), "in PATH, line 3");
         assert_eq!(
-            removed(r#"-DA=\"D:\\work\" -DB=\\server\share -DC=\\?\C:\ab\c ..\ab\c"#),
-            r#"-DA=\"PATH\" -DB=PATH -DC=PATH PATH"#
+            removed(r#"-DA=\"D:\\work\" -DB=\\server\share -DC=\\?\C:\ab\c, ..\ab\c"#),
+            r#"-DA=\"PATH\" -DB=PATH -DC=PATH, PATH"#
         );
         assert_eq!(removed(r#""x:\n\t" L:\n\tmov c:/2"#), r#""x:\n\t" L:\n\tmov c:/2"#);
     }
