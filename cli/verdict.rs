@@ -2,7 +2,7 @@
 
 use crate::finding::{self, shown};
 use crate::output::counted;
-use clreplay_format::{Ending, Text, Trace};
+use clreplay_format::{CallIndex, Ending, Text, Trace};
 use clreplay_inspect::run::RunOutcome;
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Note, Verdict, signal_name};
@@ -14,6 +14,12 @@ const MAX_CALL_NUMBERS: usize = 4;
 
 /// Follows a statement that things agree.
 pub const APART_FROM_SUPPRESSED: &str = ", apart from what is suppressed";
+
+/// The last call, if it failed while the app exited. An app may abort over that.
+fn failed_during_exit(trace: &Trace) -> Option<CallIndex> {
+    let last = trace.call(CallIndex(trace.summary().calls.checked_sub(1)?)).ok()??;
+    (last.is_during_exit() && last.returned_error()).then_some(last.index)
+}
 
 pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> io::Result<()> {
     let summary = trace.summary();
@@ -34,7 +40,11 @@ pub fn write(out: &mut impl Write, outcome: &RunOutcome, trace: &Trace) -> io::R
     } else if let Some(Ending::Signal(signal)) = summary.end.and_then(|end| end.ending)
         && (outcome.verified_alone.is_none() || !outcome.is_lacking())
     {
-        writeln!(out, "  The app was ended by {}, and no OpenCL call caused that.", signal_name(signal))?;
+        let cause = match failed_during_exit(trace) {
+            Some(call) => format!("after call {call} had failed during its exit; `clreplay check` says why"),
+            None => "and no OpenCL call caused that".into(),
+        };
+        writeln!(out, "  The app was ended by {}, {cause}.", signal_name(signal))?;
     }
     if let Some(alone) = outcome.verified_alone {
         // Runs of command buffers are verified too, but are not counted among the trace's launches.

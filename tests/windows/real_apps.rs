@@ -29,6 +29,8 @@ fn opencv_with_a_warm_cache_crosses_to_linux() {
     captured.warns("program cache of OpenCV");
     assert!(lab.calls_of("clCreateProgramWithBinary").is_empty());
     lab.linux().bisect().reports(json!({"verdict": "same"}));
+    lab.linux().bisect().succeeds().prints("had failed during its exit");
+    lab.linux().clreplay("check").arg(TRACE).succeeds().prints("before `main` returns");
     let differs = json!({"verdict": "differs", "kernel": "RGB2Gray"});
     lab.linux().bisect().fault("corrupt kernel=RGB2Gray arg=3 size=1").reports(differs);
 }

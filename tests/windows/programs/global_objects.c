@@ -14,7 +14,8 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
     (void)self, (void)reserved;
     if (reason == DLL_PROCESS_ATTACH) clGetPlatformIDs(0, NULL, NULL);
     if (reason == DLL_PROCESS_DETACH) {
-        clFinish(queue);
+        /* This stands for the error of a driver that has been unloaded. */
+        clFinish(NULL);
         clReleaseCommandQueue(crashes ? (cl_command_queue)8 : queue);
     }
     return TRUE;
