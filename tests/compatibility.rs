@@ -12,8 +12,8 @@ use clreplay_replay::{SeenIn, Verdict};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-const TRACES: [&str; 8] =
-    ["every-record", "every-filter", "chain", "printed", "reused", "device-address", "imported", "direct3d"];
+const TRACES: [&str; 9] =
+    ["every-record", "every-filter", "chain", "printed", "reused", "device-address", "imported", "direct3d", "windows"];
 
 fn path(name: &str) -> PathBuf {
     repository().join("tests/compatibility").join(name)
@@ -93,6 +93,19 @@ fn an_old_capture_of_direct3d_sharing_still_bisects() {
     let lab = Lab::new();
     bisect(&lab).reports(json!({"verdict": "same"}));
     bisect(&lab).fault("corrupt kernel=volume nth=2 arg=1").reports(json!({"verdict": "differs", "kernel": "volume"}));
+}
+
+/// Its includes differ in letter case from its files, and its last two calls came while the app exited.
+#[test]
+fn an_old_capture_from_windows_still_bisects() {
+    let lab = Lab::new();
+    let run = |command: &str| lab.clreplay(command).arg("--no-sandbox").arg(path("windows.cltrace"));
+    run("bisect")
+        .reports(json!({"verdict": "crash", "call": 13, "skipped": [{"call": 12, "code": "failed-during-exit"}]}));
+    run("bisect")
+        .fault("miscompile from='BASE 2' to='BASE 3'")
+        .reports(json!({"verdict": "differs", "kernel": "bump"}));
+    run("explain").exits(1).prints("failed-call: call 13").prints("before `main` returns");
 }
 
 /// The parameters' names are the fields of `args` in `dump --json`.

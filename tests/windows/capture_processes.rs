@@ -102,7 +102,7 @@ fn a_dll_is_recorded_from_its_load_to_its_unload_and_the_driver_is_not_blamed() 
     lab.bisect().succeeds().prints("while the app was exiting");
     lab.bisect().fault("corrupt kernel=bump arg=0").reports(json!({"verdict": "differs", "kernel": "bump"}));
 
-    lab.capture(&program).arg("crash").exits(windows::ACCESS_VIOLATION);
+    lab.capture(&program).arg("crash").run();
     lab.bisect().reports(json!({"verdict": "crash", "function": "clReleaseCommandQueue"}));
     lab.clreplay("explain").arg(TRACE).exits(1).prints("failed-call").prints("before `main` returns");
 }

@@ -12,7 +12,7 @@ __declspec(dllexport) void work(bool crash_at_exit) {
 
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
     (void)self, (void)reserved;
-    if (reason == DLL_PROCESS_ATTACH) clGetPlatformIDs(0, NULL, NULL);
+    if (reason == DLL_PROCESS_ATTACH) clGetPlatformIDs(1, &platform, NULL);
     if (reason == DLL_PROCESS_DETACH) {
         /* This stands for the error of a driver that has been unloaded. */
         clFinish(NULL);
