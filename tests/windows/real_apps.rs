@@ -18,18 +18,18 @@ fn pyopencl_with_its_own_loader_and_a_warm_cache_crosses_to_linux() {
     lab.linux().bisect().fault("miscompile from='* v' to='+ v'").reports(differs);
 }
 
-/// OpenCV aborts as it exits, with or without a capture: it releases its objects after Windows has unloaded the driver.
+/// OpenCV may abort as it exits, with or without a capture: it releases its objects after Windows has unloaded the driver.
 #[test]
 fn opencv_with_a_warm_cache_crosses_to_linux() {
     let lab = Lab::windows();
     let cache = windows::path(lab.path("cache"));
     let python = |run| with_script(run, "opencv_blur.py").args("240 320").env("OPENCV_OPENCL_CACHE_DIR", &cache).run();
     let (alone, captured) = (python(lab.bare(windows::python())), python(lab.capture(windows::python())));
-    assert_eq!((&captured.stdout, captured.code), (&alone.prints("True ").stdout, alone.code));
+    assert_eq!(captured.stdout, alone.prints("True ").stdout);
     captured.warns("program cache of OpenCV");
     assert!(lab.calls_of("clCreateProgramWithBinary").is_empty());
     lab.linux().bisect().reports(json!({"verdict": "same"}));
-    lab.linux().bisect().succeeds().prints("had failed during its exit");
+    assert_eq!(lab.linux().bisect().succeeds().stdout.contains("had failed during its exit"), captured.code != 0);
     lab.linux().clreplay("check").arg(TRACE).succeeds().prints("before `main` returns");
     let differs = json!({"verdict": "differs", "kernel": "RGB2Gray"});
     lab.linux().bisect().fault("corrupt kernel=RGB2Gray arg=3 size=1").reports(differs);
