@@ -1,8 +1,8 @@
 /* Stands in for Windows' device tree, which Wine lacks, and for the machine's registry.
  *
- * Adapter 1 has the driver ADAPTER_DRIVER. Adapter 2 has a child of another class, 4, and a software component, 5, with
- * COMPONENT_DRIVER in a list. Adapter 3 awaits a restart. The Vendors key has VENDOR_DRIVER, and two that are turned off.
- * The keys are volatile, and only this process takes them for the machine's. */
+ * Adapter 1 has the driver ADAPTER_DRIVER. Adapter 2 has a child of another class, 4, and a software component, 5,
+ * with COMPONENT_DRIVER in a list. Adapter 3 awaits a restart. The Vendors key has VENDOR_DRIVER, and two that are
+ * turned off. The keys are volatile, and only this process takes them for the machine's. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <wchar.h>
@@ -39,7 +39,8 @@ BOOL WINAPI DllMain(HINSTANCE module, DWORD reason, void *reserved) {
 
 EXPORT CM_Get_Device_ID_ListW(const wchar_t *filter, wchar_t *list, ULONG length, ULONG flags) {
     static const wchar_t ids[] = {L'1', 0, L'2', 0, L'3', 0, 0};
-    if (_wcsicmp(filter, L"{4d36e968-e325-11ce-bfc1-08002be10318}") || flags != 0x300 || length < 7) return NO_SUCH_DEVICE;
+    if (_wcsicmp(filter, L"{4d36e968-e325-11ce-bfc1-08002be10318}") || flags != 0x300 || length < 7)
+        return NO_SUCH_DEVICE;
     if (!root[0]) replace_vendors();
     wmemcpy(list, ids, 7);
     return OK;
@@ -66,10 +67,12 @@ EXPORT CM_Get_DevNode_Status(ULONG *status, ULONG *problem, DWORD node, ULONG fl
     return flags;
 }
 
-EXPORT CM_Get_DevNode_Registry_PropertyW(DWORD node, ULONG property, ULONG *type, wchar_t *text, ULONG *size, ULONG flags) {
+EXPORT CM_Get_DevNode_Registry_PropertyW(DWORD node, ULONG property, ULONG *type, wchar_t *text, ULONG *size,
+                                         ULONG flags) {
     (void)type;
     if (property != CLASS_PROPERTY) swprintf(text, *size / 2, L"device %lu", node);
-    else wcscpy(text, node == 5 ? L"{5C4C3332-344D-483C-8739-259E934C9CC8}" : L"{4d36e96e-e325-11ce-bfc1-08002be10318}");
+    else
+        wcscpy(text, node == 5 ? L"{5C4C3332-344D-483C-8739-259E934C9CC8}" : L"{4d36e96e-e325-11ce-bfc1-08002be10318}");
     return flags;
 }
 
@@ -77,9 +80,11 @@ EXPORT CM_Open_DevNode_Key(DWORD node, REGSAM access, ULONG profile, ULONG dispo
     (void)profile;
     if (access != KEY_QUERY_VALUE || disposition != 1 || flags != 1) return NO_SUCH_DEVICE;
     wchar_t library[1024] = {0};
-    wcscpy(library, node == 1 ? _wgetenv(L"ADAPTER_DRIVER") : node == 5 ? _wgetenv(L"COMPONENT_DRIVER") : L"C:\\wrong.dll");
+    const wchar_t *variable = node == 1 ? L"ADAPTER_DRIVER" : node == 5 ? L"COMPONENT_DRIVER" : NULL;
+    wcscpy(library, variable ? _wgetenv(variable) : L"C:\\wrong.dll");
     *key = new_key((wchar_t[]){(wchar_t)(L'0' + node), 0});
     const DWORD size = 2 * (DWORD)(wcslen(library) + (node == 5 ? 2 : 1));
-    if (node != 2) RegSetValueExW(*key, L"OpenCLDriverName", 0, node == 5 ? REG_MULTI_SZ : REG_SZ, (BYTE *)library, size);
+    if (node != 2)
+        RegSetValueExW(*key, L"OpenCLDriverName", 0, node == 5 ? REG_MULTI_SZ : REG_SZ, (BYTE *)library, size);
     return OK;
 }

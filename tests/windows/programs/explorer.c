@@ -1,5 +1,5 @@
-/* Starts its arguments in a console of their own, as Explorer does. Once that asks for a key, it prints the console's text,
- * says whether the program is still there, and presses one. */
+/* Starts its arguments in a console of their own, as Explorer does. Once that asks for a key, it prints the
+ * console's text, says whether the program is still there, and presses one. */
 #include <stdio.h>
 #include <string.h>
 #include <windows.h>

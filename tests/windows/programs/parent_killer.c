@@ -1,4 +1,5 @@
-/* Runs its arguments. Once they print `pid=N.` on standard error, it ends them alone, and waits for process N to end. */
+/* Runs its arguments. Once they print `pid=N.` on standard error, it ends them alone, and waits for process N to
+ * end. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

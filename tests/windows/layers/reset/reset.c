@@ -1,5 +1,5 @@
-/* Takes RESET_MS over the launch of RESET_KERNEL, and then fails as RESET_AS says, as drivers do after Windows has reset
- * their GPU: with that status from each wait, with `abort`, or else not at all. */
+/* Takes RESET_MS over the launch of RESET_KERNEL, and then fails as RESET_AS says, as drivers do after Windows has
+ * reset their GPU: with that status from each wait, with `abort`, or else not at all. */
 #include "../../../layers/layer.h"
 
 #include <windows.h>

@@ -15,7 +15,8 @@ static LONG WINAPI on_exception(EXCEPTION_POINTERS *exception) {
     static char what[] = "crashed (exception 0x00000000)";
     const DWORD code = exception->ExceptionRecord->ExceptionCode;
     /* The stack may have overflowed, so this does without `snprintf`. */
-    for (size_t digit = 0; digit < 8; digit++) what[sizeof what - 3 - digit] = "0123456789ABCDEF"[code >> 4 * digit & 15];
+    for (size_t digit = 0; digit < 8; digit++)
+        what[sizeof what - 3 - digit] = "0123456789ABCDEF"[code >> 4 * digit & 15];
     report_and_exit(what);
     return EXCEPTION_EXECUTE_HANDLER;
 }
