@@ -107,6 +107,8 @@ ENV
     # shellcheck source=/dev/null
     . "$folder/env"
     part prefix "$(wine --version)" install_wine_prefix
+    # Under Wine 8, this module ends any Python that asks which Windows it is on, as pip does. Python does without it.
+    rm -f "$folder/python/DLLs/_wmi.pyd"
     system=$folder/prefix/drive_c/windows/system32
     cp --remove-destination "$folder/driver/OpenCL.dll" "$system/opencl.dll"
     compile -shared -o "$system/bcryptprimitives.dll" tests/harness/c/bcryptprimitives.c
