@@ -286,6 +286,11 @@ impl Call {
         self.facts().any(|fact| *fact == Fact::DuringExit)
     }
 
+    /// The code of the exception that came out of it.
+    pub fn exception(&self) -> Option<u32> {
+        self.facts().find_map(|fact| if let Fact::Unwound(code) = fact { Some(*code) } else { None })
+    }
+
     /// Whether an error from it says nothing of the app's results or of the device.
     pub fn fails_harmlessly(&self) -> bool {
         self.function.fails_harmlessly() || self.is_during_exit()

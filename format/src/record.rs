@@ -242,6 +242,8 @@ pub enum Fact {
     /// The call was made after the process's exit had ended its other threads, when the driver may have been shut down.
     /// Only Windows has such calls. It is an optional record.
     DuringExit,
+    /// The Windows exception with this code came out of the call, and the app may have caught it. It is an optional record.
+    Unwound(u32),
 }
 
 /// What had become of a write's host memory by the time that the app could know of the write's completion.

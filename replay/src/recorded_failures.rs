@@ -35,13 +35,20 @@ pub fn recorded_failure(call: &Call, summary: &Summary, timeout: Duration) -> Op
             ..Finding::error(call, status, SeenIn::Recording)
         });
     }
+    let finding = |verdict| Finding { seen_in: Some(SeenIn::Recording), ..Finding::new(verdict, call) };
+    let ending = || summary.process(call.process)?.end?.ending;
+    if let Some(code) = call.exception().filter(|code| ending() != Some(Ending::of_windows_status(*code))) {
+        // The processor's and the system's exceptions begin like this. Others are a language's, and a callback's to throw.
+        let signal = (code >> 16 == 0xC000).then_some(code as i32)?;
+        let reason = Failure::ExceptionRaised(signal_name(signal));
+        return Some(finding(Verdict::Crash).with_reason(reason).with_signal(Some(signal)));
+    }
     let is_unsignalled = call.facts().any(|fact| *fact == Fact::Waiting) && call.completion().is_none();
     if !is_unfinished(call, summary) && !is_unsignalled {
         return None;
     }
     let process = summary.process(call.process)?;
     let end = process.end?;
-    let finding = |verdict| Finding { seen_in: Some(SeenIn::Recording), ..Finding::new(verdict, call) };
     let lasted = Duration::from_micros(end.time.0.saturating_sub(call.time.unwrap_or(end.time).0));
     // A thread that was merely in a call when another one ended the process is not to blame.
     let is_last = process.last_call.is_none_or(|last: CallIndex| last == call.index);

@@ -86,6 +86,29 @@ fn wines_own_loader_is_recorded_on_a_linux_driver() {
 }
 
 #[test]
+fn a_dll_that_only_has_opencls_names_is_not_taken_for_a_loader() {
+    let (lab, dll) = (Lab::windows(), windows::dll("wrapper"));
+    let program = windows::program_with("wrapped", &[dll.to_str().unwrap()]);
+    lab.write("wrapper.dll", lab.read(dll));
+    captures_unchanged(&lab, &lab.write("app.exe", lab.read(program)), "");
+    assert_eq!(functions(&lab), ["clGetPlatformIDs", "clGetDeviceIDs"]);
+}
+
+#[test]
+fn a_thread_is_still_recorded_after_an_exception_has_left_a_call() {
+    let lab = Lab::windows();
+    let script = windows::path(clreplay_harness::repository().join("tests/windows/programs/caught.py"));
+    lab.capture(windows::python()).arg(script).succeeds().prints("caught\r\ncaught");
+    let ask = "clGetPlatformIDs";
+    assert_eq!(functions(&lab), [ask, "clFinish", ask, "clRetainKernel", ask]);
+    lab.clreplay("check").arg(TRACE).exits(1).prints("(EXCEPTION_ACCESS_VIOLATION), and the app caught it");
+
+    captures_unchanged(&lab, &windows::program("processes"), "jump");
+    lab.bisect().exits(2).prints("incomplete").prints("a `longjmp` left it");
+    lab.bisect().fault("corrupt kernel=bump arg=0").reports(json!({"verdict": "differs", "kernel": "bump"}));
+}
+
+#[test]
 fn invalid_pointers_reach_the_driver() {
     let lab = Lab::windows();
     captures_unchanged(&lab, &windows::program("processes"), "bad-pointers");

@@ -48,6 +48,9 @@ fn on_linux_too_a_process_that_another_ends_has_hung_and_one_that_exits_has_cras
     let lab = Lab::windows();
     lab.capture(processes()).arg("end-child").succeeds();
     lab.linux().bisect().args("--timeout 2").reports(json!({"verdict": "hang", "function": "clWaitForEvents"}));
+    lab.capture(processes()).arg("end-self").succeeds();
+    lab.clreplay("check").arg(TRACE).succeeds();
+    assert_ne!(lab.linux().bisect().args("--timeout 2 --json").run().json()["verdict"], "hang");
     lab.capture(windows::program("chain")).fault("launch-exit kernel=wave status=1").exits(1);
     lab.bisect().reports(json!({"verdict": "crash", "kernel": "wave"}));
 }

@@ -57,7 +57,7 @@ thread_local! {
 }
 
 /// Puts a thread's mode back when dropped.
-pub struct ModeGuard(ThreadMode);
+pub struct ModeGuard(pub ThreadMode);
 
 impl Drop for ModeGuard {
     fn drop(&mut self) {

@@ -93,12 +93,24 @@ pub unsafe fn dispatch(route: &Route, words: &ArgWords) -> u64 {
         contain_panic(|| connection::begin_call(platform::join_recorder()?, &route.driver.loader)).flatten();
     // SAFETY: the caller's promise.
     unsafe {
-        match route.callee {
-            _ if recording.is_none() => {
+        match &recording {
+            None => {
                 contain_panic(last_launch::before_unrecorded_call);
                 driver::invoke(route.target, words)
             }
-            _ if platform::are_other_threads_ended() => process_exit::run(route, words),
+            Some(_) if platform::are_other_threads_ended() => process_exit::run(route, words),
+            Some(outer) => platform::noticing_exceptions(outer.0, || record(route, words)),
+        }
+    }
+}
+
+/// # Safety
+/// As for [`dispatch`].
+#[inline(always)]
+unsafe fn record(route: &Route, words: &ArgWords) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match route.callee {
             Callee::Known(lookup) if matches!(lookup.action, Action::Lookup) => {
                 let found = hook::run(route, words);
                 contain_panic(|| for_extension(route, lookup, words, function_at(found)?)).flatten().unwrap_or(found)

@@ -119,6 +119,7 @@ impl Recorder {
                 (ids.objects.call(call)?, Ok(fact))
             }
             ShimNote::DuringExit => (current?, Ok(Fact::DuringExit)),
+            ShimNote::Unwound(code) => (thread.abandon_call().or(current)?, Ok(Fact::Unwound(code))),
             ShimNote::Said(text) => (current?, Ok(Fact::Message(text))),
             ShimNote::Fact(call, fact) => (ids.objects.call(call)?, Ok(with_ids(&mut ids, call, fact)?)),
             ShimNote::Lacks(message) => return Some(self.limitation(current, true, &message)),

@@ -49,6 +49,15 @@ impl RecordedThread {
         &mut self.calls[..self.depth]
     }
 
+    /// Closes the innermost call, which will never return, and gives its number.
+    pub fn abandon_call(&mut self) -> Option<CallIndex> {
+        if let Some((call, _)) = self.open_cheap_call.take_if(|(_, depth)| *depth == self.depth) {
+            return Some(call);
+        }
+        self.depth = self.depth.checked_sub(1)?;
+        Some(self.calls[self.depth].index)
+    }
+
     /// Opens a call, which has no number yet.
     pub fn push(&mut self, function: &'static Function) -> &mut OpenCall {
         if self.depth == self.calls.len() {

@@ -123,7 +123,7 @@ impl RecordEncoder {
             }
             Record::Fact(call, fact) => {
                 // A reader that does not know this fact can do without it.
-                let tag = if matches!(fact, Fact::Printed(_) | Fact::Reused(_) | Fact::DuringExit) {
+                let tag = if matches!(fact, Fact::Printed(_) | Fact::Reused(_) | Fact::DuringExit | Fact::Unwound(_)) {
                     FACT | OPTIONAL
                 } else {
                     FACT

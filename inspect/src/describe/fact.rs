@@ -50,6 +50,7 @@ pub fn fact(fact: &Fact) -> Vec<(&'static str, Printable)> {
         Fact::DeviceAddress(at) => ("device-address", vec![("address", Printable::Word(format!("{at:#x}")))]),
         Fact::Shared(shape) => ("shared", shape_fields(shape)),
         Fact::Imported(shape) => ("imported", shape_fields(shape)),
+        Fact::Unwound(code) => ("exception", vec![("code", Printable::Word(format!("{code:#010X}")))]),
         Fact::DuringExit => ("during-exit", Vec::new()),
         Fact::Waiting => ("still-waiting", Vec::new()),
         Fact::CalledBack(status) => {

@@ -7,6 +7,7 @@ clreplay_format::coded_enum! {
     /// What went wrong in a call.
     Failure {
         "app-crashed" AppCrashed(signal: String) => "the app died of {signal} during this call";
+        "exception-raised" ExceptionRaised(exception: String) => "this call raised {exception}, and the app caught it";
         "app-exited" AppExited(status: i32) => "the app exited with status {status} during this call";
         "app-killed" AppKilled(time: Duration) => "this call had run for {:.1} s when the app was killed", time.as_secs_f64();
         "driver-crashed" DriverCrashed(signal: String) => "the driver died of {signal}";

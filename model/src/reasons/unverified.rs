@@ -13,6 +13,8 @@ clreplay_format::coded_enum! {
         "user-event-never-set" UserEventNeverSet =>
             "this command waits for a user event that the app never set, or a semaphore that it never signalled";
         "call-never-returned" NeverReturned => "this call never returned in the recording, and the trace does not say why";
+        "left-by-exception" LeftByException =>
+            "this call never returned in the recording, since a C++ exception or a `longjmp` left it";
         "app-crashed-elsewhere" AppCrashedElsewhere => "this call was still waiting when the app crashed elsewhere";
         "app-ended-first" AppEndedFirst => "the app ended before this call completed, so there is nothing to compare";
         "failed-call-not-replayed" FailedCallNotReplayed(why: Reason) =>

@@ -35,6 +35,7 @@ impl StatusMode for ReportRecordedErrors {
     fn did_not_fail(&self, pass: &Pass, call: &Call, _: bool, recorded: Option<Finding>) -> Option<Finding> {
         if recorded.is_none() && is_unfinished(call, pass.trace.summary()) {
             match pass.trace.summary().process(call.process).and_then(|process| process.end?.ending) {
+                _ if call.exception().is_some() => pass.note(Event::Lacking, Unverified::LeftByException),
                 None if call.outcome.is_none() => pass.note(Event::Lacking, Unverified::NeverReturned),
                 Some(Ending::Signal(signal)) if is_fault(signal) => {
                     pass.note(Event::Lacking, Unverified::AppCrashedElsewhere)

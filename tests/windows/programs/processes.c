@@ -1,6 +1,7 @@
 /* processes CASE: does what Windows programs do with their processes and threads. */
 #include "bump.h"
 
+#include <setjmp.h>
 #include <winternl.h>
 
 static char self[MAX_PATH];
@@ -92,6 +93,36 @@ static void end_child(void) {
     finish(child);
 }
 
+static DWORD WINAPI hang_aside(void *unused) {
+    (void)unused;
+    hang();
+    return 0;
+}
+
+/* Ends itself while another thread only waits. */
+static void end_self(void) {
+    HANDLE hangs = CreateEventA(NULL, FALSE, FALSE, "processes-hangs");
+    CreateThread(NULL, 0, hang_aside, NULL, 0, NULL);
+    WaitForSingleObject(hangs, INFINITE);
+    Sleep(2500);
+    TerminateProcess(GetCurrentProcess(), 0);
+}
+
+static jmp_buf before_call;
+
+static LONG WINAPI jump_back(EXCEPTION_POINTERS *exception) {
+    (void)exception;
+    longjmp(before_call, 1);
+}
+
+/* Leaves a call that has crashed. */
+static void jump(void) {
+    void *handler = AddVectoredExceptionHandler(0, jump_back);
+    if (!setjmp(before_call)) clRetainKernel((cl_kernel)8);
+    RemoveVectoredExceptionHandler(handler);
+    bump();
+}
+
 static void undo_switch(void) {
     SetEnvironmentVariableA("pyopencl_no_cache", "0");
     SetEnvironmentVariableA("OTHER", "own");
@@ -132,6 +163,8 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "end-child")) end_child();
     if (!strcmp(what, "switch")) printf("switch %s, other %s\n", getenv("PYOPENCL_NO_CACHE"), getenv("OTHER"));
     if (!strcmp(what, "undo-switch")) undo_switch();
+    if (!strcmp(what, "end-self")) end_self();
+    if (!strcmp(what, "jump")) jump();
     if (!strcmp(what, "threads")) threads(atoi(argv[2]));
     if (!strcmp(what, "bad-pointers")) bad_pointers();
     if (!strcmp(what, "describe")) describe();

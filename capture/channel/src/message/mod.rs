@@ -139,6 +139,8 @@ pub enum ShimNote {
     Window(WindowNote),
     /// The process's exit had ended its other threads before the call that was just entered.
     DuringExit,
+    /// The Windows exception with this code has left the thread's innermost call.
+    Unwound(u32),
 }
 
 /// What some bytes of an object held when a segment began.

@@ -10,8 +10,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use windows_sys::Win32::Foundation::MAX_PATH;
+use windows_sys::Win32::Foundation::{FreeLibrary, MAX_PATH};
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_READ, GetShortPathNameW};
+use windows_sys::Win32::System::LibraryLoader::{DONT_RESOLVE_DLL_REFERENCES, LoadLibraryExW};
 
 const SHIM_BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim"));
 const FOLDER_START: &str = "clreplay-shim-";
@@ -53,7 +54,7 @@ impl ShimFile {
         file.write_all(SHIM_BYTES).and_then(|()| config.append(&file))?;
         drop(file);
         shim.held = Some(File::options().read(true).share_mode(FILE_SHARE_READ).open(&shim.path)?);
-        Ok(shim)
+        check_loading(&shim.path).map(|()| shim)
     }
 }
 
@@ -69,6 +70,19 @@ impl Drop for ShimFile {
 fn short_name(folder: &Path) -> Option<PathBuf> {
     // SAFETY: the path is terminated, and the call writes no more than the room that it is given.
     path_from(|short, room| unsafe { GetShortPathNameW(terminated(folder).as_ptr(), short, room) }).map(PathBuf::from)
+}
+
+/// A policy such as AppLocker may forbid DLLs in this folder, and the app would then not start.
+fn check_loading(shim: &str) -> io::Result<()> {
+    // SAFETY: the path is terminated. With this flag no code of the DLL's runs.
+    unsafe {
+        let module = LoadLibraryExW(terminated(shim).as_ptr(), std::ptr::null_mut(), DONT_RESOLVE_DLL_REFERENCES);
+        if module.is_null() {
+            return Err(io::Error::other(format!("Windows refuses to load {shim}: {}", io::Error::last_os_error())));
+        }
+        FreeLibrary(module);
+    }
+    Ok(())
 }
 
 /// Windows refuses while a recorder holds the file, or a process has loaded it.

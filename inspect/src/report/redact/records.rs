@@ -135,7 +135,7 @@ impl CallRedactor<'_> {
             Fact::Upload(_) | Fact::Download(_) | Fact::Snapshot(_) => {}
             Fact::Overlapped | Fact::Unwritten(_) | Fact::Completed(..) | Fact::Devices(_) => {}
             Fact::Address(_) | Fact::DeviceAddress(_) | Fact::Shared(_) | Fact::CalledBack(_) | Fact::Reused(_) => {}
-            Fact::Imported(_) | Fact::Waiting | Fact::DuringExit => {}
+            Fact::Imported(_) | Fact::Waiting | Fact::DuringExit | Fact::Unwound(_) => {}
         }
         true
     }

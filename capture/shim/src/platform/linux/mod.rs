@@ -159,6 +159,12 @@ pub fn are_other_threads_ended() -> bool {
     false
 }
 
+/// Does the work of a recorded call. An exception that leaves it runs the shim's destructors, which restore the mode.
+#[inline(always)]
+pub fn noticing_exceptions(_outer_mode: crate::connection::ThreadMode, work: impl Fn() -> u64) -> u64 {
+    work()
+}
+
 /// Frees this thread's new sender when the thread ends, by calling the handler on it. All threads must pass the same one.
 pub fn release_at_thread_exit(_: *mut Sender, handler: extern "C" fn(*mut c_void)) {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();

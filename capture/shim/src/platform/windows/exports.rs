@@ -1,5 +1,6 @@
 //! Looks up a loaded module's exports. `GetProcAddress` would start a DLL that has not started yet, out of its turn.
 
+use super::memory::is_executable;
 use object::LittleEndian;
 use object::pe::{IMAGE_DIRECTORY_ENTRY_EXPORT, ImageDosHeader, ImageNtHeaders64};
 use object::read::pe::{ExportTable, ImageNtHeaders};
@@ -26,12 +27,13 @@ impl Exports<'_> {
         Some(Self { module, table: ExportTable::parse(bytes(address, size as usize), address).ok()? })
     }
 
-    /// The function of this name, unless it is only forwarded to another module.
+    /// The function of this name, unless it is forwarded to another module, or the name is a variable's.
     pub fn function(&self, name: &str) -> Option<*mut c_void> {
         let name_at =
             |pointer: &object::U32<LittleEndian>| self.table.name_from_pointer(pointer.get(LittleEndian)).ok();
         let at = self.table.name_pointers().binary_search_by_key(&Some(name.as_bytes()), name_at).ok()?;
         let address = self.table.address_by_index(self.table.name_ordinals().get(at)?.get(LittleEndian).into()).ok()?;
-        (!self.table.is_forward(address)).then(|| self.module.wrapping_byte_add(address as usize))
+        let found = self.module.wrapping_byte_add(address as usize);
+        (!self.table.is_forward(address) && is_executable(found as u64)).then_some(found)
     }
 }

@@ -9,7 +9,7 @@ use crate::connection::{self, ThreadMode, contain_panic, lock};
 use crate::driver::{Callee, ClFunction, LoaderTable, Route};
 use crate::stubs::UnroutedStub;
 use clreplay_channel::{LossCause, Request};
-use clreplay_format::{DISPATCH_SLOTS, Function, FunctionId, Text};
+use clreplay_format::{Action, DISPATCH_SLOTS, Function, FunctionId, Provider, Text};
 use clreplay_sandbox::is_named_as_loader;
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -81,7 +81,7 @@ unsafe fn examine(module: HMODULE) -> Option<()> {
         if connection::CHANNEL.get().is_none() {
             recorder::send(&Request::LoadsDriver(recorder::program()));
         }
-    } else if lock(&HOOKED).iter().all(|(hooked, _)| *hooked != module.addr()) {
+    } else if serves_shim(&exports) && lock(&HOOKED).iter().all(|(hooked, _)| *hooked != module.addr()) {
         lock(&HOOKED).push((module.addr(), path.clone()));
         // SAFETY: the caller's promise. Pinned, the loader outlives the shim's own calls to it.
         if recorder::pin(module).and_then(|_| unsafe { hook(&exports, &path) }).is_none() {
@@ -89,6 +89,18 @@ unsafe fn examine(module: HMODULE) -> Option<()> {
         }
     }
     Some(())
+}
+
+fn core_functions() -> impl Iterator<Item = &'static Function> {
+    (0..DISPATCH_SLOTS).filter_map(|slot| Function::by_id(FunctionId(slot as u16)))
+}
+
+/// Whether it has what the shim's own calls need. A wrapper for some functions does not, and leads to a loader that does.
+fn serves_shim(exports: &Exports) -> bool {
+    let is_needed = |it: &&Function| {
+        it.provider == Provider::Core(1, 0) && matches!(it.action, Action::Query | Action::Retain | Action::Transfer(_))
+    };
+    core_functions().filter(is_needed).all(|function| exports.function(function.name).is_some())
 }
 
 /// Some drivers export all that a loader does. Both have the name of the function that links them, but only a loader has
@@ -102,8 +114,8 @@ fn is_driver(path: &str) -> bool {
 /// # Safety
 /// The exports must be a loader's that stays loaded, and none of its code may be running.
 unsafe fn hook(exports: &Exports, path: &str) -> Option<()> {
-    let core = (0..DISPATCH_SLOTS).filter_map(|slot| Function::by_id(FunctionId(slot as u16)));
-    let found: Vec<_> = core.filter_map(|function| Some((function, exports.function(function.name)?))).collect();
+    let found: Vec<_> =
+        core_functions().filter_map(|function| Some((function, exports.function(function.name)?))).collect();
     let originals: Vec<_> = found.iter().map(|(function, address)| (*function, Original::at(*address))).collect();
     // A linker gives one address to functions with the same code. Those reach no driver, and could not be told apart.
     let is_distinct = |at: &usize| found.iter().filter(|other| other.1 == found[*at].1).count() == 1;

@@ -4,7 +4,8 @@ use super::memory_copy::copy_unless_protected;
 use std::ops::Range;
 use std::sync::OnceLock;
 use windows_sys::Win32::System::Memory::{
-    MEM_COMMIT, MEM_FREE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE, PAGE_GUARD, PAGE_NOACCESS, VirtualQuery,
+    MEM_COMMIT, MEM_FREE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE, PAGE_EXECUTE_READ, PAGE_EXECUTE_READWRITE,
+    PAGE_EXECUTE_WRITECOPY, PAGE_GUARD, PAGE_NOACCESS, VirtualQuery,
 };
 use windows_sys::Win32::System::ProcessStatus::{K32QueryWorkingSetEx, PSAPI_WORKING_SET_EX_INFORMATION};
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
@@ -37,6 +38,12 @@ pub fn is_readable(address: u64) -> bool {
             MEMORY_BASIC_INFORMATION { State: MEM_FREE, .. } => copy_unless_protected(address, &mut [0]),
             region => region.State == MEM_COMMIT && allows(region.Protect),
         }
+}
+
+/// Whether an address lies in code.
+pub(super) fn is_executable(address: u64) -> bool {
+    region_at(address).Protect & (PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY)
+        != 0
 }
 
 /// Whether all of a range is committed.

@@ -11,12 +11,14 @@ pub mod memory_copy;
 mod new_program;
 mod process;
 pub mod recorder;
+mod unwinding;
 mod variables;
 
 pub use loaders::loader_path;
 pub use memory::{copy_memory, is_mapped, is_on_stack, is_readable, physical_memory};
 pub use process::join_recorder;
 pub use std::thread::sleep;
+pub use unwinding::noticing_exceptions;
 
 use crate::connection::lock;
 use clreplay_channel::Sender;

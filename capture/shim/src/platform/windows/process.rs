@@ -2,7 +2,7 @@
 
 use super::hooks::{self, Original};
 use super::{cache_redirect, loaders, new_program, recorder};
-use crate::connection::{self, CHANNEL, PANIC, ThreadMode, contain_panic};
+use crate::connection::{self, CHANNEL, PANIC, contain_panic};
 use crate::empty_cache;
 use clreplay_channel::{Channel, LossCause, Request, ShimNote};
 use clreplay_format::Ending;
@@ -71,14 +71,14 @@ unsafe extern "system" fn exit(status: i32) {
     unsafe { EXIT.get::<unsafe extern "system" fn(i32)>()(status) }
 }
 
-/// A process that ends itself within a call must not be taken for one that the user ended there. After an exception
+/// A process that ends itself must not be taken for one that the user ended. After an exception
 /// nothing is done, since the code says it all, and the process may be in any state.
 unsafe extern "system" fn terminate(process: HANDLE, code: u32) -> BOOL {
     // SAFETY: the handle is only looked up, and the original has this signature.
     unsafe {
         if let Ending::Exit(status) = Ending::of_windows_status(code) {
-            let is_own_call = || ThreadMode::current().inside && GetProcessId(process) == std::process::id();
-            contain_panic(|| is_own_call().then(|| connection::note(&ShimNote::Exit(status))));
+            let is_own = GetProcessId(process) == std::process::id();
+            contain_panic(|| is_own.then(|| connection::note(&ShimNote::Exit(status))));
         }
         TERMINATE.get::<unsafe extern "system" fn(HANDLE, u32) -> BOOL>()(process, code)
     }
