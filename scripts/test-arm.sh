@@ -2,7 +2,7 @@
 # Installs what the Arm tests need and is missing, builds everything for Linux on aarch64, then runs the crates' own tests
 # and those in tests/arm/tests.txt. On another processor they run in a machine that qemu emulates.
 #
-#   scripts/test-arm.sh --build              only builds
+#   scripts/test-arm.sh --build              only builds the executable and the crates
 #   scripts/test-arm.sh TARGET [TEST...]     runs only these tests of tests/TARGET, or all of them. TARGET may be --lib
 set -eu
 cd "$(dirname "$0")/.."
@@ -22,11 +22,7 @@ fi
 
 cargo_test() { cargo test --workspace --locked --target "$target" "$@"; }
 
-if [ "${1-}" = --build ]; then
-    cargo_test --no-run
-    cargo_test --no-run --test causes --test long_runs --test machines
-    exit
-fi
+[ "${1-}" != --build ] || exec cargo build --workspace --locked --target "$target"
 
 # Builds a target's executables, and prints the commands that run these tests of theirs.
 commands_for() {

@@ -35,7 +35,7 @@ impl StatusMode for ReportRecordedErrors {
     fn did_not_fail(&self, pass: &Pass, call: &Call, _: bool, recorded: Option<Finding>) -> Option<Finding> {
         if recorded.is_none() && is_unfinished(call, pass.trace.summary()) {
             match pass.trace.summary().process(call.process).and_then(|process| process.end?.ending) {
-                _ if call.exception().is_some() => pass.note(Event::Lacking, Unverified::LeftByException),
+                _ if call.exception().is_some() => {}
                 None if call.outcome.is_none() => pass.note(Event::Lacking, Unverified::NeverReturned),
                 Some(Ending::Signal(signal)) if is_fault(signal) => {
                     pass.note(Event::Lacking, Unverified::AppCrashedElsewhere)
@@ -90,6 +90,9 @@ pub(super) fn compare_status<S: StatusMode>(
     let recorded = recorded.filter(|finding| !is_harmless || finding.verdict != Verdict::Error);
     if let Some(status) = call.failure().filter(|_| is_harmless && !call.function.fails_harmlessly()) {
         pass.note(Event::Skipped, Unverified::FailedDuringExit(status));
+    }
+    if call.exception().is_some() && recorded.is_none() {
+        pass.note(Event::Lacking, Unverified::LeftByException);
     }
     let is_recorded_error = recorded.as_ref().is_some_and(|finding| finding.verdict == Verdict::Error);
     let (finding, has_recorded_effect) = match played {
