@@ -60,6 +60,7 @@ fn outputs_may_be_devices_but_not_the_input_and_inputs_may_be_wildcards() {
     let lab = with_chain();
     let trim = || lab.clreplay("trim app.cltrace --call").arg(lab.calls_of("wave")[0].to_string()).arg("-o");
     trim().arg("NUL").succeeds();
+    trim().arg(format!(r"\\.\{}", windows::path(lab.path("app.cltrace")))).exits(2).warns("also the input");
     trim().arg("APP.CLTRACE").exits(2).warns("also the input");
     trim().arg("b[1].cltrace").succeeds();
     assert_eq!(lab.folder().read_dir().unwrap().count(), 2);

@@ -54,12 +54,16 @@ fn drivers_are_found_through_display_adapters_under_wine() {
     let listed = devices([r"C:\a.dll", &driver(), r"C:\b.dll"]).json();
     assert_eq!(listed[0]["index"], 0, "{listed:#}");
     let vendor = r"C:\b.dll in HKLM\SOFTWARE\Khronos\OpenCL\Vendors";
-    assert_eq!(problems(&listed), [["OpenCLDriverName of device 1", "library-missing"], [vendor, "library-missing"]]);
+    assert_eq!(
+        problems(&listed)[..2],
+        [["OpenCLDriverName of device 1", "library-missing"], [vendor, "library-missing"]]
+    );
+    assert_eq!(Vec::from_iter(problems(&listed)[2..].iter().map(|it| it[1])), ["driver-disabled"; 2]);
 
     let none = devices([r"C:\a.dll", r"C:\c.dll", r"c:\A.DLL"]);
     assert_eq!(none.warns("Intel's CPU Runtime").code, 2);
     let subjects = Vec::from_iter(problems(&none.json()).iter().map(|it| it[0].to_owned()));
-    assert_eq!(subjects, ["OpenCLDriverName of device 1", "OpenCLDriverName of device 5"]);
+    assert_eq!((&subjects[..2], subjects.len()), (&[1, 5].map(|it| format!("OpenCLDriverName of device {it}"))[..], 4));
 }
 
 #[test]

@@ -54,6 +54,15 @@ fn a_quick_failure_or_one_on_a_cpu_is_no_reset_on_linux() {
 }
 
 #[test]
+fn a_failure_after_a_slow_launch_and_a_wild_write_is_no_reset_on_linux() {
+    let lab = Lab::windows();
+    let wild = lab.capture_with("--contents host", windows::program("host_causes")).arg("two_launches");
+    resetting(wild, "-36", 2100).exits(1);
+    let explain = lab.linux().clreplay(EXPLAIN).fault("launch-hang kernel=bump ms=600");
+    explain.exits(1).holds(json!({"causes": [{"cause": "out-of-bounds", "kernel": "clear"}]}));
+}
+
+#[test]
 fn wrong_results_after_two_seconds_get_a_remark_on_linux() {
     let lab = Lab::windows();
     let slow = "gpu; launch-hang kernel=clear ms=2100; corrupt kernel=clear arg=0";

@@ -38,5 +38,7 @@ pub fn status_of_app(ending: Ending) -> u32 {
 /// Whether a path leads to something other than a regular file, such as `NUL`, `CON` or a pipe.
 pub fn is_device(path: &Path) -> bool {
     let is_in_device_namespace = |path: std::path::PathBuf| path.as_os_str().as_encoded_bytes().starts_with(br"\\.\");
-    std::path::absolute(path).is_ok_and(is_in_device_namespace) || path.is_dir()
+    // That namespace leads to ordinary files too.
+    let is_on_disk = || path.components().count() > 2 && path.is_file();
+    std::path::absolute(path).is_ok_and(is_in_device_namespace) && !is_on_disk() || path.is_dir()
 }

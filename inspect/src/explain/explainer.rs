@@ -9,6 +9,7 @@ use super::shapes::{self, KernelId, Survey};
 use super::{Cause, EVERY_EXPERIMENT, Error, Explanation, NotTried, Oclgrind, Options, Selection};
 use super::{alone, cause_order, limits, repeated_causes};
 use crate::isolated::{self, IsolatedLaunch, failure_reason};
+use crate::run::long_launch::LongLaunch;
 use crate::run::{Rerecording, Watcher};
 use crate::trim;
 use clreplay_format::{Call, CallIndex, Trace};
@@ -218,6 +219,12 @@ impl<'a> Explainer<'a> {
     fn concluded(self) -> Explanation {
         let Self { mut explanation, failed, kernels, .. } = self;
         let causes = &mut explanation.causes;
+        // A later launch that goes out of bounds before the failure shows explains it without any watchdog.
+        let wild = Vec::from_iter(causes.iter().filter(|it| it.cause == Cause::OutOfBounds).map(|it| it.call));
+        let is_explained =
+            |long: &&LongLaunch| wild.iter().any(|call| (long.launch.call..=long.failed.call).contains(call));
+        let explained = Vec::from_iter(failed.long_launches.iter().filter(is_explained).map(|long| long.launch.call));
+        causes.retain(|found| found.cause != Cause::Watchdog || !explained.contains(&found.call));
         let faults = causes.iter().filter(|found| matches!(found.cause, Cause::OutOfBounds | Cause::Watchdog));
         if let Some(first_fault) = faults.map(|found| found.call).min() {
             causes.retain(|found| found.call < first_fault || !failed.provisional.contains(&(found.cause, found.call)));

@@ -72,7 +72,7 @@ pub(crate) fn at(trace: &Trace, index: CallIndex) -> Result<Vec<LongLaunch>, Dam
         let time = Duration::from_micros(launch.completion().or(noticed)?.0.checked_sub(launch.time?.0)?);
         Some(LongLaunch { launch: launch.into(), time, failed: (&failed).into(), status })
     });
-    let shortest = if status.is_some() { SHORTEST_WATCHDOG } else { TDR_DELAY };
+    let shortest = if is_recorded_under_tdr(trace) { TDR_DELAY } else { SHORTEST_WATCHDOG };
     Ok(timed.filter(|it| it.time >= shortest).collect())
 }
 

@@ -9,6 +9,7 @@ clreplay_format::coded_enum! {
         "icd-not-text" IcdNotText => "the file does not hold a library's name in UTF-8";
         "icd-extra-characters" IcdExtraCharacters(what: String) =>
             "the file has {what}, which loaders take as part of the library's name, so only clreplay finds this driver";
+        "driver-disabled" DriverDisabled => "this driver is turned off, since its value is not the DWORD 0";
         "library-missing" LibraryMissing(library: String) => "its library {library} was not found";
         "library-unreadable" LibraryUnreadable(library: String, error: String) =>
             "its library {library} cannot be read: {error}";
@@ -59,6 +60,7 @@ impl SetupFault {
 
     fn general_advice(&self) -> &'static str {
         match self {
+            Self::DriverDisabled => "to use it, set that value to 0, as administrator",
             Self::VendorsUnreadable(_) => "make the folder readable, or correct OCL_ICD_VENDORS or OPENCL_VENDOR_PATH",
             Self::IcdUnreadable(_) => "make the file readable, or remove it if its driver is no longer installed",
             Self::IcdEmpty | Self::IcdNotText | Self::IcdExtraCharacters(_) => {

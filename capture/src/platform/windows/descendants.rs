@@ -30,7 +30,7 @@ pub fn follow(process: BorrowedHandle) {
     JOB.as_ref().map(|job| unsafe { AssignProcessToJobObject(job.as_raw_handle(), process.as_raw_handle()) });
 }
 
-/// The ids of those that run, or of the first thousand.
+/// The ids of those that run, or of the first thousand, without the system's helpers.
 pub fn running() -> Vec<u32> {
     #[repr(C)]
     struct IdList {
@@ -45,7 +45,12 @@ pub fn running() -> Vec<u32> {
         QueryInformationJobObject(job.as_raw_handle(), JobObjectBasicProcessIdList, place, size, null_mut())
     };
     JOB.as_ref().map(ask);
-    list.ids.iter().take(list.listed as usize).map(|id| *id as u32).collect()
+    list.ids
+        .iter()
+        .take(list.listed as usize)
+        .map(|id| *id as u32)
+        .filter(|id| !ProcessWatch::new(*id).is_system_helper())
+        .collect()
 }
 
 /// Any of the user's processes may use the channel, since one may have left the job.

@@ -2,7 +2,7 @@
 
 use super::command_line;
 use clreplay_format::{Ending, Text};
-use clreplay_sandbox::{file_name, path_from, program_path};
+use clreplay_sandbox::{file_name, is_system_helper, path_from, program_path};
 use std::ffi::{OsString, c_void};
 use std::fs::File;
 use std::io::Read;
@@ -50,6 +50,10 @@ impl ProcessWatch {
     /// The name of its executable.
     pub(super) fn program(&self) -> Option<String> {
         Some(file_name(&program_path(self.handle.as_ref()?.as_handle())?).to_owned())
+    }
+
+    pub(super) fn is_system_helper(&self) -> bool {
+        self.handle.as_ref().is_some_and(|handle| is_system_helper(handle.as_handle()))
     }
 
     pub fn command(&self) -> Vec<Text> {

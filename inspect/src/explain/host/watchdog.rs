@@ -106,8 +106,8 @@ impl LaunchExaminer<'_, '_> {
             _ => return Ok(false),
         };
         let is_confirmed = match recorded {
-            Some((long, device)) => self.confirms(long, device, &run, time),
-            None => fails_here && run.memory().is_none() && time >= SHORTEST_WATCHDOG,
+            Some((long, device)) => self.confirms(long, device, &run, time, is_tdr),
+            None => fails_here && run.memory().is_none() && time >= if is_tdr { TDR_DELAY } else { SHORTEST_WATCHDOG },
         };
         if !is_confirmed {
             recorded.iter().for_each(|(long, _)| self.diagnosis.remark(ExperimentRemark::QuickHere(long.time, time)));
@@ -138,7 +138,7 @@ impl LaunchExaminer<'_, '_> {
     }
 
     /// Whether the recorded time was the launch's own, and not that of a compiler, of earlier commands or of the app.
-    fn confirms(&self, long: &LongLaunch, recorded: &Device, run: &RunResult, time: Duration) -> bool {
+    fn confirms(&self, long: &LongLaunch, recorded: &Device, run: &RunResult, time: Duration, is_tdr: bool) -> bool {
         let is_other_device = recorded.name() != self.experiment.runner.target.device.name();
         // A GPU's driver compiles beforehand, so a launch that was timed by itself took that long, however fast this
         // device is.
@@ -147,7 +147,9 @@ impl LaunchExaminer<'_, '_> {
             && is_gpu(recorded)
             && is_other_device
             && run.memory().is_some();
-        time >= SHORTEST_WATCHDOG / 2 || was_timed_alone
+        // On the recorded device itself, a launch that Windows ended takes as long again.
+        let shortest = if is_tdr && !is_other_device { TDR_DELAY } else { SHORTEST_WATCHDOG / 2 };
+        time >= shortest || was_timed_alone
     }
 }
 

@@ -8,12 +8,14 @@ use clreplay_compare::BufferType;
 use clreplay_format::{Blob, Call, Damage, Fact, Kind, Moment, ObjectId, Trace};
 use clreplay_model::{Cursor, KernelCache};
 use clreplay_source::{Scalar, TypeLayout};
+use memchr::memmem;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How many objects are tried one by one, if they cannot all be replaced at once.
 const MAX_TRIED: usize = 8;
 /// A shorter run of printable bytes is more likely a number than a text.
 const MIN_TEXT_LENGTH: usize = 6;
+const MAX_PATH_LENGTH: usize = 4096;
 
 /// A trace, with how much of the app's data is left in it.
 pub(super) struct ReplacedData {
@@ -160,12 +162,26 @@ fn make_up(bytes: &mut [u8], offset: u64, element: Option<&TypeLayout>, seed: u6
 pub(super) fn overwrite(bytes: &mut [u8], names: &PrivateNames, hides_text: bool) {
     names.overwrite_in_data(bytes);
     let is_text = |run: &&mut [u8]| {
-        let Ok(text) = std::str::from_utf8(run) else { return false };
+        // A Windows path may be in any code page.
+        let is_path = || memmem::find(run, br":\").is_some() && !run.iter().any(u8::is_ascii_control);
+        let Ok(text) = std::str::from_utf8(run) else { return run.len() <= MAX_PATH_LENGTH && is_path() };
         let letters: BTreeSet<_> = text.chars().take(64).filter(|c| c.is_alphabetic()).collect();
         letters.len() >= 4 && text.chars().all(|c| !c.is_control() || c.is_ascii_whitespace())
     };
     let runs = bytes.split_mut(|byte| *byte == 0).filter(|run| hides_text && run.len() >= MIN_TEXT_LENGTH);
     runs.filter(is_text).for_each(|run| run.fill(b'x'));
+    if hides_text {
+        overwrite_wide_paths(bytes);
+    }
+}
+
+/// Overwrites each path in UTF-16 that has a drive, from there to its end.
+fn overwrite_wide_paths(bytes: &mut [u8]) {
+    let has_drive = |colon: &usize| matches!(bytes[..*colon], [.., letter, 0] if letter.is_ascii_alphabetic());
+    for colon in Vec::from_iter(memmem::find_iter(bytes, b":\0\\\0").filter(has_drive)) {
+        let units = bytes[colon..].chunks_exact_mut(2).take(MAX_PATH_LENGTH);
+        units.take_while(|unit| !matches!(unit, [..b' ', 0])).for_each(|unit| unit.copy_from_slice(b"x\0"));
+    }
 }
 
 /// The trace with that done to all of its memory, and whether any byte changed.
@@ -184,4 +200,23 @@ fn overwritten(trace: &Trace, names: &PrivateNames, hides_text: bool) -> Result<
         })
     })?;
     Ok((copied, has_changed))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn windows_paths_go_in_any_encoding_and_numbers_stay() {
+        let overwritten = |bytes: &[u8]| {
+            let mut bytes = bytes.to_vec();
+            overwrite(&mut bytes, &PrivateNames::default(), true);
+            bytes
+        };
+        let wide = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        assert_eq!(overwritten(b"\x01\0C:\\M\xFCller\\a\0\x02"), b"\x01\0xxxxxxxxxxx\0\x02");
+        assert_eq!(overwritten(&wide("C:\\Иван\\a\0\u{7}")), wide("Cxxxxxxxx\0\u{7}"));
+        let numbers = b"\xF0\xF1:\\\x03\xF4\xF5\0\x01\0:\0\\\0\x09\0";
+        assert_eq!(overwritten(numbers), numbers);
+    }
 }

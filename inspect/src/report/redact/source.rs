@@ -108,11 +108,16 @@ impl<'a> SourceRedactor<'a> {
 
     /// `source` is the redacted text that the options build, if there is one.
     pub fn options(&mut self, options: &BuildOptions, source: Option<&[u8]>) -> Text {
-        let mut kept = Vec::new();
+        let (mut kept, mut is_after_path) = (Vec::new(), false);
         for (number, option) in options.iter().enumerate() {
             let mut text = option.text.clone();
             self.names.overwrite_in_text(&mut text);
+            // A path with spaces and no quotes falls apart into words, which may be why the build fails.
+            let continues_path = is_after_path && (!text.starts_with(b"-") || text.starts_with(b"- "));
+            is_after_path =
+                continues_path || matches!(option.kind, OptionKind::IncludeFolder(_) | OptionKind::Include(_));
             kept.extend(match &option.kind {
+                OptionKind::Other if continues_path => Some(b"PATH".into()),
                 OptionKind::IncludeFolder(folder) => {
                     Some(with_other_folder(&text, folder, &format!("folder{number}")).0)
                 }
@@ -236,6 +241,13 @@ mod tests {
             redacted("#if 0\nit's\n#if A\n#else\n#endif\n#else\nx\n#endif"),
             "#if 0\n\n\n\n\n#else\nx\n#endif\n"
         );
+    }
+
+    #[test]
+    fn every_word_of_an_unquoted_folder_goes() {
+        let options = BuildOptions::parse(br"-IC:\Users\Jane Q Doe\Work - Acme Corp\src -w");
+        let redacted = SourceRedactor::new(&PrivateNames::default(), false).options(&options, None);
+        assert_eq!(redacted.lossy(), "-Ifolder0 PATH PATH PATH -w");
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use super::{display_adapters, wide};
 use crate::platform::types::{Entry, absolute};
+use clreplay_model::reasons::SetupFault;
 use std::ffi::OsString;
 use std::io;
 use std::os::windows::ffi::OsStringExt;
@@ -23,17 +24,24 @@ pub(crate) fn entries() -> Vec<Entry> {
     let entry =
         |(subject, library): (String, PathBuf)| Entry { subject, library: Some(absolute(&library)), fault: None };
     let pack = compatibility_pack().map(|library| ("the OpenCL Compatibility Pack".to_owned(), library));
-    let registered = display_adapters::drivers().into_iter().chain(pack).chain(vendors()).map(entry);
+    let registered = display_adapters::drivers().into_iter().chain(pack).map(entry).chain(vendors());
     let mut seen = std::collections::BTreeSet::new();
-    let is_new = |entry: &Entry| seen.insert(entry.library.as_ref().map(|it| it.to_string_lossy().to_lowercase()));
+    let is_new =
+        |entry: &Entry| entry.library.as_ref().is_none_or(|it| seen.insert(it.to_string_lossy().to_lowercase()));
     registered.chain(Entry::of_listed_libraries()).filter(is_new).collect()
 }
 
 /// Each value is named after a library. One that is not the number 0 is turned off.
-fn vendors() -> Vec<(String, PathBuf)> {
+fn vendors() -> Vec<Entry> {
     let Ok(key) = LOCAL_MACHINE.open(VENDORS) else { return Vec::new() };
-    let enabled = key.values().into_iter().flatten().filter(|(_, value)| value.ty() == Type::U32 && **value == [0; 4]);
-    enabled.map(|(library, _)| (format!(r"{library} in HKLM\{VENDORS}"), library.into())).collect()
+    let entries =
+        key.values().into_iter().flatten().filter(|(library, _)| !library.is_empty()).map(|(library, value)| {
+            let (subject, is_on) =
+                (format!(r"{library} in HKLM\{VENDORS}"), value.ty() == Type::U32 && *value == [0; 4]);
+            let library = is_on.then(|| absolute(library.as_ref()));
+            Entry { subject, library, fault: (!is_on).then_some(SetupFault::DriverDisabled) }
+        });
+    entries.collect()
 }
 
 fn compatibility_pack() -> Option<PathBuf> {

@@ -13,7 +13,7 @@ use windows_sys::Win32::Security::Authorization::{
     ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1, SE_FILE_OBJECT, SetSecurityInfo,
 };
 use windows_sys::Win32::Security::*;
-use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_GENERIC_READ, WRITE_OWNER};
+use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_GENERIC_READ, WRITE_DAC, WRITE_OWNER};
 use windows_sys::Win32::System::SystemServices::SE_GROUP_INTEGRITY;
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
@@ -98,18 +98,30 @@ fn give_new_objects_to_user(token: &OwnedHandle) -> io::Result<()> {
 
 /// Lets processes at low integrity write in a folder, and in all that it holds.
 pub(super) fn allow_writes(folder: &Path) -> io::Result<()> {
-    let access = FILE_GENERIC_READ | WRITE_OWNER;
+    let label = || set_security(folder, WRITE_OWNER, LABEL_SECURITY_INFORMATION, "S:(ML;OICI;NW;;;LW)");
+    match label() {
+        // Outside the user's profile, a new folder's owner lacks the right to label it, but may grant it to itself.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            let part = DACL_SECURITY_INFORMATION | UNPROTECTED_DACL_SECURITY_INFORMATION;
+            set_security(folder, WRITE_DAC, part, "D:(A;OICI;FA;;;OW)").and_then(|()| label())
+        }
+        labelled => labelled,
+    }
+}
+
+/// Sets one part of a folder's security descriptor, which takes this access, from its text.
+fn set_security(folder: &Path, access: u32, part: OBJECT_SECURITY_INFORMATION, text: &str) -> io::Result<()> {
+    let access = FILE_GENERIC_READ | access;
     let folder = File::options().access_mode(access).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(folder)?;
-    let low = wide("S:(ML;OICI;NW;;;LW)");
-    let (mut descriptor, mut label): (*mut c_void, _) = (null_mut(), null_mut());
-    // SAFETY: the text ends in a zero. The label lies in the descriptor, which is freed after its last use.
+    let (text, mut descriptor, mut rights, mut label) = (wide(text), null_mut::<c_void>(), null_mut(), null_mut());
+    // SAFETY: the text ends in a zero. Both lists lie in the descriptor, which is freed after their last use.
     let status = unsafe {
         let parse = ConvertStringSecurityDescriptorToSecurityDescriptorW;
-        checked(parse(low.as_ptr(), SDDL_REVISION_1, &mut descriptor, null_mut()))?;
+        checked(parse(text.as_ptr(), SDDL_REVISION_1, &mut descriptor, null_mut()))?;
+        GetSecurityDescriptorDacl(descriptor, &mut 0, &mut rights, &mut 0);
         GetSecurityDescriptorSacl(descriptor, &mut 0, &mut label, &mut 0);
-        let part = LABEL_SECURITY_INFORMATION;
         let status =
-            SetSecurityInfo(folder.as_raw_handle(), SE_FILE_OBJECT, part, null_mut(), null_mut(), null(), label);
+            SetSecurityInfo(folder.as_raw_handle(), SE_FILE_OBJECT, part, null_mut(), null_mut(), rights, label);
         LocalFree(descriptor);
         status
     };

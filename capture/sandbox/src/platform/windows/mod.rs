@@ -28,6 +28,9 @@ pub const SHIM: &str = "clreplay-shim.dll";
 ///
 /// A process that could not load it would not start, so that one is left as it is. The error tells the recorder.
 pub fn load_shim_into(process: BorrowedHandle, shim: &CStr) -> Result<(), Request> {
+    if is_system_helper(process) {
+        return Ok(());
+    }
     let (mut is_32_bit, mut libraries) = (0, [shim.as_ptr()]);
     // SAFETY: the handle is open, and the pointers outlive the calls.
     let cause = unsafe {
@@ -43,6 +46,12 @@ pub fn load_shim_into(process: BorrowedHandle, shim: &CStr) -> Result<(), Reques
         }
     };
     Err(Request::CannotLoadShim(program_path(process).unwrap_or_default(), cause))
+}
+
+/// Whether it is a console's host or a desktop, which the system starts for an app and which outlive that.
+pub fn is_system_helper(process: BorrowedHandle) -> bool {
+    let path = program_path(process).unwrap_or_default().to_ascii_lowercase();
+    path.contains(r":\windows\") && matches!(file_name(&path), "conhost.exe" | "explorer.exe")
 }
 
 /// The path of a process's executable.
