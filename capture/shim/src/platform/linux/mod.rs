@@ -161,7 +161,7 @@ pub fn are_other_threads_ended() -> bool {
 
 /// Does the work of a recorded call. An exception that leaves it runs the shim's destructors, which restore the mode.
 #[inline(always)]
-pub fn noticing_exceptions(_outer_mode: crate::connection::ThreadMode, work: impl Fn() -> u64) -> u64 {
+pub fn noticing_exceptions<Mode>(_outer_mode: Mode, work: impl Fn() -> u64) -> u64 {
     work()
 }
 

@@ -5,6 +5,7 @@ pub mod driver_output;
 mod exports;
 pub mod futex;
 mod hooks;
+mod joining;
 mod loaders;
 mod memory;
 pub mod memory_copy;
@@ -14,17 +15,16 @@ pub mod recorder;
 mod unwinding;
 mod variables;
 
+pub use joining::{join_recorder, restore_layer_list};
 pub use loaders::loader_path;
 pub use memory::{copy_memory, is_mapped, is_on_stack, is_readable, physical_memory};
-pub use process::join_recorder;
 pub use std::thread::sleep;
 pub use unwinding::noticing_exceptions;
 
-use crate::connection::lock;
 use clreplay_channel::Sender;
 use std::ffi::{CStr, c_void};
 use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 use std::thread::JoinHandle;
 use windows_sys::Win32::Foundation::WAIT_OBJECT_0;
 use windows_sys::Win32::System::Threading::{GetCurrentThreadId, OpenThread, THREAD_SYNCHRONIZE, WaitForSingleObject};
@@ -61,7 +61,7 @@ pub fn cores_for_threads() -> usize {
 /// A DLL may call OpenCL after any handler for a thread's exit has run, so the next new thread does it instead.
 pub fn release_at_thread_exit(sender: *mut Sender, _: extern "C" fn(*mut c_void)) {
     static SENDERS: Mutex<Vec<(OwnedHandle, usize)>> = Mutex::new(Vec::new());
-    let mut senders = lock(&SENDERS);
+    let mut senders = SENDERS.lock().unwrap_or_else(PoisonError::into_inner);
     // SAFETY: the handles are open, or new. Each sender is a leaked box, to which only its thread had a reference.
     unsafe {
         let ended =
@@ -75,9 +75,4 @@ pub fn release_at_thread_exit(sender: *mut Sender, _: extern "C" fn(*mut c_void)
 /// Each DLL has its own exports, so another layer never reaches the shim's.
 pub fn other_layers_function(_: &CStr) -> Option<*mut c_void> {
     None
-}
-
-/// No loader for Windows changes `OPENCL_LAYERS`. One may unload its layers, though, and joining prevents that.
-pub fn restore_layer_list() {
-    join_recorder();
 }

@@ -2,9 +2,9 @@
 
 use super::hooks::{self, Original};
 use super::{cache_redirect, loaders, new_program, recorder};
-use crate::connection::{self, CHANNEL, PANIC, contain_panic};
+use crate::connection::{self, contain_panic};
 use crate::empty_cache;
-use clreplay_channel::{Channel, LossCause, Request, ShimNote};
+use clreplay_channel::{LossCause, Request, ShimNote};
 use clreplay_format::Ending;
 use std::ffi::c_void;
 use windows_sys::Win32::Foundation::{HANDLE, HMODULE};
@@ -41,21 +41,6 @@ unsafe fn start(is_process_starting: bool) {
             cache_redirect::start();
         }
     }
-}
-
-/// The channel that the recorder names at the end of the shim's own file. The first use joins it.
-#[inline]
-pub fn join_recorder() -> Option<&'static Channel> {
-    CHANNEL.get_or_init(attach).as_ref()
-}
-
-fn attach() -> Option<Channel> {
-    let link = recorder::link()?;
-    let channel = link.join()?;
-    // A panic before now could not be reported, and may have left a loader without hooks.
-    PANIC.get().inspect(|_| channel.report_loss());
-    empty_cache::start(&link.config);
-    Some(channel)
 }
 
 /// `ExitProcess` and a return from the last thread both end in this.
