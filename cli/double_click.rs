@@ -40,8 +40,9 @@ pub fn show(files: &[OsString], run: impl Fn(&[OsString]) -> bool) -> io::Result
         if Path::new(file).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("exe")) {
             writeln!(out, "To record this app, {}", next(&[format!("capture -o bug.cltrace -- {name}")]))?;
         } else if run(&["info".into(), file.clone()]) {
-            let commands = next(&[format!("bisect {name}"), format!("report {name} -o bug.zip")]);
-            writeln!(out, "\nTo find the first call that goes wrong, or to write a bug report, {commands}")?;
+            let commands =
+                next(&[format!("view {name}"), format!("bisect {name}"), format!("report {name} -o bug.zip")]);
+            writeln!(out, "\nTo look at it, find the first call that goes wrong, or write a bug report, {commands}")?;
         }
     }
     writeln!(out, "\nPress a key to close this window.")?;

@@ -87,7 +87,7 @@ fn select(
         kernels.extend(args.kernel.as_ref().and_then(|_| call.kernel.clone()));
         let is_selected =
             args.kernel.as_ref().is_none_or(|name| call.kernel.as_ref().is_some_and(|it| is_named(it, name)));
-        if is_selected && range.contains(&call.index) && (!args.errors || has_error(&call)) {
+        if is_selected && range.contains(&call.index) && (!args.errors || describe::has_error(&call)) {
             visit(&call, &mut describer)?;
         }
     }
@@ -100,10 +100,6 @@ fn select(
         message::say(format_args!("no kernel named `{name}` is launched; the trace launches {others}"));
     }
     Ok(())
-}
-
-fn has_error(call: &Call) -> bool {
-    call.outcome.is_none() || call.failure().is_some() || call.facts().any(|fact| matches!(fact, Fact::Message(_)))
 }
 
 /// All that is printed of one call.

@@ -3,9 +3,11 @@
 use crate::exit::Exit;
 use crate::{finding, message, open, output, range, save, sources};
 use anyhow::{Context, bail, ensure};
-use clreplay_format::{CallIndex, Family, Text, Trace};
+use clreplay_format::{CallIndex, Family, ObjectId, Text, Trace};
+use clreplay_inspect::describe::object_named;
 use clreplay_inspect::extract::{self, CallState, Side, Statistics, Values, argument_label as label};
 use serde_json::{Value, json};
+use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
@@ -22,10 +24,13 @@ pub struct Args {
     #[arg(long, value_name = "N", required_unless_present = "sources")]
     call: Option<u64>,
     /// The kernel's argument; without it, a summary of each is printed
-    #[arg(long, value_name = "INDEX|NAME")]
+    #[arg(long, value_name = "INDEX|NAME", group = "memory")]
     arg: Option<String>,
-    /// One level of an argument that is a mipmapped image; without it, all levels in one flat array
-    #[arg(long, value_name = "N", requires = "arg")]
+    /// In place of an argument: all of a buffer, image or allocation, by its name in `dump`, at any call
+    #[arg(long, value_name = "NAME", value_parser = object, group = "memory")]
+    object: Option<ObjectId>,
+    /// One level of a mipmapped image; without it, all levels of an argument in one flat array
+    #[arg(long, value_name = "N", requires = "memory")]
     level: Option<u32>,
     /// Show the memory before the call, instead of after it
     #[arg(long)]
@@ -43,11 +48,15 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Write each program and included file into DIR, to edit and pass to `bisect --sources`
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["call", "arg", "before", "slice", "element", "shape", "output"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["call", "memory", "before", "slice", "element", "shape", "output"])]
     sources: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+pub fn object(name: &str) -> Result<ObjectId, &'static str> {
+    object_named(name).ok_or("give an object's name as `dump` shows it, such as mem7")
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
@@ -65,18 +74,23 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
     let at_call = CallState::at(trace, CallIndex(args.call.unwrap_or_default()))?;
     let side = if args.before { Side::Before } else { Side::After };
     let index = args.arg.as_deref().map(|wanted| at_call.find(wanted)).transpose()?;
-    let values = match index {
-        Some(index) => match args.level {
-            Some(level) => at_call.level(index, level, side)?.with_context(|| {
-                format!("argument {index} is not an image with a level {level}; levels are numbered from 0")
-            })?,
+    let values = match (index, args.object) {
+        (Some(index), _) => match args.level {
+            Some(level) => at_call.level(index, level, side)?.with_context(|| no_level("argument", index, level))?,
             None => at_call.argument(index, side)?,
         },
-        None if !at_call.call.is_launch() => at_call.transferred(side)?,
-        None if args.output.is_some() || args.slice.is_some() || args.element.is_some() || !args.shape.is_empty() => {
+        (_, Some(object)) => {
+            let mut memory = at_call.object_memory(object)?;
+            if let Some(level) = args.level {
+                memory = memory.level(level).with_context(|| no_level("object", object, level))?;
+            }
+            at_call.values(&memory, side)?
+        }
+        _ if !at_call.call.is_launch() => at_call.transferred(side)?,
+        _ if args.output.is_some() || args.slice.is_some() || args.element.is_some() || !args.shape.is_empty() => {
             bail!("say which argument to extract, with --arg INDEX or --arg NAME")
         }
-        None => return list_arguments(out, &at_call, side, args.json),
+        _ => return list_arguments(out, &at_call, side, args.json),
     };
     let values = reinterpret(values, args)?;
     let name = at_call.arguments.iter().find(|(at, _)| Some(*at) == index).and_then(|(_, name)| name.clone());
@@ -101,7 +115,8 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
         return output::json(out, &line);
     }
     writeln!(out, "{}", heading(&at_call, side))?;
-    print_summary(out, &index.map_or("bytes".into(), |index| label(index, name.as_ref())), &values)?;
+    let unnamed = args.object.map_or("bytes".into(), |object| format!("object {object}"));
+    print_summary(out, &index.map_or(unnamed, |index| label(index, name.as_ref())), &values)?;
     print_values(out, &values, shown.clone())?;
     match &args.output {
         Some(path) => writeln!(out, "wrote {}", output::quoted(path))?,
@@ -111,6 +126,10 @@ fn show_memory(out: &mut impl Write, trace: &Trace, args: &Args) -> anyhow::Resu
         None => {}
     }
     Ok(())
+}
+
+fn no_level(what: &str, which: impl Display, level: u32) -> String {
+    format!("{what} {which} is not an image with a level {level}; levels are numbered from 0")
 }
 
 fn reinterpret(mut values: Values, args: &Args) -> anyhow::Result<Values> {

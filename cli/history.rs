@@ -2,9 +2,10 @@
 
 use crate::exit::Exit;
 use crate::run_flags::Running;
-use crate::{finding, message, open, output};
-use clreplay_format::{CallIndex, Contents, Text};
-use clreplay_inspect::history::{Change, History, Scalar, ValueIndex, history};
+use crate::{extract, finding, message, open, output};
+use clreplay_format::{CallIndex, Contents, ObjectId, Text};
+use clreplay_inspect::extract::CallState;
+use clreplay_inspect::history::{Change, History, Scalar, ValueIndex, history, object_history};
 use clreplay_replay::compare::Number;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -16,12 +17,15 @@ const SHOWN: usize = 40;
 pub struct Args {
     /// The trace
     trace: PathBuf,
-    /// The launch's call number, as `dump` and `bisect` show it
+    /// The launch's call number, as `dump` and `bisect` show it; with --object, that of any call
     #[arg(long, value_name = "N")]
     call: u64,
     /// The kernel's argument that holds the value
-    #[arg(long, value_name = "INDEX|NAME")]
-    arg: String,
+    #[arg(long, value_name = "INDEX|NAME", required_unless_present = "object")]
+    arg: Option<String>,
+    /// In place of an argument: the buffer, image or allocation that holds it, by its name in `dump`
+    #[arg(long, value_name = "NAME", value_parser = extract::object, conflicts_with = "arg", requires = "scalar")]
+    object: Option<ObjectId>,
     /// The value's index, as a finding gives it
     #[arg(long, value_name = "I")]
     index: u64,
@@ -53,15 +57,26 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         }
         runner => runner?,
     };
-    let value = ValueIndex { arg: &args.arg, index: args.index, scalar: args.scalar };
-    let found = history(&trace, CallIndex(args.call), value, runner.as_ref(), args.reruns)?;
+    let (call, index, scalar) = (CallIndex(args.call), args.index, args.scalar);
+    let found = match args.object.zip(scalar) {
+        Some((object, scalar)) => {
+            let memory = CallState::at(&trace, call)?.object_memory(object)?;
+            object_history(&trace, call, (&memory, index, scalar), runner.as_ref(), args.reruns)?
+        }
+        None => {
+            let value = ValueIndex { arg: args.arg.as_deref().unwrap_or_default(), index, scalar };
+            history(&trace, call, value, runner.as_ref(), args.reruns)?
+        }
+    };
     if let Some(runner) = runner.filter(|_| trace.summary().origin.contents != Contents::Full) {
         let device = &runner.target.device;
         message::say(format_args!("the trace lacks what kernels wrote, so these values are from a run on {device}"));
     }
     let out = &mut io::stdout().lock();
     if args.json {
-        output::json(out, &args.running.with_device_fields(&found, &trace))?
+        let mut line = args.running.with_device_fields(&found, &trace);
+        line["arg"] = args.object.is_none().then_some(found.arg).into();
+        output::json(out, &line)?
     } else {
         print(out, &found, args.call)?
     }

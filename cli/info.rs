@@ -1,8 +1,8 @@
 //! `clreplay info`: shows where a trace comes from and what it holds.
 
 use crate::exit::Exit;
-use crate::open;
 use crate::output::{self, command_line, counted};
+use crate::{kernel_table, open};
 use clreplay_format::{Contents, Device, Ending, Info, Limitation, ProcessSummary, Summary, Text, Trace};
 use clreplay_inspect::describe;
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ pub struct Args {
     /// Check every byte of the file, not only its start and its index
     #[arg(long)]
     verify: bool,
-    /// Also show every process, and the result of every device query
+    /// Also show every process and the result of every device query, and list the kernels of a trace of any length
     #[arg(short, long)]
     verbose: bool,
     /// Print JSON
@@ -30,10 +30,19 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = if args.verify { open::verified(&args.trace) } else { open::trace(&args.trace) }?;
     let mut out = BufWriter::new(io::stdout().lock());
+    // The calls are read first, so that damage among them is shown.
+    let kernels = kernel_table::read(&trace, args.verbose);
     if args.json {
-        output::json(&mut out, &to_json(&trace, args.verbose))?;
+        let mut line = to_json(&trace, args.verbose);
+        line["kernels"] = json!(kernels);
+        output::json(&mut out, &line)?;
     } else {
-        print(&mut out, &trace, args.verbose)?;
+        let mut rows = rows(&trace, args.verbose);
+        rows.push(("kernels", kernel_table::lines(kernels.as_deref(), args.verbose)));
+        for (label, lines) in rows {
+            let labels = std::iter::once(label).chain(std::iter::repeat(""));
+            labels.zip(lines).try_for_each(|(label, line)| writeln!(out, "{label:<13}{line}"))?;
+        }
     }
     out.flush()?;
     Ok(trace.exit())
@@ -123,50 +132,62 @@ fn answers(device: &Device) -> impl Iterator<Item = (String, describe::Printable
     platform.iter().chain(own).map(move |(name, bytes)| (name_of(*name), describe::answer(*name, bytes)))
 }
 
-/// Prints lines, of which the first has the label.
-fn row(out: &mut impl Write, label: &str, lines: impl IntoIterator<Item = String>) -> io::Result<()> {
-    let labels = std::iter::once(label).chain(std::iter::repeat(""));
-    labels.zip(lines).try_for_each(|(label, line)| writeln!(out, "{label:<13}{line}"))
-}
-
-fn print(out: &mut impl Write, trace: &Trace, verbose: bool) -> io::Result<()> {
+/// Each label with its lines, of which it may have none. They are safe to print.
+pub fn rows(trace: &Trace, verbose: bool) -> Vec<(&'static str, Vec<String>)> {
     let (summary, origin, sizes) = (trace.summary(), &trace.summary().origin, trace.summary().sizes);
+    let mut rows = Vec::new();
     // A file that is cut within its first frame has no origin.
     if *origin != Default::default() {
-        row(out, "command", [command_line(&origin.command)])?;
+        rows.push(("command", vec![command_line(&origin.command)]));
         let started = i64::try_from(origin.started).ok().and_then(|at| jiff::Timestamp::from_second(at).ok());
         let started = started.map(|at| at.strftime("%F %T UTC, ").to_string()).unwrap_or_default();
-        row(out, "captured", [format!("{started}on {}", origin.system)])?;
-        row(out, "written by", [format!("clreplay {}, in format version {}", origin.tool, summary.format_version)])?;
-        row(out, "derived by", origin.derivation.iter().map(Text::to_string))?;
-        row(out, "environment", origin.environment.iter().map(|(name, value)| format!("{name}={value}")))?;
+        rows.push(("captured", vec![format!("{started}on {}", origin.system)]));
+        rows.push((
+            "written by",
+            vec![format!("clreplay {}, in format version {}", origin.tool, summary.format_version)],
+        ));
+        rows.push(("derived by", Vec::from_iter(origin.derivation.iter().map(Text::to_string))));
+        rows.push((
+            "environment",
+            Vec::from_iter(origin.environment.iter().map(|(name, value)| format!("{name}={value}"))),
+        ));
         let (name, meaning) = contents(trace);
-        row(out, "contents", [format!("{name}: {meaning}")])?;
+        rows.push(("contents", vec![format!("{name}: {meaning}")]));
         let window = |first| format!("begins at launch {first} of the app's run, counted from 0");
-        row(out, "window", trace.selection().first_launch.map(window))?;
+        rows.push(("window", Vec::from_iter(trace.selection().first_launch.map(window))));
     }
     let loaders: std::collections::BTreeSet<_> = summary.processes.iter().map(|each| &each.process.loader).collect();
-    row(out, "loader", loaders.into_iter().filter(|loader| !loader.is_empty()).map(Text::to_string))?;
+    rows.push(("loader", Vec::from_iter(loaders.into_iter().filter(|loader| !loader.is_empty()).map(Text::to_string))));
     for (device, is_used) in devices(trace) {
         let answers = answers(device).filter(|_| verbose).map(|(name, value)| format!("  {name} = {value:#}"));
-        row(out, if is_used { "device" } else { "not used" }, std::iter::once(device.to_string()).chain(answers))?;
+        rows.push((
+            if is_used { "device" } else { "not used" },
+            Vec::from_iter(std::iter::once(device.to_string()).chain(answers)),
+        ));
     }
     if summary.processes.len() > 1 || verbose {
         let shown = if verbose { usize::MAX } else { MAX_PROCESSES };
         let rest = summary.processes.len().saturating_sub(shown);
         let rest = (rest > 0).then(|| format!("and {rest} more, which --verbose lists"));
-        row(out, "processes", summary.processes.iter().take(shown).map(process_line).chain(rest))?;
+        rows.push(("processes", Vec::from_iter(summary.processes.iter().take(shown).map(process_line).chain(rest))));
     }
-    row(out, "calls", [format!("{}, with {}", summary.calls, counted(summary.launches, "launch"))])?;
+    rows.push(("calls", vec![format!("{}, with {}", summary.calls, counted(summary.launches, "launch"))]));
     let [file, records, contents, unpacked] =
         [sizes.file, sizes.records, sizes.contents, sizes.contents_unpacked].map(output::size);
-    row(out, "size", [format!("{file}: {records} of calls, {contents} of memory and programs ({unpacked} unpacked)")])?;
-    row(out, "ended", ending(trace))?;
+    rows.push((
+        "size",
+        vec![format!("{file}: {records} of calls, {contents} of memory and programs ({unpacked} unpacked)")],
+    ));
+    rows.push(("ended", ending(trace)));
     let limitations = summary.limitations.iter().map(|limitation| match limitation.call {
         Some(call) => format!("call {call}: {}", limitation.message),
         None => limitation.message.to_string(),
     });
-    row(out, "limitations", limitations.chain(summary.limitations.is_empty().then(|| "none".into())))
+    rows.push((
+        "limitations",
+        Vec::from_iter(limitations.chain(summary.limitations.is_empty().then(|| "none".into()))),
+    ));
+    rows
 }
 
 fn ending_words(ending: Ending) -> String {

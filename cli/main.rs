@@ -21,6 +21,7 @@ mod finding;
 mod history;
 mod info;
 mod junit;
+mod kernel_table;
 mod manual;
 mod message;
 mod next_step;
@@ -40,6 +41,8 @@ mod suggested_flags;
 mod suppressions;
 mod trim;
 mod verdict;
+mod view;
+mod view_job;
 mod when;
 
 use clap::{CommandFactory, Parser};
@@ -59,6 +62,8 @@ enum Subcommand {
     Doctor(doctor::Args),
     /// Show where a trace comes from and what it holds
     Info(info::Args),
+    /// Open a trace in the browser: its calls, timeline, memory and sources
+    View(view::Args),
     /// Print a trace's calls
     Dump(dump::Args),
     /// Run a trace at full speed, and check statuses and what the app read back
@@ -91,6 +96,9 @@ enum Subcommand {
     /// Run a driver for another clreplay process
     #[command(hide = true)]
     Worker { files: Vec<i32> },
+    /// Do one job for `view`
+    #[command(hide = true, subcommand)]
+    ViewJob(view_job::Job),
     /// Run one kernel for `doctor`, on the device at this place among the loader's
     #[command(hide = true)]
     TestApp { slot: usize },
@@ -101,12 +109,14 @@ enum Subcommand {
 
 fn main() {
     if let Some(files) = double_click::dropped_files() {
-        _ = double_click::show(&files, |words| {
-            run(Subcommand::parse_from([&["clreplay".into()], words].concat())) == Exit::CLEAN
-        });
+        _ = double_click::show(&files, |words| run_words(words) == Exit::CLEAN);
         return;
     }
     std::process::exit(run(Subcommand::parse()).0 as i32)
+}
+
+fn run_words(words: &[std::ffi::OsString]) -> Exit {
+    run(Subcommand::parse_from([&["clreplay".into()], words].concat()))
 }
 
 fn run(subcommand: Subcommand) -> Exit {
@@ -115,6 +125,8 @@ fn run(subcommand: Subcommand) -> Exit {
         Subcommand::Devices(args) => devices::run(args),
         Subcommand::Doctor(args) => doctor::run(args),
         Subcommand::Info(args) => info::run(args),
+        Subcommand::View(args) => view::run(args),
+        Subcommand::ViewJob(job) => view_job::run(job, run_words),
         Subcommand::Dump(args) => dump::run(args),
         Subcommand::Replay(args) => replay::run(args),
         Subcommand::Bisect(args) => bisect::run(args),

@@ -24,9 +24,13 @@ pub fn verified(path: &Path) -> anyhow::Result<OpenTrace> {
     open(path, Trace::verify)
 }
 
+/// Opens a trace with no warning, for a command that shows damage in its own way.
+pub fn unwatched(path: &Path) -> anyhow::Result<Trace> {
+    Trace::open(path).with_context(|| format!("cannot open {}", output::path(path)))
+}
+
 fn open(path: &Path, prepare: impl FnOnce(&mut Trace)) -> anyhow::Result<OpenTrace> {
-    let name = output::path(path);
-    let mut trace = Trace::open(path).with_context(|| format!("cannot open {name}"))?;
+    let (mut trace, name) = (unwatched(path)?, output::path(path));
     prepare(&mut trace);
     let mut opened = OpenTrace { trace, name, warned: None };
     opened.warn();

@@ -1,6 +1,6 @@
 //! A trace's timed calls as Chrome trace JSON, which Perfetto opens.
 
-use super::{Printable, arguments};
+use super::{CommandTimes, Printable, arguments};
 use clreplay_format::{Call, Kind, ObjectId, ProcessId, Summary, Time};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,8 +15,9 @@ pub struct Timeline<'a, W> {
     out: W,
     summary: &'a Summary,
     tracks: BTreeSet<(ProcessId, u64)>,
-    /// Each queue's track, with when its latest command completed.
-    queues: BTreeMap<ObjectId, (u64, Time)>,
+    /// Each queue's track.
+    queues: BTreeMap<ObjectId, u64>,
+    times: CommandTimes,
     is_empty: bool,
 }
 
@@ -24,7 +25,8 @@ impl<'a, W: Write> Timeline<'a, W> {
     /// Begins the file.
     pub fn new(mut out: W, summary: &'a Summary) -> io::Result<Self> {
         out.write_all(b"{\"traceEvents\":[")?;
-        let mut timeline = Self { out, summary, tracks: BTreeSet::new(), queues: BTreeMap::new(), is_empty: true };
+        let (tracks, queues, times) = Default::default();
+        let mut timeline = Self { out, summary, tracks, queues, times, is_empty: true };
         for process in summary.processes.iter().map(|summary| &summary.process) {
             let name = process.command.first().map(|name| name.lossy()).unwrap_or_default();
             timeline
@@ -51,14 +53,11 @@ impl<'a, W: Write> Timeline<'a, W> {
         self.name_track(call.process, track, || format!("thread {}", call.thread.0))?;
         self.slice(call.process, track, &name, entered, returned, &args)?;
 
-        let Some((completed, queue)) = call.completion().zip(call.queue()) else { return Ok(()) };
-        // Its start is not recorded: it is drawn from when it was enqueued, or else from when the one before it ended.
-        let new_track = (FIRST_QUEUE_TRACK + self.queues.len() as u64, entered);
-        let (track, idle_from) = self.queues.entry(queue).or_insert(new_track);
-        let (track, start) = (*track, entered.max(*idle_from).min(completed));
-        *idle_from = completed.max(*idle_from);
+        let Some((ran, queue)) = self.times.next(call).zip(call.queue()) else { return Ok(()) };
+        let new_track = FIRST_QUEUE_TRACK + self.queues.len() as u64;
+        let track = *self.queues.entry(queue).or_insert(new_track);
         self.name_track(call.process, track, || Printable::object(Kind::Queue, queue).to_string())?;
-        self.slice(call.process, track, kernel.as_deref().unwrap_or(call.function.name), start, completed, &args)
+        self.slice(call.process, track, kernel.as_deref().unwrap_or(call.function.name), ran.start, ran.end, &args)
     }
 
     /// Ends the file.

@@ -2,8 +2,10 @@
 
 mod argument;
 mod chrome_trace;
+mod command_times;
 mod fact;
 mod kernel_parameters;
+mod kernel_table;
 mod printable;
 mod query_result;
 
@@ -11,13 +13,15 @@ pub use crate::compat::describe::*;
 pub(crate) use argument::arguments;
 pub use argument::result;
 pub use chrome_trace::Timeline;
+pub use command_times::CommandTimes;
 pub use fact::fact;
-pub(crate) use kernel_parameters::launch_arguments;
-pub use printable::Printable;
+pub use kernel_parameters::launch_arguments;
+pub use kernel_table::{KernelRow, KernelTable};
+pub use printable::{Printable, object_named};
 pub use query_result::answer;
 
 use argument::kernel_argument;
-use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Role, Text, Trace, Value};
+use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Fact, Role, Text, Trace, Value};
 use clreplay_model::shown_kernel_name;
 use kernel_parameters::KernelFinder;
 use std::fmt;
@@ -30,6 +34,11 @@ const MAX_SOURCE: u64 = 16 << 20;
 pub fn device(device: &Device) -> serde_json::Value {
     let (platform, name, driver) = (device.platform_name(), device.name(), device.driver());
     serde_json::json!({"platform": platform.lossy(), "name": name.lossy(), "driver": driver.lossy()})
+}
+
+/// Whether a call failed, at once or later, never returned, or drew a message from the driver.
+pub fn has_error(call: &Call) -> bool {
+    call.outcome.is_none() || call.failure().is_some() || call.facts().any(|fact| matches!(fact, Fact::Message(_)))
 }
 
 /// A call with its arguments by name.

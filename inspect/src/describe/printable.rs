@@ -55,6 +55,11 @@ impl Printable {
     }
 }
 
+/// The object that [`Printable::object`] gives this name. Its number alone will do.
+pub fn object_named(name: &str) -> Option<ObjectId> {
+    name.trim_start_matches(|c: char| c.is_ascii_lowercase()).parse().ok().map(ObjectId)
+}
+
 impl From<u64> for Printable {
     fn from(number: u64) -> Self {
         Self::Integer(number.into())

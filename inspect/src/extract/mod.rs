@@ -2,17 +2,19 @@
 
 mod npy;
 mod picture;
+mod shape_guess;
+mod typed_memory;
 mod values;
 
 pub use crate::compat::extract::*;
 pub use clreplay_model::argument_label;
-pub use npy::write_npy;
+pub use npy::{NpyWriter, write_npy};
 pub use picture::{Picture, PictureError, picture};
+pub use typed_memory::{NoSuchObject, TypedMemory};
 pub use values::{ScalarValue, Statistics, Values, type_named};
 
 use clreplay_format::{
-    Access, Argument, Call, CallIndex, Contents, Damage, ImageShape, Kernel, Key, Layout, Moment, State, Text, Trace,
-    Value,
+    Access, Argument, Call, CallIndex, Contents, Damage, ImageShape, Kernel, Key, Moment, State, Text, Trace, Value,
 };
 use clreplay_model::{KernelCache, KnownBytes, SeekIndex};
 use clreplay_replay::compare::{BufferType, KernelTypes};
@@ -64,7 +66,7 @@ pub struct CallState<'a> {
     /// The call.
     pub call: Call,
     /// The objects before it.
-    pub(crate) state: State,
+    pub state: State,
     /// The launch's arguments that are set, each with its name where that is known.
     pub arguments: Vec<(u32, Option<Text>)>,
     types: Option<Arc<KernelTypes>>,
@@ -101,40 +103,29 @@ impl<'a> CallState<'a> {
     /// The values of an argument: all of a buffer or image, an allocation from the pointer on, or a scalar. The levels
     /// of a mipmapped image follow one another in one flat array.
     pub fn argument(&self, index: u32, side: Side) -> Result<Values, Error> {
-        let mut arguments = self.state.kernel_of(&self.call).into_iter().flat_map(Kernel::arguments);
-        let (_, argument) =
-            arguments.find(|(at, _)| *at == index).ok_or_else(|| self.no_argument(&index.to_string()))?;
-        let parameter = self.types.as_ref().and_then(|types| types.signature.parameters.get(index as usize));
-        let is_value = parameter.is_some_and(|found| found.kind == clreplay_source::ParameterKind::Value);
-        let Some(object) = argument.object().filter(|_| !is_value) else { return self.scalar(index, argument) };
-        let no_contents = || Error::NoContents(index, "a sampler, a pipe, a queue or a released object");
-        let whole = self.state.whole(object, false).ok_or_else(no_contents)?;
-        let levels = self.state.memory(object).and_then(|memory| memory.levels());
-        let image = levels.map(|levels| levels.first());
-        let skipped = argument.value.pointers().first().map_or(0, |pointer| pointer.offset);
-        let layout = match image {
-            Some(shape) => shape.pitched(),
-            None => Layout::linear(skipped, whole.layout.size().saturating_sub(skipped)),
-        };
-        let layout = layout.and_then(|layout| layout.shifted(whole.layout.span().start)).ok_or_else(no_contents)?;
-        let subject = BufferType::argument(self.types.as_deref(), index as usize, image.as_ref());
-        // Older traces hold only the first level.
-        let all_levels = levels.filter(|levels| levels.count() > 1).and_then(|_| self.bytes(&whole, side).ok());
-        let bytes = all_levels.map_or_else(|| self.bytes(&Access { layout, ..whole }, side), Ok)?;
-        Ok(Values::new(bytes, subject.element().clone(), image))
+        match self.argument_memory(index)? {
+            Some(memory) => self.all_levels(&memory, side),
+            None => self.scalar(index, self.set_argument(index)?),
+        }
     }
 
     /// The values of one level of an argument that is an image; `None` if it has no such level.
     pub fn level(&self, index: u32, number: u32, side: Side) -> Result<Option<Values>, Error> {
-        let found = || {
-            let object = self.state.kernel_of(&self.call)?.arguments().find(|(at, _)| *at == index)?.1.object()?;
-            let whole = self.state.whole(object, false)?;
-            let level = self.state.memory(object)?.levels()?.iter().nth(number as usize)?;
-            let layout = level.shape.pitched()?.shifted(level.range.start)?.shifted(whole.layout.span().start)?;
-            Some((Access { layout, ..whole }, level.shape))
-        };
-        let Some((access, shape)) = found() else { return Ok(None) };
-        Ok(Some(Values::new(self.bytes(&access, side)?, BufferType::image(&shape).element().clone(), Some(shape))))
+        let level = self.argument_memory(index).ok().flatten().and_then(|memory| memory.level(number));
+        level.map(|level| self.values(&level, side)).transpose()
+    }
+
+    /// The values of a buffer, an allocation, or one level of an image.
+    pub fn values(&self, memory: &TypedMemory, side: Side) -> Result<Values, Error> {
+        Ok(Values::new(self.bytes(&memory.access, side)?, memory.element.clone(), memory.image))
+    }
+
+    fn all_levels(&self, memory: &TypedMemory, side: Side) -> Result<Values, Error> {
+        // Older traces hold only the first level.
+        match memory.levels.filter(|levels| levels.count() > 1).and_then(|_| self.bytes(&memory.whole, side).ok()) {
+            Some(bytes) => Ok(Values::new(bytes, memory.element.clone(), memory.image)),
+            None => self.values(memory, side),
+        }
     }
 
     /// The bytes that a read, write, map, copy or fill moves, at its destination if that is an object.
@@ -146,6 +137,11 @@ impl<'a> CallState<'a> {
         let image = image.zip(region).map(|(shape, extent)| ImageShape { extent, ..shape });
         let subject = BufferType::argument(None, 0, image.as_ref());
         Ok(Values::new(self.bytes(&access, side)?, subject.element().clone(), image))
+    }
+
+    fn set_argument(&self, index: u32) -> Result<&Argument, Error> {
+        let argument = self.state.kernel_of(&self.call).and_then(|kernel| kernel.argument(index));
+        argument.ok_or_else(|| self.no_argument(&index.to_string()))
     }
 
     fn no_argument(&self, wanted: &str) -> Error {
@@ -167,7 +163,8 @@ impl<'a> CallState<'a> {
         Ok(Values::new(bytes, subject.element().clone(), None))
     }
 
-    fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {
+    /// What the trace holds of every object.
+    pub fn known_bytes(&self, side: Side) -> Result<&KnownBytes, Error> {
         let has_results = self.call.snapshots().any(|snapshot| snapshot.moment == Moment::After);
         let has_failed =
             self.call.failure().is_some() || clreplay_model::gaps::is_unfinished(&self.call, self.trace.summary());
@@ -179,7 +176,11 @@ impl<'a> CallState<'a> {
         if side == Side::After && self.call.is_launch() && !has_results && is_cut {
             return Err(Error::NotRecorded(self.call.index));
         }
-        let known = if side == Side::Before { &self.before } else { &self.after };
+        Ok(if side == Side::Before { &self.before } else { &self.after })
+    }
+
+    fn bytes(&self, access: &Access, side: Side) -> Result<Vec<u8>, Error> {
+        let known = self.known_bytes(side)?;
         let (mut bytes, size) = (Vec::new(), access.layout.size());
         for row in access.layout.rows() {
             let pieces: Vec<_> = known.slices(access.owner, row.clone()).collect();

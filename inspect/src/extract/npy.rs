@@ -7,19 +7,44 @@ use std::io::{self, Write};
 
 /// Writes an array that `numpy.load` reads. The padding lane of 3-vectors is left out.
 pub fn write_npy(values: &Values, out: &mut impl Write) -> io::Result<()> {
-    let (kept, mut of) = match *values.element.shape() {
-        TypeShape::Vector(scalar, lanes) => (scalar.size() * usize::from(lanes), number(scalar)),
-        _ => (values.element.size() as usize, dtype(&values.element)),
-    };
-    // Only a field can have an array as its type.
-    let mut shape = values.shape();
-    while let DType::Array(count, element) = of {
-        shape.push(count);
-        of = *element;
+    NpyWriter::new(&values.element, &values.dimensions, out)?.write(&values.bytes)
+}
+
+/// Writes such an array piece by piece.
+pub struct NpyWriter<W> {
+    out: W,
+    /// The bytes of an element, and how many of them are written.
+    size: usize,
+    kept: usize,
+    elements_left: u64,
+}
+
+impl<W: Write> NpyWriter<W> {
+    /// Writes the header. The dimensions count elements, the slowest first.
+    pub fn new(element: &TypeLayout, dimensions: &[u64], mut out: W) -> io::Result<Self> {
+        let (size, mut shape) = (element.size() as usize, dimensions.to_vec());
+        let (kept, mut of) = match *element.shape() {
+            TypeShape::Vector(scalar, lanes) => {
+                shape.extend((lanes > 1).then_some(u64::from(lanes)));
+                (scalar.size() * usize::from(lanes), number(scalar))
+            }
+            _ => (size, dtype(element)),
+        };
+        // Only a field can have an array as its type.
+        while let DType::Array(count, element) = of {
+            shape.push(count);
+            of = *element;
+        }
+        WriteOptions::new_header_only().dtype(of).shape(&shape).writer(&mut out).write_header_only()?;
+        Ok(Self { out, size, kept, elements_left: dimensions.iter().product() })
     }
-    WriteOptions::new_header_only().dtype(of).shape(&shape).writer(&mut *out).write_header_only()?;
-    let elements = values.bytes.chunks_exact(values.element.size() as usize);
-    elements.take(values.elements() as usize).try_for_each(|element| out.write_all(&element[..kept]))
+
+    /// Writes the next whole elements, as far as the dimensions go.
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let mut elements = bytes.chunks_exact(self.size).take(self.elements_left as usize);
+        self.elements_left -= elements.len() as u64;
+        elements.try_for_each(|element| self.out.write_all(&element[..self.kept]))
+    }
 }
 
 fn plain(kind: char, size: u64) -> DType {

@@ -5,7 +5,8 @@ mod changes;
 pub use crate::isolated::{Error, ValueIndex};
 pub use clreplay_source::Scalar;
 
-use crate::isolated::{self, Experiment, IsolatedLaunch, MemoryArg, Placement, ValueWriter};
+use crate::extract::TypedMemory;
+use crate::isolated::{self, Experiment, IsolatedLaunch, MemoryArg, Placement, ValueWriter, value_bytes};
 use changes::Followed;
 use clreplay_format::{CallIndex, Trace};
 use clreplay_model::reasons::Untried;
@@ -71,7 +72,34 @@ pub fn history(
     runner: Option<&Runner>,
     reruns: usize,
 ) -> Result<History, Error> {
-    let (mut history, followed, created) = find_value(trace, call, value)?;
+    follow(trace, call, find_value(trace, call, value)?, runner, reruns)
+}
+
+/// The same for a value of any buffer, image or allocation, up to and including any call. The index counts scalars from
+/// the object's start. The result's `arg` means nothing.
+pub fn object_history(
+    trace: &Trace,
+    call: CallIndex,
+    (memory, index, scalar): (&TypedMemory, u64, Scalar),
+    runner: Option<&Runner>,
+    reruns: usize,
+) -> Result<History, Error> {
+    let (owner, span) = (memory.whole.owner, memory.whole.layout.span());
+    let label = format!("object {}", memory.whole.object);
+    let bytes = value_bytes(&label, span.end - span.start, index, scalar)?;
+    let followed = Followed { owner, bytes: span.start + bytes.start..span.start + bytes.end, scalar };
+    let created = SeekIndex::open(trace).seek(call)?.state().object(owner).map_or(call, |object| object.made_by);
+    let history = History { arg: 0, label, index, scalar: scalar.name(), changes: Vec::new(), notes: Vec::new() };
+    follow(trace, call, (history, followed, created), runner, reruns)
+}
+
+fn follow(
+    trace: &Trace,
+    call: CallIndex,
+    (mut history, followed, created): (History, Followed, CallIndex),
+    runner: Option<&Runner>,
+    reruns: usize,
+) -> Result<History, Error> {
     let rerecorded = runner.map(|runner| isolated::rerecord_host_trace(trace, runner, &mut |_| {})).transpose()?;
     let (trace, runner) = match rerecorded.as_ref().and_then(Option::as_ref) {
         Some((_, Some(stop))) if stop.call < call => {

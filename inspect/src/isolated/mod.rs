@@ -12,6 +12,7 @@ pub(crate) use experiment::{Area, Experiment, ExperimentTrace, GUARD, Placement,
 pub(crate) use instrumented::{InstrumentedKernel, InstrumentedRun};
 pub(crate) use run::{RunResult, failure_reason, is_seen_here};
 pub use value_index::ValueIndex;
+pub(crate) use value_index::value_bytes;
 pub(crate) use writer::ValueWriter;
 
 use crate::run::{Watcher, rerecord};

@@ -59,14 +59,18 @@ impl ValueIndex<'_> {
                 return Err(unfit(format!("{label} {why}")));
             }
         };
-        let (span, size) = (whole.layout.span(), scalar.size() as u64);
-        let count = (span.end - span.start) / size;
-        if index >= count {
-            let holds = format!("{count} values of type {}, numbered from 0", scalar.name());
-            return Err(unfit(format!("index {index} is out of range: {label} holds {holds}")));
-        }
-        Ok(FoundValue { arg, label, scalar, bytes: index * size..(index + 1) * size })
+        Ok(FoundValue { bytes: value_bytes(&label, whole.layout.size(), index, scalar)?, arg, label, scalar })
     }
+}
+
+/// Where the scalar with this index lies in an object of `size` bytes, which `label` names.
+pub(crate) fn value_bytes(label: &str, size: u64, index: u64, scalar: Scalar) -> Result<Range<u64>, Error> {
+    let stride = scalar.size() as u64;
+    if index >= size / stride {
+        let holds = format!("{} values of type {}, numbered from 0", size / stride, scalar.name());
+        return Err(Error::Unfit(format!("index {index} is out of range: {label} holds {holds}")));
+    }
+    Ok(index * stride..(index + 1) * stride)
 }
 
 /// The types of the scalars that have this index among those of their size, in an array that begins at byte `origin`.

@@ -1,9 +1,10 @@
 //! Describes each object whose values differ: a summary, samples, a plot and pictures.
 
 use super::pictures::Pictures;
-use super::values::{self, Agreement, ValuePair};
+use super::values;
 use super::{FailureAnalysis, wording::sentence};
 use crate::extract::CallState;
+use crate::run::{Agreement, ValuePair};
 use clreplay_replay::compare::Difference;
 use serde::Serialize;
 

@@ -1,9 +1,9 @@
 //! Draws the expected and actual values of an image or a 2D buffer, and where they differ.
 
-use super::values::{Agreement, ValuePair};
 use crate::extract::{CallState, Values, picture};
+use crate::run::{Agreement, ValuePair};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use clreplay_format::{ImageShape, Key};
+use clreplay_format::ImageShape;
 use clreplay_replay::compare::Number;
 use clreplay_source::{Scalar, TypeLayout, TypeShape};
 use opencl_sys as cl;
@@ -11,9 +11,6 @@ use serde::Serialize;
 
 /// Larger pictures are scaled down, so that the page stays small enough to attach.
 const MAX_SIDE: usize = 640;
-
-/// Apps round the size of a range up to a multiple of a work-group's, which is rarely larger than this.
-const ROUNDED_UP_BY: u64 = 64;
 
 /// As in page.css.
 const WRONG: [u8; 3] = [0xFF, 0x45, 0x55];
@@ -37,37 +34,14 @@ fn dimensions(pair: &ValuePair, at_call: &CallState) -> Option<[usize; 3]> {
     let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
         (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
         (None, &TypeShape::Vector(_, lanes)) => {
-            let (lanes, sizes) = (u64::from(lanes).next_power_of_two(), at_call.call.get(Key::global_work_size));
-            let row = count / rows(count, lanes, at_call)?;
-            // Three or four scalars for each work-item are taken for the channels of a pixel.
-            let fits = |channels: &u64| sizes.numbers().first().and_then(|it| it.checked_mul(*channels)) == Some(row);
-            let channels = (3..=4).find(fits).filter(|_| lanes == 1).unwrap_or(if lanes <= 4 { lanes } else { 1 });
-            (row / channels, channels)
+            let lanes = u64::from(lanes).next_power_of_two();
+            let (width, channels) = at_call.guess_shape(&pair.expected.element, count / lanes)?;
+            if lanes <= 4 { (width, channels * lanes) } else { (width * lanes, 1) }
         }
         _ => return None,
     };
     let height = count.checked_div(width.checked_mul(channels)?).filter(|height| *height > 0)?;
     Some([width, height, channels].map(|it| it as usize))
-}
-
-/// The number of rows in a buffer of `count` scalars. A 2D launch has about one work-item for each row, and an integer
-/// argument often has the exact number. For a 1D launch, two integer arguments must give both sides.
-fn rows(count: u64, lanes: u64, at_call: &CallState) -> Option<u64> {
-    let arguments = at_call.state.kernel_of(&at_call.call)?.arguments();
-    let integers: Vec<u64> =
-        arguments.filter_map(|(_, it)| Some(u32::from_le_bytes(it.value.bytes().try_into().ok()?).into())).collect();
-    let divides =
-        |rows: &u64| *rows > 1 && count.is_multiple_of(rows.saturating_mul(lanes)) && count / rows / lanes > 1;
-    match *at_call.call.get(Key::global_work_size).numbers() {
-        [_, height, ref depth @ ..] if height > 1 => {
-            let near =
-                integers.iter().copied().filter(|rows| *rows <= height && height - rows < ROUNDED_UP_BY.min(*rows));
-            let all = height.saturating_mul(depth.first().copied().unwrap_or(1));
-            let exact = Some(all).filter(|all| integers.contains(all));
-            exact.into_iter().chain(near).chain([all]).chain(integers.iter().copied()).find(divides)
-        }
-        _ => integers.iter().rev().copied().filter(divides).find(|rows| integers.contains(&(count / rows / lanes))),
-    }
 }
 
 impl Pictures {

@@ -6,16 +6,22 @@ mod call_lookup;
 mod contradictions;
 pub(crate) mod long_launch;
 mod outcome;
+mod repeats;
 mod rerecord;
+mod rerun;
 mod samples;
 pub(crate) mod suspects;
+mod value_pair;
 
 pub use crate::compat::run::*;
 pub use bisect::{Scope, bisect, replay};
 pub(crate) use bisect::{bisect_rerecorded, rerecord_and_bisect};
 pub use outcome::{Printed, RunOutcome};
+pub(crate) use repeats::find_in_repeats;
 pub(crate) use rerecord::Rerecording;
 pub use rerecord::{rerecord, rerecord_for};
+pub use rerun::{Rerun, rerun};
+pub(crate) use value_pair::{Agreement, ValuePair};
 
 use clreplay_format::Damage;
 use clreplay_replay::{Event, Runner};

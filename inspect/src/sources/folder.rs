@@ -55,7 +55,7 @@ fn bare_name(kernel: &Text) -> String {
 
 impl Source {
     /// Its place in a folder of sources.
-    fn path(&self) -> PathBuf {
+    pub fn path(&self) -> PathBuf {
         let hash = short_hash(&self.text);
         if let Some(path) = self.included_as.first() {
             return ["include".into(), hash, file_name(path)].iter().collect();

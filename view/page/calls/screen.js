@@ -1,0 +1,59 @@
+// The list of calls, with its filters, beside the call that is selected.
+
+import { numberIn, only } from "../address.js";
+import { empty, fill, h } from "../dom.js";
+import { get, latestOnly } from "../server.js";
+import { showCommands } from "../shell/commands.js";
+import { detail } from "./detail.js";
+import { FILTERS, FilterBar } from "./filters.js";
+import { CallListView } from "./list.js";
+
+/**
+ * @param {HTMLElement} root
+ * @param {AbortSignal} ended
+ * @returns {ViewerScreen}
+ */
+export function calls(root, ended) {
+  const [filters, side, next] = [
+    new FilterBar(ended),
+    h("aside", { class: "detail", "aria-label": "The selected call" }),
+    latestOnly(ended),
+  ];
+  /** @type {{list: string[], call: string[]}} */
+  const commands = { list: [], call: [] };
+  const list = new CallListView(ended, (found) => {
+    filters.showCount(found);
+    commands.list = found.commands;
+    showCommands([...commands.list, ...commands.call]);
+  });
+  root.append(filters.element, h("div", { class: "split" }, list.element, side));
+  list.element.focus();
+
+  /**
+   * @param {number | null} call
+   * @param {AbortSignal} signal
+   */
+  async function showCall(call, signal) {
+    if (call === null) fill(side, empty("Select a call to see its arguments."));
+    const found = call === null ? null : await get("call", { call }, signal);
+    if (found) fill(side, detail(found));
+    commands.call = found?.commands ?? [];
+    showCommands([...commands.list, ...commands.call]);
+  }
+
+  return {
+    keys: {
+      "/": () => {
+        filters.focus("search");
+      },
+      g: () => {
+        filters.focus("jump");
+      },
+    },
+    async update(params) {
+      const call = numberIn(params, "call");
+      filters.show(params);
+      await Promise.all([list.show(only(params, FILTERS), call), showCall(call, next())]);
+    },
+  };
+}

@@ -1,0 +1,31 @@
+// Shows what went wrong, without taking the screen away.
+
+export const problemBar = Object.assign(document.createElement("div"), {
+  className: "banner bad problem",
+  role: "alert",
+});
+
+export function clearProblem() {
+  problemBar.textContent = "";
+}
+
+/** @param {unknown} error */
+export function isAbort(error) {
+  return error instanceof DOMException && error.name === "AbortError";
+}
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  const message = error instanceof Error ? error.message : String(error);
+  return /^[a-z]/.test(message) && !message.startsWith("clreplay")
+    ? message.charAt(0).toUpperCase() + message.slice(1)
+    : message;
+}
+
+/**
+ * Work that was ended on purpose is no problem.
+ * @param {unknown} error
+ */
+export function report(error) {
+  if (!isAbort(error)) problemBar.textContent = messageOf(error);
+}

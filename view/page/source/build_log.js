@@ -1,0 +1,37 @@
+// A build log, whose messages link to their lines.
+
+import { address } from "../address.js";
+import { h } from "../dom.js";
+
+const MAX_LINES = 2000;
+
+/** A place as Clang writes it, where Intel's compiler has a number for the file; or as the older compilers of GPUs do. */
+const PLACE =
+  /((?:[A-Za-z]:)?[^\s:"][^:"]{0,1000}):(\d+):\d+|"([^"]+)", line (\d+)|(\S{1,1000})\((\d+)\)(?=: *(?:error|warning))/;
+
+/**
+ * @param {string} line
+ * @param {number | null} call
+ */
+function message(line, call) {
+  const kind = /\berror\b/i.test(line) ? "log-error" : /\bwarning\b/i.test(line) ? "log-warning" : null;
+  const found = call === null || line.length > 2000 ? null : PLACE.exec(line);
+  if (!found) return h("div", { class: kind }, line || " ");
+  const [file, number] = found.slice(1).filter(Boolean);
+  const link = h("a", { href: address("source", { call, file, line: number }) }, found[0]);
+  return h("div", { class: kind }, line.slice(0, found.index), link, line.slice(found.index + found[0].length));
+}
+
+/**
+ * @param {string} log
+ * @param {number | null} call A call that uses the program; null if the log is not about one.
+ */
+export function buildLog(log, call) {
+  const lines = log.trim().split(/\r?\n/);
+  return h(
+    "pre",
+    { class: "log" },
+    lines.slice(0, MAX_LINES).map((line) => message(line, call)),
+    lines.length > MAX_LINES && `… and ${lines.length - MAX_LINES} more lines`,
+  );
+}

@@ -1,0 +1,281 @@
+// The timeline of threads and queues, above the call that is selected.
+
+import { go, numberIn, record } from "../address.js";
+import { detail } from "../calls/detail.js";
+import { Canvas, zoomed } from "../canvas.js";
+import { button, empty, fill, h } from "../dom.js";
+import { counted, duration } from "../format.js";
+import { callLink } from "../links.js";
+import { get, latestOnly, sleep } from "../server.js";
+import { showCommands } from "../shell/commands.js";
+import { progressed } from "../shell/status.js";
+import { LABEL_WIDTH, draw, heightOf, sliceAt } from "./draw.js";
+
+/** The shortest time that fills the width, in microseconds. */
+const NARROWEST = 10;
+
+class TimelineView {
+  /** @type {Timeline | null} */
+  #data = null;
+  /** The times in view; null for all. @type {[number, number] | null} */
+  #window = null;
+  /** @type {number | null} */
+  #selected = null;
+  #firstLane = 0;
+  #readout = h("span", { class: "readout", role: "status" });
+  #notes = h("span", { class: "faint links" });
+  #waits = h("p", { class: "waits" });
+  #below = h("div", { class: "detail wide", "aria-label": "The selected call" });
+  #nextWindow;
+  #nextCall;
+
+  /**
+   * @param {HTMLElement} root
+   * @param {AbortSignal} ended
+   */
+  constructor(root, ended) {
+    this.#nextWindow = latestOnly(ended);
+    this.#nextCall = latestOnly(ended);
+    const pan = (/** @type {number} */ share) => () => {
+      this.#pan(share * this.#pixels);
+    };
+    const zoom = (/** @type {number} */ factor) => () => {
+      this.#zoom(factor, 0.5);
+    };
+    const all = () => {
+      this.#move(null);
+    };
+    this.canvas = new Canvas(
+      "Timeline",
+      {
+        resized: () => {
+          if (this.#data) this.#move(this.#window);
+        },
+        click: (x, y) => {
+          this.#click(x, y);
+        },
+        hover: (place) => {
+          this.#hover(place);
+        },
+        drag: (x) => {
+          this.#pan(x);
+        },
+        zoom: (factor, x) => {
+          this.#zoom(factor, (x - LABEL_WIDTH) / this.#pixels);
+        },
+        keys: {
+          ArrowLeft: pan(0.2),
+          ArrowRight: pan(-0.2),
+          ArrowUp: () => {
+            this.#changeLane(-1);
+          },
+          ArrowDown: () => {
+            this.#changeLane(1);
+          },
+          0: all,
+        },
+      },
+      ended,
+    );
+    const legend = [
+      ["launch", "Launch"],
+      ["command", "Other command"],
+      ["host", "Call"],
+      ["bad", "Error"],
+      ["wait", "Wait"],
+    ];
+    root.append(
+      h(
+        "div",
+        { class: "toolbar" },
+        h(
+          "div",
+          { class: "segments" },
+          button("Zoom in", zoom(3)),
+          button("Zoom out", zoom(1 / 3)),
+          button("Show all", all),
+        ),
+        h(
+          "span",
+          { class: "legend" },
+          legend.map(([kind, text]) => h("span", {}, h("i", { class: `swatch ${kind ?? ""}` }), text)),
+        ),
+        h("span", { class: "spacer" }),
+        this.#readout,
+      ),
+      h("div", { class: "lanes" }, this.canvas.box),
+      h("div", { class: "toolbar plain" }, this.#waits, h("span", { class: "spacer" }), this.#notes),
+      this.#below,
+    );
+    this.canvas.element.focus();
+  }
+
+  get #pixels() {
+    return Math.max(1, this.canvas.width - LABEL_WIDTH);
+  }
+
+  /** With a margin, so that the first and last slices can be seen. @returns {[number, number]} */
+  get #limits() {
+    const { start = 0, end = 0 } = this.#data ?? {};
+    const margin = Math.max(NARROWEST, (end - start) / 100);
+    return [start - margin, end + margin];
+  }
+
+  get #view() {
+    return { times: this.#window ?? this.#limits, selected: this.#selected, firstLane: this.#firstLane };
+  }
+
+  /** @param {URLSearchParams} params */
+  async update(params) {
+    const [from, to, signal] = [numberIn(params, "from"), numberIn(params, "to"), this.#nextCall()];
+    this.#selected = numberIn(params, "call");
+    this.#firstLane = numberIn(params, "lane") ?? 0;
+    this.#window = from !== null && to !== null && from < to ? [from, to] : null;
+    await this.#fetch(this.#nextWindow());
+    const found = this.#data?.found;
+    // A link from another screen names only the call.
+    if (found && !params.has("from")) {
+      const margin = Math.max(5 * NARROWEST, 4 * (found.end - found.start));
+      this.#move(
+        zoomed([found.start - margin, found.end + margin], 1, 0, { limits: this.#limits, narrowest: NARROWEST }),
+      );
+    }
+    const call = this.#selected === null ? null : await get("call", { call: this.#selected }, signal);
+    const hint = this.#data?.lane_count
+      ? "Select a call or a command. Scroll to zoom, and drag to move."
+      : "This trace has no timed calls.";
+    fill(this.#below, call ? detail(call) : empty(hint));
+  }
+
+  /** @param {AbortSignal} signal */
+  async #fetch(signal) {
+    const [from, to] = this.#window ?? [];
+    const data = await get(
+      "timeline",
+      { from, to, pixels: Math.round(this.#pixels / 2), call: this.#selected, first_lane: this.#firstLane },
+      signal,
+    );
+    this.#data = data;
+    this.canvas.box.style.height = `${heightOf(data)}px`;
+    draw(this.canvas, data, this.#view);
+    showCommands(data.commands);
+    this.#showNotes(data);
+    if (!data.is_indexed) void progressed(signal).then(() => this.#fetch(signal));
+  }
+
+  /** @param {Timeline} data */
+  #showNotes({ waits, untimed, lanes, lane_count: count }) {
+    const awaited = waits.filter(({ to }) => to.call === this.#selected).map(({ from }) => from.call);
+    const waiting = waits.filter(({ from }) => from.call === this.#selected).map(({ to }) => to.call);
+    const list = (/** @type {string} */ label, /** @type {number[]} */ calls) =>
+      calls.length > 0 && [label, calls.map((call, at) => [at > 0 && ", ", callLink(call)]), ". "];
+    fill(this.#waits, list("It waits for ", awaited), list("It is waited for by ", waiting));
+    const more = this.#firstLane + lanes.length;
+    fill(
+      this.#notes,
+      untimed > 0
+        ? `The trace has no end for ${counted(untimed, "command")}: each is drawn where it was enqueued.`
+        : count > 0 && "Times include capture's own work.",
+      count > lanes.length &&
+        button(more < count ? "Next lanes" : "First lanes", () => {
+          go({ lane: more < count ? more : null });
+        }),
+    );
+  }
+
+  /** @param {[number, number] | null} times */
+  #move(times) {
+    this.#window = times;
+    if (this.#data) draw(this.canvas, this.#data, this.#view);
+    const signal = this.#nextWindow();
+    void sleep(40, signal).then(() => {
+      record({ from: times?.[0].toFixed(1), to: times?.[1].toFixed(1) });
+      return this.#fetch(signal);
+    });
+  }
+
+  /**
+   * @param {number} factor
+   * @param {number} share
+   */
+  #zoom(factor, share) {
+    this.#move(zoomed(this.#view.times, factor, Math.max(0, share), { limits: this.#limits, narrowest: NARROWEST }));
+  }
+
+  /** @param {number} pixels */
+  #pan(pixels) {
+    const [from, to] = this.#view.times;
+    const shift = (-pixels / this.#pixels) * (to - from);
+    this.#move(zoomed([from + shift, to + shift], 1, 0, { limits: this.#limits, narrowest: NARROWEST }));
+  }
+
+  /** @param {[number, number] | null} place */
+  #hover(place) {
+    const slice = place && this.#data && sliceAt(this.canvas, this.#data, this.#view, ...place);
+    this.canvas.element.style.cursor = slice ? "pointer" : "";
+    const what =
+      slice &&
+      (slice.count > 1
+        ? `${counted(slice.count, "call")} from call ${slice.call} on`
+        : `call ${slice.call}, ${slice.name}`);
+    fill(this.#readout, slice && `${what ?? ""}: ${duration(slice.end - slice.start)}`);
+  }
+
+  /**
+   * A click on calls that share a pixel spreads them out.
+   * @param {number} x
+   * @param {number} y
+   */
+  #click(x, y) {
+    const slice = this.#data && sliceAt(this.canvas, this.#data, this.#view, x, y);
+    if (slice && slice.count > 1) this.#zoom(20, (x - LABEL_WIDTH) / this.#pixels);
+    else this.#select(slice ?? undefined);
+  }
+
+  /** @param {Slice | undefined} slice */
+  #select(slice) {
+    const [from, to] = this.#view.times;
+    if (slice) go({ call: slice.call, from: from.toFixed(1), to: to.toFixed(1) });
+  }
+
+  /** The lane that the keys move in. */
+  #lane = 0;
+
+  /** @param {number} by */
+  #changeLane(by) {
+    const lanes = this.#data?.lanes ?? [];
+    this.#lane = Math.max(0, Math.min(lanes.length - 1, this.#lane + by));
+    const slices = lanes[this.#lane]?.slices;
+    this.#select(slices?.find((slice) => slice.call >= (this.#selected ?? 0)) ?? slices?.at(-1));
+  }
+
+  /** @param {boolean} back */
+  step(back) {
+    const [slices, selected] = [this.#data?.lanes[this.#lane]?.slices ?? [], this.#selected];
+    this.#select(
+      back
+        ? slices.findLast(({ call }) => call < (selected ?? Infinity))
+        : slices.find(({ call }) => call > (selected ?? -1)),
+    );
+  }
+}
+
+/**
+ * @param {HTMLElement} root
+ * @param {AbortSignal} ended
+ * @returns {ViewerScreen}
+ */
+export function timeline(root, ended) {
+  const view = new TimelineView(root, ended);
+  return {
+    update: (params) => view.update(params),
+    keys: {
+      "[": () => {
+        view.step(true);
+      },
+      "]": () => {
+        view.step(false);
+      },
+    },
+  };
+}

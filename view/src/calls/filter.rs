@@ -1,0 +1,125 @@
+//! Finds the calls that pass a filter, a little more of the trace with each request.
+
+use super::CallReader;
+use crate::cache::{Cache, lock};
+use crate::index::{CHUNK_CALLS, CallKind, Roles};
+use crate::request::{Answer, Request, json};
+use crate::viewer::Viewer;
+use anyhow::Context;
+use clreplay_format::ObjectId;
+use clreplay_inspect::describe::object_named;
+use clreplay_model::shown_kernel_name;
+use serde::Deserialize;
+use serde_json::json;
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// How long one request searches. So the first matches show at once, and a search that nobody waits for stops.
+const SEARCH_TIME: Duration = Duration::from_millis(100);
+
+/// The most values that are offered for each part of a filter.
+const MAX_CHOICES: usize = 1000;
+
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+pub struct Filter {
+    pub function: Option<String>,
+    pub kernel: Option<String>,
+    pub object: Option<String>,
+    pub thread: Option<String>,
+    /// A status by name, or [`ANY_ERROR`].
+    pub status: Option<String>,
+    /// Text in a call's line, in either case.
+    pub search: Option<String>,
+}
+
+pub const ANY_ERROR: &str = "errors";
+
+impl Filter {
+    pub fn object(&self) -> anyhow::Result<Option<ObjectId>> {
+        let id = |name| object_named(name).with_context(|| format!("`{name}` is no object's name, such as mem7"));
+        self.object.as_deref().map(id).transpose()
+    }
+
+    fn passes(&self, kind: &CallKind) -> bool {
+        let is_kernel =
+            |name: &str| kind.kernel.iter().any(|it| it.lossy() == name || shown_kernel_name(it).lossy() == name);
+        let is_status = |name: &str| if name == ANY_ERROR { kind.has_error } else { kind.status_name() == name };
+        self.function.as_deref().is_none_or(|name| name == kind.function)
+            && self.kernel.as_deref().is_none_or(is_kernel)
+            && self.thread.as_deref().is_none_or(|name| name == kind.thread_name())
+            && self.status.as_deref().is_none_or(is_status)
+    }
+}
+
+/// The calls that have passed one filter so far.
+#[derive(Default)]
+pub struct Selection {
+    pub calls: Vec<u32>,
+    /// How many calls have been tried.
+    pub searched: u64,
+    pub is_done: bool,
+    /// For each of the index's kinds, whether it passes.
+    passing: Vec<bool>,
+}
+
+pub struct Selections(Cache<Filter, Mutex<Selection>>);
+
+impl Default for Selections {
+    fn default() -> Self {
+        Self(Cache::new(3))
+    }
+}
+
+impl Selections {
+    /// Searches on for a while.
+    pub fn advanced(&self, viewer: &Viewer, filter: &Filter) -> anyhow::Result<Arc<Mutex<Selection>>> {
+        let (object, started) = (filter.object()?, Instant::now());
+        let shared = self.0.get(filter.clone(), || Ok(Mutex::default()))?;
+        let (mut selection, mut reader) = (lock(&shared), CallReader::new(viewer.trace));
+        let wanted = filter.search.as_deref().map(str::to_lowercase);
+        while started.elapsed() < SEARCH_TIME
+            && let Some(mut candidates) = selection.next_chunk(viewer, filter, object)
+        {
+            if let Some(wanted) = &wanted {
+                let describer = &mut viewer.describer();
+                let mut line = |call: u32| reader.call(call.into()).map(|call| describer.describe(&call).to_string());
+                candidates.retain(|call| line(*call).is_some_and(|line| line.to_lowercase().contains(wanted)));
+            }
+            selection.calls.append(&mut candidates);
+        }
+        drop(selection);
+        Ok(shared)
+    }
+}
+
+impl Selection {
+    /// The calls of the next chunk that pass all but the search. `None` if the index has no more, for now or for good.
+    fn next_chunk(&mut self, viewer: &Viewer, filter: &Filter, object: Option<ObjectId>) -> Option<Vec<u32>> {
+        let (index, first) = (viewer.index.read(), self.searched);
+        self.is_done = index.is_done && first >= index.calls();
+        let kinds = index.kinds_from(first).filter(|_| !self.is_done)?;
+        self.passing.extend(index.kinds[self.passing.len()..].iter().map(|kind| filter.passes(kind)));
+        self.searched += CHUNK_CALLS as u64;
+        let passes = |call: &u32| self.passing[kinds[(u64::from(*call) - first) as usize] as usize];
+        Some(match object {
+            Some(object) => index.uses_from(first, object, Roles::USES).map(|it| it.0 as u32).filter(passes).collect(),
+            None => (first as u32..).take(kinds.len()).filter(passes).collect(),
+        })
+    }
+}
+
+/// The functions, kernels, threads and statuses that the trace has.
+pub fn choices(viewer: &Viewer, _: &Request) -> Answer {
+    let index = viewer.index.read();
+    let of = |name: fn(&CallKind) -> Option<String>| {
+        let mut seen = BTreeSet::new();
+        Vec::from_iter(index.kinds.iter().filter_map(name).filter(|it| seen.insert(it.clone())).take(MAX_CHOICES))
+    };
+    json(json!({
+        "function": of(|kind| Some(kind.function.into())),
+        "kernel": of(|kind| kind.kernel.as_ref().map(|name| shown_kernel_name(name).lossy().into())),
+        "thread": of(|kind| Some(kind.thread_name())),
+        "status": of(|kind| Some(kind.status_name())),
+    }))
+}

@@ -1,0 +1,196 @@
+//! Keeps the jobs that the page has started: all that needs a device, or that may have to be cancelled.
+//!
+//! Each is a subcommand in a process of its own. So it gives the same answer as on the command line, its workers have the
+//! same sandbox, and nothing that happens to it can harm the server.
+
+mod process;
+mod request;
+
+pub use process::PROGRESS_MARK;
+
+use crate::cache::lock;
+use crate::request::{Answer, Cancellation, Reply, Request, json};
+use crate::viewer::Viewer;
+use anyhow::{Context, bail, ensure};
+use clreplay_compare::Difference;
+use clreplay_format::{CallIndex, Trace};
+use process::Progress;
+use request::{ACTUAL, BUNDLE, EXPECTED, JobRequest, SOURCES, Work};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::mem::discriminant;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
+use tempfile::TempDir;
+
+/// How many jobs may run at once, and how many of each kind are kept with their files.
+const MAX_RUNNING: usize = 4;
+const MAX_KEPT: usize = 20;
+
+struct Job {
+    id: u64,
+    request: JobRequest,
+    /// The files that were edited for it.
+    edited: Vec<String>,
+    folder: TempDir,
+    started: Instant,
+    cancellation: Cancellation,
+    progress: Mutex<Progress>,
+    /// Its result or its error, with how long it took.
+    end: OnceLock<(Result<Value, String>, Duration)>,
+}
+
+pub struct Jobs {
+    trace: PathBuf,
+    /// The size and time of that file when it was opened. Jobs open it again.
+    stamp: (u64, SystemTime),
+    all: Mutex<BTreeMap<u64, Arc<Job>>>,
+}
+
+/// What a job has recorded on a device.
+pub struct Recordings {
+    pub is_rerun: bool,
+    /// The reference device's, which has the trace's numbers.
+    pub expected: Option<Arc<Trace>>,
+    /// With the number that the call has there.
+    pub actual: (Arc<Trace>, CallIndex),
+    pub differences: Vec<Difference>,
+}
+
+fn stamp(path: &Path) -> io::Result<(u64, SystemTime)> {
+    fs::metadata(path).and_then(|file| Ok((file.len(), file.modified()?)))
+}
+
+impl Jobs {
+    pub fn new(trace: &Path) -> io::Result<Self> {
+        Ok(Self { trace: std::path::absolute(trace)?, stamp: stamp(trace)?, all: Mutex::default() })
+    }
+
+    fn get(&self, id: u64) -> anyhow::Result<Arc<Job>> {
+        lock(&self.all).get(&id).cloned().with_context(|| format!("run {id} is no longer kept; start it again"))
+    }
+
+    /// Cancels them, and deletes their files.
+    pub fn end_all(&self) {
+        let all = std::mem::take(&mut *lock(&self.all));
+        all.values().for_each(|job| job.cancellation.cancel());
+        for job in all.values() {
+            job.end.wait();
+            _ = fs::remove_dir_all(job.folder.path());
+        }
+    }
+
+    /// What a job has recorded of this call.
+    pub fn recordings(&self, id: u64, call: CallIndex) -> anyhow::Result<Recordings> {
+        let job = self.get(id)?;
+        let Some((Ok(result), _)) = job.end.get() else { bail!("run {id} has no result") };
+        let actual_call = result["actual_call"].as_u64().with_context(|| format!("run {id} has left no values"))?;
+        let open = |name| Trace::open(&job.folder.path().join(name)).map(Arc::new);
+        let is_rerun = matches!(job.request.work, Work::Rerun { .. });
+        // Of a sampled trace, only the one call is recorded.
+        let is_whole = !is_rerun && result["is_whole"] == true;
+        let is_its_call =
+            matches!(job.request.work, Work::Rerun { call: own } | Work::Compute { call: own } if own == call.0);
+        ensure!(is_whole || is_its_call, "run {id} has no values for call {call}");
+        Ok(Recordings {
+            is_rerun,
+            expected: job.folder.path().join(EXPECTED).exists().then(|| open(EXPECTED)).transpose()?,
+            actual: (open(ACTUAL)?, if is_whole { call } else { CallIndex(actual_call) }),
+            differences: Vec::deserialize(&result["outcome"]["differences"]).unwrap_or_default(),
+        })
+    }
+}
+
+impl Job {
+    fn result(&self) -> Option<&Value> {
+        self.end.get()?.0.as_ref().ok()
+    }
+
+    /// All but its result.
+    fn describe(&self, viewer: &Viewer) -> Value {
+        let (state, error) = match self.end.get() {
+            None => ("running", None),
+            Some((Ok(_), _)) => ("done", None),
+            Some(_) if self.cancellation.is_cancelled() => ("cancelled", None),
+            Some((Err(error), _)) => ("failed", Some(error)),
+        };
+        let verdict = |result: &Value| [&result["verdict"], &result["outcome"]["verdict"]].map(Value::clone);
+        json!({
+            "id": self.id, "request": self.request, "state": state, "error": error, "edited": self.edited,
+            "verdict": self.result().and_then(|result| verdict(result).into_iter().find(Value::is_string)),
+            "seconds": self.end.get().map_or_else(|| self.started.elapsed(), |(_, took)| *took).as_secs_f64(),
+            "progress": *lock(&self.progress),
+            "commands": self.request.commands(viewer),
+        })
+    }
+}
+
+pub fn start(viewer: &Viewer, request: &Request) -> Answer {
+    let (jobs, mut request): (_, JobRequest) = (&viewer.jobs, request.json()?);
+    let is_same_file = stamp(&jobs.trace).is_ok_and(|stamp| stamp == jobs.stamp);
+    ensure!(
+        is_same_file,
+        "the trace's file has been changed or moved since it was opened; start `clreplay view` again"
+    );
+    let folder =
+        tempfile::Builder::new().prefix("clreplay-view-").tempdir().context("cannot make a temporary folder")?;
+    let edits = if request.edited { viewer.edits.all() } else { BTreeMap::new() };
+    request.edited = !edits.is_empty();
+    for (path, text) in &edits {
+        let path = folder.path().join(SOURCES).join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text))?;
+    }
+
+    let mut all = lock(&jobs.all);
+    let running = all.values().filter(|job| job.end.get().is_none() && !job.cancellation.is_cancelled()).count();
+    ensure!(running < MAX_RUNNING, "{running} runs are under way; wait for one, or cancel it under Run");
+    let is_alike =
+        |job: &&Arc<Job>| job.end.get().is_some() && discriminant(&job.request.work) == discriminant(&request.work);
+    let oldest = all.values().rev().filter(is_alike).nth(MAX_KEPT - 1).map(|job| job.id);
+    let id = all.keys().last().map_or(1, |last| last + 1);
+    let (cancellation, progress, end) = Default::default();
+    let edited = edits.keys().map(|path| path.to_string_lossy().into()).collect();
+    let job = Arc::new(Job { id, request, edited, folder, started: Instant::now(), cancellation, progress, end });
+    let (own, arguments) = (job.clone(), job.request.arguments(&jobs.trace, job.folder.path()));
+    std::thread::Builder::new().spawn(move || {
+        let result = process::run(&arguments, own.folder.path(), &own.progress, &own.cancellation);
+        own.end.get_or_init(|| (result.map_err(|error| format!("{error:#}")), own.started.elapsed()));
+    })?;
+    all.retain(|id, _| Some(*id) != oldest);
+    json(all.entry(id).or_insert(job).describe(viewer))
+}
+
+#[derive(Deserialize)]
+struct Id {
+    id: u64,
+}
+
+pub fn list(viewer: &Viewer, _: &Request) -> Answer {
+    json(Vec::from_iter(lock(&viewer.jobs.all).values().rev().map(|job| job.describe(viewer))))
+}
+
+pub fn job(viewer: &Viewer, request: &Request) -> Answer {
+    let job = viewer.jobs.get(request.parameters::<Id>()?.id)?;
+    let mut fields = job.describe(viewer);
+    fields["result"] = job.result().filter(|_| fields["state"] == "done").cloned().into();
+    json(fields)
+}
+
+pub fn cancel(viewer: &Viewer, request: &Request) -> Answer {
+    let job = viewer.jobs.get(request.json::<Id>()?.id)?;
+    if job.end.get().is_none() {
+        job.cancellation.cancel();
+    }
+    json(())
+}
+
+pub fn bundle(viewer: &Viewer, request: &Request) -> Answer {
+    let job = viewer.jobs.get(request.parameters::<Id>()?.id)?;
+    ensure!(job.result().is_some(), "that run has no result");
+    let mut file = File::open(job.folder.path().join(BUNDLE)).context("that run wrote no bundle")?;
+    Ok(Reply::File(BUNDLE.into(), Box::new(move |out| Ok(io::copy(&mut file, out).map(drop)?))))
+}

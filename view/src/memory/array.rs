@@ -1,0 +1,227 @@
+//! Finds the array that an address names: its object, the type of its elements, and the two moments that are compared.
+
+use super::contents::Contents;
+use super::element::Element;
+use crate::index::Roles;
+use crate::jobs::Recordings;
+use crate::request::Cancellation;
+use crate::viewer::Viewer;
+use anyhow::{Context, bail, ensure};
+use clreplay_compare::{Bound, Difference};
+use clreplay_format::{Access, Call, CallIndex, Key, Kind, ObjectId, Text, Trace};
+use clreplay_inspect::NoSuchCall;
+use clreplay_inspect::describe::{Printable, object_named};
+use clreplay_inspect::extract::{CallState, Side, TypedMemory, type_named};
+use serde::Deserialize;
+use std::sync::Arc;
+
+/// How many of an owner's first launches are looked at, for bytes that are still as they were new.
+const MAX_FIRST_USES: usize = 16;
+
+/// An address's name for an array.
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
+pub struct Place {
+    /// The call that names the object, and so gives it its type: by an argument, or by its name. With neither, the object
+    /// is the last that the call may write, or else the last that it reads.
+    pub call: u64,
+    pub arg: Option<u32>,
+    pub object: Option<String>,
+    /// The call at which the contents are shown, if it is another.
+    pub at: Option<u64>,
+    pub level: Option<u32>,
+    /// The user's type, and how many values of it make an element.
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    pub repeats: Option<u64>,
+    /// The job that has computed the contents, or has run the call again.
+    pub job: Option<u64>,
+}
+
+/// How the elements lie in rows and slices.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub width: u64,
+    /// `None` for one slice.
+    pub height: Option<u64>,
+}
+
+pub struct Array {
+    pub memory: TypedMemory,
+    pub name: String,
+    /// The argument's index and name, at the call that gives the type.
+    pub argument: Option<(u32, Option<Text>)>,
+    /// The call at which the contents are shown, and the argument by which that one has the object.
+    pub call: Call,
+    pub argument_there: Option<u32>,
+    pub element: Element,
+    /// The number of whole elements.
+    pub count: u64,
+    /// An image's own, or a guess from the launch.
+    pub shape: Option<Shape>,
+    /// Before and after the call; or after it in the recording and in a rerun.
+    pub sides: [Contents; 2],
+    /// What a rerun's finding allows these values.
+    pub bound: Option<Bound>,
+}
+
+impl Array {
+    pub fn open(viewer: &Viewer, place: &Place, cancellation: &Cancellation) -> anyhow::Result<Self> {
+        let shown = CallIndex(place.at.unwrap_or(place.call));
+        let last = shown.max(CallIndex(place.call));
+        ensure!(last.0 < viewer.calls(), NoSuchCall(last, viewer.calls()));
+        drop(viewer.index.covering(last, cancellation)?);
+        let naming = CallState::at(viewer.trace, CallIndex(place.call))?;
+        let (arg, mut memory) = find(&naming, place)?;
+        if let Some(level) = place.level {
+            memory = memory.level(level).with_context(|| format!("this is not an image with a level {level}"))?;
+        }
+        let object = memory.access.object;
+        let nearest = arg.is_none().then(|| nearest_launch(viewer, &naming, &mut memory)).flatten();
+        let (element, shape) = typed(&memory, place, arg.map(|_| &naming).or(nearest.as_ref()))?;
+
+        let other = (shown != naming.call.index).then(|| CallState::at(viewer.trace, shown)).transpose()?;
+        let at_call = other.as_ref().unwrap_or(&naming);
+        let argument_there = arg.filter(|_| other.is_none()).or_else(|| argument_with(at_call, &memory.access));
+        let recordings = place.job.map(|job| viewer.jobs.recordings(job, shown)).transpose()?;
+        let is_about_it = |it: &&Difference| !it.is_printed() && it.arg == argument_there;
+        let kind = if naming.state.memory(object).is_some_and(is_allocation) { Kind::Allocation } else { Kind::Mem };
+        Ok(Self {
+            name: Printable::object(kind, object).to_string(),
+            argument: naming.arguments.iter().find(|(index, _)| Some(*index) == arg).cloned(),
+            call: at_call.call.clone(),
+            argument_there,
+            count: memory.access.layout.size() / element.size() as u64,
+            sides: sides(viewer, at_call, memory.access, recordings.as_ref())?,
+            bound: recordings.iter().flat_map(|it| &it.differences).find(is_about_it).map(|it| it.bound),
+            memory,
+            element,
+            shape,
+        })
+    }
+}
+
+fn is_allocation(memory: &clreplay_format::Memory) -> bool {
+    matches!(memory.storage, clreplay_format::Storage::Allocation(_))
+}
+
+/// The memory that a place names, with the argument that has it.
+fn find(at_call: &CallState, place: &Place) -> anyhow::Result<(Option<u32>, TypedMemory)> {
+    let of_argument = |arg: u32| {
+        let memory = at_call.argument_memory(arg)?;
+        anyhow::Ok((Some(arg), memory.with_context(|| format!("argument {arg} is no buffer, image or allocation"))?))
+    };
+    let of_object = |object: ObjectId| Ok((None, at_call.object_memory(object)?));
+    let call = &at_call.call;
+    let mut accesses = at_call.state.accesses(call);
+    accesses.retain(|access| access.arg.is_none_or(|arg| of_argument(arg).is_ok()));
+    match (place.arg, &place.object, accesses.iter().max_by_key(|access| (access.arg.is_some(), access.writes))) {
+        (Some(arg), ..) | (_, None, Some(&Access { arg: Some(arg), .. })) => of_argument(arg),
+        (_, Some(name), _) => of_object(object_named(name).with_context(|| format!("`{name}` is no object's name"))?),
+        (.., Some(access)) => of_object(access.object),
+        _ => match call.result().filter(|created| at_call.object_memory(*created).is_ok()) {
+            Some(created) => of_object(created),
+            None => bail!("call {}, {}, uses no memory", call.index, call.function.name),
+        },
+    }
+}
+
+/// The launch's argument that is exactly these bytes, and that it may write if there is such a one.
+fn argument_with(launch: &CallState, wanted: &Access) -> Option<u32> {
+    let is_wanted = |arg: u32| {
+        let memory = launch.argument_memory(arg).ok().flatten();
+        memory.is_some_and(|it| (it.access.object, it.access.layout) == (wanted.object, wanted.layout))
+    };
+    let accesses = launch.state.accesses(&launch.call).into_iter().filter(|access| access.arg.is_some_and(is_wanted));
+    accesses.max_by_key(|access| access.writes)?.arg
+}
+
+/// A buffer has no type of its own, so it takes that of the last launch that used it, or else of the next.
+fn nearest_launch<'a>(viewer: &'a Viewer, at_call: &CallState, memory: &mut TypedMemory) -> Option<CallState<'a>> {
+    let index = viewer.index.read();
+    let launches = || index.uses(memory.access.object, Roles::ARGUMENT);
+    let launch = launches().rfind(|launch| *launch <= at_call.call.index).or_else(|| launches().next())?;
+    drop(index);
+    let launch = CallState::at(viewer.trace, launch).ok()?;
+    memory.element = launch.argument_memory(argument_with(&launch, &memory.access)?).ok()??.element;
+    Some(launch)
+}
+
+fn typed(memory: &TypedMemory, place: &Place, launch: Option<&CallState>) -> anyhow::Result<(Element, Option<Shape>)> {
+    let unknown = |name| format!("`{name}` is not a type of OpenCL C; try one such as uchar, int or float4");
+    let chosen = place.type_name.as_ref().map(|name| type_named(name).with_context(|| unknown(name))).transpose()?;
+    let (len, is_own) = (memory.access.layout.size(), chosen.is_none() && place.repeats.is_none());
+    let layout = chosen.as_ref().unwrap_or(&memory.element);
+    let of_buffer = |repeats: u64| Element::of_buffer(layout, place.repeats.unwrap_or(repeats).max(1), len);
+    if let Some(image) = memory.image {
+        let element = Element::of_image(&image).filter(|_| is_own).unwrap_or_else(|| of_buffer(1));
+        let [_, height, depth] = image.extent;
+        let width = (len / height.saturating_mul(depth).max(1) / element.size() as u64).max(1);
+        return Ok((element, Some(Shape { width, height: (depth > 1).then_some(height) })));
+    }
+    let single = Element::of_buffer(layout, 1, len);
+    let count = len / single.size() as u64;
+    let Some((launch, (width, repeats))) = launch.and_then(|it| Some((it, it.guess_shape(&single.layout, count)?)))
+    else {
+        return Ok((of_buffer(1), None));
+    };
+    let (element, rows) = (of_buffer(repeats), count / (width * repeats));
+    let height = match *launch.call.get(Key::global_work_size).numbers() {
+        [_, height, depth] if depth > 1 && height.checked_mul(depth) == Some(rows) => Some(height),
+        _ => None,
+    };
+    let shape = Shape { width: (width * repeats / element.repeats).max(1), height };
+    Ok((element, Some(shape)))
+}
+
+fn sides(
+    viewer: &Viewer,
+    at_call: &CallState,
+    access: Access,
+    recordings: Option<&Recordings>,
+) -> anyhow::Result<[Contents; 2]> {
+    let call = at_call.call.index;
+    let index = viewer.index.read();
+    let first_uses = index.uses(access.owner, Roles::FINDS_NEW).take_while(|first| *first <= call);
+    let first_uses = Vec::from_iter(first_uses.take(MAX_FIRST_USES));
+    drop(index);
+    let own = |side| anyhow::Ok(Contents::new(viewer.trace, at_call, side, access, &first_uses)?);
+    let of = |trace: &Arc<Trace>, at: CallIndex, side| {
+        // A recording of the whole trace has its numbers. A call that was cut out has all that it needs with it.
+        let first_uses = if at == call { &first_uses[..] } else { &[at] };
+        anyhow::Ok(Contents::new(trace, &CallState::at(trace, at)?, side, access, first_uses)?)
+    };
+    Ok(match recordings {
+        None => [own(Side::Before)?, own(Side::After)?],
+        Some(Recordings { is_rerun: false, actual: (trace, at), .. }) => {
+            [of(trace, *at, Side::Before)?, of(trace, *at, Side::After)?]
+        }
+        Some(Recordings { expected, actual: (trace, at), .. }) => {
+            let expected = expected.as_ref().map_or_else(|| own(Side::After), |it| of(it, call, Side::After));
+            [expected?, of(trace, *at, Side::After)?]
+        }
+    })
+}
+
+/// The user's width and height.
+#[derive(Deserialize)]
+pub struct ChosenShape {
+    width: Option<u64>,
+    height: Option<u64>,
+}
+
+impl ChosenShape {
+    pub fn is_given(&self) -> bool {
+        self.width.is_some()
+    }
+
+    /// The width, the height and the number of slices. The last row and slice may be short. An array without a shape is
+    /// about square.
+    pub fn of(&self, array: &Array) -> [u64; 3] {
+        let width = self.width.or(array.shape.map(|shape| shape.width));
+        let width = width.unwrap_or(array.count.isqrt().next_power_of_two()).clamp(1, array.count.max(1));
+        let own_height = array.shape.filter(|_| self.width.is_none()).and_then(|shape| shape.height);
+        let rows = array.count.div_ceil(width).max(1);
+        let height = self.height.or(own_height).unwrap_or(rows).clamp(1, rows);
+        [width, height, rows.div_ceil(height)]
+    }
+}

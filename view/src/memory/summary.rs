@@ -1,0 +1,78 @@
+//! Answers with the range of an array's values, and with how many have each mark.
+
+use super::Shown;
+use super::array::{Array, Place};
+use super::contents::Marks;
+use super::values::Pane;
+use crate::request::{Answer, Cancellation, Request, json};
+use crate::viewer::Viewer;
+use serde_json::json;
+
+/// Of the [ordinary](super::values::Run::is_ordinary) values of a channel.
+#[derive(Clone, Copy)]
+struct Extent {
+    min: f64,
+    max: f64,
+    sum: f64,
+    count: u64,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { min: f64::INFINITY, max: f64::NEG_INFINITY, sum: 0.0, count: 0 };
+
+    fn joined(self, other: Self) -> Self {
+        let min = if other.min < self.min { other.min } else { self.min };
+        let max = if other.max > self.max { other.max } else { self.max };
+        Self { min, max, sum: self.sum + other.sum, count: self.count + other.count }
+    }
+}
+
+pub struct Summary {
+    channels: Vec<Extent>,
+    /// How many values have each combination of marks.
+    marked: [u64; 256],
+}
+
+impl Summary {
+    fn new(array: &Array, pane: Pane, cancellation: &Cancellation) -> anyhow::Result<Self> {
+        let width = array.element.channels.len();
+        let (mut channels, mut marked) = (vec![Extent::EMPTY; width], [0; 256]);
+        for run in array.runs(pane, 0..array.count, cancellation) {
+            let run = run?;
+            for (first, extent) in channels.iter_mut().enumerate() {
+                let values = (first..run.values.len()).step_by(width).filter(|at| run.is_ordinary(*at));
+                let single =
+                    |at: usize| Extent { min: run.values[at], max: run.values[at], sum: run.values[at], count: 1 };
+                *extent = values.map(single).fold(*extent, Extent::joined);
+            }
+            for same in run.marks.chunk_by(|a, b| a == b) {
+                marked[usize::from(same[0].bits())] += same.len() as u64;
+            }
+        }
+        Ok(Self { channels, marked })
+    }
+
+    fn count(&self, mark: Marks) -> u64 {
+        let has = |bits: usize| {
+            let marks = Marks::from_bits_retain(bits as u8);
+            // Memory that nothing wrote is not something that the trace lacks.
+            marks.contains(mark) && !(mark == Marks::MISSING && marks.contains(Marks::NEVER_WRITTEN))
+        };
+        self.marked.iter().enumerate().filter(|(bits, _)| has(*bits)).map(|(_, count)| count).sum()
+    }
+}
+
+/// The range is that of the shown channels. The marks are counted in all.
+pub fn summary(viewer: &Viewer, request: &Request) -> Answer {
+    let (array, shown): (_, Shown) = (super::array(viewer, request)?, request.parameters()?);
+    let key = (request.parameters::<Place>()?, shown.pane);
+    let summary = viewer.memory.summaries.get(key, || Summary::new(&array, shown.pane, &request.cancellation))?;
+    let extents = shown.channels(&array)?.into_iter().map(|channel| summary.channels[channel]);
+    let Extent { min, max, sum, count } = extents.fold(Extent::EMPTY, Extent::joined);
+    let counts = Marks::all().iter().map(|mark| (mark.bits().to_string(), summary.count(mark).into()));
+    json(json!({
+        "range": (count > 0).then_some([min, max]),
+        "mean": (count > 0).then(|| sum / count as f64),
+        "counts": serde_json::Map::from_iter(counts),
+    }))
+}

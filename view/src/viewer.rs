@@ -1,0 +1,120 @@
+//! All that the server knows of its trace.
+
+use crate::cache::lock;
+use crate::index::SharedIndex;
+use crate::{calls, jobs, memory, overview, sources};
+use clreplay_format::{CallIndex, Damage, Trace};
+use clreplay_inspect::describe::Describer;
+use clreplay_model::SeekIndex;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// As much as the main thread has, since sources are parsed by recursion.
+pub const STACK_SIZE: usize = 8 << 20;
+
+/// A trace, with what only the command line knows of it.
+pub struct ViewedTrace {
+    /// The trace.
+    pub trace: Trace,
+    /// Its file, as the user named it.
+    pub path: PathBuf,
+    /// What `clreplay info` prints: each label with its lines.
+    pub about: Vec<(&'static str, Vec<String>)>,
+    /// Quotes one word of a command for the user's shell.
+    pub shell_word: fn(&[u8]) -> String,
+}
+
+pub struct Viewer {
+    /// It is never dropped, so that what borrows it can be kept between requests.
+    pub trace: &'static Arc<Trace>,
+    pub path: PathBuf,
+    pub about: Vec<(&'static str, Vec<String>)>,
+    shell_word: fn(&[u8]) -> String,
+    pub index: SharedIndex,
+    /// What a check of every byte of the file has found, once that is done.
+    pub verified: OnceLock<Option<Damage>>,
+    pub checked: OnceLock<overview::Checked>,
+    describer: Mutex<Describer<'static>>,
+    pub selections: calls::Selections,
+    pub memory: memory::Caches,
+    pub edits: sources::Edits,
+    pub jobs: jobs::Jobs,
+}
+
+impl Viewer {
+    pub fn new(ViewedTrace { trace, path, about, shell_word }: ViewedTrace) -> io::Result<Self> {
+        let trace: &Arc<Trace> = Box::leak(Box::new(Arc::new(trace)));
+        let (index, verified, checked, selections, memory, edits) = Default::default();
+        let (describer, jobs) = (Mutex::new(Describer::new(trace)), jobs::Jobs::new(&path)?);
+        Ok(Self {
+            trace,
+            path,
+            about,
+            shell_word,
+            index,
+            verified,
+            checked,
+            describer,
+            selections,
+            memory,
+            edits,
+            jobs,
+        })
+    }
+
+    /// Starts all that takes a pass over the trace. The first screen waits for none of it.
+    pub fn start_reading(self: &Arc<Self>) -> io::Result<()> {
+        let (viewer, thread) = (self.clone(), || std::thread::Builder::new().stack_size(STACK_SIZE));
+        let checkpoints = thread().spawn(move || {
+            // A seek saves checkpoints on its way, which later seeks start from.
+            _ = SeekIndex::open(viewer.trace).seek(CallIndex(viewer.trace.summary().calls));
+        })?;
+        let viewer = self.clone();
+        thread().spawn(move || {
+            viewer.index.build(viewer.trace);
+            _ = checkpoints.join();
+            viewer.verified.get_or_init(|| {
+                let mut copy = Trace::from_file(viewer.trace.file().try_clone().ok()?).ok()?;
+                copy.verify();
+                copy.damage()
+            });
+            viewer.checked.get_or_init(|| overview::Checked::new(viewer.trace));
+        })?;
+        Ok(())
+    }
+
+    /// The earliest damage that is known so far.
+    pub fn damage(&self) -> Option<Damage> {
+        let found = self.verified.get().copied().flatten().into_iter().chain(self.trace.damage());
+        found.min_by_key(|damage| (!damage.loses_records(), damage.offset))
+    }
+
+    /// How many calls come before any damage.
+    pub fn calls(&self) -> u64 {
+        let end = self.damage().filter(Damage::loses_records).map(|damage| damage.call.0);
+        end.unwrap_or(u64::MAX).min(self.trace.summary().calls)
+    }
+
+    /// It keeps the sources that it has parsed.
+    pub fn describer(&self) -> std::sync::MutexGuard<'_, Describer<'static>> {
+        lock(&self.describer)
+    }
+
+    pub fn quoted(&self, word: &str) -> String {
+        (self.shell_word)(word.as_bytes())
+    }
+
+    /// The command line that runs a subcommand on this trace.
+    pub fn command(&self, subcommand: &str, words: &[String]) -> String {
+        let path = self.path.as_os_str().as_encoded_bytes();
+        let path = [if path.starts_with(b"-") { &b"./"[..] } else { b"" }, path].concat();
+        let words = [&path[..]].into_iter().chain(words.iter().map(|word| word.as_bytes()));
+        format!("clreplay {subcommand} {}", Vec::from_iter(words.map(self.shell_word)).join(" "))
+    }
+}
+
+/// A flag with its value, if there is one.
+pub fn flag(name: &str, value: Option<impl ToString>) -> Vec<String> {
+    value.map(|value| vec![name.into(), value.to_string()]).unwrap_or_default()
+}
