@@ -85,7 +85,8 @@ fn rerun(args: &Args, trace: &Trace, runner: Runner) -> anyhow::Result<serde_jso
     });
     Ok(json!({
         "outcome": found.outcome,
-        "runs": found.runs,
+        "is_alone": found.runs.is_some(),
+        "runs": found.runs.unwrap_or(0),
         "actual_call": found.actual.map(|(_, call)| call),
         "unchanged_verdict": unchanged.transpose()?.map(|it| it.outcome.verdict),
     }))

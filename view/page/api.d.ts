@@ -225,6 +225,8 @@ interface MemoryArray {
 type Cell = [(string | null)[], number[]];
 interface Summary {
   range: [number, number] | null;
+  /** The same, without what is likely garbage. */
+  scale: [number, number] | null;
   mean: number | null;
   counts: Record<number, number>;
 }
@@ -277,7 +279,13 @@ interface Results {
   history: { changes: Change[]; notes: Note[] };
   values: WorkItemValues;
   compute: { device: Device; is_whole: boolean };
-  rerun: { outcome: Outcome; runs: number; actual_call: number | null; unchanged_verdict: string | null };
+  rerun: {
+    outcome: Outcome;
+    is_alone: boolean;
+    runs: number;
+    actual_call: number | null;
+    unchanged_verdict: string | null;
+  };
 }
 
 interface Difference {

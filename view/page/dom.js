@@ -188,3 +188,13 @@ export function pairs(pairs) {
 export function empty(...children) {
   return h("div", { class: "empty" }, children);
 }
+
+/**
+ * Gives the keyboard's focus to the first element that a selector finds.
+ * @param {string} selector
+ */
+export function focus(selector) {
+  const element = document.querySelector(selector);
+  if (element instanceof HTMLElement) element.focus();
+  if (element instanceof HTMLInputElement) element.select();
+}

@@ -1,6 +1,6 @@
 // Links between the screens.
 
-import { address } from "./address.js";
+import { address, current, only } from "./address.js";
 import { h } from "./dom.js";
 import { lastPart } from "./format.js";
 
@@ -21,17 +21,24 @@ export function namedCall({ call, function: name, kernel }) {
 }
 
 /**
+ * The address of a line. Within the Source screen it keeps the run that named the line, and the editor.
+ * @param {number | null} call
+ * @param {string | undefined} file
+ * @param {number | string | undefined} line
+ */
+export function lineAddress(call, file, line) {
+  const { screen, params } = current();
+  return address("source", { call, file, line, ...(screen === "source" ? only(params, ["job", "edit"]) : {}) });
+}
+
+/**
  * A line of the program that a call uses.
  * @param {number} call
  * @param {string} file
  * @param {number} line
  */
 export function lineLink(call, file, line) {
-  return h(
-    "a",
-    { class: "line-link", href: address("source", { call, file, line }), title: file },
-    `${lastPart(file)}:${line}`,
-  );
+  return h("a", { class: "line-link", href: lineAddress(call, file, line), title: file }, `${lastPart(file)}:${line}`);
 }
 
 /**

@@ -15,8 +15,8 @@ use std::ops::Range;
 pub struct Rerun {
     /// The result of the run that went wrong, or else of the last. A finding has the call's number in the trace.
     pub outcome: RunOutcome,
-    /// How often the call ran alone. 0 if the trace lacks its inputs or results, so that all its calls had to run.
-    pub runs: u64,
+    /// How often the call ran alone. `None` if the trace lacks its inputs or results, so that all its calls had to run.
+    pub runs: Option<u64>,
     /// The reference device's recording of the trace.
     pub expected: Option<Trace>,
     /// A recording on this device, with the number that the call has there. If the call differs, so do these values,
@@ -45,7 +45,7 @@ pub fn rerun(
             }
             None => None,
         };
-        return Ok(Rerun { outcome, runs: 0, expected, actual });
+        return Ok(Rerun { outcome, runs: None, expected, actual });
     };
 
     let measuring = reference.map_or_else(|| runner.clone(), |reference| runner.clone().measuring_on(reference));
@@ -66,7 +66,7 @@ pub fn rerun(
         })?,
         _ => None,
     };
-    Ok(Rerun { outcome, runs, expected, actual })
+    Ok(Rerun { outcome, runs: Some(runs), expected, actual })
 }
 
 /// The call with its inputs and results, if the trace holds those.

@@ -83,6 +83,14 @@ impl Bench {
         })
     }
 
+    pub fn clreplay(&self) -> &Path {
+        &self.clreplay
+    }
+
+    pub fn runs(&self) -> u16 {
+        self.runs
+    }
+
     pub fn is_on_gpu(&self) -> bool {
         self.device == "gpu"
     }

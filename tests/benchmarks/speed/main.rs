@@ -9,6 +9,7 @@ mod measure;
 mod rows;
 mod table;
 mod usage;
+mod viewer;
 
 use anyhow::{Result, ensure};
 use bench::Bench;
@@ -25,7 +26,7 @@ const WARM_UP_SCALE: f64 = 0.001;
 /// Measures what capture and replay cost.
 #[derive(Parser)]
 struct Options {
-    /// The rows to measure [default: all that suit the device, but `openmm`, `growth` and `clpeak`]
+    /// The rows to measure [default: all that suit the device, but `openmm`, `growth`, `clpeak`, `view` and `browse`]
     #[arg(value_parser = PossibleValuesParser::new(rows::ALL.iter().map(|row| row.name)))]
     rows: Vec<String>,
     /// Timed runs of each command

@@ -5,6 +5,7 @@ use crate::growth::growth;
 use crate::long_runs::{last, openmm, processor, stencil, tiny, window};
 use crate::measure::{Subject, size_after_zstd};
 use crate::table::{MB, Table};
+use crate::viewer::{browse, view};
 use anyhow::Result;
 
 /// When a row runs without being named.
@@ -54,7 +55,7 @@ pub const ALL: &[Row] = rows! {
     Cpu, SmallRun: last window;
     Cpu, Own: sandbox;
     Gpu, Own: stencil tiny gibibyte huge;
-    Neither, Own: openmm growth clpeak;
+    Neither, Own: openmm growth clpeak view browse;
 };
 
 /// Every way of logging an app's calls.

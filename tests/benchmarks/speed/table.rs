@@ -25,7 +25,7 @@ pub struct Table {
 }
 
 /// The least, the median and the greatest; NaN if there are none.
-fn order(values: impl Iterator<Item = f64>) -> [f64; 3] {
+pub fn order(values: impl Iterator<Item = f64>) -> [f64; 3] {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     let Some(last) = values.len().checked_sub(1) else { return [f64::NAN; 3] };

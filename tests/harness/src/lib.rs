@@ -11,6 +11,7 @@
 //!
 //! Everything here panics on failure, with the command and its output. `tests/layers/README.md` lists the faults.
 
+mod browser;
 mod compile;
 mod compute;
 mod driver;
@@ -20,8 +21,10 @@ mod outcome;
 mod platform;
 mod run;
 mod system;
+mod viewer;
 pub mod windows;
 
+pub use browser::{Browser, key};
 pub use compile::{executable, layer, program, repository, sample};
 pub use compute::{capture_kernel, kernel_source};
 pub use driver::Driver;
@@ -30,3 +33,4 @@ pub use lab::{Lab, TRACE};
 pub use outcome::Outcome;
 pub use run::{Run, Running};
 pub use serde_json::{Value, json};
+pub use viewer::Viewer;

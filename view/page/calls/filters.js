@@ -1,7 +1,7 @@
 // The bar above the list of calls: filters, search, and a jump to a number.
 
 import { address, current, go, visit } from "../address.js";
-import { fill, h, input, select } from "../dom.js";
+import { fill, focus, h, input, select } from "../dom.js";
 import { counted, grouped } from "../format.js";
 import { get } from "../server.js";
 import { progressed, status } from "../shell/status.js";
@@ -68,7 +68,7 @@ export class FilterBar {
         const digits = call.replace(/[\s,_]/g, "");
         if (!/^\d+$/.test(digits)) throw new Error(`“${call}” is no call's number.`);
         visit(address("calls", { call: digits }));
-        document.querySelector(".call-list")?.dispatchEvent(new Event("takefocus"));
+        focus(".call-list");
       },
       { placeholder: "Go to call", size: 10, inputmode: "numeric", "aria-label": "Go to call" },
     );
@@ -92,11 +92,5 @@ export class FilterBar {
       this.#count,
       searched === null ? all : [`${grouped(total)} so far`, h("progress", { max: status.calls, value: searched })],
     );
-  }
-
-  /** @param {string} name */
-  focus(name) {
-    const control = this.#controls.querySelector(`[name=${name}]`);
-    if (control instanceof HTMLInputElement) control.select();
   }
 }

@@ -11,6 +11,20 @@ const ROW_HEIGHT = 24;
 /** How many rows are fetched on each side of those in view. */
 const MARGIN = 20;
 
+/**
+ * A call's arguments and result, without what the row says in another way. A launch's size matters most, so it comes first.
+ * @param {string} text
+ * @param {CallRow} row
+ */
+function shortened(text, { kernel }) {
+  const [, handles, sizes = "", result] = /^\((.*?)`.*`, work_dim=\d+, (.*)\)(.*)$/s.exec(text) ?? [];
+  const short =
+    kernel !== null && handles
+      ? `(${sizes.replace(/\w+=NULL, |, \w+=NULL/g, "")}, ${handles.trim()})${result ?? ""}`
+      : text;
+  return short.replace(/ = CL_SUCCESS$/, "");
+}
+
 export class CallListView {
   #scroller = new Scroller(
     { class: "scroller call-list", role: "listbox", "aria-label": "Calls" },
@@ -44,9 +58,6 @@ export class CallListView {
     this.#nextSearch = latestOnly(signal);
     this.#nextKey = latestOnly(signal);
     this.#onList = onList;
-    this.element.addEventListener("takefocus", () => {
-      this.element.focus();
-    });
     this.element.addEventListener("keydown", (event) => {
       const [rows] = this.#scroller.movement(event) ?? [0];
       if (rows === 0) return;
@@ -165,7 +176,7 @@ export class CallListView {
         h("span", { class: "thread" }, row.thread.replace(/process (\d+), thread /, "p$1 t").replace("thread ", "t")),
       h("span", { class: "function" }, name),
       row.kernel !== null && h("span", { class: "tag kernel" }, row.kernel),
-      h("span", { class: "arguments" }, rest.replace(/ = CL_SUCCESS$/, "")),
+      h("span", { class: "arguments" }, shortened(rest, row)),
       row.error && h("span", { class: "tag bad" }, row.error),
     );
   }

@@ -1,7 +1,7 @@
 // The list of calls, with its filters, beside the call that is selected.
 
 import { numberIn, only } from "../address.js";
-import { empty, fill, h } from "../dom.js";
+import { empty, fill, focus, h } from "../dom.js";
 import { get, latestOnly } from "../server.js";
 import { showCommands } from "../shell/commands.js";
 import { detail } from "./detail.js";
@@ -44,10 +44,10 @@ export function calls(root, ended) {
   return {
     keys: {
       "/": () => {
-        filters.focus("search");
+        focus("[name=search]");
       },
       g: () => {
-        filters.focus("jump");
+        focus("[name=jump]");
       },
     },
     async update(params) {

@@ -1,7 +1,7 @@
 // The controls that say how memory is shown, and that save it.
 
 import { go } from "../address.js";
-import { button, field, h, input, segments, select } from "../dom.js";
+import { button, field, focus, h, input, segments, select } from "../dom.js";
 import { short } from "../format.js";
 import { download, get, url } from "../server.js";
 import { histogramControl } from "./histogram.js";
@@ -137,7 +137,7 @@ function rangeControl(shown) {
 }
 
 /** @param {Shown} shown */
-function jumpControl(shown) {
+export function jumpControl(shown) {
   const { width, height, count, channels } = shown.array;
   return input(
     "jump",
@@ -151,6 +151,7 @@ function jumpControl(shown) {
       if (!(element < count) || more.length > 0 || (text.includes(",") && x >= width))
         throw new Error(`There is no element ${text}: give an index below ${count}, or x,y.`);
       shown.jumpTo(element * channels.length + (shown.channels[0] ?? 0));
+      focus(".pane [tabindex]");
     },
     { placeholder: shown.hasRows ? "Go to x,y" : "Go to index", size: 10, "aria-label": "Go to an element" },
   );
@@ -205,7 +206,6 @@ export function controls(shown) {
     }),
     typeControls(shown),
     view !== "table" && [shown.array.channels.length > 1 && channelControl(shown), rangeControl(shown)],
-    h("span", { class: "spacer" }),
-    view === "histogram" ? histogramControl(shown) : jumpControl(shown),
+    view === "histogram" && histogramControl(shown),
   ];
 }

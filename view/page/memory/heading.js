@@ -10,6 +10,7 @@ import { rerunAgreement } from "../run/result.js";
 import { deviceOnly, settingsControls } from "../run/settings.js";
 import { get } from "../server.js";
 import { status } from "../shell/status.js";
+import { jumpControl } from "./controls.js";
 
 /** @typedef {import("./shown.js").Shown} Shown */
 
@@ -69,6 +70,7 @@ export function heading(shown) {
       array.object,
     ),
     h("span", { class: "faint type" }, typeOf(shown)),
+    jumpControl(shown),
     h("span", { class: "spacer" }),
     h(
       "div",
@@ -93,11 +95,9 @@ export function heading(shown) {
  */
 function verdict({ array }, job, rerun) {
   const { outcome } = rerun;
-  const wrong = outcome.differences?.map(
-    ({ name, arg, count }) => `${grouped(count)} of ${name ?? (arg === null ? "this memory" : `argument ${arg}`)}`,
-  );
+  const wrong = outcome.differences?.map(({ name, arg }) => name ?? (arg === null ? "this memory" : `argument ${arg}`));
   const text = wrong
-    ? `Wrong values on ${deviceName(outcome.device)}: ${wrong.join(", ")}.${outcome.varies ? " They vary between runs." : ""}`
+    ? `Wrong values in ${wrong.join(", ")}, on ${deviceName(outcome.device)}.${outcome.varies ? " They vary between runs." : ""}`
     : rerunAgreement(rerun).join(". ");
   return h(
     "div",

@@ -1,7 +1,7 @@
 // The memory of one object at one call: before, after and their difference; or recorded, replayed and theirs.
 
 import { address, adjust, go, numberIn, only } from "../address.js";
-import { empty, fill, h } from "../dom.js";
+import { empty, fill, focus, h } from "../dom.js";
 import { finished, resultOf } from "../run/jobs.js";
 import { result } from "../run/result.js";
 import { get, latestOnly } from "../server.js";
@@ -140,8 +140,7 @@ class MemoryScreen {
           ),
         ),
       );
-      if (document.activeElement === document.body)
-        /** @type {HTMLElement | null} */ (this.#panes.querySelector("[tabindex]"))?.focus();
+      if (document.activeElement === document.body) focus(".pane [tabindex]");
     }
     const { view, legends, titles } = this.#layout;
     await Promise.all([
@@ -255,7 +254,9 @@ export function memory(root, ended) {
     keys: {
       "[": stepping(true),
       "]": stepping(false),
-      g: () => /** @type {HTMLElement | null} */ (root.querySelector("[name=jump]"))?.focus(),
+      g: () => {
+        focus("[name=jump]");
+      },
       Escape: () => {
         adjust({ value: null });
       },

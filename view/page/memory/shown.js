@@ -93,7 +93,8 @@ export class Shown {
     /** @type {Pane[]} */
     const sides = this.panes.length > 1 ? ["left", "right"] : [this.panes[0] === "left" ? "left" : "right"];
     const ends =
-      own ?? (await Promise.all(sides.map((pane) => this.summary(pane)))).flatMap(({ range }) => range ?? []);
+      own ??
+      (await Promise.all(sides.map((pane) => this.summary(pane)))).flatMap(({ range, scale }) => scale ?? range ?? []);
     const [least, greatest] = ends.length > 0 ? [Math.min(...ends), Math.max(...ends)] : [0, 1];
     // One value alone is black if it is 0 or less, and white otherwise.
     const [first, last] = least < greatest ? [least, greatest] : least > 0 ? [0, least] : [least, least === 0 ? 1 : 0];

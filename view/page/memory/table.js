@@ -189,7 +189,7 @@ export class TableView {
   #cell(shown, [texts, marks], side, spot) {
     const [own, between] = [marks[side] ?? 0, (marks[2] ?? 0) & (DIFFERS | WRONG)];
     // The recorded value is not the wrong one.
-    const mark = mostTelling(own | (side === 0 && between ? DIFFERS : between));
+    const mark = mostTelling(side > 0 ? between & WRONG : 0) ?? mostTelling(own) ?? mostTelling(between & DIFFERS);
     const isSelected = spot.element === shown.selected?.element && spot.channel === shown.selected.channel;
     const text = own & MISSING ? (own & NEVER_WRITTEN ? "–" : "?") : side === 2 && !between ? "·" : texts[side];
     return h(

@@ -7,7 +7,7 @@ import { callLink, lineLink, namedCall, sentence } from "../links.js";
 import { status } from "../shell/status.js";
 import { buildLog } from "../source/build_log.js";
 import { highlighted } from "../source/highlight.js";
-import { start } from "./jobs.js";
+import { resultOf, start } from "./jobs.js";
 
 /** The most reasons, calls beside one reason, and suspects that are shown. */
 const MAX_LISTED = 30;
@@ -205,13 +205,16 @@ export function valuesButtons({ call, differences = [], damaged }, job) {
 export function finding(found, job, open = valuesButtons(found, job)) {
   const { call, status: code, reason, seen_in: seenIn, suspects = [], damaged, noticed_at: noticed } = found;
   const isBuild = /^cl(Build|Compile|Link)Program$/.test(found.function);
+  const isAlone = resultOf(job, "rerun")?.is_alone;
+  // A rerun builds only its launch's program, and the user will want to run that launch again.
+  const using = job.request.kind === "rerun" && isAlone ? job.request.call : call;
   return [
     (code ?? seenIn) && h("p", {}, code ? [h("code", {}, code), ", "] : "Seen ", seenIn && SEEN_IN[seenIn], "."),
     reason && h("p", {}, sentence(capitalised(reason))),
     found.differences?.map((difference) => differenceView(difference, job)),
     found.varies && h("p", { class: "note warning" }, "The results vary: this device gave different ones on a rerun."),
-    found.source && quotedLine(call, found.source),
-    found.log && [h("h3", {}, "The driver said"), buildLog(found.log, isBuild ? call : null)],
+    found.source && quotedLine(using, found.source),
+    found.log && [h("h3", {}, "The driver said"), buildLog(found.log, isBuild ? using : null)],
     suspects.length > 0 && [
       h("h3", {}, "It may have been caused by"),
       h(
@@ -231,7 +234,8 @@ export function finding(found, job, open = valuesButtons(found, job)) {
           "Show the damaged object as recorded",
         ),
       found.verdict !== "unsupported" && button("Explain why", () => runAgain(job, { kind: "explain", call })),
-      (found.kernel !== null || isBuild) && h("a", { class: "button", href: address("source", { call }) }, "Source"),
+      (found.kernel !== null || isBuild) &&
+        h("a", { class: "button", href: address("source", { call: using }) }, "Source"),
     ),
   ];
 }

@@ -128,13 +128,12 @@ async function bisected(outcome, job) {
  * @param {Results["rerun"]} rerun
  * @returns {[string, string]}
  */
-export function rerunAgreement({ outcome, runs, unchanged_verdict: unchanged }) {
+export function rerunAgreement({ outcome, is_alone: isAlone, runs, unchanged_verdict: unchanged }) {
   const right = outcome.reference ? "the reference" : "the recording";
   if (outcome.verdict !== "same") return [agreement(outcome), ""];
-  const how =
-    runs === 0
-      ? `The trace lacks this call's memory, so all of it was run: ${agreement(outcome).toLowerCase()}.`
-      : `It ran alone ${runs === 1 ? "once" : `${runs} times`}, from its recorded inputs${outcome.rounded > 0 ? ", and differed only by rounding" : ""}.`;
+  const how = !isAlone
+    ? `The trace lacks this call's memory, so all of it was run: ${agreement(outcome).toLowerCase()}.`
+    : `It ran alone ${runs === 1 ? "once" : `${runs} times`}, from its recorded inputs${outcome.rounded > 0 ? ", and differed only by rounding" : ""}.`;
   if (unchanged === null) return [`It agrees with ${right}`, how];
   const isMended = ["differs", "error", "crash", "hang"].includes(unchanged);
   const control = isMended

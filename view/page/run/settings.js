@@ -22,6 +22,9 @@ const settings = {
 /** @param {Partial<RunSettings>} changes */
 export function choose(changes) {
   sessionStorage.setItem(KEY, JSON.stringify(Object.assign(settings, changes)));
+  for (const list of document.querySelectorAll(".settings select[name=device]")) {
+    Object.assign(list, { value: settings.device ?? "" });
+  }
 }
 
 /** For work that compares, and may build the user's edits. */

@@ -1,7 +1,7 @@
 // A build log, whose messages link to their lines.
 
-import { address } from "../address.js";
 import { h } from "../dom.js";
+import { lineAddress } from "../links.js";
 
 const MAX_LINES = 2000;
 
@@ -14,11 +14,12 @@ const PLACE =
  * @param {number | null} call
  */
 function message(line, call) {
-  const kind = /\berror\b/i.test(line) ? "log-error" : /\bwarning\b/i.test(line) ? "log-warning" : null;
+  const severity = /\b(error|warning)\b/i.exec(line)?.[1];
+  const kind = severity && `log-${severity.toLowerCase()}`;
   const found = call === null || line.length > 2000 ? null : PLACE.exec(line);
   if (!found) return h("div", { class: kind }, line || " ");
   const [file, number] = found.slice(1).filter(Boolean);
-  const link = h("a", { href: address("source", { call, file, line: number }) }, found[0]);
+  const link = h("a", { href: lineAddress(call, file, number) }, found[0]);
   return h("div", { class: kind }, line.slice(0, found.index), link, line.slice(found.index + found[0].length));
 }
 

@@ -28,7 +28,7 @@ class SourceView {
   #running = h("section", { class: "form", "aria-label": "Run" });
   #result = h("div", { class: "result" });
   #builds = h("div");
-  /** @type {{call: number, source: Source, file: number} | null} */
+  /** @type {{call: number, source: Source, file: number, row: number | undefined} | null} */
   #shown = null;
   /** The line that the address named last, which is not gone to again while the user types elsewhere. */
   #marked = "";
@@ -70,7 +70,7 @@ class SourceView {
       line === null
         ? undefined
         : lineFinder(source.files, (file) => file.edited ?? file.text)(params.get("file") ?? "", line);
-    this.#shown = { call, source, file: found?.file ?? numberIn(params, "text") ?? 0 };
+    this.#shown = { call, source, file: found?.file ?? numberIn(params, "text") ?? 0, row: found?.row };
     this.#showList(listed);
     this.#showText(params, found?.row);
     if (isNew) this.#showSide();
@@ -157,6 +157,8 @@ class SourceView {
         button("Undo all edits", () => {
           this.#edit(file.text);
           this.#code.show(file.text, file.included_as, isEditing);
+          this.#code.mark(this.#shown?.row);
+          this.#code.focus();
         }),
       button("Save file", () => {
         download(URL.createObjectURL(new Blob([file.edited ?? text])), file.saved_as);

@@ -60,6 +60,9 @@ impl Unwritten {
     }
 }
 
+/// A single byte is often written with the value that it had. So bytes count as still new only in words of this size.
+const WORD: u64 = 4;
+
 /// A snapshot, with those of its bytes that nothing had written yet.
 type NewBytes = (Snapshot, Ranges);
 
@@ -142,22 +145,42 @@ impl Contents {
             slice.read_into(&self.trace, slice.range.start, &mut bytes[inside(&slice.range)])?;
             marks[inside(&slice.range)].fill(Marks::empty());
         }
-        for unconfirmed in self.unwritten.unconfirmed.within(row.clone()) {
-            for (snapshot, mask) in &self.new_bytes {
-                for range in mask.within(unconfirmed.clone()) {
-                    let skipped = range.start - snapshot.offset;
-                    let new = self.trace.read_part(&snapshot.data, skipped..skipped + (range.end - range.start))?;
-                    for ((mark, now), new) in marks[inside(&range)].iter_mut().zip(&bytes[inside(&range)]).zip(new) {
-                        mark.set(Marks::STILL_NEW, mark.is_empty() & (*now == new) | (*mark == Marks::STILL_NEW));
-                    }
-                }
-            }
+        for range in self.still_new(row.clone())? {
+            marks[inside(&range)].iter_mut().filter(|mark| mark.is_empty()).for_each(|mark| *mark = Marks::STILL_NEW);
         }
         for untouched in self.unwritten.untouched.within(row) {
             let never_written = |mark: &mut Marks| *mark = *mark & Marks::MISSING | Marks::NEVER_WRITTEN;
             marks[inside(&untouched)].iter_mut().for_each(never_written);
         }
         Ok(())
+    }
+
+    /// The parts of `bounds` that only launches could have written, and that are as they were new.
+    fn still_new(&self, bounds: Range<u64>) -> Result<Vec<Range<u64>>, Damage> {
+        let (words, mut found) =
+            (bounds.start / WORD * WORD..bounds.end.next_multiple_of(WORD), Vec::<Range<u64>>::new());
+        let unconfirmed = Vec::from_iter(self.unwritten.unconfirmed.within(words));
+        for (snapshot, mask) in &self.new_bytes {
+            let candidates = unconfirmed.iter().flat_map(|range| mask.within(range.clone()));
+            for slice in candidates.flat_map(|range| self.known.slices(self.access.owner, range)) {
+                let Range { start, end } = slice.range;
+                let new = self.trace.read_part(&snapshot.data, start - snapshot.offset..end - snapshot.offset)?;
+                let (mut now, mut at) = (vec![0; new.len()], start);
+                slice.read_into(&self.trace, start, &mut now)?;
+                while at < end {
+                    let word = at..end.min((at / WORD + 1) * WORD);
+                    at = word.end;
+                    let inside = (word.start - start) as usize..(word.end - start) as usize;
+                    match found.last_mut() {
+                        _ if now[inside.clone()].iter().ne(&new[inside]) => {}
+                        Some(last) if last.end == word.start => last.end = word.end,
+                        _ => found.push(word),
+                    }
+                }
+            }
+        }
+        let within = found.into_iter().map(|range| range.start.max(bounds.start)..range.end.min(bounds.end));
+        Ok(within.filter(|range| !range.is_empty()).collect())
     }
 }
 

@@ -28,7 +28,9 @@ impl Extent {
 }
 
 pub struct Summary {
-    channels: Vec<Extent>,
+    /// For each channel: of the values that a kernel or the app has written, or that are 0; and of the others. Those are
+    /// likely garbage, which must not set the scale of a picture.
+    channels: Vec<[Extent; 2]>,
     /// How many values have each combination of marks.
     marked: [u64; 256],
 }
@@ -36,14 +38,19 @@ pub struct Summary {
 impl Summary {
     fn new(array: &Array, pane: Pane, cancellation: &Cancellation) -> anyhow::Result<Self> {
         let width = array.element.channels.len();
-        let (mut channels, mut marked) = (vec![Extent::EMPTY; width], [0; 256]);
+        let (mut channels, mut marked) = (vec![[Extent::EMPTY; 2]; width], [0; 256]);
         for run in array.runs(pane, 0..array.count, cancellation) {
             let run = run?;
-            for (first, extent) in channels.iter_mut().enumerate() {
-                let values = (first..run.values.len()).step_by(width).filter(|at| run.is_ordinary(*at));
-                let single =
-                    |at: usize| Extent { min: run.values[at], max: run.values[at], sum: run.values[at], count: 1 };
-                *extent = values.map(single).fold(*extent, Extent::joined);
+            for (first, extents) in channels.iter_mut().enumerate() {
+                let [mut written, mut garbage] = *extents;
+                for at in (first..run.values.len()).step_by(width).filter(|at| run.is_ordinary(*at)) {
+                    let single = Extent { min: run.values[at], max: run.values[at], sum: run.values[at], count: 1 };
+                    match run.marks[at].contains(Marks::STILL_NEW) && single.sum != 0.0 {
+                        true => garbage = garbage.joined(single),
+                        false => written = written.joined(single),
+                    }
+                }
+                *extents = [written, garbage];
             }
             for same in run.marks.chunk_by(|a, b| a == b) {
                 marked[usize::from(same[0].bits())] += same.len() as u64;
@@ -67,11 +74,14 @@ pub fn summary(viewer: &Viewer, request: &Request) -> Answer {
     let (array, shown): (_, Shown) = (super::array(viewer, request)?, request.parameters()?);
     let key = (request.parameters::<Place>()?, shown.pane);
     let summary = viewer.memory.summaries.get(key, || Summary::new(&array, shown.pane, &request.cancellation))?;
-    let extents = shown.channels(&array)?.into_iter().map(|channel| summary.channels[channel]);
-    let Extent { min, max, sum, count } = extents.fold(Extent::EMPTY, Extent::joined);
+    let channels = shown.channels(&array)?;
+    let [written, garbage] =
+        [0, 1].map(|kind| channels.iter().map(|at| summary.channels[*at][kind]).fold(Extent::EMPTY, Extent::joined));
+    let Extent { min, max, sum, count } = written.joined(garbage);
     let counts = Marks::all().iter().map(|mark| (mark.bits().to_string(), summary.count(mark).into()));
     json(json!({
         "range": (count > 0).then_some([min, max]),
+        "scale": (written.count > 0).then_some([written.min, written.max]),
         "mean": (count > 0).then(|| sum / count as f64),
         "counts": serde_json::Map::from_iter(counts),
     }))

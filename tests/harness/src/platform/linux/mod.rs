@@ -32,6 +32,11 @@ pub fn let_all_read(file: &File) {
     file.set_permissions(Permissions::from_mode(0o644)).expect("the file is ours");
 }
 
+pub fn is_root() -> bool {
+    // SAFETY: it takes no argument and cannot fail.
+    unsafe { libc::geteuid() == 0 }
+}
+
 pub fn start_own_group(command: &mut Command) {
     command.process_group(0);
 }

@@ -37,6 +37,10 @@ pub fn windows_profile_folder(own: &Path) -> PathBuf {
 /// A file has the permissions of its folder.
 pub fn let_all_read(_: &File) {}
 
+pub fn is_root() -> bool {
+    false
+}
+
 pub fn start_own_group(command: &mut Command) {
     command.creation_flags(CREATE_NEW_PROCESS_GROUP);
 }
