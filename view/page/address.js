@@ -14,8 +14,28 @@ export function address(screen, parameters = {}) {
   return `#/${screen}?${query(parameters)}`.replace(/\?$/, "");
 }
 
+/** Browsers ignore a page that changes its address more than a few times a second, as a key that is held would. */
+const WRITE_INTERVAL = 350;
+
+/** What is shown and is not in the address bar yet, with the address that it replaces there. */
+let unwritten = /** @type {{to: string, from: string} | null} */ (null);
+let isWaiting = false;
+
+function writeAddress() {
+  if (unwritten?.from === location.hash) history.replaceState(null, "", unwritten.to);
+  unwritten = null;
+}
+
+// A link or a reload must find the address as it is shown.
+for (const event of ["click", "pagehide"]) addEventListener(event, writeAddress, { capture: true });
+
+/** The address that is shown. */
+export function whole() {
+  return unwritten?.from === location.hash ? unwritten.to : location.hash;
+}
+
 export function current() {
-  const [, screen = "", parameters = ""] = /^#\/([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  const [, screen = "", parameters = ""] = /^#\/([^?]*)\??(.*)$/.exec(whole()) ?? [];
   return { screen, params: new URLSearchParams(parameters) };
 }
 
@@ -33,6 +53,7 @@ export function changed(changes) {
  * @param {string} to
  */
 export function visit(to) {
+  writeAddress();
   location.hash = to;
 }
 
@@ -49,7 +70,8 @@ export function go(changes) {
  * @param {Query} changes
  */
 export function adjust(changes) {
-  location.replace(changed(changes));
+  record(changes);
+  queueMicrotask(() => dispatchEvent(new Event("hashchange")));
 }
 
 /**
@@ -57,7 +79,15 @@ export function adjust(changes) {
  * @param {Query} changes
  */
 export function record(changes) {
-  history.replaceState(null, "", changed(changes));
+  unwritten = { to: changed(changes), from: location.hash };
+  dispatchEvent(new Event("addressrecord"));
+  if (!isWaiting) writeSoon();
+}
+
+function writeSoon() {
+  isWaiting = unwritten !== null;
+  writeAddress();
+  if (isWaiting) setTimeout(writeSoon, WRITE_INTERVAL);
 }
 
 /**

@@ -70,6 +70,8 @@ pub fn view(bench: &Bench) -> Result<Table> {
     go(&browser, "")?;
     let ([first_launch, _], mut random) = (bench.first_and_last_launch("large")?, fastrand::Rng::with_seed(1));
     for screen in ["calls?", "calls?kernel=add&", "calls?object=mem7&", "timeline?", "memory?", "source?"] {
+        // Chromium ignores more than 200 changes of the address in 10 seconds.
+        std::thread::sleep(std::time::Duration::from_secs(3));
         let launches = Vec::from_iter((0..JUMPS).map(|_| first_launch + random.u64(..calls / 100) * 100));
         let times: Result<Vec<_>> = launches.iter().map(|call| go(&browser, &format!("{screen}call={call}"))).collect();
         let [_, median, slowest] = order(times?.into_iter());

@@ -108,6 +108,8 @@ impl Browser {
     /// Presses the browser's `back`, `forward` or `refresh`.
     #[track_caller]
     pub fn navigate(&self, button: &str) -> &Self {
+        // The page writes small changes to its address a moment later.
+        std::thread::sleep(std::time::Duration::from_millis(400));
         self.command(&format!("/{button}"), json!({}));
         self.settle()
     }

@@ -1,6 +1,6 @@
 // All that is known of one call, with links to its objects, memory and source.
 
-import { address } from "../address.js";
+import { address, current, whole } from "../address.js";
 import { h, pairs } from "../dom.js";
 import { duration, size } from "../format.js";
 import { callLink, sentence } from "../links.js";
@@ -106,8 +106,10 @@ export function detail(found) {
           found.failed_later ? `failed later with ${status}` : status,
         ),
         found.has_source && h("a", { href: address("source", { call }) }, "Source"),
-        found.entered !== null && h("a", { href: address("timeline", { call }) }, "Timeline"),
-        h("a", { href: address("calls", { call }) }, "Among all calls"),
+        found.entered !== null &&
+          current().screen !== "timeline" &&
+          h("a", { href: address("timeline", { call }) }, "Timeline"),
+        whole() !== address("calls", { call }) && h("a", { href: address("calls", { call }) }, "Among all calls"),
       ),
       found.limitations.map((text) => h("p", { class: "note warning" }, sentence(text))),
     ),

@@ -3,7 +3,6 @@
 import { contextOf } from "../canvas.js";
 import { h } from "../dom.js";
 import { short } from "../format.js";
-import { getBytes } from "../server.js";
 
 /** @typedef {{x: number, y: number, zoom: number}} Camera The element in the middle, and the pixels for each element. */
 /** @typedef {{x: number, y: number, width: number, height: number, step: number}} Area In elements; `step` share a pixel. */
@@ -16,19 +15,20 @@ const BAND_PIXELS = 2e6;
 
 /**
  * Yields the bitmap again each time that it has more rows.
+ * @param {import("./answers.js").Answers} answers
  * @param {Query} query
  * @param {Area} area
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<Bitmap>}
  */
-export async function* fetchBitmap(query, area, signal) {
+export async function* fetchBitmap(answers, query, area, signal) {
   const { x, y, step } = area;
   const [columns, allRows] = [Math.ceil(area.width / step), Math.ceil(area.height / step)];
   const pixels = h("canvas", { width: columns, height: allRows });
   const band = Math.ceil(Math.min(BAND_ELEMENTS / (area.width * step), BAND_PIXELS / columns));
   for (let done = 0; done < allRows; done += band) {
     const rows = Math.min(band, allRows - done);
-    const bytes = await getBytes("memory/picture", { ...query, x, y: y + done * step, columns, rows, step }, signal);
+    const bytes = await answers.pixels({ ...query, x, y: y + done * step, columns, rows, step }, signal);
     contextOf(pixels).putImageData(new ImageData(bytes, columns), 0, done);
     yield { ...area, height: Math.min(area.height, (done + rows) * step), pixels };
   }
@@ -131,6 +131,18 @@ export function drawPicture(canvas, camera, { shown: { array, slice }, bitmaps, 
         zoom + 1,
       );
   }
+  pen.strokeStyle = canvas.colour("edge");
+  const [left, top] = [Math.max(-1e4, -origin.x * zoom), Math.max(-1e4, -origin.y * zoom)];
+  const [right, bottom] = [
+    Math.min(1e4, (array.width - origin.x) * zoom),
+    Math.min(1e4, (array.height - origin.y) * zoom),
+  ];
+  pen.strokeRect(
+    Math.round(left) - 0.5,
+    Math.round(top) - 0.5,
+    Math.round(right - left) + 1,
+    Math.round(bottom - top) + 1,
+  );
   if (numbers) drawNumbers(pen, zoom, { ...numbers, x: numbers.x - origin.x, y: numbers.y - origin.y }, side);
   if (selected) drawSelection(pen, zoom, [selected[0] - origin.x, selected[1] - origin.y]);
 }

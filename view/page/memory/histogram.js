@@ -4,7 +4,6 @@ import { go } from "../address.js";
 import { Canvas } from "../canvas.js";
 import { checkbox } from "../dom.js";
 import { counted, grouped, short } from "../format.js";
-import { get } from "../server.js";
 import { axes, seriesColour, shareAt } from "./chart.js";
 
 /** @typedef {import("./shown.js").Shown} Shown */
@@ -41,7 +40,7 @@ async function count(shown, pane, signal) {
   };
   const bins = isWhole && span > 0 ? whole : { low: least, high: greatest, bins: REAL_BINS };
   return {
-    ...(await get("memory/histogram", { ...shown.of(pane), ...bins }, signal)),
+    ...(await shown.answers.get("memory/histogram", { ...shown.of(pane), ...bins }, signal)),
     ...bins,
     isWhole: isWhole && span > 0,
   };

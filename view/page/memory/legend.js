@@ -44,7 +44,8 @@ export function legend(shown, pane, { range, mean, counts }) {
     ),
   );
   const isEqual = pane === "difference" && count(DIFFERS) === 0;
-  const extent = range && `${short(range[0])} to ${short(range[1])}`;
+  const name = shown.channels.length === 1 ? shown.array.channels[shown.channels[0] ?? 0]?.name.replace(/^\./, "") : "";
+  const extent = range && `${name ? `${name}: ` : ""}${short(range[0])} to ${short(range[1])}`;
   return [
     isEqual
       ? h("span", { class: "faint extent" }, count(MISSING) > 0 ? "none is known" : "none")
@@ -56,6 +57,15 @@ export function legend(shown, pane, { range, mean, counts }) {
           shown.panes.length === 1 && `, mean ${short(mean ?? NaN, 4)}`,
         ),
     chips,
+    viewOf(shown) === "table" &&
+      shown.panes.length === 1 &&
+      pane !== "difference" &&
+      h(
+        "span",
+        { class: "faint" },
+        h("i", { class: "swatch changed" }),
+        shown.rerun ? "different" : "changed by this call",
+      ),
     count(STILL_NEW) > 0 &&
       viewOf(shown) === "picture" &&
       h(

@@ -102,7 +102,7 @@ export class PictureView {
   }
 
   get #camera() {
-    return this.#chosen ?? this.#fitted;
+    return this.#inside(this.#chosen ?? this.#fitted);
   }
 
   /** @param {Shown} shown */
@@ -113,8 +113,7 @@ export class PictureView {
     this.#shown = shown;
     this.#numbers = null;
     const [x = null, y = null, zoom = null] = ["x", "y", "zoom"].map((name) => numberIn(shown.params, name));
-    this.#chosen =
-      x !== null && y !== null && zoom !== null && zoom > 0 ? { x, y, zoom: Math.min(MAX_ZOOM, zoom) } : null;
+    this.#chosen = x !== null && y !== null && zoom !== null ? { x, y, zoom } : null;
     const [selected, isNew] = [
       this.#selected,
       this.#selection !== (this.#selection = String(shown.params.get("offset"))),
@@ -190,14 +189,22 @@ export class PictureView {
     this.#move(zoom <= this.#fitted.zoom ? null : { ...middle, zoom });
   }
 
+  /**
+   * The same with its middle on the picture, and no further out than shows all of it.
+   * @param {Camera} camera
+   */
+  #inside({ x, y, zoom }) {
+    const { width = 0, height = 0 } = this.#shown?.array ?? {};
+    return {
+      x: Math.max(0, Math.min(width, x)),
+      y: Math.max(0, Math.min(height, y)),
+      zoom: Math.max(this.#fitted.zoom, Math.min(MAX_ZOOM, zoom)),
+    };
+  }
+
   /** @param {Camera | null} camera */
   #look(camera) {
-    const { width = 0, height = 0 } = this.#shown?.array ?? {};
-    this.#chosen = camera && {
-      ...camera,
-      x: Math.max(0, Math.min(width, camera.x)),
-      y: Math.max(0, Math.min(height, camera.y)),
-    };
+    this.#chosen = camera;
     const { x, y, zoom } = this.#chosen ?? {};
     record({ x: x?.toFixed(2), y: y?.toFixed(2), zoom: zoom?.toPrecision(4) });
   }
@@ -228,7 +235,6 @@ export class PictureView {
       Math.min(shown.array.width, Math.ceil(x + width / 2 / zoom)),
       Math.min(shown.array.height, Math.ceil(y + height / 2 / zoom)),
     ];
-    if (left >= right || top >= bottom) return;
     // A bitmap is never scaled down here, which would drop single wrong values.
     const area = {
       x: left,
@@ -241,7 +247,12 @@ export class PictureView {
       this.#fetchNumbers(shown, area, signal),
       ...this.#panes.map(async (pane, at) => {
         const old = this.#bitmaps[at]?.slice(0, 1) ?? [];
-        for await (const bitmap of fetchBitmap({ ...shown.of(pane), ...levels, slice: shown.slice }, area, signal)) {
+        for await (const bitmap of fetchBitmap(
+          shown.answers,
+          { ...shown.of(pane), ...levels, slice: shown.slice },
+          area,
+          signal,
+        )) {
           this.#bitmaps[at] = bitmap.height < area.height ? [...old, bitmap] : [bitmap];
           this.#draw();
         }

@@ -2,7 +2,7 @@
 
 import { numberIn, record } from "../address.js";
 import { Canvas, zoomed } from "../canvas.js";
-import { get, latestOnly, sleep } from "../server.js";
+import { latestOnly, sleep } from "../server.js";
 import { axes, seriesColour, shareAt, widthOf } from "./chart.js";
 import { DIFFERS, STILL_NEW, mostTelling } from "./marks.js";
 
@@ -124,7 +124,7 @@ export class PlotView {
     });
     const fetched = await Promise.all(
       this.#panes.map(async (pane) => ({
-        plot: await get(
+        plot: await shown.answers.get(
           "memory/plot",
           { ...shown.of(pane), from: Math.floor(from), to: Math.ceil(to), points: Math.round(widthOf(canvas)) },
           signal,

@@ -1,6 +1,6 @@
 // The memory of one object at one call: before, after and their difference; or recorded, replayed and theirs.
 
-import { address, adjust, go, numberIn, only } from "../address.js";
+import { address, adjust, go, numberIn, only, query } from "../address.js";
 import { empty, fill, focus, h } from "../dom.js";
 import { finished, resultOf } from "../run/jobs.js";
 import { result } from "../run/result.js";
@@ -8,6 +8,7 @@ import { get, latestOnly } from "../server.js";
 import { showCommands } from "../shell/commands.js";
 import { isAbort, messageOf } from "../shell/problems.js";
 import { progressed, status } from "../shell/status.js";
+import { Answers } from "./answers.js";
 import { controls, viewOf } from "./controls.js";
 import { heading, notices, step } from "./heading.js";
 import { HistogramView } from "./histogram.js";
@@ -36,6 +37,7 @@ class MemoryScreen {
   /** @type {Shown | null} */
   shown = null;
   #root;
+  #answers;
   #value;
   #nextView;
 
@@ -45,6 +47,7 @@ class MemoryScreen {
    */
   constructor(root, ended) {
     this.#root = root;
+    this.#answers = new Answers(ended);
     this.#value = new ValuePanel();
     this.#nextView = latestOnly(ended);
   }
@@ -65,8 +68,10 @@ class MemoryScreen {
     const job = await this.#job(numberIn(params, "job"), signal);
     if (job && !resultOf(job, "compute") && (resultOf(job, "rerun")?.actual_call ?? null) === null)
       return this.#showWithoutValues(job, params);
-    const array = await get("memory", only(params, [...PLACE, ...SHAPE]), signal).catch(
-      (/** @type {unknown} */ error) => {
+    this.#answers.keepOnly(query(only(params, [...PLACE, ...SHAPE])));
+    const array = await this.#answers
+      .get("memory", only(params, [...PLACE, ...SHAPE]), signal)
+      .catch((/** @type {unknown} */ error) => {
         if (isAbort(error)) throw error;
         const plain = address(
           "memory",
@@ -82,10 +87,9 @@ class MemoryScreen {
               h("a", { class: "button", href: plain }, "Show it as it was recorded"),
           ),
         );
-      },
-    );
+      });
     if (!array) return;
-    const shown = new Shown(array, params, job?.request.kind === "rerun" ? job : null, signal);
+    const shown = new Shown(array, params, job?.request.kind === "rerun" ? job : null, signal, this.#answers);
     if (await this.#opensAtWrongValue(shown)) return;
     this.shown = shown;
     shown.readout = (text) => {
@@ -95,8 +99,7 @@ class MemoryScreen {
       this.#value.allowRun();
       const changes = { ...shown.selecting(spot), value: 1 };
       // The same address again would do nothing.
-      if (params.has("value") && String(changes.offset) === params.get("offset"))
-        dispatchEvent(new HashChangeEvent("hashchange"));
+      if (params.has("value") && String(changes.offset) === params.get("offset")) adjust(changes);
       else go(changes);
     };
     if (!this.#panes.isConnected)

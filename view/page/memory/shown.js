@@ -29,9 +29,11 @@ export class Shown {
    * @param {MemoryArray} array
    * @param {URLSearchParams} params
    * @param {Job | null} rerun The job whose values stand on the right, if those after the call do not.
-   * @param {AbortSignal} signal
+   * @param {AbortSignal} signal It ends when the address changes.
+   * @param {import("./answers.js").Answers} answers
    */
-  constructor(array, params, rerun, signal) {
+  constructor(array, params, rerun, signal, answers) {
+    this.answers = answers;
     this.array = array;
     this.params = params;
     this.rerun = rerun;
@@ -50,9 +52,6 @@ export class Shown {
     this.slice = Math.max(0, Math.min(array.depth - 1, Math.floor(numberIn(params, "slice") ?? ofSelected)));
     this.signal = signal;
   }
-
-  /** @type {Map<Pane, Promise<Summary>>} */
-  #summaries = new Map();
 
   /** Whether it has rows of its own, or the user's. */
   get hasRows() {
@@ -76,9 +75,7 @@ export class Shown {
 
   /** @param {Pane} pane */
   summary(pane) {
-    const summary = this.#summaries.get(pane) ?? get("memory/summary", this.of(pane), this.signal);
-    this.#summaries.set(pane, summary);
-    return summary;
+    return this.answers.get("memory/summary", this.of(pane), this.signal);
   }
 
   /**
@@ -166,7 +163,10 @@ export class Shown {
    * @param {Spot} spot
    */
   select(spot) {
-    if (spot.element >= 0 && spot.element < this.array.count) adjust(this.selecting(spot));
+    if (spot.element < 0 || spot.element >= this.array.count) return;
+    // The next key may come before the screen has been drawn again.
+    this.selected = spot;
+    adjust(this.selecting(spot));
   }
 
   /**

@@ -1,6 +1,6 @@
 // The bar at the top: a tab for each screen, and the choice of a theme.
 
-import { address } from "../address.js";
+import { address, current, whole } from "../address.js";
 import { button, h } from "../dom.js";
 import { capitalised } from "../format.js";
 import { showKeys } from "./keys.js";
@@ -26,6 +26,9 @@ function switchTheme() {
 /** @param {string[]} screens */
 export function header(screens) {
   for (const name of screens) tabs.set(name, h("a", { href: address(name), "data-tab": name }, capitalised(name)));
+  addEventListener("addressrecord", () => {
+    markTab(current().screen);
+  });
   prefersDark.addEventListener("change", applyTheme);
   applyTheme();
   return h(
@@ -46,5 +49,5 @@ export function header(screens) {
  */
 export function markTab(shown) {
   for (const [name, tab] of tabs) tab.ariaCurrent = name === shown ? "page" : null;
-  tabs.get(shown)?.setAttribute("href", location.hash || address(shown));
+  tabs.get(shown)?.setAttribute("href", whole() || address(shown));
 }

@@ -1,6 +1,7 @@
 // A build log, whose messages link to their lines.
 
 import { h } from "../dom.js";
+import { lastPart } from "../format.js";
 import { lineAddress } from "../links.js";
 
 const MAX_LINES = 2000;
@@ -18,8 +19,8 @@ function message(line, call) {
   const kind = severity && `log-${severity.toLowerCase()}`;
   const found = call === null || line.length > 2000 ? null : PLACE.exec(line);
   if (!found) return h("div", { class: kind }, line || " ");
-  const [file, number] = found.slice(1).filter(Boolean);
-  const link = h("a", { href: lineAddress(call, file, number) }, found[0]);
+  const [file = "", number] = found.slice(1).filter(Boolean);
+  const link = h("a", { href: lineAddress(call, file, number), title: file }, found[0].replace(file, lastPart(file)));
   return h("div", { class: kind }, line.slice(0, found.index), link, line.slice(found.index + found[0].length));
 }
 

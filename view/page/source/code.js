@@ -71,7 +71,6 @@ export class CodeView {
     this.#marker.hidden = row === undefined;
     if (row === undefined) return;
     this.#marker.style.top = `${row * LINE_HEIGHT}px`;
-    this.#marker.dataset.text = this.#lines[row];
     const { from, to } = this.#inView(0);
     if (row < from + 2 || row > to - 4) this.element.scrollTop = row * LINE_HEIGHT - this.element.clientHeight / 2;
     const start =

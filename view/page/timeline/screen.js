@@ -4,7 +4,7 @@ import { go, numberIn, record } from "../address.js";
 import { detail } from "../calls/detail.js";
 import { Canvas, zoomed } from "../canvas.js";
 import { button, empty, fill, h } from "../dom.js";
-import { counted, duration } from "../format.js";
+import { counted, duration, grouped } from "../format.js";
 import { callLink } from "../links.js";
 import { get, latestOnly, sleep } from "../server.js";
 import { showCommands } from "../shell/commands.js";
@@ -174,7 +174,7 @@ class TimelineView {
     fill(
       this.#notes,
       untimed > 0
-        ? `The trace has no end for ${counted(untimed, "command")}: each is drawn where it was enqueued.`
+        ? `Commands whose end was not recorded (${grouped(untimed)}) are drawn where they were enqueued.`
         : count > 0 && "Times include capture's own work.",
       count > lanes.length &&
         button(more < count ? "Next lanes" : "First lanes", () => {
