@@ -30,3 +30,24 @@ pub fn file(path: &str) -> Option<(&'static str, &'static str)> {
     };
     Some((kind, text))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_that_the_page_names_is_carried() {
+        let mut named = 0;
+        for (name, text) in FILES {
+            let imports = text.split("from \"").skip(1).filter(|_| name.ends_with(".js"));
+            let links = text.lines().filter_map(|line| line.split_once(" href=\"").or(line.split_once(" src=\"")));
+            for target in imports.chain(links.map(|(_, rest)| rest)).filter_map(|rest| rest.split('"').next()) {
+                let folder = name.rsplit_once('/').filter(|_| !target.starts_with("../")).map(|(folder, _)| folder);
+                let path = ["", folder.unwrap_or_default(), target.trim_start_matches(['.', '/'])].join("/");
+                assert!(file(&path.replace("//", "/")).is_some(), "{name} needs {target}");
+                named += 1;
+            }
+        }
+        assert!(named > FILES.len());
+    }
+}

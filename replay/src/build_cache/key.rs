@@ -18,7 +18,7 @@ const HASHED_BYTES: u64 = 64 << 20;
 /// stands for all that begin so. Any other may change a build, without the driver's own cache allowing for it.
 const UNRELATED_VARIABLES: &str = "_ PWD OLDPWD SHLVL TERM* COLUMNS LINES WINDOWID STY TMUX* GPG_TTY SSH_* XDG_SESSION_* \
     DBUS_* GNOME_TERMINAL_* KONSOLE_* KITTY_* ALACRITTY_* WT_* VSCODE_* INVOCATION_ID JOURNAL_STREAM GITHUB_* RUNNER_* \
-    CI_* SLURM_* =* PROMPT SESSIONNAME CLIENTNAME PSModulePath";
+    CI_* SLURM_* =* PROMPT SESSIONNAME CLIENTNAME PSModulePath TMPDIR TMP TEMP";
 
 /// What decides the builds of a worker, apart from its trace and this process's environment.
 #[derive(Clone, Copy)]
