@@ -4,7 +4,7 @@ use clreplay_format::{CallIndex, Text, Trace};
 use clreplay_inspect::describe::{KernelRow, KernelTable};
 use clreplay_model::readable_kernel_name;
 
-/// The table takes a pass over the calls, and `info` is quick on a trace of any length. This many take a blink.
+/// The table takes a pass over the calls, and `info` is quick on a trace of any length. This many take some 50 ms.
 const MAX_CALLS: u64 = 200_000;
 
 /// More kernels than this are only counted, unless all are asked for.
@@ -29,8 +29,8 @@ pub fn lines(rows: Option<&[KernelRow]>, verbose: bool) -> Vec<String> {
     let mut lines = vec![format!("{:>8}  {:>12}  name", "launches", "time")];
     lines.extend(rows[..shown].iter().map(|KernelRow { name, launches, failed, timed, seconds, .. }| {
         let time = seconds.map_or("-".into(), |seconds| format!("{:.3} ms", seconds * 1e3));
-        let partly = (1..*launches).contains(timed).then(|| format!(", {timed} timed")).unwrap_or_default();
-        let failed = (*failed > 0).then(|| format!(", {failed} failed")).unwrap_or_default();
+        let partly = if (1..*launches).contains(timed) { format!(", {timed} timed") } else { String::new() };
+        let failed = if *failed > 0 { format!(", {failed} failed") } else { String::new() };
         format!("{launches:>8}  {time:>12}  {}{partly}{failed}", Text::from(&*readable_kernel_name(name)))
     }));
     lines.extend((shown < rows.len()).then(|| format!("and {} more, which --verbose lists", rows.len() - shown)));

@@ -13,7 +13,8 @@ cargo_test() { cargo test --workspace --locked "$@"; }
 
 if [ "$(uname -s)" = Linux ]; then
     # Traces cross to the Linux executable and back.
-    scripts/install-packages.sh gcc libc6-dev make cmake ocl-icd-opencl-dev pocl-opencl-icd ffmpeg
+    scripts/install-packages.sh gcc libc6-dev make cmake ocl-icd-opencl-dev pocl-opencl-icd ffmpeg \
+        chromium chromium-driver
     # shellcheck source=/dev/null
     . "${CLREPLAY_WINDOWS_TOOLS:-target/windows}/env"
     export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine

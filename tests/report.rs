@@ -1,6 +1,6 @@
 //! Reports as Markdown, as a page in a real browser, and as a bundle.
 
-use clreplay_harness::{Lab, json, program, sample};
+use clreplay_harness::{Lab, Run, chromium_flags, json, program, sample};
 use std::fs::File;
 
 const MARKUP: &str = "</pre><script>console.error(1)</script><img src=http://markup.invalid/x>";
@@ -16,12 +16,9 @@ fn assert_holds(text: &str, parts: &[&str]) {
 
 /// The page as Chromium has it, with what it wrote to the console and the addresses that it asked for.
 fn browse(lab: &Lab, page: &str) -> (String, Vec<String>) {
-    let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-        --disable-component-update --disable-sync --user-data-dir=profile --enable-logging=stderr --log-net-log=net.json";
-    // SAFETY: it takes no argument and cannot fail.
-    let is_root = unsafe { libc::geteuid() } == 0;
-    let browser = lab.bare("chromium").args(quiet).args(if is_root { "--no-sandbox" } else { "" });
-    let browser = browser.arg("--host-resolver-rules=MAP * ~NOTFOUND").arg("--dump-dom").arg(lab.path(page));
+    let logged = "--user-data-dir=profile --enable-logging=stderr --log-net-log=net.json";
+    let browser = chromium_flags().fold(lab.bare("chromium").args(logged), Run::arg);
+    let browser = browser.arg("--dump-dom").arg(lab.path(page));
     let (shown, log) = (browser.succeeds(), text(lab, "net.json"));
     let console = shown.stderr.lines().filter(|line| line.contains(":CONSOLE"));
     let requests = log.lines().filter(|line| line.contains(".invalid") || line.contains(r#""initiator":"null""#));

@@ -71,7 +71,7 @@ fn no_number_in_a_request_breaks_the_server() {
         let mut route =
             format!("api/{}?call={call}&pane={pane}&format={format}&back=true", random.choice(&routes).unwrap());
         let optional = ["width", "height", "repeats", "slice", "level", "channel", "at", "locate", "first_lane"];
-        for name in required.split(' ').chain(random.choose_multiple(optional.into_iter(), 1)) {
+        for name in required.split(' ').chain(random.choose_multiple(optional, 1)) {
             let choices = if random.u8(..8) == 0 { &numbers[..] } else { &numbers[..4] };
             route += &format!("&{name}={}", random.choice(choices).unwrap());
         }

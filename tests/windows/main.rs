@@ -14,3 +14,4 @@ mod real_apps;
 mod replay;
 mod replay_watchdog;
 mod set_up;
+mod viewer;

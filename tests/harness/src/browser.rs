@@ -25,6 +25,14 @@ const WINDOW: [u32; 2] = [1366, 700];
 
 const FIND: &str = "return [...document.querySelectorAll(arguments[0])].find((it) => (it.closest('select') ?? it).checkVisibility() && it.textContent.includes(arguments[1])) ?? null";
 
+/// The flags with which Chromium needs no display, and resolves no name, so that it reaches only this machine.
+pub fn chromium_flags() -> impl Iterator<Item = &'static str> {
+    let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+        --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server";
+    let offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
+    quiet.split_whitespace().chain([offline]).chain(platform::is_root().then_some("--no-sandbox"))
+}
+
 /// A page in Chromium. Elements are named by a CSS selector, and by some of their text.
 pub struct Browser {
     session: String,
@@ -34,17 +42,14 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// Starts it, with its files in the lab's folder. It can resolve no name, so it reaches only this machine.
+    /// Starts it, with its files in the lab's folder.
     #[track_caller]
     pub fn start(lab: &Lab) -> Self {
         let driver = lab.bare("chromedriver").arg("--port=0").env("TMPDIR", lab.folder());
         let mut driver = driver.timeout(3600).spawn();
         let said = driver.wait_for("successfully on port");
         let port = said.rsplit("on port ").next().unwrap_or_default().trim().trim_end_matches('.');
-        let quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-            --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server";
-        let mut args = Vec::from_iter(quiet.split_whitespace().chain(platform::is_root().then_some("--no-sandbox")));
-        args.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
+        let args = Vec::from_iter(chromium_flags());
         let downloads = lab.path("downloads");
         let prefs = json!({"download.default_directory": downloads, "profile.default_content_setting_values.automatic_downloads": 1});
         let wanted = json!({"goog:chromeOptions": {"args": args, "prefs": prefs}, "timeouts": {"script": null}, "goog:loggingPrefs": {"browser": "ALL"}});

@@ -24,7 +24,7 @@ mod system;
 mod viewer;
 pub mod windows;
 
-pub use browser::{Browser, key};
+pub use browser::{Browser, chromium_flags, key};
 pub use compile::{executable, layer, program, repository, sample};
 pub use compute::{capture_kernel, kernel_source};
 pub use driver::Driver;

@@ -109,7 +109,9 @@ impl JobRequest {
             }
             _ => [vec![trace.into()], json].concat(),
         };
-        files.extend(self.edited.then(|| file("--sources", SOURCES)).unwrap_or_default());
+        if self.edited {
+            files.extend(file("--sources", SOURCES));
+        }
         let words = ["view-job".into(), subcommand.into()].into_iter().chain(own).chain(self.running());
         words.map(OsString::from).chain(files).collect()
     }

@@ -152,7 +152,8 @@ mod tests {
         );
         assert_eq!(pixel(cl::CL_LUMINANCE, cl::CL_UNORM_INT8).colour, [0]);
         let packed = pixel(cl::CL_RGB, cl::CL_UNORM_SHORT_565);
-        let values = packed.channels.iter().map(|channel| real(channel.number(&0b00011_000010_00001u16.to_le_bytes())));
+        let values =
+            packed.channels.iter().map(|channel| real(channel.number(&(3u16 << 11 | 2 << 5 | 1).to_le_bytes())));
         assert_eq!(Vec::from_iter(values), [3.0, 2.0, 1.0]);
     }
 }
