@@ -5,7 +5,7 @@ use crate::run_flags::Running;
 use crate::{finding, open, output, progress};
 use clreplay_format::{CallIndex, Trace};
 use clreplay_inspect::{describe, run};
-use clreplay_replay::{Runner, Settings};
+use clreplay_replay::{Finding, Runner, SeenIn, Settings, Verdict};
 use serde_json::json;
 use std::ffi::OsString;
 use std::fs::File;
@@ -72,24 +72,43 @@ fn rerun(args: &Args, trace: &Trace, runner: Runner) -> anyhow::Result<serde_jso
     };
     bar.set_message("running the call");
     let found = rerun(&runner, reference.as_ref())?;
-    if let Some((recording, path)) = found.expected.as_ref().zip(args.expected.as_ref()) {
+    if let Some(((recording, _), path)) = found.expected.as_ref().zip(args.expected.as_ref()) {
         save(recording, path)?;
     }
     found.actual.iter().try_for_each(|(recording, _)| save(recording, &args.actual))?;
 
-    // A call that agrees says something of the user's changes only if it goes wrong without them.
+    // A call that works says something of the user's changes only if it goes wrong without them.
     let is_changed = !runner.settings.edits.is_empty() || !runner.settings.build_options.is_empty();
-    let unchanged = (is_changed && found.outcome.first().is_none()).then(|| {
+    let mut unchanged_verdict = None;
+    if is_changed && verdict_here(&found.outcome) == Verdict::Same {
         bar.set_message("running the call without your changes");
-        rerun(&without_changes(&runner), reference.as_ref().map(without_changes).as_ref())
-    });
+        let (runner, reference) = (without_changes(&runner), reference.as_ref().map(without_changes));
+        let mut verdict = verdict_here(&rerun(&runner, reference.as_ref())?.outcome);
+        // What crashes here may have stopped the reference too, before this device had its turn.
+        if verdict == Verdict::Incomplete && reference.is_some() {
+            verdict = verdict_here(&rerun(&runner, None)?.outcome);
+        }
+        unchanged_verdict = Some(verdict);
+    }
     Ok(json!({
         "outcome": found.outcome,
-        "is_alone": found.runs.is_some(),
-        "runs": found.runs.unwrap_or(0),
+        "inputs": found.inputs,
+        "runs": found.runs,
+        "expected_call": found.expected.map(|(_, call)| call),
         "actual_call": found.actual.map(|(_, call)| call),
-        "unchanged_verdict": unchanged.transpose()?.map(|it| it.outcome.verdict),
+        "differing": found.differing,
+        "unchanged_verdict": unchanged_verdict,
     }))
+}
+
+/// The verdict, apart from a failure that only the recording has.
+fn verdict_here(outcome: &run::RunOutcome) -> Verdict {
+    let is_past = |finding: &Finding| finding.seen_in == Some(SeenIn::Recording);
+    match outcome.findings.iter().find(|finding| !is_past(finding)) {
+        Some(finding) => finding.verdict,
+        None if outcome.findings.is_empty() => outcome.verdict,
+        None => Verdict::Same,
+    }
 }
 
 fn without_changes(runner: &Runner) -> Runner {

@@ -79,7 +79,7 @@ fn calls_are_filtered_searched_and_linked() {
         .lists(NUMBERS, &["13", "15"]);
     browser.press(key::DOWN).shows(".detail h2", "13 clSetKernelArg").shows("[aria-label=Arguments]", "arg_index0 src");
     browser.click("created by call 8").shows(".detail h2", "8 clCreateBuffer").has_no_problem();
-    browser.enter("jump", "19").shows(".problem", "There is no call 19");
+    browser.enter("jump", "19").shows(".detail", "There is no call 19");
 }
 
 #[test]

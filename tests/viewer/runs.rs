@@ -121,12 +121,12 @@ fn a_rerun_agrees_only_where_no_fault_is_planted() {
         let cells =
             format!("memory/cells?call={call}&type=float&job={}&across=1&row=3&rows=1&column=0&columns=1", job["id"]);
         let values = (!job["result"]["actual_call"].is_null()).then(|| viewer.get(&cells)[0][0][0].take());
-        json!([job["result"]["outcome"]["verdict"], job["result"]["is_alone"], values])
+        json!([job["result"]["outcome"]["verdict"], job["result"]["inputs"], values])
     };
-    assert_eq!(run(&sound, 30, None), json!(["same", false, null]));
-    assert_eq!(run(&faulty, 30, None), json!(["differs", false, ["8.0", "9.0", "1.0"]]));
-    assert_eq!(run(&sound, 20, Some(rusticl)), json!(["same", true, ["8.0", "8.0", "0"]]));
-    assert_eq!(run(&faulty, 20, Some(rusticl)), json!(["differs", true, ["8.0", "9.0", "1.0"]]));
+    assert_eq!(run(&sound, 30, None), json!(["same", "whole-trace", null]));
+    assert_eq!(run(&faulty, 30, None), json!(["differs", "whole-trace", ["8.0", "9.0", "1.0"]]));
+    assert_eq!(run(&sound, 20, Some(rusticl)), json!(["same", "reference", ["8.0", "8.0", "0"]]));
+    assert_eq!(run(&faulty, 20, Some(rusticl)), json!(["differs", "reference", ["8.0", "9.0", "1.0"]]));
 }
 
 /// The processes that a process has started, and theirs.

@@ -59,7 +59,7 @@ fn an_edit_of_an_included_file_is_built_and_can_be_undone() {
     assert_eq!(saved, "int scaled(int value) {\n    value += 2; return 3 * value;\n}\n");
 
     // An edit that changes nothing is not said to have mended anything.
-    browser.click("Undo all edits").shows(".result.outdated", "").click_on("textarea", "").press("// a comment");
+    browser.click("Undo all edits").shows(".outdated", "").click_on("textarea", "").press("// a comment");
     browser.click("Rerun call 11").shows(".result h2", "sameIt agrees with the recording");
     browser.shows(".result", "this does not show that they mend anything").has_no_problem();
 }

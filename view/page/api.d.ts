@@ -127,6 +127,7 @@ interface CallDetail {
   arguments: { name: string; value: string }[];
   kernel_arguments: KernelArgument[];
   objects: NamedObject[];
+  has_memory: boolean;
   has_source: boolean;
   texts: { title: string; text: string; is_cut: boolean }[];
   facts: string[];
@@ -152,6 +153,7 @@ interface WaitEnd {
 interface Timeline {
   start: number;
   end: number;
+  neighbours: [Slice | null, Slice | null] | null;
   lane_count: number;
   lanes: { track: string; is_queue: boolean; slices: Slice[] }[];
   waits: { from: WaitEnd; to: WaitEnd }[];
@@ -200,7 +202,7 @@ interface MemoryArray {
   kernel: string | null;
   arg_there: number | null;
   may_write: boolean;
-  arguments: { index: number; name: string | null }[];
+  arguments: { index: number; name: string | null; is_changed: boolean }[];
   bytes: number;
   skipped: number;
   row_pitch: { bytes: number; rows: number; row: number; slice: number } | null;
@@ -264,6 +266,8 @@ interface Job {
   state: "running" | "done" | "failed" | "cancelled";
   error: string | null;
   edited: string[];
+  /** Whether the user's edits have changed since it began. */
+  is_outdated: boolean;
   verdict: string | null;
   seconds: number;
   progress: { done: number; total: number; stage: string; messages: string[] };
@@ -281,7 +285,8 @@ interface Results {
   compute: { device: Device; is_whole: boolean };
   rerun: {
     outcome: Outcome;
-    is_alone: boolean;
+    inputs: "recorded" | "reference" | "whole-trace";
+    differing: number[];
     runs: number;
     actual_call: number | null;
     unchanged_verdict: string | null;

@@ -5,6 +5,10 @@ import { report } from "./shell/problems.js";
 /** Characters that do not show, or that reorder the text round them. */
 const HIDDEN = /(?![\t\n\u200c\u200d])[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
+/** @typedef {(element: HTMLElement) => unknown} Handler */
+/** @type {WeakMap<Node, Record<string, Handler>>} */
+const handlers = new WeakMap();
+
 /** @param {string} text */
 export function visible(text) {
   return text.replaceAll("\r\n", "\n").replace(HIDDEN, (found) => `\\u{${found.charCodeAt(0).toString(16)}}`);
@@ -24,15 +28,19 @@ function nodes(child) {
  * An element. An attribute that is a function handles the event of that name, and its failure is reported.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {Record<string, string | number | boolean | null | undefined | (() => unknown)>} attributes
+ * @param {Record<string, string | number | boolean | null | undefined | Handler>} attributes
  * @param {Child[]} children
  */
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") {
+      handlers.set(element, { ...handlers.get(element), [name]: value });
       element.addEventListener(name, () => {
-        Promise.resolve().then(value).catch(report);
+        // A field that is removed while it has unfinished text reports that as a change.
+        const handle = () =>
+          name !== "change" || element.isConnected ? handlers.get(element)?.[name]?.(element) : null;
+        Promise.resolve().then(handle).catch(report);
       });
     } else if (name.startsWith("aria-") ? value !== null && value !== undefined : value || value === 0) {
       element.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : String(value));
@@ -57,139 +65,6 @@ export function fill(element, ...children) {
 }
 
 /**
- * A button.
- * @param {string} label
- * @param {() => unknown} click
- * @param {Record<string, string | boolean | null>} attributes
- */
-export function button(label, click, attributes = {}) {
-  return h("button", { type: "button", name: label, click, ...attributes }, label);
-}
-
-/**
- * A labelled control.
- * @param {string} label
- * @param {Child[]} controls
- */
-export function field(label, ...controls) {
-  return h("label", { class: "field" }, h("span", {}, label), controls);
-}
-
-/**
- * A list to choose from. Each option is a value with its text.
- * @param {string} name
- * @param {[string, string][]} options
- * @param {string} chosen
- * @param {(value: string) => unknown} change
- */
-export function select(name, options, chosen, change) {
-  const items = options.map(([value, text]) => Object.assign(h("option", {}, text), { value }));
-  /** @type {HTMLSelectElement} */
-  const element = h("select", { name, change: () => change(element.value) }, items);
-  element.value = chosen;
-  return element;
-}
-
-/**
- * A line of text, which takes effect on Enter or when it loses the focus. It gives null when it is empty.
- * @param {string} name
- * @param {string | null} value
- * @param {(value: string | null) => unknown} change
- * @param {Record<string, string | number>} attributes
- */
-export function input(name, value, change, attributes = {}) {
-  /** @type {HTMLInputElement} */
-  const element = h("input", {
-    name,
-    value,
-    spellcheck: "false",
-    autocomplete: "off",
-    change: () => change(element.value.trim() || null),
-    ...attributes,
-  });
-  return element;
-}
-
-/**
- * @param {string} label
- * @param {boolean} checked
- * @param {(checked: boolean) => unknown} change
- */
-export function checkbox(label, checked, change) {
-  /** @type {HTMLInputElement} */
-  const box = h("input", { type: "checkbox", name: label, checked, change: () => change(box.checked) });
-  return h("label", { class: "check" }, box, label);
-}
-
-/**
- * Buttons of which one is pressed. Each option is a value with its text.
- * @template {string} Choice
- * @param {string} label
- * @param {[Choice, string][]} options
- * @param {Choice} chosen
- * @param {(value: Choice) => unknown} change
- */
-export function segments(label, options, chosen, change) {
-  const buttons = options.map(([value, text]) =>
-    button(text, () => change(value), { "aria-pressed": value === chosen }),
-  );
-  return h("div", { class: "segments", role: "group", "aria-label": label }, buttons);
-}
-
-/**
- * A table. A heading that ends in "#" is that of a column of numbers.
- * @param {string[]} headings
- * @param {Child[][]} rows
- */
-export function table(headings, rows) {
-  const kind = (/** @type {number} */ column) => (headings[column]?.endsWith("#") ? "number" : null);
-  return h(
-    "table",
-    {},
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        headings.map((text, at) => h("th", { class: kind(at) }, text.replace(/#$/, ""))),
-      ),
-    ),
-    h(
-      "tbody",
-      {},
-      rows.map((row) =>
-        h(
-          "tr",
-          {},
-          row.map((cell, at) => h("td", { class: kind(at) }, cell)),
-        ),
-      ),
-    ),
-  );
-}
-
-/**
- * Labels with their values.
- * @param {[Child, Child][]} pairs
- */
-export function pairs(pairs) {
-  return h(
-    "dl",
-    {},
-    pairs.map(([label, value]) => [h("dt", {}, label), h("dd", {}, value)]),
-  );
-}
-
-/**
- * What stands where there is nothing to show.
- * @param {Child[]} children
- */
-export function empty(...children) {
-  return h("div", { class: "empty" }, children);
-}
-
-/**
  * Gives the keyboard's focus to the first element that a selector finds.
  * @param {string} selector
  */
@@ -197,4 +72,42 @@ export function focus(selector) {
   const element = document.querySelector(selector);
   if (element instanceof HTMLElement) element.focus();
   if (element instanceof HTMLInputElement) element.select();
+}
+
+/**
+ * As `fill`, but the elements that are there stay, and become like the new ones. That keeps a caret, unfinished text, an
+ * open list, and a click that has begun. So nothing may hold on to the new elements.
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function update(element, ...children) {
+  const wanted = [...h("div", {}, children).childNodes];
+  while (element.childNodes.length > wanted.length) element.lastChild?.remove();
+  wanted.forEach((fresh, at) => {
+    const old = element.childNodes[at];
+    const isAlike =
+      old instanceof Element &&
+      fresh instanceof Element &&
+      old.tagName === fresh.tagName &&
+      old.getAttribute("name") === fresh.getAttribute("name");
+    if (isAlike) makeLike(old, fresh);
+    else if (!old) element.append(fresh);
+    else if (!old.isEqualNode(fresh)) old.replaceWith(fresh);
+  });
+}
+
+/**
+ * @param {Element} old
+ * @param {Element} fresh
+ */
+function makeLike(old, fresh) {
+  const value = fresh instanceof HTMLSelectElement || fresh instanceof HTMLInputElement ? fresh.value : null;
+  const isBeingTyped =
+    old === document.activeElement && old instanceof HTMLInputElement && old.value !== old.defaultValue;
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  handlers.set(old, handlers.get(fresh) ?? {});
+  update(old, [...fresh.childNodes]);
+  if (old instanceof HTMLInputElement && fresh instanceof HTMLInputElement) old.checked = fresh.checked;
+  if ("value" in old && value !== null && old.value !== value && !isBeingTyped) old.value = value;
 }

@@ -11,6 +11,7 @@ export default defineConfig(
     rules: {
       // The type checker knows the browser's names.
       "no-undef": "off",
+      "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
     },
   },

@@ -53,7 +53,10 @@ export function lastPart(path) {
   return path.split(/[/\\]/).at(-1) ?? path;
 }
 
-/** @param {string} sentence */
+/**
+ * A first word that is a name, such as mem5 or clFinish, stays as it is.
+ * @param {string} sentence
+ */
 export function capitalised(sentence) {
-  return sentence.charAt(0).toUpperCase() + sentence.slice(1);
+  return sentence.replace(/^(?!clreplay)[a-z](?=[a-z'-]*(?:[ ,]|$))/, (letter) => letter.toUpperCase());
 }

@@ -2,17 +2,18 @@
 
 import { current } from "./address.js";
 import { calls } from "./calls/screen.js";
-import { empty, fill, h } from "./dom.js";
+import { fill, focus, h } from "./dom.js";
 import { memory } from "./memory/screen.js";
 import { overview } from "./overview/screen.js";
 import { run } from "./run/screen.js";
 import { commandBar, showCommands } from "./shell/commands.js";
 import { header, markTab } from "./shell/header.js";
-import { handleKeys } from "./shell/keys.js";
+import { MAIN_AREA, handleKeys } from "./shell/keys.js";
 import { clearProblem, problemBar, report } from "./shell/problems.js";
 import { banner, followStatus } from "./shell/status.js";
 import { source } from "./source/screen.js";
 import { timeline } from "./timeline/screen.js";
+import { empty } from "./widgets.js";
 
 /** Each fills its element, and ends its work when the signal says so. */
 const SCREENS = new Map(Object.entries({ overview, calls, timeline, memory, source, run }));
@@ -20,6 +21,7 @@ const SCREENS = new Map(Object.entries({ overview, calls, timeline, memory, sour
 const main = h("main");
 /** @type {{name: string, screen: ViewerScreen, controller: AbortController} | null} */
 let shown = null;
+let turns = 0;
 
 async function route() {
   const { screen, params } = current();
@@ -37,10 +39,12 @@ async function route() {
     else fill(root, empty("There is no such screen."));
   }
   // Tests and screen readers wait for this.
-  const busy = String(Number(main.dataset.turn ?? 0) + 1);
-  [main.dataset.turn, main.ariaBusy] = [busy, "true"];
+  main.ariaBusy = "true";
+  const turn = ++turns;
   await shown?.screen.update(params).catch(report);
-  if (main.dataset.turn === busy) main.ariaBusy = "false";
+  if (turn !== turns) return;
+  main.ariaBusy = "false";
+  if (document.activeElement === document.body) focus(MAIN_AREA);
 }
 
 document.body.append(header([...SCREENS.keys()]), banner, problemBar, main, commandBar);

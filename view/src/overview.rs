@@ -63,7 +63,7 @@ pub fn status(viewer: &Viewer, _: &Request) -> Answer {
         "indexed": index.calls(),
         "is_indexed": index.is_done,
         "is_checked": viewer.checked.get().is_some(),
-        "edited": viewer.edits.names(),
+        "edited": viewer.edits.titles(),
         "sandbox_gap": clreplay_replay::sandbox_gaps(),
     }))
 }

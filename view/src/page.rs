@@ -8,14 +8,14 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files! {
     "address.js" "canvas.js" "dom.js" "format.js" "icon.svg" "index.html" "links.js" "main.js" "scroller.js" "server.js"
-    "calls/detail.js" "calls/filters.js" "calls/list.js" "calls/screen.js" "memory/answers.js" "memory/bitmap.js"
-    "memory/chart.js" "memory/controls.js" "memory/heading.js" "memory/histogram.js" "memory/legend.js"
-    "memory/marks.js" "memory/picture.js" "memory/plot.js" "memory/screen.js" "memory/shown.js" "memory/table.js"
-    "memory/value.js" "memory/work_item.js" "overview/screen.js" "run/explanation.js" "run/finding.js" "run/jobs.js"
-    "run/result.js" "run/screen.js" "run/settings.js" "shell/commands.js" "shell/header.js" "shell/keys.js"
-    "shell/problems.js" "shell/status.js" "source/build_log.js" "source/code.js" "source/highlight.js" "source/lines.js"
-    "source/screen.js" "style/base.css" "style/calls.css" "style/memory.css" "style/run.css" "style/shell.css"
-    "style/source.css" "timeline/draw.js" "timeline/screen.js"
+    "widgets.js" "calls/detail.js" "calls/filters.js" "calls/list.js" "calls/screen.js" "memory/answers.js"
+    "memory/bitmap.js" "memory/chart.js" "memory/controls.js" "memory/heading.js" "memory/histogram.js"
+    "memory/legend.js" "memory/marks.js" "memory/picture.js" "memory/plot.js" "memory/screen.js" "memory/shown.js"
+    "memory/table.js" "memory/value.js" "memory/work_item.js" "overview/screen.js" "run/explanation.js" "run/finding.js"
+    "run/jobs.js" "run/result.js" "run/screen.js" "run/settings.js" "shell/commands.js" "shell/header.js"
+    "shell/keys.js" "shell/problems.js" "shell/status.js" "source/build_log.js" "source/code.js" "source/highlight.js"
+    "source/lines.js" "source/screen.js" "style/base.css" "style/calls.css" "style/memory.css" "style/run.css"
+    "style/shell.css" "style/source.css" "timeline/draw.js" "timeline/screen.js"
 };
 
 /// The type and the text of the file at a path.

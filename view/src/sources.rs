@@ -17,17 +17,31 @@ use std::sync::Mutex;
 /// The most bytes of one program's sources, and of a build log, that are sent to the page.
 const MAX_BYTES: u64 = 16 << 20;
 
-/// Each edited text, by its place in a folder that `extract --sources` writes.
+/// An edited file.
+#[derive(Clone, PartialEq)]
+pub struct Edited {
+    /// What the page calls it.
+    pub title: String,
+    pub text: String,
+}
+
+/// By their places in a folder that `extract --sources` writes.
+pub type EditedFiles = BTreeMap<PathBuf, Edited>;
+
 #[derive(Default)]
-pub struct Edits(Mutex<BTreeMap<PathBuf, String>>);
+pub struct Edits(Mutex<EditedFiles>);
 
 impl Edits {
-    pub fn all(&self) -> BTreeMap<PathBuf, String> {
+    pub fn all(&self) -> EditedFiles {
         lock(&self.0).clone()
     }
 
-    pub fn names(&self) -> Vec<String> {
-        lock(&self.0).keys().map(|path| path.to_string_lossy().into()).collect()
+    pub fn are(&self, files: &EditedFiles) -> bool {
+        *lock(&self.0) == *files
+    }
+
+    pub fn titles(&self) -> Vec<String> {
+        lock(&self.0).values().map(|file| file.title.clone()).collect()
     }
 }
 
@@ -83,7 +97,7 @@ pub fn source(viewer: &Viewer, request: &Request) -> Answer {
         let path = source.path();
         json!({
             "included_as": source.included_as.first().map(Text::lossy), "text": source.text.lossy(),
-            "edited": edits.get(&path), "saved_as": path.file_name().map(|name| name.to_string_lossy()),
+            "edited": edits.get(&path).map(|file| &file.text), "saved_as": path.file_name().map(|name| name.to_string_lossy()),
         })
     });
     let mut builds = Vec::from_iter(program.sources().into_iter().chain([&program]).filter_map(|it| it.build.as_ref()));
@@ -118,16 +132,18 @@ struct Edit {
     call: u64,
     /// Its place among that call's files. The page never names a path.
     file: usize,
+    #[serde(default)]
+    title: String,
     /// `None` takes the edit back.
     text: Option<String>,
 }
 
 pub fn edit(viewer: &Viewer, request: &Request) -> Answer {
-    let Edit { call, file, text } = request.json()?;
+    let Edit { call, file, title, text } = request.json()?;
     let path = texts(viewer.trace, call)?.2.get(file).context("the program has no such file")?.path();
     match text {
-        Some(text) => lock(&viewer.edits.0).insert(path, text),
+        Some(text) => lock(&viewer.edits.0).insert(path, Edited { title, text }),
         None => lock(&viewer.edits.0).remove(&path),
     };
-    json(viewer.edits.names())
+    json(())
 }

@@ -22,6 +22,9 @@ struct Window {
     first_lane: usize,
     /// A call whose place is wanted.
     call: Option<u32>,
+    /// The lane in which the calls before and after that one are wanted.
+    #[serde(default)]
+    in_lane: usize,
 }
 
 pub fn timeline(viewer: &Viewer, request: &Request) -> Answer {
@@ -43,7 +46,13 @@ pub fn timeline(viewer: &Viewer, request: &Request) -> Answer {
         shown.push(json!({"track": track.to_string(), "is_queue": matches!(track, Track::Queue(_)), "slices": slices}));
     }
     let found = window.call.and_then(|call| locate(&lanes, call));
+    let neighbours = lanes.get(window.in_lane).map(|(_, lane)| {
+        let before = lane[..window.call.map_or(0, |call| lane.partition_point(|slice| slice.call < call))].last();
+        let after = lane.get(window.call.map_or(0, |call| lane.partition_point(|slice| slice.call <= call)));
+        [before, after].map(|slice| slice.map(|slice| describe(&index, &[*slice])))
+    });
     json(json!({
+        "neighbours": neighbours,
         "start": start, "end": end, "lane_count": lanes.len(), "lanes": shown, "waits": waits,
         "found": found.map(|(lane, slice)| json!({"lane": lane, "start": slice.start, "end": slice.end()})),
         "untimed": index.tracks.untimed,

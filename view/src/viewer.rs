@@ -3,8 +3,8 @@
 use crate::cache::lock;
 use crate::index::SharedIndex;
 use crate::{calls, jobs, memory, overview, sources};
-use clreplay_format::{CallIndex, Damage, Trace};
-use clreplay_inspect::describe::Describer;
+use clreplay_format::{Call, CallIndex, Damage, Trace};
+use clreplay_inspect::describe::{Describer, Description};
 use clreplay_model::SeekIndex;
 use std::io;
 use std::path::PathBuf;
@@ -35,6 +35,7 @@ pub struct Viewer {
     /// What a check of every byte of the file has found, once that is done.
     pub verified: OnceLock<Option<Damage>>,
     pub checked: OnceLock<overview::Checked>,
+    /// It keeps the sources that it has parsed.
     describer: Mutex<Describer<'static>>,
     pub selections: calls::Selections,
     pub memory: memory::Caches,
@@ -96,9 +97,10 @@ impl Viewer {
         end.unwrap_or(u64::MAX).min(self.trace.summary().calls)
     }
 
-    /// It keeps the sources that it has parsed.
-    pub fn describer(&self) -> std::sync::MutexGuard<'_, Describer<'static>> {
-        lock(&self.describer)
+    /// A call's arguments by name. Those of a kernel have their names and types once the index has reached that kernel.
+    pub fn describe<'c>(&self, call: &'c Call) -> Description<'c> {
+        let kernel = self.index.read().kernel_objects.like(call).cloned();
+        lock(&self.describer).describe_alone(call, kernel.as_ref())
     }
 
     pub fn quoted(&self, word: &str) -> String {

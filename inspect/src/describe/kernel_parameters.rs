@@ -89,6 +89,11 @@ impl<'a> KernelFinder<'a> {
         }
     }
 
+    /// The same, of a kernel that is known.
+    pub fn parameter_of(&mut self, kernel: &Kernel, call: &Call) -> Option<NamedParameter> {
+        Some(NamedParameter::of(kernel, usize::try_from(call.get(Key::arg_index).number()).ok()?, &mut self.types))
+    }
+
     /// Reads some calls that created kernels, with all before them if those are few. Near the start it reads up to
     /// the current call, so that the cursor can go on from there.
     fn read(&mut self, unread: usize, current: CallIndex) {

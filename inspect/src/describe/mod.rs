@@ -21,9 +21,9 @@ pub use printable::{Printable, object_named};
 pub use query_result::answer;
 
 use argument::kernel_argument;
-use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Fact, Role, Text, Trace, Value};
+use clreplay_format::{Action, Blob, Call, CallIndex, Calls, Device, Fact, Kernel, Role, Text, Trace, Value};
 use clreplay_model::shown_kernel_name;
-use kernel_parameters::KernelFinder;
+use kernel_parameters::{KernelFinder, NamedParameter};
 use std::fmt;
 use std::sync::Arc;
 
@@ -131,8 +131,19 @@ impl<'a> Describer<'a> {
     /// Describes one of the trace's calls.
     pub fn describe<'c>(&mut self, call: &'c Call) -> Description<'c> {
         self.follow(call);
-        let mut description = Description::of(call);
         let parameter = if call.function.action == Action::SetArg { self.kernels.parameter(call) } else { None };
+        self.with_parameter(call, parameter)
+    }
+
+    /// The same, whatever was described before, given the kernel that the call names.
+    pub fn describe_alone<'c>(&mut self, call: &'c Call, kernel: Option<&Kernel>) -> Description<'c> {
+        let kernel = kernel.filter(|_| call.function.action == Action::SetArg);
+        let parameter = kernel.and_then(|kernel| self.kernels.parameter_of(kernel, call));
+        self.with_parameter(call, parameter)
+    }
+
+    fn with_parameter<'c>(&self, call: &'c Call, parameter: Option<NamedParameter>) -> Description<'c> {
+        let mut description = Description::of(call);
         for ((param, value), (_, shown)) in call.function.params.iter().zip(&call.args).zip(&mut description.args) {
             match (param.role, value, shown, &parameter) {
                 (Role::ArgValue(_), _, shown, Some(parameter)) => *shown = kernel_argument(value, &parameter.type_name),

@@ -60,7 +60,7 @@ impl DifferenceView {
             samples: samples.collect(),
             inferred: difference.inferred.iter().map(|clause| sentence(clause)).collect(),
             plot: pair.as_ref().map(|pair| Plot::new(&pair.agreements)),
-            pictures: pair.and_then(|pair| Pictures::new(&pair, at_call?)),
+            pictures: pair.and_then(|pair| Pictures::new(&pair, difference.arg, at_call?)),
         }
     }
 }

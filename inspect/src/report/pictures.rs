@@ -29,13 +29,13 @@ pub(super) struct Pictures {
 }
 
 /// The width, height and channel count. An image has its own; a buffer's are inferred from the launch.
-fn dimensions(pair: &ValuePair, at_call: &CallState) -> Option<[usize; 3]> {
+fn dimensions(pair: &ValuePair, arg: Option<u32>, at_call: &CallState) -> Option<[usize; 3]> {
     let count = pair.agreements.len() as u64;
     let (width, channels) = match (pair.expected.image, pair.expected.element.shape()) {
         (Some(shape), _) => (shape.extent[0], shape.pixel_size()? / pair.scalar.size() as u64),
         (None, &TypeShape::Vector(_, lanes)) => {
             let lanes = u64::from(lanes).next_power_of_two();
-            let (width, channels) = at_call.guess_shape(&pair.expected.element, count / lanes)?;
+            let (width, channels) = at_call.guess_shape(arg?, &pair.expected.element, count / lanes)?;
             if lanes <= 4 { (width, channels * lanes) } else { (width * lanes, 1) }
         }
         _ => return None,
@@ -45,8 +45,8 @@ fn dimensions(pair: &ValuePair, at_call: &CallState) -> Option<[usize; 3]> {
 }
 
 impl Pictures {
-    pub fn new(pair: &ValuePair, at_call: &CallState) -> Option<Self> {
-        let [width, height, channels] = dimensions(pair, at_call)?;
+    pub fn new(pair: &ValuePair, arg: Option<u32>, at_call: &CallState) -> Option<Self> {
+        let [width, height, channels] = dimensions(pair, arg, at_call)?;
         let plain = *[cl::CL_R, cl::CL_RG, cl::CL_RGB, cl::CL_RGBx].get(channels - 1)?;
         let image = pair.expected.image.filter(|shape| shape.channels() == Some(channels as u64));
         let order = image.map_or(plain, |shape| shape.channel_order);

@@ -20,7 +20,7 @@ pub use outcome::{Printed, RunOutcome};
 pub(crate) use repeats::find_in_repeats;
 pub(crate) use rerecord::Rerecording;
 pub use rerecord::{rerecord, rerecord_for};
-pub use rerun::{Rerun, rerun};
+pub use rerun::{Inputs, Rerun, rerun};
 pub(crate) use value_pair::{Agreement, ValuePair};
 
 use clreplay_format::Damage;

@@ -33,8 +33,12 @@ impl ValuePair {
             if right == found || is_padding(index) {
                 return Agreement::Equal;
             }
+            let exact = [right, found].map(|bytes| Number::read(scalar, bytes));
             let [right, found] = [right, found].map(|bytes| Number::real(scalar, bytes));
-            let is_close = (found - right).abs() <= bound.atol + bound.rtol * right.abs() && right.is_finite();
+            // Large integers that differ can be one real number.
+            let error =
+                if let [Number::Integer(a), Number::Integer(b)] = exact { (b - a) as f64 } else { found - right };
+            let is_close = error.abs() <= bound.atol + bound.rtol * right.abs() && right.is_finite();
             if is_close || (right.is_nan() && found.is_nan()) { Agreement::Rounded } else { Agreement::Wrong }
         };
         let pairs = expected.bytes.chunks_exact(scalar.size()).zip(actual.chunks_exact(scalar.size()));

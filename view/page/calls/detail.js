@@ -1,9 +1,11 @@
 // All that is known of one call, with links to its objects, memory and source.
 
 import { address, current, whole } from "../address.js";
-import { h, pairs } from "../dom.js";
+import { h } from "../dom.js";
 import { duration, size } from "../format.js";
 import { callLink, sentence } from "../links.js";
+import { followCall } from "../shell/header.js";
+import { pairs } from "../widgets.js";
 
 /** @param {string} name */
 function usesLink(name) {
@@ -105,6 +107,7 @@ export function detail(found) {
           { class: status === "CL_SUCCESS" ? "tag good" : "tag bad" },
           found.failed_later ? `failed later with ${status}` : status,
         ),
+        found.has_memory && h("a", { class: "to-memory", href: address("memory", { call }) }, "Memory"),
         found.has_source && h("a", { href: address("source", { call }) }, "Source"),
         found.entered !== null &&
           current().screen !== "timeline" &&
@@ -122,4 +125,16 @@ export function detail(found) {
     found.facts.length > 0 &&
       h("details", {}, h("summary", {}, "Recorded with it"), h("pre", {}, found.facts.join("\n"))),
   ];
+}
+
+/**
+ * Has the other screens open at a call, where they have something to show for it.
+ * @param {CallDetail} found
+ */
+export function follow({ call, entered, has_memory: memory, has_source: source }) {
+  const screens = Object.entries({ calls: true, timeline: entered !== null, memory, source });
+  followCall(
+    call,
+    screens.filter(([name, applies]) => applies && name !== current().screen).map(([name]) => name),
+  );
 }

@@ -1,10 +1,11 @@
 // The bar above the list of calls: filters, search, and a jump to a number.
 
 import { address, current, go, visit } from "../address.js";
-import { fill, focus, h, input, select } from "../dom.js";
+import { fill, focus, h, update } from "../dom.js";
 import { counted, grouped } from "../format.js";
 import { get } from "../server.js";
 import { progressed, status } from "../shell/status.js";
+import { input, select } from "../widgets.js";
 
 export const FILTERS = ["function", "kernel", "object", "thread", "status", "search"];
 
@@ -25,11 +26,7 @@ export class FilterBar {
     for (let isFinal = false; !isFinal;) {
       isFinal = status.is_indexed;
       this.#choices = await get("filters", {}, signal);
-      // The lists are replaced one by one, so that nothing that is being typed is lost.
-      for (const list of this.#lists(current().params)) {
-        const old = this.#controls.querySelector(`[name=${list.name}]`);
-        if (isFinal || old !== document.activeElement) old?.replaceWith(list);
-      }
+      this.show(current().params);
       if (!isFinal) await progressed(signal);
     }
   }
@@ -73,12 +70,12 @@ export class FilterBar {
       { placeholder: "Go to call", size: 10, inputmode: "numeric", "aria-label": "Go to call" },
     );
     const clear = h("a", { href: address("calls", { call: params.get("call") }) }, "Clear");
-    fill(
+    update(
       this.#controls,
       text("search", "Search", 18),
       this.#lists(params),
       text("object", "Any object", 10),
-      FILTERS.some((name) => params.has(name)) && clear,
+      Object.assign(clear, { hidden: !FILTERS.some((name) => params.has(name)) }),
       h("span", { class: "spacer" }),
       jump,
     );

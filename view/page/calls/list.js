@@ -1,10 +1,11 @@
 // The rows of the list of calls. Only those in view, and a few more, are fetched.
 
 import { adjust, go, query } from "../address.js";
-import { empty, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { Scroller } from "../scroller.js";
 import { get, latestOnly, sleep } from "../server.js";
 import { status } from "../shell/status.js";
+import { empty } from "../widgets.js";
 
 /** As in style/calls.css. */
 const ROW_HEIGHT = 24;
@@ -42,6 +43,7 @@ export class CallListView {
   #rows = new Map();
   /** The row that the keys move from. */
   #cursor = -1;
+  #hasMoved = false;
   #isComplete = false;
   #showsThreads = false;
   #nextRows;
@@ -62,7 +64,11 @@ export class CallListView {
       const [rows] = this.#scroller.movement(event) ?? [0];
       if (rows === 0) return;
       event.preventDefault();
-      void this.#selectRow(this.#cursor + rows);
+      // The selected call may not pass the filter. The cursor is then on the next that does.
+      const isAhead =
+        rows > 0 && (this.#rows.get(this.#cursor)?.call ?? -1) > (this.#selected ?? Infinity) && !this.#hasMoved;
+      this.#hasMoved = true;
+      void this.#selectRow(this.#cursor + rows - Number(isAhead));
     });
   }
 
@@ -92,15 +98,16 @@ export class CallListView {
    */
   async #search(locate, signal) {
     const list = await get("calls", { ...this.#filter, count: 0, locate }, signal);
+    this.#hasMoved = false;
     this.#scroller.rows.count = list.total;
     this.#isComplete = list.searched === null;
     this.#scroller.layOut();
     const isLocated = list.located !== null && (list.searched ?? Infinity) > (locate ?? 0);
     if (isLocated) this.#scroller.rows.reveal((this.#cursor = Math.min(list.located ?? 0, list.total - 1)));
     this.#scroller.layOut();
-    await this.#fetch();
     if (!this.#isComplete)
       void sleep(status.is_indexed ? 0 : 100, signal).then(() => this.#search(isLocated ? null : locate, signal));
+    await this.#fetch();
   }
 
   /** @param {number} row */

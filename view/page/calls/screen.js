@@ -1,10 +1,13 @@
 // The list of calls, with its filters, beside the call that is selected.
 
 import { numberIn, only } from "../address.js";
-import { empty, fill, focus, h } from "../dom.js";
+import { fill, focus, h } from "../dom.js";
+import { sentence } from "../links.js";
 import { get, latestOnly } from "../server.js";
 import { showCommands } from "../shell/commands.js";
-import { detail } from "./detail.js";
+import { empty } from "../widgets.js";
+import { messageOf } from "../shell/problems.js";
+import { detail, follow } from "./detail.js";
 import { FILTERS, FilterBar } from "./filters.js";
 import { CallListView } from "./list.js";
 
@@ -27,7 +30,9 @@ export function calls(root, ended) {
     showCommands([...commands.list, ...commands.call]);
   });
   root.append(filters.element, h("div", { class: "split" }, list.element, side));
-  list.element.focus();
+  list.element.addEventListener("keydown", ({ key }) => {
+    if (key === "Enter") side.querySelector(".to-memory")?.dispatchEvent(new MouseEvent("click"));
+  });
 
   /**
    * @param {number | null} call
@@ -35,8 +40,16 @@ export function calls(root, ended) {
    */
   async function showCall(call, signal) {
     if (call === null) fill(side, empty("Select a call to see its arguments."));
-    const found = call === null ? null : await get("call", { call }, signal);
+    commands.call = [];
+    const found =
+      call === null
+        ? null
+        : await get("call", { call }, signal).catch((/** @type {unknown} */ error) => {
+            signal.throwIfAborted();
+            fill(side, empty(h("p", { role: "alert" }, sentence(messageOf(error)))));
+          });
     if (found) fill(side, detail(found));
+    if (found) follow(found);
     commands.call = found?.commands ?? [];
     showCommands([...commands.list, ...commands.call]);
   }

@@ -1,9 +1,10 @@
 // The controls that say how memory is shown, and that save it.
 
 import { go } from "../address.js";
-import { button, field, focus, h, input, segments, select } from "../dom.js";
+import { focus, h } from "../dom.js";
 import { short } from "../format.js";
 import { download, get, url } from "../server.js";
+import { button, field, input, segments, select } from "../widgets.js";
 import { histogramControl } from "./histogram.js";
 import { PANES } from "./shown.js";
 
@@ -15,12 +16,16 @@ const SCALARS = ["uchar", "char", "ushort", "short", "uint", "int", "ulong", "lo
 const MAX_BUTTONS = 4;
 const MAX_LISTED = 1000;
 
+/** A picture that is longer than this for its breadth would open as a line. */
+const MAX_ASPECT = 100;
+
 /** What says where a view is looking, and means nothing in another shape. */
 const LOOKING = { x: null, y: null, zoom: null, from: null, to: null, slice: null };
 
 /** @param {Shown} shown */
 export function viewOf({ params, array }) {
-  return VIEWS.find((view) => view === params.get("view")) ?? (array.has_shape ? "picture" : "table");
+  const isStrip = Math.max(array.width / array.height, array.height / array.width) > MAX_ASPECT;
+  return VIEWS.find((view) => view === params.get("view")) ?? (array.has_shape && !isStrip ? "picture" : "table");
 }
 
 /**
@@ -127,10 +132,10 @@ function channelControl({ array: { channels, colour }, channels: chosen }) {
 
 /** @param {Shown} shown */
 function rangeControl(shown) {
-  const ends = [numberField(shown, "low", ""), numberField(shown, "high", "")];
+  const ends = ["low", "high"].map((name) => numberField(shown, name, ""));
   void shown.range(viewOf(shown) === "picture").then((range) => {
-    ends.forEach((end, at) => {
-      end.placeholder = short(range[at] ?? 0, 4);
+    document.querySelectorAll("input.real").forEach((end, at) => {
+      end.setAttribute("placeholder", short(range[at] ?? 0, 4));
     });
   });
   return field("Range", ends[0], "to", ends[1]);

@@ -1,38 +1,48 @@
 // Says which memory is shown at which call, steps to other calls, and says what the trace lacks of it.
 
-import { address, changed, go, only } from "../address.js";
-import { button, h } from "../dom.js";
-import { deviceName, grouped, size } from "../format.js";
+import { address, changed, current, go, only, query } from "../address.js";
+import { h } from "../dom.js";
+import { counted, deviceName, size } from "../format.js";
 import { namedCall } from "../links.js";
 import { runAgain } from "../run/finding.js";
 import { resultOf, start } from "../run/jobs.js";
 import { rerunAgreement } from "../run/result.js";
 import { deviceOnly, settingsControls } from "../run/settings.js";
 import { get } from "../server.js";
+import { report } from "../shell/problems.js";
 import { status } from "../shell/status.js";
+import { button } from "../widgets.js";
 import { jumpControl } from "./controls.js";
 
 /** @typedef {import("./shown.js").Shown} Shown */
+
+/** Steps are taken one after another, each from where the last one led. */
+let stepping = Promise.resolve();
 
 /**
  * Goes to the previous or next command that changed these bytes.
  * @param {Shown} shown
  * @param {boolean} back
  */
-export async function step(shown, back) {
-  const at = await get("memory/step", { ...shown.query, job: null, back }, shown.signal);
-  if (at === null) {
-    const text = `No ${back ? "earlier" : "later"} command changes it.`;
-    document.querySelector(".stepper [role=status]")?.replaceChildren(text);
-    return;
-  }
-  // What was computed for a whole `host` trace holds at every call.
-  go({ at, job: !shown.rerun && status.contents === "host" ? shown.params.get("job") : null });
+export function step(shown, back) {
+  const place = () => only(current().params, ["call", "arg", "object", "at", "level"]);
+  const take = async () => {
+    const from = query(place());
+    const at = current().screen === "memory" ? await get("memory/step", { ...place(), back }) : null;
+    if (query(place()) !== from) return;
+    if (at === null)
+      document
+        .querySelector(".stepper [role=status]")
+        ?.replaceChildren(`No ${back ? "earlier" : "later"} command changes it.`);
+    // What was computed for a whole `host` trace holds at every call.
+    else go({ at, job: !shown.rerun && status.contents === "host" ? shown.params.get("job") : null });
+  };
+  return (stepping = stepping.then(take).catch(report));
 }
 
 /** @param {Shown} shown */
 function typeOf({ array: { image, type, repeats, count, width, height, depth, bytes, size: each }, hasRows, params }) {
-  const sides = hasRows ? [width, height, ...(depth > 1 ? [depth] : [])].join(" × ") : `${grouped(count)} elements`;
+  const sides = hasRows ? [width, height, ...(depth > 1 ? [depth] : [])].join(" × ") : counted(count, "element");
   const rest = bytes - count * each;
   return [
     image !== null && !params.has("type") ? `image of ${image}` : `${repeats > 1 ? `${repeats} × ` : ""}${type}`,
@@ -44,14 +54,14 @@ function typeOf({ array: { image, type, repeats, count, width, height, depth, by
 /** @param {Shown} shown */
 export function heading(shown) {
   const { array, params } = shown;
-  const kept = only(params, ["job", "show"]);
-  const tabs = array.arguments.map(({ index, name }) =>
+  const kept = only(params, ["job", "show", "view"]);
+  const tabs = array.arguments.map(({ index, name, is_changed: isChanged }) =>
     h(
       "a",
       {
-        class: "button",
+        class: isChanged ? "button is-changed" : "button",
         href: address("memory", { call: array.at, arg: index, ...kept }),
-        title: `Argument ${index}`,
+        title: `Argument ${index}${isChanged ? ", which this call changed" : ""}`,
         "data-name": `arg ${index}`,
         "aria-current": index === array.arg_there ? "true" : null,
       },
@@ -97,13 +107,27 @@ function verdict({ array }, job, rerun) {
   const { outcome } = rerun;
   const wrong = outcome.differences?.map(({ name, arg }) => name ?? (arg === null ? "this memory" : `argument ${arg}`));
   const text = wrong
-    ? `Wrong values in ${wrong.join(", ")}, on ${deviceName(outcome.device)}.${outcome.varies ? " They vary between runs." : ""}`
+    ? `Wrong values in ${wrong.join(", ")}, on ${deviceName(outcome.device)}.${outcome.varies ? " Which ones varies from run to run." : ""}`
     : rerunAgreement(rerun).join(". ");
   return h(
     "div",
     { class: "notice" },
     h("span", { class: `verdict ${outcome.verdict}` }, outcome.verdict),
-    h("span", {}, text, job.request.edited && " Your edit was built."),
+    h(
+      "span",
+      {},
+      text,
+      job.request.edited && (job.is_outdated ? " An earlier edit was built." : " Your edit was built."),
+    ),
+    outcome.differences?.some(({ arg }) => arg === null) &&
+      rerun.differing.length > 1 &&
+      h(
+        "span",
+        { class: "links" },
+        rerun.differing.map((object) =>
+          h("a", { href: changed({ object, arg: null, offset: null }) }, `object ${object}`),
+        ),
+      ),
     h("span", { class: "spacer" }),
     wrong && button("Explain why", () => runAgain(job, { kind: "explain", call: array.at }), { class: "primary" }),
   );

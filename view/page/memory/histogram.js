@@ -2,8 +2,8 @@
 
 import { go } from "../address.js";
 import { Canvas } from "../canvas.js";
-import { checkbox } from "../dom.js";
 import { counted, grouped, short } from "../format.js";
+import { checkbox } from "../widgets.js";
 import { axes, seriesColour, shareAt } from "./chart.js";
 
 /** @typedef {import("./shown.js").Shown} Shown */

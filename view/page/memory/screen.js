@@ -1,13 +1,15 @@
 // The memory of one object at one call: before, after and their difference; or recorded, replayed and theirs.
 
 import { address, adjust, go, numberIn, only, query } from "../address.js";
-import { empty, fill, focus, h } from "../dom.js";
+import { fill, focus, h, update } from "../dom.js";
 import { finished, resultOf } from "../run/jobs.js";
 import { result } from "../run/result.js";
 import { get, latestOnly } from "../server.js";
 import { showCommands } from "../shell/commands.js";
+import { followCall } from "../shell/header.js";
 import { isAbort, messageOf } from "../shell/problems.js";
 import { progressed, status } from "../shell/status.js";
+import { empty } from "../widgets.js";
 import { Answers } from "./answers.js";
 import { controls, viewOf } from "./controls.js";
 import { heading, notices, step } from "./heading.js";
@@ -68,6 +70,11 @@ class MemoryScreen {
     const job = await this.#job(numberIn(params, "job"), signal);
     if (job && !resultOf(job, "compute") && (resultOf(job, "rerun")?.actual_call ?? null) === null)
       return this.#showWithoutValues(job, params);
+    const [differing] = params.has("arg") || params.has("object") ? [] : (resultOf(job, "rerun")?.differing ?? []);
+    if (differing !== undefined) {
+      adjust({ object: differing });
+      return;
+    }
     this.#answers.keepOnly(query(only(params, [...PLACE, ...SHAPE])));
     const array = await this.#answers
       .get("memory", only(params, [...PLACE, ...SHAPE]), signal)
@@ -92,6 +99,7 @@ class MemoryScreen {
     const shown = new Shown(array, params, job?.request.kind === "rerun" ? job : null, signal, this.#answers);
     if (await this.#opensAtWrongValue(shown)) return;
     this.shown = shown;
+    followCall(array.at, array.kernel === null ? ["calls", "timeline"] : ["calls", "timeline", "source"]);
     shown.readout = (text) => {
       fill(this.#readout, text);
     };
@@ -111,8 +119,9 @@ class MemoryScreen {
         h("div", { class: "body" }, this.#panes, this.#readout),
         this.#value.element,
       );
-    fill(this.#heading, heading(shown));
-    fill(this.#controls, controls(shown));
+    update(this.#heading, heading(shown));
+    update(this.#controls, controls(shown));
+    this.#heading.querySelector(".arguments [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
     fill(this.#notices, notices(shown, job));
     const own =
       job?.commands ??
@@ -143,7 +152,6 @@ class MemoryScreen {
           ),
         ),
       );
-      if (document.activeElement === document.body) focus(".pane [tabindex]");
     }
     const { view, legends, titles } = this.#layout;
     await Promise.all([

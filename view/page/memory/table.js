@@ -48,9 +48,7 @@ export class TableView {
       const scroller = new Scroller(
         { class: "scroller values", role: "grid", "aria-label": "Values" },
         { row: ROW_HEIGHT, top: ROW_HEIGHT },
-        () => {
-          void this.#moved(at);
-        },
+        () => void this.#moved(at),
       );
       scroller.element.addEventListener("keydown", (event) => {
         this.#key(event, scroller);

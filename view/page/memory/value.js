@@ -3,7 +3,7 @@
 // The history needs no device, so it is shown for any address. The rest runs kernels, so it waits for a click.
 
 import { adjust, changed } from "../address.js";
-import { button, empty, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { counted } from "../format.js";
 import { lineLink, sentence } from "../links.js";
 import { cancel, failure, finished, resultOf, start } from "../run/jobs.js";
@@ -11,6 +11,7 @@ import { deviceOnly, devices, settingsControls } from "../run/settings.js";
 import { get } from "../server.js";
 import { showCommands } from "../shell/commands.js";
 import { status } from "../shell/status.js";
+import { button, empty } from "../widgets.js";
 import { PANES } from "./shown.js";
 import { workItemValues } from "./work_item.js";
 
@@ -43,6 +44,7 @@ function does(job, asked) {
   const own = new Map(Object.entries(job.request));
   return (
     ["running", "done"].includes(job.state) &&
+    !job.is_outdated &&
     Object.entries(asked).every(([name, value]) => JSON.stringify(own.get(name)) === JSON.stringify(value))
   );
 }
@@ -137,10 +139,7 @@ export class ValuePanel {
    * @param {AbortSignal} signal
    */
   async #find(work, settings, mayStart, progress, signal) {
-    // An edit may have changed since a job built it.
-    const earlier = (await get("jobs", {}, signal)).find(
-      (job) => does(job, { ...work, ...settings }) && !(settings.edited && mayStart),
-    );
+    const earlier = (await get("jobs", {}, signal)).find((job) => does(job, { ...work, ...settings }));
     const job = earlier ?? (mayStart ? await start(work, settings) : null);
     if (job && !earlier) this.#started.ids.push(job.id);
     if (job && signal.aborted) await cancel(job.id);
@@ -300,6 +299,11 @@ export class ValuePanel {
         ? workItemValues(work.call, values, await get("source", { call: work.call }, signal), edited, store)
         : job && failure(job),
     );
+    if (values && resultOf(rerun, "rerun")?.outcome.varies) {
+      const doubt =
+        "The results vary, so this work-item may have been right in this run, or another may have overwritten its value. “Explain why” looks for that.";
+      this.#steps.querySelector("h4")?.after(h("p", { class: "faint doubt" }, doubt));
+    }
     this.#steps.querySelector(".is-store")?.scrollIntoView({ block: "nearest" });
     return values !== null;
   }

@@ -1,12 +1,13 @@
 // The first screen: where the trace comes from, how it ended, what it lacks, its kernels, and what `check` finds.
 
 import { address } from "../address.js";
-import { fill, h, pairs, table } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { capitalised, counted, duration, grouped } from "../format.js";
 import { namedCall, sentence } from "../links.js";
 import { get, latestOnly } from "../server.js";
 import { showCommands } from "../shell/commands.js";
 import { progressed, status } from "../shell/status.js";
+import { pairs, table } from "../widgets.js";
 
 /** The rows of `clreplay info` that have a place of their own. */
 const APART = ["ended", "limitations", "calls", "contents"];

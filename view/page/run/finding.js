@@ -1,12 +1,13 @@
 // One call that went wrong, with its evidence and what to do next.
 
 import { address, visit } from "../address.js";
-import { button, h, table } from "../dom.js";
+import { h } from "../dom.js";
 import { capitalised, grouped } from "../format.js";
 import { callLink, lineLink, namedCall, sentence } from "../links.js";
 import { status } from "../shell/status.js";
 import { buildLog } from "../source/build_log.js";
 import { highlighted } from "../source/highlight.js";
+import { button, table } from "../widgets.js";
 import { resultOf, start } from "./jobs.js";
 
 /** The most reasons, calls beside one reason, and suspects that are shown. */
@@ -98,11 +99,17 @@ export function notes(title, all, isOpen = false) {
  */
 export function headline(found, differs = WHAT.differs) {
   const { verdict, launch, handled } = found;
+  const what =
+    found.seen_in === "recording"
+      ? "It works here, but went wrong in the recording"
+      : verdict === "differs"
+        ? differs
+        : WHAT[verdict];
   return h(
     "h2",
     {},
-    h("span", { class: `verdict ${verdict}` }, verdict),
-    `${(verdict === "differs" ? differs : WHAT[verdict]) ?? ""}: `,
+    h("span", { class: `verdict ${found.seen_in === "recording" ? "incomplete" : verdict}` }, verdict),
+    `${what ?? ""}: `,
     namedCall(found),
     h(
       "span",
@@ -183,11 +190,14 @@ function differenceView(difference, job) {
  * @param {Job} job
  */
 export function valuesButtons({ call, differences = [], damaged }, job) {
-  const shown = differences.filter((it) => !isPrinted(it) && damaged === undefined);
+  // Those that are no arguments do not say which objects they are, so they share a button.
+  const shown = differences
+    .filter((it) => !isPrinted(it) && damaged === undefined)
+    .filter((it, at, all) => all.findIndex(({ arg }) => arg === it.arg) === at);
   return shown.map((difference, at) =>
     button(
       shown.length > 1
-        ? `Show the wrong values of ${difference.name ?? `argument ${difference.arg ?? ""}`}`
+        ? `Show the wrong values of ${difference.name ?? (difference.arg === null ? "other memory" : `argument ${difference.arg}`)}`
         : "Show the wrong values",
       async () => {
         visit(openValues(call, difference, (await startLike(job, { kind: "rerun", call })).id));
@@ -204,8 +214,9 @@ export function valuesButtons({ call, differences = [], damaged }, job) {
  */
 export function finding(found, job, open = valuesButtons(found, job)) {
   const { call, status: code, reason, seen_in: seenIn, suspects = [], damaged, noticed_at: noticed } = found;
+  const isOld = seenIn === "recording";
   const isBuild = /^cl(Build|Compile|Link)Program$/.test(found.function);
-  const isAlone = resultOf(job, "rerun")?.is_alone;
+  const isAlone = resultOf(job, "rerun")?.inputs !== "whole-trace";
   // A rerun builds only its launch's program, and the user will want to run that launch again.
   const using = job.request.kind === "rerun" && isAlone ? job.request.call : call;
   return [
@@ -213,8 +224,11 @@ export function finding(found, job, open = valuesButtons(found, job)) {
     reason && h("p", {}, sentence(capitalised(reason))),
     found.differences?.map((difference) => differenceView(difference, job)),
     found.varies && h("p", { class: "note warning" }, "The results vary: this device gave different ones on a rerun."),
-    found.source && quotedLine(using, found.source),
-    found.log && [h("h3", {}, "The driver said"), buildLog(found.log, isBuild ? using : null)],
+    found.source && !(isOld && job.request.edited) && quotedLine(using, found.source),
+    found.log && [
+      h("h3", {}, isOld ? "In the recording, the driver said" : "The driver said"),
+      buildLog(found.log, isBuild ? using : null),
+    ],
     suspects.length > 0 && [
       h("h3", {}, "It may have been caused by"),
       h(

@@ -1,10 +1,11 @@
 // Starts jobs, and shows their progress until they end.
 
-import { button, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { grouped } from "../format.js";
 import { sentence } from "../links.js";
 import { get, post, sleep } from "../server.js";
 import { messageOf } from "../shell/problems.js";
+import { button } from "../widgets.js";
 
 /** @type {Record<Work["kind"], string>} */
 const DOING = {
@@ -24,7 +25,31 @@ const DOING = {
  * @param {Partial<RunSettings>} settings
  */
 export async function start(work, settings = {}) {
-  return /** @type {Job} */ (await post("job", { ...work, ...settings }));
+  const job = /** @type {Job} */ (await post("job", { ...work, ...settings }));
+  if (work.kind !== "devices") void markWhileRunning(job);
+  return job;
+}
+
+/** @type {Set<number>} */
+const running = new Set();
+
+/**
+ * A job goes on when its screen is left, so the tab under which it can be cancelled shows that.
+ * @param {Job} job
+ */
+async function markWhileRunning({ id }) {
+  const mark = () => document.querySelector("[data-tab=run]")?.classList.toggle("is-running", running.size > 0);
+  running.add(id);
+  try {
+    for (;;) {
+      await sleep(500);
+      if (!(await get("jobs")).some((job) => job.id === id && job.state === "running")) break;
+      mark();
+    }
+  } finally {
+    running.delete(id);
+    mark();
+  }
 }
 
 /** @param {number} id */

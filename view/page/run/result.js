@@ -1,11 +1,12 @@
 // The result of a job, as the commands print it: what, where, evidence, and the next step.
 
 import { address, visit } from "../address.js";
-import { button, h, pairs } from "../dom.js";
+import { h } from "../dom.js";
 import { counted, deviceName, size } from "../format.js";
 import { namedCall } from "../links.js";
 import { url } from "../server.js";
 import { status } from "../shell/status.js";
+import { button, pairs } from "../widgets.js";
 import { explanation } from "./explanation.js";
 import { finding, headline, notes, openValues, runAgain } from "./finding.js";
 import { failure, resultOf } from "./jobs.js";
@@ -124,22 +125,37 @@ async function bisected(outcome, job) {
 }
 
 /**
- * What a rerun that found nothing shows, in a heading and a sentence.
+ * Whether a call goes wrong without the user's changes, with a sentence on that. Nothing if there are no changes.
+ * @param {Results["rerun"]} rerun
+ * @returns {[boolean, string]}
+ */
+function withoutChanges({ unchanged_verdict: verdict }) {
+  if (verdict === null) return [false, ""];
+  if (["differs", "error", "crash", "hang"].includes(verdict))
+    return [true, `Without your changes, the verdict on this device is “${verdict}”.`];
+  return [
+    false,
+    `Without your changes the verdict on this device is “${verdict}”, so this does not show that they mend anything.`,
+  ];
+}
+
+/**
+ * What a rerun that found nothing shows, in a heading and some sentences.
  * @param {Results["rerun"]} rerun
  * @returns {[string, string]}
  */
-export function rerunAgreement({ outcome, is_alone: isAlone, runs, unchanged_verdict: unchanged }) {
-  const right = outcome.reference ? "the reference" : "the recording";
-  if (outcome.verdict !== "same") return [agreement(outcome), ""];
-  const how = !isAlone
-    ? `The trace lacks this call's memory, so all of it was run: ${agreement(outcome).toLowerCase()}.`
-    : `It ran alone ${runs === 1 ? "once" : `${runs} times`}, from its recorded inputs${outcome.rounded > 0 ? ", and differed only by rounding" : ""}.`;
-  if (unchanged === null) return [`It agrees with ${right}`, how];
-  const isMended = ["differs", "error", "crash", "hang"].includes(unchanged);
-  const control = isMended
-    ? `Without your changes, the verdict is “${unchanged}”.`
-    : `Without your changes the verdict is “${unchanged}”, so this does not show that they mend anything.`;
-  return [`It ${isMended ? "now " : ""}agrees with ${right}`, `${how} ${control}`];
+export function rerunAgreement(rerun) {
+  const [{ outcome, inputs, runs }, [isMended, control]] = [rerun, withoutChanges(rerun)];
+  if (outcome.verdict !== "same" || !outcome.compared_memory) return [agreement(outcome), control];
+  const agrees = `${isMended ? "now " : ""}agrees with the ${outcome.reference ? "reference" : "recording"}`;
+  if (inputs === "whole-trace") {
+    const caveat =
+      "The trace lacks this call's memory, so all of it was run, and the call's own results may not have been compared. To compare them, choose a device under “Compare with”.";
+    return [`What the trace holds ${agrees}`, `${caveat} ${control}`];
+  }
+  const from = inputs === "recorded" ? "its recorded inputs" : "inputs that the reference computed";
+  const rounded = outcome.rounded > 0 ? ", and differed only by rounding" : "";
+  return [`It ${agrees}`, `It ran alone ${runs === 1 ? "once" : `${runs} times`}, from ${from}${rounded}. ${control}`];
 }
 
 /**
@@ -148,25 +164,19 @@ export function rerunAgreement({ outcome, is_alone: isAlone, runs, unchanged_ver
  */
 function reran(rerun, job) {
   const { outcome, actual_call: hasValues } = rerun;
-  const [first] = findingsOf(outcome).filter((it) => !it.handled || it.call === callOf(job));
+  const all = findingsOf(outcome);
+  const first = all.find((it) => it.seen_in !== "recording" && !it.handled) ?? all[0];
   const open =
     hasValues !== null &&
-    button("Show the values side by side", () => {
-      visit(openValues(callOf(job), first?.differences?.[0], job.id));
-    });
-  if (first)
-    return [
-      headline(first, "It differs"),
-      devicesOf(outcome, job),
-      finding(first, job, open || undefined),
-      asides(outcome),
-    ];
-  const [title, how] = rerunAgreement(rerun);
+    button("Show the values side by side", () => visit(openValues(callOf(job), first?.differences?.[0], job.id)));
+  const [title, how] = first ? ["", withoutChanges(rerun)[1]] : rerunAgreement(rerun);
   return [
-    h("h2", {}, h("span", { class: `verdict ${outcome.verdict}` }, outcome.verdict), title),
-    h("p", {}, how),
+    first
+      ? headline(first, "It differs")
+      : h("h2", {}, h("span", { class: `verdict ${outcome.verdict}` }, outcome.verdict), title),
+    how && h("p", {}, how),
     devicesOf(outcome, job),
-    h("p", { class: "actions" }, open),
+    first ? finding(first, job, open || undefined) : h("p", { class: "actions" }, open),
     asides(outcome),
   ];
 }
@@ -203,6 +213,10 @@ function bundled({ bytes, disclosed }, job) {
   ];
 }
 
+export function outdatedNote() {
+  return h("p", { class: "note warning outdated" }, "You have edited the source since this run.");
+}
+
 /**
  * @param {Job} job One that has ended.
  * @returns {Promise<Child>}
@@ -216,6 +230,7 @@ export async function result(job) {
   ];
   const { messages } = job.progress;
   return [
+    job.is_outdated && outdatedNote(),
     job.state !== "done" && [h("h2", {}, titleOf(job)), failure(job)],
     outcome && (await bisected(outcome, job)),
     rerun && reran(rerun, job),

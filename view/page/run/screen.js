@@ -1,16 +1,18 @@
 // Runs the trace on a device, and shows the runs so far.
 
 import { address, go, numberIn } from "../address.js";
-import { button, checkbox, empty, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { get, latestOnly } from "../server.js";
 import { showCommands } from "../shell/commands.js";
 import { refreshStatus } from "../shell/status.js";
+import { button, checkbox, empty } from "../widgets.js";
 import { finished, start } from "./jobs.js";
 import { result, titleOf } from "./result.js";
 import { allSettings, editsControl, settingsControls } from "./settings.js";
 
+const options = { all: false, redact: false };
+
 function form() {
-  const options = { all: false, redact: false };
   const run = (/** @type {() => Work} */ work) => async () => {
     go({ job: (await start(work(), allSettings())).id });
   };
@@ -26,7 +28,7 @@ function form() {
         { class: "primary" },
       ),
       h("p", {}, "Finds the first call that fails or gives other values."),
-      checkbox("Go on after the first", false, (all) => {
+      checkbox("Go on after the first", options.all, (all) => {
         options.all = all;
       }),
     ),
@@ -47,7 +49,7 @@ function form() {
         run(() => ({ kind: "report", redact: options.redact })),
       ),
       h("p", {}, "A report, a reduced trace and a C reproducer."),
-      checkbox("Leave out names, paths and data", false, (redact) => {
+      checkbox("Leave out names, paths and data", options.redact, (redact) => {
         options.redact = redact;
       }),
     ),

@@ -1,8 +1,9 @@
 // The user's choice of a device and of how to run, which all screens share. It lasts as long as the tab.
 
-import { checkbox, field, fill, h, input, select } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { get } from "../server.js";
 import { status } from "../shell/status.js";
+import { checkbox, field, input, select, valueOf } from "../widgets.js";
 import { failure, finished, resultOf, start } from "./jobs.js";
 
 /** Another viewer on this port has another token, and may have other devices. */
@@ -69,7 +70,7 @@ function label(device) {
  */
 function chooser(name, none, all) {
   /** @type {[string, string][]} */
-  const options = all.map((device) => [String(device.index), label(device)]);
+  const options = all.map((device) => [String(device.index), `${device.index ?? ""} · ${label(device)}`]);
   const list = select(name, none ? [["", none], ...options] : options, String(settings[name] ?? ""), (value) => {
     choose({ [name]: value === "" ? null : Number(value) });
   });
@@ -117,7 +118,12 @@ export function settingsControls(which) {
                   (text) => {
                     choose({ build_options: text ?? "" });
                   },
-                  { placeholder: "None" },
+                  {
+                    placeholder: "None",
+                    input: (own) => {
+                      choose({ build_options: valueOf(own) });
+                    },
+                  },
                 ),
               ),
             ],

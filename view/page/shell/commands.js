@@ -1,7 +1,8 @@
 // Shows the commands that give the same answer as the screen.
 
-import { button, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { sleep } from "../server.js";
+import { button } from "../widgets.js";
 
 export const commandBar = h("footer", { "aria-label": "The same on the command line" });
 

@@ -1,8 +1,9 @@
 // The bar at the top: a tab for each screen, and the choice of a theme.
 
 import { address, current, whole } from "../address.js";
-import { button, h } from "../dom.js";
+import { h } from "../dom.js";
 import { capitalised } from "../format.js";
+import { button } from "../widgets.js";
 import { showKeys } from "./keys.js";
 import { fileName, reading } from "./status.js";
 
@@ -50,4 +51,17 @@ export function header(screens) {
 export function markTab(shown) {
   for (const [name, tab] of tabs) tab.ariaCurrent = name === shown ? "page" : null;
   tabs.get(shown)?.setAttribute("href", whole() || address(shown));
+}
+
+/**
+ * Has the tabs of some screens lead to a call, unless they were left there.
+ * @param {number} call
+ * @param {string[]} screens
+ */
+export function followCall(call, screens) {
+  for (const [name, tab] of tabs) {
+    const left = new URLSearchParams(tab.hash.split("?")[1]);
+    if (screens.includes(name) && (left.get("at") ?? left.get("call")) !== String(call))
+      tab.href = address(name, { call });
+  }
 }

@@ -1,6 +1,11 @@
 // The keys that work anywhere on a screen, and the list of all keys.
 
-import { button, h, pairs } from "../dom.js";
+import { focus, h } from "../dom.js";
+import { button, pairs } from "../widgets.js";
+
+/** What has the focus on each screen, unless something else has. */
+export const MAIN_AREA = "main :is(.scroller, canvas, .code)";
+const AREA_KEYS = /^(Arrow\w+|Page\w+|Home|End|[-+=0])$/;
 
 /** @type {[string, string][]} */
 const KEYS = [
@@ -10,7 +15,7 @@ const KEYS = [
   ["/", "Calls: search"],
   ["g", "Calls: go to a number. Memory: go to an element"],
   ["[ ]", "Memory: the previous or next change. Timeline: the previous or next call"],
-  ["Enter", "Memory: the history of the value, and the work-item that wrote it"],
+  ["Enter", "Calls: the memory at the call. Memory: the history of the value, and the work-item that wrote it"],
   ["Esc", "Memory: close that"],
   ["e", "Source: edit"],
   ["Ctrl+Enter", "Source: run the launch with the edit"],
@@ -52,9 +57,23 @@ export function handleKeys(screens, keysOfScreen) {
       event.target instanceof Element && event.target.closest("input:not([type=checkbox]), textarea, select, dialog");
     // Many keyboards need AltGr for a bracket, which Windows reports as Ctrl and Alt.
     const isBrowsers = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
+    if (isTyping && event.key === "Escape" && event.target instanceof HTMLInputElement) focus(MAIN_AREA);
+    if (isTyping || isBrowsers || event.defaultPrevented) return;
     const act = { ...everywhere, ...keysOfScreen() }[event.key];
-    if (!act || isTyping || isBrowsers || event.defaultPrevented) return;
-    event.preventDefault();
-    act();
+    if (act) {
+      event.preventDefault();
+      act();
+    } else if (
+      AREA_KEYS.test(event.key) &&
+      document.activeElement?.matches("body, .toolbar *, .pane-head *, header *")
+    ) {
+      // After a click on a control, these still mean the list or the picture.
+      focus(MAIN_AREA);
+      if (
+        event.isTrusted &&
+        !document.activeElement.dispatchEvent(new KeyboardEvent("keydown", { key: event.key, cancelable: true }))
+      )
+        event.preventDefault();
+    }
   });
 }

@@ -1,5 +1,7 @@
 // Shows what went wrong, without taking the screen away.
 
+import { capitalised } from "../format.js";
+
 export const problemBar = Object.assign(document.createElement("div"), {
   className: "banner bad problem",
   role: "alert",
@@ -16,10 +18,7 @@ export function isAbort(error) {
 
 /** @param {unknown} error */
 export function messageOf(error) {
-  const message = error instanceof Error ? error.message : String(error);
-  return /^[a-z]/.test(message) && !message.startsWith("clreplay")
-    ? message.charAt(0).toUpperCase() + message.slice(1)
-    : message;
+  return capitalised(error instanceof Error ? error.message : String(error));
 }
 
 /**

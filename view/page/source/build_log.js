@@ -10,18 +10,42 @@ const MAX_LINES = 2000;
 const PLACE =
   /((?:[A-Za-z]:)?[^\s:"][^:"]{0,1000}):(\d+):\d+|"([^"]+)", line (\d+)|(\S{1,1000})\((\d+)\)(?=: *(?:error|warning))/;
 
+/** @param {string} line */
+function severityOf(line) {
+  return /\b(error|warning)\b/i.exec(line)?.[1]?.toLowerCase();
+}
+
+/** @param {string} line */
+function placeIn(line) {
+  const found = line.length > 2000 ? null : PLACE.exec(line);
+  const [file = "", number] = found?.slice(1).filter(Boolean) ?? [];
+  return found && { file, line: Number(number), text: found[0], index: found.index };
+}
+
+/** @param {string} log */
+export function firstError(log) {
+  return log
+    .split("\n", MAX_LINES)
+    .filter((line) => severityOf(line) === "error")
+    .map(placeIn)
+    .find(Boolean);
+}
+
 /**
  * @param {string} line
  * @param {number | null} call
  */
 function message(line, call) {
-  const severity = /\b(error|warning)\b/i.exec(line)?.[1];
-  const kind = severity && `log-${severity.toLowerCase()}`;
-  const found = call === null || line.length > 2000 ? null : PLACE.exec(line);
-  if (!found) return h("div", { class: kind }, line || " ");
-  const [file = "", number] = found.slice(1).filter(Boolean);
-  const link = h("a", { href: lineAddress(call, file, number), title: file }, found[0].replace(file, lastPart(file)));
-  return h("div", { class: kind }, line.slice(0, found.index), link, line.slice(found.index + found[0].length));
+  const [severity, place] = [severityOf(line), call === null ? null : placeIn(line)];
+  const kind = { class: severity && `log-${severity}` };
+  if (!place) return h("div", kind, line || " ");
+  const { file, text, index } = place;
+  const link = h(
+    "a",
+    { href: lineAddress(call, file, place.line), title: file },
+    text.replace(file, () => lastPart(file)),
+  );
+  return h("div", kind, line.slice(0, index), link, line.slice(index + text.length));
 }
 
 /**

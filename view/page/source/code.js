@@ -69,17 +69,36 @@ export class CodeView {
    */
   mark(row) {
     this.#marker.hidden = row === undefined;
-    if (row === undefined) return;
+    if (row === undefined) {
+      this.element.scrollTo(0, 0);
+      this.#putCaret(0);
+      return;
+    }
     this.#marker.style.top = `${row * LINE_HEIGHT}px`;
     const { from, to } = this.#inView(0);
     if (row < from + 2 || row > to - 4) this.element.scrollTop = row * LINE_HEIGHT - this.element.clientHeight / 2;
+    this.#putCaret(row);
+  }
+
+  get isEditable() {
+    return !this.#editor.hidden;
+  }
+
+  /** @param {number} row */
+  #putCaret(row) {
     const start =
       this.#lines.slice(0, row).reduce((sum, line) => sum + line.length + 1, 0) +
       (this.#lines[row] ?? "").search(/\S|$/);
     this.#editor.setSelectionRange(start, start);
   }
 
+  /** Typing goes where the user is looking. */
   focus() {
+    const [caret, { from, to }] = [
+      linesOf(this.#editor.value.slice(0, this.#editor.selectionStart)).length - 1,
+      this.#inView(0),
+    ];
+    if (caret < from || caret >= to) this.#putCaret(Math.floor((from + to) / 2));
     (this.#editor.hidden ? this.element : this.#editor).focus({ preventScroll: true });
   }
 

@@ -1,22 +1,40 @@
 // A program's source, with its includes, options and build log. It can be edited, and run with the edit.
 
 import { address, adjust, current, go, numberIn } from "../address.js";
-import { button, empty, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { counted } from "../format.js";
 import { callLink } from "../links.js";
 import { finished, start } from "../run/jobs.js";
-import { result } from "../run/result.js";
+import { outdatedNote, result } from "../run/result.js";
 import { allSettings, choose, settingsControls } from "../run/settings.js";
 import { download, get, latestOnly, post } from "../server.js";
 import { showCommands } from "../shell/commands.js";
+import { followCall } from "../shell/header.js";
 import { report } from "../shell/problems.js";
 import { progressed } from "../shell/status.js";
-import { buildLog } from "./build_log.js";
+import { button, empty } from "../widgets.js";
+import { buildLog, firstError } from "./build_log.js";
 import { CodeView } from "./code.js";
 import { lineFinder, linesOf, titleOf } from "./lines.js";
 
 /** Edits reach the server in order. */
 let saving = Promise.resolve();
+
+/**
+ * Where a program opens: at its build's first error, or else at the kernel that the call names.
+ * @param {Source} source
+ */
+function lineOfInterest({ files, builds, kernel }) {
+  const textOf = (/** @type {SourceFile} */ file) => file.edited ?? file.text;
+  const error = firstError(builds.find((build) => build.status !== "CL_SUCCESS")?.log ?? "");
+  if (error) return lineFinder(files, textOf)(error.file, error.line);
+  const definition = /^\w+$/.test(kernel ?? "-") && new RegExp(`(?:^\\s*|\\bvoid\\s+|\\)\\s*)${kernel ?? ""}\\s*\\(`);
+  const rows = files.map((file) =>
+    linesOf(textOf(file)).findIndex((line) => definition && line.length < 2000 && definition.test(line)),
+  );
+  const file = rows.findIndex((row) => row >= 0);
+  return file < 0 ? undefined : { file, row: rows[file] };
+}
 
 class SourceView {
   #list = h("nav", { class: "files", "aria-label": "Programs and files" });
@@ -39,7 +57,8 @@ class SourceView {
       h("div", { class: "split" }, this.#list, this.#middle, h("aside", {}, this.#running, this.#result, this.#builds)),
     );
     root.addEventListener("keydown", (event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.#running.querySelector("button")?.click();
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat)
+        this.#running.querySelector("button")?.click();
       if (event.key === "Escape") this.#code.element.focus();
     });
   }
@@ -63,12 +82,14 @@ class SourceView {
       return;
     }
     const isNew = this.#shown?.call !== call;
-    const source =
-      isNew || !this.#shown ? await saving.then(() => get("source", { call }, signal)) : this.#shown.source;
+    const source = isNew || !this.#shown ? await this.#fetch(call, signal) : this.#shown.source;
+    if (source.is_launch) followCall(call, ["calls", "timeline", "memory"]);
     const line = numberIn(params, "line");
     const found =
       line === null
-        ? undefined
+        ? params.has("text")
+          ? undefined
+          : lineOfInterest(source)
         : lineFinder(source.files, (file) => file.edited ?? file.text)(params.get("file") ?? "", line);
     this.#shown = { call, source, file: found?.file ?? numberIn(params, "text") ?? 0, row: found?.row };
     this.#showList(listed);
@@ -76,6 +97,20 @@ class SourceView {
     if (isNew) this.#showSide();
     showCommands(source.commands);
     await this.#showJob(numberIn(params, "job"), signal);
+  }
+
+  /**
+   * @param {number} call
+   * @param {AbortSignal} signal
+   */
+  async #fetch(call, signal) {
+    await saving;
+    return get("source", { call }, signal).catch((/** @type {unknown} */ error) => {
+      signal.throwIfAborted();
+      this.#shown = null;
+      for (const part of [this.#middle, this.#running, this.#result, this.#builds]) fill(part);
+      throw error;
+    });
   }
 
   /** @param {Routes["builds"]} listed */
@@ -87,7 +122,7 @@ class SourceView {
         "a",
         {
           class: "item",
-          href: address("source", { call, text: at || null }),
+          href: address("source", { call, text: at }),
           title: file.included_as,
           "data-name": `file ${at}`,
           "aria-current": at === chosen ? "true" : null,
@@ -135,13 +170,14 @@ class SourceView {
       return;
     }
     if (!this.#code.element.isConnected) fill(this.#middle, this.#bar, this.#code.element);
+    const wasEditing = this.#code.isEditable;
     this.#code.show(file.edited ?? file.text, file.included_as, params.has("edit"));
     this.#showBar();
-    const marked = [this.#shown?.call, ...["text", "file", "line", "edit"].map((name) => params.get(name))].join();
-    if (marked === this.#marked) return;
+    const marked = [this.#shown?.call, ...["text", "file", "line"].map((name) => params.get(name))].join();
+    const isNew = marked !== this.#marked;
+    if (isNew) this.#code.mark(row);
+    if (isNew || wasEditing !== params.has("edit")) this.#code.focus();
     this.#marked = marked;
-    this.#code.mark(row);
-    this.#code.focus();
   }
 
   #showBar() {
@@ -184,16 +220,22 @@ class SourceView {
     const edited = (file.edited = linesOf(text).join("\n") === linesOf(file.text).join("\n") ? null : text);
     // A text that has been replaced before its turn is not sent.
     const save = async () => {
-      if (file.edited === edited) await post("edit", { call: shown.call, file: shown.file, text: edited });
+      if (file.edited === edited)
+        await post("edit", { call: shown.call, file: shown.file, title: titleOf(file), text: edited });
     };
     saving = saving.then(save).catch(report);
-    this.#result.classList.add("outdated");
+    if (this.#result.querySelector("h2") && !this.#result.querySelector(".outdated"))
+      this.#result.prepend(outdatedNote());
     this.#showBar();
   }
 
   #showSide() {
     if (!this.#shown) return;
     const { call, source } = this.#shown;
+    this.#builds.classList.toggle(
+      "has-failed",
+      source.builds.some((build) => build.status !== "CL_SUCCESS"),
+    );
     const run = (/** @type {Work} */ work) => async () => {
       await saving;
       choose({ edited: true });
@@ -242,10 +284,9 @@ class SourceView {
    * @param {AbortSignal} signal
    */
   async #showJob(id, signal) {
-    if (this.#result.dataset.job !== String(id)) this.#result.classList.remove("outdated");
-    this.#result.dataset.job = String(id);
     const job = id === null ? null : await finished(id, this.#result, signal);
     fill(this.#result, job && (await result(job)));
+    if (job) this.#result.scrollIntoView({ block: "nearest" });
     if (job) showCommands([...(this.#shown?.source.commands ?? []), ...job.commands]);
   }
 }

@@ -4,7 +4,7 @@ import { ticks } from "../canvas.js";
 import { visible } from "../dom.js";
 
 /** @typedef {import("../canvas.js").Canvas} Canvas */
-/** @typedef {{times: [number, number], selected: number | null, firstLane: number}} View */
+/** @typedef {{times: [number, number], selected: number | null, firstLane: number, top: number}} View */
 
 export const LABEL_WIDTH = 150;
 const AXIS_HEIGHT = 28;
@@ -24,6 +24,21 @@ function middleOf(lane) {
   return AXIS_HEIGHT + (lane + 0.5) * LANE_HEIGHT;
 }
 
+/** @param {number} y */
+export function laneAt(y) {
+  return Math.floor((y - AXIS_HEIGHT) / LANE_HEIGHT);
+}
+
+/**
+ * The nearest scroll position at which a lane shows below the axis.
+ * @param {number} lane
+ * @param {number} top
+ * @param {number} height
+ */
+export function scrollFor(lane, top, height) {
+  return Math.max(AXIS_HEIGHT + (lane + 1) * LANE_HEIGHT - height, Math.min(lane * LANE_HEIGHT, top));
+}
+
 /**
  * Gives the function from a time to its place.
  * @param {Canvas} canvas
@@ -41,7 +56,7 @@ function scale(canvas, { times: [from, to] }) {
  * @param {number} y
  */
 export function sliceAt(canvas, data, view, x, y) {
-  const [xOf, lane] = [scale(canvas, view), data.lanes[Math.floor((y - AXIS_HEIGHT) / LANE_HEIGHT)]];
+  const [xOf, lane] = [scale(canvas, view), y < view.top + AXIS_HEIGHT ? undefined : data.lanes[laneAt(y)]];
   const distance = (/** @type {Slice} */ slice) => Math.max(0, xOf(slice.start) - x, x - xOf(slice.end));
   const near = x < LABEL_WIDTH ? [] : lane?.slices.filter((slice) => distance(slice) <= REACH);
   return near?.sort((a, b) => distance(a) - distance(b))[0] ?? null;
@@ -52,7 +67,7 @@ export function sliceAt(canvas, data, view, x, y) {
  * @param {CanvasRenderingContext2D} pen
  * @param {View} view
  */
-function drawAxis(canvas, pen, view) {
+function drawAxis(canvas, pen, view, height = AXIS_HEIGHT) {
   const [times, xOf] = [
     ticks(Math.max(0, view.times[0]), view.times[1], (canvas.width - LABEL_WIDTH) / 110, 1),
     scale(canvas, view),
@@ -62,9 +77,9 @@ function drawAxis(canvas, pen, view) {
   const digits = Math.max(0, Math.ceil(-Math.log10(step / unit) - 1e-9));
   for (const time of times) {
     pen.fillStyle = canvas.colour("line");
-    pen.fillRect(Math.round(xOf(time)), AXIS_HEIGHT - 20, 1, canvas.height);
+    pen.fillRect(Math.round(xOf(time)), view.top + 8, 1, height - 8);
     pen.fillStyle = canvas.colour("faint");
-    pen.fillText(`${(time / unit).toFixed(digits)} ${name}`, xOf(time) + 5, AXIS_HEIGHT - 13);
+    pen.fillText(`${(time / unit).toFixed(digits)} ${name}`, xOf(time) + 5, view.top + 15);
   }
 }
 
@@ -133,7 +148,7 @@ function drawWaits(canvas, pen, data, view) {
 export function draw(canvas, data, view) {
   const pen = canvas.begin();
   if (data.lanes.length === 0) return;
-  drawAxis(canvas, pen, view);
+  drawAxis(canvas, pen, view, canvas.height);
   drawSlices(canvas, pen, data, view);
   drawWaits(canvas, pen, data, view);
   pen.fillStyle = canvas.colour("panel");
@@ -145,4 +160,8 @@ export function draw(canvas, data, view) {
     pen.fillStyle = canvas.colour("text");
     pen.fillText(track, 14, middleOf(lane), LABEL_WIDTH - 20);
   });
+  // The axis stays in view while the lanes scroll.
+  pen.fillStyle = canvas.colour("panel");
+  pen.fillRect(0, view.top, canvas.width, AXIS_HEIGHT);
+  drawAxis(canvas, pen, view);
 }

@@ -1,18 +1,21 @@
 // The timeline of threads and queues, above the call that is selected.
 
 import { go, numberIn, record } from "../address.js";
-import { detail } from "../calls/detail.js";
+import { detail, follow } from "../calls/detail.js";
 import { Canvas, zoomed } from "../canvas.js";
-import { button, empty, fill, h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { counted, duration, grouped } from "../format.js";
 import { callLink } from "../links.js";
 import { get, latestOnly, sleep } from "../server.js";
 import { showCommands } from "../shell/commands.js";
 import { progressed } from "../shell/status.js";
-import { LABEL_WIDTH, draw, heightOf, sliceAt } from "./draw.js";
+import { button, empty } from "../widgets.js";
+import { LABEL_WIDTH, draw, heightOf, laneAt, scrollFor, sliceAt } from "./draw.js";
 
 /** The shortest time that fills the width, in microseconds. */
 const NARROWEST = 10;
+/** As many as the server sends at a time. */
+const MAX_LANES = 100;
 
 class TimelineView {
   /** @type {Timeline | null} */
@@ -22,6 +25,9 @@ class TimelineView {
   /** @type {number | null} */
   #selected = null;
   #firstLane = 0;
+  /** The lane that the keys move in, among those that are drawn. */
+  #lane = 0;
+  #lanes = h("div", { class: "lanes" });
   #readout = h("span", { class: "readout", role: "status" });
   #notes = h("span", { class: "faint links" });
   #waits = h("p", { class: "waits" });
@@ -67,10 +73,10 @@ class TimelineView {
           ArrowLeft: pan(0.2),
           ArrowRight: pan(-0.2),
           ArrowUp: () => {
-            this.#changeLane(-1);
+            void this.#changeLane(-1);
           },
           ArrowDown: () => {
-            this.#changeLane(1);
+            void this.#changeLane(1);
           },
           0: all,
         },
@@ -103,11 +109,22 @@ class TimelineView {
         h("span", { class: "spacer" }),
         this.#readout,
       ),
-      h("div", { class: "lanes" }, this.canvas.box),
+      this.#lanes,
       h("div", { class: "toolbar plain" }, this.#waits, h("span", { class: "spacer" }), this.#notes),
       this.#below,
     );
-    this.canvas.element.focus();
+    this.#lanes.append(this.canvas.box);
+    this.#lanes.addEventListener("scroll", () => {
+      if (this.#data) draw(this.canvas, this.#data, this.#view);
+    });
+    // Over the names, the wheel scrolls the lanes.
+    this.#lanes.addEventListener(
+      "wheel",
+      (event) => {
+        if (event.offsetX < LABEL_WIDTH) event.stopPropagation();
+      },
+      { capture: true },
+    );
   }
 
   get #pixels() {
@@ -122,7 +139,12 @@ class TimelineView {
   }
 
   get #view() {
-    return { times: this.#window ?? this.#limits, selected: this.#selected, firstLane: this.#firstLane };
+    return {
+      times: this.#window ?? this.#limits,
+      selected: this.#selected,
+      firstLane: this.#firstLane,
+      top: this.#lanes.scrollTop,
+    };
   }
 
   /** @param {URLSearchParams} params */
@@ -135,6 +157,10 @@ class TimelineView {
     const found = this.#data?.found;
     // A link from another screen names only the call.
     if (found && !params.has("from")) {
+      const page = found.lane - (found.lane % MAX_LANES);
+      this.#firstLane = page;
+      this.#showLane(found.lane - page);
+      record({ lane: page || null });
       const margin = Math.max(5 * NARROWEST, 4 * (found.end - found.start));
       this.#move(
         zoomed([found.start - margin, found.end + margin], 1, 0, { limits: this.#limits, narrowest: NARROWEST }),
@@ -145,6 +171,7 @@ class TimelineView {
       ? "Select a call or a command. Scroll to zoom, and drag to move."
       : "This trace has no timed calls.";
     fill(this.#below, call ? detail(call) : empty(hint));
+    if (call) follow(call);
   }
 
   /** @param {AbortSignal} signal */
@@ -152,7 +179,14 @@ class TimelineView {
     const [from, to] = this.#window ?? [];
     const data = await get(
       "timeline",
-      { from, to, pixels: Math.round(this.#pixels / 2), call: this.#selected, first_lane: this.#firstLane },
+      {
+        from,
+        to,
+        pixels: Math.round(this.#pixels / 2),
+        call: this.#selected,
+        first_lane: this.#firstLane,
+        in_lane: this.#firstLane + this.#lane,
+      },
       signal,
     );
     this.#data = data;
@@ -228,35 +262,43 @@ class TimelineView {
    */
   #click(x, y) {
     const slice = this.#data && sliceAt(this.canvas, this.#data, this.#view, x, y);
+    if (slice) this.#lane = laneAt(y);
     if (slice && slice.count > 1) this.#zoom(20, (x - LABEL_WIDTH) / this.#pixels);
-    else this.#select(slice ?? undefined);
+    else this.#select(slice);
   }
 
-  /** @param {Slice | undefined} slice */
+  /**
+   * One that is out of view comes to the middle.
+   * @param {Slice | null | undefined} slice
+   */
   #select(slice) {
+    if (!slice) return;
     const [from, to] = this.#view.times;
-    if (slice) go({ call: slice.call, from: from.toFixed(1), to: to.toFixed(1) });
+    const shift = slice.end < from || slice.start > to ? slice.start - (from + to) / 2 : 0;
+    go({ call: slice.call, from: (from + shift).toFixed(1), to: (to + shift).toFixed(1) });
   }
 
-  /** The lane that the keys move in. */
-  #lane = 0;
+  /** @param {number} lane */
+  #showLane(lane) {
+    this.#lane = lane;
+    this.#lanes.scrollTop = scrollFor(lane, this.#lanes.scrollTop, this.#lanes.clientHeight);
+  }
 
   /** @param {number} by */
-  #changeLane(by) {
-    const lanes = this.#data?.lanes ?? [];
-    this.#lane = Math.max(0, Math.min(lanes.length - 1, this.#lane + by));
-    const slices = lanes[this.#lane]?.slices;
-    this.#select(slices?.find((slice) => slice.call >= (this.#selected ?? 0)) ?? slices?.at(-1));
+  async #changeLane(by) {
+    this.#showLane(Math.max(0, Math.min((this.#data?.lanes.length ?? 1) - 1, this.#lane + by)));
+    await this.#fetch(this.#nextWindow());
+    const slices = this.#data?.lanes[this.#lane]?.slices;
+    this.#select(
+      slices?.find((slice) => slice.call >= (this.#selected ?? 0)) ??
+        slices?.at(-1) ??
+        this.#data?.neighbours?.findLast(Boolean),
+    );
   }
 
   /** @param {boolean} back */
   step(back) {
-    const [slices, selected] = [this.#data?.lanes[this.#lane]?.slices ?? [], this.#selected];
-    this.#select(
-      back
-        ? slices.findLast(({ call }) => call < (selected ?? Infinity))
-        : slices.find(({ call }) => call > (selected ?? -1)),
-    );
+    this.#select(this.#data?.neighbours?.[back ? 0 : 1]);
   }
 }
 

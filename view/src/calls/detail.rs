@@ -26,10 +26,11 @@ pub fn detail(viewer: &Viewer, request: &Request) -> Answer {
     let index = CallIndex(request.parameters::<Wanted>()?.call);
     let call = viewer.trace.call(index)?.filter(|_| index.0 < viewer.calls());
     let call = call.context(NoSuchCall(index, viewer.calls()))?;
+    drop(viewer.index.covering(index, &request.cancellation)?);
     // A call that never ran, and one just before damage, may have no state.
     let at_call = CallState::at(viewer.trace, index).ok();
     let state = at_call.as_ref().map(|at_call| &at_call.state);
-    let (kind, description) = (CallKind::of(&call), viewer.describer().describe(&call));
+    let (kind, description) = (CallKind::of(&call), viewer.describe(&call));
     let arguments = description.args.iter().map(|(name, value)| json!({"name": name, "value": value.to_string()}));
     let limitations = viewer.trace.summary().limitations.iter().filter(|it| it.call == Some(index));
     json(json!({
@@ -48,6 +49,7 @@ pub fn detail(viewer: &Viewer, request: &Request) -> Answer {
         "arguments": Value::from_iter(arguments),
         "kernel_arguments": at_call.as_ref().map(|at_call| kernel_arguments(viewer, at_call)).unwrap_or_default(),
         "objects": objects(viewer, &call, state),
+        "has_memory": state.is_some_and(|state| !state.accesses(&call).is_empty()),
         "has_source": state.is_some_and(|state| crate::sources::program_of(&call, state).is_some()),
         "texts": Value::from_iter(call.facts().filter_map(text).take(MAX_LISTED)),
         "facts": Value::from_iter(call.facts().filter(|it| text(it).is_none()).take(MAX_LISTED).map(fact_line)),

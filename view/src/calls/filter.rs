@@ -82,8 +82,7 @@ impl Selections {
             && let Some(mut candidates) = selection.next_chunk(viewer, filter, object)
         {
             if let Some(wanted) = &wanted {
-                let describer = &mut viewer.describer();
-                let mut line = |call: u32| reader.call(call.into()).map(|call| describer.describe(&call).to_string());
+                let mut line = |call: u32| reader.call(call.into()).map(|call| viewer.describe(&call).to_string());
                 candidates.retain(|call| line(*call).is_some_and(|line| line.to_lowercase().contains(wanted)));
             }
             selection.calls.append(&mut candidates);

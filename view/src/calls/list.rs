@@ -6,6 +6,7 @@ use crate::cache::lock;
 use crate::index::CallKind;
 use crate::request::{Answer, Request, json};
 use crate::viewer::{Viewer, flag};
+use clreplay_format::CallIndex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -33,13 +34,15 @@ pub fn list(viewer: &Viewer, request: &Request) -> Answer {
         let calls = Vec::from_iter(within(row_of(all)).map(|row| selection.calls[row as usize].into()));
         (calls, row_of(all), rows.locate.map(row_of), (!selection.is_done).then_some(selection.searched))
     };
-    let (mut reader, describer) = (CallReader::new(viewer.trace), &mut viewer.describer());
+    // Most kernels are made in the first calls, which take no time to index.
+    drop(viewer.index.covering(CallIndex(0), &request.cancellation)?);
+    let mut reader = CallReader::new(viewer.trace);
     let described = calls.iter().map_while(|call| reader.call(*call)).map(|call| {
         let kind = CallKind::of(&call);
         json!({
             "call": call.index,
             "thread": kind.thread_name(),
-            "line": describer.describe(&call).to_string(),
+            "line": viewer.describe(&call).to_string(),
             "kernel": kind.kernel.as_ref().map(|name| clreplay_model::shown_kernel_name(name).lossy().into_owned()),
             "error": kind.has_error.then(|| if kind.status == Some(0) { "message".into() } else { kind.status_name() }),
         })

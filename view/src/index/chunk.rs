@@ -1,6 +1,6 @@
 //! The index of a few thousand consecutive calls: their kinds, and which of them use each object.
 
-use clreplay_format::{Access, Call, Fact, ObjectId, State};
+use clreplay_format::{Access, Call, Fact, Moment, ObjectId, Snapshot, State};
 use clreplay_model::{changes, samples};
 
 const OFFSET_BITS: u32 = 11;
@@ -64,9 +64,12 @@ impl ChunkBuilder {
                 note(access.object, if access.arg.is_some() { Roles::ARGUMENT } else { Roles::USES });
                 note(access.owner, roles_for_owner(call, &access, state));
             }
-            // A stray write changes an object that is no argument.
-            let is_changed = |owner| changes::pairs(call, owner).any(|(before, after)| before.data != after.data);
-            call.snapshots().filter(|it| is_changed(it.object)).for_each(|it| note(it.object, Roles::MAY_CHANGE));
+            // A stray write, or the app's own store to shared memory, shows only in a snapshot.
+            let is_unchanged = |after: &Snapshot| {
+                changes::pairs(call, after.object).any(|pair| pair.1 == after && pair.0.data == after.data)
+            };
+            let later = call.snapshots().filter(|it| it.moment != Moment::Before && !is_unchanged(it));
+            later.for_each(|it| note(it.object, Roles::MAY_CHANGE));
         }
         self.kinds.push(kind);
     }

@@ -4,6 +4,7 @@
 
 mod builds;
 mod chunk;
+mod kernels;
 mod tracks;
 
 pub use builds::Builds;
@@ -60,6 +61,7 @@ pub struct Index {
     pub kinds: Vec<CallKind>,
     chunks: Vec<Chunk>,
     pub kernels: KernelTable,
+    pub kernel_objects: kernels::KernelObjects,
     pub tracks: Tracks,
     pub builds: Builds,
     pub is_done: bool,
@@ -126,6 +128,7 @@ impl SharedIndex {
                 });
                 chunk.add(kind, &call, cursor.state());
                 index.kernels.add(&call);
+                index.kernel_objects.add(&call, cursor.state());
                 index.tracks.add(&call, cursor.state(), trace.summary());
                 index.builds.add(&call, cursor.state());
             }

@@ -10,6 +10,7 @@ pub use process::PROGRESS_MARK;
 
 use crate::cache::lock;
 use crate::request::{Answer, Cancellation, Reply, Request, json};
+use crate::sources::EditedFiles;
 use crate::viewer::Viewer;
 use anyhow::{Context, bail, ensure};
 use clreplay_compare::Difference;
@@ -34,8 +35,8 @@ const MAX_KEPT: usize = 20;
 struct Job {
     id: u64,
     request: JobRequest,
-    /// The files that were edited for it.
-    edited: Vec<String>,
+    /// The user's edits when it began, if it was to build whichever there were.
+    edits: Option<EditedFiles>,
     folder: TempDir,
     started: Instant,
     cancellation: Cancellation,
@@ -54,9 +55,9 @@ pub struct Jobs {
 /// What a job has recorded on a device.
 pub struct Recordings {
     pub is_rerun: bool,
-    /// The reference device's, which has the trace's numbers.
-    pub expected: Option<Arc<Trace>>,
-    /// With the number that the call has there.
+    /// The reference device's, with the number that the call has there.
+    pub expected: Option<(Arc<Trace>, CallIndex)>,
+    /// This device's, likewise.
     pub actual: (Arc<Trace>, CallIndex),
     pub differences: Vec<Difference>,
 }
@@ -98,7 +99,10 @@ impl Jobs {
         ensure!(is_whole || is_its_call, "run {id} has no values for call {call}");
         Ok(Recordings {
             is_rerun,
-            expected: job.folder.path().join(EXPECTED).exists().then(|| open(EXPECTED)).transpose()?,
+            expected: result["expected_call"]
+                .as_u64()
+                .map(|call| open(EXPECTED).map(|it| (it, CallIndex(call))))
+                .transpose()?,
             actual: (open(ACTUAL)?, if is_whole { call } else { CallIndex(actual_call) }),
             differences: Vec::deserialize(&result["outcome"]["differences"]).unwrap_or_default(),
         })
@@ -106,6 +110,10 @@ impl Jobs {
 }
 
 impl Job {
+    fn is_running(&self) -> bool {
+        self.end.get().is_none() && !self.cancellation.is_cancelled()
+    }
+
     fn result(&self) -> Option<&Value> {
         self.end.get()?.0.as_ref().ok()
     }
@@ -120,13 +128,24 @@ impl Job {
         };
         let verdict = |result: &Value| [&result["verdict"], &result["outcome"]["verdict"]].map(Value::clone);
         json!({
-            "id": self.id, "request": self.request, "state": state, "error": error, "edited": self.edited,
+            "id": self.id, "request": self.request, "state": state, "error": error,
+            "edited": Vec::from_iter(self.edits.iter().flatten().map(|(_, file)| &file.title)),
+            "is_outdated": self.edits.as_ref().is_some_and(|edits| !viewer.edits.are(edits)),
             "verdict": self.result().and_then(|result| verdict(result).into_iter().find(Value::is_string)),
             "seconds": self.end.get().map_or_else(|| self.started.elapsed(), |(_, took)| *took).as_secs_f64(),
             "progress": *lock(&self.progress),
-            "commands": self.request.commands(viewer),
+            "commands": self.request.commands(viewer, self.result()),
         })
     }
+}
+
+fn folder_with(edits: Option<&EditedFiles>) -> io::Result<TempDir> {
+    let folder = tempfile::Builder::new().prefix("clreplay-view-").tempdir()?;
+    for (path, file) in edits.into_iter().flatten() {
+        let path = folder.path().join(SOURCES).join(path);
+        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, &file.text))?;
+    }
+    Ok(folder)
 }
 
 pub fn start(viewer: &Viewer, request: &Request) -> Answer {
@@ -136,25 +155,22 @@ pub fn start(viewer: &Viewer, request: &Request) -> Answer {
         is_same_file,
         "the trace's file has been changed or moved since it was opened; start `clreplay view` again"
     );
-    let folder =
-        tempfile::Builder::new().prefix("clreplay-view-").tempdir().context("cannot make a temporary folder")?;
-    let edits = if request.edited { viewer.edits.all() } else { BTreeMap::new() };
-    request.edited = !edits.is_empty();
-    for (path, text) in &edits {
-        let path = folder.path().join(SOURCES).join(path);
-        path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text))?;
-    }
-
+    let edits = request.edited.then(|| viewer.edits.all());
+    request.edited = edits.as_ref().is_some_and(|edits| !edits.is_empty());
     let mut all = lock(&jobs.all);
-    let running = all.values().filter(|job| job.end.get().is_none() && !job.cancellation.is_cancelled()).count();
+    // A double click, or a key that is held, starts one run.
+    if let Some(same) = all.values().find(|job| job.is_running() && job.request == request && job.edits == edits) {
+        return json(same.describe(viewer));
+    }
+    let running = all.values().filter(|job| job.is_running()).count();
     ensure!(running < MAX_RUNNING, "{running} runs are under way; wait for one, or cancel it under Run");
     let is_alike =
         |job: &&Arc<Job>| job.end.get().is_some() && discriminant(&job.request.work) == discriminant(&request.work);
     let oldest = all.values().rev().filter(is_alike).nth(MAX_KEPT - 1).map(|job| job.id);
     let id = all.keys().last().map_or(1, |last| last + 1);
     let (cancellation, progress, end) = Default::default();
-    let edited = edits.keys().map(|path| path.to_string_lossy().into()).collect();
-    let job = Arc::new(Job { id, request, edited, folder, started: Instant::now(), cancellation, progress, end });
+    let folder = folder_with(edits.as_ref()).context("cannot write to a temporary folder")?;
+    let job = Arc::new(Job { id, request, edits, folder, started: Instant::now(), cancellation, progress, end });
     let (own, arguments) = (job.clone(), job.request.arguments(&jobs.trace, job.folder.path()));
     std::thread::Builder::new().spawn(move || {
         let result = process::run(&arguments, own.folder.path(), &own.progress, &own.cancellation);

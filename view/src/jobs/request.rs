@@ -2,6 +2,7 @@
 
 use crate::viewer::{Viewer, flag};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -12,7 +13,7 @@ pub const ACTUAL: &str = "actual.cltrace";
 pub const EXPECTED: &str = "expected.cltrace";
 
 /// The page chooses among these, and gives no words of its own. So it cannot name a file or turn the sandbox off.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Work {
     Devices,
@@ -26,7 +27,7 @@ pub enum Work {
 }
 
 /// One value, of an argument or else of an object.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ValueName {
     arg: Option<u32>,
     object: String,
@@ -35,7 +36,7 @@ pub struct ValueName {
     scalar: String,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobRequest {
     #[serde(flatten)]
     pub work: Work,
@@ -117,7 +118,7 @@ impl JobRequest {
     }
 
     /// What a user would type for the same answer.
-    pub fn commands(&self, viewer: &Viewer) -> Vec<String> {
+    pub fn commands(&self, viewer: &Viewer, result: Option<&Value>) -> Vec<String> {
         let (subcommand, own) = self.work.words();
         let running = [self.running(), flag("--sources", self.edited.then_some(SOURCES))].concat();
         let on_trace = |subcommand, output: Option<&str>, running: &[String]| {
@@ -127,9 +128,16 @@ impl JobRequest {
             Work::Devices => vec!["clreplay devices".into()],
             Work::Report { .. } => vec![on_trace(subcommand, Some(BUNDLE), &running)],
             Work::Compute { .. } => vec![on_trace("trim", Some("call.cltrace"), &running)],
+            Work::Rerun { .. } if result.is_some_and(|it| it["inputs"] == "whole-trace") => {
+                vec![viewer.command("bisect", &running)]
+            }
             Work::Rerun { .. } => {
+                let from_reference = self.reference.filter(|_| result.is_some_and(|it| it["inputs"] == "reference"));
                 let flags = String::from_iter(running.iter().map(|word| format!(" {}", viewer.quoted(word))));
-                vec![on_trace("trim", Some("call.cltrace"), &[]), format!("clreplay bisect call.cltrace{flags}")]
+                vec![
+                    on_trace("trim", Some("call.cltrace"), &flag("--device", from_reference)),
+                    format!("clreplay bisect call.cltrace{flags}"),
+                ]
             }
             _ => vec![on_trace(subcommand, None, &running)],
         }

@@ -1,7 +1,7 @@
 //! Finds the array that an address names: its object, the type of its elements, and the two moments that are compared.
 
 use super::contents::Contents;
-use super::element::Element;
+use super::element::{Element, MAX_SIZE};
 use crate::index::Roles;
 use crate::jobs::Recordings;
 use crate::request::Cancellation;
@@ -12,6 +12,7 @@ use clreplay_format::{Access, Call, CallIndex, Key, Kind, ObjectId, Text, Trace}
 use clreplay_inspect::NoSuchCall;
 use clreplay_inspect::describe::{Printable, object_named};
 use clreplay_inspect::extract::{CallState, Side, TypedMemory, type_named};
+use clreplay_model::changes;
 use serde::Deserialize;
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ const MAX_FIRST_USES: usize = 16;
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
 pub struct Place {
     /// The call that names the object, and so gives it its type: by an argument, or by its name. With neither, the object
-    /// is the last that the call may write, or else the last that it reads.
+    /// is the last that the call changed, or else may write, or else reads.
     pub call: u64,
     pub arg: Option<u32>,
     pub object: Option<String>,
@@ -77,13 +78,21 @@ impl Array {
         }
         let object = memory.access.object;
         let nearest = arg.is_none().then(|| nearest_launch(viewer, &naming, &mut memory)).flatten();
-        let (element, shape) = typed(&memory, place, arg.map(|_| &naming).or(nearest.as_ref()))?;
+        let (element, shape) = typed(
+            &memory,
+            place,
+            arg.map(|arg| (&naming, arg)).or(nearest.as_ref().map(|(launch, arg)| (launch, *arg))),
+        )?;
 
         let other = (shown != naming.call.index).then(|| CallState::at(viewer.trace, shown)).transpose()?;
         let at_call = other.as_ref().unwrap_or(&naming);
         let argument_there = arg.filter(|_| other.is_none()).or_else(|| argument_with(at_call, &memory.access));
         let recordings = place.job.map(|job| viewer.jobs.recordings(job, shown)).transpose()?;
-        let is_about_it = |it: &&Difference| !it.is_printed() && it.arg == argument_there;
+        // A finding names only one of the arguments that share some bytes, and no object that is not an argument.
+        let holds = |arg: u32| {
+            at_call.argument_memory(arg).ok().flatten().is_some_and(|it| it.access.owner == memory.access.owner)
+        };
+        let is_about_it = |it: &&Difference| !it.is_printed() && it.arg.map_or(argument_there.is_none(), holds);
         let kind = if naming.state.memory(object).is_some_and(is_allocation) { Kind::Allocation } else { Kind::Mem };
         Ok(Self {
             name: Printable::object(kind, object).to_string(),
@@ -104,6 +113,11 @@ fn is_allocation(memory: &clreplay_format::Memory) -> bool {
     matches!(memory.storage, clreplay_format::Storage::Allocation(_))
 }
 
+/// Whether a call's snapshots show that it changed the owner of some bytes.
+pub fn is_changed(call: &Call, access: &Access) -> bool {
+    changes::pairs(call, access.owner).any(|(before, after)| before.data != after.data)
+}
+
 /// The memory that a place names, with the argument that has it.
 fn find(at_call: &CallState, place: &Place) -> anyhow::Result<(Option<u32>, TypedMemory)> {
     let of_argument = |arg: u32| {
@@ -114,7 +128,9 @@ fn find(at_call: &CallState, place: &Place) -> anyhow::Result<(Option<u32>, Type
     let call = &at_call.call;
     let mut accesses = at_call.state.accesses(call);
     accesses.retain(|access| access.arg.is_none_or(|arg| of_argument(arg).is_ok()));
-    match (place.arg, &place.object, accesses.iter().max_by_key(|access| (access.arg.is_some(), access.writes))) {
+    let likeliest =
+        accesses.iter().max_by_key(|access| (access.arg.is_some(), is_changed(call, access), access.writes));
+    match (place.arg, &place.object, likeliest) {
         (Some(arg), ..) | (_, None, Some(&Access { arg: Some(arg), .. })) => of_argument(arg),
         (_, Some(name), _) => of_object(object_named(name).with_context(|| format!("`{name}` is no object's name"))?),
         (.., Some(access)) => of_object(access.object),
@@ -136,21 +152,35 @@ fn argument_with(launch: &CallState, wanted: &Access) -> Option<u32> {
 }
 
 /// A buffer has no type of its own, so it takes that of the last launch that used it, or else of the next.
-fn nearest_launch<'a>(viewer: &'a Viewer, at_call: &CallState, memory: &mut TypedMemory) -> Option<CallState<'a>> {
+fn nearest_launch<'a>(
+    viewer: &'a Viewer,
+    at_call: &CallState,
+    memory: &mut TypedMemory,
+) -> Option<(CallState<'a>, u32)> {
     let index = viewer.index.read();
     let launches = || index.uses(memory.access.object, Roles::ARGUMENT);
     let launch = launches().rfind(|launch| *launch <= at_call.call.index).or_else(|| launches().next())?;
     drop(index);
     let launch = CallState::at(viewer.trace, launch).ok()?;
-    memory.element = launch.argument_memory(argument_with(&launch, &memory.access)?).ok()??.element;
-    Some(launch)
+    let arg = argument_with(&launch, &memory.access)?;
+    memory.element = launch.argument_memory(arg).ok()??.element;
+    Some((launch, arg))
 }
 
-fn typed(memory: &TypedMemory, place: &Place, launch: Option<&CallState>) -> anyhow::Result<(Element, Option<Shape>)> {
+fn typed(
+    memory: &TypedMemory,
+    place: &Place,
+    launch: Option<(&CallState, u32)>,
+) -> anyhow::Result<(Element, Option<Shape>)> {
     let unknown = |name| format!("`{name}` is not a type of OpenCL C; try one such as uchar, int or float4");
     let chosen = place.type_name.as_ref().map(|name| type_named(name).with_context(|| unknown(name))).transpose()?;
     let (len, is_own) = (memory.access.layout.size(), chosen.is_none() && place.repeats.is_none());
     let layout = chosen.as_ref().unwrap_or(&memory.element);
+    let needed = layout.size().saturating_mul(place.repeats.unwrap_or(1));
+    ensure!(
+        is_own || needed <= len.min(MAX_SIZE),
+        "an element of {needed} bytes is too large: this has {len}, and the limit is {MAX_SIZE}"
+    );
     let of_buffer = |repeats: u64| Element::of_buffer(layout, place.repeats.unwrap_or(repeats).max(1), len);
     if let Some(image) = memory.image {
         let element = Element::of_image(&image).filter(|_| is_own).unwrap_or_else(|| of_buffer(1));
@@ -160,7 +190,8 @@ fn typed(memory: &TypedMemory, place: &Place, launch: Option<&CallState>) -> any
     }
     let single = Element::of_buffer(layout, 1, len);
     let count = len / single.size() as u64;
-    let Some((launch, (width, repeats))) = launch.and_then(|it| Some((it, it.guess_shape(&single.layout, count)?)))
+    let Some((launch, (width, repeats))) =
+        launch.and_then(|(it, arg)| Some((it, it.guess_shape(arg, &single.layout, count)?)))
     else {
         return Ok((of_buffer(1), None));
     };
@@ -186,8 +217,8 @@ fn sides(
     drop(index);
     let own = |side| anyhow::Ok(Contents::new(viewer.trace, at_call, side, access, &first_uses)?);
     let of = |trace: &Arc<Trace>, at: CallIndex, side| {
-        // A recording of the whole trace has its numbers. A call that was cut out has all that it needs with it.
-        let first_uses = if at == call { &first_uses[..] } else { &[at] };
+        // A call that was cut out has all that it needs with it. Any other recording has the trace's numbers.
+        let first_uses = if recordings.is_some_and(|it| it.is_rerun) { &[at] } else { &first_uses[..] };
         anyhow::Ok(Contents::new(trace, &CallState::at(trace, at)?, side, access, first_uses)?)
     };
     Ok(match recordings {
@@ -196,7 +227,7 @@ fn sides(
             [of(trace, *at, Side::Before)?, of(trace, *at, Side::After)?]
         }
         Some(Recordings { expected, actual: (trace, at), .. }) => {
-            let expected = expected.as_ref().map_or_else(|| own(Side::After), |it| of(it, call, Side::After));
+            let expected = expected.as_ref().map_or_else(|| own(Side::After), |(it, at)| of(it, *at, Side::After));
             [expected?, of(trace, *at, Side::After)?]
         }
     })

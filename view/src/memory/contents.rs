@@ -92,7 +92,7 @@ impl Contents {
         finding_new: &[CallIndex],
     ) -> Result<Self, Damage> {
         let CallState { call, state, .. } = at_call;
-        let (known, unwritten, absence) = match (at_call.known_bytes(side), side) {
+        let (known, mut unwritten, absence) = match (at_call.known_bytes(side), side) {
             (Ok(known), Side::Before) => (known.clone(), Unwritten::before(call, state, access.owner), None),
             (Ok(known), Side::After) => {
                 let mut after = state.clone();
@@ -106,6 +106,11 @@ impl Contents {
                 (KnownBytes::default(), Unwritten::default(), Some(why))
             }
         };
+        // A window or a trimmed trace makes an object anew, and tells what the app had written only at its first use.
+        if trace.selection().first_launch.is_some() || !trace.summary().origin.derivation.is_empty() {
+            let held = known.slices(access.owner, access.layout.span());
+            unwritten.untouched = held.flat_map(|slice| unwritten.untouched.within(slice.range)).collect();
+        }
         let mut new_bytes = Vec::new();
         for &first_use in finding_new.iter().filter(|_| !unwritten.unconfirmed.is_empty()) {
             new_bytes.append(&mut new_at(trace, first_use, access.owner)?);
@@ -113,12 +118,22 @@ impl Contents {
         Ok(Self { trace: trace.clone(), access, known, unwritten, new_bytes, absence })
     }
 
+    /// The bytes that the trace does not hold.
+    fn missing(&self) -> Ranges {
+        let mut missing = Ranges::from(self.access.layout.span());
+        self.known.slices(self.access.owner, self.access.layout.span()).for_each(|slice| missing.remove(slice.range));
+        missing
+    }
+
+    pub fn holds_all(&self) -> bool {
+        self.access.layout.pack(&self.missing()).is_empty()
+    }
+
     /// Whether the trace lacks bytes that a command may have written.
-    pub fn lacks_any(&self) -> bool {
-        let span = self.access.layout.span();
-        let mut lacking = Ranges::from_iter(self.unwritten.untouched.gaps(span.clone()));
-        self.known.slices(self.access.owner, span).for_each(|slice| lacking.remove(slice.range));
-        !self.access.layout.pack(&lacking).is_empty()
+    pub fn lacks_written(&self) -> bool {
+        let mut missing = self.missing();
+        self.unwritten.untouched.iter().for_each(|range| missing.remove(range));
+        !self.access.layout.pack(&missing).is_empty()
     }
 
     /// `range` counts along the packed rows.
@@ -149,8 +164,14 @@ impl Contents {
             marks[inside(&range)].iter_mut().filter(|mark| mark.is_empty()).for_each(|mark| *mark = Marks::STILL_NEW);
         }
         for untouched in self.unwritten.untouched.within(row) {
-            let never_written = |mark: &mut Marks| *mark = *mark & Marks::MISSING | Marks::NEVER_WRITTEN;
-            marks[inside(&untouched)].iter_mut().for_each(never_written);
+            // A kernel that runs past the end of a sub-buffer writes bytes that no command names.
+            let compared =
+                Ranges::from_iter(self.new_bytes.iter().flat_map(|(_, mask)| mask.within(untouched.clone())));
+            for range in compared.iter() {
+                let is_new = |mark: &&mut Marks| !mark.is_empty();
+                marks[inside(&range)].iter_mut().filter(is_new).for_each(never_written);
+            }
+            compared.gaps(untouched).for_each(|range| marks[inside(&range)].iter_mut().for_each(never_written));
         }
         Ok(())
     }
@@ -182,6 +203,10 @@ impl Contents {
         let within = found.into_iter().map(|range| range.start.max(bounds.start)..range.end.min(bounds.end));
         Ok(within.filter(|range| !range.is_empty()).collect())
     }
+}
+
+fn never_written(mark: &mut Marks) {
+    *mark = *mark & Marks::MISSING | Marks::NEVER_WRITTEN;
 }
 
 /// The inputs of a call that show bytes of an owner as they were new.

@@ -1,6 +1,6 @@
 //! Answers what an array is, without reading its values.
 
-use super::array::{Array, ChosenShape, Place};
+use super::array::{Array, ChosenShape, Place, is_changed};
 use crate::request::{Answer, Request, json};
 use crate::viewer::{Viewer, flag};
 use clreplay_format::{Family, Text};
@@ -44,7 +44,7 @@ pub fn describe(viewer: &Viewer, request: &Request) -> Answer {
         "count": array.count,
         "width": width, "height": height, "depth": depth,
         "has_shape": array.shape.is_some(),
-        "lacks": array.sides.each_ref().map(|side| side.absence.is_none() && side.lacks_any()),
+        "lacks": array.sides.each_ref().map(|side| side.absence.is_none() && side.lacks_written()),
         "absence": array.sides.iter().find_map(|side| side.absence.as_ref()),
         "is_overlapped": call.is_overlapped(),
         "is_judged": array.bound.is_some(),
@@ -61,9 +61,11 @@ fn pitches(array: &Array) -> Value {
 }
 
 fn memory_arguments(launch: &CallState) -> Vec<Value> {
-    let has_memory = |index: u32| launch.argument_memory(index).is_ok_and(|memory| memory.is_some());
-    let arguments = launch.arguments.iter().filter(|(index, _)| has_memory(*index));
-    arguments.map(|(index, name)| json!({"index": index, "name": name.as_ref().map(Text::lossy)})).collect()
+    let described = launch.arguments.iter().filter_map(|(index, name)| {
+        let is_changed = is_changed(&launch.call, &launch.argument_memory(*index).ok()??.access);
+        Some(json!({"index": index, "name": name.as_ref().map(Text::lossy), "is_changed": is_changed}))
+    });
+    described.collect()
 }
 
 /// The commands that print the two sides.

@@ -5,7 +5,7 @@ use clreplay_format::{Family, ImageShape};
 use clreplay_source::{Scalar, TypeLayout, TypeShape};
 
 /// An element with more bytes than this is shown as scalars.
-const MAX_SIZE: u64 = 64 << 10;
+pub const MAX_SIZE: u64 = 64 << 10;
 
 /// One scalar of each element.
 pub struct Channel {
@@ -89,6 +89,9 @@ impl Element {
         {
             let part = if repeats > 1 { format!("[{}]", place.offset / layout.size()) } else { String::new() };
             let (name, offset) = (part + &layout.path_at(place.offset), place.offset as usize);
+            // The parts of a union have no names of their own.
+            let is_part = channels.last().is_some_and(|last: &Channel| last.name.split('+').next() == Some(&name));
+            let name = if is_part { format!("{name}+{offset}") } else { name };
             channels.push(Channel { name, scalar: place.scalar, offset, bits: None });
             at = place.offset + place.scalar.size() as u64;
         }

@@ -11,6 +11,7 @@ mod picture;
 mod plot;
 mod save;
 mod search;
+mod steps;
 mod summary;
 mod table;
 mod values;
@@ -19,7 +20,8 @@ pub use describe::describe;
 pub use picture::picture;
 pub use plot::{histogram, plot};
 pub use save::save;
-pub use search::{find, step};
+pub use search::find;
+pub use steps::step;
 pub use summary::summary;
 pub use table::cells;
 

@@ -2,7 +2,7 @@
 
 use super::Shown;
 use super::array::{Array, ChosenShape};
-use super::contents::Marks;
+use super::contents::{Contents, Marks};
 use super::picture::Painter;
 use super::values::Pane;
 use crate::request::{Answer, Cancellation, Reply, Request};
@@ -42,10 +42,7 @@ pub fn save(viewer: &Viewer, request: &Request) -> Answer {
         Pane::Right => (right, &array.sides[1..]),
         Pane::Difference => ("difference", &array.sides[..]),
     };
-    ensure!(
-        sides.iter().all(|side| !side.lacks_any()),
-        "the trace lacks some of these values, so they cannot be saved"
-    );
+    ensure!(sides.iter().all(Contents::holds_all), "the trace lacks some of these values, so they cannot be saved");
     let name = format!("{}-{side}-call{}", array.name, array.call.index);
     let ([width, height, depth], has_shape) = (chosen.of(&array), array.shape.is_some() || chosen.is_given());
     if let Format::Png = format {

@@ -67,7 +67,8 @@ impl Run {
         for (place, (old, new)) in pairs.take(compared).enumerate() {
             for (at, channel) in (place * element.channels.len()..).zip(&element.channels) {
                 let (left, right) = (self.values[at], right.values[at]);
-                let is_inexact = matches!(channel.scalar, Scalar::Long | Scalar::ULong);
+                // A double holds neither all the bits of these, nor always those of a NaN.
+                let is_inexact = matches!(channel.scalar, Scalar::Long | Scalar::ULong) || left.is_nan();
                 let differs =
                     left.to_bits() != right.to_bits() || (is_inexact && channel.bytes(old) != channel.bytes(new));
                 if differs && marks[at].is_empty() {
