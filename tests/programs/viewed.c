@@ -116,4 +116,43 @@ static void builds(void) {
     clCreateKernel(program, MARKUP, NULL);
 }
 
-MAIN(CASE(memory), CASE(waits), CASE(many), CASE(builds))
+static const char CORNERS[] = "kernel void add(global int *n) { n[get_global_id(0)] += 1; }\n"
+                              "kernel void set(global int *n) { n[get_global_id(0)] = 3; }\n"
+                              "kernel void hash(global const int *n, global ulong *out) {\n"
+                              "    out[0] = ~0ul - n[0];\n"
+                              "    printf(\"%d\\n\", n[0]);\n"
+                              "}\n";
+
+/* Launches 0 to 2 add to a buffer of 100 bytes and twice to another, from which launch 3 makes a large integer. Launch 4
+ * runs past its sub-buffer. The app stores to shared memory between launches 5 and 6, and launch 7 never runs. */
+static void corners(void) {
+    open_device();
+    cl_program program = build_program(CORNERS, "");
+    cl_kernel add = make_kernel(program, "add"), set = make_kernel(program, "set"), hash = make_kernel(program, "hash");
+    cl_mem idle = make_buffer(100, ramp), counts = make_buffer(64, ramp), large = make_buffer(8, NULL);
+    SET_ARG(add, 0, idle);
+    launch(add, 25, 0);
+    SET_ARG(add, 0, counts);
+    for (int i = 0; i < 2; i++) launch(add, 16, 0);
+    SET_ARG(hash, 0, counts);
+    SET_ARG(hash, 1, large);
+    launch(hash, 1, 0);
+
+    cl_mem parent = make_buffer(256, NULL);
+    cl_mem part = MAKE(clCreateSubBuffer, parent, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 128});
+    SET_ARG(set, 0, part);
+    launch(set, 33, 0);
+
+    int *shared = clSVMAlloc(context, CL_MEM_SVM_FINE_GRAIN_BUFFER, sizeof(int), 0);
+    CHECK(clSetKernelArgSVMPointer(hash, 0, shared));
+    for (int i = 0; i < 2; i++) {
+        *shared = 70 + i;
+        launch(hash, 1, 0);
+        CHECK(clFinish(queue));
+    }
+    cl_event never = MAKE(clCreateUserEvent, context);
+    CHECK(clEnqueueNDRangeKernel(queue, add, 1, NULL, (size_t[]){1}, NULL, 1, &never, NULL));
+    CHECK(clReleaseKernel(set));
+}
+
+MAIN(CASE(corners), CASE(memory), CASE(waits), CASE(many), CASE(builds))

@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod calls;
+mod corners;
+mod keyboard;
 mod memory;
 mod runs;
 mod safety;

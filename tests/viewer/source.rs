@@ -59,7 +59,27 @@ fn an_edit_of_an_included_file_is_built_and_can_be_undone() {
     assert_eq!(saved, "int scaled(int value) {\n    value += 2; return 3 * value;\n}\n");
 
     // An edit that changes nothing is not said to have mended anything.
-    browser.click("Undo all edits").shows(".outdated", "").click_on("textarea", "").press("// a comment");
+    browser
+        .click("Undo all edits")
+        .shows(".outdated", "")
+        .navigate("refresh")
+        .shows(".outdated", "")
+        .click_on("textarea", "")
+        .press("// a comment");
     browser.click("Rerun call 11").shows(".result h2", "sameIt agrees with the recording");
     browser.shows(".result", "this does not show that they mend anything").has_no_problem();
+}
+
+#[test]
+fn a_build_that_failed_in_the_recording_is_seen_to_be_mended() {
+    let lab = captured("builds", "");
+    let viewer = view(&lab);
+    let browser = Browser::on(&lab, &viewer);
+    browser.go("source?edit=1");
+    assert_eq!(marked_line(&browser), "    out[0] = missing;");
+    browser
+        .press("int missing = 1; ")
+        .click("Bisect all")
+        .shows(".result h2", "It works here, but went wrong in the recording");
+    browser.shows(".result dl", "Editedprogram.cl").has_no_problem();
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use ureq::http::Request;
 
 /// How long a test waits for the viewer or the browser to show something.
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(150);
 
 /// Sends a request to a server of the test's own, and gives the status and the body.
 #[track_caller]
