@@ -61,7 +61,7 @@ pub fn status(viewer: &Viewer, _: &Request) -> Answer {
         "device": recorded_device(summary).map(describe::device),
         "damage": viewer.damage().map(|it| json!({"message": it.to_string(), "loses_calls": it.loses_records()})),
         "indexed": index.calls(),
-        "is_indexed": index.is_done,
+        "is_indexed": viewer.indexed.get().is_some(),
         "is_checked": viewer.checked.get().is_some(),
         "edited": viewer.edits.titles(),
         "sandbox_gap": clreplay_replay::sandbox_gaps(),

@@ -2,6 +2,7 @@
 
 use crate::cache::lock;
 use crate::index::SharedIndex;
+use crate::request::Cancellation;
 use crate::{calls, jobs, memory, overview, sources};
 use clreplay_format::{Call, CallIndex, Damage, Trace};
 use clreplay_inspect::describe::{Describer, Description};
@@ -12,6 +13,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 /// As much as the main thread has, since sources are parsed by recursion.
 pub const STACK_SIZE: usize = 8 << 20;
+
+/// The second pass over a trace begins when the first is here. On two cores, that leaves one for the browser to start on.
+const HEAD_START: CallIndex = CallIndex(1 << 20);
 
 /// A trace, with what only the command line knows of it.
 pub struct ViewedTrace {
@@ -32,6 +36,8 @@ pub struct Viewer {
     pub about: Vec<(&'static str, Vec<String>)>,
     shell_word: fn(&[u8]) -> String,
     pub index: SharedIndex,
+    /// Set once that and the checkpoints are complete, from when any jump is quick.
+    pub indexed: OnceLock<()>,
     /// What a check of every byte of the file has found, once that is done.
     pub verified: OnceLock<Option<Damage>>,
     pub checked: OnceLock<overview::Checked>,
@@ -46,7 +52,7 @@ pub struct Viewer {
 impl Viewer {
     pub fn new(ViewedTrace { trace, path, about, shell_word }: ViewedTrace) -> io::Result<Self> {
         let trace: &Arc<Trace> = Box::leak(Box::new(Arc::new(trace)));
-        let (index, verified, checked, selections, memory, edits) = Default::default();
+        let (index, indexed, verified, checked, selections, memory, edits) = Default::default();
         let (describer, jobs) = (Mutex::new(Describer::new(trace)), jobs::Jobs::new(&path)?);
         Ok(Self {
             trace,
@@ -54,6 +60,7 @@ impl Viewer {
             about,
             shell_word,
             index,
+            indexed,
             verified,
             checked,
             describer,
@@ -68,13 +75,14 @@ impl Viewer {
     pub fn start_reading(self: &Arc<Self>) -> io::Result<()> {
         let (viewer, thread) = (self.clone(), || std::thread::Builder::new().stack_size(STACK_SIZE));
         let checkpoints = thread().spawn(move || {
+            drop(viewer.index.covering(HEAD_START, &Cancellation::default()));
             // A seek saves checkpoints on its way, which later seeks start from.
             _ = SeekIndex::open(viewer.trace).seek(CallIndex(viewer.trace.summary().calls));
         })?;
         let viewer = self.clone();
         thread().spawn(move || {
             viewer.index.build(viewer.trace);
-            _ = checkpoints.join();
+            viewer.indexed.get_or_init(|| _ = checkpoints.join());
             viewer.verified.get_or_init(|| {
                 let mut copy = Trace::from_file(viewer.trace.file().try_clone().ok()?).ok()?;
                 copy.verify();

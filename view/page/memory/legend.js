@@ -80,7 +80,6 @@ export function legend(shown, pane, { range, mean, counts }) {
         },
         shown.hidden & STILL_NEW ? "show" : "hide",
       ),
-    h("span", { class: "spacer" }),
     saveButtons(shown, pane),
   ];
 }

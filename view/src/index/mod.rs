@@ -17,10 +17,11 @@ use clreplay_format::{Call, CallIndex, ObjectId, Status, Text, Trace};
 use clreplay_inspect::describe::{self, KernelTable};
 use clreplay_model::Cursor;
 use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-/// Later calls are listed, but not filtered or drawn. The index takes about 20 bytes for each call.
+/// Later calls are listed, but not filtered or drawn. The index takes 10 to 30 bytes for each call.
 const MAX_CALLS: u64 = 1 << 27;
 
 /// All of a call that a filter can ask for, but its objects and its text. Most calls are like many others.
@@ -94,11 +95,18 @@ impl Index {
 }
 
 #[derive(Default)]
-pub struct SharedIndex(RwLock<Index>);
+pub struct SharedIndex {
+    index: RwLock<Index>,
+    /// The lock is not fair, and the thread that builds the index would take it again at once. So it waits for these.
+    waiting_readers: AtomicUsize,
+}
 
 impl SharedIndex {
     pub fn read(&self) -> RwLockReadGuard<'_, Index> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        self.waiting_readers.fetch_add(1, Ordering::Relaxed);
+        let index = self.index.read().unwrap_or_else(PoisonError::into_inner);
+        self.waiting_readers.fetch_sub(1, Ordering::Relaxed);
+        index
     }
 
     /// Waits until it holds this call, or all that it ever will.
@@ -117,7 +125,10 @@ impl SharedIndex {
         let (mut cursor, mut kinds) = (Cursor::recorded(trace), FxHashMap::default());
         let mut is_done = false;
         while !is_done {
-            let index = &mut *self.0.write().unwrap_or_else(PoisonError::into_inner);
+            while self.waiting_readers.load(Ordering::Relaxed) > 0 {
+                std::thread::yield_now();
+            }
+            let index = &mut *self.index.write().unwrap_or_else(PoisonError::into_inner);
             let mut chunk = ChunkBuilder::default();
             while !chunk.is_full()
                 && let Some(Ok(call)) = cursor.next()
