@@ -2,7 +2,7 @@
 
 import { address } from "../address.js";
 import { h } from "../dom.js";
-import { lastPart } from "../format.js";
+import { capitalised, lastPart } from "../format.js";
 import { callLink, sentence } from "../links.js";
 import { commentStates, highlighted } from "../source/highlight.js";
 import { lineFinder, linesOf, namesOf } from "../source/lines.js";
@@ -99,6 +99,6 @@ export function workItemValues(call, { work_item: id, steps, notes }, source, is
   return [
     h("h4", {}, `Work-item (${id.join(", ")}) of `, callLink(call), isEdited && ", with your edit"),
     h("table", {}, h("tbody", {}, rows)),
-    notes.map((note) => h("p", { class: "note warning" }, sentence(note.reason))),
+    notes.map((note) => h("p", { class: "note warning" }, sentence(capitalised(note.reason)))),
   ];
 }
