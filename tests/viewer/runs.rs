@@ -167,6 +167,8 @@ fn a_run_can_be_cancelled_or_die_and_the_page_goes_on() {
     browser.go("memory?call=18").shows(".legend", "1 NaN").go("run").has_no_problem();
 
     let processes = hanging();
+    let mut folders = lab.path("temporary").read_dir().unwrap().map(|entry| entry.unwrap().metadata().unwrap());
+    assert!(folders.all(|folder| std::os::unix::fs::MetadataExt::mode(&folder) & 0o077 == 0), "they are private");
     drop(viewer);
     browser.shows(".problem", "clreplay does not answer");
     assert_eq!(Vec::from_iter(processes.into_iter().filter(is_running)), [0; 0]);

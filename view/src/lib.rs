@@ -9,6 +9,7 @@ mod jobs;
 mod memory;
 mod overview;
 mod page;
+mod platform;
 mod request;
 mod routes;
 mod server;

@@ -56,7 +56,7 @@ pub fn status(viewer: &Viewer, _: &Request) -> Answer {
     json(json!({
         "file": viewer.path.file_name().map(|name| name.to_string_lossy()),
         "calls": viewer.calls(),
-        "launches": summary.launches,
+        "launches": viewer.launches(),
         "contents": contents,
         "device": recorded_device(summary).map(describe::device),
         "damage": viewer.damage().map(|it| json!({"message": it.to_string(), "loses_calls": it.loses_records()})),

@@ -38,8 +38,8 @@ pub struct Viewer {
     pub index: SharedIndex,
     /// Set once that and the checkpoints are complete, from when any jump is quick.
     pub indexed: OnceLock<()>,
-    /// What a check of every byte of the file has found, once that is done.
-    pub verified: OnceLock<Option<Damage>>,
+    /// What a check of every byte of the file has found, once that is done: any damage, with the launches before it.
+    verified: OnceLock<Option<(Damage, u64)>>,
     pub checked: OnceLock<overview::Checked>,
     /// It keeps the sources that it has parsed.
     describer: Mutex<Describer<'static>>,
@@ -86,7 +86,7 @@ impl Viewer {
             viewer.verified.get_or_init(|| {
                 let mut copy = Trace::from_file(viewer.trace.file().try_clone().ok()?).ok()?;
                 copy.verify();
-                copy.damage()
+                Some((copy.damage()?, copy.summary().launches))
             });
             viewer.checked.get_or_init(|| overview::Checked::new(viewer.trace));
         })?;
@@ -95,7 +95,8 @@ impl Viewer {
 
     /// The earliest damage that is known so far.
     pub fn damage(&self) -> Option<Damage> {
-        let found = self.verified.get().copied().flatten().into_iter().chain(self.trace.damage());
+        let found =
+            self.verified.get().copied().flatten().map(|(damage, _)| damage).into_iter().chain(self.trace.damage());
         found.min_by_key(|damage| (!damage.loses_records(), damage.offset))
     }
 
@@ -103,6 +104,11 @@ impl Viewer {
     pub fn calls(&self) -> u64 {
         let end = self.damage().filter(Damage::loses_records).map(|damage| damage.call.0);
         end.unwrap_or(u64::MAX).min(self.trace.summary().calls)
+    }
+
+    /// How many of those are launches.
+    pub fn launches(&self) -> u64 {
+        self.verified.get().copied().flatten().map_or(self.trace.summary().launches, |(_, launches)| launches)
     }
 
     /// A call's arguments by name. Those of a kernel have their names and types once the index has reached that kernel.

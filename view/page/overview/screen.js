@@ -119,6 +119,11 @@ function checked({ check, is_complete: isComplete }) {
       "ul",
       { class: "remarks" },
       check.findings.map((it) => remarkItem(it, true)),
+    ),
+    check.notes.length > 0 && h("p", { class: "faint" }, "These notes are harmless, or cannot be shown to be wrong:"),
+    h(
+      "ul",
+      { class: "remarks" },
       check.notes.map((it) => remarkItem(it, false)),
     ),
   ];
@@ -128,7 +133,11 @@ function checked({ check, is_complete: isComplete }) {
 function page(overview) {
   const lines = (/** @type {string} */ wanted) =>
     overview.about.filter(([label]) => label === wanted).flatMap(([, own]) => own);
-  const lacks = [LACKS[status.contents] ?? [], lines("limitations").filter((line) => line !== "none")].flat();
+  const lacks = [
+    overview.is_complete ? [] : "Some of the app's calls: the trace is incomplete.",
+    LACKS[status.contents] ?? [],
+    lines("limitations").filter((line) => line !== "none"),
+  ].flat();
   const origin = overview.about.filter(([label, own]) => own.length > 0 && !APART.includes(label));
   return [
     h(
@@ -144,15 +153,7 @@ function page(overview) {
       card("How it ended", listed(lines("ended"))),
       card(
         "What it lacks",
-        lacks.length > 0
-          ? listed(lacks)
-          : h(
-              "p",
-              {},
-              overview.is_complete
-                ? "Nothing. It has the memory before and after each launch."
-                : "The end of the app's run.",
-            ),
+        listed(lacks.length > 0 ? lacks : ["Nothing. It has the memory before and after each launch."]),
       ),
       card(
         "Where it comes from",

@@ -49,7 +49,7 @@ function form() {
         run(() => ({ kind: "report", redact: options.redact })),
       ),
       h("p", {}, "A report, a reduced trace and a C reproducer."),
-      checkbox("Leave out names, paths and data", options.redact, (redact) => {
+      checkbox("Redact names, paths and, if it can, data", options.redact, (redact) => {
         options.redact = redact;
       }),
     ),

@@ -1,7 +1,7 @@
 // Follows how far the server has read the trace, and shows any damage that it has found.
 
 import { fill, h } from "../dom.js";
-import { counted } from "../format.js";
+import { capitalised, counted } from "../format.js";
 import { get, sleep } from "../server.js";
 
 export const banner = h("div", { class: "banner warning damage", role: "status" });
@@ -18,7 +18,7 @@ export async function refreshStatus() {
   fill(fileName, file);
   fill(reading, !isIndexed && ["Indexing", h("progress", { max: calls, value: indexed })]);
   const rest = damage?.loses_calls ? ` Only the ${counted(calls, "call")} before that can be shown.` : "";
-  fill(banner, damage && [h("strong", {}, "This trace is damaged: "), `${damage.message}.${rest}`]);
+  fill(banner, damage && [h("strong", {}, `${capitalised(damage.message)}.`), rest]);
   dispatchEvent(new Event("statuschange"));
 }
 

@@ -140,7 +140,7 @@ impl Job {
 }
 
 fn folder_with(edits: Option<&EditedFiles>) -> io::Result<TempDir> {
-    let folder = tempfile::Builder::new().prefix("clreplay-view-").tempdir()?;
+    let folder = crate::platform::private_folder("clreplay-view-")?;
     for (path, file) in edits.into_iter().flatten() {
         let path = folder.path().join(SOURCES).join(path);
         path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, &file.text))?;
