@@ -63,20 +63,23 @@ fn reaching(trace: &Trace, mut calls: BTreeSet<CallIndex>, wanted: &Access) -> R
     Ok(calls)
 }
 
+/// Whether a command is known to have left these bytes alone.
 fn misses(trace: &Trace, call: &Call, state: &State, wanted: &Access) -> bool {
-    let bytes = Ranges::from(wanted.layout.span());
-    let pairs = || changes::pairs(call, wanted.owner);
     // Finding what has changed takes reading it. That is worth it only to rule out the rest of the owner.
-    let is_part = state.memory(wanted.owner).is_some_and(|owner| owner.size() > wanted.layout.size());
-    let has_changed =
-        || changes::changed(trace, call, wanted.owner, 1, &bytes).map_or(true, |it| it.overlaps(wanted.layout.span()));
+    if state.memory(wanted.owner).is_none_or(|owner| owner.size() == wanted.layout.size()) {
+        return false;
+    }
+    let (bytes, pairs) = (Ranges::from(wanted.layout.span()), || changes::pairs(call, wanted.owner));
     let is_unpaired = |it: &Snapshot| it.moment != Moment::Before && pairs().all(|(_, after)| after != it);
+    if call.snapshots().any(|it| it.object == wanted.owner && bytes.overlaps(it.range()) && is_unpaired(it)) {
+        return false;
+    }
+    if pairs().next().is_some() {
+        let changed = changes::changed(trace, call, wanted.owner, 1, &bytes);
+        return changed.is_ok_and(|changed| !changed.overlaps(wanted.layout.span()));
+    }
     let writes = |it: &Access| it.owner == wanted.owner && it.writes && bytes.overlaps(it.layout.span());
-    let is_shown =
-        call.snapshots().any(|it| it.object == wanted.owner && bytes.overlaps(it.range()) && is_unpaired(it));
-    is_part
-        && !is_shown
-        && if pairs().next().is_some() { !has_changed() } else { !state.accesses(call).iter().any(writes) }
+    !state.accesses(call).iter().any(writes)
 }
 
 fn may_differ(array: &Array, sides: [&Contents; 2], stop: &Cancellation) -> anyhow::Result<bool> {
