@@ -4,6 +4,9 @@
 
 mod cache;
 mod calls;
+mod checked;
+mod commands;
+mod edits;
 mod index;
 mod jobs;
 mod memory;

@@ -2,49 +2,13 @@
 
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
-use clreplay_format::{Contents, Trace};
-use clreplay_inspect::check::{self, Remark};
+use clreplay_format::Contents;
 use clreplay_inspect::describe;
 use clreplay_model::{readable_kernel_name, recorded_device, samples};
-use serde::Serialize;
 use serde_json::json;
-use std::collections::HashMap;
 
-/// The most kernels, and the most kinds of finding or of note, that are listed.
+/// The most kernels that are listed.
 const MAX_LISTED: usize = 500;
-
-/// What `check` finds.
-#[derive(Serialize)]
-pub struct Checked {
-    findings: Vec<Similar>,
-    notes: Vec<Similar>,
-}
-
-/// The remarks of one rule on one function or kernel.
-#[derive(Serialize)]
-struct Similar {
-    #[serde(flatten)]
-    first: Remark,
-    count: u64,
-}
-
-impl Checked {
-    pub fn new(trace: &Trace) -> Self {
-        let check::CheckReport { findings, notes } = check::check(trace);
-        Self { findings: grouped(findings), notes: grouped(notes) }
-    }
-}
-
-fn grouped(remarks: Vec<Remark>) -> Vec<Similar> {
-    let (mut groups, mut places) = (Vec::new(), HashMap::new());
-    for remark in remarks {
-        let place = *places.entry((remark.rule, remark.function, remark.kernel.clone())).or_insert(groups.len());
-        groups.extend((place == groups.len()).then_some(Similar { first: remark, count: 0 }));
-        groups[place].count += 1;
-    }
-    groups.truncate(MAX_LISTED);
-    groups
-}
 
 pub fn status(viewer: &Viewer, _: &Request) -> Answer {
     let (summary, index) = (viewer.trace.summary(), viewer.index.read());
@@ -54,7 +18,7 @@ pub fn status(viewer: &Viewer, _: &Request) -> Answer {
         Contents::Host => "host",
     };
     json(json!({
-        "file": viewer.path.file_name().map(|name| name.to_string_lossy()),
+        "file": viewer.commands.path.file_name().map(|name| name.to_string_lossy()),
         "calls": viewer.calls(),
         "launches": viewer.launches(),
         "contents": contents,
@@ -81,6 +45,6 @@ pub fn overview(viewer: &Viewer, _: &Request) -> Answer {
         "kernel_count": rows.len(),
         "check": viewer.checked.get(),
         "is_complete": viewer.trace.is_complete() && viewer.damage().is_none_or(|it| !it.loses_records()),
-        "commands": [viewer.command("info", &["--verbose".into()]), viewer.command("check", &[])],
+        "commands": [viewer.commands.line("info", &["--verbose".into()]), viewer.commands.line("check", &[])],
     }))
 }

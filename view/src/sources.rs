@@ -1,6 +1,6 @@
-//! Answers with the sources of the program that a call concerns, and keeps the user's edits of them.
+//! Answers with the sources of the program that a call concerns, and takes the user's edits of them.
 
-use crate::cache::lock;
+use crate::edits::Edited;
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
 use anyhow::{Context, ensure};
@@ -10,40 +10,9 @@ use clreplay_inspect::sources::Source;
 use clreplay_model::shown_kernel_name;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::Mutex;
 
 /// The most bytes of one program's sources, and of a build log, that are sent to the page.
 const MAX_BYTES: u64 = 16 << 20;
-
-/// An edited file.
-#[derive(Clone, PartialEq)]
-pub struct Edited {
-    /// What the page calls it.
-    pub title: String,
-    pub text: String,
-}
-
-/// By their places in a folder that `extract --sources` writes.
-pub type EditedFiles = BTreeMap<PathBuf, Edited>;
-
-#[derive(Default)]
-pub struct Edits(Mutex<EditedFiles>);
-
-impl Edits {
-    pub fn all(&self) -> EditedFiles {
-        lock(&self.0).clone()
-    }
-
-    pub fn are(&self, files: &EditedFiles) -> bool {
-        *lock(&self.0) == *files
-    }
-
-    pub fn titles(&self) -> Vec<String> {
-        lock(&self.0).values().map(|file| file.title.clone()).collect()
-    }
-}
 
 /// The program that a call creates, builds or names, or whose kernel it names, as the call leaves it.
 pub fn program_of(call: &Call, state: &State) -> Option<Program> {
@@ -123,7 +92,7 @@ pub fn source(viewer: &Viewer, request: &Request) -> Answer {
         },
         "files": Value::from_iter(files),
         "builds": builds.collect::<Result<Vec<_>, _>>()?,
-        "commands": [viewer.command("extract", &["--sources".into(), "src".into()])],
+        "commands": [viewer.commands.line("extract", &["--sources".into(), "src".into()])],
     }))
 }
 
@@ -141,9 +110,6 @@ struct Edit {
 pub fn edit(viewer: &Viewer, request: &Request) -> Answer {
     let Edit { call, file, title, text } = request.json()?;
     let path = texts(viewer.trace, call)?.2.get(file).context("the program has no such file")?.path();
-    match text {
-        Some(text) => lock(&viewer.edits.0).insert(path, Edited { title, text }),
-        None => lock(&viewer.edits.0).remove(&path),
-    };
+    viewer.edits.set(path, text.map(|text| Edited { title, text }));
     json(())
 }

@@ -57,7 +57,7 @@ pub fn timeline(viewer: &Viewer, request: &Request) -> Answer {
         "found": found.map(|(lane, slice)| json!({"lane": lane, "start": slice.start, "end": slice.end()})),
         "untimed": index.tracks.untimed,
         "is_indexed": index.is_done,
-        "commands": [viewer.command("dump", &["--timeline".into(), "timeline.json".into()])],
+        "commands": [viewer.commands.line("dump", &["--timeline".into(), "timeline.json".into()])],
     }))
 }
 

@@ -1,9 +1,12 @@
 //! All that the server knows of its trace.
 
 use crate::cache::lock;
+use crate::checked::Checked;
+use crate::commands::Commands;
+use crate::edits::Edits;
 use crate::index::SharedIndex;
 use crate::request::Cancellation;
-use crate::{calls, jobs, memory, overview, sources};
+use crate::{calls, jobs, memory};
 use clreplay_format::{Call, CallIndex, Damage, Trace};
 use clreplay_inspect::describe::{Describer, Description};
 use clreplay_model::SeekIndex;
@@ -32,20 +35,19 @@ pub struct ViewedTrace {
 pub struct Viewer {
     /// It is never dropped, so that what borrows it can be kept between requests.
     pub trace: &'static Arc<Trace>,
-    pub path: PathBuf,
     pub about: Vec<(&'static str, Vec<String>)>,
-    shell_word: fn(&[u8]) -> String,
+    pub commands: Commands,
     pub index: SharedIndex,
     /// Set once that and the checkpoints are complete, from when any jump is quick.
     pub indexed: OnceLock<()>,
     /// What a check of every byte of the file has found, once that is done: any damage, with the launches before it.
     verified: OnceLock<Option<(Damage, u64)>>,
-    pub checked: OnceLock<overview::Checked>,
+    pub checked: OnceLock<Checked>,
     /// It keeps the sources that it has parsed.
     describer: Mutex<Describer<'static>>,
     pub selections: calls::Selections,
     pub memory: memory::Caches,
-    pub edits: sources::Edits,
+    pub edits: Edits,
     pub jobs: jobs::Jobs,
 }
 
@@ -56,9 +58,8 @@ impl Viewer {
         let (describer, jobs) = (Mutex::new(Describer::new(trace)), jobs::Jobs::new(&path)?);
         Ok(Self {
             trace,
-            path,
             about,
-            shell_word,
+            commands: Commands { path, shell_word },
             index,
             indexed,
             verified,
@@ -88,7 +89,7 @@ impl Viewer {
                 copy.verify();
                 Some((copy.damage()?, copy.summary().launches))
             });
-            viewer.checked.get_or_init(|| overview::Checked::new(viewer.trace));
+            viewer.checked.get_or_init(|| Checked::new(viewer.trace));
         })?;
         Ok(())
     }
@@ -116,21 +117,4 @@ impl Viewer {
         let kernel = self.index.read().kernel_objects.like(call).cloned();
         lock(&self.describer).describe_alone(call, kernel.as_ref())
     }
-
-    pub fn quoted(&self, word: &str) -> String {
-        (self.shell_word)(word.as_bytes())
-    }
-
-    /// The command line that runs a subcommand on this trace.
-    pub fn command(&self, subcommand: &str, words: &[String]) -> String {
-        let path = self.path.as_os_str().as_encoded_bytes();
-        let path = [if path.starts_with(b"-") { &b"./"[..] } else { b"" }, path].concat();
-        let words = [&path[..]].into_iter().chain(words.iter().map(|word| word.as_bytes()));
-        format!("clreplay {subcommand} {}", Vec::from_iter(words.map(self.shell_word)).join(" "))
-    }
-}
-
-/// A flag with its value, if there is one.
-pub fn flag(name: &str, value: Option<impl ToString>) -> Vec<String> {
-    value.map(|value| vec![name.into(), value.to_string()]).unwrap_or_default()
 }

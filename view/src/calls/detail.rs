@@ -54,7 +54,7 @@ pub fn detail(viewer: &Viewer, request: &Request) -> Answer {
         "texts": Value::from_iter(call.facts().filter_map(text).take(MAX_LISTED)),
         "facts": Value::from_iter(call.facts().filter(|it| text(it).is_none()).take(MAX_LISTED).map(fact_line)),
         "limitations": Value::from_iter(limitations.map(|limitation| limitation.message.lossy())),
-        "commands": [viewer.command("dump", &["--calls".into(), index.to_string(), "--verbose".into()])],
+        "commands": [viewer.commands.line("dump", &["--calls".into(), index.to_string(), "--verbose".into()])],
     }))
 }
 

@@ -2,24 +2,17 @@
 
 use super::CallReader;
 use crate::cache::{Cache, lock};
-use crate::index::{CHUNK_CALLS, CallKind, Roles};
-use crate::request::{Answer, Request, json};
-use crate::viewer::Viewer;
+use crate::index::{CHUNK_CALLS, CallKind, Roles, SharedIndex};
 use anyhow::Context;
-use clreplay_format::ObjectId;
+use clreplay_format::{Call, ObjectId, Trace};
 use clreplay_inspect::describe::object_named;
 use clreplay_model::shown_kernel_name;
 use serde::Deserialize;
-use serde_json::json;
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// How long one request searches. So the first matches show at once, and a search that nobody waits for stops.
 const SEARCH_TIME: Duration = Duration::from_millis(100);
-
-/// The most values that are offered for each part of a filter.
-const MAX_CHOICES: usize = 1000;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Filter {
@@ -72,17 +65,23 @@ impl Default for Selections {
 }
 
 impl Selections {
-    /// Searches on for a while.
-    pub fn advanced(&self, viewer: &Viewer, filter: &Filter) -> anyhow::Result<Arc<Mutex<Selection>>> {
+    /// Searches on for a while. `line_of` gives the text that a search looks in.
+    pub fn advanced(
+        &self,
+        trace: &Trace,
+        index: &SharedIndex,
+        filter: &Filter,
+        line_of: impl Fn(&Call) -> String,
+    ) -> anyhow::Result<Arc<Mutex<Selection>>> {
         let (object, started) = (filter.object()?, Instant::now());
         let shared = self.0.get(filter.clone(), || Ok(Mutex::default()))?;
-        let (mut selection, mut reader) = (lock(&shared), CallReader::new(viewer.trace));
+        let (mut selection, mut reader) = (lock(&shared), CallReader::new(trace));
         let wanted = filter.search.as_deref().map(str::to_lowercase);
         while started.elapsed() < SEARCH_TIME
-            && let Some(mut candidates) = selection.next_chunk(viewer, filter, object)
+            && let Some(mut candidates) = selection.next_chunk(index, filter, object)
         {
             if let Some(wanted) = &wanted {
-                let mut line = |call: u32| reader.call(call.into()).map(|call| viewer.describe(&call).to_string());
+                let mut line = |call: u32| reader.call(call.into()).map(|call| line_of(&call));
                 candidates.retain(|call| line(*call).is_some_and(|line| line.to_lowercase().contains(wanted)));
             }
             selection.calls.append(&mut candidates);
@@ -94,8 +93,8 @@ impl Selections {
 
 impl Selection {
     /// The calls of the next chunk that pass all but the search. `None` if the index has no more, for now or for good.
-    fn next_chunk(&mut self, viewer: &Viewer, filter: &Filter, object: Option<ObjectId>) -> Option<Vec<u32>> {
-        let (index, first) = (viewer.index.read(), self.searched);
+    fn next_chunk(&mut self, index: &SharedIndex, filter: &Filter, object: Option<ObjectId>) -> Option<Vec<u32>> {
+        let (index, first) = (index.read(), self.searched);
         self.is_done = index.is_done && first >= index.calls();
         let kinds = index.kinds_from(first).filter(|_| !self.is_done)?;
         self.passing.extend(index.kinds[self.passing.len()..].iter().map(|kind| filter.passes(kind)));
@@ -106,19 +105,4 @@ impl Selection {
             None => (first as u32..).take(kinds.len()).filter(passes).collect(),
         })
     }
-}
-
-/// The functions, kernels, threads and statuses that the trace has.
-pub fn choices(viewer: &Viewer, _: &Request) -> Answer {
-    let index = viewer.index.read();
-    let of = |name: fn(&CallKind) -> Option<String>| {
-        let mut seen = BTreeSet::new();
-        Vec::from_iter(index.kinds.iter().filter_map(name).filter(|it| seen.insert(it.clone())).take(MAX_CHOICES))
-    };
-    json(json!({
-        "function": of(|kind| Some(kind.function.into())),
-        "kernel": of(|kind| kind.kernel.as_ref().map(|name| shown_kernel_name(name).lossy().into())),
-        "thread": of(|kind| Some(kind.thread_name())),
-        "status": of(|kind| Some(kind.status_name())),
-    }))
 }

@@ -3,9 +3,10 @@
 use super::CallReader;
 use super::filter::{ANY_ERROR, Filter};
 use crate::cache::lock;
+use crate::commands::flag;
 use crate::index::CallKind;
 use crate::request::{Answer, Request, json};
-use crate::viewer::{Viewer, flag};
+use crate::viewer::Viewer;
 use clreplay_format::CallIndex;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,7 +29,9 @@ pub fn list(viewer: &Viewer, request: &Request) -> Answer {
     let (calls, total, located, searched) = if filter == Filter::default() {
         (within(all).collect(), all, rows.locate, None)
     } else {
-        let selection = viewer.selections.advanced(viewer, &filter)?;
+        let selection = viewer
+            .selections
+            .advanced(viewer.trace, &viewer.index, &filter, |call| viewer.describe(call).to_string())?;
         let selection = lock(&selection);
         let row_of = |wanted: u64| selection.calls.partition_point(|call| u64::from(*call) < wanted) as u64;
         let calls = Vec::from_iter(within(row_of(all)).map(|row| selection.calls[row as usize].into()));
@@ -68,6 +71,6 @@ fn command(viewer: &Viewer, filter: &Filter, calls: &[u64]) -> String {
     let whole_words = [filter.function.as_ref(), filter.object.as_ref(), status].into_iter().flatten();
     let patterns =
         whole_words.map(|it| ("-wF", it.clone())).chain(thread).chain(filter.search.clone().map(|it| ("-iF", it)));
-    let greps = patterns.map(|(flags, pattern)| format!(" | grep {flags} -- {}", viewer.quoted(&pattern)));
-    viewer.command("dump", &words) + &String::from_iter(greps)
+    let greps = patterns.map(|(flags, pattern)| format!(" | grep {flags} -- {}", viewer.commands.quoted(&pattern)));
+    viewer.commands.line("dump", &words) + &String::from_iter(greps)
 }

@@ -1,6 +1,6 @@
 //! Turns what the page asks for into the words of a subcommand.
 
-use crate::viewer::{Viewer, flag};
+use crate::commands::{Commands, flag};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::ffi::OsString;
@@ -118,22 +118,22 @@ impl JobRequest {
     }
 
     /// What a user would type for the same answer.
-    pub fn commands(&self, viewer: &Viewer, result: Option<&Value>) -> Vec<String> {
+    pub fn commands(&self, commands: &Commands, result: Option<&Value>) -> Vec<String> {
         let (subcommand, own) = self.work.words();
         let running = [self.running(), flag("--sources", self.edited.then_some(SOURCES))].concat();
         let on_trace = |subcommand, output: Option<&str>, running: &[String]| {
-            viewer.command(subcommand, &[&own[..], &flag("-o", output), running].concat())
+            commands.line(subcommand, &[&own[..], &flag("-o", output), running].concat())
         };
         match self.work {
             Work::Devices => vec!["clreplay devices".into()],
             Work::Report { .. } => vec![on_trace(subcommand, Some(BUNDLE), &running)],
             Work::Compute { .. } => vec![on_trace("trim", Some("call.cltrace"), &running)],
             Work::Rerun { .. } if result.is_some_and(|it| it["inputs"] == "whole-trace") => {
-                vec![viewer.command("bisect", &running)]
+                vec![commands.line("bisect", &running)]
             }
             Work::Rerun { .. } => {
                 let from_reference = self.reference.filter(|_| result.is_some_and(|it| it["inputs"] == "reference"));
-                let flags = String::from_iter(running.iter().map(|word| format!(" {}", viewer.quoted(word))));
+                let flags = String::from_iter(running.iter().map(|word| format!(" {}", commands.quoted(word))));
                 vec![
                     on_trace("trim", Some("call.cltrace"), &flag("--device", from_reference)),
                     format!("clreplay bisect call.cltrace{flags}"),

@@ -1,8 +1,10 @@
 //! Answers what an array is, without reading its values.
 
-use super::array::{Array, ChosenShape, Place, is_changed};
+use super::array::{Array, ChosenShape, Place};
+use super::open::is_changed;
+use crate::commands::flag;
 use crate::request::{Answer, Request, json};
-use crate::viewer::{Viewer, flag};
+use crate::viewer::Viewer;
 use clreplay_format::{Family, Text};
 use clreplay_inspect::extract::CallState;
 use clreplay_model::shown_kernel_name;
@@ -82,5 +84,5 @@ fn commands(viewer: &Viewer, array: &Array, place: &Place) -> [String; 2] {
         flag("--type", type_name.filter(|_| needs_type)),
     ];
     let after = words.concat();
-    [[&after[..], &["--before".into()]].concat(), after].map(|words| viewer.command("extract", &words))
+    [[&after[..], &["--before".into()]].concat(), after].map(|words| viewer.commands.line("extract", &words))
 }

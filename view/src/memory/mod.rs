@@ -4,18 +4,22 @@
 //! larger than what a screen shows.
 
 mod array;
+mod caches;
 mod contents;
 mod describe;
 mod element;
+mod open;
 mod picture;
 mod plot;
 mod save;
 mod search;
+mod statistics;
 mod steps;
 mod summary;
 mod table;
 mod values;
 
+pub use caches::Caches;
 pub use describe::describe;
 pub use picture::picture;
 pub use plot::{histogram, plot};
@@ -25,25 +29,12 @@ pub use steps::step;
 pub use summary::summary;
 pub use table::cells;
 
-use crate::cache::Cache;
 use crate::request::Request;
 use crate::viewer::Viewer;
 use array::{Array, Place};
 use serde::Deserialize;
 use std::sync::Arc;
-use summary::Summary;
 use values::Pane;
-
-pub struct Caches {
-    arrays: Cache<Place, Array>,
-    summaries: Cache<(Place, Pane), Summary>,
-}
-
-impl Default for Caches {
-    fn default() -> Self {
-        Self { arrays: Cache::new(4), summaries: Cache::new(24) }
-    }
-}
 
 /// The array that a request names.
 fn array(viewer: &Viewer, request: &Request) -> anyhow::Result<Arc<Array>> {
