@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 /// The root of the checkout.
@@ -69,7 +70,7 @@ fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     paths
 }
 
-/// Outputs are named by their inputs and renamed into place, so concurrent tests need no lock.
+/// Outputs are named by their inputs and renamed into place, so tests in other processes need no lock.
 pub(crate) fn compile_with(compiler: &str, name: &str, sources: &[PathBuf], flags: &[&str]) -> PathBuf {
     let shared = ["samples", "tests/platform", "tests/programs", "tests/layers", "tests/layers/gl"];
     let mut folders = BTreeSet::from(shared.map(|folder| repository().join(folder)));
@@ -81,6 +82,9 @@ pub(crate) fn compile_with(compiler: &str, name: &str, sources: &[PathBuf], flag
     }
     let folder = cache(&format!("c/{:016x}", hasher.finish()));
     let output = folder.join(name);
+    // A layer that is replaced while a test uses it is another file to the cache of builds.
+    static COMPILING: Mutex<()> = Mutex::new(());
+    let _turn = COMPILING.lock().unwrap_or_else(PoisonError::into_inner);
     if !output.exists() {
         let scratch = tempfile::tempdir_in(&folder).expect("the target folder is writable");
         let fresh = scratch.path().join(name);
