@@ -38,7 +38,9 @@ int wmain(void) {
     PROCESS_INFORMATION process;
     wchar_t *command = after_first_word(GetCommandLineW());
     SetConsoleCtrlHandler(keep_running, TRUE);
-    if (!CreateProcessW(NULL, command, NULL, NULL, TRUE, 0, NULL, NULL, &startup, &process)) {
+    for (int tries = 1; !CreateProcessW(NULL, command, NULL, NULL, TRUE, 0, NULL, NULL, &startup, &process); tries++) {
+        // Wine rarely gives this, when it loses a new process before the program has begun.
+        if (GetLastError() == ERROR_INTERNAL_ERROR && tries < 3) continue;
         fprintf(stderr, "cannot start %ls: error %lu\n", command, GetLastError());
         return 127;
     }
