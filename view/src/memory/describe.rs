@@ -49,7 +49,6 @@ pub fn describe(viewer: &Viewer, request: &Request) -> Answer {
         "lacks": array.sides.each_ref().map(|side| side.absence.is_none() && side.lacks_written()),
         "absence": array.sides.iter().find_map(|side| side.absence.as_ref()),
         "is_overlapped": call.is_overlapped(),
-        "is_judged": array.bound.is_some(),
         "commands": commands(viewer, &array, &place),
     }))
 }
