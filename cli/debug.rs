@@ -73,8 +73,8 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         "--gdb works only on Linux; leave it out for Oclgrind's debugger, use --values, or copy the trace to Linux"
     );
     let trace = open::verified(&args.trace)?;
-    if args.gdb {
-        args.running.device.get_or_insert("pocl".into());
+    if args.gdb && !args.running.names_a_device() {
+        args.running.device = Some("pocl".into());
     }
     // Oclgrind alone is enough for a trace that holds the launch's inputs.
     let is_sample = trace.call(CallIndex(args.call))?.is_some_and(|call| clreplay_model::samples::is_sample(&call));

@@ -1,6 +1,7 @@
 //! Picks a device for a command, and tells the user of whatever narrowed that choice.
 
 use crate::message::{say, warn};
+use crate::output::quoted;
 use crate::platform::catch_interruptions;
 use anyhow::bail;
 use clreplay_format::Device;
@@ -10,6 +11,7 @@ use clreplay_model::reasons::{SetupFault, StandIn};
 use clreplay_replay::{Devices, Drivers, Error, InstalledDriver, Problem, Settings, Target};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 pub struct DeviceChoice {
@@ -21,12 +23,15 @@ pub struct DeviceChoice {
 impl DeviceChoice {
     /// Asks the drivers, and warns of the broken ones. Most machines also have a sound driver for hardware that they
     /// lack. That is told only when a wanted device is missing.
-    pub fn new(sandbox: bool) -> anyhow::Result<Self> {
+    pub fn new(sandbox: bool, paths: &[PathBuf]) -> anyhow::Result<Self> {
         catch_interruptions()?;
-        let choice =
-            Self { drivers: Drivers::find(&Settings { sandbox, ..Settings::default() })?, said: Mutex::default() };
-        let is_broken = |driver: &&InstalledDriver| {
-            driver.devices.is_empty() && !driver.fault.as_ref().is_some_and(SetupFault::is_idle_driver)
+        let drivers = Drivers::find_with(&Settings { sandbox, ..Settings::default() }, paths)?;
+        let choice = Self { drivers, said: Mutex::default() };
+        let is_broken = |driver: &&InstalledDriver| match (driver.path(), &driver.fault) {
+            (_, Some(SetupFault::PathLeft(_))) => true,
+            // That is an error, which `of_driver` gives.
+            (Some(path), _) if choice.of_driver(path).is_err() => false,
+            (_, fault) => driver.devices.is_empty() && !fault.as_ref().is_some_and(SetupFault::is_idle_driver),
         };
         let broken = choice.drivers.installed.iter().filter(is_broken);
         broken.filter_map(InstalledDriver::problem).for_each(|problem| choice.warn_of(&problem));
@@ -57,17 +62,32 @@ impl DeviceChoice {
         Ok(&self.drivers.devices)
     }
 
-    /// The device that the user named.
-    pub fn named(&self, wanted: &str) -> anyhow::Result<&Target> {
+    /// The devices of a driver that the user named by its path, of which there is at least one.
+    pub fn of_driver(&self, path: &Path) -> anyhow::Result<Vec<&Target>> {
+        let targets = Vec::from_iter(self.drivers.devices.targets.iter().filter(|it| it.driver_path() == Some(path)));
+        if targets.is_empty() {
+            let drivers = self.drivers.installed.iter().filter(|driver| driver.path() == Some(path));
+            let problems = drivers.filter_map(InstalledDriver::problem);
+            let told = problems.map(|it| format!("\n  {}: {}\n  next: {}", it.subject, it.message, it.advice));
+            bail!("--driver {} gives no device{}", quoted(path), String::from_iter(told));
+        }
+        Ok(targets)
+    }
+
+    /// The device that the user named. `first` is the command's main device, if this is a second one.
+    pub fn named(&self, wanted: &str, first: Option<&Target>) -> anyhow::Result<&Target> {
         // An index counts only the devices that are listed.
         if wanted.parse::<usize>().is_err() {
-            self.refuse_if_shut_out(|devices| devices.named(wanted))?;
+            self.refuse_if_shut_out(|devices| devices.named_beside(wanted, first))?;
         }
-        Ok(self.devices()?.named(wanted).inspect_err(|_| self.warn_of_every_driver())?)
+        Ok(self.devices()?.named_beside(wanted, first).inspect_err(|_| self.warn_of_every_driver())?)
     }
 
     /// The device for a trace, where the user named none.
     pub fn default_for(&self, recorded: Option<&Device>) -> anyhow::Result<&Target> {
+        if self.drivers.installed.iter().any(|driver| driver.path().is_some()) {
+            return Ok(self.devices()?.default_for(recorded)?);
+        }
         let is_listed =
             |recorded: &Device| self.drivers.devices.targets.iter().any(|it| is_same_model(&it.device, recorded));
         if let Some(recorded) = recorded.filter(|recorded| !is_listed(recorded)) {
@@ -103,7 +123,8 @@ impl DeviceChoice {
         let unusable = self.drivers.installed.iter().filter(|driver| driver.devices.is_empty());
         line["unusable_drivers"] = json!(unusable.filter_map(InstalledDriver::problem).collect::<Vec<_>>());
         let is_refused = self.drivers.shut_out(|devices| devices.default_for(recorded)).is_some();
-        let chosen = self.drivers.devices.default_for(recorded).ok().filter(|_| !is_refused);
+        let chosen = self.drivers.devices.default_for(recorded).ok();
+        let chosen = chosen.filter(|target| !is_refused && target.driver_path().is_none());
         line["stand_in"] = json!(recorded.zip(chosen).and_then(|(recorded, Target { device, .. })| {
             let reason = stand_in(recorded, device)?;
             let (recorded, device) = (describe::device(recorded), describe::device(device));

@@ -30,10 +30,10 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let (trace, folder) = (open::verified(&args.trace)?, &args.output);
     // A device that the user named has to be there. Without any, the allowances are estimated.
     let runner = match args.running.runner(&trace) {
-        Err(error) if args.running.device.is_some() => return Err(error),
+        Err(error) if args.running.names_a_device() => return Err(error),
         runner => runner.ok(),
     };
-    let device = runner.as_ref().filter(|_| args.running.device.is_some()).map(|runner| runner.target.device.name());
+    let device = runner.as_ref().filter(|_| args.running.names_a_device()).map(|runner| runner.target.device.name());
     let settings =
         runner.as_ref().map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
     if args.running.comparing.suppressions_file.is_some() {

@@ -50,7 +50,7 @@ pub fn scalar(name: &str) -> Result<Scalar, &'static str> {
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     let runner = match (args.reruns > 0).then(|| args.running.runner(&trace)).transpose() {
-        Err(error) if args.running.device.is_none() && args.running.devices().is_err() => {
+        Err(error) if !args.running.names_a_device() && args.running.devices().is_err() => {
             let why = error.to_string();
             message::say(format_args!("work-items and lines are left out: {}", why.lines().next().unwrap_or_default()));
             None

@@ -72,7 +72,7 @@ impl ReportDevices {
     fn find(Args { running, reference, .. }: &Args, trace: &Trace) -> anyhow::Result<Self> {
         let runner = match running.runner(trace) {
             Ok(runner) => runner,
-            Err(error) if running.device.is_some() || reference.is_some() => return Err(error),
+            Err(error) if running.names_a_device() || reference.is_some() => return Err(error),
             none => {
                 return Ok(Self {
                     runner: none,

@@ -12,7 +12,7 @@ use clreplay_inspect::sources;
 use clreplay_model::recorded_device;
 use clreplay_replay::compare::Tolerance;
 use clreplay_replay::suppress::Suppressions;
-use clreplay_replay::{Devices, Runner, Settings, sandbox_gaps};
+use clreplay_replay::{Devices, Runner, Settings, Target, sandbox_gaps};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
@@ -71,6 +71,9 @@ pub struct Running {
     /// else the first GPU, else the first device]
     #[arg(long, value_name = "D")]
     pub device: Option<String>,
+    /// Run on this driver, which need not be installed: its library, its .icd file, or a folder that holds either
+    #[arg(long = "driver", value_name = "PATH")]
+    pub drivers: Vec<PathBuf>,
     /// How long one call may take before it counts as a hang
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
@@ -105,11 +108,24 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Running {
-    fn choice(&self) -> anyhow::Result<&DeviceChoice> {
+    /// The drivers, whether or not each gives a device.
+    pub fn every_driver(&self) -> anyhow::Result<&DeviceChoice> {
         if self.choice.get().is_none() {
-            _ = self.choice.set(DeviceChoice::new(!self.no_sandbox)?);
+            _ = self.choice.set(DeviceChoice::new(!self.no_sandbox, &self.drivers)?);
         }
         self.choice.get().context("the drivers were just found")
+    }
+
+    /// The same, if each of `--driver` gives a device. An installed driver must never run in the place of one.
+    fn choice(&self) -> anyhow::Result<&DeviceChoice> {
+        let choice = self.every_driver()?;
+        self.drivers.iter().try_for_each(|path| choice.of_driver(path).map(drop))?;
+        Ok(choice)
+    }
+
+    /// Whether the user said where the trace is to run, so that a command may not do without a device.
+    pub fn names_a_device(&self) -> bool {
+        self.device.is_some() || !self.drivers.is_empty()
     }
 
     /// The installed devices, of which there is at least one.
@@ -150,18 +166,29 @@ impl Running {
     pub fn runner(&self, trace: &Trace) -> anyhow::Result<Runner> {
         let (settings, choice) = (self.settings(trace)?, self.choice()?);
         let target = match &self.device {
-            Some(wanted) => choice.named(wanted)?,
+            Some(wanted) => choice.named(wanted, None)?,
             None => choice.default_for(recorded_device(trace.summary()))?,
         };
+        self.runner_on(target, settings, trace)
+    }
+
+    /// A runner of this trace on this device.
+    pub fn runner_on(&self, target: &Target, settings: Settings, trace: &Trace) -> anyhow::Result<Runner> {
         let runner = Runner::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions());
         let is_cache_off = std::env::var_os("CLREPLAY_NO_BUILD_CACHE").is_some_and(|value| !value.is_empty());
         Ok(if is_cache_off { runner } else { runner.caching_builds_of(trace) })
     }
 
+    /// The flags with which a next command has the same drivers, and so the same index for each device.
+    pub fn driver_flags(&self) -> String {
+        self.drivers.iter().map(|path| format!(" --driver {}", quoted(path))).collect()
+    }
+
     /// The flags with which a next command runs as `runner` does.
     pub fn flags(&self, runner: &Runner) -> String {
         let sources = self.sources.as_deref().map(crate::output::path);
-        suggested_flags::of(&runner.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
+        self.driver_flags()
+            + &suggested_flags::of(&runner.settings, self.device.as_deref().map(str::as_bytes), sources.as_deref())
             + &self.comparing.suppressions_flag()
     }
 
@@ -175,7 +202,7 @@ impl Running {
 
     /// Another device, with the same settings as `runner`.
     pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
-        let other = Runner::new(self.choice()?.named(wanted)?.clone(), runner.settings.clone())?;
+        let other = Runner::new(self.choice()?.named(wanted, Some(&runner.target))?.clone(), runner.settings.clone())?;
         Ok(other.with_suppressions(runner.suppressions().clone()).caching_builds_like(runner))
     }
 

@@ -14,15 +14,25 @@ pub struct Devices {
 }
 
 impl Devices {
-    /// The device with this index, or with this text in its platform's name, or else in its own.
+    /// The device with this index, or with this text in its platform's name, or else in its own. A driver that was named
+    /// by a path is also known by that, and goes before an installed one.
     pub fn named(&self, wanted: &str) -> Result<&Target, Error> {
+        self.named_beside(wanted, None)
+    }
+
+    /// The same, for a second device: of several that fit equally well, `first` is not meant.
+    pub fn named_beside(&self, wanted: &str, first: Option<&Target>) -> Result<&Target, Error> {
         if let Some(target) = wanted.parse().ok().and_then(|index: usize| self.targets.get(index)) {
             return Ok(target);
         }
         // A small number is a mistyped index, where a larger one may be part of a name, as in "RTX 4090".
         let is_index = wanted.parse::<u64>().is_ok_and(|index| index < 100);
         let text = wanted.to_lowercase();
-        let fit = |target: &Target| NameMatch::of(&target.device, &text).filter(|_| !is_index);
+        let fit = |target: &Target| {
+            let by_path = (target.driver_path() == Some(wanted.as_ref())).then_some(NameMatch::DriverPath);
+            let name_match = by_path.or_else(|| NameMatch::of(&target.device, &text).filter(|_| !is_index))?;
+            Some((name_match, first.is_some_and(|first| first.index == target.index), target.files.is_none()))
+        };
         let best = self.targets.iter().filter_map(fit).min();
         match &Vec::from_iter(self.targets.iter().filter(|target| best.is_some() && fit(target) == best))[..] {
             [only] => Ok(only),
@@ -31,9 +41,12 @@ impl Devices {
         }
     }
 
-    /// The recorded device, else the first GPU, else the first device, but never Oclgrind.
+    /// The recorded device, else the first GPU, else the first device, but never Oclgrind. If drivers were named by their
+    /// paths, the choice is among the devices of the first.
     pub fn default_for(&self, recorded: Option<&Device>) -> Result<&Target, Error> {
-        let real = || self.targets.iter().filter(|target| !target.is_oclgrind());
+        let given = self.targets.iter().find_map(Target::driver_path);
+        let is_meant = |target: &&Target| target.driver_path() == given && (given.is_some() || !target.is_oclgrind());
+        let real = || self.targets.iter().filter(is_meant);
         let alike = || real().filter(|target| recorded.is_some_and(|recorded| is_same_model(recorded, &target.device)));
         let exact = alike().find(|target| Some(target.device.driver()) == recorded.map(Device::driver));
         let chosen = exact.or(alike().next()).or(real().find(|target| target.is_gpu())).or(real().next());
@@ -45,6 +58,7 @@ impl Devices {
 /// whichever driver runs it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum NameMatch {
+    DriverPath,
     Platform,
     Device,
     PartOfPlatform,
@@ -67,7 +81,7 @@ impl NameMatch {
 }
 
 fn list<'a>(targets: impl IntoIterator<Item = &'a Target>) -> String {
-    targets.into_iter().map(|target| format!("\n  {}  {}", target.index, target.device)).collect()
+    targets.into_iter().map(|target| format!("\n  {}  {target}", target.index)).collect()
 }
 
 #[cfg(test)]
@@ -87,7 +101,7 @@ mod tests {
         let target = |(index, (platform, name)): (usize, (&str, &str))| {
             let platform = Info(vec![(cl::CL_PLATFORM_NAME, platform.into())]);
             let device = Device { platform, info: Info(vec![(cl::CL_DEVICE_NAME, name.into())]), ..Device::default() };
-            Target { index, device, driver: None, slot: 0 }
+            Target { index, device, driver: None, slot: 0, files: None }
         };
         let devices =
             Devices { targets: installed.into_iter().enumerate().map(target).collect(), problems: Vec::new() };

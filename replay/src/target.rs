@@ -1,8 +1,8 @@
 //! Identifies one device of one installed driver.
 
-use clreplay_format::Device;
+use clreplay_format::{Device, Text};
 use opencl_sys as cl;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A device that a trace can run on.
 #[derive(Clone, Debug)]
@@ -15,15 +15,42 @@ pub struct Target {
     pub(crate) driver: Option<PathBuf>,
     /// Its place among that driver's devices.
     pub(crate) slot: usize,
+    /// Present if the user named the driver by a path.
+    pub(crate) files: Option<DriverFiles>,
+}
+
+/// Where the files of a driver lie that need not be installed.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(crate) struct DriverFiles {
+    /// The path, as the user gave it.
+    pub given: PathBuf,
+    /// The folder that holds the whole driver, if that is known.
+    pub root: Option<PathBuf>,
+    /// The folders in which its libraries are searched for, ahead of the system's.
+    pub library_folders: Vec<PathBuf>,
 }
 
 impl Target {
+    /// The path by which the user named its driver, unless that is an installed one.
+    pub fn driver_path(&self) -> Option<&Path> {
+        self.files.as_ref().map(|files| files.given.as_path())
+    }
+
     /// Whether it is Oclgrind's simulator.
     pub fn is_oclgrind(&self) -> bool {
         self.device.platform_name().starts_with(b"Oclgrind")
     }
 
-    pub(crate) fn is_gpu(&self) -> bool {
+    /// Whether it calls itself a GPU.
+    pub fn is_gpu(&self) -> bool {
         self.device.info.number(cl::CL_DEVICE_TYPE).unwrap_or(0) & cl::CL_DEVICE_TYPE_GPU != 0
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.device)?;
+        let path = self.driver_path().map(|path| Text::from(path.as_os_str().as_encoded_bytes()));
+        path.map_or(Ok(()), |path| write!(f, " from {path}"))
     }
 }

@@ -17,6 +17,12 @@ pub fn text_macro(name: &str, path: impl AsRef<Path>) -> String {
     format!("-D{name}=\"{}\"", path.as_ref().display())
 }
 
+/// A driver on top of PoCL with this version. If it `is_faulty`, it miscompiles the sample `saxpy`.
+pub fn versioned(lab: &Lab, path: &str, version: &str, is_faulty: bool, flags: &[&str]) -> PathBuf {
+    let fault: &[&str] = if is_faulty { &["-DFROM=\"+ y[i]\"", "-DTO=\"- y[i]\""] } else { &[] };
+    library(lab, path, &[&["-DICD", &text_macro("VERSION", version)], fault, flags].concat())
+}
+
 /// Writes `vendors/NAME.icd`.
 pub fn register(lab: &Lab, name: &str, library: impl AsRef<Path>) {
     lab.write(format!("vendors/{name}.icd"), format!("{}\n", library.as_ref().display()));

@@ -4,6 +4,7 @@
 mod direct3d;
 mod doctor;
 mod driver_installs;
+mod driver_paths;
 mod fake_install;
 mod flatpak;
 mod host_memory;

@@ -10,6 +10,12 @@ clreplay_format::coded_enum! {
         "icd-extra-characters" IcdExtraCharacters(what: String) =>
             "the file has {what}, which loaders take as part of the library's name, so only clreplay finds this driver";
         "driver-disabled" DriverDisabled => "this driver is turned off, since its value is not the DWORD 0";
+        "driver-path-unreadable" PathUnreadable(error: String) => "it cannot be read: {error}";
+        "driver-path-too-large" PathTooLarge(limit: usize) => "this folder holds more than {limit} files";
+        "driver-path-empty" PathWithoutDriver => "this folder holds no .icd file, and no library that is an OpenCL driver";
+        "driver-path-separator" PathWithSeparator(variable: String) =>
+            "its full path holds the character that separates the folders of {variable}, so its libraries cannot be found";
+        "driver-path-left" PathLeft(library: String) => "it holds no library of that name, so {library} is used";
         "library-missing" LibraryMissing(library: String) => "its library {library} was not found";
         "library-unreadable" LibraryUnreadable(library: String, error: String) =>
             "its library {library} cannot be read: {error}";
@@ -61,6 +67,11 @@ impl SetupFault {
     fn general_advice(&self) -> &'static str {
         match self {
             Self::DriverDisabled => "to use it, set that value to 0, as administrator",
+            Self::PathUnreadable(_) | Self::PathTooLarge(_) | Self::PathWithoutDriver => {
+                "give --driver the driver's library, its .icd file, or the folder that it was built, unpacked or installed in"
+            }
+            Self::PathWithSeparator(_) => "rename that folder",
+            Self::PathLeft(_) => "if that is another version, unpack the package with the library into this folder too",
             Self::VendorsUnreadable(_) => "make the folder readable, or correct OCL_ICD_VENDORS or OPENCL_VENDOR_PATH",
             Self::IcdUnreadable(_) => "make the file readable, or remove it if its driver is no longer installed",
             Self::IcdEmpty | Self::IcdNotText | Self::IcdExtraCharacters(_) => {

@@ -5,7 +5,7 @@ use crate::platform::libraries::{self, Dependencies, Links};
 use crate::platform::{GpuFileFault, NotLoadable, gpu_file_fault};
 use crate::worker::Listing;
 use clreplay_model::reasons::SetupFault;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const RENDER_NODES: &str = "/dev/dri/renderD*";
 
@@ -21,14 +21,14 @@ const KNOWN_DRIVERS: [(&str, &[&str], &[&str]); 8] = [
     ("pocl", &[], &["POCL_DEVICES"]),
 ];
 
-/// Why the listing has no device; `None` if it has one.
-pub(super) fn fault_of(library: &Path, listing: &Listing) -> Option<SetupFault> {
+/// Why the listing has no device; `None` if it has one. The driver's libraries are searched for in `own_folders` too.
+pub(super) fn fault_of(library: &Path, own_folders: &[PathBuf], listing: &Listing) -> Option<SetupFault> {
     let name = library.display().to_string();
     Some(match listing {
         Listing::Devices(_) => return None,
-        Listing::Died(how) => file_fault(library).unwrap_or(SetupFault::StartFailed(how.clone())),
+        Listing::Died(how) => file_fault(library, own_folders).unwrap_or(SetupFault::StartFailed(how.clone())),
         Listing::Empty(NoDevices::NotLoaded(error)) => {
-            file_fault(library).unwrap_or(SetupFault::LibraryNotLoaded(error.clone()))
+            file_fault(library, own_folders).unwrap_or(SetupFault::LibraryNotLoaded(error.clone()))
         }
         Listing::Empty(NoDevices::LacksFunction(function)) => SetupFault::NotAnIcd(name, function.clone()),
         Listing::Empty(NoDevices::PlatformRefused) => SetupFault::PlatformRefused,
@@ -57,13 +57,15 @@ pub(super) fn as_seen(listing: &Listing) -> String {
 }
 
 /// What keeps the dynamic linker from loading the library, if its files show that.
-fn file_fault(library: &Path) -> Option<SetupFault> {
+fn file_fault(library: &Path, own_folders: &[PathBuf]) -> Option<SetupFault> {
     let candidates = libraries::candidates(library);
     let Some(first) = candidates.first() else {
         return Some(SetupFault::LibraryMissing(library.display().to_string()));
     };
     if candidates.iter().any(|path| Links::read(path).is_ok()) {
-        let missing: Vec<_> = Dependencies::missing_for(library).iter().map(|it| it.display().to_string()).collect();
+        let is_absent = |name: &PathBuf| !own_folders.iter().any(|folder| folder.join(name).exists());
+        let missing = Dependencies::missing_for(library).into_iter().filter(is_absent);
+        let missing: Vec<_> = missing.map(|it| it.display().to_string()).collect();
         let fault = SetupFault::DependencyMissing(library.display().to_string(), missing.join(" and "));
         return (!missing.is_empty()).then_some(fault);
     }

@@ -1,6 +1,7 @@
 //! Finds the machine's drivers, asking each in a process of its own, since drivers clash in one.
 
 mod diagnosis;
+mod driver_path;
 mod loaders;
 mod one_driver;
 
@@ -13,6 +14,7 @@ use crate::{Devices, Error, Settings, Target, platform};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
 use clreplay_model::reasons::SetupFault;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// How long a driver may take to list its devices. The user's timeout is meant for the trace's calls.
@@ -57,24 +59,41 @@ impl Drivers {
 
     /// The same, where a driver that takes longer than `timeout` counts as hanging.
     pub fn find_within(settings: &Settings, timeout: Duration) -> Result<Self, Error> {
+        Self::ask(settings, timeout, &[])
+    }
+
+    /// Asks the drivers at these paths, whose devices come first, and every installed one. A path is a library, an `.icd`
+    /// file, or a folder that holds either at any depth.
+    pub fn find_with(settings: &Settings, paths: &[PathBuf]) -> Result<Self, Error> {
+        Self::ask(settings, LISTING_TIMEOUT, paths)
+    }
+
+    fn ask(settings: &Settings, timeout: Duration, paths: &[PathBuf]) -> Result<Self, Error> {
         let mut entries = platform::entries();
         if entries.iter().all(|entry| entry.library.is_none()) && !platform::are_drivers_chosen() {
             // Some embedded systems ship a `libOpenCL` that is itself the driver.
             entries.push(Entry { subject: platform::LOADER.into(), library: None, fault: None });
         }
         let lister = Lister::new(settings, timeout);
+        let given = paths.iter().enumerate().filter(|(at, path)| !paths[..*at].contains(path));
+        let given = given.flat_map(|(_, path)| driver_path::entries(path)).map(|(entry, files)| (entry, Some(files)));
         let installed: Vec<_> = std::thread::scope(|scope| {
-            let ask = |entry| scope.spawn(move || InstalledDriver::ask(entry, lister));
-            let asking: Vec<_> = entries.into_iter().map(ask).collect();
+            let ask = |(entry, files)| {
+                let lister = lister.with_files(files);
+                scope.spawn(move || InstalledDriver::ask(entry, lister))
+            };
+            let asking: Vec<_> = given.chain(entries.into_iter().map(|entry| (entry, None))).map(ask).collect();
             asking.into_iter().map(|thread| thread.join().expect("asking does not panic")).collect::<Result<_, _>>()
         })?;
         let mut targets: Vec<Target> = Vec::new();
         for driver in &installed {
-            // One library can be listed twice, or under two names.
-            let is_known = |device: &Device| targets.iter().any(|target| is_same_driver(&target.device, device));
+            // One installed library can be listed twice, or under two names. Builds at other paths can share a version.
+            let installed = || targets.iter().filter(|target| target.files.is_none());
+            let is_known = |device: &Device| installed().any(|target| is_same_driver(&target.device, device));
             if !driver.devices.iter().all(is_known) {
                 for (slot, device) in driver.devices.iter().cloned().enumerate() {
-                    targets.push(Target { index: targets.len(), device, driver: driver.library.clone(), slot });
+                    let (library, files) = (driver.library.clone(), driver.files().cloned());
+                    targets.push(Target { index: targets.len(), device, driver: library, slot, files });
                 }
             }
         }
@@ -89,7 +108,7 @@ impl Drivers {
     pub fn shut_out(&self, choose: impl Fn(&Devices) -> Result<&Target, Error>) -> Option<Device> {
         let mut all = Devices { targets: self.devices.targets.clone(), problems: Vec::new() };
         for device in self.installed.iter().flat_map(InstalledDriver::known_shut_out).cloned() {
-            all.targets.push(Target { index: all.targets.len(), device, driver: None, slot: 0 });
+            all.targets.push(Target { index: all.targets.len(), device, driver: None, slot: 0, files: None });
         }
         let chosen = choose(&all).ok()?;
         (chosen.index >= self.devices.targets.len()).then(|| chosen.device.clone())
@@ -121,6 +140,6 @@ impl Devices {
         let Listing::Devices(devices) = Lister::new(settings, LISTING_TIMEOUT).list(driver.as_deref()).ok()? else {
             return None;
         };
-        Some(Target { index: 0, device: devices.into_iter().next()?, driver, slot: 0 })
+        Some(Target { index: 0, device: devices.into_iter().next()?, driver, slot: 0, files: None })
     }
 }

@@ -4,6 +4,7 @@ use super::Problem;
 use super::diagnosis::{as_seen, fault_of};
 use crate::Error;
 use crate::platform::Entry;
+use crate::target::DriverFiles;
 use crate::worker::{Lister, Listing, configuration_files};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
@@ -33,12 +34,21 @@ impl InstalledDriver {
     pub(super) fn ask(Entry { subject, library, fault }: Entry, lister: Lister) -> Result<Self, Error> {
         let mut driver = Self { subject, library, devices: Vec::new(), fault, lister, shut_out: OnceLock::new() };
         if driver.library.is_some() || driver.fault.is_none() {
-            match lister.list(driver.library.as_deref())? {
+            match driver.lister.list(driver.library.as_deref())? {
                 Listing::Devices(devices) => driver.devices = devices,
                 failed => driver.fault = driver.why_no_device(&failed)?,
             }
         }
         Ok(driver)
+    }
+
+    /// The path by which the user named it, unless it is installed.
+    pub fn path(&self) -> Option<&Path> {
+        self.files().map(|files| files.given.as_path())
+    }
+
+    pub(super) fn files(&self) -> Option<&DriverFiles> {
+        self.lister.files.as_ref()
     }
 
     /// Asks again with one condition changed at a time.
@@ -62,7 +72,10 @@ impl InstalledDriver {
         // What it does with all the user's rights is what it does in an app.
         Ok(match (library, outside.as_ref().unwrap_or(failed)) {
             (None, Listing::Empty(_)) => None,
-            (_, listing) => fault_of(library.unwrap_or(Path::new(crate::platform::LOADER)), listing),
+            (_, listing) => {
+                let own_folders = self.files().map_or(&[][..], |files| &files.library_folders);
+                fault_of(library.unwrap_or(Path::new(crate::platform::LOADER)), own_folders, listing)
+            }
         })
     }
 

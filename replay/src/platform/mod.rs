@@ -1,5 +1,6 @@
 //! Gives the rest of this crate one interface to Linux and to Windows.
 
+pub(crate) mod icd_file;
 mod types;
 
 #[cfg(target_os = "linux")]
@@ -13,10 +14,11 @@ mod windows;
 use windows as system;
 
 pub(crate) use system::{
-    BUILD_CACHE_VARIABLES, CACHE_VARIABLES, Channel, HostMemory, LIBRARY_PATH, LOADER, LOADER_ADVICE, LOADER_NAMES,
-    LOADER_SHOWS_ONE_DRIVER, NO_DEVICE_ADVICE, Process, are_drivers_chosen, confine, driver_files, end_with_parent,
-    entries, exit_now, files, gpu_file_fault, grants, inherited, libraries, load_alone, oclgrind_library, open_library,
-    open_with_all_symbols, path, prepare_worker, printed_file, replace_process, show_one_driver, take_printed,
+    BUILD_CACHE_VARIABLES, CACHE_VARIABLES, Channel, HostMemory, LIBRARY_FOLDERS, LIBRARY_PATH, LOADER, LOADER_ADVICE,
+    LOADER_NAMES, LOADER_SHOWS_ONE_DRIVER, NO_DEVICE_ADVICE, Process, are_drivers_chosen, confine, driver_files,
+    end_with_parent, entries, exit_now, files, gpu_file_fault, grants, inherited, libraries, load_alone,
+    oclgrind_library, open_library, open_with_all_symbols, path, prepare_worker, printed_file, replace_process,
+    show_one_driver, take_printed,
 };
 pub use system::{CONFINEMENT, end_group, identity, loader_path, sandbox_gaps, signal_of, start_group, write_script};
 pub(crate) use types::{Activity, DispatchTable, Entry, GpuFileFault, NotLoadable, Start, Stream};

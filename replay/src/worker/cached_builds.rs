@@ -49,9 +49,10 @@ impl Runner {
     }
 
     /// An unconfined driver has its real cache. An experiment's variables may change builds without the driver's cache
-    /// allowing for that, so it builds in scratch.
+    /// allowing for that, so it builds in scratch. So does a driver that is not installed, any of whose files may be rebuilt.
     fn usable_builds(&self) -> Option<&Builds> {
-        self.builds.as_deref().filter(|_| self.settings.sandbox && self.environment.is_empty())
+        let is_installed = self.target.files.is_none();
+        self.builds.as_deref().filter(|_| self.settings.sandbox && self.environment.is_empty() && is_installed)
     }
 
     /// Where a worker's driver keeps its builds, if not in scratch.

@@ -4,6 +4,7 @@ use super::Runner;
 use super::process::{Received, WorkerProcess};
 use crate::driver::NoDevices;
 use crate::protocol::WorkerMessage;
+use crate::target::DriverFiles;
 use crate::{Error, Settings, Target, platform};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
@@ -20,7 +21,7 @@ pub(crate) enum Listing {
 }
 
 /// The conditions under which drivers are asked.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Lister {
     is_confined: bool,
     /// Whether the driver gets the configuration files in the user's working folder.
@@ -28,35 +29,43 @@ pub(crate) struct Lister {
     /// Whether it writes to the user's own caches.
     uses_real_caches: bool,
     timeout: Duration,
+    /// Those of a driver that the user named by a path.
+    pub files: Option<DriverFiles>,
 }
 
 impl Lister {
     /// The conditions of a worker with these settings.
     pub fn new(settings: &Settings, timeout: Duration) -> Self {
-        Self { is_confined: settings.sandbox, is_configured: true, uses_real_caches: !settings.sandbox, timeout }
+        let is_confined = settings.sandbox;
+        Self { is_confined, is_configured: true, uses_real_caches: !is_confined, timeout, files: None }
     }
 
-    pub fn is_confined(self) -> bool {
+    pub fn with_files(&self, files: Option<DriverFiles>) -> Self {
+        Self { files, ..self.clone() }
+    }
+
+    pub fn is_confined(&self) -> bool {
         self.is_confined
     }
 
-    pub fn unconfigured(self) -> Self {
-        Self { is_configured: false, ..self }
+    pub fn unconfigured(&self) -> Self {
+        Self { is_configured: false, ..self.clone() }
     }
 
     /// The working folder may hold a stranger's files, and a driver's configuration can name a file to overwrite. So
     /// only `--no-sandbox` lets an unconfined driver read it.
-    pub fn unconfined(self) -> Self {
+    pub fn unconfined(&self) -> Self {
         Self { is_confined: false, ..self.unconfigured() }
     }
 
     /// Without a `driver`, the loader chooses.
-    pub fn list(self, driver: Option<&Path>) -> Result<Listing, Error> {
+    pub fn list(&self, driver: Option<&Path>) -> Result<Listing, Error> {
         self.list_with(driver, &[])
     }
 
-    fn list_with(self, driver: Option<&Path>, loader_variables: &[(&str, PathBuf)]) -> Result<Listing, Error> {
-        let target = Target { index: 0, device: Device::default(), driver: driver.map(Into::into), slot: 0 };
+    fn list_with(&self, driver: Option<&Path>, loader_variables: &[(&str, PathBuf)]) -> Result<Listing, Error> {
+        let (driver, files) = (driver.map(Into::into), self.files.clone());
+        let target = Target { index: 0, device: Device::default(), driver, slot: 0, files };
         let mut runner = Runner::unconfigured(target, Settings { sandbox: self.is_confined, ..Settings::default() })?;
         if self.is_configured {
             super::configuration::copy_to(runner.scratch())?;
@@ -88,8 +97,8 @@ impl Runner {
         if platform::LOADER_SHOWS_ONE_DRIVER || self.target.driver.is_none() {
             return Ok(self.target.slot);
         }
-        let lister =
-            Lister::new(&Settings { sandbox: is_confined, ..Settings::default() }, Settings::default().timeout);
+        let settings = Settings { sandbox: is_confined, ..Settings::default() };
+        let lister = Lister::new(&settings, settings.timeout).with_files(self.target.files.clone());
         let unreached =
             |why: &str| Error::Worker(format!("an app cannot reach this device through {}: {why}", platform::LOADER));
         let devices = match lister.list_with(None, &self.loader_variables)? {

@@ -84,9 +84,10 @@ pub(super) fn layers() -> Vec<PathBuf> {
         .collect()
 }
 
-/// The user's library path, such that a relative folder in it still holds in the worker's own.
-pub(super) fn library_path() -> Option<(&'static str, std::ffi::OsString)> {
-    let list = env::join_paths(platform::libraries::library_path()).ok()?;
+/// The driver's own folders, then the user's library path, such that a relative folder in it still holds in the worker's.
+fn library_path(runner: &Runner) -> Option<(&'static str, std::ffi::OsString)> {
+    let own = runner.target.files.iter().flat_map(|files| files.library_folders.clone());
+    let list = env::join_paths(own.chain(platform::libraries::library_path())).ok()?;
     (!list.is_empty()).then_some((platform::LIBRARY_PATH, list))
 }
 
@@ -95,7 +96,7 @@ pub(super) fn choose_driver(runner: &Runner, command: &mut Command) {
     if runner.target.driver.is_some() {
         command.env_remove("OCL_ICD_FILENAMES").envs(runner.loader_variables.iter().cloned());
     }
-    command.envs(library_path());
+    command.envs(library_path(runner));
 }
 
 pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
@@ -107,7 +108,8 @@ pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     if runner.settings.sandbox {
         command.envs(platform::CACHE_VARIABLES.map(|name| (name, scratch)));
     }
-    if let Some(builds) = runner.builds_folder() {
+    // Two builds of a driver can have one version, and so share the entries of its cache.
+    if let Some(builds) = runner.builds_folder().or(runner.target.files.is_some().then(|| scratch.to_owned())) {
         command.envs(platform::BUILD_CACHE_VARIABLES.iter().map(|name| (name, &builds)));
     }
     command.envs(runner.environment.iter().cloned());
@@ -135,7 +137,8 @@ pub(super) fn writable(runner: &Runner) -> Option<Vec<PathBuf>> {
 
 pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
     let (layers, text) = (layers(), |path: &Path| Text::from(path.as_os_str().as_encoded_bytes()));
-    let libraries = runner.target.driver.iter().chain(&layers).cloned().collect();
+    let folders = runner.target.files.iter().flat_map(|files| files.root.iter().chain(&files.library_folders));
+    let libraries = runner.target.driver.iter().chain(folders).chain(&layers).cloned().collect();
     let readable = if runner.settings.sandbox { platform::grants(libraries) } else { Vec::new() };
     WorkerConfig {
         job: job.map(|job| (runner.target.slot, job.clone())),

@@ -42,7 +42,7 @@ pub(super) fn exposes_private_files(folder: &Path, home: Option<&Path>) -> bool 
     home.into_iter().chain(shared.map(Path::new)).any(|private| private.starts_with(folder))
 }
 
-/// What a worker must read to load these libraries, each a path or a name to search for.
+/// What a worker must read to load these libraries, each a path or a name to search for. A folder among them is granted whole.
 pub(crate) fn grants(named: Vec<PathBuf>) -> Vec<PathBuf> {
     // A command starts many workers for one driver.
     static KNOWN: LazyLock<Mutex<FxHashMap<Vec<PathBuf>, Vec<PathBuf>>>> = LazyLock::new(Mutex::default);
@@ -91,6 +91,10 @@ impl Grants {
         // A relative path means nothing in the worker's own folder, and would grant the user's working folder.
         let is_name_or_absolute = |name: &&PathBuf| name.is_absolute() || name.components().count() == 1;
         for name in named.iter().chain(&listed("LD_PRELOAD")).filter(is_name_or_absolute) {
+            if name.is_absolute() && name.is_dir() {
+                grants.add_named(name);
+                continue;
+            }
             libraries::candidates(name).iter().take(1).for_each(|path| grants.add_named(path));
             for library in grants.dependencies.follow(name) {
                 grants.add_needed(&library.path);

@@ -52,6 +52,10 @@ pub(crate) const LOADER_SHOWS_ONE_DRIVER: bool = true;
 /// The variable that lists where libraries are searched for.
 pub(crate) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
+/// Where an installation or an unpacked package keeps its libraries. `ARCH` stands for the processor.
+pub(crate) const LIBRARY_FOLDERS: &[&str] =
+    &["lib", "lib64", "lib/ARCH-linux-gnu", "usr/local/lib", "usr/lib", "usr/lib64", "usr/lib/ARCH-linux-gnu"];
+
 /// The variables by which drivers choose where to write. The first two are for more than their built programs.
 pub(crate) const CACHE_VARIABLES: [&str; 8] = [
     "HOME",

@@ -56,6 +56,9 @@ pub(crate) const LOADER_SHOWS_ONE_DRIVER: bool = false;
 /// The variable that lists where libraries are searched for.
 pub(crate) const LIBRARY_PATH: &str = "PATH";
 
+/// Where an installation or an unpacked package keeps its libraries.
+pub(crate) const LIBRARY_FOLDERS: &[&str] = &["bin", r"Library\bin"];
+
 /// The variables by which drivers choose where to write. The first two are for more than their built programs.
 pub(crate) const CACHE_VARIABLES: [&str; 7] = [
     "TEMP",
