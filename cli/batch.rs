@@ -1,11 +1,11 @@
 //! Runs `replay` or `bisect` over several traces.
 
 use crate::exit::Exit;
-use crate::junit::{self, TestCase};
+use crate::junit::{JunitFile, TestCase};
 use crate::platform::shell;
 use crate::run_flags::Running;
-use crate::{message, next_step, open, output, progress, save, verdict};
-use anyhow::Context;
+use crate::shard::Shard;
+use crate::{message, next_step, open, output, progress, verdict};
 use clreplay_format::Trace;
 use clreplay_inspect::run::{RunOutcome, Watcher};
 use clreplay_inspect::{NextStep, doctor};
@@ -29,6 +29,9 @@ pub struct Batch {
     /// Run this many traces at a time; results still come in the order of the arguments
     #[arg(short, long, value_name = "N", default_value = "1")]
     jobs: NonZero<usize>,
+    /// Run only the Kth of N parts of the traces, from 1. The parts cost about the same, and are the same on any machine
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
     /// Also write the results to this file as JUnit XML, one test case for each trace
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -62,14 +65,11 @@ impl Batch {
         reference: Option<&str>,
         verify: TraceCommand,
     ) -> anyhow::Result<Exit> {
-        let inputs: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
-        let junit = self.junit.as_deref().map(|path| save::OutputFile::beside(path, &inputs)).transpose()?;
-        // `--junit *.cltrace` takes the first trace for the file to write.
-        if let Some(path) = self.junit.as_deref().filter(|path| path.is_file() && Trace::open(path).is_ok()) {
-            anyhow::bail!("{}: it is a trace; give --junit a file of its own", save::cannot_write(path));
-        }
-        let jobs = self.jobs.get().min(self.traces.len());
-        let all = (jobs > 1).then(|| progress::bar(command, self.traces.len() as u64));
+        let listed: Vec<_> = self.traces.iter().map(PathBuf::as_path).collect();
+        let junit = self.junit.as_deref().map(|path| JunitFile::create(path, &listed)).transpose()?;
+        let inputs = self.shard.map_or(listed.clone(), |shard| shard.select(&listed));
+        let jobs = self.jobs.get().min(inputs.len());
+        let all = (jobs > 1).then(|| progress::bar(command, inputs.len() as u64));
         let (mut highest, mut cases) = (Exit::CLEAN, Vec::new());
         let recorded_devices = Mutex::new(BTreeMap::new());
         let run_one = |path: &Path| {
@@ -102,17 +102,16 @@ impl Batch {
         in_order(&inputs, jobs, run_one, |path, result, time| {
             let exit = result.as_ref().map_or(Exit::TROUBLE, |(outcome, _)| outcome.verdict.into());
             highest = highest.max(exit);
-            cases.extend(junit.is_some().then(|| TestCase::new(path, &result, time)));
+            cases.extend(junit.is_some().then(|| test_case(path, &result, time)));
             all.iter().for_each(|bar| bar.inc(1));
             let recorded = recorded_devices.lock().unwrap_or_else(PoisonError::into_inner).get(path).cloned().flatten();
             let complete = |line| running.with_fields(line, recorded.as_ref());
             all.clone().unwrap_or_else(ProgressBar::hidden).suspend(|| self.print(path, result, complete))
         })?;
-        running.comparing.suppressions_file.iter().for_each(|file| file.warn_of_unmatched(inputs.len()));
-        if let Some((junit, path)) = junit.zip(self.junit.as_ref()) {
-            junit::write(junit.file()?, command, &cases).with_context(|| save::cannot_write(path))?;
-            junit.commit()?;
-        }
+        // An entry may be for a trace of another shard.
+        let suppressions = running.comparing.suppressions_file.iter().filter(|_| inputs.len() == listed.len());
+        suppressions.for_each(|file| file.warn_of_unmatched(inputs.len()));
+        junit.map_or(Ok(()), |junit| junit.write(command, &cases))?;
         Ok(highest)
     }
 
@@ -132,6 +131,11 @@ impl Batch {
             }
         }
     }
+}
+
+fn test_case(path: &Path, result: &TraceResult, time: Duration) -> TestCase {
+    let result = result.as_ref().map(|(outcome, text)| (outcome, &text[..])).map_err(|error| format!("{error:#}"));
+    TestCase::new(&path.to_string_lossy(), result.as_ref().copied().map_err(String::as_str), time)
 }
 
 /// Works on several paths at a time, and hands each result over as soon as all before it have been.

@@ -4,7 +4,7 @@ use crate::exit::Exit;
 use crate::finding::{self, shown, suspect};
 use crate::output::{self, counted};
 use crate::run_flags::Running;
-use crate::{message, next_step, open, progress, verdict};
+use crate::{majority, message, next_step, open, progress, verdict};
 use clreplay_format::CallIndex;
 use clreplay_inspect::explain::{self, Explanation, FoundCause, Selection};
 use clreplay_inspect::run::RunOutcome;
@@ -24,7 +24,8 @@ pub struct Args {
     /// The call to explain [default: the one that `bisect` finds, else each kernel and shape of launch]
     #[arg(long, value_name = "N")]
     call: Option<u64>,
-    /// Compare with what this device computes, statement by statement, rather than with the recording
+    /// Compare with what this device computes, statement by statement, rather than with the recording. `majority` picks a
+    /// device as `matrix` does
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// The time limit for Oclgrind on each launch; 0 turns Oclgrind off
@@ -40,9 +41,10 @@ pub struct Args {
     running: Running,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     args.running.comparing.warn_of_unmatched(&trace);
+    majority::resolve(&mut args.reference, &mut args.running, &trace, args.call.map(CallIndex))?;
     let sources = args.running.sources_for_binaries(&trace)?;
     let runner = args.running.runner(&trace)?;
     let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;

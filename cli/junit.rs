@@ -1,6 +1,9 @@
-//! Writes the results of a batch as JUnit XML.
+//! Writes results as JUnit XML.
 
 use crate::finding::shown;
+use crate::save;
+use anyhow::Context;
+use clreplay_format::Trace;
 use clreplay_inspect::run::RunOutcome;
 use clreplay_replay::{Finding, Verdict};
 use quick_xml::Writer;
@@ -12,7 +15,7 @@ use std::time::Duration;
 const FAILURE: &str = "failure";
 const ERROR: &str = "error";
 
-/// One trace's result.
+/// The result of one trace, or of one device.
 pub struct TestCase {
     name: String,
     time: Duration,
@@ -24,20 +27,47 @@ pub struct TestCase {
 
 impl TestCase {
     /// A finding is a failure. Whatever gives exit status 2 is an error, so that no CI counts it as passed.
-    pub fn new(path: &Path, result: &anyhow::Result<(RunOutcome, String)>, time: Duration) -> Self {
-        let (problem, text) = match result {
-            Ok((outcome, text)) if outcome.verdict == Verdict::Same => (None, text.clone()),
-            Ok((outcome, text)) => {
-                let verdict = after_handled(outcome).map_or(outcome.verdict, |finding| finding.verdict);
-                (Some((if verdict.is_finding() { FAILURE } else { ERROR }, verdict.to_string())), text.clone())
-            }
-            Err(error) => (Some((ERROR, "not-run".into())), format!("{error:#}")),
+    pub fn new(name: &str, result: Result<(&RunOutcome, &str), &str>, time: Duration) -> Self {
+        let (verdict, text) = match result {
+            Ok((outcome, text)) => (Some(after_handled(outcome).map_or(outcome.verdict, |it| it.verdict)), text),
+            Err(error) => (None, error),
         };
         let is_headline = |line: &&str| !line.is_empty() && !line.starts_with(' ') && !line.ends_with("printed:");
-        let is_second = result.as_ref().is_ok_and(|(outcome, _)| after_handled(outcome).is_some());
+        let is_second = result.is_ok_and(|(outcome, _)| after_handled(outcome).is_some());
         let message = text.lines().filter(is_headline).nth(is_second.into()).unwrap_or_default();
-        let (name, message) = (xml_safe(&path.to_string_lossy()), xml_safe(message));
+        Self::with_verdict(name, verdict, message, text, time)
+    }
+
+    /// Without a verdict, it was not run.
+    pub fn with_verdict(name: &str, verdict: Option<Verdict>, message: &str, text: &str, time: Duration) -> Self {
+        let problem = match verdict {
+            Some(Verdict::Same) => None,
+            Some(verdict) => Some((if verdict.is_finding() { FAILURE } else { ERROR }, verdict.to_string())),
+            None => Some((ERROR, "not-run".into())),
+        };
+        let (name, message) = (xml_safe(name), xml_safe(message));
         Self { name, time, problem, message, text: text.lines().map(|line| xml_safe(line) + "\n").collect() }
+    }
+}
+
+/// The file that `--junit` names, which is written whole or not at all.
+pub struct JunitFile<'a> {
+    file: save::OutputFile,
+    path: &'a Path,
+}
+
+impl<'a> JunitFile<'a> {
+    pub fn create(path: &'a Path, inputs: &[&Path]) -> anyhow::Result<Self> {
+        let file = save::OutputFile::beside(path, inputs)?;
+        // `--junit *.cltrace` takes the first trace for the file to write.
+        let is_trace = path.is_file() && Trace::open(path).is_ok();
+        anyhow::ensure!(!is_trace, "{}: it is a trace; give --junit a file of its own", save::cannot_write(path));
+        Ok(Self { file, path })
+    }
+
+    pub fn write(self, command: &str, cases: &[TestCase]) -> anyhow::Result<()> {
+        write(self.file.file()?, command, cases).with_context(|| save::cannot_write(self.path))?;
+        self.file.commit()
     }
 }
 
@@ -51,7 +81,7 @@ fn xml_safe(line: &str) -> String {
     shown(line).to_string().replace(['\u{FFFE}', '\u{FFFF}'], "\u{FFFD}")
 }
 
-pub fn write(file: impl Write, command: &str, cases: &[TestCase]) -> io::Result<()> {
+fn write(file: impl Write, command: &str, cases: &[TestCase]) -> io::Result<()> {
     let seconds = |time: Duration| format!("{:.3}", time.as_secs_f64());
     let count = |element| cases.iter().filter(|case| case.problem.as_ref().is_some_and(|it| it.0 == element)).count();
     let suite = format!("clreplay.{command}");

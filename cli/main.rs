@@ -22,7 +22,11 @@ mod history;
 mod info;
 mod junit;
 mod kernel_table;
+mod majority;
 mod manual;
+mod matrix;
+mod matrix_devices;
+mod matrix_text;
 mod message;
 mod next_step;
 mod open;
@@ -36,6 +40,7 @@ mod report;
 mod repro_commands;
 mod run_flags;
 mod save;
+mod shard;
 mod sources;
 mod suggested_flags;
 mod suppressions;
@@ -70,6 +75,8 @@ enum Subcommand {
     Replay(replay::Args),
     /// Find the first call that fails or gives different output
     Bisect(bisect::Args),
+    /// Bisect on many devices, and say which disagree with the majority
+    Matrix(matrix::Args),
     /// Show where two captures of one app differ
     Diff(diff::Args),
     /// Print or save memory at a launch, or the programs' sources
@@ -130,6 +137,7 @@ fn run(subcommand: Subcommand) -> Exit {
         Subcommand::Dump(args) => dump::run(args),
         Subcommand::Replay(args) => replay::run(args),
         Subcommand::Bisect(args) => bisect::run(args),
+        Subcommand::Matrix(args) => matrix::run(args),
         Subcommand::Diff(args) => diff::run(args),
         Subcommand::Extract(args) => extract::run(args),
         Subcommand::History(args) => history::run(args),

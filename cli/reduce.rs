@@ -3,7 +3,7 @@
 use crate::exit::Exit;
 use crate::output::{self, counted, quoted};
 use crate::run_flags::{self, Running};
-use crate::{finding, next_step, open, progress, save};
+use crate::{finding, majority, next_step, open, progress, save};
 use anyhow::Context;
 use clreplay_inspect::NextStep;
 use clreplay_inspect::reduce::{Plan, Size, reduce};
@@ -20,7 +20,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     /// A device that runs the trace correctly. It lets a kernel with wrong results be reduced, and must still build the
-    /// reduced source. Without one, a build with optimisation off stands in where it can
+    /// reduced source. Without one, a build with optimisation off stands in where it can. `majority` picks a device as
+    /// `matrix` does
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// Stop after this long, with the best trace so far, as Ctrl-C does
@@ -42,7 +43,7 @@ fn describe(size: Size) -> String {
     format!("{counts} of source, {}", output::size(bytes))
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     anyhow::ensure!(
         !args.cvise || crate::platform::HAS_GDB_AND_CVISE,
         "--cvise works only on Linux; leave it out, or copy the trace to Linux"
@@ -50,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let trace = open::verified(&args.trace)?;
     let output = save::OutputFile::beside(&args.output, &[&args.trace])?;
     args.running.comparing.warn_of_unmatched(&trace);
+    majority::resolve(&mut args.reference, &mut args.running, &trace, None)?;
     let runner = args.running.runner(&trace)?;
     let reference = args.reference.as_ref().map(|wanted| args.running.other_runner(wanted, &runner)).transpose()?;
     let plan = Plan { rig: &runner, reference: reference.as_ref(), budget: args.budget, cvise: args.cvise };

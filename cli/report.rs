@@ -6,7 +6,7 @@ use crate::output::{self, quoted};
 use crate::repro_commands::repro_commands;
 use crate::run_flags::{self, Running};
 use crate::save::{self, ATTACHABLE, cannot_write};
-use crate::{message, open, progress, verdict};
+use crate::{majority, message, open, progress, verdict};
 use anyhow::Context;
 use clreplay_format::Trace;
 use clreplay_inspect::reduce::Progress;
@@ -26,7 +26,7 @@ pub struct Args {
     /// trace and a C program
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Compare with what this device computes, rather than with the recording
+    /// Compare with what this device computes, rather than with the recording. `majority` picks a device as `matrix` does
     #[arg(long, value_name = "DEVICE")]
     reference: Option<String>,
     /// The time limit for reducing the trace: for a .zip, or to quote the source where no line is found
@@ -117,10 +117,11 @@ fn format_of(path: &Path) -> anyhow::Result<ReportFormat> {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let format = format_of(&args.output)?;
     let trace = open::verified(&args.trace)?;
     let saved = save::OutputFile::beside(&args.output, &[&args.trace])?;
+    majority::resolve(&mut args.reference, &mut args.running, &trace, None)?;
     let comparing = &args.running.comparing;
     comparing.warn_of_unmatched(&trace);
     let sources = args.running.sources_for_binaries(&trace)?;

@@ -41,3 +41,25 @@ fn junit_never_takes_the_place_of_a_trace() {
     lab.replay().args("--jobs 2 --junit out.xml --no-sandbox app.cltrace").succeeds();
     assert!(String::from_utf8(lab.read("out.xml")).unwrap().contains(r#"tests="2" failures="0" errors="0""#));
 }
+
+#[test]
+fn shards_hold_each_trace_once_and_keep_the_costly_ones_apart() {
+    let lab = Lab::new();
+    lab.capture_with("-o a --contents host", program("chain")).arg("5000").succeeds();
+    lab.capture_with("-o b", sample("saxpy")).succeeds();
+    lab.write("c", lab.read("a"));
+    lab.write("d", lab.read("b"));
+    lab.write("e", "not a trace");
+    let shard = |part: &str, traces: &str| {
+        let run = lab.clreplay("replay --json --no-sandbox --junit out.xml --shard").arg(part).args(traces);
+        let lines = run.fault("corrupt kernel=saxpy arg=2").run().json_lines();
+        let mut found = Vec::from_iter(lines.iter().map(|line| format!("{} {}", line["trace"], line["verdict"])));
+        found.sort();
+        found.join(", ").replace('"', "")
+    };
+    assert_eq!(shard("1/2", "a b c d e"), "a same, b differs, e null");
+    assert_eq!(shard("2/2", "e d c b a"), "c same, d differs");
+    assert_eq!(shard("3/3", "b d"), "");
+    assert!(String::from_utf8(lab.read("out.xml")).unwrap().contains(r#"tests="0""#));
+    lab.replay().args("--shard 0/2").exits(2).warns("K from 1 to N");
+}

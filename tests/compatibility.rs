@@ -6,7 +6,7 @@
 mod forge;
 
 use clreplay_format::{Call, CallIndex, Function, Key, Trace};
-use clreplay_harness::{Lab, Run, TRACE, Value, json, program, repository, sample};
+use clreplay_harness::{Driver, Lab, Run, TRACE, Value, json, program, repository, sample};
 use clreplay_inspect::{check::Rule, diff::Aspect, explain::Cause};
 use clreplay_replay::{SeenIn, Verdict};
 use std::collections::BTreeSet;
@@ -282,6 +282,8 @@ fn json_keeps_its_fields() {
         let command = words.split(' ').next().unwrap();
         run.arg("--json").run().json_lines().iter().for_each(|line| note_fields(command, line, &mut found));
     }
+    let matrix = lab.clreplay("matrix chain --no-sandbox --json").seeing(&[Driver::Pocl, Driver::Oclgrind]);
+    note_fields("matrix", &matrix.fault("corrupt kernel=wave arg=1 platform=Oclgrind").exits(1).json(), &mut found);
     lab.write("vendors/empty.icd", "");
     lab.write("vendors/pocl.icd", "libpocl.so.2\r\n");
     for words in ["devices --all", "doctor --timeout 120", "bisect chain --no-sandbox"] {

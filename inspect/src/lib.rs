@@ -2,6 +2,7 @@
 
 pub mod check;
 mod compat;
+mod copy;
 pub mod debug;
 pub mod describe;
 pub mod diff;
@@ -13,6 +14,7 @@ pub mod history;
 mod isolated;
 pub mod logs;
 mod matched_suppressions;
+pub mod matrix;
 mod next_step;
 mod platform;
 mod probed;

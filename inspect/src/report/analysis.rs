@@ -1,5 +1,6 @@
 //! Holds what is known of a trace's failure, and answers the report's questions about it.
 
+use super::device_table::DeviceTable;
 use super::expected::Expected;
 use super::program_runs::ProgramRuns;
 use crate::explain::{Cause, Explanation, FoundCause};
@@ -32,6 +33,7 @@ pub struct FailureAnalysis<'a> {
     /// Whether the finding's wrong values are in the recording too, so that only the expected ones show it.
     pub(super) is_also_recorded: bool,
     pub(super) reduced_source: Option<String>,
+    pub(super) device_table: Option<DeviceTable>,
     /// What the program of its bundle did, once there is one.
     pub program_runs: Option<ProgramRuns>,
     /// The steps that could not be done, each a sentence.
@@ -55,6 +57,7 @@ impl<'a> FailureAnalysis<'a> {
             expected: Expected::recorded(),
             is_also_recorded: false,
             reduced_source: None,
+            device_table: None,
             program_runs: None,
             gaps: Vec::new(),
         }

@@ -3,7 +3,8 @@
 use super::expected::ExpectedRun;
 use super::redact::{PrivateNames, Redacted, RedactedBundle};
 use super::smaller::{SmallerTrace, without_edits};
-use super::{Disclosed, Error, FailureAnalysis, ProgramRuns, Report, copy, wording};
+use super::{Disclosed, Error, FailureAnalysis, ProgramRuns, Report, wording};
+use crate::copy;
 use crate::explain::Cause;
 use crate::export::{Exported, ProgramChoices, Written, export_with, reused_bytes};
 use crate::reduce::{Progress, Size};

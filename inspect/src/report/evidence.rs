@@ -1,7 +1,8 @@
 //! Chooses the values that a reproducer expects: those of the side that the evidence favours.
 
 use super::expected::{Expected, ExpectedRun, TraceWithCall, driver_name, unoptimised};
-use super::{Error, FailureAnalysis, copy, votes};
+use super::{Error, FailureAnalysis, votes};
+use crate::copy;
 use crate::explain::{Cause, FoundCause, SUB_GROUP_SIZES, cached_and_fresh, relaxes};
 use crate::isolated::{self, Experiment, IsolatedLaunch, Placement};
 use crate::probed::Build;

@@ -1,6 +1,7 @@
 //! Describes the values that a reproducer expects, and computes them.
 
-use super::{Error, copy};
+use super::Error;
+use crate::copy;
 use crate::run::{self, Scope, rerecord};
 use crate::sources::{self, Source};
 use clreplay_format::{Call, CallIndex, Damage, Key, Text, Trace, Value};
@@ -82,7 +83,7 @@ impl ExpectedRun {
             }
             Ok(())
         };
-        copy::changed(&recorded, recorded.summary(), restore).map(Some)
+        Ok(Some(copy::changed(&recorded, recorded.summary(), restore)?))
     }
 }
 

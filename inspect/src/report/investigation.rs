@@ -1,12 +1,13 @@
 //! Finds out what goes wrong in a trace and why, with or without a device.
 
+use super::device_table::DeviceTable;
 use super::expected::{Expected, driver_name};
 use super::smaller::{SmallerTrace, is_found_by_check};
 use super::{Error, FailureAnalysis, evidence};
 use crate::explain::{self, Explanation, Selection, UNDEFINED_BEHAVIOUR};
 use crate::reduce::Progress;
 use crate::run::{self, RunOutcome, Scope};
-use clreplay_format::{Text, Trace};
+use clreplay_format::{CallIndex, Text, Trace};
 use clreplay_model::reasons::{ExpectedFrom, ReportNote};
 use clreplay_replay::suppress::Suppressions;
 use clreplay_replay::{Event, Finding, Runner, Settings, Verdict, recorded_failures};
@@ -45,6 +46,22 @@ impl<'a> FailureAnalysis<'a> {
         stage: StageWatcher,
     ) -> Result<Self, Error> {
         let devices = &Vec::from_iter([runner].into_iter().chain(devices));
+        let mut analysis = Self::of_failing_device(trace, runner, reference, devices, sources, stage)?;
+        let is_listed = |it: &&Runner| devices.iter().any(|device| device.target.index == it.target.index);
+        let all = Vec::from_iter(devices.iter().copied().chain(reference.filter(|it| !is_listed(it))));
+        stage("matrix", &Event::Progress(CallIndex(0)));
+        analysis.device_table = DeviceTable::new(trace, &all, analysis.finding.as_ref().map(Finding::last_call))?;
+        Ok(analysis)
+    }
+
+    fn of_failing_device(
+        trace: &'a Trace,
+        runner: &'a Runner,
+        reference: Option<&'a Runner>,
+        devices: &[&'a Runner],
+        sources: &[Text],
+        stage: StageWatcher,
+    ) -> Result<Self, Error> {
         let analysis = Self::weigh(trace, runner, reference, devices, sources, stage)?;
         // A driver that goes wrong in the same way every time agrees with its own recording.
         let Some(other) = analysis.device_that_disagrees(stage) else { return Ok(analysis) };

@@ -2,7 +2,7 @@
 
 mod analysis;
 mod bundle;
-mod copy;
+mod device_table;
 mod differences;
 mod disclosed;
 mod error;
@@ -81,6 +81,7 @@ pub struct Report {
     program_runs: Vec<String>,
     program_conclusion: Option<String>,
     misuses: Vec<String>,
+    device_table: Option<device_table::DeviceTable>,
     timeline: timeline::TimelineChart,
     setups: machines::MachineTable,
     remarks: Vec<String>,
@@ -124,6 +125,7 @@ impl Report {
             program_runs: analysis.program_runs.iter().flat_map(ProgramRuns::lines).collect(),
             program_conclusion: analysis.program_runs.as_ref().map(|runs| runs.conclusion.clone()),
             misuses: misuses.collect(),
+            device_table: analysis.device_table.clone(),
             timeline: timeline::TimelineChart::around(trace, focus)?,
             setups: machines::MachineTable::new(analysis, here, options),
             remarks: remarks(analysis),

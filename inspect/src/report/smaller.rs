@@ -1,7 +1,8 @@
 //! Finds a small trace that shows what an analysis found, and holds the expected values.
 
-use super::{Error, FailureAnalysis, copy, excerpt};
+use super::{Error, FailureAnalysis, excerpt};
 use crate::check;
+use crate::copy;
 use crate::explain::Cause;
 use crate::isolated::is_seen_here;
 use crate::reduce::{self, Plan, Progress};

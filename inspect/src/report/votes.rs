@@ -3,10 +3,10 @@
 use super::expected::{Expected, ExpectedRun, TraceWithCall, driver_name, unoptimised};
 use super::{Error, FailureAnalysis};
 use crate::explain::{Cause, UNDEFINED_BEHAVIOUR};
-use crate::run::{self, Scope};
+use crate::matrix::{gives_results_of, shares_a_change};
 use clreplay_format::{CallIndex, Text, Trace};
 use clreplay_model::{reasons::ExpectedFrom, recorded_device};
-use clreplay_replay::{Devices, Runner, Verdict};
+use clreplay_replay::{Devices, Runner};
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -52,15 +52,8 @@ fn voters(analysis: &FailureAnalysis, runner: &Runner) -> Vec<(ExpectedRun, Stri
 
 /// Puts a run on the side whose results it has, or on a new one. A run that fails or varies joins none.
 fn join(sides: &mut Vec<Side>, trace: &Trace, (run, name): (ExpectedRun, String)) -> Result<(), Error> {
-    let agrees = |results: &Trace| -> Result<Option<bool>, Error> {
-        let outcome = run::bisect(results, &run.with_own_options(), Scope::default(), &mut |_| ())?;
-        Ok(match outcome.unhandled() {
-            Some(found) => (found.verdict == Verdict::Differs && found.varies != Some(true)).then_some(false),
-            None => (outcome.compared_memory && !outcome.is_lacking()).then_some(true),
-        })
-    };
     for side in sides.iter_mut() {
-        match agrees(side.results.as_ref().unwrap_or(trace))? {
+        match gives_results_of(side.results.as_ref().unwrap_or(trace), &run.with_own_options())? {
             Some(false) => {}
             Some(true) => {
                 side.add(run, name);
@@ -100,12 +93,7 @@ pub(super) fn count(analysis: &FailureAnalysis, trace: &Trace, call: CallIndex) 
     // The simulator drops an access out of bounds, so its results are those of the kernel without that fault.
     let simulated = sides.iter().position(Side::has_simulator).filter(|_| has_cause(Cause::OutOfBounds));
     let winner = simulated.or(leaders.first().copied().filter(|_| leaders.len() == 1 && most > 1));
-    // A layer or an edit applies to every device here. Unless one of them still gives the recorded results, it may be
-    // all that they agree on.
-    let shares_a_change = std::env::var_os("OPENCL_LAYERS").is_some_and(|layers| !layers.is_empty())
-        || !runner.settings.edits.is_empty()
-        || !runner.settings.build_options.is_empty();
-    let winner = winner.filter(|_| !shares_a_change || !sides[0].runs.is_empty());
+    let winner = winner.filter(|_| !shares_a_change(runner) || !sides[0].runs.is_empty());
 
     let Side { results, mut runs, .. } = sides.swap_remove(winner.unwrap_or(0));
     let blames_recording = results.is_some() && runs.iter().any(|(run, _)| is_here(run));

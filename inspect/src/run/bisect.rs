@@ -48,7 +48,19 @@ pub fn bisect(trace: &Trace, runner: &Runner, scope: Scope, watcher: Watcher) ->
     rerecord_and_bisect(trace, runner, scope, watcher).map(|(outcome, _)| outcome)
 }
 
-/// The same, which also gives the trace as the scope's reference recorded it.
+/// Finds every call up to `until` that goes wrong. It ends at a hang, since each further one would cost the timeout again.
+pub(crate) fn bisect_all(
+    trace: &Trace,
+    runner: &Runner,
+    until: Option<CallIndex>,
+    watcher: Watcher,
+) -> Result<RunOutcome, Error> {
+    let job = Job { all: true, until, ..Job::new(Mode::Judge) };
+    let run = || Ok(FindingSearch::run_to(trace, runner, job.clone(), AtHang::Stop, watcher)?.concluded(trace));
+    with_cached_builds(trace, [runner], run, |outcome| (outcome.verdict, &outcome.findings))
+}
+
+/// The same as [`bisect`], which also gives the trace as the scope's reference recorded it.
 pub(crate) fn rerecord_and_bisect(
     trace: &Trace,
     runner: &Runner,
@@ -130,6 +142,13 @@ fn as_note(death: &Finding) -> Note {
     Note { call: Some(death.call), reason, code }
 }
 
+/// What a search for all findings does after a hang.
+#[derive(Clone, Copy, PartialEq)]
+enum AtHang {
+    GoOn,
+    Stop,
+}
+
 /// The search for findings in one trace on one device.
 struct FindingSearch<'a> {
     trace: &'a Trace,
@@ -138,19 +157,36 @@ struct FindingSearch<'a> {
     job: Job,
     outcome: RunOutcome,
     deaths: usize,
+    at_hang: AtHang,
 }
 
 impl<'a> FindingSearch<'a> {
     fn run(trace: &Trace, runner: &Runner, job: Job, watcher: Watcher) -> Result<RunOutcome, Error> {
-        let mut outcome = FindingSearch::search(trace, runner, job.clone(), watcher)?;
-        let again = || FindingSearch::search(trace, &runner.clone().keeping_own_rounding(), job, watcher);
+        Self::run_to(trace, runner, job, AtHang::GoOn, watcher)
+    }
+
+    fn run_to(
+        trace: &Trace,
+        runner: &Runner,
+        job: Job,
+        at_hang: AtHang,
+        watcher: Watcher,
+    ) -> Result<RunOutcome, Error> {
+        let mut outcome = FindingSearch::search(trace, runner, job.clone(), at_hang, watcher)?;
+        let again = || FindingSearch::search(trace, &runner.clone().keeping_own_rounding(), job, at_hang, watcher);
         samples::confirm(trace, &mut outcome, again).map(|()| outcome)
     }
 
     /// Starts verifying workers until one gets to the end, or to a finding that ends the search.
-    fn search(trace: &'a Trace, runner: &'a Runner, job: Job, watcher: Watcher) -> Result<RunOutcome, Error> {
-        let mut this =
-            Self { trace, runner, outcome: RunOutcome::new(runner.target.device.clone(), &job), job, deaths: 0 };
+    fn search(
+        trace: &'a Trace,
+        runner: &'a Runner,
+        job: Job,
+        at_hang: AtHang,
+        watcher: Watcher,
+    ) -> Result<RunOutcome, Error> {
+        let outcome = RunOutcome::new(runner.target.device.clone(), &job);
+        let mut this = Self { trace, runner, outcome, job, deaths: 0, at_hang };
         loop {
             let (mut wrong_inputs, mut wrong_transfers, before) = (Vec::new(), None, this.outcome.clone());
             let end = runner.run_job(trace, &this.job, extra_workers(runner, &this.job), &mut |event| {
@@ -232,7 +268,8 @@ impl<'a> FindingSearch<'a> {
         let (call, is_wanted, is_ignored) = (death.call, death.call >= self.job.from, self.suppresses(&death));
         // Only then can later commands start from their recorded inputs.
         let isolates = self.job.mode == Mode::Judge && self.trace.summary().origin.contents == Contents::Full;
-        let wants_more = is_ignored || ((self.job.all || !is_wanted) && isolates);
+        let is_last = death.verdict == Verdict::Hang && self.at_hang == AtHang::Stop;
+        let wants_more = is_ignored || ((self.job.all || !is_wanted) && isolates && !is_last);
         let is_found = !self.job.all && self.outcome.unhandled().is_some();
         let goes_on = wants_more && !is_found && !self.job.avoid.contains(&call) && self.deaths < MAX_DEATHS;
         match (is_ignored, goes_on) {

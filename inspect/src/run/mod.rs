@@ -15,7 +15,7 @@ mod value_pair;
 
 pub use crate::compat::run::*;
 pub use bisect::{Scope, bisect, replay};
-pub(crate) use bisect::{bisect_rerecorded, rerecord_and_bisect};
+pub(crate) use bisect::{bisect_all, bisect_rerecorded, rerecord_and_bisect};
 pub use outcome::{Printed, RunOutcome};
 pub(crate) use repeats::find_in_repeats;
 pub(crate) use rerecord::Rerecording;

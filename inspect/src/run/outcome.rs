@@ -56,7 +56,7 @@ pub struct RunOutcome {
     pub verified_alone: Option<u64>,
     pub(crate) is_replay: bool,
     /// The calls on which something was noted as lacking.
-    pub(super) unverified: FxHashSet<CallIndex>,
+    pub(crate) unverified: FxHashSet<CallIndex>,
     wants_all: bool,
     is_lacking: bool,
     last_rounded: Option<CallIndex>,

@@ -3,7 +3,8 @@
 //! A binary holds paths and source in forms that no search finds, such as the packed bits of LLVM's bitcode.
 
 use super::names::PrivateNames;
-use crate::report::{Error, copy};
+use crate::copy;
+use crate::report::Error;
 use clreplay_format::{Blob, Call, Key, Role, Trace, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 

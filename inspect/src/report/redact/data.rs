@@ -2,8 +2,9 @@
 
 use super::names::PrivateNames;
 use super::survival::FailureTest;
+use crate::copy;
 use crate::export::never_written;
-use crate::report::{Error, copy};
+use crate::report::Error;
 use clreplay_compare::BufferType;
 use clreplay_format::{Blob, Call, Damage, Fact, Kind, Moment, ObjectId, Trace};
 use clreplay_model::{Cursor, KernelCache};
@@ -110,7 +111,7 @@ impl<'a> Inputs<'a> {
 
     /// The calls with made-up inputs for these objects, no names in the others, and none of their recorded results.
     fn with_made_up(&self, objects: &BTreeSet<ObjectId>, hides_text: bool) -> Result<Trace, Error> {
-        copy::changed(self.trace, self.trace.summary(), |call| {
+        let made_up = copy::changed(self.trace, self.trace.summary(), |call| {
             let (destination, unwritten) = (destination(call), never_written(call));
             call.facts.retain(|(_, fact)| match fact {
                 Fact::Snapshot(snapshot) => matches!(snapshot.moment, Moment::Given | Moment::Effect),
@@ -131,7 +132,8 @@ impl<'a> Inputs<'a> {
                 *blob = Blob::Inline(bytes);
             }
             Ok(())
-        })
+        })?;
+        Ok(made_up)
     }
 }
 

@@ -13,7 +13,8 @@ mod survival;
 pub(super) use names::PrivateNames;
 
 use super::smaller::without_edits;
-use super::{Disclosed, Error, FailureAnalysis, copy};
+use super::{Disclosed, Error, FailureAnalysis};
+use crate::copy;
 use clreplay_format::{CallIndex, Fact, Text, Trace, try_for_each_blob};
 use clreplay_model::reasons::ReportNote;
 use clreplay_replay::{Runner, Settings};

@@ -5,7 +5,8 @@
 use super::data;
 use super::names::PrivateNames;
 use super::source::SourceRedactor;
-use crate::report::{Error, copy};
+use crate::copy;
+use crate::report::Error;
 use crate::synthetic::set_source;
 use clreplay_format::{Blob, Call, CallIndex, Damage, Fact, Info, Key, Kind, ObjectId, Origin, Process, Role};
 use clreplay_format::{Summary, Text, Trace, Value};
@@ -31,7 +32,7 @@ pub(super) fn redacted(trace: &Trace, names: &PrivateNames, keeps_strings: bool)
     let mut redactor =
         CallRedactor { trace, names, keeps_strings, sources, texts: Default::default(), options: Default::default() };
     redactor.read_builds()?;
-    copy::changed(trace, &summary(trace.summary(), names), |call| redactor.redact(call))
+    Ok(copy::changed(trace, &summary(trace.summary(), names), |call| redactor.redact(call))?)
 }
 
 fn summary(summary: &Summary, names: &PrivateNames) -> Summary {

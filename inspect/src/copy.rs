@@ -1,15 +1,14 @@
 //! Copies a trace with something changed in it. Its calls keep their numbers.
 
-use super::Error;
+use crate::run::Error;
 use crate::synthetic::set_source;
 use clreplay_format::{Action, Blob, Call, CallIndex, Damage, End, Fact, Key, Record, Summary, Text, Time};
 use clreplay_format::{Trace, Value, Writer};
 use clreplay_replay::Settings;
-use std::io;
 
 /// `summary` gives the copy its origin, processes, devices and limitations. `change` may give a call
 /// [inline](Blob::Inline) blobs of any length.
-pub(super) fn changed(
+pub(crate) fn changed(
     trace: &Trace,
     summary: &Summary,
     mut change: impl FnMut(&mut Call) -> Result<(), Damage>,
@@ -29,11 +28,11 @@ pub(super) fn changed(
     ends.try_for_each(|end| writer.record(&end))?;
     let end = summary.end.unwrap_or(End { ending: None, complete: false, time: Time::default() });
     writer.finish(End { complete: trace.is_complete(), ..end })?;
-    Ok(Trace::from_file(file).map_err(io::Error::other)?)
+    Ok(Trace::from_file(file)?)
 }
 
 /// The trace with the user's edited sources and added build options in it; `None` if there are none.
-pub(super) fn with_edits(trace: &Trace, settings: &Settings) -> Result<Option<Trace>, Error> {
+pub(crate) fn with_edits(trace: &Trace, settings: &Settings) -> Result<Option<Trace>, Error> {
     if settings.edits.is_empty() && settings.build_options.is_empty() {
         return Ok(None);
     }
@@ -64,6 +63,6 @@ pub(super) fn with_edits(trace: &Trace, settings: &Settings) -> Result<Option<Tr
 }
 
 /// The settings for a trace that has their edits in it.
-pub(super) fn without_edits(settings: &Settings) -> Settings {
+pub(crate) fn without_edits(settings: &Settings) -> Settings {
     Settings { edits: Vec::new(), build_options: Text::default(), ..settings.clone() }
 }
