@@ -119,12 +119,17 @@ pub fn filter(pending: &mut PendingFrame, compressor: &mut Compressor, effort: E
         return;
     }
     scratch.resize(pending.body.len(), 0);
-    for span in entries.chunk_by(BlockEntry::continues_with) {
-        span[0].filter.apply(&pending.body[place(span)], &mut scratch[place(span)]);
-    }
+    apply_filters(&entries, &pending.body, scratch);
     std::mem::swap(&mut pending.body, scratch);
     for (entry, bytes) in entries.iter().zip(pending.directory.chunks_exact_mut(ENTRY_SIZE)) {
         bytes[ENTRY_SIZE - 2..].copy_from_slice(&entry.filter.0);
+    }
+}
+
+/// Fills `filtered`, which is as long as `body`, as the entries say.
+pub fn apply_filters(entries: &[BlockEntry], body: &[u8], filtered: &mut [u8]) {
+    for span in entries.chunk_by(BlockEntry::continues_with) {
+        span[0].filter.apply(&body[place(span)], &mut filtered[place(span)]);
     }
 }
 
@@ -148,7 +153,7 @@ fn place(span: &[BlockEntry]) -> Range<usize> {
     span[0].place.start..span[span.len() - 1].place.end
 }
 
-fn entries(directory: &[u8]) -> Vec<BlockEntry> {
+pub fn entries(directory: &[u8]) -> Vec<BlockEntry> {
     let mut end = 0;
     let entry = |&[hash @ .., low, high, width, lag]: &[u8; ENTRY_SIZE]| {
         let start = end;

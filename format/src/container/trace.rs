@@ -201,7 +201,7 @@ impl Trace {
     }
 
     /// Finds a block, in the `last` frame if it is there.
-    fn with_block<T>(
+    pub(super) fn with_block<T>(
         &self,
         block: BlockId,
         last: &mut Option<Arc<BlockFrame>>,
