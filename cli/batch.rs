@@ -86,11 +86,12 @@ impl Batch {
             {
                 anyhow::bail!("{subject} builds no program in the sandbox: {message}\nnext: {advice}");
             }
+            crate::hosts::check()?;
             let mut text = Vec::new();
             verdict::write(&mut text, &outcome, &trace)?;
             let (step, reference) = match NextStep::after_run(&outcome, &trace) {
                 Some(NextStep::BisectWithReference) => match running.index_of_another_device(&trace, &runner)? {
-                    Some(index) => (Some(NextStep::BisectWithReference), Some(index.to_string())),
+                    Some(index) => (Some(NextStep::BisectWithReference), Some(index)),
                     None => (Some(NextStep::CaptureFull), None),
                 },
                 step => (step, reference.map(String::from)),

@@ -2,12 +2,14 @@
 
 use crate::exit::Exit;
 use crate::run_flags::Running;
-use crate::{debug_values, history, open, output};
+use crate::{debug_values, history, hosts, message, open, output};
 use clreplay_format::{CallIndex, Contents, Text};
 use clreplay_inspect::debug::{Console, Debugger, debug, values, work_item_storing};
 use clreplay_inspect::history::{Scalar, ValueIndex};
 use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
+
+const GDB_IS_LOCAL: &str = "--gdb works only on this machine; use --values, or copy the trace there and log in";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,6 +75,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         "--gdb works only on Linux; leave it out for Oclgrind's debugger, use --values, or copy the trace to Linux"
     );
     let trace = open::verified(&args.trace)?;
+    anyhow::ensure!(!args.gdb || args.running.host.name.is_none(), GDB_IS_LOCAL);
     if args.gdb && !args.running.names_a_device() {
         args.running.device = Some("pocl".into());
     }
@@ -90,6 +93,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         }
         if args.values {
             let (found, out) = (values(&trace, runner, reference.as_ref(), call, id)?, &mut io::stdout().lock());
+            hosts::check()?;
             if args.json {
                 output::json(out, &args.running.with_device_fields(&found, &trace))?
             } else {
@@ -101,12 +105,17 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let settings =
         runner.as_ref().map_or_else(|| args.running.settings(&trace), |runner| Ok(runner.settings.clone()))?;
     let debugger = match runner.as_ref().filter(|_| args.gdb) {
+        Some(runner) if runner.target.host().is_some() => anyhow::bail!(GDB_IS_LOCAL),
         Some(runner) if runner.target.device.platform_name().starts_with(b"Portable Computing Language") => {
             Debugger::Gdb(runner)
         }
         Some(runner) => anyhow::bail!("--gdb needs a PoCL CPU device, not {}", runner.target.device),
         None => Debugger::Oclgrind(&mut Terminal),
     };
+    hosts::check()?;
+    if args.running.host.name.is_some() {
+        message::say("Oclgrind's debugger runs on this machine; --values shows what the host's device computes");
+    }
     debug(&trace, &settings, runner.as_ref(), call, id, debugger)?;
     Ok(Exit::CLEAN)
 }

@@ -8,7 +8,7 @@ use clreplay_format::Device;
 use clreplay_inspect::describe;
 use clreplay_model::portability::{is_same_driver, is_same_model};
 use clreplay_model::reasons::{SetupFault, StandIn};
-use clreplay_replay::{Devices, Drivers, Error, InstalledDriver, Problem, Settings, Target};
+use clreplay_replay::{Devices, Drivers, Error, Host, InstalledDriver, Problem, Settings, Target};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -16,6 +16,8 @@ use std::sync::{Mutex, PoisonError};
 
 pub struct DeviceChoice {
     pub drivers: Drivers,
+    /// The machine that they are on, unless that is this one.
+    host: Option<Host>,
     /// A command with many traces says each thing once.
     said: Mutex<BTreeSet<String>>,
 }
@@ -23,10 +25,19 @@ pub struct DeviceChoice {
 impl DeviceChoice {
     /// Asks the drivers, and warns of the broken ones. Most machines also have a sound driver for hardware that they
     /// lack. That is told only when a wanted device is missing.
-    pub fn new(sandbox: bool, paths: &[PathBuf]) -> anyhow::Result<Self> {
+    pub fn new(host: Option<&Host>, sandbox: bool, paths: &[PathBuf]) -> anyhow::Result<Self> {
         catch_interruptions()?;
-        let drivers = Drivers::find_with(&Settings { sandbox, ..Settings::default() }, paths)?;
-        let choice = Self { drivers, said: Mutex::default() };
+        let settings = &Settings { sandbox, ..Settings::default() };
+        let drivers = match host {
+            Some(host) => Drivers::find_on(host, settings, paths)?,
+            None => Drivers::find_with(settings, paths)?,
+        };
+        if let Some(host) = host.filter(|_| sandbox)
+            && let Some(gap) = &host.machine().sandbox_gap
+        {
+            warn(format_args!("the worker on {host} is not fully confined: {gap}"));
+        }
+        let choice = Self { drivers, host: host.cloned(), said: Mutex::default() };
         let is_broken = |driver: &&InstalledDriver| match (driver.path(), &driver.fault) {
             (_, Some(SetupFault::PathLeft(_))) => true,
             // That is an error, which `of_driver` gives.
@@ -42,8 +53,13 @@ impl DeviceChoice {
         self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(message.to_owned())
     }
 
+    /// The start of a message about this machine's drivers.
+    fn place(&self) -> String {
+        self.host.as_ref().map(|host| format!("on {host}: ")).unwrap_or_default()
+    }
+
     fn warn_of(&self, Problem { subject, message, advice, .. }: &Problem) {
-        let text = format!("{subject}: {message}\n  next: {advice}");
+        let text = format!("{}{subject}: {message}\n  next: {advice}", self.place());
         if self.is_new(&text) {
             warn(text);
         }
@@ -57,7 +73,7 @@ impl DeviceChoice {
     pub fn devices(&self) -> anyhow::Result<&Devices> {
         if self.drivers.devices.targets.is_empty() {
             self.warn_of_every_driver();
-            bail!(Error::NoDevice(String::new()));
+            bail!(Error::NoDevice(self.host.as_ref().map(|host| format!(" on {host}")).unwrap_or_default()));
         }
         Ok(&self.drivers.devices)
     }
@@ -69,12 +85,18 @@ impl DeviceChoice {
             let drivers = self.drivers.installed.iter().filter(|driver| driver.path() == Some(path));
             let problems = drivers.filter_map(InstalledDriver::problem);
             let told = problems.map(|it| format!("\n  {}: {}\n  next: {}", it.subject, it.message, it.advice));
-            bail!("--driver {} gives no device{}", quoted(path), String::from_iter(told));
+            bail!("{}--driver {} gives no device{}", self.place(), quoted(path), String::from_iter(told));
         }
         Ok(targets)
     }
 
-    /// The device that the user named. `first` is the command's main device, if this is a second one.
+    /// Whether this text fits any device here, even one that the sandbox shuts out.
+    pub fn knows(&self, wanted: &str) -> bool {
+        !matches!(self.drivers.devices.named(wanted), Err(Error::UnknownDevice(..)))
+            || self.drivers.shut_out(|devices| devices.named(wanted)).is_some()
+    }
+
+    /// The device of this machine that the user named. `first` is the command's main device, if this is a second one.
     pub fn named(&self, wanted: &str, first: Option<&Target>) -> anyhow::Result<&Target> {
         // An index counts only the devices that are listed.
         if wanted.parse::<usize>().is_err() {

@@ -2,6 +2,7 @@
 
 use crate::device_choice::DeviceChoice;
 use crate::exit::Exit;
+use crate::hosts::HostFlag;
 use crate::output;
 use clreplay_inspect::describe;
 use clreplay_replay::InstalledDriver;
@@ -17,6 +18,8 @@ pub struct Args {
     /// With --json, also list each driver that gives no device, with no index and with its problem
     #[arg(long, requires = "json")]
     all: bool,
+    #[command(flatten)]
+    host: HostFlag,
     /// Also list this driver, which need not be installed: its library, its .icd file, or a folder that holds either
     #[arg(long = "driver", value_name = "PATH")]
     drivers: Vec<PathBuf>,
@@ -26,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let choice = DeviceChoice::new(!args.no_sandbox, &args.drivers)?;
+    let choice = DeviceChoice::new(args.host.connect()?.as_ref(), !args.no_sandbox, &args.drivers)?;
     args.drivers.iter().try_for_each(|path| choice.of_driver(path).map(drop))?;
     choice.warn_of_every_driver();
     let targets = if args.all { &choice.drivers.devices.targets } else { &choice.devices()?.targets };

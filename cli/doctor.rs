@@ -1,11 +1,13 @@
 //! `clreplay doctor`: checks this machine's loaders, drivers and sandbox.
 
 use crate::exit::Exit;
+use crate::hosts::HostFlag;
 use crate::output::{self, counted};
 use crate::{platform, run_flags};
 use clreplay_format::Text;
 use clreplay_inspect::doctor::{DeviceCheck, DriverCheck, MachineCheck, check_machine};
-use clreplay_replay::{CONFINEMENT, Loader, Problem};
+use clreplay_replay::{CONFINEMENT, Error, Loader, Problem};
+use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -15,21 +17,44 @@ pub struct Args {
     /// How long one step on one device may take before it counts as a hang
     #[arg(long, value_name = "SECONDS", value_parser = run_flags::seconds, default_value = "20")]
     timeout: Duration,
+    #[command(flatten)]
+    host: HostFlag,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
+/// All that `doctor` prints, as a host can send it.
+#[derive(Serialize, Deserialize)]
+pub struct Findings {
+    json: serde_json::Value,
+    text: String,
+    has_problems: bool,
+}
+
+impl Findings {
+    pub fn here(timeout: Duration) -> Result<Self, Error> {
+        let check = check_machine(&clreplay_capture::system(), &clreplay_capture::opencl_variables(), timeout)?;
+        let mut text = Vec::new();
+        write(&mut text, &check)?;
+        let (json, text) = (serde_json::json!(check), String::from_utf8_lossy(&text).into());
+        Ok(Self { json, text, has_problems: !check.problems.is_empty() })
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<Exit> {
     platform::catch_interruptions()?;
-    let check = check_machine(&clreplay_capture::system(), &clreplay_capture::opencl_variables(), args.timeout)?;
+    let findings = match args.host.connect()? {
+        Some(host) => serde_json::from_value(host.doctor(args.timeout)?)?,
+        None => Findings::here(args.timeout)?,
+    };
     let out = &mut io::stdout().lock();
     if args.json {
-        output::json(out, &check)?
+        output::json(out, &findings.json)?
     } else {
-        write(out, &check)?
+        findings.text.lines().try_for_each(|line| writeln!(out, "{}", Text::from(line)))?
     }
-    Ok(if check.problems.is_empty() { Exit::CLEAN } else { Exit::FINDING })
+    Ok(if findings.has_problems { Exit::FINDING } else { Exit::CLEAN })
 }
 
 pub fn run_test_app(slot: usize) -> anyhow::Result<Exit> {

@@ -51,7 +51,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     let mut options = explain::Options::default();
     (options.oclgrind_time, options.budget) =
         (Duration::from_secs(args.oclgrind_time), Duration::from_secs(args.budget));
-    (options.reference, options.devices) = (reference.as_ref(), &args.running.devices()?.targets);
+    (options.reference, options.devices) = (reference.as_ref(), &args.running.devices_beside(&runner)?.targets);
     options.sources = sources;
     let bar = progress::bar("explain", trace.summary().calls);
     let watcher = &mut progress::watcher(&bar);
@@ -61,6 +61,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     };
     let finding = outcome.as_ref().and_then(RunOutcome::preferred);
     bar.finish_and_clear();
+    crate::hosts::check()?;
 
     let out = &mut io::stdout().lock();
     let is_incomplete = outcome.as_ref().is_some_and(|outcome| outcome.unhandled().is_none() && outcome.is_lacking());
@@ -100,7 +101,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         // A `host` trace has no results for a launch, but another device can give them.
         let after_bisect = outcome.as_ref().and_then(|outcome| NextStep::after_run(outcome, &trace));
         if step.is_none() && after_bisect == Some(NextStep::BisectWithReference) {
-            reference = args.running.index_of_another_device(&trace, &runner)?.map(|index| index.to_string());
+            reference = args.running.index_of_another_device(&trace, &runner)?;
             step = after_bisect.filter(|_| reference.is_some());
         }
         let flags = args.running.flags(&runner) + &next_step::reference_flag(reference.as_deref());

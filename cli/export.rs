@@ -43,6 +43,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let written = fs::create_dir_all(folder).map_err(anyhow::Error::from).and_then(|()| {
         let staging = tempfile::Builder::new().prefix(".clreplay-").tempdir_in(folder)?;
         let exported = export_on(&trace, &settings, runner.as_ref(), device, staging.path())?;
+        crate::hosts::check()?;
         move_in(&exported, staging.path(), folder).map(|()| exported)
     });
     if written.is_err() && is_new {

@@ -68,6 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             history(&trace, call, value, runner.as_ref(), args.reruns)?
         }
     };
+    crate::hosts::check()?;
     if let Some(runner) = runner.filter(|_| trace.summary().origin.contents != Contents::Full) {
         let device = &runner.target.device;
         message::say(format_args!("the trace lacks what kernels wrote, so these values are from a run on {device}"));

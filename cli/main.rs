@@ -19,9 +19,12 @@ mod export;
 mod extract;
 mod finding;
 mod history;
+mod host_server;
+mod hosts;
 mod info;
 mod junit;
 mod kernel_table;
+mod machines;
 mod majority;
 mod manual;
 mod matrix;
@@ -103,6 +106,9 @@ enum Subcommand {
     /// Run a driver for another clreplay process
     #[command(hide = true)]
     Worker { files: Vec<i32> },
+    /// Run workers for a clreplay on another machine
+    #[command(hide = true)]
+    HostServer(host_server::Args),
     /// Do one job for `view`
     #[command(hide = true, subcommand)]
     ViewJob(view_job::Job),
@@ -149,10 +155,13 @@ fn run(subcommand: Subcommand) -> Exit {
         Subcommand::Export(args) => export::run(args),
         Subcommand::Report(args) => report::run(args),
         Subcommand::Manual(args) => manual::run(args, Subcommand::command()),
+        Subcommand::HostServer(args) => host_server::run(args),
         Subcommand::TestApp { slot } => doctor::run_test_app(slot),
         Subcommand::LoaderVersion { loader } => doctor::print_loader_version(&loader),
         Subcommand::Worker { files } => clreplay_replay::serve(&files).map(|never| match never {}).map_err(Into::into),
     };
+    // Whatever a command made of it, a lost connection is never a finding, nor the lack of one.
+    let result = result.and_then(|exit| if exit == Exit::TROUBLE { Ok(exit) } else { hosts::check().map(|()| exit) });
     result.unwrap_or_else(|error| {
         if !output::reader_left(&error) {
             message::say(format_args!("{error:#}"));

@@ -64,6 +64,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
         bar.set_message(format!("{}, try {}: {}", now.stage, now.tried, describe(now.best)));
     })?;
     drop(bar);
+    crate::hosts::check()?;
     let mut file = reduced.trace.file();
     file.rewind()
         .and_then(|()| io::copy(&mut file, &mut output.file()?))

@@ -84,15 +84,19 @@ impl ReportDevices {
         };
         let reference = reference.as_ref().map(|wanted| running.other_runner(wanted, &runner)).transpose()?;
         let others =
-            running.devices()?.targets.iter().filter(|it| it.index != runner.target.index && !it.is_oclgrind());
-        let others = others.map(|it| running.other_runner(&it.index.to_string(), &runner)).collect::<Result<_, _>>()?;
+            running.devices_beside(&runner)?.targets.iter().filter(|it| !it.is(&runner.target) && !it.is_oclgrind());
+        let others = others.map(|it| running.other_runner(&running.name_of(it), &runner)).collect::<Result<_, _>>()?;
         Ok(Self { settings: runner.settings.clone(), runner: Ok(runner), reference, others })
     }
 
     /// The redacted trace has the user's edits in it, so the devices stop making them.
     fn redact(&mut self, trace: &Trace) -> anyhow::Result<Redacted> {
         let runners = [self.runner.as_ref().ok(), self.reference.as_ref()];
-        let redacted = Redacted::new(trace, &self.settings, runners, &clreplay_replay::identity())?;
+        let hosts = runners.iter().flatten().filter_map(|runner| runner.target.host());
+        let names =
+            hosts.flat_map(|host| host.name().split('@').map(Into::into).chain(host.machine().identity.clone()));
+        let identity = Vec::from_iter(clreplay_replay::identity().into_iter().chain(names));
+        let redacted = Redacted::new(trace, &self.settings, runners, &identity)?;
         let runners = self.runner.iter_mut().chain(&mut self.reference).chain(&mut self.others);
         for settings in runners.map(|runner| &mut runner.settings).chain([&mut self.settings]) {
             (settings.edits, settings.build_options) = Default::default();
@@ -160,6 +164,7 @@ pub fn run(mut args: Args) -> anyhow::Result<Exit> {
     };
     let mut report = Report::new(&analysis, &here)?;
     anyhow::ensure!(!interruption().load(Ordering::Relaxed), "interrupted: nothing was written");
+    crate::hosts::check()?;
     let (sent, suppressions) = args.files_to_name(is_bundle);
     report.recipes = repro_commands(sent, is_bundle, trace, settings, suppressions, &analysis);
     report.disclosed =

@@ -1,6 +1,8 @@
 //! The flags of every command that runs a trace, and the set-up that follows from them.
 
 use crate::device_choice::DeviceChoice;
+use crate::hosts::{self, HostFlag};
+use crate::machines::Machines;
 use crate::message::{say, warn};
 use crate::output::quoted;
 use crate::suggested_flags;
@@ -67,10 +69,12 @@ impl Comparing {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct Running {
-    /// An index from `clreplay devices`, or part of a platform's or else a device's name [default: the recorded device,
+    /// An index from `clreplay devices`, or part of a platform's or else a device's name; HOST:D for one on another machine [default: the recorded device,
     /// else the first GPU, else the first device]
     #[arg(long, value_name = "D")]
     pub device: Option<String>,
+    #[command(flatten)]
+    pub host: HostFlag,
     /// Run on this driver, which need not be installed: its library, its .icd file, or a folder that holds either
     #[arg(long = "driver", value_name = "PATH")]
     pub drivers: Vec<PathBuf>,
@@ -92,7 +96,7 @@ pub struct Running {
     #[command(flatten)]
     pub comparing: Comparing,
     #[arg(skip)]
-    choice: OnceLock<DeviceChoice>,
+    machines: Machines,
     #[arg(skip)]
     sources_for_binaries: OnceLock<Vec<Text>>,
 }
@@ -108,12 +112,9 @@ pub fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Running {
-    /// The drivers, whether or not each gives a device.
+    /// The drivers of `--host`, or else of this machine, whether or not each gives a device.
     pub fn every_driver(&self) -> anyhow::Result<&DeviceChoice> {
-        if self.choice.get().is_none() {
-            _ = self.choice.set(DeviceChoice::new(!self.no_sandbox, &self.drivers)?);
-        }
-        self.choice.get().context("the drivers were just found")
+        self.machines.ask(self.host.name.as_deref(), !self.no_sandbox, &self.drivers)
     }
 
     /// The same, if each of `--driver` gives a device. An installed driver must never run in the place of one.
@@ -123,14 +124,68 @@ impl Running {
         Ok(choice)
     }
 
+    /// Whether this is the machine of `--driver`, and of every device that is named without a host.
+    fn is_default_machine(&self, host: Option<&str>) -> bool {
+        host.map(hosts::without_brackets) == self.host.name.as_deref().map(hosts::without_brackets)
+    }
+
+    fn choice_on(&self, host: Option<&str>) -> anyhow::Result<&DeviceChoice> {
+        if self.is_default_machine(host) { self.choice() } else { self.machines.ask(host, !self.no_sandbox, &[]) }
+    }
+
+    /// The drivers of the machine that `[HOST:]DEVICE` is on, and the device's name there. A device's own name can hold
+    /// a colon, so a text that fits one on the default machine is that device.
+    fn machine_of<'a>(&self, wanted: &'a str) -> anyhow::Result<(&DeviceChoice, &'a str)> {
+        let is_own_name = || match self.every_driver() {
+            Ok(choice) => Ok(choice.knows(wanted)),
+            // This machine needs no OpenCL to use another's.
+            Err(_) if self.host.name.is_none() => Ok(false),
+            Err(error) => Err(error),
+        };
+        match hosts::split(wanted) {
+            Some((host, device)) if host.ends_with(']') || !is_own_name()? => {
+                let context = || format!("`{wanted}` is taken for a device on another machine");
+                Ok((self.choice_on(Some(host)).with_context(context)?, device))
+            }
+            _ => Ok((self.choice()?, wanted)),
+        }
+    }
+
+    /// The device that `[HOST:]DEVICE` names. `first` is the command's main device, if this is a second one.
+    pub fn named(&self, wanted: &str, first: Option<&Target>) -> anyhow::Result<&Target> {
+        self.named_or_default(wanted, first, None)
+    }
+
+    /// The same, where `HOST:` alone is that host's default for a trace that was `recorded` on this device.
+    fn named_or_default(
+        &self,
+        wanted: &str,
+        first: Option<&Target>,
+        recorded: Option<&Device>,
+    ) -> anyhow::Result<&Target> {
+        let (choice, device) = self.machine_of(wanted)?;
+        if device.is_empty() && !wanted.is_empty() { choice.default_for(recorded) } else { choice.named(device, first) }
+    }
+
+    /// A text that [`Self::named`] takes for this device.
+    pub fn name_of(&self, target: &Target) -> String {
+        let host = target.host().map(|host| host.name()).filter(|host| !self.is_default_machine(Some(host)));
+        host.map_or(target.index.to_string(), |host| hosts::joined(host, target.index))
+    }
+
     /// Whether the user said where the trace is to run, so that a command may not do without a device.
     pub fn names_a_device(&self) -> bool {
-        self.device.is_some() || !self.drivers.is_empty()
+        self.device.is_some() || self.host.name.is_some() || !self.drivers.is_empty()
     }
 
     /// The installed devices, of which there is at least one.
     pub fn devices(&self) -> anyhow::Result<&Devices> {
         self.choice()?.devices()
+    }
+
+    /// The devices of the machine that this runner's is on.
+    pub fn devices_beside(&self, runner: &Runner) -> anyhow::Result<&Devices> {
+        self.choice_on(runner.target.host().map(|host| host.name()))?.devices()
     }
 
     /// A command's JSON, with what is known of the choice of a device for this trace, if the command looked for one.
@@ -140,7 +195,8 @@ impl Running {
 
     /// The same, given the trace's device.
     pub fn with_fields(&self, mut line: serde_json::Value, recorded: Option<&Device>) -> serde_json::Value {
-        if let Some(choice) = self.choice.get() {
+        let host = self.device.as_deref().and_then(hosts::split).and_then(|(host, _)| self.machines.known(Some(host)));
+        if let Some(choice) = host.or_else(|| self.machines.known(self.host.name.as_deref())) {
             choice.add_fields(&mut line, recorded.filter(|_| self.device.is_none()));
         }
         line
@@ -150,7 +206,9 @@ impl Running {
     pub fn settings(&self, trace: &Trace) -> anyhow::Result<Settings> {
         static WARNED: Once = Once::new();
         if let Some(gap) = sandbox_gaps().filter(|_| !self.no_sandbox) {
-            WARNED.call_once(|| warn(format_args!("the worker is not fully confined: {gap}")));
+            // Oclgrind runs here even so.
+            let worker = if self.host.name.is_some() { "a worker on this machine" } else { "the worker" };
+            WARNED.call_once(|| warn(format_args!("{worker} is not fully confined: {gap}")));
         }
         Ok(Settings {
             timeout: self.timeout.unwrap_or(Settings::default().timeout),
@@ -164,10 +222,10 @@ impl Running {
 
     /// The device that `--device` names, or the default one for this trace.
     pub fn runner(&self, trace: &Trace) -> anyhow::Result<Runner> {
-        let (settings, choice) = (self.settings(trace)?, self.choice()?);
+        let (settings, recorded) = (self.settings(trace)?, recorded_device(trace.summary()));
         let target = match &self.device {
-            Some(wanted) => choice.named(wanted, None)?,
-            None => choice.default_for(recorded_device(trace.summary()))?,
+            Some(wanted) => self.named_or_default(wanted, None, recorded)?,
+            None => self.choice()?.default_for(recorded)?,
         };
         self.runner_on(target, settings, trace)
     }
@@ -179,9 +237,9 @@ impl Running {
         Ok(if is_cache_off { runner } else { runner.caching_builds_of(trace) })
     }
 
-    /// The flags with which a next command has the same drivers, and so the same index for each device.
+    /// The flags with which a next command has the same machine and drivers, and so the same index for each device.
     pub fn driver_flags(&self) -> String {
-        self.drivers.iter().map(|path| format!(" --driver {}", quoted(path))).collect()
+        self.host.flag() + &String::from_iter(self.drivers.iter().map(|path| format!(" --driver {}", quoted(path))))
     }
 
     /// The flags with which a next command runs as `runner` does.
@@ -192,17 +250,17 @@ impl Running {
             + &self.comparing.suppressions_flag()
     }
 
-    /// The index of a device that can be a reference for `runner`'s: the recorded one, or else any.
-    pub fn index_of_another_device(&self, trace: &Trace, runner: &Runner) -> anyhow::Result<Option<usize>> {
+    /// The index, with its host, of a device that can be a reference for `runner`'s: the recorded one, or else any.
+    pub fn index_of_another_device(&self, trace: &Trace, runner: &Runner) -> anyhow::Result<Option<String>> {
         let recorded = recorded_device(trace.summary()).map(|device| device.name());
-        let all = self.devices()?.targets.iter().enumerate();
-        let others = all.filter(|(_, target)| target.device != runner.target.device && !target.is_oclgrind());
-        Ok(others.min_by_key(|(_, target)| Some(target.device.name()) != recorded).map(|(index, _)| index))
+        let all = self.devices_beside(runner)?.targets.iter();
+        let others = all.filter(|target| target.device != runner.target.device && !target.is_oclgrind());
+        Ok(others.min_by_key(|target| Some(target.device.name()) != recorded).map(|target| self.name_of(target)))
     }
 
     /// Another device, with the same settings as `runner`.
     pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
-        let other = Runner::new(self.choice()?.named(wanted, Some(&runner.target))?.clone(), runner.settings.clone())?;
+        let other = Runner::new(self.named(wanted, Some(&runner.target))?.clone(), runner.settings.clone())?;
         Ok(other.with_suppressions(runner.suppressions().clone()).caching_builds_like(runner))
     }
 

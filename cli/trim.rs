@@ -58,6 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
             message::warn("that run gave none, so the launch has only the inputs that the trace holds");
         }
     }
+    crate::hosts::check()?;
     let written = trimmed.write(full.as_ref().unwrap_or(&trace), output.file()?, &format!("trimmed to {which}"));
     let summary = written.with_context(|| save::cannot_write(&args.output))?;
     let size = output.size()?;

@@ -49,6 +49,7 @@ pub fn run(job: Job, run_words: fn(&[OsString]) -> Exit) -> anyhow::Result<Exit>
     };
     let trace = open::verified(&args.trace)?;
     let result = work(args, &trace, args.running.runner(&trace)?)?;
+    crate::hosts::check()?;
     output::json(&mut io::stdout(), &result).map(|()| Exit::CLEAN)
 }
 

@@ -31,7 +31,7 @@ impl Devices {
         let fit = |target: &Target| {
             let by_path = (target.driver_path() == Some(wanted.as_ref())).then_some(NameMatch::DriverPath);
             let name_match = by_path.or_else(|| NameMatch::of(&target.device, &text).filter(|_| !is_index))?;
-            Some((name_match, first.is_some_and(|first| first.index == target.index), target.files.is_none()))
+            Some((name_match, first.is_some_and(|first| first.is(target)), target.files.is_none()))
         };
         let best = self.targets.iter().filter_map(fit).min();
         match &Vec::from_iter(self.targets.iter().filter(|target| best.is_some() && fit(target) == best))[..] {
@@ -101,7 +101,7 @@ mod tests {
         let target = |(index, (platform, name)): (usize, (&str, &str))| {
             let platform = Info(vec![(cl::CL_PLATFORM_NAME, platform.into())]);
             let device = Device { platform, info: Info(vec![(cl::CL_DEVICE_NAME, name.into())]), ..Device::default() };
-            Target { index, device, driver: None, slot: 0, files: None }
+            Target { index, device, driver: None, slot: 0, files: None, on_host: None }
         };
         let devices =
             Devices { targets: installed.into_iter().enumerate().map(target).collect(), problems: Vec::new() };

@@ -48,13 +48,26 @@ impl Heartbeat {
         MmapRaw::map_raw(file).map(Self)
     }
 
-    fn counter(&self, counter: Counter) -> &AtomicU64 {
+    fn counters(&self) -> &[AtomicU64] {
         // SAFETY: the map is page-aligned, holds every counter, and is used only through atomics.
-        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast::<u64>().add(counter as usize)) }
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), Self::SIZE / size_of::<u64>()) }
+    }
+
+    fn counter(&self, counter: Counter) -> &AtomicU64 {
+        &self.counters()[counter as usize]
     }
 
     pub(crate) fn get(&self, counter: Counter) -> u64 {
         self.counter(counter).load(Relaxed)
+    }
+
+    /// Every counter, for the copy that a parent on another machine keeps.
+    pub(crate) fn all(&self) -> Vec<u64> {
+        self.counters().iter().map(|counter| counter.load(Relaxed)).collect()
+    }
+
+    pub(crate) fn set_all(&self, values: &[u64]) {
+        self.counters().iter().zip(values).for_each(|(counter, value)| counter.store(*value, Relaxed));
     }
 
     /// Only the worker's main thread counts, so this need not be one atomic step.

@@ -119,7 +119,7 @@ pub enum RerunTarget {
     },
 }
 
-/// Which of the [`ExtraWorkers`](crate::ExtraWorkers) is asked for the bytes of a read.
+/// Which of the [`ExtraWorkers`](crate::ExtraWorkers) is asked for the bytes of a read, in their order.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum OtherRun {
     Repeated,

@@ -14,7 +14,7 @@ use std::io::{self, BufRead, Read, Write};
 const MAX_LINE: u64 = 256 << 20;
 
 /// The first line from the parent to its worker.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct WorkerConfig {
     /// The device, by its place among the driver's, with the job; `None` to list the devices.
     pub job: Option<(usize, Job)>,
@@ -63,6 +63,13 @@ pub(crate) enum WorkerMessage {
     Done,
 }
 
+impl WorkerMessage {
+    /// Whether the worker does nothing after this until its parent writes to it.
+    pub fn awaits_parent(&self) -> bool {
+        matches!(self, Self::ReadBack(..) | Self::Rerun(..) | Self::RerunEnded(_))
+    }
+}
+
 /// A line from the parent to the worker that reruns commands with noise. The bytes come back as [`Event::Memory`].
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct RerunRequest {
@@ -86,7 +93,7 @@ pub(crate) fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> io::Resul
     Ok(serde_json::from_slice(&line)?)
 }
 
-fn receive_bytes(from: &mut impl BufRead, len: u64) -> io::Result<Vec<u8>> {
+pub(crate) fn receive_bytes(from: &mut impl BufRead, len: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     from.take(len).read_to_end(&mut bytes)?;
     if bytes.len() as u64 == len { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }

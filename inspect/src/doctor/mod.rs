@@ -108,12 +108,16 @@ pub fn compiler_shut_out(finding: &Finding, runner: &Runner) -> Result<Option<Pr
     if !(is_build && fails_here && runner.settings.sandbox) {
         return Ok(None);
     }
-    Ok(match test_run::on(&runner.target, runner.settings.timeout.max(MIN_TIMEOUT)) {
-        Ok(test_run::TestRun { failure: Some((_, fault @ SetupFault::TestReplayShutOut(_))), .. }) => {
-            Some(Problem::new(subject_of(&runner.target), &fault))
-        }
-        Err(Error::Interrupted) => return Err(Error::Interrupted),
-        _ => None,
+    let failure = build_failure_in_sandbox(&runner.target, runner.settings.timeout.max(MIN_TIMEOUT))?;
+    Ok(failure.map(|how| Problem::new(subject_of(&runner.target), &SetupFault::TestReplayShutOut(how))))
+}
+
+/// How the built-in app's replay fails on this device, if it does so only in the sandbox.
+pub fn build_failure_in_sandbox(target: &Target, timeout: Duration) -> Result<Option<String>, Error> {
+    target.compiler_shut_out_on_host(timeout).unwrap_or_else(|| match test_run::on(target, timeout) {
+        Ok(test_run::TestRun { failure: Some((_, SetupFault::TestReplayShutOut(how))), .. }) => Ok(Some(how)),
+        Err(Error::Interrupted) => Err(Error::Interrupted),
+        _ => Ok(None),
     })
 }
 
@@ -178,7 +182,7 @@ fn joined<T>(threads: Vec<std::thread::ScopedJoinHandle<T>>) -> Vec<T> {
 }
 
 fn subject_of(target: &Target) -> String {
-    format!("device {}, {}", target.index, target.device)
+    format!("device {}, {target}", target.index)
 }
 
 /// Whether distributions install the driver where it can give no device: Mesa's older driver comes in one package with

@@ -209,7 +209,7 @@ impl<'a> Explainer<'a> {
         let experiment = launch::guarded_experiment(&launch, runner, finding, took);
         let mut examiner = LaunchExaminer { launch: &launch, experiment, finding, diagnosis };
         let long = self.failed.long_launches.iter().find(|long| long.launch.call == examined.call);
-        let suspicion = Suspicion::new(self.trace, long, &runner.target.device, finding, took);
+        let suspicion = Suspicion::new(self.trace, long, &runner.target, finding, took);
         match suspicion.map(|it| examiner.examine_slow_launch(it, oclgrind, options)).transpose()? {
             Some(true) => Ok(()),
             _ => examiner.run(oclgrind, options),

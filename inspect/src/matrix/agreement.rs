@@ -80,7 +80,5 @@ pub(crate) fn gives_results_of(trace: &Trace, runner: &Runner) -> Result<Option<
 /// Whether a layer or an edit applies to every device. Unless one of them still gives the recorded results, that may be
 /// all that they agree on.
 pub(crate) fn shares_a_change(runner: &Runner) -> bool {
-    std::env::var_os("OPENCL_LAYERS").is_some_and(|layers| !layers.is_empty())
-        || !runner.settings.edits.is_empty()
-        || !runner.settings.build_options.is_empty()
+    runner.target.has_layers() || !runner.settings.edits.is_empty() || !runner.settings.build_options.is_empty()
 }

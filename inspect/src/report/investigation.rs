@@ -66,7 +66,7 @@ impl<'a> FailureAnalysis<'a> {
         // A driver that goes wrong in the same way every time agrees with its own recording.
         let Some(other) = analysis.device_that_disagrees(stage) else { return Ok(analysis) };
         let mut disputed = Self::weigh(trace, other, None, devices, sources, stage)?;
-        if disputed.failing_runner().is_none_or(|it| it.target.index != runner.target.index) {
+        if disputed.failing_runner().is_none_or(|it| !it.target.is(&runner.target)) {
             return Ok(analysis);
         }
         disputed.gaps.retain(|it| *it != ReportNote::OtherDevice(driver_name(runner), driver_name(other)).to_string());
@@ -97,7 +97,7 @@ impl<'a> FailureAnalysis<'a> {
     ) -> Result<Self, Error> {
         let mut analysis = Self::examine(trace, runner, reference, devices, sources, stage)?;
         analysis.expected = evidence::expected(&analysis, sources)?;
-        let recorder = analysis.recorded_device_here().filter(|it| it.target.index != runner.target.index);
+        let recorder = analysis.recorded_device_here().filter(|it| !it.target.is(&runner.target));
         if let Some(recorder) = recorder.filter(|_| analysis.expected.blames_recording) {
             let mut swapped = Self::examine(trace, recorder, Some(runner), devices, sources, stage)?;
             if swapped.verdict() == Verdict::Differs {
@@ -134,9 +134,8 @@ impl<'a> FailureAnalysis<'a> {
         sources: &[Text],
         stage: StageWatcher,
     ) -> Result<Self, Error> {
-        let is_chosen =
-            |it: &&Runner| [runner].into_iter().chain(reference).any(|of| of.target.index == it.target.index);
-        let reference_apart = reference.filter(|it| it.target.index != runner.target.index);
+        let is_chosen = |it: &&Runner| [runner].into_iter().chain(reference).any(|of| of.target.is(&it.target));
+        let reference_apart = reference.filter(|it| !it.target.is(&runner.target));
         let others: Vec<_> =
             reference_apart.into_iter().chain(devices.iter().copied().filter(|it| !is_chosen(it))).collect();
         let targets: Vec<_> = others.iter().chain([&runner]).map(|it| it.target.clone()).collect();

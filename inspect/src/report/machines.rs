@@ -3,6 +3,7 @@
 use super::FailureAnalysis;
 use clreplay_format::{Device, Text};
 use clreplay_model::recorded_device;
+use clreplay_replay::HostMachine;
 use clreplay_replay::compare::Tolerance;
 use opencl_sys as cl;
 use serde::Serialize;
@@ -30,7 +31,8 @@ pub(super) struct MachineTable {
 
 struct MachineColumn<'a> {
     heading: &'static str,
-    machine: &'a Machine,
+    machine: Machine,
+    is_recording: bool,
     device: &'a Device,
     options: String,
 }
@@ -47,19 +49,33 @@ impl MachineTable {
         let recorded =
             options.map(|all| or_none(all.strip_suffix(added.trim()).unwrap_or(all).trim())).unwrap_or_default();
         let device = recorded_device(summary).unwrap_or(&unknown);
-        let mut columns =
-            vec![MachineColumn { heading: "Recorded on", machine: &recording, device, options: recorded }];
+        let mut columns = vec![MachineColumn {
+            heading: "Recorded on",
+            machine: recording,
+            device,
+            options: recorded,
+            is_recording: true,
+        }];
         for (heading, runner) in [("Replayed on", analysis.runner), ("Reference", analysis.reference)] {
             let Some(runner) = runner else { continue };
             let options = options.map_or(added.to_string(), or_none);
-            columns.push(MachineColumn { heading, machine: here, device: &runner.target.device, options });
+            let machine = runner.target.host().map_or(here.clone(), |host| {
+                let HostMachine { system, loader, variables, .. } = host.machine().clone();
+                Machine { system, loader, environment: variables }
+            });
+            columns.push(MachineColumn {
+                heading,
+                machine,
+                is_recording: false,
+                device: &runner.target.device,
+                options,
+            });
         }
 
         let text = |text: Text| text.lossy().trim().to_owned();
         let row =
             |label, cell: &dyn Fn(&MachineColumn) -> String| (label, columns.iter().map(cell).collect::<Vec<_>>());
         let variable = |(name, value): &(Text, Text)| format!("{name}={value}");
-        let is_recording = |column: &MachineColumn| std::ptr::eq(column.machine, &recording);
         let rows = [
             row("Device", &|it| text(it.device.name())),
             row("Platform", &|it| text(it.device.platform_name())),
@@ -71,7 +87,7 @@ impl MachineTable {
             row(VARIABLES, &|it| it.machine.environment.iter().map(variable).collect::<Vec<_>>().join(" ")),
             row("Build options", &|it| it.options.clone()),
             row("Tolerance", &|it| {
-                if is_recording(it) { String::new() } else { tolerance(&analysis.settings.tolerance) }
+                if it.is_recording { String::new() } else { tolerance(&analysis.settings.tolerance) }
             }),
         ];
         let rows = rows.into_iter().filter(|(_, cells)| !cells.iter().all(String::is_empty)).collect();

@@ -114,8 +114,8 @@ fn reduction(analysis: &FailureAnalysis, recorder: Option<&Runner>) -> Result<(R
     // A call that succeeded in the recording must go on succeeding there, or a good driver would fail it too.
     let succeeded = finding.is_some_and(|finding| finding.seen_in == Some(SeenIn::Replay));
     let agreeing = expected.run.as_ref().and_then(|run| run.as_reference());
-    let agreeing = agreeing.filter(|it| it.target.index != runner.target.index);
-    let recorder = recorder.or(analysis.recorded_device_here()).filter(|it| it.target.index != runner.target.index);
+    let agreeing = agreeing.filter(|it| !it.target.is(&runner.target));
+    let recorder = recorder.or(analysis.recorded_device_here()).filter(|it| !it.target.is(&runner.target));
     let reference = analysis.reference.or(agreeing).or(recorder.filter(|_| succeeded));
     let is_build_error = finding.is_some_and(|finding| finding.verdict == Verdict::Error && finding.source.is_some());
     if succeeded && is_build_error && reference.is_none() {

@@ -45,7 +45,7 @@ fn voters(analysis: &FailureAnalysis, runner: &Runner) -> Vec<(ExpectedRun, Stri
     let mut voters: Vec<_> = devices.map(|it| (ExpectedRun::on(it), driver_name(it))).collect();
     // `explain` has tried this device's unoptimised build, but not the recorded device's.
     let is_defined = analysis.explanation.causes.iter().all(|found| !UNDEFINED_BEHAVIOUR.contains(&found.cause));
-    let recorder = analysis.recorded_device_here().filter(|it| is_defined && it.target.index != runner.target.index);
+    let recorder = analysis.recorded_device_here().filter(|it| is_defined && !it.target.is(&runner.target));
     voters.extend(recorder.map(|it| (unoptimised(it), format!("{} with -cl-opt-disable", driver_name(it)))));
     voters
 }

@@ -2,6 +2,7 @@
 
 clreplay_format::coded_enum! {
     /// Why a driver gives no device, or what else `doctor` finds. Each sentence is about a subject that is named apart.
+    #[derive(serde::Serialize, serde::Deserialize)]
     SetupFault {
         "vendors-unreadable" VendorsUnreadable(error: String) => "this folder of .icd files cannot be read: {error}";
         "icd-unreadable" IcdUnreadable(error: String) => "the file cannot be read: {error}";

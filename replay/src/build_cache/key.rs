@@ -56,13 +56,9 @@ impl Key {
         Self { trace, conditions: blake3::hash(&serde_json::to_vec(&described).expect("it holds no map")) }
     }
 
+    /// The entries of one trace form a group in their folder.
     pub(super) fn file_name(&self) -> String {
         format!("{}-{}", self.trace, self.conditions)
-    }
-
-    /// The part of a file's name that all entries of one trace share.
-    pub(super) fn trace_in(file_name: &str) -> &str {
-        file_name.split_once('-').map_or(file_name, |(trace, _)| trace)
     }
 
     #[cfg(test)]

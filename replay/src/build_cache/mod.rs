@@ -5,11 +5,10 @@
 
 mod entry;
 mod key;
-mod store;
 
 pub(crate) use key::{Conditions, Key, hash_trace};
-pub(crate) use store::Store;
 
+use crate::cache_folder::{Bounds, CacheFolder};
 use entry::Contents;
 use std::io;
 use std::path::Path;
@@ -18,10 +17,13 @@ use tempfile::TempDir;
 /// How many different results an entry remembers. A trace with a race can have any number.
 const MAX_RESULTS: usize = 32;
 
+/// One trace that is run under ever new conditions must not push out all the others.
+const BOUNDS: Bounds = Bounds { bytes: 1 << 30, entries: 1000, entries_of_a_group: 16 };
+
 /// A command's copy of one entry.
 #[derive(Debug)]
 pub(crate) struct WorkingCopy {
-    store: Store,
+    store: CacheFolder,
     key: Key,
     folder: TempDir,
     /// What was unpacked into the folder, and the results that fresh builds have given.
@@ -34,10 +36,11 @@ fn new_folder() -> io::Result<TempDir> {
 
 impl WorkingCopy {
     /// Unpacks the entry with this key, or else the one with the `fallback`. Without a sound one, the copy is empty.
-    pub fn new(store: Store, key: Key, fallback: Option<Key>) -> io::Result<Self> {
+    pub fn new(key: Key, fallback: Option<Key>) -> io::Result<Self> {
+        let store = CacheFolder::of_user("builds", BOUNDS).ok_or(io::ErrorKind::NotFound)?;
         let restore = |key: &Key| {
             let folder = new_folder()?;
-            entry::unpack(store.open(key)?, key, folder.path()).map(|restored| (folder, restored))
+            entry::unpack(store.open(&key.file_name())?, key, folder.path()).map(|restored| (folder, restored))
         };
         let (folder, restored) = match [&key].into_iter().chain(&fallback).find_map(|key| restore(key).ok()) {
             Some(restored) => restored,
@@ -57,10 +60,11 @@ impl WorkingCopy {
         self.restored.files.is_empty() || self.restored.results.iter().any(|known| Some(&known[..]) == result)
     }
 
-    /// The same copy, without any builds.
-    pub fn emptied(mut self) -> io::Result<Self> {
+    /// Leaves it without any builds.
+    pub fn empty(&mut self) -> io::Result<()> {
+        self.folder = new_folder()?;
         self.restored.files.clear();
-        Ok(Self { folder: new_folder()?, ..self })
+        Ok(())
     }
 
     /// Replaces the entry if the driver has built anything new, in a run with a result that the copy vouches for.
@@ -70,6 +74,6 @@ impl WorkingCopy {
         }
         let earlier = self.restored.results.iter().map(String::as_str).filter(|known| *known != result);
         let results = [result].into_iter().chain(earlier).take(MAX_RESULTS).map(String::from).collect();
-        self.store.replace(&self.key, |file| entry::pack(file, &self.key, results, self.folder()))
+        self.store.replace(&self.key.file_name(), |file| entry::pack(file, &self.key, results, self.folder()))
     }
 }

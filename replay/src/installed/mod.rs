@@ -9,8 +9,9 @@ pub use loaders::Loader;
 pub use one_driver::InstalledDriver;
 
 use crate::platform::Entry;
+use crate::remote::requests::{Listed, Request};
 use crate::worker::{Lister, Listing};
-use crate::{Devices, Error, Settings, Target, platform};
+use crate::{Devices, Error, Host, Settings, Target, platform};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
 use clreplay_model::reasons::SetupFault;
@@ -68,6 +69,19 @@ impl Drivers {
         Self::ask(settings, LISTING_TIMEOUT, paths)
     }
 
+    /// The same on another machine, whose paths these are.
+    pub fn find_on(host: &Host, settings: &Settings, paths: &[PathBuf]) -> Result<Self, Error> {
+        let paths = paths.iter().map(|path| path.as_os_str().as_encoded_bytes().into()).collect();
+        let (listing, answers): (_, Vec<_>) = host.ask(&Request::Drivers { sandbox: settings.sandbox, paths })?;
+        let (at, lister) = (|place| (host.clone(), Listed { listing, place }), Lister::new(settings, LISTING_TIMEOUT));
+        let driver = |(place, answer)| InstalledDriver::on_host(at(place), answer, &lister);
+        let mut drivers = Self::numbered(answers.into_iter().enumerate().map(driver).collect());
+        for target in &mut drivers.devices.targets {
+            (target.on_host, target.driver) = (Some(at(target.index)), None);
+        }
+        Ok(drivers)
+    }
+
     fn ask(settings: &Settings, timeout: Duration, paths: &[PathBuf]) -> Result<Self, Error> {
         let mut entries = platform::entries();
         if entries.iter().all(|entry| entry.library.is_none()) && !platform::are_drivers_chosen() {
@@ -85,6 +99,10 @@ impl Drivers {
             let asking: Vec<_> = given.chain(entries.into_iter().map(|entry| (entry, None))).map(ask).collect();
             asking.into_iter().map(|thread| thread.join().expect("asking does not panic")).collect::<Result<_, _>>()
         })?;
+        Ok(Self::numbered(installed))
+    }
+
+    fn numbered(installed: Vec<InstalledDriver>) -> Self {
         let mut targets: Vec<Target> = Vec::new();
         for driver in &installed {
             // One installed library can be listed twice, or under two names. Builds at other paths can share a version.
@@ -93,14 +111,14 @@ impl Drivers {
             if !driver.devices.iter().all(is_known) {
                 for (slot, device) in driver.devices.iter().cloned().enumerate() {
                     let (library, files) = (driver.library.clone(), driver.files().cloned());
-                    targets.push(Target { index: targets.len(), device, driver: library, slot, files });
+                    targets.push(Target { index: targets.len(), device, driver: library, slot, files, on_host: None });
                 }
             }
         }
         let without_devices = installed.iter().filter(|driver| driver.devices.is_empty());
         let problems = without_devices.filter_map(InstalledDriver::problem);
         let problems = problems.map(|problem| format!("{}: {}", problem.subject, problem.message)).collect();
-        Ok(Self { installed, devices: Devices { targets, problems } })
+        Self { installed, devices: Devices { targets, problems } }
     }
 
     /// The device that a choice would fall on without the sandbox, if the sandbox keeps its driver from offering it.
@@ -108,7 +126,14 @@ impl Drivers {
     pub fn shut_out(&self, choose: impl Fn(&Devices) -> Result<&Target, Error>) -> Option<Device> {
         let mut all = Devices { targets: self.devices.targets.clone(), problems: Vec::new() };
         for device in self.installed.iter().flat_map(InstalledDriver::known_shut_out).cloned() {
-            all.targets.push(Target { index: all.targets.len(), device, driver: None, slot: 0, files: None });
+            all.targets.push(Target {
+                index: all.targets.len(),
+                device,
+                driver: None,
+                slot: 0,
+                files: None,
+                on_host: None,
+            });
         }
         let chosen = choose(&all).ok()?;
         (chosen.index >= self.devices.targets.len()).then(|| chosen.device.clone())
@@ -140,6 +165,6 @@ impl Devices {
         let Listing::Devices(devices) = Lister::new(settings, LISTING_TIMEOUT).list(driver.as_deref()).ok()? else {
             return None;
         };
-        Some(Target { index: 0, device: devices.into_iter().next()?, driver, slot: 0, files: None })
+        Some(Target { index: 0, device: devices.into_iter().next()?, driver, slot: 0, files: None, on_host: None })
     }
 }

@@ -2,13 +2,15 @@
 
 use super::Problem;
 use super::diagnosis::{as_seen, fault_of};
-use crate::Error;
 use crate::platform::Entry;
+use crate::remote::requests::{Listed, Request};
 use crate::target::DriverFiles;
 use crate::worker::{Lister, Listing, configuration_files};
+use crate::{Error, Host};
 use clreplay_format::Device;
 use clreplay_model::portability::is_same_driver;
 use clreplay_model::reasons::SetupFault;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -27,12 +29,26 @@ pub struct InstalledDriver {
     lister: Lister,
     /// The devices that it gives only outside the sandbox, once that was asked.
     shut_out: OnceLock<Vec<Device>>,
+    /// Present if it is on another machine.
+    on_host: Option<(Host, Listed)>,
+}
+
+/// What a host tells of one of its drivers.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DriverAnswer {
+    subject: String,
+    library: Option<PathBuf>,
+    devices: Vec<Device>,
+    fault: Option<SetupFault>,
+    files: Option<DriverFiles>,
+    shut_out: Option<Vec<Device>>,
 }
 
 impl InstalledDriver {
     /// Without a library or a fault, the entry stands for the loader, which then chooses the drivers.
     pub(super) fn ask(Entry { subject, library, fault }: Entry, lister: Lister) -> Result<Self, Error> {
-        let mut driver = Self { subject, library, devices: Vec::new(), fault, lister, shut_out: OnceLock::new() };
+        let mut driver =
+            Self { subject, library, devices: Vec::new(), fault, lister, shut_out: OnceLock::new(), on_host: None };
         if driver.library.is_some() || driver.fault.is_none() {
             match driver.lister.list(driver.library.as_deref())? {
                 Listing::Devices(devices) => driver.devices = devices,
@@ -40,6 +56,23 @@ impl InstalledDriver {
             }
         }
         Ok(driver)
+    }
+
+    pub(crate) fn answer(&self) -> DriverAnswer {
+        DriverAnswer {
+            subject: self.subject.clone(),
+            library: self.library.clone(),
+            devices: self.devices.clone(),
+            fault: self.fault.clone(),
+            files: self.files().cloned(),
+            shut_out: self.shut_out.get().cloned(),
+        }
+    }
+
+    pub(super) fn on_host(place: (Host, Listed), answer: DriverAnswer, lister: &Lister) -> Self {
+        let DriverAnswer { subject, library, devices, fault, files, shut_out } = answer;
+        let (lister, shut_out) = (lister.with_files(files), shut_out.map(OnceLock::from).unwrap_or_default());
+        Self { subject, library, devices, fault, lister, shut_out, on_host: Some(place) }
     }
 
     /// The path by which the user named it, unless it is installed.
@@ -89,15 +122,22 @@ impl InstalledDriver {
         if self.devices.is_empty() || !self.lister.is_confined() {
             return None;
         }
-        let shut_out = self.shut_out.get_or_init(|| match self.lister.unconfined().list(self.library.as_deref()) {
-            Ok(Listing::Devices(mut all)) => {
-                all.retain(|device| !self.devices.iter().any(|inside| is_same_driver(inside, device)));
-                all
-            }
-            _ => Vec::new(),
-        });
+        let shut_out = self.shut_out();
         let fault = shut_out_fault(shut_out, &Listing::Devices(Vec::new()));
         (!shut_out.is_empty()).then(|| Problem::new(&self.subject, &fault))
+    }
+
+    pub(crate) fn shut_out(&self) -> &[Device] {
+        self.shut_out.get_or_init(|| {
+            if let Some((host, driver)) = &self.on_host {
+                return host.ask(&Request::ShutOut(*driver)).unwrap_or_default();
+            }
+            let Ok(Listing::Devices(mut all)) = self.lister.unconfined().list(self.library.as_deref()) else {
+                return Vec::new();
+            };
+            all.retain(|device| !self.devices.iter().any(|inside| is_same_driver(inside, device)));
+            all
+        })
     }
 
     /// Its fault, as it is shown.

@@ -31,7 +31,7 @@ impl Runner {
         let words = [wrapper, &app].concat();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.scratch());
-        process::choose_driver(self, &mut command);
+        process::choose_driver(self, &mut command)?;
         let layers = std::env::join_paths(process::layers()).map_err(std::io::Error::other)?;
         command.envs((!layers.is_empty()).then_some(("OPENCL_LAYERS", layers)));
         Ok(command)

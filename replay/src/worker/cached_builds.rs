@@ -5,11 +5,15 @@
 
 use super::Runner;
 use super::configuration::configuration_files;
-use super::process::layers;
-use crate::build_cache::{Conditions, Key, Store, WorkingCopy, hash_trace};
+use super::process::{layers, spec_for};
+use crate::build_cache::{Conditions, Key, WorkingCopy, hash_trace};
 use crate::platform::files;
-use crate::{Finding, Verdict};
+use crate::remote::Stream;
+use crate::remote::requests::{BuildsRequest, Request};
+use crate::{Finding, Host, Verdict, protocol};
+use blake3::Hash;
 use clreplay_format::Trace;
+use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -19,7 +23,14 @@ pub(super) struct Builds {
     /// The file of the one trace for which they are kept.
     trace: [u64; 2],
     /// Present from the first run of that trace on.
-    copy: Mutex<Option<WorkingCopy>>,
+    copy: Mutex<Option<BuildsCopy>>,
+}
+
+/// Builds are kept on the machine whose driver made them.
+#[derive(Debug)]
+enum BuildsCopy {
+    Here(WorkingCopy),
+    OnHost(Host, Stream),
 }
 
 impl Builds {
@@ -27,8 +38,23 @@ impl Builds {
         Arc::new(Self { trace, copy: Mutex::default() })
     }
 
-    fn copy(&self) -> MutexGuard<'_, Option<WorkingCopy>> {
+    fn copy(&self) -> MutexGuard<'_, Option<BuildsCopy>> {
         self.copy.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the builds vouch for the result, or whether what was asked could be done.
+    fn ask(&self, request: BuildsRequest) -> bool {
+        let mut copy = self.copy();
+        match (&mut *copy, request) {
+            (None, _) => true,
+            (Some(BuildsCopy::OnHost(host, stream)), request) => {
+                _ = protocol::send(&*stream, &request);
+                host.answer(stream).unwrap_or(false)
+            }
+            (Some(BuildsCopy::Here(here)), BuildsRequest::VouchesFor(result)) => here.vouches_for(result.as_deref()),
+            (Some(BuildsCopy::Here(here)), BuildsRequest::Save(result)) => here.save(&result).is_ok(),
+            (Some(BuildsCopy::Here(here)), BuildsRequest::Empty) => here.empty().inspect_err(|_| *copy = None).is_ok(),
+        }
     }
 }
 
@@ -57,20 +83,42 @@ impl Runner {
 
     /// Where a worker's driver keeps its builds, if not in scratch.
     pub(super) fn builds_folder(&self) -> Option<PathBuf> {
-        self.usable_builds()?.copy().as_ref().map(|copy| copy.folder().to_owned())
+        let Some(BuildsCopy::Here(copy)) = &*self.usable_builds()?.copy() else { return None };
+        Some(copy.folder().to_owned())
     }
 
     /// Unpacks the trace's builds, if this is its first run. A cache that cannot be used only costs time.
     fn restore_builds(&self, trace: &Trace) -> Option<&Builds> {
         let builds = self.usable_builds().filter(|it| Some(it.trace) == identity(trace) && it.copy().is_none())?;
-        let (store, hash) = (Store::of_user()?, hash_trace(trace).ok()?);
+        *builds.copy() = Some(match self.target.host() {
+            Some(host) => {
+                let mut stream = host.open_with(&Request::Builds(spec_for(self, host)?.into()), trace).ok()?;
+                host.answer::<()>(&mut stream).ok()?;
+                BuildsCopy::OnHost(host.clone(), stream)
+            }
+            None => self.unpack_builds(hash_trace(trace).ok()?)?,
+        });
+        Some(builds)
+    }
+
+    fn unpack_builds(&self, hash: Hash) -> Option<BuildsCopy> {
         let (layers, configuration) = (&layers(), &configuration_files());
         let (edits, build_options) = (&self.settings.edits[..], &self.settings.build_options[..]);
         let conditions = Conditions { target: &self.target, layers, configuration, edits, build_options };
         // Most programs are left as they were. What an edited one does to the builds never reaches an unedited run.
         let unedited = (!edits.is_empty()).then(|| Key::new(hash, Conditions { edits: &[], ..conditions }));
-        *builds.copy() = Some(WorkingCopy::new(store, Key::new(hash, conditions), unedited).ok()?);
-        Some(builds)
+        WorkingCopy::new(Key::new(hash, conditions), unedited).ok().map(BuildsCopy::Here)
+    }
+
+    /// On a host: unpacks the builds of the trace with this hash, and answers for them until the stream is closed.
+    pub(crate) fn serve_builds(&self, stream: &mut Stream, trace: Hash) -> io::Result<()> {
+        let builds = self.builds.as_deref().ok_or(io::ErrorKind::NotFound)?;
+        *builds.copy() = self.unpack_builds(trace);
+        protocol::send(&*stream, &Ok::<_, String>(()))?;
+        loop {
+            let answer = builds.ask(protocol::receive(stream)?);
+            protocol::send(&*stream, &Ok::<_, String>(answer))?;
+        }
     }
 }
 
@@ -94,16 +142,14 @@ pub fn with_cached_builds<'r, T, E>(
     };
     let mut ran = run();
     let result = summary(&ran);
-    if !restored.iter().all(|builds| builds.copy().iter().all(|copy| copy.vouches_for(result.as_deref()))) {
-        for mut copy in restored.iter().map(|builds| builds.copy()) {
-            *copy = copy.take().and_then(|copy| copy.emptied().ok());
-        }
+    if !restored.iter().all(|builds| builds.ask(BuildsRequest::VouchesFor(result.clone()))) {
+        restored.iter().for_each(|builds| _ = builds.ask(BuildsRequest::Empty));
         // The first result may hold a whole recording.
         drop(ran);
         ran = run();
     }
     if let Some(result) = summary(&ran) {
-        restored.iter().for_each(|builds| _ = builds.copy().as_ref().map(|copy| copy.save(&result)));
+        restored.iter().for_each(|builds| _ = builds.ask(BuildsRequest::Save(result.clone())));
     }
     ran
 }

@@ -65,7 +65,7 @@ impl Lister {
 
     fn list_with(&self, driver: Option<&Path>, loader_variables: &[(&str, PathBuf)]) -> Result<Listing, Error> {
         let (driver, files) = (driver.map(Into::into), self.files.clone());
-        let target = Target { index: 0, device: Device::default(), driver, slot: 0, files };
+        let target = Target { index: 0, device: Device::default(), driver, slot: 0, files, on_host: None };
         let mut runner = Runner::unconfigured(target, Settings { sandbox: self.is_confined, ..Settings::default() })?;
         if self.is_configured {
             super::configuration::copy_to(runner.scratch())?;

@@ -5,9 +5,14 @@ mod cached_builds;
 mod chatter;
 mod configuration;
 mod listing;
+mod local;
 mod noise;
+mod on_host;
 mod process;
 mod program;
+mod received;
+pub(crate) mod relay;
+mod sent_folder;
 mod stall;
 mod supervise;
 
@@ -16,9 +21,10 @@ pub use cached_builds::with_cached_builds;
 pub(crate) use configuration::configuration_files;
 pub(crate) use listing::{Lister, Listing};
 pub use noise::NoiseRunner;
-pub use process::interruption;
 pub use supervise::{ExtraWorkers, JobEnd, ReadBackRunner};
 
+use crate::protocol::WorkerConfig;
+use crate::remote::requests::HostScratch;
 use crate::suppress::Suppressions;
 use crate::{Error, Settings, Target, platform};
 use std::ffi::OsString;
@@ -51,6 +57,10 @@ pub struct Runner {
     scratch: Arc<TempDir>,
     /// Present if its builds may be kept for later commands.
     builds: Option<Arc<cached_builds::Builds>>,
+    /// Present if the device is on another machine.
+    host_scratch: Option<Arc<HostScratch>>,
+    /// On a host: what the other machine's runner tells its workers.
+    relayed: Option<Arc<WorkerConfig>>,
 }
 
 impl Runner {
@@ -68,6 +78,8 @@ impl Runner {
         let loader_variables = target.driver.as_deref().map(show).transpose()?.unwrap_or_default();
         let (environment, debugger, console, suppressions, reference, skips_launches, builds) = Default::default();
         Ok(Self {
+            host_scratch: target.host().map(|host| Arc::new(HostScratch::new(host.clone()))),
+            relayed: None,
             target,
             settings,
             environment,
@@ -104,7 +116,8 @@ impl Runner {
         &self.suppressions
     }
 
-    /// The workers' working folder. They may write nowhere else, but in a temporary copy of their cached builds.
+    /// The workers' working folder. They may write nowhere else, but in a temporary copy of their cached builds. Those
+    /// on another machine have a folder there in its place.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
     }

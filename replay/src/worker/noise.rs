@@ -32,8 +32,8 @@ struct ReadCache {
 
 /// Reruns the commands of one trace with noise. Its worker starts with the first rerun, and is replaced if it dies.
 pub struct NoiseRunner {
-    runner: Runner,
-    verified: Device,
+    pub(super) runner: Runner,
+    pub(super) verified: Device,
     worker: Option<WorkerProcess>,
     /// The last command that this worker ran with noise, whether subnormal numbers varied, and how long that took.
     last: Option<(CallIndex, bool, Duration)>,
@@ -109,7 +109,7 @@ impl NoiseRunner {
         let (started, near_zero, usual) = (Instant::now(), request.variation.near_zero, self.runner.settings.timeout);
         let took = self.last.take().filter(|last| (last.0, last.1) == (request.until, near_zero)).map(|last| last.2);
         worker.timeout = Some(took.map_or(usual.max(MIN_TIMEOUT), |took| MIN_TIMEOUT + 8 * took));
-        _ = protocol::send(&worker.channel, request);
+        _ = protocol::send(worker.input(), request);
         loop {
             match worker.receive().map_err(failed)? {
                 Received::Event(Event::Memory(result)) => on_result(result),

@@ -1,74 +1,37 @@
-//! One worker process, from its start to its end.
+//! Starts one worker process, on this machine or on a host, and gives one interface to both.
 
 use super::Runner;
-use super::chatter::is_diagnostics_count;
-use super::stall::Stall;
-use crate::heartbeat::{Counter, Heartbeat};
+use super::local::LocalWorker;
+use super::on_host::HostWorker;
+pub(super) use super::received::Received;
+use crate::heartbeat::Heartbeat;
 use crate::platform::{self, Channel, Process, Start, Stream};
-use crate::protocol::{self, WorkerConfig, WorkerMessage};
-use crate::{Error, Event, Job, Settings, Verdict};
-use clreplay_format::{Device, Text, Trace, signal_name};
-use clreplay_model::reasons::Failure;
+use crate::protocol::{self, WorkerConfig};
+use crate::remote::requests::{ExtraSpecs, RunnerSpec};
+use crate::{Error, Event, Host, Job};
+use clreplay_format::{Device, Text, Trace};
 use std::collections::VecDeque;
 use std::env;
-use std::io::{self, BufRead, BufReader, PipeReader, Read};
+use std::fs::File;
+use std::io::{self, PipeReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, LazyLock};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// How often the worker's heartbeat is read.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
-/// How long a dead worker's standard error is awaited. A compiler that the driver started can keep it open.
-const STDERR_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_STDERR_LINES: usize = 12;
-const MAX_STDERR_LINE: u64 = 4096;
 
-/// Setting this flag, as a signal handler may, ends every job with [`Error::Interrupted`], so that scratch folders are
-/// cleared away. A worker that has the terminal goes on.
-pub fn interruption() -> &'static Arc<AtomicBool> {
-    static FLAG: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-    &FLAG
-}
-
-/// A crash or a hang of the worker.
-pub(super) struct DriverDeath {
-    pub verdict: Verdict,
-    pub signal: Option<i32>,
-    pub reason: Failure,
-}
-
-pub(super) enum Received {
-    Event(Event),
-    Message(WorkerMessage),
-    Death(DriverDeath),
+enum Place {
+    Here(LocalWorker),
+    OnHost(HostWorker),
 }
 
 pub(super) struct WorkerProcess {
-    /// It comes first, so that the worker is ended before its channel closes.
-    child: Process,
+    place: Place,
+    /// For a worker on a host, it is a copy that comes with each message.
     pub heartbeat: Heartbeat,
     /// How long one call into the driver may take.
     pub timeout: Option<Duration>,
-    /// How long the worker may take in all, and from when.
-    time_limit: Option<(Duration, Instant)>,
-    /// When it was seen to have ended.
-    ended: Option<Instant>,
-    /// A worker that cannot take a message has died, which [`Self::receive`] will tell.
-    pub channel: Channel,
-    /// The thread that reads the channel to its end.
-    reader: JoinHandle<()>,
-    messages: Receiver<WorkerMessage>,
-    /// The count of driver transitions at the last poll, and when it last changed.
-    transitions: (u64, Instant),
-    last_poll: Instant,
-    stall: Stall,
     stderr: VecDeque<Text>,
-    /// Whether the worker has said that it is done, so that only its last lines are awaited.
-    done: bool,
 }
 
 /// Layers are put on by the worker itself, so that they work under a loader that has none, and so that one which
@@ -91,12 +54,17 @@ fn library_path(runner: &Runner) -> Option<(&'static str, std::ffi::OsString)> {
     (!list.is_empty()).then_some((platform::LIBRARY_PATH, list))
 }
 
-/// Shows a process's loader the runner's driver alone, and lets that find its libraries.
-pub(super) fn choose_driver(runner: &Runner, command: &mut Command) {
+/// Shows a process's loader the runner's driver alone, and lets that find its libraries. Every process that is started
+/// here for a runner passes through this, so no driver of this machine ever runs in the place of a host's.
+pub(super) fn choose_driver(runner: &Runner, command: &mut Command) -> Result<(), Error> {
+    if runner.target.host().is_some() {
+        return Err(Error::Worker("a debugger or a test app cannot be run on another machine".into()));
+    }
     if runner.target.driver.is_some() {
         command.env_remove("OCL_ICD_FILENAMES").envs(runner.loader_variables.iter().cloned());
     }
     command.envs(library_path(runner));
+    Ok(())
 }
 
 pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
@@ -104,7 +72,7 @@ pub(super) fn command(runner: &Runner) -> Result<Command, Error> {
     let mut words = runner.debugger.iter().flatten().chain([&program]);
     let mut command = Command::new(words.next().unwrap_or(&program));
     command.args(words).arg("worker").current_dir(scratch).env_remove("OPENCL_LAYERS");
-    choose_driver(runner, &mut command);
+    choose_driver(runner, &mut command)?;
     if runner.settings.sandbox {
         command.envs(platform::CACHE_VARIABLES.map(|name| (name, scratch)));
     }
@@ -135,6 +103,25 @@ pub(super) fn writable(runner: &Runner) -> Option<Vec<PathBuf>> {
     runner.settings.sandbox.then(|| [runner.scratch().to_owned()].into_iter().chain(runner.builds_folder()).collect())
 }
 
+/// All that a worker is told, but for its job and the paths on its machine.
+fn portable_config(runner: &Runner) -> WorkerConfig {
+    WorkerConfig {
+        job: None,
+        settings: runner.settings.clone(),
+        suppressions: runner.suppressions().clone(),
+        reruns_for: None,
+        skips_launches: runner.skips_launches,
+        keeps_own_rounding: runner.keeps_own_rounding,
+        driver: None,
+        layers: Vec::new(),
+        readable: Vec::new(),
+        writable: Vec::new(),
+        home: None,
+        on_terminal: runner.debugger.is_some(),
+        program: None,
+    }
+}
+
 pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Device>) -> WorkerConfig {
     let (layers, text) = (layers(), |path: &Path| Text::from(path.as_os_str().as_encoded_bytes()));
     let folders = runner.target.files.iter().flat_map(|files| files.root.iter().chain(&files.library_folders));
@@ -142,154 +129,97 @@ pub(super) fn config(runner: &Runner, job: Option<&Job>, reruns_for: Option<&Dev
     let readable = if runner.settings.sandbox { platform::grants(libraries) } else { Vec::new() };
     WorkerConfig {
         job: job.map(|job| (runner.target.slot, job.clone())),
-        settings: runner.settings.clone(),
-        suppressions: runner.suppressions().clone(),
         reruns_for: reruns_for.cloned(),
-        skips_launches: runner.skips_launches,
-        keeps_own_rounding: runner.keeps_own_rounding,
         driver: runner.target.driver.as_deref().map(text),
         layers: layers.iter().map(|path| text(path)).collect(),
         readable: readable.iter().map(|path| text(path)).collect(),
         writable: writable(runner).iter().flatten().map(|path| text(path)).collect(),
         home: env::home_dir().as_deref().map(text),
-        on_terminal: runner.debugger.is_some(),
-        program: None,
+        ..runner.relayed.as_deref().cloned().unwrap_or_else(|| portable_config(runner))
     }
+}
+
+/// How a runner is described to its host, if that is `host`.
+pub(super) fn spec_for(runner: &Runner, host: &Host) -> Option<RunnerSpec> {
+    let (_, target) = runner.target.on_host.as_ref().filter(|(own, _)| own == host)?;
+    let text = |word: &std::ffi::OsString| Text::from(word.as_encoded_bytes());
+    Some(RunnerSpec {
+        target: *target,
+        scratch: runner.host_scratch.as_ref()?.number,
+        environment: runner.environment.iter().map(|(name, value)| (text(name), text(value))).collect(),
+        config: portable_config(runner),
+    })
+}
+
+fn start_here(
+    runner: &Runner,
+    work: Option<(&Trace, &Job)>,
+    reruns_for: Option<&Device>,
+    page: &File,
+) -> Result<LocalWorker, Error> {
+    let ((channel, far_end), (streams, errors)) = (Channel::pair()?, streams(runner)?);
+    let files = far_end.iter().chain([page]).chain(work.map(|(trace, _)| trace.file())).collect();
+    let start = Start { streams, files, on_terminal: runner.debugger.is_some(), writable: writable(runner) };
+    let child = Process::start(command(runner)?, start)?;
+    drop(far_end);
+    let worker = LocalWorker::new(child, channel, errors)?;
+    _ = protocol::send(&worker.channel, &config(runner, work.map(|(_, job)| job), reruns_for));
+    Ok(worker)
 }
 
 impl WorkerProcess {
     /// Without `work`, the worker lists its driver's devices.
     pub fn start(runner: &Runner, work: Option<(&Trace, &Job)>, reruns_for: Option<&Device>) -> Result<Self, Error> {
-        let on_terminal = runner.debugger.is_some();
-        let (channel, far_end) = Channel::pair()?;
-        let page = tempfile::tempfile_in(runner.scratch())?;
-        let (heartbeat, (streams, errors)) = (Heartbeat::on(&page)?, streams(runner)?);
-        let files = far_end.iter().chain([&page]).chain(work.map(|(trace, _)| trace.file())).collect();
-        let child =
-            Process::start(command(runner)?, Start { streams, files, on_terminal, writable: writable(runner) })?;
-        drop(far_end);
-        // With no room in the queue, a worker waits for its parent, and no more than one snapshot piles up.
-        let (sender, messages) = mpsc::sync_channel(0);
-        if let Some(errors) = errors {
-            let (sender, mut errors) = (sender.clone(), BufReader::new(errors));
-            let next_line = move || {
-                let mut line = Vec::new();
-                errors.by_ref().take(MAX_STDERR_LINE).read_until(b'\n', &mut line).ok().filter(|len| *len > 0)?;
-                Some(Text::from(line.trim_ascii_end()))
-            };
-            let mut said = std::iter::from_fn(next_line).filter(|line| !is_diagnostics_count(line)).map(Event::Said);
-            thread::spawn(move || said.try_for_each(|line| sender.send(WorkerMessage::Event(line, 0))));
-        }
-        let mut incoming = BufReader::new(channel.try_clone()?);
-        let next_message = move || protocol::receive_message(&mut incoming).ok();
-        let reader = thread::spawn(move || _ = std::iter::from_fn(next_message).try_for_each(|it| sender.send(it)));
-        _ = protocol::send(&channel, &config(runner, work.map(|(_, job)| job), reruns_for));
-        let (timeout, last_poll) = ((!on_terminal).then_some(runner.settings.timeout), Instant::now());
-        let (transitions, (ended, stall, stderr, done)) = ((0, last_poll), Default::default());
-        Ok(Self {
-            heartbeat,
-            timeout,
-            time_limit: None,
-            child,
-            ended,
-            channel,
-            reader,
-            messages,
-            transitions,
-            last_poll,
-            stall,
-            stderr,
-            done,
-        })
+        Self::start_with(runner, work, reruns_for, |_| ExtraSpecs::default())
     }
 
-    /// Makes it a hang if the worker is not done after this time, in the driver or outside it.
+    /// The same, where a host answers the worker's requests by itself as far as it can with `extra`.
+    pub fn start_with(
+        runner: &Runner,
+        work: Option<(&Trace, &Job)>,
+        reruns_for: Option<&Device>,
+        extra: impl FnOnce(&Host) -> ExtraSpecs,
+    ) -> Result<Self, Error> {
+        let page = tempfile::tempfile_in(runner.scratch())?;
+        let heartbeat = Heartbeat::on(&page)?;
+        let host = runner.target.host().filter(|_| runner.debugger.is_none());
+        let place = match (host.and_then(|host| Some((host, spec_for(runner, host)?))), work) {
+            (Some((host, mut spec)), Some((trace, job))) => {
+                (spec.config.job, spec.config.reruns_for) = (Some((0, job.clone())), reruns_for.cloned());
+                Place::OnHost(HostWorker::start(host, spec, extra(host), trace)?)
+            }
+            _ => Place::Here(start_here(runner, work, reruns_for, &page)?),
+        };
+        let timeout = runner.debugger.is_none().then_some(runner.settings.timeout);
+        Ok(Self { place, heartbeat, timeout, stderr: VecDeque::new() })
+    }
+
+    /// Makes it a hang if a worker on this machine is not done after this time, in the driver or outside it.
     pub fn end_after(&mut self, limit: Duration) {
-        self.time_limit = Some((limit, Instant::now()));
+        if let Place::Here(worker) = &mut self.place {
+            worker.end_after(limit);
+        }
+    }
+
+    /// The way to the worker. One that cannot take a message has died, which [`Self::receive`] will tell.
+    pub fn input(&mut self) -> Box<dyn Write + '_> {
+        match &mut self.place {
+            Place::Here(worker) => Box::new(&worker.channel),
+            Place::OnHost(worker) => Box::new(&mut worker.input),
+        }
     }
 
     /// Waits for the worker's next message, or for its death.
     pub fn receive(&mut self) -> Result<Received, Error> {
-        loop {
-            if self.last_poll.elapsed() >= POLL_INTERVAL {
-                self.last_poll = Instant::now();
-                if self.timeout.is_some() && interruption().load(Ordering::Relaxed) {
-                    return Err(Error::Interrupted);
-                }
-                if let Some(reason) = self.hang() {
-                    if self.done {
-                        return Ok(Received::Message(WorkerMessage::Done));
-                    }
-                    return Ok(Received::Death(DriverDeath { verdict: Verdict::Hang, signal: None, reason }));
-                }
-                if let Some(call) = self.heartbeat.call() {
-                    return Ok(Received::Event(Event::Progress(call)));
-                }
-            }
-            let received = self.messages.recv_timeout(POLL_INTERVAL);
-            match &received {
-                Ok(WorkerMessage::Event(Event::Said(_), _)) => {}
-                Err(_) if !self.is_in_driver() => self.stall.add(POLL_INTERVAL, self.child.activity()),
-                _ => self.stall = Stall::default(),
-            }
-            match received {
-                Ok(WorkerMessage::Failed(reason)) => return Err(Error::Worker(Text::from(reason).to_string())),
-                Ok(WorkerMessage::Done) => self.done = true,
-                Ok(WorkerMessage::Event(event, _)) => {
-                    if let Event::Said(line) = &event {
-                        self.stderr.push_back(line.clone());
-                        self.stderr.drain(..self.stderr.len().saturating_sub(MAX_STDERR_LINES));
-                    }
-                    return Ok(Received::Event(event));
-                }
-                Ok(message) => return Ok(Received::Message(message)),
-                Err(RecvTimeoutError::Timeout) if !self.is_drained()? => {}
-                Err(_) => return self.wait(),
-            }
+        let received = match &mut self.place {
+            Place::Here(worker) => worker.receive(&self.heartbeat, self.timeout),
+            Place::OnHost(worker) => worker.receive(&self.heartbeat, self.timeout),
+        }?;
+        if let Received::Event(Event::Said(line)) = &received {
+            self.stderr.push_back(line.clone());
+            self.stderr.drain(..self.stderr.len().saturating_sub(MAX_STDERR_LINES));
         }
-    }
-
-    fn wait(&mut self) -> Result<Received, Error> {
-        let status = self.child.wait()?;
-        let signal = platform::signal_of(status);
-        let reason = match signal {
-            _ if self.done => return Ok(Received::Message(WorkerMessage::Done)),
-            Some(signal) => Failure::DriverCrashed(signal_name(signal)),
-            None => Failure::DriverExited(status.code().unwrap_or_default()),
-        };
-        Ok(Received::Death(DriverDeath { verdict: Verdict::Crash, signal, reason }))
-    }
-
-    /// Whether the worker has ended and each of its messages was received. Silence alone does not show that: on a busy
-    /// machine, a worker that ended well would pass for one that died.
-    fn is_drained(&mut self) -> Result<bool, Error> {
-        if self.ended.is_none() && self.child.try_wait()?.is_some() {
-            self.ended = Some(Instant::now());
-            self.channel.stop_receiving()?;
-        }
-        Ok(self.reader.is_finished() && self.ended.is_some_and(|ended| ended.elapsed() > STDERR_TIMEOUT))
-    }
-
-    fn is_in_driver(&self) -> bool {
-        self.transitions.0 % 2 == 1
-    }
-
-    /// How the worker hangs, if it does. A driver's start gets the default timeout at least.
-    fn hang(&mut self) -> Option<Failure> {
-        if let Some((limit, _)) = self.time_limit.filter(|(limit, since)| since.elapsed() > *limit) {
-            return Some(Failure::DriverTimeout(limit));
-        }
-        let transitions = self.heartbeat.get(Counter::DriverTransitions);
-        if transitions != self.transitions.0 {
-            (self.transitions, self.stall) = ((transitions, Instant::now()), Stall::default());
-        }
-        let has_started = self.heartbeat.call().is_some();
-        let least = if has_started { Duration::ZERO } else { Settings::default().timeout };
-        let timeout = self.timeout.filter(|_| self.ended.is_none())?.max(least);
-        match self.is_in_driver() {
-            true => (self.transitions.1.elapsed() > timeout).then_some(Failure::DriverTimeout(timeout)),
-            false => self.stall.exceeded(timeout).filter(|_| has_started || self.done).map(Failure::WorkerStalled),
-        }
+        Ok(received)
     }
 
     /// The last lines of its standard error.

@@ -1,11 +1,12 @@
 //! Runs a program that was made from a trace, with one driver in sight and confined as a worker is.
 
-use super::process::{command, config, layers, writable};
-use super::{Runner, interruption};
-use crate::platform::{Channel, Process, Start, Stream};
+use super::process::{command, config, layers, spec_for, writable};
+use super::{Runner, sent_folder};
+use crate::platform::{self, Channel, Process, Start, Stream};
 use crate::protocol::{self, WorkerMessage};
-use crate::{Error, heartbeat::Heartbeat};
-use clreplay_format::Text;
+use crate::remote::{self, requests::Request};
+use crate::{Error, heartbeat::Heartbeat, interruption};
+use clreplay_format::{Ending, Text};
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
@@ -19,11 +20,20 @@ const MAX_OUTPUT: u64 = 16 << 10;
 
 impl Runner {
     /// Runs an exported program in its folder, which it may read but not write. Its one argument is this device's index.
+    /// For a device on another machine, the folder is sent there.
     ///
     /// Gives how it ended, or `None` if it ran out of time, and the end of its output.
     pub fn run_exported(&self, program: &Path, timeout: Duration) -> Result<(Option<ExitStatus>, Text), Error> {
         let text = |path: &Path| Text::from(path.as_os_str().as_encoded_bytes());
-        let (folder, mut config) = (program.parent().unwrap_or(program), config(self, None, None));
+        let folder = program.parent().unwrap_or(program);
+        if let Some((host, spec)) = self.target.host().and_then(|host| Some((host, spec_for(self, host)?))) {
+            let name = text(program.file_name().unwrap_or_default().as_ref());
+            let mut stream = host.open(&Request::Exported(spec.into(), name, timeout));
+            host.exchanged(sent_folder::send(&stream, folder))?;
+            let (ending, output): (Option<Ending>, _) = host.answer(&mut stream)?;
+            return Ok((ending.map(platform::exit_status), output));
+        }
+        let mut config = config(self, None, None);
         config.readable.push(text(folder));
         config.program = Some((text(program), self.slot_in_loader(self.settings.sandbox)?));
 
@@ -46,6 +56,20 @@ impl Runner {
             Ok(WorkerMessage::Failed(reason)) => Err(Error::Worker(reason)),
             _ => Ok(ended),
         }
+    }
+
+    /// On a host: the same for the program of this name, whose folder the stream brings.
+    pub(crate) fn run_sent_program(
+        &self,
+        stream: &mut remote::Stream,
+        name: &[u8],
+        timeout: Duration,
+    ) -> Result<(Option<Ending>, Text), Error> {
+        let folder = tempfile::Builder::new().prefix("clreplay-").tempdir()?;
+        sent_folder::receive(stream, folder.path())?;
+        let (status, output) = self.run_exported(&folder.path().join(platform::path(name)), timeout)?;
+        let ending = |it| platform::signal_of(it).map_or(Ending::Exit(it.code().unwrap_or_default()), Ending::Signal);
+        Ok((status.map(ending), output))
     }
 }
 

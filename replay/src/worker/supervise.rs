@@ -2,11 +2,13 @@
 
 use super::Runner;
 use super::noise::NoiseRunner;
-use super::process::{DriverDeath, Received, WorkerProcess, interruption};
+use super::process::{WorkerProcess, spec_for};
+use super::received::{DriverDeath, Received};
 use crate::heartbeat::Counter;
-use crate::job::{Event, Job, Mode, OtherRun};
+use crate::job::{Event, Job, Mode};
 use crate::protocol::{self, WorkerMessage};
-use crate::{Error, Finding, JobCounts, SeenIn, Verdict, recorded_failure};
+use crate::remote::requests::ExtraSpecs;
+use crate::{Error, Finding, Host, JobCounts, SeenIn, Verdict, interruption, recorded_failure};
 use clreplay_compare::{Basis, Rerun, Unmeasured};
 use clreplay_format::{CallIndex, Trace, is_fault, signal_name};
 use clreplay_model::reasons::Unverified;
@@ -49,8 +51,8 @@ impl ReadBackRunner {
         Self { unstarted: Some((runner, Job { mode: Mode::ReadBack, all: true, ..job })), worker: None, last: None }
     }
 
-    /// The bytes of a later read; none if the worker ends first.
-    fn read_back(&mut self, trace: &Trace, call: CallIndex) -> Result<Option<Vec<u8>>, Error> {
+    /// The bytes of a later read; no array if the worker ends first.
+    pub(super) fn answer(&mut self, trace: &Trace, call: CallIndex) -> Result<Rerun, Error> {
         if let Some((runner, job)) = self.unstarted.take() {
             self.worker = Some(WorkerProcess::start(&runner, Some((trace, &job)), None)?);
         }
@@ -62,7 +64,7 @@ impl ReadBackRunner {
                 _ => self.worker = None,
             }
         }
-        Ok(self.last.as_ref().map(|(_, bytes)| bytes.clone()))
+        Ok(Rerun { arrays: self.last.iter().map(|(_, bytes)| bytes.clone()).collect(), basis: Basis::default() })
     }
 }
 
@@ -76,7 +78,8 @@ impl Runner {
         mut extra: Option<ExtraWorkers>,
         on_event: &mut dyn FnMut(Event) -> ControlFlow<()>,
     ) -> Result<JobEnd, Error> {
-        let mut worker = WorkerProcess::start(self, Some((trace, job)), None)?;
+        let on_host = |host: &Host| extra.as_ref().map(|extra| extra.specs_for(self, host)).unwrap_or_default();
+        let mut worker = WorkerProcess::start_with(self, Some((trace, job)), None, on_host)?;
         let death = loop {
             match (worker.receive()?, &mut extra) {
                 (Received::Event(event), _) => {
@@ -90,7 +93,7 @@ impl Runner {
                     if interruption().load(Ordering::Relaxed) && self.debugger.is_none() {
                         return Err(Error::Interrupted);
                     }
-                    _ = protocol::send_answer(&worker.channel, &answer);
+                    _ = protocol::send_answer(worker.input(), &answer);
                 }
                 (Received::Message(_), None) => return Err(unexpected_request()),
                 (Received::Death(death), _) => break Some(self.finding_of(trace, job, &worker, death)?),
@@ -151,14 +154,29 @@ impl Runner {
 
 impl ExtraWorkers {
     fn answer(&mut self, trace: &Trace, request: WorkerMessage) -> Result<Result<Rerun, Unmeasured>, Error> {
-        let bytes = match request {
-            WorkerMessage::Rerun(target, variation) => return Ok(self.noise.run(trace, &target, variation)),
-            WorkerMessage::ReadBack(call, OtherRun::Repeated) => self.repeated.read_back(trace, call),
-            WorkerMessage::ReadBack(call, OtherRun::ZeroFilled) => self.zero_filled.read_back(trace, call),
-            WorkerMessage::ReadBack(call, OtherRun::Unoptimised) => self.unoptimised.read_back(trace, call),
+        match request {
+            WorkerMessage::Rerun(target, variation) => {
+                let rerun = self.noise.run(trace, &target, variation);
+                // A rerun that fails leaves values without an allowance, which a lost connection must not.
+                self.noise.runner.target.host().map_or(Ok(()), Host::check).map(|()| rerun)
+            }
+            WorkerMessage::ReadBack(call, run) => [&mut self.repeated, &mut self.zero_filled, &mut self.unoptimised]
+                [run as usize]
+                .answer(trace, call)
+                .map(Ok),
             _ => Err(unexpected_request()),
+        }
+    }
+
+    /// Those that run on the host of the worker that they serve.
+    fn specs_for(&self, served: &Runner, host: &Host) -> ExtraSpecs {
+        let read_back = |it: &ReadBackRunner| {
+            it.unstarted.as_ref().and_then(|(runner, job)| Some((spec_for(runner, host)?, job.clone())))
         };
-        Ok(Ok(Rerun { arrays: bytes?.into_iter().collect(), basis: Basis::default() }))
+        ExtraSpecs {
+            noise: spec_for(&self.noise.runner, host).filter(|_| self.noise.verified == served.target.device),
+            read_backs: [&self.repeated, &self.zero_filled, &self.unoptimised].map(read_back),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use crate::explain::{Error, Options};
 use crate::isolated::{Experiment, Placement, RegionBytes};
 use crate::probed::Build;
 use clreplay_format::Device;
-use clreplay_replay::Runner;
+use clreplay_replay::{Runner, Target};
 use std::cell::OnceCell;
 
 /// The most installed devices that are asked.
@@ -59,8 +59,8 @@ impl<'a> OtherDevices<'a> {
 
     fn run_installed(&self) -> Result<Vec<OtherResults<'a>>, Error> {
         let (here, reference) = (&self.experiment.runner, self.options.reference);
-        let taken = [Some(here), reference].map(|runner| runner.map(|it| it.target.index));
-        let others = self.options.devices.iter().filter(|it| !taken.contains(&Some(it.index)) && !it.is_oclgrind());
+        let is_taken = |target: &Target| [here].into_iter().chain(reference).any(|it| it.target.is(target));
+        let others = self.options.devices.iter().filter(|it| !is_taken(it) && !it.is_oclgrind());
         let others =
             others.take(MAX_DEVICES).filter_map(|target| Runner::new(target.clone(), here.settings.clone()).ok());
         let mut found = Vec::new();

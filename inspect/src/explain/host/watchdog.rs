@@ -15,7 +15,7 @@ use crate::run::long_launch::{
 use clreplay_format::{Device, Moment, Trace};
 use clreplay_model::reasons::{ExperimentRemark, Untried};
 use clreplay_model::recorded_device;
-use clreplay_replay::{Event, Finding, Verdict};
+use clreplay_replay::{Event, Finding, Target, Verdict};
 use std::time::{Duration, Instant};
 
 const TIMING: &str = "the launch's time";
@@ -43,11 +43,13 @@ impl<'a> Suspicion<'a> {
     pub fn new(
         trace: &'a Trace,
         long: Option<&'a LongLaunch>,
-        device: &Device,
+        target: &Target,
         finding: Option<&Finding>,
         took: Duration,
     ) -> Option<Self> {
-        let (recorded, has_tdr) = (long.zip(recorded_device(trace.summary())), HAS_TDR && is_gpu(device));
+        let (recorded, device) = (long.zip(recorded_device(trace.summary())), &target.device);
+        // Another machine runs Linux.
+        let has_tdr = HAS_TDR && target.host().is_none() && is_gpu(device);
         let loses_device = |it: &Finding| {
             let dies = has_tdr && it.verdict == Verdict::Crash && took >= TDR_DELAY;
             it.kernel.is_some() && is_seen_here(it) && (dies || it.code.is_some_and(means_lost_device))

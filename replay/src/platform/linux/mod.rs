@@ -18,7 +18,7 @@ pub(crate) use grants::{driver_files, grants};
 pub(crate) use host_memory::HostMemory;
 pub(crate) use icd_files::{are_drivers_chosen, entries, show_one_driver};
 pub use identity::identity;
-pub(crate) use process::{Process, end_with_parent, inherited, replace_process};
+pub(crate) use process::{Process, end_with_parent, exit_status, inherited, replace_process};
 pub use process::{end_group, signal_of, start_group};
 pub(crate) use sandbox::confine;
 pub use sandbox::sandbox_gaps;

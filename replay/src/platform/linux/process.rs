@@ -1,6 +1,7 @@
 //! Starts and ends processes.
 
 use crate::platform::types::{Activity, Start, Stream};
+use clreplay_format::Ending;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
@@ -30,6 +31,14 @@ impl Process {
         self.0.wait()
     }
 
+    /// Sends it SIGTERM, unless it has ended.
+    pub fn ask_to_end(&mut self) {
+        if matches!(self.0.try_wait(), Ok(None)) {
+            // SAFETY: the call takes no pointer. The id is still this process's, since it has not been waited for.
+            unsafe { libc::kill(self.0.id() as i32, libc::SIGTERM) };
+        }
+    }
+
     pub fn activity(&self) -> Option<Activity> {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.0.id())).ok()?;
         // After the name come the state and, ten fields later, the times in user and kernel mode. See proc_pid_stat(5).
@@ -54,6 +63,14 @@ pub(crate) fn replace_process(command: &mut Command) -> io::Error {
 /// The signal that ended a process, if one did.
 pub fn signal_of(status: ExitStatus) -> Option<i32> {
     status.signal()
+}
+
+/// The status of a process that ended so.
+pub(crate) fn exit_status(ending: Ending) -> ExitStatus {
+    ExitStatus::from_raw(match ending {
+        Ending::Exit(code) => libc::W_EXITCODE(code & 0xFF, 0),
+        Ending::Signal(signal) => libc::W_EXITCODE(0, signal & 0x7F),
+    })
 }
 
 /// Starts a worker that inherits these files, whose numbers become its last arguments. Unless it is to use the

@@ -22,7 +22,7 @@ pub(crate) use host_memory::HostMemory;
 pub use identity::identity;
 pub(crate) use libraries::{driver_files, open_library, open_library as open_with_all_symbols};
 pub(crate) use printed::{printed_file, take_printed};
-pub(crate) use process::{Process, end_with_parent, exit_now, inherited, replace_process};
+pub(crate) use process::{Process, end_with_parent, exit_now, exit_status, inherited, replace_process};
 pub use process::{end_group, signal_of, start_group};
 pub(crate) use registered::{are_drivers_chosen, entries, show_one_driver};
 pub use sandbox::sandbox_gaps;

@@ -72,6 +72,11 @@ impl Process {
         Ok(Some(ExitStatus::from_raw(code)))
     }
 
+    /// Windows has no gentler way than to end it, with all that it started.
+    pub fn ask_to_end(&mut self) {
+        self.job.end();
+    }
+
     /// Windows has no plain call for a thread's state. It gives even a starved thread some time every few seconds, so
     /// one that uses none is asleep. A worker does all its own work on its main thread.
     pub fn activity(&self) -> Option<Activity> {
@@ -196,6 +201,12 @@ fn terminate(code: u32) -> ! {
 /// The signal that ended a process, if one did. On Windows that is the code of an exception.
 pub fn signal_of(status: ExitStatus) -> Option<i32> {
     if let Ending::Signal(code) = Ending::of_windows_status(status.code()? as u32) { Some(code) } else { None }
+}
+
+/// The status of a process that ended so.
+pub(crate) fn exit_status(ending: Ending) -> ExitStatus {
+    let (Ending::Exit(code) | Ending::Signal(code)) = ending;
+    ExitStatus::from_raw(code as u32)
 }
 
 /// The jobs that [`start_group`] has made, by the id of their first process.
