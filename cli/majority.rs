@@ -14,7 +14,7 @@ const MAJORITY: &str = "majority";
 /// recording cannot be one either.
 pub fn reference<'a>(of: &Disagreement, targets: &[&'a Target], tested: Option<&Target>) -> Option<&'a Target> {
     let others = of.references().iter().map(|at| targets[*at]);
-    let others = others.filter(|it| tested.is_none_or(|tested| tested.index != it.index));
+    let others = others.filter(|it| tested.is_none_or(|tested| !tested.is(it)));
     others.min_by_key(|it| it.is_oclgrind()).filter(|it| !it.is_oclgrind() || of.is_recording_outlier())
 }
 
@@ -57,6 +57,6 @@ pub fn resolve(
     let reference = reference(disagreement, &targets, Some(tested));
     let name = reference.map_or("the recording".into(), Target::to_string);
     message::say(format_args!("running on {tested}, against {}, which is of the majority at {place}", shown(&name)));
-    (*wanted, running.device) = (reference.map(|it| it.index.to_string()), Some(tested.index.to_string()));
+    (*wanted, running.device) = (reference.map(|it| running.name_of(it)), Some(running.name_of(tested)));
     Ok(())
 }

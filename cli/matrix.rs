@@ -3,6 +3,7 @@
 use crate::exit::Exit;
 use crate::junit::{JunitFile, TestCase};
 use crate::matrix_devices::{self, DeviceList};
+use crate::run_flags::Running;
 use crate::{majority, matrix_text, next_step, open, output, verdict};
 use clreplay_format::Trace;
 use clreplay_inspect::matrix::Matrix;
@@ -41,7 +42,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
         output::json(out, &running.with_fields(to_json(&matrix, &targets, &trace, &args.trace), None))?;
     } else {
         matrix_text::write(out, &matrix, &targets, &trace)?;
-        if let Some((step, devices)) = step_after(&matrix, &targets, &trace) {
+        if let Some((step, devices)) = step_after(running, &matrix, &targets, &trace) {
             next_step::write(out, step, &args.trace, &(running.flags(&runners[0]) + &devices))?;
         }
     }
@@ -55,10 +56,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// What to do next, with the flags that name its devices.
-fn step_after(matrix: &Matrix, targets: &[&Target], trace: &Trace) -> Option<(NextStep, String)> {
+fn step_after(running: &Running, matrix: &Matrix, targets: &[&Target], trace: &Trace) -> Option<(NextStep, String)> {
     let flags = |device: &Target, reference: Option<&Target>| {
-        let reference = reference.map(|it| it.index.to_string());
-        format!(" --device {}{}", device.index, next_step::reference_flag(reference.as_deref()))
+        let reference = reference.map(|it| running.name_of(it));
+        format!(
+            " --device {}{}",
+            output::quoted(running.name_of(device)),
+            next_step::reference_flag(reference.as_deref())
+        )
     };
     let Some(disagreement) = matrix.preferred() else {
         let mut outcomes =
@@ -83,6 +88,7 @@ fn to_json(matrix: &Matrix, targets: &[&Target], trace: &Trace, path: &Path) -> 
         let mut fields = describe::device(&target.device);
         let finding = outcome.as_ref().ok().and_then(|outcome| outcome.first());
         fields["index"] = json!(target.index);
+        fields["host"] = json!(target.host().map(|host| host.name()));
         fields["driver_path"] = json!(target.driver_path().map(Path::to_string_lossy));
         fields["verdict"] = json!(outcome.as_ref().ok().map(|outcome| outcome.verdict));
         fields["call"] = json!(finding.map(|finding| finding.call));

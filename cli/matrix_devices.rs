@@ -24,8 +24,8 @@ pub struct DeviceList {
 
 impl clap::Args for DeviceList {
     fn augment_args(command: Command) -> Command {
-        let device = "A device to run on: an index from `clreplay devices`, or part of a name. Give it once for each \
-                      [default: all devices, unless --driver is given]";
+        let device = "A device to run on: an index from `clreplay devices`, or part of a name; HOST:D for one on \
+                      another machine. Give it once for each [default: all devices, unless --driver is given]";
         Running::augment_args(command).mut_arg("device", |arg| arg.action(ArgAction::Append).help(device))
     }
 
@@ -54,19 +54,19 @@ impl clap::FromArgMatches for DeviceList {
 impl DeviceList {
     /// The devices that were named, each once, or else all.
     pub fn targets(&self) -> anyhow::Result<Vec<&Target>> {
-        let (choice, mut targets) = (self.running.every_driver()?, Vec::<&Target>::new());
+        let (running, mut targets) = (&self.running, Vec::<&Target>::new());
         for wanted in &self.wanted {
             let named = match wanted {
-                Wanted::Device(name) => vec![choice.named(name, None)?],
-                Wanted::Driver(path) => choice.of_driver(path)?,
+                Wanted::Device(name) => vec![running.named(name, None)?],
+                Wanted::Driver(path) => running.every_driver()?.of_driver(path)?,
             };
             for target in named {
-                if !targets.iter().any(|known| known.index == target.index) {
+                if !targets.iter().any(|known| known.is(target)) {
                     targets.push(target);
                 }
             }
         }
-        Ok(if self.wanted.is_empty() { choice.devices()?.targets.iter().collect() } else { targets })
+        Ok(if self.wanted.is_empty() { running.devices()?.targets.iter().collect() } else { targets })
     }
 }
 

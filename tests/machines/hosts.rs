@@ -69,6 +69,16 @@ fn a_reference_can_be_on_another_machine_and_one_connection_serves_each_host() {
 }
 
 #[test]
+fn a_matrix_takes_devices_of_several_machines() {
+    let net = Network::new();
+    net.sshd.host("mesa", net.machine().on(Driver::Rusticl));
+    let matrix = |last| net.clreplay("matrix app.cltrace --device 0 --device mesa:0 --device").arg(last);
+    let hosts = json!([{"host": null}, {"host": "mesa", "platform": "rusticl"}, {"host": "good", "verdict": "same"}]);
+    matrix("good:0").arg("--json").succeeds().holds(json!({"devices": hosts, "outliers": []}));
+    matrix("bad:pocl").exits(1).prints(" on mesa").prints("--device bad:0 --reference 0");
+}
+
+#[test]
 fn the_other_commands_describe_and_use_the_host() {
     let net = Network::new();
     net.sshd.host("mesa", net.machine().on(Driver::Rusticl));

@@ -21,7 +21,11 @@ fn hardware(target: &Target, all: &[&Target]) -> Hardware {
     let vendor = |it: &Target| it.device.info.number(cl::CL_DEVICE_VENDOR_ID).unwrap_or_default();
     let driver = |it: &Target| (it.device.platform_name(), it.device.driver(), it.driver_path().map(Path::to_owned));
     let is_earlier = |it: &&&Target| {
-        it.index < target.index && it.is_gpu() && vendor(it) == vendor(target) && driver(it) == driver(target)
+        it.host() == target.host()
+            && it.index < target.index
+            && it.is_gpu()
+            && vendor(it) == vendor(target)
+            && driver(it) == driver(target)
     };
     match target.is_gpu() && !target.is_oclgrind() {
         true => Hardware::Gpu(vendor(target), all.iter().filter(is_earlier).count()),
@@ -34,7 +38,7 @@ pub(super) fn each<T: Send>(runners: &[&Runner], work: impl Fn(usize) -> T + Syn
     let targets = Vec::from_iter(runners.iter().map(|runner| &runner.target));
     let mut queues = BTreeMap::<_, Vec<usize>>::new();
     for (at, target) in targets.iter().enumerate() {
-        queues.entry(hardware(target, &targets)).or_default().push(at);
+        queues.entry((target.host().map(|host| host.name()), hardware(target, &targets))).or_default().push(at);
     }
     let work = &work;
     std::thread::scope(|scope| {
