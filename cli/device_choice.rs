@@ -96,13 +96,13 @@ impl DeviceChoice {
             || self.drivers.shut_out(|devices| devices.named(wanted)).is_some()
     }
 
-    /// The device of this machine that the user named. `first` is the command's main device, if this is a second one.
-    pub fn named(&self, wanted: &str, first: Option<&Target>) -> anyhow::Result<&Target> {
+    /// The device of this machine that the user named. `taken` are those that the command has already.
+    pub fn named(&self, wanted: &str, taken: &[&Target]) -> anyhow::Result<&Target> {
         // An index counts only the devices that are listed.
         if wanted.parse::<usize>().is_err() {
-            self.refuse_if_shut_out(|devices| devices.named_beside(wanted, first))?;
+            self.refuse_if_shut_out(|devices| devices.named_beside(wanted, taken))?;
         }
-        Ok(self.devices()?.named_beside(wanted, first).inspect_err(|_| self.warn_of_every_driver())?)
+        Ok(self.devices()?.named_beside(wanted, taken).inspect_err(|_| self.warn_of_every_driver())?)
     }
 
     /// The device for a trace, where the user named none.

@@ -5,7 +5,7 @@ use crate::run_flags::Running;
 use crate::{matrix_devices, message};
 use anyhow::bail;
 use clreplay_format::{CallIndex, Trace};
-use clreplay_inspect::matrix::Disagreement;
+use clreplay_inspect::matrix::{Disagreement, Matrix};
 use clreplay_replay::Target;
 
 const MAJORITY: &str = "majority";
@@ -16,6 +16,13 @@ pub fn reference<'a>(of: &Disagreement, targets: &[&'a Target], tested: Option<&
     let others = of.references().iter().map(|at| targets[*at]);
     let others = others.filter(|it| tested.is_none_or(|tested| !tested.is(it)));
     others.min_by_key(|it| it.is_oclgrind()).filter(|it| !it.is_oclgrind() || of.is_recording_outlier())
+}
+
+fn at(matrix: &Matrix, call: Option<CallIndex>) -> Option<&Disagreement> {
+    match call {
+        Some(call) => matrix.disagreements.iter().find(|it| it.calls.binary_search(&call).is_ok()),
+        None => matrix.preferred(),
+    }
 }
 
 /// Runs the matrix on all devices. The reference becomes one of the majority at `call`, or at the first disagreement,
@@ -30,23 +37,25 @@ pub fn resolve(
         return Ok(());
     }
     let chosen = running.names_a_device().then(|| running.runner(trace)).transpose()?;
-    let targets = Vec::from_iter(&running.devices()?.targets);
-    let (matrix, _) = matrix_devices::run(running, &targets, trace)?;
+    let all = Vec::from_iter(&running.devices()?.targets);
+    let mut targets = Vec::from_iter(all.iter().copied().filter(|it| !it.is_oclgrind()));
+    let mut matrix = matrix_devices::run(running, &targets, trace)?.0;
+    // The simulator is slow, so it runs only if its vote is needed.
+    if targets.len() < all.len() && at(&matrix, call).is_none_or(|it| !it.has_majority()) {
+        targets = all;
+        matrix = matrix_devices::run(running, &targets, trace)?.0;
+    }
     for (target, outcome) in targets.iter().zip(&matrix.outcomes) {
         outcome.as_ref().err().inspect(|error| message::warn(format_args!("{target} has no vote: {error}")));
     }
-    let kernel = call.map(|call| trace.call(call)).transpose()?.flatten().and_then(|call| call.kernel);
-    let is_of_kernel =
-        |it: &&Disagreement| kernel.as_ref().is_some_and(|name| it.kernel.as_deref() == Some(&name.lossy()));
-    let at_call = matrix.disagreements.iter().filter(is_of_kernel).rfind(|it| Some(it.call) <= call);
-    let Some(disagreement) = at_call.or(matrix.preferred()) else {
-        message::say("no device disagrees with the recording, so that is the reference");
+    let Some(disagreement) = at(&matrix, call) else {
+        message::say("no device disagrees with the recording there, so that is the reference");
         *wanted = None;
         return Ok(());
     };
-    let place = named(disagreement.call, &disagreement.function, disagreement.kernel.as_deref());
-    if disagreement.references().is_empty() && (disagreement.is_recording_outlier() || !disagreement.has_majority()) {
-        bail!("no majority of the drivers has results for {place}; see `clreplay matrix`, and name a --reference");
+    let place = named(call.unwrap_or(disagreement.call), &disagreement.function, disagreement.kernel.as_deref());
+    if !disagreement.has_majority() {
+        bail!("the drivers have no majority at {place}; see `clreplay matrix`, and name a --reference");
     }
     let outlier = disagreement.outliers().map(|at| targets[at]).min_by_key(|it| it.is_oclgrind());
     let Some(tested) = chosen.as_ref().map(|runner| &runner.target).or(outlier) else {

@@ -55,9 +55,11 @@ impl DeviceList {
     /// The devices that were named, each once, or else all.
     pub fn targets(&self) -> anyhow::Result<Vec<&Target>> {
         let (running, mut targets) = (&self.running, Vec::<&Target>::new());
+        let of_drivers = running.drivers.iter().map(|path| running.every_driver()?.of_driver(path));
+        let of_drivers = of_drivers.collect::<anyhow::Result<Vec<_>>>()?.concat();
         for wanted in &self.wanted {
             let named = match wanted {
-                Wanted::Device(name) => vec![running.named(name, None)?],
+                Wanted::Device(name) => vec![running.named(name, &of_drivers)?],
                 Wanted::Driver(path) => running.every_driver()?.of_driver(path)?,
             };
             for target in named {

@@ -4,7 +4,7 @@ use crate::finding::{self, kernel_name, shown};
 use crate::output::counted;
 use crate::verdict;
 use clreplay_format::{Contents, Trace};
-use clreplay_inspect::matrix::{Cell, Matrix, column_name};
+use clreplay_inspect::matrix::{Cell, Matrix, OUTLIER_CAVEAT, column_name};
 use clreplay_inspect::run::RunOutcome;
 use clreplay_model::{recorded_device, samples::is_sampled};
 use clreplay_replay::{Target, Verdict};
@@ -33,7 +33,7 @@ pub fn write(out: &mut impl Write, matrix: &Matrix, targets: &[&Target], trace: 
     }
     writeln!(out, "\n{}", shown(&conclusion(matrix, targets)))?;
     if matrix.disagreements.iter().any(|it| it.has_majority()) {
-        writeln!(out, "  A correct driver can be an outlier if the kernel's behaviour is undefined; `explain` tells.")?;
+        writeln!(out, "  {OUTLIER_CAVEAT}; `explain` tells.")?;
     }
     if !matrix.disagreements.iter().all(|it| it.has_majority()) {
         writeln!(out, "  For a majority, add a device of another driver with --device or --driver.")?;
@@ -44,14 +44,16 @@ pub fn write(out: &mut impl Write, matrix: &Matrix, targets: &[&Target], trace: 
 /// The line that sums it up.
 pub fn conclusion(matrix: &Matrix, targets: &[&Target]) -> String {
     let outcomes = || matrix.outcomes.iter().flatten();
+    let findings = || outcomes().flat_map(|outcome| &outcome.findings).filter(|it| it.verdict.is_finding());
     let same = outcomes().filter(|outcome| outcome.verdict == Verdict::Same).count();
     let suppressed = outcomes().any(|outcome| outcome.suppressed_count > 0);
     let suppressed = if suppressed { verdict::APART_FROM_SUPPRESSED } else { "" };
     let agree = format!("{} with the recording{suppressed}", if same == 1 { "agrees" } else { "agree" });
     matrix.conclusion(targets).unwrap_or_else(|| match same {
-        _ if outcomes().any(|outcome| outcome.verdict.is_finding()) => {
-            "no outlier: the failures are the app's own, or were handled by it".into()
+        _ if findings().any(|it| !it.handled) => {
+            "no outlier: each device that got there fails as the recording did; another driver may not".into()
         }
+        _ if findings().next().is_some() => "no outlier: the only failures are those that the app handled".into(),
         _ if same < targets.len() => {
             format!("incomplete: {same} of {} {agree}", counted(targets.len() as u64, "device"))
         }
@@ -73,7 +75,9 @@ fn why_unchecked(outcome: &Result<RunOutcome, String>) -> Vec<String> {
             None => outcome.skipped.last().filter(|_| outcome.is_lacking()).map(|it| format!("skipped: {}", it.reason)),
         },
     };
-    why.iter().flat_map(|text| text.lines()).map(String::from).collect()
+    let unstable = outcome.iter().filter_map(|outcome| outcome.unstable.first());
+    let unstable = unstable.map(|it| format!("unstable, first at call {}: {}", it.call.unwrap_or_default(), it.reason));
+    Vec::from_iter(why.into_iter().chain(unstable)).iter().flat_map(|text| text.lines()).map(String::from).collect()
 }
 
 fn write_table(out: &mut impl Write, matrix: &Matrix, devices: usize) -> io::Result<()> {

@@ -69,8 +69,8 @@ impl Comparing {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Running")]
 pub struct Running {
-    /// An index from `clreplay devices`, or part of a platform's or else a device's name; HOST:D for one on another machine [default: the recorded device,
-    /// else the first GPU, else the first device]
+    /// An index from `clreplay devices`, or part of a platform's or else a device's name; HOST:D for one on another
+    /// machine [default: the recorded device, else the first GPU, else the first device]
     #[arg(long, value_name = "D")]
     pub device: Option<String>,
     #[command(flatten)]
@@ -151,20 +151,15 @@ impl Running {
         }
     }
 
-    /// The device that `[HOST:]DEVICE` names. `first` is the command's main device, if this is a second one.
-    pub fn named(&self, wanted: &str, first: Option<&Target>) -> anyhow::Result<&Target> {
-        self.named_or_default(wanted, first, None)
+    /// The device that `[HOST:]DEVICE` names. `taken` are those that the command has already.
+    pub fn named(&self, wanted: &str, taken: &[&Target]) -> anyhow::Result<&Target> {
+        self.named_or_default(wanted, taken, None)
     }
 
     /// The same, where `HOST:` alone is that host's default for a trace that was `recorded` on this device.
-    fn named_or_default(
-        &self,
-        wanted: &str,
-        first: Option<&Target>,
-        recorded: Option<&Device>,
-    ) -> anyhow::Result<&Target> {
+    fn named_or_default(&self, wanted: &str, taken: &[&Target], recorded: Option<&Device>) -> anyhow::Result<&Target> {
         let (choice, device) = self.machine_of(wanted)?;
-        if device.is_empty() && !wanted.is_empty() { choice.default_for(recorded) } else { choice.named(device, first) }
+        if device.is_empty() && !wanted.is_empty() { choice.default_for(recorded) } else { choice.named(device, taken) }
     }
 
     /// A text that [`Self::named`] takes for this device.
@@ -224,7 +219,7 @@ impl Running {
     pub fn runner(&self, trace: &Trace) -> anyhow::Result<Runner> {
         let (settings, recorded) = (self.settings(trace)?, recorded_device(trace.summary()));
         let target = match &self.device {
-            Some(wanted) => self.named_or_default(wanted, None, recorded)?,
+            Some(wanted) => self.named_or_default(wanted, &[], recorded)?,
             None => self.choice()?.default_for(recorded)?,
         };
         self.runner_on(target, settings, trace)
@@ -260,7 +255,12 @@ impl Running {
 
     /// Another device, with the same settings as `runner`.
     pub fn other_runner(&self, wanted: &str, runner: &Runner) -> anyhow::Result<Runner> {
-        let other = Runner::new(self.named(wanted, Some(&runner.target))?.clone(), runner.settings.clone())?;
+        let target = self.named(wanted, &[&runner.target])?;
+        let is_by_name = |path: &Path| path != Path::new(wanted) && wanted != self.name_of(target);
+        if target.is(&runner.target) && target.driver_path().is_some_and(is_by_name) {
+            anyhow::bail!("`{wanted}` fits no other device than {target}, which would be its own reference");
+        }
+        let other = Runner::new(target.clone(), runner.settings.clone())?;
         Ok(other.with_suppressions(runner.suppressions().clone()).caching_builds_like(runner))
     }
 

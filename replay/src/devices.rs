@@ -17,11 +17,11 @@ impl Devices {
     /// The device with this index, or with this text in its platform's name, or else in its own. A driver that was named
     /// by a path is also known by that, and goes before an installed one.
     pub fn named(&self, wanted: &str) -> Result<&Target, Error> {
-        self.named_beside(wanted, None)
+        self.named_beside(wanted, &[])
     }
 
-    /// The same, for a second device: of several that fit equally well, `first` is not meant.
-    pub fn named_beside(&self, wanted: &str, first: Option<&Target>) -> Result<&Target, Error> {
+    /// The same, for a further device: of several that fit equally well, those that are `taken` are not meant.
+    pub fn named_beside(&self, wanted: &str, taken: &[&Target]) -> Result<&Target, Error> {
         if let Some(target) = wanted.parse().ok().and_then(|index: usize| self.targets.get(index)) {
             return Ok(target);
         }
@@ -31,7 +31,7 @@ impl Devices {
         let fit = |target: &Target| {
             let by_path = (target.driver_path() == Some(wanted.as_ref())).then_some(NameMatch::DriverPath);
             let name_match = by_path.or_else(|| NameMatch::of(&target.device, &text).filter(|_| !is_index))?;
-            Some((name_match, first.is_some_and(|first| first.is(target)), target.files.is_none()))
+            Some((name_match, taken.iter().any(|taken| taken.is(target)), target.files.is_none()))
         };
         let best = self.targets.iter().filter_map(fit).min();
         match &Vec::from_iter(self.targets.iter().filter(|target| best.is_some() && fit(target) == best))[..] {

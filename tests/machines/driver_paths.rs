@@ -30,7 +30,7 @@ fn an_unpacked_package_gets_its_own_libraries_and_data_in_the_sandbox() {
     }
 
     std::fs::remove_dir_all(lab.path(root).join("usr/lib/vendor")).unwrap();
-    lab.clreplay("devices --driver").arg(root).succeeds().warns("it holds no library of that name");
+    lab.clreplay("devices --driver").arg(root).succeeds().warns("holds no library of the name in it");
 }
 
 #[test]
@@ -64,6 +64,9 @@ fn two_builds_of_one_version_are_two_devices_that_their_paths_name() {
     // The name fits the installed driver too, and a reference is another device where it can be.
     bisect("--driver bad --device pocl --reference pocl").reports(json!({"verdict": "differs"}));
     bisect("--driver good --device pocl --reference pocl").reports(json!({"verdict": "same"}));
+    bisect("--driver bad --reference pocl").seeing(&[]).exits(2).warns("its own reference");
+    let beside = lab.clreplay("matrix app.cltrace --device pocl --driver bad --json").exits(1);
+    beside.holds(json!({"devices": [{"driver_path": null, "verdict": "same"}, {"verdict": "differs"}]}));
 }
 
 #[test]
@@ -73,7 +76,12 @@ fn a_path_that_gives_no_device_is_an_error_for_every_command() {
     lab.write("empty/readme.txt", "");
     library(&lab, "crashes/libdriver.so", &["-DICD", "-DCRASHES"]);
     versioned(&lab, "a:b/libdriver.so", "1.0", false, &[]);
+    lab.write("unfinished/src/pocl.icd", POCL);
+    lab.write("cut/pocl.icd", POCL);
+    lab.write(format!("cut/lib/{POCL}"), "");
     let causes = [
+        ("unfinished", "holds no such library"),
+        ("cut", "is not a shared library"),
         ("absent", "it cannot be read"),
         ("empty", "holds no .icd file"),
         ("app.cltrace", "is not a shared library"),
@@ -86,6 +94,16 @@ fn a_path_that_gives_no_device_is_an_error_for_every_command() {
     for words in ["devices", "report app.cltrace -o r.md", "export app.cltrace -o c", "explain app.cltrace"] {
         lab.clreplay(words).args("--driver empty").exits(2).warns("gives no device");
     }
+}
+
+#[test]
+fn a_link_in_a_drivers_folder_opens_nothing_outside_it() {
+    let lab = Lab::new();
+    let key = lab.write("private/key", "");
+    versioned(&lab, "package/lib/libdriver.so", "1.0", false, &[&text_macro("READS", key)]);
+    std::os::unix::fs::symlink("../private", lab.path("package/lib64")).unwrap();
+    lab.clreplay("devices --driver package").exits(2).warns("sandbox keeps it from offering");
+    lab.clreplay("devices --driver package --no-sandbox").succeeds();
 }
 
 #[test]

@@ -60,6 +60,19 @@ fn a_wrong_driver_is_the_outlier_of_its_own_recording() {
 }
 
 #[test]
+fn devices_that_outvote_the_recording_are_compared_at_every_launch() {
+    let lab = Lab::new();
+    lab.capture(program("chain")).arg("3").on(Driver::Intel).fault(INTEL_IS_WRONG).succeeds();
+    let launches = lab.calls_of("wave");
+    // Each of PoCL's launches is right but for inputs that only the first launch lacks.
+    let later = "miscompile from='2.0f +' to='(src[0] == 1 ? 2.0f : 9.0f) +' platform=Portable";
+    let run = matrix(&lab).args("--junit out.xml").fault(INTEL_IS_WRONG).fault(later);
+    let disagreements = json!([{"call": launches[0], "majority": 1}, {"call": launches[1], "majority": null}]);
+    found(run).holds(json!({"disagreements": disagreements}));
+    assert_eq!(junit(&lab, "count(//testcase[1]/failure)"), "1");
+}
+
+#[test]
 fn nobody_is_named_without_a_majority() {
     let lab = Lab::new();
     lab.capture(program("chain")).arg("2").succeeds();
@@ -69,8 +82,9 @@ fn nobody_is_named_without_a_majority() {
     explain.fault(INTEL_IS_WRONG).exits(2).warns("no majority");
 
     let none = json!({"outliers": [], "recording_is_outlier": false});
-    let crashing = "launch-crash kernel=total platform=Intel; launch-crash kernel=total platform=Oclgrind";
-    found(matrix(&lab).fault(crashing)).holds(none.clone());
+    let failing = "launch-fail kernel=total platform=Intel; launch-fail kernel=total platform=rusticl";
+    let three = lab.clreplay("matrix app.cltrace --no-sandbox").seeing(&[Driver::Pocl, Driver::Intel, Driver::Rusticl]);
+    found(three.fault(failing)).holds(none.clone());
     // What a layer or an option does to every device is no evidence against the recording.
     found(matrix(&lab).fault("miscompile from='2.0f +' to='3.0f +'")).holds(none);
 }
@@ -90,7 +104,7 @@ fn a_device_that_cannot_run_a_kernel_has_no_vote_and_is_never_same() {
 
     // The simulator is slow, not wrong.
     let slow = matrix(&lab).args("--timeout 5 --json").fault("launch-hang kernel=k platform=Oclgrind").exits(2);
-    slow.holds(json!({"devices": [{}, {}, {"verdict": null}], "outliers": []})).prints("raise --timeout");
+    slow.holds(json!({"devices": verdicts(["same", "same", "unsupported"]), "outliers": []}));
 }
 
 #[test]

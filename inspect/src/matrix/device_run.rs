@@ -6,14 +6,9 @@ use clreplay_format::{CallIndex, Contents, Trace};
 use clreplay_model::reasons::Unverified;
 use clreplay_model::samples::is_sample;
 use clreplay_replay::{Finding, Runner, SeenIn, Verdict};
-use opencl_sys as cl;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use std::time::{Duration, Instant};
-
-/// The statuses with which a GPU reports a crash, or that it is too small.
-const LACK_OF_RESOURCES: [i32; 3] =
-    [cl::CL_OUT_OF_RESOURCES, cl::CL_OUT_OF_HOST_MEMORY, cl::CL_MEM_OBJECT_ALLOCATION_FAILURE];
 
 /// How a call ended on a device, or in the recording.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -27,33 +22,17 @@ pub(super) enum CallResult {
     Varies,
     /// Well, where the recording failed and so has no values.
     Succeeds,
-    /// With an error by which the driver refuses the call.
-    Rejected,
-    /// With a crash, a hang or a lack of resources.
+    /// With an error, a crash or a hang.
     Fails,
 }
 
 impl CallResult {
-    /// That of the recording, given any device's finding at the call.
+    /// That of the recording, given a device's finding at the call.
     pub fn recorded(finding: &Finding) -> Self {
         match finding.seen_in {
-            Some(SeenIn::Recording | SeenIn::Both) => Self::of_failure(finding),
+            Some(SeenIn::Recording | SeenIn::Both) => Self::Fails,
             _ => Self::AsRecorded,
         }
-    }
-
-    fn of_failure(finding: &Finding) -> Self {
-        let lacks_resources = finding.code.is_some_and(|code| LACK_OF_RESOURCES.contains(&code));
-        if finding.verdict == Verdict::Error && !lacks_resources { Self::Rejected } else { Self::Fails }
-    }
-
-    pub fn is_failure(self) -> bool {
-        matches!(self, Self::Rejected | Self::Fails)
-    }
-
-    /// Whether a correct driver can give it. However many drivers crash, that makes no outlier of one that does not.
-    pub fn can_be_right(self) -> bool {
-        !matches!(self, Self::Fails | Self::Varies)
     }
 }
 
@@ -63,8 +42,6 @@ pub(super) struct DeviceRun {
     pub time: Duration,
     /// The place of each call's finding among the outcome's.
     findings: FxHashMap<CallIndex, usize>,
-    /// The calls whose results were not all compared.
-    unchecked: FxHashSet<CallIndex>,
     /// No call after this one was run.
     last_call: CallIndex,
     /// After this call, the device's memory was no longer the recorded.
@@ -87,33 +64,41 @@ pub(super) fn of_one_device<T>(result: Result<T, Error>) -> Result<Result<T, Str
     }
 }
 
-/// The outcome, unless its finding says more about how the device was run than about the device.
-fn believable(outcome: RunOutcome, runner: &Runner) -> Result<RunOutcome, Error> {
-    let unusable = |why: String| Err(clreplay_replay::Error::Worker(why).into());
-    let is_too_slow = |it: &&Finding| it.verdict == Verdict::Hang && it.seen_in == Some(SeenIn::Replay);
-    if let Some(hang) = outcome.findings.iter().find(is_too_slow).filter(|_| runner.target.is_oclgrind()) {
-        return unusable(format!("the simulator did not finish call {} in time; raise --timeout", hang.call));
+/// The outcome, less what says more about how the device was run than about the trace.
+fn believable(mut outcome: RunOutcome, runner: &Runner) -> Result<RunOutcome, Error> {
+    if let Some(problem) = outcome.unhandled().map(|it| compiler_shut_out(it, runner)).transpose()?.flatten() {
+        let why = format!("it builds no program in the sandbox: {}", problem.message);
+        return Err(clreplay_replay::Error::Worker(why).into());
     }
-    match outcome.unhandled().map(|finding| compiler_shut_out(finding, runner)).transpose()?.flatten() {
-        Some(problem) => unusable(format!("it builds no program in the sandbox: {}", problem.message)),
-        None => Ok(outcome),
+    let is_simulators = |it: &&mut Finding| it.seen_in == Some(SeenIn::Replay) && runner.target.is_oclgrind();
+    for finding in outcome.findings.iter_mut().filter(is_simulators) {
+        let reason = Unverified::SimulatorCannotRun(finding.verdict.to_string());
+        *finding = Finding { verdict: Verdict::Unsupported, ..finding.clone() }.with_reason(reason);
     }
+    outcome.verdict = outcome.first().map_or(outcome.verdict, |finding| finding.verdict);
+    Ok(outcome)
+}
+
+/// The last call that a search for all findings ran.
+fn last_call(outcome: &RunOutcome) -> CallIndex {
+    let stops = outcome.skipped.iter().filter(|note| note.code == Unverified::RunStopped.code());
+    stops.filter_map(|note| note.call).min().unwrap_or(CallIndex(u64::MAX))
 }
 
 impl DeviceRun {
     pub fn new(trace: &Trace, runner: &Runner, until: Option<CallIndex>, watcher: Watcher) -> Result<Self, Error> {
         let started = Instant::now();
         let ran = run::bisect_all(trace, runner, until, watcher).and_then(|outcome| believable(outcome, runner));
-        let (outcome, empty) = (of_one_device(ran)?, RunOutcome::default());
-        let RunOutcome { findings, skipped, unstable, suppressed, unverified, .. } = outcome.as_ref().unwrap_or(&empty);
-        let stops = skipped.iter().filter(|note| note.code == Unverified::RunStopped.code());
-        let last_call = stops.filter_map(|note| note.call).min().unwrap_or(CallIndex(u64::MAX));
+        Ok(Self::of(trace, of_one_device(ran)?, started.elapsed()))
+    }
+
+    pub fn of(trace: &Trace, outcome: Result<RunOutcome, String>, time: Duration) -> Self {
+        let findings = outcome.as_ref().map_or(&[][..], |outcome| &outcome.findings);
+        let last_call = outcome.as_ref().map_or(CallIndex(0), last_call);
         let spreads = |it: &&Finding| !it.handled && !runs_alone(trace, it.call);
         let diverged = findings.iter().find(spreads).map_or(last_call, Finding::last_call);
-        let noted = unstable.iter().chain(suppressed).filter_map(|note| note.call);
-        let unchecked = noted.chain(unverified.iter().copied()).collect();
         let findings = findings.iter().enumerate().rev().map(|(at, finding)| (finding.call, at)).collect();
-        Ok(Self { outcome, time: started.elapsed(), findings, unchecked, last_call, diverged })
+        Self { outcome, time, findings, last_call, diverged }
     }
 
     /// Its findings, by call.
@@ -127,18 +112,19 @@ impl DeviceRun {
 
     /// What a call gave; `None` if it was not run, or not compared, or had inputs that were wrong already.
     pub fn result(&self, call: CallIndex, runs_alone: bool) -> Option<CallResult> {
-        if self.outcome.is_err() || call > self.last_call || (call > self.diverged && !runs_alone) {
+        let outcome = self.outcome.as_ref().ok()?;
+        if call > self.last_call || (call > self.diverged && !runs_alone) {
             return None;
         }
-        let Some(finding) = self.finding(call) else {
-            return (!self.unchecked.contains(&call)).then_some(CallResult::AsRecorded);
-        };
+        let gaps = [&outcome.unverified, &outcome.unstable_calls, &outcome.suppressed_calls];
+        let is_compared = !gaps.iter().any(|calls| calls.contains(&call));
+        let Some(finding) = self.finding(call) else { return is_compared.then_some(CallResult::AsRecorded) };
         match finding.verdict {
             Verdict::Differs if finding.varies == Some(true) => Some(CallResult::Varies),
             Verdict::Differs => Some(CallResult::OtherValues),
             verdict if !verdict.is_finding() => None,
-            _ if finding.seen_in != Some(SeenIn::Recording) => Some(CallResult::of_failure(finding)),
-            _ => (!self.unchecked.contains(&call)).then_some(CallResult::Succeeds),
+            _ if finding.seen_in != Some(SeenIn::Recording) => Some(CallResult::Fails),
+            _ => is_compared.then_some(CallResult::Succeeds),
         }
     }
 }

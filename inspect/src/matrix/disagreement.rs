@@ -1,23 +1,26 @@
 //! Finds the calls at which devices disagree, and groups the devices at each.
 
-use super::agreement::{DeviceResults, shares_a_change};
-use super::device_run::{CallResult, DeviceRun, of_one_device, runs_alone};
+use super::agreement::{Comparisons, shares_a_change};
+use super::device_run::{CallResult, DeviceRun, runs_alone};
 use super::versions::{self, Versions};
 use super::votes::{self, Group};
 use crate::run::Error;
 use clreplay_format::{CallIndex, Trace};
 use clreplay_model::recorded_device;
 use clreplay_replay::{Finding, Runner};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// A call that does not end in one way on all devices and in the recording. Devices are known by their positions.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Disagreement {
-    /// The call.
+    /// The first such call.
     pub call: CallIndex,
+    /// All the calls of its kernel or function that part the devices in this way, in order.
+    #[serde(skip)]
+    pub calls: Vec<CallIndex>,
     /// Its function.
     pub function: String,
     /// Its kernel.
@@ -46,10 +49,9 @@ impl Disagreement {
         self.majority.is_some_and(|at| !self.groups[at].recording)
     }
 
-    /// The devices of the majority, if that has results to compare others with.
+    /// The devices of the majority.
     pub fn references(&self) -> &[usize] {
-        let majority = self.majority.map(|at| &self.groups[at]).filter(|group| !group.result.is_failure());
-        majority.map_or(&[], |group| &group.devices)
+        self.majority.map_or(&[], |at| &self.groups[at].devices)
     }
 
     /// The devices on which the call does not end as it did in the recording.
@@ -64,7 +66,7 @@ impl Disagreement {
     /// Without a majority, only a failure shows which side is the bad one.
     pub(super) fn is_bad(&self, device: usize) -> Option<bool> {
         let at = self.group_of(device)?;
-        let mut succeeding = self.groups.iter().enumerate().filter(|(_, group)| !group.result.is_failure());
+        let mut succeeding = self.groups.iter().enumerate().filter(|(_, group)| group.result != CallResult::Fails);
         let only_success = succeeding.next().filter(|_| succeeding.next().is_none()).map(|(at, _)| at);
         self.majority.or(only_success).map(|good| good != at)
     }
@@ -77,90 +79,83 @@ pub(super) fn find(trace: &Trace, runners: &[&Runner], runs: &mut [DeviceRun]) -
     let mut by_call = BTreeMap::<CallIndex, Finding>::new();
     for finding in findings {
         // Only a finding that is seen in the recording tells how that ended.
-        if !by_call.contains_key(&finding.call) || CallResult::recorded(finding).is_failure() {
+        if !by_call.contains_key(&finding.call) || CallResult::recorded(finding) == CallResult::Fails {
             by_call.insert(finding.call, finding.clone());
         }
     }
     let targets = Vec::from_iter(runners.iter().map(|runner| &runner.target));
-    let (series, mut seen, mut found) = (versions::series(&targets), FxHashSet::default(), Vec::new());
+    let (series, mut comparisons) = (versions::series(&targets), Comparisons::new(trace, runners, runs));
+    let (mut places, mut found) = (FxHashMap::default(), Vec::<Disagreement>::new());
     for (call, finding) in by_call {
         let (is_alone, recorded) = (runs_alone(trace, call), CallResult::recorded(&finding));
-        let results = Vec::from_iter(runs.iter().map(|run| run.result(call, is_alone)));
-        let Finding { function, kernel, .. } = finding;
-        let is_disputed = results.iter().flatten().any(|result| *result != recorded);
-        if !is_disputed || !seen.insert((function.clone(), kernel.clone(), results.clone())) {
+        let voters = runs.iter().enumerate().filter_map(|(at, run)| Some((at, run.result(call, is_alone)?)));
+        let groups = group(trace, call, recorded, voters.collect(), runners, &mut comparisons)?;
+        if groups.len() == 1 {
             continue;
         }
-        let groups = group(trace, call, recorded, &results, runners, runs)?;
-        let is_only_changed = groups[0].devices.is_empty() && runners.iter().any(|runner| shares_a_change(runner));
-        let majority = votes::majority(&groups).filter(|_| !is_only_changed);
-        let mut disagreement = Disagreement { call, function, kernel, groups, majority, versions: Vec::new() };
-        let versions = series.iter().map(|devices| {
-            let platform = targets[devices[0]].device.platform_name().lossy().into();
-            Versions::new(platform, devices.clone(), |at| disagreement.is_bad(at))
-        });
-        disagreement.versions = versions.collect();
-        found.push(disagreement);
+        let Finding { function, kernel, .. } = finding;
+        let at = *places.entry((function.clone(), kernel.clone(), groups.clone())).or_insert(found.len());
+        if at == found.len() {
+            let is_only_changed = groups[0].devices.is_empty() && runners.iter().any(|it| shares_a_change(it));
+            let (majority, (calls, versions)) =
+                (votes::majority(&groups).filter(|_| !is_only_changed), Default::default());
+            let mut new = Disagreement { call, calls, function, kernel, groups, majority, versions };
+            let versions = series.iter().map(|devices| {
+                let platform = targets[devices[0]].device.platform_name().lossy().into();
+                Versions::new(platform, devices.clone(), |at| new.is_bad(at))
+            });
+            new.versions = versions.collect();
+            found.push(new);
+        }
+        found[at].calls.push(call);
     }
+    comparisons.failures.into_iter().for_each(|(at, why)| runs[at].outcome = Err(why));
     Ok(found)
 }
 
+/// The recording's group, then the others.
 fn group(
     trace: &Trace,
     call: CallIndex,
     recorded: CallResult,
-    results: &[Option<CallResult>],
+    mut voters: Vec<(usize, CallResult)>,
     runners: &[&Runner],
-    runs: &mut [DeviceRun],
+    comparisons: &mut Comparisons,
 ) -> Result<Vec<Group>, Error> {
     let drivers = recorded_device(trace.summary()).map(|device| device.platform_name()).into_iter().collect();
     let mut groups = vec![Group { result: recorded, recording: true, devices: Vec::new(), drivers }];
-    let mut voters = Vec::from_iter(results.iter().enumerate().filter_map(|(at, result)| Some((at, (*result)?))));
     // The first of a group gives its values, and measures their rounding.
     voters.sort_by_key(|(at, _)| runners[*at].target.is_oclgrind());
-    while !voters.is_empty() {
-        let (first, result) = voters.remove(0);
-        let mut alike = Vec::from_iter(voters.iter().filter(|it| it.1 == result).map(|it| it.0));
-        match result {
-            CallResult::Varies => alike.clear(),
-            CallResult::OtherValues if !alike.is_empty() => {
-                alike = with_values_of(trace, call, first, &alike, runners, runs)?;
+    // The groups with other values that were not shown to differ from some other such group.
+    let mut doubts = Vec::new();
+    for (device, result) in voters {
+        let (mut home, mut undecided) = (None, Vec::new());
+        for (at, group) in groups.iter().enumerate().filter(|(_, group)| group.result == result) {
+            let agrees = match result {
+                CallResult::OtherValues => comparisons.agree(call, group.devices[0], device)?,
+                result => Some(result != CallResult::Varies),
+            };
+            match agrees {
+                Some(true) => {
+                    home = Some(at);
+                    break;
+                }
+                Some(false) => {}
+                None => undecided.push(at),
             }
-            _ => {}
         }
-        voters.retain(|(at, _)| !alike.contains(at) && runs[*at].outcome.is_ok());
-        let mut devices = Vec::from_iter([first].into_iter().chain(alike).filter(|at| runs[*at].outcome.is_ok()));
-        devices.sort_unstable();
-        let drivers = devices.iter().map(|at| runners[*at].target.device.platform_name());
-        if result == recorded {
-            groups[0].drivers.extend(drivers);
-            groups[0].devices = devices;
-        } else if !devices.is_empty() {
-            groups.push(Group { result, recording: false, drivers: drivers.collect(), devices });
-        }
+        let home = home.unwrap_or_else(|| {
+            doubts.extend(undecided.into_iter().map(|at| [at, groups.len()]));
+            groups.push(Group { result, recording: false, devices: Vec::new(), drivers: BTreeSet::new() });
+            groups.len() - 1
+        });
+        groups[home].devices.push(device);
+        groups[home].drivers.insert(runners[device].target.device.platform_name());
     }
+    // A device that may agree with the majority is no outlier.
+    let majority = votes::majority(&groups);
+    let is_doubtful = |at: usize| majority.is_some_and(|it| it != at && doubts.contains(&[it.min(at), it.max(at)]));
+    let mut groups = Vec::from_iter(groups.into_iter().enumerate().filter(|(at, _)| !is_doubtful(*at)).map(|it| it.1));
+    groups.iter_mut().for_each(|group| group.devices.sort_unstable());
     Ok(groups)
-}
-
-/// Those of the `others` that give a call the values that the `first` device gives it.
-fn with_values_of(
-    trace: &Trace,
-    call: CallIndex,
-    first: usize,
-    others: &[usize],
-    runners: &[&Runner],
-    runs: &mut [DeviceRun],
-) -> Result<Vec<usize>, Error> {
-    let values = of_one_device(DeviceResults::of(trace, call, runners[first]))?;
-    let Some(values) = values.map_err(|error| runs[first].outcome = Err(error)).ok().flatten() else {
-        return Ok(Vec::new());
-    };
-    let mut alike = Vec::new();
-    for &at in others {
-        match of_one_device(values.are_given_by(runners[at]))? {
-            Ok(agrees) => alike.extend(agrees.then_some(at)),
-            Err(error) => runs[at].outcome = Err(error),
-        }
-    }
-    Ok(alike)
 }

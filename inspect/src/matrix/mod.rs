@@ -16,7 +16,7 @@ mod wording;
 pub(crate) use agreement::{gives_results_of, shares_a_change};
 pub use disagreement::Disagreement;
 pub use rows::{Cell, Row};
-pub use wording::column_name;
+pub use wording::{OUTLIER_CAVEAT, column_name};
 
 use crate::run::{Error, RunOutcome};
 use clreplay_format::{CallIndex, Trace};
@@ -40,8 +40,8 @@ pub struct Matrix {
     pub times: Vec<Duration>,
     /// Each kernel that is compared, and each other function with a finding, by its first call.
     pub rows: Vec<Row>,
-    /// The calls at which the devices and the recording do not all agree, in order. Of those at which one kernel parts
-    /// them in the same way, only the first is here.
+    /// The calls at which the devices and the recording do not all agree, in order. Those at which one kernel parts
+    /// them in the same way make one entry.
     pub disagreements: Vec<Disagreement>,
 }
 
@@ -79,11 +79,9 @@ impl Matrix {
     /// Whether a device has findings, and the majority is on its side in each of them.
     pub fn is_cleared(&self, device: usize) -> bool {
         let Ok(outcome) = &self.outcomes[device] else { return false };
-        let is_upheld = |finding: &Finding| {
-            let mut alike =
-                self.disagreements.iter().filter(|it| it.function == finding.function && it.kernel == finding.kernel);
-            alike.clone().next().is_some() && alike.all(|it| it.references().contains(&device))
-        };
+        let upheld = self.disagreements.iter().filter(|it| it.references().contains(&device));
+        let upheld = BTreeSet::from_iter(upheld.flat_map(|it| &it.calls));
+        let is_upheld = |finding: &Finding| upheld.contains(&finding.call);
         !outcome.findings.is_empty() && !outcome.is_lacking() && outcome.findings.iter().all(is_upheld)
     }
 

@@ -12,7 +12,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Cell {
-    /// `same`, `partly same`, `not checked`, `varies`, `succeeds` where the recording failed, or a finding's verdict.
+    /// `same`, `unstable`, `suppressed`, `partly same`, `not checked`, `varies`, `succeeds` where the recording failed, or a finding's verdict.
     pub result: String,
     /// Whether the device disagrees with a majority at one of them.
     pub outlier: bool,
@@ -41,6 +41,9 @@ impl Row {
 #[derive(Clone, Default)]
 struct Tally<'a> {
     agreeing: u64,
+    /// How many calls agree but for values that cannot be compared, and how many but for what the user suppressed.
+    unstable: u64,
+    suppressed: u64,
     /// The first fault, or else the first thing that the device lacks.
     finding: Option<&'a Finding>,
 }
@@ -49,6 +52,12 @@ impl<'a> Tally<'a> {
     fn add(&mut self, run: &'a DeviceRun, call: CallIndex, runs_alone: bool) {
         let result = run.result(call, runs_alone);
         self.agreeing += u64::from(result == Some(CallResult::AsRecorded));
+        if let Some(outcome) = run.outcome.as_ref().ok().filter(|it| result.is_none() && !it.unverified.contains(&call))
+        {
+            let is_suppressed = outcome.suppressed_calls.contains(&call);
+            self.suppressed += u64::from(is_suppressed);
+            self.unstable += u64::from(!is_suppressed && outcome.unstable_calls.contains(&call));
+        }
         let finding = run.finding(call).filter(|it| result.is_some() || !it.verdict.is_finding());
         let rank = |it: &&Finding| (!it.verdict.is_finding(), it.handled);
         self.finding = self.finding.into_iter().chain(finding).min_by_key(rank);
@@ -60,6 +69,8 @@ impl<'a> Tally<'a> {
             Some(finding) if finding.seen_in == Some(SeenIn::Recording) => "succeeds".into(),
             Some(finding) => finding.verdict.to_string(),
             None if self.agreeing == calls => Verdict::Same.to_string(),
+            None if self.agreeing + self.unstable == calls => "unstable".into(),
+            None if self.agreeing + self.unstable + self.suppressed == calls => "suppressed".into(),
             None if self.agreeing > 0 => "partly same".into(),
             None => "not checked".into(),
         }

@@ -28,13 +28,17 @@ fn numbers(version: &str) -> Vec<u64> {
 /// The positions of the devices that differ only in their driver's version or build. Builds of one version stay in
 /// their order.
 pub(super) fn series(targets: &[&Target]) -> Vec<Vec<usize>> {
-    let mut series = BTreeMap::<(Text, Option<Text>), Vec<usize>>::new();
-    for (at, target) in targets.iter().enumerate() {
-        // PoCL's name for a CPU changes between its versions.
-        let model = target.is_gpu().then(|| target.device.name());
-        series.entry((target.device.platform_name(), model)).or_default().push(at);
-    }
     let build = |at: &usize| (targets[*at].device.driver(), targets[*at].driver_path());
+    let mut series = BTreeMap::<(Text, Option<Text>, usize), Vec<usize>>::new();
+    for (at, target) in targets.iter().enumerate() {
+        // PoCL's name for a CPU changes between its versions, so CPU devices go by their order in the driver.
+        let model =
+            |at: usize| (targets[at].device.platform_name(), targets[at].is_gpu().then(|| targets[at].device.name()));
+        let is_sibling =
+            |it: &usize| model(*it) == model(at) && build(it) == build(&at) && targets[*it].host() == target.host();
+        let (platform, name) = model(at);
+        series.entry((platform, name, (0..at).filter(is_sibling).count())).or_default().push(at);
+    }
     let mut series = Vec::from_iter(series.into_values().filter(|it| it.iter().any(|at| build(at) != build(&it[0]))));
     series.iter_mut().for_each(|it| it.sort_by_key(|at| numbers(&targets[*at].device.driver().lossy())));
     series

@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::collections::BTreeSet;
 
 /// Devices on which a call ends in one way.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Group {
     pub result: CallResult,
     /// Whether the recording is among them.
@@ -23,13 +23,14 @@ fn count<S: serde::Serializer>(drivers: &BTreeSet<Text>, serializer: S) -> Resul
 
 /// The group that has more than half of the drivers, at least two, and more than any other.
 ///
-/// A driver whose versions disagree is in each of their groups, and so favours none of those.
+/// A driver whose versions disagree is in each of their groups, and so favours none of those. Drivers can fail for
+/// unrelated reasons, so however many do, that makes no outlier of one that works.
 pub(super) fn majority(groups: &[Group]) -> Option<usize> {
     let voters = BTreeSet::from_iter(groups.iter().flat_map(|group| &group.drivers)).len();
     let (at, leader) = groups.iter().enumerate().max_by_key(|(_, group)| group.drivers.len())?;
     let votes = leader.drivers.len();
     let is_alone = groups.iter().filter(|group| group.drivers.len() == votes).count() == 1;
-    (is_alone && votes >= 2 && 2 * votes > voters && leader.result.can_be_right()).then_some(at)
+    (is_alone && votes >= 2 && 2 * votes > voters && leader.result != CallResult::Fails).then_some(at)
 }
 
 #[cfg(test)]
@@ -51,8 +52,8 @@ mod tests {
     }
 
     #[test]
-    fn drivers_that_crash_are_never_the_majority() {
+    fn drivers_that_fail_are_never_the_majority() {
         assert_eq!(majority_of("ab c", CallResult::Fails), None);
-        assert_eq!(majority_of("ab c", CallResult::Rejected), Some(0));
+        assert_eq!(majority_of("ab c", CallResult::Succeeds), Some(0));
     }
 }

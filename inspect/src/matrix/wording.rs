@@ -6,7 +6,10 @@ use super::votes::Group;
 use super::{Disagreement, Matrix};
 use clreplay_format::Text;
 use clreplay_replay::Target;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What must be said wherever an outlier is named.
+pub const OUTLIER_CAVEAT: &str = "A correct driver can be an outlier if the kernel's behaviour is undefined";
 
 const RECORDING: &str = "the recording";
 
@@ -35,8 +38,7 @@ impl Group {
             CallResult::OtherValues => "other values",
             CallResult::Varies => "values that vary from run to run",
             CallResult::Succeeds => "success",
-            CallResult::Rejected => "an error",
-            CallResult::Fails => "a crash, a hang or a lack of resources",
+            CallResult::Fails => "a failure",
         };
         let votes = if self.drivers.len() == 1 { "1 vote".into() } else { format!("{} votes", self.drivers.len()) };
         let majority = if is_majority { ", the majority" } else { "" };
@@ -57,7 +59,7 @@ impl Disagreement {
         let line = |&at: &usize| {
             let state = match (self.is_bad(at), self.group_of(at)) {
                 _ if versions.last_good == Some(at) => "good, the last good one",
-                _ if versions.first_bad == Some(at) => "bad, the first bad one",
+                _ if versions.first_bad == Some(at) && versions.last_good.is_some() => "bad, the first bad one",
                 _ if versions.fixed == Some(at) => "good again",
                 (Some(true), _) => "bad",
                 (Some(false), _) => "good",
@@ -94,7 +96,17 @@ impl Matrix {
                     1 => format!("; no majority at call {}", calls()),
                     _ => format!("; no majority at calls {}", calls()),
                 };
-                format!("outlier{}: {names}{rest}", if count == 1 { "" } else { "s" })
+                let groups = self.disagreements.iter().filter(|it| it.has_majority()).flat_map(|it| &it.groups);
+                let varying =
+                    groups.filter(|group| group.result == CallResult::Varies).flat_map(|it| it.devices.clone());
+                let varies = match BTreeSet::from_iter(varying) {
+                    varying if varying.is_empty() => String::new(),
+                    varying => format!(
+                        "; results vary on {}, as after a race or an overrun in the kernel",
+                        members(varying, false)
+                    ),
+                };
+                format!("outlier{}: {names}{varies}{rest}", if count == 1 { "" } else { "s" })
             }
         })
     }

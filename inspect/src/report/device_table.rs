@@ -1,7 +1,7 @@
 //! Builds a report's table of kernels against the devices at hand.
 
 use super::Error;
-use crate::matrix::{Matrix, Row, column_name};
+use crate::matrix::{Matrix, OUTLIER_CAVEAT, Row, column_name};
 use clreplay_format::{CallIndex, Trace};
 use clreplay_replay::Runner;
 use serde::Serialize;
@@ -42,7 +42,7 @@ impl DeviceTable {
             caption: format!("{scope}, as `clreplay matrix` shows them.{rest}"),
             columns: (0..runners.len()).map(column).collect(),
             rows: rows.into_iter().cloned().collect(),
-            conclusion: conclusion.map(|it| format!("Among these, the {it}.")),
+            conclusion: conclusion.map(|it| format!("Among these, the {it}. {OUTLIER_CAVEAT}.")),
         }))
     }
 }

@@ -57,6 +57,9 @@ pub struct RunOutcome {
     pub(crate) is_replay: bool,
     /// The calls on which something was noted as lacking.
     pub(crate) unverified: FxHashSet<CallIndex>,
+    /// All the calls of `unstable` and of `suppressed`, however many there are.
+    pub(crate) unstable_calls: FxHashSet<CallIndex>,
+    pub(crate) suppressed_calls: FxHashSet<CallIndex>,
     wants_all: bool,
     is_lacking: bool,
     last_rounded: Option<CallIndex>,
@@ -103,6 +106,7 @@ impl RunOutcome {
             }
             Event::Suppressed(note) => {
                 self.suppressed_count += 1;
+                self.suppressed_calls.extend(note.call);
                 add(&mut self.suppressed, note);
             }
             Event::ComparedMemory => self.compared_memory = true,
@@ -110,7 +114,10 @@ impl RunOutcome {
             Event::Skipped(note) => add(&mut self.skipped, note),
             Event::Lacking(note) => self.note_lacking(note),
             Event::Adapted(note) => add(&mut self.adapted, note),
-            Event::Unstable(note) => add(&mut self.unstable, note),
+            Event::Unstable(note) => {
+                self.unstable_calls.extend(note.call);
+                add(&mut self.unstable, note);
+            }
             Event::Excused(note) => add(&mut self.inferred, note),
             Event::Rounded(call) => self.rounded += u64::from(self.last_rounded.replace(call) != Some(call)),
             Event::Printed(call, text) => {

@@ -16,7 +16,9 @@ clreplay_format::coded_enum! {
         "driver-path-empty" PathWithoutDriver => "this folder holds no .icd file, and no library that is an OpenCL driver";
         "driver-path-separator" PathWithSeparator(variable: String) =>
             "its full path holds the character that separates the folders of {variable}, so its libraries cannot be found";
-        "driver-path-left" PathLeft(library: String) => "it holds no library of that name, so {library} is used";
+        "driver-path-lacks-library" PathLacksLibrary(library: String) => "it names {library}, and the folder holds no such library";
+        "driver-path-left" PathLeft(library: String) =>
+            "the folder holds no library of the name in it, so the installed {library} is used";
         "library-missing" LibraryMissing(library: String) => "its library {library} was not found";
         "library-unreadable" LibraryUnreadable(library: String, error: String) =>
             "its library {library} cannot be read: {error}";
@@ -72,6 +74,9 @@ impl SetupFault {
                 "give --driver the driver's library, its .icd file, or the folder that it was built, unpacked or installed in"
             }
             Self::PathWithSeparator(_) => "rename that folder",
+            Self::PathLacksLibrary(_) => {
+                "finish the build, or give --driver the .icd file itself to use an installed library"
+            }
             Self::PathLeft(_) => "if that is another version, unpack the package with the library into this folder too",
             Self::VendorsUnreadable(_) => "make the folder readable, or correct OCL_ICD_VENDORS or OPENCL_VENDOR_PATH",
             Self::IcdUnreadable(_) => "make the file readable, or remove it if its driver is no longer installed",

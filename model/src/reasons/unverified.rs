@@ -65,6 +65,8 @@ clreplay_format::coded_enum! {
             if *launches > 1 { " or the ones after it" } else { "" };
         "reference-stopped" ReferenceStopped(verdict: String, why: String) =>
             "the reference device stopped at this call ({verdict}), so later calls are not compared: {why}";
+        "simulator-cannot-run" SimulatorCannotRun(verdict: String) =>
+            "this call gives `{verdict}` in the simulator, which is slow and lacks much of OpenCL; it says nothing of the app";
         "run-stopped" RunStopped => "no call after this one was run";
         "too-many-handled-failures" TooManyHandled => "further failures that the app handled are not listed";
         "too-much-printf" TooMuchPrintf => "further printf output is not shown";

@@ -37,7 +37,11 @@ fn drivers(given: &Path) -> Result<Vec<(Entry, DriverFiles)>, SetupFault> {
     for file in if path.is_dir() { drivers_among(&files, &path) } else { vec![&path] } {
         let own_prefix = file.parent().and_then(prefix_of);
         let entry = match is_icd(file) {
-            true => of_icd_file(file, &files, own_prefix.is_some() || file.parent() != Some(folder)),
+            true => {
+                let is_built =
+                    own_prefix.is_none() && (file.parent() != Some(folder) || !files.iter().all(|it| is_icd(it)));
+                of_icd_file(file, &files, is_built, own_prefix.is_some())
+            }
             false => Entry { subject: file.display().to_string(), library: Some(file.clone()), fault: None },
         };
         let library = entry.library.as_deref().filter(|library| library.is_absolute());
@@ -46,7 +50,9 @@ fn drivers(given: &Path) -> Result<Vec<(Entry, DriverFiles)>, SetupFault> {
         if std::env::join_paths(&library_folders).is_err() {
             return Err(SetupFault::PathWithSeparator(LIBRARY_PATH.into()));
         }
-        entries.push((entry, DriverFiles { given: given.into(), root: root.map(Into::into), library_folders }));
+        // That prefix also holds the data of the user's other programs.
+        let root = root.filter(|root| *root == path || !root.ends_with(".local")).map(Into::into);
+        entries.push((entry, DriverFiles { given: given.into(), root, library_folders }));
     }
     let mut seen = BTreeSet::new();
     let real = |library: &PathBuf| dunce::canonicalize(library).unwrap_or_else(|_| library.clone());
@@ -102,31 +108,34 @@ fn is_driver(library: &Path) -> Option<bool> {
     Some(exports.iter().any(|export| export.name() == b"clGetExtensionFunctionAddress"))
 }
 
-/// `is_packaged` says that the library is expected among `files`.
-fn of_icd_file(file: &Path, files: &[PathBuf], is_packaged: bool) -> Entry {
+/// A build folder must hold its library. An installation may lean on the system's, and a lone file may name any.
+fn of_icd_file(file: &Path, files: &[PathBuf], is_in_build: bool, is_in_prefix: bool) -> Entry {
     let subject = file.display().to_string();
     let name = match icd_file::read(file) {
         (Some(name), _) => name,
         (None, fault) => return Entry { subject, library: None, fault },
     };
-    let named = platform::path(&name);
+    let (named, shown) = (platform::path(&name), platform::path(&name).display().to_string());
     let beside = Some(file.with_file_name(named)).filter(|it| named.is_relative() && it.is_file());
-    match beside.or_else(|| own_library(file, named, files).cloned()) {
-        Some(own) => Entry { subject, library: Some(own), fault: None },
-        None => {
-            let fault = is_packaged.then(|| SetupFault::PathLeft(named.display().to_string()));
-            Entry { subject, library: Some(named.into()), fault }
+    let is_systems = !is_in_prefix && file.parent().is_some_and(|folder| folder.ends_with(VENDORS));
+    let (library, fault) = match beside.or_else(|| own_library(file, named, files).cloned()) {
+        Some(own) => (Some(own), None),
+        None if is_in_build => (None, Some(SetupFault::PathLacksLibrary(shown))),
+        None if is_in_prefix || (named.is_relative() && !is_systems) => {
+            (Some(named.into()), Some(SetupFault::PathLeft(shown)))
         }
-    }
+        None => (Some(named.into()), None),
+    };
+    Entry { subject, library, fault }
 }
 
-/// The file of the name that an `.icd` file gives. Of several, it is the one that is meant, or else the nearest to that
+/// The file of the name that an `.icd` file gives. Of several that can be loaded, it is the one that is meant, or else the nearest to that
 /// file, or else the one whose folders are most like those that it names.
 fn own_library<'a>(icd: &Path, named: &Path, files: &'a [PathBuf]) -> Option<&'a PathBuf> {
     let shared_start = |file: &Path| file.iter().zip(icd).take_while(|(a, b)| a == b).count();
     let shared_end = |file: &Path| file.iter().rev().zip(named.iter().rev()).take_while(|(a, b)| a == b).count();
-    let alike = files.iter().filter(|file| file.file_name() == named.file_name() && Links::read(file).is_ok());
-    alike.rev().max_by_key(|file| (*file == named, shared_start(file), shared_end(file)))
+    let alike = files.iter().filter(|file| file.file_name() == named.file_name());
+    alike.rev().max_by_key(|file| (Links::read(file).is_ok(), *file == named, shared_start(file), shared_end(file)))
 }
 
 /// The library's own folder, then those in which its installation keeps libraries.
@@ -135,7 +144,9 @@ fn own_library<'a>(icd: &Path, named: &Path, files: &'a [PathBuf]) -> Option<&'a
 fn library_folders(library: &Path, root: Option<&Path>) -> Vec<PathBuf> {
     let usual = || LIBRARY_FOLDERS.iter().map(|folder| folder.replace("ARCH", ARCH));
     let above = library.ancestors().skip(2).filter(|folder| usual().any(|usual| folder.ends_with(usual)));
-    let of_root = root.into_iter().flat_map(|root| usual().map(|folder| root.join(folder)));
+    // The sandbox grants these folders, so no link may lead out of the installation.
+    let within = |root: &Path, folder| dunce::canonicalize(root.join(folder)).ok().filter(|it| it.starts_with(root));
+    let of_root = root.into_iter().flat_map(|root| usual().filter_map(move |folder| within(root, folder)));
     let mut folders = Vec::new();
     for folder in library.parent().into_iter().chain(above.take(1)).map(PathBuf::from).chain(of_root) {
         if folder.is_dir() && !folders.contains(&folder) {
