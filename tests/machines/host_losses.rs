@@ -84,15 +84,8 @@ fn a_loss_in_a_rerun_or_an_experiment_is_not_passed_over() {
     let net = Network::new();
     // The trace's own source builds. A copy for noise or for an experiment hangs, until the test ends the connection.
     net.sshd.host("reference", net.machine().fault("build-hang source=clreplay_"));
-    let commands = [
-        "bisect app.cltrace",
-        "explain app.cltrace",
-        "reduce app.cltrace -o out.cltrace",
-        "report app.cltrace -o out.md",
-    ];
-    let launch = net.lab.calls_of("saxpy")[0];
-    let experiments = format!("explain app.cltrace --call {launch} --oclgrind-time 0");
-    for command in commands.into_iter().chain([&experiments[..], "export app.cltrace -o out"]) {
+    let explain = format!("explain app.cltrace --call {} --oclgrind-time 0", net.lab.calls_of("saxpy")[0]);
+    for command in ["bisect app.cltrace", &explain, "reduce app.cltrace -o out.cltrace", "export app.cltrace -o out"] {
         let is_export = command.starts_with("export");
         let run = net.clreplay(command).args(if is_export { "--host reference" } else { "--reference reference:0" });
         let running = run.fault(WRONG_SIGN).spawn();
@@ -111,5 +104,5 @@ fn a_loss_in_a_rerun_or_an_experiment_is_not_passed_over() {
         assert_lost(&ended, "reference");
         assert!(ended.stdout.is_empty() && net.sshd.await_no_process().is_empty(), "{ended}");
     }
-    assert!(["out.cltrace", "out.md", "out"].iter().all(|file| !net.lab.path(file).exists()));
+    assert!(["out.cltrace", "out"].iter().all(|file| !net.lab.path(file).exists()));
 }

@@ -1,7 +1,7 @@
 //! A host gets only what it lacks, of a trace and of clreplay itself, and trusts nothing that it has kept.
 
-use crate::hosts::{Network, WRONG_SIGN};
-use clreplay_harness::{executable, json, program};
+use crate::hosts::Network;
+use clreplay_harness::{Driver, executable, json, program};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -78,9 +78,9 @@ fn a_host_without_this_build_gets_it_once_under_any_login_shell() {
     let login = "printf 'Welcome\\nno end of line'; printf '\\033]0;title\\007\\n' >&2";
     for shell in ["sh", "bash", "tcsh", "fish"] {
         let script = format!("PATH={}:/usr/bin:/bin LOGIN_SHELL={shell}; {login}", net.lab.path("older").display());
-        net.sshd.host_with(shell, net.machine().fault(WRONG_SIGN), &script);
-        let ran = net.clreplay("bisect app.cltrace --json --host").arg(shell).exits(1);
-        ran.holds(json!({"verdict": "differs"})).warns("]0;title");
+        net.sshd.host_with(shell, net.machine().on(Driver::Rusticl), &script);
+        let ran = net.clreplay("devices --json --host").arg(shell).succeeds();
+        ran.holds(json!([{"platform": "rusticl"}])).warns("]0;title");
         assert!(!ran.stderr.contains('\x1b') && ran.stderr.contains("so it was sent") == (shell == "sh"), "{ran}");
     }
     let [sent] = &files(&net, "bin")[..] else { panic!("one build has one file") };

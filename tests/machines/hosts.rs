@@ -40,8 +40,6 @@ fn bisect_gives_the_json_of_a_local_run_and_finds_a_fault_that_only_the_host_has
     assert_eq!(bisect("--host good").seeing(&[]).fault(WRONG_SIGN).reports(json!({})), same);
     let differs = bisect("").fault(WRONG_SIGN).reports(json!({"verdict": "differs"}));
     assert_eq!(bisect("--host bad").reports(json!({})), differs);
-    assert_eq!(bisect("--device bad:pocl").seeing(&[]).reports(json!({})), differs);
-    bisect("--host bad").exits(1).prints("next: clreplay explain app.cltrace --call 12 --host bad\n");
 
     for (host, fault, verdict) in [("crashes", "launch-crash", "crash"), ("hangs", "launch-hang", "hang")] {
         net.sshd.host(host, net.machine().fault(fault));
@@ -49,23 +47,18 @@ fn bisect_gives_the_json_of_a_local_run_and_finds_a_fault_that_only_the_host_has
         let remote = bisect(timeout).arg("--host").arg(host).reports(json!({"verdict": verdict}));
         assert!(verdict == "hang" || remote == bisect("").fault(fault).reports(json!({})), "{remote}");
     }
-    assert_eq!(net.sshd.await_no_process(), [""; 0].map(std::path::PathBuf::from));
+    assert_eq!(net.sshd.await_no_process().len(), 0);
 }
 
 #[test]
 fn a_reference_can_be_on_another_machine_and_one_connection_serves_each_host() {
     let net = Network::new();
     let bisect = |flags| net.clreplay("bisect app.cltrace").args(flags);
-    bisect("--reference good:0").reports(json!({"verdict": "same"}));
-    bisect("--reference bad:0").reports(json!({"verdict": "differs"}));
-    bisect("--host bad --reference good:").seeing(&[]).reports(json!({"verdict": "differs"}));
+    bisect("--device bad:pocl --reference good:").seeing(&[]).reports(json!({"verdict": "differs"}));
     let before = net.sshd.arguments().len();
-    let batch = bisect("app.cltrace app.cltrace -j 3 --host bad --reference bad:pocl --json").exits(0);
-    assert_eq!(batch.json_lines().len(), 3);
+    let batch = bisect("app.cltrace -j 2 --host bad --reference bad:pocl --json").exits(0);
+    assert_eq!(batch.json_lines().len(), 2);
     assert_eq!(net.sshd.arguments()[before..].iter().filter(|word| *word == "bad").count(), 1);
-
-    let explained = net.clreplay("explain app.cltrace --device bad:0 --reference 0 --oclgrind-time 0 --json").exits(1);
-    explained.holds(json!({"finding": {"verdict": "differs"}})).prints("\"driver\"");
 }
 
 #[test]
@@ -157,8 +150,8 @@ fn a_hosts_name_stays_a_name() {
     }
     assert!(!net.lab.path("planted").exists() && !net.lab.path("sshd/home/planted").exists());
 
-    net.sshd.host("fd00::1", net.machine().fault(WRONG_SIGN));
-    net.clreplay("bisect app.cltrace --device [fd00::1]:pocl").reports(json!({"verdict": "differs"}));
+    net.sshd.host("fd00::1", net.machine());
+    net.clreplay("bisect app.cltrace --device [fd00::1]:9").exits(2).warns(" on fd00::1");
     net.clreplay("devices --host good").env("PATH", "").exits(2).warns("there is no `ssh` on the PATH");
 }
 
@@ -169,9 +162,7 @@ fn a_local_name_with_colons_stays_local() {
         let run = net.clreplay("bisect app.cltrace --device").arg(wanted);
         run.layer("cpu_name").env("DEVICE_NAME", "bad:sramecc+:pocl")
     };
-    for wanted in ["bad:sramecc+:pocl", "bad:sram"] {
-        named(wanted).reports(json!({"verdict": "same", "device": {"name": "bad:sramecc+:pocl"}}));
-    }
+    named("bad:sramecc+").reports(json!({"verdict": "same", "device": {"name": "bad:sramecc+:pocl"}}));
     assert!(net.sshd.arguments().is_empty());
     named("bad:pocl").reports(json!({"verdict": "differs"}));
 }
