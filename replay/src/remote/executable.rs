@@ -4,6 +4,7 @@
 
 use super::ssh::read_line;
 use crate::cache_folder::{Bounds, CacheFolder};
+use crate::platform::SYSTEM_NAME;
 use std::env::{self, consts};
 use std::fs::File;
 use std::io::{self, BufRead, Read, Write};
@@ -95,7 +96,7 @@ ask() {{ say "$([ -e "$1" ] && {{ "$1" host-server --identify 2>&1 </dev/null ||
 say "$(uname -sm)"; ask "$installed"; ask "$cached""#
     ))?;
     let (installed, mut cached) = (shell.answer()?, shell.answer()?);
-    let is_same_platform = platform.eq_ignore_ascii_case(&format!("{} {}", consts::OS, consts::ARCH));
+    let is_same_platform = platform == format!("{SYSTEM_NAME} {}", consts::ARCH);
     // One that was sent before may need a newer C library than the host has.
     let has_failed_before = !cached.is_empty() && installed.starts_with(VERSION);
     if installed != own && cached != own && is_same_platform && !has_failed_before {

@@ -155,9 +155,10 @@ impl Host {
                 return Error::Interrupted;
             }
             let why = self.0.lost.get_or_init(|| {
-                self.0.connection.end(&error.to_string());
+                let is_closed = error.kind() == io::ErrorKind::UnexpectedEof;
+                let why = if is_closed { "clreplay stopped there".into() } else { error.to_string() };
+                self.0.connection.end(&why);
                 self.0.ssh.lock().unwrap_or_else(PoisonError::into_inner).await_last_lines();
-                let why = error.to_string();
                 self.notify(HostNotice::Lost(self.loss(&why)));
                 why
             });

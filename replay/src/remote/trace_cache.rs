@@ -79,9 +79,9 @@ impl TraceCache {
                     // A cache that cannot be written only costs time.
                     let entry = folder.and_then(|folder| Some((folder, folder.begin_entry().ok()?)));
                     let file = entry.as_ref().map_or_else(tempfile::tempfile, |(_, file)| file.reopen())?;
-                    write(&file, &mut BlockReader { folders, open: LruCache::new(MAX_OPEN) })?;
-                    // A worker inherits the file, and must not be able to change it.
+                    // A worker inherits the file, and must not be able to change it. Another command may evict its name.
                     let read_only = entry.as_ref().map(|(_, file)| File::open(file.path())).transpose()?;
+                    write(&file, &mut BlockReader { folders, open: LruCache::new(MAX_OPEN) })?;
                     entry.into_iter().for_each(|(folder, file)| _ = folder.commit(&name, file));
                     read_only.unwrap_or(file)
                 }

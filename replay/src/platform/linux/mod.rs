@@ -31,6 +31,9 @@ use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// What `uname -s` prints on a machine that can run this executable.
+pub(crate) const SYSTEM_NAME: &str = "Linux";
+
 /// The loader's file name.
 pub(crate) const LOADER: &str = "libOpenCL.so.1";
 

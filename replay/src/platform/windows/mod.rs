@@ -34,6 +34,9 @@ use std::io;
 use std::os::windows::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+/// No `uname -s` prints this, so this executable is sent to no host.
+pub(crate) const SYSTEM_NAME: &str = "Windows";
+
 /// The loader's file name.
 pub(crate) const LOADER: &str = "OpenCL.dll";
 
