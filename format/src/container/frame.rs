@@ -26,6 +26,7 @@ pub mod kind {
     pub const OPTIONAL: u16 = 0x8000;
     pub const SELECTION: u16 = OPTIONAL | 4;
     pub const FINGERPRINTS: u16 = OPTIONAL | 5;
+    pub const DEVICE_TIMES: u16 = OPTIONAL | 6;
 }
 
 /// Mapping a small frame takes longer than checking it, so those within this many bytes are mapped together.

@@ -2,6 +2,7 @@
 
 use super::blocks::{BlockEncoder, block_hash};
 use super::borrowed_blocks::Lender;
+use super::device_times::{self, DeviceTime};
 use super::frame::HEADER;
 use super::frame_writer::FrameWriter;
 use super::launch_fingerprints::{self, LaunchFingerprint};
@@ -35,6 +36,7 @@ pub struct Writer {
     known: FxHashMap<[u8; 16], BlockId>,
     builder: SummaryBuilder,
     fingerprints: Vec<LaunchFingerprint>,
+    device_times: Vec<DeviceTime>,
     /// Copied returns and facts that came after later entries, by the old number of the first entry that followed them.
     pub(super) postponed: BTreeMap<CallIndex, Vec<Record>>,
     /// The old number of the call that was copied last.
@@ -54,6 +56,7 @@ impl Writer {
             known,
             builder,
             fingerprints: Vec::new(),
+            device_times: Vec::new(),
             postponed,
             last_copied,
         })
@@ -86,6 +89,17 @@ impl Writer {
     fn close_fingerprints(&mut self) -> io::Result<()> {
         let fingerprints = std::mem::take(&mut self.fingerprints);
         if fingerprints.is_empty() { Ok(()) } else { self.output.send(launch_fingerprints::to_frame(&fingerprints)) }
+    }
+
+    /// Adds when a command ran on its device.
+    pub fn device_time(&mut self, time: DeviceTime) -> io::Result<()> {
+        self.device_times.push(time);
+        if self.device_times.len() < device_times::PER_FRAME { Ok(()) } else { self.close_device_times() }
+    }
+
+    fn close_device_times(&mut self) -> io::Result<()> {
+        let times = std::mem::take(&mut self.device_times);
+        if times.is_empty() { Ok(()) } else { self.output.send(device_times::to_frame(&times)) }
     }
 
     /// Appends an entry, and gives its number.
@@ -231,6 +245,7 @@ impl Writer {
     /// Blocks go first, so that no record in the file names one that is not.
     fn close_frames(&mut self) -> io::Result<()> {
         self.close_fingerprints()?;
+        self.close_device_times()?;
         self.unreferenced = 0;
         let frames = [self.blocks.close(), self.records.close()];
         frames.into_iter().flatten().try_for_each(|pending| self.output.send(pending))
