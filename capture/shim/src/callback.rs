@@ -62,11 +62,13 @@ extern "C" fn ignore() {}
 
 /// The replacement for a callback that has `N` arguments before its user data.
 unsafe extern "C-unwind" fn on_callback<const N: usize>(a: u64, b: u64, c: u64, d: u64) {
-    let (args, callback) = ([a, b, c, d], [a, b, c, d][N] as *mut AppCallback);
+    // Oclgrind 21.10 passes a context's user data as `private_info`, and a null pointer in its place.
+    let (args, data_at) = ([a, b, c, d], if N == 3 && d == 0 { 1 } else { N });
+    let callback = args[data_at] as *mut AppCallback;
     // SAFETY: the driver passes the box that `wrap` gave it. Messages come at any time, and some drivers report a build
     // once for each device, so those boxes are never freed. The other callbacks run once.
     unsafe {
-        (*callback).run(args, N);
+        (*callback).run(args, data_at);
         if !matches!((*callback).kind, CallbackKind::ContextMessage | CallbackKind::Built) {
             contain_panic(|| drop(Box::from_raw(callback)));
         }
@@ -86,11 +88,11 @@ impl AppCallback {
         }
     }
 
-    /// Does the shim's part, then calls the app with the first `count` arguments and its user data.
+    /// Does the shim's part, then calls the app with these arguments, and its own user data at `data_at`.
     ///
     /// # Safety
     /// The arguments must be those that a driver passes to this kind of callback.
-    unsafe fn run(&self, mut args: [u64; 4], count: usize) {
+    unsafe fn run(&self, mut args: [u64; 4], data_at: usize) {
         let caller = ThreadMode::current();
         // An error message about the shim's own call belongs in the trace, but is none of the app's business.
         if self.kind == CallbackKind::ContextMessage && caller.injecting {
@@ -107,7 +109,7 @@ impl AppCallback {
                 contain_panic(|| self.record(args));
             }
             let _app = mode.enter();
-            args[count] = self.user_data;
+            args[data_at] = self.user_data;
             function_at(self.function).map(|function| driver::invoke(function, &args));
         });
     }
