@@ -10,7 +10,7 @@ use crate::save::ATTACHABLE;
 use crate::when;
 use anyhow::anyhow;
 use clreplay_capture::{CaptureOptions, CapturePlan, CaptureReport, Destination, Error, When};
-use clreplay_format::{Contents, Family};
+use clreplay_format::{Contents, Family, Trace};
 use std::ffi::OsString;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -32,6 +32,9 @@ pub struct Args {
     /// Keep the last N launches, or up to twice as many, however the app ends
     #[arg(long, value_name = "N", conflicts_with = "max_size")]
     last: Option<NonZeroU64>,
+    /// Also record when each command ran, by the device's own clock; the app sees no profiling flag
+    #[arg(long)]
+    device_times: bool,
     /// Put each launch on disk before the driver sees it, for bugs that freeze the machine
     #[arg(long)]
     sync: bool,
@@ -74,10 +77,14 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
     let options = CaptureOptions { command, destination, contents, sync, keep_caches, max_size };
     let mut plan = CapturePlan::default();
     plan.is_sampled = matches!(args.contents, ContentsFlag::Sampled);
+    plan.takes_device_times = args.device_times;
     (plan.start, plan.stop, plan.last) = (args.start, args.stop, args.last);
     let printer = UpdatePrinter::new();
     let report = clreplay_capture::capture_part(&options, &plan, move |update| printer.print(update));
     let report = report.map_err(with_next_step)?;
+    if plan.takes_device_times {
+        warn_without_times(&report);
+    }
     if args.json {
         warn_without_device(&report);
         let summary = &report.summary;
@@ -124,6 +131,14 @@ fn print_summary(report: &CaptureReport, contents: Contents, plan: &CapturePlan)
     let advice = if summary.sizes.file > ATTACHABLE { &advice } else { "" };
     let (calls, launches) = (counted(summary.calls, "call"), counted(summary.launches, "launch"));
     say(format_args!("wrote {path}: {calls}, {launches}, {}{advice}", output::size(summary.sizes.file)));
+}
+
+/// A trace that went to a pipe or a device cannot be looked at.
+fn warn_without_times(report: &CaptureReport) {
+    let trace = report.path.is_file().then(|| Trace::open(&report.path).ok()).flatten();
+    if report.summary.launches > 0 && trace.is_some_and(|trace| !trace.has_device_times()) {
+        warn("the trace has no device times: the driver does not measure them, or no command was seen to end");
+    }
 }
 
 /// Warns, with the likely cause, if the app never got a device.

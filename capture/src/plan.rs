@@ -9,6 +9,8 @@ use std::time::Duration;
 pub struct CapturePlan {
     /// Whether a capture of [`Contents::Host`](clreplay_format::Contents::Host) also takes snapshots round some launches.
     pub is_sampled: bool,
+    /// Whether it records when each command ran, by the device's own clock.
+    pub takes_device_times: bool,
     /// When the window begins.
     pub start: Option<When>,
     /// When it ends.

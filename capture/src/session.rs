@@ -10,7 +10,7 @@ use crate::recorder::{Recorder, WindowProgress};
 use crate::trace_file::TraceFile;
 use crate::update::{Notice, Update};
 use crate::window::triggers;
-use clreplay_channel::{Channel, ChannelSettings, Received, Receiver, Server, now};
+use clreplay_channel::{Channel, ChannelSettings, Delivery, Received, Receiver, Server, now};
 use clreplay_format::{Contents, Ending, Origin, Text};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -82,6 +82,7 @@ fn run(
     let mut server = Server::new(settings).map_err(Error::Setup)?;
     let channel = server.channel;
     channel.selection().set_sampled(plan.is_sampled);
+    channel.selection().set_takes_device_times(plan.takes_device_times);
     let scratch = std::env::temp_dir().join(format!("clreplay-caches-{:032x}", fastrand::u128(..)));
     let scratch = TempFolder(std::path::absolute(scratch).map_err(Error::Setup)?);
     let empty_folder = (!keep_caches).then(|| scratch.0.as_os_str().as_encoded_bytes().to_vec());
@@ -161,10 +162,12 @@ impl CaptureSession {
 
     fn drain(&mut self, recorder: &mut Recorder) -> io::Result<bool> {
         let latest = recorder.latest_call();
-        let any = self.receiver.receive(|ring, received| match received {
-            Received::Message(message) => recorder.take(ring, message),
-            Received::Blocks(blocks) => recorder.take_blocks(blocks),
-            Received::SetArgs(run) => recorder.take_set_args(ring, run),
+        let any = self.receiver.deliver(|ring, delivery| match delivery {
+            Delivery::Common(Received::Message(message)) => recorder.take(ring, message),
+            Delivery::Common(Received::Blocks(blocks)) => recorder.take_blocks(blocks),
+            Delivery::Common(Received::SetArgs(run)) => recorder.take_set_args(ring, run),
+            Delivery::CommandTime(time) => recorder.take_command_time(ring, time),
+            _ => Ok(()),
         })?;
         recorder.take_requests().into_iter().try_for_each(|(pid, request)| self.lost.take(pid, request, recorder))?;
         if self.channel.has_lost() {

@@ -1,6 +1,6 @@
 //! When a trace's commands ran on the device that recorded them.
 
-use clreplay_format::{Call, CallIndex, Damage, Key, Kind, ObjectId, Trace, functions};
+use clreplay_format::{Call, CallIndex, Damage, DeviceTime, Key, Kind, ObjectId, Trace, functions};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::ops::Range;
 /// The start and end of each command for which both are known, in nanoseconds on its device's clock, sorted by call.
 ///
 /// They are those that `capture --device-times` took, or else those that the app itself got from
-/// `clGetEventProfilingInfo`. A command that is said to end before it starts is left out.
+/// `clGetEventProfilingInfo`. Those that are not [plausible](DeviceTime::is_plausible) are left out.
 pub fn recorded_device_times(trace: &Trace) -> Result<Vec<(CallIndex, Range<u64>)>, Damage> {
     let mut times: Vec<_> = trace.device_times()?.iter().map(|time| (time.call, time.start..time.end)).collect();
     let mut queries = AppQueries::default();
@@ -17,7 +17,7 @@ pub fn recorded_device_times(trace: &Trace) -> Result<Vec<(CallIndex, Range<u64>
         queries.add(&call?);
     }
     times.extend(queries.answers.into_iter().filter_map(|(call, [start, end])| Some((call, start?..end?))));
-    times.retain(|(_, time)| time.start <= time.end);
+    times.retain(|&(call, Range { start, end })| DeviceTime { call, queued: start, start, end }.is_plausible());
     times.sort_by_key(|(call, _)| *call);
     times.dedup_by_key(|(call, _)| *call);
     Ok(times)
@@ -53,7 +53,7 @@ impl AppQueries {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clreplay_format::{DeviceTime, End, Origin, Outcome, Record, Status, Time, Value, Writer};
+    use clreplay_format::{End, Origin, Outcome, Record, Status, Time, Value, Writer};
 
     fn command(event: u64) -> Call {
         Call::synthetic(&functions::clEnqueueMarker, [(Key::event, Value::Object(ObjectId(event)))])
@@ -71,7 +71,7 @@ mod tests {
         let (start, end) = (cl::CL_PROFILING_COMMAND_START, cl::CL_PROFILING_COMMAND_END);
         let failed = Some(Outcome { status: Status(cl::CL_PROFILING_INFO_NOT_AVAILABLE), ..Outcome::default() });
         let queries = [
-            [query(1, end, 20), query(1, start, 10)],
+            [query(1, end, 25), query(1, start, 20)],
             [query(2, start, 31), query(2, end, 41)],
             [query(3, start, 50), Call { outcome: failed, ..query(3, end, 60) }],
             [query(4, start, 80), query(4, end, 70)],
@@ -80,12 +80,12 @@ mod tests {
         let mut writer = Writer::new(file.try_clone().unwrap()).unwrap();
         writer.record(&Record::Origin(Origin::default())).unwrap();
         (1..=5).map(command).chain(queries.into_iter().flatten()).for_each(|call| _ = writer.call(&call).unwrap());
-        for (call, start, end) in [(4, u64::MAX - 1, u64::MAX), (1, 30, 40), (99, 1, 2)] {
+        for (call, start, end) in [(4, u64::MAX - 1, u64::MAX), (1, 30, 40), (2, 2, 3), (99, 50, 60)] {
             writer.device_time(DeviceTime { call: CallIndex(call), queued: 5, start, end }).unwrap();
         }
         writer.finish(End { ending: None, complete: true, time: Time::default() }).unwrap();
 
         let times = recorded_device_times(&Trace::from_file(file).unwrap()).unwrap();
-        assert_eq!(times, [(CallIndex(0), 10..20), (CallIndex(1), 30..40), (CallIndex(4), u64::MAX - 1..u64::MAX)]);
+        assert_eq!(times, [(CallIndex(0), 20..25), (CallIndex(1), 30..40), (CallIndex(4), u64::MAX - 1..u64::MAX)]);
     }
 }

@@ -27,10 +27,12 @@ pub use clock::now;
 #[allow(deprecated)]
 pub use compat::{Briefing, Note, Settings, Token, pointer_list};
 pub use config::ShimConfig;
-pub use message::{Bytes, CallToken, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote};
+pub use message::{
+    Bytes, CallToken, CommandTime, Digest, Fields, Message, Packer, Printf, ProcessKey, SLOTS, ShimNote,
+};
 pub use message::{HashedBlock, InitialBytes, ReadPlace, WindowNote, answer_kind, is_pointer_list, words_in};
 pub use platform::{Address, Listeners, Peer};
-pub use received::Received;
+pub use received::{Delivery, Received};
 pub use receiver::Receiver;
 pub use request::{Client, LossCause, Request};
 pub use selection::SharedSelection;

@@ -1,7 +1,16 @@
 //! What the receiver hands to the recorder.
 
-use crate::message::{HashedBlock, Message};
+use crate::message::{CommandTime, HashedBlock, Message};
 use crate::set_arg::SmallArgRun;
+
+/// Anything that a sender can send.
+#[non_exhaustive]
+pub enum Delivery<'a> {
+    /// What every capture has.
+    Common(Received<'a>),
+    /// What only a capture of device times has.
+    CommandTime(CommandTime),
+}
 
 /// A message, or several of a kind that is common enough to be taken in batches.
 pub enum Received<'a> {

@@ -1,9 +1,12 @@
 //! The recorder's end of all the rings.
 
-use crate::message::{HASHED_BLOCK, parse_hashed_block};
+use crate::message::{COMMAND_TIME, HASHED_BLOCK, parse_hashed_block};
 use crate::rings::{RINGS, Ring};
 use crate::shared_memory::{CONTINUED, PADDING};
-use crate::{Channel, HashedBlock, Message, ProcessKey, Received, RingId, SmallArg, SmallArgRun};
+use crate::{
+    CallToken, Channel, CommandTime, Delivery, HashedBlock, Message, ProcessKey, Received, RingId, SmallArg,
+    SmallArgRun,
+};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
@@ -45,6 +48,11 @@ impl Receiver {
 
     /// The same, but blocks come in batches, and with their digests.
     pub fn receive<E>(&mut self, mut handle: impl FnMut(RingId, Received) -> Result<(), E>) -> Result<bool, E> {
+        self.deliver(|ring, delivery| if let Delivery::Common(it) = delivery { handle(ring, it) } else { Ok(()) })
+    }
+
+    /// The same, with the times of commands too.
+    pub fn deliver<E>(&mut self, mut handle: impl FnMut(RingId, Delivery) -> Result<(), E>) -> Result<bool, E> {
         let header = self.channel.header;
         // Whatever happened before a message with a lower sequence number than this is published by now. Later messages
         // must wait for the next drain, since their causes may be in a ring that has already been looked at.
@@ -76,7 +84,7 @@ impl Receiver {
                     let mut rings: Vec<_> = next.drain().map(|Reverse((_, other))| other).collect();
                     rings.push(index);
                     self.receive_blocks(&rings, sequence..cutoff, |blocks| {
-                        handle(RingId(index), Received::Blocks(blocks))
+                        handle(RingId(index), Delivery::Common(Received::Blocks(blocks)))
                     })?;
                     let head = |ring: usize| Some((self.cursors[ring].peek(&self.channel)?.0, ring));
                     next.extend(rings.into_iter().filter_map(head).filter(|head| head.0 < cutoff).map(Reverse));
@@ -89,13 +97,18 @@ impl Receiver {
                 if let Some(call) = SmallArg::parse(tag, body) {
                     let run = SmallArgRun::at_start_of(cursor.published(), sequence);
                     match run.words() {
-                        0 => call.as_entry(|entry| handle(RingId(index), Received::Message(entry)))?,
-                        _ => handle(RingId(index), Received::SetArgs(run))?,
+                        0 => {
+                            call.as_entry(|entry| handle(RingId(index), Delivery::Common(Received::Message(entry))))?
+                        }
+                        _ => handle(RingId(index), Delivery::Common(Received::SetArgs(run)))?,
                     }
                     words = words.max(run.words());
+                } else if let (COMMAND_TIME, &[call, queued, start, end]) = (tag, body) {
+                    let time = CommandTime { call: CallToken(call), queued, start, end };
+                    handle(RingId(index), Delivery::CommandTime(time))?;
                 } else if tag != CONTINUED {
                     match Message::parse(tag, if cursor.partial.is_empty() { body } else { &cursor.partial }) {
-                        Some(message) => handle(RingId(index), Received::Message(message))?,
+                        Some(message) => handle(RingId(index), Delivery::Common(Received::Message(message)))?,
                         None => self.channel.report_loss(),
                     }
                     if !cursor.partial.is_empty() {

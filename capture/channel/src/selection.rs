@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 #[repr(C)]
 pub struct SharedSelection {
     is_sampled: AtomicBool,
+    takes_device_times: AtomicBool,
     /// The window.
     pub window: SharedWindow,
 }
@@ -21,5 +22,16 @@ impl SharedSelection {
     /// Sets that, before the app starts.
     pub fn set_sampled(&self, is_sampled: bool) {
         self.is_sampled.store(is_sampled, Relaxed);
+    }
+
+    /// Whether the capture records when commands run on the device.
+    #[inline]
+    pub fn takes_device_times(&self) -> bool {
+        self.takes_device_times.load(Relaxed)
+    }
+
+    /// Sets that, before the app starts.
+    pub fn set_takes_device_times(&self, takes_device_times: bool) {
+        self.takes_device_times.store(takes_device_times, Relaxed);
     }
 }

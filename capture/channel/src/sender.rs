@@ -1,9 +1,9 @@
 //! A thread's end of its ring.
 
-use crate::message::{BLOCK, ENTER, HASHED_BLOCK, NOTE, RETURN, note_encoding};
+use crate::message::{BLOCK, COMMAND_TIME, ENTER, HASHED_BLOCK, NOTE, RETURN, note_encoding};
 use crate::rings::Ring;
 use crate::shared_memory::{CONTINUED, PACKET_WORDS, PADDING, RingControl, SHARED};
-use crate::{Bytes, Channel, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, clock};
+use crate::{Bytes, Channel, CommandTime, Digest, Packer, Printf, ProcessKey, SLOTS, ShimNote, SmallArg, clock};
 use clreplay_format::FunctionId;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -122,6 +122,11 @@ impl Sender {
     /// Sends a note.
     pub fn note(&mut self, note: &ShimNote) {
         self.send(NOTE, |packer| note_encoding::pack(note, packer));
+    }
+
+    /// Sends when a command ran.
+    pub fn command_time(&mut self, CommandTime { call, queued, start, end }: CommandTime) {
+        self.send(COMMAND_TIME, |packer| packer.0.extend([call.0, queued, start, end]));
     }
 
     /// Sends a block, and gives what `inspect` makes of the very bytes that were sent.

@@ -3,7 +3,7 @@
 use crate::app_memory::AppMemory;
 use crate::connection::OwnedToken;
 use crate::device_memory::{Extent, MemoryOwner};
-use crate::driver::{self, ArgWords, Callee, LoaderTable, Route, word};
+use crate::driver::{ArgWords, Callee, LoaderTable, Route, word};
 use crate::objects::{AppMapping, AppObjects, UsmReach};
 use crate::recording::Recording;
 use crate::sample::Sample;
@@ -51,6 +51,8 @@ pub struct AppCall<'a> {
     /// A bit for each output that the shim asked for, and the app did not.
     added_outputs: u16,
     token: OnceCell<Arc<OwnedToken>>,
+    /// The one reference to its command's event, where the shim has more than one use for that.
+    shared_event: Option<SharedEvent>,
 }
 
 impl<'a> AppCall<'a> {
@@ -87,6 +89,7 @@ impl<'a> AppCall<'a> {
             sequence,
             added_outputs,
             token,
+            shared_event: None,
         }
     }
 
@@ -291,6 +294,9 @@ impl<'a> AppCall<'a> {
 
     /// A reference to the event of a command that succeeded.
     pub fn take_event(&self) -> Option<SharedEvent> {
+        if self.shared_event.is_some() {
+            return self.shared_event.clone();
+        }
         let at = self.event_position().filter(|_| self.succeeded())?;
         if self.app_wants(at) {
             return self.typed(Kind::Event, self.memory.word(self.args[at])).next().map(OwnedEvent::retain);
@@ -298,6 +304,12 @@ impl<'a> AppCall<'a> {
         let event = self.memory.spare[2].take();
         // SAFETY: the driver gave this reference to the shim, and it is taken only once.
         (event != 0).then(|| unsafe { OwnedEvent::adopt(self.driver(), event) })
+    }
+
+    /// The same, but [`Self::take_event`] can still give it.
+    pub fn share_event(&mut self) -> Option<SharedEvent> {
+        self.shared_event = self.take_event();
+        self.shared_event.clone()
     }
 
     /// How many items the driver wrote to the array at this position.
@@ -309,18 +321,18 @@ impl<'a> AppCall<'a> {
         count.unwrap_or(0).min(self.at(room))
     }
 
-    /// Lets the driver run it, and gives the word that the app gets back.
+    /// Lets the driver run it, through `invoke`, and gives the word that the app gets back.
     ///
     /// # Safety
     /// It must be done only once.
     #[inline]
-    pub unsafe fn forward(&mut self) -> u64 {
+    pub unsafe fn forward(&mut self, invoke: impl FnOnce(&Route, &ArgWords) -> u64) -> u64 {
         let mut words = self.args;
         if let Callee::WithoutProperties(_) = self.route.callee {
             words[PROPERTIES..].rotate_left(1);
         }
-        // SAFETY: these are the app's own arguments, but for outputs that outlive the call, and what `replace` put in.
-        self.result = unsafe { driver::invoke(self.route.target, &words) };
+        // These are the app's own arguments, but for outputs that outlive the call, and what `replace` put in.
+        self.result = invoke(self.route, &words);
         self.result
     }
 

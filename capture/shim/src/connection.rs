@@ -72,6 +72,11 @@ impl ThreadMode {
         THREAD.with(|thread| thread.mode.get())
     }
 
+    /// Until the guard is dropped, the driver's messages about the shim's own calls are neither recorded nor shown to the app.
+    pub fn expecting_errors() -> ModeGuard {
+        Self { expects_errors: true, ..Self::current() }.enter()
+    }
+
     pub fn enter(self) -> ModeGuard {
         ModeGuard(THREAD.with(|thread| thread.mode.replace(self)))
     }
@@ -131,6 +136,12 @@ pub fn settings() -> ChannelSettings {
 #[inline]
 pub fn is_sampled() -> bool {
     channel().is_some_and(|channel| channel.selection().is_sampled())
+}
+
+/// Whether the capture records when commands run on the device.
+#[inline]
+pub fn takes_device_times() -> bool {
+    channel().is_some_and(|channel| channel.selection().takes_device_times())
 }
 
 /// The window, if the capture has one.

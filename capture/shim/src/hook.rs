@@ -5,14 +5,15 @@
 use crate::app_call::{AppCall, first_kind};
 use crate::app_memory::{AppMemory, ArgHash};
 use crate::callback::{self, AppCallback};
+use crate::command::in_flight::{self, InFlight};
 use crate::command::last_launch::{self, FinishedLaunch};
-use crate::command::{completion, in_flight::InFlight, reference_counts, usm_migration, write_sources};
+use crate::command::{completion, device_times, reference_counts, usm_migration, write_sources};
 use crate::connection::{self, contain_panic, limitation, with_sender};
 use crate::driver::{self, ArgWords, Callee, Route};
 use crate::recording::Recording;
 use crate::sampling::SampledCall;
 use crate::window::{WindowCall, pause::CallInProgress};
-use crate::{call_encoding, driver_info, object_tracking, objects, platform};
+use crate::{call_encoding, driver_info, hidden_profiling, object_tracking, objects, platform};
 use clreplay_channel::ShimNote;
 use clreplay_format::{Action, Function, functions::clSetKernelArg};
 
@@ -26,7 +27,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
     unsafe {
         match &route.callee {
             Callee::Known(function) if function.id == clSetKernelArg.id => set_arg(route, words),
-            Callee::Known(function) if only_counts(function, words[0]) => count_reference(route, function, words[0]),
+            Callee::Known(function) if only_counts(function, words[0]) => count_reference(route, function, words),
             Callee::Known(function) | Callee::WithoutProperties(function) => record(route, function, words),
             Callee::Unknown(name) => {
                 contain_panic(|| {
@@ -36,7 +37,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
                 contain_panic(last_launch::end);
                 // It may do anything with the app's memory.
                 contain_panic(write_sources::end_all);
-                let result = driver::invoke(route.target, words);
+                let result = hidden_profiling::invoke(route, words);
                 // It may have waited for commands.
                 contain_panic(completion::complete_ended);
                 result
@@ -88,14 +89,15 @@ fn only_counts(function: &Function, handle: u64) -> bool {
 
 /// Such a call. C++ bindings make two for each command.
 #[inline(never)]
-unsafe fn count_reference(route: &Route, function: &'static Function, handle: u64) -> u64 {
+unsafe fn count_reference(route: &Route, function: &'static Function, words: &ArgWords) -> u64 {
+    let handle = words[0];
     let in_progress = contain_panic(|| {
         let in_progress = connection::window().map(|_| CallInProgress::begin(false));
         with_sender(|sender| sender.enter(function.id, |packer| packer.word(handle)));
         in_progress
     });
     // SAFETY: the caller's promise.
-    let result = unsafe { driver::invoke(route.target, &[handle]) };
+    let result = unsafe { hidden_profiling::invoke(route, words) };
     contain_panic(|| {
         let Some(_in_progress) = in_progress else { return };
         with_sender(|sender| sender.leave_cheap(result as i32));
@@ -114,10 +116,10 @@ unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords) -
     let call = &mut unsafe { AppCall::new(route, function, *words, memory) };
     let Some(in_flight) = contain_panic(|| before(call, &mut late_callback, &mut window, &mut sampled)) else {
         // SAFETY: the caller's promise. The arguments in `call` may be half changed, so they are not used.
-        return unsafe { driver::invoke(route.target, words) };
+        return unsafe { hidden_profiling::invoke(route, words) };
     };
     // SAFETY: the driver has not had the call yet, and `in_flight` holds the wait list that it may have put in.
-    let result = unsafe { call.forward() };
+    let result = unsafe { call.forward(|route, words| hidden_profiling::invoke(route, words)) };
     contain_panic(|| {
         after(call, in_flight);
         sampled.into_iter().for_each(|sampled| sampled.after_return(call));
@@ -154,6 +156,9 @@ fn before(
         reference_counts::before(call);
     }
     let mut in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
+    if call.function.enqueues && connection::takes_device_times() {
+        device_times::before_command(call);
+    }
     match (previous, &mut in_flight) {
         (Some(previous), Some(in_flight)) => in_flight.follow(previous),
         (previous, _) => previous.into_iter().for_each(FinishedLaunch::end),
@@ -176,8 +181,16 @@ fn after(call: &mut AppCall, mut in_flight: Option<Box<InFlight>>) {
     call_encoding::leave(call);
     object_tracking::after(call);
     driver_info::after_return(call);
+    let takes_times = connection::takes_device_times();
+    if takes_times && call.function.enqueues {
+        let queue = in_flight::queue_of(call);
+        device_times::add_command(call, queue.map_or(0, |it| it.word()), queue.is_some_and(|it| it.in_order));
+    }
     if let Some(in_flight) = in_flight {
         in_flight.after_return(call);
     }
     completion::after_call(call);
+    if takes_times {
+        device_times::after_call(call);
+    }
 }

@@ -6,7 +6,8 @@
 //! Each file uses only those listed after it:
 //!
 //! 1. Entry points: `layer`, the platform's `preload` or `loaders`, `stubs`.
-//! 2. The path of a call: `hook`, `process_exit`, the platform's `process`, `callback`, `callback_thread`, `call_encoding`, `object_tracking`, `driver_info`.
+//! 2. The path of a call: `hook`, `process_exit`, the platform's `process`, `callback`, `callback_thread`, `hidden_profiling`,
+//!    `call_encoding`, `object_tracking`, `driver_info`.
 //! 3. A command's bytes: `window`, `sampling`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
 //!    `small_reads`, `short_wait`, `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
 //! 4. What the app has: `app_call`, `objects`, `kernel_args`, `pointee_ranges`, `read_space`, `device_memory`.
@@ -33,6 +34,7 @@ mod driver_info;
 mod empty_cache;
 mod fingerprints;
 mod helper_threads;
+mod hidden_profiling;
 mod hook;
 mod host_pointer;
 mod imported_memory;

@@ -7,7 +7,7 @@ use crate::app_call::AppCall;
 use crate::app_memory::kernel_releases;
 use crate::app_queue::AppQueue;
 use crate::command::transfer_plan::CommandPlan;
-use crate::command::{completion, destructors, pending, reference_counts, semaphores, stray_writes};
+use crate::command::{completion, destructors, device_times, pending, reference_counts, semaphores, stray_writes};
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::MemoryOwner;
 use crate::kernel_args::{self, KernelArg};
@@ -69,7 +69,10 @@ fn release(kind: Option<Kind>, handle: u64) {
             pending::is_busy().then(|| pending::change_user_events(|events| events.release(handle)));
         }
         // The app is entitled to free what its finished reads wrote to.
-        Some(Kind::Queue) if count_down(Kind::Queue, handle) => completion::complete_ended(),
+        Some(Kind::Queue) if count_down(Kind::Queue, handle) => {
+            completion::complete_ended();
+            device_times::release_events(|queue| queue == handle);
+        }
         Some(Kind::Context) if count_down(Kind::Context, handle) => {
             completion::complete_ended();
             fingerprints::close(handle);

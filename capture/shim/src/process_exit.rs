@@ -5,9 +5,9 @@
 
 use crate::app_call::AppCall;
 use crate::app_memory::AppMemory;
-use crate::call_encoding;
 use crate::connection::{contain_panic, limitation, note};
 use crate::driver::{self, ArgWords, Callee, Route};
+use crate::{call_encoding, hidden_profiling};
 use clreplay_channel::ShimNote;
 use clreplay_format::Action::{Finish, Flush, Free, Query, Release, Retain, Wait};
 use clreplay_format::Function;
@@ -34,7 +34,7 @@ pub unsafe fn run(route: &Route, words: &ArgWords) -> u64 {
                     note(&ShimNote::DuringExit);
                     call.prepare_outputs();
                 });
-                let result = call.forward();
+                let result = call.forward(|route, words| hidden_profiling::invoke(route, words));
                 entered.and_then(|()| {
                     contain_panic(|| {
                         call.read_status();

@@ -4,11 +4,11 @@
 //! sixteen words serves for all functions, known or not: the words that a function lacks are arbitrary and unused.
 
 use crate::app_memory::AppMemory;
-use crate::command::last_launch;
+use crate::command::{device_times, last_launch};
 use crate::connection::{self, contain_panic};
 use crate::driver::{self, ArgWords, Callee, ClFunction, Route, function_at, word};
 use crate::typed_handles::{AppHandle, InfoQuery};
-use crate::{hook, platform, process_exit};
+use crate::{hidden_profiling, hook, platform, process_exit};
 use clreplay_format::{Action, Function, Key, Kind, functions::clGetDeviceIDs};
 use opencl_sys as cl;
 use std::sync::OnceLock;
@@ -96,26 +96,34 @@ pub unsafe fn dispatch(route: &Route, words: &ArgWords) -> u64 {
         match &recording {
             None => {
                 contain_panic(last_launch::before_unrecorded_call);
-                driver::invoke(route.target, words)
+                if !hidden_profiling::outlasts_recording() {
+                    return driver::invoke(route.target, words);
+                }
+                contain_panic(device_times::abandon);
+                with_stub(route, words, || hidden_profiling::invoke_unrecorded(route, words))
             }
             Some(_) if platform::are_other_threads_ended() => process_exit::run(route, words),
-            Some(outer) => platform::noticing_exceptions(outer.0, || record(route, words)),
+            Some(outer) => {
+                platform::noticing_exceptions(outer.0, || with_stub(route, words, || hook::run(route, words)))
+            }
         }
     }
 }
 
+/// Runs a call. If it looks up a function, the app gets a stub for that.
+///
 /// # Safety
 /// As for [`dispatch`].
 #[inline(always)]
-unsafe fn record(route: &Route, words: &ArgWords) -> u64 {
+unsafe fn with_stub(route: &Route, words: &ArgWords, run: impl FnOnce() -> u64) -> u64 {
     // SAFETY: the caller's promise.
     unsafe {
         match route.callee {
             Callee::Known(lookup) if matches!(lookup.action, Action::Lookup) => {
-                let found = hook::run(route, words);
+                let found = run();
                 contain_panic(|| for_extension(route, lookup, words, function_at(found)?)).flatten().unwrap_or(found)
             }
-            _ => hook::run(route, words),
+            _ => run(),
         }
     }
 }

@@ -81,7 +81,7 @@ impl AppHandle {
 
     /// The answers to those of these queries that the driver knows.
     pub fn answers(self, query: InfoQuery, names: impl IntoIterator<Item = u32>) -> Info {
-        let _quiet = ThreadMode { expects_errors: true, ..ThreadMode::current() }.enter();
+        let _quiet = ThreadMode::expecting_errors();
         Info(names.into_iter().filter_map(|name| Some((name, Text(self.info(query, name)?)))).collect())
     }
 

@@ -6,7 +6,7 @@ use crate::window::Window;
 use crate::window::entry::{Caller, Entry};
 use clreplay_channel::{Digest, HashedBlock};
 use clreplay_format::{Blob, BlockId, CallIndex, Device, End, Enter, Origin, ProcessId, Record, Return, Selection};
-use clreplay_format::{LaunchFingerprint, ObjectId, Summary, ThreadId, Writer};
+use clreplay_format::{DeviceTime, LaunchFingerprint, ObjectId, Summary, ThreadId, Writer};
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -80,6 +80,13 @@ impl Output {
     /// The shim takes none where there is a window, whose calls get other numbers.
     pub fn launch_fingerprint(&mut self, fingerprint: LaunchFingerprint) -> io::Result<()> {
         if let Self::Whole(writer) = self { writer.launch_fingerprint(fingerprint) } else { Ok(()) }
+    }
+
+    pub fn device_time(&mut self, time: DeviceTime) -> io::Result<()> {
+        match self {
+            Self::Whole(writer) => writer.device_time(time),
+            Self::Window(window) => window.push(Entry::DeviceTime(time.call, [time.queued, time.start, time.end])),
+        }
     }
 
     /// Appends a record that has no method of its own.

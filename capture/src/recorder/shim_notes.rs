@@ -5,9 +5,9 @@ use super::thread::RecordedThread;
 use super::{RecordedProcess, Recorder, programs};
 use crate::platform::{ProcessWatch, descendants};
 use clreplay_channel::caches::{Bypass, CACHES};
-use clreplay_channel::{Bytes, CallToken, ProcessKey, RingId, ShimNote, now};
+use clreplay_channel::{Bytes, CallToken, CommandTime, ProcessKey, RingId, ShimNote, now};
 use clreplay_format::{Blob, BlockId, Fact, Includes, Kind, ObjectId, Process, ProcessId, Record};
-use clreplay_format::{LaunchFingerprint, Snapshot, Text, ThreadId};
+use clreplay_format::{DeviceTime, LaunchFingerprint, Snapshot, Text, ThreadId};
 use std::io::{self, ErrorKind};
 use std::rc::Rc;
 
@@ -38,6 +38,15 @@ impl Recorder {
             note => self.record_note(ring, note).unwrap_or(Ok(()))?,
         }
         Ok(())
+    }
+
+    /// Records when a command ran. At a limit on the trace's size it is left out, like any other message.
+    pub fn take_command_time(&mut self, ring: RingId, time: CommandTime) -> io::Result<()> {
+        let CommandTime { call, queued, start, end } = time;
+        let thread = self.threads.get(ring.0).and_then(Option::as_ref).filter(|_| !self.is_full());
+        let call = thread.and_then(|thread| self.processes[thread.process].objects.call(call));
+        let time = call.map(|call| DeviceTime { call, queued, start, end }).filter(DeviceTime::is_plausible);
+        time.map_or(Ok(()), |time| self.writer.device_time(time))
     }
 
     fn add_process(

@@ -73,7 +73,7 @@ impl EarlierCalls {
                 }
             }
             Entry::Fact(index, fact) => self.add_fact(index, &fact),
-            Entry::Begin(..) | Entry::Initial(_) | Entry::OwnCall(..) => {}
+            Entry::DeviceTime(..) | Entry::Begin(..) | Entry::Initial(_) | Entry::OwnCall(..) => {}
         }
     }
 

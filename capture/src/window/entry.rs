@@ -24,6 +24,8 @@ pub enum Entry {
     /// Likewise.
     Launch(PlainLaunch),
     Fact(CallIndex, Box<Fact>),
+    /// When the command was queued, started and ended, by its device's clock.
+    DeviceTime(CallIndex, [u64; 3]),
     Begin(SegmentStart),
     Initial(InitialContents),
     /// A wait or a read of the shim's own, which the trace shows as if the app had made it.
@@ -43,7 +45,7 @@ impl Entry {
             size_of::<Value>() + inside + value.blobs().map(of_blob).sum::<usize>()
         };
         let inside = match self {
-            Self::Short(_) => 0,
+            Self::Short(_) | Self::DeviceTime(..) => 0,
             Self::Enter(_, enter) => enter.args.iter().map(of_value).sum(),
             Self::Return(_, returned) => returned.outputs.iter().map(|(_, value)| of_value(value)).sum(),
             Self::Fact(_, fact) => match &**fact {

@@ -12,7 +12,7 @@ use super::missing_contents::MissingContents;
 use super::trace_output::TraceOutput;
 use clreplay_channel::Segment;
 use clreplay_format::{Call, CallIndex, Enter, Fact, Key, Limitation, Moment, ObjectId, ProcessId, Record, Selection};
-use clreplay_format::{Return, Snapshot, Value, functions as f};
+use clreplay_format::{DeviceTime, Return, Snapshot, Value, functions as f};
 use clreplay_model::CallSink;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::io;
@@ -71,6 +71,10 @@ impl WindowTrace {
                 out.writer.returned(call, &returned)
             }
             Entry::Fact(old, fact) if self.numbers.get(old).is_some() => self.fact(old, *fact, out),
+            Entry::DeviceTime(old, [queued, start, end]) => self
+                .numbers
+                .get(old)
+                .map_or(Ok(()), |call| out.writer.device_time(DeviceTime { call, queued, start, end })),
             Entry::Initial(contents) if self.is_inside(contents.caller.process) => self.give(contents, out),
             Entry::OwnCall(caller, mut call) if self.is_inside(caller.process) => {
                 call.facts.iter_mut().try_for_each(|(_, fact)| out.adopt_fact(fact))?;

@@ -22,6 +22,14 @@ pub struct DeviceTime {
     pub end: u64,
 }
 
+impl DeviceTime {
+    /// Whether a running clock can have given them. A driver that has none gives constants such as 0, 1, 2 and 3.
+    pub fn is_plausible(&self) -> bool {
+        const EARLIEST_START: u64 = 16;
+        (EARLIEST_START..=self.end).contains(&self.start)
+    }
+}
+
 /// The fields of a [`DeviceTime`] as differences, which take few bytes.
 type Differences = [i64; 4];
 

@@ -199,7 +199,8 @@ impl Writer {
 
     /// The file's size after a flush: exact just after one, and otherwise as if no pending frame would compress.
     pub fn size(&self) -> u64 {
-        let open = [self.records.size(), self.blocks.size()].into_iter().filter(|&size| size > 0);
+        let times = size_of_val(&self.device_times[..]);
+        let open = [self.records.size(), self.blocks.size(), times].into_iter().filter(|&size| size > 0);
         self.output.size() + open.map(|size| HEADER + size as u64).sum::<u64>()
     }
 

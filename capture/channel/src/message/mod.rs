@@ -16,6 +16,7 @@ pub(crate) const RETURN: u32 = 0;
 pub(crate) const BLOCK: u32 = 1;
 pub(crate) const NOTE: u32 = 2;
 pub(crate) const HASHED_BLOCK: u32 = 3;
+pub(crate) const COMMAND_TIME: u32 = 4;
 
 /// Stands for a length where there are no bytes.
 const ABSENT: u64 = u64::MAX;
@@ -211,6 +212,19 @@ pub enum Printf {
     Present,
     /// Its source is unknown, or does not tell.
     Unknown,
+}
+
+/// When a command ran, in nanoseconds on its device's clock.
+#[derive(Clone, Copy, Debug)]
+pub struct CommandTime {
+    /// The call that enqueued it.
+    pub call: CallToken,
+    /// `CL_PROFILING_COMMAND_QUEUED`.
+    pub queued: u64,
+    /// `CL_PROFILING_COMMAND_START`.
+    pub start: u64,
+    /// `CL_PROFILING_COMMAND_END`.
+    pub end: u64,
 }
 
 /// One message.

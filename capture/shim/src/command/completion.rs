@@ -3,7 +3,7 @@
 use super::pending::{self, is_busy, next_sequence, pending};
 use super::snapshots::{EPOCH, POSSIBLE_WRITES};
 use super::tracked_command::{CompletionWork, TrackedCommand};
-use super::write_sources;
+use super::{device_times, write_sources};
 use crate::app_call::AppCall;
 use crate::app_queue::AppQueue;
 use crate::connection::{self, ThreadMode};
@@ -89,6 +89,7 @@ pub fn complete_ended() {
 /// The app is about to learn from a callback that this event has ended.
 pub fn event_ended(event: u64, status: Status) {
     complete_ended();
+    device_times::event_ended(event);
     report_failure(event, Some(status));
 }
 

@@ -3,9 +3,9 @@
 //! On some drivers an event keeps its command's memory alive. The shim usually drops its events at the app's next
 //! wait, but an app that waits for a destructor callback makes none. So the driver is asked to report their ends.
 
-use super::completion;
 use super::pending::{is_busy, pending};
 use super::tracked_command::{CompletionWork, SharedCommand};
+use super::{completion, device_times};
 use crate::connection::{self, ThreadMode, contain_panic};
 use crate::driver::word;
 use crate::snapshot_reader::AsyncRead;
@@ -23,7 +23,11 @@ pub fn note_callback() {
 
 /// The app is releasing a memory object that pending commands may be using.
 pub fn before_release() {
-    if !ARE_USED.load(SeqCst) || !is_busy() || ThreadMode::current().in_callback {
+    if !ARE_USED.load(SeqCst) {
+        return;
+    }
+    device_times::release_events(|_| true);
+    if !is_busy() || ThreadMode::current().in_callback {
         return;
     }
     let is_new = |it: &&SharedCommand| it.event().is_some() && !it.reports_end.swap(true, SeqCst);

@@ -6,11 +6,12 @@
 //!
 //! From the top down: `in_flight`, `last_launch`, `reference_counts`, `command_references`, `usm_migration`, `save_host_bytes`,
 //! `destructors`, `wait_limits`, `completion`, `pending`, `tracked_command`, `stray_writes`, `host_transfer`, `snapshots`,
-//! `transfer_plan`, `user_events`, `semaphores`, `semaphore_signals`, `write_sources`, `released_queues`.
+//! `transfer_plan`, `user_events`, `semaphores`, `semaphore_signals`, `write_sources`, `released_queues`, `device_times`.
 
 mod command_references;
 pub mod completion;
 pub mod destructors;
+pub mod device_times;
 mod host_transfer;
 pub mod in_flight;
 pub mod last_launch;

@@ -7,7 +7,7 @@
 use super::pending::{next_sequence, pending};
 use super::tracked_command::CompletionWork;
 use super::transfer_plan::CommandPlan;
-use super::{command_references, completion};
+use super::{command_references, completion, device_times};
 use crate::app_call::AppCall;
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::{LastCommand, LastRead, OwnerKind};
@@ -53,6 +53,7 @@ pub fn before(call: &AppCall) {
     let Some(kind) = counted_kind(call) else { return };
     if !ThreadMode::current().in_callback {
         completion::complete_ended();
+        device_times::take_ended();
     }
     let contexts: Vec<_> = match kind {
         Kind::Context => vec![call.args()[0]],
@@ -112,7 +113,8 @@ pub fn count_app_reference(event: u64, change: i32) {
 
 /// How much higher the driver's count is than it would be without the shim.
 fn excess(kind: Kind, object: AppHandle) -> i64 {
-    let own = i64::from(kind == Kind::Event && pending().by_event(object.word()).is_some());
+    let is_pending = || pending().by_event(object.word()).is_some();
+    let own = i64::from(kind == Kind::Event && (is_pending() || device_times::holds(object.word())));
     let context = match kind {
         Kind::Context => Some(object),
         Kind::Queue => object.parent(cl::CL_QUEUE_CONTEXT),

@@ -4,6 +4,7 @@ use super::drain::{self, Drained};
 use super::pause::{CallInProgress, Pause};
 use super::{final_contents, initial_contents, kernel_edges};
 use crate::app_call::AppCall;
+use crate::command::device_times;
 use crate::command::pending::pending;
 use crate::command::snapshots::EPOCH;
 use crate::connection::{self, ThreadMode};
@@ -64,6 +65,7 @@ fn advance(window: &SharedWindow, pause: &Pause, kernel: Option<KernelEdges>) {
     let may_wait = !ThreadMode::current().in_callback;
     let deadline = || Instant::now() + if may_wait { CALL_TIMEOUT } else { CALL_TIMEOUT_IN_CALLBACK };
     let mut drained = if pause.wait_for_calls(deadline()) && may_wait { drain::all_queues() } else { Drained::Blocked };
+    device_times::take_ended();
     if drained != Drained::Ended && may_wait {
         NEXT_TRY.store(if now() - began > 500_000 { now() + 10 * (now() - began) } else { 0 }, SeqCst);
     }

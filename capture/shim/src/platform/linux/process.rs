@@ -3,6 +3,7 @@
 use super::libraries::{self, SymbolScope};
 use super::{keeping_errno, new_program, process_calls, recorder};
 use crate::app_memory::AppMemory;
+use crate::command::device_times::timed_commands;
 use crate::command::last_launch;
 use crate::command::pending::pending;
 use crate::command::snapshots::PENDING_BYTES;
@@ -10,7 +11,7 @@ use crate::command::write_sources::write_sources;
 use crate::connection::{self, CHANNEL, IDENTITY, PANIC, contain_panic, lock};
 use crate::printed_output::OUTPUT;
 use crate::window::pause;
-use crate::{empty_cache, objects::objects, recording, sent_blocks, shared_usm};
+use crate::{empty_cache, hidden_profiling, objects::objects, recording, sent_blocks, shared_usm};
 use clreplay_channel::{Channel, Segment, ShimNote, caches};
 use std::any::Any;
 use std::cell::Cell;
@@ -110,6 +111,8 @@ extern "C" fn before_fork() {
         Box::new((
             objects(),
             pending(),
+            timed_commands(),
+            hidden_profiling::tables::tables(),
             crate::sampling::sampler(),
             write_sources(),
             lock(&last_launch::LAST_LAUNCH),
@@ -129,6 +132,7 @@ extern "C" fn after_fork<const IS_CHILD: bool>() {
             // Unfinished commands are the parent's to finish.
             std::mem::forget(std::mem::take(&mut *pending()));
             std::mem::forget(std::mem::take(&mut *write_sources()));
+            std::mem::forget(std::mem::take(&mut *timed_commands()));
             last_launch::forget();
             PENDING_BYTES.store(0, std::sync::atomic::Ordering::SeqCst);
             lock(&IDENTITY).become_child();
