@@ -3,8 +3,8 @@
 use crate::exit::Exit;
 use crate::{message, open, output, range, save};
 use anyhow::Context;
-use clreplay_format::{Call, CallIndex, Fact, Kind, Limitation, Text, Trace};
-use clreplay_inspect::describe::{self, Describer, Description, Printable, Timeline};
+use clreplay_format::{Call, CallIndex, DeviceTime, Fact, Kind, Limitation, Text, Trace};
+use clreplay_inspect::describe::{self, Describer, Description, DeviceTimes, Printable, Timeline};
 use clreplay_model::shown_kernel_name;
 use serde_json::{Map, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -48,8 +48,17 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn write_timeline(trace: &Trace, args: &Args, path: &Path) -> anyhow::Result<()> {
     let output = save::OutputFile::beside(path, &[&args.trace])?;
     let write = || {
-        let mut timeline = Timeline::new(BufWriter::new(output.file()?), trace.summary())?;
-        select(trace, args, |call, _| Ok(timeline.add(call)?))?;
+        let mut timeline = Timeline::of(BufWriter::new(output.file()?), trace)?;
+        // Each command's device times help to place those of the later ones.
+        let from = if trace.has_device_times() { CallIndex(0) } else { first_needed(args) };
+        select(trace, args, from, |call, is_selected, _| {
+            if is_selected {
+                timeline.add(call)?
+            } else {
+                timeline.skip(call)
+            }
+            Ok(())
+        })?;
         anyhow::Ok(timeline.finish()?)
     };
     write().with_context(|| save::cannot_write(path))?;
@@ -62,24 +71,34 @@ fn print_calls(trace: &Trace, args: &Args) -> anyhow::Result<()> {
     for limitation in &trace.summary().limitations {
         limitations.entry(limitation.call).or_default().push(limitation);
     }
-    select(trace, args, |call, describer| {
+    let device_times = if args.json || args.verbose { DeviceTimes::of(trace) } else { DeviceTimes::default() };
+    select(trace, args, first_needed(args), |call, is_selected, describer| {
+        if !is_selected {
+            return Ok(());
+        }
         // `--kernel` hides the calls that set the arguments.
         let arguments = args.kernel.as_ref().and_then(|_| describer.launch_arguments(call));
         let limitations = limitations.remove(&Some(call.index)).unwrap_or_default();
-        let listing = CallListing { call, description: describer.describe(call), arguments, limitations };
+        let (description, device_time) = (describer.describe(call), device_times.get(call.index));
+        let listing = CallListing { call, description, arguments, device_time, limitations };
         if args.json { listing.print_json(&mut out) } else { Ok(listing.print(&mut out, args.verbose)?) }
     })?;
     Ok(out.flush()?)
 }
 
-/// Visits the calls that were asked for.
+/// `--kernel` needs the earlier calls too, since they set the arguments.
+fn first_needed(args: &Args) -> CallIndex {
+    args.calls.as_ref().filter(|_| args.kernel.is_none()).map_or(CallIndex(0), |range| *range.start())
+}
+
+/// Visits the calls from this one up to the last that was asked for, and says of each whether it was.
 fn select(
     trace: &Trace,
     args: &Args,
-    mut visit: impl FnMut(&Call, &mut Describer) -> anyhow::Result<()>,
+    from: CallIndex,
+    mut visit: impl FnMut(&Call, bool, &mut Describer) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let range = args.calls.clone().unwrap_or(CallIndex(0)..=CallIndex(u64::MAX));
-    let from = if args.kernel.is_some() { CallIndex(0) } else { *range.start() };
     let (mut describer, mut kernels) = (Describer::new(trace), BTreeSet::new());
     // The trace remembers the damage at which its calls end, and warns of it.
     for index in from.0..=range.end().0 {
@@ -87,9 +106,8 @@ fn select(
         kernels.extend(args.kernel.as_ref().and_then(|_| call.kernel.clone()));
         let is_selected =
             args.kernel.as_ref().is_none_or(|name| call.kernel.as_ref().is_some_and(|it| is_named(it, name)));
-        if is_selected && range.contains(&call.index) && (!args.errors || describe::has_error(&call)) {
-            visit(&call, &mut describer)?;
-        }
+        let is_selected = is_selected && range.contains(&call.index) && (!args.errors || describe::has_error(&call));
+        visit(&call, is_selected, &mut describer)?;
     }
     let calls = trace.summary().calls;
     if args.calls.is_some() && range.start().0 >= calls {
@@ -107,6 +125,7 @@ struct CallListing<'a> {
     call: &'a Call,
     description: Description<'a>,
     arguments: Option<Printable>,
+    device_time: Option<DeviceTime>,
     limitations: Vec<&'a Limitation>,
 }
 
@@ -130,6 +149,9 @@ impl CallListing<'_> {
         let mut facts: Vec<_> = call.facts().collect();
         facts.dedup_by(|a, b| matches!((a, b), (Fact::Completed(a, _), Fact::Completed(b, _)) if a == b));
         facts.into_iter().try_for_each(|fact| print_fact(out, fact, verbose))?;
+        if let Some(DeviceTime { queued, start, end, .. }) = self.device_time {
+            writeln!(out, "{INDENT}device-time queued={queued} start={start} end={end} ({} ns)", end - start)?;
+        }
         self.limitations.iter().try_for_each(|limitation| writeln!(out, "{INDENT}limitation: {}", limitation.message))
     }
 
@@ -158,6 +180,7 @@ impl CallListing<'_> {
             ("failed_later", late_failure.map(|status| status.to_string().into())),
             ("entered", call.time.map(|time| time.0.into())),
             ("returned", call.outcome.as_ref().and_then(|outcome| outcome.time).map(|time| time.0.into())),
+            ("device_time", self.device_time.map(|it| json!({"queued": it.queued, "start": it.start, "end": it.end}))),
             ("facts", (!facts.is_empty()).then(|| facts.into())),
             ("limitations", (!limitations.is_empty()).then(|| json!(limitations))),
         ];

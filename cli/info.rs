@@ -97,6 +97,7 @@ fn to_json(trace: &Trace, verbose: bool) -> Value {
         "calls": summary.calls,
         "launches": summary.launches,
         "contents": contents(trace).0,
+        "device_times": trace.has_device_times(),
         "window": trace.selection().first_launch.map(|first| json!({"first_launch": first})),
         "limitations": limitations(summary),
         "ended": summary.end.and_then(|end| end.ending).map(ended),
@@ -153,6 +154,8 @@ pub fn rows(trace: &Trace, verbose: bool) -> Vec<(&'static str, Vec<String>)> {
         ));
         let (name, meaning) = contents(trace);
         rows.push(("contents", vec![format!("{name}: {meaning}")]));
+        let times = "recorded for each command, by the device's own clock";
+        rows.push(("device times", Vec::from_iter(trace.has_device_times().then(|| times.into()))));
         let window = |first| format!("begins at launch {first} of the app's run, counted from 0");
         rows.push(("window", Vec::from_iter(trace.selection().first_launch.map(window))));
     }

@@ -1,7 +1,7 @@
 //! The table of kernels that `info` prints.
 
 use clreplay_format::{CallIndex, Text, Trace};
-use clreplay_inspect::describe::{KernelRow, KernelTable};
+use clreplay_inspect::describe::{DeviceTimes, KernelRow, KernelTable};
 use clreplay_model::readable_kernel_name;
 
 /// The table takes a pass over the calls, and `info` is quick on a trace of any length. This many take some 50 ms.
@@ -13,8 +13,8 @@ const MAX_ROWS: usize = 20;
 /// `None` if the trace is too long, and not `verbose`.
 pub fn read(trace: &Trace, verbose: bool) -> Option<Vec<KernelRow>> {
     (verbose || trace.summary().calls <= MAX_CALLS).then(|| {
-        let mut table = KernelTable::default();
-        trace.calls(CallIndex(0)).map_while(Result::ok).for_each(|call| table.add(&call));
+        let (mut table, device_times) = (KernelTable::default(), DeviceTimes::of(trace));
+        trace.calls(CallIndex(0)).map_while(Result::ok).for_each(|call| table.add_with(&call, &device_times));
         table.rows()
     })
 }

@@ -77,6 +77,7 @@ interface Overview {
   about: [string, string[]][];
   kernels: KernelRow[];
   kernel_count: number;
+  has_device_times: boolean;
   check: { findings: Remark[]; notes: Remark[] } | null;
   is_complete: boolean;
   commands: string[];
@@ -143,6 +144,8 @@ interface Slice {
   count: number;
   name: string;
   is_launch: boolean;
+  /** How long its first command ran, if it is drawn by its device times. */
+  device_nanoseconds: number | null;
   has_error: boolean;
 }
 interface WaitEnd {
@@ -159,6 +162,7 @@ interface Timeline {
   waits: { from: WaitEnd; to: WaitEnd }[];
   found: { lane: number; start: number; end: number } | null;
   untimed: number;
+  has_device_times: boolean;
   is_indexed: boolean;
   commands: string[];
 }

@@ -42,6 +42,7 @@ pub fn overview(viewer: &Viewer, _: &Request) -> Answer {
     json(json!({
         "about": viewer.about,
         "kernels": Vec::from_iter(kernels),
+        "has_device_times": viewer.trace.has_device_times(),
         "kernel_count": rows.len(),
         "check": viewer.checked.get(),
         "is_complete": viewer.trace.is_complete() && viewer.damage().is_none_or(|it| !it.loses_records()),

@@ -42,20 +42,21 @@ pub fn timeline(viewer: &Viewer, request: &Request) -> Answer {
         for single in groups.iter().filter(|group| group.len() == 1) {
             add_waits(&mut waits, &index, &lanes, place, single[0]);
         }
-        let slices = Vec::from_iter(groups.into_iter().map(|group| describe(&index, group)));
+        let slices = Vec::from_iter(groups.into_iter().map(|group| describe(&index, track, group)));
         shown.push(json!({"track": track.to_string(), "is_queue": matches!(track, Track::Queue(_)), "slices": slices}));
     }
     let found = window.call.and_then(|call| locate(&lanes, call));
-    let neighbours = lanes.get(window.in_lane).map(|(_, lane)| {
+    let neighbours = lanes.get(window.in_lane).map(|(track, lane)| {
         let before = lane[..window.call.map_or(0, |call| lane.partition_point(|slice| slice.call < call))].last();
         let after = lane.get(window.call.map_or(0, |call| lane.partition_point(|slice| slice.call <= call)));
-        [before, after].map(|slice| slice.map(|slice| describe(&index, &[*slice])))
+        [before, after].map(|slice| slice.map(|slice| describe(&index, track, &[*slice])))
     });
     json(json!({
         "neighbours": neighbours,
         "start": start, "end": end, "lane_count": lanes.len(), "lanes": shown, "waits": waits,
         "found": found.map(|(lane, slice)| json!({"lane": lane, "start": slice.start, "end": slice.end()})),
         "untimed": index.tracks.untimed,
+        "has_device_times": !index.tracks.device_times.is_empty(),
         "is_indexed": index.is_done,
         "commands": [viewer.commands.line("dump", &["--timeline".into(), "timeline.json".into()])],
     }))
@@ -74,7 +75,8 @@ fn groups(lane: &[Slice], from: f64, to: f64, per_pixel: f64) -> Vec<&[Slice]> {
     groups
 }
 
-fn describe(index: &Index, group: &[Slice]) -> Value {
+fn describe(index: &Index, track: &Track, group: &[Slice]) -> Value {
+    let device_time = matches!(track, Track::Queue(_)).then(|| index.tracks.device_time(group[0].call)).flatten();
     let kind = index.kind_of(group[0].call);
     json!({
         "start": group[0].start,
@@ -83,6 +85,7 @@ fn describe(index: &Index, group: &[Slice]) -> Value {
         "count": group.len(),
         "name": kind.kernel.as_ref().map_or(kind.function.into(), |name| shown_kernel_name(name).lossy().into_owned()),
         "is_launch": kind.kernel.is_some(),
+        "device_nanoseconds": device_time,
         "has_error": index.tracks.has_error_among(group),
     })
 }

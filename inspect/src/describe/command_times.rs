@@ -1,8 +1,14 @@
-//! Tells when each command ran, as far as a capture saw it.
+//! Tells when each call and command ran, as far as a capture saw it.
 
-use clreplay_format::{Call, ObjectId, Time};
+use clreplay_format::{Call, ObjectId, Summary, Time};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+
+/// From a timed call's entry to its return. One that never returned lasts as long as its process.
+pub fn time_in_call(call: &Call, summary: &Summary) -> Option<Range<Time>> {
+    let (entered, process_end) = (call.time?, || summary.process(call.process)?.end.map(|end| end.time));
+    Some(entered..call.outcome.as_ref().map_or_else(process_end, |outcome| outcome.time).unwrap_or(entered))
+}
 
 /// For each queue, when its latest command completed.
 #[derive(Default)]

@@ -3,6 +3,7 @@
 mod argument;
 mod chrome_trace;
 mod command_times;
+mod device_times;
 mod fact;
 mod kernel_parameters;
 mod kernel_table;
@@ -13,7 +14,8 @@ pub use crate::compat::describe::*;
 pub(crate) use argument::arguments;
 pub use argument::result;
 pub use chrome_trace::Timeline;
-pub use command_times::CommandTimes;
+pub use command_times::{CommandTimes, time_in_call};
+pub use device_times::DeviceTimes;
 pub use fact::fact;
 pub use kernel_parameters::launch_arguments;
 pub use kernel_table::{KernelRow, KernelTable};

@@ -1,8 +1,9 @@
 //! Writes trimmed calls as a trace.
 
 use super::Trimmed;
+use crate::describe::DeviceTimes;
 use clreplay_format::{
-    Action, Call, CallIndex, End, Fact, Limitation, Moment, ProcessEnd, Record, Summary, Trace, Writer,
+    Action, Call, CallIndex, DeviceTime, End, Fact, Limitation, Moment, ProcessEnd, Record, Summary, Trace, Writer,
 };
 use clreplay_model::gaps::is_unfinished;
 use std::fs::File;
@@ -10,11 +11,20 @@ use std::io;
 
 impl Trimmed {
     /// Writes the calls to an empty file, with blobs from `source`. `step` says how they were made from it.
+    /// The chosen commands keep their device times.
     pub fn write(&self, source: &Trace, file: File, step: &str) -> io::Result<Summary> {
+        self.write_with(source, file, step, &DeviceTimes::of(source))
+    }
+
+    fn write_with(&self, source: &Trace, file: File, step: &str, times: &DeviceTimes) -> io::Result<Summary> {
         let derive = if self.commands.are_all_samples() { Writer::derive_from_samples } else { Writer::derive };
         let mut writer = derive(file, source, step)?;
         for call in &self.calls {
             writer.copy_call(source, call)?;
+        }
+        for &at in &self.chosen {
+            let time = self.calls.get(at).filter(|call| call.function.enqueues).and_then(|call| times.get(call.index));
+            time.map_or(Ok(()), |time| writer.device_time(DeviceTime { call: CallIndex(at as u64), ..time }))?;
         }
         for limitation in &self.limitations {
             let renumbered = |old| self.calls.iter().rposition(|call| call.index == old).map(|at| CallIndex(at as u64));
@@ -40,10 +50,11 @@ impl Trimmed {
         })
     }
 
-    /// Writes the calls to an unnamed temporary file, and opens that.
+    /// Writes the calls to an unnamed temporary file, and opens that. It has no device times, since an experiment may
+    /// have changed the calls.
     pub fn to_trace(&self, source: &Trace, step: &str) -> io::Result<Trace> {
         let file = tempfile::tempfile()?;
-        self.write(source, file.try_clone()?, step)?;
+        self.write_with(source, file.try_clone()?, step, &DeviceTimes::default())?;
         Trace::from_file(file).map_err(io::Error::other)
     }
 }

@@ -69,13 +69,14 @@ function kernelRow({ shown, launches, failed, timed, seconds, first_call: first 
 }
 
 /** @param {Overview} overview */
-function kernels({ kernels: rows, kernel_count: count }) {
+function kernels({ kernels: rows, kernel_count: count, has_device_times: hasDeviceTimes }) {
   if (rows.length === 0)
     return h("p", { class: "faint" }, status.is_indexed ? "No kernel is launched." : "Reading the calls…");
   const longest = rows[0]?.seconds ?? 0;
-  const timing = rows.some((row) => row.seconds !== null)
-    ? "Times are those that capture saw, and include its own work."
-    : "This trace does not record when launches ended.";
+  const source = hasDeviceTimes
+    ? "Times are the device's own."
+    : "Times are those that capture saw, and include its own work.";
+  const timing = rows.some((row) => row.seconds !== null) ? source : "This trace does not record when launches ended.";
   return [
     table(
       ["Kernel", "Launches#", "Time#", "Each#", "", "First launch"],

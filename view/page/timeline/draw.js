@@ -99,7 +99,11 @@ function drawSlices(canvas, pen, data, view) {
       const [left, top] = [Math.max(LABEL_WIDTH - 9, xOf(slice.start)), middleOf(lane) - SLICE_HEIGHT / 2];
       const width = Math.max(MIN_WIDTH, Math.min(canvas.width + 9, xOf(slice.end)) - left - 0.5);
       pen.fillStyle = (slice.has_error ? bad : !isQueue ? host : slice.is_launch ? launch : command) ?? "";
-      pen.fillRect(left, top, width, SLICE_HEIGHT);
+      const isEstimate = data.has_device_times && isQueue && slice.device_nanoseconds === null;
+      if (isEstimate) {
+        [pen.strokeStyle, pen.lineWidth] = [pen.fillStyle, 2];
+        pen.strokeRect(left, top + 1, width, SLICE_HEIGHT - 2);
+      } else pen.fillRect(left, top, width, SLICE_HEIGHT);
       pen.fillStyle = pen.strokeStyle = text ?? "";
       pen.lineWidth = 2;
       if (slice.call === view.selected && slice.count === 1) pen.strokeRect(left, top - 1, width, SLICE_HEIGHT + 2);

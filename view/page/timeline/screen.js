@@ -17,6 +17,15 @@ const NARROWEST = 10;
 /** As many as the server sends at a time. */
 const MAX_LANES = 100;
 
+/**
+ * @param {Slice} slice
+ * @param {boolean} isCommand
+ */
+function lengthOf({ start, end, count, device_nanoseconds: measured }, isCommand) {
+  if (!isCommand || count > 1) return duration(end - start);
+  return measured === null ? `${duration(end - start)}, an estimate` : `${duration(measured / 1000)} on the device`;
+}
+
 class TimelineView {
   /** @type {Timeline | null} */
   #data = null;
@@ -198,7 +207,7 @@ class TimelineView {
   }
 
   /** @param {Timeline} data */
-  #showNotes({ waits, untimed, lanes, lane_count: count }) {
+  #showNotes({ waits, untimed, lanes, lane_count: count, has_device_times: hasDeviceTimes }) {
     const awaited = waits.filter(({ to }) => to.call === this.#selected).map(({ from }) => from.call);
     const waiting = waits.filter(({ from }) => from.call === this.#selected).map(({ to }) => to.call);
     const list = (/** @type {string} */ label, /** @type {number[]} */ calls) =>
@@ -207,9 +216,11 @@ class TimelineView {
     const more = this.#firstLane + lanes.length;
     fill(
       this.#notes,
-      untimed > 0
-        ? `Commands whose end was not recorded (${grouped(untimed)}) are drawn where they were enqueued.`
-        : count > 0 && "Times include capture's own work.",
+      count > 0 &&
+        (hasDeviceTimes
+          ? "Filled commands have device times; outlined ones are estimates. "
+          : "Commands' times are estimates, which include capture's own work. "),
+      untimed > 0 && `Commands whose end was not recorded (${grouped(untimed)}) are drawn where they were enqueued.`,
       count > lanes.length &&
         button(more < count ? "Next lanes" : "First lanes", () => {
           go({ lane: more < count ? more : null });
@@ -252,7 +263,8 @@ class TimelineView {
       (slice.count > 1
         ? `${counted(slice.count, "call")} from call ${slice.call} on`
         : `call ${slice.call}, ${slice.name}`);
-    fill(this.#readout, slice && `${what ?? ""}: ${duration(slice.end - slice.start)}`);
+    const isCommand = Boolean(place && this.#data?.lanes[laneAt(place[1])]?.is_queue);
+    fill(this.#readout, slice && `${what ?? ""}: ${lengthOf(slice, isCommand)}`);
   }
 
   /**

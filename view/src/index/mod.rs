@@ -14,7 +14,7 @@ pub use tracks::{Lane, Slice, Track, Tracks};
 use crate::request::Cancellation;
 use chunk::{Chunk, ChunkBuilder};
 use clreplay_format::{Call, CallIndex, ObjectId, Status, Text, Trace};
-use clreplay_inspect::describe::{self, KernelTable};
+use clreplay_inspect::describe::{self, DeviceTimes, KernelTable};
 use clreplay_model::Cursor;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -123,7 +123,8 @@ impl SharedIndex {
     /// Reads the calls up to any damage, which the trace remembers.
     pub fn build(&self, trace: &Trace) {
         let (mut cursor, mut kinds) = (Cursor::recorded(trace), FxHashMap::default());
-        let mut is_done = false;
+        let (device_times, mut is_done) = (DeviceTimes::of(trace), false);
+        self.index.write().unwrap_or_else(PoisonError::into_inner).tracks.device_times = device_times;
         while !is_done {
             while self.waiting_readers.load(Ordering::Relaxed) > 0 {
                 std::thread::yield_now();
@@ -138,7 +139,7 @@ impl SharedIndex {
                     index.kinds.len() as u32 - 1
                 });
                 chunk.add(kind, &call, cursor.state());
-                index.kernels.add(&call);
+                index.kernels.add_with(&call, &index.tracks.device_times);
                 index.kernel_objects.add(&call, cursor.state());
                 index.tracks.add(&call, cursor.state(), trace.summary());
                 index.builds.add(&call, cursor.state());

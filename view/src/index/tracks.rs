@@ -1,7 +1,7 @@
 //! Lays out the timed calls on the tracks of their threads, and the commands on those of their queues.
 
-use clreplay_format::{Action, Call, Kind, ObjectId, State, Summary, Time};
-use clreplay_inspect::describe::{CommandTimes, Printable, has_error};
+use clreplay_format::{Action, Call, CallIndex, Kind, ObjectId, State, Summary, Time};
+use clreplay_inspect::describe::{CommandTimes, DeviceTimes, Printable, has_error, time_in_call};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,6 +9,8 @@ use std::ops::Range;
 
 /// Slices that overlap get lanes of their own, up to this many for each track. Past that they are shortened.
 const MAX_LANES: usize = 4;
+/// The same for commands that have device times, whose overlap is real.
+const MAX_DEVICE_LANES: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Track {
@@ -53,19 +55,22 @@ pub struct Tracks {
     pub untimed: u64,
     /// The calls that have an error, in order.
     errors: Vec<u32>,
-    times: CommandTimes,
+    estimates: CommandTimes,
+    pub device_times: DeviceTimes,
+    /// The commands that are drawn where their device times put them, in order.
+    measured: Vec<u32>,
     latest_commands: FxHashMap<ObjectId, u32>,
 }
 
 impl Tracks {
     /// Takes in the next call, with the state before it.
     pub fn add(&mut self, call: &Call, state: &State, summary: &Summary) {
-        let (Some(entered), number) = (call.time, call.index.0 as u32) else { return };
+        let measured =
+            self.device_times.on_host_clock(call, summary).map(|it| Time(it.start / 1000)..Time(it.end / 1000));
+        let Some(in_call) = time_in_call(call, summary) else { return };
+        let (entered, number) = (in_call.start, call.index.0 as u32);
         self.errors.extend(has_error(call).then_some(number));
-        // A call that never returned lasts as long as its process.
-        let process_end = || summary.process(call.process)?.end.map(|end| end.time);
-        let returned = call.outcome.as_ref().map_or_else(process_end, |outcome| outcome.time).unwrap_or(entered);
-        self.put(Track::Thread(call.process.0, call.thread.0), entered..returned, number);
+        self.put(Track::Thread(call.process.0, call.thread.0), in_call, number, MAX_LANES);
 
         let awaited = call.wait_list().iter().filter_map(|event| Some(state.object(*event)?.made_by.0 as u32));
         self.waits.extend(awaited.map(|command| (number, command)));
@@ -73,12 +78,21 @@ impl Tracks {
         if call.function.action == Action::Finish {
             self.waits.extend(self.latest_commands.get(&queue).map(|command| (number, *command)));
         }
-        let ran = self.times.next(call);
+        let estimate = self.estimates.next(call);
         if call.function.enqueues && call.succeeded() {
+            let (is_measured, ran) = (measured.is_some(), measured.or(estimate));
             self.untimed += u64::from(ran.is_none());
-            self.put(Track::Queue(queue), ran.unwrap_or(entered..entered), number);
+            let max_lanes = if is_measured { MAX_DEVICE_LANES } else { MAX_LANES };
+            let is_in_place = self.put(Track::Queue(queue), ran.unwrap_or(entered..entered), number, max_lanes);
+            self.measured.extend((is_measured && is_in_place).then_some(number));
             self.latest_commands.insert(queue, number);
         }
+    }
+
+    /// How long a command ran by its device's clock, in nanoseconds, if that is what its slice shows.
+    pub fn device_time(&self, call: u32) -> Option<u64> {
+        self.measured.binary_search(&call).ok()?;
+        self.device_times.get(CallIndex(call.into())).map(|time| time.end - time.start)
     }
 
     /// Whether any of some consecutive slices of a lane is a call that has an error.
@@ -89,14 +103,16 @@ impl Tracks {
         later.take_while(|call| **call <= last.call).any(is_among)
     }
 
-    fn put(&mut self, track: Track, time: Range<Time>, call: u32) {
+    /// Says whether the slice could keep its start.
+    fn put(&mut self, track: Track, time: Range<Time>, call: u32, max_lanes: usize) -> bool {
         let (lanes, end_of) = (self.lanes.entry(track).or_default(), |lane: &Lane| lane.last().map_or(0, Slice::end));
         let free = lanes.iter().position(|lane| end_of(lane) <= time.start.0);
-        let place = free.unwrap_or(lanes.len().min(MAX_LANES - 1));
+        let place = free.unwrap_or(lanes.len().min(max_lanes - 1));
         lanes.extend((place == lanes.len()).then(Lane::new));
         let start = time.start.0.max(end_of(&lanes[place]));
         let length = time.end.0.saturating_sub(start).try_into().unwrap_or(u32::MAX);
         lanes[place].push(Slice { start, length, call });
+        start == time.start.0
     }
 }
 
@@ -110,7 +126,7 @@ mod tests {
         for (call, (start, end)) in
             [(0, 100), (10, 20), (20, 90), (30, 80), (40, 70), (50, 75), (100, 90)].iter().enumerate()
         {
-            tracks.put(track, Time(*start)..Time(*end), call as u32);
+            tracks.put(track, Time(*start)..Time(*end), call as u32, MAX_LANES);
         }
         let times = |lane: &Lane| Vec::from_iter(lane.iter().map(|slice| (slice.start, slice.end())));
         let lanes = Vec::from_iter(tracks.lanes[&track].iter().map(times));
