@@ -76,7 +76,7 @@ fn release(kind: Option<Kind>, handle: u64) {
         Some(Kind::Context) if count_down(Kind::Context, handle) => {
             completion::complete_ended();
             fingerprints::close(handle);
-            small_reads::close(handle);
+            drop(small_reads::take_spaces(handle));
         }
         Some(Kind::CommandBuffer) if count_down(Kind::CommandBuffer, handle) => {
             _ = objects().command_buffers.remove(&handle)

@@ -4,7 +4,7 @@
 
 use crate::app_queue::AppQueue;
 use crate::driver::word;
-use crate::typed_handles::{OwnedObject, SharedEvent};
+use crate::typed_handles::{OwnedEvent, OwnedObject, SharedEvent};
 use clreplay_format::functions::*;
 use opencl_sys as cl;
 
@@ -27,8 +27,8 @@ pub struct ReadSpace {
 
 /// A buffer of [`SIZE`] bytes that stays mapped.
 struct PinnedBuffer {
-    buffer: OwnedObject,
-    queue: OwnedObject,
+    /// The buffer and its queue, until it is unmapped.
+    objects: Option<(OwnedObject, OwnedObject)>,
     address: u64,
 }
 
@@ -41,19 +41,29 @@ impl PinnedBuffer {
             let buffer = OwnedObject::new(context, &clCreateBuffer, &[cl::CL_MEM_ALLOC_HOST_PTR, SIZE])?;
             let map = [queue.word(), buffer.word(), 1, cl::CL_MAP_READ | cl::CL_MAP_WRITE, 0, SIZE];
             let address = context.driver().inject(&clEnqueueMapBuffer, &map).filter(|address| *address != 0)?;
-            Some(Self { buffer, queue, address })
+            Some(Self { objects: Some((buffer, queue)), address })
+        }
+    }
+
+    /// Gives the buffer, the event of its unmap and the queue. Each may hold references to those after it.
+    fn unmap(&mut self) -> Option<(OwnedObject, Option<SharedEvent>, OwnedObject)> {
+        let (buffer, queue) = self.objects.take()?;
+        let (driver, mut event) = (queue.0.driver(), 0);
+        // SAFETY: these are its own objects, and nothing uses the map any more. The call gives the shim the event.
+        unsafe {
+            driver.inject(
+                &clEnqueueUnmapMemObject,
+                &[queue.word(), buffer.word(), self.address, 0, 0, word(&raw mut event)],
+            );
+            driver.inject(&clFinish, &[queue.word()]);
+            Some((buffer, (event != 0).then(|| OwnedEvent::adopt(driver, event)), queue))
         }
     }
 }
 
 impl Drop for PinnedBuffer {
     fn drop(&mut self) {
-        // SAFETY: these are its own objects, and nothing uses the map any more.
-        unsafe {
-            let driver = self.queue.0.driver();
-            driver.inject(&clEnqueueUnmapMemObject, &[self.queue.word(), self.buffer.word(), self.address]);
-            driver.inject(&clFinish, &[self.queue.word()]);
-        }
+        self.unmap();
     }
 }
 
@@ -75,6 +85,19 @@ impl ReadSpace {
             self.pinned = PinnedBuffer::new(queue);
         }
         self.pinned.as_ref().map(|pinned| pinned.address)
+    }
+
+    /// Drops it, and returns only once its context's reference count no longer includes its objects.
+    pub fn release_at_once(mut self) {
+        let is_idle = !self.is_being_written();
+        let Some((buffer, event, queue)) = self.pinned.as_mut().filter(|_| is_idle).and_then(PinnedBuffer::unmap)
+        else {
+            return;
+        };
+        buffer.0.wait_for_driver_to_release();
+        drop(buffer);
+        event.inspect(|event| event.handle().wait_for_driver_to_release());
+        queue.0.wait_for_driver_to_release();
     }
 
     fn is_being_written(&mut self) -> bool {

@@ -42,10 +42,10 @@ struct SmallRead {
     is_unmapped: bool,
 }
 
-/// Releases a context's spaces before the app could notice them: by its end, or by its reference count.
-pub fn close(context: u64) {
+/// Takes a context's spaces, to be released before the app could notice them: by its end, or by its reference count.
+pub fn take_spaces(context: u64) -> Vec<ReadSpace> {
     let spaces = objects().contexts.get_mut(&context).map(|context| std::mem::take(&mut context.read_spaces));
-    drop(spaces);
+    spaces.unwrap_or_default().into_values().flatten().collect()
 }
 
 /// As [`snapshot_reader::all`], but faster for small buffers.

@@ -9,7 +9,10 @@ use clreplay_format::{Function, Info, Kind, Returns, Status, Text};
 use opencl_sys as cl;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// Some drivers keep a reference for good, as a queue does to its last command.
+const RELEASE_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// An object of the app's. It holds no reference, since the app could notice one.
 #[derive(Clone, Copy)]
@@ -118,6 +121,17 @@ impl AppHandle {
         let of_platform = self.parent(cl::CL_DEVICE_PLATFORM).map(|platform| platform.text(cl::CL_PLATFORM_VERSION));
         let mut versions = of_platform.into_iter().chain([self.text(cl::CL_DEVICE_VERSION)]);
         !versions.any(|version| version.starts_with(b"OpenCL 1.0") || version.starts_with(b"OpenCL 1.1"))
+    }
+
+    /// Waits until the driver holds no reference to a buffer, queue or event of the shim's, so that the shim's release frees it
+    /// at once. A driver's thread may drop its references a little after the wait for a command has returned.
+    pub fn wait_for_driver_to_release(self) {
+        let name = match self.kind {
+            Kind::Mem => cl::CL_MEM_REFERENCE_COUNT,
+            Kind::Queue => cl::CL_QUEUE_REFERENCE_COUNT,
+            _ => cl::CL_EVENT_REFERENCE_COUNT,
+        };
+        polling::wait_until(Instant::now() + RELEASE_TIMEOUT, || self.number(name).is_none_or(|count| count <= 1));
     }
 
     /// How an event's command ended, if it has. A query that fails counts as the command's failure.

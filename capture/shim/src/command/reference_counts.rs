@@ -12,6 +12,7 @@ use crate::app_call::AppCall;
 use crate::connection::{self, ThreadMode};
 use crate::device_memory::{LastCommand, LastRead, OwnerKind};
 use crate::objects::{CommandReferences, objects};
+use crate::read_space::ReadSpace;
 use crate::snapshot_reader::AsyncRead;
 use crate::typed_handles::AppHandle;
 use crate::{fingerprints, small_reads};
@@ -61,7 +62,7 @@ pub fn before(call: &AppCall) {
         _ => return,
     };
     contexts.iter().copied().for_each(fingerprints::close);
-    contexts.into_iter().for_each(small_reads::close);
+    contexts.into_iter().flat_map(small_reads::take_spaces).for_each(ReadSpace::release_at_once);
 }
 
 /// Follows the app's commands and events, and corrects the answer of a query.
