@@ -2,16 +2,18 @@
 
 use clreplay_format::{Call, CallIndex, Calls, Damage, Trace};
 
-/// Reading this many calls takes about as long as unpacking a frame.
-const MAX_SKIPPED: u64 = 4096;
+/// Skipping this many calls takes about as long as unpacking a frame.
+const MAX_SKIPPED: u64 = 8192;
 
-pub(super) struct CallLookup<'a> {
+/// Reads calls by their numbers, with any gaps between them.
+pub struct CallLookup<'a> {
     trace: &'a Trace,
     /// The calls after the one that was found last, with the number of the first.
     ahead: Option<(CallIndex, Calls<'a>)>,
 }
 
 impl<'a> CallLookup<'a> {
+    /// One that has read nothing yet.
     pub fn new(trace: &'a Trace) -> Self {
         Self { trace, ahead: None }
     }
@@ -21,7 +23,10 @@ impl<'a> CallLookup<'a> {
         let is_near = |next: &CallIndex| index.0.checked_sub(next.0).is_some_and(|skipped| skipped <= MAX_SKIPPED);
         let near = self.ahead.take().filter(|(next, _)| is_near(next));
         let (next, mut calls) = near.unwrap_or_else(|| (index, self.trace.calls(index)));
-        let Some(Ok(call)) = calls.nth((index.0 - next.0) as usize) else { return self.trace.call(index) };
+        for _ in next.0..index.0 {
+            if calls.peek_encoded().is_some() { calls.skip_encoded() } else { drop(calls.next()) }
+        }
+        let Some(Ok(call)) = calls.next() else { return self.trace.call(index) };
         self.ahead = Some((CallIndex(index.0 + 1), calls));
         Ok(Some(call))
     }

@@ -16,6 +16,7 @@ mod value_pair;
 pub use crate::compat::run::*;
 pub use bisect::{Scope, bisect, replay};
 pub(crate) use bisect::{bisect_all, bisect_rerecorded, rerecord_and_bisect};
+pub use call_lookup::CallLookup;
 pub use outcome::{Printed, RunOutcome};
 pub(crate) use repeats::find_in_repeats;
 pub(crate) use rerecord::Rerecording;
