@@ -1,13 +1,13 @@
 //! Answers with the sources of the program that a call concerns, and takes the user's edits of them.
 
 use crate::edits::Edited;
+use crate::index::kernel_label;
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
 use anyhow::{Context, ensure};
 use clreplay_format::{Action, Blob, Call, CallIndex, Code, Fact, Kind, Program, State, Text, Trace};
 use clreplay_inspect::extract::CallState;
 use clreplay_inspect::sources::Source;
-use clreplay_model::shown_kernel_name;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ pub fn source(viewer: &Viewer, request: &Request) -> Answer {
         }))
     });
     json(json!({
-        "kernel": call.kernel.as_ref().map(|name| shown_kernel_name(name).lossy().into_owned()),
+        "kernel": call.kernel.as_ref().map(kernel_label),
         "is_launch": call.is_launch(),
         "made_from": match program.code {
             Code::Source(_) => "source",

@@ -1,9 +1,8 @@
 //! Answers what lies on the timeline between two times, with no more detail than its pixels can show.
 
-use crate::index::{Index, Lane, Slice, Track};
+use crate::index::{Index, Lane, Slice, Track, kernel_label};
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
-use clreplay_model::shown_kernel_name;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -83,7 +82,7 @@ fn describe(index: &Index, track: &Track, group: &[Slice]) -> Value {
         "end": group[group.len() - 1].end(),
         "call": group[0].call,
         "count": group.len(),
-        "name": kind.kernel.as_ref().map_or(kind.function.into(), |name| shown_kernel_name(name).lossy().into_owned()),
+        "name": kind.kernel.as_ref().map_or(kind.function.into(), kernel_label),
         "is_launch": kind.kernel.is_some(),
         "device_nanoseconds": device_time,
         "has_error": index.tracks.has_error_among(group),

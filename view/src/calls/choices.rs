@@ -1,9 +1,8 @@
 //! Answers with what a filter can choose from.
 
-use crate::index::CallKind;
+use crate::index::{CallKind, kernel_label};
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
-use clreplay_model::shown_kernel_name;
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -19,7 +18,7 @@ pub fn choices(viewer: &Viewer, _: &Request) -> Answer {
     };
     json(json!({
         "function": of(|kind| Some(kind.function.into())),
-        "kernel": of(|kind| kind.kernel.as_ref().map(|name| shown_kernel_name(name).lossy().into())),
+        "kernel": of(|kind| kind.kernel.as_ref().map(kernel_label)),
         "thread": of(|kind| Some(kind.thread_name())),
         "status": of(|kind| Some(kind.status_name())),
     }))

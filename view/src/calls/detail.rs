@@ -1,6 +1,6 @@
 //! Answers with all that is known of one call.
 
-use crate::index::{CallKind, Roles};
+use crate::index::{CallKind, Roles, kernel_label};
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
 use anyhow::Context;
@@ -8,7 +8,7 @@ use clreplay_format::{Call, CallIndex, Fact, Kind, ObjectId, State, Storage, Tex
 use clreplay_inspect::NoSuchCall;
 use clreplay_inspect::describe::{self, Printable};
 use clreplay_inspect::extract::CallState;
-use clreplay_model::{KernelCache, shown_kernel_name};
+use clreplay_model::KernelCache;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -36,7 +36,7 @@ pub fn detail(viewer: &Viewer, request: &Request) -> Answer {
     json(json!({
         "call": index,
         "function": kind.function,
-        "kernel": kind.kernel.as_ref().map(|name| shown_kernel_name(name).lossy().into_owned()),
+        "kernel": kind.kernel.as_ref().map(kernel_label),
         "thread": kind.thread_name(),
         "status": kind.status_name(),
         "failed_later": call.succeeded() && call.failure().is_some(),

@@ -1,12 +1,11 @@
 //! Finds the calls that pass a filter, a little more of the trace with each request.
 
-use super::CallReader;
 use crate::cache::{Cache, lock};
-use crate::index::{CHUNK_CALLS, CallKind, Roles, SharedIndex};
+use crate::index::{CHUNK_CALLS, CallKind, Roles, SharedIndex, kernel_label};
 use anyhow::Context;
-use clreplay_format::{Call, ObjectId, Trace};
+use clreplay_format::{Call, CallIndex, ObjectId, Trace};
 use clreplay_inspect::describe::object_named;
-use clreplay_model::shown_kernel_name;
+use clreplay_inspect::run::CallLookup;
 use serde::Deserialize;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -35,8 +34,7 @@ impl Filter {
     }
 
     fn passes(&self, kind: &CallKind) -> bool {
-        let is_kernel =
-            |name: &str| kind.kernel.iter().any(|it| it.lossy() == name || shown_kernel_name(it).lossy() == name);
+        let is_kernel = |name: &str| kind.kernel.iter().any(|it| it.lossy() == name || kernel_label(it) == name);
         let is_status = |name: &str| if name == ANY_ERROR { kind.has_error } else { kind.status_name() == name };
         self.function.as_deref().is_none_or(|name| name == kind.function)
             && self.kernel.as_deref().is_none_or(is_kernel)
@@ -75,13 +73,14 @@ impl Selections {
     ) -> anyhow::Result<Arc<Mutex<Selection>>> {
         let (object, started) = (filter.object()?, Instant::now());
         let shared = self.0.get(filter.clone(), || Ok(Mutex::default()))?;
-        let (mut selection, mut reader) = (lock(&shared), CallReader::new(trace));
+        let (mut selection, mut reader) = (lock(&shared), CallLookup::new(trace));
         let wanted = filter.search.as_deref().map(str::to_lowercase);
         while started.elapsed() < SEARCH_TIME
             && let Some(mut candidates) = selection.next_chunk(index, filter, object)
         {
             if let Some(wanted) = &wanted {
-                let mut line = |call: u32| reader.call(call.into()).map(|call| line_of(&call));
+                let mut line =
+                    |call: u32| reader.call(CallIndex(call.into())).ok().flatten().map(|call| line_of(&call));
                 candidates.retain(|call| line(*call).is_some_and(|line| line.to_lowercase().contains(wanted)));
             }
             selection.calls.append(&mut candidates);

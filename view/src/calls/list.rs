@@ -1,13 +1,13 @@
 //! Answers with some rows of the list of calls.
 
-use super::CallReader;
 use super::filter::{ANY_ERROR, Filter};
 use crate::cache::lock;
 use crate::commands::flag;
-use crate::index::CallKind;
+use crate::index::{CallKind, kernel_label};
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
 use clreplay_format::CallIndex;
+use clreplay_inspect::run::CallLookup;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -39,14 +39,14 @@ pub fn list(viewer: &Viewer, request: &Request) -> Answer {
     };
     // Most kernels are made in the first calls, which take no time to index.
     drop(viewer.index.covering(CallIndex(0), &request.cancellation)?);
-    let mut reader = CallReader::new(viewer.trace);
-    let described = calls.iter().map_while(|call| reader.call(*call)).map(|call| {
+    let mut reader = CallLookup::new(viewer.trace);
+    let described = calls.iter().map_while(|call| reader.call(CallIndex(*call)).ok()?).map(|call| {
         let kind = CallKind::of(&call);
         json!({
             "call": call.index,
             "thread": kind.thread_name(),
             "line": viewer.describe(&call).to_string(),
-            "kernel": kind.kernel.as_ref().map(|name| clreplay_model::shown_kernel_name(name).lossy().into_owned()),
+            "kernel": kind.kernel.as_ref().map(kernel_label),
             "error": kind.has_error.then(|| if kind.status == Some(0) { "message".into() } else { kind.status_name() }),
         })
     });

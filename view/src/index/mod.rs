@@ -15,7 +15,7 @@ use crate::request::Cancellation;
 use chunk::{Chunk, ChunkBuilder};
 use clreplay_format::{Call, CallIndex, ObjectId, Status, Text, Trace};
 use clreplay_inspect::describe::{self, DeviceTimes, KernelTable};
-use clreplay_model::Cursor;
+use clreplay_model::{Cursor, readable_kernel_name};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
@@ -23,6 +23,11 @@ use std::time::Duration;
 
 /// Later calls are listed, but not filtered or drawn. The index takes 10 to 30 bytes for each call.
 const MAX_CALLS: u64 = 1 << 27;
+
+/// A kernel's name as the page shows it.
+pub fn kernel_label(recorded: &Text) -> String {
+    readable_kernel_name(&recorded.lossy()).into_owned()
+}
 
 /// All of a call that a filter can ask for, but its objects and its text. Most calls are like many others.
 #[derive(Clone, PartialEq, Eq, Hash)]

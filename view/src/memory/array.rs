@@ -34,6 +34,12 @@ pub struct Shape {
     pub height: Option<u64>,
 }
 
+pub struct MemoryArgument {
+    pub index: u32,
+    pub name: Option<Text>,
+    pub is_changed: bool,
+}
+
 pub struct Array {
     pub memory: TypedMemory,
     pub name: String,
@@ -42,6 +48,10 @@ pub struct Array {
     /// The call at which the contents are shown, and the argument by which that one has the object.
     pub call: Call,
     pub argument_there: Option<u32>,
+    /// Whether that call's kernel may write through that argument.
+    pub may_write_there: bool,
+    /// All of that call's arguments that are memory.
+    pub arguments_there: Vec<MemoryArgument>,
     pub element: Element,
     /// The number of whole elements.
     pub count: u64,

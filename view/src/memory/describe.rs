@@ -1,13 +1,11 @@
 //! Answers what an array is, without reading its values.
 
-use super::array::{Array, ChosenShape, Place};
-use super::open::is_changed;
+use super::array::{Array, ChosenShape, MemoryArgument, Place};
 use crate::commands::flag;
+use crate::index::kernel_label;
 use crate::request::{Answer, Request, json};
 use crate::viewer::Viewer;
 use clreplay_format::{Family, Text};
-use clreplay_inspect::extract::CallState;
-use clreplay_model::shown_kernel_name;
 use serde_json::{Value, json};
 
 pub fn describe(viewer: &Viewer, request: &Request) -> Answer {
@@ -21,18 +19,19 @@ pub fn describe(viewer: &Viewer, request: &Request) -> Answer {
         })
     });
     let format = |order: u32, kind: u32| [order, kind].map(|it| Family::Constant.name_of(it.into())).join(", ");
-    let at_call = CallState::at(viewer.trace, call.index)?;
-    let may_write = array.argument_there.zip(at_call.state.kernel_of(call)).map(|(arg, kernel)| kernel.may_write(arg));
+    let arguments = array.arguments_there.iter().map(|MemoryArgument { index, name, is_changed }| {
+        json!({"index": index, "name": name.as_ref().map(Text::lossy), "is_changed": is_changed})
+    });
     json(json!({
         "object": array.name,
         "arg": array.argument.as_ref().map(|(index, _)| index),
         "name": array.argument.as_ref().and_then(|(_, name)| name.as_ref()).map(Text::lossy),
         "at": call.index,
         "function": call.function.name,
-        "kernel": call.kernel.as_ref().filter(|_| call.is_launch()).map(|it| shown_kernel_name(it).lossy().into_owned()),
+        "kernel": call.kernel.as_ref().filter(|_| call.is_launch()).map(kernel_label),
         "arg_there": array.argument_there,
-        "may_write": may_write.unwrap_or(false),
-        "arguments": memory_arguments(&at_call),
+        "may_write": array.may_write_there,
+        "arguments": Value::from_iter(arguments),
         "bytes": memory.access.layout.size(),
         "skipped": memory.access.layout.span().start - memory.whole.layout.span().start,
         "row_pitch": memory.image.filter(|_| !memory.access.layout.is_packed()).map(|_| pitches(&array)),
@@ -59,14 +58,6 @@ fn pitches(array: &Array) -> Value {
     let row = layout.size() / (height * depth);
     let distance = |bytes: u64| layout.locate(bytes % layout.size()) - layout.span().start;
     json!({"bytes": row, "rows": height, "row": distance(row), "slice": distance(row * height)})
-}
-
-fn memory_arguments(launch: &CallState) -> Vec<Value> {
-    let described = launch.arguments.iter().filter_map(|(index, name)| {
-        let is_changed = is_changed(&launch.call, &launch.argument_memory(*index).ok()??.access);
-        Some(json!({"index": index, "name": name.as_ref().map(Text::lossy), "is_changed": is_changed}))
-    });
-    described.collect()
 }
 
 /// The commands that print the two sides.

@@ -1,6 +1,6 @@
 //! Finds the array that an address names: its object, the type of its elements, and the two moments that are compared.
 
-use super::array::{Array, Place, Shape};
+use super::array::{Array, MemoryArgument, Place, Shape};
 use super::contents::Contents;
 use super::element::{Element, MAX_SIZE};
 use crate::index::Roles;
@@ -53,6 +53,10 @@ impl Array {
             argument: naming.arguments.iter().find(|(index, _)| Some(*index) == arg).cloned(),
             call: at_call.call.clone(),
             argument_there,
+            may_write_there: argument_there
+                .zip(at_call.state.kernel_of(&at_call.call))
+                .is_some_and(|(arg, kernel)| kernel.may_write(arg)),
+            arguments_there: memory_arguments(at_call),
             count: memory.access.layout.size() / element.size() as u64,
             sides: sides(viewer, at_call, memory.access, recordings.as_ref())?,
             bound: recordings.iter().flat_map(|it| &it.differences).find(is_about_it).map(|it| it.bound),
@@ -63,12 +67,20 @@ impl Array {
     }
 }
 
+fn memory_arguments(launch: &CallState) -> Vec<MemoryArgument> {
+    let described = launch.arguments.iter().filter_map(|(index, name)| {
+        let is_changed = is_changed(&launch.call, &launch.argument_memory(*index).ok()??.access);
+        Some(MemoryArgument { index: *index, name: name.clone(), is_changed })
+    });
+    described.collect()
+}
+
 fn is_allocation(memory: &clreplay_format::Memory) -> bool {
     matches!(memory.storage, clreplay_format::Storage::Allocation(_))
 }
 
 /// Whether a call's snapshots show that it changed the owner of some bytes.
-pub fn is_changed(call: &Call, access: &Access) -> bool {
+fn is_changed(call: &Call, access: &Access) -> bool {
     changes::pairs(call, access.owner).any(|(before, after)| before.data != after.data)
 }
 
