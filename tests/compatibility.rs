@@ -214,6 +214,7 @@ const RUNS: &[(&str, &str)] = &[
     ("info chain", ""),
     ("info cut", ""),
     ("dump every-record", ""),
+    ("dump device-times", ""),
     ("dump every-record --kernel scale", ""),
     ("replay chain absent --no-sandbox", CORRUPT),
     ("replay cut printing appending --no-sandbox", BACKWARDS),
@@ -264,6 +265,7 @@ fn json_keeps_its_fields() {
     lab.write("chain", chain);
     lab.write("known.toml", "[[suppress]]\nkernel = 'wave'\nignore = true");
     lab.write("every-record", std::fs::read(path("every-record.cltrace")).unwrap());
+    lab.write("device-times", std::fs::read(path("device-times.cltrace")).unwrap());
     lab.write("sampled", std::fs::read(path("sampled.cltrace")).unwrap());
     lab.capture_with("-o wrong", program("chain")).args("3").fault(CORRUPT).succeeds();
     lab.capture_with("-o late --contents host", program("chain")).args("3").fault(LATE).exits(1);
