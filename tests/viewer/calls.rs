@@ -138,3 +138,25 @@ fn the_timeline_shows_threads_queues_and_waits() {
     assert_eq!(browser.colour_at("canvas", [75 + 300, 80]), json!([150, 192, 250]));
     browser.press("0").settle().press("[").shows(".detail h2", "11 clEnqueueNDRangeKernel").has_no_problem();
 }
+
+#[test]
+fn the_timeline_says_whether_a_command_has_device_times() {
+    for (options, note) in
+        [("--contents host --device-times", "Filled commands have device times"), ("", "are estimates")]
+    {
+        let lab = captured("waits", options);
+        let (viewer, launch) = (view(&lab), lab.calls().swap_remove(15));
+        viewer.status();
+        let all = viewer.get("timeline?pixels=8000&call=15");
+        let [lane, start, end] = ["lane", "start", "end"].map(|name| all["found"][name].as_u64().unwrap());
+        let near = viewer.get(&format!("timeline?pixels=8000&from={start}&to={end}"));
+        let slice =
+            near["lanes"][lane as usize]["slices"].as_array().unwrap().iter().find(|it| it["call"] == 15).unwrap();
+        let time = |name| launch["device_time"][name].as_u64();
+        let length = time("end").zip(time("start")).map(|(end, start)| end - start);
+        assert_eq!((slice["device_nanoseconds"].as_u64(), length.is_some()), (length, !options.is_empty()));
+        assert!(start >= launch["entered"].as_u64().unwrap(), "{all}");
+        assert!(length.is_none_or(|length| (end - start).abs_diff(length / 1000) <= 1), "{all}");
+        Browser::on(&lab, &viewer).go("timeline?call=15").shows(".toolbar.plain", note).has_no_problem();
+    }
+}

@@ -131,3 +131,14 @@ fn every_kind_of_contents_and_a_window_verify() {
         lab.bisect().fault("corrupt kernel=wave arg=1").reports(json!({"verdict": "differs"}));
     }
 }
+
+#[test]
+fn device_times_are_recorded_and_the_app_sees_no_profiling() {
+    let (lab, app) = (Lab::windows(), windows::program("hidden_profiling"));
+    let alone = lab.bare(&app).arg("queues").succeeds();
+    for options in ["--device-times --stop launch:1", "--device-times --contents host"] {
+        assert_eq!(lab.capture_with(options, &app).arg("queues").succeeds().stdout, alone.stdout, "{options}");
+    }
+    let launches = Vec::from_iter(lab.calls().into_iter().filter(|call| call["function"] == "clEnqueueNDRangeKernel"));
+    assert!(launches.len() > 10 && launches.iter().all(|launch| launch["device_time"].is_object()));
+}

@@ -124,6 +124,7 @@ interface CallDetail {
   entered: number | null;
   returned: number | null;
   completed: number | null;
+  device_nanoseconds: number | null;
   parameter: string | null;
   arguments: { name: string; value: string }[];
   kernel_arguments: KernelArgument[];

@@ -65,7 +65,7 @@ impl<'a, W: Write> Timeline<'a, W> {
     /// Begins a file that has a trace's device times. Their places are best if each call is [added](Self::add) or
     /// [skipped](Self::skip).
     pub fn of(out: W, trace: &'a Trace) -> io::Result<Self> {
-        Ok(Self { device_times: DeviceTimes::of(trace), ..Self::new(out, trace.summary())? })
+        Ok(Self { device_times: DeviceTimes::for_timeline(trace), ..Self::new(out, trace.summary())? })
     }
 
     /// Takes in a call that is not to be shown.

@@ -10,6 +10,10 @@ use std::ops::Range;
 /// In a trace that has lost its end, a command that is said to end later than this after its call is not believed.
 const LONGEST: i128 = 3600 * 1_000_000_000;
 
+/// How far a trace is read beforehand, for the offsets with which to begin.
+const FIRST_COMMANDS: usize = 64;
+const FIRST_CALLS: u64 = 100_000;
+
 /// A trace's device times. It takes in the calls in order.
 #[derive(Default)]
 pub struct DeviceTimes {
@@ -35,6 +39,18 @@ impl DeviceTimes {
         let mut times = trace.device_times().unwrap_or_default();
         times.retain(DeviceTime::is_plausible);
         Self { times, ..Self::default() }
+    }
+
+    /// The same, for [`Self::on_host_clock`]. The first launch's call often compiles, and so says little of the offset.
+    /// That is therefore learnt from the first commands beforehand.
+    pub fn for_timeline(trace: &Trace) -> Self {
+        let mut this = Self::of(trace);
+        let last = this.times.iter().take(FIRST_COMMANDS).next_back().map(|time| time.call.0.min(FIRST_CALLS));
+        for call in trace.calls(CallIndex(0)).take(last.map_or(0, |last| last as usize + 1)).map_while(Result::ok) {
+            this.on_host_clock(&call, trace.summary());
+        }
+        this.latest.clear();
+        this
     }
 
     /// Whether there are none.

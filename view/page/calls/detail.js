@@ -35,10 +35,11 @@ function section(title, body) {
 }
 
 /** @param {CallDetail} call */
-function times({ entered, returned, completed, thread }) {
+function times({ entered, returned, completed, thread, device_nanoseconds: measured }) {
   if (entered === null) return thread;
   const took = returned === null ? "" : ` · returned after ${duration(returned - entered)}`;
-  return `${thread} · at ${duration(entered)}${took}${completed === null ? "" : ` · complete after ${duration(completed - entered)}`}`;
+  const ran = measured === null ? "" : ` · ran for ${duration(measured / 1000)} on the device`;
+  return `${thread} · at ${duration(entered)}${took}${ran}${completed === null ? "" : ` · complete after ${duration(completed - entered)}`}`;
 }
 
 /** @param {CallDetail} call */

@@ -26,7 +26,7 @@ pub fn detail(viewer: &Viewer, request: &Request) -> Answer {
     let index = CallIndex(request.parameters::<Wanted>()?.call);
     let call = viewer.trace.call(index)?.filter(|_| index.0 < viewer.calls());
     let call = call.context(NoSuchCall(index, viewer.calls()))?;
-    drop(viewer.index.covering(index, &request.cancellation)?);
+    let device_time = viewer.index.covering(index, &request.cancellation)?.tracks.device_times.get(index);
     // A call that never ran, and one just before damage, may have no state.
     let at_call = CallState::at(viewer.trace, index).ok();
     let state = at_call.as_ref().map(|at_call| &at_call.state);
@@ -45,6 +45,7 @@ pub fn detail(viewer: &Viewer, request: &Request) -> Answer {
         "entered": call.time.map(|time| time.0),
         "returned": call.outcome.as_ref().and_then(|outcome| outcome.time).map(|time| time.0),
         "completed": call.completion().map(|time| time.0),
+        "device_nanoseconds": device_time.map(|time| time.end - time.start),
         "parameter": description.parameter.as_ref().map(Text::lossy),
         "arguments": Value::from_iter(arguments),
         "kernel_arguments": at_call.as_ref().map(|at_call| kernel_arguments(viewer, at_call)).unwrap_or_default(),

@@ -128,7 +128,7 @@ impl SharedIndex {
     /// Reads the calls up to any damage, which the trace remembers.
     pub fn build(&self, trace: &Trace) {
         let (mut cursor, mut kinds) = (Cursor::recorded(trace), FxHashMap::default());
-        let (device_times, mut is_done) = (DeviceTimes::of(trace), false);
+        let (device_times, mut is_done) = (DeviceTimes::for_timeline(trace), false);
         self.index.write().unwrap_or_else(PoisonError::into_inner).tracks.device_times = device_times;
         while !is_done {
             while self.waiting_readers.load(Ordering::Relaxed) > 0 {
