@@ -180,7 +180,7 @@ impl CallListing<'_> {
             ("failed_later", late_failure.map(|status| status.to_string().into())),
             ("entered", call.time.map(|time| time.0.into())),
             ("returned", call.outcome.as_ref().and_then(|outcome| outcome.time).map(|time| time.0.into())),
-            ("device_time", self.device_time.map(|it| json!({"queued": it.queued, "start": it.start, "end": it.end}))),
+            ("device_time", self.device_time.map(|it| json!({"queued": it.queued, "start": it.start, "end": it.end, "nanoseconds": it.end - it.start}))),
             ("facts", (!facts.is_empty()).then(|| facts.into())),
             ("limitations", (!limitations.is_empty()).then(|| json!(limitations))),
         ];

@@ -140,7 +140,7 @@ fn the_trace_is_otherwise_the_same_and_trim_keeps_the_times() {
     assert!(!lab.clreplay("info plain.cltrace").succeeds().stdout.contains("device times"));
 
     let (calls, launch) = (lab.calls(), lab.calls_of("spin")[5]);
-    let length = |call: &Value| Some(call["device_time"]["end"].as_u64()? - call["device_time"]["start"].as_u64()?);
+    let length = |call: &Value| call["device_time"]["nanoseconds"].as_u64();
     let total: u64 = calls.iter().filter(|call| call["kernel"] == "spin").filter_map(length).sum();
     assert!((lab.info()["kernels"][0]["seconds"].as_f64().unwrap() * 1e9 - total as f64).abs() < 1.0);
     lab.clreplay(&format!("trim app.cltrace --call {launch} -o one.cltrace")).succeeds();
@@ -175,9 +175,9 @@ fn the_timeline_has_each_command_after_its_call_and_alone_on_its_track() {
         let mut slices = Vec::new();
         for launch in &launches {
             let (call, start) = (&calls[launch["args"]["call"].as_u64().unwrap() as usize], nanoseconds(&launch["ts"]));
-            let (length, time) = (nanoseconds(&launch["dur"]), |name| call["device_time"][name].as_u64());
+            let length = nanoseconds(&launch["dur"]);
             assert!(start >= nanoseconds(&call["entered"]) && start + length <= all_ended + 1000, "{launch} {call}");
-            assert!(time("end").zip(time("start")).is_none_or(|(end, start)| end - start == length), "{launch} {call}");
+            assert!(timing == "estimate" || call["device_time"]["nanoseconds"] == length, "{launch} {call}");
             slices.push((launch["tid"].as_u64(), start, start + length));
         }
         slices.sort();

@@ -152,8 +152,7 @@ fn the_timeline_says_whether_a_command_has_device_times() {
         let near = viewer.get(&format!("timeline?pixels=8000&from={start}&to={end}"));
         let slice =
             near["lanes"][lane as usize]["slices"].as_array().unwrap().iter().find(|it| it["call"] == 15).unwrap();
-        let time = |name| launch["device_time"][name].as_u64();
-        let length = time("end").zip(time("start")).map(|(end, start)| end - start);
+        let length = launch["device_time"]["nanoseconds"].as_u64();
         assert_eq!((slice["device_nanoseconds"].as_u64(), length.is_some()), (length, !options.is_empty()));
         assert!(start >= launch["entered"].as_u64().unwrap(), "{all}");
         assert!(length.is_none_or(|length| (end - start).abs_diff(length / 1000) <= 1), "{all}");
