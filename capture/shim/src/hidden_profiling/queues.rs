@@ -107,7 +107,7 @@ pub unsafe fn hide_flag(function: &Function, words: &ArgWords) {
 
 #[test]
 fn the_flag_joins_any_property_list() {
-    let (key, priority) = (cl::CL_QUEUE_PROPERTIES.into(), cl::CL_QUEUE_PRIORITY_KHR.into());
+    let (key, priority) = (cl::CL_QUEUE_PROPERTIES.into(), cl::CL_QUEUE_PRIORITY_KHR);
     assert_eq!(with_profiling(&[]), [key, 2, 0]);
     assert_eq!(with_profiling(&[0]), [key, 2, 0]);
     assert_eq!(with_profiling(&[priority, 4, 0]), [key, 2, priority, 4, 0]);
