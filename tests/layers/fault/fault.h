@@ -14,7 +14,7 @@ struct fault {
 /* The next fault of this kind after `previous`, which is NULL at first. */
 struct fault *next_fault(const char *kind, struct fault *previous);
 #define EACH_FAULT(f, kind) for (struct fault *f = next_fault(kind, NULL); f; f = next_fault(kind, f))
-/* Faults that name a platform apply while it is that of the device last used. */
+/* Faults that name a platform or a device apply while it is the one last used. */
 void use_device(cl_device_id device);
 const char *text(const struct fault *fault, const char *key);
 long long number(const struct fault *fault, const char *key, long long absent);
@@ -26,7 +26,7 @@ void note(const char *format, ...) __attribute__((format(gnu_printf, 1, 2)));
 uint64_t random_bits(void);
 
 /* notes.c: what the layer remembers about handles. */
-enum topic { SOURCE, FAILED_BUILD, MEMORY, ARGUMENT, SVM_ARGUMENT, OPEN_GATE, DOOMED, NOTIFY, NOTIFY_DATA, SVM_SIZE };
+enum topic { SOURCE, FAILED_BUILD, MEMORY, ARGUMENT, SVM_ARGUMENT, OPEN_GATE, DOOMED, NOTIFY, NOTIFY_DATA, SVM_SIZE, FIRST_RUN };
 /* A NULL value forgets. */
 void remember(enum topic topic, const void *handle, size_t index, void *value);
 void *recall(enum topic topic, const void *handle, size_t index);
@@ -53,6 +53,11 @@ cl_int doom(cl_int status, const cl_event *event);
 cl_mem take_memory(cl_mem memory, cl_int *status_ret);
 cl_int check_capacity(void);
 
+/* times.c: enqueues a kernel this many times, with one event whose timestamps span them all. */
+cl_int launch_repeatedly(long long times, cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                         const size_t *offset, const size_t *global, const size_t *local, cl_uint wait_count,
+                         const cl_event *waits, cl_event *event);
+
 /* limits.c */
 cl_int check_work_group(cl_uint dimensions, const size_t *local);
 bool lacks_format(const cl_image_format *format);
@@ -63,6 +68,7 @@ void hook_late_errors(cl_icd_dispatch *table);
 void hook_launches(cl_icd_dispatch *table);
 void hook_limits(cl_icd_dispatch *table);
 void hook_memory(cl_icd_dispatch *table);
+void hook_times(cl_icd_dispatch *table);
 void hook_transfers(cl_icd_dispatch *table);
 void hook_user_events(cl_icd_dispatch *table);
 

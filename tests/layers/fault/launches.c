@@ -126,9 +126,13 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint dimension
     EACH_FAULT(fault, "lock-output")
         if (strikes_kernel(fault, name)) lock_output();
 
+    long long times = 1;
+    EACH_FAULT(fault, "slow")
+        if (strikes_kernel(fault, name)) times = number(fault, "times", 3);
+
     const clock_t started = clock();
     cl_event event;
-    status = next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, wait_count, waits, &event);
+    status = launch_repeatedly(times, queue, kernel, dimensions, offset, global, local, wait_count, waits, &event);
     if (status != CL_SUCCESS) return status;
     watch(queue, name, started);
     after_launch(queue, kernel, name, &event);

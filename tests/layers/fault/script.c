@@ -8,10 +8,10 @@ static const char KINDS[] =
     " miscompile build-crash build-exit build-hang build-fail corrupt damage launch-crash"
     " launch-exit launch-hang launch-fail late-error bad-copy bad-rectangle bad-fill bad-write bad-read"
     " bad-creation bad-migration bad-svm-copy bad-svm-unmap short-fill ignore-option dirty limit gpu log"
-    " capacity watchdog lock-output ";
+    " capacity watchdog lock-output slow no-timestamps ";
 static const char KEYS[] =
     " platform from to with unless source and kernel nth since chance arg index count size scale add"
-    " nan plus xor vary bytes status ms byte heap work-group align order type allocation lazy ";
+    " nan plus xor vary bytes status ms byte heap work-group align order type allocation lazy times device ";
 
 static struct fault faults[MOST_FAULTS];
 static size_t fault_count;
@@ -73,25 +73,33 @@ void install_hooks(cl_icd_dispatch *table) {
     hook_launches(table);
     hook_limits(table);
     hook_memory(table);
+    hook_times(table);
     hook_transfers(table);
     hook_user_events(table);
 }
 
+enum { MOST_DEVICES = 16 };
 static char platform_name[256];
+static long long device_index;
 
 void use_device(cl_device_id device) {
     cl_platform_id platform;
-    if (next.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL) == CL_SUCCESS)
-        next.clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name - 1, platform_name, NULL);
+    if (next.clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL) != CL_SUCCESS) return;
+    next.clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof platform_name - 1, platform_name, NULL);
+    cl_device_id devices[MOST_DEVICES] = {0};
+    next.clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, MOST_DEVICES, devices, NULL);
+    for (int i = 0; i < MOST_DEVICES; i++)
+        if (devices[i] == device) device_index = i;
 }
 
-static bool on_its_platform(const struct fault *fault) {
-    return !text(fault, "platform") || strstr(platform_name, text(fault, "platform"));
+static bool on_its_device(const struct fault *fault) {
+    const bool on_platform = !text(fault, "platform") || strstr(platform_name, text(fault, "platform"));
+    return on_platform && number(fault, "device", device_index) == device_index;
 }
 
 struct fault *next_fault(const char *kind, struct fault *previous) {
     for (struct fault *fault = previous ? previous + 1 : faults; fault < faults + fault_count; fault++)
-        if (!strncmp(fault->kind, kind, strlen(kind)) && on_its_platform(fault)) return fault;
+        if (!strncmp(fault->kind, kind, strlen(kind)) && on_its_device(fault)) return fault;
     return NULL;
 }
 
