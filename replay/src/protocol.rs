@@ -4,6 +4,7 @@ use crate::Settings;
 use crate::driver::NoDevices;
 use crate::job::{Event, Job, OtherRun, RerunTarget};
 use crate::suppress::Suppressions;
+use crate::timing::{Report, Timing};
 use clreplay_compare::{Basis, Rerun, Unmeasured, Variation};
 use clreplay_format::{CallIndex, Device, Text};
 use serde::de::DeserializeOwned;
@@ -26,6 +27,8 @@ pub(crate) struct WorkerConfig {
     pub skips_launches: bool,
     /// See [`Runner::keeping_own_rounding`](crate::Runner::keeping_own_rounding).
     pub keeps_own_rounding: bool,
+    /// If set, the job is timed, and compares nothing.
+    pub timing: Option<Timing>,
     /// The driver's library, unless the loader chooses.
     pub driver: Option<Text>,
     /// The loader layers to put on top of the driver, the lowest first.
@@ -53,6 +56,8 @@ pub(crate) enum WorkerMessage {
     Rerun(RerunTarget, Variation),
     /// From the worker that makes those: one has ended.
     RerunEnded(RerunEnd),
+    /// From a job that is timed.
+    Timed(Report),
     /// The driver's devices.
     Devices(Vec<Device>),
     /// Why it has none.

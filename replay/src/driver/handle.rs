@@ -49,6 +49,15 @@ impl Handle {
         unsafe { self.driver.run(function, &self.arguments(function, &[])?) }
     }
 
+    /// Waits for an event's command to end.
+    pub fn wait(&self) -> Result<(), Status> {
+        if self.kind != Kind::Event {
+            return Err(Status(cl::CL_INVALID_EVENT));
+        }
+        // SAFETY: the list holds one valid event.
+        unsafe { self.driver.run(&f::clWaitForEvents, &[1, input(&self.word)]) }
+    }
+
     /// Creates an object from this one, given the arguments between this one and `errcode_ret`.
     ///
     /// # Safety

@@ -1,6 +1,7 @@
 //! Calls into one OpenCL driver, by the table's entries and rows of machine words.
 
 mod handle;
+mod hold;
 mod layers;
 mod no_devices;
 
@@ -14,7 +15,7 @@ use clreplay_format::{DISPATCH_SLOTS, Device, Family, Function, Info, MAX_PARAMS
 use libloading::Library;
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::CString;
 use std::ops::Range;
 use std::path::Path;
@@ -50,6 +51,8 @@ pub(crate) struct Driver {
     pub heartbeat: Heartbeat,
     chosen: DeviceHandle,
     pub has_layers: bool,
+    /// The user event behind which launches are held, with their number.
+    held: Cell<Option<(Word, u32)>>,
 }
 
 /// The functions of the system's loader.
@@ -70,8 +73,8 @@ impl Driver {
     pub(crate) fn load(driver: Option<&Path>, layers: &[&Path], heartbeat: Heartbeat) -> Result<Self, String> {
         let table = driver.and_then(platform::load_alone).map_or_else(load_loader, Ok)?;
         let table = layers.iter().try_fold(&*Box::leak(Box::new(table)), |below, layer| layers::load(layer, below))?;
-        let (extensions, chosen) = Default::default();
-        Ok(Self { table, extensions, heartbeat, chosen, has_layers: !layers.is_empty() })
+        let (extensions, chosen, held) = Default::default();
+        Ok(Self { table, extensions, heartbeat, chosen, has_layers: !layers.is_empty(), held })
     }
 
     pub(crate) fn platform(&self) -> Word {
@@ -112,6 +115,7 @@ impl Driver {
         // run on, where the caller clears the stack. So a function takes the words it needs and never sees the others.
         let entry = unsafe { std::mem::transmute::<usize, Option<Any>>(self.address(function)) };
         let entry = entry.ok_or(Status(cl::CL_INVALID_OPERATION))?;
+        self.stop_holding_before(function);
         let mut all = [0; MAX_PARAMS];
         all[..words.len()].copy_from_slice(words);
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = all;

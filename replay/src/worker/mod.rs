@@ -15,6 +15,7 @@ pub(crate) mod relay;
 mod sent_folder;
 mod stall;
 mod supervise;
+mod timed;
 
 pub(crate) use apps::run_apart;
 pub use cached_builds::with_cached_builds;
@@ -52,6 +53,8 @@ pub struct Runner {
     /// Whether its workers leave out every launch, to show if a crash or a hang needs one.
     skips_launches: bool,
     keeps_own_rounding: bool,
+    /// Present if its workers time their job.
+    timing: Option<crate::timing::Timing>,
     /// The variables that show a loader its driver.
     loader_variables: Vec<(&'static str, PathBuf)>,
     scratch: Arc<TempDir>,
@@ -89,6 +92,7 @@ impl Runner {
             reference,
             skips_launches,
             keeps_own_rounding: false,
+            timing: None,
             loader_variables,
             scratch,
             builds,

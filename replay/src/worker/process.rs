@@ -112,6 +112,7 @@ fn portable_config(runner: &Runner) -> WorkerConfig {
         reruns_for: None,
         skips_launches: runner.skips_launches,
         keeps_own_rounding: runner.keeps_own_rounding,
+        timing: runner.timing,
         driver: None,
         layers: Vec::new(),
         readable: Vec::new(),

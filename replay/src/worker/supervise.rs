@@ -102,7 +102,7 @@ impl Runner {
         Ok(JobEnd { tally: worker.heartbeat.counts(), death })
     }
 
-    fn finding_of(
+    pub(super) fn finding_of(
         &self,
         trace: &Trace,
         job: &Job,
@@ -139,8 +139,10 @@ impl Runner {
         if !is_in_own_transfer(dead) || dead.heartbeat.counts().launches == 0 || self.debugger.is_some() {
             return Ok(is_in_own_transfer(dead) && self.debugger.is_none());
         }
-        let (runner, job) =
-            (Self { skips_launches: true, ..self.clone() }, Job { until: dead.heartbeat.call(), ..job.clone() });
+        let (runner, job) = (
+            Self { skips_launches: true, timing: None, ..self.clone() },
+            Job { until: dead.heartbeat.call(), ..job.clone() },
+        );
         let mut worker = WorkerProcess::start(&runner, Some((trace, &job)), None)?;
         loop {
             match worker.receive()? {
@@ -180,6 +182,6 @@ impl ExtraWorkers {
     }
 }
 
-fn unexpected_request() -> Error {
+pub(super) fn unexpected_request() -> Error {
     Error::Worker("a worker sent a request that its job does not allow".into())
 }
