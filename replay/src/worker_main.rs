@@ -3,18 +3,23 @@
 use crate::driver::Driver;
 use crate::heartbeat::Heartbeat;
 use crate::job::{Event, OtherRun, RerunTarget};
-use crate::pass::Pass;
+use crate::pass::{Pass, timed};
 use crate::platform::{self, Channel};
-use crate::player::Player;
+use crate::player::{Player, Timer};
 use crate::protocol::{self, WorkerConfig, WorkerMessage};
 use crate::sink::Sink;
-use crate::{modes, noise_worker::NoiseWorker};
+use crate::suppress::Suppressions;
+use crate::timing::{Report, Timing};
+use crate::{Job, load, modes, noise_worker::NoiseWorker};
 use clreplay_compare::{Rerun, Unmeasured, Variation};
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::{CallIndex, Damage, Trace};
+use opencl_sys as cl;
+use std::cell::RefCell;
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::process::Command;
+use std::rc::Rc;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 /// It is static because context callbacks use it, from the driver's threads.
@@ -99,11 +104,15 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
         return Ok(());
     };
     let device = driver.choose(*devices.get(slot).ok_or("the driver no longer lists the device")?);
+    let is_cpu = device.info.number(cl::CL_DEVICE_TYPE).is_some_and(|kind| kind & cl::CL_DEVICE_TYPE_CPU != 0);
     let mut trace = Trace::from_file(trace)?;
     trace.verify();
     let mut player =
         Player::new(driver, device, &trace, &config.settings, |text| ParentSink.send(Event::Said(text.into())));
     player.keeps_own_rounding = config.keeps_own_rounding;
+    if let Some(timing) = config.timing {
+        return Ok(time(player, &job, timing, is_cpu)?);
+    }
     if let Some(verified) = &config.reruns_for {
         let mut worker = NoiseWorker::new(player, verified);
         loop {
@@ -115,4 +124,17 @@ fn work(heartbeat: Heartbeat, trace: Option<File>) -> Result<(), Box<dyn Error>>
     pass.reports_from.take_if(|_| config.skips_launches);
     pass.collects_printed = !config.on_terminal;
     Ok(modes::run(pass, 0)?)
+}
+
+fn time(mut player: Player, job: &Job, mut timing: Timing, is_cpu: bool) -> Result<(), Damage> {
+    let report = |report| send(&WorkerMessage::Timed(report));
+    timing.waits |= is_cpu || timing.by_host_clock;
+    let timer = Rc::new(RefCell::new(Timer::new(timing, report)));
+    player.timer = Some(timer.clone());
+    // No suppression applies, since a launch whose failure was ignored would look fast.
+    timed::run(Pass::new(&mut player, &ParentSink, job, Suppressions::default()), &timer)?;
+    if timing.measures_load && is_cpu {
+        report(Report::FreeShare(load::free_share()));
+    }
+    Ok(())
 }

@@ -6,9 +6,11 @@ pub(crate) mod imported_outputs;
 mod own_failures;
 mod repeats;
 pub(crate) mod samples;
+mod saved_bytes;
 pub(crate) mod statuses;
 pub(crate) mod steps;
 pub(crate) mod suppressing;
+pub(crate) mod timed;
 mod undo_rejected_command;
 pub(crate) mod watched;
 

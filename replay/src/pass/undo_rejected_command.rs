@@ -4,35 +4,25 @@
 //! here, and the second launch blamed.
 
 use super::Pass;
+use super::saved_bytes::{self, SavedBytes};
 use crate::Event;
-use clreplay_format::{Call, ObjectId};
+use clreplay_format::Call;
 use clreplay_model::reasons::Unverified;
 
-/// Bytes of owners, each from an offset.
-type SavedBytes = Vec<(ObjectId, u64, Vec<u8>)>;
-
 /// What a command may overwrite, if it was rejected in the recording and the app went on.
-pub(super) fn save_if_rejected(pass: &mut Pass, call: &Call) -> SavedBytes {
+pub(super) fn save_if_rejected(pass: &mut Pass, call: &Call) -> Vec<SavedBytes> {
     let was_handled = call.function.enqueues && call.returned_error() && pass.launches.any_after(call);
     let mut accesses = if was_handled { pass.state().accesses(call) } else { Vec::new() };
     accesses.retain(|access| access.writes && !pass.state().is_mapped(access.owner));
     if accesses.is_empty() || !finish_queues(pass) {
         return Vec::new();
     }
-    let each = accesses.iter().filter_map(|access| {
-        let (range, mut bytes) = (pass.state().whole(access.object, true)?.layout.span(), Vec::new());
-        pass.player.read_raw(access.owner, range.clone(), &mut bytes).ok()?;
-        Some((access.owner, range.start, bytes))
-    });
-    each.collect()
+    accesses.iter().filter_map(|access| saved_bytes::save(pass, access).ok()).collect()
 }
 
 /// Writes back what was saved, now that this driver has accepted the command.
-pub(super) fn restore(pass: &mut Pass, saved: SavedBytes) {
-    if !saved.is_empty()
-        && finish_queues(pass)
-        && saved.iter().any(|(owner, offset, bytes)| pass.player.write_raw(*owner, *offset, bytes).is_err())
-    {
+pub(super) fn restore(pass: &mut Pass, saved: Vec<SavedBytes>) {
+    if !saved.is_empty() && finish_queues(pass) && saved.iter().any(|bytes| bytes.restore(pass).is_err()) {
         pass.note(Event::Lacking, Unverified::CannotUndo);
     }
 }

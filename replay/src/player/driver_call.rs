@@ -2,11 +2,12 @@
 
 use super::arguments::DriverArguments;
 use super::objects::{Attachment, DriverObject};
-use super::{Player, Result};
+use super::{Player, Result, Timer};
 use crate::driver::{Handle, Word, checked, output};
 use clreplay_format::functions as f;
-use clreplay_format::{Access, Call, Fact, Kind, ObjectId, Returns, Role, Status, Storage, Text};
+use clreplay_format::{Access, Action, Call, Fact, Kind, ObjectId, Returns, Role, Status, Storage, Text};
 use opencl_sys as cl;
+use std::time::Instant;
 
 impl Player<'_> {
     /// Makes a call that needs none of the app's memory. With `wait`, a command is complete on return.
@@ -21,9 +22,22 @@ impl Player<'_> {
     /// `host` must be a guard page, or memory that covers what the call accesses for as long as the driver uses it.
     pub(super) unsafe fn submit_with_host(&mut self, call: &Call, host: Word, wait: bool) -> Result<DriverArguments> {
         let (function, mut arguments) = (call.function, self.arguments(call, host)?);
-        // Only a command's event tells how it ended.
+        let timer = self.timer.clone().filter(|_| Timer::subject(call).is_some());
+        let wait = wait || timer.as_ref().is_some_and(|timer| timer.borrow().timing.waits);
+        if timer.is_some() {
+            let queue = self.state.queue_of(call);
+            self.finish_other_queues(queue)?;
+            // The first launch after a wait found the device idle in the app too.
+            if let Some(queue) = queue.filter(|it| call.is_launch() && !wait && self.busy_queues.contains(it)) {
+                let context = self.handle(Some(Kind::Context), self.context_of(queue))?;
+                self.driver.hold_next_launch(context, self.handle(Some(Kind::Queue), queue)?);
+            }
+        }
+        // Only a command's event tells how it ended, and when.
         let event_at = function.find(|role| role == Role::OutHandle(Kind::Event));
-        event_at.filter(|_| wait && !call.returned_error()).into_iter().for_each(|at| arguments.set_array(at, vec![0]));
+        let needs_event = timer.is_some() || (wait && !call.returned_error());
+        event_at.filter(|_| needs_event).into_iter().for_each(|at| arguments.set_array(at, vec![0]));
+        let timer = timer.map(|timer| (timer, Instant::now()));
         // SAFETY: each handle is valid, each other pointer is to memory in `arguments` or is `host`, and each count is
         // cut to fit.
         let result = self.refusal.take().unwrap_or_else(|| unsafe { self.driver.call(function, &arguments.words) })?;
@@ -45,8 +59,29 @@ impl Player<'_> {
         }
         let event = event_at.and_then(|at| take(Kind::Event, *arguments.array(at).first()?));
         let ended = checked(status).and_then(|()| self.note_enqueued(call, event.as_ref(), wait));
+        if let Some((timer, started)) = timer.filter(|_| ended.is_ok()) {
+            let on_host = started.elapsed();
+            timer.borrow_mut().add(call, self.bytes_moved(call), on_host, event.as_ref(), wait);
+        }
         event.zip(call.event()).into_iter().for_each(|(event, id)| self.add_object(call, id, event));
         Ok(ended.map(|()| arguments)?)
+    }
+
+    /// Waits for every queue but this one, so that the next call has the device to itself.
+    fn finish_other_queues(&mut self, own: Option<ObjectId>) -> Result<(), Status> {
+        while let Some(&queue) = self.busy_queues.iter().find(|queue| Some(**queue) != own) {
+            self.finish(queue)?;
+        }
+        Ok(())
+    }
+
+    /// How many bytes a transfer moves, or an unmap gives back.
+    fn bytes_moved(&self, call: &Call) -> u64 {
+        match call.function.action {
+            Action::Transfer(_) => self.state.accesses(call).first().map_or(0, |access| access.layout.size()),
+            Action::Unmap => self.state.mapping_of(call).map_or(0, |mapping| mapping.access.layout.size()),
+            _ => 0,
+        }
     }
 
     /// Makes a release that never returned in the recording. It takes a reference that the state still counts, so the

@@ -20,6 +20,7 @@ mod prepared_call;
 mod relocate;
 mod simplified_builds;
 mod sub_buffers;
+mod timer;
 mod transfer;
 mod unsupported;
 mod unsupported_code;
@@ -27,10 +28,11 @@ mod wider_images;
 
 pub(crate) use prepared_call::PreparedCall;
 pub use simplified_builds::{MAX_BUILD_ATTEMPTS, add_macros_from_log};
+pub(crate) use timer::Timer;
 pub(crate) use transfer::ReadBack;
 
 use crate::Settings;
-use crate::driver::{Driver, Word, input};
+use crate::driver::{Driver, Word};
 use crate::platform::HostMemory;
 use clreplay_format::functions as f;
 use clreplay_format::{Action, Call, Damage, Device, Kind, ObjectId, State, Status, Trace};
@@ -38,6 +40,8 @@ use clreplay_model::portability::{self, Capabilities, WithoutHints};
 use clreplay_model::reasons::{Adaptation, MissingFeature, Unplayable};
 use clreplay_model::{KernelCache, Reason, SourceLine, recorded_device};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
@@ -114,6 +118,8 @@ pub(crate) struct Player<'a> {
     /// Whether launches are left out, while all else is done as if they ran.
     pub skips_launches: bool,
     pub keeps_own_rounding: bool,
+    /// Present if the app's commands are timed.
+    pub timer: Option<Rc<RefCell<Timer>>>,
     target: Capabilities,
     /// What is left at the end is not released, since some drivers then crash or hang.
     objects: ManuallyDrop<FxHashMap<ObjectId, objects::DriverObject>>,
@@ -169,6 +175,7 @@ impl<'a> Player<'a> {
             by_maps: false,
             skips_launches: false,
             keeps_own_rounding: false,
+            timer: None,
             target: Capabilities::new(device, recorded_device(trace.summary()), |function| driver.has(function)),
             objects: ManuallyDrop::default(),
             busy_queues: BTreeSet::new(),
@@ -209,6 +216,9 @@ impl<'a> Player<'a> {
         let Some(mut call) = portability::rewrite(recorded, Some(&self.target), &mut self.adaptations)? else {
             return Ok(PlayOutcome::Skipped);
         };
+        if let Some(queue) = self.timer.as_ref().and_then(|timer| timer.borrow().queue(&call)) {
+            call = Cow::Owned(queue);
+        }
         self.resolve_argument(&mut call);
         let missing = self.missing_feature(&call).filter(|_| !self.target.may_crash_again(&call));
         if let Some(outcome) = self.create_wider_image(&call, missing.as_ref()) {
@@ -275,8 +285,8 @@ impl<'a> Player<'a> {
         }
         let learnt = completed.iter().filter(|_| call.function.action != Action::Wait);
         for event in learnt.filter_map(|event| self.handle(Some(Kind::Event), *event).ok()) {
-            // SAFETY: the list holds one valid event. Its failure shows wherever the app's own wait would show it.
-            _ = unsafe { self.driver.run(&f::clWaitForEvents, &[1, input(&event.word())]) };
+            // Its failure shows wherever the app's own wait would show it.
+            _ = event.wait();
         }
     }
 
