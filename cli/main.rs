@@ -35,6 +35,8 @@ mod next_step;
 mod open;
 mod output;
 mod platform;
+mod profile;
+mod profile_text;
 mod progress;
 mod range;
 mod reduce;
@@ -80,6 +82,8 @@ enum Subcommand {
     Bisect(bisect::Args),
     /// Bisect on many devices, and say which disagree with the majority
     Matrix(matrix::Args),
+    /// Time each kernel on a device, and name what got slower
+    Profile(profile::Args),
     /// Show where two captures of one app differ
     Diff(diff::Args),
     /// Print or save memory at a launch, or the programs' sources
@@ -144,6 +148,7 @@ fn run(subcommand: Subcommand) -> Exit {
         Subcommand::Replay(args) => replay::run(args),
         Subcommand::Bisect(args) => bisect::run(args),
         Subcommand::Matrix(args) => matrix::run(args),
+        Subcommand::Profile(args) => profile::run(args),
         Subcommand::Diff(args) => diff::run(args),
         Subcommand::Extract(args) => extract::run(args),
         Subcommand::History(args) => history::run(args),

@@ -226,6 +226,7 @@ const RUNS: &[(&str, &str)] = &[
     ("bisect chain --no-sandbox", "damage kernel=wave nth=2 bytes=1000 index=9"),
     ("bisect sampled --no-sandbox", ""),
     ("replay sampled --no-sandbox", ""),
+    ("profile chain --reference 0 --budget 0.001 --no-sandbox", ""),
     ("diff chain wrong --all", ""),
     ("diff cut printing", ""),
     ("diff chain wrong --suppressions known.toml", ""),

@@ -18,6 +18,7 @@ pub mod matrix;
 mod next_step;
 mod platform;
 mod probed;
+pub mod profile;
 pub mod reduce;
 pub mod report;
 pub mod run;

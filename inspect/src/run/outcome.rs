@@ -74,7 +74,7 @@ fn add(notes: &mut Vec<Note>, note: Note) {
 }
 
 impl RunOutcome {
-    pub(super) fn new(device: Device, job: &Job) -> Self {
+    pub(crate) fn new(device: Device, job: &Job) -> Self {
         Self { device, is_replay: job.mode == Mode::Free, wants_all: job.all, ..Self::default() }
     }
 
@@ -99,7 +99,7 @@ impl RunOutcome {
         self.is_lacking
     }
 
-    pub(super) fn add_event(&mut self, event: Event) {
+    pub(crate) fn add_event(&mut self, event: Event) {
         match event {
             Event::Finding(finding) if finding.handled && !self.wants_all && self.findings.len() >= MAX_NOTES => {
                 add(&mut self.skipped, Note::new(None, Unverified::TooManyHandled))
@@ -138,7 +138,7 @@ impl RunOutcome {
     }
 
     /// Adds what the trace itself lacks, and comes to the verdict.
-    pub(super) fn concluded(mut self, trace: &Trace) -> Self {
+    pub(crate) fn concluded(mut self, trace: &Trace) -> Self {
         for gap in clreplay_model::gaps::of(trace) {
             if !self.skipped.contains(&gap) {
                 self.note_lacking(gap);

@@ -31,6 +31,7 @@ mod experiment_remark;
 mod failure;
 mod gap;
 mod missing_feature;
+mod profile_note;
 mod program_note;
 mod reduce_note;
 mod report_note;
@@ -54,6 +55,7 @@ families! {
     failure::Failure,
     gap::Gap,
     missing_feature::MissingFeature,
+    profile_note::ProfileNote,
     program_note::ProgramNote,
     reduce_note::ReduceNote,
     report_note::ReportNote,
