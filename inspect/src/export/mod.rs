@@ -38,11 +38,12 @@ use std::path::Path;
 /// The file by which a folder is known to hold an export, and the words that it has in every version.
 const MARKER: (&str, &str) = ("support/support.h", "#define CLREPLAY_SUPPORT_H");
 
-const SUPPORT_FILES: [(&str, &str); 12] = [
+const SUPPORT_FILES: [(&str, &str); 13] = [
     ("Makefile", include_str!("c/Makefile")),
     ("CMakeLists.txt", include_str!("c/CMakeLists.txt")),
     ("run.cmake", include_str!("c/run.cmake")),
     (MARKER.0, include_str!("c/support.h")),
+    ("support/benchmark.c", include_str!("c/benchmark.c")),
     ("support/compare.c", include_str!("c/compare.c")),
     ("support/device.c", include_str!("c/device.c")),
     ("support/files.c", include_str!("c/files.c")),

@@ -1,4 +1,5 @@
 # `make run` fails when the bug shows. `make run DEVICE=nvidia` chooses a device, by index or by part of a name.
+# `make benchmark` also times the launches.
 CFLAGS ?= -std=c99 -g -Wall -Wextra
 LDLIBS ?= -lOpenCL
 SOURCES = main.c $(wildcard support/*.c)
@@ -9,7 +10,10 @@ reproducer: $(SOURCES) $(wildcard support/*.h)
 run: reproducer
 	./reproducer "$$DEVICE"
 
+benchmark: reproducer
+	./reproducer --benchmark "$$DEVICE"
+
 clean:
 	rm -f reproducer
 
-.PHONY: run clean
+.PHONY: run benchmark clean

@@ -9,6 +9,8 @@
 
 /* A launch that is repeated stops at whichever comes first. */
 enum { MAX_ROUNDS = 2000, MAX_SECONDS = 10 };
+/* A benchmark needs this many rounds, however long they take. */
+enum { MIN_TIMED_ROUNDS = 4 };
 
 cl_int status;
 cl_event done;
@@ -16,6 +18,8 @@ void *unused;
 
 /* The current call, formatted ahead of time because a signal handler cannot format it. */
 static char current_call[200] = "before the first call";
+/* The same without its round if it is a launch that is timed, and otherwise empty. */
+static char timed_launch[sizeof current_call];
 static const char *next_recorded_failure, *recorded_failure;
 static unsigned long calls, failures, omissions, current_round;
 static bool was_refused, is_ending;
@@ -42,7 +46,12 @@ void begin(int argc, char **argv) {
     setvbuf(stdout, NULL, _IONBF, 0);
     find_files_beside(own_path(argv[0]));
     catch_crashes();
-    choose_device(argc > 1 ? argv[1] : "");
+    const char *wanted = NULL;
+    for (int i = 1; i < argc; i++) {
+        if (!strcmp(argv[i], "--benchmark")) is_benchmark = true;
+        else if (!wanted) wanted = argv[i];
+    }
+    choose_device(wanted ? wanted : "");
     catch_exits();
 }
 
@@ -60,6 +69,8 @@ void enter(cl_ulong number, const char *call) {
     const int name = (int)strcspn(call, strncmp(call, "EXTENSION", 9) ? "(" : ")");
     snprintf(current_call, sizeof current_call, "call %llu, %.*s%.*s", (unsigned long long)number, name, call,
              kernel ? (int)strcspn(kernel + 1, ",") : 0, kernel ? kernel + 1 : "");
+    const bool is_launch = (launch && !strstr(call, "or_marker(")) || strstr(call, "clEnqueueTask(");
+    strcpy(timed_launch, is_benchmark && is_launch ? current_call : "");
     recorded_failure = next_recorded_failure;
     next_recorded_failure = NULL;
     status = CL_SUCCESS;
@@ -161,9 +172,10 @@ bool another_round(unsigned long round) {
     static time_t started;
     const char *rounds = getenv("ROUNDS");
     if (round == 0) started = time(NULL);
-    const bool is_wanted = rounds ? round < strtoul(rounds, NULL, 10)
-                                  : round < MAX_ROUNDS && difftime(time(NULL), started) < MAX_SECONDS;
+    const bool has_time = difftime(time(NULL), started) < MAX_SECONDS || (is_benchmark && round < MIN_TIMED_ROUNDS);
+    const bool is_wanted = rounds ? round < strtoul(rounds, NULL, 10) : round < MAX_ROUNDS && has_time;
     current_round = round == 0 || is_wanted ? round + 1 : 0;
+    if (!current_round) print_times(timed_launch);
     return current_round > 0;
 }
 
@@ -174,6 +186,8 @@ void finish(cl_command_queue queue, cl_event *event) {
     cl_int ending = CL_COMPLETE;
     clGetEventInfo(*event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof ending, &ending, NULL);
     require(ending < 0 ? ending : CL_SUCCESS, "it ran");
+    if (*timed_launch) time_launch(*event);
+    if (!current_round) print_times(timed_launch);
     if (event == &done) clReleaseEvent(done);
 }
 

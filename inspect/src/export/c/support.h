@@ -70,6 +70,19 @@ void note_format(cl_context context, cl_mem_flags access, cl_mem_object_type typ
                  const char *name);
 const char *status_name(cl_int result);
 
+/* ---- Times (benchmark.c) ---- */
+
+extern bool is_benchmark;
+
+/* In a benchmark, every queue gives timestamps. */
+#define clCreateCommandQueue(context, device, properties, status)                                                      \
+    clCreateCommandQueue(context, device, (properties) | (is_benchmark ? CL_QUEUE_PROFILING_ENABLE : 0), status)
+
+/* Keeps the time of a launch that has ended. */
+void time_launch(cl_event event);
+/* Prints the times that were kept since it was last called, if there are any. */
+void print_times(const char *launch);
+
 /* ---- The device (device.c) ---- */
 
 void choose_device(const char *wanted);
