@@ -2,21 +2,51 @@
 
 use crate::output::{quoted, shell_word};
 use crate::platform::shell::{self, BEFORE_ADVICE};
+use clreplay_format::{CallIndex, Trace};
 use clreplay_inspect::NextStep;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// The flag that repeats the user's reference device, with a space before it.
 pub fn reference_flag(reference: Option<&str>) -> String {
     reference.map(|device| format!(" --reference {}", shell_word(device.as_bytes()))).unwrap_or_default()
 }
 
+/// A name that begins with a dash would be taken for a flag.
+fn unlike_flag(path: &Path) -> PathBuf {
+    if path.as_os_str().as_encoded_bytes().starts_with(b"-") { Path::new(".").join(path) } else { path.into() }
+}
+
+/// The steps that make a standalone benchmark of a launch. `path` and `flags` are as for [`write`].
+pub fn write_benchmark(
+    out: &mut impl Write,
+    trace: &Trace,
+    launch: CallIndex,
+    path: &Path,
+    flags: &str,
+) -> io::Result<()> {
+    let (summary, path) = (trace.summary(), quoted(unlike_flag(path)));
+    let export = |trace: &str| format!("clreplay export {trace}{flags} -o benchmark");
+    match summary.launches == 1 && !summary.origin.derivation.is_empty() {
+        true => writeln!(
+            out,
+            "next: {}{BEFORE_ADVICE}writes a C program, whose --benchmark times the launch",
+            export(&path)
+        ),
+        false => {
+            let export = export("slow.cltrace");
+            writeln!(
+                out,
+                "next: clreplay trim {path} --call {launch}{flags} -o slow.cltrace{BEFORE_ADVICE}then {export}"
+            )
+        }
+    }
+}
+
 /// `path` is the trace or folder that the step is about, and `flags` are those that a command which runs it repeats.
 /// For a step that needs another device, they name that.
 pub fn write(out: &mut impl Write, step: impl Into<Option<NextStep>>, path: &Path, flags: &str) -> io::Result<()> {
-    // A name that begins with a dash would be taken for a flag.
-    let is_like_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
-    let file = if is_like_flag { Path::new(".").join(path) } else { path.into() };
+    let file = unlike_flag(path);
     let path = quoted(&file);
     let Some(step) = step.into() else { return Ok(()) };
     let line = match step {

@@ -26,3 +26,18 @@ fn a_filter_chain_is_captured_replayed_elsewhere_and_bisected() {
         .fault("miscompile from='hypot(sum1, sum2)' to='hypot(sum1, sum1)'")
         .reports(finding);
 }
+
+#[test]
+fn one_kernel_that_is_three_times_as_slow_is_named() {
+    let lab = Lab::new();
+    lab.capture("ffmpeg").args(&ARGUMENTS.replace("d=1", "d=0.3")).succeeds();
+    let profile = || {
+        let run = lab.clreplay("profile app.cltrace --device 0 --reference 1 --slower-than 1.5 --budget 4 --json");
+        run.env("POCL_DEVICES", "pthread pthread")
+    };
+    let slow = profile().fault("slow kernel=unsharp_local times=3 device=0").exits(1);
+    slow.holds(json!({"verdict": "slower", "slower": ["unsharp_local"]}));
+    let sound = profile().succeeds().holds(json!({"verdict": "timed", "slower": []})).json();
+    let launches = sound["kernels"].as_array().unwrap().iter().map(|kernel| kernel["launches"].as_u64());
+    assert_eq!(Vec::from_iter(launches), [Some(9); 5]);
+}
