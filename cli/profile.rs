@@ -126,7 +126,8 @@ fn json_of(args: &Args, profile: &Profile, conclusion: &Conclusion) -> Value {
         "reference_seconds": total.reference_seconds, "change": profile.total_change,
         "rounds": profile.rounds, "steady": profile.is_steady,
         "clock": if profile.by_host_clock { "host" } else { "device" },
-        "kernels": figures.kernels, "launches": figures.launches, "transfers": figures.transfers, "builds": figures.builds,
+        "kernels": figures.kernels, "launches": figures.launches, "transfers": figures.transfers,
+        "builds": figures.builds,
         "failure": failure, "edit": profile.edit,
         "notes": profile.notes, "skipped": Vec::from_iter(skipped), "adapted": run.adapted,
     })

@@ -74,6 +74,16 @@ fn a_kernel_that_is_slower_than_recorded_is_named_and_becomes_a_benchmark() {
 }
 
 #[test]
+fn launches_that_a_gpu_is_not_waited_for_are_each_counted_once() {
+    let lab = Lab::new();
+    lab.capture_with("--contents host", program("small_launches")).arg("5000").succeeds();
+    let report = quick(&lab, "app.cltrace").fault("gpu").arg("--json").succeeds().json();
+    assert_eq!(json!([report["clock"], report["kernels"][0]["launches"]]), json!(["device", 5000]));
+    let launches = report["launches"].as_array().unwrap();
+    assert!(launches.len() == 5000 && launches.iter().all(|launch| launch["seconds"].as_f64() > Some(0.0)));
+}
+
+#[test]
 fn a_run_that_goes_wrong_gives_no_times() {
     let lab = Lab::new();
     lab.capture(program("timed")).args("1 1").succeeds();

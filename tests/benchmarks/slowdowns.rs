@@ -1,7 +1,7 @@
 //! Counts how often `profile` names a kernel that is 3 times as slow, and how often it names a sound one.
 //!
-//! `cargo bench --bench slowdowns -- RUNS KERNEL TRACE [FLAG…]` makes RUNS runs of each kind on PoCL: against a second, equal
-//! device, and against the trace's own times. The flags go to `profile`.
+//! `cargo bench --bench slowdowns -- RUNS KERNEL TRACE [FLAG…]` makes RUNS runs of each kind on PoCL: against a
+//! second, equal device, and against the trace's own times. The flags go to `profile`.
 
 use clreplay_harness::Lab;
 

@@ -35,7 +35,7 @@ static void run(const char *name, cl_uint steps, int launches) {
     cl_kernel kernel = make_kernel(program, name);
     const size_t items = ITEMS, group = 32;
     cl_event events[LAUNCHES];
-    cl_ulong times[LAUNCHES];
+    cl_ulong times[LAUNCHES] = {0};
     SET_ARG(kernel, 0, values);
     if (steps) SET_ARG(kernel, 1, steps);
     for (int i = 0; i < launches; i++)

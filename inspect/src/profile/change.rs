@@ -7,7 +7,7 @@ use serde::Serialize;
 /// By how much a recorded time may be below one that nothing disturbed, since it was taken once and in another process.
 const RECORDED_MARGIN: f64 = 1.25;
 
-/// The seconds that a command may take longer for that reason alone. An app that keeps a device busy spares it a wake-up.
+/// The seconds that each command may take beyond that, since an app that keeps a device busy spares it a wake-up.
 const RECORDED_SLACK: f64 = 5e-6;
 
 /// How a time compares with its baseline.

@@ -11,8 +11,10 @@ clreplay_format::coded_enum! {
         "machine-busy" Busy(percent: u32) =>
             "other processes took {percent}% of this CPU, so only a slowdown that they cannot explain is named";
         "simulated-times" Simulated => "Oclgrind is a simulator, so its times say nothing about any hardware";
-        "builds-may-be-cached" OwnCache => "without the sandbox the driver has its own cache, so even a first build may come from that";
-        "recorded-times-unusable" RecordedNotComparable => "the host's times cannot be compared with the recorded device times";
+        "builds-may-be-cached" OwnCache =>
+            "without the sandbox the driver has its own cache, so even a first build may come from that";
+        "recorded-times-unusable" RecordedNotComparable =>
+            "the host's times cannot be compared with the recorded device times";
         "recorded-times-partial" PartlyRecorded(timed: u64, all: u64) =>
             "the trace has times for {timed} of {all} launches, and only those are compared";
         "edit-compared-with-unedited" ComparedWithUnedited =>

@@ -26,7 +26,9 @@ void note(const char *format, ...) __attribute__((format(gnu_printf, 1, 2)));
 uint64_t random_bits(void);
 
 /* notes.c: what the layer remembers about handles. */
-enum topic { SOURCE, FAILED_BUILD, MEMORY, ARGUMENT, SVM_ARGUMENT, OPEN_GATE, DOOMED, NOTIFY, NOTIFY_DATA, SVM_SIZE, FIRST_RUN };
+enum topic {
+    SOURCE, FAILED_BUILD, MEMORY, ARGUMENT, SVM_ARGUMENT, OPEN_GATE, DOOMED, NOTIFY, NOTIFY_DATA, SVM_SIZE, FIRST_RUN
+};
 /* A NULL value forgets. */
 void remember(enum topic topic, const void *handle, size_t index, void *value);
 void *recall(enum topic topic, const void *handle, size_t index);

@@ -4,7 +4,8 @@
 cl_int launch_repeatedly(long long times, cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
                          const size_t *offset, const size_t *global, const size_t *local, cl_uint wait_count,
                          const cl_event *waits, cl_event *event) {
-    cl_int status = next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, wait_count, waits, event);
+    cl_int status =
+        next.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, global, local, wait_count, waits, event);
     if (status != CL_SUCCESS || times <= 1) return status;
     /* The first and the last event are never released, so that no other event gets their handles. */
     cl_event first = *event;

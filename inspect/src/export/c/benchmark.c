@@ -20,7 +20,8 @@ void time_launch(cl_event event) {
     cl_int result = clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
     if (!result) result = clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
     /* Some drivers answer with constants. */
-    if (result || end <= start + 1) stop(CANNOT_TELL, "the driver gives no usable timestamps; `clreplay profile` needs none");
+    if (result || end <= start + 1)
+        stop(CANNOT_TELL, "the driver gives no usable timestamps; `clreplay profile` needs none");
     if (count == capacity) {
         cl_ulong *more = allocate((capacity = 2 * capacity + 64) * sizeof *times, 0);
         if (count) memcpy(more, times, count * sizeof *times);
@@ -38,7 +39,8 @@ void print_times(const char *launch) {
     qsort(sorted, used, sizeof *sorted, ascending);
     const double median = (double)(sorted[(used - 1) / 2] + sorted[used / 2]) / 2;
     if (warm_up)
-        printf("time: %s: median %.3f us, spread %.1f%%, fastest %.3f us, slowest %.3f us, in %lu rounds after %lu to warm up\n",
+        printf("time: %s: median %.3f us, spread %.1f%%, fastest %.3f us, slowest %.3f us, "
+               "in %lu rounds after %lu to warm up\n",
                launch, median / 1e3, 100 * (double)(sorted[3 * used / 4] - sorted[used / 4]) / median,
                (double)sorted[0] / 1e3, (double)sorted[used - 1] / 1e3, (unsigned long)used, (unsigned long)warm_up);
     else printf("time: %s: %.3f us, in one run with no warm-up\n", launch, median / 1e3);
