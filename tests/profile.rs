@@ -3,7 +3,7 @@
 //! A busy machine only makes times longer, so each time here is checked against a lower bound, or against one that is
 //! many times as long.
 
-use clreplay_harness::{Driver, Lab, Run, Value, json, program};
+use clreplay_harness::{Driver, Lab, Run, Sshd, Value, json, program};
 
 /// Far less than `drain` takes on the app's data, and far more than on any other.
 const DRAIN_SECONDS: f64 = 1e-3;
@@ -81,6 +81,16 @@ fn launches_that_a_gpu_is_not_waited_for_are_each_counted_once() {
     assert_eq!(json!([report["clock"], report["kernels"][0]["launches"]]), json!(["device", 5000]));
     let launches = report["launches"].as_array().unwrap();
     assert!(launches.len() == 5000 && launches.iter().all(|launch| launch["seconds"].as_f64() > Some(0.0)));
+}
+
+#[test]
+fn a_device_of_another_machine_is_timed_there() {
+    let lab = Lab::new();
+    lab.capture(program("timed")).arg("200").succeeds();
+    let sshd = Sshd::start(&lab);
+    sshd.host("slow", lab.bare("true").fault("slow times=200"));
+    let run = profile(&lab, "app.cltrace --device slow:0 --reference 0 --slower-than 20 --budget 3 --json");
+    sshd.client(run).exits(1).holds(json!({"verdict": "slower", "slower": ["spin0"]}));
 }
 
 #[test]
