@@ -48,13 +48,33 @@ pub(super) fn with_other_side(here: &Series, other: &Series, threshold: f64) -> 
     classify(here.seconds() / other.seconds(), threshold, here.is_slower_than(other), other.is_slower_than(here))
 }
 
+/// The calls of a row whose times the recording has: their times here, with their recorded seconds and their number.
+fn recorded_part(row: &Row) -> (Series<'_>, (f64, u64)) {
+    let timed = || row.groups().filter(|group| group.recorded.is_some());
+    let (seconds, count) = (timed().filter_map(|group| group.recorded).sum(), timed().map(|group| group.count).sum());
+    (Series(timed().map(|group| &group.rounds[..]).collect()), (seconds, count))
+}
+
 /// With the recording, for the launches whose times it has. It may have had the whole CPU where the rounds had only
 /// `free_share` of it.
-pub(super) fn with_recording(row: &Row, free_share: f64, threshold: f64) -> Option<Comparison> {
-    let timed = || row.groups().filter(|group| group.recorded.is_some());
-    let here = Series(timed().map(|group| &group.rounds[..]).collect());
-    let (recorded, count) = (timed().filter_map(|group| group.recorded).sum(), timed().map(|group| group.count).sum());
-    against_one_time(&here, (recorded, count), free_share, threshold)
+///
+/// Load delays long launches most. So if other kernels have launches about as long or longer, it has cost these no more
+/// than it has cost the worst hit of those.
+pub(super) fn with_recording<'a>(
+    row: &Row,
+    other_kernels: impl Iterator<Item = &'a Row>,
+    free_share: f64,
+    threshold: f64,
+) -> Option<Comparison> {
+    let (here, recorded) = recorded_part(row);
+    let plain = against_one_time(&here, recorded, free_share, threshold)?;
+    if plain.change != Change::Unclear {
+        return Some(plain);
+    }
+    let each = |(seconds, count): (f64, u64)| seconds / count as f64;
+    let alike = other_kernels.map(recorded_part).filter(|(_, other)| each(*other) >= each(recorded) / 2.0);
+    let kept_speed = alike.map(|(other, (seconds, _))| seconds / other.seconds()).reduce(f64::min).unwrap_or(0.0);
+    against_one_time(&here, recorded, kept_speed.min(1.0).max(free_share), threshold)
 }
 
 /// `count` commands took `recorded` seconds in all.
@@ -72,6 +92,7 @@ fn against_one_time(
 
 #[cfg(test)]
 mod tests {
+    use super::super::table::Group;
     use super::*;
 
     #[test]
@@ -91,6 +112,16 @@ mod tests {
     fn a_busy_cpu_is_not_taken_for_a_slower_kernel() {
         let change = |free_share| against_one_time(&Series(vec![&[3.0; 7]]), (1.0, 1), free_share, 2.0).unwrap().change;
         assert_eq!([1.0, 0.33].map(change), [Change::Slower, Change::Unclear]);
+    }
+
+    #[test]
+    fn a_kernel_that_load_has_not_delayed_shows_that_it_delayed_no_shorter_one() {
+        let row = |recorded, seconds| {
+            Row::of(Group { count: 1, recorded: Some(recorded), rounds: vec![seconds; 7], ..Group::default() })
+        };
+        let change = |other: Row| with_recording(&row(1.0, 3.0), [&other].into_iter(), 0.2, 2.0).unwrap().change;
+        let others = [row(2.0, 2.2), row(2.0, 6.0), row(0.1, 0.1)];
+        assert_eq!(others.map(change), [Change::Slower, Change::Unclear, Change::Unclear]);
     }
 
     #[test]

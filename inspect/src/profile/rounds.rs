@@ -122,7 +122,10 @@ impl<'a> Rounds<'a> {
     pub fn compare(&self, subject: &Subject, row: &Row) -> Option<Comparison> {
         match self.other_row(subject, row) {
             Some(other) => change::with_other_side(&row.series(), &other.series(), self.threshold),
-            None => change::with_recording(row, self.free_share(), self.threshold),
+            None => {
+                let others = self.here.table.kernels().filter(|(other, _)| *other != subject).map(|(_, row)| row);
+                change::with_recording(row, others, self.free_share(), self.threshold)
+            }
         }
     }
 }

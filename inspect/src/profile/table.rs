@@ -64,6 +64,11 @@ pub(super) struct Row {
 }
 
 impl Row {
+    #[cfg(test)]
+    pub fn of(group: Group) -> Self {
+        Self { groups: vec![group], ..Self::default() }
+    }
+
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.groups.iter().filter(|group| group.count > 0)
     }
