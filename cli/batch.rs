@@ -78,6 +78,9 @@ impl Batch {
             let device = recorded_device(trace.summary()).cloned();
             recorded_devices.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned(), device);
             let runner = running.runner(&trace)?;
+            if reference.is_none() {
+                running.check_driver_is_used(&runner)?;
+            }
             // Where several traces run at once, one bar counts them all, and none has its own.
             let bar = if all.is_some() { ProgressBar::hidden() } else { progress::bar(command, trace.summary().calls) };
             let outcome = verify(&trace, &runner, &mut progress::watcher(&bar))?;

@@ -4,7 +4,7 @@ use crate::exit::Exit;
 use crate::junit::{JunitFile, TestCase};
 use crate::matrix_devices::{self, DeviceList};
 use crate::run_flags::Running;
-use crate::{majority, matrix_text, next_step, open, output, verdict};
+use crate::{majority, matrix_text, next_step, open, output, suggested_flags, verdict};
 use clreplay_format::Trace;
 use clreplay_inspect::matrix::Matrix;
 use clreplay_inspect::{NextStep, describe};
@@ -30,12 +30,25 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Exit> {
-    let (trace, running) = (open::verified(&args.trace)?, &args.devices.running);
     let junit = args.junit.as_deref().map(|path| JunitFile::create(path, &[&args.trace])).transpose()?;
+    let mut cases = Vec::new();
+    let exit = run_and_print(&args, junit.is_some().then_some(&mut cases));
+    // The results of an earlier run must not stay in the file.
+    if let Some(error) = exit.as_ref().err().filter(|_| cases.is_empty()) {
+        cases.push(TestCase::new(&args.trace.to_string_lossy(), Err(&format!("{error:#}")), Duration::ZERO));
+    }
+    junit.map_or(Ok(()), |junit| junit.write("matrix", &cases))?;
+    exit
+}
+
+fn run_and_print(args: &Args, cases: Option<&mut Vec<TestCase>>) -> anyhow::Result<Exit> {
+    let (trace, running) = (open::verified(&args.trace)?, &args.devices.running);
     running.comparing.warn_of_unmatched(&trace);
     let targets = args.devices.targets()?;
     let (matrix, runners) = matrix_devices::run(running, &targets, &trace)?;
-    junit.map_or(Ok(()), |junit| junit.write("matrix", &test_cases(&matrix, &targets, &trace, &args.trace)?))?;
+    if let Some(cases) = cases {
+        *cases = test_cases(&matrix, &targets, &trace, &args.trace)?;
+    }
 
     let out = &mut io::stdout().lock();
     if args.json {
@@ -59,11 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
 fn step_after(running: &Running, matrix: &Matrix, targets: &[&Target], trace: &Trace) -> Option<(NextStep, String)> {
     let flags = |device: &Target, reference: Option<&Target>| {
         let reference = reference.map(|it| running.name_of(it));
-        format!(
-            " --device {}{}",
-            output::quoted(running.name_of(device)),
-            next_step::reference_flag(reference.as_deref())
-        )
+        suggested_flags::flag("--device", running.name_of(device)) + &next_step::reference_flag(reference.as_deref())
     };
     let Some(disagreement) = matrix.preferred() else {
         let mut outcomes =

@@ -1,7 +1,8 @@
 //! Prints the suggested next step as a command line, which works when it is pasted. Advice follows as a comment, or on a line of its own.
 
-use crate::output::{quoted, shell_word};
+use crate::output::quoted;
 use crate::platform::shell::{self, BEFORE_ADVICE};
+use crate::suggested_flags;
 use clreplay_format::{CallIndex, Trace};
 use clreplay_inspect::NextStep;
 use std::io::{self, Write};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 /// The flag that repeats the user's reference device, with a space before it.
 pub fn reference_flag(reference: Option<&str>) -> String {
-    reference.map(|device| format!(" --reference {}", shell_word(device.as_bytes()))).unwrap_or_default()
+    reference.map(|device| suggested_flags::flag("--reference", device)).unwrap_or_default()
 }
 
 /// A name that begins with a dash would be taken for a flag.

@@ -158,6 +158,9 @@ impl Running {
 
     /// The same, where `HOST:` alone is that host's default for a trace that was `recorded` on this device.
     fn named_or_default(&self, wanted: &str, taken: &[&Target], recorded: Option<&Device>) -> anyhow::Result<&Target> {
+        if !self.drivers.is_empty() {
+            self.choice()?;
+        }
         let (choice, device) = self.machine_of(wanted)?;
         if device.is_empty() && !wanted.is_empty() { choice.default_for(recorded) } else { choice.named(device, taken) }
     }
@@ -225,6 +228,14 @@ impl Running {
         self.runner_on(target, settings, trace)
     }
 
+    /// For a command that uses one device only: it is an error if `--driver` was given, and that device is not of it.
+    pub fn check_driver_is_used(&self, Runner { target, .. }: &Runner) -> anyhow::Result<()> {
+        let advice = if target.host().is_some() { "; for a driver on another machine, use --host" } else { "" };
+        let is_used = self.drivers.is_empty() || target.driver_path().is_some();
+        anyhow::ensure!(is_used, "--device names {target}, so --driver would not be used{advice}");
+        Ok(())
+    }
+
     /// A runner of this trace on this device.
     pub fn runner_on(&self, target: &Target, settings: Settings, trace: &Trace) -> anyhow::Result<Runner> {
         let runner = Runner::new(target.clone(), settings)?.with_suppressions(self.comparing.suppressions());
@@ -234,7 +245,8 @@ impl Running {
 
     /// The flags with which a next command has the same machine and drivers, and so the same index for each device.
     pub fn driver_flags(&self) -> String {
-        self.host.flag() + &String::from_iter(self.drivers.iter().map(|path| format!(" --driver {}", quoted(path))))
+        let driver = |path: &PathBuf| suggested_flags::flag("--driver", path.as_os_str().as_encoded_bytes());
+        self.host.flag() + &String::from_iter(self.drivers.iter().map(driver))
     }
 
     /// The flags with which a next command runs as `runner` does.
@@ -259,6 +271,9 @@ impl Running {
         let is_by_name = |path: &Path| path != Path::new(wanted) && wanted != self.name_of(target);
         if target.is(&runner.target) && target.driver_path().is_some_and(is_by_name) {
             anyhow::bail!("`{wanted}` fits no other device than {target}, which would be its own reference");
+        }
+        if !target.is(&runner.target) && target.device.to_string() == runner.target.device.to_string() {
+            say(format_args!("comparing {} with {target}", runner.target));
         }
         let other = Runner::new(target.clone(), runner.settings.clone())?;
         Ok(other.with_suppressions(runner.suppressions().clone()).caching_builds_like(runner))

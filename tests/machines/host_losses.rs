@@ -106,3 +106,19 @@ fn a_loss_in_a_rerun_or_an_experiment_is_not_passed_over() {
     }
     assert!(["out.cltrace", "out"].iter().all(|file| !net.lab.path(file).exists()));
 }
+
+#[test]
+fn a_host_that_is_lost_has_no_vote_in_a_matrix_and_leaves_no_passing_test() {
+    let net = Network::new();
+    net.sshd.host("hangs", net.machine().fault("launch-hang"));
+    let matrix = |host| net.clreplay("matrix app.cltrace --json --junit out.xml --device 0 --device").arg(host);
+    let junit = || String::from_utf8(net.lab.read("out.xml")).unwrap();
+    let mut running = matrix("hangs:0").spawn();
+    running.wait_for("clfault: hanging");
+    signal(&net, "KILL", session(&net));
+    let ended = running.wait();
+    assert_eq!(ended.holds(json!({"devices": [{"verdict": "same"}, {"verdict": null}], "outliers": []})).code, 2);
+    assert!(junit().contains(r#"tests="2" failures="0" errors="1""#));
+    matrix("good:no-such-device").exits(2);
+    assert!(junit().contains(r#"tests="1" failures="0" errors="1""#));
+}

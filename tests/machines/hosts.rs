@@ -62,6 +62,16 @@ fn a_reference_can_be_on_another_machine_and_one_connection_serves_each_host() {
 }
 
 #[test]
+fn a_driver_of_this_machine_is_not_passed_over_for_a_hosts_device() {
+    let net = Network::new();
+    versioned(&net.lab, "build/libdriver.so", "2.0", true, &[]);
+    let bisect = |flags| net.clreplay("bisect app.cltrace --device good:pocl").args(flags);
+    bisect("--driver build").exits(2).warns("use --host");
+    bisect("--driver absent --reference 0").exits(2).warns("gives no device");
+    bisect("--driver build --reference build").reports(json!({"verdict": "differs"}));
+}
+
+#[test]
 fn a_matrix_takes_devices_of_several_machines() {
     let net = Network::new();
     net.sshd.host("mesa", net.machine().on(Driver::Rusticl));

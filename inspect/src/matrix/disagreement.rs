@@ -72,8 +72,28 @@ impl Disagreement {
     }
 }
 
-/// A device on which a further run fails gets that as its outcome.
+/// A device on which a further run fails gets that as its outcome, and the votes are counted again without it.
 pub(super) fn find(trace: &Trace, runners: &[&Runner], runs: &mut [DeviceRun]) -> Result<Vec<Disagreement>, Error> {
+    loop {
+        let mut comparisons = Comparisons::new(trace, runners, runs);
+        let found = count_votes(trace, runners, runs, &mut comparisons)?;
+        // A host that is lost fails the runs of the devices whose rounding it measures too.
+        let loss = |at: usize| Some((at, runners[at].target.host()?.check().err()?.to_string()));
+        let lost = BTreeMap::from_iter((0..runs.len()).filter(|at| runs[*at].outcome.is_ok()).filter_map(loss));
+        let failures = if lost.is_empty() { comparisons.failures } else { lost };
+        if failures.is_empty() {
+            return Ok(found);
+        }
+        failures.into_iter().for_each(|(at, why)| runs[at].outcome = Err(why));
+    }
+}
+
+fn count_votes(
+    trace: &Trace,
+    runners: &[&Runner],
+    runs: &[DeviceRun],
+    comparisons: &mut Comparisons,
+) -> Result<Vec<Disagreement>, Error> {
     // The app expected a failure that it handled, so a device that has what the app probed for is no outlier.
     let findings = runs.iter().flat_map(DeviceRun::findings).filter(|it| it.verdict.is_finding() && !it.handled);
     let mut by_call = BTreeMap::<CallIndex, Finding>::new();
@@ -84,12 +104,12 @@ pub(super) fn find(trace: &Trace, runners: &[&Runner], runs: &mut [DeviceRun]) -
         }
     }
     let targets = Vec::from_iter(runners.iter().map(|runner| &runner.target));
-    let (series, mut comparisons) = (versions::series(&targets), Comparisons::new(trace, runners, runs));
+    let series = versions::series(&targets);
     let (mut places, mut found) = (FxHashMap::default(), Vec::<Disagreement>::new());
     for (call, finding) in by_call {
         let (is_alone, recorded) = (runs_alone(trace, call), CallResult::recorded(&finding));
         let voters = runs.iter().enumerate().filter_map(|(at, run)| Some((at, run.result(call, is_alone)?)));
-        let groups = group(trace, call, recorded, voters.collect(), runners, &mut comparisons)?;
+        let groups = group(trace, call, recorded, voters.collect(), runners, comparisons)?;
         if groups.len() == 1 {
             continue;
         }
@@ -109,7 +129,6 @@ pub(super) fn find(trace: &Trace, runners: &[&Runner], runs: &mut [DeviceRun]) -
         }
         found[at].calls.push(call);
     }
-    comparisons.failures.into_iter().for_each(|(at, why)| runs[at].outcome = Err(why));
     Ok(found)
 }
 

@@ -59,7 +59,7 @@ impl<R: BufRead, W: Write> Shell<'_, R, W> {
         answer.ok_or_else(|| io::Error::other("ssh ended before clreplay had started there"))
     }
 
-    /// Sends this executable to the file `$cached`. Another command may be starting a sound one that lies there.
+    /// Sends this executable to the file `$cached`, if that can be written. Another command may be starting a sound one that lies there.
     fn send_executable(&mut self, replaces: bool) -> io::Result<()> {
         let mut file = File::open(env::current_exe()?)?;
         let (size, moving) = (file.metadata()?.len(), if replaces { "-f" } else { "-n" });
@@ -69,7 +69,7 @@ impl<R: BufRead, W: Write> Shell<'_, R, W> {
             [ "$(wc -c <"$part")" -eq {size} ] && chmod 700 "$part" && mv {moving} "$part" "$cached"; rm -f "$part"; say)"#
         ))?;
         if path.is_empty() {
-            return Err(io::Error::other("its cache folder cannot be written; install clreplay there"));
+            return Ok(());
         }
         let mut chunk = vec![0; 64 << 10];
         for sent in (0..size).step_by(chunk.len()) {
@@ -89,10 +89,11 @@ pub(super) fn start_server(input: &mut impl Write, output: &mut impl BufRead, te
     let (own, mut shell) = (build_identity()?, Shell { input, output, tell });
     let hash = &own[VERSION.len()..];
     let platform = shell.ask(&format!(
-        r#"bin=${{XDG_CACHE_HOME:-$HOME/.cache}}/clreplay/bin; cached=$bin/clreplay-{hash}; \
+        r#"case $XDG_CACHE_HOME in /*) bin=$XDG_CACHE_HOME;; *) bin=$HOME/.cache;; esac; bin=$bin/clreplay/bin; \
+cached=$bin/clreplay-{hash}; \
 installed=$(PATH=$PATH:~/.local/bin:~/.cargo/bin; command -v clreplay); \
 say() {{ printf '\n{MARK}%s\n' "$1"; }}; \
-ask() {{ say "$([ -e "$1" ] && {{ "$1" host-server --identify 2>&1 </dev/null || echo it fails; }} | head -n 1)"; }}; \
+ask() {{ say "$([ -e "$1" ] && {{ echo it fails; "$1" host-server --identify 2>&1 </dev/null; }} | tail -n 1)"; }}; \
 say "$(uname -sm)"; ask "$installed"; ask "$cached""#
     ))?;
     let (installed, mut cached) = (shell.answer()?, shell.answer()?);
