@@ -88,6 +88,17 @@ fn a_host_without_this_build_gets_it_once_under_any_login_shell() {
     fs::write(sent, "damaged").unwrap();
     net.clreplay("devices --host sh").succeeds().warns("so it was sent");
 
+    // Neither a dynamic linker that complains nor a cache that cannot be written keeps an installed one from serving.
+    let mut other_build = fs::read(executable()).unwrap();
+    other_build.push(0);
+    fs::set_permissions(net.lab.write("same/clreplay", other_build), fs::Permissions::from_mode(0o700)).unwrap();
+    let odd = format!(
+        "export PATH={}:/usr/bin:/bin LD_PRELOAD=/absent.so XDG_CACHE_HOME=/proc/absent",
+        net.lab.path("same").display()
+    );
+    net.sshd.host_with("odd", net.machine(), &odd);
+    net.clreplay("devices --host odd").succeeds().prints("Portable Computing Language");
+
     let uname = net.lab.write("older/uname", "#!/bin/sh\necho Linux riscv64\n");
     fs::set_permissions(uname, fs::Permissions::from_mode(0o700)).unwrap();
     fs::remove_file(sent).unwrap();

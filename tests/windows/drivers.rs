@@ -73,3 +73,16 @@ fn a_replay_needs_no_loader_under_wine() {
     lab.bisect().env("WINEDLLOVERRIDES", "opencl=").reports(json!({"verdict": "same"}));
     lab.clreplay("doctor").env("WINEDLLOVERRIDES", "opencl=").exits(1).prints("OpenCL.dll cannot be loaded");
 }
+
+#[test]
+fn a_drivers_folder_joins_the_matrix_and_is_profiled() {
+    let lab = with_chain();
+    let folder = windows::path(windows::tools().join("driver"));
+    let matrix = || lab.clreplay("matrix app.cltrace --json --device intel --driver").arg(&folder);
+    let devices =
+        |verdict| json!([{"driver_path": null, "verdict": verdict}, {"driver_path": folder, "verdict": verdict}]);
+    matrix().succeeds().holds(json!({"devices": devices("same")}));
+    matrix().fault("corrupt kernel=total arg=1").exits(1).holds(json!({"devices": devices("differs"), "outliers": []}));
+    let profiled = lab.clreplay("profile app.cltrace --json --budget 0.1 --driver").arg(&folder).succeeds().json();
+    assert!(profiled["kernels"][0]["seconds"].as_f64().is_some_and(|seconds| seconds > 0.0), "{profiled}");
+}
