@@ -15,7 +15,7 @@ fn assert_as_bare(driver: Driver, case: &str) {
 /// PoCL counts its own references with the app's, and each buffer keeps the event of its last command.
 #[test]
 fn counts_are_as_bare_on_a_driver_that_counts_its_own_references() {
-    for case in ["plain", "host_pointer", "no_host_access", "sub_device"] {
+    for case in ["plain", "host_pointer", "no_host_access", "sub_device", "asked_twice"] {
         assert_as_bare(Driver::Pocl, case);
     }
 }

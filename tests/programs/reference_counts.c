@@ -124,4 +124,23 @@ static void destructors(void) {
     print_destroyed("all released");
 }
 
-MAIN(CASE(plain), CASE(host_pointer), CASE(no_host_access), CASE(sub_device), CASE(destructors))
+/* A capture measures the driver at the first query in each context. The second comes before the driver can settle. */
+static void asked_twice(void) {
+    find_device();
+    int changes = 0;
+    for (int i = 0; i < 200; i++) {
+        context = MAKE(clCreateContext, NULL, 1, &device, NULL, NULL);
+        queue = make_queue(0);
+        make_buffers();
+        cl_event gate = MAKE(clCreateUserEvent, context);
+        CHECK(clEnqueueCopyBuffer(queue, input, output, 0, 0, BYTES, 1, &gate, NULL));
+        const cl_uint first = COUNT(clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT);
+        changes += first != COUNT(clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT);
+        CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+        CHECK(clFinish(queue));
+        if (i % 50 == 49) printf("%d of %d counts changed\n", changes, i + 1);
+    }
+}
+
+MAIN(CASE(plain), CASE(host_pointer), CASE(no_host_access), CASE(sub_device), CASE(destructors),
+     CASE(asked_twice))

@@ -28,8 +28,10 @@ pub fn may_be_zero_copy(call: &AppCall, size: u64) -> bool {
     let known = objects().live_context(context.word()).and_then(|it| it.zero_copy.get(&(access, size)).copied());
     known.unwrap_or_else(|| {
         let shares_memory = |device: AppHandle| device.number(cl::CL_DEVICE_HOST_UNIFIED_MEMORY) == Some(1);
-        let may_see_stores =
-            |device| shares_memory(device) || sees_stores(context, device, access, size) != Some(false);
+        let may_see_stores = |device| {
+            shares_memory(device)
+                || context.run_experiment(|| sees_stores(context, device, access, size)) != Some(false)
+        };
         let found = context.devices().into_iter().any(may_see_stores);
         objects().live_context(context.word()).map(|it| it.zero_copy.insert((access, size), found));
         found

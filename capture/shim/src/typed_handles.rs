@@ -134,6 +134,15 @@ impl AppHandle {
         polling::wait_until(Instant::now() + RELEASE_TIMEOUT, || self.number(name).is_none_or(|count| count <= 1));
     }
 
+    /// Runs an experiment on objects that it makes and releases in this context, and returns only once the context's
+    /// reference count no longer includes them.
+    pub fn run_experiment<T>(self, experiment: impl FnOnce() -> T) -> T {
+        let references = || self.number(cl::CL_CONTEXT_REFERENCE_COUNT);
+        let (before, result) = (references(), experiment());
+        polling::wait_until(Instant::now() + RELEASE_TIMEOUT, || references() <= before);
+        result
+    }
+
     /// How an event's command ended, if it has. A query that fails counts as the command's failure.
     pub fn final_status(self) -> Option<Status> {
         if let Some((_, status)) = REPORTED.get().filter(|(event, _)| *event == self.word) {

@@ -12,7 +12,7 @@ use opencl_sys as cl;
 pub fn of_context(context: AppHandle, may_block: bool) -> Option<CommandReferences> {
     let known = objects().contexts.get(&context.word())?.command_references;
     known.or_else(|| {
-        let measured = may_block.then(|| measure(context))??;
+        let measured = may_block.then(|| context.run_experiment(|| measure(context)))??;
         objects().contexts.get_mut(&context.word())?.command_references = Some(measured);
         Some(measured)
     })

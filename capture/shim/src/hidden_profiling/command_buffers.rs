@@ -41,14 +41,16 @@ pub unsafe fn refuse_other_queue(route: &Route, words: &ArgWords) -> Option<u64>
         let own = AppHandle::new(route.driver, Kind::Queue, if is_hidden { second } else { first })?;
         let has_flag = own.number(cl::CL_QUEUE_PROPERTIES)? & cl::CL_QUEUE_PROFILING_ENABLE != 0;
         let flags = if is_hidden { [0, cl::CL_QUEUE_PROFILING_ENABLE] } else { [cl::CL_QUEUE_PROFILING_ENABLE, 0] };
-        has_flag.then(|| try_queues(route, own, flags))?.filter(|status| *status as i32 == INCOMPATIBLE_QUEUE)
+        let context = own.parent(cl::CL_QUEUE_CONTEXT).filter(|_| has_flag)?;
+        let status = context.run_experiment(|| try_queues(route, context, own, flags));
+        status.filter(|status| *status as i32 == INCOMPATIBLE_QUEUE)
     }
 }
 
 /// Whether the flags must match depends on the driver. This gives its status for an empty command buffer that is made for
 /// a queue with the first properties, and enqueued on one with the second.
-unsafe fn try_queues(route: &Route, like: AppHandle, properties: [u64; 2]) -> Option<u64> {
-    let (context, device) = (like.parent(cl::CL_QUEUE_CONTEXT)?, like.parent(cl::CL_QUEUE_DEVICE)?);
+unsafe fn try_queues(route: &Route, context: AppHandle, like: AppHandle, properties: [u64; 2]) -> Option<u64> {
+    let device = like.parent(cl::CL_QUEUE_DEVICE)?;
     let platform = device.parent(cl::CL_DEVICE_PLATFORM)?;
     // SAFETY: each function is found by its name, and gets objects that are made here.
     unsafe {

@@ -5,7 +5,6 @@
 use super::tables::{Refusal, Refusals, tables};
 use crate::app_queue::AppQueue;
 use crate::driver::word;
-use crate::polling;
 use crate::typed_handles::{AppHandle, InfoQuery, OwnedObject};
 use clreplay_format::functions::{clCreateCommandQueue, clFlush, clGetEventProfilingInfo};
 use opencl_sys as cl;
@@ -18,8 +17,6 @@ pub const UNWRITTEN: u64 = u64::MAX;
 
 /// How long a marker in an empty queue may take.
 const MARKER_TIMEOUT: Duration = Duration::from_secs(2);
-/// How long a driver may take to drop its own references afterwards.
-const RELEASE_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The answer for these arguments.
 pub fn find(refusals: &Refusals, name: u32, room: u64, value: u64) -> Refusal {
@@ -31,9 +28,8 @@ pub fn find(refusals: &Refusals, name: u32, room: u64, value: u64) -> Refusal {
 pub fn can_hide(queue: &AppQueue) -> bool {
     let known = tables().devices.get(&queue.device.word()).map(Option::is_some);
     known.unwrap_or_else(|| {
-        let Some(refusals) = queue.handle.parent(cl::CL_QUEUE_CONTEXT).and_then(|it| measure_unseen(it, queue)) else {
-            return false;
-        };
+        let context = queue.handle.parent(cl::CL_QUEUE_CONTEXT);
+        let Some(refusals) = context.and_then(|it| it.run_experiment(|| measure(it, queue))) else { return false };
         let needs_flag = find(&refusals, cl::CL_PROFILING_COMMAND_END, TIME_SIZE, 1).status != cl::CL_SUCCESS;
         let can_hide = needs_flag && !command_buffers_need_flag(queue.device);
         tables().devices.insert(queue.device.word(), can_hide.then_some(refusals));
@@ -46,13 +42,6 @@ fn command_buffers_need_flag(device: AppHandle) -> bool {
     const REQUIRED_QUEUE_PROPERTIES: u32 = 0x12AA;
     let required = device.answers(InfoQuery::Object, [REQUIRED_QUEUE_PROPERTIES]).number(REQUIRED_QUEUE_PROPERTIES);
     required.unwrap_or(0) & cl::CL_QUEUE_PROFILING_ENABLE != 0
-}
-
-fn measure_unseen(context: AppHandle, like: &AppQueue) -> Option<Refusals> {
-    let references = || context.number(cl::CL_CONTEXT_REFERENCE_COUNT);
-    let (before, refusals) = (references(), measure(context, like));
-    polling::wait_until(Instant::now() + RELEASE_TIMEOUT, || references() <= before);
-    refusals
 }
 
 fn measure(context: AppHandle, like: &AppQueue) -> Option<Refusals> {
