@@ -154,7 +154,7 @@ pub fn rows(trace: &Trace, verbose: bool) -> Vec<(&'static str, Vec<String>)> {
         ));
         let (name, meaning) = contents(trace);
         rows.push(("contents", vec![format!("{name}: {meaning}")]));
-        let times = "recorded for each command, by the device's own clock";
+        let times = "recorded, by the device's own clock";
         rows.push(("device times", Vec::from_iter(trace.has_device_times().then(|| times.into()))));
         let window = |first| format!("begins at launch {first} of the app's run, counted from 0");
         rows.push(("window", Vec::from_iter(trace.selection().first_launch.map(window))));

@@ -1,6 +1,6 @@
 //! `capture --device-times`: the app sees nothing, the trace has each command's times, and the timeline shows them.
 
-use clreplay_format::{CallIndex, Trace};
+use clreplay_format::{CallIndex, DeviceTime, Trace, Writer};
 use clreplay_harness::{Driver, Lab, Run, TRACE, Value, json, program};
 use clreplay_model::recorded_device_times;
 use std::collections::BTreeMap;
@@ -120,6 +120,24 @@ fn every_launch_of_every_kind_of_capture_has_its_times() {
 }
 
 #[test]
+fn a_callback_costs_no_unfinished_command_its_times() {
+    for (driver, case, timed) in
+        [(Driver::Pocl, "release_in_callback", [true, true]), (Driver::Intel, "cancelled", [true, false])]
+    {
+        let lab = Lab::new();
+        capture(&lab, &format!("{FLAG} --contents host"), case).on(driver).succeeds();
+        assert_eq!(timed_launches(&lab), timed, "{case}");
+    }
+}
+
+/// On this driver an event keeps its command's buffers.
+#[test]
+fn memory_that_the_app_has_released_is_free_for_its_next_allocation() {
+    let printed = assert_as_bare(&Lab::new(), "released_memory", &["--contents host"], |run| run.on(Driver::Intel));
+    assert_eq!(printed, "freed\n");
+}
+
+#[test]
 fn events_do_not_pile_up_in_an_app_that_never_waits_and_capture_adds_no_wait() {
     let lab = Lab::new();
     let captured = capture(&lab, &format!("{FLAG} --contents host"), "never_waits").fault("log").succeeds();
@@ -187,4 +205,25 @@ fn the_timeline_has_each_command_after_its_call_and_alone_on_its_track() {
         let alone = commands_on_timeline(&lab, &format!("--calls {}", last["args"]["call"]));
         assert!(timing == "estimate" || alone[0]["ts"] == last["ts"], "{last} {alone:?}");
     }
+}
+
+#[test]
+fn absurd_times_are_left_off_the_timeline_and_upset_no_reader() {
+    let lab = Lab::new();
+    capture(&lab, "-o plain.cltrace", "overlapping").succeeds();
+    let plain = Trace::open(&lab.path("plain.cltrace")).unwrap();
+    let mut writer = Writer::derive(std::fs::File::create(lab.path(TRACE)).unwrap(), &plain, "forged").unwrap();
+    plain.calls(CallIndex(0)).for_each(|call| _ = writer.copy_call(&plain, &call.unwrap()).unwrap());
+    let values = [0, 16, 1 << 63, u64::MAX];
+    for call in (0..plain.summary().calls + 2).chain([u64::MAX]) {
+        let [queued, start, end] = [1, 4, 16].map(|step| values[(call / step % 4) as usize]);
+        writer.device_time(DeviceTime { call: CallIndex(call), queued, start, end }).unwrap();
+    }
+    writer.finish(plain.summary().end.unwrap()).unwrap();
+
+    assert_eq!(lab.info()["device_times"], true);
+    lab.clreplay("dump app.cltrace --verbose").succeeds();
+    lab.clreplay(&format!("trim app.cltrace --call {} -o one.cltrace", lab.calls_of("spin")[9])).succeeds();
+    let commands = commands_on_timeline(&lab, "");
+    assert!(commands.len() >= 24 && commands.iter().all(|it| it["args"]["timing"] == "estimate" || it["dur"] == 0));
 }

@@ -238,5 +238,64 @@ static void callbacks(void) {
     usleep(500 * 1000);
 }
 
+static void CL_CALLBACK ignore_destruction(cl_mem buffer, void *data) { (void)buffer, (void)data; }
+
+static void CL_CALLBACK release_buffer(cl_event event, cl_int status, void *buffer) {
+    (void)event, (void)status;
+    if (buffer) CHECK(clReleaseMemObject(buffer));
+    called_back = 1;
+}
+
+/* The callback of the first launch releases a buffer that has a destructor, while the second has yet to run. */
+static void release_in_callback(void) {
+    start();
+    cl_mem spare = make_buffer(BYTES, ramp);
+    CHECK(clSetMemObjectDestructorCallback(spare, ignore_destruction, NULL));
+    cl_event gates[] = {MAKE(clCreateUserEvent, context), MAKE(clCreateUserEvent, context)};
+    CHECK(clSetEventCallback(bump_on(queue, spare, output, gates[0]), CL_COMPLETE, release_buffer, spare));
+    bump_on(queue, input, output, gates[1]);
+    CHECK(clSetUserEventStatus(gates[0], CL_COMPLETE));
+    await(&called_back);
+    CHECK(clSetUserEventStatus(gates[1], CL_COMPLETE));
+    CHECK(clFinish(queue));
+    usleep(500 * 1000);
+}
+
+/* The second launch is cancelled, and its callback called, before the first has run. */
+static void cancelled(void) {
+    start();
+    cl_event gates[] = {MAKE(clCreateUserEvent, context), MAKE(clCreateUserEvent, context)};
+    cl_event first = bump_on(queue, input, output, gates[0]);
+    CHECK(clSetEventCallback(bump_on(queue, input, output, gates[1]), CL_COMPLETE, release_buffer, NULL));
+    CHECK(clSetUserEventStatus(gates[1], -1));
+    await(&called_back);
+    CHECK(clSetUserEventStatus(gates[0], CL_COMPLETE));
+    CHECK(clWaitForEvents(1, &first));
+}
+
+static size_t resident_bytes(void) {
+    size_t pages = 0;
+    FILE *file = fopen("/proc/self/statm", "r");
+    if (!file || fscanf(file, "%*u %zu", &pages) != 1) abort();
+    fclose(file);
+    return pages * getpagesize();
+}
+
+/* Releases a large buffer that a command is to use, and then only allocates. */
+static void released_memory(void) {
+    enum { LARGE = 128 << 20 };
+    open_device();
+    cl_mem large = MAKE(clCreateBuffer, context, CL_MEM_COPY_HOST_PTR, LARGE, calloc(LARGE, 1));
+    const size_t with_it = resident_bytes();
+    CHECK(clEnqueueFillBuffer(queue, large, "", 1, 0, BYTES, NO_EVENTS));
+    CHECK(clReleaseMemObject(large));
+    CHECK(clFlush(queue));
+    for (int tries = 0; tries < 1000 && resident_bytes() + LARGE / 2 > with_it; tries++) {
+        usleep(10 * 1000);
+        CHECK(clReleaseMemObject(make_buffer(BYTES, NULL)));
+    }
+    puts(resident_bytes() + LARGE / 2 > with_it ? "kept" : "freed");
+}
+
 MAIN(CASE(queues), CASE(device_queue), CASE(set_property), CASE(command_buffers), CASE(own_times), CASE(overlapping),
-     CASE(never_waits), CASE(callbacks))
+     CASE(never_waits), CASE(callbacks), CASE(release_in_callback), CASE(cancelled), CASE(released_memory))

@@ -1,7 +1,8 @@
 //! Calls the app back for events that are complete already, as all are in a `full` capture.
 //!
 //! Without the capture's waits the driver would have called from a thread of its own. Now it would call at once, under
-//! whatever lock the app holds, or never (Oclgrind). So the shim has a thread for it.
+//! whatever lock the app holds, or never (Oclgrind). So the shim has a thread for it. That thread also does work
+//! of the shim's which is not safe inside a callback.
 
 use crate::{connection, platform};
 use std::sync::Mutex;

@@ -119,7 +119,7 @@ unsafe fn record(route: &Route, function: &'static Function, words: &ArgWords) -
         return unsafe { hidden_profiling::invoke(route, words) };
     };
     // SAFETY: the driver has not had the call yet, and `in_flight` holds the wait list that it may have put in.
-    let result = unsafe { call.forward(|route, words| hidden_profiling::invoke(route, words)) };
+    let result = unsafe { call.forward(|route, changed| hidden_profiling::invoke_changed(route, changed, words)) };
     contain_panic(|| {
         after(call, in_flight);
         sampled.into_iter().for_each(|sampled| sampled.after_return(call));
@@ -156,8 +156,8 @@ fn before(
         reference_counts::before(call);
     }
     let mut in_flight = if call.function.enqueues { InFlight::begin(call) } else { None };
-    if call.function.enqueues && connection::takes_device_times() {
-        device_times::before_command(call);
+    if connection::takes_device_times() {
+        device_times::before_call(call);
     }
     match (previous, &mut in_flight) {
         (Some(previous), Some(in_flight)) => in_flight.follow(previous),

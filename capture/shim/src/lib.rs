@@ -6,14 +6,14 @@
 //! Each file uses only those listed after it:
 //!
 //! 1. Entry points: `layer`, the platform's `preload` or `loaders`, `stubs`.
-//! 2. The path of a call: `hook`, `process_exit`, the platform's `process`, `callback`, `callback_thread`, `hidden_profiling`,
+//! 2. The path of a call: `hook`, `process_exit`, the platform's `process`, `callback`, `hidden_profiling`,
 //!    `call_encoding`, `object_tracking`, `driver_info`.
 //! 3. A command's bytes: `window`, `sampling`, `command`, `new_memory`, `mipmaps`, `device_address`, `host_pointer`, `printf`,
 //!    `small_reads`, `short_wait`, `snapshot_reader`, `fingerprints`, `block_sender`, `sent_blocks`.
 //! 4. What the app has: `app_call`, `objects`, `kernel_args`, `pointee_ranges`, `read_space`, `device_memory`.
 //! 5. Redirected system functions: the platform's `cache_redirect`, `driver_output` and `new_program`, `empty_cache`.
 //! 6. The driver, the recorder and the system: `app_queue`, `typed_handles`, `driver`, `app_memory`, `shared_usm`,
-//!    `spare_memory`, `recording`, `sample`, `connection`, `polling`, the rest of `platform`.
+//!    `spare_memory`, `callback_thread`, `recording`, `sample`, `connection`, `polling`, the rest of `platform`.
 //!
 //! No panic may reach the app, so every function that the app, a driver or libc calls does its own work inside
 //! [`connection::contain_panic`]. The call that it passes on stays outside, since that may unwind for reasons of its own.

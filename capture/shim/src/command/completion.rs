@@ -89,7 +89,7 @@ pub fn complete_ended() {
 /// The app is about to learn from a callback that this event has ended.
 pub fn event_ended(event: u64, status: Status) {
     complete_ended();
-    device_times::event_ended(event);
+    device_times::event_ended(event, status);
     report_failure(event, Some(status));
 }
 

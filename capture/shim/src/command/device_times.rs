@@ -1,17 +1,18 @@
 //! Takes the times at which the app's commands ran on the device.
 //!
-//! It holds each command's event until it finds the command ended, which it looks for after the app's own waits and as
-//! the events pile up. It never waits. Where a held event could keep something alive that the app has released, or no
-//! later call may come, the driver is asked to report the command's end instead.
+//! It holds each command's event until it finds the command ended, which it looks for after the app's own waits, before
+//! its allocations, and as the events pile up. It never waits. Where a held event could delay a destructor callback or
+//! keep a queue alive, or no later call may come, the driver is asked to report the command's end instead.
 
 use crate::app_call::AppCall;
+use crate::callback_thread;
 use crate::connection::{self, OwnedToken, ThreadMode, contain_panic};
 use crate::driver::{LoaderTable, checked, word};
 use crate::recording::Recording;
 use crate::typed_handles::SharedEvent;
 use clreplay_channel::CommandTime;
 use clreplay_format::functions::{clGetEventProfilingInfo, clSetEventCallback};
-use clreplay_format::{Action, Attribute, Key, Kind};
+use clreplay_format::{Action, Attribute, Key, Kind, Status};
 use opencl_sys as cl;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -92,14 +93,20 @@ pub fn holds(event: u64) -> bool {
     connection::takes_device_times() && timed_commands().by_event.contains_key(&event)
 }
 
-/// Asks for the event of a command that is to be timed.
-pub fn before_command(call: &mut AppCall) {
-    if call.recording != Recording::Objects {
+/// Asks for the event of a command that is to be timed, or makes room for an allocation.
+pub fn before_call(call: &mut AppCall) {
+    if call.function.enqueues && call.recording != Recording::Objects {
         call.token();
         // An error for a missing event must stay one.
         if !call.function.has(Attribute::NeedsEvent) {
             call.prepare_event();
         }
+    } else if matches!(
+        call.function.action,
+        Action::MakeBuffer | Action::MakeImage | Action::MakePipe | Action::Allocate
+    ) {
+        // On some drivers an event keeps its command's memory, though the app has released that.
+        take_ended_in_queues(|_| MAX_UNFINISHED);
     }
 }
 
@@ -165,10 +172,15 @@ fn take_ended_in(queue: u64, max_unfinished: usize) {
     }
 }
 
-/// The app is about to learn from a callback that this event has ended, and so have those before it in order.
-pub fn event_ended(event: u64) {
+/// The app is about to learn from a callback that this event has ended. Those before it in order have too, unless it
+/// was cancelled. The times of a failed command are never taken.
+pub fn event_ended(event: u64, status: Status) {
     let place = connection::takes_device_times().then(|| timed_commands().by_event.get(&event).copied()).flatten();
     let Some((queue, own)) = place else { return };
+    if !status.is_success() {
+        let _released_after_unlocking = timed_commands().remove(queue, own);
+        return;
+    }
     let earlier = |queue: &TimedQueue| {
         Vec::from_iter(queue.commands.range(if queue.in_order { 0 } else { own }..=own).map(|(number, _)| *number))
     };
@@ -182,17 +194,28 @@ pub fn event_ended(event: u64) {
 /// Lets go of the events of these queues, since they may keep alive what the app is releasing.
 pub fn release_events(of_queue: impl Fn(u64) -> bool) {
     if connection::takes_device_times() {
-        take_ended_in_queues(|queue| if of_queue(queue) { usize::MAX } else { 0 });
-        let unfinished = timed_commands().remove_queues(of_queue);
-        if !ThreadMode::current().in_callback {
-            unfinished.into_iter().for_each(TimedCommand::hand_to_driver);
-        }
+        release_with(of_queue, |command| match command.event.final_status() {
+            Some(status) => _ = status.is_success().then(|| command.record()),
+            None => command.hand_to_driver(),
+        });
     }
 }
 
 /// Lets go of all events, since the recording has ended.
 pub fn abandon() {
-    let _released_after_unlocking = timed_commands().remove_queues(|_| true);
+    release_with(|_| true, drop);
+}
+
+/// In a callback the driver may hold the locks of the events, so another thread does the work.
+fn release_with(of_queue: impl Fn(u64) -> bool, release: fn(TimedCommand)) {
+    let commands = timed_commands().remove_queues(of_queue);
+    if commands.is_empty() || !ThreadMode::current().in_callback {
+        return commands.into_iter().for_each(release);
+    }
+    callback_thread::run(move || {
+        let _restore = ThreadMode { inside: true, ..ThreadMode::APP }.enter();
+        contain_panic(|| commands.into_iter().for_each(release));
+    });
 }
 
 impl TimedCommand {

@@ -24,8 +24,19 @@ use std::cell::Cell;
 #[inline(always)]
 pub unsafe fn invoke(route: &Route, words: &ArgWords) -> u64 {
     // SAFETY: the caller's promise.
+    unsafe { invoke_changed(route, words, words) }
+}
+
+/// The same where the shim has changed the arguments that the app has `given`, as by asking for an event.
+#[inline(always)]
+pub unsafe fn invoke_changed(route: &Route, words: &ArgWords, given: &ArgWords) -> u64 {
+    // SAFETY: the caller's promise.
     unsafe {
-        if connection::takes_device_times() { invoke_hiding(route, words) } else { driver::invoke(route.target, words) }
+        if connection::takes_device_times() {
+            invoke_hiding(route, words, given)
+        } else {
+            driver::invoke(route.target, words)
+        }
     }
 }
 
@@ -46,7 +57,7 @@ pub unsafe fn invoke_unrecorded(route: &Route, words: &ArgWords) -> u64 {
     }
     let Callee::Known(function) = route.callee else {
         // SAFETY: the caller's promise. Nothing is counted for such a function.
-        return unsafe { invoke_hiding(route, words) };
+        return unsafe { invoke_hiding(route, words, words) };
     };
     let outer = IN_PROGRESS.replace(Some((function.id, *words)));
     let params = function.params.iter().zip(words);
@@ -57,14 +68,18 @@ pub unsafe fn invoke_unrecorded(route: &Route, words: &ArgWords) -> u64 {
     };
     // SAFETY: the caller's promise.
     let result = unsafe {
-        if outer.is_some_and(is_same) { driver::invoke(route.target, words) } else { invoke_hiding(route, words) }
+        if outer.is_some_and(is_same) {
+            driver::invoke(route.target, words)
+        } else {
+            invoke_hiding(route, words, words)
+        }
     };
     IN_PROGRESS.set(outer);
     result
 }
 
 #[inline(never)]
-unsafe fn invoke_hiding(route: &Route, words: &ArgWords) -> u64 {
+unsafe fn invoke_hiding(route: &Route, words: &ArgWords, given: &ArgWords) -> u64 {
     let Callee::Known(function) = route.callee else {
         // SAFETY: the caller's promise.
         let result = unsafe { driver::invoke(route.target, words) };
@@ -81,6 +96,7 @@ unsafe fn invoke_hiding(route: &Route, words: &ArgWords) -> u64 {
             return answer;
         }
         let result = driver::invoke(route.target, words);
+        contain_panic(|| events::note_new(function, given, result));
         contain_panic(|| after(route, function, words, result)).unwrap_or(result)
     }
 }
@@ -101,7 +117,6 @@ unsafe fn before(route: &Route, function: &Function, words: &ArgWords) -> Option
 
 /// Gives the result for the app.
 unsafe fn after(route: &Route, function: &Function, words: &ArgWords, result: u64) -> u64 {
-    events::note_new(function, words, result);
     command_buffers::note_new(function, words, result);
     // SAFETY: the caller's promise.
     unsafe {
