@@ -111,9 +111,8 @@ fn a_transfer_that_is_cut_leaves_nothing() {
     let net = Network::new();
     net.lab.capture(program("random_words")).args("64").succeeds();
     // Unlike `head`, `dd` passes each read on at once. It ends after so many, which are of 1000 bytes at most.
-    let cut = format!(
-        "mkfifo $TEST_SSHD/$$; exec 3<&0; dd bs=1000 count=1000 status=none <&3 >$TEST_SSHD/$$ & exec <$TEST_SSHD/$$"
-    );
+    let cut =
+        "mkfifo $TEST_SSHD/$$; exec 3<&0; dd bs=1000 count=1000 status=none <&3 >$TEST_SSHD/$$ & exec <$TEST_SSHD/$$";
     let installed = executable().parent().unwrap().to_owned();
     net.sshd.host_with("installed", net.machine(), &format!("PATH='{}':$PATH; {cut}", installed.display()));
     net.sshd.host_with("bare", net.machine(), &format!("PATH=/usr/bin:/bin; {cut}"));
