@@ -103,7 +103,7 @@ pub(super) fn compare_status<S: StatusMode>(
             pass.miss_work();
             (recorded.filter(|_| S::FOLLOWS_RECORDING && !is_recorded_error), false)
         }
-        Err(_) if is_harmless => (recorded, true),
+        Err(_) if is_harmless => (recorded.and_then(|it| mode.did_not_fail(pass, call, false, Some(it))), true),
         Err(PlayError::Failed(error)) if is_recorded_error => (mode.failed_again(pass, call, error), true),
         Err(PlayError::Impossible(why) | PlayError::Unsupported(why)) if is_recorded_error => {
             pass.note(Event::Skipped, Unverified::FailedCallNotReplayed(why));
