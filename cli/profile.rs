@@ -148,7 +148,8 @@ fn write(
             next_step::write(out, NextStep::Bisect, &args.trace, flags)
         }
         Conclusion::BaselineFailed(run) => {
-            let side = if args.reference.is_some() { "on the reference" } else { "without the edit" };
+            let side =
+                if profile.baseline == Some(Baseline::Reference) { "on the reference" } else { "without the edit" };
             writeln!(out, "incomplete: nothing was timed, since the trace does not run {side}\n")?;
             verdict::write(out, run, trace)
         }
@@ -156,12 +157,9 @@ fn write(
             profile_text::write(out, profile, trace, args.all)?;
             writeln!(out)?;
             verdict::write(out, run, trace)?;
-            next_step::write(
-                out,
-                NextStep::after_run(run, trace).filter(|_| run.reference.is_none()),
-                &args.trace,
-                flags,
-            )
+            // Other commands compare with the recording, and allow for the edit's own rounding.
+            let shows_again = run.reference.is_none() && !profile.is_edit_less_precise;
+            next_step::write(out, NextStep::after_run(run, trace).filter(|_| shows_again), &args.trace, flags)
         }
         _ => {
             profile_text::write(out, profile, trace, args.all)?;

@@ -52,35 +52,46 @@ pub fn write(out: &mut impl Write, profile: &Profile, trace: &Trace, all: bool) 
     verdict::write_notes(out, "skipped", &profile.run.skipped)?;
     verdict::write_notes(out, &format!("skipped {}", names(profile.baseline).1), &other_skipped)?;
     verdict::write_notes(out, "adapted", &profile.run.adapted)?;
-    let unchecked = profile.edit.iter().filter(|edit| edit.is_lacking() && edit.unhandled().is_none());
-    unchecked.into_iter().try_for_each(|edit| verdict::write_notes(out, "not checked", &edit.skipped))
+    let Some(edit) = profile.edit.as_ref().filter(|edit| edit.unhandled().is_none()) else { return Ok(()) };
+    if edit.is_lacking() {
+        verdict::write_notes(out, "not checked", &edit.skipped)?;
+    }
+    verdict::write_notes(out, "unstable", &edit.unstable)?;
+    verdict::write_suppressed(out, &edit.suppressed, edit.suppressed_count)
 }
 
 fn headline(profile: &Profile) -> String {
     let (total, kernels, baseline) = (profile.total, &profile.figures.kernels, names(profile.baseline).1);
-    let slower = Vec::from_iter(profile.slower().map(|kernel| format!("`{}`", kernel_name(&kernel.name))));
+    let slower = match Vec::from_iter(profile.slower())[..] {
+        [] => None,
+        [only] => Some(format!("slower: `{}`", kernel_name(&only.name))),
+        ref several => Some(format!("slower: {} of {} kernels", several.len(), kernels.len())),
+    };
     let launches = counted(kernels.iter().map(|kernel| kernel.launches).sum(), "launch");
     let timed = format!("{launches} in {}", duration(total.seconds));
     if let Some(edit) = &profile.edit {
         let results = match edit.unhandled() {
+            Some(_) if profile.is_edit_less_precise => "LESS PRECISE",
             Some(finding) if finding.verdict.is_finding() => "WRONG",
-            None if !edit.is_lacking() && edit.compared_memory => "still right",
-            _ => "not known to be right",
+            None if edit.is_lacking() || !edit.compared_memory => "not known to be right",
+            None if !edit.unstable.is_empty() || edit.suppressed_count > 0 => "right where it can be compared",
+            None if edit.rounded > 0 => "still right, up to rounding",
+            None => "still right",
+            Some(_) => "not known to be right",
         };
         let speed = match (profile.total_change, total.ratio()) {
             _ if profile.baseline != Some(Baseline::Unedited) => String::new(),
             (Some(Change::Faster), Some(ratio)) => format!("{:.2} times as fast, and ", 1.0 / ratio),
             (Some(Change::Slower), Some(ratio)) => format!("{ratio:.2} times as slow, and "),
-            _ => "as fast as before, within the noise, and ".into(),
+            _ => "not clearly faster or slower in all, and ".into(),
         };
-        return format!("the edit is {speed}{results}: {timed}");
+        let slower = slower.map(|slower| format!("; {slower}")).unwrap_or_default();
+        return format!("the edit is {speed}{results}: {timed}{slower}");
     }
-    match &slower[..] {
-        [] if profile.baseline.is_none() => format!("timed: {timed}"),
-        [] => format!("timed: {timed}; no kernel is clearly {} times as slow as {baseline}", profile.threshold),
-        [only] => format!("slower: {only}"),
-        several => format!("slower: {} of {} kernels", several.len(), kernels.len()),
-    }
+    slower.unwrap_or_else(|| match profile.baseline {
+        None => format!("timed: {timed}"),
+        Some(_) => format!("timed: {timed}; no kernel is clearly {} times as slow as {baseline}", profile.threshold),
+    })
 }
 
 /// A sentence for each kernel whose time has changed, or may have.

@@ -74,6 +74,30 @@ fn a_kernel_that_is_slower_than_recorded_is_named_and_becomes_a_benchmark() {
 }
 
 #[test]
+fn without_device_times_a_launch_is_compared_with_the_wait_of_the_capture() {
+    let lab = Lab::new();
+    let has_note = |report: &Value, code| report["notes"].as_array().unwrap().iter().any(|note| note["code"] == code);
+    let check = || quick(&lab, "app.cltrace").args("--slower-than 3 --json");
+    lab.capture(program("small_launches")).arg("3").succeeds();
+    let slow = "miscompile from='if (amount' to='for (volatile int wait = 0; wait < 3000000; wait++); if (amount'";
+    let report = check().fault(slow).exits(1).json();
+    assert!(report["slower"] == json!(["add"]) && has_note(&report, "recorded-times-are-waits"), "{report}");
+
+    // With waits as long as the slow launches, those pass, and the fast ones cannot be judged.
+    lab.capture(program("small_launches")).arg("3").fault(slow).succeeds();
+    assert_eq!(check().fault(slow).run().json()["slower"], json!([]));
+    let report = check().exits(2).json();
+    assert!(report["baseline"].is_null() && has_note(&report, "recorded-waits-too-long"), "{report}");
+}
+
+#[test]
+fn a_crash_that_only_the_recording_has_does_not_keep_it_from_being_timed() {
+    let trace = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/compatibility/windows.cltrace");
+    let report = quick(&Lab::new(), trace).arg("--json").run().json();
+    assert!(report["failure"].is_null() && report["kernels"][0]["seconds"].as_f64() > Some(0.0), "{report}");
+}
+
+#[test]
 fn launches_that_a_gpu_is_not_waited_for_are_each_counted_once() {
     let lab = Lab::new();
     lab.capture_with("--contents host", program("small_launches")).arg("5000").succeeds();
@@ -113,7 +137,7 @@ fn a_run_that_goes_wrong_gives_no_times() {
         quick(&lab, "app.cltrace").args("--device 0 --reference 1").env("POCL_DEVICES", "pthread pthread");
     with_reference.fault("launch-crash kernel=spin0 device=1").exits(2).prints("does not run on the reference");
 
-    lab.capture(program("portability")).arg("large_group").succeeds();
+    lab.capture_with("--contents host", program("portability")).arg("large_group").succeeds();
     quick(&lab, "app.cltrace").args("--slower-than 2").exits(2).warns("give --reference");
     quick(&lab, "app.cltrace").args("--slower-than 0.5").exits(2).warns("from 1 up");
     quick(&lab, "app.cltrace").fault("limit allocation=64").reports(json!({"verdict": "unsupported", "kernels": []}));
@@ -146,8 +170,13 @@ fn an_edit_is_timed_against_the_unedited_program_and_checked() {
     let lab = Lab::new();
     lab.capture(program("compute")).arg(SOURCE).succeeds();
     let files = lab.clreplay("extract app.cltrace --sources kernels --json").succeeds().json();
-    lab.write(files["files"][0]["file"].as_str().unwrap(), SOURCE.replace("9000", "0"));
-    profile(&lab, "app.cltrace --sources kernels").succeeds().prints("times as fast, and still right");
+    let edit = |from, to| lab.write(files["files"][0]["file"].as_str().unwrap(), SOURCE.replace(from, to));
+    edit("in[get_global_id(0)] + 1", "(in[get_global_id(0)] + 1) * native_recip(0.9999f)");
+    quick(&lab, "app.cltrace").args("--sources kernels").exits(1).prints("and LESS PRECISE");
+    edit("9000", "0");
+    // The same device is no baseline with the edit, and even the least budget is enough to show a speed-up.
+    let faster = quick(&lab, "app.cltrace").args("--sources kernels --device 0 --reference 0");
+    faster.succeeds().prints("times as fast, and still right");
     let wrong = quick(&lab, "app.cltrace").args("--sources kernels --build-options -DWRONG");
     let report = wrong.reports(json!({"verdict": "differs", "baseline": "unedited", "edit": {"kernel": "k"}}));
     assert!(report["reference_seconds"].as_f64() > report["seconds"].as_f64(), "{report}");

@@ -5,6 +5,7 @@
 
 mod change;
 mod figures;
+mod recorded;
 mod rounds;
 mod series;
 mod side;
@@ -16,13 +17,13 @@ pub use figures::{BuildTime, Figures, KernelTime, LaunchTime, Time, TransferTime
 use crate::run::{self, RunOutcome, Scope, Watcher};
 use clreplay_format::Trace;
 use clreplay_model::reasons::ProfileNote;
-use clreplay_replay::{Note, Runner};
+use clreplay_replay::{Note, Runner, Verdict};
+use recorded::RecordedTimes;
 use rounds::Rounds;
 use serde::Serialize;
 use series::Series;
 use side::Side;
 use std::time::Duration;
-use table::RecordedTimes;
 
 /// The ratio from which a kernel is named by default, where the other side is timed in turn with this one.
 const THRESHOLD: f64 = 1.1;
@@ -32,6 +33,9 @@ const RECORDED_THRESHOLD: f64 = 2.0;
 
 /// With less than this share of the CPU free, the profile says so.
 const BUSY: f64 = 0.8;
+
+/// Upper bounds show nothing if every kernel takes less than this share of its own.
+const TIGHT_BOUND: f64 = 0.25;
 
 /// Why there is no profile.
 #[derive(Debug, thiserror::Error)]
@@ -99,6 +103,8 @@ pub struct Profile {
     pub by_host_clock: bool,
     /// What `bisect` says of the edited programs, if there are any.
     pub edit: Option<RunOutcome>,
+    /// Whether its results differ only by more rounding than the unedited programs have.
+    pub is_edit_less_precise: bool,
     /// What the figures must be read with.
     pub notes: Vec<Note>,
 }
@@ -112,19 +118,26 @@ pub fn profile(
     watcher: Watcher,
 ) -> Result<Profile, Error> {
     let unedited = unedited(runner);
-    let other = plan.reference.or(unedited.as_ref());
-    let recorded = match other {
+    // The reference has the edits too, so on the same device it would be the edit's own baseline.
+    let reference = plan.reference.filter(|it| unedited.is_none() || !it.target.is(&runner.target));
+    let other = reference.or(unedited.as_ref());
+    let mut recorded = match other {
         Some(_) => RecordedTimes::default(),
         None => RecordedTimes::of(trace).map_err(run::Error::from)?,
     };
+    let uses_waits = other.is_none() && plan.slower_than.is_some();
+    if uses_waits {
+        recorded.add_waits(trace).map_err(run::Error::from)?;
+    }
     let (baseline, threshold) = match other {
-        Some(_) if plan.reference.is_some() => (Some(Baseline::Reference), THRESHOLD),
+        Some(_) if reference.is_some() => (Some(Baseline::Reference), THRESHOLD),
         Some(_) => (Some(Baseline::Unedited), THRESHOLD),
         None if recorded.is_empty() && plan.slower_than.is_some() => return Err(Error::NoBaseline),
         None => ((!recorded.is_empty()).then_some(Baseline::Recording), RECORDED_THRESHOLD),
     };
     let threshold = plan.slower_than.unwrap_or(threshold);
     let mut rounds = Rounds::new(trace, Side::new(runner.clone()), other.cloned().map(Side::new), recorded, threshold);
+    (rounds.uses_waits, rounds.seeks_speed_up) = (uses_waits, baseline == Some(Baseline::Unedited));
     let mut profile = Profile { baseline, threshold, ..Profile::default() };
     if rounds.run(plan.budget, on_round, watcher)? {
         profile.add_figures(trace, &rounds);
@@ -178,9 +191,17 @@ impl Profile {
         };
         let (all, compared) = (launches(|_| true), launches(|it| it.time.reference_seconds.is_some()));
         let (is_recording, free) = (self.baseline == Some(Baseline::Recording), rounds.free_share());
+        let is_uncomparable = is_recording && self.by_host_clock && compared == 0;
+        let ratios = Vec::from_iter(rounds.here.table.kernels().filter_map(|(kernel, row)| {
+            Some((rounds.compare(kernel, row)?.ratio, rounds.recorded.is_upper_bound(kernel)))
+        }));
+        let has_bounds = ratios.iter().any(|(_, is_bound)| *is_bound);
+        let shows_nothing = ratios.iter().all(|(ratio, is_bound)| *is_bound && *ratio < TIGHT_BOUND);
         let notes = [
-            (is_recording && self.by_host_clock, ProfileNote::RecordedNotComparable),
-            (is_recording && !self.by_host_clock && compared < all, ProfileNote::PartlyRecorded(compared, all)),
+            (is_uncomparable, ProfileNote::RecordedNotComparable),
+            (is_recording && !is_uncomparable && compared < all, ProfileNote::PartlyRecorded(compared, all)),
+            (has_bounds && !shows_nothing, ProfileNote::RecordedWaits),
+            (has_bounds && shows_nothing, ProfileNote::RecordedWaitsTooLong),
             (rounds.sides().any(|side| side.runner.target.is_oclgrind()), ProfileNote::Simulated),
             (!self.is_steady, ProfileNote::NotSteady(self.rounds)),
             (free < BUSY, ProfileNote::Busy((100.0 * (1.0 - free)) as u32)),
@@ -188,11 +209,11 @@ impl Profile {
         ];
         self.notes.extend(rounds.host_clock.clone());
         self.notes.extend(notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| Note::new(None, note)));
-        self.baseline.take_if(|_| is_recording && compared == 0);
+        self.baseline.take_if(|_| is_recording && shows_nothing);
     }
 
     /// An edit is right if it gives the recorded results or, where the unedited programs do not give those on this
-    /// device, theirs.
+    /// device, theirs. Only their rounding is allowed for, or a careless edit would widen its own allowance.
     fn check_edit(
         &mut self,
         trace: &Trace,
@@ -206,6 +227,10 @@ impl Profile {
         {
             outcome = run::bisect(trace, edited, Scope { reference: Some(unedited), ..Scope::default() }, watcher)?;
             self.notes.push(Note::new(None, ProfileNote::ComparedWithUnedited));
+        } else if outcome.unhandled().is_none() && (outcome.rounded > 0 || !outcome.unstable.is_empty()) {
+            outcome = run::bisect(trace, &edited.clone().measuring_on(unedited), Scope::default(), watcher)?;
+            self.is_edit_less_precise = outcome.unhandled().is_some_and(|it| it.verdict == Verdict::Differs);
+            self.notes.extend(self.is_edit_less_precise.then(|| Note::new(None, ProfileNote::LessPrecise)));
         }
         self.edit = Some(outcome);
         Ok(())

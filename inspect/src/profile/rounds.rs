@@ -1,9 +1,10 @@
 //! Repeats the trace on each side in turn, until the times are steady and each suspected slowdown is decided.
 
 use super::change::{self, Change, Comparison};
+use super::recorded::RecordedTimes;
 use super::series::{ROUNDS_TO_BE_SURE, Series, median};
 use super::side::{Side, Stop};
-use super::table::{RecordedTimes, Row};
+use super::table::Row;
 use crate::run::{Error, Watcher};
 use clreplay_format::Trace;
 use clreplay_replay::Note;
@@ -30,6 +31,10 @@ pub(super) struct Rounds<'a> {
     pub recorded: RecordedTimes,
     /// From which ratio on a kernel counts as slower.
     threshold: f64,
+    /// Whether the capture's waits stand in for recorded device times that are missing or cannot be used.
+    pub uses_waits: bool,
+    /// Whether there must be enough rounds to show a speed-up too.
+    pub seeks_speed_up: bool,
     pub count: usize,
     /// Present if the host's clock is used, with the reason.
     pub host_clock: Option<Note>,
@@ -37,7 +42,8 @@ pub(super) struct Rounds<'a> {
 
 impl<'a> Rounds<'a> {
     pub fn new(trace: &'a Trace, here: Side, other: Option<Side>, recorded: RecordedTimes, threshold: f64) -> Self {
-        Self { trace, here, other, recorded, threshold, count: 0, host_clock: None }
+        let (uses_waits, seeks_speed_up, count, host_clock) = Default::default();
+        Self { trace, here, other, recorded, threshold, uses_waits, seeks_speed_up, count, host_clock }
     }
 
     pub fn sides(&self) -> impl Iterator<Item = &Side> {
@@ -55,7 +61,12 @@ impl<'a> Rounds<'a> {
                     return Err(clreplay_replay::Error::Worker(note.reason).into());
                 }
                 // Times compare only with those of the same kind of clock.
-                Err(Stop::BadTimestamps(note)) => (self.host_clock, self.recorded) = (Some(note), Default::default()),
+                Err(Stop::BadTimestamps(note)) => {
+                    (self.host_clock, self.recorded) = (Some(note), Default::default());
+                    if self.uses_waits {
+                        self.recorded.add_waits(self.trace)?;
+                    }
+                }
             }
         }
     }
@@ -91,7 +102,7 @@ impl<'a> Rounds<'a> {
         };
         match self.count {
             ..MIN_ROUNDS => true,
-            MIN_ROUNDS..ROUNDS_TO_BE_SURE => spent < 1.0 || has_suspect(),
+            MIN_ROUNDS..ROUNDS_TO_BE_SURE => spent < 1.0 || self.seeks_speed_up || has_suspect(),
             ROUNDS_TO_BE_SURE..MAX_ROUNDS => {
                 (spent < SUSPECT_BUDGETS && has_suspect()) || (spent < 1.0 && !self.is_steady())
             }
@@ -123,8 +134,16 @@ impl<'a> Rounds<'a> {
         match self.other_row(subject, row) {
             Some(other) => change::with_other_side(&row.series(), &other.series(), self.threshold),
             None => {
-                let others = self.here.table.kernels().filter(|(other, _)| *other != subject).map(|(_, row)| row);
-                change::with_recording(row, others, self.free_share(), self.threshold)
+                // A time that is below an upper bound shows neither a speed-up nor that load has cost nothing.
+                let is_exact = |subject| !self.recorded.is_upper_bound(subject);
+                let others = self.here.table.kernels().filter(|(other, _)| *other != subject && is_exact(other));
+                let cores = self.here.runner.target.device.info.number(opencl_sys::CL_DEVICE_MAX_COMPUTE_UNITS);
+                let load = (self.free_share(), cores.unwrap_or(1).max(1) as f64);
+                let mut compared = change::with_recording(row, others.map(|(_, row)| row), load, self.threshold)?;
+                if compared.change == Change::Faster && !is_exact(subject) {
+                    compared.change = Change::Same;
+                }
+                Some(compared)
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Runs the timed passes of one device, or of one version of the programs.
 
-use super::table::{RecordedTimes, Table};
+use super::recorded::RecordedTimes;
+use super::table::Table;
 use crate::run::{Error, RunOutcome, Watcher};
 use clreplay_format::{CallIndex, Trace};
 use clreplay_model::reasons::ProfileNote;

@@ -1,33 +1,13 @@
 //! Keeps one side's times from each round, in memory that does not grow with the number of launches.
 
+use super::recorded::RecordedTimes;
 use super::series::Series;
-use clreplay_format::{CallIndex, Damage, Trace};
+use clreplay_format::CallIndex;
 use clreplay_replay::timing::{CallTime, Subject};
 use rustc_hash::FxHashMap;
 
 /// How many calls are kept one by one. Beyond that, consecutive calls of a subject are added up.
 const MAX_GROUPS: u64 = 20_000;
-
-/// The nanoseconds that commands took in the recording, sorted by call.
-#[derive(Default)]
-pub(super) struct RecordedTimes(Vec<(CallIndex, u64)>);
-
-impl RecordedTimes {
-    /// No command takes a nanosecond or less: such times come from a driver that answers with constants.
-    pub fn of(trace: &Trace) -> Result<Self, Damage> {
-        let times = clreplay_model::recorded_device_times(trace)?.into_iter();
-        Ok(Self(times.map(|(call, span)| (call, span.end - span.start)).filter(|(_, time)| *time > 1).collect()))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn seconds(&self, time: &CallTime) -> Option<f64> {
-        let at = self.0.binary_search_by_key(&time.call, |(call, _)| *call).ok().filter(|_| !time.is_part)?;
-        Some(self.0[at].1 as f64 / 1e9)
-    }
-}
 
 /// One call, or consecutive ones of a subject.
 #[derive(Clone, Default)]
@@ -65,8 +45,8 @@ pub(super) struct Row {
 
 impl Row {
     #[cfg(test)]
-    pub fn of(group: Group) -> Self {
-        Self { groups: vec![group], ..Self::default() }
+    pub fn of(groups: Vec<Group>) -> Self {
+        Self { groups, ..Self::default() }
     }
 
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
@@ -150,7 +130,7 @@ mod tests {
         let (mut table, kernel) = (Table::default(), Subject::Kernel("k".into()));
         let times = launches(5 * MAX_GROUPS + 1, |call| if call == 77_777 { 1_000_000_000 } else { 1000 });
         table.count(kernel.clone(), &times);
-        times.chunks(999).for_each(|batch| table.add(&kernel, batch, &RecordedTimes(vec![(CallIndex(3), 500)])));
+        times.chunks(999).for_each(|batch| table.add(&kernel, batch, &RecordedTimes::one(CallIndex(3), 500)));
         assert_eq!(table.end_round(), Ok(()));
 
         let row = &table.rows[&kernel];
